@@ -1,0 +1,86 @@
+"""The [projects.*] tables."""
+
+import re
+from typing import Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+
+from core.config.section import ConfigPath, Section, beside_config
+from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
+
+
+class Mode(Choice):
+    """From the strictest to the loosest."""
+
+    PLAN = "plan"
+    ASK = "ask"
+    EDIT = "edit"
+    STANDARD = "standard"
+    AUTO = "auto"
+
+
+class Ruling(Choice):
+    ALLOW = "allow"
+    ASK = "ask"
+    DENY = "deny"
+
+
+class ForgeKind(Choice):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+
+
+class Forge(Section):
+    kind: ForgeKind = ForgeKind.GITHUB
+    token_env: VariableName | None = None
+
+
+class Budget(Section):
+    """What one run may spend before it waits for someone to press Continue."""
+
+    steps: PositiveInt = 100
+    minutes: PositiveFloat = 60
+    usd: PositiveFloat = 10
+
+
+class Rule(Section):
+    action: Ruling
+    tool: Name | None = None
+    prefix: Text | None = None
+    path: Text | None = None
+    approvers: tuple[SlackId, ...] = ()
+    approvals: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_apply(self) -> Self:
+        if not (self.tool or self.prefix or self.path):
+            raise ValueError("a rule needs 'tool', 'prefix' or 'path'")
+        if self.prefix and self.path:
+            raise ValueError("'prefix' is for commands and 'path' is for file tools; write two rules")
+        if self.action is not Ruling.ASK and (self.approvers or self.approvals > 1):
+            raise ValueError("'approvers' and 'approvals' need action = \"ask\"")
+        return self
+
+
+class Project(Section):
+    repo: Text
+    branch: Text | None = None
+    channels: tuple[Channel, ...] = ()
+    users: tuple[SlackId, ...] | None = None
+    approvers: tuple[SlackId, ...] | None = None
+    self_approval: bool = True
+    mode: Mode = Mode.STANDARD
+    model: Name | None = None
+    env: dict[VariableName, str] = Field(default_factory=dict)
+    mounts: tuple[ConfigPath, ...] = ()
+    concurrent_runs: PositiveInt | None = None
+    budget: Budget = Budget()
+    forge: Forge | None = None
+    rules: tuple[Rule, ...] = ()
+
+    @field_validator("repo")
+    @classmethod
+    def _anchor_local_path(cls, repo: str, info: ValidationInfo) -> str:
+        # Git's own rule: a colon before any slash makes it a URL or an ssh address.
+        return repo if re.match(r"[^/]+:", repo) else str(beside_config(repo, info))

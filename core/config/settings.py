@@ -1,0 +1,76 @@
+"""Everything that the operator can set."""
+
+from datetime import timedelta
+from typing import Annotated, Self
+
+import platformdirs
+from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from core.config.models import ModelSettings
+from core.config.projects import Project
+from core.config.section import ConfigPath, Section, closest
+from core.config.values import Choice, Duration, HttpUrl, Name, SlackId
+
+
+class SandboxChoice(Choice):
+    AUTO = "auto"
+    BUBBLEWRAP = "bubblewrap"
+    NONE = "none"
+
+
+class Server(Section):
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8080
+    public_url: HttpUrl | None = None
+    data_dir: ConfigPath = Field(default_factory=lambda: platformdirs.user_data_path("threadsmith"))
+    sandbox: SandboxChoice = SandboxChoice.AUTO
+
+
+class Database(Section):
+    url: str | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _require_sqlite(cls, url: str | None) -> str | None:
+        if url and not url.startswith("sqlite:////"):
+            raise ValueError("only SQLite is supported, by absolute path: sqlite:////srv/smith.db")
+        return url
+
+
+class Slack(Section):
+    api_url: HttpUrl = "https://slack.com/api/"
+    admins: tuple[SlackId, ...] = ()
+    rate_scale: PositiveFloat = 1
+
+
+class Limits(Section):
+    concurrent_runs: PositiveInt = 16
+    approval_ttl: Duration = timedelta(days=3)
+    min_free_disk: ByteSize = ByteSize(250_000_000)
+
+
+class Settings(Section):
+    server: Server = Field(default_factory=Server)
+    database: Database = Database()
+    slack: Slack = Slack()
+    limits: Limits = Limits()
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    projects: dict[Name, Project] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _check_model_names(self) -> Self:
+        for name, project in self.projects.items():
+            if project.model and project.model not in (known := self.models or ["default"]):
+                raise ValueError(
+                    f"projects.{name}.model: there is no [models.{project.model}]; "
+                    f"did you mean '{closest(project.model, known)}'?"
+                )
+        return self
+
+    @property
+    def database_url(self) -> str:
+        return self.database.url or f"sqlite:///{self.server.data_dir / 'threadsmith.db'}"
+
+    @property
+    def default_model(self) -> str:
+        return "default" if "default" in self.models else next(iter(self.models))

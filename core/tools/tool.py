@@ -1,0 +1,67 @@
+"""What a tool is. Tools only describe and do their work; the gateway decides and records."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
+from core.policy.effects import Effect
+from core.workspace.workspace import Workspace
+
+
+class ToolError(ThreadsmithError):
+    """The call can't be carried out. The message goes to the model and says what to try."""
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+@dataclass(frozen=True)
+class ToolContext:
+    workspace: Workspace
+    secrets: Secrets
+    call_id: str
+    read_only: bool
+    """Commands get the checkout mounted read-only."""
+    seen: Mapping[str, str]
+    """The SHA-256 of each file as this session last read or wrote it."""
+    may_read: Callable[[str], bool]
+    """False for a path that the operator's rules keep from tools that read many files at once."""
+
+
+@dataclass(frozen=True)
+class ToolResult:
+    text: str
+    is_error: bool = False
+    seen: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Action:
+    """A call that has been worked out and has had no effect yet."""
+
+    title: str
+    """One short line for people, such as "Edit shop/rates.py"."""
+    perform: Callable[[], Awaitable[ToolResult]]
+    preview: str = ""
+    """What an approver must see: the exact command, or the diff."""
+    basis: str = ""
+    """A fingerprint of whatever the preview was computed from. An approval is void once it differs."""
+    command: str | None = None
+    path: str | None = None
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Tool(Generic[A]):
+    name: str
+    description: str
+    arguments: type[A]
+    effect: Effect
+    prepare: Callable[[A, ToolContext], Awaitable[Action]]

@@ -1,0 +1,10 @@
+import os
+
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+
+# Tests talk only to loopback, whatever the developer's shell says.
+for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+    del os.environ[name]

@@ -1,0 +1,49 @@
+"""Small helpers that tests of every part share."""
+
+import asyncio
+import inspect
+import os
+import subprocess
+import time
+
+import pytest
+
+
+def require(available, reason):
+    """Under CI a missing service fails; elsewhere its tests skip."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+async def until(probe, what="the condition", timeout=30):
+    """Wait for `probe` (plain or async) to return something true, and return it."""
+    deadline = time.monotonic() + timeout
+    while True:
+        found = probe()
+        if inspect.isawaitable(found):
+            found = await found
+        if found:
+            return found
+        if time.monotonic() > deadline:
+            raise AssertionError(f"timed out waiting for {what}")
+        await asyncio.sleep(0.02)
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    command = ["git", "-C", str(folder), *identity, *arguments]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
+
+
+def commit_files(repository, files, message="Change files"):
+    """Commit `files` (path to text or bytes), making the repository if needed. Returns the commit."""
+    if not (repository / ".git").exists():
+        repository.mkdir(parents=True, exist_ok=True)
+        git(repository, "init", "--initial-branch=main")
+    for name, content in files.items():
+        path = repository / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    git(repository, "add", "--all")
+    git(repository, "commit", "--allow-empty", "--message", message)
+    return git(repository, "rev-parse", "HEAD")
