@@ -1,0 +1,68 @@
+"""The driver's verbs for people who write messages."""
+
+from . import composer, events, reach
+from .blocks import with_ids
+from .workspace import Workspace
+
+
+class Talking(Workspace):
+    def __init__(self):
+        super().__init__()
+        self._delivered = {}  # a message's events, so that a redelivery keeps their ids
+
+    async def say(
+        self,
+        text,
+        user="UALICE",
+        channel="CGENERAL",
+        thread=None,
+        subtype=None,
+        files=(),
+        attachments=(),
+        blocks=None,
+        deliver=True,
+        app_mention_first=False,
+        raw=False,
+    ):
+        """Post `text` as typed (or as wire text, if `raw`), and wait for the first attempt to deliver it."""
+        if blocks is None:
+            blocks = [] if raw else composer.rich_text(text)
+        message = self.store(
+            thread.channel if thread else self.channels[channel].id,
+            self.users[user].id,
+            text=text if raw else composer.wire_text(text),
+            blocks=with_ids(list(blocks)),
+            attachments=list(attachments),
+            files=list(files),
+            thread_ts=(thread.thread_ts or thread.ts) if thread else None,
+            subtype=subtype or ("file_share" if files else None),
+        )
+        if deliver:
+            await self.deliver(message, app_mention_first)
+        return message
+
+    async def mention(self, text, **options):
+        return await self.say(f"<@{self.bot_user}> {text}".rstrip(" "), **options)
+
+    async def say_as_bot(self, text, user="UALERTS", raw=True, **options):
+        """A post by another app. Apps send wire text."""
+        return await self.say(text, user=user, raw=raw, **options)
+
+    async def deliver(self, message, app_mention_first=False):
+        again = message.ts in self._delivered
+        if not again:
+            self._delivered[message.ts] = events.posted(self, message)
+        order = -1 if app_mention_first else 1
+        await self.courier.send_events(self._delivered[message.ts][::order], retry=int(again))
+
+    async def edit(self, message, text):
+        blocks, edited = with_ids(composer.rich_text(text)), {"user": message.user, "ts": self.new_ts()}
+        self.revise(message, text=composer.wire_text(text), blocks=blocks, edited=edited)
+        await self.courier.send_events(events.changed(self, message))
+
+    async def unfurl(self, message):
+        """Attach a link preview, which Slack reports as a change with the same text."""
+        url = min(reach.links(message), default="https://example.com/")
+        preview = {"id": 1, "from_url": url, "original_url": url, "title": "A page", "text": "Its first line"}
+        self.revise(message, attachments=[*message.attachments, preview])
+        await self.courier.send_events(events.changed(self, message))
