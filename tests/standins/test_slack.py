@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from urllib.parse import parse_qsl
 
 import aiohttp
@@ -414,3 +415,31 @@ async def test_a_wait_that_fails_prints_the_thread(slack, client):
     await client.chat_postMessage(channel=root.channel, thread_ts=root.ts, text="wrong answer")
     with pytest.raises(AssertionError, match=r"(?s)question.*wrong answer"):
         await slack.wait_for(root, "right answer", timeout=0)
+
+
+async def test_the_page_escapes_every_kind_of_text_and_keeps_ephemerals_private(slack, client):
+    markup = '<img src=x onerror="go()"> [a](javascript:go()) <javascript:go()|b> ![c](http://127.0.0.1/c)'
+    await post(slack, client, blocks=[section(markup), markdown(markup), code(markup), buttons(markup[:30])])
+    await client.chat_postEphemeral(channel="CGENERAL", user="UBOB", text="only for Bob")
+    async with aiohttp.request("GET", f"{slack.page_url}page/screen?user=UALICE&channel=CGENERAL") as reply:
+        [message] = (await reply.json())["messages"]
+    assert set(re.findall(r"<(\w+)", message["html"])) == {"div", "p", "pre", "button"}
+
+
+async def test_the_page_sends_mentions_but_not_for_another_site(slack, app):
+    url, typed = f"{slack.page_url}page/do/say", {"user": "UBOB", "channel": "CGENERAL", "text": "@smith hi"}
+    async with aiohttp.ClientSession() as http:
+        for origin, status in (("http://127.0.0.1:1", 403), (slack.origin, 200)):
+            async with http.post(url, json=typed, headers={"Origin": origin}) as reply:
+                assert reply.status == status
+    assert [event["text"] for event in app.events] == ["<@USMITH> hi"] * 2
+
+
+async def test_closing_does_not_wait_for_a_held_request():
+    async with SlackStandin() as slack:
+        hold = slack.hold("auth.test")
+        client = AsyncWebClient(slack.bot_token, base_url=slack.api_url, retry_handlers=[])
+        call = asyncio.create_task(client.auth_test())
+        await hold.reached()
+    with pytest.raises(aiohttp.ClientConnectionError):
+        await call

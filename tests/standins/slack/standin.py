@@ -8,6 +8,7 @@ from .delivery import Courier
 from .faults import Hold
 from .interacting import Interacting
 from .looking import Looking
+from .page.server import Page
 from .rates import RateLimits
 from .signed_http import SignedHttp
 from .socket_mode import SocketMode
@@ -28,18 +29,23 @@ class SlackStandin(Talking, Interacting, Looking):
     answer_pings = _setting_of("socket_mode", "answer_pings")
     ack_timeout = _setting_of("courier", "ack_timeout")
     retry_delays = _setting_of("courier", "retry_delays")
+    banner = _setting_of("page", "banner")
+    draft = _setting_of("page", "draft")
 
     def __init__(self, port=0):
         super().__init__()
         self.calls, self.rejections, self.throttled = [], [], 0
         self.socket_mode = SocketMode(on_connect=self._app_connected)
         self.courier = Courier(self.socket_mode)
+        self.page = Page(self)
         self._gateway = Gateway(self)
         self._port = port
 
     async def __aenter__(self):
         app = web.Application(client_max_size=256 * 2**20)
-        app.add_routes([*self._gateway.routes(), web.get("/link", self.socket_mode.serve)])
+        app.add_routes(
+            [*self._gateway.routes(), *self.page.routes(), web.get("/link", self.socket_mode.serve)]
+        )
         # Requests that are being held never end by themselves, so don't wait for them.
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.02)
         await self._runner.setup()

@@ -1,0 +1,1 @@
+"""A chat page on top of the stand-in, for people to use the bot in a browser."""
