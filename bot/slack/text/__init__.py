@@ -1,0 +1,1 @@
+"""Text on its way to and from Slack. Pure functions: nothing here talks to Slack."""

@@ -1,0 +1,46 @@
+"""Parsing bash with tree-sitter, within limits."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import cache
+
+import tree_sitter_bash
+from tree_sitter import Language, Node, Parser
+
+MAX_SCRIPT_BYTES = 100_000
+
+# tree-sitter takes several control characters for blanks, and bash takes none of them so.
+_MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff]")
+
+
+class Unreadable(Exception):
+    """There is no telling what bash would make of the script."""
+
+
+def parse(script: str) -> Node:
+    if _MISREAD.search(script) or len(source := script.encode()) > MAX_SCRIPT_BYTES:
+        raise Unreadable
+    # A parser holds state, so threads can't share one.
+    root = Parser(_bash()).parse(source).root_node
+    if root.has_error:
+        raise Unreadable
+    return root
+
+
+def walk(root: Node, enter: Callable[[Node], bool] = lambda _: True) -> Iterator[Node]:
+    """The nodes in source order, without recursion, since a script can nest to any depth."""
+    stack = [root]
+    while stack:
+        node = stack.pop()
+        yield node
+        if enter(node):
+            stack.extend(reversed(node.children))
+
+
+def text_of(node: Node) -> str:
+    return (node.text or b"").decode()
+
+
+@cache
+def _bash() -> Language:
+    return Language(tree_sitter_bash.language())
