@@ -63,7 +63,8 @@ def top_level_blocks(markdown: str) -> Iterator[Chunk]:
 
 
 def count_cells(row: str) -> int:
-    return row.strip(" \t>").replace("\\|", "").removeprefix("|").removesuffix("|").count("|") + 1
+    cells = row.lstrip(" \t>").rstrip().replace("\\|", " ")
+    return cells.removeprefix("|").removesuffix("|").count("|") + 1
 
 
 def _narrow_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:

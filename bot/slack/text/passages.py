@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from markdown_it.token import Token
 
-from bot.slack.text.hazards import FENCE, is_language
+from bot.slack.text.hazards import FENCE
 from bot.slack.text.leaves import Leaf, linkify, read_leaves
 from bot.slack.text.parsing import Chunk
 
@@ -71,8 +71,8 @@ class _Reader:
             case "hr":
                 self._add_line([Leaf(RULE)])
             case "fence" | "code_block":
-                if not is_language(token.info):
-                    self._add_line([Leaf(token.info.strip())])
+                if label := token.info.strip():
+                    self._add_line([Leaf(label, frozenset({"italic"}))])
                 self._add_code(token.content.removesuffix("\n"))
             case "table_open":
                 self._add_code("\n".join(self.chunk.lines_of(token)))

@@ -41,6 +41,8 @@ class Piece:
 
 
 def cut(chunk: Chunk) -> list[Piece]:
+    if not chunk.source.strip():
+        return []
     match chunk.tokens[0].type:
         case "fence" | "code_block":
             return _code(chunk)
@@ -79,8 +81,6 @@ def _list(chunk: Chunk) -> list[Piece]:
 
 def _prose(chunk: Chunk) -> list[Piece]:
     source = chunk.source
-    if not source.strip():
-        return []
     # Slack makes a block of its own for each of these, and another for the text after it.
     blocks = 1 + 2 * sum(token.type in _OWN_BLOCKS for token in chunk.tokens[1:])
     if length(source) > PIECE_LENGTH or blocks > PIECE_BLOCKS or not is_harmless(chunk):

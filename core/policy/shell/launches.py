@@ -21,7 +21,7 @@ def launched_by(call: Call) -> Iterator[Runnable]:
     elif program in programs.EVALUATORS:
         yield from _from_evaluator(program, arguments)
     elif program == "xargs":
-        yield from _from_wrapper(_with_unknown_input(call))
+        yield from _from_xargs(call)
     elif program in programs.LAUNCHERS:
         yield from _from_anywhere(call)
     elif program in programs.WRAPPERS | programs.KEYWORDS:
@@ -68,13 +68,14 @@ def _from_anywhere(call: Call) -> Iterator[Runnable]:
     yield from (_tail(call, start) for start in range(1, len(call.words)))
 
 
-def _with_unknown_input(call: Call) -> Call:
+def _from_xargs(call: Call) -> Iterator[Runnable]:
     words = call.words
     named = (words[index + 1] for index, word in enumerate(words[:-1]) if word == "-I")
     attached = (word[2:] for word in words if word.startswith("-I") and word != "-I")
     placeholder = next(named, None) or next(attached, "{}")
     kept = (word for index, word in enumerate(words) if "-I" not in (word, words[max(index - 1, 0)]))
-    return Call((*(word.replace(placeholder, UNKNOWN) for word in kept), UNKNOWN))
+    for inner in _from_wrapper(Call(tuple(word.replace(placeholder, UNKNOWN) for word in kept))):
+        yield Call((*inner.words, UNKNOWN)) if isinstance(inner, Call) else inner
 
 
 def _from_shell(call: Call) -> Iterator[Runnable]:

@@ -1,6 +1,7 @@
 """Parsing bash with tree-sitter, within limits."""
 
 import re
+import time
 from collections.abc import Callable, Iterator
 from functools import cache
 
@@ -8,6 +9,10 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 MAX_SCRIPT_BYTES = 100_000
+# tree-sitter's recovery from a syntax error is quadratic: in time, and after a pipeline in memory too.
+MAX_PARSE_SECONDS = 0.5
+MAX_PIPES = 2_000
+READ_BYTES = 256
 
 # tree-sitter takes several control characters for blanks, and bash takes none of them so.
 _MISREAD = re.compile(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff\ufeff]")
@@ -19,6 +24,8 @@ class Unreadable(Exception):
 
 def parse(script: str) -> Node:
     if _MISREAD.search(script) or len(source := script.encode()) > MAX_SCRIPT_BYTES:
+        raise Unreadable
+    if source.count(b"|") > MAX_PIPES or not _parses_in_time(source):
         raise Unreadable
     # A parser holds state, so threads can't share one.
     root = Parser(_bash()).parse(source).root_node
@@ -39,6 +46,17 @@ def walk(root: Node, enter: Callable[[Node], bool] = lambda _: True) -> Iterator
 
 def text_of(node: Node) -> str:
     return (node.text or b"").decode()
+
+
+def _parses_in_time(source: bytes) -> bool:
+    """A trial run whose input dries up at the deadline. That is in CPU time, so load doesn't matter."""
+    deadline = time.thread_time() + MAX_PARSE_SECONDS
+
+    def read(offset: int, _: object) -> bytes:
+        return source[offset : offset + READ_BYTES] if time.thread_time() < deadline else b""
+
+    Parser(_bash()).parse(read)
+    return time.thread_time() < deadline
 
 
 @cache
