@@ -31,10 +31,10 @@ USUAL_KEYS = {
     Provider.DEEPSEEK: "DEEPSEEK_API_KEY",
 }
 USUAL_MODELS = {
-    Provider.ANTHROPIC: "claude-sonnet-4-5",
-    Provider.OPENAI: "gpt-5",
-    Provider.OPENROUTER: "anthropic/claude-sonnet-4.5",
-    Provider.DEEPSEEK: "deepseek-chat",
+    Provider.ANTHROPIC: "claude-sonnet-5-5",
+    Provider.OPENAI: "gpt-6.2-sol",
+    Provider.OPENROUTER: "anthropic/claude-sonnet-5.5",
+    Provider.DEEPSEEK: "deepseek-v4-pro",
 }
 
 

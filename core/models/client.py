@@ -1,0 +1,89 @@
+"""One attempt at one model."""
+
+import asyncio
+from itertools import takewhile
+
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import create_async_httpx2_client
+from pydantic_ai.settings import ModelSettings
+
+from core.config.secrets import Secrets
+from core.models.endpoint import Endpoint
+from core.models.errors import ImageRefused
+from core.models.failures import Failures
+from core.models.history import to_messages, to_parameters
+from core.models.images import ImageFilter
+from core.models.providers import build_model
+from core.models.replies import to_reply
+from core.models.transcript import Reply, Request, ToolTurn, UserTurn
+
+# Long, since a model may reason in silence, and a local server may take minutes to read a prompt.
+SILENCE_SECONDS: float = 300
+REPLY_SECONDS = 1800
+PROBE_SECONDS = 60
+PROBE = Request("This is a connection test.", [UserTurn("Say OK.")])
+
+# The library's announcement would change the system prompt in mid-conversation, and spoil the cache.
+USUAL_SETTINGS = ModelSettings(max_retries=0, framing_announcement="never")
+# The Responses API accepts no smaller limit.
+PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
+
+
+class Client:
+    def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
+        self._endpoint = endpoint
+        self._http = create_async_httpx2_client()
+        self._model = build_model(endpoint, self._http)
+        self._failures = Failures(endpoint, secrets)
+        self._images = ImageFilter(supported=self._model.profile.get("supports_image_input", True))
+
+    async def ask(self, request: Request) -> Reply:
+        reply = to_reply(await self._send_with_usable_images(request), self._endpoint)
+        if not (reply.text or reply.calls or reply.cut_off or _follows_tool_results(request)):
+            raise self._failures.empty_reply()
+        return reply
+
+    async def probe(self) -> None:
+        await self._send(PROBE, PROBE_SETTINGS)
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def _send_with_usable_images(self, request: Request) -> ModelResponse:
+        settings = ModelSettings(request_timeout=REPLY_SECONDS)
+        if limit := self._endpoint.settings.output_tokens:
+            settings["max_tokens"] = limit
+        while True:
+            filtered = self._images.apply(request)
+            try:
+                return await self._send(filtered, settings)
+            except ImageRefused as refusal:
+                self._images.learn(refusal, filtered)
+
+    async def _send(self, request: Request, settings: ModelSettings) -> ModelResponse:
+        try:
+            response = await self._stream(request, USUAL_SETTINGS | settings)
+        except Exception as error:
+            # The library's own message may quote the key.
+            raise self._failures.explain(error, request) from None
+        self._failures.check(response)
+        return response
+
+    async def _stream(self, request: Request, settings: ModelSettings) -> ModelResponse:
+        opening = model_request_stream(
+            self._model,
+            to_messages(request.turns, self._endpoint),
+            model_settings=settings,
+            model_request_parameters=to_parameters(request),
+            instrument=False,
+        )
+        async with asyncio.timeout(SILENCE_SECONDS) as silence, opening as stream:
+            async for _ in stream:
+                silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+            return stream.get()
+
+
+def _follows_tool_results(request: Request) -> bool:
+    unanswered = takewhile(lambda turn: not isinstance(turn, Reply), reversed(request.turns))
+    return any(isinstance(turn, ToolTurn) for turn in unanswered)

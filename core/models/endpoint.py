@@ -1,0 +1,65 @@
+"""Where a configured model is served, and with which key."""
+
+from dataclasses import dataclass, field
+from typing import Self
+from urllib.parse import urlsplit
+
+from core.config.models import ModelSettings, Provider
+from core.config.secrets import Secrets
+from core.errors import ConfigError
+
+USUAL_URLS = {
+    Provider.ANTHROPIC: "https://api.anthropic.com",
+    Provider.OPENAI: "https://api.openai.com/v1",
+    Provider.OPENROUTER: "https://openrouter.ai/api/v1",
+    Provider.DEEPSEEK: "https://api.deepseek.com",
+    Provider.OLLAMA: "http://localhost:11434/v1",
+}
+URL_VARIABLES = {Provider.ANTHROPIC: "ANTHROPIC_BASE_URL", Provider.OPENAI: "OPENAI_BASE_URL"}
+# Given no key, the SDKs take one from the environment, and would send it to whatever server this is.
+NO_KEY = "none"
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    name: str
+    settings: ModelSettings
+    url: str = field(repr=False)
+    key: str = field(repr=False)
+
+    @classmethod
+    def resolve(cls, name: str, settings: ModelSettings, secrets: Secrets) -> Self:
+        return cls(name, settings, _url(settings, secrets), _key(name, settings, secrets))
+
+    @property
+    def maker(self) -> str:
+        return f"{self.settings.provider.value}:{self.settings.model_name}"
+
+    @property
+    def table(self) -> str:
+        return f"[models.{self.name}]"
+
+    @property
+    def host(self) -> str:
+        """Fit for messages: the rest of a URL may hold a password."""
+        return urlsplit(self.url).netloc.rpartition("@")[2]
+
+
+def _url(settings: ModelSettings, secrets: Secrets) -> str:
+    if settings.base_url:
+        return settings.base_url
+    variable = URL_VARIABLES.get(settings.provider)
+    if not (url := variable and secrets.get(variable)):
+        return USUAL_URLS[settings.provider]
+    if not url.startswith(("http://", "https://")):
+        raise ConfigError(f"{variable} must start with http:// or https://. Correct it or unset it.")
+    return url
+
+
+def _key(name: str, settings: ModelSettings, secrets: Secrets) -> str:
+    if not (variable := settings.key_variable):
+        return NO_KEY
+    key = secrets.require(variable, f"the model {settings.model_name} of [models.{name}]")
+    if not (key.isascii() and key.isprintable()):
+        raise ConfigError(f"{variable} holds a character that no key has. Paste the key again.")
+    return key

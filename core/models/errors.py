@@ -1,0 +1,27 @@
+"""The ways in which a model call fails."""
+
+from core.errors import ThreadsmithError
+
+
+class ModelError(ThreadsmithError):
+    """A model gave no usable reply."""
+
+
+class ContextOverflow(ModelError):
+    """The conversation does not fit the model's window."""
+
+
+class PassingFailure(ModelError):
+    """The same request may work a moment later."""
+
+    def __init__(self, cause: str, advice: str, retry_after: float | None = None) -> None:
+        super().__init__(f"{cause}. {advice}")
+        self.cause, self.advice, self.retry_after = cause, advice, retry_after
+
+
+class ImageRefused(ModelError):
+    """The server objects to an image in the request."""
+
+
+class ImagesUnsupported(ImageRefused):
+    """The model takes no images at all."""

@@ -1,0 +1,118 @@
+"""Says in one line why a call failed and what to do about it, and whether trying again may help."""
+
+from pydantic_ai import exceptions as library
+from pydantic_ai.messages import ModelResponse
+
+from core.config.secrets import Secrets
+from core.models import wordings
+from core.models.endpoint import Endpoint
+from core.models.errors import ContextOverflow, ImageRefused, ImagesUnsupported, ModelError, PassingFailure
+from core.models.images import images_in
+from core.models.storable import storable
+from core.models.transcript import Request
+
+LONGEST_QUOTE = 240
+TRY_LATER = "Try again in a few minutes."
+PAYLOAD_TOO_LARGE = 413
+
+
+class Failures:
+    def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
+        self._endpoint = endpoint
+        self._secrets = Secrets({}, values=[*secrets.values, endpoint.key])
+        self._model = f"The model {endpoint.settings.model_name}"
+        self._server = f"The model server at {endpoint.host}"
+        self._check_url = f"Check that it is running, and base_url in {endpoint.table}."
+
+    def explain(self, error: Exception, request: Request) -> ModelError:
+        match error:
+            case TimeoutError() | library.ModelTimeoutError() | library.ModelRequestTimeout():
+                return PassingFailure(f"{self._server} stopped responding", self._check_url)
+            case library.ModelConnectionError():
+                cause = f"The connection to the model server at {self._endpoint.host} failed"
+                return PassingFailure(f"{cause} ({self._quote(error)})", self._check_url)
+            case library.UnexpectedModelBehavior():
+                return PassingFailure(f"{self._server} sent no readable reply", self._check_url)
+            case library.ModelAPIError():
+                return self._passing(error) or self._image_refusal(error, request) or self._lasting(error)
+        cause = f"{self._model} could not be called ({type(error).__name__}: {self._quote(error)})"
+        return ModelError(f"{cause}. Check {self._endpoint.table}.")
+
+    def check(self, response: ModelResponse) -> None:
+        """A stream can end without an error and still not be a whole reply."""
+        if response.finish_reason == "content_filter":
+            raise ModelError(f"{self._model} declined to answer. Reword the request in a new thread.")
+        if response.state != "complete" or response.finish_reason == "error":
+            raise PassingFailure(f"{self._server} broke off its reply", TRY_LATER)
+
+    def empty_reply(self) -> ModelError:
+        return PassingFailure(f"{self._model} sent an empty reply", "Reword the request, or try again later.")
+
+    def _passing(self, error: library.ModelAPIError) -> ModelError | None:
+        if isinstance(error, library.ModelRateLimitError):
+            return PassingFailure(f"{self._model} is rate-limited", TRY_LATER, error.retry_after)
+        refused = isinstance(error, library.ModelRequestRejectedError | library.ModelQuotaExceededError)
+        # Some local servers report a bad request as their own fault.
+        misfiled = wordings.OVERFLOW.search(_said(error)) or wordings.NO_IMAGES.search(_said(error))
+        if refused or misfiled or (_status(error) or 500) < 500:
+            return None
+        return PassingFailure(f"{self._server} failed ({self._quote(error)})", TRY_LATER, error.retry_after)
+
+    def _image_refusal(self, error: library.ModelAPIError, request: Request) -> ModelError | None:
+        if not images_in(request) or _is_overflow(error):
+            return None
+        if wordings.NO_IMAGES.search(_said(error)):
+            return ImagesUnsupported(f"{self._model} takes no images.")
+        too_large = _status(error) == PAYLOAD_TOO_LARGE
+        if too_large or (_status(error) in (400, 422) and wordings.ABOUT_AN_IMAGE.search(_said(error))):
+            return ImageRefused(f"{self._server} refused an image.")
+        return None
+
+    def _lasting(self, error: library.ModelAPIError) -> ModelError:
+        quote, table = self._quote(error), self._endpoint.table
+        if _is_overflow(error) or _status(error) == PAYLOAD_TOO_LARGE:
+            return ContextOverflow(f"{self._model} can't read a conversation this long. Start a new thread.")
+        if isinstance(error, library.ModelQuotaExceededError) or wordings.NO_CREDIT.search(_said(error)):
+            return ModelError(f"{self._model} is out of quota ({quote}). Add credit or raise the limit.")
+        if isinstance(error, library.ModelAuthenticationError):
+            return self._refused_key(quote)
+        if isinstance(error, library.ModelNotFoundError):
+            cause = f"{self._model} was not found at {self._endpoint.host} ({quote})"
+            return ModelError(f"{cause}. Check name and base_url in {table}.")
+        return ModelError(
+            f"{self._server} rejected the request ({quote}). Check {table}, or start a new thread."
+        )
+
+    def _refused_key(self, quote: str) -> ModelError:
+        if variable := self._endpoint.settings.key_variable:
+            cause = f"{self._server} refused the key in {variable} ({quote})"
+            return ModelError(f"{cause}. Put a valid key there and restart.")
+        return ModelError(f"{self._server} wants a key ({quote}). Set api_key_env in {self._endpoint.table}.")
+
+    def _quote(self, error: Exception) -> str:
+        # Redacted before it is cut, or half a secret would get through.
+        said = " ".join(self._secrets.redact(storable(_said(error))).split()).rstrip(".")
+        said = said if len(said) <= LONGEST_QUOTE else f"{said[:LONGEST_QUOTE]}…"
+        return f"HTTP {status}: {said}" if (status := _status(error)) else said
+
+
+def _status(error: Exception) -> int | None:
+    return error.status_code if isinstance(error, library.ModelHTTPError) else None
+
+
+def _is_overflow(error: library.ModelAPIError) -> bool:
+    # The whole body: OpenRouter nests the upstream provider's words under a message of its own.
+    worded = wordings.OVERFLOW.search(f"{error.message} {error.body}")
+    return isinstance(error, library.ModelContextWindowExceededError) or bool(worded)
+
+
+def _said(error: Exception) -> str:
+    """The server's own words, out of whichever envelope it uses."""
+    if not isinstance(error, library.ModelAPIError):
+        return str(error)
+    said = error.body
+    while isinstance(said, dict) and (
+        inner := said.get("error") or said.get("message") or said.get("detail")
+    ):
+        said = inner
+    return str(said or ("no reason given" if _status(error) else error.message))

@@ -1,0 +1,56 @@
+"""The configured models, behind one call."""
+
+import asyncio
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from core.config.models import ModelSettings
+from core.config.secrets import Secrets
+from core.models.endpoint import Endpoint
+from core.models.errors import ModelError
+from core.models.retries import OnRetry, with_retries
+from core.models.transcript import Reply, Request
+
+if TYPE_CHECKING:
+    from core.models.client import Client
+
+
+class Models:
+    def __init__(self, settings: Mapping[str, ModelSettings], secrets: Secrets) -> None:
+        self._endpoints = [Endpoint.resolve(name, model, secrets) for name, model in settings.items()]
+        self._secrets = secrets
+        self._loading: asyncio.Task[dict[str, Client]] | None = None
+
+    async def load(self) -> None:
+        """Import the providers in use, which takes seconds, without holding up the event loop."""
+        await self._clients()
+
+    async def complete(self, name: str, request: Request, on_retry: OnRetry | None = None) -> Reply:
+        """One whole reply, or a `ModelError`. `on_retry` is told the reason before each wait."""
+        client = await self._client(name)
+        return await with_retries(lambda: client.ask(request), on_retry)
+
+    async def probe(self, name: str) -> None:
+        """Raise a `ModelError` unless the model answers one tiny request."""
+        await (await self._client(name)).probe()
+
+    async def close(self) -> None:
+        if self._loading:
+            for client in (await self._clients()).values():
+                await client.close()
+
+    async def _client(self, name: str) -> "Client":
+        clients = await self._clients()
+        if name not in clients:
+            raise ModelError(f"There is no [models.{name}]. Choose one of: {', '.join(clients)}.")
+        return clients[name]
+
+    async def _clients(self) -> dict[str, "Client"]:
+        self._loading = self._loading or asyncio.create_task(asyncio.to_thread(self._build_clients))
+        # One caller's Stop must not cancel the loading that the others wait for.
+        return await asyncio.shield(self._loading)
+
+    def _build_clients(self) -> dict[str, "Client"]:
+        from core.models.client import Client
+
+        return {endpoint.name: Client(endpoint, self._secrets) for endpoint in self._endpoints}

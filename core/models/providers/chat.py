@@ -1,0 +1,98 @@
+"""Chat completions as servers really stream them, put right before the library reads them."""
+
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+
+from openai.types import CompletionUsage
+from openai.types.chat import ChatCompletionChunk
+from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall, ChoiceDeltaToolCallFunction
+from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
+from pydantic_ai.profiles.openai import OpenAIModelProfile
+from pydantic_ai.settings import ModelSettings
+
+from core.models.endpoint import Endpoint
+
+CHAT_PROFILE = OpenAIModelProfile(
+    # Or a stream that just stops would pass for a whole reply.
+    openai_chat_streaming_requires_finish_reason=True,
+    # Servers that report usage more than once report running totals.
+    openai_chat_streaming_repeats_usage_totals=True,
+)
+
+
+def plain_effort(endpoint: Endpoint) -> ModelSettings:
+    """The library leaves its `thinking` setting out for models that it doesn't know."""
+    effort = endpoint.settings.effort
+    return {"extra_body": {"reasoning_effort": effort.value}} if effort else {}
+
+
+@dataclass
+class _OpenCall:
+    position: int
+    index: int | None
+    id: str | None
+    name: str | None = None
+    fragments: list[str] = field(default_factory=list)
+
+    def is_whole(self) -> bool:
+        try:
+            json.loads("".join(self.fragments))
+        except ValueError:
+            return False
+        return True
+
+
+class _CallSorter:
+    """Gives each call an index of its own and one name, whatever the server omits, shares or repeats."""
+
+    def __init__(self) -> None:
+        self._calls: list[_OpenCall] = []
+
+    def repair(self, delta: ChoiceDeltaToolCall) -> None:
+        function = delta.function = delta.function or ChoiceDeltaToolCallFunction()
+        if isinstance(arguments := getattr(function, "arguments", None), dict):
+            function.arguments = json.dumps(arguments)
+        if call := self._continued_by(delta, function):
+            delta.id = None
+        else:
+            call = _OpenCall(len(self._calls), delta.index, delta.id)
+            self._calls.append(call)
+        delta.index = call.position
+        call.name, function.name = (call.name, None) if call.name else (function.name, function.name)
+        call.fragments.append(function.arguments or "")
+
+    def _continued_by(
+        self, delta: ChoiceDeltaToolCall, function: ChoiceDeltaToolCallFunction
+    ) -> _OpenCall | None:
+        candidates = [call for call in reversed(self._calls) if delta.index in (None, call.index)]
+        if not candidates:
+            return None
+        call = next((call for call in candidates if delta.id and call.id == delta.id), candidates[0])
+        if not (function.name and call.name):
+            return call
+        if function.name != call.name or (delta.id and delta.id != call.id):
+            return None
+        # With no id to go by, a second call shows only by starting over.
+        starts_over = (function.arguments or "").lstrip().startswith("{") or not (
+            delta.id or function.arguments
+        )
+        return None if starts_over and call.is_whole() else call
+
+
+class _RepairedStream(OpenAIStreamedResponse):
+    async def validate_chunks(self) -> AsyncIterator[ChatCompletionChunk]:
+        sorter = _CallSorter()
+        async for chunk in super().validate_chunks():
+            for choice in chunk.choices or ():
+                if not chunk.usage and (usage := getattr(choice, "usage", None)):
+                    chunk.usage = CompletionUsage.model_construct(**usage)
+                for delta in (choice.delta.tool_calls or ()) if choice.delta else ():
+                    sorter.repair(delta)
+            yield chunk
+
+
+class ChatModel(OpenAIChatModel):
+    @property
+    def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
+        return _RepairedStream

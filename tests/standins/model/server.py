@@ -1,0 +1,131 @@
+"""The HTTP server."""
+
+import asyncio
+import contextlib
+import itertools
+import json
+from dataclasses import replace
+from functools import partial
+
+from aiohttp import web
+
+from tests.standins.model import strictness
+from tests.standins.model.requests import Malformed
+from tests.standins.model.scripts import choose_step, plan_for
+from tests.standins.model.steps import HttpError
+from tests.standins.model.wires import anthropic, chat, responses
+
+LARGEST_REQUEST = 32_000_000
+NO_IMAGES = HttpError(400, "This model does not support image input.")
+
+
+class ScriptedModel:
+    def __init__(self, key="model-key-0123456789abcdef"):
+        self.key = key
+        """None accepts any key."""
+        self.default = "Done."
+        self.delay = 0
+        """Seconds before every reply, on top of a step's own delay."""
+        self.takes_images = True
+        self.requests = []
+        self.rejected = []
+        self._scripts = []
+        self._script_errors = []
+        self._reasoning_behind = {}
+        self._serial = itertools.count(1)
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=LARGEST_REQUEST)
+        for wire in (anthropic, chat, responses):
+            app.router.add_post(wire.PATH, partial(self._handle, wire))
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        await self._runner.cleanup()
+        if self._script_errors:
+            raise self._script_errors[0]
+
+    def base_url(self, provider="openai-compatible"):
+        return self.url if provider == "anthropic" else f"{self.url}/v1"
+
+    def settings(self, provider="openai-compatible"):
+        """A [models.*] table. Hosted providers keep their usual model, and so its price."""
+        name = {"name": "scripted"} if provider in ("openai-compatible", "ollama") else {}
+        return {"provider": provider, **name, "base_url": self.base_url(provider), "api_key_env": "MODEL_KEY"}
+
+    def script(self, trigger, *steps):
+        self._scripts.append((trigger, steps))
+
+    async def _handle(self, wire, http):
+        if self.key is not None and (offered := wire.key(http.headers)) != self.key:
+            return _refuse(wire, HttpError(401, f"Incorrect API key provided: {offered}", "invalid_api_key"))
+        try:
+            request = self._accept(wire, await http.read())
+        except Malformed as complaint:
+            self.rejected.append(str(complaint))
+            return _refuse(wire, HttpError(400, str(complaint)))
+        if not self.takes_images and any(message.images for message in request.messages):
+            return _refuse(wire, NO_IMAGES)
+        try:
+            plan = await plan_for(choose_step(self._scripts, request.messages, self.default), request)
+        except Exception as error:
+            self._script_errors.append(error)
+            return _refuse(wire, HttpError(400, f"The script raised {error!r}"))
+        return await self._respond(wire, http, request, plan)
+
+    def _accept(self, wire, body):
+        try:
+            request = wire.parse(json.loads(body))
+            strictness.require(request.raw["model"] and request.raw["stream"], "only streams are served")
+        except (KeyError, TypeError, ValueError) as error:
+            raise Malformed(f"unreadable request: {error!r}") from error
+        self.requests.append(request)
+        strictness.check(request, self._reasoning_behind)
+        return request
+
+    async def _respond(self, wire, http, request, plan):
+        await asyncio.sleep(self.delay + plan.answer.delay)
+        if isinstance(plan.fault, HttpError):
+            for hold in plan.holds:
+                await hold.wait()
+            return _refuse(wire, plan.fault)
+        content, ending = wire.events(self._with_ids(plan.answer, request), request.raw, next(self._serial))
+        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        with contextlib.suppress(ConnectionError):
+            await response.prepare(http)
+            await _stream(response, content, plan.holds)
+            if plan.fault == "drop":
+                http.transport.close()
+            else:
+                await _send(response, {"cut": [], "error": [wire.STREAM_ERROR]}.get(plan.fault, ending))
+        return response
+
+    def _with_ids(self, answer, request):
+        calls = tuple(replace(call, id=call.id or f"call_{next(self._serial)}") for call in answer.calls)
+        if answer.reasoning:
+            self._reasoning_behind |= {(request.raw["model"], call.id): answer.reasoning for call in calls}
+        return replace(answer, calls=calls)
+
+
+async def _stream(response, events, holds):
+    middle = len(events) // 2 + 1
+    await _send(response, events[:middle])
+    for hold in holds:
+        await hold.wait()
+    await _send(response, events[middle:])
+
+
+async def _send(response, events):
+    for event in events:
+        name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""
+        data = event if isinstance(event, str) else json.dumps(event)
+        await response.write(f"{name}data: {data}\n\n".encode())
+
+
+def _refuse(wire, error):
+    headers = {} if error.retry_after is None else {"Retry-After": f"{error.retry_after:g}"}
+    return web.json_response(wire.error_body(error), status=error.status, headers=headers)

@@ -1,0 +1,78 @@
+"""OpenAI's chat completions."""
+
+from tests.standins.model.requests import Message, ParsedRequest, SeenCall, SeenImage
+from tests.standins.model.strictness import parse_arguments, require
+from tests.standins.model.wires.common import bearer_key, blocks, openai_error_body, pieces, text_of
+
+PATH = "/v1/chat/completions"
+STREAM_ERROR = {"error": {"message": "Overloaded", "type": "server_error", "code": 503}}
+key, error_body = bearer_key, openai_error_body
+
+
+def parse(body):
+    messages = list(body["messages"])
+    leading = messages and messages[0]["role"] in ("system", "developer")
+    system = text_of(messages.pop(0)["content"]) if leading else ""
+    tools = [tool["function"]["name"] for tool in body.get("tools", [])]
+    return ParsedRequest(system, tools, [_message(message) for message in messages], body)
+
+
+def _message(message):
+    require(message["role"] in ("user", "assistant", "tool"), "a system message must come first")
+    content = blocks(message.get("content"))
+    return Message(
+        message["role"],
+        text_of(content),
+        [_call(call) for call in message.get("tool_calls", [])],
+        [SeenImage.from_url(block["image_url"]["url"]) for block in content if "image_url" in block],
+        message.get("reasoning_content") or message.get("reasoning") or "",
+        message.get("tool_call_id"),
+    )
+
+
+def _call(call):
+    return SeenCall(call["id"], call["function"]["name"], parse_arguments(call["function"]["arguments"]))
+
+
+def events(answer, body, serial):
+    def chunk(*choices, **more):
+        envelope = {"id": f"chatcmpl-{serial}", "object": "chat.completion.chunk", "created": 1_800_000_000}
+        return {**envelope, "model": body["model"], "choices": list(choices), **more}
+
+    content = [chunk({"index": 0, "delta": delta, "finish_reason": None}) for delta in _deltas(answer)]
+    last = {"index": 0, "delta": {}, "finish_reason": _finish_reason(answer)}
+    if "usage-in-choice" in answer.quirks:
+        return content, [chunk({**last, "usage": _usage(answer.usage)}), "[DONE]"]
+    wanted = body.get("stream_options", {}).get("include_usage")
+    return content, [chunk(last), *([chunk(usage=_usage(answer.usage))] if wanted else []), "[DONE]"]
+
+
+def _deltas(answer):
+    yield {"role": "assistant", "content": ""}
+    yield from ({"reasoning_content": piece} for piece in pieces(answer.reasoning))
+    yield from ({"content": piece} for piece in pieces(answer.text))
+    for index, call in enumerate(answer.calls):
+        yield from ({"tool_calls": [delta]} for delta in _call_deltas(call, index, answer.quirks))
+
+
+def _call_deltas(call, index, quirks):
+    place = {} if "no-index" in quirks else {"index": 0 if "index-zero" in quirks else index}
+    identity = {} if "no-id" in quirks else {"id": call.id}
+    repeated = {"name": call.name} if "repeat-name" in quirks else {}
+    yield {**place, **identity, "type": "function", "function": {"name": call.name, "arguments": ""}}
+    yield from ({**place, "function": {**repeated, "arguments": piece}} for piece in pieces(call.arguments))
+
+
+def _finish_reason(answer):
+    if answer.cut_off:
+        return "length"
+    return "tool_calls" if answer.calls and "stop" not in answer.quirks else "stop"
+
+
+def _usage(tokens):
+    return {
+        "prompt_tokens": tokens.input,
+        "completion_tokens": tokens.output,
+        "total_tokens": tokens.input + tokens.output,
+        "prompt_tokens_details": {"cached_tokens": tokens.cached},
+    }
