@@ -3,11 +3,14 @@
 import asyncio
 from itertools import takewhile
 
+import anyio
+import genai_prices
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.settings import ModelSettings
 
+from core.config.models import USUAL_MODELS, Provider
 from core.config.secrets import Secrets
 from core.models.endpoint import Endpoint
 from core.models.errors import ImageRefused
@@ -28,6 +31,12 @@ PROBE = Request("This is a connection test.", [UserTurn("Say OK.")])
 USUAL_SETTINGS = ModelSettings(max_retries=0, framing_announcement="never")
 # The Responses API accepts no smaller limit.
 PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
+
+
+def warm_up() -> None:
+    """Does, off the event loop, the importing and indexing that the libraries leave to the first request."""
+    anyio.run(anyio.sleep, 0)
+    genai_prices.calc_price(genai_prices.Usage(input_tokens=1), USUAL_MODELS[Provider.OPENAI])
 
 
 class Client:

@@ -35,8 +35,11 @@ class Models:
         await (await self._client(name)).probe()
 
     async def close(self) -> None:
-        if self._loading:
-            for client in (await self._clients()).values():
+        if not self._loading:
+            return
+        await asyncio.wait([self._loading])
+        if not self._loading.exception():
+            for client in self._loading.result().values():
                 await client.close()
 
     async def _client(self, name: str) -> "Client":
@@ -51,6 +54,7 @@ class Models:
         return await asyncio.shield(self._loading)
 
     def _build_clients(self) -> dict[str, "Client"]:
-        from core.models.client import Client
+        from core.models.client import Client, warm_up
 
+        warm_up()
         return {endpoint.name: Client(endpoint, self._secrets) for endpoint in self._endpoints}

@@ -46,7 +46,7 @@ def _give_up_if_hopeless(failure: PassingFailure, attempts: int, deadline: float
         raise ModelError(f"{failure.cause}. Gave up after {attempts} attempts. {failure.advice}")
 
 
-def _wait_after(error: Exception) -> bool | float:
+def _wait_after(error: BaseException) -> bool | float:
     if not isinstance(error, PassingFailure):
         return False
     return True if error.retry_after is None else max(error.retry_after, 0.01)

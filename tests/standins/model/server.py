@@ -13,7 +13,7 @@ from tests.standins.model import strictness
 from tests.standins.model.requests import Malformed
 from tests.standins.model.scripts import choose_step, plan_for
 from tests.standins.model.steps import HttpError
-from tests.standins.model.wires import anthropic, chat, responses
+from tests.standins.model.wires import anthropic, chat, openrouter, responses
 
 LARGEST_REQUEST = 32_000_000
 NO_IMAGES = HttpError(400, "This model does not support image input.")
@@ -36,7 +36,7 @@ class ScriptedModel:
 
     async def __aenter__(self):
         app = web.Application(client_max_size=LARGEST_REQUEST)
-        for wire in (anthropic, chat, responses):
+        for wire in (anthropic, chat, openrouter, responses):
             app.router.add_post(wire.PATH, partial(self._handle, wire))
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
@@ -50,7 +50,7 @@ class ScriptedModel:
             raise self._script_errors[0]
 
     def base_url(self, provider="openai-compatible"):
-        return self.url if provider == "anthropic" else f"{self.url}/v1"
+        return self.url + {"anthropic": "", "openrouter": "/api/v1"}.get(provider, "/v1")
 
     def settings(self, provider="openai-compatible"):
         """A [models.*] table. Hosted providers keep their usual model, and so its price."""

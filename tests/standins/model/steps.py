@@ -89,8 +89,8 @@ class HttpError:
 class Failing:
     """Each request uses up one fault; then `step` passes.
 
-    A fault is an HTTP status or an `HttpError`, "cut" (the stream just stops), "drop" (the connection closes),
-    "error" (an error event in mid-stream) or "empty" (a whole reply with nothing in it).
+    A fault is an HTTP status or an `HttpError`, "cut" (the stream just stops),
+    "drop" (the connection closes), "error" (an error event in mid-stream) or "empty" (a reply of nothing).
     `retry_after` goes with each plain status: 0 spares a test the client's backoff.
     """
 

@@ -5,7 +5,7 @@ import re
 
 from tests.standins.model.requests import Message, ParsedRequest, SeenCall, SeenImage
 from tests.standins.model.strictness import require, sign, verified
-from tests.standins.model.wires.common import blocks, pieces, text_of
+from tests.standins.model.wires.common import bearer_key, blocks, pieces, text_of
 
 PATH = "/v1/messages"
 STREAM_ERROR = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
@@ -21,7 +21,7 @@ ERROR_TYPES = {
 
 
 def key(headers):
-    return headers.get("X-Api-Key", "")
+    return headers.get("X-Api-Key") or bearer_key(headers)
 
 
 def error_body(error):

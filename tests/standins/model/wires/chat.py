@@ -34,12 +34,14 @@ def _call(call):
     return SeenCall(call["id"], call["function"]["name"], parse_arguments(call["function"]["arguments"]))
 
 
-def events(answer, body, serial):
+def events(answer, body, serial, reasoning_deltas=None):
     def chunk(*choices, **more):
         envelope = {"id": f"chatcmpl-{serial}", "object": "chat.completion.chunk", "created": 1_800_000_000}
         return {**envelope, "model": body["model"], "choices": list(choices), **more}
 
-    content = [chunk({"index": 0, "delta": delta, "finish_reason": None}) for delta in _deltas(answer)]
+    reasoning = reasoning_deltas or [{"reasoning_content": piece} for piece in pieces(answer.reasoning)]
+    deltas = [{"role": "assistant", "content": ""}, *reasoning, *_deltas(answer)]
+    content = [chunk({"index": 0, "delta": delta, "finish_reason": None}) for delta in deltas]
     last = {"index": 0, "delta": {}, "finish_reason": _finish_reason(answer)}
     if "usage-in-choice" in answer.quirks:
         return content, [chunk({**last, "usage": _usage(answer.usage)}), "[DONE]"]
@@ -48,8 +50,6 @@ def events(answer, body, serial):
 
 
 def _deltas(answer):
-    yield {"role": "assistant", "content": ""}
-    yield from ({"reasoning_content": piece} for piece in pieces(answer.reasoning))
     yield from ({"content": piece} for piece in pieces(answer.text))
     for index, call in enumerate(answer.calls):
         yield from ({"tool_calls": [delta]} for delta in _call_deltas(call, index, answer.quirks))
