@@ -3,6 +3,7 @@
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletionChunk
@@ -96,3 +97,20 @@ class ChatModel(OpenAIChatModel):
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return _RepairedStream
+
+    async def _map_messages(self, *args: Any, **kwargs: Any) -> list[Any]:
+        messages: list[Any] = await super()._map_messages(*args, **kwargs)
+        _pad_reasoning(messages)
+        return messages
+
+
+def _pad_reasoning(messages: list[dict[str, Any]]) -> None:
+    """Some servers want a reasoning field beside every call once there has been one.
+
+    The library adds an empty one only until the next user message, which changes what was already sent.
+    """
+    seen: set[str] = set()
+    for message in messages:
+        seen |= {name for name in ("reasoning", "reasoning_content") if message.get(name)}
+        for name in seen if message.get("tool_calls") else ():
+            message.setdefault(name, "")

@@ -39,7 +39,10 @@ def events(answer, body, serial, reasoning_deltas=None):
         envelope = {"id": f"chatcmpl-{serial}", "object": "chat.completion.chunk", "created": 1_800_000_000}
         return {**envelope, "model": body["model"], "choices": list(choices), **more}
 
-    reasoning = reasoning_deltas or [{"reasoning_content": piece} for piece in pieces(answer.reasoning)]
+    # Servers disagree on the field's name, and some send both.
+    reasoning = reasoning_deltas or [
+        {"reasoning": p, "reasoning_content": p} for p in pieces(answer.reasoning)
+    ]
     deltas = [{"role": "assistant", "content": ""}, *reasoning, *_deltas(answer)]
     content = [chunk({"index": 0, "delta": delta, "finish_reason": None}) for delta in deltas]
     last = {"index": 0, "delta": {}, "finish_reason": _finish_reason(answer)}

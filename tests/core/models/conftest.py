@@ -1,0 +1,44 @@
+import pytest
+import stamina
+
+from core.config.models import ModelSettings
+from core.config.secrets import Secrets
+from core.models.models import Models
+from tests.standins.model import ScriptedModel
+
+
+@pytest.fixture(autouse=True)
+def no_waits():
+    with stamina.set_testing(True, attempts=100, cap=True):
+        yield
+
+
+@pytest.fixture(params=["anthropic", "openai", "openai-compatible", "openrouter"])
+def provider(request):
+    return request.param
+
+
+@pytest.fixture
+async def model():
+    async with ScriptedModel() as model:
+        yield model
+
+
+@pytest.fixture
+async def connect(model):
+    """Makes `Models` whose "default" is the stand-in."""
+    made = []
+
+    def connect(provider, variables=None, **changes):
+        secrets = Secrets({"MODEL_KEY": model.key, **(variables or {})}, names=["OTHER_SECRET"])
+        made.append(Models({"default": ModelSettings(**model.settings(provider) | changes)}, secrets))
+        return made[-1]
+
+    yield connect
+    for models in made:
+        await models.close()
+
+
+@pytest.fixture
+def models(connect, provider):
+    return connect(provider)
