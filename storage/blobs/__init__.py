@@ -1,0 +1,3 @@
+from storage.blobs.folder import Blobs
+
+__all__ = ["Blobs"]

@@ -1,0 +1,52 @@
+"""The append-only, hash-chained log of each session."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, replace
+
+from storage import sessions, tables
+from storage.database import Topic, Transaction
+from storage.tables import events
+
+
+@dataclass(frozen=True)
+class StoredEvent:
+    session_id: str
+    seq: int
+    run_id: str | None
+    at: float
+    kind: str
+    data: str
+    hash: str
+
+    def hash_after(self, previous_hash: str) -> str:
+        covered = [previous_hash, self.session_id, self.seq, self.run_id, self.at, self.kind, self.data]
+        return hashlib.sha256(json.dumps(covered).encode()).hexdigest()
+
+
+def append(tx: Transaction, session_id: str, run_id: str | None, kind: str, data: str) -> int:
+    session = sessions.lock(tx, session_id)
+    event = StoredEvent(session_id, session.last_seq + 1, run_id, tx.now, kind, data, hash="")
+    event = replace(event, hash=event.hash_after(session.last_hash))
+    tx.execute(events.insert().values(asdict(event)))
+    head = {"last_seq": event.seq, "last_hash": event.hash, "active_at": tx.now}
+    tx.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(head))
+    tx.signal(Topic.LOG, session_id)
+    return event.seq
+
+
+def after(tx: Transaction, session_id: str, seq: int, kind: str | None = None) -> list[StoredEvent]:
+    query = events.select().where(events.c.session_id == session_id, events.c.seq > seq)
+    if kind:
+        query = query.where(events.c.kind == kind)
+    return tx.all(StoredEvent, query.order_by(events.c.seq))
+
+
+def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int | None:
+    """The first event that was changed or removed since it was appended."""
+    previous_hash = ""
+    for seq, event in enumerate(log, start=1):
+        if event.seq != seq or event.hash != event.hash_after(previous_hash):
+            return seq
+        previous_hash = event.hash
+    return None if previous_hash == session.last_hash else len(log) + 1

@@ -1,0 +1,57 @@
+"""Grants: approvals that also cover later calls of the same kind."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.sessions import Session
+from storage.tables import grants
+
+
+@dataclass(frozen=True)
+class StoredGrant:
+    id: int
+    project: str
+    session_id: str
+    """Where it was given. That session's log records what becomes of it."""
+    project_wide: bool
+    effect: str
+    prefix: str | None
+    granted_by: Any
+    created_at: float
+    revoked_at: float | None
+
+
+def create(tx: Transaction, session: Session, effect: str, prefix: str | None, by: Any) -> StoredGrant:
+    statement = grants.insert().values(
+        project=session.project,
+        session_id=session.id,
+        effect=effect,
+        prefix=prefix,
+        granted_by=by,
+        created_at=tx.now,
+    )
+    return tx.one(StoredGrant, statement.returning(grants))
+
+
+def find(tx: Transaction, grant_id: int) -> StoredGrant | None:
+    return tx.first(
+        StoredGrant, grants.select().where(grants.c.id == grant_id, grants.c.revoked_at.is_(None))
+    )
+
+
+def in_force(tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
+    """The project's grants, and those of one session."""
+    in_scope = sa.or_(grants.c.project_wide, grants.c.session_id == session_id)
+    query = grants.select().where(grants.c.project == project, in_scope, grants.c.revoked_at.is_(None))
+    return tx.all(StoredGrant, query.order_by(grants.c.id))
+
+
+def widen(tx: Transaction, grant_id: int, by: Any) -> None:
+    tx.execute(grants.update().where(grants.c.id == grant_id).values(project_wide=True, granted_by=by))
+
+
+def revoke(tx: Transaction, grant_id: int) -> None:
+    tx.execute(grants.update().where(grants.c.id == grant_id).values(revoked_at=tx.now))

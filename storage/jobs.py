@@ -1,0 +1,66 @@
+"""Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
+
+from collections.abc import Awaitable, Callable
+
+from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
+
+from storage.database import Database, Topic, Transaction
+
+APPLICATION = "threadsmith"
+QUEUE = "runs"
+JOB = "advance"
+# DBOS strands the jobs of any other version, so this never changes with the code.
+VERSION = "advance-v1"
+EXECUTOR_THREADS = 16
+
+
+class Jobs:
+    def __init__(self, database: Database) -> None:
+        self._url = database.url
+        self._client = DBOSClient(system_database_url=database.url, application_name=APPLICATION, lazy=True)
+        self.running = False
+        database.listen(Topic.JOBS, lambda _: self._wake())
+
+    async def start(self, advance: Callable[[str], Awaitable[None]]) -> None:
+        DBOS(
+            config={
+                "name": APPLICATION,
+                "system_database_url": self._url,
+                "executor_id": "local",
+                "application_version": VERSION,
+                "enable_otlp": False,
+                "log_level": "WARNING",
+                "max_executor_threads": EXECUTOR_THREADS,
+            }
+        )
+
+        @DBOS.workflow(name=JOB, serialization_type=WorkflowSerializationFormat.PORTABLE)
+        async def deliver(session_id: str) -> None:
+            await advance(session_id)
+
+        DBOS.listen_queues([QUEUE])
+        # Launched on the loop, so that jobs run on it. Nothing is being served yet.
+        DBOS.launch()
+        await DBOS.register_queue_async(QUEUE, partition_concurrency=1)
+        self.running = True
+        self._wake()
+
+    def enqueue(self, tx: Transaction, session_id: str) -> None:
+        options: EnqueueOptions = {
+            "workflow_name": JOB,
+            "queue_name": QUEUE,
+            "queue_partition_key": session_id,
+            "app_version": VERSION,
+            "serialization_type": WorkflowSerializationFormat.PORTABLE,
+        }
+        self._client.enqueue_in_transaction(tx.connection, options, session_id)
+        tx.signal(Topic.JOBS)
+
+    def stop(self) -> None:
+        self.running = False
+        DBOS.destroy(destroy_registry=True)
+        self._client.destroy()
+
+    def _wake(self) -> None:
+        if self.running:
+            DBOS.wake_queue(QUEUE)

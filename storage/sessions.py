@@ -1,0 +1,74 @@
+"""Sessions: one conversation with one checkout."""
+
+from dataclasses import dataclass
+from typing import TypedDict, Unpack
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.ids import new_id
+from storage.tables import sessions
+
+
+@dataclass(frozen=True)
+class Session:
+    id: str
+    project: str
+    owner: str
+    title: str
+    branch: str | None
+    mode: str | None
+    model: str | None
+    epoch: int
+    """Rises with every claim. A worker that holds an older one has been replaced."""
+    last_seq: int
+    last_hash: str
+    created_at: float
+    active_at: float
+
+
+class Changes(TypedDict, total=False):
+    branch: str | None
+    mode: str | None
+    model: str | None
+    epoch: int
+
+
+def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
+    statement = sessions.insert().values(
+        id=new_id("ses"),
+        project=project,
+        owner=owner,
+        title=title,
+        created_at=tx.now,
+        active_at=tx.now,
+        **chosen,
+    )
+    return tx.one(Session, statement.returning(sessions))
+
+
+def get(tx: Transaction, session_id: str) -> Session:
+    return tx.one(Session, sessions.select().where(sessions.c.id == session_id))
+
+
+def find(tx: Transaction, session_id: str) -> Session | None:
+    return tx.first(Session, sessions.select().where(sessions.c.id == session_id))
+
+
+def lock(tx: Transaction, session_id: str) -> Session:
+    """Every change to a session, its runs and its waits is made under this lock."""
+    return tx.one(Session, sessions.select().where(sessions.c.id == session_id).with_for_update())
+
+
+def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
+    tx.execute(sessions.update().where(sessions.c.id == session_id).values(**changes))
+
+
+def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:
+    query = sessions.select().where(sessions.c.owner == owner)
+    return tx.all(Session, query.order_by(sessions.c.active_at.desc()).limit(limit))
+
+
+def ids(tx: Transaction, project: str | None = None) -> list[str]:
+    query = sa.select(sessions.c.id).order_by(sessions.c.created_at)
+    return list(tx.execute(query.where(sessions.c.project == project) if project else query).scalars())

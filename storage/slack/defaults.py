@@ -1,0 +1,29 @@
+"""What a channel or a person has chosen for new sessions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.tables import defaults
+
+Setting = Literal["project", "mode", "model"]
+
+
+@dataclass(frozen=True)
+class Defaults:
+    project: str | None = None
+    mode: str | None = None
+    model: str | None = None
+
+
+def of(tx: Transaction, holder: str) -> Defaults:
+    rows = tx.execute(sa.select(defaults.c.setting, defaults.c.value).where(defaults.c.holder == holder))
+    return Defaults(**{row.setting: row.value for row in rows})
+
+
+def choose(tx: Transaction, holder: str, setting: Setting, value: str | None) -> None:
+    tx.execute(defaults.delete().where(defaults.c.holder == holder, defaults.c.setting == setting))
+    if value:
+        tx.execute(defaults.insert().values(holder=holder, setting=setting, value=value))

@@ -1,0 +1,70 @@
+"""Which Slack thread each session is bound to, and how far the thread has followed its log."""
+
+from dataclasses import dataclass
+from typing import Any, TypedDict, Unpack
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.runs import Run
+from storage.tables import runs, sessions, threads
+
+_WITH_SESSION = threads.join(sessions, sessions.c.id == threads.c.session_id)
+
+
+@dataclass(frozen=True)
+class Thread:
+    session_id: str
+    channel: str
+    ts: str
+    cursor: int
+    view: Any
+    talk: Any
+    caught_up_ts: str
+
+
+class Changes(TypedDict, total=False):
+    cursor: int
+    view: Any
+    talk: Any
+    caught_up_ts: str
+
+
+def bind(tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str) -> Thread:
+    values = {"session_id": session_id, "channel": channel, "ts": ts, "caught_up_ts": first_message_ts}
+    return tx.one(Thread, threads.insert().values(values).returning(threads))
+
+
+def find(tx: Transaction, channel: str, ts: str) -> Thread | None:
+    return tx.first(Thread, threads.select().where(threads.c.channel == channel, threads.c.ts == ts))
+
+
+def get(tx: Transaction, session_id: str) -> Thread:
+    return tx.one(Thread, threads.select().where(threads.c.session_id == session_id))
+
+
+def of_session(tx: Transaction, session_id: str) -> Thread | None:
+    return tx.first(Thread, threads.select().where(threads.c.session_id == session_id))
+
+
+def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
+    tx.execute(threads.update().where(threads.c.session_id == session_id).values(**changes))
+
+
+def behind(tx: Transaction) -> list[str]:
+    """The sessions with events that their thread has not followed yet."""
+    query = sa.select(sessions.c.id).select_from(_WITH_SESSION).where(threads.c.cursor < sessions.c.last_seq)
+    return list(tx.execute(query).scalars())
+
+
+def live(tx: Transaction, active_since: float, limit: int) -> list[Thread]:
+    has_run = sa.exists().where(runs.c.session_id == sessions.c.id, runs.c.ended_at.is_(None))
+    query = (
+        sa.select(threads).select_from(_WITH_SESSION).where((sessions.c.active_at >= active_since) | has_run)
+    )
+    return tx.all(Thread, query.order_by(sessions.c.active_at.desc()).limit(limit))
+
+
+def active_runs(tx: Transaction, channel: str) -> list[Run]:
+    in_channel = sa.select(threads.c.session_id).where(threads.c.channel == channel)
+    return tx.all(Run, runs.select().where(runs.c.session_id.in_(in_channel), runs.c.ended_at.is_(None)))

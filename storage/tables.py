@@ -1,0 +1,174 @@
+"""The schema. Times are seconds since the epoch. A change here needs a migration."""
+
+import sqlalchemy as sa
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
+
+metadata = sa.MetaData()
+
+
+def _session_id(*, primary_key: bool = False) -> Column[str]:
+    owner = sa.ForeignKey("sessions.id", ondelete="CASCADE")
+    return Column("session_id", Text, owner, primary_key=primary_key, nullable=False)
+
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("title", Text, nullable=False),
+    Column("branch", Text),
+    Column("mode", Text),
+    Column("model", Text),
+    Column("epoch", Integer, nullable=False, default=0),
+    Column("last_seq", Integer, nullable=False, default=0),
+    Column("last_hash", Text, nullable=False, default=""),
+    Column("created_at", Double, nullable=False),
+    Column("active_at", Double, nullable=False),
+    Index("sessions_by_owner", "owner", "active_at"),
+    Index("sessions_by_activity", "active_at"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _session_id(primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("run_id", Text),
+    Column("at", Double, nullable=False),
+    Column("kind", Text, nullable=False),
+    # Text rather than JSON: the hash covers these exact characters.
+    Column("data", Text, nullable=False),
+    Column("hash", Text, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _session_id(),
+    Column("project", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("requesters", JSON, nullable=False),
+    Column("heard_seq", Integer, nullable=False),
+    Column("claims", Integer, nullable=False, default=0),
+    Column("stopped_by", JSON(none_as_null=True)),
+    Column("steps", Integer, nullable=False, default=0),
+    Column("seconds", Double, nullable=False, default=0),
+    Column("usd", Double, nullable=False, default=0),
+    Column("changes", JSON, nullable=False, default=list),
+    Column("created_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Index("runs_by_session", "session_id", "created_at"),
+    Index("runs_by_status", "status", "created_at"),
+    Index(
+        "one_active_run",
+        "session_id",
+        unique=True,
+        sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
+    ),
+)
+
+waits = Table(
+    "waits",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _session_id(),
+    Column("run_id", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("need", JSON, nullable=False),
+    Column("votes", JSON, nullable=False, default=list),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Index("waits_by_session", "session_id", "status"),
+    Index("waits_by_due_time", "status", "due_at"),
+)
+
+grants = Table(
+    "grants",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("session_id", Text, nullable=False),
+    Column("project_wide", Boolean, nullable=False, default=False),
+    Column("effect", Text, nullable=False),
+    Column("prefix", Text),
+    Column("granted_by", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("revoked_at", Double),
+    Index("grants_by_scope", "project", "session_id"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("session_id", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("actor", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("input_tokens", Integer, nullable=False),
+    Column("cached_tokens", Integer, nullable=False),
+    Column("output_tokens", Integer, nullable=False),
+    Column("usd", Double),
+    Index("usage_by_session", "session_id"),
+    Index("usage_by_project", "project", "at"),
+    Index("usage_by_actor", "actor", "at"),
+)
+
+threads = Table(
+    "slack_threads",
+    metadata,
+    _session_id(primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("ts", Text, nullable=False),
+    Column("cursor", Integer, nullable=False, default=0),
+    Column("view", JSON, nullable=False, default=dict),
+    Column("talk", JSON, nullable=False, default=dict),
+    Column("caught_up_ts", Text, nullable=False),
+    Index("one_session_per_thread", "channel", "ts", unique=True),
+)
+
+inbox = Table(
+    "slack_inbox",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("lane", Text, nullable=False),
+    Column("ts", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("claims", Integer, nullable=False, default=0),
+    Column("received_at", Double, nullable=False),
+    Index("inbox_by_status", "status", "ts"),
+)
+
+outbox = Table(
+    "slack_outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("lane", Text, nullable=False),
+    Column("urgency", Integer, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("version", Integer, nullable=False, default=1),
+    Column("status", Text, nullable=False),
+    Column("sent_version", Integer),
+    Column("marker", Text),
+    Column("remote_id", Text),
+    Column("error", Text),
+    Column("claims", Integer, nullable=False, default=0),
+    Column("due_since", Double, nullable=False),
+    Column("attempted_at", Double),
+    Index("outbox_by_status", "status", "urgency", "due_since"),
+)
+
+defaults = Table(
+    "slack_defaults",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("setting", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)

@@ -1,0 +1,62 @@
+"""The ledger of model calls."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.sessions import Session
+from storage.tables import usage
+
+
+@dataclass(frozen=True)
+class Totals:
+    calls: int
+    priced_calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    usd: float
+
+
+def record(
+    tx: Transaction,
+    session: Session,
+    actor: str,
+    *,
+    input_tokens: int,
+    cached_tokens: int,
+    output_tokens: int,
+    usd: float | None,
+) -> None:
+    statement = usage.insert().values(
+        session_id=session.id,
+        project=session.project,
+        actor=actor,
+        at=tx.now,
+        input_tokens=input_tokens,
+        cached_tokens=cached_tokens,
+        output_tokens=output_tokens,
+        usd=usd,
+    )
+    tx.execute(statement)
+
+
+def totals(
+    tx: Transaction,
+    *,
+    since: float = 0,
+    session_id: str | None = None,
+    project: str | None = None,
+    actor: str | None = None,
+) -> Totals:
+    summed = ("input_tokens", "cached_tokens", "output_tokens", "usd")
+    query = sa.select(
+        sa.func.count().label("calls"),
+        sa.func.count(usage.c.usd).label("priced_calls"),
+        *(sa.func.coalesce(sa.func.sum(usage.c[name]), 0).label(name) for name in summed),
+    ).where(usage.c.at >= since)
+    for name, wanted in {"session_id": session_id, "project": project, "actor": actor}.items():
+        if wanted is not None:
+            query = query.where(usage.c[name] == wanted)
+    return tx.one(Totals, query)
