@@ -44,6 +44,18 @@ class Budget(Section):
     usd: PositiveFloat = 10
 
 
+class DailyBudget(Section):
+    """US dollars in one UTC day."""
+
+    project: PositiveFloat | None = None
+    person: PositiveFloat | None = None
+
+
+class Unattended(Choice):
+    WAIT = "wait"
+    DENY = "deny"
+
+
 class Rule(Section):
     action: Ruling
     tool: Name | None = None
@@ -76,6 +88,8 @@ class Project(Section):
     mounts: tuple[ConfigPath, ...] = ()
     concurrent_runs: PositiveInt | None = None
     budget: Budget = Budget()
+    daily_usd: DailyBudget = DailyBudget()
+    unattended: Unattended = Unattended.WAIT
     forge: Forge | None = None
     rules: tuple[Rule, ...] = ()
 
@@ -84,3 +98,14 @@ class Project(Section):
     def _anchor_local_path(cls, repo: str, info: ValidationInfo) -> str:
         # Git's own rule: a colon before any slash makes it a URL or an ssh address.
         return repo if re.match(r"[^/]+:", repo) else str(beside_config(repo, info))
+
+    @model_validator(mode="after")
+    def _refuse_unreachable_quorum(self) -> Self:
+        for rule in self.rules:
+            listed = set(rule.approvers or self.approvers or self.users or ())
+            has_group = any(slack_id.startswith("S") for slack_id in listed)
+            if listed and not has_group and rule.approvals > len(listed):
+                raise ValueError(
+                    f"a rule needs {rule.approvals} approvals, but only {len(listed)} can approve"
+                )
+        return self

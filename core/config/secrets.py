@@ -31,3 +31,8 @@ class Secrets:
 
     def redact(self, text: str) -> str:
         return self._pattern.sub(REDACTED, text) if self._pattern else text
+
+    def redact_bytes(self, content: bytes) -> bytes:
+        for value in self.values:
+            content = content.replace(value.encode(), REDACTED.encode())
+        return content

@@ -67,6 +67,15 @@ class Settings(Section):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _refuse_shared_channels(self) -> Self:
+        owners: dict[str, str] = {}
+        for name, project in self.projects.items():
+            for channel in project.channels:
+                if owners.setdefault(channel, name) != name:
+                    raise ValueError(f"{channel} is in the channels of both {owners[channel]} and {name}")
+        return self
+
     @property
     def database_url(self) -> str:
         return self.database.url or f"sqlite:///{self.server.data_dir / 'threadsmith.db'}"

@@ -1,0 +1,150 @@
+"""Finds and reads the config: defaults < file < .env < environment < flags."""
+
+import io
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import platformdirs
+from dotenv import dotenv_values
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from core.config.models import USUAL_KEYS, ModelSettings
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.config.typography import straighten_toml
+from core.errors import ConfigError
+
+FILE_NAME = "threadsmith.toml"
+LARGEST_FILE = 1_000_000
+PREFIX = "THREADSMITH_"
+SLACK_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
+_URL_PASSWORD = re.compile(r"https?://(?:[^/:]*:)?([^/]+)@")
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: Settings
+    secrets: Secrets
+    files: tuple[Path, ...]
+    """The config file and the `.env` files that were read."""
+
+
+def find_file() -> Path | None:
+    places = (Path.cwd(), platformdirs.user_config_path("threadsmith"))
+    return next((place / FILE_NAME for place in places if (place / FILE_NAME).exists()), None)
+
+
+def load(file: Path | None = None, flags: Mapping[str, object] | None = None) -> Config:
+    """`flags` maps dotted keys to values from the command line; None means not given."""
+    file = file.resolve() if file else find_file()
+    folder = file.parent if file else Path.cwd()
+    env_files = [path for path in dict.fromkeys([Path.cwd() / ".env", folder / ".env"]) if path.is_file()]
+    variables = {name: value for path in env_files for name, value in read_env_file(path).items()}
+    variables |= os.environ
+
+    table = _read_toml(file) if file else {}
+    for keys, value in _overrides(variables, flags or {}):
+        _assign(table, keys, value)
+    settings = _with_usual_model(validate(table, folder, source=str(file or "The environment")), variables)
+    return Config(settings, _secrets(settings, variables), (*([file] if file else []), *env_files))
+
+
+def validate(table: Mapping[str, Any], folder: Path, source: str) -> Settings:
+    try:
+        return Settings.model_validate(table, context={"folder": folder})
+    except ValidationError as error:
+        raise ConfigError(f"{source}: {_describe(error.errors()[0])}") from None
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    values = dotenv_values(stream=io.StringIO(_read_text(path)), interpolate=False)
+    return {name: value.strip("“”‘’") for name, value in values.items() if value is not None}
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise ConfigError(f"{path} is larger than the limit of {LARGEST_FILE:,} bytes.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(straighten_toml(_read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} nests its values too deeply.") from None
+
+
+def _overrides(
+    variables: Mapping[str, str], flags: Mapping[str, object]
+) -> Iterator[tuple[list[str], object]]:
+    for name, text in variables.items():
+        # Without a double underscore it is no setting: THREADSMITH_TOKEN belongs to clients.
+        if name.upper().startswith(PREFIX) and "__" in name:
+            yield name[len(PREFIX) :].split("__"), _parse_variable(name, text)
+    yield from ((key.split("."), value) for key, value in flags.items() if value is not None)
+
+
+def _parse_variable(name: str, text: str) -> object:
+    if not text.startswith(("[", "{")):
+        return text
+    try:
+        return json.loads(text)
+    except ValueError as error:
+        raise ConfigError(f"{name} is not valid JSON: {error}.") from None
+
+
+def _assign(table: dict[str, Any], keys: list[str], value: object) -> None:
+    key = next((known for known in table if known.lower() == keys[0].lower()), keys[0])
+    if len(keys) == 1:
+        table[key] = value
+        return
+    if not isinstance(table.get(key), dict):
+        table[key] = {}
+    _assign(table[key], keys[1:], value)
+
+
+def _describe(error: ErrorDetails) -> str:
+    place = ".".join(str(part) for part in error["loc"] if part != "[key]")
+    match error["type"]:
+        case "value_error":
+            problem = error["msg"].removeprefix("Value error, ")
+        case "missing":
+            problem = "is required"
+        case "tuple_type":
+            problem = 'must be a list, like ["a", "b"]'
+        case "model_type" | "dict_type":
+            problem = f"must be a table, like [{place}]"
+        case _:
+            problem = error["msg"].replace("Input should", "should")
+    return f"{place}: {problem}" if place else problem
+
+
+def _with_usual_model(settings: Settings, variables: Mapping[str, str]) -> Settings:
+    provider = next((name for name, key in USUAL_KEYS.items() if variables.get(key, "").strip()), None)
+    if settings.models or not provider:
+        return settings
+    return settings.model_copy(update={"models": {"default": ModelSettings(provider=provider)}})
+
+
+def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
+    projects = settings.projects.values()
+    named = [model.api_key_env for model in settings.models.values()]
+    named += [project.forge.token_env for project in projects if project.forge]
+    passwords = [match[1] for project in projects if (match := _URL_PASSWORD.match(project.repo))]
+    names = [*SLACK_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
+    return Secrets(variables, names, [*passwords, *map(unquote, passwords)])

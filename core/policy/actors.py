@@ -1,0 +1,46 @@
+"""Who is acting, and what a project lets them do."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from core.config.projects import Project
+
+
+class Standing(StrEnum):
+    MEMBER = "member"
+    GUEST = "guest"
+    OUTSIDER = "outsider"
+    AUTOMATION = "automation"
+    """Nobody by hand. It acts within the project that it was set up for, and never approves."""
+
+
+class Actor(BaseModel, frozen=True):
+    id: str
+    name: str
+    standing: Standing = Standing.MEMBER
+    groups: tuple[str, ...] = ()
+    admin: bool = False
+
+    def is_among(self, listed: Iterable[str] | None) -> bool:
+        """With no list, that means every full member."""
+        if listed is None:
+            return self.standing is Standing.MEMBER
+        return not {self.id, *self.groups}.isdisjoint(listed)
+
+
+def approvers_of(project: Project) -> tuple[str, ...] | None:
+    return project.users if project.approvers is None else project.approvers
+
+
+def may_use(project: Project, actor: Actor) -> bool:
+    return actor.standing is Standing.AUTOMATION or actor.is_among(project.users)
+
+
+def may_see(project: Project | None, actor: Actor) -> bool:
+    """Whoever may see a project's sessions may also stop them."""
+    if actor.admin or project is None:
+        return actor.admin or actor.standing is Standing.MEMBER
+    rule_approvers = [listed for rule in project.rules for listed in rule.approvers]
+    return may_use(project, actor) or actor.is_among([*(project.approvers or ()), *rule_approvers])

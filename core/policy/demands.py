@@ -1,0 +1,29 @@
+"""Whose approval a call needs, and whether it has it."""
+
+from collections.abc import Collection, Sequence
+
+from pydantic import BaseModel
+
+from core.policy.actors import Actor, Standing
+
+
+class Demand(BaseModel, frozen=True):
+    reason: str
+    approvers: tuple[str, ...] | None
+    """None means every full member."""
+    approvals: int = 1
+    self_approval: bool = True
+    any_user: bool = False
+    """The operator named no approvers, so they are simply the project's users."""
+
+    def names(self, actor: Actor) -> bool:
+        return actor.standing is not Standing.AUTOMATION and actor.is_among(self.approvers)
+
+    def counts(self, voter: Actor, requesters: Collection[str]) -> bool:
+        return self.names(voter) and (self.self_approval or voter.id not in requesters)
+
+
+def all_met(demands: Sequence[Demand], voters: Sequence[Actor], requesters: Collection[str]) -> bool:
+    return all(
+        sum(demand.counts(voter, requesters) for voter in voters) >= demand.approvals for demand in demands
+    )

@@ -1,0 +1,116 @@
+"""Decides whether a call runs, asks or is denied, and says why."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from core.config.projects import Mode, Project, Rule, Ruling
+from core.policy import rules
+from core.policy.actors import approvers_of
+from core.policy.demands import Demand
+from core.policy.effects import Effect, Intent
+from core.policy.grants import Grant, grants_covering
+from core.policy.shell import covers
+
+_RUNS_UNASKED = {
+    Mode.PLAN: {Effect.READ, Effect.COMMAND},
+    Mode.ASK: {Effect.READ},
+    Mode.EDIT: {Effect.READ, Effect.EDIT},
+    Mode.STANDARD: {Effect.READ, Effect.EDIT, Effect.COMMAND},
+    Mode.AUTO: set(Effect),
+}
+_PLURALS = {
+    Effect.READ: "reads",
+    Effect.EDIT: "edits",
+    Effect.COMMAND: "commands",
+    Effect.OUTSIDE: "steps outside the sandbox",
+}
+
+
+class Confinement(Enum):
+    SANDBOX = auto()
+    MISSING = auto()
+    WAIVED = auto()
+    """The operator wrote `sandbox = "none"`."""
+
+
+@dataclass(frozen=True)
+class Allow:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Deny:
+    reason: str
+
+
+@dataclass(frozen=True)
+class Ask:
+    demands: tuple[Demand, ...]
+    grantable: tuple[Grant, ...] = ()
+
+
+def stricter(first: Mode, second: Mode) -> Mode:
+    return min(first, second, key=list(Mode).index)
+
+
+@dataclass(frozen=True)
+class Policy:
+    project: Project
+    mode: Mode
+    confinement: Confinement
+    grants: Sequence[Grant] = ()
+
+    def judge(self, intent: Intent) -> Allow | Ask | Deny:
+        if self.forbids(intent.effect):
+            return Deny(f"plan mode allows no {_PLURALS[intent.effect]}")
+        if denying := self._rules(Ruling.DENY, intent):
+            return Deny(f"{rules.describe(denying[0])} denies it")
+        if asking := self._rules(Ruling.ASK, intent):
+            return Ask(tuple(self.demand(f"{rules.describe(rule)} asks", rule) for rule in asking))
+        if intent.effect is Effect.COMMAND and self._needs_a_sandbox():
+            return Ask((self.demand("there is no sandbox here, so every command asks"),))
+        if intent.effect in _RUNS_UNASKED[self.mode]:
+            return Allow(f"{self.mode} mode allows {_PLURALS[intent.effect]}")
+        if allowing := self._rules(Ruling.ALLOW, intent):
+            return Allow(f"{rules.describe(allowing[0])} allows it")
+        if self._is_granted(intent):
+            return Allow("grants or allow rules cover all of it")
+        return Ask(
+            (self.demand(f"{_PLURALS[intent.effect]} ask in {self.mode} mode"),), grants_covering(intent)
+        )
+
+    def forbids(self, effect: Effect) -> bool:
+        return self.mode is Mode.PLAN and effect not in _RUNS_UNASKED[Mode.PLAN]
+
+    def may_read(self, path: str) -> bool:
+        return isinstance(self.judge(Intent("read", Effect.READ, path=path)), Allow)
+
+    def _needs_a_sandbox(self) -> bool:
+        # Only the sandbox can keep plan mode's commands from writing.
+        waived = self.confinement is Confinement.WAIVED and self.mode is not Mode.PLAN
+        return self.confinement is not Confinement.SANDBOX and not waived
+
+    def _rules(self, action: Ruling, intent: Intent) -> list[Rule]:
+        return [rule for rule in self.project.rules if rule.action is action and rules.matches(rule, intent)]
+
+    def _is_granted(self, intent: Intent) -> bool:
+        if intent.command is None:
+            return Grant(effect=intent.effect) in self.grants
+        prefixes = [grant.prefix for grant in self.grants if grant.effect is Effect.COMMAND]
+        prefixes += [
+            rule.prefix
+            for rule in self.project.rules
+            if rule.action is Ruling.ALLOW and rules.applies_to_tool(rule, intent.tool)
+        ]
+        return covers(filter(None, prefixes), intent.command)
+
+    def demand(self, reason: str, rule: Rule | None = None) -> Demand:
+        named = rule.approvers if rule else ()
+        return Demand(
+            reason=reason,
+            approvers=named or approvers_of(self.project),
+            any_user=not named and self.project.approvers is None,
+            approvals=rule.approvals if rule else 1,
+            self_approval=self.project.self_approval,
+        )

@@ -1,0 +1,44 @@
+"""Matches the operator's rules against calls."""
+
+from functools import cache
+
+from pathspec import GitIgnoreSpec
+
+from core.config.projects import Rule, Ruling
+from core.policy.effects import Intent
+from core.policy.shell import covers, mentions
+
+# Either can make any change to a file, so a rule that named only one would guard nothing.
+_FILE_WRITERS = {"edit", "write"}
+
+
+def applies_to_tool(rule: Rule, tool: str) -> bool:
+    return rule.tool in (None, tool) or {rule.tool, tool} == _FILE_WRITERS
+
+
+def matches(rule: Rule, intent: Intent) -> bool:
+    """When a command is hard to read, `deny` and `ask` match it and `allow` does not."""
+    if not applies_to_tool(rule, intent.tool):
+        return False
+    if rule.path:
+        return intent.path is not None and _pattern(rule.path).match_file(intent.path)
+    if rule.prefix is None:
+        return True
+    if intent.command is None:
+        return False
+    if rule.action is Ruling.ALLOW:
+        return covers([rule.prefix], intent.command)
+    return mentions(intent.command, rule.prefix)
+
+
+def describe(rule: Rule) -> str:
+    if rule.prefix:
+        return f"the rule for commands that run “{rule.prefix}”"
+    if rule.path:
+        return f"the rule for files matching “{rule.path}”"
+    return f"the rule for the {rule.tool} tool"
+
+
+@cache
+def _pattern(path: str) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines([path[1:] if path.startswith("./") else path])
