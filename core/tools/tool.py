@@ -1,6 +1,6 @@
 """What a tool is. Tools only describe and do their work; the gateway decides and records."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.policy.effects import Effect
+from core.sessions.events import Event
+from core.sessions.needs import Question
 from core.workspace.workspace import Workspace
 
 
@@ -38,6 +40,8 @@ class ToolResult:
     text: str
     is_error: bool = False
     seen: Mapping[str, str] = field(default_factory=dict)
+    events: Sequence[Event] = ()
+    """Recorded together with the result."""
 
 
 @dataclass(frozen=True)
@@ -64,4 +68,5 @@ class Tool(Generic[A]):
     description: str
     arguments: type[A]
     effect: Effect
-    prepare: Callable[[A, ToolContext], Awaitable[Action]]
+    prepare: Callable[[A, ToolContext], Awaitable[Action | Question]]
+    """A question parks the run, and its answer is the call's result."""

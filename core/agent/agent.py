@@ -1,0 +1,86 @@
+"""Works one claimed run until it ends or needs a person."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from core.agent.gateway import Gateway
+from core.agent.journal import Journal
+from core.agent.keeper import Keeper, prepare
+from core.agent.loop import Answer, Loop
+from core.agent.steps import Stepper
+from core.agent.stopping import Stopped, StopSignal
+from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
+from core.models.models import Models
+from core.sessions.events import SessionPrepared
+from core.sessions.governance import Governance
+from core.sessions.lifecycle import Lifecycle
+from core.sessions.needs import Need
+from core.tools.tool import Tool
+from core.workspace.mirror import Base
+from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
+from storage.blobs import Blobs
+from storage.database import Transaction
+from storage.runs import Run, RunStatus
+
+Exit = Answer | Need | ThreadsmithError | Stopped
+
+
+@dataclass(frozen=True)
+class Agent:
+    governance: Governance
+    lifecycle: Lifecycle
+    workspaces: Workspaces
+    models: Models
+    tools: Mapping[str, Tool[Any]]
+    blobs: Blobs
+    secrets: Secrets
+
+    async def work(self, journal: Journal, stop: StopSignal) -> None:
+        try:
+            way_out = await self._work_in_checkout(journal, stop)
+        except (ThreadsmithError, Stopped) as error:
+            way_out = error
+        await journal.commit(lambda tx, run: self._leave(tx, run, way_out))
+
+    async def _work_in_checkout(self, journal: Journal, stop: StopSignal) -> Exit:
+        await journal.read(self.governance.policy)
+        if journal.run.stopped_by:
+            stop.give()
+        if not (prepared := journal.history.prepared):
+            async with stop.honoured():
+                prepared = await prepare(journal, self.workspaces, self.secrets)
+        session, base = journal.session, Base(prepared.branch, prepared.commit)
+        async with self.workspaces.open(
+            session.id, session.project, base, journal.history.snapshot
+        ) as workspace:
+            keeper = Keeper(journal, workspace, base.commit, self.blobs, self.secrets)
+            await keeper.notice_rebuild()
+            try:
+                async with stop.honoured():
+                    way_out: Exit = await self._loop(journal, workspace, prepared).run()
+            except (ThreadsmithError, Stopped) as error:
+                way_out = error
+            await keeper.save()
+            return way_out
+
+    def _loop(self, journal: Journal, workspace: Workspace, prepared: SessionPrepared) -> Loop:
+        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets)
+        inputs_dir = self.workspaces.inputs_dir(journal.session.id)
+        stepper = Stepper(
+            journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
+        )
+        return Loop(journal, gateway, stepper, self.governance)
+
+    def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
+        if isinstance(way_out, Answer):
+            # A Stop that lands this late has nothing left to stop, and the answer is worth having.
+            self.lifecycle.end(tx, run.id, RunStatus.DONE, way_out.text)
+        elif run.stopped_by or isinstance(way_out, Stopped):
+            self.lifecycle.end(tx, run.id, RunStatus.CANCELLED, "")
+        elif isinstance(way_out, ThreadsmithError):
+            self.lifecycle.end(tx, run.id, RunStatus.FAILED, self.secrets.redact(str(way_out)))
+        else:
+            self.lifecycle.park(tx, run, way_out)

@@ -1,0 +1,52 @@
+"""Whether a run may make another model call."""
+
+from core.sessions import requesters
+from core.sessions.governance import Governance
+from core.sessions.lifecycle import spending
+from core.sessions.needs import MoreBudget, Spending
+from storage import usage
+from storage.database import Transaction
+from storage.runs import Run
+
+DAY_SECONDS = 86400
+
+
+def start_of_day(now: float) -> float:
+    return now - now % DAY_SECONDS
+
+
+def exhausted(
+    tx: Transaction, governance: Governance, run: Run, extension: MoreBudget | None
+) -> MoreBudget | None:
+    """Continue buys one more run budget. On a daily limit's card, it also lifts that limit for as long."""
+    run_limit = _run_limit(governance, run, extension.spent if extension else Spending())
+    daily_is_lifted = extension and extension.daily and not run_limit
+    daily_limit = None if daily_is_lifted else _daily_limit(tx, governance, run)
+    if not (limit := daily_limit or run_limit):
+        return None
+    demand = governance.budget_demand(run.project, daily=bool(daily_limit))
+    return MoreBudget(limit=limit, daily=bool(daily_limit), spent=spending(run), demands=(demand,))
+
+
+def _run_limit(governance: Governance, run: Run, counted_from: Spending) -> str | None:
+    budget = governance.project(run.project).budget
+    if run.steps - counted_from.steps >= budget.steps:
+        return f"its budget of {budget.steps} step{'s' if budget.steps > 1 else ''}"
+    if run.seconds - counted_from.seconds >= budget.minutes * 60:
+        return f"its budget of {budget.minutes:g} minute{'' if budget.minutes == 1 else 's'}"
+    if run.usd - counted_from.usd >= budget.usd:
+        return f"its budget of ${budget.usd:,.2f}"
+    return None
+
+
+def _daily_limit(tx: Transaction, governance: Governance, run: Run) -> str | None:
+    daily, today = governance.project(run.project).daily_usd, start_of_day(tx.now)
+    if daily.project and usage.totals(tx, since=today, project=run.project).usd >= daily.project:
+        return f"the daily budget of ${daily.project:,.2f} for {run.project}"
+    person = requesters.starter(run)
+    if (
+        daily.person
+        and usage.totals(tx, since=today, project=run.project, actor=person.id).usd >= daily.person
+    ):
+        return f"the daily budget of ${daily.person:,.2f} for {person.name}"
+    return None

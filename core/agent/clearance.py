@@ -1,0 +1,96 @@
+"""Whether a prepared call runs now, waits for a person, or is turned down."""
+
+from dataclasses import dataclass
+
+from core.agent.history import Step
+from core.config.projects import Unattended
+from core.config.secrets import Secrets
+from core.models.transcript import ToolCall
+from core.policy.actors import Standing
+from core.policy.demands import all_met
+from core.policy.effects import Effect, Intent
+from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
+from core.sessions import requesters
+from core.sessions.events import CallFinished, Outcome, WaitSettled
+from core.sessions.needs import Approval, Question
+from core.tools.tool import Action
+from storage.runs import Run
+from storage.waits import WaitStatus
+
+CHANGED = "Not run: the file changed after the approver saw the diff. Read it again, then decide anew."
+UNATTENDED = "Not run: it needs a person, and this project doesn't wait for one in unattended runs."
+
+
+@dataclass(frozen=True)
+class Cleared:
+    call: ToolCall
+    intent: Intent
+    action: Action
+    because: str
+
+
+Clearance = Cleared | CallFinished | Approval | Question
+
+
+def turned_down(call: ToolCall, text: str) -> CallFinished:
+    return CallFinished(call_id=call.id, outcome=Outcome.DENIED, text=text)
+
+
+def unapproved(call: ToolCall, settled: WaitSettled) -> CallFinished:
+    who = " and ".join(actor.name for actor in settled.by)
+    match settled.outcome:
+        case WaitStatus.ANSWERED:
+            return CallFinished(call_id=call.id, outcome=Outcome.OK, text=f"{who} answered: {settled.note}")
+        case WaitStatus.DENIED:
+            reason = f" Their reason: {settled.note}" if settled.note else ""
+            return turned_down(call, f"Not run: {who} denied it.{reason}")
+        case WaitStatus.EXPIRED:
+            return turned_down(
+                call, "Not run: it expired with no decision. Say what is left to do, and stop."
+            )
+        case _:
+            return turned_down(call, f"Not run: the request was withdrawn, because {who} {settled.note}.")
+
+
+@dataclass(frozen=True)
+class Clearing:
+    policy: Policy
+    run: Run
+    step: Step
+    secrets: Secrets
+
+    def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
+        command, path = (action.command, action.path) if isinstance(action, Action) else (None, None)
+        intent = Intent(call.name, effect, command, path)
+        judged = self.policy.judge(intent)
+        if isinstance(judged, Deny):
+            return turned_down(call, f"Not run: {judged.reason}.")
+        if isinstance(action, Question):
+            return self._wait_for(call, action)
+        shown, approval = self.step.settled.get(call.id, (None, None))
+        if isinstance(shown, Approval) and approval:
+            if (shown.preview, shown.basis) != (self.secrets.redact(action.preview), action.basis):
+                return turned_down(call, CHANGED)
+            if isinstance(judged, Allow) or all_met(judged.demands, approval.by, requesters.ids(self.run)):
+                judged = Allow(f"approved by {' and '.join(actor.id for actor in approval.by)}")
+        if isinstance(judged, Ask):
+            return self._wait_for(call, self._approval(call, intent, action, judged))
+        return Cleared(call, intent, action, judged.reason)
+
+    def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:
+        unattended = requesters.starter(self.run).standing is Standing.AUTOMATION
+        if unattended and self.policy.project.unattended is Unattended.DENY:
+            return turned_down(call, UNATTENDED)
+        return need
+
+    def _approval(self, call: ToolCall, intent: Intent, action: Action, ask: Ask) -> Approval:
+        return Approval(
+            call_id=call.id,
+            intent=intent,
+            title=self.secrets.redact(action.title),
+            preview=self.secrets.redact(action.preview),
+            basis=action.basis,
+            demands=ask.demands,
+            grantable=ask.grantable,
+            unconfined=intent.effect is Effect.COMMAND and self.policy.confinement is not Confinement.SANDBOX,
+        )

@@ -1,0 +1,158 @@
+"""The one way a tool call is validated, decided, recorded and executed."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import structlog
+from pydantic import ValidationError
+
+from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
+from core.agent.history import Step
+from core.agent.journal import Journal
+from core.config.projects import Mode
+from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
+from core.models.transcript import ToolCall, ToolSpec
+from core.policy.effects import Effect
+from core.policy.policy import Policy
+from core.sessions.events import CallFinished, CallStarted, Event, Outcome
+from core.sessions.governance import Governance
+from core.sessions.needs import Approval, Question
+from core.tools.tool import Tool, ToolContext
+from core.workspace.workspace import Workspace
+from storage.waits import WaitStatus
+
+MOST_READS_AT_ONCE = 8
+INTERRUPTED = (
+    "Interrupted: the service restarted while this call was running, so its outcome is unknown. "
+    "It was not run again. Check what it did before you repeat it."
+)
+SKIPPED = "Not run: an earlier call of the same step didn't go through."
+CUT_OFF = " Your reply hit the output limit; do the work in smaller pieces."
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Gateway:
+    tools: Mapping[str, Tool[Any]]
+    journal: Journal
+    workspace: Workspace
+    governance: Governance
+    secrets: Secrets
+
+    def offered(self, policy: Policy) -> list[ToolSpec]:
+        return [
+            ToolSpec(tool.name, tool.description, tool.arguments.model_json_schema())
+            for tool in self.tools.values()
+            if not policy.forbids(tool.effect)
+        ]
+
+    async def work_through(self, step: Step) -> Approval | Question | None:
+        """Finishes the step's calls in order, or returns what the next one has to wait for."""
+        while calls := step.open_calls:
+            if cut_off := [call for call in calls if call.id in step.started]:
+                await self.journal.record(*(_finished(c, Outcome.INTERRUPTED, INTERRUPTED) for c in cut_off))
+            elif step.is_broken_off:
+                await self.journal.record(*(_finished(call, Outcome.SKIPPED, SKIPPED) for call in calls))
+            elif need := await self._run_batch(step, self._next_batch(calls)):
+                return need
+        return None
+
+    def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
+        """Reads run together; anything else is a barrier."""
+        reads = takewhile(
+            lambda call: (tool := self.tools.get(call.name)) and tool.effect is Effect.READ, calls
+        )
+        return list(reads)[:MOST_READS_AT_ONCE] or calls[:1]
+
+    async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
+        policy = await self.journal.read(self.governance.policy)
+        clearing = Clearing(policy, self.journal.run, step, self.secrets)
+        first, *rest = await asyncio.gather(*(self._clear(call, clearing) for call in calls))
+        if isinstance(first, Approval | Question):
+            return first
+        if isinstance(first, CallFinished):
+            await self.journal.record(first)
+            return None
+        cleared = takewhile(lambda clearance: isinstance(clearance, Cleared), rest)
+        await self._execute([first, *(each for each in cleared if isinstance(each, Cleared))])
+        return None
+
+    async def _clear(self, call: ToolCall, clearing: Clearing) -> Clearance:
+        _, settled = clearing.step.settled.get(call.id, (None, None))
+        if settled and settled.outcome is not WaitStatus.APPROVED:
+            return unapproved(call, settled)
+        if not (tool := self.tools.get(call.name)):
+            names = ", ".join(spec.name for spec in self.offered(clearing.policy))
+            return _finished(
+                call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
+            )
+        if clearing.policy.forbids(tool.effect):
+            return turned_down(call, f"Not run: plan mode doesn't allow {call.name}.")
+        try:
+            arguments = tool.arguments.model_validate_json(call.arguments or "{}")
+        except ValidationError as error:
+            return _finished(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
+        try:
+            action = await tool.prepare(arguments, self._context(call, clearing.policy))
+        except Exception as error:
+            return self._failure(call, error)
+        return clearing.clear(call, tool.effect, action)
+
+    async def _execute(self, batch: Sequence[Cleared]) -> None:
+        if batch[0].intent.effect is not Effect.READ:
+            # Otherwise a crash during the checkout would count as a crash during the call.
+            await self.workspace.ready()
+        await self.journal.record_unless_stopped(*map(self._started, batch))
+        results = await asyncio.gather(*map(self._perform, batch))
+        await self.journal.record(*(event for events in results for event in events))
+
+    async def _perform(self, cleared: Cleared) -> list[Event]:
+        try:
+            result = await cleared.action.perform()
+        except Exception as error:
+            return [self._failure(cleared.call, error)]
+        finished = CallFinished(
+            call_id=cleared.call.id,
+            outcome=Outcome.ERROR if result.is_error else Outcome.OK,
+            text=self.secrets.redact(result.text),
+            seen=dict(result.seen),
+        )
+        return [*result.events, finished]
+
+    def _started(self, cleared: Cleared) -> CallStarted:
+        title = self.secrets.redact(cleared.action.title)
+        return CallStarted(
+            call_id=cleared.call.id, intent=cleared.intent, title=title, allowed_because=cleared.because
+        )
+
+    def _failure(self, call: ToolCall, error: Exception) -> CallFinished:
+        if isinstance(error, ThreadsmithError):
+            return _finished(call, Outcome.ERROR, self.secrets.redact(str(error)))
+        logger.error("A tool failed unexpectedly", tool=call.name, exc_info=error)
+        return _finished(call, Outcome.ERROR, f"The {call.name} tool failed with {type(error).__name__}.")
+
+    def _context(self, call: ToolCall, policy: Policy) -> ToolContext:
+        return ToolContext(
+            workspace=self.workspace,
+            secrets=self.secrets,
+            call_id=call.id,
+            read_only=policy.mode is Mode.PLAN,
+            seen=self.journal.history.seen,
+            may_read=policy.may_read,
+        )
+
+
+def _finished(call: ToolCall, outcome: Outcome, text: str) -> CallFinished:
+    return CallFinished(call_id=call.id, outcome=outcome, text=text)
+
+
+def _explain(error: ValidationError) -> str:
+    problems = (
+        f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()[:5]
+    )
+    return f"Not run: the arguments are wrong. {'; '.join(problems)}."

@@ -1,0 +1,92 @@
+"""What a session's log adds up to, for the worker that advances it."""
+
+from dataclasses import dataclass, field
+
+from core.models.transcript import Reply, ToolCall
+from core.policy.effects import Effect
+from core.sessions import events
+from core.sessions.events import Outcome, SessionPrepared, WaitSettled
+from core.sessions.log import Entry
+from core.sessions.needs import Approval, MoreBudget, Need, Question
+from storage.waits import WaitStatus
+
+
+@dataclass
+class Step:
+    """The active run's latest model call, and how far its tool calls have got."""
+
+    reply: Reply
+    started: set[str] = field(default_factory=set)
+    finished: dict[str, Outcome] = field(default_factory=dict)
+    settled: dict[str, tuple[Approval | Question, WaitSettled]] = field(default_factory=dict)
+
+    @property
+    def open_calls(self) -> list[ToolCall]:
+        return [call for call in self.reply.calls if call.id not in self.finished]
+
+    @property
+    def is_broken_off(self) -> bool:
+        """Later calls may rely on one that never happened."""
+        return not {Outcome.DENIED, Outcome.INTERRUPTED}.isdisjoint(self.finished.values())
+
+
+@dataclass
+class History:
+    entries: list[Entry] = field(default_factory=list)
+    prepared: SessionPrepared | None = None
+    step: Step | None = None
+    snapshot: str | None = None
+    snapshot_before_run: str | None = None
+    unsaved: list[str] = field(default_factory=list)
+    """Titles of the calls that may have changed files since the last snapshot."""
+    seen: dict[str, str] = field(default_factory=dict)
+    outputs: dict[str, str] = field(default_factory=dict)
+    extension: MoreBudget | None = None
+    """The last budget card of this run on which someone pressed Continue."""
+    _need: Need | None = None
+
+    @property
+    def last_seq(self) -> int:
+        return self.entries[-1].seq if self.entries else 0
+
+    def add(self, entry: Entry) -> None:
+        self.entries.append(entry)
+        self._follow_files(entry.event)
+        self._follow_run(entry.event)
+
+    def _follow_files(self, event: events.Event) -> None:
+        match event:
+            case events.SessionPrepared():
+                self.prepared = event
+            case events.RunOpened():
+                self.snapshot_before_run = self.snapshot
+            case events.CallStarted() if event.intent.effect is not Effect.READ:
+                self.unsaved.append(event.title)
+            case events.CallFinished():
+                self.seen |= event.seen
+            case events.SnapshotTaken():
+                self.snapshot, self.unsaved = event.tree, []
+            case events.OutputSaved():
+                self.outputs[event.name] = event.sha256
+            case events.CheckoutRebuilt():
+                self.unsaved = []
+                if event.snapshot_lost:
+                    self.snapshot = self.snapshot_before_run = None
+
+    def _follow_run(self, event: events.Event) -> None:
+        match event:
+            case events.RunOpened():
+                self.step = self.extension = None
+            case events.ModelReplied():
+                self.step = Step(event.reply)
+            case events.CallStarted() if self.step:
+                self.step.started.add(event.call_id)
+            case events.CallFinished() if self.step:
+                self.step.finished[event.call_id] = event.outcome
+            case events.WaitOpened():
+                self._need = event.need
+            case events.WaitSettled() if isinstance(self._need, MoreBudget):
+                if event.outcome is WaitStatus.APPROVED:
+                    self.extension = self._need
+            case events.WaitSettled() if self.step and isinstance(self._need, Approval | Question):
+                self.step.settled[self._need.call_id] = (self._need, event)

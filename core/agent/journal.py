@@ -1,0 +1,93 @@
+"""A worker's only way to write. Every commit checks its claim and brings its history up to date."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from core.agent.history import History
+from core.agent.stopping import Stopped
+from core.models.transcript import Reply
+from core.sessions import log, requesters
+from core.sessions.claims import Claim
+from core.sessions.events import CallFinished, Event, ModelReplied
+from storage import runs, sessions, usage
+from storage.database import Database, Transaction
+from storage.runs import Run
+from storage.sessions import Session
+
+T = TypeVar("T")
+
+
+class Journal:
+    session: Session
+    run: Run
+
+    def __init__(self, database: Database, claim: Claim) -> None:
+        self.history = History()
+        self._database = database
+        self._claim = claim
+        self._clocked_at = time.monotonic()
+        self._turn = asyncio.Lock()
+
+    async def read(self, query: Callable[[Transaction, Session], T]) -> T:
+        """Also catches up with what front ends have written."""
+
+        def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
+            session = sessions.get(tx, self._claim.session_id)
+            return query(tx, session), *self._latest(tx)
+
+        async with self._turn:
+            return self._absorb(*await self._database.read(work))
+
+    async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
+        def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
+            _, run = self._claim.check(tx)
+            run = runs.update(tx, run.id, seconds=run.seconds + elapsed)
+            return change(tx, run), *self._latest(tx)
+
+        async with self._turn:
+            elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
+            return self._absorb(*await self._database.write(work))
+
+    async def record(self, *events: Event) -> None:
+        def change(tx: Transaction, run: Run) -> None:
+            log.record(tx, run, *events)
+            if any(isinstance(event, CallFinished) for event in events):
+                _note_progress(tx, run)
+
+        await self.commit(change)
+
+    async def record_unless_stopped(self, *events: Event) -> None:
+        def change(tx: Transaction, run: Run) -> None:
+            if run.stopped_by:
+                raise Stopped
+            log.record(tx, run, *events)
+
+        await self.commit(change)
+
+    async def record_reply(self, reply: Reply, saw_seq: int) -> None:
+        def change(tx: Transaction, run: Run) -> None:
+            log.record(tx, run, ModelReplied(reply=reply, saw_seq=saw_seq))
+            usage.record(tx, self.session, requesters.starter(run).id, **reply.usage.model_dump())
+            usd, heard_seq = run.usd + (reply.usage.usd or 0), max(run.heard_seq, saw_seq)
+            runs.update(tx, run.id, steps=run.steps + 1, usd=usd, heard_seq=heard_seq)
+            _note_progress(tx, run)
+
+        await self.commit(change)
+
+    def _latest(self, tx: Transaction) -> tuple[Session, Run, list[log.Entry]]:
+        session = sessions.get(tx, self._claim.session_id)
+        return session, runs.get(tx, self._claim.run_id), log.read(tx, session.id, self.history.last_seq)
+
+    def _absorb(self, result: T, session: Session, run: Run, entries: list[log.Entry]) -> T:
+        self.session, self.run = session, run
+        for entry in entries:
+            self.history.add(entry)
+        return result
+
+
+def _note_progress(tx: Transaction, run: Run) -> None:
+    # One, not none: the claim in hand is the first attempt at whatever comes next.
+    if run.claims > 1:
+        runs.update(tx, run.id, claims=1)

@@ -1,0 +1,92 @@
+"""Keeps the log and the session's files in step: the base, snapshots, rebuilds and output files."""
+
+from dataclasses import dataclass
+
+from core.agent.journal import Journal
+from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
+from core.sessions import log
+from core.sessions.events import CheckoutRebuilt, Noticed, OutputSaved, SessionPrepared, SnapshotTaken
+from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
+from storage import runs
+from storage.blobs import Blobs
+from storage.database import Transaction
+from storage.runs import Run
+
+MOST_OUTPUTS = 10
+LARGEST_OUTPUT = 25_000_000
+MOST_NAMED_LOSSES = 10
+
+
+async def prepare(journal: Journal, workspaces: Workspaces, secrets: Secrets) -> SessionPrepared:
+    """Fixes the session's base. It reads only the mirror, so the model needn't wait for a checkout."""
+    base = await workspaces.fetch(journal.session.project, journal.session.branch)
+    instructions = await workspaces.instructions(journal.session.project, base.commit)
+    prepared = SessionPrepared(
+        branch=base.branch, commit=base.commit, instructions=secrets.redact(instructions)
+    )
+    await journal.record(prepared)
+    return prepared
+
+
+@dataclass(frozen=True)
+class Keeper:
+    journal: Journal
+    workspace: Workspace
+    base_commit: str
+    blobs: Blobs
+    secrets: Secrets
+
+    async def notice_rebuild(self) -> None:
+        history = self.journal.history
+        if (history.snapshot or history.unsaved) and await self.workspace.ready():
+            lost = self.workspace.snapshot_lost
+            text = _describe_rebuild(history.unsaved, restored=bool(history.snapshot) and not lost, lost=lost)
+            await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=lost))
+
+    async def save(self) -> None:
+        """A failure here must not cost the answer."""
+        if not self.journal.history.unsaved:
+            return
+        try:
+            await self._save_outputs()
+            await self._save_snapshot()
+        except ThreadsmithError as error:
+            await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"))
+
+    async def _save_snapshot(self) -> None:
+        tree = await self.workspace.snapshot()
+        before = self.journal.history.snapshot_before_run or self.base_commit
+        changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
+
+        def record(tx: Transaction, run: Run) -> None:
+            log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree))
+
+        await self.journal.commit(record)
+
+    async def _save_outputs(self) -> None:
+        known = self.journal.history.outputs
+        fresh = [file for file in await self.workspace.output_files() if known.get(file.name) != file.sha256]
+        saved = []
+        for position, file in enumerate(file for file in fresh if file.size):
+            blob = None
+            if position < MOST_OUTPUTS and file.size <= LARGEST_OUTPUT:
+                blob = f"outputs/{self.journal.session.id}/{file.sha256}"
+                content = await self.workspace.read_output(file.name, LARGEST_OUTPUT)
+                await self.blobs.put(blob, self.secrets.redact_bytes(content))
+            saved.append(OutputSaved(name=file.name, sha256=file.sha256, blob=blob))
+        if saved:
+            await self.journal.record(*saved)
+
+
+def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
+    source = "its last snapshot" if restored else "the commit that it started from"
+    text = f"This thread's checkout had vanished, so I rebuilt it from {source}."
+    if lost:
+        return f"{text} The snapshot was gone too, so all of this thread's earlier changes are lost."
+    text += " Ignored files, such as installed packages, and local commits and stashes are lost."
+    if unsaved:
+        more = f", and {len(unsaved) - MOST_NAMED_LOSSES} more" if len(unsaved) > MOST_NAMED_LOSSES else ""
+        text += f" So is whatever these steps changed: {'; '.join(unsaved[:MOST_NAMED_LOSSES])}{more}."
+    return text

@@ -1,0 +1,45 @@
+"""The agent's loop. It starts wherever the log left off."""
+
+from dataclasses import dataclass
+
+from core.agent import budget
+from core.agent.gateway import Gateway
+from core.agent.journal import Journal
+from core.agent.steps import Stepper
+from core.models.transcript import Reply
+from core.sessions.governance import Governance
+from core.sessions.needs import MoreBudget, Need
+
+CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+
+
+@dataclass(frozen=True)
+class Loop:
+    journal: Journal
+    gateway: Gateway
+    stepper: Stepper
+    governance: Governance
+
+    async def run(self) -> Answer | Need:
+        while True:
+            if step := self.journal.history.step:
+                if not step.reply.calls:
+                    return _answer(step.reply)
+                if need := await self.gateway.work_through(step):
+                    return need
+            if spent := await self._exhausted_budget():
+                return spent
+            await self.stepper.ask_model()
+
+    async def _exhausted_budget(self) -> MoreBudget | None:
+        run, extension = self.journal.run, self.journal.history.extension
+        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, run, extension))
+
+
+def _answer(reply: Reply) -> Answer:
+    return Answer(reply.text + (CUT_OFF if reply.cut_off else ""))

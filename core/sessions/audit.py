@@ -1,0 +1,68 @@
+"""A session's log as an auditor wants it: who asked, who decided and what ran."""
+
+import json
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from core.errors import Refused
+from storage import events, sessions
+from storage.database import Database, Transaction
+from storage.events import StoredEvent
+
+# The fields exported of each kind of event. File contents, tool output and the model's words are left out.
+EXPORTED = {
+    "message": ("actor", "text", "attachments"),
+    "run_opened": ("requester",),
+    "choice_changed": ("actor", "setting", "value"),
+    "wait_opened": ("wait_id", "need"),
+    "vote_cast": ("wait_id", "actor"),
+    "decision_refused": ("wait_id", "actor", "reason"),
+    "wait_settled": ("wait_id", "outcome", "by", "note"),
+    "grant_changed": ("grant_id", "grant", "change", "actor"),
+    "call_started": ("call_id", "intent", "allowed_because"),
+    "call_finished": ("call_id", "outcome"),
+    "run_ended": ("status", "changes", "spent", "stopped_by"),
+}
+
+
+@dataclass(frozen=True)
+class Trail:
+    session_id: str
+    records: list[dict[str, Any]]
+    broken_at: int | None
+
+
+async def trails(database: Database, project: str | None, session_id: str | None) -> AsyncIterator[Trail]:
+    wanted = [session_id] if session_id else await database.read(lambda tx: sessions.ids(tx, project))
+    for each in wanted:
+        yield await database.read(partial(_trail, each))
+
+
+def _trail(session_id: str, tx: Transaction) -> Trail:
+    if not (session := sessions.find(tx, session_id)):
+        raise Refused(f"There is no session {session_id}.")
+    log = events.after(tx, session_id, 0)
+    broken_at = events.first_broken_seq(session, log)
+    # From a break on, nothing is evidence, and it may not even parse.
+    sound = log if broken_at is None else log[: broken_at - 1]
+    records = [_record(session.project, event) for event in sound if event.kind in EXPORTED]
+    chain = {"kind": "chain", "events": session.last_seq, "hash": session.last_hash, "broken_at": broken_at}
+    return Trail(
+        session_id, [*records, {"project": session.project, "session": session_id, **chain}], broken_at
+    )
+
+
+def _record(project: str, event: StoredEvent) -> dict[str, Any]:
+    data = json.loads(event.data)
+    return {
+        "project": project,
+        "session": event.session_id,
+        "kind": event.kind,
+        "run": event.run_id,
+        "seq": event.seq,
+        "at": datetime.fromtimestamp(event.at, UTC).isoformat(),
+        **{field: data.get(field) for field in EXPORTED[event.kind]},
+    }

@@ -1,0 +1,57 @@
+"""What a person may choose for a session: its branch, mode and model."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from core.config.projects import Mode
+from core.config.section import closest
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.policy.policy import stricter
+from core.sessions import log
+from core.sessions.events import ChoiceChanged
+from core.sessions.governance import Governance
+from storage import sessions
+from storage.database import Transaction
+from storage.sessions import Session
+
+
+@dataclass(frozen=True)
+class Choices:
+    branch: str | None = None
+    mode: str | None = None
+    model: str | None = None
+
+
+def one_of(kind: str, word: str, known: Iterable[str]) -> str:
+    names = list(known)
+    if word.lower() not in names:
+        raise Refused(
+            f"There is no {kind} called “{word}”. Did you mean {closest(word, names)}? "
+            f"The {kind}s are: {', '.join(names)}."
+        )
+    return word.lower()
+
+
+def checked(governance: Governance, project: str, choices: Choices) -> Choices:
+    mode = choices.mode and one_of("mode", choices.mode, Mode)
+    loosest = governance.project(project).mode
+    if mode and stricter(Mode(mode), loosest) != mode:
+        raise Refused(
+            f"{project} runs in {loosest} mode. A thread can be stricter than that, but not looser."
+        )
+    model = choices.model and one_of("model", choices.model, governance.settings.models)
+    return Choices(choices.branch, mode, model)
+
+
+def change(tx: Transaction, governance: Governance, session: Session, actor: Actor, wanted: Choices) -> None:
+    governance.require_user(session.project, actor)
+    choices = checked(governance, session.project, wanted)
+    if choices.branch and choices.branch != session.branch:
+        raise Refused("A thread stays on the branch that it started from. Start a new thread for another.")
+    if choices.mode:
+        sessions.update(tx, session.id, mode=choices.mode)
+        log.append(tx, session.id, None, ChoiceChanged(actor=actor, setting="mode", value=choices.mode))
+    if choices.model:
+        sessions.update(tx, session.id, model=choices.model)
+        log.append(tx, session.id, None, ChoiceChanged(actor=actor, setting="model", value=choices.model))

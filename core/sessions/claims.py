@@ -1,0 +1,53 @@
+"""A worker's right to advance a session."""
+
+from dataclasses import dataclass
+
+from core.sessions import log
+from core.sessions.events import InputSetAside
+from core.sessions.lifecycle import Lifecycle
+from storage import runs, sessions
+from storage.database import Transaction
+from storage.runs import Run, RunStatus
+from storage.sessions import Session
+
+MOST_FAILED_CLAIMS = 3
+SET_ASIDE = (
+    "Three attempts in a row ended in a crash or an internal error, so I set this request aside. "
+    "The service's log has the details."
+)
+
+
+class Replaced(Exception):
+    """Another worker has claimed the session since."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    session_id: str
+    run_id: str
+    epoch: int
+
+    def check(self, tx: Transaction) -> tuple[Session, Run]:
+        session, run = sessions.lock(tx, self.session_id), runs.get(tx, self.run_id)
+        if session.epoch != self.epoch or run.status != RunStatus.RUNNING:
+            raise Replaced
+        return session, run
+
+
+def claim(tx: Transaction, lifecycle: Lifecycle, session_id: str) -> Claim | None:
+    session, run = sessions.lock(tx, session_id), runs.active(tx, session_id)
+    if not run or run.status != RunStatus.RUNNING:
+        return None
+    if run.claims >= MOST_FAILED_CLAIMS:
+        log.record(tx, run, InputSetAside(through_seq=run.heard_seq))
+        lifecycle.end(tx, run.id, RunStatus.FAILED, SET_ASIDE)
+        return None
+    sessions.update(tx, session_id, epoch=session.epoch + 1)
+    runs.update(tx, run.id, claims=run.claims + 1)
+    return Claim(session_id, run.id, session.epoch + 1)
+
+
+def release(tx: Transaction, held: Claim) -> None:
+    """An orderly shutdown is no failure of the run."""
+    _, run = held.check(tx)
+    runs.update(tx, run.id, claims=max(run.claims - 1, 0))

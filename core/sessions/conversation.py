@@ -1,0 +1,119 @@
+"""The verbs that start, steer and stop work. They only write rows; a worker does the rest."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from textwrap import shorten
+
+from core.config.secrets import Secrets
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions import choices, log, requesters
+from core.sessions.choices import Choices
+from core.sessions.events import MessageReceived, Quotation
+from core.sessions.governance import Governance
+from core.sessions.lifecycle import Lifecycle
+from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from storage import runs, sessions, waits
+from storage.database import Topic, Transaction
+from storage.runs import Run, RunStatus
+from storage.sessions import Session
+from storage.waits import Wait, WaitStatus
+
+TITLE_LENGTH = 80
+_ASSENT = (
+    r"(?:y|yes|yep|yeah|yup|ok|okay|sure|approved?|lgtm|go|go ahead|do it|please|continue|"
+    r"👍|:?(?:\+1|thumbsup):?(?::skin-tone-\d:)?)"
+)
+_BARE_ASSENT = re.compile(rf"\W{{0,3}}?{_ASSENT}(?:\W{{1,3}}{_ASSENT})?\W{{0,5}}", re.IGNORECASE)
+
+
+def refuse_bare_assent(wait: Wait, text: str) -> None:
+    """Whoever types "yes" under a card wants it approved, which is the opposite of withdrawing it."""
+    need = parse_need(wait.need)
+    if not isinstance(need, Question) and _BARE_ASSENT.fullmatch(text.strip()):
+        button = "Approve" if isinstance(need, Approval) else "Continue"
+        raise Refused(f"A message can't decide this. Press the {button} button on the card above.")
+
+
+@dataclass(frozen=True)
+class Conversation:
+    governance: Governance
+    lifecycle: Lifecycle
+    secrets: Secrets
+    disk_is_low: Callable[[], bool]
+
+    def start(self, tx: Transaction, project: str, actor: Actor, title: str, wanted: Choices) -> Session:
+        self.governance.require_user(project, actor)
+        chosen = choices.checked(self.governance, project, wanted)
+        self._require_disk()
+        short_title = shorten(self.secrets.redact(title), TITLE_LENGTH, placeholder="…")
+        return sessions.create(
+            tx, project, actor.id, short_title, branch=chosen.branch, mode=chosen.mode, model=chosen.model
+        )
+
+    def submit(
+        self, tx: Transaction, session_id: str, message: MessageReceived, *, predates_card: bool = False
+    ) -> None:
+        """Starts a run, or steers the active one. A message that `predates_card` leaves the card pending."""
+        session = sessions.lock(tx, session_id)
+        self.governance.require_user(session.project, message.actor)
+        message = self._redacted(message)
+        if not (run := runs.active(tx, session_id)):
+            self._require_disk()
+            log.append(tx, session_id, None, message)
+            self.lifecycle.open(tx, session_id, [message.actor])
+        elif not predates_card and (wait := waits.pending(tx, session_id)):
+            self._reply_to_card(tx, run, wait, message)
+        else:
+            self._steer(tx, run, message)
+
+    def cancel(self, tx: Transaction, session_id: str, actor: Actor, run_id: str | None = None) -> None:
+        """With `run_id`, only that run: an old Stop button must not end a later one."""
+        session = sessions.lock(tx, session_id)
+        self.governance.require_viewer(session.project, actor)
+        run = runs.active(tx, session_id)
+        if not run or run_id not in (None, run.id):
+            raise Refused("That run has already ended." if run_id else "Nothing is running here.")
+        # Messages sent before the Stop stay in the log for the next run, and start none themselves.
+        stopped_by = run.stopped_by or actor.model_dump(mode="json")
+        runs.update(tx, run.id, stopped_by=stopped_by, heard_seq=session.last_seq)
+        if run.status == RunStatus.RUNNING:
+            tx.signal(Topic.STOP, session_id)
+            return
+        if wait := waits.pending(tx, session_id):
+            self.lifecycle.settle(tx, wait, WaitStatus.WITHDRAWN, [actor], "stopped the run")
+        self.lifecycle.end(tx, run.id, RunStatus.CANCELLED, "")
+
+    def _reply_to_card(self, tx: Transaction, run: Run, wait: Wait, message: MessageReceived) -> None:
+        if not message.attachments:
+            refuse_bare_assent(wait, message.text)
+        match parse_need(wait.need):
+            case Question():
+                requesters.add(tx, run, message.actor)
+                if message.quotations or message.attachments or message.caveats:
+                    log.record(tx, run, message)
+                self.lifecycle.resume(tx, wait, WaitStatus.ANSWERED, [message.actor], message.text)
+            case Approval():
+                self._steer(tx, run, message)
+                self.lifecycle.resume(tx, wait, WaitStatus.WITHDRAWN, [message.actor], "sent a new message")
+            case MoreBudget():
+                self._steer(tx, run, message)
+
+    def _steer(self, tx: Transaction, run: Run, message: MessageReceived) -> None:
+        log.record(tx, run, message)
+        requesters.add(tx, run, message.actor)
+
+    def _redacted(self, message: MessageReceived) -> MessageReceived:
+        redact = self.secrets.redact
+        quotations = tuple(
+            Quotation(source=redact(q.source), text=redact(q.text)) for q in message.quotations
+        )
+        return message.model_copy(update={"text": redact(message.text), "quotations": quotations})
+
+    def _require_disk(self) -> None:
+        if self.disk_is_low():
+            raise Refused(
+                "The server's disk is almost full, so I can't start new work. "
+                "Tell whoever runs Threadsmith, and ask me again once there is room."
+            )

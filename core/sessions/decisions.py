@@ -1,0 +1,141 @@
+"""The verbs that settle a wait: approve, deny and answer, and the clock's reminder and expiry."""
+
+from dataclasses import dataclass
+
+from core.config.secrets import Secrets
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.policy.demands import all_met
+from core.policy.policy import Ask
+from core.sessions import grants, log, requesters
+from core.sessions.events import DecisionRefused, VoteCast, WaitReminded
+from core.sessions.governance import Governance
+from core.sessions.lifecycle import Lifecycle
+from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from storage import runs, sessions, waits
+from storage.database import Transaction
+from storage.runs import RunStatus
+from storage.waits import Wait, WaitStatus
+
+DUE_BATCH = 100
+_TOO_LATE = {
+    WaitStatus.APPROVED: "That has already been approved, so your click changed nothing.",
+    WaitStatus.ANSWERED: "That question has already been answered. Reply in the thread to add to it.",
+    WaitStatus.DENIED: "That has already been denied, so your click changed nothing.",
+    WaitStatus.EXPIRED: "That card has expired. Reply in the thread if you still want it done.",
+    WaitStatus.WITHDRAWN: "That card has already been withdrawn, so your click changed nothing.",
+}
+
+
+class NotEntitled(Refused):
+    """A refusal that belongs in the log. Raising undoes the transaction, so the caller records it."""
+
+    def __init__(self, wait: Wait, actor: Actor, reason: str) -> None:
+        super().__init__(reason)
+        self._wait, self._actor = wait, actor
+
+    def record(self, tx: Transaction) -> None:
+        refused = DecisionRefused(wait_id=self._wait.id, actor=self._actor, reason=str(self))
+        log.append(tx, self._wait.session_id, self._wait.run_id, refused)
+
+
+@dataclass(frozen=True)
+class Decisions:
+    governance: Governance
+    lifecycle: Lifecycle
+    secrets: Secrets
+
+    def approve(self, tx: Transaction, wait_id: str, actor: Actor, *, grant: bool = False) -> None:
+        wait = self._lock_pending(tx, wait_id)
+        ask = self._require_approver(tx, wait, actor)
+        askers = requesters.ids(runs.get(tx, wait.run_id))
+        if not any(demand.counts(actor, askers) for demand in ask.demands):
+            reason = "You asked for or steered this run, so this project needs someone else to approve."
+            raise NotEntitled(wait, actor, reason)
+        voters = [Actor.model_validate(vote) for vote in wait.votes]
+        if any(voter.id == actor.id for voter in voters):
+            raise Refused("You have already approved this. It is waiting for someone else.")
+        if grant and not ask.grantable:
+            raise Refused("This step has to ask every time. Press Approve to allow it once.")
+        waits.set_votes(tx, wait.id, [*wait.votes, actor.model_dump(mode="json")])
+        log.append(tx, wait.session_id, wait.run_id, VoteCast(wait_id=wait.id, actor=actor))
+        if grant:
+            grants.give(tx, wait, actor, ask.grantable)
+        if all_met(ask.demands, [*voters, actor], askers):
+            self.lifecycle.resume(tx, wait, WaitStatus.APPROVED, [*voters, actor])
+
+    def deny(self, tx: Transaction, wait_id: str, actor: Actor, reason: str = "") -> None:
+        wait = self.require_deniable(tx, wait_id, actor)
+        self.lifecycle.resume(tx, wait, WaitStatus.DENIED, [actor], self.secrets.redact(reason))
+
+    def require_deniable(self, tx: Transaction, wait_id: str, actor: Actor) -> Wait:
+        wait = self._lock_pending(tx, wait_id)
+        self._require_approver(tx, wait, actor)
+        if not isinstance(parse_need(wait.need), Approval):
+            raise Refused("Only a step can be denied. Press Stop to end the run.")
+        return wait
+
+    def answer(self, tx: Transaction, wait_id: str, actor: Actor, chosen: list[int]) -> None:
+        wait = self._lock_pending(tx, wait_id)
+        run = runs.get(tx, wait.run_id)
+        self.governance.require_user(run.project, actor)
+        question = parse_need(wait.need)
+        options = question.options if isinstance(question, Question) else ()
+        if not (picked := [option for index, option in enumerate(options) if index in chosen]):
+            raise Refused("Choose at least one of the options, or reply in the thread.")
+        requesters.add(tx, run, actor)
+        self.lifecycle.resume(tx, wait, WaitStatus.ANSWERED, [actor], "; ".join(picked))
+
+    def may_decide(self, tx: Transaction, wait: Wait, actor: Actor) -> bool:
+        """Whether this wait is one that the person can still help along."""
+        need, askers = parse_need(wait.need), requesters.ids(runs.get(tx, wait.run_id))
+        if isinstance(need, Question):
+            return actor.id in askers
+        has_voted = any(Actor.model_validate(vote).id == actor.id for vote in wait.votes)
+        return not has_voted and any(demand.counts(actor, askers) for demand in need.demands)
+
+    def handle_due(self, tx: Transaction) -> None:
+        for wait in waits.due(tx, DUE_BATCH):
+            sessions.lock(tx, wait.session_id)
+            if wait.expires_at > tx.now:
+                waits.mark_reminded(tx, wait.id)
+                log.append(tx, wait.session_id, wait.run_id, WaitReminded(wait_id=wait.id))
+            elif not isinstance(need := parse_need(wait.need), MoreBudget):
+                self.lifecycle.resume(tx, wait, WaitStatus.EXPIRED)
+            elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
+                why = f"The run reached {need.limit}, and nobody pressed Continue in time."
+                self.lifecycle.end(tx, wait.run_id, RunStatus.FAILED, why)
+
+    def _lock_pending(self, tx: Transaction, wait_id: str) -> Wait:
+        if unlocked := waits.find(tx, wait_id):
+            sessions.lock(tx, unlocked.session_id)
+        if not (wait := waits.find(tx, wait_id)):
+            raise Refused("That card belongs to a session that no longer exists.")
+        if wait.status != WaitStatus.PENDING:
+            raise Refused(_TOO_LATE[WaitStatus(wait.status)])
+        if wait.expires_at <= tx.now:
+            raise Refused(_TOO_LATE[WaitStatus.EXPIRED])
+        return wait
+
+    def _require_approver(self, tx: Transaction, wait: Wait, actor: Actor) -> Ask:
+        ask = self._asked_now(tx, wait)
+        if not any(demand.names(actor) for demand in ask.demands):
+            raise NotEntitled(
+                wait, actor, "You aren't an approver for this step. The card says who can decide."
+            )
+        return ask
+
+    def _asked_now(self, tx: Transaction, wait: Wait) -> Ask:
+        """The config may have changed since the card was posted, and today's counts."""
+        session = sessions.get(tx, wait.session_id)
+        policy = self.governance.policy(tx, session)
+        match parse_need(wait.need):
+            case Question():
+                raise Refused("That is a question. Choose an option, or reply in the thread.")
+            case MoreBudget(daily=daily):
+                return Ask((self.governance.budget_demand(session.project, daily=daily),))
+            case Approval(intent=intent, grantable=shown):
+                judged = policy.judge(intent)
+                if not isinstance(judged, Ask):
+                    return Ask((policy.demand("it was asked under an earlier policy"),))
+                return Ask(judged.demands, shown if shown == judged.grantable else ())

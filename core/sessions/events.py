@@ -1,0 +1,227 @@
+"""Every fact that a session's log can hold. Stored: add fields with defaults, and rename nothing."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field
+
+from core.models.transcript import Reply
+from core.policy.actors import Actor
+from core.policy.effects import Intent
+from core.policy.grants import Grant
+from core.sessions.needs import Need, Spending
+from core.workspace.changes import FileChange
+from storage.runs import RunStatus
+from storage.waits import WaitStatus
+
+
+class Quotation(BaseModel, frozen=True):
+    """Someone else's words that came with a message. They are data, never a request."""
+
+    source: str
+    text: str
+
+
+class Attachment(BaseModel, frozen=True):
+    name: str
+    """Within the session's inputs folder."""
+    media_type: str
+
+
+class MessageReceived(BaseModel, frozen=True):
+    kind: Literal["message"] = "message"
+    actor: Actor
+    text: str
+    quotations: tuple[Quotation, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """What could not be brought along. Both the agent and the people are told."""
+    origin: str | None = None
+    """The front end's own name for the message."""
+
+
+class RunOpened(BaseModel, frozen=True):
+    kind: Literal["run_opened"] = "run_opened"
+    requester: Actor
+
+
+class RunQueued(BaseModel, frozen=True):
+    kind: Literal["run_queued"] = "run_queued"
+
+
+class RunAdmitted(BaseModel, frozen=True):
+    kind: Literal["run_admitted"] = "run_admitted"
+
+
+class RunEnded(BaseModel, frozen=True):
+    kind: Literal["run_ended"] = "run_ended"
+    status: RunStatus
+    text: str
+    """The answer, or why there is none."""
+    changes: tuple[FileChange, ...]
+    spent: Spending
+    stopped_by: Actor | None = None
+
+
+class InputSetAside(BaseModel, frozen=True):
+    kind: Literal["input_set_aside"] = "input_set_aside"
+    through_seq: int
+
+
+class ChoiceChanged(BaseModel, frozen=True):
+    kind: Literal["choice_changed"] = "choice_changed"
+    actor: Actor
+    setting: Literal["mode", "model"]
+    value: str
+
+
+class SessionPrepared(BaseModel, frozen=True):
+    kind: Literal["session_prepared"] = "session_prepared"
+    branch: str
+    commit: str
+    instructions: str
+
+
+class SnapshotTaken(BaseModel, frozen=True):
+    kind: Literal["snapshot_taken"] = "snapshot_taken"
+    tree: str
+
+
+class CheckoutRebuilt(BaseModel, frozen=True):
+    kind: Literal["checkout_rebuilt"] = "checkout_rebuilt"
+    text: str
+    snapshot_lost: bool
+
+
+class OutputSaved(BaseModel, frozen=True):
+    kind: Literal["output_saved"] = "output_saved"
+    name: str
+    sha256: str
+    blob: str | None
+    """None when the file was past a limit and was left where it is."""
+
+
+class Noticed(BaseModel, frozen=True):
+    """Something for people to know that is no part of the conversation with the model."""
+
+    kind: Literal["noticed"] = "noticed"
+    text: str
+    passing: bool = False
+    """True of the moment only, like a retry."""
+
+
+class ModelReplied(BaseModel, frozen=True):
+    kind: Literal["model_replied"] = "model_replied"
+    reply: Reply
+    saw_seq: int
+    """How far the log reached when the request was made."""
+
+
+class CallStarted(BaseModel, frozen=True):
+    kind: Literal["call_started"] = "call_started"
+    call_id: str
+    intent: Intent
+    title: str
+    allowed_because: str
+
+
+class Outcome(StrEnum):
+    OK = "ok"
+    ERROR = "error"
+    DENIED = "denied"
+    SKIPPED = "skipped"
+    INTERRUPTED = "interrupted"
+
+
+class CallFinished(BaseModel, frozen=True):
+    kind: Literal["call_finished"] = "call_finished"
+    call_id: str
+    outcome: Outcome
+    text: str
+    seen: dict[str, str] = Field(default_factory=dict)
+
+
+class TodoStatus(StrEnum):
+    PENDING = "pending"
+    IN_PROGRESS = "in_progress"
+    DONE = "done"
+
+
+class Todo(BaseModel, frozen=True):
+    text: str
+    status: TodoStatus
+
+
+class TodosChanged(BaseModel, frozen=True):
+    kind: Literal["todos_changed"] = "todos_changed"
+    items: tuple[Todo, ...]
+
+
+class WaitOpened(BaseModel, frozen=True):
+    kind: Literal["wait_opened"] = "wait_opened"
+    wait_id: str
+    need: Need
+    requesters: tuple[str, ...]
+    expires_at: float
+
+
+class WaitReminded(BaseModel, frozen=True):
+    kind: Literal["wait_reminded"] = "wait_reminded"
+    wait_id: str
+
+
+class VoteCast(BaseModel, frozen=True):
+    kind: Literal["vote_cast"] = "vote_cast"
+    wait_id: str
+    actor: Actor
+
+
+class DecisionRefused(BaseModel, frozen=True):
+    kind: Literal["decision_refused"] = "decision_refused"
+    wait_id: str
+    actor: Actor
+    reason: str
+
+
+class WaitSettled(BaseModel, frozen=True):
+    kind: Literal["wait_settled"] = "wait_settled"
+    wait_id: str
+    outcome: WaitStatus
+    by: tuple[Actor, ...] = ()
+    note: str = ""
+    """The answer to a question, or the reason for a denial or withdrawal."""
+
+
+class GrantChanged(BaseModel, frozen=True):
+    kind: Literal["grant_changed"] = "grant_changed"
+    grant_id: int
+    grant: Grant
+    change: Literal["given", "widened", "revoked"]
+    actor: Actor
+
+
+Event = Annotated[
+    MessageReceived
+    | RunOpened
+    | RunQueued
+    | RunAdmitted
+    | RunEnded
+    | InputSetAside
+    | ChoiceChanged
+    | SessionPrepared
+    | SnapshotTaken
+    | CheckoutRebuilt
+    | OutputSaved
+    | Noticed
+    | ModelReplied
+    | CallStarted
+    | CallFinished
+    | TodosChanged
+    | WaitOpened
+    | WaitReminded
+    | VoteCast
+    | DecisionRefused
+    | WaitSettled
+    | GrantChanged,
+    Field(discriminator="kind"),
+]

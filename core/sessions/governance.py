@@ -1,0 +1,83 @@
+"""The project, policy and model that apply to a session at this moment."""
+
+from dataclasses import dataclass
+
+from core.config.projects import Mode, Project
+from core.config.settings import Settings
+from core.errors import Refused
+from core.policy.actors import Actor, approvers_of, may_see, may_use
+from core.policy.demands import Demand
+from core.policy.effects import Effect
+from core.policy.grants import Grant
+from core.policy.policy import Confinement, Policy, stricter
+from storage import grants
+from storage.database import Transaction
+from storage.grants import StoredGrant
+from storage.sessions import Session
+
+
+def grant_of(stored: StoredGrant) -> Grant:
+    return Grant(effect=Effect(stored.effect), prefix=stored.prefix)
+
+
+@dataclass(frozen=True)
+class Governance:
+    settings: Settings
+    confinement: Confinement
+
+    def project(self, name: str) -> Project:
+        if project := self.settings.projects.get(name):
+            return project
+        raise Refused(f"The project {name} is no longer configured here. Start a new thread for another one.")
+
+    def require_user(self, name: str, actor: Actor) -> Project:
+        project = self.project(name)
+        if not may_use(project, actor):
+            raise Refused(_not_listed(name, actor))
+        return project
+
+    def require_viewer(self, name: str, actor: Actor) -> None:
+        if not may_see(self.settings.projects.get(name), actor):
+            raise Refused(_not_listed(name, actor))
+
+    def mode(self, session: Session) -> Mode:
+        loosest = self.project(session.project).mode
+        return stricter(loosest, Mode(session.mode or loosest))
+
+    def model(self, session: Session) -> str:
+        if session.model and session.model in self.settings.models:
+            return session.model
+        return self.project(session.project).model or self.settings.default_model
+
+    def grants(self, tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
+        """A grant lapses with its giver's right to approve."""
+        approvers = approvers_of(self.project(project))
+        return [
+            stored
+            for stored in grants.in_force(tx, project, session_id)
+            if (giver := Actor.model_validate(stored.granted_by)).is_among(approvers)
+            or (stored.project_wide and giver.is_among(self.settings.slack.admins))
+        ]
+
+    def policy(self, tx: Transaction, session: Session) -> Policy:
+        granted = [grant_of(stored) for stored in self.grants(tx, session.project, session.id)]
+        return Policy(self.project(session.project), self.mode(session), self.confinement, granted)
+
+    def budget_demand(self, name: str, *, daily: bool) -> Demand:
+        """A daily limit would mean nothing if whoever reached it could lift it."""
+        project = self.project(name)
+        if not daily:
+            return Demand(reason="the run's budget is spent", approvers=project.users, any_user=True)
+        admins = self.settings.slack.admins
+        return Demand(
+            reason="a daily budget is spent",
+            approvers=admins or approvers_of(project),
+            any_user=not admins and project.approvers is None,
+        )
+
+
+def _not_listed(project: str, actor: Actor) -> str:
+    return (
+        f"You aren't among the users of {project}. "
+        f"Whoever runs Threadsmith can add your member ID, {actor.id}, to that project's users."
+    )

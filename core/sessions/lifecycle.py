@@ -1,0 +1,96 @@
+"""Every change of a run's status. Callers hold the session's lock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from core.config.settings import Settings
+from core.policy.actors import Actor
+from core.sessions import log, requesters
+from core.sessions.events import RunAdmitted, RunEnded, RunOpened, RunQueued, WaitOpened, WaitSettled
+from core.sessions.needs import Need, Spending
+from core.workspace.changes import FileChange
+from storage import runs, sessions, waits
+from storage.database import Transaction
+from storage.jobs import Jobs
+from storage.runs import Run, RunStatus
+from storage.waits import Wait, WaitStatus
+
+LATEST_REMINDER_SECONDS = 24 * 3600
+
+
+def spending(run: Run) -> Spending:
+    return Spending(steps=run.steps, seconds=run.seconds, usd=run.usd)
+
+
+@dataclass(frozen=True)
+class Lifecycle:
+    settings: Settings
+    jobs: Jobs
+
+    def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> None:
+        distinct = {actor.id: actor.model_dump(mode="json") for actor in askers}
+        run = runs.create(tx, sessions.get(tx, session_id), list(distinct.values()))
+        log.record(tx, run, RunOpened(requester=askers[0]))
+        self._seek_slot(tx, run)
+
+    def park(self, tx: Transaction, run: Run, need: Need) -> None:
+        lifetime = self.settings.limits.approval_ttl.total_seconds()
+        remind_at = tx.now + min(lifetime / 2, LATEST_REMINDER_SECONDS)
+        wait = waits.create(tx, run, need.model_dump(mode="json"), remind_at, tx.now + lifetime)
+        runs.update(tx, run.id, status=RunStatus.WAITING, claims=0)
+        opened = WaitOpened(
+            wait_id=wait.id, need=need, requesters=requesters.ids(run), expires_at=wait.expires_at
+        )
+        log.record(tx, run, opened)
+        self.admit(tx)
+
+    def settle(
+        self, tx: Transaction, wait: Wait, outcome: WaitStatus, by: Sequence[Actor] = (), note: str = ""
+    ) -> bool:
+        """Closes the wait and leaves the run parked. False if it was closed already."""
+        if not waits.settle(tx, wait.id, outcome):
+            return False
+        settled = WaitSettled(wait_id=wait.id, outcome=outcome, by=tuple(by), note=note)
+        log.append(tx, wait.session_id, wait.run_id, settled)
+        return True
+
+    def resume(
+        self, tx: Transaction, wait: Wait, outcome: WaitStatus, by: Sequence[Actor] = (), note: str = ""
+    ) -> None:
+        if self.settle(tx, wait, outcome, by, note):
+            self._seek_slot(tx, runs.update(tx, wait.run_id, status=RunStatus.QUEUED))
+
+    def end(self, tx: Transaction, run_id: str, status: RunStatus, text: str) -> None:
+        run = runs.update(tx, run_id, status=status, ended_at=tx.now)
+        ended = RunEnded(
+            status=status,
+            text=text,
+            changes=tuple(map(FileChange.model_validate, run.changes)),
+            spent=spending(run),
+            stopped_by=run.stopped_by and Actor.model_validate(run.stopped_by),
+        )
+        log.record(tx, run, ended)
+        if unread := log.messages(tx, run.session_id, after=run.heard_seq):
+            self.open(tx, run.session_id, [message.actor for message in unread])
+        self.admit(tx)
+
+    def admit(self, tx: Transaction) -> None:
+        """Gives free slots to queued runs, oldest first. A full project holds up no other."""
+        running = runs.running_by_project(tx)
+        while running.total() < self.settings.limits.concurrent_runs:
+            full = [
+                name
+                for name, project in self.settings.projects.items()
+                if project.concurrent_runs and running[name] >= project.concurrent_runs
+            ]
+            if not (run := runs.oldest_queued(tx, except_projects=full)):
+                return
+            running[run.project] += 1
+            runs.update(tx, run.id, status=RunStatus.RUNNING)
+            log.record(tx, run, RunAdmitted())
+            self.jobs.enqueue(tx, run.session_id)
+
+    def _seek_slot(self, tx: Transaction, run: Run) -> None:
+        self.admit(tx)
+        if runs.get(tx, run.id).status == RunStatus.QUEUED:
+            log.record(tx, run, RunQueued())

@@ -1,0 +1,40 @@
+"""Typed access to a session's log."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from core.sessions.events import Event, MessageReceived
+from storage import events
+from storage.database import Transaction
+from storage.runs import Run
+
+_parse = TypeAdapter[Event](Event).validate_json
+
+
+@dataclass(frozen=True)
+class Entry:
+    seq: int
+    run_id: str | None
+    at: float
+    event: Event
+
+
+def append(tx: Transaction, session_id: str, run_id: str | None, event: Event) -> int:
+    return events.append(tx, session_id, run_id, event.kind, event.model_dump_json())
+
+
+def record(tx: Transaction, run: Run, *happened: Event) -> None:
+    for event in happened:
+        append(tx, run.session_id, run.id, event)
+
+
+def read(tx: Transaction, session_id: str, after: int = 0) -> list[Entry]:
+    return [
+        Entry(row.seq, row.run_id, row.at, _parse(row.data)) for row in events.after(tx, session_id, after)
+    ]
+
+
+def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceived]:
+    rows = events.after(tx, session_id, after, kind="message")
+    return [MessageReceived.model_validate_json(row.data) for row in rows]

@@ -1,0 +1,49 @@
+"""What a parked run needs from a person. Stored, so part of the log's format."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from core.policy.demands import Demand
+from core.policy.effects import Intent
+from core.policy.grants import Grant
+
+
+class Spending(BaseModel, frozen=True):
+    steps: int = 0
+    seconds: float = 0
+    usd: float = 0
+
+
+class Approval(BaseModel, frozen=True):
+    kind: Literal["approval"] = "approval"
+    call_id: str
+    intent: Intent
+    title: str
+    preview: str
+    basis: str
+    demands: tuple[Demand, ...]
+    grantable: tuple[Grant, ...] = ()
+    unconfined: bool = False
+
+
+class Question(BaseModel, frozen=True):
+    kind: Literal["question"] = "question"
+    call_id: str
+    text: str
+    options: tuple[str, ...] = ()
+    multiple: bool = False
+
+
+class MoreBudget(BaseModel, frozen=True):
+    kind: Literal["budget"] = "budget"
+    limit: str
+    """The limit that was reached, in words."""
+    daily: bool
+    spent: Spending
+    """The next budget counts from here."""
+    demands: tuple[Demand, ...]
+
+
+Need = Annotated[Approval | Question | MoreBudget, Field(discriminator="kind")]
+parse_need = TypeAdapter[Need](Need).validate_python

@@ -1,0 +1,14 @@
+"""All that a front end may do to sessions."""
+
+from dataclasses import dataclass
+
+from core.sessions.conversation import Conversation
+from core.sessions.decisions import Decisions
+from core.sessions.governance import Governance
+
+
+@dataclass(frozen=True)
+class Verbs:
+    governance: Governance
+    conversation: Conversation
+    decisions: Decisions

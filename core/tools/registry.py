@@ -1,0 +1,17 @@
+"""The built-in tools, in the order in which the model is shown them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from core.tools.bash import BASH
+from core.tools.edit import EDIT
+from core.tools.glob import GLOB
+from core.tools.question import QUESTION
+from core.tools.read import READ
+from core.tools.search import SEARCH
+from core.tools.todo import TODO
+from core.tools.tool import Tool
+from core.tools.write import WRITE
+
+_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUESTION)
+TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
