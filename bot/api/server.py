@@ -1,0 +1,36 @@
+"""The service's one HTTP listener."""
+
+import os
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+from yarl import URL
+
+from core.config.settings import Server
+from core.errors import ConfigError
+
+LARGEST_BODY = 1_000_000
+
+
+@asynccontextmanager
+async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIterator[URL]:
+    application = web.Application(client_max_size=LARGEST_BODY)
+    application.add_routes(routes)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        await _bind(runner, server)
+        yield URL.build(scheme="http", host=server.host, port=runner.addresses[0][1])
+    finally:
+        await runner.cleanup()
+
+
+async def _bind(runner: web.AppRunner, server: Server) -> None:
+    try:
+        await web.TCPSite(runner, server.host, server.port).start()
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise ConfigError(
+            f"Can't listen on {server.host}:{server.port}: {cause}. Set server.host or server.port."
+        ) from None

@@ -1,0 +1,25 @@
+"""The `threadsmith` command. Each module imports its heavy parts only when it runs."""
+
+import sys
+
+import typer
+
+from bot.cli import audit, doctor, init, manifest, policy, serve
+from core.errors import ThreadsmithError
+from storage.errors import StorageError
+
+app = typer.Typer(
+    help="A self-hosted coding agent that a team talks to in Slack.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (serve.serve, init.init, doctor.doctor, manifest.manifest, policy.policy, audit.audit):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (ThreadsmithError, StorageError) as error:
+        sys.exit(f"threadsmith: {error}")

@@ -1,0 +1,114 @@
+"""Checks every part of a set-up, and names the fix for each that is wrong."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from bot.requirements import require_model, require_projects
+from bot.slack import checkup
+from bot.slack.connection import connect
+from bot.slack.installation import read_credentials
+from core.config.loading import Config
+from core.config.settings import SandboxChoice
+from core.errors import ConfigError, ThreadsmithError
+from core.models.models import Models
+from core.workspace.sandbox import Sandbox, probe_sandbox
+from core.workspace.workspaces import Workspaces
+
+
+class Grade(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    PROBLEM = "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    grade: Grade
+    part: str
+    text: str
+
+
+async def examine(config: Config) -> AsyncIterator[Finding]:
+    yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
+        try:
+            async for finding in findings(config):
+                yield finding
+        except ThreadsmithError as error:
+            yield Finding(Grade.PROBLEM, part, str(error))
+
+
+async def _check(part: str, check: Awaitable[str]) -> Finding:
+    try:
+        return Finding(Grade.OK, part, await check)
+    except ThreadsmithError as error:
+        return Finding(Grade.PROBLEM, part, str(error))
+
+
+def _data_folder(folder: Path) -> str:
+    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise ConfigError(f"Can't write to {existing}. Fix its permissions, or set server.data_dir.")
+    return str(folder)
+
+
+async def _workspaces(config: Config) -> AsyncIterator[Finding]:
+    settings = config.settings
+    try:
+        sandbox = await probe_sandbox(settings.server.sandbox)
+    except ConfigError as error:
+        yield Finding(Grade.PROBLEM, "sandbox", str(error))
+        sandbox = await probe_sandbox(SandboxChoice.NONE)
+    else:
+        yield _sandbox(sandbox)
+    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files)
+    if workspaces.disk_is_low():
+        yield Finding(
+            Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
+        )
+    require_projects(settings)
+    for name in settings.projects:
+        yield await _check(f"project {name}", _repository(workspaces, name))
+
+
+def _sandbox(sandbox: Sandbox) -> Finding:
+    if sandbox.confined:
+        return Finding(Grade.OK, "sandbox", "bubblewrap works")
+    if sandbox.problem:
+        return Finding(
+            Grade.WARNING, "sandbox", f"Every command will ask and run unconfined. {sandbox.problem}"
+        )
+    return Finding(Grade.WARNING, "sandbox", 'Commands run unconfined, because server.sandbox is "none".')
+
+
+async def _repository(workspaces: Workspaces, project: str) -> str:
+    base = await workspaces.check_reachable(project)
+    return f"branch {base.branch} is at {base.commit[:10]}"
+
+
+async def _models(config: Config) -> AsyncIterator[Finding]:
+    require_model(config.settings)
+    for name in config.settings.models:
+        yield await _check(f"model {name}", _model(config, name))
+
+
+async def _model(config: Config, name: str) -> str:
+    settings = config.settings.models[name]
+    models = Models({name: settings}, config.secrets)
+    try:
+        await models.probe(name)
+    finally:
+        await models.close()
+    return f"{settings.model_name} answers"
+
+
+async def _slack(config: Config) -> AsyncIterator[Finding]:
+    async with connect(config.settings.slack, read_credentials(config.secrets)) as slack:
+        transport = "Socket Mode" if slack.credentials.app_token else "HTTP"
+        yield Finding(Grade.OK, "Slack", f"@{slack.me.name} in {slack.me.team}, over {transport}")
+        async for problem in checkup.problems(slack, config.settings):
+            yield Finding(Grade.PROBLEM, "Slack", problem)

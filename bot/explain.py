@@ -1,0 +1,85 @@
+"""Answers "would this call ask, and why?" with the policy that the service itself would use."""
+
+import posixpath
+from dataclasses import dataclass, replace
+
+from bot.requirements import confinement, require_projects
+from core.config.projects import Mode
+from core.config.settings import Settings
+from core.errors import Refused
+from core.policy.demands import Demand
+from core.policy.effects import Effect, Intent
+from core.policy.policy import Allow, Ask, Deny, Policy
+from core.sessions.choices import Choices, checked, one_of
+from core.sessions.governance import Governance, grant_of
+from core.tools.registry import TOOLS
+from core.workspace.sandbox import probe_sandbox
+from storage import inspection, sessions
+from storage.database import Transaction
+
+
+@dataclass(frozen=True)
+class Query:
+    tool: str
+    subject: str
+    project: str | None
+    mode: str | None
+    session: str | None
+
+
+async def explain(settings: Settings, query: Query) -> list[str]:
+    require_projects(settings)
+    governance = Governance(settings, confinement(settings, await probe_sandbox(settings.server.sandbox)))
+    if query.session or inspection.exists(settings.database_url):
+        async with inspection.inspecting(settings.database_url) as database:
+            policy = await database.read(lambda tx: _stored_policy(tx, governance, query))
+    else:
+        policy = _configured_policy(governance, query)
+    match judged := policy.judge(_intent(query)):
+        case Allow():
+            return [f"allow: {judged.reason}"]
+        case Deny():
+            return [f"deny: {judged.reason}"]
+        case Ask():
+            return [f"ask: {demand.reason}; {_who(demand)}" for demand in judged.demands]
+
+
+def _project_name(settings: Settings, query: Query) -> str:
+    if not query.project and len(settings.projects) > 1:
+        raise Refused(f"Choose a project with --project: {', '.join(settings.projects)}.")
+    return one_of("project", query.project or next(iter(settings.projects)), settings.projects)
+
+
+def _configured_policy(governance: Governance, query: Query) -> Policy:
+    name = _project_name(governance.settings, query)
+    project, mode = governance.project(name), checked(governance, name, Choices(mode=query.mode)).mode
+    return Policy(project, Mode(mode or project.mode), governance.confinement)
+
+
+def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Policy:
+    if not query.session:
+        granted = governance.grants(tx, _project_name(governance.settings, query), None)
+        return replace(_configured_policy(governance, query), grants=[grant_of(stored) for stored in granted])
+    if not (session := sessions.find(tx, query.session)):
+        raise Refused(f"There is no session {query.session}.")
+    mode = checked(governance, session.project, Choices(mode=query.mode)).mode
+    return governance.policy(tx, replace(session, mode=mode or session.mode))
+
+
+def _intent(query: Query) -> Intent:
+    tool = TOOLS[one_of("tool", query.tool, TOOLS)]
+    if tool.effect is not Effect.COMMAND:
+        return Intent(
+            tool.name, tool.effect, path=posixpath.normpath(query.subject) if query.subject else None
+        )
+    if not query.subject:
+        raise Refused(f'Give the command too, in quotes: threadsmith policy {tool.name} "pytest -q"')
+    return Intent(tool.name, tool.effect, command=query.subject)
+
+
+def _who(demand: Demand) -> str:
+    approvers = "any full member" if demand.approvers is None else ", ".join(demand.approvers) or "nobody"
+    needed = "1 approval" if demand.approvals == 1 else f"{demand.approvals} approvals"
+    return f"it needs {needed} from {approvers}" + (
+        "" if demand.self_approval else ", other than the requesters"
+    )

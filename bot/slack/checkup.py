@@ -1,0 +1,56 @@
+"""What `doctor` can find wrong on Slack's side."""
+
+from collections.abc import AsyncIterator
+
+from bot.slack.api import SlackRefusal
+from bot.slack.connection import Connection
+from bot.slack.directory import listed_ids
+from bot.slack.manifest import SCOPES
+from core.config.settings import Settings
+
+MOST_CHANNEL_PAGES = 25
+
+
+async def problems(slack: Connection, settings: Settings) -> AsyncIterator[str]:
+    for scope, feature in SCOPES.items():
+        if scope not in slack.me.scopes:
+            yield f"The scope {scope} is missing, which {feature} needs. Add it, then install the app again."
+    for problem in await _channels(slack, settings):
+        yield problem
+    for slack_id in sorted(listed_ids(settings)):
+        if unknown := await _listed(slack, slack_id):
+            yield unknown
+
+
+async def _channels(slack: Connection, settings: Settings) -> list[str]:
+    wanted = {channel: name for name, project in settings.projects.items() for channel in project.channels}
+    if not wanted:
+        return []
+    listing = slack.api.pages(
+        "users.conversations", "channels", MOST_CHANNEL_PAGES, types="public_channel,private_channel"
+    )
+    try:
+        joined = {name async for channel in listing for name in (channel["id"], f"#{channel['name']}")}
+    except SlackRefusal as error:
+        return [f"Can't check the bot's channels. {error}."]
+    return [
+        f"The bot isn't in {channel}, a channel of {project}. Type /invite @{slack.me.name} there."
+        for channel, project in wanted.items()
+        if channel not in joined
+    ]
+
+
+async def _listed(slack: Connection, slack_id: str) -> str | None:
+    try:
+        if slack_id.startswith("S"):
+            await slack.api.read("usergroups.users.list", usergroup=slack_id)
+        else:
+            await slack.api.read("users.info", user=slack_id)
+    except SlackRefusal as error:
+        # A missing scope has been reported already.
+        return (
+            None
+            if error.code == "missing_scope"
+            else f"{slack_id} is in the config, but Slack says {error.code}."
+        )
+    return None

@@ -1,0 +1,91 @@
+"""Tells a subcommand from a request."""
+
+import re
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from bot.slack.commands.command import Command, Invocation
+from bot.slack.commands.registry import COMMANDS
+from bot.slack.inbound.errand import Errand
+from bot.slack.text.inbound import straighten
+from bot.slack.views import blocks
+from core.config.section import closest
+from storage.database import Transaction
+
+LONGEST_COMMAND = 500
+# High enough that "test" and "continue" stay requests.
+TYPO_LIKENESS = 0.75
+# Nobody who says only this to the agent means it as a task.
+_NEED_NO_MARK = {"help", "status", "stop"}
+
+
+@dataclass(frozen=True)
+class Parsed:
+    command: Command
+    arguments: list[str]
+
+    def carry_out(self, tx: Transaction, errand: Errand, invocation: Invocation) -> None:
+        if reply := self.command.run(tx, invocation, self.arguments):
+            errand.whisper(tx, reply)
+
+
+@dataclass(frozen=True)
+class Mistyped:
+    word: str
+
+    def carry_out(self, tx: Transaction, errand: Errand, invocation: Invocation) -> None:
+        prefix = invocation.prefix
+        if command := COMMANDS.get(self.word):
+            hint = f"Write it like this: {prefix}{command.name} {command.usage}"
+        else:
+            hint = f"There is no {prefix}{self.word}. Did you mean {prefix}{closest(self.word, COMMANDS)}?"
+        errand.whisper(tx, blocks.notice(hint))
+
+
+HELP_REQUEST = Parsed(COMMANDS["help"], [])
+
+
+def in_slash_command(text: str) -> Parsed | Mistyped | None:
+    """A subcommand only if all of it parses as one: "stop the retry loop" is a request."""
+    name, arguments = _split(text.removeprefix("!"))
+    if not name:
+        return HELP_REQUEST if not text.strip() else None
+    if (command := COMMANDS.get(name)) and _accepts(command, arguments):
+        return Parsed(command, arguments)
+    return Mistyped(name) if not arguments and _is_typo(name) else None
+
+
+def in_message(text: str, *, is_for_agent: bool) -> Parsed | Mistyped | None:
+    text = text.strip("`")
+    name, arguments = _split(text.removeprefix("!"))
+    if not text.startswith("!"):
+        return (
+            Parsed(COMMANDS[name], []) if is_for_agent and name in _NEED_NO_MARK and not arguments else None
+        )
+    if command := COMMANDS.get(name):
+        if not command.takes:
+            # "!stop now" must stop.
+            return Parsed(command, [])
+        return Parsed(command, arguments) if _accepts(command, arguments) else Mistyped(name)
+    # "!important is overused here" is a sentence.
+    is_meant_as_one = (
+        name.isalpha() and text[1].isalpha() and (_is_typo(name) or (is_for_agent and not arguments))
+    )
+    return Mistyped(name) if is_meant_as_one else None
+
+
+def _split(text: str) -> tuple[str, list[str]]:
+    words = (
+        [word.strip("\"'`.,!") for word in straighten(text).lower().split()]
+        if len(text) <= LONGEST_COMMAND
+        else []
+    )
+    return (words[0], words[1:]) if words else ("", [])
+
+
+def _accepts(command: Command, arguments: list[str]) -> bool:
+    return re.fullmatch(command.takes, " ".join(arguments)) is not None
+
+
+def _is_typo(word: str) -> bool:
+    return bool(get_close_matches(word, COMMANDS, cutoff=TYPO_LIKENESS))

@@ -1,0 +1,149 @@
+"""Who people are and what channels are, according to Slack."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import structlog
+from cachetools import TTLCache
+from pydantic import BaseModel
+
+from bot.slack.api import SlackApi, SlackRefusal
+from bot.slack.installation import Installation
+from core.config.settings import Settings
+from core.errors import Refused
+from core.policy.actors import Actor, Standing
+
+T = TypeVar("T")
+REMEMBERED_SECONDS = 60
+MOST_REMEMBERED = 10_000
+MOST_MEMBER_PAGES = 25
+
+logger = structlog.get_logger()
+
+
+class _Profile(BaseModel):
+    display_name: str | None = None
+    real_name: str | None = None
+
+
+class _GridMembership(BaseModel):
+    enterprise_id: str | None = None
+
+
+class _User(BaseModel):
+    id: str
+    name: str | None = None
+    real_name: str | None = None
+    team_id: str | None = None
+    profile: _Profile = _Profile()
+    enterprise_user: _GridMembership | None = None
+    deleted: bool = False
+    is_bot: bool = False
+    is_restricted: bool = False
+    is_ultra_restricted: bool = False
+    is_stranger: bool = False
+
+    @property
+    def shown_name(self) -> str:
+        return self.profile.display_name or self.profile.real_name or self.real_name or self.name or self.id
+
+
+class _Channel(BaseModel):
+    name: str = ""
+    is_private: bool = True
+
+
+def listed_ids(settings: Settings) -> set[str]:
+    listed = set(settings.slack.admins)
+    for project in settings.projects.values():
+        listed.update(
+            project.users or (), project.approvers or (), *(rule.approvers for rule in project.rules)
+        )
+    return listed
+
+
+class Directory:
+    def __init__(self, api: SlackApi, me: Installation, settings: Settings) -> None:
+        self._api, self._me, self._admins = api, me, settings.slack.admins
+        self._groups = sorted(slack_id for slack_id in listed_ids(settings) if slack_id.startswith("S"))
+        self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
+            MOST_REMEMBERED, REMEMBERED_SECONDS
+        )
+
+    async def actor(self, user_id: str, *, fresh: bool = False) -> Actor:
+        """A decision asks for `fresh`, so that a right which was just taken away no longer counts."""
+        try:
+            user = await self._remembered(self._fetch_user, user_id, fresh)
+        except SlackRefusal as error:
+            raise Refused(f"I couldn't check who you are. {error}.") from None
+        if user.deleted or user.is_bot:
+            raise Refused("Only people with an active account can use me.")
+        groups = [g for g in self._groups if user_id in await self._remembered(self._fetch_group, g, fresh)]
+        return Actor(
+            id=user_id,
+            name=user.shown_name,
+            standing=self._standing(user),
+            groups=tuple(groups),
+            admin=not {user_id, *groups}.isdisjoint(self._admins),
+        )
+
+    async def name(self, user_id: str) -> str:
+        try:
+            return (await self._remembered(self._fetch_user, user_id)).shown_name
+        except SlackRefusal:
+            return user_id
+
+    async def channel_name(self, channel: str) -> str:
+        return (await self._remembered(self._fetch_channel, channel)).name
+
+    async def may_look_into(self, channel: str, actor: Actor) -> bool:
+        is_public = not (await self._remembered(self._fetch_channel, channel)).is_private
+        if is_public and actor.standing is Standing.MEMBER:
+            return True
+        return actor.id in await self._remembered(self._fetch_members, channel, fresh=True)
+
+    def _standing(self, user: _User) -> Standing:
+        organisation = user.enterprise_user and user.enterprise_user.enterprise_id
+        is_ours = user.team_id == self._me.team_id or (
+            organisation and organisation == self._me.enterprise_id
+        )
+        if user.is_stranger or not is_ours:
+            return Standing.OUTSIDER
+        return Standing.GUEST if user.is_restricted or user.is_ultra_restricted else Standing.MEMBER
+
+    async def _remembered(
+        self, fetch: Callable[[str], Awaitable[T]], slack_id: str, fresh: bool = False
+    ) -> T:
+        """The lookup itself is kept, so fifty threads that start together make one call."""
+        key = (fetch.__name__, slack_id)
+        lookup = self._lookups.get(key)
+        if lookup is None or (lookup.done() and (fresh or lookup.cancelled() or lookup.exception())):
+            lookup = self._lookups[key] = asyncio.ensure_future(fetch(slack_id))
+        found: T = await lookup
+        return found
+
+    async def _fetch_user(self, user_id: str) -> _User:
+        return _User.model_validate((await self._api.read("users.info", user=user_id))["user"])
+
+    async def _fetch_group(self, group: str) -> set[str]:
+        try:
+            return set((await self._api.read("usergroups.users.list", usergroup=group))["users"])
+        except SlackRefusal as error:
+            logger.warning("A user group can't be read, so it counts as empty", group=group, cause=str(error))
+            return set()
+
+    async def _fetch_channel(self, channel: str) -> _Channel:
+        try:
+            return _Channel.model_validate(
+                (await self._api.read("conversations.info", channel=channel))["channel"]
+            )
+        except SlackRefusal:
+            return _Channel()
+
+    async def _fetch_members(self, channel: str) -> set[str]:
+        members = self._api.pages("conversations.members", "members", MOST_MEMBER_PAGES, channel=channel)
+        try:
+            return {member async for member in members}
+        except SlackRefusal:
+            return set()

@@ -1,0 +1,76 @@
+"""The Slack front end, put together."""
+
+import asyncio
+
+from aiohttp import web
+
+from bot.pump import Pump
+from bot.slack.connection import Connection
+from bot.slack.directory import Directory
+from bot.slack.home import HomeTab
+from bot.slack.inbound.briefing import Briefing
+from bot.slack.inbound.catch_up import CatchUp
+from bot.slack.inbound.clicks import Clicks
+from bot.slack.inbound.dispatcher import Dispatcher
+from bot.slack.inbound.intake import Intake
+from bot.slack.inbound.messages import Messages
+from bot.slack.inbound.openings import Openings
+from bot.slack.inbound.requests import Requests
+from bot.slack.inbound.router import Router
+from bot.slack.inbound.signed_http import PATH, SignedHttp
+from bot.slack.inbound.socket_mode import SocketMode
+from bot.slack.outbound.courier import Courier
+from bot.slack.outbound.follower import Follower
+from bot.slack.outbound.sender import Sender
+from core.config.secrets import Secrets
+from core.sessions.verbs import Verbs
+from core.workspace.workspaces import Workspaces
+from storage.blobs import Blobs
+from storage.database import Database
+
+TIDY_SECONDS = 600
+# Over HTTP nothing tells us of a time in which Slack couldn't get through.
+CATCH_UP_SECONDS = 3600
+
+
+class SlackFrontEnd:
+    def __init__(
+        self,
+        slack: Connection,
+        database: Database,
+        verbs: Verbs,
+        workspaces: Workspaces,
+        blobs: Blobs,
+        secrets: Secrets,
+    ) -> None:
+        api, me, credentials = slack.api, slack.me, slack.credentials
+        intake = Intake(database, secrets, me.user_id)
+        directory = Directory(api, me, verbs.governance.settings)
+        briefing = Briefing(api, me, directory, intake)
+        router = Router(
+            Messages(database, me, directory, verbs, Requests(database, verbs, workspaces, briefing)),
+            Openings(api, me, directory, verbs, briefing),
+            Clicks(database, api, directory, verbs),
+            HomeTab(database, me, directory, verbs.decisions),
+        )
+        self._dispatcher = Dispatcher(database, router.handle)
+        self._follower = Follower(database, native_status=me.is_agent)
+        self._sender = Sender(database, Courier(api, me, blobs))
+        self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
+        token, secret = credentials.app_token, credentials.signing_secret
+        self._socket = SocketMode(api, token, intake, self._catch_up.wake) if token else None
+        self.routes = [web.post(PATH, SignedHttp(intake, secret).receive)] if secret else []
+
+    @property
+    def connected(self) -> bool:
+        return self._socket is None or self._socket.connected
+
+    async def run(self) -> None:
+        tidy = Pump(self._dispatcher.forget_unmatched, TIDY_SECONDS)
+        async with asyncio.TaskGroup() as tasks:
+            for pump in (self._follower.pump, self._follower.sweeper, self._catch_up, tidy):
+                tasks.create_task(pump.run())
+            tasks.create_task(self._dispatcher.run())
+            tasks.create_task(self._sender.run())
+            if self._socket:
+                tasks.create_task(self._socket.run())

@@ -1,0 +1,62 @@
+"""Stores what Slack delivers. A transport acknowledges only once this has returned."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import structlog
+
+from bot.slack.inbound.deliveries import Delivery, Message
+from bot.slack.inbound.payloads import Payload, read_payload
+from core.config.secrets import Secrets
+from storage.database import Database, Transaction
+from storage.slack import inbox
+from storage.slack.inbox import InboxStatus
+
+_NOT_TAKEN = (InboxStatus.IGNORED, InboxStatus.UNMATCHED)
+
+logger = structlog.get_logger()
+
+
+def thread_lane(channel: str, ts: str) -> str:
+    return f"{channel}/{ts}"
+
+
+def store(tx: Transaction, key: str, delivery: Delivery) -> None:
+    payload = delivery.model_dump(mode="json")
+    if not (earlier := inbox.find(tx, key)):
+        if isinstance(delivery, Message):
+            inbox.add(tx, key, thread_lane(delivery.channel, delivery.root_ts), delivery.ts, payload)
+        else:
+            # A lane of its own, so that Stop never waits behind a download.
+            inbox.add(tx, key, key, f"{tx.now:.6f}", payload)
+    elif isinstance(delivery, Message) and delivery.addressed and earlier.status in _NOT_TAKEN:
+        # An edit that adds the mention arrives under the original's `ts`.
+        inbox.reopen(tx, key, payload)
+
+
+@dataclass(frozen=True)
+class Intake:
+    database: Database
+    secrets: Secrets
+    bot_user: str
+
+    async def take(self, payload: Payload) -> None:
+        try:
+            found = read_payload(self.cleaned(payload), self.bot_user)
+        except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            # Slack would only send the same thing again.
+            logger.warning("A delivery from Slack has an unknown shape and was dropped", cause=repr(error))
+            return
+        if found:
+            await self.database.write(lambda tx: store(tx, *found))
+
+    def cleaned(self, value: Any) -> Any:
+        """With no secret of ours, and no half of a character that storage would refuse."""
+        match value:
+            case str():
+                return self.secrets.redact(value.encode(errors="replace").decode())
+            case list():
+                return [self.cleaned(item) for item in value]
+            case dict():
+                return {name: self.cleaned(item) for name, item in value.items()}
+        return value

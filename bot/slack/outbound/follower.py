@@ -1,0 +1,62 @@
+"""Follows each bound session's log. The cursor and the outbox rows commit together."""
+
+from functools import partial
+
+import structlog
+
+from bot.pump import Pump
+from bot.slack.outbound import parcels
+from bot.slack.outbound.narrator import Narrator, View
+from bot.slack.outbound.parcels import Post
+from bot.slack.views import blocks
+from core.sessions import log
+from storage import sessions
+from storage.database import Database, DatabaseError, Topic, Transaction
+from storage.slack import threads
+
+POLL_SECONDS = 10
+UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."
+
+logger = structlog.get_logger()
+
+
+class Follower:
+    def __init__(self, database: Database, *, native_status: bool) -> None:
+        self._database, self._native_status = database, native_status
+        self._changed: set[str] = set()
+        self.pump = Pump(self._follow_changed, POLL_SECONDS)
+        self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
+        database.listen(Topic.LOG, self._note)
+
+    def _note(self, session_id: str) -> None:
+        self._changed.add(session_id)
+        self.pump.wake()
+
+    async def _find_stragglers(self) -> None:
+        for session_id in await self._database.read(threads.behind):
+            self._note(session_id)
+
+    async def _follow_changed(self) -> None:
+        while self._changed:
+            await self._database.write(partial(self._follow, self._changed.pop()))
+
+    def _follow(self, session_id: str, tx: Transaction) -> None:
+        session = sessions.lock(tx, session_id)
+        thread = threads.of_session(tx, session_id)
+        if not thread or thread.cursor == session.last_seq:
+            return
+        narrator = Narrator(
+            tx, thread, session.project, View.model_validate(thread.view), self._native_status
+        )
+        for entry in log.read(tx, session_id, after=thread.cursor):
+            try:
+                narrator.tell(entry)
+            except DatabaseError:
+                raise
+            except Exception:
+                # It would fail the same way every time, and hold up all that follows.
+                logger.exception("An event could not be shown", session=session_id, seq=entry.seq)
+                unshown = Post(channel=thread.channel, thread_ts=thread.ts, content=blocks.notice(UNSHOWN))
+                parcels.put(tx, f"unshown/{session_id}/{entry.seq}", unshown)
+        narrator.show_state()
+        threads.update(tx, session_id, cursor=session.last_seq, view=narrator.view.model_dump(mode="json"))

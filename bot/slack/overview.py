@@ -1,0 +1,56 @@
+"""One person's sessions, waits and usage, for `status`, `cost` and the Home tab."""
+
+from dataclasses import dataclass
+
+from core.agent.budget import DAY_SECONDS, start_of_day
+from core.policy.actors import Actor
+from core.sessions.decisions import Decisions
+from core.sessions.needs import Need, parse_need
+from storage import runs, sessions, usage, waits
+from storage.database import Transaction
+from storage.runs import Run
+from storage.sessions import Session
+from storage.slack import threads
+from storage.slack.threads import Thread
+from storage.usage import Totals
+
+MOST_SESSIONS = 10
+MOST_WAITS = 20
+MOST_WAITS_SEARCHED = 500
+USAGE_DAYS = 30
+
+
+@dataclass(frozen=True)
+class Listed:
+    session: Session
+    thread: Thread
+    run: Run | None
+    need: Need | None = None
+
+
+def own_sessions(tx: Transaction, user: str) -> list[Listed]:
+    return [
+        Listed(session, thread, runs.latest(tx, session.id))
+        for session in sessions.recent(tx, user, MOST_SESSIONS)
+        if (thread := threads.of_session(tx, session.id))
+    ]
+
+
+def waiting_for(tx: Transaction, decisions: Decisions, actor: Actor) -> list[Listed]:
+    mine = [
+        wait
+        for wait in waits.newest_pending(tx, MOST_WAITS_SEARCHED)
+        if decisions.may_decide(tx, wait, actor)
+    ]
+    return [
+        Listed(sessions.get(tx, wait.session_id), thread, runs.get(tx, wait.run_id), parse_need(wait.need))
+        for wait in mine[:MOST_WAITS]
+        if (thread := threads.of_session(tx, wait.session_id))
+    ]
+
+
+def own_usage(tx: Transaction, user: str) -> dict[str, Totals]:
+    return {
+        "You, today (UTC)": usage.totals(tx, since=start_of_day(tx.now), actor=user),
+        f"You, in {USAGE_DAYS} days": usage.totals(tx, since=tx.now - USAGE_DAYS * DAY_SECONDS, actor=user),
+    }

@@ -1,0 +1,35 @@
+"""Says who can settle a wait, and mentions them."""
+
+from collections.abc import Sequence
+
+from bot.slack.views import wording
+from core.policy.actors import Actor
+from core.policy.demands import Demand
+from core.sessions.events import WaitOpened
+from core.sessions.needs import Question
+
+MOST_DEMANDS_SHOWN = 4
+
+
+def who_decides(opened: WaitOpened, voters: Sequence[Actor] = ()) -> str:
+    askers = wording.listing([wording.mention(asker) for asker in opened.requesters], "or")
+    if isinstance(opened.need, Question):
+        return f"{askers}: {'choose, or ' if opened.need.options else ''}reply in this thread."
+    demands = opened.need.demands[:MOST_DEMANDS_SHOWN]
+    voted = [voter.id for voter in voters]
+    return " ".join(dict.fromkeys(_sentence(demand, askers, opened.requesters, voted) for demand in demands))
+
+
+def _sentence(demand: Demand, askers: str, requesters: Sequence[str], voted: Sequence[str]) -> str:
+    needs = f"Needs {demand.approvals} approvals from" if demand.approvals > 1 else "Can be decided by"
+    if demand.any_user or demand.approvers is None:
+        # Mentioning every user of a project for every card would teach them all to ignore it.
+        if demand.self_approval:
+            return f"{needs} {askers} or any other user of this project."
+        return f"{needs} any user of this project except {askers}."
+    passed_over = [*voted, *(() if demand.self_approval else requesters)]
+    named = [wording.mention(approver) for approver in demand.approvers if approver not in passed_over]
+    if not named:
+        return f"{askers}: nobody else is listed as an approver, so this can only be denied or stopped."
+    exception = "" if demand.self_approval else ", but not by whoever asked"
+    return f"{needs} {wording.listing(named, 'or')}{exception}."

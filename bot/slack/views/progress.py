@@ -1,0 +1,66 @@
+"""The one message that shows what a run is doing."""
+
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from bot.slack.outbound.parcels import Block, Content
+from bot.slack.views import blocks, wording
+from bot.slack.views.blocks import Press
+from core.sessions.events import RunEnded, Todo, TodoStatus
+from storage.runs import RunStatus
+
+RECENT_CALLS = 4
+_TODO_MARKS = {TodoStatus.PENDING: "☐", TodoStatus.IN_PROGRESS: "▶", TodoStatus.DONE: "☑"}
+_ENDINGS = {RunStatus.DONE: "Done", RunStatus.FAILED: "Failed", RunStatus.CANCELLED: "Stopped"}
+
+
+class Phase(StrEnum):
+    QUEUED = "queued"
+    WORKING = "working"
+    WAITING = "waiting"
+
+
+_HEADLINES = {
+    Phase.QUEUED: "Queued for {project}: it starts as soon as another run frees a slot.",
+    Phase.WORKING: "Working on {project}…",
+    Phase.WAITING: "Waiting for a person, in {project}.",
+}
+
+
+class Progress(BaseModel):
+    run_id: str
+    project: str
+    phase: Phase = Phase.WORKING
+    calls: list[str] = []
+    todos: tuple[Todo, ...] = ()
+    aside: str = ""
+
+
+def active(progress: Progress) -> Content:
+    headline = _HEADLINES[progress.phase].format(project=progress.project)
+    shown = [blocks.section(blocks.safe(headline)), *_checklist(progress)]
+    if progress.calls and progress.phase is Phase.WORKING:
+        shown.append(
+            blocks.lines([blocks.leaf("› "), blocks.leaf(title, "code")] for title in progress.calls)
+        )
+    if progress.aside:
+        shown.append(blocks.context(blocks.safe(progress.aside)))
+    stop = blocks.actions([blocks.button("Stop", Press.STOP, progress.run_id)])
+    return Content(text=blocks.safe(headline), blocks=(*shown, stop), plain=headline)
+
+
+def ended(progress: Progress, event: RunEnded) -> Content:
+    summary = f"{_ENDINGS[event.status]} · {progress.project} · {wording.spent(event.spent)}"
+    return Content(
+        text=blocks.safe(summary),
+        blocks=(*_checklist(progress), blocks.context(blocks.safe(summary))),
+        plain=summary,
+    )
+
+
+def _checklist(progress: Progress) -> list[Block]:
+    rows = [
+        [blocks.leaf(f"{_TODO_MARKS[todo.status]} {blocks.one_line(todo.text)}")] for todo in progress.todos
+    ]
+    return [blocks.lines(rows)] if rows else []

@@ -1,0 +1,74 @@
+"""The messages with which a run ends."""
+
+from collections.abc import Sequence
+
+from bot.slack.outbound.parcels import Block, Content
+from bot.slack.text.markdown import Page, render
+from bot.slack.text.safety import clip, mask
+from bot.slack.views import blocks, wording
+from core.sessions.events import RunEnded
+from core.workspace.changes import FileChange
+from storage.runs import RunStatus
+
+MOST_FILES = 25
+MOST_CAVEATS = 8
+PREVIEW_LENGTH = 200
+
+
+def messages(event: RunEnded, caveats: Sequence[str], notified: str | None) -> list[Content]:
+    *earlier, last = _pages(event)
+    footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
+    notes = [f":warning: {blocks.safe(caveat)}" for caveat in caveats[:MOST_CAVEATS]]
+    if notified:
+        notes.append(f"For {wording.mention(notified)}")
+    if notes:
+        footer.append(blocks.context(*notes))
+    closing = Page([*last.blocks, *footer], "\n".join([*plain, *caveats[:MOST_CAVEATS]]))
+    return [
+        Content(text=blocks.safe(page.plain, PREVIEW_LENGTH), blocks=tuple(page.blocks), plain=page.plain)
+        for page in (*earlier, closing)
+    ]
+
+
+def _pages(event: RunEnded) -> list[Page]:
+    if event.status is RunStatus.DONE:
+        return render(mask(event.text)) or _said(
+            "The model finished without an answer. Reply to ask for one."
+        )
+    if event.status is RunStatus.FAILED:
+        return _said(f"I couldn't finish. {event.text}\nReply in this thread to try again.")
+    who = f" by {event.stopped_by.name}" if event.stopped_by else ""
+    return _said(
+        f"Stopped{who}. {'The changes so far are kept. ' if event.changes else ''}Reply to carry on."
+    )
+
+
+def _said(text: str) -> list[Page]:
+    shown = clip(mask(text), blocks.TEXT_LIMIT)
+    return [Page([blocks.lines([[blocks.leaf(shown)]])], shown)]
+
+
+def _changes(changes: Sequence[FileChange]) -> list[Block]:
+    if not changes:
+        return []
+    rows = [[blocks.leaf(f"{wording.count(len(changes), 'file')} changed", "bold")]]
+    rows += [
+        [blocks.leaf(_path(change), "code"), blocks.leaf(f" {_size(change)}")]
+        for change in changes[:MOST_FILES]
+    ]
+    if len(changes) > MOST_FILES:
+        rows.append([blocks.leaf(f"and {len(changes) - MOST_FILES:,} more; ask me for the whole list")])
+    return [blocks.lines(rows)]
+
+
+def _change_line(change: FileChange) -> str:
+    return f"{_path(change)} {_size(change)}"
+
+
+def _path(change: FileChange) -> str:
+    return blocks.one_line(change.path, 150)
+
+
+def _size(change: FileChange) -> str:
+    lines = "binary" if change.added is None else f"+{change.added} −{change.removed}"
+    return lines if change.status == "modified" else f"{lines} ({change.status})"

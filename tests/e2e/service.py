@@ -1,0 +1,88 @@
+"""The real `threadsmith serve` process, seen only from outside. The demo uses it too."""
+
+import asyncio
+import os
+import re
+import signal
+import sys
+from pathlib import Path
+
+import aiohttp
+import tomli_w
+
+INSTALLED = [str(Path(sys.executable).with_name("threadsmith"))]
+INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
+
+
+class Service:
+    def __init__(self, folder, config, variables, command=INSTALLED):
+        self.folder, self.config, self.variables, self.command = folder, config, variables, command
+        self.data, self.log_file = folder / "data", folder / "service.log"
+        self.process = self.url = None
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    @property
+    def environment(self):
+        return {name: os.environ[name] for name in INHERITED if name in os.environ} | self.variables
+
+    def write_config(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        (self.folder / "threadsmith.toml").write_text(tomli_w.dumps(self.config))
+
+    async def start(self):
+        self.write_config()
+        with self.log_file.open("ab") as log:
+            already = log.tell()
+            self.process = await self._spawn("serve", stdout=log, stderr=log)
+        async with asyncio.timeout(90):
+            while not (serving := re.search(rb"Serving .* at=(\S+)", self.log_file.read_bytes()[already:])):
+                if self.process.returncode is not None:
+                    raise RuntimeError(f"the service exited with {self.process.returncode}:\n{self.log}")
+                await asyncio.sleep(0.05)
+            self.url = serving[1].decode()
+            while not await self.is_ready():
+                await asyncio.sleep(0.05)
+
+    async def is_ready(self):
+        async with aiohttp.ClientSession() as http, http.get(f"{self.url}/readyz") as response:
+            return response.status == 200
+
+    async def stop(self, how=signal.SIGTERM):
+        if self.process and self.process.returncode is None:
+            self.process.send_signal(how)
+            try:
+                await asyncio.wait_for(self.process.wait(), 30)
+            except TimeoutError:
+                await self.kill()
+                raise
+        return self.process and self.process.returncode
+
+    async def kill(self):
+        await self.stop(signal.SIGKILL)
+
+    async def run(self, *arguments):
+        """Another command of the same installation. Returns its exit code, output and errors."""
+        self.write_config()
+        process = await self._spawn(
+            *arguments, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE
+        )
+        try:
+            output, errors = await asyncio.wait_for(process.communicate(), 90)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
+            raise
+        return process.returncode, output.decode(), errors.decode()
+
+    async def _spawn(self, *arguments, **streams):
+        return await asyncio.create_subprocess_exec(
+            *self.command,
+            *arguments,
+            cwd=self.folder,
+            env=self.environment,
+            stdin=asyncio.subprocess.DEVNULL,
+            **streams,
+        )

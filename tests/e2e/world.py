@@ -1,0 +1,146 @@
+"""The service between a Slack stand-in and a scripted model, with a real repository."""
+
+import itertools
+import shutil
+import sqlite3
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.e2e.service import Service
+from tests.standins.model import ScriptedModel
+from tests.standins.slack import SlackStandin
+from tests.support import commit_files, require, until
+
+FILES = {
+    "AGENTS.md": "Prices are in euros.\n",
+    "rates.py": "FREE_FROM = 100\n",
+    "notes.txt": "first\n",
+    ".gitignore": "*.tmp\n",
+}
+# The product's own pacing is tested where it matters; elsewhere it would only make tests slow.
+FAST = 200
+_serial = itertools.count(1)
+
+
+@dataclass
+class World:
+    slack: SlackStandin
+    model: ScriptedModel
+    service: Service
+    repository: Path
+    transport: str
+
+    async def start(self):
+        await self.service.start()
+        if self.transport == "http":
+            self.slack.use_http(f"{self.service.url}/slack/events")
+
+    async def crash(self):
+        await self.service.kill()
+        await self.start()
+
+    def script(self, *steps):
+        """Returns a request that no other test makes, which the model answers with these steps."""
+        request = f"task #{next(_serial)};"
+        self.model.script(request, *steps)
+        return request
+
+    async def ask(self, *steps, options="", **how):
+        """Mentions the bot with a scripted request, and returns that message."""
+        request = self.script(*steps)
+        message = await self.slack.mention(f"{options} {request}".strip(), **how)
+        message.request = request
+        return message
+
+    async def reply(self, root, *steps, **how):
+        request = self.script(*steps)
+        message = await self.slack.say(request, thread=root, **how)
+        message.request = request
+        return message
+
+    def requests(self, message):
+        """What the model was sent in the conversations that hold this message's request."""
+        return [
+            each for each in self.model.requests if any(message.request in text for text in each.user_texts)
+        ]
+
+    def results(self, message):
+        return self.requests(message)[-1].tool_results
+
+    async def card(self, root, text=None):
+        return await self.slack.wait_for(root, text, button="Approve")
+
+    async def finished(self, message, mark="white_check_mark"):
+        await until(lambda: message.reactions == {mark}, f"only :{mark}: on {message}")
+
+    async def settle(self):
+        """Waits until all that Slack delivered is handled and all that is owed to Slack is sent."""
+        unfinished = """
+            select 1 from slack_inbox where status = 'pending'
+            union select 1 from slack_outbox where status in ('pending', 'sending')
+            union select 1 from slack_threads join sessions on id = session_id where cursor < last_seq
+        """
+        await until(lambda: not self.query(unfinished), "the inbox and outbox to empty")
+
+    def query(self, sql, *parameters):
+        with closing(sqlite3.connect(self.service.data / "threadsmith.db", timeout=30)) as database, database:
+            return database.execute(sql, parameters).fetchall()
+
+    def session_id(self, root):
+        return self.query("select session_id from slack_threads where ts = ?", root.ts)[0][0]
+
+    def checkout(self, root):
+        return self.service.data / "sessions" / self.session_id(root) / "checkout"
+
+    def count(self, root, text):
+        return sum(text in message.content for message in self.slack.replies(root))
+
+
+@asynccontextmanager
+async def open_world(
+    folder, *, transport="socket", projects=None, started=True, provider="openai-compatible", **tables
+):
+    require(shutil.which("bwrap"), "bubblewrap is not installed")
+    repository = folder / "origin"
+    commit_files(repository, FILES)
+    async with SlackStandin() as slack, ScriptedModel() as model:
+        config = {
+            "server": {"port": 0, "data_dir": "data"},
+            "slack": {"api_url": slack.api_url, "rate_scale": FAST},
+            "models": {"default": model.settings(provider)},
+            "projects": {
+                name: {"repo": str(repository)} | own for name, own in (projects or {"shop": {}}).items()
+            },
+        }
+        for name, table in tables.items():
+            config[name] = config.get(name, {}) | table
+        variables = {"MODEL_KEY": model.key, "SLACK_BOT_TOKEN": slack.bot_token}
+        variables |= (
+            {"SLACK_APP_TOKEN": slack.app_token}
+            if transport == "socket"
+            else {"SLACK_SIGNING_SECRET": slack.signing_secret}
+        )
+        world = World(slack, model, Service(folder / "service", config, variables), repository, transport)
+        try:
+            if started:
+                await world.start()
+            yield world
+        finally:
+            await world.service.kill()
+            if world.service.log_file.exists():
+                print(world.service.log)
+        assert model.rejected == []
+        assert [each for each in slack.rejections if each.error not in EXPECTED_REFUSALS] == []
+        assert not (world.service.log_file.exists() and "Traceback" in world.service.log)
+
+
+# Refusals that the product provokes knowingly, or that tests set up.
+EXPECTED_REFUSALS = {
+    "already_reacted",
+    "no_reaction",
+    "not_in_channel",
+    "channel_not_found",
+    "missing_scope",
+    "invalid_auth",
+}
