@@ -1,0 +1,71 @@
+"""The `read` tool: a page of a text file, with line numbers."""
+
+import asyncio
+import hashlib
+from codecs import BOM_UTF8
+from typing import Annotated
+
+from pydantic import Field
+
+from core.config.secrets import Secrets
+from core.policy.effects import Effect
+from core.tools.instructions import folder_instructions
+from core.tools.showing import clip, first_lines, title
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from core.workspace.text import readable
+
+MOST_LINES = 2000
+LARGEST_PAGE = 50_000
+LONGEST_LINE = 2000
+LARGEST_FILE = 20_000_000
+BINARY_PROBE = 8000
+
+
+class ReadArguments(Arguments):
+    path: str
+    offset: Annotated[int, Field(ge=0)] | None = None
+    """First line, from 1."""
+    limit: Annotated[int, Field(ge=1)] | None = None
+    """Number of lines."""
+
+
+async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:
+    place = await context.workspace.resolve(arguments.path)
+
+    async def perform() -> ToolResult:
+        content = await context.workspace.read(place, LARGEST_FILE)
+        seen = {place.name: hashlib.sha256(content).hexdigest()}
+        if b"\0" in content[:BINARY_PROBE]:
+            text = f"{place.name} is a binary file of {len(content):,} bytes. Inspect it with a command."
+            return ToolResult(text, is_error=True, seen=seen)
+        first, most = arguments.offset or 1, min(arguments.limit or MOST_LINES, MOST_LINES)
+        text = await asyncio.to_thread(page, content, first, most, context.secrets)
+        notes, noted = await folder_instructions(context, place)
+        return ToolResult(text + notes, seen=seen | noted)
+
+    return Action(title(context, f"Read {place.name}"), perform, path=place.checkout_path)
+
+
+def page(content: bytes, first: int, most: int, secrets: Secrets) -> str:
+    # Not `splitlines`, which also splits at form feeds and would number lines unlike every other tool.
+    text = readable(secrets.redact_bytes(content).removeprefix(BOM_UTF8))
+    if not text:
+        return "(The file is empty.)"
+    lines = text.removesuffix("\n").split("\n")
+    if first > len(lines):
+        raise ToolError(f"The file ends at line {len(lines)}. Use a smaller offset.")
+    wanted = (line.removesuffix("\r") for line in lines[first - 1 : first - 1 + most])
+    numbered = (f"{number}\t{clip(line, LONGEST_LINE)}" for number, line in enumerate(wanted, first))
+    shown = first_lines(numbered, most, LARGEST_PAGE)
+    if (last := first + len(shown) - 1) < len(lines):
+        shown.append(f"[Lines {first}-{last} of {len(lines)}. Continue with offset={last + 1}.]")
+    return "\n".join(shown)
+
+
+READ = Tool(
+    name="read",
+    description="Read a text file. Each line comes after its number and a tab. Paths start at the checkout.",
+    arguments=ReadArguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+)

@@ -1,0 +1,32 @@
+"""Keeps what tools show within bounds. Redact first: a cut can split a secret."""
+
+from collections.abc import Iterable
+
+from core.tools.tool import ToolContext
+from core.workspace.files import Place
+
+LONGEST_TITLE = 100
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
+
+
+def title(context: ToolContext, text: str) -> str:
+    line = " ".join(context.secrets.redact(text).split())
+    return line if len(line) <= LONGEST_TITLE else line[: LONGEST_TITLE - 1] + "…"
+
+
+def first_lines(lines: Iterable[str], most: int, size: int) -> list[str]:
+    """As many as fit into `most` lines and `size` bytes."""
+    kept: list[str] = []
+    for line in lines:
+        size -= len(line.encode()) + 1
+        if len(kept) == most or size < 0:
+            break
+        kept.append(line)
+    return kept
+
+
+def may_show(context: ToolContext, place: Place) -> bool:
+    return place.checkout_path is None or context.may_read(place.checkout_path)

@@ -1,0 +1,80 @@
+"""The command lines that confine a program, and the network namespace that a run's commands share."""
+
+import asyncio
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.workspace.errors import WorkspaceError
+from core.workspace.processes import Bounds, Program, started
+
+USER_ID = 1000
+START_SECONDS = 20
+SHARED_MEMORY = 1 << 30
+_IDENTITY = ("--unshare-user", "--uid", str(USER_ID), "--gid", str(USER_ID), "--cap-drop", "ALL")
+
+
+class Network:
+    """A namespace with nothing but a loopback of its own. It lasts until `close`."""
+
+    def __init__(self, holder: int) -> None:
+        with ExitStack() as stack:
+            self._files = {
+                kind: stack.enter_context(Path(f"/proc/{holder}/ns/{kind}").open("rb", buffering=0))
+                for kind in ("user", "net")
+            }
+            self.close = stack.pop_all().close
+
+    @property
+    def options(self) -> list[str]:
+        return [f"--{kind}=/proc/{os.getpid()}/fd/{file.fileno()}" for kind, file in self._files.items()]
+
+
+@dataclass(frozen=True)
+class Bubblewrap:
+    bwrap: str
+    nsenter: str
+    can_disable_userns: bool
+    can_size: bool
+
+    async def new_network(self) -> Network:
+        # No --dev here: for it bubblewrap nests a second user namespace, which wouldn't own the network.
+        options = [*_IDENTITY, "--unshare-net", "--die-with-parent", "--ro-bind", "/", "/"]
+        holder = Program(
+            [self.bwrap, *options, "/bin/sh", "-c", "echo $$; exec sleep 60"], {"PATH": os.defpath}
+        )
+        try:
+            async with started(holder, Bounds(START_SECONDS)) as process, asyncio.timeout(START_SECONDS):
+                await process.spoke.wait()
+                if process.stdout.strip().isdigit():
+                    return Network(int(process.stdout))
+        except OSError as error:
+            raise WorkspaceError(f"The sandbox didn't start: {error.strerror or 'it hung'}.") from None
+        raise WorkspaceError(f"The sandbox didn't start: {process.complaint}.")
+
+    def confine(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: Path,
+        mounts: Sequence[str],
+        network: Network | None,
+    ) -> list[str]:
+        """Start the result with an empty environment: /proc/1/environ shows bubblewrap's own."""
+        # These two belong together: --share-net without the join is the host's network.
+        join = [self.nsenter, *network.options, "--preserve-credentials"] if network else []
+        share = ["--share-net"] if network else []
+        # No --new-session: the caller starts one, and so can kill the namespace's init by its group.
+        return [
+            *(*join, self.bwrap, "--unshare-all", *share, *_IDENTITY, "--die-with-parent"),
+            *(["--disable-userns"] if self.can_disable_userns else []),
+            *("--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
+            # Kernel settings go by user id alone, and a service that runs as root lends its own.
+            *("--ro-bind-try", "/proc/sys", "/proc/sys"),
+            *(["--size", str(SHARED_MEMORY)] if self.can_size else []),
+            *("--tmpfs", "/dev/shm", *mounts, "--remount-ro", "/dev", "--remount-ro", "/"),
+            *(word for name, value in env.items() for word in ("--setenv", name, value)),
+            *("--chdir", str(cwd), "--", *argv),
+        ]

@@ -1,0 +1,74 @@
+"""Turns a path as the agent sees it into a place in one of the session's folders."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.workspace.errors import FileError
+from core.workspace.folder import Folder, Parts
+from core.workspace.layout import Layout
+from core.workspace.text import readable_name
+
+MOST_LINKS = 40
+LONGEST_PATH = 4096
+MOST_PARTS = 100
+
+
+@dataclass(frozen=True)
+class Area:
+    visible: Path
+    folder: Folder
+    is_writable: bool = False
+    is_checkout: bool = False
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path that held no link when it was resolved."""
+
+    area: Area
+    parts: Parts
+
+    @property
+    def name(self) -> str:
+        """As the agent would write it: relative in the checkout, absolute elsewhere."""
+        return readable_name(
+            str(Path(*self.parts) if self.area.is_checkout else self.area.visible.joinpath(*self.parts))
+        )
+
+    @property
+    def checkout_path(self) -> str | None:
+        return self.name if self.area.is_checkout else None
+
+
+class Files:
+    def __init__(self, folders: Layout, visible: Layout) -> None:
+        self._visible = visible
+        self._areas = (
+            Area(visible.checkout, Folder(folders.checkout), is_writable=True, is_checkout=True),
+            Area(visible.output, Folder(folders.output), is_writable=True),
+            Area(visible.inputs, Folder(folders.inputs)),
+            Area(visible.logs, Folder(folders.logs)),
+        )
+
+    def resolve(self, path: str) -> Place:
+        """Follows links as a command would, but looks only inside the session's folders."""
+        if "\0" in path or len(path) > LONGEST_PATH:
+            raise FileError(f"A path has no NUL character and at most {LONGEST_PATH} others.")
+        expanded = re.sub(r"^\$(OUTPUT_DIR|\{OUTPUT_DIR\})(?=/|$)", lambda _: str(self._visible.output), path)
+        current, pending, links = self._visible.checkout, list(Path(expanded).parts), 0
+        while pending:
+            part = pending.pop(0)
+            current = current.parent if part == ".." else current / ("/" if part == "//" else part)
+            place = self._place(current)
+            if place and (target := place.area.folder.link_target(place.parts)):
+                current, pending, links = current.parent, [*Path(target).parts, *pending], links + 1
+            if links > MOST_LINKS or len(current.parts) > MOST_PARTS:
+                raise FileError(f"{path} leads through too many links or folders.")
+        if place := self._place(current):
+            return place
+        raise FileError(f"{path} leads outside the checkout. Use a path in the checkout or in $OUTPUT_DIR.")
+
+    def _place(self, path: Path) -> Place | None:
+        areas = (area for area in self._areas if path.is_relative_to(area.visible))
+        return next((Place(area, path.relative_to(area.visible).parts) for area in areas), None)

@@ -1,0 +1,68 @@
+"""A session's folders. They have the same shape on the host and inside the sandbox."""
+
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+RUN_PREFIX = "run-"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def checkout(self) -> Path:
+        return self.root / "checkout"
+
+    @property
+    def output(self) -> Path:
+        return self.root / "output"
+
+    @property
+    def inputs(self) -> Path:
+        return self.root / "inputs"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def home(self) -> Path:
+        return self.root / "home"
+
+    @property
+    def store(self) -> Path:
+        """The host's own git folder, with the snapshots."""
+        return self.root / "snapshots.git"
+
+    @property
+    def upstream(self) -> Path:
+        """The mirror's objects: a link on the host and a mount inside, so one relative path fits both."""
+        return self.root / "upstream"
+
+    def create(self) -> None:
+        make_private(self.root.parent)
+        for folder in (self.output, self.inputs, self.logs, self.home):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def link_upstream(self, objects: Path) -> None:
+        target = Path(os.path.relpath(objects, self.root))
+        if not self.upstream.is_symlink():
+            self.upstream.symlink_to(target)
+
+
+INSIDE = Layout(Path("/sandbox"))
+
+
+def make_private(folder: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def remove_tree(folder: Path) -> None:
+    """Unlike `shutil.rmtree`, this copes with any depth and with folders that a command locked."""
+    remove = ["rm", "-rf", "--", str(folder)]
+    if subprocess.run(remove, capture_output=True).returncode:
+        subprocess.run(["chmod", "-R", "u+rwX", str(folder)], capture_output=True)
+        subprocess.run(remove, capture_output=True)

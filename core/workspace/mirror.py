@@ -1,0 +1,125 @@
+"""A project's bare mirror. Checkouts borrow its objects, so it holds nothing private and is never pruned."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.config.projects import Project
+from core.config.secrets import Secrets
+from core.config.section import closest
+from core.workspace.errors import RepositoryError
+from core.workspace.git import ensure_git_folder, git, object_id, output_of
+from core.workspace.layout import make_private
+from core.workspace.processes import Stop
+from core.workspace.remote import Listing, Remote, parse_refs
+from core.workspace.text import excerpt, readable
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+LARGEST_INSTRUCTIONS = 32 * 1024
+_HEADS = "refs/heads/"
+
+
+@dataclass(frozen=True)
+class Base:
+    branch: str
+    commit: str
+
+
+class Mirror:
+    def __init__(self, name: str, project: Project, secrets: Secrets, path: Path) -> None:
+        self.path = path
+        self._name = name
+        self._branch = project.branch
+        self._secrets = secrets
+        self._remote = Remote(name, project, secrets)
+        self._turn = asyncio.Lock()
+        self._waiting: asyncio.Task[Listing] | None = None
+        self._updates: set[asyncio.Task[Listing]] = set()
+
+    async def fetch(self, branch: str | None) -> Base:
+        return self._choose(await self._update(), branch)
+
+    async def peek(self) -> Base:
+        return self._choose(await self._remote.list_refs(), None)
+
+    async def require(self, commit: str) -> None:
+        """Fetches again if the mirror was deleted."""
+        if await self._has(commit):
+            return
+        await self._update()
+        if not await self._has(commit):
+            raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
+
+    async def refs(self) -> dict[str, str]:
+        listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")
+        return parse_refs(readable(output_of(listing, f"read the mirror of {self._name}")))
+
+    async def instructions(self, commit: str) -> str:
+        for name in INSTRUCTION_FILES:
+            request = f"{object_id(commit)}:{name}\n".encode()
+            arguments = ("cat-file", "--batch", "--follow-symlinks")
+            process = await git(self.path, *arguments, stdin=request, limit=4 * LARGEST_INSTRUCTIONS)
+            is_cut = process.stop is Stop.OUTPUT
+            header, _, content = (process.stdout if is_cut else output_of(process, f"read {name}")).partition(
+                b"\n"
+            )
+            if header.split()[1] == b"blob":
+                mark = f"\n[Cut here. Read {name} for the rest.]"
+                return excerpt(content[:-1], LARGEST_INSTRUCTIONS, self._secrets, mark, whole=not is_cut)
+        return ""
+
+    async def _has(self, commit: str) -> bool:
+        return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
+
+    async def _update(self) -> Listing:
+        """Callers share an update that hasn't begun: one under way may have missed a push that they saw."""
+        if not self._waiting:
+            self._waiting = asyncio.create_task(self._update_in_turn())
+            self._updates.add(self._waiting)
+            self._waiting.add_done_callback(self._forget)
+        return await asyncio.shield(self._waiting)
+
+    def _forget(self, update: asyncio.Task[Listing]) -> None:
+        self._updates.discard(update)
+        if not update.cancelled():
+            update.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
+
+    async def _update_in_turn(self) -> Listing:
+        async with self._turn:
+            self._waiting = None
+            listing = await self._remote.list_refs()
+            if not listing.refs:
+                return listing
+            await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
+            if await self.refs() == listing.refs:
+                return listing
+            await self._remote.fetch_into(self.path)
+            return Listing(await self.refs(), listing.default)
+
+    def _mend(self, like: str) -> None:
+        """Only one update runs at a time, so any lock or partial pack is left from a kill."""
+        try:
+            make_private(self.path.parent)
+            ensure_git_folder(self.path, like)
+            for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
+                for leftover in self.path.glob(pattern):
+                    leftover.unlink()
+        except OSError as error:
+            raise RepositoryError(f"Can't write to {self.path}: {error.strerror}.") from None
+
+    def _choose(self, listing: Listing, wanted: str | None) -> Base:
+        heads = {
+            ref.removeprefix(_HEADS): commit for ref, commit in listing.refs.items() if ref.startswith(_HEADS)
+        }
+        if not heads:
+            raise RepositoryError(f"The repository of {self._name} is empty. Push a first commit to it.")
+        usual = (listing.default, "main", "master", *(heads if len(heads) == 1 else ()))
+        branch = wanted or self._branch or next((name for name in usual if name in heads), None)
+        if not branch:
+            raise RepositoryError(f"The repository has no default branch. Set projects.{self._name}.branch.")
+        if branch not in heads:
+            problem = (
+                f"{self._name} has no branch {branch[:200]!r}; did you mean {closest(branch[:200], heads)!r}?"
+            )
+            raise RepositoryError(self._secrets.redact(problem))
+        return Base(branch, heads[branch])

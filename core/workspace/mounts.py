@@ -1,0 +1,106 @@
+"""Which of the host's files a sandbox sees, all of them read-only."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.workspace.layout import INSIDE
+
+_TOP_LEVEL = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
+_FROM_ETC = (
+    *("alternatives", "ld.so.*", "ld-musl-*", "os-release", "localtime", "timezone", "terminfo", "fonts"),
+    *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust"),
+    *("crypto-policies", "protocols", "services", "mime.types", "java*", "maven/m2.conf", "maven/logging"),
+    *("python3*", "perl", "php", "R"),
+)
+_CREDENTIALS = (
+    *("credentials", "credentials.toml", "auth.json", ".env", ".netrc", ".git-credentials", ".pypirc"),
+    *("pip.conf", ".condarc", "condarc", ".npmrc", "etc/npmrc", "versions/node/*/etc/npmrc"),
+    *("settings.xml", "conf/settings.xml", "gradle.properties"),
+)
+# The sandbox has its own of each, and the host's /proc holds the service's environment.
+_OWN = (Path("/proc"), Path("/dev"), Path("/sys"), INSIDE.root)
+_TMP = Path("/tmp")
+
+
+@dataclass(frozen=True)
+class Hidden:
+    paths: frozenset[Path] = frozenset()
+    """Never visible, nor anything below them."""
+    homes: frozenset[Path] = frozenset()
+    """Never visible, but for the toolchains and mounts below them."""
+
+
+@dataclass(frozen=True)
+class _Mount:
+    option: str
+    source: Path
+    target: Path
+
+
+def host_mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden) -> list[str]:
+    """bubblewrap's options for the system's folders and the `wanted` ones."""
+    secret = {_real(path) for path in (*hidden.paths, *_credential_files(roots))}
+    homes = {_real(home) for home in hidden.homes} - {Path("/"), Path("/usr/bin"), Path("/usr/sbin")}
+    links = [_Mount("--symlink", path.readlink(), path) for path in _TOP_LEVEL if path.is_symlink()]
+    system = [*_TOP_LEVEL, *(path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern))]
+    pairs = {(_real(path), path) for path in system}
+    pairs |= {(_real(path), target) for path in wanted for target in (path, _real(path))}
+    mounts = [
+        mount
+        for source, target in pairs
+        if _may_show(source, target, secret)
+        for mount in _without(source, target, secret | homes)
+    ]
+    return _options(_outermost([*links, *mounts]))
+
+
+def _credential_files(roots: Iterable[Path]) -> Iterator[Path]:
+    for root in roots:
+        with suppress(OSError):
+            yield from (path for pattern in _CREDENTIALS for path in root.glob(pattern) if path.is_file())
+
+
+def _may_show(source: Path, target: Path, secret: set[Path]) -> bool:
+    if {source, target} & {Path("/"), _TMP} or not os.access(source, os.F_OK):
+        return False
+    return not any(path.is_relative_to(barred) for path in (source, target) for barred in (*secret, *_OWN))
+
+
+def _without(source: Path, target: Path, hidden: set[Path]) -> Iterator[_Mount]:
+    """Mounts around what is hidden. A mount over it would miss a file that is made or replaced later."""
+    below = {path for path in hidden if path.is_relative_to(source)}
+    if source in below:
+        return
+    if source.is_symlink():
+        yield _Mount("--symlink", source.readlink(), target)
+    elif not below:
+        yield _Mount("--ro-bind-try", source, target)
+    else:
+        with suppress(OSError):
+            for child in source.iterdir():
+                yield from _without(child, target / child.name, below)
+
+
+def _outermost(mounts: list[_Mount]) -> list[_Mount]:
+    kept: dict[Path, _Mount] = {}
+    for mount in sorted(mounts, key=lambda mount: mount.target):
+        if not any(path in kept for path in (mount.target, *mount.target.parents)):
+            kept[mount.target] = mount
+    return list(kept.values())
+
+
+def _options(mounts: list[_Mount]) -> list[str]:
+    # Commands write to /tmp. They can't swap a mount point for a link, as they could a folder above one.
+    anchors = {Path(*mount.target.parts[:3]) for mount in mounts if _TMP in mount.target.parents[1:]}
+    return [
+        *(word for anchor in anchors for word in ("--tmpfs", str(anchor))),
+        *(word for mount in mounts for word in (mount.option, str(mount.source), str(mount.target))),
+        *(word for anchor in anchors for word in ("--remount-ro", str(anchor))),
+    ]
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))

@@ -1,0 +1,58 @@
+"""A session's snapshots, in a git folder that only the host writes and that outlives the checkout."""
+
+import asyncio
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from core.config.secrets import Secrets
+from core.workspace.changes import FileChange, parse_changes
+from core.workspace.git import ensure_git_folder, git, object_id, output_of
+from core.workspace.layout import Layout
+from core.workspace.mirror import Mirror
+from core.workspace.processes import Stop
+from core.workspace.text import excerpt, longest_secret
+
+
+@dataclass(frozen=True)
+class Store:
+    folders: Layout
+    mirror: Mirror
+
+    @property
+    def index(self) -> Path:
+        """Remembers file times, so that a snapshot reads only the files that changed."""
+        return self.folders.store / "last-index"
+
+    def create(self, like: str) -> None:
+        self.folders.create()
+        self.folders.link_upstream(self.mirror.path / "objects")
+        ensure_git_folder(self.folders.store, like, borrows=f"../../{self.folders.upstream.name}")
+
+    async def is_complete(self, tree: str) -> bool:
+        return (await git(self.folders.store, "rev-list", "--quiet", "--objects", _tree(tree))).ok
+
+    async def keep(self, tree: str, pack: IO[bytes]) -> None:
+        store, ref = self.folders.store, f"refs/snapshots/{object_id(tree)}"
+        output_of(await git(store, "unpack-objects", "-q", "--strict", stdin=pack), "store the snapshot")
+        await asyncio.to_thread((store / f"{ref}.lock").unlink, missing_ok=True)
+        output_of(await git(store, "update-ref", ref, tree), "store the snapshot")
+
+    async def changes(self, old: str, new: str) -> list[FileChange]:
+        listing = await git(
+            self.folders.store, "diff-tree", "-r", "-z", "--raw", "--numstat", _tree(old), _tree(new)
+        )
+        return await asyncio.to_thread(parse_changes, output_of(listing, "compare the snapshots"))
+
+    async def diff(self, old: str, new: str, limit: int, secrets: Secrets) -> str:
+        arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new))
+        process = await git(self.folders.store, *arguments, limit=limit + longest_secret(secrets))
+        is_cut = process.stop is Stop.OUTPUT
+        patch = process.stdout if is_cut else output_of(process, "compare the snapshots")
+        return await asyncio.to_thread(
+            excerpt, patch, limit, secrets, "\n[The diff is cut here.]\n", whole=not is_cut
+        )
+
+
+def _tree(commit_or_tree: str) -> str:
+    return f"{object_id(commit_or_tree)}^{{tree}}"

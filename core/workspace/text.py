@@ -1,0 +1,29 @@
+"""Turns bytes from files and programs into text that can be stored and shown."""
+
+import os
+
+from core.config.secrets import Secrets
+
+
+def readable(content: bytes | bytearray) -> str:
+    # PostgreSQL refuses NUL in text.
+    return content.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def readable_name(name: bytes | str) -> str:
+    """Escapes keep names that are not UTF-8 apart from each other."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def longest_secret(secrets: Secrets) -> int:
+    """This much must be dropped beside a cut that came before redaction: part of a secret may be there."""
+    return max((len(value.encode()) for value in secrets.values), default=0)
+
+
+def excerpt(content: bytes, limit: int, secrets: Secrets, mark: str, *, whole: bool = True) -> str:
+    """Up to `limit` bytes, redacted, ending in `mark` if anything is missing."""
+    clean = secrets.redact_bytes(content)
+    if whole and len(clean) <= limit:
+        return readable(clean)
+    safe = len(clean) if whole else len(clean) - longest_secret(secrets)
+    return (readable(clean[: max(0, min(safe, limit - len(mark)))]) + mark)[:limit]

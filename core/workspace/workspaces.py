@@ -1,0 +1,99 @@
+"""All mirrors and all sessions' folders, under the data folder."""
+
+import asyncio
+import os
+import pwd
+import re
+import shutil
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+from secrets import token_hex
+
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.workspace.errors import WorkspaceError
+from core.workspace.git import object_id
+from core.workspace.launcher import Host, Launcher
+from core.workspace.layout import RUN_PREFIX, Layout
+from core.workspace.mirror import Base, Mirror
+from core.workspace.mounts import Hidden
+from core.workspace.processes import to_the_end
+from core.workspace.sandbox import Sandbox
+from core.workspace.store import Store
+from core.workspace.workspace import Workspace
+
+
+class Workspaces:
+    def __init__(
+        self, settings: Settings, secrets: Secrets, sandbox: Sandbox, hidden: Sequence[Path] = ()
+    ) -> None:
+        self._settings = settings
+        self._secrets = secrets
+        self._data_dir = settings.server.data_dir.resolve()
+        self._host = Host(sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low)
+        self._open_runs: set[Path] = set()
+        self._mirrors = {
+            name: Mirror(name, project, secrets, self._data_dir / "mirrors" / f"{name}.git")
+            for name, project in settings.projects.items()
+        }
+
+    async def fetch(self, project: str, branch: str | None = None) -> Base:
+        return await self._mirror(project).fetch(branch)
+
+    async def check_reachable(self, project: str) -> Base:
+        return await self._mirror(project).peek()
+
+    async def instructions(self, project: str, commit: str) -> str:
+        return await self._mirror(project).instructions(commit)
+
+    @asynccontextmanager
+    async def open(
+        self, session_id: str, project: str, base: Base, snapshot: str | None
+    ) -> AsyncIterator[Workspace]:
+        store = Store(self._folders(session_id), self._mirror(project))
+        run_folder = store.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
+        launcher = Launcher(self._host, self._settings.projects[project], store.folders, run_folder)
+        self._open_runs.add(run_folder)
+        workspace = Workspace(launcher, store, base, snapshot, self._secrets, self._open_runs)
+        try:
+            yield workspace
+        finally:
+            self._open_runs.discard(run_folder)
+            await to_the_end(asyncio.create_task(workspace.close()))
+
+    async def diff(self, session_id: str, project: str, old: str, new: str, limit: int) -> str:
+        """At most `limit` characters, redacted, with the cut marked."""
+        store = Store(self._folders(session_id), self._mirror(project))
+        await asyncio.to_thread(store.create, like=object_id(new))
+        return await store.diff(old, new, limit, self._secrets)
+
+    def inputs_dir(self, session_id: str) -> Path:
+        folders = self._folders(session_id)
+        folders.create()
+        return folders.inputs
+
+    def disk_is_low(self) -> bool:
+        existing = next(path for path in (self._data_dir, *self._data_dir.parents) if path.exists())
+        return shutil.disk_usage(existing).free < self._settings.limits.min_free_disk
+
+    def _mirror(self, project: str) -> Mirror:
+        if project not in self._mirrors:
+            raise WorkspaceError(f"There is no project called {project!r} in the config.")
+        return self._mirrors[project]
+
+    def _folders(self, session_id: str) -> Layout:
+        if not re.fullmatch(r"\w[\w.-]{0,127}", session_id):
+            raise WorkspaceError(f"{session_id[:80]!r} is not a session id.")
+        return Layout(self._data_dir / "sessions" / session_id)
+
+
+def _hidden(settings: Settings, files: Sequence[Path]) -> Hidden:
+    paths = {settings.server.data_dir, *files}
+    if settings.database_url.startswith("sqlite:///"):
+        database = Path(settings.database_url.removeprefix("sqlite:///").partition("?")[0]).resolve()
+        paths |= {Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")}
+    homes = {Path.home()}
+    with suppress(KeyError):
+        homes.add(Path(pwd.getpwuid(os.getuid()).pw_dir))
+    return Hidden(frozenset(paths), frozenset(homes))
