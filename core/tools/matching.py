@@ -12,6 +12,7 @@ from core.tools.tool import ToolError
 
 MOST_MATCHES = 10_000
 MOST_COMPARED_BYTES = 50_000_000
+MOST_LOOSE_LINES = 200_000
 MOST_CANDIDATES = 50
 MOST_CLOSE_LINES = 20
 
@@ -32,7 +33,7 @@ def find(content: bytes, old: bytes, new: bytes, *, overlapping: bool) -> list[R
     for needle, text in spellings:
         if starts := _starts(content, needle, 1 if overlapping else len(needle)):
             return [Replacement(start, start + len(needle), text) for start in starts]
-    if not old.strip():
+    if not old.strip() or content.count(b"\n") > MOST_LOOSE_LINES:
         return []
     for trim in (bytes.rstrip, bytes.strip):
         if found := list(_by_lines(content, old, _ending(new, usual), trim, overlapping)):
@@ -50,6 +51,8 @@ def splice(content: bytes, replacements: Sequence[Replacement]) -> bytes:
 
 def closest_lines(text: str, old: str) -> list[tuple[int, str]]:
     """The numbered lines around the one that is most like the longest line of `old`."""
+    if text.count("\n") > MOST_LOOSE_LINES:
+        return []
     lines, wanted = text.removesuffix("\n").split("\n"), [line.strip()[:200] for line in old.split("\n")]
     anchor = max(wanted, key=len)
     words = set(re.findall(r"\w+", anchor))

@@ -51,14 +51,15 @@ def page(content: bytes, first: int, most: int, secrets: Secrets) -> str:
     text = readable(secrets.redact_bytes(content).removeprefix(BOM_UTF8))
     if not text:
         return "(The file is empty.)"
-    lines = text.removesuffix("\n").split("\n")
-    if first > len(lines):
-        raise ToolError(f"The file ends at line {len(lines)}. Use a smaller offset.")
-    wanted = (line.removesuffix("\r") for line in lines[first - 1 : first - 1 + most])
+    total = text.count("\n") + (not text.endswith("\n"))
+    if first > total:
+        raise ToolError(f"The file ends at line {total}. Use a smaller offset.")
+    end = min(first - 1 + most, total)
+    wanted = (line.removesuffix("\r") for line in text.split("\n", end)[first - 1 : end])
     numbered = (f"{number}\t{clip(line, LONGEST_LINE)}" for number, line in enumerate(wanted, first))
     shown = first_lines(numbered, most, LARGEST_PAGE)
-    if (last := first + len(shown) - 1) < len(lines):
-        shown.append(f"[Lines {first}-{last} of {len(lines)}. Continue with offset={last + 1}.]")
+    if (last := first + len(shown) - 1) < total:
+        shown.append(f"[Lines {first}-{last} of {total}. Continue with offset={last + 1}.]")
     return "\n".join(shown)
 
 

@@ -1,6 +1,5 @@
 """The command lines that confine a program, and the network namespace that a run's commands share."""
 
-import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.workspace.errors import WorkspaceError
-from core.workspace.processes import Bounds, Program, started
+from core.workspace.processes import Bounds, Program, started, within
 
 USER_ID = 1000
 START_SECONDS = 20
@@ -45,14 +44,18 @@ class Bubblewrap:
         holder = Program(
             [self.bwrap, *options, "/bin/sh", "-c", "echo $$; exec sleep 60"], {"PATH": os.defpath}
         )
-        try:
-            async with started(holder, Bounds(START_SECONDS)) as process, asyncio.timeout(START_SECONDS):
-                await process.spoke.wait()
-                if process.stdout.strip().isdigit():
-                    return Network(int(process.stdout))
-        except OSError as error:
-            raise WorkspaceError(f"The sandbox didn't start: {error.strerror or 'it hung'}.") from None
-        raise WorkspaceError(f"The sandbox didn't start: {process.complaint}.")
+        with ExitStack() as unless_returned:
+            try:
+                async with started(holder, Bounds(START_SECONDS)) as process:
+                    await within(START_SECONDS, process.spoke)
+                    network = Network(int(process.stdout))
+                    unless_returned.callback(network.close)
+            except OSError as error:
+                raise WorkspaceError(f"The sandbox didn't start: {error.strerror}.") from None
+            except ValueError:
+                raise WorkspaceError(f"The sandbox didn't start: {process.complaint}.") from None
+            unless_returned.pop_all()
+        return network
 
     def confine(
         self,

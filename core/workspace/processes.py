@@ -104,7 +104,11 @@ class Process(asyncio.SubprocessProtocol):
             return _STOPS[self.stop].format(self.bounds)
         lines = [line.strip() for line in self.stderr.splitlines() if line.strip()]
         telling = [line for line in lines if not line.lower().startswith(("warning:", "hint:"))]
-        return (telling or [f"exit code {self.code}"])[0].removeprefix("fatal: ").rstrip(".")
+        return (
+            (telling or [f"exit code {self.code}" if self.code else "it didn't answer"])[0]
+            .removeprefix("fatal: ")
+            .rstrip(".")
+        )
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
@@ -154,7 +158,7 @@ class Process(asyncio.SubprocessProtocol):
         """Returns when the program has exited or has gone beyond its bounds."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self.bounds.seconds
-        while not await _within(POLL_SECONDS, self._over):
+        while not await within(POLL_SECONDS, self._over):
             if clock() >= deadline:
                 self._halt(Stop.TIME)
             elif self.bounds.disk_is_low():
@@ -171,10 +175,10 @@ class Process(asyncio.SubprocessProtocol):
             if self._watchdog:
                 await self._watchdog.communicate(b"\n")
             await self._exited.wait()
-            await _within(DRAIN_SECONDS, self._drained)
+            await within(DRAIN_SECONDS, self._drained)
         finally:
             self._transport.close()
-        await _within(DRAIN_SECONDS, self._drained)
+        await within(DRAIN_SECONDS, self._drained)
 
     def _halt(self, stop: Stop) -> None:
         self.stop = self.stop or stop
@@ -218,8 +222,11 @@ async def to_the_end(cleanup: asyncio.Task[None]) -> None:
         raise
 
 
-async def _within(seconds: float, event: asyncio.Event) -> bool:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
+async def within(seconds: float, event: asyncio.Event) -> bool:
+    # Not `asyncio.timeout`: before Python 3.11.3 it misfires in a task that was once cancelled.
+    waiting = asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([waiting], timeout=seconds)
+    finally:
+        waiting.cancel()
     return event.is_set()
