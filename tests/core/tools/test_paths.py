@@ -1,0 +1,76 @@
+import json
+import os
+
+import pytest
+
+from core.errors import ThreadsmithError
+from core.tools.registry import TOOLS
+from core.workspace.errors import FileError
+from tests.core.workspace.bench import put
+
+CALLS = {
+    "read": {},
+    "search": {"pattern": "private"},
+    "glob": {"pattern": "*"},
+    "write": {"content": "changed"},
+    "edit": {"old": "private", "new": "changed"},
+}
+
+
+def test_the_six_schemas_are_small():
+    tools = [TOOLS[name] for name in (*CALLS, "bash")]
+    assert len(json.dumps([[t.name, t.description, t.arguments.model_json_schema()] for t in tools])) < 4000
+
+
+async def test_no_path_leads_a_file_tool_outside(bench, agent):
+    outside = bench.root / "outside/file"
+    put(bench.root, {"outside/file": "private", "data/threadsmith.db": "private"})
+    put(bench.folder("two"), {"checkout/file": "private"})
+    links = {"link": outside, "folder": outside.parent, "up": "../../../../outside", "loop": "loop"}
+    for name, target in links.items():
+        (bench.checkout / name).symlink_to(target)
+    os.mkfifo(bench.checkout / "pipe")
+    paths = [str(outside), f"/{outside}", "../../../../outside/file", "link", "folder/file", "up/new", "loop"]
+    paths += ["../../../threadsmith.db", "../../two/checkout/file", "/proc/self/environ", "a\0b", "x" * 300]
+    paths += ["../snapshots.git/config", "$OUTPUT_DIR/../upstream", "..", "a/" * 2000]
+    for tool, arguments in CALLS.items():
+        for path in paths if tool == "search" else [*paths, "pipe"]:
+            with pytest.raises(ThreadsmithError):
+                await agent.call(tool, path=path, **arguments)
+    assert (await agent.text("search", pattern="private")).startswith("No matches.")
+    assert (await agent.text("glob", pattern="folder/*")).startswith("No files match.")
+    assert [(path, path.read_text()) for path in outside.parent.iterdir()] == [(outside, "private")]
+
+
+@pytest.mark.parametrize(("tool", "path"), [("read", "file"), ("edit", "file"), ("write", "new")])
+async def test_a_folder_swapped_for_a_link_after_the_decision_leads_nowhere(bench, agent, tool, path):
+    put(bench.root, {"outside/file": "private"})
+    put(bench.checkout, {"folder/file": "private"})
+    action = await agent.prepare(tool, path=f"folder/{path}", **CALLS[tool])
+    (bench.checkout / "folder").rename(bench.checkout / "moved")
+    (bench.checkout / "folder").symlink_to(bench.root / "outside")
+    with pytest.raises(FileError):
+        await action.perform()
+    assert {path.name: path.read_text() for path in (bench.root / "outside").iterdir()} == {"file": "private"}
+
+
+async def test_rules_see_the_path_with_links_resolved(bench, agent):
+    (bench.checkout / "near").symlink_to("shop")
+    (bench.checkout / "far").symlink_to(f"{agent.workspace.checkout_path}/near/rates.py")
+    for path in ("near/rates.py", "./near/../far", f"{agent.workspace.checkout_path}/far"):
+        assert (await agent.prepare("read", path=path)).path == "shop/rates.py"
+    await agent.call("edit", path="far", old="100", new="80")
+    assert (bench.checkout / "far").is_symlink()
+    assert (bench.checkout / "shop/rates.py").read_text() == "FREE_FROM = 80\n"
+
+
+async def test_output_is_writable_and_attachments_are_only_readable(bench, agent):
+    put(bench.workspaces.inputs_dir("one"), {"log.txt": "attached"})
+    attached = f"{agent.workspace.inputs_path}/log.txt"
+    await agent.call("write", path="$OUTPUT_DIR/a.csv", content="a,b")
+    assert await agent.text("read", path=f"{agent.workspace.output_path}/a.csv") == "1\ta,b"
+    assert await agent.text("read", path=attached) == "1\tattached"
+    assert await agent.text("glob", pattern="*", path=agent.workspace.inputs_path) == attached
+    for path in (attached, ".git/hooks/pre-commit", "nested/.GIT/config"):
+        with pytest.raises(ThreadsmithError, match=r"read-only|Files in \.git"):
+            await agent.prepare("write", path=path, content="")
