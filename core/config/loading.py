@@ -5,14 +5,14 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
 import platformdirs
-from dotenv import dotenv_values
+from dotenv.parser import parse_stream
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -20,13 +20,18 @@ from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.config.typography import straighten_toml
+from core.config.values import LONGEST_WORD
 from core.errors import ConfigError
 
 FILE_NAME = "threadsmith.toml"
 LARGEST_FILE = 1_000_000
 PREFIX = "THREADSMITH_"
 SLACK_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET")
-_URL_PASSWORD = re.compile(r"https?://(?:[^/:]*:)?([^/]+)@")
+DEEPEST_KEY = 16
+_USER_INFO = re.compile(r"https?://([^/]*)@", re.IGNORECASE)
+# tomllib takes quadratic time and memory for a key of very many parts.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{DEEPEST_KEY}}}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,19 @@ class Config:
     secrets: Secrets
     files: tuple[Path, ...]
     """The config file and the `.env` files that were read."""
+
+
+@dataclass(frozen=True)
+class Override:
+    source: str
+    keys: Sequence[str]
+    value: object
+
+    def causes(self, error: ErrorDetails) -> bool:
+        place, keys = [_loose(str(part)) for part in error["loc"]], [_loose(key) for key in self.keys]
+        if place[: len(keys)] == keys:
+            return True
+        return place == keys[: len(place)] and f"key '{keys[len(place)]}'" in _loose(error["msg"])
 
 
 def find_file() -> Path | None:
@@ -51,22 +69,42 @@ def load(file: Path | None = None, flags: Mapping[str, object] | None = None) ->
     variables |= os.environ
 
     table = _read_toml(file) if file else {}
-    for keys, value in _overrides(variables, flags or {}):
-        _assign(table, keys, value)
-    settings = _with_usual_model(validate(table, folder, source=str(file or "The environment")), variables)
+    overrides = list(_overrides(variables, flags or {}))
+    for override in overrides:
+        _assign(table, override.keys, override.value)
+    settings = validate(table, folder, str(file or "The environment"), overrides)
+    settings = _with_usual_model(settings, variables)
     return Config(settings, _secrets(settings, variables), (*([file] if file else []), *env_files))
 
 
-def validate(table: Mapping[str, Any], folder: Path, source: str) -> Settings:
+def validate(
+    table: Mapping[str, Any], folder: Path, source: str, overrides: Sequence[Override] = ()
+) -> Settings:
     try:
         return Settings.model_validate(table, context={"folder": folder})
     except ValidationError as error:
-        raise ConfigError(f"{source}: {_describe(error.errors()[0])}") from None
+        first = error.errors()[0]
+        source = next((each.source for each in reversed(overrides) if each.causes(first)), source)
+        raise ConfigError(f"{source}: {_describe(first)}") from None
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    values = dotenv_values(stream=io.StringIO(_read_text(path)), interpolate=False)
-    return {name: value.strip("“”‘’") for name, value in values.items() if value is not None}
+    values = {}
+    for entry in parse_stream(io.StringIO(_read_text(path))):
+        if entry.error:
+            text = entry.original.string
+            line = entry.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
+            raise ConfigError(f"{path}, line {line}: write it as NAME=value, and close any quotes.")
+        if entry.key and entry.value is not None:
+            values[entry.key] = entry.value.strip("“”„‘’")
+    return values
+
+
+def url_credentials(url: str) -> tuple[str, str]:
+    """The user name and the secret in an http(s) URL, as written. Forges also take a token as the user."""
+    user, _, password = (match[1] if (match := _USER_INFO.match(url)) else "").partition(":")
+    is_token = len(user) > LONGEST_WORD and password in ("", "x-oauth-basic") and "@" not in unquote(user)
+    return ("", user) if is_token else (user, password)
 
 
 def _read_text(path: Path) -> str:
@@ -81,22 +119,25 @@ def _read_text(path: Path) -> str:
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
+    text = straighten_toml(_read_text(path))
+    if _DEEP_KEY.search(text):
+        raise ConfigError(f"{path} has a key of more than {DEEPEST_KEY} parts.")
     try:
-        return tomllib.loads(straighten_toml(_read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+        return tomllib.loads(text)
+    except ValueError as error:
         raise ConfigError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise ConfigError(f"{path} nests its values too deeply.") from None
 
 
-def _overrides(
-    variables: Mapping[str, str], flags: Mapping[str, object]
-) -> Iterator[tuple[list[str], object]]:
+def _overrides(variables: Mapping[str, str], flags: Mapping[str, object]) -> Iterator[Override]:
     for name, text in variables.items():
         # Without a double underscore it is no setting: THREADSMITH_TOKEN belongs to clients.
         if name.upper().startswith(PREFIX) and "__" in name:
-            yield name[len(PREFIX) :].split("__"), _parse_variable(name, text)
-    yield from ((key.split("."), value) for key, value in flags.items() if value is not None)
+            yield Override(name, name[len(PREFIX) :].split("__", DEEPEST_KEY), _parse_variable(name, text))
+    for key, value in flags.items():
+        if value is not None:
+            yield Override("The command line", key.split("."), value)
 
 
 def _parse_variable(name: str, text: str) -> object:
@@ -106,10 +147,17 @@ def _parse_variable(name: str, text: str) -> object:
         return json.loads(text)
     except ValueError as error:
         raise ConfigError(f"{name} is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise ConfigError(f"{name} nests its values too deeply.") from None
 
 
-def _assign(table: dict[str, Any], keys: list[str], value: object) -> None:
-    key = next((known for known in table if known.lower() == keys[0].lower()), keys[0])
+def _loose(key: str) -> str:
+    """A variable's name can't spell the dash or dot in a project's."""
+    return key.lower().replace("-", "_").replace(".", "_")
+
+
+def _assign(table: dict[str, Any], keys: Sequence[str], value: object) -> None:
+    key = next((known for known in table if _loose(known) == _loose(keys[0])), keys[0])
     if len(keys) == 1:
         table[key] = value
         return
@@ -145,6 +193,7 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     projects = settings.projects.values()
     named = [model.api_key_env for model in settings.models.values()]
     named += [project.forge.token_env for project in projects if project.forge]
-    passwords = [match[1] for project in projects if (match := _URL_PASSWORD.match(project.repo))]
+    urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
+    passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     return Secrets(variables, names, [*passwords, *map(unquote, passwords)])

@@ -2,12 +2,14 @@
 
 import re
 
+# A string that never closes is still one token: searching it again from each quote would be quadratic.
 _TOKEN = re.compile(
     r'''
-      """(?:[^\\]|\\[\s\S])*?""" | \'\'\'[\s\S]*?\'\'\'
-    | "(?:[^"\\\n]|\\.)*" | '[^'\n]*' | \#.*
-    | [“„”](?P<double>(?:[^“”\\\n]|\\.)*)[”“]
+      """(?:[^\\"]|\\[\s\S]|"(?!""))*+"{0,5} | \'\'\'(?:[^']|'(?!''))*+'{0,5}
+    | "(?:[^"\\\n]|\\.)*+"? | '[^'\n]*+'? | \#.*
+    | [“„”](?P<double>(?:[^“”\\\n]|\\.)*+)[”“]
     | ‘(?P<single>[^‘\n]*?)’(?!\w)
+    | [“„”].*
     | (?P<space>\u00a0)
     ''',
     re.VERBOSE,

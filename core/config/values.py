@@ -5,10 +5,14 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, BeforeValidator, StringConstraints
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, StringConstraints, ValidationError
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
-_DURATION = re.compile(r"(\d{1,6}(?:\.\d+)?)\s*([dhms])")
+_AMOUNT = re.compile(r"(\d{1,6}(?:\.\d{1,3})?)\s*(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[dhms])\s*")
+_DURATION = re.compile(f"(?:{_AMOUNT.pattern}){{1,4}}")
+_LONGEST_DURATION = timedelta(days=36_500)
+# Every token and key is longer than this, and hardly any word that a person mistypes.
+LONGEST_WORD = 24
 
 
 class Choice(StrEnum):
@@ -20,20 +24,29 @@ class Choice(StrEnum):
         return next((member for member in cls if member == word), None)
 
 
+def quoted(value: object) -> str:
+    """For an error: the value, unless it is long enough to be a secret in the wrong place."""
+    return repr(value) if len(str(value)) <= LONGEST_WORD else f"'{str(value)[:4]}…'"
+
+
 def _parse_duration(value: object) -> timedelta:
     if isinstance(value, timedelta):
         return value
-    match = _DURATION.fullmatch(str(value).strip().lower())
-    if not match or float(match[1]) == 0:
-        raise ValueError(f"{value!r} is not a duration; write it like 90s, 15m, 12h or 7d")
-    return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+    text = str(value).strip().lower()
+    amounts = _AMOUNT.findall(text) if _DURATION.fullmatch(text) else []
+    duration = timedelta(seconds=sum(float(number) * _UNIT_SECONDS[unit[0]] for number, unit in amounts))
+    if not duration:
+        raise ValueError(f"{quoted(value)} is not a duration; write it like 90s, 15m, 12h or 7d")
+    if duration > _LONGEST_DURATION:
+        raise ValueError(f"{quoted(value)} is longer than the limit of {_LONGEST_DURATION.days}d")
+    return duration
 
 
 def _check_slack_id(value: str) -> str:
     slack_id = value.strip().upper()
     if not re.fullmatch(r"[UWS][A-Z0-9_]+", slack_id):
         raise ValueError(
-            f"{value!r} is not a Slack member or group id such as U0123 or S0456; "
+            f"{quoted(value)} is not a Slack member or group id such as U0123 or S0456; "
             "a person's profile has 'Copy member ID'"
         )
     return slack_id
@@ -50,14 +63,24 @@ def _check_http_url(value: str) -> str:
     url = value.strip()
     if not re.match(r"https?://[^/\s]+", url, re.IGNORECASE):
         raise ValueError("must start with http:// or https://")
+    try:
+        AnyHttpUrl(url)
+    except ValidationError as error:
+        raise ValueError(f"is not a URL: {error.errors()[0]['ctx']['error']}") from None
     return url
 
 
 def _check_variable_name(value: str) -> str:
     # The value is left out of the error: people paste the secret itself here.
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", value.strip()):
+    name = value.strip().removeprefix("$")
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) or any(map(_looks_random, name.split("_"))):
         raise ValueError("must be the name of an environment variable, not its value")
-    return value.strip()
+    return name
+
+
+def _looks_random(word: str) -> bool:
+    """Tokens such as ghp_… would pass for names, and "… is not set" would then print them."""
+    return len(word) > LONGEST_WORD and not (word.isalpha() and word.isupper())
 
 
 def _check_name(value: str) -> str:
