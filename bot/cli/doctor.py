@@ -4,6 +4,7 @@ from pathlib import Path
 
 import typer
 
+from bot.cli.init import typeable
 from bot.cli.options import ConfigFile
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
@@ -24,6 +25,6 @@ async def _report(config: Path | None) -> bool:
     loaded, healthy = load(config), True
     async for finding in examine(loaded):
         grade = typer.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade])
-        typer.echo(f"{grade} {finding.part}: {loaded.secrets.redact(finding.text)}")
+        typer.echo(f"{grade} {finding.part}: {typeable(loaded.secrets.redact(finding.text))}")
         healthy &= finding.grade is not Grade.PROBLEM
     return healthy

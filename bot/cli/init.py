@@ -1,5 +1,9 @@
 """`threadsmith init`."""
 
+import shlex
+import shutil
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,4 +18,12 @@ def init(
     """Write a first threadsmith.toml, and a .env for the secrets."""
     from bot.cli.interview import interview
 
-    interview(config, repo)
+    typer.echo(typeable(interview(config, repo)))
+
+
+def typeable(hint: str) -> str:
+    """After `make run` the program is in .venv and not on PATH, so a hint names it as it was started."""
+    started, found = sys.argv[0], shutil.which("threadsmith")
+    if found and Path(found).resolve() == Path(started).resolve():
+        return hint
+    return hint.replace("`threadsmith ", f"`{shlex.quote(started)} ")

@@ -1,121 +1,178 @@
 """The questions of `threadsmith init`. Nothing is written until the last is answered."""
 
+import itertools
 import json
 import os
 import re
+import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import unquote, urlencode
 
 import tomli_w
 import typer
 from dotenv import set_key
 
 from bot.slack.manifest import manifest
-from core.config.loading import FILE_NAME, read_env_file, validate
+from core.config.loading import FILE_NAME, read_env_file, url_credentials, validate
 from core.config.models import USUAL_KEYS, Provider
 from core.errors import ConfigError
 
-PROVIDERS = {**USUAL_KEYS, Provider.OPENAI_COMPATIBLE: "MODEL_API_KEY"}
+PROVIDERS = (*USUAL_KEYS, Provider.OPENAI_COMPATIBLE)
 SLACK_TOKENS = {
     "SLACK_APP_TOKEN": ("Basic Information > App-Level Tokens: make one with connections:write", "xapp-"),
     "SLACK_BOT_TOKEN": ("Install App: install it, and copy the Bot User OAuth Token", "xoxb-"),
 }
+_ADDRESS = re.compile(r"[^/\s]+:\S+")
 
 
-def interview(config: Path | None, repo: str | None) -> None:
-    file = (config or Path(FILE_NAME)).resolve()
+class Variables:
+    """What .env and the environment hold already, and the secrets to add to that."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.added: dict[str, str] = {}
+        self._known = {**(read_env_file(file) if file.exists() else {}), **os.environ}
+
+    def has(self, *names: str) -> bool:
+        return any(self.added.get(name) or self._known.get(name) for name in names)
+
+    def add_under_free_name(self, name: str, secret: str) -> str:
+        names = itertools.chain([name], (f"{name}_{number}" for number in itertools.count(2)))
+        free = next(each for each in names if not self.has(each))
+        self.added[free] = secret
+        return free
+
+    def save(self) -> None:
+        if self.added:
+            self.file.touch(mode=0o600)
+            self.file.chmod(0o600)
+        for name, value in self.added.items():
+            set_key(self.file.resolve(), name, value)
+
+    @property
+    def missing_for_slack(self) -> list[str]:
+        needed = ["SLACK_BOT_TOKEN"] if self.has("SLACK_SIGNING_SECRET") else SLACK_TOKENS
+        return [name for name in needed if not self.has(name)]
+
+
+def interview(config: Path | None, repo: str | None) -> str:
+    """Returns what was written and what is left to do."""
+    file, on_terminal = (config or Path(FILE_NAME)).resolve(), sys.stdin.isatty()
     if file.exists():
         raise ConfigError(f"{file} already exists. Edit it, or move it away to start again.")
-    env_file, on_terminal = file.with_name(".env"), sys.stdin.isatty()
     if not (repo or on_terminal):
         raise ConfigError("There is no terminal to ask on. Run `threadsmith init --repo URL`.")
-    known = {**(read_env_file(env_file) if env_file.exists() else {}), **os.environ}
-    secrets: dict[str, str] = {}
+    variables = Variables(file.with_name(".env"))
 
-    table: dict[str, Any] = {
-        "projects": _project(repo or typer.prompt("Git URL or path of your project"), secrets)
-    }
-    if on_terminal and not any(known.get(key) for key in USUAL_KEYS.values()):
-        table |= _ask_for_model(secrets)
-    if on_terminal and not known.get("SLACK_BOT_TOKEN"):
-        _ask_for_slack(secrets)
+    table: dict[str, Any] = {"projects": _project(_repository(repo) if repo else _ask_for_repo(), variables)}
+    if on_terminal and not variables.has(*USUAL_KEYS.values()):
+        table["models"] = {"default": _ask_for_model(variables)}
+    if on_terminal and variables.missing_for_slack:
+        _ask_for_slack(variables)
     validate(table, file.parent, source="Your answers")
-    _write(file, table, env_file, secrets)
-    _say_what_is_left(file, env_file, known | secrets, has_model="models" in table)
+    _write(file, table, variables)
+    return _summary(file, variables, has_model="models" in table, is_usual_file=config is None)
 
 
-def _project(repo: str, secrets: dict[str, str]) -> dict[str, Any]:
-    repo = repo.strip().strip("\"'“”‘’")
-    project: dict[str, Any] = {
-        "repo": repo if re.match(r"[^/]+:", repo) else str(Path(repo).expanduser().resolve())
-    }
-    if repo.startswith("https://") and sys.stdin.isatty():
-        question = "A token that can read it (Enter if it is public, or git already has access)"
-        if token := typer.prompt(question, default="", hide_input=True, show_default=False).strip():
-            secrets["FORGE_TOKEN"] = token
-            project["forge"] = {
-                "kind": "gitlab" if "gitlab" in repo else "github",
-                "token_env": "FORGE_TOKEN",
-            }
-    last_part = re.split(r"[/:]", project["repo"].rstrip("/").removesuffix(".git"))[-1]
+def _unquoted(answer: str) -> str:
+    return answer.strip().strip("\"'“”‘’")
+
+
+def _ask(question: str, fits: Callable[[str], object], otherwise: str, **options: Any) -> str:
+    while not fits(answer := _unquoted(typer.prompt(question, **options))):
+        typer.echo(otherwise)
+    return answer
+
+
+def _ask_for_optional_secret(question: str) -> str:
+    return _unquoted(typer.prompt(question, default="", hide_input=True, show_default=False))
+
+
+def _ask_for_repo() -> str:
+    typer.echo("Threadsmith needs a repository, a model and a Slack app. Secrets stay hidden as you paste.")
+    typer.echo("Ctrl-C leaves without writing anything.\n")
+    while True:
+        try:
+            return _repository(typer.prompt("Git URL or path of your project"))
+        except ConfigError as error:
+            typer.echo(error)
+
+
+def _repository(answer: str) -> str:
+    repo = _unquoted(answer.strip().removeprefix("git clone "))
+    if _ADDRESS.fullmatch(repo):
+        return repo
+    folder = Path(os.path.expanduser(repo))  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if not any(os.access(folder / mark, os.F_OK) for mark in (".git", "HEAD")):
+        raise ConfigError("No git repository is there. Give its folder, or a URL that starts with https://.")
+    return str(folder.resolve())
+
+
+def _project(repo: str, variables: Variables) -> dict[str, Any]:
+    user, token = url_credentials(repo)
+    if token:
+        repo = re.sub(r"://[^/]*@", lambda _: f"://{user}@" if user else "://", repo, count=1)
+        token = unquote(token)
+    elif repo.startswith("https://") and sys.stdin.isatty():
+        token = _ask_for_optional_secret(
+            "A token that can read it (Enter if it is public, or git has access)"
+        )
+    project: dict[str, Any] = {"repo": repo}
+    if token:
+        kind = "gitlab" if "gitlab" in repo.split("/")[2] else "github"
+        project["forge"] = {"kind": kind, "token_env": variables.add_under_free_name("FORGE_TOKEN", token)}
+    last_part = re.split(r"[/:]", repo.removesuffix("/").removesuffix(".git").rstrip("/"))[-1]
     return {re.sub(r"[^a-z0-9]+", "-", last_part.lower()).strip("-")[:64] or "project": project}
 
 
-def _ask_for_model(secrets: dict[str, str]) -> dict[str, Any]:
-    question = f"Model provider ({', '.join(PROVIDERS)})"
-    while (
-        answer := typer.prompt(question, default=Provider.ANTHROPIC.value).strip().lower()
-    ) not in PROVIDERS:
-        typer.echo("Please type one of those.")
-    provider = Provider(answer)
-    if provider is not Provider.OPENAI_COMPATIBLE:
-        secrets[PROVIDERS[provider]] = typer.prompt(PROVIDERS[provider], hide_input=True).strip()
-        return {"models": {"default": {"provider": answer}}}
-    model = {
-        "provider": answer,
-        "base_url": typer.prompt("Its base URL, ending in /v1"),
-        "name": typer.prompt("Model name"),
-    }
-    if key := typer.prompt(
-        "Its key (Enter for none)", default="", hide_input=True, show_default=False
-    ).strip():
-        secrets[PROVIDERS[provider]], model["api_key_env"] = key, PROVIDERS[provider]
-    return {"models": {"default": model}}
+def _ask_for_model(variables: Variables) -> dict[str, str]:
+    question, usual = f"\nModel provider ({', '.join(PROVIDERS)})", Provider.ANTHROPIC.value
+    answer = _ask(question, lambda name: name.lower() in PROVIDERS, "Type one of those.", default=usual)
+    model = {"provider": answer.lower()}
+    if name := USUAL_KEYS.get(Provider(answer)):
+        variables.added[name] = _ask(name, bool, "Paste the key.", hide_input=True)
+        return model
+    is_url = re.compile(r"https?://\S+").fullmatch
+    model["base_url"] = _ask("Its base URL", is_url, "Write it like http://localhost:11434/v1")
+    model["name"] = _ask("Model name", bool, "Type the name by which that server knows the model.")
+    if key := _ask_for_optional_secret("Its key (Enter for none)"):
+        model["api_key_env"] = variables.add_under_free_name("MODEL_API_KEY", key)
+    return model
 
 
-def _ask_for_slack(secrets: dict[str, str]) -> None:
-    query = urlencode({"new_app": 1, "manifest_json": json.dumps(manifest(), separators=(",", ":"))})
-    typer.echo(f"\nCreate the Slack app by opening this link:\n\nhttps://api.slack.com/apps?{query}\n")
-    for name, (where, prefix) in SLACK_TOKENS.items():
-        typer.echo(f"In the app's settings, {where}.")
-        while not (token := typer.prompt(name, hide_input=True).strip()).startswith(prefix):
-            typer.echo(f"That isn't the one: it starts with {prefix}")
-        secrets[name] = token
+def _ask_for_slack(variables: Variables) -> None:
+    if not variables.has(*SLACK_TOKENS):
+        query = urlencode({"new_app": 1, "manifest_json": json.dumps(manifest(), separators=(",", ":"))})
+        typer.echo(f"\nhttps://api.slack.com/apps?{query}\n\nOpen the link above to create the Slack app.")
+    for name in variables.missing_for_slack:
+        where, prefix = SLACK_TOKENS[name]
+        typer.echo(f"\nIn the app's settings, {where}.")
+        fits, otherwise = re.compile(rf"{prefix}\S+").fullmatch, f"That isn't it: it starts with {prefix}"
+        variables.added[name] = _ask(name, fits, otherwise, hide_input=True)
 
 
-def _write(file: Path, table: dict[str, Any], env_file: Path, secrets: dict[str, str]) -> None:
+def _write(file: Path, table: dict[str, Any], variables: Variables) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
-        if secrets:
-            env_file.touch(mode=0o600)
-        for name, value in secrets.items():
-            set_key(env_file, name, value)
-        file.write_text(tomli_w.dumps(table), encoding="utf-8")
+        variables.save()
+        with file.open("xb") as config:
+            tomli_w.dump(table, config)
     except OSError as error:
-        raise ConfigError(f"Can't write to {file.parent}: {error.strerror}.") from None
+        raise ConfigError(f"Can't write to {error.filename or file.parent}: {error.strerror}.") from None
 
 
-def _say_what_is_left(file: Path, env_file: Path, variables: dict[str, str], *, has_model: bool) -> None:
-    typer.echo(f"\nWrote {file}.")
-    if not (has_model or any(variables.get(key) for key in USUAL_KEYS.values())):
-        typer.echo(f"Put a model's key in {env_file}: one of {', '.join(USUAL_KEYS.values())}.")
-    if not variables.get("SLACK_BOT_TOKEN"):
-        typer.echo(
-            "Create the Slack app from `threadsmith manifest`, "
-            f"and put {' and '.join(SLACK_TOKENS)} in {env_file}."
-        )
-    typer.echo(
-        "`threadsmith doctor` checks the set-up. In Slack, invite the bot to a channel and mention it."
+def _summary(file: Path, variables: Variables, *, has_model: bool, is_usual_file: bool) -> str:
+    lines = [f"\nWrote {file}" + (f", and the secrets to {variables.file}." if variables.added else ".")]
+    if not (has_model or variables.has(*USUAL_KEYS.values())):
+        lines.append(f"Put a model's key in {variables.file}: one of {', '.join(USUAL_KEYS.values())}.")
+    if missing := " and ".join(variables.missing_for_slack):
+        lines.append(f"Create the Slack app from `threadsmith manifest`; put {missing} in {variables.file}.")
+    option = "" if is_usual_file else f" --config {shlex.quote(str(file))}"
+    lines.append(
+        f"`threadsmith doctor{option}` checks the set-up, and `threadsmith serve{option}` serves it."
     )
+    lines.append("In Slack, type /invite @smith in a channel, then mention @smith with a request.\n")
+    return "\n".join(lines)

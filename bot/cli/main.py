@@ -22,4 +22,4 @@ def main() -> None:
     try:
         app()
     except (ThreadsmithError, StorageError) as error:
-        sys.exit(f"threadsmith: {error}")
+        sys.exit(f"threadsmith: {init.typeable(str(error))}")

@@ -14,7 +14,7 @@ MOST_CHANNEL_PAGES = 25
 async def problems(slack: Connection, settings: Settings) -> AsyncIterator[str]:
     for scope, feature in SCOPES.items():
         if scope not in slack.me.scopes:
-            yield f"The scope {scope} is missing, which {feature} needs. Add it, then install the app again."
+            yield f"The scope {scope} is missing (for {feature}). Add it, then install the app again."
     for problem in await _channels(slack, settings):
         yield problem
     for slack_id in sorted(listed_ids(settings)):

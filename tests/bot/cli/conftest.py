@@ -1,0 +1,3 @@
+from tests.core.config.conftest import folder
+
+__all__ = ["folder"]
