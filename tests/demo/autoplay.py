@@ -1,0 +1,85 @@
+"""Plays the visitor's part in the terminal, and judges the outcome by running the sample's tests."""
+
+import asyncio
+import re
+import sys
+import textwrap
+
+from tests.demo.stage import SAMPLE
+from tests.demo.story import REQUEST
+
+PATIENCE_SECONDS = 300
+UNDER_WAY = {"eyes", "raised_hand"}
+
+
+async def play(stage, bwrap):
+    """Whether the sample's tests failed before the request, and pass after it."""
+    print(stage.slack.banner)
+    if await _tests_pass(stage.repository, bwrap, "before"):
+        return False
+    root = await stage.slack.mention(REQUEST)
+    print(f"\nAlice: {stage.slack.draft}")
+    if not await _approve_until_done(stage, root):
+        return False
+    checkouts = list(stage.service.data.glob("sessions/*/checkout"))
+    return bool(checkouts) and await _tests_pass(checkouts[0], bwrap, "in the thread's checkout")
+
+
+async def _approve_until_done(stage, root):
+    slack, approved = stage.slack, []
+    while card := await _next_card(slack, root, approved):
+        _show(slack, card)
+        if "Approve" not in card.buttons:
+            print("\nThat needs a person. Run `make demo`, and answer it in the browser.")
+            return False
+        if not approved:
+            await _crash(stage.service)
+        await slack.click(card, "Approve", user="UBOB")
+        print("\nBob presses Approve.")
+        approved.append(card)
+    await slack.until(
+        lambda: not any("Stop" in each.buttons for each in slack.replies(root)), PATIENCE_SECONDS
+    )
+    for message in slack.replies(root):
+        if message not in approved:
+            _show(slack, message)
+    return True
+
+
+async def _next_card(slack, root, approved):
+    """None once the run has ended."""
+
+    def pending():
+        asking = (each for each in slack.replies(root) if each.buttons and "Stop" not in each.buttons)
+        return next((each for each in asking if each not in approved), None)
+
+    await slack.until(lambda: root.reactions - UNDER_WAY or pending(), PATIENCE_SECONDS)
+    return None if root.reactions - UNDER_WAY else pending()
+
+
+async def _crash(service):
+    print(f"\nWhile the card waits: kill -9 {service.process.pid}")
+    await service.kill()
+    await service.start()
+    print(f"The service is back, as process {service.process.pid}.")
+
+
+def _show(slack, message):
+    text = re.sub(r"<!date[^|>]*\|([^>]*)>", r"\1", message.content)
+    for user in slack.users.values():
+        text = text.replace(f"<@{user.id}>", f"@{user.name}")
+    buttons = " ".join(f"[{label}]" for label in message.buttons)
+    print("\nsmith:\n" + textwrap.indent(f"{text}\n{buttons}".strip(), "  │ ", lambda _: True))
+
+
+async def _tests_pass(folder, bwrap, when):
+    """Runs the sample's own tests, which the model can't have changed, on the code in `folder`."""
+    confined = [bwrap, "--ro-bind", "/", "/", "--dev", "/dev", "--unshare-all", "--die-with-parent"]
+    command = [*(confined if bwrap else []), sys.executable, "-B", "-m", "unittest", "discover"]
+    process = await asyncio.create_subprocess_exec(
+        *command, "-s", SAMPLE / "tests", cwd=folder, env={}, stderr=asyncio.subprocess.PIPE
+    )
+    _, report = await process.communicate()
+    last_line = report.decode(errors="replace").strip().rpartition("\n")[2]
+    print(f"\nThe sample's tests, {when}: {last_line}")
+    return process.returncode == 0
