@@ -18,9 +18,7 @@ THINKING_SECONDS = 0.7
 async def visit(stage):
     stage.model.delay = THINKING_SECONDS
     print(f"{stage.slack.banner}\n\n    Open {stage.slack.page_url}\n")
-    print(
-        "The request is ready there: press Enter to send it. Ctrl-C here ends the demo and removes its files."
-    )
+    print("The request is ready there: press Send. Ctrl-C here ends the demo and removes its files.")
     # Ctrl-C reaches the service too, which then ends with 0.
     if await stage.service.process.wait():
         sys.exit(f"The service has stopped:\n{stage.service.log}")
