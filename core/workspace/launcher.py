@@ -67,7 +67,7 @@ class Launcher:
         toolchains = find_toolchains(os.environ, Path.home())
         self._toolchain_env = toolchains.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
-        (self.run_folder / "tmp").mkdir(parents=True)
+        self.run_folder.mkdir(parents=True)
         ensure_files(self.run_folder, _ETC)
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
@@ -125,7 +125,7 @@ class Launcher:
         async with self._network_turn:
             self._network = self._network or await bubblewrap.new_network()
         mounts = [
-            *("--bind", str(self.run_folder / "tmp"), "/tmp", *self._mounts),
+            *("--bind", str(self.folders.tmp), "/tmp", *self._mounts),
             *self._bind("--bind", self.folders.output, self.folders.home),
             *self._bind("--ro-bind" if read_only else "--bind", self.folders.checkout),
         ]
@@ -136,7 +136,7 @@ class Launcher:
         places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": Path("/tmp")}
         if not self.host.bubblewrap:
             places |= {
-                "TMPDIR": self.run_folder / "tmp",
+                "TMPDIR": self.folders.tmp,
                 "GIT_CONFIG_SYSTEM": self.run_folder / "gitconfig",
                 # With its own .git deleted, git would find a repository around the data folder.
                 "GIT_CEILING_DIRECTORIES": self.folders.root,

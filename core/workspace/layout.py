@@ -33,6 +33,11 @@ class Layout:
         return self.root / "home"
 
     @property
+    def tmp(self) -> Path:
+        """Outlives a wait: where commands ask, there is one between any two of them."""
+        return self.root / "tmp"
+
+    @property
     def store(self) -> Path:
         """The host's own git folder, with the snapshots."""
         return self.root / "snapshots.git"
@@ -44,7 +49,7 @@ class Layout:
 
     def create(self) -> None:
         make_private(self.root.parent)
-        for folder in (self.output, self.inputs, self.logs, self.home):
+        for folder in (self.output, self.inputs, self.logs, self.home, self.tmp):
             folder.mkdir(parents=True, exist_ok=True)
 
     def link_upstream(self, objects: Path) -> None:

@@ -111,7 +111,7 @@ class Workspace:
         self._preparing.cancel()
         await self._launcher.close()
         await asyncio.gather(self._preparing, self._setting_up, return_exceptions=True)
-        # A large /tmp takes a while, and its thread carries on.
+        # If this takes a while, its thread carries on.
         removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, self._launcher.run_folder)
         await asyncio.wait([removal], timeout=TIDY_SECONDS)
 

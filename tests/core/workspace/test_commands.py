@@ -68,7 +68,7 @@ async def test_both_streams_arrive_in_order(either):
         assert await sh(workspace, "echo a; echo b > /dev/stderr; echo c") == "a\nb\nc\n"
 
 
-async def test_a_run_has_one_tmp_and_one_network_of_its_own(bench):
+async def test_a_run_has_a_network_of_its_own_and_its_sessions_tmp(bench):
     look = "readlink /proc/self/ns/net; ls /tmp/note 2>/dev/null; touch /tmp/note"
     async with bench.open() as first, bench.open("two") as second:
         network = await sh(first, look)
@@ -77,7 +77,7 @@ async def test_a_run_has_one_tmp_and_one_network_of_its_own(bench):
         other = await sh(second, look)
         assert other != network and "note" not in other
     async with bench.open() as later:
-        assert "note" not in await sh(later, look)
+        assert "/tmp/note" in await sh(later, look)
 
 
 async def test_a_read_only_checkout_still_allows_output_and_git(bench):
