@@ -73,7 +73,7 @@ async def serve(config: Config) -> None:
             listening(settings.server, [*health.routes, *front_end.routes])
         )
         running.push_async_callback(models.close)
-        running.callback(jobs.stop)
+        running.push_async_callback(jobs.stop)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
 

@@ -1,6 +1,9 @@
 """Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 
@@ -12,6 +15,7 @@ JOB = "advance"
 # DBOS strands the jobs of any other version, so this never changes with the code.
 VERSION = "advance-v1"
 EXECUTOR_THREADS = 16
+STOP_SECONDS = 2
 
 
 class Jobs:
@@ -19,6 +23,7 @@ class Jobs:
         self._url = database.url
         self._client = DBOSClient(system_database_url=database.url, application_name=APPLICATION, lazy=True)
         self.running = False
+        self._delivering: set[asyncio.Task[Any]] = set()
         database.listen(Topic.JOBS, lambda _: self._wake())
 
     async def start(self, advance: Callable[[str], Awaitable[None]]) -> None:
@@ -36,6 +41,9 @@ class Jobs:
 
         @DBOS.workflow(name=JOB, serialization_type=WorkflowSerializationFormat.PORTABLE)
         async def deliver(session_id: str) -> None:
+            if job := asyncio.current_task():
+                self._delivering.add(job)
+                job.add_done_callback(self._delivering.discard)
             await advance(session_id)
 
         DBOS.listen_queues([QUEUE])
@@ -56,9 +64,13 @@ class Jobs:
         self._client.enqueue_in_transaction(tx.connection, options, session_id)
         tx.signal(Topic.JOBS)
 
-    def stop(self) -> None:
+    async def stop(self) -> None:
         self.running = False
+        if self._delivering:
+            await asyncio.wait(self._delivering, timeout=STOP_SECONDS)
         DBOS.destroy(destroy_registry=True)
+        # DBOS made its own pool the loop's default, and has just shut it down.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         self._client.destroy()
 
     def _wake(self) -> None:
