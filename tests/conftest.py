@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import settings
+
+from storage.database import Database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -8,3 +11,11 @@ settings.load_profile("seeded")
 # Tests talk only to loopback, whatever the developer's shell says.
 for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[name]
+
+
+@pytest.fixture
+async def database(tmp_path):
+    database = Database(f"sqlite:///{tmp_path / 'test.db'}")
+    await database.migrate()
+    yield database
+    await database.close()

@@ -1,14 +1,16 @@
 """The service between a Slack stand-in and a scripted model, with a real repository."""
 
 import itertools
+import json
+import os
 import shutil
 import sqlite3
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tests.e2e.service import Service
-from tests.standins.model import ScriptedModel
+from tests.standins.model import ScriptedModel, call
 from tests.standins.slack import SlackStandin
 from tests.support import commit_files, require, until
 
@@ -20,7 +22,29 @@ FILES = {
 }
 # The product's own pacing is tested where it matters; elsewhere it would only make tests slow.
 FAST = 200
+COUNT = call("bash", command="echo 1 >> executions.txt")
 _serial = itertools.count(1)
+
+
+class Sleeper(str):
+    """A command that sleeps, which can be told from every other process on the machine."""
+
+    def is_running(self):
+        wanted = self.replace(" ", "\0").encode() + b"\0"
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if (process / "cmdline").read_bytes() == wanted:
+                    return True
+        return False
+
+
+def sleeper():
+    return Sleeper(f"sleep 120.{os.getpid()}{next(_serial):06}")
+
+
+def holding(text):
+    """For the stand-in's faults: picks the calls whose arguments hold this text."""
+    return lambda arguments: text in json.dumps(arguments)
 
 
 @dataclass
@@ -92,6 +116,15 @@ class World:
 
     def checkout(self, root):
         return self.service.data / "sessions" / self.session_id(root) / "checkout"
+
+    def executions(self, root):
+        """How often COUNT has run."""
+        tally = self.checkout(root) / "executions.txt"
+        return len(tally.read_text().splitlines()) if tally.exists() else 0
+
+    def events(self, root, kind):
+        query = "select data from events where session_id = ? and kind = ? order by seq"
+        return [json.loads(data) for (data,) in self.query(query, self.session_id(root), kind)]
 
     def count(self, root, text):
         return sum(text in message.content for message in self.slack.replies(root))

@@ -48,7 +48,8 @@ def apology(parcel: Parcel, code: str) -> Post | None:
 
 def _upload_as_post(upload: Upload, code: str) -> Post:
     pages = split_text(upload.text, blocks.CODE_LIMIT) if upload.text else []
-    lead = f"I couldn't attach {escape(upload.name)}: Slack said {escape(code)}."
+    cause = "it failed three times" if code == SET_ASIDE else f"Slack said {escape(code)}"
+    lead = f"I couldn't attach {escape(upload.name)}: {cause}."
     if len(pages) > MOST_PAGES_FOR_A_FILE:
         pages, lead = [], f"{lead} It is too long to post, so deny this step unless you trust it unseen."
     rest = [Content(text=escape(upload.name), blocks=(blocks.code(page),), plain=page) for page in pages]

@@ -18,6 +18,10 @@ from .workspace import Workspace
 
 
 class Interacting(Workspace):
+    def __init__(self):
+        super().__init__()
+        self._entries = {}  # what each person has entered in each block, which later clicks carry as state
+
     async def slash(self, text, user="UALICE", channel="CGENERAL"):
         origin = responses.Origin(user, channel)
         payload = {
@@ -53,19 +57,29 @@ class Interacting(Workspace):
                 return await self.operate(surface, block, menu, option, user)
         raise AssertionError(f"no menu with {option!r} on {surface}")
 
+    async def tick(self, surface, *options, user=None):
+        [(block, boxes)] = controls(surface.blocks, "checkboxes")
+        return await self.operate(surface, block, boxes, options, user)
+
     async def operate(self, surface, block, control, value=None, user=None):
         user = _actor(surface, user)
+        entries = self._entries.setdefault(
+            (user, surface.id if isinstance(surface, View) else surface.ts), {}
+        )
         if control["type"] == "button":
             action = {key: control[key] for key in ("type", "text", "value", "style") if key in control}
         else:
             action = forms.entry(control, value)
+            entries[block["block_id"]] = {control["action_id"]: dict(action)}
         action |= {
             "action_id": control["action_id"],
             "block_id": block["block_id"],
             "action_ts": self.new_ts(),
         }
         place = _in_view(surface) if isinstance(surface, View) else self._in_message(surface, user)
-        return await self._interact("block_actions", user, actions=[action], state={"values": {}}, **place)
+        return await self._interact(
+            "block_actions", user, actions=[action], state={"values": entries}, **place
+        )
 
     async def shortcut(self, message, callback_id, user="UALICE"):
         return await self._interact(

@@ -1,0 +1,64 @@
+"""Whatever the log holds, the conversation is valid and only ever grows."""
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core.agent.context import build_turns
+from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
+from core.policy.actors import Actor
+from core.sessions import events
+from core.sessions.log import Entry
+from core.sessions.needs import Spending
+from storage.runs import RunStatus
+
+ALICE = Actor(id="UALICE", name="Alice")
+STOPPED = events.RunEnded(status=RunStatus.CANCELLED, text="", changes=(), spent=Spending())
+# Messages during the model call, calls in its reply, how many of them finish, messages during those.
+STEPS = st.lists(st.tuples(*[st.integers(0, 3)] * 4), max_size=8)
+
+
+class Story:
+    def __init__(self):
+        self.entries, self.requests, self.said = [], [], []
+
+    def add(self, event):
+        self.entries.append(Entry(len(self.entries) + 1, None, 0, event))
+
+    def say(self, times):
+        for _ in range(times):
+            self.said.append(f"Alice: message {len(self.said)}")
+            self.add(events.MessageReceived(actor=ALICE, text=self.said[-1].removeprefix("Alice: ")))
+
+    def request(self):
+        self.requests.append(build_turns(self.entries, "/inputs", {}))
+        return len(self.entries)
+
+    def step(self, while_thinking, wanted, finishing, while_working):
+        saw_seq = self.request()
+        self.say(while_thinking)
+        calls = tuple(
+            ToolCall(id=f"{saw_seq}.{n}", provider_id="x", name="read", arguments="{}") for n in range(wanted)
+        )
+        self.add(events.ModelReplied(reply=Reply(model="m", text="t", calls=calls), saw_seq=saw_seq))
+        self.say(while_working)
+        for call in reversed(calls[:finishing]):
+            self.add(events.CallFinished(call_id=call.id, outcome=events.Outcome.OK, text="ok"))
+        if finishing < wanted:
+            self.add(STOPPED)
+
+
+@given(STEPS)
+def test_each_request_extends_the_last_and_pairs_every_call_with_its_result(steps):
+    story = Story()
+    story.say(1)
+    for step in steps:
+        story.step(*step)
+    story.request()
+
+    final = story.requests[-1]
+    assert all(final[: len(request)] == request for request in story.requests)
+    assert [turn.text for turn in final if isinstance(turn, UserTurn) and "Alice" in turn.text] == story.said
+    for position, turn in enumerate(final):
+        if isinstance(turn, Reply):
+            following = final[position + 1 : position + 1 + len(turn.calls)]
+            assert tuple(each.call for each in following if isinstance(each, ToolTurn)) == turn.calls

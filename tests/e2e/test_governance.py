@@ -1,0 +1,240 @@
+"""Who may approve what: groups, rules, quorums and grants, and the operator's view of them."""
+
+import json
+
+import pytest
+import pytest_asyncio
+
+from tests.e2e.world import COUNT, open_world
+from tests.standins.model import Hold, call
+from tests.support import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+RULES = [
+    {"tool": "bash", "prefix": "terraform apply", "action": "ask", "approvers": ["SOPS"], "approvals": 2},
+    {"prefix": "git push", "action": "deny"},
+    {"prefix": "ls", "action": "allow"},
+    {"prefix": "pytest --live", "action": "ask"},
+    {"tool": "edit", "path": "migrations/", "action": "ask", "approvers": ["UCAROL"]},
+    {"path": "notes.txt", "action": "deny"},
+]
+PROJECTS = {
+    "shop": {
+        "mode": "edit",
+        "channels": ["CGENERAL"],
+        "users": ["SDEVS"],
+        "approvers": ["UALICE", "UBOB"],
+        "rules": RULES,
+    },
+    "bank": {"mode": "edit", "self_approval": False, "approvers": ["UALICE", "UBOB", "UCAROL"]},
+}
+GRANT = "Approve for this thread"
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("governance")
+    async with open_world(folder, projects=PROJECTS, slack={"admins": ["UCAROL"]}, started=False) as world:
+        world.slack.add_user("UDAN", "Dan")
+        world.slack.add_group("SDEVS", ["UALICE", "UBOB", "UCAROL"])
+        world.slack.add_group("SOPS", ["UBOB", "UCAROL", "UDAN"])
+        await world.start()
+        yield world
+
+
+def bash(command):
+    return call("bash", command=command)
+
+
+async def refusal(world, card, button, user):
+    await world.slack.click(card, button, user=user)
+    await world.settle()
+    return world.slack.ephemerals(user)[-1].content
+
+
+async def asks(world, root, step):
+    """Whether this call posts a card, which is then denied."""
+    reply = await world.ask(step, "Over.", thread=root)
+    await until(lambda: reply.reactions & {"raised_hand", "white_check_mark"})
+    asked = "raised_hand" in reply.reactions
+    if asked:
+        await world.slack.click(await world.card(root), "Deny")
+    await world.finished(reply)
+    await world.settle()
+    return asked
+
+
+async def granted(world, step, options=""):
+    root = await world.ask(step, "Granted.", options=options)
+    await world.slack.click(await world.card(root), GRANT)
+    await world.finished(root)
+    await world.settle()
+    return root
+
+
+async def test_users_can_be_a_group(world):
+    root = await world.ask("Never.", user="UDAN")
+
+    await world.slack.wait_for_ephemeral("UDAN", "aren't among the users of shop")
+    assert world.requests(root) == []
+
+
+async def test_a_rule_names_itself_and_its_approvers_and_needs_two_of_them(world):
+    root = await world.ask(bash("echo 1 >> executions.txt; terraform apply"), "Applied.")
+    card = await world.card(root)
+
+    assert "the rule for commands that run “terraform apply” asks" in card.content
+    assert (card.pings, GRANT in card.buttons) == ({"SOPS"}, False)
+    assert "aren't an approver" in await refusal(world, card, "Approve", "UALICE")
+    await world.slack.click(card, "Approve", user="UBOB")
+    await world.slack.wait_for(root, "Approved so far by Bob.")
+    assert "already approved this" in await refusal(world, card, "Approve", "UBOB")
+    assert world.executions(root) == 0
+    await world.slack.click(card, "Approve", user="UDAN")
+    await world.slack.wait_for(root, "Approved by Bob and Dan.")
+    await world.finished(root)
+    assert world.executions(root) == 1
+
+
+async def test_one_denial_settles_a_quorum(world):
+    root = await world.ask(bash("terraform apply"), "Dropped.")
+    card = await world.card(root)
+    await world.slack.click(card, "Approve", user="UBOB")
+    await world.slack.click(card, "Deny", user="UCAROL")
+
+    await world.finished(root)
+    assert world.results(root) == ["Not run: Carol denied it."]
+
+
+async def test_leaving_a_group_counts_at_once(world):
+    root = await world.ask(bash("terraform apply"))
+    card = await world.card(root)
+    world.slack.add_group("SOPS", ["UBOB", "UCAROL"])
+
+    assert "aren't an approver" in await refusal(world, card, "Approve", "UDAN")
+    world.slack.add_group("SOPS", ["UBOB", "UCAROL", "UDAN"])
+
+
+async def test_without_self_approval_nobody_who_asked_or_steered_may_approve(world):
+    thinking = Hold(call("read", path="rates.py"))
+    root = await world.ask(thinking, options="project=bank")
+    await thinking.reached()
+    await world.ask(COUNT, "Counted.", thread=root, user="UBOB")
+    await world.settle()
+    thinking.release()
+    card = await world.card(root)
+
+    assert card.pings == {"UCAROL"}
+    for user in ("UALICE", "UBOB"):
+        assert "needs someone else to approve" in await refusal(world, card, "Approve", user)
+    await world.slack.click(card, "Approve", user="UCAROL")
+    await world.finished(root)
+    assert world.executions(root) == 1
+
+
+async def test_rules_deny_allow_and_guard_paths(world):
+    root = await world.ask(
+        bash("true && (git -C . push)"),
+        bash("ls rates.py"),
+        bash("ls"),
+        call("read", path="./notes.txt"),
+        call("search", pattern="first"),
+        call("write", path="migrations/0002.sql", content="drop table orders;\n"),
+    )
+
+    card = await world.card(root, "drop table orders;")
+    pushed, listed, _, read, searched = world.results(root)
+    assert pushed == "Not run: the rule for commands that run “git push” denies it."
+    assert listed == "rates.py\n[Exit code 0.]"
+    assert read == "Not run: the rule for files matching “notes.txt” denies it."
+    assert "notes.txt" not in searched
+    assert card.pings == {"UCAROL"}
+
+
+async def test_a_grant_covers_its_prefix_in_its_thread_and_nothing_else(world):
+    root = await granted(world, bash("pytest -q"))
+    expected = {
+        "pytest tests -x": False,
+        "ls && pytest": False,
+        "pytest; curl example.invalid": True,
+        "pytest $(curl example.invalid)": True,
+        "pytest > rates.py": True,
+        "pytestx": True,
+        "pytest --live": True,
+    }
+
+    assert {command: await asks(world, root, bash(command)) for command in expected} == expected
+    assert world.count(root, "for this thread: commands that start with “pytest” won't ask again") == 1
+    await world.card(await world.ask(bash("pytest -q")))
+
+
+async def test_a_grant_for_edits_leaves_ask_rules_standing(world):
+    root = await granted(world, call("write", path="a.txt", content="a"), options="mode=ask")
+
+    assert not await asks(world, root, call("edit", path="rates.py", old="100", new="80"))
+    assert await asks(world, root, bash("echo"))
+    await world.ask(call("write", path="migrations/1.sql", content="x"), thread=root)
+    assert GRANT not in (await world.card(root, "migrations/1.sql")).buttons
+
+
+async def test_an_admin_widens_a_grant_and_an_approver_revokes_it(world):
+    slack, root = world.slack, await granted(world, bash("date -u"))
+    await slack.say("!grants", thread=root)
+    listed = await slack.wait_for_ephemeral("UALICE", "“date”, in this thread, from Alice")
+    assert listed.buttons == ["Revoke"]
+    [given] = world.events(root, "grant_changed")
+    await slack.say(f"!grants widen {given['grant_id']}", thread=root)
+    await slack.wait_for_ephemeral("UALICE", "Only an admin")
+    await slack.say("!grants", thread=root, user="UCAROL")
+    await slack.click(await slack.wait_for_ephemeral("UCAROL", "“date”"), "Allow in the whole project")
+    await slack.wait_for(root, "Carol allowed commands that start with “date” in all of shop.")
+
+    elsewhere = await world.ask("Hello.")
+    await world.finished(elsewhere)
+    assert not await asks(world, elsewhere, bash("date"))
+    assert (await world.service.run("policy", "bash", "date", "--project", "shop"))[1].startswith("allow:")
+    await slack.click(listed, "Revoke")
+    await slack.wait_for_ephemeral("UALICE", "Revoked")
+    assert await asks(world, elsewhere, bash("date"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "answer"),
+    [
+        (
+            ["bash", "ls; terraform apply", "--project", "shop"],
+            "ask: the rule for commands that run “terraform apply” asks; it needs 2 approvals from SOPS",
+        ),
+        (["write", "a.py", "--project", "shop", "--mode", "plan"], "deny: plan mode allows no edits"),
+        (["edit", "a.py", "--project", "bank"], "allow: edit mode allows edits"),
+    ],
+)
+async def test_policy_says_whether_a_call_would_ask_and_why(world, arguments, answer):
+    assert await world.service.run("policy", *arguments) == (0, f"{answer}\n", "")
+
+
+async def test_audit_exports_who_asked_who_decided_and_what_ran_and_notices_tampering(world):
+    root = await world.ask(COUNT, "Counted.")
+    await world.slack.click(await world.card(root), "Approve", user="UBOB")
+    await world.finished(root)
+    session = world.session_id(root)
+
+    code, output, _ = await world.service.run("audit")
+    records = {
+        each["kind"]: each for each in map(json.loads, output.splitlines()) if each["session"] == session
+    }
+    assert code == 0
+    assert (records["message"]["actor"]["id"], records["message"]["text"]) == ("UALICE", root.request)
+    assert [actor["id"] for actor in records["wait_settled"]["by"]] == ["UBOB"]
+    assert records["call_started"]["intent"]["command"] == "echo 1 >> executions.txt"
+    assert records["call_started"]["allowed_because"] == "approved by UBOB"
+
+    seq = records["wait_settled"]["seq"]
+    world.query(
+        "update events set data = replace(data, 'UBOB', 'UDAN') where session_id = ? and seq = ?",
+        session,
+        seq,
+    )
+    code, _, errors = await world.service.run("audit", "--session", session)
+    assert (code, errors.splitlines()[0]) == (1, f"The log of {session} was altered at event {seq}.")

@@ -1,0 +1,87 @@
+import asyncio
+
+import pytest
+import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+
+from storage import events, sessions
+from storage.database import Database, Topic
+from storage.errors import StorageError
+from storage.tables import metadata
+from tests.support import until
+
+
+def new_session(tx):
+    return sessions.create(tx, "shop", "UALICE", "A title")
+
+
+async def test_the_migrations_give_the_declared_schema(database):
+    assert (
+        await database.read(lambda tx: compare_metadata(MigrationContext.configure(tx.connection), metadata))
+        == []
+    )
+
+
+async def test_a_database_from_a_newer_release_is_refused(database):
+    await database.write(lambda tx: tx.execute(sa.text("update alembic_version set version_num = '9999'")))
+
+    with pytest.raises(StorageError, match="format 9999, which a newer Threadsmith wrote"):
+        await database.migrate()
+
+
+async def test_a_file_that_is_no_database_is_named(tmp_path):
+    (tmp_path / "notes.db").write_text("not a database, but long enough to have a header")
+    database = Database(f"sqlite:///{tmp_path / 'notes.db'}")
+
+    with pytest.raises(StorageError, match=r"notes\.db: file is not a database"):
+        await database.migrate()
+    await database.close()
+
+
+async def test_a_failed_transaction_leaves_no_row_and_no_signal(database):
+    heard = []
+    database.listen(Topic.LOG, heard.append)
+
+    def fail(tx):
+        events.append(tx, new_session(tx).id, None, "message", "{}")
+        raise ValueError("no")
+
+    with pytest.raises(ValueError, match="no"):
+        await database.write(fail)
+    kept = await database.write(new_session)
+    await database.write(lambda tx: events.append(tx, kept.id, None, "message", "{}"))
+
+    assert await until(lambda: heard) == [kept.id]
+    assert await database.read(sessions.ids) == [kept.id]
+
+
+async def test_concurrent_appends_are_numbered_without_gaps(database):
+    session = await database.write(new_session)
+
+    numbers = await asyncio.gather(
+        *(database.write(lambda tx: events.append(tx, session.id, None, "k", "{}")) for _ in range(30))
+    )
+
+    assert sorted(numbers) == list(range(1, 31))
+
+
+@pytest.mark.parametrize(
+    ("tampering", "broken_at"),
+    [
+        ("select 1", None),
+        ("update events set data = '{\"a\": 1}' where seq = 2", 2),
+        ("update events set at = at + 1 where seq = 1", 1),
+        ("delete from events where seq = 2", 2),
+        ("delete from events where seq = 3", 3),
+    ],
+)
+async def test_the_hash_chain_names_the_first_altered_event(database, tampering, broken_at):
+    def tamper(tx):
+        session_id = new_session(tx).id
+        for _ in range(3):
+            events.append(tx, session_id, None, "message", "{}")
+        tx.execute(sa.text(tampering.replace(":", r"\:")))
+        return events.first_broken_seq(sessions.get(tx, session_id), events.after(tx, session_id, 0))
+
+    assert await database.write(tamper) == broken_at
