@@ -18,6 +18,7 @@ from core.agent.workers import Workers
 from core.config.loading import Config
 from core.errors import ThreadsmithError
 from core.models.models import Models
+from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
@@ -63,6 +64,7 @@ async def serve(config: Config) -> None:
             governance,
             Conversation(governance, lifecycle, secrets, workspaces.disk_is_low),
             Decisions(governance, lifecycle, secrets),
+            Changes(database, workspaces),
         )
         agent = Agent(governance, lifecycle, workspaces, models, TOOLS, blobs, secrets)
         workers = Workers(database, lifecycle, verbs.decisions, agent)

@@ -31,6 +31,7 @@ class Run:
     status: str
     requesters: list[Any]
     """Who started it, then everyone who steered it."""
+    is_order: bool
     heard_seq: int
     """Messages up to here are this run's. A later one that it never reads starts the next run."""
     claims: int
@@ -57,14 +58,17 @@ class Changes(TypedDict, total=False):
     ended_at: float
 
 
-def create(tx: Transaction, session: Session, requesters: list[Any]) -> Run:
+def create(
+    tx: Transaction, session: Session, requesters: list[Any], heard_seq: int, *, is_order: bool = False
+) -> Run:
     statement = runs.insert().values(
         id=new_id("run"),
         session_id=session.id,
         project=session.project,
         status=RunStatus.QUEUED,
         requesters=requesters,
-        heard_seq=session.last_seq,
+        is_order=is_order,
+        heard_seq=heard_seq,
         created_at=tx.now,
     )
     return tx.one(Run, statement.returning(runs))

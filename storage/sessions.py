@@ -19,6 +19,12 @@ class Session:
     branch: str | None
     mode: str | None
     model: str | None
+    link: str | None
+    """Where people can read the conversation."""
+    topic: str | None
+    """A stable slug that sessions share when they carry on the same work, as a schedule's firings do."""
+    ordered_seq: int
+    """Orders up to here have had their run."""
     epoch: int
     """Rises with every claim. A worker that holds an older one has been replaced."""
     last_seq: int
@@ -31,6 +37,9 @@ class Changes(TypedDict, total=False):
     branch: str | None
     mode: str | None
     model: str | None
+    link: str
+    topic: str
+    ordered_seq: int
     epoch: int
 
 

@@ -1,23 +1,24 @@
 """Whether a prepared call runs now, waits for a person, or is turned down."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.agent.history import Step
 from core.config.projects import Unattended
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
-from core.policy.actors import Standing
+from core.policy.actors import Actor, Standing
 from core.policy.demands import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
 from core.sessions import requesters
 from core.sessions.events import CallFinished, Outcome, WaitSettled
+from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.tools.tool import Action
 from storage.runs import Run
 from storage.waits import WaitStatus
 
-CHANGED = "Not run: the file changed after the approver saw the diff. Read it again, then decide anew."
+CHANGED = "Not run: the files changed after this was agreed to. Look at them again, then ask anew."
 UNATTENDED = "Not run: it needs a person, and this project doesn't wait for one in unattended runs."
 
 
@@ -60,22 +61,30 @@ class Clearing:
     secrets: Secrets
 
     def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
-        command, path = (action.command, action.path) if isinstance(action, Action) else (None, None)
-        intent = Intent(call.name, effect, command, path)
+        intent = Intent(call.name, effect)
+        if isinstance(action, Action):
+            intent = Intent(call.name, action.effect or effect, action.command, action.path)
         judged = self.policy.judge(intent)
         if isinstance(judged, Deny):
             return turned_down(call, f"Not run: {judged.reason}.")
         if isinstance(action, Question):
             return self._wait_for(call, action)
-        shown, approval = self.step.settled.get(call.id, (None, None))
-        if isinstance(shown, Approval) and approval:
-            if (shown.preview, shown.basis) != (self.secrets.redact(action.preview), action.basis):
-                return turned_down(call, CHANGED)
-            if isinstance(judged, Allow) or all_met(judged.demands, approval.by, requesters.ids(self.run)):
-                judged = Allow(f"approved by {' and '.join(actor.id for actor in approval.by)}")
-        if isinstance(judged, Ask):
+        if (approvers := self._approvers(call, action)) is None:
+            return turned_down(call, CHANGED)
+        if isinstance(judged, Ask) and not all_met(judged.demands, approvers, requesters.ids(self.run)):
             return self._wait_for(call, self._approval(call, intent, action, judged))
-        return Cleared(call, intent, action, judged.reason)
+        approved = f"approved by {' and '.join(actor.id for actor in approvers)}"
+        return Cleared(call, intent, action, judged.reason if isinstance(judged, Allow) else approved)
+
+    def _approvers(self, call: ToolCall, action: Action) -> Sequence[Actor] | None:
+        """Who has agreed to just this. None if they agreed to something that it no longer is."""
+        shown, settled = self.step.settled.get(call.id, (None, None))
+        if isinstance(shown, Approval) and settled:
+            is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
+            return settled.by if is_same else None
+        if (order := self.step.order) and order.basis:
+            return [order.actor] if order.basis == action.basis else None
+        return []
 
     def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:
         unattended = requesters.starter(self.run).standing is Standing.AUTOMATION

@@ -19,13 +19,14 @@ class _Builder:
         self._inputs_path, self._images = inputs_path, images
         self._turns: list[Turn] = []
         self._results: dict[str, ToolTurn] = {}
+        self._order: events.OrderPlaced | None = None
         self._unread: list[tuple[int, UserTurn]] = []
 
     def add(self, entry: Entry) -> None:
         match event := entry.event:
             case events.MessageReceived():
                 self._unread.append((entry.seq, self._message(event)))
-            case events.CheckoutRebuilt():
+            case events.CheckoutRebuilt() | events.AgentTold():
                 self._unread.append((entry.seq, _from_service(event.text)))
             case events.RunEnded(status=RunStatus.CANCELLED):
                 self._unread.append((entry.seq, _from_service("Someone stopped the work at this point.")))
@@ -33,7 +34,12 @@ class _Builder:
                 self.flush(through_seq=event.saw_seq)
                 self._turns.append(event.reply)
                 self._results = {call.id: ToolTurn(call, NEVER_RAN, True) for call in event.reply.calls}
-            case events.CallStarted():
+            case events.RunOpened():
+                self._order = event.order
+            case events.CallFinished() if order := self._order:
+                called = f"{order.actor.name} called {order.call.name} with {order.call.arguments}."
+                self._unread.append((entry.seq, _from_service(f"{called} Result: {event.text}")))
+            case events.CallStarted() if not self._order:
                 self._set_result(event.call_id, CUT_SHORT, is_error=True)
             case events.CallFinished():
                 self._set_result(event.call_id, event.text, is_error=event.outcome is not Outcome.OK)

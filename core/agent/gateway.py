@@ -10,7 +10,6 @@ import structlog
 from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
-from core.agent.history import Step
 from core.agent.journal import Journal
 from core.config.projects import Mode
 from core.config.secrets import Secrets
@@ -20,8 +19,9 @@ from core.policy.effects import Effect
 from core.policy.policy import Policy
 from core.sessions.events import CallFinished, CallStarted, Event, Outcome
 from core.sessions.governance import Governance
+from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
-from core.tools.tool import Tool, ToolContext
+from core.tools.tool import Tool, ToolContext, ToolResult
 from core.workspace.workspace import Workspace
 from storage.waits import WaitStatus
 
@@ -48,19 +48,24 @@ class Gateway:
         return [
             ToolSpec(tool.name, tool.description, tool.arguments.model_json_schema())
             for tool in self.tools.values()
-            if not policy.forbids(tool.effect)
+            if tool.offered(policy.project) and not policy.forbids(tool.effect)
         ]
 
     async def work_through(self, step: Step) -> Approval | Question | None:
         """Finishes the step's calls in order, or returns what the next one has to wait for."""
         while calls := step.open_calls:
-            if cut_off := [call for call in calls if call.id in step.started]:
+            if cut_off := [
+                call for call in calls if call.id in step.started and not self._is_repeatable(call)
+            ]:
                 await self.journal.record(*(_finished(c, Outcome.INTERRUPTED, INTERRUPTED) for c in cut_off))
             elif step.is_broken_off:
                 await self.journal.record(*(_finished(call, Outcome.SKIPPED, SKIPPED) for call in calls))
             elif need := await self._run_batch(step, self._next_batch(calls)):
                 return need
         return None
+
+    def _is_repeatable(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].repeatable
 
     def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Reads run together; anything else is a barrier."""
@@ -86,7 +91,8 @@ class Gateway:
         _, settled = clearing.step.settled.get(call.id, (None, None))
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
-        if not (tool := self.tools.get(call.name)):
+        tool = self.tools.get(call.name)
+        if not (tool and (clearing.step.order or tool.offered(clearing.policy.project))):
             names = ", ".join(spec.name for spec in self.offered(clearing.policy))
             return _finished(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
@@ -104,23 +110,31 @@ class Gateway:
         return clearing.clear(call, tool.effect, action)
 
     async def _execute(self, batch: Sequence[Cleared]) -> None:
-        if batch[0].intent.effect is not Effect.READ:
+        if any(cleared.intent.effect is not Effect.READ for cleared in batch):
             # Otherwise a crash during the checkout would count as a crash during the call.
             await self.workspace.ready()
         await self.journal.record_unless_stopped(*map(self._started, batch))
         results = await asyncio.gather(*map(self._perform, batch))
-        await self.journal.record(*(event for events in results for event in events))
+        events = [
+            each
+            for cleared, result in zip(batch, results, strict=True)
+            for each in self._events(cleared.call, result)
+        ]
+        await self.journal.record(*events, also=[result.change for result in results if result.change])
 
-    async def _perform(self, cleared: Cleared) -> list[Event]:
+    async def _perform(self, cleared: Cleared) -> ToolResult:
         try:
-            result = await cleared.action.perform()
+            return await cleared.action.perform()
         except Exception as error:
-            return [self._failure(cleared.call, error)]
+            return ToolResult(self._failure(cleared.call, error).text, is_error=True)
+
+    def _events(self, call: ToolCall, result: ToolResult) -> list[Event]:
         finished = CallFinished(
-            call_id=cleared.call.id,
+            call_id=call.id,
             outcome=Outcome.ERROR if result.is_error else Outcome.OK,
             text=self.secrets.redact(result.text),
             seen=dict(result.seen),
+            for_people=result.for_people and self.secrets.redact(result.for_people),
         )
         return [*result.events, finished]
 
@@ -144,6 +158,11 @@ class Gateway:
             read_only=policy.mode is Mode.PLAN,
             seen=self.journal.history.seen,
             may_read=policy.may_read,
+            project=policy.project,
+            session=self.journal.session,
+            run=self.journal.run,
+            history=self.journal.history,
+            database=self.journal.database,
         )
 
 

@@ -2,15 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
-from core.agent.history import History
 from core.agent.stopping import Stopped
 from core.models.transcript import Reply
 from core.sessions import log, requesters
 from core.sessions.claims import Claim
 from core.sessions.events import CallFinished, Event, ModelReplied
+from core.sessions.history import History
 from storage import runs, sessions, usage
 from storage.database import Database, Transaction
 from storage.runs import Run
@@ -25,7 +25,7 @@ class Journal:
 
     def __init__(self, database: Database, claim: Claim) -> None:
         self.history = History()
-        self._database = database
+        self.database = database
         self._claim = claim
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()
@@ -38,7 +38,7 @@ class Journal:
             return query(tx, session), *self._latest(tx)
 
         async with self._turn:
-            return self._absorb(*await self._database.read(work))
+            return self._absorb(*await self.database.read(work))
 
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
@@ -48,10 +48,12 @@ class Journal:
 
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
-            return self._absorb(*await self._database.write(work))
+            return self._absorb(*await self.database.write(work))
 
-    async def record(self, *events: Event) -> None:
+    async def record(self, *events: Event, also: Iterable[Callable[[Transaction], None]] = ()) -> None:
         def change(tx: Transaction, run: Run) -> None:
+            for write in also:
+                write(tx)
             log.record(tx, run, *events)
             if any(isinstance(event, CallFinished) for event in events):
                 _note_progress(tx, run)

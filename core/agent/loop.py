@@ -6,7 +6,9 @@ from core.agent import budget
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.steps import Stepper
+from core.errors import Refused
 from core.models.transcript import Reply
+from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
 from core.sessions.needs import MoreBudget, Need
 
@@ -32,6 +34,8 @@ class Loop:
                     return _answer(step.reply)
                 if need := await self.gateway.work_through(step):
                     return need
+                if step.order:
+                    return _report(step.finished[step.order.call.id])
             if spent := await self._exhausted_budget():
                 return spent
             await self.stepper.ask_model()
@@ -43,3 +47,10 @@ class Loop:
 
 def _answer(reply: Reply) -> Answer:
     return Answer(reply.text + (CUT_OFF if reply.cut_off else ""))
+
+
+def _report(finished: CallFinished) -> Answer:
+    text = finished.text if finished.for_people is None else finished.for_people
+    if finished.outcome in (Outcome.ERROR, Outcome.INTERRUPTED):
+        raise Refused(text)
+    return Answer(text)

@@ -1,5 +1,6 @@
 """Everything that the operator can set."""
 
+from collections import Counter
 from datetime import timedelta
 from typing import Annotated, Self
 
@@ -56,6 +57,14 @@ class Settings(Section):
     limits: Limits = Limits()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     projects: dict[Name, Project] = Field(default_factory=dict)
+
+    @field_validator("models", "projects", mode="before")
+    @classmethod
+    def _refuse_twin_names(cls, tables: object) -> object:
+        names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
+        if twins := [name for name, times in names.items() if times > 1]:
+            raise ValueError(f"'{twins[0]}' is there twice; letter case doesn't tell names apart")
+        return tables
 
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:

@@ -15,6 +15,7 @@ from storage.events import StoredEvent
 # The fields exported of each kind of event. File contents, tool output and the model's words are left out.
 EXPORTED = {
     "message": ("actor", "text", "attachments"),
+    "order_placed": ("actor", "call"),
     "run_opened": ("requester",),
     "choice_changed": ("actor", "setting", "value"),
     "wait_opened": ("wait_id", "need"),

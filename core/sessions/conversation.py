@@ -1,26 +1,30 @@
 """The verbs that start, steer and stop work. They only write rows; a worker does the rest."""
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from textwrap import shorten
 
 from core.config.secrets import Secrets
 from core.errors import Refused
+from core.models.transcript import ToolCall
 from core.policy.actors import Actor
 from core.sessions import choices, log, requesters
 from core.sessions.choices import Choices
-from core.sessions.events import MessageReceived, Quotation
+from core.sessions.events import MessageReceived, OrderPlaced, Quotation
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
 from storage import runs, sessions, waits
 from storage.database import Topic, Transaction
+from storage.ids import new_id
 from storage.runs import Run, RunStatus
 from storage.sessions import Session
 from storage.waits import Wait, WaitStatus
 
 TITLE_LENGTH = 80
+MOST_QUEUED_ORDERS = 5
 _ASSENT = (
     r"(?:y|yes|yep|yeah|yup|ok|okay|sure|approved?|lgtm|go|go ahead|do it|please|continue|"
     r"👍|:?(?:\+1|thumbsup):?(?::skin-tone-\d:)?)"
@@ -68,6 +72,38 @@ class Conversation:
         else:
             self._steer(tx, run, message)
 
+    def order(
+        self,
+        tx: Transaction,
+        session_id: str,
+        actor: Actor,
+        tool: str,
+        arguments: Mapping[str, object],
+        basis: str = "",
+    ) -> bool:
+        """Queues one tool call behind the active run, so it never races the agent. True if it starts now."""
+        session = sessions.lock(tx, session_id)
+        self.governance.require_user(session.project, actor)
+        call = ToolCall(
+            id=(call_id := new_id("call")), provider_id=call_id, name=tool, arguments=json.dumps(arguments)
+        )
+        run = runs.active(tx, session_id)
+        # The active run may be an order too, and then it is the one at `ordered_seq`.
+        unfinished = log.orders(tx, session_id, after=session.ordered_seq - bool(run and run.is_order))
+        if any(
+            (each.call.name, each.call.arguments) == (tool, call.arguments) for each in unfinished.values()
+        ):
+            raise Refused("That has been asked for already, and is under way.")
+        if len(unfinished) >= MOST_QUEUED_ORDERS:
+            raise Refused(
+                "Several commands are already waiting in this thread. Try again when they are done."
+            )
+        self._require_disk()
+        log.append(tx, session_id, None, OrderPlaced(actor=actor, call=call, basis=basis))
+        if not run:
+            self.lifecycle.open_next(tx, session_id, heard_seq=session.last_seq)
+        return not run
+
     def cancel(self, tx: Transaction, session_id: str, actor: Actor, run_id: str | None = None) -> None:
         """With `run_id`, only that run: an old Stop button must not end a later one."""
         session = sessions.lock(tx, session_id)
@@ -78,6 +114,7 @@ class Conversation:
         # Messages sent before the Stop stay in the log for the next run, and start none themselves.
         stopped_by = run.stopped_by or actor.model_dump(mode="json")
         runs.update(tx, run.id, stopped_by=stopped_by, heard_seq=session.last_seq)
+        sessions.update(tx, session_id, ordered_seq=session.last_seq)
         if run.status == RunStatus.RUNNING:
             tx.signal(Topic.STOP, session_id)
             return

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from core.models.transcript import Reply
+from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
@@ -40,9 +40,20 @@ class MessageReceived(BaseModel, frozen=True):
     """The front end's own name for the message."""
 
 
+class OrderPlaced(BaseModel, frozen=True):
+    """A person asked for one tool call by name. It gets a run of its own, with no model in it."""
+
+    kind: Literal["order_placed"] = "order_placed"
+    actor: Actor
+    call: ToolCall
+    basis: str = ""
+    """What they were looking at. If the call would act on just that, their order counts as their approval."""
+
+
 class RunOpened(BaseModel, frozen=True):
     kind: Literal["run_opened"] = "run_opened"
     requester: Actor
+    order: OrderPlaced | None = None
 
 
 class RunQueued(BaseModel, frozen=True):
@@ -61,6 +72,10 @@ class RunEnded(BaseModel, frozen=True):
     changes: tuple[FileChange, ...]
     spent: Spending
     stopped_by: Actor | None = None
+    heard_seq: int = 0
+    """Messages after this are left for the next run."""
+    is_plan: bool = False
+    """It was made in plan mode, in a project that allows more."""
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -87,6 +102,11 @@ class SnapshotTaken(BaseModel, frozen=True):
     tree: str
 
 
+class Undone(BaseModel, frozen=True):
+    kind: Literal["undone"] = "undone"
+    tree: str
+
+
 class CheckoutRebuilt(BaseModel, frozen=True):
     kind: Literal["checkout_rebuilt"] = "checkout_rebuilt"
     text: str
@@ -108,6 +128,13 @@ class Noticed(BaseModel, frozen=True):
     text: str
     passing: bool = False
     """True of the moment only, like a retry."""
+
+
+class AgentTold(BaseModel, frozen=True):
+    """Something that the service tells the model at its next step."""
+
+    kind: Literal["agent_told"] = "agent_told"
+    text: str
 
 
 class ModelReplied(BaseModel, frozen=True):
@@ -139,6 +166,7 @@ class CallFinished(BaseModel, frozen=True):
     outcome: Outcome
     text: str
     seen: dict[str, str] = Field(default_factory=dict)
+    for_people: str | None = None
 
 
 class TodoStatus(StrEnum):
@@ -202,6 +230,7 @@ class GrantChanged(BaseModel, frozen=True):
 
 Event = Annotated[
     MessageReceived
+    | OrderPlaced
     | RunOpened
     | RunQueued
     | RunAdmitted
@@ -210,9 +239,11 @@ Event = Annotated[
     | ChoiceChanged
     | SessionPrepared
     | SnapshotTaken
+    | Undone
     | CheckoutRebuilt
     | OutputSaved
     | Noticed
+    | AgentTold
     | ModelReplied
     | CallStarted
     | CallFinished

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from core.config.projects import Mode
 from core.config.settings import Settings
 from core.policy.actors import Actor
 from core.sessions import log, requesters
@@ -29,9 +30,22 @@ class Lifecycle:
 
     def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> None:
         distinct = {actor.id: actor.model_dump(mode="json") for actor in askers}
-        run = runs.create(tx, sessions.get(tx, session_id), list(distinct.values()))
+        session = sessions.get(tx, session_id)
+        run = runs.create(tx, session, list(distinct.values()), heard_seq=session.last_seq)
         log.record(tx, run, RunOpened(requester=askers[0]))
         self._seek_slot(tx, run)
+
+    def open_next(self, tx: Transaction, session_id: str, heard_seq: int) -> None:
+        """Starts a run for whatever came in and has had none: orders one by one, then messages."""
+        session = sessions.get(tx, session_id)
+        if orders := log.orders(tx, session_id, after=session.ordered_seq):
+            seq, order = next(iter(orders.items()))
+            sessions.update(tx, session_id, ordered_seq=seq)
+            run = runs.create(tx, session, [order.actor.model_dump(mode="json")], heard_seq, is_order=True)
+            log.record(tx, run, RunOpened(requester=order.actor, order=order))
+            self._seek_slot(tx, run)
+        elif unread := log.messages(tx, session_id, after=heard_seq):
+            self.open(tx, session_id, [message.actor for message in unread])
 
     def park(self, tx: Transaction, run: Run, need: Need) -> None:
         lifetime = self.settings.limits.approval_ttl.total_seconds()
@@ -68,10 +82,11 @@ class Lifecycle:
             changes=tuple(map(FileChange.model_validate, run.changes)),
             spent=spending(run),
             stopped_by=run.stopped_by and Actor.model_validate(run.stopped_by),
+            heard_seq=run.heard_seq,
+            is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)
-        if unread := log.messages(tx, run.session_id, after=run.heard_seq):
-            self.open(tx, run.session_id, [message.actor for message in unread])
+        self.open_next(tx, run.session_id, run.heard_seq)
         self.admit(tx)
 
     def admit(self, tx: Transaction) -> None:
@@ -89,6 +104,13 @@ class Lifecycle:
             runs.update(tx, run.id, status=RunStatus.RUNNING)
             log.record(tx, run, RunAdmitted())
             self.jobs.enqueue(tx, run.session_id)
+
+    def _could_leave_plan_mode(self, tx: Transaction, run: Run) -> bool:
+        project = self.settings.projects.get(run.project)
+        return (
+            bool(project and project.mode is not Mode.PLAN)
+            and sessions.get(tx, run.session_id).mode == Mode.PLAN
+        )
 
     def _seek_slot(self, tx: Transaction, run: Run) -> None:
         self.admit(tx)

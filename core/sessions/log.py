@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from core.sessions.events import Event, MessageReceived
+from core.sessions.events import Event, MessageReceived, OrderPlaced
 from storage import events
 from storage.database import Transaction
 from storage.runs import Run
@@ -38,3 +38,8 @@ def read(tx: Transaction, session_id: str, after: int = 0) -> list[Entry]:
 def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceived]:
     rows = events.after(tx, session_id, after, kind="message")
     return [MessageReceived.model_validate_json(row.data) for row in rows]
+
+
+def orders(tx: Transaction, session_id: str, after: int) -> dict[int, OrderPlaced]:
+    rows = events.after(tx, session_id, after, kind="order_placed")
+    return {row.seq: OrderPlaced.model_validate_json(row.data) for row in rows}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
@@ -12,3 +13,4 @@ class Verbs:
     governance: Governance
     conversation: Conversation
     decisions: Decisions
+    changes: Changes

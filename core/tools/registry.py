@@ -11,7 +11,8 @@ from core.tools.read import READ
 from core.tools.search import SEARCH
 from core.tools.todo import TODO
 from core.tools.tool import Tool
+from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
-_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUESTION)
+_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUESTION, UNDO)
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}

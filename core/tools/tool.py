@@ -6,12 +6,17 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.policy.effects import Effect
 from core.sessions.events import Event
+from core.sessions.history import History
 from core.sessions.needs import Question
 from core.workspace.workspace import Workspace
+from storage.database import Database, Transaction
+from storage.runs import Run
+from storage.sessions import Session
 
 
 class ToolError(ThreadsmithError):
@@ -33,6 +38,12 @@ class ToolContext:
     """The SHA-256 of each file as this session last read or wrote it."""
     may_read: Callable[[str], bool]
     """False for a path that the operator's rules keep from tools that read many files at once."""
+    project: Project
+    session: Session
+    run: Run
+    history: History
+    database: Database
+    """For reading. A tool's writes go in its result."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +53,10 @@ class ToolResult:
     seen: Mapping[str, str] = field(default_factory=dict)
     events: Sequence[Event] = ()
     """Recorded together with the result."""
+    change: Callable[[Transaction], None] | None = None
+    """Further writes, committed together with the result."""
+    for_people: str | None = None
+    """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,8 @@ class Action:
     """A fingerprint of whatever the preview was computed from. An approval is void once it differs."""
     command: str | None = None
     path: str | None = None
+    effect: Effect | None = None
+    """Where this call's effect is not the tool's usual one."""
 
 
 A = TypeVar("A", bound=Arguments)
@@ -70,3 +87,7 @@ class Tool(Generic[A]):
     effect: Effect
     prepare: Callable[[A, ToolContext], Awaitable[Action | Question]]
     """A question parks the run, and its answer is the call's result."""
+    offered: Callable[[Project], bool] = lambda _: True
+    """Whether the model may call it. People can order it either way."""
+    repeatable: bool = False
+    """It looks up what an earlier attempt did, so after a crash it is run again, not given up."""

@@ -91,14 +91,17 @@ class Launcher:
         """Runs the agent's own command."""
         return await self._own(self._command(command, bounds, read_only))
 
-    async def chore(self, argv: Sequence[str], scratch: Path, bounds: Bounds) -> Process:
-        """Runs the service's git on files that the agent wrote. It can change only `scratch`."""
+    async def chore(
+        self, argv: Sequence[str], scratch: Path, bounds: Bounds, *, writes: bool = False
+    ) -> Process:
+        """Runs our git on the agent's files. It can change `scratch`, and the checkout if it `writes`."""
         env = {**self._toolchain_env, **NO_CONFIG, "LANG": _ENV["LANG"]}
         cwd = self.as_seen(scratch)
         if not (bubblewrap := self.host.bubblewrap):
             return await self._own(run(Program(argv, env, cwd), bounds))
         readable = self._bind("--ro-bind-try", self.folders.checkout, self.folders.output, self.folders.store)
-        mounts = ["--tmpfs", "/tmp", *self._mounts, *readable, *self._bind("--bind", scratch)]
+        writable = [scratch, self.folders.checkout] if writes else [scratch]
+        mounts = ["--tmpfs", "/tmp", *self._mounts, *readable, *self._bind("--bind", *writable)]
         return await self._own(run(Program(bubblewrap.confine(argv, env, cwd, mounts, None), {}), bounds))
 
     async def close(self) -> None:

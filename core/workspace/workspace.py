@@ -62,6 +62,16 @@ class Workspace:
         is_there = old == self._base.commit or await self._store.is_complete(old)
         return await self._store.changes(old if is_there else self._base.commit, new)
 
+    async def diff(self, old: str, new: str, limit: int) -> str:
+        await self.ready()
+        return await self._store.diff(old, new, limit, self._secrets)
+
+    async def restore(self, tree: str) -> None:
+        """Makes the files those of `tree`. Ignored files, and the agent's own .git, stay as they are."""
+        await self.ready()
+        with _on_disk("restore the files"):
+            await self._worktree.restore(tree)
+
     async def output_files(self) -> list[OutputFile]:
         await self.ready()
         return await asyncio.to_thread(outputs.list_outputs, Folder(self._folders.output))

@@ -56,6 +56,14 @@ class Worktree:
             await asyncio.to_thread(self._keep_index, scratch)
         return tree
 
+    async def restore(self, tree: str) -> None:
+        await self.snapshot()
+        async with self._snapshot_turn, self._scratch() as scratch:
+            await asyncio.to_thread(shutil.copy2, self.store.index, scratch / ".git/index")
+            arguments = ("restore", str(self.launcher.visible.checkout), object_id(tree))
+            process = await self._call(scratch, self._writing_bounds(GIT_SECONDS), *arguments, writes=True)
+            output_of(process, "restore the files")
+
     async def list_files(self, folder: Place, patterns: Sequence[str]) -> Process:
         """Prints the files below `folder` that match, from its area's root, each ending in NUL."""
         pathspecs = (f":(glob){pattern}" for pattern in patterns)
@@ -87,8 +95,9 @@ class Worktree:
             seconds, disk_is_low=lambda: time.monotonic() > grace and self.launcher.host.disk_is_low()
         )
 
-    async def _call(self, scratch: Path, bounds: Bounds, *arguments: str) -> Process:
-        return await self.launcher.chore(["/bin/sh", "-c", _SCRIPT, "worktree", *arguments], scratch, bounds)
+    async def _call(self, scratch: Path, bounds: Bounds, *arguments: str, writes: bool = False) -> Process:
+        argv = ["/bin/sh", "-c", _SCRIPT, "worktree", *arguments]
+        return await self.launcher.chore(argv, scratch, bounds, writes=writes)
 
     @asynccontextmanager
     async def _scratch(self) -> AsyncIterator[Path]:

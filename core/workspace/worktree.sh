@@ -51,6 +51,12 @@ snapshot() {
     echo "$tree"
 }
 
+# restore CHECKOUT TREE: the index must be that of a fresh snapshot, so that it knows what to remove.
+restore() {
+    enter "$1"
+    git read-tree --reset -u "$2"
+}
+
 # list ROOT FOLDER PATHSPEC...
 list() {
     enter "$1"

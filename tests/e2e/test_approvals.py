@@ -144,7 +144,7 @@ async def test_an_edit_shows_its_diff_and_is_void_once_the_file_changes(world):
     await world.slack.click(card, "Approve")
 
     await world.finished(root)
-    assert world.results(root)[0].startswith("Not run: the file changed after the approver saw the diff.")
+    assert world.results(root)[0].startswith("Not run: the files changed after this was agreed to.")
     assert (world.checkout(root) / "rates.py").read_text() == "FREE_FROM = 100\nOTHER = 1\n"
 
 

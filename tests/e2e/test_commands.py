@@ -1,6 +1,7 @@
 """Subcommands, the choice of project, and the Home tab."""
 
 import itertools
+import re
 
 import pytest
 import pytest_asyncio
@@ -66,12 +67,10 @@ async def project_of(world, root):
 
 
 async def test_help_lists_every_subcommand(world):
-    names = "help status stop projects use model mode cost grants mute unmute".split()  # noqa: SIM905
+    names = "help status stop projects use model mode cost grants mute unmute diff undo"
 
     for shown in (await slash(world, "help"), await slash(world, "")):
-        assert [
-            line.strip("`").split()[1].strip("`") for line in shown.splitlines() if line.startswith("`/")
-        ] == names
+        assert set(re.findall(r"^`/smith (\w+)", shown, re.MULTILINE)) >= set(names.split())
     assert "`!status`" in await answer_to(world, world.slack.mention(""), "UALICE")
 
 

@@ -66,7 +66,7 @@ async def test_a_card_whose_blocks_are_refused_keeps_its_buttons(world):
 
     await world.slack.wait_for(root, "Went through.")
     await world.settle()
-    assert [message.buttons for message in world.slack.replies(root) if message.buttons] == []
+    assert [message for message in world.slack.replies(root) if "Approve" in message.buttons] == []
 
 
 async def test_nothing_that_the_model_writes_pings_or_unfurls(world):

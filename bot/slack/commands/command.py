@@ -1,7 +1,8 @@
 """What a subcommand is."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from bot.slack.installation import Installation
 from bot.slack.outbound.parcels import Content
@@ -13,6 +14,20 @@ from storage import sessions
 from storage.database import Transaction
 from storage.sessions import Session
 from storage.slack.threads import Thread
+
+
+def order(
+    tx: Transaction,
+    verbs: Verbs,
+    session_id: str,
+    actor: Actor,
+    tool: str,
+    arguments: Mapping[str, object],
+    basis: str = "",
+) -> Content | None:
+    if verbs.conversation.order(tx, session_id, actor, tool, arguments, basis):
+        return None
+    return Content(text="That will happen as soon as this thread's current run has ended.")
 
 
 @dataclass(frozen=True)
@@ -36,18 +51,47 @@ class Invocation:
         self.verbs.governance.require_viewer(session.project, self.actor)
         return session
 
+    def order(
+        self, tx: Transaction, command: str, tool: str, arguments: Mapping[str, object], basis: str = ""
+    ) -> Content | None:
+        session = self.require_session(tx, command)
+        return order(tx, self.verbs, session.id, self.actor, tool, arguments, basis)
+
     def require_session(self, tx: Transaction, command: str) -> Session:
         if session := self.session(tx):
             return session
         raise Refused(f"That works in a thread that I'm part of. Type !{command} there.")
 
 
+Reply = Callable[[Transaction], Content | None]
+"""A command's writes. What it returns is shown only to the person."""
+R = TypeVar("R")
+
+
 @dataclass(frozen=True)
-class Command:
+class Subcommand(Generic[R]):
     name: str
     summary: str
-    run: Callable[[Transaction, Invocation, list[str]], Content | None]
-    """Gets the words after the name. What it returns is shown only to the person."""
+    run: R
     usage: str = ""
     takes: str = ""
     """A pattern for all that may follow the name."""
+    verbatim: bool = False
+    """It gets all that follows the name as one argument, as typed, not as lower-case words."""
+
+
+class Command(Subcommand[Callable[[Transaction, Invocation, list[str]], Content | None]]):
+    """Done in one transaction."""
+
+    async def prepare(self, invocation: Invocation, arguments: list[str]) -> Reply:
+        return lambda tx: self.run(tx, invocation, arguments)
+
+
+class SlowCommand(Subcommand[Callable[[Invocation, list[str]], Awaitable[Reply]]]):
+    """Has something to fetch first."""
+
+    async def prepare(self, invocation: Invocation, arguments: list[str]) -> Reply:
+        return await self.run(invocation, arguments)
+
+
+AnyCommand = Command | SlowCommand

@@ -1,5 +1,6 @@
 """`grants`: lists, revokes and widens what has been approved for good."""
 
+from bot.slack.buttons.button import Pressing
 from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
@@ -15,10 +16,14 @@ from storage.grants import StoredGrant
 MOST_LISTED = 20
 
 
-def change(tx: Transaction, governance: Governance, actor: Actor, press: Press, grant_id: int) -> Content:
+def press(tx: Transaction, pressing: Pressing) -> Content:
+    return _change(tx, pressing.verbs.governance, pressing.actor, pressing.click.press, int(pressing.subject))
+
+
+def _change(tx: Transaction, governance: Governance, actor: Actor, how: Press, grant_id: int) -> Content:
     if not (stored := grants.find(tx, grant_id)):
         raise Refused("That grant has already been revoked.")
-    if press is Press.WIDEN:
+    if how is Press.WIDEN:
         verbs.widen(tx, stored, actor)
         return Content(text=f"From now on {wording.covered(grant_of(stored))} won't ask in {stored.project}.")
     verbs.revoke(tx, governance, stored, actor)
@@ -35,7 +40,7 @@ def _run(tx: Transaction, invocation: Invocation, arguments: list[str]) -> Conte
     if arguments:
         if (grant_id := int(arguments[1].removeprefix("#"))) not in [stored.id for stored in listed]:
             raise Refused(f"There is no grant {grant_id} here. {invocation.prefix}grants lists them.")
-        return change(tx, governance, invocation.actor, Press(arguments[0]), grant_id)
+        return _change(tx, governance, invocation.actor, Press(arguments[0]), grant_id)
     if not listed:
         return blocks.notice("There are no grants here. “Approve for this thread” on a card makes one.")
     shown = [block for stored in listed[-MOST_LISTED:] for block in _describe(stored, invocation.actor)]

@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 
-from bot.slack.commands.command import Command, Invocation
+from bot.slack.commands.command import AnyCommand, Command, Invocation
 from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks, wording
 from storage.database import Transaction
 
 
-def listing(commands: Mapping[str, Command]) -> Command:
+def listing(commands: Mapping[str, AnyCommand]) -> Command:
     def run(_tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content:
         prefix = blocks.safe(invocation.prefix)
         rows = [

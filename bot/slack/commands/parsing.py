@@ -4,15 +4,14 @@ import re
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from bot.slack.commands.command import Command, Invocation
+from bot.slack.commands.command import AnyCommand, Invocation
 from bot.slack.commands.registry import COMMANDS
-from bot.slack.inbound.errand import Errand
+from bot.slack.inbound.errand import Errand, Step
 from bot.slack.text.inbound import straighten
 from bot.slack.views import blocks
 from core.config.section import closest
-from storage.database import Transaction
 
-LONGEST_COMMAND = 500
+LONGEST_TYPO = 20
 # High enough that "test" and "continue" stay requests.
 TYPO_LIKENESS = 0.75
 # Nobody who says only this to the agent means it as a task.
@@ -21,25 +20,24 @@ _NEED_NO_MARK = {"help", "status", "stop"}
 
 @dataclass(frozen=True)
 class Parsed:
-    command: Command
+    command: AnyCommand
     arguments: list[str]
 
-    def carry_out(self, tx: Transaction, errand: Errand, invocation: Invocation) -> None:
-        if reply := self.command.run(tx, invocation, self.arguments):
-            errand.whisper(tx, reply)
+    async def carry_out(self, errand: Errand, invocation: Invocation) -> Step:
+        return errand.answering(await self.command.prepare(invocation, self.arguments))
 
 
 @dataclass(frozen=True)
 class Mistyped:
     word: str
 
-    def carry_out(self, tx: Transaction, errand: Errand, invocation: Invocation) -> None:
+    async def carry_out(self, errand: Errand, invocation: Invocation) -> Step:
         prefix = invocation.prefix
         if command := COMMANDS.get(self.word):
             hint = f"Write it like this: {prefix}{command.name} {command.usage}"
         else:
             hint = f"There is no {prefix}{self.word}. Did you mean {prefix}{closest(self.word, COMMANDS)}?"
-        errand.whisper(tx, blocks.notice(hint))
+        return errand.answering(lambda _: blocks.notice(hint))
 
 
 HELP_REQUEST = Parsed(COMMANDS["help"], [])
@@ -69,23 +67,23 @@ def in_message(text: str, *, is_for_agent: bool) -> Parsed | Mistyped | None:
         return Parsed(command, arguments) if _accepts(command, arguments) else Mistyped(name)
     # "!important is overused here" is a sentence.
     is_meant_as_one = (
-        name.isalpha() and text[1].isalpha() and (_is_typo(name) or (is_for_agent and not arguments))
+        name.isalpha()
+        and text[1].isalpha()
+        and (_is_typo(name) or (is_for_agent and not arguments and len(name) <= LONGEST_TYPO))
     )
     return Mistyped(name) if is_meant_as_one else None
 
 
 def _split(text: str) -> tuple[str, list[str]]:
-    words = (
-        [word.strip("\"'`.,!") for word in straighten(text).lower().split()]
-        if len(text) <= LONGEST_COMMAND
-        else []
-    )
+    words = [word.strip("\"'`.,!") for word in straighten(text).lower().split()]
+    if words and (command := COMMANDS.get(words[0])) and command.verbatim:
+        return words[0], text.strip().split(maxsplit=1)[1:]
     return (words[0], words[1:]) if words else ("", [])
 
 
-def _accepts(command: Command, arguments: list[str]) -> bool:
-    return re.fullmatch(command.takes, " ".join(arguments)) is not None
+def _accepts(command: AnyCommand, arguments: list[str]) -> bool:
+    return re.fullmatch(command.takes, straighten(" ".join(arguments)), re.IGNORECASE | re.DOTALL) is not None
 
 
 def _is_typo(word: str) -> bool:
-    return bool(get_close_matches(word, COMMANDS, cutoff=TYPO_LIKENESS))
+    return len(word) <= LONGEST_TYPO and bool(get_close_matches(word, COMMANDS, cutoff=TYPO_LIKENESS))

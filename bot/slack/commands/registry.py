@@ -1,22 +1,22 @@
 """Every subcommand, in the order that `help` lists them."""
 
-from bot.slack.commands import choosing, cost, grants, help, muting, projects, status, stop
-from bot.slack.commands.command import Command
+from bot.slack.commands import changes, choosing, cost, grants, help, muting, projects, status, stop
+from bot.slack.commands.command import AnyCommand
 
-COMMANDS: dict[str, Command] = {}
-COMMANDS |= {
-    command.name: command
-    for command in (
-        help.listing(COMMANDS),
-        status.STATUS,
-        stop.STOP,
-        projects.PROJECTS,
-        projects.USE,
-        choosing.MODEL,
-        choosing.MODE,
-        cost.COST,
-        grants.GRANTS,
-        muting.MUTE,
-        muting.UNMUTE,
-    )
-}
+COMMANDS: dict[str, AnyCommand] = {}
+_ALL: tuple[AnyCommand, ...] = (
+    help.listing(COMMANDS),
+    status.STATUS,
+    stop.STOP,
+    projects.PROJECTS,
+    projects.USE,
+    choosing.MODEL,
+    choosing.MODE,
+    cost.COST,
+    grants.GRANTS,
+    muting.MUTE,
+    muting.UNMUTE,
+    changes.DIFF,
+    changes.UNDO,
+)
+COMMANDS |= {command.name: command for command in _ALL}

@@ -18,6 +18,13 @@ class Errand:
     key: str
     delivery: Delivery
 
+    def answering(self, work: Callable[[Transaction], Content | None]) -> Step:
+        def step(tx: Transaction) -> None:
+            if answer := work(tx):
+                self.whisper(tx, answer)
+
+        return step
+
     def whisper(self, tx: Transaction, content: Content) -> None:
         """Answers only the person who did this, where they did it."""
         if isinstance(delivery := self.delivery, HomeOpened):

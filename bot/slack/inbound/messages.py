@@ -11,8 +11,8 @@ from bot.slack.inbound.options import read_request, without_greeting
 from bot.slack.inbound.requests import Requests, predates_card
 from bot.slack.inbound.talk import Talk, editing_talk
 from bot.slack.installation import Installation
-from bot.slack.outbound.narrator import View
 from bot.slack.places import locate
+from bot.slack.tellers.narration import View
 from bot.slack.views import blocks
 from core.errors import Refused
 from core.policy.actors import Actor, may_see, may_use
@@ -54,7 +54,7 @@ class Messages:
             command = parsing.HELP_REQUEST
         if command:
             invocation = Invocation(self.verbs, self.me, place, thread, "!")
-            return lambda tx: command.carry_out(tx, errand, invocation)
+            return await command.carry_out(errand, invocation)
         return await self.requests.take(errand, message, request, place, thread)
 
     async def _pass_over(self, errand: Errand, message: Message, thread: Thread) -> Step:

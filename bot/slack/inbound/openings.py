@@ -54,7 +54,7 @@ class Openings:
         place = await self._place(slash.user, slash.channel)
         if command := parsing.in_slash_command(slash.text):
             invocation = Invocation(self.verbs, self.me, place, None, f"{slash.command} ")
-            return lambda tx: command.carry_out(tx, errand, invocation)
+            return await command.carry_out(errand, invocation)
         text = await self.briefing.with_names(slash.text, slash.others)
         return lambda tx: self._open(tx, errand, place, None, text)
 

@@ -87,6 +87,7 @@ class Requests:
             return None
         chosen = place.with_own_defaults(tx, project, request.choices)
         session = self.verbs.conversation.start(tx, project, place.actor, title or UNSPOKEN_REQUEST, chosen)
+        sessions.update(tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts))
         inbox.release_lane(tx, thread_lane(message.channel, message.root_ts))
         return threads.bind(tx, session.id, message.channel, message.root_ts, message.ts)
 

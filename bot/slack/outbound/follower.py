@@ -1,15 +1,16 @@
 """Follows each bound session's log. The cursor and the outbox rows commit together."""
 
+from collections.abc import Callable
 from functools import partial
 
 import structlog
 
 from bot.pump import Pump
-from bot.slack.outbound import parcels
-from bot.slack.outbound.narrator import Narrator, View
-from bot.slack.outbound.parcels import Post
+from bot.slack.tellers.narration import Narration, View
+from bot.slack.tellers.registry import STATE_SHOWERS, TELLERS
 from bot.slack.views import blocks
 from core.sessions import log
+from core.sessions.log import Entry
 from storage import sessions
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
@@ -45,18 +46,21 @@ class Follower:
         thread = threads.of_session(tx, session_id)
         if not thread or thread.cursor == session.last_seq:
             return
-        narrator = Narrator(
-            tx, thread, session.project, View.model_validate(thread.view), self._native_status
-        )
+        narration = Narration(tx, session, thread, View.model_validate(thread.view), self._native_status)
         for entry in log.read(tx, session_id, after=thread.cursor):
-            try:
-                narrator.tell(entry)
-            except DatabaseError:
-                raise
-            except Exception:
-                # It would fail the same way every time, and hold up all that follows.
-                logger.exception("An event could not be shown", session=session_id, seq=entry.seq)
-                unshown = Post(channel=thread.channel, thread_ts=thread.ts, content=blocks.notice(UNSHOWN))
-                parcels.put(tx, f"unshown/{session_id}/{entry.seq}", unshown)
-        narrator.show_state()
-        threads.update(tx, session_id, cursor=session.last_seq, view=narrator.view.model_dump(mode="json"))
+            for tell in TELLERS:
+                _tell(tell, narration, entry)
+        for show in STATE_SHOWERS:
+            show(narration)
+        threads.update(tx, session_id, cursor=session.last_seq, view=narration.view.model_dump(mode="json"))
+
+
+def _tell(tell: Callable[[Narration, Entry], None], narration: Narration, entry: Entry) -> None:
+    try:
+        tell(narration, entry)
+    except DatabaseError:
+        raise
+    except Exception:
+        # It would fail the same way every time, and hold up all that follows.
+        logger.exception("An event could not be shown", session=narration.session.id, seq=entry.seq)
+        narration.post(f"{narration.key_of(entry)}/unshown", blocks.notice(UNSHOWN))

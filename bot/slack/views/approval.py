@@ -4,6 +4,7 @@ from bot.slack.outbound.parcels import Block
 from bot.slack.text.safety import mask, reveal, split_text
 from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
+from core.policy.effects import Effect
 from core.sessions.needs import Approval
 
 MOST_LINES = 60
@@ -26,14 +27,14 @@ def is_cut(need: Approval) -> bool:
 
 
 def file_name(need: Approval) -> str:
-    return "command.txt" if need.intent.command else "change.diff"
+    return {Effect.COMMAND: "command.txt", Effect.EDIT: "change.diff"}.get(need.intent.effect, "details.txt")
 
 
 def body(need: Approval, *, is_pending: bool) -> list[Block]:
     title = "Run a command" if need.intent.command else blocks.one_line(need.title, 300)
     shown = [blocks.lines([[blocks.leaf(f"Approval needed: {title}" if is_pending else title, "bold")]])]
     if start := excerpt(need).rstrip("\n"):
-        shown.append(blocks.code(start, None if need.intent.command else "diff"))
+        shown.append(blocks.code(start, "diff" if need.intent.effect is Effect.EDIT else None))
     if is_cut(need):
         sizes = f"{len(start):,} of {len(whole(need)):,} characters"
         shown.append(

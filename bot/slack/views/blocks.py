@@ -27,6 +27,8 @@ class Press(StrEnum):
     PICK_PROJECT = "pick_project"
     REVOKE = "revoke"
     WIDEN = "widen"
+    UNDO = "undo"
+    CARRY_OUT = "carry_out"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:

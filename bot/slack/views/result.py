@@ -15,12 +15,18 @@ MOST_CAVEATS = 8
 PREVIEW_LENGTH = 200
 
 
-def messages(event: RunEnded, caveats: Sequence[str], notified: str | None) -> list[Content]:
+def messages(
+    event: RunEnded, caveats: Sequence[str], notified: str | None, buttons: Sequence[Block]
+) -> list[Content]:
     *earlier, last = _pages(event)
     footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
     notes = [f":warning: {blocks.safe(caveat)}" for caveat in caveats[:MOST_CAVEATS]]
-    if notified:
-        notes.append(f"For {wording.mention(notified)}")
+    byline = [f"For {wording.mention(notified)}"] if notified else []
+    byline += [wording.spent(event.spent)] if event.spent.steps else []
+    if byline:
+        notes.append(" · ".join(byline))
+    if buttons:
+        footer.append(blocks.actions(buttons))
     if notes:
         footer.append(blocks.context(*notes))
     closing = Page([*last.blocks, *footer], "\n".join([*plain, *caveats[:MOST_CAVEATS]]))
@@ -57,7 +63,7 @@ def _changes(changes: Sequence[FileChange]) -> list[Block]:
         for change in changes[:MOST_FILES]
     ]
     if len(changes) > MOST_FILES:
-        rows.append([blocks.leaf(f"and {len(changes) - MOST_FILES:,} more; ask me for the whole list")])
+        rows.append([blocks.leaf(f"and {len(changes) - MOST_FILES:,} more; !diff shows them all")])
     return [blocks.lines(rows)]
 
 

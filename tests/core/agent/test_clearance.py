@@ -3,7 +3,6 @@ from types import SimpleNamespace
 import pytest
 
 from core.agent.clearance import UNATTENDED, Cleared, Clearing
-from core.agent.history import Step
 from core.config.projects import Mode, Project
 from core.config.secrets import Secrets
 from core.models.transcript import Reply, ToolCall
@@ -11,6 +10,7 @@ from core.policy.actors import Actor, Standing
 from core.policy.effects import Effect
 from core.policy.policy import Confinement, Policy
 from core.sessions.events import WaitSettled
+from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.tools.tool import Action
 from storage.waits import WaitStatus

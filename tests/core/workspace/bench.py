@@ -80,6 +80,8 @@ class Agent:
             read_only=self.read_only,
             seen=self.seen,
             may_read=lambda path: path not in self.forbidden,
+            # The file and shell tools look at none of these.
+            **dict.fromkeys(["project", "session", "run", "history", "database"]),
         )
         return await TOOLS[tool].prepare(TOOLS[tool].arguments(**arguments), context)
 

@@ -1,14 +1,18 @@
-"""What a session's log adds up to, for the worker that advances it."""
+"""What a session's log adds up to."""
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Effect
-from core.sessions import events
+from core.sessions import events, log
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question
+from storage.database import Transaction
 from storage.waits import WaitStatus
+
+E = TypeVar("E")
 
 
 @dataclass
@@ -16,8 +20,10 @@ class Step:
     """The active run's latest model call, and how far its tool calls have got."""
 
     reply: Reply
+    order: events.OrderPlaced | None = None
+    """Set when a person, not the model, made the step's one call."""
     started: set[str] = field(default_factory=set)
-    finished: dict[str, Outcome] = field(default_factory=dict)
+    finished: dict[str, events.CallFinished] = field(default_factory=dict)
     settled: dict[str, tuple[Approval | Question, WaitSettled]] = field(default_factory=dict)
 
     @property
@@ -27,7 +33,7 @@ class Step:
     @property
     def is_broken_off(self) -> bool:
         """Later calls may rely on one that never happened."""
-        return not {Outcome.DENIED, Outcome.INTERRUPTED}.isdisjoint(self.finished.values())
+        return any(each.outcome in (Outcome.DENIED, Outcome.INTERRUPTED) for each in self.finished.values())
 
 
 @dataclass
@@ -37,6 +43,8 @@ class History:
     step: Step | None = None
     snapshot: str | None = None
     snapshot_before_run: str | None = None
+    undoable: list[str] = field(default_factory=list)
+    """The tree before each run that changed files and has not been undone."""
     unsaved: list[str] = field(default_factory=list)
     """Titles of the calls that may have changed files since the last snapshot."""
     seen: dict[str, str] = field(default_factory=dict)
@@ -44,10 +52,22 @@ class History:
     extension: MoreBudget | None = None
     """The last budget card of this run on which someone pressed Continue."""
     _need: Need | None = None
+    _is_undoing: bool = False
 
     @property
     def last_seq(self) -> int:
         return self.entries[-1].seq if self.entries else 0
+
+    def all(self, kind: type[E], run_id: str | None = None) -> list[E]:
+        """The events of one kind, of the whole session or of one run."""
+        return [
+            each.event
+            for each in self.entries
+            if isinstance(each.event, kind) and run_id in (None, each.run_id)
+        ]
+
+    def latest(self, kind: type[E]) -> E | None:
+        return next((each.event for each in reversed(self.entries) if isinstance(each.event, kind)), None)
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
@@ -59,30 +79,36 @@ class History:
             case events.SessionPrepared():
                 self.prepared = event
             case events.RunOpened():
-                self.snapshot_before_run = self.snapshot
+                self.snapshot_before_run, self._is_undoing = self.snapshot, False
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
             case events.CallFinished():
                 self.seen |= event.seen
             case events.SnapshotTaken():
                 self.snapshot, self.unsaved = event.tree, []
+            case events.RunEnded() if event.changes and self.prepared and not self._is_undoing:
+                self.undoable.append(self.snapshot_before_run or self.prepared.commit)
+            case events.Undone():
+                self.undoable.pop()
+                self._is_undoing = True
             case events.OutputSaved():
                 self.outputs[event.name] = event.sha256
             case events.CheckoutRebuilt():
                 self.unsaved = []
                 if event.snapshot_lost:
-                    self.snapshot = self.snapshot_before_run = None
+                    self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
 
     def _follow_run(self, event: events.Event) -> None:
         match event:
             case events.RunOpened():
-                self.step = self.extension = None
+                self.extension, order = None, event.order
+                self.step = Step(Reply(model="", text="", calls=(order.call,)), order) if order else None
             case events.ModelReplied():
                 self.step = Step(event.reply)
             case events.CallStarted() if self.step:
                 self.step.started.add(event.call_id)
             case events.CallFinished() if self.step:
-                self.step.finished[event.call_id] = event.outcome
+                self.step.finished[event.call_id] = event
             case events.WaitOpened():
                 self._need = event.need
             case events.WaitSettled() if isinstance(self._need, MoreBudget):
@@ -90,3 +116,10 @@ class History:
                     self.extension = self._need
             case events.WaitSettled() if self.step and isinstance(self._need, Approval | Question):
                 self.step.settled[self._need.call_id] = (self._need, event)
+
+
+def read_history(tx: Transaction, session_id: str) -> History:
+    history = History()
+    for entry in log.read(tx, session_id):
+        history.add(entry)
+    return history

@@ -1,0 +1,39 @@
+"""Posts the messages with which a run ends."""
+
+from bot.slack.outbound.parcels import Block
+from bot.slack.tellers.narration import Narration, View
+from bot.slack.views import blocks, result
+from bot.slack.views.blocks import Press
+from core.policy.actors import Standing
+from core.sessions import events
+from core.sessions.log import Entry
+from storage.runs import RunStatus
+
+
+def tell(narration: Narration, entry: Entry) -> None:
+    view = narration.view
+    match event := entry.event:
+        case events.MessageReceived():
+            view.caveats += event.caveats
+        case events.RunOpened():
+            view.requester = None if event.requester.standing is Standing.AUTOMATION else event.requester.id
+            view.is_order = event.order is not None
+        case events.SnapshotTaken():
+            view.tree = event.tree
+        case events.RunEnded(status=RunStatus.DONE, text="") if view.is_order:
+            view.spoke_at = entry.seq
+        case events.RunEnded():
+            notified = None if narration.thread.channel.startswith("D") else view.requester
+            buttons = _buttons(view, entry, event)
+            for number, content in enumerate(result.messages(event, view.caveats, notified, buttons)):
+                narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
+            view.caveats, view.spoke_at = [], entry.seq
+
+
+def _buttons(view: View, entry: Entry, event: events.RunEnded) -> list[Block]:
+    if event.is_plan:
+        return [blocks.button("Carry out this plan", Press.CARRY_OUT, str(entry.run_id), "primary")]
+    if view.is_order or not event.changes:
+        return []
+    # The tree ties each button to the files that this result describes.
+    return [blocks.button("Undo", Press.UNDO, f"{entry.run_id} {view.tree}")]

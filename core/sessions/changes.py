@@ -1,0 +1,25 @@
+"""A session's whole change, as of its last snapshot. It needs no run and no checkout."""
+
+from dataclasses import dataclass
+
+from core.sessions.history import read_history
+from core.workspace.workspaces import Workspaces
+from storage.database import Database
+from storage.sessions import Session
+
+LONGEST_DIFF = 2_000_000
+
+
+@dataclass(frozen=True)
+class Changes:
+    database: Database
+    workspaces: Workspaces
+
+    async def diff(self, session: Session) -> str:
+        history = await self.database.read(lambda tx: read_history(tx, session.id))
+        if not history.prepared:
+            return ""
+        base = history.prepared.commit
+        return await self.workspaces.diff(
+            session.id, session.project, base, history.snapshot or base, LONGEST_DIFF
+        )

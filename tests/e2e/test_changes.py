@@ -1,0 +1,111 @@
+"""Seeing a thread's change, undoing it, and carrying out a plan."""
+
+import pytest
+import pytest_asyncio
+
+from tests.e2e.world import COUNT, open_world
+from tests.standins.model import Hold, call
+from tests.support import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+EDIT = call("edit", path="rates.py", old="100", new="80")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    projects = {"shop": {"channels": ["CGENERAL"]}, "locked": {"mode": "plan"}}
+    async with open_world(tmp_path_factory.mktemp("changes"), projects=projects) as world:
+        yield world
+
+
+def files(world, root):
+    return {path.name: path.read_text() for path in world.checkout(root).glob("[!.A]*") if path.is_file()}
+
+
+async def test_diff_shows_the_whole_change_of_all_runs(world):
+    root = await world.ask(EDIT, "Edited.")
+    await world.finished(root)
+    await world.finished(
+        await world.reply(root, call("bash", command="echo '<!here>' >> notes.txt"), "Noted.")
+    )
+    await world.slack.say("!diff", thread=root)
+
+    shown = await world.slack.wait_for(root, "+FREE_FROM = 80")
+    assert ("+<!here>" in shown.content, shown.pings) == (True, set())
+
+    await world.finished(await world.reply(root, call("bash", command="seq 5000 > long.txt"), "Long."))
+    await world.slack.say("!diff", thread=root)
+    await world.settle()
+    assert world.slack.replies(root)[-1].files[0].data.decode().count("\n+") > 5000
+
+
+async def test_undo_steps_back_run_by_run_and_the_agent_is_told(world):
+    slack = world.slack
+    root = await world.ask(EDIT, "First.")
+    first = await slack.wait_for(root, "First.", button="Undo")
+    shell = (
+        "rm notes.txt; mkdir d; echo new > d/new.txt; echo x > made.txt; echo kept > cache.tmp; git add -A"
+    )
+    await world.reply(root, call("bash", command=shell), "Second.")
+    second = await slack.wait_for(root, "Second.", button="Undo")
+
+    await slack.click(first, "Undo")
+    await slack.wait_for(root, "the files changed after this was agreed to")
+    await slack.click(second, "Undo", user="UBOB")
+    await slack.wait_for(root, "Undone")
+    assert files(world, root) == {
+        "rates.py": "FREE_FROM = 80\n",
+        "notes.txt": "first\n",
+        "cache.tmp": "kept\n",
+    }
+    assert not (world.checkout(root) / "d").exists()
+
+    await slack.say("!undo", thread=root)
+    await until(lambda: world.count(root, "Undone") == 2)
+    assert files(world, root)["rates.py"] == "FREE_FROM = 100\n"
+    await slack.say("!undo", thread=root)
+    await slack.wait_for(root, "There is nothing to undo")
+    reply = await world.reply(root, "I see.")
+    await world.finished(reply)
+    assert "Bob called undo with {}. Result: The files are back" in "".join(
+        world.requests(reply)[0].user_texts
+    )
+    assert "undo" not in world.requests(reply)[0].tools
+
+
+async def test_an_order_waits_for_the_active_run_and_is_taken_once(world):
+    thinking = Hold("Edited.")
+    root = await world.ask(EDIT, thinking)
+    await thinking.reached()
+    for _ in range(2):
+        await world.slack.say("!undo", thread=root)
+    await world.slack.wait_for_ephemeral("UALICE", "as soon as this thread's current run has ended")
+    await world.slack.wait_for_ephemeral("UALICE", "asked for already")
+    late = await world.reply(root, "Heard after the undo.")
+    await world.settle()
+    thinking.release()
+
+    await world.finished(late)
+    assert "Alice called undo" in world.requests(late)[0].user_texts[-1]
+    assert files(world, root)["rates.py"] == "FREE_FROM = 100\n"
+
+
+async def test_a_plan_is_carried_out_by_a_button_for_someone_who_may(world):
+    root = await world.ask("The plan.", COUNT, options="mode=plan")
+    world.model.script("Carry out that plan.", COUNT, "Carried out.")
+    plan = await world.slack.wait_for(root, "The plan.", button="Carry out this plan")
+    await world.slack.click(plan, "Carry out this plan", user="UGUEST")
+    await world.slack.wait_for_ephemeral("UGUEST", "aren't among the users")
+    for _ in range(2):
+        await world.slack.click(plan, "Carry out this plan", user="UBOB")
+
+    await world.slack.wait_for(root, "Carried out.")
+    await world.slack.wait_for_ephemeral("UBOB", "moved on since that plan")
+    assert world.executions(root) == 1
+
+
+async def test_a_project_in_plan_mode_offers_no_way_out_of_it(world):
+    root = await world.ask("The plan.", options="project=locked")
+
+    assert (await world.slack.wait_for(root, "The plan.")).buttons == []
