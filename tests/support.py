@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import shutil
 import subprocess
 import time
 
@@ -13,6 +14,13 @@ def require(available, reason):
     """Under CI a missing service fails; elsewhere its tests skip."""
     if not available:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def server_program(name):
+    """A server that `.ci/run` installs, or else one on PATH."""
+    found = shutil.which(name, path=os.environ.get("THREADSMITH_TEST_SERVERS")) or shutil.which(name)
+    require(found, f"{name} is not installed; .ci/run shows how to get it")
+    return found
 
 
 async def until(probe, what="the condition", timeout=30):
