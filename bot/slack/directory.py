@@ -2,17 +2,19 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import structlog
 from cachetools import TTLCache
 from pydantic import BaseModel
 
-from bot.slack.api import SlackApi, SlackRefusal
+from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable
 from bot.slack.installation import Installation
 from core.config.settings import Settings
 from core.errors import Refused
 from core.policy.actors import Actor, Standing
+from core.policy.roster import Roster
 
 T = TypeVar("T")
 REMEMBERED_SECONDS = 60
@@ -36,6 +38,7 @@ class _User(BaseModel):
     name: str | None = None
     real_name: str | None = None
     team_id: str | None = None
+    tz: str | None = None
     profile: _Profile = _Profile()
     enterprise_user: _GridMembership | None = None
     deleted: bool = False
@@ -64,9 +67,10 @@ def listed_ids(settings: Settings) -> set[str]:
 
 
 class Directory:
-    def __init__(self, api: SlackApi, me: Installation, settings: Settings) -> None:
+    def __init__(self, api: SlackApi, me: Installation, settings: Settings, roster: Roster) -> None:
         self._api, self._me, self._admins = api, me, settings.slack.admins
-        self._groups = sorted(slack_id for slack_id in listed_ids(settings) if slack_id.startswith("S"))
+        self._groups = {slack_id for slack_id in listed_ids(settings) if slack_id.startswith("S")}
+        self._roster = roster
         self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
             MOST_REMEMBERED, REMEMBERED_SECONDS
         )
@@ -79,14 +83,27 @@ class Directory:
             raise Refused(f"I couldn't check who you are. {error}.") from None
         if user.deleted or user.is_bot:
             raise Refused("Only people with an active account can use me.")
-        groups = [g for g in self._groups if user_id in await self._remembered(self._fetch_group, g, fresh)]
+        if fresh or self._roster.members is None:
+            await self.refresh_groups()
+        groups = self._roster.groups_of(user_id)
         return Actor(
             id=user_id,
             name=user.shown_name,
             standing=self._standing(user),
-            groups=tuple(groups),
+            groups=groups,
+            timezone=user.tz or "UTC",
             admin=not {user_id, *groups}.isdisjoint(self._admins),
         )
+
+    async def refresh_groups(self) -> None:
+        """One call for all groups, shared by everyone who is waiting for it."""
+        self._roster.members = (
+            await self._remembered(self._fetch_groups, "", fresh=True) if self._groups else {}
+        )
+
+    async def keep_groups_fresh(self) -> None:
+        with suppress(SlackUnavailable):
+            await self.refresh_groups()
 
     async def name(self, user_id: str) -> str:
         try:
@@ -126,12 +143,17 @@ class Directory:
     async def _fetch_user(self, user_id: str) -> _User:
         return _User.model_validate((await self._api.read("users.info", user=user_id))["user"])
 
-    async def _fetch_group(self, group: str) -> set[str]:
+    async def _fetch_groups(self, _: str) -> dict[str, set[str]]:
         try:
-            return set((await self._api.read("usergroups.users.list", usergroup=group))["users"])
+            listing = await self._api.read("usergroups.list", include_users=True)
         except SlackRefusal as error:
-            logger.warning("A user group can't be read, so it counts as empty", group=group, cause=str(error))
-            return set()
+            logger.warning("User groups can't be read, so they count as empty", cause=str(error))
+            return {}
+        return {
+            each["id"]: set(each.get("users", ()))
+            for each in listing["usergroups"]
+            if each["id"] in self._groups
+        }
 
     async def _fetch_channel(self, channel: str) -> _Channel:
         try:

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from bot.pump import Pump
 from bot.slack.connection import Connection
-from bot.slack.directory import Directory
+from bot.slack.directory import REMEMBERED_SECONDS, Directory
 from bot.slack.home import HomeTab
 from bot.slack.inbound.briefing import Briefing
 from bot.slack.inbound.catch_up import CatchUp
@@ -28,7 +28,6 @@ from core.workspace.workspaces import Workspaces
 from storage.blobs import Blobs
 from storage.database import Database
 
-TIDY_SECONDS = 600
 # Over HTTP nothing tells us of a time in which Slack couldn't get through.
 CATCH_UP_SECONDS = 3600
 
@@ -45,7 +44,8 @@ class SlackFrontEnd:
     ) -> None:
         api, me, credentials = slack.api, slack.me, slack.credentials
         intake = Intake(database, secrets, me.user_id)
-        directory = Directory(api, me, verbs.governance.settings)
+        directory = Directory(api, me, verbs.governance.settings, verbs.governance.roster)
+        self._groups = Pump(directory.keep_groups_fresh, REMEMBERED_SECONDS)
         briefing = Briefing(api, me, directory, intake)
         router = Router(
             Messages(database, me, directory, verbs, Requests(database, verbs, workspaces, briefing)),
@@ -66,9 +66,8 @@ class SlackFrontEnd:
         return self._socket is None or self._socket.connected
 
     async def run(self) -> None:
-        tidy = Pump(self._dispatcher.forget_unmatched, TIDY_SECONDS)
         async with asyncio.TaskGroup() as tasks:
-            for pump in (self._follower.pump, self._follower.sweeper, self._catch_up, tidy):
+            for pump in (self._follower.pump, self._follower.sweeper, self._catch_up, self._groups):
                 tasks.create_task(pump.run())
             tasks.create_task(self._dispatcher.run())
             tasks.create_task(self._sender.run())

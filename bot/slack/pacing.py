@@ -12,7 +12,7 @@ _RATES = {
     POST: (300, 50),
     "reactions.remove": _TIER_2,
     "usergroups.users.list": _TIER_2,
-    "conversations.list": _TIER_2,
+    "usergroups.list": _TIER_2,
     "chat.postEphemeral": _TIER_4,
     "conversations.members": _TIER_4,
     "files.completeUploadExternal": _TIER_4,

@@ -81,9 +81,9 @@ class Clearing:
         shown, settled = self.step.settled.get(call.id, (None, None))
         if isinstance(shown, Approval) and settled:
             is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
-            return settled.by if is_same else None
+            return [self.policy.roster.current(actor) for actor in settled.by] if is_same else None
         if (order := self.step.order) and order.basis:
-            return [order.actor] if order.basis == action.basis else None
+            return [self.policy.roster.current(order.actor)] if order.basis == action.basis else None
         return []
 
     def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:

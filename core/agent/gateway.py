@@ -30,6 +30,9 @@ INTERRUPTED = (
     "Interrupted: the service restarted while this call was running, so its outcome is unknown. "
     "It was not run again. Check what it did before you repeat it."
 )
+OVERTAKEN = (
+    "Not run: it needs a person, but a new message came first. Read that, then call again if it still fits."
+)
 SKIPPED = "Not run: an earlier call of the same step didn't go through."
 CUT_OFF = " Your reply hit the output limit; do the work in smaller pieces."
 
@@ -79,7 +82,9 @@ class Gateway:
         clearing = Clearing(policy, self.journal.run, step, self.secrets)
         first, *rest = await asyncio.gather(*(self._clear(call, clearing) for call in calls))
         if isinstance(first, Approval | Question):
-            return first
+            if step.order or not self.journal.has_unread_message:
+                return first
+            first = turned_down(calls[0], OVERTAKEN)
         if isinstance(first, CallFinished):
             await self.journal.record(first)
             return None

@@ -9,7 +9,7 @@ from core.agent.stopping import Stopped
 from core.models.transcript import Reply
 from core.sessions import log, requesters
 from core.sessions.claims import Claim
-from core.sessions.events import CallFinished, Event, ModelReplied
+from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
 from core.sessions.history import History
 from storage import runs, sessions, usage
 from storage.database import Database, Transaction
@@ -29,6 +29,11 @@ class Journal:
         self._claim = claim
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()
+
+    @property
+    def has_unread_message(self) -> bool:
+        unheard = self.history.entries[self.run.heard_seq :]
+        return any(isinstance(entry.event, MessageReceived) for entry in unheard)
 
     async def read(self, query: Callable[[Transaction, Session], T]) -> T:
         """Also catches up with what front ends have written."""

@@ -10,14 +10,10 @@ from core.agent.journal import Journal
 from core.agent.prompt import system_prompt
 from core.config.secrets import Secrets
 from core.models.models import Models
-from core.models.transcript import Image, Request
+from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, Image, Request
 from core.sessions.events import Attachment, MessageReceived, Noticed, SessionPrepared
 from core.sessions.governance import Governance
 from core.workspace.workspace import Workspace
-
-IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
-# Providers refuse images past 5 MB, counted after base64 has added a third.
-LARGEST_IMAGE = 3_700_000
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,10 @@ class Rule(Section):
             raise ValueError("a rule needs 'tool', 'prefix' or 'path'")
         if self.prefix and self.path:
             raise ValueError("'prefix' is for commands and 'path' is for file tools; write two rules")
+        if self.path and self.tool == "bash":
+            raise ValueError("a command can touch any file, so 'path' can't bind bash; use 'prefix'")
+        if self.prefix and self.tool not in (None, "bash"):
+            raise ValueError("'prefix' applies only to bash")
         if self.action is not Ruling.ASK and (self.approvers or self.approvals > 1):
             raise ValueError("'approvers' and 'approvals' need action = \"ask\"")
         return self

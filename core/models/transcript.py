@@ -6,6 +6,10 @@ from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
+IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
+# Providers refuse images past 5 MB, counted after base64 has added a third.
+LARGEST_IMAGE = 3_700_000
+
 
 class ToolCall(BaseModel, frozen=True):
     id: str

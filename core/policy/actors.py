@@ -22,12 +22,17 @@ class Actor(BaseModel, frozen=True):
     standing: Standing = Standing.MEMBER
     groups: tuple[str, ...] = ()
     admin: bool = False
+    timezone: str = "UTC"
 
     def is_among(self, listed: Iterable[str] | None) -> bool:
         """With no list, that means every full member."""
         if listed is None:
             return self.standing is Standing.MEMBER
         return not {self.id, *self.groups}.isdisjoint(listed)
+
+
+OPERATOR = Actor(id="operator", name="the operator", standing=Standing.AUTOMATION)
+"""Whoever wrote the config."""
 
 
 def approvers_of(project: Project) -> tuple[str, ...] | None:

@@ -1,7 +1,7 @@
 """Decides whether a call runs, asks or is denied, and says why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from core.config.projects import Mode, Project, Rule, Ruling
@@ -10,6 +10,7 @@ from core.policy.actors import approvers_of
 from core.policy.demands import Demand
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant, grants_covering
+from core.policy.roster import Roster
 from core.policy.shell import covers
 
 _RUNS_UNASKED = {
@@ -60,6 +61,7 @@ class Policy:
     mode: Mode
     confinement: Confinement
     grants: Sequence[Grant] = ()
+    roster: Roster = field(default_factory=Roster)
 
     def judge(self, intent: Intent) -> Allow | Ask | Deny:
         if self.forbids(intent.effect):

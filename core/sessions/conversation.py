@@ -1,7 +1,6 @@
 """The verbs that start, steer and stop work. They only write rows; a worker does the rest."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from textwrap import shorten
@@ -11,6 +10,7 @@ from core.errors import Refused
 from core.models.transcript import ToolCall
 from core.policy.actors import Actor
 from core.sessions import choices, log, requesters
+from core.sessions.assent import refuse_bare_assent
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived, OrderPlaced, Quotation
 from core.sessions.governance import Governance
@@ -25,19 +25,6 @@ from storage.waits import Wait, WaitStatus
 
 TITLE_LENGTH = 80
 MOST_QUEUED_ORDERS = 5
-_ASSENT = (
-    r"(?:y|yes|yep|yeah|yup|ok|okay|sure|approved?|lgtm|go|go ahead|do it|please|continue|"
-    r"👍|:?(?:\+1|thumbsup):?(?::skin-tone-\d:)?)"
-)
-_BARE_ASSENT = re.compile(rf"\W{{0,3}}?{_ASSENT}(?:\W{{1,3}}{_ASSENT})?\W{{0,5}}", re.IGNORECASE)
-
-
-def refuse_bare_assent(wait: Wait, text: str) -> None:
-    """Whoever types "yes" under a card wants it approved, which is the opposite of withdrawing it."""
-    need = parse_need(wait.need)
-    if not isinstance(need, Question) and _BARE_ASSENT.fullmatch(text.strip()):
-        button = "Approve" if isinstance(need, Approval) else "Continue"
-        raise Refused(f"A message can't decide this. Press the {button} button on the card above.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +37,7 @@ class Conversation:
     def start(self, tx: Transaction, project: str, actor: Actor, title: str, wanted: Choices) -> Session:
         self.governance.require_user(project, actor)
         chosen = choices.checked(self.governance, project, wanted)
-        self._require_disk()
+        self.require_disk()
         short_title = shorten(self.secrets.redact(title), TITLE_LENGTH, placeholder="…")
         return sessions.create(
             tx, project, actor.id, short_title, branch=chosen.branch, mode=chosen.mode, model=chosen.model
@@ -58,19 +45,23 @@ class Conversation:
 
     def submit(
         self, tx: Transaction, session_id: str, message: MessageReceived, *, predates_card: bool = False
-    ) -> None:
-        """Starts a run, or steers the active one. A message that `predates_card` leaves the card pending."""
+    ) -> str | None:
+        """Starts a run or steers the active one, and may return a word for the sender.
+
+        A message that `predates_card` leaves the card pending.
+        """
         session = sessions.lock(tx, session_id)
         self.governance.require_user(session.project, message.actor)
         message = self._redacted(message)
         if not (run := runs.active(tx, session_id)):
-            self._require_disk()
+            self.require_disk()
             log.append(tx, session_id, None, message)
             self.lifecycle.open(tx, session_id, [message.actor])
         elif not predates_card and (wait := waits.pending(tx, session_id)):
-            self._reply_to_card(tx, run, wait, message)
+            return self._reply_to_card(tx, run, wait, message)
         else:
             self._steer(tx, run, message)
+        return None
 
     def order(
         self,
@@ -98,7 +89,7 @@ class Conversation:
             raise Refused(
                 "Several commands are already waiting in this thread. Try again when they are done."
             )
-        self._require_disk()
+        self.require_disk()
         log.append(tx, session_id, None, OrderPlaced(actor=actor, call=call, basis=basis))
         if not run:
             self.lifecycle.open_next(tx, session_id, heard_seq=session.last_seq)
@@ -122,7 +113,7 @@ class Conversation:
             self.lifecycle.settle(tx, wait, WaitStatus.WITHDRAWN, [actor], "stopped the run")
         self.lifecycle.end(tx, run.id, RunStatus.CANCELLED, "")
 
-    def _reply_to_card(self, tx: Transaction, run: Run, wait: Wait, message: MessageReceived) -> None:
+    def _reply_to_card(self, tx: Transaction, run: Run, wait: Wait, message: MessageReceived) -> str | None:
         if not message.attachments:
             refuse_bare_assent(wait, message.text)
         match parse_need(wait.need):
@@ -136,6 +127,8 @@ class Conversation:
                 self.lifecycle.resume(tx, wait, WaitStatus.WITHDRAWN, [message.actor], "sent a new message")
             case MoreBudget():
                 self._steer(tx, run, message)
+                return "I'll read that once someone presses Continue. To drop this run instead, type !stop."
+        return None
 
     def _steer(self, tx: Transaction, run: Run, message: MessageReceived) -> None:
         log.record(tx, run, message)
@@ -148,7 +141,7 @@ class Conversation:
         )
         return message.model_copy(update={"text": redact(message.text), "quotations": quotations})
 
-    def _require_disk(self) -> None:
+    def require_disk(self) -> None:
         if self.disk_is_low():
             raise Refused(
                 "The server's disk is almost full, so I can't start new work. "

@@ -52,7 +52,7 @@ class Decisions:
         if not any(demand.counts(actor, askers) for demand in ask.demands):
             reason = "You asked for or steered this run, so this project needs someone else to approve."
             raise NotEntitled(wait, actor, reason)
-        voters = [Actor.model_validate(vote) for vote in wait.votes]
+        voters = [self.governance.roster.current(Actor.model_validate(vote)) for vote in wait.votes]
         if any(voter.id == actor.id for voter in voters):
             raise Refused("You have already approved this. It is waiting for someone else.")
         if grant and not ask.grantable:
@@ -66,6 +66,9 @@ class Decisions:
 
     def deny(self, tx: Transaction, wait_id: str, actor: Actor, reason: str = "") -> None:
         wait = self.require_deniable(tx, wait_id, actor)
+        if reason:
+            # A reason steers the agent as any message does.
+            requesters.add(tx, runs.get(tx, wait.run_id), actor)
         self.lifecycle.resume(tx, wait, WaitStatus.DENIED, [actor], self.secrets.redact(reason))
 
     def require_deniable(self, tx: Transaction, wait_id: str, actor: Actor) -> Wait:

@@ -1,16 +1,18 @@
 """The project, policy and model that apply to a session at this moment."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from core.config.projects import Mode, Project
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.actors import Actor, approvers_of, may_see, may_use
+from core.policy.actors import OPERATOR, Actor, approvers_of, may_see, may_use
 from core.policy.demands import Demand
 from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.policy.policy import Confinement, Policy, stricter
-from storage import grants
+from core.policy.roster import Roster
+from core.sessions import requesters
+from storage import grants, runs
 from storage.database import Transaction
 from storage.grants import StoredGrant
 from storage.sessions import Session
@@ -24,6 +26,7 @@ def grant_of(stored: StoredGrant) -> Grant:
 class Governance:
     settings: Settings
     confinement: Confinement
+    roster: Roster = field(default_factory=Roster)
 
     def project(self, name: str) -> Project:
         if project := self.settings.projects.get(name):
@@ -50,18 +53,25 @@ class Governance:
         return self.project(session.project).model or self.settings.default_model
 
     def grants(self, tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
-        """A grant lapses with its giver's right to approve."""
-        approvers = approvers_of(self.project(project))
-        return [
-            stored
-            for stored in grants.in_force(tx, project, session_id)
-            if (giver := Actor.model_validate(stored.granted_by)).is_among(approvers)
-            or (stored.project_wide and giver.is_among(self.settings.slack.admins))
-        ]
+        return [stored for stored in grants.in_force(tx, project, session_id) if self._still_holds(stored)]
 
     def policy(self, tx: Transaction, session: Session) -> Policy:
-        granted = [grant_of(stored) for stored in self.grants(tx, session.project, session.id)]
-        return Policy(self.project(session.project), self.mode(session), self.confinement, granted)
+        project, run = self.project(session.project), runs.active(tx, session.id)
+        barred = requesters.ids(run) if run and not project.self_approval else ()
+        granted = [
+            grant_of(stored)
+            for stored in self.grants(tx, session.project, session.id)
+            if stored.project_wide or Actor.model_validate(stored.granted_by).id not in barred
+        ]
+        return Policy(project, self.mode(session), self.confinement, granted, self.roster)
+
+    def _still_holds(self, stored: StoredGrant) -> bool:
+        """A grant lapses with its giver's right to approve."""
+        giver = self.roster.current(Actor.model_validate(stored.granted_by))
+        is_admins = stored.project_wide and giver.is_among(self.settings.slack.admins)
+        return (
+            giver.id == OPERATOR.id or is_admins or giver.is_among(approvers_of(self.project(stored.project)))
+        )
 
     def budget_demand(self, name: str, *, daily: bool) -> Demand:
         """A daily limit would mean nothing if whoever reached it could lift it."""
@@ -72,6 +82,7 @@ class Governance:
         return Demand(
             reason="a daily budget is spent",
             approvers=admins or approvers_of(project),
+            self_approval=bool(admins),
             any_user=not admins and project.approvers is None,
         )
 

@@ -29,7 +29,11 @@ class Lifecycle:
     jobs: Jobs
 
     def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> None:
+        previous = runs.latest(tx, session_id)
+        # "Carry on" after a Stop or a failure continues what the earlier people asked for.
+        inherited = previous.requesters if previous and previous.status != RunStatus.DONE else []
         distinct = {actor.id: actor.model_dump(mode="json") for actor in askers}
+        distinct |= {stored["id"]: stored for stored in inherited if stored["id"] not in distinct}
         session = sessions.get(tx, session_id)
         run = runs.create(tx, session, list(distinct.values()), heard_seq=session.last_seq)
         log.record(tx, run, RunOpened(requester=askers[0]))

@@ -48,6 +48,11 @@ def pending(tx: Transaction, limit: int) -> list[InboxRow]:
     return tx.all(InboxRow, query.order_by(inbox.c.ts).limit(limit))
 
 
+def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow | None:
+    query = inbox.select().where(inbox.c.status == status, inbox.c.lane == lane)
+    return tx.first(InboxRow, query.order_by(inbox.c.ts).limit(1))
+
+
 def count_claim(tx: Transaction, key: str, change: int) -> None:
     tx.execute(inbox.update().where(inbox.c.key == key).values(claims=inbox.c.claims + change))
 
@@ -68,11 +73,6 @@ def release(tx: Transaction, key: str) -> None:
 
 def release_lane(tx: Transaction, lane: str) -> None:
     _release(tx, inbox.c.lane == lane)
-
-
-def forget_unmatched(tx: Transaction, received_before: float) -> None:
-    stale = (inbox.c.status == InboxStatus.UNMATCHED) & (inbox.c.received_at < received_before)
-    tx.execute(inbox.delete().where(stale))
 
 
 def _release(tx: Transaction, which: sa.ColumnElement[bool]) -> None:

@@ -78,7 +78,9 @@ async def test_a_new_message_withdraws_the_card_and_its_old_buttons_touch_no_oth
     assert world.events(root, "call_started") == []
 
 
-@pytest.mark.parametrize(("user", "text"), [("UALICE", "yes"), ("UALICE", "OK!"), ("UBOB", ":+1:")])
+@pytest.mark.parametrize(
+    ("user", "text"), [("UALICE", "yes"), ("UALICE", "Looks good, go ahead!"), ("UBOB", ":+1:")]
+)
 async def test_a_bare_yes_only_gets_a_hint(world, user, text):
     root = await world.ask(COUNT, "Counted.")
     card = await world.card(root)
@@ -186,3 +188,30 @@ async def test_stop_withdraws_a_pending_card(world):
     assert (card.buttons, "Withdrawn: Carol stopped the run." in card.content) == ([], True)
     assert world.results(after) == ["Not run: the run ended first."]
     assert world.events(root, "call_started") == []
+
+
+async def test_calling_for_an_approver_leaves_the_card_pending(world):
+    root = await world.ask(COUNT)
+    card = await world.card(root)
+    await world.slack.say("<!here> can one of you approve this?", thread=root, raw=True)
+
+    await world.settle()
+    assert ("Approve" in card.buttons, len(world.requests(root))) == (True, 1)
+
+
+async def test_a_message_that_came_first_is_read_before_any_card_is_posted(world):
+    thinking = Hold(COUNT)
+    root = await world.ask(thinking)
+    await thinking.reached()
+    second_thoughts = await world.reply(root, "Left it alone.")
+    await world.settle()
+    thinking.release()
+
+    await world.finished(second_thoughts)
+    assert world.events(root, "wait_opened") == []
+
+
+async def test_a_card_in_a_direct_message_says_when_its_approvers_cannot_see_it(world):
+    for user, is_warned in (("UCAROL", True), ("UALICE", False)):
+        card = await world.card(await world.ask(COUNT, user=user, channel=world.slack.dm(user)))
+        assert ("Nobody else can see this" in card.content) is is_warned

@@ -196,3 +196,13 @@ async def test_home_shows_what_waits_and_keeps_private_threads_private(world, pe
     ] * 3
     assert [part in rest for part in (own.request, "100 tokens in", "*Project:* blog")] == [True] * 3
     assert own.request in await slash(world, "status", user=person)
+
+
+@pytest.mark.parametrize("typed", ["blog", "!use “Blog”", "<@USMITH> project=blog"])
+async def test_the_picker_takes_a_typed_answer(world, person, typed):
+    root = await world.ask("Picked.", user=person)
+    await world.slack.wait_for(root, "which project")
+    await world.slack.say(typed, thread=root, user=person)
+
+    assert await project_of(world, root) == "blog"
+    assert [request.user_texts for request in world.requests(root)] == [[f"Nia: {root.request}"]]

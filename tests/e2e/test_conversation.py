@@ -327,3 +327,53 @@ async def test_slacks_own_stop_stops_the_run(world):
 
     await world.slack.wait_for(root, "Stopped by Alice.")
     await until(lambda: world.slack.session_status(root) == "active")
+
+
+async def test_whoever_is_asked_a_question_is_heard_even_in_a_muted_or_chatty_thread(world):
+    thinking = Hold(call("question", text="Which one?"))
+    root = await world.ask(thinking, "Thanks.")
+    await world.slack.say("!mute", thread=root)
+    await world.slack.say("nice one <@UALICE>", thread=root, user="UBOB")
+    await world.settle()
+    thinking.release()
+    await world.slack.wait_for(root, "Which one?")
+    await world.slack.say("the second", thread=root)
+
+    await world.finished(root)
+    assert world.results(root) == ["Alice answered: the second"]
+
+
+async def test_stop_does_not_wait_behind_a_download(world):
+    thinking = Hold()
+    root = await world.ask(thinking)
+    await thinking.reached()
+    download = world.slack.hold("download")
+    await world.reply(root, Hold(), files=[world.slack.file("big.log", b"...")])
+    await download.reached()
+    await world.slack.say("!stop", thread=root)
+
+    await world.slack.wait_for(root, "Stopped by Alice.")
+    download.release()
+    await until(lambda: world.count(root, "Stopped by Alice.") == 2)
+
+
+async def test_a_stop_that_arrives_after_a_newer_request_stops_nothing(world):
+    root, thinking = await started(world), Hold("Finished.")
+    stop = await world.slack.say("!stop", thread=root, deliver=False)
+    await world.reply(root, thinking)
+    await thinking.reached()
+    await world.slack.deliver(stop)
+    await world.slack.wait_for_ephemeral("UALICE", "reached me after a newer message")
+    thinking.release()
+
+    await world.slack.wait_for(root, "Finished.")
+
+
+async def test_an_image_too_large_for_the_model_is_not_dropped_in_silence(world):
+    root = await world.ask(
+        "Looked.", files=[world.slack.file("photo.png", PIXEL + bytes(4_000_000), "image/png")]
+    )
+
+    assert (
+        "can't be shown an image of more than 3.7 MB" in (await world.slack.wait_for(root, "Looked.")).content
+    )

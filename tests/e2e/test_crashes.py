@@ -90,13 +90,15 @@ async def test_an_acknowledged_mention_survives_a_kill_before_it_was_handled(wor
     assert world.count(root, "Not lost.") == 1
 
 
-async def test_a_reply_written_while_the_service_was_down_is_picked_up_once(world):
+async def test_what_was_written_while_the_service_was_down_is_picked_up_once(world):
     root = await world.ask("Before.")
     await world.finished(root)
     await world.service.kill()
     missed = await world.reply(root, "Caught up.", deliver=False)
+    new = await world.ask("Also caught up.", deliver=False)
     await world.start()
 
+    await world.finished(new)
     await world.finished(missed)
     await world.slack.deliver(missed)
     await world.settle()

@@ -238,3 +238,45 @@ async def test_audit_exports_who_asked_who_decided_and_what_ran_and_notices_tamp
     )
     code, _, errors = await world.service.run("audit", "--session", session)
     assert (code, errors.splitlines()[0]) == (1, f"The log of {session} was altered at event {seq}.")
+
+
+async def test_a_vote_lapses_when_the_voter_leaves_the_group(world):
+    root = await world.ask(bash("terraform apply"))
+    card = await world.card(root)
+    await world.slack.click(card, "Approve", user="UDAN")
+    await world.slack.wait_for(root, "Approved so far by Dan.")
+    world.slack.add_group("SOPS", ["UBOB", "UCAROL"])
+    await world.slack.click(card, "Approve", user="UBOB")
+
+    await world.settle()
+    world.slack.add_group("SOPS", ["UBOB", "UCAROL", "UDAN"])
+    assert world.events(root, "wait_settled") == []
+
+
+async def test_a_denials_reason_steers_the_run(world):
+    root = await world.ask(bash("true"), COUNT, options="project=bank")
+    await world.slack.click(await world.card(root), "Deny with a reason", user="UBOB")
+    await world.slack.submit_view(await world.slack.wait_for_modal("UBOB"), {"text": "count instead"})
+
+    assert "needs someone else" in await refusal(
+        world, await world.card(root, "executions"), "Approve", "UBOB"
+    )
+
+
+async def test_a_stop_does_not_wash_off_who_asked(world):
+    root = await world.ask(Hold(), options="project=bank")
+    await world.slack.say("!stop", thread=root)
+    await world.slack.wait_for(root, "Stopped")
+    await world.ask(COUNT, thread=root, user="UCAROL")
+
+    assert "needs someone else" in await refusal(world, await world.card(root), "Approve", "UALICE")
+
+
+async def test_without_self_approval_a_grant_does_not_cover_its_giver(world):
+    root = await world.ask(bash("touch a"), "Touched.", options="project=bank")
+    await world.slack.click(await world.card(root), GRANT, user="UBOB")
+    await world.finished(root)
+
+    assert not await asks(world, root, bash("touch b"))
+    await world.ask(bash("touch c"), thread=root, user="UBOB")
+    await world.card(root, "touch c")

@@ -5,14 +5,14 @@ import asyncio
 import pytest
 
 from tests.e2e.world import COUNT, open_world
-from tests.standins.model import call
+from tests.standins.model import Hold, call
 from tests.support import until
 
 THREADS, CHANNELS = 50, 5
 
 
 @pytest.mark.timeout(300)
-async def test_every_card_and_answer_arrives_exactly_once_and_ahead_of_progress(tmp_path):
+async def test_every_card_and_answer_arrives_exactly_once(tmp_path):
     async with open_world(tmp_path, projects={"shop": {"mode": "edit"}}, slack={"rate_scale": 1}) as world:
         slack = world.slack
         slack.enforce_rate_limits()
@@ -28,7 +28,6 @@ async def test_every_card_and_answer_arrives_exactly_once_and_ahead_of_progress(
 
         roots = await asyncio.gather(*map(story, range(THREADS)))
         owed = "select count(*) from slack_outbox where status != 'done' and key like ?"
-        assert world.query(owed, "reaction/%") != [(0,)]
         await until(
             lambda: world.query(owed, "card/%") == world.query(owed, "result/%") == [(0,)], timeout=120
         )
@@ -40,3 +39,24 @@ async def test_every_card_and_answer_arrives_exactly_once_and_ahead_of_progress(
         assert seen == [(1, 1, 1)] * THREADS
         assert max(len(slack.replies(root)) for root in roots) <= 3
         assert (slack.throttled, slack.unacked) == (0, [])
+
+
+async def test_answers_go_before_progress_when_slack_holds_a_channel_back(tmp_path):
+    async with open_world(tmp_path, slack={"rate_scale": 1}) as world:
+        await world.finished(await world.ask("Warmed up."))
+        await world.settle()
+        slack, thinking = world.slack, Hold()
+        slack.fail("chat.postMessage", 429, times=1000, when=lambda _: is_throttled)
+        is_throttled = True
+        await world.ask(thinking)
+        await thinking.reached()
+        answered = await world.ask("The answer.")
+        await world.finished(answered)
+        refused = len(slack.calls)
+        await until(lambda: any(args.get("text") == "The answer." for _, args in slack.calls[refused:]))
+        is_throttled, calls_before = False, len(slack.calls)
+
+        await slack.wait_for(answered, "The answer.")
+        await world.settle()
+        posts = [args["text"] for method, args in slack.calls[calls_before:] if method == "chat.postMessage"]
+        assert posts[-2:] == ["The answer.", "Working on shop…"]

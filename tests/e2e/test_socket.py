@@ -3,6 +3,8 @@
 from tests.e2e.world import open_world
 from tests.support import until
 
+PING_FRAME = b"\x89\x00"
+
 
 async def test_a_deaf_socket_fails_readiness_then_recovers_with_one_socket_and_catches_up(tmp_path):
     async with open_world(tmp_path) as world:
@@ -35,3 +37,10 @@ async def test_a_socket_that_slack_retires_is_replaced(tmp_path):
 
         await world.finished(await world.ask("Still here."))
         assert world.slack.sockets == 1
+
+
+async def test_a_socket_that_resets_in_the_middle_of_a_ping_is_replaced(tmp_path):
+    async with open_world(tmp_path) as world:
+        world.slack.socket_mode.drop(last_bytes=PING_FRAME * 3)
+
+        await world.finished(await world.ask("Still here."))

@@ -44,10 +44,14 @@ class Briefing:
         self, message: Message, text: str, actor: Actor, talk: Talk, *, context_tokens: int, inputs: Path
     ) -> MessageReceived:
         gathered = _Gathered()
+        # A token is about four characters, so this is a quarter of the model's window.
+        room = min(context_tokens, MOST_CONTEXT_CHARACTERS)
         if message.addressed and message.thread_ts:
-            # A token is about four characters, so this is a quarter of the model's window.
-            await self._add_thread(gathered, message, talk, min(context_tokens, MOST_CONTEXT_CHARACTERS))
-        gathered.quotations += [await self._quotation(quote) for quote in message.quotes]
+            await self._add_thread(gathered, message, talk, room)
+        longest = room // max(len(message.quotes), 1)
+        gathered.quotations += [await self._quotation(quote, longest) for quote in message.quotes]
+        if any(len(quote.text) > longest for quote in message.quotes):
+            gathered.caveats.append(f"I read only the first {longest:,} characters of what was forwarded.")
         attachments, failures = await Downloads(self.api).fetch_all([*gathered.files, *message.files], inputs)
         return MessageReceived(
             actor=actor,
@@ -118,9 +122,9 @@ class Briefing:
         text = clip("\n".join(filter(None, parts)), longest)
         return [Quotation(source=f"{author}, earlier in this thread", text=text)] if text else []
 
-    async def _quotation(self, quote: Quote) -> Quotation:
+    async def _quotation(self, quote: Quote, longest: int) -> Quotation:
         author = quote.source.removeprefix("<@").removesuffix(">")
-        return Quotation(source=await self.with_names(quote.source, [author]), text=quote.text)
+        return Quotation(source=await self.with_names(quote.source, [author]), text=clip(quote.text, longest))
 
 
 def _size(message: Payload) -> int:

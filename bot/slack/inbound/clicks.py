@@ -1,5 +1,6 @@
 """Clicks on buttons, the denial form, and Slack's own Stop."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 
 from bot.slack.api import SlackApi
@@ -11,9 +12,13 @@ from bot.slack.inbound.errand import Errand, Step
 from bot.slack.inbound.openings import open_form
 from bot.slack.views import forms
 from bot.slack.views.blocks import Press
+from core.errors import Refused
 from core.sessions.verbs import Verbs
 from storage.database import Database, Transaction
 from storage.slack import threads
+
+# Stop must not wait for Slack, and a form has three seconds to open.
+_IN_A_HURRY = {Press.STOP, Press.EXPLAIN_DENIAL}
 
 
 @dataclass(frozen=True)
@@ -24,7 +29,7 @@ class Clicks:
     verbs: Verbs
 
     async def handle(self, errand: Errand, click: Click) -> Step:
-        actor = await self.directory.actor(click.user, fresh=click.press is not Press.STOP)
+        actor = await self.directory.actor(click.user, fresh=click.press not in _IN_A_HURRY)
         if click.press is Press.EXPLAIN_DENIAL:
             await self.database.write(
                 lambda tx: self.verbs.decisions.require_deniable(tx, click.value, actor)
@@ -42,6 +47,7 @@ class Clicks:
 
         def step(tx: Transaction) -> None:
             if thread := threads.find(tx, stop.channel, stop.thread_ts):
-                self.verbs.conversation.cancel(tx, thread.session_id, actor)
+                with suppress(Refused) if stop.quietly else nullcontext():
+                    self.verbs.conversation.cancel(tx, thread.session_id, actor)
 
         return step

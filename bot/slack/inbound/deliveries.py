@@ -17,6 +17,7 @@ class SharedFile(BaseModel, frozen=True):
     size: int | None = None
     url_private: str | None = None
     url_private_download: str | None = None
+    thumb_1024: str | None = None
     file_access: str | None = None
     is_external: bool = False
 
@@ -91,6 +92,7 @@ class NativeStop(BaseModel, frozen=True):
     user: str
     channel: str
     thread_ts: str
+    quietly: bool = False
 
 
 class HomeOpened(BaseModel, frozen=True):

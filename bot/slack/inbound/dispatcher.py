@@ -21,7 +21,6 @@ MOST_AT_ONCE = 64
 MOST_FAILED_CLAIMS = 3
 POLL_SECONDS = 5
 OUTAGE_PAUSE_SECONDS = 2
-UNMATCHED_SECONDS = 3600
 SET_ASIDE = "Handling that failed three times, so I set it aside. The service's log has the details."
 
 logger = structlog.get_logger()
@@ -38,9 +37,6 @@ class Dispatcher:
     async def run(self) -> None:
         async with self._tasks:
             await self._pump.run()
-
-    async def forget_unmatched(self) -> None:
-        await self._database.write(lambda tx: inbox.forget_unmatched(tx, tx.now - UNMATCHED_SECONDS))
 
     async def _dispatch(self) -> None:
         # Noted before reading: a row that finishes meanwhile would still be seen as pending.

@@ -1,6 +1,7 @@
 """Fetches the files that people attach, into a session's inputs folder."""
 
 import asyncio
+import mimetypes
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from yarl import URL
 
 from bot.slack.api import TRANSFER_SECONDS, SlackApi, SlackRefusal
 from bot.slack.inbound.deliveries import SharedFile
+from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE
 from core.sessions.events import Attachment
 
 MOST_FILES = 10
@@ -43,6 +45,8 @@ class Downloads:
         for file in distinct[-MOST_FILES:]:
             try:
                 attachments.append(await self._fetch(file, folder))
+                if file.mimetype in IMAGE_TYPES and (file.size or 0) > LARGEST_IMAGE:
+                    attachments.append(await self._fetch(_smaller(file), folder))
             except (_Unavailable, SlackRefusal) as error:
                 caveats.append(f"I couldn't read {file.name or 'an attached file'}: {error}.")
             except (aiohttp.ClientError, OSError):
@@ -82,6 +86,16 @@ class Downloads:
         """The bot's token goes nowhere else."""
         is_slacks = url.scheme == "https" and _FILE_HOST.fullmatch(url.host or "")
         return bool(is_slacks) or (url.absolute and url.origin() == URL(self.api.url).origin())
+
+
+def _smaller(image: SharedFile) -> SharedFile:
+    """Slack's own reduction of a photo that no model would take."""
+    media_type, _ = mimetypes.guess_type(image.thumb_1024 or "")
+    if media_type not in IMAGE_TYPES:
+        raise _Unavailable(f"the model can't be shown an image of more than {LARGEST_IMAGE / 1e6:g} MB")
+    return SharedFile(
+        id=f"{image.id}-small", name=image.name, mimetype=media_type, url_private=image.thumb_1024
+    )
 
 
 def safe_name(file: SharedFile) -> str:

@@ -1,17 +1,19 @@
 """Stores what Slack delivers. A transport acknowledges only once this has returned."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 import structlog
 
-from bot.slack.inbound.deliveries import Delivery, Message
+from bot.slack.inbound.deliveries import Delivery, Message, NativeStop
 from bot.slack.inbound.payloads import Payload, read_payload
 from core.config.secrets import Secrets
 from storage.database import Database, Transaction
 from storage.slack import inbox
 from storage.slack.inbox import InboxStatus
 
+_STOP = re.compile(r"\s*(<@\w+>\s*)?!stop\b", re.IGNORECASE)
 _NOT_TAKEN = (InboxStatus.IGNORED, InboxStatus.UNMATCHED)
 
 logger = structlog.get_logger()
@@ -25,6 +27,7 @@ def store(tx: Transaction, key: str, delivery: Delivery) -> None:
     payload = delivery.model_dump(mode="json")
     if not (earlier := inbox.find(tx, key)):
         if isinstance(delivery, Message):
+            _overtake_with_stop(tx, key, delivery)
             inbox.add(tx, key, thread_lane(delivery.channel, delivery.root_ts), delivery.ts, payload)
         else:
             # A lane of its own, so that Stop never waits behind a download.
@@ -32,6 +35,16 @@ def store(tx: Transaction, key: str, delivery: Delivery) -> None:
     elif isinstance(delivery, Message) and delivery.addressed and earlier.status in _NOT_TAKEN:
         # An edit that adds the mention arrives under the original's `ts`.
         inbox.reopen(tx, key, payload)
+
+
+def _overtake_with_stop(tx: Transaction, key: str, message: Message) -> None:
+    """Stops the run now. The message itself keeps its place, to stop what those before it go on to start."""
+    if not _STOP.match(message.text):
+        return
+    ahead = inbox.first_in_lane(tx, thread_lane(message.channel, message.root_ts), InboxStatus.PENDING)
+    if ahead and ahead.ts < message.ts:
+        stop = NativeStop(user=message.user, channel=message.channel, thread_ts=message.root_ts, quietly=True)
+        store(tx, f"{key}/overtaking", stop)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from bot.slack.commands import parsing
 from bot.slack.commands.command import Invocation
 from bot.slack.directory import Directory
+from bot.slack.inbound import picking
 from bot.slack.inbound.deliveries import Message
 from bot.slack.inbound.errand import Errand, Step, nothing
 from bot.slack.inbound.options import read_request, without_greeting
@@ -16,7 +17,7 @@ from bot.slack.tellers.narration import View
 from bot.slack.views import blocks
 from core.errors import Refused
 from core.policy.actors import Actor, may_see, may_use
-from core.sessions.conversation import refuse_bare_assent
+from core.sessions.assent import refuse_bare_assent
 from core.sessions.verbs import Verbs
 from storage import sessions, waits
 from storage.database import Database, Transaction
@@ -35,15 +36,22 @@ class Messages:
 
     async def handle(self, errand: Errand, message: Message) -> Step:
         thread = await self.database.read(lambda tx: threads.find(tx, message.channel, message.root_ts))
-        if not (thread or message.addressed):
-            return nothing(InboxStatus.UNMATCHED)
+        text = without_greeting(message.text, self.me.user_id)
+        held = None if thread else await self.database.read(lambda tx: picking.held_request(tx, message))
+        if held and (project := picking.typed_pick(text)) in self.verbs.governance.settings.projects:
+            return lambda tx: picking.pick(tx, picking.held_request(tx, message), message.user, project)
         talk = Talk.model_validate(thread.talk if thread else {})
+        is_for_agent = talk.is_for_agent(message, _view(thread))
+        command = parsing.in_message(text, is_for_agent=is_for_agent)
+        if not (thread or message.addressed or (held and command)):
+            return nothing(InboxStatus.UNMATCHED)
         if not message.addressed and message.ts <= talk.told_ts:
             # It came late, and the agent has already read it with the rest of the thread.
             return nothing(InboxStatus.IGNORED)
-        text = without_greeting(message.text, self.me.user_id)
-        is_for_agent = talk.is_for_agent(message, _agent_spoke_at(thread))
-        command = parsing.in_message(text, is_for_agent=is_for_agent)
+        if command and talk.has_taken_later_than(message.ts):
+            raise Refused(
+                "That command reached me after a newer message, so I left it. You can type it again."
+            )
         if thread and not (command or is_for_agent):
             return await self._pass_over(errand, message, thread)
 
@@ -67,7 +75,7 @@ class Messages:
             with editing_talk(tx, thread.session_id) as talk:
                 if hint := self._hint(tx, talk, message, actor, thread):
                     errand.whisper(tx, blocks.notice(hint))
-                talk.note_aside(message, _agent_spoke_at(thread), thread.cursor)
+                talk.note_aside(message, _view(thread), thread.cursor)
             return InboxStatus.IGNORED
 
         return step
@@ -84,12 +92,16 @@ class Messages:
                 return str(press_the_button)
         # Someone who never spoke to the agent and is speaking to a colleague expects nothing of it.
         is_bystander = message.others and actor.id not in talk.speakers
-        if is_bystander or actor.id in talk.hinted or not (project and may_use(project, actor)):
+        # Under a card or a question, not being heard would leave the run waiting.
+        occasion = (
+            f"{actor.id}/{wait.id}" if wait and actor.id in talk.speakers and not message.others else actor.id
+        )
+        if is_bystander or occasion in talk.hinted or not (project and may_use(project, actor)):
             return None
-        talk.hinted.add(actor.id)
+        talk.hinted |= {actor.id, occasion}
         why = "this thread is muted" if talk.muted else "it didn't seem to be for me"
         return f"I didn't act on your reply, as {why}. Mention @{self.me.name} if you want me to."
 
 
-def _agent_spoke_at(thread: Thread | None) -> int:
-    return View.model_validate(thread.view).spoke_at if thread else 0
+def _view(thread: Thread | None) -> View:
+    return View.model_validate(thread.view if thread else {})

@@ -1,5 +1,6 @@
 """Reads Slack's payloads. None means that it is nothing for us."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ from bot.slack.views.blocks import Press
 Payload = Mapping[str, Any]
 # Edits, link previews, joins and the like have other subtypes.
 WRITTEN_BY_A_PERSON = {None, "file_share", "thread_broadcast"}
+_BROADCAST = re.compile(r"<!(here|channel|everyone)[|>]")
 
 
 def read_payload(payload: Payload, bot_user: str) -> tuple[str, Delivery] | None:
@@ -57,7 +59,7 @@ def read_message(event: Payload, channel: str, bot_user: str) -> Message | None:
         or event.get("user") in (None, bot_user)
     ):
         return None
-    mentioned = mentioned_users(event)
+    mentioned = mentioned_users(event) | set(_BROADCAST.findall(event.get("text") or ""))
     addressed = bot_user in mentioned or channel.startswith("D")
     thread_ts = event.get("thread_ts") if event.get("thread_ts") != event["ts"] else None
     if not (addressed or thread_ts):

@@ -11,7 +11,7 @@ from bot.slack.inbound.talk import Talk, editing_talk
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Post
 from bot.slack.places import Place
-from bot.slack.views import picker
+from bot.slack.views import blocks, picker
 from bot.slack.views.cards import card_key
 from core.errors import Refused
 from core.sessions import choices
@@ -49,6 +49,8 @@ class Requests:
         session = await self.database.read(lambda tx: sessions.get(tx, session_id))
         _require_same_project(session, request)
         governance.require_user(session.project, place.actor)
+        if message.files:
+            self.verbs.conversation.require_disk()
         only_chooses = request.is_only_choices and not (is_new or message.files or message.quotes)
         briefed = await self.briefing.compose(
             message,
@@ -61,12 +63,13 @@ class Requests:
 
         def step(tx: Transaction) -> None:
             _close_picker(tx, errand, message, session.project)
+            inbox.release_lane(tx, thread_lane(message.channel, message.root_ts))
             if not is_new:
                 choices.change(tx, governance, sessions.lock(tx, session_id), place.actor, request.choices)
             if not only_chooses:
-                self.verbs.conversation.submit(
-                    tx, session_id, briefed, predates_card=predates_card(tx, session_id, message)
-                )
+                early = predates_card(tx, session_id, message)
+                if word := self.verbs.conversation.submit(tx, session_id, briefed, predates_card=early):
+                    errand.whisper(tx, blocks.notice(word))
             with editing_talk(tx, session_id) as talk:
                 talk.note_taken(message)
                 if message.addressed and not only_chooses:
@@ -88,7 +91,6 @@ class Requests:
         chosen = place.with_own_defaults(tx, project, request.choices)
         session = self.verbs.conversation.start(tx, project, place.actor, title or UNSPOKEN_REQUEST, chosen)
         sessions.update(tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts))
-        inbox.release_lane(tx, thread_lane(message.channel, message.root_ts))
         return threads.bind(tx, session.id, message.channel, message.root_ts, message.ts)
 
 

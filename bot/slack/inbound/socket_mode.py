@@ -9,7 +9,7 @@ import structlog
 
 from bot.slack.api import SlackApi, SlackRefusal, SlackTokenRefused, SlackUnavailable
 from bot.slack.inbound.intake import Intake
-from core.errors import ConfigError, ThreadsmithError
+from core.errors import ConfigError
 
 # A socket that misses a pong for half of this again is given up.
 PING_SECONDS = 8
@@ -40,7 +40,7 @@ class SocketMode:
             opened_at = asyncio.get_running_loop().time()
             try:
                 await self._listen(await issue_url(self._api, self._app_token))
-            except (ThreadsmithError, aiohttp.ClientError, OSError) as error:
+            except Exception as error:
                 logger.warning("The socket to Slack failed", cause=str(error) or type(error).__name__)
                 if isinstance(error, SlackUnavailable) and error.retry_after:
                     await asyncio.sleep(error.retry_after)
@@ -54,6 +54,9 @@ class SocketMode:
         async with connecting as socket, asyncio.TaskGroup() as storing:
             try:
                 await self._read_frames(socket, storing)
+            except (aiohttp.ClientError, OSError) as error:
+                # Raised from here, it would cancel the deliveries that are being stored.
+                logger.warning("The socket to Slack broke", cause=repr(error))
             finally:
                 self.connected = False
 

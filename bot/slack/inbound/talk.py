@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pydantic import BaseModel
 
 from bot.slack.inbound.deliveries import Message
+from bot.slack.tellers.narration import View
+from core.sessions.needs import Question
 from storage.database import Transaction
 from storage.slack import threads
 
@@ -16,10 +18,10 @@ class Talk(BaseModel):
     muted: bool = False
     speakers: set[str] = set()
     """Those who have addressed the agent here."""
-    asked: set[str] = set()
-    """Those whom another person has mentioned, and who haven't answered yet."""
+    open_floor: bool = False
+    """Nobody started this thread by hand, so the first reply is for the agent whoever writes it."""
     chatting: set[str] = set()
-    """Those whose next words would follow on from another person's."""
+    """Those whose next words would answer another person's."""
     chatting_since: int = 0
     """The thread's cursor at that time. A later card or result of the agent's ends the chat."""
     hinted: set[str] = set()
@@ -27,22 +29,27 @@ class Talk(BaseModel):
     """The agent has been given the thread up to here, and beyond that the messages in `taken`."""
     taken: set[str] = set()
 
-    def is_answering_a_person(self, user: str, agent_spoke_at: int) -> bool:
-        return user in self.asked or (user in self.chatting and agent_spoke_at <= self.chatting_since)
+    def is_answering_a_person(self, user: str, view: View) -> bool:
+        return user in self.chatting and view.spoke_at <= self.chatting_since
 
-    def is_for_agent(self, message: Message, agent_spoke_at: int) -> bool:
+    def is_for_agent(self, message: Message, view: View) -> bool:
         if message.addressed:
             return True
-        is_in_conversation = message.user in self.speakers and not self.muted
-        return (
-            is_in_conversation
-            and not message.others
-            and not self.is_answering_a_person(message.user, agent_spoke_at)
+        if message.others or self.is_answering_a_person(message.user, view):
+            return False
+        was_asked = (
+            view.card
+            and isinstance(view.card.opened.need, Question)
+            and message.user in view.card.opened.requesters
         )
+        return bool(was_asked) or (not self.muted and (self.open_floor or message.user in self.speakers))
+
+    def has_taken_later_than(self, ts: str) -> bool:
+        return max([self.told_ts, *self.taken]) > ts
 
     def note_taken(self, message: Message) -> None:
+        self.open_floor = False
         self.speakers.add(message.user)
-        self.asked.discard(message.user)
         self.chatting.clear()
         self.taken.add(message.ts)
 
@@ -50,15 +57,10 @@ class Talk(BaseModel):
         self.told_ts = max(self.told_ts, through_ts)
         self.taken = {ts for ts in self.taken if ts > self.told_ts}
 
-    def note_aside(self, message: Message, agent_spoke_at: int, cursor: int) -> None:
-        was_answering = self.is_answering_a_person(message.user, agent_spoke_at)
-        if agent_spoke_at > self.chatting_since:
+    def note_aside(self, message: Message, view: View, cursor: int) -> None:
+        if view.spoke_at > self.chatting_since:
             self.chatting.clear()
-        self.asked = (self.asked | set(message.others)) - {message.user}
-        if not message.others:
-            self.chatting |= self.speakers - {message.user}
-        if was_answering:
-            self.chatting.add(message.user)
+        self.chatting |= set(message.others or self.speakers) - {message.user}
         self.chatting_since = cursor
 
 

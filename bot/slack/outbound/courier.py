@@ -126,6 +126,10 @@ class Courier:
             unfurl_media=False,
             **_first_body(post.content),
         )
+        if post.thread_ts and not (posted["message"] or {"thread_ts": post.thread_ts}).get("thread_ts"):
+            # Once a thread's root is deleted, Slack posts its replies to the whole channel.
+            await self.api.call("chat.delete", channel=post.channel, ts=posted["ts"])
+            raise SlackRefusal("chat.postMessage", "thread_not_found")
         return str(posted["ts"])
 
     async def _whisper(self, whisper: Whisper) -> None:

@@ -73,7 +73,15 @@ class Delivery:
     async def _resolve_doubt(self) -> None:
         row = self.row
         may_still_land = row.error != ANSWERED and time.time() < (row.attempted_at or 0) + IN_FLIGHT_SECONDS
-        if remote_id := await self.courier.look_for(self.parcel, row):
+        try:
+            remote_id = await self.courier.look_for(self.parcel, row)
+        except SlackRefusal as refusal:
+            # It probably arrived, and a second copy is ruled out.
+            logger.warning("Can't tell whether a message reached Slack", key=row.key, cause=str(refusal))
+            await self._update(status=OutboxStatus.FAILED, error=refusal.code)
+            await self.database.write(lambda tx: inbox.release(tx, row.key))
+            return
+        if remote_id:
             await self.database.write(lambda tx: self._delivered(tx, remote_id, row.sent_version))
         elif may_still_land:
             raise SlackUnavailable("A post may still be on its way")

@@ -13,7 +13,8 @@ from core.sessions.needs import Approval
 def tell(narration: Narration, entry: Entry) -> None:
     view = narration.view
     if isinstance(entry.event, events.WaitOpened):
-        view.card, view.spoke_at = Card(opened=entry.event), entry.seq
+        view.card = Card(opened=entry.event, is_direct=narration.thread.channel.startswith("D"))
+        view.spoke_at = entry.seq
         _attach_whole_preview(narration, entry.event)
     if not (card := view.card):
         return

@@ -19,6 +19,7 @@ class Card(BaseModel):
     opened: WaitOpened
     voters: list[Actor] = []
     granted: list[Grant] = []
+    is_direct: bool = False
 
 
 def card_key(wait_id: str) -> str:
@@ -31,6 +32,10 @@ def pending(card: Card) -> Content:
     if isinstance(need, Approval):
         notes.insert(
             0, f"Asked because {wording.listing([blocks.safe(d.reason, 120) for d in need.demands[:3]])}."
+        )
+    if card.is_direct and deciders.needs_others(opened):
+        notes.append(
+            ":warning: Nobody else can see this direct message. Stop, and ask in a channel that they are in."
         )
     if card.voters:
         notes.append(f"Approved so far by {wording.names(card.voters)}.")

@@ -14,9 +14,9 @@ def pending(user: str, projects: Sequence[str], inbox_key: str) -> Content:
     buttons = [
         blocks.button(name, Press.PICK_PROJECT, f"{name} {inbox_key}") for name in projects[:MOST_BUTTONS]
     ]
-    hint = "Next time, begin with `project=NAME`, or set a default with `!use NAME`."
+    hint = "Next time, begin with `project=NAME`, or set a default with the `use` subcommand."
     if len(projects) > MOST_BUTTONS:
-        hint = f"For the other {len(projects) - MOST_BUTTONS}, mention me again with `project=NAME` first."
+        hint = f"For the other {len(projects) - MOST_BUTTONS}, reply with the project's name."
     return Content(text=text, blocks=(blocks.section(text), blocks.actions(buttons), blocks.context(hint)))
 
 

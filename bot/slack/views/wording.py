@@ -34,6 +34,10 @@ def moment(at: float) -> str:
     return f"<!date^{at:.0f}^{{date_short_pretty}} at {{time}}|{in_utc}>"
 
 
+def is_person(actor_id: str) -> bool:
+    return actor_id.startswith(("U", "W"))
+
+
 def mention(slack_id: str) -> str:
     return f"<!subteam^{slack_id}>" if slack_id.startswith("S") else f"<@{slack_id}>"
 

@@ -68,9 +68,11 @@ class SocketMode:
             with contextlib.suppress(ConnectionError):
                 await connection.socket.send_json({"type": "disconnect", "reason": reason})
 
-    def drop(self):
+    def drop(self, last_bytes=b""):
         while self.connections:
-            self.connections.pop().transport.abort()
+            transport = self.connections.pop().transport
+            transport.write(last_bytes)
+            transport.abort()
 
     async def _converse(self, connection):
         self.connections.append(connection)

@@ -2,7 +2,7 @@
 
 from ..directory import BOT_ID, BOT_NAME, BOT_USER, TEAM
 from ..errors import SlackError
-from .arguments import find_user, required
+from .arguments import find_user, flag, required
 
 
 def auth_test(slack, args):
@@ -29,3 +29,12 @@ def group_members(slack, args):
     if required(args, "usergroup") not in slack.groups:
         raise SlackError("no_such_subteam", args["usergroup"])
     return {"users": slack.groups[args["usergroup"]]}
+
+
+def groups(slack, args):
+    with_users = flag(args, "include_users")
+    return {
+        "usergroups": [
+            {"id": id} | ({"users": users} if with_users else {}) for id, users in slack.groups.items()
+        ]
+    }

@@ -18,6 +18,7 @@ METHODS = {
     "apps.connections.open": Method(identity.open_connection, TIER_3),
     "users.info": Method(identity.user_info, TIER_4, "users:read"),
     "usergroups.users.list": Method(identity.group_members, TIER_2, "usergroups:read"),
+    "usergroups.list": Method(identity.groups, TIER_2, "usergroups:read"),
     "chat.postMessage": Method(chat.post, None, "chat:write"),
     "chat.update": Method(chat.update, TIER_3, "chat:write"),
     "chat.delete": Method(chat.delete, TIER_3, "chat:write"),
