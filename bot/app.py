@@ -2,39 +2,71 @@
 
 import asyncio
 import signal
-from contextlib import AsyncExitStack
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
+from typing import Any
 
 import structlog
 
 from bot.api.health import Health
 from bot.api.server import listening
+from bot.clock import keep_time
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
 from bot.slack.connection import connect
+from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
+from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
+from bot.verbs import Verbs
 from core.agent.agent import Agent
 from core.agent.workers import Workers
+from core.cleanup.checkouts import Checkouts
+from core.cleanup.cleanup import Cleanup
 from core.config.loading import Config
+from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.errors import ThreadsmithError
 from core.models.models import Models
+from core.policy.effects import Effect
+from core.schedules.firing import Firings, Herald
+from core.schedules.schedules import Schedules
 from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.verbs import Verbs
-from core.tools.registry import TOOLS
-from core.workspace.sandbox import probe_sandbox
+from core.tools.registry import EFFECTS, TOOLS
+from core.tools.schedule import schedule_tool
+from core.tools.tool import Tool
+from core.workspace.sandbox import Sandbox, probe_sandbox
+from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
 from storage.blobs import Blobs
 from storage.database import Database
+from storage.inspection import inspecting
 from storage.jobs import Jobs
 from storage.lock import own_data_folder
 
 SWEEP_SECONDS = 2
 
 logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class _Ground:
+    """What the service and the operator's commands both stand on."""
+
+    settings: Settings
+    secrets: Secrets
+    database: Database
+    jobs: Jobs
+    blobs: Blobs
+    workspaces: Workspaces
+    tenancy: Tenancy
+    governance: Governance
+    lifecycle: Lifecycle
 
 
 async def serve(config: Config) -> None:
@@ -54,21 +86,13 @@ async def serve(config: Config) -> None:
         database = Database(settings.database_url)
         running.push_async_callback(database.close)
         await database.migrate()
-        jobs, blobs = Jobs(database), Blobs(settings.server.data_dir / "blobs")
-        workspaces = Workspaces(settings, secrets, sandbox, hidden=config.files)
-        governance, lifecycle = (
-            Governance(settings, confinement(settings, sandbox)),
-            Lifecycle(settings, jobs),
-        )
-        verbs = Verbs(
-            governance,
-            Conversation(governance, lifecycle, secrets, workspaces.disk_is_low),
-            Decisions(governance, lifecycle, secrets),
-            Changes(database, workspaces),
-        )
-        agent = Agent(governance, lifecycle, workspaces, models, TOOLS, blobs, secrets)
-        workers = Workers(database, lifecycle, verbs.decisions, agent)
-        front_end = SlackFrontEnd(slack, database, verbs, workspaces, blobs, secrets)
+        ground = _lay_ground(config, database, sandbox)
+        jobs = ground.jobs
+        directory = Directory(slack.api, slack.me, settings, ground.governance.roster)
+        verbs = _verbs(ground, slack_herald(directory))
+        await database.write(verbs.schedules.adopt_config)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
+        front_end = SlackFrontEnd(slack, directory, database, verbs, ground.workspaces, ground.blobs, secrets)
 
         health = Health(database, {"jobs": lambda: jobs.running, "slack": lambda: front_end.connected})
         address = await running.enter_async_context(
@@ -81,7 +105,8 @@ async def serve(config: Config) -> None:
 
         async with asyncio.TaskGroup() as tasks:
             chores = [front_end.run(), Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
-            chores += [_fetch_ahead(workspaces, project) for project in settings.projects]
+            chores.append(keep_time(verbs.firings, _cleanup(ground), 600))
+            chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
             logger.info(
                 f"Serving {', '.join(settings.projects)} as @{slack.me.name} in {slack.me.team}",
@@ -90,6 +115,64 @@ async def serve(config: Config) -> None:
             await _until_told_to_stop()
             for task in background:
                 task.cancel()
+
+
+@asynccontextmanager
+async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
+    async with inspecting(config.settings.database_url) as database:
+        ground = _lay_ground(config, database, await probe_sandbox(config.settings.server.sandbox))
+        with closing(ground.jobs):
+            yield _cleanup(ground)
+
+
+def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
+    settings, jobs = config.settings, Jobs(database)
+    return _Ground(
+        settings=settings,
+        secrets=config.secrets,
+        database=database,
+        jobs=jobs,
+        blobs=Blobs(settings.server.data_dir / "blobs"),
+        workspaces=Workspaces(settings, config.secrets, sandbox, hidden=config.files),
+        tenancy=Tenancy(settings.server.data_dir),
+        governance=Governance(settings, confinement(settings, sandbox)),
+        lifecycle=Lifecycle(settings, jobs),
+    )
+
+
+def _verbs(ground: _Ground, herald: Herald) -> Verbs:
+    governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
+    conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
+    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name != "schedule"]
+    schedules = Schedules(governance, secrets, outside)
+    return Verbs(
+        governance=governance,
+        conversation=conversation,
+        decisions=Decisions(governance, lifecycle, secrets),
+        changes=Changes(ground.database, ground.workspaces),
+        schedules=schedules,
+        firings=Firings(ground.database, schedules, conversation, herald),
+    )
+
+
+def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
+    served: list[Tool[Any]] = [schedule_tool(verbs.schedules, channel_of)]
+    return Agent(
+        governance=ground.governance,
+        lifecycle=ground.lifecycle,
+        workspaces=ground.workspaces,
+        tenancy=ground.tenancy,
+        models=models,
+        tools={**TOOLS, **{tool.name: tool for tool in served}},
+        blobs=ground.blobs,
+        secrets=ground.secrets,
+    )
+
+
+def _cleanup(ground: _Ground) -> Cleanup:
+    limits = ground.settings.limits
+    checkouts = Checkouts(ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout)
+    return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.jobs)
 
 
 async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:

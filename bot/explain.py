@@ -12,7 +12,7 @@ from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
-from core.tools.registry import TOOLS
+from core.tools.registry import EFFECTS
 from core.workspace.sandbox import probe_sandbox
 from storage import inspection, sessions
 from storage.database import Transaction
@@ -67,14 +67,12 @@ def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Pol
 
 
 def _intent(query: Query) -> Intent:
-    tool = TOOLS[one_of("tool", query.tool, TOOLS)]
-    if tool.effect is not Effect.COMMAND:
-        return Intent(
-            tool.name, tool.effect, path=posixpath.normpath(query.subject) if query.subject else None
-        )
+    tool = one_of("tool", query.tool, EFFECTS)
+    if EFFECTS[tool] is not Effect.COMMAND:
+        return Intent(tool, EFFECTS[tool], path=posixpath.normpath(query.subject) if query.subject else None)
     if not query.subject:
-        raise Refused(f'Give the command too, in quotes: threadsmith policy {tool.name} "pytest -q"')
-    return Intent(tool.name, tool.effect, command=query.subject)
+        raise Refused(f'Give the command too, in quotes: threadsmith policy {tool} "pytest -q"')
+    return Intent(tool, EFFECTS[tool], command=query.subject)
 
 
 def _who(demand: Demand) -> str:

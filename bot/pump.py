@@ -12,7 +12,7 @@ logger = structlog.get_logger()
 
 
 class Pump:
-    def __init__(self, chore: Callable[[], Awaitable[float | None]], every: float) -> None:
+    def __init__(self, chore: Callable[[], Awaitable[float | None]], every: float | None) -> None:
         """`chore` may return the seconds after which it wants to run again."""
         self._chore, self._every = chore, every
         self._woken = asyncio.Event()
@@ -29,6 +29,7 @@ class Pump:
                 logger.exception("A background chore failed and will be tried again")
                 await asyncio.sleep(PAUSE_AFTER_FAILURE)
                 continue
+            pause = min((each for each in (wanted, self._every) if each is not None), default=None)
             with suppress(TimeoutError):
-                async with asyncio.timeout(self._every if wanted is None else min(wanted, self._every)):
+                async with asyncio.timeout(pause):
                     await self._woken.wait()

@@ -5,7 +5,7 @@ from core.config.section import closest
 from core.config.settings import SandboxChoice, Settings
 from core.errors import ConfigError
 from core.policy.policy import Confinement
-from core.tools.registry import TOOLS
+from core.tools.registry import EFFECTS
 from core.workspace.sandbox import Sandbox
 
 
@@ -16,10 +16,10 @@ def require_projects(settings: Settings) -> None:
         )
     for name, project in settings.projects.items():
         for rule in project.rules:
-            if rule.tool and rule.tool not in TOOLS:
+            if rule.tool and rule.tool not in EFFECTS:
                 raise ConfigError(
                     f"projects.{name}.rules: there is no tool '{rule.tool}'; "
-                    f"did you mean '{closest(rule.tool, TOOLS)}'?"
+                    f"did you mean '{closest(rule.tool, EFFECTS)}'?"
                 )
 
 

@@ -55,3 +55,9 @@ def widen(tx: Transaction, grant_id: int, by: Any) -> None:
 
 def revoke(tx: Transaction, grant_id: int) -> None:
     tx.execute(grants.update().where(grants.c.id == grant_id).values(revoked_at=tx.now))
+
+
+def revoke_first(tx: Transaction, session: Session) -> None:
+    """Those that the session was created with."""
+    given_at_birth = (grants.c.session_id == session.id) & (grants.c.created_at == session.created_at)
+    tx.execute(grants.update().where(given_at_birth, ~grants.c.project_wide).values(revoked_at=tx.now))

@@ -1,8 +1,10 @@
 """Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
@@ -16,6 +18,8 @@ JOB = "advance"
 VERSION = "advance-v1"
 EXECUTOR_THREADS = 16
 STOP_SECONDS = 2
+PRUNE_BATCH = 5000
+FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
 class Jobs:
@@ -64,6 +68,24 @@ class Jobs:
         self._client.enqueue_in_transaction(tx.connection, options, session_id)
         tx.signal(Topic.JOBS)
 
+    async def prune(self, older_than: float, *, dry_run: bool) -> int:
+        """DBOS keeps every finished job for ever."""
+        before = datetime.fromtimestamp(time.time() - older_than, UTC).isoformat()
+        finished = await asyncio.to_thread(
+            self._client.list_workflows,
+            status=FINISHED,
+            end_time=before,
+            limit=PRUNE_BATCH,
+            load_input=False,
+            load_output=False,
+        )
+        if finished and not dry_run:
+            await asyncio.to_thread(self._client.delete_workflows, [job.workflow_id for job in finished])
+        return len(finished)
+
+    def close(self) -> None:
+        self._client.destroy()
+
     async def stop(self) -> None:
         self.running = False
         if self._delivering:
@@ -71,7 +93,7 @@ class Jobs:
         DBOS.destroy(destroy_registry=True)
         # DBOS made its own pool the loop's default, and has just shut it down.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
-        self._client.destroy()
+        self.close()
 
     def _wake(self) -> None:
         if self.running:

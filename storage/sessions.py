@@ -41,6 +41,7 @@ class Changes(TypedDict, total=False):
     topic: str
     ordered_seq: int
     epoch: int
+    active_at: float
 
 
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
@@ -50,8 +51,7 @@ def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpa
         owner=owner,
         title=title,
         created_at=tx.now,
-        active_at=tx.now,
-        **chosen,
+        **{"active_at": tx.now, **chosen},
     )
     return tx.one(Session, statement.returning(sessions))
 

@@ -104,6 +104,7 @@ grants = Table(
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),
     Index("grants_by_scope", "project", "session_id"),
+    sqlite_autoincrement=True,
 )
 
 usage = Table(
@@ -133,7 +134,15 @@ threads = Table(
     Column("view", JSON, nullable=False, default=dict),
     Column("talk", JSON, nullable=False, default=dict),
     Column("caught_up_ts", Text, nullable=False),
-    Index("one_session_per_thread", "channel", "ts", unique=True),
+    Index(
+        "one_session_per_thread",
+        "channel",
+        "ts",
+        unique=True,
+        sqlite_where=sa.text("ts != ''"),
+        postgresql_where=sa.text("ts != ''"),
+    ),
+    Index("threads_by_place", "channel", "ts"),
 )
 
 inbox = Table(
@@ -175,4 +184,32 @@ defaults = Table(
     Column("holder", Text, primary_key=True),
     Column("setting", Text, primary_key=True),
     Column("value", Text, nullable=False),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, unique=True),
+    Column("project", Text, nullable=False),
+    Column("channel", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("definition", JSON, nullable=False),
+    Column("due_at", Double),
+    Column("paused", Text),
+    Column("failures", Integer, nullable=False, default=0),
+    Column("created_at", Double, nullable=False),
+    Index("schedules_by_due_time", "due_at"),
+    # People and branches know a schedule by its number, so none is ever used again.
+    sqlite_autoincrement=True,
+)
+
+firings = Table(
+    "firings",
+    metadata,
+    Column("schedule_id", Integer, sa.ForeignKey("schedules.id", ondelete="CASCADE"), primary_key=True),
+    Column("due_at", Double, primary_key=True),
+    Column("outcome", Text, nullable=False),
+    Column("run_id", Text),
+    Index("firings_by_outcome", "outcome"),
 )

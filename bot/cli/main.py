@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, doctor, init, manifest, policy, serve
+from bot.cli import audit, cleanup, doctor, init, manifest, policy, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -14,7 +14,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (serve.serve, init.init, doctor.doctor, manifest.manifest, policy.policy, audit.audit):
+for command in (
+    serve.serve,
+    init.init,
+    doctor.doctor,
+    manifest.manifest,
+    policy.policy,
+    audit.audit,
+    cleanup.cleanup,
+):
     app.command()(command)
 
 

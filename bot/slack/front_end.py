@@ -22,8 +22,8 @@ from bot.slack.inbound.socket_mode import SocketMode
 from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.follower import Follower
 from bot.slack.outbound.sender import Sender
+from bot.verbs import Verbs
 from core.config.secrets import Secrets
-from core.sessions.verbs import Verbs
 from core.workspace.workspaces import Workspaces
 from storage.blobs import Blobs
 from storage.database import Database
@@ -36,6 +36,7 @@ class SlackFrontEnd:
     def __init__(
         self,
         slack: Connection,
+        directory: Directory,
         database: Database,
         verbs: Verbs,
         workspaces: Workspaces,
@@ -44,7 +45,6 @@ class SlackFrontEnd:
     ) -> None:
         api, me, credentials = slack.api, slack.me, slack.credentials
         intake = Intake(database, secrets, me.user_id)
-        directory = Directory(api, me, verbs.governance.settings, verbs.governance.roster)
         self._groups = Pump(directory.keep_groups_fresh, REMEMBERED_SECONDS)
         briefing = Briefing(api, me, directory, intake)
         router = Router(
@@ -54,7 +54,7 @@ class SlackFrontEnd:
             HomeTab(database, me, directory, verbs.decisions),
         )
         self._dispatcher = Dispatcher(database, router.handle)
-        self._follower = Follower(database, native_status=me.is_agent)
+        self._follower = Follower(database, me)
         self._sender = Sender(database, Courier(api, me, blobs))
         self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
         token, secret = credentials.app_token, credentials.signing_secret

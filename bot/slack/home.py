@@ -11,10 +11,14 @@ from bot.slack.outbound.parcels import Block, Home
 from bot.slack.overview import Listed
 from bot.slack.views import blocks, listings
 from core.policy.actors import Actor
+from core.schedules import summaries
 from core.sessions.decisions import Decisions
-from storage.database import Database
+from storage import schedules
+from storage.database import Database, Transaction
 from storage.slack import defaults
 from storage.slack.defaults import Defaults
+
+MOST_SCHEDULES = 30
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,8 @@ class HomeTab:
             *await self._visible(
                 own, actor, "None yet. Mention me in a channel, or message me, to start one."
             ),
+            blocks.header("Your schedules"),
+            *await self.database.read(lambda tx: _schedules(tx, user)),
             blocks.header("Your usage"),
             blocks.section(listings.usage_lines(used)),
             blocks.header("Your defaults"),
@@ -66,3 +72,12 @@ def _describe(chosen: Defaults) -> list[Block]:
     ]
     hint = "To change them, message me `!use PROJECT`, `!mode NAME` or `!model NAME`. `!help` lists the rest."
     return [blocks.section("\n".join(rows)), blocks.context(hint)]
+
+
+def _schedules(tx: Transaction, user: str) -> list[Block]:
+    own = schedules.near(tx, owner=user)[-MOST_SCHEDULES:]
+    shown = [
+        blocks.section(f"{blocks.safe(summaries.summary(tx, each))} Posts in <#{each.channel}>.")
+        for each in own
+    ]
+    return shown or [blocks.section("None. Ask me for one in plain words, or with the cron subcommand.")]

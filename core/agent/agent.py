@@ -19,6 +19,7 @@ from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
+from core.workspace.tenancy import Tenancy
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.blobs import Blobs
@@ -33,6 +34,7 @@ class Agent:
     governance: Governance
     lifecycle: Lifecycle
     workspaces: Workspaces
+    tenancy: Tenancy
     models: Models
     tools: Mapping[str, Tool[Any]]
     blobs: Blobs
@@ -40,7 +42,8 @@ class Agent:
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
-            way_out = await self._work_in_checkout(journal, stop)
+            async with self.tenancy.hold(journal.session_id, wait=True):
+                way_out = await self._work_in_checkout(journal, stop)
         except (ThreadsmithError, Stopped) as error:
             way_out = error
         await journal.commit(lambda tx, run: self._leave(tx, run, way_out))

@@ -26,6 +26,7 @@ class Journal:
     def __init__(self, database: Database, claim: Claim) -> None:
         self.history = History()
         self.database = database
+        self.session_id = claim.session_id
         self._claim = claim
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()

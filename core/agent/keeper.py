@@ -17,6 +17,10 @@ from storage.runs import Run
 MOST_OUTPUTS = 10
 LARGEST_OUTPUT = 25_000_000
 MOST_NAMED_LOSSES = 10
+PUT_AWAY = (
+    "This thread's checkout was put away while idle, and is now back with all its changes. "
+    "Ignored files, such as installed packages, and local commits and stashes were not kept."
+)
 
 
 async def prepare(journal: Journal, workspaces: Workspaces, secrets: Secrets) -> SessionPrepared:
@@ -43,6 +47,8 @@ class Keeper:
         if (history.snapshot or history.unsaved) and await self.workspace.ready():
             lost = self.workspace.snapshot_lost
             text = _describe_rebuild(history.unsaved, restored=bool(history.snapshot) and not lost, lost=lost)
+            if history.is_put_away and not (lost or history.unsaved):
+                text = PUT_AWAY
             await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=lost))
 
     async def save(self) -> None:

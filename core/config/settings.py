@@ -9,6 +9,7 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 
 from core.config.models import ModelSettings
 from core.config.projects import Project
+from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
 from core.config.values import Choice, Duration, HttpUrl, Name, SlackId
 
@@ -47,6 +48,10 @@ class Slack(Section):
 class Limits(Section):
     concurrent_runs: PositiveInt = 16
     approval_ttl: Duration = timedelta(days=3)
+    idle_checkout: Duration = timedelta(days=7)
+    session_retention: Duration = timedelta(days=90)
+    schedule_grace: Duration = timedelta(hours=1)
+    min_schedule_interval: Duration = timedelta(minutes=5)
     min_free_disk: ByteSize = ByteSize(250_000_000)
 
 
@@ -57,8 +62,9 @@ class Settings(Section):
     limits: Limits = Limits()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     projects: dict[Name, Project] = Field(default_factory=dict)
+    schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
 
-    @field_validator("models", "projects", mode="before")
+    @field_validator("models", "projects", "schedules", mode="before")
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -73,6 +79,15 @@ class Settings(Section):
                 raise ValueError(
                     f"projects.{name}.model: there is no [models.{project.model}]; "
                     f"did you mean '{closest(project.model, known)}'?"
+                )
+        return self
+
+    @model_validator(mode="after")
+    def _check_schedules_projects(self) -> Self:
+        for name, schedule in self.schedules.items():
+            if schedule.project not in self.projects and (schedule.project or len(self.projects) != 1):
+                raise ValueError(
+                    f"schedules.{name}.project: must be one of {', '.join(self.projects) or 'the projects'}"
                 )
         return self
 

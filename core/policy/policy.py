@@ -98,7 +98,8 @@ class Policy:
 
     def _is_granted(self, intent: Intent) -> bool:
         if intent.command is None:
-            return Grant(effect=intent.effect) in self.grants
+            tool = intent.tool if intent.effect is Effect.OUTSIDE else None
+            return Grant(effect=intent.effect, prefix=tool) in self.grants
         prefixes = [grant.prefix for grant in self.grants if grant.effect is Effect.COMMAND]
         prefixes += [
             rule.prefix

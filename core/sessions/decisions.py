@@ -60,7 +60,7 @@ class Decisions:
         waits.set_votes(tx, wait.id, [*wait.votes, actor.model_dump(mode="json")])
         log.append(tx, wait.session_id, wait.run_id, VoteCast(wait_id=wait.id, actor=actor))
         if grant:
-            grants.give(tx, wait, actor, ask.grantable)
+            grants.give(tx, wait.session_id, actor, ask.grantable)
         if all_met(ask.demands, [*voters, actor], askers):
             self.lifecycle.resume(tx, wait, WaitStatus.APPROVED, [*voters, actor])
 

@@ -107,6 +107,10 @@ class Undone(BaseModel, frozen=True):
     tree: str
 
 
+class CheckoutPutAway(BaseModel, frozen=True):
+    kind: Literal["checkout_put_away"] = "checkout_put_away"
+
+
 class CheckoutRebuilt(BaseModel, frozen=True):
     kind: Literal["checkout_rebuilt"] = "checkout_rebuilt"
     text: str
@@ -240,6 +244,7 @@ Event = Annotated[
     | SessionPrepared
     | SnapshotTaken
     | Undone
+    | CheckoutPutAway
     | CheckoutRebuilt
     | OutputSaved
     | Noticed

@@ -12,11 +12,10 @@ from core.sessions.governance import Governance, grant_of
 from storage import grants, sessions
 from storage.database import Transaction
 from storage.grants import StoredGrant
-from storage.waits import Wait
 
 
-def give(tx: Transaction, wait: Wait, actor: Actor, given: Iterable[Grant]) -> None:
-    session = sessions.get(tx, wait.session_id)
+def give(tx: Transaction, session_id: str, actor: Actor, given: Iterable[Grant]) -> None:
+    session = sessions.get(tx, session_id)
     for grant in given:
         stored = grants.create(tx, session, grant.effect, grant.prefix, actor.model_dump(mode="json"))
         _record(tx, stored, "given", actor)

@@ -43,6 +43,7 @@ class History:
     step: Step | None = None
     snapshot: str | None = None
     snapshot_before_run: str | None = None
+    is_put_away: bool = False
     undoable: list[str] = field(default_factory=list)
     """The tree before each run that changed files and has not been undone."""
     unsaved: list[str] = field(default_factory=list)
@@ -93,8 +94,10 @@ class History:
                 self._is_undoing = True
             case events.OutputSaved():
                 self.outputs[event.name] = event.sha256
+            case events.CheckoutPutAway():
+                self.is_put_away = True
             case events.CheckoutRebuilt():
-                self.unsaved = []
+                self.unsaved, self.is_put_away = [], False
                 if event.snapshot_lost:
                     self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
 

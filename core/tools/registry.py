@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from core.policy.effects import Effect
 from core.tools.bash import BASH
 from core.tools.edit import EDIT
 from core.tools.glob import GLOB
@@ -16,3 +17,7 @@ from core.tools.write import WRITE
 
 _ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUESTION, UNDO)
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
+# With the tools that are built around a service, for those who must know them all without one.
+EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
+    "schedule": Effect.OUTSIDE,
+}

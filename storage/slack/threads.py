@@ -9,6 +9,8 @@ from storage.database import Transaction
 from storage.runs import Run
 from storage.tables import runs, sessions, threads
 
+UNOPENED = ""
+"""The `ts` of a thread whose root has not been posted."""
 _WITH_SESSION = threads.join(sessions, sessions.c.id == threads.c.session_id)
 
 
@@ -24,6 +26,7 @@ class Thread:
 
 
 class Changes(TypedDict, total=False):
+    ts: str
     cursor: int
     view: Any
     talk: Any
@@ -62,7 +65,9 @@ def live(tx: Transaction, active_since: float, limit: int) -> list[Thread]:
     query = (
         sa.select(threads).select_from(_WITH_SESSION).where((sessions.c.active_at >= active_since) | has_run)
     )
-    return tx.all(Thread, query.order_by(sessions.c.active_at.desc()).limit(limit))
+    return tx.all(
+        Thread, query.where(threads.c.ts != UNOPENED).order_by(sessions.c.active_at.desc()).limit(limit)
+    )
 
 
 def active_runs(tx: Transaction, channel: str) -> list[Run]:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from bot.slack.inbound.deliveries import Click
 from bot.slack.outbound.parcels import Content
+from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.verbs import Verbs
 from storage import runs
 from storage.database import Transaction
 from storage.runs import Run

@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 from bot.slack.installation import Installation
 from bot.slack.outbound.parcels import Content
 from bot.slack.places import Place
+from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.verbs import Verbs
 from storage import sessions
 from storage.database import Transaction
 from storage.sessions import Session

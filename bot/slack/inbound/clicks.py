@@ -12,8 +12,8 @@ from bot.slack.inbound.errand import Errand, Step
 from bot.slack.inbound.openings import open_form
 from bot.slack.views import forms
 from bot.slack.views.blocks import Press
+from bot.verbs import Verbs
 from core.errors import Refused
-from core.sessions.verbs import Verbs
 from storage.database import Database, Transaction
 from storage.slack import threads
 

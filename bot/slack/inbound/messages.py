@@ -15,10 +15,10 @@ from bot.slack.installation import Installation
 from bot.slack.places import locate
 from bot.slack.tellers.narration import View
 from bot.slack.views import blocks
+from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor, may_see, may_use
 from core.sessions.assent import refuse_bare_assent
-from core.sessions.verbs import Verbs
 from storage import sessions, waits
 from storage.database import Database, Transaction
 from storage.slack import threads

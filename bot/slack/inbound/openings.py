@@ -21,9 +21,9 @@ from bot.slack.outbound.parcels import Block, Content, Post
 from bot.slack.places import Place, locate
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, forms
+from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions import choices
-from core.sessions.verbs import Verbs
 from storage import sessions
 from storage.database import Transaction
 from storage.slack import outbox, threads

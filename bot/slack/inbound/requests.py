@@ -13,9 +13,9 @@ from bot.slack.outbound.parcels import Post
 from bot.slack.places import Place
 from bot.slack.views import blocks, picker
 from bot.slack.views.cards import card_key
+from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions import choices
-from core.sessions.verbs import Verbs
 from core.workspace.workspaces import Workspaces
 from storage import sessions, waits
 from storage.database import Database, Transaction

@@ -10,7 +10,7 @@ from bot.slack.api import REQUEST_SECONDS, SlackRefusal, SlackUnavailable, Slack
 from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
 from bot.slack.outbound.parcels import Parcel, Post, Reaction
-from storage.database import Database, Transaction
+from storage.database import Database, Topic, Transaction
 from storage.slack import inbox, outbox
 from storage.slack.outbox import OutboxRow, OutboxStatus
 
@@ -92,6 +92,8 @@ class Delivery:
         key, parcel = self.row.key, self.parcel
         is_current = outbox.get(tx, key).version == (sent_version or self.row.version)
         outbox.update(tx, key, status=OutboxStatus.PENDING, remote_id=remote_id, claims=0, error=None)
+        if isinstance(parcel, Post) and parcel.opens:
+            tx.signal(Topic.LOG, parcel.opens)
         if isinstance(parcel, Post) and parcel.rest and is_current:
             following = parcel.model_copy(update={"content": parcel.rest[0], "rest": parcel.rest[1:]})
             outbox.update(tx, key, payload=following.model_dump(mode="json"), remote_id=None)

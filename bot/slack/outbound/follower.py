@@ -6,6 +6,8 @@ from functools import partial
 import structlog
 
 from bot.pump import Pump
+from bot.slack.installation import Installation
+from bot.slack.tellers import roots
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.tellers.registry import STATE_SHOWERS, TELLERS
 from bot.slack.views import blocks
@@ -22,8 +24,8 @@ logger = structlog.get_logger()
 
 
 class Follower:
-    def __init__(self, database: Database, *, native_status: bool) -> None:
-        self._database, self._native_status = database, native_status
+    def __init__(self, database: Database, me: Installation) -> None:
+        self._database, self._me = database, me
         self._changed: set[str] = set()
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
         self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
@@ -46,8 +48,11 @@ class Follower:
         thread = threads.of_session(tx, session_id)
         if not thread or thread.cursor == session.last_seq:
             return
-        narration = Narration(tx, session, thread, View.model_validate(thread.view), self._native_status)
-        for entry in log.read(tx, session_id, after=thread.cursor):
+        entries = log.read(tx, session_id, after=thread.cursor)
+        if thread.ts == threads.UNOPENED and not (thread := roots.open_thread(tx, self._me, thread, entries)):
+            return
+        narration = Narration(tx, session, thread, View.model_validate(thread.view), self._me.is_agent)
+        for entry in entries:
             for tell in TELLERS:
                 _tell(tell, narration, entry)
         for show in STATE_SHOWERS:

@@ -38,6 +38,8 @@ class Post(BaseModel, frozen=True):
     """Not worth posting if the original never went out."""
     owed_to: str | None = None
     """Who gets a direct message if it can't be posted."""
+    opens: str | None = None
+    """The session whose thread waits for this as its root."""
 
 
 class Whisper(BaseModel, frozen=True):

@@ -31,6 +31,9 @@ class View(BaseModel):
     progress: Progress | None = None
     card: Card | None = None
     requester: str | None = None
+    heading: str | None = None
+    """What the root says, where we post it ourselves."""
+    owner: str | None = None
     is_order: bool = False
     tree: str | None = None
     caveats: list[str] = []
@@ -59,5 +62,9 @@ class Narration:
         self, key: str, content: Content, urgency: Urgency = Urgency.NEEDED, *, owed: bool = False
     ) -> None:
         """Posting under a key again edits that message."""
-        post = Post(**self.address, content=content, owed_to=self.view.requester if owed else None)
+        post = Post(
+            **self.address,
+            content=content,
+            owed_to=(self.view.requester or self.view.owner) if owed else None,
+        )
         parcels.put(self.tx, key, post, urgency)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from bot.slack.views.blocks import safe
 from core.policy.actors import Actor
+from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions.needs import Spending
 
@@ -53,4 +54,6 @@ def names(actors: Iterable[Actor]) -> str:
 
 
 def covered(grant: Grant) -> str:
+    if grant.effect is Effect.OUTSIDE and grant.prefix:
+        return f"calls of {safe(grant.prefix, 80)}"
     return f"commands that start with “{safe(grant.prefix, 80)}”" if grant.prefix else f"file {grant.effect}s"

@@ -20,8 +20,26 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("revoked_at", sa.Double(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
     )
     op.create_index("grants_by_scope", "grants", ["project", "session_id"], unique=False)
+    op.create_table(
+        "schedules",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=True),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("channel", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("definition", sa.JSON(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=True),
+        sa.Column("paused", sa.Text(), nullable=True),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("name"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("schedules_by_due_time", "schedules", ["due_at"], unique=False)
     op.create_table(
         "sessions",
         sa.Column("id", sa.Text(), nullable=False),
@@ -111,6 +129,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("session_id", "seq"),
     )
     op.create_table(
+        "firings",
+        sa.Column("schedule_id", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["schedule_id"], ["schedules.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("schedule_id", "due_at"),
+    )
+    op.create_index("firings_by_outcome", "firings", ["outcome"], unique=False)
+    op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
@@ -152,7 +180,15 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("session_id"),
     )
-    op.create_index("one_session_per_thread", "slack_threads", ["channel", "ts"], unique=True)
+    op.create_index(
+        "one_session_per_thread",
+        "slack_threads",
+        ["channel", "ts"],
+        unique=True,
+        sqlite_where=sa.text("ts != ''"),
+        postgresql_where=sa.text("ts != ''"),
+    )
+    op.create_index("threads_by_place", "slack_threads", ["channel", "ts"], unique=False)
     op.create_table(
         "waits",
         sa.Column("id", sa.Text(), nullable=False),

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from core.schedules.firing import Firings
+from core.schedules.schedules import Schedules
 from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
@@ -14,3 +16,5 @@ class Verbs:
     conversation: Conversation
     decisions: Decisions
     changes: Changes
+    schedules: Schedules
+    firings: Firings

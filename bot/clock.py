@@ -1,0 +1,52 @@
+"""Chores that go by the clock. APScheduler only wakes us: what is due is in our own tables."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from datetime import UTC
+
+import structlog
+from apscheduler.schedulers.asyncio import AsyncIOScheduler
+
+from bot.pump import Pump
+from core.cleanup.cleanup import Cleanup
+from core.schedules.firing import Firings
+
+TICK_SECONDS = 2
+DISK_SECONDS = 30
+
+logger = structlog.get_logger()
+
+
+async def keep_time(firings: Firings, cleanup: Cleanup, cleanup_seconds: float) -> None:
+    async def clean() -> None:
+        async for removed in cleanup.sweep(dry_run=False):
+            logger.info(f"Removed {removed}")
+
+    async def watch_disk() -> None:
+        if cleanup.checkouts.workspaces.disk_is_low():
+            async for removed in cleanup.checkouts.sweep(dry_run=False):
+                logger.info(f"Removed {removed}")
+
+    scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+    scheduler.start()
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            for chore, seconds in (
+                (firings.tick, TICK_SECONDS),
+                (clean, cleanup_seconds),
+                (watch_disk, DISK_SECONDS),
+            ):
+                tasks.create_task(_every(scheduler, seconds, chore))
+    finally:
+        scheduler.shutdown(wait=False)
+
+
+async def _every(scheduler: AsyncIOScheduler, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+    """The chore runs in a task of ours, so that it never overlaps itself and ends with the service."""
+    pump = Pump(chore, every=None)
+
+    async def wake() -> None:
+        pump.wake()
+
+    scheduler.add_job(wake, "interval", seconds=seconds)
+    await pump.run()

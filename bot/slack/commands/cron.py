@@ -1,0 +1,141 @@
+"""`cron`: add, list, pause, resume, run and delete schedules."""
+
+import re
+
+from bot.slack.commands.command import Invocation, Reply, SlowCommand
+from bot.slack.inbound.options import Request, read_request
+from bot.slack.outbound.parcels import Content
+from bot.slack.text.inbound import straighten
+from bot.slack.views import blocks
+from core.config.timing import Timing, checked_cron, checked_zone
+from core.errors import Refused
+from core.policy.actors import may_see
+from core.schedules import summaries
+from core.schedules.definition import Definition, read_allowances
+from core.sessions.choices import Choices
+from storage import schedules
+from storage.database import Transaction
+
+MOST_LISTED = 40
+USAGE = 'add "0 9 * * 1-5" REQUEST | list | pause N | resume N | run N | delete N'
+# Slack reads `* *` as formatting in messages, so the expression may also be in backticks.
+_ADD = re.compile(
+    r"""add\s+(?:["“”„'‘’`]([^"“”„'‘’`]*)["“”„'‘’`]|(@\w+)|((?:\S+\s+){4}\S+))\s*(.*)""",
+    re.IGNORECASE | re.DOTALL,
+)
+_OWN_OPTION = re.compile(
+    r"""(?:\A|(?<=\s))(allow|timezone)=(?:["“”]([^"“”]*)["“”]|(\S+))\s*""", re.IGNORECASE
+)
+
+
+async def _run(invocation: Invocation, arguments: list[str]) -> Reply:
+    text = "".join(arguments)
+    action, *rest = straighten(text).lower().split() or ["list"]
+    if action == "list":
+        return lambda tx: _list(tx, invocation)
+    if action == "add":
+        return lambda tx: _add(tx, invocation, text)
+    schedule_id = int(rest[0].removeprefix("#"))
+    if action == "run":
+        return await _run_now(invocation, schedule_id)
+    return lambda tx: _manage(tx, invocation, action, schedule_id)
+
+
+def _list(tx: Transaction, invocation: Invocation) -> Content:
+    actor, projects = invocation.actor, invocation.verbs.governance.settings.projects
+    near = schedules.near(tx, owner=actor.id, channel=invocation.place.channel)
+    if not (visible := [each for each in near if may_see(projects.get(each.project), actor)]):
+        return blocks.notice(
+            f'No schedules yet. For example: {invocation.prefix}cron add "0 9 * * 1-5" summarise the news'
+        )
+    shown = [blocks.section(blocks.safe(summaries.summary(tx, each))) for each in visible[-MOST_LISTED:]]
+    return Content(text="Your schedules, and this channel's", blocks=tuple(shown))
+
+
+def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
+    verbs, actor, session = invocation.verbs, invocation.actor, invocation.session(tx)
+    found = _ADD.fullmatch(text)
+    own, request = _read_options(found[4] if found else "")
+    if not (found and request.text.strip()):
+        raise Refused(
+            f'Write it like this: {invocation.prefix}cron add "0 9 * * 1-5" summarise yesterday\'s commits'
+        )
+    if request.choices != Choices(mode=request.choices.mode):
+        raise Refused("A schedule takes project=, mode=, timezone= and allow=, and no other options.")
+    if not (
+        project := invocation.place.project(tx, request.project or (session.project if session else None))
+    ):
+        raise Refused("Say which project it is for: put project=NAME before the request.")
+    try:
+        timing = Timing(
+            checked_zone(own.get("timezone", actor.timezone)),
+            checked_cron(found[1] or found[2] or found[3] or ""),
+        )
+    except ValueError as error:
+        raise Refused(f"Not scheduled: {error}.") from None
+    wanted = Definition(
+        project=project,
+        channel=invocation.place.channel,
+        prompt=request.text.strip(),
+        timing=timing,
+        owner=actor,
+        mode=request.choices.mode,
+        grants=read_allowances(filter(None, own.get("allow", "").split(",")), verbs.schedules.outside_tools),
+        granted_by=actor,
+    )
+    verbs.schedules.require_acceptable(tx, wanted)
+    verbs.schedules.require_giver(wanted)
+    shown = wanted.model_copy(update={"prompt": wanted.title})
+    return blocks.notice(
+        f"{summaries.label(verbs.schedules.add(tx, wanted))} will post here. {shown.describe(tx.now)}"
+    )
+
+
+def _read_options(text: str) -> tuple[dict[str, str], Request]:
+    """Ours and a request's usual ones, in any order."""
+    leading = re.match(r"""(?:\w+=(?:["“”][^"“”]*["“”]|\S+)\s*)*""", text)
+    options = leading[0] if leading else ""
+    own = {found[1].lower(): found[2] or found[3] or "" for found in _OWN_OPTION.finditer(options)}
+    return own, read_request(_OWN_OPTION.sub("", options) + text[len(options) :])
+
+
+def _manage(tx: Transaction, invocation: Invocation, action: str, schedule_id: int) -> Content:
+    verbs, actor = invocation.verbs.schedules, invocation.actor
+    stored = verbs.get(tx, schedule_id, actor, invocation.place.channel)
+    if action == "delete":
+        verbs.require_deletable(stored, actor)
+        schedules.delete(tx, stored.id)
+        return blocks.notice(f"{summaries.label(stored)} is deleted.")
+    changed = (
+        verbs.pause(tx, stored, f"by {actor.name}") if action == "pause" else verbs.resume(tx, stored, actor)
+    )
+    return blocks.notice(summaries.summary(tx, changed))
+
+
+async def _run_now(invocation: Invocation, schedule_id: int) -> Reply:
+    verbs, actor, channel = invocation.verbs, invocation.actor, invocation.place.channel
+    stored = await verbs.firings.database.read(
+        lambda tx: verbs.schedules.get(tx, schedule_id, actor, channel)
+    )
+    verbs.schedules.require_keeper(stored, actor)
+    if not (owner := await verbs.firings.owner_now(stored)):
+        raise Refused("Slack didn't tell me who the schedule's owner is just now. Please try again.")
+
+    def start(tx: Transaction) -> Content:
+        if not verbs.firings.fire(
+            tx, verbs.schedules.get(tx, schedule_id, actor, channel), owner, tx.now, by_hand=True
+        ):
+            raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+        return blocks.notice(f"{summaries.label(stored)} has started, and will post when it is done.")
+
+    return start
+
+
+CRON = SlowCommand(
+    "cron",
+    "Run a request by the clock, in your time zone.",
+    _run,
+    usage=USAGE,
+    takes=r"""(list|add( ["'`@*0-9].*)?|(pause|resume|run|delete) #?[0-9]{1,9})?""",
+    verbatim=True,
+)

@@ -1,0 +1,50 @@
+"""Slack's side of schedules: who an owner is now, where a firing posts, and word to the owner."""
+
+from bot.slack.api import SlackUnavailable
+from bot.slack.directory import Directory
+from bot.slack.inbound.talk import Talk
+from bot.slack.outbound import parcels
+from bot.slack.outbound.parcels import Post
+from bot.slack.tellers.narration import View
+from bot.slack.views import blocks, wording
+from core.policy.actors import Actor
+from core.schedules import summaries
+from core.schedules.firing import Herald
+from core.schedules.schedules import definition_of
+from storage.database import Transaction
+from storage.ids import new_id
+from storage.schedules import StoredSchedule
+from storage.slack import threads
+
+
+def slack_herald(directory: Directory) -> Herald:
+    async def identify(user: str) -> Actor | None:
+        try:
+            return await directory.actor(user, fresh=True)
+        except SlackUnavailable:
+            return None
+
+    return Herald(identify, _announce, _tell_owner)
+
+
+def channel_of(tx: Transaction, session_id: str) -> str:
+    return threads.get(tx, session_id).channel
+
+
+def _announce(tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
+    """The thread has no root until there is something to say."""
+    threads.bind(tx, session_id, stored.channel, threads.UNOPENED, threads.UNOPENED)
+    owner = stored.owner if wording.is_person(stored.owner) else None
+    view = View(heading=_heading(stored), owner=owner)
+    talk = Talk(open_floor=True)
+    threads.update(tx, session_id, view=view.model_dump(mode="json"), talk=talk.model_dump(mode="json"))
+
+
+def _tell_owner(tx: Transaction, stored: StoredSchedule, what: str) -> None:
+    content = blocks.notice(f"{_heading(stored)} {what} The cron subcommand can list, resume or delete it.")
+    place = stored.owner if wording.is_person(stored.owner) else stored.channel
+    parcels.put(tx, new_id("owner"), Post(channel=place, thread_ts=None, content=content))
+
+
+def _heading(stored: StoredSchedule) -> str:
+    return f"{summaries.label(stored)}, “{definition_of(stored).title}”"

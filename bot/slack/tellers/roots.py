@@ -1,0 +1,66 @@
+"""Opens a thread for a session that nobody started in one, with one line in the channel."""
+
+from collections.abc import Sequence
+
+from bot.slack.installation import Installation
+from bot.slack.outbound import parcels
+from bot.slack.outbound.parcels import Content, Post
+from bot.slack.tellers.narration import Narration, View
+from bot.slack.views import blocks
+from core.schedules.firing import is_silence
+from core.sessions import events
+from core.sessions.log import Entry
+from storage import sessions
+from storage.database import Transaction
+from storage.runs import RunStatus
+from storage.slack import outbox, threads
+from storage.slack.outbox import OutboxStatus
+from storage.slack.threads import Thread
+
+LONGEST_SUMMARY = 200
+
+
+def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequence[Entry]) -> Thread | None:
+    """The thread, once its root is in Slack. Until then the log stays unread."""
+    root = outbox.find(tx, _key(thread))
+    if root and root.remote_id:
+        threads.update(tx, thread.session_id, ts=root.remote_id, caught_up_ts=root.remote_id)
+        sessions.update(tx, thread.session_id, link=me.link(thread.channel, root.remote_id))
+        return threads.get(tx, thread.session_id)
+    news = next(
+        (each.event for each in entries if isinstance(each.event, events.WaitOpened | events.RunEnded)), None
+    )
+    is_silent = isinstance(news, events.RunEnded) and is_silence(news)
+    if is_silent or (root and root.status == OutboxStatus.FAILED) or (thread.cursor and not news):
+        threads.update(tx, thread.session_id, cursor=entries[-1].seq)
+    elif news and not root:
+        _put_root(tx, thread, View.model_validate(thread.view), news)
+    return None
+
+
+def tell(narration: Narration, entry: Entry) -> None:
+    """The line follows the run that it announced, and no later one."""
+    if narration.view.heading and isinstance(entry.event, events.RunEnded):
+        _put_root(narration.tx, narration.thread, narration.view, entry.event)
+        narration.view.heading = None
+
+
+def _put_root(tx: Transaction, thread: Thread, view: View, news: events.WaitOpened | events.RunEnded) -> None:
+    content = Content(text=blocks.safe(f"{view.heading}: {_summary(news)}"))
+    root = Post(
+        channel=thread.channel, thread_ts=None, content=content, owed_to=view.owner, opens=thread.session_id
+    )
+    parcels.put(tx, _key(thread), root)
+
+
+def _summary(news: events.WaitOpened | events.RunEnded) -> str:
+    if isinstance(news, events.WaitOpened):
+        return "waiting for a person."
+    if news.status is not RunStatus.DONE:
+        return "failed." if news.status is RunStatus.FAILED else "stopped."
+    first_line = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
+    return blocks.one_line(first_line.strip("#*`-> "), LONGEST_SUMMARY)
+
+
+def _key(thread: Thread) -> str:
+    return f"root/{thread.session_id}"

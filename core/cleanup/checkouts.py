@@ -1,0 +1,67 @@
+"""Puts idle checkouts away: their work is saved first, and the next reply brings it back."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from core.errors import ThreadsmithError
+from core.sessions import log
+from core.sessions.events import CheckoutPutAway, SnapshotTaken
+from core.sessions.history import read_history
+from core.workspace.mirror import Base
+from core.workspace.tenancy import Occupied, Tenancy
+from core.workspace.workspaces import Workspaces
+from storage import retention, runs, sessions
+from storage.database import Database, Transaction
+from storage.sessions import Session
+
+
+@dataclass(frozen=True)
+class Checkouts:
+    database: Database
+    workspaces: Workspaces
+    tenancy: Tenancy
+    idle_after: timedelta
+
+    async def sweep(self, *, dry_run: bool) -> AsyncIterator[str]:
+        """While the disk is low, one that is merely not in use goes too, the longest unused first."""
+        present = set(await asyncio.to_thread(list, self.tenancy.with_checkouts()))
+        now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
+        for session in resting:
+            is_idle = now - session.active_at >= self.idle_after.total_seconds()
+            if not (is_idle or self.workspaces.disk_is_low()):
+                return
+            try:
+                if dry_run or await self._put_away(session):
+                    yield f"checkout of {session.id} ({'idle' if is_idle else 'the disk is low'})"
+            except ThreadsmithError as error:
+                yield f"nothing of {session.id}, whose work could not be saved: {error}"
+            except Occupied:
+                continue
+
+    async def _put_away(self, session: Session) -> bool:
+        async with self.tenancy.hold(session.id, wait=False):
+            history = await self.database.read(lambda tx: read_history(tx, session.id))
+            if not (history.prepared and self.tenancy.folders(session.id).checkout.is_dir()):
+                return False
+            base = Base(history.prepared.branch, history.prepared.commit)
+            async with self.workspaces.open(session.id, session.project, base, history.snapshot) as workspace:
+                tree = await workspace.snapshot()
+            if not await self.database.write(partial(_record, session, tree)):
+                return False
+            folders = self.tenancy.folders(session.id)
+            await asyncio.to_thread(self.tenancy.discard, folders.checkout, folders.home, folders.tmp)
+        await self.tenancy.empty_trash()
+        return True
+
+
+def _record(session: Session, tree: str, tx: Transaction) -> bool:
+    if sessions.lock(tx, session.id).last_seq != session.last_seq or runs.active(tx, session.id):
+        return False
+    log.append(tx, session.id, None, SnapshotTaken(tree=tree))
+    log.append(tx, session.id, None, CheckoutPutAway())
+    # Tidying up is no activity: it must not put off the session's own end.
+    sessions.update(tx, session.id, active_at=session.active_at)
+    return True

@@ -1,0 +1,58 @@
+"""Removes what has served its time. Safe to kill at any point, and to run twice at once."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+
+from core.cleanup.checkouts import Checkouts
+from core.config.settings import Limits
+from core.workspace.tenancy import Tenancy
+from storage import retention, sessions
+from storage.database import Database, Transaction
+from storage.jobs import Jobs
+from storage.sessions import Session
+
+JOB_HISTORY_SECONDS = 3600
+SESSION_BATCH = 500
+
+
+@dataclass(frozen=True)
+class Cleanup:
+    database: Database
+    limits: Limits
+    checkouts: Checkouts
+    tenancy: Tenancy
+    jobs: Jobs
+
+    async def sweep(self, *, dry_run: bool) -> AsyncIterator[str]:
+        """Names each thing as it goes."""
+        for part in (self.checkouts.sweep, self._sessions, self._rows):
+            async for removed in part(dry_run=dry_run):
+                yield removed
+        if not dry_run:
+            await self.tenancy.empty_trash()
+
+    async def _sessions(self, *, dry_run: bool) -> AsyncIterator[str]:
+        kept_for = self.limits.session_retention.total_seconds()
+        for session in await self.database.read(
+            lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH)
+        ):
+            if dry_run or await self.database.write(partial(self._delete, session)):
+                yield f"session {session.id}"
+
+    def _delete(self, session: Session, tx: Transaction) -> bool:
+        if (current := sessions.find(tx, session.id)) is None or current.last_seq != session.last_seq:
+            return False
+        retention.delete_session(tx, session.id)
+        # Before the commit: a folder whose row is gone could never be told from someone else's.
+        self.tenancy.discard(self.tenancy.folders(session.id).root)
+        return True
+
+    async def _rows(self, *, dry_run: bool) -> AsyncIterator[str]:
+        kept_for = self.limits.session_retention.total_seconds()
+        transact = self.database.read if dry_run else self.database.write
+        counts = await transact(lambda tx: retention.prune_rows(tx, kept_for, dry_run=dry_run))
+        counts["finished jobs"] = await self.jobs.prune(JOB_HISTORY_SECONDS, dry_run=dry_run)
+        for kind, count in counts.items():
+            if count:
+                yield f"{kind}: {count:,}"

@@ -1,0 +1,83 @@
+"""When a schedule fires: crontab's own semantics in a time zone, or one moment."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import dropwhile, islice, pairwise, takewhile
+from zoneinfo import ZoneInfo, available_timezones
+
+from cronsim import CronSim, CronSimError
+
+from core.config.section import closest
+
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+LONGEST_EXPRESSION = 200
+# Enough to cross midnight for anything that fires at most every five minutes.
+GAPS_EXAMINED = 300
+
+
+def checked_cron(text: str) -> str:
+    expression = " ".join(text.replace("–", "-").lower().split())
+    expression = NICKNAMES.get(expression, expression)
+    if len(expression.split()) != 5 or len(expression) > LONGEST_EXPRESSION:
+        raise ValueError(
+            "a schedule is five fields (minute, hour, day, month, weekday), like “0 9 * * 1-5”, "
+            f"or one of {', '.join(NICKNAMES)}"
+        )
+    try:
+        next(CronSim(expression, datetime.now(ZoneInfo("UTC"))))
+    except CronSimError as error:
+        raise ValueError(f"“{expression}” has a {str(error).lower()}") from None
+    except StopIteration:
+        raise ValueError(f"“{expression}” never comes round") from None
+    return expression
+
+
+def checked_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        zones = {zone.lower(): zone for zone in available_timezones()}
+    if found := zones.get(name.strip().lower().replace(" ", "_")):
+        return found
+    raise ValueError(f"there is no time zone “{name[:40]}”; did you mean {zones[closest(name[:40], zones)]}?")
+
+
+@dataclass(frozen=True)
+class Timing:
+    timezone: str
+    cron: str | None = None
+    once_at: float | None = None
+
+    def after(self, moment: float) -> Iterator[float]:
+        if not self.cron:
+            return iter([self.once_at] if self.once_at and self.once_at > moment else [])
+        times = (each.timestamp() for each in CronSim(self.cron, self.local(moment)))
+        # In the hour that comes twice, the next time by the wall clock can lie in the past.
+        return dropwhile(lambda each: each <= moment, times)
+
+    def latest_within(self, start: float, end: float) -> float | None:
+        return max(takewhile(lambda each: each <= end, self.after(start)), default=None)
+
+    def shortest_gap(self, moment: float) -> float:
+        times = islice(self.after(moment), GAPS_EXAMINED)
+        return min((later - earlier for earlier, later in pairwise(times)), default=float("inf"))
+
+    def local(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
+
+    def in_words(self) -> str:
+        if not self.cron:
+            return f"Once ({self.timezone})"
+        return f"{CronSim(self.cron, self.local(0)).explain()} ({self.timezone})"
+
+    def time_in_words(self, moment: float) -> str:
+        return f"{self.local(moment):%a %d %b %Y, %H:%M}"

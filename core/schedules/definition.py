@@ -1,0 +1,65 @@
+"""What a schedule does, and for whom. Stored: add fields with defaults, and rename nothing."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from textwrap import shorten
+
+from pydantic import BaseModel
+
+from core.config.section import closest
+from core.config.timing import Timing
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.policy.effects import Effect
+from core.policy.grants import Grant
+
+NEXT_TIMES_SHOWN = 3
+COMMAND_MARK = "bash:"
+
+
+class Definition(BaseModel, frozen=True):
+    project: str
+    channel: str
+    prompt: str
+    timing: Timing
+    owner: Actor
+    mode: str | None = None
+    grants: tuple[Grant, ...] = ()
+    granted_by: Actor | None = None
+
+    @property
+    def title(self) -> str:
+        return shorten(self.prompt, 80, placeholder="…")
+
+    def describe(self, now: float) -> str:
+        times = [self.timing.time_in_words(each) for each in islice(self.timing.after(now), NEXT_TIMES_SHOWN)]
+        lines = [
+            f"{self.timing.in_words()}, in {self.project}: {self.prompt}",
+            f"Next: {'; '.join(times) or 'never'}",
+        ]
+        if self.grants:
+            lines.append(f"Without asking, it may use: {', '.join(map(_allowance, self.grants))}")
+        return "\n".join(lines)
+
+
+def read_allowances(names: Iterable[str], outside_tools: Collection[str]) -> tuple[Grant, ...]:
+    """Each is `edit`, `bash:PREFIX`, or the name of a tool that acts outside the sandbox."""
+    return tuple(_grant(name.strip(), outside_tools) for name in names)
+
+
+def _grant(name: str, outside_tools: Collection[str]) -> Grant:
+    if name.lower().startswith(COMMAND_MARK) and (prefix := name[len(COMMAND_MARK) :].strip()):
+        return Grant(effect=Effect.COMMAND, prefix=prefix)
+    if name.lower() == "edit":
+        return Grant(effect=Effect.EDIT)
+    if name.lower() in outside_tools:
+        return Grant(effect=Effect.OUTSIDE, prefix=name.lower())
+    known = [*outside_tools, "edit", f"{COMMAND_MARK}PREFIX"]
+    raise Refused(
+        f"A schedule can't be allowed “{name}”. Did you mean {closest(name, known)}? It can have: "
+        f"{', '.join(known)}."
+    )
+
+
+def _allowance(grant: Grant) -> str:
+    return f"{COMMAND_MARK}{grant.prefix}" if grant.effect is Effect.COMMAND else grant.prefix or "edit"

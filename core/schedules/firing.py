@@ -1,0 +1,158 @@
+"""Starts the runs of schedules that are due, and keeps count of how they end."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+
+from core.errors import Refused
+from core.policy.actors import Actor, Standing
+from core.schedules.schedules import Schedules, definition_of
+from core.sessions import grants, log
+from core.sessions.choices import Choices
+from core.sessions.conversation import Conversation
+from core.sessions.events import AgentTold, MessageReceived, RunEnded
+from storage import grants as stored_grants
+from storage import runs, schedules, sessions
+from storage.database import Database, Transaction
+from storage.runs import RunStatus
+from storage.schedules import Firing, FiringOutcome, StoredSchedule
+
+DUE_BATCH = 50
+MOST_FAILURES = 3
+SILENCE = "NOTHING_TO_REPORT"
+_UNATTENDED = (
+    "This is a scheduled run, at {now}. Nobody is watching, so don't ask questions. "
+    "Make your answer's first line a summary."
+)
+_MAY_BE_SILENT = (
+    f" If the request wants news only in some cases, and this isn't one, answer exactly {SILENCE}."
+)
+
+
+def is_silence(ended: RunEnded) -> bool:
+    return ended.status is RunStatus.DONE and not ended.changes and ended.text.strip("*`. \n") == SILENCE
+
+
+@dataclass(frozen=True)
+class Herald:
+    """What firing needs of the front end in which schedules post."""
+
+    identify: Callable[[str], Awaitable[Actor | None]]
+    """The person as they are now. None if that can't be known at the moment; refused if they are gone."""
+    announce: Callable[[Transaction, str, StoredSchedule], None]
+    """Gives a firing's session its place."""
+    tell_owner: Callable[[Transaction, StoredSchedule, str], None]
+
+
+@dataclass(frozen=True)
+class Firings:
+    database: Database
+    schedules: Schedules
+    conversation: Conversation
+    herald: Herald
+
+    async def tick(self) -> None:
+        if await self.database.read(schedules.just_ended):
+            await self.database.write(self._conclude_ended)
+        for stored in await self.database.read(lambda tx: schedules.due(tx, DUE_BATCH)):
+            try:
+                if owner := await self.owner_now(stored):
+                    await self.database.write(partial(self._fire_due, stored, owner))
+            except Refused as refusal:
+                await self.database.write(partial(self._refuse, stored, refusal))
+
+    async def owner_now(self, stored: StoredSchedule) -> Actor | None:
+        owner = definition_of(stored).owner
+        return owner if owner.standing is Standing.AUTOMATION else await self.herald.identify(owner.id)
+
+    def fire(
+        self, tx: Transaction, stored: StoredSchedule, owner: Actor, due_at: float, *, by_hand: bool = False
+    ) -> bool:
+        """False if its previous run is still at work."""
+        definition = definition_of(stored)
+        self.conversation.governance.require_user(definition.project, owner)
+        actor = owner.model_copy(update={"standing": Standing.AUTOMATION, "admin": False})
+        if not self._make_way(tx, stored, actor):
+            return False
+        session = self.conversation.start(
+            tx, definition.project, actor, definition.title, Choices(mode=definition.mode)
+        )
+        sessions.update(tx, session.id, topic=_topic(stored))
+        if definition.granted_by:
+            grants.give(tx, session.id, definition.granted_by, definition.grants)
+        told = _UNATTENDED.format(
+            now=f"{definition.timing.time_in_words(tx.now)} ({definition.timing.timezone})"
+        )
+        log.append(tx, session.id, None, AgentTold(text=told + ("" if by_hand else _MAY_BE_SILENT)))
+        self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=definition.prompt))
+        self.herald.announce(tx, session.id, stored)
+        run = runs.active(tx, session.id)
+        schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id if run else None)
+        return True
+
+    def _fire_due(self, stored: StoredSchedule, owner: Actor, tx: Transaction) -> None:
+        timing = definition_of(stored).timing
+        if not (stored.due_at and schedules.claim(tx, stored, next(timing.after(tx.now), None))):
+            return
+        # However many times passed while the service was down, at most the latest runs.
+        in_time_from = tx.now - self.conversation.governance.settings.limits.schedule_grace.total_seconds()
+        latest = timing.latest_within(max(stored.due_at, in_time_from), tx.now)
+        latest = latest or (stored.due_at if stored.due_at >= in_time_from else None)
+        if latest != stored.due_at:
+            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
+        if not (latest or timing.cron):
+            self.herald.tell_owner(tx, stored, "was missed, because the service was down at its time.")
+        if latest and not self.fire(tx, stored, owner, latest):
+            schedules.record(tx, stored.id, latest, FiringOutcome.OVERLAPPED)
+
+    def _make_way(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> bool:
+        previous = schedules.under_way(tx, stored.id)
+        if previous and previous.run_id and (run := runs.get(tx, previous.run_id)).ended_at is None:
+            if run.status != RunStatus.WAITING:
+                return False
+            successor = actor.model_copy(update={"name": "the schedule's next run"})
+            self.conversation.cancel(tx, run.session_id, successor, run.id)
+        self._conclude_ended(tx)
+        return True
+
+    def _refuse(self, stored: StoredSchedule, refusal: Refused, tx: Transaction) -> None:
+        if stored.due_at and schedules.claim(
+            tx, stored, next(definition_of(stored).timing.after(tx.now), None)
+        ):
+            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED)
+            self.herald.tell_owner(tx, stored, f"could not start. {refusal}")
+            self._count_failure(tx, stored)
+
+    def _conclude_ended(self, tx: Transaction) -> None:
+        for firing in schedules.just_ended(tx):
+            outcome = self._conclude(tx, firing)
+            if (stored := schedules.find(tx, firing.schedule_id)) and outcome is FiringOutcome.FAILED:
+                self._count_failure(tx, stored)
+            elif outcome is not FiringOutcome.STOPPED:
+                schedules.update(tx, firing.schedule_id, failures=0)
+
+    def _conclude(self, tx: Transaction, firing: Firing) -> FiringOutcome:
+        session_id = runs.get(tx, str(firing.run_id)).session_id
+        ended = next(each.event for each in log.read(tx, session_id) if isinstance(each.event, RunEnded))
+        outcomes = {RunStatus.DONE: FiringOutcome.DONE, RunStatus.FAILED: FiringOutcome.FAILED}
+        outcome = (
+            FiringOutcome.SILENT if is_silence(ended) else outcomes.get(ended.status, FiringOutcome.STOPPED)
+        )
+        schedules.conclude(tx, firing, outcome)
+        # They were given for the schedule's own work, not for whatever people go on to ask in its thread.
+        stored_grants.revoke_first(tx, sessions.get(tx, session_id))
+        return outcome
+
+    def _count_failure(self, tx: Transaction, stored: StoredSchedule) -> None:
+        if (
+            schedules.update(tx, stored.id, failures=stored.failures + 1).failures >= MOST_FAILURES
+            and not stored.paused
+        ):
+            self.schedules.pause(tx, stored, f"it failed {MOST_FAILURES} times in a row")
+            self.herald.tell_owner(tx, stored, f"failed {MOST_FAILURES} times in a row, so I paused it.")
+
+
+def _topic(stored: StoredSchedule) -> str:
+    name = re.sub(r"[^a-z0-9]+", "-", stored.name or "").strip("-")
+    return f"schedule-{name or stored.id}"

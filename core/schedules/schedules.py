@@ -1,0 +1,139 @@
+"""The verbs that make and manage schedules."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from core.config.schedules import ScheduleSettings
+from core.config.secrets import Secrets
+from core.config.timing import Timing
+from core.errors import ConfigError, Refused
+from core.policy.actors import OPERATOR, Actor, Standing, approvers_of
+from core.schedules.definition import Definition, read_allowances
+from core.sessions import choices
+from core.sessions.choices import Choices
+from core.sessions.governance import Governance
+from storage import schedules
+from storage.database import Transaction
+from storage.schedules import StoredSchedule
+
+MOST_FOR_A_PERSON = 25
+
+
+def definition_of(stored: StoredSchedule) -> Definition:
+    return Definition.model_validate(stored.definition)
+
+
+@dataclass(frozen=True)
+class Schedules:
+    governance: Governance
+    secrets: Secrets
+    outside_tools: Collection[str]
+    """The tools that a schedule can be allowed to use without asking."""
+
+    def require_acceptable(self, tx: Transaction, wanted: Definition) -> None:
+        if wanted.owner.standing is Standing.AUTOMATION:
+            raise Refused("Only a run that a person started can make a schedule.")
+        self.governance.require_user(wanted.project, wanted.owner)
+        choices.checked(self.governance, wanted.project, Choices(mode=wanted.mode))
+        shortest = self.governance.settings.limits.min_schedule_interval.total_seconds()
+        if wanted.timing.shortest_gap(tx.now) < shortest:
+            raise Refused(f"That would run too often. Runs must be at least {shortest / 60:g} minutes apart.")
+        if not next(wanted.timing.after(tx.now), None):
+            raise Refused(
+                f"That time has passed: it is {wanted.timing.time_in_words(tx.now)} in "
+                f"{wanted.timing.timezone}."
+            )
+        live = [each for each in schedules.near(tx, owner=wanted.owner.id) if each.due_at or each.paused]
+        if len(live) >= MOST_FOR_A_PERSON:
+            raise Refused(f"A person can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
+
+    def require_giver(self, wanted: Definition) -> None:
+        project, giver = self.governance.project(wanted.project), wanted.granted_by
+        is_approver = giver and giver.is_among(approvers_of(project))
+        if wanted.grants and not (
+            giver and is_approver and (project.self_approval or giver.id != wanted.owner.id)
+        ):
+            raise Refused(
+                "Letting a schedule skip approvals needs an approver, and in some projects one "
+                "other than its owner. "
+                "Ask me for the schedule in a thread, and an approver can agree on its card."
+            )
+
+    def add(self, tx: Transaction, wanted: Definition) -> StoredSchedule:
+        redacted = wanted.model_copy(update={"prompt": self.secrets.redact(wanted.prompt)})
+        return schedules.create(tx, **_columns(tx, redacted))
+
+    def get(self, tx: Transaction, schedule_id: int, actor: Actor, channel: str | None) -> StoredSchedule:
+        """One that this person could list here. To anyone else it doesn't exist."""
+        stored = schedules.find(tx, schedule_id)
+        if not stored or not (actor.admin or actor.id == stored.owner or channel == stored.channel):
+            raise Refused(f"There is no schedule {schedule_id} here.")
+        self.governance.require_viewer(stored.project, actor)
+        return stored
+
+    def require_keeper(self, stored: StoredSchedule, actor: Actor) -> None:
+        """Anyone who can see a schedule may pause it. The rest acts with its owner's rights."""
+        is_shared = stored.name is not None and actor.is_among(
+            approvers_of(self.governance.project(stored.project))
+        )
+        if not (actor.admin or actor.id == stored.owner or is_shared):
+            raise Refused(
+                f"Only its owner or an admin can do that to schedule {stored.id}. You can pause it."
+            )
+
+    def pause(self, tx: Transaction, stored: StoredSchedule, reason: str) -> StoredSchedule:
+        return schedules.update(tx, stored.id, paused=reason, due_at=None)
+
+    def resume(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> StoredSchedule:
+        self.require_keeper(stored, actor)
+        due_at = stored.due_at or next(definition_of(stored).timing.after(tx.now), None)
+        return schedules.update(tx, stored.id, paused=None, failures=0, due_at=due_at)
+
+    def require_deletable(self, stored: StoredSchedule, actor: Actor) -> None:
+        self.require_keeper(stored, actor)
+        if stored.name:
+            raise Refused(f"The config defines this one, as [schedules.{stored.name}]. You can pause it.")
+
+    def adopt_config(self, tx: Transaction) -> None:
+        """One whose timing is unchanged keeps its due time, so a restart neither skips nor repeats it."""
+        known = {stored.name: stored for stored in schedules.configured(tx)}
+        for name, settings in self.governance.settings.schedules.items():
+            wanted = self._configured(name, settings)
+            columns = _columns(tx, wanted)
+            if not (stored := known.pop(name, None)):
+                schedules.create(tx, **columns | {"name": name})
+                continue
+            if stored.paused or definition_of(stored).timing == wanted.timing:
+                columns["due_at"] = stored.due_at
+            schedules.update(tx, stored.id, **columns)
+        for gone in known.values():
+            schedules.delete(tx, gone.id)
+
+    def _configured(self, name: str, settings: ScheduleSettings) -> Definition:
+        project = settings.project or next(iter(self.governance.settings.projects))
+        try:
+            mode = choices.checked(self.governance, project, Choices(mode=settings.mode)).mode
+            grants = read_allowances(settings.allow, self.outside_tools)
+        except Refused as error:
+            raise ConfigError(f"schedules.{name}: {error}") from None
+        nobody = Actor(id=f"schedule:{name}", name=f"the schedule {name}", standing=Standing.AUTOMATION)
+        return Definition(
+            project=project,
+            channel=settings.channel,
+            prompt=settings.prompt,
+            timing=Timing(settings.timezone, settings.cron),
+            owner=Actor(id=settings.owner, name=settings.owner) if settings.owner else nobody,
+            mode=mode,
+            grants=grants,
+            granted_by=OPERATOR,
+        )
+
+
+def _columns(tx: Transaction, wanted: Definition) -> schedules.Changes:
+    return {
+        "project": wanted.project,
+        "channel": wanted.channel,
+        "owner": wanted.owner.id,
+        "definition": wanted.model_dump(mode="json"),
+        "due_at": next(wanted.timing.after(tx.now), None),
+    }

@@ -1,0 +1,145 @@
+"""The `schedule` tool: schedules asked for in plain words."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from core.config.timing import Timing, checked_cron, checked_zone
+from core.policy.actors import Actor, may_see
+from core.policy.effects import Effect
+from core.schedules import summaries
+from core.schedules.definition import Definition, read_allowances
+from core.schedules.schedules import Schedules
+from core.sessions import requesters
+from core.sessions.events import ModelReplied, Noticed
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from storage import schedules
+from storage.database import Transaction
+
+_MOMENT = re.compile(r"(today|tomorrow|\d{4}-\d\d-\d\d)[ t](\d{1,2}):(\d\d)(?::00)?")
+
+
+class ScheduleArguments(Arguments):
+    action: Literal["add", "list", "delete"] = "add"
+    prompt: str | None = None
+    """What each run is asked. It sees nothing of this thread."""
+    cron: str | None = None
+    at: str | None = None
+    """Instead of cron, once: "tomorrow 15:00" or "2030-01-31 09:00"."""
+    timezone: str | None = None
+    """Default: the person's own."""
+    allow: tuple[str, ...] = ()
+    """Only if asked: what it may do without approval. Tool names, or "bash:PREFIX"."""
+    id: int | None = None
+
+
+@dataclass(frozen=True)
+class _Scheduler:
+    schedules: Schedules
+    channel_of: Callable[[Transaction, str], str]
+
+    async def prepare(self, arguments: ScheduleArguments, context: ToolContext) -> Action:
+        actor = requesters.starter(context.run)
+        channel = await context.database.read(lambda tx: self.channel_of(tx, context.session.id))
+        if arguments.action == "add":
+            return await self._adding(arguments, context, actor, channel)
+        if arguments.action == "delete":
+            return await self._deleting(arguments.id or 0, context, actor, channel)
+
+        async def perform() -> ToolResult:
+            return ToolResult(await context.database.read(lambda tx: self._listing(tx, actor, channel)))
+
+        return Action("List the schedules", perform, effect=Effect.READ)
+
+    def _listing(self, tx: Transaction, actor: Actor, channel: str) -> str:
+        projects = self.schedules.governance.settings.projects
+        here = [
+            each for each in schedules.near(tx, channel=channel) if may_see(projects.get(each.project), actor)
+        ]
+        now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
+        return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])
+
+    async def _adding(
+        self, arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str
+    ) -> Action:
+        # Counted from the call, not from now, so that the card means the same when it is approved tomorrow.
+        asked_at = next(
+            each.at for each in reversed(context.history.entries) if isinstance(each.event, ModelReplied)
+        )
+        if not (arguments.prompt and arguments.prompt.strip()) or bool(arguments.cron) == bool(arguments.at):
+            raise ToolError("Give `prompt`, and either `cron` or `at`.")
+        wanted = Definition(
+            project=context.session.project,
+            channel=channel,
+            prompt=arguments.prompt,
+            timing=_timing(arguments, actor, asked_at),
+            owner=actor,
+            mode=context.session.mode,
+            grants=read_allowances(arguments.allow, self.schedules.outside_tools),
+        )
+        await context.database.read(lambda tx: self.schedules.require_acceptable(tx, wanted))
+
+        async def perform() -> ToolResult:
+            agreed = wanted.model_copy(update={"granted_by": _approver(context) or actor})
+            self.schedules.require_giver(agreed)
+            confirmation = context.secrets.redact(f"Scheduled. {agreed.describe(datetime.now().timestamp())}")
+            return ToolResult(
+                f"{confirmation}\nThe thread has been shown this.",
+                events=[Noticed(text=confirmation)],
+                change=lambda tx: self._add(tx, agreed),
+            )
+
+        return Action("Add a schedule", perform, preview=wanted.describe(asked_at))
+
+    def _add(self, tx: Transaction, agreed: Definition) -> None:
+        self.schedules.add(tx, agreed)
+
+    async def _deleting(self, schedule_id: int, context: ToolContext, actor: Actor, channel: str) -> Action:
+        stored = await context.database.read(lambda tx: self.schedules.get(tx, schedule_id, actor, channel))
+        self.schedules.require_deletable(stored, actor)
+
+        async def perform() -> ToolResult:
+            return ToolResult("Deleted.", change=lambda tx: schedules.delete(tx, stored.id))
+
+        return Action(f"Delete schedule {stored.id}", perform, preview=stored.definition["prompt"])
+
+
+def _approver(context: ToolContext) -> Actor | None:
+    step = context.history.step
+    _, settled = step.settled.get(context.call_id, (None, None)) if step else (None, None)
+    return settled.by[-1] if settled else None
+
+
+def _timing(arguments: ScheduleArguments, actor: Actor, now: float) -> Timing:
+    try:
+        zone = checked_zone(arguments.timezone or actor.timezone)
+        if arguments.cron:
+            return Timing(zone, checked_cron(arguments.cron))
+        return Timing(
+            zone, once_at=_moment(arguments.at or "", Timing(zone).local(now).date(), ZoneInfo(zone))
+        )
+    except ValueError as error:
+        raise ToolError(f"Not scheduled: {error}.") from None
+
+
+def _moment(text: str, today: date, zone: ZoneInfo) -> float:
+    if not (found := _MOMENT.fullmatch(text.strip().lower())):
+        raise ValueError(f'write `at` like "tomorrow 15:00" or "{today} 15:00"; it is {today:%A}')
+    day = {"today": today, "tomorrow": today + timedelta(days=1)}.get(found[1]) or date.fromisoformat(
+        found[1]
+    )
+    return datetime.combine(day, time(int(found[2]), int(found[3])), zone).timestamp()
+
+
+def schedule_tool(verbs: Schedules, channel_of: Callable[[Transaction, str], str]) -> Tool[ScheduleArguments]:
+    return Tool(
+        name="schedule",
+        description="Have a request run later or regularly, posting in this channel. `list` also tells the date.",
+        arguments=ScheduleArguments,
+        effect=Effect.OUTSIDE,
+        prepare=_Scheduler(verbs, channel_of).prepare,
+        repeatable=True,
+    )

@@ -1,0 +1,77 @@
+"""Which rows have served their time."""
+
+from collections.abc import Collection
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.sessions import Session
+from storage.slack.inbox import InboxStatus
+from storage.slack.outbox import OutboxStatus
+from storage.tables import firings, grants, inbox, outbox, runs, schedules, sessions, threads, usage
+
+DAY = 86400
+UNMATCHED_SECONDS = 3600
+# Longer than catching up looks back, or a message would be taken for new.
+DELIVERY_SECONDS = 14 * DAY
+USAGE_SECONDS = 400 * DAY
+
+_HAS_RUN = sa.exists().where(runs.c.session_id == sessions.c.id, runs.c.ended_at.is_(None))
+
+
+def resting(tx: Transaction, among: Collection[str]) -> list[Session]:
+    """Those with no active run, the longest unused first."""
+    query = sessions.select().where(~_HAS_RUN).order_by(sessions.c.active_at)
+    return [session for session in tx.all(Session, query) if session.id in among]
+
+
+def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[Session]:
+    # Its log is the record of who gave a grant that is still in force.
+    holds_grant = sa.exists().where(
+        grants.c.session_id == sessions.c.id, grants.c.project_wide, grants.c.revoked_at.is_(None)
+    )
+    query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant)
+    return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
+
+
+def delete_session(tx: Transaction, session_id: str) -> None:
+    lanes = sa.select(threads.c.channel + "/" + threads.c.ts).where(threads.c.session_id == session_id)
+    tx.execute(outbox.delete().where(outbox.c.lane.in_(lanes)))
+    tx.execute(grants.delete().where(grants.c.session_id == session_id))
+    tx.execute(sessions.delete().where(sessions.c.id == session_id))
+
+
+def prune_rows(tx: Transaction, history_seconds: float, *, dry_run: bool) -> dict[str, int]:
+    return {
+        kind: _prune(tx, table, stale, dry_run)
+        for kind, (table, stale) in _stale(tx.now, history_seconds).items()
+    }
+
+
+def _stale(now: float, history_seconds: float) -> dict[str, tuple[sa.Table, sa.ColumnElement[bool]]]:
+    unmatched = (inbox.c.status == InboxStatus.UNMATCHED) & (inbox.c.received_at < now - UNMATCHED_SECONDS)
+    handled = (inbox.c.status != InboxStatus.PENDING) & (inbox.c.received_at < now - DELIVERY_SECONDS)
+    # A post in a thread that still has its session may yet be edited, which needs its row.
+    in_live_thread = outbox.c.lane.in_(sa.select(threads.c.channel + "/" + threads.c.ts))
+    delivered = outbox.c.status.in_([OutboxStatus.DONE, OutboxStatus.FAILED]) & (
+        outbox.c.due_since < now - DELIVERY_SECONDS
+    )
+    has_fired_lately = sa.exists().where(
+        firings.c.schedule_id == schedules.c.id, firings.c.due_at > now - DELIVERY_SECONDS
+    )
+    return {
+        "inbox rows": (inbox, unmatched | handled),
+        "outbox rows": (outbox, delivered & ~in_live_thread),
+        "schedules with no time left": (
+            schedules,
+            schedules.c.due_at.is_(None) & schedules.c.paused.is_(None) & ~has_fired_lately,
+        ),
+        "records of firings": (firings, firings.c.due_at < now - max(history_seconds, DELIVERY_SECONDS)),
+        "usage rows": (usage, usage.c.at < now - USAGE_SECONDS),
+    }
+
+
+def _prune(tx: Transaction, table: sa.Table, stale: sa.ColumnElement[bool], dry_run: bool) -> int:
+    if dry_run:
+        return int(tx.execute(sa.select(sa.func.count()).select_from(table).where(stale)).scalar_one())
+    return tx.execute(table.delete().where(stale)).rowcount
