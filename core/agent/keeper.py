@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass
 
+import structlog
+
 from core.agent.journal import Journal
+from core.agent.keepsakes import Keepsakes
+from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.sessions import log
-from core.sessions.events import CheckoutRebuilt, Noticed, OutputSaved, SessionPrepared, SnapshotTaken
+from core.sessions.events import CheckoutRebuilt, Noticed, SessionPrepared, SnapshotTaken
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage import runs
-from storage.blobs import Blobs
 from storage.database import Transaction
 from storage.runs import Run
 
-MOST_OUTPUTS = 10
-LARGEST_OUTPUT = 25_000_000
 MOST_NAMED_LOSSES = 10
+
+logger = structlog.get_logger()
 
 
 async def prepare(journal: Journal, workspaces: Workspaces, secrets: Secrets) -> SessionPrepared:
@@ -35,7 +38,7 @@ class Keeper:
     journal: Journal
     workspace: Workspace
     base_commit: str
-    blobs: Blobs
+    artifacts: Artifacts
     secrets: Secrets
 
     async def notice_rebuild(self) -> None:
@@ -64,20 +67,26 @@ class Keeper:
             log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree))
 
         await self.journal.commit(record)
+        await self._save_records(before, tree)
 
     async def _save_outputs(self) -> None:
-        known = self.journal.history.outputs
-        fresh = [file for file in await self.workspace.output_files() if known.get(file.name) != file.sha256]
-        saved = []
-        for position, file in enumerate(file for file in fresh if file.size):
-            blob = None
-            if position < MOST_OUTPUTS and file.size <= LARGEST_OUTPUT:
-                blob = f"outputs/{self.journal.session.id}/{file.sha256}"
-                content = await self.workspace.read_output(file.name, LARGEST_OUTPUT)
-                await self.blobs.put(blob, self.secrets.redact_bytes(content))
-            saved.append(OutputSaved(name=file.name, sha256=file.sha256, blob=blob))
-        if saved:
-            await self.journal.record(*saved)
+        try:
+            await self._keepsakes.save_outputs()
+        except ThreadsmithError as error:
+            text = f"I couldn't attach the output files, which stay in the output folder. {error}"
+            await self.journal.record(Noticed(text=self.secrets.redact(text)))
+
+    async def _save_records(self, before: str, tree: str) -> None:
+        """The snapshot and the log folder still have all this, so only the operator hears of a failure."""
+        try:
+            await self._keepsakes.save_logs()
+            await self._keepsakes.save_diff(before, tree)
+        except ThreadsmithError as error:
+            logger.warning("A run's diff and logs were not kept as artifacts", cause=str(error))
+
+    @property
+    def _keepsakes(self) -> Keepsakes:
+        return Keepsakes(self.journal, self.workspace, self.artifacts, self.secrets)
 
 
 def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:

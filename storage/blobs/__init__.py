@@ -1,3 +1,4 @@
-from storage.blobs.folder import Blobs
+from storage.blobs.blobs import Blobs, MissingBlob, Reading
+from storage.blobs.folder import FolderBlobs
 
-__all__ = ["Blobs"]
+__all__ = ["Blobs", "FolderBlobs", "MissingBlob", "Reading"]

@@ -14,5 +14,6 @@ def tell(narration: Narration, entry: Entry) -> None:
             parcels.put(narration.tx, narration.key_of(entry), upload)
         case events.OutputSaved():
             narration.view.caveats.append(
-                f"{event.name} is past the limit for attachments. It stays in the output folder."
+                f"{event.name} is past the limit for attachments. It stays in the output folder, "
+                "from where !publish can share it."
             )

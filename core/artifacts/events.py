@@ -1,0 +1,32 @@
+"""What a session's log says about its published artifacts. It holds no links."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from storage import events
+from storage.artifacts import Artifact
+from storage.database import Transaction
+
+Change = Literal["published", "relinked", "revoked", "deleted", "expired"]
+
+
+class ArtifactChanged(BaseModel, frozen=True):
+    kind: Literal["artifact_changed"] = "artifact_changed"
+    artifact_id: str
+    name: str
+    sha256: str
+    change: Change
+    by: str | None = None
+    """An actor's id."""
+
+
+def changed(artifact: Artifact, change: Change, by: str | None = None) -> ArtifactChanged:
+    return ArtifactChanged(
+        artifact_id=artifact.id, name=artifact.name, sha256=artifact.sha256, change=change, by=by
+    )
+
+
+def record(tx: Transaction, artifact: Artifact, change: Change, by: str | None = None) -> None:
+    event = changed(artifact, change, by)
+    events.append(tx, artifact.session_id, None, event.kind, event.model_dump_json())

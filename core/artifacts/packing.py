@@ -1,0 +1,82 @@
+"""Copies what is to be published to where no command can change it. All of this blocks."""
+
+import hashlib
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
+
+from core.artifacts.errors import ArtifactError
+from core.artifacts.media import size_in_words
+from core.artifacts.screening import Screen
+from core.config.secrets import Secrets
+from storage.blobs.blobs import CHUNK
+
+FRONT_PAGE = "index.html"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    """Within the zip."""
+    path: str
+    """As people know it."""
+    size: int
+    is_executable: bool
+    open: Callable[[], IO[bytes]]
+
+
+@dataclass(frozen=True)
+class Packed:
+    size: int
+    sha256: str
+    pages: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    """Where each file of a site starts and stops."""
+
+
+def measure(file: IO[bytes], pages: Mapping[str, tuple[int, int]] | None = None) -> Packed:
+    file.seek(0)
+    digest = hashlib.sha256()
+    while chunk := file.read(CHUNK):
+        digest.update(chunk)
+    return Packed(file.tell(), digest.hexdigest(), pages or {})
+
+
+def refuse_oversize(path: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise ArtifactError(
+            f"{path} is too large to publish: {size_in_words(size)}, and the limit is "
+            f"{size_in_words(limit)}. Publish less, or have artifacts.max_size raised."
+        )
+
+
+def pack_file(member: Member, spool: IO[bytes], secrets: Secrets) -> Packed:
+    _copy(member, spool, secrets)
+    return measure(spool)
+
+
+def pack_folder(members: Sequence[Member], spool: IO[bytes], secrets: Secrets) -> Packed:
+    """The same files always give the same zip. A site's isn't compressed, so its pages can be served."""
+    is_site, pages = any(member.name == FRONT_PAGE for member in members), {}
+    with ZipFile(spool, "w") as archive:
+        for member in members:
+            entry = ZipInfo(member.name)
+            entry.compress_type, entry.file_size = ZIP_STORED if is_site else ZIP_DEFLATED, member.size
+            entry.external_attr = (stat.S_IFREG | (0o755 if member.is_executable else 0o644)) << 16
+            with archive.open(entry, "w") as target:
+                pages[member.name] = (spool.tell(), spool.tell() + member.size)
+                _copy(member, target, secrets)
+    return measure(spool, pages if is_site else None)
+
+
+def _copy(member: Member, target: IO[bytes], secrets: Secrets) -> None:
+    screen, left = Screen(member.path, secrets), member.size
+    screen.check(f"{member.name}\0".encode())
+    with member.open() as source:
+        while left >= 0 and (chunk := source.read(CHUNK)):
+            screen.check(chunk)
+            target.write(chunk)
+            left -= len(chunk)
+    if left:
+        raise ArtifactError(f"{member.path} changed while it was being read. Try again once it is finished.")

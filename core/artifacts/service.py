@@ -1,0 +1,147 @@
+"""Stores and deletes artifacts. It needs only the settings and the database, so commands can use it too."""
+
+import asyncio
+import tempfile
+from dataclasses import asdict, dataclass
+from functools import partial
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from anyio import to_thread
+
+from core.artifacts import removal
+from core.artifacts.errors import ArtifactError, explained
+from core.artifacts.links import Links
+from core.artifacts.media import size_in_words
+from core.artifacts.packing import Packed, measure
+from core.artifacts.stores import open_store
+from core.config.artifacts import ArtifactSettings
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from storage import artifacts, sessions
+from storage.artifacts import Artifact, ArtifactStatus
+from storage.blobs import Blobs
+from storage.database import Database, Topic, Transaction
+from storage.ids import new_id
+
+UPLOAD_SECONDS = 3600
+# An upload that nobody has finished or given up by now belonged to a process that died.
+ORPHAN_SECONDS = UPLOAD_SECONDS + 300
+
+
+@dataclass(frozen=True)
+class Label:
+    session_id: str
+    origin: str
+    """Stable across attempts: storing under it again returns what is there."""
+    owner: str
+    name: str
+    title: str | None = None
+    path: str | None = None
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    settings: ArtifactSettings
+    database: Database
+    blobs: Blobs
+    links: Links
+    spool_folder: Path
+
+    @classmethod
+    async def open(cls, settings: Settings, secrets: Secrets, database: Database) -> "Artifacts":
+        """Doesn't call the bucket, so the service starts while that is down."""
+        blobs, sign = await open_store(settings, secrets)
+        links = Links(settings.server.public_url, sign)
+        return cls(settings.artifacts, database, blobs, links, settings.server.data_dir)
+
+    def spool(self) -> IO[bytes]:
+        """A file with no name, so a kill leaves nothing. Not in /tmp, which may be memory."""
+        return tempfile.TemporaryFile(dir=self.spool_folder)
+
+    async def keep(self, label: Label, content: bytes) -> Artifact:
+        """Stores bytes that are already redacted, with no link."""
+        file = BytesIO(content)
+        return await self.store(label, file, await to_thread.run_sync(measure, file))
+
+    async def store(self, label: Label, file: IO[bytes], packed: Packed) -> Artifact:
+        artifact = await self.database.write(lambda tx: _begin(tx, label, packed))
+        if artifact.status == ArtifactStatus.STORED:
+            return artifact
+        try:
+            await self._upload(artifact, file)
+            return await self.database.write(lambda tx: self._finish(tx, artifact))
+        except BaseException:
+            await self.database.write(lambda tx: _give_up(tx, artifact))
+            raise
+
+    async def sweep(self, *, dry_run: bool) -> list[str]:
+        """A line for each thing removed. If the store fails this raises, and the next sweep goes on."""
+        due = await self.database.read(artifacts.due)
+        if dry_run:
+            return [_describe(each) for each in (*await self.database.read(artifacts.condemned), *due)]
+        for artifact in due:
+            await self.database.write(partial(removal.condemn_if_due, artifact_id=artifact.id))
+        return await self.delete_condemned()
+
+    async def delete_condemned(self) -> list[str]:
+        condemned = await self.database.read(artifacts.condemned)
+        for artifact in condemned:
+            await self._delete(artifact)
+        return [_describe(artifact) for artifact in condemned]
+
+    async def forget(self, session_id: str) -> None:
+        """If this raises, keep the session's rows: they are the only record of its objects."""
+        for artifact in await self.database.read(lambda tx: artifacts.of_session(tx, session_id)):
+            if artifact.status != ArtifactStatus.DELETED:
+                await self.database.write(partial(removal.condemn, artifact_id=artifact.id))
+                await self._delete(artifact)
+
+    @staticmethod
+    def has_live_link(tx: Transaction, session_id: str) -> bool:
+        return artifacts.has_live_link(tx, session_id)
+
+    async def _upload(self, artifact: Artifact, file: IO[bytes]) -> None:
+        file.seek(0)
+        with explained():
+            try:
+                await asyncio.wait_for(self.blobs.put(artifact.id, file), UPLOAD_SECONDS)
+            except TimeoutError:
+                raise ArtifactError("The upload took over an hour. Publish something smaller.") from None
+
+    def _finish(self, tx: Transaction, artifact: Artifact) -> Artifact:
+        current = removal.locked(tx, artifact.id)
+        if not current or current.status != ArtifactStatus.STORING:
+            raise ArtifactError("The upload was given up before it finished. Try again.")
+        expires_at = tx.now + self.settings.retention.total_seconds()
+        return artifacts.update(tx, artifact.id, status=ArtifactStatus.STORED, expires_at=expires_at)
+
+    async def _delete(self, artifact: Artifact) -> None:
+        with explained():
+            await self.blobs.delete(artifact.id)
+        await self.database.write(lambda tx: removal.note_deleted(tx, artifact.id))
+
+
+def _begin(tx: Transaction, label: Label, packed: Packed) -> Artifact:
+    """Each attempt gets an object of its own, so it never races the deletion of an earlier one's."""
+    sessions.lock(tx, label.session_id)
+    for earlier in artifacts.of_session(tx, label.session_id, label.origin):
+        if earlier.is_kept(tx.now) and earlier.sha256 == packed.sha256:
+            return earlier
+        if earlier.status == ArtifactStatus.STORING:
+            _give_up(tx, earlier)
+    own = {"id": new_id("art"), "is_site": bool(packed.pages), "expires_at": tx.now + ORPHAN_SECONDS}
+    return artifacts.create(tx, asdict(label) | asdict(packed) | own)
+
+
+def _give_up(tx: Transaction, artifact: Artifact) -> None:
+    removal.condemn(tx, artifact.id)
+    tx.signal(Topic.ARTIFACTS)
+
+
+def _describe(artifact: Artifact) -> str:
+    kind = "revoked artifact" if artifact.revoked_by else "expired artifact"
+    if not artifact.was_stored:
+        kind = "unfinished upload"
+    return f"{kind} {artifact.id}: {artifact.name!r}, {size_in_words(artifact.size)}"

@@ -1,0 +1,159 @@
+"""Stored bytes under one prefix of a private S3 bucket."""
+
+from bisect import bisect_left
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import IO, TYPE_CHECKING, Any, TypeVar
+
+import boto3
+from anyio import to_thread
+from botocore import exceptions
+from botocore.config import Config
+from botocore.credentials import RefreshableCredentials
+
+from storage.blobs.blobs import MissingBlob, Reading
+from storage.errors import StorageError
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3.type_defs import CompletedPartTypeDef
+
+T = TypeVar("T")
+PART_SIZE = 8 << 20
+CONNECT_SECONDS, READ_SECONDS, ATTEMPTS = 5, 30, 2
+MOST_CONNECTIONS = 50
+LONGEST_SIGNATURE = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Access:
+    """What is None is left to boto3's usual chain."""
+
+    endpoint_url: str | None
+    region: str | None
+    profile: str | None
+    key_id: str | None
+    secret_key: str | None
+    session_token: str | None
+
+
+class BucketBlobs:
+    def __init__(self, bucket: str, prefix: str, access: Access) -> None:
+        """Blocks, but doesn't call the bucket."""
+        self.place = f"s3://{bucket}/{prefix}"
+        self._bucket, self._prefix = bucket, prefix
+        with self._explained():
+            self._session = boto3.Session(
+                access.key_id,
+                access.secret_key,
+                access.session_token,
+                region_name=access.region,
+                profile_name=access.profile,
+            )
+            self._s3 = self._session.client("s3", endpoint_url=access.endpoint_url, config=_config(access))
+
+    async def put(self, key: str, source: IO[bytes]) -> None:
+        """Part by part, not by boto3's transfer manager, which buffers many parts and can't be cancelled."""
+        where, next_part = self._where(key), partial(to_thread.run_sync, source.read, PART_SIZE)
+        if len(content := await next_part()) < PART_SIZE:
+            await self._call(self._s3.put_object, **where, Body=content)
+            return
+        where["UploadId"] = (await self._call(self._s3.create_multipart_upload, **where))["UploadId"]
+        parts: list[CompletedPartTypeDef] = []
+        while content:
+            sent = await self._call(self._s3.upload_part, **where, PartNumber=len(parts) + 1, Body=content)
+            parts.append({"PartNumber": len(parts) + 1, "ETag": sent["ETag"]})
+            content = await next_part()
+        await self._call(self._s3.complete_multipart_upload, **where, MultipartUpload={"Parts": parts})
+
+    @asynccontextmanager
+    async def open(self, key: str, span: range | None = None) -> AsyncIterator[Reading]:
+        wanted = {"Range": f"bytes={span.start}-{span.stop - 1}"} if span else {}
+        found = await self._call(self._s3.get_object, **self._where(key), **wanted)
+
+        def read(size: int) -> bytes:
+            with self._explained():
+                return found["Body"].read(size)
+
+        with closing(found["Body"]):
+            yield Reading(found["ContentLength"], read)
+
+    async def delete(self, key: str) -> None:
+        where = self._where(key)
+        # By the whole key: MinIO lists no unfinished uploads for a mere prefix.
+        listed = await self._call(self._s3.list_multipart_uploads, Bucket=self._bucket, Prefix=where["Key"])
+        for upload in listed.get("Uploads", []):
+            if upload["Key"] == where["Key"]:
+                await self._call(self._abort, **where, UploadId=upload["UploadId"])
+        await self._call(self._s3.delete_object, **where)
+
+    def sign(self, key: str, seconds: int, media_type: str, disposition: str) -> tuple[str, int]:
+        """A URL that needs no account, and the seconds for which it really works."""
+        headers = {"ResponseContentType": media_type, "ResponseContentDisposition": disposition}
+        seconds = min(seconds, LONGEST_SIGNATURE)
+        with self._explained():
+            if isinstance(credentials := self._session.get_credentials(), RefreshableCredentials):
+                # A signature dies with a role's credentials, whose end boto3 reveals only in this way.
+                credentials.get_frozen_credentials()
+                seconds = bisect_left(range(seconds), True, key=credentials.refresh_needed)
+            return self._s3.generate_presigned_url("get_object", self._where(key) | headers, seconds), seconds
+
+    def _abort(self, **upload: Any) -> None:
+        try:
+            self._s3.abort_multipart_upload(**upload)
+        except exceptions.ClientError as error:
+            # A second sweeper got there first.
+            if _code(error) != "NoSuchUpload":
+                raise
+
+    def _where(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._bucket, "Key": self._prefix + key}
+
+    async def _call(self, method: Callable[..., T], **arguments: Any) -> T:
+        with self._explained():
+            return await to_thread.run_sync(partial(method, **arguments))
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.ClientError as error:
+            if _code(error) == "NoSuchKey":
+                raise MissingBlob from None
+            raise StorageError(f"The bucket {self._bucket} {_refusal(error)}") from None
+        except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError):
+            raise StorageError(
+                f"The bucket {self._bucket} can't be reached. Try again when its server is back."
+            ) from None
+        except exceptions.BotoCoreError as error:
+            raise StorageError(
+                f"The bucket {self._bucket} can't be used: {' '.join(str(error).split())}. "
+                "Check [artifacts], AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+            ) from None
+
+
+def _config(access: Access) -> Config:
+    return Config(
+        signature_version="s3v4",
+        s3={"addressing_style": "path" if access.endpoint_url else "auto"},
+        # Many compatible servers don't know the checksums that boto3 sends by default.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
+        connect_timeout=CONNECT_SECONDS,
+        read_timeout=READ_SECONDS,
+        retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
+        max_pool_connections=MOST_CONNECTIONS,
+    )
+
+
+def _code(error: exceptions.ClientError) -> str:
+    return error.response.get("Error", {}).get("Code", "an error")
+
+
+def _refusal(error: exceptions.ClientError) -> str:
+    if _code(error) == "NoSuchBucket":
+        return "doesn't exist. Create it, or correct artifacts.bucket."
+    is_passing = error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
+    advice = "Try again later." if is_passing else "Check the AWS keys, their rights and artifacts.region."
+    return f"answered {error.operation_name} with {_code(error)}. {advice}"
