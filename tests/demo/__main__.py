@@ -38,7 +38,8 @@ async def run(auto, scripted):
             await visit(stage)
         elif not await autoplay.play(stage, sandbox.confined and shutil.which("bwrap")):
             sys.exit(
-                "\nThe demo failed: the sample's tests should fail before the request and pass after it."
+                "\nThe demo failed: the sample's tests should fail before the request and pass after it, "
+                "and the published link should open."
             )
 
 

@@ -5,15 +5,19 @@ import re
 import sys
 import textwrap
 
+import aiohttp
+
 from tests.demo.stage import SAMPLE
 from tests.demo.story import REQUEST
 
 PATIENCE_SECONDS = 300
+PUBLISH_BY_HAND = "!publish shop/shipping.py"
+NOT_ASKING = {"Stop", "Revoke", "Undo"}
 UNDER_WAY = {"eyes", "raised_hand"}
 
 
 async def play(stage, bwrap):
-    """Whether the sample's tests failed before the request, and pass after it."""
+    """Whether the sample's tests failed before the request and pass after it, and a link opens."""
     print(stage.slack.banner)
     if await _tests_pass(stage.repository, bwrap, "before"):
         return False
@@ -22,7 +26,21 @@ async def play(stage, bwrap):
     if not await _approve_until_done(stage, root):
         return False
     checkouts = list(stage.service.data.glob("sessions/*/checkout"))
-    return bool(checkouts) and await _tests_pass(checkouts[0], bwrap, "in the thread's checkout")
+    if not (checkouts and await _tests_pass(checkouts[0], bwrap, "in the thread's checkout")):
+        return False
+    return await _link_opens(stage.slack, root)
+
+
+async def _link_opens(slack, root):
+    if not any("Revoke" in each.buttons for each in slack.replies(root)):
+        # A real model wasn't asked to publish anything.
+        await slack.say(PUBLISH_BY_HAND, thread=root)
+        await slack.click(await slack.wait_for(root, button="Approve"), "Approve", user="UBOB")
+        print(f"\nAlice: {PUBLISH_BY_HAND}\n\nBob presses Approve.")
+    link = re.search(r"http://\S+", (await slack.wait_for(root, button="Revoke")).content)[0]
+    async with aiohttp.ClientSession() as http, http.get(link) as response:
+        print(f"\nThe published link, {link}: HTTP {response.status}, {len(await response.read())} bytes")
+        return response.status == 200
 
 
 async def _approve_until_done(stage, root):
@@ -50,7 +68,9 @@ async def _next_card(slack, root, approved):
     """None once the run has ended."""
 
     def pending():
-        asking = (each for each in slack.replies(root) if each.buttons and "Stop" not in each.buttons)
+        asking = (
+            each for each in slack.replies(root) if each.buttons and NOT_ASKING.isdisjoint(each.buttons)
+        )
         return next((each for each in asking if each not in approved), None)
 
     await slack.until(lambda: root.reactions - UNDER_WAY or pending(), PATIENCE_SECONDS)
@@ -68,6 +88,7 @@ def _show(slack, message):
     text = re.sub(r"<!date[^|>]*\|([^>]*)>", r"\1", message.content)
     for user in slack.users.values():
         text = text.replace(f"<@{user.id}>", f"@{user.name}")
+    text += "".join(f"(attached: {file.name})" for file in message.files)
     buttons = " ".join(f"[{label}]" for label in message.buttons)
     print("\nsmith:\n" + textwrap.indent(f"{text}\n{buttons}".strip(), "  │ ", lambda _: True))
 

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 
 from core.config.models import USUAL_KEYS, USUAL_MODELS
 from tests.demo import story
+from tests.e2e.ports import free_port
 from tests.e2e.service import Service
 from tests.standins.model import ScriptedModel
 from tests.standins.slack import SlackStandin
@@ -69,12 +70,13 @@ def _make_repository(folder):
 
 
 def _service(folder, repository, slack, model, provider):
+    port, rule = free_port(), {"tool": "bash", "prefix": story.DRAW_TABLE, "action": "allow"}
     config = {
-        "server": {"port": 0, "data_dir": "data"},
+        "server": {"port": port, "public_url": f"http://127.0.0.1:{port}", "data_dir": "data"},
         # The stand-in has no rate limits to wait for.
         "slack": {"api_url": slack.api_url, "rate_scale": 10},
         "models": {"default": {"provider": provider.value} if provider else model.settings()},
-        "projects": {"shop": {"repo": str(repository), "mode": "edit"}},
+        "projects": {"shop": {"repo": str(repository), "mode": "edit", "rules": [rule]}},
     }
     variables = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}
     return Service(

@@ -9,7 +9,13 @@ from tests.standins.model.steps import Call
 
 REQUEST = "members should get free shipping from 80"
 RESUME = "try again"
-TASKS = ("Find the shipping rules", "See which tests fail", "Add the rule for members", "Run the tests again")
+TASKS = (
+    "Find the shipping rules",
+    "See which tests fail",
+    "Add the rule for members",
+    "Run the tests again",
+    "Publish the new fees",
+)
 
 OLD = """
 
@@ -25,6 +31,8 @@ def shipping_fee(subtotal, member=False):
 """
 LAST_CONSTANT = 'FREE_FROM = Decimal("100")\n'
 RUN_TESTS = call("bash", command="python3 -m unittest")
+DRAW_TABLE = "python3 -m shop.fee_table"
+PUBLISH = call("publish", path="$OUTPUT_DIR/fees.html", title="Shipping fees")
 EDIT = call("edit", path="shop/shipping.py", old=LAST_CONSTANT + OLD, new=LAST_CONSTANT + NEW)
 
 
@@ -50,7 +58,9 @@ SCENES = (
     BEFORE := Scene((checklist(1), RUN_TESTS), r"FAILED \(failures=(\d+)\)"),
     CHANGE := Scene((checklist(2), EDIT), r"^Edited "),
     AFTER := Scene((checklist(3), RUN_TESTS), r"Ran (\d+) tests.*\s+OK\n\[Exit code 0"),
-    Scene((checklist(4),), r"4 of 4 done"),
+    Scene((checklist(4), call("bash", command=DRAW_TABLE)), r"Wrote fees\.html"),
+    SHARE := Scene((PUBLISH,), r"The link is (\S+)"),
+    Scene((checklist(5),), r"5 of 5 done"),
 )
 
 
@@ -97,7 +107,8 @@ def _state(played):
 def _answer(played):
     return (
         "Members now get free shipping from €80. For everyone else it still starts at €100.\n\n"
-        f"Before the change, {played[BEFORE][0]} tests failed. Now all {played[AFTER][0]} pass."
+        f"Before the change, {played[BEFORE][0]} tests failed. Now all {played[AFTER][0]} pass.\n\n"
+        f"The new fees: {played[SHARE][0]}"
     )
 
 
@@ -112,7 +123,7 @@ def _setback(result, played):
 def _off_script(played, has_begun):
     offer = f"Send `{REQUEST}` to see it."
     if has_begun:
-        offer = _state(played) + ("" if AFTER in played else f" Reply `{RESUME}` and I'll go on with it.")
+        offer = _state(played) + ("" if SHARE in played else f" Reply `{RESUME}` and I'll go on with it.")
     return (
         f"I'm a scripted model, and can't do that. My one job is free shipping for members. {offer}\n\n"
         "To ask for anything you like, set `ANTHROPIC_API_KEY` or `OPENAI_API_KEY` and run `make demo` again."

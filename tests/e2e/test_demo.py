@@ -55,6 +55,7 @@ async def test_auto_plays_the_story_through_a_crash_and_leaves_nothing_behind(tm
     code, output = await played(tmp_path / "tmp")
 
     marks = ["before: FAILED (failures=2)", "[Approve]", "kill -9", "Bob presses", ANSWER, "checkout: OK"]
+    marks.append("HTTP 200")
     assert code == 0
     assert sorted(marks, key=output.index) == marks
     assert list((tmp_path / "tmp").iterdir()) == []
@@ -124,10 +125,13 @@ async def test_after_a_denial_it_claims_nothing_and_goes_on_when_asked(stage):
     await slack.wait_for(root, "but I haven't seen the tests pass")
 
 
-async def test_approving_for_the_thread_asks_once_and_a_reply_is_told_the_truth(stage):
+async def test_approving_for_the_thread_ends_with_a_link_and_a_reply_is_told_the_truth(stage):
     slack, root = stage.slack, await stage.slack.mention(story.REQUEST)
     await press(slack, root, "Approve for this thread")
-    await slack.wait_for(root, ANSWER)
+    await slack.click(await slack.wait_for(root, "Publish", button="Approve"), "Approve")
+    link = (await slack.wait_for(root, ANSWER)).content.partition("The new fees: ")[2].split()[0]
+    async with aiohttp.ClientSession() as http, http.get(link) as page:
+        assert "<td>€80<td>€4.90<td>€0<" in await page.text()
 
     await slack.say("now make it 70", thread=root)
     assert "is in, and the tests pass" in (await slack.wait_for(root, "I'm a scripted model")).content
@@ -141,6 +145,7 @@ async def test_after_a_stop_it_picks_up_where_it_was(stage):
 
     await slack.say(story.RESUME, thread=root)
     await press(slack, root, "Approve for this thread")
+    await press(slack, root, "Approve")
     await slack.wait_for(root, ANSWER)
 
 
