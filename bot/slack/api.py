@@ -14,6 +14,7 @@ from core.errors import ThreadsmithError
 
 REQUEST_SECONDS = 10
 TRANSFER_SECONDS = 120
+SLOWEST_UPLOAD = 500_000  # Bytes a second.
 PAGE_SIZE = 200
 # Slack says that these may follow a partial success.
 _UNCERTAIN = {"internal_error", "fatal_error", "request_timeout", "service_unavailable"}
@@ -80,11 +81,21 @@ class SlackApi:
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):
                 return
 
-    async def send_to(self, url: str, *, json: object = None, data: bytes | None = None) -> None:
+    async def send_to(
+        self,
+        url: str,
+        *,
+        json: object = None,
+        data: bytes | AsyncIterator[bytes] | None = None,
+        size: int = 0,
+    ) -> None:
         """For the one-off URLs that Slack hands out: a command's reply, or an upload."""
-        timeout = aiohttp.ClientTimeout(TRANSFER_SECONDS if data else REQUEST_SECONDS)
+        timeout = aiohttp.ClientTimeout(TRANSFER_SECONDS + size / SLOWEST_UPLOAD if data else REQUEST_SECONDS)
+        headers = {"Content-Length": str(size)} if size else None
         with _sorted_failures("a one-off URL"):
-            async with self.http.post(url, json=json, data=data, timeout=timeout) as response:
+            async with self.http.post(
+                url, json=json, data=data, headers=headers, timeout=timeout
+            ) as response:
                 if response.status >= 400:
                     raise _failure("a one-off URL", response.status, response.headers, {})
 

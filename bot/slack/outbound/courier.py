@@ -1,5 +1,6 @@
 """The Slack calls behind each kind of parcel."""
 
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from typing import Any, assert_never
 
@@ -54,12 +55,15 @@ class Courier:
         """Does the part that nobody sees, and returns the marker by which to find the rest."""
         if not isinstance(parcel, Upload):
             return new_id("post")
-        content = await self.blobs.get(parcel.blob) if parcel.blob else parcel.text.encode()
+        if not parcel.blob:
+            return await self._upload(parcel.name, content := parcel.text.encode(), len(content))
+        async with self.blobs.open(parcel.blob) as reading:
+            return await self._upload(parcel.name, reading.chunks(), reading.size)
+
+    async def _upload(self, name: str, content: bytes | AsyncIterator[bytes], size: int) -> str:
         try:
-            slot = await self.api.call(
-                "files.getUploadURLExternal", filename=parcel.name, length=len(content)
-            )
-            await self.api.send_to(slot["upload_url"], data=content)
+            slot = await self.api.call("files.getUploadURLExternal", filename=name, length=size)
+            await self.api.send_to(slot["upload_url"], data=content, size=size)
         except SlackUncertain as error:
             raise SlackUnavailable(str(error)) from None
         return str(slot["file_id"])

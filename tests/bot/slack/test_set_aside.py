@@ -14,7 +14,7 @@ from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.parcels import Content, Post, Upload
 from bot.slack.outbound.sender import Sender
 from core.config.settings import Slack
-from storage.blobs import Blobs
+from storage.blobs import FolderBlobs
 from storage.slack import outbox
 from tests.standins.slack import SlackStandin
 from tests.support import until
@@ -69,7 +69,7 @@ async def test_an_outbox_row(database, tmp_path):
             connect(
                 Slack(api_url=slack.api_url, rate_scale=100), Credentials(slack.bot_token, None, "s")
             ) as link,
-            running(Sender(database, Courier(link.api, link.me, Blobs(tmp_path)))),
+            running(Sender(database, Courier(link.api, link.me, FolderBlobs(tmp_path)))),
         ):
             await slack.wait_for(root, "set it aside")
 
