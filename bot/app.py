@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 
 import structlog
 
+from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.server import listening
+from bot.deletions import deleting
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
 from bot.slack.connection import connect
@@ -15,6 +17,7 @@ from bot.slack.front_end import SlackFrontEnd
 from bot.slack.installation import read_credentials
 from core.agent.agent import Agent
 from core.agent.workers import Workers
+from core.artifacts.service import Artifacts
 from core.config.loading import Config
 from core.errors import ThreadsmithError
 from core.models.models import Models
@@ -23,11 +26,12 @@ from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.publications import Publications
 from core.sessions.verbs import Verbs
+from core.tools.publish import publish_tool
 from core.tools.registry import TOOLS
 from core.workspace.sandbox import probe_sandbox
 from core.workspace.workspaces import Workspaces
-from storage.blobs import Blobs
 from storage.database import Database
 from storage.jobs import Jobs
 from storage.lock import own_data_folder
@@ -54,7 +58,7 @@ async def serve(config: Config) -> None:
         database = Database(settings.database_url)
         running.push_async_callback(database.close)
         await database.migrate()
-        jobs, blobs = Jobs(database), Blobs(settings.server.data_dir / "blobs")
+        jobs, artifacts = Jobs(database), await Artifacts.open(settings, secrets, database)
         workspaces = Workspaces(settings, secrets, sandbox, hidden=config.files)
         governance, lifecycle = (
             Governance(settings, confinement(settings, sandbox)),
@@ -65,14 +69,16 @@ async def serve(config: Config) -> None:
             Conversation(governance, lifecycle, secrets, workspaces.disk_is_low),
             Decisions(governance, lifecycle, secrets),
             Changes(database, workspaces),
+            Publications(governance, artifacts.links),
         )
-        agent = Agent(governance, lifecycle, workspaces, models, TOOLS, blobs, secrets)
+        tools = {**TOOLS, "publish": publish_tool(artifacts)}
+        agent = Agent(governance, lifecycle, workspaces, models, tools, artifacts, secrets)
         workers = Workers(database, lifecycle, verbs.decisions, agent)
-        front_end = SlackFrontEnd(slack, database, verbs, workspaces, blobs, secrets)
+        front_end = SlackFrontEnd(slack, database, verbs, workspaces, artifacts.blobs, secrets)
 
         health = Health(database, {"jobs": lambda: jobs.running, "slack": lambda: front_end.connected})
         address = await running.enter_async_context(
-            listening(settings.server, [*health.routes, *front_end.routes])
+            listening(settings.server, [*health.routes, *front_end.routes, *ArtifactRoutes(artifacts).routes])
         )
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
@@ -81,6 +87,7 @@ async def serve(config: Config) -> None:
 
         async with asyncio.TaskGroup() as tasks:
             chores = [front_end.run(), Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+            chores += [deleting(artifacts)]
             chores += [_fetch_ahead(workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
             logger.info(

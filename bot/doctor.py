@@ -11,6 +11,7 @@ from bot.requirements import require_model, require_projects
 from bot.slack import checkup
 from bot.slack.connection import connect
 from bot.slack.installation import read_credentials
+from core.artifacts.stores import check_store
 from core.config.loading import Config
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
@@ -34,6 +35,8 @@ class Finding:
 
 async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    if config.settings.artifacts.bucket:
+        yield await _check("artifacts", check_store(config.settings, config.secrets))
     for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
         try:
             async for finding in findings(config):

@@ -30,6 +30,7 @@ class Topic(Enum):
     STOP = auto()
     INBOX = auto()
     OUTBOX = auto()
+    ARTIFACTS = auto()
 
 
 @dataclass

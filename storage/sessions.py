@@ -41,6 +41,7 @@ class Changes(TypedDict, total=False):
     topic: str
     ordered_seq: int
     epoch: int
+    active_at: float
 
 
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:

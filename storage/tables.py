@@ -123,6 +123,40 @@ usage = Table(
     Index("usage_by_actor", "actor", "at"),
 )
 
+artifacts = Table(
+    "artifacts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _session_id(),
+    Column("origin", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("title", Text),
+    Column("path", Text),
+    Column("size", sa.BigInteger, nullable=False),
+    Column("sha256", Text, nullable=False),
+    Column("is_site", Boolean, nullable=False),
+    Column("pages", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("reach", Text),
+    Column("token", Text),
+    Column("link", Text),
+    Column("link_expires_at", Double),
+    Column("revoked_by", Text),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Index("artifacts_by_session", "session_id", "origin"),
+    Index("artifacts_by_status", "status", "expires_at"),
+)
+
+artifact_tokens = Table(
+    "artifact_tokens",
+    metadata,
+    Column("token", Text, primary_key=True),
+    Column("artifact_id", Text, sa.ForeignKey("artifacts.id", ondelete="CASCADE"), nullable=False),
+    Index("tokens_by_artifact", "artifact_id"),
+)
+
 threads = Table(
     "slack_threads",
     metadata,

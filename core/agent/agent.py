@@ -10,6 +10,7 @@ from core.agent.keeper import Keeper, prepare
 from core.agent.loop import Answer, Loop
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
+from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.models.models import Models
@@ -21,7 +22,6 @@ from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
-from storage.blobs import Blobs
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
@@ -35,7 +35,7 @@ class Agent:
     workspaces: Workspaces
     models: Models
     tools: Mapping[str, Tool[Any]]
-    blobs: Blobs
+    artifacts: Artifacts
     secrets: Secrets
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
@@ -56,7 +56,7 @@ class Agent:
         async with self.workspaces.open(
             session.id, session.project, base, journal.history.snapshot
         ) as workspace:
-            keeper = Keeper(journal, workspace, base.commit, self.blobs, self.secrets)
+            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
             await keeper.notice_rebuild()
             try:
                 async with stop.honoured():

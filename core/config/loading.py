@@ -16,6 +16,7 @@ from dotenv.parser import parse_stream
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from core.config.artifacts import AWS_SECRETS
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -195,5 +196,5 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     named += [project.forge.token_env for project in projects if project.forge]
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
-    names = [*SLACK_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
+    names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     return Secrets(variables, names, [*passwords, *map(unquote, passwords)])

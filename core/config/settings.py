@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from core.config.artifacts import ArtifactSettings
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.section import ConfigPath, Section, closest
@@ -55,6 +56,7 @@ class Settings(Section):
     database: Database = Database()
     slack: Slack = Slack()
     limits: Limits = Limits()
+    artifacts: ArtifactSettings = ArtifactSettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     projects: dict[Name, Project] = Field(default_factory=dict)
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
+from core.artifacts.events import ArtifactChanged
 from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
@@ -242,6 +243,7 @@ Event = Annotated[
     | Undone
     | CheckoutRebuilt
     | OutputSaved
+    | ArtifactChanged
     | Noticed
     | AgentTold
     | ModelReplied

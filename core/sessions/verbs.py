@@ -6,6 +6,7 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.publications import Publications
 
 
 @dataclass(frozen=True)
@@ -14,3 +15,4 @@ class Verbs:
     conversation: Conversation
     decisions: Decisions
     changes: Changes
+    publications: Publications

@@ -1,6 +1,6 @@
 """What each button does."""
 
-from bot.slack.buttons import picker, waits
+from bot.slack.buttons import artifacts, picker, waits
 from bot.slack.buttons.button import Handler
 from bot.slack.commands import changes, grants
 from bot.slack.views.blocks import Press
@@ -17,4 +17,8 @@ BUTTONS: dict[Press, Handler] = {
     Press.WIDEN: grants.press,
     Press.UNDO: changes.press_undo,
     Press.CARRY_OUT: changes.press_carry_out,
+    Press.NEW_LINK: artifacts.new_link,
+    Press.REVOKE_LINK: artifacts.revoke,
+    Press.PUBLISH_ARTIFACT: artifacts.publish,
+    Press.ATTACH_ARTIFACT: artifacts.attach,
 }

@@ -1,6 +1,17 @@
 """Every subcommand, in the order that `help` lists them."""
 
-from bot.slack.commands import changes, choosing, cost, grants, help, muting, projects, status, stop
+from bot.slack.commands import (
+    artifacts,
+    changes,
+    choosing,
+    cost,
+    grants,
+    help,
+    muting,
+    projects,
+    status,
+    stop,
+)
 from bot.slack.commands.command import AnyCommand
 
 COMMANDS: dict[str, AnyCommand] = {}
@@ -18,5 +29,7 @@ _ALL: tuple[AnyCommand, ...] = (
     muting.UNMUTE,
     changes.DIFF,
     changes.UNDO,
+    artifacts.PUBLISH,
+    artifacts.ARTIFACTS,
 )
 COMMANDS |= {command.name: command for command in _ALL}

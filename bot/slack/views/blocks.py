@@ -29,6 +29,10 @@ class Press(StrEnum):
     WIDEN = "widen"
     UNDO = "undo"
     CARRY_OUT = "carry_out"
+    NEW_LINK = "new_link"
+    REVOKE_LINK = "revoke_link"
+    PUBLISH_ARTIFACT = "publish_artifact"
+    ATTACH_ARTIFACT = "attach_artifact"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:

@@ -99,6 +99,32 @@ def upgrade() -> None:
     op.create_index("usage_by_project", "usage", ["project", "at"], unique=False)
     op.create_index("usage_by_session", "usage", ["session_id"], unique=False)
     op.create_table(
+        "artifacts",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=True),
+        sa.Column("path", sa.Text(), nullable=True),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("sha256", sa.Text(), nullable=False),
+        sa.Column("is_site", sa.Boolean(), nullable=False),
+        sa.Column("pages", sa.JSON(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reach", sa.Text(), nullable=True),
+        sa.Column("token", sa.Text(), nullable=True),
+        sa.Column("link", sa.Text(), nullable=True),
+        sa.Column("link_expires_at", sa.Double(), nullable=True),
+        sa.Column("revoked_by", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("artifacts_by_session", "artifacts", ["session_id", "origin"], unique=False)
+    op.create_index("artifacts_by_status", "artifacts", ["status", "expires_at"], unique=False)
+    op.create_table(
         "events",
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("seq", sa.Integer(), nullable=False),
@@ -169,3 +195,11 @@ def upgrade() -> None:
     )
     op.create_index("waits_by_due_time", "waits", ["status", "due_at"], unique=False)
     op.create_index("waits_by_session", "waits", ["session_id", "status"], unique=False)
+    op.create_table(
+        "artifact_tokens",
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.Column("artifact_id", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["artifact_id"], ["artifacts.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("token"),
+    )
+    op.create_index("tokens_by_artifact", "artifact_tokens", ["artifact_id"], unique=False)
