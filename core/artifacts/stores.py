@@ -5,18 +5,11 @@ from io import BytesIO
 from anyio import to_thread
 
 from core.artifacts.errors import ArtifactError, explained
-from core.artifacts.links import Links, Signer
+from core.artifacts.links import Signer
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from storage.artifacts import Reach
 from storage.blobs import Blobs, FolderBlobs
 from storage.ids import new_id
-
-_HANDED_OUT = {
-    Reach.SERVICE: "links start with server.public_url",
-    Reach.BUCKET: "links are presigned URLs, as there is no server.public_url",
-    Reach.THREAD: "published files go to their thread, as there is no server.public_url",
-}
 
 
 async def open_store(settings: Settings, secrets: Secrets) -> tuple[Blobs, Signer | None]:
@@ -27,12 +20,11 @@ async def open_store(settings: Settings, secrets: Secrets) -> tuple[Blobs, Signe
 
 
 async def check_store(settings: Settings, secrets: Secrets) -> str:
-    """Writes, reads and deletes an object in the bucket, if there is one. Returns a line for `doctor`."""
-    blobs, sign = await open_store(settings, secrets)
-    if settings.artifacts.bucket:
-        with explained():
-            await _try_out(blobs, new_id("probe"))
-    return f"kept in {blobs.place}; {_HANDED_OUT[Links(settings.server.public_url, sign).reach]}"
+    """Writes, reads and deletes an object. Returns a line for `doctor`."""
+    blobs, _ = await open_store(settings, secrets)
+    with explained():
+        await _try_out(blobs, new_id("probe"))
+    return f"{blobs.place} works; links {'use public_url' if settings.server.public_url else 'are presigned'}"
 
 
 async def _try_out(blobs: Blobs, key: str) -> None:

@@ -14,6 +14,7 @@ from core.artifacts.packing import Member, Packed
 from core.artifacts.service import Artifacts
 from core.tools.showing import may_show
 from core.tools.tool import ToolContext, ToolError
+from core.workspace.errors import MissingFile
 from core.workspace.files import Place
 from core.workspace.text import readable_name
 from core.workspace.walk import resolve_without_links, seen_layout, walk
@@ -39,7 +40,10 @@ async def find(path: str, context: ToolContext, artifacts: Artifacts) -> Publish
     top = await resolve_without_links(context.workspace, path)
     if top.area.visible == seen_layout(context.workspace).inputs:
         raise ToolError(f"{path} is outside the checkout. Use a path in the checkout or in $OUTPUT_DIR.")
-    members = await to_thread.run_sync(_members, top, context)
+    try:
+        members = await to_thread.run_sync(_members, top, context)
+    except MissingFile:
+        raise ToolError(f"{path} doesn't exist. Give its path from the top of the checkout.") from None
     if not (size := sum(member.size for member in members)):
         raise ToolError(f"{top.name} is empty, so there is nothing to publish.")
     packing.refuse_oversize(top.name, size, artifacts.settings.max_size)

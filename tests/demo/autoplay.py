@@ -58,6 +58,8 @@ async def _approve_until_done(stage, root):
     await slack.until(
         lambda: not any("Stop" in each.buttons for each in slack.replies(root)), PATIENCE_SECONDS
     )
+    # The reaction can overtake the result, which is the one message that is addressed to Alice.
+    await slack.wait_for(root, f"For <@{root.user}>", timeout=PATIENCE_SECONDS)
     for message in slack.replies(root):
         if message not in approved:
             _show(slack, message)
