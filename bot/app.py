@@ -9,9 +9,11 @@ from typing import Any
 
 import structlog
 
+from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.server import listening
 from bot.clock import keep_time
+from bot.deletions import deleting
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
 from bot.slack.connection import connect
@@ -22,6 +24,7 @@ from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
 from core.agent.workers import Workers
+from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
 from core.config.loading import Config
@@ -37,13 +40,14 @@ from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.publications import Publications
+from core.tools.publish import publish_tool
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
 from core.tools.tool import Tool
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
-from storage.blobs import Blobs
 from storage.database import Database
 from storage.inspection import inspecting
 from storage.jobs import Jobs
@@ -62,7 +66,7 @@ class _Ground:
     secrets: Secrets
     database: Database
     jobs: Jobs
-    blobs: Blobs
+    artifacts: Artifacts
     workspaces: Workspaces
     tenancy: Tenancy
     governance: Governance
@@ -86,17 +90,21 @@ async def serve(config: Config) -> None:
         database = Database(settings.database_url)
         running.push_async_callback(database.close)
         await database.migrate()
-        ground = _lay_ground(config, database, sandbox)
+        ground = await _lay_ground(config, database, sandbox)
         jobs = ground.jobs
         directory = Directory(slack.api, slack.me, settings, ground.governance.roster)
         verbs = _verbs(ground, slack_herald(directory))
         await database.write(verbs.schedules.adopt_config)
         workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
-        front_end = SlackFrontEnd(slack, directory, database, verbs, ground.workspaces, ground.blobs, secrets)
+        front_end = SlackFrontEnd(
+            slack, directory, database, verbs, ground.workspaces, ground.artifacts.blobs, secrets
+        )
 
         health = Health(database, {"jobs": lambda: jobs.running, "slack": lambda: front_end.connected})
         address = await running.enter_async_context(
-            listening(settings.server, [*health.routes, *front_end.routes])
+            listening(
+                settings.server, [*health.routes, *front_end.routes, *ArtifactRoutes(ground.artifacts).routes]
+            )
         )
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
@@ -105,7 +113,7 @@ async def serve(config: Config) -> None:
 
         async with asyncio.TaskGroup() as tasks:
             chores = [front_end.run(), Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
-            chores.append(keep_time(verbs.firings, _cleanup(ground), 600))
+            chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
             logger.info(
@@ -120,19 +128,19 @@ async def serve(config: Config) -> None:
 @asynccontextmanager
 async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
     async with inspecting(config.settings.database_url) as database:
-        ground = _lay_ground(config, database, await probe_sandbox(config.settings.server.sandbox))
+        ground = await _lay_ground(config, database, await probe_sandbox(config.settings.server.sandbox))
         with closing(ground.jobs):
             yield _cleanup(ground)
 
 
-def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
+async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
     settings, jobs = config.settings, Jobs(database)
     return _Ground(
         settings=settings,
         secrets=config.secrets,
         database=database,
         jobs=jobs,
-        blobs=Blobs(settings.server.data_dir / "blobs"),
+        artifacts=await Artifacts.open(settings, config.secrets, database),
         workspaces=Workspaces(settings, config.secrets, sandbox, hidden=config.files),
         tenancy=Tenancy(settings.server.data_dir),
         governance=Governance(settings, confinement(settings, sandbox)),
@@ -150,13 +158,14 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         conversation=conversation,
         decisions=Decisions(governance, lifecycle, secrets),
         changes=Changes(ground.database, ground.workspaces),
+        publications=Publications(governance, ground.artifacts.links),
         schedules=schedules,
         firings=Firings(ground.database, schedules, conversation, herald),
     )
 
 
 def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
-    served: list[Tool[Any]] = [schedule_tool(verbs.schedules, channel_of)]
+    served: list[Tool[Any]] = [publish_tool(ground.artifacts), schedule_tool(verbs.schedules, channel_of)]
     return Agent(
         governance=ground.governance,
         lifecycle=ground.lifecycle,
@@ -164,7 +173,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tenancy=ground.tenancy,
         models=models,
         tools={**TOOLS, **{tool.name: tool for tool in served}},
-        blobs=ground.blobs,
+        artifacts=ground.artifacts,
         secrets=ground.secrets,
     )
 
@@ -172,7 +181,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
 def _cleanup(ground: _Ground) -> Cleanup:
     limits = ground.settings.limits
     checkouts = Checkouts(ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout)
-    return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.jobs)
+    return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs)
 
 
 async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:

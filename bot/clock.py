@@ -1,7 +1,7 @@
 """Chores that go by the clock. APScheduler only wakes us: what is due is in our own tables."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC
 
 import structlog
@@ -9,6 +9,7 @@ from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from bot.pump import Pump
 from core.cleanup.cleanup import Cleanup
+from core.cleanup.report import Left, Swept
 from core.schedules.firing import Firings
 
 TICK_SECONDS = 2
@@ -17,16 +18,15 @@ DISK_SECONDS = 30
 logger = structlog.get_logger()
 
 
-async def keep_time(firings: Firings, cleanup: Cleanup, cleanup_seconds: float) -> None:
+async def keep_time(firings: Firings, cleanup: Cleanup) -> None:
     async def clean() -> None:
-        async for removed in cleanup.sweep(dry_run=False):
-            logger.info(f"Removed {removed}")
+        await _report(cleanup.sweep(dry_run=False))
 
     async def watch_disk() -> None:
         if cleanup.checkouts.workspaces.disk_is_low():
-            async for removed in cleanup.checkouts.sweep(dry_run=False):
-                logger.info(f"Removed {removed}")
+            await _report(cleanup.checkouts.sweep(dry_run=False))
 
+    cleanup_seconds = cleanup.artifacts.settings.sweep_every.total_seconds()
     scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     scheduler.start()
     try:
@@ -39,6 +39,14 @@ async def keep_time(firings: Firings, cleanup: Cleanup, cleanup_seconds: float) 
                 tasks.create_task(_every(scheduler, seconds, chore))
     finally:
         scheduler.shutdown(wait=False)
+
+
+async def _report(sweep: AsyncIterator[Swept]) -> None:
+    async for swept in sweep:
+        if isinstance(swept, Left):
+            logger.warning(f"Could not remove {swept.what}: {swept.cause}")
+        else:
+            logger.info(f"Removed {swept}")
 
 
 async def _every(scheduler: AsyncIOScheduler, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:

@@ -8,6 +8,7 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.publications import Publications
 
 
 @dataclass(frozen=True)
@@ -18,3 +19,4 @@ class Verbs:
     changes: Changes
     schedules: Schedules
     firings: Firings
+    publications: Publications

@@ -8,7 +8,18 @@ from storage.database import Transaction
 from storage.sessions import Session
 from storage.slack.inbox import InboxStatus
 from storage.slack.outbox import OutboxStatus
-from storage.tables import firings, grants, inbox, outbox, runs, schedules, sessions, threads, usage
+from storage.tables import (
+    artifacts,
+    firings,
+    grants,
+    inbox,
+    outbox,
+    runs,
+    schedules,
+    sessions,
+    threads,
+    usage,
+)
 
 DAY = 86400
 UNMATCHED_SECONDS = 3600
@@ -30,7 +41,10 @@ def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[S
     holds_grant = sa.exists().where(
         grants.c.session_id == sessions.c.id, grants.c.project_wide, grants.c.revoked_at.is_(None)
     )
-    query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant)
+    has_link = sa.exists().where(
+        artifacts.c.session_id == sessions.c.id, artifacts.c.link_expires_at > tx.now
+    )
+    query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant, ~has_link)
     return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
 
 

@@ -15,17 +15,24 @@ def cleanup(
     """Remove what has served its time, as the service does by itself. Safe beside a running service."""
     import asyncio
 
-    asyncio.run(_clean(config, dry_run))
+    if not asyncio.run(_clean(config, dry_run)):
+        raise typer.Exit(1)
 
 
-async def _clean(config: Path | None, dry_run: bool) -> None:
+async def _clean(config: Path | None, dry_run: bool) -> bool:
     from bot.app import standalone_cleanup
+    from core.cleanup.report import Left
     from core.config.loading import load
 
-    found = False
+    found, complete = False, True
     async with standalone_cleanup(load(config)) as cleaning:
-        async for removed in cleaning.sweep(dry_run=dry_run):
-            typer.echo(f"{'Would remove' if dry_run else 'Removed'} {removed}")
+        async for swept in cleaning.sweep(dry_run=dry_run):
             found = True
+            if isinstance(swept, Left):
+                typer.echo(f"Could not remove {swept.what}: {swept.cause}", err=True)
+                complete = False
+            else:
+                typer.echo(f"{'Would remove' if dry_run else 'Removed'} {swept}")
     if not found:
         typer.echo("There is nothing to remove.")
+    return complete

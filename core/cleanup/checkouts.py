@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
+from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
@@ -25,7 +26,7 @@ class Checkouts:
     tenancy: Tenancy
     idle_after: timedelta
 
-    async def sweep(self, *, dry_run: bool) -> AsyncIterator[str]:
+    async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """While the disk is low, one that is merely not in use goes too, the longest unused first."""
         present = set(await asyncio.to_thread(list, self.tenancy.with_checkouts()))
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
@@ -37,7 +38,7 @@ class Checkouts:
                 if dry_run or await self._put_away(session):
                     yield f"checkout of {session.id} ({'idle' if is_idle else 'the disk is low'})"
             except ThreadsmithError as error:
-                yield f"nothing of {session.id}, whose work could not be saved: {error}"
+                yield Left(f"checkout of {session.id}", str(error))
             except Occupied:
                 continue
 

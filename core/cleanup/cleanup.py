@@ -4,7 +4,10 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
 
+from core.artifacts.errors import ArtifactError
+from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import Checkouts
+from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
 from core.workspace.tenancy import Tenancy
 from storage import retention, sessions
@@ -22,33 +25,47 @@ class Cleanup:
     limits: Limits
     checkouts: Checkouts
     tenancy: Tenancy
+    artifacts: Artifacts
     jobs: Jobs
 
-    async def sweep(self, *, dry_run: bool) -> AsyncIterator[str]:
+    async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
-        for part in (self.checkouts.sweep, self._sessions, self._rows):
+        for part in (self.checkouts.sweep, self._artifacts, self._sessions, self._rows):
             async for removed in part(dry_run=dry_run):
                 yield removed
         if not dry_run:
             await self.tenancy.empty_trash()
 
-    async def _sessions(self, *, dry_run: bool) -> AsyncIterator[str]:
+    async def _artifacts(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        try:
+            for removed in await self.artifacts.sweep(dry_run=dry_run):
+                yield removed
+        except ArtifactError as error:
+            yield Left("expired artifacts", str(error))
+
+    async def _sessions(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
         for session in await self.database.read(
             lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH)
         ):
+            try:
+                if not dry_run:
+                    await self.artifacts.forget(session.id)
+            except ArtifactError as error:
+                yield Left("old sessions", str(error))
+                return
             if dry_run or await self.database.write(partial(self._delete, session)):
                 yield f"session {session.id}"
 
     def _delete(self, session: Session, tx: Transaction) -> bool:
-        if (current := sessions.find(tx, session.id)) is None or current.last_seq != session.last_seq:
+        if (current := sessions.find(tx, session.id)) is None or current.active_at != session.active_at:
             return False
         retention.delete_session(tx, session.id)
         # Before the commit: a folder whose row is gone could never be told from someone else's.
         self.tenancy.discard(self.tenancy.folders(session.id).root)
         return True
 
-    async def _rows(self, *, dry_run: bool) -> AsyncIterator[str]:
+    async def _rows(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
         transact = self.database.read if dry_run else self.database.write
         counts = await transact(lambda tx: retention.prune_rows(tx, kept_for, dry_run=dry_run))

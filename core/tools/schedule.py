@@ -137,7 +137,7 @@ def _moment(text: str, today: date, zone: ZoneInfo) -> float:
 def schedule_tool(verbs: Schedules, channel_of: Callable[[Transaction, str], str]) -> Tool[ScheduleArguments]:
     return Tool(
         name="schedule",
-        description="Have a request run later or regularly, posting in this channel. `list` also tells the date.",
+        description="Run a request later or regularly, posting in this channel. `list` also tells the date.",
         arguments=ScheduleArguments,
         effect=Effect.OUTSIDE,
         prepare=_Scheduler(verbs, channel_of).prepare,

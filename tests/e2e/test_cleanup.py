@@ -14,7 +14,8 @@ DAY = 86400
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
-    async with open_world(tmp_path_factory.mktemp("cleanup")) as world:
+    server = {"public_url": "http://127.0.0.1:9"}
+    async with open_world(tmp_path_factory.mktemp("cleanup"), server=server) as world:
         yield world
 
 
@@ -80,6 +81,22 @@ async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
     again = await world.ask("A new session.", thread=old)
     await world.finished(again)
     assert len(world.requests(again)[0].messages) == 1
+
+
+async def test_an_expired_artifact_is_deleted_and_a_live_link_keeps_its_session(world):
+    root = await world.ask(call("publish", path="rates.py"), "Published.")
+    await world.slack.click(await world.card(root), "Approve")
+    card = await world.slack.wait_for(root, button="Revoke")
+    await world.finished(root)
+    [(artifact,)] = world.query("select id from artifacts where session_id = ?", world.session_id(root))
+    age(world, root, 91)
+
+    assert f"Removed session {world.session_id(root)}" not in await cleanup(world)
+    age(world, root, -91)
+    world.query("update artifacts set expires_at = 1, link_expires_at = 1 where id = ?", artifact)
+    assert await cleanup(world) == [f"Removed expired artifact {artifact}: 'rates.py', 16 bytes"]
+    await until(lambda: "Expired" in card.content, "the card to say so")
+    assert list(world.service.data.rglob(artifact)) == []
 
 
 async def test_when_the_disk_is_low_the_service_puts_away_checkouts_that_are_not_in_use(world):

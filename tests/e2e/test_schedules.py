@@ -183,6 +183,16 @@ async def test_a_schedule_carries_an_approvers_grants_for_its_own_run_only(world
     await world.card(root)
 
 
+async def test_a_night_job_publishes_with_nobody_awake(world, channel):
+    number = await add(
+        world, channel, call("publish", path="rates.py"), "Published.", options="allow=publish"
+    )
+    await fire(world, number, "done")
+
+    root = await world.slack.wait_for_message(channel, "Published.")
+    assert [file.name for message in world.slack.replies(root) for file in message.files] == ["rates.py"]
+
+
 async def test_plain_words_make_a_schedule_through_a_card(world, channel):
     job = world.script(call("bash", command="touch once"), "Ran once.")
     step = call("schedule", prompt=job, at="tomorrow 15:00", allow=["bash:touch"])

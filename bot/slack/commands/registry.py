@@ -1,6 +1,18 @@
 """Every subcommand, in the order that `help` lists them."""
 
-from bot.slack.commands import changes, choosing, cost, cron, grants, help, muting, projects, status, stop
+from bot.slack.commands import (
+    artifacts,
+    changes,
+    choosing,
+    cost,
+    cron,
+    grants,
+    help,
+    muting,
+    projects,
+    status,
+    stop,
+)
 from bot.slack.commands.command import AnyCommand
 
 COMMANDS: dict[str, AnyCommand] = {}
@@ -19,5 +31,7 @@ _ALL: tuple[AnyCommand, ...] = (
     changes.DIFF,
     changes.UNDO,
     cron.CRON,
+    artifacts.PUBLISH,
+    artifacts.ARTIFACTS,
 )
 COMMANDS |= {command.name: command for command in _ALL}

@@ -1,7 +1,16 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import cards, marks, news, outputs, progress, results, roots
+from bot.slack.tellers import artifacts, cards, marks, news, outputs, progress, results, roots
 
-TELLERS = (results.tell, progress.tell, marks.tell, cards.tell, news.tell, outputs.tell, roots.tell)
+TELLERS = (
+    results.tell,
+    progress.tell,
+    marks.tell,
+    cards.tell,
+    news.tell,
+    outputs.tell,
+    artifacts.tell,
+    roots.tell,
+)
 # Called once after a batch, because only the latest state is worth a call to Slack.
 STATE_SHOWERS = (progress.show_state, marks.show_state)

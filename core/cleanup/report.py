@@ -1,0 +1,14 @@
+"""What a sweep says of each thing."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Left:
+    """It was due, and stays until the next sweep."""
+
+    what: str
+    cause: str
+
+
+Swept = str | Left
