@@ -11,6 +11,10 @@ class RepositoryError(WorkspaceError):
     """The project's repository can't be read, or lacks the branch."""
 
 
+class EnvironmentBroken(WorkspaceError):
+    """The project's setup or one of its services failed, so its commands can't be expected to work."""
+
+
 class FileError(WorkspaceError):
     """A path can't be used as asked."""
 

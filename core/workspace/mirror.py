@@ -1,6 +1,7 @@
 """A project's bare mirror. Checkouts borrow its objects, so it holds nothing private and is never pruned."""
 
 import asyncio
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from core.workspace.text import excerpt, readable
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 LARGEST_INSTRUCTIONS = 32 * 1024
 _HEADS = "refs/heads/"
+_LONGEST_HEADER = 100
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Mirror:
         self._secrets = secrets
         self._remote = Remote(name, project, secrets)
         self._turn = asyncio.Lock()
+        self._latest: Listing | None = None
         self._waiting: asyncio.Task[Listing] | None = None
         self._updates: set[asyncio.Task[Listing]] = set()
 
@@ -68,6 +71,31 @@ class Mirror:
                 return excerpt(content[:-1], LARGEST_INSTRUCTIONS, self._secrets, mark, whole=not is_cut)
         return ""
 
+    async def configured_head(self) -> str:
+        """As last fetched, so it costs no round trip unless nothing was fetched yet."""
+        if not self._latest:
+            await self._update()
+        return self._choose(self._latest or Listing({}, None), None).commit
+
+    async def paths(self, commit: str) -> list[str]:
+        listing = await git(self.path, "ls-tree", "-r", "-z", "--name-only", object_id(commit))
+        return output_of(listing, f"list the files of {self._name}").decode(errors="replace").split("\0")[:-1]
+
+    async def read(self, commit: str, path: str, limit: int) -> bytes | None:
+        """None unless `path` is, or links to, a file of at most `limit` bytes."""
+        if "\n" in path or "\0" in path or path.startswith(("./", "../")):
+            return None
+        request = f"{object_id(commit)}:{path}\n".encode()
+        arguments = ("cat-file", "--batch", "--follow-symlinks")
+        process = await git(
+            self.path, *arguments, stdin=request, limit=limit + len(request) + _LONGEST_HEADER
+        )
+        if process.stop is Stop.OUTPUT:
+            return None
+        header, _, content = output_of(process, f"read {path}").partition(b"\n")
+        is_file = re.fullmatch(rb"[0-9a-f]+ blob \d+", header)
+        return content[:-1] if is_file and len(content) - 1 <= limit else None
+
     async def _has(self, commit: str) -> bool:
         return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
 
@@ -87,14 +115,18 @@ class Mirror:
     async def _update_in_turn(self) -> Listing:
         async with self._turn:
             self._waiting = None
-            listing = await self._remote.list_refs()
-            if not listing.refs:
-                return listing
-            await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
-            if await self.refs() == listing.refs:
-                return listing
-            await self._remote.fetch_into(self.path)
-            return Listing(await self.refs(), listing.default)
+            self._latest = await self._catch_up()
+            return self._latest
+
+    async def _catch_up(self) -> Listing:
+        listing = await self._remote.list_refs()
+        if not listing.refs:
+            return listing
+        await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
+        if await self.refs() == listing.refs:
+            return listing
+        await self._remote.fetch_into(self.path)
+        return Listing(await self.refs(), listing.default)
 
     def _mend(self, like: str) -> None:
         """Only one update runs at a time, so any lock or partial pack is left from a kill."""

@@ -38,6 +38,13 @@ class Store:
         await asyncio.to_thread((store / f"{ref}.lock").unlink, missing_ok=True)
         output_of(await git(store, "update-ref", ref, tree), "store the snapshot")
 
+    async def copy_to(self, other: "Store", tree: str) -> None:
+        """Both stores borrow from the mirror, so only what the mirror lacks is copied."""
+        packs = other.folders.store / "objects/pack/pack"
+        arguments = ("pack-objects", "-q", "--revs", "--local", "--window=0", "--non-empty", str(packs))
+        wanted = f"{object_id(tree)}\n".encode()
+        output_of(await git(self.folders.store, *arguments, stdin=wanted), f"read the snapshot {tree[:12]}")
+
     async def changes(self, old: str, new: str) -> list[FileChange]:
         listing = await git(
             self.folders.store, "diff-tree", "-r", "-z", "--raw", "--numstat", _tree(old), _tree(new)

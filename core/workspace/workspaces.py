@@ -15,7 +15,7 @@ from core.config.settings import Settings
 from core.workspace.errors import WorkspaceError
 from core.workspace.git import object_id
 from core.workspace.launcher import Host, Launcher
-from core.workspace.layout import RUN_PREFIX, Layout
+from core.workspace.layout import RUN_PREFIX, Layout, remove_tree
 from core.workspace.mirror import Base, Mirror
 from core.workspace.mounts import Hidden
 from core.workspace.processes import to_the_end
@@ -47,11 +47,48 @@ class Workspaces:
     async def instructions(self, project: str, commit: str) -> str:
         return await self._mirror(project).instructions(commit)
 
+    async def configured_files(self, project: str) -> tuple[str, list[str]]:
+        """The head of the project's configured branch, and the paths of its files."""
+        mirror = self._mirror(project)
+        commit = await mirror.configured_head()
+        await mirror.require(commit)
+        return commit, await mirror.paths(commit)
+
+    async def read_at(self, project: str, commit: str, path: str, limit: int) -> bytes | None:
+        """None if there is no such file, or if it has more than `limit` bytes."""
+        return await self._mirror(project).read(commit, path, limit)
+
     @asynccontextmanager
     async def open(
         self, session_id: str, project: str, base: Base, snapshot: str | None
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
+        async with self._open(store, project, base, snapshot) as workspace:
+            yield workspace
+
+    @asynccontextmanager
+    async def open_trial(
+        self, session_id: str, project: str, base: Base, tree: str
+    ) -> AsyncIterator[Workspace]:
+        """A throwaway checkout of exactly `tree`, a snapshot or a commit, out of the agent's reach."""
+        session = Store(self._folders(session_id), self._mirror(project))
+        # Named like a run's folder, so that the next run removes it if a kill leaves it behind.
+        root = session.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
+        trial = Store(Layout(root), session.mirror)
+        self._open_runs.add(root)
+        try:
+            await session.mirror.require(base.commit)
+            await to_the_end(asyncio.create_task(_stock(trial, session, tree)))
+            async with self._open(trial, project, base, tree) as workspace:
+                yield workspace
+        finally:
+            self._open_runs.discard(root)
+            await to_the_end(asyncio.create_task(asyncio.to_thread(remove_tree, root)))
+
+    @asynccontextmanager
+    async def _open(
+        self, store: Store, project: str, base: Base, snapshot: str | None
+    ) -> AsyncIterator[Workspace]:
         run_folder = store.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
         launcher = Launcher(self._host, self._settings.projects[project], store.folders, run_folder)
         self._open_runs.add(run_folder)
@@ -86,6 +123,12 @@ class Workspaces:
         if not re.fullmatch(r"\w[\w.-]{0,127}", session_id):
             raise WorkspaceError(f"{session_id[:80]!r} is not a session id.")
         return Layout(self._data_dir / "sessions" / session_id)
+
+
+async def _stock(trial: Store, session: Store, tree: str) -> None:
+    for store in (session, trial):
+        await asyncio.to_thread(store.create, like=object_id(tree))
+    await session.copy_to(trial, tree)
 
 
 def _hidden(settings: Settings, files: Sequence[Path]) -> Hidden:

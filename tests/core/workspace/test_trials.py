@@ -1,0 +1,37 @@
+import asyncio
+
+import pytest
+
+from core.workspace.errors import WorkspaceError
+from tests.core.workspace.bench import sh
+
+
+async def test_a_trial_has_the_snapshot_and_nothing_else_of_the_agent(either):
+    base = await either.workspaces.fetch("shop")
+    async with either.open() as workspace:
+        await sh(workspace, "echo new > new.txt; echo x > a.log; touch ~/mine $TMPDIR/mine")
+        tree = await workspace.snapshot()
+        await sh(workspace, "echo later > new.txt")
+        async with (
+            either.workspaces.open_trial("one", "shop", base, tree) as after,
+            either.workspaces.open_trial("one", "shop", base, base.commit) as before,
+        ):
+            look = "cat *.txt 2>/dev/null; ls a.log ~/mine $TMPDIR/mine 2>/dev/null; touch left"
+            assert await asyncio.gather(sh(after, look), sh(before, look)) == ["new\n", ""]
+        assert await sh(workspace, "ls left 2>/dev/null; cat new.txt") == "later\n"
+        assert len(list(either.folder().glob("run-*"))) == 1
+
+
+async def test_a_trial_of_a_lost_snapshot_is_refused(bench):
+    base = await bench.workspaces.fetch("shop")
+    with pytest.raises(WorkspaceError, match="read the snapshot"):
+        async with bench.workspaces.open_trial("one", "shop", base, "1" * 40):
+            pass
+
+
+async def test_the_configured_branch_is_read_without_a_checkout(bench):
+    commit, paths = await bench.workspaces.configured_files("shop")
+    assert (commit, paths) == (bench.head, [".gitignore", "README.md", "shop/rates.py"])
+    asked = [("README.md", 7), ("README.md", 6), ("shop", 999), ("no blob 1", 999), ("../x", 999)]
+    found = [await bench.workspaces.read_at("shop", commit, *each) for each in asked]
+    assert found == [b"# Shop\n", None, None, None, None]
