@@ -6,6 +6,7 @@ from core.agent import budget
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.steps import Stepper
+from core.agent.verifying import Verifier
 from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
@@ -25,17 +26,22 @@ class Loop:
     journal: Journal
     gateway: Gateway
     stepper: Stepper
+    verifier: Verifier
     governance: Governance
 
     async def run(self) -> Answer | Need:
         while True:
             if step := self.journal.history.step:
-                if not step.reply.calls:
-                    return _answer(step.reply)
                 if need := await self.gateway.work_through(step):
                     return need
                 if step.order:
-                    return _report(step.finished[step.order.call.id])
+                    report = _report(step.finished[step.order.call.id])
+                    return await self.verifier.verify(step) or report
+                if not step.reply.calls:
+                    if need := await self.verifier.verify(step):
+                        return need
+                    if not self.verifier.sent_back:
+                        return _answer(step.reply)
             if spent := await self._exhausted_budget():
                 return spent
             await self.stepper.ask_model()

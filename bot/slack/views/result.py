@@ -5,20 +5,23 @@ from collections.abc import Sequence
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.text.markdown import Page, render
 from bot.slack.text.safety import clip, mask
-from bot.slack.views import blocks, wording
+from bot.slack.views import blocks, verdict, wording
 from core.sessions.events import RunEnded
+from core.sessions.verdicts import Report, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
 
 MOST_FILES = 25
 MOST_CAVEATS = 8
 PREVIEW_LENGTH = 200
+# Past these, the answer leaves too little room for a verdict in its first message.
+SHARED_BLOCKS, SHARED_LENGTH = 35, 6000
 
 
 def messages(
-    event: RunEnded, caveats: Sequence[str], notified: str | None, buttons: Sequence[Block]
+    run_id: str, event: RunEnded, caveats: Sequence[str], notified: str | None, buttons: Sequence[Block]
 ) -> list[Content]:
-    *earlier, last = _pages(event)
+    *earlier, last = _under_verdict(run_id, event, event.checks) if event.checks else _pages(event)
     footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
     notes = [f":warning: {blocks.safe(caveat)}" for caveat in caveats[:MOST_CAVEATS]]
     byline = [f"For {wording.mention(notified)}"] if notified else []
@@ -36,9 +39,30 @@ def messages(
     ]
 
 
+def _under_verdict(run_id: str, event: RunEnded, report: Report) -> list[Page]:
+    lead, is_done = verdict.page(report, run_id), event.status is RunStatus.DONE
+    if is_done and not event.text and not event.spent.steps:
+        return [lead]
+    first, *rest = _pages(event)
+    if len(first.blocks) > SHARED_BLOCKS or len(first.plain) + len(lead.plain) > SHARED_LENGTH:
+        rest.insert(0, first)
+    else:
+        caption = "The agent's own words" + (
+            "" if report.verdict is Verdict.PASSED else ", which the checks don't confirm"
+        )
+        shown = _captioned(f"{caption}:", first) if is_done and event.spent.steps else first
+        lead = Page([*lead.blocks, *shown.blocks], f"{lead.plain}\n{shown.plain}")
+    # Each message makes a notification of its own, and may be read without the first.
+    return [lead, *(_captioned(f"{report.verdict.label} · the agent's own words:", page) for page in rest)]
+
+
+def _captioned(caption: str, page: Page) -> Page:
+    return Page([blocks.context(caption), *page.blocks], f"{caption}\n{page.plain}")
+
+
 def _pages(event: RunEnded) -> list[Page]:
     if event.status is RunStatus.DONE:
-        return render(mask(event.text)) or _said(
+        return render(mask(verdict.defused(event.text) if event.spent.steps else event.text)) or _said(
             "The model finished without an answer. Reply to ask for one."
         )
     if event.status is RunStatus.FAILED:

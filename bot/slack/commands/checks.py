@@ -1,0 +1,33 @@
+"""`check`, and the button that attaches a check's log."""
+
+from bot.slack.buttons.button import Pressing
+from bot.slack.commands.command import Command, Invocation
+from bot.slack.outbound import parcels
+from bot.slack.outbound.parcels import Content, Upload
+from bot.slack.text.safety import mask
+from core.errors import Refused
+from storage import checks
+from storage.database import Transaction
+from storage.slack import outbox, threads
+
+
+def _check(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content | None:
+    return invocation.order(tx, "check", "check", {})
+
+
+def press_log(tx: Transaction, pressing: Pressing) -> None:
+    run = pressing.run(tx)
+    pressing.verbs.governance.require_viewer(run.project, pressing.actor)
+    key = f"check-log/{run.id}/{pressing.detail}"
+    if outbox.find(tx, key):
+        raise Refused("That log has been attached to this thread already.")
+    if not (stored := checks.log(tx, run.project, pressing.detail)):
+        raise Refused("That log is no longer kept. The next round of checks will have a new one.")
+    thread = threads.get(tx, run.session_id)
+    upload = Upload(
+        channel=thread.channel, thread_ts=thread.ts, name=f"{stored.name}.log", text=mask(stored.log)
+    )
+    parcels.put(tx, key, upload)
+
+
+CHECK = Command("check", "Run the project's checks on this thread's files.", _check)

@@ -1,0 +1,29 @@
+"""Shows rounds and rework in the progress message, and keeps a failure from being talked away."""
+
+from bot.slack.tellers.narration import Narration
+from bot.slack.views import wording
+from core.sessions.events import RunEnded
+from core.sessions.log import Entry
+from core.sessions.verdicts import ChecksStarted, ReworkRequested, Verdict
+
+STILL_FAILING = "No file changed in this run, so the checks still fail."
+
+
+def tell(narration: Narration, entry: Entry) -> None:
+    view = narration.view
+    if not (progress := view.progress):
+        return
+    match event := entry.event:
+        case RunEnded(verdict=None) if view.checks_fail and not view.is_order:
+            view.caveats.append(STILL_FAILING)
+        case RunEnded(verdict=Verdict()):
+            view.checks_fail = event.verdict is Verdict.FAILED
+        case ChecksStarted():
+            progress.stage, progress.calls = (
+                f"Checking, round {event.round}: {wording.listing(event.names)}",
+                [],
+            )
+        case ReworkRequested():
+            progress.stage = (
+                f"Rework {event.round} of {event.most_rounds}: the failures went back to the agent"
+            )

@@ -1,0 +1,93 @@
+"""Stands between an answer and the end of its run: checks the files, and sends failures back."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from core.agent.clearance import Cleared, Clearing, unapproved
+from core.agent.journal import Journal
+from core.agent.keeper import Keeper
+from core.checks import rework
+from core.checks.checker import Checker
+from core.checks.rounds import Round
+from core.config.secrets import Secrets
+from core.models.transcript import ToolCall
+from core.policy.effects import Effect
+from core.policy.policy import Policy
+from core.sessions.events import CallFinished, ModelReplied, RunOpened
+from core.sessions.governance import Governance
+from core.sessions.history import Step
+from core.sessions.needs import Approval, Question
+from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
+from core.tools import check
+from core.workspace.workspace import Workspace
+from storage.waits import WaitStatus
+
+CALL = ToolCall(id="checks", provider_id="checks", name=check.NAME, arguments="{}")
+"""What a round's approval is filed under, in the step that gave the answer."""
+
+
+@dataclass(frozen=True)
+class Verifier:
+    journal: Journal
+    keeper: Keeper
+    workspace: Workspace
+    checker: Checker
+    governance: Governance
+    secrets: Secrets
+
+    @property
+    def sent_back(self) -> bool:
+        """The latest answer failed its checks, and the model has yet to reply to that."""
+        return self._since_answer(ReworkRequested)
+
+    async def verify(self, step: Step) -> Approval | Question | None:
+        """Gives the answer its one round, or returns what that has to wait for."""
+        if self._since_answer(ChecksFinished):
+            return None
+        await self.keeper.save()
+        policy = await self.journal.read(self.governance.policy)
+        session, history = self.journal.session, self.journal.history
+        if history.unsaved or not (self.journal.run.changes and history.snapshot):
+            return None
+        plan = await self.checker.plan(session, policy.project, history, self.workspace, history.snapshot)
+        outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan
+        if not isinstance(outcome, Report):
+            return outcome
+        if step.order:
+            await self.journal.record(ChecksFinished(report=outcome))
+        else:
+            await self.journal.record(*rework.conclude(outcome, self._reworks, policy.project.rework_rounds))
+        return None
+
+    async def _run(self, plan: Round, step: Step, policy: Policy) -> Report | Approval | Question:
+        _, settled = step.settled.get(CALL.id, (None, None))
+        if settled and settled.outcome is not WaitStatus.APPROVED:
+            expired = settled.outcome is WaitStatus.EXPIRED
+            why = "Not run: nobody approved it in time." if expired else unapproved(CALL, settled).text
+            return _not_run(plan, why)
+        # An order's own basis is no consent to this.
+        unordered = Step(step.reply, settled=step.settled)
+        clearing = Clearing(policy, self.journal.run, unordered, self.secrets)
+        match clearing.clear(CALL, Effect.COMMAND, check.action(plan, policy.confinement)):
+            case Cleared(because=because):
+                names, number = tuple(each.name for each in plan.checks), len(self._reworks) + 1
+                started = ChecksStarted(tree=plan.tree, names=names, round=number, allowed_because=because)
+                await self.journal.record_unless_stopped(started)
+                return await plan.run()
+            case CallFinished(text=why):
+                return _not_run(plan, why)
+            case Approval() | Question() as need:
+                return need
+
+    @property
+    def _reworks(self) -> list[ReworkRequested]:
+        return self.journal.history.all(ReworkRequested, self.journal.run.id)
+
+    def _since_answer(self, kind: type) -> bool:
+        latest_first = (entry.event for entry in reversed(self.journal.history.entries))
+        since = takewhile(lambda event: not isinstance(event, ModelReplied | RunOpened), latest_first)
+        return any(isinstance(event, kind) for event in since)
+
+
+def _not_run(plan: Round, why: str) -> Report:
+    return unverified(plan.tree, f"The checks were not run: {why.removeprefix('Not run: ')}")

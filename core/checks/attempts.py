@@ -1,0 +1,102 @@
+"""One execution of one check, and what it does and doesn't show."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from core.checks.cases import Tally
+from core.checks.summaries import read_summary
+from core.config.checks import Check
+from core.workspace.commands import CommandResult
+from core.workspace.processes import Stop
+
+LONGEST_TAIL = 3000
+MOST_COMPARED_LINES = 5000
+NOT_FOUND = (126, 127)
+_NO_RUNNER = re.compile(r"^\S*python[\d.]*: No module named \S+$|^make.{0,200}Error 127$", re.MULTILINE)
+_NOISE = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?|\s+")
+
+
+class Attempt(BaseModel, frozen=True):
+    problem: str = ""
+    """Why it shows nothing, either way."""
+    is_final: bool = True
+    """False if the same files could do better next time."""
+    exit_code: int | None = None
+    seconds: float = 0
+    tally: Tally | None = None
+    has_summary: bool = False
+    tail: str = ""
+    lines: tuple[str, ...] | None = None
+    """A failure's output, as fingerprints of its lines without their numbers. None if it is too long."""
+    log_id: str | None = None
+
+    @property
+    def failed(self) -> bool:
+        return not self.problem and bool(self.exit_code or (self.tally and self.tally.counts.failed))
+
+    @property
+    def passed(self) -> bool:
+        return not (self.problem or self.failed)
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A report that was wanted, and why there is none."""
+
+    why: str
+
+
+def impossible(problem: str) -> Attempt:
+    return Attempt(problem=problem, is_final=False)
+
+
+def interpret(check: Check, result: CommandResult, report: Tally | Unread | None, seconds: float) -> Attempt:
+    summary = read_summary(result.output)
+    tally = report if isinstance(report, Tally) else summary
+    hindrance = _hindrance(check, result, tally)
+    return Attempt(
+        problem=hindrance or _flaw(result.exit_code, report, summary, tally),
+        is_final=not hindrance,
+        exit_code=None if result.stop else result.exit_code,
+        seconds=seconds,
+        tally=tally,
+        has_summary=summary is not None,
+        tail=result.output.rstrip()[-LONGEST_TAIL:],
+        lines=_fingerprints(result.output) if result.exit_code else None,
+    )
+
+
+def _hindrance(check: Check, result: CommandResult, tally: Tally | None) -> str:
+    match result.stop:
+        case Stop.TIME:
+            return f"It timed out after {check.timeout.total_seconds():g} s."
+        case Stop.OUTPUT:
+            return "It was stopped for printing far too much."
+        case Stop.DISK:
+            return "It was stopped because the server's disk is almost full."
+    tail = result.output.rstrip()[-LONGEST_TAIL:]
+    if result.exit_code and not tally and (result.exit_code in NOT_FOUND or _NO_RUNNER.search(tail)):
+        last_line = tail.rpartition("\n")[2][-200:]
+        return f"It couldn't start ({last_line}). The project's setup must install what it needs."
+    return ""
+
+
+def _flaw(exit_code: int, report: Tally | Unread | None, summary: Tally | None, tally: Tally | None) -> str:
+    if isinstance(report, Unread) and not exit_code:
+        return f"Its report {report.why}."
+    if isinstance(report, Tally) and not report.counts.failed and summary and summary.counts.failed:
+        return f"Its report shows no failure, but the runner printed “{summary.counts}”."
+    # Pytest and unittest exit with 5 when they find nothing. Another code is a failure worth fixing.
+    if tally and not tally.counts.ran and exit_code in (0, 5):
+        return "It ran no tests."
+    return ""
+
+
+def _fingerprints(output: str) -> tuple[str, ...] | None:
+    if len(lines := output.splitlines()) > MOST_COMPARED_LINES:
+        return None
+    bare = (_NOISE.sub("", line) for line in lines)
+    return tuple(hashlib.sha256(line.encode()).hexdigest()[:12] for line in bare if line)

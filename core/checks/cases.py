@@ -1,0 +1,88 @@
+"""Single tests, as any runner reports them."""
+
+import re
+from collections.abc import Iterable
+from typing import Literal
+
+from pydantic import BaseModel
+
+from core.sessions.verdicts import Counts
+
+LONGEST_NAME = 300
+LONGEST_MESSAGE = 500
+LONGEST_TRACE = 20_000
+Status = Literal["passed", "failed", "skipped"]
+
+_SCRIPT = re.compile(r"\S+\.[cm]?[jt]sx?")
+_PLACE = re.compile(
+    r"""File\ "(?P<quoted>[^"\n]{1,200})",\ line\ (?P<at>\d{1,7})
+    | (?<![\w./@-]) (?:file://)? (?P<bare>[\w./@-]{1,200}\.[A-Za-z]{1,6}) : (?P<line>\d{1,7})""",
+    re.VERBOSE,
+)
+_FOREIGN = re.compile(r"^/|^\.\./|site-packages/|node_modules/")
+
+
+class Case(BaseModel, frozen=True):
+    name: str
+    counts: Counts
+    """Several tests may share a name."""
+    place: str = ""
+    message: str = ""
+    is_file: bool = False
+    """It stands for a whole file, whose tests could not be loaded."""
+
+
+class Tally(BaseModel, frozen=True):
+    counts: Counts
+    cases: dict[str, Case] = {}
+
+    @property
+    def names_every_test(self) -> bool:
+        return sum(case.counts.total for case in self.cases.values()) == self.counts.total
+
+    @property
+    def failures(self) -> list[Case]:
+        return [case for case in self.cases.values() if case.counts.failed]
+
+    def of(self, name: str) -> Counts:
+        return self.cases[name].counts if name in self.cases else Counts()
+
+
+def case(name: str, status: Status, message: str = "", place: str = "", *, is_file: bool = False) -> Case:
+    return Case(
+        name=" ".join(name.split())[:LONGEST_NAME],
+        counts=Counts(**{status: 1}),
+        place=place[:LONGEST_NAME],
+        message=message.strip()[:LONGEST_MESSAGE],
+        is_file=is_file or bool(_SCRIPT.fullmatch(name)),
+    )
+
+
+def tally(cases: Iterable[Case], counts: Counts | None = None) -> Tally:
+    """`counts` is for a runner that doesn't name every test."""
+    merged: dict[str, Case] = {}
+    hollow = 0
+    for each in cases:
+        if each.is_file and each.counts.passed:
+            # Node reports a file without tests, or one that exits early, as a test that passed.
+            hollow += 1
+        elif earlier := merged.get(each.name):
+            shown = earlier if earlier.counts.failed else each
+            merged[each.name] = shown.model_copy(update={"counts": earlier.counts + each.counts})
+        else:
+            merged[each.name] = each
+    if counts:
+        return Tally(counts=counts + Counts(passed=-min(hollow, counts.passed)), cases=merged)
+    return Tally(counts=sum((each.counts for each in merged.values()), Counts()), cases=merged)
+
+
+def place_in(trace: str) -> str:
+    """The innermost frame that is the project's own."""
+    places = [
+        f"{found['quoted'] or found['bare']}:{found['at'] or found['line']}"
+        for found in _PLACE.finditer(trace[:LONGEST_TRACE])
+    ]
+    if not (own := [place for place in places if not _FOREIGN.search(place)]):
+        return ""
+    # Python prints the innermost frame last, and the others print it first.
+    return own[-1] if ".py:" in own[-1] else own[0]

@@ -1,0 +1,60 @@
+"""Works out what checking a session's tree takes. Nothing runs until the round is started."""
+
+import asyncio
+from dataclasses import dataclass
+
+from core.checks.definitions import find_checks
+from core.checks.edits import Edits, read_edits
+from core.checks.ledger import Ledger, fingerprint
+from core.checks.rounds import Round, select
+from core.checks.trials import Trials
+from core.config.projects import Project
+from core.config.secrets import Secrets
+from core.errors import Refused, ThreadsmithError
+from core.sessions.history import History
+from core.sessions.standing import report_on
+from core.sessions.verdicts import Report, unverified
+from core.workspace.mirror import Base
+from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
+from storage.database import Database
+from storage.sessions import Session
+
+LONGEST_DIFF = 5_000_000
+
+
+@dataclass(frozen=True)
+class Checker:
+    workspaces: Workspaces
+    database: Database
+    secrets: Secrets
+
+    async def plan(
+        self, session: Session, project: Project, history: History, workspace: Workspace, tree: str
+    ) -> Round | Report:
+        """A report, if the answer is known without running anything."""
+        if not history.prepared:
+            raise Refused("This thread has no checkout yet, so there is nothing to check.")
+        base, edits = Base(history.prepared.branch, history.prepared.commit), Edits(())
+        try:
+            edits = await _edits(workspace, base, tree)
+            defined = await find_checks(self.workspaces, session.project, project)
+        except ThreadsmithError as error:
+            callouts = await asyncio.to_thread(tuple, edits.callouts(()))
+            return unverified(tree, self.secrets.redact(str(error))).model_copy(update={"callouts": callouts})
+        basis = fingerprint(project, tree, base.commit, *(check.model_dump_json() for check in defined))
+        if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
+            return known.model_copy(update={"gave_up": ""})
+        ledger = Ledger(self.database, session, project)
+        trials = Trials(
+            self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
+        )
+        checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
+        planned = Round(trials, tree, basis, checks, uncovered, edits)
+        return planned if checks else await planned.run()
+
+
+async def _edits(workspace: Workspace, base: Base, tree: str) -> Edits:
+    changes = await workspace.changes(base.commit, tree)
+    diff = await workspace.diff(base.commit, tree, LONGEST_DIFF)
+    return await asyncio.to_thread(read_edits, changes, diff)

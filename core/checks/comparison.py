@@ -1,0 +1,155 @@
+"""Judges one check by setting the snapshot's attempt beside the base's."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from core.checks.attempts import Attempt
+from core.checks.cases import Case, Tally
+from core.checks.edits import Edits, listing
+from core.sessions.verdicts import CheckResult, Counts, Failure, Verdict
+
+MOST_FAILURES = 20
+_NOTHING = Tally(counts=Counts())
+_MISSING_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) \S{1,100}")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    name: str
+    own: Attempt
+    base: Attempt
+    edits: Edits
+    is_flaky: bool = False
+    control: Attempt | None = None
+    """The snapshot again, with the base's version of every file that configures the checks."""
+
+    @property
+    def newly_fails(self) -> bool:
+        if not self.own.failed:
+            return False
+        if not self.base.failed or self.own.exit_code != self.base.exit_code:
+            return True
+        if self._now.counts.failed > self._then.counts.failed:
+            return True
+        if failures := self._now.failures:
+            return any(map(self._is_new, failures))
+        # With no test to go by, it is an old failure only if it says nothing that the base didn't.
+        if self.own.lines is None or self.base.lines is None:
+            return True
+        return bool(Counter(self.own.lines) - Counter(self.base.lines))
+
+    def result(self) -> CheckResult:
+        verdict, reason = self._verdict()
+        failures = sorted(self._now.failures, key=self._is_new, reverse=True)[:MOST_FAILURES]
+        return CheckResult(
+            name=self.name,
+            verdict=verdict,
+            reason=reason,
+            counts=self.own.tally and self.own.tally.counts,
+            exit_code=self.own.exit_code,
+            seconds=self.own.seconds,
+            is_flaky=self.is_flaky,
+            failures=tuple(
+                Failure(test=case.name, place=case.place, message=case.message, is_new=self._is_new(case))
+                for case in failures
+            ),
+            tail=self.own.tail if self.own.failed else "",
+            log_id=self.own.log_id,
+        )
+
+    def callouts(self) -> list[str]:
+        said = []
+        if self.is_flaky:
+            said.append(
+                f"{self.name} is flaky: it failed, then didn't in a fresh checkout of the same files."
+            )
+        if not self.base.is_final and not self.own.problem:
+            said.append(f"{self.name} couldn't be compared with the base commit. {self.base.problem}")
+        # A file that fails to load takes its tests with it, and that is reported as a failure already.
+        if self.own.is_final and not any(case.is_file for case in self._now.failures):
+            explained = [] if self.newly_fails or self.own.problem else self._dodged()
+            if gone := [name for name in self._gone() if name not in explained]:
+                said.append(f"Tests that ran on the base commit and no longer do: {listing(gone)}.")
+            elif (fewer := self._then.counts.ran - self._now.counts.ran) > len(explained):
+                said.append(f"{self.name} ran {fewer:,} fewer tests than on the base commit.")
+        return said
+
+    @property
+    def _now(self) -> Tally:
+        return self.own.tally or _NOTHING
+
+    @property
+    def _then(self) -> Tally:
+        return self.base.tally or _NOTHING
+
+    def _is_new(self, case: Case) -> bool:
+        return case.counts.failed > self._then.of(case.name).failed
+
+    def _verdict(self) -> tuple[Verdict, str]:
+        if self.newly_fails:
+            return Verdict.FAILED, ""
+        if reason := self.own.problem or self._doubt():
+            return Verdict.UNVERIFIED, reason
+        return Verdict.NO_NEW_FAILURES if self.own.failed else Verdict.PASSED, ""
+
+    def _doubt(self) -> str:
+        if dodged := self._dodged():
+            return f"Tests that failed on the base commit were deleted or skipped: {listing(dodged)}."
+        if self._then.counts.ran and (not self.own.tally or self.base.has_summary > self.own.has_summary):
+            return "The test runner didn't finish with its summary, as it does on the base commit."
+        if self._then.counts.failed > len(self._then.failures) and self._runs_fewer():
+            return "Tests failed on the base commit, and fewer tests run now."
+        if not self.base.is_final and self.edits.edited_tests:
+            return "Tests were edited, and without the base commit's result I can't tell which were removed."
+        missing = _MISSING_MODULE.search(self.own.tail)
+        if missing and self.own.failed and not self._now.counts.passed:
+            return f"No test could be loaded ({missing[0]}). The project's setup must install what it needs."
+        return self._control_doubt()
+
+    def _control_doubt(self) -> str:
+        if not (control := self.control) or (control.passed and not self._then.cases):
+            return ""
+        if control.problem and not (control.is_final and self.base.problem):
+            return f"It gives no result with the base commit's test configuration. {control.problem}"
+        doubt = "It does worse with the base commit's test configuration than with the changed one"
+        if not (control.tally and control.tally.names_every_test and self._now.names_every_test):
+            return f"{doubt}." if self.own.passed and control.failed else ""
+        # New tests may well need new fixtures, so only the old ones count.
+        old = [name for name in self._now.cases if name in self._then.cases]
+        propped = [name for name in old if control.tally.of(name).passed < self._now.of(name).passed]
+        if propped:
+            return f"{doubt}: {listing(propped)}."
+        unexplained = control.failed and not control.tally.failures
+        still_failing = any(not self._is_new(case) for case in control.tally.failures)
+        return f"{doubt}." if self.own.passed and (unexplained or still_failing) else ""
+
+    def _runs_fewer(self) -> bool:
+        return self._now.counts.ran < self._then.counts.ran
+
+    def _dodged(self) -> list[str]:
+        """The base's failing tests that no longer run."""
+        failed = [case.name for case in self._then.failures]
+        if self._now.names_every_test and self._then.names_every_test:
+            gone = set(self._gone())
+            return [name for name in failed if name in gone]
+        hidden = self._runs_fewer() or self._now.counts.skipped > self._then.counts.skipped
+        return [name for name in failed if not self._now.of(name).ran and (hidden or self.edits.drops(name))]
+
+    def _gone(self) -> list[str]:
+        if not (self._now.names_every_test and self._then.names_every_test):
+            return []
+        return [
+            name
+            for name, case in self._then.cases.items()
+            if self._now.of(name).ran < case.counts.ran and not (case.is_file and self._loads_now(name))
+        ]
+
+    def _loads_now(self, file: str) -> bool:
+        fresh = [
+            name for name, case in self._now.cases.items() if case.counts.ran and name not in self._then.cases
+        ]
+        if any(name.startswith((f"{file}.", f"{file}::")) for name in fresh):
+            return True
+        # Node doesn't say which file a test is in.
+        return bool(fresh) and file.endswith(("js", "ts")) and file not in self.edits.edited_tests

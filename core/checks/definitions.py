@@ -1,0 +1,58 @@
+"""Finds a project's checks: the operator's, else the configured branch's, else inferred from that branch."""
+
+import tomllib
+
+from pydantic import ValidationError
+
+from core.checks.edits import CHECKS_FILE
+from core.checks.inference import Folder, infer
+from core.config.checks import Check, Checks
+from core.config.projects import Project
+from core.config.section import Section
+from core.errors import ConfigError, ThreadsmithError
+from core.workspace.text import readable
+from core.workspace.workspaces import Workspaces
+
+LARGEST_FILE = 500_000
+
+
+class NoChecks(ThreadsmithError):
+    """The project defines none, and none can be inferred."""
+
+
+class ChecksFile(Section):
+    checks: Checks = ()
+
+
+async def find_checks(workspaces: Workspaces, name: str, project: Project) -> tuple[Check, ...]:
+    if project.checks:
+        return project.checks
+    commit, paths = await workspaces.configured_files(name)
+
+    async def read(path: str) -> str:
+        return readable(await workspaces.read_at(name, commit, path, LARGEST_FILE) or b"")
+
+    if CHECKS_FILE in paths:
+        return parse_checks(await read(CHECKS_FILE))
+    if inferred := await infer(Folder(set(paths), read)):
+        return tuple(inferred)
+    raise NoChecks(
+        f"This project has no checks, and I found no tests to run. Add {CHECKS_FILE} to its configured "
+        f"branch, or [[projects.{name}.checks]] to the config."
+    )
+
+
+def parse_checks(text: str) -> tuple[Check, ...]:
+    try:
+        if checks := ChecksFile.model_validate(tomllib.loads(text.removeprefix("\ufeff"))).checks:
+            return checks
+        problem = f"it has no [[checks]], or is larger than {LARGEST_FILE:,} bytes"
+    except ValidationError as error:
+        first = error.errors()[0]
+        place, message = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        problem = f"{place}: {message}" if place else message
+    except (ValueError, RecursionError) as error:
+        problem = str(error)
+    raise ConfigError(
+        f"{CHECKS_FILE} can't be used: {problem[:300].rstrip('.')}. Fix it on the configured branch."
+    )

@@ -1,0 +1,58 @@
+"""Whether failures go back to the agent, and in which words."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from core.checks import wording
+from core.sessions.events import AgentTold, Event
+from core.sessions.verdicts import ChecksFinished, Report, ReworkRequested, Verdict
+
+FIX = (
+    "Fix the cause, then answer again; that answer replaces your last, which nobody has seen. "
+    "Don't delete, skip or weaken tests, or change how they are run."
+)
+OLD = "Failures that the base commit has too are yours only if they are part of the request."
+_INCIDENTAL = re.compile(r"0x[0-9a-f]+|\d+\.\d+ ?m?s\b|duration_ms:? [\d.]+|:\d+|line \d+|/tmp/\S+")
+
+
+def conclude(report: Report, earlier: Sequence[ReworkRequested], most_rounds: int) -> list[Event]:
+    """The events that end a round. `earlier` are this run's."""
+    if report.verdict not in (Verdict.FAILED, Verdict.NO_NEW_FAILURES):
+        return [ChecksFinished(report=report)]
+    signature = _signature(report)
+    if report.verdict is Verdict.NO_NEW_FAILURES:
+        if len(earlier) >= most_rounds or any(each.had_old_failures for each in earlier):
+            return [ChecksFinished(report=report)]
+    elif why := _why_give_up(signature, earlier, most_rounds):
+        return [ChecksFinished(report=report.model_copy(update={"gave_up": why}))]
+    has_old = any(
+        check.verdict is Verdict.NO_NEW_FAILURES or not all(each.is_new for each in check.failures)
+        for check in report.checks
+    )
+    request = ReworkRequested(
+        round=len(earlier) + 1, most_rounds=most_rounds, signature=signature, had_old_failures=has_old
+    )
+    advice = f"{OLD} {FIX}" if has_old else FIX
+    findings = f"I ran the project's checks. {wording.for_model(report)}"
+    text = f"{findings}\nRework {request.round} of {most_rounds}. {advice}"
+    return [ChecksFinished(report=report), request, AgentTold(text=text)]
+
+
+def _why_give_up(signature: str, earlier: Sequence[ReworkRequested], most_rounds: int) -> str:
+    if any(each.signature == signature for each in earlier):
+        return "The same failure came back after rework, so I stopped."
+    if len(earlier) < most_rounds:
+        return ""
+    if not most_rounds:
+        return "This project allows no rework."
+    return f"It still fails after {most_rounds} round{'s' * (most_rounds > 1)} of rework."
+
+
+def _signature(report: Report) -> str:
+    failures = sorted(
+        f"{check.name} {text}"
+        for check in report.checks
+        for text in [f"{each.test} {each.message}" for each in check.failures] or [check.tail]
+    )
+    return hashlib.sha256(_INCIDENTAL.sub("", "\n".join(failures)).encode()).hexdigest()

@@ -1,0 +1,89 @@
+"""One round: the checks that a change calls for, on its tree, added up to a verdict."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from pathspec import GitIgnoreSpec
+
+from core.checks.comparison import Comparison
+from core.checks.edits import Edits, listing
+from core.checks.trials import Subject, Trials
+from core.config.checks import Check
+from core.sessions.verdicts import Report, Verdict
+from core.workspace.changes import FileChange
+
+
+def select(checks: Sequence[Check], changes: Sequence[FileChange]) -> tuple[list[Check], list[str]]:
+    """The checks that the changes touch, and the changed files that none covers."""
+    paths = {change.path for change in changes}
+    covered = {
+        check.name: set(GitIgnoreSpec.from_lines(check.paths).match_files(paths)) if check.paths else paths
+        for check in checks
+    }
+    touched = [check for check in checks if covered[check.name] or not paths]
+    return touched, sorted(paths.difference(*covered.values()))
+
+
+@dataclass(frozen=True)
+class Round:
+    trials: Trials
+    tree: str
+    basis: str
+    checks: Sequence[Check]
+    uncovered: Sequence[str]
+    edits: Edits
+
+    async def run(self) -> Report:
+        compared = await self._with_controls(await self._with_reruns(await self._first_attempts()))
+        return await asyncio.to_thread(self._report, list(compared.values()))
+
+    async def _first_attempts(self) -> dict[str, Comparison]:
+        base = Subject(self.trials.base.commit)
+        own = await self.trials.run(Subject(self.tree) if self.edits.changes else base, self.checks)
+        # Also after a pass: only the base knows which tests there were, and which of them failed.
+        answered = [check for check in self.checks if own[check.name].is_final and self.edits.changes]
+        before = own | await self.trials.run(base, answered)
+        return {c.name: Comparison(c.name, own[c.name], before[c.name], self.edits) for c in self.checks}
+
+    async def _with_reruns(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
+        failing = [check for check in self.checks if compared[check.name].newly_fails]
+        reruns = await self.trials.run(Subject(self.tree, is_rerun=True), failing)
+        again = {
+            name: replace(compared[name], own=attempt, is_flaky=True)
+            for name, attempt in reruns.items()
+            if not attempt.problem
+        }
+        return compared | {name: each for name, each in again.items() if not each.newly_fails}
+
+    async def _with_controls(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
+        if not (harness := await asyncio.to_thread(self.edits.harness, self.checks)):
+            return compared
+        hopeful = [
+            c for c in self.checks if not (compared[c.name].newly_fails or compared[c.name].own.problem)
+        ]
+        controls = await self.trials.run(Subject(self.tree, reverted=harness), hopeful)
+        return compared | {name: replace(compared[name], control=each) for name, each in controls.items()}
+
+    def _report(self, compared: Sequence[Comparison]) -> Report:
+        results = tuple(each.result() for each in compared)
+        verdicts = [result.verdict for result in results]
+        reason = ""
+        if self.uncovered:
+            verdicts.append(Verdict.UNVERIFIED)
+            reason = f"No check's paths cover {listing(self.uncovered)}."
+        attempts = [
+            attempt for each in compared for attempt in (each.own, each.base, each.control) if attempt
+        ]
+        return Report(
+            verdict=min(verdicts, key=list(Verdict).index),
+            tree=self.tree,
+            basis=self.basis,
+            reason=reason,
+            checks=results,
+            callouts=(
+                *(said for each in compared for said in each.callouts()),
+                *self.edits.callouts(self.checks),
+            ),
+            is_final=all(attempt.is_final for attempt in attempts),
+        )

@@ -1,0 +1,101 @@
+"""Runs checks side by side, in a fresh checkout each time."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from shlex import join
+
+from core.checks.attempts import Attempt, impossible
+from core.checks.execution import Execution, chore
+from core.checks.ledger import Ledger
+from core.config.checks import Check
+from core.config.secrets import Secrets
+from core.workspace.changes import ChangeStatus, FileChange
+from core.workspace.errors import WorkspaceError
+from core.workspace.mirror import Base
+from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
+
+MOST_REVERTED = 200
+LONGEST_PROBLEM = 600
+# With pyproject.toml put back, `uv run` would try to resolve the old dependencies again.
+KEEP_DEPENDENCIES = "export UV_FROZEN=1; "
+
+
+@dataclass(frozen=True)
+class Subject:
+    tree: str
+    reverted: Sequence[FileChange] = ()
+    """Files that are put back as the base has them, once setup has run."""
+    is_rerun: bool = False
+
+
+@dataclass(frozen=True)
+class Trials:
+    workspaces: Workspaces
+    secrets: Secrets
+    session_id: str
+    project: str
+    base: Base
+    most_at_once: int
+    ledger: Ledger | None = None
+
+    async def run(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
+        """By name. A checkout is made only if the ledger lacks one of them."""
+        attempts = {}
+        for check in checks:
+            if self.ledger and (known := await self.ledger.find(self._name(subject), check)):
+                attempts[check.name] = known
+        if missing := [check for check in checks if check.name not in attempts]:
+            try:
+                attempts |= await self._try(subject, missing)
+            except WorkspaceError as error:
+                attempts |= {
+                    check.name: await self._keep(subject, check, *self._broken(error)) for check in missing
+                }
+        return attempts
+
+    async def _try(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
+        slots = asyncio.Semaphore(self.most_at_once)
+        async with self.workspaces.open_trial(
+            self.session_id, self.project, self.base, subject.tree
+        ) as trial:
+            await trial.ready()
+            await self._revert(trial, subject.reverted)
+            async with asyncio.TaskGroup() as group:
+                tasks = {c.name: group.create_task(self._attempt(trial, subject, c, slots)) for c in checks}
+        return {name: task.result() for name, task in tasks.items()}
+
+    async def _attempt(
+        self, trial: Workspace, subject: Subject, check: Check, slots: asyncio.Semaphore
+    ) -> Attempt:
+        prelude = KEEP_DEPENDENCIES if subject.reverted else ""
+        async with slots:
+            try:
+                attempt, log = await Execution(trial, check, self.secrets, prelude).run()
+            except WorkspaceError as error:
+                attempt, log = self._broken(error)
+        return await self._keep(subject, check, attempt, log)
+
+    async def _revert(self, trial: Workspace, changes: Sequence[FileChange]) -> None:
+        if len(changes) > MOST_REVERTED:
+            raise WorkspaceError(f"More than {MOST_REVERTED} files that configure the checks were changed.")
+        for change in changes:
+            if change.status is ChangeStatus.ADDED:
+                argv = ["rm", "--", change.path]
+            else:
+                argv = ["git", "--literal-pathspecs", "checkout", "-q", self.base.commit, "--", change.path]
+            await chore(trial, join(argv), f"put back {change.path}")
+
+    def _broken(self, error: WorkspaceError) -> tuple[Attempt, str]:
+        text = self.secrets.redact(str(error))
+        return impossible(f"The environment is broken. {' '.join(text.split())[:LONGEST_PROBLEM]}"), text
+
+    async def _keep(self, subject: Subject, check: Check, attempt: Attempt, log: str) -> Attempt:
+        return await self.ledger.keep(self._name(subject), check, attempt, log) if self.ledger else attempt
+
+    def _name(self, subject: Subject) -> str:
+        reverted = (
+            [self.base.commit, *(change.path for change in subject.reverted)] if subject.reverted else []
+        )
+        return "\0".join([subject.tree, str(subject.is_rerun), *reverted])

@@ -1,0 +1,43 @@
+"""The `check` tool: the project's checks, on the files as they are now."""
+
+from core.checks import wording
+from core.checks.checker import Checker
+from core.checks.rounds import Round
+from core.policy.effects import Effect
+from core.policy.policy import Confinement
+from core.sessions.verdicts import ChecksFinished, Report
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
+
+NAME = "check"
+TITLE = "Run the project's checks"
+
+
+def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
+    async def prepare(_: Arguments, context: ToolContext) -> Action:
+        tree = await context.workspace.snapshot()
+        plan = await checker.plan(context.session, context.project, context.history, context.workspace, tree)
+        return action(plan, confinement)
+
+    return Tool(
+        name=NAME,
+        description=(
+            "Run the project's checks on a fresh copy of your files, as the service will when you answer."
+        ),
+        arguments=Arguments,
+        effect=Effect.COMMAND,
+        prepare=prepare,
+        repeatable=True,
+    )
+
+
+def action(plan: Round | Report, confinement: Confinement) -> Action:
+    async def perform() -> ToolResult:
+        report = await plan.run() if isinstance(plan, Round) else plan
+        return ToolResult(wording.for_model(report), events=[ChecksFinished(report=report)], for_people="")
+
+    if isinstance(plan, Report):
+        return Action(TITLE, perform, effect=Effect.READ)
+    preview = "\n\n".join(f"# {check.name}, in {check.cwd}\n{check.run}" for check in plan.checks)
+    # In a sandbox they can change only a copy that is thrown away, so they count as a read.
+    effect = Effect.READ if confinement is Confinement.SANDBOX else Effect.COMMAND
+    return Action(TITLE, perform, preview=preview, basis=plan.basis, effect=effect)
