@@ -15,6 +15,7 @@ from bot.slack.front_end import SlackFrontEnd
 from bot.slack.installation import read_credentials
 from core.agent.agent import Agent
 from core.agent.workers import Workers
+from core.checks.checker import Checker
 from core.config.loading import Config
 from core.errors import ThreadsmithError
 from core.models.models import Models
@@ -24,6 +25,7 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.verbs import Verbs
+from core.tools.check import check_tool
 from core.tools.registry import TOOLS
 from core.workspace.sandbox import probe_sandbox
 from core.workspace.workspaces import Workspaces
@@ -66,7 +68,8 @@ async def serve(config: Config) -> None:
             Decisions(governance, lifecycle, secrets),
             Changes(database, workspaces),
         )
-        agent = Agent(governance, lifecycle, workspaces, models, TOOLS, blobs, secrets)
+        tools = {**TOOLS, "check": check_tool(Checker(workspaces, database, secrets), governance.confinement)}
+        agent = Agent(governance, lifecycle, workspaces, models, tools, blobs, secrets)
         workers = Workers(database, lifecycle, verbs.decisions, agent)
         front_end = SlackFrontEnd(slack, database, verbs, workspaces, blobs, secrets)
 

@@ -11,10 +11,14 @@ from bot.requirements import require_model, require_projects
 from bot.slack import checkup
 from bot.slack.connection import connect
 from bot.slack.installation import read_credentials
+from core.checks import wording
+from core.checks.checkup import try_checks
+from core.checks.definitions import NoChecks
 from core.config.loading import Config
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.models.models import Models
+from core.sessions.verdicts import Verdict
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
 
@@ -72,7 +76,24 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
         )
     require_projects(settings)
     for name in settings.projects:
-        yield await _check(f"project {name}", _repository(workspaces, name))
+        yield (reached := await _check(f"project {name}", _repository(workspaces, name)))
+        if reached.grade is Grade.OK:
+            for finding in await _project_checks(config, sandbox, name):
+                yield finding
+
+
+async def _project_checks(config: Config, sandbox: Sandbox, name: str) -> list[Finding]:
+    part = f"checks of {name}"
+    if not sandbox.confined and config.settings.server.sandbox is not SandboxChoice.NONE:
+        return [Finding(Grade.WARNING, part, "Not run, because there is no sandbox.")]
+    try:
+        results = await try_checks(config, sandbox, name)
+    except ThreadsmithError as error:
+        return [Finding(Grade.WARNING if isinstance(error, NoChecks) else Grade.PROBLEM, part, str(error))]
+    grades = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}
+    return [
+        Finding(grades.get(each.verdict, Grade.WARNING), part, wording.in_one_line(each)) for each in results
+    ]
 
 
 def _sandbox(sandbox: Sandbox) -> Finding:

@@ -41,6 +41,7 @@ class Run:
     seconds: float
     usd: float
     changes: list[Any]
+    verdict: str | None
     created_at: float
     ended_at: float | None
 
@@ -55,6 +56,7 @@ class Changes(TypedDict, total=False):
     seconds: float
     usd: float
     changes: list[Any]
+    verdict: str
     ended_at: float
 
 

@@ -62,6 +62,7 @@ runs = Table(
     Column("seconds", Double, nullable=False, default=0),
     Column("usd", Double, nullable=False, default=0),
     Column("changes", JSON, nullable=False, default=list),
+    Column("verdict", Text),
     Column("created_at", Double, nullable=False),
     Column("ended_at", Double),
     Index("runs_by_session", "session_id", "created_at"),
@@ -121,6 +122,21 @@ usage = Table(
     Index("usage_by_session", "session_id"),
     Index("usage_by_project", "project", "at"),
     Index("usage_by_actor", "actor", "at"),
+)
+
+check_attempts = Table(
+    "check_attempts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _session_id(),
+    Column("project", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("key", Text),
+    Column("created_at", Double, nullable=False),
+    Column("result", JSON, nullable=False),
+    Column("log", Text, nullable=False),
+    Index("check_attempts_by_key", "key"),
+    Index("check_attempts_by_age", "project", "created_at"),
 )
 
 threads = Table(

@@ -10,6 +10,8 @@ from core.agent.keeper import Keeper, prepare
 from core.agent.loop import Answer, Loop
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
+from core.agent.verifying import Verifier
+from core.checks.checker import Checker
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.models.models import Models
@@ -60,19 +62,23 @@ class Agent:
             await keeper.notice_rebuild()
             try:
                 async with stop.honoured():
-                    way_out: Exit = await self._loop(journal, workspace, prepared).run()
+                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper).run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             await keeper.save()
             return way_out
 
-    def _loop(self, journal: Journal, workspace: Workspace, prepared: SessionPrepared) -> Loop:
+    def _loop(
+        self, journal: Journal, workspace: Workspace, prepared: SessionPrepared, keeper: Keeper
+    ) -> Loop:
         gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets)
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
-        return Loop(journal, gateway, stepper, self.governance)
+        checker = Checker(self.workspaces, journal.database, self.secrets)
+        verifier = Verifier(journal, keeper, workspace, checker, self.governance, self.secrets)
+        return Loop(journal, gateway, stepper, verifier, self.governance)
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

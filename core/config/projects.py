@@ -3,8 +3,17 @@
 import re
 from typing import Self
 
-from pydantic import Field, PositiveFloat, PositiveInt, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
+from core.config.checks import Checks
 from core.config.section import ConfigPath, Section, beside_config
 from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
 
@@ -96,6 +105,9 @@ class Project(Section):
     unattended: Unattended = Unattended.WAIT
     forge: Forge | None = None
     rules: tuple[Rule, ...] = ()
+    checks: Checks = ()
+    parallel_checks: PositiveInt = 2
+    rework_rounds: NonNegativeInt = 2
 
     @field_validator("repo")
     @classmethod

@@ -10,6 +10,7 @@ from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
 from core.sessions.needs import Need, Spending
+from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
@@ -76,6 +77,8 @@ class RunEnded(BaseModel, frozen=True):
     """Messages after this are left for the next run."""
     is_plan: bool = False
     """It was made in plan mode, in a project that allows more."""
+    verdict: Verdict | None = None
+    checks: Report | None = None
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -247,6 +250,9 @@ Event = Annotated[
     | ModelReplied
     | CallStarted
     | CallFinished
+    | ChecksStarted
+    | ChecksFinished
+    | ReworkRequested
     | TodosChanged
     | WaitOpened
     | WaitReminded

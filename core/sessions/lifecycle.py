@@ -9,6 +9,7 @@ from core.policy.actors import Actor
 from core.sessions import log, requesters
 from core.sessions.events import RunAdmitted, RunEnded, RunOpened, RunQueued, WaitOpened, WaitSettled
 from core.sessions.needs import Need, Spending
+from core.sessions.standing import closing_report
 from core.workspace.changes import FileChange
 from storage import runs, sessions, waits
 from storage.database import Transaction
@@ -80,6 +81,8 @@ class Lifecycle:
 
     def end(self, tx: Transaction, run_id: str, status: RunStatus, text: str) -> None:
         run = runs.update(tx, run_id, status=status, ended_at=tx.now)
+        if report := closing_report(tx, run):
+            runs.update(tx, run_id, verdict=report.verdict)
         ended = RunEnded(
             status=status,
             text=text,
@@ -87,6 +90,8 @@ class Lifecycle:
             spent=spending(run),
             stopped_by=run.stopped_by and Actor.model_validate(run.stopped_by),
             heard_seq=run.heard_seq,
+            verdict=report.verdict if report else None,
+            checks=report,
             is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)

@@ -95,8 +95,10 @@ class World:
     async def card(self, root, text=None):
         return await self.slack.wait_for(root, text, button="Approve")
 
-    async def finished(self, message, mark="white_check_mark"):
-        await until(lambda: message.reactions == {mark}, f"only :{mark}: on {message}")
+    async def finished(self, message, mark=None):
+        """Without `mark`, any answer will do: a change to a project with no checks gets a warning."""
+        marks = [{mark}] if mark else [{"white_check_mark"}, {"warning"}]
+        await until(lambda: message.reactions in marks, f"only one of {marks} on {message}")
 
     async def settle(self):
         """Waits until all that Slack delivered is handled and all that is owed to Slack is sent."""

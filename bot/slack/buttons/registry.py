@@ -2,7 +2,7 @@
 
 from bot.slack.buttons import picker, waits
 from bot.slack.buttons.button import Handler
-from bot.slack.commands import changes, grants
+from bot.slack.commands import changes, checks, grants
 from bot.slack.views.blocks import Press
 
 BUTTONS: dict[Press, Handler] = {
@@ -17,4 +17,5 @@ BUTTONS: dict[Press, Handler] = {
     Press.WIDEN: grants.press,
     Press.UNDO: changes.press_undo,
     Press.CARRY_OUT: changes.press_carry_out,
+    Press.CHECK_LOG: checks.press_log,
 }

@@ -1,6 +1,6 @@
 """Every subcommand, in the order that `help` lists them."""
 
-from bot.slack.commands import changes, choosing, cost, grants, help, muting, projects, status, stop
+from bot.slack.commands import changes, checks, choosing, cost, grants, help, muting, projects, status, stop
 from bot.slack.commands.command import AnyCommand
 
 COMMANDS: dict[str, AnyCommand] = {}
@@ -18,5 +18,6 @@ _ALL: tuple[AnyCommand, ...] = (
     muting.UNMUTE,
     changes.DIFF,
     changes.UNDO,
+    checks.CHECK,
 )
 COMMANDS |= {command.name: command for command in _ALL}

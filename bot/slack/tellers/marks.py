@@ -6,6 +6,7 @@ from typing import Literal
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import NativeStatus, Reaction, Urgency
 from bot.slack.tellers.narration import Mark, Narration
+from bot.slack.views import verdict
 from bot.slack.views.progress import Phase
 from core.sessions import events
 from core.sessions.log import Entry
@@ -27,7 +28,9 @@ def tell(narration: Narration, entry: Entry) -> None:
             marks[ts] = Mark(seq=entry.seq)
         case events.RunEnded():
             answered = [ts for ts, mark in marks.items() if mark.seq <= event.heard_seq]
-            _show(narration, answered, _ENDING_MARKS[event.status], "active")
+            judged = event.status is RunStatus.DONE and event.verdict
+            emoji = verdict.EMOJI[judged] if judged else _ENDING_MARKS[event.status]
+            _show(narration, answered, emoji, "active")
             for ts in answered:
                 del marks[ts]
 

@@ -33,6 +33,7 @@ class View(BaseModel):
     requester: str | None = None
     is_order: bool = False
     tree: str | None = None
+    checks_fail: bool = False
     caveats: list[str] = []
     marks: dict[str, Mark] = {}
     """By `ts`, the reaction on each message that has no answer yet."""

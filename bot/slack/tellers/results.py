@@ -20,12 +20,13 @@ def tell(narration: Narration, entry: Entry) -> None:
             view.is_order = event.order is not None
         case events.SnapshotTaken():
             view.tree = event.tree
-        case events.RunEnded(status=RunStatus.DONE, text="") if view.is_order:
+        case events.RunEnded(status=RunStatus.DONE, text="", checks=None) if view.is_order:
             view.spoke_at = entry.seq
         case events.RunEnded():
             notified = None if narration.thread.channel.startswith("D") else view.requester
             buttons = _buttons(view, entry, event)
-            for number, content in enumerate(result.messages(event, view.caveats, notified, buttons)):
+            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons)
+            for number, content in enumerate(messages):
                 narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq
 

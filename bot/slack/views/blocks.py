@@ -29,6 +29,7 @@ class Press(StrEnum):
     WIDEN = "widen"
     UNDO = "undo"
     CARRY_OUT = "carry_out"
+    CHECK_LOG = "check_log"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:

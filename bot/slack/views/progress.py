@@ -8,11 +8,19 @@ from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.sessions.events import RunEnded, Todo, TodoStatus
+from core.sessions.verdicts import Verdict
 from storage.runs import RunStatus
 
 RECENT_CALLS = 4
 _TODO_MARKS = {TodoStatus.PENDING: "☐", TodoStatus.IN_PROGRESS: "▶", TodoStatus.DONE: "☑"}
 _ENDINGS = {RunStatus.DONE: "Done", RunStatus.FAILED: "Failed", RunStatus.CANCELLED: "Stopped"}
+# Not the verdicts' own words, which only a result has.
+_JUDGED = {
+    Verdict.PASSED: "Done",
+    Verdict.FAILED: "Ended with failing checks",
+    Verdict.NO_NEW_FAILURES: "Ended with old failures",
+    Verdict.UNVERIFIED: "Ended unverified",
+}
 
 
 class Phase(StrEnum):
@@ -35,11 +43,15 @@ class Progress(BaseModel):
     calls: list[str] = []
     todos: tuple[Todo, ...] = ()
     aside: str = ""
+    stage: str = ""
+    """The round of checks, or of rework."""
 
 
 def active(progress: Progress) -> Content:
     headline = _HEADLINES[progress.phase].format(project=progress.project)
     shown = [blocks.section(blocks.safe(headline)), *_checklist(progress)]
+    if progress.stage and progress.phase is Phase.WORKING:
+        shown.append(blocks.section(blocks.safe(progress.stage)))
     if progress.calls and progress.phase is Phase.WORKING:
         shown.append(
             blocks.lines([blocks.leaf("› "), blocks.leaf(title, "code")] for title in progress.calls)
@@ -51,7 +63,9 @@ def active(progress: Progress) -> Content:
 
 
 def ended(progress: Progress, event: RunEnded) -> Content:
-    summary = f"{_ENDINGS[event.status]} · {progress.project} · {wording.spent(event.spent)}"
+    judged = event.status is RunStatus.DONE and event.verdict
+    ending = _JUDGED[judged] if judged else _ENDINGS[event.status]
+    summary = f"{ending} · {progress.project} · {wording.spent(event.spent)}"
     return Content(
         text=blocks.safe(summary),
         blocks=(*_checklist(progress), blocks.context(blocks.safe(summary))),

@@ -99,6 +99,21 @@ def upgrade() -> None:
     op.create_index("usage_by_project", "usage", ["project", "at"], unique=False)
     op.create_index("usage_by_session", "usage", ["session_id"], unique=False)
     op.create_table(
+        "check_attempts",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("project", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("result", sa.JSON(), nullable=False),
+        sa.Column("log", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("check_attempts_by_age", "check_attempts", ["project", "created_at"], unique=False)
+    op.create_index("check_attempts_by_key", "check_attempts", ["key"], unique=False)
+    op.create_table(
         "events",
         sa.Column("session_id", sa.Text(), nullable=False),
         sa.Column("seq", sa.Integer(), nullable=False),
@@ -125,6 +140,7 @@ def upgrade() -> None:
         sa.Column("seconds", sa.Double(), nullable=False),
         sa.Column("usd", sa.Double(), nullable=False),
         sa.Column("changes", sa.JSON(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
