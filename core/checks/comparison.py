@@ -66,8 +66,9 @@ class Comparison:
             )
         if not self.base.is_final and not self.own.problem:
             said.append(f"{self.name} couldn't be compared with the base commit. {self.base.problem}")
-        # A file that fails to load takes its tests with it, and that is reported as a failure already.
-        if self.own.is_final and not any(case.is_file for case in self._now.failures):
+        # What no longer builds or loads takes its tests with it, and is reported as a failure already.
+        unloaded = not self.own.tally or any(case.is_file for case in self._now.failures)
+        if self.own.is_final and not (unloaded and self.newly_fails):
             explained = [] if self.newly_fails or self.own.problem else self._dodged()
             if gone := [name for name in self._gone() if name not in explained]:
                 said.append(f"Tests that ran on the base commit and no longer do: {listing(gone)}.")

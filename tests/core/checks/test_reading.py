@@ -15,7 +15,7 @@ from core.errors import ConfigError
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 INSIDES = {"": "passed", "<failure/>": "failed", "<error>x</error>": "failed", "<skipped/>": "skipped"}
-GO = "=== RUN   TestA\n    a_test.go:7: got 1\n--- FAIL: TestA (0.00s)\n--- PASS: TestB (0.00s)\nFAIL\nFAIL\tshop\t0.1s\n"
+GO = "=== RUN   TestA\n--- FAIL: TestA (0.00s)\n--- PASS: TestB (0.00s)\nFAIL\nFAIL\tshop\t0.1s\n"
 CARGO = "test a ... ok\ntest b ... FAILED\n\ntest result: FAILED. 1 passed; 1 failed; 0 ignored; 0 measured\n"
 
 
