@@ -77,6 +77,8 @@ def _hindrance(check: Check, result: CommandResult, tally: Tally | None) -> str:
             return "It was stopped for printing far too much."
         case Stop.DISK:
             return "It was stopped because the server's disk is almost full."
+        case Stop():
+            return "It was stopped at one of the project's limits."
     tail = result.output.rstrip()[-LONGEST_TAIL:]
     if result.exit_code and not tally and (result.exit_code in NOT_FOUND or _NO_RUNNER.search(tail)):
         last_line = tail.rpartition("\n")[2][-200:]

@@ -60,7 +60,8 @@ class Trials:
         async with self.workspaces.open_trial(
             self.session_id, self.project, self.base, subject.tree
         ) as trial:
-            await trial.ready()
+            # The first command waits for setup and services, whose time is no check's.
+            await chore(trial, "true", "run a command")
             await self._revert(trial, subject.reverted)
             async with asyncio.TaskGroup() as group:
                 tasks = {c.name: group.create_task(self._attempt(trial, subject, c, slots)) for c in checks}
