@@ -56,7 +56,7 @@ async def refusal(world, card, button, user):
 async def asks(world, root, step):
     """Whether this call posts a card, which is then denied."""
     reply = await world.ask(step, "Over.", thread=root)
-    await until(lambda: reply.reactions & {"raised_hand", "white_check_mark"})
+    await until(lambda: reply.reactions & {"raised_hand", "white_check_mark", "warning"})
     asked = "raised_hand" in reply.reactions
     if asked:
         await world.slack.click(await world.card(root), "Deny")

@@ -40,9 +40,10 @@ def break_the_sandbox(world, folder):
 
 async def test_doctor_finds_all_well_and_writes_nothing(world):
     world.service.config["projects"]["shop"] |= {"channels": ["CGENERAL", "#general"], "users": ["UALICE"]}
+    world.service.config["projects"]["shop"]["checks"] = [{"name": "rates", "run": "test -e rates.py"}]
     code, lines = await doctor(world)
 
-    parts = ["data folder", "sandbox", "project shop", "model default", "Slack"]
+    parts = ["data folder", "sandbox", "project shop", "checks of shop", "model default", "Slack"]
     assert (code, [line.partition(":")[0] for line in lines]) == (0, [f"ok {part}" for part in parts])
     assert not world.service.data.exists()
 
