@@ -25,6 +25,7 @@ from bot.verbs import Verbs
 from core.agent.agent import Agent
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
+from core.checks.checker import Checker
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
 from core.config.loading import Config
@@ -41,6 +42,7 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
+from core.tools.check import check_tool
 from core.tools.publish import publish_tool
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
@@ -165,7 +167,12 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
 
 
 def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
-    served: list[Tool[Any]] = [publish_tool(ground.artifacts), schedule_tool(verbs.schedules, channel_of)]
+    checker = Checker(ground.workspaces, ground.database, ground.secrets)
+    served: list[Tool[Any]] = [
+        check_tool(checker, ground.governance.confinement),
+        publish_tool(ground.artifacts),
+        schedule_tool(verbs.schedules, channel_of),
+    ]
     return Agent(
         governance=ground.governance,
         lifecycle=ground.lifecycle,

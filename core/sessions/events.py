@@ -11,6 +11,7 @@ from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
 from core.sessions.needs import Need, Spending
+from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
@@ -73,10 +74,13 @@ class RunEnded(BaseModel, frozen=True):
     changes: tuple[FileChange, ...]
     spent: Spending
     stopped_by: Actor | None = None
+    was_order: bool = False
     heard_seq: int = 0
     """Messages after this are left for the next run."""
     is_plan: bool = False
     """It was made in plan mode, in a project that allows more."""
+    verdict: Verdict | None = None
+    checks: Report | None = None
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -254,6 +258,9 @@ Event = Annotated[
     | ModelReplied
     | CallStarted
     | CallFinished
+    | ChecksStarted
+    | ChecksFinished
+    | ReworkRequested
     | TodosChanged
     | WaitOpened
     | WaitReminded

@@ -19,6 +19,7 @@ _ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUES
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
+    "check": Effect.COMMAND,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
 }

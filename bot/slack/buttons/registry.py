@@ -2,7 +2,7 @@
 
 from bot.slack.buttons import artifacts, picker, waits
 from bot.slack.buttons.button import Handler
-from bot.slack.commands import changes, grants
+from bot.slack.commands import changes, checks, grants
 from bot.slack.views.blocks import Press
 
 BUTTONS: dict[Press, Handler] = {
@@ -21,4 +21,5 @@ BUTTONS: dict[Press, Handler] = {
     Press.REVOKE_LINK: artifacts.revoke,
     Press.PUBLISH_ARTIFACT: artifacts.publish,
     Press.ATTACH_ARTIFACT: artifacts.attach,
+    Press.CHECK_LOG: checks.press_log,
 }

@@ -3,6 +3,7 @@
 from bot.slack.commands import (
     artifacts,
     changes,
+    checks,
     choosing,
     cost,
     cron,
@@ -33,5 +34,6 @@ _ALL: tuple[AnyCommand, ...] = (
     cron.CRON,
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,
+    checks.CHECK,
 )
 COMMANDS |= {command.name: command for command in _ALL}

@@ -34,8 +34,8 @@ class View(BaseModel):
     heading: str | None = None
     """What the root says, where we post it ourselves."""
     owner: str | None = None
-    is_order: bool = False
     tree: str | None = None
+    checks_fail: bool = False
     caveats: list[str] = []
     marks: dict[str, Mark] = {}
     """By `ts`, the reaction on each message that has no answer yet."""

@@ -1,8 +1,9 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import artifacts, cards, marks, news, outputs, progress, results, roots
+from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, results, roots
 
 TELLERS = (
+    checks.tell,
     results.tell,
     progress.tell,
     marks.tell,

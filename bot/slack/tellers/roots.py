@@ -7,9 +7,11 @@ from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Post
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.views import blocks
+from bot.slack.views.verdict import defused
 from core.schedules.firing import is_silence
 from core.sessions import events
 from core.sessions.log import Entry
+from core.sessions.verdicts import Verdict
 from storage import sessions
 from storage.database import Transaction
 from storage.runs import RunStatus
@@ -58,8 +60,11 @@ def _summary(news: events.WaitOpened | events.RunEnded) -> str:
         return "waiting for a person."
     if news.status is not RunStatus.DONE:
         return "failed." if news.status is RunStatus.FAILED else "stopped."
+    if news.checks and news.checks.verdict is not Verdict.PASSED:
+        # The agent's own summary must not stand above a verdict that doesn't bear it out.
+        return f"{news.checks.verdict.label}."
     first_line = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
-    return blocks.one_line(first_line.strip("#*`-> "), LONGEST_SUMMARY)
+    return blocks.one_line(defused(first_line.strip("#*`-> ")), LONGEST_SUMMARY)
 
 
 def _key(thread: Thread) -> str:

@@ -33,6 +33,7 @@ class Press(StrEnum):
     REVOKE_LINK = "revoke_link"
     PUBLISH_ARTIFACT = "publish_artifact"
     ATTACH_ARTIFACT = "attach_artifact"
+    CHECK_LOG = "check_log"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:
