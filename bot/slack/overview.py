@@ -52,5 +52,7 @@ def waiting_for(tx: Transaction, decisions: Decisions, actor: Actor) -> list[Lis
 def own_usage(tx: Transaction, user: str) -> dict[str, Totals]:
     return {
         "You, today (UTC)": usage.totals(tx, since=start_of_day(tx.now), actor=user),
-        f"You, in {USAGE_DAYS} days": usage.totals(tx, since=tx.now - USAGE_DAYS * DAY_SECONDS, actor=user),
+        f"You, in the last {USAGE_DAYS} days": usage.totals(
+            tx, since=tx.now - USAGE_DAYS * DAY_SECONDS, actor=user
+        ),
     }

@@ -70,7 +70,7 @@ async def test_help_lists_every_subcommand(world):
     names = "help status stop projects use model mode cost grants mute unmute diff undo"
 
     for shown in (await slash(world, "help"), await slash(world, "")):
-        assert set(re.findall(r"^`/smith (\w+)", shown, re.MULTILINE)) >= set(names.split())
+        assert set(re.findall(r"^`(?:/smith |!)(\w+)", shown, re.MULTILINE)) >= set(names.split())
     assert "`!status`" in await answer_to(world, world.slack.mention(""), "UALICE")
 
 

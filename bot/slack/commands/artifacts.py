@@ -60,7 +60,8 @@ PUBLISH = Command(
     "publish",
     "Give a file or a folder a link. Quote a path with spaces.",
     _publish,
-    usage='PATH | "PATH WITH SPACES"',
+    usage="PATH",
+    needs_thread=True,
     takes=_PATH,
     verbatim=True,
 )

@@ -58,5 +58,5 @@ def press_carry_out(tx: Transaction, pressing: Pressing) -> None:
     pressing.verbs.conversation.submit(tx, session.id, message)
 
 
-DIFF = SlowCommand("diff", "Show this thread's whole change.", _diff)
-UNDO = Command("undo", "Return to before the last run that changed files.", _undo)
+DIFF = SlowCommand("diff", "Show this thread's whole change.", _diff, needs_thread=True)
+UNDO = Command("undo", "Return to before the last run that changed files.", _undo, needs_thread=True)

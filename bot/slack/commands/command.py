@@ -76,6 +76,7 @@ class Subcommand(Generic[R]):
     usage: str = ""
     takes: str = ""
     """A pattern for all that may follow the name."""
+    needs_thread: bool = False
     verbatim: bool = False
     """It gets all that follows the name as one argument, as typed, not as lower-case words."""
 

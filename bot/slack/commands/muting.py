@@ -20,7 +20,7 @@ def _set(tx: Transaction, invocation: Invocation, _arguments: list[str], *, mute
     return blocks.notice("Unmuted: replies reach me again without a mention.")
 
 
-MUTE = Command("mute", "In this thread, act only on mentions.", partial(_set, muted=True))
+MUTE = Command("mute", "Act only on mentions.", partial(_set, muted=True), needs_thread=True)
 UNMUTE = Command(
-    "unmute", "In this thread, take replies without a mention again.", partial(_set, muted=False)
+    "unmute", "Take replies without a mention again.", partial(_set, muted=False), needs_thread=True
 )

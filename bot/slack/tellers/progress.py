@@ -8,10 +8,14 @@ from bot.slack.views.progress import Phase, Progress
 from core.sessions import events
 from core.sessions.log import Entry
 
+_NOT_WORTH_SHOWING = {"todo", "undo"}
+
 
 def tell(narration: Narration, entry: Entry) -> None:
     if isinstance(entry.event, events.RunOpened) and entry.run_id:
-        narration.view.progress = Progress(run_id=entry.run_id, project=narration.session.project)
+        narration.view.progress = Progress(
+            run_id=entry.run_id, project=narration.session.project, is_hushed=entry.event.order is not None
+        )
     if not (current := narration.view.progress):
         return
     match event := entry.event:
@@ -21,7 +25,7 @@ def tell(narration: Narration, entry: Entry) -> None:
             current.phase = Phase.WORKING
         case events.WaitOpened():
             current.phase = Phase.WAITING
-        case events.CallStarted() if event.intent.tool != "todo":
+        case events.CallStarted() if event.intent.tool not in _NOT_WORTH_SHOWING:
             current.calls = [*current.calls, blocks.one_line(event.title)][-progress.RECENT_CALLS :]
         case events.TodosChanged():
             current.todos = event.items
@@ -36,7 +40,11 @@ def tell(narration: Narration, entry: Entry) -> None:
 
 
 def show_state(narration: Narration) -> None:
-    if current := narration.view.progress:
+    if not (current := narration.view.progress):
+        return
+    if current.phase is not Phase.WORKING or current.stage or current.aside or current.calls:
+        current.is_hushed = False
+    if not current.is_hushed:
         narration.post(_key(current), progress.active(current), Urgency.PROGRESS)
 
 

@@ -22,8 +22,9 @@ def who_decides(opened: WaitOpened, voters: Sequence[Actor] = ()) -> str:
 
 
 def _sentence(demand: Demand, askers: str, requesters: Sequence[str], voted: Sequence[str]) -> str:
-    needs = f"Needs {demand.approvals} approvals from" if demand.approvals > 1 else "Can be decided by"
+    needs = f"Needs {demand.approvals} approvals from among" if demand.approvals > 1 else "Can be decided by"
     if demand.any_user or demand.approvers is None:
+        needs = needs.removesuffix(" among")
         # Mentioning every user of a project for every card would teach them all to ignore it.
         if demand.self_approval:
             return f"{needs} {askers} or any other user of this project."
@@ -34,7 +35,7 @@ def _sentence(demand: Demand, askers: str, requesters: Sequence[str], voted: Seq
     if len(named) + len(voted) < demand.approvals and not has_group:
         return f"{askers}: too few others are listed as approvers, so this can only be denied or stopped."
     exception = "" if demand.self_approval else ", but not by whoever asked"
-    return f"{needs} {wording.listing(named, 'or')}{exception}."
+    return f"{needs} {wording.listing(named, 'and' if demand.approvals > 1 else 'or')}{exception}."
 
 
 def needs_others(opened: WaitOpened) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from bot.slack.installation import Installation
 from bot.slack.overview import Listed
 from bot.slack.views import blocks, cards, wording
+from core.sessions.verdicts import Verdict
 from storage.runs import Run, RunStatus
 from storage.usage import Totals
 
@@ -19,6 +20,8 @@ _STATES = {
 
 
 def state(run: Run | None) -> str:
+    if run and run.status == RunStatus.DONE and run.verdict:
+        return Verdict(run.verdict).label
     return _STATES[RunStatus(run.status)] if run else "Not started"
 
 

@@ -43,6 +43,8 @@ class Progress(BaseModel):
     calls: list[str] = []
     todos: tuple[Todo, ...] = ()
     aside: str = ""
+    is_hushed: bool = False
+    """An order is usually over at once, so it shows only when there is something to wait for."""
     stage: str = ""
     """The round of checks, or of rework."""
 

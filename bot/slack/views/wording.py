@@ -25,8 +25,9 @@ def duration(seconds: float) -> str:
 
 
 def spent(spending: Spending) -> str:
-    parts = [count(spending.steps, "step"), duration(spending.seconds)]
-    return " · ".join([*parts, money(spending.usd)] if spending.usd else parts)
+    steps = [count(spending.steps, "step")] if spending.steps else []
+    cost = [money(spending.usd)] if spending.usd else []
+    return " · ".join([*steps, duration(spending.seconds), *cost])
 
 
 def moment(at: float) -> str:
