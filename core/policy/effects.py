@@ -18,3 +18,5 @@ class Intent:
     command: str | None = None
     path: str | None = None
     """Relative to the checkout, with links resolved."""
+    host: str | None = None
+    """As name:port."""

@@ -9,11 +9,14 @@ from core.policy.shell import suggest_prefixes
 class Grant(BaseModel, frozen=True):
     effect: Effect
     prefix: str | None = None
+    host: str | None = None
 
 
 def grants_covering(intent: Intent) -> tuple[Grant, ...]:
     """The narrowest grants that would let this call and its like through, if there are any."""
     if intent.effect is Effect.EDIT:
         return (Grant(effect=Effect.EDIT),)
+    if intent.host:
+        return (Grant(effect=intent.effect, host=intent.host),)
     prefixes = suggest_prefixes(intent.command) if intent.command else ()
     return tuple(Grant(effect=Effect.COMMAND, prefix=prefix) for prefix in prefixes)

@@ -1,18 +1,22 @@
 """The `bash` tool: one command, in a fresh shell."""
 
+import signal
+from collections.abc import Iterator
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import ByteSize, Field
 
+from core.config.environment import CommandLimits
 from core.policy.effects import Effect
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.commands import CommandResult
 from core.workspace.errors import WorkspaceError
+from core.workspace.gate import Why
 from core.workspace.processes import Stop
 
 USUAL_SECONDS = 300
-MOST_SECONDS = 3600
+MOST_NAMED = 10
 # Linux refuses an argument of more than 128 KiB.
 LONGEST_COMMAND = 120_000
 SHOWN_HEAD = 4000
@@ -26,7 +30,8 @@ class BashArguments(Arguments):
 
 
 async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
-    command, seconds = arguments.command, min(arguments.timeout or USUAL_SECONDS, MOST_SECONDS)
+    limits = context.workspace.limits
+    command, seconds = arguments.command, min(arguments.timeout or USUAL_SECONDS, limits.time.total_seconds())
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty or holds a NUL character.")
     if len(command.encode()) > LONGEST_COMMAND:
@@ -36,14 +41,19 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
 
     async def perform() -> ToolResult:
         result = await context.workspace.run(command, seconds, read_only=context.read_only)
-        shown = (await _shown(context, result.output)).removesuffix("\n")
-        text = f"{shown or '(No output.)'}\n[{_ending(result, seconds)}]"
-        return ToolResult(text, is_error=bool(result.exit_code or result.stop))
+        notes = [_ending(result, seconds, limits), *_limit_hints(result, limits), *_refusals(context, result)]
+        notes += await _lock_hints(context)
+        lines = [*(f"[{problem}]" for problem in result.problems), await shown(context, result.output)]
+        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes)]), is_error=not result.ok)
 
     return Action(title(context, f"Run {command}"), perform, preview=command, command=command)
 
 
-async def _shown(context: ToolContext, output: str) -> str:
+async def shown(context: ToolContext, output: str) -> str:
+    return (await _shortened(context, output)).removesuffix("\n") or "(No output.)"
+
+
+async def _shortened(context: ToolContext, output: str) -> str:
     hidden = len(output) - SHOWN_HEAD - SHOWN_TAIL
     if hidden <= 0:
         return output
@@ -54,16 +64,56 @@ async def _shown(context: ToolContext, output: str) -> str:
     return f"{output[:SHOWN_HEAD]}\n[{hidden:,} characters are left out. {where}]\n{output[-SHOWN_TAIL:]}"
 
 
-def _ending(result: CommandResult, seconds: float) -> str:
+def _ending(result: CommandResult, seconds: float, limits: CommandLimits) -> str:
     match result.stop:
         case None:
             return f"Exit code {result.exit_code}."
         case Stop.TIME:
-            return f"Timed out after {seconds:g} seconds. Do less, or raise `timeout` (up to {MOST_SECONDS})."
+            most = limits.time.total_seconds()
+            return f"Timed out after {seconds:g} seconds. Do less, or raise `timeout` (up to {most:g})."
         case Stop.OUTPUT:
             return "Stopped: it printed far too much. Filter its output."
         case Stop.DISK:
             return "Stopped: the server's disk is almost full. The operator must free some space."
+        case Stop.MEMORY:
+            return f"Stopped: it used more than {_size(limits.memory)} of memory. Do less at once."
+        case Stop.PROCESSES:
+            return f"Stopped: it had more than {limits.processes} processes. Do less at once."
+
+
+def _limit_hints(result: CommandResult, limits: CommandLimits) -> Iterator[str]:
+    """A program that meets one of the kernel's limits doesn't know that the project set it."""
+    end = "" if result.ok else result.output[-SHOWN_TAIL:].lower()
+    if result.exit_code == 128 + signal.SIGXFSZ or "file too large" in end or "file size limit" in end:
+        yield f"This project limits a file to {_size(limits.file_size)}."
+    if any(words in end for words in ("memoryerror", "out of memory", "cannot allocate", "memory exhausted")):
+        yield f"This project limits a command to {_size(limits.memory)} of memory."
+    if "fork: " in end or "can't start new thread" in end:
+        yield f"This project limits a command to {limits.processes} processes and threads."
+
+
+def _refusals(context: ToolContext, result: CommandResult) -> Iterator[str]:
+    if unlisted := [str(each.endpoint) for each in result.barred if each.why is Why.UNLISTED]:
+        advice = "Plan mode can't ask for one." if context.read_only else "The `network` tool asks for one."
+        yield f"Refused hosts: {', '.join(unlisted)}. {advice}"
+    yield from (str(each) for each in result.barred if each.why is not Why.UNLISTED)
+
+
+async def _lock_hints(context: ToolContext) -> list[str]:
+    try:
+        stale = await context.workspace.newly_stale_locks()
+    except WorkspaceError:
+        return []  # The command's own result matters more.
+    advice = "" if context.read_only else " Call the `setup` tool to install what they name."
+    return (
+        [f"Lock files differ from those that setup ran on: {', '.join(stale[:MOST_NAMED])}.{advice}"]
+        if stale
+        else []
+    )
+
+
+def _size(size: ByteSize) -> str:
+    return size.human_readable(decimal=True, separator=" ")
 
 
 BASH = Tool(

@@ -1,8 +1,10 @@
 """The command lines that confine a program, and the network namespace that a run's commands share."""
 
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+import socket
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +15,30 @@ USER_ID = 1000
 START_SECONDS = 20
 SHARED_MEMORY = 1 << 30
 _IDENTITY = ("--unshare-user", "--uid", str(USER_ID), "--gid", str(USER_ID), "--cap-drop", "ALL")
+# A socket stays in the network where it was made, so the service can listen there with no relay inside.
+# A port that can't be had, such as one below 1024, is left out.
+_HOLDER = """
+import _socket as s, posix, sys, time
+service = s.socket(fileno=0)
+for port in sys.argv[1:]:
+    listener = s.socket()
+    try:
+        listener.bind(("127.0.0.1", int(port)))
+    except OSError:
+        continue
+    listener.listen(1024)
+    service.sendmsg([b"."], [(s.SOL_SOCKET, s.SCM_RIGHTS, listener.fileno().to_bytes(4, sys.byteorder))])
+posix.write(1, b"%d" % posix.getpid())
+time.sleep(60)
+"""
 
 
 class Network:
     """A namespace with nothing but a loopback of its own. It lasts until `close`."""
 
-    def __init__(self, holder: int) -> None:
+    def __init__(self, holder: int, channel: socket.socket) -> None:
         with ExitStack() as stack:
+            self.listeners = [stack.enter_context(listener) for listener in _received(channel)]
             self._files = {
                 kind: stack.enter_context(Path(f"/proc/{holder}/ns/{kind}").open("rb", buffering=0))
                 for kind in ("user", "net")
@@ -31,6 +50,14 @@ class Network:
         return [f"--{kind}=/proc/{os.getpid()}/fd/{file.fileno()}" for kind, file in self._files.items()]
 
 
+def _received(channel: socket.socket) -> Iterator[socket.socket]:
+    channel.setblocking(False)
+    with suppress(BlockingIOError):
+        while descriptors := socket.recv_fds(channel, 1, 1)[1]:
+            os.set_inheritable(descriptors[0], False)
+            yield socket.socket(fileno=descriptors[0])
+
+
 @dataclass(frozen=True)
 class Bubblewrap:
     bwrap: str
@@ -38,17 +65,19 @@ class Bubblewrap:
     can_disable_userns: bool
     can_size: bool
 
-    async def new_network(self) -> Network:
+    async def new_network(self, ports: Sequence[int] = ()) -> Network:
+        """With a socket listening on each of `ports`."""
         # No --dev here: for it bubblewrap nests a second user namespace, which wouldn't own the network.
         options = [*_IDENTITY, "--unshare-net", "--die-with-parent", "--ro-bind", "/", "/"]
-        holder = Program(
-            [self.bwrap, *options, "/bin/sh", "-c", "echo $$; exec sleep 60"], {"PATH": os.defpath}
-        )
-        with ExitStack() as unless_returned:
+        argv = [self.bwrap, *options, sys.executable, "-I", "-S", "-c", _HOLDER, *map(str, ports)]
+        env = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
+        ours, theirs = socket.socketpair()
+        with ours, theirs, theirs.makefile("rb") as channel, ExitStack() as unless_returned:
+            holder = Program(argv, env, stdin=channel)
             try:
                 async with started(holder, Bounds(START_SECONDS)) as process:
                     await within(START_SECONDS, process.spoke)
-                    network = Network(int(process.stdout))
+                    network = Network(int(process.stdout), ours)
                     unless_returned.callback(network.close)
             except OSError as error:
                 raise WorkspaceError(f"The sandbox didn't start: {error.strerror}.") from None

@@ -61,6 +61,10 @@ class Folder:
                 draft.chmod(os.lstat(name, dir_fd=parent).st_mode & 0o777)
             os.replace(draft, name, dst_dir_fd=parent)
 
+    def adopt(self, parts: Parts, source: Path) -> None:
+        with self._parent(parts) as (parent, name):
+            os.rename(source, name, dst_dir_fd=parent)
+
     def remove(self, parts: Parts) -> None:
         with self._parent(parts) as (parent, name):
             os.unlink(name, dir_fd=parent)

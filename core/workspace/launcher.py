@@ -2,19 +2,24 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from core.config.projects import Project
 from core.workspace.bubblewrap import USER_ID, Bubblewrap, Network
 from core.workspace.errors import WorkspaceError
+from core.workspace.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.workspace.git import NO_CONFIG, ensure_files
 from core.workspace.layout import INSIDE, Layout
+from core.workspace.limits import limiter
 from core.workspace.mounts import Hidden, host_mounts
 from core.workspace.processes import Bounds, Process, Program, run
+from core.workspace.proxy import PROXY_ENV, Proxy
 from core.workspace.toolchains import find_toolchains
 
 _ENV = {
@@ -36,6 +41,7 @@ _ETC = {
     "group": f"agent:x:{USER_ID}:\n",
     "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
     "gitconfig": "[user]\n\tname = Threadsmith\n\temail = threadsmith@localhost\n",
+    "lfs.sh": files(__package__).joinpath("lfs.sh").read_text(),
 }
 
 
@@ -46,15 +52,31 @@ class Host:
     bubblewrap: Bubblewrap | None
     hidden: Hidden
     disk_is_low: Callable[[], bool]
+    resolve: Resolver = system_resolver
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    read_only: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Variables that must not show in a command line."""
+    folders: Mapping[Path, Path] = field(default_factory=dict)
+    """More writable folders, and where it sees each."""
 
 
 class Launcher:
-    def __init__(self, host: Host, project: Project, folders: Layout, run_folder: Path) -> None:
+    def __init__(
+        self, host: Host, project: Project, folders: Layout, run_folder: Path, permit: Permit = nobody
+    ) -> None:
         self.host = host
         self.folders = folders
         self.run_folder = run_folder
         self.visible = INSIDE if host.bubblewrap else folders
-        self._project = project
+        self.project = project
+        self.proxy = Proxy(Gate(project, permit, host.resolve))
+        self._limiter: list[str] = []
         self._mounts: list[str] = []
         self._toolchain_env: Mapping[str, str] = {}
         self._shell = "/bin/sh"
@@ -68,11 +90,12 @@ class Launcher:
         self._toolchain_env = toolchains.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self.run_folder.mkdir(parents=True)
+        self._limiter = limiter(self.project.limits, confined=bool(self.host.bubblewrap))
         ensure_files(self.run_folder, _ETC)
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         if self.host.bubblewrap:
-            extra = self._project.mounts
+            extra = self.project.mounts
             self._mounts = [
                 *host_mounts([*toolchains.paths, *extra], [*toolchains.roots, *extra], self.host.hidden),
                 *(
@@ -82,20 +105,32 @@ class Launcher:
                 ),
                 *self._bind("--ro-bind", self.folders.upstream, self.folders.root / ".tool-versions"),
                 *self._bind("--ro-bind", self.folders.inputs, self.folders.logs),
+                *self._blanked(toolchains.hooks),
             ]
 
     def as_seen(self, path: Path) -> Path:
         return self.visible.root / path.relative_to(self.folders.root)
 
-    async def command(self, command: str, bounds: Bounds, *, read_only: bool) -> Process:
-        """Runs the agent's own command."""
-        return await self._own(self._command(command, bounds, read_only))
+    def place_of(self, folder: Path, name: str) -> Path:
+        """Where a job sees one of its `folders`."""
+        return INSIDE.root / name if self.host.bubblewrap else folder
+
+    def another(self, folders: Layout, run_folder: Path, permit: Permit) -> "Launcher":
+        """With a network of its own."""
+        return Launcher(self.host, self.project, folders, run_folder, permit)
+
+    async def command(self, job: Job, bounds: Bounds) -> Process:
+        return await self._own(self._command(job, bounds))
+
+    def in_background(self, job: Job, process: Process) -> asyncio.Task[Process]:
+        """It lasts until the task is cancelled or the run ends."""
+        return self._own(self._command(job, process))
 
     async def chore(
         self, argv: Sequence[str], scratch: Path, bounds: Bounds, *, writes: bool = False
     ) -> Process:
         """Runs our git on the agent's files. It can change `scratch`, and the checkout if it `writes`."""
-        env = {**self._toolchain_env, **NO_CONFIG, "LANG": _ENV["LANG"]}
+        env = {**self._toolchain_env, **NO_CONFIG, **self._lfs_filter(), "LANG": _ENV["LANG"]}
         cwd = self.as_seen(scratch)
         if not (bubblewrap := self.host.bubblewrap):
             return await self._own(run(Program(argv, env, cwd), bounds))
@@ -109,31 +144,47 @@ class Launcher:
         for task in self._running:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
+        await self.proxy.close()
         if self._network:
             self._network.close()
 
-    async def _own(self, work: Coroutine[Any, Any, Process]) -> Process:
+    def _own(self, work: Coroutine[Any, Any, Process]) -> asyncio.Task[Process]:
         if self._is_closed:
             work.close()
             raise WorkspaceError("The run has ended.")
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
-        return await task
+        return task
 
-    async def _command(self, command: str, bounds: Bounds, read_only: bool) -> Process:
-        argv, env = [self._shell, "-c", command], self._command_env()
+    async def _command(self, job: Job, bounds: Bounds | Process) -> Process:
+        argv = [*self._limiter, self._shell, "-c", job.command]
+        env = {**job.env, **self._command_env()}
         if not (bubblewrap := self.host.bubblewrap):
-            return await run(Program(argv, env, self.folders.checkout, merge_errors=True), bounds)
+            return await run(
+                Program(argv, {**env, **job.secrets}, self.folders.checkout, merge_errors=True), bounds
+            )
         async with self._network_turn:
-            self._network = self._network or await bubblewrap.new_network()
+            if not self._network:
+                self._network = await bubblewrap.new_network(self.proxy.ports)
+                self.proxy.serve(self._network.listeners)
         mounts = [
             *("--bind", str(self.folders.tmp), "/tmp", *self._mounts),
             *self._bind("--bind", self.folders.output, self.folders.home),
-            *self._bind("--ro-bind" if read_only else "--bind", self.folders.checkout),
+            *self._bind("--ro-bind" if job.read_only else "--bind", self.folders.checkout),
+            *(word for folder, seen in job.folders.items() for word in ("--bind", str(folder), str(seen))),
         ]
+        env = {name: value for name, value in (PROXY_ENV | env).items() if name not in job.secrets}
         confined = bubblewrap.confine(argv, env, INSIDE.checkout, mounts, self._network)
-        return await run(Program(confined, {}, merge_errors=True), bounds)
+        return await run(Program(confined, job.secrets, merge_errors=True), bounds)
+
+    def _lfs_filter(self) -> dict[str, str]:
+        script = Path("/etc/lfs.sh") if self.host.bubblewrap else self.run_folder / "lfs.sh"
+        env = {"GIT_CONFIG_COUNT": "2"}
+        for index, way in enumerate(("clean", "smudge")):
+            command = shlex.join(["/bin/sh", str(script), way, str(self.visible.upstream / "lfs")])
+            env |= {f"GIT_CONFIG_KEY_{index}": f"filter.lfs.{way}", f"GIT_CONFIG_VALUE_{index}": command}
+        return env
 
     def _command_env(self) -> dict[str, str]:
         places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": Path("/tmp")}
@@ -144,7 +195,12 @@ class Launcher:
                 # With its own .git deleted, git would find a repository around the data folder.
                 "GIT_CEILING_DIRECTORIES": self.folders.root,
             }
-        return {**_ENV, **self._toolchain_env, **{k: str(v) for k, v in places.items()}, **self._project.env}
+        paths = {name: str(path) for name, path in places.items()}
+        return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
+
+    def _blanked(self, paths: Sequence[Path]) -> list[str]:
+        (empty := self.run_folder / "empty").touch()
+        return [word for path in paths for word in ("--ro-bind", str(empty), str(path))]
 
     def _bind(self, option: str, *paths: Path) -> list[str]:
         return [word for path in paths for word in (option, str(path), str(self.as_seen(path)))]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUN_PREFIX = "run-"
+STAGE_PREFIX = "setup-"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,10 @@ class Layout:
     def store(self) -> Path:
         """The host's own git folder, with the snapshots."""
         return self.root / "snapshots.git"
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "environment.json"
 
     @property
     def upstream(self) -> Path:

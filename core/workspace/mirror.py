@@ -1,6 +1,8 @@
 """A project's bare mirror. Checkouts borrow its objects, so it holds nothing private and is never pruned."""
 
 import asyncio
+import hashlib
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,9 +10,10 @@ from pathlib import Path
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.config.section import closest
+from core.workspace.addresses import Address
 from core.workspace.errors import RepositoryError
 from core.workspace.git import ensure_git_folder, git, object_id, output_of
-from core.workspace.layout import make_private
+from core.workspace.layout import make_private, remove_tree
 from core.workspace.processes import Stop
 from core.workspace.remote import Listing, Remote, parse_refs
 from core.workspace.text import excerpt, readable
@@ -28,13 +31,21 @@ class Base:
 
 
 class Mirror:
-    def __init__(self, name: str, project: Project, secrets: Secrets, path: Path) -> None:
+    def __init__(
+        self, name: str, project: Project, secrets: Secrets, path: Path, *, anonymous: bool = False
+    ) -> None:
         self.path = path
+        self.url = project.repo
+        self.lfs = path / "objects/lfs"
+        self._project = project
+        self._modules: dict[Address, Mirror] = {}
+        self._with_lfs: set[str] = set()
         self._name = name
         self._branch = project.branch
         self._secrets = secrets
-        self._remote = Remote(name, project, secrets)
+        self._remote = Remote(name, project, secrets, anonymous=anonymous)
         self._turn = asyncio.Lock()
+        self._lfs_turn = asyncio.Lock()
         self._latest: Listing | None = None
         self._waiting: asyncio.Task[Listing] | None = None
         self._updates: set[asyncio.Task[Listing]] = set()
@@ -47,11 +58,44 @@ class Mirror:
 
     async def require(self, commit: str) -> None:
         """Fetches again if the mirror was deleted."""
-        if await self._has(commit):
-            return
-        await self._update()
-        if not await self._has(commit):
+        if not await self.obtain(commit):
             raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
+
+    async def obtain(self, commit: str) -> bool:
+        if await self._has(commit):
+            return True
+        await self._update()
+        return await self._has(commit)
+
+    def module(self, address: Address) -> "Mirror":
+        """A submodule's mirror. It lies among this one's objects, which every sandbox of the project sees."""
+        if address not in self._modules:
+            forge = self._project.forge if address.is_own_host else None
+            project = self._project.model_copy(update={"repo": address.url, "forge": forge})
+            name = hashlib.sha256(re.sub("//[^/]*@", "//", address.url).encode()).hexdigest()[:16]
+            path = self.path / "objects/modules" / name
+            self._modules[address] = Mirror(
+                self._name, project, self._secrets, path, anonymous=not address.is_own_host
+            )
+        return self._modules[address]
+
+    async def fetch_lfs(self, commit: str, storage: Path) -> None:
+        async with self._lfs_turn:
+            if commit in self._with_lfs and await asyncio.to_thread(storage.is_dir):
+                return
+            try:
+                await asyncio.to_thread(self._link_lfs, storage)
+                await self._remote.fetch_lfs(self.path, object_id(commit))
+            finally:
+                # Its logs hold the service's git settings, and sandboxes can read this folder.
+                await asyncio.to_thread(remove_tree, storage / "logs")
+            self._with_lfs.add(commit)
+
+    async def trusted_commit(self, commit: str) -> str:
+        """`commit` if the configured branch has it, else where it left that branch, else its head."""
+        head = await self.configured_head()
+        shared = await git(self.path, "merge-base", head, object_id(commit))
+        return shared.stdout.decode().strip() if shared.ok else head
 
     async def refs(self) -> dict[str, str]:
         listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")
@@ -95,6 +139,13 @@ class Mirror:
         header, _, content = output_of(process, f"read {path}").partition(b"\n")
         is_file = re.fullmatch(rb"[0-9a-f]+ blob \d+", header)
         return content[:-1] if is_file and len(content) - 1 <= limit else None
+
+    def _link_lfs(self, storage: Path) -> None:
+        """Not the setting lfs.storage, which git-lfs would apply to a local repository too."""
+        storage.mkdir(exist_ok=True)
+        if not (link := self.path / "lfs").is_symlink():
+            remove_tree(link)
+            link.symlink_to(os.path.relpath(storage, self.path))
 
     async def _has(self, commit: str) -> bool:
         return (await git(self.path, "cat-file", "-e", object_id(commit))).ok

@@ -1,6 +1,7 @@
 """Runs a program in a process group of its own, which never outlives the call or the service."""
 
 import asyncio
+import itertools
 import os
 import signal
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
@@ -11,11 +12,14 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import IO, cast
 
+from core.config.environment import CommandLimits
 from core.workspace.errors import WorkspaceError
+from core.workspace.limits import usage_below
 from core.workspace.text import readable
 
 POLL_SECONDS = 0.1
 DRAIN_SECONDS = 0.5
+POLLS_PER_CENSUS = 5
 LARGEST_LISTING = 64_000_000
 # Its input is a pipe that only the service holds, so `read` returns when the service dies, however it dies.
 _WATCHDOG = 'read _; kill -s KILL -- "-$0"'
@@ -25,6 +29,8 @@ class Stop(Enum):
     TIME = auto()
     OUTPUT = auto()
     DISK = auto()
+    MEMORY = auto()
+    PROCESSES = auto()
 
 
 @dataclass(frozen=True)
@@ -39,11 +45,13 @@ class Program:
 @dataclass(frozen=True)
 class Bounds:
     seconds: float
-    output: int = LARGEST_LISTING
+    output: float = LARGEST_LISTING
     """The program is stopped once it has printed more bytes than this."""
     head: int = LARGEST_LISTING
     tail: int = 0
     disk_is_low: Callable[[], bool] = lambda: False
+    limits: CommandLimits | None = None
+    """For the memory and the number of all its processes together."""
 
 
 @dataclass
@@ -158,11 +166,23 @@ class Process(asyncio.SubprocessProtocol):
         """Returns when the program has exited or has gone beyond its bounds."""
         clock = asyncio.get_running_loop().time
         deadline = clock() + self.bounds.seconds
+        polls = itertools.count(1)
         while not await within(POLL_SECONDS, self._over):
             if clock() >= deadline:
                 self._halt(Stop.TIME)
             elif self.bounds.disk_is_low():
                 self._halt(Stop.DISK)
+            elif next(polls) % POLLS_PER_CENSUS == 0:
+                await self._take_census()
+
+    async def _take_census(self) -> None:
+        if not (self._transport and (limits := self.bounds.limits)):
+            return
+        usage = await asyncio.to_thread(usage_below, self._transport.get_pid())
+        if usage.processes > limits.processes:
+            self._halt(Stop.PROCESSES)
+        elif usage.memory > limits.memory:
+            self._halt(Stop.MEMORY)
 
     async def end(self, starting: asyncio.Task[None]) -> None:
         await asyncio.wait([starting])
@@ -189,12 +209,15 @@ _STOPS = {
     Stop.TIME: "it took longer than {0.seconds:g} seconds",
     Stop.OUTPUT: "it printed more than {0.output:,} bytes",
     Stop.DISK: "the server's disk is almost full",
+    Stop.MEMORY: "it used more memory than the project's limits.memory",
+    Stop.PROCESSES: "it started more processes than the project's limits.processes",
 }
 
 
 @asynccontextmanager
-async def started(program: Program, bounds: Bounds) -> AsyncIterator[Process]:
-    process = Process(bounds)
+async def started(program: Program, bounds: Bounds | Process) -> AsyncIterator[Process]:
+    """Given a Process, its maker can read the output while it runs."""
+    process = bounds if isinstance(bounds, Process) else Process(bounds)
     # Shielded: cancelled halfway, asyncio would kill the first process and leave its children.
     starting = asyncio.create_task(process.start(program))
     try:
@@ -207,7 +230,7 @@ async def started(program: Program, bounds: Bounds) -> AsyncIterator[Process]:
         await to_the_end(asyncio.create_task(process.end(starting)))
 
 
-async def run(program: Program, bounds: Bounds) -> Process:
+async def run(program: Program, bounds: Bounds | Process) -> Process:
     async with started(program, bounds) as process:
         await process.watch()
     return process

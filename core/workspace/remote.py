@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -41,8 +42,9 @@ class Listing:
 
 
 class Remote:
-    def __init__(self, name: str, project: Project, secrets: Secrets) -> None:
+    def __init__(self, name: str, project: Project, secrets: Secrets, *, anonymous: bool = False) -> None:
         self._name = name
+        self._anonymous = anonymous
         self._secrets = secrets
         self._token_env = project.forge.token_env if project.forge else None
         self._token_user = (
@@ -70,6 +72,13 @@ class Remote:
         refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         await self._git(mirror, FETCH_SECONDS, "fetch", *options, "--", self._url, *refspecs)
 
+    async def fetch_lfs(self, mirror: Path, commit: str) -> None:
+        if not shutil.which("git-lfs"):
+            raise RepositoryError("git-lfs is not installed on the server. Install it there.")
+        url = Path(self._url).as_uri() if self._url.startswith("/") else self._url
+        settings = ("-c", f"remote.origin.url={url}")
+        await self._git(mirror, FETCH_SECONDS, *settings, "lfs", "fetch", "origin", commit)
+
     async def _git(self, folder: Path, seconds: float, *arguments: str) -> str:
         env = self._environment() | {"GIT_DIR": str(folder)}
         process = await run(Program(["git", *arguments], env), Bounds(seconds))
@@ -86,6 +95,8 @@ class Remote:
     def _environment(self) -> dict[str, str]:
         env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
         config = [("core.hooksPath", os.devnull), ("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
+        if self._anonymous:
+            config.append(("credential.helper", ""))
         user, password = self._credentials()
         if self._http and (user or password):
             scope = self._http.expand(r"credential.\g<scheme>\g<host>")
@@ -104,6 +115,8 @@ class Remote:
         return unquote(user), unquote(password) or token or ""
 
     def _credentials_advice(self) -> str:
+        if self._anonymous:
+            return "Credentials are sent only to the project's own host."
         if not self._http:
             return "Check that the ssh key of the user who runs Threadsmith may read it."
         if ":" in (self._http["userinfo"] or ""):

@@ -1,6 +1,7 @@
 """A session's snapshots, in a git folder that only the host writes and that outlives the checkout."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -32,6 +33,9 @@ class Store:
     async def is_complete(self, tree: str) -> bool:
         return (await git(self.folders.store, "rev-list", "--quiet", "--objects", _tree(tree))).ok
 
+    async def has(self, tree: str) -> bool:
+        return (await git(self.folders.store, "cat-file", "-e", _tree(tree))).ok
+
     async def keep(self, tree: str, pack: IO[bytes]) -> None:
         store, ref = self.folders.store, f"refs/snapshots/{object_id(tree)}"
         output_of(await git(store, "unpack-objects", "-q", "--strict", stdin=pack), "store the snapshot")
@@ -51,8 +55,9 @@ class Store:
         )
         return await asyncio.to_thread(parse_changes, output_of(listing, "compare the snapshots"))
 
-    async def diff(self, old: str, new: str, limit: int, secrets: Secrets) -> str:
-        arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new))
+    async def diff(self, old: str, new: str, limit: int, secrets: Secrets, paths: Sequence[str] = ()) -> str:
+        only = (f":(literal){path}" for path in paths)
+        arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new), "--", *only)
         process = await git(self.folders.store, *arguments, limit=limit + longest_secret(secrets))
         is_cut = process.stop is Stop.OUTPUT
         patch = process.stdout if is_cut else output_of(process, "compare the snapshots")

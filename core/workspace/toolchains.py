@@ -25,6 +25,7 @@ _HOMES = {
     "VOLTA_HOME": (".volta", "volta"),
 }
 _LOCATIONS = ("JAVA_HOME", "GOROOT", "DOTNET_ROOT", "NVM_DIR", "ASDF_DIR", "CONDA_PREFIX")
+_PIP_HOOK = "pyenv.d/exec/pip-rehash.bash"
 _CHOICES = ("PYENV_VERSION", "RBENV_VERSION", "NODENV_VERSION", "RUSTUP_TOOLCHAIN")
 
 
@@ -37,6 +38,8 @@ class Toolchains:
     env: Mapping[str, str]
     tool_versions: str
     """The operator's default versions for asdf and mise."""
+    hooks: tuple[Path, ...]
+    """Scripts to switch off: they write to the toolchain after an install, and fail it when they can't."""
 
 
 def find_toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
@@ -49,7 +52,8 @@ def find_toolchains(environ: Mapping[str, str], home: Path) -> Toolchains:
     env |= {name: str(path) for name, path in homes.items()}
     env["PATH"] = os.pathsep.join(map(str, search))
     roots = paths | {program.parent for program in programs}
-    return Toolchains(frozenset(paths), frozenset(roots), env, _tool_versions(home))
+    hooks = {hook.resolve() for path in paths if os.access(hook := path / _PIP_HOOK, os.R_OK)}
+    return Toolchains(frozenset(paths), frozenset(roots), env, _tool_versions(home), tuple(hooks))
 
 
 def _with_link_targets(search: list[Path]) -> list[Path]:

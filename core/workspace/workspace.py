@@ -3,21 +3,25 @@
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.workspace import commands, outputs
 from core.workspace.changes import FileChange
 from core.workspace.commands import CommandResult
-from core.workspace.errors import WorkspaceError
+from core.workspace.environment import Environment, Provisions
+from core.workspace.errors import FileError, WorkspaceError
+from core.workspace.extras import Extras, survey
 from core.workspace.files import Files, Place
 from core.workspace.folder import Folder
-from core.workspace.launcher import Launcher
-from core.workspace.layout import RUN_PREFIX, remove_tree
+from core.workspace.launcher import Job, Launcher
+from core.workspace.layout import RUN_PREFIX, STAGE_PREFIX, remove_tree
 from core.workspace.mirror import Base
 from core.workspace.outputs import OutputFile
-from core.workspace.processes import Bounds, Process
+from core.workspace.processes import Process
 from core.workspace.store import Store
+from core.workspace.text import readable_name
 from core.workspace.worktree import Worktree
 
 TIDY_SECONDS = 0.2
@@ -32,7 +36,10 @@ class Workspace:
         snapshot: str | None,
         secrets: Secrets,
         open_runs: Collection[Path],
+        provisions: Provisions,
     ) -> None:
+        self.is_confined = bool(launcher.host.bubblewrap)
+        self.limits = launcher.project.limits
         self.checkout_path = str(launcher.visible.checkout)
         self.output_path = str(launcher.visible.output)
         self.inputs_path = str(launcher.visible.inputs)
@@ -44,6 +51,8 @@ class Workspace:
         self._folders = store.folders
         self._files = Files(store.folders, launcher.visible)
         self._worktree = Worktree(launcher, store, base)
+        self._environment = Environment(launcher, self._worktree, secrets, provisions)
+        self._extras: Extras | None = None
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot))
 
@@ -81,15 +90,53 @@ class Workspace:
         return await asyncio.to_thread(outputs.read_output, Folder(self._folders.output), name, limit)
 
     async def run(self, command: str, seconds: float, *, read_only: bool = False) -> CommandResult:
+        """Setup and services come first. If they fail, a trial raises EnvironmentBroken."""
+        problems = await self.provide(read_only=read_only)
+        seconds = min(seconds, self.limits.time.total_seconds())
+        result = await commands.execute(self._launcher, Job(command, read_only), seconds, self._secrets)
+        return replace(result, problems=tuple(problems))
+
+    async def provide(self, *, read_only: bool = False) -> list[str]:
+        """Runs setup and starts the services, unless that is done. Returns the problems not yet told."""
+        await self._ready_to_run()
+        with _on_disk("set up the project"):
+            return await self._environment.provide(read_only=read_only)
+
+    async def set_up_again(self) -> CommandResult:
+        """Lets the files as they are now reach public hosts, so the caller must have leave for that."""
+        await self._ready_to_run()
+        with _on_disk("set up the project"):
+            return await self._environment.set_up_again()
+
+    async def lock_changes(self, tree: str, limit: int) -> str:
+        """A diff of the lock files, from those that setup ran on."""
+        installed, paths = await self._environment.stale_locks(tree)
+        return await self._store.diff(installed, tree, limit, self._secrets, paths) if paths else ""
+
+    async def newly_stale_locks(self) -> list[str]:
+        """The lock files that differ from those that setup ran on, once for each state of them."""
+        with _on_disk("look at the lock files"):
+            return await self._environment.newly_stale_locks()
+
+    async def unpushable(self) -> list[str]:
+        """The changed paths that a push can't carry: those in submodules, and LFS files."""
         await self.ready()
-        disk_is_low = self._launcher.host.disk_is_low
-        if disk_is_low():
-            raise WorkspaceError(
-                "Not run: the server's disk is almost full. The operator must free some space."
+        with _on_disk("look at the files"):
+            return await self._worktree.unpushable()
+
+    async def require_pushable(self, place: Place) -> None:
+        if not (path := place.checkout_path):
+            return
+        self._extras = self._extras or await survey(self._folders.store, self._base.commit)
+        if module := next((each for each in self._extras.links if f"{path}/".startswith(f"{each}/")), None):
+            raise FileError(
+                f"{path} is in the submodule {readable_name(module)}, so a change to it can't be pushed. "
+                "Say what should change in that repository."
             )
-        bounds = Bounds(seconds, commands.MOST_OUTPUT, commands.KEPT_HEAD, commands.KEPT_TAIL, disk_is_low)
-        process = await self._launcher.command(command, bounds, read_only=read_only)
-        return await asyncio.to_thread(commands.result_of, process, self._secrets)
+        if self._extras.has_lfs and await self._worktree.is_lfs(path):
+            raise FileError(
+                f"{path} is kept in Git LFS, so a change to it can't be pushed. Say what should change."
+            )
 
     async def save_log(self, text: str) -> str:
         """Returns where the agent can read it."""
@@ -125,11 +172,21 @@ class Workspace:
         removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, self._launcher.run_folder)
         await asyncio.wait([removal], timeout=TIDY_SECONDS)
 
+    async def _ready_to_run(self) -> None:
+        await self.ready()
+        if self._launcher.host.disk_is_low():
+            raise WorkspaceError(
+                "Not run: the server's disk is almost full. The operator must free some space."
+            )
+
     def _set_up(self, open_runs: Collection[Path]) -> None:
         self._store.create(like=self._base.commit)
         for folder in self._folders.root.glob(f"{RUN_PREFIX}*"):
             if folder not in open_runs:
                 remove_tree(folder)
+        for stage in self._folders.root.glob(f"{STAGE_PREFIX}*"):
+            if not stage.is_symlink():
+                remove_tree(stage)
         self._launcher.set_up()
 
     async def _prepare(self, snapshot: str | None) -> bool:

@@ -12,10 +12,13 @@ from secrets import token_hex
 
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.workspace.environment import Overseer, Provisions
 from core.workspace.errors import WorkspaceError
+from core.workspace.gate import Resolver, system_resolver
 from core.workspace.git import object_id
 from core.workspace.launcher import Host, Launcher
 from core.workspace.layout import RUN_PREFIX, Layout, remove_tree
+from core.workspace.ledger import Ledger
 from core.workspace.mirror import Base, Mirror
 from core.workspace.mounts import Hidden
 from core.workspace.processes import to_the_end
@@ -26,12 +29,17 @@ from core.workspace.workspace import Workspace
 
 class Workspaces:
     def __init__(
-        self, settings: Settings, secrets: Secrets, sandbox: Sandbox, hidden: Sequence[Path] = ()
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        sandbox: Sandbox,
+        hidden: Sequence[Path] = (),
+        resolve: Resolver = system_resolver,
     ) -> None:
         self._settings = settings
         self._secrets = secrets
         self._data_dir = settings.server.data_dir.resolve()
-        self._host = Host(sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low)
+        self._host = Host(sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low, resolve)
         self._open_runs: set[Path] = set()
         self._mirrors = {
             name: Mirror(name, project, secrets, self._data_dir / "mirrors" / f"{name}.git")
@@ -60,10 +68,16 @@ class Workspaces:
 
     @asynccontextmanager
     async def open(
-        self, session_id: str, project: str, base: Base, snapshot: str | None
+        self,
+        session_id: str,
+        project: str,
+        base: Base,
+        snapshot: str | None,
+        overseer: Overseer | None = None,
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
-        async with self._open(store, project, base, snapshot) as workspace:
+        provisions = Provisions(self._cache(project), overseer or Overseer())
+        async with self._open(store, project, base, snapshot, provisions) as workspace:
             yield workspace
 
     @asynccontextmanager
@@ -79,7 +93,8 @@ class Workspaces:
         try:
             await session.mirror.require(base.commit)
             await to_the_end(asyncio.create_task(_stock(trial, session, tree)))
-            async with self._open(trial, project, base, tree) as workspace:
+            provisions = Provisions(self._cache(project), Overseer(), Ledger(session.folders.ledger))
+            async with self._open(trial, project, base, tree, provisions) as workspace:
                 yield workspace
         finally:
             self._open_runs.discard(root)
@@ -87,12 +102,18 @@ class Workspaces:
 
     @asynccontextmanager
     async def _open(
-        self, store: Store, project: str, base: Base, snapshot: str | None
+        self, store: Store, project: str, base: Base, snapshot: str | None, provisions: Provisions
     ) -> AsyncIterator[Workspace]:
         run_folder = store.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
-        launcher = Launcher(self._host, self._settings.projects[project], store.folders, run_folder)
+        launcher = Launcher(
+            self._host,
+            self._settings.projects[project],
+            store.folders,
+            run_folder,
+            provisions.overseer.permit,
+        )
         self._open_runs.add(run_folder)
-        workspace = Workspace(launcher, store, base, snapshot, self._secrets, self._open_runs)
+        workspace = Workspace(launcher, store, base, snapshot, self._secrets, self._open_runs, provisions)
         try:
             yield workspace
         finally:
@@ -113,6 +134,9 @@ class Workspaces:
     def disk_is_low(self) -> bool:
         existing = next(path for path in (self._data_dir, *self._data_dir.parents) if path.exists())
         return shutil.disk_usage(existing).free < self._settings.limits.min_free_disk
+
+    def _cache(self, project: str) -> Path:
+        return self._data_dir / "caches" / project
 
     def _mirror(self, project: str) -> Mirror:
         if project not in self._mirrors:

@@ -9,17 +9,24 @@ import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
 
+from pathspec import GitIgnoreSpec
+
 from core.workspace.errors import FileError
+from core.workspace.extras import Extras, Module, gather, survey
 from core.workspace.files import Place
 from core.workspace.folder import Folder
 from core.workspace.git import GIT_SECONDS, ensure_files, ensure_git_folder, object_id, output_of
 from core.workspace.launcher import Launcher
+from core.workspace.ledger import Ledger
 from core.workspace.mirror import Base
 from core.workspace.processes import Bounds, Process, to_the_end
 from core.workspace.store import Store
+from core.workspace.text import readable_name
+from core.workspace.transplant import exclude_pattern
 
 SEARCH_BOUNDS = Bounds(seconds=30, output=8_000_000, head=8_000_000)
 CHECKOUT_SECONDS = 1800
@@ -34,12 +41,21 @@ class Worktree:
     base: Base
     _snapshot_turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
+    @cached_property
+    def ledger(self) -> Ledger:
+        return Ledger(self.store.folders.ledger)
+
     async def create(self, tree: str) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
-        refs = await self.store.mirror.refs()
+        refs, extras = await asyncio.gather(
+            self.store.mirror.refs(), gather(self.store, tree, [self.base.commit])
+        )
+        await self.ledger.forget_checkout()
+        await self.ledger.note(gaps=tuple(extras.gaps))
         async with self._scratch() as scratch:
             bounds = self._writing_bounds(CHECKOUT_SECONDS)
             output_of(await self._call(scratch, bounds, "fill", tree, self.base.commit), "make the checkout")
+            await self._fill_modules(scratch, self.launcher.as_seen(scratch), extras)
             # A cancellation must not start removing the scratch folder while it is being renamed.
             await to_the_end(asyncio.create_task(asyncio.to_thread(self._hand_over, scratch, refs)))
 
@@ -58,11 +74,38 @@ class Worktree:
 
     async def restore(self, tree: str) -> None:
         await self.snapshot()
+        # A tree that took in the branch's newer commits points to their LFS content.
+        newest = (await self.store.mirror.refs()).get(f"refs/heads/{self.base.branch}", self.base.commit)
+        extras = await gather(self.store, tree, [self.base.commit, newest])
         async with self._snapshot_turn, self._scratch() as scratch:
             await asyncio.to_thread(shutil.copy2, self.store.index, scratch / ".git/index")
             arguments = ("restore", str(self.launcher.visible.checkout), object_id(tree))
             process = await self._call(scratch, self._writing_bounds(GIT_SECONDS), *arguments, writes=True)
             output_of(process, "restore the files")
+            await self._fill_modules(scratch, self.launcher.visible.checkout, extras, writes=True)
+
+    async def is_lfs(self, path: str) -> bool:
+        return bool(await self._names("lfs_rule", path))
+
+    async def unpushable(self) -> list[str]:
+        """Changes inside submodules, and LFS files whose content the repository's server doesn't have."""
+        tree = await self.snapshot()
+        extras = await gather(self.store, tree, [self.base.commit])
+        before = await survey(self.store.folders.store, self.base.commit)
+        fetched = {module.path for module in extras.modules}
+        found = [
+            path for path, at in extras.links.items() if path not in fetched and before.links.get(path) != at
+        ]
+        for module in extras.modules:
+            found += [
+                f"{module.path}/{name}" for name in await self._names("module_edits", *self._about(module))
+            ]
+        products = GitIgnoreSpec.from_lines((await self.ledger.facts()).products)
+        found = [path for path in found if not products.match_file(path)]
+        if extras.has_lfs:
+            changed = {change.path for change in await self.store.changes(self.base.commit, tree)}
+            found += changed.intersection(await self._names("lfs_edits", tree))
+        return sorted(found)
 
     async def list_files(self, folder: Place, patterns: Sequence[str]) -> Process:
         """Prints the files below `folder` that match, from its area's root, each ending in NUL."""
@@ -88,6 +131,28 @@ class Worktree:
             with suppress(FileError):
                 Folder(self.store.folders.checkout).remove((".git", *f"{name}.lock".split("/")))
 
+    async def _fill_modules(self, scratch: Path, root: Path, extras: Extras, *, writes: bool = False) -> None:
+        products = (await self.ledger.facts()).products if extras.modules else ()
+        for module in extras.modules:
+            inside = exclude_pattern(tuple(module.path.split("/")))
+            kept = (
+                f"--exclude={each.removeprefix(inside)}" for each in products if each.startswith(f"{inside}/")
+            )
+            arguments = ("fill_module", str(root), *self._about(module), *kept)
+            process = await self._call(
+                scratch, self._writing_bounds(CHECKOUT_SECONDS), *arguments, writes=writes
+            )
+            output_of(process, f"check out the submodule {readable_name(module.path)}")
+
+    def _about(self, module: Module) -> tuple[str, str, str]:
+        return module.path, str(self.launcher.visible.upstream / module.objects), module.commit
+
+    async def _names(self, function: str, *arguments: str) -> list[str]:
+        checkout = str(self.launcher.visible.checkout)
+        async with self._scratch() as scratch:
+            process = await self._call(scratch, Bounds(GIT_SECONDS), function, checkout, *arguments)
+        return [readable_name(name) for name in output_of(process, "look at the files").split(b"\0")[:-1]]
+
     def _writing_bounds(self, seconds: float) -> Bounds:
         """Under the disk's floor a small job may still finish; a large one may not take the rest."""
         grace = time.monotonic() + LOW_DISK_GRACE_SECONDS
@@ -110,6 +175,7 @@ class Worktree:
         scratch = Path(tempfile.mkdtemp(dir=self.launcher.run_folder))
         borrows = os.path.relpath(self.store.folders.store / "objects", scratch / ".git/objects")
         ensure_git_folder(scratch / ".git", self.base.commit, borrows=borrows, branch=self.base.branch)
+        ensure_files(scratch / ".git", {"info/exclude": "\n".join(self.ledger.read().products)})
         return scratch
 
     def _hand_over(self, scratch: Path, refs: Mapping[str, str]) -> None:

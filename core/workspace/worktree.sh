@@ -57,6 +57,46 @@ restore() {
     git read-tree --reset -u "$2"
 }
 
+# enter_module ROOT PATH OBJECTS COMMIT: a submodule is a plain folder, with no .git of its own.
+enter_module() {
+    root=$(cd "$1" && pwd -P)
+    [ "$(cd "$root/$2" && pwd -P)" = "$root/$2" ] || { echo "$2 is not a folder" >&2 && exit 1; }
+    enter "$root/$2"
+    export GIT_ALTERNATE_OBJECT_DIRECTORIES="$3" GIT_INDEX_FILE="$GIT_DIR/module-index"
+    rm -f "$GIT_INDEX_FILE"
+    : >"$GIT_DIR/info/exclude"
+    git read-tree "$4"
+    git update-index -q --ignore-submodules --refresh >/dev/null || true
+}
+
+# fill_module ROOT PATH OBJECTS COMMIT --exclude=PATTERN...
+fill_module() {
+    enter_module "$@"
+    git read-tree --reset -u "$4"
+    shift 4
+    git clean -qfd "$@"
+}
+
+# module_edits ROOT PATH OBJECTS COMMIT
+module_edits() {
+    enter_module "$@"
+    git diff-files -z --name-only --ignore-submodules
+    git ls-files -z --others --exclude-standard
+}
+
+# lfs_rule CHECKOUT PATH: prints something if the path is for LFS, whether or not a file is there.
+lfs_rule() {
+    enter "$1"
+    case $(git check-attr filter -- "$2") in *": filter: lfs") printf 'lfs\0' ;; esac
+}
+
+# lfs_edits CHECKOUT TREE: the LFS files that the tree holds as content and not as a pointer.
+lfs_edits() {
+    enter "$1"
+    git read-tree "$2"
+    git grep --cached -zL -e '^oid sha256:' -- ':(attr:filter=lfs)' || [ $? = 1 ]
+}
+
 # list ROOT FOLDER PATHSPEC...
 list() {
     enter "$1"

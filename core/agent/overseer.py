@@ -1,0 +1,31 @@
+"""What a run's workspace may ask of the run: whether a host is allowed, and that people be told."""
+
+from core.agent.journal import Journal
+from core.config.hosts import Endpoint
+from core.config.secrets import Secrets
+from core.policy.effects import Effect, Intent
+from core.policy.grants import Grant
+from core.policy.policy import Allow, Deny
+from core.sessions.events import Noticed
+from core.sessions.governance import Governance
+from core.sessions.hosts import HostAllowed
+from core.tools.network import NETWORK
+from core.workspace.environment import Overseer
+
+
+def oversee(journal: Journal, governance: Governance, secrets: Secrets) -> Overseer:
+    async def permit(endpoint: Endpoint) -> bool:
+        """Asked for each connection, so a revoked grant or a stricter mode holds at once."""
+        policy, host = await journal.read(governance.policy), str(endpoint)
+        judged = policy.judge(Intent(NETWORK.name, Effect.OUTSIDE, host=host))
+        if HostAllowed(host=host) in journal.history.all(HostAllowed, journal.run.id):
+            return not isinstance(judged, Deny)
+        return isinstance(judged, Allow) and Grant(effect=Effect.OUTSIDE, host=host) in policy.grants
+
+    async def show_progress(text: str) -> None:
+        await journal.record(Noticed(text=secrets.redact(text), passing=True))
+
+    async def report(text: str) -> None:
+        await journal.record(Noticed(text=secrets.redact(text)))
+
+    return Overseer(journal.run.id, permit, show_progress, report)

@@ -1,0 +1,56 @@
+"""The `network` tool: asks for one more host that commands may reach."""
+
+from contextlib import suppress
+from ipaddress import ip_address
+
+from core.config.hosts import Endpoint
+from core.policy.effects import Effect
+from core.sessions.hosts import HostAllowed
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from core.workspace.gate import Barred, Why, is_listed, may_use
+
+
+class NetworkArguments(Arguments):
+    host: str
+    """Such as api.example.com:443."""
+    reason: str = ""
+    """What it is for, in one sentence, for whoever approves."""
+
+
+async def _prepare(arguments: NetworkArguments, context: ToolContext) -> Action:
+    try:
+        endpoint = Endpoint.parse(arguments.host)
+    except ValueError as error:
+        raise ToolError(f"host: {error}.") from None
+    allowed = HostAllowed(host=str(endpoint))
+    is_open = is_listed(context.project, endpoint) or allowed in context.history.all(
+        HostAllowed, context.run.id
+    )
+    if is_open or not context.workspace.is_confined:
+        raise ToolError(f"There is no need to ask: commands may already reach {endpoint}.")
+    _refuse_private(context, endpoint)
+
+    async def perform() -> ToolResult:
+        return ToolResult(f"Commands may reach {endpoint} for the rest of this run.", events=[allowed])
+
+    preview = f"Until this run ends, commands can send anything that they can read to {endpoint}."
+    reason = f"\nThe agent's reason: {arguments.reason}" if arguments.reason else ""
+    return Action(f"Let commands reach {endpoint}", perform, preview=preview + reason, host=str(endpoint))
+
+
+def _refuse_private(context: ToolContext, endpoint: Endpoint) -> None:
+    """The proxy would refuse it whatever the answer, so nobody is asked."""
+    with suppress(ValueError):
+        address = ip_address("127.0.0.1" if endpoint.name == "localhost" else endpoint.name)
+        if not may_use(context.project, address, endpoint.port):
+            raise ToolError(str(Barred(endpoint, Why.PRIVATE, str(address))))
+
+
+NETWORK = Tool(
+    name="network",
+    description="Ask that commands may reach a host that was refused, for the rest of this run.",
+    arguments=NetworkArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+    repeatable=True,
+)

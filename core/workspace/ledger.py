@@ -1,0 +1,51 @@
+"""What the host remembers about a checkout's environment. No sandbox can see or change it."""
+
+import asyncio
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+
+class Facts(BaseModel, frozen=True):
+    command: str | None = None
+    """The setup that has run in this checkout."""
+    tree: str | None = None
+    """The files that it ran on."""
+    failed_in: str | None = None
+    """The run in which it last failed. The next run tries again."""
+    products: tuple[str, ...] = ()
+    """Exclude patterns for what setup made, which is no part of the change."""
+    approved: tuple[str, ...] = ()
+    """Fingerprints of the sets of lock files for which running it again was allowed."""
+    gaps: tuple[str, ...] = ()
+    """What the checkout lacks, until that has been said."""
+
+
+class Ledger:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._turn = asyncio.Lock()
+
+    def read(self) -> Facts:
+        try:
+            return Facts.model_validate_json(self._path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return Facts()
+
+    async def facts(self) -> Facts:
+        return await asyncio.to_thread(self.read)
+
+    async def note(self, **changes: Any) -> None:
+        async with self._turn:
+            await asyncio.to_thread(self._write, changes)
+
+    async def forget_checkout(self) -> None:
+        await self.note(**Facts().model_dump(exclude={"approved"}))
+
+    def _write(self, changes: dict[str, Any]) -> None:
+        before = self.read()
+        if (after := before.model_copy(update=changes)) != before:
+            draft = self._path.with_suffix(".new")
+            draft.write_bytes(after.model_dump_json().encode())
+            draft.replace(self._path)

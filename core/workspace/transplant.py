@@ -1,0 +1,51 @@
+"""Moves what a setup made from its own folders to the session's, and overwrites nothing there."""
+
+import os
+import re
+import stat
+from collections.abc import Collection
+from pathlib import Path
+
+from core.workspace.errors import FileError, MissingFile
+from core.workspace.folder import Folder, Parts
+
+
+def inventory(root: Path) -> set[Parts]:
+    return {
+        (*Path(folder).relative_to(root).parts, name)
+        for folder, folders, files in os.walk(root)
+        for name in (*folders, *files)
+    }
+
+
+def newcomers(source: Path, before: Collection[Parts], target: Folder) -> list[Parts]:
+    """The outermost paths that have appeared in `source`, and for which `target` has room."""
+    found: list[Parts] = []
+    folders: list[Parts] = [()]
+    for above in folders:
+        for path in source.joinpath(*above).iterdir():
+            parts, mode = (*above, path.name), path.lstat().st_mode
+            if before and parts == (".git",):
+                continue
+            if stat.S_ISDIR(mode):
+                # A folder can't be moved unless it is writable.
+                path.chmod(stat.S_IMODE(mode) | stat.S_IRWXU)
+            try:
+                if target.is_folder(parts) and stat.S_ISDIR(mode):
+                    folders.append(parts)
+            except MissingFile:
+                found += [] if parts in before else [parts]
+            except FileError:
+                continue
+    return found
+
+
+def move(source: Path, paths: Collection[Parts], target: Folder) -> None:
+    for parts in paths:
+        target.adopt(parts, source.joinpath(*parts))
+
+
+def exclude_pattern(parts: Parts) -> str:
+    """One line that matches this path. What a line can't hold is matched by ?."""
+    escaped = re.sub(r"([\\*?\[ ])", r"\\\1", "/".join(parts))
+    return "/" + re.sub("[\r\n\ud800-\udfff]", "?", escaped)
