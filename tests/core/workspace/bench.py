@@ -17,6 +17,9 @@ from tests.support import commit_files, require
 
 SECRET = "s3cret-value-0123456789"
 SECRETS = Secrets({"FORGE_TOKEN": SECRET}, ["FORGE_TOKEN"])
+NAMES = {"localhost": ["127.0.0.1"]} | {
+    name: ["127.0.0.2"] for name in ("api.test", "a.cdn.test", "other.test")
+}
 FILES = {"README.md": "# Shop\n", "shop/rates.py": "FREE_FROM = 100\n", ".gitignore": "build/\n*.log\n"}
 
 
@@ -37,6 +40,7 @@ class Bench:
 
     def __post_init__(self):
         self.repo, self.data = self.root / "repo", self.root / "data"
+        self.looked_up = []
         self.head = self.commit(FILES)
         self.configure()
 
@@ -46,8 +50,13 @@ class Bench:
     def configure(self, *, hidden=(), secrets=SECRETS, settings=(), **project):
         table = {"server": {"data_dir": self.data}, "projects": {"shop": {"repo": str(self.repo), **project}}}
         self.workspaces = Workspaces(
-            Settings.model_validate(table | dict(settings)), secrets, self.sandbox, hidden
+            Settings.model_validate(table | dict(settings)), secrets, self.sandbox, hidden, self.resolve
         )
+
+    async def resolve(self, name):
+        """Every name but these is unknown, so that no test can reach beyond loopback."""
+        self.looked_up.append(name)
+        return NAMES.get(name, [])
 
     def folder(self, session="one"):
         return self.data / "sessions" / session
@@ -57,9 +66,9 @@ class Bench:
         return self.folder() / "checkout"
 
     @asynccontextmanager
-    async def open(self, session="one", snapshot=None, base=None):
+    async def open(self, session="one", snapshot=None, base=None, overseer=None):
         base = base or await self.workspaces.fetch("shop")
-        async with self.workspaces.open(session, "shop", base, snapshot) as workspace:
+        async with self.workspaces.open(session, "shop", base, snapshot, overseer) as workspace:
             yield workspace
 
 
