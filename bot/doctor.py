@@ -20,6 +20,7 @@ from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.models.models import Models
 from core.sessions.verdicts import Verdict
+from core.workspace import rehearsal
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
 
@@ -78,8 +79,14 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
             Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
         )
     require_projects(settings)
-    for name in settings.projects:
+    if problem := await rehearsal.git_problem():
+        yield Finding(Grade.PROBLEM, "git", problem)
+    for name, project in settings.projects.items():
         yield (reached := await _check(f"project {name}", _repository(workspaces, name)))
+        if warning := rehearsal.short_secrets(config, name):
+            yield Finding(Grade.WARNING, f"environment of {name}", warning)
+        if reached.grade is Grade.OK and (project.setup or project.services):
+            yield await _check(f"environment of {name}", rehearsal.rehearse(config, sandbox, name))
         if reached.grade is Grade.OK:
             for finding in await _project_checks(config, sandbox, name):
                 yield finding

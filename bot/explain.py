@@ -4,6 +4,7 @@ import posixpath
 from dataclasses import dataclass, replace
 
 from bot.requirements import confinement, require_projects
+from core.config.hosts import Endpoint
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.errors import Refused
@@ -12,7 +13,9 @@ from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
+from core.tools.network import NETWORK
 from core.tools.registry import EFFECTS
+from core.workspace.gate import is_listed
 from core.workspace.sandbox import probe_sandbox
 from storage import inspection, sessions
 from storage.database import Transaction
@@ -35,7 +38,10 @@ async def explain(settings: Settings, query: Query) -> list[str]:
             policy = await database.read(lambda tx: _stored_policy(tx, governance, query))
     else:
         policy = _configured_policy(governance, query)
-    match judged := policy.judge(_intent(query)):
+    intent = _intent(query)
+    if intent.host and is_listed(policy.project, Endpoint.parse(intent.host)):
+        return ["allow: the project's network lists it"]
+    match judged := policy.judge(intent):
         case Allow():
             return [f"allow: {judged.reason}"]
         case Deny():
@@ -68,6 +74,11 @@ def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Pol
 
 def _intent(query: Query) -> Intent:
     tool = one_of("tool", query.tool, EFFECTS)
+    if tool == NETWORK.name:
+        try:
+            return Intent(tool, EFFECTS[tool], host=str(Endpoint.parse(query.subject)))
+        except ValueError as error:
+            raise Refused(f"{error}.") from None
     if EFFECTS[tool] is not Effect.COMMAND:
         return Intent(tool, EFFECTS[tool], path=posixpath.normpath(query.subject) if query.subject else None)
     if not query.subject:

@@ -19,17 +19,21 @@ class StoredGrant:
     project_wide: bool
     effect: str
     prefix: str | None
+    host: str | None
     granted_by: Any
     created_at: float
     revoked_at: float | None
 
 
-def create(tx: Transaction, session: Session, effect: str, prefix: str | None, by: Any) -> StoredGrant:
+def create(
+    tx: Transaction, session: Session, effect: str, prefix: str | None, by: Any, host: str | None = None
+) -> StoredGrant:
     statement = grants.insert().values(
         project=session.project,
         session_id=session.id,
         effect=effect,
         prefix=prefix,
+        host=host,
         granted_by=by,
         created_at=tx.now,
     )

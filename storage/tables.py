@@ -101,6 +101,7 @@ grants = Table(
     Column("project_wide", Boolean, nullable=False, default=False),
     Column("effect", Text, nullable=False),
     Column("prefix", Text),
+    Column("host", Text),
     Column("granted_by", JSON, nullable=False),
     Column("created_at", Double, nullable=False),
     Column("revoked_at", Double),

@@ -10,7 +10,7 @@ from bot.cli.options import ConfigFile
 def policy(
     tool: Annotated[str, typer.Argument(help="bash, edit, write, read, ...")],
     subject: Annotated[
-        str, typer.Argument(help="The command, in quotes, or the path in the repository.")
+        str, typer.Argument(help="The command, in quotes, the path in the repository, or the host.")
     ] = "",
     project: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
     mode: Annotated[str | None, typer.Option(help="A thread's stricter mode.")] = None,

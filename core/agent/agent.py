@@ -8,6 +8,7 @@ from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper, prepare
 from core.agent.loop import Answer, Loop
+from core.agent.overseer import oversee
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
 from core.agent.verifying import Verifier
@@ -58,8 +59,9 @@ class Agent:
             async with stop.honoured():
                 prepared = await prepare(journal, self.workspaces, self.secrets)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
+        overseer = oversee(journal, self.governance, self.secrets)
         async with self.workspaces.open(
-            session.id, session.project, base, journal.history.snapshot
+            session.id, session.project, base, journal.history.snapshot, overseer
         ) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
             await keeper.notice_rebuild()

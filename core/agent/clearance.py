@@ -63,7 +63,7 @@ class Clearing:
     def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
         intent = Intent(call.name, effect)
         if isinstance(action, Action):
-            intent = Intent(call.name, action.effect or effect, action.command, action.path)
+            intent = Intent(call.name, action.effect or effect, action.command, action.path, action.host)
         judged = self.policy.judge(intent)
         if isinstance(judged, Deny):
             return turned_down(call, f"Not run: {judged.reason}.")

@@ -8,7 +8,10 @@ from core.policy.policy import Confinement, Policy
 from core.sessions.events import SessionPrepared
 
 _TEMPLATE = Template(files("core.agent").joinpath("prompt.md").read_text(encoding="utf-8"))
-_SANDBOXED = "They run in a sandbox with no network."
+_SANDBOXED = (
+    "They run in a sandbox, and reach {hosts}; "
+    "a command's result names any host that was refused, and the `network` tool asks for it."
+)
 _UNCONFINED = "They run directly on the host, so stay inside the checkout."
 _PLAN = "You are in plan mode: the checkout is read-only. Investigate, then answer or propose a plan.\n"
 
@@ -18,7 +21,7 @@ def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, outpu
         _TEMPLATE.substitute(
             project=project,
             branch=prepared.branch,
-            confinement=_SANDBOXED if policy.confinement is Confinement.SANDBOX else _UNCONFINED,
+            confinement=_surroundings(policy),
             output_path=output_path,
         )
     ]
@@ -27,3 +30,17 @@ def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, outpu
     if prepared.instructions:
         parts.append(f"The repository's own guidance for agents follows.\n\n{prepared.instructions}")
     return "\n".join(parts)
+
+
+def _surroundings(policy: Policy) -> str:
+    project = policy.project
+    hosts = f"only {', '.join(project.network)}" if project.network else "no host at first"
+    sentences = [_SANDBOXED.format(hosts=hosts) if policy.confinement is Confinement.SANDBOX else _UNCONFINED]
+    if project.setup:
+        sentences.append(f"The project's setup, `{project.setup}`, runs by itself before the first one.")
+    if project.services:
+        names = ", ".join(service.name for service in project.services)
+        sentences.append(
+            f"These services are started for them on localhost, afresh after each wait: {names}."
+        )
+    return " ".join(sentences)

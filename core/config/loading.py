@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from core.config.artifacts import AWS_SECRETS
+from core.config.disguises import disguises
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -197,4 +198,5 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
-    return Secrets(variables, names, [*passwords, *map(unquote, passwords)])
+    for_setup = disguises(variables.get(name, "").strip() for each in projects for name in each.setup_secrets)
+    return Secrets(variables, names, [*passwords, *map(unquote, passwords), *for_setup])

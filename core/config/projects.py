@@ -14,6 +14,8 @@ from pydantic import (
 )
 
 from core.config.checks import Checks
+from core.config.environment import EnvironmentSettings
+from core.config.hosts import HostPattern
 from core.config.section import ConfigPath, Section, beside_config
 from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
 
@@ -70,13 +72,16 @@ class Rule(Section):
     tool: Name | None = None
     prefix: Text | None = None
     path: Text | None = None
+    host: HostPattern | None = None
     approvers: tuple[SlackId, ...] = ()
     approvals: PositiveInt = 1
 
     @model_validator(mode="after")
     def _refuse_what_cannot_apply(self) -> Self:
-        if not (self.tool or self.prefix or self.path):
-            raise ValueError("a rule needs 'tool', 'prefix' or 'path'")
+        if not (self.tool or self.prefix or self.path or self.host):
+            raise ValueError("a rule needs 'tool', 'prefix', 'path' or 'host'")
+        if self.host and (self.prefix or self.path or self.tool not in (None, "network")):
+            raise ValueError("'host' is for the network tool alone; write two rules")
         if self.prefix and self.path:
             raise ValueError("'prefix' is for commands and 'path' is for file tools; write two rules")
         if self.path and self.tool == "bash":
@@ -88,7 +93,7 @@ class Rule(Section):
         return self
 
 
-class Project(Section):
+class Project(EnvironmentSettings):
     repo: Text
     branch: Text | None = None
     channels: tuple[Channel, ...] = ()

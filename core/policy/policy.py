@@ -97,6 +97,8 @@ class Policy:
         return [rule for rule in self.project.rules if rule.action is action and rules.matches(rule, intent)]
 
     def _is_granted(self, intent: Intent) -> bool:
+        if intent.host:
+            return Grant(effect=intent.effect, host=intent.host) in self.grants
         if intent.command is None:
             tool = intent.tool if intent.effect is Effect.OUTSIDE else None
             return Grant(effect=intent.effect, prefix=tool) in self.grants

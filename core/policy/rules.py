@@ -4,6 +4,7 @@ from functools import cache
 
 from pathspec import GitIgnoreSpec
 
+from core.config.hosts import Endpoint
 from core.config.projects import Rule, Ruling
 from core.policy.effects import Intent
 from core.policy.shell import covers, mentions
@@ -20,6 +21,8 @@ def matches(rule: Rule, intent: Intent) -> bool:
     """When a command is hard to read, `deny` and `ask` match it and `allow` does not."""
     if not applies_to_tool(rule, intent.tool):
         return False
+    if rule.host:
+        return intent.host is not None and Endpoint.parse(intent.host).matches(rule.host)
     if rule.path:
         return intent.path is not None and _pattern(rule.path).match_file(intent.path)
     if rule.prefix is None:
@@ -36,6 +39,8 @@ def describe(rule: Rule) -> str:
         return f"the rule for commands that run “{rule.prefix}”"
     if rule.path:
         return f"the rule for files matching “{rule.path}”"
+    if rule.host:
+        return f"the rule for the host {rule.host}"
     return f"the rule for the {rule.tool} tool"
 
 

@@ -10,6 +10,7 @@ from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
@@ -261,6 +262,7 @@ Event = Annotated[
     | ChecksStarted
     | ChecksFinished
     | ReworkRequested
+    | HostAllowed
     | TodosChanged
     | WaitOpened
     | WaitReminded

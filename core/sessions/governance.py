@@ -19,7 +19,7 @@ from storage.sessions import Session
 
 
 def grant_of(stored: StoredGrant) -> Grant:
-    return Grant(effect=Effect(stored.effect), prefix=stored.prefix)
+    return Grant(effect=Effect(stored.effect), prefix=stored.prefix, host=stored.host)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,8 @@ from storage.grants import StoredGrant
 def give(tx: Transaction, session_id: str, actor: Actor, given: Iterable[Grant]) -> None:
     session = sessions.get(tx, session_id)
     for grant in given:
-        stored = grants.create(tx, session, grant.effect, grant.prefix, actor.model_dump(mode="json"))
+        by = actor.model_dump(mode="json")
+        stored = grants.create(tx, session, grant.effect, grant.prefix, by, grant.host)
         _record(tx, stored, "given", actor)
 
 

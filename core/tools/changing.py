@@ -18,6 +18,7 @@ async def writable_place(context: ToolContext, path: str) -> Place:
     # Hooks and config there would turn an edit into a command that nobody approved.
     if ".git" in map(str.casefold, place.parts):
         raise ToolError("Files in .git can't be changed with this tool. Use a git command.")
+    await context.workspace.require_pushable(place)
     return place
 
 

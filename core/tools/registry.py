@@ -7,15 +7,17 @@ from core.policy.effects import Effect
 from core.tools.bash import BASH
 from core.tools.edit import EDIT
 from core.tools.glob import GLOB
+from core.tools.network import NETWORK
 from core.tools.question import QUESTION
 from core.tools.read import READ
 from core.tools.search import SEARCH
+from core.tools.setup import SETUP
 from core.tools.todo import TODO
 from core.tools.tool import Tool
 from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
-_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, TODO, QUESTION, UNDO)
+_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {

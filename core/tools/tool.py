@@ -72,6 +72,7 @@ class Action:
     """A fingerprint of whatever the preview was computed from. An approval is void once it differs."""
     command: str | None = None
     path: str | None = None
+    host: str | None = None
     effect: Effect | None = None
     """Where this call's effect is not the tool's usual one."""
 

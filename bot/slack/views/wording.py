@@ -55,6 +55,8 @@ def names(actors: Iterable[Actor]) -> str:
 
 
 def covered(grant: Grant) -> str:
+    if grant.host:
+        return f"connections to {safe(grant.host, 300)}"
     if grant.effect is Effect.OUTSIDE and grant.prefix:
         return f"calls of {safe(grant.prefix, 80)}"
     return f"commands that start with “{safe(grant.prefix, 80)}”" if grant.prefix else f"file {grant.effect}s"

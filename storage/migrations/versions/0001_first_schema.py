@@ -16,6 +16,7 @@ def upgrade() -> None:
         sa.Column("project_wide", sa.Boolean(), nullable=False),
         sa.Column("effect", sa.Text(), nullable=False),
         sa.Column("prefix", sa.Text(), nullable=True),
+        sa.Column("host", sa.Text(), nullable=True),
         sa.Column("granted_by", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("revoked_at", sa.Double(), nullable=True),
