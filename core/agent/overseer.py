@@ -12,6 +12,8 @@ from core.sessions.hosts import HostAllowed
 from core.tools.network import NETWORK
 from core.workspace.environment import Overseer
 
+LONGEST_REPORT = 600
+
 
 def oversee(journal: Journal, governance: Governance, secrets: Secrets) -> Overseer:
     async def permit(endpoint: Endpoint) -> bool:
@@ -26,6 +28,14 @@ def oversee(journal: Journal, governance: Governance, secrets: Secrets) -> Overs
         await journal.record(Noticed(text=secrets.redact(text), passing=True))
 
     async def report(text: str) -> None:
-        await journal.record(Noticed(text=secrets.redact(text)))
+        await journal.record(Noticed(text=_brief(secrets.redact(text))))
 
     return Overseer(journal.run.id, permit, show_progress, report)
+
+
+def _brief(problem: str) -> str:
+    """A thread shows only so much of a notice. The cause is in the first lines, or at the end of a log."""
+    if len(problem) <= LONGEST_REPORT:
+        return problem
+    start = problem[: LONGEST_REPORT // 2].rsplit("\n", 1)[0] + "\n…\n"
+    return start + problem[len(start) - LONGEST_REPORT :].split("\n", 1)[-1]

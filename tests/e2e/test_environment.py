@@ -74,7 +74,7 @@ async def world(tmp_path_factory):
             },
             "web": {"network": [listed.host], "private_networks": ["127.0.0.3"]},
             "locks": {"setup": "cp requirements.txt installed.tmp"},
-            "broken": {"setup": "no-such-installer"},
+            "broken": {"setup": "seq 900 | xargs; no-such-installer"},
         }
         folder = tmp_path_factory.mktemp("environment")
         async with open_world(folder, projects=projects, started=False) as world:
