@@ -3,7 +3,7 @@
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ByteSize, Field, IPvAnyNetwork, model_validator
+from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, IPvAnyNetwork, model_validator
 
 from core.config.hosts import HostPattern
 from core.config.section import Section
@@ -48,7 +48,7 @@ class EnvironmentSettings(Section):
     """Patterns, as in .gitignore, of the files that decide what setup installs."""
     services: tuple[Service, ...] = ()
     network: tuple[HostPattern, ...] = ()
-    private_networks: tuple[IPvAnyNetwork, ...] = ()
+    private_networks: tuple[Annotated[IPvAnyNetwork, BeforeValidator(str)], ...] = ()
     """Private addresses that count as public ones."""
     limits: CommandLimits = CommandLimits()
 

@@ -6,6 +6,10 @@ import pytest
 
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
+from core.config.projects import Mode, Project
+from core.policy.effects import Effect, Intent
+from core.policy.grants import Grant
+from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
 from core.workspace.environment import Overseer
 from core.workspace.gate import anybody, may_use
 from core.workspace.proxy_requests import parse_request
@@ -98,3 +102,14 @@ def test_a_mangled_request_is_refused_or_names_the_host_that_it_is_sent_to():
             assert Endpoint.parse(host.decode(), 80) == request.endpoint
             understood += 1
     assert understood > 100
+
+
+def test_a_grant_covers_one_host_and_port_and_rules_come_first():
+    rules = [{"host": "*.paste.test", "action": "deny"}, {"host": "docs.test", "action": "allow"}]
+    grants = [Grant(effect=Effect.OUTSIDE, host=host) for host in ("api.test:443", "a.paste.test:443")]
+    policy = Policy(Project(repo="shop", rules=rules), Mode.STANDARD, Confinement.SANDBOX, grants)
+    expected = {"api.test:443": Allow, "api.test:22": Ask, "a.paste.test:443": Deny, "docs.test:80": Allow}
+    assert {
+        host: type(policy.judge(Intent("network", Effect.OUTSIDE, host=host))) for host in expected
+    } == expected
+    assert isinstance(policy.judge(Intent("setup", Effect.OUTSIDE)), Ask)

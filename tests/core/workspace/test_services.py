@@ -3,6 +3,7 @@ import pytest
 from core.workspace.errors import EnvironmentBroken
 from tests.core.workspace.bench import Agent, sh
 from tests.core.workspace.servers import GET
+from tests.support import until
 
 WEB = {
     "name": "web",
@@ -60,3 +61,14 @@ async def test_a_command_that_meets_a_limit_is_told_which(bench, limits, command
     async with bench.open() as workspace:
         result = await Agent(workspace).call("bash", command=command, timeout=30)
     assert result.is_error and said in result.text
+
+
+async def test_a_service_that_dies_is_reported_and_started_again(bench):
+    run = "echo up >> /tmp/starts; until rm /tmp/die 2>&-; do sleep 0.05; done; echo bye; exit 1"
+    bench.configure(services=[{"name": "frail", "run": run, "ready": "test -e /tmp/starts"}])
+    async with bench.open() as workspace:
+        await sh(workspace, "rm /tmp/starts; touch /tmp/die")
+        assert await until(workspace.provide) == [
+            "The service frail failed with exit code 1.\nIts output ends:\nbye"
+        ]
+        assert await sh(workspace, "cat /tmp/starts") == "up\n"

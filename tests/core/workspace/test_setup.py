@@ -9,8 +9,9 @@ from core.config.disguises import disguises
 from core.config.secrets import Secrets
 from core.workspace.environment import Overseer
 from core.workspace.errors import EnvironmentBroken
+from core.workspace.rehearsal import git_problem
 from core.workspace.scrubbing import blank_out
-from tests.core.workspace.bench import Agent, changed, sh
+from tests.core.workspace.bench import Agent, changed, put, sh
 from tests.core.workspace.servers import GET, serving
 from tests.support import git, until
 
@@ -145,3 +146,20 @@ async def test_changed_lock_files_get_the_network_only_once_just_they_were_appro
             with pytest.raises(EnvironmentBroken, match="not approved"):
                 await tried(workspace)
     assert "t" not in (bench.data / "caches/shop/log").read_text()
+
+
+async def test_what_a_killed_setup_left_never_reaches_the_agents_files(bench):
+    configure(bench)
+    async with bench.open() as workspace:
+        await sh(workspace, """echo 'cat "$CACHE_DIR"/*' > install.sh""")
+    put(bench.data, {"caches/shop/a": TOKEN, "caches/shop/b": "fine", "sessions/one/setup-1/home/a": TOKEN})
+    async with bench.open() as workspace:
+        assert (await workspace.set_up_again()).output == "fine"
+    assert list(bench.folder().glob("setup-*")) == []
+
+
+async def test_an_old_git_is_named(tmp_path, monkeypatch):
+    assert await git_problem() is None
+    put(tmp_path, {"git": "#!/bin/sh\necho git version 2.9.5"})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert await git_problem() == "Git 2.9 is too old. Install git 2.32 or newer."
