@@ -19,7 +19,11 @@ class Changes:
         history = await self.database.read(lambda tx: read_history(tx, session.id))
         if not history.prepared:
             return ""
-        base = history.prepared.commit
+        prepared = history.prepared
         return await self.workspaces.diff(
-            session.id, session.project, base, history.snapshot or base, LONGEST_DIFF
+            session.id,
+            session.project,
+            prepared.change_base,
+            history.snapshot or prepared.commit,
+            LONGEST_DIFF,
         )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from core.sessions.choices import Choices
 
 _OPTION = re.compile(
-    r"""\s*(project|branch|model|mode)=["'“”‘’`]?([^\s"'“”‘’`]+?)["'“”‘’`]?[,:]?(?:\s+|\Z)""", re.IGNORECASE
+    r"""\s*(project|branch|pr|model|mode)=["'“”‘’`]?([^\s"'“”‘’`]+?)["'“”‘’`]?[,:]?(?:\s+|\Z)""",
+    re.IGNORECASE,
 )
 
 

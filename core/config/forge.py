@@ -1,0 +1,81 @@
+"""A project's `forge` and `commits` tables."""
+
+import re
+from pathlib import Path
+from typing import Self
+
+from pydantic import field_validator, model_validator
+
+from core.config.section import ConfigPath, Section
+from core.config.values import Choice, HttpUrl, SlackId, Text, VariableName
+
+
+class ForgeKind(Choice):
+    GITHUB = "github"
+    GITLAB = "gitlab"
+    GITEA = "gitea"
+
+
+class Forge(Section):
+    kind: ForgeKind = ForgeKind.GITHUB
+    token_env: VariableName | None = None
+    app_id: int | Text | None = None
+    """A GitHub App's id or client id."""
+    app_key_env: VariableName | None = None
+    api_url: HttpUrl | None = None
+    repo: Text | None = None
+    draft: bool = False
+
+    @field_validator("repo")
+    @classmethod
+    def _require_path(cls, repo: str | None) -> str | None:
+        if repo and not re.fullmatch(r"[\w.-]+(/[\w.-]+)+", repo):
+            raise ValueError("write it as owner/name")
+        return repo
+
+    @model_validator(mode="after")
+    def _require_one_identity(self) -> Self:
+        if bool(self.app_id) != bool(self.app_key_env):
+            raise ValueError("a GitHub App needs both 'app_id' and 'app_key_env'")
+        if self.app_id and self.kind is not ForgeKind.GITHUB:
+            raise ValueError(f"only GitHub has Apps; give {self.kind} a 'token_env'")
+        if self.app_id and self.token_env:
+            raise ValueError("give either 'token_env' or 'app_id', not both")
+        return self
+
+    @property
+    def has_credentials(self) -> bool:
+        return bool(self.token_env or self.app_id)
+
+
+class Commits(Section):
+    name: Text = "Threadsmith"
+    email: Text = "threadsmith@localhost"
+    ssh_key: ConfigPath | None = None
+    """A private key's file, with no passphrase."""
+    gpg_key: Text | None = None
+    gpg_home: ConfigPath | None = None
+    co_authors: dict[SlackId, Text] = {}  # noqa: RUF012
+    """Who people are in git, as "Name <address>"."""
+
+    @field_validator("co_authors")
+    @classmethod
+    def _require_addresses(cls, people: dict[str, str]) -> dict[str, str]:
+        for slack_id, identity in people.items():
+            if not re.fullmatch(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", identity):
+                raise ValueError(f'write {slack_id} like "Ada Lovelace <ada@example.com>"')
+        return people
+
+    @model_validator(mode="after")
+    def _require_one_key(self) -> Self:
+        if self.ssh_key and self.gpg_key:
+            raise ValueError("give either 'ssh_key' or 'gpg_key', not both")
+        return self
+
+    @property
+    def is_signed(self) -> bool:
+        return bool(self.ssh_key or self.gpg_key)
+
+    @property
+    def key_paths(self) -> list[Path]:
+        return [path for path in (self.ssh_key, self.gpg_home) if path]

@@ -1,0 +1,76 @@
+"""A pull request's description. Marks fence in the parts that later pushes may replace."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+
+from core.forges.inert import inert, inert_line
+
+TEMPLATE_FILES = (
+    *(
+        f"{folder}{name}"
+        for folder in (".github/", ".gitea/", "", "docs/")
+        for name in ("pull_request_template.md", "PULL_REQUEST_TEMPLATE.md")
+    ),
+    *(f".gitlab/merge_request_templates/{name}" for name in ("Default.md", "default.md")),
+)
+LONGEST_TEMPLATE = 8000
+LONGEST_EVIDENCE = 20_000
+_HEADING = re.compile(r"^#{1,6} +(.+?)[ #]*$", re.MULTILINE)
+_ABOUT_THE_CHANGE = re.compile(r"summary|descri|what|change|overview", re.IGNORECASE)
+_FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
+
+
+def build_body(
+    description: str,
+    *,
+    template: str = "",
+    askers: Sequence[str] = (),
+    link: str | None = None,
+    evidence: str = "",
+    existing: str | None = None,
+) -> str:
+    """With `existing`, the evidence is replaced, and so is a description that nobody has edited."""
+    described = _section("description", _in_template(inert(description).strip(), template))
+    if len(evidence) > LONGEST_EVIDENCE:
+        evidence = f"{evidence[:LONGEST_EVIDENCE]}\n[Cut here. The thread has the rest.]"
+    shown = _section("evidence", inert(evidence).strip()) if evidence.strip() else ""
+    if existing is None:
+        return "\n\n".join(filter(None, [described, shown, _credit(askers, link)]))
+    body, old = existing, _find("description", existing)
+    if description and old and old["digest"] == _digest(old["text"]):
+        body = body[: old.start()] + described + body[old.end() :]
+    if old := _find("evidence", body):
+        return body[: old.start()] + shown + body[old.end() :]
+    return f"{body}\n\n{shown}" if shown else body
+
+
+def _in_template(description: str, template: str) -> str:
+    """Where the author didn't follow the template, their text goes under its most fitting heading."""
+    template = _FRONT_MATTER.sub("", template.replace("\r\n", "\n")).strip()
+    headings = list(_HEADING.finditer(template))
+    if {each[1].lower() for each in headings} & {name.lower() for name in _HEADING.findall(description)}:
+        return description
+    if fitting := next((each for each in headings if _ABOUT_THE_CHANGE.search(each[1])), None):
+        return f"{template[: fitting.end()]}\n\n{description}\n{template[fitting.end() :]}"
+    return f"{description}\n\n{template}".strip()
+
+
+def _credit(askers: Sequence[str], link: str | None) -> str:
+    names = ", ".join(re.sub(r"[\\`*_\[\]<>]", r"\\\g<0>", inert_line(name)) for name in askers)
+    where = f" in [this thread]({link})" if link else ""
+    return f"---\nRequested by {names or 'someone'}{where}. Written by Threadsmith."
+
+
+def _section(name: str, text: str) -> str:
+    return f"<!-- threadsmith:{name} {_digest(text)} -->\n\n{text}\n\n<!-- /threadsmith:{name} -->"
+
+
+def _find(name: str, body: str) -> re.Match[str] | None:
+    pattern = rf"<!-- threadsmith:{name} (?P<digest>\w+) -->(?P<text>.*?)<!-- /threadsmith:{name} -->"
+    return re.search(pattern, body, re.DOTALL)
+
+
+def _digest(text: str) -> str:
+    # Forges change line ends when someone saves the form.
+    return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:12]

@@ -1,0 +1,84 @@
+"""Gitea."""
+
+from typing import ClassVar
+
+from pydantic import BaseModel
+
+from core.forges.api import PAGE_SIZE, ForgeError
+from core.forges.hublike import Authored, HubLike, Pull, Run, Verdict
+from core.forges.records import Comment, Job, Opening, Page, PullRequest, Remark
+
+
+class _LineComment(Authored):
+    path: str
+    position: int
+    original_position: int
+
+
+class _Runs(BaseModel):
+    workflow_runs: list[Run] | None = None
+
+
+class _Jobs(BaseModel):
+    jobs: list[Run] | None = None
+
+
+class Gitea(HubLike):
+    SIZE_PARAMETER: ClassVar[str] = "limit"
+
+    async def find(self, branch: str) -> PullRequest | None:
+        """Gitea can't filter by branch, so of the closed ones this sees only the latest."""
+        path = f"{self._repo}/pulls"
+        pulls = [pull async for pull in self._api.each(Pull, path, state="open")]
+        pulls += (await self._api.page(Pull, path, 1, state="closed", sort="recentupdate")).items
+        own = [pull for pull in map(self._read, pulls) if pull.branch == branch and not pull.is_from_fork]
+        return max(own, key=lambda pull: (pull.state == "open", pull.number), default=None)
+
+    async def open(self, opening: Opening) -> PullRequest:
+        title = f"WIP: {opening.title}" if opening.draft else opening.title
+        fields = {"head": opening.branch, "base": opening.base, "title": title, "body": opening.body}
+        return self._read(await self._api.send(Pull, "POST", f"{self._repo}/pulls", **fields))
+
+    async def issue_comments(self, number: int, page: int) -> Page[Comment]:
+        # This list has no pages of its own.
+        found = await self._api.get(list[Authored], f"{self._repo}/issues/{number}/comments")
+        shown = found[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
+        return Page([Comment(each.author, each.body or "") for each in shown], len(found) > page * PAGE_SIZE)
+
+    async def review_comments(self, number: int, page: int) -> Page[Comment]:
+        path, comments = f"{self._repo}/pulls/{number}/reviews", []
+        reviews = await self._api.page(Verdict, path, page)
+        for review in reviews.items:
+            comments.append(review.as_comment())
+            if review.comments_count:
+                comments += [
+                    Comment(
+                        each.author, each.body or "", f"{each.path}:{each.position or each.original_position}"
+                    )
+                    for each in await self._api.get(list[_LineComment], f"{path}/{review.id}/comments")
+                ]
+        talk = await self.issue_comments(number, page)
+        return Page([*comments, *talk.items], reviews.has_more or talk.has_more)
+
+    async def jobs(self, pull: PullRequest, page: int) -> Page[Job]:
+        statuses = await self._statuses(pull.head, page)
+        actions = await self._actions(pull.head) if page == 1 else []
+        return Page([*actions, *statuses.items], statuses.has_more)
+
+    async def _actions(self, commit: str) -> list[Job]:
+        path = f"{self._repo}/actions/runs"
+        try:
+            runs, _ = await self._api.paged(_Runs, path, 1, head_sha=commit)
+        except ForgeError as error:
+            # An older Gitea, or Actions are off. Statuses still tell how each job ended.
+            if error.status in (403, 404):
+                return []
+            raise
+        return [
+            Job(job.name, job.conclusion or job.status, job.id)
+            for run in runs.workflow_runs or ()
+            for job in (await self._api.get(_Jobs, f"{path}/{run.id}/jobs")).jobs or ()
+        ]
+
+    def _write_remark(self, remark: Remark) -> dict[str, object]:
+        return {"path": remark.path, "new_position": remark.line, "body": remark.body}

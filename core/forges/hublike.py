@@ -1,0 +1,168 @@
+"""The part of GitHub's API that Gitea has too."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import ClassVar
+
+from pydantic import AliasChoices, BaseModel, Field
+
+from core.forges.address import Address
+from core.forges.api import Api
+from core.forges.records import Comment, Issue, Job, Page, PullRequest, Remark, Review, State
+
+
+class User(BaseModel):
+    login: str
+
+
+class Authored(BaseModel):
+    user: User | None = None
+    body: str | None = None
+
+    @property
+    def author(self) -> str:
+        return self.user.login if self.user else "a deleted user"
+
+
+class Permissions(BaseModel):
+    push: bool = False
+
+
+class Repository(BaseModel):
+    id: int
+    full_name: str
+    permissions: Permissions | None = None
+
+
+class Side(BaseModel):
+    ref: str
+    label: str
+    sha: str
+    repo: Repository | None = None
+
+
+class Ticket(Authored):
+    number: int
+    html_url: str
+    title: str
+    state: State
+    pull_request: object = None
+
+    def as_issue(self) -> Issue:
+        return Issue(self.number, self.html_url, self.title, self.body or "", self.author, self.state)
+
+
+class Pull(Ticket):
+    head: Side
+    base: Side
+    draft: bool = False
+    merged_at: str | None = None
+    editable: bool = Field(
+        False, validation_alias=AliasChoices("maintainer_can_modify", "allow_maintainer_edit")
+    )
+
+
+class Verdict(Authored):
+    id: int
+    state: str
+    comments_count: int = 0
+
+    def as_comment(self) -> Comment:
+        return Comment(self.author, self.body or "", f"review, {self.state.lower()}")
+
+
+class Status(BaseModel):
+    context: str
+    state: str = Field(validation_alias=AliasChoices("state", "status"))
+    description: str | None = None
+    target_url: str | None = None
+
+
+class Statuses(BaseModel):
+    statuses: list[Status] | None = None
+
+
+class Run(BaseModel):
+    id: int
+    name: str = ""
+    status: str
+    conclusion: str | None = None
+
+
+class HubLike(ABC):
+    HEADERS: ClassVar[Mapping[str, str]] = {}
+    SIZE_PARAMETER: ClassVar[str] = "per_page"
+
+    def __init__(self, api: Api, address: Address) -> None:
+        self.address = address
+        self._api = api
+        self._repo = f"/repos/{address.repo}"
+
+    async def may_push(self) -> bool:
+        permissions = (await self._api.get(Repository, self._repo)).permissions
+        return not permissions or permissions.push
+
+    async def pull_request(self, number: int) -> PullRequest:
+        return self._read(await self._api.get(Pull, f"{self._repo}/pulls/{number}"))
+
+    async def pull_requests(self, page: int) -> Page[PullRequest]:
+        found = await self._api.page(Pull, f"{self._repo}/pulls", page, state="open")
+        return Page([self._read(pull) for pull in found.items], found.has_more)
+
+    async def set_body(self, number: int, body: str) -> None:
+        await self._api.send(Pull, "PATCH", f"{self._repo}/pulls/{number}", body=body)
+
+    async def issue(self, number: int) -> Issue:
+        return (await self._api.get(Ticket, f"{self._repo}/issues/{number}")).as_issue()
+
+    async def issues(self, page: int) -> Page[Issue]:
+        found = await self._api.page(Ticket, f"{self._repo}/issues", page, state="open")
+        return Page([each.as_issue() for each in found.items if not each.pull_request], found.has_more)
+
+    async def log(self, log_id: int) -> bytes:
+        return await self._api.tail(f"{self._repo}/actions/jobs/{log_id}/logs")
+
+    async def post_review(self, number: int, review: Review) -> None:
+        path = f"{self._repo}/pulls/{number}/reviews"
+        if any([review.mark() in (each.body or "") async for each in self._api.each(Verdict, path)]):
+            return
+        await self._api.send(
+            Verdict,
+            "POST",
+            path,
+            event="COMMENT",
+            commit_id=review.commit,
+            body=f"{review.body}\n\n{review.mark()}",
+            comments=[self._write_remark(remark) for remark in review.remarks],
+        )
+
+    async def _statuses(self, commit: str, page: int) -> Page[Job]:
+        found, has_more = await self._api.paged(Statuses, f"{self._repo}/commits/{commit}/status", page)
+        jobs = [
+            Job(each.context, each.state, detail=f"{each.description or ''} {each.target_url or ''}".strip())
+            for each in found.statuses or ()
+        ]
+        return Page(jobs, has_more)
+
+    def _read(self, pull: Pull) -> PullRequest:
+        source, target = pull.head.repo, pull.base.repo
+        is_from_fork = not (source and target and source.id == target.id)
+        return PullRequest(
+            number=pull.number,
+            url=pull.html_url,
+            title=pull.title,
+            body=pull.body or "",
+            author=pull.author,
+            state=State.MERGED if pull.merged_at else pull.state,
+            base=pull.base.ref,
+            # Once the branch is deleted, Gitea has its name only in the label.
+            branch=pull.head.label if pull.head.ref.startswith("refs/pull/") else pull.head.ref,
+            head=pull.head.sha,
+            head_ref=f"refs/pull/{pull.number}/head",
+            is_draft=pull.draft,
+            is_from_fork=is_from_fork,
+            editable_fork=source.full_name if source and is_from_fork and pull.editable else None,
+        )
+
+    @abstractmethod
+    def _write_remark(self, remark: Remark) -> dict[str, object]: ...

@@ -1,0 +1,40 @@
+"""Keeps text from pinging anyone on a forge, and from running GitLab's quick actions."""
+
+import re
+
+from markdown_it import MarkdownIt
+
+BREAK = "\u200b"
+_MENTION = r"(?<![A-Za-z0-9])@(?=\w)"
+# Code and addresses ping nobody, and people copy them.
+_KEPT_OR_MENTION = re.compile(rf"(?P<kept>(?<![`\\])`[^`\n]+`(?!`)|https?://[^\s<>()\[\]`]+)|{_MENTION}")
+_QUICK_ACTION = re.compile(r"^(\s*)/(?=[A-Za-z])")
+_PARSER = MarkdownIt("commonmark").disable("inline")
+
+
+def inert_line(text: str) -> str:
+    """For titles and names, where nothing is code."""
+    return re.sub(_MENTION, f"@{BREAK}", " ".join(_printable(text).split()))
+
+
+def inert(markdown: str) -> str:
+    text = re.sub(r"\r\n?", "\n", _printable(markdown))
+    # A comment could hide what follows it, or pass for one of our marks.
+    lines = re.sub(r"<!--(?=\s*/?threadsmith:|(?!.*-->))", f"<{BREAK}!--", text).split("\n")
+    in_code: set[int] = set()
+    for token in _PARSER.parse("\n".join([*lines, "", "."])):
+        if token.type == "fence" and token.map and token.level == 0:
+            in_code.update(range(*token.map))
+            if token.map[1] > len(lines):
+                lines.append(token.markup)
+    return "\n".join(line if at in in_code else _inert_prose(line) for at, line in enumerate(lines))
+
+
+def _inert_prose(line: str) -> str:
+    quiet = _KEPT_OR_MENTION.sub(lambda match: match["kept"] or f"@{BREAK}", line)
+    return _QUICK_ACTION.sub(rf"\1{BREAK}/", quiet)
+
+
+def _printable(text: str) -> str:
+    # Git refuses a message that holds NUL.
+    return text.replace("\0", "")

@@ -1,0 +1,60 @@
+"""The title and body of a pull request that a person orders, with no model to write them."""
+
+from dataclasses import dataclass
+from textwrap import shorten
+
+from core.errors import Refused
+from core.sessions.events import MessageReceived, RunEnded
+from core.sessions.history import History
+from core.sessions.pull_events import Pushed
+from storage.runs import RunStatus
+from storage.sessions import Session
+
+LONGEST_TITLE = 72
+LONGEST_BODY = 20_000
+MOST_NAMED_FILES = 3
+MOST_LISTED_FILES = 50
+
+
+@dataclass(frozen=True)
+class _Work:
+    request: str
+    ended: RunEnded
+
+
+def ordered_proposal(session: Session, history: History, title: str = "") -> dict[str, str]:
+    """Arguments for the `pull_request` tool. Nothing that was said in private is among them."""
+    if not history.prepared:
+        raise Refused("There is nothing to push: no work has been done in this thread yet.")
+    works = _unpushed_work(history)
+    paths = list(dict.fromkeys(change.path for work in works for change in work.ended.changes))
+    if session.private or not works:
+        subject, body = _name_files(paths), "\n".join(f"- `{path}`" for path in paths[:MOST_LISTED_FILES])
+    else:
+        subject = works[0].request.strip().partition("\n")[0]
+        body = "\n\n".join(work.ended.text for work in works if work.ended.status is RunStatus.DONE)
+    subject = shorten(title or subject, LONGEST_TITLE, placeholder="…").removeprefix("…") or _name_files(
+        paths
+    )
+    return {"title": subject if title else subject[0].upper() + subject[1:], "body": body[:LONGEST_BODY]}
+
+
+def _unpushed_work(history: History) -> list[_Work]:
+    works: list[_Work] = []
+    request = ""
+    for entry in history.entries:
+        match event := entry.event:
+            case MessageReceived():
+                request = request or event.text
+            case Pushed():
+                works = []
+            case RunEnded():
+                works += [_Work(request, event)] if event.changes and request else []
+                request = ""
+    return works
+
+
+def _name_files(paths: list[str]) -> str:
+    names = [path.rpartition("/")[2] for path in paths]
+    more = f" and {len(names) - MOST_NAMED_FILES} more" if len(names) > MOST_NAMED_FILES else ""
+    return f"Update {', '.join(names[:MOST_NAMED_FILES]) or 'the branch'}{more}"[:LONGEST_TITLE]

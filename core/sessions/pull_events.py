@@ -1,0 +1,55 @@
+"""Facts about a session's branch and pull request. Stored: add fields with defaults, and rename nothing."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Destination(BaseModel, frozen=True):
+    branch: str
+    fork: str | None = None
+    """The repository that holds the branch, if that is not the project's."""
+    number: int | None = None
+    url: str | None = None
+
+
+class BranchAdopted(BaseModel, frozen=True):
+    """The session starts from work that is there already."""
+
+    kind: Literal["branch_adopted"] = "branch_adopted"
+    destination: Destination
+    commit: str
+    is_from_fork: bool = False
+
+
+class Pushed(BaseModel, frozen=True):
+    kind: Literal["pushed"] = "pushed"
+    destination: Destination
+    commit: str
+    tree: str
+    title: str
+    is_new: bool
+    note: str = ""
+
+
+class PushForbidden(BaseModel, frozen=True):
+    """Someone else's pull request won't take commits, so the next push opens a new one."""
+
+    kind: Literal["push_forbidden"] = "push_forbidden"
+    number: int
+
+
+class Merged(BaseModel, frozen=True):
+    """Other people's commits were taken into the checkout."""
+
+    kind: Literal["merged"] = "merged"
+    tree: str
+    parents: tuple[str, ...]
+    """The commits that the next one descends from."""
+    before_run: str
+    """The files as the run found them, with the same commits taken in: the run's own change starts here."""
+    branch_head: str | None = None
+    """Set if they came from the session's own branch."""
+
+
+PullEvent = BranchAdopted | Pushed | PushForbidden | Merged

@@ -1,0 +1,110 @@
+"""The session's files while one call merges into them. The checkout is touched only at the end."""
+
+from dataclasses import dataclass
+
+from core.sessions.events import Event, SessionPrepared
+from core.sessions.lineage import lineage_of
+from core.sessions.pull_events import Merged
+from core.tools.tool import ToolContext, ToolError
+from core.workspace import merging
+from core.workspace.commits import Graph
+from core.workspace.mirror import Base
+
+MOST_NAMED_FILES = 20
+
+
+def prepared_of(context: ToolContext) -> SessionPrepared:
+    assert context.history.prepared, "no tool runs before the session is prepared"
+    return context.history.prepared
+
+
+def listed(paths: list[str] | tuple[str, ...]) -> str:
+    more = f", and {len(paths) - MOST_NAMED_FILES} more" if len(paths) > MOST_NAMED_FILES else ""
+    return ", ".join(f"`{path}`" for path in paths[:MOST_NAMED_FILES]) + more
+
+
+async def require_no_markers(context: ToolContext, tree: str) -> None:
+    if paths := await merging.files_with_markers(context.workspace.store, prepared_of(context).commit, tree):
+        raise ToolError(f"Conflict markers are left in {listed(paths)}. They must be resolved first.")
+
+
+@dataclass
+class Draft:
+    context: ToolContext
+    tree: str
+    parents: list[str]
+    before_run: str
+    branch_head: str | None
+    conflicts: tuple[str, ...] = ()
+    moved_to: Base | None = None
+    """What was last taken in."""
+
+    @classmethod
+    def of(cls, context: ToolContext, tree: str) -> "Draft":
+        lineage = lineage_of(context.history)
+        before_run = context.history.snapshot_before_run or prepared_of(context).commit
+        return cls(context, tree, list(lineage.parents), before_run, lineage.branch_head)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.context.workspace.store.folders.store)
+
+    async def is_just(self, commit: str) -> bool:
+        return self.parents == [commit] and self.tree == await self.graph.tree_of(commit)
+
+    async def take_in_branch(self, head: Base, *, continues: bool) -> None:
+        if continues and head.commit == self.branch_head:
+            return
+        await self.context.workspace.store.mirror.require(head.commit)
+        if await self._is_committed_as(head.commit):
+            self.parents = [head.commit]
+        else:
+            await self._take_in(head, replaces=self.branch_head if continues else None, first=True)
+        self.branch_head = head.commit
+
+    async def take_in_base(self, base: Base, *, follows_merge: bool) -> None:
+        await self._take_in(base, replaces=self.branch_head if follows_merge else None, first=False)
+
+    async def settle(self, base: Base) -> list[Event]:
+        """Gives the checkout what was taken in, and returns the events that say so."""
+        if not (moved_to := self.moved_to):
+            return []
+        prepared, workspace = prepared_of(self.context), self.context.workspace
+        merge_base = await self.graph.merge_base(base.commit, self.parents)
+        # Whatever isn't on the base branch must not bear its name: checks and setup go by that.
+        is_base = moved_to == base and merge_base == base.commit
+        branch = prepared.branch if is_base or prepared.target else f"changes-to/{base.branch}"
+        update = {
+            "branch": branch,
+            "commit": moved_to.commit,
+            "merge_base": None if is_base else merge_base,
+            "target": None if branch == base.branch else base.branch,
+        }
+        await workspace.restore(self.tree)
+        workspace.move_base(Base(branch, moved_to.commit))
+        await merging.point_own_git_at(workspace.store, Base(branch, moved_to.commit), base)
+        merged = Merged(
+            tree=self.tree,
+            parents=tuple(self.parents),
+            before_run=self.before_run,
+            branch_head=None if moved_to == base else self.branch_head,
+        )
+        return [prepared.model_copy(update=update), merged]
+
+    async def _is_committed_as(self, commit: str) -> bool:
+        """True of our own push, when a crash kept it out of the log."""
+        descends = await self.graph.independent([commit, *self.parents]) == [commit]
+        return descends and self.tree == await self.graph.tree_of(commit)
+
+    async def _take_in(self, head: Base, *, replaces: str | None, first: bool) -> None:
+        """If `head` is a rebase or a squash of `replaces`, only what came after that is carried over."""
+        graph, store, theirs, kept = self.graph, self.context.workspace.store, head.commit, self.parents
+        if replaces and await graph.contains(kept, replaces) and not await graph.contains([theirs], replaces):
+            theirs = await merging.scratch_commit(store, theirs, [replaces, theirs])
+            kept = [parent for parent in kept if not await graph.contains([replaces], parent)]
+        elif await graph.contains(kept, theirs):
+            return
+        merge = await merging.merge(store, self.tree, self.parents, theirs)
+        self.before_run = (await merging.merge(store, self.before_run, self.parents, theirs)).tree
+        self.parents = await graph.independent([head.commit, *kept] if first else [*kept, head.commit])
+        self.tree, self.conflicts, self.moved_to = merge.tree, merge.conflicts, head

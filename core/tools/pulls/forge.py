@@ -1,0 +1,130 @@
+"""The `forge` tool: reads pull requests, issues and CI, and posts reviews."""
+
+import asyncio
+from functools import partial
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from core.forges.api import ForgeUnavailable
+from core.forges.client import ForgeClient
+from core.forges.forges import Forges
+from core.forges.inert import inert, inert_line
+from core.forges.records import Remark, Review
+from core.policy.effects import Effect
+from core.sessions import requesters
+from core.sessions.lineage import lineage_of
+from core.sessions.proposals import LONGEST_BODY
+from core.tools.pulls import reading
+from core.tools.pulls.attempts import call_key
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+
+MOST_REMARKS = 50
+
+
+class LineComment(Arguments):
+    path: str = Field(min_length=1, max_length=1000, pattern=r"^[^\n\r`]+$")
+    line: PositiveInt
+    """In the new version of the file, within the diff."""
+    body: str = Field(min_length=1, max_length=LONGEST_BODY)
+
+
+class ForgeArguments(Arguments):
+    action: Literal["pull_request", "review_comments", "ci", "log", "issue", "issue_comments", "review"]
+    number: PositiveInt | None = None
+    """Without it, pull_request and issue list the open ones, and the rest use this thread's pull request."""
+    job: PositiveInt | None = None
+    """For log: an id that ci listed."""
+    page: PositiveInt = 1
+    offset: NonNegativeInt | None = None
+    """Where to go on in a text that was cut."""
+    body: str = Field("", max_length=LONGEST_BODY)
+    """For review."""
+    comments: tuple[LineComment, ...] = Field((), max_length=MOST_REMARKS)
+    """For review."""
+
+
+async def _prepare(forges: Forges, arguments: ForgeArguments, context: ToolContext) -> Action:
+    if not (forge := forges.of(context.session.project)):
+        raise ToolError("This project has no forge.")
+    if arguments.action == "review":
+        return _review(forge, arguments, context)
+
+    async def perform() -> ToolResult:
+        text = await asyncio.to_thread(context.secrets.redact, await _read(forge, arguments, context))
+        return ToolResult(reading.window(text, arguments.offset, from_end=arguments.action == "log"))
+
+    subject = f" #{arguments.number}" if arguments.number else ""
+    return Action(f"Read {arguments.action.replace('_', ' ')}{subject} on the forge", perform)
+
+
+async def _read(forge: ForgeClient, arguments: ForgeArguments, context: ToolContext) -> str:
+    page = arguments.page
+    match arguments.action, arguments.number:
+        case "pull_request", None:
+            return reading.listing(await forge.pull_requests(page), page, reading.headline)
+        case "pull_request", int(number):
+            return reading.details(await forge.pull_request(number))
+        case "issue", None:
+            return reading.listing(await forge.issues(page), page, reading.headline)
+        case "issue", int(number):
+            return reading.details(await forge.issue(number))
+        case "issue_comments", int(number):
+            return reading.listing(await forge.issue_comments(number, page), page, reading.comment)
+        case "review_comments", _:
+            comments = await forge.review_comments(_pull_number(arguments, context), page)
+            return reading.listing(comments, page, reading.comment)
+        case "ci", _:
+            pull = await forge.pull_request(_pull_number(arguments, context))
+            return reading.listing(await forge.jobs(pull, page), page, reading.job)
+        case "log", _ if arguments.job:
+            return await asyncio.to_thread(reading.plain_log, await forge.log(arguments.job))
+    raise ToolError(f"{arguments.action} needs {'a job' if arguments.action == 'log' else 'a number'}.")
+
+
+def _pull_number(arguments: ForgeArguments, context: ToolContext) -> int:
+    own = lineage_of(context.history).destination
+    if number := arguments.number or (own and own.number):
+        return number
+    raise ToolError("This thread has no pull request. Give a number.")
+
+
+def _review(forge: ForgeClient, arguments: ForgeArguments, context: ToolContext) -> Action:
+    if not arguments.body.strip():
+        raise ToolError("A review needs a body.")
+    number, lineage, redact = (
+        _pull_number(arguments, context),
+        lineage_of(context.history),
+        context.secrets.redact,
+    )
+    remarks = tuple(Remark(each.path, each.line, inert(redact(each.body))) for each in arguments.comments)
+    asker = inert_line(requesters.starter(context.run).name)
+    body = f"{inert(redact(arguments.body))}\n\nWritten by Threadsmith for {asker}."
+    # Line numbers belong to the commit that was read, whatever has been pushed since.
+    seen = lineage.branch_head if lineage.destination and lineage.destination.number == number else None
+
+    async def perform() -> ToolResult:
+        pull = await forge.pull_request(number)
+        try:
+            await forge.post_review(number, Review(call_key(context), seen or pull.head, body, remarks))
+        except ForgeUnavailable as error:
+            raise ToolError(f"{error} It may have been posted: read review_comments first.") from None
+        return ToolResult(f"Posted the review on {pull.url}")
+
+    preview = "\n\n".join([arguments.body, *(f"{c.path}:{c.line}\n{c.body}" for c in arguments.comments)])
+    return Action(f"Post a review on pull request #{number}", perform, preview=preview, effect=Effect.OUTSIDE)
+
+
+def forge_tool(forges: Forges) -> Tool[ForgeArguments]:
+    return Tool(
+        name="forge",
+        description=(
+            "Read this project's pull requests, issues, comments, CI results and CI logs. "
+            "The action `review` posts comments on a pull request."
+        ),
+        arguments=ForgeArguments,
+        effect=Effect.READ,
+        prepare=partial(_prepare, forges),
+        offered=lambda project: bool(project.forge and project.forge.has_credentials),
+        repeatable=True,
+    )

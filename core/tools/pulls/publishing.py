@@ -1,0 +1,136 @@
+"""Commits a snapshot, pushes it, and opens or updates its pull request. Any part of it can be run twice."""
+
+from dataclasses import dataclass
+
+from core.errors import ThreadsmithError
+from core.forges.api import ForgeError
+from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
+from core.forges.client import ForgeClient
+from core.forges.records import Opening, PullRequest, State
+from core.sessions.events import Event
+from core.sessions.pull_events import BranchAdopted, Pushed, PushForbidden
+from core.tools.pulls import outcomes
+from core.tools.pulls.draft import Draft
+from core.tools.pulls.proposal import Proposal
+from core.tools.pulls.routes import Route, destination_of, remote_of
+from core.tools.tool import ToolContext, ToolError, ToolResult
+from core.workspace import pushing
+from core.workspace.mirror import Base
+from core.workspace.pushing import Forbidden, Overtaken
+
+PUSH_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Publishing:
+    context: ToolContext
+    forge: ForgeClient | None
+    route: Route
+    proposal: Proposal
+    draft: Draft
+
+    async def carry_out(self) -> ToolResult:
+        pull = await self._pull_request()
+        if pull and pull.state is not State.OPEN:
+            return self._ended_meanwhile(pull)
+        base = await self.context.workspace.store.mirror.fetch(self.route.base)
+        if self.route.follows_merge:
+            await self.draft.take_in_base(base, follows_merge=True)
+        try:
+            commit = await self._push(base)
+        except Forbidden as error:
+            return self._forbidden(error)
+        if not commit:
+            events = await self.draft.settle(base)
+            return (
+                outcomes.conflicts(self.draft, events) if self.draft.conflicts else outcomes.nothing(events)
+            )
+        try:
+            described = await self._describe(self.forge, pull, base) if self.forge else None
+        except ThreadsmithError as error:
+            branch = self.route.destination.branch
+            raise ToolError(f"{branch} is pushed, but its pull request is not up to date. {error}") from None
+        pushed = Pushed(
+            destination=destination_of(described) if described else self.route.destination,
+            commit=commit,
+            tree=self.draft.tree,
+            title=described.title if described else self.proposal.title,
+            is_new=not (self.route.continues or self.route.destination.number),
+            note=self.route.note,
+        )
+        return outcomes.pushed(pushed, await self.draft.settle(base))
+
+    async def _push(self, base: Base) -> str | None:
+        for _ in range(PUSH_ATTEMPTS - 1):
+            try:
+                return await self._push_once(base)
+            except Overtaken:
+                continue
+        return await self._push_once(base)
+
+    async def _push_once(self, base: Base) -> str | None:
+        """The branch's head afterwards. None if there are conflicts, or nothing to push."""
+        draft, branch = self.draft, self.route.destination.branch
+        remote = remote_of(self.context, self.forge, self.route.destination)
+        if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
+            await draft.take_in_branch(Base(branch, head), continues=self.route.continues)
+        if draft.conflicts or (not head and draft.tree == await draft.graph.tree_of(base.commit)):
+            return None
+        if head and await draft.is_just(head):
+            return head
+        commits = self.context.project.commits
+        commit = await draft.graph.commit(
+            draft.tree, draft.parents, self.proposal.commit_message(commits), commits
+        )
+        await pushing.push(remote, draft.graph.folder, commit, branch)
+        return commit
+
+    async def _pull_request(self) -> PullRequest | None:
+        """The one that this updates, which an earlier attempt may have opened."""
+        if not self.forge:
+            return None
+        if number := self.route.destination.number:
+            return await self.forge.pull_request(number)
+        found = await self.forge.find(self.route.destination.branch)
+        return (
+            found if found and (found.state is State.OPEN or found.number != self.route.superseded) else None
+        )
+
+    async def _describe(self, forge: ForgeClient, pull: PullRequest | None, base: Base) -> PullRequest:
+        proposal = self.proposal
+        # Read again, because people may have edited it during the push.
+        existing = (await forge.pull_request(pull.number)).body if pull else None
+        body = build_body(
+            proposal.body if proposal.describes_whole or not pull else "",
+            template=await self.draft.graph.first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE),
+            askers=[actor.name for actor in proposal.askers],
+            link=self.context.session.link,
+            evidence=proposal.evidence,
+            existing=existing,
+        )
+        if pull:
+            if body != existing:
+                await forge.set_body(pull.number, body)
+            return pull
+        try:
+            return await forge.open(
+                Opening(self.route.destination.branch, base.branch, proposal.title, body, proposal.draft)
+            )
+        except ForgeError:
+            # The answer may be all that was lost, or an earlier attempt's request has only now arrived.
+            if opened := await self._pull_request():
+                return opened
+            raise
+
+    def _ended_meanwhile(self, pull: PullRequest) -> ToolResult:
+        text = f"Pull request #{pull.number} was {pull.state} meanwhile, so I pushed no more: {pull.url}"
+        return ToolResult(text)
+
+    def _forbidden(self, error: Forbidden) -> ToolResult:
+        adopted, number = self.context.history.latest(BranchAdopted), self.route.destination.number
+        if not (adopted and number and adopted.destination.number == number):
+            raise error
+        events: list[Event] = [PushForbidden(number=number)]
+        return ToolResult(
+            f"{error} Asking again opens a new pull request instead.", is_error=True, events=events
+        )
