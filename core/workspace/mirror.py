@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from core.workspace.errors import RepositoryError
 from core.workspace.git import ensure_git_folder, git, object_id, output_of
 from core.workspace.layout import make_private
 from core.workspace.processes import Stop
-from core.workspace.remote import Listing, Remote, parse_refs
+from core.workspace.remote import Listing, Mint, Remote, parse_refs
 from core.workspace.text import excerpt, readable
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -28,12 +29,14 @@ class Base:
 
 
 class Mirror:
-    def __init__(self, name: str, project: Project, secrets: Secrets, path: Path) -> None:
+    def __init__(
+        self, name: str, project: Project, secrets: Secrets, path: Path, mint: Mint | None = None
+    ) -> None:
         self.path = path
         self._name = name
         self._branch = project.branch
         self._secrets = secrets
-        self._remote = Remote(name, project, secrets)
+        self.remote = self._remote = Remote(name, project, secrets, mint)
         self._turn = asyncio.Lock()
         self._latest: Listing | None = None
         self._waiting: asyncio.Task[Listing] | None = None
@@ -41,6 +44,13 @@ class Mirror:
 
     async def fetch(self, branch: str | None) -> Base:
         return self._choose(await self._update(), branch)
+
+    async def fetch_ref(self, ref: str) -> str:
+        """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
+        target = f"refs/fetched/{ref}"
+        async with self._turn:
+            await self._remote.fetch_ref_into(self.path, ref, target)
+            return readable(output_of(await git(self.path, "rev-parse", target), f"read {ref}")).strip()
 
     async def peek(self) -> Base:
         return self._choose(await self._remote.list_refs(), None)
@@ -50,6 +60,9 @@ class Mirror:
         if await self._has(commit):
             return
         await self._update()
+        if not await self._has(commit):
+            with suppress(RepositoryError):
+                await self.fetch_ref(commit)
         if not await self._has(commit):
             raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
 

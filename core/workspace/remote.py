@@ -2,14 +2,16 @@
 
 import os
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from core.config.projects import ForgeKind, Project
+from core.config.forge import ForgeKind
+from core.config.projects import Project
 from core.config.secrets import REDACTED, Secrets
 from core.workspace.errors import RepositoryError
-from core.workspace.processes import Bounds, Program, run
+from core.workspace.processes import Bounds, Process, Program, run
 from core.workspace.text import readable
 
 LIST_SECONDS = 60
@@ -32,6 +34,9 @@ _NO_PROMPTS = {
 # The operator's other git variables may name a repository of theirs, or trace requests with their headers.
 _KEPT = ("GIT_SSH", "GIT_SSL", "GIT_PROXY", "GIT_HTTP", "GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_ALLOW_PROTOCOL")
 
+Mint = Callable[[], Awaitable[str]]
+"""Gives a token that is valid now, where the project has no fixed one."""
+
 
 @dataclass(frozen=True)
 class Listing:
@@ -41,7 +46,8 @@ class Listing:
 
 
 class Remote:
-    def __init__(self, name: str, project: Project, secrets: Secrets) -> None:
+    def __init__(self, name: str, project: Project, secrets: Secrets, mint: Mint | None = None) -> None:
+        self._project, self._mint, self._minted = project, mint, ""
         self._name = name
         self._secrets = secrets
         self._token_env = project.forge.token_env if project.forge else None
@@ -50,6 +56,16 @@ class Remote:
         )
         self._http = _HTTP.fullmatch(project.repo)
         self._url = self._http.expand(r"\g<scheme>\g<host>\g<path>") if self._http else project.repo
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def at(self, url: str) -> "Remote":
+        """Another repository on the same host, with the same credentials."""
+        userinfo = self._http and self._http["userinfo"]
+        repo = url.replace("://", f"://{userinfo}@", 1) if userinfo else url
+        return Remote(self._name, self._project.model_copy(update={"repo": repo}), self._secrets, self._mint)
 
     async def list_refs(self) -> Listing:
         patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
@@ -70,9 +86,18 @@ class Remote:
         refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
         await self._git(mirror, FETCH_SECONDS, "fetch", *options, "--", self._url, *refspecs)
 
-    async def _git(self, folder: Path, seconds: float, *arguments: str) -> str:
+    async def fetch_ref_into(self, mirror: Path, source: str, target: str) -> None:
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
+        await self._git(mirror, FETCH_SECONDS, "fetch", *options, "--", self._url, f"+{source}:{target}")
+
+    async def run(self, folder: Path, seconds: float, *arguments: str) -> Process:
+        if self._mint and self._http:
+            self._minted = await self._mint()
         env = self._environment() | {"GIT_DIR": str(folder)}
-        process = await run(Program(["git", *arguments], env), Bounds(seconds))
+        return await run(Program(["git", *arguments], env), Bounds(seconds))
+
+    async def _git(self, folder: Path, seconds: float, *arguments: str) -> str:
+        process = await self.run(folder, seconds, *arguments)
         if process.ok:
             return readable(process.stdout)
         if _REFUSED.search(process.stderr):
@@ -100,7 +125,7 @@ class Remote:
 
     def _credentials(self) -> tuple[str, str]:
         user, _, password = ((self._http and self._http["userinfo"]) or "").partition(":")
-        token = self._secrets.get(self._token_env) if self._token_env else None
+        token = self._secrets.get(self._token_env) if self._token_env else self._minted
         return unquote(user), unquote(password) or token or ""
 
     def _credentials_advice(self) -> str:
@@ -108,6 +133,8 @@ class Remote:
             return "Check that the ssh key of the user who runs Threadsmith may read it."
         if ":" in (self._http["userinfo"] or ""):
             return f"Check the credentials in projects.{self._name}.repo."
+        if self._mint:
+            return "Check that the GitHub App may read the repository's contents."
         if not self._token_env:
             return f"Name a token's variable in projects.{self._name}.forge.token_env."
         if not self._secrets.get(self._token_env):

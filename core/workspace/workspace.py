@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
@@ -38,7 +39,7 @@ class Workspace:
         self.inputs_path = str(launcher.visible.inputs)
         self.snapshot_lost = False
         self._launcher = launcher
-        self._store = store
+        self.store = self._store = store
         self._base = base
         self._secrets = secrets
         self._folders = store.folders
@@ -71,6 +72,10 @@ class Workspace:
         await self.ready()
         with _on_disk("restore the files"):
             await self._worktree.restore(tree)
+
+    def move_base(self, base: Base) -> None:
+        """After a merge: snapshots take from the base which ignored files and submodules are tracked."""
+        self._base, self._worktree = base, replace(self._worktree, base=base)
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()

@@ -5,7 +5,7 @@ import os
 import pwd
 import re
 import shutil
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from secrets import token_hex
@@ -19,6 +19,7 @@ from core.workspace.layout import RUN_PREFIX, Layout, remove_tree
 from core.workspace.mirror import Base, Mirror
 from core.workspace.mounts import Hidden
 from core.workspace.processes import to_the_end
+from core.workspace.remote import Mint
 from core.workspace.sandbox import Sandbox
 from core.workspace.store import Store
 from core.workspace.workspace import Workspace
@@ -26,7 +27,12 @@ from core.workspace.workspace import Workspace
 
 class Workspaces:
     def __init__(
-        self, settings: Settings, secrets: Secrets, sandbox: Sandbox, hidden: Sequence[Path] = ()
+        self,
+        settings: Settings,
+        secrets: Secrets,
+        sandbox: Sandbox,
+        hidden: Sequence[Path] = (),
+        mints: Mapping[str, Mint] | None = None,
     ) -> None:
         self._settings = settings
         self._secrets = secrets
@@ -34,12 +40,17 @@ class Workspaces:
         self._host = Host(sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low)
         self._open_runs: set[Path] = set()
         self._mirrors = {
-            name: Mirror(name, project, secrets, self._data_dir / "mirrors" / f"{name}.git")
+            name: Mirror(
+                name, project, secrets, self._data_dir / "mirrors" / f"{name}.git", (mints or {}).get(name)
+            )
             for name, project in settings.projects.items()
         }
 
     async def fetch(self, project: str, branch: str | None = None) -> Base:
         return await self._mirror(project).fetch(branch)
+
+    def mirror(self, project: str) -> Mirror:
+        return self._mirror(project)
 
     async def check_reachable(self, project: str) -> Base:
         return await self._mirror(project).peek()
@@ -133,6 +144,7 @@ async def _stock(trial: Store, session: Store, tree: str) -> None:
 
 def _hidden(settings: Settings, files: Sequence[Path]) -> Hidden:
     paths = {settings.server.data_dir, *files}
+    paths |= {path for project in settings.projects.values() for path in project.commits.key_paths}
     if settings.database_url.startswith("sqlite:///"):
         database = Path(settings.database_url.removeprefix("sqlite:///").partition("?")[0]).resolve()
         paths |= {Path(f"{database}{suffix}") for suffix in ("", "-wal", "-shm", "-journal")}
