@@ -32,6 +32,7 @@ from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ThreadsmithError
+from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
 from core.schedules.firing import Firings, Herald
@@ -44,6 +45,7 @@ from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
 from core.tools.publish import publish_tool
+from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
 from core.tools.tool import Tool
@@ -69,6 +71,7 @@ class _Ground:
     database: Database
     jobs: Jobs
     artifacts: Artifacts
+    forges: Forges
     workspaces: Workspaces
     tenancy: Tenancy
     governance: Governance
@@ -108,6 +111,7 @@ async def serve(config: Config) -> None:
                 settings.server, [*health.routes, *front_end.routes, *ArtifactRoutes(ground.artifacts).routes]
             )
         )
+        running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
         running.push_async_callback(workers.close)
@@ -137,13 +141,17 @@ async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
 
 async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
     settings, jobs = config.settings, Jobs(database)
+    forges = Forges(settings, config.secrets)
     return _Ground(
         settings=settings,
         secrets=config.secrets,
         database=database,
         jobs=jobs,
         artifacts=await Artifacts.open(settings, config.secrets, database),
-        workspaces=Workspaces(settings, config.secrets, sandbox, hidden=config.files),
+        forges=forges,
+        workspaces=Workspaces(
+            settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens
+        ),
         tenancy=Tenancy(settings.server.data_dir),
         governance=Governance(settings, confinement(settings, sandbox)),
         lifecycle=Lifecycle(settings, jobs),
@@ -172,8 +180,10 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         check_tool(checker, ground.governance.confinement),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        *forge_tools(ground.forges),
     ]
     return Agent(
+        forges=ground.forges,
         governance=ground.governance,
         lifecycle=ground.lifecycle,
         workspaces=ground.workspaces,

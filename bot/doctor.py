@@ -18,8 +18,10 @@ from core.checks.definitions import NoChecks
 from core.config.loading import Config
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
+from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.verdicts import Verdict
+from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
 
@@ -72,7 +74,8 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
         sandbox = await probe_sandbox(SandboxChoice.NONE)
     else:
         yield _sandbox(sandbox)
-    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files)
+    forges = Forges(settings, config.secrets)
+    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
     if workspaces.disk_is_low():
         yield Finding(
             Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
@@ -83,6 +86,11 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
         if reached.grade is Grade.OK:
             for finding in await _project_checks(config, sandbox, name):
                 yield finding
+        if settings.projects[name].forge:
+            yield await _check(f"forge of {name}", forges.check(name))
+        if (commits := settings.projects[name].commits).is_signed:
+            yield await _check(f"signing for {name}", check_signing(commits))
+    await forges.close()
 
 
 async def _project_checks(config: Config, sandbox: Sandbox, name: str) -> list[Finding]:

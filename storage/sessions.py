@@ -23,6 +23,10 @@ class Session:
     """Where people can read the conversation."""
     topic: str | None
     """A stable slug that sessions share when they carry on the same work, as a schedule's firings do."""
+    pull_request: int | None
+    """The one that it was asked to start from."""
+    private: bool
+    """Unless a front end knows that the conversation is open to the whole team."""
     ordered_seq: int
     """Orders up to here have had their run."""
     epoch: int
@@ -39,6 +43,8 @@ class Changes(TypedDict, total=False):
     model: str | None
     link: str
     topic: str
+    pull_request: int | None
+    private: bool
     ordered_seq: int
     epoch: int
     active_at: float

@@ -23,6 +23,8 @@ sessions = Table(
     Column("model", Text),
     Column("link", Text),
     Column("topic", Text),
+    Column("pull_request", Integer),
+    Column("private", Boolean, nullable=False, default=True),
     Column("ordered_seq", Integer, nullable=False, default=0),
     Column("epoch", Integer, nullable=False, default=0),
     Column("last_seq", Integer, nullable=False, default=0),

@@ -114,6 +114,9 @@ class Directory:
     async def channel_name(self, channel: str) -> str:
         return (await self._remembered(self._fetch_channel, channel)).name
 
+    async def is_private(self, channel: str) -> bool:
+        return channel.startswith("D") or (await self._remembered(self._fetch_channel, channel)).is_private
+
     async def may_look_into(self, channel: str, actor: Actor) -> bool:
         is_public = not (await self._remembered(self._fetch_channel, channel)).is_private
         if is_public and actor.standing is Standing.MEMBER:

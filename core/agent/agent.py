@@ -6,8 +6,9 @@ from typing import Any
 
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper, prepare
+from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
+from core.agent.preparing import prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
 from core.agent.verifying import Verifier
@@ -15,6 +16,7 @@ from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
@@ -41,6 +43,7 @@ class Agent:
     tools: Mapping[str, Tool[Any]]
     artifacts: Artifacts
     secrets: Secrets
+    forges: Forges
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -56,7 +59,7 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.secrets)
+                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         async with self.workspaces.open(
             session.id, session.project, base, journal.history.snapshot

@@ -10,9 +10,8 @@ from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.sessions import log
-from core.sessions.events import CheckoutRebuilt, Noticed, SessionPrepared, SnapshotTaken
+from core.sessions.events import CheckoutRebuilt, Noticed, SnapshotTaken
 from core.workspace.workspace import Workspace
-from core.workspace.workspaces import Workspaces
 from storage import runs
 from storage.database import Transaction
 from storage.runs import Run
@@ -24,17 +23,6 @@ PUT_AWAY = (
 )
 
 logger = structlog.get_logger()
-
-
-async def prepare(journal: Journal, workspaces: Workspaces, secrets: Secrets) -> SessionPrepared:
-    """Fixes the session's base. It reads only the mirror, so the model needn't wait for a checkout."""
-    base = await workspaces.fetch(journal.session.project, journal.session.branch)
-    instructions = await workspaces.instructions(journal.session.project, base.commit)
-    prepared = SessionPrepared(
-        branch=base.branch, commit=base.commit, instructions=secrets.redact(instructions)
-    )
-    await journal.record(prepared)
-    return prepared
 
 
 @dataclass(frozen=True)

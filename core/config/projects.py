@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from core.config.checks import Checks
+from core.config.forge import Commits, Forge
 from core.config.section import ConfigPath, Section, beside_config
 from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
 
@@ -32,17 +33,6 @@ class Ruling(Choice):
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
-
-
-class ForgeKind(Choice):
-    GITHUB = "github"
-    GITLAB = "gitlab"
-    GITEA = "gitea"
-
-
-class Forge(Section):
-    kind: ForgeKind = ForgeKind.GITHUB
-    token_env: VariableName | None = None
 
 
 class Budget(Section):
@@ -104,6 +94,7 @@ class Project(Section):
     daily_usd: DailyBudget = DailyBudget()
     unattended: Unattended = Unattended.WAIT
     forge: Forge | None = None
+    commits: Commits = Commits()
     rules: tuple[Rule, ...] = ()
     checks: Checks = ()
     parallel_checks: PositiveInt = 2

@@ -1,5 +1,6 @@
 """What a person may choose for a session: its branch, mode and model."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -21,6 +22,7 @@ class Choices:
     branch: str | None = None
     mode: str | None = None
     model: str | None = None
+    pr: str | None = None
 
 
 def one_of(kind: str, word: str, known: Iterable[str]) -> str:
@@ -41,7 +43,18 @@ def checked(governance: Governance, project: str, choices: Choices) -> Choices:
             f"{project} runs in {loosest} mode. A thread can be stricter than that, but not looser."
         )
     model = choices.model and one_of("model", choices.model, governance.settings.models)
-    return Choices(choices.branch, mode, model)
+    return Choices(choices.branch, mode, model, choices.pr and _pull_number(governance, project, choices))
+
+
+def _pull_number(governance: Governance, project: str, choices: Choices) -> str:
+    forge = governance.project(project).forge
+    if not (forge and forge.has_credentials):
+        raise Refused(f"{project} has no forge in the config, so pr= can't work. Use branch= instead.")
+    if choices.branch:
+        raise Refused("Give either pr= or branch=: a pull request has a branch of its own.")
+    if not (number := re.fullmatch(r"[#!]?([1-9][0-9]{0,8})", choices.pr or "")):
+        raise Refused("pr= takes a number, such as pr=12. A link to the pull request needs no pr=.")
+    return number[1]
 
 
 def change(tx: Transaction, governance: Governance, session: Session, actor: Actor, wanted: Choices) -> None:
@@ -49,6 +62,8 @@ def change(tx: Transaction, governance: Governance, session: Session, actor: Act
     choices = checked(governance, session.project, wanted)
     if choices.branch and choices.branch != session.branch:
         raise Refused("A thread stays on the branch that it started from. Start a new thread for another.")
+    if choices.pr and int(choices.pr) != session.pull_request:
+        raise Refused("A thread stays on what it started from. Start a new thread for that pull request.")
     if choices.mode:
         sessions.update(tx, session.id, mode=choices.mode)
         log.append(tx, session.id, None, ChoiceChanged(actor=actor, setting="mode", value=choices.mode))

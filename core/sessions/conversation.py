@@ -40,7 +40,14 @@ class Conversation:
         self.require_disk()
         short_title = shorten(self.secrets.redact(title), TITLE_LENGTH, placeholder="…")
         return sessions.create(
-            tx, project, actor.id, short_title, branch=chosen.branch, mode=chosen.mode, model=chosen.model
+            tx,
+            project,
+            actor.id,
+            short_title,
+            branch=chosen.branch,
+            mode=chosen.mode,
+            model=chosen.model,
+            pull_request=int(chosen.pr) if chosen.pr else None,
         )
 
     def submit(

@@ -11,6 +11,7 @@ from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
 from core.sessions.needs import Need, Spending
+from core.sessions.pull_events import PullEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -100,6 +101,18 @@ class SessionPrepared(BaseModel, frozen=True):
     branch: str
     commit: str
     instructions: str
+    target: str | None = None
+    """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
+    merge_base: str | None = None
+
+    @property
+    def base_branch(self) -> str:
+        return self.target or self.branch
+
+    @property
+    def change_base(self) -> str:
+        """The commit that the session's whole change is measured from."""
+        return self.merge_base or self.commit
 
 
 class SnapshotTaken(BaseModel, frozen=True):
@@ -267,6 +280,7 @@ Event = Annotated[
     | VoteCast
     | DecisionRefused
     | WaitSettled
-    | GrantChanged,
+    | GrantChanged
+    | PullEvent,
     Field(discriminator="kind"),
 ]

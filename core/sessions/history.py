@@ -9,6 +9,7 @@ from core.sessions import events, log
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question
+from core.sessions.pull_events import Merged
 from storage.database import Transaction
 from storage.waits import WaitStatus
 
@@ -92,6 +93,9 @@ class History:
             case events.Undone():
                 self.undoable.pop()
                 self._is_undoing = True
+            case Merged():
+                # Any earlier tree lacks the merged commits, and pushing it would revert them.
+                self.snapshot, self.snapshot_before_run, self.undoable = event.tree, event.before_run, []
             case events.OutputSaved():
                 self.outputs[event.name] = event.sha256
             case events.CheckoutPutAway():

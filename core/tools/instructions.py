@@ -3,6 +3,7 @@
 import hashlib
 from contextlib import suppress
 
+from core.sessions.pull_events import BranchAdopted
 from core.tools.showing import may_show
 from core.tools.tool import ToolContext
 from core.workspace.errors import FileError
@@ -17,6 +18,8 @@ MOST_AT_ONCE = 4
 
 async def folder_instructions(context: ToolContext, file: Place) -> tuple[str, dict[str, str]]:
     """The text to append, and the marks for `seen` that keep it from being shown again."""
+    if any(adopted.is_from_fork for adopted in context.history.all(BranchAdopted)):
+        return "", {}
     texts: list[str] = []
     marks: dict[str, str] = {}
     for depth in range(1, len(file.parts) if file.area.is_checkout else 0):

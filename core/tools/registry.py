@@ -22,4 +22,7 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "check": Effect.COMMAND,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
+    "pull_request": Effect.OUTSIDE,
+    "catch_up": Effect.EDIT,
+    "forge": Effect.READ,
 }

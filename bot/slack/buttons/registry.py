@@ -2,7 +2,7 @@
 
 from bot.slack.buttons import artifacts, picker, waits
 from bot.slack.buttons.button import Handler
-from bot.slack.commands import changes, checks, grants
+from bot.slack.commands import changes, checks, grants, pull_request
 from bot.slack.views.blocks import Press
 
 BUTTONS: dict[Press, Handler] = {
@@ -22,4 +22,5 @@ BUTTONS: dict[Press, Handler] = {
     Press.PUBLISH_ARTIFACT: artifacts.publish,
     Press.ATTACH_ARTIFACT: artifacts.attach,
     Press.CHECK_LOG: checks.press_log,
+    Press.PULL_REQUEST: pull_request.press,
 }

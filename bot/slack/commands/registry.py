@@ -11,6 +11,7 @@ from bot.slack.commands import (
     help,
     muting,
     projects,
+    pull_request,
     status,
     stop,
 )
@@ -31,6 +32,7 @@ _ALL: tuple[AnyCommand, ...] = (
     muting.UNMUTE,
     changes.DIFF,
     changes.UNDO,
+    pull_request.PR,
     cron.CRON,
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,

@@ -39,9 +39,10 @@ class Requests:
     ) -> Step:
         is_new = thread is None
         title = await self.briefing.with_names(request.text, message.others)
+        private = is_new and await self.briefing.directory.is_private(message.channel)
         # Bound before the briefing, because attached files need the session's folder.
         thread = thread or await self.database.write(
-            lambda tx: self._bind(tx, errand, message, request, place, title)
+            lambda tx: self._bind(tx, errand, message, request, place, title, private)
         )
         if thread is None:
             return nothing(InboxStatus.HELD)
@@ -78,7 +79,14 @@ class Requests:
         return step
 
     def _bind(
-        self, tx: Transaction, errand: Errand, message: Message, request: Request, place: Place, title: str
+        self,
+        tx: Transaction,
+        errand: Errand,
+        message: Message,
+        request: Request,
+        place: Place,
+        title: str,
+        private: bool,
     ) -> Thread | None:
         if not (project := place.project(tx, message.picked_project or request.project)):
             asking = picker.pending(message.user, place.usable_projects(), errand.key)
@@ -90,7 +98,9 @@ class Requests:
             return None
         chosen = place.with_own_defaults(tx, project, request.choices)
         session = self.verbs.conversation.start(tx, project, place.actor, title or UNSPOKEN_REQUEST, chosen)
-        sessions.update(tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts))
+        sessions.update(
+            tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts), private=private
+        )
         return threads.bind(tx, session.id, message.channel, message.root_ts, message.ts)
 
 

@@ -36,6 +36,7 @@ class View(BaseModel):
     owner: str | None = None
     tree: str | None = None
     checks_fail: bool = False
+    pushed_tree: str | None = None
     caveats: list[str] = []
     marks: dict[str, Mark] = {}
     """By `ts`, the reaction on each message that has no answer yet."""

@@ -1,6 +1,6 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, results, roots
+from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, pulls, results, roots
 
 TELLERS = (
     checks.tell,
@@ -11,6 +11,7 @@ TELLERS = (
     news.tell,
     outputs.tell,
     artifacts.tell,
+    pulls.tell,
     roots.tell,
 )
 # Called once after a batch, because only the latest state is worth a call to Slack.

@@ -36,4 +36,6 @@ def _buttons(view: View, entry: Entry, event: events.RunEnded) -> list[Block]:
     if event.was_order or not event.changes:
         return []
     # The tree ties each button to the files that this result describes.
-    return [blocks.button("Undo", Press.UNDO, f"{entry.run_id} {view.tree}")]
+    value = f"{entry.run_id} {view.tree}"
+    push = [blocks.button("Open pull request", Press.PULL_REQUEST, value, "primary")]
+    return [*(push if view.tree != view.pushed_tree else []), blocks.button("Undo", Press.UNDO, value)]

@@ -34,6 +34,7 @@ class Press(StrEnum):
     PUBLISH_ARTIFACT = "publish_artifact"
     ATTACH_ARTIFACT = "attach_artifact"
     CHECK_LOG = "check_log"
+    PULL_REQUEST = "pull_request"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice, Settings
+from core.sessions.history import History
 from core.tools.registry import TOOLS
 from core.tools.tool import ToolContext
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -81,7 +82,8 @@ class Agent:
             seen=self.seen,
             may_read=lambda path: path not in self.forbidden,
             # The file and shell tools look at none of these.
-            **dict.fromkeys(["project", "session", "run", "history", "database"]),
+            **dict.fromkeys(["project", "session", "run", "database"]),
+            history=History(),
         )
         return await TOOLS[tool].prepare(TOOLS[tool].arguments(**arguments), context)
 
