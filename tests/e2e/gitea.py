@@ -1,0 +1,94 @@
+"""A real Gitea on loopback, with the users `smith` and `dana`."""
+
+import asyncio
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+
+from tests.support import server_program, until
+
+SETTINGS = """\
+RUN_MODE = prod
+[server]
+HTTP_ADDR = 127.0.0.1
+HTTP_PORT = {port}
+ROOT_URL = http://127.0.0.1:{port}/
+OFFLINE_MODE = true
+DISABLE_SSH = true
+[database]
+DB_TYPE = sqlite3
+SQLITE_JOURNAL_MODE = WAL
+SQLITE_TIMEOUT = 20000
+[security]
+INSTALL_LOCK = true
+[cron.update_checker]
+ENABLED = false
+[log]
+LEVEL = Error
+"""
+
+
+@dataclass
+class Gitea:
+    url: str
+    tokens: dict
+    http: aiohttp.ClientSession
+
+    async def call(self, method, path, user="smith", **body):
+        headers = {"Authorization": f"token {self.tokens[user]}"}
+        async with self.http.request(
+            method, f"{self.url}/api/v1{path}", json=body or None, headers=headers
+        ) as reply:
+            reply.raise_for_status()
+            return await reply.json(content_type=None)
+
+    def git_url(self, repo, user):
+        return f"{self.url.replace('://', f'://{user}:{self.tokens[user]}@')}/{repo}.git"
+
+    async def is_up(self):
+        with suppress(aiohttp.ClientError):
+            return await self.call("GET", "/version")
+
+
+@asynccontextmanager
+async def open_gitea():
+    # Not under pytest's own folder, which another user can't enter. Gitea refuses to run as root.
+    with tempfile.TemporaryDirectory(prefix="gitea-") as folder, socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port, user = free.getsockname()[1], "nobody" if os.getuid() == 0 else None
+        Path(folder, "app.ini").write_text(SETTINGS.format(port=port))
+        for path in (folder, f"{folder}/app.ini") if user else ():
+            shutil.chown(path, user)
+        program = [server_program("gitea"), "--work-path", folder, "--config", f"{folder}/app.ini"]
+        env = {"PATH": os.environ["PATH"], "HOME": folder, "USER": user or os.environ.get("USER", "")}
+        how = {"user": user, "cwd": folder, "env": env}
+
+        def run(*arguments):
+            return subprocess.run(
+                [*program, *arguments], **how, check=True, capture_output=True, text=True
+            ).stdout
+
+        run("migrate")
+        tokens = {}
+        for name in ("smith", "dana"):
+            identity = ("--username", name, "--email", f"{name}@example.com", "--random-password")
+            token = ("--must-change-password=false", "--access-token", "--access-token-scopes", "all")
+            said = run("admin", "user", "create", *identity, *token)
+            tokens[name] = next(line for line in said.splitlines() if "Access token" in line).split()[-1]
+        free.close()
+        process = await asyncio.create_subprocess_exec(*program, "web", **how, stdout=subprocess.DEVNULL)
+        try:
+            async with aiohttp.ClientSession() as http:
+                gitea = Gitea(f"http://127.0.0.1:{port}", tokens, http)
+                await until(gitea.is_up, "Gitea to start", timeout=90)
+                yield gitea
+        finally:
+            process.terminate()
+            await process.wait()

@@ -1,0 +1,131 @@
+"""What the GitHub and GitLab stand-ins share: real git over HTTP, paging, and answers that can be held."""
+
+import asyncio
+import base64
+import os
+import subprocess
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from tests.support import git
+
+
+class Refusal(Exception):
+    def __init__(self, status, **body):
+        self.status, self.body = status, body
+
+
+@dataclass
+class Pause:
+    method: str
+    ending: str
+    after_effect: bool
+    reached: asyncio.Event = field(default_factory=asyncio.Event)
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def wait(self):
+        self.reached.set()
+        await self.released.wait()
+
+
+class ForgeStandin:
+    """Serves one repository. A subclass gives `repo`, `routes`, `accepts_git` and `authorise`."""
+
+    def __init__(self, folder, source):
+        self.folder, self.bare = folder, folder / f"{self.repo}.git"
+        git(source, "clone", "--bare", ".", str(self.bare))
+        self.pulls, self.violations, self.log = [], [], b""
+        self._pause, self._pauses = None, []
+
+    async def __aenter__(self):
+        app = web.Application(middlewares=[self._gate])
+        app.add_routes([*self.routes(), web.route("*", f"/{self.repo}.git/{{rest:.*}}", self._git)])
+        self._runner = web.AppRunner(app)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.git_url = f"{self.url}/{self.repo}.git"
+        return self
+
+    async def __aexit__(self, *exception):
+        for pause in self._pauses:
+            pause.released.set()
+        await self._runner.cleanup()
+        assert self.violations == []
+
+    def pause(self, method, ending, *, after_effect):
+        """The next such call gets no answer."""
+        self._pause = Pause(method, ending, after_effect)
+        self._pauses.append(self._pause)
+        return self._pause
+
+    def head(self, branch):
+        return git(self.bare, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+
+    def adds_line(self, base, commit, path, line):
+        blame = git(self.bare, "blame", "-s", f"{base}..{commit}", "--", path).splitlines()
+        return line <= len(blame) and not blame[line - 1].startswith("^")
+
+    def check(self, given, required, optional, status):
+        """Real forges ignore an unknown field, which would hide a misspelt one."""
+        if set(given) - {*required, *optional} or set(required) - set(given):
+            self.violations.append(sorted(given))
+            raise Refusal(status, message="Invalid request")
+        return given
+
+    def page(self, request, items, *filters, wrap=None):
+        query = self.check(request.query, (), ("page", "per_page", *filters), 400)
+        size, page = min(int(query.get("per_page", 20)), 100), int(query.get("page", 1))
+        link = f'<{request.url.update_query(page=page + 1)}>; rel="next"'
+        shown = items[(page - 1) * size : page * size]
+        body = {"total_count": len(items), wrap: shown} if wrap else shown
+        return web.json_response(body, headers={"Link": link} if len(items) > page * size else {})
+
+    def numbered(self, request):
+        if (number := int(request.match_info["number"])) > len(self.pulls):
+            raise Refusal(404, message="Not Found")
+        return self.pulls[number - 1]
+
+    @web.middleware
+    async def _gate(self, request, handler):
+        pause = self._pause
+        if pause and request.method == pause.method and request.path.endswith(pause.ending):
+            self._pause = None
+            if pause.after_effect:
+                await self._answer(request, handler)
+            await pause.wait()
+            return web.Response(status=502)
+        return await self._answer(request, handler)
+
+    async def _answer(self, request, handler):
+        if request.match_info.http_exception:
+            self.violations.append(f"{request.method} {request.path}")
+        try:
+            if request.path.startswith("/api/"):
+                self.authorise(request)
+            return await handler(request)
+        except Refusal as refusal:
+            return web.json_response(refusal.body, status=refusal.status)
+
+    async def _git(self, request):
+        given = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
+        if not self.accepts_git(*given.partition(":")[::2]):
+            return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": str(self.folder),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": request.headers.get("Git-Protocol", ""),
+            "REMOTE_USER": "smith",
+            "REQUEST_METHOD": request.method,
+            "PATH_INFO": request.path,
+            "QUERY_STRING": request.query_string,
+            "CONTENT_TYPE": request.content_type,
+        }
+        options = {"input": await request.read(), "env": env, "capture_output": True}
+        reply = await asyncio.to_thread(subprocess.run, ["git", "http-backend"], **options)
+        head, _, body = reply.stdout.partition(b"\r\n\r\n")
+        return web.Response(
+            body=body, headers=dict(line.split(": ", 1) for line in head.decode().splitlines())
+        )

@@ -1,0 +1,147 @@
+"""GitHub Enterprise's REST API, as documented, for a token or an App."""
+
+import secrets
+import time
+from datetime import UTC, datetime, timedelta
+
+import jwt
+from aiohttp import web
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
+
+from tests.standins.forge import ForgeStandin, Refusal
+
+BOT = {"login": "smith[bot]"}
+
+
+class GitHubStandin(ForgeStandin):
+    repo, app_id, token = "acme/shop", 4711, "ghp_standin_personal_token"
+
+    def __init__(self, folder, source):
+        super().__init__(folder, source)
+        self._key = rsa.generate_private_key(65537, 2048)
+        form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
+        self.private_key = self._key.private_bytes(*form, serialization.NoEncryption()).decode()
+        self.minted, self.lifetime = [], timedelta(hours=1)
+
+    def routes(self):
+        repo = f"/api/v3/repos/{self.repo}"
+        pull = rf"{repo}/pulls/{{number:\d+}}"
+        return [
+            web.get(repo, self._repository),
+            web.get(f"{repo}/installation", self._installation),
+            web.post("/api/v3/app/installations/9/access_tokens", self._mint),
+            web.get(f"{repo}/pulls", self._list),
+            web.post(f"{repo}/pulls", self._create),
+            web.get(pull, self._get),
+            web.patch(pull, self._edit),
+            web.get(f"{pull}/reviews", self._part("reviews")),
+            web.post(f"{pull}/reviews", self._review),
+            web.get(f"{pull}/comments", self._part("remarks")),
+            web.get(f"{repo}/issues/{{number}}/comments", self._part("talk")),
+            web.get(f"{repo}/commits/{{sha}}/check-runs", self._check_runs),
+            web.get(f"{repo}/commits/{{sha}}/status", self._statuses),
+            web.get(f"{repo}/actions/jobs/77/logs", self._redirect),
+            web.get("/blob/77", self._blob),
+        ]
+
+    def accepts_git(self, user, password):
+        return password == self.token or (user == "x-access-token" and password in self.minted)
+
+    def authorise(self, request):
+        bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
+        if not request.headers.get("User-Agent"):
+            raise Refusal(403, message="Please make sure your request has a User-Agent header")
+        if not request.path.endswith(("/installation", "/access_tokens")):
+            if bearer not in (self.token, *self.minted):
+                raise Refusal(401, message="Bad credentials")
+            return
+        try:
+            required = {"require": ["iat", "exp"]}
+            claims = jwt.decode(bearer, self._key.public_key(), ["RS256"], required, issuer=str(self.app_id))
+        except jwt.PyJWTError:
+            raise Refusal(401, message="A JSON web token could not be decoded") from None
+        if claims["exp"] > time.time() + 600:
+            raise Refusal(401, message="'Expiration time' claim ('exp') is too far in the future")
+
+    def wire(self, pull):
+        def side(branch):
+            repository = {"id": 1, "full_name": self.repo}
+            return {"ref": branch, "label": f"acme:{branch}", "sha": self.head(branch), "repo": repository}
+
+        shown = {name: pull[name] for name in ("number", "title", "body", "state", "draft")}
+        links = {"html_url": f"{self.url}/{self.repo}/pull/{pull['number']}", "user": BOT, "merged_at": None}
+        return shown | links | {"head": side(pull["head"]), "base": side(pull["base"])}
+
+    async def _repository(self, request):
+        return web.json_response({"id": 1, "full_name": self.repo, "permissions": {"push": not self.minted}})
+
+    async def _installation(self, request):
+        return web.json_response({"id": 9})
+
+    async def _mint(self, request):
+        self.minted.append(f"ghs_{secrets.token_hex(18)}")
+        grant = {"token": self.minted[-1], "expires_at": f"{datetime.now(UTC) + self.lifetime:%FT%TZ}"}
+        permissions = {"contents": "write", "pull_requests": "write"}
+        return web.json_response(grant | {"permissions": permissions}, status=201)
+
+    async def _list(self, request):
+        head, state = request.query.get("head", ""), request.query.get("state", "open")
+        # Without an owner, GitHub ignores the filter.
+        pulls = [each for each in self.pulls if ":" not in head or head == f"acme:{each['head']}"]
+        shown = [self.wire(each) for each in reversed(pulls) if state in ("all", each["state"])]
+        return self.page(request, shown, "head", "state")
+
+    async def _create(self, request):
+        given = self.check(await request.json(), ("head", "base", "title"), ("body", "draft"), 422)
+        if not (self.head(given["head"]) and self.head(given["base"])):
+            raise Refusal(422, message="Validation Failed", errors=[{"field": "head", "code": "invalid"}])
+        if any((each["head"], each["state"]) == (given["head"], "open") for each in self.pulls):
+            raise Refusal(
+                422, message="Validation Failed", errors=[{"message": "A pull request already exists"}]
+            )
+        fresh = {"number": len(self.pulls) + 1, "state": "open", "draft": False, "body": None}
+        self.pulls.append(fresh | {"reviews": [], "remarks": [], "talk": []} | given)
+        return web.json_response(self.wire(self.pulls[-1]), status=201)
+
+    async def _get(self, request):
+        return web.json_response(self.wire(self.numbered(request)))
+
+    async def _edit(self, request):
+        self.numbered(request).update(self.check(await request.json(), (), ("title", "body", "state"), 422))
+        return await self._get(request)
+
+    def _part(self, name):
+        async def listing(request):
+            return self.page(request, self.numbered(request)[name])
+
+        return listing
+
+    async def _review(self, request):
+        pull = self.numbered(request)
+        given = self.check(await request.json(), ("event", "body"), ("commit_id", "comments"), 422)
+        for each in given["comments"]:
+            self.check(each, ("path", "body", "line"), ("side",), 422)
+            if not self.adds_line(pull["base"], given["commit_id"], each["path"], each["line"]):
+                raise Refusal(422, message="Unprocessable Entity", errors=["Line could not be resolved"])
+        state = {"COMMENT": "COMMENTED", "APPROVE": "APPROVED"}[given["event"]]
+        pull["reviews"].append(
+            {"id": len(pull["reviews"]) + 1, "user": BOT, "body": given["body"], "state": state}
+        )
+        pull["remarks"] += [each | {"user": BOT} for each in given["comments"]]
+        return web.json_response(pull["reviews"][-1])
+
+    async def _check_runs(self, request):
+        run = {"id": 77, "name": "tests", "status": "completed", "conclusion": "failure"}
+        return self.page(request, [run | {"app": {"slug": "github-actions"}}], wrap="check_runs")
+
+    async def _statuses(self, request):
+        return self.page(
+            request, [{"context": "lint", "state": "success", "description": None}], wrap="statuses"
+        )
+
+    async def _redirect(self, request):
+        return web.Response(status=302, headers={"Location": f"{self.url}/blob/77"})
+
+    async def _blob(self, request):
+        return web.Response(body=self.log)

@@ -1,0 +1,132 @@
+"""GitLab's REST API, as documented. It notes every quick action that a text would run."""
+
+import re
+
+from aiohttp import web
+
+from tests.standins.forge import ForgeStandin, Refusal
+
+BOT = {"username": "smith"}
+
+
+class GitLabStandin(ForgeStandin):
+    repo, token = "acme/web/shop", "glpat-standin-token"
+
+    def __init__(self, folder, source):
+        super().__init__(folder, source)
+        self.quick_actions = []
+
+    def routes(self):
+        project = "/api/v4/projects/{project}"
+        pull = rf"{project}/merge_requests/{{number:\d+}}"
+        return [
+            web.get(project, self._project),
+            web.get(f"{project}/merge_requests", self._list),
+            web.post(f"{project}/merge_requests", self._create),
+            web.get(pull, self._get),
+            web.put(pull, self._edit),
+            web.get(f"{pull}/notes", self._notes),
+            web.post(f"{pull}/{{kind:notes|discussions}}", self._note),
+            web.get(f"{project}/pipelines/5/jobs", self._jobs),
+            web.get(f"{project}/jobs/77/trace", self._trace),
+        ]
+
+    def accepts_git(self, user, password):
+        return bool(user) and password == self.token
+
+    def authorise(self, request):
+        if request.headers.get("Authorization") != f"Bearer {self.token}":
+            raise Refusal(401, message="401 Unauthorized")
+        if request.match_info.get("project") not in (self.repo, "3"):
+            raise Refusal(404, message="404 Project Not Found")
+
+    def wire(self, pull):
+        return {
+            "iid": pull["number"],
+            "web_url": f"{self.url}/{self.repo}/-/merge_requests/{pull['number']}",
+            "title": pull["title"],
+            "description": pull["body"],
+            "author": BOT,
+            "state": pull["state"],
+            "draft": pull["draft"],
+            "source_branch": pull["head"],
+            "target_branch": pull["base"],
+            "source_project_id": 3,
+            "target_project_id": 3,
+            "sha": self.head(pull["head"]),
+        }
+
+    def _run_quick_actions(self, text):
+        self.quick_actions += re.findall(r"^/\w+", re.sub(r"(?ms)^```.*?^```", "", text), re.MULTILINE)
+        return text
+
+    def _diff_refs(self, pull):
+        base = self.head(pull["base"])
+        return {"base_sha": base, "start_sha": base, "head_sha": self.head(pull["head"])}
+
+    async def _project(self, request):
+        permissions = {"project_access": {"access_level": 30}, "group_access": None}
+        return web.json_response({"id": 3, "path_with_namespace": self.repo, "permissions": permissions})
+
+    async def _list(self, request):
+        branch, state = request.query.get("source_branch"), request.query.get("state", "all")
+        pulls = [
+            each for each in self.pulls if branch in (None, each["head"]) and state in ("all", each["state"])
+        ]
+        return self.page(request, [self.wire(each) for each in reversed(pulls)], "source_branch", "state")
+
+    async def _create(self, request):
+        given = self.check(
+            await request.json(), ("source_branch", "target_branch", "title"), ("description",), 400
+        )
+        head, title = given["source_branch"], given["title"]
+        if any((each["head"], each["state"]) == (head, "opened") for each in self.pulls):
+            raise Refusal(409, message=["Another open merge request already exists for this source branch"])
+        pull = {
+            "number": len(self.pulls) + 1,
+            "state": "opened",
+            "head": head,
+            "base": given["target_branch"],
+        }
+        texts = {"title": title, "body": self._run_quick_actions(given.get("description", ""))}
+        self.pulls.append(
+            pull | texts | {"draft": title.startswith("Draft:"), "reviews": [], "remarks": [], "talk": []}
+        )
+        return web.json_response(self.wire(self.pulls[-1]), status=201)
+
+    async def _get(self, request):
+        pull = self.numbered(request)
+        single = {"diff_refs": self._diff_refs(pull), "head_pipeline": {"id": 5, "project_id": 3}}
+        return web.json_response(self.wire(pull) | single)
+
+    async def _edit(self, request):
+        given = self.check(await request.json(), ("description",), (), 400)
+        self.numbered(request)["body"] = self._run_quick_actions(given["description"])
+        return await self._get(request)
+
+    async def _notes(self, request):
+        pull = self.numbered(request)
+        notes = [
+            {"author": BOT, "system": False} | each
+            for each in pull["remarks"] + pull["reviews"] + pull["talk"]
+        ]
+        return self.page(request, notes if request.query.get("sort") == "asc" else notes[::-1], "sort")
+
+    async def _note(self, request):
+        pull, is_discussion = self.numbered(request), request.match_info["kind"] == "discussions"
+        given = self.check(await request.json(), ("body",), ("position",) * is_discussion, 400)
+        if at := given.get("position"):
+            self.check(
+                at, (*self._diff_refs(pull), "position_type", "old_path", "new_path"), ("new_line",), 400
+            )
+            if not self.adds_line(at["base_sha"], at["head_sha"], at["new_path"], at["new_line"]):
+                raise Refusal(400, message='400 Bad request - Note {:line_code=>["can\'t be blank"]}')
+        self._run_quick_actions(given["body"])
+        pull["remarks" if is_discussion else "reviews"].append(given)
+        return web.json_response({"id": "6a9c17" if is_discussion else 1}, status=201)
+
+    async def _jobs(self, request):
+        return self.page(request, [{"id": 77, "name": "tests", "status": "failed", "web_url": self.url}])
+
+    async def _trace(self, request):
+        return web.Response(body=self.log)
