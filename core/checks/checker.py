@@ -35,7 +35,7 @@ class Checker:
         """A report, if the answer is known without running anything."""
         if not history.prepared:
             raise Refused("This thread has no checkout yet, so there is nothing to check.")
-        base, edits = Base(history.prepared.branch, history.prepared.commit), Edits(())
+        base, edits = Base(history.prepared.branch, history.prepared.change_base), Edits(())
         try:
             edits = await _edits(workspace, base, tree)
             defined = await find_checks(self.workspaces, session.project, project)
