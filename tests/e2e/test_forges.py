@@ -166,3 +166,25 @@ async def test_doctor_checks_each_forges_credentials(world):
     said = " ".join(output.split())
     assert code == 1 and "GitHub App 4711 has access to acme/shop" in said
     assert "(401 Unauthorized). Check the token in LAB_TOKEN" in said
+
+
+async def test_a_rewritten_branch_is_built_on_and_its_conflicts_stop_the_push(world):
+    slack, origin = world.slack, world.repository
+    root = await world.ask(call("write", path="mine.txt", content="one\n"), "First.", options="project=shop")
+    await slack.click(await slack.wait_for(root, "First."), "Open pull request")
+    await slack.wait_for(root, "Pushed the branch")
+    branch = world.events(root, "pushed")[0]["destination"]["branch"]
+    git(origin, "checkout", "-B", branch, "main")
+    rewritten = commit_files(origin, {"mine.txt": "theirs\n"})
+    git(origin, "checkout", "main")
+
+    await world.reply(root, call("bash", command="echo two > mine.txt"), "Second.")
+    await slack.click(await slack.wait_for(root, "Second."), "Open pull request")
+    await slack.wait_for(root, "Reply to have me resolve the conflicts")
+    assert git(origin, "rev-parse", branch) == rewritten
+    assert "<<<<<<< this-thread\ntwo\n" in (world.checkout(root) / "mine.txt").read_text()
+
+    await world.reply(root, call("bash", command="echo both > mine.txt"), "Third.")
+    await slack.click(await slack.wait_for(root, "Third."), "Open pull request")
+    await until(lambda: world.count(root, "Pushed the branch") == 2)
+    assert git(origin, "log", "-1", "--format=%P", branch) == rewritten
