@@ -6,9 +6,10 @@ from typing import Any
 
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper, prepare
+from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
+from core.agent.preparing import prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
 from core.agent.verifying import Verifier
@@ -16,6 +17,7 @@ from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
@@ -42,6 +44,7 @@ class Agent:
     tools: Mapping[str, Tool[Any]]
     artifacts: Artifacts
     secrets: Secrets
+    forges: Forges
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -57,7 +60,7 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.secrets)
+                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         async with self.workspaces.open(

@@ -3,24 +3,20 @@
 import re
 
 from core.checks import wording
-from core.sessions.history import History
-from core.sessions.standing import report_on
-from core.sessions.verdicts import Verdict, unverified
+from core.sessions.verdicts import Report
 
 LONGEST_LINE = 300
 
 
-def evidence(history: History, tree: str) -> tuple[str, bool]:
-    """Markdown, and whether the checks passed on exactly this tree."""
-    report = report_on(history, tree) or unverified(tree, "The checks have not been run on these files.")
-    lines = [f"**{report.verdict.label}** on tree `{tree[:10]}`", ""]
+def evidence(report: Report) -> str:
+    lines = [f"**{report.verdict.label}** on tree `{report.tree[:10]}`", ""]
     if report.reason:
         lines += [_inert(report.reason), ""]
     for check in report.checks:
         lines.append(f"- `{check.name}`: {wording.figures(check)}")
         lines += [f"  - {_inert(remark)}" for remark in wording.remarks(check)]
     lines += [f"- ⚠️ {_inert(callout)}" for callout in report.callouts]
-    return "\n".join(lines).strip(), report.verdict is Verdict.PASSED
+    return "\n".join(lines).strip()
 
 
 def _inert(text: str) -> str:

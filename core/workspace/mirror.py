@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from core.workspace.errors import RepositoryError
 from core.workspace.git import ensure_git_folder, git, object_id, output_of
 from core.workspace.layout import make_private, remove_tree
 from core.workspace.processes import Stop
-from core.workspace.remote import Listing, Remote, parse_refs
+from core.workspace.remote import Listing, Mint, Remote, parse_refs
 from core.workspace.text import excerpt, readable
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
@@ -32,7 +33,14 @@ class Base:
 
 class Mirror:
     def __init__(
-        self, name: str, project: Project, secrets: Secrets, path: Path, *, anonymous: bool = False
+        self,
+        name: str,
+        project: Project,
+        secrets: Secrets,
+        path: Path,
+        mint: Mint | None = None,
+        *,
+        anonymous: bool = False,
     ) -> None:
         self.path = path
         self.url = project.repo
@@ -43,7 +51,8 @@ class Mirror:
         self._name = name
         self._branch = project.branch
         self._secrets = secrets
-        self._remote = Remote(name, project, secrets, anonymous=anonymous)
+        self._mint = mint
+        self.remote = Remote(name, project, secrets, mint, anonymous=anonymous)
         self._turn = asyncio.Lock()
         self._lfs_turn = asyncio.Lock()
         self._latest: Listing | None = None
@@ -53,8 +62,15 @@ class Mirror:
     async def fetch(self, branch: str | None) -> Base:
         return self._choose(await self._update(), branch)
 
+    async def fetch_ref(self, ref: str) -> str:
+        """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
+        target = f"refs/fetched/{ref}"
+        async with self._turn:
+            await self.remote.fetch_ref_into(self.path, ref, target)
+            return readable(output_of(await git(self.path, "rev-parse", target), f"read {ref}")).strip()
+
     async def peek(self) -> Base:
-        return self._choose(await self._remote.list_refs(), None)
+        return self._choose(await self.remote.list_refs(), None)
 
     async def require(self, commit: str) -> None:
         """Fetches again if the mirror was deleted."""
@@ -65,6 +81,9 @@ class Mirror:
         if await self._has(commit):
             return True
         await self._update()
+        if not await self._has(commit):
+            with suppress(RepositoryError):
+                await self.fetch_ref(commit)
         return await self._has(commit)
 
     def module(self, address: Address) -> "Mirror":
@@ -74,8 +93,9 @@ class Mirror:
             project = self._project.model_copy(update={"repo": address.url, "forge": forge})
             name = hashlib.sha256(re.sub("//[^/]*@", "//", address.url).encode()).hexdigest()[:16]
             path = self.path / "objects/modules" / name
+            mint = self._mint if address.is_own_host else None
             self._modules[address] = Mirror(
-                self._name, project, self._secrets, path, anonymous=not address.is_own_host
+                self._name, project, self._secrets, path, mint, anonymous=not address.is_own_host
             )
         return self._modules[address]
 
@@ -85,7 +105,7 @@ class Mirror:
                 return
             try:
                 await asyncio.to_thread(self._link_lfs, storage)
-                await self._remote.fetch_lfs(self.path, object_id(commit))
+                await self.remote.fetch_lfs(self.path, object_id(commit))
             finally:
                 # Its logs hold the service's git settings, and sandboxes can read this folder.
                 await asyncio.to_thread(remove_tree, storage / "logs")
@@ -170,13 +190,13 @@ class Mirror:
             return self._latest
 
     async def _catch_up(self) -> Listing:
-        listing = await self._remote.list_refs()
+        listing = await self.remote.list_refs()
         if not listing.refs:
             return listing
         await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
         if await self.refs() == listing.refs:
             return listing
-        await self._remote.fetch_into(self.path)
+        await self.remote.fetch_into(self.path)
         return Listing(await self.refs(), listing.default)
 
     def _mend(self, like: str) -> None:

@@ -45,7 +45,7 @@ class Workspace:
         self.inputs_path = str(launcher.visible.inputs)
         self.snapshot_lost = False
         self._launcher = launcher
-        self._store = store
+        self.store = self._store = store
         self._base = base
         self._secrets = secrets
         self._folders = store.folders
@@ -80,6 +80,10 @@ class Workspace:
         await self.ready()
         with _on_disk("restore the files"):
             await self._worktree.restore(tree)
+
+    def move_base(self, base: Base) -> None:
+        """After a merge: snapshots take from the base which ignored files and submodules are tracked."""
+        self._base, self._worktree = base, replace(self._worktree, base=base)
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()

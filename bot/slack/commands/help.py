@@ -18,7 +18,8 @@ def listing(commands: Mapping[str, AnyCommand]) -> Command:
             "Each thread gets its own checkout, and your replies there continue the work."
         )
         options = (
-            "A request may begin with `project=NAME`, `branch=NAME`, `model=NAME` or `mode=NAME`. "
+            "A request may begin with `project=NAME`, `branch=NAME`, `pr=NUMBER`, `model=NAME` or "
+            "`mode=NAME`. "
             "Slack runs no slash commands in threads, so there all of these start with `!`."
         )
         return Content(

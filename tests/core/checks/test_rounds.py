@@ -7,9 +7,7 @@ import pytest
 
 from core.checks import rework, wording
 from core.checks.evidence import evidence
-from core.sessions.history import History
-from core.sessions.log import Entry
-from core.sessions.verdicts import CheckResult, ChecksFinished, Failure, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import CheckResult, Failure, Report, ReworkRequested, Verdict
 from tests.core.workspace.bench import SECRET
 from tests.support import require
 
@@ -211,11 +209,5 @@ def test_rework_is_bounded_and_quotes_what_tests_printed():
     assert last.report.gave_up == "It still fails after 2 rounds of rework."
 
 
-def test_evidence_is_for_one_tree_and_keeps_text_inert():
-    history = History()
-    for report in (failing("@team `x`\nfixes #1"), Report(verdict=Verdict.PASSED, tree="b" * 40)):
-        history.add(Entry(1, "run", 0, ChecksFinished(report=report)))
-
-    assert [evidence(history, letter * 40)[1] for letter in "abc"] == [False, True, False]
-    assert evidence(history, "a" * 40)[0].endswith("  - `` t (t.py:1): @team `x` fixes #1 ``")
-    assert evidence(history, "c" * 40)[0].startswith("**Not verified**")
+def test_evidence_keeps_text_inert():
+    assert evidence(failing("@team `x`\nfixes #1")).endswith("  - `` t (t.py:1): @team `x` fixes #1 ``")
