@@ -22,12 +22,13 @@ demo: .venv/.has-run
 	@exec .venv/bin/python -m tests.demo $(ARGS)
 
 # The end-to-end tests of one file share a service, so a file stays with one worker.
+# Many wait on timers, so four workers pay off even on two cores.
 test: .venv/.has-dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+	.venv/bin/pytest -n 4 --dist loadfile $(ARGS)
 
 # An interrupted pip can leave a package that looks installed and isn't, so that .venv is made anew.
 define install

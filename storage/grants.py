@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.database import Transaction
+from storage.runs import Run
 from storage.sessions import Session
 from storage.tables import grants
 
@@ -16,6 +17,8 @@ class StoredGrant:
     project: str
     session_id: str
     """Where it was given. That session's log records what becomes of it."""
+    run_id: str | None
+    """Set if it is for one run only."""
     project_wide: bool
     effect: str
     prefix: str | None
@@ -54,14 +57,23 @@ def in_force(tx: Transaction, project: str, session_id: str | None) -> list[Stor
 
 
 def widen(tx: Transaction, grant_id: int, by: Any) -> None:
-    tx.execute(grants.update().where(grants.c.id == grant_id).values(project_wide=True, granted_by=by))
+    tx.execute(
+        grants.update().where(grants.c.id == grant_id).values(project_wide=True, run_id=None, granted_by=by)
+    )
 
 
 def revoke(tx: Transaction, grant_id: int) -> None:
     tx.execute(grants.update().where(grants.c.id == grant_id).values(revoked_at=tx.now))
 
 
-def revoke_first(tx: Transaction, session: Session) -> None:
-    """Those that the session was created with."""
-    given_at_birth = (grants.c.session_id == session.id) & (grants.c.created_at == session.created_at)
-    tx.execute(grants.update().where(given_at_birth, ~grants.c.project_wide).values(revoked_at=tx.now))
+def confine_to(tx: Transaction, run: Run) -> None:
+    tx.execute(grants.update().where(grants.c.session_id == run.session_id).values(run_id=run.id))
+
+
+def revoke_for(tx: Transaction, run: Run) -> None:
+    of_run = (
+        (grants.c.project == run.project)
+        & (grants.c.session_id == run.session_id)
+        & (grants.c.run_id == run.id)
+    )
+    tx.execute(grants.update().where(of_run, grants.c.revoked_at.is_(None)).values(revoked_at=tx.now))

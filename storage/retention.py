@@ -5,6 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from storage.database import Transaction
+from storage.schedules import FiringOutcome
 from storage.sessions import Session
 from storage.slack.inbox import InboxStatus
 from storage.slack.outbox import OutboxStatus
@@ -34,6 +35,12 @@ def resting(tx: Transaction, among: Collection[str]) -> list[Session]:
     """Those with no active run, the longest unused first."""
     query = sessions.select().where(~_HAS_RUN).order_by(sessions.c.active_at)
     return [session for session in tx.all(Session, query) if session.id in among]
+
+
+def silent_sessions(tx: Transaction) -> set[str]:
+    """Firings that posted nothing have no thread, so nobody will ever reply to them."""
+    query = sa.select(runs.c.session_id).join(firings, firings.c.run_id == runs.c.id)
+    return set(tx.execute(query.where(firings.c.outcome == FiringOutcome.SILENT)).scalars())
 
 
 def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[Session]:

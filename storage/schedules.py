@@ -43,6 +43,7 @@ class FiringOutcome(StrEnum):
     DONE = "done"
     SILENT = "silent"
     FAILED = "failed"
+    UNPOSTED = "unposted"
     STOPPED = "stopped"
     MISSED = "missed"
     OVERLAPPED = "overlapped"
@@ -114,7 +115,8 @@ def last_firing(tx: Transaction, schedule_id: int) -> Firing | None:
 
 def under_way(tx: Transaction, schedule_id: int) -> Firing | None:
     started = firings.c.outcome == FiringOutcome.STARTED
-    return tx.first(Firing, firings.select().where(started, firings.c.schedule_id == schedule_id))
+    query = firings.select().where(started, firings.c.schedule_id == schedule_id)
+    return tx.first(Firing, query.order_by(firings.c.due_at.desc()).limit(1))
 
 
 def just_ended(tx: Transaction) -> list[Firing]:

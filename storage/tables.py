@@ -100,6 +100,7 @@ grants = Table(
     Column("id", Integer, primary_key=True),
     Column("project", Text, nullable=False),
     Column("session_id", Text, nullable=False),
+    Column("run_id", Text),
     Column("project_wide", Boolean, nullable=False, default=False),
     Column("effect", Text, nullable=False),
     Column("prefix", Text),

@@ -1,12 +1,13 @@
 """Slack's side of schedules: who an owner is now, where a firing posts, and word to the owner."""
 
-from bot.slack.api import SlackUnavailable
 from bot.slack.directory import Directory
 from bot.slack.inbound.talk import Talk
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Post
+from bot.slack.tellers import roots
 from bot.slack.tellers.narration import View
 from bot.slack.views import blocks, wording
+from core.errors import Refused
 from core.policy.actors import Actor
 from core.schedules import summaries
 from core.schedules.firing import Herald
@@ -18,13 +19,13 @@ from storage.slack import threads
 
 
 def slack_herald(directory: Directory) -> Herald:
-    async def identify(user: str) -> Actor | None:
-        try:
-            return await directory.actor(user, fresh=True)
-        except SlackUnavailable:
-            return None
+    async def identify(user: str, channel: str | None) -> Actor:
+        actor = await directory.actor(user, fresh=True)
+        if channel and not channel.startswith("D") and not await directory.may_look_into(channel, actor):
+            raise Refused("Its owner or I can no longer see its channel.")
+        return actor
 
-    return Herald(identify, _announce, _tell_owner)
+    return Herald(identify, _announce, roots.was_opened, _tell_owner)
 
 
 def channel_of(tx: Transaction, session_id: str) -> str:

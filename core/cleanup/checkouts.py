@@ -11,6 +11,7 @@ from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
 from core.sessions.history import read_history
+from core.workspace.errors import WorkspaceError
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Occupied, Tenancy
 from core.workspace.workspaces import Workspaces
@@ -30,14 +31,15 @@ class Checkouts:
         """While the disk is low, one that is merely not in use goes too, the longest unused first."""
         present = set(await asyncio.to_thread(list, self.tenancy.with_checkouts()))
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
+        unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
-            is_idle = now - session.active_at >= self.idle_after.total_seconds()
+            is_idle = session.id in unanswerable or now - session.active_at >= self.idle_after.total_seconds()
             if not (is_idle or self.workspaces.disk_is_low()):
-                return
+                continue
             try:
                 if dry_run or await self._put_away(session):
                     yield f"checkout of {session.id} ({'idle' if is_idle else 'the disk is low'})"
-            except ThreadsmithError as error:
+            except (ThreadsmithError, OSError) as error:
                 yield Left(f"checkout of {session.id}", str(error))
             except Occupied:
                 continue
@@ -50,6 +52,8 @@ class Checkouts:
             base = Base(history.prepared.branch, history.prepared.commit)
             async with self.workspaces.open(session.id, session.project, base, history.snapshot) as workspace:
                 tree = await workspace.snapshot()
+                if unsaved := await workspace.unpushable():
+                    raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
             if not await self.database.write(partial(_record, session, tree)):
                 return False
             folders = self.tenancy.folders(session.id)

@@ -9,7 +9,7 @@ from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
-from core.workspace.tenancy import Tenancy
+from core.workspace.tenancy import Occupied, Tenancy
 from storage import retention, sessions
 from storage.database import Database, Transaction
 from storage.jobs import Jobs
@@ -30,6 +30,8 @@ class Cleanup:
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
+        if not dry_run:
+            await self.tenancy.empty_trash()
         for part in (self.checkouts.sweep, self._artifacts, self._sessions, self._rows):
             async for removed in part(dry_run=dry_run):
                 yield removed
@@ -49,16 +51,24 @@ class Cleanup:
             lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH)
         ):
             try:
-                if not dry_run:
-                    await self.artifacts.forget(session.id)
-            except ArtifactError as error:
+                if dry_run or await self._remove(session):
+                    yield f"session {session.id}"
+            except Occupied:
+                continue
+            except (ArtifactError, OSError) as error:
                 yield Left("old sessions", str(error))
                 return
-            if dry_run or await self.database.write(partial(self._delete, session)):
-                yield f"session {session.id}"
+
+    async def _remove(self, session: Session) -> bool:
+        # While we hold its folder, a reply's run can't begin to store anything.
+        async with self.tenancy.hold(session.id, wait=False):
+            if not await self.database.read(partial(_is_untouched, session)):
+                return False
+            await self.artifacts.forget(session.id)
+            return await self.database.write(partial(self._delete, session))
 
     def _delete(self, session: Session, tx: Transaction) -> bool:
-        if (current := sessions.find(tx, session.id)) is None or current.active_at != session.active_at:
+        if not _is_untouched(session, tx):
             return False
         retention.delete_session(tx, session.id)
         # Before the commit: a folder whose row is gone could never be told from someone else's.
@@ -73,3 +83,8 @@ class Cleanup:
         for kind, count in counts.items():
             if count:
                 yield f"{kind}: {count:,}"
+
+
+def _is_untouched(session: Session, tx: Transaction) -> bool:
+    current = sessions.find(tx, session.id)
+    return current is not None and current.active_at == session.active_at

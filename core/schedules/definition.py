@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from itertools import islice
-from textwrap import shorten
 
 from pydantic import BaseModel
 
@@ -12,6 +11,7 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.policy.grants import Grant
+from core.sessions.conversation import title_of
 
 NEXT_TIMES_SHOWN = 3
 COMMAND_MARK = "bash:"
@@ -29,7 +29,7 @@ class Definition(BaseModel, frozen=True):
 
     @property
     def title(self) -> str:
-        return shorten(self.prompt, 80, placeholder="…")
+        return title_of(self.prompt)
 
     def describe(self, now: float) -> str:
         times = [self.timing.time_in_words(each) for each in islice(self.timing.after(now), NEXT_TIMES_SHOWN)]

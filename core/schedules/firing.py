@@ -5,8 +5,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from core.errors import Refused
+import structlog
+
+from core.config.projects import Mode
+from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor, Standing
+from core.policy.policy import stricter
+from core.schedules.definition import Definition
 from core.schedules.schedules import Schedules, definition_of
 from core.sessions import grants, log
 from core.sessions.choices import Choices
@@ -28,6 +33,9 @@ _UNATTENDED = (
 _MAY_BE_SILENT = (
     f" If the request wants news only in some cases, and this isn't one, answer exactly {SILENCE}."
 )
+_FAILURES = (FiringOutcome.FAILED, FiringOutcome.UNPOSTED)
+
+logger = structlog.get_logger()
 
 
 def is_silence(ended: RunEnded) -> bool:
@@ -38,10 +46,12 @@ def is_silence(ended: RunEnded) -> bool:
 class Herald:
     """What firing needs of the front end in which schedules post."""
 
-    identify: Callable[[str], Awaitable[Actor | None]]
-    """The person as they are now. None if that can't be known at the moment; refused if they are gone."""
+    identify: Callable[[str, str | None], Awaitable[Actor]]
+    """The person as they are now. Refused if they are gone, or may not look into the channel given."""
     announce: Callable[[Transaction, str, StoredSchedule], None]
     """Gives a firing's session its place."""
+    was_told: Callable[[Transaction, str], bool | None]
+    """Whether a session's news could be posted. None while that is open."""
     tell_owner: Callable[[Transaction, StoredSchedule, str], None]
 
 
@@ -55,29 +65,46 @@ class Firings:
     async def tick(self) -> None:
         if await self.database.read(schedules.just_ended):
             await self.database.write(self._conclude_ended)
+        # What falls due meanwhile stays due, and runs late or is recorded as missed.
+        if self.conversation.disk_is_low():
+            return
         for stored in await self.database.read(lambda tx: schedules.due(tx, DUE_BATCH)):
             try:
-                if owner := await self.owner_now(stored):
-                    await self.database.write(partial(self._fire_due, stored, owner))
+                await self.database.write(partial(self._fire_due, stored, await self.as_of_now(stored)))
             except Refused as refusal:
                 await self.database.write(partial(self._refuse, stored, refusal))
+            except ThreadsmithError as error:
+                logger.warning("A schedule waits until its owner can be looked up", cause=str(error))
 
-    async def owner_now(self, stored: StoredSchedule) -> Actor | None:
-        owner = definition_of(stored).owner
-        return owner if owner.standing is Standing.AUTOMATION else await self.herald.identify(owner.id)
+    async def as_of_now(self, stored: StoredSchedule) -> Definition:
+        """With its people's present rights. A giver who is gone takes their grants along."""
+        definition = definition_of(stored)
+        owner, giver = definition.owner, definition.granted_by if definition.grants else None
+        if owner.standing is not Standing.AUTOMATION:
+            owner = await self.herald.identify(owner.id, stored.channel)
+        if giver and giver.standing is not Standing.AUTOMATION:
+            try:
+                giver = await self.herald.identify(giver.id, None)
+            except Refused:
+                giver = None
+        return definition.model_copy(update={"owner": owner, "granted_by": giver})
 
     def fire(
-        self, tx: Transaction, stored: StoredSchedule, owner: Actor, due_at: float, *, by_hand: bool = False
+        self,
+        tx: Transaction,
+        stored: StoredSchedule,
+        definition: Definition,
+        due_at: float,
+        *,
+        by_hand: bool = False,
     ) -> bool:
         """False if its previous run is still at work."""
-        definition = definition_of(stored)
-        self.conversation.governance.require_user(definition.project, owner)
-        actor = owner.model_copy(update={"standing": Standing.AUTOMATION, "admin": False})
+        project = self.conversation.governance.require_user(definition.project, definition.owner)
+        mode = definition.mode and stricter(Mode(definition.mode), project.mode)
+        actor = definition.owner.model_copy(update={"standing": Standing.AUTOMATION, "admin": False})
         if not self._make_way(tx, stored, actor):
             return False
-        session = self.conversation.start(
-            tx, definition.project, actor, definition.title, Choices(mode=definition.mode)
-        )
+        session = self.conversation.start(tx, definition.project, actor, definition.title, Choices(mode=mode))
         sessions.update(tx, session.id, topic=_topic(stored))
         if definition.granted_by:
             grants.give(tx, session.id, definition.granted_by, definition.grants)
@@ -87,12 +114,13 @@ class Firings:
         log.append(tx, session.id, None, AgentTold(text=told + ("" if by_hand else _MAY_BE_SILENT)))
         self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=definition.prompt))
         self.herald.announce(tx, session.id, stored)
-        run = runs.active(tx, session.id)
-        schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id if run else None)
+        if run := runs.active(tx, session.id):
+            stored_grants.confine_to(tx, run)
+            schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id)
         return True
 
-    def _fire_due(self, stored: StoredSchedule, owner: Actor, tx: Transaction) -> None:
-        timing = definition_of(stored).timing
+    def _fire_due(self, stored: StoredSchedule, definition: Definition, tx: Transaction) -> None:
+        timing = definition.timing
         if not (stored.due_at and schedules.claim(tx, stored, next(timing.after(tx.now), None))):
             return
         # However many times passed while the service was down, at most the latest runs.
@@ -102,8 +130,8 @@ class Firings:
         if latest != stored.due_at:
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
         if not (latest or timing.cron):
-            self.herald.tell_owner(tx, stored, "was missed, because the service was down at its time.")
-        if latest and not self.fire(tx, stored, owner, latest):
+            self.herald.tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
+        if latest and not self.fire(tx, stored, definition, latest):
             schedules.record(tx, stored.id, latest, FiringOutcome.OVERLAPPED)
 
     def _make_way(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> bool:
@@ -126,23 +154,23 @@ class Firings:
 
     def _conclude_ended(self, tx: Transaction) -> None:
         for firing in schedules.just_ended(tx):
-            outcome = self._conclude(tx, firing)
-            if (stored := schedules.find(tx, firing.schedule_id)) and outcome is FiringOutcome.FAILED:
+            if not (outcome := self._outcome(tx, firing)):
+                continue
+            schedules.conclude(tx, firing, outcome)
+            if (stored := schedules.find(tx, firing.schedule_id)) and outcome in _FAILURES:
                 self._count_failure(tx, stored)
             elif outcome is not FiringOutcome.STOPPED:
                 schedules.update(tx, firing.schedule_id, failures=0)
 
-    def _conclude(self, tx: Transaction, firing: Firing) -> FiringOutcome:
+    def _outcome(self, tx: Transaction, firing: Firing) -> FiringOutcome | None:
         session_id = runs.get(tx, str(firing.run_id)).session_id
         ended = next(each.event for each in log.read(tx, session_id) if isinstance(each.event, RunEnded))
+        if is_silence(ended):
+            return FiringOutcome.SILENT
+        if (was_told := self.herald.was_told(tx, session_id)) is None:
+            return None
         outcomes = {RunStatus.DONE: FiringOutcome.DONE, RunStatus.FAILED: FiringOutcome.FAILED}
-        outcome = (
-            FiringOutcome.SILENT if is_silence(ended) else outcomes.get(ended.status, FiringOutcome.STOPPED)
-        )
-        schedules.conclude(tx, firing, outcome)
-        # They were given for the schedule's own work, not for whatever people go on to ask in its thread.
-        stored_grants.revoke_first(tx, sessions.get(tx, session_id))
-        return outcome
+        return outcomes.get(ended.status, FiringOutcome.STOPPED) if was_told else FiringOutcome.UNPOSTED
 
     def _count_failure(self, tx: Transaction, stored: StoredSchedule) -> None:
         if (

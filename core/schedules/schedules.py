@@ -3,11 +3,15 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from core.config.projects import Mode
 from core.config.schedules import ScheduleSettings
 from core.config.secrets import Secrets
 from core.config.timing import Timing
 from core.errors import ConfigError, Refused
 from core.policy.actors import OPERATOR, Actor, Standing, approvers_of
+from core.policy.demands import all_met
+from core.policy.effects import Effect, Intent
+from core.policy.policy import Ask, Deny, Policy
 from core.schedules.definition import Definition, read_allowances
 from core.sessions import choices
 from core.sessions.choices import Choices
@@ -46,6 +50,19 @@ class Schedules:
         live = [each for each in schedules.near(tx, owner=wanted.owner.id) if each.due_at or each.paused]
         if len(live) >= MOST_FOR_A_PERSON:
             raise Refused(f"A person can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
+
+    def require_unruled(self, wanted: Definition) -> None:
+        """Typing it is consent enough for the mode, but the operator's rules hold for people too."""
+        project = self.governance.project(wanted.project)
+        judged = Policy(project, Mode.AUTO, self.governance.confinement).judge(
+            Intent("schedule", Effect.OUTSIDE)
+        )
+        if isinstance(judged, Deny):
+            raise Refused(f"Not scheduled: {judged.reason}.")
+        if isinstance(judged, Ask) and not all_met(judged.demands, [wanted.owner], [wanted.owner.id]):
+            raise Refused(
+                "Schedules need an approval in this project. Ask me for it in a thread, in plain words."
+            )
 
     def require_giver(self, wanted: Definition) -> None:
         project, giver = self.governance.project(wanted.project), wanted.granted_by

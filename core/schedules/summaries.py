@@ -10,8 +10,9 @@ _OUTCOMES = {
     FiringOutcome.DONE: "done",
     FiringOutcome.SILENT: "nothing to report",
     FiringOutcome.FAILED: "failed",
+    FiringOutcome.UNPOSTED: "it ran, but I couldn't post in its channel",
     FiringOutcome.STOPPED: "stopped",
-    FiringOutcome.MISSED: "missed, as the service was down",
+    FiringOutcome.MISSED: "missed, as the service was down or its disk full",
     FiringOutcome.OVERLAPPED: "skipped, as the run before was still at work",
     FiringOutcome.REFUSED: "could not start",
 }

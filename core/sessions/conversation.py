@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from textwrap import shorten
 
 from core.config.secrets import Secrets
 from core.errors import Refused
@@ -27,6 +26,12 @@ TITLE_LENGTH = 80
 MOST_QUEUED_ORDERS = 5
 
 
+def title_of(request: str) -> str:
+    """Cut by characters, because many scripts have no spaces to cut at."""
+    line = " ".join(request.split())
+    return line if len(line) <= TITLE_LENGTH else f"{line[: TITLE_LENGTH - 1].rstrip()}…"
+
+
 @dataclass(frozen=True)
 class Conversation:
     governance: Governance
@@ -38,7 +43,7 @@ class Conversation:
         self.governance.require_user(project, actor)
         chosen = choices.checked(self.governance, project, wanted)
         self.require_disk()
-        short_title = shorten(self.secrets.redact(title), TITLE_LENGTH, placeholder="…")
+        short_title = title_of(self.secrets.redact(title))
         return sessions.create(
             tx,
             project,

@@ -11,7 +11,7 @@ from core.sessions.events import RunAdmitted, RunEnded, RunOpened, RunQueued, Wa
 from core.sessions.needs import Need, Spending
 from core.sessions.standing import closing_report
 from core.workspace.changes import FileChange
-from storage import runs, sessions, waits
+from storage import grants, runs, sessions, waits
 from storage.database import Transaction
 from storage.jobs import Jobs
 from storage.runs import Run, RunStatus
@@ -81,6 +81,7 @@ class Lifecycle:
 
     def end(self, tx: Transaction, run_id: str, status: RunStatus, text: str) -> None:
         run = runs.update(tx, run_id, status=status, ended_at=tx.now)
+        grants.revoke_for(tx, run)
         if report := closing_report(tx, run):
             runs.update(tx, run_id, verdict=report.verdict)
         ended = RunEnded(

@@ -12,7 +12,10 @@ from anyio import to_thread
 from core.artifacts import packing, screening
 from core.artifacts.packing import Member, Packed
 from core.artifacts.service import Artifacts
-from core.tools.showing import may_show
+from core.config.projects import Ruling
+from core.policy.effects import Effect, Intent
+from core.policy.rules import matches
+from core.sessions.events import RunEnded
 from core.tools.tool import ToolContext, ToolError
 from core.workspace.errors import MissingFile
 from core.workspace.files import Place
@@ -61,13 +64,23 @@ def _members(top: Place, context: ToolContext) -> list[Member]:
     members = []
     for found in walk(top):
         place = found.place
-        screening.refuse_secret_name(place.checkout_path or readable_name("/".join(place.parts)))
-        if not may_show(context, place):
-            raise ToolError(f"{place.name} can't be published: the operator's rules guard it. Leave it out.")
+        screening.refuse_secret_name(readable_name("/".join(place.parts)))
+        if place.checkout_path:
+            _refuse_guarded(context, place.checkout_path, top.checkout_path)
         name = readable_name("/".join(place.parts[len(top.parts) :] or place.parts[-1:]))
         opener = partial(place.area.folder.open, place.parts)
         members.append(Member(name, place.name, found.size, found.is_executable, opener))
     return members
+
+
+def _refuse_guarded(context: ToolContext, path: str, named: str | None) -> None:
+    """The gateway judges only the path that was `named`, and knows nothing of the files within."""
+    within, judged = (Intent("publish", Effect.OUTSIDE, path=each) for each in (path, named))
+    guards = (rule for rule in context.project.rules if rule.action is not Ruling.ALLOW)
+    if not context.may_read(path) or any(
+        matches(rule, within) and not matches(rule, judged) for rule in guards
+    ):
+        raise ToolError(f"{path} can't be published like this: the operator's rules guard it. Leave it out.")
 
 
 async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) -> Publishable:
@@ -77,6 +90,9 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
     if stored.reach:
         raise ToolError(f"{stored.name} has been published already. See its card in this thread.")
     screening.refuse_secret_name(stored.name)
+    for path in _paths_in_diff(context, stored.origin):
+        screening.refuse_secret_name(path)
+        _refuse_guarded(context, path, None)
     packing.refuse_oversize(stored.name, stored.size, artifacts.settings.max_size)
 
     async def pack(spool: IO[bytes]) -> Packed:
@@ -88,3 +104,12 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
         return await to_thread.run_sync(packing.measure, spool)
 
     return Publishable(PurePosixPath(stored.name).name, stored.name, None, pack)
+
+
+def _paths_in_diff(context: ToolContext, origin: str) -> list[str]:
+    if not origin.startswith("diff/"):
+        return []
+    run_id = origin.removeprefix("diff/")
+    if run_id == context.run.id:
+        return [change["path"] for change in context.run.changes]
+    return [change.path for ended in context.history.all(RunEnded, run_id) for change in ended.changes]

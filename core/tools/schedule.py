@@ -83,7 +83,9 @@ class _Scheduler:
         await context.database.read(lambda tx: self.schedules.require_acceptable(tx, wanted))
 
         async def perform() -> ToolResult:
-            agreed = wanted.model_copy(update={"granted_by": _approver(context) or actor})
+            # With no card, only someone who asked alone can be taken to have meant it.
+            sole_asker = actor if len(requesters.ids(context.run)) == 1 else None
+            agreed = wanted.model_copy(update={"granted_by": _approver(context) or sole_asker})
             self.schedules.require_giver(agreed)
             confirmation = context.secrets.redact(f"Scheduled. {agreed.describe(datetime.now().timestamp())}")
             return ToolResult(
@@ -92,7 +94,7 @@ class _Scheduler:
                 change=lambda tx: self._add(tx, agreed),
             )
 
-        return Action("Add a schedule", perform, preview=wanted.describe(asked_at))
+        return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(asked_at))
 
     def _add(self, tx: Transaction, agreed: Definition) -> None:
         self.schedules.add(tx, agreed)

@@ -16,7 +16,13 @@ from tests.minio import KEYS, Minio
 from tests.standins.model import call
 from tests.standins.slack.reading import nodes
 
-PROJECT = {"approvers": ["UALICE", "UBOB"], "rules": [{"path": "guarded/**", "action": "deny"}]}
+PROJECT = {
+    "approvers": ["UALICE", "UBOB"],
+    "rules": [
+        {"path": "guarded/**", "action": "deny"},
+        {"tool": "publish", "path": "private/", "action": "deny"},
+    ],
+}
 
 
 @dataclass

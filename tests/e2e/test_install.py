@@ -20,7 +20,13 @@ from tests.support import commit_files, git
 ROOT = Path(__file__).parents[2]
 PACKAGES = ("bot", "core", "storage")
 # pydantic pins its core exactly, so naming it again could only conflict.
-BROUGHT_BY = {"pydantic-core": "pydantic", "anthropic": "pydantic-ai-slim", "openai": "pydantic-ai-slim"}
+BROUGHT_BY = {
+    "pydantic-core": "pydantic",
+    "anthropic": "pydantic-ai-slim",
+    "openai": "pydantic-ai-slim",
+    "botocore": "boto3",
+}
+FOR_TYPE_CHECKING = {"mypy_boto3_s3"}
 
 
 def run(*command, cwd):
@@ -111,7 +117,11 @@ def canonical(requirement):
 
 def test_every_library_that_the_source_imports_is_a_declared_dependency():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    modules = {name.partition(".")[0] for name in imported_modules()} - {*sys.stdlib_module_names, *PACKAGES}
+    modules = {name.partition(".")[0] for name in imported_modules()} - {
+        *sys.stdlib_module_names,
+        *PACKAGES,
+        *FOR_TYPE_CHECKING,
+    }
     providers = packages_distributions()
     used = {canonical(providers[module][0]) for module in modules}
 

@@ -14,9 +14,10 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 SECRET = KEYS["AWS_SECRET_ACCESS_KEY"]
 CLUTTER = f"""
-mkdir -p linked env leaky/deep guarded empty fifo
+mkdir -p linked env leaky/deep guarded empty fifo half/private
 ln -s notes.txt alias; ln -s ../notes.txt linked/alias; ln -s env door; ln -s /etc/hostname out
-echo A=1 | tee .env env/.env.local server.key guarded/plan.txt > env/fine.txt; mkfifo fifo/pipe
+echo A=1 | tee .env env/.env.local server.key guarded/plan.txt half/private/a.txt > env/fine.txt
+mkfifo fifo/pipe
 (head -c 1048570 /dev/zero; printf %s%s {SECRET[:5]} {SECRET[5:]}) > leaky/deep/dump.tmp
 echo ghp_{"a1B2" * 9} > token.txt; truncate -s 201MB huge.tmp
 printf -- '-----BEGIN RSA PRIVATE %s-----\\n{"MIIE" * 16}\\n' KEY > plain.txt
@@ -37,6 +38,7 @@ REFUSALS = {
     "plain.txt": "a private key",
     "huge.tmp": "201 MB, and the limit is 200 MB",
     "guarded": "the operator's rules",
+    "half": "half/private/a.txt can't be published like this",
     "empty": "is empty",
     "fifo": "not a regular file",
     "missing": "doesn't exist",
@@ -58,6 +60,17 @@ async def test_each_refusal_says_why_and_asks_nobody(shelf):
     results = dict(zip(REFUSALS, shelf.world.results(root)[1:], strict=True))
     assert {path: text for path, text in results.items() if REFUSALS[path] not in text} == {}
     assert shelf.world.events(root, "wait_opened") == []
+
+
+async def test_a_runs_diff_is_refused_for_the_files_in_it(shelf):
+    world = shelf.world
+    root = await world.ask(call("bash", command="echo PASSWORD=hunter2hunter2 > .env"), "Wrote it.")
+    await world.finished(root)
+    [(diff,)] = world.query("select id from artifacts where session_id = ?", world.session_id(root))
+    reply = await world.reply(root, call("publish", path=diff), "Tried.")
+
+    await world.finished(reply)
+    assert world.results(reply)[-1].startswith(".env can't be published")
 
 
 async def test_a_file_that_changed_after_its_card_is_not_published(shelf):

@@ -15,7 +15,10 @@ from tests.support import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-PROJECTS = {"shop": {"mode": "edit", "users": ["SDEVS"], "approvers": ["UALICE", "UCAROL"]}}
+PROJECTS = {
+    "shop": {"mode": "edit", "users": ["SDEVS"], "approvers": ["UALICE", "UCAROL"]},
+    "ruled": {"users": ["UALICE"], "rules": [{"tool": "schedule", "action": "deny"}]},
+}
 NEVER = "0 0 29 2 *"
 _serial = itertools.count(1)
 
@@ -34,6 +37,7 @@ async def world(tmp_path_factory):
 def channel(world):
     name = f"CCRON{next(_serial)}"
     world.slack.add_channel(name, name.lower())
+    world.query("insert into slack_defaults values (?, 'project', 'shop')", name)
     return name
 
 
@@ -91,7 +95,10 @@ async def test_the_confirmation_gives_the_schedule_in_words_and_three_times_in_t
         ("add @daily", "Write it like this"),
         ("add @daily timezone=Mars/Base dig", "no time zone"),
         ("add @daily allow=root dig", "can't be allowed “root”"),
-        ("delete 999", "no schedule 999"),
+        ("add  @daily tz=UTC dig", "no other options"),
+        ("add 0 0 9 * * 1-5 dig", "five fields"),
+        ("add @daily project=ruled dig", "the rule for the schedule tool denies it"),
+        ("delete  999", "no schedule 999"),
     ],
 )
 async def test_bad_schedules_are_refused_with_the_cause(world, channel, text, cause):
@@ -143,7 +150,10 @@ async def test_a_firing_never_overlaps_its_last_run_and_withdraws_one_that_waits
     await until(lambda: "Withdrawn: the schedule's next run" in card.content and "stopped" in first.content)
     second = await world.slack.wait_for_message(channel, "waiting for a person")
     await world.slack.click(await world.card(second), "Approve", user="UCAROL")
-    await world.slack.wait_for_message(channel, "Counted.")
+    await world.slack.wait_for(second, "Counted.")
+    await until(
+        lambda: second.content.endswith(": Not verified."), "the line to give the verdict, not the claim"
+    )
     assert world.executions(second) == 1
 
 
@@ -175,12 +185,31 @@ async def test_a_schedule_carries_an_approvers_grants_for_its_own_run_only(world
     assert "needs an approver" in await cron(
         world, "add @daily allow=bash:touch touch it", channel, user="UBOB"
     )
-    touch = call("bash", command="touch made.txt")
+    touch = call("bash", command="touch /tmp/made")
     await fire(world, await add(world, channel, touch, "Touched.", options="allow=bash:touch"), "done")
 
     root = await world.slack.wait_for_message(channel, "Touched.")
     await world.reply(root, touch, user="UBOB")
     await world.card(root)
+
+
+async def test_whoever_replies_to_a_scheduled_run_gets_none_of_its_grants(world, channel):
+    number = await add(world, channel, COUNT, options="allow=bash:touch")
+    await fire(world, number, "started")
+    root = await world.slack.wait_for_message(channel, "waiting for a person")
+    await world.card(root)
+    await world.reply(root, call("bash", command="touch mine"), user="UBOB")
+
+    await world.card(root, "touch mine")
+
+
+async def test_a_firing_that_cannot_post_tells_its_owner_and_counts_as_a_failure(world, channel):
+    number = await add(world, channel, "Unheard news.", user="UCAROL")
+    world.slack.fail("chat.postMessage", "not_in_channel", when=lambda args: args["channel"] == channel)
+    await fire(world, number, "unposted")
+
+    await world.slack.wait_for_message(world.slack.dm("UCAROL"), "Unheard news.")
+    assert world.query("select failures from schedules where id = ?", number) == [(1,)]
 
 
 async def test_a_night_job_publishes_with_nobody_awake(world, channel):
@@ -194,7 +223,7 @@ async def test_a_night_job_publishes_with_nobody_awake(world, channel):
 
 
 async def test_plain_words_make_a_schedule_through_a_card(world, channel):
-    job = world.script(call("bash", command="touch once"), "Ran once.")
+    job = world.script(call("bash", command="touch /tmp/once"), "Ran once.")
     step = call("schedule", prompt=job, at="tomorrow 15:00", allow=["bash:touch"])
     root = await world.ask(step, call("schedule", action="list"), "Set up.", user="UBOB", channel=channel)
     card = await world.card(root, "Without asking, it may use: bash:touch")
@@ -217,7 +246,12 @@ async def test_plain_words_make_a_schedule_through_a_card(world, channel):
 async def test_downtime_gives_one_late_run_or_a_recorded_miss_and_a_restart_gives_none(world, channel):
     def daily_at(seconds_ago, zone="UTC"):
         moment = datetime.fromtimestamp(time.time() - seconds_ago, ZoneInfo(zone))
-        settings = {"cron": f"{moment.minute} {moment.hour} * * *", "timezone": zone, "channel": channel}
+        settings = {
+            "cron": f"{moment.minute} {moment.hour} * * *",
+            "timezone": zone,
+            "channel": channel,
+            "project": "shop",
+        }
         return settings | {"prompt": world.script(f"From {seconds_ago}.")}, moment.replace(
             second=0, microsecond=0
         )

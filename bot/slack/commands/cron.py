@@ -26,16 +26,17 @@ _ADD = re.compile(
 _OWN_OPTION = re.compile(
     r"""(?:\A|(?<=\s))(allow|timezone)=(?:["“”]([^"“”]*)["“”]|(\S+))\s*""", re.IGNORECASE
 )
+_SIXTH_FIELD = re.compile(r"(?:[\d*?/,-]+|(?i:mon|tue|wed|thu|fri|sat|sun)(?:[,-]\w{3})*)\s")
 
 
 async def _run(invocation: Invocation, arguments: list[str]) -> Reply:
     text = "".join(arguments)
     action, *rest = straighten(text).lower().split() or ["list"]
-    if action == "list":
+    if action.rstrip(".") == "list":
         return lambda tx: _list(tx, invocation)
     if action == "add":
         return lambda tx: _add(tx, invocation, text)
-    schedule_id = int(rest[0].removeprefix("#"))
+    schedule_id = int(rest[0].strip("#."))
     if action == "run":
         return await _run_now(invocation, schedule_id)
     return lambda tx: _manage(tx, invocation, action, schedule_id)
@@ -60,7 +61,9 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
         raise Refused(
             f'Write it like this: {invocation.prefix}cron add "0 9 * * 1-5" summarise yesterday\'s commits'
         )
-    if request.choices != Choices(mode=request.choices.mode):
+    if found[3] and _SIXTH_FIELD.match(found[4]):
+        raise Refused("A schedule has five fields: minute, hour, day, month and weekday. Put it in quotes.")
+    if request.choices != Choices(mode=request.choices.mode) or re.match(r"\w+=", request.text):
         raise Refused("A schedule takes project=, mode=, timezone= and allow=, and no other options.")
     if not (
         project := invocation.place.project(tx, request.project or (session.project if session else None))
@@ -79,11 +82,12 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
         prompt=request.text.strip(),
         timing=timing,
         owner=actor,
-        mode=request.choices.mode,
+        mode=invocation.place.with_own_defaults(tx, project, request.choices).mode,
         grants=read_allowances(filter(None, own.get("allow", "").split(",")), verbs.schedules.outside_tools),
         granted_by=actor,
     )
     verbs.schedules.require_acceptable(tx, wanted)
+    verbs.schedules.require_unruled(wanted)
     verbs.schedules.require_giver(wanted)
     shown = wanted.model_copy(update={"prompt": wanted.title})
     return blocks.notice(
@@ -95,7 +99,9 @@ def _read_options(text: str) -> tuple[dict[str, str], Request]:
     """Ours and a request's usual ones, in any order."""
     leading = re.match(r"""(?:\w+=(?:["“”][^"“”]*["“”]|\S+)\s*)*""", text)
     options = leading[0] if leading else ""
-    own = {found[1].lower(): found[2] or found[3] or "" for found in _OWN_OPTION.finditer(options)}
+    own = {
+        found[1].lower(): (found[2] or found[3] or "").rstrip(",") for found in _OWN_OPTION.finditer(options)
+    }
     return own, read_request(_OWN_OPTION.sub("", options) + text[len(options) :])
 
 
@@ -118,12 +124,11 @@ async def _run_now(invocation: Invocation, schedule_id: int) -> Reply:
         lambda tx: verbs.schedules.get(tx, schedule_id, actor, channel)
     )
     verbs.schedules.require_keeper(stored, actor)
-    if not (owner := await verbs.firings.owner_now(stored)):
-        raise Refused("Slack didn't tell me who the schedule's owner is just now. Please try again.")
+    definition = await verbs.firings.as_of_now(stored)
 
     def start(tx: Transaction) -> Content:
         if not verbs.firings.fire(
-            tx, verbs.schedules.get(tx, schedule_id, actor, channel), owner, tx.now, by_hand=True
+            tx, verbs.schedules.get(tx, schedule_id, actor, channel), definition, tx.now, by_hand=True
         ):
             raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
         return blocks.notice(f"{summaries.label(stored)} has started, and will post when it is done.")
@@ -136,6 +141,6 @@ CRON = SlowCommand(
     "Run a request by the clock, in your time zone.",
     _run,
     usage=USAGE,
-    takes=r"""(list|add( ["'`@*0-9].*)?|(pause|resume|run|delete) #?[0-9]{1,9})?""",
+    takes=r"""(list|add(\s+["'`@*0-9].*)?|(pause|resume|run|delete)\s+#?[0-9]{1,9})?\.?""",
     verbatim=True,
 )

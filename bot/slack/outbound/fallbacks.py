@@ -36,6 +36,9 @@ def apology(parcel: Parcel, code: str) -> Post | None:
     """Tells the person who is waiting for a post that will never come."""
     if not (isinstance(parcel, Post) and parcel.owed_to):
         return None
+    if parcel.opens:
+        text = f"I couldn't post this in <#{parcel.channel}> ({escape(code)}):\n{parcel.content.text}"
+        return Post(channel=parcel.owed_to, thread_ts=None, content=Content(text=text))
     if code == SET_ASIDE:
         text = "A message for this thread failed three times, so I set it aside. Reply here to carry on."
         return Post(channel=parcel.channel, thread_ts=parcel.thread_ts, content=Content(text=text))

@@ -40,6 +40,13 @@ def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequ
     return None
 
 
+def was_opened(tx: Transaction, session_id: str) -> bool | None:
+    root = outbox.find(tx, _key(threads.get(tx, session_id)))
+    if root and (root.remote_id or root.status == OutboxStatus.FAILED):
+        return bool(root.remote_id)
+    return None
+
+
 def tell(narration: Narration, entry: Entry) -> None:
     """The line follows the run that it announced, and no later one."""
     if narration.view.heading and isinstance(entry.event, events.RunEnded):

@@ -13,6 +13,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.Text(), nullable=True),
         sa.Column("project_wide", sa.Boolean(), nullable=False),
         sa.Column("effect", sa.Text(), nullable=False),
         sa.Column("prefix", sa.Text(), nullable=True),
