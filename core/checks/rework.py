@@ -31,7 +31,11 @@ def conclude(report: Report, earlier: Sequence[ReworkRequested], most_rounds: in
         for check in report.checks
     )
     request = ReworkRequested(
-        round=len(earlier) + 1, most_rounds=most_rounds, signature=signature, had_old_failures=has_old
+        round=len(earlier) + 1,
+        most_rounds=most_rounds,
+        signature=signature,
+        had_old_failures=has_old,
+        cause=wording.what_failed(report),
     )
     advice = f"{OLD} {FIX}" if has_old else FIX
     findings = f"I ran the project's checks. {wording.for_model(report)}"

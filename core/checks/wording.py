@@ -42,6 +42,19 @@ def in_one_line(check: CheckResult) -> str:
     return " ".join(f"{check.name}: {figures(check)}. {next(remarks(check), '')}".split())
 
 
+def what_failed(report: Report) -> str:
+    """Such as "test_fee and 2 more (api); lint"."""
+    failing = [each for each in report.checks if each.verdict in (Verdict.FAILED, Verdict.NO_NEW_FAILURES)]
+    return "; ".join(map(_first_failure, failing))
+
+
+def _first_failure(check: CheckResult) -> str:
+    if not (check.failures and check.counts):
+        return check.name
+    more = f" and {check.counts.failed - 1:,} more" if check.counts.failed > 1 else ""
+    return f"{check.failures[0].test}{more} ({check.name})"
+
+
 def for_model(report: Report) -> str:
     details = "\n".join(_details(report))
     if len(details) > LONGEST_DETAILS:

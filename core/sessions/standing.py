@@ -1,7 +1,7 @@
 """The verdict with which a run ends, however it ends."""
 
 from core.sessions.history import History, read_history
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, unverified
+from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
@@ -17,6 +17,14 @@ def report_on(history: History, tree: str) -> Report | None:
 def closing_report(tx: Transaction, run: Run) -> Report | None:
     """None if the run changed nothing, unless checking was all that it was for."""
     history = read_history(tx, run.session_id)
+    if not (report := _last_word(history, run)):
+        return None
+    return report.model_copy(
+        update={"reworks": tuple(each.cause for each in history.all(ReworkRequested, run.id))}
+    )
+
+
+def _last_word(history: History, run: Run) -> Report | None:
     if history.unsaved:
         return unverified("", UNRECORDED)
     order = history.step.order if history.step else None

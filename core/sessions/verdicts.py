@@ -88,6 +88,8 @@ class Report(BaseModel, frozen=True):
     """Every command gave an answer, so there is no point in another round on the same basis."""
     gave_up: str = ""
     """Why the failures didn't go back to the agent again."""
+    reworks: tuple[str, ...] = ()
+    """On a run's closing report: what each of its rounds sent back to the agent."""
 
 
 def unverified(tree: str, reason: str) -> Report:
@@ -114,3 +116,5 @@ class ReworkRequested(BaseModel, frozen=True):
     signature: str
     """The same for the same failures."""
     had_old_failures: bool
+    cause: str = ""
+    """What failed, in one line for people."""

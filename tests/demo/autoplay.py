@@ -7,12 +7,13 @@ import textwrap
 
 import aiohttp
 
+from bot.slack.views.blocks import Press
 from tests.demo.stage import SAMPLE
 from tests.demo.story import REQUEST
 
 PATIENCE_SECONDS = 300
 PUBLISH_BY_HAND = "!publish shop/shipping.py"
-NOT_ASKING = {"Stop", "Revoke", "Undo"}
+DECISIONS = {Press.APPROVE, Press.ANSWER, Press.CONTINUE}
 UNDER_WAY = {"eyes", "raised_hand"}
 
 
@@ -46,6 +47,7 @@ async def _link_opens(slack, root):
 async def _approve_until_done(stage, root):
     slack, approved = stage.slack, []
     while card := await _next_card(slack, root, approved):
+        _show_rework(slack, root)
         _show(slack, card)
         if "Approve" not in card.buttons:
             print("\nThat needs a person. Run `make demo`, and answer it in the browser.")
@@ -70,13 +72,26 @@ async def _next_card(slack, root, approved):
     """None once the run has ended."""
 
     def pending():
-        asking = (
-            each for each in slack.replies(root) if each.buttons and NOT_ASKING.isdisjoint(each.buttons)
-        )
-        return next((each for each in asking if each not in approved), None)
+        cards = (each for each in slack.replies(root) if each.buttons and each not in approved)
+        return next((each for each in cards if _asks(each)), None)
 
     await slack.until(lambda: root.reactions - UNDER_WAY or pending(), PATIENCE_SECONDS)
     return None if root.reactions - UNDER_WAY else pending()
+
+
+def _asks(message):
+    """Results and notices have buttons too, but no run waits for those."""
+    actions = (block for block in message.blocks if block["type"] == "actions")
+    presses = {each.get("action_id", "").partition(":")[0] for block in actions for each in block["elements"]}
+    return not DECISIONS.isdisjoint(presses)
+
+
+def _show_rework(slack, root):
+    """The progress message is edited in place, which a terminal can't show later."""
+    for message in slack.replies(root):
+        if "Stop" in message.buttons and "Rework" in message.content:
+            print("\nThe agent called its fix done. The service ran the checks, and sent it back:")
+            _show(slack, message)
 
 
 async def _crash(service):

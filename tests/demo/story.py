@@ -1,44 +1,34 @@
-"""The scripted model's one story. It says only what the tools' results have shown it."""
+"""The scripted model's one story: a hasty fix, which the checks send back, and then the right one."""
 
 import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from tests.standins.model import call, calls
 from tests.standins.model.steps import Call
 
 REQUEST = "members should get free shipping from 80"
 RESUME = "try again"
-TASKS = (
-    "Find the shipping rules",
-    "See which tests fail",
-    "Add the rule for members",
-    "Run the tests again",
-    "Publish the new fees",
+CLAIM = "Done: members now get free shipping from €80."
+TASKS = ("Find the shipping rules", "See which tests fail", "Make shipping free from 80")
+MORE_TASKS = (*TASKS, "Fix my fix: 80 is for members only", "Publish the new fees")
+
+RULES = "shop/shipping.py"
+ORIGINAL = (Path(__file__).with_name("sample") / RULES).read_text(encoding="utf-8")
+FOR_EVERYONE = ORIGINAL.replace('"100"', '"80"')
+FOR_MEMBERS = ORIGINAL.replace('"100")\n', '"100")\nFREE_FOR_MEMBERS_FROM = Decimal("80")\n').replace(
+    '    return Decimal("0") if subtotal >= FREE_FROM',
+    "    free_from = FREE_FOR_MEMBERS_FROM if member else FREE_FROM\n"
+    '    return Decimal("0") if subtotal >= free_from',
 )
-
-OLD = """
-
-def shipping_fee(subtotal, member=False):
-    return Decimal("0") if subtotal >= FREE_FROM else FEE
-"""
-NEW = """FREE_FOR_MEMBERS_FROM = Decimal("80")
-
-
-def shipping_fee(subtotal, member=False):
-    free_from = FREE_FOR_MEMBERS_FROM if member else FREE_FROM
-    return Decimal("0") if subtotal >= free_from else FEE
-"""
-LAST_CONSTANT = 'FREE_FROM = Decimal("100")\n'
-RUN_TESTS = call("bash", command="python3 -m unittest")
 DRAW_TABLE = "python3 -m shop.fee_table"
-PUBLISH = call("publish", path="$OUTPUT_DIR/fees.html", title="Shipping fees")
-EDIT = call("edit", path="shop/shipping.py", old=LAST_CONSTANT + OLD, new=LAST_CONSTANT + NEW)
+UNDONE = re.compile(r"^\[Threadsmith: .* called undo .* Result: The files are back", re.MULTILINE)
 
 
-def checklist(done):
-    statuses = ["done"] * done + ["in_progress"] + ["pending"] * len(TASKS)
-    items = [{"text": text, "status": status} for text, status in zip(TASKS, statuses, strict=False)]
+def checklist(done, tasks=TASKS):
+    statuses = ["done"] * done + ["in_progress"] + ["pending"] * len(tasks)
+    items = [{"text": text, "status": status} for text, status in zip(tasks, statuses, strict=False)]
     return call("todo", items=items)
 
 
@@ -52,15 +42,19 @@ class Scene:
         return (seen.name, seen.arguments) == (self.calls[-1].name, json.loads(self.calls[-1].arguments))
 
 
+# Whole files are written, so that the story can start again from whatever an undo leaves.
 SCENES = (
     Scene((checklist(0), call("search", pattern="FREE_FROM")), r"shop/shipping\.py"),
-    Scene((call("read", path="shop/shipping.py"),), r"def shipping_fee"),
-    BEFORE := Scene((checklist(1), RUN_TESTS), r"FAILED \(failures=(\d+)\)"),
-    CHANGE := Scene((checklist(2), EDIT), r"^Edited "),
-    AFTER := Scene((checklist(3), RUN_TESTS), r"Ran (\d+) tests.*\s+OK\n\[Exit code 0"),
-    Scene((checklist(4), call("bash", command=DRAW_TABLE)), r"Wrote fees\.html"),
-    SHARE := Scene((PUBLISH,), r"The link is (\S+)"),
-    Scene((checklist(5),), r"5 of 5 done"),
+    Scene((call("read", path=RULES),), r"def shipping_fee"),
+    Scene((checklist(1), call("bash", command="python3 -m unittest")), r"FAILED \(failures="),
+    HASTE := Scene((checklist(2), call("write", path=RULES, content=FOR_EVERYONE)), r"^Replaced "),
+    BOAST := Scene((checklist(3),), r"3 of 3 done"),
+    MEND := Scene((checklist(3, MORE_TASKS), call("write", path=RULES, content=FOR_MEMBERS)), HASTE.expects),
+    Scene((checklist(4, MORE_TASKS), call("bash", command=DRAW_TABLE)), r"Wrote fees\.html"),
+    SHARE := Scene(
+        (call("publish", path="$OUTPUT_DIR/fees.html", title="Shipping fees"),), r"The link is (\S+)"
+    ),
+    Scene((checklist(5, MORE_TASKS),), r"5 of 5 done"),
 )
 
 
@@ -69,9 +63,11 @@ def respond(request):
     if REQUEST not in said or said[-1] not in (REQUEST, RESUME):
         return _off_script(played, has_begun=REQUEST in said)
     if len(played) == len(SCENES):
-        return _answer(played)
+        return _answer(played, was_sent_back=any("Rework 1 of" in text for text in request.user_texts))
     if last.role == "tool" and played == _played(request.messages[:-1]):
         return _setback(last.text, played)
+    if last.role == "tool" and list(played)[-1] == BOAST:
+        return CLAIM
     return calls(*SCENES[len(played)].calls)
 
 
@@ -82,33 +78,32 @@ def _said(request):
 
 
 def _played(messages):
-    """The scenes that have gone as written, each with what was found in its result."""
+    """The scenes that have gone as written since the last undo, each with what was found in its result."""
     seen = {each.id: each for message in messages for each in message.calls}
     played = {}
-    for result in (message for message in messages if message.role == "tool"):
-        scene = next((each for each in SCENES if each not in played), None)
-        if (
-            scene
-            and scene.is_about(seen[result.call_id])
-            and (found := re.search(scene.expects, result.text))
-        ):
-            played[scene] = found.groups()
+    for message in messages:
+        if message.role == "user" and UNDONE.search(message.text):
+            played = {}
+        elif message.role == "tool" and len(played) < len(SCENES):
+            scene = SCENES[len(played)]
+            if scene.is_about(seen[message.call_id]) and (found := re.search(scene.expects, message.text)):
+                played[scene] = found.groups()
     return played
 
 
 def _state(played):
-    if AFTER in played:
-        return "The rule for members is in, and the tests pass."
-    if CHANGE in played:
-        return "The rule for members is in `shop/shipping.py`, but I haven't seen the tests pass."
-    return "I haven't added the rule for members."
+    if MEND in played:
+        return f"The rule for members is in `{RULES}`."
+    if HASTE in played:
+        return "So far I have made shipping free from €80 for everyone, which is wrong."
+    return "The rule for members isn't in."
 
 
-def _answer(played):
+def _answer(played, was_sent_back):
+    caught = " I called it done, and the checks sent it back." if was_sent_back else ""
     return (
         "Members now get free shipping from €80. For everyone else it still starts at €100.\n\n"
-        f"Before the change, {played[BEFORE][0]} tests failed. Now all {played[AFTER][0]} pass.\n\n"
-        f"The new fees: {played[SHARE][0]}"
+        f"My first fix made it €80 for everyone.{caught}\n\nThe new fees: {played[SHARE][0]}"
     )
 
 

@@ -20,7 +20,9 @@ from tests.support import require, until
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 ROOT = Path(__file__).parents[2]
-ANSWER = "Before the change, 2 tests failed. Now all 5 pass."
+ANSWER = "My first fix made it €80 for everyone"
+FAILED_ROUND = "Round 1 failed and went back to the agent: tests.test_shipping.ShippingTest.test_others_pay"
+NOT_IN = "The rule for members isn't in."
 
 
 @asynccontextmanager
@@ -54,8 +56,8 @@ async def played(temporary, **variables):
 async def test_auto_plays_the_story_through_a_crash_and_leaves_nothing_behind(tmp_path):
     code, output = await played(tmp_path / "tmp")
 
-    marks = ["before: FAILED (failures=2)", "[Approve]", "kill -9", "Bob presses", ANSWER, "checkout: OK"]
-    marks.append("HTTP 200")
+    marks = ["before: FAILED (failures=2)", "[Approve]", "kill -9", "Bob presses", FAILED_ROUND]
+    marks += ["Checks passed", "after 1 rework", ANSWER, "checkout: OK", "HTTP 200"]
     assert code == 0
     assert sorted(marks, key=output.index) == marks
     assert list((tmp_path / "tmp").iterdir()) == []
@@ -117,24 +119,39 @@ async def press(slack, root, label):
 async def test_after_a_denial_it_claims_nothing_and_goes_on_when_asked(stage):
     slack, root = stage.slack, await stage.slack.mention(story.REQUEST)
     await press(slack, root, "Deny")
-    assert "I haven't added the rule" in (await slack.wait_for(root, "Alice denied it")).content
+    assert NOT_IN in (await slack.wait_for(root, "Alice denied it")).content
 
     await slack.say("Try again!", thread=root)
     await press(slack, root, "Approve")
     await press(slack, root, "Deny")
-    await slack.wait_for(root, "but I haven't seen the tests pass")
+    result = await slack.wait_for(root, "The rule for members is in")
+    assert ("Checks passed" in result.content, "http" in result.content) == (True, False)
 
 
-async def test_approving_for_the_thread_ends_with_a_link_and_a_reply_is_told_the_truth(stage):
+async def test_two_clicks_lead_through_a_failed_round_to_a_pass_and_an_undo_is_noticed(stage):
     slack, root = stage.slack, await stage.slack.mention(story.REQUEST)
-    await press(slack, root, "Approve for this thread")
-    await slack.click(await slack.wait_for(root, "Publish", button="Approve"), "Approve")
-    link = (await slack.wait_for(root, ANSWER)).content.partition("The new fees: ")[2].split()[0]
+    await press(slack, root, "Approve")
+    await press(slack, root, "Approve")
+    result = await slack.wait_for(root, ANSWER)
+    assert result.text.startswith("Checks passed after 1 rework")
+    assert FAILED_ROUND in result.content
+    assert not any(story.CLAIM in each.content for each in slack.replies(root))
+    link = result.content.partition("The new fees: ")[2].split()[0]
     async with aiohttp.ClientSession() as http, http.get(link) as page:
         assert "<td>€80<td>€4.90<td>€0<" in await page.text()
 
     await slack.say("now make it 70", thread=root)
-    assert "is in, and the tests pass" in (await slack.wait_for(root, "I'm a scripted model")).content
+    assert "The rule for members is in" in (await slack.wait_for(root, "I'm a scripted model")).content
+
+    await slack.click(result, "Undo")
+    await slack.wait_for(root, "Undone")
+    await slack.say("is it in?", thread=root)
+    await slack.wait_for(root, NOT_IN)
+
+    await slack.say(story.RESUME, thread=root)
+    await press(slack, root, "Approve")
+    await press(slack, root, "Approve")
+    await until(lambda: sum(ANSWER in each.content for each in slack.replies(root)) == 2, "a second answer")
 
 
 async def test_after_a_stop_it_picks_up_where_it_was(stage):
@@ -154,13 +171,13 @@ async def test_a_reply_that_withdraws_the_card_is_not_taken_for_the_request(stag
     await slack.wait_for(root, button="Approve")
     await slack.say("use pytest instead", thread=root)
 
-    assert "I haven't added the rule" in (await slack.wait_for(root, "I'm a scripted model")).content
+    assert NOT_IN in (await slack.wait_for(root, "I'm a scripted model")).content
 
 
 async def test_plan_mode_ends_the_story_before_the_edit(stage):
     root = await stage.slack.mention(f"mode=plan {story.REQUEST}")
 
-    assert "I haven't added the rule" in (await stage.slack.wait_for(root, "That step didn't run")).content
+    assert NOT_IN in (await stage.slack.wait_for(root, "That step didn't run")).content
 
 
 @pytest.mark.parametrize("text", ["members should not get free shipping from 80", story.RESUME])
@@ -172,9 +189,8 @@ async def test_anything_else_is_told_what_the_script_can_do(stage, text):
 
 async def test_auto_fails_if_the_tests_were_never_seen_to_fail(stage):
     rules = stage.repository / "shop/shipping.py"
-    original = rules.read_text()
-    rules.write_text(original.replace(story.OLD, story.NEW))
+    rules.write_text(story.FOR_MEMBERS)
     try:
         assert await autoplay.play(stage, bwrap=None) is False
     finally:
-        rules.write_text(original)
+        rules.write_text(story.ORIGINAL)

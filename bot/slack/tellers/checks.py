@@ -1,7 +1,7 @@
 """Shows rounds and rework in the progress message, and keeps a failure from being talked away."""
 
 from bot.slack.tellers.narration import Narration
-from bot.slack.views import wording
+from bot.slack.views import verdict, wording
 from core.sessions.events import RunEnded
 from core.sessions.log import Entry
 from core.sessions.verdicts import ChecksStarted, ReworkRequested, Verdict
@@ -24,6 +24,5 @@ def tell(narration: Narration, entry: Entry) -> None:
                 [],
             )
         case ReworkRequested():
-            progress.stage = (
-                f"Rework {event.round} of {event.most_rounds}: the failures went back to the agent"
-            )
+            failed = verdict.failed_round(event.round, event.cause)
+            progress.stage = f"Rework {event.round} of {event.most_rounds}. {failed}"

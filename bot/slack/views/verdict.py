@@ -6,12 +6,14 @@ from bot.slack.outbound.parcels import Block
 from bot.slack.text.markdown import Page
 from bot.slack.views import blocks
 from bot.slack.views.blocks import Press
+from bot.slack.views.wording import count
 from core.checks import wording
 from core.sessions.verdicts import Report, Verdict
 
 MOST_REMARKS = 12
 MOST_CALLOUTS = 10
 REMARK_LENGTH = 300
+CAUSE_LENGTH = 200
 WHAT_NEXT = "What should I do next? Reply with a hint, or ask me to try again."
 EMOJI = {
     Verdict.PASSED: "white_check_mark",
@@ -31,8 +33,12 @@ Row = list[Block]
 
 def page(report: Report, run_id: str) -> Page:
     tree = f" · snapshot {report.tree[:10]}" if report.tree else ""
-    headline = blocks.section(f"*{report.verdict.label}* :{EMOJI[report.verdict]}:{tree}")
+    reworked = report.reworks and report.verdict is Verdict.PASSED
+    detail = (f" after {count(len(report.reworks), 'rework')}" if reworked else "") + tree
+    headline = blocks.section(f"*{report.verdict.label}* :{EMOJI[report.verdict]}:{detail}")
     rows = [*_text(report.reason), *_checks(report)]
+    for number, cause in enumerate(report.reworks, 1):
+        rows += _text(f"↳ {failed_round(number, cause)}")
     rows += [row for callout in report.callouts[:MOST_CALLOUTS] for row in _text(f"⚠ {callout}")]
     if report.gave_up:
         rows.append([blocks.leaf(f"{report.gave_up} {WHAT_NEXT}", "bold")])
@@ -41,8 +47,12 @@ def page(report: Report, run_id: str) -> Page:
         for check in report.checks
         if check.log_id
     ]
-    plain = [report.verdict.label + tree, *("".join(leaf["text"] for leaf in row) for row in rows)]
+    plain = [report.verdict.label + detail, *("".join(leaf["text"] for leaf in row) for row in rows)]
     return Page([headline, blocks.lines(rows), *([blocks.actions(logs)] if logs else [])], "\n".join(plain))
+
+
+def failed_round(number: int, cause: str) -> str:
+    return f"Round {number} failed and went back to the agent: {blocks.one_line(cause, CAUSE_LENGTH)}"
 
 
 def defused(answer: str) -> str:
