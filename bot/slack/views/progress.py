@@ -52,7 +52,7 @@ class Progress(BaseModel):
 def active(progress: Progress) -> Content:
     headline = _HEADLINES[progress.phase].format(project=progress.project)
     shown = [blocks.section(blocks.safe(headline)), *_checklist(progress)]
-    if progress.stage and progress.phase is Phase.WORKING:
+    if progress.stage:
         shown.append(blocks.section(blocks.safe(progress.stage)))
     if progress.calls and progress.phase is Phase.WORKING:
         shown.append(
