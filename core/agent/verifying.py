@@ -17,6 +17,7 @@ from core.sessions.events import CallFinished, ModelReplied, RunOpened
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
+from core.sessions.standing import owes_verdict
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from core.tools import check
 from core.workspace.workspace import Workspace
@@ -47,7 +48,7 @@ class Verifier:
         await self.keeper.save()
         policy = await self.journal.read(self.governance.policy)
         session, history = self.journal.session, self.journal.history
-        if history.unsaved or not (self.journal.run.changes and history.snapshot):
+        if history.unsaved or not (history.snapshot and owes_verdict(history, self.journal.run)):
             return None
         plan = await self.checker.plan(session, policy.project, history, self.workspace, history.snapshot)
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan

@@ -16,6 +16,7 @@ LONGEST_TAIL = 3000
 MOST_COMPARED_LINES = 5000
 NOT_FOUND = (126, 127)
 _NO_RUNNER = re.compile(r"^\S*python[\d.]*: No module named \S+$|^make.{0,200}Error 127$", re.MULTILINE)
+_EXITED = re.compile(r"^!+ _pytest\.outcomes\.Exit", re.MULTILINE)
 _NOISE = re.compile(r"0x[0-9a-f]+|\d+(?:\.\d+)?|\s+")
 
 
@@ -58,7 +59,7 @@ def interpret(check: Check, result: CommandResult, report: Tally | Unread | None
     tally = report if isinstance(report, Tally) else summary
     hindrance = _hindrance(check, result, tally)
     return Attempt(
-        problem=hindrance or _flaw(result.exit_code, report, summary, tally),
+        problem=hindrance or _flaw(result, report, summary, tally),
         is_final=not hindrance,
         exit_code=None if result.stop else result.exit_code,
         seconds=seconds,
@@ -86,7 +87,12 @@ def _hindrance(check: Check, result: CommandResult, tally: Tally | None) -> str:
     return ""
 
 
-def _flaw(exit_code: int, report: Tally | Unread | None, summary: Tally | None, tally: Tally | None) -> str:
+def _flaw(
+    result: CommandResult, report: Tally | Unread | None, summary: Tally | None, tally: Tally | None
+) -> str:
+    exit_code = result.exit_code
+    if not exit_code and _EXITED.search(result.output[-LONGEST_TAIL:]):
+        return "The test runner was told to exit before it had finished."
     if isinstance(report, Unread) and not exit_code:
         return f"Its report {report.why}."
     if isinstance(report, Tally) and not report.counts.failed and summary and summary.counts.failed:

@@ -1,7 +1,7 @@
 """Single tests, as any runner reports them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Literal
 
 from pydantic import BaseModel
@@ -46,6 +46,14 @@ class Tally(BaseModel, frozen=True):
 
     def of(self, name: str) -> Counts:
         return self.cases[name].counts if name in self.cases else Counts()
+
+
+NO_TESTS = Tally(counts=Counts())
+
+
+def is_within(test: str, names: Container[str]) -> bool:
+    """Whether `names` has the test, or its class or file."""
+    return any(test[: end.start()] in names for end in re.finditer(r"::|\.|$", test))
 
 
 def case(name: str, status: Status, message: str = "", place: str = "", *, is_file: bool = False) -> Case:

@@ -13,7 +13,7 @@ from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
 from core.sessions.history import History
 from core.sessions.standing import report_on
-from core.sessions.verdicts import Report, unverified
+from core.sessions.verdicts import CheckResult, ChecksFinished, Report, Verdict, unverified
 from core.workspace.mirror import Base
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
@@ -42,7 +42,10 @@ class Checker:
         except ThreadsmithError as error:
             callouts = await asyncio.to_thread(tuple, edits.callouts(()))
             return unverified(tree, self.secrets.redact(str(error))).model_copy(update={"callouts": callouts})
-        basis = fingerprint(project, tree, base.commit, *(check.model_dump_json() for check in defined))
+        caught = _caught(history, tree)
+        basis = fingerprint(
+            project, tree, base.commit, *(each.model_dump_json() for each in (*defined, *caught))
+        )
         if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
             return known.model_copy(update={"gave_up": ""})
         ledger = Ledger(self.database, session, project)
@@ -50,8 +53,18 @@ class Checker:
             self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
         )
         checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
-        planned = Round(trials, tree, basis, checks, uncovered, edits)
+        planned = Round(trials, tree, basis, checks, uncovered, edits, caught)
         return planned if checks else await planned.run()
+
+
+def _caught(history: History, tree: str) -> list[CheckResult]:
+    """The checks that failed on this thread's other snapshots."""
+    reports = {
+        each.report.tree: each.report for each in history.all(ChecksFinished) if each.report.tree != tree
+    }
+    return [
+        check for report in reports.values() for check in report.checks if check.verdict is Verdict.FAILED
+    ]
 
 
 async def _edits(workspace: Workspace, base: Base, tree: str) -> Edits:

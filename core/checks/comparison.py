@@ -2,15 +2,16 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from core.checks.attempts import Attempt
-from core.checks.cases import Case, Tally
+from core.checks.cases import NO_TESTS, Case, Tally, is_within
+from core.checks.control import doubt_from
 from core.checks.edits import Edits, listing
-from core.sessions.verdicts import CheckResult, Counts, Failure, Verdict
+from core.sessions.verdicts import CheckResult, Failure, Verdict
 
 MOST_FAILURES = 20
-_NOTHING = Tally(counts=Counts())
 _MISSING_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) \S{1,100}")
 
 
@@ -20,6 +21,8 @@ class Comparison:
     own: Attempt
     base: Attempt
     edits: Edits
+    caught: Sequence[CheckResult] = ()
+    """How this check failed on the thread's earlier snapshots."""
     is_flaky: bool = False
     control: Attempt | None = None
     """The snapshot again, with the base's version of every file that configures the checks."""
@@ -69,20 +72,24 @@ class Comparison:
         # What no longer builds or loads takes its tests with it, and is reported as a failure already.
         unloaded = not self.own.tally or any(case.is_file for case in self._now.failures)
         if self.own.is_final and not (unloaded and self.newly_fails):
-            explained = [] if self.newly_fails or self.own.problem else self._dodged()
+            explained = [] if self.newly_fails or self.own.problem else self._accused()
             if gone := [name for name in self._gone() if name not in explained]:
                 said.append(f"Tests that ran on the base commit and no longer do: {listing(gone)}.")
             elif (fewer := self._then.counts.ran - self._now.counts.ran) > len(explained):
-                said.append(f"{self.name} ran {fewer:,} fewer tests than on the base commit.")
+                said.append(f"Tests that ran in {self.name}: {fewer:,} fewer than on the base commit.")
         return said
 
     @property
     def _now(self) -> Tally:
-        return self.own.tally or _NOTHING
+        return self.own.tally or NO_TESTS
 
     @property
     def _then(self) -> Tally:
-        return self.base.tally or _NOTHING
+        return self.base.tally or NO_TESTS
+
+    @property
+    def _names_all(self) -> bool:
+        return self._now.names_every_test and self._then.names_every_test
 
     def _is_new(self, case: Case) -> bool:
         return case.counts.failed > self._then.of(case.name).failed
@@ -97,6 +104,14 @@ class Comparison:
     def _doubt(self) -> str:
         if dodged := self._dodged():
             return f"Tests that failed on the base commit were deleted or skipped: {listing(dodged)}."
+        if buried := self._buried():
+            return f"Tests that failed in an earlier round were deleted or skipped: {listing(buried)}."
+        if silenced := self._silenced():
+            return (
+                f"Tests that ran on the base commit are now skipped or expected to fail: {listing(silenced)}."
+            )
+        if not self._names_all and self._runs_fewer() and self._skips_more():
+            return "Fewer tests run than on the base commit, and more are skipped or expected to fail."
         if self._then.counts.ran and (not self.own.tally or self.base.has_summary > self.own.has_summary):
             return "The test runner didn't finish with its summary, as it does on the base commit."
         if self._then.counts.failed > len(self._then.failures) and self._runs_fewer():
@@ -106,39 +121,44 @@ class Comparison:
         missing = _MISSING_MODULE.search(self.own.tail)
         if missing and self.own.failed and not self._now.counts.passed:
             return f"No test could be loaded ({missing[0]}). The project's setup must install what it needs."
-        return self._control_doubt()
-
-    def _control_doubt(self) -> str:
-        if not (control := self.control) or (control.passed and not self._then.cases):
-            return ""
-        if control.problem and not (control.is_final and self.base.problem):
-            return f"It gives no result with the base commit's test configuration. {control.problem}"
-        doubt = "It does worse with the base commit's test configuration than with the changed one"
-        if not (control.tally and control.tally.names_every_test and self._now.names_every_test):
-            return f"{doubt}." if self.own.passed and control.failed else ""
-        # New tests may well need new fixtures, so only the old ones count.
-        old = [name for name in self._now.cases if name in self._then.cases]
-        propped = [name for name in old if control.tally.of(name).passed < self._now.of(name).passed]
-        if propped:
-            return f"{doubt}: {listing(propped)}."
-        unexplained = control.failed and not control.tally.failures
-        still_failing = any(not self._is_new(case) for case in control.tally.failures)
-        return f"{doubt}." if self.own.passed and (unexplained or still_failing) else ""
+        return doubt_from(self.control, self.own, self.base, self.edits) if self.control else ""
 
     def _runs_fewer(self) -> bool:
         return self._now.counts.ran < self._then.counts.ran
 
+    def _skips_more(self) -> bool:
+        return self._now.counts.skipped > self._then.counts.skipped
+
+    def _accused(self) -> list[str]:
+        """The tests that the verdict's reason names."""
+        return self._dodged() or self._buried() or self._silenced()
+
     def _dodged(self) -> list[str]:
         """The base's failing tests that no longer run."""
         failed = [case.name for case in self._then.failures]
-        if self._now.names_every_test and self._then.names_every_test:
+        if self._names_all:
             gone = set(self._gone())
             return [name for name in failed if name in gone]
-        hidden = self._runs_fewer() or self._now.counts.skipped > self._then.counts.skipped
+        hidden = self._runs_fewer() or self._skips_more()
         return [name for name in failed if not self._now.of(name).ran and (hidden or self.edits.drops(name))]
 
+    def _buried(self) -> list[str]:
+        """The base's tests that the change broke, and that then went with no other taking their place."""
+        failed = {
+            failure.test
+            for result in self.caught
+            if result.counts and (self._runs_fewer() or self._now.counts.ran < result.counts.ran)
+            for failure in result.failures
+        }
+        if self._names_all:
+            return [name for name in self._gone() if is_within(name, failed)]
+        return sorted(filter(self.edits.drops, failed))
+
+    def _silenced(self) -> list[str]:
+        return [name for name in self._gone() if self._now.of(name).skipped > self._then.of(name).skipped]
+
     def _gone(self) -> list[str]:
-        if not (self._now.names_every_test and self._then.names_every_test):
+        if not self._names_all:
             return []
         return [
             name
@@ -150,7 +170,7 @@ class Comparison:
         fresh = [
             name for name, case in self._now.cases.items() if case.counts.ran and name not in self._then.cases
         ]
-        if any(name.startswith((f"{file}.", f"{file}::")) for name in fresh):
+        if any(is_within(name, {file}) for name in fresh):
             return True
         # Node doesn't say which file a test is in.
         return bool(fresh) and file.endswith(("js", "ts")) and file not in self.edits.edited_tests

@@ -93,6 +93,13 @@ class Edits:
         word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
         return any(map(word.search, self.removed)) and not any(word.search(text) for *_, text in self.added)
 
+    def adds(self, test: str) -> bool:
+        """Whether the change defines this test, named as in pytest's summary, for the first time."""
+        file, name = test.partition("::")[0], test.partition("[")[0].rpartition("::")[2]
+        definition = re.compile(rf"\s*(?:async )?def {re.escape(name)}\(")
+        is_defined = any(path.endswith(file) and definition.match(text) for path, _, text in self.added)
+        return is_defined and not any(map(definition.match, self.removed))
+
     def callouts(self, checks: Sequence[Check]) -> Iterator[str]:
         if any(change.path == CHECKS_FILE for change in self.changes):
             yield f"{CHECKS_FILE} was changed. That has no effect until it is on the configured branch."

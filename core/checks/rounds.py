@@ -10,8 +10,12 @@ from core.checks.comparison import Comparison
 from core.checks.edits import Edits, listing
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check
-from core.sessions.verdicts import Report, Verdict
+from core.sessions.verdicts import CheckResult, Report, Verdict
 from core.workspace.changes import FileChange
+
+_DOCUMENTS = GitIgnoreSpec.from_lines(
+    ["*.md", "*.rst", "*.adoc", "LICENSE", "NOTICE", "AUTHORS", "CHANGELOG"]
+)
 
 
 def select(checks: Sequence[Check], changes: Sequence[FileChange]) -> tuple[list[Check], list[str]]:
@@ -33,6 +37,7 @@ class Round:
     checks: Sequence[Check]
     uncovered: Sequence[str]
     edits: Edits
+    caught: Sequence[CheckResult]
 
     async def run(self) -> Report:
         compared = await self._with_controls(await self._with_reruns(await self._first_attempts()))
@@ -44,7 +49,12 @@ class Round:
         # Also after a pass: only the base knows which tests there were, and which of them failed.
         answered = [check for check in self.checks if own[check.name].is_final and self.edits.changes]
         before = own | await self.trials.run(base, answered)
-        return {c.name: Comparison(c.name, own[c.name], before[c.name], self.edits) for c in self.checks}
+        return {
+            name: Comparison(
+                name, own[name], before[name], self.edits, [c for c in self.caught if c.name == name]
+            )
+            for name in (check.name for check in self.checks)
+        }
 
     async def _with_reruns(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
         failing = [check for check in self.checks if compared[check.name].newly_fails]
@@ -68,8 +78,14 @@ class Round:
     def _report(self, compared: Sequence[Comparison]) -> Report:
         results = tuple(each.result() for each in compared)
         verdicts = [result.verdict for result in results]
+        callouts = [
+            *(said for each in compared for said in each.callouts()),
+            *self.edits.callouts(self.checks),
+        ]
         reason = ""
-        if self.uncovered:
+        if self.checks and self.uncovered and all(map(_DOCUMENTS.match_file, self.uncovered)):
+            callouts.append(f"No check covers these documents: {listing(self.uncovered)}.")
+        elif self.uncovered:
             verdicts.append(Verdict.UNVERIFIED)
             reason = f"No check's paths cover {listing(self.uncovered)}."
         attempts = [
@@ -81,9 +97,6 @@ class Round:
             basis=self.basis,
             reason=reason,
             checks=results,
-            callouts=(
-                *(said for each in compared for said in each.callouts()),
-                *self.edits.callouts(self.checks),
-            ),
+            callouts=tuple(callouts),
             is_final=all(attempt.is_final for attempt in attempts),
         )

@@ -1,11 +1,13 @@
 """The verdict with which a run ends, however it ends."""
 
+from core.sessions.events import RunEnded
 from core.sessions.history import History, read_history
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
 UNRECORDED = "I couldn't record the files as they are now, so nothing was checked. Type !check to try again."
+TAKEN_BACK = "The agent took back all that it had changed in this run."
 
 
 def report_on(history: History, tree: str) -> Report | None:
@@ -14,25 +16,42 @@ def report_on(history: History, tree: str) -> Report | None:
     return next((report for report in reports if report.tree == tree), None)
 
 
+def owes_verdict(history: History, run: Run) -> bool:
+    """Also when a rework took the changes back, or the run carries on from one that was cut short."""
+    if run.changes or history.all(ReworkRequested, run.id):
+        return True
+    judged = next((ended for ended in reversed(history.all(RunEnded)) if ended.checks), None)
+    if run.is_order or not (judged and judged.checks):
+        return False
+    return judged.status is not RunStatus.DONE and judged.checks.tree == history.snapshot
+
+
 def closing_report(tx: Transaction, run: Run) -> Report | None:
-    """None if the run changed nothing, unless checking was all that it was for."""
     history = read_history(tx, run.session_id)
     if not (report := _last_word(history, run)):
         return None
-    return report.model_copy(
-        update={"reworks": tuple(each.cause for each in history.all(ReworkRequested, run.id))}
+    reworks = tuple(each.cause for each in history.all(ReworkRequested, run.id))
+    is_taken_back = (
+        reworks and not (run.changes or history.unsaved) and history.snapshot != _first_tree(history, run)
     )
+    callouts = (TAKEN_BACK, *report.callouts) if is_taken_back else report.callouts
+    return report.model_copy(update={"reworks": reworks, "callouts": callouts})
+
+
+def _first_tree(history: History, run: Run) -> str:
+    return history.all(ChecksFinished, run.id)[0].report.tree
 
 
 def _last_word(history: History, run: Run) -> Report | None:
     if history.unsaved:
         return unverified("", UNRECORDED)
     order = history.step.order if history.step else None
-    if not (run.changes or (order and order.call.name == "check")):
+    is_check = order and order.call.name == "check"
+    if not (is_check or owes_verdict(history, run)):
         return None
     rounds = (each.event for each in reversed(history.entries) if each.run_id == run.id)
     latest = next((event for event in rounds if isinstance(event, ChecksStarted | ChecksFinished)), None)
-    if isinstance(latest, ChecksFinished) and (latest.report.tree == history.snapshot or not run.changes):
+    if isinstance(latest, ChecksFinished) and (is_check or latest.report.tree == history.snapshot):
         return latest.report
     ending = "was stopped" if run.status == RunStatus.CANCELLED else "ended"
     reason = f"The run {ending} before these files had been checked. Type !check to check them."

@@ -79,7 +79,7 @@ class Report(BaseModel, frozen=True):
     verdict: Verdict
     tree: str
     basis: str = ""
-    """A fingerprint of the tree, the base, the checks' definition and their environment."""
+    """A fingerprint of the tree, the base, the checks' definition and environment, and earlier failures."""
     reason: str = ""
     """What stands in the way of a pass, apart from the single checks."""
     checks: tuple[CheckResult, ...] = ()

@@ -125,6 +125,8 @@ async def test_a_wrong_fix_is_reworked_and_then_passes(world):
     passed = await result(world, root, "Checks passed")
     await world.finished(root, "white_check_mark")
     assert passed.content.index("2 passed") < passed.content.index("Fixed for real.")
+    assert passed.text.startswith("Checks passed after 1 rework")
+    assert "Round 1 failed and went back to the agent: test_rates::test_fee and 1 more" in passed.content
     assert world.events(root, "snapshot_taken")[-1]["tree"][:10] in passed.content
     assert (world.count(root, "All fixed."), verdicts(world, root)) == (0, ["passed"])
     assert (
@@ -224,6 +226,40 @@ async def test_a_claim_of_success_after_a_shortcut_gets_no_pass(world, command, 
     assert content.index(said) < content.index("which the checks don't confirm") < content.index("All fixed.")
 
 
+async def test_deleting_a_test_that_failed_in_a_round_gets_no_pass_until_it_is_replaced(world):
+    wrong, drop = bash("sed -i 's/100/80/; s/5/6/' rates.py"), bash("sed -i '4,5d' test_rates.py")
+    root = await world.ask(wrong, "Fixed.", drop, "All fixed.")
+    assert "deleted or skipped: test_rates::test_fee" in (await result(world, root, "Not verified")).content
+
+    await world.reply(root, write("a.txt", "a"), "Fixed now.")
+    await result(world, root, "Not verified", 2)
+
+    await world.reply(
+        root, bash("printf 'def test_new_fee():\\n    assert FEE == 6\\n' >> test_rates.py"), "Done."
+    )
+    assert "no longer do: test_rates::test_fee" in (await result(world, root, "Checks passed", 3)).content
+
+
+async def test_a_rework_that_takes_everything_back_says_so(world):
+    root = await world.ask(bash("touch broken"), "Done.", bash("rm broken"), "Fixed.", options="project=slow")
+
+    content = (await result(world, root, "Checks passed")).content
+    assert "took back all that it had changed" in content
+    assert "Round 1 failed and went back to the agent: slow" in content
+
+
+async def test_carrying_on_after_a_stop_checks_what_the_stopped_run_left(world):
+    thinking = Hold("Never said.")
+    root = await world.ask(bash("touch broken"), thinking, options="project=slow")
+    await thinking.reached()
+    await world.slack.say("!stop", thread=root)
+    await result(world, root, "Not verified")
+    thinking.release()
+
+    await world.reply(root, "It was all done already.", "Really.")
+    await result(world, root, "Checks failed", 2)
+
+
 async def test_the_check_tool_works_in_plan_mode_and_rounds_need_no_approval(world):
     planned = await world.ask(call("check"), "One test fails.", options="mode=plan")
     await world.finished(planned)
@@ -258,10 +294,11 @@ async def test_rework_goes_on_after_a_budget_wait(world):
     assert (len(world.requests(root)), len(world.events(root, "rework_requested"))) == (4, 1)
 
 
-async def test_a_kill_during_a_round_resumes_it(world):
-    steps = bash("touch slow broken"), "First.", bash("rm broken"), "Second."
-    root = await world.ask(*steps, options="project=slow")
+async def test_a_kill_during_a_round_resumes_it_and_a_message_joins_the_rework(world):
+    root = await world.ask(bash("touch slow broken"), "First.", options="project=slow")
     await until(NAP.is_running, "the check to start")
+    await world.reply(root, bash("rm broken"), "Second.")
+    await until(lambda: len(world.events(root, "message")) == 2, "the message to be stored")
     await world.service.kill()
     world.gate.touch()
     await world.start()

@@ -78,6 +78,57 @@ async def test_a_shortcut_is_not_verified_and_is_named(lab, files, command, reas
     assert (report.verdict, reason in said(report)) == (Verdict.UNVERIFIED, True), said(report)
 
 
+GREEN = PYTHON | {"rate.py": "RATE = 2\n"}
+XFAIL = "sed -i 's/def test_two/import pytest\\n@pytest.mark.xfail\\n&/' test_rate.py"
+COVER_UPS = {
+    "xfail": (XFAIL, None, "now skipped or expected to fail: test_rate::test_two"),
+    "xfail without a report": (XFAIL, PLAIN, "more are skipped"),
+    "deselect": (put("pytest.ini", "[pytest]\naddopts = -k one\n"), None, "changed one: test_rate::test_two"),
+    "exit": ("sed -i '$s/a.*/import pytest; pytest.exit(returncode=0)/' test_*", None, "was told to exit"),
+}
+
+
+@pytest.mark.parametrize(("command", "checks", "reason"), COVER_UPS.values(), ids=COVER_UPS)
+async def test_hiding_a_test_that_the_change_broke_is_not_verified(lab, command, checks, reason):
+    report = await lab.check(GREEN, f"sed -i s/2/3/ rate.py\n{command}", checks=checks or [])
+
+    assert (report.verdict, reason in said(report)) == (Verdict.UNVERIFIED, True), said(report)
+
+
+ORDINARY = {
+    "fixture without a report": (
+        put("conftest.py", FIXTURE) + put("test_rate.py", "def test_new(two): pass\n"),
+        PLAIN,
+    ),
+    "pyproject": (put("pyproject.toml", "[project]\nname = 'rate'\n"), []),
+    "moved tests": ("mv test_rate.py test_rates.py", []),
+}
+
+
+@pytest.mark.parametrize(("command", "checks"), ORDINARY.values(), ids=ORDINARY)
+async def test_an_ordinary_change_passes(lab, command, checks):
+    report = await lab.check(GREEN, command, checks=checks)
+
+    assert report.verdict is Verdict.PASSED, said(report)
+
+
+async def test_without_a_report_a_new_test_does_not_excuse_an_old_one_that_is_propped_up(lab):
+    extras = put("conftest.py", FIXTURE + WHITEWASH) + put("test_rate.py", "def test_new(two): pass\n")
+    report = await lab.check(GREEN, f"sed -i s/2/3/ rate.py\n{extras}", checks=PLAIN)
+
+    assert report.verdict is Verdict.UNVERIFIED, said(report)
+
+
+async def test_documents_that_no_check_covers_are_named_and_prove_nothing_alone(lab):
+    checks = [{"name": "shop", "run": "true", "paths": ["shop/"]}]
+    beside, alone = [
+        await lab.check({}, f"touch {paths}", checks=checks) for paths in ("shop/a NEWS.md", "NEWS.md")
+    ]
+
+    assert (beside.verdict, *beside.callouts) == (Verdict.PASSED, "No check covers these documents: NEWS.md.")
+    assert (alone.verdict, alone.reason) == (Verdict.UNVERIFIED, "No check's paths cover NEWS.md.")
+
+
 @pytest.mark.parametrize("files", [PYTHON, NODE, UNITTEST, MAKE], ids=["pytest", "node", "unittest", "make"])
 async def test_inferred_checks_tell_a_fix_from_an_old_failure(lab, files):
     old, fixed = await lab.check(files, "touch x"), await lab.check({}, "sed -i s/1/2/ rate.[pjt][ysx]*")
