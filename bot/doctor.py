@@ -75,37 +75,49 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
         sandbox = await probe_sandbox(SandboxChoice.NONE)
     else:
         yield _sandbox(sandbox)
-    forges = Forges(settings, config.secrets)
-    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
-    if workspaces.disk_is_low():
+    if Workspaces(settings, config.secrets, sandbox).disk_is_low():
         yield Finding(
             Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
         )
     require_projects(settings)
     if problem := await rehearsal.git_problem():
         yield Finding(Grade.PROBLEM, "git", problem)
-    for name, project in settings.projects.items():
-        yield (reached := await _check(f"project {name}", _repository(workspaces, name)))
-        if warning := rehearsal.short_secrets(config, name):
-            yield Finding(Grade.WARNING, f"environment of {name}", warning)
-        if reached.grade is Grade.OK and (project.setup or project.services):
-            yield await _check(f"environment of {name}", rehearsal.rehearse(config, sandbox, name))
-        if reached.grade is Grade.OK:
-            for finding in await _project_checks(config, sandbox, name):
-                yield finding
-        if settings.projects[name].forge:
-            yield await _check(f"forge of {name}", forges.check(name))
-        if (commits := settings.projects[name].commits).is_signed:
-            yield await _check(f"signing for {name}", check_signing(commits))
-    await forges.close()
+    forges = Forges(settings, config.secrets)
+    try:
+        async with rehearsal.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
+            for name in settings.projects:
+                async for finding in _project(config, sandbox, workspaces, forges, name):
+                    yield finding
+    finally:
+        await forges.close()
 
 
-async def _project_checks(config: Config, sandbox: Sandbox, name: str) -> list[Finding]:
+async def _project(
+    config: Config, sandbox: Sandbox, workspaces: Workspaces, forges: Forges, name: str
+) -> AsyncIterator[Finding]:
+    project = config.settings.projects[name]
+    yield (reached := await _check(f"project {name}", _repository(workspaces, name)))
+    if warning := rehearsal.short_secrets(config, name):
+        yield Finding(Grade.WARNING, f"environment of {name}", warning)
+    if reached.grade is Grade.OK and (project.setup or project.services):
+        yield await _check(f"environment of {name}", rehearsal.rehearse(workspaces, name, project))
+    if reached.grade is Grade.OK:
+        for finding in await _project_checks(config, sandbox, workspaces, name):
+            yield finding
+    if project.forge:
+        yield await _check(f"forge of {name}", forges.check(name))
+    if project.commits.is_signed:
+        yield await _check(f"signing for {name}", check_signing(project.commits))
+
+
+async def _project_checks(
+    config: Config, sandbox: Sandbox, workspaces: Workspaces, name: str
+) -> list[Finding]:
     part = f"checks of {name}"
     if not sandbox.confined and config.settings.server.sandbox is not SandboxChoice.NONE:
         return [Finding(Grade.WARNING, part, "Not run, because there is no sandbox.")]
     try:
-        results = await try_checks(config, sandbox, name)
+        results = await try_checks(workspaces, config.secrets, name, config.settings.projects[name])
     except ThreadsmithError as error:
         return [Finding(Grade.WARNING if isinstance(error, NoChecks) else Grade.PROBLEM, part, str(error))]
     grades = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}

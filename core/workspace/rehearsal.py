@@ -4,13 +4,17 @@ import asyncio
 import os
 import re
 import tempfile
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 from core.config.loading import Config
+from core.config.projects import Project
 from core.config.secrets import SHORTEST_SECRET
 from core.workspace.errors import EnvironmentBroken, WorkspaceError
 from core.workspace.git import git
 from core.workspace.layout import remove_tree
+from core.workspace.remote import Mint
 from core.workspace.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
 
@@ -32,17 +36,26 @@ async def git_problem() -> str | None:
     )
 
 
-async def rehearse(config: Config, sandbox: Sandbox, name: str) -> str:
-    """Says what works. Raises EnvironmentBroken with all that doesn't."""
-    settings, project = config.settings, config.settings.projects[name]
+@asynccontextmanager
+async def scratch_workspaces(
+    config: Config, sandbox: Sandbox, mints: Mapping[str, Mint]
+) -> AsyncIterator[Workspaces]:
+    """In a folder of their own, because a running service may be at work in the data folder."""
+    settings = config.settings
     folder = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="threadsmith-doctor-"))
     apart = settings.model_copy(update={"server": settings.server.model_copy(update={"data_dir": folder})})
-    workspaces = Workspaces(apart, config.secrets, sandbox, hidden=[*config.files, settings.server.data_dir])
     try:
-        async with workspaces.open("doctor", name, await workspaces.fetch(name), None) as workspace:
-            problems = await workspace.provide()
+        yield Workspaces(
+            apart, config.secrets, sandbox, hidden=[*config.files, settings.server.data_dir], mints=mints
+        )
     finally:
         await asyncio.to_thread(remove_tree, folder)
+
+
+async def rehearse(workspaces: Workspaces, name: str, project: Project) -> str:
+    """Says what works. Raises EnvironmentBroken with all that doesn't."""
+    async with workspaces.open(f"doctor-{name}", name, await workspaces.fetch(name), None) as workspace:
+        problems = await workspace.provide()
     if problems:
         raise EnvironmentBroken("\n".join(problems))
     done = ["setup works"] if project.setup else []

@@ -30,4 +30,4 @@ def press_log(tx: Transaction, pressing: Pressing) -> None:
     parcels.put(tx, key, upload)
 
 
-CHECK = Command("check", "Run the project's checks on this thread's files.", _check)
+CHECK = Command("check", "Run the project's checks on this thread's files.", _check, needs_thread=True)

@@ -10,6 +10,7 @@ from bot.slack.views import verdict
 from bot.slack.views.progress import Phase
 from core.sessions import events
 from core.sessions.log import Entry
+from core.sessions.verdicts import Verdict
 from storage.runs import RunStatus
 
 MOST_MARKED_MESSAGES = 20
@@ -28,7 +29,9 @@ def tell(narration: Narration, entry: Entry) -> None:
             marks[ts] = Mark(seq=entry.seq)
         case events.RunEnded():
             answered = [ts for ts, mark in marks.items() if mark.seq <= event.heard_seq]
-            judged = event.status is RunStatus.DONE and event.verdict
+            # A run that changes nothing leaves the last verdict standing.
+            standing = Verdict.NO_NEW_FAILURES if narration.view.checks_fail else None
+            judged = event.status is RunStatus.DONE and (event.verdict or standing)
             emoji = verdict.EMOJI[judged] if judged else _ENDING_MARKS[event.status]
             _show(narration, answered, emoji, "active")
             for ts in answered:

@@ -68,9 +68,11 @@ def ended(progress: Progress, event: RunEnded) -> Content:
     judged = event.status is RunStatus.DONE and event.verdict
     ending = _JUDGED[judged] if judged else _ENDINGS[event.status]
     summary = f"{ending} · {progress.project} · {wording.spent(event.spent)}"
+    # A list of ticks above a verdict short of passed would be the agent's "all fixed".
+    checklist = _checklist(progress) if event.verdict in (None, Verdict.PASSED) else []
     return Content(
         text=blocks.safe(summary),
-        blocks=(*_checklist(progress), blocks.context(blocks.safe(summary))),
+        blocks=(*checklist, blocks.context(blocks.safe(summary))),
         plain=summary,
     )
 
