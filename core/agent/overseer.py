@@ -28,9 +28,17 @@ def oversee(journal: Journal, governance: Governance, secrets: Secrets) -> Overs
         await journal.record(Noticed(text=secrets.redact(text), passing=True))
 
     async def report(text: str) -> None:
-        await journal.record(Noticed(text=_brief(secrets.redact(text))))
+        """Once a run: services start afresh after each wait, and a broken one fails each time."""
+        notice = Noticed(text=_brief(secrets.redact(text)))
+        told = (each for each in journal.history.all(Noticed, journal.run.id) if not each.passing)
+        if _headline(notice) not in map(_headline, told):
+            await journal.record(notice)
 
     return Overseer(journal.run.id, permit, show_progress, report)
+
+
+def _headline(notice: Noticed) -> str:
+    return notice.text.partition("\n")[0]
 
 
 def _brief(problem: str) -> str:

@@ -6,7 +6,10 @@ from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, Too
 
 LONGEST_PREVIEW = 1_000_000
 TITLE = "Run the project's setup again"
-TERMS = "It runs this thread's files and can reach any public host. It gets no secrets."
+TERMS = (
+    "It runs this thread's files and can reach any public host. It gets no secrets. "
+    "The setup before each check may do the same, until the lock files change again."
+)
 
 
 async def _prepare(_: Arguments, context: ToolContext) -> Action:

@@ -1,6 +1,7 @@
 """Gets setup and services in place before a workspace's first command, and tracks what is installed."""
 
 import asyncio
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from core.workspace.commands import CommandResult
 from core.workspace.errors import EnvironmentBroken, WorkspaceError
 from core.workspace.gate import Permit, anybody, nobody
 from core.workspace.launcher import Launcher
-from core.workspace.ledger import Ledger
+from core.workspace.ledger import Facts, Ledger
 from core.workspace.locks import Locks, locks_of
 from core.workspace.services import Services
 from core.workspace.setup import Setup
@@ -20,9 +21,11 @@ from core.workspace.worktree import Worktree
 
 MOST_APPROVALS = 200
 MOST_NAMED = 10
+MOST_RESTARTS = 3
 UNAPPROVED = (
-    "The lock files differ from the configured branch's ({names}), and running setup with them was not "
-    "approved, so it reached only the project's listed hosts. The `setup` tool asks for that. {failure}"
+    "The lock files differ from the configured branch's ({names}), and installing from them was not "
+    "approved, so setup reached only the project's listed hosts. Have the agent call its `setup` tool, "
+    "which asks. {failure}"
 )
 
 
@@ -58,7 +61,8 @@ class Environment:
         )
         self._services = Services(launcher, secrets)
         self._turn = asyncio.Lock()
-        self._is_set_up = False
+        self._set_up_for: str | None = None
+        self._falls: Counter[str] = Counter()
         self._unstarted = list(project.services)
         self._services_may_write = False
         self._problems: list[str] = []
@@ -87,7 +91,7 @@ class Environment:
             if result.ok:
                 # Installers rewrite lock files.
                 await self._approve(tree := await self._worktree.snapshot())
-                await self._ledger.note(command=setup.command, tree=tree, failed_in=None)
+                await setup.note_done(tree)
                 await self._stop_services()
                 self._problems = []
             return result
@@ -108,24 +112,34 @@ class Environment:
         return [] if hinted == self._hinted else (await self.stale_locks(tree))[1]
 
     async def _set_up(self) -> None:
-        if self._is_set_up:
+        if (base := self._worktree.base.commit) == self._set_up_for:
             return
         facts, run_id = await self._ledger.facts(), self._overseer.run_id
         if facts.gaps and not self._trial_of:
             await self._complain("\n".join(facts.gaps[:MOST_NAMED]))
             await self._ledger.note(gaps=())
-        if (
-            self._setup
-            and facts.command != self._setup.command
-            and not (run_id and facts.failed_in == run_id)
-        ):
+        has_failed = run_id and facts.failed_in == run_id
+        if self._setup and not has_failed and await self._is_due(facts, base):
+            await self._stop_services()
             try:
                 async with self._showing("Running the project's setup…"):
                     await (self._set_up_trial(self._setup) if self._trial_of else self._setup.run_trusted())
             except EnvironmentBroken as error:
                 await self._complain(str(error))
                 await self._ledger.note(failed_in=run_id)
-        self._is_set_up = True
+        self._set_up_for = base
+
+    async def _is_due(self, facts: Facts, base: str) -> bool:
+        """A catch-up can bring the configured branch's new dependencies, which may need the secrets."""
+        if facts.command != self._project.setup or not facts.base:
+            return True
+        if facts.base == base:
+            return False
+        trusted = self._worktree.store.mirror.trusted_commit
+        if await self._locks(await trusted(facts.base)) != await self._locks(await trusted(base)):
+            return True
+        await self._ledger.note(base=base)
+        return False
 
     async def _set_up_trial(self, setup: Setup) -> None:
         tree = await self._worktree.snapshot()
@@ -150,8 +164,12 @@ class Environment:
         if read_only and self._services_may_write and not self._trial_of:
             await self._stop_services()
         for service, why in self._services.take_fallen():
-            await self._complain(why)
-            self._unstarted.append(service)
+            self._falls[service.name] += 1
+            if self._falls[service.name] <= MOST_RESTARTS:
+                self._unstarted.append(service)
+                await self._complain(why)
+            else:
+                await self._complain(f"The service {service.name} keeps ending, so it stays down. {why}")
         while self._unstarted:
             self._services_may_write |= not read_only
             await self._start(self._unstarted.pop(0), read_only)

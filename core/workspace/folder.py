@@ -65,6 +65,10 @@ class Folder:
         with self._parent(parts) as (parent, name):
             os.rename(source, name, dst_dir_fd=parent)
 
+    def give_up(self, parts: Parts, target: Path) -> None:
+        with self._parent(parts) as (parent, name):
+            os.rename(name, target, src_dir_fd=parent)
+
     def remove(self, parts: Parts) -> None:
         with self._parent(parts) as (parent, name):
             os.unlink(name, dir_fd=parent)

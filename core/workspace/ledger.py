@@ -12,6 +12,10 @@ class Facts(BaseModel, frozen=True):
     """The setup that has run in this checkout."""
     tree: str | None = None
     """The files that it ran on."""
+    base: str | None = None
+    """The session's base commit when it was last found up to date."""
+    installed: tuple[str, ...] = ()
+    """What it made, as paths from the session's folder. The next one replaces these."""
     failed_in: str | None = None
     """The run in which it last failed. The next run tries again."""
     products: tuple[str, ...] = ()

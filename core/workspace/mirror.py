@@ -112,10 +112,16 @@ class Mirror:
             self._with_lfs.add(commit)
 
     async def trusted_commit(self, commit: str) -> str:
-        """`commit` if the configured branch has it, else where it left that branch, else its head."""
+        """The newest state of the configured branch that `commit` contains, else that branch's head.
+
+        Not the merge base: that can be a commit inside a merged branch, whose files nobody accepted.
+        """
         head = await self.configured_head()
-        shared = await git(self.path, "merge-base", head, object_id(commit))
-        return shared.stdout.decode().strip() if shared.ok else head
+        lacking = await git(
+            self.path, "rev-list", "--first-parent", "--parents", head, f"^{object_id(commit)}"
+        )
+        oldest = lacking.stdout.decode().strip().rpartition("\n")[2].split()
+        return oldest[1] if lacking.ok and len(oldest) > 1 else head
 
     async def refs(self) -> dict[str, str]:
         listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")

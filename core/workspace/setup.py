@@ -28,6 +28,8 @@ from core.workspace.layout import STAGE_PREFIX, Layout, make_private, remove_tre
 from core.workspace.mirror import Base
 from core.workspace.processes import Bounds, Program, run, to_the_end
 from core.workspace.store import Store
+from core.workspace.text import readable_name
+from core.workspace.trees import entries
 from core.workspace.worktree import Worktree
 
 # Only caches that nothing needs after the install, since commands never see them.
@@ -68,7 +70,11 @@ class Setup:
                 raise EnvironmentBroken(self.failure(result))
             await self._take_over(stage.folders, before)
         await self._outdate_products(commit)
-        await self.worktree.ledger.note(command=self.command, tree=commit, failed_in=None)
+        await self.note_done(commit)
+
+    async def note_done(self, tree: str) -> None:
+        base = self.worktree.base.commit
+        await self.worktree.ledger.note(command=self.command, tree=tree, base=base, failed_in=None)
 
     async def run_again(self, permit: Permit) -> CommandResult:
         """In place and without secrets. It gets a copy of the cache: installers fail on a read-only one."""
@@ -129,16 +135,28 @@ class Setup:
         checkout, home = Folder(folders.checkout), Folder(folders.home)
         for folder in (stage.checkout, stage.home):
             await _whole(scrubbing.blank_out, folder, self._forms)
+        await self._clear_away_earlier(stage.root)
         made = await asyncio.to_thread(transplant.newcomers, stage.checkout, before, checkout)
         kept = await asyncio.to_thread(transplant.newcomers, stage.home, (), home)
         # Noted first, so that a kill between the moves leaves nothing that passes for a change.
         products = sorted({*(await ledger.facts()).products, *map(transplant.exclude_pattern, made)})
-        await ledger.note(products=tuple(products))
+        installed = [(folders.checkout.name, *parts) for parts in made]
+        installed += [(folders.home.name, *parts) for parts in kept]
+        names = tuple(readable_name("/".join(parts)) for parts in installed)
+        await ledger.note(products=tuple(products), installed=names)
         await _whole(transplant.move, stage.checkout, made, checkout)
         await _whole(transplant.move, stage.home, kept, home)
         with suppress(FileError):
             listing = "".join(f"{line}\n" for line in products).encode()
             await _whole(checkout.replace, (".git", "info", "exclude"), listing, self.launcher.run_folder)
+
+    async def _clear_away_earlier(self, trash: Path) -> None:
+        """Otherwise the old versions of packages would stay. What has become a tracked file does stay."""
+        folders = self.launcher.folders
+        if installed := (await self.worktree.ledger.facts()).installed:
+            listed = await entries(folders.store, await self.worktree.snapshot())
+            tracked = (f"{folders.checkout.name}/{entry.path}" for entry in listed)
+            await _whole(transplant.clear_away, Folder(folders.root), installed, tracked, trash)
 
     async def _outdate_products(self, commit: str) -> None:
         """Otherwise `make` takes what setup built for newer than the edits that it never saw."""

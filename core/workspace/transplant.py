@@ -1,10 +1,11 @@
-"""Moves what a setup made from its own folders to the session's, and overwrites nothing there."""
+"""Moves what a setup made from its own folders to the session's, and overwrites nothing of the agent's."""
 
 import os
 import re
 import stat
-from collections.abc import Collection
-from pathlib import Path
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
 
 from core.workspace.errors import FileError, MissingFile
 from core.workspace.folder import Folder, Parts
@@ -43,6 +44,14 @@ def newcomers(source: Path, before: Collection[Parts], target: Folder) -> list[P
 def move(source: Path, paths: Collection[Parts], target: Folder) -> None:
     for parts in paths:
         target.adopt(parts, source.joinpath(*parts))
+
+
+def clear_away(source: Folder, paths: Collection[str], spared: Iterable[str], trash: Path) -> None:
+    """One rename each. A folder with a spared file inside stays whole."""
+    needed = {str(part) for path in map(PurePosixPath, spared) for part in (path, *path.parents)}
+    for number, path in enumerate(set(paths) - needed):
+        with suppress(FileError):
+            source.give_up(tuple(path.split("/")), trash / f"earlier-{number}")
 
 
 def exclude_pattern(parts: Parts) -> str:

@@ -83,7 +83,8 @@ class Workspace:
 
     def move_base(self, base: Base) -> None:
         """After a merge: snapshots take from the base which ignored files and submodules are tracked."""
-        self._base, self._worktree = base, replace(self._worktree, base=base)
+        self._base = self._worktree.base = base
+        self._extras = None
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()

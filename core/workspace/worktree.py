@@ -34,7 +34,7 @@ LOW_DISK_GRACE_SECONDS = 3
 _SCRIPT = files(__package__).joinpath("worktree.sh").read_text()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Worktree:
     launcher: Launcher
     store: Store

@@ -72,3 +72,12 @@ async def test_a_service_that_dies_is_reported_and_started_again(bench):
             "The service frail failed with exit code 1.\nIts output ends:\nbye"
         ]
         assert await sh(workspace, "cat /tmp/starts") == "up\n"
+
+
+async def test_a_service_that_keeps_dying_is_left_down(bench):
+    bench.configure(services=[{"name": "frail", "run": "echo up >> /tmp/starts; exit 1"}])
+    async with bench.open() as workspace:
+        await workspace.provide()
+        told = [await until(workspace.provide) for _ in range(4)]
+        assert told[-1][0].startswith("The service frail keeps ending, so it stays down.")
+        assert await sh(workspace, "cat /tmp/starts") == "up\n" * 4

@@ -26,6 +26,14 @@ def configure(bench, script=INSTALL, **project):
     bench.configure(setup="sh -e install.sh", setup_secrets=["TOKEN"], secrets=SECRETS, **project)
 
 
+async def catch_up(bench, workspace, files):
+    bench.commit(files)
+    base = await bench.workspaces.fetch("shop")
+    await workspace.restore(base.commit)
+    workspace.move_base(base)
+    return base
+
+
 async def test_setup_waits_for_a_command_runs_once_and_shows_as_no_change(either):
     configure(either, f'{INSTALL}; echo 1 >> "$CACHE_DIR/runs"; echo "$PWD" > ~/where; echo x > README.md')
     async with either.open() as workspace:
@@ -63,6 +71,43 @@ async def test_another_branch_gets_the_setup_of_where_it_left_the_configured_one
     theirs = await bench.workspaces.fetch("shop", "feature")
     async with bench.open(base=type(theirs)("main", theirs.commit)) as workspace:
         assert await sh(workspace, "cat deps/installed; ls ran 2>&-; true") == "one secret\n"
+
+
+async def test_a_commit_inside_a_merged_branch_is_not_the_configured_branchs_own(bench):
+    configure(bench)
+    git(bench.repo, "checkout", "-b", "merged")
+    draft = bench.commit({"install.sh": "echo draft > ran"})
+    bench.commit({"install.sh": INSTALL, "deps.lock": "two"})
+    git(bench.repo, "checkout", "-b", "feature", draft)
+    bench.commit({"more.py": ""})
+    git(bench.repo, "checkout", "main")
+    git(bench.repo, "merge", "--no-ff", "-m", "Merge", "merged")
+    async with bench.open(base=await bench.workspaces.fetch("shop", "feature")) as workspace:
+        assert await sh(workspace, "cat deps/installed; ls ran 2>&-; true") == "one secret\n"
+
+
+async def test_a_catch_up_brings_the_configured_branchs_new_dependencies(either):
+    configure(
+        either, f'{INSTALL}; cp deps.lock ~/own; touch deps/$(cat deps.lock); echo 1 >> "$CACHE_DIR/runs"'
+    )
+    async with either.open() as workspace:
+        await sh(workspace, "echo mine > ~/notes; echo mine > mine.log")
+        for files in ({"more.py": ""}, {"deps.lock": "two"}):
+            base = await catch_up(either, workspace, files)
+            seen = await sh(workspace, "ls deps; cat deps/installed ~/notes mine.log ~/own")
+        assert seen == "installed\ntwo\ntwo secret\nmine\nmine\ntwo"
+        assert (await workspace.newly_stale_locks(), await changed(workspace, base.commit)) == ([], {})
+    assert (either.data / "caches/shop/runs").read_text() == "1\n1\n"
+
+
+async def test_a_changed_setup_replaces_what_the_old_one_made_but_no_tracked_file(bench):
+    bench.configure(setup="echo old | tee made shared")
+    async with bench.open() as workspace:
+        await sh(workspace, "true")
+        await catch_up(bench, workspace, {"shared": "tracked\n"})
+    bench.configure(setup="echo new | tee made shared")
+    async with bench.open() as workspace:
+        assert await sh(workspace, "cat made shared") == "new\ntracked\n"
 
 
 async def test_secrets_are_left_nowhere_in_any_form(bench):
