@@ -67,6 +67,7 @@ class Environment:
         self._services_may_write = False
         self._problems: list[str] = []
         self._hinted: str | None = None
+        self._looked_at: str | None = None
 
     async def provide(self, *, read_only: bool) -> list[str]:
         """Returns new problems: the agent's commands run anyway, to look into them. A trial's don't."""
@@ -107,7 +108,9 @@ class Environment:
         """Empty until they change again."""
         if not self._setup:
             return []
-        tree = await self._worktree.snapshot()
+        if (tree := await self._worktree.snapshot()) == self._looked_at:
+            return []
+        self._looked_at = tree
         hinted, self._hinted = self._hinted, (await self._locks(tree)).fingerprint
         return [] if hinted == self._hinted else (await self.stale_locks(tree))[1]
 

@@ -48,6 +48,17 @@ async def test_setup_waits_for_a_command_runs_once_and_shows_as_no_change(either
     assert (either.data / "caches/shop/runs").read_text() == "1\n"
 
 
+async def test_paths_that_setup_wrote_down_lead_to_a_trials_own_files(either):
+    configure(either, 'echo "$PWD" > ~/where')
+    base = await either.workspaces.fetch("shop")
+    async with either.open() as workspace:
+        await sh(workspace, "echo tried > README.md")
+        tree = await workspace.snapshot()
+        await sh(workspace, "echo later > README.md")
+        async with either.workspaces.open_trial("one", "shop", base, tree) as trial:
+            assert await sh(trial, 'cat "$(cat ~/where)/README.md"') == "tried\n"
+
+
 async def test_setup_runs_none_of_the_agents_edits_and_loses_none(bench):
     configure(bench)
     async with bench.open() as workspace:
