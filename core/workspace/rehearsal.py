@@ -15,6 +15,7 @@ from core.workspace.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
 
 OLDEST_GIT = (2, 32)
+UNPROBED_SECONDS = 1
 
 
 async def git_problem() -> str | None:
@@ -41,6 +42,10 @@ async def rehearse(config: Config, sandbox: Sandbox, name: str) -> str:
     try:
         async with workspaces.open("doctor", name, await workspaces.fetch(name), None) as workspace:
             problems = await workspace.provide()
+            if not all(service.ready for service in project.services):
+                # Nothing waited for it, so one that can't start has not yet been seen to end.
+                await asyncio.sleep(UNPROBED_SECONDS)
+                problems += await workspace.provide()
     finally:
         await asyncio.to_thread(remove_tree, folder)
     if problems:
