@@ -53,7 +53,7 @@ def result_of(process: Process, secrets: Secrets) -> CommandResult:
 def describe_failure(subject: str, result: CommandResult) -> str:
     how = f"was stopped: {result.why_stopped}" if result.stop else f"failed with exit code {result.exit_code}"
     if result.exit_code == NOT_FOUND:
-        how += ": a program is missing. Install it on the service's PATH, or add its folder to `mounts`"
+        how += ": a program is missing. Install it on Threadsmith's PATH, or add its folder to `mounts`"
     return "\n".join([f"{subject} {how}.", *map(str, result.barred)]) + last_lines(
         "Its output", result.output
     )
