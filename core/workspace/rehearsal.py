@@ -19,6 +19,7 @@ from core.workspace.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
 
 OLDEST_GIT = (2, 32)
+UNPROBED_SECONDS = 1
 
 
 async def git_problem() -> str | None:
@@ -56,6 +57,10 @@ async def rehearse(workspaces: Workspaces, name: str, project: Project) -> str:
     """Says what works. Raises EnvironmentBroken with all that doesn't."""
     async with workspaces.open(f"doctor-{name}", name, await workspaces.fetch(name), None) as workspace:
         problems = await workspace.provide()
+        if not all(service.ready for service in project.services):
+            # Nothing waited for it, so one that can't start has not yet been seen to end.
+            await asyncio.sleep(UNPROBED_SECONDS)
+            problems += await workspace.provide()
     if problems:
         raise EnvironmentBroken("\n".join(problems))
     done = ["setup works"] if project.setup else []
