@@ -42,6 +42,19 @@ class Store:
         await asyncio.to_thread((store / f"{ref}.lock").unlink, missing_ok=True)
         output_of(await git(store, "update-ref", ref, tree), "store the snapshot")
 
+    async def note_merge(self, base: str, tree: str) -> None:
+        ref = f"refs/snapshots/merged-with-{object_id(base)}"
+        await asyncio.to_thread((self.folders.store / f"{ref}.lock").unlink, missing_ok=True)
+        output_of(await git(self.folders.store, "update-ref", ref, object_id(tree)), "store the merge")
+
+    async def tracked(self, base: str) -> str:
+        """Says which submodules and ignored files a snapshot has. After a merge, `base` is only one side."""
+        ref = self.folders.store / f"refs/snapshots/merged-with-{object_id(base)}"
+        try:
+            return object_id((await asyncio.to_thread(ref.read_text)).strip())
+        except FileNotFoundError:
+            return base
+
     async def copy_to(self, other: "Store", tree: str) -> None:
         """Both stores borrow from the mirror, so only what the mirror lacks is copied."""
         packs = other.folders.store / "objects/pack/pack"

@@ -60,11 +60,11 @@ class Worktree:
             await to_the_end(asyncio.create_task(asyncio.to_thread(self._hand_over, scratch, refs)))
 
     async def snapshot(self) -> str:
-        checkout = str(self.launcher.visible.checkout)
+        checkout, tracked = str(self.launcher.visible.checkout), await self.store.tracked(self.base.commit)
         async with self._snapshot_turn, self._scratch() as scratch:
             await asyncio.to_thread(_copy_if_there, self.store.index, scratch / ".git/index")
             process = await self._call(
-                scratch, self._writing_bounds(GIT_SECONDS), "snapshot", checkout, self.base.commit
+                scratch, self._writing_bounds(GIT_SECONDS), "snapshot", checkout, tracked
             )
             tree = object_id(output_of(process, "take a snapshot").decode(errors="replace").strip())
             with await asyncio.to_thread(Folder(scratch).open, ("pack",)) as pack:
@@ -91,7 +91,7 @@ class Worktree:
         """Changes inside submodules, and LFS files whose content the repository's server doesn't have."""
         tree = await self.snapshot()
         extras = await gather(self.store, tree, [self.base.commit])
-        before = await survey(self.store.folders.store, self.base.commit)
+        before = await survey(self.store.folders.store, await self.store.tracked(self.base.commit))
         fetched = {module.path for module in extras.modules}
         found = [
             path for path, at in extras.links.items() if path not in fetched and before.links.get(path) != at
