@@ -1,6 +1,5 @@
 """Calls to a forge's REST API: bounded, typed at the edge, and explained when they fail."""
 
-import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -23,6 +22,7 @@ MOST_PAGES = 50
 LARGEST_ANSWER = 8_000_000
 LARGEST_DOWNLOAD = 200_000_000
 LONGEST_COMPLAINT = 300
+_ANY_OBJECT = TypeAdapter(dict[str, object])
 
 
 class ForgeError(ThreadsmithError):
@@ -157,7 +157,24 @@ async def _download(response: httpx2.Response, limit: int) -> bytes:
 
 
 def _complaint(content: bytes) -> str:
-    """Forges nest their reasons in many ways, but always as strings under these keys."""
-    text = content[:10_000].decode(errors="replace")
-    reasons = re.findall(r'"(?:message|errors?|error_description)":\s*\[?\s*"((?:[^"\\]|\\.)+)"', text)
-    return " ".join("; ".join(reasons).split())[:LONGEST_COMPLAINT].rstrip(".") or "no reason given"
+    try:
+        answer = _ANY_OBJECT.validate_json(content)
+    except ValidationError:
+        answer = {}
+    reasons = (_reason(answer.get(key)) for key in ("message", "error", "error_description", "errors"))
+    return (
+        " ".join("; ".join(filter(None, reasons)).split())[:LONGEST_COMPLAINT].rstrip(".")
+        or "no reason given"
+    )
+
+
+def _reason(said: object) -> str:
+    """GitHub lists objects with a field and a code or message. GitLab maps fields to lists."""
+    match said:
+        case list():
+            return "; ".join(map(_reason, said))
+        case {"code": code, **rest}:
+            return f"{rest.get('field', '')} {rest.get('message', code)}"
+        case dict():
+            return "; ".join(f"{field} {_reason(problem)}" for field, problem in said.items())
+    return str(said or "")

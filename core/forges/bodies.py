@@ -36,7 +36,8 @@ def build_body(
         evidence = f"{evidence[:LONGEST_EVIDENCE]}\n[Cut here. The thread has the rest.]"
     shown = _section("evidence", inert(evidence).strip()) if evidence.strip() else ""
     if existing is None:
-        return "\n\n".join(filter(None, [described, shown, _credit(askers, link)]))
+        # The verdict leads, so that no "all fixed" stands above a red one.
+        return "\n\n".join(filter(None, [shown, described, _credit(askers, link)]))
     body, old = existing, _find("description", existing)
     if description and old and old["digest"] == _digest(old["text"]):
         body = body[: old.start()] + described + body[old.end() :]

@@ -2,10 +2,8 @@
 
 from typing import ClassVar
 
-from pydantic import BaseModel
-
-from core.forges.api import PAGE_SIZE, ForgeError
-from core.forges.hublike import Authored, HubLike, Pull, Run, Verdict
+from core.forges.api import PAGE_SIZE
+from core.forges.hublike import Authored, HubLike, Pull, Verdict
 from core.forges.records import Comment, Job, Opening, Page, PullRequest, Remark
 
 
@@ -13,14 +11,6 @@ class _LineComment(Authored):
     path: str
     position: int
     original_position: int
-
-
-class _Runs(BaseModel):
-    workflow_runs: list[Run] | None = None
-
-
-class _Jobs(BaseModel):
-    jobs: list[Run] | None = None
 
 
 class Gitea(HubLike):
@@ -64,21 +54,6 @@ class Gitea(HubLike):
         statuses = await self._statuses(pull.head, page)
         actions = await self._actions(pull.head) if page == 1 else []
         return Page([*actions, *statuses.items], statuses.has_more)
-
-    async def _actions(self, commit: str) -> list[Job]:
-        path = f"{self._repo}/actions/runs"
-        try:
-            runs, _ = await self._api.paged(_Runs, path, 1, head_sha=commit)
-        except ForgeError as error:
-            # An older Gitea, or Actions are off. Statuses still tell how each job ended.
-            if error.status in (403, 404):
-                return []
-            raise
-        return [
-            Job(job.name, job.conclusion or job.status, job.id)
-            for run in runs.workflow_runs or ()
-            for job in (await self._api.get(_Jobs, f"{path}/{run.id}/jobs")).jobs or ()
-        ]
 
     def _write_remark(self, remark: Remark) -> dict[str, object]:
         return {"path": remark.path, "new_position": remark.line, "body": remark.body}

@@ -75,13 +75,20 @@ class GitHub(HubLike):
         return Page([*comments, *talk.items], reviews.has_more or on_lines.has_more or talk.has_more)
 
     async def jobs(self, pull: PullRequest, page: int) -> Page[Job]:
-        runs, has_more = await self._api.paged(
-            _CheckRuns, f"{self._repo}/commits/{pull.head}/check-runs", page
-        )
-        statuses = await self._statuses(pull.head, page)
-        return Page(
-            [*(run.as_job() for run in runs.check_runs), *statuses.items], has_more or statuses.has_more
-        )
+        runs, statuses = await self._check_runs(pull.head, page), await self._statuses(pull.head, page)
+        return Page([*runs.items, *statuses.items], runs.has_more or statuses.has_more)
+
+    async def _check_runs(self, commit: str, page: int) -> Page[Job]:
+        try:
+            runs, has_more = await self._api.paged(
+                _CheckRuns, f"{self._repo}/commits/{commit}/check-runs", page
+            )
+        except ForgeError as error:
+            # A fine-grained token can't be given the Checks permission.
+            if "not accessible by personal access token" not in str(error):
+                raise
+            return Page(await self._actions(commit) if page == 1 else [], False)
+        return Page([run.as_job() for run in runs.check_runs], has_more)
 
     def _write_remark(self, remark: Remark) -> dict[str, object]:
         return {"path": remark.path, "line": remark.line, "side": "RIGHT", "body": remark.body}

@@ -29,7 +29,13 @@ class GitLab:
         pull = request.as_pull_request()
         if not (pull.is_from_fork and request.allow_collaboration and request.source_project_id):
             return pull
-        fork = await self._api.get(Project, f"/projects/{request.source_project_id}")
+        try:
+            fork = await self._api.get(Project, f"/projects/{request.source_project_id}")
+        except ForgeError as error:
+            # A private fork is hidden, though its merge request is not.
+            if error.status in (403, 404):
+                return pull
+            raise
         return replace(pull, editable_fork=fork.path_with_namespace)
 
     async def pull_requests(self, page: int) -> Page[PullRequest]:

@@ -7,8 +7,10 @@ from typing import ClassVar
 from pydantic import AliasChoices, BaseModel, Field
 
 from core.forges.address import Address
-from core.forges.api import Api
+from core.forges.api import Api, ForgeError
 from core.forges.records import Comment, Issue, Job, Page, PullRequest, Remark, Review, State
+
+MOST_JOBS = 100
 
 
 class User(BaseModel):
@@ -89,6 +91,14 @@ class Run(BaseModel):
     conclusion: str | None = None
 
 
+class _Runs(BaseModel):
+    workflow_runs: list[Run] | None = None
+
+
+class _Jobs(BaseModel):
+    jobs: list[Run] | None = None
+
+
 class HubLike(ABC):
     HEADERS: ClassVar[Mapping[str, str]] = {}
     SIZE_PARAMETER: ClassVar[str] = "per_page"
@@ -143,6 +153,21 @@ class HubLike(ABC):
             for each in found.statuses or ()
         ]
         return Page(jobs, has_more)
+
+    async def _actions(self, commit: str) -> list[Job]:
+        path = f"{self._repo}/actions/runs"
+        try:
+            runs, _ = await self._api.paged(_Runs, path, 1, head_sha=commit)
+        except ForgeError as error:
+            # An older forge, or Actions are off. Statuses may still tell how each job ended.
+            if error.status in (403, 404):
+                return []
+            raise
+        return [
+            Job(job.name, job.conclusion or job.status, job.id)
+            for run in runs.workflow_runs or ()
+            for job in (await self._api.get(_Jobs, f"{path}/{run.id}/jobs", per_page=MOST_JOBS)).jobs or ()
+        ]
 
     def _read(self, pull: Pull) -> PullRequest:
         source, target = pull.head.repo, pull.base.repo

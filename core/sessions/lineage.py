@@ -4,7 +4,14 @@ from dataclasses import dataclass, field
 
 from core.sessions.events import CheckoutRebuilt, SessionPrepared
 from core.sessions.history import History
-from core.sessions.pull_events import BranchAdopted, Destination, Merged, Pushed, PushForbidden
+from core.sessions.pull_events import (
+    BranchAdopted,
+    Destination,
+    Merged,
+    Pushed,
+    PushedUndescribed,
+    PushForbidden,
+)
 
 
 @dataclass
@@ -25,6 +32,9 @@ def lineage_of(history: History) -> Lineage:
             case BranchAdopted() | Pushed():
                 lineage.parents, lineage.branch_head = (event.commit,), event.commit
                 lineage.destination = event.destination
+            case PushedUndescribed():
+                # Or the next push would take it for someone else's, and conflict with it.
+                lineage.parents = (event.commit,)
             case Merged():
                 lineage.parents, lineage.branch_head = event.parents, event.branch_head or lineage.branch_head
             case PushForbidden():

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from core.errors import Refused
-from core.sessions.events import MessageReceived, RunEnded
+from core.sessions.events import MessageReceived, RunEnded, SnapshotTaken, Undone
 from core.sessions.history import History
-from core.sessions.pull_events import Pushed
+from core.sessions.pull_events import Merged, Pushed
 from storage.runs import RunStatus
 from storage.sessions import Session
 
@@ -41,15 +41,19 @@ def ordered_proposal(session: Session, history: History, title: str = "") -> dic
 
 def _unpushed_work(history: History) -> list[_Work]:
     works: list[_Work] = []
-    request = ""
+    request, tree, pushed = "", None, ""
     for entry in history.entries:
         match event := entry.event:
             case MessageReceived():
                 request = request or event.text
+            case SnapshotTaken() | Merged():
+                tree = event.tree
             case Pushed():
-                works = []
-            case RunEnded():
-                works += [_Work(request, event)] if event.changes and request else []
+                works, pushed = [], event.tree
+            case Undone():
+                works = works[:-1]
+            case RunEnded() if not event.was_order:
+                works += [_Work(request, event)] if event.changes and request and tree != pushed else []
                 request = ""
     return works
 

@@ -32,6 +32,13 @@ class Pushed(BaseModel, frozen=True):
     note: str = ""
 
 
+class PushedUndescribed(BaseModel, frozen=True):
+    """The branch has the commit, but the forge failed to open or update the pull request."""
+
+    kind: Literal["pushed_undescribed"] = "pushed_undescribed"
+    commit: str
+
+
 class PushForbidden(BaseModel, frozen=True):
     """Someone else's pull request won't take commits, so the next push opens a new one."""
 
@@ -52,4 +59,4 @@ class Merged(BaseModel, frozen=True):
     """Set if they came from the session's own branch."""
 
 
-PullEvent = BranchAdopted | Pushed | PushForbidden | Merged
+PullEvent = BranchAdopted | Pushed | PushedUndescribed | PushForbidden | Merged

@@ -15,6 +15,7 @@ _OVERTAKEN = re.compile(
     r"fetch first|non-fast-forward|failed to update ref|cannot lock ref|incorrect old value"
 )
 _FORBIDDEN = re.compile(r"remote rejected|error: 403|permission .*denied|not allowed", re.IGNORECASE)
+_HIDDEN = re.compile(r"refused access|not found", re.IGNORECASE)
 
 
 class Overtaken(RepositoryError):
@@ -39,6 +40,16 @@ async def push(remote: Remote, store: Path, commit: str, branch: str) -> None:
     reason = " ".join(reasons)[:LONGEST_REASON].rstrip(".") or process.complaint
     kind = Forbidden if _FORBIDDEN.search(said) else RepositoryError
     raise kind(f"Can't push {branch}: {reason}. Check that the project's credentials may write there.")
+
+
+async def shows_branch(remote: Remote, branch: str) -> bool:
+    """False too of a private repository that the credentials can't see."""
+    try:
+        return bool(await head_of(remote, branch))
+    except RepositoryError as error:
+        if _HIDDEN.search(str(error)):
+            return False
+        raise
 
 
 async def head_of(remote: Remote, branch: str) -> str | None:

@@ -2,10 +2,13 @@
 
 import asyncio
 import shutil
+from datetime import timedelta
 
 import pytest
 import pytest_asyncio
 
+from tests.core.workspace.test_extras import add_module
+from tests.e2e.test_schedules import add, cron, fire, outcomes
 from tests.e2e.world import open_world
 from tests.standins.github import GitHubStandin
 from tests.standins.gitlab import GitLabStandin
@@ -16,6 +19,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 EDIT = call("edit", path="rates.py", old="100", new="80")
 OPEN = call("pull_request", title="Lower the limit", body="For @acme/all.\n/merge")
+RATE = {"name": "rate", "run": "grep -v 70 rates.py"}
+QUORUM = {"tool": "pull_request", "action": "ask", "approvers": ["UALICE", "UBOB", "UCAROL"], "approvals": 2}
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -26,16 +31,36 @@ async def world(tmp_path_factory):
         GitHubStandin(folder / "hub", world.repository) as hub,
         GitLabStandin(folder / "lab", world.repository) as lab,
     ):
+        commit_files(folder / "parts", {".gitignore": "*.tmp\n", ".gitattributes": "*.bin filter=lfs\n"})
+        # So short that every use of the App renews its token.
+        hub.lifetime = timedelta(minutes=5)
         app = {"app_id": hub.app_id, "app_key_env": "APP_KEY"}
         token = {"kind": "gitlab", "token_env": "LAB_TOKEN"}
         world.service.config["projects"] |= {
             "hub": {"repo": hub.git_url, "mode": "auto", "forge": app},
             "lab": {"repo": lab.git_url, "mode": "auto", "forge": token},
+            "pat": {
+                "repo": hub.git_url,
+                "forge": {"token_env": "HUB_TOKEN"},
+                "checks": [RATE],
+                "rework_rounds": 0,
+            },
+            "bank": {"repo": str(world.repository), "self_approval": False, "rules": [QUORUM]},
+            "parts": {"repo": str(folder / "parts"), "mode": "auto"},
         }
-        world.service.variables |= {"APP_KEY": hub.private_key, "LAB_TOKEN": lab.token}
+        world.service.variables |= {
+            "APP_KEY": hub.private_key,
+            "LAB_TOKEN": lab.token,
+            "HUB_TOKEN": hub.token,
+        }
         world.forges = {"hub": hub, "lab": lab}
         await world.start()
         yield world
+
+
+async def run_now(world, schedule, firings):
+    await cron(world, f"run {schedule}", "CGENERAL")
+    await until(lambda: outcomes(world, schedule) == ["done"] * firings, "the firing to end")
 
 
 async def crash_at(world, pause):
@@ -56,6 +81,8 @@ async def test_a_draft_is_opened_updated_reviewed_and_its_ci_read(world, name):
         call("forge", action="review", body="Fine.", comments=[remark]),
         *(call("forge", action=action) for action in ("review_comments", "ci")),
         call("forge", action="log", job=77),
+        call("forge", action="issue"),
+        *(call("forge", action=action, number=900) for action in ("issue", "issue_comments")),
         "Done.",
         options=f"project={name}",
     )
@@ -68,8 +95,12 @@ async def test_a_draft_is_opened_updated_reviewed_and_its_ci_read(world, name):
     assert all(
         text in read for text in ("(rates.py:1)", "(job=77)", "FAILED test_rates", "Earlier text: offset")
     )
+    listing, issue, comments = map(str, world.results(root)[-3:])
+    assert "#900 Broken" in listing and "Lower" not in listing
+    assert "> It is wrong." in issue and "> Me too." in comments
     assert world.forges["lab"].quick_actions == []
 
+    world.forges["hub"].expired.update(world.forges["hub"].minted)
     pull["talk"] += [{"body": f"note {number}."} for number in range(40)]
     pages = (call("forge", action="review_comments", page=page) for page in (1, 2))
     reader = await world.ask(*pages, "Read.", options=f"project={name} pr=#1")
@@ -102,27 +133,143 @@ async def test_kills_around_the_opening_and_a_review_repeat_neither(world):
     assert hub.minted and not any(token.encode() in stored for token in hub.minted)
 
 
-async def test_sessions_with_one_topic_share_a_pull_request_while_it_is_open(world):
-    lab = world.forges["lab"]
-    before = len(lab.pulls)
-    # Only a schedule sets a topic.
-    world.query(
-        "create trigger topics after insert on sessions "
-        "begin update sessions set topic = 'audit' where id = new.id; end"
-    )
-    try:
-        for firing in range(3):
-            if firing == 2:
-                lab.pulls[-1]["state"] = "closed"
-            root = await world.ask(
-                call("bash", command=f"echo {firing} >> log"), OPEN, "Done.", options="project=lab"
-            )
-            await world.slack.wait_for(root, "Done.")
-    finally:
-        world.query("drop trigger topics")
+async def test_a_schedules_firings_share_a_pull_request_while_it_is_open(world):
+    hub, tally = world.forges["hub"], call("bash", command="echo x >> log")
+    before = len(hub.pulls)
+    options = "project=pat allow=pull_request"
+    number = await add(world, "CGENERAL", tally, OPEN, "Audited.", options=options)
+    await run_now(world, number, 1)
+    await fire(world, number, "done", "done")
+    hub.pulls[-1]["state"] = "closed"
+    await run_now(world, number, 3)
 
-    logs = {pull["head"]: git(lab.bare, "show", f"{pull['head']}:log") for pull in lab.pulls[before:]}
-    assert logs == {"threadsmith/audit": "0\n1", "threadsmith/audit--2": "2"}
+    logs = {pull["head"]: git(hub.bare, "show", f"{pull['head']}:log") for pull in hub.pulls[before:]}
+    assert logs == {f"threadsmith/schedule-{number}": "x\nx", f"threadsmith/schedule-{number}--2": "x"}
+
+
+async def test_without_a_forge_firings_share_a_branch(world):
+    tally, options = call("bash", command="echo x >> log"), "project=shop allow=pull_request"
+    number = await add(world, "CGENERAL", tally, OPEN, "Tallied.", options=options)
+    for firings in (1, 2):
+        await run_now(world, number, firings)
+
+    assert git(world.repository, "show", f"threadsmith/schedule-{number}:log") == "x\nx"
+
+
+@pytest.mark.parametrize(
+    ("name", "access"),
+    [("hub", "read"), ("hub", "none"), ("lab", "write"), ("lab", "none")],
+)
+async def test_a_repair_goes_to_the_fork_or_else_to_a_new_pull_request(world, name, access):
+    forge, branch = world.forges[name], f"idea-{access}"
+    forge.fork_access, number = access, forge.propose_from_fork(branch)
+    pushes = [OPEN] * (2 if access == "read" else 1)
+    root = await world.ask(EDIT, *pushes, "Done.", options=f"project={name} pr={number}")
+    await world.slack.wait_for(root, "Done.", timeout=60)
+
+    (pushed,) = world.events(root, "pushed")
+    is_in_fork = git(forge.fork, "rev-parse", branch) == pushed["commit"]
+    assert (is_in_fork, len(forge.pulls)) == ((True, number) if access == "write" else (False, number + 1))
+    assert ("I may not push" in pushed["note"]) != is_in_fork and not forge.head(branch)
+
+
+async def test_a_failed_opening_and_a_lost_race_are_mended_and_the_verdict_follows(world):
+    hub, slack = world.forges["hub"], world.slack
+    root = await world.ask(call("write", path="wrong.txt", content="x"), "Wrong.", options="project=pat")
+    await slack.wait_for(root, "Wrong.")
+    await slack.say("!undo", thread=root)
+    await slack.wait_for(root, "Undone")
+    await world.reply(root, EDIT, "Eighty.")
+    hub.failing = {"POST"}
+    await slack.click(await slack.wait_for(root, "Eighty."), "Open pull request")
+    await slack.wait_for(root, "is pushed, but its pull request is not up to date")
+    hub.failing = set()
+    (branch,) = git(hub.bare, "branch", "--list", "threadsmith/task-*").split()
+    assert "Wrong." not in git(hub.bare, "log", "--format=%B", branch)
+
+    await world.reply(root, call("bash", command="sed -i s/80/70/ rates.py"), "Seventy.")
+    await slack.wait_for(root, "Checks failed")
+    race = hub.pause("POST", "/git-receive-pack", goes_on=True)
+    await slack.say("!pr", thread=root)
+    await asyncio.wait_for(race.reached.wait(), 60)
+    theirs = git(hub.bare, "commit-tree", "-p", branch, "-m", "By hand", f"{branch}^{{tree}}")
+    git(hub.bare, "update-ref", f"refs/heads/{branch}", theirs)
+    race.released.set()
+    await slack.wait_for(root, "Opened pull request", timeout=60)
+    assert git(hub.bare, "log", "-1", "--format=%P", branch) == theirs
+    assert git(hub.bare, "show", f"{branch}:rates.py") == "FREE_FROM = 70"
+    assert hub.pulls[-1]["body"].index("**Checks failed**") < hub.pulls[-1]["body"].index("Requested by")
+
+    reply = await world.reply(root, call("forge", action="ci"), "Read.")
+    await slack.wait_for(root, "Read.")
+    assert "tests: failure (job=77)" in str(world.results(reply)[-1])
+
+
+async def test_a_new_verdict_on_the_same_files_reaches_the_pull_request(world):
+    lab, slack = world.forges["lab"], world.slack
+    root = await world.ask(EDIT, OPEN, "Done.", options="project=lab")
+    await slack.wait_for(root, "Done.")
+    pull, commit = lab.pulls[-1], lab.head(lab.pulls[-1]["head"])
+    clone = lab.folder / "clone"
+    git(lab.folder, "clone", str(lab.bare), str(clone))
+    commit_files(clone, {".threadsmith/checks.toml": '[[checks]]\nname = "rate"\nrun = "grep 80 rates.py"\n'})
+    git(clone, "push")
+    # Any new thread fetches the branch that the checks come from.
+    await world.finished(await world.ask("Hello.", options="project=lab"))
+
+    await slack.say("!check", thread=root)
+    await slack.wait_for(root, "Checks passed")
+    await slack.say("!pr", thread=root)
+    await slack.wait_for(root, "Updated pull request")
+    assert "**Checks passed**" in pull["body"] and "Not verified" not in pull["body"]
+    assert lab.head(pull["head"]) == commit
+
+
+async def test_the_button_is_one_approval_at_most(world):
+    slack = world.slack
+    root = await world.ask(EDIT, "Lowered.", options="project=bank")
+    await slack.click(await slack.wait_for(root, "Lowered."), "Open pull request")
+    card = await world.card(root, "rates.py +1")
+    for user in ("UALICE", "UBOB"):
+        await slack.click(card, "Approve", user=user)
+    await world.settle()
+    assert "someone else" in slack.ephemerals("UALICE")[-1].content
+    assert world.query("select status from waits where session_id = ?", world.session_id(root)) == [
+        ("pending",)
+    ]
+    await slack.click(card, "Approve", user="UCAROL")
+    await slack.wait_for(root, "Pushed the branch")
+
+
+async def test_merges_keep_both_sides_submodules_and_edits_to_them_are_refused(world):
+    origin, lib = world.repository.parent / "parts", world.repository.parent / "lib"
+    add_module(origin, "lib", "../lib", commit_files(lib, {"lib.py": "old\n"}))
+    root = await world.ask(call("write", path="a.txt", content="a"), OPEN, "First.", options="project=parts")
+    await world.slack.wait_for(root, "First.")
+    branch = world.events(root, "pushed")[0]["destination"]["branch"]
+    git(origin, "checkout", branch)
+    bump = commit_files(lib, {"lib.py": "new\n"})
+    git(origin, "update-index", "--cacheinfo", f"160000,{bump},lib")
+    (origin / "kept.tmp").write_text("ignored, but tracked")
+    git(origin, "add", "--force", "kept.tmp")
+    commit_files(origin, {})
+    git(origin, "checkout", "main")
+    commit_files(origin, {"upstream.txt": "new\n"})
+
+    merges = call("catch_up", source="pull_request"), call("catch_up")
+    spoil = call("bash", command="cat lib/lib.py; echo mine | tee art.bin > lib/lib.py")
+    reply = await world.reply(root, *merges, OPEN, spoil, OPEN, "Second.")
+    await world.slack.wait_for(root, "Second.", timeout=60)
+    seen, refusal = map(str, world.results(reply)[-2:])
+    assert git(origin, "rev-parse", f"{branch}:lib") == bump and "new" in seen
+    assert git(origin, "diff", "--name-only", "main", branch).split() == ["a.txt", "kept.tmp", "lib"]
+    assert "can't be pushed: `art.bin`, `lib/lib.py`" in refusal
+
+    git(origin, "update-index", "--cacheinfo", f"160000,{commit_files(lib, {})},lib")
+    commit_files(origin, {})
+    reply = await world.reply(root, call("catch_up"), "Third.")
+    await world.slack.wait_for(root, "Third.")
+    assert "both moved the submodule `lib`" in str(world.results(reply)[-1])
 
 
 async def test_catching_up_hands_over_conflicts_and_then_pushes_a_merge(world):

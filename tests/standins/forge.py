@@ -21,6 +21,7 @@ class Pause:
     method: str
     ending: str
     after_effect: bool
+    goes_on: bool = False
     reached: asyncio.Event = field(default_factory=asyncio.Event)
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
@@ -30,17 +31,22 @@ class Pause:
 
 
 class ForgeStandin:
-    """Serves one repository. A subclass gives `repo`, `routes`, `accepts_git` and `authorise`."""
+    """Serves a repository and a fork. A subclass gives `repo`, `routes`, `accepts_git` and `authorise`."""
+
+    fork_repo = "dana/shop"
 
     def __init__(self, folder, source):
         self.folder, self.bare = folder, folder / f"{self.repo}.git"
         git(source, "clone", "--bare", ".", str(self.bare))
         self.pulls, self.violations, self.log = [], [], b""
+        self.fork, self.fork_access = folder / f"{self.fork_repo}.git", "write"
+        self.failing = set()
+        """Methods that the API answers with 502."""
         self._pause, self._pauses = None, []
 
     async def __aenter__(self):
         app = web.Application(middlewares=[self._gate])
-        app.add_routes([*self.routes(), web.route("*", f"/{self.repo}.git/{{rest:.*}}", self._git)])
+        app.add_routes([*self.routes(), web.route("*", r"/{repo:.+}.git/{rest:.*}", self._git)])
         self._runner = web.AppRunner(app)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -54,14 +60,27 @@ class ForgeStandin:
         await self._runner.cleanup()
         assert self.violations == []
 
-    def pause(self, method, ending, *, after_effect):
-        """The next such call gets no answer."""
-        self._pause = Pause(method, ending, after_effect)
+    def pause(self, method, ending, *, after_effect=False, goes_on=False):
+        """The next such call gets no answer, unless it `goes_on` once released."""
+        self._pause = Pause(method, ending, after_effect, goes_on)
         self._pauses.append(self._pause)
         return self._pause
 
     def head(self, branch):
         return git(self.bare, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+
+    def propose_from_fork(self, branch):
+        """Opens a pull request from the fork, which allows edits by maintainers."""
+        if not self.fork.exists():
+            git(self.bare, "clone", "--bare", ".", str(self.fork))
+        commit = git(self.fork, "commit-tree", "-p", "main", "-m", "An idea", "main^{tree}")
+        git(self.fork, "branch", branch, commit)
+        number = len(self.pulls) + 1
+        git(self.fork, "push", str(self.bare), f"{branch}:{self.head_ref.format(number)}")
+        texts = {"title": "An idea", "body": None, "draft": False, "reviews": [], "remarks": [], "talk": []}
+        place = {"head": branch, "base": "main", "forked": commit}
+        self.pulls.append({"number": number, "state": self.open_state} | place | texts)
+        return number
 
     def adds_line(self, base, commit, path, line):
         blame = git(self.bare, "blame", "-s", f"{base}..{commit}", "--", path).splitlines()
@@ -95,7 +114,8 @@ class ForgeStandin:
             if pause.after_effect:
                 await self._answer(request, handler)
             await pause.wait()
-            return web.Response(status=502)
+            if not pause.goes_on:
+                return web.Response(status=502)
         return await self._answer(request, handler)
 
     async def _answer(self, request, handler):
@@ -104,6 +124,8 @@ class ForgeStandin:
         try:
             if request.path.startswith("/api/"):
                 self.authorise(request)
+                if request.method in self.failing:
+                    raise Refusal(502, message="Bad Gateway")
             return await handler(request)
         except Refusal as refusal:
             return web.json_response(refusal.body, status=refusal.status)
@@ -112,6 +134,11 @@ class ForgeStandin:
         given = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
         if not self.accepts_git(*given.partition(":")[::2]):
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})
+        if request.match_info["repo"] == self.fork_repo:
+            if self.fork_access == "none":
+                return web.Response(status=404, text="Repository not found.")
+            if self.fork_access == "read" and "git-receive-pack" in request.path_qs:
+                return web.Response(status=403, text=f"Permission to {self.fork_repo}.git denied to smith.")
         env = {
             "PATH": os.environ["PATH"],
             "GIT_PROJECT_ROOT": str(self.folder),

@@ -8,6 +8,7 @@ from core.sessions.pull_events import Merged
 from core.tools.tool import ToolContext, ToolError
 from core.workspace import merging
 from core.workspace.commits import Graph
+from core.workspace.extras import survey
 from core.workspace.mirror import Base
 
 MOST_NAMED_FILES = 20
@@ -65,11 +66,11 @@ class Draft:
     async def take_in_base(self, base: Base, *, follows_merge: bool) -> None:
         await self._take_in(base, replaces=self.branch_head if follows_merge else None, first=False)
 
-    async def settle(self, base: Base) -> list[Event]:
-        """Gives the checkout what was taken in, and returns the events that say so."""
+    async def prepared(self, base: Base) -> SessionPrepared:
+        """Where the session stands, with what was taken in."""
+        prepared = prepared_of(self.context)
         if not (moved_to := self.moved_to):
-            return []
-        prepared, workspace = prepared_of(self.context), self.context.workspace
+            return prepared
         merge_base = await self.graph.merge_base(base.commit, self.parents)
         # Whatever isn't on the base branch must not bear its name: checks and setup go by that.
         is_base = moved_to == base and merge_base == base.commit
@@ -80,16 +81,25 @@ class Draft:
             "merge_base": None if is_base else merge_base,
             "target": None if branch == base.branch else base.branch,
         }
+        return prepared.model_copy(update=update)
+
+    async def settle(self, base: Base) -> list[Event]:
+        """Gives the checkout what was taken in, and returns the events that say so."""
+        if not self.moved_to:
+            return []
+        prepared, workspace = await self.prepared(base), self.context.workspace
+        own = Base(prepared.branch, prepared.commit)
         await workspace.restore(self.tree)
-        workspace.move_base(Base(branch, moved_to.commit))
-        await merging.point_own_git_at(workspace.store, Base(branch, moved_to.commit), base)
+        await workspace.store.note_merge(own.commit, self.tree)
+        workspace.move_base(own)
+        await merging.point_own_git_at(workspace.store, own, base)
         merged = Merged(
             tree=self.tree,
             parents=tuple(self.parents),
             before_run=self.before_run,
-            branch_head=None if moved_to == base else self.branch_head,
+            branch_head=None if self.moved_to == base else self.branch_head,
         )
-        return [prepared.model_copy(update=update), merged]
+        return [prepared, merged]
 
     async def _is_committed_as(self, commit: str) -> bool:
         """True of our own push, when a crash kept it out of the log."""
@@ -105,6 +115,17 @@ class Draft:
         elif await graph.contains(kept, theirs):
             return
         merge = await merging.merge(store, self.tree, self.parents, theirs)
+        if merge.conflicts:
+            await self._require_no_submodule(merge, head)
         self.before_run = (await merging.merge(store, self.before_run, self.parents, theirs)).tree
         self.parents = await graph.independent([head.commit, *kept] if first else [*kept, head.commit])
         self.tree, self.conflicts, self.moved_to = merge.tree, merge.conflicts, head
+
+    async def _require_no_submodule(self, merge: merging.Merge, head: Base) -> None:
+        """The agent can't choose a submodule's commit, so one side's would be dropped unseen."""
+        links = (await survey(self.graph.folder, merge.tree)).links
+        if moved := [path for path in merge.conflicts if path in links]:
+            raise ToolError(
+                f"This change and {head.branch} both moved the submodule {listed(moved)}. "
+                "Merge them by hand on the branch, then ask again."
+            )

@@ -1,13 +1,15 @@
 """The verdict that a pull request carries: always of the very tree that was pushed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.policy.policy import Confinement
 from core.sessions.pull_events import Pushed
 from core.sessions.verdicts import ChecksFinished, Report, unverified
+from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolContext
+from core.workspace.mirror import Base
 
 
 @dataclass(frozen=True)
@@ -15,11 +17,12 @@ class Proof:
     checker: Checker
     confinement: Confinement
 
-    async def of(self, context: ToolContext, tree: str) -> Report:
+    async def of(self, draft: Draft, base: Base) -> Report:
         """This can be a first round: the agent may push before it answers, or take in commits."""
-        plan = await self.checker.plan(
-            context.session, context.project, context.history, context.workspace, tree
-        )
+        context, tree = draft.context, draft.tree
+        # What was just taken in from the base is no part of the change.
+        history = replace(context.history, prepared=await draft.prepared(base))
+        plan = await self.checker.plan(context.session, context.project, history, context.workspace, tree)
         if not isinstance(plan, Round):
             return plan
         if self.confinement is Confinement.SANDBOX:

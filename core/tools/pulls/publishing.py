@@ -9,7 +9,7 @@ from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
 from core.forges.client import ForgeClient
 from core.forges.records import Opening, PullRequest, State
 from core.sessions.events import Event
-from core.sessions.pull_events import BranchAdopted, Pushed, PushForbidden
+from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden
 from core.sessions.verdicts import ChecksFinished, Report, Verdict
 from core.tools.pulls import outcomes
 from core.tools.pulls.draft import Draft
@@ -25,6 +25,14 @@ PUSH_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
+class _Head:
+    """The branch after the push."""
+
+    commit: str
+    report: Report | None
+
+
+@dataclass(frozen=True)
 class Publishing:
     context: ToolContext
     forge: ForgeClient | None
@@ -34,41 +42,39 @@ class Publishing:
     proof: Proof
 
     async def carry_out(self) -> ToolResult:
-        pull = await self._pull_request()
-        if pull and pull.state is not State.OPEN:
-            return self._ended_meanwhile(pull)
         base = await self.context.workspace.store.mirror.fetch(self.route.base)
         if self.route.follows_merge:
             await self.draft.take_in_base(base, follows_merge=True)
         try:
-            commit = await self._push(base)
+            head = await self._push(base)
         except Forbidden as error:
             return self._forbidden(error)
-        if not commit:
-            events = await self.draft.settle(base)
-            return (
-                outcomes.conflicts(self.draft, events) if self.draft.conflicts else outcomes.nothing(events)
-            )
-        report = await self.proof.of(self.context, self.draft.tree) if self.forge else None
-        try:
-            described = (
-                await self._describe(self.forge, pull, base, report) if self.forge and report else None
-            )
-        except ThreadsmithError as error:
-            branch = self.route.destination.branch
-            raise ToolError(f"{branch} is pushed, but its pull request is not up to date. {error}") from None
-        pushed = Pushed(
-            destination=destination_of(described) if described else self.route.destination,
-            commit=commit,
-            tree=self.draft.tree,
-            title=described.title if described else self.proposal.title,
-            is_new=not (self.route.continues or self.route.destination.number),
-            note=" ".join(filter(None, [self.route.note, _standing(report, described)])),
-        )
+        if head:
+            return await self._announce(head, base)
+        events = await self.draft.settle(base)
+        return outcomes.conflicts(self.draft, events) if self.draft.conflicts else outcomes.nothing(events)
+
+    async def _announce(self, head: _Head, base: Base) -> ToolResult:
+        report, to, pull = head.report, self.route.destination, None
         checked = [ChecksFinished(report=report)] if report else []
+        try:
+            if self.forge and report:
+                pull = await self._describe(self.forge, base, report)
+        except ThreadsmithError as error:
+            events = [*await self.draft.settle(base), *checked, PushedUndescribed(commit=head.commit)]
+            text = f"{to.branch} is pushed, but its pull request is not up to date. {error}"
+            return ToolResult(text, is_error=True, events=events)
+        pushed = Pushed(
+            destination=destination_of(pull) if pull else to,
+            commit=head.commit,
+            tree=self.draft.tree,
+            title=pull.title if pull else self.proposal.title,
+            is_new=not (self.route.continues or to.number),
+            note=" ".join(filter(None, [self.route.note, _standing(report, pull)])),
+        )
         return outcomes.pushed(pushed, await self.draft.settle(base), checked)
 
-    async def _push(self, base: Base) -> str | None:
+    async def _push(self, base: Base) -> _Head | None:
         for _ in range(PUSH_ATTEMPTS - 1):
             try:
                 return await self._push_once(base)
@@ -76,22 +82,28 @@ class Publishing:
                 continue
         return await self._push_once(base)
 
-    async def _push_once(self, base: Base) -> str | None:
-        """The branch's head afterwards. None if there are conflicts, or nothing to push."""
+    async def _push_once(self, base: Base) -> _Head | None:
+        """None if there are conflicts, or nothing to push."""
         draft, branch = self.draft, self.route.destination.branch
         remote = remote_of(self.context, self.forge, self.route.destination)
         if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
             await draft.take_in_branch(Base(branch, head), continues=self.route.continues)
         if draft.conflicts or (not head and draft.tree == await draft.graph.tree_of(base.commit)):
             return None
+        # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
+        report = await self.proof.of(draft, base) if self.forge else None
+        if (pull := await self._pull_request()) and pull.state is not State.OPEN:
+            raise ToolError(
+                f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."
+            )
         if head and await draft.is_just(head):
-            return head
+            return _Head(head, report)
         commits = self.context.project.commits
         commit = await draft.graph.commit(
             draft.tree, draft.parents, self.proposal.commit_message(commits), commits
         )
         await pushing.push(remote, draft.graph.folder, commit, branch)
-        return commit
+        return _Head(commit, report)
 
     async def _pull_request(self) -> PullRequest | None:
         """The one that this updates, which an earlier attempt may have opened."""
@@ -104,12 +116,10 @@ class Publishing:
             found if found and (found.state is State.OPEN or found.number != self.route.superseded) else None
         )
 
-    async def _describe(
-        self, forge: ForgeClient, pull: PullRequest | None, base: Base, report: Report
-    ) -> PullRequest:
-        proposal = self.proposal
+    async def _describe(self, forge: ForgeClient, base: Base, report: Report) -> PullRequest:
         # Read again, because people may have edited it during the push.
-        existing = (await forge.pull_request(pull.number)).body if pull else None
+        proposal, pull = self.proposal, await self._pull_request()
+        existing = pull.body if pull else None
         body = build_body(
             proposal.body if proposal.describes_whole or not pull else "",
             template=await self.draft.graph.first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE),
@@ -132,10 +142,6 @@ class Publishing:
             if opened := await self._pull_request():
                 return opened
             raise
-
-    def _ended_meanwhile(self, pull: PullRequest) -> ToolResult:
-        text = f"Pull request #{pull.number} was {pull.state} meanwhile, so I pushed no more: {pull.url}"
-        return ToolResult(text)
 
     def _forbidden(self, error: Forbidden) -> ToolResult:
         adopted, number = self.context.history.latest(BranchAdopted), self.route.destination.number

@@ -10,6 +10,7 @@ from core.sessions.pull_events import Destination
 from core.tools.pulls.branches import first_name, latest_name
 from core.tools.pulls.draft import prepared_of
 from core.tools.tool import ToolContext, ToolError
+from core.workspace import pushing
 from core.workspace.remote import Listing, Remote
 
 
@@ -36,7 +37,7 @@ async def choose_route(context: ToolContext, forge: ForgeClient | None, title: s
         base, follows_merge = pull.base, pull.state is State.MERGED
         if pull.state is not State.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
-        elif pull.number in lineage.forbidden or not _takes_commits(pull, context.project, listing):
+        elif pull.number in lineage.forbidden or not await _takes_commits(context, forge, pull, listing):
             note = f"I may not push to the branch of #{pull.number}, so this is a new pull request."
         else:
             return Route(destination=destination_of(pull), base=base, continues=True)
@@ -78,9 +79,14 @@ async def _own_branch(
     )
 
 
-def _takes_commits(pull: PullRequest, project: Project, listing: Listing) -> bool:
-    is_there = pull.editable_fork if pull.is_from_fork else f"refs/heads/{pull.branch}" in listing.refs
-    return bool(is_there) and pull.branch not in _protected(pull.base, project, listing)
+async def _takes_commits(
+    context: ToolContext, forge: ForgeClient, pull: PullRequest, listing: Listing
+) -> bool:
+    if pull.branch in _protected(pull.base, context.project, listing):
+        return False
+    if pull.editable_fork:
+        return await pushing.shows_branch(remote_of(context, forge, destination_of(pull)), pull.branch)
+    return not pull.is_from_fork and f"refs/heads/{pull.branch}" in listing.refs
 
 
 def _protected(base: str, project: Project, listing: Listing) -> set[str | None]:

@@ -1,11 +1,13 @@
 import re
 
+import httpx2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from core.config.forge import Forge
 from core.forges.address import locate
+from core.forges.api import Api, ForgeError
 from core.forges.bodies import build_body
 from core.forges.inert import inert
 
@@ -43,5 +45,25 @@ def test_an_update_replaces_the_evidence_and_keeps_what_people_wrote():
     shown = re.sub("<!--.*?-->", "", updated).split()
     assert (
         " ".join(shown)
-        == "Above. It works well. Checks passed --- Requested by Alice. Written by Threadsmith. Below."
+        == "Above. Checks passed It works well. --- Requested by Alice. Written by Threadsmith. Below."
     )
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        ({"message": "Failed", "errors": [{"field": "head", "code": "invalid"}]}, "Failed; head invalid"),
+        ({"errors": [{"code": "custom", "message": "No commits between"}]}, "No commits between"),
+        ({"message": {"title": ["is too long"]}}, "title is too long"),
+        ({"message": ["One exists"]}, "One exists"),
+        ("<html>", "no reason given"),
+    ],
+)
+async def test_a_refusal_gives_the_forges_reason(answer, reason):
+    async def token():
+        return "token"
+
+    transport = httpx2.MockTransport(lambda _: httpx2.Response(422, json=answer))
+    async with httpx2.AsyncClient(transport=transport) as http:
+        with pytest.raises(ForgeError, match=f"HTTP 422: {reason}"):
+            await Api(lambda: http, "http://127.0.0.1", token, "the token", {}).send(dict, "POST", "/pulls")

@@ -12,17 +12,19 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from tests.standins.forge import ForgeStandin, Refusal
 
 BOT = {"login": "smith[bot]"}
+JOB = {"id": 77, "name": "tests", "status": "completed", "conclusion": "failure"}
 
 
 class GitHubStandin(ForgeStandin):
-    repo, app_id, token = "acme/shop", 4711, "ghp_standin_personal_token"
+    repo, app_id, token = "acme/shop", 4711, "github_pat_standin_fine_grained"
+    open_state, head_ref = "open", "refs/pull/{}/head"
 
     def __init__(self, folder, source):
         super().__init__(folder, source)
         self._key = rsa.generate_private_key(65537, 2048)
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
         self.private_key = self._key.private_bytes(*form, serialization.NoEncryption()).decode()
-        self.minted, self.lifetime = [], timedelta(hours=1)
+        self.minted, self.expired, self.lifetime = [], set(), timedelta(hours=1)
 
     def routes(self):
         repo = f"/api/v3/repos/{self.repo}"
@@ -38,22 +40,30 @@ class GitHubStandin(ForgeStandin):
             web.get(f"{pull}/reviews", self._part("reviews")),
             web.post(f"{pull}/reviews", self._review),
             web.get(f"{pull}/comments", self._part("remarks")),
+            web.get(f"{repo}/issues", self._issues),
+            web.get(f"{repo}/issues/900", self._issue),
+            web.get(f"{repo}/issues/900/comments", self._issue_comments),
             web.get(f"{repo}/issues/{{number}}/comments", self._part("talk")),
+            web.get(f"{repo}/actions/runs", self._runs),
+            web.get(f"{repo}/actions/runs/5/jobs", self._jobs),
             web.get(f"{repo}/commits/{{sha}}/check-runs", self._check_runs),
             web.get(f"{repo}/commits/{{sha}}/status", self._statuses),
             web.get(f"{repo}/actions/jobs/77/logs", self._redirect),
             web.get("/blob/77", self._blob),
         ]
 
+    def _valid(self):
+        return [token for token in self.minted if token not in self.expired]
+
     def accepts_git(self, user, password):
-        return password == self.token or (user == "x-access-token" and password in self.minted)
+        return password == self.token or (user == "x-access-token" and password in self._valid())
 
     def authorise(self, request):
         bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
         if not request.headers.get("User-Agent"):
             raise Refusal(403, message="Please make sure your request has a User-Agent header")
         if not request.path.endswith(("/installation", "/access_tokens")):
-            if bearer not in (self.token, *self.minted):
+            if bearer not in (self.token, *self._valid()):
                 raise Refusal(401, message="Bad credentials")
             return
         try:
@@ -71,10 +81,34 @@ class GitHubStandin(ForgeStandin):
 
         shown = {name: pull[name] for name in ("number", "title", "body", "state", "draft")}
         links = {"html_url": f"{self.url}/{self.repo}/pull/{pull['number']}", "user": BOT, "merged_at": None}
-        return shown | links | {"head": side(pull["head"]), "base": side(pull["base"])}
+        head = side(pull["head"])
+        if forked := pull.get("forked"):
+            head |= {
+                "label": f"dana:{pull['head']}",
+                "sha": forked,
+                "repo": {"id": 2, "full_name": self.fork_repo},
+            }
+        return shown | links | {"head": head, "base": side(pull["base"])}
+
+    def _wire_issue(self):
+        texts = {"title": "Broken", "body": "It is wrong.", "user": {"login": "dana"}}
+        return texts | {"number": 900, "state": "open", "html_url": f"{self.url}/{self.repo}/issues/900"}
+
+    async def _issues(self, request):
+        # To GitHub every pull request is an issue too.
+        pulls = [self.wire(each) | {"pull_request": {"url": self.url}} for each in self.pulls]
+        return self.page(request, [self._wire_issue(), *pulls], "state")
+
+    async def _issue(self, request):
+        return web.json_response(self._wire_issue())
+
+    async def _issue_comments(self, request):
+        return self.page(request, [{"user": None, "body": "Me too."}])
 
     async def _repository(self, request):
-        return web.json_response({"id": 1, "full_name": self.repo, "permissions": {"push": not self.minted}})
+        # An App's token is shown no permissions here, whatever it may do.
+        permissions = {"push": request.headers["Authorization"].endswith(self.token)}
+        return web.json_response({"id": 1, "full_name": self.repo, "permissions": permissions})
 
     async def _installation(self, request):
         return web.json_response({"id": 9})
@@ -97,15 +131,15 @@ class GitHubStandin(ForgeStandin):
         if not (self.head(given["head"]) and self.head(given["base"])):
             raise Refusal(422, message="Validation Failed", errors=[{"field": "head", "code": "invalid"}])
         if any((each["head"], each["state"]) == (given["head"], "open") for each in self.pulls):
-            raise Refusal(
-                422, message="Validation Failed", errors=[{"message": "A pull request already exists"}]
-            )
+            error = {"resource": "PullRequest", "code": "custom", "message": "A pull request already exists"}
+            raise Refusal(422, message="Validation Failed", errors=[error])
         fresh = {"number": len(self.pulls) + 1, "state": "open", "draft": False, "body": None}
         self.pulls.append(fresh | {"reviews": [], "remarks": [], "talk": []} | given)
         return web.json_response(self.wire(self.pulls[-1]), status=201)
 
     async def _get(self, request):
-        return web.json_response(self.wire(self.numbered(request)))
+        pull = self.numbered(request)
+        return web.json_response(self.wire(pull) | {"maintainer_can_modify": "forked" in pull})
 
     async def _edit(self, request):
         self.numbered(request).update(self.check(await request.json(), (), ("title", "body", "state"), 422))
@@ -132,8 +166,15 @@ class GitHubStandin(ForgeStandin):
         return web.json_response(pull["reviews"][-1])
 
     async def _check_runs(self, request):
-        run = {"id": 77, "name": "tests", "status": "completed", "conclusion": "failure"}
-        return self.page(request, [run | {"app": {"slug": "github-actions"}}], wrap="check_runs")
+        if request.headers["Authorization"].endswith(self.token):
+            raise Refusal(403, message="Resource not accessible by personal access token")
+        return self.page(request, [JOB | {"app": {"slug": "github-actions"}}], wrap="check_runs")
+
+    async def _runs(self, request):
+        return self.page(request, [JOB | {"id": 5, "name": "CI"}], "head_sha", wrap="workflow_runs")
+
+    async def _jobs(self, request):
+        return self.page(request, [JOB], wrap="jobs")
 
     async def _statuses(self, request):
         return self.page(

@@ -11,6 +11,7 @@ BOT = {"username": "smith"}
 
 class GitLabStandin(ForgeStandin):
     repo, token = "acme/web/shop", "glpat-standin-token"
+    open_state, head_ref = "opened", "refs/merge-requests/{}/head"
 
     def __init__(self, folder, source):
         super().__init__(folder, source)
@@ -27,6 +28,9 @@ class GitLabStandin(ForgeStandin):
             web.put(pull, self._edit),
             web.get(f"{pull}/notes", self._notes),
             web.post(f"{pull}/{{kind:notes|discussions}}", self._note),
+            web.get(f"{project}/issues", self._issues),
+            web.get(f"{project}/issues/900", self._issue),
+            web.get(f"{project}/issues/900/notes", self._issue_notes),
             web.get(f"{project}/pipelines/5/jobs", self._jobs),
             web.get(f"{project}/jobs/77/trace", self._trace),
         ]
@@ -37,7 +41,7 @@ class GitLabStandin(ForgeStandin):
     def authorise(self, request):
         if request.headers.get("Authorization") != f"Bearer {self.token}":
             raise Refusal(401, message="401 Unauthorized")
-        if request.match_info.get("project") not in (self.repo, "3"):
+        if request.match_info.get("project") not in (self.repo, "3", self.fork_access != "none" and "4"):
             raise Refusal(404, message="404 Project Not Found")
 
     def wire(self, pull):
@@ -51,10 +55,23 @@ class GitLabStandin(ForgeStandin):
             "draft": pull["draft"],
             "source_branch": pull["head"],
             "target_branch": pull["base"],
-            "source_project_id": 3,
+            "source_project_id": 4 if "forked" in pull else 3,
             "target_project_id": 3,
-            "sha": self.head(pull["head"]),
-        }
+            "sha": pull.get("forked") or self.head(pull["head"]),
+        } | ({"allow_collaboration": True} if "forked" in pull else {})
+
+    def _wire_issue(self):
+        texts = {"title": "Broken", "description": "It is wrong.", "author": {"username": "dana"}}
+        return texts | {"iid": 900, "state": "opened", "web_url": f"{self.url}/{self.repo}/-/issues/900"}
+
+    async def _issues(self, request):
+        return self.page(request, [self._wire_issue()], "state")
+
+    async def _issue(self, request):
+        return web.json_response(self._wire_issue())
+
+    async def _issue_notes(self, request):
+        return self.page(request, [{"author": BOT, "body": "Me too.", "system": False}], "sort")
 
     def _run_quick_actions(self, text):
         self.quick_actions += re.findall(r"^/\w+", re.sub(r"(?ms)^```.*?^```", "", text), re.MULTILINE)
@@ -65,6 +82,8 @@ class GitLabStandin(ForgeStandin):
         return {"base_sha": base, "start_sha": base, "head_sha": self.head(pull["head"])}
 
     async def _project(self, request):
+        if request.match_info["project"] == "4":
+            return web.json_response({"id": 4, "path_with_namespace": self.fork_repo})
         permissions = {"project_access": {"access_level": 30}, "group_access": None}
         return web.json_response({"id": 3, "path_with_namespace": self.repo, "permissions": permissions})
 
