@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-from datetime import timedelta
 
 import pytest
 import pytest_asyncio
@@ -32,8 +31,6 @@ async def world(tmp_path_factory):
         GitLabStandin(folder / "lab", world.repository) as lab,
     ):
         commit_files(folder / "parts", {".gitignore": "*.tmp\n", ".gitattributes": "*.bin filter=lfs\n"})
-        # So short that every use of the App renews its token.
-        hub.lifetime = timedelta(minutes=5)
         app = {"app_id": hub.app_id, "app_key_env": "APP_KEY"}
         token = {"kind": "gitlab", "token_env": "LAB_TOKEN"}
         world.service.config["projects"] |= {
@@ -100,7 +97,7 @@ async def test_a_draft_is_opened_updated_reviewed_and_its_ci_read(world, name):
     assert "> It is wrong." in issue and "> Me too." in comments
     assert world.forges["lab"].quick_actions == []
 
-    world.forges["hub"].expired.update(world.forges["hub"].minted)
+    assert name == "lab" or len(forge.minted) > 1
     pull["talk"] += [{"body": f"note {number}."} for number in range(40)]
     pages = (call("forge", action="review_comments", page=page) for page in (1, 2))
     reader = await world.ask(*pages, "Read.", options=f"project={name} pr=#1")

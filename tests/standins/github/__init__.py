@@ -24,7 +24,7 @@ class GitHubStandin(ForgeStandin):
         self._key = rsa.generate_private_key(65537, 2048)
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
         self.private_key = self._key.private_bytes(*form, serialization.NoEncryption()).decode()
-        self.minted, self.expired, self.lifetime = [], set(), timedelta(hours=1)
+        self.minted = []
 
     def routes(self):
         repo = f"/api/v3/repos/{self.repo}"
@@ -53,7 +53,8 @@ class GitHubStandin(ForgeStandin):
         ]
 
     def _valid(self):
-        return [token for token in self.minted if token not in self.expired]
+        """The first token is about to expire, and has by the time that there is a second."""
+        return self.minted[1:] or self.minted
 
     def accepts_git(self, user, password):
         return password == self.token or (user == "x-access-token" and password in self._valid())
@@ -115,7 +116,8 @@ class GitHubStandin(ForgeStandin):
 
     async def _mint(self, request):
         self.minted.append(f"ghs_{secrets.token_hex(18)}")
-        grant = {"token": self.minted[-1], "expires_at": f"{datetime.now(UTC) + self.lifetime:%FT%TZ}"}
+        lifetime = timedelta(minutes=5 if len(self.minted) == 1 else 60)
+        grant = {"token": self.minted[-1], "expires_at": f"{datetime.now(UTC) + lifetime:%FT%TZ}"}
         permissions = {"contents": "write", "pull_requests": "write"}
         return web.json_response(grant | {"permissions": permissions}, status=201)
 
