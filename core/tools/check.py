@@ -1,5 +1,7 @@
 """The `check` tool: the project's checks, on the files as they are now."""
 
+from contextlib import suppress
+
 from core.checks import wording
 from core.checks.checker import Checker
 from core.checks.rounds import Round
@@ -7,6 +9,7 @@ from core.policy.effects import Effect
 from core.policy.policy import Confinement
 from core.sessions.verdicts import ChecksFinished, Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
+from core.workspace.errors import RepositoryError
 
 NAME = "check"
 TITLE = "Run the project's checks"
@@ -14,6 +17,9 @@ TITLE = "Run the project's checks"
 
 def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
     async def prepare(_: Arguments, context: ToolContext) -> Action:
+        # Someone who asks again may just have added the checks to the configured branch.
+        with suppress(RepositoryError):
+            await checker.workspaces.fetch(context.session.project)
         tree = await context.workspace.snapshot()
         plan = await checker.plan(context.session, context.project, context.history, context.workspace, tree)
         return action(plan, confinement)

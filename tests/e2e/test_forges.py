@@ -211,8 +211,6 @@ async def test_a_new_verdict_on_the_same_files_reaches_the_pull_request(world):
     git(lab.folder, "clone", str(lab.bare), str(clone))
     commit_files(clone, {".threadsmith/checks.toml": '[[checks]]\nname = "rate"\nrun = "grep 80 rates.py"\n'})
     git(clone, "push")
-    # Any new thread fetches the branch that the checks come from.
-    await world.finished(await world.ask("Hello.", options="project=lab"))
 
     await slack.say("!check", thread=root)
     await slack.wait_for(root, "Checks passed")
