@@ -9,7 +9,7 @@ from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from core.config.section import Section
-from core.config.values import Duration, Name, Text
+from core.config.values import Duration, Label, Text
 
 MOST_CHECKS = 20
 LONGEST_COMMAND = 10_000
@@ -36,7 +36,7 @@ Relative = Annotated[Text, AfterValidator(_inside_checkout)]
 
 
 class Check(Section):
-    name: Name
+    name: Label
     run: Annotated[Text, Field(max_length=LONGEST_COMMAND, pattern=r"^[^\x00]*$")]
     junit: Relative | None = None
     """From `cwd`. With a `*`, every file that matches."""

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, IPvAnyNet
 
 from core.config.hosts import HostPattern
 from core.config.section import Section
-from core.config.values import Duration, Name, Text, VariableName
+from core.config.values import Duration, Label, Text, VariableName
 
 SMALLEST_MEMORY = 16_000_000
 LOCK_FILES = (
@@ -26,7 +26,7 @@ def _enough_memory(size: ByteSize) -> ByteSize:
 
 
 class Service(Section):
-    name: Name
+    name: Label
     run: Text
     ready: Text | None = None
     """Tried until it succeeds. Without it, commands don't wait for the service."""

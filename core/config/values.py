@@ -83,6 +83,13 @@ def _looks_random(word: str) -> bool:
     return len(word) > LONGEST_WORD and not (word.isalpha() and word.isupper())
 
 
+def _check_label(value: str) -> str:
+    label = " ".join(value.split())
+    if not (0 < len(label) <= 64 and label.isprintable()) or "`" in label:
+        raise ValueError("a name has 1 to 64 characters, and no backticks")
+    return label
+
+
 def _check_name(value: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9._-]{0,63}", value.lower()):
         raise ValueError("a name has up to 64 letters, digits, dots, dashes and underscores")
@@ -95,4 +102,6 @@ Channel = Annotated[str, AfterValidator(_normalise_channel)]
 HttpUrl = Annotated[str, AfterValidator(_check_http_url)]
 VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 Name = Annotated[str, AfterValidator(_check_name)]
+Label = Annotated[str, AfterValidator(_check_label)]
+"""A name that is only ever shown, never typed or made part of a path."""
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]

@@ -25,7 +25,10 @@ def press_log(tx: Transaction, pressing: Pressing) -> None:
         raise Refused("That log is no longer kept. The next round of checks will have a new one.")
     thread = threads.get(tx, run.session_id)
     upload = Upload(
-        channel=thread.channel, thread_ts=thread.ts, name=f"{stored.name}.log", text=mask(stored.log)
+        channel=thread.channel,
+        thread_ts=thread.ts,
+        name=f"{stored.name.replace('/', '-')}.log",
+        text=mask(stored.log),
     )
     parcels.put(tx, key, upload)
 

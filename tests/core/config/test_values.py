@@ -103,3 +103,13 @@ def test_any_value_anywhere_is_accepted_or_refused_by_its_place(value):
             validate(table, Path("/srv"), "file")
         except ConfigError as error:
             assert str(error).startswith(f"file: {path}")
+
+
+def test_checks_and_services_can_be_named_in_any_words():
+    named = {
+        "checks": [{"name": "Unit  tests (API)", "run": "make"}],
+        "services": [{"name": "数据库", "run": "db"}],
+    }
+    project = Project(repo="/srv/shop", **named)
+
+    assert [each.name for each in (*project.checks, *project.services)] == ["Unit tests (API)", "数据库"]
