@@ -198,7 +198,9 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
 
 def _cleanup(ground: _Ground) -> Cleanup:
     limits = ground.settings.limits
-    checkouts = Checkouts(ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout)
+    checkouts = Checkouts(
+        ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout, ground.settings.projects
+    )
     return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs)
 
 

@@ -88,8 +88,10 @@ def active(tx: Transaction, session_id: str) -> Run | None:
     return tx.first(Run, runs.select().where(runs.c.session_id == session_id, runs.c.ended_at.is_(None)))
 
 
-def latest(tx: Transaction, session_id: str) -> Run | None:
+def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Run | None:
     query = runs.select().where(runs.c.session_id == session_id)
+    if skip_orders:
+        query = query.where(~runs.c.is_order)
     return tx.first(Run, query.order_by(runs.c.created_at.desc()).limit(1))
 
 

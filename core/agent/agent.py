@@ -70,16 +70,21 @@ class Agent:
             await keeper.notice_rebuild()
             try:
                 async with stop.honoured():
-                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper).run()
+                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             await keeper.save()
             return way_out
 
     def _loop(
-        self, journal: Journal, workspace: Workspace, prepared: SessionPrepared, keeper: Keeper
+        self,
+        journal: Journal,
+        workspace: Workspace,
+        prepared: SessionPrepared,
+        keeper: Keeper,
+        stop: StopSignal,
     ) -> Loop:
-        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets)
+        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop)
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets

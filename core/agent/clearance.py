@@ -19,6 +19,7 @@ from storage.runs import Run
 from storage.waits import WaitStatus
 
 CHANGED = "Not run: the files changed after this was agreed to. Look at them again, then ask anew."
+EXPIRED = "Not run: it expired with no decision."
 UNATTENDED = "Not run: it needs a person, and this project doesn't wait for one in unattended runs."
 
 
@@ -46,9 +47,8 @@ def unapproved(call: ToolCall, settled: WaitSettled) -> CallFinished:
             reason = f" Their reason: {settled.note}" if settled.note else ""
             return turned_down(call, f"Not run: {who} denied it.{reason}")
         case WaitStatus.EXPIRED:
-            return turned_down(
-                call, "Not run: it expired with no decision. Say what is left to do, and stop."
-            )
+            expired = turned_down(call, f"{EXPIRED} Say what is left to do, and stop.")
+            return expired.model_copy(update={"for_people": EXPIRED})
         case _:
             return turned_down(call, f"Not run: the request was withdrawn, because {who} {settled.note}.")
 

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
 from core.agent.journal import Journal
+from core.agent.stopping import StopSignal
 from core.config.projects import Mode
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
@@ -46,6 +47,7 @@ class Gateway:
     workspace: Workspace
     governance: Governance
     secrets: Secrets
+    stop: StopSignal
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
@@ -126,6 +128,7 @@ class Gateway:
             for each in self._events(cleared.call, result)
         ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
+        self.stop.resume()
 
     async def _perform(self, cleared: Cleared) -> ToolResult:
         try:
@@ -168,6 +171,7 @@ class Gateway:
             run=self.journal.run,
             history=self.journal.history,
             database=self.journal.database,
+            defer_stop=self.stop.defer,
         )
 
 

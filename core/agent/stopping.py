@@ -11,13 +11,22 @@ class Stopped(Exception):
 
 class StopSignal:
     def __init__(self) -> None:
-        self._given = False
+        self._given = self._deferred = False
         self._scope: asyncio.Timeout | None = None
 
     def give(self) -> None:
-        if self._scope and not self._given:
-            self._scope.reschedule(0)
         self._given = True
+        if self._scope and not (self._deferred or self._scope.expired()):
+            self._scope.reschedule(0)
+
+    def defer(self) -> None:
+        """For an effect that can't be taken back, and so must be finished and recorded."""
+        self._deferred = True
+
+    def resume(self) -> None:
+        self._deferred = False
+        if self._given:
+            self.give()
 
     @asynccontextmanager
     async def honoured(self) -> AsyncIterator[None]:

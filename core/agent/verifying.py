@@ -9,6 +9,7 @@ from core.agent.keeper import Keeper
 from core.checks import rework
 from core.checks.checker import Checker
 from core.checks.rounds import Round
+from core.config.projects import Mode
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
@@ -54,7 +55,8 @@ class Verifier:
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan
         if not isinstance(outcome, Report):
             return outcome
-        if step.order:
+        # In plan mode the agent could do nothing about a failure.
+        if step.order or policy.mode is Mode.PLAN:
             await self.journal.record(ChecksFinished(report=outcome))
         else:
             await self.journal.record(*rework.conclude(outcome, self._reworks, policy.project.rework_rounds))

@@ -1,7 +1,7 @@
 """Puts idle checkouts away: their work is saved first, and the next reply brings it back."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -10,7 +10,7 @@ from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
-from core.sessions.history import read_history
+from core.sessions.history import History, read_history
 from core.workspace.errors import WorkspaceError
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Occupied, Tenancy
@@ -26,6 +26,7 @@ class Checkouts:
     workspaces: Workspaces
     tenancy: Tenancy
     idle_after: timedelta
+    projects: Collection[str]
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """While the disk is low, one that is merely not in use goes too, the longest unused first."""
@@ -49,17 +50,22 @@ class Checkouts:
             history = await self.database.read(lambda tx: read_history(tx, session.id))
             if not (history.prepared and self.tenancy.folders(session.id).checkout.is_dir()):
                 return False
-            base = Base(history.prepared.branch, history.prepared.commit)
-            async with self.workspaces.open(session.id, session.project, base, history.snapshot) as workspace:
-                tree = await workspace.snapshot()
-                if unsaved := await workspace.unpushable():
-                    raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
+            tree = await self._save(session, history, Base(history.prepared.branch, history.prepared.commit))
             if not await self.database.write(partial(_record, session, tree)):
                 return False
             folders = self.tenancy.folders(session.id)
             await asyncio.to_thread(self.tenancy.discard, folders.checkout, folders.home, folders.tmp)
         await self.tenancy.empty_trash()
         return True
+
+    async def _save(self, session: Session, history: History, base: Base) -> str:
+        if session.project not in self.projects and not history.unsaved:
+            # No sandbox can be made for a project that has left the config, and its runs' work is saved.
+            return history.snapshot or base.commit
+        async with self.workspaces.open(session.id, session.project, base, history.snapshot) as workspace:
+            if unsaved := await workspace.unpushable():
+                raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
+            return await workspace.snapshot()
 
 
 def _record(session: Session, tree: str, tx: Transaction) -> bool:

@@ -110,14 +110,3 @@ class Project(EnvironmentSettings):
     def _anchor_local_path(cls, repo: str, info: ValidationInfo) -> str:
         # Git's own rule: a colon before any slash makes it a URL or an ssh address.
         return repo if re.match(r"[^/]+:", repo) else str(beside_config(repo, info))
-
-    @model_validator(mode="after")
-    def _refuse_unreachable_quorum(self) -> Self:
-        for rule in self.rules:
-            listed = set(rule.approvers or self.approvers or self.users or ())
-            has_group = any(slack_id.startswith("S") for slack_id in listed)
-            if listed and not has_group and rule.approvals > len(listed):
-                raise ValueError(
-                    f"a rule needs {rule.approvals} approvals, but only {len(listed)} can approve"
-                )
-        return self

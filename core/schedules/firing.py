@@ -1,7 +1,7 @@
 """Starts the runs of schedules that are due, and keeps count of how they end."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,13 +10,14 @@ import structlog
 from core.config.projects import Mode
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor, Standing
+from core.policy.effects import Effect
 from core.policy.policy import stricter
 from core.schedules.definition import Definition
 from core.schedules.schedules import Schedules, definition_of
 from core.sessions import grants, log
 from core.sessions.choices import Choices
 from core.sessions.conversation import Conversation
-from core.sessions.events import AgentTold, MessageReceived, RunEnded
+from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
 from storage import grants as stored_grants
 from storage import runs, schedules, sessions
 from storage.database import Database, Transaction
@@ -38,8 +39,19 @@ _FAILURES = (FiringOutcome.FAILED, FiringOutcome.UNPOSTED)
 logger = structlog.get_logger()
 
 
-def is_silence(ended: RunEnded) -> bool:
-    return ended.status is RunStatus.DONE and not ended.changes and ended.text.strip("*`. \n") == SILENCE
+def is_silence(entries: Sequence[log.Entry]) -> bool:
+    """Only if the run also left nothing behind that people should know of."""
+    happened = [entry.event for entry in entries]
+    ended = next((event for event in happened if isinstance(event, RunEnded)), None)
+    if not ended or ended.changes or any(map(_leaves_a_trace, happened)):
+        return False
+    return ended.status is RunStatus.DONE and ended.text.strip("*`. \n") == SILENCE
+
+
+def _leaves_a_trace(event: Event) -> bool:
+    if isinstance(event, CallStarted):
+        return event.intent.effect is Effect.OUTSIDE and not event.intent.host
+    return isinstance(event, OutputSaved)
 
 
 @dataclass(frozen=True)
@@ -164,8 +176,9 @@ class Firings:
 
     def _outcome(self, tx: Transaction, firing: Firing) -> FiringOutcome | None:
         session_id = runs.get(tx, str(firing.run_id)).session_id
-        ended = next(each.event for each in log.read(tx, session_id) if isinstance(each.event, RunEnded))
-        if is_silence(ended):
+        entries = log.read(tx, session_id)
+        ended = next(each.event for each in entries if isinstance(each.event, RunEnded))
+        if is_silence(entries):
             return FiringOutcome.SILENT
         if (was_told := self.herald.was_told(tx, session_id)) is None:
             return None

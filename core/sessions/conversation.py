@@ -11,7 +11,7 @@ from core.policy.actors import Actor
 from core.sessions import choices, log, requesters
 from core.sessions.assent import refuse_bare_assent
 from core.sessions.choices import Choices
-from core.sessions.events import MessageReceived, OrderPlaced, Quotation
+from core.sessions.events import MessageReceived, Noticed, OrderPlaced, Quotation
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
@@ -114,10 +114,10 @@ class Conversation:
         run = runs.active(tx, session_id)
         if not run or run_id not in (None, run.id):
             raise Refused("That run has already ended." if run_id else "Nothing is running here.")
-        # Messages sent before the Stop stay in the log for the next run, and start none themselves.
-        stopped_by = run.stopped_by or actor.model_dump(mode="json")
-        runs.update(tx, run.id, stopped_by=stopped_by, heard_seq=session.last_seq)
-        sessions.update(tx, session_id, ordered_seq=session.last_seq)
+        runs.update(tx, run.id, stopped_by=run.stopped_by or actor.model_dump(mode="json"))
+        # An order's own button stops just that. Any other Stop is for all that was asked so far.
+        if not (run.is_order and run_id):
+            _drop_what_waits(tx, session, run)
         if run.status == RunStatus.RUNNING:
             tx.signal(Topic.STOP, session_id)
             return
@@ -159,3 +159,15 @@ class Conversation:
                 "The server's disk is almost full, so I can't start new work. "
                 "Tell whoever runs Threadsmith, and ask me again once there is room."
             )
+
+
+def _drop_what_waits(tx: Transaction, session: Session, run: Run) -> None:
+    """Unread messages stay in the log for the next run, but start none themselves."""
+    runs.update(tx, run.id, heard_seq=session.last_seq)
+    sessions.update(tx, session.id, ordered_seq=session.last_seq)
+    if dropped := [
+        order.call.name for order in log.orders(tx, session.id, after=session.ordered_seq).values()
+    ]:
+        log.record(
+            tx, run, Noticed(text=f"The Stop also dropped what was waiting its turn: {', '.join(dropped)}.")
+        )

@@ -30,7 +30,7 @@ class Lifecycle:
     jobs: Jobs
 
     def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> None:
-        previous = runs.latest(tx, session_id)
+        previous = runs.latest(tx, session_id, skip_orders=True)
         # "Carry on" after a Stop or a failure continues what the earlier people asked for.
         inherited = previous.requesters if previous and previous.status != RunStatus.DONE else []
         distinct = {actor.id: actor.model_dump(mode="json") for actor in askers}

@@ -41,7 +41,7 @@ def ordered_proposal(session: Session, history: History, title: str = "") -> dic
 
 def _unpushed_work(history: History) -> list[_Work]:
     works: list[_Work] = []
-    request, tree, pushed = "", None, ""
+    request, carried, tree, pushed = "", "", None, ""
     for entry in history.entries:
         match event := entry.event:
             case MessageReceived():
@@ -53,8 +53,11 @@ def _unpushed_work(history: History) -> list[_Work]:
             case Undone():
                 works = works[:-1]
             case RunEnded() if not event.was_order:
+                # "Carry on" and "Carry out that plan" say nothing; the request before them does.
+                request = request if event.is_plan else carried or request
                 works += [_Work(request, event)] if event.changes and request and tree != pushed else []
-                request = ""
+                is_unfinished = event.is_plan or event.status is not RunStatus.DONE
+                request, carried = "", request if is_unfinished and not event.changes else ""
     return works
 
 

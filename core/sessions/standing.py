@@ -2,6 +2,7 @@
 
 from core.sessions.events import RunEnded
 from core.sessions.history import History, read_history
+from core.sessions.pull_events import Merged
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
@@ -17,8 +18,8 @@ def report_on(history: History, tree: str) -> Report | None:
 
 
 def owes_verdict(history: History, run: Run) -> bool:
-    """Also when a rework took the changes back, or the run carries on from one that was cut short."""
-    if run.changes or history.all(ReworkRequested, run.id):
+    """Also when it only merged, took its changes back, or carries on from a run that was cut short."""
+    if run.changes or history.all(ReworkRequested, run.id) or history.all(Merged, run.id):
         return True
     judged = next((ended for ended in reversed(history.all(RunEnded)) if ended.checks), None)
     if run.is_order or not (judged and judged.checks):

@@ -44,6 +44,8 @@ class ToolContext:
     history: History
     database: Database
     """For reading. A tool's writes go in its result."""
+    defer_stop: Callable[[], None]
+    """From then on, a Stop waits until this call's result is recorded."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import pytest_asyncio
 
 from tests.e2e.world import COUNT, open_world
 from tests.standins.model import Hold, call
-from tests.support import until
+from tests.support import commit_files, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -109,3 +109,33 @@ async def test_a_project_in_plan_mode_offers_no_way_out_of_it(world):
     root = await world.ask("The plan.", options="project=locked")
 
     assert (await world.slack.wait_for(root, "The plan.")).buttons == []
+
+
+async def test_stop_names_the_orders_that_it_drops(world):
+    thinking = Hold()
+    root = await world.ask(EDIT, thinking)
+    await thinking.reached()
+    for typed in ("!undo", "!stop"):
+        await world.slack.say(typed, thread=root)
+
+    await world.slack.wait_for(root, "also dropped what was waiting its turn: undo.")
+    await world.slack.wait_for(root, "Stopped by Alice.")
+    assert files(world, root)["rates.py"] == "FREE_FROM = 80\n"
+
+
+async def test_a_run_that_only_catches_up_gets_a_verdict(world):
+    root = await world.ask(EDIT, "Edited.")
+    await world.finished(root)
+    commit_files(world.repository, {"AGENTS.md": "Prices are in dollars.\n"})
+    await world.reply(root, call("catch_up"), "Caught up.")
+
+    assert (await world.slack.wait_for(root, "Caught up.")).content.startswith("*Not verified*")
+
+
+async def test_a_push_is_named_for_the_request_behind_a_plan(world):
+    root = await world.ask("The plan.", options="mode=plan")
+    world.model.script("Carry out that plan.", EDIT, "Carried out.")
+    await world.slack.click(await world.slack.wait_for(root, "The plan."), "Carry out this plan")
+    await world.slack.click(await world.slack.wait_for(root, "Carried out."), "Open pull request")
+
+    await world.slack.wait_for(root, "Pushed the branch threadsmith/task-")

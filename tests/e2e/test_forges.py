@@ -130,6 +130,18 @@ async def test_kills_around_the_opening_and_a_review_repeat_neither(world):
     assert hub.minted and not any(token.encode() in stored for token in hub.minted)
 
 
+async def test_a_stop_after_the_push_waits_until_the_thread_knows_of_the_pull_request(world):
+    pause = world.forges["hub"].pause("POST", "/pulls", goes_on=True)
+    root = await world.ask(EDIT, OPEN, "Never.", options="project=hub")
+    await asyncio.wait_for(pause.reached.wait(), 60)
+    await world.slack.say("!stop", thread=root)
+    await world.settle()
+    pause.released.set()
+
+    await world.slack.wait_for(root, "Stopped by Alice.")
+    assert (world.count(root, "Opened pull request"), world.count(root, "Never.")) == (1, 0)
+
+
 async def test_a_schedules_firings_share_a_pull_request_while_it_is_open(world):
     hub, tally = world.forges["hub"], call("bash", command="echo x >> log")
     before = len(hub.pulls)

@@ -267,6 +267,8 @@ async def test_a_stop_does_not_wash_off_who_asked(world):
     root = await world.ask(Hold(), options="project=bank")
     await world.slack.say("!stop", thread=root)
     await world.slack.wait_for(root, "Stopped")
+    await world.slack.say("!check", thread=root)
+    await world.slack.wait_for(root, "Not verified")
     await world.ask(COUNT, thread=root, user="UCAROL")
 
     assert "needs someone else" in await refusal(world, await world.card(root), "Approve", "UALICE")

@@ -212,13 +212,13 @@ async def test_a_firing_that_cannot_post_tells_its_owner_and_counts_as_a_failure
     assert world.query("select failures from schedules where id = ?", number) == [(1,)]
 
 
-async def test_a_night_job_publishes_with_nobody_awake(world, channel):
+async def test_a_night_job_publishes_with_nobody_awake_and_then_cannot_stay_silent(world, channel):
     number = await add(
-        world, channel, call("publish", path="rates.py"), "Published.", options="allow=publish"
+        world, channel, call("publish", path="rates.py"), "NOTHING_TO_REPORT", options="allow=publish"
     )
     await fire(world, number, "done")
 
-    root = await world.slack.wait_for_message(channel, "Published.")
+    root = await world.slack.wait_for_message(channel, "done.")
     assert [file.name for message in world.slack.replies(root) for file in message.files] == ["rates.py"]
 
 

@@ -21,6 +21,7 @@ MOST_INLINE_LINES = 60
 async def _diff(invocation: Invocation, _arguments: list[str]) -> Reply:
     changes = invocation.verbs.changes
     session = await changes.database.read(lambda tx: invocation.require_session(tx, "diff"))
+    invocation.verbs.governance.project(session.project)
     if not (diff := mask(await changes.diff(session))):
         raise Refused("No change has been saved in this thread. That happens when a run ends or waits.")
 

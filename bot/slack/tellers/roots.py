@@ -8,7 +8,7 @@ from bot.slack.outbound.parcels import Content, Post
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.views import blocks
 from bot.slack.views.verdict import defused
-from core.schedules.firing import is_silence
+from core.schedules.firing import SILENCE, is_silence
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.verdicts import Verdict
@@ -32,8 +32,7 @@ def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequ
     news = next(
         (each.event for each in entries if isinstance(each.event, events.WaitOpened | events.RunEnded)), None
     )
-    is_silent = isinstance(news, events.RunEnded) and is_silence(news)
-    if is_silent or (root and root.status == OutboxStatus.FAILED) or (thread.cursor and not news):
+    if is_silence(entries) or (root and root.status == OutboxStatus.FAILED) or (thread.cursor and not news):
         threads.update(tx, thread.session_id, cursor=entries[-1].seq)
     elif news and not root:
         _put_root(tx, thread, View.model_validate(thread.view), news)
@@ -70,6 +69,8 @@ def _summary(news: events.WaitOpened | events.RunEnded) -> str:
     if news.checks and news.checks.verdict is not Verdict.PASSED:
         # The agent's own summary must not stand above a verdict that doesn't bear it out.
         return f"{news.checks.verdict.label}."
+    if SILENCE in news.text:
+        return "done."
     first_line = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
     return blocks.one_line(defused(first_line.strip("#*`-> ")), LONGEST_SUMMARY)
 

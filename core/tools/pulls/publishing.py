@@ -96,6 +96,7 @@ class Publishing:
             raise ToolError(
                 f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."
             )
+        self.context.defer_stop()
         if head and await draft.is_just(head):
             return _Head(head, report)
         commits = self.context.project.commits
