@@ -14,7 +14,11 @@ EDIT = call("edit", path="rates.py", old="100", new="80")
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
-    projects = {"shop": {"channels": ["CGENERAL"]}, "locked": {"mode": "plan"}}
+    projects = {
+        "shop": {"channels": ["CGENERAL"]},
+        "locked": {"mode": "plan"},
+        "checked": {"checks": [{"name": "rate", "run": "grep 100 rates.py"}]},
+    }
     async with open_world(tmp_path_factory.mktemp("changes"), projects=projects) as world:
         yield world
 
@@ -139,3 +143,14 @@ async def test_a_push_is_named_for_the_request_behind_a_plan(world):
     await world.slack.click(await world.slack.wait_for(root, "Carried out."), "Open pull request")
 
     await world.slack.wait_for(root, "Pushed the branch threadsmith/task-")
+
+
+async def test_in_plan_mode_failures_do_not_push_the_plan_aside(world):
+    thinking = Hold()
+    root = await world.ask(EDIT, thinking, options="project=checked")
+    await thinking.reached()
+    await world.slack.say("!stop", thread=root)
+    await world.slack.wait_for(root, "Stopped by Alice.")
+    await world.ask("The plan.", options="mode=plan", thread=root)
+
+    assert (await world.slack.wait_for(root, "The plan.")).content.startswith("*Checks failed*")

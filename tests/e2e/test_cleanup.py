@@ -107,3 +107,16 @@ async def test_when_the_disk_is_low_the_service_puts_away_checkouts_that_are_not
 
     await until(lambda: not world.checkout(root).exists())
     assert len(world.events(root, "checkout_put_away")) == 1
+
+
+async def test_a_project_that_left_the_config_is_named_and_its_checkouts_still_go(tmp_path):
+    async with open_world(tmp_path) as world:
+        root = await edited(world)
+        await world.service.stop()
+        world.service.config["projects"] = {"other": world.service.config["projects"]["shop"]}
+        age(world, root, 8)
+        await world.start()
+        await world.slack.say("!diff", thread=root)
+
+        await world.slack.wait_for_ephemeral("UALICE", "shop is no longer configured")
+        await until(lambda: not world.checkout(root).exists())

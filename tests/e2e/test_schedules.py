@@ -17,6 +17,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PROJECTS = {
     "shop": {"mode": "edit", "users": ["SDEVS"], "approvers": ["UALICE", "UCAROL"]},
+    "nightly": {"mode": "edit", "users": ["UALICE"], "unattended": "deny"},
     "ruled": {"users": ["UALICE"], "rules": [{"tool": "schedule", "action": "deny"}]},
 }
 NEVER = "0 0 29 2 *"
@@ -210,6 +211,15 @@ async def test_a_firing_that_cannot_post_tells_its_owner_and_counts_as_a_failure
 
     await world.slack.wait_for_message(world.slack.dm("UCAROL"), "Unheard news.")
     assert world.query("select failures from schedules where id = ?", number) == [(1,)]
+
+
+async def test_a_project_can_deny_rather_than_wait_in_a_scheduled_run(world, channel):
+    number = await add(world, channel, COUNT, "Went without.", options="project=nightly")
+    await fire(world, number, "done")
+
+    root = await world.slack.wait_for_message(channel, "Went without.")
+    assert [event["outcome"] for event in world.events(root, "call_finished")] == ["denied"]
+    assert world.events(root, "wait_opened") == []
 
 
 async def test_a_night_job_publishes_with_nobody_awake_and_then_cannot_stay_silent(world, channel):

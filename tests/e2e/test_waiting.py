@@ -21,6 +21,10 @@ async def test_a_card_gets_one_reminder_then_expires_and_the_agent_is_told(tmp_p
         assert world.results(root)[0].startswith("Not run: it expired")
         assert world.events(root, "call_started") == []
 
+        await world.slack.say("!publish rates.py", thread=root)
+        await world.slack.wait_for(root, "Not run: it expired with no decision.")
+        assert world.count(root, "Say what is left") == 0
+
 
 async def test_rights_and_rules_that_changed_over_a_restart_apply_to_old_cards(tmp_path):
     async with open_world(tmp_path, projects={"shop": {"mode": "edit"}}) as world:

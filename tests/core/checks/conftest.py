@@ -42,14 +42,6 @@ class Lab:
 
 
 @pytest.fixture
-async def database(tmp_path):
-    database = Database(f"sqlite:///{tmp_path / 'test.db'}")
-    await database.migrate()
-    yield database
-    await database.close()
-
-
-@pytest.fixture
 def sandbox():
     return working_sandbox()
 
