@@ -192,6 +192,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         models=models,
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
+        checker=checker,
         secrets=ground.secrets,
     )
 

@@ -43,6 +43,7 @@ class Agent:
     models: Models
     tools: Mapping[str, Tool[Any]]
     artifacts: Artifacts
+    checker: Checker
     secrets: Secrets
     forges: Forges
 
@@ -89,8 +90,7 @@ class Agent:
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
-        checker = Checker(self.workspaces, journal.database, self.secrets)
-        verifier = Verifier(journal, keeper, workspace, checker, self.governance, self.secrets)
+        verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
         return Loop(journal, gateway, stepper, verifier, self.governance)
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:

@@ -19,7 +19,7 @@ from core.policy.effects import Effect
 from core.sessions import requesters
 from core.tools import publishable
 from core.tools.publishable import Publishable
-from core.tools.showing import title
+from core.tools.showing import one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from storage.artifacts import Artifact, Reach
 from storage.database import Transaction
@@ -106,21 +106,14 @@ async def _announce(artifacts: Artifacts, artifact: Artifact) -> ToolResult:
 
 def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading: str | None) -> str:
     reach = artifacts.links.reach
-    lines = [f"{_one_line(source.name)}, {size_in_words(packed.size)}", f"SHA-256 {packed.sha256}"]
-    lines += [f"Title: {_one_line(heading)}"] if heading else []
+    lines = [f"{one_line(source.name)}, {size_in_words(packed.size)}", f"SHA-256 {packed.sha256}"]
+    lines += [f"Title: {one_line(heading)}"] if heading else []
     if reach is Reach.THREAD:
         lines.append("It will be attached to this thread, with no link.")
     else:
         as_site = ", as a site" if packed.pages and reach is Reach.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")
-    lines += [
-        f"  {_one_line(each.name)}, {size_in_words(each.size)}" for each in source.members[:MOST_LISTED]
-    ]
+    lines += [f"  {one_line(each.name)}, {size_in_words(each.size)}" for each in source.members[:MOST_LISTED]]
     if len(source.members) > MOST_LISTED:
         lines.append(f"  and {len(source.members) - MOST_LISTED:,} more files")
     return "\n".join(lines)
-
-
-def _one_line(text: str) -> str:
-    """A line break in a name could pass for a line of the card."""
-    return text if text.isprintable() else repr(text)

@@ -30,3 +30,8 @@ def first_lines(lines: Iterable[str], most: int, size: int) -> list[str]:
 
 def may_show(context: ToolContext, place: Place) -> bool:
     return place.checkout_path is None or context.may_read(place.checkout_path)
+
+
+def one_line(text: str) -> str:
+    """A line break in a name could pass for a line of the card."""
+    return text if text.isprintable() else repr(text)

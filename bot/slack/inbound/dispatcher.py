@@ -11,6 +11,7 @@ from bot.slack.inbound.deliveries import parse_delivery
 from bot.slack.inbound.errand import Errand, Step
 from bot.slack.views import blocks
 from core.errors import Refused
+from core.sessions.claims import MOST_FAILED_CLAIMS
 from core.sessions.decisions import NotEntitled
 from storage.database import Database, Topic, Transaction
 from storage.slack import inbox
@@ -18,7 +19,6 @@ from storage.slack.inbox import InboxRow, InboxStatus
 
 BATCH = 1000
 MOST_AT_ONCE = 64
-MOST_FAILED_CLAIMS = 3
 POLL_SECONDS = 5
 OUTAGE_PAUSE_SECONDS = 2
 SET_ASIDE = "Handling that failed three times, so I set it aside. The service's log has the details."

@@ -10,11 +10,11 @@ from bot.slack.api import REQUEST_SECONDS, SlackRefusal, SlackUnavailable, Slack
 from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
 from bot.slack.outbound.parcels import Parcel, Post, Reaction
+from core.sessions.claims import MOST_FAILED_CLAIMS
 from storage.database import Database, Topic, Transaction
 from storage.slack import inbox, outbox
 from storage.slack.outbox import OutboxRow, OutboxStatus
 
-MOST_FAILED_CLAIMS = 3
 GIVE_UP_SECONDS = 7 * 86400
 # A post that isn't there yet may still be on its way, until its request has surely timed out.
 IN_FLIGHT_SECONDS = REQUEST_SECONDS + 2

@@ -10,8 +10,9 @@ from cachetools import TTLCache
 from bot.pump import Pump
 from bot.slack.api import SlackUnavailable
 from bot.slack.outbound.courier import Courier, is_moot, method_for
-from bot.slack.outbound.delivery import MOST_FAILED_CLAIMS, Delivery
+from bot.slack.outbound.delivery import Delivery
 from bot.slack.outbound.parcels import Parcel, Post, Urgency, parse_parcel
+from core.sessions.claims import MOST_FAILED_CLAIMS
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import outbox
 from storage.slack.outbox import OutboxRow, OutboxStatus

@@ -16,6 +16,7 @@ from core.tools.pulls.proof import Proof, has_newer_verdict
 from core.tools.pulls.proposal import Proposal, propose
 from core.tools.pulls.publishing import Publishing
 from core.tools.pulls.routes import Route, choose_route, remote_of
+from core.tools.showing import one_line
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace import pushing
 from core.workspace.changes import FileChange
@@ -90,7 +91,7 @@ def _preview(route: Route, proposal: Proposal, changes: list[FileChange]) -> str
     lines += [route.note, ""] if route.note else [""]
     for change in changes[:MOST_SHOWN_FILES]:
         size = "binary" if change.added is None else f"+{change.added} −{change.removed}"
-        lines.append(f"{change.path if change.path.isprintable() else repr(change.path)} {size}")
+        lines.append(f"{one_line(change.path)} {size}")
     if len(changes) > MOST_SHOWN_FILES:
         lines.append(f"and {len(changes) - MOST_SHOWN_FILES:,} more; !diff shows them all")
     return "\n".join([*lines, "", proposal.body]).strip()
