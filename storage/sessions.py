@@ -13,6 +13,8 @@ from storage.tables import sessions
 @dataclass(frozen=True)
 class Session:
     id: str
+    parent_id: str | None
+    """A sub-agent's session has one. Its privacy is the parent's."""
     project: str
     owner: str
     title: str
@@ -38,6 +40,7 @@ class Session:
 
 
 class Changes(TypedDict, total=False):
+    parent_id: str
     branch: str | None
     mode: str | None
     model: str | None

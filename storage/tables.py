@@ -15,6 +15,7 @@ sessions = Table(
     "sessions",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("parent_id", Text, sa.ForeignKey("sessions.id", ondelete="CASCADE")),
     Column("project", Text, nullable=False),
     Column("owner", Text, nullable=False),
     Column("title", Text, nullable=False),
@@ -33,6 +34,7 @@ sessions = Table(
     Column("active_at", Double, nullable=False),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),
+    Index("sessions_by_parent", "parent_id"),
 )
 
 events = Table(

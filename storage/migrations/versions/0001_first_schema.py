@@ -45,6 +45,7 @@ def upgrade() -> None:
     op.create_table(
         "sessions",
         sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("parent_id", sa.Text(), nullable=True),
         sa.Column("project", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
         sa.Column("title", sa.Text(), nullable=False),
@@ -61,10 +62,12 @@ def upgrade() -> None:
         sa.Column("last_hash", sa.Text(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.Column("active_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["parent_id"], ["sessions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("sessions_by_activity", "sessions", ["active_at"], unique=False)
     op.create_index("sessions_by_owner", "sessions", ["owner", "active_at"], unique=False)
+    op.create_index("sessions_by_parent", "sessions", ["parent_id"], unique=False)
     op.create_table(
         "slack_defaults",
         sa.Column("holder", sa.Text(), nullable=False),
