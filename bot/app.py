@@ -2,21 +2,24 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import structlog
+from aiohttp import web
 
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.server import listening
+from bot.chat import Chat, NoChat
 from bot.clock import keep_time
 from bot.deletions import deleting
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
-from bot.slack.connection import connect
+from bot.slack.chat import SlackChat
+from bot.slack.connection import Connection, connect
 from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
@@ -35,6 +38,7 @@ from core.errors import ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
+from core.policy.roster import roster_of
 from core.schedules.firing import Firings, Herald
 from core.schedules.schedules import Schedules
 from core.sessions.changes import Changes
@@ -79,6 +83,17 @@ class _Ground:
     lifecycle: Lifecycle
 
 
+@dataclass(frozen=True)
+class _Doors:
+    """The ways in that depend on whether Slack is set up."""
+
+    verbs: Verbs
+    chat: Chat
+    routes: Sequence[web.RouteDef] = ()
+    readiness: Mapping[str, Callable[[], bool]] = field(default_factory=dict)
+    chores: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()
+
+
 async def serve(config: Config) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
@@ -88,7 +103,9 @@ async def serve(config: Config) -> None:
 
     async with AsyncExitStack() as running:
         running.enter_context(own_data_folder(settings.server.data_dir))
-        slack = await running.enter_async_context(connect(settings.slack, credentials))
+        slack = (
+            await running.enter_async_context(connect(settings.slack, credentials)) if credentials else None
+        )
         sandbox = await probe_sandbox(settings.server.sandbox)
         if sandbox.problem:
             logger.warning(f"Every command will ask first and run unconfined. {sandbox.problem}")
@@ -98,20 +115,14 @@ async def serve(config: Config) -> None:
         await database.migrate()
         ground = await _lay_ground(config, database, sandbox)
         jobs = ground.jobs
-        directory = Directory(slack.api, slack.me, settings, ground.governance.roster)
-        verbs = _verbs(ground, slack_herald(directory))
+        doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
+        verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
         workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
-        front_end = SlackFrontEnd(
-            slack, directory, database, verbs, ground.workspaces, ground.artifacts.blobs, secrets
-        )
 
-        health = Health(database, {"jobs": lambda: jobs.running, "slack": lambda: front_end.connected})
-        address = await running.enter_async_context(
-            listening(
-                settings.server, [*health.routes, *front_end.routes, *ArtifactRoutes(ground.artifacts).routes]
-            )
-        )
+        health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
+        routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
@@ -119,14 +130,13 @@ async def serve(config: Config) -> None:
         await jobs.start(workers.advance)
 
         async with asyncio.TaskGroup() as tasks:
-            chores = [front_end.run(), Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+            chores = [chore() for chore in doors.chores]
+            chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
-            logger.info(
-                f"Serving {', '.join(settings.projects)} as @{slack.me.name} in {slack.me.team}",
-                at=str(address),
-            )
+            where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
+            logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
             await _until_told_to_stop()
             for task in background:
                 task.cancel()
@@ -154,9 +164,30 @@ async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _
             settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens
         ),
         tenancy=Tenancy(settings.server.data_dir),
-        governance=Governance(settings, confinement(settings, sandbox)),
+        governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
     )
+
+
+def _doors_with_slack(ground: _Ground, slack: Connection) -> _Doors:
+    directory = Directory(slack.api, slack.me, ground.settings, ground.governance.roster)
+    verbs = _verbs(ground, slack_herald(directory))
+    front_end = SlackFrontEnd(
+        slack, directory, ground.database, verbs, ground.workspaces, ground.artifacts.blobs, ground.secrets
+    )
+    chat = SlackChat(directory, ground.settings)
+    return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, [front_end.run])
+
+
+def _doors_without_slack(ground: _Ground) -> _Doors:
+    chat = NoChat()
+    herald = Herald(
+        identify=lambda user, _: chat.person(user),
+        announce=lambda *_: None,
+        was_told=lambda *_: True,
+        tell_owner=lambda _, stored, what: logger.warning(f"Schedule {stored.id} {what}"),
+    )
+    return _Doors(_verbs(ground, herald), chat)
 
 
 def _verbs(ground: _Ground, herald: Herald) -> Verbs:

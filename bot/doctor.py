@@ -158,7 +158,10 @@ async def _model(config: Config, name: str) -> str:
 
 
 async def _slack(config: Config) -> AsyncIterator[Finding]:
-    async with connect(config.settings.slack, read_credentials(config.secrets)) as slack:
+    if not (credentials := read_credentials(config.secrets)):
+        yield Finding(Grade.OK, "Slack", "not set up; the console and the HTTP API are the ways in")
+        return
+    async with connect(config.settings.slack, credentials) as slack:
         transport = "Socket Mode" if slack.credentials.app_token else "HTTP"
         yield Finding(Grade.OK, "Slack", f"@{slack.me.name} in {slack.me.team}, over {transport}")
         async for problem in checkup.problems(slack, config.settings):

@@ -4,11 +4,9 @@ from collections.abc import AsyncIterator
 
 from bot.slack.api import SlackRefusal
 from bot.slack.connection import Connection
-from bot.slack.directory import listed_ids
+from bot.slack.directory import MOST_CHANNEL_PAGES, listed_ids
 from bot.slack.manifest import SCOPES
 from core.config.settings import Settings
-
-MOST_CHANNEL_PAGES = 25
 
 
 async def problems(slack: Connection, settings: Settings) -> AsyncIterator[str]:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 REMEMBERED_SECONDS = 60
 MOST_REMEMBERED = 10_000
 MOST_MEMBER_PAGES = 25
+MOST_CHANNEL_PAGES = 25
 
 logger = structlog.get_logger()
 
@@ -52,7 +53,8 @@ class _User(BaseModel):
         return self.profile.display_name or self.profile.real_name or self.real_name or self.name or self.id
 
 
-class _Channel(BaseModel):
+class ChannelInfo(BaseModel):
+    id: str = ""
     name: str = ""
     is_private: bool = True
 
@@ -123,6 +125,17 @@ class Directory:
             return True
         return actor.id in await self._remembered(self._fetch_members, channel, fresh=True)
 
+    async def channels_of(self, user_id: str) -> list[str]:
+        return [each.id for each in await self._remembered(self._fetch_joined, user_id)]
+
+    async def joined_channel(self, named: str) -> ChannelInfo | None:
+        """One that the bot is in, by id or #name."""
+        for fresh in (False, True):
+            for each in await self._remembered(self._fetch_joined, self._me.user_id, fresh):
+                if named in (each.id, f"#{each.name}"):
+                    return each
+        return None
+
     def _standing(self, user: _User) -> Standing:
         organisation = user.enterprise_user and user.enterprise_user.enterprise_id
         is_ours = user.team_id == self._me.team_id or (
@@ -158,13 +171,26 @@ class Directory:
             if each["id"] in self._groups
         }
 
-    async def _fetch_channel(self, channel: str) -> _Channel:
+    async def _fetch_channel(self, channel: str) -> ChannelInfo:
         try:
-            return _Channel.model_validate(
+            return ChannelInfo.model_validate(
                 (await self._api.read("conversations.info", channel=channel))["channel"]
             )
         except SlackRefusal:
-            return _Channel()
+            return ChannelInfo()
+
+    async def _fetch_joined(self, user_id: str) -> list[ChannelInfo]:
+        listing = self._api.pages(
+            "users.conversations",
+            "channels",
+            MOST_CHANNEL_PAGES,
+            user=user_id,
+            types="public_channel,private_channel",
+        )
+        try:
+            return [ChannelInfo.model_validate(each) async for each in listing]
+        except SlackRefusal:
+            return []
 
     async def _fetch_members(self, channel: str) -> set[str]:
         members = self._api.pages("conversations.members", "members", MOST_MEMBER_PAGES, channel=channel)

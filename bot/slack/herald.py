@@ -1,11 +1,9 @@
 """Slack's side of schedules: who an owner is now, where a firing posts, and word to the owner."""
 
 from bot.slack.directory import Directory
-from bot.slack.inbound.talk import Talk
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Post
 from bot.slack.tellers import roots
-from bot.slack.tellers.narration import View
 from bot.slack.views import blocks, wording
 from core.errors import Refused
 from core.policy.actors import Actor
@@ -33,12 +31,8 @@ def channel_of(tx: Transaction, session_id: str) -> str:
 
 
 def _announce(tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
-    """The thread has no root until there is something to say."""
-    threads.bind(tx, session_id, stored.channel, threads.UNOPENED, threads.UNOPENED)
     owner = stored.owner if wording.is_person(stored.owner) else None
-    view = View(heading=_heading(stored), owner=owner)
-    talk = Talk(open_floor=True)
-    threads.update(tx, session_id, view=view.model_dump(mode="json"), talk=talk.model_dump(mode="json"))
+    roots.reserve(tx, session_id, stored.channel, _heading(stored), owner)
 
 
 def _tell_owner(tx: Transaction, stored: StoredSchedule, what: str) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from bot.slack.api import SlackApi, SlackRefusal, SlackTokenRefused, SlackUnavailable
+from core.config.loading import SLACK_SECRETS
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 
@@ -35,7 +36,10 @@ class Installation:
         return f"{self.url.rstrip('/')}/archives/{channel}/p{ts.replace('.', '')}"
 
 
-def read_credentials(secrets: Secrets) -> Credentials:
+def read_credentials(secrets: Secrets) -> Credentials | None:
+    """None when Slack is not set up at all."""
+    if not any(map(secrets.get, SLACK_SECRETS)):
+        return None
     credentials = Credentials(
         secrets.require("SLACK_BOT_TOKEN", "Slack"),
         secrets.get("SLACK_APP_TOKEN"),

@@ -196,6 +196,7 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     named = [model.api_key_env for model in settings.models.values()]
     named += [project.forge.token_env for project in projects if project.forge]
     named += [project.forge.app_key_env for project in projects if project.forge]
+    named += [client.token_env for client in settings.clients.values()]
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]

@@ -8,6 +8,7 @@ import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from core.config.artifacts import ArtifactSettings
+from core.config.clients import Client
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
@@ -65,8 +66,9 @@ class Settings(Section):
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     projects: dict[Name, Project] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
+    clients: dict[Name, Client] = Field(default_factory=dict)
 
-    @field_validator("models", "projects", "schedules", mode="before")
+    @field_validator("models", "projects", "schedules", "clients", mode="before")
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -91,6 +93,13 @@ class Settings(Section):
                 raise ValueError(
                     f"schedules.{name}.project: must be one of {', '.join(self.projects) or 'the projects'}"
                 )
+        return self
+
+    @model_validator(mode="after")
+    def _check_clients_projects(self) -> Self:
+        for name, client in self.clients.items():
+            if unknown := [project for project in client.projects if project not in self.projects]:
+                raise ValueError(f"clients.{name}.projects: there is no [projects.{unknown[0]}]")
         return self
 
     @model_validator(mode="after")

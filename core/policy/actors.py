@@ -14,6 +14,8 @@ class Standing(StrEnum):
     OUTSIDER = "outsider"
     AUTOMATION = "automation"
     """Nobody by hand. It acts within the project that it was set up for, and never approves."""
+    CLIENT = "client"
+    """Known from the config rather than from Slack. Its rights are its own `projects` and `approver`."""
 
 
 class Actor(BaseModel, frozen=True):
@@ -23,6 +25,8 @@ class Actor(BaseModel, frozen=True):
     groups: tuple[str, ...] = ()
     admin: bool = False
     timezone: str = "UTC"
+    projects: tuple[str, ...] = ()
+    approver: bool = False
 
     def is_among(self, listed: Iterable[str] | None) -> bool:
         """With no list, that means every full member."""
@@ -37,6 +41,10 @@ OPERATOR = Actor(id="operator", name="the operator", standing=Standing.AUTOMATIO
 
 def approvers_of(project: Project) -> tuple[str, ...] | None:
     return project.users if project.approvers is None else project.approvers
+
+
+def may_approve(project: Project, actor: Actor) -> bool:
+    return actor.approver or actor.is_among(approvers_of(project))
 
 
 def may_use(project: Project, actor: Actor) -> bool:

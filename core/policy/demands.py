@@ -15,8 +15,12 @@ class Demand(BaseModel, frozen=True):
     self_approval: bool = True
     any_user: bool = False
     """The operator named no approvers, so they are simply the project's users."""
+    exclusive: bool = False
+    """It is for these very people, not for the project's approvers at large."""
 
     def names(self, actor: Actor) -> bool:
+        if actor.standing is Standing.CLIENT:
+            return actor.approver and not self.exclusive
         return actor.standing is not Standing.AUTOMATION and actor.is_among(self.approvers)
 
     def counts(self, voter: Actor, requesters: Collection[str]) -> bool:

@@ -115,6 +115,7 @@ class Policy:
         return Demand(
             reason=reason,
             approvers=named or approvers_of(self.project),
+            exclusive=bool(named),
             any_user=not named and self.project.approvers is None,
             approvals=rule.approvals if rule else 1,
             self_approval=self.project.self_approval,

@@ -1,20 +1,53 @@
 """Who is in which group now, as opposed to when they voted or gave a grant."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from core.policy.actors import Actor
+from core.config.settings import Settings
+from core.policy.actors import Actor, Standing
+
+CONSOLE_OPERATOR = "console:operator"
+"""Whoever signed in with `threadsmith login`."""
 
 
 @dataclass
 class Roster:
     members: Mapping[str, Collection[str]] | None = None
     """Kept up to date by the front end that knows the groups. None until it first has."""
+    clients: Mapping[str, Actor] = field(default_factory=dict)
 
     def groups_of(self, person: str) -> tuple[str, ...]:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))
 
     def current(self, actor: Actor) -> Actor:
+        if actor.standing is Standing.CLIENT:
+            return self.clients.get(actor.id) or Actor(id=actor.id, name=actor.name, standing=Standing.CLIENT)
         return (
             actor if self.members is None else actor.model_copy(update={"groups": self.groups_of(actor.id)})
         )
+
+
+def client_id(name: str) -> str:
+    return f"client:{name}"
+
+
+def roster_of(settings: Settings) -> Roster:
+    operator = Actor(
+        id=CONSOLE_OPERATOR,
+        name="the operator",
+        standing=Standing.CLIENT,
+        admin=True,
+        projects=tuple(settings.projects),
+        approver=True,
+    )
+    clients = [
+        Actor(
+            id=client_id(name),
+            name=name,
+            standing=Standing.CLIENT,
+            projects=each.projects,
+            approver=each.approver,
+        )
+        for name, each in settings.clients.items()
+    ]
+    return Roster(clients={actor.id: actor for actor in (operator, *clients)})

@@ -8,7 +8,7 @@ from core.config.schedules import ScheduleSettings
 from core.config.secrets import Secrets
 from core.config.timing import Timing
 from core.errors import ConfigError, Refused
-from core.policy.actors import OPERATOR, Actor, Standing, approvers_of
+from core.policy.actors import OPERATOR, Actor, Standing
 from core.policy.demands import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
@@ -66,7 +66,7 @@ class Schedules:
 
     def require_giver(self, wanted: Definition) -> None:
         project, giver = self.governance.project(wanted.project), wanted.granted_by
-        is_approver = giver and giver.is_among(approvers_of(project))
+        is_approver = giver and self.governance.may_approve(wanted.project, giver)
         if wanted.grants and not (
             giver and is_approver and (project.self_approval or giver.id != wanted.owner.id)
         ):
@@ -90,9 +90,7 @@ class Schedules:
 
     def require_keeper(self, stored: StoredSchedule, actor: Actor) -> None:
         """Anyone who can see a schedule may pause it. The rest acts with its owner's rights."""
-        is_shared = stored.name is not None and actor.is_among(
-            approvers_of(self.governance.project(stored.project))
-        )
+        is_shared = stored.name is not None and self.governance.may_approve(stored.project, actor)
         if not (actor.admin or actor.id == stored.owner or is_shared):
             raise Refused(
                 f"Only its owner or an admin can do that to schedule {stored.id}. You can pause it."

@@ -122,7 +122,8 @@ class Decisions:
 
     def _require_approver(self, tx: Transaction, wait: Wait, actor: Actor) -> Ask:
         ask = self._asked_now(tx, wait)
-        if not any(demand.names(actor) for demand in ask.demands):
+        in_reach = self.governance.may_see(sessions.get(tx, wait.session_id).project, actor)
+        if not (in_reach and any(demand.names(actor) for demand in ask.demands)):
             raise NotEntitled(
                 wait, actor, "You aren't an approver for this step. The card says who can decide."
             )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from core.config.projects import Mode, Project
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.actors import OPERATOR, Actor, approvers_of, may_see, may_use
+from core.policy.actors import OPERATOR, Actor, Standing, approvers_of, may_approve, may_see, may_use
 from core.policy.demands import Demand
 from core.policy.effects import Effect
 from core.policy.grants import Grant
@@ -33,14 +33,25 @@ class Governance:
             return project
         raise Refused(f"The project {name} is no longer configured here. Start a new thread for another one.")
 
+    def may_use(self, name: str, actor: Actor) -> bool:
+        if actor.standing is Standing.CLIENT:
+            return name in actor.projects
+        return name in self.settings.projects and may_use(self.settings.projects[name], actor)
+
+    def may_see(self, name: str, actor: Actor) -> bool:
+        return name in actor.projects or may_see(self.settings.projects.get(name), actor)
+
+    def may_approve(self, name: str, actor: Actor) -> bool:
+        return self.may_see(name, actor) and may_approve(self.project(name), actor)
+
     def require_user(self, name: str, actor: Actor) -> Project:
         project = self.project(name)
-        if not may_use(project, actor):
+        if not self.may_use(name, actor):
             raise Refused(_not_listed(name, actor))
         return project
 
     def require_viewer(self, name: str, actor: Actor) -> None:
-        if not may_see(self.settings.projects.get(name), actor):
+        if not self.may_see(name, actor):
             raise Refused(_not_listed(name, actor))
 
     def mode(self, session: Session) -> Mode:
@@ -69,9 +80,7 @@ class Governance:
         """A grant lapses with its giver's right to approve."""
         giver = self.roster.current(Actor.model_validate(stored.granted_by))
         is_admins = stored.project_wide and giver.is_among(self.settings.slack.admins)
-        return (
-            giver.id == OPERATOR.id or is_admins or giver.is_among(approvers_of(self.project(stored.project)))
-        )
+        return giver.id == OPERATOR.id or is_admins or self.may_approve(stored.project, giver)
 
     def budget_demand(self, name: str, *, daily: bool) -> Demand:
         """A daily limit would mean nothing if whoever reached it could lift it."""
@@ -83,11 +92,14 @@ class Governance:
             reason="a daily budget is spent",
             approvers=admins or approvers_of(project),
             self_approval=bool(admins),
+            exclusive=bool(admins),
             any_user=not admins and project.approvers is None,
         )
 
 
 def _not_listed(project: str, actor: Actor) -> str:
+    if actor.standing is Standing.CLIENT:
+        return f"{project} isn't among this token's projects."
     return (
         f"You aren't among the users of {project}. "
         f"Whoever runs Threadsmith can add your member ID, {actor.id}, to that project's users."

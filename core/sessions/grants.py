@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from core.errors import Refused
-from core.policy.actors import Actor, approvers_of
+from core.policy.actors import Actor
 from core.policy.grants import Grant
 from core.sessions import log
 from core.sessions.events import GrantChanged
@@ -32,7 +32,7 @@ def widen(tx: Transaction, stored: StoredGrant, actor: Actor) -> None:
 def revoke(tx: Transaction, governance: Governance, stored: StoredGrant, actor: Actor) -> None:
     """Revoking only tightens, so any user may, except where it reaches into other people's threads."""
     governance.require_viewer(stored.project, actor)
-    is_approver = actor.is_among(approvers_of(governance.project(stored.project)))
+    is_approver = governance.may_approve(stored.project, actor)
     if stored.project_wide and not (actor.admin or is_approver):
         raise Refused("Only an approver or an admin can revoke a grant for the whole project.")
     grants.revoke(tx, stored.id)

@@ -8,7 +8,7 @@ from typing import Literal
 from zoneinfo import ZoneInfo
 
 from core.config.timing import Timing, checked_cron, checked_zone
-from core.policy.actors import Actor, may_see
+from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.schedules import summaries
 from core.schedules.definition import Definition, read_allowances
@@ -55,9 +55,9 @@ class _Scheduler:
         return Action("List the schedules", perform, effect=Effect.READ)
 
     def _listing(self, tx: Transaction, actor: Actor, channel: str) -> str:
-        projects = self.schedules.governance.settings.projects
+        governance = self.schedules.governance
         here = [
-            each for each in schedules.near(tx, channel=channel) if may_see(projects.get(each.project), actor)
+            each for each in schedules.near(tx, channel=channel) if governance.may_see(each.project, actor)
         ]
         now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
         return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])

@@ -134,8 +134,16 @@ class World:
 
 @asynccontextmanager
 async def open_world(
-    folder, *, transport="socket", projects=None, started=True, provider="openai-compatible", **tables
+    folder,
+    *,
+    transport="socket",
+    projects=None,
+    started=True,
+    provider="openai-compatible",
+    variables=None,
+    **tables,
 ):
+    """With `transport=None`, the service has no Slack."""
     require(shutil.which("bwrap"), "bubblewrap is not installed")
     repository = folder / "origin"
     commit_files(repository, FILES)
@@ -150,12 +158,12 @@ async def open_world(
         }
         for name, table in tables.items():
             config[name] = config.get(name, {}) | table
-        variables = {"MODEL_KEY": model.key, "SLACK_BOT_TOKEN": slack.bot_token}
-        variables |= (
-            {"SLACK_APP_TOKEN": slack.app_token}
-            if transport == "socket"
-            else {"SLACK_SIGNING_SECRET": slack.signing_secret}
-        )
+        slack_variables = {
+            "socket": {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token},
+            "http": {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_SIGNING_SECRET": slack.signing_secret},
+            None: {},
+        }
+        variables = {"MODEL_KEY": model.key} | slack_variables[transport] | (variables or {})
         world = World(slack, model, Service(folder / "service", config, variables), repository, transport)
         try:
             if started:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bot.slack.inbound.talk import Talk
 from bot.slack.installation import Installation
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Post
@@ -22,6 +23,18 @@ from storage.slack.threads import Thread
 LONGEST_SUMMARY = 200
 
 
+def reserve(tx: Transaction, session_id: str, channel: str, heading: str, owner: str | None) -> Thread:
+    """The thread has no root until it is announced, or there is something to say."""
+    threads.bind(tx, session_id, channel, threads.UNOPENED, threads.UNOPENED)
+    view, talk = View(heading=heading, owner=owner), Talk(open_floor=True)
+    threads.update(tx, session_id, view=view.model_dump(mode="json"), talk=talk.model_dump(mode="json"))
+    return threads.get(tx, session_id)
+
+
+def announce(tx: Transaction, thread: Thread) -> None:
+    _put_root(tx, thread, View.model_validate(thread.view), "working…")
+
+
 def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequence[Entry]) -> Thread | None:
     """The thread, once its root is in Slack. Until then the log stays unread."""
     root = outbox.find(tx, _key(thread))
@@ -35,7 +48,7 @@ def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequ
     if is_silence(entries) or (root and root.status == OutboxStatus.FAILED) or (thread.cursor and not news):
         threads.update(tx, thread.session_id, cursor=entries[-1].seq)
     elif news and not root:
-        _put_root(tx, thread, View.model_validate(thread.view), news)
+        _put_root(tx, thread, View.model_validate(thread.view), _summary(news))
     return None
 
 
@@ -49,12 +62,12 @@ def was_opened(tx: Transaction, session_id: str) -> bool | None:
 def tell(narration: Narration, entry: Entry) -> None:
     """The line follows the run that it announced, and no later one."""
     if narration.view.heading and isinstance(entry.event, events.RunEnded):
-        _put_root(narration.tx, narration.thread, narration.view, entry.event)
+        _put_root(narration.tx, narration.thread, narration.view, _summary(entry.event))
         narration.view.heading = None
 
 
-def _put_root(tx: Transaction, thread: Thread, view: View, news: events.WaitOpened | events.RunEnded) -> None:
-    content = Content(text=blocks.safe(f"{view.heading}: {_summary(news)}"))
+def _put_root(tx: Transaction, thread: Thread, view: View, summary: str) -> None:
+    content = Content(text=blocks.safe(f"{view.heading}: {summary}"))
     root = Post(
         channel=thread.channel, thread_ts=None, content=content, owed_to=view.owner, opens=thread.session_id
     )

@@ -1,0 +1,17 @@
+"""The [clients.*] tables."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from core.config.section import Section
+from core.config.values import Name, VariableName
+
+
+class Client(Section):
+    token_env: VariableName
+    """The variable that holds its bearer token."""
+    projects: Annotated[tuple[Name, ...], Field(min_length=1)]
+    """The projects that it may use."""
+    approver: bool = False
+    """Whether it counts as one of those projects' approvers."""

@@ -1,0 +1,42 @@
+"""The sessions that someone may see, as a condition for queries."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.tables import sessions, threads
+
+
+@dataclass(frozen=True)
+class Sight:
+    actor_id: str
+    projects: tuple[str, ...]
+    channels: tuple[str, ...]
+    everything: bool
+    can_join_channels: bool
+
+    @property
+    def roots(self) -> sa.ColumnElement[bool]:
+        """True of the rows of `sessions` that are in sight, sub-agents' left out."""
+        is_root = sessions.c.parent_id.is_(None)
+        if self.everything:
+            return is_root
+        thread = sa.exists().where(threads.c.session_id == sessions.c.id).correlate(sessions)
+        is_own = sessions.c.owner == self.actor_id
+        if self.can_join_channels:
+            # Someone who has left a private channel no longer sees what they started there.
+            is_own &= ~thread.where(~threads.c.channel.startswith("D"))
+        is_open = ~sessions.c.private | is_own | thread.where(threads.c.channel.in_(self.channels))
+        return is_root & sessions.c.project.in_(self.projects) & is_open
+
+    @property
+    def session_ids(self) -> sa.CompoundSelect[str]:
+        """Sub-agents' too, for finding their runs, waits and artifacts."""
+        roots = sa.select(sessions.c.id).where(self.roots).correlate(None)
+        children = sessions.alias()
+        return roots.union_all(sa.select(children.c.id).where(children.c.parent_id.in_(roots)))
+
+    def covers(self, tx: Transaction, root_id: str) -> bool:
+        query = sa.select(sessions.c.id).where(sessions.c.id == root_id, self.roots)
+        return tx.execute(query).first() is not None
