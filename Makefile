@@ -7,13 +7,14 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name $(IS_RECENT) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: help run demo test
+.PHONY: help run demo test bench
 .NOTPARALLEL:
 
 help:
 	@echo "make demo   Try it in a browser, with no account. ARGS=--auto plays it in the terminal."
 	@echo "make run    Serve your Slack workspace. The first time, it asks what it needs."
 	@echo "make test   Run the linters, the type checker and the tests."
+	@echo "make bench  Measure the service beside a bare script."
 
 run: .venv/.has-run
 	@exec .venv/bin/threadsmith serve $(ARGS)
@@ -29,6 +30,9 @@ test: .venv/.has-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	.venv/bin/pytest -n 4 --dist loadfile $(ARGS)
+
+bench: .venv/.has-dev
+	@exec .venv/bin/python -m tests.bench $(ARGS)
 
 # An interrupted pip can leave a package that looks installed and isn't, so that .venv is made anew.
 define install

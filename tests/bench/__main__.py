@@ -1,0 +1,30 @@
+"""Prints the figures as a Markdown table."""
+
+import argparse
+import asyncio
+
+from tests.bench.measures import MEASURES
+
+
+def cells(row):
+    def amount(number):
+        decimals = (number < 100) + (number < 10) if row.unit else 0
+        return f"{number:,.{decimals}f} {row.unit}".strip()
+
+    compared = [amount(row.baseline), f"{row.figure:.2f}×"] if row.baseline else ["", ""]
+    if row.most is None:
+        return [row.measure, amount(row.ours), *compared, "", ""]
+    target = f"{row.most:g}×" if row.baseline else f"{row.most:g} {row.unit}".strip()
+    return [row.measure, amount(row.ours), *compared, target, "yes" if row.figure <= row.most else "**no**"]
+
+
+async def main(names):
+    print("| Measure | Threadsmith | Baseline | Ratio | Target | Met |\n|---|--:|--:|--:|--:|---|")
+    for name in names:
+        async for row in MEASURES[name]():
+            print(f"| {' | '.join(cells(row))} |", flush=True)
+
+
+parser = argparse.ArgumentParser("make bench")
+parser.add_argument("--only", nargs="+", choices=MEASURES, default=MEASURES)
+asyncio.run(main(parser.parse_args().only))

@@ -1,0 +1,99 @@
+"""The two bots that are measured, each between stand-ins of its own."""
+
+import asyncio
+import sys
+import tempfile
+import time
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from tests.e2e.world import World, open_world
+from tests.standins.model import call
+from tests.support import until
+
+THREADS = 50
+CHANNELS = 10
+MEGABYTE = 1_000_000
+# Slack's rate limits would be all that is measured, and the floor obeys none.
+UNPACED = 10_000
+
+
+@dataclass
+class Contender:
+    world: World
+    is_floor: bool
+
+    async def start(self):
+        """Returns the seconds until it can take a mention."""
+        began, service = time.perf_counter(), self.world.service
+        if self.is_floor:
+            script = Path(__file__).with_name("floor.py")
+            arguments = [script, self.world.slack.api_url, self.world.model.base_url()]
+            service.process = await asyncio.create_subprocess_exec(
+                sys.executable, *arguments, env=service.environment
+            )
+            await self.world.slack.wait_for_socket()
+        else:
+            await service.start()
+        return time.perf_counter() - began
+
+    async def stop(self):
+        await self.world.service.stop()
+        await until(lambda: not self.world.slack.sockets)
+
+    async def answer(self, *steps, channel="CGENERAL"):
+        """Returns the seconds from a mention in a new thread to its answer."""
+        began = time.perf_counter()
+        root = await self.world.ask(*steps, "The answer.", channel=channel)
+        await self.world.slack.wait_for(root, "The answer.", timeout=120)
+        return time.perf_counter() - began
+
+    async def rest(self):
+        """So that one sample's aftermath is not charged to the next."""
+        if not self.is_floor:
+            await self.world.settle()
+        spent = None
+        while spent != (spent := self.cpu_seconds()) or self.is_busy():
+            await asyncio.sleep(0.1)
+
+    def is_busy(self):
+        with suppress(psutil.NoSuchProcess):
+            return any(each.status() != psutil.STATUS_SLEEPING for each in self._process.children(True))
+        return True
+
+    def cpu_seconds(self):
+        return sum(self._process.cpu_times()[:4])
+
+    def megabytes(self):
+        """Of the process and all that it started, with shared pages counted once."""
+        total = self._process.memory_info().rss
+        for child in self._process.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                total += child.memory_full_info().pss
+        return total / MEGABYTE
+
+    @property
+    def _process(self):
+        return psutil.Process(self.world.service.process.pid)
+
+
+def commands(number):
+    # All different, or the service would take them for a loop.
+    return [call("bash", command=f"echo {each}") for each in range(number)]
+
+
+@asynccontextmanager
+async def contender(*, is_floor=False, project=None):
+    tables = {"slack": {"rate_scale": UNPACED}, "limits": {"concurrent_runs": THREADS}}
+    with tempfile.TemporaryDirectory(prefix="threadsmith-bench-") as folder:
+        async with open_world(
+            Path(folder), started=False, projects={"shop": project or {}}, **tables
+        ) as world:
+            for number in range(CHANNELS):
+                world.slack.add_channel(f"CTEAM{number}", f"team-{number}")
+            yield Contender(world, is_floor)
+            await world.service.stop()
+            world.service.log_file.unlink(missing_ok=True)

@@ -1,0 +1,37 @@
+"""Fills a stopped service's database with copies of one real session."""
+
+import sqlite3
+from contextlib import closing
+
+from storage.tables import metadata
+
+
+def copy_session(world, root, first, last, *, days_old=0):
+    """Every row that names the session or its thread is copied, with each id made distinct."""
+    session_id = world.session_id(root)
+    owned = "select id from runs where session_id = ?1 union select id from waits where session_id = ?1"
+    ids = [session_id, root.ts, *(each for (each,) in world.query(owned, session_id))]
+    with closing(sqlite3.connect(world.service.data / "threadsmith.db")) as database, database:
+        for table in metadata.sorted_tables:
+            columns = [each for each in table.columns if each is not table.autoincrement_column]
+            values = ", ".join(_copied(column, ids, days_old) for column in columns)
+            naming = " or ".join(f"instr(\"{each.name}\", '{own}')" for each in columns for own in ids[:2])
+            database.execute(f"create temp table originals as select * from {table.name} where {naming}")
+            database.execute(f"""
+                with recursive copies(n) as
+                    (select {first} union all select n + 1 from copies where n < {last})
+                insert into {table.name} ({", ".join(f'"{each.name}"' for each in columns)})
+                select {values} from copies cross join originals
+            """)
+            database.execute("drop table originals")
+
+
+def _copied(column, ids, days_old):
+    value = f'"{column.name}"'
+    if column.name in ("created_at", "active_at", "ended_at", "at"):
+        return f"{value} - {days_old * 86400}"
+    if str(column.type) in ("TEXT", "JSON"):
+        for each in ids:
+            # The number goes in the middle, so that no copy's id holds the original's.
+            value = f"replace({value}, '{each}', '{each[:4]}' || printf('%06d', n) || '{each[4:]}')"
+    return value
