@@ -43,17 +43,21 @@ class Transaction:
         """Tell the topic's listeners, if and when this commits."""
         self.signals.add((topic, key))
 
-    def execute(self, statement: sa.Executable) -> sa.CursorResult[Any]:
-        return self.connection.execute(statement)
+    def execute(self, statement: sa.Executable, /, **values: object) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement, values)
 
-    def all(self, row_type: Callable[..., T], query: sa.Executable) -> list[T]:
-        return [row_type(**row) for row in self.execute(query).mappings()]
+    def all(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> list[T]:
+        result = self.execute(query, **values)
+        names = list(result.keys())
+        return [row_type(**dict(zip(names, row, strict=True))) for row in result.all()]
 
-    def first(self, row_type: Callable[..., T], query: sa.Executable) -> T | None:
-        return next(iter(self.all(row_type, query)), None)
+    def first(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T | None:
+        return next(iter(self.all(row_type, query, **values)), None)
 
-    def one(self, row_type: Callable[..., T], query: sa.Executable) -> T:
-        return row_type(**self.execute(query).mappings().one())
+    def one(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T:
+        if (row := self.first(row_type, query, **values)) is None:
+            raise sa.exc.NoResultFound
+        return row
 
 
 class Database:

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
-from storage import sessions, tables
+import sqlalchemy as sa
+
+from storage import sessions
 from storage.database import Topic, Transaction
 from storage.tables import events
 
@@ -24,22 +26,27 @@ class StoredEvent:
         return hashlib.sha256(json.dumps(covered).encode()).hexdigest()
 
 
+_INSERT = events.insert()
+_AFTER = (
+    events.select()
+    .where(events.c.session_id == sa.bindparam("session_id"), events.c.seq > sa.bindparam("seq"))
+    .order_by(events.c.seq)
+)
+_OF_KIND_AFTER = _AFTER.where(events.c.kind == sa.bindparam("kind"))
+
+
 def append(tx: Transaction, session_id: str, run_id: str | None, kind: str, data: str) -> int:
     session = sessions.lock(tx, session_id)
     event = StoredEvent(session_id, session.last_seq + 1, run_id, tx.now, kind, data, hash="")
     event = replace(event, hash=event.hash_after(session.last_hash))
-    tx.execute(events.insert().values(asdict(event)))
-    head = {"last_seq": event.seq, "last_hash": event.hash, "active_at": tx.now}
-    tx.execute(tables.sessions.update().where(tables.sessions.c.id == session_id).values(head))
+    tx.execute(_INSERT, **vars(event))
+    sessions.update(tx, session_id, last_seq=event.seq, last_hash=event.hash, active_at=tx.now)
     tx.signal(Topic.LOG, session_id)
     return event.seq
 
 
 def after(tx: Transaction, session_id: str, seq: int, kind: str | None = None) -> list[StoredEvent]:
-    query = events.select().where(events.c.session_id == session_id, events.c.seq > seq)
-    if kind:
-        query = query.where(events.c.kind == kind)
-    return tx.all(StoredEvent, query.order_by(events.c.seq))
+    return tx.all(StoredEvent, _OF_KIND_AFTER if kind else _AFTER, session_id=session_id, seq=seq, kind=kind)
 
 
 def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int | None:

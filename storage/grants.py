@@ -28,6 +28,14 @@ class StoredGrant:
     revoked_at: float | None
 
 
+_IN_FORCE = (
+    grants.select()
+    .where(grants.c.project == sa.bindparam("project"), grants.c.revoked_at.is_(None))
+    .where(grants.c.project_wide | (grants.c.session_id == sa.bindparam("session_id")))
+    .order_by(grants.c.id)
+)
+
+
 def create(
     tx: Transaction, session: Session, effect: str, prefix: str | None, by: Any, host: str | None = None
 ) -> StoredGrant:
@@ -51,9 +59,7 @@ def find(tx: Transaction, grant_id: int) -> StoredGrant | None:
 
 def in_force(tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
     """The project's grants, and those of one session."""
-    in_scope = sa.or_(grants.c.project_wide, grants.c.session_id == session_id)
-    query = grants.select().where(grants.c.project == project, in_scope, grants.c.revoked_at.is_(None))
-    return tx.all(StoredGrant, query.order_by(grants.c.id))
+    return tx.all(StoredGrant, _IN_FORCE, project=project, session_id=session_id)
 
 
 def widen(tx: Transaction, grant_id: int, by: Any) -> None:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.ids import new_id
+from storage.keyed import Keyed
 from storage.sessions import Session
 from storage.tables import runs
 
@@ -60,10 +61,16 @@ class Changes(TypedDict, total=False):
     ended_at: float
 
 
+_rows = Keyed(Run, runs.c.id)
+_ACTIVE = runs.select().where(runs.c.session_id == sa.bindparam("session_id"), runs.c.ended_at.is_(None))
+_RUNNING_PROJECTS = sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)
+
+
 def create(
     tx: Transaction, session: Session, requesters: list[Any], heard_seq: int, *, is_order: bool = False
 ) -> Run:
-    statement = runs.insert().values(
+    return _rows.create(
+        tx,
         id=new_id("run"),
         session_id=session.id,
         project=session.project,
@@ -73,19 +80,18 @@ def create(
         heard_seq=heard_seq,
         created_at=tx.now,
     )
-    return tx.one(Run, statement.returning(runs))
 
 
 def get(tx: Transaction, run_id: str) -> Run:
-    return tx.one(Run, runs.select().where(runs.c.id == run_id))
+    return _rows.get(tx, run_id)
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
-    return tx.first(Run, runs.select().where(runs.c.id == run_id))
+    return _rows.find(tx, run_id)
 
 
 def active(tx: Transaction, session_id: str) -> Run | None:
-    return tx.first(Run, runs.select().where(runs.c.session_id == session_id, runs.c.ended_at.is_(None)))
+    return tx.first(Run, _ACTIVE, session_id=session_id)
 
 
 def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Run | None:
@@ -96,7 +102,7 @@ def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Ru
 
 
 def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
-    return tx.one(Run, runs.update().where(runs.c.id == run_id).values(**changes).returning(runs))
+    return _rows.updated(tx, run_id, changes)
 
 
 def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
@@ -104,7 +110,7 @@ def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
 
 
 def running_by_project(tx: Transaction) -> Counter[str]:
-    return Counter(tx.execute(sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)).scalars())
+    return Counter(tx.execute(_RUNNING_PROJECTS).scalars())
 
 
 def oldest_queued(tx: Transaction, except_projects: Collection[str]) -> Run | None:

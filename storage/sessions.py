@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.ids import new_id
+from storage.keyed import Keyed
 from storage.tables import sessions
 
 
@@ -50,36 +51,34 @@ class Changes(TypedDict, total=False):
     private: bool
     ordered_seq: int
     epoch: int
+    last_seq: int
+    last_hash: str
     active_at: float
 
 
+_rows = Keyed(Session, sessions.c.id)
+
+
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
-    statement = sessions.insert().values(
-        id=new_id("ses"),
-        project=project,
-        owner=owner,
-        title=title,
-        created_at=tx.now,
-        **{"active_at": tx.now, **chosen},
-    )
-    return tx.one(Session, statement.returning(sessions))
+    values = {"project": project, "owner": owner, "title": title, "active_at": tx.now, **chosen}
+    return _rows.create(tx, id=new_id("ses"), created_at=tx.now, **values)
 
 
 def get(tx: Transaction, session_id: str) -> Session:
-    return tx.one(Session, sessions.select().where(sessions.c.id == session_id))
+    return _rows.get(tx, session_id)
 
 
 def find(tx: Transaction, session_id: str) -> Session | None:
-    return tx.first(Session, sessions.select().where(sessions.c.id == session_id))
+    return _rows.find(tx, session_id)
 
 
 def lock(tx: Transaction, session_id: str) -> Session:
-    """Every change to a session, its runs and its waits is made under this lock."""
-    return tx.one(Session, sessions.select().where(sessions.c.id == session_id).with_for_update())
+    """The session before a change. Writers take turns, so it stays so until the commit."""
+    return _rows.get(tx, session_id)
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(sessions.update().where(sessions.c.id == session_id).values(**changes))
+    _rows.update(tx, session_id, changes)
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:

@@ -19,6 +19,9 @@ class Totals:
     usd: float
 
 
+_INSERT = usage.insert()
+
+
 def record(
     tx: Transaction,
     session: Session,
@@ -29,7 +32,8 @@ def record(
     output_tokens: int,
     usd: float | None,
 ) -> None:
-    statement = usage.insert().values(
+    tx.execute(
+        _INSERT,
         session_id=session.id,
         project=session.project,
         actor=actor,
@@ -39,7 +43,6 @@ def record(
         output_tokens=output_tokens,
         usd=usd,
     )
-    tx.execute(statement)
 
 
 def totals(

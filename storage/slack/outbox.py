@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any, TypedDict, Unpack
 
 from storage.database import Topic, Transaction
+from storage.keyed import Keyed
 from storage.tables import outbox
 
 
@@ -49,19 +50,22 @@ class Changes(TypedDict, total=False):
     attempted_at: float | None
 
 
+_rows = Keyed(OutboxRow, outbox.c.key)
+
+
 def find(tx: Transaction, key: str) -> OutboxRow | None:
-    return tx.first(OutboxRow, outbox.select().where(outbox.c.key == key))
+    return _rows.find(tx, key)
 
 
 def get(tx: Transaction, key: str) -> OutboxRow:
-    return tx.one(OutboxRow, outbox.select().where(outbox.c.key == key).with_for_update())
+    return _rows.get(tx, key)
 
 
 def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> None:
     row = find(tx, key)
     if row is None:
         values = {"key": key, "lane": lane, "urgency": urgency, "payload": payload, "due_since": tx.now}
-        tx.execute(outbox.insert().values(status=OutboxStatus.PENDING, **values))
+        _rows.create(tx, status=OutboxStatus.PENDING, **values)
     elif row.payload == payload:
         return
     elif row.status in (OutboxStatus.DONE, OutboxStatus.FAILED):
@@ -72,7 +76,7 @@ def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> Non
 
 
 def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(outbox.update().where(outbox.c.key == key).values(**changes))
+    _rows.update(tx, key, changes)
 
 
 def unfinished(tx: Transaction, limit: int) -> list[OutboxRow]:

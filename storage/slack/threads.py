@@ -6,6 +6,7 @@ from typing import Any, TypedDict, Unpack
 import sqlalchemy as sa
 
 from storage.database import Transaction
+from storage.keyed import Keyed
 from storage.runs import Run
 from storage.tables import runs, sessions, threads
 
@@ -33,25 +34,28 @@ class Changes(TypedDict, total=False):
     caught_up_ts: str
 
 
+_rows = Keyed(Thread, threads.c.session_id)
+_AT = threads.select().where(threads.c.channel == sa.bindparam("channel"), threads.c.ts == sa.bindparam("ts"))
+
+
 def bind(tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str) -> Thread:
-    values = {"session_id": session_id, "channel": channel, "ts": ts, "caught_up_ts": first_message_ts}
-    return tx.one(Thread, threads.insert().values(values).returning(threads))
+    return _rows.create(tx, session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts)
 
 
 def find(tx: Transaction, channel: str, ts: str) -> Thread | None:
-    return tx.first(Thread, threads.select().where(threads.c.channel == channel, threads.c.ts == ts))
+    return tx.first(Thread, _AT, channel=channel, ts=ts)
 
 
 def get(tx: Transaction, session_id: str) -> Thread:
-    return tx.one(Thread, threads.select().where(threads.c.session_id == session_id))
+    return _rows.get(tx, session_id)
 
 
 def of_session(tx: Transaction, session_id: str) -> Thread | None:
-    return tx.first(Thread, threads.select().where(threads.c.session_id == session_id))
+    return _rows.find(tx, session_id)
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(threads.update().where(threads.c.session_id == session_id).values(**changes))
+    _rows.update(tx, session_id, changes)
 
 
 def behind(tx: Transaction) -> list[str]:
