@@ -1,7 +1,6 @@
 """Starts everything that one run starts, confined if there is a sandbox, and ends it all together."""
 
 import asyncio
-import os
 import shlex
 import shutil
 from collections.abc import Callable, Coroutine, Mapping, Sequence
@@ -17,10 +16,10 @@ from core.workspace.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.workspace.git import NO_CONFIG, ensure_files
 from core.workspace.layout import INSIDE, Layout
 from core.workspace.limits import limiter
-from core.workspace.mounts import Hidden, host_mounts
+from core.workspace.mounts import Hidden
 from core.workspace.processes import Bounds, Process, Program, run
 from core.workspace.proxy import PROXY_ENV, Proxy
-from core.workspace.toolchains import find_toolchains
+from core.workspace.surveyor import Surveyor
 
 _ENV = {
     "LANG": "C.UTF-8",
@@ -53,6 +52,7 @@ class Host:
     hidden: Hidden
     disk_is_low: Callable[[], bool]
     resolve: Resolver = system_resolver
+    surveyor: Surveyor = field(default_factory=Surveyor)
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Launcher:
         self._is_closed = False
 
     def set_up(self) -> None:
-        toolchains = find_toolchains(os.environ, Path.home())
+        toolchains, system = self.host.surveyor.survey(self.project.mounts, self.host.hidden)
         self._toolchain_env = toolchains.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self.run_folder.mkdir(parents=True)
@@ -95,9 +95,8 @@ class Launcher:
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         if self.host.bubblewrap:
-            extra = self.project.mounts
             self._mounts = [
-                *host_mounts([*toolchains.paths, *extra], [*toolchains.roots, *extra], self.host.hidden),
+                *system,
                 *(
                     word
                     for name in _ETC

@@ -16,13 +16,12 @@ from core.config.environment import CommandLimits
 from core.workspace.errors import WorkspaceError
 from core.workspace.limits import usage_below
 from core.workspace.text import readable
+from core.workspace.watchdog import WATCHDOG
 
 POLL_SECONDS = 0.1
 DRAIN_SECONDS = 0.5
 POLLS_PER_CENSUS = 5
 LARGEST_LISTING = 64_000_000
-# Its input is a pipe that only the service holds, so `read` returns when the service dies, however it dies.
-_WATCHDOG = 'read _; kill -s KILL -- "-$0"'
 
 
 class Stop(Enum):
@@ -91,7 +90,6 @@ class Process(asyncio.SubprocessProtocol):
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self._transport: asyncio.SubprocessTransport | None = None
-        self._watchdog: asyncio.subprocess.Process | None = None
 
     @property
     def ok(self) -> bool:
@@ -120,6 +118,7 @@ class Process(asyncio.SubprocessProtocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.SubprocessTransport, transport)
+        WATCHDOG.watch(self._transport.get_pid())
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
         if fd == 2:
@@ -153,14 +152,6 @@ class Process(asyncio.SubprocessProtocol):
             pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
             pipe.write(stdin)
             pipe.close()
-        self._watchdog = await asyncio.create_subprocess_exec(
-            *("/bin/sh", "-c", _WATCHDOG, str(transport.get_pid())),
-            env={},
-            stdin=PIPE,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            start_new_session=True,
-        )
 
     async def watch(self) -> None:
         """Returns when the program has exited or has gone beyond its bounds."""
@@ -191,9 +182,8 @@ class Process(asyncio.SubprocessProtocol):
         # macOS answers EPERM for a group that holds only zombies.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(self._transport.get_pid(), signal.SIGKILL)
+        WATCHDOG.forget(self._transport.get_pid())
         try:
-            if self._watchdog:
-                await self._watchdog.communicate(b"\n")
             await self._exited.wait()
             await within(DRAIN_SECONDS, self._drained)
         finally:
@@ -246,6 +236,8 @@ async def to_the_end(cleanup: asyncio.Task[None]) -> None:
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:
+    if event.is_set():
+        return True
     # Not `asyncio.timeout`: before Python 3.11.3 it misfires in a task that was once cancelled.
     waiting = asyncio.create_task(event.wait())
     try:
