@@ -18,6 +18,7 @@ def serve(
     import asyncio
 
     from bot.logs import configure_logs
+    from bot.tuning import importing, tune
     from core.config.loading import find_file, load
 
     flags = {"server.host": host, "server.port": port}
@@ -26,6 +27,8 @@ def serve(
     loaded = load(config, flags)
     configure_logs(loaded.secrets)
 
-    from bot import app
+    with importing():
+        from bot import app
 
+    tune()
     asyncio.run(app.serve(loaded))

@@ -51,7 +51,7 @@ class Gateway:
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
-            ToolSpec(tool.name, tool.description, tool.arguments.model_json_schema())
+            tool.spec
             for tool in self.tools.values()
             if tool.offered(policy.project) and not policy.forbids(tool.effect)
         ]

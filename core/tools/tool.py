@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.models.transcript import ToolSpec
 from core.policy.effects import Effect
 from core.sessions.events import Event
 from core.sessions.history import History
@@ -94,3 +96,7 @@ class Tool(Generic[A]):
     """Whether the model may call it. People can order it either way."""
     repeatable: bool = False
     """It looks up what an earlier attempt did, so after a crash it is run again, not given up."""
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.arguments.model_json_schema())

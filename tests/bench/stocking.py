@@ -15,12 +15,12 @@ def copy_session(world, root, first, last, *, days_old=0):
         for table in metadata.sorted_tables:
             columns = [each for each in table.columns if each is not table.autoincrement_column]
             values = ", ".join(_copied(column, ids, days_old) for column in columns)
-            naming = " or ".join(f"instr(\"{each.name}\", '{own}')" for each in columns for own in ids[:2])
+            naming = " or ".join(f"instr(\"{each.name}\", '{own}')" for each in columns for own in ids)
             database.execute(f"create temp table originals as select * from {table.name} where {naming}")
             database.execute(f"""
                 with recursive copies(n) as
                     (select {first} union all select n + 1 from copies where n < {last})
-                insert into {table.name} ({", ".join(f'"{each.name}"' for each in columns)})
+                insert or ignore into {table.name} ({", ".join(f'"{each.name}"' for each in columns)})
                 select {values} from copies cross join originals
             """)
             database.execute("drop table originals")
