@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC
+from functools import partial
 
 import structlog
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from bot.node import Node
 from bot.pump import Pump
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.report import Left, Swept
@@ -18,9 +20,14 @@ DISK_SECONDS = 30
 logger = structlog.get_logger()
 
 
-async def keep_time(firings: Firings, cleanup: Cleanup) -> None:
+async def keep_time(firings: Firings, cleanup: Cleanup, node: Node) -> None:
+    """Every node ticks: a compare-and-swap gives each due time to one of them."""
+
     async def clean() -> None:
-        await _report(cleanup.sweep(dry_run=False))
+        await _report(cleanup.sweep_own(dry_run=False))
+
+    async def clean_for_all() -> None:
+        await _report(cleanup.sweep_shared(dry_run=False))
 
     async def watch_disk() -> None:
         if cleanup.checkouts.workspaces.disk_is_low():
@@ -37,6 +44,8 @@ async def keep_time(firings: Firings, cleanup: Cleanup) -> None:
                 (watch_disk, DISK_SECONDS),
             ):
                 tasks.create_task(_every(scheduler, seconds, chore))
+            shared = partial(_every, scheduler, cleanup_seconds, clean_for_all)
+            tasks.create_task(node.alone("cleanup", shared))
     finally:
         scheduler.shutdown(wait=False)
 
@@ -56,5 +65,8 @@ async def _every(scheduler: AsyncIOScheduler, seconds: float, chore: Callable[[]
     async def wake() -> None:
         pump.wake()
 
-    scheduler.add_job(wake, "interval", seconds=seconds)
-    await pump.run()
+    job = scheduler.add_job(wake, "interval", seconds=seconds)
+    try:
+        await pump.run()
+    finally:
+        job.remove()

@@ -141,7 +141,8 @@ def due(tx: Transaction, artifact_id: str | None = None) -> list[Artifact]:
     """Past their time, and not on their way to a thread."""
     unsent = sa.exists().where(
         outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]),
-        outbox.c.payload["blob"].as_string() == artifacts.c.id,
+        # As text, because PostgreSQL can't look into JSON that has a NUL anywhere.
+        sa.cast(outbox.c.payload, sa.Text).contains('"blob": "' + artifacts.c.id + '"'),
     )
     untold = sa.exists().where(
         threads.c.session_id == artifacts.c.session_id,

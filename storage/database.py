@@ -1,30 +1,40 @@
-"""Transactions as plain functions, run off the event loop."""
+"""Transactions as plain functions, run off the event loop. Writes are serial, on one node or many."""
 
 import asyncio
-import sqlite3
+import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
 
 from storage.errors import StorageError
 from storage.migrate import migrate
+from storage.sqlite import Sqlite
 from storage.tables import sessions
+
+if TYPE_CHECKING:
+    from storage.postgres import Postgres
 
 DatabaseError = sa.exc.DatabaseError
 T = TypeVar("T")
 READER_THREADS = 2
-LOCK_WAIT_SECONDS = 30
+PAUSE_SECONDS = 5
+OUTAGE_SECONDS = 120
+RETRY_SECONDS = 0.5
+FENCE_TRUSTED_SECONDS = 0.5
 
 
 class Topic(Enum):
     """What a transaction changed. A signal only saves time: every listener also polls."""
 
+    NODES = auto()
     JOBS = auto()
     LOG = auto()
     STOP = auto()
@@ -33,14 +43,27 @@ class Topic(Enum):
     ARTIFACTS = auto()
 
 
+class Unreachable(DatabaseError):
+    """The database's server is away. A write may have committed all the same."""
+
+
+class _RolledBack(Unreachable):
+    """It went away before the commit, so the transaction can be run again."""
+
+
+class Fenced(asyncio.CancelledError):
+    """Another node has the lease now. A cancellation, so that no chore takes it for a failure to retry."""
+
+
 @dataclass
 class Transaction:
     connection: sa.Connection
     now: float = field(default_factory=time.time)
+    """By the database's clock, which all nodes share."""
     signals: set[tuple[Topic, str]] = field(default_factory=set)
 
     def signal(self, topic: Topic, key: str = "") -> None:
-        """Tell the topic's listeners, if and when this commits."""
+        """Tell the topic's listeners on every node, if and when this commits."""
         self.signals.add((topic, key))
 
     def execute(self, statement: sa.Executable, /, **values: object) -> sa.CursorResult[Any]:
@@ -60,65 +83,135 @@ class Transaction:
         return row
 
 
+@dataclass
+class Fence:
+    holds: Callable[[Transaction], bool]
+    checked_at: float = 0
+
+    def guard(self, work: Callable[[Transaction], T], tx: Transaction) -> T:
+        asked_at = time.monotonic()
+        if not self.holds(tx):
+            raise Fenced
+        self.checked_at = asked_at
+        return work(tx)
+
+
+FENCE: ContextVar[Fence | None] = ContextVar("fence", default=None)
+"""Set for a chore that runs under a lease. Each write of its tasks checks it first."""
+
+
 class Database:
-    def __init__(self, url: str) -> None:
-        self.url = url
-        self._engine = sa.create_engine(
-            url, connect_args={"timeout": LOCK_WAIT_SECONDS}, hide_parameters=True
-        )
-        sa.event.listen(self._engine, "connect", _prepare_connection)
+    def __init__(self, url: str, pause_seconds: float = PAUSE_SECONDS) -> None:
+        address = sa.make_url(url)
+        self.place = address.render_as_string(hide_password=True)
+        self.is_shared = address.get_backend_name() != "sqlite"
+        """Other nodes may be using it."""
+        self._server = _postgres(address, pause_seconds) if self.is_shared else Sqlite(address)
+        self.url = self._server.engine.url.render_as_string(hide_password=False)
         self._writer = ThreadPoolExecutor(1, "database-writer")
         self._readers = ThreadPoolExecutor(READER_THREADS, "database-reader")
         self._listeners: dict[Topic, list[Callable[[str], None]]] = defaultdict(list)
+        self._overhearers: dict[str, list[Callable[[str], None]]] = defaultdict(list)
+        self._outage_seconds = 0
 
     async def migrate(self) -> None:
+        """Under the write lock, so of nodes that start together only the first finds anything to do."""
+
+        def work(tx: Transaction) -> None:
+            self._server.allow_pauses(tx.connection)
+            migrate(tx.connection)
+
         try:
-            await self.write(lambda tx: migrate(tx.connection))
+            await self.write(work)
         except DatabaseError as error:
-            raise StorageError(f"Can't open the database at {self._engine.url}: {error.orig}.") from None
+            raise self.failure("open", error) from None
+
+    def failure(self, verb: str, error: DatabaseError) -> StorageError:
+        cause = " ".join(str(error.orig).partition("\n")[0].split()).rstrip(".")
+        advice = " Check database.url, its password and the server." if self.is_shared else ""
+        return StorageError(f"Can't {verb} the database at {self.place}: {cause}.{advice}")
 
     async def is_open(self) -> bool:
+        probe = sa.select(sessions.c.id).limit(1)
         try:
-            await self.read(lambda tx: tx.execute(sa.select(sessions.c.id).limit(1)).all())
+            await self._submit(lambda tx: tx.execute(probe).all(), writes=False, waits=False)
         except DatabaseError:
             return False
         return True
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
-        # IMMEDIATE takes the write lock up front, so nothing that `work` reads can change under it.
-        return await self._submit(self._writer, "BEGIN IMMEDIATE", work)
+        """If the connection breaks before the commit, `work` is run again."""
+        fence = FENCE.get()
+        return await self._submit(partial(fence.guard, work) if fence else work, writes=True)
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
-        return await self._submit(self._readers, "BEGIN", work)
+        """`work` sees the database as of one moment."""
+        return await self._submit(work, writes=False)
 
-    def listen(self, topic: Topic, listener: Callable[[str], None]) -> None:
+    async def confirm_lease(self) -> None:
+        """For a chore under a lease, just before an outside effect: its node may have been frozen."""
+        if (fence := FENCE.get()) and time.monotonic() - fence.checked_at > FENCE_TRUSTED_SECONDS:
+            await self.read(partial(fence.guard, lambda _: None))
+
+    def listen(self, topic: Topic, listener: Callable[[str], None], *, only_here: bool = False) -> None:
         self._listeners[topic].append(listener)
+        if not only_here:
+            self._overhearers[topic.name].append(listener)
+
+    async def keep_in_touch(self) -> None:
+        """While this runs, other nodes' signals arrive, and transactions wait for a server that is away."""
+        if isinstance(self._server, Sqlite):
+            return
+        self._outage_seconds = OUTAGE_SECONDS
+        try:
+            await self._server.overhear(self._overhear)
+        finally:
+            self._outage_seconds = 0
 
     async def close(self) -> None:
         for pool in (self._writer, self._readers):
             await asyncio.to_thread(pool.shutdown)
-        self._engine.dispose()
+        self._server.engine.dispose()
 
-    async def _submit(self, pool: ThreadPoolExecutor, begin: str, work: Callable[[Transaction], T]) -> T:
-        loop = asyncio.get_running_loop()
+    def _overhear(self, topic: str, key: str) -> None:
+        for listener in self._overhearers.get(topic, ()):
+            asyncio.get_running_loop().call_soon(listener, key)
 
-        def transact() -> T:
-            with self._engine.begin() as connection:
-                connection.exec_driver_sql(begin)
-                tx = Transaction(connection)
+    async def _submit(self, work: Callable[[Transaction], T], *, writes: bool, waits: bool = True) -> T:
+        loop, began = asyncio.get_running_loop(), time.monotonic()
+        pool, attempts = self._writer if writes else self._readers, itertools.count()
+        while True:
+            try:
+                return await loop.run_in_executor(pool, self._transact, loop, work, writes)
+            except _RolledBack:
+                # The first failure may be only a pooled connection from before a restart.
+                if not next(attempts):
+                    continue
+                if not waits or time.monotonic() - began >= self._outage_seconds:
+                    raise
+            await asyncio.sleep(RETRY_SECONDS)
+
+    def _transact(self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], T], writes: bool) -> T:
+        may_have_committed = False
+        try:
+            with self._server.engine.begin() as connection:
+                tx = Transaction(connection, self._server.begin(connection, writes=writes))
                 result = work(tx)
-            # Sent from this thread, because the caller may have been cancelled since.
-            for topic, key in tx.signals:
-                for listener in self._listeners[topic]:
-                    loop.call_soon_threadsafe(listener, key)
-            return result
+                self._server.announce(connection, [(topic.name, key) for topic, key in tx.signals])
+                may_have_committed = writes
+        except sa.exc.DBAPIError as error:
+            if not self._server.is_outage(error):
+                raise
+            kind = Unreachable if may_have_committed else _RolledBack
+            raise kind(None, None, error.orig or error) from None
+        # Sent from this thread, because the caller may have been cancelled since.
+        for topic, key in tx.signals:
+            for listener in self._listeners[topic]:
+                loop.call_soon_threadsafe(listener, key)
+        return result
 
-        return await loop.run_in_executor(pool, transact)
 
+def _postgres(address: sa.URL, pause_seconds: float) -> "Postgres":
+    from storage.postgres import Postgres
 
-def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None:
-    connection.isolation_level = None
-    connection.execute("PRAGMA journal_mode=WAL")
-    # With less than FULL a power cut could lose a `started` row, and the effect would be replayed.
-    connection.execute("PRAGMA synchronous=FULL")
-    connection.execute("PRAGMA foreign_keys=ON")
+    return Postgres(address.set(drivername="postgresql+psycopg"), pause_seconds)

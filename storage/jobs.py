@@ -9,6 +9,7 @@ from typing import Any
 
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 
+from storage import placements
 from storage.database import Database, Topic, Transaction
 
 APPLICATION = "threadsmith"
@@ -17,29 +18,39 @@ JOB = "advance"
 # DBOS strands the jobs of any other version, so this never changes with the code.
 VERSION = "advance-v1"
 EXECUTOR_THREADS = 16
+CONNECTIONS = 8
 STOP_SECONDS = 2
 PRUNE_BATCH = 5000
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
 
 
 class Jobs:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, node_id: str | None = None) -> None:
+        """With a `node_id`, each node has a queue of its own, and a session's jobs go to its node's."""
+        self.node_id = node_id
+        self._queue = _queue_of(node_id)
         self._url = database.url
-        self._client = DBOSClient(system_database_url=database.url, application_name=APPLICATION, lazy=True)
+        self._client = DBOSClient(
+            system_database_url=database.url,
+            application_name=APPLICATION,
+            lazy=True,
+            retry_connection_errors=False,
+        )
         self.running = False
         self._delivering: set[asyncio.Task[Any]] = set()
-        database.listen(Topic.JOBS, lambda _: self._wake())
+        database.listen(Topic.JOBS, self._wake)
 
     async def start(self, advance: Callable[[str], Awaitable[None]]) -> None:
         DBOS(
             config={
                 "name": APPLICATION,
                 "system_database_url": self._url,
-                "executor_id": "local",
+                "executor_id": self.node_id or "local",
                 "application_version": VERSION,
                 "enable_otlp": False,
                 "log_level": "WARNING",
                 "max_executor_threads": EXECUTOR_THREADS,
+                "sys_db_pool_size": CONNECTIONS if self.node_id else None,
             }
         )
 
@@ -50,23 +61,38 @@ class Jobs:
                 job.add_done_callback(self._delivering.discard)
             await advance(session_id)
 
-        DBOS.listen_queues([QUEUE])
+        DBOS.listen_queues([self._queue])
         # Launched on the loop, so that jobs run on it. Nothing is being served yet.
         DBOS.launch()
-        await DBOS.register_queue_async(QUEUE, partition_concurrency=1)
+        await DBOS.register_queue_async(self._queue, partition_concurrency=1)
         self.running = True
-        self._wake()
+        self._wake(self._queue)
 
     def enqueue(self, tx: Transaction, session_id: str) -> None:
+        queue = _queue_of(self.node_id and placements.place(tx, session_id, self.node_id))
         options: EnqueueOptions = {
             "workflow_name": JOB,
-            "queue_name": QUEUE,
+            "queue_name": queue,
             "queue_partition_key": session_id,
             "app_version": VERSION,
             "serialization_type": WorkflowSerializationFormat.PORTABLE,
         }
         self._client.enqueue_in_transaction(tx.connection, options, session_id)
-        tx.signal(Topic.JOBS)
+        tx.signal(Topic.JOBS, queue)
+
+    def is_ours(self, tx: Transaction, session_id: str) -> bool:
+        """A job may be delivered long after its session has moved."""
+        placement = placements.find(tx, session_id) if self.node_id else None
+        return not placement or placement.node_id == self.node_id
+
+    async def forget(self, node_id: str) -> None:
+        """Removes the queue of a node that is gone, with the jobs that it will never finish."""
+        left = await asyncio.to_thread(
+            self._client.list_workflows, queue_name=_queue_of(node_id), load_input=False, load_output=False
+        )
+        if left:
+            await asyncio.to_thread(self._client.delete_workflows, [job.workflow_id for job in left])
+        await asyncio.to_thread(self._client.delete_queue, _queue_of(node_id))
 
     async def prune(self, older_than: float, *, dry_run: bool) -> int:
         """DBOS keeps every finished job for ever."""
@@ -95,6 +121,10 @@ class Jobs:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
         self.close()
 
-    def _wake(self) -> None:
-        if self.running:
-            DBOS.wake_queue(QUEUE)
+    def _wake(self, queue: str) -> None:
+        if self.running and queue == self._queue:
+            DBOS.wake_queue(queue)
+
+
+def _queue_of(node_id: str | None) -> str:
+    return f"{QUEUE}-{node_id}" if node_id else QUEUE

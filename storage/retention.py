@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
+from storage import placements
 from storage.database import Transaction
 from storage.schedules import FiringOutcome
 from storage.sessions import Session
@@ -43,7 +44,8 @@ def silent_sessions(tx: Transaction) -> set[str]:
     return set(tx.execute(query.where(firings.c.outcome == FiringOutcome.SILENT)).scalars())
 
 
-def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[Session]:
+def expired_sessions(tx: Transaction, unused_since: float, limit: int, node_id: str | None) -> list[Session]:
+    """Those on one node, or with None those on none, as all are on SQLite."""
     # Its log is the record of who gave a grant that is still in force.
     holds_grant = sa.exists().where(
         grants.c.session_id == sessions.c.id, grants.c.project_wide, grants.c.revoked_at.is_(None)
@@ -52,6 +54,7 @@ def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[S
         artifacts.c.session_id == sessions.c.id, artifacts.c.link_expires_at > tx.now
     )
     query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant, ~has_link)
+    query = query.where(placements.is_at(node_id))
     return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
 
 

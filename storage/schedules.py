@@ -63,7 +63,7 @@ def create(tx: Transaction, **values: Unpack[Changes]) -> StoredSchedule:
 
 
 def find(tx: Transaction, schedule_id: int) -> StoredSchedule | None:
-    return tx.first(StoredSchedule, schedules.select().where(schedules.c.id == schedule_id).with_for_update())
+    return tx.first(StoredSchedule, schedules.select().where(schedules.c.id == schedule_id))
 
 
 def update(tx: Transaction, schedule_id: int, **changes: Unpack[Changes]) -> StoredSchedule:

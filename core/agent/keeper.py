@@ -11,6 +11,7 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutRebuilt, Noticed, SnapshotTaken
+from core.sessions.handover import Arrival, Change, Handover
 from core.workspace.workspace import Workspace
 from storage import runs
 from storage.database import Transaction
@@ -20,6 +21,12 @@ MOST_NAMED_LOSSES = 10
 PUT_AWAY = (
     "This thread's checkout was put away while idle, and is now back with all its changes. "
     "Ignored files, such as installed packages, and local commits and stashes were not kept."
+)
+
+NOT_SHARED = "The latest changes were not saved for other nodes"
+MOVED = (
+    "This thread has moved to another server, with its changes. Ignored files, such as installed packages, "
+    "command logs, and local commits and stashes did not come along."
 )
 
 logger = structlog.get_logger()
@@ -32,20 +39,67 @@ class Keeper:
     base_commit: str
     artifacts: Artifacts
     secrets: Secrets
+    handover: Handover
 
-    async def notice_rebuild(self) -> None:
+    async def notice_rebuild(self, arrival: Arrival | None = None) -> None:
         history = self.journal.history
-        if (history.snapshot or history.unsaved) and await self.workspace.ready():
+        if arrival and await self.workspace.ready() and not self.workspace.snapshot_lost:
+            await self._notice_arrival(arrival)
+        elif (history.snapshot or history.unsaved) and await self.workspace.ready():
             lost = self.workspace.snapshot_lost
             text = _describe_rebuild(history.unsaved, restored=bool(history.snapshot) and not lost, lost=lost)
             if history.is_put_away and not (lost or history.unsaved):
                 text = PUT_AWAY
             await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=lost))
 
-    async def save(self) -> None:
-        """A failure here must not cost the answer."""
-        if not self.journal.history.unsaved:
+    async def _notice_arrival(self, arrival: Arrival) -> None:
+        history = self.journal.history
+        text = _describe_rebuild(arrival.lost_steps, restored=True, lost=False)
+        if arrival.has_moved:
+            text = MOVED + _name_losses(" Nor did", arrival.lost_steps)
+        elif history.is_put_away and not arrival.lost_steps:
+            text = PUT_AWAY
+        if history.unsaved or arrival.tree != history.snapshot:
+            await self._save()
+        await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=False))
+
+    async def checkpoint(self) -> None:
+        """After each call that may have changed files, so that a node's death costs only the one in hand."""
+        if not self.handover.node_id:
             return
+        try:
+            tree = await self.workspace.snapshot()
+        except ThreadsmithError as error:
+            logger.warning(NOT_SHARED, cause=str(error))
+        else:
+            await self.journal.record(also=[await self._upload(tree)])
+
+    async def fetch_inputs(self) -> None:
+        """Another node may have taken the message that they came with."""
+        await self.handover.fetch_inputs(self.journal.session_id, self.journal.history)
+
+    async def _upload(self, tree: str) -> Change:
+        """This node still has everything, so the run goes on if object storage is away."""
+        journal = self.journal
+        try:
+            return await self.handover.save(
+                journal.session, journal.history, tree, self.workspace.base.commit
+            )
+        except ThreadsmithError as error:
+            logger.warning(NOT_SHARED, cause=str(error))
+            return lambda _: None
+
+    async def save(self) -> None:
+        journal = self.journal
+        if journal.history.unsaved:
+            return await self._save()
+        try:
+            await self.handover.save_bases(journal.session, journal.history, self.workspace.base.commit)
+        except ThreadsmithError as error:
+            logger.warning(NOT_SHARED, cause=str(error))
+
+    async def _save(self) -> None:
+        """A failure here must not cost the answer."""
         try:
             await self._save_outputs()
             await self._save_snapshot()
@@ -56,9 +110,11 @@ class Keeper:
         tree = await self.workspace.snapshot()
         before = self.journal.history.snapshot_before_run or self.base_commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
+        note_upload = await self._upload(tree)
 
         def record(tx: Transaction, run: Run) -> None:
             log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree))
+            note_upload(tx)
 
         await self.journal.commit(record)
         await self._save_records(before, tree)
@@ -89,7 +145,11 @@ def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
     if lost:
         return f"{text} The snapshot was gone too, so all of this thread's earlier changes are lost."
     text += " Ignored files, such as installed packages, and local commits and stashes are lost."
-    if unsaved:
-        more = f", and {len(unsaved) - MOST_NAMED_LOSSES} more" if len(unsaved) > MOST_NAMED_LOSSES else ""
-        text += f" So is whatever these steps changed: {'; '.join(unsaved[:MOST_NAMED_LOSSES])}{more}."
-    return text
+    return text + _name_losses(" So is", unsaved)
+
+
+def _name_losses(opening: str, steps: list[str]) -> str:
+    if not steps:
+        return ""
+    more = f", and {len(steps) - MOST_NAMED_LOSSES} more" if len(steps) > MOST_NAMED_LOSSES else ""
+    return f"{opening} whatever these steps changed: {'; '.join(steps[:MOST_NAMED_LOSSES])}{more}."

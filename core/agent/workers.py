@@ -13,9 +13,11 @@ from core.sessions import claims
 from core.sessions.claims import Replaced
 from core.sessions.decisions import Decisions
 from core.sessions.lifecycle import Lifecycle
-from storage import runs
+from storage import placements, runs, sessions
 from storage.database import Database, Topic, Transaction
 from storage.runs import RunStatus
+
+REPLACED = "Another worker has taken over this session"
 
 logger = structlog.get_logger()
 
@@ -24,6 +26,7 @@ class Workers:
     def __init__(self, database: Database, lifecycle: Lifecycle, decisions: Decisions, agent: Agent) -> None:
         self._database, self._lifecycle, self._decisions, self._agent = database, lifecycle, decisions, agent
         self._live: dict[str, tuple[asyncio.Task[None], StopSignal]] = {}
+        self._claims: dict[str, claims.Claim] = {}
         self._closing = False
         database.listen(Topic.STOP, self._stop)
 
@@ -45,12 +48,29 @@ class Workers:
 
         def work(tx: Transaction) -> None:
             self._decisions.handle_due(tx)
+            elsewhere = placements.running_elsewhere(tx, node_id) if node_id else set()
             for run in runs.with_status(tx, RunStatus.RUNNING):
-                if run.session_id not in self._live:
+                if run.session_id not in self._live and run.session_id not in elsewhere:
                     self._lifecycle.jobs.enqueue(tx, run.session_id)
             self._lifecycle.admit(tx)
 
+        if node_id := self._lifecycle.jobs.node_id:
+            await self._review_claims()
         await self._database.write(work)
+
+    async def _review_claims(self) -> None:
+        """A node that was frozen or cut off has missed signals: a Stop, or that its sessions have moved."""
+        held = list(self._claims.values())
+        standings = await self._database.read(lambda tx: [_standing(tx, each) for each in held])
+        for claim, (is_replaced, is_stopped) in zip(held, standings, strict=True):
+            if self._claims.get(claim.session_id) != claim:
+                continue
+            if is_replaced:
+                logger.warning(REPLACED, session=claim.session_id)
+                del self._claims[claim.session_id]
+                self._live[claim.session_id][0].cancel()
+            elif is_stopped:
+                self._stop(claim.session_id)
 
     async def close(self) -> None:
         """Runs stay `running` in the database, and the next start takes them up."""
@@ -66,18 +86,27 @@ class Workers:
             if held := await self._database.write(lambda tx: claims.claim(tx, self._lifecycle, session_id)):
                 await self._work_claim(held, stop)
         except Replaced:
-            logger.warning("Another worker has taken over this session")
+            logger.warning(REPLACED)
         except Exception:
             logger.exception("A run failed unexpectedly; the sweep will try it again")
 
     async def _work_claim(self, held: claims.Claim, stop: StopSignal) -> None:
+        self._claims[held.session_id] = held
         try:
             await self._agent.work(Journal(self._database, held), stop)
         except asyncio.CancelledError:
             with suppress(Replaced):
                 await self._database.write(lambda tx: claims.release(tx, held))
             raise
+        finally:
+            self._claims.pop(held.session_id, None)
 
     def _stop(self, session_id: str) -> None:
         if session_id in self._live:
             self._live[session_id][1].give()
+
+
+def _standing(tx: Transaction, claim: claims.Claim) -> tuple[bool, bool]:
+    """Whether it was replaced, and whether its run is to stop."""
+    session, run = sessions.find(tx, claim.session_id), runs.find(tx, claim.run_id)
+    return not session or session.epoch != claim.epoch, bool(run and run.stopped_by)

@@ -10,6 +10,7 @@ from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
+from core.sessions.handover import Change, Handover
 from core.sessions.history import History, read_history
 from core.workspace.errors import WorkspaceError
 from core.workspace.mirror import Base
@@ -27,6 +28,7 @@ class Checkouts:
     tenancy: Tenancy
     idle_after: timedelta
     projects: Collection[str]
+    handover: Handover
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """While the disk is low, one that is merely not in use goes too, the longest unused first."""
@@ -35,7 +37,7 @@ class Checkouts:
         unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
             is_idle = session.id in unanswerable or now - session.active_at >= self.idle_after.total_seconds()
-            if not (is_idle or self.workspaces.disk_is_low()):
+            if not (is_idle or self.workspaces.disk_is_low()) or not await self.handover.holds(session.id):
                 continue
             try:
                 if dry_run or await self._put_away(session):
@@ -51,7 +53,8 @@ class Checkouts:
             if not (history.prepared and self.tenancy.folders(session.id).checkout.is_dir()):
                 return False
             tree = await self._save(session, history, Base(history.prepared.branch, history.prepared.commit))
-            if not await self.database.write(partial(_record, session, tree)):
+            note_upload = await self._upload(session, history, tree, history.prepared.commit)
+            if not await self.database.write(partial(_record, session, tree, note_upload)):
                 return False
             folders = self.tenancy.folders(session.id)
             await asyncio.to_thread(self.tenancy.discard, folders.checkout, folders.home, folders.tmp)
@@ -67,12 +70,18 @@ class Checkouts:
                 raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
             return await workspace.snapshot()
 
+    async def _upload(self, session: Session, history: History, tree: str, base: str) -> Change:
+        if session.project not in self.projects:
+            return lambda _: None
+        return await self.handover.save(session, history, tree, base)
 
-def _record(session: Session, tree: str, tx: Transaction) -> bool:
+
+def _record(session: Session, tree: str, note_upload: Change, tx: Transaction) -> bool:
     if sessions.lock(tx, session.id).last_seq != session.last_seq or runs.active(tx, session.id):
         return False
     log.append(tx, session.id, None, SnapshotTaken(tree=tree))
     log.append(tx, session.id, None, CheckoutPutAway())
+    note_upload(tx)
     # Tidying up is no activity: it must not put off the session's own end.
     sessions.update(tx, session.id, active_at=session.active_at)
     return True

@@ -1,12 +1,13 @@
 """Removes what has served its time. Safe to kill at any point, and to run twice at once."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import Checkouts
+from core.cleanup.nodes import Leftovers
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
 from core.workspace.tenancy import Occupied, Tenancy
@@ -17,6 +18,7 @@ from storage.sessions import Session
 
 JOB_HISTORY_SECONDS = 3600
 SESSION_BATCH = 500
+Part = Callable[..., AsyncIterator[Swept]]
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,33 @@ class Cleanup:
     tenancy: Tenancy
     artifacts: Artifacts
     jobs: Jobs
+    leftovers: Leftovers
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
+        for part in (self.sweep_own, self.sweep_shared):
+            async for removed in part(dry_run=dry_run):
+                yield removed
+
+    def sweep_own(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        """What is on this node's disk. Only here can a session's folder be held while it is deleted."""
+        own_sessions = [partial(self._sessions, self.jobs.node_id)] if self.jobs.node_id else []
+        return self._sweep([self.leftovers.strays, self.checkouts.sweep, *own_sessions], dry_run)
+
+    def sweep_shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        """What one node does for all."""
+        parts: list[Part] = [
+            self._artifacts,
+            partial(self._sessions, None),
+            self.leftovers.shared,
+            self._rows,
+        ]
+        return self._sweep(parts, dry_run)
+
+    async def _sweep(self, parts: Sequence[Part], dry_run: bool) -> AsyncIterator[Swept]:
         if not dry_run:
             await self.tenancy.empty_trash()
-        for part in (self.checkouts.sweep, self._artifacts, self._sessions, self._rows):
+        for part in parts:
             async for removed in part(dry_run=dry_run):
                 yield removed
         if not dry_run:
@@ -45,10 +68,10 @@ class Cleanup:
         except ArtifactError as error:
             yield Left("expired artifacts", str(error))
 
-    async def _sessions(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+    async def _sessions(self, node_id: str | None, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
         for session in await self.database.read(
-            lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH)
+            lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH, node_id)
         ):
             try:
                 if dry_run or await self._remove(session):

@@ -36,7 +36,7 @@ class Claim:
 
 def claim(tx: Transaction, lifecycle: Lifecycle, session_id: str) -> Claim | None:
     session, run = sessions.lock(tx, session_id), runs.active(tx, session_id)
-    if not run or run.status != RunStatus.RUNNING:
+    if not run or run.status != RunStatus.RUNNING or not lifecycle.jobs.is_ours(tx, session_id):
         return None
     if run.claims >= MOST_FAILED_CLAIMS:
         log.record(tx, run, InputSetAside(through_seq=run.heard_seq))

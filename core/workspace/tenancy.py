@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from secrets import token_hex
@@ -27,6 +27,13 @@ class Tenancy:
 
     def with_checkouts(self) -> Iterator[str]:
         return (checkout.parent.name for checkout in self.data_dir.glob("sessions/*/checkout"))
+
+    def untouched_since(self, moment: float) -> Iterator[str]:
+        """The sessions that have a folder here in which nothing was made or attached since then."""
+        for root in self.data_dir.glob("sessions/*"):
+            with suppress(FileNotFoundError):
+                if all(each.stat().st_mtime < moment for each in (root, *root.glob("inputs"))):
+                    yield root.name
 
     @asynccontextmanager
     async def hold(self, session_id: str, *, wait: bool) -> AsyncIterator[None]:

@@ -5,9 +5,10 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from storage import events, sessions
+from storage import artifacts, events, sessions
 from storage.database import Database, Topic
 from storage.errors import StorageError
+from storage.slack import outbox
 from storage.tables import metadata
 from tests.support import until
 
@@ -85,3 +86,25 @@ async def test_the_hash_chain_names_the_first_altered_event(database, tampering,
         return events.first_broken_seq(sessions.get(tx, session_id), events.after(tx, session_id, 0))
 
     assert await database.write(tamper) == broken_at
+
+
+async def test_a_nul_in_text_is_no_obstacle(database):
+    def work(tx):
+        outbox.put(tx, "key", "lane", 0, {"text": "a\0b"})
+        return sessions.create(tx, "shop", "UALICE", "a\0b").title, outbox.get(tx, "key").payload
+
+    title, payload = await database.write(work)
+
+    assert (title[::2], payload) == ("ab", {"text": "a\0b"})
+
+
+async def test_an_artifact_is_not_due_while_it_is_on_its_way_to_a_thread(database):
+    def work(tx):
+        fixed = {"origin": "o", "owner": "U", "name": "n", "size": 1, "sha256": "", "is_site": False}
+        own = {"session_id": new_session(tx).id, "pages": {}, "expires_at": 1}
+        for artifact_id in ("art_1", "art_2"):
+            artifacts.create(tx, {"id": artifact_id, **fixed, **own})
+        outbox.put(tx, "key", "lane", 0, {"blob": "art_1", "name": "a\0b"})
+        return [each.id for each in artifacts.due(tx)]
+
+    assert await database.write(work) == ["art_2"]

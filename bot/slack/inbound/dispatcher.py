@@ -35,7 +35,9 @@ class Dispatcher:
         database.listen(Topic.INBOX, self._pump.wake)
 
     async def run(self) -> None:
-        async with self._tasks:
+        """Can be run again after a cancellation, as when a lease comes back."""
+        self._busy_lanes.clear()
+        async with asyncio.TaskGroup() as self._tasks:
             await self._pump.run()
 
     async def _dispatch(self) -> None:

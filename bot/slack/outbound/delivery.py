@@ -1,6 +1,5 @@
 """One attempt to bring one outbox row to Slack, recorded so that nothing shows twice."""
 
-import time
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -29,6 +28,8 @@ class Delivery:
     courier: Courier
     row: OutboxRow
     parcel: Parcel
+    now: float
+    """When the row was read, by the database's clock: another node may have made the last attempt."""
 
     async def attempt(self) -> None:
         """Raises SlackUnavailable if the row should be tried again after a pause."""
@@ -38,7 +39,7 @@ class Delivery:
                 await self._resolve_doubt()
             elif is_moot(self.parcel, row):
                 await self.database.write(lambda tx: self._delivered(tx, None))
-            elif row.claims >= MOST_FAILED_CLAIMS or time.time() - row.due_since > GIVE_UP_SECONDS:
+            elif row.claims >= MOST_FAILED_CLAIMS or self.now - row.due_since > GIVE_UP_SECONDS:
                 await self.database.write(lambda tx: self._refused(tx, fallbacks.SET_ASIDE))
             else:
                 await self._send()
@@ -52,13 +53,8 @@ class Delivery:
             marker = await self.courier.prepare(self.parcel)
         if creating or (isinstance(self.parcel, Reaction) and self.row.attempted_at is None):
             status = OutboxStatus.SENDING if creating else OutboxStatus.PENDING
-            await self._update(
-                status=status,
-                marker=marker,
-                sent_version=self.row.version,
-                claims=self.row.claims + 1,
-                attempted_at=time.time(),
-            )
+            await self.database.write(lambda tx: self._begin(tx, status, marker))
+        await self.database.confirm_lease()
         try:
             remote_id = await self.courier.send(self.parcel, self.row, marker)
         except SlackUnavailable as error:
@@ -70,9 +66,21 @@ class Delivery:
             raise
         await self.database.write(lambda tx: self._delivered(tx, remote_id))
 
+    def _begin(self, tx: Transaction, status: OutboxStatus, marker: str | None) -> None:
+        row = self.row
+        outbox.update(
+            tx,
+            row.key,
+            status=status,
+            marker=marker,
+            sent_version=row.version,
+            claims=row.claims + 1,
+            attempted_at=tx.now,
+        )
+
     async def _resolve_doubt(self) -> None:
         row = self.row
-        may_still_land = row.error != ANSWERED and time.time() < (row.attempted_at or 0) + IN_FLIGHT_SECONDS
+        may_still_land = row.error != ANSWERED and self.now < (row.attempted_at or 0) + IN_FLIGHT_SECONDS
         try:
             remote_id = await self.courier.look_for(self.parcel, row)
         except SlackRefusal as refusal:

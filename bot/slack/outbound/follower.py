@@ -29,7 +29,9 @@ class Follower:
         self._changed: set[str] = set()
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
         self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
-        database.listen(Topic.LOG, self._note)
+        # Each node follows what it wrote itself, and all of them look for what a dead one left.
+        database.listen(Topic.LOG, self._note, only_here=True)
+        database.listen(Topic.NODES, self.sweeper.wake)
 
     def _note(self, session_id: str) -> None:
         self._changed.add(session_id)

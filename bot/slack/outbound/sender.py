@@ -13,7 +13,7 @@ from bot.slack.outbound.courier import Courier, is_moot, method_for
 from bot.slack.outbound.delivery import Delivery
 from bot.slack.outbound.parcels import Parcel, Post, Urgency, parse_parcel
 from core.sessions.claims import MOST_FAILED_CLAIMS
-from storage.database import Database, DatabaseError, Topic, Transaction
+from storage.database import Database, DatabaseError, Topic, Transaction, Unreachable
 from storage.slack import outbox
 from storage.slack.outbox import OutboxRow, OutboxStatus
 
@@ -38,13 +38,15 @@ class Sender:
         database.listen(Topic.OUTBOX, self._pump.wake)
 
     async def run(self) -> None:
-        async with self._tasks:
+        """Can be run again after a cancellation, as when a lease comes back."""
+        self._busy.clear()
+        async with asyncio.TaskGroup() as self._tasks:
             await self._pump.run()
 
     async def _dispatch(self) -> float | None:
         # Noted before reading: a row that finishes meanwhile would be seen in its old state.
         busy = dict(self._busy)
-        rows = await self._database.read(lambda tx: outbox.unfinished(tx, BATCH))
+        now, rows = await self._database.read(lambda tx: (tx.now, outbox.unfinished(tx, BATCH)))
         waiting_lanes, delays = set(busy.values()), []
         for row in rows:
             is_new = row.remote_id is None
@@ -57,7 +59,7 @@ class Sender:
                 delays.append(delay)
                 continue
             self._busy[row.key] = row.lane if is_new else row.key
-            self._tasks.create_task(self._deliver(row, parcel))
+            self._tasks.create_task(self._deliver(row, parcel, now))
         return min(delays, default=None)
 
     def _delay(self, row: OutboxRow, parcel: Parcel) -> float:
@@ -72,9 +74,12 @@ class Sender:
             method_for(parcel, row), _channel(parcel), urgent=row.urgency == Urgency.NEEDED
         )
 
-    async def _deliver(self, row: OutboxRow, parcel: Parcel) -> None:
+    async def _deliver(self, row: OutboxRow, parcel: Parcel, now: float) -> None:
         try:
-            await self._attempt(row, parcel)
+            await self._attempt(row, parcel, now)
+        except Unreachable as error:
+            # Counting this could end the row's doubt, and post it twice.
+            logger.warning("A message waits for the database", key=row.key, cause=str(error.orig))
         except Exception:
             logger.exception("Delivery to Slack failed unexpectedly", key=row.key)
             self._set_back(row)
@@ -84,9 +89,9 @@ class Sender:
             del self._busy[row.key]
             self._pump.wake()
 
-    async def _attempt(self, row: OutboxRow, parcel: Parcel) -> None:
+    async def _attempt(self, row: OutboxRow, parcel: Parcel, now: float) -> None:
         try:
-            await Delivery(self._database, self._courier, row, parcel).attempt()
+            await Delivery(self._database, self._courier, row, parcel, now).attempt()
         except SlackUnavailable as error:
             if error.retry_after is None:
                 logger.warning("A message will be tried again", key=row.key, cause=str(error))

@@ -1,0 +1,67 @@
+"""What only several nodes leave behind: folders of sessions that are elsewhere, saved work, and nodes."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from functools import partial
+
+from core.cleanup.report import Left, Swept
+from core.errors import ThreadsmithError
+from core.sessions.handover import Handover
+from core.workspace.tenancy import Occupied
+from storage import nodes, placements
+from storage.database import Database
+from storage.jobs import Jobs
+from storage.placements import Placement
+
+# A download or a diff may be using a newer folder.
+STRAY_SECONDS = 3600
+FORGOTTEN_SECONDS = 7 * 86400
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    database: Database
+    handover: Handover
+    jobs: Jobs
+
+    async def strays(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        if not self.handover.node_id:
+            return
+        untouched = self.handover.tenancy.untouched_since(time.time() - STRAY_SECONDS)
+        present = await asyncio.to_thread(list, untouched)
+        for placement in await self.database.read(lambda tx: placements.among(tx, present)):
+            try:
+                if self._is_elsewhere(placement) and (dry_run or await self._discard(placement.session_id)):
+                    yield f"folder of {placement.session_id} (another node has it)"
+            except OSError as error:
+                yield Left(f"folder of {placement.session_id}", str(error))
+            except Occupied:
+                continue
+
+    async def shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        if not self.handover.node_id:
+            return
+        for node in await self.database.read(lambda tx: nodes.down_since(tx, tx.now - FORGOTTEN_SECONDS)):
+            if not dry_run:
+                await self.jobs.forget(node.id)
+                await self.database.write(partial(nodes.forget, node_id=node.id, only_if_down=True))
+            yield f"node {node.id} on {node.host}"
+        try:
+            if count := await self.handover.depot.sweep(dry_run=dry_run):
+                yield f"objects of saved work: {count:,}"
+        except ThreadsmithError as error:
+            yield Left("saved work", str(error))
+
+    def _is_elsewhere(self, placement: Placement) -> bool:
+        return self.handover.node_id not in (placement.node_id, placement.holder_id)
+
+    async def _discard(self, session_id: str) -> bool:
+        tenancy = self.handover.tenancy
+        async with tenancy.hold(session_id, wait=False):
+            placement = await self.database.read(lambda tx: placements.find(tx, session_id))
+            if placement and not self._is_elsewhere(placement):
+                return False
+            await asyncio.to_thread(tenancy.discard, tenancy.folders(session_id).root)
+        return True

@@ -1,0 +1,156 @@
+"""Lets a session go on at another node. With SQLite there is none, and nothing here does anything."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from core.errors import ThreadsmithError
+from core.policy.effects import Effect
+from core.sessions.events import CallStarted, CheckoutRebuilt, MessageReceived, SessionPrepared, SnapshotTaken
+from core.sessions.history import History
+from core.sessions.lineage import lineage_of
+from core.sessions.pull_events import Merged
+from core.workspace.depot import Depot, explained
+from core.workspace.saved_files import SavedFiles
+from core.workspace.saved_history import SavedHistory
+from core.workspace.saved_snapshots import SavedSnapshots
+from core.workspace.store import Store
+from core.workspace.tenancy import Tenancy
+from core.workspace.workspaces import Workspaces
+from storage import deposits, placements
+from storage.database import Transaction
+from storage.placements import Placement
+from storage.sessions import Session
+
+Change = Callable[[Transaction], None]
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """What a checkout is rebuilt from."""
+
+    tree: str
+    lost_steps: list[str]
+    has_moved: bool
+
+
+@dataclass(frozen=True)
+class Handover:
+    node_id: str | None
+    depot: Depot
+    workspaces: Workspaces
+    tenancy: Tenancy
+
+    async def save(self, session: Session, history: History, tree: str, base: str) -> Change:
+        """Uploads the files as they are. The caller commits the result, under its right to the session."""
+        if not self.node_id:
+            return lambda _: None
+        await self.save_bases(session, history, base)
+        with explained():
+            new_packs, old_packs = await self._snapshots(session).upload(tree, base)
+            new_files, old_files = await self._files(session.id).upload_outputs()
+
+        def change(tx: Transaction) -> None:
+            deposits.swap(tx, new_packs + new_files, old_packs + old_files)
+            placements.note_saved(tx, session.id, tree)
+
+        return change
+
+    async def save_bases(self, session: Session, history: History, base: str) -> None:
+        with explained():
+            for commit in dict.fromkeys([base, *lineage_of(history).parents]) if self.node_id else ():
+                await self._history(session).save(commit)
+
+    async def arrive(
+        self, session: Session, history: History, commit: Callable[[Change], Awaitable[None]]
+    ) -> Arrival | None:
+        """Makes this node's folders the current ones. None if the log says all that a checkout needs."""
+        if not ((node_id := self.node_id) and (placement := await self._placement(session.id))):
+            return None
+        folders = self.tenancy.folders(session.id)
+        has_moved = placement.holder_id not in (None, node_id)
+        if has_moved:
+            # Whatever is here dates from before another node worked on the session.
+            stale = (folders.checkout, folders.output, folders.logs, folders.home, folders.tmp)
+            await asyncio.to_thread(self.tenancy.discard, *stale)
+        arrival = None
+        if placement.holder_id and not folders.checkout.is_dir():
+            lacks_outputs = not folders.output.is_dir()
+            await self._bring(session, history)
+            await self.fetch_inputs(session.id, history)
+            if lacks_outputs:
+                await self._files(session.id).fetch_outputs()
+            arrival = await _arrival(self._store(session), history, placement, has_moved)
+        if placement.holder_id != node_id:
+            await commit(lambda tx: placements.hold(tx, session.id, node_id))
+        return arrival
+
+    async def holds(self, session_id: str) -> bool:
+        """Whether this node's checkout of the session is the current one."""
+        placement = await self._placement(session_id) if self.node_id else None
+        return not placement or placement.holder_id in (None, self.node_id)
+
+    async def fetch_snapshots(self, session: Session, history: History) -> None:
+        """For reading them here, wherever the session is at work."""
+        if not await self.holds(session.id):
+            await self._bring(session, history)
+
+    async def save_inputs(self, session_id: str, message: MessageReceived) -> MessageReceived:
+        """For a front end that has put attached files in the inputs folder, before it submits them."""
+        if not self.node_id:
+            return message
+        kept, caveats = [], list(message.caveats)
+        for attachment in message.attachments:
+            try:
+                await self._files(session_id).save_input(attachment.name)
+                kept.append(attachment)
+            except ThreadsmithError as error:
+                caveats.append(f"I couldn't store {attachment.name}. {error}")
+        return message.model_copy(update={"attachments": tuple(kept), "caveats": tuple(caveats)})
+
+    async def fetch_inputs(self, session_id: str, history: History) -> None:
+        if self.node_id:
+            names = [each.name for message in history.all(MessageReceived) for each in message.attachments]
+            await self._files(session_id).fetch_inputs(names)
+
+    async def _bring(self, session: Session, history: History) -> None:
+        bases = [prepared.commit for prepared in history.all(SessionPrepared)]
+        with explained():
+            for commit in dict.fromkeys([*bases, *lineage_of(history).parents]):
+                await self._history(session).obtain(commit)
+            await self._snapshots(session).download()
+
+    async def _placement(self, session_id: str) -> Placement | None:
+        return await self.depot.database.read(lambda tx: placements.find(tx, session_id))
+
+    def _store(self, session: Session) -> Store:
+        return self.workspaces.store(session.id, session.project)
+
+    def _history(self, session: Session) -> SavedHistory:
+        return SavedHistory(self.depot, session.project, self.workspaces.mirror(session.project))
+
+    def _snapshots(self, session: Session) -> SavedSnapshots:
+        return SavedSnapshots(self.depot, session.id, self._store(session))
+
+    def _files(self, session_id: str) -> SavedFiles:
+        return SavedFiles(self.depot, session_id, self.tenancy.folders(session_id))
+
+
+async def _arrival(store: Store, history: History, placement: Placement, has_moved: bool) -> Arrival | None:
+    """The log may have gone on since the last upload, if object storage was away or the node died."""
+    if not (tree := placement.tree):
+        return None
+    await asyncio.to_thread(store.create, like=tree)
+    lost: list[str] = []
+    for entry in history.entries[placement.saved_seq :]:
+        match event := entry.event:
+            case CallStarted() if event.intent.effect is not Effect.READ:
+                lost.append(event.title)
+            case SnapshotTaken() | Merged() if await store.is_complete(event.tree):
+                tree, lost = event.tree, []
+            case Merged() | CheckoutRebuilt(snapshot_lost=True):
+                # The saved tree belongs to an earlier base, and pushing it would revert commits.
+                return None
+    if (merged := history.latest(Merged)) and history.prepared and await store.is_complete(merged.tree):
+        await store.note_merge(history.prepared.commit, merged.tree)
+    return Arrival(tree, lost, has_moved)

@@ -1,0 +1,68 @@
+"""A session's attached and output files in object storage."""
+
+import asyncio
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+from core.workspace import outputs
+from core.workspace.depot import Depot
+from core.workspace.errors import FileError
+from core.workspace.folder import Folder
+from core.workspace.layout import Layout
+from core.workspace.saved_snapshots import Swap
+from storage import deposits
+from storage.deposits import Deposit, Kind
+
+LARGEST_OUTPUT = 25_000_000
+
+
+@dataclass(frozen=True)
+class SavedFiles:
+    depot: Depot
+    session_id: str
+    folders: Layout
+
+    async def save_input(self, name: str) -> None:
+        earlier = await self.depot.in_use(self.session_id, Kind.INPUT, name)
+        with await asyncio.to_thread(Folder(self.folders.inputs).open, (name,)) as file:
+            saved = await self.depot.put(self.session_id, Kind.INPUT, name, file)
+        await self.depot.database.write(lambda tx: deposits.swap(tx, [saved], earlier))
+
+    async def fetch_inputs(self, names: Collection[str]) -> None:
+        if missing := {name for name in names if not (self.folders.inputs / name).exists()}:
+            for deposit in await self.depot.in_use(self.session_id, Kind.INPUT):
+                if deposit.name in missing:
+                    await self._fetch(deposit, self.folders.inputs)
+
+    async def upload_outputs(self) -> Swap:
+        folder, new = Folder(self.folders.output), []
+        saved = {(each.name, each.stamp): each for each in await self._outputs()}
+        for file in await asyncio.to_thread(outputs.list_outputs, folder):
+            if saved.pop((file.name, file.sha256), None):
+                continue
+            # One that is too large, or has just vanished, stays behind.
+            with suppress(FileError):
+                content = BytesIO(
+                    await asyncio.to_thread(outputs.read_output, folder, file.name, LARGEST_OUTPUT)
+                )
+                new.append(
+                    await self.depot.put(self.session_id, Kind.OUTPUT, file.name, content, file.sha256)
+                )
+        return new, list(saved.values())
+
+    async def fetch_outputs(self) -> None:
+        for deposit in await self._outputs():
+            await self._fetch(deposit, self.folders.output)
+
+    async def _outputs(self) -> list[Deposit]:
+        return await self.depot.in_use(self.session_id, Kind.OUTPUT)
+
+    async def _fetch(self, deposit: Deposit, root: Path) -> None:
+        async with self.depot.fetched(deposit) as file:
+            if file:
+                await asyncio.to_thread(self.folders.create)
+                content, parts = await asyncio.to_thread(file.read), tuple(deposit.name.split("/"))
+                await asyncio.to_thread(Folder(root).replace, parts, content, self.folders.root)

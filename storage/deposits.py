@@ -1,0 +1,81 @@
+"""What nodes leave in object storage for each other. A row is written before its object and outlives it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.ids import new_id
+from storage.tables import deposits, sessions
+
+# An upload that nobody has finished by now belonged to a process that died.
+ORPHAN_SECONDS = 2 * 3600
+# Another node may be reading it just now.
+REPLACED_SECONDS = 300
+
+
+class Kind(StrEnum):
+    HISTORY = "history"
+    """A project's commits, up to the one that it is named after."""
+    SNAPSHOTS = "snapshots"
+    INPUT = "input"
+    OUTPUT = "output"
+
+
+@dataclass(frozen=True)
+class Deposit:
+    id: str
+    """Also its object's key."""
+    owner: str
+    """A session, or for a history, a project."""
+    kind: str
+    name: str
+    stamp: str
+    """Changes with the content."""
+    created_at: float
+    expires_at: float | None
+    """None while it is in use: after its upload, and until it is replaced."""
+
+
+def begin(tx: Transaction, owner: str, kind: Kind, name: str, stamp: str) -> Deposit:
+    values = {"id": new_id("work"), "owner": owner, "kind": kind, "name": name, "stamp": stamp}
+    statement = deposits.insert().values(**values, created_at=tx.now, expires_at=tx.now + ORPHAN_SECONDS)
+    return tx.one(Deposit, statement.returning(deposits))
+
+
+def swap(tx: Transaction, new: Collection[Deposit], old: Collection[Deposit] = ()) -> None:
+    for group, expires_at in ((new, None), (old, tx.now + REPLACED_SECONDS)):
+        if ids := [each.id for each in group]:
+            tx.execute(deposits.update().where(deposits.c.id.in_(ids)).values(expires_at=expires_at))
+
+
+def in_use(tx: Transaction, owner: str, kind: Kind, name: str | None = None) -> list[Deposit]:
+    """The oldest first."""
+    query = deposits.select().where(
+        deposits.c.owner == owner, deposits.c.kind == kind, deposits.c.expires_at.is_(None)
+    )
+    query = query.where(deposits.c.name == name) if name else query
+    return tx.all(Deposit, query.order_by(deposits.c.created_at))
+
+
+def expire_ownerless(tx: Transaction) -> None:
+    tx.execute(deposits.update().where(deposits.c.expires_at.is_(None), _OWNERLESS).values(expires_at=tx.now))
+
+
+def due(tx: Transaction, limit: int, *, with_ownerless: bool = False) -> list[Deposit]:
+    expired = deposits.c.expires_at <= tx.now
+    return tx.all(
+        Deposit, deposits.select().where(expired | _OWNERLESS if with_ownerless else expired).limit(limit)
+    )
+
+
+def remove(tx: Transaction, deposit_id: str) -> None:
+    tx.execute(deposits.delete().where(deposits.c.id == deposit_id))
+
+
+_OWNERLESS = sa.case(
+    (deposits.c.kind == Kind.HISTORY, ~sa.exists().where(sessions.c.project == deposits.c.owner)),
+    else_=~sa.exists().where(sessions.c.id == deposits.c.owner),
+)

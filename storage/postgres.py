@@ -1,0 +1,123 @@
+"""What is particular to PostgreSQL. One advisory lock makes writes serial, as they are on SQLite."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from secrets import token_hex
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+import structlog
+
+WRITE_LOCK = int.from_bytes(b"thrdsmth")
+CHANNEL = "threadsmith"
+LOCK_WAIT_SECONDS = 30
+LONGEST_PAUSE_SECONDS = 60
+RECONNECT_SECONDS = 1
+# Without these, a connection to a server that vanished would hang for a quarter of an hour.
+CONNECTING = {
+    "application_name": "threadsmith",
+    "client_encoding": "utf8",
+    "connect_timeout": 5,
+    "keepalives_idle": 10,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 10_000,
+}
+_SESSION = f"""
+    SET lock_timeout = '{LOCK_WAIT_SECONDS}s';
+    SET idle_in_transaction_session_timeout = '{LONGEST_PAUSE_SECONDS}s';
+    SET default_transaction_isolation = 'read committed';
+    SET extra_float_digits = 3;
+"""
+_NOW = "extract(epoch FROM clock_timestamp())::float8"
+# The second limit is for a node that froze while the server was sending it rows.
+_LIMIT_PAUSES = (
+    "set_config('idle_in_transaction_session_timeout', %(pause)s, true), "
+    "set_config('tcp_user_timeout', %(pause)s, true)"
+)
+
+logger = structlog.get_logger()
+
+
+class Postgres:
+    def __init__(self, url: sa.URL, pause_seconds: float) -> None:
+        """The server ends a write that pauses for `pause_seconds`, so a frozen node lets go of the lock."""
+        self._options = {name: value for name, value in CONNECTING.items() if name not in url.query}
+        self.engine = sa.create_engine(url, connect_args=self._options, hide_parameters=True)
+        sa.event.listen(self.engine, "connect", _prepare_connection)
+        sa.event.listen(self.engine, "before_cursor_execute", _without_nul, retval=True)
+        self._pause_seconds = pause_seconds
+        self._origin = token_hex(8)
+
+    def begin(self, connection: sa.Connection, *, writes: bool) -> float:
+        if not writes:
+            connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            return float(connection.exec_driver_sql(f"SELECT {_NOW}").scalar_one())
+        locking = f"SELECT {_NOW}, {_LIMIT_PAUSES} FROM pg_advisory_xact_lock({WRITE_LOCK})"
+        return float(connection.exec_driver_sql(locking, _pause(self._pause_seconds)).scalar_one())
+
+    def allow_pauses(self, connection: sa.Connection) -> None:
+        connection.exec_driver_sql(f"SELECT {_LIMIT_PAUSES}", _pause(LONGEST_PAUSE_SECONDS))
+
+    def announce(self, connection: sa.Connection, signals: Collection[tuple[str, str]]) -> None:
+        for topic, key in signals:
+            connection.execute(sa.select(sa.func.pg_notify(CHANNEL, f"{self._origin} {topic} {key}")))
+
+    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+        cause = error.orig
+        never_connected = isinstance(cause, psycopg.OperationalError) and cause.sqlstate is None
+        waited_too_long = isinstance(cause, psycopg.errors.LockNotAvailable)
+        return error.connection_invalidated or never_connected or waited_too_long
+
+    async def overhear(self, hear: Callable[[str, str], None]) -> None:
+        """Passes on the other processes' signals, until cancelled."""
+        _, address = self.engine.dialect.create_connect_args(self.engine.url)
+        options: dict[str, Any] = {**address, **self._options, "autocommit": True}
+        is_lost = False
+        while True:
+            try:
+                async with await psycopg.AsyncConnection.connect(**options) as connection:
+                    await connection.execute(f"LISTEN {CHANNEL}")
+                    if is_lost:
+                        logger.info("The database is back")
+                    is_lost = False
+                    await self._relay(connection, hear)
+            except psycopg.Error as error:
+                if not is_lost:
+                    logger.warning("The database can't be reached", cause=str(error).partition("\n")[0])
+                is_lost = True
+            await asyncio.sleep(RECONNECT_SECONDS)
+
+    async def _relay(self, connection: psycopg.AsyncConnection, hear: Callable[[str, str], None]) -> None:
+        async for notice in connection.notifies():
+            origin, _, signal = notice.payload.partition(" ")
+            topic, _, key = signal.partition(" ")
+            if origin != self._origin:
+                hear(topic, key)
+
+
+def _pause(seconds: float) -> dict[str, str]:
+    return {"pause": str(round(seconds * 1000))}
+
+
+def _prepare_connection(connection: psycopg.Connection, _record: object) -> None:
+    connection.execute(_SESSION)
+    connection.commit()
+
+
+def _without_nul(
+    _connection: object, _cursor: object, statement: str, parameters: Any, _context: object, _many: bool
+) -> tuple[str, Any]:
+    """PostgreSQL's text can't hold a NUL, which a title or a check's log may. JSON escapes its own."""
+    return statement, _cleaned(parameters)
+
+
+def _cleaned(value: Any) -> Any:
+    match value:
+        case str():
+            return value.replace("\0", "\N{REPLACEMENT CHARACTER}")
+        case dict():
+            return {name: _cleaned(item) for name, item in value.items()}
+        case list():
+            return [_cleaned(item) for item in value]
+    return value

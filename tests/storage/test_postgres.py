@@ -1,0 +1,179 @@
+"""Two processes' worth of connections to one database."""
+
+import asyncio
+import threading
+from contextlib import asynccontextmanager
+
+import pytest
+import sqlalchemy as sa
+
+from bot.node import Node
+from core.config.loading import validate
+from core.config.secrets import Secrets
+from core.errors import ConfigError
+from storage import nodes, sessions
+from storage.database import Database, Fenced, Topic
+from storage.errors import StorageError
+from tests.postgres import PASSWORD, VARIABLES
+from tests.storage.test_database import new_session
+from tests.support import until
+
+
+@asynccontextmanager
+async def running(*chores):
+    tasks = [asyncio.create_task(chore) for chore in chores]
+    try:
+        yield
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
+
+
+@pytest.fixture
+async def pair(postgres):
+    """Both start at once on an empty database."""
+    url = postgres.url(postgres.new_database())
+    both = Database(url, pause_seconds=1), Database(url, pause_seconds=1)
+    await asyncio.gather(*(each.migrate() for each in both))
+    async with running(*(each.keep_in_touch() for each in both)):
+        yield both
+    for each in both:
+        await each.close()
+
+
+async def test_writes_from_two_nodes_take_turns(pair):
+    session = await pair[0].write(new_session)
+
+    def count(tx):
+        sessions.update(tx, session.id, epoch=sessions.get(tx, session.id).epoch + 1)
+
+    await asyncio.gather(*(each.write(count) for each in pair for _ in range(25)))
+
+    assert (await pair[1].read(lambda tx: sessions.get(tx, session.id))).epoch == 50
+
+
+async def test_a_read_sees_one_moment(pair):
+    first, second = pair
+    loop = asyncio.get_running_loop()
+
+    def look_twice(tx):
+        before = sessions.ids(tx)
+        asyncio.run_coroutine_threadsafe(second.write(new_session), loop).result()
+        return before, sessions.ids(tx)
+
+    assert await first.read(look_twice) == ([], [])
+
+
+async def test_a_frozen_writer_loses_the_lock_and_its_work_is_done_once(pair):
+    first, second = pair
+    has_lock, thaw = threading.Event(), threading.Event()
+
+    def freeze(tx):
+        session = new_session(tx)
+        has_lock.set()
+        thaw.wait(30)
+        return sessions.get(tx, session.id)
+
+    frozen = asyncio.create_task(first.write(freeze))
+    await until(has_lock.is_set)
+    other = await second.write(new_session)
+    assert await second.read(sessions.ids) == [other.id]
+    thaw.set()
+
+    assert [other.id, (await frozen).id] == await second.read(sessions.ids)
+
+
+async def test_writes_and_signals_outlast_a_restart(pair, postgres):
+    first, second = pair
+    heard = []
+    second.listen(Topic.STOP, heard.append)
+    await postgres.stop()
+    waiting = asyncio.create_task(first.write(new_session))
+    try:
+        assert not await first.is_open()
+    finally:
+        await postgres.start()
+
+    async def signal_arrives():
+        await first.write(lambda tx: tx.signal(Topic.STOP, "a key"))
+        return heard
+
+    assert [(await waiting).id] == await second.read(sessions.ids)
+    assert set(await until(signal_arrives)) == {"a key"}
+
+
+async def test_a_chore_that_lost_its_lease_cannot_write(pair):
+    first, second = (Node(each, f"node{n}", "s3://b/", 60) for n, each in enumerate(pair))
+    holders, outcomes, go_on = [], [], asyncio.Event()
+
+    async def slow():
+        holders.append("first")
+        await go_on.wait()
+        try:
+            outcomes.append(await pair[0].write(new_session))
+        except Fenced:
+            outcomes.append("fenced")
+            raise
+
+    async def successor():
+        holders.append("second")
+
+    async with first.joined(), second.joined(), running(first.alone("chore", slow)):
+        await until(lambda: holders)
+        async with running(second.alone("chore", successor)):
+            await pair[1].write(lambda tx: nodes.mark_down(tx, "node0"))
+            await until(lambda: "second" in holders)
+            go_on.set()
+
+            assert (await until(lambda: outcomes), holders) == (["fenced"], ["first", "second"])
+
+
+async def test_after_an_outage_no_node_takes_another_for_dead(pair):
+    first, second = (Node(each, f"node{n}", "s3://b/", 60) for n, each in enumerate(pair))
+    async with first.joined(), second.joined():
+        await pair[0].write(lambda tx: tx.execute(sa.text("update nodes set seen_at = 1")))
+        async with running(first.run()):
+            await until(lambda: pair[0].read(lambda tx: nodes.find(tx, "node0").seen_at > 1))
+
+        assert await pair[0].read(nodes.count_heard) == 2
+
+
+@pytest.mark.parametrize("buckets", [(None, None), ("s3://b/", None), ("s3://b/", "s3://other/")])
+async def test_nodes_that_share_no_bucket_are_refused(pair, buckets):
+    async with Node(pair[0], "node0", buckets[0], 60).joined():
+        with pytest.raises(StorageError, match=r"Set the same artifacts\.bucket on all of them"):
+            async with Node(pair[1], "node1", buckets[1], 60).joined():
+                pass
+
+
+async def test_a_copied_data_folder_ends_the_older_process(pair):
+    older, newer = (Node(each, "twin", None, 60) for each in pair)
+    async with older.joined(), newer.joined():
+        with pytest.raises(StorageError, match="Delete the file node-id from the copy"):
+            await older.run()
+
+
+async def test_a_wrong_password_is_explained_and_not_shown(postgres):
+    database = Database(postgres.url(password="short"))
+
+    with pytest.raises(StorageError, match=r"password authentication failed.*Check database\.url") as refusal:
+        await database.migrate()
+    await database.close()
+    assert "short" not in str(refusal.value)
+
+
+def test_the_password_comes_from_the_environment(tmp_path):
+    def password(variables, **table):
+        settings = validate({"database": table}, tmp_path, "test").database
+        return sa.make_url(settings.server_url(Secrets(variables))).password
+
+    assert password(VARIABLES, url="postgres://me@db/smith", password_env="SMITH_DB_PASSWORD") == PASSWORD
+    assert password({"PGPASSWORD": PASSWORD}, url=" PostgreSQL://me@db:5/smith?sslmode=require") == PASSWORD
+    assert password({}, url="postgresql://me:a%40b@[::1]/smith") == "a@b"
+    with pytest.raises(ConfigError, match="UNSET is not set"):
+        password({}, url="postgresql://me@db/smith", password_env="UNSET")
+    for url in ("postgresql://me:hun@ter2@db/s", "postgresql://db/s?password=hunter2", "postgresql://db"):
+        with pytest.raises(ConfigError, match="password_env") as refusal:
+            password({}, url=url)
+        assert "ter2" not in str(refusal.value)
