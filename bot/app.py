@@ -5,6 +5,7 @@ import signal
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import structlog
@@ -16,6 +17,7 @@ from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
 from bot.deletions import deleting
+from bot.node import Chore, Node
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
 from bot.slack.chat import SlackChat
@@ -31,6 +33,7 @@ from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
+from core.cleanup.nodes import Leftovers
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -45,6 +48,7 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
@@ -54,13 +58,15 @@ from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
 from core.tools.tool import Tool
+from core.workspace.depot import Depot
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
-from storage.database import Database
+from storage.database import Database, Topic
+from storage.errors import StorageError
 from storage.inspection import inspecting
 from storage.jobs import Jobs
-from storage.lock import own_data_folder
+from storage.lock import node_id_of, own_data_folder
 
 SWEEP_SECONDS = 2
 
@@ -81,6 +87,8 @@ class _Ground:
     tenancy: Tenancy
     governance: Governance
     lifecycle: Lifecycle
+    node: Node
+    handover: Handover
 
 
 @dataclass(frozen=True)
@@ -110,11 +118,12 @@ async def serve(config: Config) -> None:
         if sandbox.problem:
             logger.warning(f"Every command will ask first and run unconfined. {sandbox.problem}")
 
-        database = Database(settings.database_url)
+        database = Database(config.database_url, settings.database.pause_seconds)
         running.push_async_callback(database.close)
         await database.migrate()
         ground = await _lay_ground(config, database, sandbox)
-        jobs = ground.jobs
+        jobs, node = ground.jobs, ground.node
+        await running.enter_async_context(node.joined())
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
@@ -129,10 +138,13 @@ async def serve(config: Config) -> None:
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
 
-        async with asyncio.TaskGroup() as tasks:
+        sweeper = Pump(workers.sweep, SWEEP_SECONDS)
+        database.listen(Topic.NODES, sweeper.wake)
+        async with _chores() as tasks:
             chores = [chore() for chore in doors.chores]
-            chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
-            chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
+            chores += [database.keep_in_touch(), node.run(), sweeper.run(), models.load()]
+            chores += [keep_time(verbs.firings, _cleanup(ground), node)]
+            chores += [node.alone("deletions", deleting(ground.artifacts).run)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
@@ -143,29 +155,43 @@ async def serve(config: Config) -> None:
 
 
 @asynccontextmanager
+async def _chores() -> AsyncIterator[asyncio.TaskGroup]:
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except* StorageError as refusals:
+        raise refusals.exceptions[0] from None
+
+
+@asynccontextmanager
 async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
-    async with inspecting(config.settings.database_url) as database:
+    async with inspecting(config.database_url) as database:
         ground = await _lay_ground(config, database, await probe_sandbox(config.settings.server.sandbox))
         with closing(ground.jobs):
             yield _cleanup(ground)
 
 
 async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
-    settings, jobs = config.settings, Jobs(database)
-    forges = Forges(settings, config.secrets)
+    settings, data_dir = config.settings, config.settings.server.data_dir
+    node_id = node_id_of(data_dir) if database.is_shared else None
+    jobs, forges, tenancy = Jobs(database, node_id), Forges(settings, config.secrets), Tenancy(data_dir)
+    artifacts = await Artifacts.open(settings, config.secrets, database)
+    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
+    depot = Depot(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
+    bucket = artifacts.blobs.place if settings.artifacts.bucket else None
     return _Ground(
         settings=settings,
         secrets=config.secrets,
         database=database,
         jobs=jobs,
-        artifacts=await Artifacts.open(settings, config.secrets, database),
+        artifacts=artifacts,
         forges=forges,
-        workspaces=Workspaces(
-            settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens
-        ),
-        tenancy=Tenancy(settings.server.data_dir),
+        workspaces=workspaces,
+        tenancy=tenancy,
         governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
+        node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
+        handover=Handover(node_id, depot, workspaces, tenancy),
     )
 
 
@@ -176,7 +202,8 @@ def _doors_with_slack(ground: _Ground, slack: Connection) -> _Doors:
         slack, directory, ground.database, verbs, ground.workspaces, ground.artifacts.blobs, ground.secrets
     )
     chat = SlackChat(directory, ground.settings)
-    return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, [front_end.run])
+    chores: list[Chore] = [front_end.run, partial(ground.node.alone, "slack", front_end.run_alone)]
+    return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, chores)
 
 
 def _doors_without_slack(ground: _Ground) -> _Doors:
@@ -199,7 +226,8 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         governance=governance,
         conversation=conversation,
         decisions=Decisions(governance, lifecycle, secrets),
-        changes=Changes(ground.database, ground.workspaces),
+        changes=Changes(ground.database, ground.workspaces, ground.handover),
+        handover=ground.handover,
         publications=Publications(governance, ground.artifacts.links),
         schedules=schedules,
         firings=Firings(ground.database, schedules, conversation, herald),
@@ -224,6 +252,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        handover=ground.handover,
         secrets=ground.secrets,
     )
 
@@ -231,9 +260,17 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
 def _cleanup(ground: _Ground) -> Cleanup:
     limits = ground.settings.limits
     checkouts = Checkouts(
-        ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout, ground.settings.projects
+        ground.database,
+        ground.workspaces,
+        ground.tenancy,
+        limits.idle_checkout,
+        ground.settings.projects,
+        ground.handover,
     )
-    return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs)
+    leftovers = Leftovers(ground.database, ground.handover, ground.jobs)
+    return Cleanup(
+        ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs, leftovers
+    )
 
 
 async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:

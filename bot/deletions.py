@@ -12,7 +12,7 @@ POLL_SECONDS = 15
 logger = structlog.get_logger()
 
 
-async def deleting(artifacts: Artifacts) -> None:
+def deleting(artifacts: Artifacts) -> Pump:
     async def chore() -> None:
         try:
             await artifacts.delete_condemned()
@@ -21,4 +21,4 @@ async def deleting(artifacts: Artifacts) -> None:
 
     pump = Pump(chore, POLL_SECONDS)
     artifacts.database.listen(Topic.ARTIFACTS, pump.wake)
-    await pump.run()
+    return pump

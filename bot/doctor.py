@@ -25,6 +25,8 @@ from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
+from storage import inspection, nodes
+from storage.errors import StorageError
 
 
 class Grade(StrEnum):
@@ -42,6 +44,8 @@ class Finding:
 
 async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    if config.settings.database.is_shared:
+        yield await _database(config)
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
     for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
@@ -57,6 +61,18 @@ async def _check(part: str, check: Awaitable[str]) -> Finding:
         return Finding(Grade.OK, part, await check)
     except ThreadsmithError as error:
         return Finding(Grade.PROBLEM, part, str(error))
+
+
+async def _database(config: Config) -> Finding:
+    try:
+        state = "it is empty until the first start"
+        if await inspection.exists(config.database_url):
+            async with inspection.inspecting(config.database_url) as database:
+                state = f"nodes up: {await database.read(nodes.count_heard)}"
+    except (ThreadsmithError, StorageError) as error:
+        return Finding(Grade.PROBLEM, "database", str(error))
+    alone = "" if config.settings.artifacts.bucket else "; a second node would need artifacts.bucket"
+    return Finding(Grade.OK, "database", f"PostgreSQL answers; {state}{alone}")
 
 
 def _data_folder(folder: Path) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.requirements import confinement, require_projects
 from core.config.hosts import Endpoint
+from core.config.loading import Config
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.errors import Refused
@@ -30,11 +31,12 @@ class Query:
     session: str | None
 
 
-async def explain(settings: Settings, query: Query) -> list[str]:
+async def explain(config: Config, query: Query) -> list[str]:
+    settings = config.settings
     require_projects(settings)
     governance = Governance(settings, confinement(settings, await probe_sandbox(settings.server.sandbox)))
-    if query.session or inspection.exists(settings.database_url):
-        async with inspection.inspecting(settings.database_url) as database:
+    if query.session or await inspection.exists(config.database_url):
+        async with inspection.inspecting(config.database_url) as database:
             policy = await database.read(lambda tx: _stored_policy(tx, governance, query))
     else:
         policy = _configured_policy(governance, query)

@@ -1,10 +1,12 @@
 """One log on standard error, for us and our libraries, with the service's secrets taken out."""
 
 import logging
+import sys
 
 import structlog
 
 from core.config.secrets import Secrets
+from storage.database import Unreachable
 
 OWN_PACKAGES = ("bot", "core", "storage")
 
@@ -13,6 +15,7 @@ def configure_logs(secrets: Secrets) -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
+        _shorten_outage,
         structlog.processors.TimeStamper(fmt="iso"),
     ]
     structlog.configure(
@@ -34,3 +37,14 @@ def configure_logs(secrets: Secrets) -> None:
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def _shorten_outage(
+    _logger: object, _level: str, event: structlog.typing.EventDict
+) -> structlog.typing.EventDict:
+    """That the database is away is no bug, and needs no traceback."""
+    error = sys.exception() if event.get("exc_info") is True else event.get("exc_info")
+    if isinstance(error, Unreachable):
+        del event["exc_info"]
+        event["cause"] = "The database can't be reached: " + str(error.orig).partition("\n")[0]
+    return event

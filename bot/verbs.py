@@ -8,6 +8,7 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.publications import Publications
 
 
@@ -20,3 +21,4 @@ class Verbs:
     schedules: Schedules
     firings: Firings
     publications: Publications
+    handover: Handover

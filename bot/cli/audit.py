@@ -27,7 +27,7 @@ async def _export(config: Path | None, project: str | None, session: str | None)
     from storage.inspection import inspecting
 
     sessions = broken = 0
-    async with inspecting(load(config).settings.database_url) as database:
+    async with inspecting(load(config).database_url) as database:
         async for trail in trails(database, project, session):
             for record in trail.records:
                 typer.echo(json.dumps(record))

@@ -26,7 +26,7 @@ from bot.verbs import Verbs
 from core.config.secrets import Secrets
 from core.workspace.workspaces import Workspaces
 from storage.blobs import Blobs
-from storage.database import Database
+from storage.database import Database, Topic
 
 # Over HTTP nothing tells us of a time in which Slack couldn't get through.
 CATCH_UP_SECONDS = 3600
@@ -57,6 +57,7 @@ class SlackFrontEnd:
         self._follower = Follower(database, me)
         self._sender = Sender(database, Courier(api, me, blobs))
         self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
+        database.listen(Topic.NODES, self._catch_up.wake)
         token, secret = credentials.app_token, credentials.signing_secret
         self._socket = SocketMode(api, token, intake, self._catch_up.wake) if token else None
         self.routes = [web.post(PATH, SignedHttp(intake, secret).receive)] if secret else []
@@ -67,9 +68,13 @@ class SlackFrontEnd:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for pump in (self._follower.pump, self._follower.sweeper, self._catch_up, self._groups):
+            for pump in (self._follower.pump, self._follower.sweeper, self._groups):
                 tasks.create_task(pump.run())
-            tasks.create_task(self._dispatcher.run())
-            tasks.create_task(self._sender.run())
             if self._socket:
                 tasks.create_task(self._socket.run())
+
+    async def run_alone(self) -> None:
+        """The part that one node does for all."""
+        async with asyncio.TaskGroup() as tasks:
+            for chore in (self._catch_up, self._dispatcher, self._sender):
+                tasks.create_task(chore.run())

@@ -21,6 +21,7 @@ from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need
 from core.tools.tool import Tool
@@ -46,6 +47,7 @@ class Agent:
     checker: Checker
     secrets: Secrets
     forges: Forges
+    handover: Handover
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -64,11 +66,11 @@ class Agent:
                 prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
-        async with self.workspaces.open(
-            session.id, session.project, base, journal.history.snapshot, overseer
-        ) as workspace:
-            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
-            await keeper.notice_rebuild()
+        arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
+        tree = arrival.tree if arrival else journal.history.snapshot
+        async with self.workspaces.open(session.id, session.project, base, tree, overseer) as workspace:
+            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets, self.handover)
+            await keeper.notice_rebuild(arrival)
             try:
                 async with stop.honoured():
                     way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
@@ -85,10 +87,20 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
-        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop)
+        gateway = Gateway(
+            self.tools, journal, workspace, self.governance, self.secrets, stop, keeper.checkpoint
+        )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
-            journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
+            journal,
+            gateway,
+            workspace,
+            prepared,
+            inputs_dir,
+            self.models,
+            self.governance,
+            self.secrets,
+            keeper.fetch_inputs,
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
         return Loop(journal, gateway, stepper, verifier, self.governance)

@@ -1,7 +1,7 @@
 """The one way a tool call is validated, decided, recorded and executed."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -48,6 +48,7 @@ class Gateway:
     governance: Governance
     secrets: Secrets
     stop: StopSignal
+    checkpoint: Callable[[], Awaitable[None]]
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
@@ -122,6 +123,8 @@ class Gateway:
             await self.workspace.ready()
         await self.journal.record_unless_stopped(*map(self._started, batch))
         results = await asyncio.gather(*map(self._perform, batch))
+        if any(cleared.intent.effect is not Effect.READ for cleared in batch):
+            await self.checkpoint()
         events = [
             each
             for cleared, result in zip(batch, results, strict=True)

@@ -1,6 +1,7 @@
 """One model call: builds the request from the log and records the reply."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -26,6 +27,7 @@ class Stepper:
     models: Models
     governance: Governance
     secrets: Secrets
+    fetch_inputs: Callable[[], Awaitable[None]]
     _images: dict[str, Image | None] = field(default_factory=dict)
 
     async def ask_model(self) -> None:
@@ -45,6 +47,7 @@ class Stepper:
         await self.journal.record(Noticed(text=reason, passing=True))
 
     async def _attached_images(self) -> dict[str, Image]:
+        await self.fetch_inputs()
         for entry in self.journal.history.entries:
             for attached in entry.event.attachments if isinstance(entry.event, MessageReceived) else ():
                 if attached.media_type in IMAGE_TYPES and attached.name not in self._images:

@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from core.config.artifacts import AWS_SECRETS
+from core.config.database import USUAL_PASSWORD
 from core.config.disguises import disguises
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.secrets import Secrets
@@ -42,6 +43,11 @@ class Config:
     secrets: Secrets
     files: tuple[Path, ...]
     """The config file and the `.env` files that were read."""
+
+    @property
+    def database_url(self) -> str:
+        """With its password, so not for showing."""
+        return self.settings.database.server_url(self.secrets) or self.settings.database_url
 
 
 @dataclass(frozen=True)
@@ -199,6 +205,8 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     named += [client.token_env for client in settings.clients.values()]
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
+    passwords.append(settings.database.written_password)
+    named += [settings.database.password_env, USUAL_PASSWORD]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     for_setup = disguises(variables.get(name, "").strip() for each in projects for name in each.setup_secrets)
     return Secrets(variables, names, [*passwords, *map(unquote, passwords), *for_setup])

@@ -9,6 +9,7 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
+from core.config.database import DatabaseSettings
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
@@ -30,17 +31,6 @@ class Server(Section):
     sandbox: SandboxChoice = SandboxChoice.AUTO
 
 
-class Database(Section):
-    url: str | None = None
-
-    @field_validator("url")
-    @classmethod
-    def _require_sqlite(cls, url: str | None) -> str | None:
-        if url and not url.startswith("sqlite:////"):
-            raise ValueError("only SQLite is supported, by absolute path: sqlite:////srv/smith.db")
-        return url
-
-
 class Slack(Section):
     api_url: HttpUrl = "https://slack.com/api/"
     admins: tuple[SlackId, ...] = ()
@@ -59,7 +49,7 @@ class Limits(Section):
 
 class Settings(Section):
     server: Server = Field(default_factory=Server)
-    database: Database = Database()
+    database: DatabaseSettings = DatabaseSettings()
     slack: Slack = Slack()
     limits: Limits = Limits()
     artifacts: ArtifactSettings = ArtifactSettings()

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from core.sessions.handover import Handover
 from core.sessions.history import read_history
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
@@ -14,11 +15,13 @@ LONGEST_DIFF = 2_000_000
 class Changes:
     database: Database
     workspaces: Workspaces
+    handover: Handover
 
     async def diff(self, session: Session) -> str:
         history = await self.database.read(lambda tx: read_history(tx, session.id))
         if not history.prepared:
             return ""
+        await self.handover.fetch_snapshots(session, history)
         prepared = history.prepared
         return await self.workspaces.diff(
             session.id,

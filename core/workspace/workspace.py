@@ -56,6 +56,10 @@ class Workspace:
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot))
 
+    @property
+    def base(self) -> Base:
+        return self._base
+
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
         return await asyncio.shield(self._preparing)

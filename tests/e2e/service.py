@@ -25,6 +25,10 @@ class Service:
         return self.log_file.read_text()
 
     @property
+    def node_id(self):
+        return (self.data / "node-id").read_text().strip()
+
+    @property
     def environment(self):
         return {name: os.environ[name] for name in INHERITED if name in os.environ} | self.variables
 

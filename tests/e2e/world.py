@@ -5,11 +5,12 @@ import json
 import os
 import shutil
 import sqlite3
-from contextlib import asynccontextmanager, closing, suppress
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, closing, nullcontext, suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.e2e.service import Service
+from tests.postgres import VARIABLES, Postgres, running_postgres
 from tests.standins.model import ScriptedModel, call
 from tests.standins.slack import SlackStandin
 from tests.support import commit_files, require, until
@@ -23,6 +24,7 @@ FILES = {
 # The product's own pacing is tested where it matters; elsewhere it would only make tests slow.
 FAST = 200
 COUNT = call("bash", command="echo 1 >> executions.txt")
+ON_POSTGRES = os.environ.get("THREADSMITH_TEST_DATABASE") == "postgres"
 _serial = itertools.count(1)
 
 
@@ -54,6 +56,28 @@ class World:
     service: Service
     repository: Path
     transport: str
+    postgres: Postgres | None = None
+    others: list[Service] = field(default_factory=list)
+
+    @property
+    def nodes(self):
+        return [self.service, *self.others]
+
+    def add_node(self):
+        """Not yet started, with the same settings and a folder of its own. They need a bucket."""
+        first = self.service
+        folder = first.folder.with_name(f"node-{len(self.nodes) + 1}")
+        self.others.append(Service(folder, first.config, first.variables))
+        return self.others[-1]
+
+    def node_of(self, root):
+        return self._node("select node_id from placements where session_id = ?", self.session_id(root))
+
+    def leaseholder(self, chore):
+        return self._node("select node_id from leases where name = ?", chore)
+
+    def _node(self, sql, key):
+        return next((node for node in self.nodes if (node.node_id,) in self.query(sql, key)), None)
 
     async def start(self):
         await self.service.start()
@@ -110,6 +134,8 @@ class World:
         await until(lambda: not self.query(unfinished), "the inbox and outbox to empty")
 
     def query(self, sql, *parameters):
+        if self.postgres:
+            return self.postgres.query(sql, *parameters)
         with closing(sqlite3.connect(self.service.data / "threadsmith.db", timeout=30)) as database, database:
             return database.execute(sql, parameters).fetchall()
 
@@ -117,7 +143,8 @@ class World:
         return self.query("select session_id from slack_threads where ts = ?", root.ts)[0][0]
 
     def checkout(self, root):
-        return self.service.data / "sessions" / self.session_id(root) / "checkout"
+        node = self.node_of(root) if self.others else self.service
+        return node.data / "sessions" / self.session_id(root) / "checkout"
 
     def executions(self, root):
         """How often COUNT has run."""
@@ -141,13 +168,15 @@ async def open_world(
     started=True,
     provider="openai-compatible",
     variables=None,
+    postgres=ON_POSTGRES,
     **tables,
 ):
     """With `transport=None`, the service has no Slack."""
     require(shutil.which("bwrap"), "bubblewrap is not installed")
     repository = folder / "origin"
     commit_files(repository, FILES)
-    async with SlackStandin() as slack, ScriptedModel() as model:
+    own_server = running_postgres() if postgres else nullcontext()
+    async with SlackStandin() as slack, ScriptedModel() as model, own_server as server:
         config = {
             "server": {"port": 0, "data_dir": "data"},
             "slack": {"api_url": slack.api_url, "rate_scale": FAST},
@@ -156,6 +185,8 @@ async def open_world(
                 name: {"repo": str(repository)} | own for name, own in (projects or {"shop": {}}).items()
             },
         }
+        if server:
+            config["database"], variables = server.settings(), VARIABLES | (variables or {})
         for name, table in tables.items():
             config[name] = config.get(name, {}) | table
         slack_variables = {
@@ -164,18 +195,20 @@ async def open_world(
             None: {},
         }
         variables = {"MODEL_KEY": model.key} | slack_variables[transport] | (variables or {})
-        world = World(slack, model, Service(folder / "service", config, variables), repository, transport)
+        service = Service(folder / "service", config, variables)
+        world = World(slack, model, service, repository, transport, server)
         try:
             if started:
                 await world.start()
             yield world
         finally:
-            await world.service.kill()
-            if world.service.log_file.exists():
-                print(world.service.log)
+            for node in world.nodes:
+                await node.kill()
+            logs = "\n".join(node.log for node in world.nodes if node.log_file.exists())
+            print(logs)
         assert model.rejected == []
         assert [each for each in slack.rejections if each.error not in EXPECTED_REFUSALS] == []
-        assert not (world.service.log_file.exists() and "Traceback" in world.service.log)
+        assert "Traceback" not in logs
 
 
 # Refusals that the product provokes knowingly, or that tests set up.

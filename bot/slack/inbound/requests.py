@@ -61,6 +61,7 @@ class Requests:
             context_tokens=governance.settings.models[governance.model(session)].context_tokens,
             inputs=self.workspaces.inputs_dir(session_id),
         )
+        briefed = await self.verbs.handover.save_inputs(session_id, briefed)
 
         def step(tx: Transaction) -> None:
             _close_picker(tx, errand, message, session.project)

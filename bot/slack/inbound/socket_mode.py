@@ -73,7 +73,7 @@ class SocketMode:
     def _greet(self, connections: int) -> None:
         self.connected = True
         self._on_connect()
-        if connections > 1:
+        if connections > 1 and not self._intake.database.is_shared:
             logger.warning(
                 "This Slack app has other open sockets; another process may take some of its messages"
             )

@@ -9,6 +9,18 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "deposits",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("stamp", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("deposits_by_owner", "deposits", ["owner", "kind", "name"], unique=False)
+    op.create_table(
         "grants",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
@@ -25,6 +37,17 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("grants_by_scope", "grants", ["project", "session_id"], unique=False)
+    op.create_table(
+        "nodes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("bucket", sa.Text(), nullable=True),
+        sa.Column("lease_seconds", sa.Double(), nullable=False),
+        sa.Column("is_up", sa.Boolean(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "schedules",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -150,6 +173,14 @@ def upgrade() -> None:
     op.create_index("artifacts_by_session", "artifacts", ["session_id", "origin"], unique=False)
     op.create_index("artifacts_by_status", "artifacts", ["status", "expires_at"], unique=False)
     op.create_table(
+        "call_notes",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("note", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_id", "call_id"),
+    )
+    op.create_table(
         "check_attempts",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
@@ -186,6 +217,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("schedule_id", "due_at"),
     )
     op.create_index("firings_by_outcome", "firings", ["outcome"], unique=False)
+    op.create_table(
+        "leases",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "placements",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("holder_id", sa.Text(), nullable=True),
+        sa.Column("tree", sa.Text(), nullable=True),
+        sa.Column("saved_seq", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_id"),
+    )
     op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
