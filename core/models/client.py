@@ -1,6 +1,7 @@
 """One attempt at one model."""
 
 import asyncio
+from collections.abc import Sequence
 from itertools import takewhile
 
 import anyio
@@ -13,11 +14,13 @@ from pydantic_ai.settings import ModelSettings
 from core.config.models import USUAL_MODELS, Provider
 from core.config.secrets import Secrets
 from core.models.endpoint import Endpoint
-from core.models.errors import ImageRefused
+from core.models.errors import ImageRefused, ReasoningRefused
 from core.models.failures import Failures
 from core.models.history import to_messages, to_parameters
 from core.models.images import ImageFilter
+from core.models.keys import Keyring
 from core.models.providers import build_model
+from core.models.reasoning import ReasoningFilter
 from core.models.replies import to_reply
 from core.models.transcript import Reply, Request, ToolTurn, UserTurn
 
@@ -40,48 +43,56 @@ def warm_up() -> None:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
-        self._endpoint = endpoint
+    def __init__(self, endpoints: Sequence[Endpoint], secrets: Secrets) -> None:
+        """The endpoints differ only in their keys."""
+        self._endpoint = endpoints[0]
         self._http = create_async_httpx2_client()
-        self._model = build_model(endpoint, self._http)
-        self._failures = Failures(endpoint, secrets)
-        self._images = ImageFilter(supported=self._model.profile.get("supports_image_input", True))
+        self._models = [build_model(endpoint, self._http) for endpoint in endpoints]
+        self._failures = [Failures(endpoint, secrets) for endpoint in endpoints]
+        self._keys = Keyring(len(endpoints))
+        sees = self._models[0].profile.get("supports_image_input", True)
+        self._images = ImageFilter(supported=sees and not self._endpoint.settings.vision)
+        self._reasoning = ReasoningFilter(self._endpoint.maker)
 
     async def ask(self, request: Request) -> Reply:
-        reply = to_reply(await self._send_with_usable_images(request), self._endpoint)
+        response = await self._keys.use(lambda key: self._send_what_it_takes(key, request))
+        reply = to_reply(response, self._endpoint)
         if not (reply.text or reply.calls or reply.cut_off or _follows_tool_results(request)):
-            raise self._failures.empty_reply()
+            raise self._failures[0].empty_reply()
         return reply
 
     async def probe(self) -> None:
-        await self._send(PROBE, PROBE_SETTINGS)
+        for key in range(len(self._models)):
+            await self._send(key, PROBE, PROBE_SETTINGS)
 
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def _send_with_usable_images(self, request: Request) -> ModelResponse:
+    async def _send_what_it_takes(self, key: int, request: Request) -> ModelResponse:
         settings = ModelSettings(request_timeout=REPLY_SECONDS)
         if limit := self._endpoint.settings.output_tokens:
             settings["max_tokens"] = limit
         while True:
-            filtered = self._images.apply(request)
+            filtered = self._reasoning.apply(self._images.apply(request))
             try:
-                return await self._send(filtered, settings)
+                return await self._send(key, filtered, settings)
             except ImageRefused as refusal:
                 self._images.learn(refusal, filtered)
+            except ReasoningRefused:
+                self._reasoning.learn(request)
 
-    async def _send(self, request: Request, settings: ModelSettings) -> ModelResponse:
+    async def _send(self, key: int, request: Request, settings: ModelSettings) -> ModelResponse:
         try:
-            response = await self._stream(request, USUAL_SETTINGS | settings)
+            response = await self._stream(key, request, USUAL_SETTINGS | settings)
         except Exception as error:
             # The library's own message may quote the key.
-            raise self._failures.explain(error, request) from None
-        self._failures.check(response)
+            raise self._failures[key].explain(error, request) from None
+        self._failures[key].check(response)
         return response
 
-    async def _stream(self, request: Request, settings: ModelSettings) -> ModelResponse:
+    async def _stream(self, key: int, request: Request, settings: ModelSettings) -> ModelResponse:
         opening = model_request_stream(
-            self._model,
+            self._models[key],
             to_messages(request.turns, self._endpoint),
             model_settings=settings,
             model_request_parameters=to_parameters(request),

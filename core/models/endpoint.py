@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 from typing import Self
 from urllib.parse import urlsplit
 
-from core.config.models import ModelSettings, Provider
+from core.config.models import OPENAI_URL, ModelSettings, Provider
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 
 USUAL_URLS = {
     Provider.ANTHROPIC: "https://api.anthropic.com",
-    Provider.OPENAI: "https://api.openai.com/v1",
+    Provider.OPENAI: OPENAI_URL,
     Provider.OPENROUTER: "https://openrouter.ai/api/v1",
     Provider.DEEPSEEK: "https://api.deepseek.com",
     Provider.OLLAMA: "http://localhost:11434/v1",
@@ -26,10 +26,17 @@ class Endpoint:
     settings: ModelSettings
     url: str = field(repr=False)
     key: str = field(repr=False)
+    key_variable: str | None = None
 
     @classmethod
-    def resolve(cls, name: str, settings: ModelSettings, secrets: Secrets) -> Self:
-        return cls(name, settings, _url(settings, secrets), _key(name, settings, secrets))
+    def resolve(cls, name: str, settings: ModelSettings, secrets: Secrets) -> list[Self]:
+        """One for each key."""
+        url, purpose = _url(settings, secrets), f"the model {settings.model_name} of [models.{name}]"
+        keyed = [
+            cls(name, settings, url, read_key(variable, purpose, secrets), variable)
+            for variable in settings.key_variables
+        ]
+        return keyed or [cls(name, settings, url, NO_KEY)]
 
     @property
     def maker(self) -> str:
@@ -56,10 +63,8 @@ def _url(settings: ModelSettings, secrets: Secrets) -> str:
     return url
 
 
-def _key(name: str, settings: ModelSettings, secrets: Secrets) -> str:
-    if not (variable := settings.key_variable):
-        return NO_KEY
-    key = secrets.require(variable, f"the model {settings.model_name} of [models.{name}]")
+def read_key(variable: str, purpose: str, secrets: Secrets) -> str:
+    key = secrets.require(variable, purpose)
     if not (key.isascii() and key.isprintable()):
         raise ConfigError(f"{variable} holds a character that no key has. Paste the key again.")
     return key

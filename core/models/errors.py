@@ -19,6 +19,26 @@ class PassingFailure(ModelError):
         self.cause, self.advice, self.retry_after = cause, advice, retry_after
 
 
+class RateLimited(PassingFailure):
+    """This key must wait. Another may not have to."""
+
+
+class Unavailable(ModelError):
+    """The model can't answer for now, whatever is asked. Another may."""
+
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(f"{cause}. {advice}")
+        self.cause = cause
+
+
+class KeyFailure(Unavailable):
+    """This key is wrong or out of credit. Another may work."""
+
+
+class ReasoningRefused(ModelError):
+    """The server can't verify reasoning that was sent back to it."""
+
+
 class ImageRefused(ModelError):
     """The server objects to an image in the request."""
 

@@ -6,8 +6,19 @@ from pydantic_ai.messages import ModelResponse
 from core.config.secrets import Secrets
 from core.models import wordings
 from core.models.endpoint import Endpoint
-from core.models.errors import ContextOverflow, ImageRefused, ImagesUnsupported, ModelError, PassingFailure
+from core.models.errors import (
+    ContextOverflow,
+    ImageRefused,
+    ImagesUnsupported,
+    KeyFailure,
+    ModelError,
+    PassingFailure,
+    RateLimited,
+    ReasoningRefused,
+    Unavailable,
+)
 from core.models.images import images_in
+from core.models.reasoning import signed_replies
 from core.models.storable import storable
 from core.models.transcript import Request
 
@@ -34,7 +45,8 @@ class Failures:
             case library.UnexpectedModelBehavior():
                 return PassingFailure(f"{self._server} sent no readable reply", self._check_url)
             case library.ModelAPIError():
-                return self._passing(error) or self._image_refusal(error, request) or self._lasting(error)
+                curable = self._reasoning_refusal(error, request) or self._image_refusal(error, request)
+                return self._passing(error) or curable or self._lasting(error)
         cause = f"{self._model} could not be called ({type(error).__name__}: {self._quote(error)})"
         return ModelError(f"{cause}. Check {self._endpoint.table}.")
 
@@ -50,13 +62,19 @@ class Failures:
 
     def _passing(self, error: library.ModelAPIError) -> ModelError | None:
         if isinstance(error, library.ModelRateLimitError):
-            return PassingFailure(f"{self._model} is rate-limited", TRY_LATER, error.retry_after)
+            return RateLimited(f"{self._model} is rate-limited", TRY_LATER, error.retry_after)
         refused = isinstance(error, library.ModelRequestRejectedError | library.ModelQuotaExceededError)
         # Some local servers report a bad request as their own fault.
         misfiled = wordings.OVERFLOW.search(_said(error)) or wordings.NO_IMAGES.search(_said(error))
         if refused or misfiled or (_status(error) or 500) < 500:
             return None
         return PassingFailure(f"{self._server} failed ({self._quote(error)})", TRY_LATER, error.retry_after)
+
+    def _reasoning_refusal(self, error: library.ModelAPIError, request: Request) -> ModelError | None:
+        worded = wordings.BAD_REASONING.search(f"{error.message} {error.body}")
+        if worded and signed_replies(request, self._endpoint.maker):
+            return ReasoningRefused(f"{self._server} refused the model's earlier reasoning.")
+        return None
 
     def _image_refusal(self, error: library.ModelAPIError, request: Request) -> ModelError | None:
         if not images_in(request) or _is_overflow(error):
@@ -73,21 +91,23 @@ class Failures:
         if _is_overflow(error) or _status(error) == PAYLOAD_TOO_LARGE:
             return ContextOverflow(f"{self._model} can't read a conversation this long. Start a new thread.")
         if isinstance(error, library.ModelQuotaExceededError) or wordings.NO_CREDIT.search(_said(error)):
-            return ModelError(f"{self._model} is out of quota ({quote}). Add credit or raise the limit.")
+            return KeyFailure(f"{self._model} is out of quota ({quote})", "Add credit or raise the limit.")
         if isinstance(error, library.ModelAuthenticationError):
             return self._refused_key(quote)
         if isinstance(error, library.ModelNotFoundError):
             cause = f"{self._model} was not found at {self._endpoint.host} ({quote})"
-            return ModelError(f"{cause}. Check name and base_url in {table}.")
+            return Unavailable(cause, f"Check name and base_url in {table}.")
         return ModelError(
             f"{self._server} rejected the request ({quote}). Check {table}, or start a new thread."
         )
 
     def _refused_key(self, quote: str) -> ModelError:
-        if variable := self._endpoint.settings.key_variable:
+        if variable := self._endpoint.key_variable:
             cause = f"{self._server} refused the key in {variable} ({quote})"
-            return ModelError(f"{cause}. Put a valid key there and restart.")
-        return ModelError(f"{self._server} wants a key ({quote}). Set api_key_env in {self._endpoint.table}.")
+            return KeyFailure(cause, "Put a valid key there and restart.")
+        return KeyFailure(
+            f"{self._server} wants a key ({quote})", f"Set api_key_env in {self._endpoint.table}."
+        )
 
     def _quote(self, error: Exception) -> str:
         # Redacted before it is cut, or half a secret would get through.

@@ -1,16 +1,30 @@
-"""Keeps out the images that a model has refused: one of them in the history would fail every later step."""
+"""Keeps out the images that a model can't take: one of them in the history would fail every later step."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import takewhile
 
 from core.models.errors import ImageRefused, ImagesUnsupported
-from core.models.transcript import Image, Request, Turn, UserTurn
+from core.models.transcript import Image, Reply, Request, StoredImage, Turn
 
 UNSUPPORTED_NOTE = "[An image was left out: this model takes no images.]"
 REFUSED_NOTE = "[An image was left out: the model's server refused it.]"
+ABSENT_NOTE = "[An earlier image was left out. Get it again if you need it.]"
 
 
 def images_in(request: Request) -> list[Image]:
-    return [image for turn in request.turns if isinstance(turn, UserTurn) for image in turn.images]
+    return _images(request.turns)
+
+
+def has_fresh_images(request: Request) -> bool:
+    """Whether an image has come since the model last gave an answer."""
+    unanswered = takewhile(lambda turn: not isinstance(turn, Reply) or turn.calls, reversed(request.turns))
+    return bool(_images(unanswered))
+
+
+def _images(turns: Iterable[Turn]) -> list[Image]:
+    held = (image for turn in turns if not isinstance(turn, Reply) for image in turn.images)
+    return [image for image in held if isinstance(image, Image)]
 
 
 class ImageFilter:
@@ -29,8 +43,15 @@ class ImageFilter:
             self._refused.add(hash(images_in(request)[-1]))
 
     def _filter(self, turn: Turn) -> Turn:
-        if not isinstance(turn, UserTurn):
+        if isinstance(turn, Reply) or not turn.images:
             return turn
-        kept = [image for image in turn.images if self._supported and hash(image) not in self._refused]
-        notes = [REFUSED_NOTE if self._supported else UNSUPPORTED_NOTE] * (len(turn.images) - len(kept))
-        return UserTurn("\n".join([turn.text, *notes]), kept)
+        kept = [image for image in _images([turn]) if not self._note(image)]
+        notes = filter(None, map(self._note, turn.images))
+        return replace(turn, text="\n".join([turn.text, *notes]), images=kept)
+
+    def _note(self, image: Image | StoredImage) -> str | None:
+        if not self._supported:
+            return UNSUPPORTED_NOTE
+        if isinstance(image, StoredImage):
+            return ABSENT_NOTE
+        return REFUSED_NOTE if hash(image) in self._refused else None

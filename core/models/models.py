@@ -8,7 +8,8 @@ from core.config.models import ModelSettings
 from core.config.secrets import Secrets
 from core.models.endpoint import Endpoint
 from core.models.errors import ModelError
-from core.models.retries import OnRetry, with_retries
+from core.models.fallback import OnSwitch, Outages, Routing
+from core.models.retries import OnRetry
 from core.models.transcript import Reply, Request
 
 if TYPE_CHECKING:
@@ -17,7 +18,9 @@ if TYPE_CHECKING:
 
 class Models:
     def __init__(self, settings: Mapping[str, ModelSettings], secrets: Secrets) -> None:
-        self._endpoints = [Endpoint.resolve(name, model, secrets) for name, model in settings.items()]
+        self._settings = settings
+        self._endpoints = {name: Endpoint.resolve(name, model, secrets) for name, model in settings.items()}
+        self._outages = Outages()
         self._secrets = secrets
         self._loading: asyncio.Task[dict[str, Client]] | None = None
 
@@ -25,13 +28,21 @@ class Models:
         """Import the providers in use, which takes seconds, without holding up the event loop."""
         await self._clients()
 
-    async def complete(self, name: str, request: Request, on_retry: OnRetry | None = None) -> Reply:
-        """One whole reply, or a `ModelError`. `on_retry` is told the reason before each wait."""
-        client = await self._client(name)
-        return await with_retries(lambda: client.ask(request), on_retry)
+    async def complete(
+        self, name: str, request: Request, on_retry: OnRetry | None = None, on_switch: OnSwitch | None = None
+    ) -> Reply:
+        """One whole reply, or a `ModelError`.
+
+        `on_retry` is told the reason before each wait, and `on_switch` when another model takes over.
+        """
+        await self._client(name)
+        clients = await self._clients()
+        return await Routing(
+            self._settings, clients, self._outages, name, request, on_retry, on_switch
+        ).reply()
 
     async def probe(self, name: str) -> None:
-        """Raise a `ModelError` unless the model answers one tiny request."""
+        """Raise a `ModelError` unless the model answers one tiny request with each of its keys."""
         await (await self._client(name)).probe()
 
     async def close(self) -> None:
@@ -57,4 +68,4 @@ class Models:
         from core.models.client import Client, warm_up
 
         warm_up()
-        return {endpoint.name: Client(endpoint, self._secrets) for endpoint in self._endpoints}
+        return {name: Client(endpoints, self._secrets) for name, endpoints in self._endpoints.items()}

@@ -59,8 +59,10 @@ def _usage(response: ModelResponse, price: Price | None) -> Usage:
 def _cost_at(price: Price, response: ModelResponse) -> float:
     used = response.usage
     cached_price = price.input if price.cached_input is None else price.cached_input
-    fresh = (used.input_tokens - used.cache_read_tokens) * price.input
-    return (fresh + used.cache_read_tokens * cached_price + used.output_tokens * price.output) / 1_000_000
+    write_price = price.input if price.cache_write is None else price.cache_write
+    fresh = (used.input_tokens - used.cache_read_tokens - used.cache_write_tokens) * price.input
+    cache = used.cache_read_tokens * cached_price + used.cache_write_tokens * write_price
+    return (fresh + cache + used.output_tokens * price.output) / 1_000_000
 
 
 def _listed_cost(response: ModelResponse) -> float | None:

@@ -1,12 +1,19 @@
 """A conversation with a model in our own terms. Replies are stored, so this is part of the log's format."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import BaseModel, JsonValue
 
-IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}
+_SIGNATURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"(?s)RIFF....WEBP",
+}
+IMAGE_TYPES = set(_SIGNATURES)
 # Providers refuse images past 5 MB, counted after base64 has added a third.
 LARGEST_IMAGE = 3_700_000
 
@@ -39,12 +46,27 @@ class Reply(BaseModel, frozen=True):
     """The output limit ended it."""
     opaque: JsonValue = None
     """Reasoning, signatures and whatever else the provider wants back untouched."""
+    stand_in: str | None = None
+    """The [models.*] that answered in place of the session's own."""
 
 
 @dataclass(frozen=True)
 class Image:
     media_type: str
     data: bytes
+
+
+class StoredImage(BaseModel, frozen=True):
+    """An image as the log holds it."""
+
+    blob: str
+    media_type: str
+    size: int
+
+
+def image_type(data: bytes) -> str | None:
+    """One of `IMAGE_TYPES`, by how the content begins."""
+    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, data)), None)
 
 
 @dataclass(frozen=True)
@@ -58,6 +80,8 @@ class ToolTurn:
     call: ToolCall
     text: str
     is_error: bool = False
+    images: Sequence[Image | StoredImage] = ()
+    """One that is still only stored is sent as a note."""
 
 
 Turn = UserTurn | Reply | ToolTurn

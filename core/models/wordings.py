@@ -26,4 +26,10 @@ NO_IMAGES = _any_of(
     r"not a multimodal model",
     r"required for image input",
 )
+BAD_REASONING = _any_of(
+    r"invalid .?signature.? (in|on) .?(thinking|reasoning)",
+    r"invalid_encrypted_content",
+    r"encrypted content .*could not be (verified|decrypted)",
+    r"(corrupted|invalid) thought signature",
+)
 ABOUT_AN_IMAGE = _any_of(r"\bimage")

@@ -20,9 +20,12 @@ MODULES = {
 # For providers whose own default is too small to write a file with.
 USUAL_OUTPUT_TOKENS = 32_000
 _THINKING = {
+    Effort.MINIMAL: ModelSettings(thinking="minimal"),
     Effort.LOW: ModelSettings(thinking="low"),
     Effort.MEDIUM: ModelSettings(thinking="medium"),
     Effort.HIGH: ModelSettings(thinking="high"),
+    Effort.XHIGH: ModelSettings(thinking="xhigh"),
+    Effort.MAX: ModelSettings(thinking="max"),
 }
 
 

@@ -100,16 +100,16 @@ class ChatModel(OpenAIChatModel):
 
     async def _map_messages(self, *args: Any, **kwargs: Any) -> list[Any]:
         messages: list[Any] = await super()._map_messages(*args, **kwargs)
-        _pad_reasoning(messages)
+        always = self.profile.get("openai_chat_thinking_requires_field_on_tool_calls")
+        _pad_reasoning(messages, {"reasoning_content"} if always else set())
         return messages
 
 
-def _pad_reasoning(messages: list[dict[str, Any]]) -> None:
-    """Some servers want a reasoning field beside every call once there has been one.
+def _pad_reasoning(messages: list[dict[str, Any]], seen: set[str]) -> None:
+    """Some servers want a reasoning field beside every call once there has been one, and DeepSeek always.
 
     The library adds an empty one only until the next user message, which changes what was already sent.
     """
-    seen: set[str] = set()
     for message in messages:
         seen |= {name for name in ("reasoning", "reasoning_content") if message.get(name)}
         for name in seen if message.get("tool_calls") else ():

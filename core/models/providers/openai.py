@@ -11,7 +11,7 @@ from core.models.providers import thinking
 
 
 def build(endpoint: Endpoint, http: AsyncClient) -> Model:
-    unstored = OpenAIResponsesModelSettings(openai_store=False)
+    unstored = OpenAIResponsesModelSettings(openai_store=False, cache=True)
     return OpenAIResponsesModel(
         endpoint.settings.model_name,
         provider=OpenAIProvider(api_key=endpoint.key, base_url=endpoint.url, http_client=http),

@@ -29,9 +29,10 @@ async def connect(model):
     """Makes `Models` whose "default" is the stand-in."""
     made = []
 
-    def connect(provider, variables=None, **changes):
+    def connect(provider, variables=None, others=None, **changes):
         secrets = Secrets({"MODEL_KEY": model.key, **(variables or {})}, names=["OTHER_SECRET"])
-        made.append(Models({"default": ModelSettings(**model.settings(provider) | changes)}, secrets))
+        tables = {"default": model.settings(provider) | changes, **(others or {})}
+        made.append(Models({name: ModelSettings(**table) for name, table in tables.items()}, secrets))
         return made[-1]
 
     yield connect

@@ -53,6 +53,7 @@ async def test_a_spent_quota_is_not_taken_for_a_rate_limit(model, connect):
         ("openai", 400, "Your input exceeds the context window of this model."),
         ("openrouter", 400, "This endpoint's maximum context length is 131072 tokens."),
         ("openai-compatible", 400, "the request exceeds the available context size, try increasing it"),
+        ("openai-compatible", 400, "request (6031 tokens) exceeds the available context size (4096 tokens)"),
         ("openai-compatible", 500, "Context size has been exceeded."),
         ("openai-compatible", 400, "Range of input length should be [1, 129024]"),
         ("openai-compatible", 400, "Your request exceeded model token limit: 262144"),

@@ -7,7 +7,7 @@ from pydantic_ai.messages import TextPart, ThinkingPart
 from core.models.opaque import pack, unpack
 from core.models.transcript import Image, Reply, ToolTurn, UserTurn
 from tests.core.models.talking import GO, answered, ask
-from tests.standins.model import call, calls, raw_call, say
+from tests.standins.model import Failing, HttpError, call, calls, raw_call, say
 
 THOUGHTFUL = calls(call("bash", command="ls"), text="The word is swordfish.", reasoning="Private thoughts.")
 
@@ -65,6 +65,43 @@ async def test_another_model_gets_neither_the_reasoning_nor_the_ids(model, model
 
     assert "Private" not in json.dumps(model.requests[-1].raw)
     assert model.requests[-1].messages[1].calls[0].id == reply.calls[0].id
+
+
+async def test_geminis_signature_on_a_call_goes_back_only_to_it(model, connect):
+    model.script("go", calls(call("bash"), quirks=["signed-call"]))
+    gemini = connect("openai-compatible", name="gemini-3-pro")
+    turns = [GO, *answered(await ask(gemini))]
+
+    await ask(gemini, *turns)
+    await ask(connect("openai-compatible"), *turns)
+
+    assert ["signed-0" in json.dumps(request.raw) for request in model.requests] == [False, True, False]
+
+
+async def test_deepseek_gets_a_reasoning_field_beside_another_models_calls(model, connect):
+    model.script("go", THOUGHTFUL)
+    turns = [GO, *answered(await ask(connect("anthropic"))), UserTurn("and on")]
+
+    await ask(connect("deepseek"), *turns)
+
+    assert model.requests[-1].raw["messages"][2]["reasoning_content"] == ""
+
+
+@pytest.mark.parametrize(
+    ("provider", "words"),
+    [
+        ("anthropic", "messages.1.content.0: Invalid `signature` in `thinking` block"),
+        ("openai", "The encrypted content for item rs_1 could not be verified."),
+    ],
+)
+async def test_reasoning_that_is_refused_is_left_out_from_then_on(model, models, words):
+    model.script("go", say("Hello.", reasoning="Private thoughts."))
+    model.script("again", Failing("Fine.", HttpError(400, words)))
+    turns = [GO, await ask(models), UserTurn("again")]
+
+    assert [(await ask(models, *turns)).text for _ in range(2)] == ["Fine.", "Fine."]
+
+    assert [each.messages[1].reasoning for each in model.requests[1:]] == ["Private thoughts.", "", ""]
 
 
 async def test_an_id_that_repeats_is_replaced(model, models):

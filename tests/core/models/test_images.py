@@ -1,10 +1,10 @@
 import pytest
 
 from core.models.errors import ModelError
-from core.models.images import REFUSED_NOTE, UNSUPPORTED_NOTE
-from core.models.transcript import Image, UserTurn
-from tests.core.models.talking import ask
-from tests.standins.model import Failing, HttpError
+from core.models.images import ABSENT_NOTE, REFUSED_NOTE, UNSUPPORTED_NOTE
+from core.models.transcript import Image, StoredImage, ToolTurn, UserTurn
+from tests.core.models.talking import GO, ask
+from tests.standins.model import Failing, HttpError, call, calls
 
 GOOD, BAD = Image("image/png", b"good"), Image("image/jpeg", b"bad")
 PICTURED = UserTurn("go", [GOOD])
@@ -63,3 +63,18 @@ async def test_a_refusal_that_outlasts_the_images_is_reported(model, connect):
         await ask(connect("anthropic"), PICTURED)
 
     assert images_sent(model) == [[GOOD], []]
+
+
+async def test_a_tools_images_follow_the_last_result_of_the_step(model, models):
+    model.script("go", calls(call("bash"), call("bash")))
+    reply = await ask(models)
+    gone = StoredImage(blob="art_1", media_type="image/png", size=4)
+    first, second = reply.calls
+
+    await ask(
+        models, GO, reply, ToolTurn(first, "one", images=[GOOD]), ToolTurn(second, "two", images=[gone])
+    )
+
+    *_, one, two, shown = model.requests[-1].messages
+    assert (one.text, two.text, images_sent(model)[-1]) == ("one", f"two\n{ABSENT_NOTE}", [GOOD])
+    assert one.call_id in shown.text

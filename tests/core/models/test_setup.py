@@ -84,6 +84,19 @@ async def test_claude_is_asked_to_cache(model, models):
     assert "cache_control" in str(model.requests[0].raw)
 
 
+async def test_openai_is_asked_to_cache(model, connect):
+    await ask(connect("openai"))
+
+    assert "prompt_cache_options" in model.requests[0].raw
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "openai", "deepseek", "openai-compatible"])
+async def test_the_highest_effort_reaches_the_wire(model, connect, provider):
+    await ask(connect(provider, effort="MAX"))
+
+    assert "effort': 'max'" in str(model.requests[0].raw)
+
+
 async def test_a_cancelled_caller_does_not_cancel_the_loading(connect):
     models = connect("openai")
     first, second = asyncio.create_task(ask(models)), asyncio.create_task(ask(models))

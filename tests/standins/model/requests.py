@@ -43,6 +43,11 @@ class ParsedRequest:
     tools: list[str]
     messages: list[Message]
     raw: dict = field(repr=False)
+    key: str = ""
+
+    @property
+    def images(self):
+        return [image for message in self.messages for image in message.images]
 
     @property
     def user_texts(self):

@@ -16,6 +16,7 @@ from tests.standins.model.steps import HttpError
 from tests.standins.model.wires import anthropic, chat, openrouter, responses
 
 LARGEST_REQUEST = 32_000_000
+AUDIO_ENDINGS = (".flac", ".m4a", ".mp3", ".mp4", ".mpeg", ".mpga", ".oga", ".ogg", ".wav", ".webm")
 NO_IMAGES = HttpError(400, "This model does not support image input.")
 
 
@@ -27,6 +28,13 @@ class ScriptedModel:
         self.delay = 0
         """Seconds before every reply, on top of a step's own delay."""
         self.takes_images = True
+        self.other_keys = {}
+        """More keys, each with the `HttpError` that it gets, or None if it works."""
+        self.down = {}
+        """The `HttpError` that every request for a model gets, by the model's name."""
+        self.transcripts = {}
+        """The words in each recording, by its bytes."""
+        self.transcribed = []
         self.requests = []
         self.rejected = []
         self._scripts = []
@@ -38,6 +46,7 @@ class ScriptedModel:
         app = web.Application(client_max_size=LARGEST_REQUEST)
         for wire in (anthropic, chat, openrouter, responses):
             app.router.add_post(wire.PATH, partial(self._handle, wire))
+        app.router.add_post("/v1/audio/transcriptions", self._transcribe)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -61,13 +70,17 @@ class ScriptedModel:
         self._scripts.append((trigger, steps))
 
     async def _handle(self, wire, http):
-        if self.key is not None and (offered := wire.key(http.headers)) != self.key:
+        offered = wire.key(http.headers)
+        if self.key is not None and offered not in (self.key, *self.other_keys):
             return _refuse(wire, HttpError(401, f"Incorrect API key provided: {offered}", "invalid_api_key"))
         try:
             request = self._accept(wire, await http.read())
         except Malformed as complaint:
             self.rejected.append(str(complaint))
             return _refuse(wire, HttpError(400, str(complaint)))
+        request.key = offered
+        if refusal := self.other_keys.get(offered) or self.down.get(request.raw["model"]):
+            return _refuse(wire, refusal)
         if not self.takes_images and any(message.images for message in request.messages):
             return _refuse(wire, NO_IMAGES)
         try:
@@ -76,6 +89,16 @@ class ScriptedModel:
             self._script_errors.append(error)
             return _refuse(wire, HttpError(400, f"The script raised {error!r}"))
         return await self._respond(wire, http, request, plan)
+
+    async def _transcribe(self, http):
+        if chat.key(http.headers) != self.key:
+            return _refuse(chat, HttpError(401, "Incorrect API key provided.", "invalid_api_key"))
+        form = await http.post()
+        name, audio = form["file"].filename, await asyncio.to_thread(form["file"].file.read)
+        self.transcribed.append((form["model"], name, audio))
+        if not name.endswith(AUDIO_ENDINGS) or audio not in self.transcripts:
+            return _refuse(chat, HttpError(400, "Invalid file format."))
+        return web.json_response({"text": self.transcripts[audio]})
 
     def _accept(self, wire, body):
         try:

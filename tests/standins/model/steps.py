@@ -29,7 +29,7 @@ class Answer:
     delay: float = 0
     cut_off: bool = False
     quirks: tuple[str, ...] = ()
-    """On the chat wire: no-index, index-zero, no-id, repeat-name, stop, usage-in-choice."""
+    """On the chat wire: no-index, index-zero, no-id, repeat-name, stop, usage-in-choice, signed-call."""
 
 
 def call(name, /, **arguments):

@@ -61,6 +61,8 @@ def _deltas(answer):
 def _call_deltas(call, index, quirks):
     place = {} if "no-index" in quirks else {"index": 0 if "index-zero" in quirks else index}
     identity = {} if "no-id" in quirks else {"id": call.id}
+    if "signed-call" in quirks:
+        identity["extra_content"] = {"google": {"thought_signature": f"signed-{index}"}}
     repeated = {"name": call.name} if "repeat-name" in quirks else {}
     yield {**place, **identity, "type": "function", "function": {"name": call.name, "arguments": ""}}
     yield from ({**place, "function": {**repeated, "arguments": piece}} for piece in pieces(call.arguments))
