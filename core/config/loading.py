@@ -193,11 +193,13 @@ def _with_usual_model(settings: Settings, variables: Mapping[str, str]) -> Setti
 
 def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     projects = settings.projects.values()
-    named = [model.api_key_env for model in settings.models.values()]
+    named = [settings.transcription.api_key_env] if settings.transcription else []
+    named += [variable for model in settings.models.values() for variable in model.api_key_env]
     named += [project.forge.token_env for project in projects if project.forge]
     named += [project.forge.app_key_env for project in projects if project.forge]
     named += [client.token_env for client in settings.clients.values()]
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
+    urls += [settings.transcription.base_url] if settings.transcription else []
     passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     for_setup = disguises(variables.get(name, "").strip() for each in projects for name in each.setup_secrets)

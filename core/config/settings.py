@@ -9,7 +9,7 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
-from core.config.models import ModelSettings
+from core.config.models import ModelSettings, Transcription, check_references
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
@@ -64,6 +64,7 @@ class Settings(Section):
     limits: Limits = Limits()
     artifacts: ArtifactSettings = ArtifactSettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    transcription: Transcription | None = None
     projects: dict[Name, Project] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
     clients: dict[Name, Client] = Field(default_factory=dict)
@@ -78,6 +79,7 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:
+        check_references(self.models)
         for name, project in self.projects.items():
             if project.model and project.model not in (known := self.models or ["default"]):
                 raise ValueError(
