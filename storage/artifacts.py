@@ -11,6 +11,8 @@ from storage.database import Transaction
 from storage.slack.outbox import OutboxStatus
 from storage.tables import artifact_tokens, artifacts, events, outbox, threads
 
+SHOWN_TO_MODEL = "shown/"
+"""How the origin of an image in a tool's result begins. Lists leave those out."""
 _COLUMNS = [column for column in artifacts.c if column.name != "pages"]
 _SELECT = sa.select(*_COLUMNS)
 
@@ -112,7 +114,7 @@ def kept_for(tx: Transaction, owner: str, channel: str, limit: int) -> list[Arti
 def _kept(tx: Transaction, condition: sa.ColumnElement[bool], limit: int) -> list[Artifact]:
     query = _SELECT.where(
         condition, artifacts.c.status == ArtifactStatus.STORED, artifacts.c.expires_at > tx.now
-    )
+    ).where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL))
     return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).limit(limit))
 
 

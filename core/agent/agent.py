@@ -9,6 +9,7 @@ from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
+from core.agent.pictures import Pictures
 from core.agent.preparing import prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
@@ -85,7 +86,8 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
-        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop)
+        pictures = Pictures(journal, self.artifacts)
+        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop, pictures)
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from core.models.transcript import Image, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
@@ -43,6 +44,7 @@ class _Builder:
                 self._set_result(event.call_id, CUT_SHORT, is_error=True)
             case events.CallFinished():
                 self._set_result(event.call_id, event.text, is_error=event.outcome is not Outcome.OK)
+                self._results[event.call_id] = replace(self._results[event.call_id], images=event.images)
             case events.InputSetAside(through_seq=last):
                 self._unread = [
                     (seq, UserTurn(SET_ASIDE) if seq <= last else turn) for seq, turn in self._unread

@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
 from core.agent.journal import Journal
+from core.agent.pictures import Pictures
 from core.agent.stopping import StopSignal
 from core.config.projects import Mode
 from core.config.secrets import Secrets
@@ -48,6 +49,7 @@ class Gateway:
     governance: Governance
     secrets: Secrets
     stop: StopSignal
+    pictures: Pictures
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
@@ -125,7 +127,7 @@ class Gateway:
         events = [
             each
             for cleared, result in zip(batch, results, strict=True)
-            for each in self._events(cleared.call, result)
+            for each in await self._events(cleared.call, result)
         ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
@@ -136,11 +138,13 @@ class Gateway:
         except Exception as error:
             return ToolResult(self._failure(cleared.call, error).text, is_error=True)
 
-    def _events(self, call: ToolCall, result: ToolResult) -> list[Event]:
+    async def _events(self, call: ToolCall, result: ToolResult) -> list[Event]:
+        images, notes = await self.pictures.keep(call.id, result.images)
         finished = CallFinished(
             call_id=call.id,
             outcome=Outcome.ERROR if result.is_error else Outcome.OK,
-            text=self.secrets.redact(result.text),
+            text=self.secrets.redact(result.text) + notes,
+            images=images,
             seen=dict(result.seen),
             for_people=result.for_people and self.secrets.redact(result.for_people),
         )

@@ -37,12 +37,18 @@ class Stepper:
             build_turns(history.entries, self.workspace.inputs_path, await self._attached_images()),
             self.gateway.offered(policy),
         )
-        reply = await self.models.complete(self.governance.model(session), request, self._report_retry)
+        request = await self.gateway.pictures.load(request)
+        reply = await self.models.complete(
+            self.governance.model(session), request, self._report_retry, self._report_switch
+        )
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
 
     async def _report_retry(self, reason: str) -> None:
         await self.journal.record(Noticed(text=reason, passing=True))
+
+    async def _report_switch(self, line: str) -> None:
+        await self.journal.record(Noticed(text=line))
 
     async def _attached_images(self) -> dict[str, Image]:
         for entry in self.journal.history.entries:

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from core.artifacts.events import ArtifactChanged
-from core.models.transcript import Reply, ToolCall
+from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
@@ -190,6 +190,7 @@ class CallFinished(BaseModel, frozen=True):
     text: str
     seen: dict[str, str] = Field(default_factory=dict)
     for_people: str | None = None
+    images: tuple[StoredImage, ...] = ()
 
 
 class TodoStatus(StrEnum):

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.models.transcript import Image
 from core.policy.effects import Effect
 from core.sessions.events import Event
 from core.sessions.history import History
@@ -59,6 +60,8 @@ class ToolResult:
     """Further writes, committed together with the result."""
     for_people: str | None = None
     """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
+    images: Sequence[Image] = ()
+    """Shown to the model after the text. One that no provider would take becomes a note."""
 
 
 @dataclass(frozen=True)

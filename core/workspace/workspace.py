@@ -39,6 +39,7 @@ class Workspace:
         provisions: Provisions,
     ) -> None:
         self.is_confined = bool(launcher.host.bubblewrap)
+        self.host = launcher.host
         self.limits = launcher.project.limits
         self.checkout_path = str(launcher.visible.checkout)
         self.output_path = str(launcher.visible.output)
