@@ -53,6 +53,10 @@ class Changes(TypedDict, total=False):
     active_at: float
 
 
+def retitle(tx: Transaction, session_id: str, title: str) -> None:
+    tx.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
+
+
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
     statement = sessions.insert().values(
         id=new_id("ses"),

@@ -19,6 +19,7 @@ from bot.slack.inbound.requests import Requests
 from bot.slack.inbound.router import Router
 from bot.slack.inbound.signed_http import PATH, SignedHttp
 from bot.slack.inbound.socket_mode import SocketMode
+from bot.slack.inbound.voice import Voice
 from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.follower import Follower
 from bot.slack.outbound.sender import Sender
@@ -46,7 +47,7 @@ class SlackFrontEnd:
         api, me, credentials = slack.api, slack.me, slack.credentials
         intake = Intake(database, secrets, me.user_id)
         self._groups = Pump(directory.keep_groups_fresh, REMEMBERED_SECONDS)
-        briefing = Briefing(api, me, directory, intake)
+        briefing = Briefing(api, me, directory, intake, Voice(api, verbs.governance.settings, secrets))
         router = Router(
             Messages(database, me, directory, verbs, Requests(database, verbs, workspaces, briefing)),
             Openings(api, me, directory, verbs, briefing),

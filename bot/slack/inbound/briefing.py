@@ -12,12 +12,15 @@ from bot.slack.inbound.downloads import Downloads
 from bot.slack.inbound.intake import Intake
 from bot.slack.inbound.payloads import WRITTEN_BY_A_PERSON, Payload, read_files
 from bot.slack.inbound.talk import Talk
+from bot.slack.inbound.voice import Voice
 from bot.slack.installation import Installation
 from bot.slack.text.inbound import Quote, mentioned_users, read_quoted, read_text
 from bot.slack.text.safety import clip
+from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.events import MessageReceived, Quotation
 
+UNSPOKEN_REQUEST = "Take a look at this, and help where you can."
 MOST_CONTEXT_CHARACTERS = 40_000
 MOST_PAGES = 50
 MOST_NAMES = 20
@@ -39,6 +42,7 @@ class Briefing:
     me: Installation
     directory: Directory
     intake: Intake
+    voice: Voice
 
     async def compose(
         self, message: Message, text: str, actor: Actor, talk: Talk, *, context_tokens: int, inputs: Path
@@ -52,13 +56,17 @@ class Briefing:
         gathered.quotations += [await self._quotation(quote, longest) for quote in message.quotes]
         if any(len(quote.text) > longest for quote in message.quotes):
             gathered.caveats.append(f"I read only the first {longest:,} characters of what was forwarded.")
-        attachments, failures = await Downloads(self.api).fetch_all([*gathered.files, *message.files], inputs)
+        heard = await self.voice.hear(gathered.files, message.files, message.user)
+        if heard.missed_request and not text:
+            raise Refused(" ".join([*heard.caveats, "Mention me again, with your request in writing."]))
+        text = "\n".join(filter(None, [text, *heard.spoken])) or UNSPOKEN_REQUEST
+        attachments, failures = await Downloads(self.api).fetch_all(heard.other_files, inputs)
         return MessageReceived(
             actor=actor,
             text=await self.with_names(text, [*message.others, self.me.user_id]),
-            quotations=tuple(gathered.quotations),
+            quotations=(*gathered.quotations, *heard.quotations),
             attachments=tuple(attachments),
-            caveats=(*gathered.caveats, *failures),
+            caveats=(*gathered.caveats, *heard.caveats, *failures),
             origin=message.ts,
         )
 

@@ -8,6 +8,16 @@ from bot.slack.text.inbound import Quote
 from bot.slack.views.blocks import Press
 
 
+class Preview(BaseModel, frozen=True):
+    content: str = ""
+    has_more: bool = False
+
+
+class Transcript(BaseModel, frozen=True):
+    status: str = "none"
+    preview: Preview | None = None
+
+
 class SharedFile(BaseModel, frozen=True):
     """Slack's own file object. In shared channels it comes with only its id."""
 
@@ -20,6 +30,12 @@ class SharedFile(BaseModel, frozen=True):
     thumb_1024: str | None = None
     file_access: str | None = None
     is_external: bool = False
+    user: str | None = None
+    subtype: str | None = None
+    transcription: Transcript | None = None
+    vtt: str | None = None
+    is_forwarded: bool = False
+    """Ours: it came inside another message."""
 
 
 class Message(BaseModel, frozen=True):

@@ -80,7 +80,11 @@ def read_message(event: Payload, channel: str, bot_user: str) -> Message | None:
 def read_files(message: Payload) -> tuple[SharedFile, ...]:
     """A forwarded message keeps its files in its attachment."""
     holders = [message, *(message.get("attachments") or ())]
-    return tuple(SharedFile.model_validate(file) for holder in holders for file in holder.get("files") or ())
+    return tuple(
+        SharedFile.model_validate({**file, "is_forwarded": holder is not message})
+        for holder in holders
+        for file in holder.get("files") or ()
+    )
 
 
 def _slash_command(payload: Payload) -> SlashCommand:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.slack.inbound.briefing import Briefing
+from bot.slack.inbound.briefing import UNSPOKEN_REQUEST, Briefing
 from bot.slack.inbound.deliveries import Message
 from bot.slack.inbound.errand import Errand, Step, nothing
 from bot.slack.inbound.intake import thread_lane
@@ -16,6 +16,7 @@ from bot.slack.views.cards import card_key
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions import choices
+from core.sessions.conversation import title_of
 from core.workspace.workspaces import Workspaces
 from storage import sessions, waits
 from storage.database import Database, Transaction
@@ -23,8 +24,6 @@ from storage.sessions import Session
 from storage.slack import inbox, outbox, threads
 from storage.slack.inbox import InboxStatus
 from storage.slack.threads import Thread
-
-UNSPOKEN_REQUEST = "Take a look at this, and help where you can."
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ class Requests:
         only_chooses = request.is_only_choices and not (is_new or message.files or message.quotes)
         briefed = await self.briefing.compose(
             message,
-            request.text or UNSPOKEN_REQUEST,
+            request.text,
             place.actor,
             Talk.model_validate(thread.talk),
             context_tokens=governance.settings.models[governance.model(session)].context_tokens,
@@ -65,6 +64,8 @@ class Requests:
         def step(tx: Transaction) -> None:
             _close_picker(tx, errand, message, session.project)
             inbox.release_lane(tx, thread_lane(message.channel, message.root_ts))
+            if session.title == UNSPOKEN_REQUEST:
+                sessions.retitle(tx, session_id, title_of(briefed.text))
             if not is_new:
                 choices.change(tx, governance, sessions.lock(tx, session_id), place.actor, request.choices)
             if not only_chooses:

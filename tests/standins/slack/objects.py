@@ -16,6 +16,8 @@ class File:
     url: str = field(repr=False)
     title: str = ""
     complete: bool = True
+    more: dict = field(default_factory=dict)
+    """Further fields, such as a voice clip has."""
 
     def wire(self):
         return {
@@ -31,6 +33,7 @@ class File:
             "url_private": self.url,
             "url_private_download": f"{self.url}?download=1",
             "permalink": self.url,
+            **self.more,
         }
 
 
