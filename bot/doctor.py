@@ -16,10 +16,13 @@ from core.checks import wording
 from core.checks.checkup import try_checks
 from core.checks.definitions import NoChecks
 from core.config.loading import Config
+from core.config.models import Transcription
+from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
+from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
 from core.workspace import rehearsal
 from core.workspace.commits import check_signing
@@ -145,6 +148,13 @@ async def _models(config: Config) -> AsyncIterator[Finding]:
     require_model(config.settings)
     for name in config.settings.models:
         yield await _check(f"model {name}", _model(config, name))
+    if config.settings.transcription:
+        yield await _check("transcription", _transcription(config.settings.transcription, config.secrets))
+
+
+async def _transcription(settings: Transcription, secrets: Secrets) -> str:
+    Transcriber(settings, secrets)
+    return f"{settings.name} is set up; only a voice clip can show that it answers"
 
 
 async def _model(config: Config, name: str) -> str:

@@ -9,12 +9,12 @@ from bot.slack.views.blocks import Press
 
 
 class Preview(BaseModel, frozen=True):
-    content: str = ""
+    content: str | None = None
     has_more: bool = False
 
 
 class Transcript(BaseModel, frozen=True):
-    status: str = "none"
+    status: str | None = None
     preview: Preview | None = None
 
 
