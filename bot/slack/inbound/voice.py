@@ -89,7 +89,7 @@ class Voice:
             file = await self._looked_up(file)
         if not (file.transcription and file.transcription.status == "complete"):
             return ""
-        if (preview := file.transcription.preview) and not preview.has_more:
+        if (preview := file.transcription.preview) and preview.content and not preview.has_more:
             return preview.content.strip()
         # The beginning of a request is not the request, so the preview won't do.
         with suppress(_Unheard):

@@ -79,7 +79,8 @@ def open_pdf(content: bytes) -> Document:
         if text := reader.pages[index].extract_text().strip():
             return Part([text], [])
         # A scan is one image to a page.
-        largest = max((each.data for each in reader.pages[index].images), key=len, default=b"")
+        scans: list[bytes] = [each.data or b"" for each in reader.pages[index].images]
+        largest = max([b"", *scans], key=len)
         return (
             Part([], [picture(largest)[0]], "no text; its image follows")
             if largest
@@ -140,6 +141,8 @@ def extract(kind: str, first: int, most: int, content: bytes) -> dict[str, objec
         total, read = {"image": open_image, "PDF": open_pdf, "notebook": open_notebook}[kind](content)
     except Unreadable as reason:
         return {"problem": str(reason)}
+    except ImportError as error:
+        return {"problem": f"the service can't load the library {error.name}"}
     except MemoryError:
         return {"problem": "it takes too much memory"}
     except Exception:
