@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import pytest
 import pytest_asyncio
 
+from core.workspace.saved_snapshots import LONGEST_CHAIN
 from tests.e2e.world import COUNT, holding, open_world, sleeper
 from tests.minio import KEYS, running_minio
 from tests.postgres import PASSWORD
@@ -179,6 +180,21 @@ async def test_a_killed_nodes_run_goes_on_with_its_files_though_its_base_has_lef
         os.utime(path, (1, 1))
     code, said, _ = await dead.run("cleanup")
     assert (code, "another node has it" in said, folder.exists()) == (0, True, False)
+
+
+async def test_a_long_chain_of_saves_and_a_merge_survive_a_move(world):
+    writes = [call("write", path=f"made/{n}.txt", content=f"{n}\n") for n in range(LONGEST_CHAIN + 1)]
+    root = await ask(world, calls(*writes), "Written.")
+    await until(lambda: world.count(root, "Written."), timeout=120)
+    commit_files(world.repository, {"newer.txt": "from upstream\n"})
+    await world.finished(await world.reply(root, call("catch_up"), "Caught up."))
+    session, target = world.session_id(root), other_than(world, world.node_of(root))
+    world.query("update placements set node_id = ? where session_id = ?", target.node_id, session)
+
+    looking = call("bash", command="cat newer.txt; ls made | wc -l; git status --short")
+    await world.finished(reply := await world.reply(root, looking, "Moved."))
+    assert f"from upstream\n{len(writes)}\n?? made/" in world.results(reply)[-1]
+    assert len(world.query("select 1 from deposits where owner = ? and expires_at is null", session)) < 5
 
 
 async def test_a_post_cut_off_by_its_senders_death_appears_once(world):
