@@ -13,6 +13,7 @@ _SANDBOXED = (
     "a command's result names any host that was refused, and the `network` tool asks for it."
 )
 _UNCONFINED = "They run directly on the host, so stay inside the checkout."
+_SKILLS = "When one of these skills fits the request, load it first with the `skill` tool:\n"
 _PLAN = "You are in plan mode: the checkout is read-only. Investigate, then answer or propose a plan.\n"
 
 
@@ -27,6 +28,8 @@ def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, outpu
     ]
     if policy.mode is Mode.PLAN:
         parts.append(_PLAN)
+    if prepared.skills:
+        parts.append(_SKILLS + "".join(f"- {each.name}: {each.description}\n" for each in prepared.skills))
     if prepared.instructions:
         parts.append(f"The repository's own guidance for agents follows.\n\n{prepared.instructions}")
     return "\n".join(parts)
@@ -41,6 +44,6 @@ def _surroundings(policy: Policy) -> str:
     if project.services:
         names = ", ".join(service.name for service in project.services)
         sentences.append(
-            f"These services are started for them on localhost, afresh after each wait: {names}."
+            f"These services are started for them on localhost, perhaps afresh after a wait: {names}."
         )
     return " ".join(sentences)

@@ -6,6 +6,7 @@ from itertools import takewhile
 from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
+from core.agent.lingering import stop_processes
 from core.checks import rework
 from core.checks.checker import Checker
 from core.checks.rounds import Round
@@ -14,7 +15,7 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, ModelReplied, RunOpened
+from core.sessions.events import CallFinished, Event, ModelReplied, RunOpened
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
@@ -47,20 +48,39 @@ class Verifier:
         if self._since_answer(ChecksFinished):
             return None
         await self.keeper.save()
+        outcome = await self._examine(step)
+        if not _is_rework(outcome) and await self._moved_on():
+            outcome = await self._examine(step)
+        if not isinstance(outcome, list):
+            return outcome
+        if outcome:
+            await self.journal.record(*outcome)
+        return None
+
+    async def _moved_on(self) -> bool:
+        """Stops the background processes, and says whether they changed files since the last snapshot."""
+        history = self.journal.history
+        if not history.processes:
+            return False
+        examined = None if history.unsaved else history.snapshot
+        await stop_processes(self.journal, self.workspace)
+        await self.keeper.save()
+        return history.snapshot != examined
+
+    async def _examine(self, step: Step) -> list[Event] | Approval | Question:
+        """The events that would end a round on the latest snapshot."""
         policy = await self.journal.read(self.governance.policy)
         session, history = self.journal.session, self.journal.history
         if history.unsaved or not (history.snapshot and owes_verdict(history, self.journal.run)):
-            return None
+            return []
         plan = await self.checker.plan(session, policy.project, history, self.workspace, history.snapshot)
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan
         if not isinstance(outcome, Report):
             return outcome
         # In plan mode the agent could do nothing about a failure.
         if step.order or policy.mode is Mode.PLAN:
-            await self.journal.record(ChecksFinished(report=outcome))
-        else:
-            await self.journal.record(*rework.conclude(outcome, self._reworks, policy.project.rework_rounds))
-        return None
+            return [ChecksFinished(report=outcome)]
+        return rework.conclude(outcome, self._reworks, policy.project.rework_rounds)
 
     async def _run(self, plan: Round, step: Step, policy: Policy) -> Report | Approval | Question:
         _, settled = step.settled.get(CALL.id, (None, None))
@@ -90,6 +110,10 @@ class Verifier:
         latest_first = (entry.event for entry in reversed(self.journal.history.entries))
         since = takewhile(lambda event: not isinstance(event, ModelReplied | RunOpened), latest_first)
         return any(isinstance(event, kind) for event in since)
+
+
+def _is_rework(outcome: list[Event] | Approval | Question) -> bool:
+    return isinstance(outcome, list) and any(isinstance(event, ReworkRequested) for event in outcome)
 
 
 def _not_run(plan: Round, why: str) -> Report:

@@ -1,18 +1,21 @@
-"""The `bash` tool: one command, in a fresh shell."""
+"""The `bash` tool: one command, in a fresh shell, perhaps left running."""
 
 import signal
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 from pydantic import ByteSize, Field
 
 from core.config.environment import CommandLimits
 from core.policy.effects import Effect
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.commands import CommandResult
 from core.workspace.errors import WorkspaceError
-from core.workspace.gate import Why
+from core.workspace.gate import Barred, Why
+from core.workspace.launcher import Job
 from core.workspace.processes import Stop
 
 USUAL_SECONDS = 300
@@ -27,26 +30,69 @@ class BashArguments(Arguments):
     command: str
     timeout: Annotated[float, Field(gt=0)] | None = None
     """Seconds; default 300."""
+    background: bool = False
+    """Leave it running, such as a server, until you answer."""
 
 
 async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
     limits = context.workspace.limits
-    command, seconds = arguments.command, min(arguments.timeout or USUAL_SECONDS, limits.time.total_seconds())
+    command, longest = arguments.command, limits.time.total_seconds()
+    seconds = min(arguments.timeout or (longest if arguments.background else USUAL_SECONDS), longest)
     if not command.strip() or "\0" in command:
         raise ToolError("The command is empty or holds a NUL character.")
     if len(command.encode()) > LONGEST_COMMAND:
         raise ToolError(
             f"The command is longer than {LONGEST_COMMAND:,} bytes. Write a script, then run that."
         )
+    if arguments.background:
+        return _in_background(context, command, seconds)
 
     async def perform() -> ToolResult:
         result = await context.workspace.run(command, seconds, read_only=context.read_only)
         notes = [_ending(result, seconds, limits), *_limit_hints(result, limits), *_refusals(context, result)]
         notes += await _lock_hints(context)
-        lines = [*(f"[{problem}]" for problem in result.problems), await shown(context, result.output)]
-        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes)]), is_error=not result.ok)
+        return ToolResult(await _text(context, result, notes), is_error=not result.ok)
 
     return Action(title(context, f"Run {command}"), perform, preview=command, command=command)
+
+
+def _in_background(context: ToolContext, command: str, seconds: float) -> Action:
+    workspace = context.workspace
+    workspace.background.require_room()
+
+    async def perform() -> ToolResult:
+        number = max((each.number for each in context.history.all(ProcessStarted)), default=0) + 1
+        problems = await workspace.provide(read_only=context.read_only)
+        process = workspace.background.start(number, Job(command, context.read_only), seconds)
+        result = await report_on_process(context, number, await process.settle(), tuple(problems))
+        started = ProcessStarted(number=number, title=title(context, command))
+        return replace(result, events=[started, *result.events])
+
+    # The card must say that it keeps running, so that much is part of what is approved.
+    preview = f"# In the background, until the run ends\n{command}"
+    return Action(title(context, f"Start {command}"), perform, preview=preview, command=command)
+
+
+async def report_on_process(
+    context: ToolContext, number: int, barred: tuple[Barred, ...], problems: tuple[str, ...] = ()
+) -> ToolResult:
+    """Its new output. Once its end is told, it is forgotten."""
+    processes, limits = context.workspace.background.processes, context.workspace.limits
+    process = processes[number]
+    result = replace(process.news(), barred=barred, problems=problems)
+    if process.is_running:
+        notes = [f"Process {number} is running.", *_refusals(context, result)]
+        return ToolResult(await _text(context, result, notes))
+    del processes[number]
+    how = "It was stopped." if process.was_stopped else _ending(result, process.seconds, limits)
+    notes = [f"Process {number} has ended. {how}", *_limit_hints(result, limits), *_refusals(context, result)]
+    text = await _text(context, result, [*notes, *await _lock_hints(context)])
+    return ToolResult(text, not (result.ok or process.was_stopped), events=[ProcessEnded(number=number)])
+
+
+async def _text(context: ToolContext, result: CommandResult, notes: list[str]) -> str:
+    lines = [*(f"[{problem}]" for problem in result.problems), await shown(context, result.output)]
+    return "\n".join([*lines, *(f"[{note}]" for note in notes)])
 
 
 async def shown(context: ToolContext, output: str) -> str:
@@ -120,7 +166,7 @@ BASH = Tool(
     name="bash",
     description=(
         "Run a command in a fresh bash in the checkout, with no input. "
-        "Whatever it starts ends with it, so start a server and use it in one command."
+        "Whatever it starts ends with it, so start a server with `background`."
     ),
     arguments=BashArguments,
     effect=Effect.COMMAND,

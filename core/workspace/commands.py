@@ -45,8 +45,11 @@ async def execute(launcher: Launcher, job: Job, seconds: float, secrets: Secrets
 
 
 def result_of(process: Process, secrets: Secrets) -> CommandResult:
+    return ending_of(process, _redacted(process.output, secrets))
+
+
+def ending_of(process: Process, output: str) -> CommandResult:
     code, why = process.code or 0, process.complaint if process.stop else ""
-    output = _redacted(process.output, secrets)
     return CommandResult(output, code if code >= 0 else 128 - code, process.stop, why)
 
 

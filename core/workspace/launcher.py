@@ -104,7 +104,7 @@ class Launcher:
                     for word in ("--ro-bind", str(self.run_folder / name), f"/etc/{name}")
                 ),
                 *self._bind("--ro-bind", self.folders.upstream, self.folders.root / ".tool-versions"),
-                *self._bind("--ro-bind", self.folders.inputs, self.folders.logs),
+                *self._bind("--ro-bind", self.folders.inputs, self.folders.logs, self.folders.skills),
                 *self._blanked(toolchains.hooks),
             ]
 

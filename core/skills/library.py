@@ -1,0 +1,140 @@
+"""Every skill that a project has, and the loading of one."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
+
+from core.config.knowledge import SkillSettings, skill_name
+from core.config.secrets import Secrets
+from core.errors import Refused, ThreadsmithError
+from core.sessions.catalogue import Skill, Source
+from core.skills import folders, repository
+from core.skills.document import FILE_NAMES, BrokenSkill, read_document
+from core.skills.sources import NO_DOCUMENT, Candidate
+from core.workspace.supplies import Supply
+from core.workspace.workspaces import Workspaces
+
+TOOL = "skill"
+MOST_SKILLS = 60
+LONGEST_DESCRIPTION = 400
+REMEMBERED_COMMITS = 32
+
+
+@dataclass(frozen=True)
+class Skipped:
+    name: str
+    where: str
+    why: str
+
+    def __str__(self) -> str:
+        return f"{self.where} is skipped: {self.why}."
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    skills: tuple[Skill, ...] = ()
+    skipped: tuple[Skipped, ...] = ()
+
+
+@dataclass(frozen=True)
+class Loaded:
+    instructions: str
+    files: list[Supply]
+    """All but SKILL.md."""
+
+
+@dataclass(frozen=True)
+class Library:
+    settings: SkillSettings
+    workspaces: Workspaces
+    secrets: Secrets
+    _of_commit: LRUCache[str, Catalogue] = field(default_factory=lambda: LRUCache(REMEMBERED_COMMITS))
+
+    async def catalogue(self, project: str, commit: str | None) -> Catalogue:
+        """Where names meet, the repository's skill wins, then the operator's."""
+        if not self.settings.enabled:
+            return Catalogue()
+        parts = [await self._in_repository(project, commit)] if commit else []
+        parts += await asyncio.to_thread(self._on_disk)
+        named = {skill.name: skill for part in reversed(parts) for skill in part.skills}
+        skills = [skill for name, skill in named.items() if name not in self.settings.disabled]
+        skipped = [each for part in parts for each in part.skipped if each.name not in self.settings.disabled]
+        too_many = f"a project can have {MOST_SKILLS} skills; switch others off"
+        skipped += [Skipped(each.name, _where(each), too_many) for each in skills[MOST_SKILLS:]]
+        return Catalogue(tuple(sorted(skills[:MOST_SKILLS], key=lambda each: each.name)), tuple(skipped))
+
+    async def latest(self, project: str, *, fetch: bool) -> Catalogue:
+        """What a new session would get. A repository that can't be reached has no skills."""
+        if self.settings.enabled:
+            with suppress(ThreadsmithError):
+                if fetch:
+                    await self.workspaces.fetch(project)
+                return await self.catalogue(project, await self.workspaces.mirror(project).configured_head())
+        return await self.catalogue(project, None)
+
+    def require_on(self, name: str) -> None:
+        if name in self.settings.disabled:
+            raise Refused(f"The skill {name} is switched off here, by skills.disabled in the settings.")
+
+    async def load(self, project: str, skill: Skill) -> Loaded:
+        self.require_on(skill.name)
+        try:
+            files = await self._files(project, skill)
+            by_path = {each.parts: each for each in files}
+            if not (main := next((by_path[(name,)] for name in FILE_NAMES if (name,) in by_path), None)):
+                raise BrokenSkill(f"{NO_DOCUMENT}, or only a link to one")
+            body = read_document(main.content, skill.name).body
+        except BrokenSkill as error:
+            raise Refused(f"The skill {skill.name} can't be loaded: {error}.") from None
+        return Loaded(body, [each for each in files if each is not main])
+
+    async def _files(self, project: str, skill: Skill) -> list[Supply]:
+        if skill.source is Source.REPOSITORY:
+            return await repository.files(self.workspaces.mirror(project).path, skill.tree)
+        root = folders.BUILT_IN if skill.source is Source.BUILT_IN else self.settings.folder
+        return await asyncio.to_thread(folders.files, root / skill.folder) if root else []
+
+    async def _in_repository(self, project: str, commit: str) -> Catalogue:
+        if not (known := self._of_commit.get(commit)):
+            candidates = await repository.candidates(self.workspaces.mirror(project).path, commit)
+            known = self._of_commit[commit] = await asyncio.to_thread(self._read, candidates)
+        return known
+
+    def _on_disk(self) -> list[Catalogue]:
+        roots = {Source.OPERATOR: self.settings.folder, Source.BUILT_IN: folders.BUILT_IN}
+        return [self._read(folders.candidates(root, source)) for source, root in roots.items() if root]
+
+    def _read(self, candidates: Iterable[Candidate]) -> Catalogue:
+        skills: dict[str, Skill] = {}
+        skipped = []
+        for candidate in candidates:
+            try:
+                skill = self._describe(candidate)
+                if (first := skills.setdefault(skill.name, skill)) is not skill:
+                    raise BrokenSkill(f"{first.folder} has the same name")
+            except BrokenSkill as error:
+                name = skill_name(candidate.folder.rpartition("/")[2])
+                skipped.append(Skipped(name, _where(candidate), str(error)))
+        return Catalogue(tuple(skills.values()), tuple(skipped))
+
+    def _describe(self, candidate: Candidate) -> Skill:
+        if isinstance(candidate.document, BrokenSkill):
+            raise candidate.document
+        document = read_document(candidate.document, candidate.folder.rpartition("/")[2])
+        description = self.secrets.redact(document.description)
+        if len(description) > LONGEST_DESCRIPTION:
+            description = f"{description[: LONGEST_DESCRIPTION - 1]}…"
+        return Skill(
+            name=document.name,
+            description=description,
+            source=candidate.source,
+            folder=candidate.folder,
+            tree=candidate.tree,
+        )
+
+
+def _where(skill: Skill | Candidate) -> str:
+    return f"{skill.folder} ({skill.source})"

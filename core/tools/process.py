@@ -1,0 +1,50 @@
+"""The `process` tool: waits for a background command, or stops it."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from core.policy.effects import Effect
+from core.sessions.process_events import ProcessStarted
+from core.tools.bash import report_on_process
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+
+USUAL_SECONDS = 30
+LONGEST_SECONDS = 600
+
+
+class ProcessArguments(Arguments):
+    id: int
+    action: Literal["wait", "stop"]
+    timeout: Annotated[float, Field(ge=0)] | None = None
+    """Seconds; default 30."""
+
+
+async def _prepare(arguments: ProcessArguments, context: ToolContext) -> Action:
+    number, processes = arguments.id, context.workspace.background.processes
+    if not (process := processes.get(number)):
+        is_known = any(each.number == number for each in context.history.all(ProcessStarted))
+        what = f"Process {number} has already ended." if is_known else f"There is no process {number}."
+        others = f"There are: {', '.join(map(str, processes))}." if processes else "`bash` starts one."
+        raise ToolError(f"{what} {others}")
+    seconds = min(USUAL_SECONDS if arguments.timeout is None else arguments.timeout, LONGEST_SECONDS)
+
+    async def perform() -> ToolResult:
+        if arguments.action == "stop":
+            await process.stop()
+        return await report_on_process(context, number, await process.wait(seconds))
+
+    verb = "Stop" if arguments.action == "stop" else "Wait for"
+    # Starting it was the command. This only looks at it, or ends it.
+    return Action(f"{verb} process {number}", perform, effect=Effect.READ)
+
+
+PROCESS = Tool(
+    name="process",
+    description="Wait for a background command to end, or stop it. Returns its new output.",
+    arguments=ProcessArguments,
+    # Not a read, which would run beside the calls that are meant to follow it.
+    effect=Effect.COMMAND,
+    prepare=_prepare,
+    repeatable=True,
+)

@@ -1,0 +1,59 @@
+"""The `skill` tool: a skill's instructions, with its files put where commands can use them."""
+
+from functools import partial
+
+from core.config.knowledge import skill_name
+from core.policy.effects import Effect
+from core.sessions.catalogue import Skill, Source
+from core.skills.library import TOOL, Library
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from core.workspace.supplies import Supply
+from core.workspace.text import readable_name
+
+MOST_NAMED = 30
+
+
+class SkillArguments(Arguments):
+    name: str
+
+
+async def _prepare(library: Library, arguments: SkillArguments, context: ToolContext) -> Action:
+    name = skill_name(arguments.name).lstrip("!/")
+    library.require_on(name)
+    listed = {each.name: each for each in context.history.prepared.skills} if context.history.prepared else {}
+    if not (skill := listed.get(name)):
+        raise ToolError(f"This thread has no skill {name[:64]!r}. It has: {', '.join(listed) or 'none'}.")
+
+    async def perform() -> ToolResult:
+        loaded = await library.load(context.session.project, skill)
+        files = [each for each in loaded.files if _may_read(context, skill, *each.parts)]
+        text = f"The skill {name} ({skill.source}). It grants no rights.\n\n{loaded.instructions}"
+        return ToolResult(text + await _supplied(context, name, files), for_people="")
+
+    path = f"{skill.folder}/SKILL.md" if skill.source is Source.REPOSITORY else None
+    return Action(f"Load the skill {name}", perform, path=path)
+
+
+def _may_read(context: ToolContext, skill: Skill, *parts: str) -> bool:
+    return skill.source is not Source.REPOSITORY or context.may_read("/".join((skill.folder, *parts)))
+
+
+async def _supplied(context: ToolContext, name: str, files: list[Supply]) -> str:
+    if not files:
+        return ""
+    folder = await context.workspace.supply_skill(name, files)
+    names = ", ".join(readable_name("/".join(each.parts)) for each in files[:MOST_NAMED])
+    more = f" and {len(files) - MOST_NAMED} more" if len(files) > MOST_NAMED else ""
+    return f"\n\n[Its paths start at {folder}, which is read-only and holds {names}{more}.]"
+
+
+def skill_tool(library: Library) -> Tool[SkillArguments]:
+    return Tool(
+        name=TOOL,
+        description="Load a skill's instructions.",
+        arguments=SkillArguments,
+        effect=Effect.READ,
+        prepare=partial(_prepare, library),
+        offered=lambda _: library.settings.enabled,
+        repeatable=True,
+    )

@@ -1,0 +1,45 @@
+"""Notes that outlast sessions: a project's, or one person's."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.tables import notes
+
+
+@dataclass(frozen=True)
+class Note:
+    id: int
+    project: str | None
+    """None for a personal note, which belongs to its author in every project."""
+    author: str
+    author_name: str
+    text: str
+    created_at: float
+
+
+def create(tx: Transaction, project: str | None, author: str, author_name: str, text: str) -> None:
+    values = {"project": project, "author": author, "author_name": author_name, "text": text}
+    tx.execute(notes.insert().values(**values, created_at=tx.now))
+
+
+def find(tx: Transaction, note_id: int) -> Note | None:
+    return tx.first(Note, notes.select().where(notes.c.id == note_id))
+
+
+def of_projects(tx: Transaction, projects: Collection[str]) -> list[Note]:
+    return _newest_first(tx, notes.c.project.in_(projects))
+
+
+def of_person(tx: Transaction, person: str) -> list[Note]:
+    return _newest_first(tx, notes.c.project.is_(None) & (notes.c.author == person))
+
+
+def delete(tx: Transaction, note_id: int) -> None:
+    tx.execute(notes.delete().where(notes.c.id == note_id))
+
+
+def _newest_first(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Note]:
+    return tx.all(Note, notes.select().where(condition).order_by(notes.c.id.desc()))
