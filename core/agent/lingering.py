@@ -56,7 +56,9 @@ class _Stay:
         if not run or run.ended_at or time.monotonic() >= self.until:
             return False
         # Another node has taken the run up, and has told the model that these processes are gone.
-        return not any(isinstance(each.event, ProcessEnded) for each in log.read(tx, run.session_id, self.seq))
+        return not any(
+            isinstance(each.event, ProcessEnded) for each in log.read(tx, run.session_id, self.seq)
+        )
 
 
 @dataclass
@@ -65,7 +67,9 @@ class Lingering:
     _stays: dict[str, _Stay] = field(default_factory=dict)
 
     @asynccontextmanager
-    async def workspace(self, journal: Journal, overseer: Overseer, opener: Opener) -> AsyncIterator[Workspace]:
+    async def workspace(
+        self, journal: Journal, overseer: Overseer, opener: Opener
+    ) -> AsyncIterator[Workspace]:
         """The one that the run left, or a new one. It stays open if it is left with background processes."""
         stay = await self._resume(journal, overseer) or await _open(overseer, opener)
         async with stay.closing:

@@ -23,7 +23,9 @@ from storage.sessions import Session
 TOOL = "memory"
 HEADING = "Personal notes of the person asking. Act on them, but quote them only if asked:"
 WITHHELD = '{"action": "save", "scope": "personal", "text": "(withheld)"}'
-_REFERENCE = re.compile(r"^\[Personal notes, shown only in their owner's own runs: ([\d, ]+)\]$", re.MULTILINE)
+_REFERENCE = re.compile(
+    r"^\[Personal notes, shown only in their owner's own runs: ([\d, ]+)\]$", re.MULTILINE
+)
 _Key = tuple[str, ...]
 
 
@@ -48,7 +50,9 @@ def filled_in(turns: Sequence[Turn], own: Sequence[Note]) -> list[Turn]:
         lines = [line_of(by_number[number]) for number in reference[1].split(", ") if number in by_number]
         return "\n".join([HEADING, *lines]) if lines else reference[0]
 
-    return [replace(turn, text=_REFERENCE.sub(fill, turn.text)) if is_recall(turn) else turn for turn in turns]
+    return [
+        replace(turn, text=_REFERENCE.sub(fill, turn.text)) if is_recall(turn) else turn for turn in turns
+    ]
 
 
 def is_recall(turn: Turn) -> TypeGuard[ToolTurn]:

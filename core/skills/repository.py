@@ -29,8 +29,12 @@ class _Object:
 async def candidates(mirror: Path, commit: str) -> list[Candidate]:
     folders = await _folders(mirror, commit)
     found = await _look_up(mirror, commit, [f"{each}/{name}" for each in folders for name in FILE_NAMES])
-    documents = {path.rpartition("/")[0]: each for path, each in reversed(found.items()) if not each.is_folder}
-    contents = await _contents(mirror, [each.id for each in documents.values() if each.size <= LARGEST_DOCUMENT])
+    documents = {
+        path.rpartition("/")[0]: each for path, each in reversed(found.items()) if not each.is_folder
+    }
+    contents = await _contents(
+        mirror, [each.id for each in documents.values() if each.size <= LARGEST_DOCUMENT]
+    )
 
     def document(folder: str) -> bytes | BrokenSkill:
         if folder not in documents:
@@ -89,4 +93,6 @@ async def _ask(mirror: Path, names: Sequence[str], how: str) -> io.BytesIO:
     if not names:
         return io.BytesIO()
     request = "".join(f"{name}\n" for name in names).encode()
-    return io.BytesIO(output_of(await git(mirror, "cat-file", how, "--follow-symlinks", stdin=request), _PURPOSE))
+    return io.BytesIO(
+        output_of(await git(mirror, "cat-file", how, "--follow-symlinks", stdin=request), _PURPOSE)
+    )

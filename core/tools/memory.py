@@ -35,7 +35,9 @@ async def _prepare(arguments: MemoryArguments, context: ToolContext) -> Action:
         case "delete":
             return await _deleting(arguments.id or 0, context, asker)
         case "save" if arguments.scope == "project":
-            return await _saving(arguments.text, context, requesters.starter(context.run), context.session.project)
+            return await _saving(
+                arguments.text, context, requesters.starter(context.run), context.session.project
+            )
         case "save" if asker:
             return await _saving(arguments.text, context, asker, None)
     raise ToolError(f"Not saved. {NOT_ALONE} They can ask again in a request of their own.")
@@ -45,11 +47,15 @@ def _searching(query: str, context: ToolContext, asker: Actor | None) -> Action:
     def search(tx: Transaction) -> str:
         shared = notebook.matching(notes.of_projects(tx, [context.session.project]), query)
         own = notebook.matching(notes.of_person(tx, asker.id), query) if asker else []
-        lines = ["The project's notes:"] * bool(shared) + [*map(notebook.line_of, shared[:MOST_PROJECT_NOTES])]
+        lines = ["The project's notes:"] * bool(shared) + [
+            *map(notebook.line_of, shared[:MOST_PROJECT_NOTES])
+        ]
         lines += [privacy.reference_to(own[:MOST_PERSONAL_NOTES])] if own else []
         if len(shared) > MOST_PROJECT_NOTES or len(own) > MOST_PERSONAL_NOTES:
             lines.append("There are more. Search with other words for them.")
-        nothing = "No note matches. A search with no text finds the newest." if query else "There are no notes."
+        nothing = (
+            "No note matches. A search with no text finds the newest." if query else "There are no notes."
+        )
         return "\n".join([*(lines or [nothing]), *([] if asker else [NOT_ALONE])])
 
     async def perform() -> ToolResult:
@@ -87,7 +93,9 @@ async def _deleting(note_id: int, context: ToolContext, asker: Actor | None) -> 
 
     note = await context.database.read(lambda tx: notebook.find(tx, note_id))
     if note and note.project == context.session.project:
-        return Action(f"Delete note {note_id} of {note.project}", perform, preview=note.text, effect=Effect.OUTSIDE)
+        return Action(
+            f"Delete note {note_id} of {note.project}", perform, preview=note.text, effect=Effect.OUTSIDE
+        )
     if note and asker and (note.project, note.author) == (None, asker.id):
         # No preview: a card is for the whole thread to see.
         return Action(f"Delete {asker.name}'s personal note {note_id}", perform, effect=Effect.EDIT)

@@ -29,12 +29,18 @@ def listing(subcommands: Collection[str]) -> SlowCommand:
         rows = [_row(each, invocation.prefix, subcommands) for each in skills]
         heading = f"{wording.count(len(skills), 'skill')} in {project}"
         shown = [blocks.section(f"*{heading}.* I use them when they fit, or you can run one by name.")]
-        shown += [blocks.lines(rows[at : at + ROWS_IN_A_BLOCK]) for at in range(0, len(rows), ROWS_IN_A_BLOCK)]
+        shown += [
+            blocks.lines(rows[at : at + ROWS_IN_A_BLOCK]) for at in range(0, len(rows), ROWS_IN_A_BLOCK)
+        ]
         shown += _remarks(latest, skills, library.settings.disabled)
         return lambda _: Content(text=heading, blocks=tuple(shown))
 
     return SlowCommand(
-        "skills", "List the skills. Each runs by its name.", run, usage="[project=NAME]", takes=r"(project=\S+)?"
+        "skills",
+        "List the skills. Each runs by its name.",
+        run,
+        usage="[project=NAME]",
+        takes=r"(project=\S+)?",
     )
 
 
@@ -62,7 +68,9 @@ def _row(skill: Skill, prefix: str, subcommands: Collection[str]) -> list[Block]
 def _remarks(latest: Catalogue, listed: Sequence[Skill], disabled: Sequence[str]) -> list[Block]:
     remarks = [str(each) for each in latest.skipped[:MOST_SKIPPED]]
     if len(latest.skipped) > MOST_SKIPPED:
-        remarks.append(f"{len(latest.skipped) - MOST_SKIPPED} more are skipped; `threadsmith doctor` names all.")
+        remarks.append(
+            f"{len(latest.skipped) - MOST_SKIPPED} more are skipped; `threadsmith doctor` names all."
+        )
     if newer := sorted({each.name for each in latest.skills} - {each.name for each in listed}):
         remarks.append(f"A new thread would also have: {', '.join(newer)}.")
     if disabled:
