@@ -22,6 +22,7 @@ from core.sessions.events import CallFinished, CallStarted, Event, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
+from core.tools.schemas import schema_of
 from core.tools.tool import Tool, ToolContext, ToolResult
 from core.workspace.workspace import Workspace
 from storage.waits import WaitStatus
@@ -51,7 +52,7 @@ class Gateway:
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
-            ToolSpec(tool.name, tool.description, tool.arguments.model_json_schema())
+            ToolSpec(tool.name, tool.description, schema_of(tool.arguments))
             for tool in self.tools.values()
             if tool.offered(policy.project) and not policy.forbids(tool.effect)
         ]
