@@ -26,6 +26,7 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -118,7 +119,8 @@ async def serve(config: Config) -> None:
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
+        agent = _agent(ground, verbs, models)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
@@ -126,12 +128,14 @@ async def serve(config: Config) -> None:
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
+        running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
 
         async with asyncio.TaskGroup() as tasks:
             chores = [chore() for chore in doors.chores]
             chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+            chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
@@ -224,6 +228,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
 

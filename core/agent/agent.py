@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
+from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.preparing import prepare
@@ -46,6 +48,7 @@ class Agent:
     checker: Checker
     secrets: Secrets
     forges: Forges
+    lingering: Lingering
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -64,16 +67,18 @@ class Agent:
                 prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
-        async with self.workspaces.open(
-            session.id, session.project, base, journal.history.snapshot, overseer
-        ) as workspace:
+        opener = partial(self.workspaces.open, session.id, session.project, base, journal.history.snapshot)
+        async with self.lingering.workspace(journal, overseer, opener) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
             await keeper.notice_rebuild()
+            await notice_lost_processes(journal, workspace)
             try:
                 async with stop.honoured():
                     way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
+            if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
+                await stop_processes(journal, workspace)
             await keeper.save()
             return way_out
 

@@ -44,7 +44,7 @@ class Keeper:
 
     async def save(self) -> None:
         """A failure here must not cost the answer."""
-        if not self.journal.history.unsaved:
+        if not (self.journal.history.unsaved or self.journal.history.processes):
             return
         try:
             await self._save_outputs()

@@ -38,6 +38,8 @@ class CommandLimits(Section):
     processes: Annotated[int, Field(ge=8)] = 2048
     file_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(4_000_000_000)
     time: Duration = timedelta(hours=1)
+    linger: Duration = timedelta(minutes=10)
+    """How long background processes go on while their run waits."""
 
 
 class EnvironmentSettings(Section):

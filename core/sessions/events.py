@@ -12,6 +12,7 @@ from core.policy.effects import Intent
 from core.policy.grants import Grant
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
@@ -276,6 +277,8 @@ Event = Annotated[
     | ChecksFinished
     | ReworkRequested
     | HostAllowed
+    | ProcessStarted
+    | ProcessEnded
     | TodosChanged
     | WaitOpened
     | WaitReminded

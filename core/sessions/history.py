@@ -9,6 +9,7 @@ from core.sessions import events, log
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import Merged
 from storage.database import Transaction
 from storage.waits import WaitStatus
@@ -49,6 +50,8 @@ class History:
     """The tree before each run that changed files and has not been undone."""
     unsaved: list[str] = field(default_factory=list)
     """Titles of the calls that may have changed files since the last snapshot."""
+    processes: dict[int, str] = field(default_factory=dict)
+    """Titles of the background processes whose end the model has not been told."""
     seen: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
     extension: MoreBudget | None = None
@@ -86,6 +89,10 @@ class History:
                 self.unsaved.append(event.title)
             case events.CallFinished():
                 self.seen |= event.seen
+            case ProcessStarted():
+                self.processes[event.number] = event.title
+            case ProcessEnded() if event.number in self.processes:
+                self.unsaved.append(self.processes.pop(event.number))
             case events.SnapshotTaken():
                 self.snapshot, self.unsaved = event.tree, []
             case events.RunEnded() if event.changes and self.prepared and not self._is_undoing:

@@ -8,6 +8,7 @@ from core.tools.bash import BASH
 from core.tools.edit import EDIT
 from core.tools.glob import GLOB
 from core.tools.network import NETWORK
+from core.tools.process import PROCESS
 from core.tools.question import QUESTION
 from core.tools.read import READ
 from core.tools.search import SEARCH
@@ -17,7 +18,20 @@ from core.tools.tool import Tool
 from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
-_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
+_ALL: tuple[Tool[Any], ...] = (
+    READ,
+    SEARCH,
+    GLOB,
+    WRITE,
+    EDIT,
+    BASH,
+    PROCESS,
+    SETUP,
+    NETWORK,
+    TODO,
+    QUESTION,
+    UNDO,
+)
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {

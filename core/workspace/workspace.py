@@ -8,6 +8,7 @@ from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.workspace import commands, outputs
+from core.workspace.background import Background
 from core.workspace.changes import FileChange
 from core.workspace.commands import CommandResult
 from core.workspace.environment import Environment, Provisions
@@ -53,12 +54,18 @@ class Workspace:
         self._worktree = Worktree(launcher, store, base)
         self._environment = Environment(launcher, self._worktree, secrets, provisions)
         self._extras: Extras | None = None
+        self.background = Background(launcher, secrets)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot))
 
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
         return await asyncio.shield(self._preparing)
+
+    async def resume(self) -> bool:
+        """For a run that has waited with this left open. False if the checkout has gone meanwhile."""
+        self._preparing = asyncio.create_task(asyncio.sleep(0, result=False))
+        return await asyncio.to_thread(self._folders.checkout.is_dir)
 
     async def snapshot(self) -> str:
         await self.ready()
@@ -104,6 +111,8 @@ class Workspace:
     async def provide(self, *, read_only: bool = False) -> list[str]:
         """Runs setup and starts the services, unless that is done. Returns the problems not yet told."""
         await self._ready_to_run()
+        if read_only:
+            await self.background.stop(lambda process: process.may_write)
         with _on_disk("set up the project"):
             return await self._environment.provide(read_only=read_only)
 
