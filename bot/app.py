@@ -48,12 +48,15 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
+from core.skills.library import Library
 from core.tools.check import check_tool
+from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
+from core.tools.skill import skill_tool
 from core.tools.tool import Tool
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
@@ -206,6 +209,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         changes=Changes(ground.database, ground.workspaces),
         publications=Publications(governance, ground.artifacts.links),
         schedules=schedules,
+        skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
     )
 
@@ -216,6 +220,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         check_tool(checker, ground.governance.confinement),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        skill_tool(verbs.skills),
+        memory_tool(ground.settings.memory),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
     return Agent(
@@ -228,6 +234,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        skills=verbs.skills,
         lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )

@@ -21,6 +21,7 @@ from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.verdicts import Verdict
+from core.skills.library import Library
 from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -104,6 +105,10 @@ async def _project(
     if reached.grade is Grade.OK:
         for finding in await _project_checks(config, sandbox, workspaces, name):
             yield finding
+    if reached.grade is Grade.OK:
+        library = Library(config.settings.skills, workspaces, config.secrets)
+        for skipped in (await library.latest(name, fetch=False)).skipped:
+            yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
     if project.forge:
         yield await _check(f"forge of {name}", forges.check(name))
     if project.commits.is_signed:

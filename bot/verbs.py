@@ -9,6 +9,7 @@ from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.publications import Publications
+from core.skills.library import Library
 
 
 @dataclass(frozen=True)
@@ -20,3 +21,4 @@ class Verbs:
     schedules: Schedules
     firings: Firings
     publications: Publications
+    skills: Library

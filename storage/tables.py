@@ -180,6 +180,20 @@ check_attempts = Table(
     Index("check_attempts_by_age", "project", "created_at"),
 )
 
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text),
+    Column("author", Text, nullable=False),
+    Column("author_name", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("notes_by_holder", "project", "author"),
+    # Logs refer to notes by number, so none is ever used again.
+    sqlite_autoincrement=True,
+)
+
 threads = Table(
     "slack_threads",
     metadata,

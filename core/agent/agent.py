@@ -25,6 +25,7 @@ from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need
+from core.skills.library import Library
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Tenancy
@@ -49,6 +50,7 @@ class Agent:
     secrets: Secrets
     forges: Forges
     lingering: Lingering
+    skills: Library
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -64,7 +66,7 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
+                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         opener = partial(self.workspaces.open, session.id, session.project, base, journal.history.snapshot)

@@ -10,6 +10,7 @@ from core.forges.forges import Forges
 from core.forges.records import PullRequest, State
 from core.sessions.events import AgentTold, Event, MessageReceived, Noticed, SessionPrepared
 from core.sessions.pull_events import BranchAdopted, Destination
+from core.skills.library import Library
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
 from core.workspace.commits import Graph
@@ -19,14 +20,17 @@ from storage.sessions import Session
 
 
 async def prepare(
-    journal: Journal, workspaces: Workspaces, forges: Forges, secrets: Secrets
+    journal: Journal, workspaces: Workspaces, forges: Forges, secrets: Secrets, library: Library
 ) -> SessionPrepared:
     session = journal.session
     mirror = workspaces.mirror(session.project)
     base = await mirror.fetch(session.branch)
     # Never from a pull request, whose author could otherwise write the system prompt.
     instructions = secrets.redact(await _instructions(mirror, base))
-    prepared = SessionPrepared(branch=base.branch, commit=base.commit, instructions=instructions)
+    skills = (await library.catalogue(session.project, base.commit)).skills
+    prepared = SessionPrepared(
+        branch=base.branch, commit=base.commit, instructions=instructions, skills=skills
+    )
     events: list[Event] = []
     if pull := await _pull_request(journal, mirror, forges):
         prepared, events = await _on_pull_request(prepared, mirror, pull)

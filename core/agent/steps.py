@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from core.agent.confiding import confided
 from core.agent.context import build_turns
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
@@ -37,6 +38,7 @@ class Stepper:
             build_turns(history.entries, self.workspace.inputs_path, await self._attached_images()),
             self.gateway.offered(policy),
         )
+        request = await confided(self.journal, request)
         reply = await self.models.complete(self.governance.model(session), request, self._report_retry)
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)

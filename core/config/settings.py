@@ -9,6 +9,7 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
+from core.config.knowledge import MemorySettings, SkillSettings
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
@@ -63,6 +64,8 @@ class Settings(Section):
     slack: Slack = Slack()
     limits: Limits = Limits()
     artifacts: ArtifactSettings = ArtifactSettings()
+    skills: SkillSettings = SkillSettings()
+    memory: MemorySettings = MemorySettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     projects: dict[Name, Project] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)

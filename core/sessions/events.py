@@ -10,8 +10,10 @@ from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.catalogue import Skill
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
+from core.sessions.note_events import NotesShown
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
@@ -106,6 +108,7 @@ class SessionPrepared(BaseModel, frozen=True):
     target: str | None = None
     """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
     merge_base: str | None = None
+    skills: tuple[Skill, ...] = ()
 
     @property
     def base_branch(self) -> str:
@@ -279,6 +282,7 @@ Event = Annotated[
     | HostAllowed
     | ProcessStarted
     | ProcessEnded
+    | NotesShown
     | TodosChanged
     | WaitOpened
     | WaitReminded

@@ -41,4 +41,6 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "pull_request": Effect.OUTSIDE,
     "catch_up": Effect.EDIT,
     "forge": Effect.READ,
+    "skill": Effect.READ,
+    "memory": Effect.OUTSIDE,
 }

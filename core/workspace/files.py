@@ -49,6 +49,7 @@ class Files:
             Area(visible.output, Folder(folders.output), is_writable=True),
             Area(visible.inputs, Folder(folders.inputs)),
             Area(visible.logs, Folder(folders.logs)),
+            Area(visible.skills, Folder(folders.skills)),
         )
 
     def resolve(self, path: str) -> Place:

@@ -30,6 +30,10 @@ class Layout:
         return self.root / "logs"
 
     @property
+    def skills(self) -> Path:
+        return self.root / "skills"
+
+    @property
     def home(self) -> Path:
         return self.root / "home"
 
@@ -54,7 +58,7 @@ class Layout:
 
     def create(self) -> None:
         make_private(self.root.parent)
-        for folder in (self.output, self.inputs, self.logs, self.home, self.tmp):
+        for folder in (self.output, self.inputs, self.logs, self.skills, self.home, self.tmp):
             folder.mkdir(parents=True, exist_ok=True)
 
     def link_upstream(self, objects: Path) -> None:

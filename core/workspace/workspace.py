@@ -22,6 +22,7 @@ from core.workspace.mirror import Base
 from core.workspace.outputs import OutputFile
 from core.workspace.processes import Process
 from core.workspace.store import Store
+from core.workspace.supplies import Supply, supply
 from core.workspace.text import readable_name
 from core.workspace.worktree import Worktree
 
@@ -158,6 +159,13 @@ class Workspace:
         with _on_disk("save the output"):
             path = await asyncio.to_thread(commands.save_log, self._folders.logs, text)
         return str(self._launcher.as_seen(path))
+
+    async def supply_skill(self, name: str, files: Sequence[Supply]) -> str:
+        """Returns where the agent finds them."""
+        await self.ready()
+        with _on_disk("copy the skill's files"):
+            await asyncio.to_thread(supply, self._folders.skills, name, files, self._secrets)
+        return str(self._launcher.visible.skills / name)
 
     async def resolve(self, path: str) -> Place:
         await self.ready()

@@ -9,9 +9,11 @@ from bot.slack.commands import (
     cron,
     grants,
     help,
+    memory,
     muting,
     projects,
     pull_request,
+    skills,
     status,
     stop,
 )
@@ -37,5 +39,7 @@ _ALL: tuple[AnyCommand, ...] = (
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,
     checks.CHECK,
+    skills.listing(COMMANDS),
+    memory.MEMORY,
 )
 COMMANDS |= {command.name: command for command in _ALL}

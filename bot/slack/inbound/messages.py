@@ -10,6 +10,7 @@ from bot.slack.inbound.deliveries import Message
 from bot.slack.inbound.errand import Errand, Step, nothing
 from bot.slack.inbound.options import read_request, without_greeting
 from bot.slack.inbound.requests import Requests, predates_card
+from bot.slack.inbound.skill_calls import SkillCalls
 from bot.slack.inbound.talk import Talk, editing_talk
 from bot.slack.installation import Installation
 from bot.slack.places import locate
@@ -41,8 +42,9 @@ class Messages:
         if held and (project := picking.typed_pick(text)) in self.verbs.governance.settings.projects:
             return lambda tx: picking.pick(tx, picking.held_request(tx, message), message.user, project)
         talk = Talk.model_validate(thread.talk if thread else {})
-        is_for_agent = talk.is_for_agent(message, _view(thread))
-        command = parsing.in_message(text, is_for_agent=is_for_agent)
+        skill_call = await SkillCalls(self.verbs, self.directory).in_message(text, message, thread)
+        is_for_agent = bool(skill_call) or talk.is_for_agent(message, _view(thread))
+        command = None if skill_call else parsing.in_message(text, is_for_agent=is_for_agent)
         if not (thread or message.addressed or (held and command)):
             return nothing(InboxStatus.UNMATCHED)
         if not message.addressed and message.ts <= talk.told_ts:
@@ -57,7 +59,7 @@ class Messages:
 
         actor = await self.directory.actor(message.user)
         place = await locate(self.verbs.governance, self.directory, actor, message.channel)
-        request = read_request(text)
+        request = skill_call or read_request(text)
         if not (command or request.text or message.thread_ts or message.files or message.quotes):
             command = parsing.HELP_REQUEST
         if command:

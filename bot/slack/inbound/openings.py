@@ -15,6 +15,7 @@ from bot.slack.inbound.deliveries import Form, FormContext, Message, Shortcut, S
 from bot.slack.inbound.errand import Errand, Step, nothing
 from bot.slack.inbound.options import read_request
 from bot.slack.inbound.payloads import message_key
+from bot.slack.inbound.skill_calls import SkillCalls
 from bot.slack.installation import Installation
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Block, Content, Post
@@ -52,10 +53,11 @@ class Openings:
 
     async def slash(self, errand: Errand, slash: SlashCommand) -> Step:
         place = await self._place(slash.user, slash.channel)
-        if command := parsing.in_slash_command(slash.text):
+        skill_call = await SkillCalls(self.verbs, self.directory).in_slash_command(slash.text, place)
+        if not skill_call and (command := parsing.in_slash_command(slash.text)):
             invocation = Invocation(self.verbs, self.me, place, None, f"{slash.command} ")
             return await command.carry_out(errand, invocation)
-        text = await self.briefing.with_names(slash.text, slash.others)
+        text = await self.briefing.with_names(skill_call or slash.text, slash.others)
         return lambda tx: self._open(tx, errand, place, None, text)
 
     async def shortcut(self, shortcut: Shortcut) -> Step:

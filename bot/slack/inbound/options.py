@@ -16,6 +16,8 @@ class Request:
     text: str
     project: str | None
     choices: Choices
+    skill: str | None = None
+    """Set when it was typed as a skill's name."""
 
     @property
     def is_only_choices(self) -> bool:

@@ -17,7 +17,7 @@ from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions import choices
 from core.workspace.workspaces import Workspaces
-from storage import sessions, waits
+from storage import runs, sessions, waits
 from storage.database import Database, Transaction
 from storage.sessions import Session
 from storage.slack import inbox, outbox, threads
@@ -67,6 +67,9 @@ class Requests:
             inbox.release_lane(tx, thread_lane(message.channel, message.root_ts))
             if not is_new:
                 choices.change(tx, governance, sessions.lock(tx, session_id), place.actor, request.choices)
+            # An order would wait for the active run, so that run's model loads the skill itself.
+            if request.skill and not runs.active(tx, session_id):
+                self.verbs.conversation.order(tx, session_id, place.actor, "skill", {"name": request.skill})
             if not only_chooses:
                 early = predates_card(tx, session_id, message)
                 if word := self.verbs.conversation.submit(tx, session_id, briefed, predates_card=early):
