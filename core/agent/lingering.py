@@ -1,6 +1,6 @@
 """Keeps a waiting run's workspace open for a while, for the sake of its background processes.
 
-Nothing depends on it: the log says which processes the model believes in, and it is told of any that are gone.
+Nothing depends on it: the log says which processes the model counts on, and it is told of any that are gone.
 """
 
 import asyncio

@@ -1,7 +1,7 @@
 """Keeps personal notes out of everyone else's runs.
 
-A search's result, as logged, only refers to the notes by number. Their text is put in as each request is made, and
-only while the run is their owner's alone. So summaries, forks and whoever follows the log never get it from there.
+A search's result, as logged, only refers to the notes by number. Their text is put in as each request is
+made, and only while the run is their owner's alone. So summaries, forks and followers of the log get none.
 """
 
 import re
@@ -30,7 +30,7 @@ _Key = tuple[str, ...]
 
 
 def sole_asker(session: Session, run: Run, history: History) -> Actor | None:
-    """The one person whose run this is. Steering, an answer or a reason for a denial makes it another's too."""
+    """The one person whose run this is. Steering, answering or giving a reason makes it another's too."""
     starter = requesters.starter(run)
     spoke = (actor.id for each in history.all(WaitSettled, run.id) if each.note for actor in each.by)
     # A sub-agent's report goes into a thread that others may have joined meanwhile.
@@ -60,16 +60,18 @@ def is_recall(turn: Turn) -> TypeGuard[ToolTurn]:
 
 
 def screened(turns: Sequence[Turn], history: History, reader: str | None) -> list[Turn]:
-    """Without what the model saved for other people, or reasoned while it had their notes."""
+    """Without what the model saved for other people, or said to itself while it had their notes."""
     askers, confidants = _origins(history)
 
     def screen(reply: Reply) -> Reply:
         key = _key(reply)
         if not reader or askers.get(key) != reader:
             reply = reply.model_copy(update={"calls": tuple(map(_without_note, reply.calls))})
-        is_others = confidants.get(key) not in (None, reader)
+        if confidants.get(key) in (None, reader):
+            return reply
+        unseen = {"opaque": None, "text": "" if reply.calls else reply.text}
         # With no maker it is sent as another model's reply is, which needs no reasoning.
-        return reply.model_copy(update={"opaque": None, "model": ""}) if is_others else reply
+        return reply.model_copy(update={**unseen, "model": ""})
 
     return [screen(turn) if isinstance(turn, Reply) else turn for turn in turns]
 

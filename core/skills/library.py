@@ -21,6 +21,7 @@ TOOL = "skill"
 MOST_SKILLS = 60
 LONGEST_DESCRIPTION = 400
 REMEMBERED_COMMITS = 32
+PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,15 @@ class Library:
         skipped += [Skipped(each.name, _where(each), too_many) for each in skills[MOST_SKILLS:]]
         return Catalogue(tuple(sorted(skills[:MOST_SKILLS], key=lambda each: each.name)), tuple(skipped))
 
-    async def latest(self, project: str, *, fetch: bool) -> Catalogue:
-        """What a new session would get. A repository that can't be reached has no skills."""
+    async def latest(self, project: str, *, fetch: bool, seconds: float | None = PATIENCE_SECONDS) -> Catalogue:
+        """What a new session would get. A repository that can't be reached in time has no skills."""
         if self.settings.enabled:
-            with suppress(ThreadsmithError):
-                if fetch:
-                    await self.workspaces.fetch(project)
-                return await self.catalogue(project, await self.workspaces.mirror(project).configured_head())
+            with suppress(ThreadsmithError, TimeoutError):
+                async with asyncio.timeout(seconds):
+                    if fetch:
+                        await self.workspaces.fetch(project)
+                    head = await self.workspaces.mirror(project).configured_head()
+                return await self.catalogue(project, head)
         return await self.catalogue(project, None)
 
     def require_on(self, name: str) -> None:

@@ -1,6 +1,5 @@
 """A tool's arguments as the model is shown them. Every request pays for each byte."""
 
-from functools import cache
 from typing import Any
 
 from pydantic import BaseModel
@@ -21,7 +20,6 @@ class _Terse(GenerateJsonSchema):
         return {key: value for key, value in described.items() if (key, value) != ("default", None)}
 
 
-@cache
 def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
     schema = arguments.model_json_schema(schema_generator=_Terse)
     for each in (schema, *schema.get("$defs", {}).values()):

@@ -65,7 +65,7 @@ class SkillCalls:
     async def _of_thread(self, thread: Thread) -> Catalogue:
         def read(tx: Transaction) -> tuple[str, Catalogue | None]:
             prepared, off = read_history(tx, thread.session_id).prepared, self.verbs.skills.settings.disabled
-            own = prepared and Catalogue(tuple(each for each in prepared.skills if each.name not in off))
+            own = Catalogue(tuple(s for s in prepared.skills if s.name not in off)) if prepared else None
             return sessions.get(tx, thread.session_id).project, own
 
         project, own = await self.verbs.changes.database.read(read)
