@@ -107,7 +107,7 @@ async def _project(
             yield finding
     if reached.grade is Grade.OK:
         library = Library(config.settings.skills, workspaces, config.secrets)
-        for skipped in (await library.latest(name, fetch=False)).skipped:
+        for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
             yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
     if project.forge:
         yield await _check(f"forge of {name}", forges.check(name))
