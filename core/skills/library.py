@@ -67,7 +67,9 @@ class Library:
         skipped += [Skipped(each.name, _where(each), too_many) for each in skills[MOST_SKILLS:]]
         return Catalogue(tuple(sorted(skills[:MOST_SKILLS], key=lambda each: each.name)), tuple(skipped))
 
-    async def latest(self, project: str, *, fetch: bool, seconds: float | None = PATIENCE_SECONDS) -> Catalogue:
+    async def latest(
+        self, project: str, *, fetch: bool, seconds: float | None = PATIENCE_SECONDS
+    ) -> Catalogue:
         """What a new session would get. A repository that can't be reached in time has no skills."""
         if self.settings.enabled:
             with suppress(ThreadsmithError, TimeoutError):

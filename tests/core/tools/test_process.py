@@ -1,0 +1,45 @@
+"""Background commands in one workspace. How long they live is tested from outside."""
+
+import pytest
+
+from core.tools.bash import SHOWN_HEAD, SHOWN_TAIL
+from core.tools.tool import ToolError
+from core.workspace.background import MOST_RUNNING
+from core.workspace.errors import WorkspaceError
+from core.workspace.launcher import Job
+from tests.core.workspace.bench import SECRET
+
+HELD = "until [ -e go ]; do sleep 0.05; done"
+
+
+async def test_a_secret_that_is_printed_across_two_reads_is_redacted(agent):
+    command = f"printf 'key {SECRET[:9]}'; {HELD}; echo {SECRET[9:]}; exit 3"
+    first = await agent.text("bash", command=command, background=True)
+    await agent.call("write", path="go", content="")
+    rest = await agent.call("process", id=1, action="wait")
+    assert SECRET[:9] not in first and first.endswith("[Process 1 is running.]")
+    assert rest.is_error and rest.text.endswith("[redacted]\n[Process 1 has ended. Exit code 3.]")
+    with pytest.raises(ToolError, match="no process 1"):
+        await agent.call("process", id=1, action="wait")
+
+
+async def test_a_flood_of_output_is_bounded_and_a_timeout_holds(agent):
+    agent.workspace.background.start(1, Job("seq 300000; sleep 60"), seconds=2)
+    text = await agent.text("process", id=1, action="wait")
+    assert (
+        text.startswith("[About 1,488,895 bytes were not kept.]")
+        and len(text) < SHOWN_HEAD + SHOWN_TAIL + 300
+    )
+    assert "300000\n[Process 1 has ended. Timed out after 2 seconds." in text
+
+
+async def test_only_so_many_run_at_once_and_plan_mode_stops_those_that_can_write(agent):
+    background = agent.workspace.background
+    for number in range(MOST_RUNNING):
+        background.start(number, Job("sleep 60", read_only=number == 0), seconds=60)
+    with pytest.raises(WorkspaceError, match="Stop one"):
+        await agent.prepare("bash", command="true", background=True)
+    agent.read_only = True
+    await agent.call("bash", command="true")
+    assert [number for number, each in background.processes.items() if each.is_running] == [0]
+    assert (await agent.text("process", id=1, action="wait")).endswith("It was stopped.]")
