@@ -15,6 +15,7 @@ from core.policy.effects import Effect
 from core.sessions.events import Event
 from core.sessions.history import History
 from core.sessions.needs import Question
+from core.tools.schemas import schema_of
 from core.workspace.workspace import Workspace
 from storage.database import Database, Transaction
 from storage.runs import Run
@@ -99,4 +100,4 @@ class Tool(Generic[A]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.arguments.model_json_schema())
+        return ToolSpec(self.name, self.description, schema_of(self.arguments))
