@@ -95,6 +95,7 @@ async def test_the_verdict_is_on_what_a_process_left_while_the_checks_ran(world)
     meddler = start(f"until [ -e go.tmp ]; do sleep 0.02; done; echo 1 > rates.py; {sleeper()}")
     edit = call("write", path="new.txt", content="x")
     root = await world.ask(edit, meddler, "Done.", options="project=checked")
+    await world.settle()
     await until(lambda: world.events(root, "checks_started"))
     (world.checkout(root) / "go.tmp").touch()
     await until(lambda: (world.checkout(root) / "rates.py").read_text() == "1\n")
@@ -138,6 +139,8 @@ async def test_a_skill_runs_by_its_name_and_shadows_no_subcommand(world):
     root = await world.ask("Shipped.", options="!ship")
     await world.finished(root)
     assert "Run bin/go." in sent(world, root) and len(world.requests(root)) == 1
+    await world.settle()
+    assert world.count(root, "Done ·") <= 1
     request = world.script("Briefly.")
     await world.slack.say(f"!Explain {request}", thread=root, user="UBOB")
     await world.slack.wait_for(root, "Briefly.")
@@ -155,6 +158,7 @@ async def test_a_skill_runs_by_its_name_and_shadows_no_subcommand(world):
         assert words in listing
     assert "Done" in await bang(world, root, "!status")
     assert "switched off" in await bang(world, root, "!debug it")
+    assert await bang(world, root, "!reveiw it") == "There is no !reveiw. Did you mean !review?"
     assert "must begin with" in await bang(world, root, "!broken")
 
 

@@ -2,7 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
+from difflib import get_close_matches
 
+from bot.slack.commands.parsing import TYPO_LIKENESS
 from bot.slack.commands.registry import COMMANDS
 from bot.slack.directory import Directory
 from bot.slack.inbound.deliveries import Message
@@ -51,6 +53,10 @@ class SkillCalls:
         self.verbs.skills.require_on(call.skill or "")
         if broken := [each for found in catalogues for each in found.skipped if each.name == call.skill]:
             raise Refused(str(broken[0]))
+        names = [skill.name for found in catalogues for skill in found.skills]
+        meant = get_close_matches(call.skill or "", [*names, *COMMANDS], n=1, cutoff=TYPO_LIKENESS)
+        if meant and meant[0] not in COMMANDS:
+            raise Refused(f"There is no !{call.skill}. Did you mean !{meant[0]}?")
         return None
 
     async def in_slash_command(self, text: str, place: Place) -> str | None:
