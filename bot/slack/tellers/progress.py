@@ -25,6 +25,8 @@ def tell(narration: Narration, entry: Entry) -> None:
             current.phase = Phase.WORKING
         case events.WaitOpened():
             current.phase = Phase.WAITING
+        case events.CallStarted() if current.is_hushed and event.intent.tool == "skill":
+            pass  # The request that it is loaded for follows at once, with a message of its own.
         case events.CallStarted() if event.intent.tool not in _NOT_WORTH_SHOWING:
             current.calls = [*current.calls, blocks.one_line(event.title)][-progress.RECENT_CALLS :]
         case events.TodosChanged():
