@@ -5,7 +5,7 @@ made, and only while the run is their owner's alone. So summaries, forks and fol
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeGuard
 
@@ -13,9 +13,8 @@ from core.memory.notebook import line_of
 from core.models.transcript import Reply, ToolCall, ToolTurn, Turn
 from core.policy.actors import Actor, Standing
 from core.sessions import requesters
-from core.sessions.events import ModelReplied, RunOpened, WaitSettled
+from core.sessions.events import WaitSettled
 from core.sessions.history import History
-from core.sessions.note_events import NotesShown
 from storage.notes import Note
 from storage.runs import Run
 from storage.sessions import Session
@@ -26,7 +25,6 @@ WITHHELD = '{"action": "save", "scope": "personal", "text": "(withheld)"}'
 _REFERENCE = re.compile(
     r"^\[Personal notes, shown only in their owner's own runs: ([\d, ]+)\]$", re.MULTILINE
 )
-_Key = tuple[str, ...]
 
 
 def sole_asker(session: Session, run: Run, history: History) -> Actor | None:
@@ -59,44 +57,18 @@ def is_recall(turn: Turn) -> TypeGuard[ToolTurn]:
     return isinstance(turn, ToolTurn) and turn.call.name == TOOL
 
 
-def screened(turns: Sequence[Turn], history: History, reader: str | None) -> list[Turn]:
-    """Without what the model saved for other people, or said to itself while it had their notes."""
-    askers, confidants = _origins(history)
-
-    def screen(reply: Reply) -> Reply:
-        key = _key(reply)
-        if not reader or askers.get(key) != reader:
-            reply = reply.model_copy(update={"calls": tuple(map(_without_note, reply.calls))})
-        if confidants.get(key) in (None, reader):
-            return reply
-        unseen = {"opaque": None, "text": "" if reply.calls else reply.text}
-        # With no maker it is sent as another model's reply is, which needs no reasoning.
-        return reply.model_copy(update={**unseen, "model": ""})
-
-    return [screen(turn) if isinstance(turn, Reply) else turn for turn in turns]
+def screened(reply: Reply, reader: str | None) -> Reply:
+    """For anyone else: without the note that it saved, its reasoning, or words that the thread never saw."""
+    if reply.private_to in (None, reader):
+        return reply
+    calls = tuple(
+        call.model_copy(update={"arguments": WITHHELD}) if saves_personal_note(call) else call
+        for call in reply.calls
+    )
+    # With no maker it is sent as another model's reply is, which needs no reasoning.
+    return Reply(model="", text="" if calls else reply.text, calls=calls)
 
 
-def _origins(history: History) -> tuple[Mapping[_Key, str], Mapping[_Key, str | None]]:
-    """For each reply: who began its run, and whose notes the model had before it."""
-    askers: dict[_Key, str] = {}
-    confidants: dict[_Key, str | None] = {}
-    asker, shown = "", None
-    for entry in history.entries:
-        match event := entry.event:
-            case RunOpened():
-                asker = event.requester.id
-            case NotesShown():
-                shown = event.of
-            case ModelReplied():
-                askers[_key(event.reply)], confidants[_key(event.reply)] = asker, shown
-    return askers, confidants
-
-
-def _key(reply: Reply) -> _Key:
-    return tuple(call.id for call in reply.calls) or (reply.text, repr(reply.opaque))
-
-
-def _without_note(call: ToolCall) -> ToolCall:
-    is_personal = call.name == TOOL and re.search(r'"scope"\s*:\s*"personal"', call.arguments)
-    is_save = re.search(r'"action"\s*:\s*"save"', call.arguments)
-    return call.model_copy(update={"arguments": WITHHELD}) if is_personal and is_save else call
+def saves_personal_note(call: ToolCall) -> bool:
+    marks = (r'"action"\s*:\s*"save"', r'"scope"\s*:\s*"personal"')
+    return call.name == TOOL and all(re.search(mark, call.arguments) for mark in marks)
