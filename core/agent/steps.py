@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from core.agent.confiding import in_confidence
 from core.agent.context import build_turns
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
@@ -38,8 +39,11 @@ class Stepper:
             self.gateway.offered(policy),
         )
         request = await self.gateway.pictures.load(request)
-        reply = await self.models.complete(
-            self.governance.model(session), request, self._report_retry, self._report_switch
+        model = self.governance.model(session)
+        reply = await in_confidence(
+            self.journal,
+            request,
+            lambda sent: self.models.complete(model, sent, self._report_retry, self._report_switch),
         )
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)

@@ -48,6 +48,8 @@ class Reply(BaseModel, frozen=True):
     """Reasoning, signatures and whatever else the provider wants back untouched."""
     stand_in: str | None = None
     """The [models.*] that answered in place of the session's own."""
+    private_to: str | None = None
+    """The person whose notes it was made with. See `core.memory.privacy`."""
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,6 @@ from core.policy.grants import Grant
 from core.sessions.catalogue import Skill
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
-from core.sessions.note_events import NotesShown
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
@@ -283,7 +282,6 @@ Event = Annotated[
     | HostAllowed
     | ProcessStarted
     | ProcessEnded
-    | NotesShown
     | TodosChanged
     | WaitOpened
     | WaitReminded
