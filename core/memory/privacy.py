@@ -66,7 +66,8 @@ def screened(reply: Reply, reader: str | None) -> Reply:
         for call in reply.calls
     )
     # With no maker it is sent as another model's reply is, which needs no reasoning.
-    return Reply(model="", text="" if calls else reply.text, calls=calls)
+    unmade = {"model": "", "opaque": None, "private_to": None}
+    return reply.model_copy(update={**unmade, "text": "" if calls else reply.text, "calls": calls})
 
 
 def saves_personal_note(call: ToolCall) -> bool:
