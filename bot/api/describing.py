@@ -1,0 +1,83 @@
+"""Runs and waits in their public shape."""
+
+from typing import Any
+
+from bot.api import payloads
+from core.sessions.events import RunEnded
+from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
+from storage import run_facts
+from storage.database import Transaction
+from storage.runs import Run, RunStatus
+from storage.waits import Wait
+
+
+def describe_run(tx: Transaction, run: Run) -> payloads.Run:
+    waiting_for = [shown for wait in run_facts.pending_waits(tx, run) if (shown := describe_wait(wait))]
+    ended = run_facts.last_event(tx, run, "run_ended") if run.ended_at else None
+    # To a client, waiting means waiting for a person.
+    is_held_by_others = run.status == RunStatus.WAITING and not waiting_for
+    return payloads.Run(
+        id=run.id,
+        session_id=run.session_id,
+        project=run.project,
+        status=RunStatus.RUNNING if is_held_by_others else run.status,
+        answer=_answer(RunEnded.model_validate_json(ended.data)) if ended else None,
+        verdict=run.verdict,
+        changed_files=[change["path"] for change in run.changes],
+        usage=_usage(tx, run),
+        waiting_for=waiting_for,
+        created_at=run.created_at,
+        ended_at=run.ended_at,
+    )
+
+
+def describe_wait(wait: Wait) -> payloads.Wait | None:
+    """None for a wait that no person can settle."""
+    if not (asked := describe_need(parse_need(wait.need))):
+        return None
+    return payloads.Wait(
+        id=wait.id,
+        status=wait.status,
+        session_id=wait.session_id,
+        run_id=wait.run_id,
+        approved_by=[vote["id"] for vote in wait.votes],
+        created_at=wait.created_at,
+        expires_at=wait.expires_at,
+        **asked,
+    )
+
+
+def describe_need(need: Need) -> dict[str, Any]:
+    match need:
+        case Question():
+            return {"kind": need.kind, "title": need.text, "options": need.options, "multiple": need.multiple}
+        case Approval():
+            shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
+            return {"title": need.title, **shown, **_demanded(need)}
+        case MoreBudget():
+            return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}
+    return {}
+
+
+def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:
+    return {
+        "kind": need.kind,
+        "reasons": [demand.reason for demand in need.demands],
+        "approvals_needed": max((demand.approvals for demand in need.demands), default=1),
+    }
+
+
+def _answer(ended: RunEnded) -> str:
+    return ended.text or (f"Stopped by {ended.stopped_by.name}." if ended.stopped_by else "")
+
+
+def _usage(tx: Transaction, run: Run) -> payloads.Usage:
+    spent = run_facts.spent(tx, run)
+    return payloads.Usage(
+        steps=run.steps,
+        seconds=round(run.seconds, 3),
+        input_tokens=spent.input_tokens,
+        cached_tokens=spent.cached_tokens,
+        output_tokens=spent.output_tokens,
+        usd=spent.usd if spent.priced_calls or not spent.calls else None,
+    )

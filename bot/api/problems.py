@@ -1,0 +1,64 @@
+"""Errors as `application/problem+json`."""
+
+from collections.abc import Mapping
+from functools import wraps
+from http import HTTPStatus
+
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from bot.api import payloads
+from core.errors import Refused, ThreadsmithError
+from core.sessions.decisions import NotEntitled
+from core.sessions.sight import Unseen
+
+MEDIA_TYPE = "application/problem+json"
+
+logger = structlog.get_logger()
+
+
+class Problem(Exception):
+    """Raise it in a handler that is wrapped with `answering_problems`."""
+
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(detail)
+        self.status, self.headers = status, headers
+
+    def response(self) -> web.Response:
+        body = payloads.Problem(title=HTTPStatus(self.status).phrase, status=self.status, detail=str(self))
+        return web.Response(
+            body=body.model_dump_json().encode(),
+            status=self.status,
+            headers=self.headers,
+            content_type=MEDIA_TYPE,
+        )
+
+
+def answering_problems(handler: Handler) -> Handler:
+    @wraps(handler)
+    async def answer(request: web.Request) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except Problem as problem:
+            return problem.response()
+        except ThreadsmithError as error:
+            return Problem(_status_of(error), str(error)).response()
+        except (web.HTTPException, ConnectionError):
+            raise
+        except Exception:
+            logger.exception("A request failed", method=request.method, path=request.path)
+            return Problem(500, "Something went wrong on the server. Its log has the cause.").response()
+
+    return answer
+
+
+def _status_of(error: ThreadsmithError) -> int:
+    match error:
+        case Unseen():
+            return 404
+        case NotEntitled():
+            return 403
+        case Refused():
+            return 409
+    return 503

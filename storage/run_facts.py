@@ -1,0 +1,40 @@
+"""What other tables know about one run. Its sub-agents' rows count as its own."""
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.events import StoredEvent
+from storage.runs import Run
+from storage.tables import events, sessions, usage, waits
+from storage.usage import Totals
+from storage.waits import Wait, WaitStatus
+
+
+def last_event(tx: Transaction, run: Run, kind: str) -> StoredEvent | None:
+    query = events.select().where(
+        events.c.session_id == run.session_id, events.c.run_id == run.id, events.c.kind == kind
+    )
+    return tx.first(StoredEvent, query.order_by(events.c.seq.desc()).limit(1))
+
+
+def pending_waits(tx: Transaction, run: Run) -> list[Wait]:
+    if run.ended_at is not None:
+        return []
+    query = waits.select().where(waits.c.session_id.in_(_family(run)), waits.c.status == WaitStatus.PENDING)
+    return tx.all(Wait, query.order_by(waits.c.created_at))
+
+
+def spent(tx: Transaction, run: Run) -> Totals:
+    """A session has one run at a time, so the clock says whose a model call was."""
+    summed = ("input_tokens", "cached_tokens", "output_tokens", "usd")
+    query = sa.select(
+        sa.func.count().label("calls"),
+        sa.func.count(usage.c.usd).label("priced_calls"),
+        *(sa.func.coalesce(sa.func.sum(usage.c[name]), 0).label(name) for name in summed),
+    ).where(usage.c.session_id.in_(_family(run)), usage.c.at > run.created_at)
+    return tx.one(Totals, query if run.ended_at is None else query.where(usage.c.at <= run.ended_at))
+
+
+def _family(run: Run) -> sa.Select[str]:
+    is_kin = (sessions.c.id == run.session_id) | (sessions.c.parent_id == run.session_id)
+    return sa.select(sessions.c.id).where(is_kin)
