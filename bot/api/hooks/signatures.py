@@ -1,0 +1,75 @@
+"""Whether a delivery is from the hook's sender, and what tells it from a replay."""
+
+import hashlib
+import hmac
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+
+from bot.api.signing import standard_key
+from core.config.hooks import Signature
+from core.config.secrets import Secrets
+from core.errors import Refused
+from core.hooks.hook import Hook
+from core.hooks.receiving import HOUR, Identity
+
+ID_SECONDS = 30 * 24 * HOUR
+# GitHub signs no time, so nothing but our memory stops an old delivery.
+GITHUB_SECONDS = 400 * 24 * HOUR
+# With no id, a retry can't be told from the same alert on another day.
+BODY_SECONDS = HOUR
+
+Headers = Mapping[str, str]
+Verifier = Callable[[Headers, bytes], Identity]
+
+
+class Unproven(Refused):
+    """The signature or token is missing or wrong."""
+
+
+def verifier_of(hook: Hook, secrets: Secrets) -> Verifier:
+    variable, purpose = hook.settings.secret_env, f"hooks.{hook.name}"
+    match hook.settings.signature:
+        case Signature.STANDARD:
+            return partial(_standard, standard_key(secrets, variable, purpose))
+        case Signature.GITHUB:
+            return partial(_github, secrets.require(variable, purpose))
+        case Signature.TOKEN:
+            return partial(_token, secrets.require(variable, purpose))
+
+
+def _standard(key: Webhook, headers: Headers, body: bytes) -> Identity:
+    signed = {name: headers.get(name, "") for name in ("webhook-id", "webhook-timestamp", "webhook-signature")}
+    try:
+        key.verify(body, signed, json_parse=False)
+    except (WebhookVerificationError, UnicodeError) as error:
+        cause = str(error) if isinstance(error, WebhookVerificationError) else "A header is not UTF-8"
+        raise Unproven(f"{cause}. Sign it as Standard Webhooks, with this hook's secret.") from None
+    return Identity(_digest(_raw(signed["webhook-id"])), ID_SECONDS)
+
+
+def _github(secret: str, headers: Headers, body: bytes) -> Identity:
+    expected = f"sha256={hmac.new(_raw(secret), body, hashlib.sha256).hexdigest()}"
+    if not hmac.compare_digest(_raw(expected), _raw(headers.get("X-Hub-Signature-256", ""))):
+        raise Unproven("X-Hub-Signature-256 is missing or wrong. Give GitHub this hook's secret.")
+    # Not X-GitHub-Delivery: it isn't signed, so a replay could bring a new one.
+    return Identity(_digest(body), GITHUB_SECONDS)
+
+
+def _token(secret: str, headers: Headers, body: bytes) -> Identity:
+    scheme, _, bearer = headers.get("Authorization", "").partition(" ")
+    given = bearer if scheme.lower() == "bearer" else headers.get("X-Gitlab-Token", "")
+    if not hmac.compare_digest(_raw(secret), _raw(given.strip())):
+        raise Unproven("The token is missing or wrong. Send this hook's secret as Authorization: Bearer.")
+    if named := headers.get("Idempotency-Key") or headers.get("webhook-id"):
+        return Identity(_digest(_raw(named)), ID_SECONDS)
+    return Identity(_digest(body), BODY_SECONDS)
+
+
+def _raw(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,84 @@
+"""A configured hook, and what it makes of a payload."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Self
+
+from core.config.forge import Forge
+from core.config.hooks import HookSettings
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.forges.address import locate
+from core.hooks.github import Feedback, feedback_in
+from core.hooks.templates import HookTemplate, Prompt
+from core.policy.actors import Actor, Standing
+from core.sessions.events import MessageReceived
+from storage.hooks import Outcome
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A delivery that got past the filter."""
+
+    prompt: Prompt
+    group: str | None
+    feedback: Feedback | None
+
+
+@dataclass(frozen=True)
+class Result:
+    outcome: Outcome
+    detail: str = ""
+    session_id: str | None = None
+    run_id: str | None = None
+    topic: str | None = None
+    position: int = 1
+
+
+@dataclass(frozen=True)
+class Hook:
+    name: str
+    settings: HookSettings
+    project: str
+    prompt: HookTemplate
+    when: HookTemplate | None
+    group_by: HookTemplate | None
+    repository: str | None
+    """Such as acme/shop, if it continues pull requests."""
+
+    @classmethod
+    def configured(cls, name: str, settings: Settings) -> Self:
+        own, place = settings.hooks[name], f"hooks.{name}"
+        project_name = own.project or next(iter(settings.projects))
+        project = settings.projects[project_name]
+        return cls(
+            name,
+            own,
+            project_name,
+            HookTemplate.of_text(f"{place}.prompt", own.prompt),
+            HookTemplate.of_condition(f"{place}.when", own.when) if own.when else None,
+            HookTemplate.of_value(f"{place}.group_by", own.group_by) if own.group_by else None,
+            locate(project_name, project.repo, project.forge or Forge()).repo if own.continues else None,
+        )
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(id=f"hook:{self.name}", name=f"the {self.name} hook", standing=Standing.AUTOMATION)
+
+    def message(self, prompt: Prompt) -> MessageReceived:
+        return MessageReceived(actor=self.actor, text=prompt.text, quotations=prompt.quotations)
+
+    def read(self, payload: object, event: str, secrets: Secrets) -> Wanted | Result:
+        """Blocks, for a bounded time."""
+        variables = {"payload": payload, "event": event}
+        feedback = feedback_in(payload, self.repository) if self.repository else None
+        if isinstance(feedback, str):
+            return Result(Outcome.IGNORED, feedback)
+        if self.when and not self.when.text(variables):
+            return Result(Outcome.IGNORED, "The hook's `when` is false for it.")
+        group = self.group_by.text(variables) if self.group_by else ""
+        return Wanted(
+            self.prompt.prompt(variables, f"a delivery to the {self.name} hook", secrets),
+            hashlib.sha256(group.encode()).hexdigest() if self.settings.groups else None,
+            feedback,
+        )

@@ -1,0 +1,45 @@
+"""Turns a page into Markdown."""
+
+from contextlib import suppress
+from urllib.parse import urljoin
+
+from core.web.download import Answer, WebError
+
+MOST_TAGS = 30_000
+_HTML = ("text/html", "application/xhtml+xml")
+_TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "toml")
+_UNSEEN = ("script", "style", "noscript", "template", "svg", "iframe", "nav")
+
+
+def as_markdown(answer: Answer, url: str) -> str:
+    """Blocks."""
+    kind = answer.media_type
+    if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
+        raise WebError(f"That is {kind[:100]}, not text. Download it with a command instead.")
+    try:
+        text = answer.content.decode(answer.charset, errors="replace")
+    except (LookupError, ValueError):
+        raise WebError("The page names an unknown character set. Download it with a command.") from None
+    return (from_html(text, url) if kind in _HTML else text).replace("\0", "\ufffd")
+
+
+def from_html(html: str, url: str) -> str:
+    # They take a while to import, and most runs fetch nothing.
+    from bs4 import BeautifulSoup, ParserRejectedMarkup
+    from markdownify import MarkdownConverter
+
+    *tags, rest = html.split("<", MOST_TAGS)
+    is_cut = "<" in rest
+    try:
+        soup = BeautifulSoup("<div>" + ("<".join(tags) if is_cut else html), "html.parser")
+        for unseen in soup.find_all(_UNSEEN):
+            unseen.extract()
+        for link in soup.find_all("a", href=True):
+            with suppress(ValueError):
+                link["href"] = urljoin(url, str(link["href"]))
+        for image in soup.find_all("img"):
+            image.replace_with(str(image.get("alt", "")))
+        markdown = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(soup).strip()
+    except (RecursionError, ParserRejectedMarkup):
+        raise WebError("The page's HTML is too tangled to convert. Download it with a command.") from None
+    return markdown + f"\n[Cut after {MOST_TAGS:,} tags. A command can download all of it.]" * is_cut

@@ -1,0 +1,91 @@
+"""Outbound webhooks: since when each endpoint listens, how far each log was read, and what is owed."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.database import Topic, Transaction
+from storage.events import StoredEvent
+from storage.runs import Run
+from storage.sessions import Session
+from storage.tables import events, runs, sessions, webhook_cursors, webhook_endpoints, webhook_messages
+
+
+@dataclass(frozen=True)
+class Message:
+    endpoint: str
+    id: str
+    session_id: str
+    body: str
+    attempts: int
+    created_at: float
+    due_at: float
+
+
+def adopt(tx: Transaction, keys: Collection[str]) -> None:
+    """A new endpoint listens from now on. One that is gone takes what it was owed along."""
+    tx.execute(webhook_endpoints.delete().where(webhook_endpoints.c.key.not_in(keys)))
+    for key in set(keys) - set(listening_since(tx)):
+        tx.execute(webhook_endpoints.insert().values(key=key, since=tx.now))
+
+
+def listening_since(tx: Transaction) -> dict[str, float]:
+    return {row.key: row.since for row in tx.execute(webhook_endpoints.select())}
+
+
+def behind(tx: Transaction, limit: int) -> list[str]:
+    """The sessions with unread events that some endpoint may be owed."""
+    earliest = sa.select(sa.func.min(webhook_endpoints.c.since)).scalar_subquery()
+    query = (
+        sa.select(sessions.c.id)
+        .outerjoin(webhook_cursors, webhook_cursors.c.session_id == sessions.c.id)
+        .where(sessions.c.active_at >= earliest)
+        .where(sessions.c.last_seq > sa.func.coalesce(webhook_cursors.c.seq, 0))
+    )
+    return list(tx.execute(query.order_by(sessions.c.active_at).limit(limit)).scalars())
+
+
+def take_unread(tx: Transaction, session: Session, kinds: Collection[str]) -> list[StoredEvent]:
+    """Also moves the session's cursor to the end of its log."""
+    own = webhook_cursors.c.session_id == session.id
+    cursor = tx.execute(webhook_cursors.delete().where(own).returning(webhook_cursors.c.seq)).scalar() or 0
+    tx.execute(webhook_cursors.insert().values(session_id=session.id, seq=session.last_seq))
+    query = events.select().where(
+        events.c.session_id == session.id, events.c.seq > cursor, events.c.kind.in_(kinds)
+    )
+    return tx.all(StoredEvent, query.order_by(events.c.seq))
+
+
+def run_at(tx: Transaction, session_id: str, moment: float) -> Run | None:
+    query = runs.select().where(runs.c.session_id == session_id, runs.c.created_at <= moment)
+    return tx.first(Run, query.order_by(runs.c.created_at.desc()).limit(1))
+
+
+def owe(tx: Transaction, endpoint: str, message_id: str, about: StoredEvent, body: str) -> None:
+    values = {"endpoint": endpoint, "id": message_id, "session_id": about.session_id, "body": body}
+    tx.execute(webhook_messages.insert().values(**values, attempts=0, created_at=about.at, due_at=about.at))
+    tx.signal(Topic.WEBHOOKS, endpoint)
+
+
+def soonest(tx: Transaction, endpoint: str) -> Message | None:
+    query = webhook_messages.select().where(webhook_messages.c.endpoint == endpoint)
+    return tx.first(Message, query.order_by(webhook_messages.c.due_at, webhook_messages.c.id).limit(1))
+
+
+def claim(tx: Transaction, message: Message, seconds: float) -> bool:
+    """Counts an attempt, and keeps other nodes off for that long. False if one of them was first."""
+    unclaimed = webhook_messages.update().where(_is(message), webhook_messages.c.attempts == message.attempts)
+    return tx.execute(unclaimed.values(attempts=message.attempts + 1, due_at=tx.now + seconds)).rowcount == 1
+
+
+def postpone(tx: Transaction, message: Message, seconds: float) -> None:
+    tx.execute(webhook_messages.update().where(_is(message)).values(due_at=tx.now + seconds))
+
+
+def remove(tx: Transaction, message: Message) -> None:
+    tx.execute(webhook_messages.delete().where(_is(message)))
+
+
+def _is(message: Message) -> sa.ColumnElement[bool]:
+    return (webhook_messages.c.endpoint == message.endpoint) & (webhook_messages.c.id == message.id)
