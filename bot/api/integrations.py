@@ -12,7 +12,9 @@ from storage import webhooks
 from storage.database import Database
 
 
-def hook_routes(config: Config, database: Database, conversation: Conversation, chat: Chat) -> list[web.RouteDef]:
+def hook_routes(
+    config: Config, database: Database, conversation: Conversation, chat: Chat
+) -> list[web.RouteDef]:
     if not config.settings.hooks:
         return []
     from bot.api.hooks.routes import HookRoutes

@@ -46,6 +46,6 @@ class HookSettings(Section):
         return self
 
     @property
-    def groups(self) -> bool:
+    def has_own_cooldown(self) -> bool:
         """With a cooldown alone, all of a hook's deliveries are one group."""
-        return bool(self.group_by) or "cooldown" in self.model_fields_set
+        return "cooldown" in self.model_fields_set

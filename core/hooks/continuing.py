@@ -15,7 +15,9 @@ from storage.hooks import Outcome
 MOST_CI_ROUNDS = 3
 MOST_COMMENTS = 30
 _COMMENT = "comment"
-_CI_HELD = f"CI failed again. I've tried {MOST_CI_ROUNDS} times, so I'm leaving it until someone replies here."
+_CI_HELD = (
+    f"CI failed again. I've tried {MOST_CI_ROUNDS} times, so I'm leaving it until someone replies here."
+)
 _COMMENTS_HELD = (
     f"I've taken {MOST_COMMENTS} comments from the pull request, and take no more until someone replies here."
 )
@@ -25,7 +27,9 @@ def carry_on(
     tx: Transaction, conversation: Conversation, hook: Hook, feedback: Feedback, prompt: Prompt
 ) -> Result:
     if not (session_id := _pusher(tx, hook.project, feedback)):
-        return Result(Outcome.IGNORED, "It is not about a pull request or a latest commit that a session pushed.")
+        return Result(
+            Outcome.IGNORED, "It is not about a pull request or a latest commit that a session pushed."
+        )
     topic = feedback.commit if isinstance(feedback, FailedRun) else _COMMENT
     is_comment, since = topic == _COMMENT, _last_heard_a_person(tx, session_id)
     earlier = hooks.of_session(tx, session_id, [Outcome.CONTINUED, Outcome.HELD])
@@ -38,7 +42,11 @@ def carry_on(
     if len(alike) == most:
         log.append(tx, session_id, None, Noticed(text=held))
         return Result(Outcome.HELD, "The session waits for a person's reply.", session_id, topic=topic)
-    news = f"A comment came on #{feedback.number}" if isinstance(feedback, Comment) else f"CI failed on {topic[:10]}"
+    news = (
+        f"A comment came on #{feedback.number}"
+        if isinstance(feedback, Comment)
+        else f"CI failed on {topic[:10]}"
+    )
     log.append(tx, session_id, None, Noticed(text=f"{news}, so I'm looking into it."))
     conversation.submit(tx, session_id, hook.message(prompt), predates_card=True)
     run = runs.active(tx, session_id)

@@ -10,7 +10,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.forges.address import locate
 from core.hooks.github import Feedback, feedback_in
-from core.hooks.templates import HookTemplate, Prompt
+from core.hooks.templates import HookTemplate, Prompt, Variables
 from core.policy.actors import Actor, Standing
 from core.sessions.events import MessageReceived
 from storage.hooks import Outcome
@@ -76,9 +76,15 @@ class Hook:
             return Result(Outcome.IGNORED, feedback)
         if self.when and not self.when.text(variables):
             return Result(Outcome.IGNORED, "The hook's `when` is false for it.")
-        group = self.group_by.text(variables) if self.group_by else ""
         return Wanted(
             self.prompt.prompt(variables, f"a delivery to the {self.name} hook", secrets),
-            hashlib.sha256(group.encode()).hexdigest() if self.settings.groups else None,
+            self._group(variables),
             feedback,
         )
+
+    def _group(self, variables: Variables) -> str | None:
+        if not self.group_by:
+            return self.name if self.settings.has_own_cooldown else None
+        # Deliveries that lack what `group_by` names have nothing in common.
+        value = self.group_by.text(variables).strip()
+        return hashlib.sha256(value.encode()).hexdigest() if value else None

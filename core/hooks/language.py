@@ -33,7 +33,9 @@ _SIGNS: dict[type[nodes.Node], str] = {nodes.Mul: "*", nodes.Pow: "**", nodes.Mo
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        if isinstance(obj, LoopContext) or (isinstance(obj, str) and attribute in METHODS):
+        if attribute in METHODS:
+            return getattr(obj if isinstance(obj, str) else "", attribute)
+        if isinstance(obj, LoopContext):
             return super().getattr(obj, attribute)
         return self.getitem(obj, attribute)
 
@@ -91,7 +93,9 @@ def _check(node: nodes.Node) -> None:
         case nodes.Filter(name=name) if name != "default" and not _has_constant_arguments(node):
             raise ValueError(f"the arguments of '{name}' must be constants")
         case nodes.Test(name=name) if name not in _ENVIRONMENT.tests:
-            raise ValueError(f"there is no test '{name}'; did you mean '{closest(name, _ENVIRONMENT.tests)}'?")
+            raise ValueError(
+                f"there is no test '{name}'; did you mean '{closest(name, _ENVIRONMENT.tests)}'?"
+            )
         case nodes.Call(node=called) if not (isinstance(called, nodes.Getattr) and called.attr in METHODS):
             raise ValueError(f"only {' and '.join(METHODS)} can be called; use a filter")
     if not isinstance(node, _ALLOWED):
@@ -100,4 +104,6 @@ def _check(node: nodes.Node) -> None:
 
 def _has_constant_arguments(applied: nodes.Filter) -> bool:
     arguments = applied.iter_child_nodes(exclude=("node",))
-    return all(isinstance(part, _LITERALS) for each in arguments for part in (each, *each.find_all(nodes.Node)))
+    return all(
+        isinstance(part, _LITERALS) for each in arguments for part in (each, *each.find_all(nodes.Node))
+    )

@@ -111,7 +111,7 @@ class _Quoter:
 
 
 def _as_text(value: object) -> str:
-    if isinstance(value, Undefined):
+    if value is None or isinstance(value, Undefined):
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_as_json)
     return _UNSTORABLE.sub("\ufffd", text)

@@ -18,7 +18,7 @@ SEARCH_SECONDS = 20
 MOST_HITS = 10
 _EMPHASIS = re.compile(r"</?strong>")
 _ADVICE = {
-    SearchEngine.SEARXNG: "The operator should check web.search_url, and that `json` is in its search.formats.",
+    SearchEngine.SEARXNG: "The operator should check web.search_url, and that its formats include json.",
     SearchEngine.BRAVE: "The operator should check the key in web.search_key_env, and its quota.",
 }
 
@@ -64,7 +64,9 @@ class Searcher:
             ):
                 return await read_answer(got)
         except (TimeoutError, httpx2.HTTPError) as error:
-            raise WebError(f"The search engine can't be reached ({type(error).__name__}). Try later.") from None
+            raise WebError(
+                f"The search engine can't be reached ({type(error).__name__}). Try later."
+            ) from None
 
     def _request(self, query: str) -> tuple[httpx2.URL, dict[str, str]]:
         variable, url = self.settings.search_key_env, httpx2.URL(self.settings.search_url or BRAVE_URL)

@@ -40,7 +40,9 @@ def verifier_of(hook: Hook, secrets: Secrets) -> Verifier:
 
 
 def _standard(key: Webhook, headers: Headers, body: bytes) -> Identity:
-    signed = {name: headers.get(name, "") for name in ("webhook-id", "webhook-timestamp", "webhook-signature")}
+    signed = {
+        name: headers.get(name, "") for name in ("webhook-id", "webhook-timestamp", "webhook-signature")
+    }
     try:
         key.verify(body, signed, json_parse=False)
     except (WebhookVerificationError, UnicodeError) as error:

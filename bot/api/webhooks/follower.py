@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+import structlog
+
 from bot.api import payloads
 from bot.api.describing import describe_run, describe_wait
 from core.config.webhooks import WebhookSettings
 from core.policy.roster import client_id
 from core.sessions.events import WaitOpened
 from storage import runs, sessions, waits, webhooks
-from storage.database import Database, Transaction
+from storage.database import Database, DatabaseError, Transaction
 from storage.events import StoredEvent
 from storage.sessions import Session
 from storage.slack import threads
@@ -21,6 +23,8 @@ BATCH = 20
 # Reading a log costs a write, so a busy session's events are read a few at a time.
 POLL_SECONDS = 1
 _ENDED, _WAITING = "run_ended", "wait_opened"
+
+logger = structlog.get_logger()
 
 
 class News(payloads.Payload):
@@ -51,10 +55,21 @@ class Follower:
                     and since[each.key] <= event.at
                     and (not each.projects or session.project in each.projects)
                 ]
-                if keys and (news := _news(tx, session, event)):
+                if keys and (news := _news_if_possible(tx, session, event)):
                     for key in keys:
                         webhooks.owe(tx, key, _id_of(event), event, news.model_dump_json())
         return len(behind)
+
+
+def _news_if_possible(tx: Transaction, session: Session, event: StoredEvent) -> News | None:
+    try:
+        return _news(tx, session, event)
+    except DatabaseError:
+        raise
+    except Exception:
+        # It would fail the same way every time, and hold up all that follows.
+        logger.exception("An event could not be made into a webhook", session=session.id, seq=event.seq)
+        return None
 
 
 def _news(tx: Transaction, session: Session, event: StoredEvent) -> News | None:

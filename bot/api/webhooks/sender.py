@@ -64,7 +64,9 @@ class Sender:
         try:
             async with (
                 asyncio.timeout(ANSWER_SECONDS),
-                self.http.stream("POST", self.endpoint.settings.url, content=message.body, headers=headers) as got,
+                self.http.stream(
+                    "POST", self.endpoint.settings.url, content=message.body, headers=headers
+                ) as got,
             ):
                 advice = "; redirects aren't followed" if got.is_redirect else ""
                 return None if got.is_success else f"it answered {got.status_code}{advice}"
