@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import AliasChoices, BaseModel, Field
@@ -143,7 +144,11 @@ class HubLike(ABC):
             event="COMMENT",
             commit_id=review.commit,
             body=f"{review.body}\n\n{review.mark()}",
-            comments=[self._write_remark(remark) for remark in review.remarks],
+            # Each is marked, so that a hook can tell it from a comment by the token's owner.
+            comments=[
+                self._write_remark(replace(remark, body=f"{remark.body}\n\n{review.mark(part)}"))
+                for part, remark in enumerate(review.remarks, start=1)
+            ],
         )
 
     async def _statuses(self, commit: str, page: int) -> Page[Job]:
