@@ -19,7 +19,8 @@ def applies_to_tool(rule: Rule, tool: str) -> bool:
 
 def matches(rule: Rule, intent: Intent) -> bool:
     """When a command is hard to read, `deny` and `ask` match it and `allow` does not."""
-    if not applies_to_tool(rule, intent.tool):
+    # Whatever a rule says about reaching hosts holds for `fetch` too.
+    if not (applies_to_tool(rule, intent.tool) or (intent.host and rule.tool == "network")):
         return False
     if rule.host:
         return intent.host is not None and Endpoint.parse(intent.host).matches(rule.host)

@@ -28,7 +28,7 @@ async def _prepare(arguments: NetworkArguments, context: ToolContext) -> Action:
     )
     if is_open or not context.workspace.is_confined:
         raise ToolError(f"There is no need to ask: commands may already reach {endpoint}.")
-    _refuse_private(context, endpoint)
+    refuse_private(context, endpoint)
 
     async def perform() -> ToolResult:
         return ToolResult(f"Commands may reach {endpoint} for the rest of this run.", events=[allowed])
@@ -38,7 +38,7 @@ async def _prepare(arguments: NetworkArguments, context: ToolContext) -> Action:
     return Action(f"Let commands reach {endpoint}", perform, preview=preview + reason, host=str(endpoint))
 
 
-def _refuse_private(context: ToolContext, endpoint: Endpoint) -> None:
+def refuse_private(context: ToolContext, endpoint: Endpoint) -> None:
     """The proxy would refuse it whatever the answer, so nobody is asked."""
     with suppress(ValueError):
         address = ip_address("127.0.0.1" if endpoint.name == "localhost" else endpoint.name)

@@ -6,6 +6,7 @@ from typing import Any
 from core.policy.effects import Effect
 from core.tools.bash import BASH
 from core.tools.edit import EDIT
+from core.tools.fetch import FETCH
 from core.tools.glob import GLOB
 from core.tools.network import NETWORK
 from core.tools.question import QUESTION
@@ -18,7 +19,7 @@ from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
 _ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
-TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
+TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, FETCH)}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
@@ -27,4 +28,5 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "pull_request": Effect.OUTSIDE,
     "catch_up": Effect.EDIT,
     "forge": Effect.READ,
+    "web_search": Effect.READ,
 }

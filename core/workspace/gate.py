@@ -69,7 +69,7 @@ class Gate:
         listed = (host.partition(":") for host in self.project.network)
         return sorted({int(port) for name, _, port in listed if name in LOCAL_NAMES and port})
 
-    async def connect(self, endpoint: Endpoint) -> socket.socket:
+    async def addresses(self, endpoint: Endpoint) -> list[Address]:
         # Before the name is resolved, since a look-up can itself carry data out.
         if not (is_listed(self.project, endpoint) or await self.permit(endpoint)):
             raise Barred(endpoint, Why.UNLISTED)
@@ -81,7 +81,10 @@ class Gate:
             raise Barred(endpoint, Why.UNREACHABLE, "its name doesn't resolve")
         if not (usable := [each for each in addresses if may_use(self.project, each, endpoint.port)]):
             raise Barred(endpoint, Why.PRIVATE, str(addresses[0]))
-        for address in usable[:MOST_ADDRESSES]:
+        return usable[:MOST_ADDRESSES]
+
+    async def connect(self, endpoint: Endpoint) -> socket.socket:
+        for address in await self.addresses(endpoint):
             with suppress(OSError):
                 return await _connected(address, endpoint.port)
         raise Barred(endpoint, Why.UNREACHABLE, "it doesn't accept the connection")
