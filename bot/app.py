@@ -12,6 +12,7 @@ from aiohttp import web
 
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
+from bot.api.integrations import hook_routes, webhook_chores
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
@@ -54,6 +55,7 @@ from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
 from core.tools.tool import Tool
+from core.tools.web_search import search_tools
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
@@ -122,6 +124,8 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        routes += hook_routes(config, database, verbs.conversation, doors.chat)
+        webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
@@ -130,7 +134,7 @@ async def serve(config: Config) -> None:
         await jobs.start(workers.advance)
 
         async with asyncio.TaskGroup() as tasks:
-            chores = [chore() for chore in doors.chores]
+            chores = [chore() for chore in (*doors.chores, *webhooks)]
             chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
@@ -212,6 +216,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         check_tool(checker, ground.governance.confinement),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        *search_tools(ground.settings.web, ground.secrets),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
     return Agent(

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from bot.api.hooks.checkup import check_hook
+from bot.api.webhooks.endpoint import check_webhook
 from bot.requirements import require_model, require_projects
 from bot.slack import checkup
 from bot.slack.connection import connect
@@ -21,6 +23,7 @@ from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.verdicts import Verdict
+from core.web.search import check_search
 from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -44,6 +47,12 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
+    for name in config.settings.hooks:
+        yield await _check(f"hook {name}", check_hook(config, name))
+    for webhook in config.settings.webhooks:
+        yield await _check("webhook", check_webhook(config, webhook))
+    if engine := config.settings.web.search:
+        yield await _check("web search", check_search(config.settings.web, engine, config.secrets))
     for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
         try:
             async for finding in findings(config):

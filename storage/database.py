@@ -31,6 +31,7 @@ class Topic(Enum):
     INBOX = auto()
     OUTBOX = auto()
     ARTIFACTS = auto()
+    WEBHOOKS = auto()
 
 
 @dataclass

@@ -13,6 +13,7 @@ from storage.tables import (
     artifacts,
     firings,
     grants,
+    hook_receipts,
     inbox,
     outbox,
     runs,
@@ -88,6 +89,7 @@ def _stale(now: float, history_seconds: float) -> dict[str, tuple[sa.Table, sa.C
             schedules.c.due_at.is_(None) & schedules.c.paused.is_(None) & ~has_fired_lately,
         ),
         "records of firings": (firings, firings.c.due_at < now - max(history_seconds, DELIVERY_SECONDS)),
+        "records of hook deliveries": (hook_receipts, hook_receipts.c.expires_at < now),
         "usage rows": (usage, usage.c.at < now - USAGE_SECONDS),
     }
 

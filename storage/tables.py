@@ -48,6 +48,7 @@ events = Table(
     # Text rather than JSON: the hash covers these exact characters.
     Column("data", Text, nullable=False),
     Column("hash", Text, nullable=False),
+    Index("events_by_kind", "kind", "at"),
 )
 
 runs = Table(
@@ -178,6 +179,52 @@ check_attempts = Table(
     Column("log", Text, nullable=False),
     Index("check_attempts_by_key", "key"),
     Index("check_attempts_by_age", "project", "created_at"),
+)
+
+hook_receipts = Table(
+    "hook_receipts",
+    metadata,
+    Column("hook", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("outcome", Text, nullable=False),
+    Column("topic", Text),
+    # No foreign key: a replay must be known after its session is gone.
+    Column("session_id", Text),
+    Column("run_id", Text),
+    Column("position", Integer, nullable=False),
+    Column("received_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Index("receipts_by_topic", "hook", "topic", "received_at"),
+    Index("receipts_by_outcome", "hook", "outcome", "received_at"),
+    Index("receipts_by_session", "session_id"),
+    Index("receipts_by_expiry", "expires_at"),
+)
+
+webhook_endpoints = Table(
+    "webhook_endpoints",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("since", Double, nullable=False),
+)
+
+webhook_cursors = Table(
+    "webhook_cursors",
+    metadata,
+    _session_id(primary_key=True),
+    Column("seq", Integer, nullable=False),
+)
+
+webhook_messages = Table(
+    "webhook_messages",
+    metadata,
+    Column("endpoint", Text, sa.ForeignKey("webhook_endpoints.key", ondelete="CASCADE"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    _session_id(),
+    Column("body", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("due_at", Double, nullable=False),
+    Index("webhook_messages_by_due_time", "endpoint", "due_at"),
 )
 
 threads = Table(

@@ -197,7 +197,10 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     named += [project.forge.token_env for project in projects if project.forge]
     named += [project.forge.app_key_env for project in projects if project.forge]
     named += [client.token_env for client in settings.clients.values()]
+    named += [each.secret_env for each in settings.hooks.values()]
+    named += [*(each.secret_env for each in settings.webhooks), settings.web.search_key_env]
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
+    urls += [*(each.url for each in settings.webhooks), settings.web.search_url]
     passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     for_setup = disguises(variables.get(name, "").strip() for each in projects for name in each.setup_secrets)

@@ -9,11 +9,14 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
+from core.config.hooks import HookSettings
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
 from core.config.values import Choice, Duration, HttpUrl, Name, SlackId
+from core.config.web import WebSettings
+from core.config.webhooks import Webhooks
 
 
 class SandboxChoice(Choice):
@@ -67,8 +70,11 @@ class Settings(Section):
     projects: dict[Name, Project] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
     clients: dict[Name, Client] = Field(default_factory=dict)
+    hooks: dict[Name, HookSettings] = Field(default_factory=dict)
+    webhooks: Webhooks = ()
+    web: WebSettings = WebSettings()
 
-    @field_validator("models", "projects", "schedules", "clients", mode="before")
+    @field_validator("models", "projects", "schedules", "clients", "hooks", mode="before")
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -100,6 +106,17 @@ class Settings(Section):
         for name, client in self.clients.items():
             if unknown := [project for project in client.projects if project not in self.projects]:
                 raise ValueError(f"clients.{name}.projects: there is no [projects.{unknown[0]}]")
+        return self
+
+    @model_validator(mode="after")
+    def _check_hooks_projects(self) -> Self:
+        known = ", ".join(self.projects) or "the projects"
+        for name, hook in self.hooks.items():
+            if hook.project not in self.projects and (hook.project or len(self.projects) != 1):
+                raise ValueError(f"hooks.{name}.project: must be one of {known}")
+        for number, webhook in enumerate(self.webhooks):
+            if not set(webhook.projects or ()) <= set(self.projects):
+                raise ValueError(f"webhooks.{number}.projects: each must be one of {known}")
         return self
 
     @model_validator(mode="after")

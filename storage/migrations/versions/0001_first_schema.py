@@ -26,6 +26,23 @@ def upgrade() -> None:
     )
     op.create_index("grants_by_scope", "grants", ["project", "session_id"], unique=False)
     op.create_table(
+        "hook_receipts",
+        sa.Column("hook", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("topic", sa.Text(), nullable=True),
+        sa.Column("session_id", sa.Text(), nullable=True),
+        sa.Column("run_id", sa.Text(), nullable=True),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("received_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hook", "key"),
+    )
+    op.create_index("receipts_by_expiry", "hook_receipts", ["expires_at"], unique=False)
+    op.create_index("receipts_by_outcome", "hook_receipts", ["hook", "outcome", "received_at"], unique=False)
+    op.create_index("receipts_by_session", "hook_receipts", ["session_id"], unique=False)
+    op.create_index("receipts_by_topic", "hook_receipts", ["hook", "topic", "received_at"], unique=False)
+    op.create_table(
         "schedules",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.Text(), nullable=True),
@@ -124,6 +141,12 @@ def upgrade() -> None:
     op.create_index("usage_by_project", "usage", ["project", "at"], unique=False)
     op.create_index("usage_by_session", "usage", ["session_id"], unique=False)
     op.create_table(
+        "webhook_endpoints",
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
         "artifacts",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
@@ -176,6 +199,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("session_id", "seq"),
     )
+    op.create_index("events_by_kind", "events", ["kind", "at"], unique=False)
     op.create_table(
         "firings",
         sa.Column("schedule_id", sa.Integer(), nullable=False),
@@ -254,6 +278,27 @@ def upgrade() -> None:
     )
     op.create_index("waits_by_due_time", "waits", ["status", "due_at"], unique=False)
     op.create_index("waits_by_session", "waits", ["session_id", "status"], unique=False)
+    op.create_table(
+        "webhook_cursors",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("seq", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_id"),
+    )
+    op.create_table(
+        "webhook_messages",
+        sa.Column("endpoint", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("body", sa.Text(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["endpoint"], ["webhook_endpoints.key"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("endpoint", "id"),
+    )
+    op.create_index("webhook_messages_by_due_time", "webhook_messages", ["endpoint", "due_at"], unique=False)
     op.create_table(
         "artifact_tokens",
         sa.Column("token", sa.Text(), nullable=False),
