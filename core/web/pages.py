@@ -31,15 +31,20 @@ def from_html(html: str, url: str) -> str:
     *tags, rest = html.split("<", MOST_TAGS)
     is_cut = "<" in rest
     try:
+        # Without a tag in front, BeautifulSoup warns about a page that looks like a URL or like XML.
         soup = BeautifulSoup("<div>" + ("<".join(tags) if is_cut else html), "html.parser")
-        for unseen in soup.find_all(_UNSEEN):
-            unseen.extract()
-        for link in soup.find_all("a", href=True):
-            with suppress(ValueError):
-                link["href"] = urljoin(url, str(link["href"]))
-        for image in soup.find_all("img"):
-            image.replace_with(str(image.get("alt", "")))
+    except ParserRejectedMarkup:
+        raise WebError("The page's HTML can't be read. Download it with a command.") from None
+    for unseen in soup.find_all(_UNSEEN):
+        unseen.extract()
+    for link in soup.find_all("a", href=True):
+        with suppress(ValueError):
+            link["href"] = urljoin(url, str(link["href"]))
+    for image in soup.find_all("img"):
+        image.replace_with(str(image.get("alt", "")))
+    try:
         markdown = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(soup).strip()
-    except (RecursionError, ParserRejectedMarkup):
-        raise WebError("The page's HTML is too tangled to convert. Download it with a command.") from None
+    except RecursionError:
+        # HTML lets <p> and <li> stay unclosed, and this parser nests each in the one before.
+        markdown = soup.get_text("\n", strip=True)
     return markdown + f"\n[Cut after {MOST_TAGS:,} tags. A command can download all of it.]" * is_cut

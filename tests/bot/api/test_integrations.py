@@ -16,6 +16,7 @@ from core.sessions import log
 from core.sessions.events import RunEnded, WaitOpened
 from core.sessions.needs import Question, Spending
 from core.web.download import WebError
+from core.web.pages import from_html
 from core.web.search import Searcher
 from storage import runs, sessions, waits, webhooks
 from storage.database import Database
@@ -109,3 +110,7 @@ async def test_brave_gets_its_key_and_its_answers_become_plain_text():
 
     assert (found.title, found.snippet) == ("A & B", "Rates here")
     assert (site.visits[0].query["q"], site.visits[0].headers["X-Subscription-Token"]) == ("rates", "the-key")
+
+
+def test_a_page_of_unclosed_paragraphs_still_gives_its_text():
+    assert from_html("<p>word" * 1000, "https://example.com/").split() == ["word"] * 1000
