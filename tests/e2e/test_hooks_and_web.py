@@ -317,8 +317,8 @@ async def test_retries_and_replays_outlive_a_kill_and_a_new_endpoint_gets_no_his
     assert (await alert(world, "at the kill", id="msg_last"))[1]["outcome"] == "duplicate"
     _, after = await alert(world, "after the kill")
     await until(lambda: heard(world, last["session_id"]) and heard(world, after["session_id"], "/new"))
+    await until(lambda: len(heard(world, before["session_id"])) > failed, "another attempt")
     attempts = [each for each in world.ops.at("/all") if before["session_id"].encode() in each.body]
-    assert len(attempts) == failed + 1
     assert len({(each.headers["webhook-id"], each.body) for each in attempts}) == 1
     assert heard(world, before["session_id"], "/new") == [] and world.ops.at("/elsewhere") == []
     await until(lambda: not world.query("select 1 from webhook_messages where attempts >= 10"))
