@@ -6,6 +6,7 @@ from typing import Any
 from core.policy.effects import Effect
 from core.tools.bash import BASH
 from core.tools.edit import EDIT
+from core.tools.fetch import FETCH
 from core.tools.glob import GLOB
 from core.tools.network import NETWORK
 from core.tools.process import PROCESS
@@ -18,21 +19,8 @@ from core.tools.tool import Tool
 from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
-_ALL: tuple[Tool[Any], ...] = (
-    READ,
-    SEARCH,
-    GLOB,
-    WRITE,
-    EDIT,
-    BASH,
-    PROCESS,
-    SETUP,
-    NETWORK,
-    TODO,
-    QUESTION,
-    UNDO,
-)
-TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
+_ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
+TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, PROCESS, FETCH)}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
@@ -43,4 +31,5 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "forge": Effect.READ,
     "skill": Effect.READ,
     "memory": Effect.OUTSIDE,
+    "web_search": Effect.READ,
 }
