@@ -1,12 +1,13 @@
 """Whether a run may make another model call."""
 
-from core.sessions import requesters
+from core.sessions import family, requesters
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import spending
 from core.sessions.needs import MoreBudget, Spending
 from storage import usage
 from storage.database import Transaction
 from storage.runs import Run
+from storage.waits import WaitStatus
 
 DAY_SECONDS = 86400
 
@@ -15,10 +16,12 @@ def start_of_day(now: float) -> float:
     return now - now % DAY_SECONDS
 
 
-def exhausted(
-    tx: Transaction, governance: Governance, run: Run, extension: MoreBudget | None
-) -> MoreBudget | None:
+def exhausted(tx: Transaction, governance: Governance, run: Run) -> MoreBudget | None:
     """Continue buys one more run budget. On a daily limit's card, it also lifts that limit for as long."""
+    run = family.root_run(tx, run)
+    if not (_run_limit(governance, run, Spending()) or _daily_limit(tx, governance, run)):
+        return None
+    extension = next(reversed(family.budget_cards(tx, run, WaitStatus.APPROVED)), None)
     run_limit = _run_limit(governance, run, extension.spent if extension else Spending())
     daily_is_lifted = extension and extension.daily and not run_limit
     daily_limit = None if daily_is_lifted else _daily_limit(tx, governance, run)

@@ -8,11 +8,12 @@ from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.forges.client import ForgeClient
 from core.forges.forges import Forges
 from core.forges.records import PullRequest, State
-from core.sessions.events import AgentTold, Event, MessageReceived, Noticed, SessionPrepared
+from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, Noticed, SessionPrepared
 from core.sessions.pull_events import BranchAdopted, Destination
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
 from core.workspace.commits import Graph
+from core.workspace.handover import hand_down
 from core.workspace.mirror import Base, Mirror
 from core.workspace.workspaces import Workspaces
 from storage.sessions import Session
@@ -34,6 +35,18 @@ async def prepare(
         prepared, events = await _on_topic_branch(prepared, mirror, session)
     await journal.record(prepared, *events)
     return prepared
+
+
+def is_unstarted_subagent(journal: Journal) -> bool:
+    """It begins with a snapshot, so a checkout that has to be made is no sign that one was lost."""
+    return bool(journal.session.parent_id) and not journal.history.latest(CallStarted)
+
+
+async def inherit(journal: Journal, prepared: SessionPrepared, workspaces: Workspaces) -> None:
+    session = journal.session
+    assert session.parent_id and prepared.assignment
+    parent, own = (workspaces.store(each, session.project) for each in (session.parent_id, session.id))
+    await hand_down(parent, own, prepared.commit, prepared.assignment.tree)
 
 
 async def _instructions(mirror: Mirror, base: Base) -> str:

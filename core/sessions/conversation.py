@@ -8,17 +8,17 @@ from core.config.secrets import Secrets
 from core.errors import Refused
 from core.models.transcript import ToolCall
 from core.policy.actors import Actor
-from core.sessions import choices, log, requesters
+from core.sessions import choices, family, log, requesters
 from core.sessions.assent import refuse_bare_assent
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived, Noticed, OrderPlaced, Quotation
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from storage import runs, sessions, waits
-from storage.database import Topic, Transaction
+from storage import runs, sessions, subagents, waits
+from storage.database import Transaction
 from storage.ids import new_id
-from storage.runs import Run, RunStatus
+from storage.runs import Run
 from storage.sessions import Session
 from storage.waits import Wait, WaitStatus
 
@@ -62,7 +62,7 @@ class Conversation:
 
         A message that `predates_card` leaves the card pending.
         """
-        session = sessions.lock(tx, session_id)
+        session = _lock_root(tx, session_id)
         self.governance.require_user(session.project, message.actor)
         message = self._redacted(message)
         if not (run := runs.active(tx, session_id)):
@@ -71,6 +71,8 @@ class Conversation:
             self.lifecycle.open(tx, session_id, [message.actor])
         elif not predates_card and (wait := waits.pending(tx, session_id)):
             return self._reply_to_card(tx, run, wait, message)
+        elif family.is_parked_without_card(tx, run):
+            return self._reply_to_subagents(tx, run, message)
         else:
             self._steer(tx, run, message)
         return None
@@ -85,7 +87,7 @@ class Conversation:
         basis: str = "",
     ) -> bool:
         """Queues one tool call behind the active run, so it never races the agent. True if it starts now."""
-        session = sessions.lock(tx, session_id)
+        session = _lock_root(tx, session_id)
         self.governance.require_user(session.project, actor)
         call = ToolCall(
             id=(call_id := new_id("call")), provider_id=call_id, name=tool, arguments=json.dumps(arguments)
@@ -114,16 +116,28 @@ class Conversation:
         run = runs.active(tx, session_id)
         if not run or run_id not in (None, run.id):
             raise Refused("That run has already ended." if run_id else "Nothing is running here.")
-        runs.update(tx, run.id, stopped_by=run.stopped_by or actor.model_dump(mode="json"))
+        if session.parent_id:
+            if not run.stopped_by:
+                self.cancel(tx, session.parent_id, actor)
+            return
+        run = runs.update(tx, run.id, stopped_by=run.stopped_by or actor.model_dump(mode="json"))
         # An order's own button stops just that. Any other Stop is for all that was asked so far.
         if not (run.is_order and run_id):
             _drop_what_waits(tx, session, run)
-        if run.status == RunStatus.RUNNING:
-            tx.signal(Topic.STOP, session_id)
-            return
-        if wait := waits.pending(tx, session_id):
-            self.lifecycle.settle(tx, wait, WaitStatus.WITHDRAWN, [actor], "stopped the run")
-        self.lifecycle.end(tx, run.id, RunStatus.CANCELLED, "")
+        self.lifecycle.halt(tx, run, actor)
+
+    def _reply_to_subagents(self, tx: Transaction, run: Run, message: MessageReceived) -> str | None:
+        """The message is for the parent, so it withdraws no sub-agent's card."""
+        cards = subagents.waits_during(tx, run, WaitStatus.PENDING)
+        if asked := next((wait for wait in cards if isinstance(parse_need(wait.need), Question)), None):
+            requesters.add(tx, run, message.actor)
+            self.lifecycle.resume(tx, asked, WaitStatus.ANSWERED, [message.actor], message.text)
+            return None
+        if cards and not message.attachments:
+            refuse_bare_assent(cards[0], message.text)
+        self._steer(tx, run, message)
+        held_up = " A card above still needs a decision." if cards else ""
+        return f"I'll read that once my sub-agents have reported.{held_up} To stop them all, type !stop."
 
     def _reply_to_card(self, tx: Transaction, run: Run, wait: Wait, message: MessageReceived) -> str | None:
         if not message.attachments:
@@ -159,6 +173,13 @@ class Conversation:
                 "The server's disk is almost full, so I can't start new work. "
                 "Tell whoever runs Threadsmith, and ask me again once there is room."
             )
+
+
+def _lock_root(tx: Transaction, session_id: str) -> Session:
+    session = sessions.lock(tx, session_id)
+    if session.parent_id:
+        raise Refused(f"That is a sub-agent's session. Write to its parent, {session.parent_id}.")
+    return session
 
 
 def _drop_what_waits(tx: Transaction, session: Session, run: Run) -> None:

@@ -7,7 +7,7 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.demands import all_met
 from core.policy.policy import Ask
-from core.sessions import grants, log, requesters
+from core.sessions import family, grants, log, requesters
 from core.sessions.events import DecisionRefused, VoteCast, WaitReminded
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
@@ -60,7 +60,7 @@ class Decisions:
         waits.set_votes(tx, wait.id, [*wait.votes, actor.model_dump(mode="json")])
         log.append(tx, wait.session_id, wait.run_id, VoteCast(wait_id=wait.id, actor=actor))
         if grant:
-            grants.give(tx, wait.session_id, actor, ask.grantable)
+            grants.give(tx, family.root_run(tx, runs.get(tx, wait.run_id)).session_id, actor, ask.grantable)
         if all_met(ask.demands, [*voters, actor], askers):
             self.lifecycle.resume(tx, wait, WaitStatus.APPROVED, [*voters, actor])
 
@@ -100,6 +100,8 @@ class Decisions:
     def handle_due(self, tx: Transaction) -> None:
         for wait in waits.due(tx, DUE_BATCH):
             sessions.lock(tx, wait.session_id)
+            if not waits.pending(tx, wait.session_id):
+                continue  # A sub-agent's, withdrawn because its parent's run ended earlier in this batch.
             if wait.expires_at > tx.now:
                 waits.mark_reminded(tx, wait.id)
                 log.append(tx, wait.session_id, wait.run_id, WaitReminded(wait_id=wait.id))
@@ -107,7 +109,8 @@ class Decisions:
                 self.lifecycle.resume(tx, wait, WaitStatus.EXPIRED)
             elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
                 why = f"The run reached {need.limit}, and nobody pressed Continue in time."
-                self.lifecycle.end(tx, wait.run_id, RunStatus.FAILED, why)
+                root = family.root_run(tx, runs.get(tx, wait.run_id))
+                self.lifecycle.end(tx, root.id, RunStatus.FAILED, why)
 
     def _lock_pending(self, tx: Transaction, wait_id: str) -> Wait:
         if unlocked := waits.find(tx, wait_id):

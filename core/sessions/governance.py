@@ -11,7 +11,7 @@ from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.policy.policy import Confinement, Policy, stricter
 from core.policy.roster import Roster
-from core.sessions import requesters
+from core.sessions import family, requesters
 from storage import grants, runs
 from storage.database import Transaction
 from storage.grants import StoredGrant
@@ -67,6 +67,8 @@ class Governance:
         return [stored for stored in grants.in_force(tx, project, session_id) if self._still_holds(stored)]
 
     def policy(self, tx: Transaction, session: Session) -> Policy:
+        """A sub-agent's is its parent's."""
+        session = family.root_session(tx, session)
         project, run = self.project(session.project), runs.active(tx, session.id)
         barred = requesters.ids(run) if run and not project.self_approval else ()
         granted = [

@@ -5,19 +5,30 @@ from dataclasses import dataclass
 
 from core.config.projects import Mode
 from core.config.settings import Settings
-from core.policy.actors import Actor
-from core.sessions import log, requesters
-from core.sessions.events import RunAdmitted, RunEnded, RunOpened, RunQueued, WaitOpened, WaitSettled
-from core.sessions.needs import Need, Spending
+from core.policy.actors import Actor, Standing
+from core.sessions import family, log, requesters
+from core.sessions.events import (
+    CheckoutRebuilt,
+    RunAdmitted,
+    RunEnded,
+    RunOpened,
+    RunQueued,
+    WaitOpened,
+    WaitSettled,
+)
+from core.sessions.history import read_history
+from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
 from core.sessions.standing import closing_report
+from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.workspace.changes import FileChange
-from storage import grants, runs, sessions, waits
-from storage.database import Transaction
+from storage import grants, runs, sessions, subagents, waits
+from storage.database import Topic, Transaction
 from storage.jobs import Jobs
 from storage.runs import Run, RunStatus
 from storage.waits import Wait, WaitStatus
 
 LATEST_REMINDER_SECONDS = 24 * 3600
+SERVICE = Actor(id="service", name="Threadsmith", standing=Standing.AUTOMATION)
 
 
 def spending(run: Run) -> Spending:
@@ -52,16 +63,28 @@ class Lifecycle:
         elif unread := log.messages(tx, session_id, after=heard_seq):
             self.open(tx, session_id, [message.actor for message in unread])
 
-    def park(self, tx: Transaction, run: Run, need: Need) -> None:
+    def park(self, tx: Transaction, run: Run, need: Need | Subagents) -> None:
+        run = runs.update(tx, run.id, status=RunStatus.WAITING, claims=0)
+        if isinstance(need, Subagents):
+            log.record(tx, run, SubagentsAwaited())
+            # One may have ended since the worker looked, when there was nobody to wake.
+            if not all(runs.active(tx, session_id) for session_id in need.session_ids):
+                self._wake(tx, run)
+        elif isinstance(need, MoreBudget) and family.budget_cards(tx, run, WaitStatus.PENDING):
+            # The budget is shared, so one card does for all.
+            log.record(tx, run, SubagentsAwaited())
+        else:
+            self._open_wait(tx, run, _signed(tx, run, need))
+        self.admit(tx)
+
+    def _open_wait(self, tx: Transaction, run: Run, need: Need) -> None:
         lifetime = self.settings.limits.approval_ttl.total_seconds()
         remind_at = tx.now + min(lifetime / 2, LATEST_REMINDER_SECONDS)
         wait = waits.create(tx, run, need.model_dump(mode="json"), remind_at, tx.now + lifetime)
-        runs.update(tx, run.id, status=RunStatus.WAITING, claims=0)
         opened = WaitOpened(
             wait_id=wait.id, need=need, requesters=requesters.ids(run), expires_at=wait.expires_at
         )
         log.record(tx, run, opened)
-        self.admit(tx)
 
     def settle(
         self, tx: Transaction, wait: Wait, outcome: WaitStatus, by: Sequence[Actor] = (), note: str = ""
@@ -76,11 +99,16 @@ class Lifecycle:
     def resume(
         self, tx: Transaction, wait: Wait, outcome: WaitStatus, by: Sequence[Actor] = (), note: str = ""
     ) -> None:
-        if self.settle(tx, wait, outcome, by, note):
-            self._seek_slot(tx, runs.update(tx, wait.run_id, status=RunStatus.QUEUED))
+        if not self.settle(tx, wait, outcome, by, note):
+            return
+        self._seek_slot(tx, run := runs.update(tx, wait.run_id, status=RunStatus.QUEUED))
+        if isinstance(parse_need(wait.need), MoreBudget):
+            for member in family.members(tx, run):
+                self._wake(tx, member)
 
     def end(self, tx: Transaction, run_id: str, status: RunStatus, text: str) -> None:
         run = runs.update(tx, run_id, status=status, ended_at=tx.now)
+        self.stop_subagents(tx, run)
         grants.revoke_for(tx, run)
         if report := closing_report(tx, run):
             runs.update(tx, run_id, verdict=report.verdict)
@@ -97,8 +125,32 @@ class Lifecycle:
             is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)
+        if (root := family.root_run(tx, run)).id != run.id and not run.stopped_by:
+            log.record(tx, root, _ending(tx, run, ended))
+            self._wake(tx, root)
         self.open_next(tx, run.session_id, run.heard_seq)
         self.admit(tx)
+
+    def stop_subagents(self, tx: Transaction, root: Run) -> None:
+        by = Actor.model_validate(root.stopped_by) if root.stopped_by else SERVICE
+        children = subagents.working(tx, root.session_id)
+        # All are marked first, because ending one may give another its slot.
+        for child in children:
+            runs.update(tx, child.id, stopped_by=by.model_dump(mode="json"))
+        for child in children:
+            self.halt(tx, runs.get(tx, child.id), by)
+            name = sessions.get(tx, child.session_id).title
+            log.record(tx, root, SubagentEnded(name=name, status=RunStatus.CANCELLED))
+
+    def halt(self, tx: Transaction, run: Run, by: Actor) -> None:
+        """Ends a run whose `stopped_by` is set, or has its worker do so."""
+        if run.status == RunStatus.RUNNING:
+            tx.signal(Topic.STOP, run.session_id)
+            self.stop_subagents(tx, run)
+            return
+        if wait := waits.pending(tx, run.session_id):
+            self.settle(tx, wait, WaitStatus.WITHDRAWN, [by], "stopped the run")
+        self.end(tx, run.id, RunStatus.CANCELLED, "")
 
     def admit(self, tx: Transaction) -> None:
         """Gives free slots to queued runs, oldest first. A full project holds up no other."""
@@ -123,7 +175,27 @@ class Lifecycle:
             and sessions.get(tx, run.session_id).mode == Mode.PLAN
         )
 
+    def _wake(self, tx: Transaction, run: Run) -> None:
+        if family.is_parked_without_card(tx, run):
+            self._seek_slot(tx, runs.update(tx, run.id, status=RunStatus.QUEUED))
+
     def _seek_slot(self, tx: Transaction, run: Run) -> None:
         self.admit(tx)
         if runs.get(tx, run.id).status == RunStatus.QUEUED:
             log.record(tx, run, RunQueued())
+
+
+def _signed(tx: Transaction, run: Run, need: Need) -> Need:
+    """Wherever a sub-agent's approval is listed, its title says who asks."""
+    session = sessions.get(tx, run.session_id)
+    if session.parent_id and isinstance(need, Approval):
+        return need.model_copy(update={"title": f"{session.title}: {need.title}"})
+    return need
+
+
+def _ending(tx: Transaction, run: Run, ended: RunEnded) -> SubagentEnded:
+    history = read_history(tx, run.session_id)
+    # A checkout made anew from the base lacks the parent's changes, and adopting it would take them back.
+    is_whole = not (history.unsaved or any(each.snapshot_lost for each in history.all(CheckoutRebuilt)))
+    name, tree = sessions.get(tx, run.session_id).title, history.snapshot if is_whole else None
+    return SubagentEnded(name=name, status=ended.status, text=ended.text, tree=tree)

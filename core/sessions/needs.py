@@ -1,5 +1,6 @@
 """What a parked run needs from a person. Stored, so part of the log's format."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -43,6 +44,13 @@ class MoreBudget(BaseModel, frozen=True):
     spent: Spending
     """The next budget counts from here."""
     demands: tuple[Demand, ...]
+
+
+@dataclass(frozen=True)
+class Subagents:
+    """No `Need`, because nobody decides it: it has no card, no row but the run's, and no expiry."""
+
+    session_ids: tuple[str, ...]
 
 
 Need = Annotated[Approval | Question | MoreBudget, Field(discriminator="kind")]

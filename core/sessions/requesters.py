@@ -1,6 +1,7 @@
 """The people behind a run: whoever started it, and everyone who steered it."""
 
 from core.policy.actors import Actor
+from core.sessions import family
 from storage import grants, runs
 from storage.database import Transaction
 from storage.runs import Run
@@ -15,7 +16,9 @@ def ids(run: Run) -> tuple[str, ...]:
 
 
 def add(tx: Transaction, run: Run, actor: Actor) -> None:
-    # A schedule's grants were given for its own request, not for whatever people add to it.
-    grants.revoke_for(tx, run)
-    if actor.id not in ids(run):
-        runs.update(tx, run.id, requesters=[*run.requesters, actor.model_dump(mode="json")])
+    """Whoever steers a run or one of its sub-agents has steered them all."""
+    for member in family.members(tx, run):
+        # A schedule's grants were given for its own request, not for whatever people add to it.
+        grants.revoke_for(tx, member)
+        if actor.id not in ids(member):
+            runs.update(tx, member.id, requesters=[*member.requesters, actor.model_dump(mode="json")])

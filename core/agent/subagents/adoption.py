@@ -1,0 +1,128 @@
+"""Takes an implementer's change into its parent's checkout: whole or not at all, and once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from core.agent.clearance import Cleared, Clearing, unapproved
+from core.agent.journal import Journal
+from core.agent.stopping import StopSignal
+from core.config.secrets import Secrets
+from core.models.transcript import ToolCall
+from core.policy.effects import Effect, Intent
+from core.policy.policy import Allow, Ask, Deny, Policy
+from core.sessions.events import CallFinished, Outcome
+from core.sessions.governance import Governance
+from core.sessions.history import Step
+from core.sessions.needs import Approval, Question
+from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
+from core.tools.tool import Action, ToolResult
+from core.workspace.errors import WorkspaceError
+from core.workspace.handover import hand_up
+from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
+from storage.waits import WaitStatus
+
+LONGEST_DIFF = 1_000_000
+MOST_NAMED_FILES = 20
+# The rules that bind this tool bind an adoption, file by file.
+JUDGED_AS = "edit"
+
+
+@dataclass(frozen=True)
+class Fate:
+    outcome: Outcome
+    text: str
+
+
+@dataclass(frozen=True)
+class Adopter:
+    journal: Journal
+    workspace: Workspace
+    workspaces: Workspaces
+    governance: Governance
+    secrets: Secrets
+    stop: StopSignal
+
+    async def adopt(self, started: SubagentStarted, tree: str, step: Step) -> Fate | Approval | Question:
+        """Once it begins to write, a Stop is deferred, until the caller has recorded the fate."""
+        name, start = started.assignment.name, started.assignment.tree
+        before = await self.workspace.snapshot()
+        child = self.workspaces.store(started.session_id, self.journal.session.project)
+        merged = await hand_up(child, self.workspace.store, start=start, theirs=tree, ours=before)
+        if merged.conflicts:
+            why = f"it conflicts with your files in {_listed(merged.conflicts)}."
+            return left(f"{why} {await self._offer_diff(start, tree)}")
+        if merged.tree == before:
+            return Fate(Outcome.OK, "Your files already hold its change.")
+        match cleared := await self._clear(name, before, merged.tree, step):
+            case AdoptionStarted():
+                self.stop.defer()
+                await self.journal.record_unless_stopped(cleared)
+                return await self.write(cleared)
+            case str(why):
+                return left(why, Outcome.DENIED)
+            case _:
+                return cleared
+
+    async def write(self, adoption: AdoptionStarted) -> Fate:
+        """It sets the files to a tree, so doing it again after a crash completes it and doubles nothing."""
+        try:
+            await self.workspace.restore(adoption.after)
+        except WorkspaceError as error:
+            await self.workspace.restore(adoption.before)
+            return left(str(error))
+        paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
+        return Fate(Outcome.OK, f"Its change is now in your files: {_listed(paths)}.")
+
+    async def _clear(
+        self, name: str, before: str, after: str, step: Step
+    ) -> AdoptionStarted | Approval | Question | str:
+        """Files that different people must approve get a card each, and every card shows the whole change."""
+        policy = await self.journal.read(self.governance.policy)
+        rulings = _rulings(policy, [change.path for change in await self.workspace.changes(before, after)])
+        if denial := next((ruling for ruling in rulings if isinstance(ruling, Deny)), None):
+            return f"it changes {rulings[denial]}, and {denial.reason}."
+        clearing, reasons = Clearing(policy, self.journal.run, step, self.secrets), []
+        diff = await self.workspace.diff(before, after, LONGEST_DIFF)
+        for path in rulings.values():
+            call_id = f"adopt/{name}/{path}"
+            call = ToolCall(id=call_id, provider_id=call_id, name=JUDGED_AS, arguments="{}")
+            _, settled = step.settled.get(call_id, (None, None))
+            if settled and settled.outcome is not WaitStatus.APPROVED:
+                why = unapproved(call, settled).text.removeprefix("Not run: ")
+                is_denied = settled.outcome is WaitStatus.DENIED
+                return why if is_denied else f"{why} {await self._offer_diff(before, after)}"
+            action = Action(f"Adopt the change of {name}", _unused, preview=diff, basis=after, path=path)
+            match clearance := clearing.clear(call, Effect.EDIT, action):
+                case Cleared():
+                    reasons.append(clearance.because)
+                case CallFinished():
+                    return clearance.text.removeprefix("Not run: ")
+                case _:
+                    return clearance
+        return AdoptionStarted(name=name, before=before, after=after, allowed_because="; ".join(reasons))
+
+    async def _offer_diff(self, old: str, new: str) -> str:
+        path = await self.workspace.save_log(await self.workspace.diff(old, new, LONGEST_DIFF))
+        return f"Its diff is in {path}."
+
+
+def left(why: str, outcome: Outcome = Outcome.ERROR) -> Fate:
+    return Fate(outcome, f"Its change was not adopted, and your files are untouched: {why}")
+
+
+def _rulings(policy: Policy, paths: Sequence[str]) -> dict[Allow | Ask | Deny, str]:
+    """Each distinct ruling, with the first path that gets it."""
+    rulings: dict[Allow | Ask | Deny, str] = {}
+    for path in paths:
+        rulings.setdefault(policy.judge(Intent(JUDGED_AS, Effect.EDIT, path=path)), path)
+    return rulings
+
+
+def _listed(paths: Sequence[str]) -> str:
+    more = len(paths) - MOST_NAMED_FILES
+    return ", ".join(paths[:MOST_NAMED_FILES]) + (f" and {more:,} more" if more > 0 else "")
+
+
+async def _unused() -> ToolResult:
+    raise AssertionError("An adoption's actions are only judged; it is written once all are cleared.")

@@ -1,0 +1,65 @@
+"""What each role is told, and which tools it gets."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from importlib.resources import files
+from string import Template
+from typing import Any
+
+from core.policy.effects import Effect
+from core.sessions.needs import Question
+from core.sessions.subagent_events import Assignment, Role
+from core.tools.tool import Action, Tool, ToolContext, ToolError
+
+_PROMPT = files(__package__).joinpath("prompt.md").read_text(encoding="utf-8")
+_READ_ONLY = "The checkout is read-only."
+_DUTIES = {
+    Role.EXPLORE: f"Find what the task asks about, and explain how it works. {_READ_ONLY}",
+    Role.PLAN: f"Study the code, then propose steps: the files to change, the risks, the tests. {_READ_ONLY}",
+    Role.REVIEW: (
+        "Review the change (`git status` and `git diff` show what is uncommitted). Report real defects, the "
+        f"worst first, each with the input that shows it. {_READ_ONLY}"
+    ),
+    Role.VERIFY: (
+        "Find out whether the work does what is claimed, by running it. Report each command and what it "
+        f"showed. {_READ_ONLY} The `check` tool runs the project's checks on a writable copy."
+    ),
+    Role.IMPLEMENT: (
+        "Make the change, follow the code's own conventions, and test it. Leave it in the working tree. "
+        "It is merged into the main agent's files whole or not at all, so touch only what the task needs."
+    ),
+}
+# These speak for the whole thread, or would nest.
+_PARENT_ONLY = {"delegate", "question", "todo", "catch_up", "pull_request", "publish", "schedule", "memory"}
+# These leave the sandbox only to look.
+_LOOKING_OUT = {"network", "fetch", "web_search"}
+_CHANGING = (Effect.EDIT, Effect.OUTSIDE)
+
+
+def prompt_template(role: Role) -> Template:
+    return Template(_PROMPT.replace("$role", _DUTIES[role]))
+
+
+def tools_for(assignment: Assignment | None, tools: Mapping[str, Tool[Any]]) -> Mapping[str, Tool[Any]]:
+    if not assignment:
+        return tools
+    shared = {name: tool for name, tool in tools.items() if name not in _PARENT_ONLY}
+    if assignment.role is Role.IMPLEMENT:
+        return shared
+    return {
+        name: tool if name in _LOOKING_OUT else _read_only(tool)
+        for name, tool in shared.items()
+        if name in _LOOKING_OUT or tool.effect not in _CHANGING
+    }
+
+
+def _read_only(tool: Tool[Any]) -> Tool[Any]:
+    """Not plan mode, under which commands run unasked: the parent's mode still decides who is asked."""
+
+    async def prepare(arguments: Any, context: ToolContext) -> Action | Question:
+        action = await tool.prepare(arguments, replace(context, read_only=True))
+        if isinstance(action, Action) and action.effect in _CHANGING:
+            raise ToolError("Not run: your role is read-only. Say in your report what should be done.")
+        return action
+
+    return replace(tool, prepare=prepare)

@@ -1,0 +1,121 @@
+"""The parent's side of delegation: collects reports between steps, and says when to wait for more."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from core.agent.journal import Journal
+from core.agent.subagents.adoption import Adopter, Fate, left
+from core.sessions.delegation import unreported
+from core.sessions.events import AgentTold, CallFinished, Event, ModelReplied, Outcome, RunOpened
+from core.sessions.history import Step
+from core.sessions.needs import Approval, Question, Subagents
+from core.sessions.subagent_events import (
+    AdoptionStarted,
+    Role,
+    SubagentEnded,
+    SubagentReported,
+    SubagentStarted,
+)
+from core.workspace.errors import WorkspaceError
+from storage.runs import RunStatus
+
+LONGEST_REPORT = 8000
+ANSWER_AGAIN = (
+    "All sub-agents have now reported. Your last reply came before that and was not shown to the team, "
+    "so carry on, and then give your whole answer."
+)
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    journal: Journal
+    adopter: Adopter
+
+    @property
+    def has_news(self) -> bool:
+        """A report has come since the model last replied."""
+        latest_first = (entry.event for entry in reversed(self.journal.history.entries))
+        since = takewhile(lambda event: not isinstance(event, ModelReplied | RunOpened), latest_first)
+        return any(isinstance(event, SubagentReported) for event in since)
+
+    async def recover(self) -> None:
+        """Completes an adoption that a crash cut off, and writes off earlier runs' sub-agents."""
+        history, own = self.journal.history, self._outstanding
+        if (adoption := history.latest(AdoptionStarted)) and adoption.name in own:
+            ended = next(each for each in history.all(SubagentEnded) if each.name == adoption.name)
+            await self._report(own[adoption.name], ended, await self.adopter.write(adoption))
+        if dropped := [name for name in unreported(history) if name not in own]:
+            text = (
+                f"These sub-agents ended with their run. No report or change will come: {', '.join(dropped)}."
+            )
+            await self.journal.record(
+                *(SubagentReported(name=name) for name in dropped), AgentTold(text=text)
+            )
+
+    async def collect(self, step: Step) -> Approval | Question | Subagents | None:
+        """Tells the model of each sub-agent that has ended, or returns what that has to wait for."""
+        while ended := self._next_ended():
+            started = self._outstanding[ended.name]
+            fate = await self._settle_change(started, ended, step)
+            if isinstance(fate, Approval | Question):
+                return fate
+            await self._report(started, ended, fate)
+            self.adopter.stop.resume()
+        if (working := self._outstanding) and (step.awaited or not step.reply.calls):
+            return Subagents(tuple(each.session_id for each in working.values()))
+        return None
+
+    @property
+    def _outstanding(self) -> dict[str, SubagentStarted]:
+        return unreported(self.journal.history, self.journal.run.id)
+
+    def _next_ended(self) -> SubagentEnded | None:
+        """In the order in which they ended, so that no adoption overtakes one whose card is pending."""
+        outstanding = self._outstanding
+        return next(
+            (each for each in self.journal.history.all(SubagentEnded) if each.name in outstanding), None
+        )
+
+    async def _settle_change(
+        self, started: SubagentStarted, ended: SubagentEnded, step: Step
+    ) -> Fate | Approval | Question | None:
+        if started.assignment.role is not Role.IMPLEMENT or ended.tree == started.assignment.tree:
+            return None
+        if ended.status is not RunStatus.DONE:
+            return left("it didn't finish.")
+        if not ended.tree:
+            return left("its files were lost or could not be recorded.")
+        try:
+            return await self.adopter.adopt(started, ended.tree, step)
+        except WorkspaceError as error:
+            if (adoption := self.journal.history.latest(AdoptionStarted)) and adoption.name == ended.name:
+                # Even putting the files back failed, so nobody may be told that they are untouched.
+                raise
+            return left(str(error))
+
+    async def _report(self, started: SubagentStarted, ended: SubagentEnded, fate: Fate | None) -> None:
+        is_done = ended.status is RunStatus.DONE
+        lines = [f"{ended.name} {'finished' if is_done else 'failed'}."]
+        if started.assignment.role is Role.IMPLEMENT:
+            lines.append(fate.text if fate else "It changed no files.")
+        text = self.adopter.secrets.redact(f"{' '.join(lines)}\n{await self._quoted(ended.text)}")
+        told: list[Event] = [
+            SubagentReported(name=ended.name, adopted=fate.outcome is Outcome.OK if fate else None)
+        ]
+        if started.call_id:
+            outcome = (fate.outcome if fate else Outcome.OK) if is_done else Outcome.ERROR
+            told.append(CallFinished(call_id=started.call_id, outcome=outcome, text=text))
+        else:
+            told.append(AgentTold(text=f"The sub-agent {text}\n"))
+        step = self.journal.history.step
+        if step and not step.reply.calls and len(self._outstanding) == 1:
+            told.append(AgentTold(text=ANSWER_AGAIN))
+        await self.journal.record(*told)
+
+    async def _quoted(self, report: str) -> str:
+        """Every line is marked, so that nothing in it can pass for the service's words, or a person's."""
+        quoted = "\n".join(f"> {line}" for line in report.splitlines())
+        if len(quoted) <= LONGEST_REPORT:
+            return quoted
+        path = await self.adopter.workspace.save_log(report)
+        return f"{quoted[:LONGEST_REPORT]}\n[The report is cut here. All of it is in {path}.]"

@@ -1,0 +1,82 @@
+"""What a session's log says of its sub-agents. Stored: add fields with defaults, and rename nothing."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import BaseModel
+
+from storage.runs import RunStatus
+
+
+class Role(StrEnum):
+    EXPLORE = "explore"
+    PLAN = "plan"
+    REVIEW = "review"
+    VERIFY = "verify"
+    IMPLEMENT = "implement"
+
+
+class Assignment(BaseModel, frozen=True):
+    name: str
+    """Such as "explore-1", and unique among one session's sub-agents."""
+    role: Role
+    tree: str
+    """The parent's snapshot, from which the sub-agent's checkout is made."""
+
+
+class SubagentStarted(BaseModel, frozen=True):
+    kind: Literal["subagent_started"] = "subagent_started"
+    session_id: str
+    assignment: Assignment
+    task: str
+    call_id: str | None
+    """The call that stays open until it has reported. None in the background."""
+
+
+class SubagentProgressed(BaseModel, frozen=True):
+    kind: Literal["subagent_progressed"] = "subagent_progressed"
+    name: str
+    title: str
+
+
+class SubagentEnded(BaseModel, frozen=True):
+    kind: Literal["subagent_ended"] = "subagent_ended"
+    name: str
+    status: RunStatus
+    text: str = ""
+    """Its report, or why there is none."""
+    tree: str | None = None
+    """Its last snapshot, unless that fails to hold all of its work."""
+
+
+class SubagentsAwaited(BaseModel, frozen=True):
+    """The run is parked, and it is its sub-agents that it waits for."""
+
+    kind: Literal["subagents_awaited"] = "subagents_awaited"
+
+
+class AdoptionStarted(BaseModel, frozen=True):
+    kind: Literal["adoption_started"] = "adoption_started"
+    name: str
+    before: str
+    after: str
+    allowed_because: str
+
+
+class SubagentReported(BaseModel, frozen=True):
+    """The parent has been told how it ended, and its change has been adopted or left."""
+
+    kind: Literal["subagent_reported"] = "subagent_reported"
+    name: str
+    adopted: bool | None = None
+    """None if it had no change to offer."""
+
+
+SubagentEvent = (
+    SubagentStarted
+    | SubagentProgressed
+    | SubagentEnded
+    | SubagentsAwaited
+    | AdoptionStarted
+    | SubagentReported
+)

@@ -1,0 +1,82 @@
+"""The `delegate` tool: starts a sub-agent. Its report is collected by the loop."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from core.policy.effects import Effect
+from core.sessions import delegation
+from core.sessions.events import ModelReplied
+from core.sessions.lifecycle import Lifecycle
+from core.sessions.subagent_events import Assignment, Role
+from core.tools.showing import title
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+
+NAME = "delegate"
+MOST_AT_ONCE = 8
+LONGEST_TASK = 20_000
+
+
+class DelegateArguments(Arguments):
+    # Spelled out, because an enum's schema would cost every request a definition of its own.
+    role: Literal["explore", "plan", "review", "verify", "implement"]
+    task: Annotated[str, Field(max_length=LONGEST_TASK)]
+    background: bool = False
+    """Carry on; its report comes later."""
+
+
+async def _prepare(lifecycle: Lifecycle, arguments: DelegateArguments, context: ToolContext) -> Action:
+    role, task = Role(arguments.role), context.secrets.redact(arguments.task)
+    if not task.strip():
+        raise ToolError("The task is empty. Say what the sub-agent should do, and all that it needs to know.")
+    if role is Role.IMPLEMENT and context.read_only:
+        raise ToolError("Plan mode allows no edits, so no implementer either. Use another role.")
+    _require_room(context)
+    name = f"{role}-{_number(context)}"
+
+    async def perform() -> ToolResult:
+        assert context.history.prepared
+        assignment = Assignment(name=name, role=role, tree=await context.workspace.snapshot())
+        prepared = context.history.prepared.model_copy(update={"assignment": assignment})
+        call_id = None if arguments.background else context.call_id
+        return ToolResult(
+            f"Started {name}. Its report will come by itself; when you have nothing else to do, just answer.",
+            change=lambda tx: delegation.start(tx, lifecycle, context.run.id, prepared, task, call_id),
+            is_pending=not arguments.background,
+        )
+
+    return Action(title(context, f"Start {name}: {task}"), perform, preview=task)
+
+
+def _require_room(context: ToolContext) -> None:
+    step = context.history.step
+    starting = [call.id for call in step.open_calls if call.name == NAME] if step else [context.call_id]
+    ahead = len(delegation.unreported(context.history, context.run.id)) + starting.index(context.call_id)
+    if ahead >= MOST_AT_ONCE:
+        raise ToolError(f"At most {MOST_AT_ONCE} sub-agents work at once. Call again when one has reported.")
+
+
+def _number(context: ToolContext) -> int:
+    """From the call's place in the log, so that calls which are prepared together differ."""
+    replies = (each.reply for each in context.history.all(ModelReplied))
+    return [call.id for reply in replies for call in reply.calls if call.name == NAME].index(
+        context.call_id
+    ) + 1
+
+
+def delegate_tool(lifecycle: Lifecycle) -> Tool[DelegateArguments]:
+    return Tool(
+        name=NAME,
+        description=(
+            "Give a sizeable task to a sub-agent and get its report. It sees only the task and a copy of "
+            "your files. Calls in one reply run in parallel. Only implement can edit; its change is merged "
+            "into yours."
+        ),
+        arguments=DelegateArguments,
+        # Whatever the sub-agent does is judged call by call, and so is the adoption of its change.
+        effect=Effect.READ,
+        prepare=partial(_prepare, lifecycle),
+        offered=lambda project: project.subagents,
+        repeatable=True,
+    )
