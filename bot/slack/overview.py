@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from core.agent.budget import DAY_SECONDS, start_of_day
 from core.policy.actors import Actor
+from core.sessions import family
 from core.sessions.decisions import Decisions
 from core.sessions.needs import Need, parse_need
 from storage import runs, sessions, usage, waits
@@ -26,13 +27,15 @@ class Listed:
     thread: Thread
     run: Run | None
     need: Need | None = None
+    needs_a_person: bool = True
 
 
 def own_sessions(tx: Transaction, user: str) -> list[Listed]:
     return [
-        Listed(session, thread, runs.latest(tx, session.id))
+        Listed(session, thread, run, needs_a_person=bool(run and family.needs_a_person(tx, run)))
         for session in sessions.recent(tx, user, MOST_SESSIONS)
         if (thread := threads.of_session(tx, session.id))
+        for run in [runs.latest(tx, session.id)]
     ]
 
 
@@ -43,9 +46,10 @@ def waiting_for(tx: Transaction, decisions: Decisions, actor: Actor) -> list[Lis
         if decisions.may_decide(tx, wait, actor)
     ]
     return [
-        Listed(sessions.get(tx, wait.session_id), thread, runs.get(tx, wait.run_id), parse_need(wait.need))
+        Listed(session, thread, runs.get(tx, wait.run_id), parse_need(wait.need))
         for wait in mine[:MOST_WAITS]
-        if (thread := threads.of_session(tx, wait.session_id))
+        if (session := family.root_session(tx, sessions.get(tx, wait.session_id)))
+        and (thread := threads.of_session(tx, session.id))
     ]
 
 

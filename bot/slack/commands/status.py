@@ -5,6 +5,7 @@ from bot.slack.inbound.talk import Talk
 from bot.slack.outbound.parcels import Content
 from bot.slack.overview import own_sessions
 from bot.slack.views import blocks, listings, wording
+from core.sessions import family
 from core.sessions.lifecycle import spending
 from storage import runs
 from storage.database import Transaction
@@ -23,7 +24,8 @@ def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Cont
     facts = [session.project, f"{governance.mode(session)} mode", f"model {governance.model(session)}"]
     facts += [f"branch {blocks.safe(session.branch, 100)}"] if session.branch else []
     facts += ["muted"] if Talk.model_validate(invocation.thread.talk).muted else []
-    state = f"*{listings.state(run)}*" + (f" ({wording.spent(spending(run))})" if run and run.steps else "")
+    doing = listings.state(run, bool(run and family.needs_a_person(tx, run)))
+    state = f"*{doing}*" + (f" ({wording.spent(spending(run))})" if run and run.steps else "")
     return Content(text=f"{state}\n{' · '.join(facts)}")
 
 

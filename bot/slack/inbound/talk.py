@@ -37,12 +37,11 @@ class Talk(BaseModel):
             return True
         if message.others or self.is_answering_a_person(message.user, view):
             return False
-        was_asked = (
-            view.card
-            and isinstance(view.card.opened.need, Question)
-            and message.user in view.card.opened.requesters
+        was_asked = any(
+            isinstance(card.opened.need, Question) and message.user in card.opened.requesters
+            for card in view.cards.values()
         )
-        return bool(was_asked) or (not self.muted and (self.open_floor or message.user in self.speakers))
+        return was_asked or (not self.muted and (self.open_floor or message.user in self.speakers))
 
     def has_taken_later_than(self, ts: str) -> bool:
         return max([self.told_ts, *self.taken]) > ts

@@ -12,26 +12,23 @@ from core.sessions.needs import Approval
 
 def tell(narration: Narration, entry: Entry) -> None:
     view = narration.view
-    if isinstance(entry.event, events.WaitOpened):
-        view.card = Card(opened=entry.event, is_direct=narration.thread.channel.startswith("D"))
-        view.spoke_at = entry.seq
-        _attach_whole_preview(narration, entry.event)
-    if not (card := view.card):
-        return
-    key = card_key(card.opened.wait_id)
     match event := entry.event:
         case events.WaitOpened():
-            narration.post(key, cards.pending(card), owed=True)
-        case events.VoteCast():
+            card = Card(opened=event, is_direct=narration.thread.channel.startswith("D"))
+            view.cards[event.wait_id], view.spoke_at = card, entry.seq
+            _attach_whole_preview(narration, event)
+            narration.post(card_key(event.wait_id), cards.pending(card), owed=True)
+        case events.VoteCast() if event.wait_id in view.cards:
+            # Moved to the end: a grant follows its vote, and names no wait.
+            card = view.cards[event.wait_id] = view.cards.pop(event.wait_id)
             card.voters.append(event.actor)
-            narration.post(key, cards.pending(card), owed=True)
-        case events.GrantChanged(change="given"):
-            card.granted.append(event.grant)
-        case events.WaitReminded():
-            narration.post(f"{key}/reminder", cards.reminder(card))
-        case events.WaitSettled():
-            narration.post(key, cards.settled(card, event))
-            view.card = None
+            narration.post(card_key(event.wait_id), cards.pending(card), owed=True)
+        case events.GrantChanged(change="given") if view.cards:
+            next(reversed(view.cards.values())).granted.append(event.grant)
+        case events.WaitReminded() if event.wait_id in view.cards:
+            narration.post(f"{card_key(event.wait_id)}/reminder", cards.reminder(view.cards[event.wait_id]))
+        case events.WaitSettled() if event.wait_id in view.cards:
+            narration.post(card_key(event.wait_id), cards.settled(view.cards.pop(event.wait_id), event))
 
 
 def _attach_whole_preview(narration: Narration, opened: events.WaitOpened) -> None:

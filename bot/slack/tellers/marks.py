@@ -41,7 +41,7 @@ def tell(narration: Narration, entry: Entry) -> None:
 def show_state(narration: Narration) -> None:
     if not (progress := narration.view.progress):
         return
-    if progress.phase is Phase.WAITING:
+    if progress.phase is Phase.WAITING or narration.view.cards:
         _show(narration, narration.view.marks, WAITING_MARK, "suspended")
     else:
         _show(narration, narration.view.marks, WORKING_MARK, "processing")

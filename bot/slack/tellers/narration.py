@@ -29,7 +29,8 @@ class View(BaseModel):
     """What tellers remember between batches. Stored with the thread: add fields with defaults."""
 
     progress: Progress | None = None
-    card: Card | None = None
+    cards: dict[str, Card] = {}
+    """By wait, those that are pending. With sub-agents there can be several."""
     requester: str | None = None
     heading: str | None = None
     """What the root says, where we post it ourselves."""

@@ -8,7 +8,7 @@ from bot.slack.views.progress import Phase, Progress
 from core.sessions import events
 from core.sessions.log import Entry
 
-_NOT_WORTH_SHOWING = {"todo", "undo"}
+_NOT_WORTH_SHOWING = {"todo", "undo", "delegate"}
 
 
 def tell(narration: Narration, entry: Entry) -> None:
@@ -23,7 +23,7 @@ def tell(narration: Narration, entry: Entry) -> None:
             current.phase = Phase.QUEUED
         case events.RunAdmitted():
             current.phase = Phase.WORKING
-        case events.WaitOpened():
+        case events.WaitOpened(subagent=None):
             current.phase = Phase.WAITING
         case events.CallStarted() if event.intent.tool not in _NOT_WORTH_SHOWING:
             current.calls = [*current.calls, blocks.one_line(event.title)][-progress.RECENT_CALLS :]

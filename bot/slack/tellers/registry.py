@@ -1,11 +1,24 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, pulls, results, roots
+from bot.slack.tellers import (
+    artifacts,
+    cards,
+    checks,
+    marks,
+    news,
+    outputs,
+    progress,
+    pulls,
+    results,
+    roots,
+    subagents,
+)
 
 TELLERS = (
     checks.tell,
     results.tell,
     progress.tell,
+    subagents.tell,
     marks.tell,
     cards.tell,
     news.tell,

@@ -43,7 +43,7 @@ def pending(card: Card) -> Content:
     headline = _headline(need)
     return Content(
         text=f"{blocks.safe(headline, 200)} {deciders.who_decides(opened)}",
-        blocks=(*_body(need, None), blocks.context(*notes), *_controls(opened)),
+        blocks=(*_asker(opened), *_body(need, None), blocks.context(*notes), *_controls(opened)),
         plain=f"{headline}\n{_plain_body(need)}",
     )
 
@@ -53,7 +53,7 @@ def settled(card: Card, event: WaitSettled) -> Content:
     by = ", ".join(actor.name for actor in event.by) or "no decision"
     return Content(
         text=f"{blocks.safe(subject(need), 200)} {outcome}",
-        blocks=(*_body(need, event.outcome), blocks.context(outcome)),
+        blocks=(*_asker(card.opened), *_body(need, event.outcome), blocks.context(outcome)),
         plain=f"{event.outcome.capitalize()} ({by}): {subject(need)}",
     )
 
@@ -74,6 +74,11 @@ def subject(need: Approval | Question | MoreBudget) -> str:
             return blocks.one_line(need.text, 150)
         case MoreBudget():
             return f"This run reached {need.limit}."
+
+
+def _asker(opened: WaitOpened) -> Sequence[Block]:
+    is_own_need = opened.subagent and not isinstance(opened.need, MoreBudget)
+    return [blocks.context(f"From the sub-agent {opened.subagent}")] if is_own_need else []
 
 
 def _headline(need: Approval | Question | MoreBudget) -> str:

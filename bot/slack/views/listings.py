@@ -19,7 +19,9 @@ _STATES = {
 }
 
 
-def state(run: Run | None) -> str:
+def state(run: Run | None, needs_a_person: bool) -> str:
+    if run and run.status == RunStatus.WAITING and not needs_a_person:
+        return "Waiting for sub-agents"
     if run and run.status == RunStatus.DONE and run.verdict:
         return Verdict(run.verdict).label
     return _STATES[RunStatus(run.status)] if run else "Not started"
@@ -27,7 +29,11 @@ def state(run: Run | None) -> str:
 
 def session_line(me: Installation, listed: Listed) -> str:
     session, link = listed.session, me.link(listed.thread.channel, listed.thread.ts)
-    detail = blocks.safe(cards.subject(listed.need), 200) if listed.need else state(listed.run)
+    detail = (
+        blocks.safe(cards.subject(listed.need), 200)
+        if listed.need
+        else state(listed.run, listed.needs_a_person)
+    )
     title = blocks.safe(session.title) or "Untitled"
     return f"<{link}|{title}>\n{session.project} · {wording.moment(session.active_at)} · {detail}"
 

@@ -12,6 +12,7 @@ from core.sessions.verdicts import Verdict
 from storage.runs import RunStatus
 
 RECENT_CALLS = 4
+MOST_SUBAGENTS = 10
 _TODO_MARKS = {TodoStatus.PENDING: "☐", TodoStatus.IN_PROGRESS: "▶", TodoStatus.DONE: "☑"}
 _ENDINGS = {RunStatus.DONE: "Done", RunStatus.FAILED: "Failed", RunStatus.CANCELLED: "Stopped"}
 # Not the verdicts' own words, which only a result has.
@@ -27,12 +28,14 @@ class Phase(StrEnum):
     QUEUED = "queued"
     WORKING = "working"
     WAITING = "waiting"
+    DELEGATING = "delegating"
 
 
 _HEADLINES = {
     Phase.QUEUED: "Queued for {project}: it starts as soon as another run frees a slot.",
     Phase.WORKING: "Working on {project}…",
     Phase.WAITING: "Waiting for a person, in {project}.",
+    Phase.DELEGATING: "Waiting for sub-agents, in {project}…",
 }
 
 
@@ -47,6 +50,8 @@ class Progress(BaseModel):
     """An order is usually over at once, so it shows only when there is something to wait for."""
     stage: str = ""
     """The round of checks, or of rework."""
+    subagents: dict[str, str] = {}
+    """By name, what each is doing."""
 
 
 def active(progress: Progress) -> Content:
@@ -57,6 +62,11 @@ def active(progress: Progress) -> Content:
     if progress.calls and progress.phase is Phase.WORKING:
         shown.append(
             blocks.lines([blocks.leaf("› "), blocks.leaf(title, "code")] for title in progress.calls)
+        )
+    if progress.subagents:
+        states = progress.subagents.items()
+        shown.append(
+            blocks.lines([blocks.leaf(name, "bold"), blocks.leaf(f" · {now}")] for name, now in states)
         )
     if progress.aside:
         shown.append(blocks.context(blocks.safe(progress.aside)))
