@@ -52,6 +52,7 @@ def expired_sessions(tx: Transaction, unused_since: float, limit: int) -> list[S
         artifacts.c.session_id == sessions.c.id, artifacts.c.link_expires_at > tx.now
     )
     query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant, ~has_link)
+    query = query.where(sessions.c.parent_id.is_(None))  # Sub-agents go with their parent.
     return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
 
 

@@ -83,7 +83,7 @@ def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:
-    query = sessions.select().where(sessions.c.owner == owner)
+    query = sessions.select().where(sessions.c.owner == owner, sessions.c.parent_id.is_(None))
     return tx.all(Session, query.order_by(sessions.c.active_at.desc()).limit(limit))
 
 

@@ -30,7 +30,7 @@ def record(
     usd: float | None,
 ) -> None:
     statement = usage.insert().values(
-        session_id=session.id,
+        session_id=session.parent_id or session.id,
         project=session.project,
         actor=actor,
         at=tx.now,

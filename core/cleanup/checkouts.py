@@ -34,7 +34,8 @@ class Checkouts:
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
         unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
-            is_idle = session.id in unanswerable or now - session.active_at >= self.idle_after.total_seconds()
+            is_over = session.id in unanswerable or session.parent_id
+            is_idle = is_over or now - session.active_at >= self.idle_after.total_seconds()
             if not (is_idle or self.workspaces.disk_is_low()):
                 continue
             try:
@@ -59,6 +60,9 @@ class Checkouts:
         return True
 
     async def _save(self, session: Session, history: History, base: Base) -> str:
+        if session.parent_id:
+            # A sub-agent has only one run, and all that counts of it is in its last snapshot.
+            return history.snapshot or base.commit
         if session.project not in self.projects and not history.unsaved:
             # No sandbox can be made for a project that has left the config, and its runs' work is saved.
             return history.snapshot or base.commit

@@ -10,7 +10,7 @@ from core.cleanup.checkouts import Checkouts
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
 from core.workspace.tenancy import Occupied, Tenancy
-from storage import retention, sessions
+from storage import retention, sessions, subagents
 from storage.database import Database, Transaction
 from storage.jobs import Jobs
 from storage.sessions import Session
@@ -64,15 +64,17 @@ class Cleanup:
         async with self.tenancy.hold(session.id, wait=False):
             if not await self.database.read(partial(_is_untouched, session)):
                 return False
-            await self.artifacts.forget(session.id)
+            for each in await self.database.read(partial(_with_subagents, session)):
+                await self.artifacts.forget(each)
             return await self.database.write(partial(self._delete, session))
 
     def _delete(self, session: Session, tx: Transaction) -> bool:
         if not _is_untouched(session, tx):
             return False
+        folders = [self.tenancy.folders(each).root for each in _with_subagents(session, tx)]
         retention.delete_session(tx, session.id)
         # Before the commit: a folder whose row is gone could never be told from someone else's.
-        self.tenancy.discard(self.tenancy.folders(session.id).root)
+        self.tenancy.discard(*folders)
         return True
 
     async def _rows(self, *, dry_run: bool) -> AsyncIterator[Swept]:
@@ -83,6 +85,10 @@ class Cleanup:
         for kind, count in counts.items():
             if count:
                 yield f"{kind}: {count:,}"
+
+
+def _with_subagents(session: Session, tx: Transaction) -> list[str]:
+    return [*subagents.session_ids(tx, session.id), session.id]
 
 
 def _is_untouched(session: Session, tx: Transaction) -> bool:

@@ -14,7 +14,7 @@ from core.policy.effects import Effect
 from core.policy.policy import stricter
 from core.schedules.definition import Definition
 from core.schedules.schedules import Schedules, definition_of
-from core.sessions import grants, log
+from core.sessions import family, grants, log
 from core.sessions.choices import Choices
 from core.sessions.conversation import Conversation
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
@@ -149,7 +149,7 @@ class Firings:
     def _make_way(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> bool:
         previous = schedules.under_way(tx, stored.id)
         if previous and previous.run_id and (run := runs.get(tx, previous.run_id)).ended_at is None:
-            if run.status != RunStatus.WAITING:
+            if not family.needs_a_person(tx, run):
                 return False
             successor = actor.model_copy(update={"name": "the schedule's next run"})
             self.conversation.cancel(tx, run.session_id, successor, run.id)
