@@ -48,6 +48,7 @@ from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
+from core.tools.delegate import delegate_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
@@ -210,6 +211,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),

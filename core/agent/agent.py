@@ -9,9 +9,12 @@ from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
-from core.agent.preparing import prepare
+from core.agent.preparing import inherit, is_unstarted_subagent, prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
+from core.agent.subagents.adoption import Adopter
+from core.agent.subagents.roles import tools_for
+from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -22,7 +25,7 @@ from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.needs import Need
+from core.sessions.needs import Need, Subagents
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Tenancy
@@ -31,7 +34,7 @@ from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
-Exit = Answer | Need | ThreadsmithError | Stopped
+Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
 
 
 @dataclass(frozen=True)
@@ -62,16 +65,22 @@ class Agent:
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
                 prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
+        if is_new := is_unstarted_subagent(journal):
+            async with stop.honoured():
+                await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         async with self.workspaces.open(
             session.id, session.project, base, journal.history.snapshot, overseer
         ) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
-            await keeper.notice_rebuild()
+            if not is_new:
+                await keeper.notice_rebuild()
             try:
+                loop = self._loop(journal, workspace, prepared, keeper, stop)
+                await loop.supervisor.recover()
                 async with stop.honoured():
-                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
+                    way_out: Exit = await loop.run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             await keeper.save()
@@ -85,13 +94,15 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
-        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop)
+        tools = tools_for(prepared.assignment, self.tools)
+        gateway = Gateway(tools, journal, workspace, self.governance, self.secrets, stop)
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
-        return Loop(journal, gateway, stepper, verifier, self.governance)
+        adopter = Adopter(journal, workspace, self.workspaces, self.governance, self.secrets, stop)
+        return Loop(journal, gateway, stepper, verifier, self.governance, Supervisor(journal, adopter))
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

@@ -65,6 +65,8 @@ class Gateway:
                 await self.journal.record(*(_finished(c, Outcome.INTERRUPTED, INTERRUPTED) for c in cut_off))
             elif step.is_broken_off:
                 await self.journal.record(*(_finished(call, Outcome.SKIPPED, SKIPPED) for call in calls))
+            elif step.awaited and not self._is_read(calls[0]):
+                break  # A barrier waits for the step's sub-agents too.
             elif need := await self._run_batch(step, self._next_batch(calls)):
                 return need
         return None
@@ -72,12 +74,12 @@ class Gateway:
     def _is_repeatable(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].repeatable
 
+    def _is_read(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].effect is Effect.READ
+
     def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Reads run together; anything else is a barrier."""
-        reads = takewhile(
-            lambda call: (tool := self.tools.get(call.name)) and tool.effect is Effect.READ, calls
-        )
-        return list(reads)[:MOST_READS_AT_ONCE] or calls[:1]
+        return list(takewhile(self._is_read, calls))[:MOST_READS_AT_ONCE] or calls[:1]
 
     async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
         policy = await self.journal.read(self.governance.policy)
@@ -144,7 +146,7 @@ class Gateway:
             seen=dict(result.seen),
             for_people=result.for_people and self.secrets.redact(result.for_people),
         )
-        return [*result.events, finished]
+        return [*result.events] if result.is_pending else [*result.events, finished]
 
     def _started(self, cleared: Cleared) -> CallStarted:
         title = self.secrets.redact(cleared.action.title)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from core.agent.stopping import Stopped
 from core.models.transcript import Reply
-from core.sessions import log, requesters
+from core.sessions import family, log, requesters
 from core.sessions.claims import Claim
 from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
 from core.sessions.history import History
@@ -48,9 +48,11 @@ class Journal:
 
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
-            _, run = self._claim.check(tx)
-            run = runs.update(tx, run.id, seconds=run.seconds + elapsed)
-            return change(tx, run), *self._latest(tx)
+            session, run = self._claim.check(tx)
+            result = change(tx, runs.update(tx, run.id, seconds=run.seconds + elapsed))
+            if session.parent_id:
+                family.charge_root(tx, before=run)
+            return result, *self._latest(tx)
 
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()

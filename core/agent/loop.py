@@ -6,12 +6,13 @@ from core.agent import budget
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.steps import Stepper
+from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
 from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
-from core.sessions.needs import MoreBudget, Need
+from core.sessions.needs import MoreBudget, Need, Subagents
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
 
@@ -28,16 +29,19 @@ class Loop:
     stepper: Stepper
     verifier: Verifier
     governance: Governance
+    supervisor: Supervisor
 
-    async def run(self) -> Answer | Need:
+    async def run(self) -> Answer | Need | Subagents:
         while True:
             if step := self.journal.history.step:
-                if need := await self.gateway.work_through(step):
+                if need := await self.gateway.work_through(step) or await self.supervisor.collect(step):
                     return need
+                if step.open_calls:
+                    continue
                 if step.order:
                     report = _report(step.finished[step.order.call.id])
                     return await self.verifier.verify(step) or report
-                if not step.reply.calls:
+                if not (step.reply.calls or self.supervisor.has_news):
                     if need := await self.verifier.verify(step):
                         return need
                     if not self.verifier.sent_back:
@@ -47,8 +51,7 @@ class Loop:
             await self.stepper.ask_model()
 
     async def _exhausted_budget(self) -> MoreBudget | None:
-        run, extension = self.journal.run, self.journal.history.extension
-        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, run, extension))
+        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))
 
 
 def _answer(reply: Reply) -> Answer:

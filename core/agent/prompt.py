@@ -3,6 +3,7 @@
 from importlib.resources import files
 from string import Template
 
+from core.agent.subagents.roles import prompt_template
 from core.config.projects import Mode
 from core.policy.policy import Confinement, Policy
 from core.sessions.events import SessionPrepared
@@ -17,8 +18,9 @@ _PLAN = "You are in plan mode: the checkout is read-only. Investigate, then answ
 
 
 def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, output_path: str) -> str:
+    template = prompt_template(prepared.assignment.role) if prepared.assignment else _TEMPLATE
     parts = [
-        _TEMPLATE.substitute(
+        template.substitute(
             project=project,
             branch=prepared.branch,
             confinement=_surroundings(policy),

@@ -44,7 +44,8 @@ class Verifier:
 
     async def verify(self, step: Step) -> Approval | Question | None:
         """Gives the answer its one round, or returns what that has to wait for."""
-        if self._since_answer(ChecksFinished):
+        # A sub-agent's change is checked where it ends up: with the rest of its parent's.
+        if self.journal.session.parent_id or self._since_answer(ChecksFinished):
             return None
         await self.keeper.save()
         policy = await self.journal.read(self.governance.policy)

@@ -104,6 +104,7 @@ class Project(EnvironmentSettings):
     checks: Checks = ()
     parallel_checks: PositiveInt = 2
     rework_rounds: NonNegativeInt = 2
+    subagents: bool = True
 
     @field_validator("repo")
     @classmethod

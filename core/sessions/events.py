@@ -13,6 +13,7 @@ from core.policy.grants import Grant
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.pull_events import PullEvent
+from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -105,6 +106,8 @@ class SessionPrepared(BaseModel, frozen=True):
     target: str | None = None
     """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
     merge_base: str | None = None
+    assignment: Assignment | None = None
+    """Set in a sub-agent's session."""
 
     @property
     def base_branch(self) -> str:
@@ -214,6 +217,8 @@ class WaitOpened(BaseModel, frozen=True):
     need: Need
     requesters: tuple[str, ...]
     expires_at: float
+    subagent: str | None = None
+    """Set where a parent's log shows the wait of this sub-agent. The parent's own run is not parked by it."""
 
 
 class WaitReminded(BaseModel, frozen=True):
@@ -276,6 +281,7 @@ Event = Annotated[
     | ChecksFinished
     | ReworkRequested
     | HostAllowed
+    | SubagentEvent
     | TodosChanged
     | WaitOpened
     | WaitReminded

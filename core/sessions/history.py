@@ -8,10 +8,10 @@ from core.policy.effects import Effect
 from core.sessions import events, log
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
-from core.sessions.needs import Approval, MoreBudget, Need, Question
+from core.sessions.needs import Approval, Question
 from core.sessions.pull_events import Merged
+from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from storage.database import Transaction
-from storage.waits import WaitStatus
 
 E = TypeVar("E")
 
@@ -26,10 +26,12 @@ class Step:
     started: set[str] = field(default_factory=set)
     finished: dict[str, events.CallFinished] = field(default_factory=dict)
     settled: dict[str, tuple[Approval | Question, WaitSettled]] = field(default_factory=dict)
+    awaited: set[str] = field(default_factory=set)
+    """Calls that a sub-agent's report will finish."""
 
     @property
     def open_calls(self) -> list[ToolCall]:
-        return [call for call in self.reply.calls if call.id not in self.finished]
+        return [call for call in self.reply.calls if call.id not in {*self.finished, *self.awaited}]
 
     @property
     def is_broken_off(self) -> bool:
@@ -51,9 +53,7 @@ class History:
     """Titles of the calls that may have changed files since the last snapshot."""
     seen: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
-    extension: MoreBudget | None = None
-    """The last budget card of this run on which someone pressed Continue."""
-    _need: Need | None = None
+    _wait: events.WaitOpened | None = None
     _is_undoing: bool = False
 
     @property
@@ -84,6 +84,8 @@ class History:
                 self.snapshot_before_run, self._is_undoing = self.snapshot, False
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
+            case AdoptionStarted():
+                self.unsaved.append(f"Adopt the change of {event.name}")
             case events.CallFinished():
                 self.seen |= event.seen
             case events.SnapshotTaken():
@@ -108,7 +110,7 @@ class History:
     def _follow_run(self, event: events.Event) -> None:
         match event:
             case events.RunOpened():
-                self.extension, order = None, event.order
+                order = event.order
                 self.step = Step(Reply(model="", text="", calls=(order.call,)), order) if order else None
             case events.ModelReplied():
                 self.step = Step(event.reply)
@@ -116,13 +118,14 @@ class History:
                 self.step.started.add(event.call_id)
             case events.CallFinished() if self.step:
                 self.step.finished[event.call_id] = event
-            case events.WaitOpened():
-                self._need = event.need
-            case events.WaitSettled() if isinstance(self._need, MoreBudget):
-                if event.outcome is WaitStatus.APPROVED:
-                    self.extension = self._need
-            case events.WaitSettled() if self.step and isinstance(self._need, Approval | Question):
-                self.step.settled[self._need.call_id] = (self._need, event)
+                self.step.awaited.discard(event.call_id)
+            case SubagentStarted(call_id=str(call_id)) if self.step:
+                self.step.awaited.add(call_id)
+            case events.WaitOpened(subagent=None):
+                self._wait = event
+            case events.WaitSettled() if self.step and self._wait and self._wait.wait_id == event.wait_id:
+                if isinstance(need := self._wait.need, Approval | Question):
+                    self.step.settled[need.call_id] = (need, event)
 
 
 def read_history(tx: Transaction, session_id: str) -> History:

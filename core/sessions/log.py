@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from core.sessions.events import Event, MessageReceived, OrderPlaced
+from core.sessions.mirroring import reflection
 from storage import events
 from storage.database import Transaction
 from storage.runs import Run
@@ -21,6 +22,8 @@ class Entry:
 
 
 def append(tx: Transaction, session_id: str, run_id: str | None, event: Event) -> int:
+    if mirrored := reflection(tx, session_id, event):
+        record(tx, *mirrored)
     return events.append(tx, session_id, run_id, event.kind, event.model_dump_json())
 
 

@@ -59,6 +59,8 @@ class ToolResult:
     """Further writes, committed together with the result."""
     for_people: str | None = None
     """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
+    is_pending: bool = False
+    """The call stays open, for the report of the sub-agent that `change` starts."""
 
 
 @dataclass(frozen=True)

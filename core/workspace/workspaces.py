@@ -133,6 +133,9 @@ class Workspaces:
         await asyncio.to_thread(store.create, like=object_id(new))
         return await store.diff(old, new, limit, self._secrets)
 
+    def store(self, session_id: str, project: str) -> Store:
+        return Store(self._folders(session_id), self._mirror(project))
+
     def inputs_dir(self, session_id: str) -> Path:
         folders = self._folders(session_id)
         folders.create()
