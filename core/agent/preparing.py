@@ -13,8 +13,8 @@ from core.sessions.pull_events import BranchAdopted, Destination
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
 from core.workspace.commits import Graph
-from core.workspace.handover import hand_down
 from core.workspace.mirror import Base, Mirror
+from core.workspace.passing import hand_down
 from core.workspace.workspaces import Workspaces
 from storage.sessions import Session
 

@@ -7,7 +7,7 @@ import pytest_asyncio
 
 from tests.e2e.world import COUNT, open_world, sleeper
 from tests.standins.model import Failing, Hold, call, calls
-from tests.support import until
+from tests.support import git, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -158,6 +158,20 @@ async def test_an_adoption_is_judged_as_an_edit_of_each_file(world):
     assert "it changes secret.txt, and the rule for files matching" in world.results(root)[0]
     changes = world.events(root, "run_ended")[0]["changes"]
     assert [each["path"] for each in changes] == ["notes.txt", "rates.py"]
+
+
+async def test_a_denied_adoption_writes_nothing_and_skips_what_relied_on_it(world):
+    child = Child(world, "implement", shell("echo more >> rates.py; touch extra.txt"), "Appended.")
+    root = await world.ask(calls(child.call, COUNT), "Left it.", options="project=guarded")
+    await world.slack.click(await world.card(root, "Adopt the change"), "Deny", user="UBOB")
+
+    await world.finished(root)
+    assert world.results(root) == [
+        "implement-1 finished. Its change was not adopted, and your files are untouched: Bob denied it.\n"
+        "> Appended.",
+        "Not run: an earlier call of the same step didn't go through.",
+    ]
+    assert git(world.checkout(root), "status", "--porcelain") == ""
 
 
 async def test_their_cards_are_in_the_thread_and_requesters_and_grants_are_shared(world):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
+from core.agent.keeper import Keeper
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
@@ -17,7 +18,7 @@ from core.sessions.needs import Approval, Question
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from core.tools.tool import Action, ToolResult
 from core.workspace.errors import WorkspaceError
-from core.workspace.handover import hand_up
+from core.workspace.passing import hand_up
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.waits import WaitStatus
@@ -37,6 +38,7 @@ class Fate:
 @dataclass(frozen=True)
 class Adopter:
     journal: Journal
+    keeper: Keeper
     workspace: Workspace
     workspaces: Workspaces
     governance: Governance
@@ -71,6 +73,8 @@ class Adopter:
         except WorkspaceError as error:
             await self.workspace.restore(adoption.before)
             return left(str(error))
+        # Before the model is told, so that a checkout which is lost comes back with the change.
+        await self.keeper.save()
         paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
         return Fate(Outcome.OK, f"Its change is now in your files: {_listed(paths)}.")
 
