@@ -101,7 +101,7 @@ class Agent:
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
-        adopter = Adopter(journal, workspace, self.workspaces, self.governance, self.secrets, stop)
+        adopter = Adopter(journal, keeper, workspace, self.workspaces, self.governance, self.secrets, stop)
         return Loop(journal, gateway, stepper, verifier, self.governance, Supervisor(journal, adopter))
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
