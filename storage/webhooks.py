@@ -7,9 +7,8 @@ import sqlalchemy as sa
 
 from storage.database import Topic, Transaction
 from storage.events import StoredEvent
-from storage.runs import Run
 from storage.sessions import Session
-from storage.tables import events, runs, sessions, webhook_cursors, webhook_endpoints, webhook_messages
+from storage.tables import events, sessions, webhook_cursors, webhook_endpoints, webhook_messages
 
 
 @dataclass(frozen=True)
@@ -55,11 +54,6 @@ def take_unread(tx: Transaction, session: Session, kinds: Collection[str]) -> li
         events.c.session_id == session.id, events.c.seq > cursor, events.c.kind.in_(kinds)
     )
     return tx.all(StoredEvent, query.order_by(events.c.seq))
-
-
-def run_at(tx: Transaction, session_id: str, moment: float) -> Run | None:
-    query = runs.select().where(runs.c.session_id == session_id, runs.c.created_at <= moment)
-    return tx.first(Run, query.order_by(runs.c.created_at.desc()).limit(1))
 
 
 def owe(tx: Transaction, endpoint: str, message_id: str, about: StoredEvent, body: str) -> None:

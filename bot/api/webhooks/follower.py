@@ -73,14 +73,10 @@ def _news_if_possible(tx: Transaction, session: Session, event: StoredEvent) -> 
 
 
 def _news(tx: Transaction, session: Session, event: StoredEvent) -> News | None:
-    root = sessions.get(tx, session.parent_id) if session.parent_id else session
-    if _is_private(tx, root) or (session.parent_id and event.kind == _ENDED):
+    # A sub-agent's waits are in its parent's log too, as news about the run that it works for.
+    if session.parent_id or _is_private(tx, session):
         return None
-    # A sub-agent's wait is news about the run that it works for.
-    run = webhooks.run_at(tx, root.id, event.at) if session.parent_id else runs.get(tx, str(event.run_id))
-    if not run:
-        return None
-    shown = describe_run(tx, run)
+    shown = describe_run(tx, runs.get(tx, str(event.run_id)))
     if event.kind == _ENDED:
         return News(type="run.ended", timestamp=event.at, data=shown)
     wait = waits.find(tx, WaitOpened.model_validate_json(event.data).wait_id)
