@@ -34,7 +34,7 @@ def record(
 ) -> None:
     tx.execute(
         _INSERT,
-        session_id=session.id,
+        session_id=session.parent_id or session.id,
         project=session.project,
         actor=actor,
         at=tx.now,
