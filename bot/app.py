@@ -13,6 +13,7 @@ from aiohttp import web
 
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
+from bot.api.integrations import hook_routes, webhook_chores
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
@@ -28,6 +29,7 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -51,13 +53,18 @@ from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
+from core.skills.library import Library
 from core.tools.check import check_tool
+from core.tools.delegate import delegate_tool
+from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
+from core.tools.skill import skill_tool
 from core.tools.tool import Tool
+from core.tools.web_search import search_tools
 from core.workspace.depot import Depot
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
@@ -127,14 +134,18 @@ async def serve(config: Config) -> None:
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
+        agent = _agent(ground, verbs, models)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        routes += hook_routes(config, database, verbs.conversation, doors.chat)
+        webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
+        running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
 
@@ -143,7 +154,9 @@ async def serve(config: Config) -> None:
         async with _chores() as tasks:
             chores = [chore() for chore in doors.chores]
             chores += [database.keep_in_touch(), node.run(), sweeper.run(), models.load()]
+            chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground), node)]
+            chores += [node.alone("webhooks", chore) for chore in webhooks]
             chores += [node.alone("deletions", deleting(ground.artifacts).run)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
@@ -230,6 +243,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         handover=ground.handover,
         publications=Publications(governance, ground.artifacts.links),
         schedules=schedules,
+        skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
     )
 
@@ -238,8 +252,12 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        skill_tool(verbs.skills),
+        memory_tool(ground.settings.memory),
+        *search_tools(ground.settings.web, ground.secrets),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
     return Agent(
@@ -253,6 +271,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         artifacts=ground.artifacts,
         checker=checker,
         handover=ground.handover,
+        skills=verbs.skills,
+        lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
 

@@ -10,6 +10,7 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.publications import Publications
+from core.skills.library import Library
 
 
 @dataclass(frozen=True)
@@ -22,3 +23,4 @@ class Verbs:
     firings: Firings
     publications: Publications
     handover: Handover
+    skills: Library

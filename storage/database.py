@@ -41,6 +41,7 @@ class Topic(Enum):
     INBOX = auto()
     OUTBOX = auto()
     ARTIFACTS = auto()
+    WEBHOOKS = auto()
 
 
 class Unreachable(DatabaseError):

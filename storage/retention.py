@@ -14,6 +14,7 @@ from storage.tables import (
     artifacts,
     firings,
     grants,
+    hook_receipts,
     inbox,
     outbox,
     runs,
@@ -55,6 +56,7 @@ def expired_sessions(tx: Transaction, unused_since: float, limit: int, node_id: 
     )
     query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant, ~has_link)
     query = query.where(placements.is_at(node_id))
+    query = query.where(sessions.c.parent_id.is_(None))  # Sub-agents go with their parent.
     return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
 
 
@@ -91,6 +93,7 @@ def _stale(now: float, history_seconds: float) -> dict[str, tuple[sa.Table, sa.C
             schedules.c.due_at.is_(None) & schedules.c.paused.is_(None) & ~has_fired_lately,
         ),
         "records of firings": (firings, firings.c.due_at < now - max(history_seconds, DELIVERY_SECONDS)),
+        "records of hook deliveries": (hook_receipts, hook_receipts.c.expires_at < now),
         "usage rows": (usage, usage.c.at < now - USAGE_SECONDS),
     }
 

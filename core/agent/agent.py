@@ -2,17 +2,22 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
+from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.pictures import Pictures
-from core.agent.preparing import prepare
+from core.agent.preparing import inherit, is_unstarted_subagent, prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
+from core.agent.subagents.adoption import Adopter
+from core.agent.subagents.roles import tools_for
+from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -24,7 +29,8 @@ from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.needs import Need
+from core.sessions.needs import Need, Subagents
+from core.skills.library import Library
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Tenancy
@@ -33,7 +39,7 @@ from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
-Exit = Answer | Need | ThreadsmithError | Stopped
+Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Agent:
     secrets: Secrets
     forges: Forges
     handover: Handover
+    lingering: Lingering
+    skills: Library
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -64,19 +72,31 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
+                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
+        is_new, parent_id = is_unstarted_subagent(journal), journal.session.parent_id
+        if parent_id and (is_new or not await self.handover.holds(journal.session_id)):
+            async with stop.honoured():
+                await self.handover.borrow(parent_id)
+                await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
         tree = arrival.tree if arrival else journal.history.snapshot
-        async with self.workspaces.open(session.id, session.project, base, tree, overseer) as workspace:
+        opener = partial(self.workspaces.open, session.id, session.project, base, tree)
+        async with self.lingering.workspace(journal, overseer, opener) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets, self.handover)
-            await keeper.notice_rebuild(arrival)
+            if not is_new:
+                await keeper.notice_rebuild(arrival)
+            await notice_lost_processes(journal, workspace)
             try:
+                loop = self._loop(journal, workspace, prepared, keeper, stop)
+                await loop.supervisor.recover()
                 async with stop.honoured():
-                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
+                    way_out: Exit = await loop.run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
+            if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
+                await stop_processes(journal, workspace)
             await keeper.save()
             return way_out
 
@@ -88,9 +108,10 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
+        tools = tools_for(prepared.assignment, self.tools)
         pictures = Pictures(journal, self.artifacts)
         gateway = Gateway(
-            self.tools, journal, workspace, self.governance, self.secrets, stop, pictures, keeper.checkpoint
+            tools, journal, workspace, self.governance, self.secrets, stop, pictures, keeper.checkpoint
         )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
@@ -105,7 +126,8 @@ class Agent:
             keeper.fetch_inputs,
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
-        return Loop(journal, gateway, stepper, verifier, self.governance)
+        adopter = Adopter(journal, keeper, workspace, self.workspaces, self.governance, self.secrets, stop)
+        return Loop(journal, gateway, stepper, verifier, self.governance, Supervisor(journal, adopter))
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

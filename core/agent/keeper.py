@@ -91,7 +91,7 @@ class Keeper:
 
     async def save(self) -> None:
         journal = self.journal
-        if journal.history.unsaved:
+        if journal.history.unsaved or journal.history.processes:
             return await self._save()
         try:
             await self.handover.save_bases(journal.session, journal.history, self.workspace.base.commit)

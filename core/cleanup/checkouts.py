@@ -36,7 +36,8 @@ class Checkouts:
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
         unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
-            is_idle = session.id in unanswerable or now - session.active_at >= self.idle_after.total_seconds()
+            is_over = session.id in unanswerable or session.parent_id
+            is_idle = is_over or now - session.active_at >= self.idle_after.total_seconds()
             if not (is_idle or self.workspaces.disk_is_low()) or not await self.handover.holds(session.id):
                 continue
             try:
@@ -62,6 +63,9 @@ class Checkouts:
         return True
 
     async def _save(self, session: Session, history: History, base: Base) -> str:
+        if session.parent_id:
+            # A sub-agent has only one run, and all that counts of it is in its last snapshot.
+            return history.snapshot or base.commit
         if session.project not in self.projects and not history.unsaved:
             # No sandbox can be made for a project that has left the config, and its runs' work is saved.
             return history.snapshot or base.commit
@@ -71,7 +75,7 @@ class Checkouts:
             return await workspace.snapshot()
 
     async def _upload(self, session: Session, history: History, tree: str, base: str) -> Change:
-        if session.project not in self.projects:
+        if session.parent_id or session.project not in self.projects:
             return lambda _: None
         return await self.handover.save(session, history, tree, base)
 

@@ -10,9 +10,12 @@ from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.catalogue import Skill
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
+from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -105,6 +108,9 @@ class SessionPrepared(BaseModel, frozen=True):
     target: str | None = None
     """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
     merge_base: str | None = None
+    skills: tuple[Skill, ...] = ()
+    assignment: Assignment | None = None
+    """Set in a sub-agent's session."""
 
     @property
     def base_branch(self) -> str:
@@ -215,6 +221,8 @@ class WaitOpened(BaseModel, frozen=True):
     need: Need
     requesters: tuple[str, ...]
     expires_at: float
+    subagent: str | None = None
+    """Set where a parent's log shows the wait of this sub-agent. The parent's own run is not parked by it."""
 
 
 class WaitReminded(BaseModel, frozen=True):
@@ -277,6 +285,9 @@ Event = Annotated[
     | ChecksFinished
     | ReworkRequested
     | HostAllowed
+    | ProcessStarted
+    | ProcessEnded
+    | SubagentEvent
     | TodosChanged
     | WaitOpened
     | WaitReminded

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from core.errors import ThreadsmithError
 from core.policy.effects import Effect
 from core.sessions.events import CallStarted, CheckoutRebuilt, MessageReceived, SessionPrepared, SnapshotTaken
-from core.sessions.history import History
+from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
 from core.workspace.depot import Depot, explained
@@ -17,7 +17,7 @@ from core.workspace.saved_snapshots import SavedSnapshots
 from core.workspace.store import Store
 from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
-from storage import deposits, placements
+from storage import deposits, placements, sessions
 from storage.database import Transaction
 from storage.placements import Placement
 from storage.sessions import Session
@@ -94,6 +94,16 @@ class Handover:
         """For reading them here, wherever the session is at work."""
         if not await self.holds(session.id):
             await self._bring(session, history)
+
+    async def borrow(self, session_id: str) -> None:
+        """A parent's or a sub-agent's snapshots and attached files, if that session is on another node."""
+        if await self.holds(session_id):
+            return
+        session, history = await self.depot.database.read(
+            lambda tx: (sessions.get(tx, session_id), read_history(tx, session_id))
+        )
+        await self._bring(session, history)
+        await self.fetch_inputs(session_id, history)
 
     async def save_inputs(self, session_id: str, message: MessageReceived) -> MessageReceived:
         """For a front end that has put attached files in the inputs folder, before it submits them."""

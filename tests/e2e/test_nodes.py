@@ -197,6 +197,27 @@ async def test_a_long_chain_of_saves_and_a_merge_survive_a_move(world):
     assert len(world.query("select 1 from deposits where owner = ? and expires_at is null", session)) < 5
 
 
+async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopted(world):
+    thinking, attempts = Hold("Never."), []
+
+    def first_step(_):
+        attempts.append(1)
+        return thinking if len(attempts) == 1 else call("bash", command="cp executions.txt copy.txt")
+
+    task = world.script(first_step, "Copied.")
+    root = await ask(world, COUNT, call("delegate", role="implementer", task=task), "Adopted.")
+    await thinking.reached()
+    [(child,)] = world.query("select id from sessions where parent_id = ?", world.session_id(root))
+    target = other_than(world, world.node_of(root))
+    world.query("update placements set node_id = ? where session_id = ?", target.node_id, child)
+    world.query("update sessions set epoch = epoch + 1 where id = ?", child)
+
+    await world.finished(root)
+    thinking.release()
+    assert (world.checkout(root) / "copy.txt").read_text() == "1\n"
+    assert (target.data / "sessions" / child).is_dir()
+
+
 async def test_a_post_cut_off_by_its_senders_death_appears_once(world):
     held = world.slack.hold("chat.postMessage", when=holding("Exactly once."))
     root = await ask(world, "Exactly once.")
