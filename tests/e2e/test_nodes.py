@@ -205,7 +205,7 @@ async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopte
         return thinking if len(attempts) == 1 else call("bash", command="cp executions.txt copy.txt")
 
     task = world.script(first_step, "Copied.")
-    root = await ask(world, COUNT, call("delegate", role="implementer", task=task), "Adopted.")
+    root = await ask(world, COUNT, call("delegate", role="implement", task=task), "Adopted.")
     await thinking.reached()
     [(child,)] = world.query("select id from sessions where parent_id = ?", world.session_id(root))
     target = other_than(world, world.node_of(root))
