@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from storage.database import Transaction
 from storage.events import StoredEvent
 from storage.runs import Run
-from storage.tables import events, sessions, usage, waits
+from storage.tables import events, runs, sessions, usage, waits
 from storage.usage import Totals
 from storage.waits import Wait, WaitStatus
 
@@ -15,6 +15,12 @@ def last_event(tx: Transaction, run: Run, kind: str) -> StoredEvent | None:
         events.c.session_id == run.session_id, events.c.run_id == run.id, events.c.kind == kind
     )
     return tx.first(StoredEvent, query.order_by(events.c.seq.desc()).limit(1))
+
+
+def successor_id(tx: Transaction, run: Run) -> str | None:
+    """It was opened by the transaction that ended this one."""
+    is_next = (runs.c.created_at == run.ended_at) & (runs.c.id != run.id)
+    return tx.execute(sa.select(runs.c.id).where(runs.c.session_id == run.session_id, is_next)).scalar()
 
 
 def pending_waits(tx: Transaction, run: Run) -> list[Wait]:

@@ -73,7 +73,7 @@ class ArtifactRoutes:
         response.content_length = len(span)
         if span and request.method != "HEAD":
             async with AsyncExitStack() as stack:
-                await _stream(request, response, await self._open(stack, artifact, span))
+                await stream_blob(request, response, await self._open(stack, artifact, span))
         return response
 
     async def _open(self, stack: AsyncExitStack, artifact: Artifact, span: range) -> Reading:
@@ -86,7 +86,7 @@ class ArtifactRoutes:
             raise web.HTTPServiceUnavailable(text="The file can't be fetched now. Try again later.") from None
 
 
-async def _stream(request: web.Request, response: web.StreamResponse, reading: Reading) -> None:
+async def stream_blob(request: web.Request, response: web.StreamResponse, reading: Reading) -> None:
     try:
         await response.prepare(request)
         async for chunk in reading.chunks():

@@ -1,13 +1,16 @@
-"""Runs and waits in their public shape."""
+"""Stored things in their public shape."""
 
 from typing import Any
 
 from bot.api import payloads
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
-from storage import run_facts
+from core.sessions.verdicts import Report
+from storage import run_facts, runs
+from storage.artifacts import Artifact
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
+from storage.sessions import Session
 from storage.waits import Wait
 
 
@@ -21,13 +24,14 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         session_id=run.session_id,
         project=run.project,
         status=RunStatus.RUNNING if is_held_by_others else run.status,
-        answer=_answer(RunEnded.model_validate_json(ended.data)) if ended else None,
+        answer=answer_of(RunEnded.model_validate_json(ended.data)) if ended else None,
         verdict=run.verdict,
         changed_files=[change["path"] for change in run.changes],
         usage=_usage(tx, run),
         waiting_for=waiting_for,
         created_at=run.created_at,
         ended_at=run.ended_at,
+        next_run_id=run_facts.successor_id(tx, run) if ended else None,
     )
 
 
@@ -59,6 +63,20 @@ def describe_need(need: Need) -> dict[str, Any]:
     return {}
 
 
+def describe_session(tx: Transaction, session: Session) -> payloads.Session:
+    latest = runs.latest(tx, session.id)
+    own = {"latest_run_id": latest and latest.id, "last_event": session.last_seq}
+    return payloads.Session.model_validate(vars(session) | own)
+
+
+def describe_report(report: Report) -> payloads.Report:
+    return payloads.Report.model_validate(report.model_dump(mode="json"))
+
+
+def describe_artifact(artifact: Artifact) -> payloads.Artifact:
+    return payloads.Artifact.model_validate(vars(artifact))
+
+
 def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:
     return {
         "kind": need.kind,
@@ -67,7 +85,7 @@ def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:
     }
 
 
-def _answer(ended: RunEnded) -> str:
+def answer_of(ended: RunEnded) -> str:
     return ended.text or (f"Stopped by {ended.stopped_by.name}." if ended.stopped_by else "")
 
 

@@ -85,7 +85,112 @@ class Run(Payload):
     """What people have yet to decide or answer, for this run and its sub-agents."""
     created_at: datetime
     ended_at: datetime | None
+    next_run_id: str | None = None
+    """The run that took up the messages which came too late for this one."""
 
     @property
     def has_ended(self) -> bool:
         return self.ended_at is not None
+
+
+class Session(Payload):
+    id: str
+    parent_id: str | None
+    """Set for a sub-agent's."""
+    project: str
+    owner: str
+    title: str
+    branch: str | None
+    mode: str | None
+    """Null where it has the project's."""
+    model: str | None
+    link: str | None
+    """Its Slack thread."""
+    latest_run_id: str | None
+    last_event: int
+    """Stream from here to get only what is new."""
+    created_at: datetime
+    active_at: datetime
+
+
+class Counts(Payload):
+    passed: int
+    failed: int
+    skipped: int
+
+
+class Failure(Payload):
+    test: str
+    place: str
+    message: str
+    is_new: bool
+    """False if it fails on the base commit too."""
+
+
+class CheckResult(Payload):
+    name: str
+    verdict: Verdict
+    reason: str
+    counts: Counts | None
+    exit_code: int | None
+    seconds: float
+    is_flaky: bool
+    failures: list[Failure]
+    """The first few, new ones first."""
+    tail: str
+    """The end of a failed check's log."""
+    log_id: str | None
+
+
+class Report(Payload):
+    verdict: Verdict
+    tree: str
+    """The git tree that was checked."""
+    reason: str
+    """What stands in the way of a pass, apart from the single checks."""
+    checks: list[CheckResult]
+    callouts: list[str]
+    """What a reviewer should know, such as a deleted test."""
+    gave_up: str
+    """Why the failures didn't go back to the agent again."""
+
+
+class Artifact(Payload):
+    id: str
+    session_id: str
+    name: str
+    title: str | None
+    size: int
+    sha256: str
+    link: str | None
+    """Set while it is published. Anyone who holds it can open it."""
+    created_at: datetime
+    expires_at: datetime
+
+
+class Firing(Payload):
+    due_at: datetime
+    outcome: Literal[
+        "started", "done", "silent", "failed", "unposted", "stopped", "missed", "overlapped", "refused"
+    ]
+    run_id: str | None
+
+
+class Schedule(Payload):
+    id: int
+    name: str | None
+    """Set for those that the config defines."""
+    project: str
+    owner: str
+    prompt: str
+    cron: str | None
+    at: datetime | None
+    timezone: str
+    in_words: str
+    channel: str | None
+    mode: str | None
+    allow: list[str]
+    next_at: datetime | None
+    paused: str | None
+    """Why."""
+    last: Firing | None

@@ -1,10 +1,13 @@
 """The service's one HTTP listener."""
 
+import logging
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 from yarl import URL
 
 from core.config.settings import Server
@@ -17,6 +20,7 @@ LARGEST_BODY = 1_000_000
 async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIterator[URL]:
     application = web.Application(client_max_size=LARGEST_BODY)
     application.add_routes(routes)
+    server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -24,6 +28,13 @@ async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIter
         yield URL.build(scheme="http", host=server.host, port=runner.addresses[0][1])
     finally:
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Malformed HTTP gets its 400. Logging it would let anyone fill the log, and may quote a token."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
 
 
 async def _bind(runner: web.AppRunner, server: Server) -> None:

@@ -1,5 +1,7 @@
 """Slack's side of schedules: who an owner is now, where a firing posts, and word to the owner."""
 
+import structlog
+
 from bot.slack.directory import Directory
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Post
@@ -15,6 +17,8 @@ from storage.ids import new_id
 from storage.schedules import StoredSchedule
 from storage.slack import threads
 
+logger = structlog.get_logger()
+
 
 def slack_herald(directory: Directory) -> Herald:
     async def identify(user: str, channel: str | None) -> Actor:
@@ -23,22 +27,31 @@ def slack_herald(directory: Directory) -> Herald:
             raise Refused("Its owner or I can no longer see its channel.")
         return actor
 
-    return Herald(identify, _announce, roots.was_opened, _tell_owner)
+    return Herald(identify, _announce, _was_told, _tell_owner, directory.is_private)
 
 
-def channel_of(tx: Transaction, session_id: str) -> str:
-    return threads.get(tx, session_id).channel
+def channel_of(tx: Transaction, session_id: str) -> str | None:
+    thread = threads.of_session(tx, session_id)
+    return thread.channel if thread else None
+
+
+def _was_told(tx: Transaction, session_id: str) -> bool | None:
+    return roots.was_opened(tx, session_id) if channel_of(tx, session_id) else True
 
 
 def _announce(tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
     owner = stored.owner if wording.is_person(stored.owner) else None
-    roots.reserve(tx, session_id, stored.channel, _heading(stored), owner)
+    if stored.channel:
+        roots.reserve(tx, session_id, stored.channel, _heading(stored), owner)
 
 
 def _tell_owner(tx: Transaction, stored: StoredSchedule, what: str) -> None:
     content = blocks.notice(f"{_heading(stored)} {what} The cron subcommand can list, resume or delete it.")
     place = stored.owner if wording.is_person(stored.owner) else stored.channel
-    parcels.put(tx, new_id("owner"), Post(channel=place, thread_ts=None, content=content))
+    if place:
+        parcels.put(tx, new_id("owner"), Post(channel=place, thread_ts=None, content=content))
+    else:
+        logger.warning(f"{summaries.label(stored)} {what}")
 
 
 def _heading(stored: StoredSchedule) -> str:

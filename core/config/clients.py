@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from core.config.section import Section
 from core.config.values import Name, VariableName
@@ -15,3 +15,4 @@ class Client(Section):
     """The projects that it may use."""
     approver: bool = False
     """Whether it counts as one of those projects' approvers."""
+    requests_per_minute: PositiveInt = 600

@@ -14,7 +14,7 @@ class ScheduleSettings(Section):
     cron: Annotated[str, AfterValidator(checked_cron)]
     timezone: Annotated[str, AfterValidator(checked_zone)] = "UTC"
     project: Name | None = None
-    channel: Channel
+    channel: Channel | None = None
     prompt: Text
     mode: Mode | None = None
     owner: SlackId | None = None

@@ -10,6 +10,7 @@ from core.policy.actors import approvers_of
 from core.policy.demands import Demand
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant, grants_covering
+from core.policy.narrowing import Narrowing
 from core.policy.roster import Roster
 from core.policy.shell import covers
 
@@ -62,8 +63,29 @@ class Policy:
     confinement: Confinement
     grants: Sequence[Grant] = ()
     roster: Roster = field(default_factory=Roster)
+    narrowing: Narrowing = field(default_factory=Narrowing)
 
     def judge(self, intent: Intent) -> Allow | Ask | Deny:
+        if intent.effect is Effect.EDIT and intent.path and not self.narrowing.may_edit(intent.path):
+            return Deny(f"this run may change {self.narrowing.editable_in_words()}")
+        if intent == Intent("check", Effect.COMMAND) and self.narrowing.checks:
+            return self._judge_with_added_checks()
+        return self._judge(intent)
+
+    def judge_command(self, command: str) -> Allow | Ask | Deny:
+        return self._judge(Intent("bash", Effect.COMMAND, command))
+
+    def _judge_with_added_checks(self) -> Allow | Ask | Deny:
+        """The operator didn't write these, so each counts as a command of the agent's would."""
+        own = Effect.READ if self.confinement is Confinement.SANDBOX else Effect.COMMAND
+        judged = [self.judge_command(check.run) for check in self.narrowing.checks]
+        judged.append(self._judge(Intent("check", own)))
+        if denial := next((each for each in judged if isinstance(each, Deny)), None):
+            return denial
+        demands = [demand for each in judged if isinstance(each, Ask) for demand in each.demands]
+        return Ask(tuple(dict.fromkeys(demands))) if demands else judged[0]
+
+    def _judge(self, intent: Intent) -> Allow | Ask | Deny:
         if self.forbids(intent.effect):
             return Deny(f"plan mode allows no {_PLURALS[intent.effect]}")
         if denying := self._rules(Ruling.DENY, intent):

@@ -19,17 +19,23 @@ COMMAND_MARK = "bash:"
 
 class Definition(BaseModel, frozen=True):
     project: str
-    channel: str
+    channel: str | None
     prompt: str
     timing: Timing
     owner: Actor
     mode: str | None = None
     grants: tuple[Grant, ...] = ()
     granted_by: Actor | None = None
+    private: bool = True
+    """Whether its sessions are. Where it has a channel, each firing goes by that."""
 
     @property
     def title(self) -> str:
         return title_of(self.prompt)
+
+    @property
+    def allowances(self) -> list[str]:
+        return [_allowance(grant) for grant in self.grants]
 
     def describe(self, now: float) -> str:
         times = [self.timing.time_in_words(each) for each in islice(self.timing.after(now), NEXT_TIMES_SHOWN)]
@@ -38,7 +44,7 @@ class Definition(BaseModel, frozen=True):
             f"Next: {'; '.join(times) or 'never'}",
         ]
         if self.grants:
-            lines.append(f"Without asking, it may use: {', '.join(map(_allowance, self.grants))}")
+            lines.append(f"Without asking, it may use: {', '.join(self.allowances)}")
         return "\n".join(lines)
 
 

@@ -65,6 +65,8 @@ class Herald:
     was_told: Callable[[Transaction, str], bool | None]
     """Whether a session's news could be posted. None while that is open."""
     tell_owner: Callable[[Transaction, StoredSchedule, str], None]
+    is_private: Callable[[str], Awaitable[bool]]
+    """Of a channel. True when in doubt."""
 
 
 @dataclass(frozen=True)
@@ -92,14 +94,22 @@ class Firings:
         """With its people's present rights. A giver who is gone takes their grants along."""
         definition = definition_of(stored)
         owner, giver = definition.owner, definition.granted_by if definition.grants else None
-        if owner.standing is not Standing.AUTOMATION:
-            owner = await self.herald.identify(owner.id, stored.channel)
-        if giver and giver.standing is not Standing.AUTOMATION:
-            try:
-                giver = await self.herald.identify(giver.id, None)
-            except Refused:
-                giver = None
-        return definition.model_copy(update={"owner": owner, "granted_by": giver})
+        owner, private = await self._identify(owner, stored.channel), await self.is_private(stored)
+        try:
+            giver = await self._identify(giver, None) if giver else None
+        except Refused:
+            giver = None
+        return definition.model_copy(update={"owner": owner, "granted_by": giver, "private": private})
+
+    async def is_private(self, stored: StoredSchedule) -> bool:
+        return (
+            await self.herald.is_private(stored.channel) if stored.channel else definition_of(stored).private
+        )
+
+    async def _identify(self, actor: Actor, channel: str | None) -> Actor:
+        if actor.standing in (Standing.AUTOMATION, Standing.CLIENT):
+            return self.conversation.governance.roster.current(actor)
+        return await self.herald.identify(actor.id, channel)
 
     def fire(
         self,
@@ -113,11 +123,13 @@ class Firings:
         """False if its previous run is still at work."""
         project = self.conversation.governance.require_user(definition.project, definition.owner)
         mode = definition.mode and stricter(Mode(definition.mode), project.mode)
-        actor = definition.owner.model_copy(update={"standing": Standing.AUTOMATION, "admin": False})
+        actor = definition.owner.model_copy(
+            update={"standing": Standing.AUTOMATION, "admin": False, "approver": False}
+        )
         if not self._make_way(tx, stored, actor):
             return False
         session = self.conversation.start(tx, definition.project, actor, definition.title, Choices(mode=mode))
-        sessions.update(tx, session.id, topic=_topic(stored))
+        sessions.update(tx, session.id, topic=_topic(stored), private=definition.private)
         if definition.granted_by:
             grants.give(tx, session.id, definition.granted_by, definition.grants)
         told = _UNATTENDED.format(

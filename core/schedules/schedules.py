@@ -49,7 +49,7 @@ class Schedules:
             )
         live = [each for each in schedules.near(tx, owner=wanted.owner.id) if each.due_at or each.paused]
         if len(live) >= MOST_FOR_A_PERSON:
-            raise Refused(f"A person can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
+            raise Refused(f"A person or a token can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
 
     def require_unruled(self, wanted: Definition) -> None:
         """Typing it is consent enough for the mode, but the operator's rules hold for people too."""
@@ -83,7 +83,9 @@ class Schedules:
     def get(self, tx: Transaction, schedule_id: int, actor: Actor, channel: str | None) -> StoredSchedule:
         """One that this person could list here. To anyone else it doesn't exist."""
         stored = schedules.find(tx, schedule_id)
-        if not stored or not (actor.admin or actor.id == stored.owner or channel == stored.channel):
+        if not stored or not (
+            actor.admin or actor.id == stored.owner or (channel and channel == stored.channel)
+        ):
             raise Refused(f"There is no schedule {schedule_id} here.")
         self.governance.require_viewer(stored.project, actor)
         return stored
@@ -135,6 +137,7 @@ class Schedules:
         return Definition(
             project=project,
             channel=settings.channel,
+            private=False,
             prompt=settings.prompt,
             timing=Timing(settings.timezone, settings.cron),
             owner=Actor(id=settings.owner, name=settings.owner) if settings.owner else nobody,

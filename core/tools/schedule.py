@@ -39,7 +39,7 @@ class ScheduleArguments(Arguments):
 @dataclass(frozen=True)
 class _Scheduler:
     schedules: Schedules
-    channel_of: Callable[[Transaction, str], str]
+    channel_of: Callable[[Transaction, str], str | None]
 
     async def prepare(self, arguments: ScheduleArguments, context: ToolContext) -> Action:
         actor = requesters.starter(context.run)
@@ -54,16 +54,16 @@ class _Scheduler:
 
         return Action("List the schedules", perform, effect=Effect.READ)
 
-    def _listing(self, tx: Transaction, actor: Actor, channel: str) -> str:
+    def _listing(self, tx: Transaction, actor: Actor, channel: str | None) -> str:
         governance = self.schedules.governance
-        here = [
-            each for each in schedules.near(tx, channel=channel) if governance.may_see(each.project, actor)
-        ]
+        # With no channel, the person's own that have none: the rest may be of a more private place.
+        near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owner=actor.id)
+        here = [each for each in near if each.channel == channel and governance.may_see(each.project, actor)]
         now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
         return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])
 
     async def _adding(
-        self, arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str
+        self, arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str | None
     ) -> Action:
         # Counted from the call, not from now, so that the card means the same when it is approved tomorrow.
         asked_at = next(
@@ -74,6 +74,7 @@ class _Scheduler:
         wanted = Definition(
             project=context.session.project,
             channel=channel,
+            private=context.session.private,
             prompt=arguments.prompt,
             timing=_timing(arguments, actor, asked_at),
             owner=actor,
@@ -99,7 +100,9 @@ class _Scheduler:
     def _add(self, tx: Transaction, agreed: Definition) -> None:
         self.schedules.add(tx, agreed)
 
-    async def _deleting(self, schedule_id: int, context: ToolContext, actor: Actor, channel: str) -> Action:
+    async def _deleting(
+        self, schedule_id: int, context: ToolContext, actor: Actor, channel: str | None
+    ) -> Action:
         stored = await context.database.read(lambda tx: self.schedules.get(tx, schedule_id, actor, channel))
         self.schedules.require_deletable(stored, actor)
 
@@ -136,10 +139,12 @@ def _moment(text: str, today: date, zone: ZoneInfo) -> float:
     return datetime.combine(day, time(int(found[2]), int(found[3])), zone).timestamp()
 
 
-def schedule_tool(verbs: Schedules, channel_of: Callable[[Transaction, str], str]) -> Tool[ScheduleArguments]:
+def schedule_tool(
+    verbs: Schedules, channel_of: Callable[[Transaction, str], str | None]
+) -> Tool[ScheduleArguments]:
     return Tool(
         name="schedule",
-        description="Run a request later or regularly, posting in this channel. `list` also tells the date.",
+        description="Run a request later or regularly, in this channel if any. `list` also tells the date.",
         arguments=ScheduleArguments,
         effect=Effect.OUTSIDE,
         prepare=_Scheduler(verbs, channel_of).prepare,

@@ -1,0 +1,152 @@
+"""The events of a session's stream. Clients share these, so this imports nothing of the service."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, RootModel
+
+from bot.api.payloads import Payload, Report, Status, Verdict, Wait, WaitStatus
+
+
+class Stamped(Payload):
+    id: int
+    """Rises within a session, and skips the numbers of the service's own records."""
+    session_id: str
+    run_id: str | None
+    at: datetime
+
+
+class Who(Payload):
+    id: str
+    name: str
+
+
+class Message(Stamped):
+    type: Literal["message"] = "message"
+    actor: Who
+    text: str
+
+
+class RunChanged(Stamped):
+    type: Literal["run_opened", "run_queued", "run_admitted"]
+
+
+class Call(Payload):
+    id: str
+    tool: str
+    arguments: str
+    """As the model wrote them, which need not be valid JSON."""
+
+
+class Reply(Stamped):
+    type: Literal["reply"] = "reply"
+    text: str
+    calls: list[Call]
+
+
+class CallStarted(Stamped):
+    type: Literal["call_started"] = "call_started"
+    call_id: str
+    tool: str
+    title: str
+
+
+class CallFinished(Stamped):
+    type: Literal["call_finished"] = "call_finished"
+    call_id: str
+    outcome: Literal["ok", "error", "denied", "skipped", "interrupted"]
+    text: str
+
+
+class Todo(Payload):
+    text: str
+    status: Literal["pending", "in_progress", "done"]
+
+
+class Todos(Stamped):
+    type: Literal["todos"] = "todos"
+    items: list[Todo]
+
+
+class Notice(Stamped):
+    type: Literal["notice"] = "notice"
+    text: str
+
+
+class WaitOpened(Stamped):
+    type: Literal["wait_opened"] = "wait_opened"
+    wait: Wait
+    """As it was when it opened."""
+
+
+class VoteCast(Stamped):
+    type: Literal["vote_cast"] = "vote_cast"
+    wait_id: str
+    actor: Who
+
+
+class WaitSettled(Stamped):
+    type: Literal["wait_settled"] = "wait_settled"
+    wait_id: str
+    outcome: WaitStatus
+    by: list[Who]
+    note: str
+    """The answer to a question, or the reason for a denial or withdrawal."""
+
+
+class ChecksStarted(Stamped):
+    type: Literal["checks_started"] = "checks_started"
+    names: list[str]
+    round: int
+
+
+class ChecksFinished(Stamped):
+    type: Literal["checks_finished"] = "checks_finished"
+    report: Report
+
+
+class ArtifactChanged(Stamped):
+    type: Literal["artifact_changed"] = "artifact_changed"
+    artifact_id: str
+    name: str
+    change: Literal["published", "relinked", "revoked", "deleted", "expired"]
+
+
+class Pushed(Stamped):
+    type: Literal["pushed"] = "pushed"
+    branch: str
+    commit: str
+    url: str | None
+    """Of the pull request."""
+
+
+class RunEnded(Stamped):
+    type: Literal["run_ended"] = "run_ended"
+    status: Status
+    answer: str
+    verdict: Verdict | None
+    changed_files: list[str]
+
+
+AnyEvent = Annotated[
+    Message
+    | RunChanged
+    | Reply
+    | CallStarted
+    | CallFinished
+    | Todos
+    | Notice
+    | WaitOpened
+    | VoteCast
+    | WaitSettled
+    | ChecksStarted
+    | ChecksFinished
+    | ArtifactChanged
+    | Pushed
+    | RunEnded,
+    Field(discriminator="type"),
+]
+
+
+class Event(RootModel[AnyEvent]):
+    """The `data` of one server-sent event. Pass over types that you don't know: more will come."""

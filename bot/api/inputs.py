@@ -1,0 +1,198 @@
+"""What the API takes. Clients share these, so this imports nothing of the service."""
+
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    model_validator,
+)
+
+from bot.api.payloads import Status, WaitStatus
+
+LONGEST_PROMPT = 100_000
+LONGEST_WAIT = 300
+LARGEST_PAGE = 100
+MOST_ADDED_CHECKS = 10
+
+
+def _tidy(text: str) -> str:
+    if "\0" in text:
+        raise ValueError("must be text, with no NUL in it")
+    if not (tidied := text.removeprefix("\ufeff").replace("\r\n", "\n").strip()):
+        raise ValueError("must not be blank")
+    return tidied
+
+
+def _lower(word: object) -> object:
+    return word.strip().lower() if isinstance(word, str) else word
+
+
+Text = Annotated[str, StringConstraints(min_length=1, max_length=LONGEST_PROMPT), AfterValidator(_tidy)]
+Line = Annotated[str, StringConstraints(min_length=1, max_length=500), AfterValidator(_tidy)]
+Name = Annotated[Line, AfterValidator(str.lower)]
+Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]{1,64}$")]
+Mode = Annotated[Literal["plan", "ask", "edit", "standard", "auto"], BeforeValidator(_lower)]
+Position = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+class Input(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (
+            unknown := [key[:40] for key in given if key not in cls.model_fields]
+        ):
+            closest = get_close_matches(unknown[0].lower(), list(cls.model_fields), n=1, cutoff=0)[0]
+            raise ValueError(f"unknown key {unknown[0]!r}; did you mean '{closest}'?")
+        return given
+
+
+class AddedCheck(Input):
+    name: Annotated[Line, Field(max_length=50)]
+    run: Text
+    """A shell command. The project's mode and its rules for `bash` apply to it."""
+    junit: Line | None = None
+    cwd: Line = "."
+    timeout: Annotated[int, Field(ge=1, le=86_400)] = 600
+    """Seconds."""
+
+
+AddedChecks = Annotated[list[AddedCheck], Field(max_length=MOST_ADDED_CHECKS)]
+
+
+class NewSession(Input):
+    project: Name | None = None
+    """Needed when the token has several."""
+    title: Line = "Started over HTTP"
+    mode: Mode | None = None
+    """The project's, or a stricter one."""
+    branch: Line | None = None
+    model: Name | None = None
+
+
+class NewRun(Input):
+    prompt: Text
+    project: Name | None = None
+    """Needed for a new session when the token has several."""
+    session_id: Id | None = None
+    """Continues that session, or steers its active run."""
+    mode: Mode | None = None
+    """The project's, or a stricter one. It stays with the session."""
+    channel: Line | None = None
+    """A Slack channel, by id or #name, in which a new session gets a thread."""
+    branch: Line | None = None
+    model: Name | None = None
+    checks: AddedChecks = Field(default_factory=list)
+    """These must pass as well as the project's."""
+    must_change: bool = False
+    """The verdict is `failed` unless the run changes a file."""
+    tools: Annotated[list[Name], Field(max_length=100)] | None = None
+    """The only tools that the agent gets."""
+    editable: Annotated[list[Line], Field(max_length=100)] | None = None
+    """The only files that the run may change, as .gitignore patterns."""
+
+
+class Verification(Input):
+    checks: AddedChecks = Field(default_factory=list)
+    """These must pass as well as the project's."""
+
+
+class Decision(Input):
+    decision: Annotated[Literal["approve", "deny"], BeforeValidator(_lower)]
+    reason: Annotated[str, StringConstraints(max_length=3000, pattern=r"^[^\x00]*$")] | None = None
+    """For a denial. The agent reads it."""
+    for_session: bool = False
+    """An approval then also covers the session's later calls of the same kind."""
+
+
+class Answer(Input):
+    text: Text | None = None
+    options: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = None
+    """Instead of `text`: some of the question's own options."""
+
+    @model_validator(mode="after")
+    def _require_one(self) -> Self:
+        if bool(self.text) == bool(self.options):
+            raise ValueError("give either text or options")
+        return self
+
+
+class Publication(Input):
+    session_id: Id
+    path: Line
+    """A file or folder in the session's checkout or output folder, or the id of one of its artifacts."""
+    title: Line | None = None
+
+
+class NewSchedule(Input):
+    prompt: Text
+    project: Name | None = None
+    cron: Line | None = None
+    at: AwareDatetime | None = None
+    """Instead of `cron`: once, at this time."""
+    timezone: Line = "UTC"
+    channel: Line | None = None
+    """A Slack channel, by id or #name, in which its runs post."""
+    mode: Mode | None = None
+    allow: Annotated[list[Line], Field(max_length=50)] = Field(default_factory=list)
+    """What it may do without approval: `edit`, `bash:PREFIX` or a tool's name. It takes an approver."""
+
+    @model_validator(mode="after")
+    def _require_one(self) -> Self:
+        if bool(self.cron) == bool(self.at):
+            raise ValueError("give either cron or at")
+        return self
+
+
+class Listing(Input):
+    after: (
+        Annotated[str, StringConstraints(pattern=r"^[0-9]{1,12}\.[0-9]{1,20}-[A-Za-z0-9_]{1,64}$")] | None
+    ) = None
+    """The `next` of the page before."""
+    limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = 50
+    project: Name | None = None
+
+
+class SessionListing(Listing):
+    session_id: Id | None = None
+
+
+class RunListing(SessionListing):
+    status: Annotated[Status, BeforeValidator(_lower)] | None = None
+
+
+class WaitListing(SessionListing):
+    status: Annotated[WaitStatus, BeforeValidator(_lower)] | None = None
+
+
+class Patience(Input):
+    wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    """Seconds to wait for the run to end or to need a person. More than 300 count as 300."""
+
+
+class Streaming(Input):
+    after: Position = 0
+    """Start after this event. `Last-Event-ID` comes first."""
+    run_id: Id | None = None
+    """Only this run's events. The stream closes after its last."""
+    follow: bool = True
+    """With false, the stream closes once it has caught up."""
+
+
+class RunHeaders(BaseModel):
+    key: Annotated[str, StringConstraints(pattern=r"^[ -~]{1,255}$")] | None = Field(
+        default=None, alias="Idempotency-Key"
+    )
+
+
+class StreamHeaders(BaseModel):
+    last_seen: Position | None = Field(default=None, alias="Last-Event-ID")

@@ -1,0 +1,54 @@
+"""Who is calling, by their bearer token, and whether they are calling too often."""
+
+import hashlib
+
+from aiohttp import web
+
+from bot.api.limits import RateLimiter
+from bot.api.problems import Problem
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.errors import ConfigError
+from core.policy.actors import Actor
+from core.policy.roster import client_id
+from core.sessions.governance import Governance
+
+
+class Access:
+    def __init__(self, governance: Governance, secrets: Secrets) -> None:
+        self._governance = governance
+        self._names = clients_by_digest(governance.settings, secrets)
+        self._limiter = RateLimiter()
+
+    def admit(self, request: web.Request) -> Actor:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            raise _unknown("Send a token from the service's [clients.*], as `Authorization: Bearer TOKEN`.")
+        if not (name := self._names.get(_digest(token.strip()))):
+            raise _unknown(
+                "That token is not one of the service's [clients.*]. Check that all of it was copied."
+            )
+        self._limiter.admit(name, self._governance.settings.clients[name].requests_per_minute)
+        return self._governance.roster.clients[client_id(name)]
+
+
+def clients_by_digest(settings: Settings, secrets: Secrets) -> dict[bytes, str]:
+    """By digest, so that the time a look-up takes says nothing about any token."""
+    names: dict[bytes, str] = {}
+    for name, client in settings.clients.items():
+        digest = _digest(secrets.require(client.token_env, f"clients.{name}"))
+        if (twin := names.setdefault(digest, name)) != name:
+            raise ConfigError(f"clients.{twin} and clients.{name} have the same token. Give each its own.")
+    return names
+
+
+async def check_clients(settings: Settings, secrets: Secrets) -> str:
+    return f"each has a token of its own: {', '.join(clients_by_digest(settings, secrets).values())}"
+
+
+def _digest(token: str) -> bytes:
+    return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
+
+
+def _unknown(detail: str) -> Problem:
+    return Problem(401, detail, {"WWW-Authenticate": "Bearer"})

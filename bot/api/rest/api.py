@@ -1,0 +1,65 @@
+"""The REST API's routes. Every one under /v1 passes the same door."""
+
+import asyncio
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cache, partial
+
+from aiohttp import web
+
+from bot.api.problems import Problem, answering_problems
+from bot.api.rest import artifacts, runs, schedules, sessions, stream, waits
+from bot.api.rest.access import Access
+from bot.api.rest.call import Backend, Call
+from bot.api.rest.openapi import document
+from bot.api.rest.operations import Operation
+from bot.api.rest.watching import Watches
+from core.config.secrets import Secrets
+
+OPERATIONS = [
+    operation
+    for module in (runs, sessions, stream, waits, artifacts, schedules)
+    for operation in module.operation.declared
+]
+
+
+class RestApi:
+    def __init__(self, backend: Backend, secrets: Secrets) -> None:
+        self._backend = backend
+        self._access = Access(backend.verbs.governance, secrets)
+        self._watches = Watches(backend.database)
+
+    @property
+    def routes(self) -> list[web.RouteDef]:
+        paths: dict[str, dict[str, Operation]] = defaultdict(dict)
+        for operation in OPERATIONS:
+            paths[operation.path][operation.method] = operation
+        paths["/v1/{unknown:.*}"] = {}
+        return [
+            web.get("/openapi.json", _schema),
+            *(
+                web.route("*", path, answering_problems(partial(self._serve, own)))
+                for path, own in paths.items()
+            ),
+        ]
+
+    async def _serve(self, by_method: Mapping[str, Operation], request: web.Request) -> web.StreamResponse:
+        actor = self._access.admit(request)
+        if not by_method:
+            raise Problem(404, "There is no such route. /openapi.json lists them all.")
+        if request.method not in by_method:
+            raise Problem(
+                405, f"This route takes {' and '.join(by_method)}.", {"Allow": ", ".join(by_method)}
+            )
+        call = Call(**vars(self._backend), watches=self._watches, request=request, actor=actor)
+        return await by_method[request.method].answer(call)
+
+
+async def _schema(_request: web.Request) -> web.Response:
+    return web.json_response(text=await asyncio.to_thread(_schema_text))
+
+
+@cache
+def _schema_text() -> str:
+    return json.dumps(document(OPERATIONS))

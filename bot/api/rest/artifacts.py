@@ -1,0 +1,108 @@
+"""/v1/artifacts"""
+
+from contextlib import AsyncExitStack
+
+from aiohttp import web
+
+from bot.api import payloads
+from bot.api.artifacts import stream_blob
+from bot.api.describing import describe_artifact, describe_run
+from bot.api.inputs import Publication, SessionListing
+from bot.api.payloads import Page
+from bot.api.problems import Problem
+from bot.api.rest import starting
+from bot.api.rest.call import Call
+from bot.api.rest.operations import PRIVATE, Operations
+from core.artifacts import media, removal
+from core.artifacts.errors import explained
+from core.policy.narrowing import Narrowing
+from storage import artifacts, listings
+from storage.artifacts import Artifact
+from storage.blobs import MissingBlob
+from storage.database import Topic, Transaction
+
+BYTES = "application/octet-stream"
+GONE = "That artifact has expired or been deleted."
+
+operation = Operations()
+
+
+@operation("POST /v1/artifacts", 202)
+async def publish(call: Call, body: Publication) -> payloads.Run:
+    """Publish a session's file or folder, in a run that asks for approval as the project's mode says.
+
+    409 while another run is active.
+    """
+    arguments = body.model_dump(exclude={"session_id"}, exclude_none=True)
+
+    def order(tx: Transaction) -> payloads.Run:
+        session = call.session(tx, body.session_id)
+        return describe_run(tx, starting.order(tx, call, session, "publish", arguments, Narrowing()))
+
+    return await call.database.write(order)
+
+
+@operation("GET /v1/artifacts")
+async def list_artifacts(call: Call, query: SessionListing) -> Page[payloads.Artifact]:
+    """List output files, diffs, logs and what was published, newest first."""
+    rows = await call.database.read(lambda tx: listings.artifacts(tx, call.window(query)))
+    return Page[payloads.Artifact](items=list(map(describe_artifact, rows.items)), next=rows.next)
+
+
+@operation("GET /v1/artifacts/{id}")
+async def get_artifact(call: Call) -> payloads.Artifact:
+    """Get an artifact's description. 410 once it has expired or been deleted."""
+    return describe_artifact(await call.database.read(lambda tx: _kept(tx, call)))
+
+
+@operation("GET /v1/artifacts/{id}/content", media_type=BYTES)
+async def download_artifact(call: Call) -> web.StreamResponse:
+    """Get an artifact's bytes. A folder comes as a zip."""
+    artifact = await call.database.read(lambda tx: _kept(tx, call))
+    # Always as a download, so that no page of the agent's ever runs on the service's origin.
+    _, _, names = media.disposition(artifact.name, sandboxed=False).partition(";")
+    response = web.StreamResponse(headers=PRIVATE | {"Content-Disposition": f"attachment;{names}"})
+    response.content_type, response.content_length = BYTES, artifact.size
+    async with AsyncExitStack() as stack:
+        with explained():
+            try:
+                reading = await stack.enter_async_context(call.blobs.open(artifact.id))
+            except MissingBlob:
+                raise Problem(410, GONE) from None
+        await stream_blob(call.request, response, reading)
+    return response
+
+
+@operation("DELETE /v1/artifacts/{id}", 204)
+async def delete_artifact(call: Call) -> None:
+    """Delete an artifact that this token's run made, and end its link."""
+
+    def delete(tx: Transaction) -> None:
+        artifact = _kept(tx, call)
+        if artifact.owner != call.actor.id:
+            raise Problem(403, "Only whoever asked for an artifact can delete it. You can revoke its link.")
+        if artifact.link:
+            call.verbs.publications.revoke(tx, artifact.id, call.actor)
+        removal.condemn(tx, artifact.id)
+        tx.signal(Topic.ARTIFACTS)
+
+    await call.database.write(delete)
+
+
+@operation("DELETE /v1/artifacts/{id}/link", 204)
+async def revoke_link(call: Call) -> None:
+    """Revoke a published artifact's link."""
+
+    def revoke(tx: Transaction) -> None:
+        if not (artifact := _kept(tx, call)).link:
+            raise Problem(409, "That artifact has no link to revoke.")
+        call.verbs.publications.revoke(tx, artifact.id, call.actor)
+
+    await call.database.write(revoke)
+
+
+def _kept(tx: Transaction, call: Call) -> Artifact:
+    artifact = call.seen(tx, "artifact", artifacts.find(tx, call.id))
+    if not artifact.is_kept(tx.now):
+        raise Problem(410, GONE)
+    return artifact

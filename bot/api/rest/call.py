@@ -1,0 +1,108 @@
+"""One authenticated request. Handlers find things only through this, so only what is in sight."""
+
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from aiohttp import web
+from pydantic import TypeAdapter
+
+from bot.api.inputs import Listing
+from bot.api.problems import Problem
+from bot.api.rest.watching import Watches
+from bot.chat import Channel, Chat
+from bot.verbs import Verbs
+from core.config import values
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions.sight import Unseen, seen_session, sight_of
+from storage import runs, sessions
+from storage.blobs import Blobs
+from storage.database import Database, Transaction
+from storage.listings import Window
+from storage.runs import Run
+from storage.sessions import Session
+from storage.sight import Sight
+
+_normal_channel = TypeAdapter[str](values.Channel).validate_python
+
+
+class Owned(Protocol):
+    @property
+    def session_id(self) -> str: ...
+
+
+T = TypeVar("T", bound=Owned)
+
+
+@dataclass(frozen=True)
+class Backend:
+    database: Database
+    verbs: Verbs
+    chat: Chat
+    blobs: Blobs
+    tools: Collection[str]
+
+
+@dataclass(frozen=True)
+class Call(Backend):
+    watches: Watches
+    request: web.Request
+    actor: Actor
+
+    @property
+    def sight(self) -> Sight:
+        return sight_of(self.verbs.governance, self.actor)
+
+    @property
+    def id(self) -> str:
+        """The one in the path."""
+        named = self.request.match_info["id"]
+        return named if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", named) else ""
+
+    @property
+    def is_abandoned(self) -> bool:
+        return not self.request.transport or self.request.transport.is_closing()
+
+    def window(self, listing: Listing) -> Window:
+        return Window(self.sight, **listing.model_dump())
+
+    def session(self, tx: Transaction, session_id: str | None = None) -> Session:
+        return seen_session(tx, self.sight, session_id or self.id)
+
+    def run(self, tx: Transaction) -> Run:
+        return self.seen(tx, "run", runs.find(tx, self.id))
+
+    def seen(self, tx: Transaction, noun: str, found: T | None) -> T:
+        if found:
+            session = sessions.get(tx, found.session_id)
+            if self.sight.covers(tx, session.parent_id or session.id):
+                return found
+        raise unseen(noun)
+
+    def project(self, named: str | None) -> str:
+        own = self.actor.projects
+        if not named and len(own) > 1:
+            raise Problem(400, f"Say which project it is for. This token has: {', '.join(own)}.")
+        if named and named not in own:
+            raise Problem(403, f"{named[:64]!r} isn't among this token's projects: {', '.join(own)}.")
+        return named or own[0]
+
+    async def channel(self, named: str | None, project: str) -> Channel | None:
+        with refusing_with(400):
+            return await self.chat.channel(_normal_channel(named), project) if named else None
+
+
+def unseen(noun: str) -> Unseen:
+    return Unseen(f"There is no such {noun}, or it isn't yours to see.")
+
+
+@contextmanager
+def refusing_with(status: int) -> Iterator[None]:
+    """For a refusal that is no conflict with how things stand."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Problem(status, str(refusal)) from None

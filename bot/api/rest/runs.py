@@ -1,0 +1,133 @@
+"""/v1/runs"""
+
+import time
+
+from aiohttp import web
+
+from bot.api import payloads
+from bot.api.describing import describe_report, describe_run
+from bot.api.inputs import LONGEST_WAIT, NewRun, Patience, RunHeaders, RunListing
+from bot.api.payloads import Page
+from bot.api.problems import Problem
+from bot.api.rest import starting
+from bot.api.rest.call import Call
+from bot.api.rest.operations import Operations, text_response
+from core.errors import Refused
+from core.sessions.events import RunEnded
+from core.sessions.run_changes import diff_of_run
+from core.sessions.verdicts import ChecksFinished, Report
+from storage import checks, listings, run_facts, sessions
+from storage.database import Transaction
+from storage.runs import Run
+
+operation = Operations()
+
+
+@operation("POST /v1/runs", 202)
+async def start_run(call: Call, body: NewRun, headers: RunHeaders) -> payloads.Run:
+    """Start a run, continue a session, or steer its active run.
+
+    The same `Idempotency-Key` and body give the same run for 24 hours.
+    """
+    if body.channel and body.session_id:
+        raise Problem(400, "Only a new session can be given a channel. Leave out channel or session_id.")
+    channel = None
+    # A repeat gets its run even if the channel can't be looked up now.
+    if body.channel and not await call.database.read(
+        lambda tx: bool(starting.repeated(tx, call, headers.key, body))
+    ):
+        channel = await call.channel(body.channel, call.project(body.project))
+
+    def start(tx: Transaction) -> payloads.Run:
+        if not (run := starting.repeated(tx, call, headers.key, body)):
+            run = starting.submit(tx, call, body, channel)
+            starting.remember(tx, call, headers.key, body, run)
+        return describe_run(tx, run)
+
+    return await call.database.write(start)
+
+
+@operation("GET /v1/runs")
+async def list_runs(call: Call, query: RunListing) -> Page[payloads.Run]:
+    """List runs, newest first."""
+
+    def read(tx: Transaction) -> Page[payloads.Run]:
+        rows = listings.runs(tx, call.window(query))
+        return Page[payloads.Run](items=[describe_run(tx, run) for run in rows.items], next=rows.next)
+
+    return await call.database.read(read)
+
+
+@operation("GET /v1/runs/{id}")
+async def get_run(call: Call, query: Patience) -> payloads.Run:
+    """Get a run, at once or when it has ended or needs a person."""
+
+    def read(tx: Transaction) -> payloads.Run:
+        return describe_run(tx, call.run(tx))
+
+    deadline = time.monotonic() + min(query.wait, LONGEST_WAIT)
+    run = await call.database.read(read)
+    if not query.wait or run.has_ended or run.waiting_for:
+        return run
+    with call.watches.on(run.session_id, call.actor.id) as watch:
+        while True:
+            run, left = await call.database.read(read), deadline - time.monotonic()
+            if run.has_ended or run.waiting_for or left <= 0 or call.is_abandoned:
+                return run
+            await watch.pause(left)
+
+
+@operation("POST /v1/runs/{id}/cancel", 202)
+async def cancel_run(call: Call) -> payloads.Run:
+    """Stop a run. Its changes so far are kept.
+
+    A running one ends a moment later. 409 if it has ended.
+    """
+
+    def cancel(tx: Transaction) -> payloads.Run:
+        run = call.run(tx)
+        if parent_id := sessions.get(tx, run.session_id).parent_id:
+            raise Refused(f"That is a sub-agent's run. Cancel the run of its parent, {parent_id}.")
+        call.verbs.conversation.cancel(tx, run.session_id, call.actor, run.id)
+        return describe_run(tx, call.run(tx))
+
+    return await call.database.write(cancel)
+
+
+@operation("GET /v1/runs/{id}/diff", media_type="text/x-diff")
+async def get_run_diff(call: Call) -> web.Response:
+    """Get what this run changed, as of its last snapshot."""
+    run = await call.database.read(call.run)
+    return text_response(await diff_of_run(call.verbs.changes, run), "text/x-diff")
+
+
+@operation("GET /v1/runs/{id}/checks")
+async def get_report(call: Call) -> payloads.Report:
+    """Get the run's latest check report."""
+    return describe_report(await call.database.read(lambda tx: _report(tx, call.run(tx))))
+
+
+@operation("GET /v1/runs/{id}/checks/{log_id}", media_type="text/plain")
+async def get_check_log(call: Call) -> web.Response:
+    """Get the log of one check in the run's report."""
+    log_id = call.request.match_info["log_id"]
+
+    def read(tx: Transaction) -> str:
+        run = call.run(tx)
+        is_its_own = any(check.log_id == log_id for check in _report(tx, run).checks)
+        if not (is_its_own and (stored := checks.log(tx, run.project, log_id))):
+            raise Problem(404, "The run's report has no such log, or it is no longer kept.")
+        return stored.log
+
+    return text_response(await call.database.read(read), "text/plain")
+
+
+def _report(tx: Transaction, run: Run) -> Report:
+    ended = run_facts.last_event(tx, run, "run_ended")
+    if ended and (closing := RunEnded.model_validate_json(ended.data).checks):
+        return closing
+    if latest := run_facts.last_event(tx, run, "checks_finished"):
+        return ChecksFinished.model_validate_json(latest.data).report
+    raise Problem(
+        404, f"No checks have run in this run. POST /v1/sessions/{run.session_id}/checks runs them."
+    )

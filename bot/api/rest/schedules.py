@@ -1,0 +1,168 @@
+"""/v1/schedules"""
+
+import re
+
+from bot.api import payloads
+from bot.api.describing import describe_run
+from bot.api.inputs import Listing, NewSchedule
+from bot.api.payloads import Page
+from bot.api.problems import Problem
+from bot.api.rest.call import Call, refusing_with, unseen
+from bot.api.rest.operations import Operations
+from core.config.timing import Timing, checked_cron, checked_zone
+from core.errors import Refused
+from core.schedules import summaries
+from core.schedules.definition import Definition, read_allowances
+from core.schedules.schedules import definition_of
+from storage import listings, runs, schedules
+from storage.database import Transaction
+from storage.schedules import StoredSchedule
+
+LAST_YEAR = 2999
+
+operation = Operations()
+
+
+@operation("POST /v1/schedules", 201)
+async def create_schedule(call: Call, body: NewSchedule) -> payloads.Schedule:
+    """Make a schedule, which runs with this token's rights."""
+    verbs, project = call.verbs.schedules, call.project(body.project)
+    channel = await call.channel(body.channel, project)
+
+    def add(tx: Transaction) -> payloads.Schedule:
+        with refusing_with(400):
+            wanted = Definition(
+                project=project,
+                channel=channel.id if channel else None,
+                private=bool(channel and channel.private),
+                prompt=body.prompt,
+                timing=_timing(body),
+                owner=call.actor,
+                mode=body.mode,
+                grants=read_allowances(body.allow, verbs.outside_tools),
+                granted_by=call.actor,
+            )
+            verbs.require_acceptable(tx, wanted)
+        with refusing_with(403):
+            verbs.require_unruled(wanted)
+            verbs.require_giver(wanted)
+        return _describe(tx, verbs.add(tx, wanted))
+
+    return await call.database.write(add)
+
+
+@operation("GET /v1/schedules")
+async def list_schedules(call: Call, query: Listing) -> Page[payloads.Schedule]:
+    """List schedules, newest first. A page can be short and still have a `next`."""
+    rows = await call.database.read(lambda tx: listings.schedules(tx, call.window(query)))
+    visible = [stored for stored in rows.items if await _is_in_sight(call, stored)]
+    items = await call.database.read(lambda tx: [_describe(tx, stored) for stored in visible])
+    return Page[payloads.Schedule](items=items, next=rows.next)
+
+
+@operation("GET /v1/schedules/{id}")
+async def get_schedule(call: Call) -> payloads.Schedule:
+    """Get a schedule, with what became of its last firing."""
+    stored = await _find(call)
+    return await call.database.read(lambda tx: _describe(tx, stored))
+
+
+@operation("DELETE /v1/schedules/{id}", 204)
+async def delete_schedule(call: Call) -> None:
+    """Delete a schedule of this token's."""
+    stored = await _find(call)
+    with refusing_with(403):
+        call.verbs.schedules.require_deletable(stored, call.actor)
+    await call.database.write(lambda tx: schedules.delete(tx, stored.id))
+
+
+@operation("POST /v1/schedules/{id}/pause")
+async def pause_schedule(call: Call) -> payloads.Schedule:
+    """Pause a schedule. Whoever can see it may."""
+    stored, reason = await _find(call), f"by {call.actor.name}"
+    return await call.database.write(
+        lambda tx: _describe(tx, call.verbs.schedules.pause(tx, _again(tx, stored), reason))
+    )
+
+
+@operation("POST /v1/schedules/{id}/resume")
+async def resume_schedule(call: Call) -> payloads.Schedule:
+    """Resume a schedule of this token's. An approver can resume the config's too."""
+    stored = await _kept_by_caller(call)
+    return await call.database.write(
+        lambda tx: _describe(tx, call.verbs.schedules.resume(tx, _again(tx, stored), call.actor))
+    )
+
+
+@operation("POST /v1/schedules/{id}/run", 202)
+async def run_schedule(call: Call) -> payloads.Run:
+    """Run a schedule now. 409 while its last run is at work."""
+    stored, firings = await _kept_by_caller(call), call.verbs.firings
+    definition = await firings.as_of_now(stored)
+
+    def fire(tx: Transaction) -> payloads.Run:
+        has_fired = firings.fire(tx, _again(tx, stored), definition, tx.now, by_hand=True)
+        if not (has_fired and (firing := schedules.under_way(tx, stored.id))):
+            raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+        return describe_run(tx, runs.get(tx, str(firing.run_id)))
+
+    return await call.database.write(fire)
+
+
+def _timing(body: NewSchedule) -> Timing:
+    if body.at and body.at.year > LAST_YEAR:
+        raise Problem(400, f"at: must be no later than the year {LAST_YEAR}.")
+    try:
+        cron = checked_cron(body.cron) if body.cron else None
+        return Timing(checked_zone(body.timezone), cron, body.at.timestamp() if body.at else None)
+    except ValueError as error:
+        raise Problem(400, f"Not scheduled: {error}{'' if str(error).endswith('?') else '.'}") from None
+
+
+async def _find(call: Call) -> StoredSchedule:
+    number = int(call.id) if re.fullmatch(r"[0-9]{1,9}", call.id) else 0
+    stored = await call.database.read(lambda tx: schedules.find(tx, number))
+    if not (stored and await _is_in_sight(call, stored)):
+        raise unseen("schedule")
+    return stored
+
+
+async def _kept_by_caller(call: Call) -> StoredSchedule:
+    stored = await _find(call)
+    with refusing_with(403):
+        call.verbs.schedules.require_keeper(stored, call.actor)
+    return stored
+
+
+def _again(tx: Transaction, stored: StoredSchedule) -> StoredSchedule:
+    if not (current := schedules.find(tx, stored.id)):
+        raise unseen("schedule")
+    return current
+
+
+async def _is_in_sight(call: Call, stored: StoredSchedule) -> bool:
+    if stored.project not in call.sight.projects:
+        return False
+    return stored.owner == call.actor.id or not await call.verbs.firings.is_private(stored)
+
+
+def _describe(tx: Transaction, stored: StoredSchedule) -> payloads.Schedule:
+    definition, last = definition_of(stored), schedules.last_firing(tx, stored.id)
+    timing = definition.timing
+    return payloads.Schedule(
+        id=stored.id,
+        name=stored.name,
+        project=stored.project,
+        owner=stored.owner,
+        prompt=definition.prompt,
+        cron=timing.cron,
+        at=timing.once_at,
+        timezone=timing.timezone,
+        in_words=timing.in_words(),
+        channel=stored.channel,
+        mode=definition.mode,
+        allow=definition.allowances,
+        next_at=stored.due_at,
+        paused=stored.paused,
+        last=last and vars(last),
+    )

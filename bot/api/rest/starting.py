@@ -1,0 +1,154 @@
+"""Turns requests into sessions and runs."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pydantic import ValidationError
+
+from bot.api.inputs import AddedCheck, NewRun, NewSession
+from bot.api.problems import Problem
+from bot.api.rest.call import Call, refusing_with
+from bot.api.rest.operations import explain
+from bot.chat import Channel
+from core.errors import Refused
+from core.policy.narrowing import Narrowing, narrowing_of
+from core.sessions import choices, narrowing
+from core.sessions.assent import is_bare_assent
+from core.sessions.choices import Choices
+from core.sessions.events import MessageReceived
+from storage import idempotency, runs, sessions, waits
+from storage.database import Transaction
+from storage.runs import Run
+from storage.sessions import Session
+
+
+def new_session(tx: Transaction, call: Call, body: NewRun | NewSession, title: str) -> Session:
+    project = call.project(body.project)
+    chosen = _choices(call, project, body)
+    with refusing_with(503):
+        call.verbs.conversation.require_disk()
+    session = call.verbs.conversation.start(tx, project, call.actor, title, chosen)
+    # It is the project's work: its other tokens and its people must be able to follow and approve it.
+    sessions.update(tx, session.id, private=False)
+    return session
+
+
+def submit(tx: Transaction, call: Call, body: NewRun, channel: Channel | None) -> Run:
+    wanted = narrowed(call, body.checks, body.must_change, body.tools, body.editable)
+    session = _continued(tx, call, body) if body.session_id else new_session(tx, call, body, body.prompt)
+    if channel:
+        call.chat.mirror(tx, session.id, channel, f"{call.actor.name} asked “{session.title}”")
+    if active := runs.active(tx, session.id):
+        _require_steerable(tx, active, body.prompt, wanted)
+    call.verbs.conversation.submit(tx, session.id, MessageReceived(actor=call.actor, text=body.prompt))
+    return active or _narrow(tx, call, session, wanted)
+
+
+def order(
+    tx: Transaction,
+    call: Call,
+    session: Session,
+    tool: str,
+    arguments: Mapping[str, object],
+    wanted: Narrowing,
+) -> Run:
+    """Only on an idle session, because a queued order has no run to answer with yet."""
+    _require_root(session)
+    if active := runs.active(tx, session.id):
+        raise Refused(f"The session is busy with {active.id}. Wait for that run to end, or cancel it.")
+    call.verbs.conversation.order(tx, session.id, call.actor, tool, arguments)
+    return _narrow(tx, call, session, wanted)
+
+
+def narrowed(
+    call: Call,
+    checks: Sequence[AddedCheck],
+    must_change: bool = False,
+    tools: Sequence[str] | None = None,
+    editable: Sequence[str] | None = None,
+) -> Narrowing:
+    # A command can't be redacted without changing it, and the model and the cards see these.
+    if any(call.verbs.conversation.secrets.redact(check.run) != check.run for check in checks):
+        raise Problem(400, "checks: a command holds one of the service's secrets. Take it out.")
+    with refusing_with(400):
+        known = tools and [choices.one_of("tool", name, call.tools) for name in tools]
+    try:
+        return Narrowing(
+            checks=[check.model_dump() for check in checks],
+            must_change=must_change,
+            tools=known,
+            editable=editable,
+        )
+    except ValidationError as error:
+        raise Problem(400, explain(error, "body")) from None
+
+
+def repeated(tx: Transaction, call: Call, key: str | None, body: NewRun) -> Run | None:
+    """The run that this very request started before."""
+    if not (use := idempotency.find(tx, call.actor.id, key) if key else None):
+        return None
+    if use.fingerprint != _fingerprint(body):
+        raise Problem(
+            422, "That Idempotency-Key was used with another body in the last 24 hours. Use a new key."
+        )
+    return call.seen(tx, "run", runs.find(tx, use.run_id))
+
+
+def remember(tx: Transaction, call: Call, key: str | None, body: NewRun, run: Run) -> None:
+    if key:
+        idempotency.keep(tx, call.actor.id, key, _fingerprint(body), run)
+
+
+def _fingerprint(body: NewRun) -> str:
+    return hashlib.sha256(body.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+
+def _choices(call: Call, project: str, body: NewRun | NewSession) -> Choices:
+    with refusing_with(403):
+        mode = choices.checked(call.verbs.governance, project, Choices(mode=body.mode)).mode
+    with refusing_with(400):
+        others = choices.checked(
+            call.verbs.governance, project, Choices(branch=body.branch, model=body.model)
+        )
+    return replace(others, mode=mode)
+
+
+def _continued(tx: Transaction, call: Call, body: NewRun) -> Session:
+    session = call.session(tx, body.session_id)
+    _require_root(session)
+    if body.project not in (None, session.project):
+        raise Refused(f"That session works on {session.project}. Leave out session_id to start a new one.")
+    chosen = _choices(call, session.project, body)
+    news = replace(
+        chosen,
+        mode=None if chosen.mode == session.mode else chosen.mode,
+        model=None if chosen.model == session.model else chosen.model,
+    )
+    choices.change(tx, call.verbs.governance, session, call.actor, news)
+    return session
+
+
+def _require_root(session: Session) -> None:
+    if session.parent_id:
+        raise Refused(f"That is a sub-agent's session. Use its parent, {session.parent_id}.")
+
+
+def _require_steerable(tx: Transaction, run: Run, prompt: str, wanted: Narrowing) -> None:
+    if run.is_order:
+        raise Refused(f"The session is busy with {run.id}, which reads no messages. Wait for it to end.")
+    if wanted not in (Narrowing(), narrowing_of(run)):
+        raise Refused(
+            f"{run.id} is under way, and keeps the checks and limits that it started with. "
+            "Steer it with a prompt alone, or wait for it to end."
+        )
+    wait = waits.pending(tx, run.session_id)
+    if wait and wait.need["kind"] in ("approval", "budget") and is_bare_assent(prompt):
+        raise Refused(f"A message can't decide this. Use POST /v1/approvals/{wait.id}.")
+
+
+def _narrow(tx: Transaction, call: Call, session: Session, wanted: Narrowing) -> Run:
+    run = runs.active(tx, session.id)
+    assert run, "a message or an order opens a run in an idle session"
+    with refusing_with(403):
+        return narrowing.impose(tx, call.verbs.governance, run, wanted)

@@ -1,0 +1,106 @@
+"""Pages of what someone may see, newest first."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from storage import tables
+from storage.artifacts import Artifact, ArtifactStatus
+from storage.database import Transaction
+from storage.events import StoredEvent
+from storage.runs import Run
+from storage.schedules import StoredSchedule
+from storage.sessions import Session
+from storage.sight import Sight
+from storage.waits import Wait
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Window:
+    sight: Sight
+    limit: int
+    after: str | None = None
+    project: str | None = None
+    session_id: str | None = None
+    """With its sub-agents'."""
+    status: str | None = None
+
+
+@dataclass(frozen=True)
+class Rows(Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+def sessions(tx: Transaction, window: Window) -> Rows[Session]:
+    table = tables.sessions
+    return _page(tx, Session, table, table.select().where(window.sight.roots), window)
+
+
+def runs(tx: Transaction, window: Window) -> Rows[Run]:
+    """A sub-agent's only when its own session is asked for."""
+    table, owners = tables.runs, tables.sessions
+    is_wanted = owners.c.id == window.session_id if window.session_id else owners.c.parent_id.is_(None)
+    query = table.select().where(table.c.session_id.in_(sa.select(owners.c.id).where(is_wanted)))
+    return _page(tx, Run, table, query, window)
+
+
+def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]:
+    table = tables.waits
+    return _page(tx, Wait, table, table.select().where(table.c.need["kind"].as_string().in_(kinds)), window)
+
+
+def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
+    table = tables.artifacts
+    query = sa.select(*(column for column in table.c if column.name != "pages"))
+    kept = query.where(table.c.status == ArtifactStatus.STORED, table.c.expires_at > tx.now)
+    return _page(tx, Artifact, table, kept, window)
+
+
+def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
+    """Those of the projects in sight. Whether one is private is for the caller to find out."""
+    table = tables.schedules
+    query = table.select().where(table.c.project.in_(window.sight.projects))
+    return _page(tx, StoredSchedule, table, query, window)
+
+
+def events(tx: Transaction, session_id: str, after: int, limit: int) -> list[StoredEvent]:
+    table = tables.events
+    query = table.select().where(table.c.session_id == session_id, table.c.seq > after)
+    return tx.all(StoredEvent, query.order_by(table.c.seq).limit(limit))
+
+
+def _page(
+    tx: Transaction,
+    row_type: Callable[..., T],
+    table: sa.Table,
+    query: sa.Select[*tuple[Any, ...]],
+    window: Window,
+) -> Rows[T]:
+    key = sa.cast(table.c.id, sa.Text)
+    query = query.where(*_conditions(table, window))
+    if window.after:
+        moment, _, last = window.after.partition("-")
+        at = float(moment)
+        query = query.where((table.c.created_at < at) | ((table.c.created_at == at) & (key < last)))
+    ordered = query.order_by(table.c.created_at.desc(), key.desc()).limit(window.limit + 1)
+    found = tx.execute(ordered).mappings().all()
+    shown = found[: window.limit]
+    cursor = f"{shown[-1]['created_at']!r}-{shown[-1]['id']}" if len(found) > len(shown) else None
+    return Rows([row_type(**row) for row in shown], cursor)
+
+
+def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]:
+    if "session_id" not in table.c:
+        return [table.c.project == window.project] if window.project else []
+    owners = tables.sessions.alias()
+    wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.sight.session_ids))
+    if window.project:
+        wanted = wanted.where(owners.c.project == window.project)
+    if window.session_id:
+        wanted = wanted.where((owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id))
+    return [table.c.session_id.in_(wanted), *([table.c.status == window.status] if window.status else [])]
