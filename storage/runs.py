@@ -43,6 +43,7 @@ class Run:
     usd: float
     changes: list[Any]
     verdict: str | None
+    narrowing: Any
     created_at: float
     ended_at: float | None
 
@@ -58,6 +59,7 @@ class Changes(TypedDict, total=False):
     usd: float
     changes: list[Any]
     verdict: str
+    narrowing: Any
     ended_at: float
 
 

@@ -10,6 +10,7 @@ import structlog
 from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
+from core.agent.fence import put_back_strays
 from core.agent.journal import Journal
 from core.agent.stopping import StopSignal
 from core.config.projects import Mode
@@ -53,7 +54,7 @@ class Gateway:
         return [
             tool.spec
             for tool in self.tools.values()
-            if tool.offered(policy.project) and not policy.forbids(tool.effect)
+            if _is_offered(tool, policy) and not policy.forbids(tool.effect)
         ]
 
     async def work_through(self, step: Step) -> Approval | Question | None:
@@ -99,7 +100,7 @@ class Gateway:
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
         tool = self.tools.get(call.name)
-        if not (tool and (clearing.step.order or tool.offered(clearing.policy.project))):
+        if not (tool and (clearing.step.order or _is_offered(tool, clearing.policy))):
             names = ", ".join(spec.name for spec in self.offered(clearing.policy))
             return _finished(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
@@ -111,6 +112,8 @@ class Gateway:
         except ValidationError as error:
             return _finished(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
         try:
+            if tool.effect is Effect.OUTSIDE:
+                await put_back_strays(self.journal, self.workspace)
             action = await tool.prepare(arguments, self._context(call, clearing.policy))
         except Exception as error:
             return self._failure(call, error)
@@ -129,6 +132,8 @@ class Gateway:
         ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
+        if any(cleared.intent.effect is Effect.COMMAND for cleared in batch):
+            await put_back_strays(self.journal, self.workspace)
 
     async def _perform(self, cleared: Cleared) -> ToolResult:
         try:
@@ -173,6 +178,10 @@ class Gateway:
             database=self.journal.database,
             defer_stop=self.stop.defer,
         )
+
+
+def _is_offered(tool: Tool[Any], policy: Policy) -> bool:
+    return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
 
 
 def _finished(call: ToolCall, outcome: Outcome, text: str) -> CallFinished:

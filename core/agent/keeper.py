@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from core.agent.fence import put_back_strays
 from core.agent.journal import Journal
 from core.agent.keepsakes import Keepsakes
 from core.artifacts.service import Artifacts
@@ -53,6 +54,7 @@ class Keeper:
             await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"))
 
     async def _save_snapshot(self) -> None:
+        await put_back_strays(self.journal, self.workspace)
         tree = await self.workspace.snapshot()
         before = self.journal.history.snapshot_before_run or self.base_commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]

@@ -7,6 +7,7 @@ from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.checks import rework
+from core.checks.added import unchanged
 from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.config.projects import Mode
@@ -14,7 +15,7 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, ModelReplied, RunOpened
+from core.sessions.events import CallFinished, ModelReplied, RunOpened, SnapshotTaken
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
@@ -49,9 +50,15 @@ class Verifier:
         await self.keeper.save()
         policy = await self.journal.read(self.governance.policy)
         session, history = self.journal.session, self.journal.history
+        if policy.narrowing.wants_verdict and not (history.snapshot or history.unsaved):
+            await self.journal.record(SnapshotTaken(tree=await self.workspace.snapshot()))
         if history.unsaved or not (history.snapshot and owes_verdict(history, self.journal.run)):
             return None
-        plan = await self.checker.plan(session, policy.project, history, self.workspace, history.snapshot)
+        plan: Round | Report = unchanged(history.snapshot)
+        if self.journal.run.changes or not policy.narrowing.must_change:
+            plan = await self.checker.plan_with(
+                policy.narrowing.checks, session, policy.project, history, self.workspace, history.snapshot
+            )
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan
         if not isinstance(outcome, Report):
             return outcome

@@ -1,13 +1,16 @@
 """Works out what checking a session's tree takes. Nothing runs until the round is started."""
 
 import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from core.checks.added import with_added
 from core.checks.definitions import find_checks
 from core.checks.edits import Edits, read_edits
 from core.checks.ledger import Ledger, fingerprint
 from core.checks.rounds import Round, select
 from core.checks.trials import Trials
+from core.config.checks import Check
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
@@ -29,6 +32,22 @@ class Checker:
     database: Database
     secrets: Secrets
 
+    async def plan_with(
+        self,
+        added: Sequence[Check],
+        session: Session,
+        project: Project,
+        history: History,
+        workspace: Workspace,
+        tree: str,
+    ) -> Round | Report:
+        """With the checks that a run's requester added. Their commands must be cleared before they run."""
+        own = await self.plan(session, project, history, workspace, tree)
+        if not (added and history.prepared):
+            return own
+        base = Base(history.prepared.branch, history.prepared.change_base)
+        return with_added(own, added, self._trials(session, project, base), project)
+
     async def plan(
         self, session: Session, project: Project, history: History, workspace: Workspace, tree: str
     ) -> Round | Report:
@@ -48,13 +67,16 @@ class Checker:
         )
         if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
             return known.model_copy(update={"gave_up": ""})
-        ledger = Ledger(self.database, session, project)
-        trials = Trials(
-            self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
-        )
+        trials = self._trials(session, project, base)
         checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
         planned = Round(trials, tree, basis, checks, uncovered, edits, caught)
         return planned if checks else await planned.run()
+
+    def _trials(self, session: Session, project: Project, base: Base) -> Trials:
+        ledger = Ledger(self.database, session, project)
+        return Trials(
+            self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
+        )
 
 
 def _caught(history: History, tree: str) -> list[CheckResult]:

@@ -33,6 +33,7 @@ def _in_seconds(value: object) -> object:
 
 
 Relative = Annotated[Text, AfterValidator(_inside_checkout)]
+Pattern = Annotated[Text, AfterValidator(_pattern)]
 
 
 class Check(Section):
@@ -41,7 +42,7 @@ class Check(Section):
     junit: Relative | None = None
     """From `cwd`. With a `*`, every file that matches."""
     cwd: Relative = "."
-    paths: tuple[Annotated[Text, AfterValidator(_pattern)], ...] = ()
+    paths: tuple[Pattern, ...] = ()
     """As in .gitignore, from the repository's top. Without any, it covers every file."""
     timeout: Annotated[Duration, BeforeValidator(_in_seconds)] = timedelta(minutes=10)
 

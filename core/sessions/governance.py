@@ -9,6 +9,7 @@ from core.policy.actors import OPERATOR, Actor, Standing, approvers_of, may_appr
 from core.policy.demands import Demand
 from core.policy.effects import Effect
 from core.policy.grants import Grant
+from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement, Policy, stricter
 from core.policy.roster import Roster
 from core.sessions import requesters
@@ -74,7 +75,7 @@ class Governance:
             for stored in self.grants(tx, session.project, session.id)
             if stored.project_wide or Actor.model_validate(stored.granted_by).id not in barred
         ]
-        return Policy(project, self.mode(session), self.confinement, granted, self.roster)
+        return Policy(project, self.mode(session), self.confinement, granted, self.roster, narrowing_of(run))
 
     def _still_holds(self, stored: StoredGrant) -> bool:
         """A grant lapses with its giver's right to approve."""

@@ -29,7 +29,7 @@ class Lifecycle:
     settings: Settings
     jobs: Jobs
 
-    def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> None:
+    def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> Run:
         previous = runs.latest(tx, session_id, skip_orders=True)
         # "Carry on" after a Stop or a failure continues what the earlier people asked for.
         inherited = previous.requesters if previous and previous.status != RunStatus.DONE else []
@@ -39,6 +39,7 @@ class Lifecycle:
         run = runs.create(tx, session, list(distinct.values()), heard_seq=session.last_seq)
         log.record(tx, run, RunOpened(requester=askers[0]))
         self._seek_slot(tx, run)
+        return run
 
     def open_next(self, tx: Transaction, session_id: str, heard_seq: int) -> None:
         """Starts a run for whatever came in and has had none: orders one by one, then messages."""
@@ -50,7 +51,12 @@ class Lifecycle:
             log.record(tx, run, RunOpened(requester=order.actor, order=order))
             self._seek_slot(tx, run)
         elif unread := log.messages(tx, session_id, after=heard_seq):
-            self.open(tx, session_id, [message.actor for message in unread])
+            # These were written to steer the last run, so coming too late must not free them of its limits.
+            steered = runs.latest(tx, session_id, skip_orders=True)
+            is_theirs = steered and steered.narrowing and steered.ended_at == tx.now
+            run = self.open(tx, session_id, [message.actor for message in unread])
+            if steered and is_theirs:
+                runs.update(tx, run.id, narrowing=steered.narrowing | {"must_change": False})
 
     def park(self, tx: Transaction, run: Run, need: Need) -> None:
         lifetime = self.settings.limits.approval_ttl.total_seconds()

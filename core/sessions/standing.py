@@ -1,5 +1,6 @@
 """The verdict with which a run ends, however it ends."""
 
+from core.policy.narrowing import narrowing_of
 from core.sessions.events import RunEnded
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Merged
@@ -20,6 +21,8 @@ def report_on(history: History, tree: str) -> Report | None:
 def owes_verdict(history: History, run: Run) -> bool:
     """Also when it only merged, took its changes back, or carries on from a run that was cut short."""
     if run.changes or history.all(ReworkRequested, run.id) or history.all(Merged, run.id):
+        return True
+    if not run.is_order and narrowing_of(run).wants_verdict:
         return True
     judged = next((ended for ended in reversed(history.all(RunEnded)) if ended.checks), None)
     if run.is_order or not (judged and judged.checks):

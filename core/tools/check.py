@@ -3,9 +3,11 @@
 from contextlib import suppress
 
 from core.checks import wording
+from core.checks.added import RoundWithAdded
 from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.policy.effects import Effect
+from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement
 from core.sessions.verdicts import ChecksFinished, Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
@@ -21,7 +23,10 @@ def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
         with suppress(RepositoryError):
             await checker.workspaces.fetch(context.session.project)
         tree = await context.workspace.snapshot()
-        plan = await checker.plan(context.session, context.project, context.history, context.workspace, tree)
+        added = narrowing_of(context.run).checks
+        plan = await checker.plan_with(
+            added, context.session, context.project, context.history, context.workspace, tree
+        )
         return action(plan, confinement)
 
     return Tool(
@@ -45,5 +50,6 @@ def action(plan: Round | Report, confinement: Confinement) -> Action:
         return Action(TITLE, perform, effect=Effect.READ)
     preview = "\n\n".join(f"# {check.name}, in {check.cwd}\n{check.run}" for check in plan.checks)
     # In a sandbox they can change only a copy that is thrown away, so they count as a read.
-    effect = Effect.READ if confinement is Confinement.SANDBOX else Effect.COMMAND
+    is_read = confinement is Confinement.SANDBOX and not isinstance(plan, RoundWithAdded)
+    effect = Effect.READ if is_read else Effect.COMMAND
     return Action(TITLE, perform, preview=preview, basis=plan.basis, effect=effect)

@@ -30,9 +30,14 @@ _CONFIG = """\
 
 
 async def git(
-    folder: Path, *arguments: str, stdin: bytes | IO[bytes] | None = None, limit: int = LARGEST_LISTING
+    folder: Path,
+    *arguments: str,
+    stdin: bytes | IO[bytes] | None = None,
+    limit: int = LARGEST_LISTING,
+    index: Path | None = None,
 ) -> Process:
     env = {**NO_CONFIG, "PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder)}
+    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     return await run(Program(["git", *arguments], env, stdin=stdin), Bounds(GIT_SECONDS, limit, head=limit))
 
 
