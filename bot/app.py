@@ -12,6 +12,8 @@ from aiohttp import web
 
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
+from bot.api.rest.api import RestApi
+from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
@@ -118,10 +120,13 @@ async def serve(config: Config) -> None:
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
+        agent = _agent(ground, verbs, models)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
+        routes += RestApi(backend, secrets).routes
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
@@ -186,6 +191,8 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
         announce=lambda *_: None,
         was_told=lambda *_: True,
         tell_owner=lambda _, stored, what: logger.warning(f"Schedule {stored.id} {what}"),
+        # With nobody to ask about a channel, it may be a private one.
+        is_private=lambda _: asyncio.sleep(0, result=True),
     )
     return _Doors(_verbs(ground, herald), chat)
 

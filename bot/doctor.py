@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from bot.api.rest.access import check_clients
 from bot.requirements import require_model, require_projects
 from bot.slack import checkup
 from bot.slack.connection import connect
@@ -44,6 +45,8 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
+    if config.settings.clients:
+        yield await _check("API clients", check_clients(config.settings, config.secrets))
     for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
         try:
             async for finding in findings(config):

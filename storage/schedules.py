@@ -16,7 +16,7 @@ class StoredSchedule:
     name: str | None
     """Set for those that the config defines."""
     project: str
-    channel: str
+    channel: str | None
     owner: str
     definition: Any
     due_at: float | None
@@ -30,7 +30,7 @@ class StoredSchedule:
 class Changes(TypedDict, total=False):
     name: str | None
     project: str
-    channel: str
+    channel: str | None
     owner: str
     definition: Any
     due_at: float | None
@@ -81,7 +81,8 @@ def configured(tx: Transaction) -> list[StoredSchedule]:
 
 def near(tx: Transaction, *, owner: str | None = None, channel: str | None = None) -> list[StoredSchedule]:
     """Those of this owner, and those that post in this channel."""
-    query = schedules.select().where(sa.or_(schedules.c.owner == owner, schedules.c.channel == channel))
+    is_here = schedules.c.channel == channel if channel else sa.false()
+    query = schedules.select().where(sa.or_(schedules.c.owner == owner, is_here))
     return tx.all(StoredSchedule, query.order_by(schedules.c.id))
 
 

@@ -67,6 +67,7 @@ runs = Table(
     Column("usd", Double, nullable=False, default=0),
     Column("changes", JSON, nullable=False, default=list),
     Column("verdict", Text),
+    Column("narrowing", JSON(none_as_null=True)),
     Column("created_at", Double, nullable=False),
     Column("ended_at", Double),
     Index("runs_by_session", "session_id", "created_at"),
@@ -94,6 +95,18 @@ waits = Table(
     Column("expires_at", Double, nullable=False),
     Index("waits_by_session", "session_id", "status"),
     Index("waits_by_due_time", "status", "due_at"),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("actor", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    _session_id(),
+    Column("run_id", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("idempotency_keys_by_age", "created_at"),
 )
 
 grants = Table(
@@ -248,7 +261,7 @@ schedules = Table(
     Column("id", Integer, primary_key=True),
     Column("name", Text, unique=True),
     Column("project", Text, nullable=False),
-    Column("channel", Text, nullable=False),
+    Column("channel", Text),
     Column("owner", Text, nullable=False),
     Column("definition", JSON, nullable=False),
     Column("due_at", Double),

@@ -77,7 +77,9 @@ def _describe(chosen: Defaults) -> list[Block]:
 def _schedules(tx: Transaction, user: str) -> list[Block]:
     own = schedules.near(tx, owner=user)[-MOST_SCHEDULES:]
     shown = [
-        blocks.section(f"{blocks.safe(summaries.summary(tx, each))} Posts in <#{each.channel}>.")
+        blocks.section(
+            blocks.safe(summaries.summary(tx, each)) + f" Posts in <#{each.channel}>." * bool(each.channel)
+        )
         for each in own
     ]
     return shown or [blocks.section("None. Ask me for one in plain words, or with the cron subcommand.")]

@@ -89,6 +89,15 @@ class Decisions:
         requesters.add(tx, run, actor)
         self.lifecycle.resume(tx, wait, WaitStatus.ANSWERED, [actor], "; ".join(picked))
 
+    def answer_in_words(self, tx: Transaction, wait_id: str, actor: Actor, text: str) -> None:
+        wait = self._lock_pending(tx, wait_id)
+        run = runs.get(tx, wait.run_id)
+        self.governance.require_user(run.project, actor)
+        if not isinstance(parse_need(wait.need), Question):
+            raise Refused("That is no question, so words can't settle it.")
+        requesters.add(tx, run, actor)
+        self.lifecycle.resume(tx, wait, WaitStatus.ANSWERED, [actor], self.secrets.redact(text))
+
     def may_decide(self, tx: Transaction, wait: Wait, actor: Actor) -> bool:
         """Whether this wait is one that the person can still help along."""
         need, askers = parse_need(wait.need), requesters.ids(runs.get(tx, wait.run_id))

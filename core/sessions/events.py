@@ -42,6 +42,7 @@ class MessageReceived(BaseModel, frozen=True):
     """What could not be brought along. Both the agent and the people are told."""
     origin: str | None = None
     """The front end's own name for the message."""
+    is_from_button: bool = False
 
 
 class OrderPlaced(BaseModel, frozen=True):

@@ -30,9 +30,11 @@ def record(tx: Transaction, run: Run, *happened: Event) -> None:
 
 
 def read(tx: Transaction, session_id: str, after: int = 0) -> list[Entry]:
-    return [
-        Entry(row.seq, row.run_id, row.at, _parse(row.data)) for row in events.after(tx, session_id, after)
-    ]
+    return [entry_of(row) for row in events.after(tx, session_id, after)]
+
+
+def entry_of(row: events.StoredEvent) -> Entry:
+    return Entry(row.seq, row.run_id, row.at, _parse(row.data))
 
 
 def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceived]:

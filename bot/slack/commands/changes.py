@@ -55,7 +55,7 @@ def press_carry_out(tx: Transaction, pressing: Pressing) -> None:
             "The thread has moved on since that plan. Use !mode and a reply to have it carried out."
         )
     choices.change(tx, governance, session, pressing.actor, Choices(mode=project.mode))
-    message = MessageReceived(actor=pressing.actor, text="Carry out that plan.")
+    message = MessageReceived(actor=pressing.actor, text="Carry out that plan.", is_from_button=True)
     pressing.verbs.conversation.submit(tx, session.id, message)
 
 

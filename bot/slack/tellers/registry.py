@@ -1,8 +1,21 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, pulls, results, roots
+from bot.slack.tellers import (
+    artifacts,
+    cards,
+    checks,
+    marks,
+    news,
+    outputs,
+    progress,
+    pulls,
+    relays,
+    results,
+    roots,
+)
 
 TELLERS = (
+    relays.tell,
     checks.tell,
     results.tell,
     progress.tell,

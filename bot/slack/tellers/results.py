@@ -9,6 +9,8 @@ from core.sessions import events
 from core.sessions.log import Entry
 from storage.runs import RunStatus
 
+_NOT_IN_SLACK = (Standing.AUTOMATION, Standing.CLIENT)
+
 
 def tell(narration: Narration, entry: Entry) -> None:
     view = narration.view
@@ -16,7 +18,7 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.MessageReceived():
             view.caveats += event.caveats
         case events.RunOpened():
-            view.requester = None if event.requester.standing is Standing.AUTOMATION else event.requester.id
+            view.requester = None if event.requester.standing in _NOT_IN_SLACK else event.requester.id
         case events.SnapshotTaken():
             view.tree = event.tree
         case events.RunEnded(status=RunStatus.DONE, text="", checks=None, was_order=True):
