@@ -1,5 +1,6 @@
 """What the API takes. Clients share these, so this imports nothing of the service."""
 
+import re
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal, Self
 
@@ -28,6 +29,12 @@ def _tidy(text: str) -> str:
     if not (tidied := text.removeprefix("\ufeff").replace("\r\n", "\n").strip()):
         raise ValueError("must not be blank")
     return tidied
+
+
+def _cursor(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,12}\.[0-9]{1,20}-[A-Za-z0-9_]{1,64}", text):
+        raise ValueError("must be the `next` of an earlier page")
+    return text
 
 
 def _lower(word: object) -> object:
@@ -154,9 +161,7 @@ class NewSchedule(Input):
 
 
 class Listing(Input):
-    after: (
-        Annotated[str, StringConstraints(pattern=r"^[0-9]{1,12}\.[0-9]{1,20}-[A-Za-z0-9_]{1,64}$")] | None
-    ) = None
+    after: Annotated[str, AfterValidator(_cursor)] | None = None
     """The `next` of the page before."""
     limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = 50
     project: Name | None = None

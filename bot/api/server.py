@@ -1,5 +1,6 @@
 """The service's one HTTP listener."""
 
+import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Iterable
@@ -14,11 +15,14 @@ from core.config.settings import Server
 from core.errors import ConfigError
 
 LARGEST_BODY = 1_000_000
+STOPPING = web.AppKey("stopping", asyncio.Event)
+"""Once it is set, streams and waits end, so that they don't hold up a stop."""
 
 
 @asynccontextmanager
 async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIterator[URL]:
     application = web.Application(client_max_size=LARGEST_BODY)
+    application[STOPPING] = stopping = asyncio.Event()
     application.add_routes(routes)
     server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
@@ -27,6 +31,7 @@ async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIter
         await _bind(runner, server)
         yield URL.build(scheme="http", host=server.host, port=runner.addresses[0][1])
     finally:
+        stopping.set()
         await runner.cleanup()
 
 

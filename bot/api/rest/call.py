@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from bot.api.inputs import Listing
 from bot.api.problems import Problem
 from bot.api.rest.watching import Watches
+from bot.api.server import STOPPING
 from bot.chat import Channel, Chat
 from bot.verbs import Verbs
 from core.config import values
@@ -63,8 +64,10 @@ class Call(Backend):
         return named if re.fullmatch(r"[A-Za-z0-9_-]{1,64}", named) else ""
 
     @property
-    def is_abandoned(self) -> bool:
-        return not self.request.transport or self.request.transport.is_closing()
+    def is_over(self) -> bool:
+        """The client has gone, or the service is stopping."""
+        transport = self.request.transport
+        return not transport or transport.is_closing() or self.request.app[STOPPING].is_set()
 
     def window(self, listing: Listing) -> Window:
         return Window(self.sight, **listing.model_dump())

@@ -72,7 +72,7 @@ async def get_run(call: Call, query: Patience) -> payloads.Run:
     with call.watches.on(run.session_id, call.actor.id) as watch:
         while True:
             run, left = await call.database.read(read), deadline - time.monotonic()
-            if run.has_ended or run.waiting_for or left <= 0 or call.is_abandoned:
+            if run.has_ended or run.waiting_for or left <= 0 or call.is_over:
                 return run
             await watch.pause(left)
 

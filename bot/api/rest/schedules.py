@@ -18,7 +18,7 @@ from storage import listings, runs, schedules
 from storage.database import Transaction
 from storage.schedules import StoredSchedule
 
-LAST_YEAR = 2999
+LAST_YEAR = 2199
 
 operation = Operations()
 

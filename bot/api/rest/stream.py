@@ -65,7 +65,7 @@ async def _follow(
     call: Call, response: web.StreamResponse, watch: Watch, query: Streaming, after: int
 ) -> None:
     wrote_at = time.monotonic()
-    while not call.is_abandoned:
+    while not call.is_over:
         batch = await call.database.read(
             partial(_read, session_id=watch.session_id, query=query, after=after)
         )
