@@ -88,13 +88,13 @@ async def test_a_channel_mirrors_a_run_and_people_approve_and_reply_there(world,
 
 
 async def test_a_slack_message_and_an_api_message_reach_one_new_session_together(world, ci):
-    """Row W2: one checkout, and both are handled in order."""
-    held = Hold(call("write", path="first.txt", content="1"))
-    root = await world.ask(held)
+    """There is one checkout, and both are handled in order."""
+    # However many of the messages the first model call has seen, it is held until all three are in.
+    steps = held, _ = Hold(call("write", path="new.txt", content="1")), "Both."
+    root = await world.ask(*steps)
     bound = "select session_id from slack_threads join runs using (session_id) where ts = ?"
     [(session_id,)] = await until(lambda: world.query(bound, root.ts))
-    after = (call("write", path="second.txt", content="2"), "Both.")
-    by_api, by_slack = world.script(*after), world.script(*after)
+    by_api, by_slack = world.script(*steps), world.script(*steps)
 
     run, _ = await asyncio.gather(
         ci.post("/v1/runs", prompt=by_api, session_id=session_id), world.slack.say(by_slack, thread=root)
@@ -108,7 +108,7 @@ async def test_a_slack_message_and_an_api_message_reach_one_new_session_together
     assert heard == logged
     assert (logged[0], set(logged[1:])) == (root.request, {by_api, by_slack})
     ended = await ci.wait(run)
-    assert (ended["answer"], "second.txt" in ended["changed_files"]) == ("Both.", True)
+    assert (ended["answer"], ended["changed_files"]) == ("Both.", ["new.txt"])
     assert (await ci.get(f"/v1/runs?session_id={session_id}"))["items"] == [ended]
     assert list(world.checkout(root).parent.glob("checkout*")) == [world.checkout(root)]
 
