@@ -27,6 +27,7 @@ from core.forges.forges import Forges
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
+from core.skills.library import Library
 from core.web.search import check_search
 from core.workspace import rehearsal
 from core.workspace.commits import check_signing
@@ -119,6 +120,10 @@ async def _project(
     if reached.grade is Grade.OK:
         for finding in await _project_checks(config, sandbox, workspaces, name):
             yield finding
+    if reached.grade is Grade.OK:
+        library = Library(config.settings.skills, workspaces, config.secrets)
+        for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
+            yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
     if project.forge:
         yield await _check(f"forge of {name}", forges.check(name))
     if project.commits.is_signed:

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
+from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.pictures import Pictures
@@ -27,6 +29,7 @@ from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
+from core.skills.library import Library
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Tenancy
@@ -50,6 +53,8 @@ class Agent:
     checker: Checker
     secrets: Secrets
     forges: Forges
+    lingering: Lingering
+    skills: Library
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -65,18 +70,18 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
+                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
         if is_new := is_unstarted_subagent(journal):
             async with stop.honoured():
                 await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
-        async with self.workspaces.open(
-            session.id, session.project, base, journal.history.snapshot, overseer
-        ) as workspace:
+        opener = partial(self.workspaces.open, session.id, session.project, base, journal.history.snapshot)
+        async with self.lingering.workspace(journal, overseer, opener) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
             if not is_new:
                 await keeper.notice_rebuild()
+            await notice_lost_processes(journal, workspace)
             try:
                 loop = self._loop(journal, workspace, prepared, keeper, stop)
                 await loop.supervisor.recover()
@@ -84,6 +89,8 @@ class Agent:
                     way_out: Exit = await loop.run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
+            if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
+                await stop_processes(journal, workspace)
             await keeper.save()
             return way_out
 

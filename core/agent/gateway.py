@@ -10,7 +10,7 @@ import structlog
 from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
-from core.agent.fence import put_back_strays
+from core.agent.fence import before_leaving, put_back_strays
 from core.agent.journal import Journal
 from core.agent.pictures import Pictures
 from core.agent.stopping import StopSignal
@@ -117,7 +117,7 @@ class Gateway:
             return _finished(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
         try:
             if tool.effect is Effect.OUTSIDE:
-                await put_back_strays(self.journal, self.workspace)
+                await before_leaving(self.journal, self.workspace, tool.name)
             action = await tool.prepare(arguments, self._context(call, clearing.policy))
         except Exception as error:
             return self._failure(call, error)

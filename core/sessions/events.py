@@ -10,8 +10,10 @@ from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.catalogue import Skill
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
@@ -107,6 +109,7 @@ class SessionPrepared(BaseModel, frozen=True):
     target: str | None = None
     """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
     merge_base: str | None = None
+    skills: tuple[Skill, ...] = ()
     assignment: Assignment | None = None
     """Set in a sub-agent's session."""
 
@@ -283,6 +286,8 @@ Event = Annotated[
     | ChecksFinished
     | ReworkRequested
     | HostAllowed
+    | ProcessStarted
+    | ProcessEnded
     | SubagentEvent
     | TodosChanged
     | WaitOpened
