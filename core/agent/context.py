@@ -1,86 +1,178 @@
-"""Computes the model's conversation from the log. A longer log only ever extends it."""
+"""Computes the model's conversation from the log. Between compactions, a longer log only extends it."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
+from core.agent import window
 from core.models.transcript import Image, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
-from core.sessions.events import MessageReceived, Outcome, Quotation
+from core.sessions.context_events import Compacted, Shortened, SourceSummarised
+from core.sessions.events import Kept, MessageReceived, Outcome, Passage
 from core.sessions.log import Entry
 from storage.runs import RunStatus
 
 NEVER_RAN = "Not run: the run ended first."
 CUT_SHORT = "The run ended while this call was running. It may have done all, part or none of its work."
 SET_ASIDE = "[Left out: handling this crashed the service repeatedly.]"
+RECAP = "recap"
+"""The key of the passage that stands for all that was compacted."""
 
 
-class _Builder:
-    def __init__(self, inputs_path: str, images: Mapping[str, Image]) -> None:
-        self._inputs_path, self._images = inputs_path, images
-        self._turns: list[Turn] = []
-        self._results: dict[str, ToolTurn] = {}
+class Context:
+    """Follows one log. A step costs what the model is shown, however long the log has grown."""
+
+    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        self.kept = Kept()
+        self.answered: list[Passage] = []
+        """Up to the model's latest reply, and including it."""
+        self._results: dict[str, Passage] = {}
+        self._unread: list[tuple[int, Passage]] = []
         self._order: events.OrderPlaced | None = None
-        self._unread: list[tuple[int, UserTurn]] = []
+        self._sent: list[Passage] = []
+        self._followed = self._counted_tokens = 0
+        self.follow(entries)
 
-    def add(self, entry: Entry) -> None:
+    @property
+    def fresh(self) -> list[Passage]:
+        """What the model has yet to reply to. Results come first: nothing may part a call from its result."""
+        return [*self._results.values(), *(passage for _, passage in self._unread)]
+
+    @property
+    def passages(self) -> list[Passage]:
+        return [*self.answered, *self.fresh]
+
+    def follow(self, entries: Sequence[Entry]) -> None:
+        for entry in entries[self._followed :]:
+            self._add(entry)
+        self._followed = len(entries)
+
+    def density(self, prompt: int) -> float:
+        return window.density(prompt + window.size_of(self._sent), self._counted_tokens)
+
+    def kept_without(self, dropped: Sequence[Passage]) -> Kept:
+        words = (*self.kept.words, *(each.words for each in dropped if each.words))
+        skills = self.kept.skills | {each.skill: each.text for each in dropped if each.skill}
+        return self.kept.model_copy(update={"words": words, "skills": skills})
+
+    def _add(self, entry: Entry) -> None:
+        key = str(entry.seq)
         match event := entry.event:
             case events.MessageReceived():
-                self._unread.append((entry.seq, self._message(event)))
+                self._unread.append((entry.seq, _message(key, event)))
             case events.CheckoutRebuilt() | events.AgentTold():
-                self._unread.append((entry.seq, _from_service(event.text)))
+                self._tell(entry, event.text)
             case events.RunEnded(status=RunStatus.CANCELLED):
-                self._unread.append((entry.seq, _from_service("Someone stopped the work at this point.")))
+                self._tell(entry, "Someone stopped the work at this point.")
             case events.ModelReplied():
-                self.flush(through_seq=event.saw_seq)
-                self._turns.append(event.reply)
-                self._results = {call.id: ToolTurn(call, NEVER_RAN, True) for call in event.reply.calls}
+                self._add_reply(key, event)
             case events.RunOpened():
                 self._order = event.order
             case events.CallFinished() if order := self._order:
                 called = f"{order.actor.name} called {order.call.name} with {order.call.arguments}."
-                self._unread.append((entry.seq, _from_service(f"{called} Result: {event.text}")))
+                self._tell(entry, f"{called} Result: {event.text}", _skill(order.call, event.outcome))
             case events.CallStarted() if not self._order:
-                self._set_result(event.call_id, CUT_SHORT, is_error=True)
+                self._set_result(event.call_id, CUT_SHORT, Outcome.INTERRUPTED)
             case events.CallFinished():
-                self._set_result(event.call_id, event.text, is_error=event.outcome is not Outcome.OK)
-            case events.InputSetAside(through_seq=last):
-                self._unread = [
-                    (seq, UserTurn(SET_ASIDE) if seq <= last else turn) for seq, turn in self._unread
-                ]
-                for call_id in self._results:
-                    self._set_result(call_id, SET_ASIDE, is_error=True)
+                self._set_result(event.call_id, event.text, event.outcome)
+            case events.InputSetAside():
+                self._set_aside(event.through_seq)
+            case events.TodosChanged():
+                self.kept = self.kept.model_copy(update={"todos": event.items})
+            case Shortened():
+                self._shorten(event.texts)
+            case Compacted():
+                self._compact(event)
+            case SourceSummarised():
+                summary = quote(f"a summary of the thread “{event.source.title}”", event.text)
+                self._unread.append((entry.seq, Passage(key=key, text=summary)))
+                # The request was made first, but reads better after what it is about.
+                self._unread.sort(key=lambda unread: bool(unread[1].words))
+            case events.Forked():
+                self.answered, self.kept = list(event.passages), event.kept
 
-    def flush(self, through_seq: float) -> list[Turn]:
-        """Results come first, in the model's order: nothing may part a call from its result."""
-        self._turns += [*self._results.values(), *(turn for seq, turn in self._unread if seq <= through_seq)]
-        self._results, self._unread = {}, [(seq, turn) for seq, turn in self._unread if seq > through_seq]
-        return self._turns
+    def _tell(self, entry: Entry, text: str, skill: str = "") -> None:
+        passage = Passage(key=str(entry.seq), text=f"[Threadsmith: {text}]", skill=skill)
+        self._unread.append((entry.seq, passage))
 
-    def _set_result(self, call_id: str, text: str, *, is_error: bool) -> None:
-        call: ToolCall = self._results[call_id].call
-        self._results[call_id] = ToolTurn(call, text, is_error)
+    def _add_reply(self, key: str, event: events.ModelReplied) -> None:
+        heard = [passage for seq, passage in self._unread if seq <= event.saw_seq]
+        sent = [*self.answered, *self._results.values(), *heard]
+        self._sent, self._counted_tokens = sent, event.reply.usage.input_tokens
+        self.answered = [*sent, Passage(key=key, reply=event.reply)]
+        self._unread = [(seq, passage) for seq, passage in self._unread if seq > event.saw_seq]
+        self._results = {
+            call.id: Passage(key=call.id, call=call, text=NEVER_RAN, is_error=True)
+            for call in event.reply.calls
+        }
 
-    def _message(self, message: MessageReceived) -> UserTurn:
-        parts = [_quote(quotation) for quotation in message.quotations]
-        parts.append(f"{message.actor.name}: {message.text}")
-        parts += [f"[Attached: {self._inputs_path}/{attached.name}]" for attached in message.attachments]
-        parts += [f"[Threadsmith: {caveat}]" for caveat in message.caveats]
-        images = [self._images[a.name] for a in message.attachments if a.name in self._images]
-        return UserTurn("\n".join(parts), images)
+    def _set_result(self, call_id: str, text: str, outcome: Outcome) -> None:
+        call, is_error = self._results[call_id].call, outcome is not Outcome.OK
+        assert call
+        words = text if call.name == "question" and not is_error else ""
+        self._results[call_id] = Passage(
+            key=call_id, call=call, text=text, is_error=is_error, words=words, skill=_skill(call, outcome)
+        )
+
+    def _set_aside(self, last: int) -> None:
+        self._unread = [
+            (seq, Passage(key=passage.key, text=SET_ASIDE) if seq <= last else passage)
+            for seq, passage in self._unread
+        ]
+        for call_id in self._results:
+            self._set_result(call_id, SET_ASIDE, Outcome.ERROR)
+
+    def _shorten(self, texts: Mapping[str, str]) -> None:
+        self.answered = [shortened(passage, texts) for passage in self.answered]
+        self._results = {key: shortened(passage, texts) for key, passage in self._results.items()}
+        self._unread = [(seq, shortened(passage, texts)) for seq, passage in self._unread]
+
+    def _compact(self, event: Compacted) -> None:
+        keys = set(event.keys)
+        kept = self.kept_without([passage for passage in self.passages if passage.key in keys])
+        self.kept = kept.model_copy(update={"summary": event.summary})
+        rest = (passage for passage in self.answered if passage.key not in keys)
+        self.answered = [Passage(key=RECAP, text=event.recap), *rest]
+        self._results = {key: passage for key, passage in self._results.items() if key not in keys}
+        self._unread = [(seq, passage) for seq, passage in self._unread if passage.key not in keys]
 
 
-def _from_service(text: str) -> UserTurn:
-    return UserTurn(f"[Threadsmith: {text}]")
+def shortened(passage: Passage, texts: Mapping[str, str]) -> Passage:
+    if passage.key not in texts:
+        return passage
+    return passage.model_copy(update={"text": texts[passage.key], "attachments": ()})
 
 
-def _quote(quotation: Quotation) -> str:
+def _skill(call: ToolCall, outcome: Outcome) -> str:
+    return call.arguments if call.name == "skill" and outcome is Outcome.OK else ""
+
+
+def _message(key: str, message: MessageReceived) -> Passage:
+    said = f"{message.actor.name}: {message.text}"
+    parts = [*(quote(each.source, each.text) for each in message.quotations), said]
+    parts += [f"[Threadsmith: {caveat}]" for caveat in message.caveats]
+    words = said + "".join(f" [Attached: {attached.name}]" for attached in message.attachments)
+    return Passage(key=key, text="\n".join(parts), attachments=message.attachments, words=words)
+
+
+def quote(source: str, text: str) -> str:
     # Every line is marked, so that no quoted text can end the quotation and pass for a request.
-    lines = "\n".join(f"> {line}" for line in quotation.text.splitlines())
-    return f'<quoted from="{html.escape(" ".join(quotation.source.split()))}">\n{lines}\n</quoted>'
+    lines = "\n".join(f"> {line}" for line in text.splitlines())
+    return f'<quoted from="{html.escape(" ".join(source.split()))}">\n{lines}\n</quoted>'
 
 
-def build_turns(entries: Iterable[Entry], inputs_path: str, images: Mapping[str, Image]) -> list[Turn]:
-    builder = _Builder(inputs_path, images)
-    for entry in entries:
-        builder.add(entry)
-    return builder.flush(through_seq=float("inf"))
+def full_text(passage: Passage, inputs_path: str) -> str:
+    attached = (f"[Attached: {inputs_path}/{each.name}]" for each in passage.attachments)
+    return "\n".join([passage.text, *attached])
+
+
+def to_turns(passages: Iterable[Passage], inputs_path: str, images: Mapping[str, Image]) -> list[Turn]:
+    return [_turn(passage, inputs_path, images) for passage in passages]
+
+
+def _turn(passage: Passage, inputs_path: str, images: Mapping[str, Image]) -> Turn:
+    if passage.reply:
+        return passage.reply
+    if passage.call:
+        return ToolTurn(passage.call, passage.text, passage.is_error)
+    shown = [images[each.name] for each in passage.attachments if each.name in images]
+    return UserTurn(full_text(passage, inputs_path), shown)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.agent import budget
+from core.agent import budget, repetition
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.steps import Stepper
@@ -44,6 +44,7 @@ class Loop:
                         return _answer(step.reply)
             if spent := await self._exhausted_budget():
                 return spent
+            await repetition.interrupt(self.journal)
             await self.stepper.ask_model()
 
     async def _exhausted_budget(self) -> MoreBudget | None:

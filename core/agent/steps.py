@@ -1,19 +1,34 @@
-"""One model call: builds the request from the log and records the reply."""
+"""One model call: builds a request that fits from the log, and records the reply."""
 
 import asyncio
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from core.agent.context import build_turns
+from core.agent import window
+from core.agent.compaction import Compactor
+from core.agent.context import Context, to_turns
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.prompt import system_prompt
+from core.agent.recap import Recapper
+from core.agent.sources import summarise_sources
+from core.agent.summaries import Summariser
 from core.config.secrets import Secrets
+from core.models.errors import ContextOverflow
 from core.models.models import Models
 from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, Image, Request
-from core.sessions.events import Attachment, MessageReceived, Noticed, SessionPrepared
+from core.sessions.events import Attachment, Noticed, SessionPrepared
 from core.sessions.governance import Governance
 from core.workspace.workspace import Workspace
+
+MOST_OVERFLOWS = 6
+AFTER_OVERFLOW = 0.6
+"""The share of a refused conversation that is tried next."""
+TOO_LONG = "The conversation is too long for the model, so I'm shortening it."
+NEVER_FITS = (
+    "The model refuses even a shortened conversation as too long. The prompt and tools alone take about "
+    "{tokens:,} tokens. Choose a model with a larger window (!model), or have its window enlarged."
+)
 
 
 @dataclass(frozen=True)
@@ -26,29 +41,55 @@ class Stepper:
     models: Models
     governance: Governance
     secrets: Secrets
+    _context: Context = field(default_factory=Context)
     _images: dict[str, Image | None] = field(default_factory=dict)
+    _found_room: dict[str, int] = field(default_factory=dict)
+    """By model, where it has turned out to have less than its settings say."""
 
     async def ask_model(self) -> None:
         policy = await self.journal.read(self.governance.policy)
-        session, history = self.journal.session, self.journal.history
-        saw_seq = history.last_seq
-        request = Request(
-            system_prompt(session.project, self.prepared, policy, self.workspace.output_path),
-            build_turns(history.entries, self.workspace.inputs_path, await self._attached_images()),
-            self.gateway.offered(policy),
-        )
-        reply = await self.models.complete(self.governance.model(session), request, self._report_retry)
+        session = self.journal.session
+        model, tools = self.governance.model(session), self.gateway.offered(policy)
+        system = system_prompt(session.project, self.prepared, policy, self.workspace.output_path)
+        prompt, refused = window.prompt_size(system, tools), None
+        for _ in range(MOST_OVERFLOWS):
+            await self._make_room(model, prompt)
+            passages, saw_seq = self._context.passages, self.journal.history.last_seq
+            if refused is not None and window.size_of(passages) >= refused:
+                break
+            turns = to_turns(passages, self.workspace.inputs_path, await self._attached_images())
+            try:
+                return await self._ask(model, Request(system, turns, tools), saw_seq)
+            except ContextOverflow:
+                refused = window.size_of(passages)
+                self._found_room[model] = max(int(refused * AFTER_OVERFLOW), window.LEAST_ROOM)
+                await self._report_retry(TOO_LONG)
+        raise ContextOverflow(NEVER_FITS.format(tokens=round(prompt // window.BYTES_PER_TOKEN, -2)))
+
+    async def _ask(self, model: str, request: Request, saw_seq: int) -> None:
+        reply = await self.models.complete(model, request, self._report_retry)
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
+
+    async def _make_room(self, model: str, prompt: int) -> None:
+        settings, history = self.governance.settings, self.journal.history
+        summariser = Summariser(self.models, settings, model, self.secrets)
+        await summarise_sources(self.journal, summariser, window.room_in(settings.models[model], prompt))
+        self._context.follow(history.entries)
+        room = window.room_in(settings.models[model], prompt, self._context.density(prompt))
+        compactor = Compactor(self.journal, self._context, Recapper(summariser, history, self.workspace))
+        await compactor.fit(min(room, self._found_room.get(model, room)))
 
     async def _report_retry(self, reason: str) -> None:
         await self.journal.record(Noticed(text=reason, passing=True))
 
     async def _attached_images(self) -> dict[str, Image]:
-        for entry in self.journal.history.entries:
-            for attached in entry.event.attachments if isinstance(entry.event, MessageReceived) else ():
-                if attached.media_type in IMAGE_TYPES and attached.name not in self._images:
-                    self._images[attached.name] = await asyncio.to_thread(self._load_image, attached)
+        attachments = {each.name: each for passage in self._context.passages for each in passage.attachments}
+        for name in self._images.keys() - attachments.keys():
+            del self._images[name]
+        for name, attached in attachments.items():
+            if attached.media_type in IMAGE_TYPES and name not in self._images:
+                self._images[name] = await asyncio.to_thread(self._load_image, attached)
         return {name: image for name, image in self._images.items() if image}
 
     def _load_image(self, attached: Attachment) -> Image | None:

@@ -6,6 +6,7 @@ from typing import TypeVar
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Effect
 from core.sessions import events, log
+from core.sessions.context_events import Compacted, Shortened
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question
@@ -53,6 +54,7 @@ class History:
     outputs: dict[str, str] = field(default_factory=dict)
     extension: MoreBudget | None = None
     """The last budget card of this run on which someone pressed Continue."""
+    _by_kind: dict[type, list[Entry]] = field(default_factory=dict)
     _need: Need | None = None
     _is_undoing: bool = False
 
@@ -64,16 +66,19 @@ class History:
         """The events of one kind, of the whole session or of one run."""
         return [
             each.event
-            for each in self.entries
+            for each in self._by_kind.get(kind, ())
             if isinstance(each.event, kind) and run_id in (None, each.run_id)
         ]
 
     def latest(self, kind: type[E]) -> E | None:
-        return next((each.event for each in reversed(self.entries) if isinstance(each.event, kind)), None)
+        newest_first = (each.event for each in reversed(self._by_kind.get(kind, ())))
+        return next((event for event in newest_first if isinstance(event, kind)), None)
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
+        self._by_kind.setdefault(type(entry.event), []).append(entry)
         self._follow_files(entry.event)
+        self._follow_context(entry.event)
         self._follow_run(entry.event)
 
     def _follow_files(self, event: events.Event) -> None:
@@ -105,6 +110,14 @@ class History:
                 if event.snapshot_lost:
                     self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
 
+    def _follow_context(self, event: events.Event) -> None:
+        match event:
+            case events.Forked():
+                self.snapshot, self.seen = event.tree, dict(event.seen)
+            case Compacted() | Shortened(masked=True):
+                # A folder's notes came with output that is now gone, so the next read brings them again.
+                self.seen = {name: mark for name, mark in self.seen.items() if not name.endswith("/")}
+
     def _follow_run(self, event: events.Event) -> None:
         match event:
             case events.RunOpened():
@@ -125,8 +138,8 @@ class History:
                 self.step.settled[self._need.call_id] = (self._need, event)
 
 
-def read_history(tx: Transaction, session_id: str) -> History:
+def read_history(tx: Transaction, session_id: str, through_seq: int | None = None) -> History:
     history = History()
-    for entry in log.read(tx, session_id):
+    for entry in log.read(tx, session_id)[:through_seq]:
         history.add(entry)
     return history

@@ -3,10 +3,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.agent.context import build_turns
+from core.agent.abridging import abridge
+from core.agent.compaction import split
+from core.agent.context import Context, to_turns
 from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
 from core.policy.actors import Actor
 from core.sessions import events
+from core.sessions.context_events import Compacted
 from core.sessions.log import Entry
 from core.sessions.needs import Spending
 from storage.runs import RunStatus
@@ -30,7 +33,7 @@ class Story:
             self.add(events.MessageReceived(actor=ALICE, text=self.said[-1].removeprefix("Alice: ")))
 
     def request(self):
-        self.requests.append(build_turns(self.entries, "/inputs", {}))
+        self.requests.append(to_turns(Context(self.entries).passages, "/inputs", {}))
         return len(self.entries)
 
     def step(self, while_thinking, wanted, finishing, while_working):
@@ -58,7 +61,37 @@ def test_each_request_extends_the_last_and_pairs_every_call_with_its_result(step
     final = story.requests[-1]
     assert all(final[: len(request)] == request for request in story.requests)
     assert [turn.text for turn in final if isinstance(turn, UserTurn) and "Alice" in turn.text] == story.said
-    for position, turn in enumerate(final):
+    assert_paired(final)
+
+
+@given(STEPS, st.integers(0, 3000))
+def test_compactions_part_no_call_from_its_result_and_lose_nobodys_words(steps, room):
+    story, context = Story(), Context()
+    story.say(1)
+    for step in steps:
+        story.step(*step)
+        context.follow(story.entries)
+        older, _ = split(context, room)
+        story.add(Compacted(keys=tuple(each.key for each in older), summary="s", recap="r"))
+        context.follow(story.entries)
+
+        assert context.passages == Context(story.entries).passages
+        assert_paired(to_turns(context.passages, "/inputs", {}))
+        assert list(context.kept_without(context.passages).words) == story.said
+
+
+@given(st.lists(st.text(max_size=300).map(lambda text: text * 5), max_size=40), st.integers(600, 5000))
+def test_abridged_texts_fit_and_are_left_whole_where_they_can_be(texts, allowance):
+    abridged, whole = abridge(texts, allowance), "\n".join(texts)
+
+    assert len(abridged.encode()) <= allowance
+    assert abridged == whole or len(whole.encode()) >= allowance
+
+
+def assert_paired(turns):
+    calls = [call for turn in turns if isinstance(turn, Reply) for call in turn.calls]
+    assert [turn.call for turn in turns if isinstance(turn, ToolTurn)] == calls
+    for position, turn in enumerate(turns):
         if isinstance(turn, Reply):
-            following = final[position + 1 : position + 1 + len(turn.calls)]
+            following = turns[position + 1 : position + 1 + len(turn.calls)]
             assert tuple(each.call for each in following if isinstance(each, ToolTurn)) == turn.calls

@@ -1,0 +1,70 @@
+"""`merge`."""
+
+import re
+
+from bot.slack.commands.command import Invocation, Reply, SlowCommand
+from bot.slack.outbound.parcels import Content
+from bot.slack.tellers import roots
+from bot.slack.views import blocks
+from core.sessions.choices import Choices
+from core.sessions.merging import Audience
+from core.sessions.sight import sight_of
+from storage.database import Transaction
+from storage.slack import threads
+
+_LINK = r"https://[^\s/]+/archives/\w+/p\d{7,}(?:\?[\w=&;.%-]*)?"
+# A pasted link may come with a label, and an id in backticks or quotes.
+_NAME = rf"(?:\[[^\]\n]*\]\()?[`'\"“‘<]?(?:{_LINK}|ses_\w+)[`'\"”’>)]?"
+_NAMES = rf"{_NAME}(?:[\s,+]+(?:and\s+)?{_NAME})*"
+_PARTS = re.compile(r"/archives/(?P<channel>\w+)/p(?P<ts>\d+)(?:\S*thread_ts=(?P<root>\d+\.\d+))?")
+
+
+async def _merge(invocation: Invocation, arguments: list[str]) -> Reply:
+    actor, place, verbs = invocation.actor, invocation.place, invocation.verbs
+    names, request = _read(arguments[0])
+    is_private = await place.directory.is_private(place.channel)
+    sight = sight_of(verbs.governance, actor, [place.channel, *await place.directory.channels_of(actor.id)])
+
+    def merge(tx: Transaction) -> Content | None:
+        ids = [_session_id(tx, name) for name in names]
+        sources = verbs.merges.sources(tx, sight, ids)
+        here = [
+            each
+            for each in ids
+            if (thread := threads.of_session(tx, each)) and thread.channel == place.channel
+        ]
+        audience = Audience(is_private, has_others=not place.channel.startswith("D"), neighbours=here)
+        wanted = place.with_own_defaults(tx, sources[0].project, Choices())
+        session = verbs.merges.merge(tx, actor, sight, ids, audience, request, wanted)
+        heading = f"{actor.name}'s merge of {' and '.join(f'“{each.title}”' for each in sources)}"
+        roots.announce(tx, roots.reserve(tx, session.id, place.channel, heading, actor.id))
+        return (
+            blocks.notice("The merge gets a new thread in this conversation.") if invocation.thread else None
+        )
+
+    return merge
+
+
+def _read(text: str) -> tuple[list[str], str]:
+    leading = re.match(_NAMES, text, re.IGNORECASE)
+    end = leading.end() if leading else 0
+    return re.findall(_NAME, text[:end], re.IGNORECASE), text[end:].lstrip(" ,.:;").strip()
+
+
+def _session_id(tx: Transaction, name: str) -> str:
+    """A link that leads to no session is passed on, to get the same answer as one that is out of sight."""
+    if link := _PARTS.search(name):
+        ts = link["root"] or f"{link['ts'][:-6]}.{link['ts'][-6:]}"
+        thread = threads.find(tx, link["channel"], ts)
+        return thread.session_id if thread else name
+    return name.strip("`'\"“”‘’<>").lower()
+
+
+MERGE = SlowCommand(
+    "merge",
+    "Start a thread from the summaries of two to five others.",
+    _merge,
+    usage="LINK LINK… [request]",
+    takes=rf"{_NAMES}(?:[\s,.:;].*)?",
+    verbatim=True,
+)

@@ -1,0 +1,37 @@
+"""Cuts new input that would crowd out all else, and leaves the whole of it in a file."""
+
+import re
+from collections.abc import Sequence
+
+from core.agent.abridging import cut, fair_share
+from core.agent.context import full_text
+from core.agent.window import FRAMING, passage_size
+from core.sessions.events import Passage
+from core.workspace.errors import WorkspaceError
+from core.workspace.workspace import Workspace
+
+LEAST_SHOWN = 400
+_SAVED = re.compile(r"^\[[^\n]{1,40} left out\. Read or search (\S{1,300}) for them\.", re.MULTILINE)
+
+
+async def clipped(passages: Sequence[Passage], allowance: int, workspace: Workspace) -> dict[str, str]:
+    """New texts, by key, for those that take more than their share."""
+    share = max(fair_share([passage_size(each) for each in passages], allowance), LEAST_SHOWN)
+    return {each.key: await _clip(each, share, workspace) for each in passages if passage_size(each) > share}
+
+
+async def _clip(passage: Passage, share: int, workspace: Workspace) -> str:
+    text = full_text(passage, workspace.inputs_path)
+    is_too_long = passage_size(Passage(key="", text=text)) > share
+    gap = f"\n[Lines are left out. {await where_to_read(text, workspace)}]\n" if is_too_long else ""
+    note = "\n[No attached image is shown, for lack of room.]" if passage.attachments else ""
+    return cut(text, share - FRAMING - len(note), gap) + note if is_too_long else text + note
+
+
+async def where_to_read(text: str, workspace: Workspace) -> str:
+    """Output that was cut once has a file already, and that one holds more."""
+    try:
+        path = saved[1] if (saved := _SAVED.search(text)) else await workspace.save_log(text)
+    except WorkspaceError as error:
+        return str(error)
+    return f"Read or search {path} for them. Take a few lines at a time."

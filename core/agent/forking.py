@@ -1,0 +1,105 @@
+"""The verb that continues a session in a new one. It writes rows; the fork's first run copies the files."""
+
+from dataclasses import dataclass
+
+from core.agent.context import RECAP, Context
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.policy.effects import Effect
+from core.sessions import log
+from core.sessions.choices import Choices
+from core.sessions.context_events import Source
+from core.sessions.conversation import Conversation
+from core.sessions.events import Forked, Noticed, Passage
+from core.sessions.history import History, read_history
+from core.sessions.sight import seen_session
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
+from storage import runs, sessions
+from storage.database import Transaction
+from storage.runs import RunStatus
+from storage.sessions import Session
+from storage.sight import Sight
+
+TOLD = (
+    "This is now a fork: a new thread with its own copy of the files. Ignored files, local commits and "
+    "output files were not copied, and earlier approvals don't hold here."
+)
+READY = "Ready, with the same conversation and files. Reply in this thread to carry on."
+
+
+@dataclass(frozen=True)
+class Forks:
+    conversation: Conversation
+
+    def fork(self, tx: Transaction, actor: Actor, sight: Sight, session_id: str) -> Session:
+        """The fork is as private as its source, and has none of its grants."""
+        source = sessions.lock(tx, seen_session(tx, sight, session_id).id)
+        history = read_history(tx, source.id)
+        _require_at_rest(tx, source, history)
+        fork = self.conversation.start(tx, source.project, actor, source.title, Choices(source.branch))
+        sessions.update(
+            tx,
+            fork.id,
+            private=source.private,
+            mode=source.mode,
+            model=source.model,
+            pull_request=source.pull_request,
+        )
+        log.append(tx, fork.id, None, _forked(actor, source, history))
+        log.append(tx, source.id, None, Noticed(text=f"{actor.name} forked this thread into a new one."))
+        self.conversation.order(tx, fork.id, actor, FORK.name, {})
+        return sessions.get(tx, fork.id)
+
+
+def _require_at_rest(tx: Transaction, source: Session, history: History) -> None:
+    """Only then do the last snapshot and the conversation describe the same moment."""
+    if source.parent_id:
+        raise Refused("That is a sub-agent's session. Fork the thread that it worked for.")
+    if (run := runs.active(tx, source.id)) and run.status != RunStatus.WAITING:
+        raise Refused("A run is under way here. Fork once it has ended or is waiting, or !stop it first.")
+    if not history.prepared:
+        raise Refused("There is nothing to fork: no work has been done in this thread yet.")
+    if history.unsaved:
+        raise Refused("This thread's latest files aren't saved. Type !check to save them, then fork.")
+
+
+def _forked(actor: Actor, source: Session, history: History) -> Forked:
+    context = Context(history.entries)
+    return Forked(
+        actor=actor,
+        source=Source(session_id=source.id, title=source.title, through_seq=source.last_seq),
+        passages=tuple(_inherited(passage, number) for number, passage in enumerate(context.passages)),
+        kept=context.kept,
+        tree=history.snapshot,
+        seen=history.seen,
+    )
+
+
+def _inherited(passage: Passage, number: int) -> Passage:
+    """Keys come from numbers in the log, and the fork's log uses those numbers again."""
+    return passage if passage.key == RECAP else passage.model_copy(update={"key": f"inherited/{number}"})
+
+
+async def _prepare(_: Arguments, context: ToolContext) -> Action:
+    async def perform() -> ToolResult:
+        forked = context.history.latest(Forked)
+        link = await context.database.read(lambda tx: _link(tx, forked.source)) if forked else None
+        return ToolResult(TOLD, for_people=f"{READY}\n\n[The original thread]({link})" if link else READY)
+
+    return Action("Copy the conversation and the files", perform)
+
+
+def _link(tx: Transaction, source: Source) -> str | None:
+    session = sessions.find(tx, source.session_id)
+    return session.link if session else None
+
+
+FORK = Tool(
+    name="fork",
+    description="Announce that this session is a fork.",
+    arguments=Arguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    offered=lambda _: False,
+    repeatable=True,
+)

@@ -1,0 +1,64 @@
+"""Notices a model that goes round in circles: the same calls, with the same results."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from core.agent.journal import Journal
+from core.errors import ThreadsmithError
+from core.sessions import events
+from core.sessions.log import Entry
+
+WARN_AT, STOP_AT = 4, 8
+LONGEST_CYCLE = 3
+# A step this slow is waiting for something, such as a build, and may well ask again.
+WAITING_SECONDS = 10
+WARNING = (
+    f"You have made the same calls {WARN_AT} times in a row, with the same results. Do something else, "
+    "or answer with what is in your way. If you keep repeating them, the run will be stopped."
+)
+
+_Step = tuple[tuple[str, str, str], ...]
+"""The name, arguments and result of each call."""
+
+
+class GoingInCircles(ThreadsmithError):
+    """The model took no notice of the warning."""
+
+
+async def interrupt(journal: Journal) -> None:
+    entries = journal.history.entries
+    steps = list(islice(_latest_steps(entries), STOP_AT * LONGEST_CYCLE))
+    rounds, cycle = max((_streak(steps, cycle) / cycle, cycle) for cycle in range(1, LONGEST_CYCLE + 1))
+    if rounds >= STOP_AT:
+        names = " and ".join(sorted({name for step in steps[:cycle] for name, _, _ in step}))
+        raise GoingInCircles(
+            f"The model was going in circles: it repeated the same {names} calls {STOP_AT} times with the "
+            "same results, in spite of a warning. A hint, or another model (!model), may help."
+        )
+    # A worker that takes over finds the warning at the end of the log.
+    if rounds == WARN_AT and entries[-1].event != (warning := events.AgentTold(text=WARNING)):
+        await journal.record(warning)
+
+
+def _streak(steps: Sequence[_Step], cycle: int) -> int:
+    changes = (number for number in range(cycle, len(steps)) if steps[number] != steps[number - cycle])
+    return next(changes, len(steps))
+
+
+def _latest_steps(entries: Sequence[Entry]) -> Iterator[_Step]:
+    """Newest first, back to when a person last had a say."""
+    results: dict[str, str] = {}
+    finished_at = 0.0
+    for entry in reversed(entries):
+        match event := entry.event:
+            case events.RunOpened() | events.MessageReceived() | events.WaitSettled():
+                return
+            case events.CallFinished():
+                results[event.call_id], finished_at = event.text, max(finished_at, entry.at)
+            case events.ModelReplied():
+                if not event.reply.calls or finished_at - entry.at >= WAITING_SECONDS:
+                    return
+                yield tuple(
+                    (call.name, call.arguments, results.get(call.id, "")) for call in event.reply.calls
+                )
+                results, finished_at = {}, 0

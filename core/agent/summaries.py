@@ -1,0 +1,93 @@
+"""Has a model summarise a conversation, however large, in one call."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from string import Template
+
+from core.agent.abridging import abridge, clip
+from core.agent.context import RECAP, quote
+from core.agent.window import room_in, size
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.errors import ContextOverflow, ModelError
+from core.models.models import Models
+from core.models.transcript import Request, Usage, UserTurn
+from core.sessions import requesters
+from core.sessions.events import Kept, Passage
+from storage import runs, sessions, usage
+from storage.database import Transaction
+
+MOST_ATTEMPTS = 5
+BYTES_PER_WORD = 8
+LONGEST_SUMMARY = 12_000
+NO_SUMMARY = "(The model wrote no summary of the latest work. Look at the files to see where it stands.)"
+_TEMPLATE = Template(files("core.agent").joinpath("summary.md").read_text(encoding="utf-8"))
+
+
+@dataclass(frozen=True)
+class Summary:
+    text: str
+    usage: Usage
+    problem: str | None = None
+    """Why the cheaper model didn't write it."""
+
+    def charge(self, tx: Transaction, run_id: str) -> None:
+        """It costs money like any call, but is no step."""
+        run = runs.get(tx, run_id)
+        usage.record(
+            tx, sessions.get(tx, run.session_id), requesters.starter(run).id, **self.usage.model_dump()
+        )
+        runs.update(tx, run.id, usd=run.usd + (self.usage.usd or 0))
+
+
+@dataclass(frozen=True)
+class Summariser:
+    models: Models
+    settings: Settings
+    model: str
+    """The session's own."""
+    secrets: Secrets
+
+    async def summarise(self, kept: Kept, passages: Sequence[Passage], longest: int) -> Summary:
+        longest, problem = min(longest, LONGEST_SUMMARY), None
+        if (cheaper := self.settings.models[self.model].summary_model) and cheaper != self.model:
+            try:
+                return await self._ask(cheaper, kept, passages, longest)
+            except ModelError as error:
+                problem = self.secrets.redact(f"The thread's own model wrote the summary. {error}")
+        own = await self._ask(self.model, kept, passages, longest)
+        return Summary(own.text, own.usage, problem=problem)
+
+    async def _ask(self, model: str, kept: Kept, passages: Sequence[Passage], longest: int) -> Summary:
+        system = _TEMPLATE.substitute(words=longest // BYTES_PER_WORD)
+        allowance, attempts = room_in(self.settings.models[model], size(system) + longest), 1
+        while True:
+            record = _record(kept, passages, allowance)
+            try:
+                reply = await self.models.complete(model, Request(system, [UserTurn(record)]))
+            except ContextOverflow:
+                if attempts == MOST_ATTEMPTS:
+                    raise
+                allowance, attempts = min(allowance, size(record)) // 2, attempts + 1
+            else:
+                text = self.secrets.redact(reply.text).strip() or f"{kept.summary}\n{NO_SUMMARY}".strip()
+                return Summary(clip(text, longest), reply.usage)
+
+
+def _record(kept: Kept, passages: Sequence[Passage], allowance: int) -> str:
+    """Plain text rather than turns, so that any model can read it and none is tempted to carry on."""
+    earlier = [
+        quote("people's earlier messages", abridge(kept.words, allowance // 8)) if kept.words else "",
+        quote("your earlier summary", clip(kept.summary, allowance // 3)) if kept.summary else "",
+    ]
+    lines = [quote(*_told(passage)) for passage in passages if passage.key != RECAP]
+    latest = abridge(lines, allowance - sum(map(size, earlier)))
+    return "\n".join(filter(None, [*earlier, latest, "Write the summary now."]))
+
+
+def _told(passage: Passage) -> tuple[str, str]:
+    if reply := passage.reply:
+        calls = (f"Calls {call.name} {call.arguments}" for call in reply.calls)
+        return "the agent", "\n".join(filter(None, [reply.text, *calls]))
+    return f"the tool {passage.call.name}" if passage.call else "the thread", passage.text

@@ -1,0 +1,50 @@
+"""How much fits in a model's window. Sizes are in bytes, since no tokenizer suits every model."""
+
+import json
+from collections.abc import Iterable, Sequence
+
+from core.config.models import ModelSettings
+from core.models.transcript import IMAGE_TYPES, ToolSpec
+from core.sessions.events import Passage
+
+# Prose has about four. Code, numbers and most other scripts have fewer.
+BYTES_PER_TOKEN = 3
+FRAMING = 60
+"""What the wire adds to each turn, call and attachment."""
+IMAGE_SIZE = 1200 * BYTES_PER_TOKEN
+LARGEST_RESERVE = 16_000
+# Sizes are estimates, so where the prompt seems to fill the window, the provider gets the last word.
+LEAST_ROOM = 3000
+
+
+def size(text: str) -> int:
+    return len(text.encode(errors="replace"))
+
+
+def size_of(passages: Iterable[Passage]) -> int:
+    return sum(map(passage_size, passages))
+
+
+def passage_size(passage: Passage) -> int:
+    if reply := passage.reply:
+        visible = size(reply.text) + sum(FRAMING + size(call.name + call.arguments) for call in reply.calls)
+        with_reasoning = reply.usage.output_tokens * BYTES_PER_TOKEN if reply.opaque else 0
+        return FRAMING + max(visible, with_reasoning)
+    attached = sum(IMAGE_SIZE if each.media_type in IMAGE_TYPES else FRAMING for each in passage.attachments)
+    return FRAMING + size(passage.text) + attached
+
+
+def prompt_size(system: str, tools: Sequence[ToolSpec]) -> int:
+    return size(system) + sum(FRAMING + size(tool.description + json.dumps(tool.schema)) for tool in tools)
+
+
+def room_in(model: ModelSettings, prompt: int, bytes_per_token: float = BYTES_PER_TOKEN) -> int:
+    """What the prompt, the tools and the reply leave for the conversation."""
+    window = model.context_tokens
+    reserve = min(model.output_tokens or min(window // 8, LARGEST_RESERVE), window // 2)
+    return max(int((window - reserve) * bytes_per_token) - prompt, LEAST_ROOM)
+
+
+def density(sent: int, counted_tokens: int) -> float:
+    """Bytes to a token by the provider's own count of a request, where that is worse than usual."""
+    return max(min(sent / counted_tokens, BYTES_PER_TOKEN), 1) if counted_tokens else BYTES_PER_TOKEN

@@ -1,0 +1,80 @@
+"""The verb that starts a session from the summaries of others. Its first run writes them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions import log
+from core.sessions.choices import Choices
+from core.sessions.context_events import Source, SourcesNamed
+from core.sessions.conversation import Conversation
+from core.sessions.events import MessageReceived
+from core.sessions.sight import seen_session
+from storage import sessions
+from storage.database import Transaction
+from storage.sessions import Session
+from storage.sight import Sight
+
+FEWEST_SOURCES, MOST_SOURCES = 2, 5
+USUAL_REQUEST = (
+    "Bring these threads together: say what each one found or did, where they disagree, "
+    "and what is left to do. Change nothing yet."
+)
+
+
+@dataclass(frozen=True)
+class Audience:
+    """Who will be able to read the new session. By default, only the one who asks for it."""
+
+    private: bool = True
+    has_others: bool = False
+    neighbours: Collection[str] = ()
+    """Sessions that have just the same readers, as those of one channel do."""
+
+
+@dataclass(frozen=True)
+class Merges:
+    conversation: Conversation
+
+    def sources(self, tx: Transaction, sight: Sight, session_ids: Sequence[str]) -> list[Session]:
+        distinct = list(dict.fromkeys(session_ids))
+        if not FEWEST_SOURCES <= len(distinct) <= MOST_SOURCES:
+            raise Refused(f"Name {FEWEST_SOURCES} to {MOST_SOURCES} different threads to merge.")
+        found = [seen_session(tx, sight, session_id) for session_id in distinct]
+        if any(each.parent_id for each in found):
+            raise Refused("One of those is a sub-agent's session. Name the thread that it worked for.")
+        return found
+
+    def merge(
+        self,
+        tx: Transaction,
+        actor: Actor,
+        sight: Sight,
+        session_ids: Sequence[str],
+        audience: Audience,
+        request: str = "",
+        wanted: Choices | None = None,
+    ) -> Session:
+        """The new session has a fresh checkout of the first one's project."""
+        found = self.sources(tx, sight, session_ids)
+        if audience.has_others or not audience.private:
+            _require_same_readers(found, audience)
+        title = request or f"Merge: {' + '.join(each.title for each in found)}"
+        session = self.conversation.start(tx, found[0].project, actor, title, wanted or Choices())
+        sessions.update(tx, session.id, private=audience.private)
+        named = (Source(session_id=each.id, title=each.title, through_seq=each.last_seq) for each in found)
+        log.append(tx, session.id, None, SourcesNamed(sources=tuple(named)))
+        self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=request or USUAL_REQUEST))
+        return sessions.get(tx, session.id)
+
+
+def _require_same_readers(found: Sequence[Session], audience: Audience) -> None:
+    if any(each.private and not (audience.private and each.id in audience.neighbours) for each in found):
+        raise Refused(
+            "One of those threads is private, and others could read its summary here. "
+            "Merge them in a direct message with me."
+        )
+    # Each project has viewers of its own.
+    if len({each.project for each in found}) > 1:
+        raise Refused("Those threads belong to different projects. Merge them in a direct message with me.")

@@ -1,0 +1,282 @@
+"""Conversations that outgrow the window, and sessions that are forked and merged."""
+
+import itertools
+import json
+import re
+
+import pytest
+import pytest_asyncio
+
+from tests.e2e.world import open_world
+from tests.standins.model import Failing, Hold, HttpError, Tokens, call, calls, say
+from tests.support import commit_files, until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+WINDOWS = {"small": 16_000, "tiny": 8000, "boastful": 8000, "hopeless": 1000, "cheap": 4000}
+EDIT = call("edit", path="rates.py", old="100", new="80")
+TODO = call("todo", items=[{"text": "Read the ledger", "status": "in_progress"}])
+LEDGER = "".join(f"entry {number}: paid {number * 7} euros for parcel {number}\n" for number in range(3000))
+_serial = itertools.count(1)
+
+
+class Player:
+    """Plays steps in order. The stand-in's scripts count replies, which a compaction removes."""
+
+    def __init__(self, world):
+        self.world, self.plays, self.summary_fault = world, {}, None
+        world.model.default = self.answer
+
+    def answer(self, request):
+        if not request.tools:
+            if request.raw["model"] == "cheap" and self.summary_fault:
+                fault, self.summary_fault = self.summary_fault, None
+                return Failing("", fault)
+            jobs = " ".join(sorted(set(re.findall(r"job (\d+);", request.user_texts[0]))))
+            return say(f"The gist of {jobs}.", usage=Tokens(input=1000, output=0))
+        return next(self.plays[re.findall(r"job \d+;", "".join(request.user_texts))[-1]])
+
+    def job(self, *steps):
+        self.plays[job := f"job {next(_serial)};"] = iter(steps)
+        return job
+
+    async def start(self, *steps, before="", after="", **how):
+        job = self.job(*steps)
+        speak = self.world.slack.say if "thread" in how else self.world.slack.mention
+        message = await speak(f"{before} {job} {after}".strip(), **how)
+        message.request = job
+        return message
+
+    async def run(self, *steps, mark=None, **how):
+        message = await self.start(*steps, **how)
+        await self.world.finished(message, mark)
+        return message
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    projects = {
+        "shop": {"channels": ["CGENERAL", "CSECRET"], "budget": {"steps": 400}},
+        "other": {},
+    }
+    async with open_world(tmp_path_factory.mktemp("long"), projects=projects, started=False) as world:
+        commit_files(world.repository, {"ledger.txt": LEDGER})
+        own = {
+            "small": {"context_tokens": 16_000},
+            "tiny": {"context_tokens": 8000},
+            "boastful": {},
+            "hopeless": {},
+            "cheap": {"context_tokens": 4000, "price": {"input": 1000, "output": 0}},
+            "thrifty": {"summary_model": "cheap"},
+        }
+        world.service.config["models"] |= {
+            name: world.model.settings() | {"name": name} | table for name, table in own.items()
+        }
+        world.model.windows = WINDOWS
+        world.slack.add_channel("CSECRET", "secret", private=True, members=["UALICE", "UBOB"])
+        await world.start()
+        yield world
+
+
+@pytest.fixture
+def player(world):
+    world.model.overflows.clear()
+    return Player(world)
+
+
+def steps_of(world, message):
+    return [each for each in world.requests(message) if each.tools]
+
+
+def page(number, lines=12):
+    return call("read", path="ledger.txt", offset=number * 9 + 1, limit=lines)
+
+
+async def new_thread(world, text, channel="CGENERAL"):
+    root = await world.slack.wait_for_message(channel, text)
+    await until(lambda: world.query("select 1 from slack_threads where ts = ?", root.ts), "its thread")
+    return root
+
+
+async def refusal(world, text, user="UALICE", channel="CGENERAL"):
+    before = len(world.slack.ephemerals(user))
+    await world.slack.slash(text, user=user, channel=channel)
+    await until(lambda: len(world.slack.ephemerals(user)) > before, "an answer")
+    return world.slack.ephemerals(user)[-1].content
+
+
+def link(message):
+    return f"https://example.slack.com/archives/{message.channel}/p{message.ts.replace('.', '')}"
+
+
+async def test_with_defaults_the_first_request_is_under_12000_bytes(world, player):
+    [request] = steps_of(world, await player.run("Hello."))
+
+    assert len(json.dumps(request.raw).encode()) < 12_000
+    assert {"compact", "fork"}.isdisjoint(request.tools)
+
+
+async def test_300_steps_stay_within_the_window_and_extend_each_other_between_compactions(world, player):
+    steps = [EDIT, TODO, *map(page, range(297)), "All read."]
+    root = await player.start(*steps, before="model=small", after="Never touch the VAT.")
+    await world.slack.wait_for(root, "All read.", timeout=240)
+
+    requests = steps_of(world, root)
+    assert (len(requests), world.model.overflows, world.model.rejected) == (300, [], [])
+    breaks = sum(
+        later.messages[: len(earlier.messages)] != earlier.messages or later.system != earlier.system
+        for earlier, later in itertools.pairwise(requests)
+    )
+    masks, summaries = world.events(root, "shortened"), world.events(root, "compacted")
+    assert breaks == len(masks) + len(summaries) < 20
+    assert len(masks) >= len(summaries) > 0
+    recap = requests[-1].user_texts[0]
+    kept = ["Never touch the VAT.", "[in_progress] Read the ledger", "rates.py (modified)", "> The gist of"]
+    assert [each for each in kept if each not in recap] == []
+
+
+async def test_two_megabytes_of_output_go_to_a_file_and_a_tiny_window_stays_usable(world, player):
+    flood = call("bash", command="seq 1000000 1250000")
+    root = await player.run(flood, "That was a lot.", before="model=tiny")
+    [shown] = world.results(root)
+    path = re.search(r"Read or search (\S+) for them", shown)[1]
+    follow_up = await player.run(call("read", path=path, offset=125_001, limit=1), "Found.", thread=root)
+
+    assert (shown.startswith("1000000\n"), "\n1250000\n" in shown) == (True, True)
+    assert world.results(follow_up)[-1].startswith("125001\t1125000\n")
+    assert (world.model.overflows, world.events(root, "compacted")) == ([], [])
+
+
+async def test_a_huge_message_a_huge_reply_and_many_huge_results_fit_a_tiny_window(world, player):
+    steps = [calls(*(page(number, 2000) for number in range(6))), say("漢" * 9000, calls=(TODO,)), "Coped."]
+    root = await player.run(*steps, before="model=tiny", after="é" * 15_000 + " the needle " + "ü" * 15_000)
+
+    first = steps_of(world, root)[0].user_texts[0]
+    saved = world.checkout(root).parent / re.search(r"Read or search /sandbox/(\S+) for them", first)[1]
+    assert ("the needle" in first, "the needle" in saved.read_text()) == (False, True)
+    assert (len(steps_of(world, root)), world.model.overflows) == (3, [])
+
+
+async def test_a_window_that_is_smaller_than_its_setting_is_found_out_and_respected(world, player):
+    steps = [page(0, 2000), *(page(number, 40) for number in range(30)), "Got through."]
+    root = await player.run(*steps, before="model=boastful")
+
+    await world.slack.wait_for(root, "Got through.")
+    assert 1 <= len(world.model.overflows) <= 3
+
+
+async def test_a_window_that_nothing_fits_ends_the_run_with_advice(world, player):
+    root = await player.run("Never said.", before="model=hopeless", mark="x")
+
+    await world.slack.wait_for(root, "Choose a model with a larger window")
+    assert len(world.model.overflows) == 1
+
+
+async def test_compact_uses_the_cheaper_model_and_counts_its_cost(world, player):
+    root = await player.run(page(0, 2000), "Read.", before="model=thrifty", after="Keep it in euros.")
+    await world.slack.say("!compact", thread=root)
+    await world.slack.wait_for(root, "Compacted the conversation from about")
+    await world.slack.say("!compact", thread=root)
+    await world.slack.wait_for(root, "nothing to compact")
+    after = steps_of(world, await player.run(page(0, 2000), "Again.", thread=root))[0]
+
+    assert (after.tool_results, "Keep it in euros." in after.user_texts[0]) == ([], True)
+    assert world.model.overflows == []
+    for table in ("usage", "runs"):
+        assert world.query(f"select sum(usd) from {table} where session_id = ?", world.session_id(root)) == [
+            (1,)
+        ]
+
+    player.summary_fault = HttpError(404, "No such model.")
+    await world.slack.say("!compact", thread=root)
+    await world.slack.wait_for(root, "The thread's own model wrote the summary.")
+    assert len(world.events(root, "compacted")) == 2
+
+
+async def test_a_model_that_goes_in_circles_is_warned_and_then_stopped(world, player):
+    root = await player.run(*[page(1), page(2)] * 20, mark="x")
+
+    await world.slack.wait_for(root, "going in circles")
+    warnings = [sum("same calls" in text for text in each.user_texts) for each in steps_of(world, root)]
+    assert warnings == [0] * 8 + [1] * 8
+    await player.run(page(1), "Done now.", thread=root)
+
+
+async def test_a_fork_has_the_conversation_and_files_but_no_grants_and_goes_its_own_way(world, player):
+    slack, note = world.slack, world.slack.file("note.txt", "attached words")
+    steps = [call("write", path="made.txt", content="one\n"), "Made."]
+    root = await player.start(*steps, before="mode=ask", channel="CSECRET", files=[note])
+    await slack.click(await world.card(root), "Approve for this thread")
+    await world.finished(root)
+    await slack.say("!fork", thread=root, user="UBOB")
+    fork = await new_thread(world, "Bob's fork of", "CSECRET")
+    await slack.wait_for(fork, "Reply in this thread to carry on.")
+    await slack.say("!diff", thread=fork)
+    await slack.wait_for(fork, "+one")
+
+    steps = [
+        call("read", path="/sandbox/inputs/note.txt"),
+        call("write", path="made.txt", content="one\ntwo\n"),
+        "Added.",
+    ]
+    reply = await player.start(*steps, thread=fork)
+    await slack.click(await world.card(fork), "Approve")
+    await world.finished(reply)
+
+    original, continued = steps_of(world, root)[1].messages, steps_of(world, reply)[-1]
+    assert continued.messages[: len(original)] == original
+    assert "attached words" in continued.tool_results[1]
+    assert [(world.checkout(each) / "made.txt").read_text() for each in (root, fork)] == [
+        "one\n",
+        "one\ntwo\n",
+    ]
+    assert world.query("select 1 from sessions where id = ? and private", world.session_id(fork))
+    assert world.events(fork, "checkout_rebuilt") == []
+    await slack.say("!undo", thread=fork)
+    await slack.click(await world.card(fork), "Approve")
+    await slack.wait_for(fork, "Undone")
+    assert (world.checkout(fork) / "made.txt").read_text() == "one\n"
+
+
+async def test_a_thread_is_not_forked_in_mid_run(world, player):
+    root = await player.start(hold := Hold())
+    await hold.reached()
+    await world.slack.say("!fork", thread=root)
+
+    await world.slack.wait_for_ephemeral("UALICE", "A run is under way here.")
+    hold.release()
+    await world.finished(root)
+
+
+async def test_merge_starts_a_thread_from_summaries_named_by_link_or_id(world, player):
+    first, second = await player.run(EDIT, "Edited."), await player.run("Looked.")
+    answer = await world.slack.wait_for(first, "Edited.")
+    job = player.job("Both agree.")
+    await world.slack.slash(
+        f"Merge {link(answer)}?thread_ts={first.ts}&cid=CGENERAL, `{world.session_id(second)}` {job}"
+    )
+
+    await world.slack.wait_for(await new_thread(world, "Alice's merge of"), "Both agree.")
+    told = "\n".join(world.model.requests[-1].user_texts)
+    gists = [f"> The gist of {each.request.removeprefix('job ')[:-1]}." for each in (first, second)]
+    assert [each for each in (*gists, "> rates.py") if each not in told] == []
+
+
+async def test_merge_shows_a_private_thread_only_to_those_who_could_read_it(world, player):
+    public, secret = await player.run("Open."), await player.run("Hush.", channel="CSECRET")
+    elsewhere = await player.run("Far.", before="project=other", channel=world.slack.dm("UALICE"))
+    both, dm = f"merge {link(public)} {link(secret)}", world.slack.dm("UBOB")
+    sessions = world.query("select count(*) from sessions")
+
+    assert "is private" in await refusal(world, both)
+    assert "is private" in await refusal(world, f"{both} {link(elsewhere)}", channel="CSECRET")
+    unseen = await refusal(world, both, user="UCAROL", channel=world.slack.dm("UCAROL"))
+    assert unseen == await refusal(world, f"merge {link(public)} ses_0") and "no such session" in unseen
+    assert "2 to 5 different" in await refusal(world, f"merge {link(public)} {world.session_id(public)}")
+    assert world.query("select count(*) from sessions") == sessions
+
+    for channel in (dm, "CSECRET"):
+        await world.slack.slash(f"{both} {player.job('Merged.')}", user="UBOB", channel=channel)
+        merged = await new_thread(world, "Bob's merge of", channel)
+        await world.slack.wait_for(merged, "Merged.")
+        assert world.query("select 1 from sessions where id = ? and private", world.session_id(merged))
