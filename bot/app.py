@@ -26,6 +26,8 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.compact_order import compact_tool
+from core.agent.forking import FORK, Forks
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -46,6 +48,7 @@ from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
 from core.tools.publish import publish_tool
@@ -201,6 +204,8 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         decisions=Decisions(governance, lifecycle, secrets),
         changes=Changes(ground.database, ground.workspaces),
         publications=Publications(governance, ground.artifacts.links),
+        forks=Forks(conversation),
+        merges=Merges(conversation),
         schedules=schedules,
         firings=Firings(ground.database, schedules, conversation, herald),
     )
@@ -210,6 +215,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        compact_tool(models, ground.governance),
+        FORK,
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),

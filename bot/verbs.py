@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from core.agent.forking import Forks
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules
 from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 
 
@@ -17,6 +19,8 @@ class Verbs:
     conversation: Conversation
     decisions: Decisions
     changes: Changes
+    forks: Forks
+    merges: Merges
     schedules: Schedules
     firings: Firings
     publications: Publications

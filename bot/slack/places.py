@@ -20,6 +20,7 @@ class Place:
     channel: str
     configured: str | None
     """The project whose `channels` lists this one."""
+    directory: Directory
 
     def usable_projects(self) -> list[str]:
         usable = [
@@ -68,4 +69,4 @@ async def locate(governance: Governance, directory: Directory, actor: Actor, cha
     configured = listed.get(channel)
     if not configured and not channel.startswith("D") and any(each.startswith("#") for each in listed):
         configured = listed.get(f"#{await directory.channel_name(channel)}")
-    return Place(governance, actor, channel, configured)
+    return Place(governance, actor, channel, configured, directory)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.agent.gateway import Gateway
+from core.agent.inheriting import inherit
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
@@ -61,7 +62,9 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets)
+                prepared = await inherit(journal, self.workspaces, self.tenancy) or await prepare(
+                    journal, self.workspaces, self.forges, self.secrets
+                )
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         async with self.workspaces.open(

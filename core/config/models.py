@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 
 from core.config.section import Section
-from core.config.values import Choice, HttpUrl, Text, VariableName
+from core.config.values import Choice, HttpUrl, Name, Text, VariableName
 
 
 class Provider(Choice):
@@ -55,6 +55,7 @@ class ModelSettings(Section):
     output_tokens: PositiveInt | None = None
     effort: Effort | None = None
     price: Price | None = None
+    summary_model: Name | None = None
 
     @model_validator(mode="after")
     def _require_what_has_no_default(self) -> Self:

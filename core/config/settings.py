@@ -87,6 +87,16 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_summary_models(self) -> Self:
+        for name, model in self.models.items():
+            if model.summary_model and model.summary_model not in self.models:
+                raise ValueError(
+                    f"models.{name}.summary_model: there is no [models.{model.summary_model}]; "
+                    f"did you mean '{closest(model.summary_model, self.models)}'?"
+                )
+        return self
+
+    @model_validator(mode="after")
     def _check_schedules_projects(self) -> Self:
         for name, schedule in self.schedules.items():
             if schedule.project not in self.projects and (schedule.project or len(self.projects) != 1):

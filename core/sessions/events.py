@@ -10,6 +10,7 @@ from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.context_events import ContextEvent, Source
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.pull_events import PullEvent
@@ -208,6 +209,42 @@ class TodosChanged(BaseModel, frozen=True):
     items: tuple[Todo, ...]
 
 
+class Passage(BaseModel, frozen=True):
+    """One turn of the model's conversation: its reply, the result of a call, or something it is told."""
+
+    key: str
+    text: str = ""
+    reply: Reply | None = None
+    call: ToolCall | None = None
+    is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
+    words: str = ""
+    """What a person said in it."""
+    skill: str = ""
+    """The arguments with which it loaded a skill."""
+
+
+class Kept(BaseModel, frozen=True):
+    """What outlives the passages that it came from."""
+
+    summary: str = ""
+    words: tuple[str, ...] = ()
+    skills: dict[str, str] = Field(default_factory=dict)
+    todos: tuple[Todo, ...] = ()
+
+
+class Forked(BaseModel, frozen=True):
+    """The session goes on from where another stood. It holds the conversation, so that it can outlive it."""
+
+    kind: Literal["forked"] = "forked"
+    actor: Actor
+    source: Source
+    passages: tuple[Passage, ...]
+    kept: Kept
+    tree: str | None
+    seen: dict[str, str]
+
+
 class WaitOpened(BaseModel, frozen=True):
     kind: Literal["wait_opened"] = "wait_opened"
     wait_id: str
@@ -277,6 +314,8 @@ Event = Annotated[
     | ReworkRequested
     | HostAllowed
     | TodosChanged
+    | ContextEvent
+    | Forked
     | WaitOpened
     | WaitReminded
     | VoteCast

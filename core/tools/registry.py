@@ -22,6 +22,8 @@ TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in _ALL}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
+    "compact": Effect.READ,
+    "fork": Effect.READ,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
     "pull_request": Effect.OUTSIDE,

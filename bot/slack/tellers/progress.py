@@ -8,7 +8,7 @@ from bot.slack.views.progress import Phase, Progress
 from core.sessions import events
 from core.sessions.log import Entry
 
-_NOT_WORTH_SHOWING = {"todo", "undo"}
+_NOT_WORTH_SHOWING = {"todo", "undo", "fork"}
 
 
 def tell(narration: Narration, entry: Entry) -> None:

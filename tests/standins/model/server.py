@@ -16,6 +16,7 @@ from tests.standins.model.steps import HttpError
 from tests.standins.model.wires import anthropic, chat, openrouter, responses
 
 LARGEST_REQUEST = 32_000_000
+OVERFLOW = HttpError(400, "The request exceeds the available context size, try increasing it.")
 NO_IMAGES = HttpError(400, "This model does not support image input.")
 
 
@@ -27,6 +28,9 @@ class ScriptedModel:
         self.delay = 0
         """Seconds before every reply, on top of a step's own delay."""
         self.takes_images = True
+        self.windows = {}
+        """By model name: the tokens that a request may have, at four bytes of its body to a token."""
+        self.overflows = []
         self.requests = []
         self.rejected = []
         self._scripts = []
@@ -68,6 +72,9 @@ class ScriptedModel:
         except Malformed as complaint:
             self.rejected.append(str(complaint))
             return _refuse(wire, HttpError(400, str(complaint)))
+        if len(await http.read()) / 4 > self.windows.get(request.raw["model"], LARGEST_REQUEST):
+            self.overflows.append(request)
+            return _refuse(wire, OVERFLOW)
         if not self.takes_images and any(message.images for message in request.messages):
             return _refuse(wire, NO_IMAGES)
         try:
