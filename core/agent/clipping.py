@@ -5,12 +5,14 @@ from collections.abc import Sequence
 
 from core.agent.abridging import cut, fair_share
 from core.agent.context import full_text
-from core.agent.window import FRAMING, passage_size
+from core.agent.window import FRAMING, passage_size, size
+from core.models.transcript import IMAGE_TYPES
 from core.sessions.events import Passage
 from core.workspace.errors import WorkspaceError
 from core.workspace.workspace import Workspace
 
 LEAST_SHOWN = 400
+NO_IMAGES = "\n[The images are not shown, for lack of room.]"
 _SAVED = re.compile(r"^\[[^\n]{1,40} left out\. Read or search (\S{1,300}) for them\.", re.MULTILINE)
 
 
@@ -22,10 +24,10 @@ async def clipped(passages: Sequence[Passage], allowance: int, workspace: Worksp
 
 async def _clip(passage: Passage, share: int, workspace: Workspace) -> str:
     text = full_text(passage, workspace.inputs_path)
-    is_too_long = passage_size(Passage(key="", text=text)) > share
-    gap = f"\n[Lines are left out. {await where_to_read(text, workspace)}]\n" if is_too_long else ""
-    note = "\n[No attached image is shown, for lack of room.]" if passage.attachments else ""
-    return cut(text, share - FRAMING - len(note), gap) + note if is_too_long else text + note
+    note = NO_IMAGES * any(each.media_type in IMAGE_TYPES for each in passage.attachments)
+    if size(text) <= (limit := share - FRAMING - size(note)):
+        return text + note
+    return cut(text, limit, f"\n[Lines are left out. {await where_to_read(text, workspace)}]\n") + note
 
 
 async def where_to_read(text: str, workspace: Workspace) -> str:

@@ -215,7 +215,7 @@ async def test_a_fork_has_the_conversation_and_files_but_no_grants_and_goes_its_
     await slack.wait_for(fork, "+one")
 
     steps = [
-        call("read", path="/sandbox/inputs/note.txt"),
+        call("read", path=f"/sandbox/inputs/{note.id}-note.txt"),
         call("write", path="made.txt", content="one\ntwo\n"),
         "Added.",
     ]
@@ -265,6 +265,7 @@ async def test_merge_starts_a_thread_from_summaries_named_by_link_or_id(world, p
 async def test_merge_shows_a_private_thread_only_to_those_who_could_read_it(world, player):
     public, secret = await player.run("Open."), await player.run("Hush.", channel="CSECRET")
     elsewhere = await player.run("Far.", before="project=other", channel=world.slack.dm("UALICE"))
+    foreign = await player.run("Abroad.", before="project=other")
     both, dm = f"merge {link(public)} {link(secret)}", world.slack.dm("UBOB")
     sessions = world.query("select count(*) from sessions")
 
@@ -273,6 +274,8 @@ async def test_merge_shows_a_private_thread_only_to_those_who_could_read_it(worl
     unseen = await refusal(world, both, user="UCAROL", channel=world.slack.dm("UCAROL"))
     assert unseen == await refusal(world, f"merge {link(public)} ses_0") and "no such session" in unseen
     assert "2 to 5 different" in await refusal(world, f"merge {link(public)} {world.session_id(public)}")
+    projects = f"merge {link(public)} {link(foreign)}"
+    assert "different projects" in await refusal(world, projects)
     assert world.query("select count(*) from sessions") == sessions
 
     for channel in (dm, "CSECRET"):
@@ -280,3 +283,12 @@ async def test_merge_shows_a_private_thread_only_to_those_who_could_read_it(worl
         merged = await new_thread(world, "Bob's merge of", channel)
         await world.slack.wait_for(merged, "Merged.")
         assert world.query("select 1 from sessions where id = ? and private", world.session_id(merged))
+
+
+async def test_merge_respects_a_channel_that_was_made_private_later(world, player):
+    channel = world.slack.add_channel("CLATER", "later", private=True, members=["UALICE"])
+    public = await player.run("Open.")
+    closed = await player.run("Closed.", before="project=shop", channel=channel)
+    world.query("update sessions set private = ? where id = ?", False, world.session_id(closed))
+
+    assert "is private" in await refusal(world, f"merge {link(public)} {link(closed)}")

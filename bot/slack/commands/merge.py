@@ -7,8 +7,9 @@ from bot.slack.outbound.parcels import Content
 from bot.slack.tellers import roots
 from bot.slack.views import blocks
 from core.sessions.choices import Choices
-from core.sessions.merging import Audience
+from core.sessions.merging import MOST_SOURCES, Audience
 from core.sessions.sight import sight_of
+from storage import sessions
 from storage.database import Transaction
 from storage.slack import threads
 
@@ -24,15 +25,15 @@ async def _merge(invocation: Invocation, arguments: list[str]) -> Reply:
     names, request = _read(arguments[0])
     is_private = await place.directory.is_private(place.channel)
     sight = sight_of(verbs.governance, actor, [place.channel, *await place.directory.channels_of(actor.id)])
+    ids, channels = await verbs.changes.database.read(lambda tx: _look_up(tx, names))
+    closed = [each for each, channel in channels.items() if await place.directory.is_private(channel)]
 
     def merge(tx: Transaction) -> Content | None:
-        ids = [_session_id(tx, name) for name in names]
+        # A channel may have been made private since its thread began.
+        for session_id in closed:
+            sessions.update(tx, session_id, private=True)
         sources = verbs.merges.sources(tx, sight, ids)
-        here = [
-            each
-            for each in ids
-            if (thread := threads.of_session(tx, each)) and thread.channel == place.channel
-        ]
+        here = [each for each, channel in channels.items() if channel == place.channel]
         audience = Audience(is_private, has_others=not place.channel.startswith("D"), neighbours=here)
         wanted = place.with_own_defaults(tx, sources[0].project, Choices())
         session = verbs.merges.merge(tx, actor, sight, ids, audience, request, wanted)
@@ -49,6 +50,12 @@ def _read(text: str) -> tuple[list[str], str]:
     leading = re.match(_NAMES, text, re.IGNORECASE)
     end = leading.end() if leading else 0
     return re.findall(_NAME, text[:end], re.IGNORECASE), text[end:].lstrip(" ,.:;").strip()
+
+
+def _look_up(tx: Transaction, names: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The sessions' ids, and the channels of those that have one."""
+    ids = [_session_id(tx, name) for name in list(dict.fromkeys(names))[: MOST_SOURCES + 1]]
+    return ids, {each: thread.channel for each in ids if (thread := threads.of_session(tx, each))}
 
 
 def _session_id(tx: Transaction, name: str) -> str:
