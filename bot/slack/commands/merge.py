@@ -24,9 +24,10 @@ async def _merge(invocation: Invocation, arguments: list[str]) -> Reply:
     actor, place, verbs = invocation.actor, invocation.place, invocation.verbs
     names, request = _read(arguments[0])
     is_private = await place.directory.is_private(place.channel)
-    sight = sight_of(verbs.governance, actor, [place.channel, *await place.directory.channels_of(actor.id)])
     ids, channels = await verbs.changes.database.read(lambda tx: _look_up(tx, names))
     closed = [each for each, channel in channels.items() if await place.directory.is_private(channel)]
+    joined = [channels[each] for each in closed if await place.directory.may_look_into(channels[each], actor)]
+    sight = sight_of(verbs.governance, actor, [place.channel, *joined])
 
     def merge(tx: Transaction) -> Content | None:
         # A channel may have been made private since its thread began.
