@@ -59,6 +59,10 @@ class Changes(TypedDict, total=False):
 _rows = Keyed(Session, sessions.c.id)
 
 
+def retitle(tx: Transaction, session_id: str, title: str) -> None:
+    tx.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
+
+
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
     values = {"project": project, "owner": owner, "title": title, "active_at": tx.now, **chosen}
     return _rows.create(tx, id=new_id("ses"), created_at=tx.now, **values)

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 from core.agent.abridging import cut, fair_share
 from core.agent.context import full_text
-from core.agent.window import FRAMING, passage_size, size
-from core.models.transcript import IMAGE_TYPES
+from core.agent.window import FRAMING, image_count, passage_size, size
 from core.sessions.events import Passage
 from core.workspace.errors import WorkspaceError
 from core.workspace.workspace import Workspace
@@ -24,7 +23,7 @@ async def clipped(passages: Sequence[Passage], allowance: int, workspace: Worksp
 
 async def _clip(passage: Passage, share: int, workspace: Workspace) -> str:
     text = full_text(passage, workspace.inputs_path)
-    note = NO_IMAGES * any(each.media_type in IMAGE_TYPES for each in passage.attachments)
+    note = NO_IMAGES if image_count(passage) else ""
     if size(text) <= (limit := share - FRAMING - size(note)):
         return text + note
     return cut(text, limit, f"\n[Lines are left out. {await where_to_read(text, workspace)}]\n") + note

@@ -43,7 +43,7 @@ class Compactor:
 
     async def _mask(self, room: int) -> bool:
         older, recent = split(self.context, room)
-        texts = {each.key: MASK for each in older if _is_maskable(each)}
+        texts = masks(older)
         left = size_of(shortened(each, texts) for each in older)
         if is_enough := left <= min(room * MASKED_SHARE, room - size_of(recent)):
             await self._record(Shortened(texts=texts, masked=True))
@@ -84,6 +84,10 @@ def all_but_unread(context: Context) -> list[Passage]:
     return [*context.answered, *(each for each in context.fresh if each.call)]
 
 
+def masks(passages: Sequence[Passage]) -> dict[str, str]:
+    return {each.key: MASK for each in passages if _is_maskable(each)}
+
+
 def _is_maskable(passage: Passage) -> bool:
     is_output = passage.call and not (passage.words or passage.skill)
-    return bool(is_output and (passage.attachments or size(passage.text) > 2 * len(MASK)))
+    return bool(is_output and (passage.images or size(passage.text) > 2 * len(MASK)))

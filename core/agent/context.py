@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Mapping, Sequence
 
 from core.agent import window
-from core.models.transcript import Image, ToolCall, ToolTurn, Turn, UserTurn
+from core.models.transcript import Image, StoredImage, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.events import Kept, MessageReceived, Outcome, Passage
@@ -73,7 +73,7 @@ class Context:
             case events.CallStarted() if not self._order:
                 self._set_result(event.call_id, CUT_SHORT, Outcome.INTERRUPTED)
             case events.CallFinished():
-                self._set_result(event.call_id, event.text, event.outcome)
+                self._set_result(event.call_id, event.text, event.outcome, event.images)
             case events.InputSetAside():
                 self._set_aside(event.through_seq)
             case events.TodosChanged():
@@ -105,12 +105,20 @@ class Context:
             for call in event.reply.calls
         }
 
-    def _set_result(self, call_id: str, text: str, outcome: Outcome) -> None:
+    def _set_result(
+        self, call_id: str, text: str, outcome: Outcome, images: tuple[StoredImage, ...] = ()
+    ) -> None:
         call, is_error = self._results[call_id].call, outcome is not Outcome.OK
         assert call
         words = text if call.name == "question" and not is_error else ""
         self._results[call_id] = Passage(
-            key=call_id, call=call, text=text, is_error=is_error, words=words, skill=_skill(call, outcome)
+            key=call_id,
+            call=call,
+            text=text,
+            is_error=is_error,
+            images=images,
+            words=words,
+            skill=_skill(call, outcome),
         )
 
     def _set_aside(self, last: int) -> None:
@@ -139,7 +147,7 @@ class Context:
 def shortened(passage: Passage, texts: Mapping[str, str]) -> Passage:
     if passage.key not in texts:
         return passage
-    return passage.model_copy(update={"text": texts[passage.key], "attachments": ()})
+    return passage.model_copy(update={"text": texts[passage.key], "attachments": (), "images": ()})
 
 
 def _skill(call: ToolCall, outcome: Outcome) -> str:
@@ -173,6 +181,6 @@ def _turn(passage: Passage, inputs_path: str, images: Mapping[str, Image]) -> Tu
     if passage.reply:
         return passage.reply
     if passage.call:
-        return ToolTurn(passage.call, passage.text, passage.is_error)
+        return ToolTurn(passage.call, passage.text, passage.is_error, passage.images)
     shown = [images[each.name] for each in passage.attachments if each.name in images]
     return UserTurn(full_text(passage, inputs_path), shown)

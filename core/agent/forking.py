@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from core.agent.context import RECAP, Context
+from core.agent.discretion import discreet
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
@@ -65,10 +66,11 @@ def _require_at_rest(tx: Transaction, source: Session, history: History) -> None
 
 def _forked(actor: Actor, source: Session, history: History) -> Forked:
     context = Context(history.entries)
+    passages = discreet(context.passages, history)
     return Forked(
         actor=actor,
         source=Source(session_id=source.id, title=source.title, through_seq=source.last_seq),
-        passages=tuple(_inherited(passage, number) for number, passage in enumerate(context.passages)),
+        passages=tuple(_inherited(passage, number) for number, passage in enumerate(passages)),
         kept=context.kept,
         tree=history.snapshot,
         seen=history.seen,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from core.agent.abridging import abridge, clip, fair_share
 from core.agent.clipping import where_to_read
 from core.agent.context import Context, quote
+from core.agent.discretion import discreet
 from core.agent.summaries import Summariser, Summary
 from core.agent.window import size
 from core.errors import ThreadsmithError
@@ -32,7 +33,9 @@ class Recapper:
         self, context: Context, dropped: Sequence[Passage], room: int
     ) -> tuple[list[Event], Summary]:
         allowance = min(int(room * RECAP_SHARE), LONGEST_RECAP) - HEADINGS
-        summary = await self.summariser.summarise(context.kept, dropped, allowance // 2)
+        summary = await self.summariser.summarise(
+            context.kept, discreet(dropped, self.history), allowance // 2
+        )
         recap = await self._recap(context.kept_without(dropped), summary.text, allowance)
         compacted = Compacted(keys=tuple(each.key for each in dropped), summary=summary.text, recap=recap)
         return [compacted, *([Noticed(text=summary.problem)] if summary.problem else [])], summary

@@ -67,7 +67,8 @@ class Stepper:
         raise ContextOverflow(NEVER_FITS.format(tokens=round(prompt // window.BYTES_PER_TOKEN, -2)))
 
     async def _ask(self, model: str, request: Request, saw_seq: int) -> None:
-        reply = await self.models.complete(model, request, self._report_retry)
+        request = await self.gateway.pictures.load(request)
+        reply = await self.models.complete(model, request, self._report_retry, self._report_switch)
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
 
@@ -82,6 +83,9 @@ class Stepper:
 
     async def _report_retry(self, reason: str) -> None:
         await self.journal.record(Noticed(text=reason, passing=True))
+
+    async def _report_switch(self, line: str) -> None:
+        await self.journal.record(Noticed(text=line))
 
     async def _attached_images(self) -> dict[str, Image]:
         attachments = {each.name: each for passage in self._context.passages for each in passage.attachments}

@@ -30,8 +30,11 @@ def passage_size(passage: Passage) -> int:
         visible = size(reply.text) + sum(FRAMING + size(call.name + call.arguments) for call in reply.calls)
         with_reasoning = reply.usage.output_tokens * BYTES_PER_TOKEN if reply.opaque else 0
         return FRAMING + max(visible, with_reasoning)
-    attached = sum(IMAGE_SIZE if each.media_type in IMAGE_TYPES else FRAMING for each in passage.attachments)
-    return FRAMING + size(passage.text) + attached
+    return FRAMING * (1 + len(passage.attachments)) + size(passage.text) + IMAGE_SIZE * image_count(passage)
+
+
+def image_count(passage: Passage) -> int:
+    return len(passage.images) + sum(each.media_type in IMAGE_TYPES for each in passage.attachments)
 
 
 def prompt_size(system: str, tools: Sequence[ToolSpec]) -> int:

@@ -193,6 +193,16 @@ async def test_compact_uses_the_cheaper_model_and_counts_its_cost(world, player)
     assert len(world.events(root, "compacted")) == 2
 
 
+async def test_a_summary_is_not_told_what_was_saved_to_memory(world, player):
+    save = calls(call("memory", action="save", scope="personal", text="Likes tea."), text="Noting tea.")
+    root = await player.run(save, page(0, 100), "Saved.")
+    await world.slack.say("!compact", thread=root)
+    await world.slack.wait_for(root, "Compacted the conversation")
+
+    [record] = world.model.requests[-1].user_texts
+    assert ("Calls memory" in record, "tea." in record) == (True, False)
+
+
 async def test_a_model_that_goes_in_circles_is_warned_and_then_stopped(world, player):
     root = await player.run(*[page(1), page(2)] * 20, mark="x")
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.agent.abridging import abridge
-from core.agent.compaction import split
+from core.agent.compaction import masks, split
 from core.agent.context import Context, to_turns
 from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
 from core.policy.actors import Actor
@@ -86,6 +86,21 @@ def test_abridged_texts_fit_and_are_left_whole_where_they_can_be(texts, allowanc
 
     assert len(abridged.encode()) <= allowance
     assert abridged == whole or len(whole.encode()) >= allowance
+
+
+def test_a_loaded_skill_and_an_answer_to_a_question_are_not_masked_and_outlive_a_summary():
+    story, names = Story(), ("skill", "question", "read")
+    calls = tuple(ToolCall(id=name, provider_id="x", name=name, arguments="{}") for name in names)
+    story.add(events.ModelReplied(reply=Reply(model="m", text="", calls=calls), saw_seq=0))
+    for name in names:
+        story.add(events.CallFinished(call_id=name, outcome=events.Outcome.OK, text=name * 100))
+    passages = Context(story.entries).passages
+    story.add(Compacted(keys=tuple(each.key for each in passages), summary="s", recap="r"))
+
+    assert list(masks(passages)) == ["read"]
+    assert Context(story.entries).kept == events.Kept(
+        summary="s", words=("question" * 100,), skills={"{}": "skill" * 100}
+    )
 
 
 def assert_paired(turns):
