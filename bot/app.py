@@ -52,6 +52,7 @@ from core.sessions.lifecycle import Lifecycle
 from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
+from core.tools.delegate import delegate_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
@@ -221,6 +222,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         check_tool(checker, ground.governance.confinement),
         compact_tool(models, ground.governance),
         FORK,
+        delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
         *search_tools(ground.settings.web, ground.secrets),

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.agent.gateway import Gateway
-from core.agent.inheriting import inherit
+from core.agent.inheriting import prepare_fork
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.pictures import Pictures
-from core.agent.preparing import prepare
+from core.agent.preparing import inherit, is_unstarted_subagent, prepare
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
+from core.agent.subagents.adoption import Adopter
+from core.agent.subagents.roles import tools_for
+from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -24,7 +27,7 @@ from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.needs import Need
+from core.sessions.needs import Need, Subagents
 from core.tools.tool import Tool
 from core.workspace.mirror import Base
 from core.workspace.tenancy import Tenancy
@@ -33,7 +36,7 @@ from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
-Exit = Answer | Need | ThreadsmithError | Stopped
+Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
 
 
 @dataclass(frozen=True)
@@ -63,19 +66,24 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await inherit(journal, self.workspaces, self.tenancy) or await prepare(
-                    journal, self.workspaces, self.forges, self.secrets
-                )
+                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = prepared or await prepare(journal, self.workspaces, self.forges, self.secrets)
+        if is_new := is_unstarted_subagent(journal):
+            async with stop.honoured():
+                await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
         async with self.workspaces.open(
             session.id, session.project, base, journal.history.snapshot, overseer
         ) as workspace:
             keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
-            await keeper.notice_rebuild()
+            if not is_new:
+                await keeper.notice_rebuild()
             try:
+                loop = self._loop(journal, workspace, prepared, keeper, stop)
+                await loop.supervisor.recover()
                 async with stop.honoured():
-                    way_out: Exit = await self._loop(journal, workspace, prepared, keeper, stop).run()
+                    way_out: Exit = await loop.run()
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             await keeper.save()
@@ -89,14 +97,16 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
+        tools = tools_for(prepared.assignment, self.tools)
         pictures = Pictures(journal, self.artifacts)
-        gateway = Gateway(self.tools, journal, workspace, self.governance, self.secrets, stop, pictures)
+        gateway = Gateway(tools, journal, workspace, self.governance, self.secrets, stop, pictures)
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
-        return Loop(journal, gateway, stepper, verifier, self.governance)
+        adopter = Adopter(journal, keeper, workspace, self.workspaces, self.governance, self.secrets, stop)
+        return Loop(journal, gateway, stepper, verifier, self.governance, Supervisor(journal, adopter))
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

@@ -21,7 +21,7 @@ from storage.runs import Run
 GONE = "The files of the thread that this one was forked from are gone. Start a new thread."
 
 
-async def inherit(journal: Journal, workspaces: Workspaces, tenancy: Tenancy) -> SessionPrepared | None:
+async def prepare_fork(journal: Journal, workspaces: Workspaces, tenancy: Tenancy) -> SessionPrepared | None:
     """None unless the session is a fork."""
     if not (forked := journal.history.latest(Forked)):
         return None

@@ -25,6 +25,7 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "check": Effect.COMMAND,
     "compact": Effect.READ,
     "fork": Effect.READ,
+    "delegate": Effect.READ,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
     "pull_request": Effect.OUTSIDE,
