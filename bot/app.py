@@ -29,6 +29,7 @@ from bot.verbs import Verbs
 from core.agent.agent import Agent
 from core.agent.compact_order import compact_tool
 from core.agent.forking import FORK, Forks
+from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -51,13 +52,16 @@ from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.merging import Merges
 from core.sessions.publications import Publications
+from core.skills.library import Library
 from core.tools.check import check_tool
 from core.tools.delegate import delegate_tool
+from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
+from core.tools.skill import skill_tool
 from core.tools.tool import Tool
 from core.tools.web_search import search_tools
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -124,7 +128,8 @@ async def serve(config: Config) -> None:
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, _agent(ground, verbs, models))
+        agent = _agent(ground, verbs, models)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
@@ -134,12 +139,14 @@ async def serve(config: Config) -> None:
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
+        running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
 
         async with asyncio.TaskGroup() as tasks:
             chores = [chore() for chore in (*doors.chores, *webhooks)]
             chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+            chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
@@ -212,6 +219,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         forks=Forks(conversation),
         merges=Merges(conversation),
         schedules=schedules,
+        skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
     )
 
@@ -225,6 +233,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        skill_tool(verbs.skills),
+        memory_tool(ground.settings.memory),
         *search_tools(ground.settings.web, ground.secrets),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
@@ -238,6 +248,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        skills=verbs.skills,
+        lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
 

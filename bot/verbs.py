@@ -11,6 +11,7 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.merging import Merges
 from core.sessions.publications import Publications
+from core.skills.library import Library
 
 
 @dataclass(frozen=True)
@@ -24,3 +25,4 @@ class Verbs:
     schedules: Schedules
     firings: Firings
     publications: Publications
+    skills: Library

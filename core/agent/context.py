@@ -9,6 +9,7 @@ from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.events import Kept, MessageReceived, Outcome, Passage
 from core.sessions.log import Entry
+from core.skills.library import TOOL as SKILL_TOOL
 from storage.runs import RunStatus
 
 NEVER_RAN = "Not run: the run ended first."
@@ -151,7 +152,7 @@ def shortened(passage: Passage, texts: Mapping[str, str]) -> Passage:
 
 
 def _skill(call: ToolCall, outcome: Outcome) -> str:
-    return call.arguments if call.name == "skill" and outcome is Outcome.OK else ""
+    return call.arguments if call.name == SKILL_TOOL and outcome is Outcome.OK else ""
 
 
 def _message(key: str, message: MessageReceived) -> Passage:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from core.agent.context import RECAP, Context
-from core.agent.discretion import discreet
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
@@ -22,8 +21,8 @@ from storage.sessions import Session
 from storage.sight import Sight
 
 TOLD = (
-    "This is now a fork: a new thread with its own copy of the files. Ignored files, local commits and "
-    "output files were not copied, and earlier approvals don't hold here."
+    "This is now a fork: a new thread with its own copy of the files. Ignored files, local commits, output "
+    "files, skills' files and processes were not copied, and earlier approvals don't hold here."
 )
 READY = "Ready, with the same conversation and files. Reply in this thread to carry on."
 
@@ -66,11 +65,10 @@ def _require_at_rest(tx: Transaction, source: Session, history: History) -> None
 
 def _forked(actor: Actor, source: Session, history: History) -> Forked:
     context = Context(history.entries)
-    passages = discreet(context.passages, history)
     return Forked(
         actor=actor,
         source=Source(session_id=source.id, title=source.title, through_seq=source.last_seq),
-        passages=tuple(_inherited(passage, number) for number, passage in enumerate(passages)),
+        passages=tuple(_inherited(passage, number) for number, passage in enumerate(context.passages)),
         kept=context.kept,
         tree=history.snapshot,
         seen=history.seen,

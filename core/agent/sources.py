@@ -5,7 +5,6 @@ from functools import partial
 from core.agent.abridging import abridge
 from core.agent.compaction import FRESH_SHARE
 from core.agent.context import Context
-from core.agent.discretion import discreet
 from core.agent.journal import Journal
 from core.agent.summaries import Summariser
 from core.sessions.context_events import Source, SourcesNamed, SourceSummarised
@@ -31,8 +30,7 @@ async def _summarise(journal: Journal, summariser: Summariser, source: Source, a
         await journal.record(SourceSummarised(source=source, text=GONE))
         return
     context = Context(history.entries)
-    passages = discreet(context.passages, history)
-    summary = await summariser.summarise(context.kept, passages, int(allowance * SUMMARY_SHARE))
+    summary = await summariser.summarise(context.kept, context.passages, int(allowance * SUMMARY_SHARE))
     await journal.record(
         SourceSummarised(source=source, text=summary.text + _files(history, int(allowance * FILES_SHARE))),
         *([Noticed(text=summary.problem)] if summary.problem else []),

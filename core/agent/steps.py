@@ -6,6 +6,7 @@ from pathlib import Path
 
 from core.agent import window
 from core.agent.compaction import Compactor
+from core.agent.confiding import in_confidence
 from core.agent.context import Context, to_turns
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
@@ -68,7 +69,11 @@ class Stepper:
 
     async def _ask(self, model: str, request: Request, saw_seq: int) -> None:
         request = await self.gateway.pictures.load(request)
-        reply = await self.models.complete(model, request, self._report_retry, self._report_switch)
+        reply = await in_confidence(
+            self.journal,
+            request,
+            lambda sent: self.models.complete(model, sent, self._report_retry, self._report_switch),
+        )
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
 

@@ -10,6 +10,7 @@ from core.agent.context import RECAP, quote
 from core.agent.window import room_in, size
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.memory import privacy
 from core.models.errors import ContextOverflow, ModelError
 from core.models.models import Models
 from core.models.transcript import Request, Usage, UserTurn
@@ -87,7 +88,9 @@ def _record(kept: Kept, passages: Sequence[Passage], allowance: int) -> str:
 
 
 def _told(passage: Passage) -> tuple[str, str]:
-    if reply := passage.reply:
+    if passage.reply:
+        # A summary goes on into other people's runs.
+        reply = privacy.screened(passage.reply, reader=None)
         calls = (f"Calls {call.name} {call.arguments}" for call in reply.calls)
         return "the agent", "\n".join(filter(None, [reply.text, *calls]))
     return f"the tool {passage.call.name}" if passage.call else "the thread", passage.text

@@ -117,7 +117,7 @@ async def test_with_defaults_the_first_request_is_under_12000_bytes(world, playe
 
 
 async def test_300_steps_stay_within_the_window_and_extend_each_other_between_compactions(world, player):
-    steps = [EDIT, TODO, *map(page, range(297)), "All read."]
+    steps = [EDIT, TODO, call("skill", name="debug"), *map(page, range(296)), "All read."]
     root = await player.start(*steps, before="model=small", after="Never touch the VAT.")
     await world.slack.wait_for(root, "All read.", timeout=240)
 
@@ -132,6 +132,8 @@ async def test_300_steps_stay_within_the_window_and_extend_each_other_between_co
     assert len(masks) >= len(summaries) > 0
     recap = requests[-1].user_texts[0]
     kept = ["Never touch the VAT.", "[in_progress] Read the ledger", "rates.py (modified)", "> The gist of"]
+    kept.append(requests[3].tool_results[2])
+    assert kept[-1].startswith("The skill debug")
     assert [each for each in kept if each not in recap] == []
 
 

@@ -11,10 +11,12 @@ from bot.slack.commands import (
     fork,
     grants,
     help,
+    memory,
     merge,
     muting,
     projects,
     pull_request,
+    skills,
     status,
     stop,
 )
@@ -43,5 +45,7 @@ _ALL: tuple[AnyCommand, ...] = (
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,
     checks.CHECK,
+    skills.listing(COMMANDS),
+    memory.MEMORY,
 )
 COMMANDS |= {command.name: command for command in _ALL}
