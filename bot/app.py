@@ -14,6 +14,8 @@ from aiohttp import web
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.integrations import hook_routes, webhook_chores
+from bot.api.rest.api import RestApi
+from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
@@ -29,6 +31,8 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.compact_order import compact_tool
+from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
@@ -52,6 +56,7 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.skills.library import Library
 from core.tools.check import check_tool
@@ -139,6 +144,8 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
+        routes += RestApi(backend, secrets).routes
         routes += hook_routes(config, database, verbs.conversation, doors.chat)
         webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
@@ -226,6 +233,8 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
         announce=lambda *_: None,
         was_told=lambda *_: True,
         tell_owner=lambda _, stored, what: logger.warning(f"Schedule {stored.id} {what}"),
+        # With nobody to ask about a channel, it may be a private one.
+        is_private=lambda _: asyncio.sleep(0, result=True),
     )
     return _Doors(_verbs(ground, herald), chat)
 
@@ -242,6 +251,8 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         changes=Changes(ground.database, ground.workspaces, ground.handover),
         handover=ground.handover,
         publications=Publications(governance, ground.artifacts.links),
+        forks=Forks(conversation),
+        merges=Merges(conversation),
         schedules=schedules,
         skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
@@ -252,6 +263,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        compact_tool(models, ground.governance),
+        FORK,
         delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from bot.api.hooks.checkup import check_hook
+from bot.api.rest.access import check_clients
 from bot.api.webhooks.endpoint import check_webhook
 from bot.requirements import require_model, require_projects
 from bot.slack import checkup
@@ -55,6 +56,8 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         yield await _database(config)
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
+    if config.settings.clients:
+        yield await _check("API clients", check_clients(config.settings, config.secrets))
     for name in config.settings.hooks:
         yield await _check(f"hook {name}", check_hook(config, name))
     for webhook in config.settings.webhooks:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from core.agent.gateway import Gateway
+from core.agent.inheriting import prepare_fork
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
@@ -25,7 +26,7 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
-from core.sessions.events import SessionPrepared
+from core.sessions.events import Forked, SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
@@ -72,7 +73,12 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
+                if forked := journal.history.latest(Forked):
+                    await self.handover.borrow(forked.source.session_id)
+                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = prepared or await prepare(
+                    journal, self.workspaces, self.forges, self.secrets, self.skills
+                )
         is_new, parent_id = is_unstarted_subagent(journal), journal.session.parent_id
         if parent_id and (is_new or not await self.handover.holds(journal.session_id)):
             async with stop.honoured():

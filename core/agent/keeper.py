@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import structlog
 
+from core.agent.fence import put_back_strays
 from core.agent.journal import Journal
 from core.agent.keepsakes import Keepsakes
 from core.artifacts.service import Artifacts
@@ -93,8 +94,10 @@ class Keeper:
         journal = self.journal
         if journal.history.unsaved or journal.history.processes:
             return await self._save()
+        if await self.handover.is_behind(journal.session_id, journal.history):
+            return await self.checkpoint()
         try:
-            await self.handover.save_bases(journal.session, journal.history, self.workspace.base.commit)
+            await self.handover.save_origins(journal.session, journal.history, self.workspace.base.commit)
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
 
@@ -107,7 +110,7 @@ class Keeper:
             await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"))
 
     async def _save_snapshot(self) -> None:
-        tree = await self.workspace.snapshot()
+        tree = await put_back_strays(self.journal, self.workspace) or await self.workspace.snapshot()
         before = self.journal.history.snapshot_before_run or self.base_commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
         note_upload = await self._upload(tree)

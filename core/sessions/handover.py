@@ -6,7 +6,14 @@ from dataclasses import dataclass
 
 from core.errors import ThreadsmithError
 from core.policy.effects import Effect
-from core.sessions.events import CallStarted, CheckoutRebuilt, MessageReceived, SessionPrepared, SnapshotTaken
+from core.sessions.events import (
+    CallStarted,
+    CheckoutRebuilt,
+    Forked,
+    MessageReceived,
+    SessionPrepared,
+    SnapshotTaken,
+)
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
@@ -45,7 +52,7 @@ class Handover:
         """Uploads the files as they are. The caller commits the result, under its right to the session."""
         if not self.node_id:
             return lambda _: None
-        await self.save_bases(session, history, base)
+        await self.save_origins(session, history, base)
         with explained():
             new_packs, old_packs = await self._snapshots(session).upload(tree, base)
             new_files, old_files = await self._files(session.id).upload_outputs()
@@ -56,10 +63,17 @@ class Handover:
 
         return change
 
-    async def save_bases(self, session: Session, history: History, base: str) -> None:
+    async def save_origins(self, session: Session, history: History, base: str) -> None:
         with explained():
             for commit in dict.fromkeys([base, *lineage_of(history).parents]) if self.node_id else ():
                 await self._history(session).save(commit)
+            if self.node_id and history.latest(Forked):
+                await self._files(session.id).save_other_inputs()
+
+    async def is_behind(self, session_id: str, history: History) -> bool:
+        """Whether the last snapshot has yet to be saved: it was inherited, or its upload failed."""
+        placement = await self._placement(session_id) if self.node_id and history.snapshot else None
+        return bool(placement and placement.tree != history.snapshot)
 
     async def arrive(
         self, session: Session, history: History, commit: Callable[[Change], Awaitable[None]]
@@ -77,7 +91,7 @@ class Handover:
         if placement.holder_id and not folders.checkout.is_dir():
             lacks_outputs = not folders.output.is_dir()
             await self._bring(session, history)
-            await self.fetch_inputs(session.id, history)
+            await self._files(session.id).fetch_inputs()
             if lacks_outputs:
                 await self._files(session.id).fetch_outputs()
             arrival = await _arrival(self._store(session), history, placement, has_moved)
@@ -96,14 +110,14 @@ class Handover:
             await self._bring(session, history)
 
     async def borrow(self, session_id: str) -> None:
-        """A parent's or a sub-agent's snapshots and attached files, if that session is on another node."""
+        """Another session's snapshots and attached files, such as a parent's, if it is on another node."""
         if await self.holds(session_id):
             return
         session, history = await self.depot.database.read(
             lambda tx: (sessions.get(tx, session_id), read_history(tx, session_id))
         )
         await self._bring(session, history)
-        await self.fetch_inputs(session_id, history)
+        await self._files(session_id).fetch_inputs()
 
     async def save_inputs(self, session_id: str, message: MessageReceived) -> MessageReceived:
         """For a front end that has put attached files in the inputs folder, before it submits them."""
@@ -119,9 +133,9 @@ class Handover:
         return message.model_copy(update={"attachments": tuple(kept), "caveats": tuple(caveats)})
 
     async def fetch_inputs(self, session_id: str, history: History) -> None:
-        if self.node_id:
-            names = [each.name for message in history.all(MessageReceived) for each in message.attachments]
-            await self._files(session_id).fetch_inputs(names)
+        files, messages = self._files(session_id), history.all(MessageReceived) if self.node_id else ()
+        if any(files.lacks_input(each.name) for message in messages for each in message.attachments):
+            await files.fetch_inputs()
 
     async def _bring(self, session: Session, history: History) -> None:
         bases = [prepared.commit for prepared in history.all(SessionPrepared)]
@@ -129,6 +143,9 @@ class Handover:
             for commit in dict.fromkeys([*bases, *lineage_of(history).parents]):
                 await self._history(session).obtain(commit)
             await self._snapshots(session).download()
+            store, merged = self._store(session), history.latest(Merged)
+            if merged and await store.is_complete(merged.tree):
+                await store.note_merge(bases[-1], merged.tree)
 
     async def _placement(self, session_id: str) -> Placement | None:
         return await self.depot.database.read(lambda tx: placements.find(tx, session_id))
@@ -161,6 +178,4 @@ async def _arrival(store: Store, history: History, placement: Placement, has_mov
             case Merged() | CheckoutRebuilt(snapshot_lost=True):
                 # The saved tree belongs to an earlier base, and pushing it would revert commits.
                 return None
-    if (merged := history.latest(Merged)) and history.prepared and await store.is_complete(merged.tree):
-        await store.note_merge(history.prepared.commit, merged.tree)
     return Arrival(tree, lost, has_moved)

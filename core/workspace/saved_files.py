@@ -1,7 +1,6 @@
 """A session's attached and output files in object storage."""
 
 import asyncio
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from io import BytesIO
@@ -31,11 +30,20 @@ class SavedFiles:
             saved = await self.depot.put(self.session_id, Kind.INPUT, name, file)
         await self.depot.database.write(lambda tx: deposits.swap(tx, [saved], earlier))
 
-    async def fetch_inputs(self, names: Collection[str]) -> None:
-        if missing := {name for name in names if not (self.folders.inputs / name).exists()}:
-            for deposit in await self.depot.in_use(self.session_id, Kind.INPUT):
-                if deposit.name in missing:
-                    await self._fetch(deposit, self.folders.inputs)
+    async def save_other_inputs(self) -> None:
+        """Those that came with no message, as a fork's do."""
+        saved = {each.name for each in await self.depot.in_use(self.session_id, Kind.INPUT)}
+        for path in await asyncio.to_thread(list, self.folders.inputs.glob("[!.]*")):
+            if path.name not in saved:
+                await self.save_input(path.name)
+
+    def lacks_input(self, name: str) -> bool:
+        return not (self.folders.inputs / name).exists()
+
+    async def fetch_inputs(self) -> None:
+        for deposit in await self.depot.in_use(self.session_id, Kind.INPUT):
+            if self.lacks_input(deposit.name):
+                await self._fetch(deposit, self.folders.inputs)
 
     async def upload_outputs(self) -> Swap:
         folder, new = Folder(self.folders.output), []

@@ -218,6 +218,32 @@ async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopte
     assert (target.data / "sessions" / child).is_dir()
 
 
+async def test_a_fork_gets_the_files_of_a_session_on_another_node(world):
+    holds = [Hold("Counted."), Hold("Counted.")]
+    roots = [await ask(world, COUNT, hold) for hold in holds]
+    for hold in holds:
+        await hold.reached()
+    # A new session goes to the idle node, so the source must be on the busy one.
+    source, other = roots
+    holds[0].release()
+    await world.finished(source)
+    busy = Hold("Busy.")
+    waiting = await ask(world, busy)
+    await busy.reached()
+    holds[1].release()
+    await world.finished(other)
+    await world.slack.say("!fork", thread=source)
+
+    forks = "select session_id from events where kind = 'forked'"
+    saved = f"select session_id, node_id from placements where tree is not null and session_id in ({forks})"
+    [(fork, node_id)] = await until(lambda: world.query(saved))
+    busy.release()
+    await world.finished(waiting)
+    target = other_than(world, world.node_of(source))
+    assert node_id == target.node_id
+    assert (target.data / "sessions" / fork / "checkout/executions.txt").read_text() == "1\n"
+
+
 async def test_a_post_cut_off_by_its_senders_death_appears_once(world):
     held = world.slack.hold("chat.postMessage", when=holding("Exactly once."))
     root = await ask(world, "Exactly once.")
