@@ -16,7 +16,7 @@ import typer
 from dotenv import set_key
 
 from bot.slack.manifest import manifest
-from core.config.loading import FILE_NAME, read_env_file, url_credentials, validate
+from core.config.loading import FILE_NAME, SLACK_SECRETS, read_env_file, url_credentials, validate
 from core.config.models import USUAL_KEYS, Provider
 from core.errors import ConfigError
 
@@ -70,7 +70,7 @@ def interview(config: Path | None, repo: str | None) -> str:
     table: dict[str, Any] = {"projects": _project(_repository(repo) if repo else _ask_for_repo(), variables)}
     if on_terminal and not variables.has(*USUAL_KEYS.values()):
         table["models"] = {"default": _ask_for_model(variables)}
-    if on_terminal and variables.missing_for_slack:
+    if on_terminal and variables.missing_for_slack and (variables.has(*SLACK_SECRETS) or _wants_slack()):
         _ask_for_slack(variables)
     validate(table, file.parent, source="Your answers")
     _write(file, table, variables)
@@ -92,7 +92,9 @@ def _ask_for_optional_secret(question: str) -> str:
 
 
 def _ask_for_repo() -> str:
-    typer.echo("Threadsmith needs a repository, a model and a Slack app. Secrets stay hidden as you paste.")
+    typer.echo(
+        "Threadsmith needs a repository and a model; Slack is optional. Secrets stay hidden as you paste."
+    )
     typer.echo("Ctrl-C leaves without writing anything.\n")
     while True:
         try:
@@ -143,6 +145,11 @@ def _ask_for_model(variables: Variables) -> dict[str, str]:
     return model
 
 
+def _wants_slack() -> bool:
+    typer.echo("\nWithout Slack, you talk to the agent in your browser. You can add Slack at any time.")
+    return typer.confirm("Connect Slack now?", default=True)
+
+
 def _ask_for_slack(variables: Variables) -> None:
     if not variables.has(*SLACK_TOKENS):
         query = urlencode({"new_app": 1, "manifest_json": json.dumps(manifest(), separators=(",", ":"))})
@@ -169,10 +176,15 @@ def _summary(file: Path, variables: Variables, *, has_model: bool, is_usual_file
     if not (has_model or variables.has(*USUAL_KEYS.values())):
         lines.append(f"Put a model's key in {variables.file}: one of {', '.join(USUAL_KEYS.values())}.")
     if missing := " and ".join(variables.missing_for_slack):
-        lines.append(f"Create the Slack app from `threadsmith manifest`; put {missing} in {variables.file}.")
+        lines.append(
+            f"To add Slack, create its app from `threadsmith manifest`; put {missing} in {variables.file}."
+        )
     option = "" if is_usual_file else f" --config {shlex.quote(str(file))}"
     lines.append(
         f"`threadsmith doctor{option}` checks the set-up, and `threadsmith serve{option}` serves it."
     )
-    lines.append("In Slack, type /invite @smith in a channel, then mention @smith with a request.\n")
+    if variables.has(*SLACK_SECRETS):
+        lines.append("In Slack, type /invite @smith in a channel, then mention @smith with a request.\n")
+    else:
+        lines.append("Without Slack, the service prints a link to its console, where you type requests.\n")
     return "\n".join(lines)

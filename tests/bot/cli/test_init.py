@@ -38,6 +38,7 @@ async def test_serve_with_nothing_configured_asks_and_then_serves(folder, tmp_pa
             await person.answer("Its base URL", model.base_url())
             await person.answer("Model name", "scripted")
             await person.answer("Its key", model.key)
+            await person.answer("Connect Slack now?", "")
             await person.answer("SLACK_APP_TOKEN", slack.bot_token)
             await person.answer("SLACK_APP_TOKEN", slack.app_token)
             await person.answer("SLACK_BOT_TOKEN", f" {slack.bot_token} ")
@@ -59,12 +60,23 @@ async def test_ctrl_c_writes_nothing(folder):
     async with terminal("init", "--repo", f"https://{TOKEN}@git.example.com/shop.git") as person:
         await person.answer("Model provider", "")
         await person.answer("ANTHROPIC_API_KEY", "sk-ant-0123456789")
+        await person.answer("Connect Slack now?", "Y")
         await person.sees("SLACK_APP_TOKEN: ")
         person.type("\x03")
 
         assert await person.exit_code() != 0
         assert "Traceback" not in person.screen
     assert list(folder.iterdir()) == []
+
+
+async def test_a_newcomer_can_skip_slack(folder):
+    (folder / ".env").write_text("OPENAI_API_KEY=sk-0123456789")
+    async with terminal("init", "--repo", "git@git.example.com:acme/shop.git") as person:
+        await person.answer("Connect Slack now?", "No")
+        await person.sees("prints a link to its console")
+
+        assert await person.exit_code() == 0
+    assert (list(read_env_file(folder / ".env")), list(written(folder))) == (["OPENAI_API_KEY"], ["projects"])
 
 
 async def test_only_what_is_missing_is_asked_for(folder):

@@ -1,0 +1,80 @@
+"""The console's routes. A page is signed in unless it is listed as open."""
+
+from functools import partial
+
+from aiohttp import web
+from yarl import URL
+
+from bot.console import links
+from bot.console.guard import OpenPage, Page, answer, signed_in
+from bot.console.pages import (
+    artifacts,
+    assets,
+    changes,
+    decisions,
+    insights,
+    schedules,
+    session,
+    sessions,
+    signing_in,
+    steering,
+)
+from bot.console.site import Site
+from core.policy.roster import CONSOLE_OPERATOR
+
+_SESSION = "/sessions/{session:[a-z0-9_]+}"
+_WAIT = "/waits/{wait:[a-z0-9_]+}"
+_ARTIFACT = "/artifacts/{artifact:[a-z0-9_]+}"
+
+_OPEN: tuple[tuple[str, str, OpenPage], ...] = (
+    ("GET", "/login/{key}", signing_in.offer),
+    ("POST", "/login/{key}", signing_in.sign_in),
+    ("GET", "/static/{name}", assets.send),
+)
+_PAGES: tuple[tuple[str, str, Page], ...] = (
+    ("GET", "/", sessions.listing),
+    ("POST", "/logout", signing_in.sign_out),
+    ("POST", "/sessions", steering.start),
+    ("GET", _SESSION, session.show),
+    ("GET", _SESSION + "/output/{seq:[0-9]{1,9}}", session.output),
+    ("GET", _SESSION + "/changes", changes.diff),
+    ("GET", _SESSION + "/checks", changes.reports),
+    ("GET", _SESSION + "/checks/{log:[a-z0-9_]+}", changes.check_log),
+    ("GET", _SESSION + "/artifacts", artifacts.of_session),
+    ("POST", _SESSION + "/messages", steering.send),
+    ("POST", _SESSION + "/actions", steering.act),
+    ("GET", _WAIT, decisions.preview),
+    ("POST", _WAIT, decisions.settle),
+    ("GET", "/artifacts", artifacts.listing),
+    ("GET", _ARTIFACT, artifacts.show),
+    ("GET", _ARTIFACT + "/file", artifacts.download),
+    ("POST", _ARTIFACT, artifacts.act),
+    ("GET", "/schedules", schedules.listing),
+    ("POST", "/schedules", schedules.add),
+    ("POST", "/schedules/{schedule:[0-9]{1,9}}", schedules.act),
+    ("GET", "/insights", insights.show),
+)
+
+
+def console_routes(site: Site) -> list[web.RouteDef]:
+    pages = [
+        *_OPEN,
+        *((method, path, signed_in(page)) for method, path, page in _PAGES),
+        ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
+    ]
+    routes = [
+        web.route(method, links.ROOT + path, partial(answer, site, page)) for method, path, page in pages
+    ]
+    return routes + [web.get(path, partial(answer, site, signing_in.enter)) for path in ("/", links.ROOT)]
+
+
+async def open_console(site: Site, address: URL) -> None:
+    await site.database.write(lambda tx: links.note_address(tx, address))
+    if not site.has_slack:
+        link = await site.database.write(
+            lambda tx: links.sign_in_link(tx, site.settings.server, CONSOLE_OPERATOR)
+        )
+        print(
+            f"\nSign in to the console:\n\n    {link}\n\n{links.TERMS} `threadsmith login` makes another.\n",
+            flush=True,
+        )

@@ -1,0 +1,84 @@
+"""One session: its timeline, what it waits for, and each call's whole output."""
+
+import asyncio
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from bot.console import paging, timeline
+from bot.console.pages.decisions import Card, cards_of
+from bot.console.states import State, state_of
+from bot.console.visit import Visit
+from core.sessions.events import SnapshotTaken, Todo, TodosChanged
+from core.sessions.sight import Unseen
+from storage.console import browsing
+from storage.database import Transaction
+
+PAGE_EVENTS = 200
+MARGIN_EVENTS = 60
+
+
+@dataclass(frozen=True)
+class View:
+    state: State
+    version: int
+    seqs: range
+    items: list[timeline.Item]
+    cards: list[Card]
+    children: list[State]
+    todos: tuple[Todo, ...]
+    tree: str
+    usd: float
+
+    @property
+    def is_latest(self) -> bool:
+        return self.seqs.stop > self.state.session.last_seq
+
+
+async def show(visit: Visit) -> web.Response:
+    view = await visit.read(lambda tx: _view(tx, visit))
+    return await visit.page("session.html", view=view, state=view.state, page_events=PAGE_EVENTS)
+
+
+async def live(visit: Visit) -> web.Response:
+    """The same page, unless nothing has happened. The script takes from it what has changed."""
+    version = await visit.read(lambda tx: browsing.version(tx, visit.session(tx).id))
+    return web.Response(status=204) if str(version) == visit.field("version") else await show(visit)
+
+
+async def output(visit: Visit) -> web.Response:
+    seq = int(visit.request.match_info["seq"])
+
+    def find(tx: Transaction) -> tuple[State, timeline.Call]:
+        session = visit.session(tx)
+        entries = timeline.entries_of(browsing.events_between(tx, session.id, seq - PAGE_EVENTS, seq))
+        for call in timeline.calls_in(entries).values():
+            if call.finished and call.output_seq == seq:
+                return state_of(tx, session), call
+        raise Unseen("This session has no such tool call.")
+
+    state, call = await visit.read(find)
+    parts = call.arguments | {"output": call.finished.text if call.finished else ""}
+    whole = "\n\n".join(f"── {name} ──\n{text}" for name, text in parts.items())
+    page = await asyncio.to_thread(paging.of_text, whole, visit.number("page", 1))
+    return await visit.page("text.html", state=state, tab="", heading=f"A call of {call.tool}", page=page)
+
+
+def _view(tx: Transaction, visit: Visit) -> View:
+    session = visit.session(tx)
+    stop = min(visit.number("before", session.last_seq + 1), session.last_seq + 1)
+    seqs = range(max(1, stop - PAGE_EVENTS), stop)
+    rows = browsing.events_between(tx, session.id, seqs.start - MARGIN_EVENTS, stop + MARGIN_EVENTS)
+    todos = browsing.latest_events(tx, session.id, "todos_changed", 1)
+    snapshots = browsing.latest_events(tx, session.id, "snapshot_taken", 1)
+    return View(
+        state=state_of(tx, session),
+        version=browsing.version(tx, session.id),
+        seqs=seqs,
+        items=timeline.items_of(timeline.entries_of(rows), seqs),
+        cards=cards_of(tx, visit, session),
+        children=[state_of(tx, child) for child in browsing.children(tx, session.id)],
+        todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
+        tree=SnapshotTaken.model_validate_json(snapshots[0].data).tree if snapshots else "",
+        usd=browsing.cost(tx, session.id),
+    )

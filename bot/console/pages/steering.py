@@ -1,0 +1,150 @@
+"""Starting a session, writing to it, and the commands that act on it."""
+
+import re
+from collections.abc import Callable, Mapping
+
+from aiohttp import web
+
+from bot.console.visit import Visit
+from core.errors import Refused
+from core.sessions import choices
+from core.sessions.choices import Choices
+from core.sessions.events import MessageReceived
+from core.sessions.history import read_history
+from core.sessions.proposals import ordered_proposal
+from storage import runs, sessions
+from storage.database import Transaction
+from storage.sessions import Session
+
+Action = Callable[[Transaction, Visit, Session, str], str | None]
+"""It gets what was typed after its name, and may return a word for the person."""
+_COMMAND = re.compile(r"!([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+
+
+async def start(visit: Visit) -> web.Response:
+    message, conversation = _message(visit), visit.verbs.conversation
+    if (project := visit.field("project")) not in visit.usable_projects:
+        raise Refused("Choose one of the projects that you may use.")
+    wanted = Choices(**{name: visit.field(name) or None for name in ("branch", "mode", "model")})
+
+    def begin(tx: Transaction) -> str:
+        session = conversation.start(tx, project, visit.actor, message.text, wanted)
+        sessions.update(tx, session.id, private=not visit.field("shared"))
+        conversation.submit(tx, session.id, message)
+        return session.id
+
+    return visit.go_to(f"/sessions/{await visit.write(begin)}")
+
+
+async def send(visit: Visit) -> web.Response:
+    typed = _COMMAND.fullmatch(visit.field("text"))
+    # "!important is overused here" is a sentence.
+    if typed and (typed[1].lower() in ACTIONS or not typed[2]):
+        return await _do(visit, ACTIONS.get(typed[1].lower(), _unknown), typed[2] or "")
+    return await _do(visit, _submit, "")
+
+
+async def act(visit: Visit) -> web.Response:
+    return await _do(visit, _BUTTONS.get(visit.field("do"), _unknown), "")
+
+
+async def _do(visit: Visit, action: Action, argument: str) -> web.Response:
+    def work(tx: Transaction) -> str | None:
+        if (session := visit.session(tx)).parent_id:
+            raise Refused("A sub-agent answers only to its agent. Do that in the main session.")
+        return action(tx, visit, session, argument.strip("\"'`“”‘’"))
+
+    note = await visit.write(work)
+    return visit.go_to(f"/sessions/{visit.request.match_info['session']}", note)
+
+
+def _message(visit: Visit) -> MessageReceived:
+    if not (text := visit.field("text")):
+        raise Refused("Type a request first.")
+    return MessageReceived(actor=visit.actor, text=text)
+
+
+def _submit(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    return visit.verbs.conversation.submit(tx, session.id, _message(visit))
+
+
+def _stop(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
+    visit.verbs.conversation.cancel(tx, session.id, visit.actor, visit.field("run") or None)
+
+
+def _check(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    return _order(tx, visit, session, "check", {})
+
+
+def _undo(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    return _order(tx, visit, session, "undo", {}, visit.field("tree"))
+
+
+def _publish(tx: Transaction, visit: Visit, session: Session, path: str) -> str | None:
+    return _order(tx, visit, session, "publish", {"path": _needed(path, "!publish PATH")})
+
+
+def _pull_request(tx: Transaction, visit: Visit, session: Session, title: str) -> str | None:
+    if (run := runs.active(tx, session.id)) and not run.is_order:
+        raise Refused("The files may still change. Wait for this run's result, or stop it, and ask again.")
+    history = read_history(tx, session.id)
+    if not history.snapshot:
+        raise Refused("There is nothing to push: no change has been saved in this session yet.")
+    proposal = ordered_proposal(session, history, title)
+    return _order(tx, visit, session, "pull_request", proposal, visit.field("tree") or history.snapshot)
+
+
+def _mode(tx: Transaction, visit: Visit, session: Session, mode: str) -> None:
+    choices.change(
+        tx, visit.verbs.governance, session, visit.actor, Choices(mode=_needed(mode, "!mode NAME"))
+    )
+
+
+def _model(tx: Transaction, visit: Visit, session: Session, model: str) -> None:
+    choices.change(
+        tx, visit.verbs.governance, session, visit.actor, Choices(model=_needed(model, "!model NAME"))
+    )
+
+
+def _needed(argument: str, usage: str) -> str:
+    if not argument:
+        raise Refused(f"Write it like this: {usage}")
+    return argument
+
+
+def _carry_out(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
+    latest = runs.latest(tx, session.id)
+    if not latest or latest.id != visit.field("run"):
+        raise Refused("The session has moved on since that plan. Use !mode and a message instead.")
+    _mode(tx, visit, session, visit.verbs.governance.project(session.project).mode)
+    message = MessageReceived(actor=visit.actor, text="Carry out that plan.")
+    visit.verbs.conversation.submit(tx, session.id, message)
+
+
+def _unknown(*_: object) -> None:
+    raise Refused(f"The commands here are {', '.join(f'!{name}' for name in ACTIONS)}.")
+
+
+def _order(
+    tx: Transaction,
+    visit: Visit,
+    session: Session,
+    tool: str,
+    arguments: Mapping[str, object],
+    basis: str = "",
+) -> str | None:
+    if visit.verbs.conversation.order(tx, session.id, visit.actor, tool, arguments, basis):
+        return None
+    return "That will happen as soon as the current run has ended."
+
+
+ACTIONS: dict[str, Action] = {
+    "stop": _stop,
+    "check": _check,
+    "undo": _undo,
+    "pr": _pull_request,
+    "publish": _publish,
+    "mode": _mode,
+    "model": _model,
+}
+_BUTTONS = ACTIONS | {"carry_out": _carry_out}

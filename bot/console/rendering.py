@@ -1,0 +1,69 @@
+"""The templates, in which every value is masked and escaped."""
+
+import hashlib
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from bot.console import paging, prose
+from bot.slack.text.safety import mask, reveal
+from bot.slack.views import wording
+from core.artifacts.media import size_in_words
+from core.checks.wording import figures
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+FOLDER = Path(__file__).parent
+
+
+def render(template: str, shown: Mapping[str, object]) -> str:
+    return _environment().get_template(template).render(shown)
+
+
+@cache
+def assets() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in sorted((FOLDER / "static").iterdir())}
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    environment = Environment(
+        loader=FileSystemLoader(FOLDER / "templates"),
+        autoescape=True,
+        finalize=_masked,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        counted=wording.count,
+        excerpt=paging.excerpt,
+        figures=figures,
+        markdown=prose.as_html,
+        moment=_moment,
+        money=wording.money,
+        reveal=reveal,
+        size=size_in_words,
+        spent=wording.spent,
+    )
+    environment.tests["web_address"] = prose.is_web_address
+    environment.globals["edition"] = hashlib.sha256(b"".join(assets().values())).hexdigest()[:10]
+    return environment
+
+
+def _masked(value: object) -> object:
+    return mask(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _moment(at: float) -> Markup:
+    """The script puts it in the reader's time zone."""
+    when = datetime.fromtimestamp(at, UTC)
+    return Markup('<time datetime="{}">{}</time>').format(f"{when:%FT%TZ}", f"{when:%d %b %H:%M} UTC")

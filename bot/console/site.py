@@ -1,0 +1,38 @@
+"""What every page stands on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from yarl import URL
+
+from bot.chat import Chat, NoChat
+from bot.console.links import ROOT
+from bot.verbs import Verbs
+from core.artifacts.service import Artifacts
+from core.config.settings import Settings
+from storage.database import Database
+
+
+@dataclass(frozen=True)
+class Site:
+    database: Database
+    verbs: Verbs
+    chat: Chat
+    artifacts: Artifacts
+
+    @property
+    def settings(self) -> Settings:
+        return self.verbs.governance.settings
+
+    @property
+    def has_slack(self) -> bool:
+        return not isinstance(self.chat, NoChat)
+
+    @cached_property
+    def public_url(self) -> URL:
+        return URL(self.settings.server.public_url or "")
+
+    @property
+    def root(self) -> str:
+        """As the browser sees it: a proxy may serve us under a path."""
+        return self.public_url.raw_path.rstrip("/") + ROOT

@@ -1,0 +1,50 @@
+"""Where a session stands, in a word."""
+
+from dataclasses import dataclass
+
+from core.sessions import requesters
+from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.verdicts import Verdict
+from storage import runs
+from storage.console import browsing
+from storage.database import Transaction
+from storage.runs import Run, RunStatus
+from storage.sessions import Session
+
+_WAITING = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
+_TONES = {Verdict.PASSED: "good", Verdict.FAILED: "bad"}
+
+
+@dataclass(frozen=True)
+class State:
+    session: Session
+    run: Run | None
+    """The latest."""
+    label: str
+    tone: str
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.run and self.run.ended_at is None)
+
+    @property
+    def asker(self) -> str:
+        return requesters.starter(self.run).name if self.run else ""
+
+
+def state_of(tx: Transaction, session: Session) -> State:
+    run = runs.latest(tx, session.id)
+    return State(session, run, *(_in_a_word(tx, run) if run else ("New", "")))
+
+
+def _in_a_word(tx: Transaction, run: Run) -> tuple[str, str]:
+    if run.ended_at is None:
+        for wait in browsing.pending_waits(tx, run.session_id):
+            if label := _WAITING.get(type(parse_need(wait.need))):
+                return label, "warn"
+        return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
+    if run.status != RunStatus.DONE:
+        return ("Failed", "bad") if run.status == RunStatus.FAILED else ("Stopped", "")
+    if run.verdict:
+        return Verdict(run.verdict).label, _TONES.get(Verdict(run.verdict), "warn")
+    return "Done", ""

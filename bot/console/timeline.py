@@ -1,0 +1,128 @@
+"""A stretch of a session's log as the things that its page shows."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+from pydantic import BaseModel
+
+from bot.console.notes import Note, note_on
+from bot.slack.views.verdict import defused
+from core.models.transcript import ToolCall
+from core.sessions import events
+from core.sessions.log import Entry
+from storage.events import StoredEvent
+
+_EVENTS: dict[str, type[BaseModel]] = {
+    each.model_fields["kind"].default: each for each in get_args(get_args(events.Event)[0])
+}
+
+
+@dataclass
+class Call:
+    asked: ToolCall | None = None
+    started: events.CallStarted | None = None
+    finished: events.CallFinished | None = None
+    output_seq: int = 0
+
+    @property
+    def tool(self) -> str:
+        return self.asked.name if self.asked else self.started.intent.tool if self.started else "tool"
+
+    @property
+    def subject(self) -> str:
+        if self.started:
+            return self.started.intent.command or self.started.intent.path or self.started.title
+        return next(iter(self.arguments.values()), "")
+
+    @property
+    def arguments(self) -> dict[str, str]:
+        if not self.asked:
+            return {}
+        try:
+            given = dict(json.loads(self.asked.arguments))
+        except (ValueError, TypeError, RecursionError):
+            return {"arguments": self.asked.arguments}
+        return {str(name): _as_text(value) for name, value in given.items()}
+
+
+@dataclass(frozen=True)
+class Speech:
+    text: str
+
+
+@dataclass(frozen=True)
+class Result:
+    ended: events.RunEnded
+    answer: str
+    """Empty if the agent's last words above have said it."""
+
+
+@dataclass(frozen=True)
+class Item:
+    entry: Entry
+    shown: events.MessageReceived | Speech | Call | Note | Result
+
+    @property
+    def macro(self) -> str:
+        return type(self.shown).__name__
+
+
+def entries_of(rows: Iterable[StoredEvent]) -> list[Entry]:
+    """A kind that only a newer version knows is left out."""
+    return [
+        Entry(row.seq, row.run_id, row.at, model.model_validate_json(row.data))  # type: ignore[arg-type]
+        for row in rows
+        if (model := _EVENTS.get(row.kind))
+    ]
+
+
+def items_of(entries: list[Entry], page: range) -> list[Item]:
+    """`entries` reach beyond the page, so that a call at its edge has its arguments and its output."""
+    return [item for item in _items(entries) if item.entry.seq in page]
+
+
+def _items(entries: list[Entry]) -> Iterator[Item]:
+    calls, placed, last_words = calls_in(entries), set(), ""
+    subjects: dict[str, events.WaitOpened] = {}
+    for entry in entries:
+        match event := entry.event:
+            case events.MessageReceived():
+                yield Item(entry, event)
+            case events.ModelReplied(reply=reply) if reply.text.strip():
+                last_words = reply.text.strip()
+                yield Item(entry, Speech(defused(last_words)))
+            case events.CallStarted() | events.CallFinished() if event.call_id not in placed:
+                placed.add(event.call_id)
+                yield Item(entry, calls[event.call_id])
+            case events.RunEnded():
+                answer = defused(event.text) if event.spent.steps else event.text
+                yield Item(entry, Result(event, "" if event.text.strip() == last_words else answer))
+                last_words = ""
+            case events.WaitOpened():
+                subjects[event.wait_id] = event
+            case _ if note := note_on(event, subjects):
+                yield Item(entry, note)
+
+
+def calls_in(entries: list[Entry]) -> dict[str, Call]:
+    calls: dict[str, Call] = {}
+    for entry in entries:
+        match event := entry.event:
+            case events.ModelReplied():
+                calls |= {asked.id: Call(asked) for asked in event.reply.calls}
+            case events.RunOpened(order=events.OrderPlaced(call=asked)):
+                calls[asked.id] = Call(asked)
+            case events.CallStarted():
+                calls.setdefault(event.call_id, Call()).started = event
+            case events.CallFinished():
+                call = calls.setdefault(event.call_id, Call())
+                call.finished, call.output_seq = event, entry.seq
+    return calls
+
+
+def _as_text(value: object) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+    # JSON can spell half of a surrogate pair, which no page can hold.
+    return text.encode(errors="replace").decode()

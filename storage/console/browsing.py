@@ -1,0 +1,84 @@
+"""Bounded reads for the console's pages."""
+
+from dataclasses import fields
+from typing import Any
+
+import sqlalchemy as sa
+
+from storage import tables
+from storage.artifacts import Artifact, ArtifactStatus
+from storage.database import Transaction
+from storage.events import StoredEvent
+from storage.schedules import StoredSchedule
+from storage.sessions import Session
+from storage.sight import Sight
+from storage.tables import artifacts, events, sessions, usage, waits
+from storage.waits import Wait, WaitStatus
+
+MOST_CHILDREN = 100
+
+
+def events_between(tx: Transaction, session_id: str, first: int, last: int) -> list[StoredEvent]:
+    query = events.select().where(events.c.session_id == session_id, events.c.seq.between(first, last))
+    return tx.all(StoredEvent, query.order_by(events.c.seq))
+
+
+def latest_events(tx: Transaction, session_id: str, kind: str, limit: int) -> list[StoredEvent]:
+    query = events.select().where(events.c.session_id == session_id, events.c.kind == kind)
+    return tx.all(StoredEvent, query.order_by(events.c.seq.desc()).limit(limit))
+
+
+def children(tx: Transaction, session_id: str) -> list[Session]:
+    query = sessions.select().where(sessions.c.parent_id == session_id)
+    return tx.all(Session, query.order_by(sessions.c.created_at.desc()).limit(MOST_CHILDREN))
+
+
+def pending_waits(tx: Transaction, session_id: str) -> list[Wait]:
+    query = waits.select().where(
+        waits.c.session_id.in_(_family(session_id)), waits.c.status == WaitStatus.PENDING
+    )
+    return tx.all(Wait, query.order_by(waits.c.created_at))
+
+
+def version(tx: Transaction, session_id: str) -> int:
+    """It rises with every event of the session or a sub-agent."""
+    query = sa.select(sa.func.sum(sessions.c.last_seq)).where(sessions.c.id.in_(_family(session_id)))
+    return int(tx.execute(query).scalar() or 0)
+
+
+def cost(tx: Transaction, session_id: str) -> float:
+    query = sa.select(sa.func.sum(usage.c.usd)).where(usage.c.session_id.in_(_family(session_id)))
+    return float(tx.execute(query).scalar() or 0)
+
+
+def kept_artifacts(
+    tx: Transaction, sight: Sight, session_id: str | None, skip: int, limit: int
+) -> list[Artifact]:
+    query = sa.select(*(artifacts.c[field.name] for field in fields(Artifact))).where(
+        artifacts.c.session_id.in_(_family(session_id) if session_id else sight.session_ids),
+        artifacts.c.status == ArtifactStatus.STORED,
+        artifacts.c.expires_at > tx.now,
+    )
+    return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).offset(skip).limit(limit))
+
+
+def schedules(tx: Transaction, sight: Sight, skip: int, limit: int) -> list[StoredSchedule]:
+    query = _schedules(sight).order_by(tables.schedules.c.id.desc())
+    return tx.all(StoredSchedule, query.offset(skip).limit(limit))
+
+
+def schedule(tx: Transaction, sight: Sight, schedule_id: int) -> StoredSchedule | None:
+    return tx.first(StoredSchedule, _schedules(sight).where(tables.schedules.c.id == schedule_id))
+
+
+def _schedules(sight: Sight) -> sa.Select[Any]:
+    """One's own, those that post in one's channels, and open ones that post nowhere."""
+    query, columns = tables.schedules.select(), tables.schedules.c
+    is_near = (columns.owner == sight.actor_id) | columns.channel.in_(sight.channels)
+    is_near |= columns.channel.is_(None) & ~columns.definition["private"].as_boolean()
+    return query if sight.everything else query.where(columns.project.in_(sight.projects), is_near)
+
+
+def _family(session_id: str) -> sa.Select[str]:
+    each = sessions.alias()
+    return sa.select(each.c.id).where((each.c.id == session_id) | (each.c.parent_id == session_id))

@@ -1,0 +1,58 @@
+"""Sign-in links and cookies, of which only hashes are kept, and the address at which they work."""
+
+import hashlib
+import secrets
+from enum import StrEnum
+
+import sqlalchemy as sa
+
+from storage.database import Transaction
+from storage.tables import console_address, console_keys
+
+KEY_BYTES = 24
+
+
+class Kind(StrEnum):
+    LINK = "link"
+    COOKIE = "cookie"
+
+
+def issue(tx: Transaction, kind: Kind, holder: str, seconds: float) -> str:
+    key = secrets.token_hex(KEY_BYTES)
+    tx.execute(console_keys.delete().where(console_keys.c.expires_at <= tx.now))
+    tx.execute(
+        console_keys.insert().values(hash=_hash(key), kind=kind, holder=holder, expires_at=tx.now + seconds)
+    )
+    return key
+
+
+def holder(tx: Transaction, kind: Kind, key: str) -> str | None:
+    return tx.execute(sa.select(console_keys.c.holder).where(_is_live(tx, kind, key))).scalar()
+
+
+def spend(tx: Transaction, kind: Kind, key: str) -> str | None:
+    """Ends the key, and returns its holder to only one of those who try."""
+    statement = console_keys.delete().where(_is_live(tx, kind, key))
+    return tx.execute(statement.returning(console_keys.c.holder)).scalar()
+
+
+def revoke_all(tx: Transaction) -> None:
+    tx.execute(console_keys.delete())
+
+
+def note_address(tx: Transaction, url: str) -> None:
+    tx.execute(console_address.delete())
+    tx.execute(console_address.insert().values(url=url))
+
+
+def address(tx: Transaction) -> str | None:
+    return tx.execute(sa.select(console_address.c.url)).scalar()
+
+
+def _is_live(tx: Transaction, kind: Kind, key: str) -> sa.ColumnElement[bool]:
+    columns = console_keys.c
+    return (columns.hash == _hash(key)) & (columns.kind == kind) & (columns.expires_at > tx.now)
+
+
+def _hash(key: str) -> str:
+    return hashlib.sha256(key.encode(errors="replace")).hexdigest()

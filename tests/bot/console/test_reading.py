@@ -1,0 +1,110 @@
+"""Diffs, Markdown, pages of text, search and the charts' figures."""
+
+from html.parser import HTMLParser
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bot.console import diffs, paging, prose
+from bot.console.pages.insights import Tally
+from core.policy.actors import Actor
+from core.sessions import log
+from core.sessions.events import MessageReceived
+from storage import events, runs, sessions, usage
+from storage.console import figures, search
+from storage.sight import Sight
+from tests.support import commit_files, git
+
+ALICE = Sight("UALICE", ("shop",), (), everything=False, can_join_channels=True)
+PIECES = ["<script>", "<a href=x>", "![", "[", "]", "(", ")", "javascript:1", "https://a.example/", "data:x"]
+PIECES += ['"', "\n", "`", "```", "|a|\n|-:|\n", "<", ">", "//a.example", " ", "&lt;", "](/console)"]
+
+
+def test_a_real_patch_keeps_names_and_numbers(tmp_path):
+    odd = 'my "é" b/c.txt'
+    commit_files(tmp_path, {"a b.txt": "1\r\n-- 2\r\n3\r\n", "old.txt": "kept\n"})
+    (tmp_path / "old.txt").rename(tmp_path / "new.txt")
+    commit_files(tmp_path, {"a b.txt": "1\r\n++ \u202e\r\n3\r\n", odd: "diff --git a b\n", "z.bin": b"\0"})
+    lines = diffs.parse(git(tmp_path, "diff-tree", "--patch", "--find-renames", "HEAD~", "HEAD"))
+
+    assert [(each.file.name, each.file.notes) for each in lines if each.kind == "file"] == [
+        ("a b.txt", []),
+        (odd, ["added"]),
+        ("new.txt", ["was old.txt"]),
+        ("z.bin", ["added", "binary"]),
+    ]
+    assert [(each.old, each.new, each.text) for each in lines if each.old or each.new] == [
+        (1, 1, "1"),
+        (2, None, "-- 2"),
+        (None, 2, "++ \\u202e"),
+        (3, 3, "3"),
+        (None, 1, "diff --git a b"),
+    ]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
+def test_markdown_runs_nothing_and_fetches_nothing(source):
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda name, attributes: tags.append((name, dict(attributes)))
+    parser.feed(prose.as_html(source))
+
+    for name, attributes in tags:
+        assert name not in ("script", "img")
+        assert set(attributes) <= {"href", "title", "rel", "class"}
+        assert attributes.get("href", "https://").startswith("https://")
+
+
+@given(st.text("ab \r\n", max_size=30), st.integers(1, 900))
+def test_the_pages_of_a_text_add_up_to_it(piece, times):
+    text = piece * times
+    pages = [paging.of_text(text, number + 1) for number in range(paging.of_text(text, 1).last)]
+
+    assert "".join(line for page in pages for line in page.items) == text
+
+
+async def test_search_reads_titles_and_messages_in_any_case(database):
+    def fill(tx):
+        for title, said in {"Größe ändern": "x", "Don’t round": "100% ÜBER a\\b", "Other": "1000"}.items():
+            session = sessions.create(tx, "shop", "UALICE", title)
+            log.append(
+                tx, session.id, None, MessageReceived(actor=Actor(id="UALICE", name="Alice"), text=said)
+            )
+        sessions.create(tx, "shop", "UBOB", "Private round")
+
+    async def found(*words):
+        rows = await database.read(lambda tx: search.find(tx, ALICE, search.Search(words), 0, 10))
+        return [each.title for each in rows]
+
+    await database.write(fill)
+    assert await found("ÄNDERN") == ["Größe ändern"]
+    for words in (["ROUND"], ["über", "don"], ["100%"], ["a\\b"]):
+        assert await found(*words) == ["Don’t round"]
+    assert await found("standing") == await found("(") == []
+
+
+async def test_figures_count_only_what_is_in_sight_by_week(database):
+    def fill(tx):
+        for owner, week, verdict, reworked in [
+            ("UALICE", 0, "passed", False),
+            ("UALICE", 0, "passed", True),
+            ("UALICE", 0, "unverified", False),
+            ("UALICE", 1, "failed", True),
+            ("UBOB", 1, "passed", False),
+        ]:
+            tx.now = (week + 0.9) * figures.WEEK
+            session = sessions.create(tx, "shop", owner, "A run")
+            run = runs.create(tx, session, [], 0)
+            runs.update(tx, run.id, status="done", verdict=verdict, ended_at=tx.now)
+            events.append(tx, session.id, run.id, "rework_requested" if reworked else "noticed", "{}")
+            usage.record(tx, session, owner, input_tokens=1, cached_tokens=0, output_tokens=1, usd=0.5)
+
+    await database.write(fill)
+    scope = figures.Scope(ALICE, "", since=0, weeks=3)
+    tally = await database.read(lambda tx: Tally(figures.run_counts(tx, scope), figures.costs(tx, scope)))
+
+    weeks = [tally.of(week=week) for week in range(3)]
+    assert [(each.runs(), each.first_try, each.usd) for each in weeks] == [
+        (3, 50, 1.5),
+        (1, 0, 0.5),
+        (0, None, 0),
+    ]

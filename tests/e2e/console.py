@@ -1,0 +1,100 @@
+"""People at the console: one with a bare HTTP client, and a real browser."""
+
+import re
+import shutil
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import aiohttp
+from playwright.async_api import async_playwright, expect
+
+from tests.support import require, until
+
+LINK = re.compile(r"http://[\w.:]+/console/login/[0-9a-f]+")
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+expect.set_options(timeout=30_000)
+
+
+@dataclass
+class Answer:
+    status: int
+    text: str
+    headers: dict
+
+
+@dataclass
+class Visitor:
+    url: str
+    cookie: str = ""
+    form_token: str = ""
+
+    async def send(self, method, path, headers=None, **fields):
+        data = {"form_token": self.form_token} | fields if method == "POST" else None
+        headers = {"Cookie": self.cookie} | (headers or {})
+        async with (
+            aiohttp.ClientSession(headers=headers) as http,
+            http.request(method, self.url + path, data=data, allow_redirects=False) as response,
+        ):
+            return Answer(response.status, await response.text(), response.headers)
+
+    async def get(self, path):
+        return await self.send("GET", f"/console{path}")
+
+    async def post(self, path, /, **fields):
+        return await self.send("POST", f"/console{path}", **fields)
+
+    async def sees(self, path, text):
+        async def page():
+            return text in (shown := (await self.get(path)).text) and shown
+
+        return await until(page, f"{text!r} on {path}")
+
+    async def start(self, text, project="shop", **fields):
+        """Returns the new session's path."""
+        answer = await self.post("/sessions", text=text, project=project, **fields)
+        return answer.headers["Location"].removeprefix("/console")
+
+    async def settle(self, path, text, /, **fields):
+        card = re.search(r'action="/console(/waits/\w+)"', await self.sees(path, text))
+        return await self.post(card[1], **fields)
+
+
+async def visitor_with(link):
+    url, _, key = link.partition("/console")
+    visitor = Visitor(url)
+    visitor.cookie = (await visitor.post(key)).headers["Set-Cookie"].partition(";")[0]
+    visitor.form_token = re.search(r'name="form_token" value="(\w+)"', (await visitor.get("/")).text)[1]
+    return visitor
+
+
+async def link_for(world, user, asking=None):
+    def links():
+        return [link for each in world.slack.ephemerals(user) for link in LINK.findall(str(each.blocks))]
+
+    known = len(links())
+    await (asking or world.slack.slash("console", user=user))
+    return (await until(lambda: links()[known:], "a sign-in link"))[0]
+
+
+@asynccontextmanager
+async def open_browser():
+    program = shutil.which("chromium")
+    require(program, "chromium is not installed")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=program, args=QUIET)
+        yield browser
+        await browser.close()
+
+
+async def sign_in(page, link):
+    await page.goto(link)
+    await press(page, "Sign in")
+    await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
+
+
+async def press(page, label):
+    await page.get_by_role("button", name=label, exact=True).click()
+
+
+async def shows(page, text):
+    await expect(page.locator("main")).to_contain_text(text)

@@ -1,0 +1,336 @@
+"""The console beside Slack: who gets in, what they see, and its pages in a real Chromium."""
+
+import html
+import re
+
+import pytest
+import pytest_asyncio
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from playwright.async_api import expect
+
+from bot.console.console import console_routes
+from tests.e2e.console import Visitor, link_for, open_browser, press, shows, sign_in, visitor_with
+from tests.e2e.ports import free_port
+from tests.e2e.world import open_world
+from tests.standins.model import Hold, call, calls
+from tests.support import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+CHECKS = [{"name": "rates", "run": "echo checking the rates; grep -q FREE_FROM rates.py"}]
+ASKS = [{"tool": "bash", "prefix": "echo", "action": "ask"}]
+PROJECTS = {
+    "shop": {"checks": CHECKS, "rules": ASKS},
+    "strict": {"rules": ASKS, "approvers": ["UBOB"], "budget": {"steps": 1}},
+    "vault": {"users": ["UBOB"]},
+}
+EDIT = call("bash", command="sed -i s/100/80/ rates.py")
+SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
+TOKEN = "ghp_" + "a1B2" * 9
+OPEN = ("/", "/console", "/console/login/{key}", "/console/static/{name}")
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    port = free_port()
+    server = {"port": port, "public_url": f"http://127.0.0.1:{port}"}
+    async with open_world(tmp_path_factory.mktemp("console"), projects=PROJECTS, server=server) as world:
+        world.alice = await visitor_with(await link_for(world, "UALICE"))
+        world.bob = await visitor_with(await link_for(world, "UBOB"))
+        yield world
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with open_browser() as browser:
+        yield browser
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(world, browser):
+    async with await browser.new_context(base_url=world.service.url) as context:
+        page, complaints = await context.new_page(), []
+        page.on("pageerror", lambda error: complaints.append(error))
+        page.on("console", lambda said: "Security Policy" in said.text and complaints.append(said.text))
+        await sign_in(page, await link_for(world, "UALICE"))
+        yield page
+        assert complaints == []
+
+
+async def test_from_a_request_to_its_diff_in_a_browser(world, page):
+    thinking, stuck = Hold(call("bash", command="echo shipped")), Hold()
+    request = world.script(thinking, EDIT, "It is **80** now.")
+    await page.get_by_label("Request").fill(request)
+    await press(page, "Start")
+    await thinking.reached()
+    await page.get_by_label("Message").fill("half a thou")
+    thinking.release()
+    await press(page, "Approve")
+    await shows(page, "Checks passed")
+    await expect(page.locator(".prose strong")).to_have_text("80")
+    await expect(page.get_by_label("Message")).to_have_value("half a thou")
+
+    await page.locator(".call summary", has_text="echo shipped").click()
+    await page.get_by_label("Message").fill(world.script(call("bash", command="echo again"), stuck))
+    await press(page, "Send")
+    await page.get_by_label("Reason for denying").fill("not twice")
+    await page.keyboard.press("Enter")
+    await stuck.reached()
+    await press(page, "Stop")
+    await shows(page, "Stopped by Alice")
+    await shows(page, "Denied by Alice: echo again → not twice")
+    await expect(page.locator(".call[open] pre").last).to_contain_text("shipped")
+    await expect(page.get_by_label("Message")).to_have_value("")
+
+    await page.get_by_role("link", name="Changes").click()
+    assert await page.locator("tr.removed td, tr.added td").all_inner_texts() == [
+        *("1", "", "FREE_FROM = 100"),
+        *("", "1", "FREE_FROM = 80"),
+    ]
+    await page.get_by_role("link", name="Checks").click()
+    await page.get_by_role("link", name="Log").click()
+    await shows(page, "checking the rates")
+    await page.goto(f"/console/?q={request.replace('#', '%23').upper()}")
+    await expect(page.locator(".sessions .name")).to_have_text([request])
+    await page.get_by_role("link", name="Insights").click()
+    await expect(page.locator(".totals")).to_contain_text("100%")
+
+    await press(page, "Sign out")
+    await shows(page, "Sign in with a link")
+
+
+async def test_a_reason_being_typed_outlives_a_change_to_its_card(world, page):
+    path = await world.alice.start(world.script(call("bash", command="echo one")))
+    await page.goto(f"/console{path}")
+    await page.get_by_label("Reason for denying").fill("wait, be")
+    vote = '[{"id": "UCAROL", "name": "Carol"}]'
+    world.query("update waits set votes = ? where session_id = ?", vote, path.rpartition("/")[2])
+    await world.alice.post(f"{path}/messages", text="!mode ask")
+    await shows(page, "Approved so far by Carol")
+    await page.keyboard.type("cause")
+
+    await expect(page.get_by_label("Reason for denying")).to_have_value("wait, because")
+
+
+async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page):
+    name, fetched = "<script>window.hit=1<b>.txt", []
+    page.on("request", lambda request: fetched.append(request.url))
+    answer = (
+        f"{SCRIPT}\n\n![pixel]({world.service.url}/pixel.png) [go](javascript:window.hit=1)\n\n|a|\n|-:|\n|1|"
+    )
+    command = f"printf '%s' '{SCRIPT} {TOKEN}' | tee '{name}' \"$OUTPUT_DIR\"/'{name}.html'"
+    path = await world.alice.start(f"{SCRIPT} {world.script(call('bash', command=command), answer)}")
+    await world.alice.sees(path, "Checks passed")
+    output = world.query("select id from artifacts where name like '%.html'")[0][0]
+
+    for place, text in {
+        "/": SCRIPT,
+        f"/?q={SCRIPT}": SCRIPT,
+        path: f"output{SCRIPT} ghp_••••",
+        f"{path}/changes": name,
+        f"{path}/artifacts": name,
+        f"/artifacts/{output}": f"{SCRIPT} ghp_••••",
+    }.items():
+        await page.goto(f"/console{place}")
+        assert text in await page.locator("main").text_content(), place
+        assert await page.locator("main :is(script, img, [href^=javascript])").count() == 0
+        assert (await page.evaluate("window.hit"), TOKEN in await page.content()) == (None, False)
+    assert [url for url in fetched if "/console/" not in url] == []
+    download = await world.alice.get(f"/artifacts/{output}/file")
+    assert (download.text, download.headers["Content-Disposition"][:10]) == (
+        f"{SCRIPT} {TOKEN}",
+        "attachment",
+    )
+
+
+@pytest.mark.parametrize("host", ["localhost", "127.0.0.1"], ids=["another site", "another port"])
+async def test_a_form_on_another_origin_starts_nothing(world, page, host):
+    token = await page.locator("[name=form_token]").first.get_attribute("value")
+    fields = {"form_token": token, "project": "shop", "text": "forged"}
+    inputs = "".join(f'<input name="{name}" value="{value}">' for name, value in fields.items())
+    form = f'<form method="post" action="{world.service.url}/console/sessions">{inputs}<button>Win</button>'
+
+    async def lure(_):
+        return web.Response(text=form, content_type="text/html")
+
+    elsewhere = web.Application()
+    elsewhere.router.add_get("/", lure)
+    async with TestServer(elsewhere) as server:
+        await page.goto(f"http://{host}:{server.port}/")
+        await press(page, "Win")
+        await shows(page, "Not allowed")
+    assert world.query("select 1 from sessions where title = 'forged'") == []
+
+
+async def test_a_form_needs_its_token_and_our_origin(world):
+    for forgery in (
+        {"form_token": "é"},
+        {"form_token": world.bob.form_token},
+        {"headers": {"Origin": "null"}},
+    ):
+        assert (await world.alice.post("/sessions", text="forged", project="shop", **forgery)).status == 403
+
+
+async def test_a_link_is_private_hashed_survives_a_preview_and_works_once(world):
+    asking = world.slack.mention("!console", user="UCAROL")
+    link, stranger = await link_for(world, "UCAROL", asking), Visitor(world.service.url)
+    path, key = link.partition("/console")[2], link.rpartition("/")[2]
+    await world.settle()
+    stored = world.query("select * from console_keys") + world.query("select payload from slack_outbox")
+    assert key not in str(stored) + str([each.blocks for each in world.slack.messages()])
+
+    preview = await stranger.get(path)
+    assert (preview.status, "Set-Cookie" in preview.headers, "Carol" in preview.text) == (200, False, True)
+    assert preview.headers["Content-Security-Policy"].startswith("default-src 'none'; script-src 'nonce-")
+    assert (await Visitor(stranger.url, f"threadsmith={key}").get("/")).status == 401
+    cookie = (await stranger.post(path)).headers["Set-Cookie"]
+    assert {"HttpOnly", "SameSite=Lax", "Path=/console"} <= set(cookie.split("; "))
+    assert [(await stranger.post(path)).status, (await stranger.get(path)).status] == [410, 410]
+
+    late = (await link_for(world, "UCAROL")).partition("/console")[2]
+    world.query("update console_keys set expires_at = 1 where holder = 'UCAROL'")
+    assert (await Visitor(stranger.url, cookie.partition(";")[0]).get("/")).status == 401
+    assert (await stranger.post(late)).status == 410
+
+
+async def test_no_route_gives_a_private_channel_away(world):
+    slack, channel = world.slack, world.slack.add_channel("CHUSH", "hush", True, members=["UALICE", "UBOB"])
+    root = await world.ask(EDIT, "Done.", options="project=shop hushed", channel=channel)
+    await world.finished(root)
+    await world.reply(root, call("bash", command="echo hushed"), channel=channel)
+    await world.card(root)
+    await slack.slash('cron add "0 9 * * 1" project=shop hushed news', channel=channel)
+    await slack.wait_for_ephemeral("UALICE", "will post here")
+    session = world.session_id(root)
+    names = {
+        "session": session,
+        "wait": world.query("select id from waits where session_id = ?", session)[0][0],
+        "artifact": world.query("select id from artifacts where session_id = ?", session)[0][0],
+        "seq": world.query("select seq from events where session_id = ? and kind = 'call_finished'", session)[
+            0
+        ][0],
+        "log": world.events(root, "checks_finished")[0]["report"]["checks"][0]["log_id"],
+        "schedule": world.query("select id from schedules where channel = ?", channel)[0][0],
+    }
+    application = web.Application()
+    application.add_routes(console_routes(site=None))
+    routes = [(each.method, each.resource.canonical) for each in application.router.routes()]
+    routes = [(method, path) for method, path in routes if method != "HEAD" and path not in OPEN]
+    assert len(routes) > 20
+    for method, path in routes:
+        assert method == "POST" or (await world.bob.send(method, path.format(**names))).status == 200, path
+
+    slack.channels[channel].members.remove("UBOB")
+    events = world.query("select last_seq from sessions where id = ?", session)
+    for method, pattern in sorted(routes, key=lambda route: route[1] == "/console/logout"):
+        path, fields = pattern.format(**names), {"decision": "approve", "do": "pause", "text": "hi"}
+        assert (await Visitor(world.service.url).send(method, path, **fields)).status == 401, path
+        answer = await world.bob.send(method, path, **fields)
+        assert answer.status == 404 if "{" in pattern else answer.status < 404, path
+        assert "hushed" not in answer.text and session not in answer.text, path
+    assert world.query("select last_seq from sessions where id = ?", session) == events
+    assert (await world.bob.get("/")).status == 401
+    world.bob = await visitor_with(await link_for(world, "UBOB"))
+    assert session not in (await world.bob.get("/?q=hushed")).text
+    assert session in (await world.alice.get("/?q=hushed&show=waiting")).text
+
+
+async def test_a_decision_here_updates_the_card_and_the_result_links_back(world):
+    root = await world.ask(call("bash", command="echo hi"), "Said it.", options="project=strict")
+    path = f"/sessions/{world.session_id(root)}" if await world.card(root) else None
+    assert (await world.alice.settle(path, "someone other than you", decision="approve")).status == 403
+    assert len(world.events(root, "decision_refused")) == 1
+    await world.bob.settle(path, "Approval needed", decision="approve")
+    await world.slack.wait_for(root, "Approved by Bob")
+    await world.alice.settle(path, "This run reached", decision="approve")
+
+    result = await world.slack.wait_for(root, "Said it.")
+    assert f"<{world.service.url}/console{path}|" in str(result.blocks)
+
+
+async def test_questions_take_options_or_words(world):
+    ask = call("question", text="Which?", options=["Red", "Blue"])
+    path = await world.alice.start(world.script(ask, call("question", text="Why?"), "Thanks."))
+    assert (await world.alice.settle(path, "Which?", decision="answer")).status == 400
+    await world.alice.settle(path, "Which?", decision="answer", option="1")
+    await world.alice.settle(path, "Why?", decision="answer", text="\ufeffsky\r\nand sea")
+
+    shown = await world.alice.sees(path, "Thanks.")
+    assert "Which? → Blue" in shown and "Why? → sky\nand sea" in shown
+
+
+async def test_a_session_is_private_unless_shared_and_rights_are_todays(world):
+    own, shared = await world.alice.start("mine"), await world.alice.start("ours", shared="on")
+    assert [(await world.bob.get(path)).status for path in (own, shared)] == [404, 200]
+    assert (await world.alice.post("/sessions", text="x", project="vault")).status == 400
+    assert (await world.alice.post("/sessions", text="x", project="shop", mode="auto")).status == 400
+
+    world.slack.users["UBOB"].guest = True
+    assert (await world.bob.get(shared)).status == 404
+    world.slack.users["UBOB"].guest = False
+
+
+async def test_a_sub_agents_approval_is_on_its_roots_page_and_unknown_events_are_skipped(world):
+    root = await world.alice.start(world.script("Delegated."))
+    child = await world.alice.start(world.script(call("bash", command="echo small"), "Child done."))
+    await world.alice.sees(root, "Done ·")
+    await world.alice.sees(child, "Approval needed")
+    root_id, child_id = (path.rpartition("/")[2] for path in (root, child))
+    world.query("update sessions set parent_id = ? where id = ?", root_id, child_id)
+    world.query("update events set kind = 'novel', data = '{}' where session_id = ? and seq = 2", root_id)
+
+    assert "echo small" in await world.alice.sees(root, "From the sub-agent")
+    assert root_id in (await world.alice.get("/?show=waiting")).text
+    assert [
+        (await world.bob.get(child)).status,
+        (await world.alice.post(f"{child}/messages", text="x")).status,
+    ] == [404, 400]
+
+
+async def test_long_timelines_and_logs_come_in_pages(world):
+    reads = calls(*(call("read", path="notes.txt") for _ in range(20)))
+    count = call("bash", command='seq 2500 | tee "$OUTPUT_DIR/count.log" | head -100')
+    request = world.script(*[reads] * 5, count, "Counted.")
+    path = await world.alice.start(request)
+    latest = await world.alice.sees(path, "Done ·")
+    earlier = (await world.alice.get(re.search(r'"/console(\S+before=\d+)"', latest)[1])).text
+    assert ('class="message"' in latest, 'class="message"' in earlier) == (False, True)
+    assert (latest + earlier).count('class="call"') == 101
+
+    assert "\n100" in (await world.alice.get(re.search(r'"/console(\S+/output/\d+)"', latest)[1])).text
+    log = re.search(r'"/console(/artifacts/\w+)">Saved count.log', latest)[1]
+    pages = [(await world.alice.get(f"{log}?page={number}")).text for number in (1, 2, 3)]
+    shown = "".join(re.search(r'whole">(.*)</pre>', page, re.DOTALL)[1] for page in pages)
+    assert shown.split() == [str(number) for number in range(1, 2501)]
+
+
+async def test_commands_publish_revoke_and_undo(world):
+    alice, path = world.alice, await world.alice.start(world.script(EDIT, "Edited."))
+    await alice.sees(path, "Checks passed")
+    assert "The commands here are" in (await alice.post(f"{path}/messages", text="!undoo")).text
+    await alice.post(f"{path}/messages", text="!Publish “rates.py”")
+    link = re.search(r'href="http[^"]+(/a/\w+)"', await alice.sees(f"{path}/artifacts", "Open link"))[1]
+    assert (await alice.send("GET", link)).text == "FREE_FROM = 80\n"
+    await alice.post(
+        f"/artifacts/{world.query('select id from artifacts where link is not null')[0][0]}", do="revoke"
+    )
+    assert (await alice.send("GET", link)).status == 410
+
+    await alice.post(f"{path}/actions", do="undo")
+    await alice.sees(f"{path}/changes", "No changes")
+
+
+async def test_a_schedule_is_added_run_paused_and_deleted(world):
+    alice, fields = world.alice, {"text": world.script("All quiet."), "project": "shop", "channel": "General"}
+    assert "five fields" in html.unescape((await alice.post("/schedules", cron="daily", **fields)).text)
+    await alice.post("/schedules", cron="“0 9 * * MON”", timezone="europe/berlin", **fields)
+    path = f"/schedules/{world.query('select max(id) from schedules')[0][0]}"
+    assert (await world.bob.post(path, do="run")).status == 400
+    await alice.post(path, do="run")
+    await world.slack.wait_for_message(text="All quiet.")
+    await world.bob.post(path, do="pause")
+    assert "Europe/Berlin" in await alice.sees("/schedules", "Paused: by Bob")
+
+    await alice.post(path, do="delete")
+    await until(lambda: not world.query("select 1 from schedules where channel = 'CGENERAL'"))
