@@ -15,6 +15,8 @@ from bot.api.health import Health
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
+from bot.console.console import console_routes, open_console
+from bot.console.site import Site
 from bot.deletions import deleting
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
@@ -122,12 +124,15 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        site = Site(database, verbs, doors.chat, ground.artifacts)
+        routes += console_routes(site)
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
+        await open_console(site, address)
 
         async with asyncio.TaskGroup() as tasks:
             chores = [chore() for chore in doors.chores]

@@ -19,7 +19,7 @@ class Chat(Protocol):
     async def person(self, user_id: str, *, fresh: bool = False) -> Actor:
         """As they are now. Refused if they are gone."""
 
-    async def channels_of(self, user_id: str) -> Collection[str]:
+    async def channels_of(self, user_id: str, *, fresh: bool = False) -> Collection[str]:
         """Those that both they and the bot are in."""
 
     async def channel(self, named: str, project: str) -> Channel:
@@ -33,7 +33,7 @@ class NoChat:
     async def person(self, user_id: str, *, fresh: bool = False) -> Actor:
         _refuse()
 
-    async def channels_of(self, user_id: str) -> Collection[str]:
+    async def channels_of(self, user_id: str, *, fresh: bool = False) -> Collection[str]:
         return ()
 
     async def channel(self, named: str, project: str) -> Channel:

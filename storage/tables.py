@@ -48,6 +48,12 @@ events = Table(
     # Text rather than JSON: the hash covers these exact characters.
     Column("data", Text, nullable=False),
     Column("hash", Text, nullable=False),
+    Index(
+        "reworks_by_run",
+        "run_id",
+        sqlite_where=sa.text("kind = 'rework_requested'"),
+        postgresql_where=sa.text("kind = 'rework_requested'"),
+    ),
 )
 
 runs = Table(
@@ -179,6 +185,17 @@ check_attempts = Table(
     Index("check_attempts_by_key", "key"),
     Index("check_attempts_by_age", "project", "created_at"),
 )
+
+console_keys = Table(
+    "console_keys",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+console_address = Table("console_address", metadata, Column("url", Text, primary_key=True))
 
 threads = Table(
     "slack_threads",

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, manifest, policy, serve
+from bot.cli import audit, cleanup, doctor, init, login, manifest, policy, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -18,6 +18,7 @@ for command in (
     serve.serve,
     init.init,
     doctor.doctor,
+    login.login,
     manifest.manifest,
     policy.policy,
     audit.audit,

@@ -21,8 +21,8 @@ class SlackChat:
     async def person(self, user_id: str, *, fresh: bool = False) -> Actor:
         return await self.directory.actor(user_id, fresh=fresh)
 
-    async def channels_of(self, user_id: str) -> Collection[str]:
-        return await self.directory.channels_of(user_id)
+    async def channels_of(self, user_id: str, *, fresh: bool = False) -> Collection[str]:
+        return await self.directory.channels_of(user_id, fresh=fresh)
 
     async def channel(self, named: str, project: str) -> Channel:
         joined = await self.directory.joined_channel(named)

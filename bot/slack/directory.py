@@ -125,8 +125,8 @@ class Directory:
             return True
         return actor.id in await self._remembered(self._fetch_members, channel, fresh=True)
 
-    async def channels_of(self, user_id: str) -> list[str]:
-        return [each.id for each in await self._remembered(self._fetch_joined, user_id)]
+    async def channels_of(self, user_id: str, *, fresh: bool = False) -> list[str]:
+        return [each.id for each in await self._remembered(self._fetch_joined, user_id, fresh)]
 
     async def joined_channel(self, named: str) -> ChannelInfo | None:
         """One that the bot is in, by id or #name."""

@@ -54,7 +54,7 @@ class SlackFrontEnd:
             HomeTab(database, me, directory, verbs.decisions),
         )
         self._dispatcher = Dispatcher(database, router.handle)
-        self._follower = Follower(database, me)
+        self._follower = Follower(database, me, verbs.governance.settings.server.public_url)
         self._sender = Sender(database, Courier(api, me, blobs))
         self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
         token, secret = credentials.app_token, credentials.signing_secret

@@ -9,7 +9,7 @@ import structlog
 from bot.slack.api import REQUEST_SECONDS, SlackRefusal, SlackUnavailable, SlackUncertain
 from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
-from bot.slack.outbound.parcels import Parcel, Post, Reaction
+from bot.slack.outbound.parcels import Content, Parcel, Post, Reaction, Whisper
 from core.sessions.claims import MOST_FAILED_CLAIMS
 from storage.database import Database, Topic, Transaction
 from storage.slack import inbox, outbox
@@ -92,6 +92,10 @@ class Delivery:
         key, parcel = self.row.key, self.parcel
         is_current = outbox.get(tx, key).version == (sent_version or self.row.version)
         outbox.update(tx, key, status=OutboxStatus.PENDING, remote_id=remote_id, claims=0, error=None)
+        if isinstance(parcel, Whisper) and is_current:
+            # It is never edited, and may hold a sign-in link.
+            emptied = parcel.model_copy(update={"content": Content(text="")})
+            outbox.update(tx, key, payload=emptied.model_dump(mode="json"))
         if isinstance(parcel, Post) and parcel.opens:
             tx.signal(Topic.LOG, parcel.opens)
         if isinstance(parcel, Post) and parcel.rest and is_current:

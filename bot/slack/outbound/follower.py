@@ -24,8 +24,8 @@ logger = structlog.get_logger()
 
 
 class Follower:
-    def __init__(self, database: Database, me: Installation) -> None:
-        self._database, self._me = database, me
+    def __init__(self, database: Database, me: Installation, public_url: str | None = None) -> None:
+        self._database, self._me, self._public_url = database, me, public_url
         self._changed: set[str] = set()
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
         self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
@@ -51,7 +51,8 @@ class Follower:
         entries = log.read(tx, session_id, after=thread.cursor)
         if thread.ts == threads.UNOPENED and not (thread := roots.open_thread(tx, self._me, thread, entries)):
             return
-        narration = Narration(tx, session, thread, View.model_validate(thread.view), self._me.is_agent)
+        view = View.model_validate(thread.view)
+        narration = Narration(tx, session, thread, view, self._me.is_agent, self._public_url)
         for entry in entries:
             for tell in TELLERS:
                 _tell(tell, narration, entry)

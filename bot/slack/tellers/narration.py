@@ -51,6 +51,7 @@ class Narration:
     thread: Thread
     view: View
     native_status: bool
+    public_url: str | None = None
 
     @property
     def address(self) -> Address:

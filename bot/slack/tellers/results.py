@@ -1,5 +1,6 @@
 """Posts the messages with which a run ends."""
 
+from bot.console.links import session_url
 from bot.slack.outbound.parcels import Block
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.views import blocks, result
@@ -24,7 +25,8 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.RunEnded():
             notified = None if narration.thread.channel.startswith("D") else view.requester
             buttons = _buttons(view, entry, event)
-            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons)
+            page = narration.public_url and session_url(narration.public_url, narration.session.id)
+            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons, page)
             for number, content in enumerate(messages):
                 narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq

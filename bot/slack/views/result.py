@@ -19,13 +19,19 @@ SHARED_BLOCKS, SHARED_LENGTH = 35, 6000
 
 
 def messages(
-    run_id: str, event: RunEnded, caveats: Sequence[str], notified: str | None, buttons: Sequence[Block]
+    run_id: str,
+    event: RunEnded,
+    caveats: Sequence[str],
+    notified: str | None,
+    buttons: Sequence[Block],
+    console_url: str | None = None,
 ) -> list[Content]:
     *earlier, last = _under_verdict(run_id, event, event.checks) if event.checks else _pages(event)
     footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
     notes = [f":warning: {blocks.safe(caveat)}" for caveat in caveats[:MOST_CAVEATS]]
     byline = [f"For {wording.mention(notified)}"] if notified else []
     byline += [wording.spent(event.spent)] if event.spent.steps else []
+    byline += [f"<{console_url}|Open in the console>"] if console_url else []
     if byline:
         notes.append(" · ".join(byline))
     if buttons:

@@ -9,6 +9,17 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "console_address", sa.Column("url", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("url")
+    )
+    op.create_table(
+        "console_keys",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "grants",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
@@ -175,6 +186,14 @@ def upgrade() -> None:
         sa.Column("hash", sa.Text(), nullable=False),
         sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("session_id", "seq"),
+    )
+    op.create_index(
+        "reworks_by_run",
+        "events",
+        ["run_id"],
+        unique=False,
+        sqlite_where=sa.text("kind = 'rework_requested'"),
+        postgresql_where=sa.text("kind = 'rework_requested'"),
     )
     op.create_table(
         "firings",
