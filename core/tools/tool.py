@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.models.transcript import Image, ToolSpec
 from core.policy.effects import Effect
 from core.sessions.events import Event
 from core.sessions.history import History
@@ -59,6 +61,8 @@ class ToolResult:
     """Further writes, committed together with the result."""
     for_people: str | None = None
     """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
+    images: Sequence[Image] = ()
+    """Shown to the model after the text. One that no provider would take becomes a note."""
 
 
 @dataclass(frozen=True)
@@ -94,3 +98,7 @@ class Tool(Generic[A]):
     """Whether the model may call it. People can order it either way."""
     repeatable: bool = False
     """It looks up what an earlier attempt did, so after a crash it is run again, not given up."""
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description, self.arguments.model_json_schema())
