@@ -32,9 +32,9 @@ class Call:
 
     @property
     def subject(self) -> str:
-        if self.started:
+        if self.started and "pattern" not in self.arguments:
             return self.started.intent.command or self.started.intent.path or self.started.title
-        return next(iter(self.arguments.values()), "")
+        return self.arguments.get("pattern") or next(iter(self.arguments.values()), "")
 
     @property
     def arguments(self) -> dict[str, str]:
