@@ -1,0 +1,196 @@
+"""What the API answers with. Clients share these, so this imports nothing of the service."""
+
+from datetime import datetime
+from typing import Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+
+T = TypeVar("T")
+Status = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
+Verdict = Literal["passed", "failed", "no_new_failures", "unverified"]
+WaitKind = Literal["approval", "question", "budget"]
+WaitStatus = Literal["pending", "approved", "answered", "denied", "expired", "withdrawn"]
+
+
+class Payload(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
+    )
+
+
+class Problem(Payload):
+    """An error, as RFC 9457 has it."""
+
+    title: str
+    status: int
+    detail: str
+    """One line: the cause and the next move."""
+
+
+class Page(Payload, Generic[T]):
+    items: list[T]
+    next: str | None = None
+    """Pass it as `after` for the next page. Null on the last."""
+
+
+class Usage(Payload):
+    steps: int
+    seconds: float
+    input_tokens: int
+    """Includes the cached ones."""
+    cached_tokens: int
+    output_tokens: int
+    usd: float | None
+    """Null when the model has no known price."""
+
+
+class Wait(Payload):
+    """Something that a run needs from a person."""
+
+    id: str
+    kind: WaitKind
+    status: WaitStatus
+    session_id: str
+    run_id: str
+    title: str
+    """The step to approve, the question, or the limit that was reached."""
+    tool: str | None = None
+    preview: str = ""
+    """Exactly what an approval covers, such as the command or the diff."""
+    reasons: list[str] = Field(default_factory=list)
+    """Why it asks."""
+    unconfined: bool = False
+    """There is no sandbox, so the command would run on the host."""
+    approvals_needed: int = 0
+    approved_by: list[str] = Field(default_factory=list)
+    options: list[str] = Field(default_factory=list)
+    multiple: bool = False
+    """Whether several of the options may be chosen."""
+    created_at: datetime
+    expires_at: datetime
+
+
+class Run(Payload):
+    id: str
+    session_id: str
+    project: str
+    status: Status
+    answer: str | None
+    """Once it has ended: the answer, or why there is none."""
+    verdict: Verdict | None
+    """Null when nothing changed."""
+    changed_files: list[str]
+    usage: Usage
+    waiting_for: list[Wait]
+    """What people have yet to decide or answer, for this run and its sub-agents."""
+    created_at: datetime
+    ended_at: datetime | None
+    next_run_id: str | None = None
+    """The run that took up the messages which came too late for this one."""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ended_at is not None
+
+
+class Session(Payload):
+    id: str
+    parent_id: str | None
+    """Set for a sub-agent's."""
+    project: str
+    owner: str
+    title: str
+    branch: str | None
+    mode: str | None
+    """Null where it has the project's."""
+    model: str | None
+    link: str | None
+    """Its Slack thread."""
+    latest_run_id: str | None
+    last_event: int
+    """Stream from here to get only what is new."""
+    created_at: datetime
+    active_at: datetime
+
+
+class Counts(Payload):
+    passed: int
+    failed: int
+    skipped: int
+
+
+class Failure(Payload):
+    test: str
+    place: str
+    message: str
+    is_new: bool
+    """False if it fails on the base commit too."""
+
+
+class CheckResult(Payload):
+    name: str
+    verdict: Verdict
+    reason: str
+    counts: Counts | None
+    exit_code: int | None
+    seconds: float
+    is_flaky: bool
+    failures: list[Failure]
+    """The first few, new ones first."""
+    tail: str
+    """The end of a failed check's log."""
+    log_id: str | None
+
+
+class Report(Payload):
+    verdict: Verdict
+    tree: str
+    """The git tree that was checked."""
+    reason: str
+    """What stands in the way of a pass, apart from the single checks."""
+    checks: list[CheckResult]
+    callouts: list[str]
+    """What a reviewer should know, such as a deleted test."""
+    gave_up: str
+    """Why the failures didn't go back to the agent again."""
+
+
+class Artifact(Payload):
+    id: str
+    session_id: str
+    name: str
+    title: str | None
+    size: int
+    sha256: str
+    link: str | None
+    """Set while it is published. Anyone who holds it can open it."""
+    created_at: datetime
+    expires_at: datetime
+
+
+class Firing(Payload):
+    due_at: datetime
+    outcome: Literal[
+        "started", "done", "silent", "failed", "unposted", "stopped", "missed", "overlapped", "refused"
+    ]
+    run_id: str | None
+
+
+class Schedule(Payload):
+    id: int
+    name: str | None
+    """Set for those that the config defines."""
+    project: str
+    owner: str
+    prompt: str
+    cron: str | None
+    at: datetime | None
+    timezone: str
+    in_words: str
+    channel: str | None
+    mode: str | None
+    allow: list[str]
+    next_at: datetime | None
+    paused: str | None
+    """Why."""
+    last: Firing | None
