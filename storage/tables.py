@@ -34,7 +34,7 @@ sessions = Table(
     Column("active_at", Double, nullable=False),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),
-    Index("sessions_by_parent", "parent_id"),
+    Index("sessions_by_parent", "parent_id", "active_at"),
 )
 
 events = Table(

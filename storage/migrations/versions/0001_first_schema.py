@@ -78,7 +78,7 @@ def upgrade() -> None:
     )
     op.create_index("sessions_by_activity", "sessions", ["active_at"], unique=False)
     op.create_index("sessions_by_owner", "sessions", ["owner", "active_at"], unique=False)
-    op.create_index("sessions_by_parent", "sessions", ["parent_id"], unique=False)
+    op.create_index("sessions_by_parent", "sessions", ["parent_id", "active_at"], unique=False)
     op.create_table(
         "slack_defaults",
         sa.Column("holder", sa.Text(), nullable=False),
