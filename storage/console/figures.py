@@ -1,6 +1,7 @@
 """Runs and cost by project and week, over the sessions in sight."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -72,7 +73,7 @@ def failed_endings(tx: Transaction, scope: Scope, limit: int) -> list[str]:
     return list(tx.execute(endings).scalars())
 
 
-def _ended_runs(scope: Scope, *columns: sa.ColumnElement[object]) -> sa.Select[object]:
+def _ended_runs(scope: Scope, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     query = sa.select(*columns).join_from(runs, sessions, runs.c.session_id == sessions.c.id)
     query = query.where(
         scope.sight.roots, ~runs.c.is_order, runs.c.ended_at.is_not(None), runs.c.created_at >= scope.since

@@ -83,7 +83,9 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
     await expect(page.locator(".call[open] pre").last).to_contain_text("shipped")
     await expect(page.get_by_label("Message")).to_have_value("")
 
+    address = page.url
     await page.get_by_role("link", name="Changes").click()
+    await shows(page, "1 file changed")
     assert await page.locator("tr.removed td, tr.added td").all_inner_texts() == [
         *("1", "", "FREE_FROM = 100"),
         *("", "1", "FREE_FROM = 80"),
@@ -98,6 +100,9 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
 
     await press(page, "Sign out")
     await shows(page, "Sign in with a link")
+    await page.goto(address)
+    await sign_in(page, await link_for(world, "UALICE"))
+    assert page.url == address
 
 
 async def test_a_reason_being_typed_outlives_a_change_to_its_card(world, page):
@@ -290,7 +295,7 @@ async def test_a_sub_agents_approval_is_on_its_roots_page_and_unknown_events_are
 
 async def test_long_timelines_and_logs_come_in_pages(world):
     reads = calls(*(call("read", path="notes.txt") for _ in range(20)))
-    count = call("bash", command='seq 2500 | tee "$OUTPUT_DIR/count.log" | head -100')
+    count = call("bash", command='seq 2500 > "$OUTPUT_DIR/count.log"; seq 100')
     request = world.script(*[reads] * 5, count, "Counted.")
     path = await world.alice.start(request)
     latest = await world.alice.sees(path, "Done ·")
@@ -305,11 +310,15 @@ async def test_long_timelines_and_logs_come_in_pages(world):
     assert shown.split() == [str(number) for number in range(1, 2501)]
 
 
-async def test_commands_publish_revoke_and_undo(world):
-    alice, path = world.alice, await world.alice.start(world.script(EDIT, "Edited."))
+async def test_a_plan_is_carried_out_published_revoked_and_undone(world):
+    alice, path = world.alice, await world.alice.start(world.script("A plan."), mode="plan")
+    world.model.script("Carry out that plan.", EDIT, "Edited.")
+    run = re.search(r'name="run" value="(\w+)"', await alice.sees(path, "Carry out this plan"))[1]
+    await alice.post(f"{path}/actions", do="carry_out", run=run)
     await alice.sees(path, "Checks passed")
     assert "The commands here are" in (await alice.post(f"{path}/messages", text="!undoo")).text
     await alice.post(f"{path}/messages", text="!Publish “rates.py”")
+    await alice.settle(path, "Approval needed", decision="approve")
     link = re.search(r'href="http[^"]+(/a/\w+)"', await alice.sees(f"{path}/artifacts", "Open link"))[1]
     assert (await alice.send("GET", link)).text == "FREE_FROM = 80\n"
     await alice.post(

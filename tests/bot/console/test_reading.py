@@ -1,5 +1,6 @@
 """Diffs, Markdown, pages of text, search and the charts' figures."""
 
+import re
 from html.parser import HTMLParser
 
 from hypothesis import given
@@ -52,6 +53,14 @@ def test_markdown_runs_nothing_and_fetches_nothing(source):
         assert name not in ("script", "img")
         assert set(attributes) <= {"href", "title", "rel", "class"}
         assert attributes.get("href", "https://").startswith("https://")
+
+
+def test_a_bare_address_becomes_one_link():
+    shown = prose.as_html(
+        "See https://a.example/x?a&b. Or [https://b.example](https://c.example), `https://d.example`."
+    )
+
+    assert re.findall(r'href="(.*?)"', shown) == ["https://a.example/x?a&amp;b", "https://c.example"]
 
 
 @given(st.text("ab \r\n", max_size=30), st.integers(1, 900))
