@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from bot.api.hooks.checkup import check_hook
 from bot.api.rest.access import check_clients
+from bot.api.webhooks.endpoint import check_webhook
 from bot.requirements import require_model, require_projects
 from bot.slack import checkup
 from bot.slack.connection import connect
@@ -25,6 +27,7 @@ from core.forges.forges import Forges
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
+from core.web.search import check_search
 from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -50,6 +53,12 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
     if config.settings.clients:
         yield await _check("API clients", check_clients(config.settings, config.secrets))
+    for name in config.settings.hooks:
+        yield await _check(f"hook {name}", check_hook(config, name))
+    for webhook in config.settings.webhooks:
+        yield await _check("webhook", check_webhook(config, webhook))
+    if engine := config.settings.web.search:
+        yield await _check("web search", check_search(config.settings.web, engine, config.secrets))
     for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
         try:
             async for finding in findings(config):
