@@ -8,6 +8,7 @@ from core.sessions import events
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
 from core.sessions.pull_events import BranchAdopted, Destination, Pushed
+from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChecksStarted, ReworkRequested
 from storage.waits import WaitStatus
 
@@ -50,6 +51,14 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(f"{event.name} is too much to keep here. It stays in the output folder.", "warn")
         case ArtifactChanged():
             return Note(f"{event.name}: {event.change}", path=f"/artifacts/{event.artifact_id}")
+        case SubagentStarted():
+            return Note(f"Sub-agent {event.assignment.name} started", path=f"/sessions/{event.session_id}")
+        case SubagentEnded():
+            return Note(
+                f"Sub-agent {event.name}: {event.status}", "good" if event.status == "done" else "warn"
+            )
+        case SubagentReported(adopted=bool(adopted)):
+            return Note(f"The change of {event.name} was {'adopted' if adopted else 'left out'}")
         case BranchAdopted():
             return Note(f"Working on {_named(event.destination)}", url=event.destination.url)
         case Pushed(destination=to):
@@ -59,7 +68,7 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return None
 
 
-def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note | None:
+def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:
     match need := opened.need:
         case Approval():
             subject = need.intent.command or need.title
@@ -67,8 +76,6 @@ def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note | Non
             subject = need.text
         case MoreBudget():
             subject = f"going on past {need.limit}"
-        case _:
-            return None
     by = f" by {', '.join(actor.name for actor in event.by)}" if event.by else ""
     tone = "good" if event.outcome in (WaitStatus.APPROVED, WaitStatus.ANSWERED) else "warn"
     return Note(f"{event.outcome.capitalize()}{by}: {subject}" + (event.note and f" → {event.note}"), tone)

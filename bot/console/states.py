@@ -39,9 +39,8 @@ def state_of(tx: Transaction, session: Session) -> State:
 
 def _in_a_word(tx: Transaction, run: Run) -> tuple[str, str]:
     if run.ended_at is None:
-        for wait in browsing.pending_waits(tx, run.session_id):
-            if label := _WAITING.get(type(parse_need(wait.need))):
-                return label, "warn"
+        if pending := browsing.pending_waits(tx, run.session_id):
+            return _WAITING[type(parse_need(pending[0].need))], "warn"
         return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
     if run.status != RunStatus.DONE:
         return ("Failed", "bad") if run.status == RunStatus.FAILED else ("Stopped", "")

@@ -16,6 +16,8 @@ from storage.tables import artifacts, events, sessions, usage, waits
 from storage.waits import Wait, WaitStatus
 
 MOST_CHILDREN = 100
+UNINDEXED_KIND = events.c.kind + ""
+"""Keeps SQLite from reading every session's events of a kind, where a few sessions' will do."""
 
 
 def events_between(tx: Transaction, session_id: str, first: int, last: int) -> list[StoredEvent]:
@@ -24,7 +26,7 @@ def events_between(tx: Transaction, session_id: str, first: int, last: int) -> l
 
 
 def latest_events(tx: Transaction, session_id: str, kind: str, limit: int) -> list[StoredEvent]:
-    query = events.select().where(events.c.session_id == session_id, events.c.kind == kind)
+    query = events.select().where(events.c.session_id == session_id, UNINDEXED_KIND.in_([kind]))
     return tx.all(StoredEvent, query.order_by(events.c.seq.desc()).limit(limit))
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
 from storage.runs import RunStatus
 from storage.sight import Sight
@@ -40,15 +41,16 @@ class Cost:
 
 
 def run_counts(tx: Transaction, scope: Scope) -> list[RunCount]:
-    # As a literal, so that the planner can tell that the partial index applies.
-    is_rework = events.c.kind == sa.literal("rework_requested", literal_execute=True)
+    reworked = sa.select(events.c.run_id).where(
+        events.c.kind == "rework_requested", events.c.at >= scope.since
+    )
     each = _ended_runs(
         scope,
         runs.c.project,
         _week(scope, runs.c.created_at),
         runs.c.status,
         runs.c.verdict,
-        sa.exists().where(is_rework, events.c.run_id == runs.c.id).label("was_reworked"),
+        runs.c.id.in_(reworked).label("was_reworked"),
     ).subquery()
     return tx.all(RunCount, sa.select(each, sa.func.count().label("runs")).group_by(*each.c))
 
@@ -69,7 +71,7 @@ def failed_endings(tx: Transaction, scope: Scope, limit: int) -> list[str]:
     )
     failed = query.order_by(runs.c.created_at.desc()).limit(limit).subquery()
     of_run = (events.c.session_id == failed.c.session_id) & (events.c.run_id == failed.c.id)
-    endings = sa.select(events.c.data).join(failed, of_run).where(events.c.kind == "run_ended")
+    endings = sa.select(events.c.data).join(failed, of_run).where(UNINDEXED_KIND == "run_ended")
     return list(tx.execute(endings).scalars())
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
 from storage.runs import RunStatus
 from storage.sessions import Session
@@ -47,8 +48,7 @@ def _shown(sight: Sight, show: str) -> sa.ColumnElement[bool]:
             asking = sessions.alias()
             roots = sa.select(sa.func.coalesce(asking.c.parent_id, asking.c.id))
             pending = roots.join(waits, waits.c.session_id == asking.c.id).where(
-                waits.c.status == WaitStatus.PENDING,
-                waits.c.need["kind"].as_string().in_(["approval", "question", "budget"]),
+                waits.c.status == WaitStatus.PENDING
             )
             return sessions.c.id.in_(pending)
         case _:
@@ -59,7 +59,7 @@ def _mentions(word: str, latest: sa.Select[str]) -> sa.ColumnElement[bool]:
     stored = json.dumps(word, ensure_ascii=False)[1:-1]
     said = sa.select(events.c.session_id).where(
         events.c.session_id.in_(latest.correlate(None)),
-        events.c.kind.in_(["message", "run_ended"]),
+        UNINDEXED_KIND.in_(["message", "run_ended"]),
         _holds(events.c.data, stored),
         events.c.data.regexp_match(f"(?i){_WITHIN_TEXT}{re.escape(stored)}"),
     )

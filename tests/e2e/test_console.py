@@ -277,20 +277,19 @@ async def test_a_session_is_private_unless_shared_and_rights_are_todays(world):
 
 
 async def test_a_sub_agents_approval_is_on_its_roots_page_and_unknown_events_are_skipped(world):
-    root = await world.alice.start(world.script("Delegated."))
-    child = await world.alice.start(world.script(call("bash", command="echo small"), "Child done."))
-    await world.alice.sees(root, "Done ·")
-    await world.alice.sees(child, "Approval needed")
-    root_id, child_id = (path.rpartition("/")[2] for path in (root, child))
-    world.query("update sessions set parent_id = ? where id = ?", root_id, child_id)
-    world.query("update events set kind = 'novel', data = '{}' where session_id = ? and seq = 2", root_id)
+    alice, task = world.alice, world.script(call("bash", command="echo small"), "Child done.")
+    root = await alice.start(world.script(call("delegate", role="explore", task=task), "Delegated."))
+    shown, root_id = await alice.sees(root, "From the sub-agent"), root.rpartition("/")[2]
+    child = re.search(r'From the sub-agent <a href="/console([\w/]+)"', shown)[1]
+    assert "echo small" in shown and root_id in (await alice.get("/?show=waiting")).text
+    assert (await world.bob.get(child)).status == 404
+    assert (await alice.post(f"{child}/messages", text="x")).status == 400
+    await alice.settle(root, "From the sub-agent", decision="approve")
+    await alice.sees(child, "Child done.")
+    await alice.sees(root, "Done ·")
 
-    assert "echo small" in await world.alice.sees(root, "From the sub-agent")
-    assert root_id in (await world.alice.get("/?show=waiting")).text
-    assert [
-        (await world.bob.get(child)).status,
-        (await world.alice.post(f"{child}/messages", text="x")).status,
-    ] == [404, 400]
+    world.query("update events set kind = 'novel', data = '{}' where session_id = ? and seq = 2", root_id)
+    assert "Delegated." in (await alice.get(root)).text
 
 
 async def test_long_timelines_and_logs_come_in_pages(world):

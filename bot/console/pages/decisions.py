@@ -12,8 +12,7 @@ from bot.slack.text.safety import mask
 from bot.slack.views import approval
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.events import MessageReceived
-from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.needs import Approval, Need, Question, parse_need
 from core.sessions.sight import Unseen, seen_session
 from storage import sessions, waits
 from storage.console import browsing
@@ -25,7 +24,7 @@ from storage.waits import Wait, WaitStatus
 @dataclass(frozen=True)
 class Card:
     wait: Wait
-    need: Approval | Question | MoreBudget
+    need: Need
     sub_agent: Session | None
     may_decide: bool
 
@@ -46,12 +45,11 @@ def cards_of(tx: Transaction, visit: Visit, session: Session) -> list[Card]:
     return [
         Card(
             wait,
-            need,
+            parse_need(wait.need),
             None if wait.session_id == session.id else sessions.get(tx, wait.session_id),
             visit.verbs.decisions.may_decide(tx, wait, visit.actor),
         )
         for wait in browsing.pending_waits(tx, session.id)
-        if isinstance(need := parse_need(wait.need), Approval | Question | MoreBudget)
     ]
 
 
@@ -95,7 +93,7 @@ def _answer(tx: Transaction, visit: Visit, wait: Wait) -> None:
         raise Refused("Choose just one of the options.")
     if text := visit.field("text"):
         answer = "; ".join([*(need.options[index] for index in chosen), text])
-        visit.verbs.conversation.submit(tx, wait.session_id, MessageReceived(actor=visit.actor, text=answer))
+        visit.verbs.decisions.answer_in_words(tx, wait.id, visit.actor, answer)
     elif chosen:
         visit.verbs.decisions.answer(tx, wait.id, visit.actor, chosen)
     else:
