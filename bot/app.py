@@ -31,6 +31,7 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -52,13 +53,16 @@ from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
+from core.skills.library import Library
 from core.tools.check import check_tool
 from core.tools.delegate import delegate_tool
+from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.schedule import schedule_tool
+from core.tools.skill import skill_tool
 from core.tools.tool import Tool
 from core.tools.web_search import search_tools
 from core.workspace.sandbox import Sandbox, probe_sandbox
@@ -140,6 +144,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(ground.forges.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
+        running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
         await open_console(site, address)
@@ -147,6 +152,7 @@ async def serve(config: Config) -> None:
         async with asyncio.TaskGroup() as tasks:
             chores = [chore() for chore in (*doors.chores, *webhooks)]
             chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+            chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
@@ -219,6 +225,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         changes=Changes(ground.database, ground.workspaces),
         publications=Publications(governance, ground.artifacts.links),
         schedules=schedules,
+        skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
     )
 
@@ -230,6 +237,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
+        skill_tool(verbs.skills),
+        memory_tool(ground.settings.memory),
         *search_tools(ground.settings.web, ground.secrets),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
@@ -243,6 +252,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        skills=verbs.skills,
+        lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
 

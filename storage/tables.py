@@ -240,6 +240,20 @@ webhook_messages = Table(
     Index("webhook_messages_by_due_time", "endpoint", "due_at"),
 )
 
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("project", Text),
+    Column("author", Text, nullable=False),
+    Column("author_name", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("notes_by_holder", "project", "author"),
+    # Logs refer to notes by number, so none is ever used again.
+    sqlite_autoincrement=True,
+)
+
 console_keys = Table(
     "console_keys",
     metadata,

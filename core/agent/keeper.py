@@ -45,7 +45,7 @@ class Keeper:
 
     async def save(self) -> None:
         """A failure here must not cost the answer."""
-        if not self.journal.history.unsaved:
+        if not (self.journal.history.unsaved or self.journal.history.processes):
             return
         try:
             await self._save_outputs()
@@ -54,8 +54,7 @@ class Keeper:
             await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"))
 
     async def _save_snapshot(self) -> None:
-        await put_back_strays(self.journal, self.workspace)
-        tree = await self.workspace.snapshot()
+        tree = await put_back_strays(self.journal, self.workspace) or await self.workspace.snapshot()
         before = self.journal.history.snapshot_before_run or self.base_commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
 

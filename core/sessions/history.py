@@ -9,6 +9,7 @@ from core.sessions import events, log
 from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import Merged
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from storage.database import Transaction
@@ -51,6 +52,8 @@ class History:
     """The tree before each run that changed files and has not been undone."""
     unsaved: list[str] = field(default_factory=list)
     """Titles of the calls that may have changed files since the last snapshot."""
+    processes: dict[int, str] = field(default_factory=dict)
+    """Titles of the background processes whose end the model has not been told."""
     seen: dict[str, str] = field(default_factory=dict)
     outputs: dict[str, str] = field(default_factory=dict)
     _wait: events.WaitOpened | None = None
@@ -88,6 +91,10 @@ class History:
                 self.unsaved.append(f"Adopt the change of {event.name}")
             case events.CallFinished():
                 self.seen |= event.seen
+            case ProcessStarted():
+                self.processes[event.number] = event.title
+            case ProcessEnded() if event.number in self.processes:
+                self.unsaved.append(self.processes.pop(event.number))
             case events.SnapshotTaken():
                 self.snapshot, self.unsaved = event.tree, []
             case events.RunEnded() if event.changes and self.prepared and not self._is_undoing:

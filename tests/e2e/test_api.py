@@ -209,6 +209,31 @@ async def test_files_that_are_not_editable_hold_against_tools_and_commands(world
     assert free["changed_files"] == ["new.txt"]
 
 
+async def test_a_background_process_gets_no_other_file_into_a_push(ci):
+    writer = call("bash", command="echo 1 >> notes.txt; sleep 60", background=True)
+    run = await ci.run(EDIT, writer, call("pull_request", title="Lower", body=""), editable=["rates.py"])
+
+    preview = run["waiting_for"][0]["preview"]
+    assert ("rates.py" in preview, "notes.txt" in preview, run["changed_files"]) == (
+        True,
+        False,
+        ["rates.py"],
+    )
+    await ci.post(f"/v1/runs/{run['id']}/cancel")
+
+
+async def test_a_sub_agents_approval_shows_on_its_parents_run_and_the_limits_bind_it_too(world, lead):
+    delegating = call("delegate", role="implement", task=world.script(COUNT, "Counted."))
+    run = await lead.run(delegating, "Delegated.", project="careful", editable=["rates.py"])
+    [wait] = run["waiting_for"]
+
+    assert (await lead.get(f"/v1/sessions/{wait['session_id']}"))["parent_id"] == run["session_id"]
+    assert (await lead.get(f"/v1/approvals?session_id={run['session_id']}"))["items"] == [wait]
+    await lead.decide(run)
+    assert (await lead.wait(run))["changed_files"] == []
+    assert "this run may change only files matching rates.py" in (await results(lead, run))[0]
+
+
 async def test_a_message_that_comes_too_late_keeps_the_limits_of_the_run_that_it_was_for(ci):
     held = Hold("First.")
     run = await ci.start(held, editable=[])

@@ -10,9 +10,11 @@ from bot.slack.commands import (
     cron,
     grants,
     help,
+    memory,
     muting,
     projects,
     pull_request,
+    skills,
     status,
     stop,
 )
@@ -39,5 +41,7 @@ _ALL: tuple[AnyCommand, ...] = (
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,
     checks.CHECK,
+    skills.listing(COMMANDS),
+    memory.MEMORY,
 )
 COMMANDS |= {command.name: command for command in _ALL}
