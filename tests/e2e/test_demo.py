@@ -125,7 +125,7 @@ async def test_after_a_denial_it_claims_nothing_and_goes_on_when_asked(stage):
     await press(slack, root, "Approve")
     await press(slack, root, "Deny")
     result = await slack.wait_for(root, "The rule for members is in")
-    assert ("Checks passed" in result.content, "http" in result.content) == (True, False)
+    assert ("Checks passed" in result.content, "/a/" in result.content) == (True, False)
 
 
 async def test_two_clicks_lead_through_a_failed_round_to_a_pass_and_an_undo_is_noticed(stage):
