@@ -71,6 +71,7 @@ class ModelSettings(Section):
     """How long the fallback answers before this model is tried again."""
     vision: Name | None = None
     """This model takes no images, and that one does."""
+    summary_model: Name | None = None
 
     @model_validator(mode="after")
     def _require_what_has_no_default(self) -> Self:
@@ -117,7 +118,8 @@ def fallbacks(models: Mapping[str, ModelSettings], name: str | None) -> Iterator
 
 def check_references(models: Mapping[str, ModelSettings]) -> None:
     for name, model in models.items():
-        for key, other in {"fallback": model.fallback, "vision": model.vision}.items():
+        others = {"fallback": model.fallback, "vision": model.vision, "summary_model": model.summary_model}
+        for key, other in others.items():
             if other and other not in models:
                 guess = closest(other, [each for each in models if each != name] or [name])
                 advice = "add it" if guess == name else f"did you mean '{guess}'?"
