@@ -19,6 +19,8 @@ from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
+from bot.console.console import console_routes, open_console
+from bot.console.site import Site
 from bot.deletions import deleting
 from bot.node import Chore, Node
 from bot.pump import Pump
@@ -144,6 +146,8 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        site = Site(database, verbs, doors.chat, ground.artifacts)
+        routes += console_routes(site)
         backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
         routes += RestApi(backend, secrets).routes
         routes += hook_routes(config, database, verbs.conversation, doors.chat)
@@ -155,6 +159,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
+        await open_console(site, address)
 
         sweeper = Pump(workers.sweep, SWEEP_SECONDS)
         database.listen(Topic.NODES, sweeper.wake)

@@ -34,7 +34,7 @@ sessions = Table(
     Column("active_at", Double, nullable=False),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),
-    Index("sessions_by_parent", "parent_id"),
+    Index("sessions_by_parent", "parent_id", "active_at"),
 )
 
 events = Table(
@@ -253,6 +253,17 @@ notes = Table(
     # Logs refer to notes by number, so none is ever used again.
     sqlite_autoincrement=True,
 )
+
+console_keys = Table(
+    "console_keys",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("holder", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+console_address = Table("console_address", metadata, Column("url", Text, primary_key=True))
 
 threads = Table(
     "slack_threads",

@@ -9,6 +9,17 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "console_address", sa.Column("url", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("url")
+    )
+    op.create_table(
+        "console_keys",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "deposits",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("owner", sa.Text(), nullable=False),
@@ -119,7 +130,7 @@ def upgrade() -> None:
     )
     op.create_index("sessions_by_activity", "sessions", ["active_at"], unique=False)
     op.create_index("sessions_by_owner", "sessions", ["owner", "active_at"], unique=False)
-    op.create_index("sessions_by_parent", "sessions", ["parent_id"], unique=False)
+    op.create_index("sessions_by_parent", "sessions", ["parent_id", "active_at"], unique=False)
     op.create_table(
         "slack_defaults",
         sa.Column("holder", sa.Text(), nullable=False),
