@@ -30,8 +30,8 @@ async def _link(config: Path | None, revoke_all: bool) -> str:
     from storage.console import keys
     from storage.inspection import inspecting
 
-    settings = load(config).settings
-    async with inspecting(settings.database_url) as database:
+    settings = (loaded := load(config)).settings
+    async with inspecting(loaded.database_url) as database:
         if revoke_all:
             await database.write(keys.revoke_all)
         return await database.write(lambda tx: sign_in_link(tx, settings.server, CONSOLE_OPERATOR))
