@@ -154,6 +154,7 @@ async def serve(config: Config) -> None:
         webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
+        running.push_async_callback(ground.workspaces.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
         running.push_async_callback(agent.lingering.close)

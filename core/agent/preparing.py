@@ -1,5 +1,7 @@
 """Fixes where a session starts. It reads only the mirror, so the model needn't wait for a checkout."""
 
+from cachetools import LRUCache
+
 from core.agent.journal import Journal
 from core.config.secrets import Secrets
 from core.errors import Refused
@@ -18,6 +20,9 @@ from core.workspace.mirror import Base, Mirror
 from core.workspace.passing import hand_down
 from core.workspace.workspaces import Workspaces
 from storage.sessions import Session
+
+REMEMBERED_COMMITS = 32
+_instructions_at: LRUCache[tuple[Mirror, str], str] = LRUCache(REMEMBERED_COMMITS)
 
 
 async def prepare(
@@ -54,6 +59,12 @@ async def inherit(journal: Journal, prepared: SessionPrepared, workspaces: Works
 
 
 async def _instructions(mirror: Mirror, base: Base) -> str:
+    if (known := _instructions_at.get((mirror, base.commit))) is None:
+        known = _instructions_at[mirror, base.commit] = await _read_instructions(mirror, base)
+    return known
+
+
+async def _read_instructions(mirror: Mirror, base: Base) -> str:
     parts = [await mirror.instructions(base.commit)]
     if template := await Graph(mirror.path).first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE):
         parts.append(f"The body of a pull request fills in this template:\n\n{template}")

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cachetools import LRUCache
 
@@ -109,8 +110,13 @@ class Library:
         return known
 
     def _on_disk(self) -> list[Catalogue]:
-        roots = {Source.OPERATOR: self.settings.folder, Source.BUILT_IN: folders.BUILT_IN}
-        return [self._read(folders.candidates(root, source)) for source, root in roots.items() if root]
+        """The operator's are read afresh, so that a new one needs no restart."""
+        folder = self.settings.folder
+        return [self._read(folders.candidates(folder, Source.OPERATOR) if folder else ()), self._built_in]
+
+    @cached_property
+    def _built_in(self) -> Catalogue:
+        return self._read(folders.candidates(folders.BUILT_IN, Source.BUILT_IN))
 
     def _read(self, candidates: Iterable[Candidate]) -> Catalogue:
         skills: dict[str, Skill] = {}

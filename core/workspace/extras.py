@@ -1,7 +1,10 @@
 """Fetches what a tree only points to: submodules and LFS content. Both go among the mirror's objects."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from cachetools import LRUCache
 
 from core.workspace.addresses import locate
 from core.workspace.errors import WorkspaceError
@@ -12,6 +15,7 @@ from core.workspace.trees import entries
 
 DEEPEST_MODULE = 5
 MOST_MODULES = 200
+REMEMBERED_TREES = 64
 
 
 @dataclass(frozen=True)
@@ -29,19 +33,29 @@ class Extras:
     links: dict[str, str] = field(default_factory=dict)
     """The commit of each submodule of the tree itself, whether or not it could be fetched."""
     has_lfs: bool = False
+    files: int = 0
     gaps: list[str] = field(default_factory=list)
     """What couldn't be fetched, and why."""
 
 
+# A tree never changes, whichever repository holds it.
+_surveyed: LRUCache[str, Extras] = LRUCache(REMEMBERED_TREES)
+
+
 async def survey(folder: Path, tree: str) -> Extras:
     """Fetches nothing, and so finds no `modules`."""
+    if not (known := _surveyed.get(tree)):
+        known = _surveyed[tree] = await _survey(folder, tree)
+    return deepcopy(known)
+
+
+async def _survey(folder: Path, tree: str) -> Extras:
     listed = await entries(folder, tree)
-    links = {entry.path: entry.id for entry in listed if entry.is_submodule}
-    rules = [entry.id for entry in listed if entry.path.rpartition("/")[2] == ".gitattributes"]
-    if not rules:
-        return Extras(links=links)
-    texts = await git(folder, "cat-file", "--batch", stdin="\n".join([*rules, ""]).encode())
-    return Extras(links=links, has_lfs=b"filter=lfs" in output_of(texts, "read .gitattributes"))
+    extras = Extras(links={entry.path: entry.id for entry in listed if entry.is_submodule}, files=len(listed))
+    if rules := [entry.id for entry in listed if entry.path.rpartition("/")[2] == ".gitattributes"]:
+        texts = await git(folder, "cat-file", "--batch", stdin="\n".join([*rules, ""]).encode())
+        extras.has_lfs = b"filter=lfs" in output_of(texts, "read .gitattributes")
+    return extras
 
 
 async def gather(store: Store, tree: str, commits: list[str]) -> Extras:

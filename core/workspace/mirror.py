@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -78,7 +79,7 @@ class Mirror:
             raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
 
     async def obtain(self, commit: str) -> bool:
-        if await self._has(commit):
+        if commit in (await self._fetched_refs()).values() or await self._has(commit):
             return True
         await self._update()
         if not await self._has(commit):
@@ -173,6 +174,11 @@ class Mirror:
             remove_tree(link)
             link.symlink_to(os.path.relpath(storage, self.path))
 
+    async def _fetched_refs(self) -> Mapping[str, str]:
+        """What the last update left here, known without asking git. Nothing if the mirror was deleted."""
+        is_there = self._latest and await asyncio.to_thread(_holds_refs, self.path)
+        return self._latest.refs if self._latest and is_there else {}
+
     async def _has(self, commit: str) -> bool:
         return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
 
@@ -198,6 +204,8 @@ class Mirror:
     async def _catch_up(self) -> Listing:
         listing = await self.remote.list_refs()
         if not listing.refs:
+            return listing
+        if listing.refs == await self._fetched_refs():
             return listing
         await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
         if await self.refs() == listing.refs:
@@ -232,3 +240,7 @@ class Mirror:
             )
             raise RepositoryError(self._secrets.redact(problem))
         return Base(branch, heads[branch])
+
+
+def _holds_refs(path: Path) -> bool:
+    return (path / "packed-refs").exists() or any(each.is_file() for each in path.glob("refs/heads/**/*"))

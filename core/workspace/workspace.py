@@ -21,6 +21,7 @@ from core.workspace.layout import RUN_PREFIX, STAGE_PREFIX, remove_tree
 from core.workspace.mirror import Base
 from core.workspace.outputs import OutputFile
 from core.workspace.processes import Process
+from core.workspace.spares import Spare
 from core.workspace.store import Store
 from core.workspace.supplies import Supply, supply
 from core.workspace.text import readable_name
@@ -39,6 +40,7 @@ class Workspace:
         secrets: Secrets,
         open_runs: Collection[Path],
         provisions: Provisions,
+        spare: Spare,
     ) -> None:
         self.is_confined = bool(launcher.host.bubblewrap)
         self.host = launcher.host
@@ -58,7 +60,7 @@ class Workspace:
         self._extras: Extras | None = None
         self.background = Background(launcher, secrets)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
-        self._preparing = asyncio.create_task(self._prepare(snapshot))
+        self._preparing = asyncio.create_task(self._prepare(snapshot, spare))
 
     @property
     def base(self) -> Base:
@@ -216,7 +218,7 @@ class Workspace:
                 remove_tree(stage)
         self._launcher.set_up()
 
-    async def _prepare(self, snapshot: str | None) -> bool:
+    async def _prepare(self, snapshot: str | None, spare: Spare) -> bool:
         with _on_disk("make the checkout"):
             # Shielded: a thread can't be cancelled, and `close` must know when it has stopped writing.
             await asyncio.shield(self._setting_up)
@@ -226,7 +228,7 @@ class Workspace:
                 return False
             if snapshot and not await self._store.is_complete(snapshot):
                 snapshot, self.snapshot_lost = None, True
-            await self._worktree.create(snapshot or self._base.commit)
+            await self._worktree.create(snapshot or self._base.commit, spare)
             return True
 
 

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
@@ -24,6 +25,7 @@ from core.workspace.mounts import Hidden
 from core.workspace.processes import to_the_end
 from core.workspace.remote import Mint
 from core.workspace.sandbox import Sandbox
+from core.workspace.spares import Spare
 from core.workspace.store import Store
 from core.workspace.workspace import Workspace
 
@@ -49,6 +51,11 @@ class Workspaces:
             )
             for name, project in settings.projects.items()
         }
+        self._spares = {name: Spare(self._data_dir / "spares" / name) for name in settings.projects}
+
+    async def close(self) -> None:
+        for spare in self._spares.values():
+            await spare.close()
 
     async def fetch(self, project: str, branch: str | None = None) -> Base:
         return await self._mirror(project).fetch(branch)
@@ -86,6 +93,17 @@ class Workspaces:
         provisions = Provisions(self._cache(project), overseer or Overseer())
         async with self._open(store, project, base, snapshot, provisions) as workspace:
             yield workspace
+        # Only now, so that it takes no processor from the run.
+        if not self.disk_is_low():
+            self._spares[project].restock(partial(self._check_out, project))
+
+    async def _check_out(self, project: str, folders: Layout, base: Base) -> None:
+        store, provisions = (
+            Store(folders, self._mirror(project)),
+            Provisions(self._cache(project), Overseer()),
+        )
+        async with self._open(store, project, base, None, provisions) as workspace:
+            await workspace.ready()
 
     @asynccontextmanager
     async def open_trial(
@@ -120,7 +138,10 @@ class Workspaces:
             provisions.overseer.permit,
         )
         self._open_runs.add(run_folder)
-        workspace = Workspace(launcher, store, base, snapshot, self._secrets, self._open_runs, provisions)
+        spare = self._spares[project]
+        workspace = Workspace(
+            launcher, store, base, snapshot, self._secrets, self._open_runs, provisions, spare
+        )
         try:
             yield workspace
         finally:

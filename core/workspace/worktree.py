@@ -24,6 +24,7 @@ from core.workspace.launcher import Launcher
 from core.workspace.ledger import Ledger
 from core.workspace.mirror import Base
 from core.workspace.processes import Bounds, Process, to_the_end
+from core.workspace.spares import FEWEST_FILES, Spare
 from core.workspace.store import Store
 from core.workspace.text import readable_name
 from core.workspace.transplant import exclude_pattern
@@ -45,7 +46,7 @@ class Worktree:
     def ledger(self) -> Ledger:
         return Ledger(self.store.folders.ledger)
 
-    async def create(self, tree: str) -> None:
+    async def create(self, tree: str, spare: Spare) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
         refs, extras = await asyncio.gather(
             self.store.mirror.refs(), gather(self.store, tree, [self.base.commit])
@@ -53,8 +54,12 @@ class Worktree:
         await self.ledger.forget_checkout()
         await self.ledger.note(gaps=tuple(extras.gaps))
         async with self._scratch() as scratch:
-            bounds = self._writing_bounds(CHECKOUT_SECONDS)
-            output_of(await self._call(scratch, bounds, "fill", tree, self.base.commit), "make the checkout")
+            is_large_and_plain = extras.files >= FEWEST_FILES and not (extras.links or extras.has_lfs)
+            held = await asyncio.to_thread(self._start_from, spare, scratch) if is_large_and_plain else None
+            if not held == tree == self.base.commit:
+                arguments = ("refill" if held else "fill", tree, self.base.commit)
+                process = await self._call(scratch, self._writing_bounds(CHECKOUT_SECONDS), *arguments)
+                output_of(process, "make the checkout")
             await self._fill_modules(scratch, self.launcher.as_seen(scratch), extras)
             # A cancellation must not start removing the scratch folder while it is being renamed.
             await to_the_end(asyncio.create_task(asyncio.to_thread(self._hand_over, scratch, refs)))
@@ -172,7 +177,15 @@ class Worktree:
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
 
     def _make_scratch(self) -> Path:
-        scratch = Path(tempfile.mkdtemp(dir=self.launcher.run_folder))
+        return self._give_git_folder(Path(tempfile.mkdtemp(dir=self.launcher.run_folder)))
+
+    def _start_from(self, spare: Spare, scratch: Path) -> str | None:
+        shutil.rmtree(scratch / ".git")
+        held = spare.take(self.base, scratch)
+        self._give_git_folder(scratch)
+        return held
+
+    def _give_git_folder(self, scratch: Path) -> Path:
         borrows = os.path.relpath(self.store.folders.store / "objects", scratch / ".git/objects")
         ensure_git_folder(scratch / ".git", self.base.commit, borrows=borrows, branch=self.base.branch)
         ensure_files(scratch / ".git", {"info/exclude": "\n".join(self.ledger.read().products)})

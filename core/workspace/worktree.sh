@@ -34,6 +34,13 @@ fill() {
     git read-tree --reset "$2"
 }
 
+# refill TREE BASE: over the files of another commit. New attributes can change a file whose blob is the same.
+refill() {
+    git diff-index --cached --quiet "$1" -- ':(glob)**/.gitattributes' ||
+        git read-tree --reset -u "$(git hash-object -t tree /dev/null)"
+    fill "$@"
+}
+
 # snapshot CHECKOUT BASE: prints the tree, and leaves its new objects in a pack.
 snapshot() {
     enter "$1"

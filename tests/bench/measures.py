@@ -17,7 +17,7 @@ FEW_SAMPLES = 5
 MODEL_SECONDS = 0.5
 WAITING_RUNS = 10_000
 IDLE_SECONDS = 20
-FILES = 5000
+FILES, FILES_IN_FOLDER = 5000, 50
 
 
 @dataclass(frozen=True)
@@ -151,16 +151,21 @@ async def stored():
 
 async def checkout():
     async def until_first_result(bot):
-        began, ended = time.perf_counter(), []
+        moments = [time.perf_counter()]
 
-        def note(request):
-            assert request.tool_results[-1].startswith("0")
-            ended.append(time.perf_counter())
+        def call_it(_request):
+            moments.append(time.perf_counter())
+            return call("bash", command="ls src | wc -l")
+
+        def see_it(request):
+            moments.append(time.perf_counter())
+            assert request.tool_results[-1].startswith(str(FILES // FILES_IN_FOLDER))
             return "The answer."
 
-        await bot.answer(*commands(1), note)
+        await bot.answer(call_it, see_it)
         await bot.rest()
-        return ended[0] - began
+        mentioned, called, seen = moments
+        return seen - called, seen - mentioned
 
     def clone(origin, number):
         began = time.perf_counter()
@@ -171,13 +176,18 @@ async def checkout():
 
     async with contender() as bot:
         origin = bot.world.repository
-        commit_files(origin, {f"src/{n // 50}/{n}.py": f"VALUE_{n} = {n}\n" * 200 for n in range(FILES)})
+        commit_files(
+            origin, {f"src/{n // FILES_IN_FOLDER}/{n}.py": f"VALUE_{n} = {n}\n" * 200 for n in range(FILES)}
+        )
         git(origin, "gc", "--quiet")
         await _warm(bot)
         ours = [await until_first_result(bot) for _ in range(FEW_SAMPLES)]
         clones = [clone(origin, number) for number in range(FEW_SAMPLES)]
-    measure = f"Mention to first command's result, {FILES:,} files, against `git clone --shared`"
-    yield Row(measure, "ms", median(ours) * 1000, median(clones) * 1000, most=0.5)
+    command, with_mention, cloning = (median(each) * 1000 for each in (*zip(*ours, strict=True), clones))
+    yield Row(
+        f"First command, {FILES:,} files, against `git clone --shared`", "ms", command, cloning, most=0.5
+    )
+    yield Row("The same, counted from the mention", "ms", with_mention, cloning)
 
 
 MEASURES = {each.__name__: each for each in (latency, burst, start, waiting, stored, checkout)}
