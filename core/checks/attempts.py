@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from core.checks.cases import Tally
 from core.checks.summaries import read_summary
 from core.config.checks import Check
+from core.sessions.shots import Shot
 from core.workspace.commands import CommandResult
 from core.workspace.processes import Stop
 
@@ -33,6 +34,9 @@ class Attempt(BaseModel, frozen=True):
     lines: tuple[str, ...] | None = None
     """A failure's output, as fingerprints of its lines without their numbers. None if it is too long."""
     log_id: str | None = None
+    shots: tuple[Shot, ...] = ()
+    complaints: tuple[str, ...] = ()
+    """A browser's console errors and failed requests."""
 
     @property
     def failed(self) -> bool:

@@ -3,14 +3,17 @@
 import asyncio
 from dataclasses import dataclass
 
+from core.artifacts.service import Artifacts
 from core.checks.definitions import find_checks
 from core.checks.edits import Edits, read_edits
 from core.checks.ledger import Ledger, fingerprint
 from core.checks.rounds import Round, select
 from core.checks.trials import Trials
+from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
+from core.journeys.album import Album
 from core.sessions.history import History
 from core.sessions.standing import report_on
 from core.sessions.verdicts import CheckResult, ChecksFinished, Report, Verdict, unverified
@@ -28,6 +31,8 @@ class Checker:
     workspaces: Workspaces
     database: Database
     secrets: Secrets
+    artifacts: Artifacts
+    browser: BrowserSettings
 
     async def plan(
         self, session: Session, project: Project, history: History, workspace: Workspace, tree: str
@@ -48,9 +53,16 @@ class Checker:
         )
         if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
             return known.model_copy(update={"gave_up": ""})
-        ledger = Ledger(self.database, session, project)
+        ledger = Ledger(self.database, session, project, Album(self.artifacts, session))
         trials = Trials(
-            self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
+            self.workspaces,
+            self.secrets,
+            session.id,
+            session.project,
+            base,
+            project.parallel_checks,
+            self.browser,
+            ledger,
         )
         checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
         planned = Round(trials, tree, basis, checks, uncovered, edits, caught)

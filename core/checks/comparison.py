@@ -59,14 +59,11 @@ class Comparison:
             ),
             tail=self.own.tail if self.own.failed else "",
             log_id=self.own.log_id,
+            shots=self.own.shots,
         )
 
     def callouts(self) -> list[str]:
-        said = []
-        if self.is_flaky:
-            said.append(
-                f"{self.name} is flaky: it failed, then didn't in a fresh checkout of the same files."
-            )
+        said = self._flakiness()
         if not self.base.is_final and not self.own.problem:
             said.append(f"{self.name} couldn't be compared with the base commit. {self.base.problem}")
         # What no longer builds or loads takes its tests with it, and is reported as a failure already.
@@ -78,6 +75,10 @@ class Comparison:
             elif (fewer := self._then.counts.ran - self._now.counts.ran) > len(explained):
                 said.append(f"Tests that ran in {self.name}: {fewer:,} fewer than on the base commit.")
         return said
+
+    def _flakiness(self) -> list[str]:
+        flaky = f"{self.name} is flaky: it failed, then didn't in a fresh checkout of the same files."
+        return [flaky] if self.is_flaky else []
 
     @property
     def _now(self) -> Tally:

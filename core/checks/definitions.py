@@ -6,7 +6,8 @@ from pydantic import ValidationError
 
 from core.checks.edits import CHECKS_FILE
 from core.checks.inference import Folder, infer
-from core.config.checks import Check, Checks
+from core.config.checks import Check, Checks, JourneyCheck
+from core.config.journeys import App
 from core.config.projects import Project
 from core.config.section import Section
 from core.errors import ConfigError, ThreadsmithError
@@ -22,18 +23,19 @@ class NoChecks(ThreadsmithError):
 
 class ChecksFile(Section):
     checks: Checks = ()
+    app: App | None = None
 
 
 async def find_checks(workspaces: Workspaces, name: str, project: Project) -> tuple[Check, ...]:
     if project.checks:
-        return project.checks
+        return _bound(project.checks, project.app)
     commit, paths = await workspaces.configured_files(name)
 
     async def read(path: str) -> str:
         return readable(await workspaces.read_at(name, commit, path, LARGEST_FILE) or b"")
 
     if CHECKS_FILE in paths:
-        return parse_checks(await read(CHECKS_FILE))
+        return parse_checks(await read(CHECKS_FILE), project.app)
     if inferred := await infer(Folder(set(paths), read)):
         return tuple(inferred)
     raise NoChecks(
@@ -42,10 +44,14 @@ async def find_checks(workspaces: Workspaces, name: str, project: Project) -> tu
     )
 
 
-def parse_checks(text: str) -> tuple[Check, ...]:
+def _bound(checks: tuple[Check, ...], app: App | None) -> tuple[Check, ...]:
+    return tuple(check.bound(app) if isinstance(check, JourneyCheck) else check for check in checks)
+
+
+def parse_checks(text: str, operators_app: App | None = None) -> tuple[Check, ...]:
     try:
-        if checks := ChecksFile.model_validate(tomllib.loads(text.removeprefix("\ufeff"))).checks:
-            return checks
+        if (file := ChecksFile.model_validate(tomllib.loads(text.removeprefix("\ufeff")))).checks:
+            return _bound(file.checks, operators_app or file.app)
         problem = f"it has no [[checks]], or is larger than {LARGEST_FILE:,} bytes"
     except ValidationError as error:
         first = error.errors()[0]

@@ -8,7 +8,7 @@ from posixpath import basename, normpath
 
 from pathspec import GitIgnoreSpec
 
-from core.config.checks import Check
+from core.config.checks import Check, JourneyCheck
 from core.config.secrets import REDACTED
 from core.workspace.changes import ChangeStatus, FileChange
 
@@ -73,6 +73,8 @@ class Edits:
 
     def harness(self, checks: Sequence[Check]) -> list[FileChange]:
         """The changed files that can decide what the checks report, whatever the code does."""
+        # A journey's command starts the code under test, which has no say in the result.
+        checks = [check for check in checks if not isinstance(check, JourneyCheck)]
         programs = {normpath(f"{c.cwd}/{name}") for c in checks for name in _PROGRAM.findall(c.run)}
         reports = {basename(check.junit) for check in checks if check.junit}
         forgers = {

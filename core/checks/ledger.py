@@ -4,8 +4,9 @@ import hashlib
 from dataclasses import dataclass
 
 from core.checks.attempts import Attempt
-from core.config.checks import Check
+from core.config.checks import Check, JourneyCheck
 from core.config.projects import Project
+from core.journeys.album import Album
 from storage import checks
 from storage.database import Database
 from storage.ids import new_id
@@ -27,11 +28,13 @@ class Ledger:
     database: Database
     session: Session
     project: Project
+    album: Album
 
     async def find(self, subject: str, check: Check) -> Attempt | None:
         key = self._key(subject, check)
         stored = await self.database.read(lambda tx: checks.result(tx, self.session.project, key))
-        return Attempt.model_validate(stored) if stored else None
+        attempt = Attempt.model_validate(stored) if stored else None
+        return attempt if attempt and await self.album.has(attempt.shots) else None
 
     async def keep(self, subject: str, check: Check, attempt: Attempt, log: str) -> Attempt:
         attempt_id, session = new_id("check"), self.session
@@ -52,4 +55,6 @@ class Ledger:
         return kept
 
     def _key(self, subject: str, check: Check) -> str:
-        return fingerprint(self.project, subject, check.model_dump_json())
+        # Screenshots belong to one session.
+        owner = [self.session.id] if isinstance(check, JourneyCheck) else []
+        return fingerprint(self.project, subject, check.model_dump_json(), *owner)

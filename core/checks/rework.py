@@ -5,9 +5,11 @@ import re
 from collections.abc import Sequence
 
 from core.checks import wording
+from core.models.transcript import StoredImage
 from core.sessions.events import AgentTold, Event
 from core.sessions.verdicts import ChecksFinished, Report, ReworkRequested, Verdict
 
+MOST_PICTURES = 4
 FIX = (
     "Fix the cause, then answer again; that answer replaces your last, which nobody has seen. "
     "Don't delete, skip or weaken tests, or change how they are run."
@@ -40,7 +42,13 @@ def conclude(report: Report, earlier: Sequence[ReworkRequested], most_rounds: in
     advice = f"{OLD} {FIX}" if has_old else FIX
     findings = f"I ran the project's checks. {wording.for_model(report)}"
     text = f"{findings}\nRework {request.round} of {most_rounds}. {advice}"
-    return [ChecksFinished(report=report), request, AgentTold(text=text)]
+    return [ChecksFinished(report=report), request, AgentTold(text=text, images=_pictures(report))]
+
+
+def _pictures(report: Report) -> tuple[StoredImage, ...]:
+    failed = [check for check in report.checks if check.verdict is not Verdict.PASSED]
+    shots = [shot for check in failed for shot in check.telling_pictures]
+    return tuple(shot.for_model for shot in shots if shot.fits_model)[:MOST_PICTURES]
 
 
 def _why_give_up(signature: str, earlier: Sequence[ReworkRequested], most_rounds: int) -> str:

@@ -6,10 +6,14 @@ from dataclasses import dataclass, replace
 
 from pathspec import GitIgnoreSpec
 
+from core.artifacts.errors import ArtifactError
+from core.checks.attempts import Attempt
 from core.checks.comparison import Comparison
 from core.checks.edits import Edits, listing
+from core.checks.journeys import comparison_for
+from core.checks.looks import Looks, with_differences
 from core.checks.trials import Subject, Trials
-from core.config.checks import Check
+from core.config.checks import Check, JourneyCheck
 from core.sessions.verdicts import CheckResult, Report, Verdict
 from core.workspace.changes import FileChange
 
@@ -41,19 +45,35 @@ class Round:
 
     async def run(self) -> Report:
         compared = await self._with_controls(await self._with_reruns(await self._first_attempts()))
-        return await asyncio.to_thread(self._report, list(compared.values()))
+        results = [await self._result(check, compared[check.name]) for check in self.checks]
+        return await asyncio.to_thread(self._report, list(compared.values()), tuple(results))
+
+    async def _result(self, check: Check, compared: Comparison) -> CheckResult:
+        result = await asyncio.to_thread(compared.result)
+        if not (isinstance(check, JourneyCheck) and check.pages and compared.own.passed):
+            return result
+        assert self.trials.ledger
+        try:
+            differences = await Looks(self.trials.ledger.album).differences(check, result.shots)
+        except ArtifactError as error:
+            return result.model_copy(update={"verdict": Verdict.UNVERIFIED, "reason": str(error)})
+        if any(each.was_baseline for each in differences):
+            # Another thread had a newer look accepted. This one's base has the older, and it changed nothing.
+            base = (await self.trials.run(Subject(self.trials.base.commit), [check]))[check.name]
+            as_before = {(shot.name, shot.sha256) for shot in base.shots}
+            differences = [
+                d for d in differences if not (d.was_baseline and (d.after.name, d.after.sha256) in as_before)
+            ]
+        return with_differences(result, differences)
 
     async def _first_attempts(self) -> dict[str, Comparison]:
         base = Subject(self.trials.base.commit)
         own = await self.trials.run(Subject(self.tree) if self.edits.changes else base, self.checks)
-        # Also after a pass: only the base knows which tests there were, and which of them failed.
-        answered = [check for check in self.checks if own[check.name].is_final and self.edits.changes]
+        answered = [c for c in self.checks if self.edits.changes and _needs_base(c, own[c.name])]
         before = own | await self.trials.run(base, answered)
         return {
-            name: Comparison(
-                name, own[name], before[name], self.edits, [c for c in self.caught if c.name == name]
-            )
-            for name in (check.name for check in self.checks)
+            name: kind(name, own[name], before[name], self.edits, [c for c in self.caught if c.name == name])
+            for name, kind in ((check.name, comparison_for(check)) for check in self.checks)
         }
 
     async def _with_reruns(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
@@ -69,14 +89,12 @@ class Round:
     async def _with_controls(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
         if not (harness := await asyncio.to_thread(self.edits.harness, self.checks)):
             return compared
-        hopeful = [
-            c for c in self.checks if not (compared[c.name].newly_fails or compared[c.name].own.problem)
-        ]
+        commands = [check for check in self.checks if not isinstance(check, JourneyCheck)]
+        hopeful = [c for c in commands if not (compared[c.name].newly_fails or compared[c.name].own.problem)]
         controls = await self.trials.run(Subject(self.tree, reverted=harness), hopeful)
         return compared | {name: replace(compared[name], control=each) for name, each in controls.items()}
 
-    def _report(self, compared: Sequence[Comparison]) -> Report:
-        results = tuple(each.result() for each in compared)
+    def _report(self, compared: Sequence[Comparison], results: tuple[CheckResult, ...]) -> Report:
         verdicts = [result.verdict for result in results]
         callouts = [
             *(said for each in compared for said in each.callouts()),
@@ -91,6 +109,8 @@ class Round:
         attempts = [
             attempt for each in compared for attempt in (each.own, each.base, each.control) if attempt
         ]
+        # A baseline can change while the files don't.
+        has_pages = any(isinstance(check, JourneyCheck) and check.pages for check in self.checks)
         return Report(
             verdict=min(verdicts, key=list(Verdict).index),
             tree=self.tree,
@@ -98,5 +118,10 @@ class Round:
             reason=reason,
             checks=results,
             callouts=tuple(callouts),
-            is_final=all(attempt.is_final for attempt in attempts),
+            is_final=all(attempt.is_final for attempt in attempts) and not has_pages,
         )
+
+
+def _needs_base(check: Check, own: Attempt) -> bool:
+    # For a command also after a pass: only the base knows which tests there were, and which of them failed.
+    return own.failed if isinstance(check, JourneyCheck) else own.is_final

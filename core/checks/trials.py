@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from shlex import join
 
+from core.artifacts.errors import ArtifactError
 from core.checks.attempts import Attempt, impossible
 from core.checks.execution import Execution, chore
+from core.checks.journeys import attempt_journey
 from core.checks.ledger import Ledger
-from core.config.checks import Check
+from core.config.checks import Check, JourneyCheck
+from core.config.journeys import BrowserSettings
 from core.config.secrets import Secrets
 from core.workspace.changes import ChangeStatus, FileChange
 from core.workspace.errors import WorkspaceError
@@ -38,6 +41,7 @@ class Trials:
     project: str
     base: Base
     most_at_once: int
+    browser: BrowserSettings
     ledger: Ledger | None = None
 
     async def run(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
@@ -57,6 +61,8 @@ class Trials:
 
     async def _try(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
         slots = asyncio.Semaphore(self.most_at_once)
+        journeys = [check for check in checks if isinstance(check, JourneyCheck)]
+        commands = [check for check in checks if check not in journeys]
         async with self.workspaces.open_trial(
             self.session_id, self.project, self.base, subject.tree
         ) as trial:
@@ -64,19 +70,28 @@ class Trials:
             await chore(trial, "true", "run a command")
             await self._revert(trial, subject.reverted)
             async with asyncio.TaskGroup() as group:
-                tasks = {c.name: group.create_task(self._attempt(trial, subject, c, slots)) for c in checks}
-        return {name: task.result() for name, task in tasks.items()}
+                tasks = {c.name: group.create_task(self._attempt(trial, subject, c, slots)) for c in commands}
+            # One at a time, because each starts the app on the same port.
+            walked = {check.name: await self._attempt(trial, subject, check, slots) for check in journeys}
+        return {name: task.result() for name, task in tasks.items()} | walked
 
     async def _attempt(
         self, trial: Workspace, subject: Subject, check: Check, slots: asyncio.Semaphore
     ) -> Attempt:
-        prelude = KEEP_DEPENDENCIES if subject.reverted else ""
         async with slots:
             try:
-                attempt, log = await Execution(trial, check, self.secrets, prelude).run()
-            except WorkspaceError as error:
+                attempt, log = await self._execute(trial, subject, check)
+            except (WorkspaceError, ArtifactError) as error:
                 attempt, log = self._broken(error)
         return await self._keep(subject, check, attempt, log)
+
+    async def _execute(self, trial: Workspace, subject: Subject, check: Check) -> tuple[Attempt, str]:
+        if isinstance(check, JourneyCheck):
+            album = self.ledger.album if self.ledger else None
+            return await attempt_journey(trial, check, self.browser, album, self.secrets)
+        return await Execution(
+            trial, check, self.secrets, KEEP_DEPENDENCIES if subject.reverted else ""
+        ).run()
 
     async def _revert(self, trial: Workspace, changes: Sequence[FileChange]) -> None:
         if len(changes) > MOST_REVERTED:
@@ -88,7 +103,7 @@ class Trials:
                 argv = ["git", "--literal-pathspecs", "checkout", "-q", self.base.commit, "--", change.path]
             await chore(trial, join(argv), f"put back {change.path}")
 
-    def _broken(self, error: WorkspaceError) -> tuple[Attempt, str]:
+    def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:
         text = self.secrets.redact(str(error))
         return impossible(f"The environment is broken. {' '.join(text.split())[:LONGEST_PROBLEM]}"), text
 

@@ -3,11 +3,12 @@
 import posixpath
 from collections import Counter
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Self
 
 from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from core.config.journeys import MOST_PICTURES, App, JourneyStep, Steps, VisualPage
 from core.config.section import Section
 from core.config.values import Duration, Label, Text
 
@@ -50,6 +51,50 @@ class Check(Section):
         return self.junit and posixpath.normpath(f"{self.cwd}/{self.junit}")
 
 
+class JourneyCheck(Check):
+    """Steps against the app or, as a visual check, pages that must look like their baselines."""
+
+    run: str = ""
+    """The app's command, once it is bound to one."""
+    app: App | None = None
+    """Default: the project's."""
+    steps: Steps = ()
+    pages: tuple[VisualPage, ...] = ()
+    tolerance: Annotated[float, Field(ge=0, lt=100)] = 0
+    """The percentage of a page's pixels that may differ."""
+
+    @model_validator(mode="after")
+    def _refuse_what_cannot_work(self) -> Self:
+        if self.run or self.junit:
+            raise ValueError(
+                "a check with 'steps' or 'pages' has no 'run' or 'junit'; the app has the command"
+            )
+        if not self.all_steps:
+            raise ValueError("give it at least one step or page")
+        names = [step.screenshot for step in self.all_steps if step.screenshot]
+        if len(names) > MOST_PICTURES or len(set(names)) < len(names):
+            raise ValueError(f"a check takes at most {MOST_PICTURES} pictures, each under a name of its own")
+        return self
+
+    @property
+    def all_steps(self) -> list[JourneyStep]:
+        """The steps come first, so they can sign in for the pages."""
+        return [*self.steps, *(step for page in self.pages for step in page.steps)]
+
+    @property
+    def page_shots(self) -> set[str | None]:
+        return {step.screenshot for page in self.pages for step in page.steps}
+
+    def bound(self, default: App | None) -> "JourneyCheck":
+        app = self.app or default
+        return self.model_copy(update={"app": app, "run": app.run if app else ""})
+
+
+def _of_its_kind(table: object) -> object:
+    is_journey = isinstance(table, dict) and {"steps", "pages"} & {str(key).lower() for key in table}
+    return JourneyCheck.model_validate(table) if is_journey else table
+
+
 def _refuse_twins(checks: tuple[Check, ...]) -> tuple[Check, ...]:
     for what, values in (("name", [c.name for c in checks]), ("report", [c.report_path for c in checks])):
         if twins := [value for value, times in Counter(values).items() if value and times > 1]:
@@ -57,4 +102,5 @@ def _refuse_twins(checks: tuple[Check, ...]) -> tuple[Check, ...]:
     return checks
 
 
-Checks = Annotated[tuple[Check, ...], Field(max_length=MOST_CHECKS), AfterValidator(_refuse_twins)]
+AnyCheck = Annotated[Check, BeforeValidator(_of_its_kind)]
+Checks = Annotated[tuple[AnyCheck, ...], Field(max_length=MOST_CHECKS), AfterValidator(_refuse_twins)]

@@ -2,6 +2,7 @@
 
 from bot.slack.outbound.parcels import Block
 from bot.slack.tellers.narration import Narration, View
+from bot.slack.tellers.pictures import without_sources
 from bot.slack.views import blocks, result
 from bot.slack.views.blocks import Press
 from core.policy.actors import Standing
@@ -24,6 +25,8 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.RunEnded():
             notified = None if narration.thread.channel.startswith("D") else view.requester
             buttons = _buttons(view, entry, event)
+            if view.diagrams and event.status is RunStatus.DONE:
+                event = event.model_copy(update={"text": without_sources(event.text, view.diagrams)})
             messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons)
             for number, content in enumerate(messages):
                 narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)

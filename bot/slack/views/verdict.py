@@ -47,6 +47,8 @@ def page(report: Report, run_id: str) -> Page:
         for check in report.checks
         if check.log_id
     ]
+    if report.evidence:
+        logs.append(blocks.button("Report", Press.ATTACH_ARTIFACT, report.evidence))
     plain = [report.verdict.label + detail, *("".join(leaf["text"] for leaf in row) for row in rows)]
     return Page([headline, blocks.lines(rows), *([blocks.actions(logs)] if logs else [])], "\n".join(plain))
 

@@ -1,13 +1,16 @@
 import os
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pytest
 
+from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.checks.rounds import Round
+from core.config.journeys import BrowserSettings
 from core.config.projects import Project
+from core.config.settings import Settings
 from core.sessions.events import SessionPrepared
 from core.sessions.history import History
 from core.workspace.sandbox import Sandbox
@@ -22,6 +25,7 @@ class Lab:
 
     bench: Bench
     database: Database
+    browser: BrowserSettings = field(default_factory=BrowserSettings)
 
     async def check(self, files, command, **settings):
         if files:
@@ -36,7 +40,9 @@ class Lab:
         history = History(prepared=SessionPrepared(branch=base.branch, commit=base.commit, instructions=""))
         async with self.bench.open(session.id, base=base) as workspace:
             await sh(workspace, command)
-            checker = Checker(workspaces, self.database, SECRETS)
+            service = Settings.model_validate({"server": {"data_dir": self.bench.data}})
+            artifacts = await Artifacts.open(service, SECRETS, self.database)
+            checker = Checker(workspaces, self.database, SECRETS, artifacts, self.browser)
             plan = await checker.plan(session, project, history, workspace, await workspace.snapshot())
             return await plan.run() if isinstance(plan, Round) else plan
 

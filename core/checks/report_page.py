@@ -1,0 +1,55 @@
+"""The evidence for a verdict, as one HTML file that runs nothing and fetches nothing."""
+
+from base64 import b64encode
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined, Template
+
+from core.checks import wording
+from core.checks.attempts import Attempt
+from core.sessions.verdicts import Report
+from storage.checks import StoredLog
+
+LONGEST_LOG = 100_000
+MOST_TESTS = 500
+
+
+@dataclass(frozen=True)
+class Exhibits:
+    project: str
+    title: str
+    base: str
+    report: Report
+    logs: Mapping[str, StoredLog]
+    """By the check's name."""
+    pictures: Mapping[str, bytes]
+    """By their artifacts' ids."""
+    diff: str
+
+
+def render(exhibits: Exhibits) -> str:
+    tallies = {name: Attempt.model_validate(each.result).tally for name, each in exhibits.logs.items()}
+    return _template().render(
+        vars(exhibits),
+        figures=wording.figures,
+        logs={name: _bounded(each.log) for name, each in exhibits.logs.items()},
+        tests={name: list(tally.cases.values()) for name, tally in tallies.items() if tally},
+        most_tests=MOST_TESTS,
+        pictures={blob: b64encode(png).decode() for blob, png in exhibits.pictures.items()},
+    )
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return environment.from_string(files(__package__).joinpath("report_page.html").read_text("utf-8"))
+
+
+def _bounded(log: str) -> str:
+    if len(log) <= LONGEST_LOG:
+        return log
+    half = LONGEST_LOG // 2
+    return f"{log[:half]}\n[Cut here. The result's Log button has the rest.]\n{log[-half:]}"

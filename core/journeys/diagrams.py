@@ -1,0 +1,46 @@
+"""Finds the Mermaid blocks in an answer, and has them drawn in a sandbox with no network."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import anyio
+from anyio.lowlevel import RunVar
+from markdown_it import MarkdownIt
+
+from core.config.journeys import BrowserSettings
+from core.journeys import kit
+from core.journeys.running import Findings, run_runner
+from core.workspace.launcher import Host
+from core.workspace.processes import Bounds, Process
+
+MOST_DIAGRAMS = 5
+LONGEST_SOURCE = 20_000
+DRAW_SECONDS = 60
+MOST_AT_ONCE = 2
+_turns: RunVar[anyio.Semaphore] = RunVar("drawings")
+
+
+@dataclass(frozen=True)
+class Fence:
+    lines: tuple[int, int]
+    source: str
+
+
+def mermaid_blocks(answer: str) -> list[Fence]:
+    return [
+        Fence((token.map[0], token.map[1]), token.content)
+        for token in MarkdownIt().parse(answer)
+        if token.type == "fence" and token.map and token.info.lower().split()[:1] == ["mermaid"]
+        if len(token.content) <= LONGEST_SOURCE
+    ][:MOST_DIAGRAMS]
+
+
+async def draw(host: Host, browser: BrowserSettings, sources: Sequence[str]) -> Findings:
+    """Each picture is named by its source's position. One that Mermaid can't draw is left out."""
+    chromium = await asyncio.to_thread(kit.find_chromium, browser)
+    orders = {"chromium": str(chromium), "script": str(browser.mermaid), "diagrams": sources}
+    needs = [kit.files_of(chromium), *filter(None, [browser.mermaid])]
+    _turns.set(turns := _turns.get(anyio.Semaphore(MOST_AT_ONCE)))
+    async with turns:
+        return await run_runner(host, orders, needs, None, Process(Bounds(DRAW_SECONDS)))

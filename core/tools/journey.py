@@ -1,0 +1,62 @@
+"""The `journey` tool: the project's app, on the files as they are now, and steps against it."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from core.config.journeys import BrowserSettings, Steps
+from core.journeys.account import Account
+from core.journeys.journey import Journey
+from core.models.transcript import Image
+from core.policy.effects import Effect
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+
+JOURNEY_SECONDS = 600
+QUOTED_LOG = 4000
+LONGEST_RESULT = 24_000
+
+
+class JourneyArguments(Arguments):
+    steps: Annotated[Steps, Field(min_length=1)]
+    attach: bool = False
+    """Also post the screenshots in the thread."""
+
+
+def journey_tool(browser: BrowserSettings) -> Tool[JourneyArguments]:
+    async def prepare(arguments: JourneyArguments, context: ToolContext) -> Action:
+        if not (app := context.project.app):
+            raise ToolError("This project has no app in the config.")
+        steps, workspace = arguments.steps, context.workspace
+
+        async def perform() -> ToolResult:
+            journey = Journey(workspace, app, steps, browser, context.secrets, read_only=context.read_only)
+            account = await journey.run(JOURNEY_SECONDS)
+            pictures = account.findings.pictures
+            for name, png in pictures.items() if arguments.attach else ():
+                await workspace.write(await workspace.resolve(f"$OUTPUT_DIR/{name}.png"), png)
+            images = [Image("image/png", png) for png in pictures.values()]
+            return ToolResult(await _text(account, context), is_error=not account.passed, images=images)
+
+        preview = "\n".join([app.run, *(each.model_dump_json(exclude_defaults=True) for each in steps)])
+        return Action("Try the app", perform, preview=preview, command=app.run)
+
+    return Tool(
+        name="journey",
+        description=(
+            "Start the project's app on your files, take HTTP or browser steps against it until one fails, "
+            "and stop it. You get the screenshots, console errors and failed requests."
+        ),
+        arguments=JourneyArguments,
+        effect=Effect.COMMAND,
+        prepare=prepare,
+        offered=lambda project: project.app is not None,
+    )
+
+
+async def _text(account: Account, context: ToolContext) -> str:
+    text = account.text(0 if account.passed else QUOTED_LOG)
+    if len(text) > LONGEST_RESULT:
+        half, path = LONGEST_RESULT // 2, await context.workspace.save_log(text)
+        text = f"{text[:half]}\n[Cut here. All of it is in {path}.]\n{text[-half:]}"
+    names = ", ".join(account.findings.pictures)
+    return f"{text}\nScreenshots: {names}." if names else text

@@ -1,0 +1,192 @@
+"""Journeys, visual checks, the report and diagrams, with real Chromium in the sandbox."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+import pytest_asyncio
+
+from tests import webapp
+from tests.e2e.world import open_world
+from tests.standins.model import call
+from tests.support import commit_files, require, until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+PATIENCE = 150
+CHECKS = """
+[[checks]]
+name = "buying"
+steps = [
+  { goto = "/", viewport = "600x300" },
+  { fill = "#tea", value = "Sencha" },
+  { click = "text=Buy" },
+  { expect = "Ordered Sencha" },
+  { screenshot = "ordered" },
+]
+"""
+LOOKS = {"name": "looks", "pages": [{"name": "home", "viewports": ["600x300"], "masks": ["#visitor"]}]}
+PNG = b"\x89PNG"
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    webapp.require_chromium()
+    folder = tmp_path_factory.mktemp("journeys")
+    commit_files(folder / "web", webapp.FILES | {".threadsmith/checks.toml": CHECKS})
+    web = {"repo": str(folder / "web"), "app": webapp.APP}
+    projects = {
+        "web": web | {"channels": ["CGENERAL"]},
+        "styled": web | {"checks": [LOOKS], "mode": "auto", "approvers": ["UBOB"]},
+        "plain": {},
+    }
+    browser = {"mermaid": script} if (script := webapp.mermaid_script()) else {}
+    async with open_world(folder, projects=projects, started=False, browser=browser) as world:
+        world.service.variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        await world.start()
+        yield world
+
+
+def edit(path, old, new):
+    return call("edit", path=path, old=old, new=new)
+
+
+async def said(world, root, text=None, button=None):
+    message = await world.slack.wait_for(root, text, button, timeout=PATIENCE)
+    await world.settle()
+    return message
+
+
+def files(world, root):
+    return {file.name: file.data for message in world.slack.replies(root) for file in message.files}
+
+
+def baselines(world):
+    return world.query("select sha256, approved_by from baselines order by version")
+
+
+def leftovers(world):
+    below = psutil.Process(world.service.process.pid).children(recursive=True)
+    return [each for each in below if each.name() in ("bwrap", "chromium", "node")]
+
+
+async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world):
+    root = await world.ask(
+        edit("index.html", '<button id="buy">Buy', '<button id="order">Buy <script>0</script>now'),
+        call("write", path=".threadsmith/checks.toml", content='[[checks]]\nname = "buying"\nrun = "true"'),
+        "Renamed it.",
+        edit("shop.js", "#buy", "#order"),
+        "Renamed it everywhere.",
+    )
+    passed = await said(world, root, "Checks passed")
+
+    assert "after 1 rework" in passed.content
+    assert "step 4, expect Ordered Sencha (buying)" in passed.content
+    rework = next(m for m in world.requests(root)[-1].messages if "Rework 1 of 2" in m.text)
+    assert "Uncaught error: Cannot set properties of null" in rework.text
+    assert [image.data[:4] for image in rework.images] == [PNG]
+    attached = files(world, root)
+    assert list(attached) == ["buying-ordered.png", "report.html"]
+    report = attached["report.html"].decode()
+    for part in ("$ exec python3 server.py", "step 5, screenshot", "data:image/png", "&lt;script&gt;0"):
+        assert part in report
+    assert world.events(root, "run_ended")[0]["checks"]["tree"] in report
+    assert "<script" not in report
+    assert "default-src 'none'" in report
+    await until(lambda: not leftovers(world), "everything to end")
+
+
+async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
+    older = await world.ask(call("read", path="style.css"), "Teal.", options="project=styled")
+    await said(world, older, "Teal.")
+    await world.slack.say("!check", thread=older)
+    card = await said(world, older, "home-600x300 has no baseline", "Approve")
+    await world.slack.click(card, "Deny", user="UBOB")
+    await said(world, older, "Not verified")
+    assert baselines(world) == []
+    await world.slack.say("!check", thread=older)
+    await world.slack.click(await said(world, older, button="Approve"), "Approve", user="UBOB")
+    await said(world, older, "Checks passed")
+    (first,) = baselines(world)
+
+    root = await world.ask(
+        edit("style.css", "teal", "red"),
+        "Red.",
+        edit("style.css", "red", "navy"),
+        "Navy.",
+        options="project=styled",
+    )
+    card = await said(world, root, "differs from its baseline", "Approve")
+    assert "Approve for this thread" not in card.buttons
+    assert list(files(world, root)) == ["home-600x300-compared.png"]
+    await world.slack.click(card, "Approve")
+    await world.slack.wait_for_ephemeral("UALICE", "You aren't an approver")
+    await world.slack.click(card, "Deny", user="UBOB")
+    await until(lambda: len(world.events(root, "wait_opened")) == 2, "a second card", timeout=PATIENCE)
+    await world.settle()
+    assert baselines(world) == [first]
+    rework = next(m for m in world.requests(root)[-1].messages if "turned that down" in m.text)
+    assert len(rework.images) == 1
+
+    await world.slack.click(await said(world, root, button="Approve"), "Approve", user="UBOB")
+    assert "accepted the new look" in (await said(world, root, "Checks passed")).content
+    (shown,) = world.events(root, "run_ended")[0]["checks"]["checks"][0]["differences"]
+    assert (
+        hashlib.sha256(files(world, root)["home-600x300-compared.png"]).hexdigest()
+        == shown["sheet"]["sha256"]
+    )
+    assert baselines(world) == [first, (shown["after"]["sha256"], "UBOB")]
+
+    # A thread that began before the new look, and leaves the page alone, isn't asked to undo it.
+    await world.reply(older, call("write", path="notes.txt", content="Tea\n"), "Noted.")
+    assert (await said(world, older, "Noted.")).text.startswith("Checks passed")
+
+
+async def test_the_agent_tries_the_app_and_sees_it(world):
+    steps = [
+        {"request": "POST /api/orders", "body": {"tea": "Assam"}, "save": {"tea": "$.tea"}},
+        {"goto": "/", "viewport": "390x400"},
+        {"fill": "#tea", "value": "{{tea}}"},
+        {"press": "Tab"},
+        {"press": "Enter"},
+        {"expect": "Ordered Assam", "within": "#status"},
+        {"tree": "body"},
+        {"screenshot": "phone"},
+        {"goto": "/gone"},
+    ]
+    root = await world.ask(call("journey", steps=steps, attach=True), "Here it is.")
+    await said(world, root, "Here it is.")
+
+    (result,) = world.results(root)
+    for part in ('button "Buy"', "✗ step 9, goto /gone", "Failed request: GET /gone 404", "Opening the shop"):
+        assert part in result
+    assert len(world.requests(root)[-1].images) == 2
+    assert files(world, root)["phone.png"].startswith(PNG)
+
+
+async def test_stop_ends_the_app_and_the_browser(world):
+    root = await world.ask(
+        call("journey", steps=[{"goto": "/"}] + [{"screenshot": "a"}] + [{"goto": "/"}] * 48)
+    )
+    await until(lambda: any(each.name() == "chromium" for each in leftovers(world)), timeout=PATIENCE)
+    await world.slack.say("!stop", thread=root)
+    await said(world, root, "Stopped by")
+    await until(lambda: not leftovers(world), "everything to end")
+
+
+async def test_a_mermaid_block_becomes_a_picture_and_a_wrong_one_stays_code(world):
+    require(webapp.mermaid_script(), "THREADSMITH_TEST_MERMAID is not set; .ci/run shows how")
+    answer = (
+        "The flow:\r\n```Mermaid\r\ngraph LR\r\nCart --> Till\r\n```\r\nAnd:\n```mermaid\nno such kind\n```"
+    )
+    root = await world.ask(answer, options="project=plain")
+    message = await said(world, root, "The flow")
+
+    assert "See diagram-1.png below" in message.content
+    assert "Till" not in message.content
+    assert "no such kind" in message.content
+    assert {name: data[:4] for name, data in files(world, root).items()} == {"diagram-1.png": PNG}
+    assert "journey" not in world.requests(root)[0].tools
