@@ -49,6 +49,7 @@ from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.publications import Publications
 from core.tools.check import check_tool
+from core.tools.journey import journey_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
 from core.tools.pulls.registry import forge_tools
@@ -197,7 +198,8 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
 def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
     conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
-    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name != "schedule"]
+    never = ("schedule", "baseline")
+    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name not in never]
     schedules = Schedules(governance, secrets, outside)
     return Verbs(
         governance=governance,
@@ -211,9 +213,12 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
 
 
 def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
-    checker = Checker(ground.workspaces, ground.database, ground.secrets)
+    checker = Checker(
+        ground.workspaces, ground.database, ground.secrets, ground.artifacts, ground.settings.browser
+    )
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        journey_tool(ground.settings.browser),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
         *search_tools(ground.settings.web, ground.secrets),

@@ -23,6 +23,7 @@ from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
+from core.journeys.checkup import try_browser
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
@@ -97,11 +98,22 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
     forges = Forges(settings, config.secrets)
     try:
         async with rehearsal.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
+            yield await _browser(config, workspaces)
             for name in settings.projects:
                 async for finding in _project(config, sandbox, workspaces, forges, name):
                     yield finding
     finally:
         await forges.close()
+
+
+async def _browser(config: Config, workspaces: Workspaces) -> Finding:
+    settings = config.settings
+    found = await _check("browser", try_browser(workspaces.host, settings.browser))
+    if found.grade is Grade.OK or settings.browser.model_fields_set:
+        return found
+    # It is an extra. A check that needs it is a problem of its own.
+    is_wanted = any(project.app for project in settings.projects.values())
+    return Finding(Grade.WARNING if is_wanted else Grade.OK, "browser", found.text)
 
 
 async def _project(
@@ -129,7 +141,9 @@ async def _project_checks(
     if not sandbox.confined and config.settings.server.sandbox is not SandboxChoice.NONE:
         return [Finding(Grade.WARNING, part, "Not run, because there is no sandbox.")]
     try:
-        results = await try_checks(workspaces, config.secrets, name, config.settings.projects[name])
+        results = await try_checks(
+            workspaces, config.secrets, name, config.settings.projects[name], config.settings.browser
+        )
     except ThreadsmithError as error:
         return [Finding(Grade.WARNING if isinstance(error, NoChecks) else Grade.PROBLEM, part, str(error))]
     grades = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}

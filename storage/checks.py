@@ -16,6 +16,7 @@ MOST_KEPT = 500
 class StoredLog:
     name: str
     log: str
+    result: Any
 
 
 def keep(
@@ -42,5 +43,5 @@ def result(tx: Transaction, project: str, key: str) -> Any:
 
 
 def log(tx: Transaction, project: str, attempt_id: str) -> StoredLog | None:
-    query = sa.select(attempts.c.name, attempts.c.log)
+    query = sa.select(attempts.c.name, attempts.c.log, attempts.c.result)
     return tx.first(StoredLog, query.where(attempts.c.project == project, attempts.c.id == attempt_id))

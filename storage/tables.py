@@ -227,6 +227,19 @@ webhook_messages = Table(
     Index("webhook_messages_by_due_time", "endpoint", "due_at"),
 )
 
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("check_name", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("sha256", Text, nullable=False),
+    Column("png", sa.LargeBinary, nullable=False),
+    Column("approved_by", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+)
+
 threads = Table(
     "slack_threads",
     metadata,

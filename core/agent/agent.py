@@ -11,6 +11,7 @@ from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.pictures import Pictures
 from core.agent.preparing import prepare
+from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
 from core.agent.verifying import Verifier
@@ -93,7 +94,8 @@ class Agent:
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
-        return Loop(journal, gateway, stepper, verifier, self.governance)
+        showing = Showing(journal, workspace, self.checker, self.governance)
+        return Loop(journal, gateway, stepper, verifier, self.governance, showing)
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

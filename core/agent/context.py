@@ -27,7 +27,9 @@ class _Builder:
         match event := entry.event:
             case events.MessageReceived():
                 self._unread.append((entry.seq, self._message(event)))
-            case events.CheckoutRebuilt() | events.AgentTold():
+            case events.AgentTold():
+                self._unread.append((entry.seq, replace(_from_service(event.text), images=event.images)))
+            case events.CheckoutRebuilt():
                 self._unread.append((entry.seq, _from_service(event.text)))
             case events.RunEnded(status=RunStatus.CANCELLED):
                 self._unread.append((entry.seq, _from_service("Someone stopped the work at this point.")))

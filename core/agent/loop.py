@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from core.agent import budget
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
+from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.verifying import Verifier
 from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
-from core.sessions.needs import MoreBudget, Need
+from core.sessions.history import Step
+from core.sessions.needs import Approval, MoreBudget, Need, Question
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
 
@@ -28,6 +30,7 @@ class Loop:
     stepper: Stepper
     verifier: Verifier
     governance: Governance
+    showing: Showing
 
     async def run(self) -> Answer | Need:
         while True:
@@ -36,15 +39,22 @@ class Loop:
                     return need
                 if step.order:
                     report = _report(step.finished[step.order.call.id])
-                    return await self.verifier.verify(step) or report
+                    return await self._verify(step) or report
                 if not step.reply.calls:
-                    if need := await self.verifier.verify(step):
+                    if need := await self._verify(step):
                         return need
                     if not self.verifier.sent_back:
                         return _answer(step.reply)
             if spent := await self._exhausted_budget():
                 return spent
             await self.stepper.ask_model()
+
+    async def _verify(self, step: Step) -> Approval | Question | None:
+        if need := await self.verifier.verify(step) or await self.showing.review(step):
+            return need
+        if not self.verifier.sent_back:
+            await self.showing.illustrate(step)
+        return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:
         run, extension = self.journal.run, self.journal.history.extension

@@ -9,7 +9,7 @@ import structlog
 from core.agent.journal import Journal
 from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.service import Artifacts, Label
-from core.models.transcript import LARGEST_IMAGE, Image, Request, StoredImage, ToolTurn, Turn, image_type
+from core.models.transcript import LARGEST_IMAGE, Image, Reply, Request, StoredImage, Turn, image_type
 from core.sessions import requesters
 from storage.artifacts import SHOWN_TO_MODEL
 
@@ -54,7 +54,7 @@ class Pictures:
         return replace(request, turns=[self._with_images(turn) for turn in request.turns])
 
     def _with_images(self, turn: Turn) -> Turn:
-        if not (isinstance(turn, ToolTurn) and (stored := _stored_in(turn))):
+        if isinstance(turn, Reply) or not (stored := _stored_in(turn)):
             return turn
         return replace(turn, images=[self._loaded.get(image) or image for image in stored])
 
@@ -95,5 +95,5 @@ def _overflows(window: Sequence[StoredImage], share: float) -> bool:
 
 
 def _stored_in(turn: Turn) -> list[StoredImage]:
-    images = turn.images if isinstance(turn, ToolTurn) else ()
+    images = () if isinstance(turn, Reply) else turn.images
     return [image for image in images if isinstance(image, StoredImage)]

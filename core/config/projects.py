@@ -17,6 +17,7 @@ from core.config.checks import Checks
 from core.config.environment import EnvironmentSettings
 from core.config.forge import Commits, Forge
 from core.config.hosts import HostPattern
+from core.config.journeys import App
 from core.config.section import ConfigPath, Section, beside_config
 from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
 
@@ -101,6 +102,7 @@ class Project(EnvironmentSettings):
     forge: Forge | None = None
     commits: Commits = Commits()
     rules: tuple[Rule, ...] = ()
+    app: App | None = None
     checks: Checks = ()
     parallel_checks: PositiveInt = 2
     rework_rounds: NonNegativeInt = 2

@@ -10,6 +10,7 @@ from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validato
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
 from core.config.hooks import HookSettings
+from core.config.journeys import BrowserSettings
 from core.config.models import ModelSettings, Transcription, check_references
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
@@ -66,6 +67,7 @@ class Settings(Section):
     slack: Slack = Slack()
     limits: Limits = Limits()
     artifacts: ArtifactSettings = ArtifactSettings()
+    browser: BrowserSettings = BrowserSettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     transcription: Transcription | None = None
     projects: dict[Name, Project] = Field(default_factory=dict)

@@ -114,7 +114,11 @@ class _History:
 
 def _prompt(turn: UserTurn) -> UserPromptPart:
     text = _acceptable_text(turn.text)
-    images = [BinaryContent(image.data, media_type=image.media_type) for image in turn.images]
+    images = [
+        BinaryContent(image.data, media_type=image.media_type)
+        for image in turn.images
+        if isinstance(image, Image)
+    ]
     return UserPromptPart([text, *images] if images else text)
 
 

@@ -72,7 +72,7 @@ def image_type(data: bytes) -> str | None:
 @dataclass(frozen=True)
 class UserTurn:
     text: str
-    images: Sequence[Image] = ()
+    images: Sequence[Image | StoredImage] = ()
 
 
 @dataclass(frozen=True)

@@ -70,6 +70,8 @@ class Policy:
             return Deny(f"{rules.describe(denying[0])} denies it")
         if asking := self._rules(Ruling.ASK, intent):
             return Ask(tuple(self.demand(f"{rules.describe(rule)} asks", rule) for rule in asking))
+        if intent.tool == "baseline":
+            return Ask((self.demand("only a person can change a baseline"),))
         if intent.effect is Effect.COMMAND and self._needs_a_sandbox():
             return Ask((self.demand("there is no sandbox here, so every command asks"),))
         if intent.effect in _RUNS_UNASKED[self.mode]:

@@ -13,6 +13,7 @@ from core.policy.grants import Grant
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.pull_events import PullEvent
+from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -158,6 +159,7 @@ class AgentTold(BaseModel, frozen=True):
 
     kind: Literal["agent_told"] = "agent_told"
     text: str
+    images: tuple[StoredImage, ...] = ()
 
 
 class ModelReplied(BaseModel, frozen=True):
@@ -276,6 +278,8 @@ Event = Annotated[
     | ChecksStarted
     | ChecksFinished
     | ReworkRequested
+    | EvidenceKept
+    | DiagramsDrawn
     | HostAllowed
     | TodosChanged
     | WaitOpened

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from core.policy.demands import Demand
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.shots import Shot
 
 
 class Spending(BaseModel, frozen=True):
@@ -25,6 +26,8 @@ class Approval(BaseModel, frozen=True):
     demands: tuple[Demand, ...]
     grantable: tuple[Grant, ...] = ()
     unconfined: bool = False
+    pictures: tuple[Shot, ...] = ()
+    """To be shown with the preview."""
 
 
 class Question(BaseModel, frozen=True):

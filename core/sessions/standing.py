@@ -3,6 +3,7 @@
 from core.sessions.events import RunEnded
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Merged
+from core.sessions.shots import EvidenceKept
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
@@ -36,7 +37,10 @@ def closing_report(tx: Transaction, run: Run) -> Report | None:
         reworks and not (run.changes or history.unsaved) and history.snapshot != _first_tree(history, run)
     )
     callouts = (TAKEN_BACK, *report.callouts) if is_taken_back else report.callouts
-    return report.model_copy(update={"reworks": reworks, "callouts": callouts})
+    kept = {each.tree: each.blob for each in history.all(EvidenceKept, run.id)}
+    return report.model_copy(
+        update={"reworks": reworks, "callouts": callouts, "evidence": kept.get(report.tree)}
+    )
 
 
 def _first_tree(history: History, run: Run) -> str:

@@ -5,6 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from core.sessions.shots import Difference, Shot
+
 
 class Verdict(StrEnum):
     """From the worst to the best."""
@@ -73,6 +75,18 @@ class CheckResult(BaseModel, frozen=True):
     tail: str = ""
     """The end of a failed check's log."""
     log_id: str | None = None
+    shots: tuple[Shot, ...] = ()
+    differences: tuple[Difference, ...] = ()
+    is_reviewed: bool = False
+    """Its differences have had their card, or can't have one."""
+
+    @property
+    def pictures(self) -> list[Shot]:
+        return [*self.shots, *(each.sheet for each in self.differences)]
+
+    @property
+    def telling_pictures(self) -> list[Shot]:
+        return [each.sheet for each in self.differences] or list(self.shots[-1:])
 
 
 class Report(BaseModel, frozen=True):
@@ -90,6 +104,8 @@ class Report(BaseModel, frozen=True):
     """Why the failures didn't go back to the agent again."""
     reworks: tuple[str, ...] = ()
     """On a run's closing report: what each of its rounds sent back to the agent."""
+    evidence: str | None = None
+    """On a run's closing report: the artifact that has all of it as one page."""
 
 
 def unverified(tree: str, reason: str) -> Report:

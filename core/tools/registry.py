@@ -23,6 +23,8 @@ TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, FETCH)}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
+    "journey": Effect.COMMAND,
+    "baseline": Effect.OUTSIDE,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
     "pull_request": Effect.OUTSIDE,

@@ -138,6 +138,14 @@ class Launcher:
         mounts = ["--tmpfs", "/tmp", *self._mounts, *readable, *self._bind("--bind", *writable)]
         return await self._own(run(Program(bubblewrap.confine(argv, env, cwd, mounts, None), {}), bounds))
 
+    async def network(self) -> Network | None:
+        """The one that the run's commands share, if they are confined."""
+        async with self._network_turn:
+            if self.host.bubblewrap and not self._network:
+                self._network = await self.host.bubblewrap.new_network(self.proxy.ports)
+                self.proxy.serve(self._network.listeners)
+        return self._network
+
     async def close(self) -> None:
         self._is_closed = True
         for task in self._running:
@@ -163,10 +171,7 @@ class Launcher:
             return await run(
                 Program(argv, {**env, **job.secrets}, self.folders.checkout, merge_errors=True), bounds
             )
-        async with self._network_turn:
-            if not self._network:
-                self._network = await bubblewrap.new_network(self.proxy.ports)
-                self.proxy.serve(self._network.listeners)
+        await self.network()
         mounts = [
             *("--bind", str(self.folders.tmp), "/tmp", *self._mounts),
             *self._bind("--bind", self.folders.output, self.folders.home),

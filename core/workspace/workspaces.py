@@ -41,7 +41,9 @@ class Workspaces:
         self._settings = settings
         self._secrets = secrets
         self._data_dir = settings.server.data_dir.resolve()
-        self._host = Host(sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low, resolve)
+        self.host = self._host = Host(
+            sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low, resolve
+        )
         self._open_runs: set[Path] = set()
         self._mirrors = {
             name: Mirror(

@@ -10,6 +10,7 @@ from bot.slack.outbound.parcels import Content, Post, Urgency
 from bot.slack.views.cards import Card
 from bot.slack.views.progress import Progress
 from core.sessions.log import Entry
+from core.sessions.shots import Diagram
 from storage.database import Transaction
 from storage.sessions import Session
 from storage.slack.threads import Thread
@@ -38,6 +39,7 @@ class View(BaseModel):
     checks_fail: bool = False
     pushed_tree: str | None = None
     caveats: list[str] = []
+    diagrams: list[Diagram] = []
     marks: dict[str, Mark] = {}
     """By `ts`, the reaction on each message that has no answer yet."""
     spoke_at: int = 0

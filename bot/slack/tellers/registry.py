@@ -1,10 +1,23 @@
 """Every teller hears every event, in this order."""
 
-from bot.slack.tellers import artifacts, cards, checks, marks, news, outputs, progress, pulls, results, roots
+from bot.slack.tellers import (
+    artifacts,
+    cards,
+    checks,
+    marks,
+    news,
+    outputs,
+    pictures,
+    progress,
+    pulls,
+    results,
+    roots,
+)
 
 TELLERS = (
     checks.tell,
     results.tell,
+    pictures.tell,
     progress.tell,
     marks.tell,
     cards.tell,

@@ -40,6 +40,14 @@ def body(need: Approval, *, is_pending: bool) -> list[Block]:
         shown.append(
             blocks.section(f":scissors: *Cut after {sizes}.* The whole is in {file_name(need)} above.")
         )
+    if need.pictures:
+        shown.append(
+            blocks.context(
+                "This is about the pictures just above. Don't approve without them."
+                if is_pending
+                else "The pictures are just above."
+            )
+        )
     if mask(need.preview) != need.preview:
         shown.append(blocks.context("Something that looks like a secret is masked here."))
     if need.unconfined and is_pending:
