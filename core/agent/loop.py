@@ -7,13 +7,14 @@ from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.showing import Showing
 from core.agent.steps import Stepper
+from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
 from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
-from core.sessions.needs import Approval, MoreBudget, Need, Question
+from core.sessions.needs import Approval, MoreBudget, Need, Question, Subagents
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
 
@@ -31,16 +32,19 @@ class Loop:
     verifier: Verifier
     governance: Governance
     showing: Showing
+    supervisor: Supervisor
 
-    async def run(self) -> Answer | Need:
+    async def run(self) -> Answer | Need | Subagents:
         while True:
             if step := self.journal.history.step:
-                if need := await self.gateway.work_through(step):
+                if need := await self.gateway.work_through(step) or await self.supervisor.collect(step):
                     return need
+                if step.open_calls:
+                    continue
                 if step.order:
                     report = _report(step.finished[step.order.call.id])
                     return await self._verify(step) or report
-                if not step.reply.calls:
+                if not (step.reply.calls or self.supervisor.has_news):
                     if need := await self._verify(step):
                         return need
                     if not self.verifier.sent_back:
@@ -57,8 +61,7 @@ class Loop:
         return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:
-        run, extension = self.journal.run, self.journal.history.extension
-        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, run, extension))
+        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))
 
 
 def _answer(reply: Reply) -> Answer:

@@ -10,10 +10,13 @@ from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.catalogue import Skill
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
+from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.shots import DiagramsDrawn, EvidenceKept
+from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -106,6 +109,9 @@ class SessionPrepared(BaseModel, frozen=True):
     target: str | None = None
     """Set when `commit` is not on a branch of the project's own: the branch that the work is for."""
     merge_base: str | None = None
+    skills: tuple[Skill, ...] = ()
+    assignment: Assignment | None = None
+    """Set in a sub-agent's session."""
 
     @property
     def base_branch(self) -> str:
@@ -217,6 +223,8 @@ class WaitOpened(BaseModel, frozen=True):
     need: Need
     requesters: tuple[str, ...]
     expires_at: float
+    subagent: str | None = None
+    """Set where a parent's log shows the wait of this sub-agent. The parent's own run is not parked by it."""
 
 
 class WaitReminded(BaseModel, frozen=True):
@@ -281,6 +289,9 @@ Event = Annotated[
     | EvidenceKept
     | DiagramsDrawn
     | HostAllowed
+    | ProcessStarted
+    | ProcessEnded
+    | SubagentEvent
     | TodosChanged
     | WaitOpened
     | WaitReminded

@@ -15,6 +15,7 @@ from core.policy.effects import Effect
 from core.sessions.events import Event
 from core.sessions.history import History
 from core.sessions.needs import Question
+from core.tools.schemas import schema_of
 from core.workspace.workspace import Workspace
 from storage.database import Database, Transaction
 from storage.runs import Run
@@ -61,6 +62,8 @@ class ToolResult:
     """Further writes, committed together with the result."""
     for_people: str | None = None
     """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
+    is_pending: bool = False
+    """The call stays open, for the report of the sub-agent that `change` starts."""
     images: Sequence[Image] = ()
     """Shown to the model after the text. One that no provider would take becomes a note."""
 
@@ -101,4 +104,4 @@ class Tool(Generic[A]):
 
     @cached_property
     def spec(self) -> ToolSpec:
-        return ToolSpec(self.name, self.description, self.arguments.model_json_schema())
+        return ToolSpec(self.name, self.description, schema_of(self.arguments))

@@ -12,6 +12,7 @@ from bot.slack.tellers import (
     pulls,
     results,
     roots,
+    subagents,
 )
 
 TELLERS = (
@@ -19,6 +20,7 @@ TELLERS = (
     results.tell,
     pictures.tell,
     progress.tell,
+    subagents.tell,
     marks.tell,
     cards.tell,
     news.tell,
