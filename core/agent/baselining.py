@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.agent.journal import Journal
 from core.agent.stopping import Stopped
+from core.artifacts.errors import ArtifactError
 from core.checks import rework
 from core.checks.looks import summary_of
 from core.config.projects import Unattended
@@ -66,7 +67,7 @@ class Baselining:
         return Approval(
             call_id=f"baseline-{basis[:16]}",
             intent=INTENT,
-            title=f"Accept the new look in {check.name} as the baseline",
+            title=f"Make the new look the baseline (check: {check.name})",
             preview="\n".join(each.summary for each in check.differences),
             basis=basis,
             demands=self._demands,
@@ -91,10 +92,15 @@ class Baselining:
 
     async def _adopt(self, report: Report, check: CheckResult, settled: WaitSettled) -> None:
         project, approvers = self.journal.session.project, " ".join(actor.id for actor in settled.by)
-        pages = [
-            (Page(project, check.name, each.after.name), each, await self.album.read(each.after))
-            for each in check.differences
-        ]
+        try:
+            pages = [
+                (Page(project, check.name, each.after.name), each, await self.album.read(each.after))
+                for each in check.differences
+            ]
+        except ArtifactError as error:
+            reason = f"The baseline was left alone. {error} Type !check for a new card."
+            await self.journal.record(ChecksFinished(report=_amended(report, check, reason=reason)))
+            return
 
         def change(tx: Transaction, run: Run) -> None:
             if run.stopped_by:

@@ -16,6 +16,7 @@ from core.errors import ThreadsmithError
 from core.journeys.album import Album
 from core.journeys.diagrams import draw, mermaid_blocks
 from core.sessions import requesters
+from core.sessions.claims import Replaced
 from core.sessions.events import ModelReplied, Noticed, RunOpened
 from core.sessions.governance import Governance
 from core.sessions.history import Step
@@ -126,5 +127,7 @@ def _optional(loss: str) -> Iterator[None]:
     """A failure here must not cost the answer."""
     try:
         yield
-    except (ThreadsmithError, OSError) as error:
-        logger.warning(loss, cause=str(error))
+    except Replaced:
+        raise
+    except Exception as error:
+        logger.warning(loss, cause=str(error), exc_info=not isinstance(error, ThreadsmithError))

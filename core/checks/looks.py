@@ -56,7 +56,7 @@ def with_differences(result: CheckResult, differences: Sequence[Difference]) -> 
     if not differences:
         return result
     update = {"verdict": Verdict.UNVERIFIED, "reason": f"{summary_of(differences)} {UNDECIDED}"}
-    return result.model_copy(update=update | {"differences": tuple(differences)})
+    return result.model_copy(update=update | {"counts": None, "differences": tuple(differences)})
 
 
 def summary_of(differences: Sequence[Difference]) -> str:

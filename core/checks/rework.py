@@ -65,6 +65,8 @@ def _signature(report: Report) -> str:
     failures = sorted(
         f"{check.name} {text}"
         for check in report.checks
-        for text in [f"{each.test} {each.message}" for each in check.failures] or [check.tail]
+        for text in [f"{each.test} {each.message}" for each in check.failures]
+        or [each.after.sha256 for each in check.differences]
+        or [check.tail]
     )
     return hashlib.sha256(_INCIDENTAL.sub("", "\n".join(failures)).encode()).hexdigest()

@@ -21,6 +21,8 @@ def figures(check: CheckResult) -> str:
         parts.append(str(check.counts))
     elif check.exit_code:
         parts.append(f"exit code {check.exit_code}")
+    elif check.differences and check.verdict is Verdict.UNVERIFIED:
+        outcome = "not accepted"
     if outcome not in str(check.counts):
         parts.insert(0, outcome)
     return " · ".join([*parts, *["flaky"] * check.is_flaky, f"{check.seconds:.1f} s"])

@@ -76,7 +76,7 @@ def leftovers(world):
 async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world):
     root = await world.ask(
         edit("index.html", '<button id="buy">Buy', '<button id="order">Buy <script>0</script>now'),
-        call("write", path=".threadsmith/checks.toml", content='[[checks]]\nname = "buying"\nrun = "true"'),
+        call("bash", command="sed -i /expect/d .threadsmith/checks.toml"),
         "Renamed it.",
         edit("shop.js", "#buy", "#order"),
         "Renamed it everywhere.",
@@ -84,6 +84,7 @@ async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world
     passed = await said(world, root, "Checks passed")
 
     assert "after 1 rework" in passed.content
+    assert "checks.toml was changed. That has no effect" in passed.content
     assert "step 4, expect Ordered Sencha (buying)" in passed.content
     rework = next(m for m in world.requests(root)[-1].messages if "Rework 1 of 2" in m.text)
     assert "Uncaught error: Cannot set properties of null" in rework.text
@@ -119,6 +120,8 @@ async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
         "Navy.",
         options="project=styled",
     )
+    rival = await world.ask(edit("style.css", "teal", "black"), "Black.", options="project=styled")
+    rivals_card = await said(world, rival, button="Approve")
     card = await said(world, root, "differs from its baseline", "Approve")
     assert "Approve for this thread" not in card.buttons
     assert list(files(world, root)) == ["home-600x300-compared.png"]
@@ -138,6 +141,8 @@ async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
         hashlib.sha256(files(world, root)["home-600x300-compared.png"]).hexdigest()
         == shown["sheet"]["sha256"]
     )
+    await world.slack.click(rivals_card, "Approve", user="UBOB")
+    assert "baseline changed after the card" in (await said(world, rival, "Not verified")).content
     assert baselines(world) == [first, (shown["after"]["sha256"], "UBOB")]
 
     # A thread that began before the new look, and leaves the page alone, isn't asked to undo it.
