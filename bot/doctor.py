@@ -23,7 +23,7 @@ from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
-from core.journeys.checkup import try_browser
+from core.journeys.checkup import describe_unused, try_browser
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
@@ -109,12 +109,12 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
 
 async def _browser(config: Config, workspaces: Workspaces) -> Finding:
     settings = config.settings
+    is_named = bool(settings.browser.model_fields_set)
+    if not (is_named or any(project.app for project in settings.projects.values())):
+        return Finding(Grade.OK, "browser", describe_unused(settings.browser))
     found = await _check("browser", try_browser(workspaces.host, settings.browser))
-    if found.grade is Grade.OK or settings.browser.model_fields_set:
-        return found
-    # It is an extra. A check that needs it is a problem of its own.
-    is_wanted = any(project.app for project in settings.projects.values())
-    return Finding(Grade.WARNING if is_wanted else Grade.OK, "browser", found.text)
+    # An app's journeys may all be HTTP. A check that needs the browser is a problem of its own.
+    return found if is_named or found.grade is Grade.OK else Finding(Grade.WARNING, "browser", found.text)
 
 
 async def _project(
