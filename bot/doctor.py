@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from bot.api.hooks.checkup import check_hook
+from bot.api.rest.access import check_clients
 from bot.api.webhooks.endpoint import check_webhook
 from bot.requirements import require_model, require_projects
 from bot.slack import checkup
@@ -52,6 +53,8 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
+    if config.settings.clients:
+        yield await _check("API clients", check_clients(config.settings, config.secrets))
     for name in config.settings.hooks:
         yield await _check(f"hook {name}", check_hook(config, name))
     for webhook in config.settings.webhooks:

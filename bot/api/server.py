@@ -1,29 +1,45 @@
 """The service's one HTTP listener."""
 
+import asyncio
+import logging
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
+from aiohttp.log import server_logger
 from yarl import URL
 
 from core.config.settings import Server
 from core.errors import ConfigError
 
 LARGEST_BODY = 1_000_000
+STOPPING = web.AppKey("stopping", asyncio.Event)
+"""Once it is set, streams and waits end, so that they don't hold up a stop."""
 
 
 @asynccontextmanager
 async def listening(server: Server, routes: Iterable[web.RouteDef]) -> AsyncIterator[URL]:
     application = web.Application(client_max_size=LARGEST_BODY)
+    application[STOPPING] = stopping = asyncio.Event()
     application.add_routes(routes)
+    server_logger.addFilter(_is_our_fault)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         await _bind(runner, server)
         yield URL.build(scheme="http", host=server.host, port=runner.addresses[0][1])
     finally:
+        stopping.set()
         await runner.cleanup()
+
+
+def _is_our_fault(record: logging.LogRecord) -> bool:
+    """Malformed HTTP gets its 400. Logging it would let anyone fill the log, and may quote a token."""
+    return not (
+        record.exc_info and isinstance(record.exc_info[1], HttpProcessingError | web.RequestPayloadError)
+    )
 
 
 async def _bind(runner: web.AppRunner, server: Server) -> None:

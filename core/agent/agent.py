@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from core.agent.gateway import Gateway
+from core.agent.inheriting import prepare_fork
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
@@ -71,7 +72,10 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
+                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = prepared or await prepare(
+                    journal, self.workspaces, self.forges, self.secrets, self.skills
+                )
         if is_new := is_unstarted_subagent(journal):
             async with stop.honoured():
                 await inherit(journal, prepared, self.workspaces)

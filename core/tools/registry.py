@@ -26,6 +26,8 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "check": Effect.COMMAND,
     "journey": Effect.COMMAND,
     "baseline": Effect.OUTSIDE,
+    "compact": Effect.READ,
+    "fork": Effect.READ,
     "delegate": Effect.READ,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,

@@ -10,12 +10,14 @@ from bot.slack.tellers import (
     pictures,
     progress,
     pulls,
+    relays,
     results,
     roots,
     subagents,
 )
 
 TELLERS = (
+    relays.tell,
     checks.tell,
     results.tell,
     pictures.tell,
