@@ -3,11 +3,13 @@
 import hashlib
 import os
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import psutil
 import pytest
 import pytest_asyncio
+from PIL import Image
 
 from tests import webapp
 from tests.e2e.world import open_world
@@ -90,7 +92,7 @@ async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world
     assert "Uncaught error: Cannot set properties of null" in rework.text
     assert [image.data[:4] for image in rework.images] == [PNG]
     attached = files(world, root)
-    assert list(attached) == ["buying-ordered.png", "report.html"]
+    assert list(attached) == ["ordered.png", "report.html"]
     report = attached["report.html"].decode()
     for part in ("$ exec python3 server.py", "step 5, screenshot", "data:image/png", "&lt;script&gt;0"):
         assert part in report
@@ -193,5 +195,7 @@ async def test_a_mermaid_block_becomes_a_picture_and_a_wrong_one_stays_code(worl
     assert "See diagram-1.png below" in message.content
     assert "Till" not in message.content
     assert "no such kind" in message.content
-    assert {name: data[:4] for name, data in files(world, root).items()} == {"diagram-1.png": PNG}
+    assert list(files(world, root)) == ["diagram-1.png"]
+    # Without its styles, a diagram is black boxes on white.
+    assert len(Image.open(BytesIO(files(world, root)["diagram-1.png"])).getcolors(100_000)) > 20
     assert "journey" not in world.requests(root)[0].tools

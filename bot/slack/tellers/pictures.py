@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Upload
 from bot.slack.tellers.narration import Narration
-from bot.slack.views.cards import card_key
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.needs import Approval
@@ -20,8 +19,8 @@ MOST_KEY_SHOTS = 3
 def tell(narration: Narration, entry: Entry) -> None:
     match event := entry.event:
         case events.WaitOpened(need=Approval() as need):
-            for number, shot in enumerate(need.pictures):
-                _attach(narration, f"{card_key(event.wait_id)}/{number}", f"{shot.name}.png", shot.blob)
+            for shot in need.pictures:
+                _attach_shot(narration, entry, shot)
         case DiagramsDrawn():
             narration.view.diagrams = list(event.diagrams)
         case events.RunEnded():
@@ -32,7 +31,7 @@ def tell(narration: Narration, entry: Entry) -> None:
                 _attach(narration, f"{key}/diagram/{number}", _name(number), diagram.blob, diagram.source)
             narration.view.diagrams = []
             if event.checks:
-                _attach_evidence(narration, key, event.checks)
+                _attach_evidence(narration, entry, event.checks)
 
 
 def without_sources(answer: str, diagrams: Sequence[Diagram]) -> str:
@@ -48,19 +47,17 @@ def _name(number: int) -> str:
     return f"diagram-{number}.png"
 
 
-def _attach_evidence(narration: Narration, key: str, report: Report) -> None:
-    for number, (check, shot) in enumerate(_key_shots(report)):
-        name = re.sub(r"[^\w.-]+", "-", f"{check}-{shot.name}.png")
-        _attach(narration, f"{key}/shot/{number}", name, shot.blob)
+def _attach_evidence(narration: Narration, entry: Entry, report: Report) -> None:
+    worst_first = sorted(report.checks, key=lambda check: list(Verdict).index(check.verdict))
+    for shot in [shot for check in worst_first for shot in check.telling_pictures][:MOST_KEY_SHOTS]:
+        _attach_shot(narration, entry, shot)
     if report.evidence and any(check.shots for check in report.checks):
-        _attach(narration, f"{key}/report", "report.html", report.evidence)
+        _attach(narration, f"{narration.key_of(entry)}/report", "report.html", report.evidence)
 
 
-def _key_shots(report: Report) -> list[tuple[str, Shot]]:
-    """The worst verdicts first. A look that was just accepted on a card is left out."""
-    checks = sorted(report.checks, key=lambda check: list(Verdict).index(check.verdict))
-    unseen = [each for each in checks if not (each.differences and each.verdict is Verdict.PASSED)]
-    return [(check.name, shot) for check in unseen for shot in check.telling_pictures][:MOST_KEY_SHOTS]
+def _attach_shot(narration: Narration, entry: Entry, shot: Shot) -> None:
+    # Under one key, so that a result doesn't repeat what its run's card showed.
+    _attach(narration, f"shot/{entry.run_id}/{shot.blob}", f"{shot.name}.png", shot.blob)
 
 
 def _attach(narration: Narration, key: str, name: str, blob: str, text: str = "") -> None:

@@ -15,7 +15,7 @@ _DRAW = """async ([id, source]) => {
     paper.innerHTML = (await mermaid.render(id, source)).svg;
     const svg = paper.firstElementChild, {width, height} = svg.viewBox.baseVal;
     const scale = Math.min(1, 2000 / Math.max(width, height));
-    if (width && height) svg.style = `width: ${width * scale}px; height: ${height * scale}px`;
+    if (width) Object.assign(svg.style, {width: `${width * scale}px`, height: `${height * scale}px`});
 }"""
 
 
