@@ -45,10 +45,10 @@ class Round:
 
     async def run(self) -> Report:
         compared = await self._with_controls(await self._with_reruns(await self._first_attempts()))
-        results = [await self._result(check, compared[check.name]) for check in self.checks]
+        results = [await self._judged(check, compared[check.name]) for check in self.checks]
         return await asyncio.to_thread(self._report, list(compared.values()), tuple(results))
 
-    async def _result(self, check: Check, compared: Comparison) -> CheckResult:
+    async def _judged(self, check: Check, compared: Comparison) -> CheckResult:
         result = await asyncio.to_thread(compared.result)
         if not (isinstance(check, JourneyCheck) and check.pages and compared.own.passed):
             return result

@@ -3,17 +3,9 @@
 from core.config.journeys import BrowserSettings
 from core.errors import ConfigError
 from core.journeys.diagrams import draw
-from core.journeys.kit import NoBrowser, find_chromium
 from core.workspace.launcher import Host
 
 SAMPLE = "graph LR\na --> b"
-
-
-def describe_unused(browser: BrowserSettings) -> str:
-    try:
-        return f"{find_chromium(browser)} is there; it wasn't started, because the config doesn't use it"
-    except NoBrowser as error:
-        return f"Only browser journeys and diagrams need one. {error}"
 
 
 async def try_browser(host: Host, browser: BrowserSettings) -> str:

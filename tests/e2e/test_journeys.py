@@ -6,6 +6,7 @@ import sys
 from io import BytesIO
 from pathlib import Path
 
+import aiohttp
 import psutil
 import pytest
 import pytest_asyncio
@@ -19,6 +20,7 @@ from tests.support import commit_files, require, until
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PATIENCE = 150
+TOKEN = "the-reviewers-token-0123456789"
 CHECKS = """
 [[checks]]
 name = "buying"
@@ -46,7 +48,11 @@ async def world(tmp_path_factory):
         "plain": {},
     }
     browser = {"mermaid": script} if (script := webapp.mermaid_script()) else {}
-    async with open_world(folder, projects=projects, started=False, browser=browser) as world:
+    clients = {"reviewer": {"token_env": "REVIEWER_TOKEN", "projects": ["styled"], "approver": True}}
+    async with open_world(
+        folder, projects=projects, started=False, browser=browser, clients=clients
+    ) as world:
+        world.service.variables["REVIEWER_TOKEN"] = TOKEN
         world.service.variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         await world.start()
         yield world
@@ -111,7 +117,12 @@ async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
     await said(world, older, "Not verified")
     assert baselines(world) == []
     await world.slack.say("!check", thread=older)
-    await world.slack.click(await said(world, older, button="Approve"), "Approve", user="UBOB")
+    await said(world, older, button="Approve")
+    async with aiohttp.ClientSession(world.service.url, headers={"Authorization": f"Bearer {TOKEN}"}) as api:
+        (pending,) = (await (await api.get("/v1/approvals?status=pending")).json())["items"]
+        picture = await (await api.get(f"/v1/artifacts/{pending['pictures'][0]}/content")).read()
+        assert picture == files(world, older)["home-600x300-compared.png"]
+        assert (await api.post(f"/v1/approvals/{pending['id']}", json={"decision": "approve"})).ok
     await said(world, older, "Checks passed")
     (first,) = baselines(world)
 

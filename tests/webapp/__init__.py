@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.support import require
 
 FILES = {path.name: path.read_text() for path in (Path(__file__).parent / "sample").glob("*.*")}
-APP = {"run": "exec python3 server.py", "step_timeout": "3s"}
+APP = {"run": "exec python3 server.py", "step_timeout": "5s"}
 
 
 def require_chromium():
