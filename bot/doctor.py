@@ -24,7 +24,7 @@ from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
-from core.journeys.checkup import describe_unused, try_browser
+from core.journeys.checkup import try_browser
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
@@ -102,7 +102,8 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
     forges = Forges(settings, config.secrets)
     try:
         async with rehearsal.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
-            yield await _browser(config, workspaces)
+            if settings.browser.model_fields_set or any(each.app for each in settings.projects.values()):
+                yield await _browser(config, workspaces)
             for name in settings.projects:
                 async for finding in _project(config, sandbox, workspaces, forges, name):
                     yield finding
@@ -113,8 +114,6 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
 async def _browser(config: Config, workspaces: Workspaces) -> Finding:
     settings = config.settings
     is_named = bool(settings.browser.model_fields_set)
-    if not (is_named or any(project.app for project in settings.projects.values())):
-        return Finding(Grade.OK, "browser", describe_unused(settings.browser))
     found = await _check("browser", try_browser(workspaces.host, settings.browser))
     # An app's journeys may all be HTTP. A check that needs the browser is a problem of its own.
     return found if is_named or found.grade is Grade.OK else Finding(Grade.WARNING, "browser", found.text)

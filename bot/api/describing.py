@@ -57,7 +57,8 @@ def describe_need(need: Need) -> dict[str, Any]:
             return {"kind": need.kind, "title": need.text, "options": need.options, "multiple": need.multiple}
         case Approval():
             shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
-            return {"title": need.title, **shown, **_demanded(need)}
+            pictures = [shot.blob for shot in need.pictures]
+            return {"title": need.title, "pictures": pictures, **shown, **_demanded(need)}
         case MoreBudget():
             return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}
     return {}

@@ -57,6 +57,8 @@ class Wait(Payload):
     tool: str | None = None
     preview: str = ""
     """Exactly what an approval covers, such as the command or the diff."""
+    pictures: list[str] = Field(default_factory=list)
+    """Artifacts to look at first, such as a page before and after."""
     reasons: list[str] = Field(default_factory=list)
     """Why it asks."""
     unconfined: bool = False
@@ -153,6 +155,8 @@ class Report(Payload):
     """What a reviewer should know, such as a deleted test."""
     gave_up: str
     """Why the failures didn't go back to the agent again."""
+    evidence: str | None = None
+    """The artifact that has all of it as one page."""
 
 
 class Artifact(Payload):
