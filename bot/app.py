@@ -18,6 +18,8 @@ from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
+from bot.console.console import console_routes, open_console
+from bot.console.site import Site
 from bot.deletions import deleting
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
@@ -136,6 +138,8 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        site = Site(database, verbs, doors.chat, ground.artifacts)
+        routes += console_routes(site)
         backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
         routes += RestApi(backend, secrets).routes
         routes += hook_routes(config, database, verbs.conversation, doors.chat)
@@ -147,6 +151,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
+        await open_console(site, address)
 
         async with asyncio.TaskGroup() as tasks:
             chores = [chore() for chore in (*doors.chores, *webhooks)]

@@ -1,5 +1,6 @@
 """Posts the messages with which a run ends."""
 
+from bot.console.links import session_url
 from bot.slack.outbound.parcels import Block
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.tellers.pictures import without_sources
@@ -29,7 +30,8 @@ def tell(narration: Narration, entry: Entry) -> None:
             buttons = _buttons(view, entry, event)
             if view.diagrams and event.status is RunStatus.DONE:
                 event = event.model_copy(update={"text": without_sources(event.text, view.diagrams)})
-            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons)
+            page = narration.public_url and session_url(narration.public_url, narration.session.id)
+            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons, page)
             for number, content in enumerate(messages):
                 narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq

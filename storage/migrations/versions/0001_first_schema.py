@@ -21,6 +21,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("project", "check_name", "name", "version"),
     )
     op.create_table(
+        "console_address", sa.Column("url", sa.Text(), nullable=False), sa.PrimaryKeyConstraint("url")
+    )
+    op.create_table(
+        "console_keys",
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("holder", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("hash"),
+    )
+    op.create_table(
         "grants",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
@@ -108,7 +119,7 @@ def upgrade() -> None:
     )
     op.create_index("sessions_by_activity", "sessions", ["active_at"], unique=False)
     op.create_index("sessions_by_owner", "sessions", ["owner", "active_at"], unique=False)
-    op.create_index("sessions_by_parent", "sessions", ["parent_id"], unique=False)
+    op.create_index("sessions_by_parent", "sessions", ["parent_id", "active_at"], unique=False)
     op.create_table(
         "slack_defaults",
         sa.Column("holder", sa.Text(), nullable=False),
