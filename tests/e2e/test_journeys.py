@@ -13,6 +13,8 @@ import pytest_asyncio
 from PIL import Image
 
 from tests import webapp
+from tests.e2e.console import link_for, visitor_with
+from tests.e2e.ports import free_port
 from tests.e2e.world import open_world
 from tests.standins.model import call
 from tests.support import commit_files, require, until
@@ -49,8 +51,9 @@ async def world(tmp_path_factory):
     }
     browser = {"mermaid": script} if (script := webapp.mermaid_script()) else {}
     clients = {"reviewer": {"token_env": "REVIEWER_TOKEN", "projects": ["styled"], "approver": True}}
+    server = {"port": (port := free_port()), "public_url": f"http://127.0.0.1:{port}"}
     async with open_world(
-        folder, projects=projects, started=False, browser=browser, clients=clients
+        folder, projects=projects, started=False, browser=browser, clients=clients, server=server
     ) as world:
         world.service.variables["REVIEWER_TOKEN"] = TOKEN
         world.service.variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
@@ -154,6 +157,9 @@ async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
         hashlib.sha256(files(world, root)["home-600x300-compared.png"]).hexdigest()
         == shown["sheet"]["sha256"]
     )
+    bob = await visitor_with(await link_for(world, "UBOB"))
+    sheet = world.events(rival, "wait_opened")[0]["need"]["pictures"][0]["blob"]
+    await bob.sees(f"/sessions/{world.session_id(rival)}", f'src="/console/artifacts/{sheet}/file"')
     await world.slack.click(rivals_card, "Approve", user="UBOB")
     assert "baseline changed after the card" in (await said(world, rival, "Not verified")).content
     assert baselines(world) == [first, (shown["after"]["sha256"], "UBOB")]
