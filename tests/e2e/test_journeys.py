@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
@@ -47,6 +48,7 @@ async def world(tmp_path_factory):
     projects = {
         "web": web | {"channels": ["CGENERAL"]},
         "styled": web | {"checks": [LOOKS], "mode": "auto", "approvers": ["UBOB"]},
+        "slow": {"app": {"run": "sleep 600"}},
         "plain": {},
     }
     browser = {"mermaid": script} if (script := webapp.mermaid_script()) else {}
@@ -79,9 +81,17 @@ def baselines(world):
     return world.query("select sha256, approved_by from baselines order by version")
 
 
-def leftovers(world):
-    below = psutil.Process(world.service.process.pid).children(recursive=True)
-    return [each for each in below if each.name() in ("bwrap", "chromium", "node")]
+def below(world):
+    return psutil.Process(world.service.process.pid).children(recursive=True)
+
+
+def living(processes):
+    names = set()
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                names.add(process.name())
+    return names
 
 
 async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world):
@@ -108,7 +118,7 @@ async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world
     assert world.events(root, "run_ended")[0]["checks"]["tree"] in report
     assert "<script" not in report
     assert "default-src 'none'" in report
-    await until(lambda: not leftovers(world), "everything to end")
+    await until(lambda: not living(below(world)) & {"bwrap", "chromium"}, "everything to end")
 
 
 async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
@@ -192,13 +202,16 @@ async def test_the_agent_tries_the_app_and_sees_it(world):
 
 
 async def test_stop_ends_the_app_and_the_browser(world):
-    root = await world.ask(
-        call("journey", steps=[{"goto": "/"}] + [{"screenshot": "a"}] + [{"goto": "/"}] * 48)
-    )
-    await until(lambda: any(each.name() == "chromium" for each in leftovers(world)), timeout=PATIENCE)
+    root = await world.ask(call("journey", steps=[{"goto": "/"}]), options="project=slow")
+    await until(lambda: {"chromium", "sleep"} <= living(below(world)), "the app", timeout=PATIENCE)
+    # Taken now, because an orphan would no longer be below the service.
+    started = [
+        each for box in below(world) if living([box]) == {"bwrap"} for each in box.children(recursive=True)
+    ]
+    assert "chromium" in living(started)
     await world.slack.say("!stop", thread=root)
     await said(world, root, "Stopped by")
-    await until(lambda: not leftovers(world), "everything to end")
+    await until(lambda: not living(started), "everything to end")
 
 
 async def test_a_mermaid_block_becomes_a_picture_and_a_wrong_one_stays_code(world):
