@@ -27,8 +27,9 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
-from core.sessions.events import SessionPrepared
+from core.sessions.events import Forked, SessionPrepared
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
 from core.skills.library import Library
@@ -55,6 +56,7 @@ class Agent:
     checker: Checker
     secrets: Secrets
     forges: Forges
+    handover: Handover
     lingering: Lingering
     skills: Library
 
@@ -72,20 +74,26 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
+                if forked := journal.history.latest(Forked):
+                    await self.handover.borrow(forked.source.session_id)
                 prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
                 prepared = prepared or await prepare(
                     journal, self.workspaces, self.forges, self.secrets, self.skills
                 )
-        if is_new := is_unstarted_subagent(journal):
+        is_new, parent_id = is_unstarted_subagent(journal), journal.session.parent_id
+        if parent_id and (is_new or not await self.handover.holds(journal.session_id)):
             async with stop.honoured():
+                await self.handover.borrow(parent_id)
                 await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
-        opener = partial(self.workspaces.open, session.id, session.project, base, journal.history.snapshot)
+        arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
+        tree = arrival.tree if arrival else journal.history.snapshot
+        opener = partial(self.workspaces.open, session.id, session.project, base, tree)
         async with self.lingering.workspace(journal, overseer, opener) as workspace:
-            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
+            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets, self.handover)
             if not is_new:
-                await keeper.notice_rebuild()
+                await keeper.notice_rebuild(arrival)
             await notice_lost_processes(journal, workspace)
             try:
                 loop = self._loop(journal, workspace, prepared, keeper, stop)
@@ -109,10 +117,20 @@ class Agent:
     ) -> Loop:
         tools = tools_for(prepared.assignment, self.tools)
         pictures = Pictures(journal, self.artifacts)
-        gateway = Gateway(tools, journal, workspace, self.governance, self.secrets, stop, pictures)
+        gateway = Gateway(
+            tools, journal, workspace, self.governance, self.secrets, stop, pictures, keeper.checkpoint
+        )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
-            journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
+            journal,
+            gateway,
+            workspace,
+            prepared,
+            inputs_dir,
+            self.models,
+            self.governance,
+            self.secrets,
+            keeper.fetch_inputs,
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
         showing = Showing(journal, workspace, self.checker, self.governance)
