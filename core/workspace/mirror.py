@@ -176,7 +176,7 @@ class Mirror:
 
     async def _fetched_refs(self) -> Mapping[str, str]:
         """What the last update left here, known without asking git. Nothing if the mirror was deleted."""
-        is_there = self._latest and await asyncio.to_thread(_holds_refs, self.path)
+        is_there = await asyncio.to_thread(_holds_refs, self.path)
         return self._latest.refs if self._latest and is_there else {}
 
     async def _has(self, commit: str) -> bool:

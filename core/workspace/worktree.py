@@ -46,7 +46,7 @@ class Worktree:
     def ledger(self) -> Ledger:
         return Ledger(self.store.folders.ledger)
 
-    async def create(self, tree: str, spare: Spare) -> None:
+    async def create(self, tree: str, spare: Spare | None = None) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
         refs, extras = await asyncio.gather(
             self.store.mirror.refs(), gather(self.store, tree, [self.base.commit])
@@ -54,8 +54,9 @@ class Worktree:
         await self.ledger.forget_checkout()
         await self.ledger.note(gaps=tuple(extras.gaps))
         async with self._scratch() as scratch:
-            is_large_and_plain = extras.files >= FEWEST_FILES and not (extras.links or extras.has_lfs)
-            held = await asyncio.to_thread(self._start_from, spare, scratch) if is_large_and_plain else None
+            # Submodules and LFS files are more than the tree says.
+            suits = extras.files >= FEWEST_FILES and not (extras.links or extras.has_lfs)
+            held = await asyncio.to_thread(self._start_from, spare, scratch) if spare and suits else None
             if not held == tree == self.base.commit:
                 arguments = ("refill" if held else "fill", tree, self.base.commit)
                 process = await self._call(scratch, self._writing_bounds(CHECKOUT_SECONDS), *arguments)
