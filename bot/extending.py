@@ -1,0 +1,24 @@
+"""Puts the configured MCP servers and plugins into the service. With none, it imports nothing."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from bot.slack.commands.registry import COMMANDS
+from core.agent.extras import Extras
+from core.config.loading import Config
+from core.extensions.catalogue import Catalogue
+from storage.database import Database
+
+Chore = Callable[[], Coroutine[Any, Any, None]]
+
+
+def extend(config: Config, catalogue: Catalogue, database: Database) -> tuple[Extras, list[Chore]]:
+    if not (config.settings.mcp or catalogue.plugins):
+        return Extras(), []
+    from bot.slack.commands.plugins import plugin_commands
+    from core.extensions.extensions import Extensions
+
+    for loaded in catalogue.plugins:
+        COMMANDS.update(plugin_commands(loaded, database))
+    extensions = Extensions(config, catalogue, database)
+    return extensions, [extensions.run]

@@ -1,0 +1,58 @@
+"""The configured MCP servers and plugins, as a run meets them. Nothing imports this without any."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from core.agent.clearance import Cleared
+from core.agent.extras import Extras
+from core.agent.journal import Journal
+from core.config.loading import Config
+from core.extensions.catalogue import Catalogue
+from core.extensions.plugins import listeners
+from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.tools import plugin_tools
+from core.models.transcript import ToolCall
+from core.policy.effects import Effect
+from core.sessions.events import CallFinished, Event
+from core.tools.tool import Tool
+from storage.database import Database
+
+if TYPE_CHECKING:
+    from core.extensions.mcp.server import Server
+
+
+class Extensions(Extras):
+    def __init__(self, config: Config, catalogue: Catalogue, database: Database) -> None:
+        self._plugins = catalogue.plugins
+        self._servers: list[Server] = []
+        if config.settings.mcp:
+            from core.extensions.mcp import server
+
+            self._servers = [server.Server(name, config, database) for name in config.settings.mcp]
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for server in self._servers:
+                tasks.create_task(server.keep_connected())
+
+    async def tools(self, journal: Journal) -> Mapping[str, Tool[Any]]:
+        found = [tool for loaded in self._enabled(journal) for tool in plugin_tools(loaded)]
+        project = journal.session.project
+        if servers := [each for each in self._servers if project in (each.settings.projects or [project])]:
+            from core.extensions.mcp.tools import pinned_tools
+
+            found += await pinned_tools(servers, journal)
+        return {tool.name: tool for tool in found}
+
+    async def objection(self, journal: Journal, call: ToolCall, effect: Effect) -> str | None:
+        return await listeners.ask(self._enabled(journal), journal, call, effect)
+
+    async def tell(self, journal: Journal, batch: Sequence[Cleared], events: Sequence[Event]) -> None:
+        results = {event.call_id: event for event in events if isinstance(event, CallFinished)}
+        for cleared in batch:
+            if finished := results.get(cleared.call.id):
+                await listeners.tell(self._enabled(journal), journal, cleared, finished)
+
+    def _enabled(self, journal: Journal) -> list[Loaded]:
+        return [loaded for loaded in self._plugins if loaded.serves(journal.session.project)]

@@ -1,0 +1,63 @@
+"""A tool that someone else wrote, as the gateway and the model know it."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import ConfigDict
+
+from core.extensions.schemas import Fitted
+from core.models.transcript import ToolSpec
+from core.policy.effects import Effect
+from core.policy.grants import Grant
+from core.tools.showing import title
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+
+# Azure's OpenAI takes no more.
+LONGEST_DESCRIPTION = 1024
+LONGEST_RESULT = 30_000
+
+
+class AnyArguments(Arguments):
+    model_config = ConfigDict(extra="allow")
+
+    def by_real_names(self, fitted: Fitted) -> dict[str, Any]:
+        given = self.model_extra or {}
+        if missing := [name for name in fitted.schema.get("required", ()) if name not in given]:
+            raise ToolError(f"Not run: these arguments are required: {', '.join(missing)}.")
+        return {fitted.real_names.get(name, name): value for name, value in given.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForeignTool(Tool[AnyArguments]):
+    fitted: Fitted
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self.description[:LONGEST_DESCRIPTION] or self.name, self.fitted.schema)
+
+
+def action(
+    context: ToolContext,
+    tool: str,
+    arguments: Mapping[str, Any],
+    perform: Callable[[], Awaitable[ToolResult]],
+    basis: str = "",
+) -> Action:
+    try:
+        preview = json.dumps(arguments, indent=2, ensure_ascii=False, allow_nan=False)
+    except ValueError:
+        raise ToolError("Not run: JSON has no NaN or Infinity. Use a finite number.") from None
+    grant = Grant(effect=Effect.OUTSIDE, prefix=tool)
+    return Action(title(context, f"Call {tool}"), perform, preview=preview, basis=basis, grant=grant)
+
+
+async def bounded(context: ToolContext, text: str) -> str:
+    storable = text.replace("\0", "").encode(errors="replace").decode()
+    text = await asyncio.to_thread(context.secrets.redact, storable)
+    if len(text) > LONGEST_RESULT:
+        return f"{text[:LONGEST_RESULT]}\n[Cut here. All of it is in {await context.workspace.save_log(text)}]"
+    return text if text.strip() else "[No text.]"

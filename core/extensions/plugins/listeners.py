@@ -1,0 +1,52 @@
+"""Asks plugins before a call and tells them after it. Each listener gets a copy of its own."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from types import NoneType
+
+from core.agent.clearance import Cleared
+from core.agent.journal import Journal
+from core.extensions import api
+from core.extensions.plugins import calling
+from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.tools import context_of
+from core.models.transcript import ToolCall
+from core.policy.effects import Effect
+from core.sessions.events import CallFinished, Outcome
+
+LONGEST_REASON = 2_000
+
+
+async def ask(plugins: Sequence[Loaded], journal: Journal, call: ToolCall, effect: Effect) -> str | None:
+    """The first objection. Not being able to ask is one."""
+    for loaded in plugins:
+        for listener in loaded.plugin.before:
+            work = partial(listener, _copy(journal, call, effect))
+            try:
+                await calling.call(loaded.name, loaded.settings.listener_timeout, work, NoneType)
+            except api.Refusal as refusal:
+                reason = loaded.secrets.redact(str(refusal))[:LONGEST_REASON]
+                return f"Not run: the plugin {loaded.name} blocked it. {reason}".strip()
+            except calling.Failed as failure:
+                return f"Not run: a plugin must check each call first. {failure}"
+    return None
+
+
+async def tell(plugins: Sequence[Loaded], journal: Journal, cleared: Cleared, finished: CallFinished) -> None:
+    for loaded in plugins:
+        for listener in loaded.plugin.after:
+            result = api.Result(text=finished.text, is_error=finished.outcome is not Outcome.OK)
+            work = partial(listener, _copy(journal, cleared.call, cleared.intent.effect), result)
+            with suppress(api.Refusal, calling.Failed):
+                await calling.call(loaded.name, loaded.settings.listener_timeout, work, object)
+
+
+def _copy(journal: Journal, call: ToolCall, effect: Effect) -> api.Call:
+    return api.Call(
+        tool=call.name,
+        arguments=json.loads(call.arguments or "{}"),
+        effect=effect.value,
+        context=context_of(journal.session, journal.run),
+    )
