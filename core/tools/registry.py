@@ -9,6 +9,7 @@ from core.tools.edit import EDIT
 from core.tools.fetch import FETCH
 from core.tools.glob import GLOB
 from core.tools.network import NETWORK
+from core.tools.process import PROCESS
 from core.tools.question import QUESTION
 from core.tools.read import READ
 from core.tools.search import SEARCH
@@ -19,14 +20,17 @@ from core.tools.undo import UNDO
 from core.tools.write import WRITE
 
 _ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
-TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, FETCH)}
+TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, PROCESS, FETCH)}
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
+    "delegate": Effect.READ,
     "publish": Effect.OUTSIDE,
     "schedule": Effect.OUTSIDE,
     "pull_request": Effect.OUTSIDE,
     "catch_up": Effect.EDIT,
     "forge": Effect.READ,
+    "skill": Effect.READ,
+    "memory": Effect.OUTSIDE,
     "web_search": Effect.READ,
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.workspace import commands, outputs
+from core.workspace.background import Background
 from core.workspace.changes import FileChange
 from core.workspace.commands import CommandResult
 from core.workspace.environment import Environment, Provisions
@@ -21,6 +22,7 @@ from core.workspace.mirror import Base
 from core.workspace.outputs import OutputFile
 from core.workspace.processes import Process
 from core.workspace.store import Store
+from core.workspace.supplies import Supply, supply
 from core.workspace.text import readable_name
 from core.workspace.worktree import Worktree
 
@@ -54,12 +56,18 @@ class Workspace:
         self._worktree = Worktree(launcher, store, base)
         self._environment = Environment(launcher, self._worktree, secrets, provisions)
         self._extras: Extras | None = None
+        self.background = Background(launcher, secrets)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot))
 
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
         return await asyncio.shield(self._preparing)
+
+    async def resume(self) -> bool:
+        """For a run that has waited with this left open. False if the checkout has gone meanwhile."""
+        self._preparing = asyncio.create_task(asyncio.sleep(0, result=False))
+        return await asyncio.to_thread(self._folders.checkout.is_dir)
 
     async def snapshot(self) -> str:
         await self.ready()
@@ -105,6 +113,8 @@ class Workspace:
     async def provide(self, *, read_only: bool = False) -> list[str]:
         """Runs setup and starts the services, unless that is done. Returns the problems not yet told."""
         await self._ready_to_run()
+        if read_only:
+            await self.background.stop(lambda process: process.may_write)
         with _on_disk("set up the project"):
             return await self._environment.provide(read_only=read_only)
 
@@ -150,6 +160,13 @@ class Workspace:
         with _on_disk("save the output"):
             path = await asyncio.to_thread(commands.save_log, self._folders.logs, text)
         return str(self._launcher.as_seen(path))
+
+    async def supply_skill(self, name: str, files: Sequence[Supply]) -> str:
+        """Returns where the agent finds them."""
+        await self.ready()
+        with _on_disk("copy the skill's files"):
+            await asyncio.to_thread(supply, self._folders.skills, name, files, self._secrets)
+        return str(self._launcher.visible.skills / name)
 
     async def resolve(self, path: str) -> Place:
         await self.ready()
