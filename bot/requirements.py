@@ -1,11 +1,12 @@
 """What a config must hold before the service can do anything with it."""
 
+from core.config.loading import Config
 from core.config.models import USUAL_KEYS
 from core.config.section import closest
 from core.config.settings import SandboxChoice, Settings
 from core.errors import ConfigError
+from core.extensions.catalogue import Catalogue, read_catalogue
 from core.policy.policy import Confinement
-from core.tools.registry import EFFECTS
 from core.workspace.sandbox import Sandbox
 
 
@@ -14,13 +15,35 @@ def require_projects(settings: Settings) -> None:
         raise ConfigError(
             "No project is configured. Run `threadsmith init`, or add [projects.NAME] with a repo."
         )
-    for name, project in settings.projects.items():
+
+
+def require_tools(config: Config) -> Catalogue:
+    """Loads the enabled plugins, because rules may name their tools."""
+    catalogue = read_catalogue(config)
+    for name, project in config.settings.projects.items():
         for rule in project.rules:
-            if rule.tool and rule.tool not in EFFECTS:
+            if rule.tool and rule.tool not in catalogue.effects:
                 raise ConfigError(
                     f"projects.{name}.rules: there is no tool '{rule.tool}'; "
-                    f"did you mean '{closest(rule.tool, EFFECTS)}'?"
+                    f"did you mean '{closest(rule.tool, catalogue.effects)}'?"
                 )
+    if catalogue.plugins:
+        _refuse_twin_subcommands(catalogue)
+    return catalogue
+
+
+def _refuse_twin_subcommands(catalogue: Catalogue) -> None:
+    from bot.slack.commands.registry import COMMANDS
+
+    owners = dict.fromkeys(COMMANDS, "a built-in one")
+    for loaded in catalogue.plugins:
+        for command in loaded.plugin.subcommands:
+            if command.name in owners:
+                raise ConfigError(
+                    f"plugins.{loaded.name}: its subcommand {command.name} has the same name as "
+                    f"{owners[command.name]}. Rename one, or leave it out."
+                )
+            owners[command.name] = f"one of plugins.{loaded.name}"
 
 
 def require_model(settings: Settings) -> None:

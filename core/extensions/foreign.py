@@ -59,5 +59,7 @@ async def bounded(context: ToolContext, text: str) -> str:
     storable = text.replace("\0", "").encode(errors="replace").decode()
     text = await asyncio.to_thread(context.secrets.redact, storable)
     if len(text) > LONGEST_RESULT:
-        return f"{text[:LONGEST_RESULT]}\n[Cut here. All of it is in {await context.workspace.save_log(text)}]"
+        return (
+            f"{text[:LONGEST_RESULT]}\n[Cut here. All of it is in {await context.workspace.save_log(text)}]"
+        )
     return text if text.strip() else "[No text.]"

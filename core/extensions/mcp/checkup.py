@@ -22,7 +22,9 @@ async def check_server(config: Config, name: str) -> str:
         raise ConfigError(f"No tool is allowed yet. List some in 'tools'. It has: {listing.others or 'none'}")
     if problems := [*listing.problems.values(), *await _changes(config.settings.database_url, listing)]:
         raise ConfigError(" ".join(problems))
-    return f"offers {', '.join(listing.definitions)}" + f"; not allowed: {listing.others}" * bool(listing.others)
+    return f"offers {', '.join(listing.definitions)}" + f"; not allowed: {listing.others}" * bool(
+        listing.others
+    )
 
 
 async def _changes(database_url: str, listing: Listing) -> list[str]:

@@ -14,6 +14,7 @@ from core.errors import ConfigError
 from core.extensions.mcp.wire import LARGEST_MESSAGE, TOO_LARGE, Health
 
 CONNECT_SECONDS = 10
+_TO_CHECK = {401: "token_env", 403: "token_env", 404: "url", 405: "url"}
 
 
 def headers(name: str, settings: McpSettings, secrets: Secrets) -> dict[str, str]:
@@ -47,12 +48,17 @@ async def http(url: str, own_headers: Mapping[str, str], health: Health) -> Asyn
 
 async def _inspect(health: Health, response: httpx2.Response) -> None:
     if response.request.method == "POST":
-        advice = {401: "'token_env'", 403: "'token_env'", 404: "'url'", 405: "'url'"}.get(response.status_code)
-        refusal = f"it answered {response.status_code}" + (f"; check {advice}" if advice else "")
-        health.cause = refusal if response.is_error else ""
+        health.cause = _refusal(response) if response.is_error else ""
     is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
     if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
         response.stream = _Bounded(response.stream, health)
+
+
+def _refusal(response: httpx2.Response) -> str:
+    status = response.status_code
+    if status == httpx2.codes.NOT_FOUND and "Mcp-Session-Id" in response.request.headers:
+        return "it has forgotten this connection"
+    return f"it answered {status}" + (f"; check '{_TO_CHECK[status]}'" if status in _TO_CHECK else "")
 
 
 class _Bounded(httpx2.AsyncByteStream):

@@ -20,7 +20,7 @@ from storage.database import Database
 FIRST_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 60
 LOOK_EVERY_SECONDS = 60
-FIRST_SIGHT_SECONDS = 10
+FIRST_SIGHT_SECONDS = 5
 MOST_REMEMBERED = 500
 
 logger = structlog.get_logger()
@@ -111,9 +111,13 @@ class Server:
         for problem in listing.problems.values():
             self._warn(problem)
         known = await self._database.read(pins.every)
-        news = {t: text for t, text in listing.definitions.items() if not pinning.is_current(known.get(t), text)}
+        news = {
+            t: text for t, text in listing.definitions.items() if not pinning.is_current(known.get(t), text)
+        }
         if news:
-            known |= {pin.tool: pin for pin in await self._database.write(lambda tx: pinning.record(tx, news))}
+            known |= {
+                pin.tool: pin for pin in await self._database.write(lambda tx: pinning.record(tx, news))
+            }
         for tool in listing.definitions:
             if known[tool].changed:
                 self._warn(pinning.withheld(tool))

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+
 from core.agent.journal import Journal
 from core.extensions.foreign import AnyArguments, ForeignTool, action, bounded
 from core.extensions.mcp import pinning
@@ -16,7 +18,6 @@ from core.extensions.mcp.wire import Unreachable
 from core.policy.effects import Effect
 from core.sessions.events import AgentTold, Noticed
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from storage import pins
 from storage.pins import Pin
 
@@ -83,7 +84,9 @@ async def _call(
     except TimeoutError:
         raise ToolError(f"{who} didn't answer in {seconds:g} s. {UNKNOWN}") from None
     except Exception as error:
-        if isinstance(error, MCPError) and not (isinstance(error, ConnectionClosedError) or link.health.cause):
+        if isinstance(error, MCPError) and not (
+            isinstance(error, ConnectionClosedError) or link.health.cause
+        ):
             return ToolResult(await bounded(context, f"{who} answered with an error: {error}"), is_error=True)
         raise ToolError(f"{who} failed: {server.dialler.explain(error, link.health)}. {UNKNOWN}") from None
     return await result_of(context, answer)

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from types import NoneType
+
+import structlog
 
 from core.agent.clearance import Cleared
 from core.agent.journal import Journal
@@ -17,6 +18,8 @@ from core.policy.effects import Effect
 from core.sessions.events import CallFinished, Outcome
 
 LONGEST_REASON = 2_000
+
+logger = structlog.get_logger()
 
 
 async def ask(plugins: Sequence[Loaded], journal: Journal, call: ToolCall, effect: Effect) -> str | None:
@@ -39,8 +42,12 @@ async def tell(plugins: Sequence[Loaded], journal: Journal, cleared: Cleared, fi
         for listener in loaded.plugin.after:
             result = api.Result(text=finished.text, is_error=finished.outcome is not Outcome.OK)
             work = partial(listener, _copy(journal, cleared.call, cleared.intent.effect), result)
-            with suppress(api.Refusal, calling.Failed):
+            try:
                 await calling.call(loaded.name, loaded.settings.listener_timeout, work, object)
+            except api.Refusal as refusal:
+                logger.warning(f"The plugin {loaded.name} objected after {cleared.call.name} ran: {refusal}")
+            except calling.Failed:
+                continue  # It is logged already.
 
 
 def _copy(journal: Journal, call: ToolCall, effect: Effect) -> api.Call:

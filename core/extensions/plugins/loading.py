@@ -27,6 +27,13 @@ class Loaded:
     secrets: Secrets
     """For redacting what it says."""
 
+    @property
+    def summary(self) -> str:
+        plugin = self.plugin
+        names = [*(tool.name for tool in plugin.tools), *(f"!{each.name}" for each in plugin.subcommands)]
+        listeners = f"{len(plugin.before)} before, {len(plugin.after)} after"
+        return f"adds {', '.join(names) or 'no tools'}; listeners: {listeners}"
+
     def serves(self, project: str) -> bool:
         return self.settings.projects is None or project in self.settings.projects
 
