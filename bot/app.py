@@ -17,8 +17,9 @@ from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
 from bot.deletions import deleting
+from bot.extending import extend
 from bot.pump import Pump
-from bot.requirements import confinement, require_model, require_projects
+from bot.requirements import confinement, require_model, require_projects, require_tools
 from bot.slack.chat import SlackChat
 from bot.slack.connection import Connection, connect
 from bot.slack.directory import Directory
@@ -27,6 +28,7 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.extras import Extras
 from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
@@ -88,6 +90,7 @@ class _Ground:
     tenancy: Tenancy
     governance: Governance
     lifecycle: Lifecycle
+    effects: Mapping[str, Effect]
 
 
 @dataclass(frozen=True)
@@ -104,6 +107,7 @@ class _Doors:
 async def serve(config: Config) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
+    catalogue = require_tools(config)
     require_model(settings)
     credentials = read_credentials(secrets)
     models = Models(settings.models, secrets)
@@ -120,12 +124,13 @@ async def serve(config: Config) -> None:
         database = Database(settings.database_url)
         running.push_async_callback(database.close)
         await database.migrate()
-        ground = await _lay_ground(config, database, sandbox)
+        ground = await _lay_ground(config, database, sandbox, catalogue.effects)
         jobs = ground.jobs
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        agent = _agent(ground, verbs, models)
+        extras, extending = extend(config, catalogue, database)
+        agent = _agent(ground, verbs, models, extras)
         workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
@@ -141,7 +146,7 @@ async def serve(config: Config) -> None:
         await jobs.start(workers.advance)
 
         async with asyncio.TaskGroup() as tasks:
-            chores = [chore() for chore in (*doors.chores, *webhooks)]
+            chores = [chore() for chore in (*doors.chores, *webhooks, *extending)]
             chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
             chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
@@ -162,7 +167,9 @@ async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
             yield _cleanup(ground)
 
 
-async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
+async def _lay_ground(
+    config: Config, database: Database, sandbox: Sandbox, effects: Mapping[str, Effect] = EFFECTS
+) -> _Ground:
     settings, jobs = config.settings, Jobs(database)
     forges = Forges(settings, config.secrets)
     return _Ground(
@@ -178,6 +185,7 @@ async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _
         tenancy=Tenancy(settings.server.data_dir),
         governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
+        effects=effects,
     )
 
 
@@ -205,7 +213,9 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
 def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
     conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
-    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name != "schedule"]
+    outside = [
+        name for name, effect in ground.effects.items() if effect is Effect.OUTSIDE and name != "schedule"
+    ]
     schedules = Schedules(governance, secrets, outside)
     return Verbs(
         governance=governance,
@@ -219,7 +229,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     )
 
 
-def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
+def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Agent:
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
@@ -241,6 +251,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        extras=extras,
         skills=verbs.skills,
         lingering=Lingering(ground.database),
         secrets=ground.secrets,

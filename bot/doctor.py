@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bot.api.hooks.checkup import check_hook
 from bot.api.webhooks.endpoint import check_webhook
-from bot.requirements import require_model, require_projects
+from bot.requirements import require_model, require_projects, require_tools
 from bot.slack import checkup
 from bot.slack.connection import connect
 from bot.slack.installation import read_credentials
@@ -57,7 +57,12 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         yield await _check("webhook", check_webhook(config, webhook))
     if engine := config.settings.web.search:
         yield await _check("web search", check_search(config.settings.web, engine, config.secrets))
-    for part, findings in {"projects": _workspaces, "model": _models, "Slack": _slack}.items():
+    for name in config.settings.mcp:
+        from core.extensions.mcp.checkup import check_server
+
+        yield await _check(f"MCP server {name}", check_server(config, name))
+    parts = {"tools": _tools, "projects": _workspaces, "model": _models, "Slack": _slack}
+    for part, findings in parts.items():
         try:
             async for finding in findings(config):
                 yield finding
@@ -77,6 +82,11 @@ def _data_folder(folder: Path) -> str:
     if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
         raise ConfigError(f"Can't write to {existing}. Fix its permissions, or set server.data_dir.")
     return str(folder)
+
+
+async def _tools(config: Config) -> AsyncIterator[Finding]:
+    for loaded in require_tools(config).plugins:
+        yield Finding(Grade.OK, f"plugin {loaded.name}", loaded.summary)
 
 
 async def _workspaces(config: Config) -> AsyncIterator[Finding]:

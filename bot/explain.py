@@ -1,10 +1,12 @@
 """Answers "would this call ask, and why?" with the policy that the service itself would use."""
 
 import posixpath
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from bot.requirements import confinement, require_projects
+from bot.requirements import confinement, require_projects, require_tools
 from core.config.hosts import Endpoint
+from core.config.loading import Config
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.errors import Refused
@@ -14,7 +16,6 @@ from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
 from core.tools.network import NETWORK
-from core.tools.registry import EFFECTS
 from core.workspace.gate import is_listed
 from core.workspace.sandbox import probe_sandbox
 from storage import inspection, sessions
@@ -30,15 +31,16 @@ class Query:
     session: str | None
 
 
-async def explain(settings: Settings, query: Query) -> list[str]:
-    require_projects(settings)
+async def explain(config: Config, query: Query) -> list[str]:
+    require_projects(settings := config.settings)
+    effects = require_tools(config).effects
     governance = Governance(settings, confinement(settings, await probe_sandbox(settings.server.sandbox)))
     if query.session or inspection.exists(settings.database_url):
         async with inspection.inspecting(settings.database_url) as database:
             policy = await database.read(lambda tx: _stored_policy(tx, governance, query))
     else:
         policy = _configured_policy(governance, query)
-    intent = _intent(query)
+    intent = _intent(query, effects)
     if intent.host and is_listed(policy.project, Endpoint.parse(intent.host)):
         return ["allow: the project's network lists it"]
     match judged := policy.judge(intent):
@@ -72,18 +74,18 @@ def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Pol
     return governance.policy(tx, replace(session, mode=mode or session.mode))
 
 
-def _intent(query: Query) -> Intent:
-    tool = one_of("tool", query.tool, EFFECTS)
+def _intent(query: Query, effects: Mapping[str, Effect]) -> Intent:
+    tool = one_of("tool", query.tool, effects)
     if tool == NETWORK.name:
         try:
-            return Intent(tool, EFFECTS[tool], host=str(Endpoint.parse(query.subject)))
+            return Intent(tool, effects[tool], host=str(Endpoint.parse(query.subject)))
         except ValueError as error:
             raise Refused(f"{error}.") from None
-    if EFFECTS[tool] is not Effect.COMMAND:
-        return Intent(tool, EFFECTS[tool], path=posixpath.normpath(query.subject) if query.subject else None)
+    if effects[tool] is not Effect.COMMAND:
+        return Intent(tool, effects[tool], path=posixpath.normpath(query.subject) if query.subject else None)
     if not query.subject:
         raise Refused(f'Give the command too, in quotes: threadsmith policy {tool} "pytest -q"')
-    return Intent(tool, EFFECTS[tool], command=query.subject)
+    return Intent(tool, effects[tool], command=query.subject)
 
 
 def _who(demand: Demand) -> str:

@@ -303,6 +303,15 @@ defaults = Table(
     Column("value", Text, nullable=False),
 )
 
+mcp_pins = Table(
+    "mcp_pins",
+    metadata,
+    Column("tool", Text, primary_key=True),
+    Column("definition", Text, nullable=False),
+    Column("changed", Text),
+    Column("pinned_at", Double, nullable=False),
+)
+
 schedules = Table(
     "schedules",
     metadata,

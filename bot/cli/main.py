@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, manifest, policy, serve
+from bot.cli import audit, cleanup, doctor, init, manifest, pins, policy, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -20,6 +20,7 @@ for command in (
     doctor.doctor,
     manifest.manifest,
     policy.policy,
+    pins.pins,
     audit.audit,
     cleanup.cleanup,
 ):

@@ -25,5 +25,5 @@ def policy(
     from bot.explain import Query, explain
     from core.config.loading import load
 
-    for line in asyncio.run(explain(load(config).settings, Query(tool, subject, project, mode, session))):
+    for line in asyncio.run(explain(load(config), Query(tool, subject, project, mode, session))):
         typer.echo(line)

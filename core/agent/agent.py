@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from core.agent.extras import Extras
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
@@ -51,6 +52,7 @@ class Agent:
     tools: Mapping[str, Tool[Any]]
     artifacts: Artifacts
     checker: Checker
+    extras: Extras
     secrets: Secrets
     forges: Forges
     lingering: Lingering
@@ -83,7 +85,7 @@ class Agent:
                 await keeper.notice_rebuild()
             await notice_lost_processes(journal, workspace)
             try:
-                loop = self._loop(journal, workspace, prepared, keeper, stop)
+                loop = await self._loop(journal, workspace, prepared, keeper, stop)
                 await loop.supervisor.recover()
                 async with stop.honoured():
                     way_out: Exit = await loop.run()
@@ -94,7 +96,7 @@ class Agent:
             await keeper.save()
             return way_out
 
-    def _loop(
+    async def _loop(
         self,
         journal: Journal,
         workspace: Workspace,
@@ -102,9 +104,11 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
-        tools = tools_for(prepared.assignment, self.tools)
+        tools = tools_for(prepared.assignment, {**self.tools, **await self.extras.tools(journal)})
         pictures = Pictures(journal, self.artifacts)
-        gateway = Gateway(tools, journal, workspace, self.governance, self.secrets, stop, pictures)
+        gateway = Gateway(
+            tools, journal, workspace, self.governance, self.secrets, stop, pictures, self.extras
+        )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
             journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets

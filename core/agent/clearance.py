@@ -1,7 +1,7 @@
 """Whether a prepared call runs now, waits for a person, or is turned down."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from core.config.projects import Unattended
 from core.config.secrets import Secrets
@@ -9,6 +9,7 @@ from core.models.transcript import ToolCall
 from core.policy.actors import Actor, Standing
 from core.policy.demands import all_met
 from core.policy.effects import Effect, Intent
+from core.policy.grants import Grant
 from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
 from core.sessions import requesters
 from core.sessions.events import CallFinished, Outcome, WaitSettled
@@ -92,6 +93,12 @@ class Clearing:
             return turned_down(call, UNATTENDED)
         return need
 
+    def _own_grant(self, intent: Intent, action: Action) -> tuple[Grant, ...]:
+        """Only if it would help: no grant overrules a rule that asks."""
+        if action.grant and isinstance(replace(self.policy, grants=[action.grant]).judge(intent), Allow):
+            return (action.grant,)
+        return ()
+
     def _approval(self, call: ToolCall, intent: Intent, action: Action, ask: Ask) -> Approval:
         return Approval(
             call_id=call.id,
@@ -100,6 +107,6 @@ class Clearing:
             preview=self.secrets.redact(action.preview),
             basis=action.basis,
             demands=ask.demands,
-            grantable=ask.grantable,
+            grantable=ask.grantable or self._own_grant(intent, action),
             unconfined=intent.effect is Effect.COMMAND and self.policy.confinement is not Confinement.SANDBOX,
         )

@@ -10,6 +10,7 @@ import structlog
 from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
+from core.agent.extras import Extras
 from core.agent.journal import Journal
 from core.agent.pictures import Pictures
 from core.agent.stopping import StopSignal
@@ -23,7 +24,7 @@ from core.sessions.events import CallFinished, CallStarted, Event, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
-from core.tools.tool import Tool, ToolContext, ToolResult
+from core.tools.tool import Action, Tool, ToolContext, ToolResult
 from core.workspace.workspace import Workspace
 from storage.waits import WaitStatus
 
@@ -50,6 +51,7 @@ class Gateway:
     secrets: Secrets
     stop: StopSignal
     pictures: Pictures
+    extras: Extras
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
@@ -118,7 +120,11 @@ class Gateway:
             action = await tool.prepare(arguments, self._context(call, clearing.policy))
         except Exception as error:
             return self._failure(call, error)
-        return clearing.clear(call, tool.effect, action)
+        if isinstance(clearance := clearing.clear(call, tool.effect, action), CallFinished):
+            return clearance
+        effect = action.effect if isinstance(action, Action) and action.effect else tool.effect
+        objection = await self.extras.objection(self.journal, call, effect)
+        return turned_down(call, objection) if objection else clearance
 
     async def _execute(self, batch: Sequence[Cleared]) -> None:
         if any(cleared.intent.effect is not Effect.READ for cleared in batch):
@@ -133,6 +139,7 @@ class Gateway:
         ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
+        await self.extras.tell(self.journal, batch, events)
 
     async def _perform(self, cleared: Cleared) -> ToolResult:
         try:

@@ -18,6 +18,7 @@ from pydantic_core import ErrorDetails
 
 from core.config.artifacts import AWS_SECRETS
 from core.config.disguises import disguises
+from core.config.mcp import refuse_shared_secrets
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -203,7 +204,11 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
     urls += [*(each.url for each in settings.webhooks), settings.web.search_url]
     urls += [settings.transcription.base_url] if settings.transcription else []
+    urls += [server.url for server in settings.mcp.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
+    refuse_shared_secrets(settings.mcp, names)
+    names += [name for server in settings.mcp.values() for name in server.secret_names]
+    names += [name for plugin in settings.plugins.values() for name in plugin.secrets]
     for_setup = disguises(variables.get(name, "").strip() for each in projects for name in each.setup_secrets)
     return Secrets(variables, names, [*passwords, *map(unquote, passwords), *for_setup])

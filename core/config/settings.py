@@ -11,7 +11,9 @@ from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
 from core.config.hooks import HookSettings
 from core.config.knowledge import MemorySettings, SkillSettings
+from core.config.mcp import McpSettings
 from core.config.models import ModelSettings, Transcription, check_references
+from core.config.plugins import PluginSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
@@ -77,8 +79,10 @@ class Settings(Section):
     hooks: dict[Name, HookSettings] = Field(default_factory=dict)
     webhooks: Webhooks = ()
     web: WebSettings = WebSettings()
+    mcp: dict[Name, McpSettings] = Field(default_factory=dict)
+    plugins: dict[Name, PluginSettings] = Field(default_factory=dict)
 
-    @field_validator("models", "projects", "schedules", "clients", "hooks", mode="before")
+    @field_validator("models", "projects", "schedules", "clients", "hooks", "mcp", "plugins", mode="before")
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -122,6 +126,15 @@ class Settings(Section):
         for number, webhook in enumerate(self.webhooks):
             if not set(webhook.projects or ()) <= set(self.projects):
                 raise ValueError(f"webhooks.{number}.projects: each must be one of {known}")
+        return self
+
+    @model_validator(mode="after")
+    def _check_extensions_projects(self) -> Self:
+        chosen = {f"mcp.{name}": each.projects for name, each in self.mcp.items()}
+        chosen |= {f"plugins.{name}": each.projects for name, each in self.plugins.items()}
+        for table, projects in chosen.items():
+            if unknown := [project for project in projects or () if project not in self.projects]:
+                raise ValueError(f"{table}.projects: there is no [projects.{unknown[0]}]")
         return self
 
     @model_validator(mode="after")

@@ -12,6 +12,7 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.models.transcript import Image, ToolSpec
 from core.policy.effects import Effect
+from core.policy.grants import Grant
 from core.sessions.events import Event
 from core.sessions.history import History
 from core.sessions.needs import Question
@@ -84,6 +85,8 @@ class Action:
     host: str | None = None
     effect: Effect | None = None
     """Where this call's effect is not the tool's usual one."""
+    grant: Grant | None = None
+    """What "Approve for this thread" gives, where the policy knows of nothing narrower."""
 
 
 A = TypeVar("A", bound=Arguments)

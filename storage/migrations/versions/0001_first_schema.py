@@ -43,6 +43,14 @@ def upgrade() -> None:
     op.create_index("receipts_by_session", "hook_receipts", ["session_id"], unique=False)
     op.create_index("receipts_by_topic", "hook_receipts", ["hook", "topic", "received_at"], unique=False)
     op.create_table(
+        "mcp_pins",
+        sa.Column("tool", sa.Text(), nullable=False),
+        sa.Column("definition", sa.Text(), nullable=False),
+        sa.Column("changed", sa.Text(), nullable=True),
+        sa.Column("pinned_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("tool"),
+    )
+    op.create_table(
         "notes",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=True),
