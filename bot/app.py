@@ -5,6 +5,7 @@ import signal
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import structlog
@@ -13,11 +14,16 @@ from aiohttp import web
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.integrations import hook_routes, webhook_chores
+from bot.api.rest.api import RestApi
+from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
 from bot.clock import keep_time
+from bot.console.console import console_routes, open_console
+from bot.console.site import Site
 from bot.deletions import deleting
 from bot.extending import extend
+from bot.node import Chore, Node
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects, require_tools
 from bot.slack.chat import SlackChat
@@ -28,13 +34,16 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
+from core.agent.compact_order import compact_tool
 from core.agent.extras import Extras
+from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
+from core.cleanup.nodes import Leftovers
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -49,7 +58,9 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.skills.library import Library
 from core.tools.check import check_tool
@@ -63,13 +74,15 @@ from core.tools.schedule import schedule_tool
 from core.tools.skill import skill_tool
 from core.tools.tool import Tool
 from core.tools.web_search import search_tools
+from core.workspace.depot import Depot
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.tenancy import Tenancy
 from core.workspace.workspaces import Workspaces
-from storage.database import Database
+from storage.database import Database, Topic
+from storage.errors import StorageError
 from storage.inspection import inspecting
 from storage.jobs import Jobs
-from storage.lock import own_data_folder
+from storage.lock import node_id_of, own_data_folder
 
 SWEEP_SECONDS = 2
 
@@ -90,6 +103,8 @@ class _Ground:
     tenancy: Tenancy
     governance: Governance
     lifecycle: Lifecycle
+    node: Node
+    handover: Handover
     effects: Mapping[str, Effect]
 
 
@@ -121,11 +136,12 @@ async def serve(config: Config) -> None:
         if sandbox.problem:
             logger.warning(f"Every command will ask first and run unconfined. {sandbox.problem}")
 
-        database = Database(settings.database_url)
+        database = Database(config.database_url, settings.database.pause_seconds)
         running.push_async_callback(database.close)
         await database.migrate()
         ground = await _lay_ground(config, database, sandbox, catalogue.effects)
-        jobs = ground.jobs
+        jobs, node = ground.jobs, ground.node
+        await running.enter_async_context(node.joined())
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
@@ -135,6 +151,10 @@ async def serve(config: Config) -> None:
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
         routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        site = Site(database, verbs, doors.chat, ground.artifacts)
+        routes += console_routes(site)
+        backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
+        routes += RestApi(backend, secrets).routes
         routes += hook_routes(config, database, verbs.conversation, doors.chat)
         webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
@@ -144,12 +164,17 @@ async def serve(config: Config) -> None:
         running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
         await jobs.start(workers.advance)
+        await open_console(site, address)
 
-        async with asyncio.TaskGroup() as tasks:
-            chores = [chore() for chore in (*doors.chores, *webhooks, *extending)]
-            chores += [Pump(workers.sweep, SWEEP_SECONDS).run(), models.load()]
+        sweeper = Pump(workers.sweep, SWEEP_SECONDS)
+        database.listen(Topic.NODES, sweeper.wake)
+        async with _chores() as tasks:
+            chores = [chore() for chore in (*doors.chores, *extending)]
+            chores += [database.keep_in_touch(), node.run(), sweeper.run(), models.load()]
             chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
-            chores += [keep_time(verbs.firings, _cleanup(ground)), deleting(ground.artifacts)]
+            chores += [keep_time(verbs.firings, _cleanup(ground), node)]
+            chores += [node.alone("webhooks", chore) for chore in webhooks]
+            chores += [node.alone("deletions", deleting(ground.artifacts).run)]
             chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
             background = [tasks.create_task(chore) for chore in chores]
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
@@ -160,8 +185,17 @@ async def serve(config: Config) -> None:
 
 
 @asynccontextmanager
+async def _chores() -> AsyncIterator[asyncio.TaskGroup]:
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            yield tasks
+    except* StorageError as refusals:
+        raise refusals.exceptions[0] from None
+
+
+@asynccontextmanager
 async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
-    async with inspecting(config.settings.database_url) as database:
+    async with inspecting(config.database_url) as database:
         ground = await _lay_ground(config, database, await probe_sandbox(config.settings.server.sandbox))
         with closing(ground.jobs):
             yield _cleanup(ground)
@@ -170,21 +204,26 @@ async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
 async def _lay_ground(
     config: Config, database: Database, sandbox: Sandbox, effects: Mapping[str, Effect] = EFFECTS
 ) -> _Ground:
-    settings, jobs = config.settings, Jobs(database)
-    forges = Forges(settings, config.secrets)
+    settings, data_dir = config.settings, config.settings.server.data_dir
+    node_id = node_id_of(data_dir) if database.is_shared else None
+    jobs, forges, tenancy = Jobs(database, node_id), Forges(settings, config.secrets), Tenancy(data_dir)
+    artifacts = await Artifacts.open(settings, config.secrets, database)
+    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
+    depot = Depot(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
+    bucket = artifacts.blobs.place if settings.artifacts.bucket else None
     return _Ground(
         settings=settings,
         secrets=config.secrets,
         database=database,
         jobs=jobs,
-        artifacts=await Artifacts.open(settings, config.secrets, database),
+        artifacts=artifacts,
         forges=forges,
-        workspaces=Workspaces(
-            settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens
-        ),
-        tenancy=Tenancy(settings.server.data_dir),
+        workspaces=workspaces,
+        tenancy=tenancy,
         governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
+        node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
+        handover=Handover(node_id, depot, workspaces, tenancy),
         effects=effects,
     )
 
@@ -196,7 +235,8 @@ def _doors_with_slack(ground: _Ground, slack: Connection) -> _Doors:
         slack, directory, ground.database, verbs, ground.workspaces, ground.artifacts.blobs, ground.secrets
     )
     chat = SlackChat(directory, ground.settings)
-    return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, [front_end.run])
+    chores: list[Chore] = [front_end.run, partial(ground.node.alone, "slack", front_end.run_alone)]
+    return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, chores)
 
 
 def _doors_without_slack(ground: _Ground) -> _Doors:
@@ -206,6 +246,8 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
         announce=lambda *_: None,
         was_told=lambda *_: True,
         tell_owner=lambda _, stored, what: logger.warning(f"Schedule {stored.id} {what}"),
+        # With nobody to ask about a channel, it may be a private one.
+        is_private=lambda _: asyncio.sleep(0, result=True),
     )
     return _Doors(_verbs(ground, herald), chat)
 
@@ -221,8 +263,11 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         governance=governance,
         conversation=conversation,
         decisions=Decisions(governance, lifecycle, secrets),
-        changes=Changes(ground.database, ground.workspaces),
+        changes=Changes(ground.database, ground.workspaces, ground.handover),
+        handover=ground.handover,
         publications=Publications(governance, ground.artifacts.links),
+        forks=Forks(conversation),
+        merges=Merges(conversation),
         schedules=schedules,
         skills=Library(ground.settings.skills, ground.workspaces, secrets),
         firings=Firings(ground.database, schedules, conversation, herald),
@@ -233,6 +278,8 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
     checker = Checker(ground.workspaces, ground.database, ground.secrets)
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        compact_tool(models, ground.governance),
+        FORK,
         delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),
@@ -252,6 +299,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         artifacts=ground.artifacts,
         checker=checker,
         extras=extras,
+        handover=ground.handover,
         skills=verbs.skills,
         lingering=Lingering(ground.database),
         secrets=ground.secrets,
@@ -261,9 +309,17 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
 def _cleanup(ground: _Ground) -> Cleanup:
     limits = ground.settings.limits
     checkouts = Checkouts(
-        ground.database, ground.workspaces, ground.tenancy, limits.idle_checkout, ground.settings.projects
+        ground.database,
+        ground.workspaces,
+        ground.tenancy,
+        limits.idle_checkout,
+        ground.settings.projects,
+        ground.handover,
     )
-    return Cleanup(ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs)
+    leftovers = Leftovers(ground.database, ground.handover, ground.jobs)
+    return Cleanup(
+        ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs, leftovers
+    )
 
 
 async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:

@@ -8,6 +8,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from bot.api.hooks.checkup import check_hook
+from bot.api.rest.access import check_clients
 from bot.api.webhooks.endpoint import check_webhook
 from bot.requirements import require_model, require_projects, require_tools
 from bot.slack import checkup
@@ -32,6 +33,8 @@ from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
+from storage import inspection, nodes
+from storage.errors import StorageError
 
 
 class Grade(StrEnum):
@@ -49,8 +52,12 @@ class Finding:
 
 async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    if config.settings.database.is_shared:
+        yield await _database(config)
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
+    if config.settings.clients:
+        yield await _check("API clients", check_clients(config.settings, config.secrets))
     for name in config.settings.hooks:
         yield await _check(f"hook {name}", check_hook(config, name))
     for webhook in config.settings.webhooks:
@@ -75,6 +82,18 @@ async def _check(part: str, check: Awaitable[str]) -> Finding:
         return Finding(Grade.OK, part, await check)
     except ThreadsmithError as error:
         return Finding(Grade.PROBLEM, part, str(error))
+
+
+async def _database(config: Config) -> Finding:
+    try:
+        state = "it is empty until the first start"
+        if await inspection.exists(config.database_url):
+            async with inspection.inspecting(config.database_url) as database:
+                state = f"nodes up: {await database.read(nodes.count_heard)}"
+    except (ThreadsmithError, StorageError) as error:
+        return Finding(Grade.PROBLEM, "database", str(error))
+    alone = "" if config.settings.artifacts.bucket else "; a second node would need artifacts.bucket"
+    return Finding(Grade.OK, "database", f"PostgreSQL answers; {state}{alone}")
 
 
 def _data_folder(folder: Path) -> str:

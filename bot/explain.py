@@ -32,11 +32,12 @@ class Query:
 
 
 async def explain(config: Config, query: Query) -> list[str]:
-    require_projects(settings := config.settings)
+    settings = config.settings
+    require_projects(settings)
     effects = require_tools(config).effects
     governance = Governance(settings, confinement(settings, await probe_sandbox(settings.server.sandbox)))
-    if query.session or inspection.exists(settings.database_url):
-        async with inspection.inspecting(settings.database_url) as database:
+    if query.session or await inspection.exists(config.database_url):
+        async with inspection.inspecting(config.database_url) as database:
             policy = await database.read(lambda tx: _stored_policy(tx, governance, query))
     else:
         policy = _configured_policy(governance, query)

@@ -28,12 +28,13 @@ async def _list(config: Path | None) -> None:
     from storage.inspection import inspecting
     from storage.pins import every
 
-    settings = load(config).settings
+    loaded = load(config)
+    settings = loaded.settings
     names = [tool_name(name, tool) for name, server in settings.mcp.items() for tool in server.tools]
     if not names:
         typer.echo("No MCP tool is configured. Add [mcp.NAME], with a list of 'tools'.")
         return
-    async with inspecting(settings.database_url) as database:
+    async with inspecting(loaded.database_url) as database:
         known = await database.read(every)
     for name in names:
         if (pin := known.get(name)) and pin.changed:
@@ -48,6 +49,6 @@ async def _accept(config: Path | None, wanted: str) -> None:
     from core.extensions.mcp import pinning
     from storage.inspection import inspecting
 
-    async with inspecting(load(config).settings.database_url) as database:
+    async with inspecting(load(config).database_url) as database:
         pin = await database.write(lambda tx: pinning.accept(tx, wanted))
     typer.echo(f"{pinning.difference(pin)}\nAccepted. {pin.tool} is offered from the next run on.")

@@ -7,6 +7,7 @@ from typing import Any
 
 from core.agent.extras import Extras
 from core.agent.gateway import Gateway
+from core.agent.inheriting import prepare_fork
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
@@ -26,8 +27,9 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.forges.forges import Forges
 from core.models.models import Models
-from core.sessions.events import SessionPrepared
+from core.sessions.events import Forked, SessionPrepared
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
 from core.skills.library import Library
@@ -55,6 +57,7 @@ class Agent:
     extras: Extras
     secrets: Secrets
     forges: Forges
+    handover: Handover
     lingering: Lingering
     skills: Library
 
@@ -72,17 +75,26 @@ class Agent:
             stop.give()
         if not (prepared := journal.history.prepared):
             async with stop.honoured():
-                prepared = await prepare(journal, self.workspaces, self.forges, self.secrets, self.skills)
-        if is_new := is_unstarted_subagent(journal):
+                if forked := journal.history.latest(Forked):
+                    await self.handover.borrow(forked.source.session_id)
+                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = prepared or await prepare(
+                    journal, self.workspaces, self.forges, self.secrets, self.skills
+                )
+        is_new, parent_id = is_unstarted_subagent(journal), journal.session.parent_id
+        if parent_id and (is_new or not await self.handover.holds(journal.session_id)):
             async with stop.honoured():
+                await self.handover.borrow(parent_id)
                 await inherit(journal, prepared, self.workspaces)
         session, base = journal.session, Base(prepared.branch, prepared.commit)
         overseer = oversee(journal, self.governance, self.secrets)
-        opener = partial(self.workspaces.open, session.id, session.project, base, journal.history.snapshot)
+        arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
+        tree = arrival.tree if arrival else journal.history.snapshot
+        opener = partial(self.workspaces.open, session.id, session.project, base, tree)
         async with self.lingering.workspace(journal, overseer, opener) as workspace:
-            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets)
+            keeper = Keeper(journal, workspace, base.commit, self.artifacts, self.secrets, self.handover)
             if not is_new:
-                await keeper.notice_rebuild()
+                await keeper.notice_rebuild(arrival)
             await notice_lost_processes(journal, workspace)
             try:
                 loop = await self._loop(journal, workspace, prepared, keeper, stop)
@@ -107,11 +119,27 @@ class Agent:
         tools = tools_for(prepared.assignment, {**self.tools, **await self.extras.tools(journal)})
         pictures = Pictures(journal, self.artifacts)
         gateway = Gateway(
-            tools, journal, workspace, self.governance, self.secrets, stop, pictures, self.extras
+            tools,
+            journal,
+            workspace,
+            self.governance,
+            self.secrets,
+            stop,
+            pictures,
+            keeper.checkpoint,
+            self.extras,
         )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
-            journal, gateway, workspace, prepared, inputs_dir, self.models, self.governance, self.secrets
+            journal,
+            gateway,
+            workspace,
+            prepared,
+            inputs_dir,
+            self.models,
+            self.governance,
+            self.secrets,
+            keeper.fetch_inputs,
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
         adopter = Adopter(journal, keeper, workspace, self.workspaces, self.governance, self.secrets, stop)

@@ -1,7 +1,7 @@
 """The one way a tool call is validated, decided, recorded and executed."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
 from core.agent.extras import Extras
+from core.agent.fence import before_leaving, put_back_strays
 from core.agent.journal import Journal
 from core.agent.pictures import Pictures
 from core.agent.stopping import StopSignal
@@ -51,13 +52,14 @@ class Gateway:
     secrets: Secrets
     stop: StopSignal
     pictures: Pictures
+    checkpoint: Callable[[], Awaitable[None]]
     extras: Extras
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
             tool.spec
             for tool in self.tools.values()
-            if tool.offered(policy.project) and not policy.forbids(tool.effect)
+            if _is_offered(tool, policy) and not policy.forbids(tool.effect)
         ]
 
     async def work_through(self, step: Step) -> Approval | Question | None:
@@ -105,7 +107,7 @@ class Gateway:
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
         tool = self.tools.get(call.name)
-        if not (tool and (clearing.step.order or tool.offered(clearing.policy.project))):
+        if not (tool and (clearing.step.order or _is_offered(tool, clearing.policy))):
             names = ", ".join(spec.name for spec in self.offered(clearing.policy))
             return _finished(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
@@ -117,6 +119,8 @@ class Gateway:
         except ValidationError as error:
             return _finished(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
         try:
+            if tool.effect is Effect.OUTSIDE:
+                await before_leaving(self.journal, self.workspace, tool.name)
             action = await tool.prepare(arguments, self._context(call, clearing.policy))
         except Exception as error:
             return self._failure(call, error)
@@ -132,6 +136,8 @@ class Gateway:
             await self.workspace.ready()
         await self.journal.record_unless_stopped(*map(self._started, batch))
         results = await asyncio.gather(*map(self._perform, batch))
+        if any(cleared.intent.effect is not Effect.READ for cleared in batch):
+            await self.checkpoint()
         events = [
             each
             for cleared, result in zip(batch, results, strict=True)
@@ -139,6 +145,8 @@ class Gateway:
         ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
+        if any(cleared.intent.effect is Effect.COMMAND for cleared in batch):
+            await put_back_strays(self.journal, self.workspace)
         await self.extras.tell(self.journal, batch, events)
 
     async def _perform(self, cleared: Cleared) -> ToolResult:
@@ -186,6 +194,10 @@ class Gateway:
             database=self.journal.database,
             defer_stop=self.stop.defer,
         )
+
+
+def _is_offered(tool: Tool[Any], policy: Policy) -> bool:
+    return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
 
 
 def _finished(call: ToolCall, outcome: Outcome, text: str) -> CallFinished:

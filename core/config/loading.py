@@ -17,6 +17,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from core.config.artifacts import AWS_SECRETS
+from core.config.database import USUAL_PASSWORD
 from core.config.disguises import disguises
 from core.config.mcp import refuse_shared_secrets
 from core.config.models import USUAL_KEYS, ModelSettings
@@ -43,6 +44,11 @@ class Config:
     secrets: Secrets
     files: tuple[Path, ...]
     """The config file and the `.env` files that were read."""
+
+    @property
+    def database_url(self) -> str:
+        """With its password, so not for showing."""
+        return self.settings.database.server_url(self.secrets) or self.settings.database_url
 
 
 @dataclass(frozen=True)
@@ -206,6 +212,8 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     urls += [settings.transcription.base_url] if settings.transcription else []
     urls += [server.url for server in settings.mcp.values()]
     passwords = [url_credentials(url)[1] for url in urls if url]
+    passwords.append(settings.database.written_password)
+    named += [settings.database.password_env, USUAL_PASSWORD]
     names = [*SLACK_SECRETS, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     refuse_shared_secrets(settings.mcp, names)
     names += [name for server in settings.mcp.values() for name in server.secret_names]

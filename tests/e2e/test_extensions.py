@@ -215,7 +215,7 @@ async def test_a_subcommand_is_for_its_projects_users_and_its_text_stays_text(wo
     answer = await world.slack.wait_for_ephemeral("UALICE", "Some Words")
     assert answer.text == "&lt;!channel&gt; Some Words odd [redacted]"
     await world.slack.wait_for_ephemeral("UALICE", "The plugin clumsy isn't enabled for auto.")
-    await world.slack.wait_for_ephemeral("UGUEST", "isn't enabled for any project that you may use")
+    await world.slack.wait_for_ephemeral("UGUEST", "You aren't among the users of any project")
 
 
 async def test_a_listener_that_fails_blocks_before_a_call_and_changes_nothing_after_it(world):

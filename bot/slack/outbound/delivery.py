@@ -1,6 +1,5 @@
 """One attempt to bring one outbox row to Slack, recorded so that nothing shows twice."""
 
-import time
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -9,7 +8,7 @@ import structlog
 from bot.slack.api import REQUEST_SECONDS, SlackRefusal, SlackUnavailable, SlackUncertain
 from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
-from bot.slack.outbound.parcels import Parcel, Post, Reaction
+from bot.slack.outbound.parcels import Content, Parcel, Post, Reaction, Whisper
 from core.sessions.claims import MOST_FAILED_CLAIMS
 from storage.database import Database, Topic, Transaction
 from storage.slack import inbox, outbox
@@ -29,6 +28,8 @@ class Delivery:
     courier: Courier
     row: OutboxRow
     parcel: Parcel
+    now: float
+    """When the row was read, by the database's clock: another node may have made the last attempt."""
 
     async def attempt(self) -> None:
         """Raises SlackUnavailable if the row should be tried again after a pause."""
@@ -38,7 +39,7 @@ class Delivery:
                 await self._resolve_doubt()
             elif is_moot(self.parcel, row):
                 await self.database.write(lambda tx: self._delivered(tx, None))
-            elif row.claims >= MOST_FAILED_CLAIMS or time.time() - row.due_since > GIVE_UP_SECONDS:
+            elif row.claims >= MOST_FAILED_CLAIMS or self.now - row.due_since > GIVE_UP_SECONDS:
                 await self.database.write(lambda tx: self._refused(tx, fallbacks.SET_ASIDE))
             else:
                 await self._send()
@@ -52,13 +53,8 @@ class Delivery:
             marker = await self.courier.prepare(self.parcel)
         if creating or (isinstance(self.parcel, Reaction) and self.row.attempted_at is None):
             status = OutboxStatus.SENDING if creating else OutboxStatus.PENDING
-            await self._update(
-                status=status,
-                marker=marker,
-                sent_version=self.row.version,
-                claims=self.row.claims + 1,
-                attempted_at=time.time(),
-            )
+            await self.database.write(lambda tx: self._begin(tx, status, marker))
+        await self.database.confirm_lease()
         try:
             remote_id = await self.courier.send(self.parcel, self.row, marker)
         except SlackUnavailable as error:
@@ -70,9 +66,21 @@ class Delivery:
             raise
         await self.database.write(lambda tx: self._delivered(tx, remote_id))
 
+    def _begin(self, tx: Transaction, status: OutboxStatus, marker: str | None) -> None:
+        row = self.row
+        outbox.update(
+            tx,
+            row.key,
+            status=status,
+            marker=marker,
+            sent_version=row.version,
+            claims=row.claims + 1,
+            attempted_at=tx.now,
+        )
+
     async def _resolve_doubt(self) -> None:
         row = self.row
-        may_still_land = row.error != ANSWERED and time.time() < (row.attempted_at or 0) + IN_FLIGHT_SECONDS
+        may_still_land = row.error != ANSWERED and self.now < (row.attempted_at or 0) + IN_FLIGHT_SECONDS
         try:
             remote_id = await self.courier.look_for(self.parcel, row)
         except SlackRefusal as refusal:
@@ -92,6 +100,10 @@ class Delivery:
         key, parcel = self.row.key, self.parcel
         is_current = outbox.get(tx, key).version == (sent_version or self.row.version)
         outbox.update(tx, key, status=OutboxStatus.PENDING, remote_id=remote_id, claims=0, error=None)
+        if isinstance(parcel, Whisper) and is_current:
+            # It is never edited, and may hold a sign-in link.
+            emptied = parcel.model_copy(update={"content": Content(text="")})
+            outbox.update(tx, key, payload=emptied.model_dump(mode="json"))
         if isinstance(parcel, Post) and parcel.opens:
             tx.signal(Topic.LOG, parcel.opens)
         if isinstance(parcel, Post) and parcel.rest and is_current:

@@ -9,12 +9,14 @@ from bot.slack.tellers import (
     outputs,
     progress,
     pulls,
+    relays,
     results,
     roots,
     subagents,
 )
 
 TELLERS = (
+    relays.tell,
     checks.tell,
     results.tell,
     progress.tell,

@@ -1,5 +1,6 @@
 """Posts the messages with which a run ends."""
 
+from bot.console.links import session_url
 from bot.slack.outbound.parcels import Block
 from bot.slack.tellers.narration import Narration, View
 from bot.slack.views import blocks, result
@@ -9,6 +10,8 @@ from core.sessions import events
 from core.sessions.log import Entry
 from storage.runs import RunStatus
 
+_NOT_IN_SLACK = (Standing.AUTOMATION, Standing.CLIENT)
+
 
 def tell(narration: Narration, entry: Entry) -> None:
     view = narration.view
@@ -16,7 +19,7 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.MessageReceived():
             view.caveats += event.caveats
         case events.RunOpened():
-            view.requester = None if event.requester.standing is Standing.AUTOMATION else event.requester.id
+            view.requester = None if event.requester.standing in _NOT_IN_SLACK else event.requester.id
         case events.SnapshotTaken():
             view.tree = event.tree
         case events.RunEnded(status=RunStatus.DONE, text="", checks=None, was_order=True):
@@ -24,7 +27,8 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.RunEnded():
             notified = None if narration.thread.channel.startswith("D") else view.requester
             buttons = _buttons(view, entry, event)
-            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons)
+            page = narration.public_url and session_url(narration.public_url, narration.session.id)
+            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons, page)
             for number, content in enumerate(messages):
                 narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq

@@ -20,7 +20,7 @@ async def check_server(config: Config, name: str) -> str:
         raise ConfigError(f"It can't be reached: {error}.") from None
     if not settings.tools:
         raise ConfigError(f"No tool is allowed yet. List some in 'tools'. It has: {listing.others or 'none'}")
-    if problems := [*listing.problems.values(), *await _changes(config.settings.database_url, listing)]:
+    if problems := [*listing.problems.values(), *await _changes(config.database_url, listing)]:
         raise ConfigError(" ".join(problems))
     return f"offers {', '.join(listing.definitions)}" + f"; not allowed: {listing.others}" * bool(
         listing.others
@@ -29,7 +29,7 @@ async def check_server(config: Config, name: str) -> str:
 
 async def _changes(database_url: str, listing: Listing) -> list[str]:
     """They are stored, so that the operator can accept them while the service is down."""
-    if not inspection.exists(database_url):
+    if not await inspection.exists(database_url):
         return []
     async with inspection.inspecting(database_url) as database:
         seen = await database.write(lambda tx: pinning.record(tx, listing.definitions))

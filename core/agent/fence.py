@@ -1,0 +1,42 @@
+"""Holds a run to its editable files. A command can write anywhere, so this goes by the snapshot."""
+
+from core.agent.journal import Journal
+from core.agent.lingering import stop_processes
+from core.checks.edits import listing
+from core.policy.narrowing import narrowing_of
+from core.sessions.events import AgentTold, Noticed
+from core.workspace.errors import WorkspaceError
+from core.workspace.reverting import revert
+from core.workspace.workspace import Workspace
+
+# Putting a .gitignore back can bring further files to light.
+MOST_PASSES = 5
+
+
+async def put_back_strays(journal: Journal, workspace: Workspace) -> str | None:
+    """Returns the snapshot that was found clean, if the run has such a limit."""
+    narrowing, history = narrowing_of(journal.run), journal.history
+    if narrowing.editable is None or not history.prepared:
+        return None
+    before = history.snapshot_before_run or history.prepared.commit
+    for _ in range(MOST_PASSES):
+        tree = await workspace.snapshot()
+        if not (reverted := await revert(workspace.store, before, tree, narrowing.may_edit)):
+            return tree
+        await workspace.restore(reverted.tree)
+        text = (
+            f"This run may change {narrowing.editable_in_words()}, so I put back {listing(reverted.paths)}."
+        )
+        await journal.record(Noticed(text=text), AgentTold(text=text))
+    raise WorkspaceError("Files that this run may not change keep changing. Stop whatever writes to them.")
+
+
+async def before_leaving(journal: Journal, workspace: Workspace, tool: str) -> None:
+    """A push takes a snapshot of its own, so nothing may still be writing."""
+    if (
+        tool == "pull_request"
+        and journal.history.processes
+        and narrowing_of(journal.run).editable is not None
+    ):
+        await stop_processes(journal, workspace)
+    await put_back_strays(journal, workspace)
