@@ -1,7 +1,7 @@
 """Whether a prepared call runs now, waits for a person, or is turned down."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from core.config.projects import Unattended
 from core.config.secrets import Secrets
@@ -95,7 +95,7 @@ class Clearing:
 
     def _own_grant(self, intent: Intent, action: Action) -> tuple[Grant, ...]:
         """Only if it would help: no grant overrules a rule that asks."""
-        if action.grant and isinstance(replace(self.policy, grants=[action.grant]).judge(intent), Allow):
+        if action.grant and self.policy.would_allow(intent, [action.grant]):
             return (action.grant,)
         return ()
 

@@ -1,7 +1,7 @@
 """Decides whether a call runs, asks or is denied, and says why."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
 from core.config.projects import Mode, Project, Rule, Ruling
@@ -103,6 +103,9 @@ class Policy:
         return Ask(
             (self.demand(f"{_PLURALS[intent.effect]} ask in {self.mode} mode"),), grants_covering(intent)
         )
+
+    def would_allow(self, intent: Intent, grants: Sequence[Grant]) -> bool:
+        return isinstance(replace(self, grants=grants).judge(intent), Allow)
 
     def forbids(self, effect: Effect) -> bool:
         return self.mode is Mode.PLAN and effect not in _RUNS_UNASKED[Mode.PLAN]

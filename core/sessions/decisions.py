@@ -154,4 +154,6 @@ class Decisions:
                 judged = policy.judge(intent)
                 if not isinstance(judged, Ask):
                     return Ask((policy.demand("it was asked under an earlier policy"),))
-                return Ask(judged.demands, shown if shown == judged.grantable else ())
+                # Where the policy suggests no grant, the tool may have offered one of its own.
+                holds = shown == judged.grantable if judged.grantable else policy.would_allow(intent, shown)
+                return Ask(judged.demands, shown if holds else ())
