@@ -15,6 +15,7 @@ from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.pictures import Pictures
 from core.agent.preparing import inherit, is_unstarted_subagent, prepare
+from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.stopping import Stopped, StopSignal
 from core.agent.subagents.adoption import Adopter
@@ -142,8 +143,11 @@ class Agent:
             keeper.fetch_inputs,
         )
         verifier = Verifier(journal, keeper, workspace, self.checker, self.governance, self.secrets)
+        showing = Showing(journal, workspace, self.checker, self.governance)
         adopter = Adopter(journal, keeper, workspace, self.workspaces, self.governance, self.secrets, stop)
-        return Loop(journal, gateway, stepper, verifier, self.governance, Supervisor(journal, adopter))
+        return Loop(
+            journal, gateway, stepper, verifier, self.governance, showing, Supervisor(journal, adopter)
+        )
 
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
         if isinstance(way_out, Answer):

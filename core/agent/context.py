@@ -60,7 +60,9 @@ class Context:
         match event := entry.event:
             case events.MessageReceived():
                 self._unread.append((entry.seq, _message(key, event)))
-            case events.CheckoutRebuilt() | events.AgentTold():
+            case events.AgentTold():
+                self._tell(entry, event.text, images=event.images)
+            case events.CheckoutRebuilt():
                 self._tell(entry, event.text)
             case events.RunEnded(status=RunStatus.CANCELLED):
                 self._tell(entry, "Someone stopped the work at this point.")
@@ -91,8 +93,8 @@ class Context:
             case events.Forked():
                 self.answered, self.kept = list(event.passages), event.kept
 
-    def _tell(self, entry: Entry, text: str, skill: str = "") -> None:
-        passage = Passage(key=str(entry.seq), text=f"[Threadsmith: {text}]", skill=skill)
+    def _tell(self, entry: Entry, text: str, skill: str = "", images: tuple[StoredImage, ...] = ()) -> None:
+        passage = Passage(key=str(entry.seq), text=f"[Threadsmith: {text}]", skill=skill, images=images)
         self._unread.append((entry.seq, passage))
 
     def _add_reply(self, key: str, event: events.ModelReplied) -> None:
@@ -184,4 +186,4 @@ def _turn(passage: Passage, inputs_path: str, images: Mapping[str, Image]) -> Tu
     if passage.call:
         return ToolTurn(passage.call, passage.text, passage.is_error, passage.images)
     shown = [images[each.name] for each in passage.attachments if each.name in images]
-    return UserTurn(full_text(passage, inputs_path), shown)
+    return UserTurn(full_text(passage, inputs_path), [*shown, *passage.images])

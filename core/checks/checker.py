@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from core.artifacts.service import Artifacts
 from core.checks.added import with_added
 from core.checks.definitions import find_checks
 from core.checks.edits import Edits, read_edits
@@ -11,9 +12,11 @@ from core.checks.ledger import Ledger, fingerprint
 from core.checks.rounds import Round, select
 from core.checks.trials import Trials
 from core.config.checks import Check
+from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
+from core.journeys.album import Album
 from core.sessions.history import History
 from core.sessions.standing import report_on
 from core.sessions.verdicts import CheckResult, ChecksFinished, Report, Verdict, unverified
@@ -31,6 +34,8 @@ class Checker:
     workspaces: Workspaces
     database: Database
     secrets: Secrets
+    artifacts: Artifacts
+    browser: BrowserSettings
 
     async def plan_with(
         self,
@@ -73,9 +78,16 @@ class Checker:
         return planned if checks else await planned.run()
 
     def _trials(self, session: Session, project: Project, base: Base) -> Trials:
-        ledger = Ledger(self.database, session, project)
+        ledger = Ledger(self.database, session, project, Album(self.artifacts, session))
         return Trials(
-            self.workspaces, self.secrets, session.id, session.project, base, project.parallel_checks, ledger
+            self.workspaces,
+            self.secrets,
+            session.id,
+            session.project,
+            base,
+            project.parallel_checks,
+            self.browser,
+            ledger,
         )
 
 
