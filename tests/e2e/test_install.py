@@ -104,6 +104,9 @@ def test_the_wheel_holds_the_three_packages_whole_and_nothing_else(wheel, source
 
 def imported_modules():
     for file in (file for package in PACKAGES for file in (ROOT / package).rglob("*.py")):
+        # A skill's scripts run in the sandbox, on the standard library and each other.
+        if "built-in" in file.parts:
+            continue
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -125,9 +128,8 @@ def test_every_library_that_the_source_imports_is_a_declared_dependency():
     providers = packages_distributions()
     used = {canonical(providers[module][0]) for module in modules}
 
-    assert {BROUGHT_BY.get(name, name) for name in used} - set(
-        map(canonical, project["dependencies"])
-    ) == set()
+    declared = [*project["dependencies"], *project["optional-dependencies"]["browser"]]
+    assert {BROUGHT_BY.get(name, name) for name in used} - set(map(canonical, declared)) == set()
 
 
 def test_every_declared_dependency_is_pinned():
