@@ -28,9 +28,13 @@ class Problem(Payload):
 
 
 class Page(Payload, Generic[T]):
+    # Looking for the docstrings of a generic model takes pydantic a tenth of a second for each use.
+    model_config = ConfigDict(use_attribute_docstrings=False)
+
     items: list[T]
-    next: str | None = None
-    """Pass it as `after` for the next page. Null on the last."""
+    next: str | None = Field(
+        default=None, description="Pass it as `after` for the next page. Null on the last."
+    )
 
 
 class Usage(Payload):
