@@ -28,6 +28,8 @@ class Window:
     session_id: str | None = None
     """With its sub-agents'."""
     status: str | None = None
+    owner: str | None = None
+    """Of the session."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,8 @@ def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]
     wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.sight.session_ids))
     if window.project:
         wanted = wanted.where(owners.c.project == window.project)
+    if window.owner:
+        wanted = wanted.where(owners.c.owner == window.owner)
     if window.session_id:
         wanted = wanted.where((owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id))
     return [table.c.session_id.in_(wanted), *([table.c.status == window.status] if window.status else [])]
