@@ -21,7 +21,7 @@ from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents,
 from core.sessions.standing import closing_report
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.workspace.changes import FileChange
-from storage import grants, runs, sessions, subagents, waits
+from storage import grants, run_facts, runs, sessions, subagents, waits
 from storage.database import Topic, Transaction
 from storage.jobs import Jobs
 from storage.runs import Run, RunStatus
@@ -64,7 +64,8 @@ class Lifecycle:
         elif unread := log.messages(tx, session_id, after=heard_seq):
             # These were written to steer the last run, so coming too late must not free them of its limits.
             steered = runs.latest(tx, session_id, skip_orders=True)
-            is_theirs = steered and steered.narrowing and steered.ended_at == tx.now
+            last = run_facts.last_event(tx, steered, "message") if steered and steered.narrowing else None
+            is_theirs = last and last.seq > heard_seq
             run = self.open(tx, session_id, [message.actor for message in unread])
             if steered and is_theirs:
                 runs.update(tx, run.id, narrowing=steered.narrowing | {"must_change": False})
