@@ -39,9 +39,7 @@ def checked(governance: Governance, project: str, choices: Choices) -> Choices:
     mode = choices.mode and one_of("mode", choices.mode, Mode)
     loosest = governance.project(project).mode
     if mode and stricter(Mode(mode), loosest) != mode:
-        raise Refused(
-            f"{project} runs in {loosest} mode. A thread can be stricter than that, but not looser."
-        )
+        raise Refused(f"{project} runs in {loosest} mode. You can choose stricter than that, but not looser.")
     model = choices.model and one_of("model", choices.model, governance.settings.models)
     return Choices(choices.branch, mode, model, choices.pr and _pull_number(governance, project, choices))
 
@@ -61,7 +59,9 @@ def change(tx: Transaction, governance: Governance, session: Session, actor: Act
     governance.require_user(session.project, actor)
     choices = checked(governance, session.project, wanted)
     if choices.branch and choices.branch != session.branch:
-        raise Refused("A thread stays on the branch that it started from. Start a new thread for another.")
+        raise Refused(
+            "Work stays on the branch that it started from. Start a new thread or session for another."
+        )
     if choices.pr and int(choices.pr) != session.pull_request:
         raise Refused("A thread stays on what it started from. Start a new thread for that pull request.")
     if choices.mode:

@@ -56,7 +56,7 @@ class Decisions:
         if any(voter.id == actor.id for voter in voters):
             raise Refused("You have already approved this. It is waiting for someone else.")
         if grant and not ask.grantable:
-            raise Refused("This step has to ask every time. Press Approve to allow it once.")
+            raise Refused("This step has to ask every time. Approve it just this once.")
         waits.set_votes(tx, wait.id, [*wait.votes, actor.model_dump(mode="json")])
         log.append(tx, wait.session_id, wait.run_id, VoteCast(wait_id=wait.id, actor=actor))
         if grant:
@@ -117,7 +117,7 @@ class Decisions:
             elif not isinstance(need := parse_need(wait.need), MoreBudget):
                 self.lifecycle.resume(tx, wait, WaitStatus.EXPIRED)
             elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
-                why = f"The run reached {need.limit}, and nobody pressed Continue in time."
+                why = f"The run reached {need.limit}, and nobody let it continue in time."
                 root = family.root_run(tx, runs.get(tx, wait.run_id))
                 self.lifecycle.end(tx, root.id, RunStatus.FAILED, why)
 
@@ -136,9 +136,7 @@ class Decisions:
         ask = self._asked_now(tx, wait)
         in_reach = self.governance.may_see(sessions.get(tx, wait.session_id).project, actor)
         if not (in_reach and any(demand.names(actor) for demand in ask.demands)):
-            raise NotEntitled(
-                wait, actor, "You aren't an approver for this step. The card says who can decide."
-            )
+            raise NotEntitled(wait, actor, "You aren't an approver for this step. Ask someone who is.")
         return ask
 
     def _asked_now(self, tx: Transaction, wait: Wait) -> Ask:

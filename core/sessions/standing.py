@@ -8,7 +8,10 @@ from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, Rework
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
-UNRECORDED = "I couldn't record the files as they are now, so nothing was checked. Type !check to try again."
+UNRECORDED = (
+    "I couldn't record the files as they are now, so nothing was checked. "
+    "Ask for the checks again (!check in Slack)."
+)
 TAKEN_BACK = "The agent took back all that it had changed in this run."
 
 
@@ -58,5 +61,5 @@ def _last_word(history: History, run: Run) -> Report | None:
     if isinstance(latest, ChecksFinished) and (is_check or latest.report.tree == history.snapshot):
         return latest.report
     ending = "was stopped" if run.status == RunStatus.CANCELLED else "ended"
-    reason = f"The run {ending} before these files had been checked. Type !check to check them."
+    reason = f"The run {ending} before these files had been checked. Ask for the checks (!check in Slack)."
     return unverified(history.snapshot or "", reason)
