@@ -3,10 +3,12 @@
 from typing import Any
 
 from bot.api import payloads
+from core.policy.effects import Effect
+from core.policy.grants import Grant
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
 from core.sessions.verdicts import Report
-from storage import run_facts, runs
+from storage import run_facts, runs, sessions
 from storage.artifacts import Artifact
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
@@ -23,6 +25,7 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         id=run.id,
         session_id=run.session_id,
         project=run.project,
+        title=sessions.get(tx, run.session_id).title,
         status=RunStatus.RUNNING if is_held_by_others else run.status,
         answer=answer_of(RunEnded.model_validate_json(ended.data)) if ended else None,
         verdict=run.verdict,
@@ -57,7 +60,8 @@ def describe_need(need: Need) -> dict[str, Any]:
             return {"kind": need.kind, "title": need.text, "options": need.options, "multiple": need.multiple}
         case Approval():
             shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
-            return {"title": need.title, **shown, **_demanded(need)}
+            grantable = list(map(_covered, need.grantable))
+            return {"title": need.title, "grantable": grantable, **shown, **_demanded(need)}
         case MoreBudget():
             return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}
     return {}
@@ -75,6 +79,14 @@ def describe_report(report: Report) -> payloads.Report:
 
 def describe_artifact(artifact: Artifact) -> payloads.Artifact:
     return payloads.Artifact.model_validate(vars(artifact))
+
+
+def _covered(grant: Grant) -> str:
+    if grant.host:
+        return f"connections to {grant.host}"
+    if grant.effect is Effect.OUTSIDE and grant.prefix:
+        return f"calls of {grant.prefix}"
+    return f"commands that start with “{grant.prefix}”" if grant.prefix else f"file {grant.effect}s"
 
 
 def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:

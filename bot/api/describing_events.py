@@ -5,9 +5,11 @@ from typing import Any
 from bot.api.describing import answer_of, describe_need
 from bot.api.event_payloads import AnyEvent, Event
 from core.artifacts.events import ArtifactChanged
+from core.memory import privacy
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.pull_events import Pushed
+from core.sessions.subagent_events import SubagentProgressed
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, ReworkRequested
 
 
@@ -35,7 +37,8 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
         ):
             # The public model keeps only its own fields of these.
             return event.model_dump(mode="json")
-        case events.ModelReplied(reply=reply):
+        case events.ModelReplied():
+            reply = privacy.screened(event.reply, reader=None)
             calls = [{"id": call.id, "tool": call.name, "arguments": call.arguments} for call in reply.calls]
             return {"type": "reply", "text": reply.text, "calls": calls}
         case events.CallStarted():
@@ -44,6 +47,8 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             return event.model_dump(mode="json") | {"type": "todos"}
         case events.Noticed() | events.CheckoutRebuilt():
             return {"type": "notice", "text": event.text}
+        case SubagentProgressed():
+            return {"type": "notice", "text": f"{event.name}: {event.title}"}
         case ReworkRequested():
             return {"type": "notice", "text": f"Rework {event.round} of {event.most_rounds}: {event.cause}"}
         case events.WaitOpened() if asked := describe_need(event.need):

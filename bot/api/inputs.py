@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     StringConstraints,
+    ValidationError,
     model_validator,
 )
 
@@ -173,6 +174,8 @@ class SessionListing(Listing):
 
 class RunListing(SessionListing):
     status: Annotated[Status, BeforeValidator(_lower)] | None = None
+    mine: bool = False
+    """Only in sessions that this token started."""
 
 
 class WaitListing(SessionListing):
@@ -201,3 +204,11 @@ class RunHeaders(BaseModel):
 
 class StreamHeaders(BaseModel):
     last_seen: Position | None = Field(default=None, alias="Last-Event-ID")
+
+
+def explain(error: ValidationError, whole: str) -> str:
+    first = error.errors()[0]
+    place = ".".join(map(str, first["loc"])) or whole
+    cause = "must be a JSON object" if first["type"] == "model_type" else first["msg"]
+    cause = cause.removeprefix("Value error, ")
+    return f"{place}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"

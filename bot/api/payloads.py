@@ -61,6 +61,8 @@ class Wait(Payload):
     """Why it asks."""
     unconfined: bool = False
     """There is no sandbox, so the command would run on the host."""
+    grantable: list[str] = Field(default_factory=list)
+    """What `for_session` would also allow. With none, it has to ask every time."""
     approvals_needed: int = 0
     approved_by: list[str] = Field(default_factory=list)
     options: list[str] = Field(default_factory=list)
@@ -74,6 +76,8 @@ class Run(Payload):
     id: str
     session_id: str
     project: str
+    title: str
+    """Its session's."""
     status: Status
     answer: str | None
     """Once it has ended: the answer, or why there is none."""
@@ -86,7 +90,7 @@ class Run(Payload):
     created_at: datetime
     ended_at: datetime | None
     next_run_id: str | None = None
-    """The run that took up the messages which came too late for this one."""
+    """The run that took up what came too late for this one. Follow the chain to its end."""
 
     @property
     def has_ended(self) -> bool:

@@ -6,12 +6,13 @@ import re
 import sys
 from pathlib import Path
 
+import aiohttp
 import pytest
 import pytest_asyncio
 
 from tests.e2e.api import Client, token_of, with_clients
 from tests.e2e.world import COUNT, open_world
-from tests.standins.model import Hold, call
+from tests.standins.model import Hold, call, calls
 from tests.support import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -123,6 +124,43 @@ async def test_a_scheduled_session_is_as_private_as_its_channel(world, ci):
             await world.slack.wait_for_message(channel, made["prompt"])
 
     assert seen == {"CGENERAL": 200, "GSECRET": 404, None: 200}
+
+
+async def test_the_stream_keeps_a_personal_note_private(world, ci):
+    saving = call("memory", action="save", scope="personal", text="Prefers zebras")
+    await world.finished(saved := await world.ask(saving, "Noted."))
+    musing = calls(call("read", path="notes.txt"), text="So, zebras.")
+    await world.finished(used := await world.ask(call("memory", action="search"), musing, "Done."))
+
+    for root in (saved, used):
+        assert "zebras" in str(world.events(root, "model_replied"))
+        assert "zebras" not in str(await ci.events({"session_id": world.session_id(root)}))
+
+
+async def test_an_open_stream_ends_when_its_session_goes_out_of_sight(world, ci):
+    run, token = await ci.run("Done."), {"Authorization": f"Bearer {token_of('peer')}"}
+    url = f"{world.service.url}/v1/sessions/{run['session_id']}/events"
+    async with aiohttp.ClientSession() as http, http.get(url, headers=token) as stream:
+        await stream.content.readuntil(b"event: run_ended")
+        world.query("update sessions set private = ? where id = ?", True, run["session_id"])
+        await ci.run("For few eyes.", session_id=run["session_id"])
+
+        assert b"few eyes" not in await asyncio.wait_for(stream.content.read(), 30)
+
+
+async def test_a_late_message_keeps_its_runs_limits_behind_a_queued_order(world, ci):
+    held = Hold("First.")
+    run = await ci.start(held, editable=[], channel="CGENERAL")
+    await held.reached()
+    root = await world.slack.wait_for_message("CGENERAL", run["title"])
+    await world.slack.say("!check", thread=root)
+    await until(lambda: world.events(root, "order_placed"))
+    await ci.start(call("write", path="new.txt", content="x"), "Second.", session_id=run["session_id"])
+    held.release()
+
+    order = await ci.wait({"id": (await ci.wait(run))["next_run_id"]})
+    late = await ci.wait({"id": order["next_run_id"]})
+    assert (late["answer"], late["changed_files"]) == ("Second.", [])
 
 
 async def furnish(world, channel):

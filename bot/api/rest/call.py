@@ -70,7 +70,9 @@ class Call(Backend):
         return not transport or transport.is_closing() or self.request.app[STOPPING].is_set()
 
     def window(self, listing: Listing) -> Window:
-        return Window(self.sight, **listing.model_dump())
+        wanted = listing.model_dump()
+        owner = self.actor.id if wanted.pop("mine", False) else None
+        return Window(self.sight, owner=owner, **wanted)
 
     def session(self, tx: Transaction, session_id: str | None = None) -> Session:
         return seen_session(tx, self.sight, session_id or self.id)

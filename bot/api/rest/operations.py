@@ -11,6 +11,7 @@ from typing import Any, TypeVar, get_type_hints
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
+from bot.api.inputs import explain
 from bot.api.limits import parse_json, read_body
 from bot.api.problems import Problem
 from bot.api.rest.call import Call
@@ -64,14 +65,6 @@ class Operations:
 
 def text_response(text: str, media_type: str) -> web.Response:
     return web.Response(text=text, content_type=media_type, headers=PRIVATE)
-
-
-def explain(error: ValidationError, whole: str) -> str:
-    first = error.errors()[0]
-    place = ".".join(map(str, first["loc"])) or whole
-    cause = "must be a JSON object" if first["type"] == "model_type" else first["msg"]
-    cause = cause.removeprefix("Value error, ")
-    return f"{place}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
 
 
 async def _parse(part: str, model: type[BaseModel], request: web.Request) -> BaseModel:

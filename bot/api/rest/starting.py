@@ -6,10 +6,9 @@ from dataclasses import replace
 
 from pydantic import ValidationError
 
-from bot.api.inputs import AddedCheck, NewRun, NewSession
+from bot.api.inputs import AddedCheck, NewRun, NewSession, explain
 from bot.api.problems import Problem
 from bot.api.rest.call import Call, refusing_with
-from bot.api.rest.operations import explain
 from bot.chat import Channel
 from core.errors import Refused
 from core.policy.narrowing import Narrowing, narrowing_of
@@ -144,7 +143,7 @@ def _require_steerable(tx: Transaction, run: Run, prompt: str, wanted: Narrowing
         )
     wait = waits.pending(tx, run.session_id)
     if wait and wait.need["kind"] in ("approval", "budget") and is_bare_assent(prompt):
-        raise Refused(f"A message can't decide this. Use POST /v1/approvals/{wait.id}.")
+        raise Refused(f"A message can't decide this. An approver can, at /v1/approvals/{wait.id}.")
 
 
 def _narrow(tx: Transaction, call: Call, session: Session, wanted: Narrowing) -> Run:

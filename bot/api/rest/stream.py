@@ -16,7 +16,8 @@ from bot.api.rest.openapi import EVENT_STREAM
 from bot.api.rest.operations import PRIVATE, Operations
 from bot.api.rest.watching import Watch
 from core.sessions import log
-from storage import listings, runs, sessions
+from core.sessions.sight import Unseen
+from storage import listings, runs
 from storage.database import DatabaseError, Transaction
 
 BATCH = 100
@@ -66,9 +67,7 @@ async def _follow(
 ) -> None:
     wrote_at = time.monotonic()
     while not call.is_over:
-        batch = await call.database.read(
-            partial(_read, session_id=watch.session_id, query=query, after=after)
-        )
+        batch = await call.database.read(partial(_read, call=call, query=query, after=after))
         if batch.frames or time.monotonic() - wrote_at > KEEP_ALIVE_SECONDS:
             await response.write(batch.frames or b": still here\n\n")
             wrote_at = time.monotonic()
@@ -79,10 +78,15 @@ async def _follow(
             await watch.pause()
 
 
-def _read(tx: Transaction, session_id: str, query: Streaming, after: int) -> _Batch:
+def _read(tx: Transaction, call: Call, query: Streaming, after: int) -> _Batch:
+    try:
+        session_id = call.session(tx).id
+    except Unseen:
+        # It was deleted, or has become private, since the stream began.
+        return _Batch(b"", after, is_full=False, is_last=True)
     # Looked at before the events, so that a run's last ones are never left behind.
     run = runs.find(tx, query.run_id) if query.run_id else None
-    is_last = not (query.follow and sessions.find(tx, session_id)) or bool(run and run.ended_at)
+    is_last = not query.follow or bool(run and run.ended_at)
     rows = listings.events(tx, session_id, after, BATCH)
     wanted = (row for row in rows if query.run_id in (None, row.run_id))
     frames = "".join(
