@@ -1,0 +1,55 @@
+"""Approves, denies and cancels from the command line."""
+
+from bot.api.client import Client, checked, open_client
+from bot.api.connection import ClientError
+from bot.api.inputs import Decision
+from bot.api.payloads import Wait
+from bot.cli.remote import prompts, screen, wording
+from bot.cli.remote.keyboard import Keyboard, open_keyboard
+from bot.cli.remote.running import PATIENCE_SECONDS, Exit
+
+STOP_SECONDS = 15
+
+
+async def decide(named: str | None, verb: str, reason: str | None = None, for_session: bool = False) -> Exit:
+    """Only an approval's own id says which step is meant. Any other is shown before it is decided."""
+    decision = checked(Decision, {"decision": verb, "reason": reason, "for_session": for_session})
+    async with open_client(PATIENCE_SECONDS) as client:
+        if named and not named.strip().lower().startswith("run_"):
+            await _send(client, named, decision)
+            return Exit.OK
+        waits = (await client.run(named)).waiting_for if named else await client.pending_approvals()
+        if not (pending := [wait for wait in waits if wait.kind != "question"]):
+            raise ClientError(f"{'That run has no' if named else 'There is no'} pending approval.")
+        with open_keyboard() as keyboard:
+            for wait in pending:
+                screen.tell(f"{wait.id}, of {wait.run_id}\n{wording.card(wait)}")
+                if keyboard and await _is_confirmed(wait, decision, keyboard):
+                    await _send(client, wait.id, decision)
+        if not keyboard:
+            raise ClientError(f"Nothing was decided. Name the step: threadsmith {verb} {pending[0].id}")
+        return Exit.OK
+
+
+async def cancel(run_id: str) -> None:
+    async with open_client(PATIENCE_SECONDS) as client:
+        run = await client.run((await client.cancel(run_id)).id, wait=STOP_SECONDS)
+    screen.result(f"{'Stopped' if run.has_ended else 'Stopping'} {run.id}. Its changes so far are kept.")
+
+
+async def _is_confirmed(wait: Wait, decision: Decision, keyboard: Keyboard) -> bool:
+    if decision.for_session and wait.grantable:
+        scope = screen.quoted("\n".join(wait.grantable))
+        screen.tell(f"This session would no longer ask about:\n{scope}")
+    try:
+        return await prompts.choose(keyboard, f"{decision.decision.capitalize()} it?", "yes", "no") == "yes"
+    except EOFError:
+        raise ClientError("Left undecided.") from None
+
+
+async def _send(client: Client, wait_id: str, decision: Decision) -> None:
+    wait = await client.decide(wait_id, decision)
+    outcome = wait.status.capitalize()
+    if wait.status == "pending":
+        outcome = f"Counted, with {len(wait.approved_by)} of {wait.approvals_needed} approvals so far"
+    screen.result(f"{outcome}: {screen.one_line(wait.title)}")

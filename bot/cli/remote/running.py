@@ -1,0 +1,66 @@
+"""How a client command ends. `--help` imports this, so it stays light."""
+
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager
+from enum import IntEnum, StrEnum
+from typing import Annotated, NoReturn
+
+import typer
+
+PATIENCE_SECONDS = 120
+
+
+class Exit(IntEnum):
+    OK = 0
+    RUN_FAILED = 1
+    REFUSED = 2
+    CHECKS_FAILED = 3
+    NOT_VERIFIED = 4
+    WAITING = 5
+    UNREACHABLE = 6
+    CANCELLED = 7
+    INTERRUPTED = 130
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+    STREAM_JSON = "stream-json"
+
+
+class OnWait(StrEnum):
+    ASK = "ask"
+    WAIT = "wait"
+    EXIT = "exit"
+
+
+ENVIRONMENT = "Reads THREADSMITH_URL and THREADSMITH_TOKEN."
+EXIT_CODES = (
+    f"{ENVIRONMENT} Exit codes: 0 done, 1 the run failed, 2 refused, 3 checks failed, 4 not verified, "
+    "5 waiting for a person, 6 no connection, 7 cancelled, 130 Ctrl-C."
+)
+FormatOption = Annotated[Format, typer.Option("--format", case_sensitive=False, help="Of standard output.")]
+OnWaitOption = Annotated[
+    OnWait,
+    typer.Option(case_sensitive=False, help="When a person is needed. With no terminal, ask means exit."),
+]
+Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
+
+
+def run(command: Coroutine[None, None, Exit | None]) -> NoReturn:
+    import asyncio
+
+    with explaining():
+        raise typer.Exit(asyncio.run(command) or Exit.OK)
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    from bot.api.connection import ClientError, Unreachable
+    from bot.cli.remote import screen
+
+    try:
+        yield
+    except ClientError as error:
+        screen.tell(f"threadsmith: {screen.one_line(str(error), longest=1000)}")
+        raise typer.Exit(Exit.UNREACHABLE if isinstance(error, Unreachable) else Exit.REFUSED) from None

@@ -1,0 +1,102 @@
+"""Runs, events and waits in words."""
+
+from collections.abc import Iterator
+
+from bot.api import event_payloads as events
+from bot.api.payloads import CheckResult, Report, Run, Verdict, Wait
+from bot.cli.remote.screen import one_line, quoted
+from bot.slack.text.masking import mask
+
+MOST_FILES = 10
+MOST_FAILURES = 5
+MOST_LOG_LINES = 10
+VERDICTS: dict[Verdict, str] = {
+    "passed": "Checks passed",
+    "failed": "Checks failed",
+    "no_new_failures": "No new failures",
+    "unverified": "Not verified",
+}
+UNCONFINED = "It will run unconfined: there is no sandbox, so it can do whatever the service can."
+
+
+def progress(event: events.AnyEvent) -> str | None:
+    match event:
+        case events.RunChanged(type="run_queued"):
+            return "Queued until a slot is free."
+        case events.Reply() if event.calls:
+            return event.text
+        case events.CallStarted():
+            return event.title or event.tool
+        case events.CallFinished() if event.outcome != "ok":
+            return f"{event.outcome}: {event.text}"
+        case events.Todos():
+            return next((f"Now: {each.text}" for each in event.items if each.status == "in_progress"), None)
+        case events.Notice():
+            return event.text
+        case events.WaitSettled():
+            by = f" by {', '.join(each.name for each in event.by)}" if event.by else ""
+            return f"{event.outcome.capitalize()}{by}{': ' if event.note else '.'}{event.note}"
+        case events.ChecksStarted():
+            return f"Checking: {', '.join(event.names)}"
+        case events.Pushed():
+            return f"Pushed to {event.branch}. {event.url or ''}"
+    return None
+
+
+def card(wait: Wait) -> str:
+    return "\n".join(_card(wait))
+
+
+def _card(wait: Wait) -> Iterator[str]:
+    if wait.kind == "question":
+        yield f"The agent asks:\n{quoted(wait.title)}"
+        yield from (f"  {number}. {one_line(each, 1000)}" for number, each in enumerate(wait.options, 1))
+        return
+    yield f"Approval needed: {one_line(wait.title)}"
+    if wait.preview:
+        # A CRLF file's diff would show an escape on every line. In a command, a CR is worth seeing.
+        yield quoted(wait.preview.replace("\r\n", "\n") if wait.tool in ("edit", "write") else wait.preview)
+    if mask(wait.preview) != wait.preview:
+        yield "Something that looks like a secret is masked here."
+    if wait.reasons and wait.kind == "approval":
+        yield f"Why it asks: {one_line('; '.join(wait.reasons), 1000)}."
+    if wait.approvals_needed > 1:
+        yield f"It has {len(wait.approved_by)} of {wait.approvals_needed} approvals."
+    if wait.unconfined:
+        yield UNCONFINED
+
+
+def how_to_settle(wait: Wait, run: Run) -> str:
+    match wait.kind:
+        case "question":
+            return f'Answer with `threadsmith ask --session {run.session_id} "…"`.'
+        case "budget":
+            return f"Decide with `threadsmith approve {wait.id}` or `threadsmith cancel {run.id}`."
+        case "approval":
+            return f"Decide with `threadsmith approve {wait.id}` or `threadsmith deny {wait.id}`."
+
+
+def summary(run: Run, report: Report | None) -> Iterator[str]:
+    if files := run.changed_files:
+        more = f" and {len(files) - MOST_FILES:,} more" if len(files) > MOST_FILES else ""
+        yield f"Changed: {', '.join(map(one_line, files[:MOST_FILES]))}{more}"
+    if run.verdict:
+        yield f"{VERDICTS[run.verdict]}. {one_line(report.reason, 1000) if report else ''}".rstrip()
+    if report:
+        for check in report.checks:
+            yield from _check(check)
+        yield from (f"  {one_line(each, 1000)}" for each in (*report.callouts, report.gave_up) if each)
+    usage = run.usage
+    spent = [f"{usage.steps} step{'s' * (usage.steps != 1)}", f"{usage.seconds:.0f} s"]
+    yield " · ".join([run.id, run.status, *spent, *([f"${usage.usd:.2f}"] if usage.usd else [])])
+
+
+def _check(check: CheckResult) -> Iterator[str]:
+    outcome = check.verdict.replace("_", " ")
+    yield f"  {one_line(f'{check.name}: {outcome}. {check.reason}')}"
+    for failure in check.failures[:MOST_FAILURES]:
+        yield f"    {one_line(f'{failure.test} {failure.place} {failure.message}')}"
+    if check.counts and check.counts.failed > MOST_FAILURES:
+        yield f"    and {check.counts.failed - MOST_FAILURES:,} more"
+    if check.tail and not check.failures:
+        yield quoted("\n".join(check.tail.splitlines()[-MOST_LOG_LINES:]))
