@@ -4,7 +4,8 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, manifest, policy, serve
+from bot.cli import ask, audit, cleanup, decide, doctor, init, manifest, mcp, policy, runs, serve
+from bot.cli.remote.running import ENVIRONMENT, EXIT_CODES
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -24,6 +25,10 @@ for command in (
     cleanup.cleanup,
 ):
     app.command()(command)
+for follower in (ask.ask, ask.follow):
+    app.command(rich_help_panel="Clients of a running service", epilog=EXIT_CODES)(follower)
+for client in (runs.runs, decide.approve, decide.deny, runs.cancel, mcp.mcp):
+    app.command(rich_help_panel="Clients of a running service", epilog=ENVIRONMENT)(client)
 
 
 def main() -> None:

@@ -43,11 +43,11 @@ class Terminal:
 
 
 @asynccontextmanager
-async def terminal(*arguments):
+async def terminal(*arguments, command=INSTALLED, env=None):
     keyboard, device = pty.openpty()
     os.set_blocking(keyboard, False)
     process = await asyncio.create_subprocess_exec(
-        sys.executable, "-c", LOGIN, *INSTALLED, *arguments, stdin=device
+        sys.executable, "-c", LOGIN, *command, *arguments, stdin=device, env=env
     )
     opened = Terminal(keyboard, process)
     try:
