@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import ask, audit, cleanup, decide, doctor, init, manifest, mcp, policy, runs, serve
+from bot.cli import ask, audit, cleanup, decide, doctor, init, login, manifest, mcp, policy, runs, serve
 from bot.cli.remote.running import ENVIRONMENT, EXIT_CODES
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
@@ -19,6 +19,7 @@ for command in (
     serve.serve,
     init.init,
     doctor.doctor,
+    login.login,
     manifest.manifest,
     policy.policy,
     audit.audit,
