@@ -89,7 +89,9 @@ async def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", probe, "ask", "--help"], capture_output=True, text=True)
 
     assert (done.returncode, "Exit codes" in done.stdout) == (0, True)
-    assert {"pydantic", "httpx2", "mcp", "aiohttp", "sqlalchemy"} & set(done.stderr.split()) == set()
+    assert {"bot.api", "core.config", "httpx2", "mcp", "aiohttp", "sqlalchemy"} & set(
+        done.stderr.split()
+    ) == set()
 
 
 async def test_the_answer_goes_to_output_and_nothing_of_the_models_drives_the_terminal(world, lead):
