@@ -60,8 +60,9 @@ def describe_need(need: Need) -> dict[str, Any]:
             return {"kind": need.kind, "title": need.text, "options": need.options, "multiple": need.multiple}
         case Approval():
             shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
-            grantable = list(map(_covered, need.grantable))
-            return {"title": need.title, "grantable": grantable, **shown, **_demanded(need)}
+            pictures = [shot.blob for shot in need.pictures]
+            covers = {"pictures": pictures, "grantable": list(map(_covered, need.grantable))}
+            return {"title": need.title, **covers, **shown, **_demanded(need)}
         case MoreBudget():
             return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}
     return {}
