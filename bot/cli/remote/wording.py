@@ -56,6 +56,8 @@ def _card(wait: Wait) -> Iterator[str]:
     if wait.preview:
         # A CRLF file's diff would show an escape on every line. In a command, a CR is worth seeing.
         yield quoted(wait.preview.replace("\r\n", "\n") if wait.tool in ("edit", "write") else wait.preview)
+    if wait.pictures:
+        yield f"It also covers pictures that can't be shown here. Artifacts: {', '.join(wait.pictures)}"
     if mask(wait.preview) != wait.preview:
         yield "Something that looks like a secret is masked here."
     if wait.reasons and wait.kind == "approval":
