@@ -2,13 +2,13 @@
 
 import asyncio
 import socket
-from collections.abc import Coroutine, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from core.config.hosts import Endpoint
 from core.workspace.gate import Barred, Gate, Why
-from core.workspace.proxy_requests import parse_request, reply
+from core.workspace.proxy_requests import is_for_model, parse_request, reply
 
 PORT = 31280
 MOST_CONNECTIONS = 128
@@ -24,6 +24,8 @@ _WITH_CAPITALS = {
 }
 PROXY_ENV = _WITH_CAPITALS | {name.upper(): value for name, value in _WITH_CAPITALS.items()}
 
+Relay = Callable[[socket.socket, bytes], Coroutine[Any, Any, None]]
+
 
 class Proxy:
     def __init__(self, gate: Gate) -> None:
@@ -32,6 +34,8 @@ class Proxy:
         self._clients: set[socket.socket] = set()
         self._room = asyncio.Semaphore(MOST_CONNECTIONS)
         self._watchers: dict[object, dict[Endpoint, Barred]] = {}
+        self._model: Relay | None = None
+        self._relaying: set[asyncio.Task[Any] | None] = set()
 
     @property
     def ports(self) -> list[int]:
@@ -50,6 +54,19 @@ class Proxy:
             yield self._watchers.setdefault(key, {})
         finally:
             del self._watchers[key]
+
+    @asynccontextmanager
+    async def relaying(self, model: Relay) -> AsyncIterator[None]:
+        """Meanwhile, requests for the proxy's own model path go to `model`."""
+        self._model = model
+        try:
+            yield
+        finally:
+            self._model = None
+            unfinished = [task for task in self._tasks if task in self._relaying]
+            for task in unfinished:
+                task.cancel()
+            await asyncio.gather(*unfinished, return_exceptions=True)
 
     async def close(self) -> None:
         for task in self._tasks:
@@ -87,12 +104,17 @@ class Proxy:
                         await _relay(client, host, b"")
         finally:
             self._clients.discard(client)
+            self._relaying.discard(asyncio.current_task())
             self._room.release()
 
     async def _answer(self, client: socket.socket) -> None:
         send = asyncio.get_running_loop().sock_sendall
         try:
             head, rest = await _read_head(client)
+            if self._model and is_for_model(head, PORT):
+                self._relaying.add(asyncio.current_task())
+                await self._model(client, head + b"\r\n\r\n" + rest)
+                return
             request = parse_request(head)
             host = await self._connect(request.endpoint)
         except ValueError as error:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from core.config.hosts import WEB_PORTS, Endpoint
 
+MODEL_PATH = "/model"
+# A client that ignores `no_proxy` asks the proxy for the proxy's own address.
+_FOR_MODEL = re.compile(rb"[A-Z]+ (?:http://127\.0\.0\.1:(\d{1,5}))?%b[/? ]" % MODEL_PATH.encode())
 _CONNECT = re.compile(rb"CONNECT ([!-~]+) HTTP/1\.[01]")
 _PLAIN = re.compile(rb"([A-Z]+) (?i:http)://([^/?#\s]+)([/?][!-~\x80-\xff]*)? (HTTP/1\.[01])")
 _REPLACED = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy-authorization")
@@ -15,6 +18,11 @@ class Request:
     endpoint: Endpoint
     head: bytes | None
     """What the host is sent first. None for a tunnel."""
+
+
+def is_for_model(head: bytes, own_port: int) -> bool:
+    match = _FOR_MODEL.match(head)
+    return match is not None and int(match[1] or own_port) == own_port
 
 
 def parse_request(head: bytes) -> Request:

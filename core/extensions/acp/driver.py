@@ -1,0 +1,158 @@
+"""Takes the place of our own loop in a project that names another agent. It starts where the log left off."""
+
+from dataclasses import dataclass
+
+from acp import schema
+
+from core.agent import budget
+from core.agent.clearance import turned_down, unapproved
+from core.agent.gateway import INTERRUPTED, OVERTAKEN
+from core.agent.journal import Journal
+from core.agent.loop import CUT_OFF, Answer, Loop
+from core.config.agents import ASKING_MODES, mode_refusal
+from core.config.projects import Mode
+from core.errors import Refused
+from core.extensions.acp import prompts
+from core.extensions.acp.launch import launched, require_sandbox
+from core.extensions.acp.permissions import unused_approvals
+from core.extensions.acp.scribe import Scribe
+from core.extensions.acp.turn import Turn
+from core.extensions.acp.wire import Wire
+from core.policy.policy import Policy
+from core.sessions.events import AgentTold, CallFinished, CallStarted, Noticed, Outcome
+from core.sessions.needs import Approval, Need, Subagents
+from core.sessions.turns import TurnBegan, TurnEnded
+from core.workspace.workspace import Workspace
+from storage.waits import WaitStatus
+
+CRASHED = (
+    "The service restarted while you were working. Nothing was run again, and the outcome of whatever "
+    "you were doing is unknown. Check what it did before you repeat it."
+)
+SILENT = "The agent ended its turn without a word. Reply to ask what it did."
+_ENDINGS = {
+    "refusal": "The agent declined to go on. Reply with a different request.",
+    "max_turn_requests": "The agent reached its own limit of steps. Reply to have it carry on.",
+    "cancelled": "The agent broke off its turn. Reply to have it carry on.",
+}
+
+
+async def drive(loop: Loop) -> Answer | Need | Subagents:
+    """Orders such as `!undo` have no model in them, so they stay with our own loop."""
+    session = loop.journal.session
+    name = loop.governance.project(session.project).agent
+    if not name or loop.journal.run.is_order or session.parent_id:
+        return await loop.run()
+    return await Driver(name, loop, loop.journal, loop.gateway.workspace).run()
+
+
+@dataclass(frozen=True)
+class Driver:
+    name: str
+    loop: Loop
+    journal: Journal
+    workspace: Workspace
+
+    async def run(self) -> Answer | Need:
+        require_sandbox(self.name, self.workspace)
+        await self._own_up_to_crash()
+        await self._pass_on_refusal()
+        journal, verifier = self.journal, self.loop.verifier
+        while True:
+            ended = journal.history.all(TurnEnded, journal.run.id)
+            if ended and ended[-1].answered and (step := journal.history.step):
+                if need := await verifier.verify(step):
+                    return need
+                if not verifier.sent_back:
+                    return Answer((step.reply.text or SILENT) + CUT_OFF * step.reply.cut_off)
+            spent = await journal.read(lambda tx, _: budget.exhausted(tx, self.loop.governance, journal.run))
+            if waiting_for := spent or await self._take_turn():
+                return waiting_for
+
+    async def _own_up_to_crash(self) -> None:
+        history, run_id = self.journal.history, self.journal.run.id
+        if len(history.all(TurnBegan, run_id)) == len(history.all(TurnEnded, run_id)):
+            return
+        finished = {each.call_id for each in history.all(CallFinished, run_id)}
+        cut_off = [
+            CallFinished(call_id=each.call_id, outcome=Outcome.INTERRUPTED, text=INTERRUPTED)
+            for each in history.all(CallStarted, run_id)
+            if each.call_id not in finished
+        ]
+        await self.journal.record(*cut_off, AgentTold(text=CRASHED), TurnEnded())
+
+    async def _pass_on_refusal(self) -> None:
+        if step := self.journal.history.step:
+            for call in step.open_calls:
+                _, settled = step.settled.get(call.id, (None, None))
+                if settled and settled.outcome is not WaitStatus.APPROVED:
+                    await self.journal.record(unapproved(call, settled))
+
+    async def _take_turn(self) -> Approval | None:
+        """The agent is a process only meanwhile, so nothing of it runs beside the checks or a wait."""
+        governance, secrets = self.loop.governance, self.loop.gateway.secrets
+        policy = await self.journal.read(governance.policy)
+        if policy.mode in ASKING_MODES:
+            raise Refused(f"Not run: {mode_refusal(self.name, policy.mode)}. Type !mode to change it.")
+        read_only, agent = policy.mode is Mode.PLAN, governance.settings.agents[self.name]
+        problems = await self.workspace.provide(read_only=read_only)
+        starting = Noticed(text=f"Starting {self.name}…", passing=True)
+        await self.journal.record(*(AgentTold(text=each) for each in problems), starting)
+        heard_seq, kept = self._last_turn()
+        began = TurnBegan(agent=self.name, saw_seq=self.journal.history.last_seq)
+        await self.journal.record_unless_stopped(began)
+        scribe = Scribe(self.name, self.journal, self.workspace, secrets, began.saw_seq)
+        async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as wire:
+            conversation, is_loaded = await self._open(wire, kept.conversation)
+            scribe.charged_usd = kept.usd if is_loaded else 0
+            prompt = self._prompt(policy, heard_seq, began.saw_seq, is_loaded=is_loaded)
+            await self.journal.record(Noticed(text="", passing=True))
+            turn = Turn(wire, conversation, scribe, governance, policy.mode)
+            response = await turn.run(prompt)
+            await wire.dialogue.hang_up()
+        return await self._conclude(turn, response)
+
+    def _last_turn(self) -> tuple[int, TurnEnded]:
+        """How far the agent has heard, and how its last turn ended."""
+        began, ended = None, TurnEnded()
+        for entry in self.journal.history.entries:
+            if isinstance(entry.event, TurnBegan):
+                began, ended = entry.event, TurnEnded()
+            elif isinstance(entry.event, TurnEnded) and began and began.agent == self.name:
+                ended = entry.event
+        return began.saw_seq if began else 0, ended
+
+    async def _open(self, wire: Wire, kept: str | None) -> tuple[str, bool]:
+        able, cwd = (await wire.greet()).agent_capabilities, self.workspace.checkout_path
+        if kept and able and able.load_session and await wire.load_conversation(kept, cwd):
+            return kept, True
+        return await wire.new_conversation(cwd), False
+
+    def _prompt(self, policy: Policy, heard_seq: int, saw_seq: int, *, is_loaded: bool) -> str:
+        history, inputs = self.journal.history, self.workspace.inputs_path
+        entries, parts = history.entries[:saw_seq], []
+        if not is_loaded:
+            project, prepared = self.journal.session.project, self.loop.stepper.prepared
+            parts += [prompts.briefing(project, prepared, policy, self.workspace.output_path)]
+            parts += prompts.recap(entries, heard_seq, inputs)
+        parts += prompts.news(entries, heard_seq, inputs)
+        return "\n\n".join([*parts, *prompts.orders(policy, unused_approvals(history, self.journal.run.id))])
+
+    async def _conclude(self, turn: Turn, response: schema.PromptResponse | None) -> Approval | None:
+        scribe, asking = turn.scribe, turn.asking
+        last_words, scribe.text = scribe.text, ""
+        await scribe.close_open_calls()
+        scribe.text = last_words
+        # Some agents give up at a refusal. The next turn tells them its reason.
+        answer = None if turn.was_refused and not last_words.strip() else response
+        if answer:
+            scribe.text += f"\n\n{_ENDINGS.get(answer.stop_reason, '')}"
+            await scribe.reply(tokens=answer.usage, cut_off=answer.stop_reason == "max_tokens")
+        elif asking:
+            await scribe.reply(asking.call)
+            if self.journal.has_unread_message:
+                await self.journal.record(turned_down(asking.call, OVERTAKEN))
+                asking = None
+        kept = turn.conversation if turn.is_orderly else None
+        await self.journal.record(TurnEnded(answered=bool(answer), conversation=kept, usd=scribe.charged_usd))
+        return asking.approval if asking else None

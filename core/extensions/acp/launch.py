@@ -1,0 +1,59 @@
+"""Starts an agent inside the sandbox, with a way to its model and without its key."""
+
+import asyncio
+import shlex
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx2
+
+from core.config.agents import KEY_SLOT, URL_SLOT, AgentSettings
+from core.config.secrets import Secrets
+from core.errors import Refused
+from core.extensions.acp.wire import AgentError, Wire
+from core.tools.showing import clip
+from core.workspace.dialogue import converse
+from core.workspace.errors import WorkspaceError
+from core.workspace.launcher import Job
+from core.workspace.model_relay import TIMEOUT, URL_INSIDE, ModelRelay
+from core.workspace.workspace import Workspace
+
+LONGEST_COMPLAINT = 500
+
+
+def require_sandbox(name: str, workspace: Workspace) -> None:
+    if not workspace.is_confined:
+        raise Refused(
+            f"The agent {name} runs only inside the sandbox, and there is none here. "
+            "Whoever runs Threadsmith can set one up, or remove the project's `agent`."
+        )
+
+
+@asynccontextmanager
+async def launched(
+    name: str, agent: AgentSettings, workspace: Workspace, secrets: Secrets, *, read_only: bool
+) -> AsyncIterator[Wire]:
+    require_sandbox(name, workspace)
+    await workspace.ready()
+    async with AsyncExitStack() as stack:
+        stand_in = ""
+        if agent.model_url:
+            key = agent.api_key_env and secrets.require(agent.api_key_env, f"the agent {name}")
+            http = await stack.enter_async_context(await asyncio.to_thread(httpx2.AsyncClient, timeout=TIMEOUT))
+            relay = ModelRelay(http, agent.model_url, key)
+            await stack.enter_async_context(workspace.launcher.proxy.relaying(relay.serve))
+            stand_in = relay.stand_in
+        dialogue = await stack.enter_async_context(converse(workspace.launcher, _job(agent, stand_in, read_only)))
+        try:
+            yield Wire(dialogue)
+        except (AgentError, WorkspaceError) as error:
+            why = clip(secrets.redact(str(error)), LONGEST_COMPLAINT)
+            raise Refused(f"The agent {name} failed: {why}" + "." * (why[-1] not in ".?")) from None
+
+
+def _job(agent: AgentSettings, stand_in: str, read_only: bool) -> Job:
+    def filled(text: str) -> str:
+        return text.replace(URL_SLOT, URL_INSIDE).replace(KEY_SLOT, stand_in)
+
+    env = {name: filled(value) for name, value in agent.env.items()}
+    return Job(f"exec {shlex.join(map(filled, agent.command))}", read_only, env)

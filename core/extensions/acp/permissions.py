@@ -1,0 +1,95 @@
+"""Judges an agent's request for permission as the gateway would judge the same call of ours."""
+
+from dataclasses import dataclass
+
+from core.agent.clearance import Clearance, Cleared, Clearing, turned_down
+from core.extensions.acp.calls import MOST_PATHS, Call
+from core.extensions.acp.scribe import Scribe
+from core.models.transcript import Reply, ToolCall
+from core.policy.effects import Intent
+from core.policy.policy import Ask, Deny, Policy
+from core.sessions.events import CallFinished, CallStarted, ModelReplied, Outcome, WaitOpened, WaitSettled
+from core.sessions.history import History, Step
+from core.sessions.hosts import HostAllowed
+from core.sessions.needs import Approval
+from core.tools.tool import Action, ToolResult
+from storage.waits import WaitStatus
+
+LONGEST_PREVIEW = 200_000
+TOO_MUCH = "Not run: it is too much for one decision. Ask for it in smaller pieces, a file at a time."
+LAPSED = "Not run: its approval no longer holds."
+
+
+@dataclass(frozen=True)
+class OneUse:
+    """An approved call that the agent has yet to make again. Its start uses it up."""
+
+    call: ToolCall
+    shown: Approval
+    settled: WaitSettled
+
+
+@dataclass(frozen=True)
+class Asking:
+    call: ToolCall
+    approval: Approval
+
+
+def unused_approvals(history: History, run_id: str) -> list[OneUse]:
+    calls = {call.id: call for each in history.all(ModelReplied, run_id) for call in each.reply.calls}
+    used = {each.call_id for each in history.all(CallStarted, run_id)}
+    used |= {each.call_id for each in history.all(CallFinished, run_id)}
+    needs = {each.wait_id: each.need for each in history.all(WaitOpened, run_id)}
+    return [
+        OneUse(calls[need.call_id], need, settled)
+        for settled in history.all(WaitSettled, run_id)
+        if settled.outcome is WaitStatus.APPROVED
+        and isinstance(need := needs.get(settled.wait_id), Approval)
+        and need.call_id in calls.keys() - used
+    ]
+
+
+async def decide(scribe: Scribe, policy: Policy, call: Call) -> bool | Asking:
+    """A yes or a no is in the log before the agent hears it."""
+    journal, intents = scribe.journal, await call.intents(scribe.workspace)
+    intent = max(intents, key=lambda each: _strictness(policy, each))
+    basis = call.basis(intents)
+    unused = unused_approvals(journal.history, journal.run.id)
+    grant = next((each for each in unused if each.shown.basis == basis), None)
+    logged = grant.call if grant else scribe.tool_call(call, intent)
+    step = Step(Reply(model="", text=""), settled={logged.id: (grant.shown, grant.settled)} if grant else {})
+    action = Action(scribe.title(call), _by_the_agent, call.preview, basis, intent.command, intent.path, intent.host)
+    clearance: Clearance = Clearing(policy, journal.run, step, scribe.secrets).clear(logged, intent.effect, action)
+    if _is_too_much(policy, call, intents):
+        clearance = turned_down(logged, TOO_MUCH)
+    if isinstance(clearance, Approval):
+        if not grant:
+            return Asking(logged, clearance)
+        await scribe.finish(logged.id, Outcome.SKIPPED, LAPSED)
+        return await decide(scribe, policy, call)
+    if not grant:
+        await scribe.reply(logged)
+    if isinstance(clearance, CallFinished):
+        await journal.record(clearance)
+        return False
+    assert isinstance(clearance, Cleared)
+    opened = [HostAllowed(host=intent.host)] if intent.host else []
+    await journal.record_unless_stopped(scribe.started(logged.id, call, intent, clearance.because), *opened)
+    call.logged_as = logged.id
+    return True
+
+
+def _strictness(policy: Policy, intent: Intent) -> tuple[bool, bool]:
+    judged = policy.judge(intent)
+    return isinstance(judged, Deny), isinstance(judged, Ask)
+
+
+def _is_too_much(policy: Policy, call: Call, intents: list[Intent]) -> bool:
+    """A card has one set of approvers, and shows the whole call."""
+    demands = {judged.demands for judged in map(policy.judge, intents) if isinstance(judged, Ask)}
+    is_unshowable = bool(demands) and len(call.preview) > LONGEST_PREVIEW
+    return len(call.paths) > MOST_PATHS or len(demands) > 1 or is_unshowable
+
+
+async def _by_the_agent() -> ToolResult:
+    raise AssertionError("The agent performs its own calls.")

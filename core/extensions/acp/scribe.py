@@ -1,0 +1,141 @@
+"""Writes what an agent reports into the log, as the events of our own agent. Each call is a step."""
+
+import time
+from dataclasses import dataclass, field
+
+from acp import schema
+
+from core.agent.journal import Journal
+from core.config.secrets import Secrets
+from core.extensions.acp.calls import Call
+from core.extensions.acp.wire import AgentError
+from core.models.transcript import Reply, ToolCall, Usage
+from core.policy.effects import Intent
+from core.sessions.events import CallFinished, CallStarted, Outcome, Todo, TodosChanged, TodoStatus
+from core.tools.showing import LONGEST_TITLE, clip
+from core.tools.todo import MOST_ITEMS
+from core.workspace.workspace import Workspace
+from storage.ids import new_id
+
+LONGEST_TEXT = 50_000
+LONGEST_RESULT = 8_000
+MOST_OPEN_CALLS = 32
+MOST_CHECKLISTS = 200
+MOST_TOKENS = 1_000_000_000
+MOST_USD = 1_000_000
+SETTLE_SECONDS = 1
+"""Agents report a call as running just before they ask whether they may run it."""
+UNASKED = "the agent didn't ask"
+CUT_OFF = "Interrupted: you were stopped while this call was running. Check what it did before you repeat it."
+_TODO = {"pending": TodoStatus.PENDING, "in_progress": TodoStatus.IN_PROGRESS, "completed": TodoStatus.DONE}
+
+
+@dataclass
+class Scribe:
+    agent: str
+    journal: Journal
+    workspace: Workspace
+    secrets: Secrets
+    saw_seq: int
+    charged_usd: float = 0
+    text: str = ""
+    """What it has said since its last call."""
+    open: dict[str, Call] = field(default_factory=dict)
+    _closed: set[int] = field(default_factory=set)
+    _reported_usd: float | None = None
+    _checklists: list[TodosChanged] = field(default_factory=list)
+
+    async def take(self, update: object) -> None:
+        match update:
+            case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
+                # With room to spare, so that the cut that people see comes after redaction.
+                self.text = (self.text + text)[: 2 * LONGEST_TEXT]
+            case schema.ToolCallStart() | schema.ToolCallProgress():
+                await self._follow(update)
+            case schema.AgentPlanUpdate():
+                await self._show_plan(update.entries)
+            case schema.UsageUpdate(cost=schema.Cost(amount=usd, currency="USD")) if 0 <= usd <= MOST_USD:
+                self._reported_usd = usd
+
+    def track(self, report: schema.ToolCallUpdate | schema.ToolCallStart) -> Call:
+        call = self.open.setdefault(report.tool_call_id, Call(time.monotonic()))
+        if len(self.open) > MOST_OPEN_CALLS:
+            raise AgentError(f"it had more than {MOST_OPEN_CALLS} calls open at once")
+        call.update(report)
+        return call
+
+    def forget(self, call: Call) -> None:
+        self.open.pop(call.told.tool_call_id, None)
+        self._closed.add(hash(call.told.tool_call_id))
+
+    async def show_running(self) -> None:
+        for call in self.open.values():
+            if call.is_under_way and time.monotonic() - call.since >= SETTLE_SECONDS:
+                await self._log_unasked(call)
+
+    async def close_open_calls(self) -> None:
+        for call in list(self.open.values()):
+            if call.logged_as or call.is_under_way:
+                await self.finish(await self._log_unasked(call), Outcome.INTERRUPTED, CUT_OFF)
+            self.forget(call)
+
+    def tool_call(self, call: Call, intent: Intent) -> ToolCall:
+        arguments = self.bounded(call.arguments, LONGEST_TEXT)
+        return ToolCall(id=(call_id := new_id("call")), provider_id=call_id, name=intent.tool, arguments=arguments)
+
+    def started(self, call_id: str, call: Call, intent: Intent, because: str) -> CallStarted:
+        command, path = (each and self.bounded(each, LONGEST_RESULT) for each in (intent.command, intent.path))
+        shown = Intent(intent.tool, intent.effect, command, path, intent.host)
+        return CallStarted(call_id=call_id, intent=shown, title=self.title(call), allowed_because=because)
+
+    async def finish(self, call_id: str, outcome: Outcome, text: str) -> None:
+        text = self.bounded(text, LONGEST_RESULT)
+        await self.journal.record(CallFinished(call_id=call_id, outcome=outcome, text=text))
+
+    async def reply(self, *calls: ToolCall, tokens: schema.Usage | None = None, cut_off: bool = False) -> None:
+        text, self.text = self.bounded(self.text, LONGEST_TEXT).strip(), ""
+        reply = Reply(model=self.agent, text=text, calls=calls, usage=self._usage(tokens), cut_off=cut_off)
+        await self.journal.record_reply(reply, self.saw_seq)
+
+    def title(self, call: Call) -> str:
+        return self._line(call.title.replace(f"{self.workspace.checkout_path}/", ""))
+
+    def bounded(self, text: str, limit: int) -> str:
+        return clip(self.secrets.redact(text), limit)
+
+    def _line(self, text: str) -> str:
+        line = " ".join(self.secrets.redact(text).split())
+        return line if len(line) <= LONGEST_TITLE else line[: LONGEST_TITLE - 1] + "…"
+
+    async def _follow(self, report: schema.ToolCallStart | schema.ToolCallProgress) -> None:
+        is_late = isinstance(report, schema.ToolCallProgress) and report.tool_call_id not in self.open
+        if is_late and hash(report.tool_call_id) in self._closed:
+            return
+        if (call := self.track(report)).is_over:
+            outcome = Outcome.OK if call.told.status == "completed" else Outcome.ERROR
+            await self.finish(await self._log_unasked(call), outcome, call.result)
+            self.forget(call)
+
+    async def _log_unasked(self, call: Call) -> str:
+        if not call.logged_as:
+            intent, *_ = await call.intents(self.workspace)
+            await self.reply(logged := self.tool_call(call, intent))
+            await self.journal.record(self.started(logged.id, call, intent, UNASKED))
+            call.logged_as = logged.id
+        return call.logged_as
+
+    async def _show_plan(self, entries: list[schema.PlanEntry]) -> None:
+        items = (Todo(text=self._line(each.content), status=_TODO[each.status]) for each in entries[:MOST_ITEMS])
+        changed = TodosChanged(items=tuple(items))
+        if [changed] != self._checklists[-1:] and len(self._checklists) < MOST_CHECKLISTS:
+            self._checklists.append(changed)
+            await self.journal.record(changed)
+
+    def _usage(self, tokens: schema.Usage | None) -> Usage:
+        usd = None
+        if (total := self._reported_usd) is not None:
+            # It reports a running total, which may start again when it loads a conversation.
+            usd, self.charged_usd = total - self.charged_usd if total >= self.charged_usd else total, total
+        told = (tokens.input_tokens, tokens.cached_read_tokens, tokens.output_tokens) if tokens else (0, 0, 0)
+        fresh, cached, output = (min(max(each or 0, 0), MOST_TOKENS) for each in told)
+        return Usage(input_tokens=fresh + cached, cached_tokens=cached, output_tokens=output, usd=usd)

@@ -1,0 +1,110 @@
+"""Follows one prompt until the agent answers, or has to be stopped for a person, a message or the budget."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+from acp import schema
+from pydantic import JsonValue
+
+from core.agent import budget
+from core.config.projects import Mode
+from core.extensions.acp.permissions import Asking, decide
+from core.extensions.acp.scribe import Scribe
+from core.extensions.acp.wire import AgentError, Message, Wire, parsed
+from core.sessions.events import MessageReceived, Outcome
+from core.sessions.governance import Governance
+
+POLL_SECONDS = 1
+CANCEL_SECONDS = 5
+ASKED_FIRST = "Not run yet: it asked for permission first."
+
+
+@dataclass
+class Turn:
+    wire: Wire
+    conversation: str
+    scribe: Scribe
+    governance: Governance
+    mode: Mode
+    asking: Asking | None = None
+    was_refused: bool = False
+    is_orderly: bool = True
+    """False if it had to be killed, so that its own record of the conversation can't be relied on."""
+    _give_up_at: float = math.inf
+    _polled_at: float = 0
+
+    async def run(self, prompt: str) -> schema.PromptResponse | None:
+        """None if we stopped it."""
+        params: JsonValue = {"sessionId": self.conversation, "prompt": [{"type": "text", "text": prompt}]}
+        number = self.wire.request("session/prompt", params)
+        try:
+            while time.monotonic() < self._give_up_at:
+                message = await self.wire.receive(POLL_SECONDS)
+                if message and not message.method and message.id == number:
+                    return None if self._is_cancelled else message.outcome(schema.PromptResponse)
+                await self._attend(message)
+        except AgentError:
+            if not self._is_cancelled:
+                raise
+        self.is_orderly = False
+        return None
+
+    @property
+    def _is_cancelled(self) -> bool:
+        return self._give_up_at < math.inf
+
+    def _cancel(self) -> None:
+        if not self._is_cancelled:
+            self._give_up_at = time.monotonic() + CANCEL_SECONDS
+            self.wire.notify("session/cancel", {"sessionId": self.conversation})
+
+    async def _attend(self, message: Message | None) -> None:
+        seq = self.scribe.journal.history.last_seq
+        if message and message.method == "session/update":
+            if notification := parsed(schema.SessionNotification, message.params):
+                await self.scribe.take(notification.update)
+        elif message and message.method == "session/request_permission":
+            self.wire.answer(message, {"outcome": await self._permit(message)})
+        elif message:
+            self.wire.decline(message)
+        if self.scribe.journal.history.last_seq > seq or time.monotonic() - self._polled_at >= POLL_SECONDS:
+            await self._look_around()
+
+    async def _look_around(self) -> None:
+        """A message or the last step waits for running calls. The clock and a change of mode don't."""
+        self._polled_at, journal = time.monotonic(), self.scribe.journal
+        await self.scribe.show_running()
+        is_busy = any(call.logged_as or call.is_under_way for call in self.scribe.open.values())
+        running = sum(bool(call.logged_as) for call in self.scribe.open.values())
+        # A commit, because that is what moves the run's clock.
+        spent = await journal.commit(
+            lambda tx, run: budget.exhausted(tx, self.governance, replace(run, steps=run.steps - running))
+        )
+        has_news = any(isinstance(each.event, MessageReceived) for each in journal.history.entries[self.scribe.saw_seq :])
+        if spent or self.governance.mode(journal.session) is not self.mode or (has_news and not is_busy):
+            self._cancel()
+
+    async def _permit(self, message: Message) -> JsonValue:
+        if not (request := parsed(schema.RequestPermissionRequest, message.params)):
+            raise AgentError("its request for permission doesn't follow the Agent Client Protocol")
+        scribe, call = self.scribe, self.scribe.track(request.tool_call)
+        options = {option.kind: option.option_id for option in request.options}
+        if "allow_once" not in options:
+            raise AgentError("it asked for a permission that can't be given for one call only")
+        if call.logged_as:
+            await scribe.finish(call.logged_as, Outcome.SKIPPED, ASKED_FIRST)
+            call.logged_as = None
+        if not self._is_cancelled:
+            decision = await decide(scribe, await scribe.journal.read(self.governance.policy), call)
+            if decision is True:
+                return {"outcome": "selected", "optionId": options["allow_once"]}
+            if isinstance(decision, Asking):
+                self.asking = decision
+                self._cancel()
+            else:
+                self.was_refused = True
+        scribe.forget(call)
+        if self._is_cancelled or "reject_once" not in options:
+            return {"outcome": "cancelled"}
+        return {"outcome": "selected", "optionId": options["reject_once"]}
