@@ -88,7 +88,9 @@ class ModelRelay:
             for name, value in response.headers.raw
             if _RETURNED.fullmatch(name.lower()) and not (key and key in value)
         ]
-        await send(h11.Response(status_code=response.status_code, headers=[*headers, (b"connection", b"close")]))
+        await send(
+            h11.Response(status_code=response.status_code, headers=[*headers, (b"connection", b"close")])
+        )
         async for chunk in without(key, response.aiter_bytes()) if key else response.aiter_bytes():
             await send(h11.Data(chunk))
         await send(h11.EndOfMessage())

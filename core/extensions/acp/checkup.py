@@ -15,5 +15,7 @@ async def check_agent(config: Config, workspaces: Workspaces, project: str, name
     ):
         info = (await wire.greet()).agent_info
         await wire.new_conversation(workspace.checkout_path)
-    called = clip(one_line(config.secrets.redact(f"{info.name} {info.version}")), LONGEST_NAME) if info else name
+    called = (
+        clip(one_line(config.secrets.redact(f"{info.name} {info.version}")), LONGEST_NAME) if info else name
+    )
     return f"{called} starts in the sandbox; only a run can show that its model answers"

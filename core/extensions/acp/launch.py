@@ -39,11 +39,15 @@ async def launched(
         stand_in = ""
         if agent.model_url:
             key = agent.api_key_env and secrets.require(agent.api_key_env, f"the agent {name}")
-            http = await stack.enter_async_context(await asyncio.to_thread(httpx2.AsyncClient, timeout=TIMEOUT))
+            http = await stack.enter_async_context(
+                await asyncio.to_thread(httpx2.AsyncClient, timeout=TIMEOUT)
+            )
             relay = ModelRelay(http, agent.model_url, key)
             await stack.enter_async_context(workspace.launcher.proxy.relaying(relay.serve))
             stand_in = relay.stand_in
-        dialogue = await stack.enter_async_context(converse(workspace.launcher, _job(agent, stand_in, read_only)))
+        dialogue = await stack.enter_async_context(
+            converse(workspace.launcher, _job(agent, stand_in, read_only))
+        )
         try:
             yield Wire(dialogue)
         except (AgentError, WorkspaceError) as error:

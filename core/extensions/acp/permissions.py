@@ -58,8 +58,12 @@ async def decide(scribe: Scribe, policy: Policy, call: Call) -> bool | Asking:
     grant = next((each for each in unused if each.shown.basis == basis), None)
     logged = grant.call if grant else scribe.tool_call(call, intent)
     step = Step(Reply(model="", text=""), settled={logged.id: (grant.shown, grant.settled)} if grant else {})
-    action = Action(scribe.title(call), _by_the_agent, call.preview, basis, intent.command, intent.path, intent.host)
-    clearance: Clearance = Clearing(policy, journal.run, step, scribe.secrets).clear(logged, intent.effect, action)
+    action = Action(
+        scribe.title(call), _by_the_agent, call.preview, basis, intent.command, intent.path, intent.host
+    )
+    clearance: Clearance = Clearing(policy, journal.run, step, scribe.secrets).clear(
+        logged, intent.effect, action
+    )
     if _is_too_much(policy, call, intents):
         clearance = turned_down(logged, TOO_MUCH)
     if isinstance(clearance, Approval):

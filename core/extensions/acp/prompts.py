@@ -40,8 +40,8 @@ def news(entries: Sequence[Entry], after_seq: int, inputs_path: str) -> list[str
 
 def orders(policy: Policy, approved: Sequence[OneUse]) -> list[str]:
     again = [
-        f"[Threadsmith: {' and '.join(actor.name for actor in each.settled.by)} approved this call, which has "
-        f"not run yet. Make it again with exactly the same input, and it runs once: {each.shown.title}\n"
+        f"[Threadsmith: {' and '.join(actor.name for actor in each.settled.by)} approved this call, which "
+        f"has not run yet. Make it again with exactly the same input, and it runs once: {each.shown.title}\n"
         f"{each.call.arguments}]"
         for each in approved
     ]

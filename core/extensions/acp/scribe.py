@@ -81,10 +81,14 @@ class Scribe:
 
     def tool_call(self, call: Call, intent: Intent) -> ToolCall:
         arguments = self.bounded(call.arguments, LONGEST_TEXT)
-        return ToolCall(id=(call_id := new_id("call")), provider_id=call_id, name=intent.tool, arguments=arguments)
+        return ToolCall(
+            id=(call_id := new_id("call")), provider_id=call_id, name=intent.tool, arguments=arguments
+        )
 
     def started(self, call_id: str, call: Call, intent: Intent, because: str) -> CallStarted:
-        command, path = (each and self.bounded(each, LONGEST_RESULT) for each in (intent.command, intent.path))
+        command, path = (
+            each and self.bounded(each, LONGEST_RESULT) for each in (intent.command, intent.path)
+        )
         shown = Intent(intent.tool, intent.effect, command, path, intent.host)
         return CallStarted(call_id=call_id, intent=shown, title=self.title(call), allowed_because=because)
 
@@ -92,7 +96,9 @@ class Scribe:
         text = self.bounded(text, LONGEST_RESULT)
         await self.journal.record(CallFinished(call_id=call_id, outcome=outcome, text=text))
 
-    async def reply(self, *calls: ToolCall, tokens: schema.Usage | None = None, cut_off: bool = False) -> None:
+    async def reply(
+        self, *calls: ToolCall, tokens: schema.Usage | None = None, cut_off: bool = False
+    ) -> None:
         text, self.text = self.bounded(self.text, LONGEST_TEXT).strip(), ""
         reply = Reply(model=self.agent, text=text, calls=calls, usage=self._usage(tokens), cut_off=cut_off)
         await self.journal.record_reply(reply, self.saw_seq)
@@ -125,7 +131,9 @@ class Scribe:
         return call.logged_as
 
     async def _show_plan(self, entries: list[schema.PlanEntry]) -> None:
-        items = (Todo(text=self._line(each.content), status=_TODO[each.status]) for each in entries[:MOST_ITEMS])
+        items = (
+            Todo(text=self._line(each.content), status=_TODO[each.status]) for each in entries[:MOST_ITEMS]
+        )
         changed = TodosChanged(items=tuple(items))
         if [changed] != self._checklists[-1:] and len(self._checklists) < MOST_CHECKLISTS:
             self._checklists.append(changed)

@@ -81,7 +81,9 @@ class Turn:
         spent = await journal.commit(
             lambda tx, run: budget.exhausted(tx, self.governance, replace(run, steps=run.steps - running))
         )
-        has_news = any(isinstance(each.event, MessageReceived) for each in journal.history.entries[self.scribe.saw_seq :])
+        has_news = any(
+            isinstance(each.event, MessageReceived) for each in journal.history.entries[self.scribe.saw_seq :]
+        )
         if spent or self.governance.mode(journal.session) is not self.mode or (has_news and not is_busy):
             self._cancel()
 

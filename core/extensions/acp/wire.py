@@ -43,7 +43,9 @@ class Message(BaseModel):
 
     def outcome(self, kind: type[M]) -> M:
         if self.error:
-            raise Declined(f"it reported “{self.error.message}” {json.dumps(self.error.data or '')}".rstrip('" '))
+            raise Declined(
+                f"it reported “{self.error.message}” {json.dumps(self.error.data or '')}".rstrip('" ')
+            )
         if not (result := parsed(kind, self.result or {})):
             raise AgentError(f"its answer is no {kind.__name__} of the Agent Client Protocol")
         return result

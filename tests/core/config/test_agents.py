@@ -1,0 +1,41 @@
+"""Mistakes in [agents.*], and in the projects that name one."""
+
+import subprocess
+import sys
+
+import pytest
+
+from core.config.loading import validate
+from core.errors import ConfigError
+
+URL = {"model_url": "https://models.example.com/v1"}
+
+
+@pytest.mark.parametrize(
+    ("agent", "project", "complaint"),
+    [
+        ({}, {"mode": "ask"}, "projects.shop.mode: the agent coder can act without asking"),
+        ({}, {"mode": "Edit"}, "so edit mode can't bind it"),
+        ({}, {"agent": "codr"}, "did you mean 'coder'"),
+        ({"command": []}, {}, "agents.coder.command"),
+        ({"api_key_env": "KEY"}, {}, "set 'model_url'"),
+        (URL, {}, "put {model_url} in"),
+        (URL | {"env": {"URL": "{model_url}"}}, {}, "put {model_key} in"),
+        ({"model_url": "https://me:word@models.example.com"}, {}, "no password"),
+    ],
+)
+def test_a_mistake_is_named(agent, project, complaint, tmp_path):
+    table = {
+        "agents": {"coder": {"command": "coder --acp"} | agent},
+        "projects": {"shop": {"repo": "/srv/shop", "agent": "coder"} | project},
+    }
+    with pytest.raises(ConfigError) as raised:
+        validate(table, tmp_path, source="test")
+
+    assert complaint in str(raised.value)
+
+
+def test_the_protocol_is_not_imported_unless_a_project_names_an_agent():
+    code = "import sys, bot.app, bot.doctor; print([m for m in sys.modules if 'acp' in m.split('.')])"
+
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

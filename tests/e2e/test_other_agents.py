@@ -1,0 +1,232 @@
+"""A project whose runs go to an Agent Client Protocol agent."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+import pytest_asyncio
+
+from tests.e2e.world import open_world, sleeper
+from tests.standins import acp
+from tests.support import until
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+FOLDER, PYTHON = Path(acp.__file__).parent, Path(sys.executable).resolve()
+KEY = "agents-own-key-0123456789"
+COUNT = "tee -a executions.txt < notes.txt"
+DONE = ["say", "All done."]
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def world(tmp_path_factory):
+    usual = {"agent": "puppet", "mounts": [str(FOLDER), sys.base_prefix]}
+    rules = [
+        {"prefix": "tee", "action": "ask"},
+        {"prefix": "shred", "action": "deny"},
+        {"path": "rates.py", "action": "deny"},
+    ]
+    projects = {
+        "shop": usual | {"channels": ["CGENERAL"], "rules": rules},
+        "loading": usual | {"agent": "loader", "rules": rules},
+        "checked": usual | {"checks": [{"name": "rate", "run": "grep 100 rates.py"}]},
+        "brief": usual | {"budget": {"steps": 2}},
+        "hasty": usual | {"budget": {"minutes": 0.05}},
+        "lost": {"agent": "missing"},
+    }
+    folder = tmp_path_factory.mktemp("agents")
+    async with open_world(folder, projects=projects, started=False, variables={"AGENT_KEY": KEY}) as world:
+        world.model.other_keys[KEY] = None
+        puppet = {
+            "command": [str(PYTHON), "-S", str(FOLDER / "agent.py")],
+            "model_url": world.model.base_url(),
+            "api_key_env": "AGENT_KEY",
+            "env": {"MODEL_URL": "{model_url}", "KEY": "{model_key}"},
+        }
+        world.service.config["agents"] = {
+            "puppet": puppet,
+            "loader": puppet | {"command": [*puppet["command"], "--loads"]},
+            "missing": {"command": "no-such-agent --acp"},
+        }
+        await world.start()
+        yield world
+
+
+def turns(*plays):
+    """What the agent does each time that it is started."""
+    left = list(plays)
+    return lambda _: json.dumps(left.pop(0))
+
+
+def prompts(world, root):
+    return [request.user_texts[-1] for request in world.requests(root)]
+
+
+def outcomes(world, root):
+    return [each["outcome"] for each in world.events(root, "call_finished")]
+
+
+async def test_its_calls_checklist_cost_and_answer_show_as_ours_do_and_undo_works(world):
+    plan = {"entries": [{"content": "Tell <!here>", "priority": "high", "status": "in_progress"}]}
+    cost = {"used": 1, "size": 9, "cost": {"amount": 0.25, "currency": "USD"}}
+    first = [["babble", "A banner"], ["say", "Let me see."], ["update", "plan", plan], ["run", "cat notes.txt"]]
+    root = await world.ask(turns([*first, ["update", "usage_update", cost], DONE]))
+    await world.finished(root)
+
+    assert world.slack.replies(root)[-1].content.startswith("All done.")
+    assert world.events(root, "todos_changed")[0]["items"] == [{"text": "Tell <!here>", "status": "in_progress"}]
+    assert [each["title"] for each in world.events(root, "call_started")] == ["Run cat notes.txt"]
+    assert [each["text"] for each in world.events(root, "call_finished")] == ["first\n"]
+    assert world.events(root, "run_ended")[0]["spent"]["usd"] == 0.25
+
+    await world.reply(root, turns([["unreported", "echo x > made.txt"], ["say", "Sneaked."]]))
+    assert "made.txt" in (await world.slack.wait_for(root, "Sneaked.", button="Undo")).content
+    await world.slack.say("!undo", thread=root)
+    await world.slack.wait_for(root, "Undone")
+    assert not (world.checkout(root) / "made.txt").exists()
+    await world.finished(await world.reply(root, turns([DONE])))
+    assert all(words in prompts(world, root)[-1] for words in ("> first", "> Sneaked.", "called undo"))
+
+
+async def test_an_approval_outlives_a_crash_and_covers_that_exact_call_once(world):
+    slack, count = world.slack, ["run", COUNT]
+    parked = await world.ask(turns([["run", "echo earlier"], count], [count, count], [DONE]))
+    card = await world.card(parked, COUNT)
+    sleep = sleeper()
+    cut = await world.ask(turns([["run", f"echo 1 >> executions.txt; {sleep}"]], [DONE]))
+    await until(sleep.is_running)
+    await world.settle()
+    await world.crash()
+
+    await world.finished(cut)
+    assert (world.executions(cut), outcomes(world, cut), sleep.is_running()) == (1, ["interrupted"], False)
+    assert "Nothing was run again" in prompts(world, cut)[-1]
+
+    await slack.click(card, "Approve")
+    await until(lambda: len(world.events(parked, "wait_opened")) == 2)
+    await world.settle()
+    assert all(words in prompts(world, parked)[1] for words in ("> earlier", "approved this call", COUNT))
+    assert world.events(parked, "call_started")[-1]["allowed_because"] == "approved by UALICE"
+    await slack.click(await world.card(parked), "Deny")
+    await world.finished(parked)
+    assert world.executions(parked) == 1
+    assert "denied it" in prompts(world, parked)[2]
+
+
+async def test_an_agent_that_can_load_its_conversation_gets_only_the_news(world):
+    plays = turns([["run", COUNT]], [["run", f"{COUNT} -i"]], [DONE])
+    root = await world.ask(plays, options="project=loading")
+    await world.slack.click(await world.card(root), "Approve")
+    await world.card(root, f"{COUNT} -i")
+    await world.slack.say("Leave it.", thread=root)
+    await world.finished(root)
+
+    _, approved, withdrawn = world.requests(root)[-1].user_texts
+    assert ("approved this call" in approved, root.request in approved) == (True, False)
+    assert ("withdrawn" in withdrawn, "Leave it." in withdrawn) == (True, True)
+    assert (world.executions(root), world.count(root, "long ago")) == (0, 0)
+
+
+async def test_rules_refuse_its_commands_and_edits_and_it_learns_why(world):
+    edit = ["run", "rm rates.py", True, "edit", {"file_path": "/sandbox/checkout/./rates.py"}]
+    root = await world.ask(turns([["run", "true && shred -u notes.txt"], edit], [DONE]))
+    await world.finished(root)
+
+    assert outcomes(world, root) == ["denied", "denied"]
+    assert all((world.checkout(root) / name).exists() for name in ("notes.txt", "rates.py"))
+    assert "the rule for files matching “rates.py” denies it" in prompts(world, root)[-1]
+
+
+async def test_our_checks_send_its_work_back(world):
+    broken, mended = [["run", "echo 80 > rates.py"], DONE], [["run", "echo 100 > rates.py"], ["say", "Mended."]]
+    root = await world.ask(turns(broken, mended), options="project=checked")
+
+    assert "Mended." in (await world.slack.wait_for(root, "Checks passed")).content
+    assert "Rework 1 of 2" in prompts(world, root)[1]
+    assert world.count(root, "All done.") == 0
+
+
+async def test_stop_ends_it_with_its_commands_and_keeps_the_files(world):
+    sleep = sleeper()
+    root = await world.ask(turns([["run", f"echo x > made.txt; {sleep}", False]]))
+    await world.slack.click(await world.slack.wait_for(root, sleep, button="Stop"), "Stop")
+    (ended,) = await until(lambda: world.events(root, "run_ended"))
+
+    assert (ended["status"], [each["path"] for each in ended["changes"]]) == ("cancelled", ["made.txt"])
+    await until(lambda: not sleep.is_running())
+
+
+async def test_a_message_steers_the_run(world):
+    root = await world.ask(turns([["run", "true"], ["think"]], [DONE]))
+    await until(lambda: world.requests(root) and outcomes(world, root))
+    await world.slack.say("Use tabs.", thread=root)
+    await world.finished(root)
+
+    assert "Use tabs." in prompts(world, root)[1]
+    assert len(world.events(root, "run_opened")) == 1
+
+
+async def test_the_budgets_of_steps_and_time_park_it(world):
+    hasty = await world.ask(turns([["think"]]), options="project=hasty")
+    brief = await world.ask(turns([["run", "true"]] * 2 + [["think"]], [DONE]), options="project=brief")
+
+    await world.slack.click(await world.slack.wait_for(brief, "2 steps", button="Continue"), "Continue")
+    await world.finished(brief)
+    await world.slack.wait_for(hasty, "0.05 minutes", button="Continue")
+    assert outcomes(world, brief) == ["ok", "ok"]
+
+
+async def test_plan_mode_binds_it_unasked_and_the_asking_modes_are_refused(world):
+    root = await world.ask(turns([["run", "echo x > notes.txt", False], DONE]), options="mode=plan")
+    await world.finished(root)
+    assert "Read-only file system" in world.events(root, "call_finished")[0]["text"]
+
+    for mode in ("ask", "edit"):
+        await world.slack.say(f"!mode {mode}", thread=root)
+        await world.slack.wait_for_ephemeral("UALICE", f"so {mode} mode can't bind it")
+
+
+async def test_it_gets_neither_its_key_nor_the_hosts_files(world):
+    look = "env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline"
+    root = await world.ask(turns([["run", f"({look}) > seen.tmp"], ["want_host"]]))
+    await world.finished(root)
+
+    seen = (world.checkout(root) / "seen.tmp").read_text()
+    assert ("KEY=threadsmith-" in seen, KEY in seen, world.requests(root)[0].key) == (True, False, KEY)
+    offered = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
+    assert world.events(root, "run_ended")[0]["text"] == f"-32601 -32601 {json.dumps(offered)}"
+
+
+async def test_what_it_sends_is_bounded_and_redacted(world):
+    halves = [["say", KEY[:9]], ["say", f"{KEY[9:]} \0\ud800"]]
+    root = await world.ask(turns([["babble", "[", 5000], ["run", "seq 99999"], *halves]))
+    await world.finished(root)
+
+    assert world.events(root, "run_ended")[0]["text"] == "[redacted] ��"
+    assert len(world.events(root, "call_finished")[0]["text"]) < 8100
+
+
+@pytest.mark.parametrize(
+    ("options", "play", "why"),
+    [
+        ("", ["die", f"Bad key {KEY}"], "it ended with exit code 1, saying “Bad key [redacted]”"),
+        ("", ["babble", "x", 9_000_000], "it sent a message of more than 4,000,000 bytes"),
+        ("project=lost", [], "its program is missing in the sandbox"),
+    ],
+)
+async def test_a_broken_agent_ends_its_run_with_the_cause(world, options, play, why):
+    await world.slack.wait_for(await world.ask(turns([play]), options=options), why)
+
+
+async def test_without_a_sandbox_it_never_starts_and_doctor_says_so(world):
+    config = world.service.config
+    config["projects"] = {"shop": config["projects"]["shop"]}
+    _, confined, _ = await world.service.run("doctor")
+    assert "Puppet 1.0 starts in the sandbox" in " ".join(confined.split())
+
+    config["server"]["sandbox"] = "none"
+    await world.crash()
+    root = await world.ask(turns([DONE]))
+    await world.slack.wait_for(root, "runs only inside the sandbox")
+    assert world.requests(root) == []

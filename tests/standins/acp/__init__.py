@@ -1,0 +1,1 @@
+"""The folder that a sandbox mounts to run the test agent."""
