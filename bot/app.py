@@ -28,10 +28,11 @@ from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
-from core.agent.agent import Agent
+from core.agent.agent import Agent, Drive
 from core.agent.compact_order import compact_tool
 from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
+from core.agent.loop import Loop
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -254,10 +255,19 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        drive=_drive(ground.settings),
         skills=verbs.skills,
         lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
+
+
+def _drive(settings: Settings) -> Drive:
+    if not any(project.agent for project in settings.projects.values()):
+        return Loop.run
+    from core.extensions.acp.driver import drive
+
+    return drive
 
 
 def _cleanup(ground: _Ground) -> Cleanup:

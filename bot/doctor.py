@@ -124,6 +124,10 @@ async def _project(
         library = Library(config.settings.skills, workspaces, config.secrets)
         for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
             yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
+    if reached.grade is Grade.OK and project.agent:
+        from core.extensions.acp.checkup import check_agent
+
+        yield await _check(f"agent of {name}", check_agent(config, workspaces, name, project.agent))
     if project.forge:
         yield await _check(f"forge of {name}", forges.check(name))
     if project.commits.is_signed:

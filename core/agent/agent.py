@@ -1,6 +1,6 @@
 """Works one claimed run until it ends or needs a person."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -40,6 +40,7 @@ from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
 Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
+Drive = Callable[[Loop], Awaitable[Exit]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Agent:
     forges: Forges
     lingering: Lingering
     skills: Library
+    drive: Drive = Loop.run
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -90,7 +92,7 @@ class Agent:
                 loop = self._loop(journal, workspace, prepared, keeper, stop)
                 await loop.supervisor.recover()
                 async with stop.honoured():
-                    way_out: Exit = await loop.run()
+                    way_out: Exit = await self.drive(loop)
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):

@@ -197,6 +197,7 @@ def _secrets(settings: Settings, variables: Mapping[str, str]) -> Secrets:
     named += [variable for model in settings.models.values() for variable in model.api_key_env]
     named += [project.forge.token_env for project in projects if project.forge]
     named += [project.forge.app_key_env for project in projects if project.forge]
+    named += [agent.api_key_env for agent in settings.agents.values()]
     named += [client.token_env for client in settings.clients.values()]
     named += [each.secret_env for each in settings.hooks.values()]
     named += [*(each.secret_env for each in settings.webhooks), settings.web.search_key_env]

@@ -92,6 +92,7 @@ class Project(EnvironmentSettings):
     self_approval: bool = True
     mode: Mode = Mode.STANDARD
     model: Name | None = None
+    agent: Name | None = None
     env: dict[VariableName, str] = Field(default_factory=dict)
     mounts: tuple[ConfigPath, ...] = ()
     concurrent_runs: PositiveInt | None = None

@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from core.config.agents import AgentSettings, check_projects
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
 from core.config.hooks import HookSettings
@@ -70,6 +71,7 @@ class Settings(Section):
     skills: SkillSettings = SkillSettings()
     memory: MemorySettings = MemorySettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    agents: dict[Name, AgentSettings] = Field(default_factory=dict)
     transcription: Transcription | None = None
     projects: dict[Name, Project] = Field(default_factory=dict)
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
@@ -78,7 +80,7 @@ class Settings(Section):
     webhooks: Webhooks = ()
     web: WebSettings = WebSettings()
 
-    @field_validator("models", "projects", "schedules", "clients", "hooks", mode="before")
+    @field_validator("agents", "models", "projects", "schedules", "clients", "hooks", mode="before")
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -89,6 +91,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:
         check_references(self.models)
+        check_projects(self.agents, self.projects)
         for name, project in self.projects.items():
             if project.model and project.model not in (known := self.models or ["default"]):
                 raise ValueError(

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from core.config.agents import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.config.section import closest
 from core.errors import Refused
@@ -41,6 +42,12 @@ def checked(governance: Governance, project: str, choices: Choices) -> Choices:
     if mode and stricter(Mode(mode), loosest) != mode:
         raise Refused(
             f"{project} runs in {loosest} mode. A thread can be stricter than that, but not looser."
+        )
+    if (agent := governance.project(project).agent) and mode in ASKING_MODES:
+        raise Refused(f"In {project}, {mode_refusal(agent, mode)}.")
+    if agent and choices.model:
+        raise Refused(
+            f"In {project}, the agent {agent} has its own model, which only the operator can change."
         )
     model = choices.model and one_of("model", choices.model, governance.settings.models)
     return Choices(choices.branch, mode, model, choices.pr and _pull_number(governance, project, choices))

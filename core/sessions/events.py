@@ -17,6 +17,7 @@ from core.sessions.needs import Need, Spending
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.subagent_events import Assignment, SubagentEvent
+from core.sessions.turns import TurnBegan, TurnEnded
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -324,6 +325,8 @@ Event = Annotated[
     | ChecksFinished
     | ReworkRequested
     | HostAllowed
+    | TurnBegan
+    | TurnEnded
     | ProcessStarted
     | ProcessEnded
     | SubagentEvent

@@ -13,6 +13,7 @@ from core.sessions.needs import Approval, Question
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import Merged
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
+from core.sessions.turns import TurnBegan
 from storage.database import Transaction
 
 E = TypeVar("E")
@@ -92,6 +93,8 @@ class History:
                 self.snapshot_before_run, self._is_undoing = self.snapshot, False
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
+            case TurnBegan():
+                self.unsaved.append(f"The work of {event.agent}")
             case AdoptionStarted():
                 self.unsaved.append(f"Adopt the change of {event.name}")
             case events.CallFinished():

@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from core.config.projects import Project
 from core.workspace.bubblewrap import USER_ID, Bubblewrap, Network
@@ -64,6 +64,8 @@ class Job:
     """Variables that must not show in a command line."""
     folders: Mapping[Path, Path] = field(default_factory=dict)
     """More writable folders, and where it sees each."""
+    stdin: IO[bytes] | None = None
+    """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
 
 class Launcher:
@@ -175,7 +177,7 @@ class Launcher:
         ]
         env = {name: value for name, value in (PROXY_ENV | env).items() if name not in job.secrets}
         confined = bubblewrap.confine(argv, env, INSIDE.checkout, mounts, self._network)
-        return await run(Program(confined, job.secrets, merge_errors=True), bounds)
+        return await run(Program(confined, job.secrets, stdin=job.stdin, merge_errors=not job.stdin), bounds)
 
     def _lfs_filter(self) -> dict[str, str]:
         script = Path("/etc/lfs.sh") if self.host.bubblewrap else self.run_folder / "lfs.sh"

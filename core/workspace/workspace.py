@@ -47,7 +47,7 @@ class Workspace:
         self.output_path = str(launcher.visible.output)
         self.inputs_path = str(launcher.visible.inputs)
         self.snapshot_lost = False
-        self._launcher = launcher
+        self.launcher = self._launcher = launcher
         self.store = self._store = store
         self._base = base
         self._secrets = secrets
