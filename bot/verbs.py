@@ -9,6 +9,7 @@ from core.sessions.changes import Changes
 from core.sessions.conversation import Conversation
 from core.sessions.decisions import Decisions
 from core.sessions.governance import Governance
+from core.sessions.handover import Handover
 from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.skills.library import Library
@@ -25,4 +26,5 @@ class Verbs:
     schedules: Schedules
     firings: Firings
     publications: Publications
+    handover: Handover
     skills: Library

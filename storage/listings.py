@@ -51,7 +51,9 @@ def runs(tx: Transaction, window: Window) -> Rows[Run]:
 
 def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]:
     table = tables.waits
-    return _page(tx, Wait, table, table.select().where(table.c.need["kind"].as_string().in_(kinds)), window)
+    # As text, because PostgreSQL can't look into JSON that has a NUL anywhere.
+    is_of_kind = (sa.cast(table.c.need, sa.Text).contains(f'"kind": "{kind}"') for kind in kinds)
+    return _page(tx, Wait, table, table.select().where(sa.or_(sa.false(), *is_of_kind)), window)
 
 
 def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:

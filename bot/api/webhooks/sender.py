@@ -1,7 +1,6 @@
 """Sends one endpoint what it is owed, one message at a time."""
 
 import asyncio
-import time
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -33,14 +32,15 @@ class Sender:
         """Returns the seconds until the next is due."""
         key = self.endpoint.settings.key
         while message := await self.database.read(lambda tx: webhooks.soonest(tx, key)):
-            if (early := message.due_at - time.time()) > 0:
+            now = await self.database.read(lambda tx: tx.now)
+            if (early := message.due_at - now) > 0:
                 return early
             if await self.database.write(partial(webhooks.claim, message=message, seconds=CLAIM_SECONDS)):
-                await self._attempt(message)
+                await self._attempt(message, now)
         return None
 
-    async def _attempt(self, message: Message) -> None:
-        is_spent = message.attempts > len(PAUSES) or time.time() - message.created_at > OLDEST_SECONDS
+    async def _attempt(self, message: Message, now: float) -> None:
+        is_spent = message.attempts > len(PAUSES) or now - message.created_at > OLDEST_SECONDS
         failure = "it could not be delivered in time" if is_spent else await self._post(message)
         about = {"to": self.endpoint.name, "id": message.id, "session": message.session_id, "cause": failure}
         if failure and not is_spent and message.attempts < len(PAUSES):
@@ -54,6 +54,7 @@ class Sender:
 
     async def _post(self, message: Message) -> str | None:
         """Returns what went wrong. The answer's body is never read."""
+        await self.database.confirm_lease()
         now = datetime.now(UTC)
         headers = {
             "Content-Type": "application/json",

@@ -49,6 +49,7 @@ class Adopter:
         """Once it begins to write, a Stop is deferred, until the caller has recorded the fate."""
         name, start = started.assignment.name, started.assignment.tree
         before = await self.workspace.snapshot()
+        await self.keeper.handover.borrow(started.session_id)
         child = self.workspaces.store(started.session_id, self.journal.session.project)
         merged = await hand_up(child, self.workspace.store, start=start, theirs=tree, ours=before)
         if merged.conflicts:
