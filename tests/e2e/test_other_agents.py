@@ -70,12 +70,19 @@ def outcomes(world, root):
 async def test_its_calls_checklist_cost_and_answer_show_as_ours_do_and_undo_works(world):
     plan = {"entries": [{"content": "Tell <!here>", "priority": "high", "status": "in_progress"}]}
     cost = {"used": 1, "size": 9, "cost": {"amount": 0.25, "currency": "USD"}}
-    first = [["babble", "A banner"], ["say", "Let me see."], ["update", "plan", plan], ["run", "cat notes.txt"]]
+    first = [
+        ["babble", "A banner"],
+        ["say", "Let me see."],
+        ["update", "plan", plan],
+        ["run", "cat notes.txt"],
+    ]
     root = await world.ask(turns([*first, ["update", "usage_update", cost], DONE]))
     await world.finished(root)
 
     assert world.slack.replies(root)[-1].content.startswith("All done.")
-    assert world.events(root, "todos_changed")[0]["items"] == [{"text": "Tell <!here>", "status": "in_progress"}]
+    assert world.events(root, "todos_changed")[0]["items"] == [
+        {"text": "Tell <!here>", "status": "in_progress"}
+    ]
     assert [each["title"] for each in world.events(root, "call_started")] == ["Run cat notes.txt"]
     assert [each["text"] for each in world.events(root, "call_finished")] == ["first\n"]
     assert world.events(root, "run_ended")[0]["spent"]["usd"] == 0.25
@@ -139,7 +146,10 @@ async def test_rules_refuse_its_commands_and_edits_and_it_learns_why(world):
 
 
 async def test_our_checks_send_its_work_back(world):
-    broken, mended = [["run", "echo 80 > rates.py"], DONE], [["run", "echo 100 > rates.py"], ["say", "Mended."]]
+    broken, mended = (
+        [["run", "echo 80 > rates.py"], DONE],
+        [["run", "echo 100 > rates.py"], ["say", "Mended."]],
+    )
     root = await world.ask(turns(broken, mended), options="project=checked")
 
     assert "Mended." in (await world.slack.wait_for(root, "Checks passed")).content

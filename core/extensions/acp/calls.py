@@ -6,6 +6,7 @@ import json
 import shlex
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from acp import schema
@@ -14,6 +15,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.extensions.acp.wire import parsed
 from core.policy.effects import Effect, Intent
+from core.tools.todo import MOST_ITEMS
 from core.workspace.errors import FileError
 from core.workspace.workspace import Workspace
 
@@ -34,6 +36,7 @@ class _Input(BaseModel):
 
     command: str | list[str] | None = None
     url: str | None = None
+    todos: Any = None
     path: str | None = Field(None, validation_alias=AliasChoices("path", "file_path", "filePath", "filepath"))
 
 
@@ -65,7 +68,17 @@ class Call:
 
     @property
     def title(self) -> str:
-        return f"Run {self.command}" if self.command else self.told.title or "Use a tool"
+        if self.command:
+            return f"Run {self.command}"
+        if self.told.kind in ("read", "edit", "delete") and self.paths:
+            return f"{self.told.kind.capitalize()} {', '.join(self.paths)}"
+        return self.told.title or "Use a tool"
+
+    @property
+    def checklist(self) -> list[schema.PlanEntry]:
+        """opencode reports its checklist as a call, not as a plan."""
+        todos = self._input.todos if isinstance(self._input.todos, list) else []
+        return [entry for each in todos[:MOST_ITEMS] if (entry := parsed(schema.PlanEntry, each))]
 
     @property
     def arguments(self) -> str:

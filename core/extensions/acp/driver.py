@@ -19,7 +19,7 @@ from core.extensions.acp.scribe import Scribe
 from core.extensions.acp.turn import Turn
 from core.extensions.acp.wire import Wire
 from core.policy.policy import Policy
-from core.sessions.events import AgentTold, CallFinished, CallStarted, Noticed, Outcome
+from core.sessions.events import AgentTold, CallFinished, CallStarted, CheckoutRebuilt, Noticed, Outcome
 from core.sessions.needs import Approval, Need, Subagents
 from core.sessions.turns import TurnBegan, TurnEnded
 from core.workspace.workspace import Workspace
@@ -101,7 +101,9 @@ class Driver:
         heard_seq, kept = self._last_turn()
         began = TurnBegan(agent=self.name, saw_seq=self.journal.history.last_seq)
         await self.journal.record_unless_stopped(began)
-        scribe = Scribe(self.name, self.journal, self.workspace, secrets, began.saw_seq)
+        await self.loop.stepper.fetch_inputs()
+        checkpoint = self.loop.gateway.checkpoint
+        scribe = Scribe(self.name, self.journal, self.workspace, secrets, checkpoint, began.saw_seq)
         async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as wire:
             conversation, is_loaded = await self._open(wire, kept.conversation)
             scribe.charged_usd = kept.usd if is_loaded else 0
@@ -120,6 +122,8 @@ class Driver:
                 began, ended = entry.event, TurnEnded()
             elif isinstance(entry.event, TurnEnded) and began and began.agent == self.name:
                 ended = entry.event
+            elif isinstance(entry.event, CheckoutRebuilt):
+                ended = TurnEnded()  # Its home folder is gone too, or is an older one.
         return began.saw_seq if began else 0, ended
 
     async def _open(self, wire: Wire, kept: str | None) -> tuple[str, bool]:

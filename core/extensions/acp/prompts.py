@@ -4,12 +4,20 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 
-from core.agent.context import build_turns
+from core.agent.context import Context, full_text
 from core.config.projects import Mode
 from core.extensions.acp.permissions import OneUse
-from core.models.transcript import ToolCall, UserTurn
+from core.models.transcript import ToolCall
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, CallStarted, ModelReplied, Outcome, RunOpened, SessionPrepared
+from core.sessions.events import (
+    CallFinished,
+    CallStarted,
+    ModelReplied,
+    Outcome,
+    Passage,
+    RunOpened,
+    SessionPrepared,
+)
 from core.sessions.log import Entry
 from core.tools.showing import clip
 
@@ -35,7 +43,8 @@ def recap(entries: Sequence[Entry], through_seq: int, inputs_path: str) -> list[
 
 
 def news(entries: Sequence[Entry], after_seq: int, inputs_path: str) -> list[str]:
-    return [text for seq, own, text in _told(entries, inputs_path) if seq > after_seq and not own]
+    told = _told(entries, inputs_path)
+    return [text for seq, own, text in told if text and seq > after_seq and not own]
 
 
 def orders(policy: Policy, approved: Sequence[OneUse]) -> list[str]:
@@ -60,17 +69,31 @@ def _told(entries: Sequence[Entry], inputs_path: str) -> Iterator[tuple[int, boo
             case ModelReplied(reply=reply):
                 calls |= {call.id: call for call in reply.calls}
                 if reply.text:
-                    yield entry.seq, True, f"You said:\n{_quoted(reply.text)}"
+                    yield entry.seq, True, _said(reply.text)
             case CallStarted(call_id=call_id) if call_id in calls and call_id not in finished:
                 yield entry.seq, True, f"{_called(calls[call_id])} Its outcome is unknown."
             case CallFinished(call_id=call_id) if call_id in calls:
                 # The protocol has no place for the reason of a refusal, so that is news.
                 is_own = event.outcome not in (Outcome.DENIED, Outcome.INTERRUPTED)
-                result = _quoted(clip(event.text, LONGEST_DETAIL))
-                yield entry.seq, is_own, f"{_called(calls[call_id])} Result:\n{result}"
+                yield entry.seq, is_own, _result(calls[call_id], event.text)
             case _:
-                turns = build_turns([*order, entry], inputs_path, {})
-                yield from ((entry.seq, False, turn.text) for turn in turns if isinstance(turn, UserTurn))
+                for passage in Context([*order, entry]).passages:
+                    yield entry.seq, False, _worded(passage, inputs_path)
+
+
+def _worded(passage: Passage, inputs_path: str) -> str:
+    """A fork begins with the replies and calls of the thread that it came from."""
+    if passage.reply:
+        return _said(passage.reply.text)
+    return _result(passage.call, passage.text) if passage.call else full_text(passage, inputs_path)
+
+
+def _said(text: str) -> str:
+    return text and f"You said:\n{_quoted(text)}"
+
+
+def _result(call: ToolCall, text: str) -> str:
+    return f"{_called(call)} Result:\n{_quoted(clip(text, LONGEST_DETAIL))}"
 
 
 def _called(call: ToolCall) -> str:

@@ -1,6 +1,7 @@
 """Writes what an agent reports into the log, as the events of our own agent. Each call is a step."""
 
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from acp import schema
@@ -36,6 +37,7 @@ class Scribe:
     journal: Journal
     workspace: Workspace
     secrets: Secrets
+    checkpoint: Callable[[], Awaitable[None]]
     saw_seq: int
     charged_usd: float = 0
     text: str = ""
@@ -119,7 +121,12 @@ class Scribe:
             return
         if (call := self.track(report)).is_over:
             outcome = Outcome.OK if call.told.status == "completed" else Outcome.ERROR
-            await self.finish(await self._log_unasked(call), outcome, call.result)
+            call_id = await self._log_unasked(call)
+            if outcome is Outcome.OK and call.checklist:
+                await self._show_plan(call.checklist)
+            if call.told.kind not in ("read", "search", "think"):
+                await self.checkpoint()
+            await self.finish(call_id, outcome, call.result)
             self.forget(call)
 
     async def _log_unasked(self, call: Call) -> str:

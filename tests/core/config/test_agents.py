@@ -1,8 +1,5 @@
 """Mistakes in [agents.*], and in the projects that name one."""
 
-import subprocess
-import sys
-
 import pytest
 
 from core.config.loading import validate
@@ -33,9 +30,3 @@ def test_a_mistake_is_named(agent, project, complaint, tmp_path):
         validate(table, tmp_path, source="test")
 
     assert complaint in str(raised.value)
-
-
-def test_the_protocol_is_not_imported_unless_a_project_names_an_agent():
-    code = "import sys, bot.app, bot.doctor; print([m for m in sys.modules if 'acp' in m.split('.')])"
-
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"

@@ -73,4 +73,6 @@ async def test_the_key_is_taken_out_however_a_stream_is_cut():
 
     for _ in range(300):
         text = b"".join(chance.choices([key, key[:4], key[:-1], key[4:], b" "], k=8))
-        assert b"".join([each async for each in without(key, pieces(text))]) == text.replace(key, b"[redacted]")
+        assert b"".join([each async for each in without(key, pieces(text))]) == text.replace(
+            key, b"[redacted]"
+        )

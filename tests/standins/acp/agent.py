@@ -13,7 +13,9 @@ import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
 
-OPTIONS = [{"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
+OPTIONS = [
+    {"optionId": kind, "name": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")
+]
 
 
 class Cancelled(Exception):
@@ -30,7 +32,11 @@ def receive():
 
 def complete(prompts):
     url = urlsplit(os.environ["MODEL_URL"])
-    body = {"model": "agents-own", "stream": True, "messages": [{"role": "user", "content": p} for p in prompts]}
+    body = {
+        "model": "agents-own",
+        "stream": True,
+        "messages": [{"role": "user", "content": p} for p in prompts],
+    }
     connection = http.client.HTTPConnection(url.netloc)
     headers = {"Authorization": f"Bearer {os.environ['KEY']}", "Content-Type": "application/json"}
     connection.request("POST", f"{url.path}/chat/completions", iter([json.dumps(body).encode()]), headers)
@@ -102,7 +108,9 @@ class Agent:
         done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         content = [{"type": "content", "content": {"type": "text", "text": done.stdout + done.stderr}}]
         status = "failed" if done.returncode else "completed"
-        self.update("tool_call_update", {"toolCallId": call["toolCallId"], "status": status, "content": content})
+        self.update(
+            "tool_call_update", {"toolCallId": call["toolCallId"], "status": status, "content": content}
+        )
 
     def unreported(self, command):
         subprocess.run(command, shell=True, check=True)
