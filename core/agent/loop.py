@@ -43,9 +43,9 @@ class Loop:
                     continue
                 if step.order:
                     report = _report(step.finished[step.order.call.id])
-                    return await self._verify(step) or report
+                    return await self.verify(step) or report
                 if not (step.reply.calls or self.supervisor.has_news):
-                    if need := await self._verify(step):
+                    if need := await self.verify(step):
                         return need
                     if not self.verifier.sent_back:
                         return _answer(step.reply)
@@ -54,7 +54,7 @@ class Loop:
             await repetition.interrupt(self.journal)
             await self.stepper.ask_model()
 
-    async def _verify(self, step: Step) -> Approval | Question | None:
+    async def verify(self, step: Step) -> Approval | Question | None:
         if need := await self.verifier.verify(step) or await self.showing.review(step):
             return need
         if not self.verifier.sent_back:
