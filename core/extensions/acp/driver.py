@@ -61,7 +61,7 @@ class Driver:
         while True:
             ended = journal.history.all(TurnEnded, journal.run.id)
             if ended and ended[-1].answered and (step := journal.history.step):
-                if need := await verifier.verify(step):
+                if need := await self.loop.verify(step):
                     return need
                 if not verifier.sent_back:
                     return Answer((step.reply.text or SILENT) + CUT_OFF * step.reply.cut_off)
