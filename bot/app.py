@@ -22,9 +22,10 @@ from bot.clock import keep_time
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
 from bot.deletions import deleting
+from bot.extending import extend
 from bot.node import Chore, Node
 from bot.pump import Pump
-from bot.requirements import confinement, require_model, require_projects
+from bot.requirements import confinement, require_model, require_projects, require_tools
 from bot.slack.chat import SlackChat
 from bot.slack.connection import Connection, connect
 from bot.slack.directory import Directory
@@ -34,6 +35,7 @@ from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.compact_order import compact_tool
+from core.agent.extras import Extras
 from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
 from core.agent.loop import Loop
@@ -105,6 +107,7 @@ class _Ground:
     lifecycle: Lifecycle
     node: Node
     handover: Handover
+    effects: Mapping[str, Effect]
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ class _Doors:
 async def serve(config: Config) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
+    catalogue = require_tools(config)
     require_model(settings)
     credentials = read_credentials(secrets)
     models = Models(settings.models, secrets)
@@ -137,13 +141,14 @@ async def serve(config: Config) -> None:
         database = Database(config.database_url, settings.database.pause_seconds)
         running.push_async_callback(database.close)
         await database.migrate()
-        ground = await _lay_ground(config, database, sandbox)
+        ground = await _lay_ground(config, database, sandbox, catalogue.effects)
         jobs, node = ground.jobs, ground.node
         await running.enter_async_context(node.joined())
         doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
-        agent = _agent(ground, verbs, models)
+        extras, extending = extend(config, catalogue, database)
+        agent = _agent(ground, verbs, models, extras)
         workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
 
         health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
@@ -167,7 +172,7 @@ async def serve(config: Config) -> None:
         sweeper = Pump(workers.sweep, SWEEP_SECONDS)
         database.listen(Topic.NODES, sweeper.wake)
         async with _chores() as tasks:
-            chores = [chore() for chore in doors.chores]
+            chores = [chore() for chore in (*doors.chores, *extending)]
             chores += [database.keep_in_touch(), node.run(), sweeper.run(), models.load()]
             chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
             chores += [keep_time(verbs.firings, _cleanup(ground), node)]
@@ -199,7 +204,9 @@ async def standalone_cleanup(config: Config) -> AsyncIterator[Cleanup]:
             yield _cleanup(ground)
 
 
-async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _Ground:
+async def _lay_ground(
+    config: Config, database: Database, sandbox: Sandbox, effects: Mapping[str, Effect] = EFFECTS
+) -> _Ground:
     settings, data_dir = config.settings, config.settings.server.data_dir
     node_id = node_id_of(data_dir) if database.is_shared else None
     jobs, forges, tenancy = Jobs(database, node_id), Forges(settings, config.secrets), Tenancy(data_dir)
@@ -220,6 +227,7 @@ async def _lay_ground(config: Config, database: Database, sandbox: Sandbox) -> _
         lifecycle=Lifecycle(settings, jobs),
         node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
         handover=Handover(node_id, depot, workspaces, tenancy),
+        effects=effects,
     )
 
 
@@ -251,7 +259,9 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
     conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
     never = ("schedule", "baseline")
-    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name not in never]
+    outside = [
+        name for name, effect in ground.effects.items() if effect is Effect.OUTSIDE and name not in never
+    ]
     schedules = Schedules(governance, secrets, outside)
     return Verbs(
         governance=governance,
@@ -268,7 +278,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     )
 
 
-def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
+def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Agent:
     checker = Checker(
         ground.workspaces, ground.database, ground.secrets, ground.artifacts, ground.settings.browser
     )
@@ -296,6 +306,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
         artifacts=ground.artifacts,
         checker=checker,
         drive=_drive(ground.settings),
+        extras=extras,
         handover=ground.handover,
         skills=verbs.skills,
         lingering=Lingering(ground.database),

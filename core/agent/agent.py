@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from core.agent.extras import Extras
 from core.agent.gateway import Gateway
 from core.agent.inheriting import prepare_fork
 from core.agent.journal import Journal
@@ -55,6 +56,7 @@ class Agent:
     tools: Mapping[str, Tool[Any]]
     artifacts: Artifacts
     checker: Checker
+    extras: Extras
     secrets: Secrets
     forges: Forges
     handover: Handover
@@ -98,7 +100,7 @@ class Agent:
                 await keeper.notice_rebuild(arrival)
             await notice_lost_processes(journal, workspace)
             try:
-                loop = self._loop(journal, workspace, prepared, keeper, stop)
+                loop = await self._loop(journal, workspace, prepared, keeper, stop)
                 await loop.supervisor.recover()
                 async with stop.honoured():
                     way_out: Exit = await self.drive(loop)
@@ -109,7 +111,7 @@ class Agent:
             await keeper.save()
             return way_out
 
-    def _loop(
+    async def _loop(
         self,
         journal: Journal,
         workspace: Workspace,
@@ -117,10 +119,18 @@ class Agent:
         keeper: Keeper,
         stop: StopSignal,
     ) -> Loop:
-        tools = tools_for(prepared.assignment, self.tools)
+        tools = tools_for(prepared.assignment, {**self.tools, **await self.extras.tools(journal)})
         pictures = Pictures(journal, self.artifacts)
         gateway = Gateway(
-            tools, journal, workspace, self.governance, self.secrets, stop, pictures, keeper.checkpoint
+            tools,
+            journal,
+            workspace,
+            self.governance,
+            self.secrets,
+            stop,
+            pictures,
+            keeper.checkpoint,
+            self.extras,
         )
         inputs_dir = self.workspaces.inputs_dir(journal.session.id)
         stepper = Stepper(
