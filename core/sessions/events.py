@@ -18,6 +18,7 @@ from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
 from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.subagent_events import Assignment, SubagentEvent
+from core.sessions.turns import TurnBegan, TurnEnded
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
 from storage.runs import RunStatus
@@ -328,6 +329,8 @@ Event = Annotated[
     | EvidenceKept
     | DiagramsDrawn
     | HostAllowed
+    | TurnBegan
+    | TurnEnded
     | ProcessStarted
     | ProcessEnded
     | SubagentEvent
