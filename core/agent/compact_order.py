@@ -19,6 +19,8 @@ NO_GAIN = "I left the conversation as it is: a summary would be no shorter."
 
 
 async def _prepare(models: Models, governance: Governance, _: Arguments, call: ToolContext) -> Action:
+    if agent := call.project.agent:
+        raise ToolError(f"The agent {agent} keeps its own conversation. For a fresh one, start a new thread.")
     context, model = Context(call.history.entries), governance.model(call.session)
     dropped = all_but_unread(context)
     if not any(passage.reply for passage in dropped):

@@ -73,8 +73,10 @@ class Context:
             case events.CallFinished() if order := self._order:
                 called = f"{order.actor.name} called {order.call.name} with {order.call.arguments}."
                 self._tell(entry, f"{called} Result: {event.text}", _skill(order.call, event.outcome))
-            case events.CallStarted() | events.CallFinished() if event.call_id not in self._results:
+            case events.CallStarted() if event.call_id not in self._results:
                 pass  # Another agent's calls can outlast their step.
+            case events.CallFinished() if event.call_id not in self._results:
+                self._shorten({event.call_id: event.text})
             case events.CallStarted() if not self._order:
                 self._set_result(event.call_id, CUT_SHORT, Outcome.INTERRUPTED)
             case events.CallFinished():

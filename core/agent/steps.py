@@ -79,6 +79,12 @@ class Stepper:
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
 
+    async def summarise_sources(self) -> None:
+        """For another agent, which gets a merged session's summaries without a step of ours."""
+        settings, model = self.governance.settings, self.governance.model(self.journal.session)
+        summariser = Summariser(self.models, settings, model, self.secrets)
+        await summarise_sources(self.journal, summariser, window.room_in(settings.models[model], 0))
+
     async def _make_room(self, model: str, prompt: int) -> None:
         settings, history = self.governance.settings, self.journal.history
         summariser = Summariser(self.models, settings, model, self.secrets)

@@ -89,7 +89,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:
         check_references(self.models)
-        check_projects(self.agents, self.projects)
+        check_projects(self.agents, self.projects, self.hooks)
         for name, project in self.projects.items():
             if project.model and project.model not in (known := self.models or ["default"]):
                 raise ValueError(

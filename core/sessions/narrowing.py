@@ -21,6 +21,8 @@ def impose(tx: Transaction, governance: Governance, run: Run, wanted: Narrowing)
     policy = governance.policy(tx, sessions.get(tx, run.session_id))
     if wanted.must_change and policy.mode is Mode.PLAN:
         raise Refused("Plan mode changes no files, so must_change could never be met.")
+    if wanted.tools is not None and (agent := policy.project.agent):
+        raise Refused(f"The agent {agent} has its own tools, which a run can't limit. Leave out tools.")
     for check in wanted.checks:
         if isinstance(judged := policy.judge_command(check.run), Deny):
             raise Refused(f"The check {check.name} can't be added: {judged.reason}.")
