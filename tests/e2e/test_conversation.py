@@ -8,7 +8,7 @@ import zipfile
 import pytest
 import pytest_asyncio
 
-from tests.e2e.world import open_world
+from tests.e2e.world import ON_POSTGRES, open_world
 from tests.standins.model import Failing, Hold, call
 from tests.support import until
 
@@ -23,10 +23,19 @@ PIXEL = base64.b64decode(
 async def world(tmp_path_factory):
     async with open_world(tmp_path_factory.mktemp("conversation"), started=False) as world:
         world.service.config["models"]["default"]["context_tokens"] = 8000
+        world.service.variables["PYTHONPROFILEIMPORTTIME"] = "1"
         world.slack.agent_app = True
         world.slack.scopes.add("assistant:write")
         await world.start()
         yield world
+
+
+async def test_the_service_loads_no_library_that_its_settings_do_not_call_for(world):
+    loaded = set(re.findall(r"^import time:.*\| +(\w+)", world.service.log, re.MULTILINE))
+    optional = {"acp", "mcp", "playwright", "boto3", "psycopg", "markdownify", "pypdf"}
+
+    assert "aiohttp" in loaded
+    assert loaded & optional == ({"psycopg"} if ON_POSTGRES else set())
 
 
 def whispers(world, root, user):
