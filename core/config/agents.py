@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from core.config.hooks import HookSettings
 from core.config.projects import Mode, Project
 from core.config.section import Section, closest
 from core.config.values import HttpUrl, VariableName
@@ -42,12 +43,17 @@ def mode_refusal(agent: str, mode: str) -> str:
     return f"the agent {agent} can act without asking, so {mode} mode can't bind it; use plan or standard"
 
 
-def check_projects(agents: Mapping[str, AgentSettings], projects: Mapping[str, Project]) -> None:
+def check_projects(
+    agents: Mapping[str, AgentSettings], projects: Mapping[str, Project], hooks: Mapping[str, HookSettings]
+) -> None:
     for name, project in projects.items():
         if not project.agent:
             continue
         if project.agent not in agents:
             advice = f"did you mean '{closest(project.agent, agents)}'?" if agents else "add it"
             raise ValueError(f"projects.{name}.agent: there is no [agents.{project.agent}]; {advice}")
-        if project.mode in ASKING_MODES:
-            raise ValueError(f"projects.{name}.mode: {mode_refusal(project.agent, project.mode)}")
+        modes = {f"projects.{name}": project.mode}
+        modes |= {f"hooks.{key}": hook.mode for key, hook in hooks.items() if hook.project in (None, name)}
+        for table, mode in modes.items():
+            if mode in ASKING_MODES:
+                raise ValueError(f"{table}.mode: {mode_refusal(project.agent, mode)}")

@@ -7,6 +7,13 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
+from core.config.loading import load
+from core.config.settings import SandboxChoice
+from core.errors import Refused
+from core.extensions.acp.checkup import check_agent
+from core.workspace.rehearsal import scratch_workspaces
+from core.workspace.sandbox import probe_sandbox
+from tests.e2e.api import Client, with_clients
 from tests.e2e.world import open_world, sleeper
 from tests.standins import acp
 from tests.support import until
@@ -28,15 +35,17 @@ async def world(tmp_path_factory):
         {"path": "rates.py", "action": "deny"},
     ]
     projects = {
-        "shop": usual | {"channels": ["CGENERAL"], "rules": rules},
+        "shop": usual | {"channels": ["CGENERAL"], "rules": rules, "network": ["localhost:9"]},
         "loading": usual | {"agent": "loader", "rules": rules},
         "checked": usual | {"checks": [{"name": "rate", "run": "grep 100 rates.py"}]},
         "brief": usual | {"budget": {"steps": 2}},
-        "hasty": usual | {"budget": {"minutes": 0.05}},
+        "hasty": usual | {"budget": {"minutes": 0.02}},
         "lost": {"agent": "missing"},
     }
     folder = tmp_path_factory.mktemp("agents")
-    async with open_world(folder, projects=projects, started=False, variables={"AGENT_KEY": KEY}) as world:
+    clients = with_clients(ci={"projects": ["shop"]})
+    clients["variables"]["AGENT_KEY"] = KEY
+    async with open_world(folder, projects=projects, started=False, **clients) as world:
         world.model.other_keys[KEY] = None
         puppet = {
             "command": [str(PYTHON), "-S", str(FOLDER / "agent.py")],
@@ -98,7 +107,7 @@ async def test_its_calls_checklist_cost_and_answer_show_as_ours_do_and_undo_work
 
 async def test_an_approval_outlives_a_crash_and_covers_that_exact_call_once(world):
     slack, count = world.slack, ["run", COUNT]
-    parked = await world.ask(turns([["run", "echo earlier"], count], [count, count], [DONE]))
+    parked = await world.ask(turns([["run", "echo earlier"], count], [["overlap", COUNT, COUNT]], [DONE]))
     card = await world.card(parked, COUNT)
     sleep = sleeper()
     cut = await world.ask(turns([["run", f"echo 1 >> executions.txt; {sleep}"]], [DONE]))
@@ -117,15 +126,15 @@ async def test_an_approval_outlives_a_crash_and_covers_that_exact_call_once(worl
     assert world.events(parked, "call_started")[-1]["allowed_because"] == "approved by UALICE"
     await slack.click(await world.card(parked), "Deny")
     await world.finished(parked)
-    assert world.executions(parked) == 1
+    assert (world.executions(parked), outcomes(world, parked)) == (1, ["ok", "ok", "denied"])
     assert "denied it" in prompts(world, parked)[2]
 
 
-async def test_an_agent_that_can_load_its_conversation_gets_only_the_news(world):
-    plays = turns([["run", COUNT]], [["run", f"{COUNT} -i"]], [DONE])
-    root = await world.ask(plays, options="project=loading")
+async def test_a_loaded_conversation_gets_only_the_news_and_an_approval_covers_no_other_tool(world):
+    show, drop = (["run", COUNT, True, "other", {"id": 7}, name] for name in ("show_order", "drop_order"))
+    root = await world.ask(turns([show], [drop], [DONE]), options="project=loading")
     await world.slack.click(await world.card(root), "Approve")
-    await world.card(root, f"{COUNT} -i")
+    await world.card(root, "drop_order")
     await world.slack.say("Leave it.", thread=root)
     await world.finished(root)
 
@@ -143,6 +152,44 @@ async def test_rules_refuse_its_commands_and_edits_and_it_learns_why(world):
     assert outcomes(world, root) == ["denied", "denied"]
     assert all((world.checkout(root) / name).exists() for name in ("notes.txt", "rates.py"))
     assert "the rule for files matching “rates.py” denies it" in prompts(world, root)[-1]
+
+
+async def test_a_run_of_the_api_keeps_to_its_files_and_a_fetch_says_what_it_opens(world):
+    ci, edit = Client(world, "ci"), ["run", "rm notes.txt", True, "edit", {"path": "notes.txt"}]
+    listed, other = (["run", "true", True, "fetch", {"url": f"http://localhost:{port}"}] for port in (9, 10))
+    play = [edit, ["unreported", "echo x | tee notes.txt > made.txt"], listed, other]
+    run = await ci.run(turns(play), editable=["made.txt"])
+
+    assert run["changed_files"] == ["made.txt"]
+    assert run["waiting_for"][0]["preview"].startswith("This also opens localhost:10 to the agent")
+    status, why = await ci.refusal("/v1/runs", prompt="Look.", tools=["read"])
+    assert (status, "has its own tools" in why) == (403, True)
+
+
+async def test_skills_forks_and_merges_reach_it_and_compact_is_refused(world):
+    slack, slow = world.slack, {"toolCallId": "slow", "kind": "read"}
+    late = ["update", "tool_call_update", slow | {"status": "completed", "rawOutput": "Overtaken"}]
+    play = [["may", slow], ["run", "echo earlier"], late, DONE]
+    root = await world.ask(turns(play), options="!debug")
+    await world.finished(root)
+    assert "Narrow it down" in prompts(world, root)[0]
+    await slack.say("!compact", thread=root)
+    await slack.wait_for(root, "keeps its own conversation")
+
+    await slack.say("!fork", thread=root)
+    fork = await slack.wait_for_message("CGENERAL", "Alice's fork of")
+    await slack.wait_for(fork, "Reply in this thread to carry on.")
+    await world.finished(reply := await world.reply(fork, turns([DONE])))
+    earlier, _, new = prompts(world, reply)[0].partition("What follows is new")
+    assert all(words in earlier for words in (root.request, "> earlier", "Overtaken"))
+    assert reply.request in new
+
+    world.model.script(reply.request, "A summary.")
+    world.model.script(root.request, "A summary.")
+    request = world.script(turns([["say", "Merged."]]))
+    await slack.slash(f"merge {world.session_id(root)} {world.session_id(fork)} {request}")
+    await slack.wait_for(await slack.wait_for_message("CGENERAL", "Alice's merge of"), "Merged.")
+    assert world.model.requests[-1].user_texts[-1].count("a summary of the thread") == 2
 
 
 async def test_our_checks_send_its_work_back(world):
@@ -183,7 +230,7 @@ async def test_the_budgets_of_steps_and_time_park_it(world):
 
     await world.slack.click(await world.slack.wait_for(brief, "2 steps", button="Continue"), "Continue")
     await world.finished(brief)
-    await world.slack.wait_for(hasty, "0.05 minutes", button="Continue")
+    await world.slack.wait_for(hasty, "0.02 minutes", button="Continue")
     assert outcomes(world, brief) == ["ok", "ok"]
 
 
@@ -229,14 +276,14 @@ async def test_a_broken_agent_ends_its_run_with_the_cause(world, options, play, 
     await world.slack.wait_for(await world.ask(turns([play]), options=options), why)
 
 
-async def test_without_a_sandbox_it_never_starts_and_doctor_says_so(world):
-    config = world.service.config
-    config["projects"] = {"shop": config["projects"]["shop"]}
-    _, confined, _ = await world.service.run("doctor")
-    assert "Puppet 1.0 starts in the sandbox" in " ".join(confined.split())
+async def test_doctor_starts_it_but_never_without_a_sandbox(world, monkeypatch):
+    monkeypatch.setenv("AGENT_KEY", KEY)
+    config = load(world.service.folder / "threadsmith.toml")
 
-    config["server"]["sandbox"] = "none"
-    await world.crash()
-    root = await world.ask(turns([DONE]))
-    await world.slack.wait_for(root, "runs only inside the sandbox")
-    assert world.requests(root) == []
+    async def checked(choice):
+        async with scratch_workspaces(config, await probe_sandbox(choice), {}) as workspaces:
+            return await check_agent(config, workspaces, "shop", "puppet")
+
+    with pytest.raises(Refused, match="runs only inside the sandbox"):
+        await checked(SandboxChoice.NONE)
+    assert (await checked(config.settings.server.sandbox)).startswith("Puppet 1.0 starts in the sandbox")

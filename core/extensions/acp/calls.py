@@ -13,10 +13,12 @@ from acp import schema
 from pydantic import AliasChoices, BaseModel, Field
 
 from core.config.hosts import WEB_PORTS, Endpoint
+from core.config.projects import Project
 from core.extensions.acp.wire import parsed
 from core.policy.effects import Effect, Intent
 from core.tools.todo import MOST_ITEMS
 from core.workspace.errors import FileError
+from core.workspace.gate import is_listed
 from core.workspace.workspace import Workspace
 
 OTHER_TOOL = "agent_tool"
@@ -47,6 +49,7 @@ class Call:
     since: float
     told: schema.ToolCallUpdate = field(default_factory=lambda: schema.ToolCallUpdate(tool_call_id=""))
     logged_as: str | None = None
+    is_allowed: bool = False
 
     def update(self, report: schema.ToolCallUpdate | schema.ToolCallStart) -> None:
         fields = schema.ToolCallUpdate.model_fields
@@ -60,6 +63,11 @@ class Call:
     def is_under_way(self) -> bool:
         # Some agents go from pending straight to completed.
         return self.told.status == "in_progress" or bool(self.told.raw_input)
+
+    @property
+    def must_finish(self) -> bool:
+        """Not a call of another kind: that may be a sub-agent, which waits for the very call that asks."""
+        return self.is_allowed and self.told.kind in ("execute", "edit", "delete", "move", "fetch")
 
     @property
     def command(self) -> str | None:
@@ -93,7 +101,7 @@ class Call:
 
     @property
     def preview(self) -> str:
-        """All that an approval covers. A command's description is left out: models word it anew each time."""
+        """A command's description is left out: models word it anew each time."""
         raw = self.told.raw_input
         if self.command and isinstance(raw, dict):
             rest = {key: value for key, value in raw.items() if key not in ("command", "description")}
@@ -109,7 +117,8 @@ class Call:
         return sorted({*named, self._input.path or ""} - {""})
 
     def basis(self, intents: list[Intent]) -> str:
-        return hashlib.sha256(f"{self.told.kind} {intents} {self.preview}".encode()).hexdigest()
+        """The title counts: it may be all that tells one of the agent's tools from another."""
+        return hashlib.sha256(repr((self.told.kind, intents, self.title, self.preview)).encode()).hexdigest()
 
     async def intents(self, workspace: Workspace) -> list[Intent]:
         """One for each file. A call that doesn't say what it does counts as a step outside."""
@@ -117,7 +126,7 @@ class Call:
         if kind == "execute":
             return [Intent("bash", Effect.COMMAND if self.command else Effect.OUTSIDE, self.command or None)]
         if kind == "fetch":
-            return [Intent("fetch", Effect.OUTSIDE, host=_host(self._input.url or ""))]
+            return [_fetching(workspace.launcher.project, self._input.url or "")]
         if kind not in _FILE_TOOLS:
             return [Intent(OTHER_TOOL, Effect.READ if kind == "think" else Effect.OUTSIDE)]
         tool, effect = _FILE_TOOLS[kind]
@@ -136,11 +145,15 @@ async def _in_checkout(workspace: Workspace, path: str) -> str | None:
     return None
 
 
-def _host(url: str) -> str | None:
-    with suppress(ValueError, KeyError):
+def _fetching(project: Project, url: str) -> Intent:
+    try:
         parts = urlsplit(url)
-        return str(Endpoint.parse(parts.netloc.rpartition("@")[2], WEB_PORTS[parts.scheme]))
-    return None
+        endpoint = Endpoint.parse(parts.netloc.rpartition("@")[2], WEB_PORTS[parts.scheme])
+    except (ValueError, KeyError):
+        return Intent("fetch", Effect.OUTSIDE)
+    if is_listed(project, endpoint):
+        return Intent("fetch", Effect.READ)
+    return Intent("fetch", Effect.OUTSIDE, host=str(endpoint))
 
 
 def _diff(change: schema.FileEditToolCallContent) -> str:

@@ -19,7 +19,16 @@ from core.extensions.acp.scribe import Scribe
 from core.extensions.acp.turn import Turn
 from core.extensions.acp.wire import Wire
 from core.policy.policy import Policy
-from core.sessions.events import AgentTold, CallFinished, CallStarted, CheckoutRebuilt, Noticed, Outcome
+from core.sessions.events import (
+    AgentTold,
+    CallFinished,
+    CallStarted,
+    CheckoutRebuilt,
+    Forked,
+    ModelReplied,
+    Noticed,
+    Outcome,
+)
 from core.sessions.needs import Approval, Need, Subagents
 from core.sessions.turns import TurnBegan, TurnEnded
 from core.workspace.workspace import Workspace
@@ -57,6 +66,7 @@ class Driver:
         require_sandbox(self.name, self.workspace)
         await self._own_up_to_crash()
         await self._pass_on_refusal()
+        await self.loop.stepper.summarise_sources()
         journal, verifier = self.journal, self.loop.verifier
         while True:
             ended = journal.history.all(TurnEnded, journal.run.id)
@@ -116,15 +126,20 @@ class Driver:
 
     def _last_turn(self) -> tuple[int, TurnEnded]:
         """How far the agent has heard, and how its last turn ended."""
-        began, ended = None, TurnEnded()
+        heard_seq, agent, ended = 0, None, TurnEnded()
         for entry in self.journal.history.entries:
-            if isinstance(entry.event, TurnBegan):
-                began, ended = entry.event, TurnEnded()
-            elif isinstance(entry.event, TurnEnded) and began and began.agent == self.name:
-                ended = entry.event
-            elif isinstance(entry.event, CheckoutRebuilt):
-                ended = TurnEnded()  # Its home folder is gone too, or is an older one.
-        return began.saw_seq if began else 0, ended
+            match event := entry.event:
+                case TurnBegan():
+                    heard_seq, agent, ended = event.saw_seq, event.agent, TurnEnded()
+                case TurnEnded() if agent == self.name:
+                    ended = event
+                case ModelReplied():  # Our own loop's too, from a time when the project had no agent.
+                    heard_seq, ended = event.saw_seq, TurnEnded()
+                case Forked():
+                    heard_seq = entry.seq
+                case CheckoutRebuilt():
+                    ended = TurnEnded()  # Its home folder is gone too, or is an older one.
+        return heard_seq, ended
 
     async def _open(self, wire: Wire, kept: str | None) -> tuple[str, bool]:
         able, cwd = (await wire.greet()).agent_capabilities, self.workspace.checkout_path

@@ -17,6 +17,7 @@ from storage.waits import WaitStatus
 
 LONGEST_PREVIEW = 200_000
 TOO_MUCH = "Not run: it is too much for one decision. Ask for it in smaller pieces, a file at a time."
+OPENS = "This also opens {host} to the agent and its commands for the rest of the run.\n"
 LAPSED = "Not run: its approval no longer holds."
 
 
@@ -58,8 +59,9 @@ async def decide(scribe: Scribe, policy: Policy, call: Call) -> bool | Asking:
     grant = next((each for each in unused if each.shown.basis == basis), None)
     logged = grant.call if grant else scribe.tool_call(call, intent)
     step = Step(Reply(model="", text=""), settled={logged.id: (grant.shown, grant.settled)} if grant else {})
+    preview = (OPENS.format(host=intent.host) if intent.host else "") + call.preview
     action = Action(
-        scribe.title(call), _by_the_agent, call.preview, basis, intent.command, intent.path, intent.host
+        scribe.title(call), _by_the_agent, preview, basis, intent.command, intent.path, intent.host
     )
     clearance: Clearance = Clearing(policy, journal.run, step, scribe.secrets).clear(
         logged, intent.effect, action
@@ -79,7 +81,7 @@ async def decide(scribe: Scribe, policy: Policy, call: Call) -> bool | Asking:
     assert isinstance(clearance, Cleared)
     opened = [HostAllowed(host=intent.host)] if intent.host else []
     await journal.record_unless_stopped(scribe.started(logged.id, call, intent, clearance.because), *opened)
-    call.logged_as = logged.id
+    call.logged_as, call.is_allowed = logged.id, True
     return True
 
 

@@ -39,7 +39,7 @@ def briefing(project: str, prepared: SessionPrepared, policy: Policy, output_pat
 
 def recap(entries: Sequence[Entry], through_seq: int, inputs_path: str) -> list[str]:
     parts = [(own, text) for seq, own, text in _told(entries, inputs_path) if seq <= through_seq or own]
-    return [_EARLIER, *_fitted(parts), _NOW] if parts else []
+    return [_EARLIER, *filter(None, _fitted(parts)), _NOW] if parts else []
 
 
 def news(entries: Sequence[Entry], after_seq: int, inputs_path: str) -> list[str]:
@@ -78,7 +78,7 @@ def _told(entries: Sequence[Entry], inputs_path: str) -> Iterator[tuple[int, boo
                 yield entry.seq, is_own, _result(calls[call_id], event.text)
             case _:
                 for passage in Context([*order, entry]).passages:
-                    yield entry.seq, False, _worded(passage, inputs_path)
+                    yield entry.seq, bool(passage.reply or passage.call), _worded(passage, inputs_path)
 
 
 def _worded(passage: Passage, inputs_path: str) -> str:

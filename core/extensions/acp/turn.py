@@ -2,7 +2,7 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from acp import schema
 from pydantic import JsonValue
@@ -10,14 +10,17 @@ from pydantic import JsonValue
 from core.agent import budget
 from core.config.projects import Mode
 from core.extensions.acp.permissions import Asking, decide
-from core.extensions.acp.scribe import Scribe
+from core.extensions.acp.scribe import MOST_OPEN_CALLS, Scribe
 from core.extensions.acp.wire import AgentError, Message, Wire, parsed
 from core.sessions.events import MessageReceived, Outcome
 from core.sessions.governance import Governance
 
 POLL_SECONDS = 1
 CANCEL_SECONDS = 5
+FINISH_SECONDS = 300
+"""How long a card waits for calls that were allowed. Stopping the agent would cut them off."""
 ASKED_FIRST = "Not run yet: it asked for permission first."
+_CANCELLED: JsonValue = {"outcome": {"outcome": "cancelled"}}
 
 
 @dataclass
@@ -32,7 +35,9 @@ class Turn:
     is_orderly: bool = True
     """False if it had to be killed, so that its own record of the conversation can't be relied on."""
     _give_up_at: float = math.inf
+    _ask_at: float = math.inf
     _polled_at: float = 0
+    _unanswered: list[Message] = field(default_factory=list)
 
     async def run(self, prompt: str) -> schema.PromptResponse | None:
         """None if we stopped it."""
@@ -42,7 +47,8 @@ class Turn:
             while time.monotonic() < self._give_up_at:
                 message = await self.wire.receive(POLL_SECONDS)
                 if message and not message.method and message.id == number:
-                    return None if self._is_cancelled else message.outcome(schema.PromptResponse)
+                    is_stopped = self._is_cancelled or self.asking
+                    return None if is_stopped else message.outcome(schema.PromptResponse)
                 await self._attend(message)
         except AgentError:
             if not self._is_cancelled:
@@ -58,6 +64,14 @@ class Turn:
         if not self._is_cancelled:
             self._give_up_at = time.monotonic() + CANCEL_SECONDS
             self.wire.notify("session/cancel", {"sessionId": self.conversation})
+        while self._unanswered:
+            self.wire.answer(self._unanswered.pop(), _CANCELLED)
+
+    @property
+    def _is_time_to_ask(self) -> bool:
+        is_finishing = any(call.must_finish for call in self.scribe.open.values())
+        may_wait = time.monotonic() < self._ask_at and len(self._unanswered) < MOST_OPEN_CALLS
+        return bool(self.asking) and not (is_finishing and may_wait)
 
     async def _attend(self, message: Message | None) -> None:
         seq = self.scribe.journal.history.last_seq
@@ -65,9 +79,11 @@ class Turn:
             if notification := parsed(schema.SessionNotification, message.params):
                 await self.scribe.take(notification.update)
         elif message and message.method == "session/request_permission":
-            self.wire.answer(message, {"outcome": await self._permit(message)})
+            await self._permit(message)
         elif message:
             self.wire.decline(message)
+        if self._is_cancelled or self._is_time_to_ask:
+            self._cancel()
         if self.scribe.journal.history.last_seq > seq or time.monotonic() - self._polled_at >= POLL_SECONDS:
             await self._look_around()
 
@@ -87,7 +103,7 @@ class Turn:
         if spent or self.governance.mode(journal.session) is not self.mode or (has_news and not is_busy):
             self._cancel()
 
-    async def _permit(self, message: Message) -> JsonValue:
+    async def _permit(self, message: Message) -> None:
         if not (request := parsed(schema.RequestPermissionRequest, message.params)):
             raise AgentError("its request for permission doesn't follow the Agent Client Protocol")
         scribe, call = self.scribe, self.scribe.track(request.tool_call)
@@ -97,16 +113,21 @@ class Turn:
         if call.logged_as:
             await scribe.finish(call.logged_as, Outcome.SKIPPED, ASKED_FIRST)
             call.logged_as = None
-        if not self._is_cancelled:
+        decision = None
+        if not (self._is_cancelled or self.asking):
             decision = await decide(scribe, await scribe.journal.read(self.governance.policy), call)
-            if decision is True:
-                return {"outcome": "selected", "optionId": options["allow_once"]}
-            if isinstance(decision, Asking):
-                self.asking = decision
-                self._cancel()
-            else:
-                self.was_refused = True
+        if decision is True:
+            self.wire.answer(message, _selected(options["allow_once"]))
+            return
         scribe.forget(call)
-        if self._is_cancelled or "reject_once" not in options:
-            return {"outcome": "cancelled"}
-        return {"outcome": "selected", "optionId": options["reject_once"]}
+        if decision is False:
+            self.was_refused = True
+            self.wire.answer(message, _selected(options.get("reject_once")))
+            return
+        self._unanswered.append(Message(id=message.id))
+        if decision:
+            self.asking, self._ask_at = decision, time.monotonic() + FINISH_SECONDS
+
+
+def _selected(option: str | None) -> JsonValue:
+    return _CANCELLED if option is None else {"outcome": {"outcome": "selected", "optionId": option}}

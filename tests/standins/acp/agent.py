@@ -97,20 +97,30 @@ class Agent:
         outcome = self.request("session/request_permission", toolCall=call, options=OPTIONS)["result"]
         return outcome["outcome"].get("optionId", "").startswith("allow")
 
-    def run(self, command, asks=True, kind="execute", raw=None):
-        call = {"toolCallId": uuid.uuid4().hex, "title": "A tool", "kind": kind}
+    def run(self, command, asks=True, kind="execute", raw=None, title="A tool", beside=None):
+        call = {"toolCallId": uuid.uuid4().hex, "title": title, "kind": kind}
         self.update("tool_call", call)
         call["rawInput"] = raw or {"command": command, "description": call["toolCallId"]}
         if asks and not self.may(call):
             self.update("tool_call_update", call | {"status": "failed"})
             return
         self.update("tool_call_update", call | {"status": "in_progress"})
+        if beside:
+            other = {"toolCallId": "other", "kind": "execute", "rawInput": {"command": beside}}
+            params = {"sessionId": self.session, "toolCall": other, "options": OPTIONS}
+            send(id="other", method="session/request_permission", params=params)
+            self.request("_ping")  # A cancellation would come before its answer.
         done = subprocess.run(command, shell=True, stdin=subprocess.DEVNULL, capture_output=True, text=True)
         content = [{"type": "content", "content": {"type": "text", "text": done.stdout + done.stderr}}]
         status = "failed" if done.returncode else "completed"
         self.update(
             "tool_call_update", {"toolCallId": call["toolCallId"], "status": status, "content": content}
         )
+
+    def overlap(self, command, other):
+        """Asks for `other` while `command` is running."""
+        self.run(command, beside=other)
+        self.think()
 
     def unreported(self, command):
         subprocess.run(command, shell=True, check=True)
@@ -135,5 +145,5 @@ class Agent:
 if __name__ == "__main__":
     agent = Agent()
     while True:
-        if "id" in (asked := receive()):
+        if {"id", "method"} <= (asked := receive()).keys():
             send(id=asked["id"], result=agent.handle(asked["method"], asked["params"]))
