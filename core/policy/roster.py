@@ -31,6 +31,10 @@ def client_id(name: str) -> str:
     return f"client:{name}"
 
 
+def hook_id(name: str) -> str:
+    return f"hook:{name}"
+
+
 def roster_of(settings: Settings) -> Roster:
     operator = Actor(
         id=CONSOLE_OPERATOR,

@@ -26,10 +26,10 @@ TITLE_LENGTH = 80
 MOST_QUEUED_ORDERS = 5
 
 
-def title_of(request: str) -> str:
+def title_of(request: str, length: int = TITLE_LENGTH) -> str:
     """Cut by characters, because many scripts have no spaces to cut at."""
     line = " ".join(request.split())
-    return line if len(line) <= TITLE_LENGTH else f"{line[: TITLE_LENGTH - 1].rstrip()}…"
+    return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
 
 
 @dataclass(frozen=True)

@@ -3,22 +3,16 @@
 from bot.slack.buttons.button import Pressing
 from bot.slack.commands.command import Command, Invocation, order
 from bot.slack.outbound.parcels import Content
-from core.errors import Refused
 from core.sessions.history import read_history
-from core.sessions.proposals import ordered_proposal
-from storage import runs, sessions
+from core.sessions.proposals import ordered_proposal, typed_proposal
+from storage import sessions
 from storage.database import Transaction
 
 
 def _pr(tx: Transaction, invocation: Invocation, arguments: list[str]) -> Content | None:
     session = invocation.require_session(tx, "pr")
-    if (run := runs.active(tx, session.id)) and not run.is_order:
-        raise Refused("The files may still change. Wait for this run's result, or stop it, and ask again.")
-    history = read_history(tx, session.id)
-    if not history.snapshot:
-        raise Refused("There is nothing to push: no change has been saved in this thread yet.")
-    proposal = ordered_proposal(session, history, "".join(arguments).strip('"“”'))
-    return invocation.order(tx, "pr", "pull_request", proposal, basis=history.snapshot)
+    proposal, tree = typed_proposal(tx, session, "".join(arguments).strip('"“”'))
+    return invocation.order(tx, "pr", "pull_request", proposal, basis=tree)
 
 
 def press(tx: Transaction, pressing: Pressing) -> Content | None:
