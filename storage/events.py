@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -47,6 +48,12 @@ def append(tx: Transaction, session_id: str, run_id: str | None, kind: str, data
 
 def after(tx: Transaction, session_id: str, seq: int, kind: str | None = None) -> list[StoredEvent]:
     return tx.all(StoredEvent, _OF_KIND_AFTER if kind else _AFTER, session_id=session_id, seq=seq, kind=kind)
+
+
+def first_of(tx: Transaction, session_id: str, seq: int, kinds: Collection[str]) -> StoredEvent | None:
+    """The first event after `seq` of one of these kinds."""
+    query = _AFTER.where(events.c.kind.in_(kinds)).limit(1)
+    return tx.first(StoredEvent, query, session_id=session_id, seq=seq)
 
 
 def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int | None:

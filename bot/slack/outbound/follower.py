@@ -48,12 +48,11 @@ class Follower:
         thread = threads.of_session(tx, session_id)
         if not thread or thread.cursor == session.last_seq:
             return
-        entries = log.read(tx, session_id, after=thread.cursor)
-        if thread.ts == threads.UNOPENED and not (thread := roots.open_thread(tx, self._me, thread, entries)):
+        if thread.ts == threads.UNOPENED and not (thread := roots.open_thread(tx, self._me, thread, session)):
             return
         view = View.model_validate(thread.view)
         narration = Narration(tx, session, thread, view, self._me.is_agent, self._public_url)
-        for entry in entries:
+        for entry in log.read(tx, session_id, after=thread.cursor):
             for tell in TELLERS:
                 _tell(tell, narration, entry)
         for show in STATE_SHOWERS:

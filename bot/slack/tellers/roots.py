@@ -1,7 +1,5 @@
 """Opens a thread for a session that nobody started in one, with one line in the channel."""
 
-from collections.abc import Sequence
-
 from bot.slack.inbound.talk import Talk
 from bot.slack.installation import Installation
 from bot.slack.outbound import parcels
@@ -10,12 +8,14 @@ from bot.slack.tellers.narration import Narration, View
 from bot.slack.views import blocks
 from bot.slack.views.verdict import defused
 from core.schedules.firing import SILENCE, is_silence
-from core.sessions import events
+from core.sessions import events, log
 from core.sessions.log import Entry
 from core.sessions.verdicts import Verdict
 from storage import sessions
 from storage.database import Transaction
+from storage.events import first_of
 from storage.runs import RunStatus
+from storage.sessions import Session
 from storage.slack import outbox, threads
 from storage.slack.outbox import OutboxStatus
 from storage.slack.threads import Thread
@@ -35,21 +35,28 @@ def announce(tx: Transaction, thread: Thread) -> None:
     _put_root(tx, thread, View.model_validate(thread.view), "working…")
 
 
-def open_thread(tx: Transaction, me: Installation, thread: Thread, entries: Sequence[Entry]) -> Thread | None:
+def open_thread(tx: Transaction, me: Installation, thread: Thread, session: Session) -> Thread | None:
     """The thread, once its root is in Slack. Until then the log stays unread."""
     root = outbox.find(tx, _key(thread))
     if root and root.remote_id:
         threads.update(tx, thread.session_id, ts=root.remote_id, caught_up_ts=root.remote_id)
         sessions.update(tx, thread.session_id, link=me.link(thread.channel, root.remote_id))
         return threads.get(tx, thread.session_id)
-    news = next(
-        (each.event for each in entries if isinstance(each.event, events.WaitOpened | events.RunEnded)), None
-    )
-    if is_silence(entries) or (root and root.status == OutboxStatus.FAILED) or (thread.cursor and not news):
-        threads.update(tx, thread.session_id, cursor=entries[-1].seq)
-    elif news and not root:
+    if root and root.status != OutboxStatus.FAILED:
+        return None
+    news = None if root else _first_news(tx, thread)
+    if news and not is_silence(log.read(tx, session.id, after=thread.cursor)):
         _put_root(tx, thread, View.model_validate(thread.view), _summary(news))
+    elif root or news or thread.cursor:
+        threads.update(tx, session.id, cursor=session.last_seq)
     return None
+
+
+def _first_news(tx: Transaction, thread: Thread) -> events.WaitOpened | events.RunEnded | None:
+    """This is asked at every event, so it leaves the rest of the log in the database."""
+    row = first_of(tx, thread.session_id, thread.cursor, ("wait_opened", "run_ended"))
+    event = log.entry_of(row).event if row else None
+    return event if isinstance(event, events.WaitOpened | events.RunEnded) else None
 
 
 def was_opened(tx: Transaction, session_id: str) -> bool | None:
