@@ -111,11 +111,14 @@ def kept_for(tx: Transaction, owner: str, channel: str, limit: int) -> list[Arti
     return _kept(tx, (artifacts.c.owner == owner) | artifacts.c.session_id.in_(in_channel), limit)
 
 
+def listed(tx: Transaction) -> sa.Select[*tuple[Any, ...]]:
+    """What every front end's list starts from."""
+    kept = _SELECT.where(artifacts.c.status == ArtifactStatus.STORED, artifacts.c.expires_at > tx.now)
+    return kept.where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL))
+
+
 def _kept(tx: Transaction, condition: sa.ColumnElement[bool], limit: int) -> list[Artifact]:
-    query = _SELECT.where(
-        condition, artifacts.c.status == ArtifactStatus.STORED, artifacts.c.expires_at > tx.now
-    ).where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL))
-    return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).limit(limit))
+    return tx.all(Artifact, listed(tx).where(condition).order_by(artifacts.c.created_at.desc()).limit(limit))
 
 
 def add_token(tx: Transaction, artifact_id: str, token: str) -> None:

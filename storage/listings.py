@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from storage import tables
-from storage.artifacts import Artifact, ArtifactStatus
+from storage.artifacts import Artifact, listed
 from storage.database import Transaction
 from storage.events import StoredEvent
 from storage.runs import Run
@@ -55,10 +55,7 @@ def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]
 
 
 def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
-    table = tables.artifacts
-    query = sa.select(*(column for column in table.c if column.name != "pages"))
-    kept = query.where(table.c.status == ArtifactStatus.STORED, table.c.expires_at > tx.now)
-    return _page(tx, Artifact, table, kept, window)
+    return _page(tx, Artifact, tables.artifacts, listed(tx), window)
 
 
 def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
