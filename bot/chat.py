@@ -28,6 +28,9 @@ class Chat(Protocol):
     def mirror(self, tx: Transaction, session_id: str, channel: Channel, heading: str) -> None:
         """Opens a thread for a new session, in which people can follow, approve and reply."""
 
+    def tell_admins(self, tx: Transaction, key: str, text: str) -> None:
+        """In a direct message to each whom the config names in person, once for each `key`."""
+
 
 class NoChat:
     async def person(self, user_id: str, *, fresh: bool = False) -> Actor:
@@ -40,6 +43,9 @@ class NoChat:
         _refuse()
 
     def mirror(self, tx: Transaction, session_id: str, channel: Channel, heading: str) -> None:
+        _refuse()
+
+    def tell_admins(self, tx: Transaction, key: str, text: str) -> None:
         _refuse()
 
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 
 from bot.chat import Channel
 from bot.slack.directory import Directory
+from bot.slack.outbound import parcels
+from bot.slack.outbound.parcels import Post
 from bot.slack.tellers import roots
+from bot.slack.views import blocks
 from core.config.settings import Settings
 from core.errors import Refused
 from core.policy.actors import Actor
@@ -42,3 +45,9 @@ class SlackChat:
     def mirror(self, tx: Transaction, session_id: str, channel: Channel, heading: str) -> None:
         sessions.update(tx, session_id, private=channel.private)
         roots.announce(tx, roots.reserve(tx, session_id, channel.id, heading, owner=None))
+
+    def tell_admins(self, tx: Transaction, key: str, text: str) -> None:
+        for admin in self.settings.slack.admins:
+            if not admin.startswith("S"):
+                post = Post(channel=admin, thread_ts=None, content=blocks.notice(text))
+                parcels.put(tx, f"admins/{key}/{admin}", post)

@@ -22,6 +22,7 @@ async def problems(slack: Connection, settings: Settings) -> AsyncIterator[str]:
 
 async def _channels(slack: Connection, settings: Settings) -> list[str]:
     wanted = {channel: name for name, project in settings.projects.items() for channel in project.channels}
+    wanted |= {hook.channel: f"the {name} hook" for name, hook in settings.hooks.items() if hook.channel}
     if not wanted:
         return []
     listing = slack.api.pages(
