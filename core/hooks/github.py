@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import BaseModel, Field, ValidationError
 
 COLLABORATORS = ("OWNER", "MEMBER", "COLLABORATOR")
-FAILURES = ("failure", "timed_out")
+FAILURES = ("failure", "timed_out", "startup_failure")
 _OWN_MARK = re.compile(r"^<!-- threadsmith:", re.MULTILINE)
 _NEITHER = "It is neither a failed CI run nor a new comment on a pull request."
 

@@ -12,6 +12,7 @@ from core.forges.address import locate
 from core.hooks.github import Feedback, feedback_in
 from core.hooks.templates import HookTemplate, Prompt, Variables
 from core.policy.actors import Actor, Standing
+from core.policy.roster import hook_id
 from core.sessions.events import MessageReceived
 from storage.hooks import Outcome
 
@@ -63,7 +64,7 @@ class Hook:
 
     @property
     def actor(self) -> Actor:
-        return Actor(id=f"hook:{self.name}", name=f"the {self.name} hook", standing=Standing.AUTOMATION)
+        return Actor(id=hook_id(self.name), name=f"the {self.name} hook", standing=Standing.AUTOMATION)
 
     def message(self, prompt: Prompt) -> MessageReceived:
         return MessageReceived(actor=self.actor, text=prompt.text, quotations=prompt.quotations)

@@ -23,7 +23,8 @@ _UNATTENDED = (
     "Nobody is watching, so don't ask questions. Make your answer's first line a summary."
 )
 
-Announce = Callable[[Transaction, Session], None]
+Place = Callable[[Transaction, Session], str]
+"""Gives a session that has no thread its thread, or else returns why it can't."""
 
 
 class TooManyRuns(Refused):
@@ -42,13 +43,12 @@ class Identity:
 class Receiver:
     conversation: Conversation
     hook: Hook
+    place: Place | None
 
-    def receive(
-        self, tx: Transaction, identity: Identity, reading: Wanted | Result, announce: Announce
-    ) -> Result:
+    def receive(self, tx: Transaction, identity: Identity, reading: Wanted | Result) -> Result:
         if seen := hooks.find(tx, self.hook.name, identity.key):
             return Result(Outcome.DUPLICATE, "It was received before.", seen.session_id, seen.run_id)
-        result = reading if isinstance(reading, Result) else self._act(tx, reading, announce)
+        result = reading if isinstance(reading, Result) else self._act(tx, reading)
         # The receipt also keeps its group open.
         lifetime = max(identity.seconds, self.hook.settings.cooldown.total_seconds())
         receipt = Receipt(
@@ -65,10 +65,10 @@ class Receiver:
         hooks.record(tx, receipt)
         return result
 
-    def _act(self, tx: Transaction, wanted: Wanted, announce: Announce) -> Result:
+    def _act(self, tx: Transaction, wanted: Wanted) -> Result:
         if wanted.feedback:
             return carry_on(tx, self.conversation, self.hook, wanted.feedback, wanted.prompt)
-        return self._join(tx, wanted) or self._start(tx, wanted, announce)
+        return self._join(tx, wanted) or self._start(tx, wanted)
 
     def _join(self, tx: Transaction, wanted: Wanted) -> Result | None:
         """A repeat is news for people only: as a message it would withdraw a card, or start a run."""
@@ -80,9 +80,10 @@ class Receiver:
         if (position := last.position + 1) in TOLD_POSITIONS:
             text = f"This has now come {position:,} times. The latest: {title_of(wanted.prompt.summary)}"
             log.append(tx, session.id, None, Noticed(text=text))
-        return Result(Outcome.JOINED, "", session.id, last.run_id, wanted.group, position)
+        unplaced = self.place(tx, session) if self.place else ""
+        return Result(Outcome.JOINED, unplaced, session.id, last.run_id, wanted.group, position)
 
-    def _start(self, tx: Transaction, wanted: Wanted, announce: Announce) -> Result:
+    def _start(self, tx: Transaction, wanted: Wanted) -> Result:
         hook, most = self.hook, self.hook.settings.runs_per_hour
         if hooks.count_started(tx, hook.name, tx.now - HOUR) >= most:
             raise TooManyRuns(
@@ -94,8 +95,8 @@ class Receiver:
         session = self.conversation.start(tx, hook.project, hook.actor, title, Choices(mode=mode))
         # Nobody owns it, so it is the whole project's, unless it goes to a private channel.
         sessions.update(tx, session.id, private=False)
-        announce(tx, session)
+        unplaced = self.place(tx, session) if self.place else ""
         log.append(tx, session.id, None, AgentTold(text=_UNATTENDED))
         self.conversation.submit(tx, session.id, hook.message(wanted.prompt))
         run = runs.active(tx, session.id)
-        return Result(Outcome.STARTED, "", session.id, run.id if run else None, wanted.group)
+        return Result(Outcome.STARTED, unplaced, session.id, run.id if run else None, wanted.group)

@@ -12,6 +12,7 @@ from jinja2 import Template, Undefined
 from core.config.secrets import Secrets
 from core.errors import ConfigError, Refused
 from core.hooks.language import compile_template
+from core.models.storable import storable
 from core.sessions.events import Quotation
 from core.tools.showing import clip
 
@@ -23,7 +24,6 @@ MOST_VALUES = 100
 LONGEST_CAUSE = 200
 MISSING = "(missing)"
 _BRACED = re.compile(r"\{\{-?((?:(?!\}\}).)*?)-?\}\}", re.DOTALL)
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 Variables = Mapping[str, object]
 
@@ -114,7 +114,7 @@ def _as_text(value: object) -> str:
     if value is None or isinstance(value, Undefined):
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=_as_json)
-    return _UNSTORABLE.sub("\ufffd", text)
+    return storable(text)
 
 
 def _as_json(value: object) -> object:

@@ -1,13 +1,16 @@
 """Turns a page into Markdown."""
 
+import re
 from contextlib import suppress
 from urllib.parse import urljoin
 
+from core.models.storable import storable
 from core.web.download import Answer, WebError
 
 MOST_TAGS = 30_000
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "toml")
+_WIDE = re.compile(r"\d\d")
 _UNSEEN = ("script", "style", "noscript", "template", "svg", "iframe", "nav")
 
 
@@ -20,7 +23,8 @@ def as_markdown(answer: Answer, url: str) -> str:
         text = answer.content.decode(answer.charset, errors="replace")
     except (LookupError, ValueError):
         raise WebError("The page names an unknown character set. Download it with a command.") from None
-    return (from_html(text, url) if kind in _HTML else text).replace("\0", "\ufffd")
+    text = storable(text.removeprefix("\ufeff"))
+    return from_html(text, url) if kind in _HTML else text
 
 
 def from_html(html: str, url: str) -> str:
@@ -40,6 +44,9 @@ def from_html(html: str, url: str) -> str:
     for link in soup.find_all("a", href=True):
         with suppress(ValueError):
             link["href"] = urljoin(url, str(link["href"]))
+    # Each spanned column is written out, so a small page could make hundreds of megabytes.
+    for cell in soup.find_all(colspan=_WIDE):
+        del cell["colspan"]
     for image in soup.find_all("img"):
         image.replace_with(str(image.get("alt", "")))
     try:

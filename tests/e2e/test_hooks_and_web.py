@@ -41,7 +41,7 @@ async def world(tmp_path_factory):
         Site() as ops,
         Site() as listed,
         Site() as unlisted,
-        open_world(folder, started=False, variables=VARIABLES) as world,
+        open_world(folder, started=False, variables=VARIABLES, slack={"admins": ["UCAROL"]}) as world,
         GitHubStandin(folder / "hub", world.repository) as hub,
     ):
         world.ops, world.listed, world.unlisted, world.hub = ops, listed, unlisted, hub
@@ -62,8 +62,9 @@ async def world(tmp_path_factory):
             | {
                 "storm": TOKEN_HOOK | {"channel": "CSTORM", "mode": "ask", "cooldown": "1h"},
                 "few": TOKEN_HOOK | {"runs_per_hour": 2},
+                "mend": TOKEN_HOOK | {"channel": "CSTORM", "mode": "auto"},
                 "hush": TOKEN_HOOK | {"channel": "#hush"},
-                "lost": TOKEN_HOOK | {"channel": "#nowhere"},
+                "lost": TOKEN_HOOK | {"channel": "#nowhere", "cooldown": "1h"},
             },
             "webhooks": [endpoint(world, path) for path in ("/slow", "/moved", "/all")],
             "artifacts": {"sweep_every": "2s"},
@@ -130,12 +131,23 @@ async def test_what_is_unsigned_stale_or_malformed_stores_nothing(world):
         await post(world, "unknown", "{}", {}),
         *[await post(world, "alerts", body, standard_headers(body)) for body in ("{", deep)],
         await post(world, "alerts", "x" * 1_000_001, {}),
-        await with_token(world, "lost", {}),
     ]
 
-    assert [status for status, _ in answers] == [*[401] * 6, 404, 400, 400, 413, 503]
-    assert "Invite me" in answers[-1][1]["detail"]
+    assert [status for status, _ in answers] == [*[401] * 6, 404, 400, 400, 413]
     assert world.query("select count(*) from hook_receipts") == before
+
+
+async def test_an_alert_whose_channel_cannot_be_used_is_kept_and_gets_its_thread_later(world):
+    status, lost = await with_token(world, "lost", {"title": world.script("Found it anyway.")})
+    await idle(world, lost["session_id"], 1)
+    await world.slack.wait_for_message(world.slack.dm("UCAROL"), "The lost hook got no thread in #nowhere.")
+    assert (status, "Invite me" in lost["detail"]) == (202, True)
+    assert world.query("select 1 from sessions where id = ? and private", lost["session_id"])
+
+    world.slack.add_channel("CNOWHERE", "nowhere")
+    _, again = await with_token(world, "lost", {"title": "again"})
+    root = await world.slack.wait_for_message("CNOWHERE", "Found it anyway.")
+    assert (again["outcome"], again["detail"], world.session_id(root)) == ("joined", "", lost["session_id"])
 
 
 async def test_a_storm_joins_one_thread_and_leaves_its_card_pending(world):
@@ -235,6 +247,45 @@ async def test_failed_ci_and_collaborators_continue_the_session_that_pushed_but_
     assert world.executions(root) == 1 and f"> {request}\n</quoted>" in told(world, request)
 
 
+async def test_check_suites_reviews_and_thirty_comments_continue_a_hooks_own_pull_request(world):
+    _, started = await with_token(world, "mend", {"title": world.script(change, "Mended.")})
+    root, session = await world.slack.wait_for_message("CSTORM", "Not verified."), started["session_id"]
+    await world.slack.say("!pr", thread=root)
+    await idle(world, session, 2)
+    pull = world.hub.pulls[-1]
+    assert pull["title"] == "Update rates.py"
+
+    await world.slack.say("!mode ask", thread=root)
+    await world.slack.wait_for(root, "mode to ask")
+    await world.reply(root, COUNT)
+    await world.card(root)
+    number, written = {"number": pull["number"]}, comment(pull, "Rename it.")["comment"]
+    review = {"action": "submitted", "pull_request": number}
+    said = {
+        "action": "created",
+        "comment": written,
+        "issue": number | {"pull_request": {"url": pull["head"]}},
+    }
+    suite = {"conclusion": "timed_out", "head_branch": pull["head"], "head_sha": world.hub.head(pull["head"])}
+    idle_talk = [
+        review | {"review": written | {"state": "approved"}},
+        review | {"review": written | {"state": "commented", "body": None}},
+        said | {"issue": number},
+        said | {"issue": said["issue"] | {"state": "closed"}},
+        said | {"action": "edited"},
+        {"action": "requested", "check_suite": suite},
+    ]
+    assert {await from_github(world, **each) for each in idle_talk} == {"ignored"}
+    assert await from_github(world, action="completed", check_suite=suite) == "continued"
+    remarks = [said, review | {"review": written | {"state": "changes_requested"}}]
+    remarks += [comment(pull, "And this.") for _ in range(30)]
+    assert [await from_github(world, **each) for each in remarks] == [*["continued"] * 30, "held", "ignored"]
+    await world.slack.wait_for(root, "I've taken 30 comments")
+    heard_first = [each["quotations"][0]["text"] for each in world.events(root, "message")[3:5]]
+    assert heard_first == ["Rename it."] * 2
+    await world.slack.say("!stop", thread=root)
+
+
 def fetch(site, path):
     return call("fetch", url=site.url + path)
 
@@ -252,10 +303,12 @@ async def test_fetch_gives_markdown_and_asks_before_a_redirect_to_an_unlisted_ho
         "/away": redirect(f"{unlisted.url}/there"),
         "/loop": redirect("/loop"),
         "/long": {"text": "word\n" * 500_000},
+        "/odd": {"body": b"+/v8-a+2AA-", "content_type": "text/plain", "charset": "utf-7"},
+        "/wide": {"text": "<table><tr><td colspan=999>a", "content_type": "text/html"},
         "/image": {"body": b"\x89PNG", "content_type": "image/png"},
     }
     unlisted.pages["/there"] = {"text": "Over here."}
-    steps = [fetch(listed, path) for path in ("/old", "/away", "/loop", "/long", "/image")]
+    steps = [fetch(listed, path) for path in ("/old", "/away", "/loop", "/long", "/odd", "/wide", "/image")]
     root = await world.ask(
         *steps, call("fetch", url="notes.txt"), fetch(unlisted, "/there"), "Read.", options="project=web"
     )
@@ -264,11 +317,12 @@ async def test_fetch_gives_markdown_and_asks_before_a_redirect_to_an_unlisted_ho
     await world.slack.click(card, "Approve")
     await world.slack.wait_for(root, "Read.")
 
-    markdown, away, loop, long, image, bare, there = world.results(root)
+    markdown, away, loop, long, odd, wide, image, bare, there = world.results(root)
     assert markdown.endswith(f"]\n# Café\n\nSee [more]({listed.url}/more). [redacted]")
     assert f"Not followed: it redirects to {unlisted.url}/there" in away
     assert "more than 5 times" in loop and "not text" in image and "full http://" in bare
     assert len(long) < 31_000 and "The rest is in /" in long
+    assert odd.endswith("]\na\ufffd") and len(wide) < 200
     assert there.endswith("Over here.") and len(unlisted.visits) == 1
     (spec,) = (each for each in world.requests(root)[0].raw["tools"] if each["function"]["name"] == "fetch")
     assert len(json.dumps(spec)) <= 300

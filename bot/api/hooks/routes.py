@@ -2,30 +2,27 @@
 
 import asyncio
 from dataclasses import dataclass
-from functools import partial
 
 import structlog
 from aiohttp import web
 
+from bot.api.hooks.placing import Placer
 from bot.api.hooks.signatures import Unproven, Verifier, verifier_of
 from bot.api.limits import RateLimiter, parse_json, read_body
 from bot.api.problems import Problem, answering_problems
-from bot.chat import Channel, Chat, NoChat
+from bot.chat import Chat, NoChat
 from core.config.hooks import Signature
 from core.config.secrets import Secrets
-from core.errors import Refused, ThreadsmithError
+from core.errors import ThreadsmithError
 from core.hooks.hook import Hook, Result, Wanted
 from core.hooks.receiving import Identity, Receiver, TooManyRuns
 from core.hooks.templates import Unfit
 from core.sessions.conversation import Conversation
-from storage.database import Database, Transaction
+from storage.database import Database
 from storage.hooks import Outcome
-from storage.sessions import Session
 
 DELIVERIES_PER_MINUTE = 600
 RENDERED_AT_ONCE = 2
-# GitHub waits ten seconds for an answer.
-SLACK_SECONDS = 8
 RETRY_SECONDS = 300
 _ACCEPTED = (Outcome.STARTED, Outcome.JOINED, Outcome.CONTINUED)
 
@@ -40,7 +37,8 @@ class _Door:
 
 class HookRoutes:
     def __init__(self, database: Database, conversation: Conversation, chat: Chat, secrets: Secrets) -> None:
-        self._database, self._conversation, self._chat, self._secrets = database, conversation, chat, secrets
+        self._database, self._conversation, self._secrets = database, conversation, secrets
+        self._placer = Placer(chat)
         settings = conversation.governance.settings
         hooks = [Hook.configured(name, settings) for name in settings.hooks]
         self._doors = {hook.name: _Door(hook, verifier_of(hook, secrets)) for hook in hooks}
@@ -83,19 +81,6 @@ class HookRoutes:
     async def _handle(self, hook: Hook, identity: Identity, body: bytes, event: str) -> Result:
         async with self._rendering:
             reading = await asyncio.to_thread(lambda: hook.read(parse_json(body), event, self._secrets))
-        channel = await self._channel(hook) if isinstance(reading, Wanted) else None
-        receiver, announce = Receiver(self._conversation, hook), partial(self._announce, hook, channel)
-        return await self._database.write(lambda tx: receiver.receive(tx, identity, reading, announce))
-
-    async def _channel(self, hook: Hook) -> Channel | None:
-        if not hook.settings.channel or isinstance(self._chat, NoChat):
-            return None
-        try:
-            async with asyncio.timeout(SLACK_SECONDS):
-                return await self._chat.channel(hook.settings.channel, hook.project)
-        except TimeoutError:
-            raise Refused("Slack is slow to say whether I can post in the channel. Send it again.") from None
-
-    def _announce(self, hook: Hook, channel: Channel | None, tx: Transaction, session: Session) -> None:
-        if channel:
-            self._chat.mirror(tx, session.id, channel, f"Hook {hook.name}, “{session.title}”")
+        place = await self._placer.place_for(hook) if isinstance(reading, Wanted) else None
+        receiver = Receiver(self._conversation, hook, place)
+        return await self._database.write(lambda tx: receiver.receive(tx, identity, reading))
