@@ -1,5 +1,6 @@
 """The console's routes. A page is signed in unless it is listed as open."""
 
+import sys
 from functools import partial
 
 from aiohttp import web
@@ -20,7 +21,6 @@ from bot.console.pages import (
     steering,
 )
 from bot.console.site import Site
-from core.policy.roster import CONSOLE_OPERATOR
 
 _SESSION = "/sessions/{session:[a-z0-9_]+}"
 _WAIT = "/waits/{wait:[a-z0-9_]+}"
@@ -71,10 +71,5 @@ def console_routes(site: Site) -> list[web.RouteDef]:
 async def open_console(site: Site, address: URL) -> None:
     await site.database.write(lambda tx: links.note_address(tx, address))
     if not site.has_slack:
-        link = await site.database.write(
-            lambda tx: links.sign_in_link(tx, site.settings.server, CONSOLE_OPERATOR)
-        )
-        print(
-            f"\nSign in to the console:\n\n    {link}\n\n{links.TERMS} `threadsmith login` makes another.\n",
-            flush=True,
-        )
+        server, on_terminal = site.settings.server, sys.stdout.isatty()
+        print(await site.database.write(lambda tx: links.welcome(tx, server, on_terminal)), flush=True)

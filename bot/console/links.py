@@ -4,6 +4,7 @@ from yarl import URL
 
 from core.config.settings import Server
 from core.errors import Refused
+from core.policy.roster import CONSOLE_OPERATOR
 from storage.console import keys
 from storage.database import Transaction
 
@@ -28,3 +29,11 @@ def sign_in_link(tx: Transaction, server: Server, actor_id: str) -> str:
     if not (address := server.public_url or keys.address(tx)):
         raise Refused("The service hasn't started yet. Run `threadsmith serve` first.")
     return f"{address.rstrip('/')}{ROOT}/login/{keys.issue(tx, keys.Kind.LINK, actor_id, LINK_MINUTES * 60)}"
+
+
+def welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
+    """Anything but a terminal may be a log, whose readers must not become the operator."""
+    if not on_terminal:
+        return "To sign in to the console, run `threadsmith login` on this machine."
+    link = sign_in_link(tx, server, CONSOLE_OPERATOR)
+    return f"\nSign in to the console:\n\n    {link}\n\n{TERMS} `threadsmith login` makes another.\n"

@@ -3,14 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bot.slack.text.safety import reveal
 from core.artifacts.events import ArtifactChanged
+from core.policy.effects import Effect
+from core.policy.grants import Grant
 from core.sessions import events
+from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
 from core.sessions.pull_events import BranchAdopted, Destination, Pushed
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChecksStarted, ReworkRequested
+from storage.runs import RunStatus
 from storage.waits import WaitStatus
+
+_ENDINGS = {
+    RunStatus.DONE: ("reported", "good"),
+    RunStatus.FAILED: ("failed", "bad"),
+    RunStatus.CANCELLED: ("was stopped", "warn"),
+}
 
 
 @dataclass(frozen=True)
@@ -20,6 +31,8 @@ class Note:
     path: str = ""
     """A page of the console that has more."""
     url: str | None = None
+    more: str = ""
+    """Markdown that the line unfolds to."""
 
 
 def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note | None:
@@ -37,8 +50,7 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
         case events.WaitSettled() if opened := waits.get(event.wait_id):
             return _settled(opened, event)
         case events.GrantChanged(grant=grant):
-            scope = grant.host or grant.prefix or f"{grant.effect}s"
-            return Note(f"Grant {event.change} by {event.actor.name}: {scope}")
+            return Note(f"Grant {event.change} by {event.actor.name}: {covered(grant)}")
         case HostAllowed():
             return Note(f"This run may reach {event.host}")
         case ChecksStarted():
@@ -54,11 +66,18 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
         case SubagentStarted():
             return Note(f"Sub-agent {event.assignment.name} started", path=f"/sessions/{event.session_id}")
         case SubagentEnded():
-            return Note(
-                f"Sub-agent {event.name}: {event.status}", "good" if event.status == "done" else "warn"
-            )
+            ending, tone = _ENDINGS[event.status]
+            return Note(f"Sub-agent {event.name} {ending}", tone, more=event.text)
         case SubagentReported(adopted=bool(adopted)):
             return Note(f"The change of {event.name} was {'adopted' if adopted else 'left out'}")
+        case Shortened(masked=True):
+            return Note("Old tool output was taken out of what the model sees, to make room")
+        case Compacted():
+            return Note("The model sees a summary in place of the earlier conversation", more=event.summary)
+        case events.Forked(source=source):
+            return Note(f"Forked from “{source.title}”", path=f"/sessions/{source.session_id}")
+        case SourceSummarised():
+            return Note(f"Summary of “{event.source.title}”", more=event.text)
         case BranchAdopted():
             return Note(f"Working on {_named(event.destination)}", url=event.destination.url)
         case Pushed(destination=to):
@@ -66,6 +85,15 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(f"{verb} {_named(to)}: {event.title} {event.note}", "good", url=to.url)
         case _:
             return None
+
+
+def covered(grant: Grant) -> str:
+    if grant.host:
+        return f"connections to {grant.host}"
+    if not grant.prefix:
+        return f"file {grant.effect}s"
+    kind = "calls of" if grant.effect is Effect.OUTSIDE else "commands that start with"
+    return f"{kind} “{reveal(grant.prefix)}”"
 
 
 def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from bot.console import paging, prose
+from bot.console import notes, paging, prose
 from bot.slack.text.safety import mask, reveal
 from bot.slack.views import wording
 from core.artifacts.media import size_in_words
@@ -45,6 +45,7 @@ def _environment() -> "Environment":
     )
     environment.filters.update(
         counted=wording.count,
+        covered=notes.covered,
         excerpt=paging.excerpt,
         figures=figures,
         markdown=prose.as_html,

@@ -9,11 +9,13 @@ from pydantic import BaseModel
 
 from bot.console.notes import Note, note_on
 from bot.slack.views.verdict import defused
+from core.models.storable import storable
 from core.models.transcript import ToolCall
 from core.sessions import events
 from core.sessions.log import Entry
 from storage.events import StoredEvent
 
+MARGIN_EVENTS = 60
 _EVENTS: dict[str, type[BaseModel]] = {
     each.model_fields["kind"].default: each for each in get_args(get_args(events.Event)[0])
 }
@@ -80,11 +82,12 @@ def entries_of(rows: Iterable[StoredEvent]) -> list[Entry]:
 
 def items_of(entries: list[Entry], page: range) -> list[Item]:
     """`entries` reach beyond the page, so that a call at its edge has its arguments and its output."""
-    return [item for item in _items(entries) if item.entry.seq in page]
+    return [item for item in _items(entries, page) if item.entry.seq in page]
 
 
-def _items(entries: list[Entry]) -> Iterator[Item]:
-    calls, placed, last_words = calls_in(entries), set(), ""
+def _items(entries: list[Entry], page: range) -> Iterator[Item]:
+    calls, last_words = calls_in(entries), ""
+    placed: dict[str, int] = {}
     subjects: dict[str, events.WaitOpened] = {}
     for entry in entries:
         match event := entry.event:
@@ -94,7 +97,10 @@ def _items(entries: list[Entry]) -> Iterator[Item]:
                 last_words = reply.text.strip()
                 yield Item(entry, Speech(defused(last_words)))
             case events.CallStarted() | events.CallFinished() if event.call_id not in placed:
-                placed.add(event.call_id)
+                placed[event.call_id] = entry.seq
+                yield Item(entry, calls[event.call_id])
+            case events.CallFinished() if placed[event.call_id] < page.start <= entry.seq - MARGIN_EVENTS:
+                # The page on which it started doesn't reach as far as its output.
                 yield Item(entry, calls[event.call_id])
             case events.RunEnded():
                 answer = defused(event.text) if event.spent.steps else event.text
@@ -124,5 +130,4 @@ def calls_in(entries: list[Entry]) -> dict[str, Call]:
 
 def _as_text(value: object) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
-    # JSON can spell half of a surrogate pair, which no page can hold.
-    return text.encode(errors="replace").decode()
+    return storable(text)

@@ -1,12 +1,11 @@
 """Bounded reads for the console's pages."""
 
-from dataclasses import fields
 from typing import Any
 
 import sqlalchemy as sa
 
 from storage import tables
-from storage.artifacts import Artifact, ArtifactStatus
+from storage.artifacts import Artifact, listed
 from storage.database import Transaction
 from storage.events import StoredEvent
 from storage.schedules import StoredSchedule
@@ -56,10 +55,8 @@ def cost(tx: Transaction, session_id: str) -> float:
 def kept_artifacts(
     tx: Transaction, sight: Sight, session_id: str | None, skip: int, limit: int
 ) -> list[Artifact]:
-    query = sa.select(*(artifacts.c[field.name] for field in fields(Artifact))).where(
-        artifacts.c.session_id.in_(_family(session_id) if session_id else sight.session_ids),
-        artifacts.c.status == ArtifactStatus.STORED,
-        artifacts.c.expires_at > tx.now,
+    query = listed(tx).where(
+        artifacts.c.session_id.in_(_family(session_id) if session_id else sight.session_ids)
     )
     return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).offset(skip).limit(limit))
 

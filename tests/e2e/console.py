@@ -10,7 +10,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.support import require, until
 
-LINK = re.compile(r"http://[\w.:]+/console/login/[0-9a-f]+")
+LINK = re.compile(r"https?://[\w.:/]+/console/login/[0-9a-f]+")
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 expect.set_options(timeout=30_000)
 
@@ -52,10 +52,10 @@ class Visitor:
     async def start(self, text, project="shop", **fields):
         """Returns the new session's path."""
         answer = await self.post("/sessions", text=text, project=project, **fields)
-        return answer.headers["Location"].removeprefix("/console")
+        return answer.headers["Location"].partition("/console")[2]
 
     async def settle(self, path, text, /, **fields):
-        card = re.search(r'action="/console(/waits/\w+)"', await self.sees(path, text))
+        card = re.search(r'action="[\w/]*/console(/waits/\w+)"', await self.sees(path, text))
         return await self.post(card[1], **fields)
 
 

@@ -1,5 +1,6 @@
 """The console beside Slack: who gets in, what they see, and its pages in a real Chromium."""
 
+import base64
 import html
 import re
 
@@ -10,11 +11,12 @@ from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
 from bot.console.console import console_routes
+from tests.documents import picture
 from tests.e2e.console import Visitor, link_for, open_browser, press, shows, sign_in, visitor_with
 from tests.e2e.ports import free_port
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
-from tests.support import until
+from tests.support import git, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -103,6 +105,44 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
     await page.goto(address)
     await sign_in(page, await link_for(world, "UALICE"))
     assert page.url == address
+
+
+async def test_a_grant_the_checks_and_a_pull_request_by_their_buttons(world, page):
+    request = world.script(call("bash", command="touch a"), call("bash", command="touch b"), "Touched.")
+    path = await world.alice.start("送料を見直す" * 20 + f"\n{request}", mode="ask", shared="on")
+    await page.goto(f"/console{path}")
+    await press(page, "Approve for this thread")
+    await shows(page, "Checks passed")
+    await expect(page.locator("#grants")).to_contain_text("commands that start with “touch”")
+    await press(page, "Revoke")
+    await shows(page, "Grant revoked by Alice")
+    await expect(page.locator("#grants")).to_have_count(0)
+
+    await page.get_by_role("link", name="Checks").click()
+    await press(page, "Run the checks")
+    await expect(page.locator(".result")).to_have_count(2)
+    await press(page, "Open pull request")
+    await shows(page, "Pushed the branch")
+    await expect(page.get_by_role("button", name="Undo")).to_be_visible()
+    await expect(page.get_by_role("button", name="Open pull request")).to_have_count(0)
+    assert ("送料を見直す" * 12)[:71] + "…" in git(world.repository, "log", "--all", "--format=%s").split()
+
+
+async def test_a_tools_image_and_a_summary_are_on_the_timeline(world, page):
+    draw = call(
+        "bash", command=f"printf {base64.b64encode(picture()).decode()} | base64 -d > a.tmp; seq 3000"
+    )
+    path = await world.alice.start(world.script(draw, call("read", path="a.tmp"), "It is red."))
+    await page.goto(f"/console{path}")
+    await shows(page, "Done ·")
+    await page.locator(".call summary").last.click()
+    await expect(page.locator(".call img")).to_have_js_property("naturalWidth", 40)
+    assert "image.png" not in (await world.alice.get(f"{path}/artifacts")).text
+
+    await world.alice.post(f"{path}/messages", text="!compact")
+    await shows(page, "The model sees a summary")
+    await world.alice.post(f"{path}/messages", text=f"!undo only the rename, {world.script('Which one?')}")
+    await shows(page, "Which one?")
 
 
 async def test_a_reason_being_typed_outlives_a_change_to_its_card(world, page):
@@ -286,7 +326,7 @@ async def test_a_sub_agents_approval_is_on_its_roots_page_and_unknown_events_are
     assert (await alice.post(f"{child}/messages", text="x")).status == 400
     await alice.settle(root, "From the sub-agent", decision="approve")
     await alice.sees(child, "Child done.")
-    await alice.sees(root, "Done ·")
+    assert re.search(r"Sub-agent explore-1 reported.*Child done", await alice.sees(root, "Done ·"))
 
     world.query("update events set kind = 'novel', data = '{}' where session_id = ? and seq = 2", root_id)
     assert "Delegated." in (await alice.get(root)).text
@@ -320,10 +360,12 @@ async def test_a_plan_is_carried_out_published_revoked_and_undone(world):
     await alice.settle(path, "Approval needed", decision="approve")
     link = re.search(r'href="http[^"]+(/a/\w+)"', await alice.sees(f"{path}/artifacts", "Open link"))[1]
     assert (await alice.send("GET", link)).text == "FREE_FROM = 80\n"
-    await alice.post(
-        f"/artifacts/{world.query('select id from artifacts where link is not null')[0][0]}", do="revoke"
-    )
-    assert (await alice.send("GET", link)).status == 410
+    artifact = f"/artifacts/{world.query('select id from artifacts where link is not null')[0][0]}"
+    await alice.post(artifact, do="relink")
+    new_link = re.search(r'href="http[^"]+(/a/\w+)"', (await alice.get(artifact)).text)[1]
+    assert [(await alice.send("GET", each)).status for each in (link, new_link)] == [410, 200]
+    await alice.post(artifact, do="revoke")
+    assert (await alice.send("GET", new_link)).status == 410
 
     await alice.post(f"{path}/actions", do="undo")
     await alice.sees(f"{path}/changes", "No changes")
@@ -339,6 +381,8 @@ async def test_a_schedule_is_added_run_paused_and_deleted(world):
     await world.slack.wait_for_message(text="All quiet.")
     await world.bob.post(path, do="pause")
     assert "Europe/Berlin" in await alice.sees("/schedules", "Paused: by Bob")
+    await alice.post(path, do="resume")
+    assert "Paused" not in (await alice.get("/schedules")).text
 
     await alice.post(path, do="delete")
     await until(lambda: not world.query("select 1 from schedules where channel = 'CGENERAL'"))

@@ -4,6 +4,7 @@ import asyncio
 
 from aiohttp import web
 
+from bot.api.artifacts import stream_blob
 from bot.console import paging
 from bot.console.guard import HEADERS
 from bot.console.states import State, state_of
@@ -15,7 +16,6 @@ from storage import artifacts, sessions
 from storage.artifacts import Artifact
 from storage.console import browsing
 from storage.database import Transaction
-from storage.errors import StorageError
 from storage.sessions import Session
 
 LARGEST_SHOWN = 5_000_000
@@ -53,13 +53,7 @@ async def download(visit: Visit) -> web.StreamResponse:
     if visit.request.method == "HEAD":
         return response
     async with visit.site.artifacts.blobs.open(artifact.id) as reading:
-        try:
-            await response.prepare(visit.request)
-            async for chunk in reading.chunks():
-                await response.write(chunk)
-        except (OSError, StorageError):
-            # The headers are out, so closing early is the only way left to say that it is incomplete.
-            response.force_close()
+        await stream_blob(visit.request, response, reading)
     return response
 
 

@@ -1,4 +1,4 @@
-"""The cards of pending waits, and their buttons."""
+"""The cards of pending waits, their buttons, and the grants that came of them."""
 
 import asyncio
 from dataclasses import dataclass
@@ -12,6 +12,8 @@ from bot.slack.text.safety import mask
 from bot.slack.views import approval
 from core.errors import Refused
 from core.policy.actors import Actor
+from core.policy.grants import Grant
+from core.sessions.governance import grant_of
 from core.sessions.needs import Approval, Need, Question, parse_need
 from core.sessions.sight import Unseen, seen_session
 from storage import sessions, waits
@@ -51,6 +53,12 @@ def cards_of(tx: Transaction, visit: Visit, session: Session) -> list[Card]:
         )
         for wait in browsing.pending_waits(tx, session.id)
     ]
+
+
+def grants_of(tx: Transaction, visit: Visit, session: Session) -> dict[int, Grant]:
+    """A sub-agent has none of its own."""
+    stored = [] if session.parent_id else visit.verbs.governance.grants(tx, session.project, session.id)
+    return {each.id: grant_of(each) for each in stored}
 
 
 async def preview(visit: Visit) -> web.Response:

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from bot.console import paging, timeline
-from bot.console.pages.decisions import Card, cards_of
+from bot.console.pages.decisions import Card, cards_of, grants_of
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
-from core.sessions.events import SnapshotTaken, Todo, TodosChanged
+from core.policy.grants import Grant
+from core.sessions.events import RunEnded, SnapshotTaken, Todo, TodosChanged
+from core.sessions.pull_events import Pushed
 from core.sessions.sight import Unseen
 from storage.console import browsing
 from storage.database import Transaction
 
 PAGE_EVENTS = 200
-MARGIN_EVENTS = 60
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,31 @@ class View:
     cards: list[Card]
     children: list[State]
     todos: tuple[Todo, ...]
+    grants: dict[int, Grant]
     tree: str
+    is_pushed: bool
     usd: float
 
     @property
     def is_latest(self) -> bool:
         return self.seqs.stop > self.state.session.last_seq
+
+    @property
+    def open_result(self) -> int | None:
+        """The one result that has buttons: a plan that nothing has followed, or else the latest change."""
+        if (
+            not (self.is_latest and (run := self.state.run))
+            or self.state.is_active
+            or self.state.session.parent_id
+        ):
+            return None
+        for item in reversed(self.items):
+            ended = item.entry.event
+            if isinstance(ended, RunEnded) and (
+                item.entry.run_id == run.id if ended.is_plan else ended.changes
+            ):
+                return item.entry.seq
+        return None
 
 
 async def show(visit: Visit) -> web.Response:
@@ -68,9 +88,12 @@ def _view(tx: Transaction, visit: Visit) -> View:
     session = visit.session(tx)
     stop = min(visit.number("before", session.last_seq + 1), session.last_seq + 1)
     seqs = range(max(1, stop - PAGE_EVENTS), stop)
-    rows = browsing.events_between(tx, session.id, seqs.start - MARGIN_EVENTS, stop + MARGIN_EVENTS)
+    margin = timeline.MARGIN_EVENTS
+    rows = browsing.events_between(tx, session.id, seqs.start - margin, stop + margin)
     todos = browsing.latest_events(tx, session.id, "todos_changed", 1)
     snapshots = browsing.latest_events(tx, session.id, "snapshot_taken", 1)
+    pushes = browsing.latest_events(tx, session.id, "pushed", 1)
+    tree = SnapshotTaken.model_validate_json(snapshots[0].data).tree if snapshots else ""
     return View(
         state=state_of(tx, session),
         version=browsing.version(tx, session.id),
@@ -79,6 +102,8 @@ def _view(tx: Transaction, visit: Visit) -> View:
         cards=cards_of(tx, visit, session),
         children=[state_of(tx, child) for child in browsing.children(tx, session.id)],
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
-        tree=SnapshotTaken.model_validate_json(snapshots[0].data).tree if snapshots else "",
+        grants=grants_of(tx, visit, session),
+        tree=tree,
+        is_pushed=any(Pushed.model_validate_json(each.data).tree == tree for each in pushes),
         usd=browsing.cost(tx, session.id),
     )

@@ -7,17 +7,17 @@ from aiohttp import web
 
 from bot.console.visit import Visit
 from core.errors import Refused
-from core.sessions import choices
+from core.sessions import choices, grants
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
-from core.sessions.history import read_history
-from core.sessions.proposals import ordered_proposal
+from core.sessions.proposals import typed_proposal
 from storage import runs, sessions
 from storage.database import Transaction
 from storage.sessions import Session
 
 Action = Callable[[Transaction, Visit, Session, str], str | None]
 """It gets what was typed after its name, and may return a word for the person."""
+_TAKE_WORDS = ("stop", "pr", "publish", "mode", "model")
 _COMMAND = re.compile(r"!([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -38,8 +38,8 @@ async def start(visit: Visit) -> web.Response:
 
 async def send(visit: Visit) -> web.Response:
     typed = _COMMAND.fullmatch(visit.field("text"))
-    # "!important is overused here" is a sentence.
-    if typed and (typed[1].lower() in ACTIONS or not typed[2]):
+    # "!important is overused here" is a sentence, and so is "!check the totals too".
+    if typed and (typed[1].lower() in _TAKE_WORDS or not typed[2]):
         return await _do(visit, ACTIONS.get(typed[1].lower(), _unknown), typed[2] or "")
     return await _do(visit, _submit, "")
 
@@ -85,13 +85,20 @@ def _publish(tx: Transaction, visit: Visit, session: Session, path: str) -> str 
 
 
 def _pull_request(tx: Transaction, visit: Visit, session: Session, title: str) -> str | None:
-    if (run := runs.active(tx, session.id)) and not run.is_order:
-        raise Refused("The files may still change. Wait for this run's result, or stop it, and ask again.")
-    history = read_history(tx, session.id)
-    if not history.snapshot:
-        raise Refused("There is nothing to push: no change has been saved in this session yet.")
-    proposal = ordered_proposal(session, history, title)
-    return _order(tx, visit, session, "pull_request", proposal, visit.field("tree") or history.snapshot)
+    proposal, tree = typed_proposal(tx, session, title)
+    return _order(tx, visit, session, "pull_request", proposal, visit.field("tree") or tree)
+
+
+def _compact(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    return _order(tx, visit, session, "compact", {})
+
+
+def _revoke(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
+    governance = visit.verbs.governance
+    listed = {each.id: each for each in governance.grants(tx, session.project, session.id)}
+    if not (stored := listed.get(visit.number("grant", 0))):
+        raise Refused("That grant has already been revoked.")
+    grants.revoke(tx, governance, stored, visit.actor)
 
 
 def _mode(tx: Transaction, visit: Visit, session: Session, mode: str) -> None:
@@ -144,7 +151,8 @@ ACTIONS: dict[str, Action] = {
     "undo": _undo,
     "pr": _pull_request,
     "publish": _publish,
+    "compact": _compact,
     "mode": _mode,
     "model": _model,
 }
-_BUTTONS = ACTIONS | {"carry_out": _carry_out}
+_BUTTONS = ACTIONS | {"carry_out": _carry_out, "revoke": _revoke}

@@ -6,13 +6,16 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.console import diffs, paging, prose
+from bot.console import diffs, links, paging, prose, timeline
 from bot.console.pages.insights import Tally
+from core.config.settings import Server
 from core.policy.actors import Actor
+from core.policy.effects import Effect, Intent
+from core.policy.roster import CONSOLE_OPERATOR
 from core.sessions import log
-from core.sessions.events import MessageReceived
+from core.sessions.events import CallFinished, CallStarted, MessageReceived
 from storage import events, runs, sessions, usage
-from storage.console import figures, search
+from storage.console import figures, keys, search
 from storage.sight import Sight
 from tests.support import commit_files, git
 
@@ -117,3 +120,24 @@ async def test_figures_count_only_what_is_in_sight_by_week(database):
         (1, 0, 0.5),
         (0, None, 0),
     ]
+
+
+async def test_a_terminal_is_given_a_link_that_signs_the_operator_in(database):
+    server = Server(public_url="https://smith.example.com")
+    printed = await database.write(lambda tx: links.welcome(tx, server, on_terminal=True))
+    key = re.search(r"https://smith.example.com/console/login/(\w+)", printed)[1]
+
+    assert await database.read(lambda tx: keys.holder(tx, keys.Kind.LINK, key)) == CONSOLE_OPERATOR
+
+
+@given(st.integers(1, 599), st.integers(1, 599))
+def test_a_long_calls_output_is_on_some_page(start, length):
+    started = CallStarted(call_id="c", intent=Intent("delegate", Effect.READ), title="", allowed_because="")
+    finished = CallFinished(call_id="c", outcome="ok", text="")
+    entries = [log.Entry(start, None, 0, started), log.Entry(start + length, None, 0, finished)]
+    margin, shown = timeline.MARGIN_EVENTS, []
+    for first in range(1, 1200, 200):
+        near = [each for each in entries if first - margin <= each.seq <= first + 200 + margin]
+        shown += timeline.items_of(near, range(first, first + 200))
+
+    assert any(item.shown.finished for item in shown)
