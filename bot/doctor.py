@@ -24,6 +24,7 @@ from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
+from core.journeys.checkup import try_browser
 from core.models.models import Models
 from core.models.transcription import Transcriber
 from core.sessions.verdicts import Verdict
@@ -33,6 +34,8 @@ from core.workspace import rehearsal
 from core.workspace.commits import check_signing
 from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspaces import Workspaces
+from storage import inspection, nodes
+from storage.errors import StorageError
 
 
 class Grade(StrEnum):
@@ -50,6 +53,8 @@ class Finding:
 
 async def examine(config: Config) -> AsyncIterator[Finding]:
     yield await _check("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    if config.settings.database.is_shared:
+        yield await _database(config)
     if config.settings.artifacts.bucket:
         yield await _check("artifacts", check_store(config.settings, config.secrets))
     if config.settings.clients:
@@ -73,6 +78,18 @@ async def _check(part: str, check: Awaitable[str]) -> Finding:
         return Finding(Grade.OK, part, await check)
     except ThreadsmithError as error:
         return Finding(Grade.PROBLEM, part, str(error))
+
+
+async def _database(config: Config) -> Finding:
+    try:
+        state = "it is empty until the first start"
+        if await inspection.exists(config.database_url):
+            async with inspection.inspecting(config.database_url) as database:
+                state = f"nodes up: {await database.read(nodes.count_heard)}"
+    except (ThreadsmithError, StorageError) as error:
+        return Finding(Grade.PROBLEM, "database", str(error))
+    alone = "" if config.settings.artifacts.bucket else "; a second node would need artifacts.bucket"
+    return Finding(Grade.OK, "database", f"PostgreSQL answers; {state}{alone}")
 
 
 def _data_folder(folder: Path) -> str:
@@ -101,11 +118,21 @@ async def _workspaces(config: Config) -> AsyncIterator[Finding]:
     forges = Forges(settings, config.secrets)
     try:
         async with rehearsal.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
+            if settings.browser.model_fields_set or any(each.app for each in settings.projects.values()):
+                yield await _browser(config, workspaces)
             for name in settings.projects:
                 async for finding in _project(config, sandbox, workspaces, forges, name):
                     yield finding
     finally:
         await forges.close()
+
+
+async def _browser(config: Config, workspaces: Workspaces) -> Finding:
+    settings = config.settings
+    is_named = bool(settings.browser.model_fields_set)
+    found = await _check("browser", try_browser(workspaces.host, settings.browser))
+    # An app's journeys may all be HTTP. A check that needs the browser is a problem of its own.
+    return found if is_named or found.grade is Grade.OK else Finding(Grade.WARNING, "browser", found.text)
 
 
 async def _project(
@@ -137,7 +164,9 @@ async def _project_checks(
     if not sandbox.confined and config.settings.server.sandbox is not SandboxChoice.NONE:
         return [Finding(Grade.WARNING, part, "Not run, because there is no sandbox.")]
     try:
-        results = await try_checks(workspaces, config.secrets, name, config.settings.projects[name])
+        results = await try_checks(
+            workspaces, config.secrets, name, config.settings.projects[name], config.settings.browser
+        )
     except ThreadsmithError as error:
         return [Finding(Grade.WARNING if isinstance(error, NoChecks) else Grade.PROBLEM, part, str(error))]
     grades = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from core.agent import budget, repetition
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
+from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.subagents.supervisor import Supervisor
 from core.agent.verifying import Verifier
@@ -12,7 +13,8 @@ from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
-from core.sessions.needs import MoreBudget, Need, Subagents
+from core.sessions.history import Step
+from core.sessions.needs import Approval, MoreBudget, Need, Question, Subagents
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
 
@@ -29,6 +31,7 @@ class Loop:
     stepper: Stepper
     verifier: Verifier
     governance: Governance
+    showing: Showing
     supervisor: Supervisor
 
     async def run(self) -> Answer | Need | Subagents:
@@ -40,9 +43,9 @@ class Loop:
                     continue
                 if step.order:
                     report = _report(step.finished[step.order.call.id])
-                    return await self.verifier.verify(step) or report
+                    return await self._verify(step) or report
                 if not (step.reply.calls or self.supervisor.has_news):
-                    if need := await self.verifier.verify(step):
+                    if need := await self._verify(step):
                         return need
                     if not self.verifier.sent_back:
                         return _answer(step.reply)
@@ -50,6 +53,13 @@ class Loop:
                 return spent
             await repetition.interrupt(self.journal)
             await self.stepper.ask_model()
+
+    async def _verify(self, step: Step) -> Approval | Question | None:
+        if need := await self.verifier.verify(step) or await self.showing.review(step):
+            return need
+        if not self.verifier.sent_back:
+            await self.showing.illustrate(step)
+        return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:
         return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))

@@ -16,6 +16,7 @@ from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
+from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
 from core.workspace.changes import FileChange
@@ -166,6 +167,7 @@ class AgentTold(BaseModel, frozen=True):
 
     kind: Literal["agent_told"] = "agent_told"
     text: str
+    images: tuple[StoredImage, ...] = ()
 
 
 class ModelReplied(BaseModel, frozen=True):
@@ -323,6 +325,8 @@ Event = Annotated[
     | ChecksStarted
     | ChecksFinished
     | ReworkRequested
+    | EvidenceKept
+    | DiagramsDrawn
     | HostAllowed
     | ProcessStarted
     | ProcessEnded

@@ -24,6 +24,8 @@ TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, PROCESS, F
 # With the tools that are built around a service, for those who must know them all without one.
 EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items()} | {
     "check": Effect.COMMAND,
+    "journey": Effect.COMMAND,
+    "baseline": Effect.OUTSIDE,
     "compact": Effect.READ,
     "fork": Effect.READ,
     "delegate": Effect.READ,
