@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot.slack.text.safety import reveal
+from bot.slack.text.safety import mask, reveal
+from bot.slack.views.verdict import defused
 from core.artifacts.events import ArtifactChanged
 from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
+from core.sessions.conversation import title_of
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
 from core.sessions.pull_events import BranchAdopted, Destination, Pushed
@@ -17,6 +19,7 @@ from core.sessions.verdicts import ChecksStarted, ReworkRequested
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
 
+LONGEST_SUBJECT = 200
 _ENDINGS = {
     RunStatus.DONE: ("reported", "good"),
     RunStatus.FAILED: ("failed", "bad"),
@@ -67,7 +70,7 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(f"Sub-agent {event.assignment.name} started", path=f"/sessions/{event.session_id}")
         case SubagentEnded():
             ending, tone = _ENDINGS[event.status]
-            return Note(f"Sub-agent {event.name} {ending}", tone, more=event.text)
+            return Note(f"Sub-agent {event.name} {ending}", tone, more=defused(event.text))
         case SubagentReported(adopted=bool(adopted)):
             return Note(f"The change of {event.name} was {'adopted' if adopted else 'left out'}")
         case Shortened(masked=True):
@@ -99,7 +102,7 @@ def covered(grant: Grant) -> str:
 def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:
     match need := opened.need:
         case Approval():
-            subject = need.intent.command or need.title
+            subject = title_of(mask(need.intent.command or need.title), LONGEST_SUBJECT)
         case Question():
             subject = need.text
         case MoreBudget():
