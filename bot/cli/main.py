@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, login, manifest, policy, serve
+from bot.cli import audit, cleanup, doctor, init, login, manifest, pins, policy, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -21,6 +21,7 @@ for command in (
     login.login,
     manifest.manifest,
     policy.policy,
+    pins.pins,
     audit.audit,
     cleanup.cleanup,
 ):
