@@ -167,7 +167,7 @@ async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page)
     command = f"printf '%s' '{SCRIPT} {TOKEN}' | tee '{name}' \"$OUTPUT_DIR\"/'{name}.html'"
     path = await world.alice.start(f"{SCRIPT} {world.script(call('bash', command=command), answer)}")
     await world.alice.sees(path, "Checks passed")
-    output = world.query("select id from artifacts where name like '%.html'")[0][0]
+    output = world.query("select id from artifacts where name like '%script%.html'")[0][0]
 
     for place, text in {
         "/": SCRIPT,
