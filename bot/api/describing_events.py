@@ -5,6 +5,7 @@ from typing import Any
 from bot.api.describing import answer_of, describe_need
 from bot.api.event_payloads import AnyEvent, Event
 from core.artifacts.events import ArtifactChanged
+from core.memory import privacy
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.pull_events import Pushed
@@ -35,7 +36,8 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
         ):
             # The public model keeps only its own fields of these.
             return event.model_dump(mode="json")
-        case events.ModelReplied(reply=reply):
+        case events.ModelReplied():
+            reply = privacy.screened(event.reply, reader=None)
             calls = [{"id": call.id, "tool": call.name, "arguments": call.arguments} for call in reply.calls]
             return {"type": "reply", "text": reply.text, "calls": calls}
         case events.CallStarted():

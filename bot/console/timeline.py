@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from bot.console.notes import Note, note_on
 from bot.slack.views.verdict import defused
+from core.memory import privacy
 from core.models.transcript import ToolCall
 from core.sessions import events
 from core.sessions.log import Entry
@@ -72,10 +73,16 @@ class Item:
 def entries_of(rows: Iterable[StoredEvent]) -> list[Entry]:
     """A kind that only a newer version knows is left out."""
     return [
-        Entry(row.seq, row.run_id, row.at, model.model_validate_json(row.data))  # type: ignore[arg-type]
+        Entry(row.seq, row.run_id, row.at, _screened(model.model_validate_json(row.data)))  # type: ignore[arg-type]
         for row in rows
         if (model := _EVENTS.get(row.kind))
     ]
+
+
+def _screened(event: BaseModel) -> BaseModel:
+    if isinstance(event, events.ModelReplied):
+        return event.model_copy(update={"reply": privacy.screened(event.reply, reader=None)})
+    return event
 
 
 def items_of(entries: list[Entry], page: range) -> list[Item]:

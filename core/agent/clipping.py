@@ -12,7 +12,7 @@ from core.workspace.workspace import Workspace
 
 LEAST_SHOWN = 400
 NO_IMAGES = "\n[The images are not shown, for lack of room.]"
-_SAVED = re.compile(r"^\[[^\n]{1,40} left out\. Read or search (\S{1,300}) for them\.", re.MULTILINE)
+SAVED = re.compile(r"^\[[^\n]{1,40} left out\. Read or search (\S{1,300}) for them\.", re.MULTILINE)
 
 
 async def clipped(passages: Sequence[Passage], allowance: int, workspace: Workspace) -> dict[str, str]:
@@ -32,7 +32,7 @@ async def _clip(passage: Passage, share: int, workspace: Workspace) -> str:
 async def where_to_read(text: str, workspace: Workspace) -> str:
     """Output that was cut once has a file already, and that one holds more."""
     try:
-        path = saved[1] if (saved := _SAVED.search(text)) else await workspace.save_log(text)
+        path = saved[1] if (saved := SAVED.search(text)) else await workspace.save_log(text)
     except WorkspaceError as error:
         return str(error)
     return f"Read or search {path} for them. Take a few lines at a time."

@@ -14,6 +14,7 @@ from core.agent.recap import RECAP_SHARE, Recapper
 from core.agent.window import passage_size, size, size_of
 from core.sessions.context_events import Shortened
 from core.sessions.events import Event, Noticed, Passage
+from core.tools.delegate import NAME as DELEGATE
 
 # Shares of the room.
 FRESH_SHARE = 0.4
@@ -89,5 +90,6 @@ def masks(passages: Sequence[Passage]) -> dict[str, str]:
 
 
 def _is_maskable(passage: Passage) -> bool:
-    is_output = passage.call and not (passage.words or passage.skill)
+    """Only what can be had again. A sub-agent's report can't, so it waits for a summary."""
+    is_output = passage.call and passage.call.name != DELEGATE and not (passage.words or passage.skill)
     return bool(is_output and (passage.images or size(passage.text) > 2 * len(MASK)))

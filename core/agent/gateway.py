@@ -56,7 +56,7 @@ class Gateway:
         return [
             tool.spec
             for tool in self.tools.values()
-            if _is_offered(tool, policy) and not policy.forbids(tool.effect)
+            if _is_offered(tool, policy) and not (policy.forbids(tool.effect) or policy.bars(tool.name))
         ]
 
     async def work_through(self, step: Step) -> Approval | Question | None:

@@ -1,12 +1,15 @@
 """The system prompt. It holds no clock, so that provider caches hit."""
 
+from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
 from core.agent.subagents.roles import prompt_template
 from core.config.projects import Mode
+from core.models.transcript import ToolSpec
 from core.policy.policy import Confinement, Policy
 from core.sessions.events import SessionPrepared
+from core.skills.library import TOOL as SKILL_TOOL
 
 _TEMPLATE = Template(files("core.agent").joinpath("prompt.md").read_text(encoding="utf-8"))
 _SANDBOXED = (
@@ -18,7 +21,9 @@ _SKILLS = "When one of these skills fits the request, load it first with the `sk
 _PLAN = "You are in plan mode: the checkout is read-only. Investigate, then answer or propose a plan.\n"
 
 
-def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, output_path: str) -> str:
+def system_prompt(
+    project: str, prepared: SessionPrepared, policy: Policy, output_path: str, tools: Sequence[ToolSpec]
+) -> str:
     template = prompt_template(prepared.assignment.role) if prepared.assignment else _TEMPLATE
     parts = [
         template.substitute(
@@ -30,7 +35,7 @@ def system_prompt(project: str, prepared: SessionPrepared, policy: Policy, outpu
     ]
     if policy.mode is Mode.PLAN:
         parts.append(_PLAN)
-    if prepared.skills:
+    if prepared.skills and any(tool.name == SKILL_TOOL for tool in tools):
         parts.append(_SKILLS + "".join(f"- {each.name}: {each.description}\n" for each in prepared.skills))
     if prepared.instructions:
         parts.append(f"The repository's own guidance for agents follows.\n\n{prepared.instructions}")

@@ -11,6 +11,7 @@ from core.agent.summaries import Summariser, Summary
 from core.agent.window import size
 from core.errors import ThreadsmithError
 from core.sessions.context_events import Compacted
+from core.sessions.delegation import unreported
 from core.sessions.events import Event, Kept, Noticed, Passage
 from core.sessions.history import History
 from core.workspace.workspace import Workspace
@@ -39,8 +40,8 @@ class Recapper:
 
     async def _recap(self, kept: Kept, summary: str, allowance: int) -> str:
         todos = [f"- [{item.status}] {item.text}" for item in kept.todos]
-        files = await self._changed_files()
-        parts = ([summary], kept.words, todos, files, kept.skills.values())
+        files, running = await self._changed_files(), self._running()
+        parts = ([summary], kept.words, todos, files, running, kept.skills.values())
         share = fair_share([sum(size(line) + 1 for line in part) for part in parts], allowance)
         sections = {
             "What people said, oldest first": await self._words(kept.words, share),
@@ -48,6 +49,7 @@ class Recapper:
             "The work so far": quote("a summary", clip(summary, share)),
             "Your todo list": abridge(todos, share),
             "Files changed so far": abridge(files, share),
+            "Still at work": abridge(running, share),
         }
         return "\n\n".join([INTRO, *(f"{title}:\n{text}" for title, text in sections.items() if text)])
 
@@ -56,6 +58,10 @@ class Recapper:
             return whole
         note = f"[Some words are left out. {await where_to_read(whole, self.workspace)}]"
         return f"{abridge(words, share - size(note))}\n{note}"
+
+    def _running(self) -> list[str]:
+        processes = [f"- process {number}: {title}" for number, title in self.history.processes.items()]
+        return processes + [f"- the sub-agent {name}, which will report" for name in unreported(self.history)]
 
     async def _changed_files(self) -> list[str]:
         history = self.history

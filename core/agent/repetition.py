@@ -1,17 +1,24 @@
 """Notices a model that goes round in circles: the same calls, with the same results."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from core.agent.clipping import SAVED
 from core.agent.journal import Journal
 from core.errors import ThreadsmithError
+from core.models.transcript import ToolCall
 from core.sessions import events
 from core.sessions.log import Entry
+from core.tools.process import PROCESS
 
 WARN_AT, STOP_AT = 4, 8
 LONGEST_CYCLE = 3
 # A step this slow is waiting for something, such as a build, and may well ask again.
 WAITING_SECONDS = 10
+PAUSE_SECONDS = 1
+"""The same, for a step that waits on purpose."""
+_SLEEP = re.compile(r"(\b|\\n)sleep\b")
 WARNING = (
     f"You have made the same calls {WARN_AT} times in a row, with the same results. Do something else, "
     "or answer with what is in your way. If you keep repeating them, the run will be stopped."
@@ -26,7 +33,14 @@ class GoingInCircles(ThreadsmithError):
 
 
 async def interrupt(journal: Journal) -> None:
-    entries = journal.history.entries
+    # A worker that takes over finds the warning in the log.
+    if (warning := judge(journal.history.entries)) and warning not in journal.history.since_reply(
+        events.AgentTold
+    ):
+        await journal.record(warning)
+
+
+def judge(entries: Sequence[Entry]) -> events.AgentTold | None:
     steps = list(islice(_latest_steps(entries), STOP_AT * LONGEST_CYCLE))
     rounds, cycle = max((_streak(steps, cycle) / cycle, cycle) for cycle in range(1, LONGEST_CYCLE + 1))
     if rounds >= STOP_AT:
@@ -35,9 +49,7 @@ async def interrupt(journal: Journal) -> None:
             f"The model was going in circles: it repeated the same {names} calls {STOP_AT} times with the "
             "same results, in spite of a warning. A hint, or another model (!model), may help."
         )
-    # A worker that takes over finds the warning at the end of the log.
-    if rounds == WARN_AT and entries[-1].event != (warning := events.AgentTold(text=WARNING)):
-        await journal.record(warning)
+    return events.AgentTold(text=WARNING) if rounds == WARN_AT else None
 
 
 def _streak(steps: Sequence[_Step], cycle: int) -> int:
@@ -54,11 +66,17 @@ def _latest_steps(entries: Sequence[Entry]) -> Iterator[_Step]:
             case events.RunOpened() | events.MessageReceived() | events.WaitSettled():
                 return
             case events.CallFinished():
-                results[event.call_id], finished_at = event.text, max(finished_at, entry.at)
+                # Long output is saved under a new name each time.
+                results[event.call_id], finished_at = SAVED.sub("", event.text), max(finished_at, entry.at)
             case events.ModelReplied():
-                if not event.reply.calls or finished_at - entry.at >= WAITING_SECONDS:
+                if not event.reply.calls or _was_waiting(event.reply.calls, finished_at - entry.at):
                     return
                 yield tuple(
                     (call.name, call.arguments, results.get(call.id, "")) for call in event.reply.calls
                 )
                 results, finished_at = {}, 0
+
+
+def _was_waiting(calls: Sequence[ToolCall], seconds: float) -> bool:
+    on_purpose = any(call.name == PROCESS.name or _SLEEP.search(call.arguments) for call in calls)
+    return seconds >= (PAUSE_SECONDS if on_purpose else WAITING_SECONDS)

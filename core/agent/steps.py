@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from core.agent import window
@@ -15,7 +16,8 @@ from core.agent.recap import Recapper
 from core.agent.sources import summarise_sources
 from core.agent.summaries import Summariser
 from core.config.secrets import Secrets
-from core.models.errors import ContextOverflow
+from core.models.errors import ContextOverflow, SmallerWindow
+from core.models.fallback import Fits
 from core.models.models import Models
 from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, Image, Request
 from core.sessions.events import Attachment, Noticed, SessionPrepared
@@ -51,46 +53,58 @@ class Stepper:
         policy = await self.journal.read(self.governance.policy)
         session = self.journal.session
         model, tools = self.governance.model(session), self.gateway.offered(policy)
-        system = system_prompt(session.project, self.prepared, policy, self.workspace.output_path)
-        prompt, refused = window.prompt_size(system, tools), None
+        system = system_prompt(session.project, self.prepared, policy, self.workspace.output_path, tools)
+        prompt, reader, refused = window.prompt_size(system, tools), model, None
         for _ in range(MOST_OVERFLOWS):
-            await self._make_room(model, prompt)
+            await self._make_room(model, reader, prompt)
             passages, saw_seq = self._context.passages, self.journal.history.last_seq
             if refused is not None and window.size_of(passages) >= refused:
                 break
             turns = to_turns(passages, self.workspace.inputs_path, await self._attached_images())
+            fits = partial(self._fits, reader, prompt)
             try:
-                return await self._ask(model, Request(system, turns, tools), saw_seq)
-            except ContextOverflow:
-                refused = window.size_of(passages)
-                self._found_room[model] = max(int(refused * AFTER_OVERFLOW), window.LEAST_ROOM)
+                return await self._ask(model, Request(system, turns, tools), saw_seq, fits)
+            except SmallerWindow as smaller:
+                reader = smaller.model
+            except ContextOverflow as overflow:
+                reader, refused = overflow.model, window.size_of(passages)
+                self._found_room[reader] = max(int(refused * AFTER_OVERFLOW), window.LEAST_ROOM)
                 await self._report_retry(TOO_LONG)
         raise ContextOverflow(NEVER_FITS.format(tokens=round(prompt // window.BYTES_PER_TOKEN, -2)))
 
-    async def _ask(self, model: str, request: Request, saw_seq: int) -> None:
+    async def _ask(self, model: str, request: Request, saw_seq: int, fits: Fits) -> None:
         request = await self.gateway.pictures.load(request)
         reply = await in_confidence(
             self.journal,
             request,
-            lambda sent: self.models.complete(model, sent, self._report_retry, self._report_switch),
+            lambda sent: self.models.complete(model, sent, self._report_retry, self._report_switch, fits),
         )
         redacted = reply.model_copy(update={"text": self.secrets.redact(reply.text)})
         await self.journal.record_reply(redacted, saw_seq)
 
-    async def _make_room(self, model: str, prompt: int) -> None:
-        settings, history = self.governance.settings, self.journal.history
-        summariser = Summariser(self.models, settings, model, self.secrets)
-        await summarise_sources(self.journal, summariser, window.room_in(settings.models[model], prompt))
+    async def _make_room(self, model: str, reader: str, prompt: int) -> None:
+        """`reader` will be sent the request: the session's model, or one that stands in for it."""
+        history = self.journal.history
+        summariser = Summariser(self.models, self.governance.settings, model, self.secrets)
+        await summarise_sources(self.journal, summariser, self._room(reader, prompt))
         self._context.follow(history.entries)
-        room = window.room_in(settings.models[model], prompt, self._context.density(prompt))
         compactor = Compactor(self.journal, self._context, Recapper(summariser, history, self.workspace))
-        await compactor.fit(min(room, self._found_room.get(model, room)))
+        await compactor.fit(self._room(reader, prompt))
+
+    def _room(self, model: str, prompt: int) -> int:
+        room = window.room_in(self.governance.settings.models[model], prompt, self._context.density(prompt))
+        return min(room, self._found_room.get(model, room))
+
+    def _fits(self, fitted_to: str, prompt: int, model: str) -> bool:
+        return model == fitted_to or window.size_of(self._context.passages) <= self._room(model, prompt)
 
     async def _report_retry(self, reason: str) -> None:
         await self.journal.record(Noticed(text=reason, passing=True))
 
     async def _report_switch(self, line: str) -> None:
-        await self.journal.record(Noticed(text=line))
+        # A request that is shortened and sent again takes the same way again.
+        if (notice := Noticed(text=line)) not in self.journal.history.since_reply(Noticed):
+            await self.journal.record(notice)
 
     async def _attached_images(self) -> dict[str, Image]:
         attachments = {each.name: each for passage in self._context.passages for each in passage.attachments}

@@ -11,7 +11,7 @@ from core.agent.window import room_in, size
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.memory import privacy
-from core.models.errors import ContextOverflow, ModelError
+from core.models.errors import ContextOverflow, ModelError, SmallerWindow
 from core.models.models import Models
 from core.models.transcript import Request, Usage, UserTurn
 from core.sessions import requesters
@@ -62,11 +62,20 @@ class Summariser:
 
     async def _ask(self, model: str, kept: Kept, passages: Sequence[Passage], longest: int) -> Summary:
         system = _TEMPLATE.substitute(words=longest // BYTES_PER_WORD)
-        allowance, attempts = room_in(self.settings.models[model], size(system) + longest), 1
+
+        def room(name: str) -> int:
+            return room_in(self.settings.models[name], size(system) + longest)
+
+        def fits(name: str) -> bool:
+            return min(allowance, size(record)) <= room(name)
+
+        allowance, attempts = room(model), 1
         while True:
             record = _record(kept, passages, allowance)
             try:
-                reply = await self.models.complete(model, Request(system, [UserTurn(record)]))
+                reply = await self.models.complete(model, Request(system, [UserTurn(record)]), fits=fits)
+            except SmallerWindow as smaller:
+                allowance = room(smaller.model)
             except ContextOverflow:
                 if attempts == MOST_ATTEMPTS:
                     raise

@@ -1,7 +1,6 @@
 """Stands between an answer and the end of its run: checks the files, and sends failures back."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 
 from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
@@ -16,7 +15,7 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, Event, ModelReplied, RunOpened, SnapshotTaken
+from core.sessions.events import CallFinished, Event, SnapshotTaken
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
@@ -42,12 +41,12 @@ class Verifier:
     @property
     def sent_back(self) -> bool:
         """The latest answer failed its checks, and the model has yet to reply to that."""
-        return self._since_answer(ReworkRequested)
+        return bool(self.journal.history.since_reply(ReworkRequested))
 
     async def verify(self, step: Step) -> Approval | Question | None:
         """Gives the answer its one round, or returns what that has to wait for."""
         # A sub-agent's change is checked where it ends up: with the rest of its parent's.
-        if self.journal.session.parent_id or self._since_answer(ChecksFinished):
+        if self.journal.session.parent_id or self.journal.history.since_reply(ChecksFinished):
             return None
         await self.keeper.save()
         outcome = await self._examine(step)
@@ -113,11 +112,6 @@ class Verifier:
     @property
     def _reworks(self) -> list[ReworkRequested]:
         return self.journal.history.all(ReworkRequested, self.journal.run.id)
-
-    def _since_answer(self, kind: type) -> bool:
-        latest_first = (entry.event for entry in reversed(self.journal.history.entries))
-        since = takewhile(lambda event: not isinstance(event, ModelReplied | RunOpened), latest_first)
-        return any(isinstance(event, kind) for event in since)
 
 
 def _is_rework(outcome: list[Event] | Approval | Question) -> bool:

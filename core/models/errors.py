@@ -10,6 +10,17 @@ class ModelError(ThreadsmithError):
 class ContextOverflow(ModelError):
     """The conversation does not fit the model's window."""
 
+    model = ""
+    """The [models.*] whose window it is, which may be a stand-in."""
+
+
+class SmallerWindow(ContextOverflow):
+    """A stand-in was not asked, because the request was made for a larger window than its own."""
+
+    def __init__(self, model: str) -> None:
+        super().__init__(f"The conversation is too long for [models.{model}]. Try again in a few minutes.")
+        self.model = model
+
 
 class PassingFailure(ModelError):
     """The same request may work a moment later."""

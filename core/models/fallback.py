@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from core.config.models import ModelSettings, fallbacks
-from core.models.errors import ModelError, Unavailable
+from core.models.errors import ContextOverflow, ModelError, SmallerWindow, Unavailable
 from core.models.images import has_fresh_images
 from core.models.retries import OnRetry, with_retries
 from core.models.transcript import Reply, Request
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from core.models.client import Client
 
 OnSwitch = Callable[[str], Awaitable[None]]
+Fits = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,19 @@ class Routing:
     request: Request
     on_retry: OnRetry | None
     on_switch: OnSwitch | None
+    fits: Fits | None
 
     async def reply(self) -> Reply:
         failures: dict[str, Unavailable] = {}
         for name, patient in self._candidates():
+            # Not left to its server: some drop the start of a long request without a word.
+            if name != self.wanted and self.fits and not self.fits(name):
+                raise SmallerWindow(name)
             try:
                 return await self._ask(name, patient, failures)
+            except ContextOverflow as overflow:
+                overflow.model = name
+                raise
             except Unavailable as failure:
                 failures[name] = failure
                 self.outages.begin(name, failure.cause, self.settings[name].cooldown.total_seconds())

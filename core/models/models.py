@@ -8,7 +8,7 @@ from core.config.models import ModelSettings
 from core.config.secrets import Secrets
 from core.models.endpoint import Endpoint
 from core.models.errors import ModelError
-from core.models.fallback import OnSwitch, Outages, Routing
+from core.models.fallback import Fits, OnSwitch, Outages, Routing
 from core.models.retries import OnRetry
 from core.models.transcript import Reply, Request
 
@@ -29,16 +29,22 @@ class Models:
         await self._clients()
 
     async def complete(
-        self, name: str, request: Request, on_retry: OnRetry | None = None, on_switch: OnSwitch | None = None
+        self,
+        name: str,
+        request: Request,
+        on_retry: OnRetry | None = None,
+        on_switch: OnSwitch | None = None,
+        fits: Fits | None = None,
     ) -> Reply:
         """One whole reply, or a `ModelError`.
 
         `on_retry` is told the reason before each wait, and `on_switch` when another model takes over.
+        `fits` says whether such a model has room for the request.
         """
         await self._client(name)
         clients = await self._clients()
         return await Routing(
-            self._settings, clients, self._outages, name, request, on_retry, on_switch
+            self._settings, clients, self._outages, name, request, on_retry, on_switch, fits
         ).reply()
 
     async def probe(self, name: str) -> None:

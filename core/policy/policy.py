@@ -107,6 +107,14 @@ class Policy:
     def forbids(self, effect: Effect) -> bool:
         return self.mode is Mode.PLAN and effect not in _RUNS_UNASKED[Mode.PLAN]
 
+    def bars(self, tool: str) -> bool:
+        """A rule denies every call of it."""
+        return any(
+            rule.action is Ruling.DENY and rules.applies_to_tool(rule, tool)
+            for rule in self.project.rules
+            if not (rule.prefix or rule.path or rule.host)
+        )
+
     def may_read(self, path: str) -> bool:
         return isinstance(self.judge(Intent("read", Effect.READ, path=path)), Allow)
 

@@ -1,11 +1,12 @@
 """Starts a sub-agent: a session of its own, which knows only its task and its parent's files."""
 
 from core.policy.actors import Actor, Standing
+from core.policy.narrowing import narrowing_of
 from core.sessions import log
-from core.sessions.events import MessageReceived, SessionPrepared, SnapshotTaken
+from core.sessions.events import AgentTold, MessageReceived, SessionPrepared, SnapshotTaken
 from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.subagent_events import SubagentReported, SubagentStarted
+from core.sessions.subagent_events import Role, SubagentReported, SubagentStarted
 from storage import runs, sessions
 from storage.database import Transaction
 
@@ -36,6 +37,9 @@ def start(
     )
     for event in (prepared, SnapshotTaken(tree=assignment.tree), MessageReceived(actor=PARENT, text=task)):
         log.append(tx, child.id, None, event)
+    if assignment.role is Role.IMPLEMENT and (narrowing := narrowing_of(run)).editable is not None:
+        told = f"You may change {narrowing.editable_in_words()}. Change another, and nothing is adopted."
+        log.append(tx, child.id, None, AgentTold(text=told))
     log.record(
         tx, run, SubagentStarted(session_id=child.id, assignment=assignment, task=task, call_id=call_id)
     )

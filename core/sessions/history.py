@@ -1,6 +1,7 @@
 """What a session's log adds up to."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import TypeVar
 
 from core.models.transcript import Reply, ToolCall
@@ -76,6 +77,14 @@ class History:
     def latest(self, kind: type[E]) -> E | None:
         newest_first = (each.event for each in reversed(self._by_kind.get(kind, ())))
         return next((event for event in newest_first if isinstance(event, kind)), None)
+
+    def since_reply(self, kind: type[E]) -> list[E]:
+        """The events of one kind since the model last replied in this run, newest first."""
+        newest_first = (entry.event for entry in reversed(self.entries))
+        since = takewhile(
+            lambda each: not isinstance(each, events.ModelReplied | events.RunOpened), newest_first
+        )
+        return [event for event in since if isinstance(event, kind)]
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)

@@ -1,12 +1,11 @@
 """The parent's side of delegation: collects reports between steps, and says when to wait for more."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 
 from core.agent.journal import Journal
 from core.agent.subagents.adoption import Adopter, Fate, left
 from core.sessions.delegation import unreported
-from core.sessions.events import AgentTold, CallFinished, Event, ModelReplied, Outcome, RunOpened
+from core.sessions.events import AgentTold, CallFinished, Event, Outcome
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question, Subagents
 from core.sessions.subagent_events import (
@@ -34,9 +33,7 @@ class Supervisor:
     @property
     def has_news(self) -> bool:
         """A report has come since the model last replied."""
-        latest_first = (entry.event for entry in reversed(self.journal.history.entries))
-        since = takewhile(lambda event: not isinstance(event, ModelReplied | RunOpened), latest_first)
-        return any(isinstance(event, SubagentReported) for event in since)
+        return bool(self.journal.history.since_reply(SubagentReported))
 
     async def recover(self) -> None:
         """Completes an adoption that a crash cut off, and writes off earlier runs' sub-agents."""
