@@ -1,6 +1,7 @@
 """One model call: builds a request that fits from the log, and records the reply."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -44,6 +45,7 @@ class Stepper:
     models: Models
     governance: Governance
     secrets: Secrets
+    fetch_inputs: Callable[[], Awaitable[None]]
     _context: Context = field(default_factory=Context)
     _images: dict[str, Image | None] = field(default_factory=dict)
     _found_room: dict[str, int] = field(default_factory=dict)
@@ -107,6 +109,7 @@ class Stepper:
             await self.journal.record(notice)
 
     async def _attached_images(self) -> dict[str, Image]:
+        await self.fetch_inputs()
         attachments = {each.name: each for passage in self._context.passages for each in passage.attachments}
         for name in self._images.keys() - attachments.keys():
             del self._images[name]

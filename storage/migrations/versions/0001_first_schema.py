@@ -20,6 +20,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("hash"),
     )
     op.create_table(
+        "deposits",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("stamp", sa.Text(), nullable=False),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("expires_at", sa.Double(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("deposits_by_owner", "deposits", ["owner", "kind", "name"], unique=False)
+    op.create_table(
         "grants",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("project", sa.Text(), nullable=False),
@@ -53,6 +65,17 @@ def upgrade() -> None:
     op.create_index("receipts_by_outcome", "hook_receipts", ["hook", "outcome", "received_at"], unique=False)
     op.create_index("receipts_by_session", "hook_receipts", ["session_id"], unique=False)
     op.create_index("receipts_by_topic", "hook_receipts", ["hook", "topic", "received_at"], unique=False)
+    op.create_table(
+        "nodes",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("process", sa.Text(), nullable=False),
+        sa.Column("host", sa.Text(), nullable=False),
+        sa.Column("bucket", sa.Text(), nullable=True),
+        sa.Column("lease_seconds", sa.Double(), nullable=False),
+        sa.Column("is_up", sa.Boolean(), nullable=False),
+        sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "notes",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -196,6 +219,14 @@ def upgrade() -> None:
     op.create_index("artifacts_by_session", "artifacts", ["session_id", "origin"], unique=False)
     op.create_index("artifacts_by_status", "artifacts", ["status", "expires_at"], unique=False)
     op.create_table(
+        "call_notes",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("call_id", sa.Text(), nullable=False),
+        sa.Column("note", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_id", "call_id"),
+    )
+    op.create_table(
         "check_attempts",
         sa.Column("id", sa.Text(), nullable=False),
         sa.Column("session_id", sa.Text(), nullable=False),
@@ -245,6 +276,24 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("actor", "key"),
     )
     op.create_index("idempotency_keys_by_age", "idempotency_keys", ["created_at"], unique=False)
+    op.create_table(
+        "leases",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("token", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["node_id"], ["nodes.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "placements",
+        sa.Column("session_id", sa.Text(), nullable=False),
+        sa.Column("node_id", sa.Text(), nullable=False),
+        sa.Column("holder_id", sa.Text(), nullable=True),
+        sa.Column("tree", sa.Text(), nullable=True),
+        sa.Column("saved_seq", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["session_id"], ["sessions.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("session_id"),
+    )
     op.create_table(
         "runs",
         sa.Column("id", sa.Text(), nullable=False),
