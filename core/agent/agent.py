@@ -75,7 +75,7 @@ class Agent:
             async with stop.honoured():
                 if forked := journal.history.latest(Forked):
                     await self.handover.borrow(forked.source.session_id)
-                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = await prepare_fork(journal, self.workspaces)
                 prepared = prepared or await prepare(
                     journal, self.workspaces, self.forges, self.secrets, self.skills
                 )

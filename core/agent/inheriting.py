@@ -1,19 +1,14 @@
 """Gives a fork the base and the files that its source had."""
 
-import asyncio
-import shutil
-
 from core.agent.journal import Journal
 from core.errors import Refused
 from core.sessions import log
 from core.sessions.events import Event, Forked, SessionPrepared, SnapshotTaken
 from core.sessions.history import History, read_history
+from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import BranchAdopted, Merged
-from core.workspace.errors import WorkspaceError
-from core.workspace.layout import Layout
-from core.workspace.mirror import Base
-from core.workspace.store import Store
-from core.workspace.tenancy import Tenancy
+from core.workspace.mirror import Base, Mirror
+from core.workspace.passing import hand_down
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run
@@ -21,7 +16,7 @@ from storage.runs import Run
 GONE = "The files of the thread that this one was forked from are gone. Start a new thread."
 
 
-async def prepare_fork(journal: Journal, workspaces: Workspaces, tenancy: Tenancy) -> SessionPrepared | None:
+async def prepare_fork(journal: Journal, workspaces: Workspaces) -> SessionPrepared | None:
     """None unless the session is a fork."""
     if not (forked := journal.history.latest(Forked)):
         return None
@@ -30,9 +25,13 @@ async def prepare_fork(journal: Journal, workspaces: Workspaces, tenancy: Tenanc
     if not (prepared := history.prepared):
         raise Refused(GONE)
     mirror = workspaces.mirror(session.project)
-    theirs, ours = (Store(tenancy.folders(each), mirror) for each in (source.session_id, session.id))
+    theirs, ours = (workspaces.store(each, session.project) for each in (source.session_id, session.id))
     await mirror.require(prepared.commit)
-    await _copy(theirs, ours, prepared.commit, forked.tree)
+    if forked.tree and not (theirs.folders.store.is_dir() and await theirs.is_complete(forked.tree)):
+        raise Refused(GONE)
+    # The conversation points to saved output.
+    await hand_down(theirs, ours, prepared.commit, forked.tree, logs=True)
+    lineage = await _lineage(history, forked.tree, mirror)
     # Made now, or the first run would take the missing checkout for one that had vanished.
     base = Base(prepared.branch, prepared.commit)
     async with workspaces.open(session.id, session.project, base, forked.tree) as workspace:
@@ -40,44 +39,25 @@ async def prepare_fork(journal: Journal, workspaces: Workspaces, tenancy: Tenanc
 
     def record(tx: Transaction, _: Run) -> None:
         # Outside the run, which has merged and changed nothing itself.
-        for event in (prepared, *_lineage(history, forked.tree)):
+        for event in (prepared, *lineage):
             log.append(tx, session.id, None, event)
 
     await journal.commit(record)
     return prepared
 
 
-async def _copy(theirs: Store, ours: Store, base: str, tree: str | None) -> None:
-    try:
-        await asyncio.to_thread(ours.create, like=base)
-        await asyncio.to_thread(_copy_readings, theirs.folders, ours.folders)
-    except OSError as error:
-        raise WorkspaceError(
-            f"Can't copy the files: {error.strerror}. Check the server's data folder."
-        ) from None
-    if not tree:
-        return
-    if not (theirs.folders.store.is_dir() and await theirs.is_complete(tree)):
-        raise Refused(GONE)
-    await theirs.copy_to(ours, tree)
-    if (tracked := await theirs.tracked(base)) != base:
-        await theirs.copy_to(ours, tracked)
-        await ours.note_merge(base, tracked)
-
-
-def _copy_readings(theirs: Layout, ours: Layout) -> None:
-    """The conversation points to attachments and saved output."""
-    for old, new in ((theirs.inputs, ours.inputs), (theirs.logs, ours.logs)):
-        for path in old.glob("*"):
-            if path.is_file() and not (path.is_symlink() or (new / path.name).exists()):
-                shutil.copyfile(path, new / path.name)
-
-
-def _lineage(history: History, tree: str | None) -> list[Event]:
-    """What the files are built on. What the source pushed stays its own, so a fork gets its own branch."""
-    adopted = history.latest(BranchAdopted)
+async def _lineage(history: History, tree: str | None, mirror: Mirror) -> list[Event]:
+    """What the files are built on. A branch that the source opened stays its own: a fork gets another."""
+    adopted, merged, lineage = history.latest(BranchAdopted), history.latest(Merged), lineage_of(history)
+    parents = merged.parents if merged else ()
+    is_shared = adopted and lineage.destination and lineage.destination.branch == adopted.destination.branch
+    if adopted and is_shared and (head := lineage.branch_head) and await mirror.obtain(head):
+        # Or the source's pushes would pass for someone else's, and bring back whatever the fork takes out.
+        adopted, parents = adopted.model_copy(update={"commit": head}), lineage.parents
     events: list[Event] = [adopted] if adopted else []
-    if tree and (merged := history.latest(Merged)):
-        head = merged.branch_head if adopted else None
-        events.append(Merged(tree=tree, parents=merged.parents, before_run=tree, branch_head=head))
+    if tree and merged:
+        for commit in parents:
+            await mirror.obtain(commit)
+        head = adopted.commit if adopted else None
+        events.append(Merged(tree=tree, parents=parents, before_run=tree, branch_head=head))
     return [*events, SnapshotTaken(tree=tree)] if tree else events

@@ -10,7 +10,7 @@ import pytest_asyncio
 
 from tests.e2e.api import Client, token_of, with_clients
 from tests.e2e.world import COUNT, open_world
-from tests.standins.model import Hold, call, say
+from tests.standins.model import Hold, call, calls, say
 from tests.support import until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -232,6 +232,14 @@ async def test_a_sub_agents_approval_shows_on_its_parents_run_and_the_limits_bin
     await lead.decide(run)
     assert (await lead.wait(run))["changed_files"] == []
     assert "this run may change only files matching rates.py" in (await results(lead, run))[0]
+    assert "You may change only files matching rates.py." in world.model.requests[-2].user_texts[-1]
+
+
+async def test_a_personal_note_is_not_in_the_event_stream(ci, lead):
+    saving = calls(call("memory", action="save", scope="personal", text="Likes tea."), text="So, tea.")
+    stream = str(await lead.events(await ci.run(saving, "Noted.")))
+
+    assert ("tea." in stream, "(withheld)" in stream, "Noted." in stream) == (False, True, True)
 
 
 async def test_a_message_that_comes_too_late_keeps_the_limits_of_the_run_that_it_was_for(ci):

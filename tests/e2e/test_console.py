@@ -342,3 +342,11 @@ async def test_a_schedule_is_added_run_paused_and_deleted(world):
 
     await alice.post(path, do="delete")
     await until(lambda: not world.query("select 1 from schedules where channel = 'CGENERAL'"))
+
+
+async def test_a_personal_note_is_not_in_the_timeline(world):
+    saving = call("memory", action="save", scope="personal", text="Likes oolong.")
+    path = await world.alice.start(world.script(saving, "Noted."))
+    page = await world.alice.sees(path, "Noted.")
+
+    assert ("oolong" in page, "(withheld)" in page) == (False, True)

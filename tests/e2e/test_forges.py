@@ -182,6 +182,21 @@ async def test_a_repair_goes_to_the_fork_or_else_to_a_new_pull_request(world, na
     assert ("I may not push" in pushed["note"]) != is_in_fork and not forge.head(branch)
 
 
+async def test_a_threads_fork_can_take_back_what_the_thread_pushed_to_a_pull_request(world):
+    forge = world.forges["lab"]
+    forge.fork_access, number = "write", forge.propose_from_fork("second-thoughts")
+    root = await world.ask(EDIT, OPEN, "Pushed.", options=f"project=lab pr={number}")
+    await world.slack.wait_for(root, "Pushed.", timeout=60)
+    await world.slack.say("!fork", thread=root)
+    fork = await world.slack.wait_for_message("CGENERAL", "Alice's fork of")
+    await world.slack.wait_for(fork, "Reply in this thread to carry on.")
+    await world.reply(fork, call("edit", path="rates.py", old="80", new="100"), OPEN, "Taken back.")
+    await world.slack.wait_for(fork, "Taken back.", timeout=60)
+
+    assert git(forge.fork, "show", "second-thoughts:rates.py") == "FREE_FROM = 100"
+    assert git(forge.fork, "rev-parse", "second-thoughts^") == world.events(root, "pushed")[0]["commit"]
+
+
 async def test_a_failed_opening_and_a_lost_race_are_mended_and_the_verdict_follows(world):
     hub, slack = world.forges["hub"], world.slack
     root = await world.ask(call("write", path="wrong.txt", content="x"), "Wrong.", options="project=pat")

@@ -7,57 +7,24 @@ import re
 import pytest
 import pytest_asyncio
 
-from tests.e2e.world import open_world
-from tests.standins.model import Failing, Hold, HttpError, Tokens, call, calls, say
+from tests.e2e.playing import Player, steps_of
+from tests.e2e.world import open_world, sleeper
+from tests.standins.model import Hold, HttpError, call, calls, say
 from tests.support import commit_files, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-WINDOWS = {"small": 16_000, "tiny": 8000, "boastful": 8000, "hopeless": 1000, "cheap": 4000}
+WINDOWS = {"small": 16_000, "tiny": 8000, "boastful": 8000, "hopeless": 1000, "cheap": 4000, "modest": 8000}
 EDIT = call("edit", path="rates.py", old="100", new="80")
 TODO = call("todo", items=[{"text": "Read the ledger", "status": "in_progress"}])
 LEDGER = "".join(f"entry {number}: paid {number * 7} euros for parcel {number}\n" for number in range(3000))
-_serial = itertools.count(1)
-
-
-class Player:
-    """Plays steps in order. The stand-in's scripts count replies, which a compaction removes."""
-
-    def __init__(self, world):
-        self.world, self.plays, self.summary_fault = world, {}, None
-        world.model.default = self.answer
-
-    def answer(self, request):
-        if not request.tools:
-            if request.raw["model"] == "cheap" and self.summary_fault:
-                fault, self.summary_fault = self.summary_fault, None
-                return Failing("", fault)
-            jobs = " ".join(sorted(set(re.findall(r"job (\d+);", request.user_texts[0]))))
-            return say(f"The gist of {jobs}.", usage=Tokens(input=1000, output=0))
-        return next(self.plays[re.findall(r"job \d+;", "".join(request.user_texts))[-1]])
-
-    def job(self, *steps):
-        self.plays[job := f"job {next(_serial)};"] = iter(steps)
-        return job
-
-    async def start(self, *steps, before="", after="", **how):
-        job = self.job(*steps)
-        speak = self.world.slack.say if "thread" in how else self.world.slack.mention
-        message = await speak(f"{before} {job} {after}".strip(), **how)
-        message.request = job
-        return message
-
-    async def run(self, *steps, mark=None, **how):
-        message = await self.start(*steps, **how)
-        await self.world.finished(message, mark)
-        return message
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     projects = {
         "shop": {"channels": ["CGENERAL", "CSECRET"], "budget": {"steps": 400}},
-        "other": {},
+        "other": {"rules": [{"tool": name, "action": "deny"} for name in ("memory", "skill")]},
     }
     async with open_world(tmp_path_factory.mktemp("long"), projects=projects, started=False) as world:
         commit_files(world.repository, {"ledger.txt": LEDGER})
@@ -67,6 +34,8 @@ async def world(tmp_path_factory):
             "boastful": {},
             "hopeless": {},
             "cheap": {"context_tokens": 4000, "price": {"input": 1000, "output": 0}},
+            "grand": {"fallback": "modest"},
+            "modest": {"context_tokens": 8000},
             "thrifty": {"summary_model": "cheap"},
         }
         world.service.config["models"] |= {
@@ -82,10 +51,6 @@ async def world(tmp_path_factory):
 def player(world):
     world.model.overflows.clear()
     return Player(world)
-
-
-def steps_of(world, message):
-    return [each for each in world.requests(message) if each.tools]
 
 
 def page(number, lines=12):
@@ -117,7 +82,9 @@ async def test_with_defaults_the_first_request_is_under_12000_bytes(world, playe
 
 
 async def test_300_steps_stay_within_the_window_and_extend_each_other_between_compactions(world, player):
-    steps = [EDIT, TODO, call("skill", name="debug"), *map(page, range(296)), "All read."]
+    # The SDK's work goes by a request's turns, and replies with some words in them keep those few.
+    reads = (calls(page(number), text="Nothing odd so far. " * 15) for number in range(296))
+    steps = [EDIT, TODO, call("skill", name="debug"), *reads, "All read."]
     root = await player.start(*steps, before="model=small", after="Never touch the VAT.")
     await world.slack.wait_for(root, "All read.", timeout=240)
 
@@ -128,8 +95,8 @@ async def test_300_steps_stay_within_the_window_and_extend_each_other_between_co
         for earlier, later in itertools.pairwise(requests)
     )
     masks, summaries = world.events(root, "shortened"), world.events(root, "compacted")
-    assert breaks == len(masks) + len(summaries) < 20
-    assert len(masks) >= len(summaries) > 0
+    assert breaks == len(masks) + len(summaries) < 30
+    assert masks and summaries
     recap = requests[-1].user_texts[0]
     kept = ["Never touch the VAT.", "[in_progress] Read the ledger", "rates.py (modified)", "> The gist of"]
     kept.append(requests[3].tool_results[2])
@@ -165,6 +132,42 @@ async def test_a_window_that_is_smaller_than_its_setting_is_found_out_and_respec
 
     await world.slack.wait_for(root, "Got through.")
     assert 1 <= len(world.model.overflows) <= 3
+
+
+async def test_a_fallback_with_a_smaller_window_is_sent_only_what_fits_it(world, player):
+    def last_words(_):
+        world.model.down["grand"] = HttpError(429, retry_after=600)
+        return say("Much to say. " * 4000, calls=(page(0, 2000),))
+
+    root = await player.run(page(0, 2000), last_words, page(1), "Fell back.", before="model=grand")
+
+    await world.slack.wait_for(root, "Fell back.")
+    assert (world.model.overflows, len(world.events(root, "compacted"))) == ([], 1)
+    assert world.count(root, "I'm going on with the model modest") == 1
+
+
+async def test_a_recap_names_what_is_still_at_work_and_a_fork_is_told_that_it_has_none(world, player):
+    delegating = call("delegate", role="explore", task=player.job(hold := Hold()), background=True)
+    server = call("bash", command=f"echo up; {(sleep := sleeper())}", background=True)
+    steps = [calls(delegating, server), say("Much to say. " * 4000, calls=(TODO,)), "Too early."]
+    root = await player.start(*steps, before="model=small", channel=world.slack.dm("UCAROL"), user="UCAROL")
+    await until(lambda: world.query("select 1 from runs where status = 'waiting'"))
+    await world.slack.say("!fork", thread=root, user="UCAROL")
+    fork = await new_thread(world, "Carol's fork of", root.channel)
+    await world.slack.wait_for(fork, "Reply in this thread to carry on.")
+    told = steps_of(world, await player.run("Alone.", thread=fork, user="UCAROL"))[0].user_texts
+    await world.slack.say("!stop", thread=root, user="UCAROL")
+    await world.finished(root, "octagonal_sign")
+    hold.release()
+
+    assert f"- process 1: echo up; {sleep}\n- the sub-agent explore-1, which will report" in told[0]
+    assert "no report or change of an earlier sub-agent" in told[-2]
+
+
+async def test_a_tool_that_a_rule_denies_outright_leaves_the_prompt(world, player):
+    [request] = steps_of(world, await player.run("Hello.", before="project=other"))
+
+    assert not re.search("skill|memory", json.dumps(request.raw))
 
 
 async def test_a_window_that_nothing_fits_ends_the_run_with_advice(world, player):

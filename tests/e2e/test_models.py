@@ -7,6 +7,7 @@ import pytest_asyncio
 
 from core.models.images import ABSENT_NOTE, UNSUPPORTED_NOTE
 from tests.documents import looks, pdf, picture
+from tests.e2e.playing import Player, steps_of
 from tests.e2e.world import COUNT, open_world
 from tests.standins.model import Failing, HttpError, call, calls, raw_call
 from tests.support import commit_files, until
@@ -29,6 +30,9 @@ async def world(tmp_path_factory):
             "flaky": model.settings() | {"name": "flaky", "fallback": "claude"},
             "blind": model.settings() | {"name": "blind", "vision": "gpt"},
             "keyed": model.settings() | {"api_key_env": ["SPENT_KEY", "MODEL_KEY"]},
+        }
+        world.service.config["models"] |= {
+            f"small-{name}": model.settings(wire) | {"context_tokens": 12_000} for name, wire in WIRES.items()
         }
         world.service.config["transcription"] = {"base_url": model.base_url(), "api_key_env": "MODEL_KEY"}
         await world.start()
@@ -68,6 +72,21 @@ async def test_a_run_survives_a_broken_stream_and_reads_images_and_pdfs(world, n
         "[Page 1]\nFree from 100\n\n[Pages 1-1 of 1.]",
     ]
     assert [looks(image.data) for image in last.images] == [RED]
+
+
+@pytest.mark.parametrize("name", ["claude", "gpt"])
+async def test_reasoning_and_images_stay_valid_through_masks_and_a_summary(world, name, monkeypatch):
+    monkeypatch.setattr(world.model, "default", None)
+    looking = [
+        calls(call("read", path="logo.png", offset=n), reasoning=f"Look {n}.", text="Red. " * 1500 * (n > 6))
+        for n in range(9)
+    ]
+    root = await Player(world).run(*looking, "Always red.", before=f"model=small-{name}")
+
+    last = steps_of(world, root)[-1]
+    assert any(each["masked"] for each in world.events(root, "shortened")) and world.events(root, "compacted")
+    assert [each.reasoning for each in last.messages if each.reasoning][-1] == "Look 8."
+    assert (looks(last.images[-1].data), world.model.rejected) == (RED, [])
 
 
 async def test_a_thread_moves_across_the_wires_with_its_history(world):

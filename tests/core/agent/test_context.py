@@ -1,8 +1,10 @@
 """Whatever the log holds, the conversation is valid and only ever grows."""
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.agent import repetition
 from core.agent.abridging import abridge
 from core.agent.compaction import masks, split
 from core.agent.context import Context, to_turns
@@ -88,8 +90,8 @@ def test_abridged_texts_fit_and_are_left_whole_where_they_can_be(texts, allowanc
     assert abridged == whole or len(whole.encode()) >= allowance
 
 
-def test_a_loaded_skill_and_an_answer_to_a_question_are_not_masked_and_outlive_a_summary():
-    story, names = Story(), ("skill", "question", "read")
+def test_a_skill_an_answer_and_a_report_are_not_masked_and_the_first_two_outlive_a_summary():
+    story, names = Story(), ("skill", "question", "delegate", "read")
     calls = tuple(ToolCall(id=name, provider_id="x", name=name, arguments="{}") for name in names)
     story.add(events.ModelReplied(reply=Reply(model="m", text="", calls=calls), saw_seq=0))
     for name in names:
@@ -101,6 +103,28 @@ def test_a_loaded_skill_and_an_answer_to_a_question_are_not_masked_and_outlive_a
     assert Context(story.entries).kept == events.Kept(
         summary="s", words=("question" * 100,), skills={"{}": "skill" * 100}
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "seconds", "is_loop"),
+    [
+        ("process", '{"id": 1, "action": "wait", "timeout": 3}', 3, False),
+        ("process", '{"id": 1, "action": "wait", "timeout": 0}', 0, True),
+        ("bash", '{"command": "sleep 2; curl localhost"}', 2, False),
+        ("bash", '{"command": "make test"}', 3, True),
+        ("bash", '{"command": "make test"}', 10, False),
+    ],
+)
+def test_waiting_is_no_loop_and_a_new_file_name_hides_none(name, arguments, seconds, is_loop):
+    entries = []
+    for step in range(repetition.WARN_AT):
+        call = ToolCall(id=str(step), provider_id="x", name=name, arguments=arguments)
+        replied = events.ModelReplied(reply=Reply(model="m", text="", calls=(call,)), saw_seq=0)
+        text = f"a\n[9 characters are left out. Read or search /logs/{step} for them.]\nz"
+        finished = events.CallFinished(call_id=call.id, outcome=events.Outcome.OK, text=text)
+        entries += [Entry(0, None, step * 60, replied), Entry(0, None, step * 60 + seconds, finished)]
+
+    assert bool(repetition.judge(entries)) == is_loop
 
 
 def assert_paired(turns):
