@@ -7,8 +7,9 @@ from core.sessions.events import Event, Forked, SessionPrepared, SnapshotTaken
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import BranchAdopted, Merged
-from core.workspace.mirror import Base, Mirror
+from core.workspace.mirror import Base
 from core.workspace.passing import hand_down
+from core.workspace.store import Store
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run
@@ -31,7 +32,7 @@ async def prepare_fork(journal: Journal, workspaces: Workspaces) -> SessionPrepa
         raise Refused(GONE)
     # The conversation points to saved output.
     await hand_down(theirs, ours, prepared.commit, forked.tree, logs=True)
-    lineage = await _lineage(history, forked.tree, mirror)
+    lineage = await _lineage(history, forked.tree, theirs, ours)
     # Made now, or the first run would take the missing checkout for one that had vanished.
     base = Base(prepared.branch, prepared.commit)
     async with workspaces.open(session.id, session.project, base, forked.tree) as workspace:
@@ -46,18 +47,32 @@ async def prepare_fork(journal: Journal, workspaces: Workspaces) -> SessionPrepa
     return prepared
 
 
-async def _lineage(history: History, tree: str | None, mirror: Mirror) -> list[Event]:
+async def _lineage(history: History, tree: str | None, theirs: Store, ours: Store) -> list[Event]:
     """What the files are built on. A branch that the source opened stays its own: a fork gets another."""
     adopted, merged, lineage = history.latest(BranchAdopted), history.latest(Merged), lineage_of(history)
     parents = merged.parents if merged else ()
-    is_shared = adopted and lineage.destination and lineage.destination.branch == adopted.destination.branch
-    if adopted and is_shared and (head := lineage.branch_head) and await mirror.obtain(head):
+    pushes_to, head = lineage.destination and lineage.destination.branch, lineage.branch_head
+    if (
+        tree
+        and head
+        and adopted
+        and adopted.destination.branch == pushes_to
+        and await _bring(theirs, ours, head)
+    ):
         # Or the source's pushes would pass for someone else's, and bring back whatever the fork takes out.
         adopted, parents = adopted.model_copy(update={"commit": head}), lineage.parents
     events: list[Event] = [adopted] if adopted else []
     if tree and merged:
         for commit in parents:
-            await mirror.obtain(commit)
+            await _bring(theirs, ours, commit)
         head = adopted.commit if adopted else None
         events.append(Merged(tree=tree, parents=parents, before_run=tree, branch_head=head))
     return [*events, SnapshotTaken(tree=tree)] if tree else events
+
+
+async def _bring(theirs: Store, ours: Store, commit: str) -> bool:
+    """A commit that the source pushed is in its store, and may never reach the mirror."""
+    if not await theirs.has(commit):
+        return await ours.mirror.obtain(commit)
+    await theirs.copy_to(ours, commit)
+    return True

@@ -150,7 +150,9 @@ async def test_a_recap_names_what_is_still_at_work_and_a_fork_is_told_that_it_ha
     delegating = call("delegate", role="explore", task=player.job(hold := Hold()), background=True)
     server = call("bash", command=f"echo up; {(sleep := sleeper())}", background=True)
     steps = [calls(delegating, server), say("Much to say. " * 4000, calls=(TODO,)), "Too early."]
-    root = await player.start(*steps, before="model=small", channel=world.slack.dm("UCAROL"), user="UCAROL")
+    root = await player.start(
+        *steps, before="project=shop model=small", channel=world.slack.dm("UCAROL"), user="UCAROL"
+    )
     await until(lambda: world.query("select 1 from runs where status = 'waiting'"))
     await world.slack.say("!fork", thread=root, user="UCAROL")
     fork = await new_thread(world, "Carol's fork of", root.channel)

@@ -78,7 +78,7 @@ async def test_a_run_survives_a_broken_stream_and_reads_images_and_pdfs(world, n
 async def test_reasoning_and_images_stay_valid_through_masks_and_a_summary(world, name, monkeypatch):
     monkeypatch.setattr(world.model, "default", None)
     looking = [
-        calls(call("read", path="logo.png", offset=n), reasoning=f"Look {n}.", text="Red. " * 1500 * (n > 6))
+        calls(call("read", path="logo.png", offset=n), reasoning=f"Look {n}.", text="Red. " * 1800 * (n > 5))
         for n in range(9)
     ]
     root = await Player(world).run(*looking, "Always red.", before=f"model=small-{name}")
