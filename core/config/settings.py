@@ -11,6 +11,7 @@ from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
 from core.config.database import DatabaseSettings
 from core.config.hooks import HookSettings
+from core.config.journeys import BrowserSettings
 from core.config.knowledge import MemorySettings, SkillSettings
 from core.config.models import ModelSettings, Transcription, check_references
 from core.config.projects import Project
@@ -57,6 +58,7 @@ class Settings(Section):
     slack: Slack = Slack()
     limits: Limits = Limits()
     artifacts: ArtifactSettings = ArtifactSettings()
+    browser: BrowserSettings = BrowserSettings()
     skills: SkillSettings = SkillSettings()
     memory: MemorySettings = MemorySettings()
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
