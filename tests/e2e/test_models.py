@@ -26,6 +26,7 @@ async def world(tmp_path_factory):
     async with open_world(folder, started=False, variables={"SPENT_KEY": SPENT_KEY}) as world:
         model = world.model
         commit_files(world.repository, {"logo.png": picture(), "terms.pdf": pdf("Free from 100")})
+        commit_files(world.repository, {"long.txt": "A line of some length.\n" * 300})
         world.service.config["models"] = {name: model.settings(wire) for name, wire in WIRES.items()} | {
             "flaky": model.settings() | {"name": "flaky", "fallback": "claude"},
             "blind": model.settings() | {"name": "blind", "vision": "gpt"},
@@ -77,15 +78,19 @@ async def test_a_run_survives_a_broken_stream_and_reads_images_and_pdfs(world, n
 @pytest.mark.parametrize("name", ["claude", "gpt"])
 async def test_reasoning_and_images_stay_valid_through_masks_and_a_summary(world, name, monkeypatch):
     monkeypatch.setattr(world.model, "default", None)
-    looking = [
-        calls(call("read", path="logo.png", offset=n), reasoning=f"Look {n}.", text="Red. " * 1800 * (n > 5))
-        for n in range(9)
+    long = call("read", path="long.txt")
+    steps = [
+        (LOOK, ""),
+        *[(long, "")] * 3,
+        (call("read", path="rates.py"), "Hm. " * 3000),
+        (LOOK, "So. " * 2000),
     ]
+    looking = [calls(each, text=text, reasoning=f"Look {n}.") for n, (each, text) in enumerate(steps)]
     root = await Player(world).run(*looking, "Always red.", before=f"model=small-{name}")
 
     last = steps_of(world, root)[-1]
     assert any(each["masked"] for each in world.events(root, "shortened")) and world.events(root, "compacted")
-    assert [each.reasoning for each in last.messages if each.reasoning][-1] == "Look 8."
+    assert [each.reasoning for each in last.messages if each.reasoning][-1] == "Look 5."
     assert (looks(last.images[-1].data), world.model.rejected) == (RED, [])
 
 
