@@ -9,6 +9,7 @@ from core.policy.effects import Effect
 from core.sessions import delegation
 from core.sessions.events import ModelReplied
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.pull_events import BranchAdopted
 from core.sessions.subagent_events import Assignment, Role
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
@@ -40,9 +41,12 @@ async def _prepare(lifecycle: Lifecycle, arguments: DelegateArguments, context: 
         assignment = Assignment(name=name, role=role, tree=await context.workspace.snapshot())
         prepared = context.history.prepared.model_copy(update={"assignment": assignment})
         call_id = None if arguments.background else context.call_id
+        adopted = context.history.latest(BranchAdopted)
         return ToolResult(
             f"Started {name}. Its report will come by itself; when you have nothing else to do, just answer.",
-            change=lambda tx: delegation.start(tx, lifecycle, context.run.id, prepared, task, call_id),
+            change=lambda tx: delegation.start(
+                tx, lifecycle, context.run.id, prepared, task, call_id, adopted
+            ),
             is_pending=not arguments.background,
         )
 
