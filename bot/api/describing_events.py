@@ -9,6 +9,7 @@ from core.memory import privacy
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.pull_events import Pushed
+from core.sessions.subagent_events import SubagentProgressed
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, ReworkRequested
 
 
@@ -46,6 +47,8 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             return event.model_dump(mode="json") | {"type": "todos"}
         case events.Noticed() | events.CheckoutRebuilt():
             return {"type": "notice", "text": event.text}
+        case SubagentProgressed():
+            return {"type": "notice", "text": f"{event.name}: {event.title}"}
         case ReworkRequested():
             return {"type": "notice", "text": f"Rework {event.round} of {event.most_rounds}: {event.cause}"}
         case events.WaitOpened() if asked := describe_need(event.need):
