@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from core.config.agents import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.config.section import closest
 from core.errors import Refused
@@ -39,8 +40,12 @@ def checked(governance: Governance, project: str, choices: Choices) -> Choices:
     mode = choices.mode and one_of("mode", choices.mode, Mode)
     loosest = governance.project(project).mode
     if mode and stricter(Mode(mode), loosest) != mode:
+        raise Refused(f"{project} runs in {loosest} mode. You can choose stricter than that, but not looser.")
+    if (agent := governance.project(project).agent) and mode in ASKING_MODES:
+        raise Refused(f"In {project}, {mode_refusal(agent, mode)}.")
+    if agent and choices.model:
         raise Refused(
-            f"{project} runs in {loosest} mode. A thread can be stricter than that, but not looser."
+            f"In {project}, the agent {agent} has its own model, which only the operator can change."
         )
     model = choices.model and one_of("model", choices.model, governance.settings.models)
     return Choices(choices.branch, mode, model, choices.pr and _pull_number(governance, project, choices))
@@ -61,7 +66,9 @@ def change(tx: Transaction, governance: Governance, session: Session, actor: Act
     governance.require_user(session.project, actor)
     choices = checked(governance, session.project, wanted)
     if choices.branch and choices.branch != session.branch:
-        raise Refused("A thread stays on the branch that it started from. Start a new thread for another.")
+        raise Refused(
+            "Work stays on the branch that it started from. Start a new thread or session for another."
+        )
     if choices.pr and int(choices.pr) != session.pull_request:
         raise Refused("A thread stays on what it started from. Start a new thread for that pull request.")
     if choices.mode:

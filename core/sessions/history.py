@@ -1,6 +1,7 @@
 """What a session's log adds up to."""
 
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import TypeVar
 
 from core.models.transcript import Reply, ToolCall
@@ -13,6 +14,7 @@ from core.sessions.needs import Approval, Question
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import Merged
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
+from core.sessions.turns import TurnBegan
 from storage.database import Transaction
 
 E = TypeVar("E")
@@ -77,6 +79,14 @@ class History:
         newest_first = (each.event for each in reversed(self._by_kind.get(kind, ())))
         return next((event for event in newest_first if isinstance(event, kind)), None)
 
+    def since_reply(self, kind: type[E]) -> list[E]:
+        """The events of one kind since the model last replied in this run, newest first."""
+        newest_first = (entry.event for entry in reversed(self.entries))
+        since = takewhile(
+            lambda each: not isinstance(each, events.ModelReplied | events.RunOpened), newest_first
+        )
+        return [event for event in since if isinstance(event, kind)]
+
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
         self._by_kind.setdefault(type(entry.event), []).append(entry)
@@ -92,6 +102,8 @@ class History:
                 self.snapshot_before_run, self._is_undoing = self.snapshot, False
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
+            case TurnBegan():
+                self.unsaved.append(f"The work of {event.agent}")
             case AdoptionStarted():
                 self.unsaved.append(f"Adopt the change of {event.name}")
             case events.CallFinished():
