@@ -128,6 +128,11 @@ class Directory:
     async def channels_of(self, user_id: str, *, fresh: bool = False) -> list[str]:
         return [each.id for each in await self._remembered(self._fetch_joined, user_id, fresh)]
 
+    async def private_channels(self) -> list[str]:
+        """Those that the bot is in."""
+        joined = await self._remembered(self._fetch_joined, self._me.user_id, fresh=True)
+        return [each.id for each in joined if each.is_private]
+
     async def joined_channel(self, named: str) -> ChannelInfo | None:
         """One that the bot is in, by id or #name."""
         for fresh in (False, True):

@@ -23,6 +23,7 @@ from bot.slack.inbound.voice import Voice
 from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.follower import Follower
 from bot.slack.outbound.sender import Sender
+from bot.slack.seclusion import Seclusion
 from bot.verbs import Verbs
 from core.config.secrets import Secrets
 from core.workspace.workspaces import Workspaces
@@ -58,9 +59,10 @@ class SlackFrontEnd:
         self._follower = Follower(database, me, verbs.governance.settings.server.public_url)
         self._sender = Sender(database, Courier(api, me, blobs))
         self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
+        self._seclusion = Pump(Seclusion(database, directory).run, REMEMBERED_SECONDS)
         database.listen(Topic.NODES, self._catch_up.wake)
         token, secret = credentials.app_token, credentials.signing_secret
-        self._socket = SocketMode(api, token, intake, self._catch_up.wake) if token else None
+        self._socket = SocketMode(api, token, intake, self._look_for_missed) if token else None
         self.routes = [web.post(PATH, SignedHttp(intake, secret).receive)] if secret else []
 
     @property
@@ -77,5 +79,9 @@ class SlackFrontEnd:
     async def run_alone(self) -> None:
         """The part that one node does for all."""
         async with asyncio.TaskGroup() as tasks:
-            for chore in (self._catch_up, self._dispatcher, self._sender):
+            for chore in (self._catch_up, self._seclusion, self._dispatcher, self._sender):
                 tasks.create_task(chore.run())
+
+    def _look_for_missed(self) -> None:
+        self._catch_up.wake()
+        self._seclusion.wake()

@@ -1,5 +1,6 @@
 """Which Slack thread each session is bound to, and how far the thread has followed its log."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -77,3 +78,16 @@ def live(tx: Transaction, active_since: float, limit: int) -> list[Thread]:
 def active_runs(tx: Transaction, channel: str) -> list[Run]:
     in_channel = sa.select(threads.c.session_id).where(threads.c.channel == channel)
     return tx.all(Run, runs.select().where(runs.c.session_id.in_(in_channel), runs.c.ended_at.is_(None)))
+
+
+def any_open_in(tx: Transaction, channels: Collection[str]) -> bool:
+    return tx.execute(sa.select(sessions.c.id).where(_open_in(channels)).limit(1)).first() is not None
+
+
+def make_private(tx: Transaction, channels: Collection[str]) -> None:
+    tx.execute(sessions.update().where(_open_in(channels)).values(private=True))
+
+
+def _open_in(channels: Collection[str]) -> sa.ColumnElement[bool]:
+    there = sa.select(threads.c.session_id).where(threads.c.channel.in_(channels))
+    return sessions.c.id.in_(there) & ~sessions.c.private

@@ -126,6 +126,22 @@ async def test_a_scheduled_session_is_as_private_as_its_channel(world, ci):
     assert seen == {"CGENERAL": 200, "GSECRET": 404, None: 200}
 
 
+async def test_a_channel_that_is_made_private_hides_its_earlier_sessions(world, ci):
+    world.slack.add_channel("CFICKLE", "fickle")
+    await world.finished(root := await world.ask("Said in the open.", channel="CFICKLE"))
+    path = f"/v1/sessions/{world.session_id(root)}"
+    await ci.get(path)
+
+    world.slack.channels["CFICKLE"].kind = "group"
+    await world.slack.drop_sockets()
+
+    await until(
+        lambda: world.query("select private from sessions where id = ?", world.session_id(root))[0][0]
+    )
+    assert (await ci.send("GET", path)).status == 404
+    await world.slack.wait_for_socket()
+
+
 async def test_the_stream_keeps_a_personal_note_private(world, ci):
     saving = call("memory", action="save", scope="personal", text="Prefers zebras")
     await world.finished(saved := await world.ask(saving, "Noted."))
