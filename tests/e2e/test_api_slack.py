@@ -128,7 +128,9 @@ async def test_a_scheduled_session_is_as_private_as_its_channel(world, ci):
 
 async def test_a_channel_that_is_made_private_hides_its_earlier_sessions(world, ci):
     world.slack.add_channel("CFICKLE", "fickle")
-    await world.finished(root := await world.ask("Said in the open.", channel="CFICKLE"))
+    await world.finished(
+        root := await world.ask("Said in the open.", options="project=shop", channel="CFICKLE")
+    )
     path = f"/v1/sessions/{world.session_id(root)}"
     await ci.get(path)
 
