@@ -2,16 +2,18 @@
 
 import logging
 import sys
+from collections.abc import Mapping
 
 import structlog
 
 from core.config.secrets import Secrets
+from core.config.settings import LogFormat
 from storage.database import Unreachable
 
 OWN_PACKAGES = ("bot", "core", "storage")
 
 
-def configure_logs(secrets: Secrets) -> None:
+def configure_logs(secrets: Secrets, log_format: LogFormat = LogFormat.TEXT) -> None:
     shared: list[structlog.typing.Processor] = [
         structlog.contextvars.merge_contextvars,
         structlog.stdlib.add_log_level,
@@ -22,21 +24,39 @@ def configure_logs(secrets: Secrets) -> None:
         processors=[*shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
     )
-    # The default traceback would print local variables.
-    render = structlog.dev.ConsoleRenderer(colors=False, exception_formatter=structlog.dev.plain_traceback)
+    is_json = log_format is LogFormat.JSON
+    render = structlog.processors.JSONRenderer() if is_json else structlog.dev.ConsoleRenderer(colors=False)
     handler = logging.StreamHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=shared,
             processors=[
                 structlog.stdlib.ProcessorFormatter.remove_processors_meta,
-                lambda logger, level, event: secrets.redact(render(logger, level, event)),
+                # A plain traceback, with no local variables.
+                structlog.processors.format_exc_info,
+                # Before rendering, which would escape a secret's quotes and line breaks.
+                lambda _logger, _level, event: {key: _redacted(event[key], secrets) for key in event},
+                render,
             ],
         )
     )
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     for package in OWN_PACKAGES:
         logging.getLogger(package).setLevel(logging.INFO)
+    logging.captureWarnings(True)
+    # Unless it finds a handler, the job library adds its own, which neither redacts nor writes JSON.
+    logging.getLogger("dbos").addHandler(logging.NullHandler())
+
+
+def _redacted(value: object, secrets: Secrets) -> object:
+    match value:
+        case None | int() | float():
+            return value
+        case Mapping():
+            return {str(key): _redacted(item, secrets) for key, item in value.items()}
+        case list() | tuple():
+            return [_redacted(item, secrets) for item in value]
+    return secrets.redact(str(value))
 
 
 def _shorten_outage(

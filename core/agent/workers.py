@@ -2,12 +2,13 @@
 
 import asyncio
 import contextvars
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
 
 from core.agent.agent import Agent
-from core.agent.journal import Journal
+from core.agent.journal import Journal, Witness
 from core.agent.stopping import StopSignal
 from core.sessions import claims
 from core.sessions.claims import Replaced
@@ -23,18 +24,26 @@ logger = structlog.get_logger()
 
 
 class Workers:
-    def __init__(self, database: Database, lifecycle: Lifecycle, decisions: Decisions, agent: Agent) -> None:
+    def __init__(
+        self,
+        database: Database,
+        lifecycle: Lifecycle,
+        decisions: Decisions,
+        agent: Agent,
+        new_witness: Callable[[], Witness | None],
+    ) -> None:
         self._database, self._lifecycle, self._decisions, self._agent = database, lifecycle, decisions, agent
         self._live: dict[str, tuple[asyncio.Task[None], StopSignal]] = {}
         self._claims: dict[str, claims.Claim] = {}
-        self._closing = False
+        self._new_witness = new_witness
+        self.is_closing = False
         database.listen(Topic.STOP, self._stop)
 
     async def advance(self, session_id: str) -> None:
         """A spare job does nothing."""
         while session_id in self._live:
             await asyncio.wait([self._live[session_id][0]])
-        if self._closing:
+        if self.is_closing:
             return
         stop = StopSignal()
         # A context of its own keeps the job library's state out of our transactions.
@@ -72,12 +81,30 @@ class Workers:
             elif is_stopped:
                 self._stop(claim.session_id)
 
+    @property
+    def calls(self) -> int:
+        """How many workers are in the middle of a call."""
+        return sum(stop.drain.is_in_call for _, stop in self._live.values())
+
+    def drain(self) -> int:
+        """Claims nothing more, and ends each worker once it is between calls. Returns how many are not."""
+        self.is_closing = True
+        for task, stop in self._live.values():
+            stop.drain.begin(task.cancel)
+        return self.calls
+
+    async def finished(self) -> None:
+        if self._live:
+            await asyncio.wait([task for task, _ in self._live.values()])
+
     async def close(self) -> None:
         """Runs stay `running` in the database, and the next start takes them up."""
-        self._closing = True
+        self.is_closing = True
         tasks = [task for task, _ in self._live.values()]
         for task in tasks:
-            task.cancel()
+            # One that the drain has cancelled is tidying up, and releasing its claim.
+            if not task.cancelling():
+                task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _work(self, session_id: str, stop: StopSignal) -> None:
@@ -92,11 +119,15 @@ class Workers:
 
     async def _work_claim(self, held: claims.Claim, stop: StopSignal) -> None:
         self._claims[held.session_id] = held
+        structlog.contextvars.bind_contextvars(run=held.run_id)
+        logger.info("Working on a run")
         try:
-            await self._agent.work(Journal(self._database, held), stop)
+            await self._agent.work(journal := Journal(self._database, held, self._new_witness()), stop)
+            logger.info("Left a run", status=journal.run.status, steps=journal.run.steps)
         except asyncio.CancelledError:
             with suppress(Replaced):
                 await self._database.write(lambda tx: claims.release(tx, held))
+                logger.info("Handed a run on")
             raise
         finally:
             self._claims.pop(held.session_id, None)
