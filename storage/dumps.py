@@ -1,0 +1,77 @@
+"""Every table's rows as plain values, and back. Jobs are left out, because the sweep makes them anew."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+
+from storage import tables
+from storage.database import Transaction
+from storage.migrate import alembic_config, migrate
+
+Row = dict[str, Any]
+BATCH = 200
+# Buttons and branches may bear numbers that were given out after the dump.
+SKIPPED_NUMBERS = 1000
+_OF_LIVE_PROCESSES = (tables.nodes, tables.leases)
+
+
+def revision(tx: Transaction) -> str:
+    return str(MigrationContext.configure(tx.connection).get_current_revision())
+
+
+def is_known(wanted: str) -> bool:
+    scripts = ScriptDirectory.from_config(alembic_config(None))
+    return any(script.revision == wanted for script in scripts.walk_revisions())
+
+
+def is_empty(tx: Transaction) -> bool:
+    return not sa.inspect(tx.connection).has_table(tables.sessions.name)
+
+
+def dump(tx: Transaction) -> Iterator[tuple[str, Iterator[Row]]]:
+    for table in tables.metadata.sorted_tables:
+        if table not in _OF_LIVE_PROCESSES:
+            yield table.name, _rows(tx, table)
+
+
+def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Row]]) -> None:
+    """Into an empty database, in the schema that the rows had. Then it is brought up to this release's."""
+    command.upgrade(alembic_config(tx.connection), at_revision)
+    (schema := sa.MetaData()).reflect(tx.connection)
+    for table in schema.sorted_tables:
+        if _insert(tx, table, iter(rows_of(table.name))):
+            _move_counter(tx, table)
+    migrate(tx.connection)
+
+
+def _rows(tx: Transaction, table: sa.Table) -> Iterator[Row]:
+    parents_first = [key.parent.is_not(None) for key in table.foreign_keys if key.column.table is table]
+    query = table.select().order_by(*parents_first).execution_options(yield_per=BATCH)
+    return map(dict, tx.execute(query).mappings())
+
+
+def _insert(tx: Transaction, table: sa.Table, rows: Iterator[Row]) -> bool:
+    for column in table.columns:
+        if isinstance(column.type, sa.JSON):
+            column.type = sa.JSON(none_as_null=bool(column.nullable))
+    has_rows = False
+    while batch := list(islice(rows, BATCH)):
+        tx.connection.execute(table.insert(), batch)
+        has_rows = True
+    return has_rows
+
+
+def _move_counter(tx: Transaction, table: sa.Table) -> None:
+    if (column := table.autoincrement_column) is None or column.foreign_keys:
+        return
+    last = tx.execute(sa.select(sa.func.max(column))).scalar_one() + SKIPPED_NUMBERS
+    if tx.connection.dialect.name == "sqlite":
+        statement = sa.text("UPDATE sqlite_sequence SET seq = :last WHERE name = :name")
+        tx.execute(statement, last=last, name=table.name)
+    else:
+        tx.execute(sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, column.name), last)))
