@@ -1,7 +1,6 @@
 """Builds every part of the service and wires them together."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from aiohttp import web
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.integrations import hook_routes, webhook_chores
+from bot.api.metrics import Metrics
 from bot.api.rest.api import RestApi
 from bot.api.rest.call import Backend
 from bot.api.server import listening
@@ -25,6 +25,7 @@ from bot.deletions import deleting
 from bot.node import Chore, Node
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects
+from bot.shutdown import Shutdown
 from bot.slack.chat import SlackChat
 from bot.slack.connection import Connection, connect
 from bot.slack.directory import Directory
@@ -142,10 +143,13 @@ async def serve(config: Config) -> None:
         verbs = doors.verbs
         await database.write(verbs.schedules.adopt_config)
         agent = _agent(ground, verbs, models)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
+        metrics = Metrics(database, ground.governance, secrets)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent, metrics.witness)
 
-        health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
-        routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        health = Health(
+            database, {"jobs": lambda: jobs.running and not workers.is_closing, **doors.readiness}
+        )
+        routes = [*health.routes, *metrics.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
         site = Site(database, verbs, doors.chat, ground.artifacts)
         routes += console_routes(site)
         backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
@@ -158,6 +162,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(jobs.stop)
         running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
+        shutdown = Shutdown()
         await jobs.start(workers.advance)
         await open_console(site, address)
 
@@ -174,7 +179,7 @@ async def serve(config: Config) -> None:
             background = [tasks.create_task(chore) for chore in chores]
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
-            await _until_told_to_stop()
+            await shutdown.drained(workers, node, settings.server.drain)
             for task in background:
                 task.cancel()
 
@@ -317,11 +322,3 @@ async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:
         await workspaces.fetch(project)
     except ThreadsmithError as error:
         logger.warning(str(error))
-
-
-async def _until_told_to_stop() -> None:
-    told = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, told.set)
-    await told.wait()
-    logger.info("Stopping. Unfinished runs go on at the next start.")

@@ -51,6 +51,13 @@ class Node:
                 logger.exception("A heartbeat failed")
             await asyncio.sleep(self._beat_seconds)
 
+    async def retire(self) -> None:
+        """Other nodes get the new work, and each run that this one lets go of."""
+        if self._id:
+            self._me = replace(self._me, is_draining=True)
+            with suppress(DatabaseError):
+                await self._database.write(lambda tx: nodes.mark_draining(tx, self._me.id))
+
     async def alone(self, name: str, chore: Chore) -> None:
         """Runs `chore` on one node at a time. It may be cancelled and called again.
 

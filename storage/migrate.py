@@ -9,7 +9,7 @@ from alembic.script import ScriptDirectory
 from storage.errors import StorageError
 
 
-def alembic_config(connection: sa.Connection) -> Config:
+def alembic_config(connection: sa.Connection | None) -> Config:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "storage:migrations")
     return config

@@ -20,6 +20,8 @@ class StoredNode:
     lease_seconds: float
     is_up: bool
     seen_at: float
+    is_draining: bool = False
+    """It finishes the calls in hand, and takes no more work."""
 
     def is_heard(self, now: float) -> bool:
         return now - self.seen_at <= self.lease_seconds
@@ -46,6 +48,11 @@ def enter(tx: Transaction, node: StoredNode) -> None:
 
 def note_seen(tx: Transaction, *node_ids: str) -> None:
     tx.execute(nodes.update().where(nodes.c.id.in_(node_ids)).values(seen_at=tx.now))
+
+
+def mark_draining(tx: Transaction, node_id: str) -> None:
+    tx.execute(nodes.update().where(nodes.c.id == node_id).values(is_draining=True))
+    tx.signal(Topic.NODES)
 
 
 def mark_down(tx: Transaction, node_id: str) -> None:

@@ -36,7 +36,7 @@ def among(tx: Transaction, session_ids: Collection[str]) -> list[Placement]:
 
 def place(tx: Transaction, session_id: str, fallback: str) -> str:
     """Where it is, else where its files or its parent are, else on the least busy node that is up."""
-    up = [node.id for node in nodes.up(tx)] or [fallback]
+    up = [node.id for node in nodes.up(tx) if not node.is_draining] or [fallback]
     current, session = find(tx, session_id), sessions.get(tx, session_id)
     if current and current.node_id in up:
         return current.node_id

@@ -373,6 +373,7 @@ nodes = Table(
     Column("lease_seconds", Double, nullable=False),
     Column("is_up", Boolean, nullable=False),
     Column("seen_at", Double, nullable=False),
+    Column("is_draining", Boolean, nullable=False),
 )
 
 leases = Table(
@@ -391,6 +392,13 @@ placements = Table(
     Column("holder_id", Text),
     Column("tree", Text),
     Column("saved_seq", Integer, nullable=False, default=0),
+)
+
+restores = Table(
+    "restores",
+    metadata,
+    Column("restored_at", Double, primary_key=True),
+    Column("taken_at", Double, nullable=False),
 )
 
 deposits = Table(

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, login, manifest, policy, serve
+from bot.cli import audit, backup, cleanup, doctor, init, login, manifest, policy, restore, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -23,6 +23,8 @@ for command in (
     policy.policy,
     audit.audit,
     cleanup.cleanup,
+    backup.backup,
+    restore.restore,
 ):
     app.command()(command)
 

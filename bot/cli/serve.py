@@ -25,7 +25,7 @@ def serve(
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():
         init()
     loaded = load(config, flags)
-    configure_logs(loaded.secrets)
+    configure_logs(loaded.secrets, loaded.settings.server.log_format)
 
     with importing():
         from bot import app

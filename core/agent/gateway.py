@@ -128,6 +128,10 @@ class Gateway:
         if any(cleared.intent.effect is not Effect.READ for cleared in batch):
             # Otherwise a crash during the checkout would count as a crash during the call.
             await self.workspace.ready()
+        async with self.stop.drain.calling():
+            await self._perform_on_record(batch)
+
+    async def _perform_on_record(self, batch: Sequence[Cleared]) -> None:
         await self.journal.record_unless_stopped(*map(self._started, batch))
         results = await asyncio.gather(*map(self._perform, batch))
         if any(cleared.intent.effect is not Effect.READ for cleared in batch):

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 from core.agent.stopping import Stopped
@@ -17,17 +17,20 @@ from storage.runs import Run
 from storage.sessions import Session
 
 T = TypeVar("T")
+Witness = Callable[[Run, Sequence[log.Entry]], None]
+"""Is shown what is new in the log after each commit."""
 
 
 class Journal:
     session: Session
     run: Run
 
-    def __init__(self, database: Database, claim: Claim) -> None:
+    def __init__(self, database: Database, claim: Claim, witness: Witness | None = None) -> None:
         self.history = History()
         self.database = database
         self.session_id = claim.session_id
         self._claim = claim
+        self._witness = witness
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()
 
@@ -56,7 +59,10 @@ class Journal:
 
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
-            return self._absorb(*await self.database.write(work))
+            result, session, run, entries = await self.database.write(work)
+            if self._witness:
+                self._witness(run, entries)
+            return self._absorb(result, session, run, entries)
 
     async def record(self, *events: Event, also: Iterable[Callable[[Transaction], None]] = ()) -> None:
         def change(tx: Transaction, run: Run) -> None:

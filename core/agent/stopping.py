@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from core.agent.draining import Drain
+
 
 class Stopped(Exception):
     """Someone stopped the run."""
@@ -11,6 +13,7 @@ class Stopped(Exception):
 
 class StopSignal:
     def __init__(self) -> None:
+        self.drain = Drain()
         self._given = self._deferred = False
         self._scope: asyncio.Timeout | None = None
 

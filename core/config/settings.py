@@ -27,12 +27,19 @@ class SandboxChoice(Choice):
     NONE = "none"
 
 
+class LogFormat(Choice):
+    TEXT = "text"
+    JSON = "json"
+
+
 class Server(Section):
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     public_url: HttpUrl | None = None
     data_dir: ConfigPath = Field(default_factory=lambda: platformdirs.user_data_path("threadsmith"))
     sandbox: SandboxChoice = SandboxChoice.AUTO
+    drain: Duration = timedelta(seconds=60)
+    log_format: LogFormat = LogFormat.TEXT
 
 
 class Slack(Section):

@@ -11,6 +11,7 @@ import aiohttp
 import tomli_w
 
 INSTALLED = [str(Path(sys.executable).with_name("threadsmith"))]
+SERVING = rb'(?m)^(?=.*Serving ).*(?: at=|"at": ")([^\s"]+)'
 INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 
 
@@ -42,7 +43,7 @@ class Service:
             already = log.tell()
             self.process = await self._spawn("serve", stdout=log, stderr=log)
         async with asyncio.timeout(90):
-            while not (serving := re.search(rb"Serving .* at=(\S+)", self.log_file.read_bytes()[already:])):
+            while not (serving := re.search(SERVING, self.log_file.read_bytes()[already:])):
                 if self.process.returncode is not None:
                     raise RuntimeError(f"the service exited with {self.process.returncode}:\n{self.log}")
                 await asyncio.sleep(0.05)

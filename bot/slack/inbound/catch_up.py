@@ -12,6 +12,7 @@ import structlog
 from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable
 from bot.slack.inbound.intake import Intake, store
 from bot.slack.inbound.payloads import Payload, message_key, read_message
+from storage import restores
 from storage.database import Database, Transaction
 from storage.slack import threads
 from storage.slack.threads import Thread
@@ -65,7 +66,9 @@ class CatchUp:
         return [self.intake.cleaned(each) async for each in found if each["ts"] > oldest]
 
     def _store(self, tx: Transaction, channel: str, found: Sequence[Payload]) -> None:
-        for each in found:
+        # What was said before a restore may have been acted on since the backup.
+        restored_at = restores.latest(tx)
+        for each in (each for each in found if float(each["ts"]) > restored_at):
             if message := read_message(each, channel, self.intake.bot_user):
                 store(tx, message_key(message), message)
 

@@ -74,6 +74,7 @@ def upgrade() -> None:
         sa.Column("lease_seconds", sa.Double(), nullable=False),
         sa.Column("is_up", sa.Boolean(), nullable=False),
         sa.Column("seen_at", sa.Double(), nullable=False),
+        sa.Column("is_draining", sa.Boolean(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -88,6 +89,12 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("notes_by_holder", "notes", ["project", "author"], unique=False)
+    op.create_table(
+        "restores",
+        sa.Column("restored_at", sa.Double(), nullable=False),
+        sa.Column("taken_at", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("restored_at"),
+    )
     op.create_table(
         "schedules",
         sa.Column("id", sa.Integer(), nullable=False),
