@@ -64,6 +64,7 @@ from core.sessions.publications import Publications
 from core.skills.library import Library
 from core.tools.check import check_tool
 from core.tools.delegate import delegate_tool
+from core.tools.journey import journey_tool
 from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
 from core.tools.pulls.proof import Proof
@@ -158,6 +159,7 @@ async def serve(config: Config) -> None:
         webhooks = await webhook_chores(config, database)
         address = await running.enter_async_context(listening(settings.server, routes))
         running.push_async_callback(ground.forges.close)
+        running.push_async_callback(ground.workspaces.close)
         running.push_async_callback(models.close)
         running.push_async_callback(jobs.stop)
         running.push_async_callback(agent.lingering.close)
@@ -252,7 +254,8 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
 def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
     conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
-    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name != "schedule"]
+    never = ("schedule", "baseline")
+    outside = [name for name, effect in EFFECTS.items() if effect is Effect.OUTSIDE and name not in never]
     schedules = Schedules(governance, secrets, outside)
     return Verbs(
         governance=governance,
@@ -270,9 +273,12 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
 
 
 def _agent(ground: _Ground, verbs: Verbs, models: Models) -> Agent:
-    checker = Checker(ground.workspaces, ground.database, ground.secrets)
+    checker = Checker(
+        ground.workspaces, ground.database, ground.secrets, ground.artifacts, ground.settings.browser
+    )
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
+        journey_tool(ground.settings.browser),
         compact_tool(models, ground.governance),
         FORK,
         delegate_tool(ground.lifecycle),
