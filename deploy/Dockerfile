@@ -5,8 +5,10 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY bot bot
 COPY core core
 COPY storage storage
+# "[browser]" for browser checks.
+ARG EXTRAS=""
 RUN python -m venv /opt/threadsmith \
-    && /opt/threadsmith/bin/pip install --no-cache-dir --constraint constraints.txt .
+    && /opt/threadsmith/bin/pip install --no-cache-dir --constraint constraints.txt ".$EXTRAS"
 
 FROM python:3.11-slim-trixie
 # Commands see this image's /usr. Name what your projects need here, or build on top of the image.

@@ -7,6 +7,9 @@ services:
     build:
       context: ..
       dockerfile: deploy/Dockerfile
+      args:
+        PACKAGES: ${PACKAGES:-}
+        EXTRAS: ${EXTRAS:-}
     image: threadsmith
     pull_policy: build
     restart: unless-stopped

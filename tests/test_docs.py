@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from bot.slack.commands.registry import COMMANDS
 from core.config.loading import validate
 from core.config.settings import Settings
+from tests import reference
 
 TOP = Path(__file__).parent.parent
 PAGES = {page: page.read_text() for page in [TOP / "README.md", *sorted((TOP / "docs").glob("*.md"))]}
@@ -30,6 +31,11 @@ def test_every_setting_and_subcommand_is_in_it():
 
     assert [key for key in keys_of(Settings) if not re.search(rf"[`.\[]{key}[`.\]]|\b{key} =", manual)] == []
     assert [name for name in COMMANDS if not re.search(rf"`{name}[` ]", PAGES[TOP / "docs/slack.md"])] == []
+
+
+def test_the_settings_reference_is_current_and_describes_every_key():
+    assert [name for name, field in reference.fields() if not field.description] == []
+    assert PAGES[reference.PAGE] == reference.reference(), "run .venv/bin/python -m tests.reference"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -27,7 +27,7 @@ def backup(
         is_whole = asyncio.run(_back_up(file, config))
     except OSError as error:
         raise ThreadsmithError(
-            f"Can't back up to {file}: {error.strerror} ({error.filename or file})."
+            f"No backup was made. {error.filename or file}: {error.strerror}."
         ) from None
     if not is_whole:
         raise typer.Exit(1)
@@ -47,7 +47,7 @@ async def _back_up(file: Path, config: Path | None) -> bool:
     for gap in taken.gaps:
         typer.echo(f"Not in the backup: {gap}.", err=True)
     typer.echo(
-        f"Backed up the service as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True
+        f"Backed up as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True
     )
     if loaded.settings.artifacts.bucket:
         typer.echo(f"Artifacts stay in {blobs.place}, and are not in the backup.", err=True)

@@ -45,6 +45,10 @@ async def _require_room(archive: Archive, data_dir: Path, database: Database) ->
     if (kind := archive.manifest.database) != ("PostgreSQL" if database.is_shared else "SQLite"):
         raise BackupError(f"The backup is of {kind}, and can only be restored to that. Check database.url.")
     await database.read(lambda tx: _require_no_rows(tx, database))
+    await asyncio.to_thread(_require_empty_folder, archive, data_dir)
+
+
+def _require_empty_folder(archive: Archive, data_dir: Path) -> None:
     if used := next((name for name in (*FOLDERS, BLOBS) if any(data_dir.glob(f"{name}/*"))), None):
         raise BackupError(
             f"{data_dir / used} is not empty, and restore overwrites nothing. "

@@ -1,4 +1,4 @@
-"""Copies a live service. The rows are of one moment; what they refer to is only added to, so it comes after."""
+"""Copies a live service: the rows as of one moment, then the files, which only grow meanwhile."""
 
 import asyncio
 import json

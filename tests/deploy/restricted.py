@@ -4,6 +4,7 @@ As root, in a mount namespace of its own: `python -m tests.deploy.restricted RES
 """
 
 import asyncio
+import concurrent.futures.thread  # noqa: F401  Later, the library may be out of reach.
 import ctypes
 import errno
 import json

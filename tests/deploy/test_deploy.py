@@ -141,7 +141,7 @@ def test_apparmor_reads_the_profile(tmp_path):
     profile = (DEPLOY / "apparmor/threadsmith").read_text()
     if "version 3." in output(parser, "--version"):
         # It knows neither, so only the rest can be checked.
-        profile = profile.replace("abi/4.0", "abi/3.0").replace("userns,", "")
+        profile = profile.replace("abi <abi/4.0>,", "").replace("userns,", "")
     (file := tmp_path / "profile").write_text(profile)
 
     assert output(parser, "--skip-kernel-load", "--skip-cache", "--names", file) == "threadsmith\n"

@@ -257,6 +257,26 @@ async def test_a_post_cut_off_by_its_senders_death_appears_once(world):
     await sender.start()
 
 
+async def test_a_draining_node_finishes_its_call_while_the_other_takes_the_rest(world):
+    waiting = call("bash", command="touch waits; until [ -e go ]; do sleep 0.1; done; echo went > went.txt")
+    root = await ask(world, waiting, call("bash", command="cat went.txt"), "Moved on.")
+    await until(lambda: world.requests(root) and (world.checkout(root) / "waits").exists())
+    home, checkout = world.node_of(root), world.checkout(root)
+    home.process.send_signal(signal.SIGTERM)
+    await until(lambda: world.query("select 1 from nodes where is_draining"))
+    meanwhile = [await ask(world, "Meanwhile.") for _ in range(2)]
+    for each in meanwhile:
+        await world.finished(each)
+    (checkout / "go").touch()
+
+    await world.finished(root)
+    assert await home.process.wait() == 0
+    assert {world.node_of(each) for each in (root, *meanwhile)} == {other_than(world, home)}
+    assert [each["outcome"] for each in world.events(root, "call_finished")] == ["ok", "ok"]
+    assert "went" in world.results(root)[1]
+    await home.start()
+
+
 async def test_a_database_restart_interrupts_nothing(world):
     waiting = call("bash", command="touch waits; until [ -e go ]; do sleep 0.1; done; echo went")
     root = await ask(world, waiting, "Outlasted.")

@@ -1,6 +1,5 @@
 """Draining, logs, metrics, backup and restore. The tests share one service, and run in order."""
 
-import asyncio
 import json
 import signal
 import zipfile
@@ -118,9 +117,6 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
     card = await world.card(waiting)
     running = await ask(world, thinking, call("bash", command=sleep))
     await thinking.reached()
-    await world.slack.slash("use shop")
-    await world.slack.slash(f'cron add "0 9 * * *" {world.script("Fired.")}')
-    await until(lambda: world.query("select 1 from schedules"))
     await world.settle()
     blobs = {path.name: path.read_bytes() for path in service.data.glob("blobs/*")}
     assert (await service.run("backup", str(file)))[0] == 0
@@ -145,6 +141,8 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
     code, said, errors = await service.run("restore", str(file))
     assert (code, errors) == (0, "")
     assert "may have gone further since: 1. Runs still waiting: 1." in said
+    service.config["server"]["drain"] = "0.1s"
+    unheard = await ask(world, "After the restore.", deliver=False)
     await world.start()
 
     await world.slack.click(card, "Approve")
@@ -152,20 +150,20 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
     assert "kept\nforced away\nkettles\nmade" in world.results(waiting)[-1]
     await world.slack.wait_for(running, "may have gone further, so I ended it")
     await world.finished(await world.reply(running, "Carried on."))
-    await until(lambda: world.query("select 1 from slack_threads where caught_up_ts > ts"))
+    await world.finished(unheard)
     await world.settle()
     assert (world.events(running, "call_started"), len(world.requests(later))) == ([], 1)
+    assert world.query("select 1 from slack_threads where ts = ?", later.ts) == []
     assert blobs
     assert blobs == {name: (service.data / "blobs" / name).read_bytes() for name in blobs}
     with zipfile.ZipFile(file) as zipped:
         assert (file.stat().st_mode & 0o777, [n for n in zipped.namelist() if "/up" in n]) == (0o600, [])
 
 
-async def test_a_drain_is_bounded(tmp_path):
-    async with open_world(tmp_path, server={"drain": "0.1s"}) as world:
-        sleep = sleeper()
-        await world.ask(call("bash", command=sleep))
-        await until(sleep.is_running)
+async def test_a_drain_ends_when_its_time_is_up(world):
+    sleep = sleeper()
+    await ask(world, call("bash", command=sleep))
+    await until(sleep.is_running)
 
-        assert (await asyncio.wait_for(world.service.stop(), 30), sleep.is_running()) == (0, False)
-        assert "Calls are cut off" in world.service.log
+    assert (await world.service.stop(), sleep.is_running()) == (0, False)
+    assert world.service.log.count("Calls are cut off") == 2

@@ -53,7 +53,8 @@ def stock(tx):
     # PostgreSQL now finds the parent's row after the child's.
     sessions.update(tx, "z", epoch=1)
     add_note(tx)
-    definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "timing": {"cron": "0 9 * * *"}}
+    timing = {"cron": "0 9 * * *", "timezone": "UTC"}
+    definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "channel": None, "timing": timing}
     schedule = {"project": "shop", "channel": "C1", "owner": "U1", "created_at": 1, "due_at": 2}
     tx.execute(tables.schedules.insert().values(definition=definition, **schedule))
     deposits.swap(tx, [saved := deposits.begin(tx, "z", deposits.Kind.SNAPSHOTS, "tree", "")])
