@@ -45,9 +45,16 @@ def first_of(kind, field):
     return next((each for each in types if issubclass(each, kind) and each not in DESCRIBED_ELSEWHERE), None)
 
 
+def own_fields(section):
+    """With those that a variant of it adds, as a journey does to a check."""
+    variants = [each for each in section.__subclasses__() if each.__module__ == section.__module__]
+    added = {name: field for each in variants for name, field in each.model_fields.items()}
+    return section.model_fields | {name: added[name] for name in added if name not in section.model_fields}
+
+
 def fields(section=Settings, path=""):
     """Every key and table, with its dotted name."""
-    for name, field in section.model_fields.items():
+    for name, field in own_fields(section).items():
         origins = {get_origin(part) for part in parts_of(field.annotation)}
         inner = first_of(BaseModel, field)
         dotted = f"{path}{name}" + (".NAME" if inner and dict in origins else "")
@@ -84,17 +91,19 @@ def default_of(field):
 def meaning_of(field):
     choices = [f"`{choice.value}`" for choice in first_of(Enum, field) or ()]
     listed = " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]]))
-    return " ".join(f"{field.description or ''} {listed and f'{listed}.'}".split())
+    return " ".join(f"{field.description or ''} {listed and f'Takes {listed}.'}".split())
 
 
 def table(dotted, field, section):
     is_list = any(get_origin(part) is tuple for part in parts_of(field.annotation))
-    keys = {name: each for name, each in section.model_fields.items() if not first_of(BaseModel, each)}
+    keys = {name: each for name, each in own_fields(section).items() if not first_of(BaseModel, each)}
     # What is required comes first, and a class's own keys before those that it inherits.
     order = sorted(keys, key=lambda name: (not keys[name].is_required(), name not in section.__annotations__))
     rows = (f"| `{name}` | {default_of(keys[name])} | {meaning_of(keys[name])} |" for name in order)
     heading = f"## `[[{dotted}]]`" if is_list else f"## `[{dotted}]`"
-    return "\n".join([heading, "", meaning_of(field), "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+    return "\n".join(
+        [heading, "", meaning_of(field), "", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""]
+    )
 
 
 def reference():

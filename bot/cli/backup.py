@@ -26,9 +26,7 @@ def backup(
     try:
         is_whole = asyncio.run(_back_up(file, config))
     except OSError as error:
-        raise ThreadsmithError(
-            f"No backup was made. {error.filename or file}: {error.strerror}."
-        ) from None
+        raise ThreadsmithError(f"No backup was made. {error.filename or file}: {error.strerror}.") from None
     if not is_whole:
         raise typer.Exit(1)
 
@@ -46,9 +44,7 @@ async def _back_up(file: Path, config: Path | None) -> bool:
             taken = await take(loaded.settings, database, blobs, target)
     for gap in taken.gaps:
         typer.echo(f"Not in the backup: {gap}.", err=True)
-    typer.echo(
-        f"Backed up as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True
-    )
+    typer.echo(f"Backed up as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True)
     if loaded.settings.artifacts.bucket:
         typer.echo(f"Artifacts stay in {blobs.place}, and are not in the backup.", err=True)
     return not taken.gaps

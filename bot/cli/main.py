@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from bot.cli import audit, backup, cleanup, doctor, init, login, manifest, policy, restore, serve
+from bot.cli import audit, backup, cleanup, doctor, init, login, manifest, pins, policy, restore, serve
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -21,6 +21,7 @@ for command in (
     login.login,
     manifest.manifest,
     policy.policy,
+    pins.pins,
     audit.audit,
     cleanup.cleanup,
     backup.backup,

@@ -16,3 +16,4 @@ class Client(Section):
     approver: bool = False
     """Whether it counts as one of those projects' approvers."""
     requests_per_minute: PositiveInt = 600
+    """On one node. They may all come at once."""

@@ -12,13 +12,21 @@ from core.config.values import Channel, Name, SlackId, Text
 
 class ScheduleSettings(Section):
     cron: Annotated[str, AfterValidator(checked_cron)]
+    """A crontab expression."""
     timezone: Annotated[str, AfterValidator(checked_zone)] = "UTC"
+    """The zone that it is read in."""
     project: Name | None = None
+    """Needed when there are several."""
     channel: Channel | None = None
+    """The id, not the name, of the channel that it posts in."""
     prompt: Text
+    """The request."""
     mode: Mode | None = None
+    """Never looser than the project's."""
     owner: SlackId | None = None
+    """Whose rights it has, and who hears of failures."""
     allow: tuple[Text, ...] = ()
+    """What it [may do without asking](schedules.md#approvals)."""
 
     @field_validator("channel")
     @classmethod
