@@ -32,8 +32,8 @@ class Spent:
 
 def active_runs(tx: Transaction) -> dict[tuple[str, str], int]:
     """By project and status."""
-    groups = (runs.c.project, runs.c.status)
-    query = sa.select(*groups, sa.func.count()).where(runs.c.status.in_(ACTIVE)).group_by(*groups)
+    query = sa.select(runs.c.project, runs.c.status, sa.func.count()).where(runs.c.status.in_(ACTIVE))
+    query = query.group_by(runs.c.project, runs.c.status)
     return {(project, status): count for project, status, count in tx.execute(query)}
 
 
@@ -48,8 +48,8 @@ def pending_waits(tx: Transaction) -> dict[tuple[str, str], Backlog]:
         .where(waits.c.status == WaitStatus.PENDING, runs.c.id == waits.c.run_id)
         .subquery()
     )
-    groups = (rows.c.project, rows.c.kind)
-    query = sa.select(*groups, sa.func.count(), sa.func.min(rows.c.created_at)).group_by(*groups)
+    query = sa.select(rows.c.project, rows.c.kind, sa.func.count(), sa.func.min(rows.c.created_at))
+    query = query.group_by(rows.c.project, rows.c.kind)
     return {(project, kind): Backlog(size, oldest) for project, kind, size, oldest in tx.execute(query)}
 
 
@@ -73,4 +73,5 @@ def spent(tx: Transaction, since: float, after_id: int) -> list[Spent]:
 
 
 def _backlog(tx: Transaction, time: sa.Column[float], *conditions: sa.ColumnElement[bool]) -> Backlog:
-    return Backlog(*tx.execute(sa.select(sa.func.count(), sa.func.min(time)).where(*conditions)).one())
+    query = sa.select(sa.func.count().label("size"), sa.func.min(time).label("oldest_at"))
+    return tx.one(Backlog, query.where(*conditions))
