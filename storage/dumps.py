@@ -1,6 +1,7 @@
 """Every table's rows as plain values, and back. Jobs are left out, because the sweep makes them anew."""
 
-from collections.abc import Callable, Iterable, Iterator
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from storage.database import Transaction
 from storage.migrate import alembic_config, migrate
 
 Row = dict[str, Any]
-BATCH = 200
+BATCH = 100
 # Buttons and branches may bear numbers that were given out after the dump.
 SKIPPED_NUMBERS = 1000
 _OF_LIVE_PROCESSES = (tables.nodes, tables.leases)
@@ -44,7 +45,7 @@ def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Ro
     command.upgrade(alembic_config(tx.connection), at_revision)
     (schema := sa.MetaData()).reflect(tx.connection)
     for table in schema.sorted_tables:
-        if _insert(tx, table, iter(rows_of(table.name))):
+        if _insert(tx, table, _recoded(table, rows_of(table.name), b64decode)):
             _move_counter(tx, table)
     migrate(tx.connection)
 
@@ -52,7 +53,15 @@ def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Ro
 def _rows(tx: Transaction, table: sa.Table) -> Iterator[Row]:
     parents_first = [key.parent.is_not(None) for key in table.foreign_keys if key.column.table is table]
     query = table.select().order_by(*parents_first).execution_options(yield_per=BATCH)
-    return map(dict, tx.execute(query).mappings())
+    return _recoded(table, tx.execute(query).mappings(), lambda content: b64encode(content).decode())
+
+
+def _recoded(
+    table: sa.Table, rows: Iterable[Mapping[Any, Any]], recode: Callable[[Any], Any]
+) -> Iterator[Row]:
+    binary = [column.name for column in table.columns if column.type.python_type is bytes]
+    for row in rows:
+        yield {**row, **{name: recode(row[name]) for name in binary if row[name] is not None}}
 
 
 def _insert(tx: Transaction, table: sa.Table, rows: Iterator[Row]) -> bool:

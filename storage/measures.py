@@ -12,6 +12,7 @@ from storage.tables import inbox, outbox, runs, usage, waits, webhook_messages
 from storage.waits import WaitStatus
 
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
+_SIZE = sa.func.count().label("size")
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ class Spent:
 
 def active_runs(tx: Transaction) -> dict[tuple[str, str], int]:
     """By project and status."""
-    query = sa.select(runs.c.project, runs.c.status, sa.func.count()).where(runs.c.status.in_(ACTIVE))
+    query = sa.select(runs.c.project, runs.c.status, _SIZE).where(runs.c.status.in_(ACTIVE))
     query = query.group_by(runs.c.project, runs.c.status)
-    return {(project, status): count for project, status, count in tx.execute(query)}
+    return {(row.project, row.status): row.size for row in tx.execute(query)}
 
 
 def pending_waits(tx: Transaction) -> dict[tuple[str, str], Backlog]:
@@ -48,9 +49,9 @@ def pending_waits(tx: Transaction) -> dict[tuple[str, str], Backlog]:
         .where(waits.c.status == WaitStatus.PENDING, runs.c.id == waits.c.run_id)
         .subquery()
     )
-    query = sa.select(rows.c.project, rows.c.kind, sa.func.count(), sa.func.min(rows.c.created_at))
+    query = sa.select(rows.c.project, rows.c.kind, _SIZE, sa.func.min(rows.c.created_at).label("oldest_at"))
     query = query.group_by(rows.c.project, rows.c.kind)
-    return {(project, kind): Backlog(size, oldest) for project, kind, size, oldest in tx.execute(query)}
+    return {(row.project, row.kind): Backlog(row.size, row.oldest_at) for row in tx.execute(query)}
 
 
 def backlogs(tx: Transaction) -> dict[str, Backlog]:
@@ -73,5 +74,5 @@ def spent(tx: Transaction, since: float, after_id: int) -> list[Spent]:
 
 
 def _backlog(tx: Transaction, time: sa.Column[float], *conditions: sa.ColumnElement[bool]) -> Backlog:
-    query = sa.select(sa.func.count().label("size"), sa.func.min(time).label("oldest_at"))
+    query = sa.select(_SIZE, sa.func.min(time).label("oldest_at"))
     return tx.one(Backlog, query.where(*conditions))

@@ -53,6 +53,18 @@ def stock(tx):
     # PostgreSQL now finds the parent's row after the child's.
     sessions.update(tx, "z", epoch=1)
     add_note(tx)
+    tx.execute(
+        tables.baselines.insert().values(
+            project="shop",
+            check_name="shop",
+            name="shop",
+            version=1,
+            sha256="shop",
+            png=bytes(range(256)),
+            approved_by="shop",
+            created_at=tx.now,
+        )
+    )
     timing = {"cron": "0 9 * * *", "timezone": "UTC"}
     definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "channel": None, "timing": timing}
     schedule = {"project": "shop", "channel": "C1", "owner": "U1", "created_at": 1, "due_at": 2}
@@ -162,8 +174,8 @@ async def test_saved_work_that_is_gone_is_named(sites, tmp_path):
     ]
 
 
-def test_every_column_has_a_type_that_json_can_hold():
-    plain = sa.Text | sa.Integer | sa.Double | sa.Boolean | sa.JSON
+def test_every_column_has_a_type_that_a_dump_can_hold():
+    plain = sa.Text | sa.Integer | sa.Double | sa.Boolean | sa.JSON | sa.LargeBinary
     columns = [column for table in tables.metadata.sorted_tables for column in table.columns]
 
     assert [str(column) for column in columns if not isinstance(column.type, plain)] == []
