@@ -1,6 +1,6 @@
 """Works one claimed run until it ends or needs a person."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -43,6 +43,7 @@ from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
 Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
+Drive = Callable[[Loop], Awaitable[Exit]]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Agent:
     handover: Handover
     lingering: Lingering
     skills: Library
+    drive: Drive = Loop.run
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
@@ -78,7 +80,7 @@ class Agent:
             async with stop.honoured():
                 if forked := journal.history.latest(Forked):
                     await self.handover.borrow(forked.source.session_id)
-                prepared = await prepare_fork(journal, self.workspaces, self.tenancy)
+                prepared = await prepare_fork(journal, self.workspaces)
                 prepared = prepared or await prepare(
                     journal, self.workspaces, self.forges, self.secrets, self.skills
                 )
@@ -101,7 +103,7 @@ class Agent:
                 loop = await self._loop(journal, workspace, prepared, keeper, stop)
                 await loop.supervisor.recover()
                 async with stop.honoured():
-                    way_out: Exit = await loop.run()
+                    way_out: Exit = await self.drive(loop)
             except (ThreadsmithError, Stopped) as error:
                 way_out = error
             if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):

@@ -113,6 +113,8 @@ class Project(EnvironmentSettings):
     """What [asks first](approvals.md#modes). A thread may be stricter, never looser."""
     model: Name | None = None
     """One of `[models.NAME]`. Default: `default`, or the first."""
+    agent: Name | None = None
+    """One of `[agents.NAME]`, which works in place of the built-in agent."""
     env: dict[VariableName, str] = Field(default_factory=dict)
     """Variables for commands. The agent can read them."""
     mounts: tuple[ConfigPath, ...] = ()

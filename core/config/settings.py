@@ -7,6 +7,7 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from core.config.agents import AgentSettings, check_projects
 from core.config.artifacts import ArtifactSettings
 from core.config.clients import Client
 from core.config.database import DatabaseSettings
@@ -97,6 +98,8 @@ class Settings(Section):
     """See [Memory](memory.md)."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     """With none, the usual key variables choose one. See [Models](models.md)."""
+    agents: dict[Name, AgentSettings] = Field(default_factory=dict)
+    """Another coding agent. See [Other agents](other-agents.md)."""
     transcription: Transcription | None = None
     """Turns [voice clips](models.md#voice-clips) into text."""
     projects: dict[Name, Project] = Field(default_factory=dict)
@@ -116,7 +119,9 @@ class Settings(Section):
     plugins: dict[Name, PluginSettings] = Field(default_factory=dict)
     """The table is what enables a plugin. See [Plugins](plugins.md)."""
 
-    @field_validator("models", "projects", "schedules", "clients", "hooks", "mcp", "plugins", mode="before")
+    @field_validator(
+        "models", "projects", "schedules", "clients", "hooks", "mcp", "plugins", "agents", mode="before"
+    )
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
         names = Counter(name.lower() for name in tables) if isinstance(tables, dict) else Counter()
@@ -127,6 +132,7 @@ class Settings(Section):
     @model_validator(mode="after")
     def _check_model_names(self) -> Self:
         check_references(self.models)
+        check_projects(self.agents, self.projects)
         for name, project in self.projects.items():
             if project.model and project.model not in (known := self.models or ["default"]):
                 raise ValueError(
