@@ -66,8 +66,12 @@ class Driver:
                 if not verifier.sent_back:
                     return Answer((step.reply.text or SILENT) + CUT_OFF * step.reply.cut_off)
             spent = await journal.read(lambda tx, _: budget.exhausted(tx, self.loop.governance, journal.run))
-            if waiting_for := spent or await self._take_turn():
-                return waiting_for
+            if spent:
+                return spent
+            # The agent's calls can't be held back one by one, so a drain waits for the whole turn.
+            async with self.loop.gateway.stop.drain.calling():
+                if approval := await self._take_turn():
+                    return approval
 
     async def _own_up_to_crash(self) -> None:
         history, run_id = self.journal.history, self.journal.run.id
