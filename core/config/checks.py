@@ -39,13 +39,17 @@ Pattern = Annotated[Text, AfterValidator(_pattern)]
 
 class Check(Section):
     name: Label
+    """What results call it."""
     run: Annotated[Text, Field(max_length=LONGEST_COMMAND, pattern=r"^[^\x00]*$")]
+    """The command. It passes by exiting with 0. A check with `steps` or `pages` has none."""
     junit: Relative | None = None
-    """From `cwd`. With a `*`, every file that matches."""
+    """The JUnit report that it writes, from `cwd`. With a `*`, every file that matches."""
     cwd: Relative = "."
+    """Where it or its app runs, from the repository's top."""
     paths: tuple[Pattern, ...] = ()
-    """As in .gitignore, from the repository's top. Without any, it covers every file."""
+    """It runs only if the change touches these .gitignore patterns. Without any, it covers every file."""
     timeout: Annotated[Duration, BeforeValidator(_in_seconds)] = timedelta(minutes=10)
+    """How long it may take."""
 
     @property
     def report_path(self) -> str | None:
@@ -58,9 +62,11 @@ class JourneyCheck(Check):
     run: str = ""
     """The app's command, once it is bound to one."""
     app: App | None = None
-    """Default: the project's."""
+    """An app of its own, in place of the project's."""
     steps: Steps = ()
+    """The [steps](journeys.md#steps) of a journey through the app, instead of `run`."""
     pages: tuple[VisualPage, ...] = ()
+    """A page that must look like its baseline, instead of `run`."""
     tolerance: Annotated[float, Field(ge=0, lt=100)] = 0
     """The percentage of a page's pixels that may differ."""
 

@@ -52,26 +52,41 @@ class Price(Section):
     """US dollars per million tokens."""
 
     input: NonNegativeFloat
+    """For input."""
     output: NonNegativeFloat
+    """For output."""
     cached_input: NonNegativeFloat | None = None
+    """For input that is read from the provider's cache."""
     cache_write: NonNegativeFloat | None = None
+    """For input that is written to that cache."""
 
 
 class ModelSettings(Section):
     provider: Provider = Provider.OPENAI_COMPATIBLE
+    """Whose [protocol](models.md#providers) it speaks."""
     name: Text | None = None
+    """The model, as its provider spells it. Default: the provider's usual one."""
     base_url: HttpUrl | None = None
+    """Another address for the provider. An OpenAI-compatible server needs it."""
     api_key_env: Annotated[tuple[VariableName, ...], BeforeValidator(_as_list)] = ()
+    """The variable that holds the key, or a list of them. Default: the provider's usual one."""
     context_tokens: PositiveInt = 128_000
+    """The model's window. It decides when a long task is compacted."""
     output_tokens: PositiveInt | None = None
+    """The limit on one reply, reasoning included. Default: 32,000 for `anthropic` and `deepseek`, and the
+    server's own elsewhere."""
     effort: Effort | None = None
+    """How much the model reasons. Unset, the provider decides."""
     price: Price | None = None
+    """US dollars per million tokens. Unset, the list that ships with genai-prices applies."""
     fallback: Name | None = None
+    """Another `[models.*]` that [takes over](models.md#fallback) when this one fails."""
     cooldown: Duration = timedelta(minutes=5)
     """How long the fallback answers before this model is tried again."""
     vision: Name | None = None
-    """This model takes no images, and that one does."""
+    """This model takes no images, and the `[models.*]` named here does."""
     summary_model: Name | None = None
+    """Another `[models.*]` that writes this one's summaries."""
 
     @model_validator(mode="after")
     def _require_what_has_no_default(self) -> Self:
@@ -93,9 +108,13 @@ class ModelSettings(Section):
 
 class Transcription(Section):
     name: Text = "whisper-1"
+    """The model."""
     base_url: HttpUrl | None = None
+    """A server with `/audio/transcriptions`. Default: OpenAI."""
     api_key_env: VariableName | None = None
+    """The variable that holds its key. `OPENAI_API_KEY` goes to no other server unasked."""
     language: Text | None = None
+    """The clips' language, such as `en`."""
 
     @property
     def url(self) -> str:

@@ -31,50 +31,93 @@ class SandboxChoice(Choice):
     NONE = "none"
 
 
+class LogFormat(Choice):
+    TEXT = "text"
+    JSON = "json"
+
+
 class Server(Section):
     host: str = "127.0.0.1"
+    """Where HTTP listens."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
+    """Its port. 0 takes any free one."""
     public_url: HttpUrl | None = None
+    """The address from outside, for links, the console and Slack over HTTP."""
     data_dir: ConfigPath = Field(default_factory=lambda: platformdirs.user_data_path("threadsmith"))
+    """[The data folder](operations.md#the-data-folder). Default: the user's data folder."""
     sandbox: SandboxChoice = SandboxChoice.AUTO
+    """What to do about [the sandbox](sandbox.md)."""
+    drain: Duration = timedelta(seconds=60)
+    """How long running calls get to finish [after a signal](operations.md#stopping)."""
+    log_format: LogFormat = LogFormat.TEXT
+    """The form of [the log](operations.md#the-log)."""
 
 
 class Slack(Section):
     api_url: HttpUrl = "https://slack.com/api/"
+    """Slack's API. Files are fetched from Slack's file hosts, or from this origin."""
     admins: tuple[SlackId, ...] = ()
+    """People and groups who may stop any run, widen grants, lift daily budgets and manage any schedule."""
     rate_scale: PositiveFloat = 1
+    """Multiplies the pace of calls, for a workspace whose rate limits differ from Slack's usual ones."""
 
 
 class Limits(Section):
     concurrent_runs: PositiveInt = 16
+    """Runs at once, on all nodes together. Further runs queue, and say so."""
     approval_ttl: Duration = timedelta(days=3)
+    """How long a card or a question waits."""
     idle_checkout: Duration = timedelta(days=7)
+    """How long a checkout may be unused before [cleanup](operations.md#cleanup) puts it away."""
     session_retention: Duration = timedelta(days=90)
+    """How long a session may be unused before cleanup deletes it."""
     schedule_grace: Duration = timedelta(hours=1)
+    """How late a missed [firing](schedules.md#what-happens-at-a-firing) may still run."""
     min_schedule_interval: Duration = timedelta(minutes=5)
+    """The least time between two firings of a schedule."""
     min_free_disk: ByteSize = ByteSize(250_000_000)
+    """Below it, new runs are refused and commands stop."""
 
 
 class Settings(Section):
     server: Server = Field(default_factory=Server)
+    """The process. See [Operating it](operations.md)."""
     database: DatabaseSettings = DatabaseSettings()
+    """SQLite by default, or PostgreSQL for [several nodes](nodes.md)."""
     slack: Slack = Slack()
+    """See [Slack](slack.md)."""
     limits: Limits = Limits()
+    """What holds for all projects together."""
     artifacts: ArtifactSettings = ArtifactSettings()
+    """See [Artifacts](artifacts.md#settings)."""
     browser: BrowserSettings = BrowserSettings()
+    """See [Journeys and pictures](journeys.md#the-browser)."""
     skills: SkillSettings = SkillSettings()
+    """See [Skills](skills.md)."""
     memory: MemorySettings = MemorySettings()
+    """See [Memory](memory.md)."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    """With none, the usual key variables choose one. See [Models](models.md)."""
     agents: dict[Name, AgentSettings] = Field(default_factory=dict)
+    """Another coding agent. See [Other agents](other-agents.md)."""
     transcription: Transcription | None = None
+    """Turns [voice clips](models.md#voice-clips) into text."""
     projects: dict[Name, Project] = Field(default_factory=dict)
+    """A git repository with its people, policy and checks."""
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
+    """See [Schedules](schedules.md)."""
     clients: dict[Name, Client] = Field(default_factory=dict)
+    """A token for [the HTTP API](api.md#access) and for [metrics](operations.md#metrics)."""
     hooks: dict[Name, HookSettings] = Field(default_factory=dict)
+    """An inbound webhook, at `POST /hooks/NAME`. See [Hooks and webhooks](hooks.md)."""
     webhooks: Webhooks = ()
+    """An [outbound webhook](hooks.md#outbound-webhooks), sent when a run ends or waits."""
     web: WebSettings = WebSettings()
+    """See [The web](web.md#web_search)."""
     mcp: dict[Name, McpSettings] = Field(default_factory=dict)
+    """A server whose tools the agent may call. See [MCP tools](mcp-tools.md)."""
     plugins: dict[Name, PluginSettings] = Field(default_factory=dict)
+    """The table is what enables a plugin. See [Plugins](plugins.md)."""
 
     @field_validator(
         "models", "projects", "schedules", "clients", "hooks", "mcp", "plugins", "agents", mode="before"

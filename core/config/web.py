@@ -15,8 +15,11 @@ class SearchEngine(Choice):
 
 class WebSettings(Section):
     search: SearchEngine | None = None
+    """The engine. Without one, `web_search` is not offered."""
     search_url: HttpUrl | None = None
+    """Your SearXNG. For Brave, only to replace its usual endpoint."""
     search_key_env: VariableName | None = None
+    """The variable that holds Brave's key. SearXNG is sent it as a bearer token."""
 
     @model_validator(mode="after")
     def _require_what_the_engine_needs(self) -> Self:

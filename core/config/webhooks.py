@@ -11,9 +11,11 @@ from core.config.values import HttpUrl, Name, VariableName
 
 class WebhookSettings(Section):
     url: HttpUrl
+    """Where it is posted."""
     secret_env: VariableName
+    """The variable that holds the secret that signs it."""
     projects: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
-    """Those that it hears about. Without it, all."""
+    """The projects that it hears about. Without it, all."""
 
     @property
     def key(self) -> str:
