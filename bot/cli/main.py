@@ -4,7 +4,23 @@ import sys
 
 import typer
 
-from bot.cli import ask, audit, cleanup, decide, doctor, init, login, manifest, mcp, pins, policy, runs, serve
+from bot.cli import (
+    ask,
+    audit,
+    backup,
+    cleanup,
+    decide,
+    doctor,
+    init,
+    login,
+    manifest,
+    mcp,
+    pins,
+    policy,
+    restore,
+    runs,
+    serve,
+)
 from bot.cli.remote.running import ENVIRONMENT, EXIT_CODES
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
@@ -25,6 +41,8 @@ for command in (
     pins.pins,
     audit.audit,
     cleanup.cleanup,
+    backup.backup,
+    restore.restore,
 ):
     app.command()(command)
 for follower in (ask.ask, ask.follow):

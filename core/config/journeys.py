@@ -67,18 +67,22 @@ Viewport = Annotated[Text, AfterValidator(_viewport)]
 
 class BrowserSettings(Section):
     chromium: ConfigPath | None = None
-    """Default: the first of the usual names on PATH."""
+    """The browser's program. Default: the first of the usual names on PATH."""
     mermaid: ConfigPath | None = None
     """mermaid.min.js. Without it, diagrams stay code."""
 
 
 class App(Section):
     run: Annotated[Text, Field(pattern=r"^[^\x00]*$")]
+    """The command that starts it. It should listen on `$PORT`."""
     port: Annotated[int, Field(ge=1024, le=65535)] | None = None
     """For an app that ignores $PORT."""
     ready: AppPath = "/"
+    """A path that is asked until its status is below 400."""
     timeout: Duration = timedelta(seconds=60)
+    """How long it may take to become ready."""
     step_timeout: Duration = timedelta(seconds=10)
+    """How long one step may take. A page has at least 30s to load."""
 
 
 class JourneyStep(Section):
@@ -142,8 +146,11 @@ Steps = Annotated[tuple[JourneyStep, ...], Field(max_length=MOST_STEPS), AfterVa
 
 class VisualPage(Section):
     name: Annotated[Name, Field(max_length=50)]
+    """What its pictures are called."""
     path: AppPath = "/"
+    """Its path in the app."""
     viewports: Annotated[tuple[Viewport, ...], Field(min_length=1)] = (DESKTOP,)
+    """The sizes at which it is drawn."""
     masks: tuple[Text, ...] = ()
     """Selectors of what changes by itself."""
 
