@@ -38,6 +38,9 @@ CRASHED = (
     "The service restarted while you were working. Nothing was run again, and the outcome of whatever "
     "you were doing is unknown. Check what it did before you repeat it."
 )
+NEVER_ASKED = (
+    "The service restarted before anyone was asked about this call. Make it again if it has not run."
+)
 SILENT = "The agent ended its turn without a word. Reply to ask what it did."
 _ENDINGS = {
     "refusal": "The agent declined to go on. Reply with a different request.",
@@ -99,7 +102,9 @@ class Driver:
         if step := self.journal.history.step:
             for call in step.open_calls:
                 _, settled = step.settled.get(call.id, (None, None))
-                if settled and settled.outcome is not WaitStatus.APPROVED:
+                if not settled:
+                    await self.journal.record(turned_down(call, NEVER_ASKED))
+                elif settled.outcome is not WaitStatus.APPROVED:
                     await self.journal.record(unapproved(call, settled))
 
     async def _take_turn(self) -> Approval | None:
