@@ -1,9 +1,13 @@
 """Writes docs/settings.md from the settings' own descriptions: `python -m tests.reference`."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
 from datetime import timedelta
 from enum import Enum
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import get_args, get_origin
 
@@ -45,11 +49,30 @@ def first_of(kind, field):
     return next((each for each in types if issubclass(each, kind) and each not in DESCRIBED_ELSEWHERE), None)
 
 
+@cache
+def docstrings(section):
+    body = ast.parse(inspect.getsource(section)).body[0].body
+    return {
+        key.target.id: after.value.value
+        for key, after in pairwise(body)
+        if isinstance(key, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
+def described_fields(section):
+    for name, field in section.model_fields.items():
+        owner = next(each for each in section.__mro__ if name in each.__annotations__)
+        field.description = docstrings(owner).get(name)
+    return section.model_fields
+
+
 def own_fields(section):
     """With those that a variant of it adds, as a journey does to a check."""
     variants = [each for each in section.__subclasses__() if each.__module__ == section.__module__]
-    added = {name: field for each in variants for name, field in each.model_fields.items()}
-    return section.model_fields | {name: added[name] for name in added if name not in section.model_fields}
+    added = {name: field for each in variants for name, field in described_fields(each).items()}
+    return described_fields(section) | {
+        name: added[name] for name in added if name not in section.model_fields
+    }
 
 
 def fields(section=Settings, path=""):

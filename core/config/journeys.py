@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, JsonValue, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, JsonValue, model_validator
 
 from core.config.section import ConfigPath, Section
 from core.config.values import Duration, Name, Text, quoted
@@ -87,6 +87,9 @@ class App(Section):
 
 class JourneyStep(Section):
     """One of request, goto, click, fill, press, expect, screenshot or tree, with its options."""
+
+    # The model reads these.
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
     request: Annotated[Text, AfterValidator(_request)] | None = None
     """Such as "POST /api/cart"."""

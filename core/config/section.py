@@ -30,7 +30,8 @@ ConfigPath = Annotated[Path, AfterValidator(beside_config)]
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    # The keys' docstrings make docs/settings.md. Having pydantic read them would slow every start.
+    model_config = ConfigDict(frozen=True)
 
     @model_validator(mode="before")
     @classmethod
