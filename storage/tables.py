@@ -250,6 +250,7 @@ baselines = Table(
     Column("sha256", Text, nullable=False),
     Column("png", sa.LargeBinary, nullable=False),
     Column("approved_by", Text, nullable=False),
+    Column("private_to", Text),
     Column("created_at", Double, nullable=False),
 )
 

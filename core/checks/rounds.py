@@ -14,6 +14,7 @@ from core.checks.journeys import comparison_for
 from core.checks.looks import Looks, with_differences
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
+from core.sessions.shots import Shot
 from core.sessions.verdicts import CheckResult, Report, Verdict
 from core.workspace.changes import FileChange
 
@@ -53,17 +54,14 @@ class Round:
         if not (isinstance(check, JourneyCheck) and check.pages and compared.own.passed):
             return result
         assert self.trials.ledger
+
+        async def shoot_base() -> Sequence[Shot]:
+            return (await self.trials.run(Subject(self.trials.base.commit), [check]))[check.name].shots
+
         try:
-            differences = await Looks(self.trials.ledger.album).differences(check, result.shots)
+            differences = await Looks(self.trials.ledger.album, check, shoot_base).differences(result.shots)
         except ArtifactError as error:
             return result.model_copy(update={"verdict": Verdict.UNVERIFIED, "reason": str(error)})
-        if any(each.was_baseline for each in differences):
-            # Another thread had a newer look accepted. This one's base has the older, and it changed nothing.
-            base = (await self.trials.run(Subject(self.trials.base.commit), [check]))[check.name]
-            as_before = {(shot.name, shot.sha256) for shot in base.shots}
-            differences = [
-                d for d in differences if not (d.was_baseline and (d.after.name, d.after.sha256) in as_before)
-            ]
         return with_differences(result, differences)
 
     async def _first_attempts(self) -> dict[str, Comparison]:

@@ -17,6 +17,7 @@ def upgrade() -> None:
         sa.Column("sha256", sa.Text(), nullable=False),
         sa.Column("png", sa.LargeBinary(), nullable=False),
         sa.Column("approved_by", sa.Text(), nullable=False),
+        sa.Column("private_to", sa.Text(), nullable=True),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("project", "check_name", "name", "version"),
     )
