@@ -79,6 +79,8 @@ class Subcommand(Generic[R]):
     needs_thread: bool = False
     verbatim: bool = False
     """It gets all that follows the name as one argument, as typed, not as lower-case words."""
+    repeatable: bool = True
+    """False if it may have effects outside its transaction."""
 
 
 class Command(Subcommand[Callable[[Transaction, Invocation, list[str]], Content | None]]):

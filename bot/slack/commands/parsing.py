@@ -10,12 +10,14 @@ from bot.slack.inbound.errand import Errand, Step
 from bot.slack.text.inbound import straighten
 from bot.slack.views import blocks
 from core.config.section import closest
+from core.errors import Refused
 
 LONGEST_TYPO = 20
 # High enough that "test" and "continue" stay requests.
 TYPO_LIKENESS = 0.75
 # Nobody who says only this to the agent means it as a task.
 _NEED_NO_MARK = {"help", "status", "stop"}
+INTERRUPTED = "was interrupted, and not run again. Check what it did before you repeat it."
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Parsed:
     arguments: list[str]
 
     async def carry_out(self, errand: Errand, invocation: Invocation) -> Step:
+        if errand.is_retry and not self.command.repeatable:
+            raise Refused(f"{invocation.prefix}{self.command.name} {INTERRUPTED}")
         return errand.answering(await self.command.prepare(invocation, self.arguments))
 
 

@@ -80,7 +80,7 @@ class Dispatcher:
 
 
 def _errand(row: InboxRow) -> Errand:
-    return Errand(row.key, parse_delivery(row.payload))
+    return Errand(row.key, parse_delivery(row.payload), is_retry=row.claims > 0)
 
 
 def _refusing(errand: Errand, refusal: Refused) -> Step:

@@ -17,6 +17,8 @@ Step = Callable[[Transaction], InboxStatus | None]
 class Errand:
     key: str
     delivery: Delivery
+    is_retry: bool = False
+    """An earlier attempt began, and nobody knows how far it got."""
 
     def answering(self, work: Callable[[Transaction], Content | None]) -> Step:
         def step(tx: Transaction) -> None:
