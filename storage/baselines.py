@@ -1,6 +1,6 @@
 """The approved pictures of a project's pages. They belong to no session, so retention leaves them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 import sqlalchemy as sa
 
@@ -20,25 +20,28 @@ class Page:
 
 @dataclass(frozen=True)
 class Baseline:
-    version: int
     sha256: str
+    png: bytes
+    approved_by: str
+    private_to: str | None
+    """The private session that it came from. No other may be shown the picture."""
 
 
 def of(tx: Transaction, page: Page) -> list[Baseline]:
     """The current one first."""
-    query = sa.select(baselines.c.version, baselines.c.sha256).where(_is(page))
+    query = sa.select(*(baselines.c[field.name] for field in fields(Baseline))).where(_is(page))
     return tx.all(Baseline, query.order_by(baselines.c.version.desc()))
 
 
-def picture(tx: Transaction, page: Page, version: int) -> bytes:
-    query = sa.select(baselines.c.png).where(_is(page), baselines.c.version == version)
-    return bytes(tx.execute(query).scalar_one())
+def current_sha256(tx: Transaction, page: Page) -> str | None:
+    query = sa.select(baselines.c.sha256).where(_is(page)).order_by(baselines.c.version.desc())
+    return tx.execute(query.limit(1)).scalar()
 
 
-def adopt(tx: Transaction, page: Page, sha256: str, png: bytes, approved_by: str) -> None:
-    version = max((each.version for each in of(tx, page)), default=0) + 1
-    values = {"version": version, "sha256": sha256, "png": png, "approved_by": approved_by}
-    tx.execute(baselines.insert().values(**vars(page), **values, created_at=tx.now))
+def adopt(tx: Transaction, page: Page, baseline: Baseline) -> None:
+    latest = tx.execute(sa.select(sa.func.max(baselines.c.version)).where(_is(page))).scalar()
+    version = (latest or 0) + 1
+    tx.execute(baselines.insert().values(**vars(page), **vars(baseline), version=version, created_at=tx.now))
     tx.execute(baselines.delete().where(_is(page), baselines.c.version <= version - MOST_KEPT))
 
 

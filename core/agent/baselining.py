@@ -7,24 +7,25 @@ from core.agent.journal import Journal
 from core.agent.stopping import Stopped
 from core.artifacts.errors import ArtifactError
 from core.checks import rework
-from core.checks.looks import summary_of
+from core.checks.looks import UNDECIDED, summary_of
 from core.config.projects import Unattended
 from core.journeys.album import Album
 from core.policy.actors import Standing
 from core.policy.demands import Demand, all_met
 from core.policy.effects import Effect, Intent
-from core.policy.policy import Ask, Policy
+from core.policy.policy import Ask, Deny, Policy
 from core.sessions import log, requesters
 from core.sessions.events import WaitOpened, WaitSettled
 from core.sessions.needs import Approval
 from core.sessions.verdicts import CheckResult, ChecksFinished, Report, ReworkRequested, Verdict
 from storage import baselines
-from storage.baselines import Page
+from storage.baselines import Baseline, Page
 from storage.database import Transaction
 from storage.runs import Run
 from storage.waits import WaitStatus
 
 INTENT = Intent("baseline", Effect.OUTSIDE)
+EXPIRED = "Its card expired. Type !check for a new one."
 OVERTAKEN = "The baseline changed after the card was made, so it was left alone. Type !check for a new card."
 
 
@@ -42,18 +43,23 @@ class Baselining:
             await self._record_denial(report, check, settled)
         elif settled and self._is_approved(card, settled):
             await self._adopt(report, check, settled)
-        elif self._may_ask and not (settled and settled.outcome is not WaitStatus.APPROVED):
-            return card
+        elif why := self._why_no_card(settled):
+            reason = f"{summary_of(check.differences)} {why}"
+            await self.journal.record(ChecksFinished(report=_amended(report, check, reason=reason)))
         else:
-            await self.journal.record(ChecksFinished(report=_amended(report, check)))
+            return card
         return None
 
-    @property
-    def _may_ask(self) -> bool:
+    def _why_no_card(self, settled: WaitSettled | None) -> str | None:
+        if isinstance(judged := self.policy.judge(INTENT), Deny):
+            return f"Nobody can accept that here: {judged.reason}."
+        if settled and settled.outcome is WaitStatus.EXPIRED:
+            return EXPIRED
         is_unattended = requesters.starter(self.journal.run).standing is Standing.AUTOMATION
         if is_unattended and self.policy.project.unattended is Unattended.DENY:
-            return False
-        return bool(self._demands) and not self.journal.has_unread_message
+            return UNDECIDED
+        is_withdrawn = settled and settled.outcome is not WaitStatus.APPROVED
+        return UNDECIDED if is_withdrawn or self.journal.has_unread_message else None
 
     @property
     def _demands(self) -> tuple[Demand, ...]:
@@ -91,10 +97,11 @@ class Baselining:
         return all_met(card.demands, voters, requesters.ids(self.journal.run))
 
     async def _adopt(self, report: Report, check: CheckResult, settled: WaitSettled) -> None:
-        project, approvers = self.journal.session.project, " ".join(actor.id for actor in settled.by)
+        session, approvers = self.journal.session, " ".join(actor.id for actor in settled.by)
+        private_to = session.id if session.private else None
         try:
             pages = [
-                (Page(project, check.name, each.after.name), each, await self.album.read(each.after))
+                (Page(session.project, check.name, each.after.name), each, await self.album.read(each.after))
                 for each in check.differences
             ]
         except ArtifactError as error:
@@ -105,11 +112,12 @@ class Baselining:
         def change(tx: Transaction, run: Run) -> None:
             if run.stopped_by:
                 raise Stopped
-            if any(_current(tx, page) not in (each.before, each.after.sha256) for page, each, _ in pages):
+            now = [(baselines.current_sha256(tx, page), each) for page, each, _ in pages]
+            if any(current not in (each.before, each.after.sha256) for current, each in now):
                 amended = _amended(report, check, reason=OVERTAKEN)
             else:
                 for page, each, png in pages:
-                    baselines.adopt(tx, page, each.after.sha256, png, approvers)
+                    baselines.adopt(tx, page, Baseline(each.after.sha256, png, approvers, private_to))
                 reason = f"{_who(settled)} accepted the new look as the baseline."
                 amended = _amended(report, check, verdict=Verdict.PASSED, reason=reason)
             log.record(tx, run, ChecksFinished(report=amended))
@@ -127,10 +135,6 @@ class Baselining:
         else:
             earlier = self.journal.history.all(ReworkRequested, self.journal.run.id)
             await self.journal.record(*rework.conclude(amended, earlier, self.policy.project.rework_rounds))
-
-
-def _current(tx: Transaction, page: Page) -> str | None:
-    return next((each.sha256 for each in baselines.of(tx, page)), None)
 
 
 def _who(settled: WaitSettled) -> str:

@@ -1,5 +1,6 @@
 """Compares two screenshots, and lays them out for a person to judge."""
 
+from collections.abc import Mapping
 from functools import reduce
 from io import BytesIO
 
@@ -17,16 +18,20 @@ def share_changed(before: bytes, after: bytes) -> float:
     return changed.histogram()[255] / (changed.width * changed.height)
 
 
-def sheet(before: bytes | None, after: bytes) -> bytes:
-    new = _opened(after)
-    if before is None:
-        return _laid_out({"No baseline yet. The page now:": new})
-    old = _opened(before)
+def sheet(pngs: Mapping[str, bytes]) -> bytes:
+    """One picture or two, by their captions. Two get a third, of where they differ."""
+    panels = {caption: _opened(png) for caption, png in pngs.items()}
+    if len(panels) == 2:
+        panels["Difference"] = _marked(*panels.values())
+    return _laid_out(panels)
+
+
+def _marked(old: Image.Image, new: Image.Image) -> Image.Image:
     changed = _changed(old, new).filter(ImageFilter.MaxFilter(3))
     marked = Image.new("RGB", changed.size, "white")
     marked.paste(new.convert("L").point(lambda level: 190 + level // 4))
     marked.paste("#e0004d", mask=changed)
-    return _laid_out({"Before": old, "After": new, "Difference": marked})
+    return marked
 
 
 def _opened(png: bytes) -> Image.Image:

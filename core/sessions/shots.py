@@ -33,8 +33,6 @@ class Difference(BaseModel, frozen=True):
     sheet: Shot
     """Before, after and difference, in one picture."""
     summary: str
-    was_baseline: bool = False
-    """It looks like a baseline that has since been replaced."""
 
 
 class EvidenceKept(BaseModel, frozen=True):

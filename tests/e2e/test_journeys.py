@@ -6,6 +6,7 @@ import sys
 from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 
 import aiohttp
 import psutil
@@ -49,10 +50,11 @@ async def world(tmp_path_factory):
         "web": web | {"channels": ["CGENERAL"]},
         "styled": web | {"checks": [LOOKS], "mode": "auto", "approvers": ["UBOB"]},
         "slow": {"app": {"run": "sleep 600"}},
+        "messy": web | {"app": {"run": f"touch made.txt; {webapp.APP['run']}"}},
         "plain": {},
     }
     browser = {"mermaid": script} if (script := webapp.mermaid_script()) else {}
-    clients = {"reviewer": {"token_env": "REVIEWER_TOKEN", "projects": ["styled"], "approver": True}}
+    clients = {"reviewer": {"token_env": "REVIEWER_TOKEN", "projects": ["styled", "messy"], "approver": True}}
     server = {"port": (port := free_port()), "public_url": f"http://127.0.0.1:{port}"}
     async with open_world(
         folder, projects=projects, started=False, browser=browser, clients=clients, server=server
@@ -73,12 +75,32 @@ async def said(world, root, text=None, button=None):
     return message
 
 
+async def checked(world, root, decide=None):
+    """The result of the one check, after `!check` and whatever `decide` does with its card."""
+    earlier = len(world.events(root, "run_ended"))
+    await world.slack.say("!check", thread=root)
+    if decide:
+        await decide(await said(world, root, button="Approve"))
+    await until(lambda: len(world.events(root, "run_ended")) > earlier, "the verdict", timeout=PATIENCE)
+    await world.settle()
+    return world.events(root, "run_ended")[-1]["checks"]["checks"][0]
+
+
+async def api(world, path, **body):
+    async with aiohttp.ClientSession(headers={"Authorization": f"Bearer {TOKEN}"}) as http:
+        answer = await http.request(
+            "POST" if body else "GET", f"{world.service.url}/v1/{path}", json=body or None
+        )
+        assert answer.ok, await answer.text()
+        return await (answer.json() if answer.content_type == "application/json" else answer.read())
+
+
 def files(world, root):
     return {file.name: file.data for message in world.slack.replies(root) for file in message.files}
 
 
 def baselines(world):
-    return world.query("select sha256, approved_by from baselines order by version")
+    return world.query("select sha256, approved_by, private_to from baselines order by version")
 
 
 def below(world):
@@ -122,61 +144,85 @@ async def test_a_broken_button_fails_its_journey_and_is_reworked_to_a_pass(world
 
 
 async def test_a_style_change_is_caught_shown_and_accepted_by_a_click(world):
-    older = await world.ask(call("read", path="style.css"), "Teal.", options="project=styled")
-    await said(world, older, "Teal.")
-    await world.slack.say("!check", thread=older)
-    card = await said(world, older, "home-600x300 has no baseline", "Approve")
-    await world.slack.click(card, "Deny", user="UBOB")
-    await said(world, older, "Not verified")
-    assert baselines(world) == []
-    await world.slack.say("!check", thread=older)
-    await said(world, older, button="Approve")
-    async with aiohttp.ClientSession(world.service.url, headers={"Authorization": f"Bearer {TOKEN}"}) as api:
-        (pending,) = (await (await api.get("/v1/approvals?status=pending")).json())["items"]
-        picture = await (await api.get(f"/v1/artifacts/{pending['pictures'][0]}/content")).read()
-        assert picture == files(world, older)["home-600x300-compared.png"]
-        assert (await api.post(f"/v1/approvals/{pending['id']}", json={"decision": "approve"})).ok
-    await said(world, older, "Checks passed")
-    (first,) = baselines(world)
+    """A thread's screenshots are reused while its files are the same, so all this takes three browsers."""
+    hushed = world.slack.add_channel("CHUSHED", "hushed", private=True, members=["UALICE", "UBOB"])
+    root = await world.ask(edit("style.css", "teal", "red"), "Red.", options="project=styled", channel=hushed)
+    stale = await said(world, root, "home-600x300 has no baseline", "Approve")
+    older, first = await first_baseline(world)
+    await world.slack.click(stale, "Approve", user="UBOB")
+    assert "baseline changed after the card" in (await said(world, root, "Not verified")).content
 
-    root = await world.ask(
-        edit("style.css", "teal", "red"),
-        "Red.",
-        edit("style.css", "red", "navy"),
-        "Navy.",
-        options="project=styled",
+    again = await world.reply(
+        root, edit("style.css", "red", "navy"), "Navy.", edit("style.css", "navy", "red"), "Red again."
     )
-    rival = await world.ask(edit("style.css", "teal", "black"), "Black.", options="project=styled")
-    rivals_card = await said(world, rival, button="Approve")
     card = await said(world, root, "differs from its baseline", "Approve")
     assert "Approve for this thread" not in card.buttons
-    assert list(files(world, root)) == ["home-600x300-compared.png"]
     await world.slack.click(card, "Approve")
     await world.slack.wait_for_ephemeral("UALICE", "You aren't an approver")
     await world.slack.click(card, "Deny", user="UBOB")
-    await until(lambda: len(world.events(root, "wait_opened")) == 2, "a second card", timeout=PATIENCE)
+    await until(lambda: len(world.events(root, "wait_opened")) == 3, "another card", timeout=PATIENCE)
     await world.settle()
     assert baselines(world) == [first]
-    rework = next(m for m in world.requests(root)[-1].messages if "turned that down" in m.text)
+    rework = next(m for m in world.requests(again)[-1].messages if "turned that down" in m.text)
     assert len(rework.images) == 1
 
     await world.slack.click(await said(world, root, button="Approve"), "Approve", user="UBOB")
     assert "accepted the new look" in (await said(world, root, "Checks passed")).content
-    (shown,) = world.events(root, "run_ended")[0]["checks"]["checks"][0]["differences"]
-    assert (
-        hashlib.sha256(files(world, root)["home-600x300-compared.png"]).hexdigest()
-        == shown["sheet"]["sha256"]
-    )
-    bob = await visitor_with(await link_for(world, "UBOB"))
-    sheet = world.events(rival, "wait_opened")[0]["need"]["pictures"][0]["blob"]
-    await bob.sees(f"/sessions/{world.session_id(rival)}", f'src="/console/artifacts/{sheet}/file"')
-    await world.slack.click(rivals_card, "Approve", user="UBOB")
-    assert "baseline changed after the card" in (await said(world, rival, "Not verified")).content
-    assert baselines(world) == [first, (shown["after"]["sha256"], "UBOB")]
+    (shown,) = world.events(root, "run_ended")[-1]["checks"]["checks"][0]["differences"]
+    sheet = files(world, root)["home-600x300-compared.png"]
+    assert hashlib.sha256(sheet).hexdigest() == shown["sheet"]["sha256"]
+    assert baselines(world) == [first, (shown["after"]["sha256"], "UBOB", world.session_id(root))]
 
     # A thread that began before the new look, and leaves the page alone, isn't asked to undo it.
-    await world.reply(older, call("write", path="notes.txt", content="Tea\n"), "Noted.")
-    assert (await said(world, older, "Noted.")).text.startswith("Checks passed")
+    assert (await checked(world, older))["verdict"] == "passed"
+
+
+async def first_baseline(world):
+    """Plan mode gets no card. Then one expires, one is denied, and an API client approves the third."""
+    root = await world.ask(call("read", path="style.css"), "Teal.", options="project=styled")
+    await said(world, root, "Teal.")
+
+    async def expire(_):
+        world.query("update waits set due_at = 0, expires_at = 0 where session_id = ?", session)
+
+    async def approve_by_api(_):
+        (pending,) = (await api(world, "approvals?status=pending"))["items"]
+        (sheet,) = pending["pictures"]
+        assert (
+            await api(world, f"artifacts/{sheet}/content") == files(world, root)["home-600x300-compared.png"]
+        )
+        bob = await visitor_with(await link_for(world, "UBOB"))
+        await bob.sees(f"/sessions/{session}", f'src="/console/artifacts/{sheet}/file"')
+        await api(world, f"approvals/{pending['id']}", decision="approve")
+
+    session = world.session_id(root)
+    await world.slack.say("!mode plan", thread=root)
+    assert "Nobody can accept that here: plan mode" in (await checked(world, root))["reason"]
+    await world.slack.say("!mode auto", thread=root)
+    expired = await checked(world, root, expire)
+    denied = await checked(world, root, lambda card: world.slack.click(card, "Deny", user="UBOB"))
+    assert (expired["verdict"], denied["verdict"], baselines(world)) == ("unverified", "unverified", [])
+    assert expired["reason"] == "home-600x300 has no baseline. Its card expired. Type !check for a new one."
+    assert (await checked(world, root, approve_by_api))["verdict"] == "passed"
+
+    (first,) = baselines(world)
+    assert first[2] is None
+    return root, first
+
+
+async def test_a_sub_agents_journey_keeps_to_an_api_runs_narrowing(world):
+    task = world.script(call("journey", steps=[{"request": "/"}]), "It answers.")
+    prompt = world.script(
+        call("journey", steps=[{"request": "/"}]), call("delegate", role="verify", task=task), "Tried."
+    )
+    narrowing = {"tools": ["journey", "delegate"], "editable": []}
+    run = await api(world, "runs", prompt=prompt, project="messy", **narrowing)
+    run = await api(world, f"runs/{run['id']}?wait={PATIENCE}")
+
+    parent, child = (world.requests(SimpleNamespace(request=each))[-1] for each in (prompt, task))
+    assert (run["status"], list(child.tools)) == ("done", ["journey"])
+    assert all(each.tool_results[0].startswith("✓ step 1, GET /") for each in (parent, child))
+    assert any("I put back made.txt" in message.text for message in parent.messages)
 
 
 async def test_the_agent_tries_the_app_and_sees_it(world):

@@ -7,7 +7,15 @@ from playwright.sync_api import Error, Page, sync_playwright
 
 from core.journeys.runner.notes import Obstacle
 
+_UNWANTED_FEATURES = [
+    # The address bar's own pages, which cost nearly a third of a start.
+    *("WebUIOmniboxPopup", "WebUIOmniboxAimPopup", "PreloadTopChromeWebUI", "InitialWebUI"),
+    # Our list replaces Playwright's, so it repeats those that bear on driving a page.
+    *("AvoidUnnecessaryBeforeUnloadCheckSync", "DestroyProfileOnBrowserClose", "PaintHolding"),
+    *("HttpsUpgrades", "HttpsFirstBalancedModeAutoEnable", "MediaRouter", "OptimizationHints"),
+]
 _FLAGS = [
+    f"--disable-features={','.join(_UNWANTED_FEATURES)}",
     *("--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-gpu"),
     *("--font-render-hinting=none", "--disable-lcd-text", "--disable-partial-raster", "--no-proxy-server"),
     # A sandbox has no way out in any case. Without one, pages should still behave the same.

@@ -1,17 +1,26 @@
 """HTTP journeys as checks, which need no browser, and how journeys are written and pictures compared."""
 
 import random
+from functools import partial
 from io import BytesIO
 
 import pytest
 from PIL import Image
 
+from core.artifacts.service import Artifacts
 from core.checks import wording
 from core.checks.definitions import parse_checks
+from core.checks.looks import Looks
+from core.config.checks import JourneyCheck
 from core.config.journeys import BrowserSettings
+from core.config.settings import Settings
 from core.errors import ConfigError
 from core.journeys import pixels
+from core.journeys.album import Album
 from core.sessions.verdicts import Verdict
+from storage import baselines, sessions
+from storage.baselines import Baseline, Page
+from tests.core.workspace.bench import SECRETS
 from tests.e2e.world import sleeper
 from tests.webapp import APP, FILES
 
@@ -105,3 +114,54 @@ def test_every_changed_or_added_pixel_counts(seed):
 
     share = pixels.share_changed(png(before), png(after))
     assert share == (len(changed) + 20 * taller) / (200 + 20 * taller)
+
+
+RED, GREEN, BLUE = (200, 0, 0), (0, 200, 0), (0, 0, 200)
+
+
+def page(colour, speck=0):
+    image = Image.new("RGB", (200, 200), colour)
+    image.putpixel((speck, 0), (0, 0, 0))
+    return png(image)
+
+
+@pytest.fixture
+async def album(tmp_path, database):
+    settings = Settings.model_validate({"server": {"data_dir": tmp_path}})
+    session = await database.write(lambda tx: sessions.create(tx, "shop", "U1", ""))
+    return Album(await Artifacts.open(settings, SECRETS, database), session)
+
+
+async def colours_shown(album, approved, *, base, after, private_to=None):
+    """Which of the three are on the card. None if there is no card."""
+    for picture in approved:
+        baseline = Baseline("sha256", picture, "U2", private_to)
+        adopt = partial(baselines.adopt, page=Page("shop", "looks", "home-1280x720"), baseline=baseline)
+        await album.artifacts.database.write(adopt)
+
+    async def shots(picture=base):
+        return [await album.keep("home-1280x720", picture)]
+
+    check = JourneyCheck(name="looks", pages=[{"name": "home"}], tolerance=1)
+    for difference in await Looks(album, check, shots).differences(await shots(after)):
+        sheet = Image.open(BytesIO(await album.read(difference.sheet)))
+        return {colour for _, colour in sheet.getcolors(100_000)} & {RED, GREEN, BLUE}
+    return None
+
+
+@pytest.mark.parametrize(
+    ("is_own", "after", "shown"),
+    [(True, BLUE, {RED, BLUE}), (False, BLUE, {GREEN, BLUE}), (False, GREEN, {GREEN}), (False, RED, None)],
+)
+async def test_a_private_baseline_counts_everywhere_and_shows_only_in_its_thread(album, is_own, after, shown):
+    owner = album.session.id if is_own else "another"
+    assert (
+        await colours_shown(album, [page(RED)], base=page(GREEN), after=page(after), private_to=owner)
+        == shown
+    )
+
+
+@pytest.mark.parametrize(("base", "shown"), [(GREEN, None), (RED, {RED, GREEN})])
+async def test_an_earlier_look_passes_within_tolerance_unless_the_thread_went_back_to_it(album, base, shown):
+    approved = [page(GREEN), page(RED)]
+    assert await colours_shown(album, approved, base=page(base, speck=1), after=page(GREEN, speck=2)) == shown
