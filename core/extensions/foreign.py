@@ -19,6 +19,8 @@ from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, Too
 # Azure's OpenAI takes no more.
 LONGEST_DESCRIPTION = 1024
 LONGEST_RESULT = 30_000
+# At up to four bytes each, the log stays small enough to be kept as an artifact.
+LONGEST_SAVED = 5_000_000
 
 
 class AnyArguments(Arguments):
@@ -59,7 +61,7 @@ async def bounded(context: ToolContext, text: str) -> str:
     storable = text.replace("\0", "").encode(errors="replace").decode()
     text = await asyncio.to_thread(context.secrets.redact, storable)
     if len(text) > LONGEST_RESULT:
-        return (
-            f"{text[:LONGEST_RESULT]}\n[Cut here. All of it is in {await context.workspace.save_log(text)}]"
-        )
+        path = await context.workspace.save_log(text[:LONGEST_SAVED])
+        saved = f"The first {LONGEST_SAVED:,} characters are" if len(text) > LONGEST_SAVED else "All of it is"
+        return f"{text[:LONGEST_RESULT]}\n[Cut here. {saved} in {path}]"
     return text if text.strip() else "[No text.]"

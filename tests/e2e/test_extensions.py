@@ -2,11 +2,14 @@
 
 import json
 import re
+import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 import pytest_asyncio
 
+from bot.slack.inbound.deliveries import Message
 from tests.e2e.plugins import CLUMSY, install_example, write_plugin
 from tests.e2e.world import open_world, sleeper
 from tests.standins.mcp import LOOKUP, McpStandin
@@ -54,8 +57,9 @@ async def world(tmp_path_factory):
             "clumsy": {"options": {"heard": str(world.heard)}, "projects": ["odd"], "listener_timeout": "1s"}
             | {"secrets": ["CLUMSY_KEY"]},
         }
-        nightly = {"cron": "0 0 1 1 *", "project": "shop", "channel": "CGENERAL", "prompt": "Look."}
-        world.service.config["schedules"] = {"yearly": nightly | {"allow": ["docs_lookup", "set_freeze"]}}
+        prompt = world.script(lookup("yearly"), call("all_echo", message="Not allowed."))
+        yearly = {"cron": "0 0 1 1 *", "project": "shop", "channel": "CGENERAL", "prompt": prompt}
+        world.service.config["schedules"] = {"yearly": yearly | {"allow": ["docs_lookup", "set_freeze"]}}
         await world.start()
         await until(lambda: len(world.query("select tool from mcp_pins")) == 7, "the pins", timeout=90)
         yield world
@@ -83,11 +87,13 @@ def child(world, word):
 async def test_only_allowed_tools_are_offered_and_only_where_they_belong(world):
     plain = world.requests(await run(world, project="odd"))[0].tools
     full = await run(world, call("docs_erase"))
-    planning = world.requests(await run(world, project="auto mode=plan"))[0].tools
+    plan = await run(world, call("freeze_status"), lookup("plan"), project="auto mode=plan")
+    planning = world.requests(plan)[0].tools
 
     added = {f"all_{name}" for name in EVERYTHING} | {"git_git_log", "docs_lookup", "slow_hang"}
     assert set(world.requests(full)[0].tools) - set(plain) == added | {"freeze_status", "set_freeze"}
     assert set(planning) - set(plain) == {"freeze_status"}
+    assert world.results(plan) == ["There is no freeze.", "Not run: plan mode doesn't allow docs_lookup."]
     assert world.results(full)[0].startswith("There is no tool called 'docs_erase'.")
 
 
@@ -120,6 +126,31 @@ async def test_a_rule_lets_the_git_server_answer_unasked(world):
     assert "Change files" not in refused
 
 
+async def test_a_schedule_calls_the_tool_that_it_was_allowed_and_asks_for_others(world):
+    world.query("update schedules set due_at = ?", time.time())
+    await world.slack.slash("cron list")
+    root = await world.slack.wait_for_message(text="waiting for a person")
+
+    await world.card(root, "Call all_echo")
+    assert ("lookup", {"$word": "yearly"}) in world.docs.calls
+
+
+async def test_of_sub_agents_only_an_implementer_leaves_the_sandbox_and_it_asks(world):
+    reader = SimpleNamespace(request=world.script(call("freeze_status"), lookup("reader"), "Read."))
+    writer = SimpleNamespace(request=world.script(lookup("writer"), "Looked."))
+    root = await world.ask(
+        call("delegate", role="explore", task=reader.request),
+        call("delegate", role="implement", task=writer.request),
+        "Done.",
+    )
+    await world.slack.click(await world.card(root, "Call docs_lookup"), "Approve")
+    await world.finished(root)
+
+    status, refused = world.results(reader)
+    assert status == "There is no freeze." and refused.startswith("There is no tool called 'docs_lookup'.")
+    assert world.results(writer) == ["Found writer with [redacted]."]
+
+
 async def test_a_server_gets_only_the_variables_named_and_can_show_images(world):
     root = await run(world, call("all_get-env"), call("all_get-tiny-image"))
 
@@ -134,6 +165,16 @@ async def test_a_long_result_is_redacted_and_cut(world):
     assert world.docs.calls[-1] == ("lookup", {"$word": "tax", "times": 5000})
     assert result.startswith("Found tax with [redacted]. ") and "docs-token" not in result
     assert len(result) < 30_300 and "[Cut here. All of it is in " in result
+
+
+async def test_a_huge_answer_is_saved_in_part_and_one_past_the_limit_has_an_unknown_outcome(world):
+    word = "x" * 1000
+    too_large = [lookup(word, times=32_000, as_events=as_events) for as_events in (False, True)]
+    *dropped, huge = await results(world, *too_large, lookup(word, times=5000))
+
+    for each in dropped:
+        assert each.startswith("The MCP server docs failed: ") and "The call was not repeated." in each
+    assert "[Cut here. The first 5,000,000 characters are in " in huge
 
 
 async def test_a_call_that_times_out_is_sent_once(world):
@@ -216,6 +257,30 @@ async def test_a_subcommand_is_for_its_projects_users_and_its_text_stays_text(wo
     assert answer.text == "&lt;!channel&gt; Some Words odd [redacted]"
     await world.slack.wait_for_ephemeral("UALICE", "The plugin clumsy isn't enabled for auto.")
     await world.slack.wait_for_ephemeral("UGUEST", "You aren't among the users of any project")
+
+
+async def test_a_subcommand_that_a_crash_cut_off_is_not_run_again(world):
+    root = await run(world, project="odd")
+    # As a crash leaves it: claimed, and not settled.
+    typed = Message(
+        user="UALICE",
+        channel="CGENERAL",
+        ts=f"{time.time():.6f}",
+        thread_ts=root.ts,
+        text="!echo twice",
+        addressed=False,
+    )
+    world.query(
+        "insert into slack_inbox (key, lane, ts, payload, status, claims, received_at) "
+        "values ('cut off', 'own', ?, ?, 'pending', 1, ?)",
+        typed.ts,
+        typed.model_dump_json(),
+        time.time(),
+    )
+    await world.slack.slash("status")
+
+    await world.slack.wait_for_ephemeral("UALICE", "!echo was interrupted, and not run again.")
+    assert not any("twice" in each.text for each in world.slack.ephemerals("UALICE"))
 
 
 async def test_a_listener_that_fails_blocks_before_a_call_and_changes_nothing_after_it(world):

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 
 from aiohttp import web
 
@@ -49,6 +50,8 @@ class McpStandin:
             return web.Response(status=202)
         result = await self._result(message["method"], message.get("params", {}))
         answer = {"jsonrpc": "2.0", "id": message["id"], "result": result}
+        if message.get("params", {}).get("arguments", {}).get("as_events"):
+            return web.Response(text=f"data: {json.dumps(answer)}\n\n", content_type="text/event-stream")
         return web.json_response(answer, headers={"Mcp-Session-Id": session})
 
     async def _result(self, method, params):

@@ -24,6 +24,7 @@ def plugin_commands(loaded: Loaded, database: Database) -> dict[str, AnyCommand]
             usage=blocks.one_line(own.usage, 200),
             takes=own.takes,
             verbatim=True,
+            repeatable=False,
         )
         for own in loaded.plugin.subcommands
     }

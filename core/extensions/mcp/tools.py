@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from mcp.shared.exceptions import MCPError
+from mcp.types import CONNECTION_CLOSED
 
 from core.agent.journal import Journal
 from core.extensions.foreign import AnyArguments, ForeignTool, action, bounded
@@ -84,9 +85,8 @@ async def _call(
     except TimeoutError:
         raise ToolError(f"{who} didn't answer in {seconds:g} s. {UNKNOWN}") from None
     except Exception as error:
-        if isinstance(error, MCPError) and not (
-            isinstance(error, ConnectionClosedError) or link.health.cause
-        ):
+        # With this code the SDK itself gives up on an answer, as on one that is too large.
+        if isinstance(error, MCPError) and error.code != CONNECTION_CLOSED and not link.health.cause:
             return ToolResult(await bounded(context, f"{who} answered with an error: {error}"), is_error=True)
         raise ToolError(f"{who} failed: {server.dialler.explain(error, link.health)}. {UNKNOWN}") from None
     return await result_of(context, answer)
