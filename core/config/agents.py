@@ -21,9 +21,13 @@ def _as_words(command: object) -> object:
 
 class AgentSettings(Section):
     command: Annotated[tuple[str, ...], BeforeValidator(_as_words), Field(min_length=1)]
+    """Starts the agent, with ACP on its input and output. The sandbox must see the program."""
     env: dict[VariableName, str] = Field(default_factory=dict)
+    """Variables for the agent. Its commands can read them, so put no secret here."""
     model_url: HttpUrl | None = None
+    """The address of the agent's model, which it reaches through the sandbox's proxy."""
     api_key_env: VariableName | None = None
+    """The variable that holds that model's key. The agent gets only a stand-in for it."""
 
     @model_validator(mode="after")
     def _require_a_way_to_the_model(self) -> Self:

@@ -22,9 +22,12 @@ _POSTGRES = re.compile(
 
 class DatabaseSettings(Section):
     url: str | None = Field(None, repr=False)
+    """SQLite by absolute path, `sqlite:////srv/smith.db`, or `postgresql://USER@HOST:PORT/NAME`. Default:
+    SQLite in the data folder."""
     password_env: VariableName | None = None
+    """The variable that holds PostgreSQL's password. Default: `PGPASSWORD`."""
     lease: Duration = timedelta(seconds=15)
-    """How long a node may be silent before the others take over its work."""
+    """How long a node may be silent before the others take over its work. At least `3s`."""
 
     @field_validator("url")
     @classmethod

@@ -27,32 +27,46 @@ def _enough_memory(size: ByteSize) -> ByteSize:
 
 class Service(Section):
     name: Label
+    """What messages call it."""
     run: Text
+    """The server's command. It may detach."""
     ready: Text | None = None
     """Tried until it succeeds. Without it, commands don't wait for the service."""
     timeout: Duration = timedelta(seconds=60)
+    """How long `ready` is tried."""
 
 
 class CommandLimits(Section):
     memory: Annotated[ByteSize, AfterValidator(_enough_memory)] = ByteSize(8_000_000_000)
+    """For all of its processes together."""
     processes: Annotated[int, Field(ge=8)] = 2048
+    """How many processes and threads it may have."""
     file_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(4_000_000_000)
+    """For one file."""
     time: Duration = timedelta(hours=1)
+    """The longest `timeout` of a command. Not for setup or services."""
     linger: Duration = timedelta(minutes=10)
     """How long background processes go on while their run waits."""
 
 
 class EnvironmentSettings(Section):
     setup: Text | None = None
+    """A command that [installs what the project needs](environment.md#setup)."""
     setup_secrets: tuple[VariableName, ...] = ()
+    """Variables that only setup sees."""
     setup_timeout: Duration = timedelta(minutes=30)
+    """How long setup may take."""
     lock_files: tuple[Text, ...] = LOCK_FILES
-    """Patterns, as in .gitignore, of the files that decide what setup installs."""
+    """Patterns, as in .gitignore, of the files that decide what setup installs. Default: those of the common
+    package managers."""
     services: tuple[Service, ...] = ()
+    """A [server](environment.md#services) that starts in the sandbox, before a run's first command."""
     network: tuple[HostPattern, ...] = ()
+    """[Hosts](environment.md#network) that commands reach without asking."""
     private_networks: tuple[Annotated[IPvAnyNetwork, BeforeValidator(str)], ...] = ()
-    """Private addresses that count as public ones."""
+    """Ranges of private addresses that count as public ones."""
     limits: CommandLimits = CommandLimits()
+    """What [one command](environment.md#limits) may use."""
 
     @model_validator(mode="after")
     def _refuse_what_cannot_work(self) -> Self:

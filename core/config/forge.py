@@ -18,13 +18,19 @@ class ForgeKind(Choice):
 
 class Forge(Section):
     kind: ForgeKind = ForgeKind.GITHUB
+    """Which forge it is."""
     token_env: VariableName | None = None
+    """The variable that holds the token. Git uses it too, when `repo` is an HTTP address."""
     app_id: int | Text | None = None
-    """A GitHub App's id or client id."""
+    """A GitHub App's id or client id, instead of a token."""
     app_key_env: VariableName | None = None
+    """The variable that holds the text of that App's `.pem` file."""
     api_url: HttpUrl | None = None
+    """The API's address, where the git address doesn't tell."""
     repo: Text | None = None
+    """`owner/name`, where the git address doesn't tell."""
     draft: bool = False
+    """Whether pull requests open as drafts."""
 
     @field_validator("repo")
     @classmethod
@@ -50,13 +56,17 @@ class Forge(Section):
 
 class Commits(Section):
     name: Text = "Threadsmith"
+    """The author and committer."""
     email: Text = "threadsmith@localhost"
+    """Their address. A signature shows as verified only if it belongs to the key's account."""
     ssh_key: ConfigPath | None = None
-    """A private key's file, with no passphrase."""
+    """A private key's file, with no passphrase, that signs them."""
     gpg_key: Text | None = None
+    """Or the id of a GPG key that does."""
     gpg_home: ConfigPath | None = None
+    """The folder of its keyring."""
     co_authors: dict[SlackId, Text] = {}  # noqa: RUF012
-    """Who people are in git, as "Name <address>"."""
+    """Who people are in git: a Slack id to `Name <address>`."""
 
     @field_validator("co_authors")
     @classmethod

@@ -14,10 +14,13 @@ def skill_name(written: str) -> str:
 
 class SkillSettings(Section):
     enabled: bool = True
+    """False takes the tool and the list of skills out of the prompt."""
     folder: ConfigPath | None = None
     """The operator's own skills, each in a folder below it."""
     disabled: tuple[Annotated[str, AfterValidator(skill_name)], ...] = ()
+    """Skills to leave out, by name, whatever their source."""
 
 
 class MemorySettings(Section):
     enabled: bool = True
+    """Whether the agent can keep and search notes."""

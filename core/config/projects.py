@@ -42,15 +42,20 @@ class Budget(Section):
     """What one run may spend before it waits for someone to press Continue."""
 
     steps: PositiveInt = 100
+    """Model calls."""
     minutes: PositiveFloat = 60
+    """Time at work. Waiting doesn't count."""
     usd: PositiveFloat = 10
+    """US dollars, for models with a known price."""
 
 
 class DailyBudget(Section):
     """US dollars in one UTC day."""
 
     project: PositiveFloat | None = None
+    """For the whole project."""
     person: PositiveFloat | None = None
+    """For one person's runs in it."""
 
 
 class Unattended(Choice):
@@ -60,12 +65,19 @@ class Unattended(Choice):
 
 class Rule(Section):
     action: Ruling
+    """What happens to a call that matches."""
     tool: Name | None = None
+    """The tool that it matches. `edit` and `write` stand for each other."""
     prefix: Text | None = None
+    """The first words of the commands that it matches."""
     path: Text | None = None
+    """A .gitignore pattern. It binds file tools and `publish`, not commands."""
     host: HostPattern | None = None
+    """The hosts whose requests it matches."""
     approvers: tuple[SlackId, ...] = ()
+    """Who decides, in place of the project's approvers."""
     approvals: PositiveInt = 1
+    """How many of them must approve."""
 
     @model_validator(mode="after")
     def _refuse_what_cannot_apply(self) -> Self:
@@ -86,28 +98,51 @@ class Rule(Section):
 
 class Project(EnvironmentSettings):
     repo: Text
+    """Any git URL, or a path. It is only read, except to push a pull request's branch."""
     branch: Text | None = None
+    """Where threads start, and where setup and checks are defined. Default: the repository's own."""
     channels: tuple[Channel, ...] = ()
+    """Ids or `#names` in which this is the default project."""
     users: tuple[SlackId, ...] | None = None
+    """[People and groups](approvals.md#people) who may use it. Default: every full member."""
     approvers: tuple[SlackId, ...] | None = None
+    """Who decides its cards. Default: the users."""
     self_approval: bool = True
+    """Whether a run's requesters may approve its steps."""
     mode: Mode = Mode.STANDARD
+    """What [asks first](approvals.md#modes). A thread may be stricter, never looser."""
     model: Name | None = None
+    """One of `[models.NAME]`. Default: `default`, or the first."""
     agent: Name | None = None
+    """One of `[agents.NAME]`, which works in place of the built-in agent."""
     env: dict[VariableName, str] = Field(default_factory=dict)
+    """Variables for commands. The agent can read them."""
     mounts: tuple[ConfigPath, ...] = ()
+    """More [read-only folders](sandbox.md#toolchains) for commands."""
     concurrent_runs: PositiveInt | None = None
+    """Its own limit on runs at once."""
     budget: Budget = Budget()
+    """What [one run may spend](approvals.md#budgets) before it waits for Continue."""
     daily_usd: DailyBudget = DailyBudget()
+    """US dollars in one UTC day."""
     unattended: Unattended = Unattended.WAIT
+    """What becomes of a card in a run that a schedule or a hook started."""
     forge: Forge | None = None
+    """Where [pull requests](pull-requests.md#set-up) are opened."""
     commits: Commits = Commits()
+    """Who the commits of a pull request are from."""
     rules: tuple[Rule, ...] = ()
+    """A [rule](approvals.md#rules), which comes before the mode."""
     app: App | None = None
+    """How to start the project's app for [journeys](journeys.md)."""
     checks: Checks = ()
+    """A [check](checks.md#defining-checks) that decides the verdict. At most 20."""
     parallel_checks: PositiveInt = 2
+    """How many checks run at once. They share a checkout and its services."""
     rework_rounds: NonNegativeInt = 2
+    """How often failed checks go back to the agent."""
     subagents: bool = True
+    """Whether the agent may delegate to [sub-agents](sub-agents.md)."""
 
     @field_validator("repo")
     @classmethod
