@@ -35,7 +35,7 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
-from core.agent.compact_order import compact_tool
+from core.agent.context.compact_order import compact_tool
 from core.agent.extras import Extras
 from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering

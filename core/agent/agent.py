@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from core.agent.context.pictures import Pictures
 from core.agent.extras import Extras
 from core.agent.gateway import Gateway
 from core.agent.inheriting import prepare_fork
@@ -13,7 +14,6 @@ from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
-from core.agent.pictures import Pictures
 from core.agent.preparing import inherit, is_unstarted_subagent, prepare
 from core.agent.showing import Showing
 from core.agent.steps import Stepper

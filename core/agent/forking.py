@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.agent.context import RECAP, Context
+from core.agent.context.context import RECAP, Context
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect

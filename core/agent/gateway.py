@@ -10,10 +10,10 @@ import structlog
 from pydantic import ValidationError
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down, unapproved
+from core.agent.context.pictures import Pictures
 from core.agent.extras import Extras
 from core.agent.fence import before_leaving, put_back_strays
 from core.agent.journal import Journal
-from core.agent.pictures import Pictures
 from core.agent.stopping import StopSignal
 from core.config.projects import Mode
 from core.config.secrets import Secrets

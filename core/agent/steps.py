@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from core.agent import window
-from core.agent.compaction import Compactor
-from core.agent.confiding import in_confidence
-from core.agent.context import Context, to_turns
+from core.agent.context import window
+from core.agent.context.compaction import Compactor
+from core.agent.context.confiding import in_confidence
+from core.agent.context.context import Context, to_turns
+from core.agent.context.prompt import system_prompt
+from core.agent.context.recap import Recapper
+from core.agent.context.sources import summarise_sources
+from core.agent.context.summaries import Summariser
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
-from core.agent.prompt import system_prompt
-from core.agent.recap import Recapper
-from core.agent.sources import summarise_sources
-from core.agent.summaries import Summariser
 from core.config.secrets import Secrets
 from core.models.errors import ContextOverflow, SmallerWindow
 from core.models.fallback import Fits

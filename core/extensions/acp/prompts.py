@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 
-from core.agent.context import Context, full_text
+from core.agent.context.context import Context, full_text
 from core.config.projects import Mode
 from core.extensions.acp.permissions import OneUse
 from core.models.transcript import ToolCall

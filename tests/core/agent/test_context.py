@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.agent import repetition
-from core.agent.abridging import abridge
-from core.agent.compaction import masks, split
-from core.agent.context import Context, to_turns
+from core.agent.context.abridging import abridge
+from core.agent.context.compaction import masks, split
+from core.agent.context.context import Context, to_turns
 from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
 from core.policy.actors import Actor
 from core.sessions import events

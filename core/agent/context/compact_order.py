@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from core.agent.compaction import all_but_unread
-from core.agent.context import Context
-from core.agent.recap import Recapper
-from core.agent.summaries import Summariser
-from core.agent.window import BYTES_PER_TOKEN, room_in, size, size_of
+from core.agent.context.compaction import all_but_unread
+from core.agent.context.context import Context
+from core.agent.context.recap import Recapper
+from core.agent.context.summaries import Summariser
+from core.agent.context.window import BYTES_PER_TOKEN, room_in, size, size_of
 from core.models.models import Models
 from core.policy.effects import Effect
 from core.sessions.context_events import Compacted

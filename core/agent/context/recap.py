@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from core.agent.abridging import abridge, clip, fair_share
-from core.agent.clipping import where_to_read
-from core.agent.context import Context, quote
-from core.agent.summaries import Summariser, Summary
-from core.agent.window import size
+from core.agent.context.abridging import abridge, clip, fair_share
+from core.agent.context.clipping import where_to_read
+from core.agent.context.context import Context, quote
+from core.agent.context.summaries import Summariser, Summary
+from core.agent.context.window import size
 from core.errors import ThreadsmithError
 from core.sessions.context_events import Compacted
 from core.sessions.delegation import unreported

@@ -11,7 +11,7 @@ from core.policy.policy import Confinement, Policy
 from core.sessions.events import SessionPrepared
 from core.skills.library import TOOL as SKILL_TOOL
 
-_TEMPLATE = Template(files("core.agent").joinpath("prompt.md").read_text(encoding="utf-8"))
+_TEMPLATE = Template(files(__package__).joinpath("prompt.md").read_text(encoding="utf-8"))
 _SANDBOXED = (
     "They run in a sandbox, and reach {hosts}; "
     "a command's result names any host that was refused, and the `network` tool asks for it."

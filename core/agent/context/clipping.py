@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from core.agent.abridging import cut, fair_share
-from core.agent.context import full_text
-from core.agent.window import FRAMING, image_count, passage_size, size
+from core.agent.context.abridging import cut, fair_share
+from core.agent.context.context import full_text
+from core.agent.context.window import FRAMING, image_count, passage_size, size
 from core.sessions.events import Passage
 from core.workspace.errors import WorkspaceError
 from core.workspace.workspace import Workspace

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from core.agent.clipping import clipped
-from core.agent.context import Context, shortened
+from core.agent.context.clipping import clipped
+from core.agent.context.context import Context, shortened
+from core.agent.context.recap import RECAP_SHARE, Recapper
+from core.agent.context.window import passage_size, size, size_of
 from core.agent.journal import Journal
-from core.agent.recap import RECAP_SHARE, Recapper
-from core.agent.window import passage_size, size, size_of
 from core.sessions.context_events import Shortened
 from core.sessions.events import Event, Noticed, Passage
 from core.tools.delegate import NAME as DELEGATE

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from core.agent.abridging import abridge
-from core.agent.compaction import FRESH_SHARE
-from core.agent.context import Context
+from core.agent.context.abridging import abridge
+from core.agent.context.compaction import FRESH_SHARE
+from core.agent.context.context import Context
+from core.agent.context.summaries import Summariser
 from core.agent.journal import Journal
-from core.agent.summaries import Summariser
 from core.sessions.context_events import Source, SourcesNamed, SourceSummarised
 from core.sessions.events import Noticed, RunEnded
 from core.sessions.history import History, read_history

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from core.agent.window import size
+from core.agent.context.window import size
 
 GAP = " […] "
 LEAST_SHARE = 200

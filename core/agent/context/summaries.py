@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
 
-from core.agent.abridging import abridge, clip
-from core.agent.context import RECAP, quote
-from core.agent.window import room_in, size
+from core.agent.context.abridging import abridge, clip
+from core.agent.context.context import RECAP, quote
+from core.agent.context.window import room_in, size
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.memory import privacy
@@ -23,7 +23,7 @@ MOST_ATTEMPTS = 5
 BYTES_PER_WORD = 8
 LONGEST_SUMMARY = 12_000
 NO_SUMMARY = "(The model wrote no summary of the latest work. Look at the files to see where it stands.)"
-_TEMPLATE = Template(files("core.agent").joinpath("summary.md").read_text(encoding="utf-8"))
+_TEMPLATE = Template(files(__package__).joinpath("summary.md").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import html
 from collections.abc import Iterable, Mapping, Sequence
 
-from core.agent import window
+from core.agent.context import window
 from core.models.transcript import Image, StoredImage, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
