@@ -3,21 +3,20 @@
 import hashlib
 from dataclasses import dataclass
 
+from core.agent.clearance import may_wait
 from core.agent.journal import Journal
 from core.agent.stopping import Stopped
 from core.artifacts.errors import ArtifactError
 from core.checks import rework
 from core.checks.looks import UNDECIDED, summary_of
-from core.config.projects import Unattended
 from core.journeys.album import Album
-from core.policy.actors import Standing
 from core.policy.demands import Demand, all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.sessions import log, requesters
 from core.sessions.events import WaitOpened, WaitSettled
 from core.sessions.needs import Approval
-from core.sessions.verdicts import CheckResult, ChecksFinished, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import CheckResult, ChecksFinished, Report, ReworkRequested, Verdict, worst
 from storage import baselines
 from storage.baselines import Baseline, Page
 from storage.database import Transaction
@@ -55,8 +54,7 @@ class Baselining:
             return f"Nobody can accept that here: {judged.reason}."
         if settled and settled.outcome is WaitStatus.EXPIRED:
             return EXPIRED
-        is_unattended = requesters.starter(self.journal.run).standing is Standing.AUTOMATION
-        if is_unattended and self.policy.project.unattended is Unattended.DENY:
+        if not may_wait(self.policy, self.journal.run):
             return UNDECIDED
         is_withdrawn = settled and settled.outcome is not WaitStatus.APPROVED
         return UNDECIDED if is_withdrawn or self.journal.has_unread_message else None
@@ -145,4 +143,4 @@ def _amended(report: Report, check: CheckResult, **changes: object) -> Report:
     decided = check.model_copy(update={"is_reviewed": True, **changes})
     checks = tuple(decided if each == check else each for each in report.checks)
     verdicts = [each.verdict for each in checks] + [Verdict.UNVERIFIED] * bool(report.reason)
-    return report.model_copy(update={"checks": checks, "verdict": min(verdicts, key=list(Verdict).index)})
+    return report.model_copy(update={"checks": checks, "verdict": worst(verdicts)})

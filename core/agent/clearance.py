@@ -35,6 +35,12 @@ class Cleared:
 Clearance = Cleared | CallFinished | Approval | Question
 
 
+def may_wait(policy: Policy, run: Run) -> bool:
+    """Whether the run may park for a person."""
+    is_unattended = requesters.starter(run).standing is Standing.AUTOMATION
+    return not (is_unattended and policy.project.unattended is Unattended.DENY)
+
+
 def turned_down(call: ToolCall, text: str) -> CallFinished:
     return CallFinished(call_id=call.id, outcome=Outcome.DENIED, text=text)
 
@@ -88,10 +94,7 @@ class Clearing:
         return []
 
     def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:
-        unattended = requesters.starter(self.run).standing is Standing.AUTOMATION
-        if unattended and self.policy.project.unattended is Unattended.DENY:
-            return turned_down(call, UNATTENDED)
-        return need
+        return need if may_wait(self.policy, self.run) else turned_down(call, UNATTENDED)
 
     def _own_grant(self, intent: Intent, action: Action) -> tuple[Grant, ...]:
         """Only if it would help: no grant overrules a rule that asks."""

@@ -13,6 +13,7 @@ from core.errors import ThreadsmithError
 from core.sessions import log
 from core.sessions.events import CheckoutRebuilt, Noticed, SnapshotTaken
 from core.sessions.handover import Arrival, Change, Handover
+from core.text import some_of
 from core.workspace.workspace import Workspace
 from storage import runs
 from storage.database import Transaction
@@ -154,5 +155,4 @@ def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
 def _name_losses(opening: str, steps: list[str]) -> str:
     if not steps:
         return ""
-    more = f", and {len(steps) - MOST_NAMED_LOSSES} more" if len(steps) > MOST_NAMED_LOSSES else ""
-    return f"{opening} whatever these steps changed: {'; '.join(steps[:MOST_NAMED_LOSSES])}{more}."
+    return f"{opening} whatever these steps changed: {some_of(steps, MOST_NAMED_LOSSES, '; ')}."

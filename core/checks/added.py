@@ -11,7 +11,7 @@ from core.checks.rounds import Round
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check
 from core.config.projects import Project
-from core.sessions.verdicts import CheckResult, Report, Verdict
+from core.sessions.verdicts import CheckResult, Report, Verdict, worst
 
 UNCHANGED = "This run had to change a file, and changed none."
 
@@ -25,7 +25,7 @@ class RoundWithAdded(Round):
     async def run(self) -> Report:
         report = await self.own.run() if isinstance(self.own, Round) else self.own
         results = [await self._result(check) for check in self.added]
-        verdict = min((report.verdict, *(each.verdict for each in results)), key=list(Verdict).index)
+        verdict = worst([report.verdict, *(each.verdict for each in results)])
         checks = (*report.checks, *results)
         return report.model_copy(update={"verdict": verdict, "checks": checks, "basis": self.basis})
 

@@ -10,10 +10,12 @@ from pathspec import GitIgnoreSpec
 
 from core.config.checks import Check, JourneyCheck
 from core.config.secrets import REDACTED
+from core.text import some_of
 from core.workspace.changes import ChangeStatus, FileChange
 
 CHECKS_FILE = ".threadsmith/checks.toml"
 MOST_NAMED = 5
+LONGEST_NAME = 150
 LONGEST_LINE = 2000
 
 _TESTS = GitIgnoreSpec.from_lines(
@@ -148,5 +150,4 @@ def read_edits(changes: Sequence[FileChange], diff: str) -> Edits:
 
 
 def listing(names: Sequence[str]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(name[:150] for name in names[:MOST_NAMED]) + more
+    return some_of([name[:LONGEST_NAME] for name in names], MOST_NAMED)

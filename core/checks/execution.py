@@ -10,6 +10,7 @@ from core.checks.attempts import Attempt, Unread, interpret
 from core.checks.cases import Case, Tally, tally
 from core.config.checks import Check
 from core.config.secrets import Secrets
+from core.text import without_middle
 from core.workspace.errors import FileError, MissingFile, WorkspaceError
 from core.workspace.workspace import Workspace
 
@@ -88,7 +89,4 @@ async def chore(trial: Workspace, command: str, purpose: str) -> str:
 
 
 def _bounded(output: str) -> str:
-    if (excess := len(output) - LONGEST_LOG) <= 0:
-        return output
-    half = LONGEST_LOG // 2
-    return f"{output[:half]}\n[{excess:,} characters were not kept.]\n{output[-half:]}"
+    return without_middle(output, LONGEST_LOG, f"{len(output) - LONGEST_LOG:,} characters were not kept.")

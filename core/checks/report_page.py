@@ -11,10 +11,12 @@ from jinja2 import Environment, StrictUndefined, Template
 from core.checks import wording
 from core.checks.attempts import Attempt
 from core.sessions.verdicts import Report
+from core.text import without_middle
 from storage.checks import StoredLog
 
 LONGEST_LOG = 100_000
 MOST_TESTS = 500
+CUT = "Cut here. The result's Log button has the rest."
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ def render(exhibits: Exhibits) -> str:
     return _template().render(
         vars(exhibits),
         figures=wording.figures,
-        logs={name: _bounded(each.log) for name, each in exhibits.logs.items()},
+        logs={name: without_middle(each.log, LONGEST_LOG, CUT) for name, each in exhibits.logs.items()},
         tests={name: list(tally.cases.values()) for name, tally in tallies.items() if tally},
         most_tests=MOST_TESTS,
         pictures={blob: b64encode(png).decode() for blob, png in exhibits.pictures.items()},
@@ -46,10 +48,3 @@ def render(exhibits: Exhibits) -> str:
 def _template() -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return environment.from_string(files(__package__).joinpath("report_page.html").read_text("utf-8"))
-
-
-def _bounded(log: str) -> str:
-    if len(log) <= LONGEST_LOG:
-        return log
-    half = LONGEST_LOG // 2
-    return f"{log[:half]}\n[Cut here. The result's Log button has the rest.]\n{log[-half:]}"

@@ -15,7 +15,7 @@ from core.checks.looks import Looks, with_differences
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
 from core.sessions.shots import Shot
-from core.sessions.verdicts import CheckResult, Report, Verdict
+from core.sessions.verdicts import CheckResult, Report, Verdict, worst
 from core.workspace.changes import FileChange
 
 _DOCUMENTS = GitIgnoreSpec.from_lines(
@@ -110,7 +110,7 @@ class Round:
         # A baseline can change while the files don't.
         has_pages = any(isinstance(check, JourneyCheck) and check.pages for check in self.checks)
         return Report(
-            verdict=min(verdicts, key=list(Verdict).index),
+            verdict=worst(verdicts),
             tree=self.tree,
             basis=self.basis,
             reason=reason,

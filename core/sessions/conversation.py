@@ -15,6 +15,7 @@ from core.sessions.events import MessageReceived, Noticed, OrderPlaced, Quotatio
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.text import headline
 from storage import runs, sessions, subagents, waits
 from storage.database import Transaction
 from storage.ids import new_id
@@ -27,9 +28,7 @@ MOST_QUEUED_ORDERS = 5
 
 
 def title_of(request: str, length: int = TITLE_LENGTH) -> str:
-    """Cut by characters, because many scripts have no spaces to cut at."""
-    line = " ".join(request.split())
-    return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
+    return headline(request, length)
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from core.errors import Refused
 from core.policy.roster import hook_id
-from core.sessions.conversation import title_of
 from core.sessions.events import MessageReceived, RunEnded, SnapshotTaken, Undone
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Merged, Pushed
+from core.text import headline, some_of
 from storage import runs
 from storage.database import Transaction
 from storage.runs import RunStatus
@@ -52,7 +52,7 @@ def ordered_proposal(session: Session, history: History, title: str = "") -> dic
     else:
         subject = works[0].subject
         body = "\n\n".join(work.ended.text for work in works if work.ended.status is RunStatus.DONE)
-    subject = title_of(title or subject, LONGEST_TITLE) or _name_files(paths)
+    subject = headline(title or subject, LONGEST_TITLE) or _name_files(paths)
     return {"title": subject if title else subject[0].upper() + subject[1:], "body": body[:LONGEST_BODY]}
 
 
@@ -82,5 +82,4 @@ def _unpushed_work(history: History) -> list[_Work]:
 
 def _name_files(paths: list[str]) -> str:
     names = [path.rpartition("/")[2] for path in paths]
-    more = f" and {len(names) - MOST_NAMED_FILES} more" if len(names) > MOST_NAMED_FILES else ""
-    return f"Update {', '.join(names[:MOST_NAMED_FILES]) or 'the branch'}{more}"[:LONGEST_TITLE]
+    return f"Update {some_of(names, MOST_NAMED_FILES) or 'the branch'}"[:LONGEST_TITLE]

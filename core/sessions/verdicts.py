@@ -1,5 +1,6 @@
 """What the checks found, and their events. Stored: add fields with defaults, and rename nothing."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Literal
 
@@ -19,6 +20,10 @@ class Verdict(StrEnum):
     @property
     def label(self) -> str:
         return _LABELS[self]
+
+    @property
+    def rank(self) -> int:
+        return list(Verdict).index(self)
 
 
 _LABELS = {
@@ -106,6 +111,10 @@ class Report(BaseModel, frozen=True):
     """On a run's closing report: what each of its rounds sent back to the agent."""
     evidence: str | None = None
     """On a run's closing report: the artifact that has all of it as one page."""
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return min(verdicts, key=lambda verdict: verdict.rank)
 
 
 def unverified(tree: str, reason: str) -> Report:

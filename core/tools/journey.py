@@ -9,6 +9,7 @@ from core.journeys.account import Account
 from core.journeys.journey import Journey
 from core.models.transcript import Image
 from core.policy.effects import Effect
+from core.text import without_middle
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 JOURNEY_SECONDS = 600
@@ -56,7 +57,7 @@ def journey_tool(browser: BrowserSettings) -> Tool[JourneyArguments]:
 async def _text(account: Account, context: ToolContext) -> str:
     text = account.text(0 if account.passed else QUOTED_LOG)
     if len(text) > LONGEST_RESULT:
-        half, path = LONGEST_RESULT // 2, await context.workspace.save_log(text)
-        text = f"{text[:half]}\n[Cut here. All of it is in {path}.]\n{text[-half:]}"
+        path = await context.workspace.save_log(text)
+        text = without_middle(text, LONGEST_RESULT, f"Cut here. All of it is in {path}.")
     names = ", ".join(account.findings.pictures)
     return f"{text}\nScreenshots: {names}." if names else text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from core.text import headline
 from core.tools.tool import ToolContext
 from core.workspace.files import Place
 
@@ -13,8 +14,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def title(context: ToolContext, text: str) -> str:
-    line = " ".join(context.secrets.redact(text).split())
-    return line if len(line) <= LONGEST_TITLE else line[: LONGEST_TITLE - 1] + "…"
+    return headline(context.secrets.redact(text), LONGEST_TITLE)
 
 
 def first_lines(lines: Iterable[str], most: int, size: int) -> list[str]:

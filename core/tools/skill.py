@@ -6,6 +6,7 @@ from core.config.knowledge import skill_name
 from core.policy.effects import Effect
 from core.sessions.catalogue import Skill, Source
 from core.skills.library import TOOL, Library
+from core.text import some_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.supplies import Supply
 from core.workspace.text import readable_name
@@ -42,9 +43,8 @@ async def _supplied(context: ToolContext, name: str, files: list[Supply]) -> str
     if not files:
         return ""
     folder = await context.workspace.supply_skill(name, files)
-    names = ", ".join(readable_name("/".join(each.parts)) for each in files[:MOST_NAMED])
-    more = f" and {len(files) - MOST_NAMED} more" if len(files) > MOST_NAMED else ""
-    return f"\n\n[Its paths start at {folder}, which is read-only and holds {names}{more}.]"
+    names = some_of([readable_name("/".join(each.parts)) for each in files], MOST_NAMED)
+    return f"\n\n[Its paths start at {folder}, which is read-only and holds {names}.]"
 
 
 def skill_tool(library: Library) -> Tool[SkillArguments]:

@@ -1,6 +1,5 @@
 """Computes the model's conversation from the log. Between compactions, a longer log only extends it."""
 
-import html
 from collections.abc import Iterable, Mapping, Sequence
 
 from core.agent.context import window
@@ -10,6 +9,7 @@ from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.events import Kept, MessageReceived, Outcome, Passage
 from core.sessions.log import Entry
 from core.skills.library import TOOL as SKILL_TOOL
+from core.text import quote
 from storage.runs import RunStatus
 
 NEVER_RAN = "Not run: the run ended first."
@@ -167,12 +167,6 @@ def _message(key: str, message: MessageReceived) -> Passage:
     parts += [f"[Threadsmith: {caveat}]" for caveat in message.caveats]
     words = said + "".join(f" [Attached: {attached.name}]" for attached in message.attachments)
     return Passage(key=key, text="\n".join(parts), attachments=message.attachments, words=words)
-
-
-def quote(source: str, text: str) -> str:
-    # Every line is marked, so that no quoted text can end the quotation and pass for a request.
-    lines = "\n".join(f"> {line}" for line in text.splitlines())
-    return f'<quoted from="{html.escape(" ".join(source.split()))}">\n{lines}\n</quoted>'
 
 
 def full_text(passage: Passage, inputs_path: str) -> str:

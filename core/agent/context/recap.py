@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.agent.context.abridging import abridge, clip, fair_share
 from core.agent.context.clipping import where_to_read
-from core.agent.context.context import Context, quote
+from core.agent.context.context import Context
 from core.agent.context.summaries import Summariser, Summary
 from core.agent.context.window import size
 from core.errors import ThreadsmithError
@@ -14,6 +14,7 @@ from core.sessions.context_events import Compacted
 from core.sessions.delegation import unreported
 from core.sessions.events import Event, Kept, Noticed, Passage
 from core.sessions.history import History
+from core.text import quote
 from core.workspace.workspace import Workspace
 
 RECAP_SHARE = 0.35

@@ -6,7 +6,7 @@ from importlib.resources import files
 from string import Template
 
 from core.agent.context.abridging import abridge, clip
-from core.agent.context.context import RECAP, quote
+from core.agent.context.context import RECAP
 from core.agent.context.window import room_in, size
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -16,6 +16,7 @@ from core.models.models import Models
 from core.models.transcript import Request, Usage, UserTurn
 from core.sessions import requesters
 from core.sessions.events import Kept, Passage
+from core.text import quote
 from storage import runs, sessions, usage
 from storage.database import Transaction
 

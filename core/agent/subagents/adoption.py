@@ -16,6 +16,7 @@ from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
+from core.text import some_of
 from core.tools.tool import Action, ToolResult
 from core.workspace.errors import WorkspaceError
 from core.workspace.passing import hand_up
@@ -53,7 +54,7 @@ class Adopter:
         child = self.workspaces.store(started.session_id, self.journal.session.project)
         merged = await hand_up(child, self.workspace.store, start=start, theirs=tree, ours=before)
         if merged.conflicts:
-            why = f"it conflicts with your files in {_listed(merged.conflicts)}."
+            why = f"it conflicts with your files in {some_of(merged.conflicts, MOST_NAMED_FILES)}."
             return left(f"{why} {await self._offer_diff(start, tree)}")
         if merged.tree == before:
             return Fate(Outcome.OK, "Your files already hold its change.")
@@ -77,7 +78,7 @@ class Adopter:
         # Before the model is told, so that a checkout which is lost comes back with the change.
         await self.keeper.save()
         paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
-        return Fate(Outcome.OK, f"Its change is now in your files: {_listed(paths)}.")
+        return Fate(Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}.")
 
     async def _clear(
         self, name: str, before: str, after: str, step: Step
@@ -122,11 +123,6 @@ def _rulings(policy: Policy, paths: Sequence[str]) -> dict[Allow | Ask | Deny, s
     for path in paths:
         rulings.setdefault(policy.judge(Intent(JUDGED_AS, Effect.EDIT, path=path)), path)
     return rulings
-
-
-def _listed(paths: Sequence[str]) -> str:
-    more = len(paths) - MOST_NAMED_FILES
-    return ", ".join(paths[:MOST_NAMED_FILES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 async def _unused() -> ToolResult:

@@ -15,6 +15,7 @@ from core.sessions.subagent_events import (
     SubagentReported,
     SubagentStarted,
 )
+from core.text import marked
 from core.workspace.errors import WorkspaceError
 from storage.runs import RunStatus
 
@@ -110,8 +111,7 @@ class Supervisor:
         await self.journal.record(*told)
 
     async def _quoted(self, report: str) -> str:
-        """Every line is marked, so that nothing in it can pass for the service's words, or a person's."""
-        quoted = "\n".join(f"> {line}" for line in report.splitlines())
+        quoted = marked(report)
         if len(quoted) <= LONGEST_REPORT:
             return quoted
         path = await self.adopter.workspace.save_log(report)

@@ -19,6 +19,7 @@ from core.sessions.events import (
     SessionPrepared,
 )
 from core.sessions.log import Entry
+from core.text import marked
 from core.tools.showing import clip
 
 LONGEST_RECAP = 120_000
@@ -89,20 +90,15 @@ def _worded(passage: Passage, inputs_path: str) -> str:
 
 
 def _said(text: str) -> str:
-    return text and f"You said:\n{_quoted(text)}"
+    return text and f"You said:\n{marked(text)}"
 
 
 def _result(call: ToolCall, text: str) -> str:
-    return f"{_called(call)} Result:\n{_quoted(clip(text, LONGEST_DETAIL))}"
+    return f"{_called(call)} Result:\n{marked(clip(text, LONGEST_DETAIL))}"
 
 
 def _called(call: ToolCall) -> str:
     return f"You called {call.name} with {clip(call.arguments, LONGEST_DETAIL)}."
-
-
-def _quoted(text: str) -> str:
-    # Every line is marked, so that no output can pass for a request.
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def _fitted(parts: list[tuple[bool, str]]) -> list[str]:

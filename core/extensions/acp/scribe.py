@@ -13,6 +13,7 @@ from core.extensions.acp.wire import AgentError
 from core.models.transcript import Reply, ToolCall, Usage
 from core.policy.effects import Intent
 from core.sessions.events import CallFinished, CallStarted, Outcome, Todo, TodosChanged, TodoStatus
+from core.text import headline
 from core.tools.showing import LONGEST_TITLE, clip
 from core.tools.todo import MOST_ITEMS
 from core.workspace.workspace import Workspace
@@ -112,8 +113,7 @@ class Scribe:
         return clip(self.secrets.redact(text), limit)
 
     def _line(self, text: str) -> str:
-        line = " ".join(self.secrets.redact(text).split())
-        return line if len(line) <= LONGEST_TITLE else line[: LONGEST_TITLE - 1] + "…"
+        return headline(self.secrets.redact(text), LONGEST_TITLE)
 
     async def _follow(self, report: schema.ToolCallStart | schema.ToolCallProgress) -> None:
         is_late = isinstance(report, schema.ToolCallProgress) and report.tool_call_id not in self.open

@@ -14,6 +14,7 @@ from core.config.section import closest
 from core.extensions.mcp.link import Link
 from core.extensions.mcp.pinning import Definition
 from core.extensions.schemas import Fitted, Unfit, fit
+from core.text import some_of
 
 LARGEST_DEFINITION = 200_000
 MOST_NAMED = 60
@@ -65,5 +66,4 @@ def _compare(offered: Sequence[types.Tool], server: str, allowed: Sequence[str],
 
 def _names(names: Iterable[str]) -> str:
     shown = [name[:LONGEST_NAME].encode("unicode_escape").decode() for name in names]
-    more = f" and {len(shown) - MOST_NAMED} more" if len(shown) > MOST_NAMED else ""
-    return ", ".join(shown[:MOST_NAMED]) + more
+    return some_of(shown, MOST_NAMED)

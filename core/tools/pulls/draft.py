@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from core.sessions.events import Event, SessionPrepared
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
+from core.text import some_of
 from core.tools.tool import ToolContext, ToolError
 from core.workspace import merging
 from core.workspace.commits import Graph
@@ -20,8 +21,7 @@ def prepared_of(context: ToolContext) -> SessionPrepared:
 
 
 def listed(paths: list[str] | tuple[str, ...]) -> str:
-    more = f", and {len(paths) - MOST_NAMED_FILES} more" if len(paths) > MOST_NAMED_FILES else ""
-    return ", ".join(f"`{path}`" for path in paths[:MOST_NAMED_FILES]) + more
+    return some_of([f"`{path}`" for path in paths], MOST_NAMED_FILES)
 
 
 async def require_no_markers(context: ToolContext, tree: str) -> None:

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from core.forges.api import LARGEST_ANSWER
 from core.forges.records import Comment, Issue, Job, Page, PullRequest
+from core.text import marked
 
 T = TypeVar("T")
 LONGEST_RESULT = 30_000
@@ -21,11 +22,11 @@ def details(issue: Issue) -> str:
     if isinstance(issue, PullRequest):
         traits = " (from a fork)" * issue.is_from_fork + " (draft)" * issue.is_draft
         lines.append(f"{issue.branch} at {issue.head[:12]} into {issue.base}{traits}")
-    return "\n".join([*lines, quoted(issue.body)])
+    return "\n".join([*lines, marked(issue.body)])
 
 
 def comment(each: Comment) -> str:
-    return f"{each.author}{f' ({each.about})' if each.about else ''}:\n{quoted(each.body)}"
+    return f"{each.author}{f' ({each.about})' if each.about else ''}:\n{marked(each.body)}"
 
 
 def job(each: Job) -> str:
@@ -35,11 +36,6 @@ def job(each: Job) -> str:
 def listing(found: Page[T], page: int, show: Callable[[T], str]) -> str:
     lines = [show(item) for item in found.items] or ["Nothing on this page."]
     return "\n".join([*lines, *([f"[There is more: page={page + 1}]"] if found.has_more else [])])
-
-
-def quoted(text: str) -> str:
-    """Every line is marked, so that no author can pass for another."""
-    return "\n".join(f"> {line}" for line in text.splitlines())
 
 
 def plain_log(content: bytes) -> str:

@@ -1,0 +1,31 @@
+"""Ways to shorten and to quote text. Redact first: a cut can split a secret."""
+
+import html
+from collections.abc import Sequence
+
+
+def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """Such as "a, b and 3 more"."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return separator.join(names[:most]) + more
+
+
+def headline(text: str, length: int) -> str:
+    """One line. Cut by characters, because many scripts have no spaces to cut at."""
+    line = " ".join(text.split())
+    return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
+
+
+def without_middle(text: str, length: int, note: str) -> str:
+    """`length` characters of it, around a line that says what became of the rest."""
+    half = length // 2
+    return text if len(text) <= length else f"{text[:half]}\n[{note}]\n{text[-half:]}"
+
+
+def marked(text: str) -> str:
+    """Every line is marked, so that no quoted text can end its quotation and pass for a request."""
+    return "\n".join(f"> {line}" for line in text.splitlines())
+
+
+def quote(source: str, text: str) -> str:
+    return f'<quoted from="{html.escape(" ".join(source.split()))}">\n{marked(text)}\n</quoted>'
