@@ -1,7 +1,7 @@
 """Builds every part of the service and wires them together."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -35,11 +35,13 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
+from core.agent.assembly import Assembly
 from core.agent.context.compact_order import compact_tool
 from core.agent.extras import Extras
 from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
 from core.agent.loop import Loop
+from core.agent.preparing import Preparer
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -50,6 +52,7 @@ from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ThreadsmithError
+from core.extensions.catalogue import Catalogue
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
@@ -119,7 +122,20 @@ class _Doors:
     chat: Chat
     routes: Sequence[web.RouteDef] = ()
     readiness: Mapping[str, Callable[[], bool]] = field(default_factory=dict)
-    chores: Sequence[Callable[[], Coroutine[Any, Any, None]]] = ()
+    chores: Sequence[Chore] = ()
+
+
+@dataclass(frozen=True)
+class _Service:
+    """Built, and not yet started."""
+
+    ground: _Ground
+    models: Models
+    agent: Agent
+    workers: Workers
+    site: Site
+    routes: Sequence[web.RouteDef]
+    chores: Sequence[Chore]
 
 
 async def serve(config: Config) -> None:
@@ -135,68 +151,100 @@ async def serve(config: Config) -> None:
         slack = (
             await running.enter_async_context(connect(settings.slack, credentials)) if credentials else None
         )
-        sandbox = await probe_sandbox(settings.server.sandbox)
-        if sandbox.problem:
-            logger.warning(f"Every command will ask first and run unconfined. {sandbox.problem}")
+        ground = await running.enter_async_context(_as_node(config, catalogue.effects))
+        service = await _build(config, catalogue, ground, slack, models)
+        address = await running.enter_async_context(listening(settings.server, service.routes))
+        _close_on_exit(running, service)
 
-        database = Database(config.database_url, settings.database.pause_seconds)
-        running.push_async_callback(database.close)
-        await database.migrate()
-        ground = await _lay_ground(config, database, sandbox, catalogue.effects)
-        jobs, node = ground.jobs, ground.node
-        await running.enter_async_context(node.joined())
-        doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
-        verbs = doors.verbs
-        await database.write(verbs.schedules.adopt_config)
-        extras, extending = extend(config, catalogue, database)
-        agent = _agent(ground, verbs, models, extras)
-        metrics = Metrics(database, ground.governance, secrets)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, agent, metrics.witness)
-
-        health = Health(
-            database, {"jobs": lambda: jobs.running and not workers.is_closing, **doors.readiness}
-        )
-        routes = [*health.routes, *metrics.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
-        site = Site(database, verbs, doors.chat, ground.artifacts)
-        routes += console_routes(site)
-        backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
-        routes += RestApi(backend, secrets).routes
-        routes += hook_routes(config, database, verbs.conversation, doors.chat)
-        webhooks = await webhook_chores(config, database)
-        address = await running.enter_async_context(listening(settings.server, routes))
-        running.push_async_callback(ground.forges.close)
-        running.push_async_callback(ground.workspaces.close)
-        running.push_async_callback(models.close)
-        running.push_async_callback(jobs.stop)
-        running.push_async_callback(agent.lingering.close)
-        running.push_async_callback(workers.close)
         shutdown = Shutdown()
-        await jobs.start(workers.advance)
-        await open_console(site, address)
-
-        sweeper = Pump(workers.sweep, SWEEP_SECONDS)
-        database.listen(Topic.NODES, sweeper.wake)
-        async with _chores() as tasks:
-            chores = [chore() for chore in (*doors.chores, *extending)]
-            chores += [database.keep_in_touch(), node.run(), sweeper.run(), models.load()]
-            chores += [Pump(agent.lingering.sweep, SWEEP_SECONDS).run()]
-            chores += [keep_time(verbs.firings, _cleanup(ground), node)]
-            chores += [node.alone("webhooks", chore) for chore in webhooks]
-            chores += [node.alone("deletions", deleting(ground.artifacts).run)]
-            chores += [_fetch_ahead(ground.workspaces, project) for project in settings.projects]
-            background = [tasks.create_task(chore) for chore in chores]
+        await ground.jobs.start(service.workers.advance)
+        await open_console(service.site, address)
+        async with _in_background(service.chores):
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
-            await shutdown.drained(workers, node, settings.server.drain)
-            for task in background:
-                task.cancel()
+            await shutdown.drained(service.workers, ground.node, settings.server.drain)
 
 
 @asynccontextmanager
-async def _chores() -> AsyncIterator[asyncio.TaskGroup]:
+async def _as_node(config: Config, effects: Mapping[str, Effect]) -> AsyncIterator[_Ground]:
+    sandbox = await probe_sandbox(config.settings.server.sandbox)
+    if sandbox.problem:
+        logger.warning(f"Every command will ask first and run unconfined. {sandbox.problem}")
+    database = Database(config.database_url, config.settings.database.pause_seconds)
+    try:
+        await database.migrate()
+        ground = await _lay_ground(config, database, sandbox, effects)
+        async with ground.node.joined():
+            yield ground
+    finally:
+        await database.close()
+
+
+async def _build(
+    config: Config, catalogue: Catalogue, ground: _Ground, slack: Connection | None, models: Models
+) -> _Service:
+    database = ground.database
+    doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)
+    verbs = doors.verbs
+    await database.write(verbs.schedules.adopt_config)
+    extras, extending = extend(config, catalogue, database)
+    agent = _agent(ground, verbs, models, extras)
+    metrics = Metrics(database, ground.governance, ground.secrets)
+    workers = Workers(database, ground.lifecycle, verbs.decisions, agent, metrics.witness)
+    health = Health(
+        database, {"jobs": lambda: ground.jobs.running and not workers.is_closing, **doors.readiness}
+    )
+    site = Site(database, verbs, doors.chat, ground.artifacts)
+    backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.assembly.tools)
+    routes = [
+        *health.routes,
+        *metrics.routes,
+        *doors.routes,
+        *ArtifactRoutes(ground.artifacts).routes,
+        *console_routes(site),
+        *RestApi(backend, ground.secrets).routes,
+        *hook_routes(config, database, verbs.conversation, doors.chat),
+    ]
+    webhooks = await webhook_chores(config, database)
+    chores = [*doors.chores, *extending, models.load, *_upkeep(ground, verbs, agent, workers, webhooks)]
+    return _Service(ground, models, agent, workers, site, routes, chores)
+
+
+def _upkeep(
+    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, webhooks: Sequence[Chore]
+) -> list[Chore]:
+    node, sweeper = ground.node, Pump(workers.sweep, SWEEP_SECONDS)
+    ground.database.listen(Topic.NODES, sweeper.wake)
+    return [
+        ground.database.keep_in_touch,
+        node.run,
+        sweeper.run,
+        Pump(agent.lingering.sweep, SWEEP_SECONDS).run,
+        partial(keep_time, verbs.firings, _cleanup(ground), node),
+        *(partial(node.alone, "webhooks", chore) for chore in webhooks),
+        partial(node.alone, "deletions", deleting(ground.artifacts).run),
+        *(partial(_fetch_ahead, ground.workspaces, project) for project in ground.settings.projects),
+    ]
+
+
+def _close_on_exit(running: AsyncExitStack, service: _Service) -> None:
+    """The last goes first: workers need all the rest while they hand their runs on."""
+    running.push_async_callback(service.ground.forges.close)
+    running.push_async_callback(service.ground.workspaces.close)
+    running.push_async_callback(service.models.close)
+    running.push_async_callback(service.ground.jobs.stop)
+    running.push_async_callback(service.agent.lingering.close)
+    running.push_async_callback(service.workers.close)
+
+
+@asynccontextmanager
+async def _in_background(chores: Sequence[Chore]) -> AsyncIterator[None]:
     try:
         async with asyncio.TaskGroup() as tasks:
-            yield tasks
+            background = [tasks.create_task(chore()) for chore in chores]
+            yield
+            for task in background:
+                task.cancel()
     except* StorageError as refusals:
         raise refusals.exceptions[0] from None
 
@@ -284,9 +332,25 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
 
 
 def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Agent:
-    checker = Checker(
-        ground.workspaces, ground.database, ground.secrets, ground.artifacts, ground.settings.browser
+    workspaces, governance, secrets = ground.workspaces, ground.governance, ground.secrets
+    checker = Checker(workspaces, ground.database, secrets, ground.artifacts, ground.settings.browser)
+    tools = _tools(ground, verbs, models, checker)
+    return Agent(
+        governance=governance,
+        lifecycle=ground.lifecycle,
+        workspaces=workspaces,
+        tenancy=ground.tenancy,
+        artifacts=ground.artifacts,
+        secrets=secrets,
+        handover=ground.handover,
+        lingering=Lingering(ground.database),
+        preparer=Preparer(workspaces, ground.forges, verbs.skills, ground.handover, secrets),
+        assembly=Assembly(tools, extras, models, checker, workspaces, governance, secrets),
+        drive=_drive(ground.settings),
     )
+
+
+def _tools(ground: _Ground, verbs: Verbs, models: Models, checker: Checker) -> dict[str, Tool[Any]]:
     served: list[Tool[Any]] = [
         check_tool(checker, ground.governance.confinement),
         journey_tool(ground.settings.browser),
@@ -300,23 +364,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         *search_tools(ground.settings.web, ground.secrets),
         *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
     ]
-    return Agent(
-        forges=ground.forges,
-        governance=ground.governance,
-        lifecycle=ground.lifecycle,
-        workspaces=ground.workspaces,
-        tenancy=ground.tenancy,
-        models=models,
-        tools={**TOOLS, **{tool.name: tool for tool in served}},
-        artifacts=ground.artifacts,
-        checker=checker,
-        drive=_drive(ground.settings),
-        extras=extras,
-        handover=ground.handover,
-        skills=verbs.skills,
-        lingering=Lingering(ground.database),
-        secrets=ground.secrets,
-    )
+    return {**TOOLS, **{tool.name: tool for tool in served}}
 
 
 def _drive(settings: Settings) -> Drive:

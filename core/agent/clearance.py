@@ -41,15 +41,19 @@ def may_wait(policy: Policy, run: Run) -> bool:
     return not (is_unattended and policy.project.unattended is Unattended.DENY)
 
 
+def finished_as(call: ToolCall, outcome: Outcome, text: str) -> CallFinished:
+    return CallFinished(call_id=call.id, outcome=outcome, text=text)
+
+
 def turned_down(call: ToolCall, text: str) -> CallFinished:
-    return CallFinished(call_id=call.id, outcome=Outcome.DENIED, text=text)
+    return finished_as(call, Outcome.DENIED, text)
 
 
 def unapproved(call: ToolCall, settled: WaitSettled) -> CallFinished:
     who = " and ".join(actor.name for actor in settled.by)
     match settled.outcome:
         case WaitStatus.ANSWERED:
-            return CallFinished(call_id=call.id, outcome=Outcome.OK, text=f"{who} answered: {settled.note}")
+            return finished_as(call, Outcome.OK, f"{who} answered: {settled.note}")
         case WaitStatus.DENIED:
             reason = f" Their reason: {settled.note}" if settled.note else ""
             return turned_down(call, f"Not run: {who} denied it.{reason}")

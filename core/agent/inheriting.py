@@ -17,10 +17,7 @@ from storage.runs import Run
 GONE = "The files of the thread that this one was forked from are gone. Start a new thread."
 
 
-async def prepare_fork(journal: Journal, workspaces: Workspaces) -> SessionPrepared | None:
-    """None unless the session is a fork."""
-    if not (forked := journal.history.latest(Forked)):
-        return None
+async def prepare_fork(journal: Journal, forked: Forked, workspaces: Workspaces) -> SessionPrepared:
     session, source = journal.session, forked.source
     history = await journal.database.read(lambda tx: read_history(tx, source.session_id, source.through_seq))
     if not (prepared := history.prepared):

@@ -38,7 +38,6 @@ logger = structlog.get_logger()
 class Keeper:
     journal: Journal
     workspace: Workspace
-    base_commit: str
     artifacts: Artifacts
     secrets: Secrets
     handover: Handover
@@ -112,7 +111,7 @@ class Keeper:
 
     async def _save_snapshot(self) -> None:
         tree = await put_back_strays(self.journal, self.workspace) or await self.workspace.snapshot()
-        before = self.journal.history.snapshot_before_run or self.base_commit
+        before = self.journal.history.snapshot_before_run or self.workspace.base.commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
         note_upload = await self._upload(tree)
 

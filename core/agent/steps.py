@@ -1,29 +1,27 @@
 """One model call: builds a request that fits from the log, and records the reply."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from core.agent.context import window
 from core.agent.context.compaction import Compactor
 from core.agent.context.confiding import in_confidence
 from core.agent.context.context import Context, to_turns
+from core.agent.context.pictures import Pictures
 from core.agent.context.prompt import system_prompt
 from core.agent.context.recap import Recapper
 from core.agent.context.sources import summarise_sources
 from core.agent.context.summaries import Summariser
-from core.agent.gateway import Gateway
 from core.agent.journal import Journal
+from core.agent.keeper import Keeper
+from core.agent.vetting import Vetter
 from core.config.secrets import Secrets
 from core.models.errors import ContextOverflow, SmallerWindow
 from core.models.fallback import Fits
 from core.models.models import Models
-from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, Image, Request
-from core.sessions.events import Attachment, Noticed, SessionPrepared
+from core.models.transcript import Request
+from core.sessions.events import Noticed, SessionPrepared
 from core.sessions.governance import Governance
-from core.workspace.workspace import Workspace
 
 MOST_OVERFLOWS = 6
 AFTER_OVERFLOW = 0.6
@@ -38,31 +36,30 @@ NEVER_FITS = (
 @dataclass(frozen=True)
 class Stepper:
     journal: Journal
-    gateway: Gateway
-    workspace: Workspace
+    vetter: Vetter
+    keeper: Keeper
+    pictures: Pictures
     prepared: SessionPrepared
-    inputs_dir: Path
     models: Models
     governance: Governance
     secrets: Secrets
-    fetch_inputs: Callable[[], Awaitable[None]]
     _context: Context = field(default_factory=Context)
-    _images: dict[str, Image | None] = field(default_factory=dict)
     _found_room: dict[str, int] = field(default_factory=dict)
     """By model, where it has turned out to have less than its settings say."""
 
     async def ask_model(self) -> None:
         policy = await self.journal.read(self.governance.policy)
-        session = self.journal.session
-        model, tools = self.governance.model(session), self.gateway.offered(policy)
-        system = system_prompt(session.project, self.prepared, policy, self.workspace.output_path, tools)
+        session, workspace = self.journal.session, self.keeper.workspace
+        model, tools = self.governance.model(session), self.vetter.offered(policy)
+        system = system_prompt(session.project, self.prepared, policy, workspace.output_path, tools)
         prompt, reader, refused = window.prompt_size(system, tools), model, None
         for _ in range(MOST_OVERFLOWS):
             await self._make_room(model, reader, prompt)
             passages, saw_seq = self._context.passages, self.journal.history.last_seq
             if refused is not None and window.size_of(passages) >= refused:
                 break
-            turns = to_turns(passages, self.workspace.inputs_path, await self._attached_images())
+            await self.keeper.fetch_inputs()
+            turns = to_turns(passages, workspace.inputs_path, await self.pictures.attached_to(passages))
             fits = partial(self._fits, reader, prompt)
             try:
                 return await self._ask(model, Request(system, turns, tools), saw_seq, fits)
@@ -75,7 +72,7 @@ class Stepper:
         raise ContextOverflow(NEVER_FITS.format(tokens=round(prompt // window.BYTES_PER_TOKEN, -2)))
 
     async def _ask(self, model: str, request: Request, saw_seq: int, fits: Fits) -> None:
-        request = await self.gateway.pictures.load(request)
+        request = await self.pictures.load(request)
         reply = await in_confidence(
             self.journal,
             request,
@@ -96,8 +93,8 @@ class Stepper:
         summariser = Summariser(self.models, self.governance.settings, model, self.secrets)
         await summarise_sources(self.journal, summariser, self._room(reader, prompt))
         self._context.follow(history.entries)
-        compactor = Compactor(self.journal, self._context, Recapper(summariser, history, self.workspace))
-        await compactor.fit(self._room(reader, prompt))
+        recapper = Recapper(summariser, history, self.keeper.workspace)
+        await Compactor(self.journal, self._context, recapper).fit(self._room(reader, prompt))
 
     def _room(self, model: str, prompt: int) -> int:
         room = window.room_in(self.governance.settings.models[model], prompt, self._context.density(prompt))
@@ -113,18 +110,3 @@ class Stepper:
         # A request that is shortened and sent again takes the same way again.
         if (notice := Noticed(text=line)) not in self.journal.history.since_reply(Noticed):
             await self.journal.record(notice)
-
-    async def _attached_images(self) -> dict[str, Image]:
-        await self.fetch_inputs()
-        attachments = {each.name: each for passage in self._context.passages for each in passage.attachments}
-        for name in self._images.keys() - attachments.keys():
-            del self._images[name]
-        for name, attached in attachments.items():
-            if attached.media_type in IMAGE_TYPES and name not in self._images:
-                self._images[name] = await asyncio.to_thread(self._load_image, attached)
-        return {name: image for name, image in self._images.items() if image}
-
-    def _load_image(self, attached: Attachment) -> Image | None:
-        path = self.inputs_dir / attached.name
-        usable = path.is_file() and path.stat().st_size <= LARGEST_IMAGE
-        return Image(attached.media_type, path.read_bytes()) if usable else None

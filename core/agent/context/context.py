@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 
 from core.agent.context import window
-from core.models.transcript import Image, StoredImage, ToolCall, ToolTurn, Turn, UserTurn
+from core.models.transcript import StoredImage, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.events import Kept, MessageReceived, Outcome, Passage
@@ -174,11 +174,11 @@ def full_text(passage: Passage, inputs_path: str) -> str:
     return "\n".join([passage.text, *attached])
 
 
-def to_turns(passages: Iterable[Passage], inputs_path: str, images: Mapping[str, Image]) -> list[Turn]:
+def to_turns(passages: Iterable[Passage], inputs_path: str, images: Mapping[str, StoredImage]) -> list[Turn]:
     return [_turn(passage, inputs_path, images) for passage in passages]
 
 
-def _turn(passage: Passage, inputs_path: str, images: Mapping[str, Image]) -> Turn:
+def _turn(passage: Passage, inputs_path: str, images: Mapping[str, StoredImage]) -> Turn:
     if passage.reply:
         return passage.reply
     if passage.call:

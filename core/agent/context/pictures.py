@@ -1,22 +1,36 @@
-"""The images in tools' results: stored beside the log, and put back into each request."""
+"""Images from tools and people: kept beside the log, and the latest put back into each request."""
 
+import asyncio
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import structlog
 
 from core.agent.journal import Journal
 from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.service import Artifacts, Label
-from core.models.transcript import LARGEST_IMAGE, Image, Reply, Request, StoredImage, Turn, image_type
+from core.models.transcript import (
+    IMAGE_TYPES,
+    LARGEST_IMAGE,
+    Image,
+    Reply,
+    Request,
+    StoredImage,
+    Turn,
+    image_type,
+)
 from core.sessions import requesters
+from core.sessions.events import Attachment, Passage
 from storage.artifacts import SHOWN_TO_MODEL
 
 MOST_IN_RESULT = 8
 # Past 20 images Anthropic takes only small ones, and it takes no request over 32 MB, in base64.
 MOST_IN_REQUEST = 16
 MOST_BYTES_IN_REQUEST = 12_000_000
+ATTACHED = "attached/"
+"""In place of a blob's key: this, and a file's name in the inputs folder."""
 UNFIT = f"\n[An image was left out: only PNG, JPEG, GIF and WebP up to {LARGEST_IMAGE / 1e6:g} MB are shown.]"
 TOO_MANY = f"\n[Only the first {MOST_IN_RESULT} images are shown.]"
 UNSTORED = "\n[An image was left out: it couldn't be stored.]"
@@ -28,6 +42,7 @@ logger = structlog.get_logger()
 class Pictures:
     journal: Journal
     artifacts: Artifacts
+    inputs_dir: Path
     _loaded: dict[StoredImage, Image | None] = field(default_factory=dict)
 
     async def keep(self, call_id: str, images: Sequence[Image]) -> tuple[tuple[StoredImage, ...], str]:
@@ -43,6 +58,11 @@ class Pictures:
                 notes += UNSTORED
         return tuple(stored), notes + TOO_MANY * (len(images) > MOST_IN_RESULT)
 
+    async def attached_to(self, passages: Sequence[Passage]) -> dict[str, StoredImage]:
+        """By name, the attached images that are there and that a model takes."""
+        images = [each for it in passages for each in it.attachments if each.media_type in IMAGE_TYPES]
+        return await asyncio.to_thread(self._usable, images) if images else {}
+
     async def load(self, request: Request) -> Request:
         """An image that stays unloaded reaches the model as a note."""
         shown = latest([image for turn in request.turns for image in _stored_in(turn)])
@@ -52,6 +72,16 @@ class Pictures:
             if image not in self._loaded:
                 self._loaded[image] = await self._fetch(image)
         return replace(request, turns=[self._with_images(turn) for turn in request.turns])
+
+    def _usable(self, images: Sequence[Attachment]) -> dict[str, StoredImage]:
+        found = {}
+        for each in images:
+            path = self.inputs_dir / each.name
+            if path.is_file() and (size := path.stat().st_size) <= LARGEST_IMAGE:
+                found[each.name] = StoredImage(
+                    blob=ATTACHED + each.name, media_type=each.media_type, size=size
+                )
+        return found
 
     def _with_images(self, turn: Turn) -> Turn:
         if isinstance(turn, Reply) or not (stored := _stored_in(turn)):
@@ -71,11 +101,16 @@ class Pictures:
     async def _fetch(self, image: StoredImage) -> Image | None:
         try:
             with explained():
-                async with self.artifacts.blobs.open(image.blob) as reading:
-                    return Image(image.media_type, b"".join([chunk async for chunk in reading.chunks()]))
+                return Image(image.media_type, await self._read(image.blob))
         except ArtifactError as error:
             logger.info("An image for the model is not to be had", cause=str(error))
             return None
+
+    async def _read(self, blob: str) -> bytes:
+        if blob.startswith(ATTACHED):
+            return await asyncio.to_thread((self.inputs_dir / blob.removeprefix(ATTACHED)).read_bytes)
+        async with self.artifacts.blobs.open(blob) as reading:
+            return b"".join([chunk async for chunk in reading.chunks()])
 
 
 def latest(images: Sequence[StoredImage]) -> list[StoredImage]:

@@ -9,6 +9,7 @@ from core.agent.clearance import turned_down, unapproved
 from core.agent.gateway import INTERRUPTED, OVERTAKEN
 from core.agent.journal import Journal
 from core.agent.loop import CUT_OFF, Answer, Loop
+from core.agent.performing import Performer
 from core.config.agents import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.errors import Refused
@@ -55,7 +56,8 @@ async def drive(loop: Loop) -> Answer | Need | Subagents:
     name = loop.governance.project(session.project).agent
     if not name or loop.journal.run.is_order or session.parent_id:
         return await loop.run()
-    return await Driver(name, loop, loop.journal, loop.gateway.workspace).run()
+    performer = loop.gateway.performer
+    return await Driver(name, loop, loop.journal, performer.keeper.workspace, performer).run()
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class Driver:
     loop: Loop
     journal: Journal
     workspace: Workspace
+    performer: Performer
 
     async def run(self) -> Answer | Need:
         require_sandbox(self.name, self.workspace)
@@ -82,7 +85,7 @@ class Driver:
             if spent:
                 return spent
             # The agent's calls can't be held back one by one, so a drain waits for the whole turn.
-            async with self.loop.gateway.stop.drain.calling():
+            async with self.performer.stop.drain.calling():
                 if approval := await self._take_turn():
                     return approval
 
@@ -109,7 +112,7 @@ class Driver:
 
     async def _take_turn(self) -> Approval | None:
         """The agent is a process only meanwhile, so nothing of it runs beside the checks or a wait."""
-        governance, secrets = self.loop.governance, self.loop.gateway.secrets
+        governance, secrets = self.loop.governance, self.performer.secrets
         policy = await self.journal.read(governance.policy)
         if policy.mode in ASKING_MODES:
             raise Refused(f"Not run: {mode_refusal(self.name, policy.mode)}. Type !mode to change it.")
@@ -120,8 +123,8 @@ class Driver:
         heard_seq, kept = self._last_turn()
         began = TurnBegan(agent=self.name, saw_seq=self.journal.history.last_seq)
         await self.journal.record_unless_stopped(began)
-        await self.loop.stepper.fetch_inputs()
-        checkpoint = self.loop.gateway.checkpoint
+        await self.performer.keeper.fetch_inputs()
+        checkpoint = self.performer.keeper.checkpoint
         scribe = Scribe(self.name, self.journal, self.workspace, secrets, checkpoint, began.saw_seq)
         async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as wire:
             conversation, is_loaded = await self._open(wire, kept.conversation)

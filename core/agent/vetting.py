@@ -1,0 +1,109 @@
+"""The gateway's first half: which tools there are, and whether a call may go on. It runs none."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from core.agent.clearance import Clearance, Clearing, finished_as, turned_down, unapproved
+from core.agent.extras import Extras
+from core.agent.fence import before_leaving
+from core.agent.journal import Journal
+from core.agent.performing import failure
+from core.agent.stopping import StopSignal
+from core.config.projects import Mode
+from core.config.secrets import Secrets
+from core.models.transcript import ToolCall, ToolSpec
+from core.policy.effects import Effect
+from core.policy.policy import Policy
+from core.sessions.events import CallFinished, Outcome
+from core.sessions.history import Step
+from core.tools.tool import Action, Tool, ToolContext
+from core.workspace.workspace import Workspace
+from storage.waits import WaitStatus
+
+CUT_OFF = " Your reply hit the output limit; do the work in smaller pieces."
+
+
+@dataclass(frozen=True)
+class Vetter:
+    tools: Mapping[str, Tool[Any]]
+    journal: Journal
+    workspace: Workspace
+    secrets: Secrets
+    stop: StopSignal
+    extras: Extras
+
+    def offered(self, policy: Policy) -> list[ToolSpec]:
+        return [
+            tool.spec
+            for tool in self.tools.values()
+            if _is_offered(tool, policy) and not (policy.forbids(tool.effect) or policy.bars(tool.name))
+        ]
+
+    def is_repeatable(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].repeatable
+
+    def is_read(self, call: ToolCall) -> bool:
+        return call.name in self.tools and self.tools[call.name].effect is Effect.READ
+
+    async def vet(self, calls: Sequence[ToolCall], step: Step, policy: Policy) -> list[Clearance]:
+        clearing = Clearing(policy, self.journal.run, step, self.secrets)
+        return await asyncio.gather(*(self._clear(call, clearing) for call in calls))
+
+    async def _clear(self, call: ToolCall, clearing: Clearing) -> Clearance:
+        _, settled = clearing.step.settled.get(call.id, (None, None))
+        if settled and settled.outcome is not WaitStatus.APPROVED:
+            return unapproved(call, settled)
+        tool = self.tools.get(call.name)
+        if not (tool and (clearing.step.order or _is_offered(tool, clearing.policy))):
+            names = ", ".join(spec.name for spec in self.offered(clearing.policy))
+            return finished_as(
+                call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
+            )
+        if clearing.policy.forbids(tool.effect):
+            return turned_down(call, f"Not run: plan mode doesn't allow {call.name}.")
+        try:
+            arguments = tool.arguments.model_validate_json(call.arguments or "{}")
+        except ValidationError as error:
+            return finished_as(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
+        try:
+            if tool.effect is Effect.OUTSIDE:
+                await before_leaving(self.journal, self.workspace, tool.name)
+            action = await tool.prepare(arguments, self._context(call, clearing.policy))
+        except Exception as error:
+            return failure(call, error, self.secrets)
+        if isinstance(clearance := clearing.clear(call, tool.effect, action), CallFinished):
+            return clearance
+        effect = action.effect if isinstance(action, Action) and action.effect else tool.effect
+        objection = await self.extras.objection(self.journal, call, effect)
+        return turned_down(call, objection) if objection else clearance
+
+    def _context(self, call: ToolCall, policy: Policy) -> ToolContext:
+        return ToolContext(
+            workspace=self.workspace,
+            secrets=self.secrets,
+            call_id=call.id,
+            read_only=policy.mode is Mode.PLAN,
+            seen=self.journal.history.seen,
+            may_read=policy.may_read,
+            project=policy.project,
+            session=self.journal.session,
+            run=self.journal.run,
+            history=self.journal.history,
+            database=self.journal.database,
+            defer_stop=self.stop.defer,
+        )
+
+
+def _is_offered(tool: Tool[Any], policy: Policy) -> bool:
+    return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
+
+
+def _explain(error: ValidationError) -> str:
+    problems = (
+        f"{'.'.join(map(str, each['loc'])) or 'arguments'}: {each['msg']}" for each in error.errors()[:5]
+    )
+    return f"Not run: the arguments are wrong. {'; '.join(problems)}."
