@@ -19,16 +19,16 @@ def start_of_day(now: float) -> float:
 def exhausted(tx: Transaction, governance: Governance, run: Run) -> MoreBudget | None:
     """Continue buys one more run budget. On a daily limit's card, it also lifts that limit for as long."""
     run = family.root_run(tx, run)
-    if not (_run_limit(governance, run, Spending()) or _daily_limit(tx, governance, run)):
+    if not (_run_limit(governance, run, Spending()) or daily_limit(tx, governance, run)):
         return None
     extension = next(reversed(family.budget_cards(tx, run, WaitStatus.APPROVED)), None)
     run_limit = _run_limit(governance, run, extension.spent if extension else Spending())
     daily_is_lifted = extension and extension.daily and not run_limit
-    daily_limit = None if daily_is_lifted else _daily_limit(tx, governance, run)
-    if not (limit := daily_limit or run_limit):
+    daily = None if daily_is_lifted else daily_limit(tx, governance, run)
+    if not (limit := daily or run_limit):
         return None
-    demand = governance.budget_demand(run.project, daily=bool(daily_limit))
-    return MoreBudget(limit=limit, daily=bool(daily_limit), spent=spending(run), demands=(demand,))
+    demand = governance.budget_demand(run.project, daily=bool(daily))
+    return MoreBudget(limit=limit, daily=bool(daily), spent=spending(run), demands=(demand,))
 
 
 def _run_limit(governance: Governance, run: Run, counted_from: Spending) -> str | None:
@@ -42,7 +42,8 @@ def _run_limit(governance: Governance, run: Run, counted_from: Spending) -> str 
     return None
 
 
-def _daily_limit(tx: Transaction, governance: Governance, run: Run) -> str | None:
+def daily_limit(tx: Transaction, governance: Governance, run: Run) -> str | None:
+    """The one that is spent, in words."""
     daily, today = governance.project(run.project).daily_usd, start_of_day(tx.now)
     if daily.project and usage.totals(tx, since=today, project=run.project).usd >= daily.project:
         return f"the daily budget of ${daily.project:,.2f} for {run.project}"

@@ -40,6 +40,7 @@ async def world(tmp_path_factory):
         "checked": usual | {"checks": [{"name": "rate", "run": "grep 100 rates.py"}]},
         "brief": usual | {"budget": {"steps": 2}},
         "hasty": usual | {"budget": {"minutes": 0.02}},
+        "capped": usual | {"daily_usd": {"project": 1}},
         "lost": {"agent": "missing"},
     }
     folder = tmp_path_factory.mktemp("agents")
@@ -190,6 +191,20 @@ async def test_skills_forks_and_merges_reach_it_and_compact_is_refused(world):
     await slack.slash(f"merge {world.session_id(root)} {world.session_id(fork)} {request}")
     await slack.wait_for(await slack.wait_for_message("CGENERAL", "Alice's merge of"), "Merged.")
     assert world.model.requests[-1].user_texts[-1].count("a summary of the thread") == 2
+
+
+async def test_a_merge_pays_for_no_summary_once_the_daily_budget_is_spent(world):
+    slack, cost = world.slack, {"used": 1, "size": 9, "cost": {"amount": 0.6, "currency": "USD"}}
+    spend, sources = [["update", "usage_update", cost], DONE], []
+    for _ in range(2):
+        await world.finished(root := await world.ask(turns(spend), options="project=capped"))
+        sources.append(world.session_id(root))
+    asked = len(world.model.requests)
+
+    await slack.slash(f"merge {' '.join(sources)}", user="UBOB")
+    merged = await slack.wait_for_message("CGENERAL", "Bob's merge of")
+    await slack.wait_for(merged, "daily budget of $1.00 for capped", button="Continue")
+    assert len(world.model.requests) == asked
 
 
 async def test_our_checks_send_its_work_back(world):

@@ -169,7 +169,9 @@ async def test_a_spent_budget_waits_for_continue(world, project, step, limit, st
 
 async def test_daily_budgets_hold_across_runs_and_only_an_admin_lifts_them(world):
     expensive = [calls(usage=TWO_DOLLARS, text="Spent.")]
-    await world.finished(await world.ask(*expensive, options="project=capped"))
+    await world.finished(first := await world.ask(*expensive, options="project=capped"))
+    await world.slack.say("!compact", thread=first)
+    await world.slack.wait_for(first, "daily budget of $1.00 for Alice is spent")
 
     again = await world.ask(READ, "Lifted.", options="project=capped")
     card = await world.slack.wait_for(again, "daily budget of $1.00 for Alice", button="Continue")

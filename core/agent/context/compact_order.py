@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from core.agent import budget
 from core.agent.context.compaction import all_but_unread
 from core.agent.context.context import Context
 from core.agent.context.recap import Recapper
@@ -25,6 +26,8 @@ async def _prepare(models: Models, governance: Governance, _: Arguments, call: T
     dropped = all_but_unread(context)
     if not any(passage.reply for passage in dropped):
         raise ToolError(NOTHING_NEW)
+    if limit := await call.database.read(lambda tx: budget.daily_limit(tx, governance, call.run)):
+        raise ToolError(f"A summary costs money, and {limit} is spent. Try again after midnight UTC.")
 
     async def perform() -> ToolResult:
         summariser = Summariser(models, governance.settings, model, call.secrets)

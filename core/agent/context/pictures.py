@@ -65,7 +65,7 @@ class Pictures:
 
     async def load(self, request: Request) -> Request:
         """An image that stays unloaded reaches the model as a note."""
-        shown = latest([image for turn in request.turns for image in _stored_in(turn)])
+        shown = latest([_stored_in(turn) for turn in request.turns])
         for image in self._loaded.keys() - set(shown):
             del self._loaded[image]
         for image in shown:
@@ -113,13 +113,14 @@ class Pictures:
             return b"".join([chunk async for chunk in reading.chunks()])
 
 
-def latest(images: Sequence[StoredImage]) -> list[StoredImage]:
+def latest(turns: Sequence[Sequence[StoredImage]]) -> list[StoredImage]:
     """The old ones go half at a time: a window that slid would spoil the provider's cache at every step."""
     window: deque[StoredImage] = deque()
-    for image in images:
-        window.append(image)
+    for images in filter(None, turns):
+        window.extend(images)
         if _overflows(window, share=1):
-            while len(window) > 1 and _overflows(window, share=0.5):
+            # Those that have only just come stay, as far as they fit at all.
+            while _overflows(window, share=0.5 if len(window) > len(images) else 1):
                 window.popleft()
     return list(window)
 

@@ -72,7 +72,6 @@ class Driver:
         require_sandbox(self.name, self.workspace)
         await self._own_up_to_crash()
         await self._pass_on_refusal()
-        await self.loop.stepper.summarise_sources()
         journal, verifier = self.journal, self.loop.verifier
         while True:
             ended = journal.history.all(TurnEnded, journal.run.id)
@@ -84,6 +83,7 @@ class Driver:
             spent = await journal.read(lambda tx, _: budget.exhausted(tx, self.loop.governance, journal.run))
             if spent:
                 return spent
+            await self.loop.stepper.summarise_sources()
             # The agent's calls can't be held back one by one, so a drain waits for the whole turn.
             async with self.performer.stop.drain.calling():
                 if approval := await self._take_turn():
