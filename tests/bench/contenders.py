@@ -69,10 +69,12 @@ class Contender:
 
     def megabytes(self):
         """Of the process and all that it started, with shared pages counted once."""
-        total = self._process.memory_info().rss
+        total, own_command = self._process.memory_info().rss, self._process.cmdline()
         for child in self._process.children(recursive=True):
             with suppress(psutil.NoSuchProcess):
-                total += child.memory_full_info().pss
+                # Until it has started its program, a child is the service's own memory under another id.
+                if child.cmdline() != own_command:
+                    total += child.memory_full_info().pss
         return total / MEGABYTE
 
     @property
