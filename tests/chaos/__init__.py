@@ -1,0 +1,1 @@
+"""The crash suite. docs/crash-suite.md has its method."""
