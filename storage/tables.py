@@ -396,6 +396,15 @@ leases = Table(
     Column("token", Text, nullable=False),
 )
 
+# On PostgreSQL each write leaves one, so that a node that lost the commit's reply can tell what happened.
+RECEIPT_SECONDS = 600
+commit_receipts = Table(
+    "commit_receipts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False),
+)
+
 placements = Table(
     "placements",
     metadata,
