@@ -10,14 +10,14 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
 from storage.errors import StorageError
 from storage.migrate import migrate
 from storage.sqlite import Sqlite
-from storage.tables import sessions
+from storage.tables import RECEIPT_SECONDS, commit_receipts, sessions
 
 if TYPE_CHECKING:
     from storage.postgres import Postgres
@@ -45,11 +45,15 @@ class Topic(Enum):
 
 
 class Unreachable(DatabaseError):
-    """The database's server is away. A write may have committed all the same."""
+    """The database's server has been away for too long. A write may have committed all the same."""
 
 
-class _RolledBack(Unreachable):
-    """It went away before the commit, so the transaction can be run again."""
+class _CutOff(Unreachable):
+    """It went away during a transaction, which `resumed` finishes."""
+
+    def __init__(self, cause: BaseException, resumed: "Callable[[Transaction], Any]") -> None:
+        super().__init__(None, None, cause)
+        self.resumed = resumed
 
 
 class Fenced(asyncio.CancelledError):
@@ -82,6 +86,25 @@ class Transaction:
         if (row := self.first(row_type, query, **values)) is None:
             raise sa.exc.NoResultFound
         return row
+
+
+@dataclass(frozen=True)
+class _Doubt(Generic[T]):
+    """A write whose commit got no reply."""
+
+    work: Callable[[Transaction], T]
+    attempt: Transaction
+    receipt: str
+    result: T
+
+    def resolve(self, tx: Transaction) -> T:
+        """`tx` has the write lock, so the attempt is over, one way or the other."""
+        if tx.execute(commit_receipts.select().where(commit_receipts.c.id == self.receipt)).first():
+            tx.signals |= self.attempt.signals
+            return self.result
+        if tx.now - self.attempt.now >= RECEIPT_SECONDS:
+            raise Unreachable(None, None, TimeoutError("a commit got no reply, too long ago to look it up"))
+        return self.work(tx)
 
 
 @dataclass
@@ -141,7 +164,7 @@ class Database:
         return True
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
-        """If the connection breaks before the commit, `work` is run again."""
+        """If the connection breaks and `work` turns out not to have committed, it is run again."""
         fence = FENCE.get()
         return await self._submit(partial(fence.guard, work) if fence else work, writes=True)
 
@@ -184,7 +207,8 @@ class Database:
         while True:
             try:
                 return await loop.run_in_executor(pool, self._transact, loop, work, writes)
-            except _RolledBack:
+            except _CutOff as cut_off:
+                work = cut_off.resumed
                 # The first failure may be only a pooled connection from before a restart.
                 if not next(attempts):
                     continue
@@ -193,18 +217,18 @@ class Database:
             await asyncio.sleep(RETRY_SECONDS)
 
     def _transact(self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], T], writes: bool) -> T:
-        may_have_committed = False
+        resumed = work
         try:
             with self._server.engine.begin() as connection:
                 tx = Transaction(connection, self._server.begin(connection, writes=writes))
                 result = work(tx)
-                self._server.announce(connection, [(topic.name, key) for topic, key in tx.signals])
-                may_have_committed = writes
+                signals = [(topic.name, key) for topic, key in tx.signals]
+                if writes and (receipt := self._server.seal(connection, tx.now, signals)):
+                    resumed = _Doubt(work, tx, receipt, result).resolve
         except sa.exc.DBAPIError as error:
             if not self._server.is_outage(error):
                 raise
-            kind = Unreachable if may_have_committed else _RolledBack
-            raise kind(None, None, error.orig or error) from None
+            raise _CutOff(error.orig or error, resumed) from None
         # Sent from this thread, because the caller may have been cancelled since.
         for topic, key in tx.signals:
             for listener in self._listeners[topic]:

@@ -1,12 +1,15 @@
 """Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
 
 import asyncio
+import logging
+import sys
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
+import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 
 from storage import placements
@@ -61,6 +64,7 @@ class Jobs:
                 job.add_done_callback(self._delivering.discard)
             await advance(session_id)
 
+        logging.getLogger("dbos").addFilter(shorten_outage)
         DBOS.listen_queues([self._queue])
         # Launched on the loop, so that jobs run on it. Nothing is being served yet.
         DBOS.launch()
@@ -124,6 +128,14 @@ class Jobs:
     def _wake(self, queue: str) -> None:
         if self.running and queue == self._queue:
             DBOS.wake_queue(queue)
+
+
+def shorten_outage(record: logging.LogRecord) -> bool:
+    """DBOS puts whole tracebacks into its messages, and a database that is away needs one line."""
+    if isinstance(error := sys.exception(), sa.exc.OperationalError):
+        cause = str(error.orig).partition("\n")[0]
+        record.msg, record.args, record.exc_info = "Job delivery waits for the database: %s", (cause,), None
+    return True
 
 
 def _queue_of(node_id: str | None) -> str:

@@ -9,6 +9,8 @@ import psycopg
 import sqlalchemy as sa
 import structlog
 
+from storage.tables import RECEIPT_SECONDS, commit_receipts
+
 WRITE_LOCK = int.from_bytes(b"thrdsmth")
 CHANNEL = "threadsmith"
 LOCK_WAIT_SECONDS = 30
@@ -35,6 +37,14 @@ _LIMIT_PAUSES = (
     "set_config('idle_in_transaction_session_timeout', %(pause)s, true), "
     "set_config('tcp_user_timeout', %(pause)s, true)"
 )
+# A write that changed nothing needs no receipt, and without one it needn't wait for the disk.
+_SEAL = f"""
+    WITH receipt AS (
+        INSERT INTO {commit_receipts.name} (id, at)
+        SELECT %(receipt)s, %(now)s WHERE txid_current_if_assigned() IS NOT NULL
+    )
+    SELECT pg_notify('{CHANNEL}', notice) FROM unnest(%(notices)s::text[]) AS notice
+"""
 
 logger = structlog.get_logger()
 
@@ -48,6 +58,7 @@ class Postgres:
         sa.event.listen(self.engine, "before_cursor_execute", _without_nul, retval=True)
         self._pause_seconds = pause_seconds
         self._origin = token_hex(8)
+        self._pruned_at = 0.0
 
     def begin(self, connection: sa.Connection, *, writes: bool) -> float:
         if not writes:
@@ -59,9 +70,14 @@ class Postgres:
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT {_LIMIT_PAUSES}", _pause(LONGEST_PAUSE_SECONDS))
 
-    def announce(self, connection: sa.Connection, signals: Collection[tuple[str, str]]) -> None:
-        for topic, key in signals:
-            connection.execute(sa.select(sa.func.pg_notify(CHANNEL, f"{self._origin} {topic} {key}")))
+    def seal(self, connection: sa.Connection, now: float, signals: Collection[tuple[str, str]]) -> str:
+        """Ends a write: tells the other nodes, and returns the receipt that commits with it."""
+        if now - self._pruned_at > RECEIPT_SECONDS / 10:
+            self._pruned_at = now
+            connection.execute(commit_receipts.delete().where(commit_receipts.c.at < now - RECEIPT_SECONDS))
+        receipt, notices = token_hex(12), [f"{self._origin} {topic} {key}" for topic, key in signals]
+        connection.exec_driver_sql(_SEAL, {"receipt": receipt, "now": now, "notices": notices})
+        return receipt
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
         cause = error.orig

@@ -1,8 +1,10 @@
 """Two processes' worth of connections to one database."""
 
 import asyncio
+import logging
 import threading
-from contextlib import asynccontextmanager
+import traceback
+from contextlib import asynccontextmanager, closing, suppress
 
 import pytest
 import sqlalchemy as sa
@@ -14,6 +16,7 @@ from core.errors import ConfigError
 from storage import nodes, sessions
 from storage.database import Database, Fenced, Topic
 from storage.errors import StorageError
+from storage.jobs import shorten_outage
 from tests.postgres import PASSWORD, VARIABLES
 from tests.storage.test_database import new_session
 from tests.support import until
@@ -103,6 +106,53 @@ async def test_writes_and_signals_outlast_a_restart(pair, postgres):
     assert set(await until(signal_arrives)) == {"a key"}
 
 
+@asynccontextmanager
+async def cutting(port, cuts):
+    """A relay that hangs up at a commit for each of `cuts`, which says whether the commit gets through."""
+    relays = []
+
+    async def pipe(reader, writer, back):
+        with suppress(OSError), closing(writer):
+            while chunk := await reader.read(1 << 16):
+                if back and cuts and b"COMMIT" in chunk:
+                    back.close()
+                    writer.write(chunk if cuts.pop(0) else b"")
+                    break
+                writer.write(chunk)
+
+    async def relay(reader, writer):
+        relays.append(asyncio.current_task())
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(pipe(reader, far_writer, writer), pipe(far_reader, writer, None))
+
+    async with await asyncio.start_server(relay, "127.0.0.1", 0) as server:
+        yield server.sockets[0].getsockname()[1]
+        await asyncio.gather(*relays)
+
+
+@pytest.mark.parametrize("got_through", [True, False])
+async def test_a_write_whose_commit_gets_no_reply_happens_once(postgres, got_through):
+    cuts, attempts, heard = [], [], []
+
+    def work(tx):
+        cuts.extend([] if attempts else [got_through])
+        attempts.append(session := new_session(tx))
+        tx.signal(Topic.LOG, session.id)
+        return session
+
+    async with cutting(postgres.port, cuts) as port:
+        database = Database(postgres.url(postgres.new_database()).replace(f":{postgres.port}/", f":{port}/"))
+        database.listen(Topic.LOG, heard.append)
+        try:
+            await database.migrate()
+            session = await database.write(work)
+            stored = await database.read(sessions.ids)
+        finally:
+            await database.close()
+
+    assert (stored, heard, len(attempts), cuts) == ([session.id], [session.id], 1 if got_through else 2, [])
+
+
 async def test_a_chore_that_lost_its_lease_cannot_write(pair):
     first, second = (Node(each, f"node{n}", "s3://b/", 60) for n, each in enumerate(pair))
     holders, outcomes, go_on = [], [], asyncio.Event()
@@ -161,6 +211,17 @@ async def test_a_wrong_password_is_explained_and_not_shown(postgres):
         await database.migrate()
     await database.close()
     assert "short" not in str(refusal.value)
+
+
+def test_the_job_librarys_complaint_about_an_outage_is_one_line(postgres):
+    engine = sa.create_engine(postgres.url("missing").replace("postgresql:", "postgresql+psycopg:"))
+    try:
+        engine.connect()
+    except sa.exc.OperationalError:
+        shorten_outage(record := logging.makeLogRecord({"msg": traceback.format_exc()}))
+
+    [line] = record.getMessage().splitlines()
+    assert line.startswith("Job delivery waits for the database: connection failed")
 
 
 def test_the_password_comes_from_the_environment(tmp_path):
