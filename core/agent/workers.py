@@ -9,6 +9,7 @@ import structlog
 from core.agent.agent import Agent
 from core.agent.journal import Journal
 from core.agent.stopping import StopSignal
+from core.agent.turns import Turns
 from core.sessions import claims
 from core.sessions.claims import Replaced
 from core.sessions.decisions import Decisions
@@ -29,6 +30,7 @@ class Workers:
         self._claims: dict[str, claims.Claim] = {}
         self._closing = False
         database.listen(Topic.STOP, self._stop)
+        self._turns = Turns(database, lifecycle, self._claims)
 
     async def advance(self, session_id: str) -> None:
         """A spare job does nothing."""
@@ -83,7 +85,7 @@ class Workers:
     async def _work(self, session_id: str, stop: StopSignal) -> None:
         structlog.contextvars.bind_contextvars(session=session_id)
         try:
-            if held := await self._database.write(lambda tx: claims.claim(tx, self._lifecycle, session_id)):
+            if held := await self._turns.claim(session_id):
                 await self._work_claim(held, stop)
         except Replaced:
             logger.warning(REPLACED)

@@ -11,14 +11,20 @@ from storage.runs import Run, RunStatus
 from storage.sessions import Session
 
 MOST_FAILED_CLAIMS = 3
+# A crash that ends several runs at once may be any one's fault, or nobody's.
+MOST_FAILED_CLAIMS_IN_COMPANY = MOST_FAILED_CLAIMS + 2
 SET_ASIDE = (
-    "Three attempts in a row ended in a crash or an internal error, so I set this request aside. "
+    "{count} attempts in a row ended in a crash or an internal error, so I set this request aside. "
     "The service's log has the details."
 )
 
 
 class Replaced(Exception):
     """Another worker has claimed the session since."""
+
+
+class MustTakeTurns(Exception):
+    """The run keeps failing, but perhaps only because another does."""
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,16 @@ class Claim:
         return session, run
 
 
-def claim(tx: Transaction, lifecycle: Lifecycle, session_id: str) -> Claim | None:
+def claim(tx: Transaction, lifecycle: Lifecycle, session_id: str, *, in_turn: bool = False) -> Claim | None:
     session, run = sessions.lock(tx, session_id), runs.active(tx, session_id)
     if not run or run.status != RunStatus.RUNNING or not lifecycle.jobs.is_ours(tx, session_id):
         return None
-    if run.claims >= MOST_FAILED_CLAIMS:
+    is_suspect = run.claims >= MOST_FAILED_CLAIMS - 1
+    if is_suspect and not in_turn and runs.running_by_project(tx).total() > 1:
+        raise MustTakeTurns
+    if run.claims >= (MOST_FAILED_CLAIMS_IN_COMPANY if in_turn else MOST_FAILED_CLAIMS):
         log.record(tx, run, InputSetAside(through_seq=run.heard_seq))
-        lifecycle.end(tx, run.id, RunStatus.FAILED, SET_ASIDE)
+        lifecycle.end(tx, run.id, RunStatus.FAILED, SET_ASIDE.format(count=run.claims))
         return None
     sessions.update(tx, session_id, epoch=session.epoch + 1)
     runs.update(tx, run.id, claims=run.claims + 1)

@@ -1,0 +1,74 @@
+"""A request that crashes the service takes no other request with it."""
+
+import asyncio
+from contextlib import closing
+
+import pytest
+
+from core.agent.turns import Turns
+from core.config.loading import validate
+from core.sessions.lifecycle import SERVICE, Lifecycle
+from storage import runs, sessions
+from storage.database import Database
+from storage.jobs import Jobs
+from storage.runs import RunStatus
+
+
+@pytest.fixture
+async def database(tmp_path):
+    database = Database(f"sqlite:///{tmp_path / 'test.db'}")
+    await database.migrate()
+    yield database
+    await database.close()
+
+
+def running(tx):
+    session = sessions.create(tx, "shop", "UALICE", "A title")
+    run = runs.create(tx, session, [SERVICE.model_dump(mode="json")], heard_seq=0)
+    return runs.update(tx, run.id, status=RunStatus.RUNNING)
+
+
+async def one_life(database, lifecycle, poison, others):
+    """The poison ends the process, before any run that is at work beside it has got anywhere."""
+    at_work = set()
+    turns = Turns(database, lifecycle, at_work)
+
+    async def work(run):
+        if held := await turns.claim(run.session_id):
+            at_work.add(run.session_id)
+        return held
+
+    guilty, *rest = (asyncio.create_task(work(run)) for run in (poison, *others))
+    if not await guilty:
+        await rest[0]
+    for task in rest:
+        task.cancel()
+    await asyncio.wait(rest)
+
+
+async def test_runs_that_crash_together_take_turns_and_only_the_guilty_one_is_set_aside(database, tmp_path):
+    poison, *others = [await database.write(running) for _ in range(3)]
+    for run in (poison, *others):
+        await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
+    seen = []
+    with closing(Jobs(database)) as jobs:
+        lifecycle = Lifecycle(validate({}, tmp_path, "test"), jobs)
+        for _ in range(4):
+            await one_life(database, lifecycle, poison, others)
+            now = await database.read(lambda tx: [runs.get(tx, run.id) for run in (poison, *others)])
+            seen.append([run.status if run.ended_at else run.claims for run in now])
+
+    assert seen == [[3, 2, 2], [4, 2, 2], [5, 2, 2], ["failed", 3, 2]]
+
+
+async def test_progress_ends_a_turn(database, tmp_path):
+    first, second = [await database.write(running) for _ in range(2)]
+    for run in (first, second):
+        await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
+    with closing(Jobs(database)) as jobs:
+        turns = Turns(database, Lifecycle(validate({}, tmp_path, "test"), jobs), {first.session_id})
+        await turns.claim(first.session_id)
+        waiting = asyncio.create_task(turns.claim(second.session_id))
+        await database.write(lambda tx: runs.update(tx, first.id, claims=1))
+
+        assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
