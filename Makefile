@@ -7,7 +7,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 	$$name $(IS_RECENT) 2>/dev/null && echo $$name && exit; done; echo python3)
 
-.PHONY: help run demo test bench
+.PHONY: help run demo test bench chaos
 .NOTPARALLEL:
 
 help:
@@ -15,6 +15,7 @@ help:
 	@echo "make run    Serve your Slack workspace. The first time, it asks what it needs."
 	@echo "make test   Run the linters, the type checker and the tests."
 	@echo "make bench  Measure the service beside a bare script."
+	@echo "make chaos  Kill the service again and again, and check that nothing is lost or doubled."
 
 run: .venv/.has-run
 	@exec .venv/bin/threadsmith serve $(ARGS)
@@ -33,6 +34,9 @@ test: .venv/.has-dev
 
 bench: .venv/.has-dev
 	@exec .venv/bin/python -m tests.bench $(ARGS)
+
+chaos: .venv/.has-dev
+	@exec .venv/bin/python -m tests.chaos $(ARGS)
 
 # An interrupted pip can leave a package that looks installed and isn't, so that .venv is made anew.
 define install

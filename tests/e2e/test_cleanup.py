@@ -72,7 +72,7 @@ async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
     world.query("update slack_outbox set due_since = due_since - ?", 15 * DAY)
     world.query("update workflow_status set created_at = created_at - ?", DAY * 1000)
 
-    removed = [line.partition(":")[0] for line in await cleanup(world)]
+    removed = [line.partition(":")[0] for line in await cleanup(world) if "saved work" not in line]
     assert removed[1:] == [
         f"Removed {kind}" for kind in (f"session {session}", "inbox rows", "outbox rows", "finished jobs")
     ]
