@@ -61,7 +61,10 @@ class Cast:
     async def _bring_due(self, talk):
         unfired = "not exists (select 1 from firings where schedule_id = schedules.id)"
         await query(
-            self.world, f"update schedules set due_at = ? where name = ? and {unfired}", time.time(), talk.name
+            self.world,
+            f"update schedules set due_at = ? where name = ? and {unfired}",
+            time.time(),
+            talk.name,
         )
         while not (lines := self.announcements(talk)):
             await asyncio.sleep(LOOK_SECONDS)

@@ -20,6 +20,8 @@ UNFINISHED = """
     union all select 'the thread of ' || id || ' is behind' from slack_threads
         join sessions on id = session_id where cursor < last_seq
     union all select 'the firing of ' || run_id || ' is open' from firings where outcome = 'started'
+    union all select 'the webhooks of ' || id || ' are behind' from sessions
+        left join webhook_cursors on id = session_id where coalesce(seq, 0) < last_seq
     union all select 'webhook ' || id || ' is owed' from webhook_messages
     union all select 'job ' || workflow_uuid || ' is ' || status from workflow_status
         where status in ('PENDING', 'ENQUEUED')

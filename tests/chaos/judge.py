@@ -19,16 +19,17 @@ def nothing_lost(talks, seen):
 
 
 def no_effect_twice(talks, seen):
-    yield from (f"{tag} reached the model {times} times over" for tag, times in seen.heard.items() if times > 1)
+    yield from (
+        f"{tag} reached the model {times} times over" for tag, times in seen.heard.items() if times > 1
+    )
     for talk, step, result in _steps(talks, seen):
         times = _times(talk, step, seen)
         if times > (0 if step.denied else 1):
             yield f"{step.tag} ({'denied ' * step.denied}{step.kind}) took effect {times} times"
         elif step.kind is Kind.PUBLISH and result is not None and not times:
             yield f"{step.tag} was not published: {result}"
-        elif step.kind in COUNTED and result is not None and not (step.denied or INTERRUPTED in result):
-            if not (times and SUCCEEDED in result):
-                yield f"{step.tag} ran {times} times, and the model was told: {result}"
+        elif _should_have_run(step, result) and not (times and SUCCEEDED in result):
+            yield f"{step.tag} ran {times} times, and the model was told: {result}"
     for talk in talks:
         if talk.is_scheduled and seen.announcements[talk.name] != 1:
             yield f"the schedule {talk.name} was announced {seen.announcements[talk.name]} times"
@@ -106,6 +107,10 @@ def _steps(talks, seen):
         for request in talk.requests:
             results = seen.results.get(request.tag, [None] * len(request.steps))
             yield from ((talk, step, result) for step, result in zip(request.steps, results, strict=False))
+
+
+def _should_have_run(step, result):
+    return step.kind in COUNTED and result is not None and not (step.denied or INTERRUPTED in result)
 
 
 def _times(talk, step, seen):

@@ -1,4 +1,7 @@
-"""Two nodes on one PostgreSQL and one bucket. Each test leaves both of them up."""
+"""Two nodes on one PostgreSQL and one bucket. Only the last test ends them.
+
+The short crash suite has approvals, schedules and webhooks on two nodes, and a node that starts again.
+"""
 
 import asyncio
 import json
@@ -34,7 +37,6 @@ async def world(tmp_path_factory, minio):
         variables=KEYS,
         artifacts=minio.settings,
         database={"lease": "4s"},
-        projects={"shop": {}, "careful": {"mode": "ask"}},
     ) as world:
         world.add_node()
         await asyncio.gather(*(node.start() for node in world.nodes))
@@ -49,6 +51,11 @@ def is_up(world, node):
     return world.query("select 1 from nodes where is_up and id = ?", node.node_id)
 
 
+def move(world, session, target):
+    """As when its node is down, without the wait for that."""
+    world.query("update placements set node_id = ? where session_id = ?", target.node_id, session)
+
+
 @contextmanager
 def frozen(node):
     node.process.send_signal(signal.SIGSTOP)
@@ -58,14 +65,10 @@ def frozen(node):
         node.process.send_signal(signal.SIGCONT)
 
 
-async def ask(world, *steps, **how):
-    return await world.ask(*steps, options="project=shop", **how)
-
-
 async def ask_away_from_slack(world, first, *rest):
     """Two runs at once go to a node each. Returns the one on the node that doesn't handle Slack."""
     holds = [Hold(first), Hold(first)]
-    roots = [await ask(world, hold, *rest) for hold in holds]
+    roots = [await world.ask(hold, *rest) for hold in holds]
     for hold in holds:
         await hold.reached()
     for hold in holds:
@@ -75,7 +78,7 @@ async def ask_away_from_slack(world, first, *rest):
 
 async def test_runs_spread_and_each_stays_with_its_checkout(world):
     holds = [Hold("Counted.") for _ in range(2)]
-    roots = [await ask(world, COUNT, hold) for hold in holds]
+    roots = [await world.ask(COUNT, hold) for hold in holds]
     for hold in holds:
         await hold.reached()
     homes = [world.node_of(root) for root in roots]
@@ -108,18 +111,10 @@ async def test_attachments_stop_and_diff_cross_nodes(world):
     assert world.node_of(root) is not world.leaseholder("slack")
 
 
-async def test_a_card_is_approved_once_on_postgresql(world):
-    root = await world.ask(COUNT, "Approved and done.", options="project=careful")
-    await world.slack.click(await world.card(root), "Approve")
-
-    await world.finished(root)
-    assert world.executions(root) == 1
-
-
 async def test_a_frozen_node_is_fenced_out_and_its_stale_checkout_is_never_used(world):
     sleep = sleeper()
     slow = calls(COUNT, call("bash", command=f"echo stale >> executions.txt; {sleep}"))
-    root = await ask(world, slow, COUNT, "Finished elsewhere.")
+    root = await world.ask(slow, COUNT, "Finished elsewhere.")
     await until(sleep.is_running)
     first = world.node_of(root)
     second = other_than(world, first)
@@ -130,13 +125,9 @@ async def test_a_frozen_node_is_fenced_out_and_its_stale_checkout_is_never_used(
     await until(lambda: is_up(world, first))
     assert (world.node_of(root), world.executions(root)) == (second, 2)
 
-    with frozen(second):
-        await until(lambda: not is_up(world, second))
-        await world.slack.drop_sockets()
-        await world.slack.wait_for_socket()
-        back = await world.reply(root, call("bash", command="cat executions.txt"), "Back again.")
-        await world.finished(back)
-    await until(lambda: is_up(world, second))
+    move(world, world.session_id(root), first)
+    back = await world.reply(root, call("bash", command="cat executions.txt"), "Back again.")
+    await world.finished(back)
     await world.settle()
     assert world.node_of(root) is first
     assert "1\n1" in world.results(back)[-1]
@@ -144,57 +135,35 @@ async def test_a_frozen_node_is_fenced_out_and_its_stale_checkout_is_never_used(
     assert (world.count(root, "Finished elsewhere."), world.count(root, "Back again.")) == (1, 1)
 
 
-async def test_a_killed_nodes_run_goes_on_with_its_files_though_its_base_has_left_the_remote(world):
-    kept = git(world.repository, "rev-parse", "HEAD")
-    commit_files(world.repository, {"doomed.txt": "rewritten away\n"})
-    sleep, file = sleeper(), world.slack.file("brief.txt", b"the brief")
-    root = await ask(
-        world,
-        call("bash", command="echo 1 >> executions.txt; echo chart > $OUTPUT_DIR/chart.txt"),
-        call("bash", command=sleep),
-        call("bash", command="cat doomed.txt $OUTPUT_DIR/chart.txt ../inputs/*; git status --short"),
-        "Recovered.",
-        files=[file],
-    )
-    await until(sleep.is_running)
-    git(world.repository, "reset", "--hard", kept)
-    git(world.repository, "reflog", "expire", "--expire=now", "--all")
-    git(world.repository, "gc", "--prune=now")
-    dead = world.node_of(root)
-    await dead.kill()
-
-    await world.finished(root)
-    await world.settle()
-    _, interrupted, seen = world.results(root)
-    assert "its outcome is unknown" in interrupted
-    assert "rewritten away\nchart\nthe brief?? executions.txt" in seen
-    assert (world.executions(root), world.count(root, "Recovered.")) == (1, 1)
-    assert world.count(root, "moved to another server") == 1
-    await world.slack.say("!undo", thread=root)
-    await until(lambda: world.events(root, "undone"))
-    assert world.executions(root) == 0
-
-    await dead.start()
-    folder = dead.data / "sessions" / world.session_id(root)
-    for path in (folder, folder / "inputs"):
-        os.utime(path, (1, 1))
-    code, said, _ = await dead.run("cleanup")
-    assert (code, "another node has it" in said, folder.exists()) == (0, True, False)
-
-
 async def test_a_long_chain_of_saves_and_a_merge_survive_a_move(world):
     writes = [call("write", path=f"made/{n}.txt", content=f"{n}\n") for n in range(LONGEST_CHAIN + 1)]
-    root = await ask(world, calls(*writes), "Written.")
+    root = await world.ask(calls(*writes), "Written.")
     await until(lambda: world.count(root, "Written."), timeout=120)
     commit_files(world.repository, {"newer.txt": "from upstream\n"})
     await world.finished(await world.reply(root, call("catch_up"), "Caught up."))
     session, target = world.session_id(root), other_than(world, world.node_of(root))
-    world.query("update placements set node_id = ? where session_id = ?", target.node_id, session)
+    move(world, session, target)
 
     looking = call("bash", command="cat newer.txt; ls made | wc -l; git status --short")
     await world.finished(reply := await world.reply(root, looking, "Moved."))
     assert f"from upstream\n{len(writes)}\n?? made/" in world.results(reply)[-1]
     assert len(world.query("select 1 from deposits where owner = ? and expires_at is null", session)) < 5
+
+
+async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, minio):
+    root = await world.ask(COUNT, "Counted.")
+    await world.finished(root)
+    move(world, world.session_id(root), target := other_than(world, world.node_of(root)))
+    minio.allowance = 0
+    try:
+        await world.finished(await world.reply(root, COUNT, "Never."), "x")
+    finally:
+        minio.recover()
+    failure = await world.slack.wait_for(root, "Reply in this thread to try again")
+    await world.finished(await world.reply(root, COUNT, "Moved."))
+
+    assert "object storage" in failure.content.lower()
+    assert (world.node_of(root), world.executions(root)) == (target, 2)
 
 
 async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopted(world):
@@ -205,11 +174,11 @@ async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopte
         return thinking if len(attempts) == 1 else call("bash", command="cp executions.txt copy.txt")
 
     task = world.script(first_step, "Copied.")
-    root = await ask(world, COUNT, call("delegate", role="implement", task=task), "Adopted.")
+    root = await world.ask(COUNT, call("delegate", role="implement", task=task), "Adopted.")
     await thinking.reached()
     [(child,)] = world.query("select id from sessions where parent_id = ?", world.session_id(root))
     target = other_than(world, world.node_of(root))
-    world.query("update placements set node_id = ? where session_id = ?", target.node_id, child)
+    move(world, child, target)
     world.query("update sessions set epoch = epoch + 1 where id = ?", child)
 
     await world.finished(root)
@@ -220,7 +189,7 @@ async def test_a_subagent_that_moved_starts_from_its_parents_files_and_is_adopte
 
 async def test_a_fork_gets_the_files_of_a_session_on_another_node(world):
     holds = [Hold("Counted."), Hold("Counted.")]
-    roots = [await ask(world, COUNT, hold) for hold in holds]
+    roots = [await world.ask(COUNT, hold) for hold in holds]
     for hold in holds:
         await hold.reached()
     # A new session goes to the idle node, so the source must be on the busy one.
@@ -228,7 +197,7 @@ async def test_a_fork_gets_the_files_of_a_session_on_another_node(world):
     holds[0].release()
     await world.finished(source)
     busy = Hold("Busy.")
-    waiting = await ask(world, busy)
+    waiting = await world.ask(busy)
     await busy.reached()
     holds[1].release()
     await world.finished(other)
@@ -244,22 +213,9 @@ async def test_a_fork_gets_the_files_of_a_session_on_another_node(world):
     assert (target.data / "sessions" / fork / "checkout/executions.txt").read_text() == "1\n"
 
 
-async def test_a_post_cut_off_by_its_senders_death_appears_once(world):
-    held = world.slack.hold("chat.postMessage", when=holding("Exactly once."))
-    root = await ask(world, "Exactly once.")
-    await held.reached()
-    sender = world.leaseholder("slack")
-    await sender.kill()
-    held.release()
-
-    await world.settle()
-    assert (world.count(root, "Exactly once."), world.leaseholder("slack")) == (1, other_than(world, sender))
-    await sender.start()
-
-
 async def test_a_database_restart_interrupts_nothing(world):
     waiting = call("bash", command="touch waits; until [ -e go ]; do sleep 0.1; done; echo went")
-    root = await ask(world, waiting, "Outlasted.")
+    root = await world.ask(waiting, "Outlasted.")
     await until(lambda: world.requests(root) and (world.checkout(root) / "waits").exists())
     home, checkout = world.node_of(root), world.checkout(root)
     await world.postgres.stop()
@@ -271,36 +227,72 @@ async def test_a_database_restart_interrupts_nothing(world):
     assert ("went" in world.results(root)[0], world.node_of(root)) == (True, home)
 
 
-async def test_a_schedule_fires_once(world):
-    request = world.script("Fired.")
-    await world.slack.slash("use shop")
-    await world.slack.slash(f'cron add "0 9 * * *" {request}')
-    await until(lambda: world.query("select 1 from schedules"))
-    world.query("update schedules set due_at = (select max(seen_at) from nodes)")
-
-    await until(lambda: world.query("select 1 from firings where outcome = 'done'"))
-    assert world.query("select count(*) from firings") == [(1,)]
-
-
-async def test_the_operators_commands_work_and_an_old_session_leaves_nothing(world, minio):
-    root = await ask(world, COUNT, "Old.")
-    await world.finished(root)
+async def test_the_operators_commands_work_and_an_old_or_moved_session_leaves_nothing(world, minio):
+    # With both nodes idle, each new session goes to the same one.
+    await world.finished(root := await world.ask(COUNT, "Old."))
+    await world.finished(moved := await world.ask(COUNT, "Here."))
+    home, session, stray = world.node_of(root), world.session_id(root), world.checkout(moved).parent
+    move(world, world.session_id(moved), other_than(world, home))
+    await world.finished(await world.reply(moved, "There."))
     await world.settle()
-    home, session = world.node_of(root), world.session_id(root)
     saved = {
         f"threadsmith/{key}" for (key,) in world.query("select id from deposits where owner = ?", session)
     }
     assert saved and saved <= minio.keys()
 
-    code, trail, _ = await other_than(world, home).run("audit", "--session", session)
+    (code, trail, _), (_, policy, _), (_, checkup, _) = await asyncio.gather(
+        other_than(world, home).run("audit", "--session", session),
+        home.run("policy", "bash", "ls", "--session", session),
+        home.run("doctor"),
+    )
     assert (code, {json.loads(line)["session"] for line in trail.splitlines()}) == (0, {session})
-    assert (await home.run("policy", "bash", "ls", "--session", session))[1].startswith("allow")
-    assert "PostgreSQL answers; nodes up: 2" in (await home.run("doctor"))[1]
+    assert policy.startswith("allow")
+    assert "PostgreSQL answers; nodes up: 2" in checkup
     world.query("update sessions set active_at = 1 where id = ?", session)
-    assert f"Removed session {session}" in (await home.run("cleanup"))[1]
+    for path in (stray, stray / "inputs"):
+        os.utime(path, (1, 1))
+    _, said, _ = await home.run("cleanup")
+    assert f"Removed session {session}" in said
+    assert ("another node has it" in said, stray.exists()) == (True, False)
     assert (saved & minio.keys(), (home.data / "sessions" / session).exists()) == (set(), False)
 
 
-async def test_a_node_that_is_told_to_stop_leaves_at_once_and_no_log_has_the_password(world):
-    for node in world.nodes:
-        assert (await node.stop(), is_up(world, node), PASSWORD in node.log) == (0, [], False)
+async def test_a_killed_nodes_run_and_its_post_go_on_and_a_stopped_node_leaves_at_once(world):
+    """The run's base commit has left the remote by then."""
+    kept = git(world.repository, "rev-parse", "HEAD")
+    commit_files(world.repository, {"doomed.txt": "rewritten away\n"})
+    sleep, file = sleeper(), world.slack.file("brief.txt", b"the brief")
+    root = await world.ask(
+        call("bash", command="echo 1 >> executions.txt; echo chart > $OUTPUT_DIR/chart.txt"),
+        call("bash", command=sleep),
+        call("bash", command="cat doomed.txt $OUTPUT_DIR/chart.txt ../inputs/*; git status --short"),
+        "Recovered.",
+        files=[file],
+    )
+    await until(sleep.is_running)
+    git(world.repository, "reset", "--hard", kept)
+    git(world.repository, "reflog", "expire", "--expire=now", "--all")
+    git(world.repository, "gc", "--prune=now")
+    dead = world.node_of(root)
+    world.query("update leases set node_id = ?, token = 'handed' where name = 'slack'", dead.node_id)
+    await until(lambda: not world.query("select 1 from leases where token = 'handed'"))
+    held = world.slack.hold("chat.postMessage", when=holding("Exactly once."))
+    posting = await world.ask("Exactly once.")
+    await held.reached()
+    await dead.kill()
+    held.release()
+
+    await world.finished(root)
+    await world.settle()
+    _, interrupted, seen = world.results(root)
+    assert "its outcome is unknown" in interrupted
+    assert "rewritten away\nchart\nthe brief?? executions.txt" in seen
+    assert (world.executions(root), world.count(root, "Recovered.")) == (1, 1)
+    assert (world.count(root, "moved to another server"), world.count(posting, "Exactly once.")) == (1, 1)
+    await world.slack.say("!undo", thread=root)
+    await until(lambda: world.events(root, "undone"))
+    assert world.executions(root) == 0
+
+    survivor = other_than(world, dead)
+    assert (await survivor.stop(), is_up(world, survivor)) == (0, [])
+    assert PASSWORD not in dead.log + survivor.log
