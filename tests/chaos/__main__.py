@@ -56,5 +56,5 @@ parser.add_argument("--nodes", type=int, nargs="+", choices=SETUPS, default=SETU
 parser.add_argument("--sessions", type=positive, default=Size.sessions)
 parser.add_argument("--kills", type=positive, default=Size.kills)
 parser.add_argument("--lease", help="database.lease; takeovers are judged only with the default")
-parser.add_argument("--patience", type=positive, default=Size.patience, help="seconds after the last blow")
+parser.add_argument("--patience", type=positive, default=Size.patience, help="seconds until work is stuck")
 sys.exit(asyncio.run(main(parser.parse_args())))

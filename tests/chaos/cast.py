@@ -31,13 +31,13 @@ class Cast:
         self.world, self._counter, self._random = world, counter, random
         self.sleep = f"sleep 7200.{os.getpid()}{counter.host.partition(':')[2]}"
         """What every background process runs, and nothing else on the machine."""
-        self.injected, self.steps_taken = Counter(), 0
+        self.injected, self.steps_taken, self.steps_reached = Counter(), 0, set()
         self.roots, self.messages, self.results, self.clicked = {}, {}, {}, []
 
     def script(self, talk):
         for request in talk.requests:
-            steps = [partial(self._take, self._with_faults(step)) for step in request.steps]
-            reading = partial(self._take, call("read", path=LEDGER))
+            steps = [partial(self._take, step.tag, self._with_faults(step)) for step in request.steps]
+            reading = partial(self._take, request.tag, call("read", path=LEDGER))
             self.world.model.script(f"task {request.tag};", *steps, reading, partial(self._answer, request))
 
     async def play(self, talk):
@@ -114,7 +114,8 @@ class Cast:
             lines.append(f"echo made > $OUTPUT_DIR/{step.tag}.txt")
         return call("bash", command=" && ".join([*lines, f"sleep {step.seconds}"]))
 
-    def _take(self, step, _sent):
+    def _take(self, tag, step, _sent):
+        self.steps_reached.add(tag)
         self.steps_taken += 1
         if isinstance(step, Failing) and step.faults:
             self.injected["model errors"] += 1

@@ -15,7 +15,7 @@ class Size:
     lease: str | None = None
     """None for the default, which is the one that must give a takeover in 30 seconds."""
     patience: float = 300
-    """The seconds that everything has to finish after the last blow."""
+    """The seconds without a new step, after the last blow, at which what is left counts as stuck."""
 
 
 class Kind(StrEnum):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from random import Random
 
@@ -98,16 +98,19 @@ async def _play(cast, havoc, talks, blows, patience, report):
             await havoc.lull(cast, STEPS_PER_SESSION * len(talks) * 3 // (2 * len(blows)))
             report(f"{number + 1}/{len(blows)} {blow}; {sum(each.done() for each in playing)} sessions done")
             await havoc.strike(blow)
-        with suppress(TimeoutError):
-            async with asyncio.timeout(patience):
-                await asyncio.wait(playing)
-                await _come_to_rest(cast.world)
+        await _come_to_rest(cast, playing, patience)
         for task in playing:
             task.cancel()
 
 
-async def _come_to_rest(world):
-    while await query(world, evidence.UNFINISHED):
+async def _come_to_rest(cast, playing, patience):
+    """Slow is not stuck, so patience starts anew with each step that the model had not taken before."""
+    reached, deadline = None, 0
+    while not all(each.done() for each in playing) or await query(cast.world, evidence.UNFINISHED):
+        if reached != len(cast.steps_reached):
+            reached, deadline = len(cast.steps_reached), time.monotonic() + patience
+        if time.monotonic() > deadline:
+            return
         await asyncio.sleep(0.2)
 
 
