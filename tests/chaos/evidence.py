@@ -64,7 +64,7 @@ class Evidence:
 
 
 async def gather(cast, talks, counter, receiver):
-    world, seen = cast.world, Evidence(results=cast.results)
+    world, seen = cast.world, Evidence(results=dict(cast.results))
     acked = {each.payload.get("event", {}).get("ts") for each in world.slack.courier.deliveries if each.acked}
     seen.acknowledged = {tag for tag, message in cast.messages.items() if message.ts in acked}
     seen.reactions = {tag: set(message.reactions) for tag, message in cast.messages.items()}
