@@ -31,7 +31,7 @@ class Cast:
         self.world, self._counter, self._random = world, counter, random
         self.sleep = f"sleep 7200.{os.getpid()}{counter.host.partition(':')[2]}"
         """What every background process runs, and nothing else on the machine."""
-        self.injected, self.steps_taken, self.steps_reached = Counter(), 0, set()
+        self.injected, self.steps_reached = Counter(), set()
         self.roots, self.messages, self.results, self.clicked = {}, {}, {}, []
 
     def script(self, talk):
@@ -116,12 +116,11 @@ class Cast:
 
     def _take(self, tag, step, _sent):
         self.steps_reached.add(tag)
-        self.steps_taken += 1
         if isinstance(step, Failing) and step.faults:
             self.injected["model errors"] += 1
         return step
 
     def _answer(self, request, sent):
-        self.steps_taken += 1
+        self.steps_reached.add(request.answer)
         self.results[request.tag] = sent.tool_results[-len(request.steps) - 1 :]
         return say(request.answer)

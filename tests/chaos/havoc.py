@@ -18,7 +18,7 @@ SLACK_METHODS = (
 )
 SLACK_FAULTS = {429: "Slack 429s", 500: "Slack 5xx", 503: "Slack 5xx", "lost_reply": "Slack replies lost"}
 SLACK_FAULT_RATE = 0.02
-LONGEST_LULL_SECONDS = 8
+LONGEST_LULL_SECONDS = 90
 LONGEST_TAKEOVER_SECONDS = 120
 _RUNNING = "select id from runs where status = 'running'"
 _RUNNING_ON = """
@@ -49,12 +49,12 @@ class Havoc:
             for fault, name in SLACK_FAULTS.items():
                 self._world.slack.fail(method, fault, math.inf, partial(strikes, name))
 
-    async def lull(self, cast, most_steps):
-        """Counted in the model's steps, so that a slow machine is hit as often per step as a fast one."""
-        wanted = cast.steps_taken + self._random.randint(0, most_steps)
+    async def lull(self, cast, playing, most_steps):
+        """Counted in new steps of the model, so that a slow machine is hit no more often per step."""
+        wanted = len(cast.steps_reached) + self._random.randint(0, most_steps)
         with suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_LULL_SECONDS):
-                while cast.steps_taken < wanted:
+                while len(cast.steps_reached) < wanted and not all(each.done() for each in playing):
                     await asyncio.sleep(0.01)
         await asyncio.sleep(self._random.uniform(0, 0.3))
 

@@ -95,7 +95,7 @@ async def _play(cast, havoc, talks, blows, patience, report):
         for number, blow in enumerate(blows):
             share = talks[number :: len(blows)]
             playing += [tasks.create_task(cast.play(talk)) for talk in share]
-            await havoc.lull(cast, STEPS_PER_SESSION * len(talks) * 3 // (2 * len(blows)))
+            await havoc.lull(cast, playing, STEPS_PER_SESSION * len(talks) * 3 // (2 * len(blows)))
             report(f"{number + 1}/{len(blows)} {blow}; {sum(each.done() for each in playing)} sessions done")
             await havoc.strike(blow)
         await _come_to_rest(cast, playing, patience)
