@@ -162,7 +162,7 @@ async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, 
     failure = await world.slack.wait_for(root, "Reply in this thread to try again")
     await world.finished(await world.reply(root, COUNT, "Moved."))
 
-    assert "object storage" in failure.content.lower()
+    assert "The bucket smith-artifacts can't be reached" in failure.content
     assert (world.node_of(root), world.executions(root)) == (target, 2)
 
 
