@@ -1,7 +1,6 @@
 """Builds every part of the service and wires them together."""
 
 import asyncio
-import signal
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from aiohttp import web
 from bot.api.artifacts import ArtifactRoutes
 from bot.api.health import Health
 from bot.api.integrations import hook_routes, webhook_chores
+from bot.api.metrics import Metrics
 from bot.api.rest.api import RestApi
 from bot.api.rest.call import Backend
 from bot.api.server import listening
@@ -26,6 +26,7 @@ from bot.extending import extend
 from bot.node import Chore, Node
 from bot.pump import Pump
 from bot.requirements import confinement, require_model, require_projects, require_tools
+from bot.shutdown import Shutdown
 from bot.slack.chat import SlackChat
 from bot.slack.connection import Connection, connect
 from bot.slack.directory import Directory
@@ -33,11 +34,12 @@ from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
-from core.agent.agent import Agent
+from core.agent.agent import Agent, Drive
 from core.agent.compact_order import compact_tool
 from core.agent.extras import Extras
 from core.agent.forking import FORK, Forks
 from core.agent.lingering import Lingering
+from core.agent.loop import Loop
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -148,10 +150,13 @@ async def serve(config: Config) -> None:
         await database.write(verbs.schedules.adopt_config)
         extras, extending = extend(config, catalogue, database)
         agent = _agent(ground, verbs, models, extras)
-        workers = Workers(database, ground.lifecycle, verbs.decisions, agent)
+        metrics = Metrics(database, ground.governance, secrets)
+        workers = Workers(database, ground.lifecycle, verbs.decisions, agent, metrics.witness)
 
-        health = Health(database, {"jobs": lambda: jobs.running, **doors.readiness})
-        routes = [*health.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
+        health = Health(
+            database, {"jobs": lambda: jobs.running and not workers.is_closing, **doors.readiness}
+        )
+        routes = [*health.routes, *metrics.routes, *doors.routes, *ArtifactRoutes(ground.artifacts).routes]
         site = Site(database, verbs, doors.chat, ground.artifacts)
         routes += console_routes(site)
         backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
@@ -165,6 +170,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(jobs.stop)
         running.push_async_callback(agent.lingering.close)
         running.push_async_callback(workers.close)
+        shutdown = Shutdown()
         await jobs.start(workers.advance)
         await open_console(site, address)
 
@@ -181,7 +187,7 @@ async def serve(config: Config) -> None:
             background = [tasks.create_task(chore) for chore in chores]
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
-            await _until_told_to_stop()
+            await shutdown.drained(workers, node, settings.server.drain)
             for task in background:
                 task.cancel()
 
@@ -304,12 +310,21 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         tools={**TOOLS, **{tool.name: tool for tool in served}},
         artifacts=ground.artifacts,
         checker=checker,
+        drive=_drive(ground.settings),
         extras=extras,
         handover=ground.handover,
         skills=verbs.skills,
         lingering=Lingering(ground.database),
         secrets=ground.secrets,
     )
+
+
+def _drive(settings: Settings) -> Drive:
+    if not any(project.agent for project in settings.projects.values()):
+        return Loop.run
+    from core.extensions.acp.driver import drive
+
+    return drive
 
 
 def _cleanup(ground: _Ground) -> Cleanup:
@@ -334,11 +349,3 @@ async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:
         await workspaces.fetch(project)
     except ThreadsmithError as error:
         logger.warning(str(error))
-
-
-async def _until_told_to_stop() -> None:
-    told = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, told.set)
-    await told.wait()
-    logger.info("Stopping. Unfinished runs go on at the next start.")

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from storage import tables
-from storage.artifacts import Artifact, ArtifactStatus
+from storage.artifacts import Artifact, listed
 from storage.database import Transaction
 from storage.events import StoredEvent
 from storage.runs import Run
@@ -28,6 +28,8 @@ class Window:
     session_id: str | None = None
     """With its sub-agents'."""
     status: str | None = None
+    owner: str | None = None
+    """Of the session."""
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,7 @@ def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]
 
 
 def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
-    table = tables.artifacts
-    query = sa.select(*(column for column in table.c if column.name != "pages"))
-    kept = query.where(table.c.status == ArtifactStatus.STORED, table.c.expires_at > tx.now)
-    return _page(tx, Artifact, table, kept, window)
+    return _page(tx, Artifact, tables.artifacts, listed(tx), window)
 
 
 def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
@@ -103,6 +102,8 @@ def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]
     wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.sight.session_ids))
     if window.project:
         wanted = wanted.where(owners.c.project == window.project)
+    if window.owner:
+        wanted = wanted.where(owners.c.owner == window.owner)
     if window.session_id:
         wanted = wanted.where((owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id))
     return [table.c.session_id.in_(wanted), *([table.c.status == window.status] if window.status else [])]

@@ -4,7 +4,24 @@ import sys
 
 import typer
 
-from bot.cli import audit, cleanup, doctor, init, login, manifest, pins, policy, serve
+from bot.cli import (
+    ask,
+    audit,
+    backup,
+    cleanup,
+    decide,
+    doctor,
+    init,
+    login,
+    manifest,
+    mcp,
+    pins,
+    policy,
+    restore,
+    runs,
+    serve,
+)
+from bot.cli.remote.running import ENVIRONMENT, EXIT_CODES
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -24,8 +41,14 @@ for command in (
     pins.pins,
     audit.audit,
     cleanup.cleanup,
+    backup.backup,
+    restore.restore,
 ):
     app.command()(command)
+for follower in (ask.ask, ask.follow):
+    app.command(rich_help_panel="Clients of a running service", epilog=EXIT_CODES)(follower)
+for client in (runs.runs, decide.approve, decide.deny, runs.cancel, mcp.mcp):
+    app.command(rich_help_panel="Clients of a running service", epilog=ENVIRONMENT)(client)
 
 
 def main() -> None:

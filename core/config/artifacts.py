@@ -14,13 +14,19 @@ AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 class ArtifactSettings(Section):
     bucket: Text | None = None
-    """Without one, artifacts are kept in the data folder."""
+    """An S3 bucket's name. Without one, artifacts are kept in the data folder."""
     endpoint_url: HttpUrl | None = None
+    """The S3 server, for anything but AWS."""
     region: Annotated[str, Field(pattern=r"^[A-Za-z0-9]([A-Za-z0-9-]{0,60}[A-Za-z0-9])?$")] | None = None
+    """The bucket's region. Default: `AWS_REGION`, or boto3's own."""
     prefix: str = "threadsmith/"
+    """What every key in the bucket begins with."""
     retention: Duration = timedelta(days=30)
+    """How long an artifact is kept."""
     sweep_every: Duration = timedelta(minutes=10)
+    """How often cleanup runs."""
     max_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(500_000_000)
+    """The largest artifact, and the largest history or change that is saved for other nodes."""
 
     @field_validator("bucket")
     @classmethod

@@ -24,16 +24,27 @@ class Continues(Choice):
 
 class HookSettings(Section):
     signature: Signature = Signature.STANDARD
+    """How the [sender](hooks.md#senders-and-replays) proves itself."""
     secret_env: VariableName
+    """The variable that holds the secret."""
     project: Name | None = None
+    """The only project that it acts in. Needed when there are several."""
     channel: Channel | None = None
+    """An id or `#name` where its sessions get a thread."""
     prompt: Text
+    """A [template](hooks.md#templates) for the request."""
     when: Text | None = None
+    """A condition. A delivery for which it is false starts nothing."""
     group_by: Text | None = None
+    """An expression or template. Deliveries with the same value join one thread."""
     cooldown: Duration = timedelta(minutes=15)
+    """A group ends after this long with no delivery."""
     mode: Mode = Mode.PLAN
+    """Never looser than the project's."""
     runs_per_hour: PositiveInt = 20
+    """New sessions in any hour. Further ones get 429."""
     continues: Continues | None = None
+    """Follows up in the session that [opened a pull request](hooks.md#follow-up-on-a-pull-request)."""
 
     @model_validator(mode="after")
     def _refuse_what_cannot_apply(self) -> Self:

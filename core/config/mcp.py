@@ -26,22 +26,30 @@ def _check_header(name: str) -> str:
 
 class McpSettings(Section):
     command: tuple[str, ...] = ()
+    """The program and its arguments, for a server on stdio."""
     url: HttpUrl | None = None
+    """Or the address of a server over HTTP."""
     tools: tuple[Text, ...] = ()
-    """The allowlist, by the server's own names."""
+    """The tools that are allowed, by the server's own names."""
     projects: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
-    """Without it, all."""
+    """The projects that get its tools. Without it, all."""
     timeout: Duration = timedelta(seconds=60)
+    """How long a call may take."""
     # Not the config's folder: many servers load whatever .env they find where they start.
     cwd: ConfigPath = Path("/")
+    """Where `command` starts."""
     env: dict[VariableName, str] = Field(default_factory=dict)
+    """Variables for `command`."""
     inherit_env: tuple[VariableName, ...] = ("PATH",)
+    """Variables of the service that `command` gets too."""
     secret_env: dict[VariableName, VariableName] = Field(default_factory=dict)
     """The server's name for each secret, and the variable that holds it here."""
     token_env: VariableName | None = None
+    """The variable that holds a bearer token for `url`."""
     header_env: dict[Annotated[str, AfterValidator(_check_header)], VariableName] = Field(
         default_factory=dict
     )
+    """More headers for `url`, and the variable that holds each."""
 
     @field_validator("command")
     @classmethod

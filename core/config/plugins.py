@@ -13,9 +13,10 @@ class PluginSettings(Section):
     options: dict[str, Any] = Field(default_factory=dict)
     """The plugin's own settings."""
     secrets: tuple[VariableName, ...] = ()
+    """Variables that it is handed. Their values are redacted like the service's own."""
     projects: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
-    """Without it, all."""
+    """The projects that it works in. Without it, all."""
     timeout: Duration = timedelta(seconds=60)
-    """For a tool."""
+    """How long one of its tools may take."""
     listener_timeout: Duration = timedelta(seconds=10)
-    """For a listener or a subcommand, which other work waits behind."""
+    """How long a listener or a subcommand may take. Other work waits behind those."""
