@@ -18,7 +18,7 @@ Row = dict[str, Any]
 BATCH = 100
 # Buttons and branches may bear numbers that were given out after the dump.
 SKIPPED_NUMBERS = 1000
-_OF_LIVE_PROCESSES = (tables.nodes, tables.leases)
+_OF_LIVE_PROCESSES = (tables.nodes, tables.leases, tables.commit_receipts)
 
 
 def revision(tx: Transaction) -> str:

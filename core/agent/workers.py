@@ -10,7 +10,7 @@ import structlog
 from core.agent.agent import Agent
 from core.agent.journal import Journal, Witness
 from core.agent.stopping import StopSignal
-from core.agent.turns import Turns
+from core.agent.suspects import Suspects
 from core.sessions import claims
 from core.sessions.claims import Replaced
 from core.sessions.decisions import Decisions
@@ -39,7 +39,7 @@ class Workers:
         self._new_witness = new_witness
         self.is_closing = False
         database.listen(Topic.STOP, self._stop)
-        self._turns = Turns(database, lifecycle, self._claims)
+        self._suspects = Suspects(database, lifecycle, self._claims)
 
     async def advance(self, session_id: str) -> None:
         """A spare job does nothing."""
@@ -112,7 +112,7 @@ class Workers:
     async def _work(self, session_id: str, stop: StopSignal) -> None:
         structlog.contextvars.bind_contextvars(session=session_id)
         try:
-            if held := await self._turns.claim(session_id):
+            if held := await self._suspects.claim(session_id):
                 await self._work_claim(held, stop)
         except Replaced:
             logger.warning(REPLACED)

@@ -17,7 +17,7 @@ LONGEST_TURN_SECONDS = 20
 LOOK_SECONDS = 0.1
 
 
-class Turns:
+class Suspects:
     def __init__(self, database: Database, lifecycle: Lifecycle, at_work: Container[str]) -> None:
         """`at_work` holds the sessions whose claim a worker has now."""
         self._database, self._lifecycle, self._at_work = database, lifecycle, at_work

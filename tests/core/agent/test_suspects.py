@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from core.agent.turns import Turns
+from core.agent.suspects import Suspects
 from core.config.loading import validate
 from core.sessions.lifecycle import SERVICE, Lifecycle
 from storage import runs, sessions
@@ -31,10 +31,10 @@ def running(tx):
 async def one_life(database, lifecycle, poison, others):
     """The poison ends the process, before any run that is at work beside it has got anywhere."""
     at_work = set()
-    turns = Turns(database, lifecycle, at_work)
+    suspects = Suspects(database, lifecycle, at_work)
 
     async def work(run):
-        if held := await turns.claim(run.session_id):
+        if held := await suspects.claim(run.session_id):
             at_work.add(run.session_id)
         return held
 
@@ -66,9 +66,9 @@ async def test_progress_ends_a_turn(database, tmp_path):
     for run in (first, second):
         await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
     with closing(Jobs(database)) as jobs:
-        turns = Turns(database, Lifecycle(validate({}, tmp_path, "test"), jobs), {first.session_id})
-        await turns.claim(first.session_id)
-        waiting = asyncio.create_task(turns.claim(second.session_id))
+        suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), jobs), {first.session_id})
+        await suspects.claim(first.session_id)
+        waiting = asyncio.create_task(suspects.claim(second.session_id))
         await database.write(lambda tx: runs.update(tx, first.id, claims=1))
 
         assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
