@@ -9,10 +9,13 @@ from functools import partial
 
 import psycopg
 
+from tests.chaos.judge import INTERRUPTED
 from tests.chaos.plan import Kind
 from tests.standins.model import Failing, call, say
 
 LEDGER = "ledger.txt"
+READING = call("read", path=LEDGER)
+MOST_READS = 10
 LOOK_SECONDS = 0.1
 DOUBLE_CLICKS = 0.2
 FAILED = "I couldn't finish"
@@ -37,8 +40,9 @@ class Cast:
     def script(self, talk):
         for request in talk.requests:
             steps = [partial(self._take, step.tag, self._with_faults(step)) for step in request.steps]
-            reading = partial(self._take, request.tag, call("read", path=LEDGER))
-            self.world.model.script(f"task {request.tag};", *steps, reading, partial(self._answer, request))
+            steps.append(partial(self._take, request.tag, READING))
+            endings = [partial(self._answer, request, reads) for reads in range(1, MOST_READS + 1)]
+            self.world.model.script(f"task {request.tag};", *steps, *endings)
 
     async def play(self, talk):
         slack = self.world.slack
@@ -120,7 +124,12 @@ class Cast:
             self.injected["model errors"] += 1
         return step
 
-    def _answer(self, request, sent):
+    def _answer(self, request, reads, sent):
+        if INTERRUPTED in sent.tool_results[-1]:
+            return READING
         self.steps_reached.add(request.answer)
-        self.results[request.tag] = sent.tool_results[-len(request.steps) - 1 :]
+        self.results[request.tag] = [
+            *sent.tool_results[-len(request.steps) - reads : -reads],
+            sent.tool_results[-1],
+        ]
         return say(request.answer)
