@@ -260,14 +260,10 @@ async def test_the_operators_commands_work_and_an_old_or_moved_session_leaves_no
     }
     assert saved and saved <= minio.keys()
 
-    (code, trail, _), (_, policy, _), (_, checkup, _) = await asyncio.gather(
-        other_than(world, home).run("audit", "--session", session),
-        home.run("policy", "bash", "ls", "--session", session),
-        home.run("doctor"),
-    )
+    code, trail, _ = await other_than(world, home).run("audit", "--session", session)
     assert (code, {json.loads(line)["session"] for line in trail.splitlines()}) == (0, {session})
-    assert policy.startswith("allow")
-    assert "PostgreSQL answers; nodes up: 2" in checkup
+    assert (await home.run("policy", "bash", "ls", "--session", session))[1].startswith("allow")
+    assert "PostgreSQL answers; nodes up: 2" in (await home.run("doctor"))[1]
     world.query("update sessions set active_at = 1 where id = ?", session)
     for path in (stray, stray / "inputs"):
         os.utime(path, (1, 1))
