@@ -378,16 +378,6 @@ async def test_a_stop_that_arrives_after_a_newer_request_stops_nothing(world):
     await world.slack.wait_for(root, "Finished.")
 
 
-async def test_attached_images_count_towards_the_limits_of_a_request(world):
-    photos = [PIXEL + bytes(3_100_000 + number) for number in range(4)]
-    files = [world.slack.file(f"{number}.png", photo, "image/png") for number, photo in enumerate(photos)]
-    await world.finished(root := await world.ask("Looked.", files=files))
-
-    request = world.requests(root)[0]
-    assert [len(image.data) for image in request.messages[0].images] == [len(photo) for photo in photos[1:]]
-    assert request.user_texts[0].count("An earlier image was left out") == 1
-
-
 async def test_an_image_too_large_for_the_model_is_not_dropped_in_silence(world):
     root = await world.ask(
         "Looked.", files=[world.slack.file("photo.png", PIXEL + bytes(4_000_000), "image/png")]

@@ -167,6 +167,16 @@ async def test_a_spent_budget_waits_for_continue(world, project, step, limit, st
         await world.finished(root)
 
 
+async def test_attached_images_count_towards_the_limits_of_a_request(world):
+    photos = [b"\x89PNG\r\n\x1a\n" + bytes(3_100_000 + number) for number in range(4)]
+    files = [world.slack.file(f"{number}.png", photo, "image/png") for number, photo in enumerate(photos)]
+    await world.finished(root := await world.ask("Looked.", files=files))
+
+    request = world.requests(root)[0]
+    assert [len(image.data) for image in request.images] == [len(photo) for photo in photos[1:]]
+    assert request.user_texts[0].count("An earlier image was left out") == 1
+
+
 async def test_daily_budgets_hold_across_runs_and_only_an_admin_lifts_them(world):
     expensive = [calls(usage=TWO_DOLLARS, text="Spent.")]
     await world.finished(first := await world.ask(*expensive, options="project=capped"))
