@@ -1,6 +1,7 @@
 """Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
 
 import asyncio
+import logging
 import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -116,9 +117,14 @@ class Jobs:
         self.running = False
         if self._delivering:
             await asyncio.wait(self._delivering, timeout=STOP_SECONDS)
-        DBOS.destroy(destroy_registry=True)
-        # DBOS made its own pool the loop's default, and has just shut it down.
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor())
+        # A job that is taken from here on is cut off. That does no harm, but DBOS would log a traceback.
+        logging.getLogger("dbos").setLevel(logging.CRITICAL)
+        # Not on the loop: DBOS waits for its queue's thread, which may be handing the loop a job.
+        loop, pool = asyncio.get_running_loop(), ThreadPoolExecutor()
+        # DBOS makes its own pool the loop's default, in a last job too, and is about to shut it down.
+        loop.set_default_executor(pool)
+        await asyncio.to_thread(DBOS.destroy, destroy_registry=True)
+        loop.set_default_executor(pool)
         self.close()
 
     def _wake(self, queue: str) -> None:

@@ -1,4 +1,7 @@
 import asyncio
+import logging
+import threading
+import time
 
 import pytest
 import sqlalchemy as sa
@@ -8,6 +11,7 @@ from alembic.runtime.migration import MigrationContext
 from storage import artifacts, events, sessions
 from storage.database import Database, Topic
 from storage.errors import StorageError
+from storage.jobs import Jobs
 from storage.slack import outbox
 from storage.tables import metadata
 from tests.support import until
@@ -108,3 +112,24 @@ async def test_an_artifact_is_not_due_while_it_is_on_its_way_to_a_thread(databas
         return [each.id for each in artifacts.due(tx)]
 
     assert await database.write(work) == ["art_2"]
+
+
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+async def test_a_job_that_is_taken_during_a_stop_holds_nothing_up_and_logs_nothing(database, url, caplog):
+    jobs, engine = Jobs(database), sa.create_engine(url, poolclass=sa.NullPool)
+    await jobs.start(lambda _: asyncio.sleep(0))
+    logging.getLogger("dbos").addHandler(caplog.handler)
+    await database.write(lambda tx: jobs.enqueue(tx, "ses_1"))
+
+    def block_the_loop_until_it_is_taken():
+        with engine.connect() as connection:
+            while connection.scalar(sa.text("select status from workflow_status")) == "ENQUEUED":
+                connection.rollback()
+                time.sleep(0.01)
+
+    block_the_loop_until_it_is_taken()
+    await jobs.stop()
+    logging.getLogger("dbos").removeHandler(caplog.handler)
+
+    assert caplog.messages == []
+    assert [each.name for each in threading.enumerate() if each.name.startswith("queue-worker")] == []
