@@ -7,7 +7,7 @@ from typing import Annotated, Self
 from pydantic import ByteSize, Field, field_validator, model_validator
 
 from core.config.section import Section
-from core.config.values import Duration, HttpUrl, Text
+from core.config.values import Duration, HttpUrl, Size, Text
 
 AWS_SECRETS = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
@@ -25,7 +25,7 @@ class ArtifactSettings(Section):
     """How long an artifact is kept."""
     sweep_every: Duration = timedelta(minutes=10)
     """How often cleanup runs."""
-    max_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(500_000_000)
+    max_size: Annotated[Size, Field(gt=0)] = ByteSize(500_000_000)
     """The largest artifact, and the largest history or change that is saved for other nodes."""
 
     @field_validator("bucket")

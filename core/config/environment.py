@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, IPvAnyNet
 
 from core.config.hosts import HostPattern
 from core.config.section import Section
-from core.config.values import Duration, Label, Text, VariableName
+from core.config.values import Duration, Label, Size, Text, VariableName
 
 SMALLEST_MEMORY = 16_000_000
 LOCK_FILES = (
@@ -37,11 +37,11 @@ class Service(Section):
 
 
 class CommandLimits(Section):
-    memory: Annotated[ByteSize, AfterValidator(_enough_memory)] = ByteSize(8_000_000_000)
+    memory: Annotated[Size, AfterValidator(_enough_memory)] = ByteSize(8_000_000_000)
     """For all of its processes together."""
     processes: Annotated[int, Field(ge=8)] = 2048
     """How many processes and threads it may have."""
-    file_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(4_000_000_000)
+    file_size: Annotated[Size, Field(gt=0)] = ByteSize(4_000_000_000)
     """For one file."""
     time: Duration = timedelta(hours=1)
     """The longest `timeout` of a command. Not for setup or services."""

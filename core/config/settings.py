@@ -20,7 +20,7 @@ from core.config.plugins import PluginSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
-from core.config.values import Choice, Duration, HttpUrl, Name, SlackId
+from core.config.values import Choice, Duration, HttpUrl, Name, Size, SlackId, Text
 from core.config.web import WebSettings
 from core.config.webhooks import Webhooks
 
@@ -37,7 +37,7 @@ class LogFormat(Choice):
 
 
 class Server(Section):
-    host: str = "127.0.0.1"
+    host: Text = "127.0.0.1"
     """Where HTTP listens."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     """Its port. 0 takes any free one."""
@@ -75,7 +75,7 @@ class Limits(Section):
     """How late a missed [firing](schedules.md#what-happens-at-a-firing) may still run."""
     min_schedule_interval: Duration = timedelta(minutes=5)
     """The least time between two firings of a schedule."""
-    min_free_disk: ByteSize = ByteSize(250_000_000)
+    min_free_disk: Size = ByteSize(250_000_000)
     """Below it, new runs are refused and commands stop."""
 
 

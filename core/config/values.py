@@ -5,12 +5,13 @@ from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, StringConstraints, ValidationError
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, ByteSize, StringConstraints, ValidationError
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = re.compile(r"(\d{1,6}(?:\.\d{1,3})?)\s*(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[dhms])\s*")
 _DURATION = re.compile(f"(?:{_AMOUNT.pattern}){{1,4}}")
 _LONGEST_DURATION = timedelta(days=36_500)
+_SIZE = re.compile(r"\d*\.?\d+\s*[a-z]*", re.IGNORECASE)
 # Every token and key is longer than this, and hardly any word that a person mistypes.
 LONGEST_WORD = 24
 
@@ -42,6 +43,13 @@ def _parse_duration(value: object) -> timedelta:
     return duration
 
 
+def _check_size(value: object) -> object:
+    """Pydantic reads only as far as it can, so "1,5GB" would be one byte."""
+    if not _SIZE.fullmatch(text := str(value).strip()):
+        raise ValueError(f"{quoted(value)} is not a size; write it like 500MB or 1.5GB, with no comma")
+    return text
+
+
 def _check_slack_id(value: str) -> str:
     slack_id = value.strip().upper()
     if not re.fullmatch(r"[UWS][A-Z0-9_]+", slack_id):
@@ -52,7 +60,7 @@ def _check_slack_id(value: str) -> str:
     return slack_id
 
 
-def _normalise_channel(value: str) -> str:
+def normalise_channel(value: str) -> str:
     channel = value.strip()
     if re.fullmatch(r"[CGD][A-Z0-9_]+", channel) or re.fullmatch(r"[cgd]\d[a-z0-9]+", channel):
         return channel.upper()
@@ -97,8 +105,9 @@ def _check_name(value: str) -> str:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
+Size = Annotated[ByteSize, BeforeValidator(_check_size)]
 SlackId = Annotated[str, AfterValidator(_check_slack_id)]
-Channel = Annotated[str, AfterValidator(_normalise_channel)]
+Channel = Annotated[str, AfterValidator(normalise_channel)]
 HttpUrl = Annotated[str, AfterValidator(_check_http_url)]
 VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 Name = Annotated[str, AfterValidator(_check_name)]

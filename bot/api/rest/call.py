@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 from aiohttp import web
-from pydantic import TypeAdapter
 
 from bot.api.inputs import Listing
 from bot.api.problems import Problem
@@ -15,7 +14,7 @@ from bot.api.rest.watching import Watches
 from bot.api.server import STOPPING
 from bot.chat import Channel, Chat
 from bot.verbs import Verbs
-from core.config import values
+from core.config.values import normalise_channel
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.sight import Unseen, seen_session, sight_of
@@ -26,8 +25,6 @@ from storage.listings import Window
 from storage.runs import Run
 from storage.sessions import Session
 from storage.sight import Sight
-
-_normal_channel = TypeAdapter[str](values.Channel).validate_python
 
 
 class Owned(Protocol):
@@ -97,7 +94,7 @@ class Call(Backend):
 
     async def channel(self, named: str | None, project: str) -> Channel | None:
         with refusing_with(400):
-            return await self.chat.channel(_normal_channel(named), project) if named else None
+            return await self.chat.channel(normalise_channel(named), project) if named else None
 
 
 def unseen(noun: str) -> Unseen:

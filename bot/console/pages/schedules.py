@@ -8,6 +8,7 @@ from aiohttp import web
 from bot.console import paging
 from bot.console.visit import Visit
 from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.values import normalise_channel
 from core.errors import Refused
 from core.schedules import summaries
 from core.schedules.definition import Definition
@@ -72,9 +73,7 @@ async def _channel(visit: Visit, project: str) -> str | None:
     if not (named := visit.field("channel")):
         return None
     with suppress(Refused):
-        channel = await visit.site.chat.channel(
-            named if named.isupper() else f"#{named.lstrip('#').lower()}", project
-        )
+        channel = await visit.site.chat.channel(normalise_channel(named), project)
         if visit.actor.admin or channel.id in visit.sight.channels:
             return channel.id
     # One answer for every cause, so that nobody can probe for private channels' names.

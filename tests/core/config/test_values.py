@@ -13,7 +13,7 @@ from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.settings import Limits, Server, Slack
 from core.config.typography import straighten_toml
-from core.config.values import Channel, Duration, VariableName
+from core.config.values import Channel, Duration, Size, VariableName
 from core.errors import ConfigError
 
 duration = TypeAdapter(Duration).validate_python
@@ -40,6 +40,22 @@ def test_durations_are_read_as_people_write_them(text, seconds):
 def test_what_is_no_sure_duration_is_refused(text):
     with pytest.raises(ValidationError):
         duration(text)
+
+
+@pytest.mark.parametrize(("typed", "read"), [(" 1.5 gb ", 1_500_000_000), ("2KiB", 2048), (0, 0), (500, 500)])
+def test_sizes_are_read_as_people_write_them(typed, read):
+    assert TypeAdapter(Size).validate_python(typed) == read
+
+
+@pytest.mark.parametrize("typed", ["1,5GB", "2,000 MB", "1.000.000", "1GB 500MB", "-1", "", True])
+def test_what_is_no_sure_size_is_refused(typed):
+    with pytest.raises(ValidationError, match="write it like 500MB"):
+        TypeAdapter(Size).validate_python(typed)
+
+
+def test_an_empty_host_does_not_open_every_interface():
+    with pytest.raises(ValidationError):
+        Server(host="")
 
 
 @given(st.integers(0, 9999), st.integers(0, 99), st.integers(0, 99), st.integers(1, 99))
