@@ -1,4 +1,4 @@
-"""`GET /metrics`. It takes a client's token, and shows that client's projects."""
+"""`GET /metrics`. It takes a client's token, and shows that client's projects, or all if it has none."""
 
 import asyncio
 
@@ -19,7 +19,10 @@ class Metrics:
     def __init__(self, database: Database, governance: Governance, secrets: Secrets) -> None:
         settings = governance.settings
         self._database, self._access, self._turn = database, Access(governance, secrets), asyncio.Lock()
-        self._projects = {client_id(name): client.projects for name, client in settings.clients.items()}
+        self._projects = {
+            client_id(name): client.projects or tuple(settings.projects)
+            for name, client in settings.clients.items()
+        }
         # With no client, nobody gets past the door, so nothing is measured.
         if self._projects:
             from bot.api.meters import Meters

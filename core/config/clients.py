@@ -1,8 +1,6 @@
 """The [clients.*] tables."""
 
-from typing import Annotated
-
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from core.config.section import Section
 from core.config.values import Name, VariableName
@@ -11,8 +9,8 @@ from core.config.values import Name, VariableName
 class Client(Section):
     token_env: VariableName
     """The variable that holds its bearer token."""
-    projects: Annotated[tuple[Name, ...], Field(min_length=1)]
-    """The projects that it may use."""
+    projects: tuple[Name, ...]
+    """The projects that it may use. With `[]` it can only read the metrics, of all projects."""
     approver: bool = False
     """Whether it counts as one of those projects' approvers."""
     requests_per_minute: PositiveInt = 600

@@ -19,7 +19,7 @@ HELD = call("bash", command="touch waits; until [ -e go ]; do sleep 0.05; done; 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
-    clients = with_clients(watcher={"projects": ["shop"]})
+    clients = with_clients(watcher={"projects": ["shop"]}, prometheus={"projects": []})
     async with open_world(
         tmp_path_factory.mktemp("operations"),
         started=False,
@@ -73,6 +73,15 @@ async def test_metrics_take_a_token_and_show_only_its_projects(world):
     assert done["call_seconds_count", "command", "ok", "shop"] == 2
     assert {("backlog", "slack_outbox"), ("backlog_lag_seconds", "slack_outbox")} < set(done)
     assert "hidden" not in str(done)
+
+
+async def test_a_token_with_no_projects_reads_all_metrics_and_nothing_else(world):
+    client = Client(world, "prometheus")
+    shown = await client.get("/metrics")
+
+    assert ('project="shop"' in shown, 'project="hidden"' in shown) == (True, True)
+    for request in (("POST", "/v1/runs", {"prompt": "Go."}), ("GET", "/v1/runs")):
+        assert (await client.send(*request)).problem[0] == 403
 
 
 async def test_a_drain_finishes_the_call_in_hand_and_starts_no_other(world):

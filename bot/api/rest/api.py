@@ -46,6 +46,8 @@ class RestApi:
 
     async def _serve(self, by_method: Mapping[str, Operation], request: web.Request) -> web.StreamResponse:
         actor = self._access.admit(request)
+        if not actor.projects:
+            raise Problem(403, "This token has no projects, so it only reads /metrics. Use one that has.")
         if not by_method:
             raise Problem(404, "There is no such route. /openapi.json lists them all.")
         if request.method not in by_method:
