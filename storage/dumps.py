@@ -45,8 +45,8 @@ def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Ro
     command.upgrade(alembic_config(tx.connection), at_revision)
     (schema := sa.MetaData()).reflect(tx.connection)
     for table in schema.sorted_tables:
-        if _insert(tx, table, _recoded(table, rows_of(table.name), b64decode)):
-            _move_counter(tx, table)
+        _insert(tx, table, _recoded(table, rows_of(table.name), b64decode))
+        _move_counter(tx, table)
     migrate(tx.connection)
 
 
@@ -64,23 +64,22 @@ def _recoded(
         yield {**row, **{name: recode(row[name]) for name in binary if row[name] is not None}}
 
 
-def _insert(tx: Transaction, table: sa.Table, rows: Iterator[Row]) -> bool:
+def _insert(tx: Transaction, table: sa.Table, rows: Iterator[Row]) -> None:
     for column in table.columns:
         if isinstance(column.type, sa.JSON):
             column.type = sa.JSON(none_as_null=bool(column.nullable))
-    has_rows = False
     while batch := list(islice(rows, BATCH)):
         tx.connection.execute(table.insert(), batch)
-        has_rows = True
-    return has_rows
 
 
 def _move_counter(tx: Transaction, table: sa.Table) -> None:
     if (column := table.autoincrement_column) is None or column.foreign_keys:
         return
-    last = tx.execute(sa.select(sa.func.max(column))).scalar_one() + SKIPPED_NUMBERS
+    last = (tx.execute(sa.select(sa.func.max(column))).scalar() or 0) + SKIPPED_NUMBERS
     if tx.connection.dialect.name == "sqlite":
-        statement = sa.text("UPDATE sqlite_sequence SET seq = :last WHERE name = :name")
+        # A table that never had a row has no counter yet.
+        tx.execute(sa.text("DELETE FROM sqlite_sequence WHERE name = :name"), name=table.name)
+        statement = sa.text("INSERT INTO sqlite_sequence (name, seq) VALUES (:name, :last)")
         tx.execute(statement, last=last, name=table.name)
     else:
         tx.execute(sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, column.name), last)))

@@ -65,6 +65,9 @@ def stock(tx):
             created_at=tx.now,
         )
     )
+    tx.execute(tables.mcp_pins.insert().values(tool="docs_lookup", definition="{}", pinned_at=1))
+    receipt = {"hook": "alerts", "key": "a", "outcome": "started", "position": 1}
+    tx.execute(tables.hook_receipts.insert().values(received_at=1, expires_at=2, **receipt))
     timing = {"cron": "0 9 * * *", "timezone": "UTC"}
     definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "channel": None, "timing": timing}
     schedule = {"project": "shop", "channel": "C1", "owner": "U1", "created_at": 1, "due_at": 2}
@@ -91,7 +94,7 @@ async def sites(request, tmp_path):
             stack.push_async_callback(site.database.close)
         await old.database.migrate()
         key = await old.database.write(stock)
-        for name in (f"blobs/{key}", "mirrors/shop.git/HEAD"):
+        for name in (f"blobs/{key}", "mirrors/shop.git/HEAD", "spares/shop/file"):
             (old.data / name).parent.mkdir(parents=True)
             (old.data / name).write_text("saved")
         assert (await old.back_up(tmp_path / "smith.zip")).gaps == []
@@ -107,6 +110,8 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 
     assert await new.rows() == await old.rows()
     assert [path.read_text() for path in new.data.glob("blobs/*")] == ["saved"]
+    assert set(tables.metadata.tables) - set(await new.rows()) == {"nodes", "leases"}
+    assert not (new.data / "spares").exists()
     assert await new.database.write(add_note) == 2 + dumps.SKIPPED_NUMBERS
     unstopped = tables.runs.select().where(tables.runs.c.stopped_by.is_(None))
     assert len(await new.database.read(lambda tx: tx.execute(unstopped).all())) == 2
@@ -119,6 +124,16 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
     assert (rewound.waiting_runs, rewound.skipped_schedules) == (0, 1)
     assert [json.loads(run)["ended_at"] is None for run in rows["runs"]] == [False, False]
     assert [json.loads(firing)["outcome"] for firing in rows["firings"]] == ["missed"]
+
+
+@pytest.mark.parametrize("sites", ["sqlite", "postgres"], indirect=True)
+async def test_numbers_skip_in_a_table_that_was_empty_too(sites, tmp_path):
+    old, new = sites
+    await old.database.write(lambda tx: tx.execute(tables.notes.delete()))
+    await old.back_up(tmp_path / "next.zip")
+    await new.restore(tmp_path / "next.zip")
+
+    assert await new.database.write(add_note) == 1 + dumps.SKIPPED_NUMBERS
 
 
 async def test_a_damaged_file_is_refused_or_yields_the_same(sites, tmp_path):
