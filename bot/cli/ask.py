@@ -26,12 +26,17 @@ def ask(
     branch: Annotated[str | None, typer.Option(help="The branch to start from.")] = None,
     model: Annotated[str | None, typer.Option(help="One of the service's models.")] = None,
     channel: Annotated[str | None, typer.Option(help="Give it a thread in this Slack channel.")] = None,
-    check: Annotated[list[str] | None, typer.Option(help="A command that must pass too. Repeatable.")] = None,
+    check: Annotated[
+        list[str] | None, typer.Option(metavar="COMMAND", help="A command that must pass too. Repeatable.")
+    ] = None,
     must_change: Annotated[bool, typer.Option("--must-change", help="Fail unless a file changes.")] = False,
     editable: Annotated[
-        list[str] | None, typer.Option(help="Change only files that match this. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Change only files that match this. Repeatable."),
     ] = None,
-    tool: Annotated[list[str] | None, typer.Option(help="Offer only this tool. Repeatable.")] = None,
+    tool: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Offer only this tool. Repeatable.")
+    ] = None,
 ) -> None:
     """Give the agent a task and follow it. The answer goes to standard output, progress to standard error."""
     from bot.cli.remote import asking

@@ -1,6 +1,7 @@
 """The `threadsmith` command. Each module imports its heavy parts only when it runs."""
 
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -28,10 +29,21 @@ from storage.errors import StorageError
 app = typer.Typer(
     help="A self-hosted coding agent that a team talks to in Slack.",
     no_args_is_help=True,
+    epilog="ask, follow, runs, approve, deny, cancel and mcp are clients of a running service.",
+    # Loading Rich to draw the help would take as long as all the rest.
+    rich_markup_mode=None,
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
+
+
+def _add(*commands: Callable[..., None], epilog: str | None = None) -> None:
+    for command in commands:
+        # Left to itself, the list of commands cuts each summary short.
+        app.command(short_help=command.__doc__, epilog=epilog)(command)
+
+
+_add(
     serve.serve,
     init.init,
     doctor.doctor,
@@ -43,12 +55,9 @@ for command in (
     cleanup.cleanup,
     backup.backup,
     restore.restore,
-):
-    app.command()(command)
-for follower in (ask.ask, ask.follow):
-    app.command(rich_help_panel="Clients of a running service", epilog=EXIT_CODES)(follower)
-for client in (runs.runs, decide.approve, decide.deny, runs.cancel, mcp.mcp):
-    app.command(rich_help_panel="Clients of a running service", epilog=ENVIRONMENT)(client)
+)
+_add(ask.ask, ask.follow, epilog=EXIT_CODES)
+_add(runs.runs, decide.approve, decide.deny, runs.cancel, mcp.mcp, epilog=ENVIRONMENT)
 
 
 def main() -> None:

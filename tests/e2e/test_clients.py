@@ -21,7 +21,7 @@ from tests.e2e.api import Client, token_of, with_clients
 from tests.e2e.ports import free_port
 from tests.e2e.service import INSTALLED
 from tests.e2e.world import COUNT, open_world
-from tests.standins.model import Hold, call, calls
+from tests.standins.model import Failing, Hold, call, calls
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -89,7 +89,7 @@ async def test_help_imports_nothing_heavy():
     done = subprocess.run([sys.executable, "-c", probe, "ask", "--help"], capture_output=True, text=True)
 
     assert (done.returncode, "Exit codes" in done.stdout) == (0, True)
-    assert {"bot.api", "core.config", "httpx2", "mcp", "aiohttp", "sqlalchemy"} & set(
+    assert {"bot.api", "core.config", "httpx2", "mcp", "aiohttp", "sqlalchemy", "rich"} & set(
         done.stderr.split()
     ) == set()
 
@@ -110,6 +110,25 @@ async def test_the_answer_goes_to_output_and_nothing_of_the_models_drives_the_te
     run = json.loads(output)
     assert (code, run["verdict"], run["session_id"]) == (3, "failed", named("ses", errors))
     assert (output.isascii(), run["answer"]) == (True, HOSTILE)
+
+
+async def test_a_run_can_be_narrowed_and_a_failed_one_has_its_own_exit_code(world):
+    straying = world.script(call("write", path="stray.txt", content="x"), EDIT, "Lowered.")
+    limits = ["--tool", "edit", "--tool", "Write", "--editable", "*.py", "--check", "grep 80 rates.py"]
+    narrowed, idle, failed = await asyncio.gather(
+        smith(world, "ask", straying, *limits, "--must-change"),
+        smith(world, "ask", world.script("Nothing to do."), "--must-change"),
+        smith(world, "ask", world.script(Failing("Never.", 400))),
+    )
+
+    assert (narrowed[0], "Changed: rates.py\n" in narrowed[2], "check 1: passed" in narrowed[2]) == (
+        0,
+        True,
+        True,
+    )
+    asked = next(each for each in world.model.requests if straying in each.user_texts[0])
+    assert sorted(asked.tools) == ["edit", "write"]
+    assert (idle[0], failed[:2], "The script says no" in failed[2]) == (3, (1, ""), True)
 
 
 async def test_with_no_terminal_a_run_is_left_waiting_and_can_be_decided_and_picked_up(world):

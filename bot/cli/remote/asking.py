@@ -11,9 +11,7 @@ from bot.api.payloads import Run
 from bot.cli.remote import screen
 from bot.cli.remote.following import Follower, Manner
 from bot.cli.remote.keyboard import open_keyboard
-from bot.cli.remote.running import PATIENCE_SECONDS, Exit
-
-STOP_SECONDS = 15
+from bot.cli.remote.running import PATIENCE_SECONDS, STOP_SECONDS, Exit
 
 
 async def ask(fields: Mapping[str, object], manner: Manner, *, continues: bool) -> Exit:

@@ -6,9 +6,7 @@ from bot.api.inputs import Decision
 from bot.api.payloads import Wait
 from bot.cli.remote import prompts, screen, wording
 from bot.cli.remote.keyboard import Keyboard, open_keyboard
-from bot.cli.remote.running import PATIENCE_SECONDS, Exit
-
-STOP_SECONDS = 15
+from bot.cli.remote.running import PATIENCE_SECONDS, STOP_SECONDS, Exit
 
 
 async def decide(named: str | None, verb: str, reason: str | None = None, for_session: bool = False) -> Exit:

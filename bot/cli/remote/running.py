@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 PATIENCE_SECONDS = 120
+STOP_SECONDS = 15
 
 
 class Exit(IntEnum):
