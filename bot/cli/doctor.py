@@ -19,7 +19,8 @@ def doctor(config: ConfigFile = None) -> None:
 
 
 async def _report(config: Path | None) -> bool:
-    from bot.doctor import Grade, examine
+    from bot.doctor.examination import examine
+    from bot.doctor.findings import Grade
     from core.config.loading import load
 
     loaded, healthy = load(config), True

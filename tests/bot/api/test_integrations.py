@@ -6,7 +6,7 @@ from contextlib import aclosing
 import pytest
 
 from bot.api.webhooks.follower import Follower
-from bot.doctor import examine
+from bot.doctor.examination import examine
 from core.config.loading import Config, validate
 from core.config.secrets import Secrets
 from core.config.web import SearchEngine, WebSettings

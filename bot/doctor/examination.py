@@ -1,0 +1,85 @@
+"""Checks every part of a set-up, and names the fix for each that is wrong."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from bot.api.hooks.checkup import check_hook
+from bot.api.rest.access import check_clients
+from bot.api.webhooks.endpoint import check_webhook
+from bot.doctor.findings import Finding, Grade, finding_of
+from bot.doctor.models import examine_models
+from bot.doctor.projects import examine_projects
+from bot.requirements import require_tools
+from bot.slack import checkup
+from bot.slack.connection import connect
+from bot.slack.installation import read_credentials
+from core.artifacts.stores import check_store
+from core.config.loading import Config
+from core.errors import ConfigError, ThreadsmithError
+from core.web.search import check_search
+from storage import inspection, nodes
+from storage.errors import StorageError
+
+
+async def examine(config: Config) -> AsyncIterator[Finding]:
+    yield await finding_of("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    if config.settings.database.is_shared:
+        yield await _database(config)
+    if config.settings.artifacts.bucket:
+        yield await finding_of("artifacts", check_store(config.settings, config.secrets))
+    if config.settings.clients:
+        yield await finding_of("API clients", check_clients(config.settings, config.secrets))
+    for name in config.settings.hooks:
+        yield await finding_of(f"hook {name}", check_hook(config, name))
+    for webhook in config.settings.webhooks:
+        yield await finding_of("webhook", check_webhook(config, webhook))
+    if engine := config.settings.web.search:
+        yield await finding_of("web search", check_search(config.settings.web, engine, config.secrets))
+    for name in config.settings.mcp:
+        from core.extensions.mcp.checkup import check_server
+
+        yield await finding_of(f"MCP server {name}", check_server(config, name))
+    parts = {"tools": _tools, "projects": examine_projects, "model": examine_models, "Slack": _slack}
+    for part, findings in parts.items():
+        try:
+            async for finding in findings(config):
+                yield finding
+        except ThreadsmithError as error:
+            yield Finding(Grade.PROBLEM, part, str(error))
+
+
+async def _database(config: Config) -> Finding:
+    try:
+        state = "it is empty until the first start"
+        if await inspection.exists(config.database_url):
+            async with inspection.inspecting(config.database_url) as database:
+                state = f"nodes up: {await database.read(nodes.count_heard)}"
+    except (ThreadsmithError, StorageError) as error:
+        return Finding(Grade.PROBLEM, "database", str(error))
+    alone = "" if config.settings.artifacts.bucket else "; a second node would need artifacts.bucket"
+    return Finding(Grade.OK, "database", f"PostgreSQL answers; {state}{alone}")
+
+
+def _data_folder(folder: Path) -> str:
+    existing = next(place for place in (folder, *folder.parents) if place.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)):
+        raise ConfigError(f"Can't write to {existing}. Fix its permissions, or set server.data_dir.")
+    return str(folder)
+
+
+async def _tools(config: Config) -> AsyncIterator[Finding]:
+    for loaded in require_tools(config).plugins:
+        yield Finding(Grade.OK, f"plugin {loaded.name}", loaded.summary)
+
+
+async def _slack(config: Config) -> AsyncIterator[Finding]:
+    if not (credentials := read_credentials(config.secrets)):
+        yield Finding(Grade.OK, "Slack", "not set up; the console and the HTTP API are the ways in")
+        return
+    async with connect(config.settings.slack, credentials) as slack:
+        transport = "Socket Mode" if slack.credentials.app_token else "HTTP"
+        yield Finding(Grade.OK, "Slack", f"@{slack.me.name} in {slack.me.team}, over {transport}")
+        async for problem in checkup.problems(slack, config.settings):
+            yield Finding(Grade.PROBLEM, "Slack", problem)
