@@ -16,7 +16,9 @@ import typer
 from dotenv import set_key
 
 from bot.slack.manifest import manifest
-from core.config.loading import FILE_NAME, SLACK_SECRETS, read_env_file, url_credentials, validate
+from core.config.credentials import SLACK_SECRETS, url_credentials
+from core.config.files import read_env_file
+from core.config.loading import FILE_NAME, validate
 from core.config.models import USUAL_KEYS, Provider
 from core.errors import ConfigError
 

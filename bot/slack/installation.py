@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bot.slack.api import SlackApi, SlackRefusal, SlackTokenRefused, SlackUnavailable
-from core.config.loading import SLACK_SECRETS
+from core.config.credentials import SLACK_SECRETS
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 

@@ -142,35 +142,21 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_schedules_projects(self) -> Self:
-        for name, schedule in self.schedules.items():
-            if schedule.project not in self.projects and (schedule.project or len(self.projects) != 1):
+    def _check_single_projects(self) -> Self:
+        chosen = {f"schedules.{name}": each.project for name, each in self.schedules.items()}
+        chosen |= {f"hooks.{name}": each.project for name, each in self.hooks.items()}
+        for table, project in chosen.items():
+            if project not in self.projects and (project or len(self.projects) != 1):
                 raise ValueError(
-                    f"schedules.{name}.project: must be one of {', '.join(self.projects) or 'the projects'}"
+                    f"{table}.project: must be one of {', '.join(self.projects) or 'the projects'}"
                 )
         return self
 
     @model_validator(mode="after")
-    def _check_clients_projects(self) -> Self:
-        for name, client in self.clients.items():
-            if unknown := [project for project in client.projects if project not in self.projects]:
-                raise ValueError(f"clients.{name}.projects: there is no [projects.{unknown[0]}]")
-        return self
-
-    @model_validator(mode="after")
-    def _check_hooks_projects(self) -> Self:
-        known = ", ".join(self.projects) or "the projects"
-        for name, hook in self.hooks.items():
-            if hook.project not in self.projects and (hook.project or len(self.projects) != 1):
-                raise ValueError(f"hooks.{name}.project: must be one of {known}")
-        for number, webhook in enumerate(self.webhooks):
-            if not set(webhook.projects or ()) <= set(self.projects):
-                raise ValueError(f"webhooks.{number}.projects: each must be one of {known}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_extensions_projects(self) -> Self:
-        chosen = {f"mcp.{name}": each.projects for name, each in self.mcp.items()}
+    def _check_lists_of_projects(self) -> Self:
+        chosen = {f"webhooks.{number}": each.projects for number, each in enumerate(self.webhooks)}
+        chosen |= {f"clients.{name}": each.projects for name, each in self.clients.items()}
+        chosen |= {f"mcp.{name}": each.projects for name, each in self.mcp.items()}
         chosen |= {f"plugins.{name}": each.projects for name, each in self.plugins.items()}
         for table, projects in chosen.items():
             if unknown := [project for project in projects or () if project not in self.projects]:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from core.config.loading import PREFIX
+from core.config.overrides import PREFIX
 
 
 @pytest.fixture

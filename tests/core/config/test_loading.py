@@ -1,6 +1,7 @@
 import pytest
 
-from core.config.loading import load, read_env_file
+from core.config.files import read_env_file
+from core.config.loading import load
 from core.config.models import Provider
 from core.config.projects import Mode
 

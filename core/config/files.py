@@ -1,0 +1,53 @@
+"""Reads a config file and a `.env`, within limits."""
+
+import io
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from dotenv.parser import parse_stream
+
+from core.config.typography import straighten_toml
+from core.errors import ConfigError
+
+LARGEST_FILE = 1_000_000
+DEEPEST_KEY = 16
+# tomllib takes quadratic time and memory for a key of very many parts.
+_KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+_DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{DEEPEST_KEY}}}", re.MULTILINE)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    text = straighten_toml(_read_text(path))
+    if _DEEP_KEY.search(text):
+        raise ConfigError(f"{path} has a key of more than {DEEPEST_KEY} parts.")
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise ConfigError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise ConfigError(f"{path} nests its values too deeply.") from None
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    values = {}
+    for entry in parse_stream(io.StringIO(_read_text(path))):
+        if entry.error:
+            text = entry.original.string
+            line = entry.original.line + text.count("\n", 0, len(text) - len(text.lstrip()))
+            raise ConfigError(f"{path}, line {line}: write it as NAME=value, and close any quotes.")
+        if entry.key and entry.value is not None:
+            values[entry.key] = entry.value.strip("“”„‘’")
+    return values
+
+
+def _read_text(path: Path) -> str:
+    try:
+        if path.stat().st_size > LARGEST_FILE:
+            raise ConfigError(f"{path} is larger than the limit of {LARGEST_FILE:,} bytes.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
