@@ -1,15 +1,11 @@
 """Puts the configured MCP servers and plugins into the service. With none, it imports nothing."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
-
+from bot.node import Chore
 from bot.slack.commands.registry import COMMANDS
 from core.agent.extras import Extras
 from core.config.loading import Config
 from core.extensions.catalogue import Catalogue
 from storage.database import Database
-
-Chore = Callable[[], Coroutine[Any, Any, None]]
 
 
 def extend(config: Config, catalogue: Catalogue, database: Database) -> tuple[Extras, list[Chore]]:

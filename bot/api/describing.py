@@ -2,9 +2,8 @@
 
 from typing import Any
 
+from bot import phrases
 from bot.api import payloads
-from core.policy.effects import Effect
-from core.policy.grants import Grant
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
 from core.sessions.verdicts import Report
@@ -61,7 +60,7 @@ def describe_need(need: Need) -> dict[str, Any]:
         case Approval():
             shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
             pictures = [shot.blob for shot in need.pictures]
-            covers = {"pictures": pictures, "grantable": list(map(_covered, need.grantable))}
+            covers = {"pictures": pictures, "grantable": list(map(phrases.covered, need.grantable))}
             return {"title": need.title, **covers, **shown, **_demanded(need)}
         case MoreBudget():
             return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}
@@ -80,14 +79,6 @@ def describe_report(report: Report) -> payloads.Report:
 
 def describe_artifact(artifact: Artifact) -> payloads.Artifact:
     return payloads.Artifact.model_validate(vars(artifact))
-
-
-def _covered(grant: Grant) -> str:
-    if grant.host:
-        return f"connections to {grant.host}"
-    if grant.effect is Effect.OUTSIDE and grant.prefix:
-        return f"calls of {grant.prefix}"
-    return f"commands that start with “{grant.prefix}”" if grant.prefix else f"file {grant.effect}s"
 
 
 def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:

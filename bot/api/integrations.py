@@ -1,11 +1,9 @@
 """Builds hooks and webhooks. Their libraries are imported only if some are configured."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
-
 from aiohttp import web
 
 from bot.chat import Chat
+from bot.node import Chore
 from core.config.loading import Config
 from core.sessions.conversation import Conversation
 from storage import webhooks
@@ -22,7 +20,7 @@ def hook_routes(
     return HookRoutes(database, conversation, chat, config.secrets).routes
 
 
-async def webhook_chores(config: Config, database: Database) -> list[Callable[[], Coroutine[Any, Any, None]]]:
+async def webhook_chores(config: Config, database: Database) -> list[Chore]:
     """Call it before any run can go on, so that a new endpoint misses none."""
     endpoints = config.settings.webhooks
     await database.write(lambda tx: webhooks.adopt(tx, [each.key for each in endpoints]))

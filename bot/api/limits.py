@@ -47,10 +47,6 @@ def parse_json(body: bytes) -> Any:
     return value
 
 
-async def read_json(request: web.Request) -> Any:
-    return parse_json(await read_body(request))
-
-
 def _refuse_constant(name: str) -> NoReturn:
     raise ValueError(f"{name} is no JSON value")
 

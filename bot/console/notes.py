@@ -3,17 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from bot import phrases
 from bot.slack.text.safety import mask, reveal
 from bot.slack.views.verdict import defused
 from core.artifacts.events import ArtifactChanged
-from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions import events
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.conversation import title_of
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
-from core.sessions.pull_events import BranchAdopted, Destination, Pushed
+from core.sessions.pull_events import BranchAdopted, Pushed
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChecksStarted, ReworkRequested
 from storage.runs import RunStatus
@@ -82,21 +82,16 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
         case SourceSummarised():
             return Note(f"Summary of “{event.source.title}”", more=event.text)
         case BranchAdopted():
-            return Note(f"Working on {_named(event.destination)}", url=event.destination.url)
+            return Note(f"Working on {phrases.destination(event.destination)}", url=event.destination.url)
         case Pushed(destination=to):
             verb = ("Opened" if event.is_new else "Updated") if to.number else "Pushed"
-            return Note(f"{verb} {_named(to)}: {event.title} {event.note}", "good", url=to.url)
+            return Note(f"{verb} {phrases.destination(to)}: {event.title} {event.note}", "good", url=to.url)
         case _:
             return None
 
 
 def covered(grant: Grant) -> str:
-    if grant.host:
-        return f"connections to {grant.host}"
-    if not grant.prefix:
-        return f"file {grant.effect}s"
-    kind = "calls of" if grant.effect is Effect.OUTSIDE else "commands that start with"
-    return f"{kind} “{reveal(grant.prefix)}”"
+    return phrases.covered(grant, reveal)
 
 
 def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:
@@ -110,7 +105,3 @@ def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:
     by = f" by {', '.join(actor.name for actor in event.by)}" if event.by else ""
     tone = "good" if event.outcome in (WaitStatus.APPROVED, WaitStatus.ANSWERED) else "warn"
     return Note(f"{event.outcome.capitalize()}{by}: {subject}" + (event.note and f" → {event.note}"), tone)
-
-
-def _named(to: Destination) -> str:
-    return f"pull request #{to.number}" if to.number else f"the branch {to.branch}"

@@ -2,6 +2,7 @@
 
 import re
 
+from bot import phrases
 from bot.api import payloads
 from bot.api.describing import describe_run
 from bot.api.inputs import Listing, NewSchedule
@@ -116,7 +117,7 @@ def _timing(body: NewSchedule) -> Timing:
         cron = checked_cron(body.cron) if body.cron else None
         return Timing(checked_zone(body.timezone), cron, body.at.timestamp() if body.at else None)
     except ValueError as error:
-        raise Problem(400, f"Not scheduled: {error}{'' if str(error).endswith('?') else '.'}") from None
+        raise Problem(400, phrases.not_scheduled(error)) from None
 
 
 async def _find(call: Call) -> StoredSchedule:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from bot import phrases
 from bot.console import paging
 from bot.console.visit import Visit
 from core.config.timing import Timing, checked_cron, checked_zone
@@ -48,7 +49,7 @@ async def add(visit: Visit) -> web.Response:
         zone = checked_zone(visit.field("timezone") or visit.actor.timezone)
         timing = Timing(zone, checked_cron(visit.field("cron").strip("\"'`“”‘’")))
     except ValueError as error:
-        raise Refused(f"Not scheduled: {error}.") from None
+        raise Refused(phrases.not_scheduled(error)) from None
     channel = await _channel(visit, project)
     wanted = Definition(project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor)
 

@@ -2,6 +2,7 @@
 
 import re
 
+from bot import phrases
 from bot.slack.commands.command import Invocation, Reply, SlowCommand
 from bot.slack.inbound.options import Request, read_request
 from bot.slack.outbound.parcels import Content
@@ -75,7 +76,7 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
             checked_cron(found[1] or found[2] or found[3] or ""),
         )
     except ValueError as error:
-        raise Refused(f"Not scheduled: {error}.") from None
+        raise Refused(phrases.not_scheduled(error)) from None
     wanted = Definition(
         project=project,
         channel=invocation.place.channel,

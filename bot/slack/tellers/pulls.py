@@ -2,6 +2,7 @@
 
 from urllib.parse import quote
 
+from bot import phrases
 from bot.slack.outbound.parcels import Content
 from bot.slack.tellers.narration import Narration
 from bot.slack.views import blocks
@@ -23,7 +24,7 @@ def tell(narration: Narration, entry: Entry) -> None:
 
 
 def _news(verb: str, to: Destination, note: str, title: str = "") -> Content:
-    name = f"pull request #{to.number}" if to.number else f"the branch {to.branch}"
+    name = phrases.destination(to)
     rest = (f": {blocks.one_line(title, 200)}" if title else ".") + (f"\n{note}" if note else "")
     subject = blocks.leaf(name)
     if to.url and to.url.startswith(("https://", "http://")):

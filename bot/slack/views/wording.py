@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
+from bot import phrases
 from bot.slack.views.blocks import safe
 from core.policy.actors import Actor
-from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions.needs import Spending
 
@@ -55,8 +55,4 @@ def names(actors: Iterable[Actor]) -> str:
 
 
 def covered(grant: Grant) -> str:
-    if grant.host:
-        return f"connections to {safe(grant.host, 300)}"
-    if grant.effect is Effect.OUTSIDE and grant.prefix:
-        return f"calls of {safe(grant.prefix, 80)}"
-    return f"commands that start with “{safe(grant.prefix, 80)}”" if grant.prefix else f"file {grant.effect}s"
+    return phrases.covered(grant, lambda text: safe(text, 300 if grant.host else 80))
