@@ -110,7 +110,7 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 
     assert await new.rows() == await old.rows()
     assert [path.read_text() for path in new.data.glob("blobs/*")] == ["saved"]
-    assert set(tables.metadata.tables) - set(await new.rows()) == {"nodes", "leases"}
+    assert set(tables.metadata.tables) - set(await new.rows()) == {"nodes", "leases", "commit_receipts"}
     assert not (new.data / "spares").exists()
     assert await new.database.write(add_note) == 2 + dumps.SKIPPED_NUMBERS
     unstopped = tables.runs.select().where(tables.runs.c.stopped_by.is_(None))
