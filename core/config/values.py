@@ -93,8 +93,10 @@ def _looks_random(word: str) -> bool:
 
 def _check_label(value: str) -> str:
     label = " ".join(value.split())
-    if not (0 < len(label) <= 64 and label.isprintable()) or "`" in label:
-        raise ValueError("a name has 1 to 64 characters, and no backticks")
+    # Persian words and many emoji are written with joiners.
+    visible = re.sub("[\u200c\u200d]", "", label)
+    if not (visible and len(label) <= 64 and visible.isprintable()) or "`" in label:
+        raise ValueError("a name has 1 to 64 characters, and no backticks or invisible ones")
     return label
 
 

@@ -124,8 +124,11 @@ def test_any_value_anywhere_is_accepted_or_refused_by_its_place(value):
 def test_checks_and_services_can_be_named_in_any_words():
     named = {
         "checks": [{"name": "Unit  tests (API)", "run": "make"}],
-        "services": [{"name": "数据库", "run": "db"}],
+        "services": [{"name": "数据库 👨\u200d🔧", "run": "db"}],
     }
     project = Project(repo="/srv/shop", **named)
 
-    assert [each.name for each in (*project.checks, *project.services)] == ["Unit tests (API)", "数据库"]
+    assert [each.name for each in (*project.checks, *project.services)] == [
+        "Unit tests (API)",
+        "数据库 👨\u200d🔧",
+    ]
