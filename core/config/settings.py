@@ -20,7 +20,7 @@ from core.config.plugins import PluginSettings
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
-from core.config.values import Choice, Duration, HttpUrl, Name, SlackId
+from core.config.values import Choice, Duration, HttpUrl, Name, Size, SlackId, Text
 from core.config.web import WebSettings
 from core.config.webhooks import Webhooks
 
@@ -37,7 +37,7 @@ class LogFormat(Choice):
 
 
 class Server(Section):
-    host: str = "127.0.0.1"
+    host: Text = "127.0.0.1"
     """Where HTTP listens."""
     port: Annotated[int, Field(ge=0, le=65535)] = 8080
     """Its port. 0 takes any free one."""
@@ -75,7 +75,7 @@ class Limits(Section):
     """How late a missed [firing](schedules.md#what-happens-at-a-firing) may still run."""
     min_schedule_interval: Duration = timedelta(minutes=5)
     """The least time between two firings of a schedule."""
-    min_free_disk: ByteSize = ByteSize(250_000_000)
+    min_free_disk: Size = ByteSize(250_000_000)
     """Below it, new runs are refused and commands stop."""
 
 
@@ -142,35 +142,21 @@ class Settings(Section):
         return self
 
     @model_validator(mode="after")
-    def _check_schedules_projects(self) -> Self:
-        for name, schedule in self.schedules.items():
-            if schedule.project not in self.projects and (schedule.project or len(self.projects) != 1):
+    def _check_single_projects(self) -> Self:
+        chosen = {f"schedules.{name}": each.project for name, each in self.schedules.items()}
+        chosen |= {f"hooks.{name}": each.project for name, each in self.hooks.items()}
+        for table, project in chosen.items():
+            if project not in self.projects and (project or len(self.projects) != 1):
                 raise ValueError(
-                    f"schedules.{name}.project: must be one of {', '.join(self.projects) or 'the projects'}"
+                    f"{table}.project: must be one of {', '.join(self.projects) or 'the projects'}"
                 )
         return self
 
     @model_validator(mode="after")
-    def _check_clients_projects(self) -> Self:
-        for name, client in self.clients.items():
-            if unknown := [project for project in client.projects if project not in self.projects]:
-                raise ValueError(f"clients.{name}.projects: there is no [projects.{unknown[0]}]")
-        return self
-
-    @model_validator(mode="after")
-    def _check_hooks_projects(self) -> Self:
-        known = ", ".join(self.projects) or "the projects"
-        for name, hook in self.hooks.items():
-            if hook.project not in self.projects and (hook.project or len(self.projects) != 1):
-                raise ValueError(f"hooks.{name}.project: must be one of {known}")
-        for number, webhook in enumerate(self.webhooks):
-            if not set(webhook.projects or ()) <= set(self.projects):
-                raise ValueError(f"webhooks.{number}.projects: each must be one of {known}")
-        return self
-
-    @model_validator(mode="after")
-    def _check_extensions_projects(self) -> Self:
-        chosen = {f"mcp.{name}": each.projects for name, each in self.mcp.items()}
+    def _check_lists_of_projects(self) -> Self:
+        chosen = {f"webhooks.{number}": each.projects for number, each in enumerate(self.webhooks)}
+        chosen |= {f"clients.{name}": each.projects for name, each in self.clients.items()}
+        chosen |= {f"mcp.{name}": each.projects for name, each in self.mcp.items()}
         chosen |= {f"plugins.{name}": each.projects for name, each in self.plugins.items()}
         for table, projects in chosen.items():
             if unknown := [project for project in projects or () if project not in self.projects]:

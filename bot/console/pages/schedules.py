@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from bot import phrases
 from bot.console import paging
 from bot.console.visit import Visit
 from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.values import normalise_channel
 from core.errors import Refused
 from core.schedules import summaries
 from core.schedules.definition import Definition
@@ -47,7 +49,7 @@ async def add(visit: Visit) -> web.Response:
         zone = checked_zone(visit.field("timezone") or visit.actor.timezone)
         timing = Timing(zone, checked_cron(visit.field("cron").strip("\"'`“”‘’")))
     except ValueError as error:
-        raise Refused(f"Not scheduled: {error}.") from None
+        raise Refused(phrases.not_scheduled(error)) from None
     channel = await _channel(visit, project)
     wanted = Definition(project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor)
 
@@ -72,9 +74,7 @@ async def _channel(visit: Visit, project: str) -> str | None:
     if not (named := visit.field("channel")):
         return None
     with suppress(Refused):
-        channel = await visit.site.chat.channel(
-            named if named.isupper() else f"#{named.lstrip('#').lower()}", project
-        )
+        channel = await visit.site.chat.channel(normalise_channel(named), project)
         if visit.actor.admin or channel.id in visit.sight.channels:
             return channel.id
     # One answer for every cause, so that nobody can probe for private channels' names.
