@@ -12,7 +12,7 @@ PYTHON ?= $(shell for name in python3 python3.13 python3.12 python3.11; do \
 
 help:
 	@echo "make demo   Try it in a browser, with no account. ARGS=--auto plays it in the terminal."
-	@echo "make run    Serve your Slack workspace. The first time, it asks what it needs."
+	@echo "make run    Serve Slack or the console. The first time, it asks what it needs."
 	@echo "make test   Run the linters, the type checker and the tests."
 	@echo "make bench  Measure the service beside a bare script."
 	@echo "make chaos  Kill the service again and again, and check that nothing is lost or doubled."

@@ -2,6 +2,7 @@
 
 from yarl import URL
 
+from bot.cli.init import typeable
 from core.config.settings import Server
 from core.errors import Refused
 from core.policy.roster import CONSOLE_OPERATOR
@@ -36,4 +37,6 @@ def welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
     if not on_terminal:
         return "To sign in to the console, run `threadsmith login` on this machine."
     link = sign_in_link(tx, server, CONSOLE_OPERATOR)
-    return f"\nSign in to the console:\n\n    {link}\n\n{TERMS} `threadsmith login` makes another.\n"
+    return typeable(
+        f"\nSign in to the console:\n\n    {link}\n\n{TERMS} `threadsmith login` makes another.\n"
+    )
