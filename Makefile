@@ -30,7 +30,7 @@ test: .venv/.has-dev
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest -n 4 --dist loadfile $(ARGS)
+	.venv/bin/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: .venv/.has-dev
 	@exec .venv/bin/python -m tests.bench $(ARGS)

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 from storage.database import Database
+from tests.e2e.forking import Forked
+from tests.e2e.service import Service
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -11,6 +13,13 @@ settings.load_profile("seeded")
 # Tests talk only to loopback, whatever the developer's shell says.
 for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[name]
+
+Service.fork = Forked
+
+
+def pytest_collection_modifyitems(items):
+    """The slow files first, so that all workers finish together."""
+    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "chaos"))
 
 
 @pytest.fixture

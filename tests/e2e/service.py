@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import aiohttp
@@ -16,6 +17,9 @@ INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 
 
 class Service:
+    fork = None
+    """A quicker way to start the installed command, which the test suite sets."""
+
     def __init__(self, folder, config, variables, command=INSTALLED):
         self.folder, self.config, self.variables, self.command = folder, config, variables, command
         self.data, self.log_file = folder / "data", folder / "service.log"
@@ -39,9 +43,9 @@ class Service:
 
     async def start(self):
         self.write_config()
-        with self.log_file.open("ab") as log:
-            already = log.tell()
-            self.process = await self._spawn("serve", stdout=log, stderr=log)
+        self.log_file.touch()
+        already = self.log_file.stat().st_size
+        self.process = await self._spawn(["serve"], self.log_file, self.log_file)
         async with asyncio.timeout(90):
             while not (serving := re.search(SERVING, self.log_file.read_bytes()[already:])):
                 if self.process.returncode is not None:
@@ -71,23 +75,31 @@ class Service:
     async def run(self, *arguments):
         """Another command of the same installation. Returns its exit code, output and errors."""
         self.write_config()
-        process = await self._spawn(
-            *arguments, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.PIPE
-        )
-        try:
-            output, errors = await asyncio.wait_for(process.communicate(), 90)
-        except TimeoutError:
-            process.kill()
-            await process.wait()
-            raise
-        return process.returncode, output.decode(), errors.decode()
+        with tempfile.TemporaryDirectory() as scratch:
+            output, errors = Path(scratch, "output"), Path(scratch, "errors")
+            process = await self._spawn(arguments, output, errors)
+            try:
+                await asyncio.wait_for(process.wait(), 90)
+            except TimeoutError:
+                process.send_signal(signal.SIGKILL)
+                await process.wait()
+                raise
+            return process.returncode, output.read_bytes().decode(), errors.read_bytes().decode()
 
-    async def _spawn(self, *arguments, **streams):
-        return await asyncio.create_subprocess_exec(
-            *self.command,
-            *arguments,
-            cwd=self.folder,
-            env=self.environment,
-            stdin=asyncio.subprocess.DEVNULL,
-            **streams,
-        )
+    async def _spawn(self, arguments, output, errors):
+        # The interpreter reads its own variables only as it starts.
+        is_plain = self.command is INSTALLED and not any(name.startswith("PYTHON") for name in self.variables)
+        if self.fork and is_plain:
+            return await asyncio.to_thread(
+                self.fork, arguments, self.folder, self.environment, output, errors
+            )
+        with output.open("ab") as stdout, errors.open("ab") as stderr:
+            return await asyncio.create_subprocess_exec(
+                *self.command,
+                *arguments,
+                cwd=self.folder,
+                env=self.environment,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+            )

@@ -1,0 +1,45 @@
+"""Runs `threadsmith` in a process forked from one that has done its imports, which are most of a start."""
+
+import asyncio
+import multiprocessing
+import os
+import sys
+
+from bot.cli.main import main
+
+_context = multiprocessing.get_context("forkserver")
+_context.set_forkserver_preload(
+    [__name__, "bot.app", "core.models.client", "core.models.providers.compatible"]
+)
+
+
+class Forked:
+    """As much of `asyncio.subprocess.Process` as the tests use."""
+
+    def __init__(self, arguments, folder, environment, output, errors):
+        self._process = _context.Process(target=_run, args=(arguments, folder, environment, output, errors))
+        self._process.start()
+        self.pid = self._process.pid
+
+    @property
+    def returncode(self):
+        return self._process.exitcode
+
+    def send_signal(self, number):
+        os.kill(self.pid, number)
+
+    async def wait(self):
+        while self.returncode is None:
+            await asyncio.sleep(0.02)
+        return self.returncode
+
+
+def _run(arguments, folder, environment, output, errors):
+    for stream, path in enumerate((output, errors), start=1):
+        with path.open("ab") as file:
+            os.dup2(file.fileno(), stream)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = ["threadsmith", *map(str, arguments)]
+    main()
