@@ -62,6 +62,8 @@ class Jobs:
             if job := asyncio.current_task():
                 self._delivering.add(job)
                 job.add_done_callback(self._delivering.discard)
+                # The session's next job may have been waiting for this one.
+                job.add_done_callback(lambda _: self._wake(self._queue))
             await advance(session_id)
 
         logging.getLogger("dbos").addFilter(shorten_outage)
