@@ -51,7 +51,7 @@ async def test_answers_go_before_progress_when_slack_holds_a_channel_back(tmp_pa
         await world.ask(thinking)
         await thinking.reached()
         answered = await world.ask("The answer.")
-        await world.finished(answered)
+        await until(lambda: answered.reactions == {"white_check_mark"})
         refused = len(slack.calls)
         await until(lambda: any(args.get("text") == "The answer." for _, args in slack.calls[refused:]))
         is_throttled, calls_before = False, len(slack.calls)

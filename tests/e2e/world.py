@@ -123,6 +123,12 @@ class World:
         """Without `mark`, any answer will do: a change to a project with no checks gets a warning."""
         marks = [{mark}] if mark else [{"white_check_mark"}, {"warning"}]
         await until(lambda: message.reactions in marks, f"only one of {marks} on {message}")
+        # The mark doesn't wait for the answer.
+        owed = (
+            "select 1 from slack_outbox where status in ('pending', 'sending') and key like ? and lane like ?"
+        )
+        thread = f"%{message.thread_ts or message.ts}%"
+        await until(lambda: not self.query(owed, "result/%", thread), f"the answer to {message}")
 
     async def settle(self):
         """Waits until all that Slack delivered is handled and all that is owed to Slack is sent."""
