@@ -94,6 +94,9 @@ class Agent:
         if isinstance(way_out, Answer):
             # A Stop that lands this late has nothing left to stop, and the answer is worth having.
             self.lifecycle.end(tx, run.id, RunStatus.DONE, way_out.text)
+        elif run.stopped_by and not isinstance(way_out, ThreadsmithError | Stopped):
+            # The Stop came as the run was about to wait, perhaps with its background processes left going.
+            self.lifecycle.end_stopped(tx, run)
         elif run.stopped_by or isinstance(way_out, Stopped):
             self.lifecycle.end(tx, run.id, RunStatus.CANCELLED, "")
         elif isinstance(way_out, ThreadsmithError):

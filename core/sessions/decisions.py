@@ -14,7 +14,6 @@ from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
 from storage import runs, sessions, waits
 from storage.database import Transaction
-from storage.runs import RunStatus
 from storage.waits import Wait, WaitStatus
 
 DUE_BATCH = 100
@@ -119,7 +118,7 @@ class Decisions:
             elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
                 why = f"The run reached {need.limit}, and nobody let it continue in time."
                 root = family.root_run(tx, runs.get(tx, wait.run_id))
-                self.lifecycle.end(tx, root.id, RunStatus.FAILED, why)
+                self.lifecycle.give_up(tx, root, why)
 
     def _lock_pending(self, tx: Transaction, wait_id: str) -> Wait:
         if unlocked := waits.find(tx, wait_id):

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.policy.actors import Actor, Standing
+from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
 from core.sessions.events import (
     CheckoutRebuilt,
+    Noticed,
     RunAdmitted,
     RunEnded,
     RunOpened,
@@ -18,6 +20,7 @@ from core.sessions.events import (
 )
 from core.sessions.history import read_history
 from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
+from core.sessions.process_events import ProcessStarted
 from core.sessions.standing import closing_report
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.workspace.changes import FileChange
@@ -157,7 +160,23 @@ class Lifecycle:
             return
         if wait := waits.pending(tx, run.session_id):
             self.settle(tx, wait, WaitStatus.WITHDRAWN, [by], "stopped the run")
-        self.end(tx, run.id, RunStatus.CANCELLED, "")
+        self.end_stopped(tx, run)
+
+    def end_stopped(self, tx: Transaction, run: Run) -> None:
+        """Only a worker can put files back. It calls no model, so it needn't wait for a slot."""
+        if not _may_have_strays(tx, run):
+            return self.end(tx, run.id, RunStatus.CANCELLED, "")
+        if run.status != RunStatus.RUNNING:
+            log.record(tx, runs.update(tx, run.id, status=RunStatus.RUNNING), RunAdmitted())
+        self.stop_subagents(tx, run)
+        self.jobs.enqueue(tx, run.session_id)
+
+    def give_up(self, tx: Transaction, run: Run, why: str) -> None:
+        """Fails a run from outside its worker, or stops it if there may be files to put back."""
+        if not _may_have_strays(tx, run):
+            return self.end(tx, run.id, RunStatus.FAILED, why)
+        log.record(tx, run, Noticed(text=why))
+        self.halt(tx, runs.update(tx, run.id, stopped_by=SERVICE.model_dump(mode="json")), SERVICE)
 
     def admit(self, tx: Transaction) -> None:
         """Gives free slots to queued runs, oldest first. A full project holds up no other."""
@@ -190,6 +209,14 @@ class Lifecycle:
         self.admit(tx)
         if runs.get(tx, run.id).status == RunStatus.QUEUED:
             log.record(tx, run, RunQueued())
+
+
+def _may_have_strays(tx: Transaction, run: Run) -> bool:
+    """Its background processes may have written outside `editable` since its worker left."""
+    if narrowing_of(run).editable is None or sessions.get(tx, run.session_id).parent_id:
+        return False
+    history = read_history(tx, run.session_id)
+    return any(each.number in history.processes for each in history.all(ProcessStarted, run.id))
 
 
 def _signed(tx: Transaction, run: Run, need: Need) -> Need:

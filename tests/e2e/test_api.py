@@ -222,6 +222,19 @@ async def test_a_background_process_gets_no_other_file_into_a_push(ci):
     await ci.post(f"/v1/runs/{run['id']}/cancel")
 
 
+async def test_stopping_a_waiting_run_puts_back_what_its_background_process_wrote(world, ci):
+    shell = "until [ -e go.tmp ]; do sleep 0.05; done; echo 1 > stray.txt; sleep 60"
+    asking = call("question", question="Go on?", options=["Yes", "No"])
+    run = await ci.run(EDIT, call("bash", command=shell, background=True), asking, editable=["rates.py"])
+    assert run["status"] == "waiting"
+    (checkout(world, run) / "go.tmp").touch()
+    await until((stray := checkout(world, run) / "stray.txt").exists)
+    await ci.post(f"/v1/runs/{run['id']}/cancel")
+
+    ended = await ci.wait(run)
+    assert (ended["status"], ended["changed_files"], stray.exists()) == ("cancelled", ["rates.py"], False)
+
+
 async def test_a_sub_agents_approval_shows_on_its_parents_run_and_the_limits_bind_it_too(world, lead):
     delegating = call("delegate", role="implement", task=world.script(COUNT, "Counted."))
     run = await lead.run(delegating, "Delegated.", project="careful", editable=["rates.py"])
