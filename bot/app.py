@@ -385,7 +385,7 @@ def _cleanup(ground: _Ground) -> Cleanup:
         ground.settings.projects,
         ground.handover,
     )
-    leftovers = Leftovers(ground.database, ground.handover, ground.jobs)
+    leftovers = Leftovers(ground.database, ground.handover, ground.jobs, limits.session_retention)
     return Cleanup(
         ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs, leftovers
     )

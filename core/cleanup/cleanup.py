@@ -40,7 +40,8 @@ class Cleanup:
     def sweep_own(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """What is on this node's disk. Only here can a session's folder be held while it is deleted."""
         own_sessions = [partial(self._sessions, self.jobs.node_id)] if self.jobs.node_id else []
-        return self._sweep([self.leftovers.strays, self.checkouts.sweep, *own_sessions], dry_run)
+        parts: list[Part] = [self.leftovers.strays, self.leftovers.orphans, self.checkouts.sweep]
+        return self._sweep([*parts, *own_sessions], dry_run)
 
     def sweep_shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """What one node does for all."""

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 
 from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions.handover import Handover
 from core.workspace.tenancy import Occupied
-from storage import nodes, placements
+from storage import nodes, placements, sessions
 from storage.database import Database
 from storage.jobs import Jobs
 from storage.placements import Placement
@@ -25,6 +26,7 @@ class Leftovers:
     database: Database
     handover: Handover
     jobs: Jobs
+    session_retention: timedelta
 
     async def strays(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         if not self.handover.node_id:
@@ -39,6 +41,26 @@ class Leftovers:
                 yield Left(f"folder of {placement.session_id}", str(error))
             except Occupied:
                 continue
+
+    async def orphans(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        """Folders of sessions that another node has deleted, such as the sub-agents of one that had moved.
+
+        Only those past retention, so that a node pointed at the wrong database loses nothing sooner.
+        """
+        if not self.handover.node_id:
+            return
+        tenancy = self.handover.tenancy
+        untouched = tenancy.untouched_since(time.time() - self.session_retention.total_seconds())
+        old = await asyncio.to_thread(list, untouched)
+        for gone in await self.database.read(
+            lambda tx: [each for each in old if not sessions.find(tx, each)]
+        ):
+            try:
+                if not dry_run:
+                    await asyncio.to_thread(tenancy.discard, tenancy.folders(gone).root)
+                yield f"folder of {gone} (its session is gone)"
+            except OSError as error:
+                yield Left(f"folder of {gone}", str(error))
 
     async def shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         if not self.handover.node_id:

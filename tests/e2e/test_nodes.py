@@ -265,11 +265,15 @@ async def test_the_operators_commands_work_and_an_old_or_moved_session_leaves_no
     assert (await home.run("policy", "bash", "ls", "--session", session))[1].startswith("allow")
     assert "PostgreSQL answers; nodes up: 2" in (await home.run("doctor"))[1]
     world.query("update sessions set active_at = 1 where id = ?", session)
-    for path in (stray, stray / "inputs"):
+    orphan, recent = (home.data / "sessions" / name for name in ("deleted-elsewhere", "unknown"))
+    for path in (orphan, recent):
+        path.mkdir()
+    for path in (stray, stray / "inputs", orphan):
         os.utime(path, (1, 1))
     _, said, _ = await home.run("cleanup")
     assert f"Removed session {session}" in said
     assert ("another node has it" in said, stray.exists()) == (True, False)
+    assert (orphan.exists(), recent.exists()) == (False, True)
     assert (saved & minio.keys(), (home.data / "sessions" / session).exists()) == (set(), False)
 
 
