@@ -12,6 +12,7 @@ from core.agent.lingering import Lingering, notice_lost_processes, stop_processe
 from core.agent.loop import Answer, Loop
 from core.agent.overseer import oversee
 from core.agent.preparing import Preparer, is_unstarted_subagent
+from core.agent.rebuilding import Rebuilding
 from core.agent.stopping import Stopped, StopSignal
 from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
@@ -69,14 +70,19 @@ class Agent:
     async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[Keeper]:
         """Brings the files to this node, and says what has been lost since the last claim."""
         session, base = journal.session, Base(prepared.branch, prepared.commit)
+        rebuilding = Rebuilding(self.tenancy, session.id, journal.history)
+        rebuilding.discard_unannounced()
         arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
         tree = arrival.tree if arrival else journal.history.snapshot
+        if tree or journal.history.unsaved:
+            rebuilding.begin()
         opener = partial(self.workspaces.open, session.id, session.project, base, tree)
         overseer = oversee(journal, self.governance, self.secrets)
         async with self.lingering.workspace(journal, overseer, opener) as workspace:
             keeper = Keeper(journal, workspace, self.artifacts, self.secrets, self.handover)
             if not is_unstarted_subagent(journal):
                 await keeper.notice_rebuild(arrival)
+            rebuilding.finish()
             await notice_lost_processes(journal, workspace)
             yield keeper
 

@@ -11,7 +11,7 @@ from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.sessions import log
-from core.sessions.events import CheckoutRebuilt, Noticed, SnapshotTaken
+from core.sessions.events import CheckoutRebuilt, Event, Noticed, SnapshotTaken
 from core.sessions.handover import Arrival, Change, Handover
 from core.text import some_of
 from core.workspace.workspace import Workspace
@@ -60,9 +60,12 @@ class Keeper:
             text = MOVED + _name_losses(" Nor did", arrival.lost_steps)
         elif history.is_put_away and not arrival.lost_steps:
             text = PUT_AWAY
+        rebuilt = CheckoutRebuilt(text=text, snapshot_lost=False)
         if history.unsaved or arrival.tree != history.snapshot:
-            await self._save()
-        await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=False))
+            # In one commit, because after the snapshot nothing says which steps were lost.
+            await self._save(rebuilt)
+        else:
+            await self.journal.record(rebuilt)
 
     async def checkpoint(self) -> None:
         """After each call that may have changed files, so that a node's death costs only the one in hand."""
@@ -101,22 +104,22 @@ class Keeper:
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
 
-    async def _save(self) -> None:
+    async def _save(self, *news: Event) -> None:
         """A failure here must not cost the answer."""
         try:
             await self._save_outputs()
-            await self._save_snapshot()
+            await self._save_snapshot(*news)
         except ThreadsmithError as error:
-            await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"))
+            await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"), *news)
 
-    async def _save_snapshot(self) -> None:
+    async def _save_snapshot(self, *news: Event) -> None:
         tree = await put_back_strays(self.journal, self.workspace) or await self.workspace.snapshot()
         before = self.journal.history.snapshot_before_run or self.workspace.base.commit
         changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
         note_upload = await self._upload(tree)
 
         def record(tx: Transaction, run: Run) -> None:
-            log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree))
+            log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree), *news)
             note_upload(tx)
 
         await self.journal.commit(record)

@@ -52,6 +52,11 @@ class Layout:
         return self.root / "environment.json"
 
     @property
+    def rebuilding(self) -> Path:
+        """There from before a lost checkout is made again until that has been announced."""
+        return self.root / "rebuilding"
+
+    @property
     def upstream(self) -> Path:
         """The mirror's objects: a link on the host and a mount inside, so one relative path fits both."""
         return self.root / "upstream"

@@ -6,6 +6,9 @@ import shutil
 import pytest
 import pytest_asyncio
 
+from core.agent.rebuilding import Rebuilding
+from core.sessions.history import History
+from core.workspace.tenancy import Tenancy
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
 from tests.support import commit_files, git
@@ -81,6 +84,18 @@ async def test_a_rebuild_names_the_steps_whose_changes_were_lost(world):
 
     assert "unsaved.txt" in (await world.slack.wait_for(root, "rebuilt it")).content
     assert "changed" not in (await world.slack.wait_for(root, "Carried on.")).content
+
+
+async def test_a_rebuild_that_a_crash_left_unannounced_is_announced_once(world):
+    await world.finished(root := await world.ask(call("write", path="new.txt", content="x"), "Written."))
+    checkout = world.checkout(root)
+    made = checkout.rename(checkout.with_name("made"))
+    Rebuilding(Tenancy(world.service.data), world.session_id(root), History()).begin()
+    made.rename(checkout)
+
+    for _ in range(2):
+        await world.finished(reply := await world.reply(root, call("bash", command="cat new.txt"), "Read."))
+        assert (world.results(reply)[-1][0], world.count(root, "rebuilt it")) == ("x", 1)
 
 
 async def test_a_rebuild_says_so_when_the_snapshot_is_gone_too(world):
