@@ -114,7 +114,24 @@ def kept_for(tx: Transaction, owner: str, channel: str, limit: int) -> list[Arti
 def listed(tx: Transaction) -> sa.Select[*tuple[Any, ...]]:
     """What every front end's list starts from."""
     kept = _SELECT.where(artifacts.c.status == ArtifactStatus.STORED, artifacts.c.expires_at > tx.now)
-    return kept.where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL))
+    return kept.where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL), ~_is_spare_copy(tx))
+
+
+def _is_spare_copy(tx: Transaction) -> sa.ColumnElement[bool]:
+    """Publishing with no link makes a copy that offers nothing over the same file, if that is listed."""
+    twin = artifacts.alias()
+    return sa.exists().where(
+        artifacts.c.reach == Reach.THREAD,
+        twin.c.session_id == artifacts.c.session_id,
+        twin.c.sha256 == artifacts.c.sha256,
+        # An output file's name keeps its folders.
+        sa.func.substr("/" + twin.c.name, sa.func.length(twin.c.name) - sa.func.length(artifacts.c.name) + 1)
+        == "/" + artifacts.c.name,
+        twin.c.reach.is_(None) | (twin.c.created_at > artifacts.c.created_at),
+        twin.c.status == ArtifactStatus.STORED,
+        twin.c.expires_at > tx.now,
+        ~twin.c.origin.startswith(SHOWN_TO_MODEL),
+    )
 
 
 def _kept(tx: Transaction, condition: sa.ColumnElement[bool], limit: int) -> list[Artifact]:

@@ -25,6 +25,7 @@ EXPORTED = {
     "grant_changed": ("grant_id", "grant", "change", "actor"),
     "call_started": ("call_id", "intent", "allowed_because"),
     "call_finished": ("call_id", "outcome"),
+    "checks_started": ("tree", "names", "round", "allowed_because"),
     "subagent_started": ("session_id", "assignment"),
     "adoption_started": ("name", "before", "after", "allowed_because"),
     "run_ended": ("status", "changes", "spent", "stopped_by"),

@@ -65,7 +65,8 @@ async def _prepare(artifacts: Artifacts, arguments: PublishArguments, context: T
             if packed.sha256 != shown.sha256:
                 raise ToolError(f"Nothing was published: {source.shown} has just changed. Ask again.")
             try:
-                return await _announce(artifacts, await artifacts.store(label, spool, packed))
+                stored = await artifacts.store(label, spool, packed)
+                return await _announce(artifacts, stored, has_thread=bool(context.session.link))
             except ArtifactError as error:
                 raise ToolError(f"Nothing was published. {error}") from None
 
@@ -84,13 +85,15 @@ async def _packed(artifacts: Artifacts, source: Publishable) -> AsyncIterator[tu
             await to_thread.run_sync(spool.close)
 
 
-async def _announce(artifacts: Artifacts, artifact: Artifact) -> ToolResult:
+async def _announce(artifacts: Artifacts, artifact: Artifact, *, has_thread: bool) -> ToolResult:
     """The link starts to work in the transaction that records the result."""
     draft = await to_thread.run_sync(artifacts.links.draft, artifact, time.time())
+    shown = "on a card in the thread" if has_thread else "among the session's artifacts"
+    kept = "attached to the thread" if has_thread else "among the session's artifacts"
     outcome = {
-        Reach.SERVICE: f"The link is {draft['link']} and the thread has a card with it.",
-        Reach.BUCKET: "The link is on a card in the thread.",
-        Reach.THREAD: "This service has no public address, so it is attached to the thread and has no link.",
+        Reach.SERVICE: f"The link is {draft['link']} and is also {shown}.",
+        Reach.BUCKET: f"The link is {shown}.",
+        Reach.THREAD: f"This service has no public address, so it is {kept} and has no link.",
     }[draft["reach"]]
 
     def grant(tx: Transaction) -> None:
@@ -109,7 +112,10 @@ def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading:
     lines = [f"{one_line(source.name)}, {size_in_words(packed.size)}", f"SHA-256 {packed.sha256}"]
     lines += [f"Title: {one_line(heading)}"] if heading else []
     if reach is Reach.THREAD:
-        lines.append("It will be attached to this thread, with no link.")
+        # The same everywhere: an approval covers these words, and a session may get its thread meanwhile.
+        lines.append(
+            "It gets no link. It goes among the session's artifacts, and to its Slack thread if any."
+        )
     else:
         as_site = ", as a site" if packed.pages and reach is Reach.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")

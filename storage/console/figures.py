@@ -37,7 +37,8 @@ class RunCount:
 class Cost:
     project: str
     week: int
-    usd: float
+    usd: float | None
+    """None if no call had a known price."""
 
 
 def run_counts(tx: Transaction, scope: Scope) -> list[RunCount]:
@@ -60,7 +61,7 @@ def costs(tx: Transaction, scope: Scope) -> list[Cost]:
     if not scope.sight.everything:
         query = query.where(usage.c.session_id.in_(scope.sight.session_ids))
     each = (query.where(usage.c.project == scope.project) if scope.project else query).subquery()
-    total = sa.func.coalesce(sa.func.sum(each.c.usd), 0).label("usd")
+    total = sa.func.sum(each.c.usd).label("usd")
     return tx.all(Cost, sa.select(each.c.project, each.c.week, total).group_by(each.c.project, each.c.week))
 
 

@@ -9,13 +9,16 @@ import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from importlib.metadata import version
 
 import mcp
 import pytest
 import pytest_asyncio
 from aiohttp import ClientSession, web
 from aiohttp.test_utils import TestServer as Server
+from typer.testing import CliRunner
 
+from bot.cli.main import app
 from tests.bot.cli.terminal import terminal
 from tests.e2e.api import Client, token_of, with_clients
 from tests.e2e.ports import free_port
@@ -79,6 +82,12 @@ async def smith(world, *arguments, given=None, **how):
 
 def named(kind, text):
     return re.search(rf"{kind}_[0-9a-f]+", text)[0]
+
+
+async def test_the_version_is_printed():
+    done = CliRunner().invoke(app, ["--version"])
+
+    assert (done.exit_code, done.output) == (0, f"threadsmith {version('threadsmith')}\n")
 
 
 async def test_help_imports_nothing_heavy():

@@ -48,7 +48,13 @@ class Tally:
 
     @property
     def usd(self) -> float:
-        return sum(each.usd for each in self.costs)
+        return sum(each.usd or 0 for each in self.costs)
+
+    @property
+    def cost(self) -> str:
+        if any(each.usd is not None for each in self.costs):
+            return money(self.usd)
+        return "Unknown" if self.costs else "–"
 
 
 async def show(visit: Visit) -> web.Response:

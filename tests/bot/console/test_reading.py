@@ -1,6 +1,7 @@
 """Diffs, Markdown, pages of text, search and the charts' figures."""
 
 import re
+from functools import partial
 from html.parser import HTMLParser
 
 from hypothesis import given
@@ -12,10 +13,11 @@ from core.config.settings import Server
 from core.policy.actors import Actor
 from core.policy.effects import Effect, Intent
 from core.policy.roster import CONSOLE_OPERATOR
-from core.sessions import log
+from core.sessions import audit, log
 from core.sessions.events import CallFinished, CallStarted, MessageReceived
-from storage import events, runs, sessions, usage
-from storage.console import figures, keys, search
+from core.sessions.verdicts import ChecksStarted
+from storage import artifacts, events, runs, sessions, usage
+from storage.console import browsing, figures, keys, search
 from storage.sight import Sight
 from tests.support import commit_files, git
 
@@ -120,6 +122,41 @@ async def test_figures_count_only_what_is_in_sight_by_week(database):
         (1, 0, 0.5),
         (0, None, 0),
     ]
+
+
+async def test_cost_is_not_zero_where_no_price_is_known(database):
+    def spend(tx, usd):
+        session = sessions.create(tx, "shop", "UALICE", "Priced?")
+        usage.record(tx, session, "UALICE", input_tokens=1, cached_tokens=0, output_tokens=1, usd=usd)
+        return Tally([], figures.costs(tx, figures.Scope(ALICE, "", since=0, weeks=2))).cost
+
+    shown = [await database.write(partial(spend, usd=usd)) for usd in (None, 0, 2)]
+    assert (Tally([], []).cost, shown) == ("–", ["Unknown", "$0.00", "$2.00"])
+
+
+async def test_a_file_published_with_no_link_is_listed_once(database):
+    def listed(tx):
+        session = sessions.create(tx, "shop", "UALICE", "Files")
+        same = {"session_id": session.id, "owner": "UALICE", "size": 1, "sha256": "0", "is_site": False}
+        for name in ("a.csv", "d/b.csv"):
+            for origin, shown in (("output", name), ("publish", name.removeprefix("d/"))):
+                own = {"id": f"{origin}/{name}", "origin": origin, "name": shown, "expires_at": tx.now + 60}
+                made = artifacts.create(tx, same | own | {"reach": "thread" if origin == "publish" else None})
+                artifacts.update(tx, made.id, status="stored")
+        alone = {"id": "alone", "origin": "publish", "name": "c.csv", "expires_at": tx.now + 60}
+        artifacts.update(tx, artifacts.create(tx, same | alone).id, status="stored", reach="thread")
+        return sorted(each.name for each in browsing.kept_artifacts(tx, ALICE, session.id, 0, 10))
+
+    assert await database.write(listed) == ["a.csv", "c.csv", "d/b.csv"]
+
+
+async def test_the_audit_trail_says_why_checks_ran(database):
+    session = await database.write(lambda tx: sessions.create(tx, "shop", "UALICE", "Checked"))
+    started = ChecksStarted(tree="t", names=("unit",), round=1, allowed_because="approved by UBOB")
+    await database.write(lambda tx: log.append(tx, session.id, None, started))
+
+    [trail] = [each async for each in audit.trails(database, None, session.id)]
+    assert started.model_dump(mode="json").items() <= trail.records[0].items()
 
 
 async def test_a_terminal_is_given_a_link_that_signs_the_operator_in(database):
