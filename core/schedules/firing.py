@@ -12,6 +12,7 @@ from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor, Standing
 from core.policy.effects import Effect
 from core.policy.policy import stricter
+from core.schedules import summaries
 from core.schedules.definition import Definition
 from core.schedules.schedules import Schedules, definition_of
 from core.sessions import family, grants, log
@@ -21,7 +22,7 @@ from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived,
 from storage import grants as stored_grants
 from storage import runs, schedules, sessions
 from storage.database import Database, Transaction
-from storage.runs import RunStatus
+from storage.runs import Run, RunStatus
 from storage.schedules import Firing, FiringOutcome, StoredSchedule
 
 DUE_BATCH = 50
@@ -111,7 +112,22 @@ class Firings:
             return self.conversation.governance.roster.current(actor)
         return await self.herald.identify(actor.id, channel)
 
-    def fire(
+    async def ready_by_hand(self, stored: StoredSchedule, actor: Actor) -> Callable[[Transaction], Run]:
+        """Looks its people up, which no transaction can wait for. The result runs it now."""
+        self.schedules.require_keeper(stored, actor)
+        definition = await self.as_of_now(stored)
+
+        def start(tx: Transaction) -> Run:
+            if not (current := schedules.find(tx, stored.id)):
+                raise Refused(f"{summaries.label(stored)} has just been deleted.")
+            has_fired = self._fire(tx, current, definition, tx.now, by_hand=True)
+            if not (has_fired and (firing := schedules.under_way(tx, stored.id))):
+                raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+            return runs.get(tx, str(firing.run_id))
+
+        return start
+
+    def _fire(
         self,
         tx: Transaction,
         stored: StoredSchedule,
@@ -155,7 +171,7 @@ class Firings:
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
         if not (latest or timing.cron):
             self.herald.tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
-        if latest and not self.fire(tx, stored, definition, latest):
+        if latest and not self._fire(tx, stored, definition, latest):
             schedules.record(tx, stored.id, latest, FiringOutcome.OVERLAPPED)
 
     def _make_way(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> bool:

@@ -23,6 +23,10 @@ from storage.schedules import StoredSchedule
 MOST_FOR_A_PERSON = 25
 
 
+class NotPermitted(Refused):
+    """The schedule is sound, but takes rights that whoever asked lacks."""
+
+
 def definition_of(stored: StoredSchedule) -> Definition:
     return Definition.model_validate(stored.definition)
 
@@ -51,16 +55,16 @@ class Schedules:
         if len(live) >= MOST_FOR_A_PERSON:
             raise Refused(f"A person or a token can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
 
-    def require_unruled(self, wanted: Definition) -> None:
+    def _require_unruled(self, wanted: Definition) -> None:
         """Typing it is consent enough for the mode, but the operator's rules hold for people too."""
         project = self.governance.project(wanted.project)
         judged = Policy(project, Mode.AUTO, self.governance.confinement).judge(
             Intent("schedule", Effect.OUTSIDE)
         )
         if isinstance(judged, Deny):
-            raise Refused(f"Not scheduled: {judged.reason}.")
+            raise NotPermitted(f"Not scheduled: {judged.reason}.")
         if isinstance(judged, Ask) and not all_met(judged.demands, [wanted.owner], [wanted.owner.id]):
-            raise Refused(
+            raise NotPermitted(
                 "Schedules need an approval in this project. Ask me for it in a thread, in plain words."
             )
 
@@ -70,11 +74,18 @@ class Schedules:
         if wanted.grants and not (
             giver and is_approver and (project.self_approval or giver.id != wanted.owner.id)
         ):
-            raise Refused(
+            raise NotPermitted(
                 "Letting a schedule skip approvals needs an approver, and in some projects one "
                 "other than its owner. "
                 "Ask me for the schedule in a thread, and an approver can agree on its card."
             )
+
+    def add_directly(self, tx: Transaction, wanted: Definition) -> StoredSchedule:
+        """One that its owner typed or sent, and that so has not passed the gateway."""
+        self.require_acceptable(tx, wanted)
+        self._require_unruled(wanted)
+        self.require_giver(wanted)
+        return self.add(tx, wanted)
 
     def add(self, tx: Transaction, wanted: Definition) -> StoredSchedule:
         redacted = wanted.model_copy(update={"prompt": self.secrets.redact(wanted.prompt)})

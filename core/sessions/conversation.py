@@ -76,6 +76,20 @@ class Conversation:
             self._steer(tx, run, message)
         return None
 
+    def carry_out_plan(
+        self, tx: Transaction, session_id: str, run_id: str, actor: Actor, *, is_from_button: bool = False
+    ) -> None:
+        """Returns to the project's mode, and asks for the plan that the run `run_id` ended with."""
+        session = _lock_root(tx, session_id)
+        project = self.governance.require_user(session.project, actor)
+        if not (latest := runs.latest(tx, session_id)) or latest.id != run_id:
+            raise Refused(
+                "The thread has moved on since that plan. Use !mode and a reply to have it carried out."
+            )
+        choices.change(tx, self.governance, session, actor, Choices(mode=project.mode))
+        message = MessageReceived(actor=actor, text="Carry out that plan.", is_from_button=is_from_button)
+        self.submit(tx, session_id, message)
+
     def order(
         self,
         tx: Transaction,

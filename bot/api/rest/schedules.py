@@ -11,11 +11,9 @@ from bot.api.problems import Problem
 from bot.api.rest.call import Call, refusing_with, unseen
 from bot.api.rest.operations import Operations
 from core.config.timing import Timing, checked_cron, checked_zone
-from core.errors import Refused
-from core.schedules import summaries
 from core.schedules.definition import Definition, read_allowances
-from core.schedules.schedules import definition_of
-from storage import listings, runs, schedules
+from core.schedules.schedules import NotPermitted, definition_of
+from storage import listings, schedules
 from storage.database import Transaction
 from storage.schedules import StoredSchedule
 
@@ -43,11 +41,10 @@ async def create_schedule(call: Call, body: NewSchedule) -> payloads.Schedule:
                 grants=read_allowances(body.allow, verbs.outside_tools),
                 granted_by=call.actor,
             )
-            verbs.require_acceptable(tx, wanted)
-        with refusing_with(403):
-            verbs.require_unruled(wanted)
-            verbs.require_giver(wanted)
-        return _describe(tx, verbs.add(tx, wanted))
+            try:
+                return _describe(tx, verbs.add_directly(tx, wanted))
+            except NotPermitted as refusal:
+                raise Problem(403, str(refusal)) from None
 
     return await call.database.write(add)
 
@@ -98,16 +95,8 @@ async def resume_schedule(call: Call) -> payloads.Schedule:
 @operation("POST /v1/schedules/{id}/run", 202)
 async def run_schedule(call: Call) -> payloads.Run:
     """Run a schedule now. 409 while its last run is at work."""
-    stored, firings = await _kept_by_caller(call), call.verbs.firings
-    definition = await firings.as_of_now(stored)
-
-    def fire(tx: Transaction) -> payloads.Run:
-        has_fired = firings.fire(tx, _again(tx, stored), definition, tx.now, by_hand=True)
-        if not (has_fired and (firing := schedules.under_way(tx, stored.id))):
-            raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
-        return describe_run(tx, runs.get(tx, str(firing.run_id)))
-
-    return await call.database.write(fire)
+    fire = await call.verbs.firings.ready_by_hand(await _kept_by_caller(call), call.actor)
+    return await call.database.write(lambda tx: describe_run(tx, fire(tx)))
 
 
 def _timing(body: NewSchedule) -> Timing:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from bot.cli.init import typeable
 from bot.slack.text.masking import mask
 from bot.slack.text.safety import reveal
+from core.text import headline
 
 LONGEST_LINE = 200
 # Control characters but for tab and newline, and those that reorder text.
@@ -36,8 +37,7 @@ def hint(text: str) -> None:
 
 def one_line(text: str, longest: int = LONGEST_LINE) -> str:
     # Masked before the cut, which could leave too little of a secret to be known by.
-    line = " ".join(mask(text).split())
-    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+    return headline(mask(text), longest)
 
 
 def quoted(text: str) -> str:

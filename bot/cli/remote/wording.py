@@ -6,6 +6,7 @@ from bot.api import event_payloads as events
 from bot.api.payloads import CheckResult, Report, Run, Verdict, Wait
 from bot.cli.remote.screen import one_line, quoted
 from bot.slack.text.masking import mask
+from core.text import some_of
 
 MOST_FILES = 10
 MOST_FAILURES = 5
@@ -80,8 +81,7 @@ def how_to_settle(wait: Wait, run: Run) -> str:
 
 def summary(run: Run, report: Report | None) -> Iterator[str]:
     if files := run.changed_files:
-        more = f" and {len(files) - MOST_FILES:,} more" if len(files) > MOST_FILES else ""
-        yield f"Changed: {', '.join(map(one_line, files[:MOST_FILES]))}{more}"
+        yield f"Changed: {some_of([one_line(each) for each in files], MOST_FILES)}"
     if run.verdict:
         yield f"{VERDICTS[run.verdict]}. {one_line(report.reason, 1000) if report else ''}".rstrip()
     if report:

@@ -11,7 +11,6 @@ from bot.console.visit import Visit
 from core.config.timing import Timing, checked_cron, checked_zone
 from core.config.values import normalise_channel
 from core.errors import Refused
-from core.schedules import summaries
 from core.schedules.definition import Definition
 from core.schedules.schedules import definition_of
 from core.sessions.sight import Unseen
@@ -52,13 +51,7 @@ async def add(visit: Visit) -> web.Response:
         raise Refused(phrases.not_scheduled(error)) from None
     channel = await _channel(visit, project)
     wanted = Definition(project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor)
-
-    def create(tx: Transaction) -> None:
-        verbs.require_acceptable(tx, wanted)
-        verbs.require_unruled(wanted)
-        verbs.add(tx, wanted)
-
-    await visit.write(create)
+    await visit.write(lambda tx: verbs.add_directly(tx, wanted))
     return visit.go_to("/schedules")
 
 
@@ -96,11 +89,8 @@ def _manage(tx: Transaction, visit: Visit) -> None:
 
 
 async def _run_now(visit: Visit) -> None:
-    firings, stored = visit.verbs.firings, await visit.read(lambda tx: _seen(tx, visit))
-    visit.verbs.schedules.require_keeper(stored, visit.actor)
-    definition = await firings.as_of_now(stored)
-    if not await visit.write(lambda tx: firings.fire(tx, _seen(tx, visit), definition, tx.now, by_hand=True)):
-        raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+    stored = await visit.read(lambda tx: _seen(tx, visit))
+    await visit.write(await visit.verbs.firings.ready_by_hand(stored, visit.actor))
 
 
 def _seen(tx: Transaction, visit: Visit) -> StoredSchedule:

@@ -11,7 +11,7 @@ from core.sessions import choices, grants
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
 from core.sessions.proposals import typed_proposal
-from storage import runs, sessions
+from storage import sessions
 from storage.database import Transaction
 from storage.sessions import Session
 
@@ -120,12 +120,7 @@ def _needed(argument: str, usage: str) -> str:
 
 
 def _carry_out(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
-    latest = runs.latest(tx, session.id)
-    if not latest or latest.id != visit.field("run"):
-        raise Refused("The session has moved on since that plan. Use !mode and a message instead.")
-    _mode(tx, visit, session, visit.verbs.governance.project(session.project).mode)
-    message = MessageReceived(actor=visit.actor, text="Carry out that plan.")
-    visit.verbs.conversation.submit(tx, session.id, message)
+    visit.verbs.conversation.carry_out_plan(tx, session.id, visit.field("run"), visit.actor)
 
 
 def _unknown(*_: object) -> None:

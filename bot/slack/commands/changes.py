@@ -7,10 +7,6 @@ from bot.slack.outbound.parcels import Content, Post, Upload
 from bot.slack.text.safety import length, mask
 from bot.slack.views import blocks
 from core.errors import Refused
-from core.sessions import choices
-from core.sessions.choices import Choices
-from core.sessions.events import MessageReceived
-from storage import runs, sessions
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.slack import threads
@@ -47,16 +43,8 @@ def press_undo(tx: Transaction, pressing: Pressing) -> Content | None:
 
 
 def press_carry_out(tx: Transaction, pressing: Pressing) -> None:
-    run, governance = pressing.run(tx), pressing.verbs.governance
-    session = sessions.lock(tx, run.session_id)
-    project = governance.require_user(session.project, pressing.actor)
-    if runs.latest(tx, session.id) != run:
-        raise Refused(
-            "The thread has moved on since that plan. Use !mode and a reply to have it carried out."
-        )
-    choices.change(tx, governance, session, pressing.actor, Choices(mode=project.mode))
-    message = MessageReceived(actor=pressing.actor, text="Carry out that plan.", is_from_button=True)
-    pressing.verbs.conversation.submit(tx, session.id, message)
+    run, conversation = pressing.run(tx), pressing.verbs.conversation
+    conversation.carry_out_plan(tx, run.session_id, run.id, pressing.actor, is_from_button=True)
 
 
 DIFF = SlowCommand("diff", "Show this thread's whole change.", _diff, needs_thread=True)

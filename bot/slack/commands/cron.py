@@ -87,13 +87,9 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
         grants=read_allowances(filter(None, own.get("allow", "").split(",")), verbs.schedules.outside_tools),
         granted_by=actor,
     )
-    verbs.schedules.require_acceptable(tx, wanted)
-    verbs.schedules.require_unruled(wanted)
-    verbs.schedules.require_giver(wanted)
+    stored = verbs.schedules.add_directly(tx, wanted)
     shown = wanted.model_copy(update={"prompt": wanted.title})
-    return blocks.notice(
-        f"{summaries.label(verbs.schedules.add(tx, wanted))} will post here. {shown.describe(tx.now)}"
-    )
+    return blocks.notice(f"{summaries.label(stored)} will post here. {shown.describe(tx.now)}")
 
 
 def _read_options(text: str) -> tuple[dict[str, str], Request]:
@@ -124,14 +120,10 @@ async def _run_now(invocation: Invocation, schedule_id: int) -> Reply:
     stored = await verbs.firings.database.read(
         lambda tx: verbs.schedules.get(tx, schedule_id, actor, channel)
     )
-    verbs.schedules.require_keeper(stored, actor)
-    definition = await verbs.firings.as_of_now(stored)
+    fire = await verbs.firings.ready_by_hand(stored, actor)
 
     def start(tx: Transaction) -> Content:
-        if not verbs.firings.fire(
-            tx, verbs.schedules.get(tx, schedule_id, actor, channel), definition, tx.now, by_hand=True
-        ):
-            raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+        fire(tx)
         return blocks.notice(f"{summaries.label(stored)} has started, and will post when it is done.")
 
     return start
