@@ -1,4 +1,4 @@
-"""A rebuilt checkout counts only once the log says what was lost. One that a crash caught sooner is redone."""
+"""A rebuilt checkout counts only once the log says what was lost. After a crash before that, it is redone."""
 
 from contextlib import suppress
 from dataclasses import dataclass

@@ -165,7 +165,8 @@ class Lifecycle:
     def end_stopped(self, tx: Transaction, run: Run) -> None:
         """Only a worker can put files back. It calls no model, so it needn't wait for a slot."""
         if not _may_have_strays(tx, run):
-            return self.end(tx, run.id, RunStatus.CANCELLED, "")
+            self.end(tx, run.id, RunStatus.CANCELLED, "")
+            return
         if run.status != RunStatus.RUNNING:
             log.record(tx, runs.update(tx, run.id, status=RunStatus.RUNNING), RunAdmitted())
         self.stop_subagents(tx, run)
@@ -174,7 +175,8 @@ class Lifecycle:
     def give_up(self, tx: Transaction, run: Run, why: str) -> None:
         """Fails a run from outside its worker, or stops it if there may be files to put back."""
         if not _may_have_strays(tx, run):
-            return self.end(tx, run.id, RunStatus.FAILED, why)
+            self.end(tx, run.id, RunStatus.FAILED, why)
+            return
         log.record(tx, run, Noticed(text=why))
         self.halt(tx, runs.update(tx, run.id, stopped_by=SERVICE.model_dump(mode="json")), SERVICE)
 

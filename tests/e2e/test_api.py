@@ -224,7 +224,7 @@ async def test_a_background_process_gets_no_other_file_into_a_push(ci):
 
 async def test_stopping_a_waiting_run_puts_back_what_its_background_process_wrote(world, ci):
     shell = "until [ -e go.tmp ]; do sleep 0.05; done; echo 1 > stray.txt; sleep 60"
-    asking = call("question", question="Go on?", options=["Yes", "No"])
+    asking = call("question", text="Go on?", options=["Yes", "No"])
     run = await ci.run(EDIT, call("bash", command=shell, background=True), asking, editable=["rates.py"])
     assert run["status"] == "waiting"
     (checkout(world, run) / "go.tmp").touch()

@@ -137,7 +137,14 @@ async def test_cost_is_not_zero_where_no_price_is_known(database):
 async def test_a_file_published_with_no_link_is_listed_once(database):
     def listed(tx):
         session = sessions.create(tx, "shop", "UALICE", "Files")
-        same = {"session_id": session.id, "owner": "UALICE", "size": 1, "sha256": "0", "is_site": False}
+        same = {
+            "session_id": session.id,
+            "owner": "UALICE",
+            "size": 1,
+            "sha256": "0",
+            "is_site": False,
+            "pages": {},
+        }
         for name in ("a.csv", "d/b.csv"):
             for origin, shown in (("output", name), ("publish", name.removeprefix("d/"))):
                 own = {"id": f"{origin}/{name}", "origin": origin, "name": shown, "expires_at": tx.now + 60}
