@@ -22,6 +22,8 @@ JOB = "advance"
 VERSION = "advance-v1"
 EXECUTOR_THREADS = 16
 CONNECTIONS = 8
+# The queue is woken at each commit and after each job, and the sweep wakes it for a lost signal.
+POLL_SECONDS = 30
 STOP_SECONDS = 2
 PRUNE_BATCH = 5000
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
@@ -70,7 +72,9 @@ class Jobs:
         DBOS.listen_queues([self._queue])
         # Launched on the loop, so that jobs run on it. Nothing is being served yet.
         DBOS.launch()
-        await DBOS.register_queue_async(self._queue, partition_concurrency=1)
+        await DBOS.register_queue_async(
+            self._queue, partition_concurrency=1, polling_interval_sec=POLL_SECONDS
+        )
         self.running = True
         self._wake(self._queue)
 

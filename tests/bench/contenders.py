@@ -98,4 +98,5 @@ async def contender(*, is_floor=False, project=None):
                 world.slack.add_channel(f"CTEAM{number}", f"team-{number}")
             yield Contender(world, is_floor)
             await world.service.stop()
+            # Or the world would print it into the table.
             world.service.log_file.unlink(missing_ok=True)

@@ -16,7 +16,8 @@ SAMPLES = 21
 FEW_SAMPLES = 5
 MODEL_SECONDS = 0.5
 WAITING_RUNS = 10_000
-IDLE_SECONDS = 20
+# Long enough to take in the slowest of the service's regular chores.
+IDLE_SECONDS = 60
 FILES, FILES_IN_FOLDER = 5000, 50
 
 
@@ -111,23 +112,23 @@ async def start():
 
 
 async def waiting():
-    async def idle(bot):
+    async def idle(bot, seconds):
         await bot.stop()
         await bot.start()
         await bot.answer()
         await bot.rest()
         before = bot.cpu_seconds()
-        await asyncio.sleep(IDLE_SECONDS)
-        return (bot.cpu_seconds() - before) / IDLE_SECONDS * 100, bot.megabytes()
+        await asyncio.sleep(seconds)
+        return (bot.cpu_seconds() - before) / seconds * 100, bot.megabytes()
 
     async with contender(project={"mode": "ask"}) as bot:
         await bot.start()
         await bot.world.card(root := await bot.world.ask(COUNT))
-        _, megabytes_with_one = await idle(bot)
+        _, megabytes_with_one = await idle(bot, 5)
         await bot.stop()
         copy_session(bot.world, root, 2, WAITING_RUNS)
         assert bot.world.query("select count(*) from runs where status = 'waiting'") == [(WAITING_RUNS,)]
-        share, megabytes = await idle(bot)
+        share, megabytes = await idle(bot, IDLE_SECONDS)
         # The stand-in doesn't know the copies' threads.
         bot.world.slack.rejections.clear()
     yield Row(f"{WAITING_RUNS:,} waiting runs, of a core", "%", share, most=1)

@@ -18,6 +18,8 @@ from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
 
 POLL_SECONDS = 10
+# It reads every thread's cursor. A start, and a node's death, set it off at once.
+SWEEP_SECONDS = 60
 UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."
 
 logger = structlog.get_logger()
@@ -28,7 +30,7 @@ class Follower:
         self._database, self._me, self._public_url = database, me, public_url
         self._changed: set[str] = set()
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
-        self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
+        self.sweeper = Pump(self._find_stragglers, SWEEP_SECONDS)
         # Each node follows what it wrote itself, and all of them look for what a dead one left.
         database.listen(Topic.LOG, self._note, only_here=True)
         database.listen(Topic.NODES, self.sweeper.wake)
@@ -43,7 +45,12 @@ class Follower:
 
     async def _follow_changed(self) -> None:
         while self._changed:
-            await self._database.write(partial(self._follow, self._changed.pop()))
+            session_id = self._changed.pop()
+            try:
+                await self._database.write(partial(self._follow, session_id))
+            except DatabaseError:
+                self._changed.add(session_id)
+                raise
 
     def _follow(self, session_id: str, tx: Transaction) -> None:
         session = sessions.lock(tx, session_id)
