@@ -211,7 +211,7 @@ async def open_world(
             for node in world.nodes:
                 await node.kill()
             logs = "\n".join(node.log for node in world.nodes if node.log_file.exists())
-            print(logs)
+            print(logs, end="")
         assert model.rejected == []
         assert [each for each in slack.rejections if each.error not in EXPECTED_REFUSALS] == []
         assert "Traceback" not in logs
