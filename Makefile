@@ -24,13 +24,13 @@ demo: .venv/.has-run
 	@exec .venv/bin/python -m tests.demo $(ARGS)
 
 # The end-to-end tests of one file share a service, so a file stays with one worker.
-# Many wait on timers, so four workers pay off even on two cores.
+# Many wait on timers, so five workers pay off even on two cores.
 test: .venv/.has-dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	.venv/bin/pytest -n 5 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: .venv/.has-dev
 	@exec .venv/bin/python -m tests.bench $(ARGS)

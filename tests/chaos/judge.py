@@ -26,7 +26,7 @@ def no_effect_twice(talks, seen):
         times = _times(talk, step, seen)
         if times > (0 if step.denied else 1):
             yield f"{step.tag} ({'denied ' * step.denied}{step.kind}) took effect {times} times"
-        elif step.kind is Kind.PUBLISH and result is not None and not times:
+        elif step.kind is Kind.PUBLISH and result is not None and not (times or step.denied):
             yield f"{step.tag} was not published: {result}"
         elif _should_have_run(step, result) and not (times and SUCCEEDED in result):
             yield f"{step.tag} ran {times} times, and the model was told: {result}"

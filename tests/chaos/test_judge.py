@@ -15,10 +15,11 @@ STEPS = [
     Step("cut", Kind.COMMAND),
     Step("denied", Kind.COMMAND, denied=True),
     Step("link", Kind.PUBLISH),
+    Step("refused", Kind.PUBLISH, denied=True),
 ]
 TALKS = [Talk("talk", [REQUEST := Request("ask", STEPS)], is_scheduled=True)]
 ANSWER, LINK, FILE = Post(REQUEST.answer), Post("", buttons=("Revoke",)), Post("", files=("ran.txt",))
-TOLD = ["[Exit code 0.]", "Interrupted: its outcome is unknown.", "Denied.", "Published."]
+TOLD = ["[Exit code 0.]", "Interrupted: its outcome is unknown.", "Denied.", "Published.", "Denied."]
 LOST, TWICE, CHANGE, ANSWERS, STUCK, RUNNING, TAKEOVER, ERRORS = INVARIANTS
 
 
