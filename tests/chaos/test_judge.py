@@ -15,11 +15,10 @@ STEPS = [
     Step("cut", Kind.COMMAND),
     Step("denied", Kind.COMMAND, denied=True),
     Step("link", Kind.PUBLISH),
-    Step("refused", Kind.PUBLISH, denied=True),
 ]
 TALKS = [Talk("talk", [REQUEST := Request("ask", STEPS)], is_scheduled=True)]
 ANSWER, LINK, FILE = Post(REQUEST.answer), Post("", buttons=("Revoke",)), Post("", files=("ran.txt",))
-TOLD = ["[Exit code 0.]", "Interrupted: its outcome is unknown.", "Denied.", "Published.", "Denied."]
+TOLD = ["[Exit code 0.]", "Interrupted: its outcome is unknown.", "Denied.", "Published."]
 LOST, TWICE, CHANGE, ANSWERS, STUCK, RUNNING, TAKEOVER, ERRORS = INVARIANTS
 
 
@@ -40,6 +39,13 @@ def broken(**changes):
 
 def test_a_clean_run_passes_whether_or_not_a_command_that_was_cut_off_had_its_effect():
     assert broken() == broken(executions=Counter(ran=1)) == []
+
+
+@pytest.mark.parametrize(("posts", "violations"), [([], 0), ([LINK], 1)])
+def test_a_publication_that_was_denied_must_have_no_link(posts, violations):
+    talk = Talk("talk", [Request("ask", [Step("link", Kind.PUBLISH, denied=True)])])
+    seen = Evidence(results={"ask": ["Denied."]}, threads={"talk": posts})
+    assert len(judge([talk], seen)[TWICE]) == violations
 
 
 @pytest.mark.parametrize(
