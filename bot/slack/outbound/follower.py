@@ -18,8 +18,6 @@ from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
 
 POLL_SECONDS = 10
-# It reads every thread's cursor. A start, and a node's death, set it off at once.
-SWEEP_SECONDS = 60
 UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."
 
 logger = structlog.get_logger()
@@ -30,7 +28,8 @@ class Follower:
         self._database, self._me, self._public_url = database, me, public_url
         self._changed: set[str] = set()
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
-        self.sweeper = Pump(self._find_stragglers, SWEEP_SECONDS)
+        # No signal tells of what another process wrote, such as `threadsmith cleanup`.
+        self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
         # Each node follows what it wrote itself, and all of them look for what a dead one left.
         database.listen(Topic.LOG, self._note, only_here=True)
         database.listen(Topic.NODES, self.sweeper.wake)
