@@ -35,6 +35,8 @@ _ENV = {
     # Otherwise a command that is stopped has printed nothing.
     "PYTHONUNBUFFERED": "1",
 }
+# Its line comes once the watchdog knows of it. Started sooner, a command could outlive the service.
+_ONCE_WATCHED = ("/bin/sh", "-c", 'read -r line && exec "$@" </dev/null', "sh")
 _ETC = {
     "passwd": f"agent:x:{USER_ID}:{USER_ID}:Threadsmith:{INSIDE.home}:/bin/sh\n",
     "group": f"agent:x:{USER_ID}:\n",
@@ -171,7 +173,14 @@ class Launcher:
         env = {**job.env, **self._command_env()}
         if not (bubblewrap := self.host.bubblewrap):
             return await run(
-                Program(argv, {**env, **job.secrets}, self.folders.checkout, merge_errors=True), bounds
+                Program(
+                    [*_ONCE_WATCHED, *argv],
+                    {**env, **job.secrets},
+                    self.folders.checkout,
+                    b"\n",
+                    merge_errors=True,
+                ),
+                bounds,
             )
         await self.network()
         mounts = [
