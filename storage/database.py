@@ -36,7 +36,10 @@ class Topic(Enum):
 
     NODES = auto()
     JOBS = auto()
+    OWN_JOBS = auto()
     LOG = auto()
+    NEWS = auto()
+    """A log has more than the routine of a step, so people should see it at once."""
     STOP = auto()
     INBOX = auto()
     OUTBOX = auto()
@@ -66,12 +69,18 @@ class Transaction:
     now: float = field(default_factory=time.time)
     """By the database's clock, which all nodes share."""
     signals: set[tuple[Topic, str]] = field(default_factory=set)
+    known_rows: dict[object, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    """By table and key, until the table is written to. No one else can change what a transaction sees."""
 
     def signal(self, topic: Topic, key: str = "") -> None:
         """Tell the topic's listeners on every node, if and when this commits."""
         self.signals.add((topic, key))
 
     def execute(self, statement: sa.Executable, /, **values: object) -> sa.CursorResult[Any]:
+        if isinstance(statement, sa.Insert | sa.Update):
+            self.known_rows.pop(statement.table, None)
+        elif not isinstance(statement, sa.Select):
+            self.known_rows.clear()
         return self.connection.execute(statement, values)
 
     def all(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> list[T]:

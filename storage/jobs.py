@@ -1,19 +1,26 @@
-"""Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm."""
+"""Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm.
+
+A job that a node gives itself starts at the commit, and DBOS later finds it done. That leaves DBOS the jobs
+from other nodes and from before a restart.
+"""
 
 import asyncio
 import logging
 import sys
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 
 from storage import placements
 from storage.database import Database, Topic, Transaction
+from storage.ids import new_id
 
 APPLICATION = "threadsmith"
 QUEUE = "runs"
@@ -22,11 +29,14 @@ JOB = "advance"
 VERSION = "advance-v1"
 EXECUTOR_THREADS = 16
 CONNECTIONS = 8
-# The queue is woken at each commit and after each job, and the sweep wakes it for a lost signal.
+# Another node's commit wakes the queue, and the sweep makes up for a lost signal.
 POLL_SECONDS = 30
 STOP_SECONDS = 2
 PRUNE_BATCH = 5000
 FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
+MOST_BEGUN = 10_000
+
+Advance = Callable[[str], Coroutine[Any, Any, None]]
 
 
 class Jobs:
@@ -43,9 +53,10 @@ class Jobs:
         )
         self.running = False
         self._delivering: set[asyncio.Task[Any]] = set()
-        database.listen(Topic.JOBS, self._wake)
+        self._begun: LRUCache[str, bool] = LRUCache(MOST_BEGUN)
+        self._database = database
 
-    async def start(self, advance: Callable[[str], Awaitable[None]]) -> None:
+    async def start(self, advance: Advance) -> None:
         DBOS(
             config={
                 "name": APPLICATION,
@@ -62,11 +73,11 @@ class Jobs:
         @DBOS.workflow(name=JOB, serialization_type=WorkflowSerializationFormat.PORTABLE)
         async def deliver(session_id: str) -> None:
             if job := asyncio.current_task():
-                self._delivering.add(job)
-                job.add_done_callback(self._delivering.discard)
+                self._keep(job)
                 # The session's next job may have been waiting for this one.
                 job.add_done_callback(lambda _: self._wake(self._queue))
-            await advance(session_id)
+            if not self._begun.pop(str(DBOS.workflow_id), False):
+                await advance(session_id)
 
         logging.getLogger("dbos").addFilter(shorten_outage)
         DBOS.listen_queues([self._queue])
@@ -75,12 +86,16 @@ class Jobs:
         await DBOS.register_queue_async(
             self._queue, partition_concurrency=1, polling_interval_sec=POLL_SECONDS
         )
+        self._database.listen(Topic.JOBS, self._wake)
+        self._database.listen(Topic.OWN_JOBS, partial(self._begin, advance), only_here=True)
         self.running = True
         self._wake(self._queue)
 
     def enqueue(self, tx: Transaction, session_id: str) -> None:
         queue = _queue_of(self.node_id and placements.place(tx, session_id, self.node_id))
+        job_id = f"{session_id}/{new_id('job')}"
         options: EnqueueOptions = {
+            "workflow_id": job_id,
             "workflow_name": JOB,
             "queue_name": queue,
             "queue_partition_key": session_id,
@@ -88,7 +103,10 @@ class Jobs:
             "serialization_type": WorkflowSerializationFormat.PORTABLE,
         }
         self._client.enqueue_in_transaction(tx.connection, options, session_id)
-        tx.signal(Topic.JOBS, queue)
+        if self.running and queue == self._queue:
+            tx.signal(Topic.OWN_JOBS, job_id)
+        else:
+            tx.signal(Topic.JOBS, queue)
 
     def is_ours(self, tx: Transaction, session_id: str) -> bool:
         """A job may be delivered long after its session has moved."""
@@ -135,6 +153,15 @@ class Jobs:
         await asyncio.to_thread(DBOS.destroy, destroy_registry=True)
         loop.set_default_executor(pool)
         self.close()
+
+    def _begin(self, advance: Advance, job_id: str) -> None:
+        if self.running:
+            self._begun[job_id] = True
+            self._keep(asyncio.create_task(advance(job_id.rpartition("/")[0])))
+
+    def _keep(self, job: asyncio.Task[Any]) -> None:
+        self._delivering.add(job)
+        job.add_done_callback(self._delivering.discard)
 
     def _wake(self, queue: str) -> None:
         if self.running and queue == self._queue:

@@ -66,6 +66,17 @@ class Changes(TypedDict, total=False):
 _rows = Keyed(Run, runs.c.id)
 _ACTIVE = runs.select().where(runs.c.session_id == sa.bindparam("session_id"), runs.c.ended_at.is_(None))
 _RUNNING_PROJECTS = sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)
+_NEWEST = (
+    runs.select().where(runs.c.session_id == sa.bindparam("session_id")).order_by(runs.c.created_at.desc())
+).limit(1)
+_NEWEST_REQUEST = _NEWEST.where(~runs.c.is_order)
+_WITH_STATUS = runs.select().where(runs.c.status.in_(sa.bindparam("statuses"))).order_by(runs.c.created_at)
+_OLDEST_QUEUED = (
+    runs.select()
+    .where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(sa.bindparam("full")))
+    .order_by(runs.c.created_at)
+    .limit(1)
+)
 
 
 def create(
@@ -97,10 +108,7 @@ def active(tx: Transaction, session_id: str) -> Run | None:
 
 
 def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Run | None:
-    query = runs.select().where(runs.c.session_id == session_id)
-    if skip_orders:
-        query = query.where(~runs.c.is_order)
-    return tx.first(Run, query.order_by(runs.c.created_at.desc()).limit(1))
+    return tx.first(Run, _NEWEST_REQUEST if skip_orders else _NEWEST, session_id=session_id)
 
 
 def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
@@ -108,7 +116,7 @@ def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
 
 
 def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
-    return tx.all(Run, runs.select().where(runs.c.status.in_(statuses)).order_by(runs.c.created_at))
+    return tx.all(Run, _WITH_STATUS, statuses=statuses)
 
 
 def running_by_project(tx: Transaction) -> Counter[str]:
@@ -116,5 +124,4 @@ def running_by_project(tx: Transaction) -> Counter[str]:
 
 
 def oldest_queued(tx: Transaction, except_projects: Collection[str]) -> Run | None:
-    query = runs.select().where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(except_projects))
-    return tx.first(Run, query.order_by(runs.c.created_at).limit(1))
+    return tx.first(Run, _OLDEST_QUEUED, full=list(except_projects))

@@ -82,7 +82,7 @@ def lock(tx: Transaction, session_id: str) -> Session:
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    _rows.update(tx, session_id, changes)
+    _rows.updated(tx, session_id, changes)
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
+import sqlalchemy as sa
+
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.runs import Run
@@ -33,6 +35,15 @@ class Wait:
     expires_at: float
 
 
+_PENDING = waits.select().where(waits.c.status == WaitStatus.PENDING)
+_PENDING_IN = _PENDING.where(waits.c.session_id == sa.bindparam("session_id"))
+_DUE = (
+    _PENDING.where(waits.c.due_at <= sa.bindparam("now"))
+    .order_by(waits.c.due_at)
+    .limit(sa.bindparam("limit"))
+)
+
+
 def create(tx: Transaction, run: Run, need: Any, remind_at: float, expires_at: float) -> Wait:
     statement = waits.insert().values(
         id=new_id("wait"),
@@ -52,18 +63,15 @@ def find(tx: Transaction, wait_id: str) -> Wait | None:
 
 
 def pending(tx: Transaction, session_id: str) -> Wait | None:
-    query = waits.select().where(waits.c.session_id == session_id, waits.c.status == WaitStatus.PENDING)
-    return tx.first(Wait, query)
+    return tx.first(Wait, _PENDING_IN, session_id=session_id)
 
 
 def newest_pending(tx: Transaction, limit: int) -> list[Wait]:
-    query = waits.select().where(waits.c.status == WaitStatus.PENDING)
-    return tx.all(Wait, query.order_by(waits.c.created_at.desc()).limit(limit))
+    return tx.all(Wait, _PENDING.order_by(waits.c.created_at.desc()).limit(limit))
 
 
 def due(tx: Transaction, limit: int) -> list[Wait]:
-    query = waits.select().where(waits.c.status == WaitStatus.PENDING, waits.c.due_at <= tx.now)
-    return tx.all(Wait, query.order_by(waits.c.due_at).limit(limit))
+    return tx.all(Wait, _DUE, now=tx.now, limit=limit)
 
 
 def set_votes(tx: Transaction, wait_id: str, votes: list[Any]) -> None:

@@ -94,7 +94,9 @@ class Journal:
 
     def _latest(self, tx: Transaction) -> tuple[Session, Run, list[log.Entry]]:
         session = sessions.get(tx, self._claim.session_id)
-        return session, runs.get(tx, self._claim.run_id), log.read(tx, session.id, self.history.last_seq)
+        known = self.history.last_seq
+        entries = log.read(tx, session.id, known) if session.last_seq > known else []
+        return session, runs.get(tx, self._claim.run_id), entries
 
     def _absorb(self, result: T, session: Session, run: Run, entries: list[log.Entry]) -> T:
         self.session, self.run = session, run

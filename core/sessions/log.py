@@ -4,13 +4,23 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from core.sessions.events import Event, MessageReceived, OrderPlaced
+from core.sessions.events import (
+    CallFinished,
+    CallStarted,
+    Event,
+    MessageReceived,
+    ModelReplied,
+    OrderPlaced,
+    SessionPrepared,
+    SnapshotTaken,
+)
 from core.sessions.mirroring import reflection
 from storage import events
-from storage.database import Transaction
+from storage.database import Topic, Transaction
 from storage.runs import Run
 
 _parse = TypeAdapter[Event](Event).validate_json
+_ROUTINE = (SessionPrepared, ModelReplied, CallStarted, CallFinished, SnapshotTaken)
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,8 @@ class Entry:
 def append(tx: Transaction, session_id: str, run_id: str | None, event: Event) -> int:
     if mirrored := reflection(tx, session_id, event):
         record(tx, *mirrored)
+    if not isinstance(event, _ROUTINE):
+        tx.signal(Topic.NEWS, session_id)
     return events.append(tx, session_id, run_id, event.kind, event.model_dump_json())
 
 

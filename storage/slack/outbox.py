@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
 
+import sqlalchemy as sa
+
 from storage.database import Topic, Transaction
 from storage.keyed import Keyed
 from storage.tables import outbox
@@ -51,6 +53,12 @@ class Changes(TypedDict, total=False):
 
 
 _rows = Keyed(OutboxRow, outbox.c.key)
+_UNFINISHED = (
+    outbox.select()
+    .where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
+    .order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id)
+    .limit(sa.bindparam("limit"))
+)
 
 
 def find(tx: Transaction, key: str) -> OutboxRow | None:
@@ -81,5 +89,4 @@ def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
 
 def unfinished(tx: Transaction, limit: int) -> list[OutboxRow]:
     """The most urgent first, then the longest due."""
-    query = outbox.select().where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
-    return tx.all(OutboxRow, query.order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id).limit(limit))
+    return tx.all(OutboxRow, _UNFINISHED, limit=limit)

@@ -105,7 +105,7 @@ class Delivery:
             emptied = parcel.model_copy(update={"content": Content(text="")})
             outbox.update(tx, key, payload=emptied.model_dump(mode="json"))
         if isinstance(parcel, Post) and parcel.opens:
-            tx.signal(Topic.LOG, parcel.opens)
+            tx.signal(Topic.NEWS, parcel.opens)
         if isinstance(parcel, Post) and parcel.rest and is_current:
             following = parcel.model_copy(update={"content": parcel.rest[0], "rest": parcel.rest[1:]})
             outbox.update(tx, key, payload=following.model_dump(mode="json"), remote_id=None)

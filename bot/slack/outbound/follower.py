@@ -1,5 +1,7 @@
 """Follows each bound session's log. The cursor and the outbox rows commit together."""
 
+import math
+import time
 from collections.abc import Callable
 from functools import partial
 
@@ -18,6 +20,8 @@ from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
 
 POLL_SECONDS = 10
+# The routine of a step shows only in the progress message, which changes every few seconds at most.
+ROUTINE_DELAY_SECONDS = 1
 UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."
 
 logger = structlog.get_logger()
@@ -26,30 +30,33 @@ logger = structlog.get_logger()
 class Follower:
     def __init__(self, database: Database, me: Installation, public_url: str | None = None) -> None:
         self._database, self._me, self._public_url = database, me, public_url
-        self._changed: set[str] = set()
+        self._due_at: dict[str, float] = {}
         self.pump = Pump(self._follow_changed, POLL_SECONDS)
         # No signal tells of what another process wrote, such as `threadsmith cleanup`.
         self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
         # Each node follows what it wrote itself, and all of them look for what a dead one left.
-        database.listen(Topic.LOG, self._note, only_here=True)
+        database.listen(Topic.LOG, partial(self._note, delay=ROUTINE_DELAY_SECONDS), only_here=True)
+        database.listen(Topic.NEWS, self._note, only_here=True)
         database.listen(Topic.NODES, self.sweeper.wake)
 
-    def _note(self, session_id: str) -> None:
-        self._changed.add(session_id)
-        self.pump.wake()
+    def _note(self, session_id: str, delay: float = 0) -> None:
+        if (due_at := time.monotonic() + delay) < self._due_at.get(session_id, math.inf):
+            self._due_at[session_id] = due_at
+            self.pump.wake()
 
     async def _find_stragglers(self) -> None:
         for session_id in await self._database.read(threads.behind):
             self._note(session_id)
 
-    async def _follow_changed(self) -> None:
-        while self._changed:
-            session_id = self._changed.pop()
+    async def _follow_changed(self) -> float | None:
+        for session_id in [each for each, due_at in self._due_at.items() if due_at <= time.monotonic()]:
+            del self._due_at[session_id]
             try:
                 await self._database.write(partial(self._follow, session_id))
             except DatabaseError:
-                self._changed.add(session_id)
+                self._note(session_id)
                 raise
+        return min(self._due_at.values()) - time.monotonic() if self._due_at else None
 
     def _follow(self, session_id: str, tx: Transaction) -> None:
         session = sessions.lock(tx, session_id)
