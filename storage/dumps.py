@@ -6,13 +6,10 @@ from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from storage import tables
 from storage.database import Transaction
-from storage.migrate import alembic_config, migrate
+from storage.migrate import REVISIONS, migrate, revision_of, upgrade
 
 Row = dict[str, Any]
 BATCH = 100
@@ -22,12 +19,11 @@ _OF_LIVE_PROCESSES = (tables.nodes, tables.leases, tables.commit_receipts)
 
 
 def revision(tx: Transaction) -> str:
-    return str(MigrationContext.configure(tx.connection).get_current_revision())
+    return str(revision_of(tx.connection))
 
 
 def is_known(wanted: str) -> bool:
-    scripts = ScriptDirectory.from_config(alembic_config(None))
-    return any(script.revision == wanted for script in scripts.walk_revisions())
+    return wanted in REVISIONS
 
 
 def is_empty(tx: Transaction) -> bool:
@@ -42,7 +38,7 @@ def dump(tx: Transaction) -> Iterator[tuple[str, Iterator[Row]]]:
 
 def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Row]]) -> None:
     """Into an empty database, in the schema that the rows had. Then it is brought up to this release's."""
-    command.upgrade(alembic_config(tx.connection), at_revision)
+    upgrade(tx.connection, at_revision)
     (schema := sa.MetaData()).reflect(tx.connection)
     for table in schema.sorted_tables:
         _insert(tx, table, _recoded(table, rows_of(table.name), b64decode))

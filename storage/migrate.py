@@ -1,23 +1,34 @@
-"""Brings a database up to this release's schema."""
+"""Brings a database up to this release's schema. Alembic is slow to import, so only an upgrade does that."""
+
+from pathlib import Path
 
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
 
 from storage.errors import StorageError
 
+# A migration's file name starts with its revision.
+REVISIONS = sorted(path.name[:4] for path in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
+_VERSION = sa.table("alembic_version", sa.column("version_num"))
 
-def alembic_config(connection: sa.Connection | None) -> Config:
+
+def upgrade(connection: sa.Connection, revision: str) -> None:
+    from alembic import command
+    from alembic.config import Config
+
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "storage:migrations")
-    return config
+    command.upgrade(config, revision)
+
+
+def revision_of(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(_VERSION.name):
+        return None
+    return connection.scalar(sa.select(_VERSION.c.version_num))
 
 
 def migrate(connection: sa.Connection) -> None:
     if not _is_current(connection):
-        command.upgrade(alembic_config(connection), "head")
+        upgrade(connection, "head")
 
 
 def require_current(connection: sa.Connection) -> None:
@@ -28,10 +39,8 @@ def require_current(connection: sa.Connection) -> None:
 
 
 def _is_current(connection: sa.Connection) -> bool:
-    scripts = ScriptDirectory.from_config(alembic_config(connection))
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current and current not in {script.revision for script in scripts.walk_revisions()}:
+    if (current := revision_of(connection)) and current not in REVISIONS:
         raise StorageError(
             f"The database has format {current}, which a newer Threadsmith wrote. Install that release."
         )
-    return current == scripts.get_current_head()
+    return current == REVISIONS[-1]

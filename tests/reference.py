@@ -62,7 +62,7 @@ def docstrings(section):
 def described_fields(section):
     for name, field in section.model_fields.items():
         owner = next(each for each in section.__mro__ if name in each.__annotations__)
-        field.description = docstrings(owner).get(name)
+        field.description = docstrings(owner).get(name, field.description)
     return section.model_fields
 
 

@@ -9,8 +9,7 @@ from bot.api.payloads import Payload, Report, Status, Verdict, Wait, WaitStatus
 
 
 class Stamped(Payload):
-    id: int
-    """Rises within a session, and skips the numbers of the service's own records."""
+    id: int = Field(description="Rises within a session, and skips the numbers of the service's own records.")
     session_id: str
     run_id: str | None
     at: datetime
@@ -34,8 +33,7 @@ class RunChanged(Stamped):
 class Call(Payload):
     id: str
     tool: str
-    arguments: str
-    """As the model wrote them, which need not be valid JSON."""
+    arguments: str = Field(description="As the model wrote them, which need not be valid JSON.")
 
 
 class Reply(Stamped):
@@ -75,8 +73,7 @@ class Notice(Stamped):
 
 class WaitOpened(Stamped):
     type: Literal["wait_opened"] = "wait_opened"
-    wait: Wait
-    """As it was when it opened."""
+    wait: Wait = Field(description="As it was when it opened.")
 
 
 class VoteCast(Stamped):
@@ -90,8 +87,7 @@ class WaitSettled(Stamped):
     wait_id: str
     outcome: WaitStatus
     by: list[Who]
-    note: str
-    """The answer to a question, or the reason for a denial or withdrawal."""
+    note: str = Field(description="The answer to a question, or the reason for a denial or withdrawal.")
 
 
 class ChecksStarted(Stamped):
@@ -116,8 +112,7 @@ class Pushed(Stamped):
     type: Literal["pushed"] = "pushed"
     branch: str
     commit: str
-    url: str | None
-    """Of the pull request."""
+    url: str | None = Field(description="Of the pull request.")
 
 
 class RunEnded(Stamped):

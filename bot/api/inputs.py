@@ -51,7 +51,7 @@ Position = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Input(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -66,66 +66,70 @@ class Input(BaseModel):
 
 class AddedCheck(Input):
     name: Annotated[Line, Field(max_length=50)]
-    run: Text
-    """A shell command. The project's mode and its rules for `bash` apply to it."""
+    run: Text = Field(description="A shell command. The project's mode and its rules for `bash` apply to it.")
     junit: Line | None = None
     cwd: Line = "."
-    timeout: Annotated[int, Field(ge=1, le=86_400)] = 600
-    """Seconds."""
+    timeout: Annotated[int, Field(ge=1, le=86_400)] = Field(default=600, description="Seconds.")
 
 
 AddedChecks = Annotated[list[AddedCheck], Field(max_length=MOST_ADDED_CHECKS)]
 
 
 class NewSession(Input):
-    project: Name | None = None
-    """Needed when the token has several."""
+    project: Name | None = Field(default=None, description="Needed when the token has several.")
     title: Line = "Started over HTTP"
-    mode: Mode | None = None
-    """The project's, or a stricter one."""
+    mode: Mode | None = Field(default=None, description="The project's, or a stricter one.")
     branch: Line | None = None
     model: Name | None = None
 
 
 class NewRun(Input):
     prompt: Text
-    project: Name | None = None
-    """Needed for a new session when the token has several."""
-    session_id: Id | None = None
-    """Continues that session, or steers its active run."""
-    mode: Mode | None = None
-    """The project's, or a stricter one. It stays with the session."""
-    channel: Line | None = None
-    """A Slack channel, by id or #name, in which a new session gets a thread."""
+    project: Name | None = Field(
+        default=None, description="Needed for a new session when the token has several."
+    )
+    session_id: Id | None = Field(
+        default=None, description="Continues that session, or steers its active run."
+    )
+    mode: Mode | None = Field(
+        default=None, description="The project's, or a stricter one. It stays with the session."
+    )
+    channel: Line | None = Field(
+        default=None, description="A Slack channel, by id or #name, in which a new session gets a thread."
+    )
     branch: Line | None = None
     model: Name | None = None
-    checks: AddedChecks = Field(default_factory=list)
-    """These must pass as well as the project's."""
-    must_change: bool = False
-    """The verdict is `failed` unless the run changes a file."""
-    tools: Annotated[list[Name], Field(max_length=100)] | None = None
-    """The only tools that the agent gets."""
-    editable: Annotated[list[Line], Field(max_length=100)] | None = None
-    """The only files that the run may change, as .gitignore patterns."""
+    checks: AddedChecks = Field(default_factory=list, description="These must pass as well as the project's.")
+    must_change: bool = Field(
+        default=False, description="The verdict is `failed` unless the run changes a file."
+    )
+    tools: Annotated[list[Name], Field(max_length=100)] | None = Field(
+        default=None, description="The only tools that the agent gets."
+    )
+    editable: Annotated[list[Line], Field(max_length=100)] | None = Field(
+        default=None, description="The only files that the run may change, as .gitignore patterns."
+    )
 
 
 class Verification(Input):
-    checks: AddedChecks = Field(default_factory=list)
-    """These must pass as well as the project's."""
+    checks: AddedChecks = Field(default_factory=list, description="These must pass as well as the project's.")
 
 
 class Decision(Input):
     decision: Annotated[Literal["approve", "deny"], BeforeValidator(_lower)]
-    reason: Annotated[str, StringConstraints(max_length=3000, pattern=r"^[^\x00]*$")] | None = None
-    """For a denial. The agent reads it."""
-    for_session: bool = False
-    """An approval then also covers the session's later calls of the same kind."""
+    reason: Annotated[str, StringConstraints(max_length=3000, pattern=r"^[^\x00]*$")] | None = Field(
+        default=None, description="For a denial. The agent reads it."
+    )
+    for_session: bool = Field(
+        default=False, description="An approval then also covers the session's later calls of the same kind."
+    )
 
 
 class Answer(Input):
     text: Text | None = None
-    options: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = None
-    """Instead of `text`: some of the question's own options."""
+    options: Annotated[list[Text], Field(min_length=1, max_length=100)] | None = Field(
+        default=None, description="Instead of `text`: some of the question's own options."
+    )
 
     @model_validator(mode="after")
     def _require_one(self) -> Self:
@@ -136,8 +140,10 @@ class Answer(Input):
 
 class Publication(Input):
     session_id: Id
-    path: Line
-    """A file or folder in the session's checkout or output folder, or the id of one of its artifacts."""
+    path: Line = Field(
+        description="A file or folder in the session's checkout or output folder, or the id of one of its "
+        "artifacts."
+    )
     title: Line | None = None
 
 
@@ -145,14 +151,17 @@ class NewSchedule(Input):
     prompt: Text
     project: Name | None = None
     cron: Line | None = None
-    at: AwareDatetime | None = None
-    """Instead of `cron`: once, at this time."""
+    at: AwareDatetime | None = Field(default=None, description="Instead of `cron`: once, at this time.")
     timezone: Line = "UTC"
-    channel: Line | None = None
-    """A Slack channel, by id or #name, in which its runs post."""
+    channel: Line | None = Field(
+        default=None, description="A Slack channel, by id or #name, in which its runs post."
+    )
     mode: Mode | None = None
-    allow: Annotated[list[Line], Field(max_length=50)] = Field(default_factory=list)
-    """What it may do without approval: `edit`, `bash:PREFIX` or a tool's name. It takes an approver."""
+    allow: Annotated[list[Line], Field(max_length=50)] = Field(
+        default_factory=list,
+        description="What it may do without approval: `edit`, `bash:PREFIX` or a tool's name. It takes an "
+        "approver.",
+    )
 
     @model_validator(mode="after")
     def _require_one(self) -> Self:
@@ -162,8 +171,9 @@ class NewSchedule(Input):
 
 
 class Listing(Input):
-    after: Annotated[str, AfterValidator(_cursor)] | None = None
-    """The `next` of the page before."""
+    after: Annotated[str, AfterValidator(_cursor)] | None = Field(
+        default=None, description="The `next` of the page before."
+    )
     limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = 50
     project: Name | None = None
 
@@ -174,8 +184,7 @@ class SessionListing(Listing):
 
 class RunListing(SessionListing):
     status: Annotated[Status, BeforeValidator(_lower)] | None = None
-    mine: bool = False
-    """Only in sessions that this token started."""
+    mine: bool = Field(default=False, description="Only in sessions that this token started.")
 
 
 class WaitListing(SessionListing):
@@ -183,17 +192,18 @@ class WaitListing(SessionListing):
 
 
 class Patience(Input):
-    wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
-    """Seconds to wait for the run to end or to need a person. More than 300 count as 300."""
+    wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] = Field(
+        default=0,
+        description="Seconds to wait for the run to end or to need a person. More than 300 count as 300.",
+    )
 
 
 class Streaming(Input):
-    after: Position = 0
-    """Start after this event. `Last-Event-ID` comes first."""
-    run_id: Id | None = None
-    """Only this run's events. The stream closes after its last."""
-    follow: bool = True
-    """With false, the stream closes once it has caught up."""
+    after: Position = Field(default=0, description="Start after this event. `Last-Event-ID` comes first.")
+    run_id: Id | None = Field(
+        default=None, description="Only this run's events. The stream closes after its last."
+    )
+    follow: bool = Field(default=True, description="With false, the stream closes once it has caught up.")
 
 
 class RunHeaders(BaseModel):

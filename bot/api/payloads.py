@@ -13,9 +13,7 @@ WaitStatus = Literal["pending", "approved", "answered", "denied", "expired", "wi
 
 
 class Payload(BaseModel):
-    model_config = ConfigDict(
-        frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
-    )
+    model_config = ConfigDict(frozen=True, defer_build=True, json_schema_serialization_defaults_required=True)
 
 
 class Problem(Payload):
@@ -23,14 +21,10 @@ class Problem(Payload):
 
     title: str
     status: int
-    detail: str
-    """One line: the cause and the next move."""
+    detail: str = Field(description="One line: the cause and the next move.")
 
 
 class Page(Payload, Generic[T]):
-    # Looking for the docstrings of a generic model takes pydantic a tenth of a second for each use.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
     items: list[T]
     next: str | None = Field(
         default=None, description="Pass it as `after` for the next page. Null on the last."
@@ -40,12 +34,10 @@ class Page(Payload, Generic[T]):
 class Usage(Payload):
     steps: int
     seconds: float
-    input_tokens: int
-    """Includes the cached ones."""
+    input_tokens: int = Field(description="Includes the cached ones.")
     cached_tokens: int
     output_tokens: int
-    usd: float | None
-    """Null when the model has no known price."""
+    usd: float | None = Field(description="Null when the model has no known price.")
 
 
 class Wait(Payload):
@@ -56,24 +48,26 @@ class Wait(Payload):
     status: WaitStatus
     session_id: str
     run_id: str
-    title: str
-    """The step to approve, the question, or the limit that was reached."""
+    title: str = Field(description="The step to approve, the question, or the limit that was reached.")
     tool: str | None = None
-    preview: str = ""
-    """Exactly what an approval covers, such as the command or the diff."""
-    pictures: list[str] = Field(default_factory=list)
-    """Artifacts to look at first, such as a page before and after."""
-    reasons: list[str] = Field(default_factory=list)
-    """Why it asks."""
-    unconfined: bool = False
-    """There is no sandbox, so the command would run on the host."""
-    grantable: list[str] = Field(default_factory=list)
-    """What `for_session` would also allow. With none, it has to ask every time."""
+    preview: str = Field(
+        default="", description="Exactly what an approval covers, such as the command or the diff."
+    )
+    pictures: list[str] = Field(
+        default_factory=list, description="Artifacts to look at first, such as a page before and after."
+    )
+    reasons: list[str] = Field(default_factory=list, description="Why it asks.")
+    unconfined: bool = Field(
+        default=False, description="There is no sandbox, so the command would run on the host."
+    )
+    grantable: list[str] = Field(
+        default_factory=list,
+        description="What `for_session` would also allow. With none, it has to ask every time.",
+    )
     approvals_needed: int = 0
     approved_by: list[str] = Field(default_factory=list)
     options: list[str] = Field(default_factory=list)
-    multiple: bool = False
-    """Whether several of the options may be chosen."""
+    multiple: bool = Field(default=False, description="Whether several of the options may be chosen.")
     created_at: datetime
     expires_at: datetime
 
@@ -82,21 +76,21 @@ class Run(Payload):
     id: str
     session_id: str
     project: str
-    title: str
-    """Its session's."""
+    title: str = Field(description="Its session's.")
     status: Status
-    answer: str | None
-    """Once it has ended: the answer, or why there is none."""
-    verdict: Verdict | None
-    """Null when nothing changed."""
+    answer: str | None = Field(description="Once it has ended: the answer, or why there is none.")
+    verdict: Verdict | None = Field(description="Null when nothing changed.")
     changed_files: list[str]
     usage: Usage
-    waiting_for: list[Wait]
-    """What people have yet to decide or answer, for this run and its sub-agents."""
+    waiting_for: list[Wait] = Field(
+        description="What people have yet to decide or answer, for this run and its sub-agents."
+    )
     created_at: datetime
     ended_at: datetime | None
-    next_run_id: str | None = None
-    """The run that took up what came too late for this one. Follow the chain to its end."""
+    next_run_id: str | None = Field(
+        default=None,
+        description="The run that took up what came too late for this one. Follow the chain to its end.",
+    )
 
     @property
     def has_ended(self) -> bool:
@@ -105,20 +99,16 @@ class Run(Payload):
 
 class Session(Payload):
     id: str
-    parent_id: str | None
-    """Set for a sub-agent's."""
+    parent_id: str | None = Field(description="Set for a sub-agent's.")
     project: str
     owner: str
     title: str
     branch: str | None
-    mode: str | None
-    """Null where it has the project's."""
+    mode: str | None = Field(description="Null where it has the project's.")
     model: str | None
-    link: str | None
-    """Its Slack thread."""
+    link: str | None = Field(description="Its Slack thread.")
     latest_run_id: str | None
-    last_event: int
-    """Stream from here to get only what is new."""
+    last_event: int = Field(description="Stream from here to get only what is new.")
     created_at: datetime
     active_at: datetime
 
@@ -133,8 +123,7 @@ class Failure(Payload):
     test: str
     place: str
     message: str
-    is_new: bool
-    """False if it fails on the base commit too."""
+    is_new: bool = Field(description="False if it fails on the base commit too.")
 
 
 class CheckResult(Payload):
@@ -145,26 +134,19 @@ class CheckResult(Payload):
     exit_code: int | None
     seconds: float
     is_flaky: bool
-    failures: list[Failure]
-    """The first few, new ones first."""
-    tail: str
-    """The end of a failed check's log."""
+    failures: list[Failure] = Field(description="The first few, new ones first.")
+    tail: str = Field(description="The end of a failed check's log.")
     log_id: str | None
 
 
 class Report(Payload):
     verdict: Verdict
-    tree: str
-    """The git tree that was checked."""
-    reason: str
-    """What stands in the way of a pass, apart from the single checks."""
+    tree: str = Field(description="The git tree that was checked.")
+    reason: str = Field(description="What stands in the way of a pass, apart from the single checks.")
     checks: list[CheckResult]
-    callouts: list[str]
-    """What a reviewer should know, such as a deleted test."""
-    gave_up: str
-    """Why the failures didn't go back to the agent again."""
-    evidence: str | None = None
-    """The artifact that has all of it as one page."""
+    callouts: list[str] = Field(description="What a reviewer should know, such as a deleted test.")
+    gave_up: str = Field(description="Why the failures didn't go back to the agent again.")
+    evidence: str | None = Field(default=None, description="The artifact that has all of it as one page.")
 
 
 class Artifact(Payload):
@@ -174,8 +156,7 @@ class Artifact(Payload):
     title: str | None
     size: int
     sha256: str
-    link: str | None
-    """Set while it is published. Anyone who holds it can open it."""
+    link: str | None = Field(description="Set while it is published. Anyone who holds it can open it.")
     created_at: datetime
     expires_at: datetime
 
@@ -190,8 +171,7 @@ class Firing(Payload):
 
 class Schedule(Payload):
     id: int
-    name: str | None
-    """Set for those that the config defines."""
+    name: str | None = Field(description="Set for those that the config defines.")
     project: str
     owner: str
     prompt: str
@@ -203,6 +183,5 @@ class Schedule(Payload):
     mode: str | None
     allow: list[str]
     next_at: datetime | None
-    paused: str | None
-    """Why."""
+    paused: str | None = Field(description="Why.")
     last: Firing | None

@@ -4,7 +4,7 @@ import re
 from datetime import timedelta
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, JsonValue, model_validator
+from pydantic import AfterValidator, Field, JsonValue, model_validator
 
 from core.config.section import ConfigPath, Section
 from core.config.values import Duration, Name, Text, quoted
@@ -88,37 +88,31 @@ class App(Section):
 class JourneyStep(Section):
     """One of request, goto, click, fill, press, expect, screenshot or tree, with its options."""
 
-    # The model reads these.
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-    request: Annotated[Text, AfterValidator(_request)] | None = None
-    """Such as "POST /api/cart"."""
+    # The model reads these descriptions.
+    request: Annotated[Text, AfterValidator(_request)] | None = Field(
+        default=None, description='Such as "POST /api/cart".'
+    )
     headers: dict[str, str] = Field(default_factory=dict)
     body: JsonValue = None
-    status: int | None = None
-    """Default: any below 400."""
+    status: int | None = Field(default=None, description="Default: any below 400.")
     expect_headers: dict[str, str] = Field(default_factory=dict)
-    expect_json: dict[Annotated[Text, AfterValidator(_json_path)], JsonValue] = Field(default_factory=dict)
-    """JSONPath to value."""
-    save: dict[Name, Annotated[Text, AfterValidator(_source)]] = Field(default_factory=dict)
-    """Name to JSONPath or header. Later steps use {{name}}."""
+    expect_json: dict[Annotated[Text, AfterValidator(_json_path)], JsonValue] = Field(
+        default_factory=dict, description="JSONPath to value."
+    )
+    save: dict[Name, Annotated[Text, AfterValidator(_source)]] = Field(
+        default_factory=dict, description="Name to JSONPath or header. Later steps use {{name}}."
+    )
     goto: AppPath | None = None
-    viewport: Viewport | None = None
-    """Such as 390x844."""
-    click: Text | None = None
-    """A Playwright selector, such as text=Buy."""
-    fill: Text | None = None
-    """A selector."""
+    viewport: Viewport | None = Field(default=None, description="Such as 390x844.")
+    click: Text | None = Field(default=None, description="A Playwright selector, such as text=Buy.")
+    fill: Text | None = Field(default=None, description="A selector.")
     value: str = ""
     press: Text | None = None
-    expect: Text | None = None
-    """Visible text."""
+    expect: Text | None = Field(default=None, description="Visible text.")
     within: Text | None = None
-    screenshot: Name | None = None
-    """A name for it."""
+    screenshot: Name | None = Field(default=None, description="A name for it.")
     masks: tuple[Text, ...] = ()
-    tree: Text | None = None
-    """Reads this selector's accessibility tree."""
+    tree: Text | None = Field(default=None, description="Reads this selector's accessibility tree.")
 
     @model_validator(mode="after")
     def _require_one_action(self) -> Self:

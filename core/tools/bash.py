@@ -28,10 +28,10 @@ SHOWN_TAIL = 8000
 
 class BashArguments(Arguments):
     command: str
-    timeout: Annotated[float, Field(gt=0)] | None = None
-    """Seconds; default 300."""
-    background: bool = False
-    """Leave it running, such as a server, until you answer."""
+    timeout: Annotated[float, Field(gt=0)] | None = Field(default=None, description="Seconds; default 300.")
+    background: bool = Field(
+        default=False, description="Leave it running, such as a server, until you answer."
+    )
 
 
 async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:

@@ -23,8 +23,7 @@ class DelegateArguments(Arguments):
     # Spelled out, because an enum's schema would cost every request a definition of its own.
     role: Literal["explore", "plan", "review", "verify", "implement"]
     task: Annotated[str, Field(max_length=LONGEST_TASK)]
-    background: bool = False
-    """Carry on; its report comes later."""
+    background: bool = Field(default=False, description="Carry on; its report comes later.")
 
 
 async def _prepare(lifecycle: Lifecycle, arguments: DelegateArguments, context: ToolContext) -> Action:

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Sequence
 
+from pydantic import Field
+
 from core.policy.effects import Effect
 from core.tools.changing import LARGEST_FILE, change, writable_place
 from core.tools.matching import Replacement, closest_lines, find, splice
@@ -19,8 +21,7 @@ class EditArguments(Arguments):
     path: str
     old: str
     new: str
-    all: bool = False
-    """Replace every match."""
+    all: bool = Field(default=False, description="Replace every match.")
 
 
 async def _prepare(arguments: EditArguments, context: ToolContext) -> Action:

@@ -3,6 +3,8 @@
 import asyncio
 import re
 
+from pydantic import Field
+
 from core.policy.effects import Effect
 from core.tools.finding import Pattern, beside, records, refuse_nul, report
 from core.tools.showing import may_show, title
@@ -16,8 +18,7 @@ _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
 class GlobArguments(Arguments):
     pattern: Pattern
-    path: str | None = None
-    """The folder to start in; default: the checkout."""
+    path: str | None = Field(default=None, description="The folder to start in; default: the checkout.")
 
 
 async def _prepare(arguments: GlobArguments, context: ToolContext) -> Action:

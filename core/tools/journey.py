@@ -19,8 +19,7 @@ LONGEST_RESULT = 24_000
 
 class JourneyArguments(Arguments):
     steps: Annotated[Steps, Field(min_length=1)]
-    attach: bool = False
-    """Also post the screenshots in the thread."""
+    attach: bool = Field(default=False, description="Also post the screenshots in the thread.")
 
 
 def journey_tool(browser: BrowserSettings) -> Tool[JourneyArguments]:

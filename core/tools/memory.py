@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import Literal
 
+from pydantic import Field
+
 from core.config.knowledge import MemorySettings
 from core.errors import Refused
 from core.memory import notebook, privacy
@@ -20,10 +22,8 @@ NOT_ALONE = "Personal notes are out of reach, because this run isn't one person'
 
 class MemoryArguments(Arguments):
     action: Literal["search", "save", "delete"]
-    text: str = ""
-    """The note, or words to find; none finds the newest."""
-    scope: Literal["project", "personal"] = "project"
-    """Whose note to save."""
+    text: str = Field(default="", description="The note, or words to find; none finds the newest.")
+    scope: Literal["project", "personal"] = Field(default="project", description="Whose note to save.")
     id: int | None = None
 
 

@@ -3,6 +3,8 @@
 from contextlib import suppress
 from ipaddress import ip_address
 
+from pydantic import Field
+
 from core.config.hosts import Endpoint
 from core.policy.effects import Effect
 from core.sessions.hosts import HostAllowed
@@ -11,10 +13,8 @@ from core.workspace.gate import Barred, Why, is_listed, may_use
 
 
 class NetworkArguments(Arguments):
-    host: str
-    """Such as api.example.com:443."""
-    reason: str = ""
-    """What it is for, in one sentence, for whoever approves."""
+    host: str = Field(description="Such as api.example.com:443.")
+    reason: str = Field(default="", description="What it is for, in one sentence, for whoever approves.")
 
 
 async def _prepare(arguments: NetworkArguments, context: ToolContext) -> Action:

@@ -16,8 +16,7 @@ LONGEST_SECONDS = 600
 class ProcessArguments(Arguments):
     id: int
     action: Literal["wait", "stop"]
-    timeout: Annotated[float, Field(ge=0)] | None = None
-    """Seconds; default 30."""
+    timeout: Annotated[float, Field(ge=0)] | None = Field(default=None, description="Seconds; default 30.")
 
 
 async def _prepare(arguments: ProcessArguments, context: ToolContext) -> Action:

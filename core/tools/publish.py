@@ -28,8 +28,9 @@ MOST_LISTED = 40
 
 
 class PublishArguments(Arguments):
-    path: Annotated[str, Field(min_length=1)]
-    """A file or folder in the checkout or in $OUTPUT_DIR."""
+    path: Annotated[str, Field(min_length=1)] = Field(
+        description="A file or folder in the checkout or in $OUTPUT_DIR."
+    )
     title: Annotated[str, Field(max_length=200)] | None = None
 
 

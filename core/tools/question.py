@@ -15,8 +15,7 @@ Option = Annotated[str, Field(pattern=r"\S", max_length=200)]
 class QuestionArguments(Arguments):
     text: Annotated[str, Field(min_length=1, max_length=2000)]
     options: Annotated[tuple[Option, ...], Field(max_length=MOST_OPTIONS)] = ()
-    multiple: bool = False
-    """Several options may be chosen."""
+    multiple: bool = Field(default=False, description="Several options may be chosen.")
 
 
 async def _prepare(arguments: QuestionArguments, context: ToolContext) -> Question:

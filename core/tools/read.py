@@ -26,10 +26,10 @@ BINARY_PROBE = 8000
 
 class ReadArguments(Arguments):
     path: str
-    offset: Annotated[int, Field(ge=0)] | None = None
-    """First line, page or cell, from 1."""
-    limit: Annotated[int, Field(ge=1)] | None = None
-    """How many."""
+    offset: Annotated[int, Field(ge=0)] | None = Field(
+        default=None, description="First line, page or cell, from 1."
+    )
+    limit: Annotated[int, Field(ge=1)] | None = Field(default=None, description="How many.")
 
 
 async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:

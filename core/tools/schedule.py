@@ -7,6 +7,8 @@ from datetime import date, datetime, time, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from pydantic import Field
+
 from core.config.timing import Timing, checked_cron, checked_zone
 from core.policy.actors import Actor
 from core.policy.effects import Effect
@@ -24,15 +26,18 @@ _MOMENT = re.compile(r"(today|tomorrow|\d{4}-\d\d-\d\d)[ t](\d{1,2}):(\d\d)(?::0
 
 class ScheduleArguments(Arguments):
     action: Literal["add", "list", "delete"] = "add"
-    prompt: str | None = None
-    """What each run is asked. It sees nothing of this thread."""
+    prompt: str | None = Field(
+        default=None, description="What each run is asked. It sees nothing of this thread."
+    )
     cron: str | None = None
-    at: str | None = None
-    """Instead of cron, once: "tomorrow 15:00" or "2030-01-31 09:00"."""
-    timezone: str | None = None
-    """Default: the person's own."""
-    allow: tuple[str, ...] = ()
-    """Only if asked: what it may do without approval. Tool names, or "bash:PREFIX"."""
+    at: str | None = Field(
+        default=None, description='Instead of cron, once: "tomorrow 15:00" or "2030-01-31 09:00".'
+    )
+    timezone: str | None = Field(default=None, description="Default: the person's own.")
+    allow: tuple[str, ...] = Field(
+        default=(),
+        description='Only if asked: what it may do without approval. Tool names, or "bash:PREFIX".',
+    )
     id: int | None = None
 
 

@@ -4,6 +4,8 @@ import asyncio
 import re
 from functools import cache
 
+from pydantic import Field
+
 from core.policy.effects import Effect
 from core.tools.finding import Pattern, beside, records, refuse_nul, report
 from core.tools.showing import clip, may_show, title
@@ -18,8 +20,7 @@ _MATCH = re.compile(rb"([^\0]+)\0(\d+)\0([^\n]*)\n")
 
 class SearchArguments(Arguments):
     pattern: Pattern
-    path: str | None = None
-    """A file or folder; default: the checkout."""
+    path: str | None = Field(default=None, description="A file or folder; default: the checkout.")
 
 
 async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:

@@ -28,7 +28,8 @@ class ToolError(ThreadsmithError):
 
 
 class Arguments(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    # Describe a field with `Field`: having pydantic read docstrings would add a tenth to every start.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 @dataclass(frozen=True)

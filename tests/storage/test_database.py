@@ -7,11 +7,13 @@ import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from storage import artifacts, events, sessions
 from storage.database import Database, Topic
 from storage.errors import StorageError
 from storage.jobs import Jobs
+from storage.migrate import REVISIONS
 from storage.slack import outbox
 from storage.tables import metadata
 from tests.support import until
@@ -26,6 +28,12 @@ async def test_the_migrations_give_the_declared_schema(database):
         await database.read(lambda tx: compare_metadata(MigrationContext.configure(tx.connection), metadata))
         == []
     )
+
+
+def test_the_names_of_the_migrations_give_their_revisions_in_order():
+    scripts = ScriptDirectory("storage/migrations")
+
+    assert [each.revision for each in scripts.walk_revisions()][::-1] == REVISIONS
 
 
 async def test_a_database_from_a_newer_release_is_refused(database):

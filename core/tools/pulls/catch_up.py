@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Literal
 
+from pydantic import Field
+
 from core.forges.forges import Forges
 from core.policy.effects import Effect
 from core.tools.pulls import attempts, outcomes
@@ -15,8 +17,9 @@ from core.workspace.mirror import Base
 
 
 class CatchUpArguments(Arguments):
-    source: Literal["base", "pull_request"] = "base"
-    """The base branch, or what people pushed to this thread's pull request."""
+    source: Literal["base", "pull_request"] = Field(
+        default="base", description="The base branch, or what people pushed to this thread's pull request."
+    )
 
 
 async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolContext) -> Action:

@@ -24,24 +24,22 @@ MOST_REMARKS = 50
 
 class LineComment(Arguments):
     path: str = Field(min_length=1, max_length=1000, pattern=r"^[^\n\r`]+$")
-    line: PositiveInt
-    """In the new version of the file, within the diff."""
+    line: PositiveInt = Field(description="In the new version of the file, within the diff.")
     body: str = Field(min_length=1, max_length=LONGEST_BODY)
 
 
 class ForgeArguments(Arguments):
     action: Literal["pull_request", "review_comments", "ci", "log", "issue", "issue_comments", "review"]
-    number: PositiveInt | None = None
-    """Without it, pull_request and issue list the open ones, and the rest use this thread's pull request."""
-    job: PositiveInt | None = None
-    """For log: an id that ci listed."""
+    number: PositiveInt | None = Field(
+        default=None,
+        description="Without it, pull_request and issue list the open ones, and the rest use this thread's"
+        " pull request.",
+    )
+    job: PositiveInt | None = Field(default=None, description="For log: an id that ci listed.")
     page: PositiveInt = 1
-    offset: NonNegativeInt | None = None
-    """Where to go on in a text that was cut."""
-    body: str = Field("", max_length=LONGEST_BODY)
-    """For review."""
-    comments: tuple[LineComment, ...] = Field((), max_length=MOST_REMARKS)
-    """For review."""
+    offset: NonNegativeInt | None = Field(default=None, description="Where to go on in a text that was cut.")
+    body: str = Field("", max_length=LONGEST_BODY, description="For review.")
+    comments: tuple[LineComment, ...] = Field((), max_length=MOST_REMARKS, description="For review.")
 
 
 async def _prepare(forges: Forges, arguments: ForgeArguments, context: ToolContext) -> Action:

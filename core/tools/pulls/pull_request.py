@@ -25,10 +25,14 @@ MOST_SHOWN_FILES = 1000
 
 
 class PullRequestArguments(Arguments):
-    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-    """The subject of the commit, and of a new pull request."""
-    body: str = Field(max_length=LONGEST_BODY)
-    """Markdown about the whole change, for people who can't see this conversation. Don't quote it."""
+    title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = Field(
+        description="The subject of the commit, and of a new pull request."
+    )
+    body: str = Field(
+        max_length=LONGEST_BODY,
+        description="Markdown about the whole change, for people who can't see this conversation. Don't "
+        "quote it.",
+    )
 
 
 async def _prepare(
