@@ -33,6 +33,7 @@ from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
+from bot.tuning import settle_after
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly
@@ -206,7 +207,12 @@ async def _build(
         *hook_routes(config, database, verbs.conversation, doors.chat),
     ]
     webhooks = await webhook_chores(config, database)
-    chores = [*doors.chores, *extending, models.load, *_upkeep(ground, verbs, agent, workers, webhooks)]
+    chores = [
+        *doors.chores,
+        *extending,
+        partial(settle_after, models.load),
+        *_upkeep(ground, verbs, agent, workers, webhooks),
+    ]
     return _Service(ground, models, agent, workers, site, routes, chores)
 
 

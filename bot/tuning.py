@@ -4,7 +4,7 @@ import asyncio
 import gc
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 # The database thread lets go of the interpreter at each statement. By default it then waits 5 ms for it.
@@ -21,6 +21,13 @@ def importing() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+
+
+async def settle_after(load: Callable[[], Awaitable[None]]) -> None:
+    """For imports made while serving. One walk now spares some run a pause of a tenth of a second."""
+    await load()
+    gc.collect()
+    gc.freeze()
 
 
 def tune() -> None:

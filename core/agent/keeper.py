@@ -123,7 +123,7 @@ class Keeper:
             note_upload(tx)
 
         await self.journal.commit(record)
-        await self._save_records(before, tree)
+        await self._save_records(before if changes else tree, tree)
 
     async def _save_outputs(self) -> None:
         try:

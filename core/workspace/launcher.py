@@ -82,6 +82,7 @@ class Launcher:
         self.proxy = Proxy(Gate(project, permit, host.resolve))
         self._limiter: list[str] = []
         self._mounts: list[str] = []
+        self._chore_mounts: list[str] = []
         self._toolchain_env: Mapping[str, str] = {}
         self._shell = "/bin/sh"
         self._network: Network | None = None
@@ -90,7 +91,8 @@ class Launcher:
         self._is_closed = False
 
     def set_up(self) -> None:
-        toolchains, system = self.host.surveyor.survey(self.project.mounts, self.host.hidden)
+        survey = self.host.surveyor.survey(self.project.mounts, self.host.hidden)
+        toolchains = survey.toolchains
         self._toolchain_env = toolchains.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self.run_folder.mkdir(parents=True)
@@ -99,17 +101,12 @@ class Launcher:
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         if self.host.bubblewrap:
-            self._mounts = [
-                *system,
-                *(
-                    word
-                    for name in _ETC
-                    for word in ("--ro-bind", str(self.run_folder / name), f"/etc/{name}")
-                ),
+            own = [
                 *self._bind("--ro-bind", self.folders.upstream, self.folders.root / ".tool-versions"),
                 *self._bind("--ro-bind", self.folders.inputs, self.folders.logs, self.folders.skills),
-                *self._blanked(toolchains.hooks),
             ]
+            self._mounts = [*survey.mounts, *self._in_etc(*_ETC), *own, *self._blanked(toolchains.hooks)]
+            self._chore_mounts = [*survey.mounts_for_git, *self._in_etc("passwd", "lfs.sh"), *own]
 
     def as_seen(self, path: Path) -> Path:
         return self.visible.root / path.relative_to(self.folders.root)
@@ -139,7 +136,7 @@ class Launcher:
             return await self._own(run(Program(argv, env, cwd), bounds))
         readable = self._bind("--ro-bind-try", self.folders.checkout, self.folders.output, self.folders.store)
         writable = [scratch, self.folders.checkout] if writes else [scratch]
-        mounts = ["--tmpfs", "/tmp", *self._mounts, *readable, *self._bind("--bind", *writable)]
+        mounts = ["--tmpfs", "/tmp", *self._chore_mounts, *readable, *self._bind("--bind", *writable)]
         return await self._own(run(Program(bubblewrap.confine(argv, env, cwd, mounts, None), {}), bounds))
 
     async def network(self) -> Network | None:
@@ -212,6 +209,9 @@ class Launcher:
             }
         paths = {name: str(path) for name, path in places.items()}
         return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
+
+    def _in_etc(self, *names: str) -> list[str]:
+        return [word for name in names for word in ("--ro-bind", str(self.run_folder / name), f"/etc/{name}")]
 
     def _blanked(self, paths: Sequence[Path]) -> list[str]:
         (empty := self.run_folder / "empty").touch()

@@ -1,6 +1,7 @@
 """What the host remembers about a checkout's environment. No sandbox can see or change it."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,9 @@ class Ledger:
         async with self._turn:
             await asyncio.to_thread(self._write, changes)
 
-    async def forget_checkout(self) -> None:
-        await self.note(**Facts().model_dump(exclude={"approved"}))
+    async def start_checkout(self, gaps: Sequence[str]) -> None:
+        """Forgets all about the one before."""
+        await self.note(**Facts(gaps=tuple(gaps)).model_dump(exclude={"approved"}))
 
     def _write(self, changes: dict[str, Any]) -> None:
         before = self.read()

@@ -128,6 +128,10 @@ class Mirror:
         listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")
         return parse_refs(readable(output_of(listing, f"read the mirror of {self._name}")))
 
+    async def known_refs(self) -> Mapping[str, str]:
+        """As of the last update, which spares asking git."""
+        return self._latest.refs if self._latest else await self.refs()
+
     async def instructions(self, commit: str) -> str:
         for name in INSTRUCTION_FILES:
             request = f"{object_id(commit)}:{name}\n".encode()

@@ -9,8 +9,11 @@ from pathlib import Path
 from core.workspace.layout import INSIDE
 
 _TOP_LEVEL = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
+LINKING = ("alternatives", "ld.so.cache", "ld.so.preload", "ld-musl-*")
+"""What it takes of /etc for a program to start at all."""
 _FROM_ETC = (
-    *("alternatives", "ld.so.*", "ld-musl-*", "os-release", "localtime", "timezone", "terminfo", "fonts"),
+    *LINKING,
+    *("ld.so.conf*", "os-release", "localtime", "timezone", "terminfo", "fonts"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust"),
     *("crypto-policies", "protocols", "services", "mime.types", "java*", "maven/m2.conf", "maven/logging"),
     *("python3*", "perl", "php", "R"),
@@ -40,12 +43,14 @@ class _Mount:
     target: Path
 
 
-def host_mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden) -> list[str]:
+def host_mounts(
+    wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: Iterable[str] = _FROM_ETC
+) -> list[str]:
     """bubblewrap's options for the system's folders and the `wanted` ones."""
     secret = {_real(path) for path in (*hidden.paths, *_credential_files(roots))}
     homes = {_real(home) for home in hidden.homes} - {Path("/"), Path("/usr/bin"), Path("/usr/sbin")}
     links = [_Mount("--symlink", path.readlink(), path) for path in _TOP_LEVEL if path.is_symlink()]
-    system = [*_TOP_LEVEL, *(path for pattern in _FROM_ETC for path in Path("/etc").glob(pattern))]
+    system = [*_TOP_LEVEL, *(path for pattern in etc for path in Path("/etc").glob(pattern))]
     pairs = {(_real(path), path) for path in system}
     pairs |= {(_real(path), target) for path in wanted for target in (path, _real(path))}
     mounts = [

@@ -69,6 +69,8 @@ class Store:
         return await asyncio.to_thread(parse_changes, output_of(listing, "compare the snapshots"))
 
     async def diff(self, old: str, new: str, limit: int, secrets: Secrets, paths: Sequence[str] = ()) -> str:
+        if old == new:
+            return ""
         only = (f":(literal){path}" for path in paths)
         arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new), "--", *only)
         process = await git(self.folders.store, *arguments, limit=limit + longest_secret(secrets))

@@ -2,17 +2,26 @@
 
 import os
 import threading
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cachetools import TTLCache
 
-from core.workspace.mounts import Hidden, host_mounts
+from core.workspace.mounts import LINKING, Hidden, host_mounts
 from core.workspace.toolchains import Toolchains, find_toolchains
 
 FRESH_SECONDS = 10
 MOST_SURVEYS = 100
 
-Survey = tuple[Toolchains, list[str]]
+
+@dataclass(frozen=True)
+class Survey:
+    toolchains: Toolchains
+    mounts: list[str]
+    """bubblewrap's options for the toolchains, the system's folders and the project's own mounts."""
+    mounts_for_git: list[str]
+    """With less of /etc, because each mount slows the start of a sandbox."""
 
 
 class Surveyor:
@@ -21,10 +30,9 @@ class Surveyor:
         self._turn = threading.Lock()
 
     def survey(self, extra: tuple[Path, ...], hidden: Hidden) -> Survey:
-        """The toolchains, and bubblewrap's options for them, the system's folders and the `extra` ones."""
         with self._turn:
             if not (known := self._surveys.get(extra)):
                 found = find_toolchains(os.environ, Path.home())
-                mounts = host_mounts([*found.paths, *extra], [*found.roots, *extra], hidden)
-                known = self._surveys[extra] = (found, mounts)
+                mounts = partial(host_mounts, [*found.paths, *extra], [*found.roots, *extra], hidden)
+                known = self._surveys[extra] = Survey(found, mounts(), mounts(LINKING))
             return known

@@ -49,10 +49,9 @@ class Worktree:
     async def create(self, tree: str, spare: Spare | None = None) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
         refs, extras = await asyncio.gather(
-            self.store.mirror.refs(), gather(self.store, tree, [self.base.commit])
+            self.store.mirror.known_refs(), gather(self.store, tree, [self.base.commit])
         )
-        await self.ledger.forget_checkout()
-        await self.ledger.note(gaps=tuple(extras.gaps))
+        await self.ledger.start_checkout(extras.gaps)
         async with self._scratch() as scratch:
             # Submodules and LFS files are more than the tree says.
             suits = extras.files >= FEWEST_FILES and not (extras.links or extras.has_lfs)
@@ -67,11 +66,11 @@ class Worktree:
 
     async def snapshot(self) -> str:
         checkout, tracked = str(self.launcher.visible.checkout), await self.store.tracked(self.base.commit)
+        links = (await survey(self.store.folders.store, tracked)).links
         async with self._snapshot_turn, self._scratch() as scratch:
             await asyncio.to_thread(_copy_if_there, self.store.index, scratch / ".git/index")
-            process = await self._call(
-                scratch, self._writing_bounds(GIT_SECONDS), "snapshot", checkout, tracked
-            )
+            arguments = ("snapshot", checkout, tracked, str(len(links)))
+            process = await self._call(scratch, self._writing_bounds(GIT_SECONDS), *arguments)
             tree = object_id(output_of(process, "take a snapshot").decode(errors="replace").strip())
             with await asyncio.to_thread(Folder(scratch).open, ("pack",)) as pack:
                 await self.store.keep(tree, pack)

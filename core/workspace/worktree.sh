@@ -10,10 +10,11 @@ enter() {
 
 # Git skips a nested repository, unless the index has an entry inside it. So give it one for a missing file.
 open_nested_repositories() {
-    entry=$(printf '100644 %s\t' "$(git hash-object --stdin </dev/null)")
     for _ in 1 2 3 4 5 6 7 8; do
-        git -c core.quotePath=true ls-files --others --full-name "$@" |
-            sed -n "s|^\(.*\)/\(\"\{0,1\}\)\$|$entry\1/.threadsmith-placeholder\2|p" >"$scratch/nested"
+        git -c core.quotePath=true ls-files --others --full-name "$@" >"$scratch/others"
+        [ -s "$scratch/others" ] || break
+        entry=$(printf '100644 %s\t' "$(git hash-object --stdin </dev/null)")
+        sed -n "s|^\(.*\)/\(\"\{0,1\}\)\$|$entry\1/.threadsmith-placeholder\2|p" "$scratch/others" >"$scratch/nested"
         [ -s "$scratch/nested" ] || break
         git update-index --index-info <"$scratch/nested"
     done
@@ -31,7 +32,7 @@ exclusion() {
 # fill TREE BASE
 fill() {
     git read-tree --reset -u "$1"
-    git read-tree --reset "$2"
+    [ "$1" = "$2" ] || git read-tree --reset "$2"
 }
 
 # refill TREE BASE: over the files of another commit. New attributes can change a file whose blob is the same.
@@ -41,15 +42,18 @@ refill() {
     fill "$@"
 }
 
-# snapshot CHECKOUT BASE: prints the tree, and leaves its new objects in a pack.
+# snapshot CHECKOUT BASE NUMBER_OF_SUBMODULES: prints the tree, and leaves its new objects in a pack.
 snapshot() {
     enter "$1"
     git read-tree --reset "$2" || { rm -f "$GIT_DIR/index" && git read-tree "$2"; }
     # Left alone, `add` would run `status` in each submodule, with the filters configured there.
-    submodules | git update-index --remove --stdin || true
-    submodules | git update-index --assume-unchanged --stdin
+    if [ "$3" != 0 ]; then
+        submodules | git update-index --remove --stdin || true
+        submodules | git update-index --assume-unchanged --stdin
+    fi
     # A file that became a nested repository shows as untracked only once it has left the index.
-    git diff-files -z --name-only --diff-filter=DT --ignore-submodules | git update-index -z --force-remove --stdin
+    git diff-files -z --name-only --diff-filter=DT --ignore-submodules >"$scratch/gone" || true
+    [ ! -s "$scratch/gone" ] || git update-index -z --force-remove --stdin <"$scratch/gone"
     open_nested_repositories --exclude-standard
     # 1 means that some files were unreadable and the others were added.
     git -c core.safecrlf=false add --all --ignore-errors || [ $? = 1 ]
