@@ -181,6 +181,12 @@ class Database:
         """`work` sees the database as of one moment."""
         return await self._submit(work, writes=False)
 
+    async def glance(self, work: Callable[[Transaction], T]) -> T:
+        """A read of a few rows by an index. On SQLite it waits for nobody, and costs less than a thread."""
+        if self.is_shared:
+            return await self.read(work)
+        return self._transact(asyncio.get_running_loop(), work, writes=False)
+
     async def confirm_lease(self) -> None:
         """For a chore under a lease, just before an outside effect: its node may have been frozen."""
         if (fence := FENCE.get()) and time.monotonic() - fence.checked_at > FENCE_TRUSTED_SECONDS:

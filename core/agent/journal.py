@@ -46,8 +46,10 @@ class Journal:
             session = sessions.get(tx, self._claim.session_id)
             return query(tx, session), *self._latest(tx)
 
+        # The first takes in the whole log.
+        read = self.database.glance if self.history.entries else self.database.read
         async with self._turn:
-            return self._absorb(*await self.database.read(work))
+            return self._absorb(*await read(work))
 
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
