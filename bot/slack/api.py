@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
 from typing import Any
+from urllib.request import getproxies
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
@@ -101,7 +102,8 @@ class SlackApi:
 
 
 def open_http() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS), trust_env=True)
+    # With `trust_env`, every request first asks two threads about proxies.
+    return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS), trust_env=bool(getproxies()))
 
 
 @contextmanager

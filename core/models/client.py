@@ -31,7 +31,7 @@ PROBE_SECONDS = 60
 PROBE = Request("This is a connection test.", [UserTurn("Say OK.")])
 
 # The library's announcement would change the system prompt in mid-conversation, and spoil the cache.
-USUAL_SETTINGS = ModelSettings(max_retries=0, framing_announcement="never")
+USUAL_SETTINGS = ModelSettings(framing_announcement="never")
 # The Responses API accepts no smaller limit.
 PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
 

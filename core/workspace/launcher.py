@@ -21,6 +21,8 @@ from core.workspace.processes import Bounds, Process, Program, run
 from core.workspace.proxy import PROXY_ENV, Proxy
 from core.workspace.surveyor import Surveyor
 
+# Each takes an interpreter for a moment, and more at once would only take more memory.
+MOST_NETWORKS_STARTING = 4
 _ENV = {
     "LANG": "C.UTF-8",
     "USER": "agent",
@@ -55,6 +57,9 @@ class Host:
     disk_is_low: Callable[[], bool]
     resolve: Resolver = system_resolver
     surveyor: Surveyor = field(default_factory=Surveyor)
+    network_turns: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MOST_NETWORKS_STARTING)
+    )
 
 
 @dataclass(frozen=True)
@@ -143,7 +148,8 @@ class Launcher:
         """The one that the run's commands share, if they are confined."""
         async with self._network_turn:
             if self.host.bubblewrap and not self._network:
-                self._network = await self.host.bubblewrap.new_network(self.proxy.ports)
+                async with self.host.network_turns:
+                    self._network = await self.host.bubblewrap.new_network(self.proxy.ports)
                 self.proxy.serve(self._network.listeners)
         return self._network
 

@@ -1,6 +1,7 @@
 """A module for each provider, with a `build` function. Each imports its SDK, so it is loaded on demand."""
 
 from importlib import import_module
+from typing import cast
 
 from httpx2 import AsyncClient
 from pydantic_ai.models import Model
@@ -30,8 +31,10 @@ _THINKING = {
 
 
 def build_model(endpoint: Endpoint, http: AsyncClient) -> Model:
-    model: Model = import_module(f"{__name__}.{MODULES[endpoint.settings.provider]}").build(endpoint, http)
-    return model
+    model = import_module(f"{__name__}.{MODULES[endpoint.settings.provider]}").build(endpoint, http)
+    # Retries are ours. As a setting of each request, this would have the SDK's client copied each time.
+    model.client.max_retries = 0
+    return cast(Model, model)
 
 
 def thinking(endpoint: Endpoint) -> ModelSettings:
