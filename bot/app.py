@@ -33,7 +33,7 @@ from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
-from bot.tuning import settle_after
+from bot.tuning import import_while_serving
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly
@@ -207,10 +207,10 @@ async def _build(
         *hook_routes(config, database, verbs.conversation, doors.chat),
     ]
     webhooks = await webhook_chores(config, database)
-    chores = [
+    chores: list[Chore] = [
         *doors.chores,
         *extending,
-        partial(settle_after, models.load),
+        partial(import_while_serving, models.load),
         *_upkeep(ground, verbs, agent, workers, webhooks),
     ]
     return _Service(ground, models, agent, workers, site, routes, chores)

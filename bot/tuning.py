@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 # The database thread lets go of the interpreter at each statement. By default it then waits 5 ms for it.
 SWITCH_SECONDS = 0.0005
 ALLOCATIONS_PER_COLLECTION = 20_000
+HEAD_START_SECONDS = 0.1
 
 
 @contextmanager
@@ -23,9 +24,11 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-async def settle_after(load: Callable[[], Awaitable[None]]) -> None:
-    """For imports made while serving. One walk now spares some run a pause of a tenth of a second."""
+async def import_while_serving(load: Callable[[], Awaitable[None]]) -> None:
+    # Importing holds the interpreter, so the other chores get to connect first.
+    await asyncio.sleep(HEAD_START_SECONDS)
     await load()
+    # One walk now spares some run a pause of a tenth of a second.
     gc.collect()
     gc.freeze()
 

@@ -65,6 +65,8 @@ class Jobs:
                 "application_version": VERSION,
                 "enable_otlp": False,
                 "log_level": "WARNING",
+                # No job of ours waits for a notification.
+                "notification_listener_polling_interval_sec": POLL_SECONDS,
                 "max_executor_threads": EXECUTOR_THREADS,
                 "sys_db_pool_size": CONNECTIONS if self.node_id else None,
             }

@@ -23,7 +23,8 @@ def upgrade(connection: sa.Connection, revision: str) -> None:
 def revision_of(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table(_VERSION.name):
         return None
-    return connection.scalar(sa.select(_VERSION.c.version_num))
+    revision: str | None = connection.scalar(sa.select(_VERSION.c.version_num))
+    return revision
 
 
 def migrate(connection: sa.Connection) -> None:

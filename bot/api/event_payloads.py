@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, RootModel
+from pydantic import ConfigDict, Field, RootModel
 
 from bot.api.payloads import Payload, Report, Status, Verdict, Wait, WaitStatus
 
@@ -145,3 +145,5 @@ AnyEvent = Annotated[
 
 class Event(RootModel[AnyEvent]):
     """The `data` of one server-sent event. Pass over types that you don't know: more will come."""
+
+    model_config = ConfigDict(defer_build=True)

@@ -67,6 +67,9 @@ class Contender:
     def cpu_seconds(self):
         return sum(self._process.cpu_times()[:4])
 
+    def own_cpu_seconds(self):
+        return sum(self._process.cpu_times()[:2])
+
     def megabytes(self):
         """Of the process and all that it started, with shared pages counted once."""
         total, own_command = self._process.memory_info().rss, self._process.cmdline()

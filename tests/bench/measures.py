@@ -3,21 +3,27 @@
 import asyncio
 import subprocess
 import time
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from statistics import median
 
-from tests.bench.contenders import CHANNELS, THREADS, commands, contender
+import psutil
+
+from tests.bench.contenders import CHANNELS, THREADS, Contender, commands, contender
 from tests.bench.stocking import copy_session
 from tests.e2e.world import COUNT
 from tests.standins.model import call
 from tests.support import commit_files, git
 
 SAMPLES = 21
-FEW_SAMPLES = 5
+FEW_SAMPLES = 9
+BURSTS = 3
 MODEL_SECONDS = 0.5
 WAITING_RUNS = 10_000
 # Long enough to take in the slowest of the service's regular chores.
 IDLE_SECONDS = 60
+# For so long after a start, DBOS looks for schedules of its own every second.
+STARTING_SECONDS = 60
 FILES, FILES_IN_FOLDER = 5000, 50
 
 
@@ -35,12 +41,22 @@ class Row:
         return self.ours / self.baseline if self.baseline else self.ours
 
 
-async def _both(measure):
-    results = []
-    for is_floor in (False, True):
-        async with contender(is_floor=is_floor) as each:
-            results.append(await measure(each))
-    return zip(*results, strict=True)
+@asynccontextmanager
+async def _both():
+    async with contender() as ours, contender(is_floor=True) as floor:
+        for each in (ours, floor):
+            await _warm(each)
+        yield ours, floor
+
+
+async def _in_turns(contenders, sample, samples):
+    """Each one's samples. They take turns, so that a slow minute of the machine is slow for all."""
+    taken = [[] for _ in contenders]
+    for _ in range(samples):
+        for bot, own in zip(contenders, taken, strict=True):
+            own.append(await sample(bot))
+            await bot.rest()
+    return taken
 
 
 async def _warm(bot):
@@ -49,86 +65,100 @@ async def _warm(bot):
     await bot.rest()
 
 
-async def _median_ms(bot, steps=(), samples=SAMPLES):
-    seconds = []
-    for _ in range(samples):
-        seconds.append(await bot.answer(*steps))
-        await bot.rest()
-    return median(seconds) * 1000
+async def _median_ms(contenders, sample, samples=SAMPLES):
+    return [median(seconds) * 1000 for seconds in await _in_turns(contenders, sample, samples)]
 
 
 async def latency():
-    async def measure(bot):
-        await _warm(bot)
-        one, many = [await _median_ms(bot, commands(number), FEW_SAMPLES) for number in (1, 21)]
-        return await _median_ms(bot), (many - one) / 20
+    async def step(bot):
+        one = await bot.answer(*commands(1))
+        await bot.rest()
+        return (await bot.answer(*commands(21)) - one) / 20
 
-    answer, step = await _both(measure)
-    yield Row("Mention to answer, new thread", "ms", *answer, most=25)
-    yield Row("Added by each shell step", "ms", *step, most=12)
+    async with _both() as both:
+        steps, answers = await _median_ms(both, step, FEW_SAMPLES), await _median_ms(both, Contender.answer)
+    yield Row("Mention to answer, new thread", "ms", *answers, most=25)
+    yield Row("Added by each shell step", "ms", *steps, most=12)
 
 
 async def burst():
     async def threads(bot):
-        began = time.perf_counter()
         await asyncio.gather(
             *(bot.answer(*commands(3), channel=f"CTEAM{n % CHANNELS}") for n in range(THREADS))
         )
-        return time.perf_counter() - began
 
-    async def measure(bot):
-        await _warm(bot)
-        bot.world.model.delay = MODEL_SECONDS
-        seconds = await threads(bot)
-        await bot.rest()
-        # Looking at memory takes time, so that has a round of its own.
-        again, peak = asyncio.create_task(threads(bot)), 0
-        while not again.done():
+    def clocks(bot):
+        """The wall's, then the processor's: for the bot, for the stand-ins, and for the rest of the machine."""
+        own, standins, machine = bot.own_cpu_seconds(), time.process_time(), psutil.cpu_times()
+        return time.perf_counter(), own, standins, machine.user + machine.system - own - standins
+
+    async def round_of(bot):
+        before = clocks(bot)
+        await threads(bot)
+        return [end - start for start, end in zip(before, clocks(bot), strict=True)]
+
+    async def peak_megabytes(bot):
+        working, peak = asyncio.create_task(threads(bot)), 0
+        while not working.done():
             peak = max(peak, await asyncio.to_thread(bot.megabytes))
-            await asyncio.wait([again], timeout=0.1)
-        await again
-        return seconds, sum(bool(each.failure) for each in bot.world.slack.courier.deliveries), peak
+            await asyncio.wait([working], timeout=0.1)
+        await working
+        return peak
 
-    wall, late, peak = await _both(measure)
-    yield Row(f"{THREADS} threads at once, wall time", "s", *wall, most=3)
-    yield Row("The same, events acknowledged late", "", late[0], most=0)
-    yield Row("The same, peak memory", "MB", peak[0], most=250)
+    async with _both() as both:
+        for each in both:
+            each.world.model.delay = MODEL_SECONDS
+        ours, floor = await _in_turns(both, round_of, BURSTS)
+        # Looking at memory takes time, so that has a round of its own.
+        peak = await peak_megabytes(both[0])
+        late = sum(bool(each.failure) for each in both[0].world.slack.courier.deliveries)
+    (wall, *spent), (floor_wall, *_) = (map(median, zip(*each, strict=True)) for each in (ours, floor))
+    yield Row(f"{THREADS} threads at once, wall time", "s", wall, floor_wall, most=3)
+    yield Row("The same, events acknowledged late", "", late, most=0)
+    yield Row("The same, peak memory", "MB", peak, most=250)
+    for whose, seconds in zip(
+        ("the service", "the stand-ins", "sandboxes, git and all else"), spent, strict=True
+    ):
+        yield Row(f"The same, processor time of {whose}", "s", seconds)
 
 
 async def start():
-    async def measure(bot):
-        await _warm(bot)
-        megabytes, ready, answered = bot.megabytes(), [], []
-        for _ in range(FEW_SAMPLES):
-            await bot.stop()
-            ready.append(await bot.start())
-            answered.append(ready[-1] + await bot.answer())
-        return megabytes, median(ready), median(answered)
+    async def restart(bot):
+        await bot.stop()
+        ready = await bot.start()
+        return ready, ready + await bot.answer()
 
-    memory, ready, answered = await _both(measure)
+    async with _both() as both:
+        memory = [each.megabytes() for each in both]
+        ours, floor = (
+            map(median, zip(*each, strict=True)) for each in await _in_turns(both, restart, FEW_SAMPLES)
+        )
+    ready, answered = zip(ours, floor, strict=True)
     yield Row("Idle memory", "MB", *memory, most=5)
     yield Row("Start to ready", "s", *ready, most=5)
     yield Row("Start to first answer", "s", *answered)
 
 
 async def waiting():
-    async def idle(bot, seconds):
+    async def restart(bot):
         await bot.stop()
         await bot.start()
         await bot.answer()
         await bot.rest()
-        before = bot.cpu_seconds()
-        await asyncio.sleep(seconds)
-        return (bot.cpu_seconds() - before) / seconds * 100, bot.megabytes()
 
     async with contender(project={"mode": "ask"}) as bot:
         await bot.start()
         await bot.world.card(root := await bot.world.ask(COUNT))
-        _, megabytes_with_one = await idle(bot, 5)
+        await restart(bot)
+        megabytes_with_one = bot.megabytes()
         await bot.stop()
         copy_session(bot.world, root, 2, WAITING_RUNS)
         assert bot.world.query("select count(*) from runs where status = 'waiting'") == [(WAITING_RUNS,)]
-        share, megabytes = await idle(bot, IDLE_SECONDS)
+        await restart(bot)
+        await asyncio.sleep(STARTING_SECONDS)
+        before = bot.cpu_seconds()
+        await asyncio.sleep(IDLE_SECONDS)
+        share, megabytes = (bot.cpu_seconds() - before) / IDLE_SECONDS * 100, bot.megabytes()
         # The stand-in doesn't know the copies' threads.
         bot.world.slack.rejections.clear()
     yield Row(f"{WAITING_RUNS:,} waiting runs, of a core", "%", share, most=1)
@@ -146,7 +176,7 @@ async def stored():
             copy_session(bot.world, root, first, last, days_old=10)
             assert bot.world.query("select count(*) from sessions")[0][0] >= last
             await _warm(bot)
-            latencies.append(await _median_ms(bot))
+            latencies += await _median_ms([bot], Contender.answer)
     yield Row("Answer with 100,000 stored sessions, against 10,000", "ms", *reversed(latencies), most=1.2)
 
 

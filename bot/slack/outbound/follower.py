@@ -19,7 +19,8 @@ from storage import sessions
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
 
-POLL_SECONDS = 10
+# Looking for stragglers reads every thread's row.
+POLL_SECONDS = 20
 # The routine of a step shows only in the progress message, which changes every few seconds at most.
 ROUTINE_DELAY_SECONDS = 1
 UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."
@@ -31,7 +32,7 @@ class Follower:
     def __init__(self, database: Database, me: Installation, public_url: str | None = None) -> None:
         self._database, self._me, self._public_url = database, me, public_url
         self._due_at: dict[str, float] = {}
-        self.pump = Pump(self._follow_changed, POLL_SECONDS)
+        self.pump = Pump(self._follow_changed, every=None)
         # No signal tells of what another process wrote, such as `threadsmith cleanup`.
         self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
         # Each node follows what it wrote itself, and all of them look for what a dead one left.
