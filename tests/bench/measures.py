@@ -88,7 +88,7 @@ async def burst():
         )
 
     def clocks(bot):
-        """The wall's, then the processor's: for the bot, for the stand-ins, and for the rest of the machine."""
+        """The wall's, then the processor's: for the bot, the stand-ins, and the rest of the machine."""
         own, standins, machine = bot.own_cpu_seconds(), time.process_time(), psutil.cpu_times()
         return time.perf_counter(), own, standins, machine.user + machine.system - own - standins
 
