@@ -17,9 +17,11 @@ def serve(
     """Run the service. With nothing configured, on a terminal, it goes through init first."""
     import asyncio
 
-    from bot.logs import configure_logs
     from bot.tuning import importing, tune
-    from core.config.loading import find_file, load
+
+    with importing():
+        from bot.logs import configure_logs
+        from core.config.loading import find_file, load
 
     flags = {"server.host": host, "server.port": port}
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():

@@ -41,9 +41,10 @@ class Claim:
 
 
 def claim(tx: Transaction, lifecycle: Lifecycle, session_id: str, *, in_turn: bool = False) -> Claim | None:
-    session, run = sessions.lock(tx, session_id), runs.active(tx, session_id)
+    run = runs.active(tx, session_id)
     if not run or run.status != RunStatus.RUNNING or not lifecycle.jobs.is_ours(tx, session_id):
         return None
+    session = sessions.lock(tx, session_id)
     is_suspect = run.claims >= MOST_FAILED_CLAIMS - 1
     if is_suspect and not in_turn and runs.running_by_project(tx).total() > 1:
         raise MustTakeTurns

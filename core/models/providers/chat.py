@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from openai.resources.chat import AsyncCompletions
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall, ChoiceDeltaToolCallFunction
@@ -95,8 +96,18 @@ class _RepairedStream(OpenAIStreamedResponse):
             yield chunk
 
 
+class _PlainCompletions(AsyncCompletions):
+    async def create(self, *, messages: Any, tools: Any, extra_body: Any, **rest: Any) -> Any:  # type: ignore[override]
+        """The SDK walks its arguments for values to convert. These have none, and grow with every step."""
+        body = {**(extra_body or {}), "messages": messages, "tools": tools}
+        return await super().create(messages=[], extra_body=body, **rest)
+
+
 class ChatModel(OpenAIChatModel):
-    _last_tools: tuple[list[ToolDefinition], list[ToolDefinition]] = ([], [])
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.client.chat.completions = _PlainCompletions(self.client)
+        self._last_tools: tuple[list[ToolDefinition], list[ToolDefinition]] = ([], [])
 
     def customize_request_parameters(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
         """Rewriting the schemas is a tenth of a call's work, and nearly every call has the same tools."""
