@@ -6,20 +6,26 @@ import os
 import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 # The database thread lets go of the interpreter at each statement. By default it then waits 5 ms for it.
 SWITCH_SECONDS = 0.0005
 ALLOCATIONS_PER_COLLECTION = 20_000
 HEAD_START_SECONDS = 0.1
+_UNAVAILABLE: Any = None
 
 
 @contextmanager
 def importing() -> Iterator[None]:
     """Modules leave no garbage, so the collector need not walk them, now or later."""
     gc.disable()
+    # structlog imports Rich if it can, for tracebacks that we don't draw.
+    sys.modules.setdefault("rich", _UNAVAILABLE)
     try:
         yield
     finally:
+        if sys.modules["rich"] is _UNAVAILABLE:
+            del sys.modules["rich"]
         gc.freeze()
         gc.enable()
 

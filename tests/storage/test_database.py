@@ -1,7 +1,5 @@
 import asyncio
-import logging
 import threading
-import time
 
 import pytest
 import sqlalchemy as sa
@@ -9,10 +7,9 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from storage import artifacts, events, sessions
+from storage import artifacts, events, runs, sessions, tables
 from storage.database import Database, Topic
 from storage.errors import StorageError
-from storage.jobs import Jobs
 from storage.migrate import REVISIONS
 from storage.slack import outbox
 from storage.tables import metadata
@@ -122,22 +119,34 @@ async def test_an_artifact_is_not_due_while_it_is_on_its_way_to_a_thread(databas
     assert await database.write(work) == ["art_2"]
 
 
-@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
-async def test_a_job_that_is_taken_during_a_stop_holds_nothing_up_and_logs_nothing(database, url, caplog):
-    jobs, engine = Jobs(database), sa.create_engine(url, poolclass=sa.NullPool)
-    await jobs.start(lambda _: asyncio.sleep(0))
-    logging.getLogger("dbos").addHandler(caplog.handler)
-    await database.write(lambda tx: jobs.enqueue(tx, "ses_1"))
+async def test_a_transaction_sees_its_own_changes_however_they_were_made(database):
+    def work(tx):
+        session = new_session(tx)
+        run = runs.create(tx, session, [], 0)
+        sessions.retitle(tx, session.id, "Another")
+        retitled = sessions.get(tx, session.id).title
+        tx.execute(sa.text("update sessions set title = 'A third'"))
+        in_sql = sessions.get(tx, session.id).title
+        runs.get(tx, run.id)
+        tx.execute(tables.sessions.delete())
+        return retitled, in_sql, sessions.find(tx, session.id), runs.find(tx, run.id)
 
-    def block_the_loop_until_it_is_taken():
-        with engine.connect() as connection:
-            while connection.scalar(sa.text("select status from workflow_status")) == "ENQUEUED":
-                connection.rollback()
-                time.sleep(0.01)
+    assert await database.write(work) == ("Another", "A third", None, None)
 
-    block_the_loop_until_it_is_taken()
-    await jobs.stop()
-    logging.getLogger("dbos").removeHandler(caplog.handler)
 
-    assert caplog.messages == []
-    assert [each.name for each in threading.enumerate() if each.name.startswith("queue-worker")] == []
+async def test_a_glance_sees_what_is_committed_and_does_not_wait_for_a_write(database):
+    session, has_written, may_commit = await database.write(new_session), threading.Event(), threading.Event()
+
+    def retitle_slowly(tx):
+        sessions.retitle(tx, session.id, "Another")
+        has_written.set()
+        may_commit.wait(10)
+
+    writing = asyncio.create_task(database.write(retitle_slowly))
+    await until(has_written.is_set)
+    before = await database.glance(lambda tx: sessions.get(tx, session.id))
+    may_commit.set()
+    await writing
+    after = await database.glance(lambda tx: sessions.get(tx, session.id))
+
+    assert (before.title, after.title) == ("A title", "Another")

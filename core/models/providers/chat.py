@@ -106,7 +106,7 @@ class _PlainCompletions(AsyncCompletions):
 class ChatModel(OpenAIChatModel):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.client.chat.completions = _PlainCompletions(self.client)
+        self.client.chat.completions = _PlainCompletions(self.client)  # type: ignore[misc]
         self._last_tools: tuple[list[ToolDefinition], list[ToolDefinition]] = ([], [])
 
     def customize_request_parameters(self, parameters: ModelRequestParameters) -> ModelRequestParameters:

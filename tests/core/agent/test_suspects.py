@@ -72,3 +72,10 @@ async def test_progress_ends_a_turn(database, tmp_path):
         await database.write(lambda tx: runs.update(tx, first.id, claims=1))
 
         assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
+
+
+async def test_a_job_that_outlives_its_session_claims_nothing(database, tmp_path):
+    with closing(Jobs(database)) as jobs:
+        suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), jobs), ())
+
+        assert await suspects.claim("ses_deleted") is None

@@ -5,8 +5,8 @@ import pytest
 from pydantic_ai.messages import TextPart, ThinkingPart
 
 from core.models.opaque import pack, unpack
-from core.models.transcript import Image, Reply, ToolTurn, UserTurn
-from tests.core.models.talking import GO, answered, ask
+from core.models.transcript import Image, Reply, Request, ToolSpec, ToolTurn, UserTurn
+from tests.core.models.talking import BASH, GO, answered, ask
 from tests.standins.model import Failing, HttpError, call, calls, raw_call, say
 
 THOUGHTFUL = calls(call("bash", command="ls"), text="The word is swordfish.", reasoning="Private thoughts.")
@@ -19,6 +19,21 @@ def cached_prefix(raw):
         content = message.get("content") or [{}]
         for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
             yield {**message, "content": {**block, "cache_control": None}}
+
+
+async def test_each_request_has_its_own_tools(model, models):
+    reworded = ToolSpec("bash", "Run it.", {"type": "object", "properties": {"script": {"type": "string"}}})
+    model.script("go", "Done.")
+    for tools in ([BASH], [BASH], [reworded], []):
+        await models.complete("default", Request("Be brief.", [GO], tools))
+
+    sent = [json.dumps(request.raw.get("tools")) for request in model.requests]
+    assert [('"command"' in each, '"script"' in each) for each in sent] == [
+        (True, False),
+        (True, False),
+        (False, True),
+        (False, False),
+    ]
 
 
 async def test_each_request_begins_with_the_one_before(model, models):
