@@ -1,182 +1,68 @@
-"""Delivery of `advance(session_id)` jobs. They carry no state, and a spare or lost one does no harm.
-
-A job that a node gives itself starts at the commit, and DBOS later finds it done. That leaves DBOS the jobs
-from other nodes and from before a restart.
-"""
+"""`advance(session_id)` jobs. They carry no state, and the sweep makes up for one that is lost."""
 
 import asyncio
-import logging
-import sys
-import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 from functools import partial
-from typing import Any
-
-import sqlalchemy as sa
-from cachetools import LRUCache
-from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
+from typing import TYPE_CHECKING, Any
 
 from storage import placements
 from storage.database import Database, Topic, Transaction
-from storage.ids import new_id
 
-APPLICATION = "threadsmith"
-QUEUE = "runs"
-JOB = "advance"
-# DBOS strands the jobs of any other version, so this never changes with the code.
-VERSION = "advance-v1"
-EXECUTOR_THREADS = 16
-CONNECTIONS = 8
-# Another node's commit wakes the queue, and the sweep makes up for a lost signal.
-POLL_SECONDS = 30
-STOP_SECONDS = 2
-PRUNE_BATCH = 5000
-FINISHED = ["SUCCESS", "ERROR", "CANCELLED", "MAX_RECOVERY_ATTEMPTS_EXCEEDED"]
-MOST_BEGUN = 10_000
+if TYPE_CHECKING:
+    from storage.job_queues import JobQueues
+
+THREADS = 16
+"""For what jobs do off the loop. The default is so few that slow uploads could take them all."""
 
 Advance = Callable[[str], Coroutine[Any, Any, None]]
 
 
 class Jobs:
     def __init__(self, database: Database, node_id: str | None = None) -> None:
-        """With a `node_id`, each node has a queue of its own, and a session's jobs go to its node's."""
+        """With a `node_id` there may be other nodes, and a session's jobs go to its own."""
         self.node_id = node_id
-        self._queue = _queue_of(node_id)
-        self._url = database.url
-        self._client = DBOSClient(
-            system_database_url=database.url,
-            application_name=APPLICATION,
-            lazy=True,
-            retry_connection_errors=False,
-        )
+        self.queues = _queues(database, node_id) if node_id else None
         self.running = False
-        self._delivering: set[asyncio.Task[Any]] = set()
-        self._begun: LRUCache[str, bool] = LRUCache(MOST_BEGUN)
         self._database = database
+        self._begun: set[asyncio.Task[None]] = set()
 
     async def start(self, advance: Advance) -> None:
-        DBOS(
-            config={
-                "name": APPLICATION,
-                "system_database_url": self._url,
-                "executor_id": self.node_id or "local",
-                "application_version": VERSION,
-                "enable_otlp": False,
-                "log_level": "WARNING",
-                # No job of ours waits for a notification.
-                "notification_listener_polling_interval_sec": POLL_SECONDS,
-                "max_executor_threads": EXECUTOR_THREADS,
-                "sys_db_pool_size": CONNECTIONS if self.node_id else None,
-            }
-        )
-
-        @DBOS.workflow(name=JOB, serialization_type=WorkflowSerializationFormat.PORTABLE)
-        async def deliver(session_id: str) -> None:
-            if job := asyncio.current_task():
-                self._keep(job)
-                # The session's next job may have been waiting for this one.
-                job.add_done_callback(lambda _: self._wake(self._queue))
-            if not self._begun.pop(str(DBOS.workflow_id), False):
-                await advance(session_id)
-
-        logging.getLogger("dbos").addFilter(shorten_outage)
-        DBOS.listen_queues([self._queue])
-        # Launched on the loop, so that jobs run on it. Nothing is being served yet.
-        DBOS.launch()
-        await DBOS.register_queue_async(
-            self._queue, partition_concurrency=1, polling_interval_sec=POLL_SECONDS
-        )
-        self._database.listen(Topic.JOBS, self._wake)
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        if self.queues:
+            await self.queues.start(advance)
         self._database.listen(Topic.OWN_JOBS, partial(self._begin, advance), only_here=True)
         self.running = True
-        self._wake(self._queue)
 
     def enqueue(self, tx: Transaction, session_id: str) -> None:
-        queue = _queue_of(self.node_id and placements.place(tx, session_id, self.node_id))
-        job_id = f"{session_id}/{new_id('job')}"
-        options: EnqueueOptions = {
-            "workflow_id": job_id,
-            "workflow_name": JOB,
-            "queue_name": queue,
-            "queue_partition_key": session_id,
-            "app_version": VERSION,
-            "serialization_type": WorkflowSerializationFormat.PORTABLE,
-        }
-        self._client.enqueue_in_transaction(tx.connection, options, session_id)
-        if self.running and queue == self._queue:
-            tx.signal(Topic.OWN_JOBS, job_id)
+        """A job for this node starts at the commit. Only one for another node goes through a queue."""
+        home = self.node_id and placements.place(tx, session_id, self.node_id)
+        if self.queues and home and not (self.running and home == self.node_id):
+            self.queues.send(tx, home, session_id)
         else:
-            tx.signal(Topic.JOBS, queue)
+            tx.signal(Topic.OWN_JOBS, session_id)
 
     def is_ours(self, tx: Transaction, session_id: str) -> bool:
         """A job may be delivered long after its session has moved."""
         placement = placements.find(tx, session_id) if self.node_id else None
         return not placement or placement.node_id == self.node_id
 
-    async def forget(self, node_id: str) -> None:
-        """Removes the queue of a node that is gone, with the jobs that it will never finish."""
-        left = await asyncio.to_thread(
-            self._client.list_workflows, queue_name=_queue_of(node_id), load_input=False, load_output=False
-        )
-        if left:
-            await asyncio.to_thread(self._client.delete_workflows, [job.workflow_id for job in left])
-        await asyncio.to_thread(self._client.delete_queue, _queue_of(node_id))
-
-    async def prune(self, older_than: float, *, dry_run: bool) -> int:
-        """DBOS keeps every finished job for ever."""
-        before = datetime.fromtimestamp(time.time() - older_than, UTC).isoformat()
-        finished = await asyncio.to_thread(
-            self._client.list_workflows,
-            status=FINISHED,
-            end_time=before,
-            limit=PRUNE_BATCH,
-            load_input=False,
-            load_output=False,
-        )
-        if finished and not dry_run:
-            await asyncio.to_thread(self._client.delete_workflows, [job.workflow_id for job in finished])
-        return len(finished)
-
     def close(self) -> None:
-        self._client.destroy()
+        if self.queues:
+            self.queues.close()
 
     async def stop(self) -> None:
         self.running = False
-        if self._delivering:
-            await asyncio.wait(self._delivering, timeout=STOP_SECONDS)
-        # A job that is taken from here on is cut off. That does no harm, but DBOS would log a traceback.
-        logging.getLogger("dbos").setLevel(logging.CRITICAL)
-        # Not on the loop: DBOS waits for its queue's thread, which may be handing the loop a job.
-        loop, pool = asyncio.get_running_loop(), ThreadPoolExecutor()
-        # DBOS makes its own pool the loop's default, in a last job too, and is about to shut it down.
-        loop.set_default_executor(pool)
-        await asyncio.to_thread(DBOS.destroy, destroy_registry=True)
-        loop.set_default_executor(pool)
-        self.close()
+        if self.queues:
+            await self.queues.stop()
 
-    def _begin(self, advance: Advance, job_id: str) -> None:
+    def _begin(self, advance: Advance, session_id: str) -> None:
         if self.running:
-            self._begun[job_id] = True
-            self._keep(asyncio.create_task(advance(job_id.rpartition("/")[0])))
-
-    def _keep(self, job: asyncio.Task[Any]) -> None:
-        self._delivering.add(job)
-        job.add_done_callback(self._delivering.discard)
-
-    def _wake(self, queue: str) -> None:
-        if self.running and queue == self._queue:
-            DBOS.wake_queue(queue)
+            self._begun.add(job := asyncio.create_task(advance(session_id)))
+            job.add_done_callback(self._begun.discard)
 
 
-def shorten_outage(record: logging.LogRecord) -> bool:
-    """DBOS puts whole tracebacks into its messages, and a database that is away needs one line."""
-    if isinstance(error := sys.exception(), sa.exc.OperationalError):
-        cause = str(error.orig).partition("\n")[0]
-        record.msg, record.args, record.exc_info = "Job delivery waits for the database: %s", (cause,), None
-    return True
+def _queues(database: Database, node_id: str) -> "JobQueues":
+    from storage.job_queues import JobQueues
 
-
-def _queue_of(node_id: str | None) -> str:
-    return f"{QUEUE}-{node_id}" if node_id else QUEUE
+    return JobQueues(database, node_id)

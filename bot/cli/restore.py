@@ -53,7 +53,6 @@ def restore(
 
 
 async def _restore(archive: "Archive", config: "Config", resume: bool) -> "Rewound | None":
-    from contextlib import closing
 
     from core.artifacts.stores import open_store
     from core.backup.restoring import restore
@@ -65,8 +64,7 @@ async def _restore(archive: "Archive", config: "Config", resume: bool) -> "Rewou
     settings = config.settings
 
     def adjust(tx: Transaction) -> "Rewound | None":
-        with closing(Jobs(database)) as jobs:
-            return None if resume else rewind(tx, settings, jobs, archive.manifest)
+        return None if resume else rewind(tx, settings, Jobs(database), archive.manifest)
 
     with own_data_folder(settings.server.data_dir):
         blobs, _ = await open_store(settings, config.secrets)

@@ -63,11 +63,11 @@ class Leftovers:
                 yield Left(f"folder of {gone}", str(error))
 
     async def shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
-        if not self.handover.node_id:
+        if not self.jobs.queues:
             return
         for node in await self.database.read(lambda tx: nodes.down_since(tx, tx.now - FORGOTTEN_SECONDS)):
             if not dry_run:
-                await self.jobs.forget(node.id)
+                await self.jobs.queues.forget(node.id)
                 await self.database.write(partial(nodes.forget, node_id=node.id, only_if_down=True))
             yield f"node {node.id} on {node.host}"
         try:

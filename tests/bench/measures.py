@@ -22,8 +22,6 @@ MODEL_SECONDS = 0.5
 WAITING_RUNS = 10_000
 # Long enough to take in the slowest of the service's regular chores.
 IDLE_SECONDS = 60
-# For so long after a start, DBOS looks for schedules of its own every second.
-STARTING_SECONDS = 60
 FILES, FILES_IN_FOLDER = 5000, 50
 
 
@@ -155,7 +153,6 @@ async def waiting():
         copy_session(bot.world, root, 2, WAITING_RUNS)
         assert bot.world.query("select count(*) from runs where status = 'waiting'") == [(WAITING_RUNS,)]
         await restart(bot)
-        await asyncio.sleep(STARTING_SECONDS)
         before = bot.cpu_seconds()
         await asyncio.sleep(IDLE_SECONDS)
         share, megabytes = (bot.cpu_seconds() - before) / IDLE_SECONDS * 100, bot.megabytes()

@@ -10,7 +10,7 @@ from pathlib import Path
 from tests.chaos.cast import query
 from tests.e2e.world import EXPECTED_REFUSALS
 
-UNFINISHED = """
+_UNFINISHED = """
     select 'run ' || id || ' is ' || status from runs where ended_at is null
     union all select 'wait ' || id || ' is pending' from waits where status = 'pending'
     union all select 'inbox row ' || key || ' is ' || status from slack_inbox
@@ -23,6 +23,8 @@ UNFINISHED = """
     union all select 'the webhooks of ' || id || ' are behind' from sessions
         left join webhook_cursors on id = session_id where coalesce(seq, 0) < last_seq
     union all select 'webhook ' || id || ' is owed' from webhook_messages
+"""
+_UNFINISHED_JOBS = """
     union all select 'job ' || workflow_uuid || ' is ' || status from workflow_status
         where status in ('PENDING', 'ENQUEUED')
 """
@@ -31,6 +33,12 @@ _GIVEN_UP = """
     union all select 'outbox row ' || key || ' failed: ' || error from slack_outbox where status = 'failed'
 """
 _TRACEBACK = re.compile(r"^(.*)\nTraceback ", re.MULTILINE)
+
+
+async def unfinished(world):
+    return [
+        line for (line,) in await query(world, _UNFINISHED + (_UNFINISHED_JOBS if world.postgres else ""))
+    ]
 
 
 @dataclass
@@ -77,7 +85,7 @@ async def gather(cast, talks, counter, receiver):
         if (news := json.loads(visit.body))["type"] == "run.ended":
             seen.webhooks.setdefault(news["data"]["answer"], set()).add(visit.headers["webhook-id"])
     seen.undecided = [repr(card) for card in cast.clicked if "Approve" in card.buttons]
-    seen.unfinished = [line for (line,) in await query(world, UNFINISHED)]
+    seen.unfinished = await unfinished(world)
     seen.given_up = [line for (line,) in await query(world, _GIVEN_UP)]
     return seen
 

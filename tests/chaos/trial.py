@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from random import Random
 
 from tests.chaos import evidence, judge, plan
-from tests.chaos.cast import LEDGER, Cast, query
+from tests.chaos.cast import LEDGER, Cast
 from tests.chaos.havoc import Havoc
 from tests.e2e.hooking import OUTBOUND
 from tests.e2e.world import open_world
@@ -106,7 +106,7 @@ async def _play(cast, havoc, talks, blows, patience, report):
 async def _come_to_rest(cast, playing, patience):
     """Slow is not stuck, so patience starts anew with each step that the model had not taken before."""
     reached, deadline = None, 0
-    while not all(each.done() for each in playing) or await query(cast.world, evidence.UNFINISHED):
+    while not all(each.done() for each in playing) or await evidence.unfinished(cast.world):
         if reached != len(cast.steps_reached):
             reached, deadline = len(cast.steps_reached), time.monotonic() + patience
         if time.monotonic() > deadline:

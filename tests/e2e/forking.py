@@ -9,7 +9,14 @@ from bot.cli.main import main
 
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload(
-    [__name__, "alembic.command", "bot.app", "core.models.client", "core.models.providers.compatible"]
+    [
+        __name__,
+        "alembic.command",
+        "bot.app",
+        "storage.job_queues",
+        "core.models.client",
+        "core.models.providers.compatible",
+    ]
 )
 
 

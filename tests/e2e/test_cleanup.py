@@ -70,12 +70,9 @@ async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
     age(world, old, 91)
     world.query("update slack_inbox set received_at = received_at - ?", 15 * DAY)
     world.query("update slack_outbox set due_since = due_since - ?", 15 * DAY)
-    world.query("update workflow_status set created_at = created_at - ?", DAY * 1000)
 
     removed = [line.partition(":")[0] for line in await cleanup(world) if "saved work" not in line]
-    assert removed[1:] == [
-        f"Removed {kind}" for kind in (f"session {session}", "inbox rows", "outbox rows", "finished jobs")
-    ]
+    assert removed[1:] == [f"Removed {kind}" for kind in (f"session {session}", "inbox rows", "outbox rows")]
     assert (folder.exists(), world.checkout(kept).exists()) == (False, True)
     assert world.query("select count(*) from events where session_id = ?", session) == [(0,)]
     again = await world.ask("A new session.", thread=old)

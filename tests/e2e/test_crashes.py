@@ -126,7 +126,6 @@ async def test_a_run_whose_job_was_lost_is_found_by_the_sweep(world):
     root = await world.ask(thinking)
     await thinking.reached()
     await world.service.kill()
-    world.query("delete from workflow_status")
     thinking.release()
     await world.start()
 

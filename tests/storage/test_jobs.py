@@ -7,59 +7,61 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
+from storage import sessions
+from storage.job_queues import JobQueues
 from storage.jobs import Jobs
 from tests.support import until
 
-pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)
 
 
-async def enqueue_from_elsewhere(database, session_id):
-    with closing(Jobs(database)) as idle:
-        await database.write(lambda tx: idle.enqueue(tx, session_id))
+async def test_a_nodes_own_job_starts_only_if_its_transaction_commits(database):
+    jobs, advanced = Jobs(database), asyncio.Queue()
+
+    def fail(tx):
+        jobs.enqueue(tx, "ses_failed")
+        raise ValueError("no")
+
+    await jobs.start(advanced.put)
+    with pytest.raises(ValueError, match="no"):
+        await database.write(fail)
+    await database.write(lambda tx: jobs.enqueue(tx, "ses_committed"))
+
+    assert await advanced.get() == "ses_committed"
 
 
-async def statuses(database):
-    return await database.read(
-        lambda tx: tx.execute(sa.text("select status from workflow_status")).scalars().all()
-    )
-
-
-async def test_each_job_is_done_once_and_a_nodes_own_needs_no_delivery(database):
-    jobs, advanced = Jobs(database), []
-
-    async def advance(session_id):
-        advanced.append(session_id)
-
-    async def all_are_delivered():
-        return await statuses(database) == ["SUCCESS"] * 2
-
-    await jobs.start(advance)
+@on_postgres
+async def test_a_job_from_another_process_is_delivered_and_later_pruned(database):
+    jobs, advanced = Jobs(database, "node_1"), asyncio.Queue()
+    session = await database.write(lambda tx: sessions.create(tx, "shop", "UALICE", "A title"))
+    await jobs.start(advanced.put)
     try:
-        await database.write(lambda tx: jobs.enqueue(tx, "ses_1"))
-        await asyncio.sleep(0)
-        at_the_commit = list(advanced)
-        await enqueue_from_elsewhere(database, "ses_1")
-        await until(all_are_delivered)
+        with closing(Jobs(database, "node_1")) as command:
+            await database.write(lambda tx: command.enqueue(tx, session.id))
+
+        assert await advanced.get() == session.id
+        assert await until(lambda: jobs.queues.prune(0, dry_run=True)) == 1
+        assert await jobs.queues.prune(3600, dry_run=False) == 0
+        assert [await jobs.queues.prune(0, dry_run=False) for _ in range(2)] == [1, 0]
     finally:
         await jobs.stop()
 
-    assert (at_the_commit, advanced) == (["ses_1"], ["ses_1", "ses_1"])
 
-
-async def test_a_job_that_is_taken_during_a_stop_holds_nothing_up_and_logs_nothing(database, url, caplog):
-    jobs, engine = Jobs(database), sa.create_engine(url, poolclass=sa.NullPool)
-    await jobs.start(lambda _: asyncio.sleep(0))
+@on_postgres
+async def test_a_job_that_is_taken_during_a_stop_holds_nothing_up_and_logs_nothing(database, caplog):
+    queues, engine = JobQueues(database, "node_1"), sa.create_engine(database.url, poolclass=sa.NullPool)
+    await queues.start(lambda _: asyncio.sleep(0))
     logging.getLogger("dbos").addHandler(caplog.handler)
-    await enqueue_from_elsewhere(database, "ses_1")
+    await database.write(lambda tx: queues.send(tx, "node_1", "ses_1"))
 
     def block_the_loop_until_it_is_taken():
         with engine.connect() as connection:
-            while connection.scalar(sa.text("select status from workflow_status")) == "ENQUEUED":
+            while connection.scalar(sa.text("select status from dbos.workflow_status")) == "ENQUEUED":
                 connection.rollback()
                 time.sleep(0.01)
 
     block_the_loop_until_it_is_taken()
-    await jobs.stop()
+    await queues.stop()
     logging.getLogger("dbos").removeHandler(caplog.handler)
 
     assert caplog.messages == []

@@ -16,7 +16,7 @@ from core.errors import ConfigError
 from storage import nodes, sessions
 from storage.database import Database, Fenced, Topic
 from storage.errors import StorageError
-from storage.jobs import shorten_outage
+from storage.job_queues import shorten_outage
 from tests.postgres import PASSWORD, VARIABLES
 from tests.storage.test_database import new_session
 from tests.support import until

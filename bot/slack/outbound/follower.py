@@ -19,8 +19,7 @@ from storage import sessions
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.slack import threads
 
-# Looking for stragglers reads every thread's row.
-POLL_SECONDS = 20
+POLL_SECONDS = 10
 # The routine of a step shows only in the progress message, which changes every few seconds at most.
 ROUTINE_DELAY_SECONDS = 1
 UNSHOWN = "Something happened here that I couldn't show. The service's log has the details."

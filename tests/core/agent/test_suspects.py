@@ -1,7 +1,6 @@
 """A request that crashes the service takes no other request with it."""
 
 import asyncio
-from contextlib import closing
 
 import pytest
 
@@ -51,12 +50,11 @@ async def test_runs_that_crash_together_take_turns_and_only_the_guilty_one_is_se
     for run in (poison, *others):
         await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
     seen = []
-    with closing(Jobs(database)) as jobs:
-        lifecycle = Lifecycle(validate({}, tmp_path, "test"), jobs)
-        for _ in range(4):
-            await one_life(database, lifecycle, poison, others)
-            now = await database.read(lambda tx: [runs.get(tx, run.id) for run in (poison, *others)])
-            seen.append([run.status if run.ended_at else run.claims for run in now])
+    lifecycle = Lifecycle(validate({}, tmp_path, "test"), Jobs(database))
+    for _ in range(4):
+        await one_life(database, lifecycle, poison, others)
+        now = await database.read(lambda tx: [runs.get(tx, run.id) for run in (poison, *others)])
+        seen.append([run.status if run.ended_at else run.claims for run in now])
 
     assert seen == [[3, 2, 2], [4, 2, 2], [5, 2, 2], ["failed", 3, 2]]
 
@@ -65,17 +63,17 @@ async def test_progress_ends_a_turn(database, tmp_path):
     first, second = [await database.write(running) for _ in range(2)]
     for run in (first, second):
         await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
-    with closing(Jobs(database)) as jobs:
-        suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), jobs), {first.session_id})
-        await suspects.claim(first.session_id)
-        waiting = asyncio.create_task(suspects.claim(second.session_id))
-        await database.write(lambda tx: runs.update(tx, first.id, claims=1))
+    suspects = Suspects(
+        database, Lifecycle(validate({}, tmp_path, "test"), Jobs(database)), {first.session_id}
+    )
+    await suspects.claim(first.session_id)
+    waiting = asyncio.create_task(suspects.claim(second.session_id))
+    await database.write(lambda tx: runs.update(tx, first.id, claims=1))
 
-        assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
+    assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
 
 
 async def test_a_job_that_outlives_its_session_claims_nothing(database, tmp_path):
-    with closing(Jobs(database)) as jobs:
-        suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), jobs), ())
+    suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), Jobs(database)), ())
 
-        assert await suspects.claim("ses_deleted") is None
+    assert await suspects.claim("ses_deleted") is None

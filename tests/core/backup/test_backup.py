@@ -3,7 +3,7 @@
 import json
 import random
 import zipfile
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 
 import pytest
 import sqlalchemy as sa
@@ -118,8 +118,10 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
     with pytest.raises(BackupError, match="in use already"):
         await new.restore(tmp_path / "smith.zip")
 
-    with checked(tmp_path / "smith.zip") as archive, closing(Jobs(new.database)) as jobs:
-        rewound = await new.database.write(lambda tx: rewind(tx, new.settings, jobs, archive.manifest))
+    with checked(tmp_path / "smith.zip") as archive:
+        rewound = await new.database.write(
+            lambda tx: rewind(tx, new.settings, Jobs(new.database), archive.manifest)
+        )
     rows = await new.rows()
     assert (rewound.waiting_runs, rewound.skipped_schedules) == (0, 1)
     assert [json.loads(run)["ended_at"] is None for run in rows["runs"]] == [False, False]
