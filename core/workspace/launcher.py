@@ -5,18 +5,17 @@ import shlex
 import shutil
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import IO, Any
 
 from core.config.projects import Project
-from core.workspace.bubblewrap import USER_ID, Bubblewrap, Network
+from core.workspace.bubblewrap import Bubblewrap, Network
 from core.workspace.errors import WorkspaceError
 from core.workspace.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.workspace.git import NO_CONFIG, ensure_files
 from core.workspace.layout import INSIDE, Layout
 from core.workspace.limits import limiter
-from core.workspace.mounts import Hidden
+from core.workspace.mounts import COPIES, Hidden
 from core.workspace.processes import Bounds, Process, Program, run
 from core.workspace.proxy import PROXY_ENV, Proxy
 from core.workspace.surveyor import Surveyor
@@ -39,13 +38,6 @@ _ENV = {
 }
 # Its line comes once the watchdog knows of it. Started sooner, a command could outlive the service.
 _ONCE_WATCHED = ("/bin/sh", "-c", 'read -r line && exec "$@" </dev/null', "sh")
-_ETC = {
-    "passwd": f"agent:x:{USER_ID}:{USER_ID}:Threadsmith:{INSIDE.home}:/bin/sh\n",
-    "group": f"agent:x:{USER_ID}:\n",
-    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
-    "gitconfig": "[user]\n\tname = Threadsmith\n\temail = threadsmith@localhost\n",
-    "lfs.sh": files(__package__).joinpath("lfs.sh").read_text(),
-}
 
 
 @dataclass(frozen=True)
@@ -82,6 +74,7 @@ class Launcher:
         self.host = host
         self.folders = folders
         self.run_folder = run_folder
+        self._etc = run_folder / "etc"
         self.visible = INSIDE if host.bubblewrap else folders
         self.project = project
         self.proxy = Proxy(Gate(project, permit, host.resolve))
@@ -100,18 +93,20 @@ class Launcher:
         toolchains = survey.toolchains
         self._toolchain_env = toolchains.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
-        self.run_folder.mkdir(parents=True)
+        self._etc.mkdir(parents=True)
         self._limiter = limiter(self.project.limits, confined=bool(self.host.bubblewrap))
-        ensure_files(self.run_folder, _ETC)
+        for name, content in (survey.view_for_git.files | survey.view.files).items():
+            (self._etc / name).write_bytes(content)
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         if self.host.bubblewrap:
             own = [
+                *("--ro-bind", str(self._etc), str(COPIES)),
                 *self._bind("--ro-bind", self.folders.upstream, self.folders.root / ".tool-versions"),
                 *self._bind("--ro-bind", self.folders.inputs, self.folders.logs, self.folders.skills),
             ]
-            self._mounts = [*survey.mounts, *self._in_etc(*_ETC), *own, *self._blanked(toolchains.hooks)]
-            self._chore_mounts = [*survey.mounts_for_git, *self._in_etc("passwd", "lfs.sh"), *own]
+            self._mounts = [*survey.view.options, *own, *self._blanked(toolchains.hooks)]
+            self._chore_mounts = [*survey.view_for_git.options, *own]
 
     def as_seen(self, path: Path) -> Path:
         return self.visible.root / path.relative_to(self.folders.root)
@@ -197,7 +192,7 @@ class Launcher:
         return await run(Program(confined, job.secrets, stdin=job.stdin, merge_errors=not job.stdin), bounds)
 
     def _lfs_filter(self) -> dict[str, str]:
-        script = Path("/etc/lfs.sh") if self.host.bubblewrap else self.run_folder / "lfs.sh"
+        script = Path("/etc/lfs.sh") if self.host.bubblewrap else self._etc / "lfs.sh"
         env = {"GIT_CONFIG_COUNT": "2"}
         for index, way in enumerate(("clean", "smudge")):
             command = shlex.join(["/bin/sh", str(script), way, str(self.visible.upstream / "lfs")])
@@ -209,15 +204,12 @@ class Launcher:
         if not self.host.bubblewrap:
             places |= {
                 "TMPDIR": self.folders.tmp,
-                "GIT_CONFIG_SYSTEM": self.run_folder / "gitconfig",
+                "GIT_CONFIG_SYSTEM": self._etc / "gitconfig",
                 # With its own .git deleted, git would find a repository around the data folder.
                 "GIT_CEILING_DIRECTORIES": self.folders.root,
             }
         paths = {name: str(path) for name, path in places.items()}
         return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
-
-    def _in_etc(self, *names: str) -> list[str]:
-        return [word for name in names for word in ("--ro-bind", str(self.run_folder / name), f"/etc/{name}")]
 
     def _blanked(self, paths: Sequence[Path]) -> list[str]:
         (empty := self.run_folder / "empty").touch()

@@ -1,7 +1,7 @@
 """Which of the host's files a sandbox sees, all of them read-only."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +11,7 @@ from core.workspace.layout import INSIDE
 _TOP_LEVEL = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
 LINKING = ("alternatives", "ld.so.cache", "ld.so.preload", "ld-musl-*")
 """What it takes of /etc for a program to start at all."""
-_FROM_ETC = (
+FROM_ETC = (
     *LINKING,
     *("ld.so.conf*", "os-release", "localtime", "timezone", "terminfo", "fonts"),
     *("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates", "pki/tls/certs", "pki/ca-trust"),
@@ -26,6 +26,7 @@ _CREDENTIALS = (
 # The sandbox has its own of each, and the host's /proc holds the service's environment.
 _OWN = (Path("/proc"), Path("/dev"), Path("/sys"), INSIDE.root)
 _TMP = Path("/tmp")
+COPIES = Path("/etc/threadsmith.d")
 
 
 @dataclass(frozen=True)
@@ -43,15 +44,42 @@ class _Mount:
     target: Path
 
 
-def host_mounts(
-    wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: Iterable[str] = _FROM_ETC
-) -> list[str]:
+@dataclass(frozen=True)
+class View:
+    options: list[str]
+    files: dict[str, bytes]
+    """By name, for a folder that is mounted at COPIES."""
+
+
+def host_mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden) -> list[str]:
     """bubblewrap's options for the system's folders and the `wanted` ones."""
+    return _options(_outermost(_mounts(wanted, roots, hidden, _in_etc(FROM_ETC))))
+
+
+def quick_view(
+    wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: Iterable[str], own: Mapping[str, str]
+) -> View:
+    """The same, with `own` files in /etc. Each mount slows a start, so files there are links to copies."""
+    files, system = {name: text.encode() for name, text in own.items()}, _in_etc(etc)
+    mounts = [_Mount("--symlink", COPIES / name, Path("/etc", name)) for name in own]
+    for mount in _mounts(wanted, roots, hidden, system):
+        # Not one that is itself a link, such as localtime: programs read where that leads.
+        if mount.source in system and mount.source.is_file() and os.access(mount.source, os.R_OK):
+            files[name := "-".join(mount.source.parts[1:])] = mount.source.read_bytes()
+            mount = _Mount("--symlink", COPIES / name, mount.target)
+        mounts.append(mount)
+    return View(_options(_outermost(mounts)), files)
+
+
+def _in_etc(patterns: Iterable[str]) -> list[Path]:
+    return [path for pattern in patterns for path in Path("/etc").glob(pattern)]
+
+
+def _mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: list[Path]) -> list[_Mount]:
     secret = {_real(path) for path in (*hidden.paths, *_credential_files(roots))}
     homes = {_real(home) for home in hidden.homes} - {Path("/"), Path("/usr/bin"), Path("/usr/sbin")}
     links = [_Mount("--symlink", path.readlink(), path) for path in _TOP_LEVEL if path.is_symlink()]
-    system = [*_TOP_LEVEL, *(path for pattern in etc for path in Path("/etc").glob(pattern))]
-    pairs = {(_real(path), path) for path in system}
+    pairs = {(_real(path), path) for path in (*_TOP_LEVEL, *etc)}
     pairs |= {(_real(path), target) for path in wanted for target in (path, _real(path))}
     mounts = [
         mount
@@ -59,7 +87,7 @@ def host_mounts(
         if _may_show(source, target, secret)
         for mount in _without(source, target, secret | homes)
     ]
-    return _options(_outermost([*links, *mounts]))
+    return [*links, *mounts]
 
 
 def _credential_files(roots: Iterable[Path]) -> Iterator[Path]:

@@ -4,24 +4,34 @@ import os
 import threading
 from dataclasses import dataclass
 from functools import partial
+from importlib.resources import files
 from pathlib import Path
 
 from cachetools import TTLCache
 
-from core.workspace.mounts import LINKING, Hidden, host_mounts
+from core.workspace.bubblewrap import USER_ID
+from core.workspace.layout import INSIDE
+from core.workspace.mounts import FROM_ETC, LINKING, Hidden, View, quick_view
 from core.workspace.toolchains import Toolchains, find_toolchains
 
 FRESH_SECONDS = 10
 MOST_SURVEYS = 100
+_ETC = {
+    "passwd": f"agent:x:{USER_ID}:{USER_ID}:Threadsmith:{INSIDE.home}:/bin/sh\n",
+    "group": f"agent:x:{USER_ID}:\n",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost\n",
+    "gitconfig": "[user]\n\tname = Threadsmith\n\temail = threadsmith@localhost\n",
+    "lfs.sh": files(__package__).joinpath("lfs.sh").read_text(),
+}
 
 
 @dataclass(frozen=True)
 class Survey:
     toolchains: Toolchains
-    mounts: list[str]
-    """bubblewrap's options for the toolchains, the system's folders and the project's own mounts."""
-    mounts_for_git: list[str]
-    """With less of /etc, because each mount slows the start of a sandbox."""
+    view: View
+    """Of the toolchains, the system's folders and the project's own mounts."""
+    view_for_git: View
+    """With less of /etc."""
 
 
 class Surveyor:
@@ -33,6 +43,6 @@ class Surveyor:
         with self._turn:
             if not (known := self._surveys.get(extra)):
                 found = find_toolchains(os.environ, Path.home())
-                mounts = partial(host_mounts, [*found.paths, *extra], [*found.roots, *extra], hidden)
-                known = self._surveys[extra] = Survey(found, mounts(), mounts(LINKING))
+                view = partial(quick_view, [*found.paths, *extra], [*found.roots, *extra], hidden, own=_ETC)
+                known = self._surveys[extra] = Survey(found, view(FROM_ETC), view(LINKING))
             return known
