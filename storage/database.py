@@ -5,7 +5,7 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import sqlalchemy as sa
 
 from storage.errors import StorageError
+from storage.group_commit import GroupCommit
 from storage.migrate import migrate
 from storage.sqlite import Sqlite
 from storage.tables import RECEIPT_SECONDS, commit_receipts, sessions
@@ -142,6 +143,7 @@ class Database:
         self._server = _postgres(address, pause_seconds) if self.is_shared else Sqlite(address)
         self.url = self._server.engine.url.render_as_string(hide_password=False)
         self._writer = ThreadPoolExecutor(1, "database-writer")
+        self._groups = GroupCommit(self._server, self._writer) if isinstance(self._server, Sqlite) else None
         self._readers = ThreadPoolExecutor(READER_THREADS, "database-reader")
         self._listeners: dict[Topic, list[Callable[[str], None]]] = defaultdict(list)
         self._overhearers: dict[str, list[Callable[[str], None]]] = defaultdict(list)
@@ -174,8 +176,11 @@ class Database:
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
         """If the connection breaks and `work` turns out not to have committed, it is run again."""
-        fence = FENCE.get()
-        return await self._submit(partial(fence.guard, work) if fence else work, writes=True)
+        if fence := FENCE.get():
+            work = partial(fence.guard, work)
+        if self._groups:
+            return await self._write_in_group(self._groups, work)
+        return await self._submit(work, writes=True)
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         """`work` sees the database as of one moment."""
@@ -216,6 +221,17 @@ class Database:
         for listener in self._overhearers.get(topic, ()):
             asyncio.get_running_loop().call_soon(listener, key)
 
+    async def _write_in_group(self, groups: GroupCommit, work: Callable[[Transaction], T]) -> T:
+        loop, signals = asyncio.get_running_loop(), set[tuple[Topic, str]]()
+
+        def announce(ended: Future[T]) -> None:
+            if not ended.cancelled() and ended.exception() is None:
+                self._announce(loop, signals)
+
+        writing = groups.submit(lambda connection: work(Transaction(connection, signals=signals)))
+        writing.add_done_callback(announce)
+        return await asyncio.wrap_future(writing)
+
     async def _submit(self, work: Callable[[Transaction], T], *, writes: bool, waits: bool = True) -> T:
         loop, began = asyncio.get_running_loop(), time.monotonic()
         pool, attempts = self._writer if writes else self._readers, itertools.count()
@@ -244,11 +260,14 @@ class Database:
             if not self._server.is_outage(error):
                 raise
             raise _CutOff(error.orig or error, resumed) from None
-        # Sent from this thread, because the caller may have been cancelled since.
-        for topic, key in tx.signals:
+        self._announce(loop, tx.signals)
+        return result
+
+    def _announce(self, loop: asyncio.AbstractEventLoop, signals: set[tuple[Topic, str]]) -> None:
+        """From the thread that committed, because the caller may have been cancelled since."""
+        for topic, key in signals:
             for listener in self._listeners[topic]:
                 loop.call_soon_threadsafe(listener, key)
-        return result
 
 
 def _postgres(address: sa.URL, pause_seconds: float) -> "Postgres":

@@ -8,7 +8,7 @@ from cachetools import LRUCache
 
 from core.workspace.addresses import locate
 from core.workspace.errors import WorkspaceError
-from core.workspace.git import git, output_of
+from core.workspace.git import git, object_id, output_of
 from core.workspace.mirror import Mirror
 from core.workspace.store import Store
 from core.workspace.trees import entries
@@ -28,6 +28,8 @@ class Module:
 
 @dataclass
 class Extras:
+    tree: str
+    """Its id, even where a commit named it."""
     modules: list[Module] = field(default_factory=list)
     """Each comes before those inside it."""
     links: dict[str, str] = field(default_factory=dict)
@@ -51,7 +53,11 @@ async def survey(folder: Path, tree: str) -> Extras:
 
 async def _survey(folder: Path, tree: str) -> Extras:
     listed = await entries(folder, tree)
-    extras = Extras(links={entry.path: entry.id for entry in listed if entry.is_submodule}, files=len(listed))
+    named = await git(folder, "rev-parse", f"{object_id(tree)}^{{tree}}")
+    tree = output_of(named, "read the tree").decode().strip()
+    extras = Extras(
+        tree, links={entry.path: entry.id for entry in listed if entry.is_submodule}, files=len(listed)
+    )
     if rules := [entry.id for entry in listed if entry.path.rpartition("/")[2] == ".gitattributes"]:
         texts = await git(folder, "cat-file", "--batch", stdin="\n".join([*rules, ""]).encode())
         extras.has_lfs = b"filter=lfs" in output_of(texts, "read .gitattributes")

@@ -63,6 +63,8 @@ class Store:
         output_of(await git(self.folders.store, *arguments, stdin=wanted), f"read the snapshot {tree[:12]}")
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
+        if old == new:
+            return []
         listing = await git(
             self.folders.store, "diff-tree", "-r", "-z", "--raw", "--numstat", _tree(old), _tree(new)
         )

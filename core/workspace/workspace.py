@@ -83,8 +83,10 @@ class Workspace:
     async def changes(self, old: str, new: str) -> list[FileChange]:
         """If the snapshot `old` was lost, the changes since the base."""
         await self.ready()
-        is_there = old == self._base.commit or await self._store.is_complete(old)
-        return await self._store.changes(old if is_there else self._base.commit, new)
+        if old != self._base.commit and await self._store.is_complete(old):
+            return await self._store.changes(old, new)
+        base = await survey(self._folders.store, self._base.commit)
+        return await self._store.changes(base.tree, new)
 
     async def diff(self, old: str, new: str, limit: int) -> str:
         await self.ready()

@@ -65,15 +65,15 @@ class Worktree:
             await to_the_end(asyncio.create_task(asyncio.to_thread(self._hand_over, scratch, refs)))
 
     async def snapshot(self) -> str:
-        checkout, tracked = str(self.launcher.visible.checkout), await self.store.tracked(self.base.commit)
-        links = (await survey(self.store.folders.store, tracked)).links
+        base = await survey(self.store.folders.store, await self.store.tracked(self.base.commit))
+        arguments = ("snapshot", str(self.launcher.visible.checkout), base.tree, str(len(base.links)))
         async with self._snapshot_turn, self._scratch() as scratch:
             await asyncio.to_thread(_copy_if_there, self.store.index, scratch / ".git/index")
-            arguments = ("snapshot", checkout, tracked, str(len(links)))
             process = await self._call(scratch, self._writing_bounds(GIT_SECONDS), *arguments)
             tree = object_id(output_of(process, "take a snapshot").decode(errors="replace").strip())
-            with await asyncio.to_thread(Folder(scratch).open, ("pack",)) as pack:
-                await self.store.keep(tree, pack)
+            if tree != base.tree:
+                with await asyncio.to_thread(Folder(scratch).open, ("pack",)) as pack:
+                    await self.store.keep(tree, pack)
             await asyncio.to_thread(self._keep_index, scratch)
         return tree
 

@@ -42,7 +42,7 @@ refill() {
     fill "$@"
 }
 
-# snapshot CHECKOUT BASE NUMBER_OF_SUBMODULES: prints the tree, and leaves its new objects in a pack.
+# snapshot CHECKOUT BASE_TREE NUMBER_OF_SUBMODULES: prints the tree, and leaves any new objects in a pack.
 snapshot() {
     enter "$1"
     git read-tree --reset "$2" || { rm -f "$GIT_DIR/index" && git read-tree "$2"; }
@@ -58,7 +58,8 @@ snapshot() {
     # 1 means that some files were unreadable and the others were added.
     git -c core.safecrlf=false add --all --ignore-errors || [ $? = 1 ]
     tree=$(git write-tree)
-    printf '%s\n^%s^{tree}\n' "$tree" "$2" | git pack-objects -q --revs --local --window=0 --stdout >"$scratch/pack"
+    [ "$tree" = "$2" ] ||
+        printf '%s\n^%s\n' "$tree" "$2" | git pack-objects -q --revs --local --window=0 --stdout >"$scratch/pack"
     echo "$tree"
 }
 
