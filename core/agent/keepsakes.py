@@ -47,8 +47,10 @@ class Keepsakes:
 
     async def save_logs(self) -> None:
         folder = await self.workspace.resolve(str(seen_layout(self.workspace).logs))
+        if not (logs := await to_thread.run_sync(walk, folder)):
+            return
         known = {each.origin for each in await self._stored() if each.was_stored}
-        for found in await to_thread.run_sync(walk, folder):
+        for found in logs:
             name = found.place.parts[-1]
             # Numbers start again in a rebuilt folder.
             if found.size and (origin := f"log/{name}/{found.size}") not in known:

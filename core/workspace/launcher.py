@@ -13,7 +13,7 @@ from core.workspace.bubblewrap import Bubblewrap, Network
 from core.workspace.errors import WorkspaceError
 from core.workspace.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.workspace.git import NO_CONFIG, ensure_files
-from core.workspace.layout import INSIDE, Layout
+from core.workspace.layout import INSIDE, Layout, remove_tree
 from core.workspace.limits import limiter
 from core.workspace.mounts import COPIES, Hidden
 from core.workspace.processes import Bounds, Process, Program, run
@@ -107,6 +107,14 @@ class Launcher:
             ]
             self._mounts = [*survey.view.options, *own, *self._blanked(toolchains.hooks)]
             self._chore_mounts = [*survey.view_for_git.options, *own]
+
+    def tidy_up(self) -> None:
+        """Mostly nothing else is left, and that takes no process."""
+        shutil.rmtree(self._etc, ignore_errors=True)
+        try:
+            self.run_folder.rmdir()
+        except OSError:
+            remove_tree(self.run_folder)
 
     def as_seen(self, path: Path) -> Path:
         return self.visible.root / path.relative_to(self.folders.root)
@@ -212,7 +220,7 @@ class Launcher:
         return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
 
     def _blanked(self, paths: Sequence[Path]) -> list[str]:
-        (empty := self.run_folder / "empty").touch()
+        (empty := self._etc / "empty").touch()
         return [word for path in paths for word in ("--ro-bind", str(empty), str(path))]
 
     def _bind(self, option: str, *paths: Path) -> list[str]:

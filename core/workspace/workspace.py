@@ -200,7 +200,7 @@ class Workspace:
         await self._launcher.close()
         await asyncio.gather(self._preparing, self._setting_up, return_exceptions=True)
         # If this takes a while, its thread carries on.
-        removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, self._launcher.run_folder)
+        removal = asyncio.get_running_loop().run_in_executor(None, self._launcher.tidy_up)
         await asyncio.wait([removal], timeout=TIDY_SECONDS)
 
     async def _ready_to_run(self) -> None:

@@ -50,10 +50,10 @@ class Service:
             while not (serving := re.search(SERVING, self.log_file.read_bytes()[already:])):
                 if self.process.returncode is not None:
                     raise RuntimeError(f"the service exited with {self.process.returncode}:\n{self.log}")
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.01)
             self.url = serving[1].decode()
             while not await self.is_ready():
-                await asyncio.sleep(0.02)
+                await asyncio.sleep(0.01)
 
     async def is_ready(self):
         async with aiohttp.ClientSession() as http, http.get(f"{self.url}/readyz") as response:
