@@ -33,7 +33,7 @@ from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
-from bot.tuning import import_while_serving
+from bot.tuning import a_moment_later, import_while_serving
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly
@@ -226,7 +226,7 @@ def _upkeep(
         node.run,
         sweeper.run,
         Pump(agent.lingering.sweep, SWEEP_SECONDS).run,
-        partial(keep_time, verbs.firings, _cleanup(ground), node),
+        partial(a_moment_later, partial(keep_time, verbs.firings, _cleanup(ground), node)),
         *(partial(node.alone, "webhooks", chore) for chore in webhooks),
         partial(node.alone, "deletions", deleting(ground.artifacts).run),
         *(partial(_fetch_ahead, ground.workspaces, project) for project in ground.settings.projects),

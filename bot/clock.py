@@ -4,15 +4,18 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from datetime import UTC
 from functools import partial
+from typing import TYPE_CHECKING
 
 import structlog
-from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 from bot.node import Node
 from bot.pump import Pump
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.report import Left, Swept
 from core.schedules.firing import Firings
+
+if TYPE_CHECKING:
+    from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
 TICK_SECONDS = 2
 DISK_SECONDS = 30
@@ -22,6 +25,7 @@ logger = structlog.get_logger()
 
 async def keep_time(firings: Firings, cleanup: Cleanup, node: Node) -> None:
     """Every node ticks: a compare-and-swap gives each due time to one of them."""
+    from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
     async def clean() -> None:
         await _report(cleanup.sweep_own(dry_run=False))
@@ -58,7 +62,7 @@ async def _report(sweep: AsyncIterator[Swept]) -> None:
             logger.info(f"Removed {swept}")
 
 
-async def _every(scheduler: AsyncIOScheduler, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+async def _every(scheduler: "AsyncIOScheduler", seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
     """The chore runs in a task of ours, so that it never overlaps itself and ends with the service."""
     pump = Pump(chore, every=None)
 

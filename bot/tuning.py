@@ -30,10 +30,14 @@ def importing() -> Iterator[None]:
         gc.enable()
 
 
-async def import_while_serving(load: Callable[[], Awaitable[None]]) -> None:
-    # Importing holds the interpreter, so the other chores get to connect first.
+async def a_moment_later(chore: Callable[[], Awaitable[None]]) -> None:
+    """For a chore that begins with imports. They hold the interpreter, so the others get to connect first."""
     await asyncio.sleep(HEAD_START_SECONDS)
-    await load()
+    await chore()
+
+
+async def import_while_serving(load: Callable[[], Awaitable[None]]) -> None:
+    await a_moment_later(load)
     # One walk now spares some run a pause of a tenth of a second.
     gc.collect()
     gc.freeze()

@@ -73,12 +73,12 @@ runs = Table(
     Column("ended_at", Double),
     Index("runs_by_session", "session_id", "created_at"),
     Index("runs_by_status", "status", "created_at"),
+    # Migrations give PostgreSQL each `sqlite_where` too. Named here, its dialect would load at every start.
     Index(
         "one_active_run",
         "session_id",
         unique=True,
         sqlite_where=sa.text("ended_at IS NULL"),
-        postgresql_where=sa.text("ended_at IS NULL"),
     ),
 )
 
@@ -295,7 +295,6 @@ threads = Table(
         "ts",
         unique=True,
         sqlite_where=sa.text("ts != ''"),
-        postgresql_where=sa.text("ts != ''"),
     ),
     Index("threads_by_place", "channel", "ts"),
 )

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
-import stamina
 from pydantic import TypeAdapter, ValidationError
 
 from core.errors import ThreadsmithError
@@ -81,6 +80,8 @@ class Api:
     async def _read(
         self, path: str, query: Mapping[str, str | int], limit: int = LARGEST_ANSWER
     ) -> tuple[bytes, httpx2.Headers]:
+        import stamina
+
         retrying = stamina.AsyncRetryingCaller(attempts=READ_ATTEMPTS)
         return await retrying(ForgeUnavailable, self._request, "GET", path, query, None, limit)
 

@@ -4,8 +4,6 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-import yaml
-
 from core.config.knowledge import skill_name
 from core.errors import ThreadsmithError
 
@@ -52,6 +50,8 @@ def _value(front_matter: str, key: str) -> str:
     value = entry[1].strip() if entry else ""
     # Any other value is taken as it stands: YAML would trip on its colons, and cut it at a #.
     if value.startswith(("'", '"', "|", ">")):
+        import yaml
+
         with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
             value = str(yaml.load(f"value: {value}", yaml.BaseLoader)["value"])
     elif re.fullmatch(r"[“‘][^“”]*[”’]", value):

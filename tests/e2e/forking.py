@@ -12,6 +12,7 @@ _context.set_forkserver_preload(
     [
         __name__,
         "alembic.command",
+        "apscheduler.schedulers.asyncio",
         "bot.app",
         "storage.job_queues",
         "core.models.client",

@@ -102,6 +102,17 @@ async def test_a_mount_never_shows_the_services_own_files(bench, monkeypatch):
         assert found.split() == ["./etc/shared", "./home/sdk/tool"]
 
 
+async def test_the_files_of_etc_are_there_and_read_only_unless_hidden(bench):
+    bench.configure(hidden=[Path("/etc/ld.so.conf")], mounts=["/etc/hosts"])
+    async with bench.open() as workspace:
+        assert await sh(workspace, "whoami; git config user.name") == "agent\nThreadsmith\n"
+        assert (await sh(workspace, "wc -c </etc/ld.so.cache")).strip() == str(
+            Path("/etc/ld.so.cache").stat().st_size
+        )
+        assert "sandbox" in await sh(workspace, "cat /etc/hosts")
+        assert await sh(workspace, "find -L /etc -type f -writable -o -name '*ld.so.conf' 2>&- || true") == ""
+
+
 async def test_a_hidden_folder_under_usr_stays_hidden(bench):
     bench.configure(hidden=[Path("/usr/share")])
     async with bench.open() as workspace:
