@@ -210,21 +210,26 @@ async def _build(
     chores: list[Chore] = [
         *doors.chores,
         *extending,
-        partial(import_while_serving, models.load),
-        *_upkeep(ground, verbs, agent, workers, webhooks),
+        *_upkeep(ground, verbs, agent, workers, models, webhooks),
     ]
     return _Service(ground, models, agent, workers, site, routes, chores)
 
 
 def _upkeep(
-    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, webhooks: Sequence[Chore]
+    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, models: Models, webhooks: Sequence[Chore]
 ) -> list[Chore]:
     node, sweeper = ground.node, Pump(workers.sweep, SWEEP_SECONDS)
     ground.database.listen(Topic.NODES, sweeper.wake)
+
+    async def load_models_then_sweep() -> None:
+        """Taken up sooner, a run that a crash cut off would spend an attempt on waiting for imports."""
+        await import_while_serving(models.load)
+        await sweeper.run()
+
     return [
         ground.database.keep_in_touch,
         node.run,
-        sweeper.run,
+        load_models_then_sweep,
         Pump(agent.lingering.sweep, SWEEP_SECONDS).run,
         partial(a_moment_later, partial(keep_time, verbs.firings, _cleanup(ground), node)),
         *(partial(node.alone, "webhooks", chore) for chore in webhooks),

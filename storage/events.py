@@ -36,13 +36,17 @@ _AFTER = (
 _OF_KIND_AFTER = _AFTER.where(events.c.kind == sa.bindparam("kind"))
 
 
-def append(tx: Transaction, session_id: str, run_id: str | None, kind: str, data: str) -> int:
+def append(
+    tx: Transaction, session_id: str, run_id: str | None, kind: str, data: str, *, is_news: bool = True
+) -> int:
     session = sessions.lock(tx, session_id)
     event = StoredEvent(session_id, session.last_seq + 1, run_id, tx.now, kind, data, hash="")
     event = replace(event, hash=event.hash_after(session.last_hash))
     tx.execute(_INSERT, **vars(event))
     sessions.update(tx, session_id, last_seq=event.seq, last_hash=event.hash, active_at=tx.now)
     tx.signal(Topic.LOG, session_id)
+    if is_news:
+        tx.signal(Topic.NEWS, session_id)
     return event.seq
 
 

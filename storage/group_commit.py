@@ -43,7 +43,12 @@ class GroupCommit:
     def submit(self, work: Callable[[sa.Connection], T]) -> Future[T]:
         """The future ends only after the commit."""
         self._waiting.append(write := _Write(work))
-        self._writer.submit(self._commit_waiting)
+        try:
+            self._writer.submit(self._commit_waiting)
+        except RuntimeError:
+            # The writer is closing, and its last group may already hold this one.
+            if write.future.cancel():
+                raise
         return write.future
 
     def _commit_waiting(self) -> None:

@@ -21,7 +21,7 @@ JOB = "advance"
 # DBOS strands the jobs of any other version, so this never changes with the code.
 VERSION = "advance-v1"
 CONNECTIONS = 8
-# The queue is woken at each commit and after each job, and the sweep wakes it for a lost signal.
+# The queue is woken at each commit and after each job. If a signal is lost, the sweep starts the run.
 POLL_SECONDS = 30
 STOP_SECONDS = 2
 PRUNE_BATCH = 5000

@@ -53,7 +53,7 @@ class Gateway:
         return list(takewhile(self.vetter.is_read, calls))[:MOST_READS_AT_ONCE] or calls[:1]
 
     async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
-        policy = await self.journal.read(self.governance.policy)
+        policy = await self.journal.read(self.governance.policy, is_brief=True)
         first, *rest = await self.vetter.vet(calls, step, policy)
         if isinstance(first, Approval | Question):
             if step.order or not self.journal.has_unread_message:

@@ -39,15 +39,14 @@ class Journal:
         unheard = self.history.entries[self.run.heard_seq :]
         return any(isinstance(entry.event, MessageReceived) for entry in unheard)
 
-    async def read(self, query: Callable[[Transaction, Session], T]) -> T:
-        """Also catches up with what front ends have written."""
+    async def read(self, query: Callable[[Transaction, Session], T], *, is_brief: bool = False) -> T:
+        """Also catches up with what front ends have written. A brief query takes a few rows by an index."""
 
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
             session = sessions.get(tx, self._claim.session_id)
             return query(tx, session), *self._latest(tx)
 
-        # The first takes in the whole log.
-        read = self.database.glance if self.history.entries else self.database.read
+        read = self.database.glance if is_brief else self.database.read
         async with self._turn:
             return self._absorb(*await read(work))
 

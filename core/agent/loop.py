@@ -62,7 +62,12 @@ class Loop:
         return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:
-        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))
+        # A daily limit takes a sum over the day's calls.
+        daily = self.governance.project(self.journal.session.project).daily_usd
+        return await self.journal.read(
+            lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run),
+            is_brief=not (daily.project or daily.person),
+        )
 
 
 def _answer(reply: Reply) -> Answer:

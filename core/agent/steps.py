@@ -48,7 +48,7 @@ class Stepper:
     """By model, where it has turned out to have less than its settings say."""
 
     async def ask_model(self) -> None:
-        policy = await self.journal.read(self.governance.policy)
+        policy = await self.journal.read(self.governance.policy, is_brief=True)
         session, workspace = self.journal.session, self.keeper.workspace
         model, tools = self.governance.model(session), self.vetter.offered(policy)
         system = system_prompt(session.project, self.prepared, policy, workspace.output_path, tools)

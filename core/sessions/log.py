@@ -16,7 +16,7 @@ from core.sessions.events import (
 )
 from core.sessions.mirroring import reflection
 from storage import events
-from storage.database import Topic, Transaction
+from storage.database import Transaction
 from storage.runs import Run
 
 _parse = TypeAdapter[Event](Event).validate_json
@@ -34,9 +34,8 @@ class Entry:
 def append(tx: Transaction, session_id: str, run_id: str | None, event: Event) -> int:
     if mirrored := reflection(tx, session_id, event):
         record(tx, *mirrored)
-    if not isinstance(event, _ROUTINE):
-        tx.signal(Topic.NEWS, session_id)
-    return events.append(tx, session_id, run_id, event.kind, event.model_dump_json())
+    data, is_news = event.model_dump_json(), not isinstance(event, _ROUTINE)
+    return events.append(tx, session_id, run_id, event.kind, data, is_news=is_news)
 
 
 def record(tx: Transaction, run: Run, *happened: Event) -> None:

@@ -209,9 +209,8 @@ async def checkout():
         )
         git(origin, "gc", "--quiet")
         await _warm(bot)
-        ours = [await until_first_result(bot) for _ in range(FEW_SAMPLES)]
-        clones = [clone(origin, number) for number in range(FEW_SAMPLES)]
-    command, with_mention, cloning = (median(each) * 1000 for each in (*zip(*ours, strict=True), clones))
+        turns = [(*await until_first_result(bot), clone(origin, number)) for number in range(FEW_SAMPLES)]
+    command, with_mention, cloning = (median(each) * 1000 for each in zip(*turns, strict=True))
     yield Row(
         f"First command, {FILES:,} files, against `git clone --shared`", "ms", command, cloning, most=0.5
     )

@@ -6,6 +6,8 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
+from pydantic import Field
+
 from bot.api.client import Client
 from bot.api.payloads import Report, Run
 
@@ -17,8 +19,7 @@ Progress = Callable[[float, float, str], Awaitable[None]]
 
 
 class Task(Run):
-    checks: Report | None
-    """What the verdict rests on."""
+    checks: Report | None = Field(description="What the verdict rests on.")
     next_step: str
 
 
