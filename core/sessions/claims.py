@@ -11,8 +11,9 @@ from storage.runs import Run, RunStatus
 from storage.sessions import Session
 
 MOST_FAILED_CLAIMS = 3
-# A crash that ends several runs at once may be any one's fault, or nobody's.
-MOST_FAILED_CLAIMS_IN_COMPANY = MOST_FAILED_CLAIMS + 2
+# A crash that ends several runs at once may be any one's fault, or nobody's. And whichever run has
+# the turn is blamed for a kill from outside, so in a long series of those, a few in a row prove little.
+MOST_FAILED_CLAIMS_IN_COMPANY = 8
 SET_ASIDE = (
     "{count} attempts in a row ended in a crash or an internal error, so I set this request aside. "
     "The service's log has the details."

@@ -51,12 +51,12 @@ async def test_runs_that_crash_together_take_turns_and_only_the_guilty_one_is_se
         await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
     seen = []
     lifecycle = Lifecycle(validate({}, tmp_path, "test"), Jobs(database))
-    for _ in range(4):
+    for _ in range(7):
         await one_life(database, lifecycle, poison, others)
         now = await database.read(lambda tx: [runs.get(tx, run.id) for run in (poison, *others)])
         seen.append([run.status if run.ended_at else run.claims for run in now])
 
-    assert seen == [[3, 2, 2], [4, 2, 2], [5, 2, 2], ["failed", 3, 2]]
+    assert seen == [*([claims, 2, 2] for claims in (3, 4, 5, 6, 7, 8)), ["failed", 3, 2]]
 
 
 async def test_progress_ends_a_turn(database, tmp_path):
