@@ -163,18 +163,21 @@ async def waiting():
 
 
 async def stored():
-    async with contender() as bot:
+    async def stock(bot, sessions):
         await bot.start()
         await bot.world.finished(root := await bot.world.ask(call("read", path="rates.py"), "Read."))
         await bot.rest()
-        latencies = []
-        for first, last in ((2, 10_000), (10_001, 100_000)):
-            await bot.stop()
-            copy_session(bot.world, root, first, last, days_old=10)
-            assert bot.world.query("select count(*) from sessions")[0][0] >= last
-            await _warm(bot)
-            latencies += await _median_ms([bot], Contender.answer)
-    yield Row("Answer with 100,000 stored sessions, against 10,000", "ms", *reversed(latencies), most=1.2)
+        await bot.stop()
+        copy_session(bot.world, root, 2, sessions, days_old=10)
+        assert bot.world.query("select count(*) from sessions") == [(sessions,)]
+
+    async with contender() as many, contender() as fewer:
+        await stock(many, 100_000)
+        await stock(fewer, 10_000)
+        for each in (many, fewer):
+            await _warm(each)
+        latencies = await _median_ms([many, fewer], Contender.answer)
+    yield Row("Answer with 100,000 stored sessions, against 10,000", "ms", *latencies, most=1.2)
 
 
 async def checkout():
