@@ -33,6 +33,8 @@ class Performer:
     extras: Extras
 
     async def execute(self, batch: Sequence[Cleared]) -> None:
+        if any(cleared.intent.effect is Effect.COMMAND for cleared in batch):
+            await self.keeper.workspace.start_network()
         if any(cleared.intent.effect is not Effect.READ for cleared in batch):
             # Otherwise a crash during the checkout would count as a crash during the call.
             await self.keeper.workspace.ready()

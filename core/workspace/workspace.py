@@ -1,8 +1,8 @@
-"""One run's hold on a session's checkout. Every method waits until the checkout is there."""
+"""One run's hold on a session's checkout. Each method that needs the checkout waits for it."""
 
 import asyncio
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -69,6 +69,11 @@ class Workspace:
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
         return await asyncio.shield(self._preparing)
+
+    async def start_network(self) -> None:
+        """Ahead of a command, while the checkout may still be under way. The command reports a failure."""
+        with suppress(WorkspaceError):
+            await self._launcher.network()
 
     async def resume(self) -> bool:
         """For a run that has waited with this left open. False if the checkout has gone meanwhile."""
