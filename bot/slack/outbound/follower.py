@@ -59,9 +59,9 @@ class Follower:
         return min(self._due_at.values()) - time.monotonic() if self._due_at else None
 
     def _follow(self, session_id: str, tx: Transaction) -> None:
-        session = sessions.lock(tx, session_id)
-        thread = threads.of_session(tx, session_id)
-        if not thread or thread.cursor == session.last_seq:
+        # The session may have been deleted since its signal.
+        session, thread = sessions.find(tx, session_id), threads.of_session(tx, session_id)
+        if not (session and thread) or thread.cursor == session.last_seq:
             return
         if thread.ts == threads.UNOPENED and not (thread := roots.open_thread(tx, self._me, thread, session)):
             return
