@@ -49,6 +49,7 @@ from core.checks.checker import Checker
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.nodes import Leftovers
+from core.cluster.handover_store import HandoverStore
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -58,6 +59,8 @@ from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
 from core.policy.roster import roster_of
+from core.sandbox.probe import probe_sandbox
+from core.sandbox.sandbox import Sandbox
 from core.schedules.firing import Firings, Herald
 from core.schedules.schedules import Schedules
 from core.sessions.changes import Changes
@@ -81,9 +84,7 @@ from core.tools.schedule import schedule_tool
 from core.tools.skill import skill_tool
 from core.tools.tool import Tool
 from core.tools.web_search import search_tools
-from core.workspace.depot import Depot
-from core.workspace.sandbox import Sandbox, probe_sandbox
-from core.workspace.tenancy import Tenancy
+from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.database import Database, Topic
 from storage.errors import StorageError
@@ -107,7 +108,7 @@ class _Ground:
     artifacts: Artifacts
     forges: Forges
     workspaces: Workspaces
-    tenancy: Tenancy
+    session_lock: SessionLock
     governance: Governance
     lifecycle: Lifecycle
     node: Node
@@ -273,10 +274,14 @@ async def _lay_ground(
 ) -> _Ground:
     settings, data_dir = config.settings, config.settings.server.data_dir
     node_id = node_id_of(data_dir) if database.is_shared else None
-    jobs, forges, tenancy = Jobs(database, node_id), Forges(settings, config.secrets), Tenancy(data_dir)
+    jobs, forges, session_lock = (
+        Jobs(database, node_id),
+        Forges(settings, config.secrets),
+        SessionLock(data_dir),
+    )
     artifacts = await Artifacts.open(settings, config.secrets, database)
     workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
-    depot = Depot(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
+    handover_store = HandoverStore(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
     bucket = artifacts.blobs.place if settings.artifacts.bucket else None
     return _Ground(
         settings=settings,
@@ -286,11 +291,11 @@ async def _lay_ground(
         artifacts=artifacts,
         forges=forges,
         workspaces=workspaces,
-        tenancy=tenancy,
+        session_lock=session_lock,
         governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
         node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
-        handover=Handover(node_id, depot, workspaces, tenancy),
+        handover=Handover(node_id, handover_store, workspaces, session_lock),
         effects=effects,
     )
 
@@ -350,7 +355,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         governance=governance,
         lifecycle=ground.lifecycle,
         workspaces=workspaces,
-        tenancy=ground.tenancy,
+        session_lock=ground.session_lock,
         artifacts=ground.artifacts,
         secrets=secrets,
         handover=ground.handover,
@@ -391,14 +396,14 @@ def _cleanup(ground: _Ground) -> Cleanup:
     checkouts = Checkouts(
         ground.database,
         ground.workspaces,
-        ground.tenancy,
+        ground.session_lock,
         limits.idle_checkout,
         ground.settings.projects,
         ground.handover,
     )
     leftovers = Leftovers(ground.database, ground.handover, ground.jobs, limits.session_retention)
     return Cleanup(
-        ground.database, limits, checkouts, ground.tenancy, ground.artifacts, ground.jobs, leftovers
+        ground.database, limits, checkouts, ground.session_lock, ground.artifacts, ground.jobs, leftovers
     )
 
 

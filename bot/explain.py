@@ -13,11 +13,11 @@ from core.errors import Refused
 from core.policy.demands import Demand
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
+from core.sandbox.probe import probe_sandbox
+from core.sandbox.proxy.gate import is_listed
 from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
 from core.tools.network import NETWORK
-from core.workspace.gate import is_listed
-from core.workspace.sandbox import probe_sandbox
 from storage import inspection, sessions
 from storage.database import Transaction
 

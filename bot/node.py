@@ -10,7 +10,7 @@ from typing import Any
 
 import structlog
 
-from core.workspace.processes import within
+from core.sandbox.processes import within
 from storage import nodes
 from storage.database import FENCE, Database, DatabaseError, Fence, Topic, Transaction
 from storage.errors import StorageError

@@ -7,7 +7,7 @@ from core.config.settings import SandboxChoice, Settings
 from core.errors import ConfigError
 from core.extensions.catalogue import Catalogue, read_catalogue
 from core.policy.policy import Confinement
-from core.workspace.sandbox import Sandbox
+from core.sandbox.sandbox import Sandbox
 
 
 def require_projects(settings: Settings) -> None:

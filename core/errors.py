@@ -1,4 +1,4 @@
-"""The root of every error that is meant for a person."""
+"""Errors that are meant for a person."""
 
 
 class ThreadsmithError(Exception):
@@ -11,3 +11,23 @@ class ConfigError(ThreadsmithError):
 
 class Refused(ThreadsmithError):
     """A request that was understood and will not be carried out."""
+
+
+class WorkspaceError(ThreadsmithError):
+    """A checkout, a snapshot or a command could not be made or run."""
+
+
+class RepositoryError(WorkspaceError):
+    """The project's repository can't be read, or lacks the branch."""
+
+
+class EnvironmentBroken(WorkspaceError):
+    """The project's setup or one of its services failed, so its commands can't be expected to work."""
+
+
+class FileError(WorkspaceError):
+    """A path can't be used as asked."""
+
+
+class MissingFile(FileError):
+    """Nothing is at the path."""

@@ -11,12 +11,13 @@ from core.config.loading import Config
 from core.config.settings import SandboxChoice
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
+from core.git.commits import check_signing
 from core.journeys.checkup import try_browser
+from core.sandbox.probe import probe_sandbox
+from core.sandbox.sandbox import Sandbox
 from core.sessions.verdicts import Verdict
 from core.skills.library import Library
-from core.workspace import rehearsal
-from core.workspace.commits import check_signing
-from core.workspace.sandbox import Sandbox, probe_sandbox
+from core.workspace import checkup
 from core.workspace.workspaces import Workspaces
 
 
@@ -34,11 +35,11 @@ async def examine_projects(config: Config) -> AsyncIterator[Finding]:
             Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
         )
     require_projects(settings)
-    if problem := await rehearsal.git_problem():
+    if problem := await checkup.git_problem():
         yield Finding(Grade.PROBLEM, "git", problem)
     forges = Forges(settings, config.secrets)
     try:
-        async with rehearsal.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
+        async with checkup.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
             if settings.browser.model_fields_set or any(each.app for each in settings.projects.values()):
                 yield await _browser(config, workspaces)
             for name in settings.projects:
@@ -71,10 +72,10 @@ async def _project(
 ) -> AsyncIterator[Finding]:
     project = config.settings.projects[name]
     yield (reached := await finding_of(f"project {name}", _repository(workspaces, name)))
-    if warning := rehearsal.short_secrets(config, name):
+    if warning := checkup.short_secrets(config, name):
         yield Finding(Grade.WARNING, f"environment of {name}", warning)
     if reached.grade is Grade.OK and (project.setup or project.services):
-        yield await finding_of(f"environment of {name}", rehearsal.rehearse(workspaces, name, project))
+        yield await finding_of(f"environment of {name}", checkup.rehearse(workspaces, name, project))
     if reached.grade is Grade.OK:
         for finding in await _project_checks(config, sandbox, workspaces, name):
             yield finding

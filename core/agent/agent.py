@@ -10,20 +10,20 @@ from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
 from core.agent.loop import Answer, Loop
-from core.agent.overseer import oversee
 from core.agent.preparing import Preparer, is_unstarted_subagent
 from core.agent.rebuilding import Rebuilding
 from core.agent.stopping import Stopped, StopSignal
+from core.agent.workspace_callbacks import callbacks_for
 from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.git.mirror import Base
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
-from core.workspace.mirror import Base
-from core.workspace.tenancy import Tenancy
+from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
@@ -37,7 +37,7 @@ class Agent:
     governance: Governance
     lifecycle: Lifecycle
     workspaces: Workspaces
-    tenancy: Tenancy
+    session_lock: SessionLock
     artifacts: Artifacts
     secrets: Secrets
     handover: Handover
@@ -48,7 +48,7 @@ class Agent:
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
-            async with self.tenancy.hold(journal.session_id, wait=True):
+            async with self.session_lock.hold(journal.session_id, wait=True):
                 way_out = await self._work_in_checkout(journal, stop)
         except (ThreadsmithError, Stopped) as error:
             way_out = error
@@ -70,15 +70,15 @@ class Agent:
     async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[Keeper]:
         """Brings the files to this node, and says what has been lost since the last claim."""
         session, base = journal.session, Base(prepared.branch, prepared.commit)
-        rebuilding = Rebuilding(self.tenancy, session.id, journal.history)
+        rebuilding = Rebuilding(self.session_lock, session.id, journal.history)
         rebuilding.discard_unannounced()
         arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
         tree = arrival.tree if arrival else journal.history.snapshot
         if tree or journal.history.unsaved:
             rebuilding.begin()
         opener = partial(self.workspaces.open, session.id, session.project, base, tree)
-        overseer = oversee(journal, self.governance, self.secrets)
-        async with self.lingering.workspace(journal, overseer, opener) as workspace:
+        callbacks = callbacks_for(journal, self.governance, self.secrets)
+        async with self.lingering.workspace(journal, callbacks, opener) as workspace:
             keeper = Keeper(journal, workspace, self.artifacts, self.secrets, self.handover)
             if not is_unstarted_subagent(journal):
                 await keeper.notice_rebuild(arrival)

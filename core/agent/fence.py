@@ -3,10 +3,10 @@
 from core.agent.journal import Journal
 from core.agent.lingering import stop_processes
 from core.checks.edits import listing
+from core.errors import WorkspaceError
+from core.git.reverting import revert
 from core.policy.narrowing import narrowing_of
 from core.sessions.events import AgentTold, Noticed
-from core.workspace.errors import WorkspaceError
-from core.workspace.reverting import revert
 from core.workspace.workspace import Workspace
 
 # Putting a .gitignore back can bring further files to light.

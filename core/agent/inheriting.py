@@ -2,14 +2,14 @@
 
 from core.agent.journal import Journal
 from core.errors import Refused
+from core.git.mirror import Base
+from core.git.snapshots import Store
+from core.git.transfer import hand_down
 from core.sessions import log
 from core.sessions.events import Event, Forked, SessionPrepared, SnapshotTaken
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import BranchAdopted, Merged
-from core.workspace.mirror import Base
-from core.workspace.passing import hand_down
-from core.workspace.store import Store
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.runs import Run

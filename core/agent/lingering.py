@@ -11,27 +11,27 @@ from dataclasses import dataclass, field
 
 from core.agent.journal import Journal
 from core.config.hosts import Endpoint
+from core.environment.environment import WorkspaceCallbacks
 from core.sessions import log
 from core.sessions.events import AgentTold
 from core.sessions.process_events import ProcessEnded
-from core.workspace.environment import Overseer
 from core.workspace.workspace import Workspace
 from storage import runs
 from storage.database import Database, Transaction
 
 MOST_LINGERING = 32
-Opener = Callable[[Overseer], AbstractAsyncContextManager[Workspace]]
+Opener = Callable[[WorkspaceCallbacks], AbstractAsyncContextManager[Workspace]]
 
 
 @dataclass
 class _Relay:
-    """A workspace keeps its overseer for good, while each claim on the run has a journal of its own."""
+    """A workspace keeps its callbacks for good, while each claim on the run has a journal of its own."""
 
-    current: Overseer
+    current: WorkspaceCallbacks
 
     @property
-    def overseer(self) -> Overseer:
-        return Overseer(self.current.run_id, self._permit, self._show_progress, self._report)
+    def callbacks(self) -> WorkspaceCallbacks:
+        return WorkspaceCallbacks(self.current.run_id, self._permit, self._show_progress, self._report)
 
     async def _permit(self, endpoint: Endpoint) -> bool:
         return await self.current.permit(endpoint)
@@ -68,10 +68,10 @@ class Lingering:
 
     @asynccontextmanager
     async def workspace(
-        self, journal: Journal, overseer: Overseer, opener: Opener
+        self, journal: Journal, callbacks: WorkspaceCallbacks, opener: Opener
     ) -> AsyncIterator[Workspace]:
         """The one that the run left, or a new one. It stays open if it is left with background processes."""
-        stay = await self._resume(journal, overseer) or await _open(overseer, opener)
+        stay = await self._resume(journal, callbacks) or await _open(callbacks, opener)
         async with stay.closing:
             yield stay.workspace
             if stay.workspace.background.processes:
@@ -91,7 +91,7 @@ class Lingering:
         stays, self._stays = self._stays, {}
         await asyncio.gather(*(stay.closing.aclose() for stay in stays.values()))
 
-    async def _resume(self, journal: Journal, overseer: Overseer) -> _Stay | None:
+    async def _resume(self, journal: Journal, callbacks: WorkspaceCallbacks) -> _Stay | None:
         if not (stay := self._stays.pop(journal.session_id, None)):
             return None
         async with AsyncExitStack() as unless_resumed:
@@ -99,13 +99,13 @@ class Lingering:
             if not (await self.database.read(stay.is_wanted) and await stay.workspace.resume()):
                 return None
             unless_resumed.pop_all()
-        stay.relay.current = overseer
+        stay.relay.current = callbacks
         return stay
 
 
-async def _open(overseer: Overseer, opener: Opener) -> _Stay:
-    relay, closing = _Relay(overseer), AsyncExitStack()
-    return _Stay(await closing.enter_async_context(opener(relay.overseer)), relay, closing)
+async def _open(callbacks: WorkspaceCallbacks, opener: Opener) -> _Stay:
+    relay, closing = _Relay(callbacks), AsyncExitStack()
+    return _Stay(await closing.enter_async_context(opener(relay.callbacks)), relay, closing)
 
 
 async def notice_lost_processes(journal: Journal, workspace: Workspace) -> None:

@@ -6,12 +6,12 @@ from core.forges.api import ForgeError
 from core.forges.client import ForgeClient
 from core.forges.forges import Forges
 from core.forges.records import PullRequest, State
+from core.git.commits import Graph
+from core.git.mirror import Base, Mirror
 from core.sessions.events import AgentTold, Event, MessageReceived, Noticed, SessionPrepared
 from core.sessions.pull_events import BranchAdopted, Destination
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
-from core.workspace.commits import Graph
-from core.workspace.mirror import Base, Mirror
 from storage.sessions import Session
 
 

@@ -11,6 +11,9 @@ from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.forges.forges import Forges
+from core.git.commits import Graph
+from core.git.mirror import Base, Mirror
+from core.git.transfer import hand_down
 from core.sessions.events import (
     CallStarted,
     Forked,
@@ -18,9 +21,6 @@ from core.sessions.events import (
 )
 from core.sessions.handover import Handover
 from core.skills.library import Library
-from core.workspace.commits import Graph
-from core.workspace.mirror import Base, Mirror
-from core.workspace.passing import hand_down
 from core.workspace.workspaces import Workspaces
 from storage.sessions import Session
 

@@ -5,29 +5,29 @@ from dataclasses import dataclass
 
 from core.sessions.events import CheckoutRebuilt
 from core.sessions.history import History
-from core.workspace.tenancy import Tenancy
+from core.workspace.session_lock import SessionLock
 
 
 @dataclass(frozen=True)
 class Rebuilding:
-    tenancy: Tenancy
+    session_lock: SessionLock
     session_id: str
     history: History
 
     def discard_unannounced(self) -> None:
         """No work is lost: none starts before `finish`."""
-        folders = self.tenancy.folders(self.session_id)
+        folders = self.session_lock.folders(self.session_id)
         with suppress(FileNotFoundError):
             if folders.rebuilding.read_text() == self._announced:
-                self.tenancy.discard(folders.checkout)
+                self.session_lock.discard(folders.checkout)
 
     def begin(self) -> None:
-        folders = self.tenancy.folders(self.session_id)
+        folders = self.session_lock.folders(self.session_id)
         if not folders.checkout.is_dir():
             folders.rebuilding.write_text(self._announced)
 
     def finish(self) -> None:
-        self.tenancy.folders(self.session_id).rebuilding.unlink(missing_ok=True)
+        self.session_lock.folders(self.session_id).rebuilding.unlink(missing_ok=True)
 
     @property
     def _announced(self) -> str:

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from core.backup.archive import BLOBS, FOLDERS, Archive, BackupError
 from core.config.settings import Settings
-from core.workspace.layout import make_private, remove_tree
+from core.sandbox.layout import make_private, remove_tree
 from storage import dumps
 from storage.blobs import Blobs
 from storage.database import Database, Transaction

@@ -14,12 +14,12 @@ from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 from core.backup.archive import BLOBS, MANIFEST, Manifest, table_member
 from core.config.settings import Settings
-from core.workspace.errors import FileError
-from core.workspace.folder import Folder
-from core.workspace.layout import Layout
+from core.decoding import readable_name
+from core.errors import FileError
+from core.sandbox.folder import Folder
+from core.sandbox.layout import Layout
 from core.workspace.outputs import MOST_ENTRIES
-from core.workspace.tenancy import Tenancy
-from core.workspace.text import readable_name
+from core.workspace.session_lock import SessionLock
 from storage import dumps, restores
 from storage.blobs import Blobs
 from storage.blobs.blobs import MissingBlob
@@ -97,7 +97,7 @@ class _Copier:
 
     def folders(self, session_ids: Sequence[str]) -> None:
         data_dir = self.settings.server.data_dir
-        for folders in map(Tenancy(data_dir).folders, session_ids):
+        for folders in map(SessionLock(data_dir).folders, session_ids):
             self._git_folder(folders.store)
             self._session_files(folders)
         for mirror in sorted(data_dir.glob("mirrors/*")):
@@ -117,7 +117,7 @@ class _Copier:
                     self._own_file(entry)
 
     def _session_files(self, folders: Layout) -> None:
-        self._own_file(folders.ledger)
+        self._own_file(folders.state)
         for folder in map(Folder, filter(Path.is_dir, (folders.inputs, folders.output, folders.skills))):
             found = list(folder.regular_files(MOST_ENTRIES))
             if len(found) >= MOST_ENTRIES:

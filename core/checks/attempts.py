@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from core.checks.cases import Tally
 from core.checks.summaries import read_summary
 from core.config.checks import Check
+from core.sandbox.commands import CommandResult
+from core.sandbox.processes import Stop
 from core.sessions.shots import Shot
-from core.workspace.commands import CommandResult
-from core.workspace.processes import Stop
 
 LONGEST_TAIL = 3000
 MOST_COMPARED_LINES = 5000

@@ -16,11 +16,11 @@ from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
+from core.git.mirror import Base
 from core.journeys.album import Album
 from core.sessions.history import History
 from core.sessions.standing import report_on
 from core.sessions.verdicts import CheckResult, ChecksFinished, Report, Verdict, unverified
-from core.workspace.mirror import Base
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database

@@ -10,8 +10,8 @@ from core.config.checks import Check, Checks, JourneyCheck
 from core.config.journeys import App
 from core.config.projects import Project
 from core.config.section import Section
+from core.decoding import readable
 from core.errors import ConfigError, ThreadsmithError
-from core.workspace.text import readable
 from core.workspace.workspaces import Workspaces
 
 LARGEST_FILE = 500_000

@@ -10,8 +10,8 @@ from pathspec import GitIgnoreSpec
 
 from core.config.checks import Check, JourneyCheck
 from core.config.secrets import REDACTED
+from core.git.changes import ChangeStatus, FileChange
 from core.text import some_of
-from core.workspace.changes import ChangeStatus, FileChange
 
 CHECKS_FILE = ".threadsmith/checks.toml"
 MOST_NAMED = 5

@@ -10,8 +10,8 @@ from core.checks.attempts import Attempt, Unread, interpret
 from core.checks.cases import Case, Tally, tally
 from core.config.checks import Check
 from core.config.secrets import Secrets
+from core.errors import FileError, MissingFile, WorkspaceError
 from core.text import without_middle
-from core.workspace.errors import FileError, MissingFile, WorkspaceError
 from core.workspace.workspace import Workspace
 
 CHORE_SECONDS = 60

@@ -14,9 +14,9 @@ from core.checks.journeys import comparison_for
 from core.checks.looks import Looks, with_differences
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
+from core.git.changes import FileChange
 from core.sessions.shots import Shot
 from core.sessions.verdicts import CheckResult, Report, Verdict, worst
-from core.workspace.changes import FileChange
 
 _DOCUMENTS = GitIgnoreSpec.from_lines(
     ["*.md", "*.rst", "*.adoc", "LICENSE", "NOTICE", "AUTHORS", "CHANGELOG"]

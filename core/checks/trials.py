@@ -13,9 +13,9 @@ from core.checks.ledger import Ledger
 from core.config.checks import Check, JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.secrets import Secrets
-from core.workspace.changes import ChangeStatus, FileChange
-from core.workspace.errors import WorkspaceError
-from core.workspace.mirror import Base
+from core.errors import WorkspaceError
+from core.git.changes import ChangeStatus, FileChange
+from core.git.mirror import Base
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 

@@ -7,14 +7,13 @@ from datetime import timedelta
 from functools import partial
 
 from core.cleanup.report import Left, Swept
-from core.errors import ThreadsmithError
+from core.errors import ThreadsmithError, WorkspaceError
+from core.git.mirror import Base
 from core.sessions import log
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
 from core.sessions.handover import Change, Handover
 from core.sessions.history import History, read_history
-from core.workspace.errors import WorkspaceError
-from core.workspace.mirror import Base
-from core.workspace.tenancy import Occupied, Tenancy
+from core.workspace.session_lock import Occupied, SessionLock
 from core.workspace.workspaces import Workspaces
 from storage import retention, runs, sessions
 from storage.database import Database, Transaction
@@ -25,14 +24,14 @@ from storage.sessions import Session
 class Checkouts:
     database: Database
     workspaces: Workspaces
-    tenancy: Tenancy
+    session_lock: SessionLock
     idle_after: timedelta
     projects: Collection[str]
     handover: Handover
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """While the disk is low, one that is merely not in use goes too, the longest unused first."""
-        present = set(await asyncio.to_thread(list, self.tenancy.with_checkouts()))
+        present = set(await asyncio.to_thread(list, self.session_lock.with_checkouts()))
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
         unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
@@ -49,17 +48,17 @@ class Checkouts:
                 continue
 
     async def _put_away(self, session: Session) -> bool:
-        async with self.tenancy.hold(session.id, wait=False):
+        async with self.session_lock.hold(session.id, wait=False):
             history = await self.database.read(lambda tx: read_history(tx, session.id))
-            if not (history.prepared and self.tenancy.folders(session.id).checkout.is_dir()):
+            if not (history.prepared and self.session_lock.folders(session.id).checkout.is_dir()):
                 return False
             tree = await self._save(session, history, Base(history.prepared.branch, history.prepared.commit))
             note_upload = await self._upload(session, history, tree, history.prepared.commit)
             if not await self.database.write(partial(_record, session, tree, note_upload)):
                 return False
-            folders = self.tenancy.folders(session.id)
-            await asyncio.to_thread(self.tenancy.discard, folders.checkout, folders.home, folders.tmp)
-        await self.tenancy.empty_trash()
+            folders = self.session_lock.folders(session.id)
+            await asyncio.to_thread(self.session_lock.discard, folders.checkout, folders.home, folders.tmp)
+        await self.session_lock.empty_trash()
         return True
 
     async def _save(self, session: Session, history: History, base: Base) -> str:

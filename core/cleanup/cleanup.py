@@ -10,7 +10,7 @@ from core.cleanup.checkouts import Checkouts
 from core.cleanup.nodes import Leftovers
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
-from core.workspace.tenancy import Occupied, Tenancy
+from core.workspace.session_lock import Occupied, SessionLock
 from storage import retention, sessions, subagents
 from storage.database import Database, Transaction
 from storage.jobs import Jobs
@@ -26,7 +26,7 @@ class Cleanup:
     database: Database
     limits: Limits
     checkouts: Checkouts
-    tenancy: Tenancy
+    session_lock: SessionLock
     artifacts: Artifacts
     jobs: Jobs
     leftovers: Leftovers
@@ -55,12 +55,12 @@ class Cleanup:
 
     async def _sweep(self, parts: Sequence[Part], dry_run: bool) -> AsyncIterator[Swept]:
         if not dry_run:
-            await self.tenancy.empty_trash()
+            await self.session_lock.empty_trash()
         for part in parts:
             async for removed in part(dry_run=dry_run):
                 yield removed
         if not dry_run:
-            await self.tenancy.empty_trash()
+            await self.session_lock.empty_trash()
 
     async def _artifacts(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         try:
@@ -85,7 +85,7 @@ class Cleanup:
 
     async def _remove(self, session: Session) -> bool:
         # While we hold its folder, a reply's run can't begin to store anything.
-        async with self.tenancy.hold(session.id, wait=False):
+        async with self.session_lock.hold(session.id, wait=False):
             if not await self.database.read(partial(_is_untouched, session)):
                 return False
             for each in await self.database.read(partial(_with_subagents, session)):
@@ -95,10 +95,10 @@ class Cleanup:
     def _delete(self, session: Session, tx: Transaction) -> bool:
         if not _is_untouched(session, tx):
             return False
-        folders = [self.tenancy.folders(each).root for each in _with_subagents(session, tx)]
+        folders = [self.session_lock.folders(each).root for each in _with_subagents(session, tx)]
         retention.delete_session(tx, session.id)
         # Before the commit: a folder whose row is gone could never be told from someone else's.
-        self.tenancy.discard(*folders)
+        self.session_lock.discard(*folders)
         return True
 
     async def _rows(self, *, dry_run: bool) -> AsyncIterator[Swept]:

@@ -10,7 +10,7 @@ from functools import partial
 from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions.handover import Handover
-from core.workspace.tenancy import Occupied
+from core.workspace.session_lock import Occupied
 from storage import nodes, placements, sessions
 from storage.database import Database
 from storage.jobs import Jobs
@@ -31,7 +31,7 @@ class Leftovers:
     async def strays(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         if not self.handover.node_id:
             return
-        untouched = self.handover.tenancy.untouched_since(time.time() - STRAY_SECONDS)
+        untouched = self.handover.session_lock.untouched_since(time.time() - STRAY_SECONDS)
         present = await asyncio.to_thread(list, untouched)
         for placement in await self.database.read(lambda tx: placements.among(tx, present)):
             try:
@@ -49,15 +49,15 @@ class Leftovers:
         """
         if not self.handover.node_id:
             return
-        tenancy = self.handover.tenancy
-        untouched = tenancy.untouched_since(time.time() - self.session_retention.total_seconds())
+        session_lock = self.handover.session_lock
+        untouched = session_lock.untouched_since(time.time() - self.session_retention.total_seconds())
         old = await asyncio.to_thread(list, untouched)
         for gone in await self.database.read(
             lambda tx: [each for each in old if not sessions.find(tx, each)]
         ):
             try:
                 if not dry_run:
-                    await asyncio.to_thread(tenancy.discard, tenancy.folders(gone).root)
+                    await asyncio.to_thread(session_lock.discard, session_lock.folders(gone).root)
                 yield f"folder of {gone} (its session is gone)"
             except OSError as error:
                 yield Left(f"folder of {gone}", str(error))
@@ -71,7 +71,7 @@ class Leftovers:
                 await self.database.write(partial(nodes.forget, node_id=node.id, only_if_down=True))
             yield f"node {node.id} on {node.host}"
         try:
-            if count := await self.handover.depot.sweep(dry_run=dry_run):
+            if count := await self.handover.handover_store.sweep(dry_run=dry_run):
                 yield f"objects of saved work: {count:,}"
         except ThreadsmithError as error:
             yield Left("saved work", str(error))
@@ -80,10 +80,10 @@ class Leftovers:
         return self.handover.node_id not in (placement.node_id, placement.holder_id)
 
     async def _discard(self, session_id: str) -> bool:
-        tenancy = self.handover.tenancy
-        async with tenancy.hold(session_id, wait=False):
+        session_lock = self.handover.session_lock
+        async with session_lock.hold(session_id, wait=False):
             placement = await self.database.read(lambda tx: placements.find(tx, session_id))
             if placement and not self._is_elsewhere(placement):
                 return False
-            await asyncio.to_thread(tenancy.discard, tenancy.folders(session_id).root)
+            await asyncio.to_thread(session_lock.discard, session_lock.folders(session_id).root)
         return True

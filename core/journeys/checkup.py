@@ -3,7 +3,7 @@
 from core.config.journeys import BrowserSettings
 from core.errors import ConfigError
 from core.journeys.diagrams import draw
-from core.workspace.launcher import Host
+from core.sandbox.launcher import Host
 
 SAMPLE = "graph LR\na --> b"
 
@@ -16,4 +16,6 @@ async def try_browser(host: Host, browser: BrowserSettings) -> str:
         return "Chromium works; diagrams stay code until browser.mermaid is set"
     if not findings.pictures:
         raise ConfigError(f"{browser.mermaid} draws nothing. browser.mermaid must name mermaid.min.js.")
-    return "Chromium works" + (", and draws diagrams" if host.bubblewrap else "; diagrams need a sandbox")
+    return "Chromium works" + (
+        ", and draws diagrams" if host.sandbox.confined else "; diagrams need a sandbox"
+    )

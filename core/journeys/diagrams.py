@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from core.config.journeys import BrowserSettings
 from core.journeys import kit
 from core.journeys.running import Findings, run_runner
-from core.workspace.launcher import Host
-from core.workspace.processes import Bounds, Process
+from core.sandbox.launcher import Host
+from core.sandbox.processes import Bounds, Process
 
 MOST_DIAGRAMS = 5
 LONGEST_SOURCE = 20_000

@@ -12,9 +12,9 @@ from core.config.secrets import Secrets
 from core.journeys import kit
 from core.journeys.account import Account
 from core.journeys.running import Findings, run_runner
-from core.workspace.commands import result_of
-from core.workspace.launcher import Job
-from core.workspace.processes import Bounds, Process, to_the_end
+from core.sandbox.commands import result_of
+from core.sandbox.launcher import Job
+from core.sandbox.processes import Bounds, Process, to_the_end
 from core.workspace.workspace import Workspace
 
 SANDBOX_PORT = 8642

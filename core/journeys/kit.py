@@ -11,16 +11,17 @@ from pathlib import Path
 from core.config.journeys import BrowserSettings
 from core.errors import ThreadsmithError
 from core.journeys import runner
-from core.workspace.bubblewrap import Network
-from core.workspace.launcher import Host
-from core.workspace.mounts import Hidden, host_mounts
-from core.workspace.processes import Program
+from core.sandbox.launcher import Host
+from core.sandbox.mounts import Hidden, host_mounts
+from core.sandbox.processes import Program
+from core.sandbox.sandbox import Access, Mount, Network
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome")
 _LIBRARIES = ("jsonpath_rfc9535", "playwright")
 _RUNNER = Path(runner.__file__).parent
 # Debian's launcher reads its flags from here.
 _FLAGS = Path("/etc/chromium.d")
+_HOSTS = Path("/etc/hosts")
 
 
 class NoBrowser(ThreadsmithError):
@@ -44,17 +45,15 @@ def program(
     """`scratch` is used only where there is no sandbox."""
     python, stdin = Path(sys.executable).resolve(), json.dumps(orders).encode()
     libraries = {Path(spec.origin).parents[1] for spec in map(find_spec, _LIBRARIES) if spec and spec.origin}
-    home = "/tmp" if host.bubblewrap else str(scratch)
+    home = "/tmp" if host.sandbox.confined else str(scratch)
     env = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
     env |= {"HOME": home, "TMPDIR": home, "PATH": os.defpath, "LANG": "C.UTF-8"}
     env["PYTHONPATH"] = os.pathsep.join(map(str, [_RUNNER.parents[2], *sorted(libraries)]))
     argv = [str(python), "-P", "-S", "-B", "-m", runner.__name__]
-    if not host.bubblewrap:
-        return Program(argv, env, stdin=stdin)
     own = [python, Path(sys.base_prefix), _RUNNER, _FLAGS, *libraries, *needs]
-    mounts = ["--tmpfs", "/tmp", *host_mounts(own, (), _but_for(own, host.hidden))]
-    mounts += ["--ro-bind-try", "/etc/hosts", "/etc/hosts"]
-    return Program(host.bubblewrap.confine(argv, env, Path("/"), mounts, network), {}, stdin=stdin)
+    mounts = [Mount(Access.EMPTY, Path("/tmp")), *host_mounts(own, (), _but_for(own, host.hidden))]
+    mounts.append(Mount(Access.READ, _HOSTS, _HOSTS))
+    return host.sandbox.confine(Program(argv, env, stdin=stdin), mounts, network)
 
 
 def files_of(chromium: Path) -> Path:

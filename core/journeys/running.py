@@ -8,10 +8,10 @@ from pathlib import Path
 from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from core.journeys import kit
-from core.workspace.bubblewrap import Network
-from core.workspace.launcher import Host
-from core.workspace.layout import remove_tree
-from core.workspace.processes import Process, run
+from core.sandbox.launcher import Host
+from core.sandbox.layout import remove_tree
+from core.sandbox.processes import Process, run
+from core.sandbox.sandbox import Network
 
 
 class Findings(BaseModel, frozen=True):

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from core.artifacts.events import ArtifactChanged
+from core.git.changes import FileChange
 from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
@@ -20,7 +21,6 @@ from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.turns import TurnBegan, TurnEnded
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
-from core.workspace.changes import FileChange
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
 

@@ -4,7 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from core.cluster.handover_store import HandoverStore, explained
+from core.cluster.saved_files import SavedFiles
+from core.cluster.saved_history import SavedHistory
+from core.cluster.saved_snapshots import SavedSnapshots
 from core.errors import ThreadsmithError
+from core.git.snapshots import Store
 from core.policy.effects import Effect
 from core.sessions.events import (
     CallStarted,
@@ -17,12 +22,7 @@ from core.sessions.events import (
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
-from core.workspace.depot import Depot, explained
-from core.workspace.saved_files import SavedFiles
-from core.workspace.saved_history import SavedHistory
-from core.workspace.saved_snapshots import SavedSnapshots
-from core.workspace.store import Store
-from core.workspace.tenancy import Tenancy
+from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage import deposits, placements, sessions
 from storage.database import Transaction
@@ -44,9 +44,9 @@ class Arrival:
 @dataclass(frozen=True)
 class Handover:
     node_id: str | None
-    depot: Depot
+    handover_store: HandoverStore
     workspaces: Workspaces
-    tenancy: Tenancy
+    session_lock: SessionLock
 
     async def save(self, session: Session, history: History, tree: str, base: str) -> Change:
         """Uploads the files as they are. The caller commits the result, under its right to the session."""
@@ -81,12 +81,12 @@ class Handover:
         """Makes this node's folders the current ones. None if the log says all that a checkout needs."""
         if not ((node_id := self.node_id) and (placement := await self._placement(session.id))):
             return None
-        folders = self.tenancy.folders(session.id)
+        folders = self.session_lock.folders(session.id)
         has_moved = placement.holder_id not in (None, node_id)
         if has_moved:
             # Whatever is here dates from before another node worked on the session.
             stale = (folders.checkout, folders.output, folders.logs, folders.home, folders.tmp)
-            await asyncio.to_thread(self.tenancy.discard, *stale)
+            await asyncio.to_thread(self.session_lock.discard, *stale)
         arrival = None
         if placement.holder_id and not folders.checkout.is_dir():
             lacks_outputs = not folders.output.is_dir()
@@ -113,7 +113,7 @@ class Handover:
         """Another session's snapshots and attached files, such as a parent's, if it is on another node."""
         if await self.holds(session_id):
             return
-        session, history = await self.depot.database.read(
+        session, history = await self.handover_store.database.read(
             lambda tx: (sessions.get(tx, session_id), read_history(tx, session_id))
         )
         await self._bring(session, history)
@@ -148,19 +148,19 @@ class Handover:
                 await store.note_merge(bases[-1], merged.tree)
 
     async def _placement(self, session_id: str) -> Placement | None:
-        return await self.depot.database.read(lambda tx: placements.find(tx, session_id))
+        return await self.handover_store.database.read(lambda tx: placements.find(tx, session_id))
 
     def _store(self, session: Session) -> Store:
         return self.workspaces.store(session.id, session.project)
 
     def _history(self, session: Session) -> SavedHistory:
-        return SavedHistory(self.depot, session.project, self.workspaces.mirror(session.project))
+        return SavedHistory(self.handover_store, session.project, self.workspaces.mirror(session.project))
 
     def _snapshots(self, session: Session) -> SavedSnapshots:
-        return SavedSnapshots(self.depot, session.id, self._store(session))
+        return SavedSnapshots(self.handover_store, session.id, self._store(session))
 
     def _files(self, session_id: str) -> SavedFiles:
-        return SavedFiles(self.depot, session_id, self.tenancy.folders(session_id))
+        return SavedFiles(self.handover_store, session_id, self.session_lock.folders(session_id))
 
 
 async def _arrival(store: Store, history: History, placement: Placement, has_moved: bool) -> Arrival | None:

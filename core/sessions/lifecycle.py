@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from core.config.projects import Mode
 from core.config.settings import Settings
+from core.git.changes import FileChange
 from core.policy.actors import Actor, Standing
 from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
@@ -23,7 +24,6 @@ from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents,
 from core.sessions.process_events import ProcessStarted
 from core.sessions.standing import closing_report
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
-from core.workspace.changes import FileChange
 from storage import grants, run_facts, runs, sessions, subagents, waits
 from storage.database import Topic, Transaction
 from storage.jobs import Jobs

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from core.decoding import readable_name
 from core.sessions.catalogue import Source
 from core.skills.document import FILE_NAMES, LARGEST_DOCUMENT, BrokenSkill
 from core.skills.sources import MOST_FILES, MOST_FOLDERS, NO_DOCUMENT, Candidate, require_modest
-from core.workspace.supplies import Supply
-from core.workspace.text import readable_name
+from core.workspace.skill_files import Supply
 
 BUILT_IN = Path(__file__).with_name("built-in")
 _LEFT_OUT = {".git", ".env", ".venv", "__pycache__", "node_modules"}

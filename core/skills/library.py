@@ -15,7 +15,7 @@ from core.sessions.catalogue import Skill, Source
 from core.skills import folders, repository
 from core.skills.document import FILE_NAMES, BrokenSkill, read_document
 from core.skills.sources import NO_DOCUMENT, Candidate
-from core.workspace.supplies import Supply
+from core.workspace.skill_files import Supply
 from core.workspace.workspaces import Workspaces
 
 TOOL = "skill"

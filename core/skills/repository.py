@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.git.command import git, object_id, output_of
 from core.sessions.catalogue import Source
 from core.skills.document import FILE_NAMES, LARGEST_DOCUMENT, TOO_LARGE, BrokenSkill
 from core.skills.sources import MOST_FOLDERS, NO_DOCUMENT, Candidate, require_modest
-from core.workspace.git import git, object_id, output_of
-from core.workspace.supplies import Supply
+from core.workspace.skill_files import Supply
 
 ROOTS = (".agents/skills", ".claude/skills")
 _PURPOSE = "read the repository's skills"

@@ -8,15 +8,15 @@ from typing import Annotated
 from pydantic import ByteSize, Field
 
 from core.config.environment import CommandLimits
+from core.errors import WorkspaceError
 from core.policy.effects import Effect
+from core.sandbox.commands import CommandResult
+from core.sandbox.launcher import Job
+from core.sandbox.processes import Stop
+from core.sandbox.proxy.gate import Barred, Why
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.commands import CommandResult
-from core.workspace.errors import WorkspaceError
-from core.workspace.gate import Barred, Why
-from core.workspace.launcher import Job
-from core.workspace.processes import Stop
 
 USUAL_SECONDS = 300
 MOST_NAMED = 10

@@ -2,11 +2,11 @@
 
 import hashlib
 
+from core.errors import MissingFile
+from core.git.diffs import unified_diff
 from core.tools.showing import title
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
-from core.workspace.errors import MissingFile
 from core.workspace.files import Place
-from core.workspace.previews import unified_diff
 
 LARGEST_FILE = 5_000_000
 

@@ -6,12 +6,12 @@ from core.checks import wording
 from core.checks.added import RoundWithAdded
 from core.checks.checker import Checker
 from core.checks.rounds import Round
+from core.errors import RepositoryError
 from core.policy.effects import Effect
 from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement
 from core.sessions.verdicts import ChecksFinished, Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
-from core.workspace.errors import RepositoryError
 
 NAME = "check"
 TITLE = "Run the project's checks"

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from core.decoding import readable
 from core.policy.effects import Effect
 from core.tools.changing import LARGEST_FILE, change, writable_place
 from core.tools.matching import Replacement, closest_lines, find, splice
 from core.tools.showing import clip, may_show
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError
 from core.workspace.files import Place
-from core.workspace.text import readable
 
 MOST_NAMED_LINES = 10
 LONGEST_LINE = 300

@@ -6,13 +6,13 @@ import httpx2
 
 from core.config.hosts import Endpoint
 from core.policy.effects import Effect
+from core.sandbox.proxy.gate import Barred, Gate, is_listed, system_resolver
 from core.sessions.hosts import HostAllowed
 from core.tools.network import refuse_private
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.web.download import LARGEST_PAGE, Answer, download, parse_url
 from core.web.pages import as_markdown
-from core.workspace.gate import Barred, Gate, is_listed, system_resolver
 
 MOST_REDIRECTS = 5
 FETCH_SECONDS = 60

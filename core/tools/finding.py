@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import Field
 
+from core.sandbox.processes import Process, Stop
 from core.tools.showing import first_lines
 from core.tools.tool import ToolContext, ToolError, ToolResult
 from core.workspace.files import Place
-from core.workspace.processes import Process, Stop
 
 LARGEST_RESULT = 20_000
 

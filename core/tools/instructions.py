@@ -3,13 +3,13 @@
 import hashlib
 from contextlib import suppress
 
+from core.decoding import excerpt, readable_name
+from core.errors import FileError
+from core.git.mirror import INSTRUCTION_FILES
 from core.sessions.pull_events import BranchAdopted
 from core.tools.showing import may_show
 from core.tools.tool import ToolContext
-from core.workspace.errors import FileError
 from core.workspace.files import Place
-from core.workspace.mirror import INSTRUCTION_FILES
-from core.workspace.text import excerpt, readable_name
 
 LARGEST_FILE = 1_000_000
 LARGEST_EXCERPT = 8 * 1024

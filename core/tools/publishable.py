@@ -13,13 +13,13 @@ from core.artifacts import packing, screening
 from core.artifacts.packing import Member, Packed
 from core.artifacts.service import Artifacts
 from core.config.projects import Ruling
+from core.decoding import readable_name
+from core.errors import MissingFile
 from core.policy.effects import Effect, Intent
 from core.policy.rules import matches
 from core.sessions.events import RunEnded
 from core.tools.tool import ToolContext, ToolError
-from core.workspace.errors import MissingFile
 from core.workspace.files import Place
-from core.workspace.text import readable_name
 from core.workspace.walk import resolve_without_links, seen_layout, walk
 from storage import artifacts as rows
 

@@ -9,13 +9,13 @@ from typing import Annotated
 from pydantic import Field
 
 from core.config.secrets import Secrets
+from core.decoding import readable
 from core.policy.effects import Effect
 from core.tools.documents.display import display
 from core.tools.documents.extraction import IMAGE, NOTEBOOK, extract, kind_of
 from core.tools.instructions import folder_instructions
 from core.tools.showing import clip, first_lines, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.text import readable
 
 MOST_LINES = 2000
 LARGEST_PAGE = 50_000

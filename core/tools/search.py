@@ -6,12 +6,12 @@ from functools import cache
 
 from pydantic import Field
 
+from core.decoding import readable
 from core.policy.effects import Effect
 from core.tools.finding import Pattern, beside, records, refuse_nul, report
 from core.tools.showing import clip, may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 from core.workspace.files import Place
-from core.workspace.text import readable
 
 MOST_MATCHES = 200
 LONGEST_LINE = 300

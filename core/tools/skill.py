@@ -3,13 +3,13 @@
 from functools import partial
 
 from core.config.knowledge import skill_name
+from core.decoding import readable_name
 from core.policy.effects import Effect
 from core.sessions.catalogue import Skill, Source
 from core.skills.library import TOOL, Library
 from core.text import some_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.supplies import Supply
-from core.workspace.text import readable_name
+from core.workspace.skill_files import Supply
 
 MOST_NAMED = 30
 

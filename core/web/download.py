@@ -9,7 +9,7 @@ import httpx2
 
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.errors import ThreadsmithError
-from core.workspace.gate import CONNECT_SECONDS, Gate
+from core.sandbox.proxy.gate import CONNECT_SECONDS, Gate
 
 LARGEST_PAGE = 2_000_000
 LONGEST_URL = 2000

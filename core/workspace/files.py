@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.workspace.errors import FileError
-from core.workspace.folder import Folder, Parts
-from core.workspace.layout import Layout
-from core.workspace.text import readable_name
+from core.decoding import readable_name
+from core.errors import FileError
+from core.sandbox.folder import Folder, Parts
+from core.sandbox.layout import Layout
 
 MOST_LINKS = 40
 LONGEST_PATH = 4096

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-from core.workspace.errors import FileError, MissingFile
-from core.workspace.folder import Folder, Parts
-from core.workspace.text import readable_name
+from core.decoding import readable_name
+from core.errors import FileError, MissingFile
+from core.sandbox.folder import Folder, Parts
 
 MOST_FILES = 100
 MOST_ENTRIES = 2000

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from core.workspace.errors import FileError
+from core.errors import FileError
+from core.sandbox.folder import Folder, Parts
+from core.sandbox.layout import Layout
 from core.workspace.files import Place
-from core.workspace.folder import Folder, Parts
-from core.workspace.layout import Layout
 from core.workspace.workspace import Workspace
 
 MOST_ENTRIES = 10_000

@@ -7,25 +7,26 @@ from dataclasses import replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
-from core.workspace import commands, outputs
-from core.workspace.background import Background
-from core.workspace.changes import FileChange
-from core.workspace.commands import CommandResult
-from core.workspace.environment import Environment, Provisions
-from core.workspace.errors import FileError, WorkspaceError
-from core.workspace.extras import Extras, survey
+from core.decoding import readable_name
+from core.environment.environment import Environment, Provisions
+from core.errors import FileError, WorkspaceError
+from core.git.changes import FileChange
+from core.git.linked_content import LinkedContent, survey
+from core.git.mirror import Base
+from core.git.snapshots import Store
+from core.git.spares import Spare
+from core.git.worktree import Worktree
+from core.sandbox import commands
+from core.sandbox.background import Background
+from core.sandbox.commands import CommandResult
+from core.sandbox.folder import Folder
+from core.sandbox.launcher import Job, Launcher
+from core.sandbox.layout import RUN_PREFIX, STAGE_PREFIX, remove_tree
+from core.sandbox.processes import Process
+from core.workspace import outputs
 from core.workspace.files import Files, Place
-from core.workspace.folder import Folder
-from core.workspace.launcher import Job, Launcher
-from core.workspace.layout import RUN_PREFIX, STAGE_PREFIX, remove_tree
-from core.workspace.mirror import Base
 from core.workspace.outputs import OutputFile
-from core.workspace.processes import Process
-from core.workspace.spares import Spare
-from core.workspace.store import Store
-from core.workspace.supplies import Supply, supply
-from core.workspace.text import readable_name
-from core.workspace.worktree import Worktree
+from core.workspace.skill_files import Supply, supply
 
 TIDY_SECONDS = 0.2
 
@@ -42,7 +43,7 @@ class Workspace:
         provisions: Provisions,
         spare: Spare,
     ) -> None:
-        self.is_confined = bool(launcher.host.bubblewrap)
+        self.is_confined = launcher.is_confined
         self.host = launcher.host
         self.limits = launcher.project.limits
         self.checkout_path = str(launcher.visible.checkout)
@@ -57,7 +58,7 @@ class Workspace:
         self._files = Files(store.folders, launcher.visible)
         self._worktree = Worktree(launcher, store, base)
         self._environment = Environment(launcher, self._worktree, secrets, provisions)
-        self._extras: Extras | None = None
+        self._linked: LinkedContent | None = None
         self.background = Background(launcher, secrets)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot, spare))
@@ -106,7 +107,7 @@ class Workspace:
     def move_base(self, base: Base) -> None:
         """After a merge: snapshots take from the base which ignored files and submodules are tracked."""
         self._base = self._worktree.base = base
-        self._extras = None
+        self._linked = None
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()
@@ -156,13 +157,13 @@ class Workspace:
     async def require_pushable(self, place: Place) -> None:
         if not (path := place.checkout_path):
             return
-        self._extras = self._extras or await survey(self._folders.store, self._base.commit)
-        if module := next((each for each in self._extras.links if f"{path}/".startswith(f"{each}/")), None):
+        self._linked = self._linked or await survey(self._folders.store, self._base.commit)
+        if module := next((each for each in self._linked.links if f"{path}/".startswith(f"{each}/")), None):
             raise FileError(
                 f"{path} is in the submodule {readable_name(module)}, so a change to it can't be pushed. "
                 "Say what should change in that repository."
             )
-        if self._extras.has_lfs and await self._worktree.is_lfs(path):
+        if self._linked.has_lfs and await self._worktree.is_lfs(path):
             raise FileError(
                 f"{path} is kept in Git LFS, so a change to it can't be pushed. Say what should change."
             )
@@ -195,10 +196,10 @@ class Workspace:
         await asyncio.to_thread(place.area.folder.replace, place.parts, content, self._launcher.run_folder)
 
     async def list_files(self, folder: Place, patterns: Sequence[str]) -> Process:
-        return await self._worktree.list_files(folder, patterns)
+        return await self._worktree.list_files(folder.area.visible, folder.parts, patterns)
 
     async def search(self, place: Place, pattern: str) -> Process:
-        return await self._worktree.search(place, pattern)
+        return await self._worktree.search(place.area.visible, place.parts, pattern)
 
     async def close(self) -> None:
         self._preparing.cancel()

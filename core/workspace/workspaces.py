@@ -13,20 +13,20 @@ from secrets import token_hex
 
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.workspace.environment import Overseer, Provisions
-from core.workspace.errors import WorkspaceError
-from core.workspace.gate import Resolver, system_resolver
-from core.workspace.git import object_id
-from core.workspace.launcher import Host, Launcher
-from core.workspace.layout import RUN_PREFIX, Layout, remove_tree
-from core.workspace.ledger import Ledger
-from core.workspace.mirror import Base, Mirror
-from core.workspace.mounts import Hidden
-from core.workspace.processes import to_the_end
-from core.workspace.remote import Mint
-from core.workspace.sandbox import Sandbox
-from core.workspace.spares import Spare
-from core.workspace.store import Store
+from core.environment.environment import Provisions, WorkspaceCallbacks
+from core.errors import WorkspaceError
+from core.git.checkout_state import CheckoutState
+from core.git.command import object_id
+from core.git.mirror import Base, Mirror
+from core.git.remote import Mint
+from core.git.snapshots import Store
+from core.git.spares import Spare
+from core.sandbox.launcher import Host, Launcher
+from core.sandbox.layout import RUN_PREFIX, Layout, remove_tree
+from core.sandbox.mounts import Hidden
+from core.sandbox.processes import to_the_end
+from core.sandbox.proxy.gate import Resolver, system_resolver
+from core.sandbox.sandbox import Sandbox
 from core.workspace.workspace import Workspace
 
 
@@ -43,9 +43,7 @@ class Workspaces:
         self._settings = settings
         self._secrets = secrets
         self._data_dir = settings.server.data_dir.resolve()
-        self.host = self._host = Host(
-            sandbox.bubblewrap, _hidden(settings, hidden), self.disk_is_low, resolve
-        )
+        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.disk_is_low, resolve)
         self._open_runs: set[Path] = set()
         self._mirrors = {
             name: Mirror(
@@ -89,10 +87,10 @@ class Workspaces:
         project: str,
         base: Base,
         snapshot: str | None,
-        overseer: Overseer | None = None,
+        callbacks: WorkspaceCallbacks | None = None,
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
-        provisions = Provisions(self._cache(project), overseer or Overseer())
+        provisions = Provisions(self._cache(project), callbacks or WorkspaceCallbacks())
         async with self._open(store, project, base, snapshot, provisions) as workspace:
             yield workspace
         # Only now, so that it takes no processor from the run.
@@ -102,7 +100,7 @@ class Workspaces:
     async def _check_out(self, project: str, folders: Layout, base: Base) -> None:
         store, provisions = (
             Store(folders, self._mirror(project)),
-            Provisions(self._cache(project), Overseer()),
+            Provisions(self._cache(project), WorkspaceCallbacks()),
         )
         async with self._open(store, project, base, None, provisions) as workspace:
             await workspace.ready()
@@ -120,7 +118,9 @@ class Workspaces:
         try:
             await session.mirror.require(base.commit)
             await to_the_end(asyncio.create_task(_stock(trial, session, tree)))
-            provisions = Provisions(self._cache(project), Overseer(), Ledger(session.folders.ledger))
+            provisions = Provisions(
+                self._cache(project), WorkspaceCallbacks(), CheckoutState(session.folders.state)
+            )
             async with self._open(trial, project, base, tree, provisions) as workspace:
                 yield workspace
         finally:
@@ -137,7 +137,7 @@ class Workspaces:
             self._settings.projects[project],
             store.folders,
             run_folder,
-            provisions.overseer.permit,
+            provisions.callbacks.permit,
         )
         self._open_runs.add(run_folder)
         spare = self._spares[project]

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from core.config.settings import SandboxChoice
-from core.workspace.sandbox import probe_sandbox
+from core.sandbox.probe import probe_sandbox
 from tests.demo import autoplay
 from tests.demo.stage import open_stage, provider_with_key
 

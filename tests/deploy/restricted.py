@@ -15,7 +15,7 @@ import subprocess
 import sys
 
 from core.config.settings import SandboxChoice
-from core.workspace.sandbox import probe_sandbox
+from core.sandbox.probe import probe_sandbox
 
 ALLOW, REFUSE = 0x7FFF0000, 0x00050000 | errno.EPERM
 EQUAL, MASKED_EQUAL = 4, 7

@@ -8,7 +8,7 @@ import pytest_asyncio
 
 from core.agent.rebuilding import Rebuilding
 from core.sessions.history import History
-from core.workspace.tenancy import Tenancy
+from core.workspace.session_lock import SessionLock
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
 from tests.support import commit_files, git
@@ -90,7 +90,7 @@ async def test_a_rebuild_that_a_crash_left_unannounced_is_announced_once(world):
     await world.finished(root := await world.ask(call("write", path="new.txt", content="x"), "Written."))
     checkout = world.checkout(root)
     made = checkout.rename(checkout.with_name("made"))
-    Rebuilding(Tenancy(world.service.data), world.session_id(root), History()).begin()
+    Rebuilding(SessionLock(world.service.data), world.session_id(root), History()).begin()
     made.rename(checkout)
 
     for _ in range(2):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import pytest_asyncio
 
-from tests.core.workspace.test_extras import add_module
+from tests.core.git.test_linked_content import add_module
 from tests.e2e.test_schedules import add, cron, fire, outcomes
 from tests.e2e.world import open_world
 from tests.standins.github import GitHubStandin

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 import pytest_asyncio
 
-from core.workspace.saved_snapshots import LONGEST_CHAIN
+from core.cluster.saved_snapshots import LONGEST_CHAIN
 from tests.e2e.world import COUNT, holding, open_world, sleeper
 from tests.minio import KEYS, running_minio
 from tests.postgres import PASSWORD

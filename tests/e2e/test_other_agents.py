@@ -11,8 +11,8 @@ from core.config.loading import load
 from core.config.settings import SandboxChoice
 from core.errors import Refused
 from core.extensions.acp.checkup import check_agent
-from core.workspace.rehearsal import scratch_workspaces
-from core.workspace.sandbox import probe_sandbox
+from core.sandbox.probe import probe_sandbox
+from core.workspace.checkup import scratch_workspaces
 from tests.e2e.api import Client, with_clients
 from tests.e2e.world import open_world, sleeper
 from tests.standins import acp

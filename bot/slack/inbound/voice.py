@@ -15,11 +15,11 @@ from bot.slack.inbound.downloads import MOST_FILES, Downloads
 from bot.slack.text.safety import clip
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.decoding import readable
 from core.models.errors import ModelError
 from core.models.storable import storable
 from core.models.transcription import Transcriber
 from core.sessions.events import Quotation
-from core.workspace.text import readable
 
 MOST_CLIPS = 3
 LONGEST_TRANSCRIPT = 20_000

@@ -6,9 +6,9 @@ from bot.slack.outbound.parcels import Block, Content
 from bot.slack.text.markdown import Page, render
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, verdict, wording
+from core.git.changes import FileChange
 from core.sessions.events import RunEnded
 from core.sessions.verdicts import Report, Verdict
-from core.workspace.changes import FileChange
 from storage.runs import RunStatus
 
 MOST_FILES = 25

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from core.agent.context.abridging import cut, fair_share
 from core.agent.context.context import full_text
 from core.agent.context.window import FRAMING, image_count, passage_size, size
+from core.errors import WorkspaceError
 from core.sessions.events import Passage
-from core.workspace.errors import WorkspaceError
 from core.workspace.workspace import Workspace
 
 LEAST_SHOWN = 400

@@ -8,6 +8,8 @@ from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
+from core.errors import WorkspaceError
+from core.git.transfer import hand_up
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
@@ -18,8 +20,6 @@ from core.sessions.needs import Approval, Question
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from core.text import some_of
 from core.tools.tool import Action, ToolResult
-from core.workspace.errors import WorkspaceError
-from core.workspace.passing import hand_up
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.waits import WaitStatus

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from core.agent.journal import Journal
 from core.agent.subagents.adoption import Adopter, Fate, left
+from core.errors import WorkspaceError
 from core.sessions.delegation import unreported
 from core.sessions.events import AgentTold, CallFinished, Event, Outcome
 from core.sessions.history import Step
@@ -16,7 +17,6 @@ from core.sessions.subagent_events import (
     SubagentStarted,
 )
 from core.text import marked
-from core.workspace.errors import WorkspaceError
 from storage.runs import RunStatus
 
 LONGEST_REPORT = 8000

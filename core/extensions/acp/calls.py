@@ -14,11 +14,11 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.config.projects import Project
+from core.errors import FileError
 from core.extensions.acp.wire import parsed
 from core.policy.effects import Effect, Intent
+from core.sandbox.proxy.gate import is_listed
 from core.tools.todo import MOST_ITEMS
-from core.workspace.errors import FileError
-from core.workspace.gate import is_listed
 from core.workspace.workspace import Workspace
 
 OTHER_TOOL = "agent_tool"

@@ -9,13 +9,12 @@ import httpx2
 
 from core.config.agents import KEY_SLOT, URL_SLOT, AgentSettings
 from core.config.secrets import Secrets
-from core.errors import Refused
+from core.errors import Refused, WorkspaceError
 from core.extensions.acp.wire import AgentError, Wire
+from core.sandbox.interactive import converse
+from core.sandbox.launcher import Job
+from core.sandbox.proxy.model_relay import TIMEOUT, URL_INSIDE, ModelRelay
 from core.tools.showing import clip
-from core.workspace.dialogue import converse
-from core.workspace.errors import WorkspaceError
-from core.workspace.launcher import Job
-from core.workspace.model_relay import TIMEOUT, URL_INSIDE, ModelRelay
 from core.workspace.workspace import Workspace
 
 LONGEST_COMPLAINT = 500

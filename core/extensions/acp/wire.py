@@ -10,8 +10,8 @@ from pydantic import BaseModel, JsonValue, ValidationError
 
 from core.errors import ThreadsmithError
 from core.models.storable import storable
-from core.workspace.commands import NOT_FOUND
-from core.workspace.dialogue import Dialogue
+from core.sandbox.commands import NOT_FOUND
+from core.sandbox.interactive import Dialogue
 
 PROTOCOL_VERSION = 1
 START_SECONDS = 120

@@ -13,7 +13,7 @@ from core.extensions.mcp import pinning
 from core.extensions.mcp.link import START_SECONDS, Dialler, Link
 from core.extensions.mcp.listing import Listing, read_listing
 from core.extensions.mcp.wire import Unreachable
-from core.workspace.processes import within
+from core.sandbox.processes import within
 from storage import pins
 from storage.database import Database
 

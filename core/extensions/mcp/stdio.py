@@ -20,7 +20,7 @@ from mcp.types import jsonrpc_message_adapter
 from core.config.mcp import McpSettings
 from core.config.secrets import Secrets
 from core.extensions.mcp.wire import LARGEST_MESSAGE, TOO_LARGE, Health, Unreachable
-from core.workspace.watchdog import WATCHDOG
+from core.sandbox.watchdog import WATCHDOG
 
 EXIT_SECONDS = 1
 KEPT_ERROR_BYTES = 16_000

@@ -9,9 +9,9 @@ from anyio.lowlevel import RunVar
 from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from core.models.transcript import image_type
-from core.workspace.isolation import run_isolated
-from core.workspace.launcher import Host
-from core.workspace.processes import Bounds
+from core.sandbox.isolation import run_isolated
+from core.sandbox.launcher import Host
+from core.sandbox.processes import Bounds
 
 EXTRACT_SECONDS: float = 30
 LARGEST_EXTRACT = 30_000_000

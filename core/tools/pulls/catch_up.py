@@ -6,14 +6,14 @@ from typing import Literal
 from pydantic import Field
 
 from core.forges.forges import Forges
+from core.git import pushing
+from core.git.mirror import Base
 from core.policy.effects import Effect
 from core.tools.pulls import attempts, outcomes
 from core.tools.pulls.attempts import Attempt
 from core.tools.pulls.draft import Draft, require_no_markers
 from core.tools.pulls.routes import Route, choose_route, remote_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace import pushing
-from core.workspace.mirror import Base
 
 
 class CatchUpArguments(Arguments):

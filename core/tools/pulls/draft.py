@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
+from core.git import merging
+from core.git.commits import Graph
+from core.git.linked_content import survey
+from core.git.mirror import Base
 from core.sessions.events import Event, SessionPrepared
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
 from core.text import some_of
 from core.tools.tool import ToolContext, ToolError
-from core.workspace import merging
-from core.workspace.commits import Graph
-from core.workspace.extras import survey
-from core.workspace.mirror import Base
 
 MOST_NAMED_FILES = 20
 

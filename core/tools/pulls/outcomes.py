@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from core.git.merging import OURS, THEIRS
 from core.sessions.events import Event
 from core.sessions.pull_events import Destination, Pushed
 from core.tools.pulls.draft import Draft, listed
 from core.tools.tool import ToolResult
-from core.workspace.merging import OURS, THEIRS
 
 TOOK_IN = "The checkout now has the newer commits too; read files again before you edit them."
 

@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 from core.checks.checker import Checker
 from core.checks.rounds import Round
+from core.git.mirror import Base
 from core.policy.policy import Confinement
 from core.sessions.pull_events import Pushed
 from core.sessions.verdicts import ChecksFinished, Report, unverified
 from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolContext
-from core.workspace.mirror import Base
 
 
 @dataclass(frozen=True)

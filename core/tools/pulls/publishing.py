@@ -8,6 +8,9 @@ from core.forges.api import ForgeError
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
 from core.forges.client import ForgeClient
 from core.forges.records import Opening, PullRequest, State
+from core.git import pushing
+from core.git.mirror import Base
+from core.git.pushing import Forbidden, Overtaken
 from core.sessions.events import Event
 from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden
 from core.sessions.verdicts import ChecksFinished, Report, Verdict
@@ -17,9 +20,6 @@ from core.tools.pulls.proof import Proof
 from core.tools.pulls.proposal import Proposal
 from core.tools.pulls.routes import Route, destination_of, remote_of
 from core.tools.tool import ToolContext, ToolError, ToolResult
-from core.workspace import pushing
-from core.workspace.mirror import Base
-from core.workspace.pushing import Forbidden, Overtaken
 
 PUSH_ATTEMPTS = 3
 

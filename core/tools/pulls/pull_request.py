@@ -7,6 +7,8 @@ from pydantic import Field, StringConstraints
 
 from core.forges.client import ForgeClient
 from core.forges.forges import Forges
+from core.git import pushing
+from core.git.changes import FileChange
 from core.policy.effects import Effect
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.pulls import attempts, outcomes
@@ -18,8 +20,6 @@ from core.tools.pulls.publishing import Publishing
 from core.tools.pulls.routes import Route, choose_route, remote_of
 from core.tools.showing import one_line
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace import pushing
-from core.workspace.changes import FileChange
 
 MOST_SHOWN_FILES = 1000
 

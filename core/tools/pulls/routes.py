@@ -5,13 +5,13 @@ from pydantic import BaseModel
 from core.config.projects import Project
 from core.forges.client import ForgeClient
 from core.forges.records import PullRequest, State
+from core.git import pushing
+from core.git.remote import Listing, Remote
 from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Destination
 from core.tools.pulls.branches import first_name, latest_name
 from core.tools.pulls.draft import prepared_of
 from core.tools.tool import ToolContext, ToolError
-from core.workspace import pushing
-from core.workspace.remote import Listing, Remote
 
 
 class Route(BaseModel, frozen=True):

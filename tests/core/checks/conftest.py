@@ -11,9 +11,9 @@ from core.checks.rounds import Round
 from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.settings import Settings
+from core.sandbox.unconfined import Unconfined
 from core.sessions.events import SessionPrepared
 from core.sessions.history import History
-from core.workspace.sandbox import Sandbox
 from storage import sessions
 from storage.database import Database
 from tests.core.workspace.bench import SECRETS, Bench, sh, working_sandbox
@@ -61,4 +61,4 @@ def lab(tmp_path, database, sandbox, monkeypatch):
 @pytest.fixture
 def unconfined(tmp_path, database):
     """Its checks can keep count in a file outside their checkouts."""
-    return Lab(Bench(tmp_path, Sandbox()), database)
+    return Lab(Bench(tmp_path, Unconfined()), database)

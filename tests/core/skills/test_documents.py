@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from bot.slack.inbound.skill_calls import read_call
 from core.config.knowledge import SkillSettings
 from core.errors import Refused
+from core.sandbox.unconfined import Unconfined
 from core.skills.document import BrokenSkill, Document, read_document
 from core.skills.library import MOST_SKILLS, Library
-from core.workspace.sandbox import Sandbox
 from tests.core.workspace.bench import SECRETS, Bench
 
 
@@ -63,7 +63,7 @@ def test_a_call_by_name_keeps_its_words_and_options(typed, meant):
 
 
 async def test_links_are_followed_only_inside_their_source(tmp_path):
-    bench, own = Bench(tmp_path, Sandbox()), tmp_path / "own/notes"
+    bench, own = Bench(tmp_path, Unconfined()), tmp_path / "own/notes"
     for link, target in {
         bench.repo / ".claude/skills": "../.agents/skills",
         bench.repo / ".agents/skills/linked": "../../tools/linked",
@@ -90,7 +90,7 @@ async def test_links_are_followed_only_inside_their_source(tmp_path):
 
 
 async def test_what_is_beyond_a_limit_is_named(tmp_path):
-    bench = Bench(tmp_path, Sandbox())
+    bench = Bench(tmp_path, Unconfined())
     many = {f".agents/skills/s{number}/SKILL.md": skill(number) for number in range(MOST_SKILLS - 4)}
     bench.commit(many | {".agents/skills/long/SKILL.md": skill("x" * 70_000)})
     library = Library(SkillSettings(folder=tmp_path / "missing"), bench.workspaces, SECRETS)

@@ -1,11 +1,6 @@
 import pytest
 
-from tests.core.workspace.bench import Agent, Bench, working_sandbox
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path, working_sandbox())
+from tests.core.workspace.bench import Agent
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from core.errors import RepositoryError
+from core.git.mirror import Base
 from core.tools.bash import SHOWN_HEAD, SHOWN_TAIL
 from core.tools.tool import ToolError, ToolResult
-from core.workspace.errors import RepositoryError
-from core.workspace.mirror import Base
 from tests.core.workspace.bench import SECRET, Agent
 
 
@@ -39,7 +39,7 @@ async def test_long_output_goes_to_a_redacted_log_that_every_tool_can_read(agent
 
 
 async def test_endless_output_is_stopped_and_its_gap_splits_no_secret(bench, agent, monkeypatch):
-    monkeypatch.setattr("core.workspace.commands.MOST_OUTPUT", 8_000_000)
+    monkeypatch.setattr("core.sandbox.commands.MOST_OUTPUT", 8_000_000)
     text = await agent.text("bash", command=f"yes {SECRET}")
     assert text.endswith("[Stopped: it printed far too much. Filter its output.]")
     head, tail = re.split(

@@ -3,9 +3,8 @@ import os
 
 import pytest
 
-from core.errors import ThreadsmithError
+from core.errors import FileError, ThreadsmithError
 from core.tools.registry import TOOLS
-from core.workspace.errors import FileError
 from tests.core.workspace.bench import put
 
 CALLS = {

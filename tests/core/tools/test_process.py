@@ -2,11 +2,11 @@
 
 import pytest
 
+from core.errors import WorkspaceError
+from core.sandbox.background import MOST_RUNNING
+from core.sandbox.launcher import Job
 from core.tools.bash import SHOWN_HEAD, SHOWN_TAIL
 from core.tools.tool import ToolError
-from core.workspace.background import MOST_RUNNING
-from core.workspace.errors import WorkspaceError
-from core.workspace.launcher import Job
 from tests.core.workspace.bench import SECRET
 
 HELD = "until [ -e go ]; do sleep 0.05; done"

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice, Settings
+from core.sandbox.probe import probe_sandbox
+from core.sandbox.sandbox import Sandbox
 from core.sessions.history import History
 from core.tools.registry import TOOLS
 from core.tools.tool import ToolContext
-from core.workspace.sandbox import Sandbox, probe_sandbox
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from tests.support import commit_files, require
@@ -67,9 +68,9 @@ class Bench:
         return self.folder() / "checkout"
 
     @asynccontextmanager
-    async def open(self, session="one", snapshot=None, base=None, overseer=None):
+    async def open(self, session="one", snapshot=None, base=None, callbacks=None):
         base = base or await self.workspaces.fetch("shop")
-        async with self.workspaces.open(session, "shop", base, snapshot, overseer) as workspace:
+        async with self.workspaces.open(session, "shop", base, snapshot, callbacks) as workspace:
             yield workspace
 
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from core.workspace.errors import WorkspaceError
+from core.errors import WorkspaceError
 from tests.core.workspace.bench import sh
 
 

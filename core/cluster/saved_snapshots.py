@@ -1,0 +1,71 @@
+"""A session's snapshots in object storage, as a chain of packs that each hold only what is new."""
+
+import asyncio
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from secrets import token_hex
+
+from core.cluster.handover_store import HandoverStore
+from core.errors import WorkspaceError
+from core.git import packs
+from core.git.command import git, output_of
+from core.git.snapshots import Store
+from storage.deposits import Deposit, Kind
+
+LONGEST_CHAIN = 32
+Swap = tuple[list[Deposit], list[Deposit]]
+"""What was uploaded, and what it replaces."""
+
+
+@dataclass(frozen=True)
+class SavedSnapshots:
+    bucket: HandoverStore
+    session_id: str
+    store: Store
+
+    async def upload(self, tree: str, base: str) -> Swap:
+        """The whole store, because undoing and merging need more than the latest tree."""
+        chain = await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS)
+        saved = await asyncio.to_thread(self._saved_objects, chain, tree)
+        wanted = await packs.own_objects(self.store.folders.store, tree) | await self._changed(tree, base)
+        if wanted <= saved:
+            return [], []
+        starts_anew = len(chain) >= LONGEST_CHAIN
+        objects = wanted | saved if starts_anew else wanted - saved
+        async with packs.packed(self.store.folders.store, objects) as pack:
+            if pack.stat().st_size > self.bucket.largest:
+                raise WorkspaceError("The changed files are larger than artifacts.max_size.")
+            with pack.open("rb") as file:
+                deposit = await self.bucket.put(self.session_id, Kind.SNAPSHOTS, tree, file)
+            await asyncio.to_thread(self._note, deposit, pack.with_suffix(".idx"))
+        return [deposit], chain if starts_anew else []
+
+    async def download(self) -> None:
+        for deposit in await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS):
+            if self._index_of(deposit).exists():
+                continue
+            await asyncio.to_thread(self.store.create, like=deposit.name)
+            async with self.bucket.fetched(deposit) as pack:
+                if pack:
+                    index = await packs.take_in(self.store.folders.store, pack)
+                    await asyncio.to_thread(self._note, deposit, index)
+
+    async def _changed(self, tree: str, base: str) -> set[str]:
+        """The store borrows some of these from branches that another node's mirror may never see."""
+        arguments = ("rev-list", "--objects", "--no-object-names", tree, f"^{base}^{{tree}}")
+        listing = await git(self.store.folders.store, *arguments)
+        return set(output_of(listing, "list the changed files").decode().split())
+
+    def _index_of(self, deposit: Deposit) -> Path:
+        """Present once this node has the pack's objects."""
+        return self.store.folders.store / "saved" / deposit.id
+
+    def _note(self, deposit: Deposit, index: Path) -> None:
+        target = self._index_of(deposit)
+        target.parent.mkdir(exist_ok=True)
+        shutil.copyfile(index, target.with_name(token_hex(8))).replace(target)
+
+    def _saved_objects(self, chain: list[Deposit], like: str) -> set[str]:
+        indexes = [index for index in map(self._index_of, chain) if index.exists()]
+        return {name for index in indexes for name in packs.indexed(index, like)}

@@ -1,0 +1,57 @@
+"""What the host remembers about a checkout's environment. No sandbox can see or change it."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+
+class Facts(BaseModel, frozen=True):
+    command: str | None = None
+    """The setup that has run in this checkout."""
+    tree: str | None = None
+    """The files that it ran on."""
+    base: str | None = None
+    """The session's base commit when it was last found up to date."""
+    installed: tuple[str, ...] = ()
+    """What it made, as paths from the session's folder. The next one replaces these."""
+    failed_in: str | None = None
+    """The run in which it last failed. The next run tries again."""
+    products: tuple[str, ...] = ()
+    """Exclude patterns for what setup made, which is no part of the change."""
+    approved: tuple[str, ...] = ()
+    """Fingerprints of the sets of lock files for which running it again was allowed."""
+    gaps: tuple[str, ...] = ()
+    """What the checkout lacks, until that has been said."""
+
+
+class CheckoutState:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._turn = asyncio.Lock()
+
+    def read(self) -> Facts:
+        try:
+            return Facts.model_validate_json(self._path.read_bytes())
+        except (FileNotFoundError, ValidationError):
+            return Facts()
+
+    async def facts(self) -> Facts:
+        return await asyncio.to_thread(self.read)
+
+    async def note(self, **changes: Any) -> None:
+        async with self._turn:
+            await asyncio.to_thread(self._write, changes)
+
+    async def start_checkout(self, gaps: Sequence[str]) -> None:
+        """Forgets all about the one before."""
+        await self.note(**Facts(gaps=tuple(gaps)).model_dump(exclude={"approved"}))
+
+    def _write(self, changes: dict[str, Any]) -> None:
+        before = self.read()
+        if (after := before.model_copy(update=changes)) != before:
+            draft = self._path.with_suffix(".new")
+            draft.write_bytes(after.model_dump_json().encode())
+            draft.replace(self._path)

@@ -1,0 +1,250 @@
+"""A project's bare mirror. Checkouts borrow its objects, so it holds nothing private and is never pruned."""
+
+import asyncio
+import hashlib
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.config.projects import Project
+from core.config.secrets import Secrets
+from core.config.section import closest
+from core.decoding import excerpt, readable
+from core.errors import RepositoryError
+from core.git.command import ensure_git_folder, git, object_id, output_of
+from core.git.remote import Listing, Mint, Remote, parse_refs
+from core.git.submodule_urls import Address
+from core.sandbox.layout import make_private, remove_tree
+from core.sandbox.processes import Stop
+
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
+LARGEST_INSTRUCTIONS = 32 * 1024
+_HEADS = "refs/heads/"
+_LONGEST_HEADER = 100
+
+
+@dataclass(frozen=True)
+class Base:
+    branch: str
+    commit: str
+
+
+class Mirror:
+    def __init__(
+        self,
+        name: str,
+        project: Project,
+        secrets: Secrets,
+        path: Path,
+        mint: Mint | None = None,
+        *,
+        anonymous: bool = False,
+    ) -> None:
+        self.path = path
+        self.url = project.repo
+        self.lfs = path / "objects/lfs"
+        self._project = project
+        self._modules: dict[Address, Mirror] = {}
+        self._with_lfs: set[str] = set()
+        self._name = name
+        self._branch = project.branch
+        self._secrets = secrets
+        self._mint = mint
+        self.remote = Remote(name, project, secrets, mint, anonymous=anonymous)
+        self._turn = asyncio.Lock()
+        self._lfs_turn = asyncio.Lock()
+        self._latest: Listing | None = None
+        self._waiting: asyncio.Task[Listing] | None = None
+        self._updates: set[asyncio.Task[Listing]] = set()
+
+    async def fetch(self, branch: str | None) -> Base:
+        return self._choose(await self._update(), branch)
+
+    async def fetch_ref(self, ref: str) -> str:
+        """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
+        target = f"refs/fetched/{ref}"
+        async with self._turn:
+            await self.remote.fetch_ref_into(self.path, ref, target)
+            return readable(output_of(await git(self.path, "rev-parse", target), f"read {ref}")).strip()
+
+    async def peek(self) -> Base:
+        return self._choose(await self.remote.list_refs(), None)
+
+    async def require(self, commit: str) -> None:
+        """Fetches again if the mirror was deleted."""
+        if not await self.obtain(commit):
+            raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
+
+    async def obtain(self, commit: str) -> bool:
+        if commit in (await self._fetched_refs()).values() or await self._has(commit):
+            return True
+        await self._update()
+        if not await self._has(commit):
+            with suppress(RepositoryError):
+                await self.fetch_ref(commit)
+        return await self._has(commit)
+
+    def module(self, address: Address) -> "Mirror":
+        """A submodule's mirror. It lies among this one's objects, which every sandbox of the project sees."""
+        if address not in self._modules:
+            forge = self._project.forge if address.is_own_host else None
+            project = self._project.model_copy(update={"repo": address.url, "forge": forge})
+            name = hashlib.sha256(re.sub("//[^/]*@", "//", address.url).encode()).hexdigest()[:16]
+            path = self.path / "objects/modules" / name
+            mint = self._mint if address.is_own_host else None
+            self._modules[address] = Mirror(
+                self._name, project, self._secrets, path, mint, anonymous=not address.is_own_host
+            )
+        return self._modules[address]
+
+    async def fetch_lfs(self, commit: str, storage: Path) -> None:
+        async with self._lfs_turn:
+            if commit in self._with_lfs and await asyncio.to_thread(storage.is_dir):
+                return
+            try:
+                await asyncio.to_thread(self._link_lfs, storage)
+                await self.remote.fetch_lfs(self.path, object_id(commit))
+            finally:
+                # Its logs hold the service's git settings, and sandboxes can read this folder.
+                await asyncio.to_thread(remove_tree, storage / "logs")
+            self._with_lfs.add(commit)
+
+    async def trusted_commit(self, commit: str) -> str:
+        """The newest state of the configured branch that `commit` contains, else that branch's head.
+
+        Not the merge base: that can be a commit inside a merged branch, whose files nobody accepted.
+        """
+        head = await self.configured_head()
+        lacking = await git(
+            self.path, "rev-list", "--first-parent", "--parents", head, f"^{object_id(commit)}"
+        )
+        oldest = lacking.stdout.decode().strip().rpartition("\n")[2].split()
+        return oldest[1] if lacking.ok and len(oldest) > 1 else head
+
+    async def refs(self) -> dict[str, str]:
+        listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")
+        return parse_refs(readable(output_of(listing, f"read the mirror of {self._name}")))
+
+    async def known_refs(self) -> Mapping[str, str]:
+        """As of the last update, which spares asking git."""
+        return self._latest.refs if self._latest else await self.refs()
+
+    async def instructions(self, commit: str) -> str:
+        for name in INSTRUCTION_FILES:
+            request = f"{object_id(commit)}:{name}\n".encode()
+            arguments = ("cat-file", "--batch", "--follow-symlinks")
+            process = await git(self.path, *arguments, stdin=request, limit=4 * LARGEST_INSTRUCTIONS)
+            is_cut = process.stop is Stop.OUTPUT
+            header, _, content = (process.stdout if is_cut else output_of(process, f"read {name}")).partition(
+                b"\n"
+            )
+            if header.split()[1] == b"blob":
+                mark = f"\n[Cut here. Read {name} for the rest.]"
+                return excerpt(content[:-1], LARGEST_INSTRUCTIONS, self._secrets, mark, whole=not is_cut)
+        return ""
+
+    async def configured_head(self) -> str:
+        """As last fetched, so it costs no round trip unless nothing was fetched yet."""
+        if not self._latest:
+            await self._update()
+        return self._choose(self._latest or Listing({}, None), None).commit
+
+    async def paths(self, commit: str) -> list[str]:
+        listing = await git(self.path, "ls-tree", "-r", "-z", "--name-only", object_id(commit))
+        return output_of(listing, f"list the files of {self._name}").decode(errors="replace").split("\0")[:-1]
+
+    async def read(self, commit: str, path: str, limit: int) -> bytes | None:
+        """None unless `path` is, or links to, a file of at most `limit` bytes."""
+        if "\n" in path or "\0" in path or path.startswith(("./", "../")):
+            return None
+        request = f"{object_id(commit)}:{path}\n".encode()
+        arguments = ("cat-file", "--batch", "--follow-symlinks")
+        process = await git(
+            self.path, *arguments, stdin=request, limit=limit + len(request) + _LONGEST_HEADER
+        )
+        if process.stop is Stop.OUTPUT:
+            return None
+        header, _, content = output_of(process, f"read {path}").partition(b"\n")
+        is_file = re.fullmatch(rb"[0-9a-f]+ blob \d+", header)
+        return content[:-1] if is_file and len(content) - 1 <= limit else None
+
+    def _link_lfs(self, storage: Path) -> None:
+        """Not the setting lfs.storage, which git-lfs would apply to a local repository too."""
+        storage.mkdir(exist_ok=True)
+        if not (link := self.path / "lfs").is_symlink():
+            remove_tree(link)
+            link.symlink_to(os.path.relpath(storage, self.path))
+
+    async def _fetched_refs(self) -> Mapping[str, str]:
+        """What the last update left here, known without asking git. Nothing if the mirror was deleted."""
+        is_there = await asyncio.to_thread(_holds_refs, self.path)
+        return self._latest.refs if self._latest and is_there else {}
+
+    async def _has(self, commit: str) -> bool:
+        return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
+
+    async def _update(self) -> Listing:
+        """Callers share an update that hasn't begun: one under way may have missed a push that they saw."""
+        if not self._waiting:
+            self._waiting = asyncio.create_task(self._update_in_turn())
+            self._updates.add(self._waiting)
+            self._waiting.add_done_callback(self._forget)
+        return await asyncio.shield(self._waiting)
+
+    def _forget(self, update: asyncio.Task[Listing]) -> None:
+        self._updates.discard(update)
+        if not update.cancelled():
+            update.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
+
+    async def _update_in_turn(self) -> Listing:
+        async with self._turn:
+            self._waiting = None
+            self._latest = await self._catch_up()
+            return self._latest
+
+    async def _catch_up(self) -> Listing:
+        listing = await self.remote.list_refs()
+        if not listing.refs:
+            return listing
+        if listing.refs == await self._fetched_refs():
+            return listing
+        await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
+        if await self.refs() == listing.refs:
+            return listing
+        await self.remote.fetch_into(self.path)
+        return Listing(await self.refs(), listing.default)
+
+    def _mend(self, like: str) -> None:
+        """Only one update runs at a time, so any lock or partial pack is left from a kill."""
+        try:
+            make_private(self.path.parent)
+            ensure_git_folder(self.path, like)
+            for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
+                for leftover in self.path.glob(pattern):
+                    leftover.unlink()
+        except OSError as error:
+            raise RepositoryError(f"Can't write to {self.path}: {error.strerror}.") from None
+
+    def _choose(self, listing: Listing, wanted: str | None) -> Base:
+        heads = {
+            ref.removeprefix(_HEADS): commit for ref, commit in listing.refs.items() if ref.startswith(_HEADS)
+        }
+        if not heads:
+            raise RepositoryError(f"The repository of {self._name} is empty. Push a first commit to it.")
+        usual = (listing.default, "main", "master", *(heads if len(heads) == 1 else ()))
+        branch = wanted or self._branch or next((name for name in usual if name in heads), None)
+        if not branch:
+            raise RepositoryError(f"The repository has no default branch. Set projects.{self._name}.branch.")
+        if branch not in heads:
+            problem = (
+                f"{self._name} has no branch {branch[:200]!r}; did you mean {closest(branch[:200], heads)!r}?"
+            )
+            raise RepositoryError(self._secrets.redact(problem))
+        return Base(branch, heads[branch])
+
+
+def _holds_refs(path: Path) -> bool:
+    return (path / "packed-refs").exists() or any(each.is_file() for each in path.glob("refs/heads/**/*"))

@@ -1,0 +1,85 @@
+"""What a command printed, and the logs that keep what is too long to show."""
+
+import asyncio
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from core.config.secrets import Secrets
+from core.decoding import longest_secret, readable
+from core.sandbox.launcher import Job, Launcher
+from core.sandbox.processes import Bounds, Capture, Process, Stop
+from core.sandbox.proxy.gate import Barred
+
+KEPT_HEAD = 4_000_000
+KEPT_TAIL = 1_000_000
+MOST_OUTPUT = 500_000_000
+MOST_LOGS = 50
+QUOTED_LINES = 20
+QUOTED_CHARACTERS = 1200
+NOT_FOUND = 127
+
+
+@dataclass(frozen=True)
+class CommandResult:
+    output: str
+    """Both streams in order, redacted."""
+    exit_code: int
+    stop: Stop | None
+    why_stopped: str = ""
+    barred: tuple[Barred, ...] = ()
+    """Connections that the proxy refused or couldn't make while it ran."""
+    problems: tuple[str, ...] = ()
+    """What went wrong with the setup or the services that came before it."""
+
+    @property
+    def ok(self) -> bool:
+        return not (self.exit_code or self.stop)
+
+
+async def execute(launcher: Launcher, job: Job, seconds: float, secrets: Secrets) -> CommandResult:
+    disk_is_low = launcher.host.disk_is_low
+    bounds = Bounds(seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits)
+    with launcher.proxy.watching() as barred:
+        process = await launcher.command(job, bounds)
+    return replace(await asyncio.to_thread(result_of, process, secrets), barred=tuple(barred.values()))
+
+
+def result_of(process: Process, secrets: Secrets) -> CommandResult:
+    return ending_of(process, _redacted(process.output, secrets))
+
+
+def ending_of(process: Process, output: str) -> CommandResult:
+    code, why = process.code or 0, process.complaint if process.stop else ""
+    return CommandResult(output, code if code >= 0 else 128 - code, process.stop, why)
+
+
+def describe_failure(subject: str, result: CommandResult) -> str:
+    how = f"was stopped: {result.why_stopped}" if result.stop else f"failed with exit code {result.exit_code}"
+    if result.exit_code == NOT_FOUND:
+        how += ": a program is missing. Install it on Threadsmith's PATH, or add its folder to `mounts`"
+    return "\n".join([f"{subject} {how}.", *map(str, result.barred)]) + last_lines(
+        "Its output", result.output
+    )
+
+
+def last_lines(title: str, output: str) -> str:
+    end = "\n".join(output.strip()[-QUOTED_CHARACTERS:].split("\n")[-QUOTED_LINES:])
+    return f"\n{title} ends:\n{end}" if end else ""
+
+
+def _redacted(output: Capture, secrets: Secrets) -> str:
+    if not output.dropped:
+        return readable(secrets.redact_bytes(bytes(output.head + output.tail)))
+    head, tail = secrets.redact_bytes(bytes(output.head)), secrets.redact_bytes(bytes(output.tail))
+    margin = longest_secret(secrets)
+    gap = f"\n[About {output.dropped:,} bytes were not kept.]\n"
+    return readable(head[: len(head) - margin]) + gap + readable(tail[margin:])
+
+
+def save_log(folder: Path, text: str) -> Path:
+    numbers = sorted(int(path.stem) for path in folder.glob("*.log") if path.stem.isdigit())
+    for number in numbers[: 1 - MOST_LOGS]:
+        (folder / f"{number}.log").unlink(missing_ok=True)
+    path = folder / f"{max(numbers, default=0) + 1}.log"
+    path.write_bytes(text.encode())
+    return path

@@ -1,0 +1,225 @@
+"""Starts everything that one run starts, confined if there is a sandbox, and ends it all together."""
+
+import asyncio
+import shlex
+import shutil
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+from core.config.projects import Project
+from core.errors import WorkspaceError
+from core.sandbox.host_view import HostViews
+from core.sandbox.layout import INSIDE, Layout, ensure_files, remove_tree
+from core.sandbox.limits import limiter
+from core.sandbox.mounts import COPIES, Hidden
+from core.sandbox.processes import Bounds, Process, Program, run
+from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
+from core.sandbox.proxy.server import PROXY_ENV, Proxy
+from core.sandbox.sandbox import Access, Mount, Network, Sandbox
+
+# Each takes an interpreter for a moment, and more at once would only take more memory.
+MOST_NETWORKS_STARTING = 4
+_TMP = Path("/tmp")
+_ENV = {
+    "LANG": "C.UTF-8",
+    "USER": "agent",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "CI": "true",
+    "PAGER": "cat",
+    "GIT_EDITOR": "true",
+    "GIT_TERMINAL_PROMPT": "0",
+    # Bytecode would litter the diff, and it goes stale when a file is edited twice in one second.
+    "PYTHONDONTWRITEBYTECODE": "1",
+    # Otherwise a command that is stopped has printed nothing.
+    "PYTHONUNBUFFERED": "1",
+}
+# Its line comes once the watchdog knows of it. Started sooner, a command could outlive the service.
+_ONCE_WATCHED = ("/bin/sh", "-c", 'read -r line && exec "$@" </dev/null', "sh")
+
+
+@dataclass(frozen=True)
+class Host:
+    """What all runs have in common."""
+
+    sandbox: Sandbox
+    hidden: Hidden
+    disk_is_low: Callable[[], bool]
+    resolve: Resolver = system_resolver
+    views: HostViews = field(default_factory=HostViews)
+    network_turns: asyncio.Semaphore = field(
+        default_factory=lambda: asyncio.Semaphore(MOST_NETWORKS_STARTING)
+    )
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    read_only: bool = False
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """Variables that must not show in a command line."""
+    folders: Mapping[Path, Path] = field(default_factory=dict)
+    """More writable folders, and where it sees each."""
+    stdin: IO[bytes] | None = None
+    """For a confined program that is talked to. Its errors are then kept apart from its output."""
+
+
+class Launcher:
+    def __init__(
+        self, host: Host, project: Project, folders: Layout, run_folder: Path, permit: Permit = nobody
+    ) -> None:
+        self.host = host
+        self.folders = folders
+        self.run_folder = run_folder
+        self._etc = run_folder / "etc"
+        self.is_confined = host.sandbox.confined
+        self.visible = INSIDE if self.is_confined else folders
+        self.project = project
+        self.proxy = Proxy(Gate(project, permit, host.resolve))
+        self._limiter: list[str] = []
+        self._mounts: list[Mount] = []
+        self._chore_mounts: list[Mount] = []
+        self._toolchain_env: Mapping[str, str] = {}
+        self._shell = "/bin/sh"
+        self._network: Network | None = None
+        self._network_turn = asyncio.Lock()
+        self._running: set[asyncio.Task[Process]] = set()
+        self._is_closed = False
+
+    def set_up(self) -> None:
+        survey = self.host.views.survey(self.project.mounts, self.host.hidden)
+        toolchains = survey.toolchains
+        self._toolchain_env = toolchains.env
+        self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
+        self._etc.mkdir(parents=True)
+        self._limiter = limiter(self.project.limits, confined=self.is_confined)
+        for name, content in (survey.view_for_git.files | survey.view.files).items():
+            (self._etc / name).write_bytes(content)
+        # asdf and mise look for this file in every folder above the checkout.
+        ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
+        folders = self.folders
+        own = [
+            Mount(Access.READ, COPIES, self._etc),
+            *self._bind(Access.READ, folders.upstream, folders.root / ".tool-versions"),
+            *self._bind(Access.READ, folders.inputs, folders.logs, folders.skills),
+        ]
+        self._mounts = [*survey.view.mounts, *own, *self._blanked(toolchains.hooks)]
+        self._chore_mounts = [*survey.view_for_git.mounts, *own]
+
+    def tidy_up(self) -> None:
+        """Mostly nothing else is left, and that takes no process."""
+        shutil.rmtree(self._etc, ignore_errors=True)
+        try:
+            self.run_folder.rmdir()
+        except OSError:
+            remove_tree(self.run_folder)
+
+    def as_seen(self, path: Path) -> Path:
+        return self.visible.root / path.relative_to(self.folders.root)
+
+    def place_of(self, folder: Path, name: str) -> Path:
+        """Where a job sees one of its `folders`."""
+        return INSIDE.root / name if self.is_confined else folder
+
+    def another(self, folders: Layout, run_folder: Path, permit: Permit) -> "Launcher":
+        """With a network of its own."""
+        return Launcher(self.host, self.project, folders, run_folder, permit)
+
+    async def command(self, job: Job, bounds: Bounds) -> Process:
+        return await self._own(self._command(job, bounds))
+
+    def in_background(self, job: Job, process: Process) -> asyncio.Task[Process]:
+        """It lasts until the task is cancelled or the run ends."""
+        return self._own(self._command(job, process))
+
+    async def chore(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        scratch: Path,
+        bounds: Bounds,
+        *,
+        writes: bool = False,
+    ) -> Process:
+        """Runs our git on the agent's files. It can change `scratch`, and the checkout if it `writes`."""
+        env = {**self._toolchain_env, **env, **self._lfs_filter(), "LANG": _ENV["LANG"]}
+        mounts = [
+            *(Mount(Access.EMPTY, _TMP), *self._chore_mounts),
+            *self._bind(Access.READ, self.folders.checkout, self.folders.output, self.folders.store),
+            *self._bind(Access.WRITE, scratch, *[self.folders.checkout] * writes),
+        ]
+        program = self.host.sandbox.confine(Program(argv, env, self.as_seen(scratch)), mounts, None)
+        return await self._own(run(program, bounds))
+
+    async def network(self) -> Network | None:
+        """The one that the run's commands share, if they are confined."""
+        async with self._network_turn:
+            if not self._network:
+                async with self.host.network_turns:
+                    self._network = await self.host.sandbox.listen(self.proxy.ports)
+                self.proxy.serve(self._network.listeners if self._network else ())
+        return self._network
+
+    async def close(self) -> None:
+        self._is_closed = True
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+        await self.proxy.close()
+        if self._network:
+            self._network.close()
+
+    def _own(self, work: Coroutine[Any, Any, Process]) -> asyncio.Task[Process]:
+        if self._is_closed:
+            work.close()
+            raise WorkspaceError("The run has ended.")
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def _command(self, job: Job, bounds: Bounds | Process) -> Process:
+        argv = [*self._limiter, self._shell, "-c", job.command]
+        env = {**job.env, **self._command_env()}
+        program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
+        if network := await self.network():
+            program = replace(program, env=PROXY_ENV | env)
+        else:
+            program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
+        mounts = [
+            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *self._mounts),
+            *self._bind(Access.WRITE, self.folders.output, self.folders.home),
+            *self._bind(Access.READ if job.read_only else Access.WRITE, self.folders.checkout),
+            *(Mount(Access.WRITE, seen, folder) for folder, seen in job.folders.items()),
+        ]
+        return await run(self.host.sandbox.confine(program, mounts, network), bounds)
+
+    def _lfs_filter(self) -> dict[str, str]:
+        script = Path("/etc/lfs.sh") if self.is_confined else self._etc / "lfs.sh"
+        env = {"GIT_CONFIG_COUNT": "2"}
+        for index, way in enumerate(("clean", "smudge")):
+            command = shlex.join(["/bin/sh", str(script), way, str(self.visible.upstream / "lfs")])
+            env |= {f"GIT_CONFIG_KEY_{index}": f"filter.lfs.{way}", f"GIT_CONFIG_VALUE_{index}": command}
+        return env
+
+    def _command_env(self) -> dict[str, str]:
+        places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": _TMP}
+        if not self.is_confined:
+            places |= {
+                "TMPDIR": self.folders.tmp,
+                "GIT_CONFIG_SYSTEM": self._etc / "gitconfig",
+                # With its own .git deleted, git would find a repository around the data folder.
+                "GIT_CEILING_DIRECTORIES": self.folders.root,
+            }
+        paths = {name: str(path) for name, path in places.items()}
+        return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
+
+    def _blanked(self, paths: Sequence[Path]) -> list[Mount]:
+        (empty := self._etc / "empty").touch()
+        return [Mount(Access.READ, path, empty) for path in paths]
+
+    def _bind(self, access: Access, *paths: Path) -> list[Mount]:
+        return [Mount(access, self.as_seen(path), path) for path in paths]

@@ -1,0 +1,249 @@
+"""Runs a program in a process group of its own, which never outlives the call or the service."""
+
+import asyncio
+import itertools
+import os
+import signal
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import IO, cast
+
+from core.config.environment import CommandLimits
+from core.decoding import readable
+from core.errors import WorkspaceError
+from core.sandbox.limits import usage_below
+from core.sandbox.watchdog import WATCHDOG
+
+POLL_SECONDS = 0.1
+DRAIN_SECONDS = 0.5
+POLLS_PER_CENSUS = 5
+LARGEST_LISTING = 64_000_000
+
+
+class Stop(Enum):
+    TIME = auto()
+    OUTPUT = auto()
+    DISK = auto()
+    MEMORY = auto()
+    PROCESSES = auto()
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path = Path("/")
+    stdin: bytes | IO[bytes] | None = None
+    merge_errors: bool = False
+    secrets: Mapping[str, str] = field(default_factory=dict)
+    """More variables, which must not show in a command line."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    seconds: float
+    output: float = LARGEST_LISTING
+    """The program is stopped once it has printed more bytes than this."""
+    head: int = LARGEST_LISTING
+    tail: int = 0
+    disk_is_low: Callable[[], bool] = lambda: False
+    limits: CommandLimits | None = None
+    """For the memory and the number of all its processes together."""
+
+
+@dataclass
+class Capture:
+    """The first and the last bytes of a stream."""
+
+    head_limit: int
+    tail_limit: int
+    head: bytearray = field(default_factory=bytearray)
+    tail: bytearray = field(default_factory=bytearray)
+    total: int = 0
+
+    def add(self, chunk: bytes) -> None:
+        room = self.head_limit - len(self.head)
+        self.total += len(chunk)
+        self.head += chunk[:room]
+        self.tail += chunk[room:]
+        del self.tail[: max(0, len(self.tail) - self.tail_limit)]
+
+    @property
+    def dropped(self) -> int:
+        return self.total - len(self.head) - len(self.tail)
+
+
+class Process(asyncio.SubprocessProtocol):
+    """A protocol, because asyncio's `wait()` hangs for as long as any grandchild holds a pipe."""
+
+    def __init__(self, bounds: Bounds) -> None:
+        self.bounds = bounds
+        self.output = Capture(bounds.head, bounds.tail)
+        self.stop: Stop | None = None
+        self.code: int | None = None
+        self.spoke = asyncio.Event()
+        """Set at the first output, or at the end if there is none."""
+        self._errors = Capture(0, 16_000)
+        self._over = asyncio.Event()
+        self._exited = asyncio.Event()
+        self._drained = asyncio.Event()
+        self._transport: asyncio.SubprocessTransport | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0 and not self.stop
+
+    @property
+    def stdout(self) -> bytes:
+        return bytes(self.output.head)
+
+    @property
+    def stderr(self) -> str:
+        return readable(self._errors.tail)
+
+    @property
+    def complaint(self) -> str:
+        """The most telling line about why it failed."""
+        if self.stop:
+            return _STOPS[self.stop].format(self.bounds)
+        lines = [line.strip() for line in self.stderr.splitlines() if line.strip()]
+        telling = [line for line in lines if not line.lower().startswith(("warning:", "hint:"))]
+        return (
+            (telling or [f"exit code {self.code}" if self.code else "it didn't answer"])[0]
+            .removeprefix("fatal: ")
+            .rstrip(".")
+        )
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.SubprocessTransport, transport)
+        WATCHDOG.watch(self._transport.get_pid())
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 2:
+            self._errors.add(data)
+            return
+        self.output.add(data)
+        self.spoke.set()
+        if self.output.total > self.bounds.output:
+            self._halt(Stop.OUTPUT)
+
+    def process_exited(self) -> None:
+        self.code = self._transport.get_returncode() if self._transport else None
+        for event in (self._exited, self._over, self.spoke):
+            event.set()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._drained.set()
+
+    async def start(self, program: Program) -> None:
+        stdin = program.stdin
+        transport, _ = await asyncio.get_running_loop().subprocess_exec(
+            lambda: self,
+            *program.argv,
+            env={**program.env, **program.secrets},
+            cwd=program.cwd,
+            stdin=PIPE if isinstance(stdin, bytes) else stdin or DEVNULL,
+            stderr=STDOUT if program.merge_errors else PIPE,
+            start_new_session=True,
+        )
+        if isinstance(stdin, bytes):
+            pipe = cast(asyncio.WriteTransport, transport.get_pipe_transport(0))
+            pipe.write(stdin)
+            pipe.close()
+
+    async def watch(self) -> None:
+        """Returns when the program has exited or has gone beyond its bounds."""
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + self.bounds.seconds
+        polls = itertools.count(1)
+        while not await within(POLL_SECONDS, self._over):
+            if clock() >= deadline:
+                self._halt(Stop.TIME)
+            elif self.bounds.disk_is_low():
+                self._halt(Stop.DISK)
+            elif next(polls) % POLLS_PER_CENSUS == 0:
+                await self._take_census()
+
+    async def _take_census(self) -> None:
+        if not (self._transport and (limits := self.bounds.limits)):
+            return
+        usage = await asyncio.to_thread(usage_below, self._transport.get_pid())
+        if usage.processes > limits.processes:
+            self._halt(Stop.PROCESSES)
+        elif usage.memory > limits.memory:
+            self._halt(Stop.MEMORY)
+
+    async def end(self, starting: asyncio.Task[None]) -> None:
+        await asyncio.wait([starting])
+        if not self._transport:
+            return
+        # macOS answers EPERM for a group that holds only zombies.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._transport.get_pid(), signal.SIGKILL)
+        WATCHDOG.forget(self._transport.get_pid())
+        try:
+            await self._exited.wait()
+            await within(DRAIN_SECONDS, self._drained)
+        finally:
+            self._transport.close()
+        await within(DRAIN_SECONDS, self._drained)
+
+    def _halt(self, stop: Stop) -> None:
+        self.stop = self.stop or stop
+        self._over.set()
+
+
+_STOPS = {
+    Stop.TIME: "it took longer than {0.seconds:g} seconds",
+    Stop.OUTPUT: "it printed more than {0.output:,} bytes",
+    Stop.DISK: "the server's disk is almost full",
+    Stop.MEMORY: "it used more memory than the project's limits.memory",
+    Stop.PROCESSES: "it started more processes than the project's limits.processes",
+}
+
+
+@asynccontextmanager
+async def started(program: Program, bounds: Bounds | Process) -> AsyncIterator[Process]:
+    """Given a Process, its maker can read the output while it runs."""
+    process = bounds if isinstance(bounds, Process) else Process(bounds)
+    # Shielded: cancelled halfway, asyncio would kill the first process and leave its children.
+    starting = asyncio.create_task(process.start(program))
+    try:
+        try:
+            await asyncio.shield(starting)
+        except OSError as error:
+            raise WorkspaceError(f"Can't start {program.argv[0]}: {error.strerror}.") from None
+        yield process
+    finally:
+        await to_the_end(asyncio.create_task(process.end(starting)))
+
+
+async def run(program: Program, bounds: Bounds | Process) -> Process:
+    async with started(program, bounds) as process:
+        await process.watch()
+    return process
+
+
+async def to_the_end(cleanup: asyncio.Task[None]) -> None:
+    """Waits for a short task, and passes on a cancellation only afterwards."""
+    try:
+        await asyncio.shield(cleanup)
+    except asyncio.CancelledError:
+        await asyncio.wait([cleanup])
+        raise
+
+
+async def within(seconds: float, event: asyncio.Event) -> bool:
+    if event.is_set():
+        return True
+    # Not `asyncio.timeout`: before Python 3.11.3 it misfires in a task that was once cancelled.
+    waiting = asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([waiting], timeout=seconds)
+    finally:
+        waiting.cancel()
+    return event.is_set()

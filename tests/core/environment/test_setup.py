@@ -1,0 +1,221 @@
+import asyncio
+import base64
+import random
+from urllib.parse import quote
+
+import pytest
+
+from core.config.disguises import disguises
+from core.config.secrets import Secrets
+from core.environment.environment import WorkspaceCallbacks
+from core.environment.scrubbing import blank_out
+from core.errors import EnvironmentBroken
+from core.workspace.checkup import git_problem
+from tests.core.workspace.bench import Agent, changed, put, sh
+from tests.core.workspace.servers import GET, serving
+from tests.support import git, until
+
+TOKEN = "t0ken/with+odd=chars-42"
+FORMS = [TOKEN, quote(TOKEN, safe=""), base64.b64encode(f"user:{TOKEN}".encode()).decode()]
+SECRETS = Secrets({"TOKEN": TOKEN}, values=disguises([TOKEN]))
+INSTALL = 'mkdir -p deps; echo "$(cat deps.lock) ${TOKEN:+secret}" > deps/installed'
+
+
+def configure(bench, script=INSTALL, **project):
+    bench.head = bench.commit({"install.sh": script, "deps.lock": "one"})
+    bench.configure(setup="sh -e install.sh", setup_secrets=["TOKEN"], secrets=SECRETS, **project)
+
+
+async def catch_up(bench, workspace, files):
+    bench.commit(files)
+    base = await bench.workspaces.fetch("shop")
+    await workspace.restore(base.commit)
+    workspace.move_base(base)
+    return base
+
+
+async def test_setup_waits_for_a_command_runs_once_and_shows_as_no_change(either):
+    configure(either, f'{INSTALL}; echo 1 >> "$CACHE_DIR/runs"; echo "$PWD" > ~/where; echo x > README.md')
+    async with either.open() as workspace:
+        await Agent(workspace).text("read", path="README.md")
+        assert not (either.data / "caches").exists()
+        look = 'cat deps/installed "$(cat ~/where)/README.md"; git status --short; echo $TOKEN$CACHE_DIR'
+        both = await asyncio.gather(*(workspace.run(look, 60, read_only=True) for _ in range(2)))
+        assert [each.output for each in both] == ["one secret\n# Shop\n\n"] * 2
+    async with either.open() as workspace:
+        await sh(workspace, "true")
+        assert await changed(workspace, either.head) == {}
+    assert (either.data / "caches/shop/runs").read_text() == "1\n"
+
+
+async def test_paths_that_setup_wrote_down_lead_to_a_trials_own_files(either):
+    configure(either, 'echo "$PWD" > ~/where')
+    base = await either.workspaces.fetch("shop")
+    async with either.open() as workspace:
+        await sh(workspace, "echo tried > README.md")
+        tree = await workspace.snapshot()
+        await sh(workspace, "echo later > README.md")
+        async with either.workspaces.open_trial("one", "shop", base, tree) as trial:
+            assert await sh(trial, 'cat "$(cat ~/where)/README.md"') == "tried\n"
+
+
+async def test_setup_runs_none_of_the_agents_edits_and_loses_none(bench):
+    configure(bench)
+    async with bench.open() as workspace:
+        for path, content in {"install.sh": "echo edited > ran", "deps.lock": "two", "deps/own": "x"}.items():
+            await workspace.write(await workspace.resolve(path), content.encode())
+        agent = Agent(workspace)
+        assert await agent.text("bash", command="cat deps/installed; ls ran 2>&-; true") == (
+            "one secret\n[Exit code 0.]\n[Lock files differ from those that setup ran on: deps.lock. "
+            "Call the `setup` tool to install what they name.]"
+        )
+        assert "Lock files" not in await agent.text("bash", command="test deps.lock -nt deps/installed")
+        expected = {"install.sh": "modified", "deps.lock": "modified", "deps/own": "added"}
+        assert await changed(workspace, bench.head) == expected
+
+
+async def test_another_branch_gets_the_setup_of_where_it_left_the_configured_one(bench):
+    configure(bench)
+    git(bench.repo, "checkout", "-b", "feature")
+    bench.commit({"install.sh": "echo theirs > ran", "deps.lock": "two"})
+    git(bench.repo, "checkout", "main")
+    theirs = await bench.workspaces.fetch("shop", "feature")
+    async with bench.open(base=type(theirs)("main", theirs.commit)) as workspace:
+        assert await sh(workspace, "cat deps/installed; ls ran 2>&-; true") == "one secret\n"
+
+
+async def test_a_commit_inside_a_merged_branch_is_not_the_configured_branchs_own(bench):
+    configure(bench)
+    git(bench.repo, "checkout", "-b", "merged")
+    draft = bench.commit({"install.sh": "echo draft > ran"})
+    bench.commit({"install.sh": INSTALL, "deps.lock": "two"})
+    git(bench.repo, "checkout", "-b", "feature", draft)
+    bench.commit({"more.py": ""})
+    git(bench.repo, "checkout", "main")
+    git(bench.repo, "merge", "--no-ff", "-m", "Merge", "merged")
+    async with bench.open(base=await bench.workspaces.fetch("shop", "feature")) as workspace:
+        assert await sh(workspace, "cat deps/installed; ls ran 2>&-; true") == "one secret\n"
+
+
+async def test_a_catch_up_brings_the_configured_branchs_new_dependencies(either):
+    configure(
+        either, f'{INSTALL}; cp deps.lock ~/own; touch deps/$(cat deps.lock); echo 1 >> "$CACHE_DIR/runs"'
+    )
+    async with either.open() as workspace:
+        await sh(workspace, "echo mine > ~/notes; echo mine > mine.log")
+        for files in ({"more.py": ""}, {"deps.lock": "two"}):
+            base = await catch_up(either, workspace, files)
+            seen = await sh(workspace, "ls deps; cat deps/installed ~/notes mine.log ~/own")
+        assert seen == "installed\ntwo\ntwo secret\nmine\nmine\ntwo"
+        assert (await workspace.newly_stale_locks(), await changed(workspace, base.commit)) == ([], {})
+    assert (either.data / "caches/shop/runs").read_text() == "1\n1\n"
+
+
+async def test_a_changed_setup_replaces_what_the_old_one_made_but_no_tracked_file(bench):
+    bench.configure(setup="echo old | tee made shared")
+    async with bench.open() as workspace:
+        await sh(workspace, "true")
+        await catch_up(bench, workspace, {"shared": "tracked\n"})
+    bench.configure(setup="echo new | tee made shared")
+    async with bench.open() as workspace:
+        assert await sh(workspace, "cat made shared") == "new\ntracked\n"
+
+
+async def test_secrets_are_left_nowhere_in_any_form(bench):
+    spill = """
+        { echo keep; echo "$TOKEN"; printf "user:$TOKEN" | base64
+          echo "$TOKEN" | sed 's|/|%2F|; s|+|%2B|; s|=|%3D|'; } > spilt
+        for at in ~ /tmp "$CACHE_DIR" "$OUTPUT_DIR" .git shop; do cp spilt "$at"; done
+        ln -s "$TOKEN" link; touch "$(tail -1 spilt)"; chmod 400 spilt; echo fine > "$CACHE_DIR/package"
+    """
+    configure(bench, spill)
+    async with bench.open() as workspace:
+        assert (
+            await sh(workspace, "head -qn1 spilt ~/spilt shop/spilt; ls link t0* 2>&-; true") == "keep\n" * 3
+        )
+    files = [path for path in bench.data.rglob("*") if path.is_file()]
+    assert [path for path in files if any(form.encode() in path.read_bytes() for form in FORMS)] == []
+    assert [path.name for path in (bench.data / "caches/shop").iterdir()] == ["package"]
+
+
+def test_a_secret_is_found_wherever_it_lies(tmp_path):
+    chance, forms = random.Random(5), [form.encode() for form in disguises([f"https://me:{FORMS[1]}@a.test"])]
+    for lead in range(12):
+        inside = base64.b64encode(chance.randbytes(lead) + TOKEN.encode() + chance.randbytes(lead // 3))
+        assert any(form in inside for form in forms)
+    before = b"." * ((1 << 20) - 5)
+    (tmp_path / "big").write_bytes(before + TOKEN.encode() + b"end")
+    blank_out(tmp_path, forms)
+    assert (tmp_path / "big").read_bytes() == before + b"x" * len(TOKEN) + b"end"
+
+
+async def test_a_failed_setup_is_told_once_a_run_and_commands_still_run(bench):
+    configure(bench, 'echo "no such package for $TOKEN"; exit 3')
+    told = []
+
+    async def report(text):
+        told.append(text)
+
+    for run_id, times in (("first", 1), ("first", 1), ("second", 2)):
+        async with bench.open(callbacks=WorkspaceCallbacks(run_id, report=report)) as workspace:
+            assert await sh(workspace, "echo ran") == "ran\n"
+        assert len(told) == times
+    assert told[0].endswith("failed with exit code 3.\nIts output ends:\nno such package for [redacted]")
+    base = await bench.workspaces.fetch("shop")
+    async with bench.workspaces.open_trial("one", "shop", base, base.commit) as trial:
+        for _ in range(2):
+            with pytest.raises(EnvironmentBroken, match="no such package"):
+                await trial.run("true", 60)
+
+
+async def test_a_setup_that_is_cut_off_leaves_nothing_and_starts_over(bench):
+    configure(bench, f'cd "$CACHE_DIR"; [ -e begun ] || {{ touch begun; sleep 100; }}; cd -; {INSTALL}')
+    async with bench.open() as workspace:
+        running = asyncio.create_task(workspace.run("true", 60))
+        await until((bench.data / "caches/shop/begun").exists)
+        running.cancel()
+        await asyncio.wait([running])
+    assert list(bench.folder().glob("setup-*")) == []
+    async with bench.open() as workspace:
+        assert await sh(workspace, "cat deps/installed") == "one secret\n"
+
+
+async def test_changed_lock_files_get_the_network_only_once_just_they_were_approved(bench):
+    with serving("127.0.0.2") as server:
+        fetch = f'{GET} -f http://api.test:{server.server_port}; cat deps.lock >> "$CACHE_DIR/log"; {INSTALL}'
+        configure(bench, fetch, private_networks=["127.0.0.2"])
+        base = await bench.workspaces.fetch("shop")
+
+        async def tried(workspace):
+            async with bench.workspaces.open_trial("one", "shop", base, await workspace.snapshot()) as trial:
+                return await sh(trial, "cat deps/installed")
+
+        async with bench.open() as workspace:
+            await sh(workspace, "printf two > deps.lock")
+            with pytest.raises(EnvironmentBroken, match=r"differ .* \(deps.lock\).* not approved"):
+                await tried(workspace)
+            assert (await workspace.set_up_again()).ok
+            assert await sh(workspace, "cat deps/installed; touch more.py") == "two \n"
+            assert await workspace.newly_stale_locks() == []
+            assert await tried(workspace) == "two \n"
+            await sh(workspace, "printf three > deps.lock")
+            with pytest.raises(EnvironmentBroken, match="not approved"):
+                await tried(workspace)
+    assert "t" not in (bench.data / "caches/shop/log").read_text()
+
+
+async def test_what_a_killed_setup_left_never_reaches_the_agents_files(bench):
+    configure(bench)
+    async with bench.open() as workspace:
+        await sh(workspace, """echo 'cat "$CACHE_DIR"/*' > install.sh""")
+    put(bench.data, {"caches/shop/a": TOKEN, "caches/shop/b": "fine", "sessions/one/setup-1/home/a": TOKEN})
+    async with bench.open() as workspace:
+        assert (await workspace.set_up_again()).output == "fine"
+    assert list(bench.folder().glob("setup-*")) == []
+
+
+async def test_an_old_git_is_named(tmp_path, monkeypatch):
+    assert await git_problem() is None
+    put(tmp_path, {"git": "#!/bin/sh\necho git version 2.9.5"})
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert await git_problem() == "Git 2.9 is too old. Install git 2.32 or newer."
