@@ -1,7 +1,7 @@
 """The keys of a project that say what its commands need: setup, services, hosts and limits."""
 
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, IPvAnyNetwork, model_validator
 
@@ -23,6 +23,15 @@ def _enough_memory(size: ByteSize) -> ByteSize:
     if size < SMALLEST_MEMORY:
         raise ValueError('is too little to start a shell; write it with a unit, like "4GB"')
     return size
+
+
+def _not_true(value: object) -> object:
+    if value is True or not isinstance(value, str | bool):
+        raise ValueError("must be a command in quotes, or false; leave it out to have it inferred")
+    return value
+
+
+Command = Annotated[Text, Field(pattern=r"^[^\x00]*$")]
 
 
 class Service(Section):
@@ -49,9 +58,31 @@ class CommandLimits(Section):
     """How long background processes go on while their run waits."""
 
 
-class EnvironmentSettings(Section):
-    setup: Text | None = None
-    """A command that [installs what the project needs](environment.md#setup)."""
+class Recipe(Section):
+    """What `.threadsmith/environment.toml` may hold."""
+
+    setup: Annotated[Command | Literal[False], BeforeValidator(_not_true)] | None = None
+    """A command that [installs what the project needs](environment.md#setup), or `false` for none.
+    Default: inferred."""
+    build: Annotated[Command | Literal[False], BeforeValidator(_not_true)] | None = None
+    """A command that [builds the files in hand](environment.md#build) before their checks, or `false`.
+    Default: inferred, if `setup` is."""
+    env: dict[VariableName, str] = Field(default_factory=dict)
+    """Variables for commands. The agent can read them."""
+    image: Text | None = None
+    """An [OCI image](environment.md#images) that commands see in place of the host's toolchains."""
+    services: tuple[Service, ...] = ()
+    """A [server](environment.md#services) that starts in the sandbox, before a run's first command."""
+
+    @model_validator(mode="after")
+    def _refuse_twin_services(self) -> Self:
+        names = [service.name for service in self.services]
+        if twin := next((name for name in names if names.count(name) > 1), None):
+            raise ValueError(f"two services are called '{twin}'")
+        return self
+
+
+class EnvironmentSettings(Recipe):
     setup_secrets: tuple[VariableName, ...] = ()
     """Variables that only setup sees."""
     setup_timeout: Duration = timedelta(minutes=30)
@@ -59,8 +90,6 @@ class EnvironmentSettings(Section):
     lock_files: tuple[Text, ...] = LOCK_FILES
     """Patterns, as in .gitignore, of the files that decide what setup installs. Default: those of the common
     package managers."""
-    services: tuple[Service, ...] = ()
-    """A [server](environment.md#services) that starts in the sandbox, before a run's first command."""
     network: tuple[HostPattern, ...] = ()
     """[Hosts](environment.md#network) that commands reach without asking."""
     private_networks: tuple[Annotated[IPvAnyNetwork, BeforeValidator(str)], ...] = ()
@@ -69,10 +98,7 @@ class EnvironmentSettings(Section):
     """What [one command](environment.md#limits) may use."""
 
     @model_validator(mode="after")
-    def _refuse_what_cannot_work(self) -> Self:
-        names = [service.name for service in self.services]
-        if twin := next((name for name in names if names.count(name) > 1), None):
-            raise ValueError(f"two services are called '{twin}'")
-        if self.setup_secrets and not self.setup:
-            raise ValueError("'setup_secrets' are only for 'setup', which is not set")
+    def _refuse_unused_secrets(self) -> Self:
+        if self.setup_secrets and self.setup is False:
+            raise ValueError("'setup_secrets' are only for 'setup', which is false")
         return self

@@ -4,7 +4,6 @@ import re
 from typing import Self
 
 from pydantic import (
-    Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -19,7 +18,7 @@ from core.config.forge import Commits, Forge
 from core.config.hosts import HostPattern
 from core.config.journeys import App
 from core.config.section import ConfigPath, Section, beside_config
-from core.config.values import Channel, Choice, Name, SlackId, Text, VariableName
+from core.config.values import Channel, Choice, Name, SlackId, Text
 
 
 class Mode(Choice):
@@ -115,8 +114,6 @@ class Project(EnvironmentSettings):
     """One of `[models.NAME]`. Default: `default`, or the first."""
     agent: Name | None = None
     """One of `[agents.NAME]`, which works in place of the built-in agent."""
-    env: dict[VariableName, str] = Field(default_factory=dict)
-    """Variables for commands. The agent can read them."""
     mounts: tuple[ConfigPath, ...] = ()
     """More [read-only folders](sandbox.md#toolchains) for commands."""
     concurrent_runs: PositiveInt | None = None

@@ -2,7 +2,8 @@
 
 import os
 import threading
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.resources import files
 from pathlib import Path
@@ -32,6 +33,8 @@ class Survey:
     """Of the toolchains, the system's folders and the project's own mounts."""
     view_for_git: View
     """With less of /etc."""
+    env: Mapping[str, str] = field(default_factory=dict)
+    """For confined commands."""
 
 
 class HostViews:

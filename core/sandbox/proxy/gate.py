@@ -62,6 +62,8 @@ class Gate:
     permit: Permit
     """Asked about hosts that the project doesn't list."""
     resolve: Resolver
+    registries: Sequence[Endpoint] = ()
+    """For an install: their addresses may be private ones."""
 
     @property
     def local_ports(self) -> list[int]:

@@ -1,0 +1,138 @@
+"""Works out from a repository's files how it is installed, built and tested."""
+
+import asyncio
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from fnmatch import translate
+from pathlib import PurePosixPath
+from shlex import quote
+
+from core.config.checks import MOST_CHECKS, Check
+from core.environment.machine import Machine
+from core.environment.managers.manager import Ecosystem, Install
+from core.environment.managers.registry import ECOSYSTEMS
+from core.environment.source import Source
+
+TOP = "."
+MOST_FOLDERS = 8
+DEEPEST_FOLDER = 2
+_PLAIN_FOLDER = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_./-]{0,50}")
+# Their manifests are not the project's own.
+_ASIDES = re.compile(
+    r"(?:^|/)(?:docs?|documentation|website|site|(?:.*[_-])?examples?|samples?|demos?|playgrounds?|templates?"
+    r"|tests?|testing|testdata|(?:__)?fixtures?(?:__)?|e2e|bench(?:es|marks?)?|perf|fuzz|scripts?|tools?"
+    r"|requirements|ci|vendor(?:ed)?|third[_-]party|node_modules)(?:/|$)",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    folder: str
+    install: Install
+
+    def __str__(self) -> str:
+        where = "" if self.folder == TOP else f" in {self.folder}"
+        source = f", from {self.install.lock_file}" if self.install.lock_file else ""
+        return f"{self.install.manager}{where}{source}"
+
+    def located(self, line: str) -> str:
+        return line if self.folder == TOP else f"In {self.folder}: {line}"
+
+
+@dataclass(frozen=True)
+class Inference:
+    parts: tuple[Part, ...] = ()
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def setup(self) -> str:
+        return _script((part.folder, part.install.setup) for part in self._workable)
+
+    @property
+    def build(self) -> str:
+        return _script((part.folder, part.install.build) for part in self._workable)
+
+    def relock(self, changed: Iterable[str]) -> str:
+        """For the parts that hold one of these files."""
+        folders = {str(folder) for path in changed for folder in PurePosixPath(path).parents}
+        return _script(
+            (part.folder, part.install.relock) for part in self._workable if part.folder in folders
+        )
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(
+            f"/{PurePosixPath(part.folder, pattern.lstrip('/'))}"
+            for part in self.parts
+            for pattern in part.install.inputs
+        )
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return {name: value for part in self._workable for name, value in part.install.env.items()}
+
+    @property
+    def path(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(folder for part in self.parts for folder in part.install.path))
+
+    @property
+    def notes(self) -> list[str]:
+        return [part.located(note) for part in self.parts for note in part.install.notes]
+
+    @property
+    def problems(self) -> list[str]:
+        return [part.located(part.install.problem) for part in self.parts if part.install.problem]
+
+    @property
+    def _workable(self) -> list[Part]:
+        return [part for part in self.parts if not part.install.problem]
+
+
+async def infer(top: Source, machine: Machine) -> Inference:
+    parts = [part for ecosystem in ECOSYSTEMS for part in await _parts(ecosystem, top, machine)]
+    checks = [_moved(check, part.folder) for part in parts for check in part.install.checks]
+    return Inference(tuple(parts), tuple(checks[:MOST_CHECKS] or await _make(top)))
+
+
+async def _parts(ecosystem: Ecosystem, top: Source, machine: Machine) -> list[Part]:
+    """A folder inside another part belongs to that one, unless it has a lock file of its own."""
+    at_top = await ecosystem.detect(top, machine)
+    # With nothing to install, the top may only be where the folders' tests were seen from.
+    parts = [Part(TOP, at_top)] if at_top and at_top.inputs else []
+    for folder in await asyncio.to_thread(_folders, ecosystem, top):
+        is_inside = any(PurePosixPath(folder).is_relative_to(part.folder) for part in parts)
+        install = await ecosystem.detect(top.below(folder), machine) if len(parts) < MOST_FOLDERS else None
+        if install and (install.lock_file or not is_inside):
+            parts.append(Part(folder, install))
+    return parts or ([Part(TOP, at_top)] if at_top else [])
+
+
+def _folders(ecosystem: Ecosystem, top: Source) -> list[str]:
+    is_manifest = re.compile("|".join(map(translate, ecosystem.manifests)) or "$^").match
+    split = (path.rpartition("/") for path in top.paths if 0 < path.count("/") <= DEEPEST_FOLDER)
+    folders = {folder for folder, _, name in split if is_manifest(name)}
+    own = (folder for folder in folders if _PLAIN_FOLDER.fullmatch(folder) and not _ASIDES.search(folder))
+    return sorted(own, key=lambda folder: (folder.count("/"), folder))[: 8 * MOST_FOLDERS]
+
+
+def _moved(check: Check, folder: str) -> Check:
+    if folder == TOP:
+        return check
+    name = f"{folder.replace('/', '.').lower()}-{check.name}"
+    cwd = str(PurePosixPath(folder, check.cwd))
+    return check.model_copy(update={"name": name, "cwd": cwd, "paths": (f"/{folder}/",)})
+
+
+def _script(commands: Iterable[tuple[str, str]]) -> str:
+    steps = [(folder, command) for folder, command in commands if command]
+    if len(steps) == 1 and steps[0][0] == TOP:
+        return steps[0][1]
+    return " &&\n".join(f"(cd {quote(folder)} && {command})" for folder, command in steps)
+
+
+async def _make(folder: Source) -> list[Check]:
+    makefile = await folder.text("GNUmakefile", "makefile", "Makefile")
+    targets = [name for name in ("test", "check") if re.search(rf"^{name} *:(?!=)", makefile, re.MULTILINE)]
+    return [Check(name="make", run=f"make {target}") for target in targets[:1]]
