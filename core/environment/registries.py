@@ -1,10 +1,21 @@
 """The package registries that this machine's own package managers use."""
 
-from collections.abc import Mapping
+import asyncio
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.config.hosts import Endpoint
+from core.environment.registry_settings import cargo, composer, go, maven, npm, pip, ruby, uv
+from core.environment.registry_settings.findings import Findings, logger
+from core.sandbox.certificates import certificate_variables, java_trust_options
+from core.sandbox.proxy.server import JAVA_PROXY_OPTIONS
+
+FRESH_SECONDS = 300
+_FINDERS = (pip.find, uv.find, npm.find, go.find, cargo.find, maven.find, ruby.find, composer.find)
+_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 @dataclass(frozen=True)
@@ -16,8 +27,48 @@ class RegistryAccess:
     """Registries that are folders of this machine."""
     home_files: Mapping[str, str] = field(default_factory=dict)
     """By path from $HOME, for managers that read no variable."""
+    unconfined_env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """Goes over `env` without a sandbox: the service's own proxy, with its password, and authorities."""
 
 
 class Registries:
+    def __init__(self) -> None:
+        self._known = RegistryAccess()
+        self._fresh_until = float("-inf")
+        self._turn = asyncio.Lock()
+
     async def access(self) -> RegistryAccess:
-        return RegistryAccess()
+        async with self._turn:
+            if time.monotonic() >= self._fresh_until:
+                findings = await asyncio.gather(*map(_found_by, _FINDERS))
+                self._known = await asyncio.to_thread(_combined, findings)
+                self._fresh_until = time.monotonic() + FRESH_SECONDS
+            return self._known
+
+
+async def _found_by(find: Callable[[], Awaitable[Findings]]) -> Findings:
+    try:
+        return await find()
+    except (OSError, ValueError) as error:
+        # The other managers still work. The error's text could quote a password.
+        manager = find.__module__.rpartition(".")[2]
+        logger.warning(
+            "A package manager's settings can't be read", manager=manager, why=type(error).__name__
+        )
+        return Findings()
+
+
+def _combined(findings: list[Findings]) -> RegistryAccess:
+    home = Path.home()
+    # Java reads no variable for a proxy or an authority, and Node only when it is told to.
+    java = [*JAVA_PROXY_OPTIONS, *java_trust_options(os.environ, home)]
+    env = {"JAVA_TOOL_OPTIONS": " ".join(java), "NODE_USE_ENV_PROXY": "1"}
+    unconfined = {name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES}
+    unconfined["JAVA_TOOL_OPTIONS"] = os.environ.get("JAVA_TOOL_OPTIONS", "")
+    return RegistryAccess(
+        endpoints=tuple(dict.fromkeys(endpoint for each in findings for endpoint in each.endpoints)),
+        env=env | {name: value for each in findings for name, value in each.env.items()},
+        folders=tuple(dict.fromkeys(folder for each in findings for folder in each.folders)),
+        home_files={name: text for each in findings for name, text in each.home_files.items()},
+        unconfined_env=unconfined | certificate_variables(os.environ, home),
+    )

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from cachetools import TTLCache
 
+from core.sandbox.certificates import find_trust
 from core.sandbox.layout import INSIDE
 from core.sandbox.mounts import FROM_ETC, LINKING, Hidden, View, quick_view
 from core.sandbox.sandbox import USER_ID
@@ -47,5 +48,7 @@ class HostViews:
             if not (known := self._surveys.get(extra)):
                 found = find_toolchains(os.environ, Path.home())
                 view = partial(quick_view, [*found.paths, *extra], [*found.roots, *extra], hidden, own=_ETC)
-                known = self._surveys[extra] = Survey(found, view(FROM_ETC), view(LINKING))
+                full, trust = view(FROM_ETC), find_trust(os.environ, Path.home())
+                full.files.update(trust.files)
+                known = self._surveys[extra] = Survey(found, full, view(LINKING), trust.env)
             return known

@@ -67,21 +67,17 @@ class Gate:
 
     @property
     def local_ports(self) -> list[int]:
-        """Listed ports of the server's own loopback. Programs don't use a proxy for those."""
-        listed = (host.partition(":") for host in self.project.network)
+        """Listed ports of the server's own loopback, and registries'. Programs use no proxy for those."""
+        listed = (host.partition(":") for host in (*self.project.network, *map(str, self.registries)))
         return sorted({int(port) for name, _, port in listed if name in LOCAL_NAMES and port})
 
     async def addresses(self, endpoint: Endpoint) -> list[Address]:
         # Before the name is resolved, since a look-up can itself carry data out.
         if not (is_listed(self.project, endpoint) or await self.permit(endpoint)):
             raise Barred(endpoint, Why.UNLISTED)
-        try:
-            addresses = [ip_address(each) for each in await self.resolve(endpoint.name)]
-        except (OSError, ValueError):
-            addresses = []
-        if not addresses:
+        if not (addresses := await self._resolved(endpoint.name)):
             raise Barred(endpoint, Why.UNREACHABLE, "its name doesn't resolve")
-        if not (usable := [each for each in addresses if may_use(self.project, each, endpoint.port)]):
+        if not (usable := await self._usable(endpoint, addresses)):
             raise Barred(endpoint, Why.PRIVATE, str(addresses[0]))
         return usable[:MOST_ADDRESSES]
 
@@ -90,6 +86,22 @@ class Gate:
             with suppress(OSError):
                 return await _connected(address, endpoint.port)
         raise Barred(endpoint, Why.UNREACHABLE, "it doesn't accept the connection")
+
+    async def _resolved(self, name: str) -> list[Address]:
+        with suppress(ValueError):
+            return [ip_address(name)]
+        with suppress(OSError, ValueError):
+            return [ip_address(each) for each in await self.resolve(name)]
+        return []
+
+    async def _usable(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
+        refused = {each for each in addresses if not may_use(self.project, each, endpoint.port)}
+        if not refused or endpoint in self.registries:
+            return addresses
+        # A mirror often serves an index and its files under two names.
+        names = {each.name for each in self.registries if each.port == endpoint.port}
+        refused = refused.difference(*await asyncio.gather(*map(self._resolved, names)))
+        return [each for each in addresses if each not in refused]
 
 
 def is_listed(project: EnvironmentSettings, endpoint: Endpoint) -> bool:

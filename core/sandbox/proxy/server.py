@@ -23,6 +23,11 @@ _WITH_CAPITALS = {
     "no_proxy": "localhost,127.0.0.1,::1,0.0.0.0,sandbox",
 }
 PROXY_ENV = _WITH_CAPITALS | {name.upper(): value for name, value in _WITH_CAPITALS.items()}
+JAVA_DIRECT_HOSTS = "localhost|127.0.0.1|sandbox"
+JAVA_PROXY_OPTIONS = (
+    *(f"-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PORT}" for scheme in ("http", "https")),
+    f"-Dhttp.nonProxyHosts={JAVA_DIRECT_HOSTS}",
+)
 
 Relay = Callable[[socket.socket, bytes], Coroutine[Any, Any, None]]
 
