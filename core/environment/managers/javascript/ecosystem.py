@@ -1,10 +1,171 @@
+"""JavaScript and TypeScript: picks a folder's package manager, and puts its install together."""
+
+import posixpath
+import re
+from dataclasses import replace
+from shlex import quote
+
 from core.environment.machine import Machine
+from core.environment.managers.javascript import lifecycle
+from core.environment.managers.javascript.build import infer_build
+from core.environment.managers.javascript.bun import BUN
+from core.environment.managers.javascript.npm import NPM
+from core.environment.managers.javascript.package import Package, read_package_json
+from core.environment.managers.javascript.pnpm import PNPM
+from core.environment.managers.javascript.project import Manager, Project, Steps
+from core.environment.managers.javascript.suite import infer_suite, test_script
+from core.environment.managers.javascript.versions import choose_node
+from core.environment.managers.javascript.workspaces import is_member, member_patterns, read_members
+from core.environment.managers.javascript.yarn import YARN
 from core.environment.managers.manager import Ecosystem, Install
 from core.environment.source import Source
 
+MANAGERS = {manager.name: manager for manager in (NPM, PNPM, YARN, BUN)}
+_PLAIN_PATH = re.compile(r"[\w@][\w@./+-]{0,200}")
+_ENV = {
+    # Corepack's stand-ins would download a manager from a host of their own.
+    "COREPACK_ENABLE_NETWORK": "0",
+    "COREPACK_ENABLE_AUTO_PIN": "0",
+}
+# These fetch a browser from hosts that are no registry, and their failure would stop the other scripts.
+_NO_BROWSERS = {
+    "cypress": "CYPRESS_INSTALL_BINARY=0",
+    "puppeteer": "PUPPETEER_SKIP_DOWNLOAD=1",
+    "electron": "ELECTRON_SKIP_BINARY_DOWNLOAD=1",
+}
+_FAILURES = {
+    r"code E40[13]\b|code ENEEDAUTH|ERR_PNPM_FETCH_40[13]|YN0041|Request failed \\?\"401|GET \S+ - 401": (
+        "A package registry wants credentials. Read its token from a variable in the repository's .npmrc, "
+        "and name that variable in `setup_secrets`."
+    ),
+    r"(?:Failed to replace env in config: \$\{|Environment variable not found \()(\w{1,60})": (
+        r"The repository's settings need the variable \1. Name it in `setup_secrets`."
+    ),
+    r"code EBADENGINE|code EBADDEVENGINES|ERR_PNPM_UNSUPPORTED_ENGINE|requires at least Node": (
+        "The project or a dependency refuses this version of Node or of the package manager. "
+        "Install the Node that it asks for, or set `image`."
+    ),
+    r"(?:No matching version found for|No version matching|No candidates found|Couldn't find any versions for)": (
+        "The registry lacks a version that the project asks for. Correct it in package.json, "
+        "or add it to the registry."
+    ),
+    r"code E404|FETCH_404|Request failed \\?\"404|GET \S+ - 404|Response Code: 404|: Not found\"": (
+        "The registry lacks a package that the project asks for. If it is private, name its registry in the "
+        "repository's .npmrc and its token in `setup_secrets`."
+    ),
+}
+
 
 async def detect(folder: Source, machine: Machine) -> Install | None:
-    return None
+    if "package.json" not in folder.paths:
+        return None
+    try:
+        top = Package.parse(await folder.read("package.json"))
+    except ValueError as error:
+        problem = f"package.json can't be read ({error}). Fix it and commit it."
+        return Install("npm", inputs=("/package.json",), problem=problem)
+    if await is_member(folder, top):
+        return None
+    manager, problem = _choose_manager(folder, top)
+    patterns = await member_patterns(folder, top)
+    lock_file = next((name for name in manager.lock_files if name in folder.paths), None)
+    node = await choose_node(folder, top, machine)
+    project = Project(folder, top, await read_members(folder, patterns), node, lock_file)
+    steps, called = await manager.steps(project), _managers_in_scripts(project)
+    needs_own = steps.runs_scripts or manager.name in called or project.force
+    suite = infer_suite(project, manager.name if needs_own else "npm")
+    if not (node.toolchain or machine.is_image or (manager is BUN and await machine.usual("bun"))):
+        problem = "This machine has no Node. Install Node with npm, or set `image`."
+    others = [
+        (await MANAGERS[name].steps(replace(project, lock_file=None))).provide
+        for name in sorted(called - {manager.name, "npm"})
+    ]
+    has_packages = any(package.dependencies for package in project.packages) or bool(project.members)
+    is_needed = has_packages or suite.runner != "npm"
+    first = [steps.provide, steps.prelude] if is_needed else []
+    return Install(
+        manager=manager.name,
+        lock_file=lock_file,
+        setup=_script(*first, *others, *((steps.download, _compile(project, steps)) if is_needed else ())),
+        relock=_script(*first, steps.relock) if lock_file and is_needed else "",
+        build=await infer_build(project, suite),
+        checks=suite.checks,
+        inputs=(
+            *("/package.json", "/.npmrc", *(f"/{name}" for name in manager.lock_files), *steps.inputs),
+            *(pattern for pattern in patterns if not pattern.startswith("!")),
+            *_local_inputs(project, manager),
+        ),
+        env={**_ENV, **steps.env, **await _engines(project)} if is_needed else {},
+        path=node.path,
+        notes=(*node.notes, *steps.notes, *suite.notes),
+        problem=problem or steps.problem,
+    )
 
 
-ECOSYSTEM = Ecosystem((), detect)
+def _script(*commands: str) -> str:
+    return " &&\n".join(filter(None, commands))
+
+
+def _choose_manager(folder: Source, top: Package) -> tuple[Manager, str]:
+    """Also returns the problem, if nothing says which is meant."""
+    name = top.text("packageManager").partition("@")[0] or top.dev_engine("packageManager").name
+    named = MANAGERS.get(name)
+    locks = {name: each for each in MANAGERS.values() for name in each.lock_files if name in folder.paths}
+    locked = list(locks.values())
+    if named and (named in locked or not locked):
+        return named, ""
+    if len({each.name for each in locked}) > 1:
+        return locked[0], (
+            f"There are lock files of several package managers ({', '.join(locks)}). "
+            "Delete those that aren't used, or name the manager in packageManager in package.json."
+        )
+    signed = [each for each in MANAGERS.values() if any(sign in folder.paths for sign in each.signs)]
+    return [*locked, *signed, NPM][0], ""
+
+
+def _managers_in_scripts(project: Project) -> set[str]:
+    """Those that testing or building calls."""
+    programs = {
+        words[0]
+        for package in project.packages
+        for script in (test_script(package) or "test", "build", "postinstall", "prepare")
+        for words in package.commands(script)
+    }
+    return programs & set(MANAGERS)
+
+
+def _compile(project: Project, steps: Steps) -> str:
+    names = {name for package in project.packages for name in package.dependencies}
+    variables = [setting for name, setting in _NO_BROWSERS.items() if name in names]
+    # node-gyp would download the headers that came with Node.
+    if (node := project.node.toolchain) and (node.folder.parent / "include/node/node.h").exists():
+        variables.append(f"npm_config_nodedir={quote(str(node.folder.parent))}")
+    return lifecycle.without_own_scripts(project, " ".join([*variables, steps.compile]))
+
+
+async def _engines(project: Project) -> dict[str, str]:
+    """A note names a Node that is missing, and the tests show whether it matters."""
+    is_strict = re.search(r"^engine-strict *= *true", await project.folder.read(".npmrc"), re.MULTILINE)
+    return {"npm_config_engine_strict": "false"} if is_strict else {}
+
+
+def _local_inputs(project: Project, manager: Manager) -> list[str]:
+    """What is copied into node_modules, so that a change to it needs another install. npm links folders."""
+    found = [] if manager is NPM else ["/patches/"] * (manager is not YARN)
+    for package in project.packages:
+        for wanted in package.dependencies.values():
+            if wanted.startswith(("file:", "./", "../")):
+                path = posixpath.normpath(package.path(wanted.removeprefix("file:")))
+                is_linked = manager is NPM and path not in project.folder.paths
+                found += [f"/{path}{'/package.json' * is_linked}"] if _PLAIN_PATH.fullmatch(path) else []
+    return found
+
+
+ECOSYSTEM = Ecosystem(
+    manifests=("package.json",),
+    detect=detect,
+    readers={"package.json": read_package_json}
+    | {pattern: reader for each in MANAGERS.values() for pattern, reader in each.readers.items()},
+    failures={pattern: line for each in MANAGERS.values() for pattern, line in each.failures.items()}
+    | _FAILURES,
+)

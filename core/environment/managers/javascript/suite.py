@@ -1,0 +1,151 @@
+"""The check that runs a project's tests, with their names where the runner can give them."""
+
+import re
+from dataclasses import dataclass
+from shlex import join
+
+from core.config.checks import LONGEST_COMMAND, Check
+from core.environment.managers.javascript.package import MANAGERS, Package, split_commands
+from core.environment.managers.javascript.project import Project
+
+REPORT = ".threadsmith-node.xml"
+_TEST_SCRIPTS = ("test", "test:unit", "test:ci", "test:run", "test-unit", "tests", "unit", "vitest", "jest")
+_NODE_TEST = re.compile(r"(?:^test/.*|[._-]test)\.[cm]?js$")
+_ANY_TEST = re.compile(r"(?:^test/.*|__tests__/.*|[._-](?:test|spec))\.[cm]?[jt]sx?$")
+_NODE_RUNNER = re.compile(r"(node (?:[\w=./@-]+ ){0,10}?)--test((?: [^\n\0;&|<>$`]{0,500})?)")
+_NODE_REPORTERS = (
+    "--test --test-reporter=tap --test-reporter-destination=stdout "
+    f"--test-reporter=junit --test-reporter-destination={REPORT}"
+)
+_RUNNERS = (
+    "vitest",
+    "jest",
+    "mocha",
+    "_mocha",
+    "ava",
+    "tap",
+    "tape",
+    "uvu",
+    "jasmine",
+    "karma",
+    "borp",
+    "ng",
+)
+_COVERAGE = ("c8", "nyc", "dotenv")
+_REPORTERS = {
+    "vitest": f"--reporter=default --reporter=junit --outputFile.junit={REPORT}",
+    "bun": f"--reporter=junit --reporter-outfile={REPORT}",
+    # Its JUnit reporter prints nothing for people, and writes invalid XML for a control character.
+    "mocha": "--reporter tap",
+}
+_WATCH = re.compile(r"--watch(?:All)?(?:=true)?|-w|watch|dev")
+_NO_WATCH = {
+    "vitest": "--run",
+    "jest": "--watch=false --watchAll=false",
+    "react-scripts": "--watchAll=false",
+    "mocha": "--no-watch",
+    "ava": "--no-watch",
+}
+_NEEDS_BROWSER = re.compile(r"playwright test|cypress (?:run|open)")
+
+
+@dataclass(frozen=True)
+class Suite:
+    runner: str
+    """The manager that runs scripts. npm if it can, since it is there whoever made node_modules."""
+    checks: tuple[Check, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def test_script(package: Package) -> str:
+    """The script's name, or empty. One that only prints, as `npm init` writes it, doesn't count."""
+    real = (
+        name
+        for name in _TEST_SCRIPTS
+        if any(
+            words[0] not in ("echo", "exit", "true")
+            for words in split_commands(package.scripts.get(name, ""))
+        )
+    )
+    return next(real, "")
+
+
+def infer_suite(project: Project, runner: str) -> Suite:
+    top = project.top
+    if script := test_script(top):
+        return Suite(runner, (_from_script(project, script, runner),))
+    tested = [
+        member.folder
+        for member in project.members
+        if test_script(member) == "test" and not _NEEDS_BROWSER.search(member.scripts["test"])
+    ]
+    if not tested:
+        return Suite(runner, tuple(filter(None, [_without_script(project, runner)])))
+    fitting = tested
+    while len(join(fitting)) > LONGEST_COMMAND - 200:
+        fitting = fitting[:-1]
+    # One check for them all, so that a member without tests doesn't leave the change unverified.
+    each = f'(cd "$folder" && {_run(runner, "test")}) || failed=1'
+    run = f"failed=0\nfor folder in {join(fitting)}; do\n  {each}\ndone\nexit $failed"
+    left_out = (
+        f"The tests of only {len(fitting)} of {len(tested)} packages are run. Add a `test` script at the top."
+    )
+    return Suite(runner, (Check(name=runner, run=run),), (left_out,) if fitting != tested else ())
+
+
+def _run(runner: str, script: str, options: str = "") -> str:
+    command = f"{runner} test" if script == "test" and runner != "bun" else f"{runner} run {script}"
+    return f"{command}{' --' * (runner == 'npm')} {options}" if options else command
+
+
+def _from_script(project: Project, script: str, runner: str) -> Check:
+    package = project.top
+    text = package.scripts[script]
+    is_alone = not {f"pre{script}", f"post{script}"} & set(package.scripts)
+    plain = _NODE_RUNNER.fullmatch(re.sub(r" --watch(?= |$)", "", text))
+    if plain and is_alone and runner != "yarn":
+        # The script itself, so that the package.json which is being checked has no say.
+        if "--test-reporter" in text or not project.node.fits("^18.19 || >=20.8"):
+            return Check(name="node", run=plain[0])
+        return Check(name="node", run=f"{plain[1]}{_NODE_REPORTERS}{plain[2]}", junit=REPORT)
+    # Options go to the script's last command.
+    last = split_commands(text)[-1]
+    program = "" if re.search(r"\|| -- |[);]$", text) else _test_runner(last)
+    is_watching = any(_WATCH.fullmatch(word) for word in last if word != "-w" or program != "jest")
+    options = [_NO_WATCH[program]] if is_watching and program in _NO_WATCH else []
+    options += ["--watch=false"] * (program == "ng" and not any("watch" in word for word in last))
+    # A report would stand for the whole script, so another runner's tests would go uncounted.
+    is_only = sum(bool(_test_runner(words)) for words in package.commands(script)) == 1
+    is_reported = is_only and program in _REPORTERS and "--outputFile" not in text
+    options += [_REPORTERS[program]] if is_reported else []
+    has_junit = is_reported and program != "mocha"
+    run = _run(runner, script, " ".join(options))
+    return Check(name=program if has_junit else runner, run=run, junit=REPORT if has_junit else None)
+
+
+def _test_runner(words: list[str]) -> str:
+    program, *rest = words
+    if program == "bun" and rest[:1] == ["test"]:
+        return "bun"
+    if program in _COVERAGE or (program in MANAGERS and program != "npm" and "run" not in rest[:1]):
+        program = next((word for word in rest if word in (*_RUNNERS, "node")), "")
+    if program in ("node", "tsx") and "--test" in rest:
+        return "node"
+    return program.lstrip("_") if program in (*_RUNNERS, "react-scripts") else ""
+
+
+def _without_script(project: Project, runner: str) -> Check | None:
+    paths = [path for path in project.folder.paths if _ANY_TEST.search(path) and "node_modules/" not in path]
+    installed = project.top.dependencies
+    prefix = "yarn " if runner == "yarn" else "npx --no -- "
+    if paths and "vitest" in installed:
+        return Check(name="vitest", run=f"{prefix}vitest run {_REPORTERS['vitest']}", junit=REPORT)
+    if paths and "jest" in installed:
+        return Check(name="jest", run=f"{prefix}jest")
+    if paths and "mocha" in installed:
+        return Check(name="mocha", run=f"{prefix}mocha {_REPORTERS['mocha']}")
+    if paths and runner == "bun":
+        return Check(name="bun", run=f"bun test {_REPORTERS['bun']}", junit=REPORT)
+    if any(map(_NODE_TEST.search, paths)):
+        return Check(name="node", run=f"node {_NODE_REPORTERS}", junit=REPORT)
+    return None

@@ -1,0 +1,87 @@
+"""The packages of a workspace, as package.json or pnpm-workspace.yaml lists them."""
+
+import asyncio
+import posixpath
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pathspec import GitIgnoreSpec
+
+from core.environment.managers.javascript.package import Package
+from core.environment.source import Source
+
+PNPM_WORKSPACE = "pnpm-workspace.yaml"
+MOST_MEMBERS = 300
+MOST_PATTERNS = 300
+LARGEST_SETTINGS = 200_000
+_PATTERN = re.compile(r"!?[\w@*.][\w@*. /+-]{0,200}")
+
+
+def parse_yaml(text: str) -> dict[str, Any]:
+    """Raises ValueError. Every value is text, a list or a table."""
+    import yaml
+
+    try:
+        events = list(yaml.parse(text[:LARGEST_SETTINGS], yaml.BaseLoader))
+        # An alias of a table can stand for more than memory holds, once it is written out.
+        tables = {event.anchor for event in events if isinstance(event, yaml.CollectionStartEvent)}
+        if len(text) > LARGEST_SETTINGS or any(
+            isinstance(event, yaml.AliasEvent) and event.anchor in tables for event in events
+        ):
+            raise ValueError("it is too large, or has aliases of tables")
+        settings = yaml.load(text, yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError):
+        raise ValueError("it isn't YAML") from None
+    if not isinstance(settings, dict):
+        raise ValueError("it holds no table")
+    return settings
+
+
+async def member_patterns(folder: Source, package: Package) -> list[str]:
+    """.gitignore patterns of the members' package.json files."""
+    listed = package.get("workspaces", "packages") or package.get("workspaces")
+    if PNPM_WORKSPACE in folder.paths:
+        # pnpm itself says what is wrong with the file.
+        with suppress(ValueError):
+            listed = (await asyncio.to_thread(parse_yaml, await folder.read(PNPM_WORKSPACE))).get(
+                "packages", listed
+            )
+    texts = [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+    patterns = [
+        each for text in texts[:MOST_PATTERNS] for each in _without_braces(text) if _PATTERN.fullmatch(each)
+    ]
+    return [
+        f"{'!' * each.startswith('!')}{posixpath.normpath('/' + each.lstrip('!') + '/package.json')}"
+        for each in patterns
+        if ".." not in each and each.count("*") < 8
+    ]
+
+
+async def read_members(folder: Source, patterns: Iterable[str]) -> list[Package]:
+    """Leaves out one that can't be read, about which the manager has more to say."""
+    matches = GitIgnoreSpec.from_lines(patterns).match_file
+    paths = (path for path in folder.paths if path.endswith("/package.json") and "node_modules/" not in path)
+    members = []
+    for path in sorted(filter(matches, paths))[:MOST_MEMBERS]:
+        with suppress(ValueError):
+            if path.isprintable() and not path.startswith("-"):
+                members.append(Package.parse(await folder.read(path), posixpath.dirname(path)))
+    return members
+
+
+async def is_member(folder: Source, package: Package) -> bool:
+    """Whether the workspace at the top installs this folder, whatever lock file is left in it."""
+    if not (top := folder.parent):
+        return False
+    try:
+        patterns = await member_patterns(top, Package.parse(await top.read("package.json")))
+    except ValueError:
+        return False
+    return any(member.fields == package.fields for member in await read_members(top, patterns))
+
+
+def _without_braces(pattern: str) -> list[str]:
+    found = re.fullmatch(r"([^{]*)\{([^}]*)\}(.*)", pattern[:300])
+    return [f"{found[1]}{choice}{found[3]}" for choice in found[2].split(",")] if found else [pattern]
