@@ -1,10 +1,157 @@
+"""Python: picks the manager, and puts its steps together with the interpreter, the tests and the build."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+from core.config.checks import Check
 from core.environment.machine import Machine
 from core.environment.managers.manager import Ecosystem, Install
+from core.environment.managers.python import manifests, native, pdm, pip, pipenv, poetry, uv
+from core.environment.managers.python.automation import Automation, read_automation
+from core.environment.managers.python.documents import BrokenFile
+from core.environment.managers.python.failures import FAILURES
+from core.environment.managers.python.interpreter import Interpreter, choose_interpreter
+from core.environment.managers.python.project import MANIFESTS, Project, read_project
+from core.environment.managers.python.requirements import read_requirements
+from core.environment.managers.python.steps import Manager, Steps, pip_install, provide, script
+from core.environment.managers.python.suite import Suite, find_suite
 from core.environment.source import Source
+
+MANAGERS = (uv.UV, poetry.POETRY, pdm.PDM, pipenv.PIPENV)
+# Without these, `uv run` would try to bring .venv up to date, and there is no network.
+_ENV = {"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"}
 
 
 async def detect(folder: Source, machine: Machine) -> Install | None:
-    return None
+    if not any(path.endswith((".py", ".pyx")) or path == "pyproject.toml" for path in folder.paths):
+        return None
+    try:
+        return await _install(await read_project(folder), machine)
+    except BrokenFile as error:
+        # A setup that was written by hand still gets its check.
+        suite = await find_suite(Project(folder, {}, "", {}), ())
+        inputs = _patterns([*MANIFESTS, "Pipfile", "tox.toml", *(each.lock_file for each in MANAGERS)])
+        return Install("Python", checks=_checks(suite), inputs=inputs, problem=str(error))
 
 
-ECOSYSTEM = Ecosystem((), detect)
+async def _install(project: Project, machine: Machine) -> Install | None:
+    manager, python = _manager(project), await choose_interpreter(project, machine)
+    automation = await read_automation(project, python.minor)
+    steps = await manager.steps(project, automation)
+    suites = await _suites(project, manager, steps, automation)
+    checks = _checks(*suites)
+    needs = dict.fromkeys(name for suite in suites for name in suite.needs if name not in steps.packages)
+    if not (steps.install or checks):
+        return None
+    is_locked = manager.lock_file in project.folder.paths
+    has_manifest = steps.install or steps.inputs or project.name
+    install = Install(
+        manager.name,
+        # A folder with tests and requirements of its own gets an environment of its own.
+        lock_file=manager.lock_file
+        if is_locked
+        else next((each for each in steps.inputs if checks and each == "requirements.txt"), None),
+        checks=checks,
+        inputs=_patterns([*project.inputs, *steps.inputs, manager.lock_file]) if has_manifest else (),
+        path=python.path,
+        notes=(python.note,) if python.note else (),
+        problem=python.problem,
+    )
+    if not steps.install and (
+        not needs or (list(needs) == ["pytest"] and await _has_pytest(python, machine))
+    ):
+        return install
+    compiled = {
+        folder: each for folder, each in {".": project, **steps.members}.items() if native.is_native(each)
+    }
+    start = [*provide(manager, python.for_managers), f"{python.command} -m venv .venv"]
+    missing = pip_install(list(needs))
+    return replace(
+        install,
+        setup=script(
+            [*start, *steps.install, *missing, *_importable(project), *native.preparation(compiled)]
+        ),
+        relock=script([*start, steps.relock]) if is_locked else "",
+        build=script(native.build(compiled)),
+        env={**_ENV, **steps.env},
+    )
+
+
+def _manager(project: Project) -> Manager:
+    able = [each for each in MANAGERS if each.can_install(project)]
+    locked = [each for each in able if each.lock_file in project.folder.paths]
+    meant = [each for each in locked or able if each.is_named(project)]
+    if len(locked) > 1 and len(meant) != 1:
+        files = " and ".join(each.lock_file for each in locked)
+        raise BrokenFile(f"Nothing says which of {files} is meant. Remove the stale one.")
+    return next(iter([*meant, *locked]), pip.PIP)
+
+
+async def _suites(project: Project, manager: Manager, steps: Steps, automation: Automation) -> list[Suite]:
+    launcher = "poetry run" if manager is poetry.POETRY else ""
+    return [
+        await find_suite(
+            project, steps.packages, automation.commands, launcher=launcher, members=steps.members
+        )
+    ] + [
+        _of_member(await find_suite(member, steps.packages), folder)
+        for folder, member in steps.members.items()
+    ]
+
+
+def _of_member(suite: Suite, folder: str) -> Suite:
+    """Members are tested one by one, since their tests often have the same module names."""
+    if not suite.check:
+        return suite
+    name = f"{re.sub(r'[^a-z0-9_-]', '.', folder.lower())[-40:]}-{suite.check.name}"
+    cwd = f"{folder}/{suite.check.cwd}".removesuffix("/.")
+    return replace(suite, check=suite.check.model_copy(update={"name": name, "cwd": cwd}))
+
+
+def _importable(project: Project) -> list[str]:
+    """An application isn't installed, and a bare `pytest` doesn't look for its modules in the current folder."""
+    if project.is_package or project.tool("uv", "workspace"):
+        return []
+    folders = (
+        '"$PWD" "$PWD/src"' if any(path.startswith("src/") for path in project.folder.paths) else '"$PWD"'
+    )
+    return [f"printf '%s\\n' {folders} > \"$(echo .venv/lib/*/site-packages)/project.pth\""]
+
+
+async def _has_pytest(python: Interpreter, machine: Machine) -> bool:
+    pytest, usual = await machine.usual("pytest"), await machine.usual("python3")
+    return bool(python.command == "python3" and pytest and usual and pytest.folder == usual.folder)
+
+
+def _checks(*suites: Suite) -> tuple[Check, ...]:
+    return tuple(suite.check for suite in suites if suite.check)
+
+
+def _patterns(paths: Iterable[str]) -> tuple[str, ...]:
+    inside = (path for path in paths if path and path.isprintable() and not path.startswith(("/", "../")))
+    return tuple(dict.fromkeys("/" + re.sub(r"[][*?\\ ]", r"\\\g<0>", path) for path in inside))
+
+
+ECOSYSTEM = Ecosystem(
+    manifests=(*MANIFESTS, "Pipfile", "requirements*.txt", "manage.py"),
+    detect=detect,
+    readers={
+        "pyproject.toml": manifests.read_pyproject,
+        "setup.py": manifests.read_setup_py,
+        "setup.cfg": manifests.read_setup_cfg,
+        "Pipfile": manifests.read_pipfile,
+        uv.LOCK_FILE: uv.read_lock,
+        poetry.LOCK_FILE: poetry.read_lock,
+        pdm.LOCK_FILE: pdm.read_lock,
+        pipenv.LOCK_FILE: pipenv.read_lock,
+        **dict.fromkeys(
+            ("*requirement*.txt", "requirements*.in", "requirements*.lock", "*constraints*.txt"),
+            read_requirements,
+        ),
+        **dict.fromkeys(
+            ("**/requirements/*.txt", "**/requirements/*.in", "**/reqs/*.txt"), read_requirements
+        ),
+    },
+    failures=FAILURES,
+)

@@ -1,0 +1,71 @@
+"""Reads TOML, JSON and INI files that anyone may have written."""
+
+import asyncio
+import configparser
+import hashlib
+import json
+import tomllib
+from typing import Any
+
+from core.environment.source import Source
+from core.text import headline
+
+Table = dict[str, Any]
+
+
+class BrokenFile(Exception):
+    """Its text is the line that people are shown."""
+
+
+async def load(folder: Source, path: str) -> Table:
+    """Empty if there is no such file."""
+    if not (text := await folder.read(path)):
+        return {}
+    try:
+        return table(await asyncio.to_thread(json.loads if path == "Pipfile.lock" else tomllib.loads, text))
+    except (ValueError, RecursionError) as error:
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else headline(str(error), 150)
+        raise BrokenFile(f"{path} can't be read: {cause}. Fix that file.") from None
+
+
+def sections(text: str) -> dict[str, dict[str, str]]:
+    """Of an INI file. Empty for a broken one, which its own tool will complain of."""
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        parser.read_string(text)
+    except configparser.Error:
+        return {}
+    return {name: dict(parser[name]) for name in parser.sections()}
+
+
+def at(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def table(value: Any, *keys: str) -> Table:
+    return found if isinstance(found := at(value, *keys), dict) else {}
+
+
+def items(value: Any, *keys: str) -> list[Any]:
+    return list(found) if isinstance(found := at(value, *keys), list | tuple) else []
+
+
+def tables(value: Any, *keys: str) -> list[Table]:
+    return [each for each in items(value, *keys) if isinstance(each, dict)]
+
+
+def strings(value: Any, *keys: str) -> list[str]:
+    """A list's strings, or a text's lines."""
+    found = at(value, *keys)
+    every = found.splitlines() if isinstance(found, str) else items(found)
+    return [each.strip() for each in every if isinstance(each, str) and each.strip()]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True, default=str)
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(as_text(value).encode(errors="replace")).hexdigest()[:16]

@@ -1,0 +1,50 @@
+"""Pipenv."""
+
+import json
+
+from core.environment.managers.manager import Declared
+from core.environment.managers.python.automation import Automation
+from core.environment.managers.python.documents import at, digest, load, table, tables
+from core.environment.managers.python.project import Project
+from core.environment.managers.python.requirements import names
+from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
+
+LOCK_FILE = "Pipfile.lock"
+_SETTINGS = 'export ${PIP_INDEX_URL:+PIPENV_PYPI_MIRROR="$PIP_INDEX_URL"}'
+
+
+async def _steps(project: Project, automation: Automation) -> Steps:
+    pipfile, lock = await load(project.folder, "Pipfile"), await load(project.folder, LOCK_FILE)
+    install = [_SETTINGS, "pipenv install --dev --skip-lock"]
+    if LOCK_FILE in project.folder.paths:
+        locked = [*table(lock, "default").values(), *table(lock, "develop").values()]
+        # pip takes hashes for every package or for none.
+        hashes = " --hash" * all(at(each, "hashes") for each in locked)
+        index = " --exclude-index" * all(each.get("name") == "pypi" for each in tables(pipfile, "source"))
+        # Unlike `pipenv sync`, this works with an old Python and with a folder of wheels.
+        export = f"pipenv requirements --dev{hashes}{index} > {EXPORTED}"
+        install = ["pipenv verify", export, f"{PIP} install --no-deps -r {EXPORTED}"]
+    if project.is_package:
+        install.append(f"{PIP} install -e .")
+    return Steps(
+        install=install,
+        packages=names([*table(pipfile, "packages"), *table(pipfile, "dev-packages")]),
+        # `pipenv lock` would update every package.
+        relock=f"{_SETTINGS} && pipenv upgrade --dev",
+        inputs=["Pipfile"],
+        env={"PIPENV_VENV_IN_PROJECT": "1"},
+    )
+
+
+def read_lock(text: str) -> Declared:
+    return Declared({"locked versions": digest(json.loads(text))})
+
+
+PIPENV = Manager(
+    "Pipenv",
+    _steps,
+    program="pipenv",
+    lock_file=LOCK_FILE,
+    can_install=lambda project: "Pipfile" in project.folder.paths,
+    is_named=lambda project: "Pipfile" in project.folder.paths and not project.name,
+)

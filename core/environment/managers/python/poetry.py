@@ -1,0 +1,94 @@
+"""Poetry."""
+
+import tomllib
+
+from core.environment.managers.manager import Declared
+from core.environment.managers.python.automation import Automation
+from core.environment.managers.python.documents import at, digest, tables
+from core.environment.managers.python.project import Project, for_tests, locked_extras, packages_in
+from core.environment.managers.python.requirements import names
+from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps, options
+
+LOCK_FILE = "poetry.lock"
+_CACHE = 'export POETRY_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/poetry"'
+_ENV = {
+    "POETRY_VIRTUALENVS_CREATE": "true",
+    "POETRY_VIRTUALENVS_IN_PROJECT": "true",
+    "POETRY_KEYRING_ENABLED": "false",
+}
+
+
+async def _steps(project: Project, automation: Automation) -> Steps:
+    is_locked = LOCK_FILE in project.folder.paths
+    usual = [name for name in project.groups if not project.tool("poetry", "group", name).get("optional")]
+    groups = sorted({*usual, *for_tests(project.groups)})
+    extras = locked_extras(project) if is_locked else for_tests(project.extras)
+    selection = options("--extras", extras)
+    has_root = _has_root(project)
+    optional = options("--with", (name for name in groups if name not in usual))
+    install = (
+        f"poetry install --no-interaction --compile{selection}{optional}{'' if has_root else ' --no-root'}"
+    )
+    # Poetry has no setting for a mirror of the public index.
+    steps = [
+        'if [ -n "$PIP_INDEX_URL" ]; then poetry source add -q pip-index "$PIP_INDEX_URL"; fi',
+        install,
+        f"rm {LOCK_FILE}",
+    ]
+    if is_locked:
+        exported = selection + options("--with", groups) + await _hashes(project)
+        root = f" && {PIP} install --no-deps -e ." if has_root else ""
+        steps = [
+            'if [ -n "$PIP_INDEX_URL$PIP_NO_INDEX" ]; then\n'
+            f"  poetry export{exported} -o {EXPORTED} &&\n"
+            f"  {PIP} install --no-deps -r {EXPORTED}{root}\n"
+            f"else {install}; fi"
+        ]
+    return Steps(
+        install=[_CACHE, *steps],
+        packages=names(project.dependencies)
+        | packages_in(project.groups, groups)
+        | packages_in(project.extras, extras),
+        # Before Poetry 2, locking updates everything unless it is told not to.
+        relock=f"{_CACHE} && poetry lock $(poetry lock --help | grep -om1 -e --no-update)",
+        inputs=["poetry.toml"],
+        env=_ENV,
+    )
+
+
+async def _hashes(project: Project) -> str:
+    """pip takes hashes for every package or for none, and git and folders have none."""
+    lock = await project.folder.read(LOCK_FILE)
+    return " --without-hashes" if 'type = "git"' in lock or 'type = "directory"' in lock else ""
+
+
+def _has_root(project: Project) -> bool:
+    """Poetry fails for an application that has no package of the project's name."""
+    poetry, module = project.tool("poetry"), project.name.replace("-", "_")
+    if poetry.get("package-mode") is False:
+        return False
+    backend = str(at(project.pyproject, "build-system", "build-backend") or "poetry")
+    tops = {path.removeprefix("src/").partition("/")[0].lower() for path in project.folder.paths}
+    return bool(poetry.get("packages") or not backend.startswith("poetry") or {module, f"{module}.py"} & tops)
+
+
+def read_lock(text: str) -> Declared:
+    lock = tomllib.loads(text)
+    for package in tables(lock, "package"):
+        package.pop("description", None)
+        if at(package, "source", "type") == "directory":
+            package.pop("version", None)
+    return Declared({"locked versions": digest(lock)})
+
+
+POETRY = Manager(
+    "Poetry",
+    _steps,
+    program="poetry",
+    lock_file=LOCK_FILE,
+    can_install=lambda project: bool("project" in project.pyproject or project.tool("poetry")),
+    is_named=lambda project: bool(
+        {"dependencies", "dev-dependencies", "group", "source"} & set(project.tool("poetry"))
+    ),
+    plugins="poetry-plugin-export",
+)
