@@ -1,20 +1,26 @@
-"""Decides which hosts a sandbox reaches, and connects to the very address that it checked."""
+"""Decides which hosts a sandbox reaches, and connects: to the address it checked, or by a proxy."""
 
 import asyncio
+import re
 import socket
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
+from core.sandbox.proxy.forwarding import open_tunnel
+from core.sandbox.proxy.upstream import ProxyFailure, ProxyVariables, UpstreamProxy
 
 CONNECT_SECONDS = 15
+LOOK_UP_SECONDS = 5
 MOST_ADDRESSES = 8
 LOCAL_NAMES = ("localhost", "127.0.0.1")
 _NAT64 = IPv6Network("64:ff9b::/96")
+# A proxy may read 127.1 or 0x7f000001 as an address.
+_NUMERIC = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
 
 Address = IPv4Address | IPv6Address
 Permit = Callable[[Endpoint], Awaitable[bool]]
@@ -64,6 +70,8 @@ class Gate:
     resolve: Resolver
     registries: Sequence[Endpoint] = ()
     """For an install: their addresses may be private ones."""
+    proxies: ProxyVariables = field(default_factory=ProxyVariables.of_service)
+    _slow_names: set[str] = field(default_factory=set)
 
     @property
     def local_ports(self) -> list[int]:
@@ -72,20 +80,78 @@ class Gate:
         return sorted({int(port) for name, _, port in listed if name in LOCAL_NAMES and port})
 
     async def addresses(self, endpoint: Endpoint) -> list[Address]:
+        """For a direct connection."""
+        await self._admit(endpoint)
+        return await self._checked(endpoint, await self._resolved(endpoint.name))
+
+    async def route(self, endpoint: Endpoint, *, tunnel: bool) -> UpstreamProxy | list[Address]:
+        """The service's proxy if that is the way there, or else the addresses to try."""
+        variable = self.proxies.variable_for(endpoint, tunnel=tunnel)
+        # To a proxy, localhost is its own machine.
+        if not variable or f".{endpoint.name}".endswith(".localhost") or self.proxies.exempts(endpoint, []):
+            return await self.addresses(endpoint)
+        await self._admit(endpoint)
+        addresses = await self._resolved_soon(endpoint.name)
+        if any(each.is_loopback for each in addresses) or self.proxies.exempts(endpoint, addresses):
+            return await self._checked(endpoint, addresses)
+        # The proxy gets the name, by which its own rules go. It may then choose any of the addresses.
+        if refused := await self._refused(endpoint, addresses):
+            raise Barred(endpoint, Why.PRIVATE, str(refused[0]))
+        if not addresses and _NUMERIC.fullmatch(endpoint.name):
+            raise Barred(endpoint, Why.UNREACHABLE, "it is neither a name nor an address")
+        with blaming_the_proxy(endpoint):
+            return self.proxies.proxy(variable)
+
+    async def connect(
+        self, endpoint: Endpoint, *, tunnel: bool = True
+    ) -> tuple[socket.socket, UpstreamProxy | None]:
+        """To the host. Without `tunnel` it may be to the service's proxy, which then comes along."""
+        route = await self.route(endpoint, tunnel=tunnel)
+        if isinstance(route, list):
+            if connection := await _first_connected(route, endpoint.port):
+                return connection, None
+            raise Barred(endpoint, Why.UNREACHABLE, "it doesn't accept the connection")
+        with blaming_the_proxy(endpoint), ExitStack() as unless_returned:
+            if not (addresses := await self._resolved(route.endpoint.name)):
+                raise route.failure("has a name that doesn't resolve")
+            if not (connection := await _first_connected(addresses[:MOST_ADDRESSES], route.endpoint.port)):
+                raise route.failure("doesn't accept the connection")
+            unless_returned.enter_context(connection)
+            if tunnel:
+                await open_tunnel(connection, route, endpoint)
+            unless_returned.pop_all()
+        return connection, None if tunnel else route
+
+    async def _admit(self, endpoint: Endpoint) -> None:
         # Before the name is resolved, since a look-up can itself carry data out.
         if not (is_listed(self.project, endpoint) or await self.permit(endpoint)):
             raise Barred(endpoint, Why.UNLISTED)
-        if not (addresses := await self._resolved(endpoint.name)):
+
+    async def _checked(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
+        if not addresses:
             raise Barred(endpoint, Why.UNREACHABLE, "its name doesn't resolve")
-        if not (usable := await self._usable(endpoint, addresses)):
+        refused = await self._refused(endpoint, addresses)
+        if not (usable := [each for each in addresses if each not in refused]):
             raise Barred(endpoint, Why.PRIVATE, str(addresses[0]))
         return usable[:MOST_ADDRESSES]
 
-    async def connect(self, endpoint: Endpoint) -> socket.socket:
-        for address in await self.addresses(endpoint):
-            with suppress(OSError):
-                return await _connected(address, endpoint.port)
-        raise Barred(endpoint, Why.UNREACHABLE, "it doesn't accept the connection")
+    async def _refused(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
+        private = [each for each in addresses if not may_use(self.project, each, endpoint.port)]
+        if not private or endpoint in self.registries:
+            return []
+        # A mirror often serves an index and its files under two names.
+        names = {each.name for each in self.registries if each.port == endpoint.port}
+        mirrors = set().union(*await asyncio.gather(*map(self._resolved_soon, names)))
+        return [each for each in private if each not in mirrors]
+
+    async def _resolved_soon(self, name: str) -> list[Address]:
+        """Behind a proxy, look-ups of outside names often hang. Only the first connection waits for one."""
+        if name not in self._slow_names:
+            try:
+                return await asyncio.wait_for(self._resolved(name), LOOK_UP_SECONDS)
+            except TimeoutError:
+                self._slow_names.add(name)
+        return []
 
     async def _resolved(self, name: str) -> list[Address]:
         with suppress(ValueError):
@@ -94,14 +160,13 @@ class Gate:
             return [ip_address(each) for each in await self.resolve(name)]
         return []
 
-    async def _usable(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
-        refused = {each for each in addresses if not may_use(self.project, each, endpoint.port)}
-        if not refused or endpoint in self.registries:
-            return addresses
-        # A mirror often serves an index and its files under two names.
-        names = {each.name for each in self.registries if each.port == endpoint.port}
-        refused = refused.difference(*await asyncio.gather(*map(self._resolved, names)))
-        return [each for each in addresses if each not in refused]
+
+@contextmanager
+def blaming_the_proxy(endpoint: Endpoint) -> Iterator[None]:
+    try:
+        yield
+    except ProxyFailure as failure:
+        raise Barred(endpoint, Why.UNREACHABLE, str(failure)) from None
 
 
 def is_listed(project: EnvironmentSettings, endpoint: Endpoint) -> bool:
@@ -126,6 +191,13 @@ def _is_public(address: Address) -> bool:
         if address.is_site_local:
             return False
     return address.is_global and not (address.is_multicast or address.is_reserved)
+
+
+async def _first_connected(addresses: list[Address], port: int) -> socket.socket | None:
+    for address in addresses:
+        with suppress(OSError):
+            return await _connected(address, port)
+    return None
 
 
 async def _connected(address: Address, port: int) -> socket.socket:

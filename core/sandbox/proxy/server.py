@@ -7,8 +7,9 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from core.config.hosts import Endpoint
-from core.sandbox.proxy.gate import Barred, Gate, Why
-from core.sandbox.proxy.requests import is_for_model, parse_request, reply
+from core.sandbox.proxy.forwarding import forward
+from core.sandbox.proxy.gate import Barred, Gate, Why, blaming_the_proxy
+from core.sandbox.proxy.requests import Request, is_for_model, parse_request, reply
 
 PORT = 31280
 MOST_CONNECTIONS = 128
@@ -17,6 +18,7 @@ LARGEST_HEAD = 64 * 1024
 HEAD_SECONDS = 30
 RETRY_SECONDS = 0.1
 _CHUNK = 256 * 1024
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 _WITH_CAPITALS = {
     "http_proxy": f"http://127.0.0.1:{PORT}",
     "https_proxy": f"http://127.0.0.1:{PORT}",
@@ -105,7 +107,9 @@ class Proxy:
                 if port == PORT:
                     await self._answer(client)
                 else:
-                    with await self._connect(Endpoint("localhost", port)) as host:
+                    with self._noting():
+                        host, _ = await self.gate.connect(Endpoint("localhost", port))
+                    with host:
                         await _relay(client, host, b"")
         finally:
             self._clients.discard(client)
@@ -120,26 +124,33 @@ class Proxy:
                 self._relaying.add(asyncio.current_task())
                 await self._model(client, head + b"\r\n\r\n" + rest)
                 return
-            request = parse_request(head)
-            host = await self._connect(request.endpoint)
+            await self._carry(client, parse_request(head), rest)
         except ValueError as error:
             await send(client, reply("400 Bad Request", f"{error}."))
         except Barred as barred:
             status = "502 Bad Gateway" if barred.why is Why.UNREACHABLE else "403 Forbidden"
             await send(client, reply(status, str(barred)))
-        else:
-            with host:
-                if request.head is None:
-                    await send(client, b"HTTP/1.1 200 Connection established\r\n\r\n")
-                await _relay(client, host, (request.head or b"") + rest)
 
-    async def _connect(self, endpoint: Endpoint) -> socket.socket:
+    async def _carry(self, client: socket.socket, request: Request, rest: bytes) -> None:
+        endpoint, first = request.endpoint, (request.head or b"") + rest
+        with self._noting():
+            host, proxy = await self.gate.connect(endpoint, tunnel=request.head is None)
+            with host, blaming_the_proxy(endpoint):
+                if proxy:
+                    await forward(client, first, host, proxy, endpoint)
+                    return
+                if request.head is None:
+                    await asyncio.get_running_loop().sock_sendall(client, _ESTABLISHED)
+                await _relay(client, host, first)
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
         try:
-            return await self.gate.connect(endpoint)
+            yield
         except Barred as barred:
             for seen in self._watchers.values():
                 if len(seen) < MOST_NAMED:
-                    seen[endpoint] = barred
+                    seen[barred.endpoint] = barred
             raise
 
 
