@@ -58,6 +58,7 @@ from core.extensions.catalogue import Catalogue
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
+from core.policy.policy import Confinement
 from core.policy.roster import roster_of
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
@@ -235,7 +236,7 @@ def _upkeep(
         partial(a_moment_later, partial(keep_time, verbs.firings, _cleanup(ground), node)),
         *(partial(node.alone, "webhooks", chore) for chore in webhooks),
         partial(node.alone, "deletions", deleting(ground.artifacts).run),
-        *(partial(_fetch_ahead, ground.workspaces, project) for project in ground.settings.projects),
+        *(partial(_work_ahead, ground, project) for project in ground.settings.projects),
     ]
 
 
@@ -326,7 +327,7 @@ def _doors_without_slack(ground: _Ground) -> _Doors:
 
 def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     governance, lifecycle, secrets = ground.governance, ground.lifecycle, ground.secrets
-    conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk_is_low)
+    conversation = Conversation(governance, lifecycle, secrets, ground.workspaces.disk.is_full)
     never = ("schedule", "baseline")
     outside = [
         name for name, effect in ground.effects.items() if effect is Effect.OUTSIDE and name not in never
@@ -407,9 +408,12 @@ def _cleanup(ground: _Ground) -> Cleanup:
     )
 
 
-async def _fetch_ahead(workspaces: Workspaces, project: str) -> None:
+async def _work_ahead(ground: _Ground, project: str) -> None:
     """One unreachable repository must not take the others, or waiting approvals, down with it."""
     try:
-        await workspaces.fetch(project)
+        await ground.workspaces.fetch(project)
     except ThreadsmithError as error:
         logger.warning(str(error))
+    # With no sandbox, an install runs on the host, and so waits for a person to approve a command.
+    if ground.governance.confinement is not Confinement.MISSING:
+        await ground.workspaces.environments(project).keep_warm()

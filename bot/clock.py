@@ -34,7 +34,7 @@ async def keep_time(firings: Firings, cleanup: Cleanup, node: Node) -> None:
         await _report(cleanup.sweep_shared(dry_run=False))
 
     async def watch_disk() -> None:
-        if cleanup.checkouts.workspaces.disk_is_low():
+        if cleanup.checkouts.workspaces.disk.is_low():
             await _report(cleanup.checkouts.sweep(dry_run=False))
 
     cleanup_seconds = cleanup.artifacts.settings.sweep_every.total_seconds()

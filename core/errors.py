@@ -24,6 +24,11 @@ class RepositoryError(WorkspaceError):
 class EnvironmentBroken(WorkspaceError):
     """The project's setup or one of its services failed, so its commands can't be expected to work."""
 
+    def __init__(self, brief: str, *, details: str = "") -> None:
+        """People are told `brief`. The agent and the logs get the `details` too."""
+        super().__init__(brief + details)
+        self.brief, self.details = brief, details
+
 
 class FileError(WorkspaceError):
     """A path can't be used as asked."""

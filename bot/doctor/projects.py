@@ -30,7 +30,7 @@ async def examine_projects(config: Config) -> AsyncIterator[Finding]:
         sandbox = await probe_sandbox(SandboxChoice.NONE)
     else:
         yield _sandbox(sandbox)
-    if Workspaces(settings, config.secrets, sandbox).disk_is_low():
+    if Workspaces(settings, config.secrets, sandbox).disk.is_low():
         yield Finding(
             Grade.PROBLEM, "disk", "Free space is below limits.min_free_disk, so new runs are refused."
         )
@@ -74,7 +74,7 @@ async def _project(
     yield (reached := await finding_of(f"project {name}", _repository(workspaces, name)))
     if warning := checkup.short_secrets(config, name):
         yield Finding(Grade.WARNING, f"environment of {name}", warning)
-    if reached.grade is Grade.OK and (project.setup or project.services):
+    if reached.grade is Grade.OK:
         yield await finding_of(f"environment of {name}", checkup.rehearse(workspaces, name, project))
     if reached.grade is Grade.OK:
         for finding in await _project_checks(config, sandbox, workspaces, name):

@@ -48,7 +48,9 @@ class Assembly:
         return Loop(
             journal=journal,
             gateway=Gateway(journal, governance, vetter, performer),
-            stepper=Stepper(journal, vetter, keeper, pictures, prepared, self.models, governance, secrets),
+            stepper=Stepper(
+                journal, vetter, keeper, pictures, prepared, self.models, governance, secrets, self.workspaces
+            ),
             verifier=Verifier(journal, keeper, workspace, self.checker, governance, secrets),
             governance=governance,
             showing=Showing(journal, workspace, self.checker, governance),

@@ -1,5 +1,6 @@
 """One model call: builds a request that fits from the log, and records the reply."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -8,20 +9,25 @@ from core.agent.context.compaction import Compactor
 from core.agent.context.confiding import in_confidence
 from core.agent.context.context import Context, to_turns
 from core.agent.context.pictures import Pictures
-from core.agent.context.prompt import system_prompt
+from core.agent.context.prompt import surroundings, system_prompt
 from core.agent.context.recap import Recapper
 from core.agent.context.sources import summarise_sources
 from core.agent.context.summaries import Summariser
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.vetting import Vetter
+from core.checks.definitions import find_checks
+from core.config.checks import Check
 from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
 from core.models.errors import ContextOverflow, SmallerWindow
 from core.models.fallback import Fits
 from core.models.models import Models
 from core.models.transcript import Request
+from core.policy.policy import Policy
 from core.sessions.events import Noticed, SessionPrepared
 from core.sessions.governance import Governance
+from core.workspace.workspaces import Workspaces
 
 MOST_OVERFLOWS = 6
 AFTER_OVERFLOW = 0.6
@@ -43,6 +49,7 @@ class Stepper:
     models: Models
     governance: Governance
     secrets: Secrets
+    workspaces: Workspaces
     _context: Context = field(default_factory=Context)
     _found_room: dict[str, int] = field(default_factory=dict)
     """By model, where it has turned out to have less than its settings say."""
@@ -51,7 +58,8 @@ class Stepper:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
         session, workspace = self.journal.session, self.keeper.workspace
         model, tools = self.governance.model(session), self.vetter.offered(policy)
-        system = system_prompt(session.project, self.prepared, policy, workspace.output_path, tools)
+        around = await self._surroundings(policy)
+        system = system_prompt(session.project, self.prepared, policy, around, workspace.output_path, tools)
         prompt, reader, refused = window.prompt_size(system, tools), model, None
         for _ in range(MOST_OVERFLOWS):
             await self._make_room(model, reader, prompt)
@@ -70,6 +78,14 @@ class Stepper:
                 self._found_room[reader] = max(int(refused * AFTER_OVERFLOW), window.LEAST_ROOM)
                 await self._report_retry(TOO_LONG)
         raise ContextOverflow(NEVER_FITS.format(tokens=round(prompt // window.BYTES_PER_TOKEN, -2)))
+
+    async def _surroundings(self, policy: Policy) -> str:
+        """If the project can't be looked at, the first command says why."""
+        plan, checks = None, tuple[Check, ...]()
+        with suppress(ThreadsmithError):
+            plan = await self.keeper.workspace.plan()
+            checks = await find_checks(self.workspaces, self.journal.session.project, policy.project, plan)
+        return self.secrets.redact(surroundings(policy, plan, checks))
 
     async def _ask(self, model: str, request: Request, saw_seq: int, fits: Fits) -> None:
         request = await self.pictures.load(request)

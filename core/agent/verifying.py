@@ -15,13 +15,13 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, Event, SnapshotTaken
+from core.sessions.events import CallFinished, Event, ModelReplied, SnapshotTaken
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.sessions.standing import owes_verdict
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
-from core.tools import check
+from core.tools import check, setup
 from core.workspace.workspace import Workspace
 from storage.waits import WaitStatus
 
@@ -87,7 +87,14 @@ class Verifier:
         # In plan mode the agent could do nothing about a failure.
         if step.order or policy.mode is Mode.PLAN:
             return [ChecksFinished(report=outcome)]
-        return rework.conclude(outcome, self._reworks, policy.project.rework_rounds)
+        replies = history.all(ModelReplied, self.journal.run.id)
+        has_asked = any(call.name == setup.NAME for each in replies for call in each.reply.calls)
+        is_offered = policy.narrowing.offers(setup.NAME) and not (
+            policy.bars(setup.NAME) or policy.project.agent
+        )
+        return rework.conclude(
+            outcome, self._reworks, policy.project.rework_rounds, may_install=is_offered and not has_asked
+        )
 
     async def _run(self, plan: Round, step: Step, policy: Policy) -> Report | Approval | Question:
         _, settled = step.settled.get(CALL.id, (None, None))

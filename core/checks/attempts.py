@@ -9,11 +9,14 @@ from pydantic import BaseModel
 from core.checks.cases import Tally
 from core.checks.summaries import read_summary
 from core.config.checks import Check
-from core.sandbox.commands import CommandResult
+from core.sandbox.commands import CommandResult, describe_failure
 from core.sandbox.processes import Stop
 from core.sessions.shots import Shot
+from core.sessions.verdicts import Remedy
+from core.text import headline
 
 LONGEST_TAIL = 3000
+LONGEST_PROBLEM = 600
 MOST_COMPARED_LINES = 5000
 NOT_FOUND = (126, 127)
 _NO_RUNNER = re.compile(r"^\S*python[\d.]*: No module named \S+$|^make.{0,200}Error 127$", re.MULTILINE)
@@ -26,6 +29,9 @@ class Attempt(BaseModel, frozen=True):
     """Why it shows nothing, either way."""
     is_final: bool = True
     """False if the same files could do better next time."""
+    remedy: Remedy | None = None
+    is_unbuilt: bool = False
+    """The build failed, so the check itself never ran."""
     exit_code: int | None = None
     seconds: float = 0
     tally: Tally | None = None
@@ -54,8 +60,15 @@ class Unread:
     why: str
 
 
-def impossible(problem: str) -> Attempt:
-    return Attempt(problem=problem, is_final=False)
+def impossible(problem: str, remedy: Remedy | None = None) -> Attempt:
+    return Attempt(problem=problem, is_final=False, remedy=remedy)
+
+
+def unbuilt(result: CommandResult) -> Attempt:
+    if result.stop or result.exit_code in NOT_FOUND:
+        return impossible(headline(describe_failure("The build", result), LONGEST_PROBLEM), Remedy.SETUP)
+    tail = result.output.rstrip()[-LONGEST_TAIL:]
+    return Attempt(is_unbuilt=True, exit_code=result.exit_code, tail=tail, lines=_fingerprints(result.output))
 
 
 def interpret(check: Check, result: CommandResult, report: Tally | Unread | None, seconds: float) -> Attempt:
@@ -65,6 +78,7 @@ def interpret(check: Check, result: CommandResult, report: Tally | Unread | None
     return Attempt(
         problem=hindrance or _flaw(result, report, summary, tally),
         is_final=not hindrance,
+        remedy=Remedy.SETUP if hindrance and not result.stop else None,
         exit_code=None if result.stop else result.exit_code,
         seconds=seconds,
         tally=tally,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.artifacts.service import Artifacts
 from core.checks.added import with_added
-from core.checks.definitions import find_checks
+from core.checks.definitions import NoChecks, find_checks
 from core.checks.edits import Edits, read_edits
 from core.checks.ledger import Ledger, fingerprint
 from core.checks.rounds import Round, select
@@ -20,7 +20,7 @@ from core.git.mirror import Base
 from core.journeys.album import Album
 from core.sessions.history import History
 from core.sessions.standing import report_on
-from core.sessions.verdicts import CheckResult, ChecksFinished, Report, Verdict, unverified
+from core.sessions.verdicts import CheckResult, ChecksFinished, Remedy, Report, Verdict, unverified
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
@@ -51,7 +51,7 @@ class Checker:
         if not (added and history.prepared):
             return own
         base = Base(history.prepared.branch, history.prepared.change_base)
-        return with_added(own, added, self._trials(session, project, base), project)
+        return with_added(own, added, await self._trials(session, project, base, workspace), project)
 
     async def plan(
         self, session: Session, project: Project, history: History, workspace: Workspace, tree: str
@@ -62,23 +62,29 @@ class Checker:
         base, edits = Base(history.prepared.branch, history.prepared.change_base), Edits(())
         try:
             edits = await _edits(workspace, base, tree)
-            defined = await find_checks(self.workspaces, session.project, project)
+            trials = await self._trials(session, project, base, workspace)
+            defined = await find_checks(self.workspaces, session.project, project, trials.plan)
         except ThreadsmithError as error:
             callouts = await asyncio.to_thread(tuple, edits.callouts(()))
-            return unverified(tree, self.secrets.redact(str(error))).model_copy(update={"callouts": callouts})
+            more = {"callouts": callouts, "remedy": Remedy.SETUP if isinstance(error, NoChecks) else None}
+            return unverified(tree, self.secrets.redact(str(error))).model_copy(update=more)
         caught = _caught(history, tree)
         basis = fingerprint(
-            project, tree, base.commit, *(each.model_dump_json() for each in (*defined, *caught))
+            project,
+            trials.plan.fingerprint,
+            tree,
+            base.commit,
+            *(each.model_dump_json() for each in (*defined, *caught)),
         )
         if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
             return known.model_copy(update={"gave_up": ""})
-        trials = self._trials(session, project, base)
         checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
         planned = Round(trials, tree, basis, checks, uncovered, edits, caught)
         return planned if checks else await planned.run()
 
-    def _trials(self, session: Session, project: Project, base: Base) -> Trials:
-        ledger = Ledger(self.database, session, project, Album(self.artifacts, session))
+    async def _trials(self, session: Session, project: Project, base: Base, workspace: Workspace) -> Trials:
+        plan = await self.workspaces.environments(session.project).planner.trusted(base.commit)
+        ledger = Ledger(self.database, session, project, plan.fingerprint, Album(self.artifacts, session))
         return Trials(
             self.workspaces,
             self.secrets,
@@ -87,6 +93,8 @@ class Checker:
             base,
             project.parallel_checks,
             self.browser,
+            plan,
+            workspace.callbacks,
             ledger,
         )
 

@@ -16,8 +16,10 @@ from core.workspace.workspaces import Workspaces
 async def try_checks(
     workspaces: Workspaces, secrets: Secrets, name: str, project: Project, browser: BrowserSettings
 ) -> list[CheckResult]:
-    base, checks = await workspaces.fetch(name), await find_checks(workspaces, name, project)
-    trials = Trials(workspaces, secrets, f"doctor-{name}", name, base, project.parallel_checks, browser)
+    base = await workspaces.fetch(name)
+    plan = await workspaces.environments(name).planner.trusted(base.commit)
+    checks = await find_checks(workspaces, name, project, plan)
+    trials = Trials(workspaces, secrets, f"doctor-{name}", name, base, project.parallel_checks, browser, plan)
     attempts = await trials.run(Subject(base.commit), checks)
     return [_result(check, attempts[check.name]) for check in checks]
 

@@ -9,7 +9,7 @@ from core.checks.attempts import Attempt
 from core.checks.cases import NO_TESTS, Case, Tally, is_within
 from core.checks.control import doubt_from
 from core.checks.edits import Edits, listing
-from core.sessions.verdicts import CheckResult, Failure, Verdict
+from core.sessions.verdicts import CheckResult, Failure, Remedy, Verdict
 
 MOST_FAILURES = 20
 _MISSING_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) \S{1,100}")
@@ -29,8 +29,10 @@ class Comparison:
 
     @property
     def newly_fails(self) -> bool:
-        if not self.own.failed:
+        if not self.own.failed or (self.own.is_unbuilt and self.base.is_unbuilt):
             return False
+        if self.own.is_unbuilt:
+            return True
         if not self.base.failed or self.own.exit_code != self.base.exit_code:
             return True
         if self._now.counts.failed > self._then.counts.failed:
@@ -61,6 +63,11 @@ class Comparison:
             log_id=self.own.log_id,
             shots=self.own.shots,
         )
+
+    @property
+    def remedy(self) -> Remedy | None:
+        is_broken = not self.newly_fails and (self.own.is_unbuilt or self._missing_module())
+        return Remedy.SETUP if is_broken else self.own.remedy
 
     def callouts(self) -> list[str]:
         said = self._flakiness()
@@ -97,7 +104,9 @@ class Comparison:
 
     def _verdict(self) -> tuple[Verdict, str]:
         if self.newly_fails:
-            return Verdict.FAILED, ""
+            return Verdict.FAILED, "The build failed." if self.own.is_unbuilt else ""
+        if self.own.is_unbuilt:
+            return Verdict.UNVERIFIED, "The build fails, on the base commit too."
         if reason := self.own.problem or self._doubt():
             return Verdict.UNVERIFIED, reason
         return Verdict.NO_NEW_FAILURES if self.own.failed else Verdict.PASSED, ""
@@ -119,10 +128,13 @@ class Comparison:
             return "Tests failed on the base commit, and fewer tests run now."
         if not self.base.is_final and self.edits.edited_tests:
             return "Tests were edited, and without the base commit's result I can't tell which were removed."
-        missing = _MISSING_MODULE.search(self.own.tail)
-        if missing and self.own.failed and not self._now.counts.passed:
-            return f"No test could be loaded ({missing[0]}). The project's setup must install what it needs."
+        if missing := self._missing_module():
+            return f"No test could be loaded ({missing}). The project's setup must install what it needs."
         return doubt_from(self.control, self.own, self.base, self.edits) if self.control else ""
+
+    def _missing_module(self) -> str:
+        missing = _MISSING_MODULE.search(self.own.tail)
+        return missing[0] if missing and self.own.failed and not self._now.counts.passed else ""
 
     def _runs_fewer(self) -> bool:
         return self._now.counts.ran < self._then.counts.ran

@@ -1,16 +1,16 @@
-"""Finds a project's checks: the operator's, else the configured branch's, else inferred from that branch."""
+"""Finds a project's checks: the operator's, else the configured branch's, else a draft's or inferred ones."""
 
 import tomllib
 
 from pydantic import ValidationError
 
 from core.checks.edits import CHECKS_FILE
-from core.checks.inference import Folder, infer
 from core.config.checks import Check, Checks, JourneyCheck
 from core.config.journeys import App
 from core.config.projects import Project
 from core.config.section import Section
 from core.decoding import readable
+from core.environment.plan import Plan
 from core.errors import ConfigError, ThreadsmithError
 from core.workspace.workspaces import Workspaces
 
@@ -26,18 +26,17 @@ class ChecksFile(Section):
     app: App | None = None
 
 
-async def find_checks(workspaces: Workspaces, name: str, project: Project) -> tuple[Check, ...]:
+async def find_checks(workspaces: Workspaces, name: str, project: Project, plan: Plan) -> tuple[Check, ...]:
     if project.checks:
         return _bound(project.checks, project.app)
-    commit, paths = await workspaces.configured_files(name)
-
-    async def read(path: str) -> str:
-        return readable(await workspaces.read_at(name, commit, path, LARGEST_FILE) or b"")
-
-    if CHECKS_FILE in paths:
-        return parse_checks(await read(CHECKS_FILE), project.app)
-    if inferred := await infer(Folder(set(paths), read)):
-        return tuple(inferred)
+    mirror = workspaces.mirror(name)
+    if (content := await mirror.settings_file(await mirror.configured_head(), CHECKS_FILE)) is not None:
+        return parse_checks(readable(content) if len(content) <= LARGEST_FILE else "", project.app)
+    # The branch may have gained its first tests since the thread began.
+    if checks := plan.checks or (await workspaces.environments(name).planner.trusted()).checks:
+        return _bound(checks, project.app)
+    if problems := [plan.error] if plan.error else plan.inference.problems:
+        raise NoChecks(problems[0])
     raise NoChecks(
         f"This project has no checks, and I found no tests to run. Add {CHECKS_FILE} to its configured "
         f"branch, or [[projects.{name}.checks]] to the config."

@@ -12,7 +12,7 @@ from storage.database import Database
 from storage.ids import new_id
 from storage.sessions import Session
 
-_ENVIRONMENT = {"repo", "env", "mounts", "network", "setup", "setup_secrets", "services"}
+_ENVIRONMENT = {"repo", "mounts", "network"}
 
 
 def fingerprint(project: Project, *parts: str) -> str:
@@ -28,6 +28,8 @@ class Ledger:
     database: Database
     session: Session
     project: Project
+    environment: str
+    """The fingerprint of the project's plan."""
     album: Album
 
     async def find(self, subject: str, check: Check) -> Attempt | None:
@@ -57,4 +59,4 @@ class Ledger:
     def _key(self, subject: str, check: Check) -> str:
         # Screenshots belong to one session.
         owner = [self.session.id] if isinstance(check, JourneyCheck) else []
-        return fingerprint(self.project, subject, check.model_dump_json(), *owner)
+        return fingerprint(self.project, self.environment, subject, check.model_dump_json(), *owner)

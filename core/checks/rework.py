@@ -7,19 +7,36 @@ from collections.abc import Sequence
 from core.checks import wording
 from core.models.transcript import StoredImage
 from core.sessions.events import AgentTold, Event
-from core.sessions.verdicts import ChecksFinished, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import ChecksFinished, Remedy, Report, ReworkRequested, Verdict
 
 MOST_PICTURES = 4
 FIX = (
     "Fix the cause, then answer again; that answer replaces your last, which nobody has seen. "
     "Don't delete, skip or weaken tests, or change how they are run."
 )
+INSTALL = (
+    "I couldn't run the project's checks: you changed its dependencies, and they are not installed. "
+    "Call the `setup` tool, then answer again; that answer replaces your last, which nobody has seen."
+)
 OLD = "Failures that the base commit has too are yours only if they are part of the request."
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|\d+\.\d+ ?m?s\b|duration_ms:? [\d.]+|:\d+|line \d+|/tmp/\S+")
 
 
-def conclude(report: Report, earlier: Sequence[ReworkRequested], most_rounds: int) -> list[Event]:
+def conclude(
+    report: Report, earlier: Sequence[ReworkRequested], most_rounds: int, *, may_install: bool = False
+) -> list[Event]:
     """The events that end a round. `earlier` are this run's."""
+    is_first = not any(each.signature == Remedy.INSTALL for each in earlier)
+    if report.remedy is Remedy.INSTALL and may_install and is_first and len(earlier) < most_rounds:
+        cause = "the dependencies were not installed"
+        request = ReworkRequested(
+            round=len(earlier) + 1,
+            most_rounds=most_rounds,
+            signature=Remedy.INSTALL,
+            had_old_failures=False,
+            cause=cause,
+        )
+        return [ChecksFinished(report=report), request, AgentTold(text=INSTALL)]
     if report.verdict not in (Verdict.FAILED, Verdict.NO_NEW_FAILURES):
         return [ChecksFinished(report=report)]
     signature = _signature(report)

@@ -116,6 +116,7 @@ class Round:
             reason=reason,
             checks=results,
             callouts=tuple(callouts),
+            remedy=next(filter(None, (each.remedy for each in compared)), None),
             is_final=all(attempt.is_final for attempt in attempts) and not has_pages,
         )
 

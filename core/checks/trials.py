@@ -6,21 +6,24 @@ from dataclasses import dataclass
 from shlex import join
 
 from core.artifacts.errors import ArtifactError
-from core.checks.attempts import Attempt, impossible
+from core.checks.attempts import LONGEST_PROBLEM, Attempt, impossible, unbuilt
 from core.checks.execution import Execution, chore
 from core.checks.journeys import attempt_journey
 from core.checks.ledger import Ledger
 from core.config.checks import Check, JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.secrets import Secrets
-from core.errors import WorkspaceError
+from core.environment.environment import NeedsInstall, WorkspaceCallbacks
+from core.environment.plan import Draft, Plan
+from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.changes import ChangeStatus, FileChange
 from core.git.mirror import Base
+from core.sessions.verdicts import Remedy
+from core.text import headline
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 
 MOST_REVERTED = 200
-LONGEST_PROBLEM = 600
 # With pyproject.toml put back, `uv run` would try to resolve the old dependencies again.
 KEEP_DEPENDENCIES = "export UV_FROZEN=1; "
 
@@ -42,7 +45,11 @@ class Trials:
     base: Base
     most_at_once: int
     browser: BrowserSettings
+    plan: Plan
+    """The configured branch's."""
+    callbacks: WorkspaceCallbacks | None = None
     ledger: Ledger | None = None
+    draft: Draft | None = None
 
     async def run(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
         """By name. A checkout is made only if the ledger lacks one of them."""
@@ -64,11 +71,14 @@ class Trials:
         journeys = [check for check in checks if isinstance(check, JourneyCheck)]
         commands = [check for check in checks if check not in journeys]
         async with self.workspaces.open_trial(
-            self.session_id, self.project, self.base, subject.tree
+            self.session_id, self.project, self.base, subject.tree, self.callbacks, self.draft
         ) as trial:
             # The first command waits for setup and services, whose time is no check's.
             await chore(trial, "true", "run a command")
             await self._revert(trial, subject.reverted)
+            if (built := await trial.build()) and not built.ok:
+                attempt, log = unbuilt(built), f"The build failed.\n{built.output}"
+                return {check.name: await self._keep(subject, check, attempt, log) for check in checks}
             async with asyncio.TaskGroup() as group:
                 tasks = {c.name: group.create_task(self._attempt(trial, subject, c, slots)) for c in commands}
             # One at a time, because each starts the app on the same port.
@@ -86,6 +96,8 @@ class Trials:
         return await self._keep(subject, check, attempt, log)
 
     async def _execute(self, trial: Workspace, subject: Subject, check: Check) -> tuple[Attempt, str]:
+        if obstacle := (await trial.plan_for(subject.tree, self.draft)).obstacle(check):
+            return impossible(obstacle, Remedy.SETUP), obstacle
         if isinstance(check, JourneyCheck):
             album = self.ledger.album if self.ledger else None
             return await attempt_journey(trial, check, self.browser, album, self.secrets)
@@ -104,8 +116,12 @@ class Trials:
             await chore(trial, join(argv), f"put back {change.path}")
 
     def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:
-        text = self.secrets.redact(str(error))
-        return impossible(f"The environment is broken. {' '.join(text.split())[:LONGEST_PROBLEM]}"), text
+        brief, remedy = str(error), None
+        if isinstance(error, EnvironmentBroken):
+            brief, remedy = error.brief, Remedy.INSTALL if isinstance(error, NeedsInstall) else Remedy.SETUP
+        opening = "" if remedy is Remedy.INSTALL else "The environment is broken. "
+        problem = opening + headline(self.secrets.redact(brief), LONGEST_PROBLEM)
+        return impossible(problem, remedy), self.secrets.redact(str(error))
 
     async def _keep(self, subject: Subject, check: Check, attempt: Attempt, log: str) -> Attempt:
         return await self.ledger.keep(self._name(subject), check, attempt, log) if self.ledger else attempt

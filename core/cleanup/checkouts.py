@@ -37,7 +37,7 @@ class Checkouts:
         for session in resting:
             is_over = session.id in unanswerable or session.parent_id
             is_idle = is_over or now - session.active_at >= self.idle_after.total_seconds()
-            if not (is_idle or self.workspaces.disk_is_low()) or not await self.handover.holds(session.id):
+            if not (is_idle or self.workspaces.disk.is_low()) or not await self.handover.holds(session.id):
                 continue
             try:
                 if dry_run or await self._put_away(session):

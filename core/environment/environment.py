@@ -1,32 +1,47 @@
-"""Gets setup and services in place before a workspace's first command, and tracks what is installed."""
+"""Gets a checkout ready for its first command: its copy of an environment, its build and its services."""
 
 import asyncio
-from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
-from pathlib import Path
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
-from core.config.environment import Service
 from core.config.secrets import Secrets
-from core.environment.lock_files import Locks, locks_of
+from core.environment import copies
+from core.environment.environments import INSTALLING, Environments, stale_reads
+from core.environment.failures import failure_of
+from core.environment.installer import Installed, OwnInstall, write_record
+from core.environment.manifests import Difference
+from core.environment.plan import Draft, Plan
+from core.environment.prepared import Lease, Prepared
+from core.environment.progress import Progress, showing_time
 from core.environment.services import Services
-from core.environment.setup import Setup
-from core.errors import EnvironmentBroken, WorkspaceError
+from core.errors import EnvironmentBroken, FileError, WorkspaceError
+from core.git.changes import ChangeStatus
 from core.git.checkout_state import CheckoutState, Facts
-from core.git.worktree import Worktree
+from core.git.worktree import Worktree, exclude_pattern
+from core.sandbox import commands
+from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
-from core.sandbox.launcher import Launcher
+from core.sandbox.launcher import Job
+from core.sandbox.processes import in_thread
 from core.sandbox.proxy.gate import Permit, anybody, nobody
+from core.text import some_of
 
 MOST_APPROVALS = 200
 MOST_NAMED = 10
-MOST_RESTARTS = 3
 UNAPPROVED = (
-    "The lock files differ from the configured branch's ({names}), and installing from them was not "
-    "approved, so setup reached only the project's listed hosts. Have the agent call its `setup` tool, "
-    "which asks. {failure}"
+    "The dependencies differ from the configured branch's ({names}), and installing them was not approved. "
+    "Have the agent call its `setup` tool, which asks."
 )
+NOT_REBUILT = (
+    "The project's setup reads {names}, so it ran again on the change, with only listed hosts, "
+    "and failed. Let `setup` only install, in editable form, and give the rest as `build`."
+)
+
+
+class NeedsInstall(EnvironmentBroken):
+    """The thread has changed the dependencies, and nobody has allowed installing them."""
 
 
 async def _unheard(_: str) -> None:
@@ -39,172 +54,352 @@ class WorkspaceCallbacks:
 
     run_id: str = ""
     permit: Permit = nobody
-    show_progress: Callable[[str], Awaitable[None]] = _unheard
+    show_progress: Progress = _unheard
     report: Callable[[str], Awaitable[None]] = _unheard
 
 
 @dataclass(frozen=True)
-class Provisions:
-    cache: Path
-    callbacks: WorkspaceCallbacks
-    trial_of: CheckoutState | None = None
-    """In a trial, the session's own state."""
+class Trial:
+    tree: str
+    session: CheckoutState
+    draft: Draft | None = None
+    """Is tried in place of the project's own recipe, and may reach any public host."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the `setup` tool would do with the files as they are."""
+
+    tree: str
+    plan: Plan
+    is_own: bool
+    """It takes an install from the thread's files. Otherwise a fresh copy of the shared one will do."""
+    since: str
+    """The files from which the present environment was installed."""
+    differences: list[Difference]
+    relock: str = ""
 
 
 class Environment:
-    def __init__(self, launcher: Launcher, worktree: Worktree, secrets: Secrets, given: Provisions) -> None:
-        self._project = project = launcher.project
-        self._worktree, self._state = worktree, worktree.state
-        self._callbacks, self._trial_of = given.callbacks, given.trial_of
-        self._setup = (
-            Setup(project, project.setup, secrets, launcher, worktree, given.cache) if project.setup else None
-        )
-        self._services = Services(launcher, secrets)
+    def __init__(
+        self,
+        environments: Environments,
+        worktree: Worktree,
+        background: Background,
+        secrets: Secrets,
+        session_id: str,
+        callbacks: WorkspaceCallbacks,
+        trial: Trial | None = None,
+    ) -> None:
+        self._environments, self._installer = environments, environments.installer
+        self._worktree, self._launcher, self._state = worktree, worktree.launcher, worktree.state
+        self._background, self._secrets, self._session_id = background, secrets, session_id
+        self.callbacks, self._trial = callbacks, trial
+        self._services = Services(self._launcher, secrets)
         self._turn = asyncio.Lock()
-        self._set_up_for: str | None = None
-        self._falls: Counter[str] = Counter()
-        self._unstarted = list(project.services)
-        self._services_may_write = False
-        self._problems: list[str] = []
+        self._lease: Lease | None = None
+        self._is_attached = False
+        self._provided_for: tuple[str, str] | None = None
+        self._problems: list[EnvironmentBroken] = []
+        self._stale: list[str] = []
+        """In a trial: changed files that a written setup read. That setup is then the build too."""
         self._hinted: str | None = None
         self._looked_at: str | None = None
+
+    async def plan(self) -> Plan:
+        """The configured branch's, as of this checkout's base."""
+        return await self._environments.planner.trusted(self._worktree.base.commit)
+
+    async def plan_for(self, tree: str, draft: Draft | None = None) -> Plan:
+        return await self._environments.planner.for_tree(await self.plan(), self._worktree.store, tree, draft)
+
+    async def attach(self) -> None:
+        """Brings back what an earlier run installed, for the file tools. It installs nothing."""
+        if not self._is_attached:
+            async with self._turn:
+                await self._attach()
 
     async def provide(self, *, read_only: bool) -> list[str]:
         """Returns new problems: the agent's commands run anyway, to look into them. A trial's don't."""
         async with self._turn:
-            await self._set_up()
-            if not (self._trial_of and self._problems):
-                await self._start_services(read_only)
-            if self._trial_of and self._problems:
-                raise EnvironmentBroken(self._problems[0])
+            plan = await self._plan_in_force()
+            if self._provided_for != (wanted := (plan.fingerprint, self._worktree.base.commit)):
+                await self._services.replace(plan.services)
+                await self._set_up(plan)
+                self._provided_for = wanted
+            if not (self._trial or read_only):
+                await self._build_once(plan)
+            if not (self._trial and self._problems):
+                show = self.callbacks.show_progress
+                async for problem in self._services.provide(show, read_only=read_only and not self._trial):
+                    await self._complain(problem)
+            if self._trial and self._problems:
+                raise self._problems[0]
             problems, self._problems = self._problems, []
-            return problems
+            return list(map(str, problems))
 
-    async def set_up_again(self) -> CommandResult:
-        """The caller has a person's, or the policy's, leave to do so with the files as they are."""
-        async with self._turn:
-            if not (setup := self._setup):
-                raise WorkspaceError("This project has no setup.")
-            await self._set_up()
-            await self._approve(await self._worktree.snapshot())
-            async with self._showing("Running the project's setup again…"):
-                result = await setup.run_again(anybody)
-            if result.ok:
-                # Installers rewrite lock files.
-                await self._approve(tree := await self._worktree.snapshot())
-                await setup.note_done(tree)
-                await self._stop_services()
-                self._problems = []
+    async def build(self) -> CommandResult | None:
+        """On the files as they are. None if the project has no build."""
+        plan = await self._plan_in_force()
+        if self._stale:
+            result = await self._installer.run_in_place(plan, self._launcher)
+            if not result.ok and result.barred:
+                line = NOT_REBUILT.format(names=some_of(self._stale, MOST_NAMED))
+                raise EnvironmentBroken(line, details=f"\n{failure_of(result)}")
             return result
+        if not plan.build:
+            return None
+        seconds = self._launcher.project.setup_timeout.total_seconds()
+        return await commands.execute(self._launcher, Job(plan.build), seconds, self._secrets)
 
-    async def stale_locks(self, tree: str) -> tuple[str, list[str]]:
-        """The tree that setup ran on, or would, and the lock files in which `tree` differs from it."""
-        store, installed = self._worktree.store, (await self._state.facts()).tree
-        if not (installed and await store.has(installed)):
-            installed = await store.mirror.trusted_commit(self._worktree.base.commit)
-        return installed, (await self._locks(tree)).differences(await self._locks(installed))
+    async def wanted(self) -> Wanted:
+        trusted, tree = await self.plan(), await self._worktree.snapshot()
+        plan = await self.plan_for(tree)
+        installed = await self._installed_plan()
+        differences = list(plan.manifests.since(installed.manifests))
+        shared = await self._environments.find_shared(trusted) if plan.needs == trusted.needs else None
+        has_failed = (await self._state.facts()).failure is not None
+        is_usual = (
+            not await self._stale_reads(shared, tree)
+            if shared
+            else plan.needs == trusted.needs and not has_failed
+        )
+        if is_usual or not plan.setup:
+            return Wanted(tree, plan, False, installed.tree, differences)
+        changed = {each.path for each in plan.manifests.since(trusted.manifests)}
+        # With nothing changed, the configured branch's own lock file may be what is wrong.
+        relock = plan.inference.relock(changed or (() if shared else plan.manifests.files))
+        return Wanted(tree, plan, True, installed.tree, differences, relock)
 
-    async def newly_stale_locks(self) -> list[str]:
-        """Empty until they change again."""
-        if not self._setup:
-            return []
-        if (tree := await self._worktree.snapshot()) == self._looked_at:
-            return []
-        self._looked_at = tree
-        hinted, self._hinted = self._hinted, (await self._locks(tree)).fingerprint
-        return [] if hinted == self._hinted else (await self.stale_locks(tree))[1]
-
-    async def _set_up(self) -> None:
-        if (base := self._worktree.base.commit) == self._set_up_for:
-            return
-        facts, run_id = await self._state.facts(), self._callbacks.run_id
-        if facts.gaps and not self._trial_of:
-            await self._complain("\n".join(facts.gaps[:MOST_NAMED]))
-            await self._state.note(gaps=())
-        has_failed = run_id and facts.failed_in == run_id
-        if self._setup and not has_failed and await self._is_due(facts, base):
-            await self._stop_services()
-            try:
-                async with self._showing("Running the project's setup…"):
-                    await (self._set_up_trial(self._setup) if self._trial_of else self._setup.run_trusted())
-            except EnvironmentBroken as error:
-                await self._complain(str(error))
-                await self._state.note(failed_in=run_id)
-        self._set_up_for = base
-
-    async def _is_due(self, facts: Facts, base: str) -> bool:
-        """A catch-up can bring the configured branch's new dependencies, which may need the secrets."""
-        if facts.command != self._project.setup or not facts.base:
-            return True
-        if facts.base == base:
-            return False
-        trusted = self._worktree.store.mirror.trusted_commit
-        if await self._locks(await trusted(facts.base)) != await self._locks(await trusted(base)):
-            return True
-        await self._state.note(base=base)
-        return False
-
-    async def _set_up_trial(self, setup: Setup) -> None:
-        tree = await self._worktree.snapshot()
-        _, stale = await self.stale_locks(tree)
-        try:
-            await setup.run_trusted()
-        except EnvironmentBroken:
-            # The change may be the very one that mends it.
-            if not stale:
-                raise
-        if not stale:
-            return
-        approved = (await self._trial_of.facts()).approved if self._trial_of else ()
-        is_approved = (await self._locks(tree)).fingerprint in approved
-        if not (result := await setup.run_again(anybody if is_approved else nobody)).ok:
-            failure, names = setup.failure(result), ", ".join(stale[:MOST_NAMED])
-            raise EnvironmentBroken(
-                failure if is_approved else UNAPPROVED.format(names=names, failure=failure)
-            )
-
-    async def _start_services(self, read_only: bool) -> None:
-        if read_only and self._services_may_write and not self._trial_of:
-            await self._stop_services()
-        for service, why in self._services.take_fallen():
-            self._falls[service.name] += 1
-            if self._falls[service.name] <= MOST_RESTARTS:
-                self._unstarted.append(service)
-                await self._complain(why)
+    async def install(self, wanted: Wanted) -> Installed | None:
+        """The caller has a person's, or the policy's, leave for `wanted`. Raises EnvironmentBroken."""
+        async with self._turn:
+            trusted, installed = await self.plan(), None
+            prepared: Prepared | None
+            if wanted.is_own:
+                await self._approve(wanted.plan)
+                installed = await self._install_own(
+                    replace(wanted.plan, tree=wanted.tree), anybody, wanted.relock
+                )
+                prepared = await self._take_lock_files(installed)
             else:
-                await self._complain(f"The service {service.name} keeps ending, so it stays down. {why}")
-        while self._unstarted:
-            self._services_may_write |= not read_only
-            await self._start(self._unstarted.pop(0), read_only)
+                prepared = await self._shared(trusted) if wanted.plan.setup else None
+            await self._hand_out(prepared, trusted)
+            self._provided_for, self._problems = None, []
+        return installed
 
-    async def _start(self, service: Service, read_only: bool) -> None:
+    async def newly_changed_dependencies(self) -> list[str]:
+        """The files in which they differ from those installed. Empty until they change again."""
+        if not (await self.plan()).setup or (tree := await self._worktree.snapshot()) == self._looked_at:
+            return []
+        self._looked_at, plan = tree, await self.plan_for(tree)
+        hinted, self._hinted = self._hinted, plan.needs
+        differences = (
+            () if hinted == plan.needs else plan.manifests.since((await self._installed_plan()).manifests)
+        )
+        return sorted({each.path for each in differences})
+
+    async def forget_failure(self) -> None:
+        """Each run gives a setup that failed another try."""
+        if self.callbacks.run_id and (await self._state.facts()).failed_in not in (
+            None,
+            self.callbacks.run_id,
+        ):
+            await self._state.note(failed_in=None, failure=None)
+
+    def close(self) -> None:
+        if self._lease:
+            self._lease.close()
+
+    async def _plan_in_force(self) -> Plan:
+        return await (self.plan_for(self._trial.tree, self._trial.draft) if self._trial else self.plan())
+
+    async def _installed_plan(self) -> Plan:
+        tree = (await self._state.facts()).own_tree
+        return await (self.plan_for(tree) if tree and await self._worktree.store.has(tree) else self.plan())
+
+    async def _attach(self) -> None:
+        if self._is_attached:
+            return
+        facts = await self._state.facts()
+        if facts.environment and facts.is_layered:
+            prepared = await asyncio.to_thread(self._environments.shelf.get, facts.environment)
+            if not (
+                prepared
+                and self._hold(prepared)
+                and await self._installer.copier.lay_under(prepared, self._launcher)
+            ):
+                await self._state.note(environment=None, planned=None)
+        self._is_attached = True
+
+    async def _set_up(self, plan: Plan) -> None:
+        await self._attach()
+        facts, planned = await self._state.facts(), f"{plan.key} {self._worktree.base.commit}"
+        if facts.gaps and not self._trial:
+            await self._complain(EnvironmentBroken("\n".join(facts.gaps[:MOST_NAMED])))
+            await self._state.note(gaps=())
+        if not self._trial and (news := [each for each in plan.remarks if each not in facts.told]):
+            await self._complain(EnvironmentBroken("\n".join(news[:MOST_NAMED])))
+            await self._state.note(told=tuple(plan.remarks))
         try:
-            async with self._showing(f"Starting the service {service.name}…"):
-                await self._services.start(service, read_only=read_only)
+            await self._installer.equip(self._launcher, plan, facts.programs)
+            if self._trial:
+                await self._set_up_trial(plan, self._trial)
+            elif facts.planned != planned and (plan.setup or facts.installed):
+                await self._set_up_thread(plan, facts)
         except EnvironmentBroken as error:
-            await self._complain(str(error))
+            await self._complain(error)
 
-    async def _stop_services(self) -> None:
-        await self._services.stop()
-        self._unstarted, self._services_may_write = list(self._project.services), False
+    async def _set_up_thread(self, plan: Plan, facts: Facts) -> None:
+        if facts.failure and facts.failure[0] == plan.key:
+            return
+        tree = await self._worktree.snapshot() if facts.approved else plan.tree
+        own = await self.plan_for(tree)
+        if own.setup and own.needs != plan.needs and own.needs in facts.approved:
+            prepared: Prepared | None = await self._own(own, tree, anybody)
+        else:
+            prepared = await self._shared(plan) if plan.setup else None
+        if prepared and prepared.id == facts.environment:
+            await self._state.note(planned=f"{plan.key} {self._worktree.base.commit}", is_built=False)
+        else:
+            await self._hand_out(prepared, plan)
 
-    async def _approve(self, tree: str) -> None:
-        approved = (*(await self._state.facts()).approved, (await self._locks(tree)).fingerprint)
+    async def _set_up_trial(self, plan: Plan, trial: Trial) -> None:
+        if plan.error:
+            raise EnvironmentBroken(plan.error)
+        if not plan.setup:
+            return
+        trusted = await self.plan()
+        if plan.needs != trusted.needs:
+            prepared = await self._own_for_trial(plan, trusted, trial)
+        elif await self._stale_reads(prepared := await self._shared(trusted), trial.tree):
+            prepared = await self._find_own(plan, trial.tree, exactly=True) or prepared
+        await self._hand_out(prepared, plan)
+        self._stale = [] if plan.build else await self._stale_reads(prepared, trial.tree)
+
+    async def _own_for_trial(self, plan: Plan, trusted: Plan, trial: Trial) -> Prepared:
+        if trial.draft or plan.needs in (await trial.session.facts()).approved:
+            return await self._own(plan, trial.tree, anybody)
+        try:
+            return await self._own(plan, trial.tree, nobody)
+        except EnvironmentBroken as error:
+            names = sorted({each.path for each in plan.manifests.since(trusted.manifests)})
+            line = UNAPPROVED.format(names=some_of(names, MOST_NAMED) or "in how they are installed")
+            raise NeedsInstall(line, details=f"\nWith only the listed hosts: {error}") from None
+
+    async def _shared(self, plan: Plan) -> Prepared:
+        """A run tries it once, for its thread and all its trials."""
+        session = self._trial.session if self._trial else self._state
+        if (failure := (await session.facts()).failure) and failure[0] == plan.key:
+            if found := await self._environments.find_shared(plan):
+                return found
+            raise EnvironmentBroken(failure[1], details=failure[2])
+        try:
+            return await self._environments.shared(plan, self.callbacks.show_progress)
+        except EnvironmentBroken as error:
+            if run_id := self.callbacks.run_id:
+                await session.note(failed_in=run_id, failure=(plan.key, error.brief, error.details))
+            raise
+
+    async def _own(self, plan: Plan, tree: str, permit: Permit) -> Prepared:
+        found = await self._find_own(plan, tree, exactly=False)
+        return found or (await self._install_own(replace(plan, tree=tree), permit)).prepared
+
+    async def _find_own(self, plan: Plan, tree: str, *, exactly: bool) -> Prepared | None:
+        found = await asyncio.to_thread(self._environments.shelf.matching, plan.needs, self._session_id)
+        fresh = [each for each in found if not await self._stale_reads(each, tree)]
+        return next(iter(fresh if exactly else fresh or found), None)
+
+    async def _install_own(self, plan: Plan, permit: Permit, relock: str = "") -> Installed:
+        start_from = None
+        if self._launcher.project.setup_secrets and (trusted := await self.plan()).setup:
+            with suppress(EnvironmentBroken):
+                start_from = await self._shared(trusted)
+        worktree = self._worktree
+        own = OwnInstall(self._session_id, worktree.store, worktree.base, permit, relock, start_from)
+        async with showing_time(INSTALLING, self.callbacks.show_progress):
+            return await self._installer.install(plan, own)
+
+    async def _take_lock_files(self, installed: Installed) -> Prepared:
+        """The environment is then one for the files with those lock files."""
+        for path, content in installed.lock_files.items():
+            await in_thread(self._worktree.folder.replace, tuple(path.split("/")), content)
+        tree = await self._worktree.snapshot()
+        await self._approve(plan := await self.plan_for(tree))
+        record = installed.prepared.record.model_copy(update={"key": plan.needs, "tree": tree})
+        await in_thread(write_record, prepared := replace(installed.prepared, record=record))
+        return prepared
+
+    async def _hand_out(self, prepared: Prepared | None, plan: Plan) -> None:
+        if prepared and not self._hold(prepared):
+            raise EnvironmentBroken("The environment was removed just now, to make room. Try again.")
+        # What still runs would go on seeing the earlier one.
+        await self._services.replace(plan.services)
+        await self._background.stop()
+        await copies.clear_away(self._worktree)
+        self._is_attached, is_layered = True, False
+        if prepared:
+            is_layered = await self._installer.copier.hand_out(prepared, self._worktree)
+            await self._outdate_products(prepared.record.tree)
+        programs = prepared.record.programs if prepared else ()
+        await self._installer.equip(self._launcher, plan, programs)
+        await self._state.note(
+            environment=prepared and prepared.id,
+            planned=f"{plan.key} {self._worktree.base.commit}",
+            own_tree=prepared.record.tree if prepared and prepared.record.owner else None,
+            is_layered=is_layered,
+            is_built=False,
+            programs=programs,
+        )
+
+    def _hold(self, prepared: Prepared) -> bool:
+        if lease := prepared.lease():
+            self.close()
+            self._lease = lease
+        return bool(lease)
+
+    async def _outdate_products(self, tree: str) -> None:
+        """Otherwise `make` takes what setup built for newer than the edits that it never saw."""
+        now = self._trial.tree if self._trial else await self._worktree.snapshot()
+        with suppress(WorkspaceError):
+            changes = await self._worktree.store.changes(tree, now)
+            await asyncio.to_thread(self._touch, [change.path for change in changes])
+
+    def _touch(self, paths: list[str]) -> None:
+        for path in paths:
+            with suppress(FileError, OSError), self._worktree.folder.open(tuple(path.split("/"))) as file:
+                os.utime(file.fileno())
+
+    async def _build_once(self, plan: Plan) -> None:
+        """So that the agent's first tests find what they load. What it writes is no part of the change."""
+        if (
+            not plan.build
+            or (facts := await self._state.facts()).is_built
+            or (plan.setup and not facts.planned)
+        ):
+            return
+        await self._state.note(is_built=True)
+        before, store = await self._worktree.snapshot(), self._worktree.store
+        # Without a sandbox, nobody has agreed to running what the agent may have put in the build.
+        if not self._launcher.is_confined and await store.changes(plan.tree, before):
+            return
+        async with showing_time("Building the project…", self.callbacks.show_progress):
+            result = await self.build()
+        changes = await store.changes(before, await self._worktree.snapshot())
+        added = [each.path for each in changes if each.status is ChangeStatus.ADDED]
+        await self._worktree.exclude(exclude_pattern(tuple(path.split("/"))) for path in added)
+        if len(added) < len(changes):
+            await self._worktree.restore(before)
+        if result and not result.ok:
+            self._problems.append(EnvironmentBroken(commands.describe_failure("The project's build", result)))
+
+    async def _stale_reads(self, prepared: Prepared, tree: str) -> list[str]:
+        return await stale_reads(prepared, self._worktree.store.folders.store, tree)
+
+    async def _approve(self, plan: Plan) -> None:
+        approved = (*(await self._state.facts()).approved, plan.needs)
         await self._state.note(approved=approved[-MOST_APPROVALS:])
 
-    async def _locks(self, tree: str) -> Locks:
-        return await locks_of(self._worktree.store, tree, self._project.lock_files)
-
-    async def _complain(self, problem: str) -> None:
+    async def _complain(self, problem: EnvironmentBroken) -> None:
         self._problems.append(problem)
-        await self._callbacks.report(problem)
-
-    @asynccontextmanager
-    async def _showing(self, activity: str) -> AsyncIterator[None]:
-        await self._callbacks.show_progress(activity)
-        try:
-            yield
-        except EnvironmentBroken as error:
-            await self._callbacks.show_progress(str(error).partition("\n")[0])
-            raise
-        await self._callbacks.show_progress("")
+        await self.callbacks.report(problem.brief)

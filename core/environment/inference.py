@@ -85,6 +85,15 @@ class Inference:
     def problems(self) -> list[str]:
         return [part.located(part.install.problem) for part in self.parts if part.install.problem]
 
+    def obstacle(self, check: Check) -> str:
+        """The problem of the part that the check belongs to."""
+        own = (
+            part
+            for part in self.parts
+            if check in (_moved(each, part.folder) for each in part.install.checks)
+        )
+        return next((part.located(part.install.problem) for part in own if part.install.problem), "")
+
     @property
     def _workable(self) -> list[Part]:
         return [part for part in self.parts if not part.install.problem]

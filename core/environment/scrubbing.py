@@ -1,4 +1,4 @@
-"""Takes secrets out of what a setup left behind. Nothing that the agent wrote is ever in these folders."""
+"""Finds secrets and paths in what a setup left behind. Nothing runs in its folders meanwhile."""
 
 import os
 import stat
@@ -29,6 +29,18 @@ def weed_out(cache: Path, forms: Sequence[bytes], since: float = 0) -> None:
         with suppress(FileNotFoundError):
             if list(_places(path, forms)):
                 path.unlink()
+
+
+def holding(folder: Path, text: bytes) -> list[tuple[str, ...]]:
+    """The files and links below `folder` in which `text` is."""
+    paths = (Path(above, name) for above, folders, files in os.walk(folder) for name in (*folders, *files))
+    return [path.relative_to(folder).parts for path in paths if _holds(path, text)]
+
+
+def _holds(path: Path, text: bytes) -> bool:
+    if path.is_symlink():
+        return text in os.fsencode(path.readlink())
+    return path.is_file() and os.access(path, os.R_OK) and any(_places(path, [text]))
 
 
 def _files(root: Path, forms: Sequence[bytes], since: float) -> Iterator[tuple[Path, int]]:

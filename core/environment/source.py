@@ -1,9 +1,16 @@
 """A folder of a commit or a snapshot, read from git's objects."""
 
-from collections.abc import Awaitable, Callable, Collection
+import os
+import posixpath
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from core.git.command import git
+from core.git.trees import Entry
 
 LARGEST_FILE = 30_000_000
+MOST_LINKS = 5
 
 
 @dataclass(frozen=True)
@@ -26,3 +33,24 @@ class Source:
     def below(self, folder: str) -> "Source":
         paths = {path.removeprefix(f"{folder}/") for path in self.paths if path.startswith(f"{folder}/")}
         return Source(paths, lambda path: self.read_bytes(f"{folder}/{path}"), self.parent or self)
+
+
+def source_of(git_folder: Path, listed: Sequence[Entry]) -> Source:
+    files = {entry.path: entry for entry in listed if not entry.is_submodule}
+    contents: dict[str, bytes] = {}
+
+    async def read(path: str) -> bytes:
+        for _ in range(MOST_LINKS):
+            if not (entry := files.get(path)):
+                break
+            if entry.id not in contents:
+                process = await git(git_folder, "cat-file", "blob", entry.id, limit=LARGEST_FILE)
+                contents[entry.id] = process.stdout if process.ok else b""
+            if not entry.is_link:
+                return contents[entry.id]
+            path = posixpath.normpath(
+                posixpath.join(posixpath.dirname(path), os.fsdecode(contents[entry.id]))
+            )
+        return b""
+
+    return Source(files.keys(), read)

@@ -9,22 +9,30 @@ from pydantic import BaseModel, ValidationError
 
 
 class Facts(BaseModel, frozen=True):
-    command: str | None = None
-    """The setup that has run in this checkout."""
-    tree: str | None = None
-    """The files that it ran on."""
-    base: str | None = None
-    """The session's base commit when it was last found up to date."""
+    environment: str | None = None
+    """The prepared environment that it has a copy of."""
+    planned: str | None = None
+    """The plan's key and the base commit for which that was chosen."""
+    own_tree: str | None = None
+    """The thread's own files, if it was installed from them."""
+    is_layered: bool = False
+    is_built: bool = False
+    programs: tuple[str, ...] = ()
+    """Folders for PATH."""
     installed: tuple[str, ...] = ()
     """What it made, as paths from the session's folder. The next one replaces these."""
     failed_in: str | None = None
     """The run in which it last failed. The next run tries again."""
+    failure: tuple[str, str, str] | None = None
+    """The plan's key, and how it failed, in brief and in detail."""
     products: tuple[str, ...] = ()
     """Exclude patterns for what setup made, which is no part of the change."""
     approved: tuple[str, ...] = ()
-    """Fingerprints of the sets of lock files for which running it again was allowed."""
+    """Fingerprints of the sets of dependencies whose install was allowed."""
     gaps: tuple[str, ...] = ()
     """What the checkout lacks, until that has been said."""
+    told: tuple[str, ...] = ()
+    """The plan's remarks that the thread has had."""
 
 
 class CheckoutState:

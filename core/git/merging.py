@@ -54,7 +54,7 @@ async def files_with_markers(store: Store, base: str, tree: str) -> list[str]:
     return [readable_name(name) for name in output_of(process, "look for conflicts").split(b"\0") if name]
 
 
-async def point_own_git_at(store: Store, base: Base, upstream: Base) -> None:
+async def point_own_git_at(store: Store, checkout: Folder, base: Base, upstream: Base) -> None:
     """As `git reset` would, but by writing files: no git may read the agent's folder on the host."""
     with tempfile.TemporaryDirectory(dir=store.folders.store) as scratch:
         index = Path(scratch, "index")
@@ -72,4 +72,4 @@ async def point_own_git_at(store: Store, base: Base, upstream: Base) -> None:
         with suppress(FileError):
             for name, content in files.items():
                 parts = (".git", *name.split("/"))
-                await asyncio.to_thread(Folder(store.folders.checkout).replace, parts, content, Path(scratch))
+                await asyncio.to_thread(checkout.replace, parts, content)

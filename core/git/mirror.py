@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.config.section import closest
@@ -22,6 +24,8 @@ from core.sandbox.processes import Stop
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 LARGEST_INSTRUCTIONS = 32 * 1024
+LARGEST_SETTINGS = 500_000
+REMEMBERED = 64
 _HEADS = "refs/heads/"
 _LONGEST_HEADER = 100
 
@@ -49,6 +53,8 @@ class Mirror:
         self._project = project
         self._modules: dict[Address, Mirror] = {}
         self._with_lfs: set[str] = set()
+        self._settings_files: LRUCache[tuple[str, str], bytes | None] = LRUCache(REMEMBERED)
+        self._trusted: LRUCache[tuple[str, str], str] = LRUCache(REMEMBERED)
         self._name = name
         self._branch = project.branch
         self._secrets = secrets
@@ -56,6 +62,8 @@ class Mirror:
         self.remote = Remote(name, project, secrets, mint, anonymous=anonymous)
         self._turn = asyncio.Lock()
         self._lfs_turn = asyncio.Lock()
+        self.has_moved = asyncio.Event()
+        """Set by an update that brought anything new."""
         self._latest: Listing | None = None
         self._waiting: asyncio.Task[Listing] | None = None
         self._updates: set[asyncio.Task[Listing]] = set()
@@ -117,12 +125,17 @@ class Mirror:
 
         Not the merge base: that can be a commit inside a merged branch, whose files nobody accepted.
         """
-        head = await self.configured_head()
+        if (head := await self.configured_head()) == commit:
+            return head
+        if known := self._trusted.get((head, commit)):
+            return known
         lacking = await git(
             self.path, "rev-list", "--first-parent", "--parents", head, f"^{object_id(commit)}"
         )
         oldest = lacking.stdout.decode().strip().rpartition("\n")[2].split()
-        return oldest[1] if lacking.ok and len(oldest) > 1 else head
+        if not lacking.ok:
+            return head
+        return self._trusted.setdefault((head, commit), oldest[1] if len(oldest) > 1 else head)
 
     async def refs(self) -> dict[str, str]:
         listing = await git(self.path, "for-each-ref", "--format=%(objectname)%09%(refname)")
@@ -147,14 +160,13 @@ class Mirror:
         return ""
 
     async def configured_head(self) -> str:
+        return (await self.configured()).commit
+
+    async def configured(self) -> Base:
         """As last fetched, so it costs no round trip unless nothing was fetched yet."""
         if not self._latest:
             await self._update()
-        return self._choose(self._latest or Listing({}, None), None).commit
-
-    async def paths(self, commit: str) -> list[str]:
-        listing = await git(self.path, "ls-tree", "-r", "-z", "--name-only", object_id(commit))
-        return output_of(listing, f"list the files of {self._name}").decode(errors="replace").split("\0")[:-1]
+        return self._choose(self._latest or Listing({}, None), None)
 
     async def read(self, commit: str, path: str, limit: int) -> bytes | None:
         """None unless `path` is, or links to, a file of at most `limit` bytes."""
@@ -170,6 +182,16 @@ class Mirror:
         header, _, content = output_of(process, f"read {path}").partition(b"\n")
         is_file = re.fullmatch(rb"[0-9a-f]+ blob \d+", header)
         return content[:-1] if is_file and len(content) - 1 <= limit else None
+
+    async def settings_file(self, commit: str, path: str) -> bytes | None:
+        """Remembered, since each step of each run asks. One that can't be read counts as too large."""
+        if (commit, path) not in self._settings_files:
+            await self.require(commit)
+            content = await self.read(commit, path, LARGEST_SETTINGS)
+            if content is None and (await git(self.path, "cat-file", "-e", f"{commit}:{path}")).ok:
+                content = bytes(LARGEST_SETTINGS + 1)
+            self._settings_files[commit, path] = content
+        return self._settings_files[commit, path]
 
     def _link_lfs(self, storage: Path) -> None:
         """Not the setting lfs.storage, which git-lfs would apply to a local repository too."""
@@ -202,7 +224,9 @@ class Mirror:
     async def _update_in_turn(self) -> Listing:
         async with self._turn:
             self._waiting = None
-            self._latest = await self._catch_up()
+            earlier, self._latest = self._latest, await self._catch_up()
+            if earlier != self._latest:
+                self.has_moved.set()
             return self._latest
 
     async def _catch_up(self) -> Listing:

@@ -12,7 +12,15 @@ from core.git.command import git, object_id, output_of
 class Entry:
     path: str
     id: str
-    is_submodule: bool
+    mode: str
+
+    @property
+    def is_submodule(self) -> bool:
+        return self.mode == "160000"
+
+    @property
+    def is_link(self) -> bool:
+        return self.mode == "120000"
 
 
 async def entries(folder: Path, tree: str) -> list[Entry]:
@@ -22,4 +30,4 @@ async def entries(folder: Path, tree: str) -> list[Entry]:
 
 def _parse(listing: bytes) -> list[Entry]:
     rows = (row.partition("\t") for row in os.fsdecode(listing).split("\0")[:-1])
-    return [Entry(path, head.rpartition(" ")[2], head.startswith("160000")) for head, _, path in rows]
+    return [Entry(path, head.rpartition(" ")[2], head[:6]) for head, _, path in rows]

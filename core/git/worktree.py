@@ -6,7 +6,7 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,10 +23,10 @@ from core.git.linked_content import LinkedContent, Module, gather, survey
 from core.git.mirror import Base
 from core.git.snapshots import Store
 from core.git.spares import FEWEST_FILES, Spare
-from core.sandbox.folder import Folder, Parts
+from core.sandbox.folder import DRAFT_PREFIX, Folder, Parts
 from core.sandbox.launcher import Launcher
 from core.sandbox.layout import ensure_files
-from core.sandbox.processes import Bounds, Process, to_the_end
+from core.sandbox.processes import Bounds, Process, in_thread, to_the_end
 
 SEARCH_BOUNDS = Bounds(seconds=30, output=8_000_000, head=8_000_000)
 CHECKOUT_SECONDS = 1800
@@ -44,6 +44,20 @@ class Worktree:
     @cached_property
     def state(self) -> CheckoutState:
         return CheckoutState(self.store.folders.state)
+
+    @property
+    def folder(self) -> Folder:
+        """The checkout as commands see it."""
+        return Folder(self.launcher.reach(self.store.folders.checkout))
+
+    async def exclude(self, patterns: Iterable[str]) -> None:
+        """Keeps what setup or the build made out of snapshots, and out of the agent's `git status`."""
+        known = (await self.state.facts()).products
+        if (products := tuple(sorted({*known, *patterns}))) != known:
+            await self.state.note(products=products)
+            listing = "".join(f"{line}\n" for line in products).encode()
+            with suppress(FileError):
+                await in_thread(self.folder.replace, (".git", "info", "exclude"), listing)
 
     async def create(self, tree: str, spare: Spare | None = None) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
@@ -163,7 +177,7 @@ class Worktree:
         """Under the disk's floor a small job may still finish; a large one may not take the rest."""
         grace = time.monotonic() + LOW_DISK_GRACE_SECONDS
         return Bounds(
-            seconds, disk_is_low=lambda: time.monotonic() > grace and self.launcher.host.disk_is_low()
+            seconds, disk_is_low=lambda: time.monotonic() > grace and self.launcher.host.disk.is_low()
         )
 
     async def _call(self, scratch: Path, bounds: Bounds, *arguments: str, writes: bool = False) -> Process:
@@ -189,7 +203,9 @@ class Worktree:
     def _give_git_folder(self, scratch: Path) -> Path:
         borrows = os.path.relpath(self.store.folders.store / "objects", scratch / ".git/objects")
         ensure_git_folder(scratch / ".git", self.base.commit, borrows=borrows, branch=self.base.branch)
-        ensure_files(scratch / ".git", {"info/exclude": "\n".join(self.state.read().products)})
+        ensure_files(
+            scratch / ".git", {"info/exclude": "\n".join([f"{DRAFT_PREFIX}*", *self.state.read().products])}
+        )
         return scratch
 
     def _hand_over(self, scratch: Path, refs: Mapping[str, str]) -> None:

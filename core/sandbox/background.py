@@ -27,7 +27,7 @@ class Started:
         self.seconds, self.may_write = seconds, not job.read_only
         self.was_stopped = False
         self._secrets = secrets
-        limits, disk_is_low = launcher.project.limits, launcher.host.disk_is_low
+        limits, disk_is_low = launcher.project.limits, launcher.host.disk.is_low
         self._process = Process(Bounds(seconds, commands.MOST_OUTPUT, 0, KEPT_OUTPUT, disk_is_low, limits))
         self._task = launcher.in_background(job, self._process)
         self._watching = launcher.proxy.watching

@@ -1,20 +1,23 @@
-"""The command lines that confine a program, and the network namespace that a run's commands share."""
+"""The command lines that confine a program, and the network and the overlays that a run's commands share."""
 
+import asyncio
 import os
 import socket
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.errors import WorkspaceError
 from core.sandbox.processes import Bounds, Program, started, within
-from core.sandbox.sandbox import USER_ID, Access, Mount, Network
+from core.sandbox.sandbox import USER_ID, Access, Mount, Network, Overlays
 
 START_SECONDS = 20
 SHARED_MEMORY = 1 << 30
 _IDENTITY = ("--unshare-user", "--uid", str(USER_ID), "--gid", str(USER_ID), "--cap-drop", "ALL")
+_JOINS = {"ns/user": "--user", "ns/net": "--net", "ns/mnt": "--mount"}
 _OPTIONS = {
     Access.READ: "--ro-bind-try",
     Access.WRITE: "--bind",
@@ -38,26 +41,41 @@ for port in sys.argv[1:]:
 posix.write(1, b"%d" % posix.getpid())
 time.sleep(60)
 """
+# `volatile` spares unmounting a sync of the whole disk. Folders go by descriptor, so no name needs escaping.
+_MOUNTER = """
+import ctypes, os, sys, time
+libc = ctypes.CDLL(None, use_errno=True)
+def check(failed):
+    if failed:
+        sys.exit(os.strerror(ctypes.get_errno()))
+check(libc.setns(os.open(sys.argv[1], os.O_RDONLY), 0) or libc.unshare(0x20000))
+for start in range(2, len(sys.argv), 3):
+    upper, lower, work = (b"/proc/self/fd/%d" % os.open(path, os.O_PATH) for path in sys.argv[start:][:3])
+    options = b"upperdir=%b,lowerdir=%b,workdir=%b,userxattr,volatile" % (upper, lower, work)
+    check(libc.mount(b"overlay", upper, b"overlay", ctypes.c_ulong(0), options))
+os.write(1, b"%d" % os.getpid())
+time.sleep(60)
+"""
 
 
 class Namespaces:
-    """A namespace with nothing but a loopback of its own. It lasts until `close`."""
+    """Those of a process that has since ended. They last until `close`."""
 
-    def __init__(self, holder: int, channel: socket.socket) -> None:
+    def __init__(self, holder: int, names: Sequence[str], channel: socket.socket | None = None) -> None:
         with ExitStack() as stack:
-            self.listeners = [stack.enter_context(listener) for listener in _received(channel)]
-            self._files = {
-                kind: stack.enter_context(Path(f"/proc/{holder}/ns/{kind}").open("rb", buffering=0))
-                for kind in ("user", "net")
-            }
+            self.listeners = [stack.enter_context(each) for each in (_received(channel) if channel else ())]
+            self.paths: dict[str, str] = {}
+            for name in names:
+                stack.callback(os.close, descriptor := os.open(f"/proc/{holder}/{name}", os.O_RDONLY))
+                self.paths[name] = f"/proc/{os.getpid()}/fd/{descriptor}"
             self._held = stack.pop_all()
+
+    @property
+    def root(self) -> Path:
+        return Path(self.paths["root"])
 
     def close(self) -> None:
         self._held.close()
-
-    @property
-    def options(self) -> list[str]:
-        return [f"--{kind}=/proc/{os.getpid()}/fd/{file.fileno()}" for kind, file in self._files.items()]
 
 
 def _received(channel: socket.socket) -> Iterator[socket.socket]:
@@ -81,27 +99,36 @@ class Bubblewrap:
         # No --dev here: for it bubblewrap nests a second user namespace, which wouldn't own the network.
         options = [*_IDENTITY, "--unshare-net", "--die-with-parent", "--ro-bind", "/", "/"]
         argv = [self.bwrap, *options, sys.executable, "-I", "-S", "-c", _HOLDER, *map(str, ports)]
-        env = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
         ours, theirs = socket.socketpair()
-        with ours, theirs, theirs.makefile("rb") as channel, ExitStack() as unless_returned:
-            holder = Program(argv, env, stdin=channel)
-            try:
-                async with started(holder, Bounds(START_SECONDS)) as process:
-                    await within(START_SECONDS, process.spoke)
-                    network = Namespaces(int(process.stdout), ours)
-                    unless_returned.callback(network.close)
-            except OSError as error:
-                raise WorkspaceError(f"The sandbox didn't start: {error.strerror}.") from None
-            except ValueError:
-                raise WorkspaceError(f"The sandbox didn't start: {process.complaint}.") from None
-            unless_returned.pop_all()
-        return network
+        with ours, theirs, theirs.makefile("rb") as channel:
+            holder = Program(argv, _python_env(), stdin=channel)
+            return await _namespaces_of(holder, "The sandbox didn't start", ("ns/user", "ns/net"), ours)
 
-    def confine(self, program: Program, mounts: Sequence[Mount], network: Network | None) -> Program:
-        assert network is None or isinstance(network, Namespaces)
-        # These two belong together: --share-net without the join is the host's network.
-        join = [self.nsenter, *network.options, "--preserve-credentials"] if network else []
-        share = ["--share-net"] if network else []
+    async def overlay(
+        self, layers: Mapping[Path, Path], scratch: Path, network: Network | None
+    ) -> Namespaces:
+        assert isinstance(network, Namespaces)
+        argv = [sys.executable, "-I", "-S", "-c", _MOUNTER, network.paths["ns/user"]]
+        for upper, lower in layers.items():
+            argv += [str(upper), str(lower), await asyncio.to_thread(tempfile.mkdtemp, dir=scratch)]
+        names = ("ns/user", "ns/mnt", "root")
+        return await _namespaces_of(Program(argv, _python_env()), "Can't mount the environment", names)
+
+    def confine(
+        self,
+        program: Program,
+        mounts: Sequence[Mount],
+        network: Network | None,
+        overlays: Overlays | None = None,
+    ) -> Program:
+        joined: dict[str, str] = {}
+        for each in filter(None, (network, overlays)):
+            assert isinstance(each, Namespaces)
+            joined |= {_JOINS[name]: path for name, path in each.paths.items() if name in _JOINS}
+        options = [f"{option}={path}" for option, path in joined.items()]
+        join = [self.nsenter, *options, "--preserve-credentials"] if joined else []
+        # Without the join, --share-net would be the host's network.
+        share = ["--share-net"] if "--net" in joined else []
         env = {name: value for name, value in program.env.items() if name not in program.secrets}
         # No --new-session: the caller starts one, and so can kill the namespace's init by its group.
         argv = [
@@ -118,6 +145,28 @@ class Bubblewrap:
         ]
         # Bubblewrap's own environment stays empty, since /proc/1/environ shows it.
         return replace(program, argv=argv, env={}, cwd=Path("/"))
+
+
+async def _namespaces_of(
+    holder: Program, failure: str, names: Sequence[str], channel: socket.socket | None = None
+) -> Namespaces:
+    """The program prints its process id once they are ready."""
+    with ExitStack() as unless_returned:
+        try:
+            async with started(holder, Bounds(START_SECONDS)) as process:
+                await within(START_SECONDS, process.spoke)
+                namespaces = Namespaces(int(process.stdout), names, channel)
+                unless_returned.callback(namespaces.close)
+        except OSError as error:
+            raise WorkspaceError(f"{failure}: {error.strerror}.") from None
+        except ValueError:
+            raise WorkspaceError(f"{failure}: {process.complaint}.") from None
+        unless_returned.pop_all()
+    return namespaces
+
+
+def _python_env() -> dict[str, str]:
+    return {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}
 
 
 def _words(mount: Mount) -> list[str]:

@@ -37,7 +37,7 @@ class CommandResult:
 
 
 async def execute(launcher: Launcher, job: Job, seconds: float, secrets: Secrets) -> CommandResult:
-    disk_is_low = launcher.host.disk_is_low
+    disk_is_low = launcher.host.disk.is_low
     bounds = Bounds(seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits)
     with launcher.proxy.watching() as barred:
         process = await launcher.command(job, bounds)

@@ -16,6 +16,8 @@ from core.errors import FileError, MissingFile
 Parts = tuple[str, ...]
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+_CREATE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+DRAFT_PREFIX = ".threadsmith-draft-"
 _REASONS = {
     errno.ELOOP: "it has just been replaced by a link",
     errno.ENOTDIR: "a part of its path is not a folder",
@@ -52,14 +54,21 @@ class Folder:
             return os.readlink(name, dir_fd=parent)
         return None
 
-    def replace(self, parts: Parts, content: bytes, staging: Path) -> None:
-        """Atomic. The draft is made in `staging`, so that a kill leaves nothing among the project's files."""
-        draft = staging / secrets.token_hex(8)
+    def replace(self, parts: Parts, content: bytes, staging: Path | None = None) -> None:
+        """Atomic. The draft is made in `staging`, or else beside the file, where no snapshot takes it."""
+        draft = f"{DRAFT_PREFIX}{secrets.token_hex(8)}"
         with self._parent(parts, create=True) as (parent, name):
-            draft.write_bytes(content)
-            with suppress(FileNotFoundError):
-                draft.chmod(os.lstat(name, dir_fd=parent).st_mode & 0o777)
-            os.replace(draft, name, dst_dir_fd=parent)
+            draft, folder = (str(staging / draft), None) if staging else (draft, parent)
+            try:
+                with os.fdopen(os.open(draft, _CREATE, 0o666, dir_fd=folder), "wb") as file:
+                    file.write(content)
+                    with suppress(FileNotFoundError):
+                        os.fchmod(file.fileno(), os.lstat(name, dir_fd=parent).st_mode & 0o777)
+                os.replace(draft, name, src_dir_fd=folder, dst_dir_fd=parent)
+            except OSError:
+                with suppress(OSError):
+                    os.unlink(draft, dir_fd=folder)
+                raise
 
     def adopt(self, parts: Parts, source: Path) -> None:
         with self._parent(parts) as (parent, name):

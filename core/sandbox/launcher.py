@@ -1,23 +1,26 @@
 """Starts everything that one run starts, confined if there is a sandbox, and ends it all together."""
 
 import asyncio
+import os
 import shlex
 import shutil
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Coroutine, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
+from core.config.hosts import Endpoint
 from core.config.projects import Project
 from core.errors import WorkspaceError
+from core.sandbox.disk import Disk
 from core.sandbox.host_view import HostViews
 from core.sandbox.layout import INSIDE, Layout, ensure_files, remove_tree
 from core.sandbox.limits import limiter
 from core.sandbox.mounts import COPIES, Hidden
-from core.sandbox.processes import Bounds, Process, Program, run
+from core.sandbox.processes import Bounds, Process, Program, in_thread, run
 from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.sandbox.proxy.server import PROXY_ENV, Proxy
-from core.sandbox.sandbox import Access, Mount, Network, Sandbox
+from core.sandbox.sandbox import Access, Mount, Network, Overlays, Sandbox
 
 # Each takes an interpreter for a moment, and more at once would only take more memory.
 MOST_NETWORKS_STARTING = 4
@@ -46,7 +49,7 @@ class Host:
 
     sandbox: Sandbox
     hidden: Hidden
-    disk_is_low: Callable[[], bool]
+    disk: Disk
     resolve: Resolver = system_resolver
     views: HostViews = field(default_factory=HostViews)
     network_turns: asyncio.Semaphore = field(
@@ -63,13 +66,21 @@ class Job:
     """Variables that must not show in a command line."""
     folders: Mapping[Path, Path] = field(default_factory=dict)
     """More writable folders, and where it sees each."""
+    mounts: Sequence[Path] = ()
+    """More read-only folders of the host."""
     stdin: IO[bytes] | None = None
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
 
 class Launcher:
     def __init__(
-        self, host: Host, project: Project, folders: Layout, run_folder: Path, permit: Permit = nobody
+        self,
+        host: Host,
+        project: Project,
+        folders: Layout,
+        run_folder: Path,
+        permit: Permit = nobody,
+        registries: Sequence[Endpoint] = (),
     ) -> None:
         self.host = host
         self.folders = folders
@@ -78,13 +89,18 @@ class Launcher:
         self.is_confined = host.sandbox.confined
         self.visible = INSIDE if self.is_confined else folders
         self.project = project
-        self.proxy = Proxy(Gate(project, permit, host.resolve))
+        self.proxy = Proxy(Gate(project, permit, host.resolve, registries))
         self._limiter: list[str] = []
         self._mounts: list[Mount] = []
+        self._own_mounts: list[Mount] = []
         self._chore_mounts: list[Mount] = []
         self._toolchain_env: Mapping[str, str] = {}
         self._shell = "/bin/sh"
+        self._sandbox_env: Mapping[str, str] = {}
+        self._env: Mapping[str, str] = project.env
+        self._path: Sequence[str] = ()
         self._network: Network | None = None
+        self._overlays: Overlays | None = None
         self._network_turn = asyncio.Lock()
         self._running: set[asyncio.Task[Process]] = set()
         self._is_closed = False
@@ -92,7 +108,7 @@ class Launcher:
     def set_up(self) -> None:
         survey = self.host.views.survey(self.project.mounts, self.host.hidden)
         toolchains = survey.toolchains
-        self._toolchain_env = toolchains.env
+        self._toolchain_env, self._sandbox_env = toolchains.env, survey.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self._etc.mkdir(parents=True)
         self._limiter = limiter(self.project.limits, confined=self.is_confined)
@@ -106,7 +122,8 @@ class Launcher:
             *self._bind(Access.READ, folders.upstream, folders.root / ".tool-versions"),
             *self._bind(Access.READ, folders.inputs, folders.logs, folders.skills),
         ]
-        self._mounts = [*survey.view.mounts, *own, *self._blanked(toolchains.hooks)]
+        self._own_mounts = [*own, *self._blanked(toolchains.hooks)]
+        self._mounts = [*survey.view.mounts, *self._own_mounts]
         self._chore_mounts = [*survey.view_for_git.mounts, *own]
 
     def tidy_up(self) -> None:
@@ -124,9 +141,47 @@ class Launcher:
         """Where a job sees one of its `folders`."""
         return INSIDE.root / name if self.is_confined else folder
 
-    def another(self, folders: Layout, run_folder: Path, permit: Permit) -> "Launcher":
-        """With a network of its own."""
-        return Launcher(self.host, self.project, folders, run_folder, permit)
+    def configure(self, env: Mapping[str, str], path: Sequence[str]) -> None:
+        """For later commands. `path` goes before PATH, and its relative folders are the checkout's."""
+        self._env, self._path = env, path
+
+    def reach(self, path: Path) -> Path:
+        """Where the service finds what commands find at `path`. Never write around an overlay."""
+        return self._overlays.root / path.relative_to("/") if self._overlays else path
+
+    async def lay_under(self, layers: Mapping[Path, Path]) -> None:
+        """Later programs see each value's files beneath its key's, and their writes go to the key."""
+        await self.remove_overlays()
+        self._overlays = await self.host.sandbox.overlay(layers, self.run_folder, await self.network())
+
+    async def remove_overlays(self) -> None:
+        if overlays := self._overlays:
+            self._overlays = None
+            await in_thread(overlays.close)
+
+    async def try_overlay(self) -> bool:
+        """It depends on the kernel, on the disk's file system and on the groups of its files."""
+        upper, lower = (self.run_folder / f"trial-{name}" for name in ("upper", "lower"))
+
+        def prepare() -> None:
+            for folder in (upper, lower, lower / "folder"):
+                folder.mkdir()
+            (lower / "file").touch()
+
+        def change() -> None:
+            (self.reach(upper) / "file").write_text("changed")
+            (self.reach(upper) / "folder").rmdir()
+            (self.reach(upper) / "folder").mkdir()
+
+        try:
+            await in_thread(prepare)
+            await self.lay_under({upper: lower})
+            await in_thread(change)
+        except (WorkspaceError, OSError):
+            return False
+        finally:
+            await self.remove_overlays()
+        return True
 
     async def command(self, job: Job, bounds: Bounds) -> Process:
         return await self._own(self._command(job, bounds))
@@ -151,7 +206,9 @@ class Launcher:
             *self._bind(Access.READ, self.folders.checkout, self.folders.output, self.folders.store),
             *self._bind(Access.WRITE, scratch, *[self.folders.checkout] * writes),
         ]
-        program = self.host.sandbox.confine(Program(argv, env, self.as_seen(scratch)), mounts, None)
+        program = self.host.sandbox.confine(
+            Program(argv, env, self.as_seen(scratch)), mounts, None, self._overlays
+        )
         return await self._own(run(program, bounds))
 
     async def network(self) -> Network | None:
@@ -169,6 +226,7 @@ class Launcher:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.proxy.close()
+        await self.remove_overlays()
         if self._network:
             self._network.close()
 
@@ -186,16 +244,17 @@ class Launcher:
         env = {**job.env, **self._command_env()}
         program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
         if network := await self.network():
-            program = replace(program, env=PROXY_ENV | env)
+            program = replace(program, env={**PROXY_ENV, **self._sandbox_env, **env})
         else:
             program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
+        extra = await asyncio.to_thread(self._shown, job.mounts) if job.mounts else []
         mounts = [
-            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *self._mounts),
+            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *(extra or self._mounts)),
             *self._bind(Access.WRITE, self.folders.output, self.folders.home),
             *self._bind(Access.READ if job.read_only else Access.WRITE, self.folders.checkout),
             *(Mount(Access.WRITE, seen, folder) for folder, seen in job.folders.items()),
         ]
-        return await run(self.host.sandbox.confine(program, mounts, network), bounds)
+        return await run(self.host.sandbox.confine(program, mounts, network, self._overlays), bounds)
 
     def _lfs_filter(self) -> dict[str, str]:
         script = Path("/etc/lfs.sh") if self.is_confined else self._etc / "lfs.sh"
@@ -215,7 +274,14 @@ class Launcher:
                 "GIT_CEILING_DIRECTORIES": self.folders.root,
             }
         paths = {name: str(path) for name, path in places.items()}
-        return {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self.project.env}
+        env = {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self._env}
+        home, checkout = self.visible.home, self.visible.checkout
+        first = (home / each[2:] if each.startswith("~/") else checkout / each for each in self._path)
+        return env | {"PATH": os.pathsep.join([*dict.fromkeys(map(str, first)), env["PATH"]])}
+
+    def _shown(self, more: Sequence[Path]) -> list[Mount]:
+        survey = self.host.views.survey((*self.project.mounts, *more), self.host.hidden)
+        return [*survey.view.mounts, *self._own_mounts]
 
     def _blanked(self, paths: Sequence[Path]) -> list[Mount]:
         (empty := self._etc / "empty").touch()

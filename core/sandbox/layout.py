@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUN_PREFIX = "run-"
-STAGE_PREFIX = "setup-"
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
-from typing import IO, cast
+from typing import IO, Any, ParamSpec, TypeVar, cast
 
 from core.config.environment import CommandLimits
 from core.decoding import readable
@@ -22,6 +22,9 @@ POLL_SECONDS = 0.1
 DRAIN_SECONDS = 0.5
 POLLS_PER_CENSUS = 5
 LARGEST_LISTING = 64_000_000
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Stop(Enum):
@@ -228,13 +231,19 @@ async def run(program: Program, bounds: Bounds | Process) -> Process:
     return process
 
 
-async def to_the_end(cleanup: asyncio.Task[None]) -> None:
+async def to_the_end(cleanup: asyncio.Task[Any]) -> None:
     """Waits for a short task, and passes on a cancellation only afterwards."""
     try:
         await asyncio.shield(cleanup)
     except asyncio.CancelledError:
         await asyncio.wait([cleanup])
         raise
+
+
+async def in_thread(work: Callable[P, T], *arguments: P.args, **named: P.kwargs) -> T:
+    """Passes on a cancellation only afterwards: a thread can't be stopped, and its folder must outlast it."""
+    await to_the_end(task := asyncio.create_task(asyncio.to_thread(work, *arguments, **named)))
+    return task.result()
 
 
 async def within(seconds: float, event: asyncio.Event) -> bool:

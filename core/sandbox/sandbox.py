@@ -1,7 +1,7 @@
 """What every kind of sandbox offers. `Launcher` runs a project's commands through one."""
 
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -39,6 +39,16 @@ class Network(Protocol):
     def close(self) -> None: ...
 
 
+class Overlays(Protocol):
+    """A view of the host's files in which some folders have read-only ones beneath them."""
+
+    @property
+    def root(self) -> Path:
+        """Where the service finds that view."""
+
+    def close(self) -> None: ...
+
+
 class Sandbox(Protocol):
     @property
     def confined(self) -> bool: ...
@@ -50,5 +60,14 @@ class Sandbox(Protocol):
     async def listen(self, ports: Sequence[int]) -> Network | None:
         """A new network, in which the service listens on `ports`. None if programs use the host's."""
 
-    def confine(self, program: Program, mounts: Sequence[Mount], network: Network | None) -> Program:
+    async def overlay(self, layers: Mapping[Path, Path], scratch: Path, network: Network | None) -> Overlays:
+        """Lays each value under its key, for programs on `network`. Raises WorkspaceError if it can't."""
+
+    def confine(
+        self,
+        program: Program,
+        mounts: Sequence[Mount],
+        network: Network | None,
+        overlays: Overlays | None = None,
+    ) -> Program:
         """The same program, seeing only `mounts` and reaching only `network`."""

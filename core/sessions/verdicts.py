@@ -34,6 +34,15 @@ _LABELS = {
 }
 
 
+class Remedy(StrEnum):
+    """What could turn Not verified into a verdict."""
+
+    INSTALL = "install"
+    """The agent calls its `setup` tool."""
+    SETUP = "setup"
+    """Someone types `!setup`."""
+
+
 class Counts(BaseModel, frozen=True):
     passed: int = 0
     failed: int = 0
@@ -105,6 +114,7 @@ class Report(BaseModel, frozen=True):
     callouts: tuple[str, ...] = ()
     is_final: bool = False
     """Every command gave an answer, so there is no point in another round on the same basis."""
+    remedy: Remedy | None = None
     gave_up: str = ""
     """Why the failures didn't go back to the agent again."""
     reworks: tuple[str, ...] = ()

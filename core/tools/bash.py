@@ -15,6 +15,7 @@ from core.sandbox.launcher import Job
 from core.sandbox.processes import Stop
 from core.sandbox.proxy.gate import Barred, Why
 from core.sessions.process_events import ProcessEnded, ProcessStarted
+from core.text import some_of
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -24,6 +25,7 @@ MOST_NAMED = 10
 LONGEST_COMMAND = 120_000
 SHOWN_HEAD = 4000
 SHOWN_TAIL = 8000
+ASK_FOR_A_HOST = "To add a dependency, edit the manifest and call `setup`. Otherwise `network` asks for one."
 
 
 class BashArguments(Arguments):
@@ -140,19 +142,19 @@ def _limit_hints(result: CommandResult, limits: CommandLimits) -> Iterator[str]:
 
 def _refusals(context: ToolContext, result: CommandResult) -> Iterator[str]:
     if unlisted := [str(each.endpoint) for each in result.barred if each.why is Why.UNLISTED]:
-        advice = "Plan mode can't ask for one." if context.read_only else "The `network` tool asks for one."
+        advice = "Plan mode can't ask for one." if context.read_only else ASK_FOR_A_HOST
         yield f"Refused hosts: {', '.join(unlisted)}. {advice}"
     yield from (str(each) for each in result.barred if each.why is not Why.UNLISTED)
 
 
 async def _lock_hints(context: ToolContext) -> list[str]:
     try:
-        stale = await context.workspace.newly_stale_locks()
+        stale = await context.workspace.newly_changed_dependencies()
     except WorkspaceError:
         return []  # The command's own result matters more.
-    advice = "" if context.read_only else " Call the `setup` tool to install what they name."
+    advice = "" if context.read_only else " Call the `setup` tool to install them."
     return (
-        [f"Lock files differ from those that setup ran on: {', '.join(stale[:MOST_NAMED])}.{advice}"]
+        [f"The dependencies differ from those installed, in {some_of(stale, MOST_NAMED)}.{advice}"]
         if stale
         else []
     )

@@ -48,7 +48,11 @@ def action(plan: Round | Report, confinement: Confinement) -> Action:
 
     if isinstance(plan, Report):
         return Action(TITLE, perform, effect=Effect.READ)
-    preview = "\n\n".join(f"# {check.name}, in {check.cwd}\n{check.run}" for check in plan.checks)
+    steps = {"setup": plan.trials.plan.setup, "build": plan.trials.plan.build}
+    parts = [f"# {name}\n{command}" for name, command in steps.items() if command]
+    preview = "\n\n".join(
+        [*parts, *(f"# {check.name}, in {check.cwd}\n{check.run}" for check in plan.checks)]
+    )
     # In a sandbox they can change only a copy that is thrown away, so they count as a read.
     is_read = confinement is Confinement.SANDBOX and not isinstance(plan, RoundWithAdded)
     effect = Effect.READ if is_read else Effect.COMMAND

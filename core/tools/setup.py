@@ -1,48 +1,111 @@
-"""The `setup` tool: runs the project's setup again, on the files as they are now."""
+"""The `setup` tool: installs the dependencies that the thread's files name."""
 
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from core.environment.environment import Wanted
+from core.environment.manifests import WHOLE_FILE, Difference
+from core.errors import EnvironmentBroken
 from core.policy.effects import Effect
+from core.text import headline, some_of
 from core.tools.bash import shown
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from core.workspace.workspace import Workspace
 
-LONGEST_PREVIEW = 1_000_000
-TITLE = "Run the project's setup again"
-TERMS = (
-    "It runs this thread's files and can reach any public host. It gets no secrets. "
-    "The setup before each check may do the same, until the lock files change again."
-)
+NAME = "setup"
+LONGEST_DIFF = 100_000
+MOST_IN_TITLE = 3
+MOST_LISTED = 200
+LONGEST_ENTRY = 300
+TERMS = "It runs this thread's files and can reach any public host. It gets no secrets."
+STOPPED = "Background processes were stopped."
+WITHOUT_SECRETS = "Setup gets its secrets only on the configured branch, so it ran without them."
 
 
 async def _prepare(_: Arguments, context: ToolContext) -> Action:
-    workspace, command = context.workspace, context.project.setup
-    if not command:
-        raise ToolError("This project has no setup.")
+    workspace = context.workspace
+    wanted = await workspace.wanted_install()
+    if not wanted.plan.setup:
+        raise ToolError(" ".join(wanted.plan.remarks) or "This project has nothing to install.")
 
     async def perform() -> ToolResult:
-        result = await workspace.set_up_again()
-        ending = f"Stopped: {result.why_stopped}." if result.stop else f"Exit code {result.exit_code}."
-        notes = [ending, *map(str, result.barred)]
-        if not result.ok and context.project.setup_secrets:
-            notes.append("Setup gets its secrets only on the configured branch, so it ran without them.")
-        lines = [await shown(context, result.output), *(f"[{note}]" for note in notes)]
-        return ToolResult("\n".join(lines), is_error=not result.ok)
+        notes = [STOPPED] * bool(workspace.background.processes)
+        try:
+            installed = await workspace.install(wanted)
+        except EnvironmentBroken as error:
+            without = [WITHOUT_SECRETS] * bool(wanted.is_own and context.project.setup_secrets)
+            return ToolResult("\n".join([str(error), *without]), is_error=True)
+        if not installed:
+            return ToolResult(
+                " ".join(["The configured branch's dependencies are installed afresh.", *notes])
+            )
+        updated = [f"It updated {', '.join(installed.lock_files)}."] * bool(installed.lock_files)
+        return ToolResult(
+            f"{await shown(context, installed.output)}\n[{' '.join(['Installed.', *updated, *notes])}]"
+        )
 
-    tree = await workspace.snapshot()
-    changes = await workspace.lock_changes(tree, LONGEST_PREVIEW) or "No lock file has changed."
+    if not wanted.is_own:
+        # It is what comes before any first command, and runs nothing of the thread's.
+        return Action(
+            "Install the dependencies afresh", perform, preview=wanted.plan.setup, effect=Effect.COMMAND
+        )
+    command = "\n".join(filter(None, [wanted.relock, wanted.plan.setup]))
+    title, changes = _title(wanted), await _changes(wanted, workspace)
     if not workspace.is_confined:
         # With no sandbox to step out of, it is a command like any other, and asks as one.
-        preview = f"{command}\n\n{changes}"
-        return Action(TITLE, perform, preview=preview, basis=tree, command=command, effect=Effect.COMMAND)
-    return Action(TITLE, perform, preview=f"$ {command}\n{TERMS}\n\n{changes}", basis=tree)
+        preview = f"{changes}\n\n{command}"
+        return Action(
+            title, perform, preview=preview, basis=wanted.tree, command=command, effect=Effect.COMMAND
+        )
+    return Action(title, perform, preview=f"{changes}\n\n{TERMS}\n$ {command}", basis=wanted.tree)
+
+
+def _title(wanted: Wanted) -> str:
+    packages = [each.name for each in wanted.differences if each.new is not None and _names_a_package(each)]
+    if not packages:
+        return "Run the project's setup again"
+    return headline(f"Install {some_of(list(dict.fromkeys(packages)), MOST_IN_TITLE)}", LONGEST_ENTRY)
+
+
+async def _changes(wanted: Wanted, workspace: Workspace) -> str:
+    """Packages by name. A manifest that we can't read comes as a diff, and a lock file only by its name."""
+    lines = list(dict.fromkeys(_lines(wanted.differences)))
+    if len(lines) > MOST_LISTED:
+        lines[MOST_LISTED:] = [f"and {len(lines) - MOST_LISTED:,} more"]
+    if unread := [each.path for each in wanted.differences if each.name == WHOLE_FILE and not _is_lock(each)]:
+        lines.append((await workspace.diff(wanted.since, wanted.tree, LONGEST_DIFF, unread)).rstrip())
+    return "\n".join(lines) or "No dependency has changed."
+
+
+def _lines(differences: list[Difference]) -> Iterator[str]:
+    for each in sorted(differences, key=_is_lock):
+        if _is_lock(each):
+            yield headline(f"The lock file {each.path} has changed.", LONGEST_ENTRY)
+        elif _names_a_package(each):
+            verb = "Add" if each.old is None else "Remove" if each.new is None else "Change"
+            versions = " to ".join(
+                version or "any version" for version in (each.old, each.new) if version is not None
+            )
+            yield " ".join(f"{verb} {each.name}: {versions} ({each.path})".split())
+
+
+def _names_a_package(difference: Difference) -> bool:
+    return difference.name != WHOLE_FILE and not _is_lock(difference)
+
+
+def _is_lock(difference: Difference) -> bool:
+    name = PurePosixPath(difference.path).name
+    return "lock" in name.lower() or name in ("go.sum", "npm-shrinkwrap.json")
 
 
 SETUP = Tool(
-    name="setup",
+    name=NAME,
     description=(
-        "Run the project's setup again, with network access, to install changed dependencies. "
-        "It runs by itself before your first command, so call this only after lock files changed."
+        "Install dependencies after you have edited a manifest, and update its lock file. "
+        "With none changed, it restores the installed ones."
     ),
     arguments=Arguments,
     effect=Effect.OUTSIDE,
     prepare=_prepare,
-    offered=lambda project: project.setup is not None,
+    offered=lambda project: project.setup is not False,
 )

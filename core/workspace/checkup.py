@@ -56,15 +56,15 @@ async def scratch_workspaces(
 async def rehearse(workspaces: Workspaces, name: str, project: Project) -> str:
     """Says what works. Raises EnvironmentBroken with all that doesn't."""
     async with workspaces.open(f"doctor-{name}", name, await workspaces.fetch(name), None) as workspace:
-        problems = await workspace.provide()
-        if not all(service.ready for service in project.services):
+        plan, problems = await workspace.plan(), await workspace.provide()
+        if not all(service.ready for service in plan.services):
             # Nothing waited for it, so one that can't start has not yet been seen to end.
             await asyncio.sleep(UNPROBED_SECONDS)
             problems += await workspace.provide()
     if problems:
         raise EnvironmentBroken("\n".join(problems))
-    done = ["setup works"] if project.setup else []
-    done += [f"{each.name} {'is ready' if each.ready else 'was started'}" for each in project.services]
+    done = ["setup works"] if plan.setup else []
+    done += [f"{each.name} {'is ready' if each.ready else 'was started'}" for each in plan.services]
     return "; ".join(done)
 
 

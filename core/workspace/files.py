@@ -42,10 +42,10 @@ class Place:
 
 
 class Files:
-    def __init__(self, folders: Layout, visible: Layout) -> None:
+    def __init__(self, folders: Layout, visible: Layout, checkout: Folder) -> None:
         self._visible = visible
         self._areas = (
-            Area(visible.checkout, Folder(folders.checkout), is_writable=True, is_checkout=True),
+            Area(visible.checkout, checkout, is_writable=True, is_checkout=True),
             Area(visible.output, Folder(folders.output), is_writable=True),
             Area(visible.inputs, Folder(folders.inputs)),
             Area(visible.logs, Folder(folders.logs)),

@@ -1,14 +1,16 @@
 """One run's hold on a session's checkout. Each method that needs the checkout waits for it."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.decoding import readable_name
-from core.environment.environment import Environment, Provisions
+from core.environment.environment import Environment, Wanted, WorkspaceCallbacks
+from core.environment.installer import Installed
+from core.environment.plan import Draft, Plan
 from core.errors import FileError, WorkspaceError
 from core.git.changes import FileChange
 from core.git.linked_content import LinkedContent, survey
@@ -21,7 +23,7 @@ from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
 from core.sandbox.folder import Folder
 from core.sandbox.launcher import Job, Launcher
-from core.sandbox.layout import RUN_PREFIX, STAGE_PREFIX, remove_tree
+from core.sandbox.layout import RUN_PREFIX, remove_tree
 from core.sandbox.processes import Process
 from core.workspace import outputs
 from core.workspace.files import Files, Place
@@ -40,7 +42,7 @@ class Workspace:
         snapshot: str | None,
         secrets: Secrets,
         open_runs: Collection[Path],
-        provisions: Provisions,
+        environment_of: Callable[[Worktree, Background], Environment],
         spare: Spare,
     ) -> None:
         self.is_confined = launcher.is_confined
@@ -55,17 +57,24 @@ class Workspace:
         self._base = base
         self._secrets = secrets
         self._folders = store.folders
-        self._files = Files(store.folders, launcher.visible)
         self._worktree = Worktree(launcher, store, base)
-        self._environment = Environment(launcher, self._worktree, secrets, provisions)
         self._linked: LinkedContent | None = None
         self.background = Background(launcher, secrets)
+        self._environment = environment_of(self._worktree, self.background)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(snapshot, spare))
 
     @property
     def base(self) -> Base:
         return self._base
+
+    @property
+    def callbacks(self) -> WorkspaceCallbacks:
+        return self._environment.callbacks
+
+    @property
+    def folder(self) -> Folder:
+        return self._worktree.folder
 
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
@@ -94,9 +103,9 @@ class Workspace:
         base = await survey(self._folders.store, self._base.commit)
         return await self._store.changes(base.tree, new)
 
-    async def diff(self, old: str, new: str, limit: int) -> str:
+    async def diff(self, old: str, new: str, limit: int, paths: Sequence[str] = ()) -> str:
         await self.ready()
-        return await self._store.diff(old, new, limit, self._secrets)
+        return await self._store.diff(old, new, limit, self._secrets, paths)
 
     async def restore(self, tree: str) -> None:
         """Makes the files those of `tree`. Ignored files, and the agent's own .git, stay as they are."""
@@ -132,21 +141,34 @@ class Workspace:
         with _on_disk("set up the project"):
             return await self._environment.provide(read_only=read_only)
 
-    async def set_up_again(self) -> CommandResult:
-        """Lets the files as they are now reach public hosts, so the caller must have leave for that."""
+    async def plan(self) -> Plan:
+        """How the project is installed, built and tested. It doesn't wait for the checkout."""
+        return await self._environment.plan()
+
+    async def plan_for(self, tree: str, draft: Draft | None = None) -> Plan:
+        await self.ready()
+        return await self._environment.plan_for(tree, draft)
+
+    async def build(self) -> CommandResult | None:
+        await self.provide()
+        with _on_disk("build the project"):
+            return await self._environment.build()
+
+    async def wanted_install(self) -> Wanted:
+        await self.ready()
+        with _on_disk("look at the dependencies"):
+            return await self._environment.wanted()
+
+    async def install(self, wanted: Wanted) -> Installed | None:
+        """May let the thread's files reach public hosts, so the caller must have leave for that."""
         await self._ready_to_run()
         with _on_disk("set up the project"):
-            return await self._environment.set_up_again()
+            return await self._environment.install(wanted)
 
-    async def lock_changes(self, tree: str, limit: int) -> str:
-        """A diff of the lock files, from those that setup ran on."""
-        installed, paths = await self._environment.stale_locks(tree)
-        return await self._store.diff(installed, tree, limit, self._secrets, paths) if paths else ""
-
-    async def newly_stale_locks(self) -> list[str]:
-        """The lock files that differ from those that setup ran on, once for each state of them."""
-        with _on_disk("look at the lock files"):
-            return await self._environment.newly_stale_locks()
+    async def newly_changed_dependencies(self) -> list[str]:
+        """The files in which they differ from those installed, once for each state of them."""
+        with _on_disk("look at the dependencies"):
+            return await self._environment.newly_changed_dependencies()
 
     async def unpushable(self) -> list[str]:
         """The changed paths that a push can't carry: those in submodules, and LFS files."""
@@ -184,7 +206,10 @@ class Workspace:
 
     async def resolve(self, path: str) -> Place:
         await self.ready()
-        return await asyncio.to_thread(self._files.resolve, path)
+        await self._environment.attach()
+        return await asyncio.to_thread(
+            Files(self._folders, self._launcher.visible, self.folder).resolve, path
+        )
 
     async def is_folder(self, place: Place) -> bool:
         return await asyncio.to_thread(place.area.folder.is_folder, place.parts)
@@ -193,7 +218,9 @@ class Workspace:
         return await asyncio.to_thread(place.area.folder.read, place.parts, limit)
 
     async def write(self, place: Place, content: bytes) -> None:
-        await asyncio.to_thread(place.area.folder.replace, place.parts, content, self._launcher.run_folder)
+        # A rename can't lead into an overlay.
+        staging = None if place.area.is_checkout else self._launcher.run_folder
+        await asyncio.to_thread(place.area.folder.replace, place.parts, content, staging)
 
     async def list_files(self, folder: Place, patterns: Sequence[str]) -> Process:
         return await self._worktree.list_files(folder.area.visible, folder.parts, patterns)
@@ -204,6 +231,7 @@ class Workspace:
     async def close(self) -> None:
         self._preparing.cancel()
         await self._launcher.close()
+        self._environment.close()
         await asyncio.gather(self._preparing, self._setting_up, return_exceptions=True)
         # If this takes a while, its thread carries on.
         removal = asyncio.get_running_loop().run_in_executor(None, self._launcher.tidy_up)
@@ -211,7 +239,8 @@ class Workspace:
 
     async def _ready_to_run(self) -> None:
         await self.ready()
-        if self._launcher.host.disk_is_low():
+        await self.host.disk.make_room(0)
+        if self.host.disk.is_low():
             raise WorkspaceError(
                 "Not run: the server's disk is almost full. The operator must free some space."
             )
@@ -221,9 +250,6 @@ class Workspace:
         for folder in self._folders.root.glob(f"{RUN_PREFIX}*"):
             if folder not in open_runs:
                 remove_tree(folder)
-        for stage in self._folders.root.glob(f"{STAGE_PREFIX}*"):
-            if not stage.is_symlink():
-                remove_tree(stage)
         self._launcher.set_up()
 
     async def _prepare(self, snapshot: str | None, spare: Spare) -> bool:
@@ -233,6 +259,7 @@ class Workspace:
             await self._store.mirror.require(self._base.commit)
             if self._folders.checkout.is_dir():
                 await asyncio.to_thread(self._worktree.remove_stale_locks)
+                await self._environment.forget_failure()
                 return False
             if snapshot and not await self._store.is_complete(snapshot):
                 snapshot, self.snapshot_lost = None, True

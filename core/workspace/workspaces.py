@@ -4,8 +4,7 @@ import asyncio
 import os
 import pwd
 import re
-import shutil
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,14 @@ from secrets import token_hex
 
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from core.environment.environment import Provisions, WorkspaceCallbacks
+from core.environment.copies import Copier
+from core.environment.environment import Environment, Trial, WorkspaceCallbacks
+from core.environment.environments import Environments
+from core.environment.installer import Installer
+from core.environment.machine import Machine
+from core.environment.plan import Draft, Planner
+from core.environment.prepared import CACHES, SHELVES, Shelf
+from core.environment.registries import Registries
 from core.errors import WorkspaceError
 from core.git.checkout_state import CheckoutState
 from core.git.command import object_id
@@ -21,13 +27,20 @@ from core.git.mirror import Base, Mirror
 from core.git.remote import Mint
 from core.git.snapshots import Store
 from core.git.spares import Spare
+from core.git.worktree import Worktree
+from core.sandbox.background import Background
+from core.sandbox.disk import Disk
 from core.sandbox.launcher import Host, Launcher
 from core.sandbox.layout import RUN_PREFIX, Layout, remove_tree
 from core.sandbox.mounts import Hidden
-from core.sandbox.processes import to_the_end
+from core.sandbox.processes import in_thread, to_the_end
 from core.sandbox.proxy.gate import Resolver, system_resolver
 from core.sandbox.sandbox import Sandbox
 from core.workspace.workspace import Workspace
+
+
+async def _no_draft(_: str) -> None:
+    return None
 
 
 class Workspaces:
@@ -39,11 +52,15 @@ class Workspaces:
         hidden: Sequence[Path] = (),
         resolve: Resolver = system_resolver,
         mints: Mapping[str, Mint] | None = None,
+        accepted: Callable[[str], Awaitable[Draft | None]] = _no_draft,
+        environments_in: Path | None = None,
     ) -> None:
+        """`accepted` gives a project's accepted draft. `environments_in` is another data folder."""
         self._settings = settings
         self._secrets = secrets
         self._data_dir = settings.server.data_dir.resolve()
-        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.disk_is_low, resolve)
+        self.disk = Disk(self._data_dir, settings.limits.min_free_disk)
+        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.disk, resolve)
         self._open_runs: set[Path] = set()
         self._mirrors = {
             name: Mirror(
@@ -52,8 +69,28 @@ class Workspaces:
             for name, project in settings.projects.items()
         }
         self._spares = {name: Spare(self._data_dir / "spares" / name) for name in settings.projects}
+        self._copier, machine, registries = Copier(self.host), Machine(), Registries()
+        self._environments: dict[str, Environments] = {}
+        kept_in = (environments_in or self._data_dir).resolve()
+        for name, project in settings.projects.items():
+            mirror, shelf, cache = (
+                self._mirrors[name],
+                Shelf(kept_in / SHELVES / name),
+                kept_in / CACHES / name,
+            )
+            self._environments[name] = Environments(
+                Planner(project, mirror, machine, partial(accepted, name), is_confined=sandbox.confined),
+                Installer(project, secrets, self.host, mirror, shelf, cache, registries, self._copier),
+            )
+
+    def environments(self, project: str) -> Environments:
+        self._mirror(project)
+        return self._environments[project]
 
     async def close(self) -> None:
+        for environments in self._environments.values():
+            await environments.close()
+        await self._copier.close()
         for spare in self._spares.values():
             await spare.close()
 
@@ -69,17 +106,6 @@ class Workspaces:
     async def instructions(self, project: str, commit: str) -> str:
         return await self._mirror(project).instructions(commit)
 
-    async def configured_files(self, project: str) -> tuple[str, list[str]]:
-        """The head of the project's configured branch, and the paths of its files."""
-        mirror = self._mirror(project)
-        commit = await mirror.configured_head()
-        await mirror.require(commit)
-        return commit, await mirror.paths(commit)
-
-    async def read_at(self, project: str, commit: str, path: str, limit: int) -> bytes | None:
-        """None if there is no such file, or if it has more than `limit` bytes."""
-        return await self._mirror(project).read(commit, path, limit)
-
     @asynccontextmanager
     async def open(
         self,
@@ -90,59 +116,75 @@ class Workspaces:
         callbacks: WorkspaceCallbacks | None = None,
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
-        provisions = Provisions(self._cache(project), callbacks or WorkspaceCallbacks())
-        async with self._open(store, project, base, snapshot, provisions) as workspace:
+        async with self._open(session_id, store, project, base, snapshot, callbacks) as workspace:
             yield workspace
         # Only now, so that it takes no processor from the run.
-        if not self.disk_is_low():
+        if not self.disk.is_low():
             self._spares[project].restock(partial(self._check_out, project))
 
     async def _check_out(self, project: str, folders: Layout, base: Base) -> None:
-        store, provisions = (
-            Store(folders, self._mirror(project)),
-            Provisions(self._cache(project), WorkspaceCallbacks()),
-        )
-        async with self._open(store, project, base, None, provisions) as workspace:
+        async with self._open("", Store(folders, self._mirror(project)), project, base, None) as workspace:
             await workspace.ready()
 
     @asynccontextmanager
     async def open_trial(
-        self, session_id: str, project: str, base: Base, tree: str
+        self,
+        session_id: str,
+        project: str,
+        base: Base,
+        tree: str,
+        callbacks: WorkspaceCallbacks | None = None,
+        draft: Draft | None = None,
     ) -> AsyncIterator[Workspace]:
-        """A throwaway checkout of exactly `tree`, a snapshot or a commit, out of the agent's reach."""
+        """A throwaway checkout of exactly `tree`, a snapshot or a commit, out of the agent's reach.
+
+        Of `callbacks` it only shows progress. A `draft` is installed with any public host in reach.
+        """
         session = Store(self._folders(session_id), self._mirror(project))
         # Named like a run's folder, so that the next run removes it if a kill leaves it behind.
         root = session.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
-        trial = Store(Layout(root), session.mirror)
+        store, trial = (
+            Store(Layout(root), session.mirror),
+            Trial(tree, CheckoutState(session.folders.state), draft),
+        )
+        showing = callbacks and WorkspaceCallbacks(callbacks.run_id, show_progress=callbacks.show_progress)
         self._open_runs.add(root)
         try:
             await session.mirror.require(base.commit)
-            await to_the_end(asyncio.create_task(_stock(trial, session, tree)))
-            provisions = Provisions(
-                self._cache(project), WorkspaceCallbacks(), CheckoutState(session.folders.state)
-            )
-            async with self._open(trial, project, base, tree, provisions) as workspace:
+            await to_the_end(asyncio.create_task(_stock(store, session, tree)))
+            async with self._open(session_id, store, project, base, tree, showing, trial) as workspace:
                 yield workspace
         finally:
             self._open_runs.discard(root)
-            await to_the_end(asyncio.create_task(asyncio.to_thread(remove_tree, root)))
+            await in_thread(remove_tree, root)
 
     @asynccontextmanager
     async def _open(
-        self, store: Store, project: str, base: Base, snapshot: str | None, provisions: Provisions
+        self,
+        session_id: str,
+        store: Store,
+        project: str,
+        base: Base,
+        snapshot: str | None,
+        callbacks: WorkspaceCallbacks | None = None,
+        trial: Trial | None = None,
     ) -> AsyncIterator[Workspace]:
-        run_folder = store.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
-        launcher = Launcher(
-            self._host,
-            self._settings.projects[project],
-            store.folders,
-            run_folder,
-            provisions.callbacks.permit,
+        run_folder, served = (
+            store.folders.root / f"{RUN_PREFIX}{token_hex(4)}",
+            callbacks or WorkspaceCallbacks(),
         )
+        launcher = Launcher(
+            self._host, self._settings.projects[project], store.folders, run_folder, served.permit
+        )
+
+        def environment_of(worktree: Worktree, background: Background) -> Environment:
+            environments = self._environments[project]
+            return Environment(environments, worktree, background, self._secrets, session_id, served, trial)
+
         self._open_runs.add(run_folder)
         spare = self._spares[project]
         workspace = Workspace(
-            launcher, store, base, snapshot, self._secrets, self._open_runs, provisions, spare
+            launcher, store, base, snapshot, self._secrets, self._open_runs, environment_of, spare
         )
         try:
             yield workspace
@@ -163,13 +205,6 @@ class Workspaces:
         folders = self._folders(session_id)
         folders.create()
         return folders.inputs
-
-    def disk_is_low(self) -> bool:
-        existing = next(path for path in (self._data_dir, *self._data_dir.parents) if path.exists())
-        return shutil.disk_usage(existing).free < self._settings.limits.min_free_disk
-
-    def _cache(self, project: str) -> Path:
-        return self._data_dir / "caches" / project
 
     def _mirror(self, project: str) -> Mirror:
         if project not in self._mirrors:

@@ -1,35 +1,52 @@
 """The system prompt. It holds no clock, so that provider caches hit."""
 
+import re
 from collections.abc import Sequence
 from importlib.resources import files
 from string import Template
 
 from core.agent.subagents.roles import prompt_template
+from core.config.checks import Check, JourneyCheck
 from core.config.projects import Mode
+from core.environment.plan import Plan
 from core.models.transcript import ToolSpec
 from core.policy.policy import Confinement, Policy
 from core.sessions.events import SessionPrepared
 from core.skills.library import TOOL as SKILL_TOOL
+from core.text import some_of
 
+MOST_CHECKS = 4
+LONGEST_COMMAND = 300
 _TEMPLATE = Template(files(__package__).joinpath("prompt.md").read_text(encoding="utf-8"))
 _SANDBOXED = (
     "They run in a sandbox, and reach {hosts}; "
     "a command's result names any host that was refused, and the `network` tool asks for it."
 )
 _UNCONFINED = "They run directly on the host, so stay inside the checkout."
+_INSTALLED = (
+    "The project's dependencies are installed for you, and its own tools come first on PATH. "
+    "To add or change one, edit the manifest and call `setup`."
+)
+# An inferred check's report would be left among the agent's files.
+_OUR_REPORTS = re.compile(r" \S*(?:\.threadsmith-|reporter[=-])\S*")
 _SKILLS = "When one of these skills fits the request, load it first with the `skill` tool:\n"
 _PLAN = "You are in plan mode: the checkout is read-only. Investigate, then answer or propose a plan.\n"
 
 
 def system_prompt(
-    project: str, prepared: SessionPrepared, policy: Policy, output_path: str, tools: Sequence[ToolSpec]
+    project: str,
+    prepared: SessionPrepared,
+    policy: Policy,
+    surroundings: str,
+    output_path: str,
+    tools: Sequence[ToolSpec],
 ) -> str:
     template = prompt_template(prepared.assignment.role) if prepared.assignment else _TEMPLATE
     parts = [
         template.substitute(
             project=project,
             branch=prepared.branch,
-            confinement=_surroundings(policy),
+            confinement=surroundings,
             output_path=output_path,
         )
     ]
@@ -42,15 +59,25 @@ def system_prompt(
     return "\n".join(parts)
 
 
-def _surroundings(policy: Policy) -> str:
+def surroundings(policy: Policy, plan: Plan | None, checks: Sequence[Check]) -> str:
     project = policy.project
     hosts = f"only {', '.join(project.network)}" if project.network else "no host at first"
     sentences = [_SANDBOXED.format(hosts=hosts) if policy.confinement is Confinement.SANDBOX else _UNCONFINED]
-    if project.setup:
-        sentences.append(f"The project's setup, `{project.setup}`, runs by itself before the first one.")
-    if project.services:
-        names = ", ".join(service.name for service in project.services)
-        sentences.append(
-            f"These services are started for them on localhost, perhaps afresh after a wait: {names}."
-        )
+    if plan and plan.setup:
+        sentences.append(_INSTALLED)
+    if plan and plan.build:
+        sentences.append(f"Tests load built files, so after an edit run {_code(plan.build)} first.")
+    if commands := [_by_hand(check) for check in checks if not isinstance(check, JourneyCheck)]:
+        sentences.append(f"The project's checks run {some_of(commands, MOST_CHECKS, '; ')}.")
+    if plan and plan.services:
+        names = ", ".join(service.name for service in plan.services)
+        sentences.append(f"These services are started on localhost, perhaps afresh after a wait: {names}.")
     return " ".join(sentences)
+
+
+def _by_hand(check: Check) -> str:
+    return _code(_OUR_REPORTS.sub("", check.run)) + (f" in {check.cwd}" if check.cwd != "." else "")
+
+
+def _code(command: str) -> str:
+    return f"`{command.strip()}`" if len(command) <= LONGEST_COMMAND else f"`{command[:LONGEST_COMMAND]}…`"

@@ -92,7 +92,7 @@ class Draft:
         await workspace.restore(self.tree)
         await workspace.store.note_merge(own.commit, self.tree)
         workspace.move_base(own)
-        await merging.point_own_git_at(workspace.store, own, base)
+        await merging.point_own_git_at(workspace.store, workspace.folder, own, base)
         merged = Merged(
             tree=self.tree,
             parents=tuple(self.parents),

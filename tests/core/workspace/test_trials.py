@@ -30,8 +30,7 @@ async def test_a_trial_of_a_lost_snapshot_is_refused(bench):
 
 
 async def test_the_configured_branch_is_read_without_a_checkout(bench):
-    commit, paths = await bench.workspaces.configured_files("shop")
-    assert (commit, paths) == (bench.head, [".gitignore", "README.md", "shop/rates.py"])
+    mirror = bench.workspaces.mirror("shop")
+    assert await mirror.configured_head() == bench.head
     asked = [("README.md", 7), ("README.md", 6), ("shop", 999), ("no blob 1", 999), ("../x", 999)]
-    found = [await bench.workspaces.read_at("shop", commit, *each) for each in asked]
-    assert found == [b"# Shop\n", None, None, None, None]
+    assert [await mirror.read(bench.head, *each) for each in asked] == [b"# Shop\n", None, None, None, None]

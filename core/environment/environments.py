@@ -1,0 +1,105 @@
+"""A project's environments: each is prepared once, however many threads want it, and some ahead of time."""
+
+import asyncio
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import structlog
+
+from core.environment.installer import Installer
+from core.environment.plan import Plan, Planner
+from core.environment.prepared import Lease, Prepared
+from core.environment.progress import Progress, showing_time
+from core.errors import ThreadsmithError
+from core.git.trees import entries
+from core.sandbox.processes import within
+
+LOOK_AHEAD_SECONDS = 300
+RETRY_SECONDS = 0.2
+INSTALLING = "Running the project's setup…"
+
+
+logger = structlog.get_logger()
+
+
+class Environments:
+    def __init__(self, planner: Planner, installer: Installer) -> None:
+        self.planner, self.installer, self.shelf = planner, installer, installer.shelf
+        self._mirror = installer.mirror
+        self._preparing: dict[tuple[str, str], tuple[float, asyncio.Task[Prepared]]] = {}
+
+    async def find_shared(self, plan: Plan) -> Prepared | None:
+        """`plan` is for a commit of the configured branch."""
+        for prepared in await asyncio.to_thread(self.shelf.matching, plan.key, None):
+            if prepared.record.tree == plan.tree:
+                return prepared
+            if prepared.record.reads is not None and not await stale_reads(
+                prepared, self._mirror.path, plan.tree
+            ):
+                return prepared
+        return None
+
+    async def shared(self, plan: Plan, show: Progress) -> Prepared:
+        """Raises EnvironmentBroken. If the caller is stopped, the install goes on for others."""
+        if found := await self.find_shared(plan):
+            return found
+        began, preparing = self._start(plan)
+        async with showing_time(INSTALLING, show, began):
+            return await asyncio.shield(preparing)
+
+    async def keep_warm(self) -> None:
+        """Follows the configured branch, so that a thread seldom has to wait for an install."""
+        tried = None
+        while True:
+            self._mirror.has_moved.clear()
+            is_wanted = True
+            try:
+                plan = await self.planner.trusted()
+                is_wanted = bool(plan.setup)
+                if is_wanted and tried != (plan.key, plan.tree) and not self.installer.host.disk.is_low():
+                    tried = (plan.key, plan.tree)
+                    if not await self.find_shared(plan):
+                        await asyncio.shield(self._start(plan)[1])
+            except ThreadsmithError as error:
+                logger.warning("No environment could be prepared ahead", cause=str(error))
+            while not await within(LOOK_AHEAD_SECONDS, self._mirror.has_moved):
+                with suppress(ThreadsmithError):
+                    if is_wanted:
+                        await self._mirror.fetch(None)
+
+    async def close(self) -> None:
+        tasks = [task for _, task in self._preparing.values()]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _start(self, plan: Plan) -> tuple[float, asyncio.Task[Prepared]]:
+        name = (plan.key, plan.tree)
+
+        def forget(task: asyncio.Task[Prepared]) -> None:
+            del self._preparing[name]
+            if not task.cancelled():
+                task.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
+
+        if name not in self._preparing:
+            self._preparing[name] = (time.monotonic(), asyncio.create_task(self._prepare(plan)))
+            self._preparing[name][1].add_done_callback(forget)
+        return self._preparing[name]
+
+    async def _prepare(self, plan: Plan) -> Prepared:
+        # Another commit with the same key, or `doctor` in another process, may be making just this one.
+        with closing(await self._turn_for(plan.key)):
+            return await self.find_shared(plan) or (await self.installer.install(plan)).prepared
+
+    async def _turn_for(self, key: str) -> Lease:
+        while not (turn := await asyncio.to_thread(self.shelf.turn_for, key)):
+            await asyncio.sleep(RETRY_SECONDS)
+        return turn
+
+
+async def stale_reads(prepared: Prepared, git_folder: Path, tree: str) -> list[str]:
+    """The files that its setup read, and that `tree` has otherwise."""
+    if not prepared.record.reads or prepared.record.tree == tree:
+        return []
+    return prepared.record.stale_reads({entry.path: entry.id for entry in await entries(git_folder, tree)})

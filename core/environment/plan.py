@@ -1,0 +1,219 @@
+"""How a project is installed, built and tested: as the config says, else its branch, a draft or inference."""
+
+import asyncio
+import tomllib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cachetools import TTLCache
+from pathspec import GitIgnoreSpec
+from pydantic import ValidationError
+
+from core.config.checks import Check, Checks
+from core.config.environment import LOCK_FILES, Recipe, Service
+from core.config.projects import Project
+from core.environment.inference import Inference, infer
+from core.environment.machine import FRESH_SECONDS, Machine
+from core.environment.manifests import Manifests, digest, read_manifests
+from core.environment.source import source_of
+from core.git.mirror import Mirror
+from core.git.snapshots import Store
+from core.git.trees import entries
+
+RECIPE_FILE = ".threadsmith/environment.toml"
+LARGEST_RECIPE = 100_000
+REMEMBERED_PLANS = 32
+# What an install made for one version of these doesn't work with another.
+_INTERPRETERS = ("python3", "node")
+
+
+class Draft(Recipe):
+    """A recipe that the agent worked out, with the checks that it was proved by."""
+
+    checks: Checks = ()
+
+
+class Origin(StrEnum):
+    """From the strongest to the weakest."""
+
+    CONFIG = "the config"
+    FILE = RECIPE_FILE
+    DRAFT = "a draft"
+    INFERRED = "inference"
+
+
+Layers = Sequence[tuple[Origin, Recipe]]
+Accepted = Callable[[], Awaitable[Draft | None]]
+
+
+@dataclass(frozen=True)
+class Plan:
+    tree: str
+    """The commit or snapshot whose files it is for."""
+    layers: Layers
+    inference: Inference
+    manifests: Manifests
+    inputs: tuple[str, ...]
+    """Patterns of the files in `manifests`."""
+    surroundings: str
+    """A digest of what else an install depends on."""
+    error: str = ""
+    """Why nothing can be installed."""
+
+    def origin(self, key: str) -> Origin:
+        given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
+        return next(given, Origin.INFERRED)
+
+    @property
+    def is_inferred(self) -> bool:
+        return self.origin("setup") is Origin.INFERRED
+
+    @property
+    def setup(self) -> str:
+        return "" if self.error else self._given("setup", self.inference.setup) or ""
+
+    @property
+    def build(self) -> str:
+        return self._given("build", self.inference.build if self.is_inferred else "") or ""
+
+    @property
+    def image(self) -> str | None:
+        image: str | None = self._given("image", None)
+        return image
+
+    @property
+    def services(self) -> tuple[Service, ...]:
+        return tuple(self._given("services", ()))
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        given = {name: value for _, recipe in reversed(self.layers) for name, value in recipe.env.items()}
+        return {**(self.inference.env if self.is_inferred else {}), **given}
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Those of the config and of the branch's checks.toml come before these."""
+        drafts = (recipe.checks for _, recipe in self.layers if isinstance(recipe, Draft))
+        return next(drafts, ()) or self.inference.checks
+
+    @property
+    def remarks(self) -> list[str]:
+        """What people and the agent are told, once."""
+        inferred = [*self.inference.problems, *self.inference.notes] if self.is_inferred else []
+        return [self.error] if self.error else inferred
+
+    def obstacle(self, check: Check) -> str:
+        """Why there is no point in running it."""
+        return self.error or (self.inference.obstacle(check) if self.is_inferred else "")
+
+    @cached_property
+    def needs(self) -> str:
+        """The same for two trees that download the same things."""
+        how = (self.setup, self.env, self.inference.path, self.image, self.surroundings)
+        return digest(how, self.manifests.dependencies if self.setup else None)
+
+    @cached_property
+    def key(self) -> str:
+        """Of a shared environment."""
+        return digest(self.needs, self.manifests.layouts)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Of all in it that a check's result may depend on."""
+        return digest(self.key, self.build, self.services, self.error)
+
+    def _given(self, key: str, otherwise: Any) -> Any:
+        given = (getattr(recipe, key) for _, recipe in self.layers if key in recipe.model_fields_set)
+        return next(given, otherwise)
+
+
+class Planner:
+    def __init__(
+        self, project: Project, mirror: Mirror, machine: Machine, accepted: Accepted, *, is_confined: bool
+    ) -> None:
+        self._project, self._mirror, self._machine, self._accepted = project, mirror, machine, accepted
+        self._is_confined = is_confined
+        self._plans: TTLCache[str, Plan] = TTLCache(REMEMBERED_PLANS, FRESH_SECONDS)
+        self._turn = asyncio.Lock()
+
+    async def trusted(self, base: str | None = None) -> Plan:
+        """For the newest commit of the configured branch that `base` contains, by default its head."""
+        head = await self._mirror.configured_head()
+        commit = await self._mirror.trusted_commit(base or head)
+        layers: list[tuple[Origin, Recipe]] = [(Origin.CONFIG, self._project)]
+        error = ""
+        # A thread that began before the file was added gets it too.
+        read = self._mirror.settings_file
+        if written := await read(commit, RECIPE_FILE) or await read(head, RECIPE_FILE):
+            try:
+                layers.append((Origin.FILE, parse_recipe(written)))
+            except ValueError as problem:
+                error = f"{RECIPE_FILE} can't be used: {problem}. Fix it on the configured branch."
+        if draft := await self._accepted():
+            layers.append((Origin.DRAFT, draft))
+        return await self._plan(self._mirror.path, commit, layers, error)
+
+    async def for_tree(self, trusted: Plan, store: Store, tree: str, draft: Draft | None = None) -> Plan:
+        """For a thread's own files. A `draft` stands in for the branch's file and any accepted one."""
+        if draft:
+            layers = [(Origin.CONFIG, self._project), (Origin.DRAFT, draft)]
+            return await self._plan(store.folders.store, tree, layers, "")
+        changed = [change.path for change in await store.changes(trusted.tree, tree)]
+        modules = {path for path in changed if path in trusted.manifests.files}
+        patterns = GitIgnoreSpec.from_lines([*trusted.inputs, *(LOCK_FILES if trusted.is_inferred else ())])
+        if not (modules or await asyncio.to_thread(set, patterns.match_files(changed))):
+            return trusted
+        return await self._plan(store.folders.store, tree, trusted.layers, trusted.error)
+
+    async def _plan(self, folder: Path, tree: str, layers: Layers, error: str) -> Plan:
+        name = digest(
+            tree, [(origin, recipe.model_dump(exclude_unset=True)) for origin, recipe in layers[1:]], error
+        )
+        if known := self._plans.get(name):
+            return known
+        async with self._turn:
+            if not (known := self._plans.get(name)):
+                known = self._plans[name] = await self._work_out(folder, tree, layers, error)
+            return known
+
+    async def _work_out(self, folder: Path, tree: str, layers: Layers, error: str) -> Plan:
+        listed, project = await entries(folder, tree), self._project
+        plan, source = (
+            Plan(tree, layers, Inference(), Manifests({}), (), "", error),
+            source_of(folder, listed),
+        )
+        machine = Machine(is_image=True) if plan.image else self._machine
+        plan = replace(plan, inference=await infer(source, machine))
+        if not plan.setup:
+            return plan
+        inputs = project.lock_files
+        if "lock_files" not in project.model_fields_set:
+            inputs = (*(() if plan.is_inferred else inputs), *plan.inference.inputs)
+        interpreters = await asyncio.gather(*map(machine.usual, _INTERPRETERS))
+        versions = [each and each.version for each in interpreters]
+        return replace(
+            plan,
+            manifests=await read_manifests(source, listed, inputs),
+            inputs=inputs,
+            surroundings=digest(
+                project.repo, project.mounts, project.setup_secrets, versions, self._is_confined
+            ),
+        )
+
+
+def parse_recipe(content: bytes) -> Recipe:
+    """Raises ValueError with the cause."""
+    if len(content) > LARGEST_RECIPE:
+        raise ValueError(f"it is larger than {LARGEST_RECIPE:,} bytes")
+    try:
+        return Recipe.model_validate(tomllib.loads(content.decode("utf-8-sig")))
+    except ValidationError as error:
+        first = error.errors()[0]
+        place, message = ".".join(map(str, first["loc"][:3])), first["msg"].removeprefix("Value error, ")
+        raise ValueError((f"{place}: {message}" if place else message)[:300].rstrip(".")) from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
