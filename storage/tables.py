@@ -254,6 +254,17 @@ baselines = Table(
     Column("created_at", Double, nullable=False),
 )
 
+accepted_setups = Table(
+    "accepted_setups",
+    metadata,
+    Column("project", Text, primary_key=True),
+    Column("draft", JSON, nullable=False),
+    Column("accepted_by", Text, nullable=False),
+    # No foreign key: the setup outlives the session that drafted it.
+    Column("session_id", Text, nullable=False),
+    Column("accepted_at", Double, nullable=False),
+)
+
 notes = Table(
     "notes",
     metadata,

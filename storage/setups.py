@@ -1,0 +1,39 @@
+"""Each project's accepted setup: the draft that an admin chose with Use this setup."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from storage.database import Transaction
+from storage.keyed import Keyed
+from storage.tables import accepted_setups
+
+
+@dataclass(frozen=True)
+class AcceptedSetup:
+    project: str
+    draft: dict[str, Any]
+    """As a TOML file would hold it."""
+    accepted_by: str
+    """Their names, for people."""
+    session_id: str
+    """Whose log has the card and the click. The setup outlives that session."""
+    accepted_at: float
+
+
+_SETUPS = Keyed(AcceptedSetup, accepted_setups.c.project)
+
+
+def find(tx: Transaction, project: str) -> AcceptedSetup | None:
+    return _SETUPS.find(tx, project)
+
+
+def accept(tx: Transaction, project: str, draft: dict[str, Any], by: str, session_id: str) -> None:
+    """In place of any earlier one."""
+    drop(tx, project)
+    _SETUPS.create(
+        tx, project=project, draft=draft, accepted_by=by, session_id=session_id, accepted_at=tx.now
+    )
+
+
+def drop(tx: Transaction, project: str) -> None:
+    tx.execute(accepted_setups.delete().where(accepted_setups.c.project == project))
