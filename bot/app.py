@@ -18,7 +18,7 @@ from bot.api.rest.api import RestApi
 from bot.api.rest.call import Backend
 from bot.api.server import listening
 from bot.chat import Chat, NoChat
-from bot.clock import keep_time
+from bot.clock import keep_time, make_room
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
 from bot.deletions import deleting
@@ -48,6 +48,7 @@ from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
 from core.cleanup.checkouts import Checkouts
 from core.cleanup.cleanup import Cleanup
+from core.cleanup.environments import EnvironmentTrimmer
 from core.cleanup.nodes import Leftovers
 from core.cluster.handover_store import HandoverStore
 from core.config.loading import Config
@@ -72,6 +73,7 @@ from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.merging import Merges
 from core.sessions.publications import Publications
+from core.sessions.setups import accepted_draft
 from core.skills.library import Library
 from core.tools.check import check_tool
 from core.tools.delegate import delegate_tool
@@ -222,6 +224,8 @@ def _upkeep(
 ) -> list[Chore]:
     node, sweeper = ground.node, Pump(workers.sweep, SWEEP_SECONDS)
     ground.database.listen(Topic.NODES, sweeper.wake)
+    cleanup = _cleanup(ground)
+    ground.workspaces.disk.free_up = partial(make_room, cleanup)
 
     async def load_models_then_sweep() -> None:
         """Taken up sooner, a run that a crash cut off would spend an attempt on waiting for imports."""
@@ -233,7 +237,7 @@ def _upkeep(
         node.run,
         load_models_then_sweep,
         Pump(agent.lingering.sweep, SWEEP_SECONDS).run,
-        partial(a_moment_later, partial(keep_time, verbs.firings, _cleanup(ground), node)),
+        partial(a_moment_later, partial(keep_time, verbs.firings, cleanup, node)),
         *(partial(node.alone, "webhooks", chore) for chore in webhooks),
         partial(node.alone, "deletions", deleting(ground.artifacts).run),
         *(partial(_work_ahead, ground, project) for project in ground.settings.projects),
@@ -281,7 +285,14 @@ async def _lay_ground(
         SessionLock(data_dir),
     )
     artifacts = await Artifacts.open(settings, config.secrets, database)
-    workspaces = Workspaces(settings, config.secrets, sandbox, hidden=config.files, mints=forges.git_tokens)
+    workspaces = Workspaces(
+        settings,
+        config.secrets,
+        sandbox,
+        hidden=config.files,
+        mints=forges.git_tokens,
+        accepted=partial(accepted_draft, database),
+    )
     handover_store = HandoverStore(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
     bucket = artifacts.blobs.place if settings.artifacts.bucket else None
     return _Ground(
@@ -404,7 +415,14 @@ def _cleanup(ground: _Ground) -> Cleanup:
     )
     leftovers = Leftovers(ground.database, ground.handover, ground.jobs, limits.session_retention)
     return Cleanup(
-        ground.database, limits, checkouts, ground.session_lock, ground.artifacts, ground.jobs, leftovers
+        ground.database,
+        limits,
+        checkouts,
+        ground.session_lock,
+        ground.artifacts,
+        ground.jobs,
+        leftovers,
+        EnvironmentTrimmer(ground.session_lock, limits, ground.settings.projects),
     )
 
 

@@ -34,8 +34,7 @@ async def keep_time(firings: Firings, cleanup: Cleanup, node: Node) -> None:
         await _report(cleanup.sweep_shared(dry_run=False))
 
     async def watch_disk() -> None:
-        if cleanup.checkouts.workspaces.disk.is_low():
-            await _report(cleanup.checkouts.sweep(dry_run=False))
+        await cleanup.checkouts.workspaces.disk.make_room(0)
 
     cleanup_seconds = cleanup.artifacts.settings.sweep_every.total_seconds()
     scheduler = AsyncIOScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
@@ -52,6 +51,10 @@ async def keep_time(firings: Firings, cleanup: Cleanup, node: Node) -> None:
             tasks.create_task(node.alone("cleanup", shared))
     finally:
         scheduler.shutdown(wait=False)
+
+
+async def make_room(cleanup: Cleanup, is_short: Callable[[], bool]) -> None:
+    await _report(cleanup.make_room(is_short))
 
 
 async def _report(sweep: AsyncIterator[Swept]) -> None:

@@ -1,5 +1,6 @@
 """Fixes where a session starts. It reads only the mirror, so the model needn't wait for a checkout."""
 
+import time
 from dataclasses import dataclass
 
 from cachetools import LRUCache
@@ -12,11 +13,14 @@ from core.config.secrets import Secrets
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.forges.forges import Forges
 from core.git.commits import Graph
-from core.git.mirror import Base, Mirror
+from core.git.mirror import Base, Mirror, Outage
 from core.git.transfer import hand_down
 from core.sessions.events import (
+    AgentTold,
     CallStarted,
+    Event,
     Forked,
+    Noticed,
     SessionPrepared,
 )
 from core.sessions.handover import Handover
@@ -58,7 +62,7 @@ class Preparer:
     async def _afresh(self, journal: Journal) -> SessionPrepared:
         session = journal.session
         mirror = self.workspaces.mirror(session.project)
-        base = await mirror.fetch(session.branch)
+        base, outage = await mirror.fetch_or_recall(session.branch)
         # Never from a pull request, whose author could otherwise write the system prompt.
         instructions = self.secrets.redact(await _instructions(mirror, base))
         skills = (await self.skills.catalogue(session.project, base.commit)).skills
@@ -66,7 +70,7 @@ class Preparer:
             branch=base.branch, commit=base.commit, instructions=instructions, skills=skills
         )
         prepared, events = await take_up(journal, prepared, mirror, self.forges)
-        await journal.record(prepared, *events)
+        await journal.record(prepared, *events, *(_told_of(outage, base) if outage else ()))
         return prepared
 
     async def _inherit(self, session: Session, parent_id: str, prepared: SessionPrepared) -> None:
@@ -79,6 +83,22 @@ class Preparer:
 def is_unstarted_subagent(journal: Journal) -> bool:
     """It begins with a snapshot, so a checkout that has to be made is no sign that one was lost."""
     return bool(journal.session.parent_id) and not journal.history.latest(CallStarted)
+
+
+def _told_of(outage: Outage, base: Base) -> list[Event]:
+    minutes = max(1, round((time.time() - outage.seen_at) / 60))
+    age = (
+        f"{minutes} min"
+        if minutes < 120
+        else f"{minutes // 60} hours"
+        if minutes < 2880
+        else f"{minutes // 1440} days"
+    )
+    text = (
+        f"The repository can't be reached, so this thread starts from {base.branch} as it was {age} ago "
+        f"({base.commit[:10]}). Pushing must wait until it is back. {outage.cause}"
+    )
+    return [Noticed(text=text), AgentTold(text=text)]
 
 
 async def _instructions(mirror: Mirror, base: Base) -> str:

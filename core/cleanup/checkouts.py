@@ -1,7 +1,7 @@
 """Puts idle checkouts away: their work is saved first, and the next reply brings it back."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
@@ -29,15 +29,18 @@ class Checkouts:
     projects: Collection[str]
     handover: Handover
 
-    async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
-        """While the disk is low, one that is merely not in use goes too, the longest unused first."""
+    async def sweep(
+        self, *, dry_run: bool, is_short: Callable[[], bool] | None = None
+    ) -> AsyncIterator[Swept]:
+        """While room is short, one that is merely not in use goes too, the longest unused first."""
+        is_short = is_short or self.workspaces.disk.is_low
         present = set(await asyncio.to_thread(list, self.session_lock.with_checkouts()))
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
         unanswerable = await self.database.read(retention.silent_sessions)
         for session in resting:
             is_over = session.id in unanswerable or session.parent_id
             is_idle = is_over or now - session.active_at >= self.idle_after.total_seconds()
-            if not (is_idle or self.workspaces.disk.is_low()) or not await self.handover.holds(session.id):
+            if not (is_idle or is_short()) or not await self.handover.holds(session.id):
                 continue
             try:
                 if dry_run or await self._put_away(session):

@@ -7,6 +7,7 @@ from functools import partial
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import Checkouts
+from core.cleanup.environments import EnvironmentTrimmer
 from core.cleanup.nodes import Leftovers
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
@@ -30,6 +31,7 @@ class Cleanup:
     artifacts: Artifacts
     jobs: Jobs
     leftovers: Leftovers
+    environments: EnvironmentTrimmer
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
@@ -41,7 +43,7 @@ class Cleanup:
         """What is on this node's disk. Only here can a session's folder be held while it is deleted."""
         own_sessions = [partial(self._sessions, self.jobs.node_id)] if self.jobs.node_id else []
         parts: list[Part] = [self.leftovers.strays, self.leftovers.orphans, self.checkouts.sweep]
-        return self._sweep([*parts, *own_sessions], dry_run)
+        return self._sweep([*parts, *own_sessions, self.environments.sweep], dry_run)
 
     def sweep_shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """What one node does for all."""
@@ -52,6 +54,16 @@ class Cleanup:
             self._rows,
         ]
         return self._sweep(parts, dry_run)
+
+    async def make_room(self, is_short: Callable[[], bool]) -> AsyncIterator[Swept]:
+        """First what nobody will miss, then the checkouts of finished threads."""
+        await self.session_lock.empty_trash()
+        if is_short():
+            await self.checkouts.workspaces.discard_spares()
+        for part in (self.environments.sweep, self.checkouts.sweep):
+            if is_short():
+                async for removed in part(dry_run=False, is_short=is_short):
+                    yield removed
 
     async def _sweep(self, parts: Sequence[Part], dry_run: bool) -> AsyncIterator[Swept]:
         if not dry_run:

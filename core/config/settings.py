@@ -75,8 +75,10 @@ class Limits(Section):
     """How late a missed [firing](schedules.md#what-happens-at-a-firing) may still run."""
     min_schedule_interval: Duration = timedelta(minutes=5)
     """The least time between two firings of a schedule."""
+    environments_size: Size = ByteSize(20_000_000_000)
+    """For [prepared environments](environment.md#disk), images and download caches together."""
     min_free_disk: Size = ByteSize(250_000_000)
-    """Below it, new runs are refused and commands stop."""
+    """Near it, finished threads' checkouts make way. Below it, new runs are refused and commands stop."""
 
 
 class Settings(Section):

@@ -5,6 +5,7 @@ On a thread's files it has no secrets and a copy of the cache, and what it makes
 """
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
@@ -44,7 +45,7 @@ CACHES = {
 # File times come from a coarser clock.
 CLOCK_SLACK_SECONDS = 2
 USUAL_PROGRAMS = (".venv/bin", "node_modules/.bin")
-USUAL_SIZE = 500_000_000
+USUAL_SIZE = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -223,6 +224,7 @@ class Installer:
             await asyncio.to_thread(make_private, self.cache)
             # It is being trimmed.
             with suppress(BlockingIOError, FileNotFoundError):
+                os.utime(self.cache)
                 return Lease(self.cache)
             await asyncio.sleep(0.2)
 

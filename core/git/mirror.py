@@ -19,13 +19,16 @@ from core.errors import RepositoryError
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.remote import Listing, Mint, Remote, parse_refs
 from core.git.submodule_urls import Address
-from core.sandbox.layout import make_private, remove_tree
+from core.sandbox.layout import ensure_files, make_private, remove_tree
 from core.sandbox.processes import Stop
 
 INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md")
 LARGEST_INSTRUCTIONS = 32 * 1024
 LARGEST_SETTINGS = 500_000
 REMEMBERED = 64
+PATIENCE_SECONDS = 15
+SILENT = "The repository doesn't answer."
+_LAST_UPDATE = "last-update"
 _HEADS = "refs/heads/"
 _LONGEST_HEADER = 100
 
@@ -34,6 +37,13 @@ _LONGEST_HEADER = 100
 class Base:
     branch: str
     commit: str
+
+
+@dataclass(frozen=True)
+class Outage:
+    cause: str
+    seen_at: float
+    """When the mirror was last up to date."""
 
 
 class Mirror:
@@ -66,10 +76,19 @@ class Mirror:
         """Set by an update that brought anything new."""
         self._latest: Listing | None = None
         self._waiting: asyncio.Task[Listing] | None = None
+        self._is_fetching = False
         self._updates: set[asyncio.Task[Listing]] = set()
 
     async def fetch(self, branch: str | None) -> Base:
         return self._choose(await self._update(), branch)
+
+    async def fetch_or_recall(self, branch: str | None) -> tuple[Base, Outage | None]:
+        """While the origin is away, the branch is as the mirror last saw it."""
+        listing, outage = await self._update_or_recall()
+        try:
+            return self._choose(listing, branch), outage
+        except RepositoryError as error:
+            raise (RepositoryError(outage.cause) if outage else error) from None
 
     async def fetch_ref(self, ref: str) -> str:
         """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
@@ -164,9 +183,7 @@ class Mirror:
 
     async def configured(self) -> Base:
         """As last fetched, so it costs no round trip unless nothing was fetched yet."""
-        if not self._latest:
-            await self._update()
-        return self._choose(self._latest or Listing({}, None), None)
+        return self._choose(self._latest or (await self._update_or_recall())[0], None)
 
     async def read(self, commit: str, path: str, limit: int) -> bytes | None:
         """None unless `path` is, or links to, a file of at most `limit` bytes."""
@@ -208,6 +225,45 @@ class Mirror:
     async def _has(self, commit: str) -> bool:
         return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
 
+    async def _update_or_recall(self) -> tuple[Listing, Outage | None]:
+        update = asyncio.ensure_future(self._update())
+        try:
+            await asyncio.wait([update], timeout=PATIENCE_SECONDS)
+            # A large fetch is worth waiting for. An origin that doesn't answer isn't.
+            if not (update.done() or self._is_fetching) and (recalled := await self._recall(SILENT)):
+                return recalled
+            return await update, None
+        except RepositoryError as error:
+            if recalled := await self._recall(str(error)):
+                return recalled
+            raise
+        finally:
+            update.cancel()
+
+    async def _recall(self, cause: str) -> tuple[Listing, Outage] | None:
+        """None if there is nothing here, or only another repository's commits."""
+        note = self.path / _LAST_UPDATE
+        try:
+            origin, _, default = (await asyncio.to_thread(note.read_text)).partition(" ")
+            seen_at = note.stat().st_mtime
+        except FileNotFoundError:
+            if not await asyncio.to_thread(_holds_refs, self.path):
+                return None
+            origin, default, seen_at = self._origin, "", (self.path / "objects").stat().st_mtime
+        if origin != self._origin or not (refs := await self.refs()):
+            return None
+        self._latest = self._latest or Listing(refs, default or None)
+        return self._latest, Outage(cause, seen_at)
+
+    def _note_update(self, listing: Listing) -> None:
+        with suppress(OSError):
+            ensure_files(self.path, {_LAST_UPDATE: f"{self._origin} {listing.default or ''}"})
+            (self.path / _LAST_UPDATE).touch()
+
+    @property
+    def _origin(self) -> str:
+        return hashlib.sha256(self.remote.url.encode()).hexdigest()
+
     async def _update(self) -> Listing:
         """Callers share an update that hasn't begun: one under way may have missed a push that they saw."""
         if not self._waiting:
@@ -225,6 +281,7 @@ class Mirror:
         async with self._turn:
             self._waiting = None
             earlier, self._latest = self._latest, await self._catch_up()
+            await asyncio.to_thread(self._note_update, self._latest)
             if earlier != self._latest:
                 self.has_moved.set()
             return self._latest
@@ -238,7 +295,11 @@ class Mirror:
         await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
         if await self.refs() == listing.refs:
             return listing
-        await self.remote.fetch_into(self.path)
+        self._is_fetching = True
+        try:
+            await self.remote.fetch_into(self.path)
+        finally:
+            self._is_fetching = False
         return Listing(await self.refs(), listing.default)
 
     def _mend(self, like: str) -> None:

@@ -23,6 +23,7 @@ from core.git.linked_content import LinkedContent, Module, gather, survey
 from core.git.mirror import Base
 from core.git.snapshots import Store
 from core.git.spares import FEWEST_FILES, Spare
+from core.git.trees import checkout_size
 from core.sandbox.folder import DRAFT_PREFIX, Folder, Parts
 from core.sandbox.launcher import Launcher
 from core.sandbox.layout import ensure_files
@@ -31,6 +32,8 @@ from core.sandbox.processes import Bounds, Process, in_thread, to_the_end
 SEARCH_BOUNDS = Bounds(seconds=30, output=8_000_000, head=8_000_000)
 CHECKOUT_SECONDS = 1800
 LOW_DISK_GRACE_SECONDS = 3
+PLENTY_OF_ROOM = 20_000_000_000
+WORKING_ROOM = 20_000_000
 _SCRIPT = files(__package__).joinpath("worktree.sh").read_text()
 
 
@@ -65,10 +68,11 @@ class Worktree:
             self.store.mirror.known_refs(), gather(self.store, tree, [self.base.commit])
         )
         await self.state.start_checkout(linked.gaps)
+        # Submodules and LFS files are more than the tree says.
+        suits = linked.files >= FEWEST_FILES and not (linked.links or linked.has_lfs)
+        await self._make_room(is_spared=bool(spare and suits and spare.saves_room))
         async with self._scratch() as scratch:
-            # Submodules and LFS files are more than the tree says.
-            suits = linked.files >= FEWEST_FILES and not (linked.links or linked.has_lfs)
-            held = await asyncio.to_thread(self._start_from, spare, scratch) if spare and suits else None
+            held = await self._start_from(spare, scratch) if spare and suits else None
             if not held == tree == self.base.commit:
                 arguments = ("refill" if held else "fill", tree, self.base.commit)
                 process = await self._call(scratch, self._writing_bounds(CHECKOUT_SECONDS), *arguments)
@@ -194,10 +198,19 @@ class Worktree:
     def _make_scratch(self) -> Path:
         return self._give_git_folder(Path(tempfile.mkdtemp(dir=self.launcher.run_folder)))
 
-    def _start_from(self, spare: Spare, scratch: Path) -> str | None:
-        shutil.rmtree(scratch / ".git")
-        held = spare.take(self.base, scratch)
-        self._give_git_folder(scratch)
+    async def _make_room(self, *, is_spared: bool) -> None:
+        if not (disk := self.launcher.host.disk).has_room(PLENTY_OF_ROOM):
+            size = 0 if is_spared else await checkout_size(self.store.folders.store, self.base.commit)
+            await disk.make_room(size + WORKING_ROOM)
+
+    async def _start_from(self, spare: Spare, scratch: Path) -> str | None:
+        """The commit whose files `scratch` then has, if any."""
+        await in_thread(shutil.rmtree, scratch / ".git")
+        taken = await in_thread(spare.take, self.base, scratch)
+        held = taken or await spare.clone_into(scratch)
+        await in_thread(self._give_git_folder, scratch)
+        if held and not taken:
+            output_of(await self._call(scratch, Bounds(CHECKOUT_SECONDS), "refresh"), "make the checkout")
         return held
 
     def _give_git_folder(self, scratch: Path) -> Path:

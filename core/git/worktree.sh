@@ -42,6 +42,11 @@ refill() {
     fill "$@"
 }
 
+# refresh: after the files were cloned. Otherwise git would take them all for changed, and write them anew.
+refresh() {
+    git update-index -q --refresh >/dev/null || true
+}
+
 # snapshot CHECKOUT BASE_TREE NUMBER_OF_SUBMODULES: prints the tree, and leaves any new objects in a pack.
 snapshot() {
     enter "$1"

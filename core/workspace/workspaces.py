@@ -26,7 +26,8 @@ from core.git.command import object_id
 from core.git.mirror import Base, Mirror
 from core.git.remote import Mint
 from core.git.snapshots import Store
-from core.git.spares import Spare
+from core.git.spares import NoRoom, Spare
+from core.git.trees import checkout_size
 from core.git.worktree import Worktree
 from core.sandbox.background import Background
 from core.sandbox.disk import Disk
@@ -119,10 +120,16 @@ class Workspaces:
         async with self._open(session_id, store, project, base, snapshot, callbacks) as workspace:
             yield workspace
         # Only now, so that it takes no processor from the run.
-        if not self.disk.is_low():
-            self._spares[project].restock(partial(self._check_out, project))
+        self._spares[project].restock(partial(self._check_out, project))
+
+    async def discard_spares(self) -> None:
+        for spare in self._spares.values():
+            await spare.discard()
 
     async def _check_out(self, project: str, folders: Layout, base: Base) -> None:
+        # Nothing is put away for its sake, and the next thread's trial must fit too.
+        if not self.disk.has_room(3 * await checkout_size(self._mirror(project).path, base.commit)):
+            raise NoRoom
         async with self._open("", Store(folders, self._mirror(project)), project, base, None) as workspace:
             await workspace.ready()
 

@@ -1,0 +1,82 @@
+"""Trims prepared environments, images and download caches. All of them can be made again."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.cleanup.report import Swept
+from core.config.settings import Limits
+from core.environment.prepared import CACHES, SHELVES, Prepared, Shelf, remove_unleased
+from core.environment.products import size_of
+from core.sandbox.processes import in_thread
+from core.workspace.session_lock import SessionLock
+
+
+@dataclass(frozen=True)
+class _Kept:
+    name: str
+    folder: Path
+    size: int
+    used_at: float
+    is_current: bool = False
+    """The next thread would only install it again."""
+    is_orphan: bool = False
+
+
+@dataclass(frozen=True)
+class EnvironmentTrimmer:
+    session_lock: SessionLock
+    limits: Limits
+    projects: Collection[str]
+
+    async def sweep(
+        self, *, dry_run: bool, is_short: Callable[[], bool] = lambda: False
+    ) -> AsyncIterator[Swept]:
+        """The longest unused first. What is in use stays, and so does each project's latest environment."""
+        kept = await in_thread(self._survey, dry_run)
+        excess = sum(each.size for each in kept) - self.limits.environments_size
+        idle_before = time.time() - self.limits.idle_checkout.total_seconds()
+        for each in sorted(kept, key=lambda each: each.used_at):
+            if each.is_current:
+                continue
+            if each.is_orphan or each.used_at < idle_before:
+                why = "unused"
+            elif excess > 0 or is_short():
+                why = "over limits.environments_size" if excess > 0 else "the disk is low"
+            else:
+                continue
+            if dry_run or await in_thread(remove_unleased, each.folder):
+                excess -= each.size
+                yield f"{each.name} ({why})"
+
+    def _survey(self, dry_run: bool) -> list[_Kept]:
+        data_dir = self.session_lock.data_dir
+        kept: list[_Kept] = []
+        for shelf in map(Shelf, data_dir.glob(f"{SHELVES}/*")):
+            if not dry_run:
+                shelf.remove_unfinished()
+            kept += self._environments(shelf)
+        for cache in data_dir.glob(f"{CACHES}/*"):
+            with suppress(FileNotFoundError):
+                name, is_orphan = f"download cache of {cache.name}", cache.name not in self.projects
+                kept.append(_Kept(name, cache, size_of(cache), cache.stat().st_mtime, is_orphan=is_orphan))
+        return kept
+
+    def _environments(self, shelf: Shelf) -> Iterator[_Kept]:
+        project, found = shelf.folder.name, shelf.all()
+        times: dict[str, float] = {}
+        for each in found:
+            with suppress(FileNotFoundError):
+                times[each.id] = each.used_at
+        shared = [each.id for each in found if not each.record.owner and project in self.projects]
+        for each in (each for each in found if each.id in times):
+            size = each.record.size * (1 + (each.folder / "spare").exists())
+            name, is_current = f"environment {each.id} of {project}", each.id in shared[:1]
+            yield _Kept(name, each.folder, size, times[each.id], is_current, self._is_orphan(each))
+
+    def _is_orphan(self, prepared: Prepared) -> bool:
+        """A thread's own holds its files, so it must not outlive it."""
+        owner = prepared.record.owner
+        return bool(owner and not self.session_lock.folders(owner).root.exists())
