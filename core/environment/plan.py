@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from core.config.checks import Check, Checks
 from core.config.environment import LOCK_FILES, Recipe, Service
 from core.config.projects import Project
+from core.environment.devcontainer import devcontainer_image
 from core.environment.inference import Inference, infer
 from core.environment.machine import FRESH_SECONDS, Machine
 from core.environment.manifests import Manifests, digest, read_manifests
@@ -63,6 +64,8 @@ class Plan:
     """A digest of what else an install depends on."""
     error: str = ""
     """Why nothing can be installed."""
+    offered_image: str | None = None
+    """The one that the repository's devcontainer names, if `image` is not set. It is never used unasked."""
 
     def origin(self, key: str) -> Origin:
         given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
@@ -104,11 +107,21 @@ class Plan:
     def remarks(self) -> list[str]:
         """What people and the agent are told, once."""
         inferred = [*self.inference.problems, *self.inference.notes] if self.is_inferred else []
-        return [self.error] if self.error else inferred
+        return [self.error] if self.error else list(map(self.with_image_advice, inferred))
 
     def obstacle(self, check: Check) -> str:
         """Why there is no point in running it."""
-        return self.error or (self.inference.obstacle(check) if self.is_inferred else "")
+        return self.error or self.with_image_advice(
+            self.inference.obstacle(check) if self.is_inferred else ""
+        )
+
+    def with_image_advice(self, line: str) -> str:
+        """Adds to a line about a missing toolchain, which is one that points to `image`."""
+        if "`image`" in line and self.image:
+            return f"{line} Commands see the image {self.image}, so that is where it is missing."
+        if "`image`" in line and self.offered_image:
+            return f'{line} The devcontainer names one: `image = "{self.offered_image}"`.'
+        return line
 
     @cached_property
     def needs(self) -> str:
@@ -187,7 +200,8 @@ class Planner:
             source_of(folder, listed),
         )
         machine = Machine(is_image=True) if plan.image else self._machine
-        plan = replace(plan, inference=await infer(source, machine))
+        offered = None if plan.image else await devcontainer_image(source)
+        plan = replace(plan, inference=await infer(source, machine), offered_image=offered)
         if not plan.setup:
             return plan
         inputs = project.lock_files

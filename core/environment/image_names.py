@@ -1,0 +1,62 @@
+"""Reads the name of an image: one in a registry, such as `node:22`, or a file of this machine."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from core.config.hosts import Endpoint
+
+LONGEST_NAME = 500
+LOCAL_KINDS = ("oci", "oci-archive", "docker-archive")
+_PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_IN_REGISTRY = re.compile(
+    r"(?:docker://)?(?P<repository>(?:(?P<host>localhost|[a-z0-9][a-z0-9-]*(?=[.:])[a-z0-9.-]*(?::[0-9]{1,5})?)/)?"
+    rf"{_PART}(?:/{_PART})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?(?:@(?P<digest>sha256:[0-9a-f]{{64}}))?",
+    re.ASCII,
+)
+
+
+@dataclass(frozen=True)
+class RegistryImage:
+    repository: str
+    registry: Endpoint | None
+    """None for a short name, which skopeo completes."""
+    tag: str
+    digest: str | None
+
+    def address(self, digest: str | None = None) -> str:
+        """As skopeo wants it. A digest is stronger than the tag."""
+        digest = digest or self.digest
+        return f"docker://{self.repository}" + (f"@{digest}" if digest else f":{self.tag}")
+
+
+@dataclass(frozen=True)
+class LocalImage:
+    kind: str
+    path: Path
+    tag: str
+    """Which image of several. It may be empty."""
+
+    def address(self, seen_at: Path) -> str:
+        return f"{self.kind}:{seen_at}" + (f":{self.tag}" if self.tag else "")
+
+
+def parse_image_name(name: str) -> RegistryImage | LocalImage:
+    """Raises ValueError with the cause and the next move."""
+    if len(name) > LONGEST_NAME or not name.isprintable():
+        raise ValueError("That is not the name of an image. Write it like node:22.")
+    kind, _, rest = name.partition(":")
+    if kind in LOCAL_KINDS:
+        path, _, tag = rest.partition(":")
+        if not path.startswith("/"):
+            raise ValueError(f"Its path must be absolute. Write it like {kind}:/srv/images/tools.")
+        return LocalImage(kind, Path(path), tag)
+    if not (found := _IN_REGISTRY.fullmatch(name)):
+        raise ValueError(
+            "That is not the name of an image. Write it like node:22 or registry.example.com/team/tools:1."
+        )
+    try:
+        registry = Endpoint.parse(found["host"]) if found["host"] else None
+    except ValueError:
+        raise ValueError("Its registry is not a host. Write it like registry.example.com:5000.") from None
+    return RegistryImage(found["repository"], registry, found["tag"] or "latest", found["digest"])
