@@ -91,7 +91,7 @@ class EnvironmentSettings(Recipe):
     """Patterns, as in .gitignore, of the files that decide what setup installs. Default: those of the common
     package managers."""
     network: tuple[HostPattern, ...] = ()
-    """[Hosts](environment.md#network) that commands reach without asking."""
+    """[Hosts](network.md) that commands reach without asking."""
     private_networks: tuple[Annotated[IPvAnyNetwork, BeforeValidator(str)], ...] = ()
     """Ranges of private addresses that count as public ones."""
     limits: CommandLimits = CommandLimits()
