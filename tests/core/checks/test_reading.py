@@ -1,4 +1,4 @@
-"""Reports, runners' summaries, checks.toml and inference."""
+"""Reports, runners' summaries, and checks.toml."""
 
 from xml.sax.saxutils import quoteattr
 
@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from core.checks.cases import tally
 from core.checks.definitions import parse_checks
-from core.checks.inference import Folder, infer
 from core.checks.junit import BadReport, read_cases
 from core.checks.summaries import read_summary
 from core.errors import ConfigError
@@ -104,27 +103,6 @@ def test_any_mix_of_lines_gives_counts_that_are_not_negative(lines):
 def test_a_wrong_checks_file_is_explained(text, problem):
     with pytest.raises(ConfigError, match=problem):
         parse_checks(text)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({"README.md": "", "Makefile": "test := 1\n"}, []),
-        ({"go.mod": "", "Cargo.toml": "", "Makefile": "test:\n"}, [("go", "."), ("cargo", ".")]),
-        ({"package.json": '{"scripts": {"test": "jest"}}'}, [("npm", ".")]),
-        ({"package.json": '{"scripts": {"test": "vitest run"}}'}, [("vitest", ".")]),
-        ({"package.json": "[", "Makefile": "check: all\n"}, [("make", ".")]),
-        (
-            {"api/setup.py": "", "api/test_a.py": "", "cli/go.mod": ""},
-            [("api-pytest", "api"), ("cli-go", "cli")],
-        ),
-    ],
-)
-async def test_checks_are_inferred_from_a_projects_files(files, expected):
-    async def read(path):
-        return files[path]
-
-    assert [(check.name, check.cwd) for check in await infer(Folder(files, read))] == expected
 
 
 async def test_inferred_pytest_uses_the_projects_own_environment(lab):

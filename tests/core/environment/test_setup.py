@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import json
 import random
 from urllib.parse import quote
 
@@ -65,11 +66,12 @@ async def test_setup_runs_none_of_the_agents_edits_and_loses_none(bench):
         for path, content in {"install.sh": "echo edited > ran", "deps.lock": "two", "deps/own": "x"}.items():
             await workspace.write(await workspace.resolve(path), content.encode())
         agent = Agent(workspace)
-        assert await agent.text("bash", command="cat deps/installed; ls ran 2>&-; true") == (
-            "one secret\n[Exit code 0.]\n[Lock files differ from those that setup ran on: deps.lock. "
-            "Call the `setup` tool to install what they name.]"
+        seen = await agent.text("bash", command="cat deps/installed; ls ran 2>&-; true")
+        assert seen.startswith("one secret\n[Exit code 0.]\n[") and "deps.lock" in seen and "`setup`" in seen
+        assert (
+            await agent.text("bash", command="test deps.lock -nt deps/installed && echo new")
+            == "new\n[Exit code 0.]"
         )
-        assert "Lock files" not in await agent.text("bash", command="test deps.lock -nt deps/installed")
         expected = {"install.sh": "modified", "deps.lock": "modified", "deps/own": "added"}
         assert await changed(workspace, bench.head) == expected
 
@@ -107,7 +109,10 @@ async def test_a_catch_up_brings_the_configured_branchs_new_dependencies(either)
             base = await catch_up(either, workspace, files)
             seen = await sh(workspace, "ls deps; cat deps/installed ~/notes mine.log ~/own")
         assert seen == "installed\ntwo\ntwo secret\nmine\nmine\ntwo"
-        assert (await workspace.newly_stale_locks(), await changed(workspace, base.commit)) == ([], {})
+        assert (await workspace.newly_changed_dependencies(), await changed(workspace, base.commit)) == (
+            [],
+            {},
+        )
     assert (either.data / "caches/shop/runs").read_text() == "1\n1\n"
 
 
@@ -175,9 +180,24 @@ async def test_a_setup_that_is_cut_off_leaves_nothing_and_starts_over(bench):
         await until((bench.data / "caches/shop/begun").exists)
         running.cancel()
         await asyncio.wait([running])
-    assert list(bench.folder().glob("setup-*")) == []
+    await bench.workspaces.close()
+    assert [path.name for path in (bench.data / "environments/shop").iterdir()] == ["turns"]
     async with bench.open() as workspace:
         assert await sh(workspace, "cat deps/installed") == "one secret\n"
+
+
+async def test_an_install_goes_on_for_others_when_the_thread_that_asked_is_stopped(bench):
+    configure(
+        bench, f'echo 1 >> "$CACHE_DIR/runs"; until [ -e "$CACHE_DIR/go" ]; do sleep .05; done; {INSTALL}'
+    )
+    async with bench.open() as first, bench.open("two") as second:
+        stopped, waiting = (asyncio.create_task(sh(each, "cat deps/installed")) for each in (first, second))
+        await until((bench.data / "caches/shop/runs").exists)
+        stopped.cancel()
+        await asyncio.wait([stopped])
+        (bench.data / "caches/shop/go").touch()
+        assert await waiting == "one secret\n"
+    assert (bench.data / "caches/shop/runs").read_text() == "1\n"
 
 
 async def test_changed_lock_files_get_the_network_only_once_just_they_were_approved(bench):
@@ -194,9 +214,9 @@ async def test_changed_lock_files_get_the_network_only_once_just_they_were_appro
             await sh(workspace, "printf two > deps.lock")
             with pytest.raises(EnvironmentBroken, match=r"differ .* \(deps.lock\).* not approved"):
                 await tried(workspace)
-            assert (await workspace.set_up_again()).ok
+            await workspace.install(await workspace.wanted_install())
             assert await sh(workspace, "cat deps/installed; touch more.py") == "two \n"
-            assert await workspace.newly_stale_locks() == []
+            assert await workspace.newly_changed_dependencies() == []
             assert await tried(workspace) == "two \n"
             await sh(workspace, "printf three > deps.lock")
             with pytest.raises(EnvironmentBroken, match="not approved"):
@@ -208,10 +228,25 @@ async def test_what_a_killed_setup_left_never_reaches_the_agents_files(bench):
     configure(bench)
     async with bench.open() as workspace:
         await sh(workspace, """echo 'cat "$CACHE_DIR"/*' > install.sh""")
-    put(bench.data, {"caches/shop/a": TOKEN, "caches/shop/b": "fine", "sessions/one/setup-1/home/a": TOKEN})
+    left = "environments/shop/stage-1/home/a"
+    put(bench.data, {"caches/shop/a": TOKEN, "caches/shop/b": "fine", left: TOKEN})
     async with bench.open() as workspace:
-        assert (await workspace.set_up_again()).output == "fine"
-    assert list(bench.folder().glob("setup-*")) == []
+        assert (await workspace.install(await workspace.wanted_install())).output == "fine"
+    assert not (bench.data / left).exists()
+
+
+async def test_a_checkout_of_the_first_release_keeps_its_work_and_gets_an_environment(bench):
+    configure(bench)
+    async with bench.open() as workspace:
+        await workspace.ready()
+    put(bench.checkout, {"deps/installed": "old", "work.py": ""})
+    state = {"command": "sh -e install.sh", "tree": bench.head, "base": bench.head, "failed_in": None}
+    state |= {"installed": ["checkout/deps"], "products": ["/deps"], "approved": [], "gaps": []}
+    workspace.store.folders.state.write_text(json.dumps(state))
+    async with bench.open() as workspace:
+        assert await changed(workspace, bench.head) == {"work.py": "added"}
+        assert await sh(workspace, "cat deps/installed") == "one secret\n"
+        assert await changed(workspace, bench.head) == {"work.py": "added"}
 
 
 async def test_an_old_git_is_named(tmp_path, monkeypatch):

@@ -51,9 +51,8 @@ class Bench:
 
     def configure(self, *, hidden=(), secrets=SECRETS, settings=(), **project):
         table = {"server": {"data_dir": self.data}, "projects": {"shop": {"repo": str(self.repo), **project}}}
-        self.workspaces = Workspaces(
-            Settings.model_validate(table | dict(settings)), secrets, self.sandbox, hidden, self.resolve
-        )
+        self.settings = Settings.model_validate(table | dict(settings))
+        self.workspaces = Workspaces(self.settings, secrets, self.sandbox, hidden, self.resolve)
 
     async def resolve(self, name):
         """Every name but these is unknown, so that no test can reach beyond loopback."""
