@@ -3,7 +3,9 @@
 import argparse
 import asyncio
 
-from tests.bench.measures import MEASURES
+from tests.bench import environments, measures
+
+MEASURES = measures.MEASURES | environments.MEASURES
 
 
 def cells(row):
@@ -11,7 +13,8 @@ def cells(row):
         decimals = (number < 100) + (number < 10) if row.unit else 0
         return f"{number:,.{decimals}f} {row.unit}".strip()
 
-    compared = [amount(row.baseline), f"{row.figure:.2f}×"] if row.baseline else ["", ""]
+    ratio = f"{row.figure:.{2 if row.figure >= 0.1 else 3}f}×"
+    compared = [amount(row.baseline), ratio] if row.baseline else ["", ""]
     if row.most is None:
         return [row.measure, amount(row.ours), *compared, "", ""]
     target = f"{row.most:g}×" if row.baseline else f"{row.most:g} {row.unit}".strip()
