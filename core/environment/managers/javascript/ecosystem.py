@@ -45,7 +45,7 @@ _FAILURES = {
         "The project or a dependency refuses this version of Node or of the package manager. "
         "Install the Node that it asks for, or set `image`."
     ),
-    r"(?:No matching version found for|No version matching|No candidates found|Couldn't find any versions for)": (
+    r"No matching version found for|No version matching|No candidates found|Couldn't find any versions for": (
         "The registry lacks a version that the project asks for. Correct it in package.json, "
         "or add it to the registry."
     ),

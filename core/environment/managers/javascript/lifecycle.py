@@ -16,11 +16,11 @@ _HOOKS = re.compile(r"husky|lefthook|git-?hooks|hooksPath|ghooks|pre-commit|york
 _GLUE = re.compile(
     r"(?:echo|true|false|exit|is-ci|test|\[|:|if|then|fi|cd|chmod|(?:npm|pnpm|yarn|bun) run)(?: |$)"
 )
-_INSTALLS = re.compile(
+INSTALLS = re.compile(
     r"(?:npm|pnpm|yarn|bun)(?: -\S+(?: \S+)??)* (?:install|i|ci)(?: |$)"
     r"|yarn$|lerna bootstrap|.*playwright install"
 )
-BUILDS = re.compile(
+_BUILDS = re.compile(
     r"(?:^|[ /])(?:build|compile|bundle|tsc|tsgo|tsup|tsdown|tshy|unbuild|rollup|rolldown|esbuild|webpack"
     r"|babel|swc|microbundle|pkgroll|bunchee|preconstruct|node-gyp|patch-package)(?:$|[ :.])"
 )
@@ -36,9 +36,9 @@ class Purpose(Enum):
 
 def purpose(package: Package, script: str) -> Purpose:
     lines = [" ".join(words) for words in package.commands(script, with_pre_and_post=False)]
-    if any(map(_INSTALLS.match, lines)):
+    if any(map(INSTALLS.match, lines)):
         return Purpose.INSTALL
-    if any(BUILDS.search(line) for line in lines if not _HOOKS.search(line)):
+    if any(_BUILDS.search(line) for line in lines if not _HOOKS.search(line)):
         return Purpose.BUILD
     is_idle = script == "preinstall" or all(_HOOKS.search(line) or _GLUE.match(line) for line in lines)
     return Purpose.NOTHING if is_idle else Purpose.UNKNOWN

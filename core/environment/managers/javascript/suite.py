@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from shlex import join
 
 from core.config.checks import LONGEST_COMMAND, Check
+from core.environment.managers.javascript.lifecycle import INSTALLS
 from core.environment.managers.javascript.package import MANAGERS, Package, split_commands
 from core.environment.managers.javascript.project import Project
+from core.text import headline
 
 REPORT = ".threadsmith-node.xml"
+LONGEST_QUOTE = 100
 _TEST_SCRIPTS = ("test", "test:unit", "test:ci", "test:run", "test-unit", "tests", "unit", "vitest", "jest")
 _NODE_TEST = re.compile(r"(?:^test/.*|[._-]test)\.[cm]?js$")
 _ANY_TEST = re.compile(r"(?:^test/.*|__tests__/.*|[._-](?:test|spec))\.[cm]?[jt]sx?$")
@@ -46,7 +49,9 @@ _NO_WATCH = {
     "mocha": "--no-watch",
     "ava": "--no-watch",
 }
-_NEEDS_BROWSER = re.compile(r"playwright test|cypress (?:run|open)")
+_NEEDS_BROWSER = re.compile(r"playwright test|cypress (?:run|open)|karma start|wdio run")
+_CHAIN = re.compile(r"(?! *&)(?!.*(?:\bcd |watch))(?:[\w =:,./*@-]|&&(?= *\w)){1,1000}")
+_NO_BROWSER = "The tests need a browser, which setup doesn't download. Set `image` to one that has it."
 
 
 @dataclass(frozen=True)
@@ -67,17 +72,23 @@ def test_script(package: Package) -> str:
             for words in split_commands(package.scripts.get(name, ""))
         )
     )
-    return next(real, "")
+    return min(real, key=lambda name: _needs_browser(package, name), default="")
+
+
+def _needs_browser(package: Package, script: str) -> bool:
+    return any(_NEEDS_BROWSER.search(" ".join(words)) for words in package.commands(script))
 
 
 def infer_suite(project: Project, runner: str) -> Suite:
     top = project.top
     if script := test_script(top):
-        return Suite(runner, (_from_script(project, script, runner),))
+        notes = (_NO_BROWSER,) if _needs_browser(top, script) else ()
+        whole = Suite(runner, (_from_script(project, script, runner),), notes)
+        return _offline_steps(top, script, runner) or whole
     tested = [
         member.folder
         for member in project.members
-        if test_script(member) == "test" and not _NEEDS_BROWSER.search(member.scripts["test"])
+        if test_script(member) == "test" and not _needs_browser(member, "test")
     ]
     if not tested:
         return Suite(runner, tuple(filter(None, [_without_script(project, runner)])))
@@ -91,6 +102,29 @@ def infer_suite(project: Project, runner: str) -> Suite:
         f"The tests of only {len(fitting)} of {len(tested)} packages are run. Add a `test` script at the top."
     )
     return Suite(runner, (Check(name=runner, run=run),), (left_out,) if fitting != tested else ())
+
+
+def _offline_steps(package: Package, script: str, runner: str) -> Suite | None:
+    """For a script such as `jest && playwright test`, which as a whole could never pass."""
+
+    def commands(step: str) -> list[list[str]]:
+        return Package(package.folder, {"scripts": package.scripts | {" ": step}}).commands(" ")
+
+    def is_offline(step: str) -> bool:
+        lines = map(" ".join, commands(step))
+        return not any(INSTALLS.match(line) or _NEEDS_BROWSER.search(line) for line in lines)
+
+    # Only Yarn itself can start the programs of a Plug'n'Play install.
+    if runner == "yarn" or not _CHAIN.fullmatch(text := package.scripts[script]):
+        return None
+    steps = [step.strip() for step in text.split("&&")]
+    steps = [f"{runner} run pre{script}"] * (f"pre{script}" in package.scripts) + steps
+    kept = list(filter(is_offline, steps))
+    if kept == steps or not any(_test_runner(words) for step in kept for words in commands(step)):
+        return None
+    left_out = headline(" && ".join(step for step in steps if step not in kept), LONGEST_QUOTE)
+    note = f"The check leaves out `{left_out}`, which needs the network or a browser."
+    return Suite(runner, (Check(name=runner, run=" && ".join(kept)),), (note,))
 
 
 def _run(runner: str, script: str, options: str = "") -> str:
