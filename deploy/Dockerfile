@@ -15,7 +15,7 @@ FROM python:3.11-slim-trixie
 ARG PACKAGES=""
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bubblewrap ca-certificates git git-lfs gnupg openssh-client tini util-linux $PACKAGES \
+        bubblewrap ca-certificates git git-lfs gnupg openssh-client skopeo tini umoci util-linux $PACKAGES \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 threadsmith \
     && useradd --uid 10001 --gid 10001 --home-dir /var/lib/threadsmith --no-create-home threadsmith \

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from core.cleanup.report import Swept
 from core.config.settings import Limits
+from core.environment.images import IMAGES, latest_digest
 from core.environment.prepared import CACHES, SHELVES, Prepared, Shelf, remove_unleased
 from core.environment.products import size_of
 from core.sandbox.processes import in_thread
 from core.workspace.session_lock import SessionLock
+
+LATEST_IMAGE_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class EnvironmentTrimmer:
     async def sweep(
         self, *, dry_run: bool, is_short: Callable[[], bool] = lambda: False
     ) -> AsyncIterator[Swept]:
-        """The longest unused first. What is in use stays, and so does each project's latest environment."""
+        """The longest unused first. What is in use stays, and so does each project's latest."""
         kept = await in_thread(self._survey, dry_run)
         excess = sum(each.size for each in kept) - self.limits.environments_size
         idle_before = time.time() - self.limits.idle_checkout.total_seconds()
@@ -58,6 +61,10 @@ class EnvironmentTrimmer:
             if not dry_run:
                 shelf.remove_unfinished()
             kept += self._environments(shelf)
+        for shelf in map(Shelf, data_dir.glob(f"{IMAGES}/*")):
+            if not dry_run:
+                shelf.remove_unfinished()
+            kept += self._images(shelf)
         for cache in data_dir.glob(f"{CACHES}/*"):
             with suppress(FileNotFoundError):
                 name, is_orphan = f"download cache of {cache.name}", cache.name not in self.projects
@@ -75,6 +82,18 @@ class EnvironmentTrimmer:
             size = each.record.size * (1 + (each.folder / "spare").exists())
             name, is_current = f"environment {each.id} of {project}", each.id in shared[:1]
             yield _Kept(name, each.folder, size, times[each.id], is_current, self._is_orphan(each))
+
+    def _images(self, shelf: Shelf) -> Iterator[_Kept]:
+        project, latest = shelf.folder.name, latest_digest(shelf)
+        is_orphan = project not in self.projects
+        for each in shelf.all():
+            with suppress(FileNotFoundError):
+                name, used_at = f"image {each.record.key[:19]} of {project}", each.used_at
+                # Nothing else shows that a project has stopped using an image.
+                is_current = each.record.key == latest and time.time() - used_at < LATEST_IMAGE_SECONDS
+                yield _Kept(
+                    name, each.folder, each.record.size, used_at, is_current and not is_orphan, is_orphan
+                )
 
     def _is_orphan(self, prepared: Prepared) -> bool:
         """A thread's own holds its files, so it must not outlive it."""

@@ -18,6 +18,7 @@ from core.config.secrets import Secrets
 from core.environment import products, scrubbing
 from core.environment.copies import Copier, copy_tree, flush
 from core.environment.failures import FULL_DISK, failure_of
+from core.environment.images import Images
 from core.environment.plan import Plan
 from core.environment.prepared import RECORD, STAGE_PREFIX, Lease, Prepared, Record, Shelf, new_id
 from core.environment.registries import Registries, RegistryAccess
@@ -79,6 +80,7 @@ class Installer:
     cache: Path
     registries: Registries
     copier: Copier
+    images: Images
 
     async def install(self, plan: Plan, own: OwnInstall | None = None) -> Installed:
         """Raises EnvironmentBroken, and then has changed nothing but the cache."""
@@ -108,6 +110,11 @@ class Installer:
     async def equip(self, launcher: Launcher, plan: Plan, programs: Sequence[str] = ()) -> None:
         """`programs` are folders of the checkout in which setup left some."""
         launcher.configure(plan.env, [*USUAL_PROGRAMS, *programs, "~/.local/bin", *plan.inference.path])
+        if plan.pinned_image:
+            image, lease = await self.images.provide(plan.pinned_image, launcher.show_progress)
+            await launcher.use_image(image, lease.close)
+        else:
+            await launcher.use_image(None)
 
     async def _install(
         self, name: str, plan: Plan, own: OwnInstall | None, worktree: Worktree, variables: Mapping[str, str]
@@ -123,7 +130,8 @@ class Installer:
         async with self._copy_of_cache(launcher.run_folder) if own else self._cache() as cache:
             result = await self._run(command, launcher, cache, variables)
         if not result.ok:
-            raise failure_of(result)
+            failure = failure_of(result)
+            raise EnvironmentBroken(plan.with_image_advice(failure.brief), details=failure.details)
         made = await asyncio.to_thread(products.find, stage, before)
         reads = await asyncio.to_thread(watch.reads, stage, made) if watch else {}
         now = await asyncio.to_thread(_lock_files, plan, stage) if own else {}

@@ -17,10 +17,13 @@ from core.config.checks import Check, Checks
 from core.config.environment import LOCK_FILES, Recipe, Service
 from core.config.projects import Project
 from core.environment.devcontainer import devcontainer_image
+from core.environment.image_puller import Trust, WantedImage
+from core.environment.images import Images, PinnedImage
 from core.environment.inference import Inference, infer
 from core.environment.machine import FRESH_SECONDS, Machine
 from core.environment.manifests import Manifests, digest, read_manifests
 from core.environment.source import source_of
+from core.errors import EnvironmentBroken
 from core.git.mirror import Mirror
 from core.git.snapshots import Store
 from core.git.trees import entries
@@ -66,6 +69,8 @@ class Plan:
     """Why nothing can be installed."""
     offered_image: str | None = None
     """The one that the repository's devcontainer names, if `image` is not set. It is never used unasked."""
+    pinned_image: PinnedImage | None = None
+    """What `image` stands for now. None if that couldn't be found out, and then there is an `error`."""
 
     def origin(self, key: str) -> Origin:
         given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
@@ -126,7 +131,8 @@ class Plan:
     @cached_property
     def needs(self) -> str:
         """The same for two trees that download the same things."""
-        how = (self.setup, self.env, self.inference.path, self.image, self.surroundings)
+        image = self.pinned_image and self.pinned_image.digest
+        how = (self.setup, self.env, self.inference.path, image, self.surroundings)
         return digest(how, self.manifests.dependencies if self.setup else None)
 
     @cached_property
@@ -146,10 +152,17 @@ class Plan:
 
 class Planner:
     def __init__(
-        self, project: Project, mirror: Mirror, machine: Machine, accepted: Accepted, *, is_confined: bool
+        self,
+        project: Project,
+        mirror: Mirror,
+        machine: Machine,
+        accepted: Accepted,
+        images: Images,
+        *,
+        is_confined: bool,
     ) -> None:
         self._project, self._mirror, self._machine, self._accepted = project, mirror, machine, accepted
-        self._is_confined = is_confined
+        self._images, self._is_confined = images, is_confined
         self._plans: TTLCache[str, Plan] = TTLCache(REMEMBERED_PLANS, FRESH_SECONDS)
         self._turn = asyncio.Lock()
 
@@ -168,29 +181,54 @@ class Planner:
                 error = f"{RECIPE_FILE} can't be used: {problem}. Fix it on the configured branch."
         if draft := await self._accepted():
             layers.append((Origin.DRAFT, draft))
-        return await self._plan(self._mirror.path, commit, layers, error)
+        image, no_image = await self._pin_image(layers, Trust.PROJECT)
+        return await self._plan(self._mirror.path, commit, layers, error or no_image, image)
 
     async def for_tree(self, trusted: Plan, store: Store, tree: str, draft: Draft | None = None) -> Plan:
         """For a thread's own files. A `draft` stands in for the branch's file and any accepted one."""
         if draft:
             layers = [(Origin.CONFIG, self._project), (Origin.DRAFT, draft)]
-            return await self._plan(store.folders.store, tree, layers, "")
+            trust = Trust.PROJECT if draft.image == trusted.image else Trust.DRAFT
+            image, problem = await self._pin_image(layers, trust)
+            return await self._plan(store.folders.store, tree, layers, problem, image)
         changed = [change.path for change in await store.changes(trusted.tree, tree)]
         modules = {path for path in changed if path in trusted.manifests.files}
         patterns = GitIgnoreSpec.from_lines([*trusted.inputs, *(LOCK_FILES if trusted.is_inferred else ())])
         if not (modules or await asyncio.to_thread(set, patterns.match_files(changed))):
             return trusted
-        return await self._plan(store.folders.store, tree, trusted.layers, trusted.error)
+        return await self._plan(
+            store.folders.store, tree, trusted.layers, trusted.error, trusted.pinned_image
+        )
 
-    async def _plan(self, folder: Path, tree: str, layers: Layers, error: str) -> Plan:
+    async def _pin_image(self, layers: Layers, trust: Trust) -> tuple[PinnedImage | None, str]:
+        """Or else the error. `trust` is for a name that isn't the config's."""
+        origin, name = next(
+            ((origin, each.image) for origin, each in layers if "image" in each.model_fields_set),
+            (None, None),
+        )
+        if not name:
+            return None, ""
+        wanted = WantedImage(name, Trust.OPERATOR if origin is Origin.CONFIG else trust)
+        try:
+            return PinnedImage(wanted, await self._images.resolve(wanted)), ""
+        except EnvironmentBroken as error:
+            return None, error.brief
+
+    async def _plan(
+        self, folder: Path, tree: str, layers: Layers, error: str, image: PinnedImage | None
+    ) -> Plan:
         name = digest(
-            tree, [(origin, recipe.model_dump(exclude_unset=True)) for origin, recipe in layers[1:]], error
+            tree,
+            [(origin, recipe.model_dump(exclude_unset=True)) for origin, recipe in layers[1:]],
+            error,
+            image,
         )
         if known := self._plans.get(name):
             return known
         async with self._turn:
             if not (known := self._plans.get(name)):
-                known = self._plans[name] = await self._work_out(folder, tree, layers, error)
+                plan = await self._work_out(folder, tree, layers, error)
+                known = self._plans[name] = replace(plan, pinned_image=image)
             return known
 
     async def _work_out(self, folder: Path, tree: str, layers: Layers, error: str) -> Plan:

@@ -120,6 +120,7 @@ class Bubblewrap:
         mounts: Sequence[Mount],
         network: Network | None,
         overlays: Overlays | None = None,
+        limiter: Sequence[str] = (),
     ) -> Program:
         joined: dict[str, str] = {}
         for each in filter(None, (network, overlays)):
@@ -132,7 +133,8 @@ class Bubblewrap:
         env = {name: value for name, value in program.env.items() if name not in program.secrets}
         # No --new-session: the caller starts one, and so can kill the namespace's init by its group.
         argv = [
-            *(*join, self.bwrap, "--unshare-all", *share, *_IDENTITY, "--die-with-parent"),
+            # After the join, a limit on processes counts only those on this network.
+            *(*join, *limiter, self.bwrap, "--unshare-all", *share, *_IDENTITY, "--die-with-parent"),
             *(["--disable-userns"] if self.can_disable_userns else []),
             *("--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
             # Kernel settings go by user id alone, and a service that runs as root lends its own.

@@ -4,7 +4,8 @@ import asyncio
 import os
 import shlex
 import shutil
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
@@ -14,9 +15,10 @@ from core.config.projects import Project
 from core.errors import WorkspaceError
 from core.sandbox.disk import Disk
 from core.sandbox.host_view import HostViews
+from core.sandbox.image import Image
 from core.sandbox.layout import INSIDE, Layout, ensure_files, remove_tree
 from core.sandbox.limits import limiter
-from core.sandbox.mounts import COPIES, Hidden
+from core.sandbox.mounts import COPIES, Hidden, only_mounts
 from core.sandbox.processes import Bounds, Process, Program, in_thread, run
 from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.sandbox.proxy.server import PROXY_ENV, Proxy
@@ -72,6 +74,10 @@ class Job:
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
 
+async def _unheard(_: str) -> None:
+    return
+
+
 class Launcher:
     def __init__(
         self,
@@ -81,8 +87,10 @@ class Launcher:
         run_folder: Path,
         permit: Permit = nobody,
         registries: Sequence[Endpoint] = (),
+        show_progress: Callable[[str], Awaitable[None]] = _unheard,
     ) -> None:
         self.host = host
+        self.show_progress = show_progress
         self.folders = folders
         self.run_folder = run_folder
         self._etc = run_folder / "etc"
@@ -93,7 +101,10 @@ class Launcher:
         self._limiter: list[str] = []
         self._mounts: list[Mount] = []
         self._own_mounts: list[Mount] = []
+        self._hook_mounts: list[Mount] = []
         self._chore_mounts: list[Mount] = []
+        self._image: Image | None = None
+        self._held = ExitStack()
         self._toolchain_env: Mapping[str, str] = {}
         self._shell = "/bin/sh"
         self._sandbox_env: Mapping[str, str] = {}
@@ -117,14 +128,14 @@ class Launcher:
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         folders = self.folders
-        own = [
+        self._own_mounts = [
             Mount(Access.READ, COPIES, self._etc),
             *self._bind(Access.READ, folders.upstream, folders.root / ".tool-versions"),
             *self._bind(Access.READ, folders.inputs, folders.logs, folders.skills),
         ]
-        self._own_mounts = [*own, *self._blanked(toolchains.hooks)]
-        self._mounts = [*survey.view.mounts, *self._own_mounts]
-        self._chore_mounts = [*survey.view_for_git.mounts, *own]
+        self._hook_mounts = self._blanked(toolchains.hooks)
+        self._mounts = [*survey.view.mounts, *self._own_mounts, *self._hook_mounts]
+        self._chore_mounts = [*survey.view_for_git.mounts, *self._own_mounts]
 
     def tidy_up(self) -> None:
         """Mostly nothing else is left, and that takes no process."""
@@ -144,6 +155,17 @@ class Launcher:
     def configure(self, env: Mapping[str, str], path: Sequence[str]) -> None:
         """For later commands. `path` goes before PATH, and its relative folders are the checkout's."""
         self._env, self._path = env, path
+
+    async def use_image(self, image: Image | None, release: Callable[[], None] = lambda: None) -> None:
+        """Later commands see it in place of the host's toolchains. Chores never do.
+
+        `release` is called once no command can be using it.
+        """
+        self._held.callback(release)
+        if self._is_closed:
+            self._held.close()
+        elif image != self._image:
+            self._mounts, self._image = await asyncio.to_thread(self._shown, image, ()), image
 
     def reach(self, path: Path) -> Path:
         """Where the service finds what commands find at `path`. Never write around an overlay."""
@@ -227,6 +249,7 @@ class Launcher:
         await asyncio.gather(*self._running, return_exceptions=True)
         await self.proxy.close()
         await self.remove_overlays()
+        self._held.close()
         if self._network:
             self._network.close()
 
@@ -240,21 +263,26 @@ class Launcher:
         return task
 
     async def _command(self, job: Job, bounds: Bounds | Process) -> Process:
-        argv = [*self._limiter, self._shell, "-c", job.command]
-        env = {**job.env, **self._command_env()}
+        image, shown = self._image, self._mounts
+        # An image may have no prlimit, and one that it has can't be trusted to set the limits.
+        argv = [*([image.shell] if image else [*self._limiter, self._shell]), "-c", job.command]
+        env = {**job.env, **self._command_env(image)}
         program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
         if network := await self.network():
-            program = replace(program, env={**PROXY_ENV, **self._sandbox_env, **env})
+            program = replace(
+                program, env={**(image.env if image else {}), **PROXY_ENV, **self._sandbox_env, **env}
+            )
         else:
             program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
-        extra = await asyncio.to_thread(self._shown, job.mounts) if job.mounts else []
+        extra = await asyncio.to_thread(self._shown, image, job.mounts) if job.mounts else []
         mounts = [
-            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *(extra or self._mounts)),
+            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *(extra or shown)),
             *self._bind(Access.WRITE, self.folders.output, self.folders.home),
             *self._bind(Access.READ if job.read_only else Access.WRITE, self.folders.checkout),
             *(Mount(Access.WRITE, seen, folder) for folder, seen in job.folders.items()),
         ]
-        return await run(self.host.sandbox.confine(program, mounts, network, self._overlays), bounds)
+        limiter = self._limiter if image else ()
+        return await run(self.host.sandbox.confine(program, mounts, network, self._overlays, limiter), bounds)
 
     def _lfs_filter(self) -> dict[str, str]:
         script = Path("/etc/lfs.sh") if self.is_confined else self._etc / "lfs.sh"
@@ -264,7 +292,7 @@ class Launcher:
             env |= {f"GIT_CONFIG_KEY_{index}": f"filter.lfs.{way}", f"GIT_CONFIG_VALUE_{index}": command}
         return env
 
-    def _command_env(self) -> dict[str, str]:
+    def _command_env(self, image: Image | None) -> dict[str, str]:
         places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": _TMP}
         if not self.is_confined:
             places |= {
@@ -274,14 +302,19 @@ class Launcher:
                 "GIT_CEILING_DIRECTORIES": self.folders.root,
             }
         paths = {name: str(path) for name, path in places.items()}
-        env = {**_ENV, **self._toolchain_env, **self._lfs_filter(), **paths, **self._env}
+        toolchain_env = self._toolchain_env
+        if image:
+            toolchain_env = {name: image.env[name] for name in ("PATH", "LANG") if name in image.env}
+        env = {**_ENV, **toolchain_env, **self._lfs_filter(), **paths, **self._env}
         home, checkout = self.visible.home, self.visible.checkout
         first = (home / each[2:] if each.startswith("~/") else checkout / each for each in self._path)
         return env | {"PATH": os.pathsep.join([*dict.fromkeys(map(str, first)), env["PATH"]])}
 
-    def _shown(self, more: Sequence[Path]) -> list[Mount]:
-        survey = self.host.views.survey((*self.project.mounts, *more), self.host.hidden)
-        return [*survey.view.mounts, *self._own_mounts]
+    def _shown(self, image: Image | None, more: Sequence[Path]) -> list[Mount]:
+        wanted, hidden = (*self.project.mounts, *more), self.host.hidden
+        if image:
+            return [*image.mounts(only_mounts(wanted, hidden)), *self._own_mounts]
+        return [*self.host.views.survey(wanted, hidden).view.mounts, *self._own_mounts, *self._hook_mounts]
 
     def _blanked(self, paths: Sequence[Path]) -> list[Mount]:
         (empty := self._etc / "empty").touch()

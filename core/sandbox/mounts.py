@@ -1,7 +1,7 @@
 """Which of the host's files a sandbox sees, all of them read-only."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,6 +50,11 @@ def host_mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden) -
     return _anchored(_outermost(_mounts(wanted, roots, hidden, _in_etc(FROM_ETC))))
 
 
+def only_mounts(wanted: Sequence[Path], hidden: Hidden) -> list[Mount]:
+    """The `wanted` ones, without the system's folders."""
+    return _anchored(_outermost(_mounts(wanted, wanted, hidden, [], ())))
+
+
 def quick_view(
     wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: Iterable[str], own: Mapping[str, str]
 ) -> View:
@@ -69,11 +74,17 @@ def _in_etc(patterns: Iterable[str]) -> list[Path]:
     return [path for pattern in patterns for path in Path("/etc").glob(pattern)]
 
 
-def _mounts(wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: list[Path]) -> list[Mount]:
+def _mounts(
+    wanted: Iterable[Path],
+    roots: Iterable[Path],
+    hidden: Hidden,
+    etc: list[Path],
+    system: Sequence[Path] = _TOP_LEVEL,
+) -> list[Mount]:
     secret = {_real(path) for path in (*hidden.paths, *_credential_files(roots))}
     homes = {_real(home) for home in hidden.homes} - {Path("/"), Path("/usr/bin"), Path("/usr/sbin")}
-    links = [Mount(Access.LINK, path, path.readlink()) for path in _TOP_LEVEL if path.is_symlink()]
-    pairs = {(_real(path), path) for path in (*_TOP_LEVEL, *etc)}
+    links = [Mount(Access.LINK, path, path.readlink()) for path in system if path.is_symlink()]
+    pairs = {(_real(path), path) for path in (*system, *etc)}
     pairs |= {(_real(path), target) for path in wanted for target in (path, _real(path))}
     mounts = [
         mount

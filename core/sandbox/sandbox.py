@@ -69,5 +69,9 @@ class Sandbox(Protocol):
         mounts: Sequence[Mount],
         network: Network | None,
         overlays: Overlays | None = None,
+        limiter: Sequence[str] = (),
     ) -> Program:
-        """The same program, seeing only `mounts` and reaching only `network`."""
+        """The same program, seeing only `mounts` and reaching only `network`.
+
+        `limiter` is a command of the host to start it through, where `mounts` have none of the host's.
+        """

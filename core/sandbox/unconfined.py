@@ -26,5 +26,6 @@ class Unconfined:
         mounts: Sequence[Mount],
         network: Network | None,
         overlays: Overlays | None = None,
+        limiter: Sequence[str] = (),
     ) -> Program:
         return program

@@ -15,6 +15,8 @@ from core.config.settings import Settings
 from core.environment.copies import Copier
 from core.environment.environment import Environment, Trial, WorkspaceCallbacks
 from core.environment.environments import Environments
+from core.environment.image_puller import ImagePuller
+from core.environment.images import IMAGES, Images
 from core.environment.installer import Installer
 from core.environment.machine import Machine
 from core.environment.plan import Draft, Planner
@@ -79,9 +81,15 @@ class Workspaces:
                 Shelf(kept_in / SHELVES / name),
                 kept_in / CACHES / name,
             )
+            puller = ImagePuller(project, secrets, self.host, settings.limits.environments_size)
+            images = Images(Shelf(kept_in / IMAGES / name), puller, mirror.has_moved.set)
             self._environments[name] = Environments(
-                Planner(project, mirror, machine, partial(accepted, name), is_confined=sandbox.confined),
-                Installer(project, secrets, self.host, mirror, shelf, cache, registries, self._copier),
+                Planner(
+                    project, mirror, machine, partial(accepted, name), images, is_confined=sandbox.confined
+                ),
+                Installer(
+                    project, secrets, self.host, mirror, shelf, cache, registries, self._copier, images
+                ),
             )
 
     def environments(self, project: str) -> Environments:
@@ -91,6 +99,7 @@ class Workspaces:
     async def close(self) -> None:
         for environments in self._environments.values():
             await environments.close()
+            await environments.installer.images.close()
         await self._copier.close()
         for spare in self._spares.values():
             await spare.close()
@@ -181,7 +190,12 @@ class Workspaces:
             callbacks or WorkspaceCallbacks(),
         )
         launcher = Launcher(
-            self._host, self._settings.projects[project], store.folders, run_folder, served.permit
+            self._host,
+            self._settings.projects[project],
+            store.folders,
+            run_folder,
+            served.permit,
+            show_progress=served.show_progress,
         )
 
         def environment_of(worktree: Worktree, background: Background) -> Environment:
