@@ -77,6 +77,9 @@ from core.sessions.setups import accepted_draft
 from core.skills.library import Library
 from core.tools.check import check_tool
 from core.tools.delegate import delegate_tool
+from core.tools.drafting.briefing import draft_tool
+from core.tools.drafting.proposing import propose_tool
+from core.tools.drafting.trying import try_tool
 from core.tools.journey import journey_tool
 from core.tools.memory import memory_tool
 from core.tools.publish import publish_tool
@@ -384,6 +387,9 @@ def _tools(ground: _Ground, verbs: Verbs, models: Models, checker: Checker) -> d
         journey_tool(ground.settings.browser),
         compact_tool(models, ground.governance),
         FORK,
+        draft_tool(ground.workspaces),
+        try_tool(checker, ground.settings.slack.admins),
+        propose_tool(ground.forges),
         delegate_tool(ground.lifecycle),
         publish_tool(ground.artifacts),
         schedule_tool(verbs.schedules, channel_of),

@@ -14,6 +14,7 @@ from core.sessions.conversation import title_of
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
 from core.sessions.pull_events import BranchAdopted, Pushed
+from core.sessions.setup_events import SetupAccepted, SetupDropped
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChecksStarted, ReworkRequested
 from storage.runs import RunStatus
@@ -54,6 +55,10 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return _settled(opened, event)
         case events.GrantChanged(grant=grant):
             return Note(f"Grant {event.change} by {event.actor.name}: {covered(grant)}")
+        case SetupAccepted():
+            return Note(f"{event.actor.name} accepted a setup for the whole project", "good")
+        case SetupDropped():
+            return Note(f"{event.actor.name} dropped the project's accepted setup", "warn")
         case HostAllowed():
             return Note(f"This run may reach {event.host}")
         case ChecksStarted():

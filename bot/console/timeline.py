@@ -14,6 +14,7 @@ from core.models.storable import storable
 from core.models.transcript import ToolCall
 from core.sessions import events
 from core.sessions.log import Entry
+from core.sessions.setup_events import SetupProved
 from storage.events import StoredEvent
 
 MARGIN_EVENTS = 60
@@ -65,7 +66,7 @@ class Result:
 @dataclass(frozen=True)
 class Item:
     entry: Entry
-    shown: events.MessageReceived | Speech | Call | Note | Result
+    shown: events.MessageReceived | SetupProved | Speech | Call | Note | Result
 
     @property
     def macro(self) -> str:
@@ -98,7 +99,7 @@ def _items(entries: list[Entry], page: range) -> Iterator[Item]:
     subjects: dict[str, events.WaitOpened] = {}
     for entry in entries:
         match event := entry.event:
-            case events.MessageReceived():
+            case events.MessageReceived() | SetupProved():
                 yield Item(entry, event)
             case events.ModelReplied(reply=reply) if reply.text.strip():
                 last_words = reply.text.strip()

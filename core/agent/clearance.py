@@ -15,6 +15,7 @@ from core.sessions import requesters
 from core.sessions.events import CallFinished, Outcome, WaitSettled
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
+from core.tools.registry import JUDGED_AS
 from core.tools.tool import Action
 from storage.runs import Run
 from storage.waits import WaitStatus
@@ -72,9 +73,9 @@ class Clearing:
     secrets: Secrets
 
     def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
-        intent = Intent(call.name, effect)
+        intent = Intent(tool := JUDGED_AS.get(call.name, call.name), effect)
         if isinstance(action, Action):
-            intent = Intent(call.name, action.effect or effect, action.command, action.path, action.host)
+            intent = Intent(tool, action.effect or effect, action.command, action.path, action.host)
         judged = self.policy.judge(intent)
         if isinstance(judged, Deny):
             return turned_down(call, f"Not run: {judged.reason}.")

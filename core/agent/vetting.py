@@ -18,6 +18,7 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall, ToolSpec
 from core.policy.effects import Effect
 from core.policy.policy import Policy
+from core.sessions import setups
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.history import Step
 from core.tools.tool import Action, Tool, ToolContext
@@ -40,7 +41,7 @@ class Vetter:
         return [
             tool.spec
             for tool in self.tools.values()
-            if _is_offered(tool, policy) and not (policy.forbids(tool.effect) or policy.bars(tool.name))
+            if self._is_offered(tool, policy) and not (policy.forbids(tool.effect) or policy.bars(tool.name))
         ]
 
     def is_repeatable(self, call: ToolCall) -> bool:
@@ -58,7 +59,7 @@ class Vetter:
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
         tool = self.tools.get(call.name)
-        if not (tool and (clearing.step.order or _is_offered(tool, clearing.policy))):
+        if not (tool and (clearing.step.order or self._is_offered(tool, clearing.policy))):
             names = ", ".join(spec.name for spec in self.offered(clearing.policy))
             return finished_as(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
@@ -81,6 +82,12 @@ class Vetter:
         objection = await self.extras.objection(self.journal, call, effect)
         return turned_down(call, objection) if objection else clearance
 
+    def _is_offered(self, tool: Tool[Any], policy: Policy) -> bool:
+        # Only a thread in which someone typed `!setup` pays for its description.
+        if tool.name == setups.TRY_TOOL and not setups.was_asked_for(self.journal.history):
+            return False
+        return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
+
     def _context(self, call: ToolCall, policy: Policy) -> ToolContext:
         return ToolContext(
             workspace=self.workspace,
@@ -96,10 +103,6 @@ class Vetter:
             database=self.journal.database,
             defer_stop=self.stop.defer,
         )
-
-
-def _is_offered(tool: Tool[Any], policy: Policy) -> bool:
-    return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
 
 
 def _explain(error: ValidationError) -> str:

@@ -23,6 +23,8 @@ EXPORTED = {
     "decision_refused": ("wait_id", "actor", "reason"),
     "wait_settled": ("wait_id", "outcome", "by", "note"),
     "grant_changed": ("grant_id", "grant", "change", "actor"),
+    "setup_accepted": ("draft_id", "toml", "actor"),
+    "setup_dropped": ("toml", "actor"),
     "call_started": ("call_id", "intent", "allowed_because"),
     "call_finished": ("call_id", "outcome"),
     "checks_started": ("tree", "names", "round", "allowed_because"),

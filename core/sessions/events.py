@@ -17,6 +17,7 @@ from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Need, Spending
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.sessions.pull_events import PullEvent
+from core.sessions.setup_events import SetupEvent
 from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.turns import TurnBegan, TurnEnded
@@ -343,6 +344,7 @@ Event = Annotated[
     | DecisionRefused
     | WaitSettled
     | GrantChanged
+    | SetupEvent
     | PullEvent,
     Field(discriminator="kind"),
 ]

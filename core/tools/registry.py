@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from core.policy.effects import Effect
+from core.sessions.setups import PROPOSE_TOOL, TRY_TOOL
 from core.tools.bash import BASH
 from core.tools.edit import EDIT
 from core.tools.fetch import FETCH
@@ -38,3 +39,5 @@ EFFECTS: Mapping[str, Effect] = {name: tool.effect for name, tool in TOOLS.items
     "memory": Effect.OUTSIDE,
     "web_search": Effect.READ,
 }
+# These do what the other tool does, so its rules and grants are theirs.
+JUDGED_AS: Mapping[str, str] = {TRY_TOOL: SETUP.name, PROPOSE_TOOL: "pull_request"}

@@ -9,9 +9,10 @@ from aiohttp import web
 from bot.console import diffs, paging
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
+from core.environment.drafts import as_toml
 from core.sessions.sight import Unseen
 from core.sessions.verdicts import ChecksFinished, Report
-from storage import checks
+from storage import checks, setups
 from storage.console import browsing
 from storage.database import Transaction
 
@@ -38,7 +39,9 @@ async def diff(visit: Visit) -> web.Response:
 
 async def reports(visit: Visit) -> web.Response:
     state, rounds = await visit.read(lambda tx: _rounds(tx, visit))
-    return await visit.page("checks.html", state=state, rounds=rounds)
+    setup = await visit.read(lambda tx: setups.find(tx, state.session.project))
+    toml = as_toml(setup.draft) if setup else ""
+    return await visit.page("checks.html", state=state, rounds=rounds, setup=setup, setup_toml=toml)
 
 
 async def check_log(visit: Visit) -> web.Response:

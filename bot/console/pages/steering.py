@@ -7,7 +7,7 @@ from aiohttp import web
 
 from bot.console.visit import Visit
 from core.errors import Refused
-from core.sessions import choices, grants
+from core.sessions import choices, grants, setups
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
 from core.sessions.proposals import typed_proposal
@@ -17,7 +17,8 @@ from storage.sessions import Session
 
 Action = Callable[[Transaction, Visit, Session, str], str | None]
 """It gets what was typed after its name, and may return a word for the person."""
-_TAKE_WORDS = ("stop", "pr", "publish", "mode", "model")
+QUEUED = "That will happen as soon as the current run has ended."
+_TAKE_WORDS = ("stop", "pr", "publish", "mode", "model", "setup")
 _COMMAND = re.compile(r"!([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
@@ -27,10 +28,17 @@ async def start(visit: Visit) -> web.Response:
         raise Refused("Choose one of the projects that you may use.")
     wanted = Choices(**{name: visit.field(name) or None for name in ("branch", "mode", "model")})
 
+    typed = _COMMAND.fullmatch(message.text)
+    if drafts_setup := bool(typed and typed[1].lower() == "setup"):
+        message = _setup_request(visit, (typed and typed[2]) or "")
+
     def begin(tx: Transaction) -> str:
         session = conversation.start(tx, project, visit.actor, message.text, wanted)
         sessions.update(tx, session.id, private=not visit.field("shared"))
-        conversation.submit(tx, session.id, message)
+        if drafts_setup:
+            setups.begin(tx, conversation, session.id, message)
+        else:
+            conversation.submit(tx, session.id, message)
         return session.id
 
     return visit.go_to(f"/sessions/{await visit.write(begin)}")
@@ -93,6 +101,32 @@ def _compact(tx: Transaction, visit: Visit, session: Session, _: str) -> str | N
     return _order(tx, visit, session, "compact", {})
 
 
+def _setup(tx: Transaction, visit: Visit, session: Session, words: str) -> None:
+    if words.lower() == "drop":
+        setups.drop(tx, session.id, visit.actor)
+    else:
+        setups.begin(tx, visit.verbs.conversation, session.id, _setup_request(visit, words))
+
+
+def _setup_request(visit: Visit, hint: str) -> MessageReceived:
+    if hint.lower() in ("show", "drop"):
+        raise Refused("A project's accepted setup is on the Checks tab of each of its sessions.")
+    return MessageReceived(actor=visit.actor, text=f"{setups.REQUEST} {hint}".strip())
+
+
+def _use_setup(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
+    setups.accept(tx, visit.verbs.conversation, session.id, visit.field("draft"), visit.actor)
+
+
+def _propose_setup(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    starts_now = setups.propose(tx, visit.verbs.conversation, session.id, visit.field("draft"), visit.actor)
+    return None if starts_now else QUEUED
+
+
+def _drop_setup(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
+    setups.drop(tx, session.id, visit.actor)
+
+
 def _revoke(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
     governance = visit.verbs.governance
     listed = {each.id: each for each in governance.grants(tx, session.project, session.id)}
@@ -137,12 +171,13 @@ def _order(
 ) -> str | None:
     if visit.verbs.conversation.order(tx, session.id, visit.actor, tool, arguments, basis):
         return None
-    return "That will happen as soon as the current run has ended."
+    return QUEUED
 
 
 ACTIONS: dict[str, Action] = {
     "stop": _stop,
     "check": _check,
+    "setup": _setup,
     "undo": _undo,
     "pr": _pull_request,
     "publish": _publish,
@@ -150,4 +185,10 @@ ACTIONS: dict[str, Action] = {
     "mode": _mode,
     "model": _model,
 }
-_BUTTONS = ACTIONS | {"carry_out": _carry_out, "revoke": _revoke}
+_BUTTONS = ACTIONS | {
+    "carry_out": _carry_out,
+    "revoke": _revoke,
+    "use_setup": _use_setup,
+    "propose_setup": _propose_setup,
+    "drop_setup": _drop_setup,
+}

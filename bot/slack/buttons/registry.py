@@ -2,7 +2,7 @@
 
 from bot.slack.buttons import artifacts, picker, waits
 from bot.slack.buttons.button import Handler
-from bot.slack.commands import changes, checks, grants, pull_request
+from bot.slack.commands import changes, checks, grants, pull_request, setup
 from bot.slack.views.blocks import Press
 
 BUTTONS: dict[Press, Handler] = {
@@ -23,4 +23,7 @@ BUTTONS: dict[Press, Handler] = {
     Press.ATTACH_ARTIFACT: artifacts.attach,
     Press.CHECK_LOG: checks.press_log,
     Press.PULL_REQUEST: pull_request.press,
+    Press.DRAFT_SETUP: setup.press_draft,
+    Press.USE_SETUP: setup.press_use,
+    Press.PROPOSE_SETUP: setup.press_propose,
 }

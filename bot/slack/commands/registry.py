@@ -17,6 +17,7 @@ from bot.slack.commands import (
     muting,
     projects,
     pull_request,
+    setup,
     skills,
     status,
     stop,
@@ -47,6 +48,7 @@ _ALL: tuple[AnyCommand, ...] = (
     artifacts.PUBLISH,
     artifacts.ARTIFACTS,
     checks.CHECK,
+    setup.SETUP,
     skills.listing(COMMANDS),
     memory.MEMORY,
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from bot.slack.commands import parsing
+from bot.slack.commands import parsing, setup
 from bot.slack.commands.command import Invocation
 from bot.slack.directory import Directory
 from bot.slack.inbound import picking
@@ -42,9 +42,10 @@ class Messages:
         if held and (project := picking.typed_pick(text)) in self.verbs.governance.settings.projects:
             return lambda tx: picking.pick(tx, picking.held_request(tx, message), message.user, project)
         talk = Talk.model_validate(thread.talk if thread else {})
-        skill_call = await SkillCalls(self.verbs, self.directory).in_message(text, message, thread)
-        is_for_agent = bool(skill_call) or talk.is_for_agent(message, _view(thread))
-        command = None if skill_call else parsing.in_message(text, is_for_agent=is_for_agent)
+        skill_calls = SkillCalls(self.verbs, self.directory)
+        call = setup.read_call(text) or await skill_calls.in_message(text, message, thread)
+        is_for_agent = bool(call) or talk.is_for_agent(message, _view(thread))
+        command = None if call else parsing.in_message(text, is_for_agent=is_for_agent)
         if not (thread or message.addressed or (held and command)):
             return nothing(InboxStatus.UNMATCHED)
         if not message.addressed and message.ts <= talk.told_ts:
@@ -59,7 +60,7 @@ class Messages:
 
         actor = await self.directory.actor(message.user)
         place = await locate(self.verbs.governance, self.directory, actor, message.channel)
-        request = skill_call or read_request(text)
+        request = call or read_request(text)
         if not (command or request.text or message.thread_ts or message.files or message.quotes):
             command = parsing.HELP_REQUEST
         if command:

@@ -6,7 +6,7 @@ The bot posts the request in the asker's name, and from then on it is a message 
 from dataclasses import dataclass
 
 from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable
-from bot.slack.commands import parsing
+from bot.slack.commands import parsing, setup
 from bot.slack.commands.command import Invocation
 from bot.slack.directory import Directory
 from bot.slack.inbound import intake
@@ -53,11 +53,12 @@ class Openings:
 
     async def slash(self, errand: Errand, slash: SlashCommand) -> Step:
         place = await self._place(slash.user, slash.channel)
-        skill_call = await SkillCalls(self.verbs, self.directory).in_slash_command(slash.text, place)
-        if not skill_call and (command := parsing.in_slash_command(slash.text)):
+        skill_calls = SkillCalls(self.verbs, self.directory)
+        call = setup.in_slash_command(slash.text) or await skill_calls.in_slash_command(slash.text, place)
+        if not call and (command := parsing.in_slash_command(slash.text)):
             invocation = Invocation(self.verbs, self.me, place, None, f"{slash.command} ")
             return await command.carry_out(errand, invocation)
-        text = await self.briefing.with_names(skill_call or slash.text, slash.others)
+        text = await self.briefing.with_names(call or slash.text, slash.others)
         return lambda tx: self._open(tx, errand, place, None, text)
 
     async def shortcut(self, shortcut: Shortcut) -> Step:

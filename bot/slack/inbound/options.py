@@ -18,6 +18,7 @@ class Request:
     choices: Choices
     skill: str | None = None
     """Set when it was typed as a skill's name."""
+    drafts_setup: bool = False
 
     @property
     def is_only_choices(self) -> bool:

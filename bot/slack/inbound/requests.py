@@ -15,7 +15,7 @@ from bot.slack.views import blocks, picker
 from bot.slack.views.cards import card_key
 from bot.verbs import Verbs
 from core.errors import Refused
-from core.sessions import choices
+from core.sessions import choices, setups
 from core.sessions.conversation import title_of
 from core.workspace.workspaces import Workspaces
 from storage import runs, sessions, waits
@@ -72,7 +72,9 @@ class Requests:
             # An order would wait for the active run, so that run's model loads the skill itself.
             if request.skill and not runs.active(tx, session_id):
                 self.verbs.conversation.order(tx, session_id, place.actor, "skill", {"name": request.skill})
-            if not only_chooses:
+            if request.drafts_setup:
+                setups.begin(tx, self.verbs.conversation, session_id, briefed)
+            elif not only_chooses:
                 early = predates_card(tx, session_id, message)
                 if word := self.verbs.conversation.submit(tx, session_id, briefed, predates_card=early):
                     errand.whisper(tx, blocks.notice(word))

@@ -39,6 +39,8 @@ class View(BaseModel):
     tree: str | None = None
     checks_fail: bool = False
     pushed_tree: str | None = None
+    unposted_draft: str | None = None
+    """The active run's last proved setup, whose card follows the answer."""
     caveats: list[str] = []
     diagrams: list[Diagram] = []
     marks: dict[str, Mark] = {}

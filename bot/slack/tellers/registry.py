@@ -13,6 +13,7 @@ from bot.slack.tellers import (
     relays,
     results,
     roots,
+    setups,
     subagents,
 )
 
@@ -21,6 +22,7 @@ TELLERS = (
     checks.tell,
     results.tell,
     pictures.tell,
+    setups.tell,
     progress.tell,
     subagents.tell,
     marks.tell,

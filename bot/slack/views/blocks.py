@@ -35,6 +35,9 @@ class Press(StrEnum):
     ATTACH_ARTIFACT = "attach_artifact"
     CHECK_LOG = "check_log"
     PULL_REQUEST = "pull_request"
+    DRAFT_SETUP = "draft_setup"
+    USE_SETUP = "use_setup"
+    PROPOSE_SETUP = "propose_setup"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:

@@ -8,13 +8,14 @@ from bot.slack.views import blocks
 from bot.slack.views.blocks import Press
 from bot.slack.views.wording import count
 from core.checks import wording
-from core.sessions.verdicts import Report, Verdict
+from core.sessions.verdicts import Remedy, Report, Verdict
 
 MOST_REMARKS = 12
 MOST_CALLOUTS = 10
 REMARK_LENGTH = 300
 CAUSE_LENGTH = 200
 WHAT_NEXT = "What should I do next? Reply with a hint, or ask me to try again."
+OFFER_SETUP = "Type !setup, and I will work out how to run this project's tests."
 EMOJI = {
     Verdict.PASSED: "white_check_mark",
     Verdict.FAILED: "x",
@@ -42,7 +43,10 @@ def page(report: Report, run_id: str) -> Page:
     rows += [row for callout in report.callouts[:MOST_CALLOUTS] for row in _text(f"⚠ {callout}")]
     if report.gave_up:
         rows.append([blocks.leaf(f"{report.gave_up} {WHAT_NEXT}", "bold")])
-    logs = [
+    offers_setup = report.verdict is Verdict.UNVERIFIED and report.remedy is Remedy.SETUP
+    rows += _text(OFFER_SETUP) * offers_setup
+    logs = [blocks.button("Work out the setup", Press.DRAFT_SETUP, run_id)] * offers_setup
+    logs += [
         blocks.button(f"Log: {check.name}", Press.CHECK_LOG, f"{run_id} {check.log_id}")
         for check in report.checks
         if check.log_id

@@ -1,0 +1,52 @@
+"""What a card shows of a draft means the same as what the agent wrote, or the draft is refused."""
+
+import json
+import random
+import tomllib
+
+import pytest
+
+from core.checks.definitions import parse_checks
+from core.environment.drafts import parse_draft, recipe_and_checks
+from core.environment.plan import Draft, parse_recipe
+
+PIECES = ['"', "'", '"""', "'''", "\\", "\n", "\t", " ", "#", "[[checks]]", "$(x)", "é", "=", "make"]
+
+
+@pytest.mark.parametrize(
+    ("written", "cause"),
+    [
+        ("", "it is empty"),
+        ("setup = true", "setup: must be a command"),
+        ("checks = 3", "checks: "),
+        ("setup = 2026-01-01", "setup: must be a command"),
+        ('setup_secrets = ["TOKEN"]', "unknown key"),
+        ('setup = "a\\u202eb"', "U\\+202E"),
+        ('env = { A = "a\\u0000" }', "U\\+0000"),
+        ('setup = "a\\rb"', "U\\+000D"),
+        (f"setup = {'[' * 3000}", "nested too deeply"),
+        (f'setup = "{"é" * 2600}"', "larger than 5,000 bytes"),
+        ("#" * 1_000_000, "larger than 5,000 bytes"),
+        ('[[checks]]\nname = "a"\npages = [{ name = "b", path = "/" }]', "must be a command"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_draft_is_refused_with_its_cause(written, cause):
+    with pytest.raises(ValueError, match=cause):
+        parse_draft(written)
+
+
+def test_what_is_shown_and_what_is_proposed_mean_what_was_tried():
+    rng = random.Random(16)
+
+    def text():
+        return json.dumps("x" + "".join(rng.choices(PIECES, k=rng.randrange(12))))
+
+    for _ in range(200):
+        lines = [f"Setup = {text()}", f"env.A = {text()}", "[[CHECKS]]", 'name = "a"', f"run = {text()}"]
+        draft, shown = parse_draft(rng.choice(["", "\ufeff"]) + rng.choice(["\n", "\r\n"]).join(lines))
+        recipe, checks = recipe_and_checks(shown)
+
+        assert Draft.model_validate(tomllib.loads(shown)) == draft
+        assert parse_recipe(recipe.encode()).model_dump() == draft.model_dump(exclude={"checks"})
+        assert parse_checks(checks) == draft.checks
