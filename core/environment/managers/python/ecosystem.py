@@ -15,10 +15,11 @@ from core.environment.managers.python.interpreter import Interpreter, choose_int
 from core.environment.managers.python.project import MANIFESTS, Project, read_project
 from core.environment.managers.python.requirements import read_requirements
 from core.environment.managers.python.steps import Manager, Steps, pip_install, provide, script
-from core.environment.managers.python.suite import Suite, find_suite
+from core.environment.managers.python.suite import Suite, find_suite, from_below
 from core.environment.source import Source
 
 MANAGERS = (uv.UV, poetry.POETRY, pdm.PDM, pipenv.PIPENV)
+_MANIFEST = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.py|Pipfile|requirements[\w-]*\.txt|manage\.py)$")
 # Without these, `uv run` would try to bring .venv up to date, and there is no network.
 _ENV = {"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"}
 
@@ -39,7 +40,7 @@ async def _install(project: Project, machine: Machine) -> Install | None:
     manager, python = _manager(project), await choose_interpreter(project, machine)
     automation = await read_automation(project, python.minor)
     steps = await manager.steps(project, automation)
-    suites = await _suites(project, manager, steps, automation)
+    suites = await _suites(project, _python(project.folder, manager), steps, automation)
     checks = _checks(*suites)
     needs = dict.fromkeys(name for suite in suites for name in suite.needs if name not in steps.packages)
     if not (steps.install or checks):
@@ -69,9 +70,7 @@ async def _install(project: Project, machine: Machine) -> Install | None:
     missing = pip_install(list(needs))
     return replace(
         install,
-        setup=script(
-            [*start, *steps.install, *missing, *_importable(project), *native.preparation(compiled)]
-        ),
+        setup=script([*start, *steps.install, *missing, _importable(project), *native.preparation(compiled)]),
         relock=script([*start, steps.relock]) if is_locked else "",
         build=script(native.build(compiled)),
         env={**_ENV, **steps.env},
@@ -88,16 +87,29 @@ def _manager(project: Project) -> Manager:
     return next(iter([*meant, *locked]), pip.PIP)
 
 
-async def _suites(project: Project, manager: Manager, steps: Steps, automation: Automation) -> list[Suite]:
-    launcher = "poetry run" if manager is poetry.POETRY else ""
-    return [
-        await find_suite(
-            project, steps.packages, automation.commands, launcher=launcher, members=steps.members
-        )
-    ] + [
-        _of_member(await find_suite(member, steps.packages), folder)
-        for folder, member in steps.members.items()
+async def _suites(project: Project, python: str, steps: Steps, automation: Automation) -> list[Suite]:
+    suites = [
+        await find_suite(project, steps.packages, automation.commands, python=python, members=steps.members)
     ]
+    for folder, member in steps.members.items():
+        suite = await find_suite(member, steps.packages, python=from_below(python, folder))
+        suites.append(_of_member(suite, folder))
+    return suites
+
+
+def _python(folder: Source, manager: Manager) -> str:
+    """How a check starts Python. Every virtual environment in the checkout is on PATH already."""
+    if manager is poetry.POETRY and poetry.LOCK_FILE in folder.paths:
+        # A hand-written `poetry install` keeps its environment outside the checkout.
+        return "poetry run python"
+    if folder.parent and _count_manifests(folder.parent) > _count_manifests(folder):
+        # Another project's may come first.
+        return 'PATH="$PWD/.venv/bin:$PATH" python3'
+    return "python3"
+
+
+def _count_manifests(folder: Source) -> int:
+    return sum(1 for path in folder.paths if _MANIFEST.search(path) and not path.startswith("doc"))
 
 
 def _of_member(suite: Suite, folder: str) -> Suite:
@@ -109,14 +121,11 @@ def _of_member(suite: Suite, folder: str) -> Suite:
     return replace(suite, check=suite.check.model_copy(update={"name": name, "cwd": cwd}))
 
 
-def _importable(project: Project) -> list[str]:
-    """An application isn't installed, and a bare `pytest` doesn't look for its modules in the current folder."""
-    if project.is_package or project.tool("uv", "workspace"):
-        return []
-    folders = (
-        '"$PWD" "$PWD/src"' if any(path.startswith("src/") for path in project.folder.paths) else '"$PWD"'
-    )
-    return [f"printf '%s\\n' {folders} > \"$(echo .venv/lib/*/site-packages)/project.pth\""]
+def _importable(project: Project) -> str:
+    """So that a bare `pytest` finds what `python -m pytest` does: an application, or `tests.settings`."""
+    has_loose_src = not project.is_package and any(path.startswith("src/") for path in project.folder.paths)
+    folders = 'printf \'%s\\n\' "$PWD" "$PWD/src"' if has_loose_src else "pwd"
+    return f'{folders} > "$(echo .venv/lib/*/site-packages)/project.pth"'
 
 
 async def _has_pytest(python: Interpreter, machine: Machine) -> bool:

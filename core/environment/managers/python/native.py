@@ -54,9 +54,7 @@ def build(projects: Mapping[str, Project]) -> list[str]:
     editable = join(
         word for folder in projects for word in ("-e", folder if folder == "." else f"./{folder}")
     )
-    install = (
-        f'PATH="$PWD/.venv/bin:$PATH" {PIP} install --no-index --no-deps --no-build-isolation {editable}'
-    )
+    install = f"{PIP} install --no-index --no-deps --no-build-isolation {editable}"
     if any(_has(project, ".rs") for project in projects.values()):
         # Cargo keeps its compiled dependencies, and goes by the files' times.
         return ["git ls-files -z '*.rs' | xargs -0r touch -c --", f"CARGO_NET_OFFLINE=true {install}"]

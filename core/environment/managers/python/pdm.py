@@ -19,8 +19,7 @@ from core.environment.managers.python.requirements import names
 from core.environment.managers.python.steps import Manager, Steps, options
 
 LOCK_FILE = "pdm.lock"
-_SETTINGS = 'export PDM_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/pdm" '
-_SETTINGS += '${PIP_INDEX_URL:+PDM_PYPI_URL="$PIP_INDEX_URL"}'
+_SETTINGS = 'export PDM_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/pdm"'
 # Neither a missing pinned version nor a Python that was saved in the repository may lead away from .venv.
 _ENV = {"PDM_CHECK_UPDATE": "false", "PDM_USE_PYTHON_VERSION": "false", "PDM_IGNORE_SAVED_PYTHON": "1"}
 
@@ -65,4 +64,6 @@ PDM = Manager(
     is_named=lambda project: bool(
         {"dev-dependencies", "source", "resolution", "scripts"} & set(project.tool("pdm"))
     ),
+    # With the versions that it was released with. Newer ones have broken it.
+    packages=("pdm[locked]",),
 )

@@ -10,12 +10,11 @@ from core.environment.managers.python.requirements import names
 from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
 
 LOCK_FILE = "Pipfile.lock"
-_SETTINGS = 'export ${PIP_INDEX_URL:+PIPENV_PYPI_MIRROR="$PIP_INDEX_URL"}'
 
 
 async def _steps(project: Project, automation: Automation) -> Steps:
     pipfile, lock = await load(project.folder, "Pipfile"), await load(project.folder, LOCK_FILE)
-    install = [_SETTINGS, "pipenv install --dev --skip-lock"]
+    install = ["pipenv install --dev --skip-lock"]
     if LOCK_FILE in project.folder.paths:
         locked = [*table(lock, "default").values(), *table(lock, "develop").values()]
         # pip takes hashes for every package or for none.
@@ -30,7 +29,7 @@ async def _steps(project: Project, automation: Automation) -> Steps:
         install=install,
         packages=names([*table(pipfile, "packages"), *table(pipfile, "dev-packages")]),
         # `pipenv lock` would update every package.
-        relock=f"{_SETTINGS} && pipenv upgrade --dev",
+        relock="pipenv upgrade --dev",
         inputs=["Pipfile"],
         env={"PIPENV_VENV_IN_PROJECT": "1"},
     )

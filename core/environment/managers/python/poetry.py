@@ -90,5 +90,5 @@ POETRY = Manager(
     is_named=lambda project: bool(
         {"dependencies", "dev-dependencies", "group", "source"} & set(project.tool("poetry"))
     ),
-    plugins="poetry-plugin-export",
+    packages=("poetry", "poetry-plugin-export"),
 )

@@ -7,7 +7,7 @@ from shlex import join
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.project import Project
 
-PIP = ".venv/bin/python -m pip"
+PIP = ".venv/bin/pip"
 EXPORTED = ".venv/locked.txt"
 """A lock file's versions, for an installer that takes them from the machine's index."""
 
@@ -36,14 +36,14 @@ class Manager:
     """Whether the manifest is of its kind. If not, its lock file is a leftover."""
     is_named: Callable[[Project], bool] = lambda project: False
     """Whether the manifest has settings that only this manager obeys."""
-    plugins: str = ""
-    """Words for pip, to install beside it."""
+    packages: tuple[str, ...] = ()
+    """What pip installs to get it, if that is more than the program's name."""
 
 
 def provide(manager: Manager, python: str) -> list[str]:
     """Installs a manager if it doesn't run. That it is on PATH says little, as a shim may lead nowhere."""
     program, home = manager.program, f"~/.local/share/{manager.program}-venv"
-    packages = f"{program} {manager.plugins}".strip()
+    packages = join(manager.packages) or program
     step = (
         f"if ! ({program} --version) &>/dev/null; then\n"
         f"  {python} -m venv {home} && {home}/bin/pip install -q {packages} &&\n"

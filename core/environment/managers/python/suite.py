@@ -43,7 +43,7 @@ async def find_suite(
     declared: Collection[str],
     commands: str = "",
     *,
-    launcher: str = "",
+    python: str = "python3",
     members: Collection[str] = (),
 ) -> Suite:
     """`declared` has the packages that are installed, and `commands` what tox and CI run."""
@@ -77,7 +77,7 @@ async def find_suite(
     if (
         not uses_pytest
         and "pytest-django" not in declared
-        and (check := await _django(project, manage, django, tests, launcher))
+        and (check := await _django(project, manage, django, tests, python))
     ):
         return Suite(check)
     is_plain = all("TestCase" in text for text in samples if "def test" in text) and any(
@@ -90,9 +90,7 @@ async def find_suite(
             home = posixpath.dirname(home)
         start = f" -s {quote(home)}" if home else ""
         pattern = " -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else ""
-        return Suite(
-            Check(name="unittest", run=f"{_python(launcher)} -m unittest discover -v{start}{pattern}")
-        )
+        return Suite(Check(name="unittest", run=f"{python} -m unittest discover -v{start}{pattern}"))
     conftest = await folder.text(*conftests[:MOST_SAMPLED_TESTS])
     evidence = "\n".join([settings, *samples])
     needs = ["pytest", *(name for name, sign in _PLUGINS.items() if re.search(sign, evidence))]
@@ -112,7 +110,7 @@ async def find_suite(
         ]
         needs.append("pytest-django")
     options += ["--continue-on-collection-errors", f"--junitxml={REPORT}"]
-    run = f"{_python(launcher)} -m pytest {join(options)}"
+    run = f"{python} -m pytest {join(options)}"
     return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)))
 
 
@@ -158,8 +156,12 @@ async def _django_script(project: Project, candidates: list[str]) -> str:
 
 async def _django_settings(project: Project, commands: str, manage: str) -> str:
     """The module that the tests run with, if this is a Django project."""
-    if found := _SETTINGS_MODULE.search(commands):
-        return found[1]
+    # CI also checks the settings that are deployed.
+    automated: list[str] = [
+        name for name in _SETTINGS_MODULE.findall(commands) if not re.search("prod|stag", name)
+    ]
+    if automated:
+        return min(automated, key=lambda name: "test" not in name.rpartition(".")[2])
     base = f"{posixpath.dirname(manage)}/".lstrip("/")
     usual = re.compile(
         r"(?:\w+/){0,2}(?:settings/test(?:s|ing)?|test_settings|settings_test)\.py|tests/settings\.py"
@@ -178,24 +180,24 @@ async def _django_settings(project: Project, commands: str, manage: str) -> str:
 
 
 async def _django(
-    project: Project, manage: str, settings: str, tests: list[str], launcher: str
+    project: Project, manage: str, settings: str, tests: list[str], python: str
 ) -> Check | None:
     for path in ("runtests.py", "run_tests.py", "tests/runtests.py"):
         if "django" in await project.folder.read(path):
-            return Check(name="django", run=f"{_python(launcher)} {path}")
+            return Check(name="django", run=f"{python} {path}")
     is_default = manage and settings in await project.folder.read(manage)
     option = "" if is_default else f" --settings {settings}"
     if manage:
         # Django looks for tests below the current folder.
         home = posixpath.dirname(manage)
         if home and 2 * sum(path.startswith(f"{home}/") for path in tests) > len(tests):
-            python = _python(launcher, "/.." * manage.count("/"))
-            return Check(name="django", run=f"{python} manage.py test -v 2{option}", cwd=home)
-        return Check(name="django", run=f"{_python(launcher)} {manage} test -v 2{option}")
-    return Check(name="django", run=f"{_python(launcher)} -m django test -v 2{option}") if settings else None
+            return Check(
+                name="django", run=f"{from_below(python, home)} manage.py test -v 2{option}", cwd=home
+            )
+        return Check(name="django", run=f"{python} {manage} test -v 2{option}")
+    return Check(name="django", run=f"{python} -m django test -v 2{option}") if settings else None
 
 
-def _python(launcher: str, upwards: str = "") -> str:
-    """A setup that was written by hand may have put the environment elsewhere."""
-    path = f'PATH="${{UV_PROJECT_ENVIRONMENT:-$PWD{upwards}/.venv}}/bin:$PWD{upwards}/venv/bin:$PATH"'
-    return f"{path} $([ -d .{upwards}/.venv ] || echo {launcher}) python3" if launcher else f"{path} python3"
+def from_below(python: str, folder: str) -> str:
+    """The same Python, for a command that runs in that folder."""
+    return python.replace("$PWD", "$PWD" + "/.." * len(folder.split("/")))
