@@ -30,6 +30,11 @@ class RegistryAccess:
     unconfined_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Goes over `env` without a sandbox: the service's own proxy, with its password, and authorities."""
 
+    @property
+    def temporary_files(self) -> list[str]:
+        """Those of `home_files` that go after the install. Cargo finds a mirror's crates only through its own."""
+        return [path for path in self.home_files if path != cargo.SETTINGS]
+
 
 class Registries:
     def __init__(self) -> None:

@@ -13,6 +13,8 @@ import tomli_w
 
 from core.environment.registry_settings.findings import Findings, ask, environ_without, read_toml, table
 
+SETTINGS = ".cargo/config.toml"
+
 
 async def find() -> Findings:
     found = Findings()
@@ -31,7 +33,7 @@ async def find() -> Findings:
     }
     if sources or registries:
         kept = {"source": {name: each for name, each in sources.items() if each}, "registries": registries}
-        found.home_files[".cargo/config.toml"] = tomli_w.dumps(kept)
+        found.home_files[SETTINGS] = tomli_w.dumps(kept)
     for name, value in os.environ.items():
         if re.fullmatch(r"CARGO_REGISTRIES_\w+_INDEX", name):
             found.set(name, found.registry(value))

@@ -17,7 +17,7 @@ _KEY = re.compile(r"(@[\w.~-]+:)?registry")
 
 
 async def find() -> Findings:
-    npm, pnpm, yarn = await asyncio.gather(_listed("npm"), _listed("pnpm"), _of_yarn())
+    npm, pnpm, yarn = await asyncio.gather(_of_npm(), _of_pnpm(), _of_yarn())
     found = Findings()
     # npm's word counts most. What the others say besides is still reachable.
     answers = [
@@ -33,8 +33,14 @@ async def find() -> Findings:
     return found
 
 
-async def _listed(program: str) -> dict[str, Any]:
-    return _parsed(await ask(program, "config", "list", "--json"))
+async def _of_npm() -> dict[str, Any]:
+    """Its JSON leaves out a URL that holds a password. This listing only masks the password."""
+    listing = await ask("npm", "config", "list", "--long")
+    return dict(re.findall(r'^(\S+) = "(\S+)"', listing, re.MULTILINE))
+
+
+async def _of_pnpm() -> dict[str, Any]:
+    return _parsed(await ask("pnpm", "config", "list", "--json"))
 
 
 async def _of_yarn() -> dict[str, Any]:

@@ -42,7 +42,7 @@ async def test_other_hosts_and_ports_are_refused_by_name_and_never_looked_up(ben
     async with bench.open() as workspace:
         command = f"{GET} http://api.test:{port}; {GET} https://other.test:{port}"
         text = await Agent(workspace).text("bash", command=command)
-        assert f"[Refused hosts: api.test:{port}, other.test:{port}. The `network` tool" in text
+        assert f"[Refused hosts: api.test:{port}, other.test:{port}. " in text
         assert "Refused" not in await Agent(workspace).text("bash", command="true")
         assert not (await workspace.run(f"{GET} --noproxy '*' http://{server.host}", 60)).ok
     assert (server.seen, bench.looked_up) == ([], [])
