@@ -1,10 +1,192 @@
+"""PHP projects with a composer.json."""
+
+import json
+import operator
+import posixpath
+import re
+from shlex import join, quote
+from typing import Any
+
+from core.config.checks import Check
 from core.environment.machine import Machine
-from core.environment.managers.manager import Ecosystem, Install
+from core.environment.managers.manager import Declared, Ecosystem, Install
+from core.environment.managers.manifest_parsing import declared, locked, named, parsed, shown, table, tables
+from core.environment.managers.toolchain_choice import (
+    Version,
+    Wanted,
+    choose,
+    exactly,
+    missing,
+    numbers,
+    pinned,
+)
 from core.environment.source import Source
+
+REPORT = ".threadsmith-phpunit.xml"
+_PHPUNIT_SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
+# Composer changes only the packages that it is given: those that `validate` finds at odds with the lock.
+# The made-up name keeps an empty list from meaning all of them.
+_RELOCK = (
+    "composer update -n --no-install --with-dependencies none/none "
+    r"""$(composer validate -n 2>&1 | sed -n 's/^- Required.* package "\([^"]*\)".*/\1/p')"""
+)
+_COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt, "!=": operator.ne}
 
 
 async def detect(folder: Source, machine: Machine) -> Install | None:
-    return None
+    # Some JavaScript libraries have one only to be listed for PHP.
+    if "composer.json" not in folder.paths or not any(path.endswith(".php") for path in folder.paths):
+        return None
+    manifest, broken = await parsed(folder, "composer.json", _parse, dict[str, Any]())
+    packages = {name for key in ("require", "require-dev") for name in table(manifest, key) if "/" in name}
+    vendor = _folder(manifest, "vendor-dir", "vendor")
+    is_vendored = f"{vendor}/autoload.php" in folder.paths
+    has_lock = "composer.lock" in folder.paths
+    installs = bool(packages) and not is_vendored
+    setup = "composer install -n --no-progress" + ("" if has_lock else " && rm -f composer.lock")
+    builds = installs or (not is_vendored and bool(manifest.keys() & {"autoload", "autoload-dev"}))
+    choice = await choose(machine, "php", await _wanted(folder, manifest))
+    return Install(
+        "composer",
+        lock_file="composer.lock" if has_lock else None,
+        setup=setup if installs else "",
+        relock=_RELOCK if installs and has_lock else "",
+        build=await _build(folder, manifest, packages) if builds else "",
+        checks=_checks(folder, manifest, packages, _folder(manifest, "bin-dir", f"{vendor}/bin")),
+        inputs=("**/composer.json", "/composer.lock"),
+        path=choice.path,
+        notes=choice.notes,
+        problem=broken or await missing(machine, "php", *["composer"] * builds),
+    )
 
 
-ECOSYSTEM = Ecosystem((), detect)
+def _parse(text: str) -> dict[str, Any]:
+    if not isinstance(manifest := json.loads(text), dict):
+        raise ValueError("it must hold an object")
+    return manifest
+
+
+def _folder(manifest: dict[str, Any], key: str, default: str) -> str:
+    path = table(manifest, "config").get(key)
+    return (
+        posixpath.normpath(path)
+        if isinstance(path, str) and re.fullmatch(r"[\w./][\w./-]{0,200}", path)
+        else default
+    )
+
+
+async def _build(folder: Source, manifest: dict[str, Any], packages: set[str]) -> str:
+    """The autoloader lists the source's classes, and packages of the repository may have been copied."""
+    own: set[str] = set()
+    if any(table(each, "options").get("symlink") is False for each in tables(manifest.get("repositories"))):
+        top = folder.parent or folder
+        for path in named(top, "composer.json"):
+            other, _ = await parsed(top, path, _parse, dict[str, Any]())
+            own.add(shown(other.get("name")))
+        lock, _ = await parsed(folder, "composer.lock", _parse, dict[str, Any]())
+        own &= packages | {shown(each.get("name")) for each in _locked_packages(lock)}
+    copies = sorted(name for name in own if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name))
+    return f"composer {'reinstall' if copies else 'dump-autoload'} -n --no-scripts {join(copies)}".strip()
+
+
+def _checks(folder: Source, manifest: dict[str, Any], packages: set[str], programs: str) -> tuple[Check, ...]:
+    has_settings = any(name in folder.paths for name in _PHPUNIT_SETTINGS)
+    has_script = "test" in table(manifest, "scripts")
+    if "pestphp/pest" in packages:
+        name, run = "pest", quote(f"{programs}/pest")
+    elif "phpunit/phpunit" in packages and (has_settings or not has_script):
+        name, run = "phpunit", quote(f"{programs}/phpunit")
+    elif has_script:
+        return (Check(name="composer", run="composer run-script -n --timeout=0 test"),)
+    elif has_settings:
+        # Another package may have brought it in. If not, it is the machine's.
+        name, run = "phpunit", f'PATH={quote(programs)}:"$PATH" phpunit'
+    else:
+        return ()
+    tests = "" if has_settings else " test" if any(p.startswith("test/") for p in folder.paths) else " tests"
+    return (Check(name=name, run=f"{run} --log-junit {REPORT}{tests}", junit=REPORT),)
+
+
+async def _wanted(folder: Source, manifest: dict[str, Any]) -> Wanted | None:
+    pin, file = await pinned(folder, ".php-version", "php")
+    constraint = shown(table(manifest, "require").get("php", ""))
+    if pin or not re.fullmatch(r"[\d.*^~<>=!|, v-]{1,100}", constraint):
+        return exactly("PHP", numbers(pin), file)
+    return Wanted(f"PHP {constraint}", "composer.json", lambda version: satisfies(version, constraint))
+
+
+def satisfies(version: Version, constraint: str) -> bool:
+    """For a constraint such as "^7.4 || >=8.1 <8.4"."""
+    ranges = (re.sub(r"([\d.]+) - ", r">=\1 ..", each) for each in re.split(r"\|+", constraint))
+    return any(
+        all(
+            _meets(version, sign, numbers(bound))
+            for sign, bound in re.findall(r"(\.\.|[<>=!^~]*) *v?(\d[\d.]*)", each)
+        )
+        for each in ranges
+    )
+
+
+def _meets(version: Version, sign: str, bound: Version) -> bool:
+    if sign in _COMPARISONS:
+        return bool(_COMPARISONS[sign]((*version, 0, 0)[:3], (*bound, 0, 0)[:3]))
+    if sign == "..":
+        return version[: len(bound)] <= bound
+    fixed = {"^": 1, "~": max(1, len(bound) - 1)}.get(sign, len(bound))
+    return version >= bound and version[:fixed] == bound[:fixed]
+
+
+def read_manifest(text: str) -> Declared:
+    manifest = _parse(text)
+    groups = {"require": "", "require-dev": " (dev)", "conflict": " (conflict)", "replace": " (replace)"}
+    entries = [
+        (f"{name}{group}", shown(wanted))
+        for key, group in groups.items()
+        for name, wanted in table(manifest, key).items()
+    ]
+    entries += [("repositories", shown(each)) for each in tables(manifest.get("repositories"))]
+    config = table(manifest, "config")
+    settings = {key: config.get(key) for key in ("platform", "allow-plugins")}
+    settings |= {key: manifest.get(key) for key in ("minimum-stability", "prefer-stable")}
+    entries += [(key, shown(value)) for key, value in settings.items() if value]
+    return declared(entries, [config.get("vendor-dir"), config.get("bin-dir")])
+
+
+def _locked_packages(lock: dict[str, Any]) -> list[dict[str, Any]]:
+    return [*tables(lock.get("packages")), *tables(lock.get("packages-dev"))]
+
+
+def read_lock(text: str) -> Declared:
+    """Not its content-hash, which also covers the project's own version."""
+    return locked(
+        [
+            each.get(key)
+            for key in (
+                ["name"]
+                if table(each, "dist").get("type") == "path"
+                else ["name", "version", "source", "dist"]
+            )
+        ]
+        for each in _locked_packages(_parse(text))
+    )
+
+
+ECOSYSTEM = Ecosystem(
+    ("composer.json",),
+    detect,
+    readers={"composer.json": read_manifest, "composer.lock": read_lock},
+    failures={
+        r'package "([^"]{1,200})" is (?:not present )?in the lock file': (
+            r"composer.lock disagrees with composer.json. Run `composer update \1` and commit composer.lock."
+        ),
+        r"requires php (.{1,60}?) (?:but|->) your php version \(([\d.]{1,20})": (
+            r"The project needs PHP \1, and this machine has \2. Install that version, or set `image`."
+        ),
+        r"requires? (?:PHP extension )?ext-([\w-]{1,50}) .{0,60}it is missing": (
+            r"This machine's PHP lacks the extension \1. Install it, or set `image`."
+        ),
+        r"URL required authentication|Could not authenticate against": (
+            "A Composer repository wants credentials. Name COMPOSER_AUTH in `setup_secrets`."
+        ),
+    },
+)
