@@ -1,31 +1,25 @@
 """`threadsmith doctor`."""
 
-from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from bot.cli.init import typeable
 from bot.cli.options import ConfigFile
 
-_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
-
-def doctor(config: ConfigFile = None) -> None:
+def doctor(
+    config: ConfigFile = None,
+    project: Annotated[
+        str | None,
+        typer.Option(
+            "--project",
+            "-p",
+            help="Only this one, in full: install it, run its checks, and show what was inferred.",
+        ),
+    ] = None,
+) -> None:
     """Check every part of the set-up. Exits 1 if there is a problem."""
-    import asyncio
+    from bot.cli.report import report
 
-    if not asyncio.run(_report(config)):
+    if not report(config, project):
         raise typer.Exit(1)
-
-
-async def _report(config: Path | None) -> bool:
-    from bot.doctor.examination import examine
-    from bot.doctor.findings import Grade
-    from core.config.loading import load
-
-    loaded, healthy = load(config), True
-    async for finding in examine(loaded):
-        grade = typer.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade])
-        typer.echo(f"{grade} {finding.part}: {typeable(loaded.secrets.redact(finding.text))}")
-        healthy &= finding.grade is not Grade.PROBLEM
-    return healthy

@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlencode
@@ -60,8 +61,15 @@ class Variables:
         return [name for name in needed if not self.has(name)]
 
 
-def interview(config: Path | None, repo: str | None) -> str:
-    """Returns what was written and what is left to do."""
+@dataclass(frozen=True)
+class Written:
+    file: Path
+    project: str
+    summary: str
+    next_steps: str
+
+
+def interview(config: Path | None, repo: str | None) -> Written:
     file, on_terminal = (config or Path(FILE_NAME)).resolve(), sys.stdin.isatty()
     if file.exists():
         raise ConfigError(f"{file} already exists. Edit it, or move it away to start again.")
@@ -76,7 +84,12 @@ def interview(config: Path | None, repo: str | None) -> str:
         _ask_for_slack(variables)
     validate(table, file.parent, source="Your answers")
     _write(file, table, variables)
-    return _summary(file, variables, has_model="models" in table, is_usual_file=config is None)
+    return Written(
+        file,
+        project=next(iter(table["projects"])),
+        summary=f"\nWrote {file}" + (f", and the secrets to {variables.file}." if variables.added else "."),
+        next_steps=_next_steps(file, variables, has_model="models" in table, is_usual_file=config is None),
+    )
 
 
 def _unquoted(answer: str) -> str:
@@ -173,8 +186,8 @@ def _write(file: Path, table: dict[str, Any], variables: Variables) -> None:
         raise ConfigError(f"Can't write to {error.filename or file.parent}: {error.strerror}.") from None
 
 
-def _summary(file: Path, variables: Variables, *, has_model: bool, is_usual_file: bool) -> str:
-    lines = [f"\nWrote {file}" + (f", and the secrets to {variables.file}." if variables.added else ".")]
+def _next_steps(file: Path, variables: Variables, *, has_model: bool, is_usual_file: bool) -> str:
+    lines = []
     if not (has_model or variables.has(*USUAL_KEYS.values())):
         lines.append(f"Put a model's key in {variables.file}: one of {', '.join(USUAL_KEYS.values())}.")
     if missing := " and ".join(variables.missing_for_slack):

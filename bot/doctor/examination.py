@@ -2,13 +2,14 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 from pathlib import Path
 
 from bot.api.hooks.checkup import check_hook
 from bot.api.rest.access import check_clients
 from bot.api.webhooks.endpoint import check_webhook
-from bot.doctor.findings import Finding, Grade, finding_of
+from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.doctor.models import examine_models
 from bot.doctor.projects import examine_projects
 from bot.requirements import require_tools
@@ -23,7 +24,7 @@ from storage import inspection, nodes
 from storage.errors import StorageError
 
 
-async def examine(config: Config) -> AsyncIterator[Finding]:
+async def examine(config: Config, activity: Activity) -> AsyncIterator[Finding]:
     yield await finding_of("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     if config.settings.database.is_shared:
         yield await _database(config)
@@ -41,7 +42,12 @@ async def examine(config: Config) -> AsyncIterator[Finding]:
         from core.extensions.mcp.checkup import check_server
 
         yield await finding_of(f"MCP server {name}", check_server(config, name))
-    parts = {"tools": _tools, "projects": examine_projects, "model": examine_models, "Slack": _slack}
+    parts: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {
+        "tools": _tools,
+        "projects": partial(examine_projects, activity=activity),
+        "model": examine_models,
+        "Slack": _slack,
+    }
     for part, findings in parts.items():
         try:
             async for finding in findings(config):

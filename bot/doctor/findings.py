@@ -1,6 +1,7 @@
 """What `doctor` says about one part."""
 
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -18,6 +19,14 @@ class Finding:
     grade: Grade
     part: str
     text: str
+    log: str = ""
+    """The end of what a program printed."""
+    toml: str = ""
+    """For pasting, and safe to print as it is."""
+
+
+Activity = Callable[[str], AbstractAsyncContextManager[None]]
+"""Shows what is being waited for, such as "Installing"."""
 
 
 async def finding_of(part: str, check: Awaitable[str]) -> Finding:
@@ -25,3 +34,8 @@ async def finding_of(part: str, check: Awaitable[str]) -> Finding:
         return Finding(Grade.OK, part, await check)
     except ThreadsmithError as error:
         return Finding(Grade.PROBLEM, part, str(error))
+
+
+def in_minutes(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

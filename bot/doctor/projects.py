@@ -2,27 +2,35 @@
 
 from collections.abc import AsyncIterator
 
-from bot.doctor.findings import Finding, Grade, finding_of
+from bot.doctor.environment import EnvironmentExam
+from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.requirements import require_projects
-from core.checks import wording
-from core.checks.checkup import try_checks
-from core.checks.definitions import NoChecks
 from core.config.loading import Config
-from core.config.settings import SandboxChoice
+from core.config.settings import SandboxChoice, Settings
+from core.environment.plan import Draft
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.git.commits import check_signing
 from core.journeys.checkup import try_browser
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
-from core.sessions.verdicts import Verdict
+from core.sessions.setups import accepted_draft
 from core.skills.library import Library
 from core.workspace import checkup
 from core.workspace.workspaces import Workspaces
+from storage import inspection
+from storage.errors import StorageError
+
+NOT_OURS = "{} isn't yours to write, so what is installed now won't be kept. Run this as the service's user."
 
 
-async def examine_projects(config: Config) -> AsyncIterator[Finding]:
+async def examine_projects(
+    config: Config, activity: Activity, only: str | None = None
+) -> AsyncIterator[Finding]:
+    """`only` names a project that is gone through in full, however long its install takes."""
     settings = config.settings
+    if only is not None:
+        only = _known(settings, only)
     try:
         sandbox = await probe_sandbox(settings.server.sandbox)
     except ConfigError as error:
@@ -37,16 +45,42 @@ async def examine_projects(config: Config) -> AsyncIterator[Finding]:
     require_projects(settings)
     if problem := await checkup.git_problem():
         yield Finding(Grade.PROBLEM, "git", problem)
+    if only and not checkup.is_ours(settings.server.data_dir):
+        yield Finding(Grade.WARNING, "data folder", NOT_OURS.format(settings.server.data_dir))
+    names, drafts = [only] if only else list(settings.projects), {}
+    try:
+        drafts = await _accepted_drafts(config, names)
+    except (ThreadsmithError, StorageError) as error:
+        # Otherwise the database has a finding of its own, or will be brought up to date at the next start.
+        if only:
+            yield Finding(Grade.WARNING, "database", f"Any setup that an admin accepted is left out. {error}")
     forges = Forges(settings, config.secrets)
     try:
-        async with checkup.scratch_workspaces(config, sandbox, forges.git_tokens) as workspaces:
-            if settings.browser.model_fields_set or any(each.app for each in settings.projects.values()):
+        async with checkup.scratch_workspaces(config, sandbox, forges.git_tokens, drafts, only) as workspaces:
+            if settings.browser.model_fields_set or any(settings.projects[name].app for name in names):
                 yield await _browser(config, workspaces)
-            for name in settings.projects:
-                async for finding in _project(config, sandbox, workspaces, forges, name):
+            for name in names:
+                environment = EnvironmentExam(config, workspaces, name, activity, in_full=bool(only))
+                async for finding in _project(config, environment, workspaces, forges, name):
                     yield finding
     finally:
         await forges.close()
+
+
+def _known(settings: Settings, name: str) -> str:
+    require_projects(settings)
+    if name.lower() not in settings.projects:
+        raise ConfigError(
+            f"There is no project {name[:80]!r}. The config has: {', '.join(settings.projects)}."
+        )
+    return name.lower()
+
+
+async def _accepted_drafts(config: Config, names: list[str]) -> dict[str, Draft | None]:
+    if not await inspection.exists(config.database_url):
+        return {}
+    async with inspection.inspecting(config.database_url) as database:
+        return {name: await accepted_draft(database, name) for name in names}
 
 
 def _sandbox(sandbox: Sandbox) -> Finding:
@@ -68,16 +102,14 @@ async def _browser(config: Config, workspaces: Workspaces) -> Finding:
 
 
 async def _project(
-    config: Config, sandbox: Sandbox, workspaces: Workspaces, forges: Forges, name: str
+    config: Config, environment: EnvironmentExam, workspaces: Workspaces, forges: Forges, name: str
 ) -> AsyncIterator[Finding]:
     project = config.settings.projects[name]
     yield (reached := await finding_of(f"project {name}", _repository(workspaces, name)))
     if warning := checkup.short_secrets(config, name):
         yield Finding(Grade.WARNING, f"environment of {name}", warning)
     if reached.grade is Grade.OK:
-        yield await finding_of(f"environment of {name}", checkup.rehearse(workspaces, name, project))
-    if reached.grade is Grade.OK:
-        for finding in await _project_checks(config, sandbox, workspaces, name):
+        async for finding in environment.findings():
             yield finding
         library = Library(config.settings.skills, workspaces, config.secrets)
         for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
@@ -95,21 +127,3 @@ async def _project(
 async def _repository(workspaces: Workspaces, project: str) -> str:
     base = await workspaces.check_reachable(project)
     return f"branch {base.branch} is at {base.commit[:10]}"
-
-
-async def _project_checks(
-    config: Config, sandbox: Sandbox, workspaces: Workspaces, name: str
-) -> list[Finding]:
-    part = f"checks of {name}"
-    if not sandbox.confined and config.settings.server.sandbox is not SandboxChoice.NONE:
-        return [Finding(Grade.WARNING, part, "Not run, because there is no sandbox.")]
-    try:
-        results = await try_checks(
-            workspaces, config.secrets, name, config.settings.projects[name], config.settings.browser
-        )
-    except ThreadsmithError as error:
-        return [Finding(Grade.WARNING if isinstance(error, NoChecks) else Grade.PROBLEM, part, str(error))]
-    grades = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}
-    return [
-        Finding(grades.get(each.verdict, Grade.WARNING), part, wording.in_one_line(each)) for each in results
-    ]

@@ -1,20 +1,24 @@
-"""For `doctor`: tries git, and a project's setup and services, without touching the service's data."""
+"""For `doctor` and `init`: tries git, and a project's setup and services, beside a running service."""
 
 import asyncio
 import os
 import re
 import tempfile
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+import time
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, closing, contextmanager
 from pathlib import Path
 
 from core.config.loading import Config
-from core.config.projects import Project
 from core.config.secrets import SHORTEST_SECRET
+from core.environment.environments import Environments
+from core.environment.plan import Draft, Plan
+from core.environment.prepared import SHELVES, STAGE_PREFIX, Shelf, new_id
 from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.command import git
+from core.git.mirror import Base
 from core.git.remote import Mint
-from core.sandbox.layout import remove_tree
+from core.sandbox.layout import make_private, remove_tree
 from core.sandbox.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
 
@@ -37,35 +41,105 @@ async def git_problem() -> str | None:
     )
 
 
+def is_ours(data_dir: Path) -> bool:
+    """What another user, such as root, left there, the service could neither use nor remove."""
+    existing = next(place for place in (data_dir, *data_dir.parents) if os.access(place, os.F_OK))
+    is_writable = existing.is_dir() and os.access(existing, os.W_OK | os.X_OK)
+    return is_writable and (existing != data_dir or existing.stat().st_uid == os.geteuid())
+
+
 @asynccontextmanager
 async def scratch_workspaces(
-    config: Config, sandbox: Sandbox, mints: Mapping[str, Mint]
+    config: Config,
+    sandbox: Sandbox,
+    mints: Mapping[str, Mint],
+    drafts: Mapping[str, Draft | None] | None = None,
+    beside: str | None = None,
 ) -> AsyncIterator[Workspaces]:
-    """In a folder of their own, because a running service may be at work in the data folder."""
-    settings = config.settings
-    folder = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="threadsmith-doctor-"))
-    apart = settings.model_copy(update={"server": settings.server.model_copy(update={"data_dir": folder})})
-    try:
-        yield Workspaces(
-            apart, config.secrets, sandbox, hidden=[*config.files, settings.server.data_dir], mints=mints
+    """Shares the service's environments, which are locked. Mirrors and checkouts aren't, so it has its own.
+
+    `beside` a project's environments, those are on the same disk, and cleanup removes what a kill leaves.
+    """
+    settings, earlier_tasks = config.settings, asyncio.all_tasks()
+    data_dir = settings.server.data_dir
+    shared = data_dir if is_ours(data_dir) else None
+
+    async def accepted(name: str) -> Draft | None:
+        return (drafts or {}).get(name)
+
+    with _scratch_folder(shared, beside) as folder:
+        server = settings.server.model_copy(update={"data_dir": folder})
+        workspaces = Workspaces(
+            settings.model_copy(update={"server": server}),
+            config.secrets,
+            sandbox,
+            hidden=[*config.files, data_dir],
+            mints=mints,
+            accepted=accepted,
+            environments_in=shared,
         )
-    finally:
-        await asyncio.to_thread(remove_tree, folder)
+        try:
+            yield workspaces
+        finally:
+            await workspaces.close()
+            # A fetch outlives its caller, and would go on writing to the folder.
+            for task in (left := asyncio.all_tasks() - earlier_tasks):
+                task.cancel()
+            await asyncio.gather(*left, return_exceptions=True)
 
 
-async def rehearse(workspaces: Workspaces, name: str, project: Project) -> str:
-    """Says what works. Raises EnvironmentBroken with all that doesn't."""
-    async with workspaces.open(f"doctor-{name}", name, await workspaces.fetch(name), None) as workspace:
-        plan, problems = await workspace.plan(), await workspace.provide()
+@contextmanager
+def _scratch_folder(data_dir: Path | None, project: str | None) -> Iterator[Path]:
+    with ExitStack() as held:
+        try:
+            if data_dir and project:
+                make_private(data_dir)
+                shelf, name = Shelf(data_dir / SHELVES / project), f"{STAGE_PREFIX}{new_id(time.time())}"
+                shelf.remove_unfinished()
+                held.enter_context(closing(shelf.make(name)))
+                folder = shelf.folder / name
+            else:
+                folder = Path(tempfile.mkdtemp(prefix="threadsmith-doctor-"))
+        except OSError as error:
+            raise WorkspaceError(f"Can't write to {error.filename}: {error.strerror}.") from None
+        held.callback(remove_tree, folder)
+        yield folder
+
+
+async def install(environments: Environments, plan: Plan) -> None:
+    """As the service would for a first thread. Raises EnvironmentBroken."""
+    try:
+        make_private(environments.shelf.folder.parent.parent)
+    except OSError as error:
+        raise EnvironmentBroken(f"Can't write to {error.filename}: {error.strerror}.") from None
+    try:
+        if plan.pinned_image:
+            _, lease = await environments.installer.images.provide(plan.pinned_image, _unheard)
+            lease.close()
+        if plan.setup:
+            await environments.shared(plan, _unheard)
+    except asyncio.CancelledError:
+        # They would go on for other threads, and here there are none.
+        await environments.close()
+        await environments.installer.images.close()
+        raise
+
+
+async def _unheard(_: str) -> None:
+    return
+
+
+async def rehearse(workspaces: Workspaces, name: str, base: Base) -> list[str]:
+    """Gives a checkout its environment and starts its services. Returns the problems."""
+    async with workspaces.open(f"doctor-{name}", name, base, None) as workspace:
+        plan = await workspace.plan()
+        # Read-only, it skips the build, which the checks run anyway. A service may need it.
+        problems = await workspace.provide(read_only=not plan.services)
         if not all(service.ready for service in plan.services):
             # Nothing waited for it, so one that can't start has not yet been seen to end.
             await asyncio.sleep(UNPROBED_SECONDS)
             problems += await workspace.provide()
-    if problems:
-        raise EnvironmentBroken("\n".join(problems))
-    done = ["setup works"] if plan.setup else []
-    done += [f"{each.name} {'is ready' if each.ready else 'was started'}" for each in plan.services]
-    return "; ".join(done)
+    return [each for each in problems if not set(each.split("\n")) <= set(plan.remarks)]
 
 
 def short_secrets(config: Config, name: str) -> str | None:

@@ -18,7 +18,7 @@ TOKEN = "ghp_" + "a1B2" * 9
 
 
 def init(*arguments):
-    return CliRunner().invoke(app, ["init", *arguments])
+    return CliRunner().invoke(app, ["init", "--no-prepare", *arguments])
 
 
 def written(folder):
@@ -58,7 +58,9 @@ async def test_serve_with_nothing_configured_asks_and_then_serves(folder, tmp_pa
 
 
 async def test_ctrl_c_writes_nothing(folder):
-    async with terminal("init", "--repo", f"https://{TOKEN}@git.example.com/shop.git") as person:
+    async with terminal(
+        "init", "--no-prepare", "--repo", f"https://{TOKEN}@git.example.com/shop.git"
+    ) as person:
         await person.answer("Model provider", "")
         await person.answer("ANTHROPIC_API_KEY", "sk-ant-0123456789")
         await person.answer("Connect Slack now?", "Y")
@@ -72,7 +74,7 @@ async def test_ctrl_c_writes_nothing(folder):
 
 async def test_a_newcomer_can_skip_slack(folder):
     (folder / ".env").write_text("OPENAI_API_KEY=sk-0123456789")
-    async with terminal("init", "--repo", "git@git.example.com:acme/shop.git") as person:
+    async with terminal("init", "--no-prepare", "--repo", "git@git.example.com:acme/shop.git") as person:
         await person.answer("Connect Slack now?", "No")
         await person.sees("prints a link to its console")
 
@@ -82,11 +84,18 @@ async def test_a_newcomer_can_skip_slack(folder):
 
 async def test_only_what_is_missing_is_asked_for(folder):
     (folder / ".env").write_text("OPENAI_API_KEY=sk-0123456789\nSLACK_APP_TOKEN=xapp-mine")
-    async with terminal("init", "--repo", "git@git.example.com:acme/shop.git") as person:
+    async with terminal("init", "--no-prepare", "--repo", "git@git.example.com:acme/shop.git") as person:
         await person.answer("SLACK_BOT_TOKEN", "xoxb-new")
 
         assert await person.exit_code() == 0
     assert list(read_env_file(folder / ".env").values()) == ["sk-0123456789", "xapp-mine", "xoxb-new"]
+
+
+def test_a_repository_that_cannot_be_read_is_named_and_the_config_is_kept(folder):
+    result = CliRunner().invoke(app, ["init", "--repo", f"file://{folder}/gone.git"])
+
+    assert result.exit_code == 0 and "problem  project gone: Can't read" in result.output
+    assert list(written(folder)["projects"]) == ["gone"]
 
 
 def test_an_existing_config_is_never_overwritten(folder):
