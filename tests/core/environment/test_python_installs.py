@@ -97,7 +97,9 @@ class Checkout:
         self.online["CACHE_DIR"] = str(top / "cache")
 
     async def infer(self, files):
-        commit_files(self.folder, {".gitignore": ".venv\n*.egg-info\n*.so\nbuild\n__pycache__\n"} | files)
+        commit_files(
+            self.folder, {".gitignore": ".venv\n*.egg-info\n*.so\nbuild\n__pycache__\n.pdm-python\n"} | files
+        )
 
         async def read(path):
             return (self.folder / path).read_bytes()

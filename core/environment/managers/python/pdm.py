@@ -64,6 +64,6 @@ PDM = Manager(
     is_named=lambda project: bool(
         {"dev-dependencies", "source", "resolution", "scripts"} & set(project.tool("pdm"))
     ),
-    # With the versions that it was released with. Newer ones have broken it.
-    packages=("pdm[locked]",),
+    # PDM 2.29 allows hishel 2, and crashes with it.
+    packages=("pdm", "hishel<2"),
 )

@@ -91,4 +91,5 @@ POETRY = Manager(
         {"dependencies", "dev-dependencies", "group", "source"} & set(project.tool("poetry"))
     ),
     packages=("poetry", "poetry-plugin-export"),
+    probe="help export",
 )

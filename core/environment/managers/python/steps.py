@@ -38,6 +38,8 @@ class Manager:
     """Whether the manifest has settings that only this manager obeys."""
     packages: tuple[str, ...] = ()
     """What pip installs to get it, if that is more than the program's name."""
+    probe: str = "--version"
+    """Arguments with which the machine's own succeeds if it will do."""
 
 
 def provide(manager: Manager, python: str) -> list[str]:
@@ -45,7 +47,7 @@ def provide(manager: Manager, python: str) -> list[str]:
     program, home = manager.program, f"~/.local/share/{manager.program}-venv"
     packages = join(manager.packages) or program
     step = (
-        f"if ! ({program} --version) &>/dev/null; then\n"
+        f"if ! ({program} {manager.probe}) &>/dev/null; then\n"
         f"  {python} -m venv {home} && {home}/bin/pip install -q {packages} &&\n"
         f"  mkdir -p ~/.local/bin && ln -sf {home}/bin/{program} ~/.local/bin\n"
         "fi"
