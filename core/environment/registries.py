@@ -32,8 +32,8 @@ class RegistryAccess:
 
     @property
     def temporary_files(self) -> list[str]:
-        """Those of `home_files` that go after the install. Cargo finds a mirror's crates only through its own."""
-        return [path for path in self.home_files if path != cargo.SETTINGS]
+        """Go after the install. Cargo and Maven need theirs to find again what came from a mirror."""
+        return [path for path in self.home_files if path not in (cargo.SETTINGS, maven.SETTINGS)]
 
 
 class Registries:

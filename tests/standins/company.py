@@ -159,7 +159,9 @@ class CompanyProxy(Echo):
             headers = {name: value for name, value in self.headers.items() if not name.startswith("Proxy-")}
             host.request(self.command, url._replace(scheme="", netloc="").geturl(), body, headers)
             with host.getresponse() as response:
-                self.answer(response.status, response.read(), Content_Type=response.headers.get_content_type())
+                self.answer(
+                    response.status, response.read(), Content_Type=response.headers.get_content_type()
+                )
             host.close()
         self.close_connection = False
 

@@ -16,6 +16,10 @@ _EVERY_TEST = (
 _GEM = re.compile(
     r"""(?:(?:^|[{;] )gem|\.add_(?:runtime_|(development)_)?dependency)[ (]+(?:["']|%q<)([\w.-]+)["'>](.*)"""
 )
+_NEEDS_GEMS = re.compile(r"^[^#\n]*(?:(?:^|[{;])[ \t]*gem[ (]|add_\w*dependency|eval_gemfile)", re.MULTILINE)
+_TEST_TASK = re.compile(
+    r"TestTask\.(?:new|create)(?:[ (]+:test\b|\s+(?:do\b|\{)|\s*$)|task[ (]+:?test\b", re.MULTILINE
+)
 _OPENS_BLOCK = re.compile(r"^(?:if|unless|case|begin|def)\b|\bdo(?: \|[^|]*\|)?$")
 _SOURCES = re.compile(r"(?:source|git|github|path|gemspec|eval_gemfile|plugin)\b|.*\.add_\w*dependency|gem\b")
 
@@ -29,11 +33,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     gemspecs = sorted(path for path in folder.paths if path.endswith(".gemspec") and "/" not in path)
     manifests = await folder.text("Gemfile", *gemspecs)
     has_lock = "Gemfile.lock" in folder.paths
-    has_gems = bool(
-        re.search(
-            r"^[^#\n]*(?:(?:^|[{;])[ \t]*gem[ (]|add_\w*dependency|eval_gemfile)", manifests, re.MULTILINE
-        )
-    )
+    has_gems = bool(_NEEDS_GEMS.search(manifests))
     local = " --local" if any(path.startswith("vendor/cache/") for path in folder.paths) else ""
     setup = (
         f"BUNDLE_FROZEN=true bundle install{local}"
@@ -77,15 +77,7 @@ def _checks(folder: Source, prefix: str, gems: str, rakefile: str) -> tuple[Chec
     has_rake = not prefix or re.search(r"^[^#\n]*\brake\b", gems, re.MULTILINE)
     if has_tests and {"bin/rails", "config/application.rb"} <= set(folder.paths):
         checks.append(Check(name="rails", run=f"{prefix}ruby bin/rails test"))
-    elif (
-        (has_tests or not checks)
-        and has_rake
-        and re.search(
-            r"TestTask\.(?:new|create)(?:[ (]+:test\b|\s+(?:do\b|\{)|\s*$)|task[ (]+:?test\b",
-            rakefile,
-            re.MULTILINE,
-        )
-    ):
+    elif (has_tests or not checks) and has_rake and _TEST_TASK.search(rakefile):
         checks.append(Check(name="rake", run=f"{prefix}rake test"))
     elif has_tests:
         checks.append(Check(name="ruby", run=f"{prefix}{_EVERY_TEST}"))

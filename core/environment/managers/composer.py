@@ -1,7 +1,6 @@
 """PHP projects with a composer.json."""
 
 import json
-import operator
 import posixpath
 import re
 from shlex import join, quote
@@ -9,12 +8,14 @@ from typing import Any
 
 from core.config.checks import Check
 from core.environment.machine import Machine
+from core.environment.managers.javascript import versions
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import declared, locked, named, parsed, shown, table, tables
 from core.environment.managers.toolchain_choice import (
     Version,
     Wanted,
     choose,
+    dotted,
     exactly,
     missing,
     numbers,
@@ -30,7 +31,6 @@ _RELOCK = (
     "composer update -n --no-install --with-dependencies none/none "
     r"""$(composer validate -n 2>&1 | sed -n 's/^- Required.* package "\([^"]*\)".*/\1/p')"""
 )
-_COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt, "!=": operator.ne}
 
 
 async def detect(folder: Source, machine: Machine) -> Install | None:
@@ -110,30 +110,15 @@ def _checks(folder: Source, manifest: dict[str, Any], packages: set[str], progra
 async def _wanted(folder: Source, manifest: dict[str, Any]) -> Wanted | None:
     pin, file = await pinned(folder, ".php-version", "php")
     constraint = shown(table(manifest, "require").get("php", ""))
-    if pin or not re.fullmatch(r"[\d.*^~<>=!|, v-]{1,100}", constraint):
+    if pin or not re.fullmatch(r"[\d.*^~<>=|, v-]{1,100}", constraint):
         return exactly("PHP", numbers(pin), file)
     return Wanted(f"PHP {constraint}", "composer.json", lambda version: satisfies(version, constraint))
 
 
 def satisfies(version: Version, constraint: str) -> bool:
-    """For a constraint such as "^7.4 || >=8.1 <8.4"."""
-    ranges = (re.sub(r"([\d.]+) - ", r">=\1 ..", each) for each in re.split(r"\|+", constraint))
-    return any(
-        all(
-            _meets(version, sign, numbers(bound))
-            for sign, bound in re.findall(r"(\.\.|[<>=!^~]*) *v?(\d[\d.]*)", each)
-        )
-        for each in ranges
-    )
-
-
-def _meets(version: Version, sign: str, bound: Version) -> bool:
-    if sign in _COMPARISONS:
-        return bool(_COMPARISONS[sign]((*version, 0, 0)[:3], (*bound, 0, 0)[:3]))
-    if sign == "..":
-        return version[: len(bound)] <= bound
-    fixed = {"^": 1, "~": max(1, len(bound) - 1)}.get(sign, len(bound))
-    return version >= bound and version[:fixed] == bound[:fixed]
+    """For a constraint such as "^7.4 | >=8.1, <8.4". Unlike npm's, Composer's ~8.1 allows 8.2."""
+    as_for_npm = re.sub(r"~(\d+\.\d+)(?![\d.])", r"^\1", re.sub(r"\|+", "||", constraint)).replace(",", " ")
+    return versions.satisfies(dotted((*version, 0, 0)[:3]), as_for_npm)
 
 
 def read_manifest(text: str) -> Declared:
@@ -158,17 +143,12 @@ def _locked_packages(lock: dict[str, Any]) -> list[dict[str, Any]]:
 
 def read_lock(text: str) -> Declared:
     """Not its content-hash, which also covers the project's own version."""
-    return locked(
-        [
-            each.get(key)
-            for key in (
-                ["name"]
-                if table(each, "dist").get("type") == "path"
-                else ["name", "version", "source", "dist"]
-            )
-        ]
-        for each in _locked_packages(_parse(text))
-    )
+    return locked(map(_identity, _locked_packages(_parse(text))))
+
+
+def _identity(package: dict[str, Any]) -> list[Any]:
+    is_own = table(package, "dist").get("type") == "path"
+    return [package.get(key) for key in (["name"] if is_own else ["name", "version", "source", "dist"])]
 
 
 ECOSYSTEM = Ecosystem(

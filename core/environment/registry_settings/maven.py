@@ -14,6 +14,7 @@ from defusedxml.ElementTree import fromstring
 from core.environment.registry_settings.findings import Findings, logger, read_text
 from core.sandbox.proxy.server import JAVA_DIRECT_HOSTS, PORT
 
+SETTINGS = ".m2/settings.xml"
 _REPOSITORIES = {"repositories": "repository", "pluginRepositories": "pluginRepository"}
 _SWITCHES = ("releases", "snapshots")
 
@@ -23,7 +24,7 @@ async def find() -> Findings:
 
 
 def _find() -> Findings:
-    found, files = Findings(), [Path.home() / ".m2/settings.xml"]
+    found, files = Findings(), [Path.home() / SETTINGS]
     if program := shutil.which("mvn"):
         homes = filter(None, [Path(program).resolve().parents[1], os.environ.get("MAVEN_HOME")])
         for home in map(Path, dict.fromkeys(homes)):
@@ -36,7 +37,7 @@ def _find() -> Findings:
         settings.extend([_mirrors(found, documents), _proxies(), _profiles(found, documents)])
         _fill(SubElement(settings, "activeProfiles"), activeProfile="machine")
         indent(settings)
-        found.home_files[".m2/settings.xml"] = tostring(settings, "unicode") + "\n"
+        found.home_files[SETTINGS] = tostring(settings, "unicode") + "\n"
     return found
 
 

@@ -90,7 +90,8 @@ GO_SHOP = {
     "go.mod": "module example.test/shop\n\ngo 1.19\n\nrequire example.test/tax v1.0.0\n",
     "shop.go": 'package shop\n\nimport "example.test/tax"\n\nfunc Total() int { return 100 + tax.Rate }\n',
     "shop_test.go": (
-        'package shop\n\nimport "testing"\n\nfunc TestTotal(t *testing.T) { if Total() != 120 { t.Fail() } }\n'
+        'package shop\n\nimport "testing"\n\n'
+        "func TestTotal(t *testing.T) { if Total() != 120 { t.Fail() } }\n"
     ),
 }
 
@@ -140,7 +141,7 @@ async def test_a_go_that_cannot_be_had_is_named(go_shop):
 
 RUST_SHOP = {
     "Cargo.toml": '[workspace]\nmembers = ["shop"]\nresolver = "2"\n',
-    "shop/Cargo.toml": '[package]\nname = "shop"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\ntax = "1"\n',
+    "shop/Cargo.toml": '[package]\nname = "shop"\nversion = "0.1.0"\n[dependencies]\ntax = "1"\n',
     "shop/src/lib.rs": "#[test]\nfn total() { assert_eq!(100 + tax::RATE, 120) }\n",
 }
 
@@ -156,7 +157,10 @@ def rust_shop(shop):
         archive.add(crate, crate.name)
     entry = {"name": "tax", "vers": "1.0.0", "deps": [], "features": {}}
     entry["cksum"] = hashlib.sha256(packed.read_bytes()).hexdigest()
-    files = {"config.json": json.dumps({"dl": f"{index.as_uri()}/{{crate}}.crate"}), "3/t/tax": json.dumps(entry)}
+    files = {
+        "config.json": json.dumps({"dl": f"{index.as_uri()}/{{crate}}.crate"}),
+        "3/t/tax": json.dumps(entry),
+    }
     commit_files(index, files | {"tax.crate": packed.read_bytes()})
     shop.mirror = f'[source.crates-io]\nreplace-with = "own"\n[source.own]\nregistry = "{index.as_uri()}"\n'
     return shop
@@ -188,7 +192,7 @@ async def test_cargo_works_with_no_lock_and_a_pin_that_the_machine_lacks(rust_sh
 
 async def test_vendored_crates_need_no_setup(rust_shop):
     put(rust_shop.home, {".cargo/config.toml": rust_shop.mirror})
-    vendor = "mkdir .cargo && cargo vendor --respect-source-config > a && mv a .cargo/config.toml && rm -r ~/.cargo"
+    vendor = "cargo vendor --respect-source-config > a && rm -r ~/.cargo && install -D a .cargo/config.toml"
     rust_shop.commit(RUST_SHOP, then=vendor)
     async with rust_shop.thread() as workspace:
         assert (await workspace.plan()).setup == ""
@@ -201,7 +205,7 @@ JAVA_SHOP = {
     "tax/src/main/java/Tax.java": "public class Tax { public static int rate() { return 20; } }",
     "shop/src/test/java/ShopTest.java": """public class ShopTest {
         @org.junit.Test public void total() { org.junit.Assert.assertEquals(20, Tax.rate()); }
-        @org.junit.Test public void leavesAMark() throws Exception { new java.io.File("ran").createNewFile(); }
+        @org.junit.Test public void marks() throws Exception { new java.io.File("ran").createNewFile(); }
     }""",
 }
 
@@ -321,7 +325,9 @@ async def test_bundler_obeys_its_lock_and_then_tests_offline(shop, ruby_files):
 
 
 async def test_bundler_works_with_no_lock_and_from_its_cache_folder(shop, ruby_files):
-    shop.commit(ruby_files | {"vendor/cache/tax-1.0.0.gem": (shop.registry / "gems/tax-1.0.0.gem").read_bytes()})
+    shop.commit(
+        ruby_files | {"vendor/cache/tax-1.0.0.gem": (shop.registry / "gems/tax-1.0.0.gem").read_bytes()}
+    )
     async with shop.thread():
         assert await shop.after("test ! -e Gemfile.lock") == ("passed", "120")
 

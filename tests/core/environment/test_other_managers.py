@@ -202,27 +202,29 @@ async def test_a_folders_name_stays_one_word(tmp_path):
             (each, True)
             for each in ("*", "^8.1", "~8.1", "8.2.*", "^7.4 || ^8.0", ">= 7.2, <8.3", "8.0 - 8.2")
         ],
-        *[(each, False) for each in ("^7.4|^8.3", "~8.1.0", "8.1.*", ">=7 <8.2", "7.4 - 8.1", "!=8.2.7")],
+        *[(each, False) for each in ("^7.4|^8.3", "~8.1.0", "8.1.*", ">=7 <8.2", "7.4 - 8.1")],
     ],
 )
 def test_composers_constraints_are_understood(constraint, fits):
     assert composer.satisfies((8, 2, 7), constraint) == fits
 
 
-# Readers. OWN is the project's version, NOTE is a comment or a description, and WANTED is a dependency's version.
+# OWN is the project's version, NOTE a comment or a description, and WANTED a dependency's version.
 
 SAMPLES = [
     (go.read_manifest, "module a // NOTE\nrequire (\n\tx.test/b vWANTED // NOTE\n)\n", "x.test/b"),
     (go.read_sums, "x.test/b vWANTED h1:a=\n", "locked versions"),
     (
         cargo.read_manifest,
-        '[package]\nversion = "OWN"\ndescription = "NOTE"\n[dependencies]\na = { path = "a", version = "OWN" }\n'
+        '[package]\nversion = "OWN"\ndescription = "NOTE"\n'
+        '[dependencies]\na = { path = "a", version = "OWN" }\n'
         '[target.unix.dev-dependencies]\nb = { version = "WANTED" }\n[lints]\nx = "NOTE"\n',
         "b (dev, unix)",
     ),
     (
         cargo.read_lock,
-        '[[package]]\nname = "a"\nversion = "OWN"\n[[package]]\nname = "b"\nversion = "WANTED"\nsource = "x"\n',
+        '[[package]]\nname = "a"\nversion = "OWN"\n'
+        '[[package]]\nname = "b"\nversion = "WANTED"\nsource = "x"\n',
         "locked versions",
     ),
     (
@@ -231,7 +233,8 @@ SAMPLES = [
             f"<parent>{coordinates('g', 'all', 'OWN')}</parent><name>NOTE &oslash;</name>"
             "<properties><b.version>WANTED</b.version></properties><dependencies>"
             f"<dependency>{coordinates('g', 'a', 'OWN')}</dependency>"
-            f"<dependency>{coordinates('x', 'b', '${b.version}')}<scope>test</scope></dependency></dependencies>"
+            f"<dependency>{coordinates('x', 'b', '${b.version}')}<scope>test</scope></dependency>"
+            "</dependencies>"
         ),
         "x:b (test)",
     ),
