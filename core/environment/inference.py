@@ -19,10 +19,12 @@ MOST_FOLDERS = 8
 DEEPEST_FOLDER = 2
 _PLAIN_FOLDER = re.compile(r"[a-zA-Z0-9][a-zA-Z0-9_./-]{0,50}")
 # Their manifests are not the project's own.
+_TEST_WORDS = (
+    r"(?:examples?|samples?|playgrounds?|tests?|testing|fixtures?|e2e|bench(?:es|marks?)?|perf|fuzz)"
+)
 _ASIDES = re.compile(
-    r"(?:^|/)(?:docs?|documentation|website|site|(?:.*[_-])?examples?|samples?|demos?|playgrounds?|templates?"
-    r"|tests?|testing|testdata|(?:__)?fixtures?(?:__)?|e2e|bench(?:es|marks?)?|perf|fuzz|scripts?|tools?"
-    r"|requirements|ci|vendor(?:ed)?|third[_-]party|node_modules)(?:/|$)",
+    rf"(?:^|/)(?:(?:[^/]*[_-])?{_TEST_WORDS}(?:[_-][^/]*)?|docs?|documentation|website|site|demos?|templates?"
+    r"|testdata|scripts?|tools?|requirements|ci|vendor(?:ed)?|third[_-]party|node_modules)(?:/|$)",
     re.IGNORECASE,
 )
 

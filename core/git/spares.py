@@ -18,6 +18,7 @@ from core.sandbox.layout import Layout, remove_tree
 from core.sandbox.processes import Bounds, Program, in_thread, run
 
 FEWEST_FILES = 1000
+CLONE = ("cp", "-a", "--reflink=always")
 CLONE_SECONDS = 1800
 
 logger = structlog.get_logger()
@@ -104,5 +105,5 @@ class Spare:
 
 
 async def _clone(source: str, target: Path) -> bool:
-    program = Program(["cp", "-a", "--reflink=always", source, str(target)], {"PATH": os.defpath})
+    program = Program([*CLONE, source, str(target)], {"PATH": os.defpath})
     return (await run(program, Bounds(CLONE_SECONDS))).ok

@@ -7,6 +7,7 @@ import signal
 import sys
 import tempfile
 from pathlib import Path
+from types import MappingProxyType
 
 import aiohttp
 import tomli_w
@@ -19,6 +20,8 @@ INHERITED = ("PATH", "HOME", "LANG", "TMPDIR")
 class Service:
     fork = None
     """A quicker way to start the installed command, which the test suite sets."""
+    offline = MappingProxyType({})
+    """Variables with which the test suite keeps an inferred install on loopback."""
 
     def __init__(self, folder, config, variables, command=INSTALLED):
         self.folder, self.config, self.variables, self.command = folder, config, variables, command
@@ -35,7 +38,10 @@ class Service:
 
     @property
     def environment(self):
-        return {name: os.environ[name] for name in INHERITED if name in os.environ} | self.variables
+        return {name: os.environ[name] for name in INHERITED if name in os.environ} | {
+            **self.offline,
+            **self.variables,
+        }
 
     def write_config(self):
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -72,7 +72,7 @@ async def world(tmp_path_factory):
                 "services": [postgres()],
                 "network": [index.host],
             },
-            "web": {"network": [listed.host], "private_networks": ["127.0.0.3"]},
+            "web": {"setup": False, "network": [listed.host], "private_networks": ["127.0.0.3"]},
             "locks": {"setup": "cp requirements.txt installed.tmp"},
             "broken": {"setup": "seq 900 | xargs; no-such-installer"},
         }
@@ -98,7 +98,7 @@ async def test_tests_run_with_a_private_package_and_a_real_database(world):
     assert tested == "tax: 1900\n\n[Exit code 0.]"
     assert "index-url = xxxx" in looked and "[redacted]" not in looked
     shown = [each["text"] for each in world.events(root, "noticed")]
-    assert shown == ["Running the project's setup…", "", "Starting the service db…", ""]
+    assert "Starting the service db…" in shown and shown[-1] == ""
     assert world.events(root, "run_ended")[0]["changes"] == []
     files = (path for path in world.service.folder.rglob("*") if path.is_file() and "run-" not in str(path))
     assert [path for path in files if b"word-0123" in path.read_bytes()] == []
@@ -135,11 +135,14 @@ async def test_a_host_is_refused_then_allowed_for_a_run_then_granted_for_the_thr
     assert "Refused hosts" in world.results(other)[-1]
 
 
-async def test_setting_up_again_asks_and_shows_the_lock_files(world):
+async def test_a_written_setup_asks_before_it_installs_a_new_package(world):
     steps = (bash("echo left-pad >> requirements.txt"), call("setup"), bash("cat installed.tmp"), "Added.")
     root = await world.ask(*steps, options="project=locks")
-    card = await world.card(root, "Run the project's setup again")
-    assert "+left-pad" in card.content and "for this thread" not in card.content
+    card = await world.card(root, "Install left-pad")
+    assert (
+        "Add left-pad: any version (requirements.txt)" in card.content
+        and "for this thread" not in card.content
+    )
     await world.slack.click(card, "Approve")
     await world.finished(root)
     hinted, _, installed = world.results(root)
@@ -148,9 +151,9 @@ async def test_setting_up_again_asks_and_shows_the_lock_files(world):
 
 async def test_people_and_the_agent_are_told_why_setup_failed(world):
     root = await world.ask(bash("true"), "Tried.", options="project=broken")
-    await world.slack.wait_for(root, "no-such-installer: command not found")
+    await world.slack.wait_for(root, "The program no-such-installer is missing")
     await world.finished(root)
-    assert world.results(root)[0].startswith("[The project's setup failed with exit code 127")
+    assert world.results(root)[0].startswith("[The project's setup failed. The program no-such-installer")
 
 
 async def test_doctor_tries_each_setup_and_service(world):

@@ -49,7 +49,9 @@ def edit(old, new):
 
 async def test_a_kill_in_setup_or_beside_a_service_leaves_nothing_running_and_loses_nothing(world):
     (cache := world.service.data / "caches/shop").mkdir(parents=True, exist_ok=True)
+    await until(lambda: list(world.service.data.glob("environments/shop/*/environment.json")))
     (cache / "hang").touch()
+    commit_files(world.repository, {"more.lock": ""})
     command = sleeper()
     steps = (edit("1", "2"), LOOK, call("bash", command=command), LOOK, "Done.")
     root = await world.ask(*steps, options="project=shop")
@@ -61,7 +63,7 @@ async def test_a_kill_in_setup_or_beside_a_service_leaves_nothing_running_and_lo
     await world.finished(root)
     assert world.results(root)[-1] == "one private\n2\n[Exit code 0.]"
     assert not SERVER.is_running()
-    assert list(world.checkout(root).parent.glob("setup-*")) == []
+    assert list(world.service.data.glob("environments/shop/stage-*")) == []
 
 
 async def test_commands_still_work_after_undo_cleanup_and_a_catch_up(world):

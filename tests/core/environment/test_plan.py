@@ -78,7 +78,13 @@ async def test_the_agents_edit_of_the_file_is_not_obeyed(bench):
             },
             [("api-pytest", "api"), ("web-npm", "web")],
         ),
-        ({"examples/app/package.json": '{"scripts": {"test": "jest"}}'}, []),
+        (
+            {
+                f"{each}/package.json": '{"scripts": {"test": "jest"}}'
+                for each in ("examples/a", "perf-testing")
+            },
+            [],
+        ),
     ],
 )
 async def test_each_part_of_a_repository_gets_its_checks(unconfined, files, expected):

@@ -31,3 +31,23 @@ async def test_a_checkout_from_the_spare_is_exactly_its_own_commit(bench):
     bench.head = bench.commit({".gitattributes": "data/*.txt text eol=crlf\n"})
     assert (await look("converted")).read_bytes() == b"7\r\n"
     await bench.workspaces.close()
+
+
+async def test_where_blocks_can_be_shared_later_checkouts_are_clones_of_one_template(bench, monkeypatch):
+    # Few test machines have such a disk.
+    monkeypatch.setattr("core.git.spares.CLONE", ("cp", "-a"))
+    bench.head = bench.commit(MANY)
+    async with bench.open("first") as workspace:
+        await sh(workspace, "echo private > data/7.txt")
+    await until(lambda: list(bench.data.glob(f"spares/shop/{bench.head}")))
+    written = (bench.data / "spares/shop+template" / bench.head / "data/7.txt").stat().st_mtime_ns
+
+    bench.head = bench.commit({"data/9.txt": "nine\n"})
+    async with bench.open("two") as two, bench.open("three") as three:
+        for name, workspace in {"two": two, "three": three}.items():
+            assert (
+                await sh(workspace, "git status --short; cat data/[79].txt; echo x > data/8.txt")
+                == "7\nnine\n"
+            )
+            assert (bench.folder(name) / "checkout/data/7.txt").stat().st_mtime_ns == written
+    await bench.workspaces.close()

@@ -1,0 +1,47 @@
+"""A small disk, and an origin that is away."""
+
+import random
+
+from tests.e2e.service import INSTALLED
+from tests.e2e.world import open_world
+from tests.standins.model import call
+from tests.support import commit_files
+
+MEGABYTE = 1 << 20
+ON_A_SMALL_DISK = 'mkdir -p data && mount -t tmpfs -o size=200m none data && exec "$@"'
+
+
+async def test_finished_threads_make_way_for_new_ones_and_keep_their_work(tmp_path):
+    async def ask(command, root=None):
+        steps = (call("bash", command=command), f"Ran {(mark := len(world.model.requests))}.")
+        message = await (world.reply(root, *steps) if root else world.ask(*steps))
+        await world.slack.wait_for(root or message, f"Ran {mark}.")
+        return message
+
+    async with open_world(tmp_path, started=False, postgres=False, limits={"min_free_disk": "60MB"}) as world:
+        # Each checkout takes 40 MB, and the mirror next to nothing: there is room for three.
+        commit_files(world.repository, {"data.bin": random.Random(1).randbytes(1024) * 40 * 1024})
+        world.service.command = ["unshare", "-Urm", "sh", "-c", ON_A_SMALL_DISK, "sh", *INSTALLED]
+        await world.start()
+        roots = [await ask(f"echo {number} > mine; wc -c < data.bin") for number in range(5)]
+        assert [world.results(root) for root in roots] == [[f"{40 * MEGABYTE}\n[Exit code 0.]"]] * 5
+        assert "the disk is low" in world.service.log
+        assert world.results(await ask("cat mine", roots[0]))[-1].startswith("0\n[Exit code 0.]")
+
+
+async def test_work_goes_on_from_the_mirror_while_the_origin_is_away(tmp_path):
+    look = call("bash", command="cat made")
+    async with open_world(tmp_path, projects={"shop": {"setup": "cp rates.py made"}}) as world:
+        await world.finished(earlier := await world.ask(look, "Seen."))
+        world.repository.rename(away := tmp_path / "away")
+        await world.crash()
+
+        await world.finished(root := await world.ask(look, "Seen."))
+        await world.slack.wait_for(root, "starts from main as it was 1 min ago")
+        await world.finished(reply := await world.reply(earlier, look, "Again."))
+        assert world.results(root) == world.results(reply)[-1:] == ["FREE_FROM = 100\n[Exit code 0.]"]
+
+        commit_files(away.rename(world.repository), {"rates.py": "FREE_FROM = 80\n"})
+        await world.finished(later := await world.ask(look, "Seen."))
+        assert world.results(later) == ["FREE_FROM = 80\n[Exit code 0.]"]
+        assert world.count(later, "can't be reached") == 0
