@@ -73,8 +73,9 @@ class Trials:
         async with self.workspaces.open_trial(
             self.session_id, self.project, self.base, subject.tree, self.callbacks, self.draft
         ) as trial:
-            # The first command waits for setup and services, whose time is no check's.
-            await chore(trial, "true", "run a command")
+            await trial.start_network()
+            # Now, because the time that setup and services take is no check's.
+            await trial.provide()
             await self._revert(trial, subject.reverted)
             if (built := await trial.build()) and not built.ok:
                 attempt, log = unbuilt(built), f"The build failed.\n{built.output}"

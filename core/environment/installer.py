@@ -105,7 +105,7 @@ class Installer:
     async def run_in_place(self, plan: Plan, launcher: Launcher) -> CommandResult:
         """On the files in hand, for a setup that also builds."""
         async with self._copy_of_cache(launcher.run_folder) as cache:
-            return await self._run(plan.setup, launcher, cache, {})
+            return await self._run(plan, plan.setup, launcher, cache, {})
 
     async def equip(self, launcher: Launcher, plan: Plan, programs: Sequence[str] = ()) -> None:
         """`programs` are folders of the checkout in which setup left some."""
@@ -128,7 +128,7 @@ class Installer:
         watch = None if plan.is_inferred else await self._watch(plan, stage)
         command = f"({own.relock}\n) || exit\n{plan.setup}" if own and own.relock else plan.setup
         async with self._copy_of_cache(launcher.run_folder) if own else self._cache() as cache:
-            result = await self._run(command, launcher, cache, variables)
+            result = await self._run(plan, command, launcher, cache, variables)
         if not result.ok:
             failure = failure_of(result)
             raise EnvironmentBroken(plan.with_image_advice(failure.brief), details=failure.details)
@@ -167,10 +167,12 @@ class Installer:
         return await asyncio.to_thread(products.ReadWatch, stage.checkout, ids)
 
     async def _run(
-        self, command: str, launcher: Launcher, cache: Path, variables: Mapping[str, str]
+        self, plan: Plan, command: str, launcher: Launcher, cache: Path, variables: Mapping[str, str]
     ) -> CommandResult:
         access, seen = await self.registries.access(), launcher.place_of(cache, "cache")
-        env = {"CACHE_DIR": str(seen)} | {name: str(seen / folder) for name, folder in CACHES.items()}
+        # pip and uv also keep what they compiled, which needs the libraries of the image that it was made in.
+        own = seen / plan.pinned_image.digest[-12:] if plan.pinned_image else seen
+        env = {"CACHE_DIR": str(seen)} | {name: str(own / folder) for name, folder in CACHES.items()}
         # Links into the cache would let a write to one environment reach others.
         env |= {
             "UV_LINK_MODE": "copy",
@@ -276,7 +278,7 @@ def _write_settings(home: Folder, access: RegistryAccess) -> None:
 
 
 def _remove_settings(home: Folder, access: RegistryAccess) -> None:
-    for path in access.home_files:
+    for path in access.temporary_files:
         with suppress(FileError):
             home.remove(tuple(path.split("/")))
 

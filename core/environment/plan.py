@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from pathspec import GitIgnoreSpec
 from pydantic import ValidationError
 
@@ -31,6 +31,7 @@ from core.git.trees import entries
 RECIPE_FILE = ".threadsmith/environment.toml"
 LARGEST_RECIPE = 100_000
 REMEMBERED_PLANS = 32
+REMEMBERED_TREES = 256
 # What an install made for one version of these doesn't work with another.
 _INTERPRETERS = ("python3", "node")
 
@@ -39,6 +40,14 @@ class Draft(Recipe):
     """A recipe that the agent worked out, with the checks that it was proved by."""
 
     checks: Checks = ()
+
+
+class DraftOnTrial(Draft):
+    """One that has leave to reach public hosts. Before that, even looking up its image could carry data out."""
+
+    @classmethod
+    def of(cls, draft: Draft) -> Self:
+        return cls.model_construct(draft.model_fields_set, **dict(draft))
 
 
 class Origin(StrEnum):
@@ -70,7 +79,7 @@ class Plan:
     offered_image: str | None = None
     """The one that the repository's devcontainer names, if `image` is not set. It is never used unasked."""
     pinned_image: PinnedImage | None = None
-    """What `image` stands for now. None if that couldn't be found out, and then there is an `error`."""
+    """What `image` stands for now. None after an `error`, and for a draft outside its trial."""
 
     def origin(self, key: str) -> Origin:
         given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
@@ -131,7 +140,7 @@ class Plan:
     @cached_property
     def needs(self) -> str:
         """The same for two trees that download the same things."""
-        image = self.pinned_image and self.pinned_image.digest
+        image = self.pinned_image.digest if self.pinned_image else self.image
         how = (self.setup, self.env, self.inference.path, image, self.surroundings)
         return digest(how, self.manifests.dependencies if self.setup else None)
 
@@ -164,6 +173,7 @@ class Planner:
         self._project, self._mirror, self._machine, self._accepted = project, mirror, machine, accepted
         self._images, self._is_confined = images, is_confined
         self._plans: TTLCache[str, Plan] = TTLCache(REMEMBERED_PLANS, FRESH_SECONDS)
+        self._touching: LRUCache[tuple[str, str, str], bool] = LRUCache(REMEMBERED_TREES)
         self._turn = asyncio.Lock()
 
     async def trusted(self, base: str | None = None) -> Plan:
@@ -189,12 +199,12 @@ class Planner:
         if draft:
             layers = [(Origin.CONFIG, self._project), (Origin.DRAFT, draft)]
             trust = Trust.PROJECT if draft.image == trusted.image else Trust.DRAFT
-            image, problem = await self._pin_image(layers, trust)
+            may_look_up = trust is Trust.PROJECT or self._project.image or isinstance(draft, DraftOnTrial)
+            image, problem = await self._pin_image(layers, trust) if may_look_up else (None, "")
             return await self._plan(store.folders.store, tree, layers, problem, image)
-        changed = [change.path for change in await store.changes(trusted.tree, tree)]
-        modules = {path for path in changed if path in trusted.manifests.files}
-        patterns = GitIgnoreSpec.from_lines([*trusted.inputs, *(LOCK_FILES if trusted.is_inferred else ())])
-        if not (modules or await asyncio.to_thread(set, patterns.match_files(changed))):
+        if (pair := (trusted.tree, trusted.fingerprint, tree)) not in self._touching:
+            self._touching[pair] = await _touches_manifests(trusted, store, tree)
+        if not self._touching[pair]:
             return trusted
         return await self._plan(
             store.folders.store, tree, trusted.layers, trusted.error, trusted.pinned_image
@@ -255,6 +265,14 @@ class Planner:
                 project.repo, project.mounts, project.setup_secrets, versions, self._is_confined
             ),
         )
+
+
+async def _touches_manifests(trusted: Plan, store: Store, tree: str) -> bool:
+    changed = [change.path for change in await store.changes(trusted.tree, tree)]
+    patterns = GitIgnoreSpec.from_lines([*trusted.inputs, *(LOCK_FILES if trusted.is_inferred else ())])
+    return any(path in trusted.manifests.files for path in changed) or await asyncio.to_thread(
+        any, patterns.match_files(changed)
+    )
 
 
 def parse_recipe(content: bytes) -> Recipe:

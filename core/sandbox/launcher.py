@@ -98,6 +98,7 @@ class Launcher:
         self.visible = INSIDE if self.is_confined else folders
         self.project = project
         self.proxy = Proxy(Gate(project, permit, host.resolve, registries))
+        self._reaches_hosts = bool(permit is not nobody or registries or project.network)
         self._limiter: list[str] = []
         self._mounts: list[Mount] = []
         self._own_mounts: list[Mount] = []
@@ -119,7 +120,8 @@ class Launcher:
     def set_up(self) -> None:
         survey = self.host.views.survey(self.project.mounts, self.host.hidden)
         toolchains = survey.toolchains
-        self._toolchain_env, self._sandbox_env = toolchains.env, survey.env
+        # Variables that name authorities would override those of tests that bring their own.
+        self._toolchain_env, self._sandbox_env = toolchains.env, survey.env if self._reaches_hosts else {}
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self._etc.mkdir(parents=True)
         self._limiter = limiter(self.project.limits, confined=self.is_confined)

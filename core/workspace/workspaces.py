@@ -19,7 +19,7 @@ from core.environment.image_puller import ImagePuller
 from core.environment.images import IMAGES, Images
 from core.environment.installer import Installer
 from core.environment.machine import Machine
-from core.environment.plan import Draft, Planner
+from core.environment.plan import Draft, DraftOnTrial, Planner
 from core.environment.prepared import CACHES, SHELVES, Shelf
 from core.environment.registries import Registries
 from core.errors import WorkspaceError
@@ -30,13 +30,13 @@ from core.git.remote import Mint
 from core.git.snapshots import Store
 from core.git.spares import NoRoom, Spare
 from core.git.trees import checkout_size
-from core.git.worktree import Worktree
+from core.git.worktree import PLENTY_OF_ROOM, Worktree
 from core.sandbox.background import Background
 from core.sandbox.disk import Disk
 from core.sandbox.launcher import Host, Launcher
 from core.sandbox.layout import RUN_PREFIX, Layout, remove_tree
 from core.sandbox.mounts import Hidden
-from core.sandbox.processes import in_thread, to_the_end
+from core.sandbox.processes import to_the_end
 from core.sandbox.proxy.gate import Resolver, system_resolver
 from core.sandbox.sandbox import Sandbox
 from core.workspace.workspace import Workspace
@@ -161,7 +161,7 @@ class Workspaces:
         root = session.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
         store, trial = (
             Store(Layout(root), session.mirror),
-            Trial(tree, CheckoutState(session.folders.state), draft),
+            Trial(tree, CheckoutState(session.folders.state), draft and DraftOnTrial.of(draft)),
         )
         showing = callbacks and WorkspaceCallbacks(callbacks.run_id, show_progress=callbacks.show_progress)
         self._open_runs.add(root)
@@ -171,8 +171,14 @@ class Workspaces:
             async with self._open(session_id, store, project, base, tree, showing, trial) as workspace:
                 yield workspace
         finally:
-            self._open_runs.discard(root)
-            await in_thread(remove_tree, root)
+            await self._remove_trial(root)
+
+    async def _remove_trial(self, root: Path) -> None:
+        """A verdict needn't wait for it, unless the next trial may need the room."""
+        removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, root)
+        removal.add_done_callback(lambda _: self._open_runs.discard(root))
+        if not self.disk.has_room(PLENTY_OF_ROOM):
+            await asyncio.wait([removal])
 
     @asynccontextmanager
     async def _open(

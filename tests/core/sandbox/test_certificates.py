@@ -114,3 +114,10 @@ async def test_commands_trust_the_services_authority_and_no_other(bench, authori
             assert "certificate" in (await workspace.run(f"{GET} {other.url}", 60)).output
             assert "PRIVATE" not in await sh(workspace, 'cat "$SSL_CERT_FILE"')
     assert (len(ours.seen), other.seen) == (2, [])
+
+
+async def test_a_trial_that_reaches_no_host_leaves_authorities_to_its_tests(bench, authority, monkeypatch):
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority.file))
+    base = await bench.workspaces.fetch("shop")
+    async with bench.workspaces.open_trial("one", "shop", base, base.commit) as trial:
+        assert await sh(trial, "echo $REQUESTS_CA_BUNDLE") == "\n"

@@ -4,6 +4,7 @@ import pytest
 
 from core.errors import WorkspaceError
 from tests.core.workspace.bench import sh
+from tests.support import until
 
 
 async def test_a_trial_has_the_snapshot_and_nothing_else_of_the_agent(either):
@@ -19,7 +20,7 @@ async def test_a_trial_has_the_snapshot_and_nothing_else_of_the_agent(either):
             look = "cat *.txt 2>/dev/null; ls a.log ~/mine $TMPDIR/mine 2>/dev/null; touch left"
             assert await asyncio.gather(sh(after, look), sh(before, look)) == ["new\n", ""]
         assert await sh(workspace, "ls left 2>/dev/null; cat new.txt") == "later\n"
-        assert len(list(either.folder().glob("run-*"))) == 1
+        await until(lambda: len(list(either.folder().glob("run-*"))) == 1)
 
 
 async def test_a_trial_of_a_lost_snapshot_is_refused(bench):
