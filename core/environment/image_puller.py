@@ -133,6 +133,9 @@ class ImagePuller:
                 raise self._stopped(process) or PullFailed(
                     f"It can't be unpacked: {self._said(process)}. Build it again, or update umoci."
                 )
+            # A locked folder would hide its size, and no program may become the service's user.
+            if not (process := await offline.run(["chmod", "-R", "u+rX,ug-s", str(_WORK)], bounds)).ok:
+                raise self._stopped(process) or PullFailed(f"Its files can't be read: {self._said(process)}.")
         if await asyncio.to_thread(size_of, folder) > self.largest:
             raise self._too_large
         await in_thread(_keep_root, folder)
@@ -199,7 +202,7 @@ class ImagePuller:
                 *(Mount(Access.READ, COPIES, folder / "etc"), Mount(Access.WRITE, _WORK, folder / "work")),
             ]
             (folder / "work").mkdir()
-            own = {"HOME": str(_HOME), "REGISTRY_AUTH_FILE": str(_HOME / "auth.json")}
+            own = {"PATH": os.defpath, "HOME": str(_HOME), "REGISTRY_AUTH_FILE": str(_HOME / "auth.json")}
             return _Tools(self.host, mounts, {**PROXY_ENV, **survey.env, **own})
 
         return await in_thread(prepare)

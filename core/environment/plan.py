@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from cachetools import LRUCache, TTLCache
 from pathspec import GitIgnoreSpec
@@ -43,10 +43,10 @@ class Draft(Recipe):
 
 
 class DraftOnTrial(Draft):
-    """One that has leave to reach public hosts. Before that, even looking up its image could carry data out."""
+    """One with leave to reach public hosts. Before that, looking up its image could carry data out."""
 
     @classmethod
-    def of(cls, draft: Draft) -> Self:
+    def of(cls, draft: Draft) -> "DraftOnTrial":
         return cls.model_construct(draft.model_fields_set, **dict(draft))
 
 

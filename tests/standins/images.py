@@ -33,7 +33,7 @@ def require_tools():
     require(shutil.which("skopeo") and shutil.which("umoci"), "skopeo and umoci are not installed")
 
 
-def layer(files):
+def layer(files, modes=None):
     """Programs are what starts with #! or is one. Returns the tar."""
     with tarfile.open(fileobj=(content := io.BytesIO()), mode="w") as archive:
         for path, text in files.items():
@@ -41,6 +41,8 @@ def layer(files):
             if isinstance(text, Link):
                 entry.type, entry.linkname, data = tarfile.SYMTYPE, text, b""
             entry.size, entry.mode = len(data), 0o755 if data.startswith((b"#!", b"\x7fELF")) else 0o644
+            if path in (modes or {}):
+                entry.mode, entry.type = modes[path], tarfile.DIRTYPE if path.endswith("/") else entry.type
             archive.addfile(entry, io.BytesIO(data))
     return content.getvalue()
 

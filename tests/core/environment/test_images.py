@@ -162,9 +162,10 @@ async def test_threads_share_one_pull_which_outlasts_a_restart_and_an_outage(ben
 
 
 async def test_a_moved_tag_is_taken_up_once_pulled_and_gets_an_install_of_its_own(bench, registry):
+    compile_once = "mkdir -p build $PIP_CACHE_DIR; cat /edition >> $PIP_CACHE_DIR/wheel"
     project = {
         "image": registry.push("1", base(), edition(1)),
-        "setup": "mkdir build; cat /edition > build/under",
+        "setup": f"{compile_once}; cat $PIP_CACHE_DIR/wheel > build/under",
     }
     both = "cat /edition build/under"
     bench.configure(**project)
@@ -221,6 +222,14 @@ async def test_the_operators_mounts_are_never_made_below_an_images_link(bench, t
     assert [path.name for path in host.iterdir()] == ["passwd"]
 
 
+async def test_locked_folders_are_opened_and_no_program_keeps_its_setuid_bit(bench, tmp_path):
+    modes = {"./": 0o555, "etc/": 0o500, "locked/": 0, "locked/su": 0o6755}
+    files = layer(dict.fromkeys(modes, "") | {"locked/su": "su"}, modes)
+    bench.configure(image=image_folder(tmp_path / "image", base(), files))
+    assert await run(bench, "cat /locked/su") == "su"
+    assert (kept(bench)[0] / "rootfs/locked/su").stat().st_mode & 0o7777 == 0o755
+
+
 async def test_only_the_config_may_name_the_servers_files_or_a_private_address(bench, tmp_path, registry):
     with image_registry(Authority(tmp_path), "api.test") as private:
         refused = {
@@ -237,6 +246,17 @@ async def test_only_the_config_may_name_the_servers_files_or_a_private_address(b
             with pytest.raises(EnvironmentBroken, match=line):
                 await try_draft(bench, name)
     assert registry.seen == private.seen == []
+
+
+async def test_a_drafts_image_is_not_even_looked_up_before_its_trial(bench, registry):
+    bench.configure(network=[registry.host])
+    name = registry.push("1", base(), edition(1))
+    async with bench.open() as workspace:
+        tree = await workspace.snapshot()
+        plans = [await workspace.plan_for(tree, Draft(image=each)) for each in (name, "data.api.test/a")]
+    assert plans[0].fingerprint != plans[1].fingerprint
+    assert registry.seen == bench.looked_up == []
+    assert await try_draft(bench, name) == "1"
 
 
 async def test_a_registrys_redirect_passes_the_gate(bench, registry):
