@@ -126,6 +126,7 @@ async def test_a_pinned_node_is_used_or_named(package, files, used, note):
         ({"test": "jest && vitest run"}, "npm", "npm test", False),
         ({"test": "nyc mocha"}, "npm", "npm test -- --reporter tap", False),
         ({"test": "node --test test/"}, "node", "node --test --test-reporter=tap", True),
+        ({"test": "node --test \ud800", "prepare": "npm" + " -a" * 200}, "npm", "npm test", False),
         ({"test": "node --test", "pretest": "tsc"}, "npm", "npm test", False),
         ({"test": "echo none && exit 1", "test:unit": "ava"}, "npm", "npm run test:unit", False),
         ({"test": "playwright test", "test:unit": "ava"}, "npm", "npm run test:unit", False),
@@ -206,7 +207,11 @@ async def test_every_members_tests_run_and_its_folders_name_stays_text(tmp_path)
         ({"pretest": "npm run build"}, "require('..')", ""),
         ({"prepare": "npm run build"}, "require('..')", "npm run prepare"),
         ({"prepare": "husky install"}, "", ""),
-        ({"postinstall": "prisma generate"}, "", "{ npm run postinstall || true; }"),
+        (
+            {"postinstall": "prisma generate"},
+            "require('..')",
+            "{ npm run postinstall || true; } &&\nnpm run build",
+        ),
     ],
 )
 async def test_there_is_a_build_only_where_tests_load_what_it_makes(scripts, test, expected):

@@ -175,9 +175,8 @@ class Checkout:
 
     def failure(self):
         output = self.run(self.install.setup, fails=True)
-        return next(
-            (line for pattern, line in ECOSYSTEM.failures.items() if re.search(pattern, output)), output
-        )
+        found = ((re.search(pattern, output), line) for pattern, line in ECOSYSTEM.failures.items())
+        return next((match.expand(line) for match, line in found if match), "")
 
     def declared(self, path):
         return ECOSYSTEM.readers[path]((self.folder / path).read_text())
@@ -259,14 +258,17 @@ async def test_clashing_peers_and_a_failing_install_script_fail_no_install(check
 
 
 @pytest.mark.parametrize(
-    ("wanted", "expected"),
+    ("checkout", "wanted", "expected"),
     [
-        ({"private": "1"}, "wants credentials"),
-        ({"absent": "1"}, "lacks a package"),
-        ({"tax": "9"}, "lacks a version"),
+        ("npm", {"private": "1"}, "wants credentials"),
+        ("npm", {"absent": "1"}, "a package, absent, that the registry lacks"),
+        ("pnpm", {"absent": "1"}, "a package, absent, that the registry lacks"),
+        ("bun", {"absent": "1"}, "a package, absent, that the registry lacks"),
+        ("npm", {"tax": "9"}, "a version, tax@9, that the registry lacks"),
     ],
+    indirect=["checkout"],
 )
 async def test_a_failed_install_gets_a_line_with_its_cause(checkout, wanted, expected):
-    await checkout.infer({"package.json": {"dependencies": wanted}})
+    await checkout.infer({"package.json": {"dependencies": wanted, "packageManager": checkout.manager}})
 
     assert expected in checkout.failure()

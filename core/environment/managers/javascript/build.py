@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from core.environment.managers.javascript import lifecycle
-from core.environment.managers.javascript.lifecycle import Purpose
 from core.environment.managers.javascript.package import Package
 from core.environment.managers.javascript.project import Project, in_folder
 from core.environment.managers.javascript.suite import Suite, test_script
@@ -27,31 +26,22 @@ _ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".json", "/index.j
 
 
 async def infer_build(project: Project, suite: Suite) -> str:
+    """In the order that people do it: what an install would have run, then the builds."""
     needed = await _loaded_when_built(project, suite)
-    steps = []
-    # The top comes last, as it does in an install, unless it builds for its members.
-    orphans = any(not _build_script(member) for member in project.members if member.folder in needed)
-    needed = {"."} if orphans and _build_script(project.top) else needed
+    # A member without a script of its own is built by the top, which then builds the others too.
+    if _build_script(project.top) and any(
+        not _build_script(member) for member in project.members if member.folder in needed
+    ):
+        needed = {"."}
+    installs, builds = [], []
     for package in [*_in_order(project.members), project.top]:
-        scripts = {
-            name: lifecycle.purpose(package, name) for name in lifecycle.SCRIPTS if name in package.scripts
-        }
-        commands = []
-        for name, does in scripts.items():
-            command = (
-                f"{lifecycle.NO_GIT_HOOKS} " * lifecycle.has_git_hooks(package, name)
-                + f"{suite.runner} run {name}"
-            )
-            if does is Purpose.BUILD:
-                commands.append(command)
-            elif does is Purpose.UNKNOWN:
-                # It may generate what tests need, or only want the network.
-                commands.append(f"{{ {command} || true; }}")
+        own = [name for name in lifecycle.SCRIPTS if name in package.scripts]
+        commands = (lifecycle.in_build(package, name, suite.runner) for name in own)
+        installs += [in_folder(package, command) for command in commands if command]
         script = _build_script(package)
-        if package.folder in needed and script and not any(_runs(package, name, script) for name in scripts):
-            commands.append(f"{suite.runner} run {script}")
-        steps += [in_folder(package, " && ".join(commands))] if commands else []
-    return " &&\n".join(steps)
+        if package.folder in needed and script and not any(_runs(package, name, script) for name in own):
+            builds.append(in_folder(package, f"{suite.runner} run {script}"))
+    return " &&\n".join(installs + builds)
 
 
 def _build_script(package: Package) -> str:

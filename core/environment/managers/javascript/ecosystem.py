@@ -33,6 +33,13 @@ _NO_BROWSERS = {
     "puppeteer": "PUPPETEER_SKIP_DOWNLOAD=1",
     "electron": "ELECTRON_SKIP_BINARY_DOWNLOAD=1",
 }
+_NO_VERSION = (
+    "The project asks for {} that the registry lacks. Correct it in package.json, or add it to the registry."
+)
+_NO_PACKAGE = (
+    "The project asks for {} that the registry lacks. Add it there, or if it is private, name its registry "
+    "in the repository's .npmrc and its token in `setup_secrets`."
+)
 _FAILURES = {
     r"code E40[13]\b|code ENEEDAUTH|ERR_PNPM_FETCH_40[13]|YN0041|Request failed \\?\"401|GET \S+ - 401": (
         "A package registry wants credentials. Read its token from a variable in the repository's .npmrc, "
@@ -45,14 +52,14 @@ _FAILURES = {
         "The project or a dependency refuses this version of Node or of the package manager. "
         "Install the Node that it asks for, or set `image`."
     ),
-    r"No matching version found for|No version matching|No candidates found|Couldn't find any versions for": (
-        "The registry lacks a version that the project asks for. Correct it in package.json, "
-        "or add it to the registry."
+    r"No matching version found for ([\w@/.^~<>=*-]{0,100}[\w*])": _NO_VERSION.format(r"a version, \1,"),
+    r"No version matching|No candidates found|Couldn't find any versions for": _NO_VERSION.format(
+        "a version"
     ),
-    r"code E404|FETCH_404|Request failed \\?\"404|GET \S+ - 404|Response Code: 404|: Not found\"": (
-        "The registry lacks a package that the project asks for. If it is private, name its registry in the "
-        "repository's .npmrc and its token in `setup_secrets`."
+    r"(?:404 Not Found - GET|FETCH_404\W{1,9}GET|GET(?= \S{1,500} - 404)) \S{1,400}/([\w@%.-]{1,100})": (
+        _NO_PACKAGE.format(r"a package, \1,")
     ),
+    r"code E404|Request failed \\?\"404|Response Code: 404|: Not found\"": _NO_PACKAGE.format("a package"),
 }
 
 

@@ -17,7 +17,7 @@ _GLUE = re.compile(
     r"(?:echo|true|false|exit|is-ci|test|\[|:|if|then|fi|cd|chmod|(?:npm|pnpm|yarn|bun) run)(?: |$)"
 )
 INSTALLS = re.compile(
-    r"(?:npm|pnpm|yarn|bun)(?: -\S+(?: \S+)??)* (?:install|i|ci)(?: |$)"
+    r"(?:npm|pnpm|yarn|bun)(?: -\S+(?: [^-\s]\S*)??)* (?:install|i|ci)(?: |$)"
     r"|yarn$|lerna bootstrap|.*playwright install"
 )
 _BUILDS = re.compile(
@@ -77,5 +77,10 @@ def _hidden(package: Package) -> list[str]:
     ]
 
 
-def has_git_hooks(package: Package, script: str) -> bool:
-    return any(_HOOKS.search(" ".join(words)) for words in package.commands(script))
+def in_build(package: Package, script: str, runner: str) -> str:
+    """The command that runs it as part of the build. Empty if it has no place there."""
+    has_hooks = any(_HOOKS.search(" ".join(words)) for words in package.commands(script))
+    command = f"{NO_GIT_HOOKS} " * has_hooks + f"{runner} run {script}"
+    # An unknown one may generate what tests need, or only want the network.
+    commands = {Purpose.BUILD: command, Purpose.UNKNOWN: f"{{ {command} || true; }}"}
+    return commands.get(purpose(package, script), "")

@@ -80,7 +80,9 @@ class Manager:
 def provide(program: str, version: str, package: str = "") -> str:
     """`version` is exact, or the start of one, such as "10"."""
     pattern = version if version.count(".") == 2 else f"{version}.*"
-    install = f"npm install --global --prefix ~/.local {package or program}@{version}"
+    # Their install scripts put the native program in place, and npm is phasing out scripts that aren't named.
+    allow = f"--allow-scripts={program} " if program in ("bun", "pnpm") else ""
+    install = f"npm install --global --prefix ~/.local {allow}{package or program}@{version}"
     return f"{{ [[ $({program} --version 2>/dev/null) == {pattern} ]] || {install}; }}"
 
 

@@ -15,7 +15,7 @@ LONGEST_QUOTE = 100
 _TEST_SCRIPTS = ("test", "test:unit", "test:ci", "test:run", "test-unit", "tests", "unit", "vitest", "jest")
 _NODE_TEST = re.compile(r"(?:^test/.*|[._-]test)\.[cm]?js$")
 _ANY_TEST = re.compile(r"(?:^test/.*|__tests__/.*|[._-](?:test|spec))\.[cm]?[jt]sx?$")
-_NODE_RUNNER = re.compile(r"(node (?:[\w=./@-]+ ){0,10}?)--test((?: [^\n\0;&|<>$`]{0,500})?)")
+_NODE_RUNNER = re.compile(r"(node (?:[\w=./@-]+ ){0,10}?)--test((?: [^\n\0;&|<>$`\ud800-\udfff]{0,500})?)")
 _NODE_REPORTERS = (
     "--test --test-reporter=tap --test-reporter-destination=stdout "
     f"--test-reporter=junit --test-reporter-destination={REPORT}"
