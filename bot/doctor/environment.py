@@ -28,6 +28,10 @@ from core.workspace.workspaces import Workspaces
 QUICK_INSTALL_SECONDS = 30
 LONGEST_COMMAND = 200
 NO_SANDBOX = "Not run, because there is no sandbox."
+OLD_FAILURES = (
+    "These fail before any change, so they won't count against one. "
+    "If the environment is the cause, type `!setup` in a thread, and the agent works it out."
+)
 _SOURCES: dict[str, str] = {
     Origin.INFERRED: "inferred",
     Origin.DRAFT: "from the setup that an admin accepted",
@@ -70,8 +74,10 @@ class EnvironmentExam:
         elif self._lacks_sandbox:
             yield self._finding(Grade.WARNING, "checks", NO_SANDBOX)
         elif is_ready:
-            for result in await self._run(base, plan, checks):
+            for result in (results := await self._run(base, plan, checks)):
                 yield self._result(result)
+            if self.in_full and any(each.verdict is Verdict.NO_NEW_FAILURES for each in results):
+                yield self._finding(Grade.WARNING, "checks", OLD_FAILURES)
         # Pinned, a part that can't be installed would be left out for good.
         if self.in_full and not (plan.is_inferred and plan.inference.problems):
             for finding in self._pin(plan, checks if source in UNWRITTEN else ()):

@@ -21,4 +21,6 @@ def _result(check: Check, attempt: Attempt) -> CheckResult:
         return result.model_copy(
             update={"reason": "Its pages load. Only a thread compares them with baselines."}
         )
-    return result
+    # With no change to compare, "fails on the base commit too" would be said of each.
+    failures = tuple(each.model_copy(update={"is_new": True}) for each in result.failures)
+    return result.model_copy(update={"failures": failures})
