@@ -133,7 +133,7 @@ async def test_a_pinned_node_is_used_or_named(package, files, used, note):
     ],
 )
 async def test_the_check_runs_the_projects_test_script(scripts, name, start, has_report):
-    install = await found({"scripts": scripts})
+    install = await found({"scripts": scripts}, {"package-lock.json": ""})
 
     (check,) = install.checks
     assert (check.name, bool(check.junit), install.notes) == (name, has_report, ())
@@ -145,6 +145,7 @@ async def test_the_check_runs_the_projects_test_script(scripts, name, start, has
     [
         ("tsc && npm run e2e", "npm test", "The tests need a browser"),
         ("tsc && jest && npm run e2e", "tsc && jest", "leaves out `npm run e2e`"),
+        ("tape a.js && npx npm@'>= 10' audit", "tape a.js", "leaves out `npx npm@"),
         ("npm install --prefix test/cjs && mocha", "mocha", "leaves out `npm install --prefix test/cjs`"),
     ],
 )
@@ -152,6 +153,23 @@ async def test_steps_that_need_a_browser_or_the_network_are_named(test, run, not
     install = await found({"scripts": {"test": test, "e2e": "npx playwright test"}})
 
     assert install.checks[0].run == run and note in install.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("scripts", "expected"),
+    [
+        ({"test": "xo && tsc && ava 'a b'"}, "tsc && ava 'a b' && xo"),
+        (
+            {"test": "run-s -n lint unit", "lint": "tsc --noEmit", "unit": "ava"},
+            "npm run unit && npm run lint",
+        ),
+        ({"test": "tape a.js", "pretest": "eslint ."}, "tape a.js && npm run pretest"),
+        ({"test": "xo || true && ava"}, "npm test"),
+    ],
+)
+async def test_without_a_lock_file_a_failing_linter_cannot_keep_the_tests_from_running(scripts, expected):
+    assert (await found({"scripts": scripts})).checks[0].run == expected
+    assert (await found({"scripts": scripts}, {"package-lock.json": ""})).checks[0].run == "npm test"
 
 
 @pytest.mark.parametrize(

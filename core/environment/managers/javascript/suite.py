@@ -49,8 +49,15 @@ _NO_WATCH = {
     "mocha": "--no-watch",
     "ava": "--no-watch",
 }
-_NEEDS_BROWSER = re.compile(r"playwright test|cypress (?:run|open)|karma start|wdio run")
-_CHAIN = re.compile(r"(?! *&)(?!.*(?:\bcd |watch))(?:[\w =:,./*@-]|&&(?= *\w)){1,1000}")
+_NEEDS_BROWSER = re.compile(r".*(?:playwright test|cypress (?:run|open)|karma start|wdio run)")
+_AUDITS = re.compile(r"aud |(?:npm|pnpm|yarn)\b.{0,20} audit\b")
+_LINTS = re.compile(
+    r"(?:eslint|xo|(?:semi|ts-)?standard|snazzy|jshint|oxlint|biome|prettier|tsd|tstyche|flow)(?: |$)"
+    r"|tsc .*--noEmit"
+)
+_CHAIN = re.compile(
+    r"""(?=\w.{0,999}$)(?!.*(?:\bcd |watch))(?:[\w =:,./*@-]|'[^'&]*'|"[^"&]*"|&&(?= *\w))+"""
+)
 _NO_BROWSER = "The tests need a browser, which setup doesn't download. Set `image` to one that has it."
 
 
@@ -76,7 +83,7 @@ def test_script(package: Package) -> str:
 
 
 def _needs_browser(package: Package, script: str) -> bool:
-    return any(_NEEDS_BROWSER.search(" ".join(words)) for words in package.commands(script))
+    return any(_NEEDS_BROWSER.match(" ".join(words)) for words in package.commands(script))
 
 
 def infer_suite(project: Project, runner: str) -> Suite:
@@ -84,7 +91,7 @@ def infer_suite(project: Project, runner: str) -> Suite:
     if script := test_script(top):
         notes = (_NO_BROWSER,) if _needs_browser(top, script) else ()
         whole = Suite(runner, (_from_script(project, script, runner),), notes)
-        return _offline_steps(top, script, runner) or whole
+        return _step_by_step(project, script, runner) or whole
     tested = [
         member.folder
         for member in project.members
@@ -104,27 +111,43 @@ def infer_suite(project: Project, runner: str) -> Suite:
     return Suite(runner, (Check(name=runner, run=run),), (left_out,) if fitting != tested else ())
 
 
-def _offline_steps(package: Package, script: str, runner: str) -> Suite | None:
-    """For a script such as `jest && playwright test`, which as a whole could never pass."""
+def _step_by_step(project: Project, script: str, runner: str) -> Suite | None:
+    """For a script such as `xo && jest && playwright test`, whose other steps could hide the result."""
+    package = project.top
 
     def commands(step: str) -> list[list[str]]:
-        return Package(package.folder, {"scripts": package.scripts | {" ": step}}).commands(" ")
+        ran = Package(package.folder, {"scripts": package.scripts | {" ": step}}).commands(" ")
+        return [words for words in ran if words[0] not in MANAGERS or words[1:2] != ["run"]]
 
-    def is_offline(step: str) -> bool:
-        lines = map(" ".join, commands(step))
-        return not any(INSTALLS.match(line) or _NEEDS_BROWSER.search(line) for line in lines)
+    def has(step: str, *patterns: re.Pattern[str]) -> list[bool]:
+        return [any(each.match(" ".join(words)) for each in patterns) for words in commands(step)]
 
     # Only Yarn itself can start the programs of a Plug'n'Play install.
-    if runner == "yarn" or not _CHAIN.fullmatch(text := package.scripts[script]):
-        return None
-    steps = [step.strip() for step in text.split("&&")]
-    steps = [f"{runner} run pre{script}"] * (f"pre{script}" in package.scripts) + steps
-    kept = list(filter(is_offline, steps))
+    steps = [] if runner == "yarn" else _steps(package, script, runner)
+    kept = [step for step in steps if not any(has(step, INSTALLS, _AUDITS, _NEEDS_BROWSER))]
+    if not project.lock_file:
+        # Newer packages often make a linter or the type checker fail on code that hasn't changed.
+        kept.sort(key=lambda step: set(has(step, _LINTS)) == {True})
     if kept == steps or not any(_test_runner(words) for step in kept for words in commands(step)):
         return None
     left_out = headline(" && ".join(step for step in steps if step not in kept), LONGEST_QUOTE)
     note = f"The check leaves out `{left_out}`, which needs the network or a browser."
-    return Suite(runner, (Check(name=runner, run=" && ".join(kept)),), (note,))
+    return Suite(runner, (Check(name=runner, run=" && ".join(kept)),), (note,) if left_out else ())
+
+
+def _steps(package: Package, script: str, runner: str) -> list[str]:
+    """Empty unless the script plainly runs one command after another."""
+    scripts, steps = package.scripts, []
+    if not (scripts[script].isprintable() and _CHAIN.fullmatch(scripts[script])):
+        return []
+    for step in map(str.strip, scripts[script].split("&&")):
+        program, *names = (word for word in step.split() if word not in ("--silent", "-s", "-n", "-l"))
+        is_series = program in ("run-s", "npm-run-all") and names and set(names) <= set(scripts)
+        steps += [f"{runner} run {name}" for name in names] if is_series else [step]
+    before, after = (
+        [f"{runner} run {name}"] * (name in scripts) for name in (f"pre{script}", f"post{script}")
+    )
+    return [*before, *steps, *after]
 
 
 def _run(runner: str, script: str, options: str = "") -> str:
