@@ -1,5 +1,7 @@
 """What is inferred from a Python project's files, without running any of it."""
 
+import json
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -162,6 +164,10 @@ async def test_every_included_file_is_an_input():
             ".",
             "--ds site.settings",
         ),
+        (
+            UNITTEST | {"manage.py": MANAGE, ".github/workflows/a.yml": "--settings=a.prod\n--settings=a.ci"},
+            *("django", ".", "--settings a.ci"),
+        ),
         (UNITTEST | {"manage.py": "import flask"}, "unittest", ".", "discover"),
         (UNITTEST | {"runtests.py": "import django"}, "django", ".", "python3 runtests.py"),
         (
@@ -210,6 +216,11 @@ async def test_each_project_of_a_repository_is_tested_in_its_folder(files, expec
             "3.13.0",
             ".python-version asks for Python 3.12, which this machine lacks",
         ),
+        (
+            {"pyproject.toml": PACKAGE, "poetry.lock": "a = 'a-1-cp38-cp38-any b-1-cp39-cp39-any'"},
+            "3.9.18",
+            "",
+        ),
         ({"Dockerfile": "FROM python:3.8-slim"}, "3.9.18", ""),
         ({"pyproject.toml": PACKAGE + "requires-python = '>=3.12'"}, "3.13.0", ""),
         ({"pyproject.toml": "[tool.poetry.dependencies]\npython = '~2.7 || ~3.9'"}, "3.9.18", ""),
@@ -241,6 +252,35 @@ async def test_what_cannot_be_installed_is_said_in_one_line(files, problem):
 
     assert problem in install.problem
     assert ("\n" in install.problem, len(install.checks)) == (False, 1)
+
+
+@pytest.mark.parametrize(("version", "is_doubted"), [("*", False), ("==6", True)])
+async def test_a_lock_file_that_an_older_pipenv_hashed_is_not_stale(version, is_doubted):
+    hashed = b'{"_meta":{"requires":{},"sources":[{"name":"a"}]},"default":{"PyYAML":"*"},"develop":{}}'
+    files = {
+        "Pipfile": f'[[source]]\nname = "a"\n[packages]\nPyYAML = "{version}"',
+        "Pipfile.lock": json.dumps({"_meta": {"hash": {"sha256": sha256(hashed).hexdigest()}}}),
+    }
+
+    assert ("pipenv verify" in (await found(files)).setup) is is_doubted
+
+
+async def test_pip_installs_poetrys_versions_for_an_old_python():
+    files = {"pyproject.toml": PACKAGE, "poetry.lock": "", ".python-version": "3.9"}
+    setup = (await found(files, Pythons("3.11.7", "3.9.18"))).setup
+
+    assert ("poetry export" in setup, "poetry install" in setup) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("folders", "start"),
+    [([""], "python3 -m"), (["api/"], "python3 -m"), (["api/", "jobs/"], 'PATH="$PWD/.venv/bin:$PATH" ')],
+)
+async def test_a_check_names_its_environment_only_if_there_are_several(folders, start):
+    files = {folder + name: "six" for folder in folders for name in ("requirements.txt", "test_a.py")}
+    checks = (await infer(source(files), Pythons("3.11.7"))).checks
+
+    assert [check.run.startswith(start) for check in checks] == [True] * len(folders)
 
 
 async def test_a_managers_own_settings_decide_between_two_lock_files():

@@ -39,7 +39,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
 async def _install(project: Project, machine: Machine) -> Install | None:
     manager, python = _manager(project), await choose_interpreter(project, machine)
     automation = await read_automation(project, python.minor)
-    steps = await manager.steps(project, automation)
+    steps = await manager.steps(project, automation, python)
     suites = await _suites(project, _python(project.folder, manager), steps, automation)
     checks = _checks(*suites)
     needs = dict.fromkeys(name for suite in suites for name in suite.needs if name not in steps.packages)

@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from core.environment.machine import Machine
 from core.environment.managers.python.documents import at, strings
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import MANIFESTS, Project
 from core.environment.source import Source
 
 MINORS = range(8, 17)
@@ -41,6 +41,10 @@ class Interpreter:
     note: str = ""
     problem: str = ""
 
+    @property
+    def is_old(self) -> bool:
+        return self.for_managers != self.command
+
 
 @dataclass(frozen=True)
 class _Found:
@@ -64,6 +68,8 @@ async def choose_interpreter(project: Project, machine: Machine) -> Interpreter:
     file, pin = await _pin(project.folder)
     is_pinned = file in _PINS
     usual = await machine.usual("python3")
+    if usual and not pin and (newest := await _newest_when_locked(project)):
+        pin = newest if Version(newest) < Version(usual.version) else ""
     if usual and _fits(found := _Found(Version(usual.version), usual.folder / "python3"), allowed):
         is_pin = not pin or f"{usual.version}.".startswith(f"{pin}.")
         if is_pin and not (is_pinned and found.is_shim) and found.version >= OLDEST_FOR_MANAGERS:
@@ -123,6 +129,16 @@ async def _pin(folder: Source) -> tuple[str, str]:
             if (found := re.search(pattern, await place.read(name), re.MULTILINE)) and found[1][0] == "3":
                 return name, found[1]
     return "", ""
+
+
+async def _newest_when_locked(project: Project) -> str:
+    """An old lock file's packages have no wheels for later versions, and often don't compile for them."""
+    folder = project.folder
+    minors = re.findall(r"-cp3\d{1,2}-cp3(\d{1,2})", await folder.text("uv.lock", "poetry.lock", "pdm.lock"))
+    if "Pipfile.lock" in folder.paths:
+        # It names no wheels.
+        minors = re.findall(r"Python :: 3\.(\d{1,2})", await folder.text(*MANIFESTS))
+    return f"3.{max(map(int, minors))}" if minors else ""
 
 
 def _fits(found: _Found, allowed: list[SpecifierSet]) -> bool:

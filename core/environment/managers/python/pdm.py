@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import digest, load, strings
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import (
     DEVELOPMENT_WORDS,
     Project,
@@ -24,7 +25,7 @@ _SETTINGS = 'export PDM_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/pdm"'
 _ENV = {"PDM_CHECK_UPDATE": "false", "PDM_USE_PYTHON_VERSION": "false", "PDM_IGNORE_SAVED_PYTHON": "1"}
 
 
-async def _steps(project: Project, automation: Automation) -> Steps:
+async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     is_locked = LOCK_FILE in project.folder.paths
     chosen = {
         *for_tests(project.groups),

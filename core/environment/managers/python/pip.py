@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from core.environment.managers.python.automation import Automation
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.manifests import option_lines
 from core.environment.managers.python.project import (
     DEVELOPMENT_WORDS,
@@ -19,7 +20,7 @@ MOST_LISTINGS = 6
 _MAIN_WORDS = ("", "base", "common", "core", "main", "default", "app", "runtime")
 
 
-async def _steps(project: Project, automation: Automation) -> Steps:
+async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     extras, groups = project.extras, project.groups
     main = await _main_listings(project)
     tools = await _test_tools(project, automation, main)

@@ -1,10 +1,12 @@
 """Pipenv."""
 
+import hashlib
 import json
 
 from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
-from core.environment.managers.python.documents import at, digest, load, table, tables
+from core.environment.managers.python.documents import Table, at, digest, load, table, tables
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import Project
 from core.environment.managers.python.requirements import names
 from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
@@ -12,7 +14,7 @@ from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
 LOCK_FILE = "Pipfile.lock"
 
 
-async def _steps(project: Project, automation: Automation) -> Steps:
+async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     pipfile, lock = await load(project.folder, "Pipfile"), await load(project.folder, LOCK_FILE)
     install = ["pipenv install --dev --skip-lock"]
     if LOCK_FILE in project.folder.paths:
@@ -22,7 +24,11 @@ async def _steps(project: Project, automation: Automation) -> Steps:
         index = " --exclude-index" * all(each.get("name") == "pypi" for each in tables(pipfile, "source"))
         # Unlike `pipenv sync`, this works with an old Python and with a folder of wheels.
         export = f"pipenv requirements --dev{hashes}{index} > {EXPORTED}"
-        install = ["pipenv verify", export, f"{PIP} install --no-deps -r {EXPORTED}"]
+        install = [
+            *([] if _has_older_hash(pipfile, lock) else ["pipenv verify"]),
+            export,
+            f"{PIP} install --no-deps -r {EXPORTED}",
+        ]
     if project.is_package:
         install.append(f"{PIP} install -e .")
     return Steps(
@@ -33,6 +39,17 @@ async def _steps(project: Project, automation: Automation) -> Steps:
         inputs=["Pipfile"],
         env={"PIPENV_VENV_IN_PROJECT": "1"},
     )
+
+
+def _has_older_hash(pipfile: Table, lock: Table) -> bool:
+    """Pipenv used to hash names as they are written, and now takes such a lock file for a stale one."""
+    hashed = {
+        "_meta": {"requires": table(pipfile, "requires"), "sources": at(pipfile, "source")},
+        "default": table(pipfile, "packages"),
+        "develop": table(pipfile, "dev-packages"),
+    }
+    text = json.dumps(hashed, sort_keys=True, separators=(",", ":"), default=str)
+    return bool(hashlib.sha256(text.encode()).hexdigest() == at(lock, "_meta", "hash", "sha256"))
 
 
 def read_lock(text: str) -> Declared:

@@ -5,12 +5,14 @@ import tomllib
 from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import at, digest, tables
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import Project, for_tests, locked_extras, packages_in
 from core.environment.managers.python.requirements import names
 from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps, options
 
 LOCK_FILE = "poetry.lock"
 _CACHE = 'export POETRY_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/poetry"'
+_ADD_MIRROR = 'if [ -n "$PIP_INDEX_URL" ]; then poetry source add -q pip-index "$PIP_INDEX_URL"; fi'
 _ENV = {
     "POETRY_VIRTUALENVS_CREATE": "true",
     "POETRY_VIRTUALENVS_IN_PROJECT": "true",
@@ -18,32 +20,30 @@ _ENV = {
 }
 
 
-async def _steps(project: Project, automation: Automation) -> Steps:
+async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     is_locked = LOCK_FILE in project.folder.paths
     usual = [name for name in project.groups if not project.tool("poetry", "group", name).get("optional")]
-    groups = sorted({*usual, *for_tests(project.groups)})
+    groups = sorted({*usual, *for_tests(project.groups)} - {"doc", "docs", "documentation", "main"})
     extras = locked_extras(project) if is_locked else for_tests(project.extras)
-    selection = options("--extras", extras)
+    selection = options("--only", [",".join(["main", *groups])]) + options("--extras", extras)
     has_root = _has_root(project)
-    optional = options("--with", (name for name in groups if name not in usual))
-    install = (
-        f"poetry install --no-interaction --compile{selection}{optional}{'' if has_root else ' --no-root'}"
-    )
-    # Poetry has no setting for a mirror of the public index.
-    steps = [
-        'if [ -n "$PIP_INDEX_URL" ]; then poetry source add -q pip-index "$PIP_INDEX_URL"; fi',
-        install,
-        f"rm {LOCK_FILE}",
+    install = f"poetry install --no-interaction --compile{selection}{'' if has_root else ' --no-root'}"
+    by_pip = [
+        f"poetry export{selection}{await _hashes(project)} -o {EXPORTED}",
+        f"{PIP} install --no-deps -r {EXPORTED}",
+        *[f"{PIP} install --no-deps -e ."] * has_root,
     ]
-    if is_locked:
-        exported = selection + options("--with", groups) + await _hashes(project)
-        root = f" && {PIP} install --no-deps -e ." if has_root else ""
-        steps = [
-            'if [ -n "$PIP_INDEX_URL$PIP_NO_INDEX" ]; then\n'
-            f"  poetry export{exported} -o {EXPORTED} &&\n"
-            f"  {PIP} install --no-deps -r {EXPORTED}{root}\n"
-            f"else {install}; fi"
-        ]
+    if python.is_old:
+        # Poetry can't build a package from its source for such a Python.
+        steps = by_pip if is_locked else ["poetry lock", *by_pip]
+    elif is_locked:
+        # Poetry has no setting for a mirror of the public index.
+        mirrored = " &&\n  ".join(by_pip)
+        steps = [f'if [ -n "$PIP_INDEX_URL$PIP_NO_INDEX" ]; then\n  {mirrored}\nelse {install}; fi']
+    else:
+        steps = [install]
+    if not is_locked:
+        steps = [_ADD_MIRROR, *steps, f"rm {LOCK_FILE}"]
     return Steps(
         install=[_CACHE, *steps],
         packages=names(project.dependencies)
@@ -59,7 +59,7 @@ async def _steps(project: Project, automation: Automation) -> Steps:
 async def _hashes(project: Project) -> str:
     """pip takes hashes for every package or for none, and git and folders have none."""
     lock = await project.folder.read(LOCK_FILE)
-    return " --without-hashes" if 'type = "git"' in lock or 'type = "directory"' in lock else ""
+    return " --without-hashes" * (not lock or 'type = "git"' in lock or 'type = "directory"' in lock)
 
 
 def _has_root(project: Project) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from shlex import join
 
 from core.environment.managers.python.automation import Automation
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import Project
 
 PIP = ".venv/bin/pip"
@@ -29,7 +30,7 @@ class Steps:
 @dataclass(frozen=True)
 class Manager:
     name: str
-    steps: Callable[[Project, Automation], Awaitable[Steps]]
+    steps: Callable[[Project, Automation, Interpreter], Awaitable[Steps]]
     program: str = ""
     lock_file: str = ""
     can_install: Callable[[Project], bool] = lambda project: True

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import Table, at, digest, items, load, strings, table, tables
+from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import (
     Project,
     for_tests,
@@ -30,7 +31,7 @@ _SETTINGS = 'export UV_PYTHON="$PWD/.venv" UV_LINK_MODE=copy UV_COMPILE_BYTECODE
 _NO_INDEX = "${PIP_NO_INDEX:+--no-index $(printf -- '-f %s ' $PIP_FIND_LINKS)}"
 
 
-async def _steps(project: Project, automation: Automation) -> Steps:
+async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     members, lock = await _members(project), await load(project.folder, LOCK_FILE)
     every = [project, *members.values()]
     extras = {name for each in every for name in locked_extras(each)}
