@@ -6,7 +6,9 @@ _STALE = "{} doesn't match {}. Run `{} lock` and commit the result."
 FAILURES = {
     r"The lockfile at `uv\.lock` needs to be updated": _STALE.format("uv.lock", "pyproject.toml", "uv"),
     r"changed significantly since poetry\.lock": _STALE.format("poetry.lock", "pyproject.toml", "poetry"),
-    r"Lockfile (?:hash doesn't match|does not satisfy)": _STALE.format("pdm.lock", "pyproject.toml", "pdm"),
+    r"Lockfile (?:hash )?does(?:n't| not) (?:match|satisfy)": _STALE.format(
+        "pdm.lock", "pyproject.toml", "pdm"
+    ),
     r"Pipfile\.lock is out-of-date": _STALE.format("Pipfile.lock", "the Pipfile", "pipenv"),
     r"DO NOT MATCH THE HASHES|Hash mismatch for": (
         "A download doesn't have the hash that the repository records. Check the index, or lock again."
