@@ -30,6 +30,12 @@ class RegistryAccess:
     unconfined_env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Goes over `env` without a sandbox: the service's own proxy, with its password, and authorities."""
 
+    def env_for_written(self, command: str) -> Mapping[str, str]:
+        """pip's variables would override an index that a setup configures, so it must ask for them."""
+        if any(name in command for name in pip.VARIABLES):
+            return self.env
+        return {name: value for name, value in self.env.items() if name not in pip.VARIABLES}
+
     @property
     def temporary_files(self) -> list[str]:
         """Go after the install. Cargo and Maven need theirs to find again what came from a mirror."""

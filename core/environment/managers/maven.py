@@ -20,8 +20,6 @@ _REHEARSAL = (
     "-Dmaven.test.failure.ignore"
 )
 _REMOVE_OUTPUT = '(shopt -s globstar; for pom in **/pom.xml; do rm -rf "./${pom%pom.xml}target"; done)'
-# These tie each file to the mirror that it came from, which only setup knows.
-_FORGET_ORIGINS = "find ~ -name _remote.repositories -delete"
 _RELEASES = ("maven.compiler.release", "maven.compiler.target", "maven.compiler.source", "java.version")
 _PROPERTY = re.compile(r"\$\{([^${}]{1,200})\}")
 
@@ -39,7 +37,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     return Install(
         "maven",
         # Cleaning leaves no class that was compiled from this commit.
-        setup=f"{mvn} -q {_REHEARSAL} && {{ {mvn} -q clean || {_REMOVE_OUTPUT}; }} && {_FORGET_ORIGINS}",
+        setup=f"{mvn} -q {_REHEARSAL} && {{ {mvn} -q clean || {_REMOVE_OUTPUT}; }}",
         checks=(Check(name="maven", run=f"{mvn} --offline --fail-at-end test", junit=report),),
         inputs=("**/pom.xml", "/.mvn/extensions.xml", "/.mvn/maven.config", f"/{WRAPPER_PROPERTIES}"),
         env=env,

@@ -15,6 +15,10 @@ from urllib.parse import unquote
 from core.environment.registry_settings.findings import Findings, ask, environ_without, read_text
 
 SAMPLED_PAGES = 20
+VARIABLES = {
+    f"PIP_{key.upper().replace('-', '_')}": key
+    for key in ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host")
+}
 # Each overrides those before it.
 _SECTIONS = ("global", "install", ":env:")
 
@@ -37,6 +41,10 @@ async def find() -> Findings:
     found.set("PIP_FIND_LINKS", found.registries(settings.get("find-links", "")))
     found.set("PIP_NO_INDEX", settings.get("no-index", ""))
     found.set("PIP_TRUSTED_HOST", without_users(settings.get("trusted-host", "")))
+    lines = [f"{key} = {found.env[name]}\n" for name, key in VARIABLES.items() if name in found.env]
+    if lines:
+        # The weakest of a user's files.
+        found.home_files[".pip/pip.conf"] = "".join(["[global]\n", *lines])
     found.folders += await asyncio.to_thread(linked_folders, found.folders)
     return found
 
