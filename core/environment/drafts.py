@@ -41,9 +41,33 @@ def parse_draft(written: str) -> tuple[Draft, str]:
 
 
 def as_toml(table: Mapping[str, Any]) -> str:
+    """Laid out as the manual writes it. Only `env`, `services` and `checks` hold tables."""
+    top, sections = {}, []
+    for key, value in table.items():
+        if isinstance(value, dict):
+            sections.append(f"[{key}]\n{_pairs(value)}")
+        elif value and isinstance(value, list):
+            sections += [f"[[{key}]]\n{_pairs(each)}" for each in value]
+        else:
+            top[key] = value
+    return "\n".join(filter(None, [_pairs(top), *sections]))
+
+
+def _pairs(table: Mapping[str, Any]) -> str:
+    return "".join(_pair(key, value) for key, value in table.items())
+
+
+def _pair(key: str, value: object) -> str:
+    """tomli-w writes no literal strings, and its escapes would make a command read unlike what runs."""
     import tomli_w
 
-    return tomli_w.dumps(table, multiline_strings=True)
+    written = tomli_w.dumps({key: value}, multiline_strings=True)
+    if not isinstance(value, str) or "\\" not in written or "'''" in value:
+        return written
+    name = tomli_w.dumps({key: 0}).removesuffix("0\n")
+    if "\n" in value:
+        return f"{name}'''\n{value}'''\n"
+    return f"{name}'''{value}'''\n" if "'" in value else f"{name}'{value}'\n"
 
 
 def recipe_and_checks(shown: str) -> tuple[str, str]:

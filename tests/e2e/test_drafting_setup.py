@@ -233,7 +233,9 @@ async def test_it_is_refused_where_it_could_not_work_and_the_slash_command_start
     await world.slack.slash("setup project=desk")
     root = await world.slack.wait_for_message(text="asked: !setup project=desk")
     await world.slack.wait_for(root, "Nothing to do.")
+    await world.settle()
     assert len(world.events(root, "order_placed")) == 1
+    assert world.count(root, "Done ·") <= 1
 
 
 async def test_the_largest_draft_is_shown_whole_with_what_overrides_it(world):

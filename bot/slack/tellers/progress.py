@@ -7,6 +7,7 @@ from bot.slack.views import blocks, progress
 from bot.slack.views.progress import Phase, Progress
 from core.sessions import events
 from core.sessions.log import Entry
+from core.sessions.setups import DRAFT_TOOL
 
 _NOT_WORTH_SHOWING = {"todo", "undo", "delegate", "fork"}
 
@@ -25,7 +26,7 @@ def tell(narration: Narration, entry: Entry) -> None:
             current.phase = Phase.WORKING
         case events.WaitOpened(subagent=None):
             current.phase = Phase.WAITING
-        case events.CallStarted() if current.is_hushed and event.intent.tool == "skill":
+        case events.CallStarted() if current.is_hushed and event.intent.tool in ("skill", DRAFT_TOOL):
             pass  # The request that it is loaded for follows at once, with a message of its own.
         case events.CallStarted() if event.intent.tool not in _NOT_WORTH_SHOWING:
             current.calls = [*current.calls, blocks.one_line(event.title)][-progress.RECENT_CALLS :]

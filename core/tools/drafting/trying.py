@@ -156,6 +156,8 @@ def _flaw(attempts: Mapping[str, Attempt]) -> str:
     for name, attempt in attempts.items():
         if attempt.is_unbuilt:
             return "the build failed"
+        if _never_started(attempt):
+            return "the environment didn't come up, so no check ran"
         if attempt.problem:
             return f"the check {name} gave no result"
         if attempt.failed and not _passed(attempt):
@@ -163,11 +165,18 @@ def _flaw(attempts: Mapping[str, Attempt]) -> str:
     return "" if any(map(_passed, attempts.values())) else NO_TESTS
 
 
+def _never_started(attempt: Attempt) -> bool:
+    """Its log then has the cause."""
+    return attempt.is_unbuilt or bool(attempt.remedy and attempt.exit_code is None)
+
+
 def _passed(attempt: Attempt) -> int:
     return attempt.tally.counts.passed if attempt.tally else 0
 
 
 def _result(name: str, attempt: Attempt) -> str:
+    if _never_started(attempt):
+        return f"{name}: not run"
     if attempt.problem:
         return f"{name}: {attempt.problem}"
     parts = [str(attempt.tally.counts) if attempt.tally else "no tests counted"]
@@ -189,7 +198,7 @@ async def _failures(attempts: Mapping[str, Attempt], context: ToolContext) -> li
     for log, name in logs.items():
         if len(log) > (room := SHOWN_LOGS // len(logs)):
             log = without_middle(log, room, f"The whole is in {await context.workspace.save_log(log)}")
-        lines.append(f"The log of {name}:\n{log}")
+        lines.append(log if _never_started(attempts[name]) else f"The log of {name}:\n{log}")
     return lines
 
 

@@ -36,11 +36,16 @@ def test_a_bad_draft_is_refused_with_its_cause(written, cause):
         parse_draft(written)
 
 
+@pytest.mark.parametrize("command", ['cd "$HOME"', "sed 's/\\./\"/'", 'make &&\necho "done"'])
+def test_a_command_is_shown_as_it_runs(command):
+    assert command in parse_draft(f"setup = {json.dumps(command)}")[1]
+
+
 def test_what_is_shown_and_what_is_proposed_mean_what_was_tried():
     rng = random.Random(16)
 
     def text():
-        return json.dumps("x" + "".join(rng.choices(PIECES, k=rng.randrange(12))))
+        return json.dumps("x".join("".join(rng.choices(PIECES, k=rng.randrange(6))) for _ in "ab"))
 
     for _ in range(200):
         lines = [f"Setup = {text()}", f"env.A = {text()}", "[[CHECKS]]", 'name = "a"', f"run = {text()}"]
