@@ -16,7 +16,7 @@ from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
 from core.git.changes import FileChange
 from core.sessions.shots import Shot
-from core.sessions.verdicts import CheckResult, Report, Verdict, worst
+from core.sessions.verdicts import CheckResult, Remedy, Report, Verdict, worst
 
 _DOCUMENTS = GitIgnoreSpec.from_lines(
     ["*.md", "*.rst", "*.adoc", "LICENSE", "NOTICE", "AUTHORS", "CHANGELOG"]
@@ -104,6 +104,10 @@ class Round:
         elif self.uncovered:
             verdicts.append(Verdict.UNVERIFIED)
             reason = f"No check's paths cover {listing(self.uncovered)}."
+        remedy = next(filter(None, (each.remedy for each in compared)), None)
+        if remedy is Remedy.SETUP and self.trials.plan.is_inferred:
+            # Such as a pinned toolchain that the machine lacks, which may well be the cause.
+            callouts += self.trials.plan.inference.notes
         attempts = [
             attempt for each in compared for attempt in (each.own, each.base, each.control) if attempt
         ]
@@ -116,7 +120,7 @@ class Round:
             reason=reason,
             checks=results,
             callouts=tuple(callouts),
-            remedy=next(filter(None, (each.remedy for each in compared)), None),
+            remedy=remedy,
             is_final=all(attempt.is_final for attempt in attempts) and not has_pages,
         )
 

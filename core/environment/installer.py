@@ -176,7 +176,7 @@ class Installer:
         # Links into the cache would let a write to one environment reach others.
         env |= {
             "UV_LINK_MODE": "copy",
-            **access.env,
+            **(access.env if plan.is_inferred else access.env_for_written(command)),
             **({} if launcher.is_confined else access.unconfined_env),
         }
         job = Job(command, env=env, secrets=variables, folders={cache: seen}, mounts=access.folders)

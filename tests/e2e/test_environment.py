@@ -13,7 +13,7 @@ import pytest_asyncio
 from tests.core.workspace.servers import GET, Echo, serving
 from tests.e2e.world import open_world
 from tests.standins.model import call
-from tests.support import commit_files, require
+from tests.support import commit_files, require, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -100,7 +100,8 @@ async def test_tests_run_with_a_private_package_and_a_real_database(world):
     shown = [each["text"] for each in world.events(root, "noticed")]
     assert "Starting the service db…" in shown and shown[-1] == ""
     assert world.events(root, "run_ended")[0]["changes"] == []
-    files = (path for path in world.service.folder.rglob("*") if path.is_file() and "run-" not in str(path))
+    await until(lambda: not list(world.checkout(root).parent.glob("run-*")), "the run to tidy up")
+    files = (path for path in world.service.folder.rglob("*") if path.is_file())
     assert [path for path in files if b"word-0123" in path.read_bytes()] == []
 
 
@@ -156,9 +157,8 @@ async def test_people_and_the_agent_are_told_why_setup_failed(world):
     assert world.results(root)[0].startswith("[The project's setup failed. The program no-such-installer")
 
 
-async def test_doctor_tries_each_setup_and_service(world):
-    code, output, _ = await world.service.run("doctor")
-    assert code == 1 and "environment of shop: setup works; db is ready" in output
-    assert (
-        "environment of broken: The project's setup failed with exit code 127: a program is missing" in output
-    )
+async def test_doctor_tries_a_setup_and_its_service(world):
+    code, output, _ = await world.service.run("doctor", "--project", "shop")
+    assert "db is ready" in output, output
+    code, output, _ = await world.service.run("doctor", "--project", "broken")
+    assert code == 1 and "The program no-such-installer is missing" in output

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
+from cachetools import TTLCache
+
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
 from core.sandbox.proxy.forwarding import open_tunnel
@@ -16,6 +18,8 @@ from core.sandbox.proxy.upstream import ProxyFailure, ProxyVariables, UpstreamPr
 
 CONNECT_SECONDS = 15
 LOOK_UP_SECONDS = 5
+ANSWER_LASTS_SECONDS = 30
+MOST_NAMES = 1000
 MOST_ADDRESSES = 8
 LOCAL_NAMES = ("localhost", "127.0.0.1")
 _NAT64 = IPv6Network("64:ff9b::/96")
@@ -72,6 +76,9 @@ class Gate:
     """For an install: their addresses may be private ones."""
     proxies: ProxyVariables = field(default_factory=ProxyVariables.of_service)
     _slow_names: set[str] = field(default_factory=set)
+    _look_ups: TTLCache[str, asyncio.Task[list[Address]]] = field(
+        default_factory=lambda: TTLCache(MOST_NAMES, ANSWER_LASTS_SECONDS)
+    )
 
     @property
     def local_ports(self) -> list[int]:
@@ -146,7 +153,9 @@ class Gate:
 
     async def _resolved_soon(self, name: str) -> list[Address]:
         """Behind a proxy, look-ups of outside names often hang. Only the first connection waits for one."""
-        if name not in self._slow_names:
+        if name not in self._slow_names or (
+            (known := self._look_ups.get(name)) and known.done() and known.result()
+        ):
             try:
                 return await asyncio.wait_for(self._resolved(name), LOOK_UP_SECONDS)
             except TimeoutError:
@@ -154,6 +163,12 @@ class Gate:
         return []
 
     async def _resolved(self, name: str) -> list[Address]:
+        """An install opens hundreds of connections at once. They share a look-up, unless it failed."""
+        if not (task := self._look_ups.get(name)) or (task.done() and not task.result()):
+            task = self._look_ups[name] = asyncio.create_task(self._look_up(name))
+        return await asyncio.shield(task)
+
+    async def _look_up(self, name: str) -> list[Address]:
         with suppress(ValueError):
             return [ip_address(name)]
         with suppress(OSError, ValueError):
