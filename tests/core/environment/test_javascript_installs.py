@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 from core.checks.junit import read_cases
+from core.checks.summaries import read_summary
 from core.environment.machine import Machine
 from core.environment.managers.javascript.ecosystem import ECOSYSTEM, detect
 from core.environment.source import Source
@@ -248,6 +249,18 @@ async def test_a_workspace_is_built_from_the_files_in_hand_and_never_by_setup(ch
     checkout.check()
     checkout.run("echo 'module.exports = 1' >> packages/rates/src/index.js")
     assert "AssertionError" in checkout.check(fails=True)
+
+
+@pytest.mark.parametrize("checkout", ["pnpm"], indirect=True)
+async def test_the_tests_of_a_recursive_script_are_counted(checkout):
+    files = {"package.json": {"scripts": {"test": "pnpm -r test"}}, "pnpm-workspace.yaml": "packages: ['*']"}
+    for name, wanted in {"a": {}, "b": {"a": "workspace:*"}}.items():
+        files[f"{name}/package.json"] = {"name": name, "scripts": SHOP["scripts"], "dependencies": wanted}
+        files[f"{name}/a.test.js"] = TEST % "node:os" if wanted else "require('node:test')('ok', () => {})"
+    await checkout.infer(files)
+
+    counts = read_summary(checkout.check(fails=True)).counts
+    assert (counts.passed, counts.failed) == (1, 1)
 
 
 async def test_clashing_peers_and_a_failing_install_script_fail_no_install(checkout):

@@ -41,6 +41,8 @@ _REPORTERS = {
     # Its JUnit reporter prints nothing for people, and writes invalid XML for a control character.
     "mocha": "--reporter tap",
 }
+# Else pnpm puts a prefix before the lines with the counts. With bail=false too, failures would exit with 0.
+_ONE_AT_A_TIME = "env {npm,pnpm}_config_workspace_concurrency=1"
 _WATCH = re.compile(r"--watch(?:All)?(?:=true)?|-w|watch|dev")
 _NO_WATCH = {
     "vitest": "--run",
@@ -177,6 +179,8 @@ def _from_script(project: Project, script: str, runner: str) -> Check:
     options += [_REPORTERS[program]] if is_reported else []
     has_junit = is_reported and program != "mocha"
     run = _run(runner, script, " ".join(options))
+    if any(words[0] == "pnpm" and {"-r", "--recursive"} & set(words) for words in package.commands(script)):
+        run = f"{_ONE_AT_A_TIME} {run}"
     return Check(name=program if has_junit else runner, run=run, junit=REPORT if has_junit else None)
 
 
