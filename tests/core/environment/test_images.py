@@ -293,7 +293,7 @@ async def test_pulling_goes_by_the_services_proxy_and_authorities(bench, tmp_pat
         bench.configure(image=(name := mirror.push("1", base(), edition(1))))
         assert "certificate isn't trusted" in await problem(bench)
         monkeypatch.setenv("SSL_CERT_FILE", str(authority.file))
-        await restart(bench, image=name)
+        await restart(bench, image=name, network=[mirror.host])
         assert authority.pem.decode() in await run(bench, "cat $SSL_CERT_FILE")
     assert set(proxy.seen) == {("CONNECT", mirror.host)}
 
