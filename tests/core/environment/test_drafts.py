@@ -3,6 +3,7 @@
 import json
 import random
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -55,3 +56,10 @@ def test_what_is_shown_and_what_is_proposed_mean_what_was_tried():
         assert Draft.model_validate(tomllib.loads(shown)) == draft
         assert parse_recipe(recipe.encode()).model_dump() == draft.model_dump(exclude={"checks"})
         assert parse_checks(checks) == draft.checks
+
+
+@pytest.mark.parametrize("page", ["docs/drafting-a-setup.md", "core/tools/drafting/instructions.md"])
+def test_the_examples_for_people_and_for_the_agent_are_drafts(page):
+    (example,) = [each for each in Path(page).read_text().split("```") if "[[services]]\n" in each]
+
+    assert parse_draft(example.removeprefix("toml"))[0].checks[0].junit == "report.xml"
