@@ -265,6 +265,14 @@ async def test_a_lock_file_that_an_older_pipenv_hashed_is_not_stale(version, is_
     assert ("pipenv verify" in (await found(files)).setup) is is_doubted
 
 
+@pytest.mark.parametrize(("start", "is_built"), [("", True), ("# ", False)])
+async def test_static_files_are_collected_if_pages_need_their_manifest(start, is_built):
+    settings = f"{start}STATICFILES_STORAGE = 'storage.ManifestStaticFilesStorage'"
+    files = {"manage.py": MANAGE, "site/settings.py": settings, "requirements.txt": "django"}
+
+    assert ("manage.py collectstatic" in (await found(UNITTEST | files)).build) is is_built
+
+
 async def test_pip_installs_poetrys_versions_for_an_old_python():
     files = {"pyproject.toml": PACKAGE, "poetry.lock": "", ".python-version": "3.9"}
     setup = (await found(files, Pythons("3.11.7", "3.9.18"))).setup

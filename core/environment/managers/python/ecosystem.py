@@ -72,7 +72,7 @@ async def _install(project: Project, machine: Machine) -> Install | None:
         install,
         setup=script([*start, *steps.install, *missing, _importable(project), *native.preparation(compiled)]),
         relock=script([*start, steps.relock]) if is_locked else "",
-        build=script(native.build(compiled)),
+        build=script(filter(None, [*native.build(compiled), suites[0].build])),
         env={**_ENV, **steps.env},
     )
 

@@ -36,6 +36,7 @@ class Suite:
     check: Check | None = None
     needs: tuple[str, ...] = ()
     """The packages without which it can't start."""
+    build: str = ""
 
 
 async def find_suite(
@@ -74,12 +75,13 @@ async def find_suite(
         ),
     )
     django = await _django_settings(project, commands, manage)
+    build = await _static_files(project, manage, django)
     if (
         not uses_pytest
         and "pytest-django" not in declared
         and (check := await _django(project, manage, django, tests, python))
     ):
-        return Suite(check)
+        return Suite(check, build=build)
     is_plain = all("TestCase" in text for text in samples if "def test" in text) and any(
         "TestCase" in text for text in samples
     )
@@ -111,7 +113,7 @@ async def find_suite(
         needs.append("pytest-django")
     options += ["--continue-on-collection-errors", f"--junitxml={REPORT}"]
     run = f"{python} -m pytest {join(options)}"
-    return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)))
+    return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)), build)
 
 
 def _tests(project: Project, members: Collection[str]) -> tuple[list[str], tuple[str, ...]]:
@@ -177,6 +179,15 @@ async def _django_settings(project: Project, commands: str, manage: str) -> str:
             return path.removesuffix(".py").replace("/", ".")
     found = _SETTINGS_MODULE.search(await project.folder.read(manage))
     return found[1] if found else ""
+
+
+async def _static_files(project: Project, manage: str, settings: str) -> str:
+    """With hashed file names, no page renders before these are collected. Other tests run even so."""
+    module = posixpath.join(posixpath.dirname(manage), settings.replace(".", "/"))
+    text = await project.folder.text(f"{module}.py", f"{module}/__init__.py")
+    if not (manage and re.search(r"(?m)^[^#\n]*ManifestStaticFilesStorage", text)):
+        return ""
+    return f"{{ .venv/bin/python {manage} collectstatic --noinput --settings {settings} || true; }}"
 
 
 async def _django(
