@@ -84,6 +84,10 @@ class Registry(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
+    def do_CONNECT(self):
+        self.server.tunnels.append(self.path)
+        self.send_error(403)
+
     def release(self, name, version):
         content = TARBALLS[path := f"/{name}/-/{name}-{version}.tgz"]
         dist = {
@@ -187,6 +191,7 @@ class Checkout:
 def checkout(request, tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Registry) as server:
         server.url, server.unreleased = f"http://127.0.0.1:{server.server_port}", {("tax", "1.1.0")}
+        server.tunnels = []
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
             yield Checkout(tmp_path, server, getattr(request, "param", "npm"))
@@ -261,6 +266,15 @@ async def test_the_tests_of_a_recursive_script_are_counted(checkout):
 
     counts = read_summary(checkout.check(fails=True)).counts
     assert (counts.passed, counts.failed) == (1, 1)
+
+
+@pytest.mark.parametrize("checkout", ["yarn-berry"], indirect=True)
+async def test_yarn_goes_out_through_the_proxy(checkout):
+    settings = "npmRegistryServer: https://127.0.0.1:1\nhttpRetry: 0\n"
+    await checkout.infer({"package.json": SHOP, ".yarnrc.yml": settings})
+    checkout.failure()
+
+    assert "127.0.0.1:1" in checkout.registry.tunnels
 
 
 async def test_clashing_peers_and_a_failing_install_script_fail_no_install(checkout):

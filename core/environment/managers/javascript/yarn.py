@@ -47,6 +47,8 @@ def _berry(project: Project, settings: str, version: str) -> Steps:
     skip = "--skip-builds" if version == "2" else "--mode=skip-build"
     return Steps(
         provide=any_yarn if has_own else provide("yarn", version, "@yarnpkg/cli-dist"),
+        # It reads no proxy from the usual variables.
+        prelude='export YARN_HTTP_PROXY="$http_proxy" YARN_HTTPS_PROXY="$https_proxy"',
         download=f"{install} {skip}",
         compile=install,
         relock=f"{cache}{mutable}yarn install {skip}",
