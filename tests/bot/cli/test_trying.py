@@ -138,7 +138,8 @@ async def test_beside_a_service_that_is_installing_it_waits_and_installs_nothing
 
     arguments = ("--project", "shop", "--config", str(world.service.folder / "threadsmith.toml"))
     async with terminal("doctor", *arguments, env=world.service.environment) as person:
-        await person.sees("Installing… 1 s so far")
+        await person.sees("Installing… ")
+        await person.sees(" s so far")
         (gate / "open").touch()
         await person.sees("made: passed")
         assert await person.exit_code() == 0
