@@ -70,7 +70,7 @@ class Recipe(Section):
     env: dict[VariableName, str] = Field(default_factory=dict)
     """Variables for commands. The agent can read them."""
     image: Text | None = None
-    """An [OCI image](environment.md#images) that commands see in place of the host's toolchains."""
+    """An [OCI image](images.md) that commands see in place of the host's toolchains."""
     services: tuple[Service, ...] = ()
     """A [server](environment.md#services) that starts in the sandbox, before a run's first command."""
 

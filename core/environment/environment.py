@@ -241,6 +241,11 @@ class Environment:
         if not self._trial and (news := [each for each in plan.remarks if each not in facts.told]):
             await self._complain(EnvironmentBroken("\n".join(news[:MOST_NAMED])))
             await self._state.note(told=tuple(plan.remarks))
+        if facts.environment and facts.image != plan.image_digest:
+            # Even if no other can be installed: it was made for other programs and libraries.
+            await self._background.stop()
+            await copies.clear_away(self._worktree)
+            facts = await self._state.facts()
         try:
             await self._installer.equip(self._launcher, plan, facts.programs)
             if self._trial:
@@ -311,8 +316,12 @@ class Environment:
         return next(iter(fresh if exactly else fresh or found), None)
 
     async def _install_own(self, plan: Plan, permit: Permit, relock: str = "") -> Installed:
-        start_from = None
-        if self._launcher.project.setup_secrets and (trusted := await self.plan()).setup:
+        start_from, trusted = None, await self.plan()
+        if (
+            self._launcher.project.setup_secrets
+            and trusted.setup
+            and trusted.image_digest == plan.image_digest
+        ):
             with suppress(EnvironmentBroken):
                 start_from = await self._shared(trusted)
         worktree = self._worktree
@@ -347,6 +356,7 @@ class Environment:
             environment=prepared and prepared.id,
             planned=f"{plan.key} {self._worktree.base.commit}",
             own_tree=prepared.record.tree if prepared and prepared.record.owner else None,
+            image=plan.image_digest,
             is_layered=is_layered,
             is_built=False,
             programs=programs,

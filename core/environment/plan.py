@@ -103,6 +103,10 @@ class Plan:
         return image
 
     @property
+    def image_digest(self) -> str | None:
+        return self.pinned_image.digest if self.pinned_image else None
+
+    @property
     def services(self) -> tuple[Service, ...]:
         return tuple(self._given("services", ()))
 
@@ -140,7 +144,7 @@ class Plan:
     @cached_property
     def needs(self) -> str:
         """The same for two trees that download the same things."""
-        image = self.pinned_image.digest if self.pinned_image else self.image
+        image = self.image_digest or self.image
         how = (self.setup, self.env, self.inference.path, image, self.surroundings)
         return digest(how, self.manifests.dependencies if self.setup else None)
 

@@ -15,6 +15,8 @@ class Facts(BaseModel, frozen=True):
     """The plan's key and the base commit for which that was chosen."""
     own_tree: str | None = None
     """The thread's own files, if it was installed from them."""
+    image: str | None = None
+    """The digest of the image in which it was installed."""
     is_layered: bool = False
     is_built: bool = False
     programs: tuple[str, ...] = ()

@@ -63,6 +63,8 @@ def surroundings(policy: Policy, plan: Plan | None, checks: Sequence[Check]) -> 
     project = policy.project
     hosts = f"only {', '.join(project.network)}" if project.network else "no host at first"
     sentences = [_SANDBOXED.format(hosts=hosts) if policy.confinement is Confinement.SANDBOX else _UNCONFINED]
+    if plan and plan.image:
+        sentences.append("They see the project's container image, read-only, which may lack git.")
     if plan and plan.setup:
         sentences.append(_INSTALLED)
     if plan and plan.build:

@@ -186,6 +186,14 @@ async def test_a_moved_tag_is_taken_up_once_pulled_and_gets_an_install_of_its_ow
     assert await run(bench, both) == "22"
 
 
+async def test_a_thread_keeps_nothing_that_was_installed_for_another_root(bench, tmp_path):
+    bench.configure(setup="echo host > made")
+    assert await run(bench, "cat made") == "host\n"
+    await restart(bench, setup="echo host > made", image=f"oci:{tmp_path}/missing:latest")
+    async with bench.open() as workspace:
+        assert (await workspace.run("test -e made", 60)).exit_code == 1
+
+
 async def test_a_pull_that_is_cut_off_is_never_handed_out(bench, registry):
     bench.configure(image=(name := registry.push("1", base(), edition(1))))
     registry.may_send.clear()

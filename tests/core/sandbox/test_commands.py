@@ -135,7 +135,7 @@ async def test_commands_stop_when_the_disk_is_low(bench, monkeypatch):
     monkeypatch.setattr(
         "shutil.disk_usage", lambda _: SimpleNamespace(free=0 if family.started() else 10**12)
     )
-    assert not bench.workspaces.disk_is_low()
+    assert not bench.workspaces.disk.is_low()
     async with bench.open() as workspace:
         assert (await workspace.run(family.command, 60)).stop is Stop.DISK
         with pytest.raises(WorkspaceError, match="disk is almost full"):
