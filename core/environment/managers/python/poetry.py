@@ -13,6 +13,7 @@ from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
 LOCK_FILE = "poetry.lock"
 _CACHE = 'export POETRY_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/poetry"'
 _ADD_MIRROR = 'if [ -n "$PIP_INDEX_URL" ]; then poetry source add -q pip-index "$PIP_INDEX_URL"; fi'
+_DOCS = {"doc", "docs", "documentation"}
 _ENV = {
     "POETRY_VIRTUALENVS_CREATE": "true",
     "POETRY_VIRTUALENVS_IN_PROJECT": "true",
@@ -23,9 +24,10 @@ _ENV = {
 async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
     is_locked = LOCK_FILE in project.folder.paths
     usual = [name for name in project.groups if not project.tool("poetry", "group", name).get("optional")]
-    groups = sorted({*usual, *for_tests(project.groups)} - {"doc", "docs", "documentation", "main"})
+    groups = sorted({*usual, *for_tests(project.groups)} - _DOCS)
     extras = locked_extras(project) if is_locked else for_tests(project.extras)
-    selection = options("--only", [",".join(["main", *groups])]) + options("--extras", extras)
+    selection = options("--with", groups) + options("--extras", extras)
+    selection += options("--without", (name for name in usual if name in _DOCS))
     has_root = _has_root(project)
     install = f"poetry install --no-interaction --compile{selection}{'' if has_root else ' --no-root'}"
     by_pip = [
