@@ -77,6 +77,7 @@ def pip_arguments(install):
     ("files", "expected"),
     [
         ({}, ["pytest"]),
+        ({"requirements.txt": "pytest\npytest-django"}, ["-r requirements.txt", "django"]),
         ({"pyproject.toml": "[tool.pytest.ini_options]\naddopts = '--cov'"}, ["pytest pytest-cov"]),
         ({"requirements.txt": "flask", "requirements-docs.txt": "sphinx"}, ["-r requirements.txt", "pytest"]),
         (

@@ -14,12 +14,17 @@ from core.environment.managers.python.failures import FAILURES
 from core.environment.managers.python.interpreter import Interpreter, choose_interpreter
 from core.environment.managers.python.project import MANIFESTS, Project, read_project
 from core.environment.managers.python.requirements import read_requirements
-from core.environment.managers.python.steps import Manager, Steps, pip_install, provide, script
+from core.environment.managers.python.steps import PIP, Manager, Steps, pip_install, provide, script
 from core.environment.managers.python.suite import Suite, find_suite, from_below
 from core.environment.source import Source
 
 MANAGERS = (uv.UV, poetry.POETRY, pdm.PDM, pipenv.PIPENV)
 _MANIFEST = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.py|Pipfile|requirements[\w-]*\.txt|manage\.py)$")
+_LOCAL_REQUIREMENT = re.compile(r"(?m)^\.|^[\w.-]{1,100}/|\bfile:|[{,][ \t]*path[ \t]*=")
+_MAKE_EDITABLE = (
+    "find .venv -name direct_url.json | xargs -r grep -h '\"dir_info\"' | grep -v '\"editable\": *true' |\n"
+    f'  sed -E \'s/.*"(file:[^"]*)".*/--editable=\\1/\' | xargs -r {PIP} install --no-deps'
+)
 # Without these, `uv run` would try to bring .venv up to date, and there is no network.
 _ENV = {"UV_NO_SYNC": "1", "UV_PYTHON_DOWNLOADS": "never"}
 
@@ -53,6 +58,7 @@ async def _install(project: Project, machine: Machine) -> Install | None:
         lock_file=manager.lock_file
         if is_locked
         else next((each for each in steps.inputs if checks and each == "requirements.txt"), None),
+        prefetch=native.prefetch([project, *steps.members.values()]),
         checks=checks,
         inputs=_patterns([*project.inputs, *steps.inputs, manager.lock_file]) if has_manifest else (),
         path=python.path,
@@ -70,7 +76,16 @@ async def _install(project: Project, machine: Machine) -> Install | None:
     missing = pip_install(list(needs))
     return replace(
         install,
-        setup=script([*start, *steps.install, *missing, _importable(project), *native.preparation(compiled)]),
+        setup=script(
+            [
+                *start,
+                *steps.install,
+                *await _editable_locals(project, steps),
+                *missing,
+                _importable(project),
+                *native.preparation(compiled),
+            ]
+        ),
         relock=script([*start, steps.relock]) if is_locked else "",
         build=script(filter(None, [*native.build(compiled), suites[0].build])),
         env={**_ENV, **steps.env},
@@ -119,6 +134,12 @@ def _of_member(suite: Suite, folder: str) -> Suite:
     name = f"{re.sub(r'[^a-z0-9_-]', '.', folder.lower())[-40:]}-{suite.check.name}"
     cwd = f"{folder}/{suite.check.cwd}".removesuffix("/.")
     return replace(suite, check=suite.check.model_copy(update={"name": name, "cwd": cwd}))
+
+
+async def _editable_locals(project: Project, steps: Steps) -> list[str]:
+    """A package that comes from a folder of the repository would be a copy of the base's code."""
+    texts = [await project.folder.read(path) for path in (*project.inputs, "Pipfile", *steps.inputs)]
+    return [_MAKE_EDITABLE] * any(map(_LOCAL_REQUIREMENT.search, texts))
 
 
 def _importable(project: Project) -> str:

@@ -1,9 +1,10 @@
 """Extensions in C, Cython or Rust, which have to be compiled from the files in hand."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from shlex import join
 
+from core.environment.managers.manager import BUILD_WHEELS
 from core.environment.managers.python.documents import at, strings
 from core.environment.managers.python.manifests import option_lines
 from core.environment.managers.python.project import Project
@@ -59,6 +60,14 @@ def build(projects: Mapping[str, Project]) -> list[str]:
         # Cargo keeps its compiled dependencies, and goes by the files' times.
         return ["git ls-files -z '*.rs' | xargs -0r touch -c --", f"CARGO_NET_OFFLINE=true {install}"]
     return [install] if projects else []
+
+
+def prefetch(projects: Iterable[Project]) -> str:
+    """pip builds even an editable install apart, with tools that it downloads each time."""
+    tools = dict.fromkeys(line for project in projects if project.is_package for line in _tools(project))
+    download = f'python3 -m pip download -q --retries 0 -d "$CACHE_DIR/{BUILD_WHEELS}"'
+    # One at a time, since an index may lack one that isn't needed.
+    return f'for tool in {join(tools)}; do {download} -- "$tool"; done' if tools else ""
 
 
 def _tools(project: Project) -> list[str]:

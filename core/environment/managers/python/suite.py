@@ -81,7 +81,8 @@ async def find_suite(
         and "pytest-django" not in declared
         and (check := await _django(project, manage, django, tests, python))
     ):
-        return Suite(check, build=build)
+        # A library often leaves Django itself to its CI's matrix.
+        return Suite(check, ("django",) * project.is_package, build)
     is_plain = all("TestCase" in text for text in samples if "def test" in text) and any(
         "TestCase" in text for text in samples
     )
@@ -111,6 +112,8 @@ async def find_suite(
             *(["-o", f"pythonpath={posixpath.dirname(manage)}"] if "/" in manage else []),
         ]
         needs.append("pytest-django")
+    if "pytest-django" in {*declared, *needs}:
+        needs.append("django")
     options += ["--continue-on-collection-errors", f"--junitxml={REPORT}"]
     run = f"{python} -m pytest {join(options)}"
     return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)), build)
