@@ -169,6 +169,12 @@ async def test_every_included_file_is_an_input():
             UNITTEST | {"manage.py": MANAGE, ".github/workflows/a.yml": "--settings=a.prod\n--settings=a.ci"},
             *("django", ".", "--settings a.ci"),
         ),
+        (
+            PYTEST
+            | {"requirements.txt": "pytest-django", "tests/app/site/conf.py": ""}
+            | {"tox.ini": "[testenv]\nsetenv = DJANGO_SETTINGS_MODULE=site.conf"},
+            *("pytest", ".", "--ds site.conf -o pythonpath=tests/app"),
+        ),
         (UNITTEST | {"manage.py": "import flask"}, "unittest", ".", "discover"),
         (UNITTEST | {"runtests.py": "import django"}, "django", ".", "python3 runtests.py"),
         (

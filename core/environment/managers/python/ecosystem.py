@@ -20,7 +20,7 @@ from core.environment.source import Source
 
 MANAGERS = (uv.UV, poetry.POETRY, pdm.PDM, pipenv.PIPENV)
 _MANIFEST = re.compile(r"(?:^|/)(?:pyproject\.toml|setup\.py|Pipfile|requirements[\w-]*\.txt|manage\.py)$")
-_LOCAL_REQUIREMENT = re.compile(r"(?m)^\.|^[\w.-]{1,100}/|\bfile:|[{,][ \t]*path[ \t]*=")
+_LOCAL_REQUIREMENT = re.compile(r"(?m)^\.|^[\w.-]{1,100}/|\bfile:|\bpath[ \t]*=(?![^\n]{0,200}\.py\b)")
 _MAKE_EDITABLE = (
     "find .venv -name direct_url.json | xargs -r grep -h '\"dir_info\"' | grep -v '\"editable\": *true' |\n"
     f'  sed -E \'s/.*"(file:[^"]*)".*/--editable=\\1/\' | xargs -r {PIP} install --no-deps'

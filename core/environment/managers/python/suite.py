@@ -106,11 +106,8 @@ async def find_suite(
         options += ["-o", "python_files=test_*.py *_test.py tests.py test.py"]
     is_set_up = re.search(r"(?i)django_settings_module|--ds\b|settings\.configure", settings + conftest)
     if django and not is_set_up and (manage or "pytest-django" in {*declared, *needs}):
-        options += [
-            "--ds",
-            django,
-            *(["-o", f"pythonpath={posixpath.dirname(manage)}"] if "/" in manage else []),
-        ]
+        root = posixpath.dirname(manage) if manage else _import_root(project, django)
+        options += ["--ds", django, *(["-o", f"pythonpath={root}"] if root else [])]
         needs.append("pytest-django")
     if "pytest-django" in {*declared, *needs}:
         needs.append("django")
@@ -182,6 +179,13 @@ async def _django_settings(project: Project, commands: str, manage: str) -> str:
             return path.removesuffix(".py").replace("/", ".")
     found = _SETTINGS_MODULE.search(await project.folder.read(manage))
     return found[1] if found else ""
+
+
+def _import_root(project: Project, module: str) -> str:
+    """The folder from which it can be imported. Empty for the top."""
+    ending = f"/{module.replace('.', '/')}.py"
+    roots = (f"/{path}".removesuffix(ending) for path in project.folder.paths if f"/{path}".endswith(ending))
+    return min(sorted(roots), key=len, default="").lstrip("/")
 
 
 async def _static_files(project: Project, manage: str, settings: str) -> str:
