@@ -16,6 +16,7 @@ import structlog
 
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.decoding import readable
+from core.environment.registry_settings.tokens import without_tokens
 from core.errors import WorkspaceError
 from core.sandbox.processes import Bounds, Program, run
 
@@ -54,7 +55,7 @@ class Findings:
             address = re.split(r"[?#]", url[3][user.end() if user else 0 :])[0]
             with suppress(ValueError):
                 self.endpoints.append(Endpoint.parse(address.partition("/")[0], WEB_PORTS[url[2].lower()]))
-                return f"{url[1]}://{address}"
+                return f"{url[1]}://{without_tokens(address)}"
         elif text.startswith(("file:/", "/", "~/")):
             text = str(Path.home()) + text[1:] if text.startswith("~") else text
             path = unquote(re.sub(r"^file:(//(localhost)?)?", "", text)) if text.startswith("file:") else text

@@ -13,6 +13,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from core.environment.registry_settings.findings import Findings, ask, environ_without, read_text
+from core.environment.registry_settings.tokens import without_tokens
 
 SAMPLED_PAGES = 20
 VARIABLES = {
@@ -50,7 +51,7 @@ async def find() -> Findings:
 
 
 def without_users(hosts: str) -> str:
-    return " ".join(host.rpartition("@")[2] for host in hosts.split())
+    return " ".join(without_tokens(host.rpartition("@")[2]) for host in hosts.split())
 
 
 def linked_folders(indexes: list[Path]) -> list[Path]:

@@ -5,6 +5,7 @@ import json
 import re
 
 from core.environment.registry_settings.findings import Findings, ask
+from core.environment.registry_settings.tokens import without_tokens
 
 
 async def find() -> Findings:
@@ -17,7 +18,7 @@ async def find() -> Findings:
     lines = []
     for source, mirror in re.findall(r"^mirror\.([^=\s]+)=(\S+)$", settings, re.MULTILINE):
         if "@" not in source and (url := found.registry(mirror)):
-            key = source.upper().replace(".", "__").replace("-", "___")
+            key = without_tokens(source).upper().replace(".", "__").replace("-", "___")
             lines.append(f"BUNDLE_MIRROR__{key}: {json.dumps(url)}\n")
     if lines:
         found.home_files[".bundle/config"] = "".join(["---\n", *lines])

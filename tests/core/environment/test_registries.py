@@ -4,10 +4,12 @@ import json
 import os
 import random
 import shutil
+import string
 import tomllib
 from pathlib import Path
 
 import pytest
+from structlog.testing import capture_logs
 
 from core.config.hosts import Endpoint
 from core.environment.registries import Registries
@@ -69,6 +71,31 @@ extra-index-url =
     assert found.env["PIP_INDEX_URL"] == "https://mirror.test/simple"
     assert found.env["PIP_TRUSTED_HOST"] == "plain.test"
     assert not any(name.startswith("UV_") for name in found.env | (await uv.find()).env)
+
+
+async def test_a_token_in_the_path_is_left_out_and_the_registry_stays(home, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", "https://once.test/SEKRETTOKEN123/acme/simple/")
+    with capture_logs() as logs:
+        found, _ = await uv.find(), await uv.find()
+    assert found.env == {"UV_DEFAULT_INDEX": "https://once.test/token-left-out/acme/simple/"}
+    assert "SEKRET" not in repr([found, logs])
+    assert ["setup_secrets" in each["event"] for each in logs] == [True]
+
+
+def test_tokens_are_told_from_names():
+    names = (
+        "artifactory/api/pypi/pypi-remote2/simple repository/maven-public api/v4/projects/12345678/packages "
+        "v2 2024-01-15 20240115T120000Z 20240115120000 whl/cu121 manylinux2014_x86_64 MyCompanyPackages "
+        "_packaging/Team.Feed@Release/npm/registry py311-cu121-torch2.1 THIRDPARTYLIBS nexus3/ubuntu2204"
+    )
+    for url in (f"https://mirror.test/{path}/" for path in names.split()):
+        assert Findings().registry(url) == url
+    chance, plain = random.Random(3), string.ascii_letters + string.digits
+    tokens = ["0b1e7c52-3f4a-4d6b-9a10-5c2e8f7d1a34", "***"]
+    for letters, size in ((plain, 16), (plain, 40), (f"{plain}-_", 24), ("0123456789abcdef", 32)):
+        tokens += ["".join(chance.choices(letters, k=size)) for _ in range(250)]
+    missed = [each for each in tokens if each in Findings().registry(f"https://mirror.test/{each}/simple")]
+    assert len(missed) < 10 and all(len(each) < 32 for each in missed) and not {*missed} & {*tokens[:2]}
 
 
 async def test_uv(home, monkeypatch):
