@@ -16,7 +16,9 @@ _EVERY_TEST = (
 _GEM = re.compile(
     r"""(?:(?:^|[{;] )gem|\.add_(?:runtime_|(development)_)?dependency)[ (]+(?:["']|%q<)([\w.-]+)["'>](.*)"""
 )
-_NEEDS_GEMS = re.compile(r"^[^#\n]*(?:(?:^|[{;])[ \t]*gem[ (]|add_\w*dependency|eval_gemfile)", re.MULTILINE)
+_NEEDS_GEMS = re.compile(
+    r"^[^#\n]*(?:(?:^|[{;])[ \t]*gem[ (]|add_\w{0,20}dependency|eval_gemfile)", re.MULTILINE
+)
 _TEST_TASK = re.compile(
     r"TestTask\.(?:new|create)(?:[ (]+:test\b|\s+(?:do\b|\{)|\s*$)|task[ (]+:?test\b", re.MULTILINE
 )
@@ -96,7 +98,7 @@ def read_gemfile(text: str) -> Declared:
         elif _SOURCES.match(line):
             entries.append((line.replace('"', "'"), "declared"))
         if _OPENS_BLOCK.search(line):
-            blocks.append(re.findall(r"""[:"'](\w+)""", line) if line.startswith("group") else [])
+            blocks.append(re.findall(r"""[:"'](\w+)""", line[:200]) if line.startswith("group") else [])
         elif line == "end" and blocks:
             blocks.pop()
     return declared(entries)

@@ -18,7 +18,7 @@ _SCRIPTS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gra
 # Each test task fetches all that it would load, and is then skipped.
 _FETCH_ONLY = "allprojects { tasks.withType(Test) { onlyIf { it.inputs.files.files; false } } }"
 _BLOCKS = re.compile(r"\b(?:dependencies|dependencyManagement|plugins|repositories|resolutionStrategy) ?\{")
-_COORDINATES = re.compile(r"""(\w+)\W{1,3}(?:\w+\(["'])?(?<=["'])([\w.-]+:[\w.-]+)(?::([^"']+))?["']""")
+_COORDINATES = re.compile(r"""\b(\w+)\W{1,3}(?:\w+\(["'])?(?<=["'])([\w.-]+:[\w.-]+)(?::([^"']+))?["']""")
 _SETTING = re.compile(r"""(?:(?:def|val|var) )?([\w.-]+) ?= ?["']?(\d+\.[\w.+-]+|\d+(?=["']))["']?,?""")
 _OWN_VERSION = re.compile(r"(?:\w+\.)?(?:(?:project|app|lib|mod|plugin)_?)?version(?:_?name|_?code)?", re.I)
 

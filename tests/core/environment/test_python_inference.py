@@ -245,7 +245,7 @@ async def test_a_pinned_python_is_used_or_named(files, version, note):
     [
         (
             {"pyproject.toml": PACKAGE + "requires-python = '>=3.14'"},
-            "needs Python >=3.14, and this machine has only 3.11",
+            "needs Python >=3.14, and this machine has only 3.11.7.",
         ),
         ({"pyproject.toml": PACKAGE, "uv.lock": "", "poetry.lock": ""}, "which of uv.lock and poetry.lock"),
         ({"pyproject.toml": "[project"}, "pyproject.toml can't be read"),

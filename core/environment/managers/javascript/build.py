@@ -49,8 +49,8 @@ def _build_script(package: Package) -> str:
 
 
 def _runs(package: Package, script: str, other: str) -> bool:
-    ran = package.commands(script)
-    return all(words in ran for words in package.commands(other))
+    ran = set(map(tuple, package.commands(script)))
+    return all(tuple(words) in ran for words in package.commands(other))
 
 
 async def _loaded_when_built(project: Project, suite: Suite) -> set[str]:

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from core.environment.managers.manager import Declared
@@ -85,11 +86,12 @@ class Package:
         names = [f"pre{script}", script, f"post{script}"] if with_pre_and_post else [script]
         for name in names:
             for words in split_commands(scripts.get(name, "")):
-                called = [each for each in _called_scripts(words, scripts) if each != name]
+                others = (each for each in _called_scripts(words, scripts) if each != name)
+                called = list(islice(others, MOST_FOLLOWED_SCRIPTS))
                 found += [] if called else [words]
                 around = (f"{when}{each}" for each in called for when in ("pre", "", "post"))
-                if len(names) < MOST_FOLLOWED_SCRIPTS:
-                    names += [each for each in dict.fromkeys(around) if each in scripts and each not in names]
+                new = (each for each in around if each in scripts and each not in names)
+                names += islice(dict.fromkeys(new), MOST_FOLLOWED_SCRIPTS - len(names))
                 # A manager is needed even where it only calls another script.
                 found += [[words[0], "run", *called]] if called and words[0] in MANAGERS else []
         return found
@@ -109,7 +111,7 @@ def split_commands(script: str) -> list[list[str]]:
             elif word not in _WRAPPERS and not re.match(r"\w+=|-", word):
                 commands[-1].append(re.sub(r"^(?:\./)?node_modules/(?:\S*/)?bin/|^\S*\.bin/", "", word))
     except ValueError:
-        return [script.split()]
+        return [script[:LONGEST_SCRIPT].split()]
     return [words for words in commands if words]
 
 
@@ -126,7 +128,7 @@ def _called_scripts(words: list[str], scripts: Mapping[str, str]) -> Iterator[st
     ):
         if is_explicit := names[:1] in (["run"], ["run-script"]):
             names = names[1:]
-        if names and (prefix := re.match(r"/\^?([\w:-]+).*/$", names[0])):
+        if names and (prefix := re.match(r"/\^?([\w:-]++).*/$", names[0])):
             yield from (name for name in scripts if name.startswith(prefix[1]))
         elif is_explicit or program != "bun":
             yield from (name for name in names[:1] if name in scripts)

@@ -40,7 +40,7 @@ async def choose_node(folder: Source, package: Package, machine: Machine) -> Nod
         return Node(usual)
     place, wanted = pins[0]
     # Failing the very version, one of its major release is the closest. Then comes what else is allowed.
-    major = re.fullmatch(r"v?(\d+)[\d.]*", wanted)
+    major = re.fullmatch(r"v?(\d{1,9})(?:\.[\d.]*)?", wanted)
     ranges = [wanted, *([major[1]] if major else []), *(each for _, each in pins[1:])]
     found = await machine.versions("node")
     chosen = next((node for each in ranges for node in found if satisfies(node.version, each)), usual)

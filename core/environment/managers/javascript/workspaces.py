@@ -15,6 +15,7 @@ from core.environment.source import Source
 PNPM_WORKSPACE = "pnpm-workspace.yaml"
 MOST_MEMBERS = 300
 MOST_PATTERNS = 300
+MOST_OPEN_ENDS = 3
 LARGEST_SETTINGS = 200_000
 _PATTERN = re.compile(r"!?[\w@*.][\w@*. /+-]{0,200}")
 
@@ -27,9 +28,10 @@ def parse_yaml(text: str) -> dict[str, Any]:
         events = list(yaml.parse(text[:LARGEST_SETTINGS], yaml.BaseLoader))
         # An alias of a table can stand for more than memory holds, once it is written out.
         tables = {event.anchor for event in events if isinstance(event, yaml.CollectionStartEvent)}
-        if len(text) > LARGEST_SETTINGS or any(
-            isinstance(event, yaml.AliasEvent) and event.anchor in tables for event in events
-        ):
+        aliases = [event.anchor for event in events if isinstance(event, yaml.AliasEvent)]
+        sizes = {event.anchor: len(event.value) for event in events if isinstance(event, yaml.ScalarEvent)}
+        written_out = len(text) + sum(sizes.get(alias, 0) for alias in aliases)
+        if written_out > LARGEST_SETTINGS or tables.intersection(aliases):
             raise ValueError("it is too large, or has aliases of tables")
         settings = yaml.load(text, yaml.BaseLoader) or {}
     except (yaml.YAMLError, RecursionError):
@@ -54,9 +56,14 @@ async def member_patterns(folder: Source, package: Package) -> list[str]:
     ]
     return [
         f"{'!' * each.startswith('!')}{posixpath.normpath('/' + each.lstrip('!') + '/package.json')}"
-        for each in patterns
-        if ".." not in each and each.count("*") < 8
+        for each in patterns[:MOST_PATTERNS]
+        if ".." not in each and _open_ends(each) <= MOST_OPEN_ENDS
     ]
+
+
+def _open_ends(pattern: str) -> int:
+    """The stars that could end in many places. Each multiplies the time that a match takes."""
+    return sum(max(0, part.count("*") - 1) for part in pattern.split("/"))
 
 
 async def read_members(folder: Source, patterns: Iterable[str]) -> list[Package]:
@@ -64,7 +71,7 @@ async def read_members(folder: Source, patterns: Iterable[str]) -> list[Package]
     matches = GitIgnoreSpec.from_lines(patterns).match_file
     paths = (path for path in folder.paths if path.endswith("/package.json") and "node_modules/" not in path)
     members = []
-    for path in sorted(filter(matches, paths))[:MOST_MEMBERS]:
+    for path in (await asyncio.to_thread(lambda: sorted(filter(matches, paths))))[:MOST_MEMBERS]:
         with suppress(ValueError):
             if path.isprintable() and not path.startswith("-"):
                 members.append(Package.parse(await folder.read(path), posixpath.dirname(path)))

@@ -10,7 +10,10 @@ from core.environment.managers.python.project import Project
 from core.environment.managers.python.requirements import include, lines_of, parse
 
 MOST_ENVIRONMENTS = 500
+MOST_ALTERNATIVES = 50
+MOST_LINES = 1000
 MOST_WORKFLOWS = 10
+_TOX_KEYS = ("deps", "extras", "dependency_groups", "commands", "setenv", "set_env")
 _CONDITION = re.compile(r"([\w!.{}, -]+?) *:(?: +|$)(.*)")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 _PYTHON_FACTOR = re.compile(r"(?:py(?:thon)?)?3\.?\d+|py")
@@ -92,16 +95,16 @@ async def _tox(project: Project, minor: str) -> Table:
 
     def lines(value: str) -> list[str]:
         value = re.sub(r"(?m)^\{\[([^]\n]+)\](\w+)\}", referred, value, count=20)
-        chosen = (_if_met(line[:1000], factors) for line in lines_of(value))
+        chosen = (_if_met(line[:1000], factors) for line in lines_of(value)[:MOST_LINES])
         return [re.sub(r"\{tox(?:inidir|_root)\}/", "", line) for line in chosen if line]
 
-    return {key: lines(value) for key, value in ini.get("testenv", {}).items()}
+    return {key: lines(value) for key, value in ini.get("testenv", {}).items() if key in _TOX_KEYS}
 
 
 def _factors(envlist: str, minor: str) -> set[str]:
     """Of the last environment for this Python that tests released versions."""
     own = {f"py{minor}", f"py{minor.replace('.', '')}", minor, "py3", "py"}
-    every = [set(name.split("-")) for name in _expanded(envlist)]
+    every = [set(name.split("-")) for name in _expanded(envlist, MOST_ENVIRONMENTS)]
     released = [each for each in every if not any(map(_UNRELEASED.search, each))]
     exact = [each for each in released if each & own]
     others = [each for each in released if any(map(_PYTHON_FACTOR.fullmatch, each))]
@@ -113,16 +116,16 @@ def _factors(envlist: str, minor: str) -> set[str]:
 def _if_met(line: str, factors: set[str]) -> str:
     if not (found := _CONDITION.fullmatch(line)):
         return line
-    for option in _expanded(found[1]):
+    for option in _expanded(found[1], MOST_ALTERNATIVES):
         if all((factor.lstrip("!") in factors) != factor.startswith("!") for factor in option.split("-")):
             return found[2]
     return ""
 
 
-def _expanded(text: str) -> list[str]:
+def _expanded(text: str, most_steps: int) -> list[str]:
     """ "py{39,310}-a, b" is three names."""
     queue, done = re.findall(r"(?:[^\s,{}]|\{[^{}]*\})+", text[:5000]), []
-    for _ in range(MOST_ENVIRONMENTS):
+    for _ in range(most_steps):
         if not queue:
             break
         if found := _BRACES.search(name := queue.pop(0)):

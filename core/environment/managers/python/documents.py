@@ -4,6 +4,7 @@ import asyncio
 import configparser
 import hashlib
 import json
+import re
 import tomllib
 from typing import Any
 
@@ -30,9 +31,10 @@ async def load(folder: Source, path: str) -> Table:
 
 def sections(text: str) -> dict[str, dict[str, str]]:
     """Of an INI file. Empty for a broken one, which its own tool will complain of."""
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    # [DEFAULT] would be copied into every section, and a long gap takes the parser quadratic time.
+    parser = configparser.ConfigParser(interpolation=None, strict=False, default_section="")
     try:
-        parser.read_string(text)
+        parser.read_string(re.sub(r"[^\S\n]{80,}", " " * 80, text))
     except configparser.Error:
         return {}
     return {name: dict(parser[name]) for name in parser.sections()}

@@ -81,7 +81,7 @@ async def choose_interpreter(project: Project, machine: Machine) -> Interpreter:
         )
     fitting = [each for each in every if _fits(each, allowed)]
     if not fitting:
-        has = ", ".join(dict.fromkeys(each.minor for each in sorted(every, key=lambda each: each.version)))
+        has = ", ".join(map(str, sorted({each.version for each in every})))
         return Interpreter(
             problem=f"The project needs Python {wording}, and this machine has only {has}. "
             "Install it on the server, or set the project's `image`."

@@ -19,6 +19,7 @@ from core.environment.managers.python.documents import (
 )
 from core.environment.managers.python.requirements import entries, lines_of
 
+MOST_REPEATED_CHARACTERS = 100_000
 _DOWNLOAD_SETTINGS = (
     *("tool.poetry.source", "tool.poetry.extras", "tool.poetry.requires-plugins", "tool.pdm.source"),
     *("tool.pdm.resolution", "tool.setuptools.dynamic.dependencies", "project.requires-python"),
@@ -47,18 +48,27 @@ _DESCRIPTIVE = re.compile(
 
 def groups_of(pyproject: Table) -> dict[str, list[str]]:
     """The standard groups and their forerunners in uv and PDM, each with the groups that it includes."""
-    standard = table(pyproject, "dependency-groups")
-    groups: dict[str, list[str]] = {}
-    for name in standard:
-        included = [name]
-        for each in included:
-            others = (str(entry.get("include-group")) for entry in tables(standard, each))
-            included += [other for other in dict.fromkeys(others) if other not in included]
-        groups[name] = [line for each in included for line in strings(standard, each)]
+    groups = _standard_groups(table(pyproject, "dependency-groups"))
     older = [*table(pyproject, "tool", "pdm", "dev-dependencies").items()]
     for name, lines in [*older, ("dev", at(pyproject, "tool", "uv", "dev-dependencies"))]:
         if lines:
             groups[name] = groups.get(name, []) + strings(lines)
+    return groups
+
+
+def _standard_groups(standard: Table) -> dict[str, list[str]]:
+    """Inclusions share one allowance, since every group may include every other."""
+    sizes = {name: len(as_text(group)) for name, group in standard.items()}
+    groups, room = {}, MOST_REPEATED_CHARACTERS
+    for name in standard:
+        included, seen = [name], {name}
+        for each in included:
+            for other in (str(entry.get("include-group")) for entry in tables(standard, each)):
+                if other not in seen and other in sizes and sizes[other] <= room:
+                    room -= sizes[other]
+                    seen.add(other)
+                    included.append(other)
+        groups[name] = [line for each in included for line in strings(standard, each)]
     return groups
 
 
@@ -120,12 +130,12 @@ def setup_py_options(text: str) -> Table:
         module = _parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return {}
-    known: Table = {}
+    values = _Values()
     for statement in module.body:
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                known[name] = _value(value, known)
-    return {each.arg: _value(each.value, known) for each in _arguments(module) if each.arg}
+                values.assign(name, value)
+    return {each.arg: values.of(each.value) for each in _arguments(module) if each.arg}
 
 
 def read_setup_py(text: str) -> Declared:
@@ -181,22 +191,34 @@ def _is_literal(node: ast.expr) -> bool:
     return not any(isinstance(each, ast.Name) for each in ast.walk(node))
 
 
-def _value(node: ast.expr | None, known: Table, depth: int = 6) -> Any:
-    """Lists are cut short, since adding a name to itself doubles it."""
-    match node if depth else None:
-        case ast.Constant(value=str(text)):
-            return text
-        case ast.Name(id=name):
-            return known.get(name)
-        case ast.List(elts=parts) | ast.Tuple(elts=parts):
-            return strings([_value(part, known, depth - 1) for part in parts])
-        case ast.BinOp(left=left, op=ast.Add(), right=right):
-            sides = (_value(side, known, depth - 1) for side in (left, right))
-            return [each for side in sides if isinstance(side, list) for each in side][:1000]
-        case ast.Dict(keys=keys, values=values):
-            pairs = ((_value(key, known, 1), value) for key, value in zip(keys, values, strict=True))
-            return {key: _value(value, known, depth - 1) for key, value in pairs if isinstance(key, str)}
-    return None
+class _Values:
+    """Each use of a name counts against one allowance, since a name that is made of itself twice doubles."""
+
+    def __init__(self) -> None:
+        self._known: dict[str, tuple[Any, int]] = {}
+        self._room = MOST_REPEATED_CHARACTERS
+
+    def assign(self, name: str, node: ast.expr) -> None:
+        value = self.of(node)
+        self._known[name] = value, len(repr(value))
+
+    def of(self, node: ast.expr | None, depth: int = 6) -> Any:
+        match node if depth else None:
+            case ast.Constant(value=str(text)):
+                return text
+            case ast.Name(id=name) if name in self._known and self._known[name][1] <= self._room:
+                value, size = self._known[name]
+                self._room -= size
+                return value
+            case ast.List(elts=parts) | ast.Tuple(elts=parts):
+                return strings([self.of(part, depth - 1) for part in parts])
+            case ast.BinOp(left=left, op=ast.Add(), right=right):
+                sides = (self.of(side, depth - 1) for side in (left, right))
+                return [each for side in sides if isinstance(side, list) for each in side]
+            case ast.Dict(keys=keys, values=values):
+                pairs = ((self.of(key, 1), value) for key, value in zip(keys, values, strict=True))
+                return {key: self.of(value, depth - 1) for key, value in pairs if isinstance(key, str)}
+        return None
 
 
 class _WithoutDescriptions(ast.NodeTransformer):

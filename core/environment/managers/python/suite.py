@@ -91,16 +91,18 @@ async def find_suite(
         home = posixpath.dirname(min(tests, key=lambda path: path.count("/")))
         while home and f"{home}/__init__.py" in folder.paths:
             home = posixpath.dirname(home)
-        start = f" -s {quote(home)}" if home else ""
+        start = f" -s {quote(home)}" if home and home.isprintable() else ""
         pattern = " -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else ""
         return Suite(Check(name="unittest", run=f"{python} -m unittest discover -v{start}{pattern}"))
     conftest = await folder.text(*conftests[:MOST_SAMPLED_TESTS])
     evidence = "\n".join([settings, *samples])
     needs = ["pytest", *(name for name, sign in _PLUGINS.items() if re.search(sign, evidence))]
+    # A command is text, and a name that isn't UTF-8 has no place in it.
+    nameable = [name for name in apart if name.isprintable()]
     options = (
         []
         if "testpaths" in settings
-        else [f"--ignore={name.rstrip('/')}" for name in apart[:MOST_IGNORED_FOLDERS]]
+        else [f"--ignore={name.rstrip('/')}" for name in nameable[:MOST_IGNORED_FOLDERS]]
     )
     if "python_files" not in settings and any(re.search(r"(?:^|/)tests?\.py$", path) for path in tests):
         options += ["-o", "python_files=test_*.py *_test.py tests.py test.py"]
@@ -144,7 +146,7 @@ async def _pytest_settings(project: Project) -> str:
     files = [
         name for name in ("pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml") if name in folder.paths
     ]
-    uncommented = re.sub(r"(?m)^\s*[#;].*", "", await folder.text(*files))
+    uncommented = re.sub(r"(?m)^[ \t]*[#;].*", "", await folder.text(*files))
     return " ".join([*map(as_text, filter(None, found)), *files, uncommented]).strip()
 
 

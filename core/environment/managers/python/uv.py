@@ -80,7 +80,9 @@ async def _members(project: Project) -> Mapping[str, Project]:
     own = [
         name
         for name in folders
-        if _matches(name, workspace, "members") and not _matches(name, workspace, "exclude")
+        if name.isprintable()
+        and _matches(name, workspace, "members")
+        and not _matches(name, workspace, "exclude")
     ]
     return {name: await read_project(project.folder.below(name)) for name in own[:MOST_MEMBERS]}
 
