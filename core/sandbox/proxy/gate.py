@@ -99,7 +99,8 @@ class Gate:
             return await self.addresses(endpoint)
         await self._admit(endpoint)
         addresses = await self._resolved_soon(endpoint.name)
-        if any(each.is_loopback for each in addresses) or self.proxies.exempts(endpoint, addresses):
+        is_inside = any(_is_inside(self.project, each, endpoint.port) for each in addresses)
+        if is_inside or self.proxies.exempts(endpoint, addresses):
             return await self._checked(endpoint, addresses)
         # The proxy gets the name, by which its own rules go. It may then choose any of the addresses.
         if refused := await self._refused(endpoint, addresses):
@@ -196,6 +197,11 @@ def may_use(project: EnvironmentSettings, address: Address, port: int) -> bool:
         or any(is_listed(project, Endpoint(each, port)) for each in (name, str(address)))
         or any(address in network for network in project.private_networks)
     )
+
+
+def _is_inside(project: EnvironmentSettings, address: Address, port: int) -> bool:
+    """A company's proxy leads out, so not to this machine or to a private address that was listed."""
+    return address.is_loopback or (not _is_public(address) and may_use(project, address, port))
 
 
 def _is_public(address: Address) -> bool:

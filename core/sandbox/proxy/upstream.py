@@ -6,9 +6,12 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from http import HTTPStatus
 from ipaddress import IPv4Address, IPv6Address, ip_network
 from urllib.parse import unquote_to_bytes
+
+import structlog
 
 from core.config.hosts import WEB_PORTS, Endpoint
 
@@ -16,7 +19,10 @@ from core.config.hosts import WEB_PORTS, Endpoint
 _URL = re.compile(
     rb"(?:(?P<kind>[a-zA-Z][a-zA-Z0-9]{1,9})://)?(?:(?P<user>.*)@)?(?P<host>[^@/]*)/?", re.DOTALL
 )
+_SOCKS = re.compile(r"socks\w*://", re.IGNORECASE)
 _WITH_PORT = re.compile(r"(\[.*\]|[^:]*):([0-9]{1,5})")
+
+logger = structlog.get_logger()
 
 
 class ProxyFailure(Exception):
@@ -66,7 +72,14 @@ class ProxyVariables:
     def variable_for(self, endpoint: Endpoint, *, tunnel: bool) -> str | None:
         # Some programs tunnel plain HTTP too, and HTTP_PROXY is meant for that.
         kinds = ["http"] * (not tunnel or endpoint.port == WEB_PORTS["http"]) + ["https"] * tunnel + ["all"]
-        return next((name for kind in kinds for name in _spellings(kind) if name in self.values), None)
+        return next((name for kind in kinds for name in _spellings(kind) if self._counts(name)), None)
+
+    def _counts(self, name: str) -> bool:
+        """SOCKS in ALL_PROXY is an offer to the programs that speak it. The others connect directly."""
+        if name in _spellings("all") and _SOCKS.match(self.values.get(name, "")):
+            _warn_of_socks(name)
+            return False
+        return name in self.values
 
     def exempts(self, endpoint: Endpoint, addresses: Sequence[IPv4Address | IPv6Address]) -> bool:
         listed = " ".join(self.values.get(name, "") for name in _spellings("no"))
@@ -89,6 +102,15 @@ class ProxyVariables:
                     variable, Endpoint.parse(url["host"].decode(), WEB_PORTS["http"]), credentials
                 )
         raise ProxyFailure(f"the service's {variable} is not a proxy's URL. Write it like http://host:3128")
+
+
+@cache
+def _warn_of_socks(variable: str) -> None:
+    logger.warning(
+        "Commands connect directly, since Threadsmith can't speak SOCKS. "
+        "To send them through a proxy, name an http:// one in HTTPS_PROXY and HTTP_PROXY",
+        ignored=variable,
+    )
 
 
 def _spellings(kind: str) -> tuple[str, str]:

@@ -155,14 +155,29 @@ async def test_private_addresses_stay_refused_behind_a_proxy():
     behind = gate_with(PROXIED, network=["10.0.0.7:443", "localhost:5000"])
     expected = {
         "outside.test": "HTTPS_PROXY",
-        "mirror.test": "HTTPS_PROXY",
+        **{host: ["10.0.0.7"] for host in ("mirror.test", "mixed.test")},
         "localhost:5000": ["127.0.0.1"],
-        **dict.fromkeys(["inside.test", "mixed.test", "10.0.0.5", "[::1]", "localhost"], Why.PRIVATE),
+        **dict.fromkeys(["inside.test", "10.0.0.5", "[::1]", "localhost"], Why.PRIVATE),
         **dict.fromkeys(["a.localhost", "127.1", "0x7f000001"], Why.UNREACHABLE),
     }
     assert {host: await way_to(behind, host) for host in expected} == expected
     # The `fetch` tool connects by itself.
     assert await behind.addresses(Endpoint("mirror.test", 443)) == [ip_address("10.0.0.7")]
+
+
+async def test_a_private_address_that_is_listed_is_reached_directly():
+    for listed in ({"network": ["10.0.0.5:5432"]}, {"private_networks": ["10.0.0.0/24"]}):
+        for host in ("10.0.0.5:5432", "inside.test:5432"):
+            assert await way_to(gate_with(PROXIED, **listed), host) == ["10.0.0.5"]
+    installing = gate_with(PROXIED, registries=["mirror.test"])
+    assert await way_to(installing, "mirror.test") == "HTTPS_PROXY"
+    assert await way_to(installing, "mixed.test") is Why.PRIVATE
+
+
+async def test_socks_in_all_proxy_is_passed_over():
+    socks = {"all_proxy": "socks5://proxy.test:1080"}
+    assert await way_to(gate_with(socks, registries=["mirror.test"]), "mirror.test") == ["10.0.0.7"]
+    assert await way_to(gate_with(socks | PROXIED), "outside.test") == "HTTPS_PROXY"
 
 
 async def test_a_look_up_that_hangs_holds_up_only_the_first_connection(monkeypatch):
@@ -208,7 +223,9 @@ async def test_no_proxy_is_read_as_people_write_it():
         "::/0",
     ]
     for listed in direct + proxied:
-        way = await way_to(gate_with(PROXIED | {"NO_PROXY": listed}, network=["10.0.0.7"]), "mirror.test")
+        way = await way_to(
+            gate_with(PROXIED | {"NO_PROXY": listed}, registries=["mirror.test"]), "mirror.test"
+        )
         assert way == (["10.0.0.7"] if listed in direct else "HTTPS_PROXY"), listed
     assert await way_to(gate_with(PROXIED | {"no_proxy": "*"}), "inside.test") is Why.PRIVATE
 
