@@ -20,6 +20,10 @@ DRAFT_TOOL = "draft_setup"
 TRY_TOOL = "try_setup"
 PROPOSE_TOOL = "propose_setup"
 REQUEST = "Work out this project's setup."
+WITHOUT_ADMINS = (
+    "The config names no admin. The operator can run `threadsmith login` and accept it in the console, "
+    "or add people to `admins` under `[slack]` and restart."
+)
 NONE_ACCEPTED = "No setup has been accepted for {project}. Type !setup to have me work one out."
 
 
@@ -61,9 +65,10 @@ def accept(tx: Transaction, conversation: Conversation, session_id: str, draft_i
     draft = proved(tx, session_id, draft_id)
     name = sessions.lock(tx, session_id).project
     if not actor.admin:
+        advice = "Ask one." if conversation.governance.settings.slack.admins else WITHOUT_ADMINS
         raise Refused(
             "Only an admin can accept a setup, because every thread of the project would use it. "
-            "Ask one, or press Open pull request."
+            f"{advice} You can also press Open pull request."
         )
     if not set(conversation.governance.project(name).setup_secrets) <= set(draft.secrets):
         raise Refused("Setup now gets secrets that this card doesn't name. Type !setup for a new card.")

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import tomllib
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -63,6 +64,7 @@ async def world(tmp_path_factory):
     commit_files(plain := folder / "plain", FILES)
     own = {".threadsmith/environment.toml": 'build = "true"\n', ".threadsmith/checks.toml": CHECK}
     commit_files(folder / "filed", FILES | own)
+    commit_files(folder / "moved", {"rates.py": FILES["rates.py"]})
     auto = {"repo": str(plain), "mode": "auto"}
     async with (
         open_world(folder, started=False, slack={"admins": [ADMIN]}) as world,
@@ -76,6 +78,7 @@ async def world(tmp_path_factory):
             "hub": {"repo": hub.git_url, "mode": "auto", "forge": {"token_env": "HUB_TOKEN"}},
             "desk": auto,
             "kept": auto,
+            "moved": auto | {"repo": str(folder / "moved")},
         }
         world.service.variables |= {"TOKEN": TOKEN, "HUB_TOKEN": hub.token}
         world.hub = hub
@@ -197,6 +200,16 @@ async def test_a_draft_whose_tests_do_not_run_gets_no_card(world):
     for result, cause in zip(world.results(root)[1:], drafts.values(), strict=True):
         assert result.startswith(("Not tried", "Not proved")) and cause in result
     assert world.count(root, "A setup for") == 0
+
+
+async def test_an_old_thread_tries_its_draft_on_the_head_of_the_branch(world):
+    root, _ = await look(world, "moved")
+    commit_files(repo := Path(world.service.config["projects"]["moved"]["repo"]), FILES)
+    await world.slack.say(f"!setup {world.script(trying(DRAFT), 'It runs.')}", thread=root, user="UBOB")
+    card = await world.slack.wait_for(root, button=USE, timeout=60)
+
+    assert git(repo, "rev-parse", "HEAD")[:10] in card.content
+    assert "Worth reading: .devcontainer" in "\n".join(world.requests(root)[-1].user_texts)
 
 
 async def test_the_agent_can_neither_try_a_draft_unasked_nor_call_what_is_for_people(world):
@@ -348,3 +361,15 @@ async def test_without_a_sandbox_trying_asks_even_in_auto_mode(tmp_path):
         await world.slack.click(card, "Approve")
         await world.slack.wait_for(root, "Tried.")
         assert (tmp_path / "ran").exists()
+
+
+async def test_with_no_admin_the_refusal_names_the_ways_to_accept(tmp_path):
+    commit_files(tmp_path / "plain", FILES)
+    async with open_world(tmp_path, started=False) as world:
+        world.service.config["projects"] = {"shop": {"repo": str(tmp_path / "plain"), "mode": "auto"}}
+        await world.start()
+        _, card = await proved(world, "shop")
+        await world.slack.click(card, USE)
+        refusal = await world.slack.wait_for_ephemeral("UALICE", "Only an admin can accept")
+
+        assert "threadsmith login" in refusal.content and "Ask one" not in refusal.content

@@ -1,17 +1,21 @@
 """The card of a drafted setup, and the setup that a project has accepted."""
 
 from bot.slack.outbound.parcels import Block, Content
-from bot.slack.text.safety import clip, mask, reveal, split_text
+from bot.slack.text.safety import clip, length, mask, reveal, split_text
 from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.environment.drafts import as_toml
 from core.policy.actors import Actor
 from core.sessions.setup_events import SetupProved
+from core.sessions.setups import WITHOUT_ADMINS
 from storage.setups import AcceptedSetup
 
 MOST_ADMINS = 10
 LONGEST_CAVEAT = 1000
-IN_THE_CONSOLE = "The config names no admin, so only the operator can accept it, in the console."
+# Slack refuses a message whose blocks are too long in all. This is its limit for Markdown.
+LONGEST_CARD = 12_000
+THE_REST = "Slack has no room for the rest. This thread's page in the console shows all of it."
+ALSO_USED = "The trial also used these, which are no part of the draft:"
 IN_PRIVATE = "An admin who can't see this conversation finds the card in the console."
 
 
@@ -21,10 +25,10 @@ def card(draft: SetupProved, project: str, session_id: str, *, is_private: bool,
     facts += [blocks.one_line(result, 200) for result in draft.results]
     facts += [f"⚠ {blocks.one_line(caveat, LONGEST_CAVEAT)}" for caveat in draft.caveats]
     shown = [blocks.lines([[blocks.leaf(heading, "bold")]]), *_whole(draft.toml)]
-    if draft.inherited:
-        inherited = clip(reveal(mask(draft.inherited)), blocks.CODE_LIMIT)
-        shown += [blocks.context("The trial also used these, which are no part of the draft:")]
-        shown += [blocks.code(inherited)]
+    if inherited := reveal(mask(draft.inherited)):
+        room = max(LONGEST_CARD - length("".join([reveal(draft.toml), *facts])), LONGEST_CAVEAT)
+        shown += [blocks.context(ALSO_USED), *_whole(clip(inherited, room))]
+        shown += [blocks.context(THE_REST)] * (length(inherited) > room)
     buttons = [blocks.button("Open pull request", Press.PROPOSE_SETUP, value)]
     if by:
         standing = f":white_check_mark: Accepted by {wording.names([by])}. `!setup show` has what is in use."
@@ -35,7 +39,7 @@ def card(draft: SetupProved, project: str, session_id: str, *, is_private: bool,
     return Content(
         text=f"{heading}. {standing}",
         blocks=(*shown, blocks.actions(buttons)),
-        plain="\n".join([heading, reveal(draft.toml), *facts]),
+        plain="\n".join([heading, reveal(draft.toml), *[ALSO_USED, inherited] * bool(inherited), *facts]),
     )
 
 
@@ -60,6 +64,6 @@ def _whole(toml: str) -> list[Block]:
 
 def _who_accepts(draft: SetupProved, *, is_private: bool) -> str:
     if not draft.admins:
-        return IN_THE_CONSOLE
+        return WITHOUT_ADMINS
     admins = wording.listing([wording.mention(admin) for admin in draft.admins[:MOST_ADMINS]], "or")
     return f"An admin can accept it for the whole project: {admins}." + f" {IN_PRIVATE}" * is_private

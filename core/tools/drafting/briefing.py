@@ -44,7 +44,8 @@ async def _prepare(workspaces: Workspaces, _: Arguments, context: ToolContext) -
 
 
 async def _findings(workspaces: Workspaces, context: ToolContext) -> list[str]:
-    name, plan = context.session.project, await context.workspace.plan()
+    name = context.session.project
+    plan = await workspaces.environments(name).planner.trusted()
     checks: tuple[Check, ...] = ()
     with suppress(ThreadsmithError):
         checks = await find_checks(workspaces, name, context.project, plan)

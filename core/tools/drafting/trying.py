@@ -115,7 +115,9 @@ async def _candidate(checker: Checker, written: str, context: ToolContext) -> _C
         raise ToolError(f"Not tried. The draft can't be used: {problem}.") from None
     if context.secrets.redact(toml) != toml:
         raise ToolError("Not tried: the draft holds one of the service's secrets. Leave it out.")
-    name, project, trusted = context.session.project, context.project, await context.workspace.plan()
+    name, project = context.session.project, context.project
+    # Of the branch's head: the thread may have begun long ago.
+    trusted = await checker.workspaces.environments(name).planner.trusted()
     plan = await context.workspace.plan_for(trusted.tree, draft)
     checks_from = await layers.check_origin(checker.workspaces.mirror(name), project, plan)
     if draft.checks and not project.checks:
@@ -230,7 +232,8 @@ def try_tool(checker: Checker, admins: Sequence[str]) -> Tool[TryArguments]:
         description=(
             "Try a draft of the project's setup in a fresh checkout of the configured branch. It is TOML "
             "with any of setup, build, image, [env], [[services]] (name, run, ready) and [[checks]] (name, "
-            "run, junit, cwd, timeout); the rest is inferred. One whose tests run is offered to the team."
+            "run, junit, cwd, timeout). What is left out is inferred, but with your own setup, build and env "
+            "are not. One whose tests run is offered to the team."
         ),
         arguments=TryArguments,
         effect=Effect.OUTSIDE,
