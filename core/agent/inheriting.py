@@ -29,6 +29,7 @@ async def prepare_fork(journal: Journal, forked: Forked, workspaces: Workspaces)
         raise Refused(GONE)
     # The conversation points to saved output.
     await hand_down(theirs, ours, prepared.commit, forked.tree, logs=True)
+    await workspaces.hand_down_approvals(source.session_id, session.id)
     lineage = await _lineage(history, forked.tree, theirs, ours)
     # Made now, or the first run would take the missing checkout for one that had vanished.
     base = Base(prepared.branch, prepared.commit)

@@ -78,6 +78,7 @@ class Preparer:
         await self.handover.borrow(parent_id)
         parent, own = (self.workspaces.store(each, session.project) for each in (parent_id, session.id))
         await hand_down(parent, own, prepared.commit, prepared.assignment.tree)
+        await self.workspaces.hand_down_approvals(parent_id, session.id)
 
 
 def is_unstarted_subagent(journal: Journal) -> bool:

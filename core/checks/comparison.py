@@ -10,8 +10,11 @@ from core.checks.cases import NO_TESTS, Case, Tally, is_within
 from core.checks.control import doubt_from
 from core.checks.edits import Edits, listing
 from core.sessions.verdicts import CheckResult, Failure, Remedy, Verdict
+from core.text import headline
 
 MOST_FAILURES = 20
+FEWEST_ALIKE = 5
+LONGEST_CAUSE = 200
 _MISSING_MODULE = re.compile(r"(?:No module named|Cannot find (?:module|package)) \S{1,100}")
 
 
@@ -66,7 +69,9 @@ class Comparison:
 
     @property
     def remedy(self) -> Remedy | None:
-        is_broken = not self.newly_fails and (self.own.is_unbuilt or self._missing_module())
+        is_broken = not self.newly_fails and (
+            self.own.is_unbuilt or self._missing_module() or self._common_failure()
+        )
         return Remedy.SETUP if is_broken else self.own.remedy
 
     def callouts(self) -> list[str]:
@@ -130,11 +135,22 @@ class Comparison:
             return "Tests were edited, and without the base commit's result I can't tell which were removed."
         if missing := self._missing_module():
             return f"No test could be loaded ({missing}). The project's setup must install what it needs."
+        if common := self._common_failure():
+            return (
+                f"Most tests fail alike, on the base commit too ({common}). "
+                "The environment may lack a server or a setting that they need."
+            )
         return doubt_from(self.control, self.own, self.base, self.edits) if self.control else ""
 
     def _missing_module(self) -> str:
         missing = _MISSING_MODULE.search(self.own.tail)
         return missing[0] if missing and self.own.failed and not self._now.counts.passed else ""
+
+    def _common_failure(self) -> str:
+        """Tests that all stop at one obstacle would fail just so on broken code."""
+        messages = Counter(headline(case.message, LONGEST_CAUSE) for case in self._now.failures)
+        message, times = next(iter(messages.most_common(1)), ("", 0))
+        return message if times >= FEWEST_ALIKE and 2 * times > self._now.counts.ran else ""
 
     def _runs_fewer(self) -> bool:
         return self._now.counts.ran < self._then.counts.ran

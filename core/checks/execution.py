@@ -1,6 +1,7 @@
 """Runs one check in a throwaway checkout."""
 
 import asyncio
+import re
 import time
 from dataclasses import dataclass, replace
 from shlex import quote
@@ -17,6 +18,7 @@ from core.workspace.workspace import Workspace
 CHORE_SECONDS = 60
 MOST_REPORTS = 1000
 LONGEST_LOG = 1_000_000
+_COLOURS = re.compile(r"\x1b\[[0-9;?]{0,60}[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -33,11 +35,14 @@ class Execution:
             # Whatever is there came with the files or from their setup, and says nothing of this run.
             await chore(self.trial, self._find_reports("-delete"), "remove the old report")
         started = time.monotonic()
-        command = f"{self.prelude}cd -- {quote(f'./{check.cwd}')} || exit 127\n{check.run}"
+        # As in a project's own CI: tests of colours and terminals go by these.
+        given = (await self.trial.plan()).env
+        unset = " ".join(name for name in ("NO_COLOR", "TERM") if name not in given)
+        command = f"unset {unset}; {self.prelude}cd -- {quote(f'./{check.cwd}')} || exit 127\n{check.run}"
         result = await self.trial.run(command, check.timeout.total_seconds())
         seconds = time.monotonic() - started
         report = await self._read_report() if check.report_path else None
-        result = replace(result, output=self._relative(result.output))
+        result = replace(result, output=await asyncio.to_thread(self._clean, result.output))
         attempt = await asyncio.to_thread(interpret, check, result, report, seconds)
         return attempt, f"$ {self.secrets.redact(check.run)}\n{_bounded(result.output)}"
 
@@ -73,7 +78,7 @@ class Execution:
         return await asyncio.to_thread(tally, cases)
 
     def _clean(self, text: str) -> str:
-        return self._relative(self.secrets.redact(text))
+        return self._relative(self.secrets.redact(_COLOURS.sub("", text)))
 
     def _relative(self, text: str) -> str:
         """Names and messages must compare equal between checkouts."""

@@ -13,7 +13,8 @@ from core.checks.ledger import Ledger
 from core.config.checks import Check, JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.secrets import Secrets
-from core.environment.environment import NeedsInstall, WorkspaceCallbacks
+from core.environment.building import NeedsInstall
+from core.environment.environment import WorkspaceCallbacks
 from core.environment.plan import Draft, Plan
 from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.changes import ChangeStatus, FileChange

@@ -68,7 +68,8 @@ class EnvironmentTrimmer:
         for cache in data_dir.glob(f"{CACHES}/*"):
             with suppress(FileNotFoundError):
                 name, is_orphan = f"download cache of {cache.name}", cache.name not in self.projects
-                kept.append(_Kept(name, cache, size_of(cache), cache.stat().st_mtime, is_orphan=is_orphan))
+                # Installs with no network depend on it, so it counts as just used, and goes only for room.
+                kept.append(_Kept(name, cache, size_of(cache), time.time(), is_orphan=is_orphan))
         return kept
 
     def _environments(self, shelf: Shelf) -> Iterator[_Kept]:
@@ -77,10 +78,10 @@ class EnvironmentTrimmer:
         for each in found:
             with suppress(FileNotFoundError):
                 times[each.id] = each.used_at
-        shared = [each.id for each in found if not each.record.owner and project in self.projects]
+        current = shelf.current() if project in self.projects else None
         for each in (each for each in found if each.id in times):
             size = each.record.size * (1 + (each.folder / "spare").exists())
-            name, is_current = f"environment {each.id} of {project}", each.id in shared[:1]
+            name, is_current = f"environment {each.id} of {project}", each.id == current
             yield _Kept(name, each.folder, size, times[each.id], is_current, self._is_orphan(each))
 
     def _images(self, shelf: Shelf) -> Iterator[_Kept]:

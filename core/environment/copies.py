@@ -56,7 +56,14 @@ class Copier:
             await in_thread(remove_tree, copy)
         if record.large and may_overlay and not is_layered:
             self._restock(prepared)
-        return is_layered and await self.lay_under(prepared, launcher)
+        if not (is_layered and await self.lay_under(prepared, launcher)):
+            return False
+        seen = launcher.reach(launcher.folders.root)
+        if await asyncio.to_thread(all, (seen.joinpath(*parts).exists() for parts in places["large"])):
+            return True
+        # A folder that the agent removed and made again hides all that lies beneath it.
+        await clear_away(worktree)
+        return await self.hand_out(prepared, worktree, may_overlay=False)
 
     async def lay_under(self, prepared: Prepared, launcher: Launcher) -> bool:
         """False if there are no overlays here."""

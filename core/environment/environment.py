@@ -7,9 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from core.config.secrets import Secrets
-from core.environment import copies
+from core.environment import building, copies
+from core.environment.building import NeedsInstall
 from core.environment.environments import INSTALLING, Environments, stale_reads
-from core.environment.failures import failure_of
 from core.environment.installer import Installed, OwnInstall, write_record
 from core.environment.manifests import Difference
 from core.environment.plan import Draft, Plan
@@ -17,13 +17,11 @@ from core.environment.prepared import Lease, Prepared
 from core.environment.progress import Progress, showing_time
 from core.environment.services import Services
 from core.errors import EnvironmentBroken, FileError, WorkspaceError
-from core.git.changes import ChangeStatus
 from core.git.checkout_state import CheckoutState, Facts
-from core.git.worktree import Worktree, exclude_pattern
+from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
-from core.sandbox.launcher import Job
 from core.sandbox.processes import in_thread
 from core.sandbox.proxy.gate import Permit, anybody, nobody
 from core.text import some_of
@@ -31,17 +29,10 @@ from core.text import some_of
 MOST_APPROVALS = 200
 MOST_NAMED = 10
 UNAPPROVED = (
-    "The dependencies differ from the configured branch's ({names}), and installing them was not approved. "
+    "What is to be installed differs from the configured branch's ({names}), and that was not approved. "
     "Have the agent call its `setup` tool, which asks."
 )
-NOT_REBUILT = (
-    "The project's setup reads {names}, so it ran again on the change, with only listed hosts, "
-    "and failed. Let `setup` only install, in editable form, and give the rest as `build`."
-)
-
-
-class NeedsInstall(EnvironmentBroken):
-    """The thread has changed the dependencies, and nobody has allowed installing them."""
+ASK_AGAIN = "It had no network. Call `setup` again to ask for that."
 
 
 async def _unheard(_: str) -> None:
@@ -78,6 +69,8 @@ class Wanted:
     """The files from which the present environment was installed."""
     differences: list[Difference]
     relock: str = ""
+    start_from: Prepared | None = None
+    """Has the same dependencies, so the install takes no network, and nobody's leave."""
 
 
 class Environment:
@@ -142,64 +135,67 @@ class Environment:
         """On the files as they are. None if the project has no build."""
         plan = await self._plan_in_force()
         if self._stale:
-            result = await self._installer.run_in_place(plan, self._launcher)
-            if not result.ok and result.barred:
-                line = NOT_REBUILT.format(names=some_of(self._stale, MOST_NAMED))
-                raise EnvironmentBroken(line, details=f"\n{failure_of(result)}")
-            return result
-        if not plan.build:
-            return None
-        seconds = self._launcher.project.setup_timeout.total_seconds()
-        return await commands.execute(self._launcher, Job(plan.build), seconds, self._secrets)
+            return await building.build_by_setup(plan, self._worktree, self._installer, self._stale)
+        return await building.build(plan, self._worktree, self._secrets) if plan.build else None
 
     async def wanted(self) -> Wanted:
-        trusted, tree = await self.plan(), await self._worktree.snapshot()
-        plan = await self.plan_for(tree)
-        installed = await self._installed_plan()
+        trusted, tree, facts = await self.plan(), await self._worktree.snapshot(), await self._state.facts()
+        plan, installed = await self.plan_for(tree), await self._installed_plan()
         differences = list(plan.manifests.since(installed.manifests))
-        shared = await self._environments.find_shared(trusted) if plan.needs == trusted.needs else None
-        has_failed = (await self._state.facts()).failure is not None
-        is_usual = (
-            not await self._stale_reads(shared, tree)
-            if shared
-            else plan.needs == trusted.needs and not has_failed
+        wanted = Wanted(tree, plan, True, installed.tree, differences)
+        shared = await self._environments.find_shared(trusted) if plan.key == trusted.key else None
+        is_usual = plan.key == trusted.key and not (
+            await self._stale_reads(shared, tree) if shared else facts.failure
         )
         if is_usual or not plan.setup:
-            return Wanted(tree, plan, False, installed.tree, differences)
+            return replace(wanted, is_own=False)
+        if plan.key not in (trusted.key, facts.failed_offline) and (like := await self._like(plan, trusted)):
+            return replace(wanted, start_from=like)
         changed = {each.path for each in plan.manifests.since(trusted.manifests)}
         # With nothing changed, the configured branch's own lock file may be what is wrong.
-        relock = plan.inference.relock(changed or (() if shared else plan.manifests.files))
-        return Wanted(tree, plan, True, installed.tree, differences, relock)
+        return replace(
+            wanted, relock=plan.inference.relock(changed or (() if shared else plan.manifests.files))
+        )
 
     async def install(self, wanted: Wanted) -> Installed | None:
         """The caller has a person's, or the policy's, leave for `wanted`. Raises EnvironmentBroken."""
         async with self._turn:
-            trusted, installed = await self.plan(), None
+            trusted, own, installed = await self.plan(), replace(wanted.plan, tree=wanted.tree), None
             prepared: Prepared | None
-            if wanted.is_own:
-                await self._approve(wanted.plan)
-                installed = await self._install_own(
-                    replace(wanted.plan, tree=wanted.tree), anybody, wanted.relock
-                )
+            if wanted.start_from:
+                try:
+                    installed = await self._install_offline(own, wanted.start_from)
+                except EnvironmentBroken as error:
+                    raise EnvironmentBroken(f"{error.brief} {ASK_AGAIN}", details=error.details) from None
+                prepared = installed.prepared
+            elif wanted.is_own:
+                await self._approve(own)
+                installed = await self._install_own(own, anybody, wanted.relock)
                 prepared = await self._take_lock_files(installed)
             else:
-                prepared = await self._shared(trusted) if wanted.plan.setup else None
+                prepared = await self._shared(trusted) if own.setup else None
             await self._hand_out(prepared, trusted)
             self._provided_for, self._problems = None, []
         return installed
 
     async def newly_changed_dependencies(self) -> list[str]:
-        """The files in which they differ from those installed. Empty until they change again."""
+        """The manifests that differ from those installed. Empty until they change again."""
         if not (await self.plan()).setup or (tree := await self._worktree.snapshot()) == self._looked_at:
             return []
         self._looked_at, plan = tree, await self.plan_for(tree)
-        hinted, self._hinted = self._hinted, plan.needs
-        differences = (
-            () if hinted == plan.needs else plan.manifests.since((await self._installed_plan()).manifests)
+        hinted, self._hinted = self._hinted, plan.key
+        return (
+            []
+            if hinted == plan.key
+            else plan.manifests.changed_files((await self._installed_plan()).manifests)
         )
-        return sorted({each.path for each in differences})
 
-    async def forget_failure(self) -> None:
+    async def resume(self) -> None:
+        """For a checkout that an earlier run left, before anything else touches it."""
+        await building.tidy_after_build(self._worktree)
+        await self._forget_failure()
+
+    async def _forget_failure(self) -> None:
         """Each run gives a setup that failed another try."""
         if self.callbacks.run_id and (await self._state.facts()).failed_in not in (
             None,
@@ -222,12 +218,13 @@ class Environment:
         if self._is_attached:
             return
         facts = await self._state.facts()
-        if facts.environment and facts.is_layered:
+        # Without a sandbox, a copy's paths lead through a link beside its environment.
+        if facts.environment and (facts.is_layered or not self._launcher.is_confined):
             prepared = await asyncio.to_thread(self._environments.shelf.get, facts.environment)
             if not (
                 prepared
                 and self._hold(prepared)
-                and await self._installer.copier.lay_under(prepared, self._launcher)
+                and (not facts.is_layered or await self._installer.copier.lay_under(prepared, self._launcher))
             ):
                 await self._state.note(environment=None, planned=None)
         self._is_attached = True
@@ -258,12 +255,14 @@ class Environment:
     async def _set_up_thread(self, plan: Plan, facts: Facts) -> None:
         if facts.failure and facts.failure[0] == plan.key:
             return
-        tree = await self._worktree.snapshot() if facts.approved else plan.tree
+        tree = await self._worktree.snapshot() if facts.approved or facts.own_tree else plan.tree
         own = await self.plan_for(tree)
-        if own.setup and own.needs != plan.needs and own.needs in facts.approved:
-            prepared: Prepared | None = await self._own(own, tree, anybody)
-        else:
-            prepared = await self._shared(plan) if plan.setup else None
+        is_changed = bool(own.setup) and own.key != plan.key
+        prepared = await self._find_own(own, tree, exactly=False) if is_changed else None
+        if not prepared and is_changed and own.key in facts.approved:
+            prepared = (await self._install_own(replace(own, tree=tree), anybody)).prepared
+        if not prepared and plan.setup:
+            prepared = await self._shared(plan)
         if prepared and prepared.id == facts.environment:
             await self._state.note(planned=f"{plan.key} {self._worktree.base.commit}", is_built=False)
         else:
@@ -275,22 +274,44 @@ class Environment:
         if not plan.setup:
             return
         trusted = await self.plan()
-        if plan.needs != trusted.needs:
-            prepared = await self._own_for_trial(plan, trusted, trial)
-        elif await self._stale_reads(prepared := await self._shared(trusted), trial.tree):
-            prepared = await self._find_own(plan, trial.tree, exactly=True) or prepared
+        if plan.key != trusted.key:
+            found = await self._find_own(plan, trial.tree, exactly=False)
+            prepared = found or await self._install_for_trial(replace(plan, tree=trial.tree), trusted, trial)
+        else:
+            prepared = await self._shared_or_own(plan, trusted, trial.tree)
         await self._hand_out(prepared, plan)
         self._stale = [] if plan.build else await self._stale_reads(prepared, trial.tree)
 
-    async def _own_for_trial(self, plan: Plan, trusted: Plan, trial: Trial) -> Prepared:
-        if trial.draft or plan.needs in (await trial.session.facts()).approved:
-            return await self._own(plan, trial.tree, anybody)
+    async def _shared_or_own(self, plan: Plan, trusted: Plan, tree: str) -> Prepared:
         try:
-            return await self._own(plan, trial.tree, nobody)
+            shared = await self._shared(trusted)
+        except EnvironmentBroken:
+            # The change may be the very one that mends it.
+            if tree != trusted.tree and (own := await self._find_own(plan, tree, exactly=False)):
+                return own
+            raise
+        is_stale = await self._stale_reads(shared, tree)
+        return (await self._find_own(plan, tree, exactly=True) if is_stale else None) or shared
+
+    async def _install_for_trial(self, plan: Plan, trusted: Plan, trial: Trial) -> Prepared:
+        if trial.draft or plan.key in (await trial.session.facts()).approved:
+            return (await self._install_own(plan, anybody)).prepared
+        try:
+            if like := await self._like(plan, trusted):
+                return (await self._install_offline(plan, like)).prepared
+            return (await self._install_own(plan, nobody)).prepared
         except EnvironmentBroken as error:
-            names = sorted({each.path for each in plan.manifests.since(trusted.manifests)})
-            line = UNAPPROVED.format(names=some_of(names, MOST_NAMED) or "in how they are installed")
+            names = some_of(plan.manifests.changed_files(trusted.manifests), MOST_NAMED)
+            line = UNAPPROVED.format(names=names or "in how it is installed")
             raise NeedsInstall(line, details=f"\nWith only the listed hosts: {error}") from None
+
+    async def _like(self, plan: Plan, trusted: Plan) -> Prepared | None:
+        """An environment with the same dependencies."""
+        if plan.needs == trusted.needs:
+            return await self._environments.find_shared(trusted)
+        shelved = await asyncio.to_thread(self._environments.shelf.all)
+        wanted = (self._session_id, plan.needs)
+        return next((each for each in shelved if (each.record.owner, each.record.needs) == wanted), None)
 
     async def _shared(self, plan: Plan) -> Prepared:
         """A run tries it once, for its thread and all its trials."""
@@ -306,12 +327,8 @@ class Environment:
                 await session.note(failed_in=run_id, failure=(plan.key, error.brief, error.details))
             raise
 
-    async def _own(self, plan: Plan, tree: str, permit: Permit) -> Prepared:
-        found = await self._find_own(plan, tree, exactly=False)
-        return found or (await self._install_own(replace(plan, tree=tree), permit)).prepared
-
     async def _find_own(self, plan: Plan, tree: str, *, exactly: bool) -> Prepared | None:
-        found = await asyncio.to_thread(self._environments.shelf.matching, plan.needs, self._session_id)
+        found = await asyncio.to_thread(self._environments.shelf.matching, plan.key, self._session_id)
         fresh = [each for each in found if not await self._stale_reads(each, tree)]
         return next(iter(fresh if exactly else fresh or found), None)
 
@@ -329,13 +346,26 @@ class Environment:
         async with showing_time(INSTALLING, self.callbacks.show_progress):
             return await self._installer.install(plan, own)
 
+    async def _install_offline(self, plan: Plan, like: Prepared) -> Installed:
+        """For what downloads nothing, such as a new entry point."""
+        worktree = self._worktree
+        own = OwnInstall(self._session_id, worktree.store, worktree.base, nobody, "", like, is_offline=True)
+        try:
+            async with showing_time(INSTALLING, self.callbacks.show_progress):
+                return await self._installer.install(plan, own)
+        except EnvironmentBroken:
+            await (self._trial.session if self._trial else self._state).note(failed_offline=plan.key)
+            raise
+
     async def _take_lock_files(self, installed: Installed) -> Prepared:
         """The environment is then one for the files with those lock files."""
         for path, content in installed.lock_files.items():
             await in_thread(self._worktree.folder.replace, tuple(path.split("/")), content)
         tree = await self._worktree.snapshot()
         await self._approve(plan := await self.plan_for(tree))
-        record = installed.prepared.record.model_copy(update={"key": plan.needs, "tree": tree})
+        record = installed.prepared.record.model_copy(
+            update={"key": plan.key, "needs": plan.needs, "tree": tree}
+        )
         await in_thread(write_record, prepared := replace(installed.prepared, record=record))
         return prepared
 
@@ -381,33 +411,28 @@ class Environment:
                 os.utime(file.fileno())
 
     async def _build_once(self, plan: Plan) -> None:
-        """So that the agent's first tests find what they load. What it writes is no part of the change."""
+        """So that the agent's first tests find what they load."""
         if (
             not plan.build
             or (facts := await self._state.facts()).is_built
             or (plan.setup and not facts.planned)
         ):
             return
-        await self._state.note(is_built=True)
-        before, store = await self._worktree.snapshot(), self._worktree.store
         # Without a sandbox, nobody has agreed to running what the agent may have put in the build.
-        if not self._launcher.is_confined and await store.changes(plan.tree, before):
+        store = self._worktree.store
+        if not self._launcher.is_confined and await store.changes(plan.tree, await self._worktree.snapshot()):
+            await self._state.note(is_built=True)
             return
         async with showing_time("Building the project…", self.callbacks.show_progress):
-            result = await self.build()
-        changes = await store.changes(before, await self._worktree.snapshot())
-        added = [each.path for each in changes if each.status is ChangeStatus.ADDED]
-        await self._worktree.exclude(exclude_pattern(tuple(path.split("/"))) for path in added)
-        if len(added) < len(changes):
-            await self._worktree.restore(before)
-        if result and not result.ok:
+            result = await building.build_unseen(plan, self._worktree, self._secrets)
+        if not result.ok:
             self._problems.append(EnvironmentBroken(commands.describe_failure("The project's build", result)))
 
     async def _stale_reads(self, prepared: Prepared, tree: str) -> list[str]:
         return await stale_reads(prepared, self._worktree.store.folders.store, tree)
 
     async def _approve(self, plan: Plan) -> None:
-        approved = (*(await self._state.facts()).approved, plan.needs)
+        approved = (*(await self._state.facts()).approved, plan.key)
         await self._state.note(approved=approved[-MOST_APPROVALS:])
 
     async def _complain(self, problem: EnvironmentBroken) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import structlog
 
+from core.environment import products
 from core.environment.installer import Installer
 from core.environment.plan import Plan, Planner
 from core.environment.prepared import Lease, Prepared
@@ -59,9 +60,9 @@ class Environments:
                 is_wanted = bool(plan.setup)
                 if is_wanted and tried != (plan.key, plan.tree) and not self.installer.host.disk.is_low():
                     tried = (plan.key, plan.tree)
-                    if not await self.find_shared(plan):
-                        await asyncio.shield(self._start(plan)[1])
-            except ThreadsmithError as error:
+                    prepared = await self.find_shared(plan) or await asyncio.shield(self._start(plan)[1])
+                    await asyncio.to_thread(self.shelf.mark_current, prepared)
+            except (ThreadsmithError, OSError) as error:
                 logger.warning("No environment could be prepared ahead", cause=str(error))
             while not await within(LOOK_AHEAD_SECONDS, self._mirror.has_moved):
                 with suppress(ThreadsmithError):
@@ -99,7 +100,9 @@ class Environments:
 
 
 async def stale_reads(prepared: Prepared, git_folder: Path, tree: str) -> list[str]:
-    """The files that its setup read, and that `tree` has otherwise."""
-    if not prepared.record.reads or prepared.record.tree == tree:
+    """The files in which `tree` differs from what its setup read."""
+    record = prepared.record
+    if not record.reads or record.tree == tree:
         return []
-    return prepared.record.stale_reads({entry.path: entry.id for entry in await entries(git_folder, tree)})
+    ids = {entry.path: entry.id for entry in await entries(git_folder, tree)}
+    return await asyncio.to_thread(products.stale_among, record.reads, set(record.unread), ids)

@@ -8,11 +8,14 @@ from fnmatch import translate
 from pathlib import PurePosixPath
 from shlex import quote
 
+import structlog
+
 from core.config.checks import MOST_CHECKS, Check
 from core.environment.machine import Machine
 from core.environment.managers.manager import Ecosystem, Install
 from core.environment.managers.registry import ECOSYSTEMS
 from core.environment.source import Source
+from core.errors import ThreadsmithError
 
 TOP = "."
 MOST_FOLDERS = 8
@@ -27,6 +30,8 @@ _ASIDES = re.compile(
     r"|testdata|scripts?|tools?|requirements|ci|vendor(?:ed)?|third[_-]party|node_modules)(?:/|$)",
     re.IGNORECASE,
 )
+
+logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,10 @@ class Inference:
     @property
     def build(self) -> str:
         return _script((part.folder, part.install.build) for part in self._workable)
+
+    @property
+    def prefetch(self) -> str:
+        return "\n".join(dict.fromkeys(part.install.prefetch for part in self.parts if part.install.prefetch))
 
     def relock(self, changed: Iterable[str]) -> str:
         """For the parts that hold one of these files."""
@@ -109,15 +118,30 @@ async def infer(top: Source, machine: Machine) -> Inference:
 
 async def _parts(ecosystem: Ecosystem, top: Source, machine: Machine) -> list[Part]:
     """A folder inside another part belongs to that one, unless it has a lock file of its own."""
-    at_top = await ecosystem.detect(top, machine)
+    at_top = await _detect(ecosystem, top, machine)
     # With nothing to install, the top may only be where the folders' tests were seen from.
     parts = [Part(TOP, at_top)] if at_top and at_top.inputs else []
     for folder in await asyncio.to_thread(_folders, ecosystem, top):
         is_inside = any(PurePosixPath(folder).is_relative_to(part.folder) for part in parts)
-        install = await ecosystem.detect(top.below(folder), machine) if len(parts) < MOST_FOLDERS else None
+        install = await _detect(ecosystem, top.below(folder), machine) if len(parts) < MOST_FOLDERS else None
         if install and (install.lock_file or not is_inside):
             parts.append(Part(folder, install))
     return parts or ([Part(TOP, at_top)] if at_top else [])
+
+
+async def _detect(ecosystem: Ecosystem, folder: Source, machine: Machine) -> Install | None:
+    """No file of a repository may keep its threads from reading and editing."""
+    try:
+        return await ecosystem.detect(folder, machine)
+    except ThreadsmithError:
+        raise
+    except Exception as error:
+        logger.warning("A project's files couldn't be understood", cause=repr(error)[:300])
+        manifests = ", ".join(ecosystem.manifests[:3])
+        problem = (
+            f"How to install it can't be told from {manifests} and the like. Type !setup, or give `setup`."
+        )
+        return Install("unknown", inputs=tuple(f"/{name}" for name in ecosystem.manifests), problem=problem)
 
 
 def _folders(ecosystem: Ecosystem, top: Source) -> list[str]:

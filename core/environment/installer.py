@@ -5,7 +5,6 @@ On a thread's files it has no secrets and a copy of the cache, and what it makes
 """
 
 import asyncio
-import os
 import time
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
@@ -19,6 +18,7 @@ from core.environment import products, scrubbing
 from core.environment.copies import Copier, copy_tree, flush
 from core.environment.failures import FULL_DISK, failure_of
 from core.environment.images import Images
+from core.environment.managers.manager import BUILD_WHEELS
 from core.environment.plan import Plan
 from core.environment.prepared import RECORD, STAGE_PREFIX, Lease, Prepared, Record, Shelf, new_id
 from core.environment.registries import Registries, RegistryAccess
@@ -59,7 +59,8 @@ class OwnInstall:
     permit: Permit
     relock: str = ""
     start_from: Prepared | None = None
-    """Has the packages that only the secrets can fetch."""
+    """Has the packages that only the secrets, or the network, can fetch."""
+    is_offline: bool = False
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,16 @@ class Installer:
         finally:
             await in_thread(self.shelf.remove_unfinished)
 
-    async def run_in_place(self, plan: Plan, launcher: Launcher) -> CommandResult:
+    async def run_in_place(self, plan: Plan, launcher: Launcher, command: str) -> CommandResult:
         """On the files in hand, for a setup that also builds."""
         async with self._copy_of_cache(launcher.run_folder) as cache:
-            return await self._run(plan, plan.setup, launcher, cache, {})
+            return await self._run(plan, command, launcher, cache, {}, is_offline=True)
 
     async def equip(self, launcher: Launcher, plan: Plan, programs: Sequence[str] = ()) -> None:
         """`programs` are folders of the checkout in which setup left some."""
-        launcher.configure(plan.env, [*USUAL_PROGRAMS, *programs, "~/.local/bin", *plan.inference.path])
+        if elsewhere := plan.env.get("UV_PROJECT_ENVIRONMENT"):
+            programs = [f"{elsewhere}/bin", *programs]
+        launcher.configure(plan.env, [*USUAL_PROGRAMS, *programs, "~/.local/bin", *plan.path])
         if plan.pinned_image:
             image, lease = await self.images.provide(plan.pinned_image, launcher.show_progress)
             await launcher.use_image(image, lease.close)
@@ -128,15 +131,26 @@ class Installer:
         watch = None if plan.is_inferred else await self._watch(plan, stage)
         command = f"({own.relock}\n) || exit\n{plan.setup}" if own and own.relock else plan.setup
         async with self._copy_of_cache(launcher.run_folder) if own else self._cache() as cache:
-            result = await self._run(plan, command, launcher, cache, variables)
+            is_offline = bool(own and own.is_offline)
+            result = await self._run(plan, command, launcher, cache, variables, is_offline=is_offline)
         if not result.ok:
             failure = failure_of(result)
             raise EnvironmentBroken(plan.with_image_advice(failure.brief), details=failure.details)
         made = await asyncio.to_thread(products.find, stage, before)
         reads = await asyncio.to_thread(watch.reads, stage, made) if watch else {}
         now = await asyncio.to_thread(_lock_files, plan, stage) if own else {}
+        if (
+            not own
+            and plan.inference.prefetch
+            and await asyncio.to_thread(products.has_local_install, stage, made)
+        ):
+            # If this fails, installing again takes the network and a card.
+            async with self._cache() as cache:
+                await self._run(plan, plan.inference.prefetch, launcher, cache, variables)
+        unread = tuple(products.alike(reads, await _paths(stage, plan.tree))) if reads else ()
+        owner = own and own.owner
         record = Record(
-            key=plan.needs if own else plan.key, owner=own and own.owner, tree=plan.tree, reads=reads
+            key=plan.key, needs=plan.needs, owner=owner, tree=plan.tree, reads=reads, unread=unread
         )
         prepared = await self._shelve(self.shelf.folder / name, stage, made, record)
         rewritten = {path: content for path, content in now.items() if content != locks.get(path)}
@@ -163,11 +177,19 @@ class Installer:
 
     async def _watch(self, plan: Plan, stage: Layout) -> products.ReadWatch:
         listed = await entries(stage.store, plan.tree)
-        ids = {entry.path: entry.id for entry in listed if entry.path not in plan.manifests.files}
+        compared = {path for path in plan.manifests.files if not products.is_package_json(path)}
+        ids = {entry.path: entry.id for entry in listed if entry.path not in compared}
         return await asyncio.to_thread(products.ReadWatch, stage.checkout, ids)
 
     async def _run(
-        self, plan: Plan, command: str, launcher: Launcher, cache: Path, variables: Mapping[str, str]
+        self,
+        plan: Plan,
+        command: str,
+        launcher: Launcher,
+        cache: Path,
+        variables: Mapping[str, str],
+        *,
+        is_offline: bool = False,
     ) -> CommandResult:
         access, seen = await self.registries.access(), launcher.place_of(cache, "cache")
         # pip and uv also keep what they compiled, which needs the libraries of the image that it was made in.
@@ -179,7 +201,17 @@ class Installer:
             **(access.env if plan.is_inferred else access.env_for_written(command)),
             **({} if launcher.is_confined else access.unconfined_env),
         }
-        job = Job(command, env=env, secrets=variables, folders={cache: seen}, mounts=access.folders)
+        if is_offline and not self.project.network:
+            links = f"{seen / BUILD_WHEELS} {access.env.get('PIP_FIND_LINKS', '')}".strip()
+            env |= {
+                "PIP_NO_INDEX": "1",
+                "PIP_FIND_LINKS": links,
+                "UV_OFFLINE": "1",
+                "npm_config_offline": "true",
+            }
+        job = Job(
+            command, env=env, secrets=variables, folders={cache: seen}, mounts=access.folders, is_install=True
+        )
         home = Folder(launcher.reach(launcher.folders.home))
         await asyncio.to_thread(_write_settings, home, access)
         try:
@@ -234,7 +266,6 @@ class Installer:
             await asyncio.to_thread(make_private, self.cache)
             # It is being trimmed.
             with suppress(BlockingIOError, FileNotFoundError):
-                os.utime(self.cache)
                 return Lease(self.cache)
             await asyncio.sleep(0.2)
 
@@ -258,6 +289,10 @@ def write_record(prepared: Prepared) -> None:
     draft.replace(prepared.folder / RECORD)
 
 
+async def _paths(stage: Layout, tree: str) -> list[str]:
+    return [entry.path for entry in await entries(stage.store, tree)]
+
+
 def _is_kept(stage: Layout, parts: Parts) -> bool:
     """A record can't hold a name that isn't text."""
     path = stage.root.joinpath(*parts)
@@ -278,9 +313,11 @@ def _write_settings(home: Folder, access: RegistryAccess) -> None:
 
 
 def _remove_settings(home: Folder, access: RegistryAccess) -> None:
+    """One that setup has changed is its own."""
     for path in access.temporary_files:
         with suppress(FileError):
-            home.remove(tuple(path.split("/")))
+            if home.read(parts := tuple(path.split("/")), LARGEST_FILE) == access.home_files[path].encode():
+                home.remove(parts)
 
 
 async def _dismantle(launcher: Launcher, folder: Path) -> None:

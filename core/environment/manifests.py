@@ -44,6 +44,12 @@ class Manifests:
     def layouts(self) -> dict[str, object]:
         return {path: each.layout for path, each in self.files.items() if each.layout}
 
+    def changed_files(self, earlier: "Manifests") -> list[str]:
+        """In dependencies or in layout."""
+        layouts, before = self.layouts, earlier.layouts
+        laid_out = (path for path in {*layouts, *before} if layouts.get(path) != before.get(path))
+        return sorted({*map(readable_name, laid_out), *(each.path for each in self.since(earlier))})
+
     def since(self, earlier: "Manifests") -> Iterator[Difference]:
         for path in sorted({*self.files, *earlier.files}):
             old, new = (each.files.get(path, _NOTHING).dependencies for each in (earlier, self))

@@ -116,6 +116,14 @@ class Plan:
         return {**(self.inference.env if self.is_inferred else {}), **given}
 
     @property
+    def path(self) -> tuple[str, ...]:
+        """The toolchains that the repository pins. The operator's own setup gets the server's."""
+        is_own = self.origin("setup") is Origin.CONFIG and (
+            not self.setup or self.setup != self.inference.setup
+        )
+        return () if is_own else self.inference.path
+
+    @property
     def checks(self) -> tuple[Check, ...]:
         """Those of the config and of the branch's checks.toml come before these."""
         drafts = (recipe.checks for _, recipe in self.layers if isinstance(recipe, Draft))
@@ -145,12 +153,12 @@ class Plan:
     def needs(self) -> str:
         """The same for two trees that download the same things."""
         image = self.image_digest or self.image
-        how = (self.setup, self.env, self.inference.path, image, self.surroundings)
+        how = (self.setup, self.env, self.path, image, self.surroundings)
         return digest(how, self.manifests.dependencies if self.setup else None)
 
     @cached_property
     def key(self) -> str:
-        """Of a shared environment."""
+        """Of an environment."""
         return digest(self.needs, self.manifests.layouts)
 
     @cached_property

@@ -3,13 +3,14 @@
 <id>/environment.json   the record; its time is that of the last use
 <id>/large, <id>/small  what setup made, each below `checkout` and `home`
 <id>/spare              a copy made ahead, where there are no overlays
+current                 the id of the one for the configured branch's head
 stage-<id>              where setup runs; without a sandbox also links, see `copies.relocate`
 """
 
 import fcntl
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,16 +25,20 @@ SHELVES, CACHES = "environments", "caches"
 """In the data folder, each with a folder for each project."""
 STAGE_PREFIX = "stage-"
 RECORD = "environment.json"
+_CURRENT = "current"
 _OURS = re.compile(rf"({STAGE_PREFIX})?[0-9a-f]+")
 
 
 class Record(BaseModel, frozen=True):
     key: str
+    needs: str = ""
     owner: str | None = None
     """The session whose files it was installed from. None for a shared one."""
     tree: str
     reads: dict[str, str] | None = {}
     """The tracked files that a written setup read, with their ids. None if the disk doesn't say."""
+    unread: tuple[str, ...] = ()
+    """The others of the same kinds, so that new ones can be told."""
     large: tuple[Parts, ...] = ()
     """What setup made, as paths from a session's folder."""
     small: tuple[Parts, ...] = ()
@@ -42,9 +47,6 @@ class Record(BaseModel, frozen=True):
     naming_stage: tuple[Parts, ...] = ()
     """Without a sandbox: the files and links that hold the path at which setup ran."""
     size: int = 0
-
-    def stale_reads(self, ids: Mapping[str, str]) -> list[str]:
-        return sorted(path for path, blob in (self.reads or {}).items() if ids.get(path) != blob)
 
 
 class Lease:
@@ -116,6 +118,16 @@ class Shelf:
 
     def matching(self, key: str, owner: str | None) -> list[Prepared]:
         return [each for each in self.all() if (each.record.key, each.record.owner) == (key, owner)]
+
+    def mark_current(self, prepared: Prepared) -> None:
+        (self.folder / _CURRENT).write_text(prepared.id)
+
+    def current(self) -> str | None:
+        """The id of the one for the configured branch's head, or else of the newest shared one."""
+        with suppress(OSError):
+            if self.get(name := (self.folder / _CURRENT).read_text()):
+                return name
+        return next((each.id for each in self.all() if not each.record.owner), None)
 
     def make(self, name: str) -> Lease:
         """Leased before it has its name, or it could be taken for one that a kill left."""

@@ -2,10 +2,11 @@
 
 import os
 import stat
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
@@ -18,6 +19,8 @@ _DESCRIPTIVE = (
     *("*.md", "*.rst", "README*", "LICEN[CS]E*", "COPYING*", "NOTICE*", "AUTHORS*", "CHANGE*", "HISTORY*"),
     *("VERSION*", "MANIFEST.in", ".git*", ".*-version", ".tool-versions", ".nvmrc"),
 )
+_INSTALLED = ("node_modules", "vendor", "deps")
+_LEFT_BY_PIP = GitIgnoreSpec.from_lines(["*.egg-info", "*version.py", "__pycache__"])
 
 
 def inventory(root: Path) -> set[Parts]:
@@ -59,6 +62,38 @@ def program_folders(stage: Layout, products: Iterable[Parts]) -> list[str]:
     return [folder for folder in found if folder.isprintable() and os.pathsep not in folder]
 
 
+def built_among(products: Iterable[Parts], programs: Collection[str]) -> list[Parts]:
+    """Those in the checkout that hold no installed packages."""
+    environments = {tuple(folder.split("/")[:-1]) for folder in programs}
+    return [
+        parts
+        for parts in products
+        if parts[0] == "checkout"
+        and not any(name.startswith(".") or name in _INSTALLED for name in parts)
+        and parts[1:] not in environments
+        and not _LEFT_BY_PIP.match_file(parts[-1])
+    ]
+
+
+def stale_among(reads: Mapping[str, str], unread: Collection[str], ids: Mapping[str, str]) -> list[str]:
+    """The read files that have changed, and new ones that a pattern such as src/**/*.ts would take in."""
+    changed = (path for path, blob in reads.items() if ids.get(path) != blob)
+    return sorted([*changed, *(path for path in alike(reads, ids) if path not in unread)])
+
+
+def alike(reads: Collection[str], paths: Iterable[str]) -> list[str]:
+    """The other paths with the top folder and the ending of a read one."""
+    kinds = Counter(map(_kind, reads))
+    # A lone file at the top is a script or a setting.
+    others = (path for path in paths if path not in reads and path.isprintable())
+    return [path for path in others if kinds[_kind(path)] > ("/" not in path)]
+
+
+def has_local_install(stage: Layout, products: Iterable[Parts]) -> bool:
+    """Whether a Python package was installed from a folder."""
+    return any(_has_origin(stage.root.joinpath(*parts), b'"dir_info"') for parts in products)
+
+
 def size_of(root: Path) -> int:
     total = 0
     for parts in _walk(root):
@@ -80,15 +115,20 @@ class ReadWatch:
         index.read_bytes()
         self._works = index.stat().st_atime != 0
 
-    def reads(self, stage: Layout, products: Iterable[Parts]) -> dict[str, str] | None:
+    def reads(self, stage: Layout, products: Collection[Parts]) -> dict[str, str] | None:
         """Those that may have gone into what it made. None on a disk that is mounted with noatime."""
         if not self._works:
             return None
-        # An editable install loads its modules from the checkout, whatever it read of them.
-        is_editable = any(_has_editable(stage.root.joinpath(*parts)) for parts in products)
+        is_building = bool(built_among(products, program_folders(stage, products)))
+        # An editable install loads its modules from the checkout, unless they also generated something.
+        is_editable = not is_building and any(
+            _has_origin(stage.root.joinpath(*parts), b'"editable":true') for parts in products
+        )
         is_harmless = GitIgnoreSpec.from_lines([*_DESCRIPTIVE, *["*.py"] * is_editable]).match_file
         read = (path for path, before in self._times.items() if _accessed(self._checkout / path) != before)
-        return {path: self._ids[path] for path in read if path.isprintable() and not is_harmless(path)}
+        reads = {path: self._ids[path] for path in read if path.isprintable() and not is_harmless(path)}
+        # Every npm install reads package.json. Its scripts count only if they made something.
+        return reads if is_building or not all(map(is_package_json, reads)) else {}
 
     @staticmethod
     def _reset(path: Path) -> int | None:
@@ -99,6 +139,14 @@ class ReadWatch:
         return _accessed(path)
 
 
+def is_package_json(path: str) -> bool:
+    return PurePosixPath(path).name == "package.json"
+
+
+def _kind(path: str) -> tuple[str, str]:
+    return path.partition("/")[0] * ("/" in path), PurePosixPath(path).suffix
+
+
 def _accessed(path: Path) -> int | None:
     with suppress(OSError):
         if stat.S_ISREG((status := path.lstat()).st_mode):
@@ -106,13 +154,13 @@ def _accessed(path: Path) -> int | None:
     return None
 
 
-def _has_editable(product: Path) -> bool:
+def _has_origin(product: Path, mark: bytes) -> bool:
     for parts in _walk(product) if _is_folder(product) and product.name != "node_modules" else ():
         if parts[-1].endswith(".egg-link"):
             return True
         if parts[-1] == "direct_url.json" and _accessed(path := product.joinpath(*parts)) is not None:
             with path.open("rb") as file:
-                if b'"editable":true' in file.read(10_000).replace(b" ", b""):
+                if mark in file.read(10_000).replace(b" ", b""):
                     return True
     return False
 

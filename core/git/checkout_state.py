@@ -19,6 +19,8 @@ class Facts(BaseModel, frozen=True):
     """The digest of the image in which it was installed."""
     is_layered: bool = False
     is_built: bool = False
+    building_from: str | None = None
+    """The snapshot from before a first build, until what that wrote has been tidied up."""
     programs: tuple[str, ...] = ()
     """Folders for PATH."""
     installed: tuple[str, ...] = ()
@@ -27,10 +29,12 @@ class Facts(BaseModel, frozen=True):
     """The run in which it last failed. The next run tries again."""
     failure: tuple[str, str, str] | None = None
     """The plan's key, and how it failed, in brief and in detail."""
+    failed_offline: str | None = None
+    """The key of a plan that couldn't be installed without the network."""
     products: tuple[str, ...] = ()
     """Exclude patterns for what setup made, which is no part of the change."""
     approved: tuple[str, ...] = ()
-    """Fingerprints of the sets of dependencies whose install was allowed."""
+    """The keys of the plans whose install was allowed."""
     gaps: tuple[str, ...] = ()
     """What the checkout lacks, until that has been said."""
     told: tuple[str, ...] = ()

@@ -70,6 +70,7 @@ class Job:
     """More writable folders, and where it sees each."""
     mounts: Sequence[Path] = ()
     """More read-only folders of the host."""
+    is_install: bool = False
     stdin: IO[bytes] | None = None
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
@@ -88,6 +89,8 @@ class Launcher:
         permit: Permit = nobody,
         registries: Sequence[Endpoint] = (),
         show_progress: Callable[[str], Awaitable[None]] = _unheard,
+        *,
+        for_checks: bool = False,
     ) -> None:
         self.host = host
         self.show_progress = show_progress
@@ -98,7 +101,7 @@ class Launcher:
         self.visible = INSIDE if self.is_confined else folders
         self.project = project
         self.proxy = Proxy(Gate(project, permit, host.resolve, registries))
-        self._reaches_hosts = bool(permit is not nobody or registries or project.network)
+        self._is_cut_off = for_checks and not project.network
         self._limiter: list[str] = []
         self._mounts: list[Mount] = []
         self._own_mounts: list[Mount] = []
@@ -120,8 +123,7 @@ class Launcher:
     def set_up(self) -> None:
         survey = self.host.views.survey(self.project.mounts, self.host.hidden)
         toolchains = survey.toolchains
-        # Variables that name authorities would override those of tests that bring their own.
-        self._toolchain_env, self._sandbox_env = toolchains.env, survey.env if self._reaches_hosts else {}
+        self._toolchain_env, self._sandbox_env = toolchains.env, survey.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self._etc.mkdir(parents=True)
         self._limiter = limiter(self.project.limits, confined=self.is_confined)
@@ -271,9 +273,9 @@ class Launcher:
         env = {**job.env, **self._command_env(image)}
         program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
         if network := await self.network():
-            program = replace(
-                program, env={**(image.env if image else {}), **PROXY_ENV, **self._sandbox_env, **env}
-            )
+            # These would only mislead tests that bring their own authority, or replay recorded requests.
+            online = {} if self._is_cut_off and not job.is_install else {**PROXY_ENV, **self._sandbox_env}
+            program = replace(program, env={**(image.env if image else {}), **online, **env})
         else:
             program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
         extra = await asyncio.to_thread(self._shown, image, job.mounts) if job.mounts else []

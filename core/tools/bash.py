@@ -152,12 +152,8 @@ async def _lock_hints(context: ToolContext) -> list[str]:
         stale = await context.workspace.newly_changed_dependencies()
     except WorkspaceError:
         return []  # The command's own result matters more.
-    advice = "" if context.read_only else " Call the `setup` tool to install them."
-    return (
-        [f"The dependencies differ from those installed, in {some_of(stale, MOST_NAMED)}.{advice}"]
-        if stale
-        else []
-    )
+    advice = "" if context.read_only else " Call the `setup` tool to install it."
+    return [f"What is installed no longer matches {some_of(stale, MOST_NAMED)}.{advice}"] if stale else []
 
 
 def _size(size: ByteSize) -> str:

@@ -1,7 +1,7 @@
 """The `setup` tool: installs the dependencies that the thread's files name."""
 
+import re
 from collections.abc import Iterator
-from pathlib import PurePosixPath
 
 from core.environment.environment import Wanted
 from core.environment.manifests import WHOLE_FILE, Difference
@@ -17,6 +17,7 @@ LONGEST_DIFF = 100_000
 MOST_IN_TITLE = 3
 MOST_LISTED = 200
 LONGEST_ENTRY = 300
+_LOCK_FILE = re.compile(r"(?:\.lock(?:b|file|\.json)?|-lock\.(?:json|yaml)|go\.sum|shrinkwrap\.json)$")
 TERMS = "It runs this thread's files and can reach any public host. It gets no secrets."
 STOPPED = "Background processes were stopped."
 WITHOUT_SECRETS = "Setup gets its secrets only on the configured branch, so it ran without them."
@@ -49,6 +50,9 @@ async def _prepare(_: Arguments, context: ToolContext) -> Action:
         return Action(
             "Install the dependencies afresh", perform, preview=wanted.plan.setup, effect=Effect.COMMAND
         )
+    if wanted.start_from:
+        title, setup = "Install the project again, with no new package", wanted.plan.setup
+        return Action(title, perform, preview=setup, basis=wanted.tree, command=setup, effect=Effect.COMMAND)
     command = "\n".join(filter(None, [wanted.relock, wanted.plan.setup]))
     title, changes = _title(wanted), await _changes(wanted, workspace)
     if not workspace.is_confined:
@@ -94,8 +98,9 @@ def _names_a_package(difference: Difference) -> bool:
 
 
 def _is_lock(difference: Difference) -> bool:
-    name = PurePosixPath(difference.path).name
-    return "lock" in name.lower() or name in ("go.sum", "npm-shrinkwrap.json")
+    if difference.name == WHOLE_FILE:
+        return bool(_LOCK_FILE.search(difference.path))
+    return difference.name.startswith("locked ")
 
 
 SETUP = Tool(

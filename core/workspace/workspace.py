@@ -259,7 +259,7 @@ class Workspace:
             await self._store.mirror.require(self._base.commit)
             if self._folders.checkout.is_dir():
                 await asyncio.to_thread(self._worktree.remove_stale_locks)
-                await self._environment.forget_failure()
+                await self._environment.resume()
                 return False
             if snapshot and not await self._store.is_complete(snapshot):
                 snapshot, self.snapshot_lost = None, True

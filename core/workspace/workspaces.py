@@ -202,6 +202,7 @@ class Workspaces:
             run_folder,
             served.permit,
             show_progress=served.show_progress,
+            for_checks=trial is not None,
         )
 
         def environment_of(worktree: Worktree, background: Background) -> Environment:
@@ -227,6 +228,12 @@ class Workspaces:
 
     def store(self, session_id: str, project: str) -> Store:
         return Store(self._folders(session_id), self._mirror(project))
+
+    async def hand_down_approvals(self, source_id: str, session_id: str) -> None:
+        """A sub-agent or a fork may install what its source was allowed to."""
+        source, own = (CheckoutState(self._folders(each).state) for each in (source_id, session_id))
+        if approved := (await source.facts()).approved:
+            await own.note(approved=approved)
 
     def inputs_dir(self, session_id: str) -> Path:
         folders = self._folders(session_id)

@@ -22,6 +22,9 @@ PYTHON = {
     "tests/test_shop.py": "import unittest, shop\n\nclass Price(unittest.TestCase):\n"
     "    def test_price(self):\n        self.assertEqual(shop.PRICE, 119)\n",
 }
+APP = {"requirements.txt": "./lib\n"} | {
+    path if "tests/" in path else f"lib/{path}": text for path, text in PYTHON.items()
+}
 MANIFEST = {
     "name": "web",
     "version": "1.0.0",
@@ -46,9 +49,9 @@ async def world(tmp_path_factory):
         lock = ["npm", "install", "--package-lock-only", "--no-audit", "--no-update-notifier"]
         lock += ["--registry", variables["npm_config_registry"], "--cache", folder / "cache"]
         subprocess.run(lock, cwd=folder / "web", check=True)
-        projects = {name: {"repo": str(folder / name)} for name in ("web", "shop", "pinned")}
+        projects = {name: {"repo": str(folder / name)} for name in ("web", "shop", "pinned", "app")}
         projects["pinned"]["setup"] = "python3 -m venv .venv && .venv/bin/pip install -q -e ."
-        for name, files in {"web": {}, "shop": PYTHON, "pinned": PYTHON}.items():
+        for name, files in {"web": {}, "shop": PYTHON, "pinned": PYTHON, "app": APP}.items():
             commit_files(folder / name, files)
         async with open_world(folder, projects=projects, variables=variables) as world:
             world.folder = folder
@@ -95,6 +98,32 @@ async def test_a_new_version_number_needs_no_card_and_no_install(world, project)
     root = await world.ask(bump, bash("echo ran"), "Done.", options=f"project={project}")
     assert (await verdict(world, root), installs(world, project)) == ("passed", before)
     assert world.results(root)[1] == "ran\n[Exit code 0.]"
+
+
+@pytest.mark.parametrize("project", ["shop", "pinned"])
+async def test_a_new_entry_point_needs_no_card_and_reaches_the_tests(world, project):
+    test = "    def test_command(self):\n        __import__('subprocess').run(['price'], check=True)\n"
+    steps = (
+        bash("printf '[project.scripts]\\nprice = \"shop:main\"\\n' >> pyproject.toml"),
+        bash(
+            f"echo 'def main(): print(PRICE)' >> src/shop/__init__.py; "
+            f'printf %s "{test}" >> tests/test_shop.py'
+        ),
+        *(call("setup"), bash("price"), "Done."),
+    )
+    before, root = installs(world, project), await world.ask(*steps, options=f"project={project}")
+    assert (await verdict(world, root), installs(world, project)) == ("passed", before + 1)
+    assert "`setup`" in world.results(root)[0] and world.results(root)[-1] == "119\n[Exit code 0.]"
+
+    reply = await world.reply(root, bash("sed -i s/shop:main/shop:gone/ pyproject.toml"), *["Done."] * 4)
+    assert (await verdict(world, reply, root), world.events(root, "wait_opened")) == ("failed", [])
+
+
+async def test_a_package_from_a_folder_of_the_repository_is_tested_as_the_thread_has_it(world):
+    root = await world.ask(
+        bash("echo 'PRICE = 0' >> lib/src/shop/__init__.py"), *["Done."] * 4, options="project=app"
+    )
+    assert await verdict(world, root) == "failed"
 
 
 async def test_a_new_dependency_is_one_card_that_names_it_and_one_install(world):

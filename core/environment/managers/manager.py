@@ -8,6 +8,9 @@ from core.config.checks import Check
 from core.environment.machine import Machine
 from core.environment.source import Source
 
+BUILD_WHEELS = "build-wheels"
+"""In $CACHE_DIR. With no network, pip looks there."""
+
 
 @dataclass(frozen=True)
 class Install:
@@ -22,6 +25,8 @@ class Install:
     """Brings the lock file in line with an edited manifest, changing as little as it can."""
     build: str = ""
     """Makes what the tests load, from the files in hand and with no network."""
+    prefetch: str = ""
+    """Puts into $CACHE_DIR what running `setup` again with no network would still download."""
     checks: tuple[Check, ...] = ()
     inputs: tuple[str, ...] = ()
     """.gitignore patterns, each starting with / or **/, of the files on which `setup` depends."""

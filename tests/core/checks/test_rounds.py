@@ -7,7 +7,7 @@ import pytest
 
 from core.checks import rework, wording
 from core.checks.evidence import evidence
-from core.sessions.verdicts import CheckResult, Failure, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import CheckResult, Failure, Remedy, Report, ReworkRequested, Verdict
 from tests.core.workspace.bench import SECRET
 from tests.support import require
 
@@ -262,3 +262,19 @@ def test_rework_is_bounded_and_quotes_what_tests_printed():
 
 def test_evidence_keeps_text_inert():
     assert evidence(failing("@team `x`\nfixes #1")).endswith("  - `` t (t.py:1): @team `x` fixes #1 ``")
+
+
+async def test_a_suite_that_stops_at_one_obstacle_proves_nothing_and_names_it(lab):
+    tests = "".join(f"def test_{number}(database): import rate\n" for number in range(5))
+    fixture = "import pytest\n@pytest.fixture\ndef database(): raise OSError('no server on port 5432')\n"
+    report = await lab.check({"test_rate.py": fixture + tests, "rate.py": ""}, "echo 1/0 > rate.py")
+
+    assert (report.verdict, report.remedy) == (Verdict.UNVERIFIED, Remedy.SETUP)
+    assert "no server on port 5432" in said(report)
+
+
+async def test_checks_may_use_colours_which_are_not_kept(lab):
+    run = r"""[ -z "$NO_COLOR$(printenv TERM)" ] && printf '\e[32m3 passed\e[0m in 0.1s\n'"""
+    report = await lab.check({}, "touch x", checks=[{"name": "unit", "run": run}])
+
+    assert (report.verdict, report.checks[0].counts.passed) == (Verdict.PASSED, 3)

@@ -10,6 +10,7 @@ from core.sandbox.launcher import Launcher
 from core.sandbox.layout import remove_tree
 from core.workspace.session_lock import SessionLock
 from tests.core.workspace.bench import Agent, changed, sh
+from tests.support import until
 
 SETUP = """
 echo 1 >> "$CACHE_DIR/runs"
@@ -98,10 +99,9 @@ async def test_a_thread_whose_environment_was_removed_gets_another(shop):
     async with shop.open() as workspace:
         await sh(workspace, "echo work > work.py")
     await shop.workspaces.close()
-    for folder in (shop.data / "environments/shop").glob("0*"):
-        remove_tree(folder)
+    remove_tree(shop.data / "environments/shop")
     async with shop.open() as workspace:
-        assert await sh(workspace, f"{LOOK}; cat work.py") == f"{UNTOUCHED}work\n"
+        assert await sh(workspace, f"{LOOK}; cat work.py; git-tool") == f"{UNTOUCHED}work\n# Shop\n"
 
 
 async def test_trimming_spares_the_latest_environment_and_those_in_use(bench):
@@ -123,3 +123,29 @@ async def test_trimming_spares_the_latest_environment_and_those_in_use(bench):
     async with bench.open("four") as workspace:
         assert await sh(workspace, LOOK) == UNTOUCHED
     assert not (bench.data / "caches/shop").exists()
+
+
+async def test_a_folder_that_was_made_again_gets_its_packages_back(bench):
+    bench.commit({"web/index.js": ""})
+    bench.configure(setup="mkdir web/node_modules; cd web/node_modules; seq 400 | xargs touch")
+    async with bench.open() as workspace:
+        await sh(workspace, "rm -rf web && git checkout -q web")
+        await workspace.install(await workspace.wanted_install())
+        assert await sh(workspace, "ls web/node_modules | wc -l") == "400\n"
+    await bench.workspaces.close()
+
+
+async def test_the_environment_for_the_branchs_head_outlasts_a_later_one_for_an_old_commit(bench):
+    bench.commit({"deps.lock": "old"})
+    bench.configure(setup="cp deps.lock got")
+    old = await bench.workspaces.fetch("shop")
+    bench.commit({"deps.lock": "new"})
+    await bench.workspaces.fetch("shop")
+    warming = asyncio.create_task(bench.workspaces.environments("shop").keep_warm())
+    await until((bench.data / "environments/shop/current").exists)
+    warming.cancel()
+    async with bench.open(base=old) as workspace:
+        assert await sh(workspace, "cat got") == "old"
+    trimmer = EnvironmentTrimmer(SessionLock(bench.data), Limits(environments_size=1), ["shop"])
+    assert [line async for line in trimmer.sweep(dry_run=False)]
+    assert [path.read_text() for path in (bench.data / "environments").rglob("got")] == ["new"]

@@ -1,17 +1,14 @@
-"""Who says how a project is installed, and what is built from which files."""
+"""Who says how a project is installed."""
 
 import pytest
 
+from core.environment.inference import Inference, Part
+from core.environment.managers.manager import Ecosystem, Install
 from core.environment.plan import RECIPE_FILE, Draft
-from core.sessions.verdicts import Verdict
 from core.workspace.workspaces import Workspaces
-from tests.core.checks.conftest import lab, sandbox  # noqa: F401
-from tests.core.workspace.bench import SECRETS, changed, sh
+from tests.core.workspace.bench import SECRETS, sh
 
 RECIPE = 'setup = "echo file > made"\nbuild = "echo file"\n[env]\nA = "file"\nB = "file"\n'
-BUILT = [{"name": "unit", "run": "grep -qx 'FREE_FROM = 100' out/rates.py"}]
-COPY = "mkdir -p out && cp shop/rates.py out"
-HARMLESS, BREAKING = "echo '# note' >> shop/rates.py", "sed -i s/100/80/ shop/rates.py"
 
 
 async def plan_of(bench, draft=None, **project):
@@ -92,19 +89,21 @@ async def test_each_part_of_a_repository_gets_its_checks(unconfined, files, expe
     assert [(check.name, check.cwd) for check in (await plan_of(unconfined)).checks] == expected
 
 
-@pytest.mark.parametrize("recipe", [{"build": COPY}, {"setup": COPY}], ids=["build", "a setup that builds"])
-async def test_checks_never_load_what_was_built_from_the_base(lab, recipe):  # noqa: F811
-    reports = [await lab.check({}, command, checks=BUILT, **recipe) for command in (HARMLESS, BREAKING)]
-    assert [report.verdict for report in reports] == [Verdict.PASSED, Verdict.FAILED]
+async def test_the_operators_own_setup_gets_the_servers_toolchain(unconfined, monkeypatch):
+    async def pinning(*_):
+        return Inference((Part(".", Install("pip", setup="install", path=("/pinned/bin",))),))
+
+    monkeypatch.setattr("core.environment.plan.infer", pinning)
+    setups = ({}, {"setup": "install"}, {"setup": "own"}, {"setup": False})
+    paths = [(await plan_of(unconfined, **each)).path for each in setups]
+    assert paths == [("/pinned/bin",), ("/pinned/bin",), (), ()]
 
 
-async def test_a_change_that_breaks_the_build_fails(lab):  # noqa: F811
-    report = await lab.check({}, "git mv shop/rates.py shop/prices.py", checks=BUILT, build=COPY)
-    assert report.verdict is Verdict.FAILED and "build" in report.checks[0].reason
+async def test_files_that_defeat_inference_are_named_and_commands_still_run(bench, monkeypatch):
+    async def detect(*_):
+        raise ValueError
 
-
-async def test_the_first_command_finds_the_build_which_is_no_change(bench):
-    bench.configure(build=f"{COPY}; echo built >> README.md")
+    monkeypatch.setattr("core.environment.inference.ECOSYSTEMS", [Ecosystem(("odd.toml",), detect)])
     async with bench.open() as workspace:
-        assert await sh(workspace, "cat out/rates.py") == "FREE_FROM = 100\n"
-        assert await changed(workspace, bench.head) == {}
+        result = await workspace.run("echo ran", 60)
+    assert result.output == "ran\n" and "odd.toml" in result.problems[0]

@@ -212,7 +212,7 @@ async def test_changed_lock_files_get_the_network_only_once_just_they_were_appro
 
         async with bench.open() as workspace:
             await sh(workspace, "printf two > deps.lock")
-            with pytest.raises(EnvironmentBroken, match=r"differ .* \(deps.lock\).* not approved"):
+            with pytest.raises(EnvironmentBroken, match=r"differs .* \(deps.lock\).* not approved"):
                 await tried(workspace)
             await workspace.install(await workspace.wanted_install())
             assert await sh(workspace, "cat deps/installed; touch more.py") == "two \n"
@@ -254,3 +254,38 @@ async def test_an_old_git_is_named(tmp_path, monkeypatch):
     put(tmp_path, {"git": "#!/bin/sh\necho git version 2.9.5"})
     monkeypatch.setenv("PATH", str(tmp_path))
     assert await git_problem() == "Git 2.9 is too old. Install git 2.32 or newer."
+
+
+async def test_a_change_that_mends_a_broken_setup_can_be_tried(bench):
+    configure(bench, "exit 1")
+    async with bench.open(callbacks=WorkspaceCallbacks("run")) as workspace:
+        await sh(workspace, "echo 'echo mended > made' > install.sh")
+        await workspace.install(await workspace.wanted_install())
+        tree = await workspace.snapshot()
+        async with bench.workspaces.open_trial("one", "shop", workspace.base, tree) as trial:
+            assert await sh(trial, "cat made") == "mended\n"
+
+
+async def test_a_sub_agent_or_fork_installs_what_its_source_was_allowed_to(bench):
+    configure(bench)
+    async with bench.open() as source:
+        await sh(source, "printf two > deps.lock")
+        await source.install(await source.wanted_install())
+    async with bench.open("two") as child:
+        await child.write(await child.resolve("deps.lock"), b"two")
+        await bench.workspaces.hand_down_approvals("one", "two")
+        assert await sh(child, "cat deps/installed") == "two \n"
+
+
+async def test_the_settings_that_setup_writes_in_the_home_stay(bench):
+    bench.configure(setup="echo script-shell=/bin/bash >> ~/.npmrc")
+    async with bench.open() as workspace:
+        assert await sh(workspace, "tail -1 ~/.npmrc") == "script-shell=/bin/bash\n"
+
+
+async def test_the_card_names_a_package_whatever_its_file_is_called(bench):
+    bench.commit({"requirements/blockchain.txt": "tax\n"})
+    bench.configure(setup="true")
+    async with bench.open() as workspace:
+        await sh(workspace, "echo web3 >> requirements/blockchain.txt")
+        assert (await Agent(workspace).prepare("setup")).title == "Install web3"

@@ -120,4 +120,4 @@ async def test_a_trial_that_reaches_no_host_leaves_authorities_to_its_tests(benc
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(authority.file))
     base = await bench.workspaces.fetch("shop")
     async with bench.workspaces.open_trial("one", "shop", base, base.commit) as trial:
-        assert await sh(trial, "echo $REQUESTS_CA_BUNDLE") == "\n"
+        assert await sh(trial, "echo $REQUESTS_CA_BUNDLE$https_proxy") == "\n"
