@@ -11,7 +11,7 @@ from core.sessions.history import History
 from core.workspace.session_lock import SessionLock
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
-from tests.support import commit_files, git
+from tests.support import commit_files, git, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -174,10 +174,11 @@ async def test_the_first_model_request_does_not_wait_for_the_checkout(world):
     assert "FREE_FROM" in world.results(root)[0]
 
 
-async def test_new_runs_are_refused_when_the_disk_is_low(world):
+async def test_new_runs_are_refused_when_the_disk_is_low_and_nothing_can_make_way(world):
     await world.service.stop()
     world.service.config["limits"] = {"min_free_disk": "1000 PB"}
     await world.start()
+    await until(lambda: not list(world.service.data.glob("sessions/*/checkout")), "all to have made way")
     root = await world.ask("Never.")
 
     await world.slack.wait_for_ephemeral("UALICE", "disk is almost full")

@@ -1,7 +1,7 @@
 """What hooks, webhooks and search need from a set-up, and whose runs are reported."""
 
 import json
-from contextlib import aclosing
+from contextlib import aclosing, nullcontext
 
 import pytest
 
@@ -53,7 +53,7 @@ def test_settings_that_cannot_work_are_refused(tmp_path, tables, complaint):
 async def test_doctor_names_missing_secrets_and_wrong_templates(tmp_path):
     hooks = {"a": HOOK, "b": HOOK | {"when": "status =="}, "c": HOOK | {"secret_env": "ODD"}}
     config = Config(settings(tmp_path, hooks=hooks, webhooks=[WEBHOOK]), Secrets({"ODD": "abcde"}), ())
-    async with aclosing(examine(config)) as findings:
+    async with aclosing(examine(config, lambda _: nullcontext())) as findings:
         _, *found = [await anext(findings) for _ in range(5)]
 
     starts = ["ONE is not set", "hooks.b.when: line 1", "ODD is not base64", "TWO is not set"]

@@ -8,6 +8,7 @@ from core.cleanup.environments import EnvironmentTrimmer
 from core.config.settings import Limits
 from core.sandbox.launcher import Launcher
 from core.sandbox.layout import remove_tree
+from core.sandbox.unconfined import Unconfined
 from core.workspace.session_lock import SessionLock
 from tests.core.workspace.bench import Agent, changed, sh
 from tests.support import until
@@ -25,13 +26,14 @@ SPOIL = "echo mine | tee node_modules/1 ~/packages/1 small >/dev/null; rm node_m
 
 
 @pytest.fixture(params=["overlay", "copy", "unconfined"])
-async def shop(request, monkeypatch):
+async def shop(request, monkeypatch, bench):
     async def no_overlays(_):
         return False
 
     if request.param == "copy":
         monkeypatch.setattr(Launcher, "try_overlay", no_overlays)
-    bench = request.getfixturevalue("unconfined" if request.param == "unconfined" else "bench")
+    if request.param == "unconfined":
+        bench.sandbox = Unconfined()
     bench.configure(setup=SETUP)
     yield bench
     await bench.workspaces.close()
