@@ -105,9 +105,9 @@ class Round:
             verdicts.append(Verdict.UNVERIFIED)
             reason = f"No check's paths cover {listing(self.uncovered)}."
         remedy = next(filter(None, (each.remedy for each in compared)), None)
-        if remedy is Remedy.SETUP and self.trials.plan.is_inferred:
+        if self.trials.plan.is_inferred and (remedy is Remedy.SETUP or Verdict.NO_NEW_FAILURES in verdicts):
             # Such as a pinned toolchain that the machine lacks, which may well be the cause.
-            callouts += self.trials.plan.inference.notes
+            callouts += self.trials.plan.inference.likely_causes
         attempts = [
             attempt for each in compared for attempt in (each.own, each.base, each.control) if attempt
         ]

@@ -93,6 +93,11 @@ class Inference:
         return [part.located(note) for part in self.parts for note in part.install.notes]
 
     @property
+    def likely_causes(self) -> list[str]:
+        """Of tests that fail whatever the change."""
+        return [*self.notes, *(part.located(hint) for part in self.parts for hint in part.install.hints)]
+
+    @property
     def problems(self) -> list[str]:
         return [part.located(part.install.problem) for part in self.parts if part.install.problem]
 

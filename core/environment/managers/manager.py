@@ -36,6 +36,8 @@ class Install:
     """Folders for the front of PATH: a toolchain's, or one that starts with ~/."""
     notes: tuple[str, ...] = ()
     """What people should know, a line each, such as a pinned version that the machine lacks."""
+    hints: tuple[str, ...] = ()
+    """Like `notes`, but mostly harmless, so they are told only if tests fail on the base commit too."""
     problem: str = ""
     """Why it can't be installed, and the next move, in one line."""
 

@@ -297,3 +297,25 @@ async def test_any_files_give_commands_that_bash_can_parse(top, member, others):
     commands = [install.setup, install.relock, install.build, *(check.run for check in install.checks)]
     assert subprocess.run(["bash", "-n", "-c", "\n".join(commands)]).returncode == 0
     assert "\n" not in install.problem
+
+
+@pytest.mark.parametrize(
+    "lock",
+    [
+        {
+            "pnpm-lock.yaml": "packages:\n  a@1:\n    engines: {node: '>=8'}\n"
+            "  b@1:\n    engines: {node: ^22.13.0 || >=24}\n"
+        },
+        {
+            "package-lock.json": json.dumps(
+                {"packages": {"b": {"engines": {"node": "^22.13.0 || >=24"}}}}, indent=2
+            )
+        },
+    ],
+)
+async def test_the_node_that_locked_packages_need_is_a_likely_cause(lock):
+    old, new = [
+        await infer(source({"package.json": NEEDS} | lock), Nodes(each)) for each in ("20.1.0", "24.0.0")
+    ]
+    assert "need Node ^22.13.0 || >=24, and this machine has Node 20.1.0" in old.likely_causes[0]
+    assert old.notes == new.likely_causes == []

@@ -14,7 +14,7 @@ from core.environment.managers.javascript.package import Package, read_package_j
 from core.environment.managers.javascript.pnpm import PNPM
 from core.environment.managers.javascript.project import Manager, Project, Steps
 from core.environment.managers.javascript.suite import infer_suite, test_script
-from core.environment.managers.javascript.versions import choose_node
+from core.environment.managers.javascript.versions import choose_node, unmet_engines
 from core.environment.managers.javascript.workspaces import is_member, member_patterns, read_members
 from core.environment.managers.javascript.yarn import YARN
 from core.environment.managers.manager import Ecosystem, Install
@@ -105,6 +105,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
         env={**_ENV, **steps.env, **await _engines(project)} if is_needed else {},
         path=node.path,
         notes=(*node.notes, *steps.notes, *suite.notes),
+        hints=unmet_engines(node, await folder.read(lock_file)) if lock_file and not node.notes else (),
         problem=problem or steps.problem,
     )
 

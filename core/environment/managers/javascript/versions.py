@@ -1,13 +1,16 @@
 """npm's version ranges, and the Node that a project asks for."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.javascript.package import Package
 from core.environment.source import Source
 
+MOST_RANGES = 200
 _RANGE = re.compile(r"[\dxX*v.^~<>=| -]{1,100}")
+_ENGINE = re.compile(r"""engines"?: \{\s{0,20}"?node"?: ['"]?([^'",}\n]{1,100})""")
 _LTS = {"erbium": 12, "fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, "jod": 22, "krypton": 24}
 
 
@@ -52,6 +55,18 @@ async def choose_node(folder: Source, package: Package, machine: Machine) -> Nod
     note = f"{place} asks for Node {wanted}, which this machine lacks, so Node {chosen.version} is used."
     is_close = major and satisfies(chosen.version, major[1])
     return Node(chosen, path, (note if is_close else f"{note} Install that version, or set `image`.",))
+
+
+def unmet_engines(node: Node, lock: str) -> tuple[str, ...]:
+    """npm's and pnpm's lock files say which Node each package wants."""
+    wanted = Counter(found.strip() for found in _ENGINE.findall(lock)).most_common(MOST_RANGES)
+    unmet = next((each for each, _ in wanted if is_range(each) and not node.fits(each)), None)
+    if not (unmet and node.toolchain):
+        return ()
+    return (
+        f"Some locked packages need Node {unmet}, and this machine has Node {node.toolchain.version}. "
+        "Install a newer one, or set `image`.",
+    )
 
 
 async def _pins(folder: Source, package: Package) -> list[tuple[str, str]]:
