@@ -50,6 +50,7 @@ async def found(package, files=(), machine=None):
         ({}, {}, "npm", "npm install --no-package-lock"),
         ({}, {"npm-shrinkwrap.json": ""}, "npm", "npm ci"),
         ({"packageManager": "npm@9.8.1"}, {}, "npm", "npm@9.8.1"),
+        ({"packageManager": "npm@10.0.0"}, {}, "npm", "npm@10;"),
         ({}, {"pnpm-workspace.yaml": ""}, "pnpm", "--no-lockfile"),
         ({}, {"pnpm-lock.yaml": "lockfileVersion: '6.0'\n"}, "pnpm", "pnpm@8;"),
         ({}, {"pnpm-lock.yaml": "lockfileVersion: '9.0'\n"}, "pnpm", "pnpm@10;"),

@@ -52,6 +52,9 @@ _FAILURES = {
         "The project or a dependency refuses this version of Node or of the package manager. "
         "Install the Node that it asks for, or set `image`."
     ),
+    r"getaddrinfo (?:EAI_AGAIN|ENOTFOUND) ([\w.-]{1,100})": (
+        r"A step tried to reach \1 without the proxy, the only way out. Type !setup, or give `setup`."
+    ),
     r"No matching version found for ([\w@/.^~<>=*-]{0,100}[\w*])": _NO_VERSION.format(r"a version, \1,"),
     r"No version matching|No candidates found|Couldn't find any versions for": _NO_VERSION.format(
         "a version"

@@ -24,8 +24,10 @@ async def _steps(project: Project) -> Steps:
     major = pinned.partition(".")[0]
     is_usable = pinned and int(major) >= 7 and project.node.fits(_RUNS_ON.get(major, _NEWEST_RUNS_ON))
     unusable = f"package.json asks for npm {pinned}, which doesn't suit this Node, so Node's own npm is used."
+    # 10.0 looks names up itself, even behind a proxy.
+    version = major if pinned.startswith("10.0.") else pinned
     return Steps(
-        provide=f"{provide('npm', pinned)} && hash -r" if is_usable else "",
+        provide=f"{provide('npm', version)} && hash -r" if is_usable else "",
         download=_leniently("npm ci" if project.lock_file else "npm install --no-package-lock"),
         compile="npm rebuild",
         relock=_leniently("npm install --package-lock-only"),
