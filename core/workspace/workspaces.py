@@ -65,6 +65,7 @@ class Workspaces:
         self.disk = Disk(self._data_dir, settings.limits.min_free_disk)
         self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.disk, resolve)
         self._open_runs: set[Path] = set()
+        self._removals: set[asyncio.Future[None]] = set()
         self._mirrors = {
             name: Mirror(
                 name, project, secrets, self._data_dir / "mirrors" / f"{name}.git", (mints or {}).get(name)
@@ -103,6 +104,7 @@ class Workspaces:
         await self._copier.close()
         for spare in self._spares.values():
             await spare.close()
+        await asyncio.gather(*self._removals, return_exceptions=True)
 
     async def fetch(self, project: str, branch: str | None = None) -> Base:
         return await self._mirror(project).fetch(branch)
@@ -176,6 +178,8 @@ class Workspaces:
     async def _remove_trial(self, root: Path) -> None:
         """A verdict needn't wait for it, unless the next trial may need the room."""
         removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, root)
+        self._removals.add(removal)
+        removal.add_done_callback(self._removals.discard)
         removal.add_done_callback(lambda _: self._open_runs.discard(root))
         if not self.disk.has_room(PLENTY_OF_ROOM):
             await asyncio.wait([removal])

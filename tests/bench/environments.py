@@ -112,7 +112,8 @@ async def _watch_installs(bot, seen):
     service = psutil.Process(bot.world.service.process.pid)
 
     def is_install(process):
-        return process.cmdline()[1:5] == ["-m", "pip", "install", "-e"]
+        words = process.cmdline()
+        return words[2:4] == ["install", "-e"] and words[1].endswith("pip")
 
     while True:
         for process in service.children(recursive=True):

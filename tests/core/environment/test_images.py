@@ -291,6 +291,7 @@ async def test_a_draft_gets_neither_the_login_nor_what_was_pulled_with_it(bench,
     with pytest.raises(EnvironmentBroken, match="a draft is pulled with no login"):
         await try_draft(bench, first)
     assert not any(LOGIN in (login or "") for _, login in registry.seen)
+    await bench.workspaces.close()
     assert subprocess.run(["grep", "-rqF", LOGIN, bench.data]).returncode == 1
 
 
