@@ -64,7 +64,9 @@ def shop(world):
 
 
 def prepared(data):
-    return sorted(path.name for path in data.glob("environments/*/*") if path.name not in ("turns", "current"))
+    return sorted(
+        path.name for path in data.glob("environments/*/*") if path.name not in ("turns", "current")
+    )
 
 
 def pinned(output):
