@@ -29,3 +29,8 @@ def marked(text: str) -> str:
 
 def quote(source: str, text: str) -> str:
     return f'<quoted from="{html.escape(" ".join(source.split()))}">\n{marked(text)}\n</quoted>'
+
+
+def in_minutes(seconds: float) -> str:
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

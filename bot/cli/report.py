@@ -11,11 +11,12 @@ import typer
 
 from bot.cli.init import typeable
 from bot.doctor.examination import examine
-from bot.doctor.findings import Finding, Grade, in_minutes
+from bot.doctor.findings import Finding, Grade
 from bot.doctor.projects import examine_projects
 from bot.slack.text.safety import reveal
 from core.config.loading import Config, load
 from core.config.secrets import Secrets
+from core.text import in_minutes
 
 TERMINAL_TICK_SECONDS = 1
 LOG_TICK_SECONDS = 15

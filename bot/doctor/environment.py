@@ -5,23 +5,22 @@ import time
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
-from bot.doctor.findings import Activity, Finding, Grade, in_minutes
+from bot.doctor.findings import Activity, Finding, Grade
 from bot.doctor.pinning import UNWRITTEN, pinned_toml
 from bot.requirements import confinement
 from core.checks import wording
 from core.checks.checkup import try_checks
-from core.checks.definitions import NoChecks, find_checks
-from core.checks.edits import CHECKS_FILE
+from core.checks.definitions import NoChecks, check_origin, find_checks
 from core.checks.trials import Trials
 from core.config.checks import Check
 from core.config.loading import Config
 from core.config.projects import Project
-from core.environment.plan import Draft, Origin, Plan
+from core.environment.plan import Origin, Plan
 from core.errors import ConfigError, EnvironmentBroken, ThreadsmithError
 from core.git.mirror import Base
 from core.policy.policy import Confinement
 from core.sessions.verdicts import CheckResult, Verdict
-from core.text import headline
+from core.text import headline, in_minutes
 from core.workspace import checkup
 from core.workspace.workspaces import Workspaces
 
@@ -62,7 +61,7 @@ class EnvironmentExam:
         if plan.error:
             raise EnvironmentBroken(plan.error)
         checks, lack = await self._checks(plan)
-        source = await self._source_of_checks(base, plan)
+        source = await check_origin(self.workspaces.mirror(self.name), base.commit, self._project, plan)
         for finding in (*(self._origins(plan, checks, source) if self.in_full else ()), *self._remarks(plan)):
             yield finding
         is_ready = True
@@ -148,14 +147,6 @@ class EnvironmentExam:
             is_told = plan.with_image_advice(str(error)) in plan.remarks
             return (), self._finding(grade, "checks", "None was found." if is_told else str(error))
 
-    async def _source_of_checks(self, base: Base, plan: Plan) -> str:
-        if self._project.checks:
-            return Origin.CONFIG
-        if await self.workspaces.mirror(self.name).settings_file(base.commit, CHECKS_FILE) is not None:
-            return CHECKS_FILE
-        is_drafted = any(isinstance(recipe, Draft) and recipe.checks for _, recipe in plan.layers)
-        return Origin.DRAFT if is_drafted else Origin.INFERRED
-
     async def _run(self, base: Base, plan: Plan, checks: Sequence[Check]) -> list[CheckResult]:
         name, config = self.name, self.config
         at_once, browser = self._project.parallel_checks, config.settings.browser
@@ -197,8 +188,7 @@ def _variables(plan: Plan) -> str:
     """Their names, by where each comes from."""
     names: dict[Origin, list[str]] = {}
     for name in plan.env:
-        origin = next((origin for origin, recipe in plan.layers if name in recipe.env), Origin.INFERRED)
-        names.setdefault(origin, []).append(name)
+        names.setdefault(plan.origin_of_variable(name), []).append(name)
     return "; ".join(f"{', '.join(each)} ({_source(origin)})" for origin, each in names.items())
 
 

@@ -34,8 +34,3 @@ async def finding_of(part: str, check: Awaitable[str]) -> Finding:
         return Finding(Grade.OK, part, await check)
     except ThreadsmithError as error:
         return Finding(Grade.PROBLEM, part, str(error))
-
-
-def in_minutes(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes else f"{rest} s"

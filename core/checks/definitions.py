@@ -10,8 +10,9 @@ from core.config.journeys import App
 from core.config.projects import Project
 from core.config.section import Section
 from core.decoding import readable
-from core.environment.plan import Plan
+from core.environment.plan import Draft, Origin, Plan
 from core.errors import ConfigError, ThreadsmithError
+from core.git.mirror import Mirror
 from core.workspace.workspaces import Workspaces
 
 LARGEST_FILE = 500_000
@@ -61,3 +62,13 @@ def parse_checks(text: str, operators_app: App | None = None) -> tuple[Check, ..
     raise ConfigError(
         f"{CHECKS_FILE} can't be used: {problem[:300].rstrip('.')}. Fix it on the configured branch."
     )
+
+
+async def check_origin(mirror: Mirror, head: str, project: Project, plan: Plan) -> str:
+    """Who defines the checks. `head` is the configured branch's."""
+    if project.checks:
+        return Origin.CONFIG
+    if await mirror.settings_file(head, CHECKS_FILE) is not None:
+        return CHECKS_FILE
+    is_drafted = any(isinstance(recipe, Draft) and recipe.checks for _, recipe in plan.layers)
+    return Origin.DRAFT if is_drafted else Origin.INFERRED

@@ -7,11 +7,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from core.config.checks import JourneyCheck
-from core.environment.plan import Draft
+from core.environment.plan import Draft, in_words
 
 # A card shows a draft whole.
 LARGEST_DRAFT = 5000
-LONGEST_PROBLEM = 300
 MOST_PROBLEMS = 3
 
 
@@ -24,7 +23,7 @@ def parse_draft(written: str) -> tuple[Draft, str]:
         table = tomllib.loads(written.removeprefix("\ufeff"))
         draft = Draft.model_validate(table)
     except ValidationError as error:
-        raise ValueError("; ".join(map(_in_words, error.errors()[:MOST_PROBLEMS]))) from None
+        raise ValueError("; ".join(map(in_words, error.errors()[:MOST_PROBLEMS]))) from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
     if not table:
@@ -75,11 +74,6 @@ def recipe_and_checks(shown: str) -> tuple[str, str]:
     table = tomllib.loads(shown)
     checks = table.pop("checks", None)
     return as_toml(table), as_toml({"checks": checks}) if checks else ""
-
-
-def _in_words(error: Mapping[str, Any]) -> str:
-    place, message = ".".join(map(str, error["loc"][:3])), error["msg"].removeprefix("Value error, ")
-    return str(f"{place}: {message}" if place else message)[:LONGEST_PROBLEM].rstrip(".")
 
 
 def _texts(value: object) -> Iterator[str]:

@@ -10,10 +10,10 @@ from core.config.secrets import Secrets
 from core.environment import building, copies
 from core.environment.building import NeedsInstall
 from core.environment.environments import INSTALLING, Environments, stale_reads
-from core.environment.installer import Installed, OwnInstall, write_record
+from core.environment.installer import Installed, OwnInstall
 from core.environment.manifests import Difference
 from core.environment.plan import Draft, Plan
-from core.environment.prepared import Lease, Prepared
+from core.environment.prepared import Lease, Prepared, write_record
 from core.environment.progress import Progress, showing_time
 from core.environment.services import Services
 from core.errors import EnvironmentBroken, FileError, WorkspaceError
@@ -22,6 +22,7 @@ from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
+from core.sandbox.launcher import unheard
 from core.sandbox.processes import in_thread
 from core.sandbox.proxy.gate import Permit, anybody, nobody
 from core.text import some_of
@@ -35,18 +36,14 @@ UNAPPROVED = (
 ASK_AGAIN = "It had no network. Call `setup` again to ask for that."
 
 
-async def _unheard(_: str) -> None:
-    return
-
-
 @dataclass(frozen=True)
 class WorkspaceCallbacks:
     """The run that a workspace serves."""
 
     run_id: str = ""
     permit: Permit = nobody
-    show_progress: Progress = _unheard
-    report: Callable[[str], Awaitable[None]] = _unheard
+    show_progress: Progress = unheard
+    report: Callable[[str], Awaitable[None]] = unheard
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,13 @@ import structlog
 from core.environment import products
 from core.environment.installer import Installer
 from core.environment.plan import Plan, Planner
-from core.environment.prepared import Lease, Prepared
+from core.environment.prepared import Prepared
 from core.environment.progress import Progress, showing_time
 from core.errors import ThreadsmithError
 from core.git.trees import entries
 from core.sandbox.processes import within
 
 LOOK_AHEAD_SECONDS = 300
-RETRY_SECONDS = 0.2
 INSTALLING = "Running the project's setup…"
 
 
@@ -90,13 +89,8 @@ class Environments:
 
     async def _prepare(self, plan: Plan) -> Prepared:
         # Another commit with the same key, or `doctor` in another process, may be making just this one.
-        with closing(await self._turn_for(plan.key)):
+        with closing(await self.shelf.turn_for(plan.key)):
             return await self.find_shared(plan) or (await self.installer.install(plan)).prepared
-
-    async def _turn_for(self, key: str) -> Lease:
-        while not (turn := await asyncio.to_thread(self.shelf.turn_for, key)):
-            await asyncio.sleep(RETRY_SECONDS)
-        return turn
 
 
 async def stale_reads(prepared: Prepared, git_folder: Path, tree: str) -> list[str]:

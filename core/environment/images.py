@@ -11,7 +11,6 @@ from collections.abc import Callable, Coroutine, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from secrets import token_hex
 from typing import Any, Generic, TypeVar
 
 import structlog
@@ -22,7 +21,15 @@ from core.environment.failures import FULL_DISK
 from core.environment.image_names import RegistryImage
 from core.environment.image_puller import ROOT, ImagePuller, PullFailed, Trust, UnusableImage, WantedImage
 from core.environment.manifests import digest as hash_of
-from core.environment.prepared import RECORD, Lease, Prepared, Record, Shelf, new_id
+from core.environment.prepared import (
+    Lease,
+    Prepared,
+    Record,
+    Shelf,
+    new_id,
+    write_record,
+    write_whole,
+)
 from core.environment.products import size_of
 from core.environment.progress import Progress, showing_time
 from core.errors import EnvironmentBroken, WorkspaceError
@@ -37,7 +44,6 @@ FAILED_REFRESH_SECONDS = 3600
 ANSWER_LASTS_SECONDS = 60
 FAILURE_LASTS_SECONDS = 10
 PATIENCE_SECONDS = 2
-TURN_SECONDS = 0.2
 USUAL_SIZE = 1_000_000_000
 LONGEST_NAME = 200
 _DESCRIPTION = "image.json"
@@ -163,9 +169,7 @@ class Images:
 
     async def _pull_in_turn(self, wanted: WantedImage, digest: str) -> Prepared:
         # Another name for it, or `doctor` in another process, may be pulling just this one.
-        while not (turn := await asyncio.to_thread(self.shelf.turn_for, hash_of(digest))):
-            await asyncio.sleep(TURN_SECONDS)
-        with closing(turn):
+        with closing(await self.shelf.turn_for(hash_of(digest))):
             try:
                 return await asyncio.to_thread(self._find, digest) or await self._make(wanted, digest)
             finally:
@@ -182,8 +186,8 @@ class Images:
             await in_thread((folder / _DESCRIPTION).write_bytes, TypeAdapter(Image).dump_json(image))
             record = Record(key=digest, tree="", size=await asyncio.to_thread(size_of, folder))
             await flush(folder)
-            await in_thread(_write_whole, folder / RECORD, record.model_dump_json())
-        return Prepared(folder, record)
+            await in_thread(write_record, prepared := Prepared(folder, record))
+        return prepared
 
     def _find(self, digest: str) -> Prepared | None:
         return next(iter(self.shelf.matching(digest, None)), None)
@@ -207,7 +211,7 @@ class Images:
     def _note_use(self, wanted: WantedImage, digest: str) -> None:
         if wanted.trust is not Trust.DRAFT:
             self._tag(wanted).parent.mkdir(exist_ok=True)
-            _write_whole(self._tag(wanted), digest)
+            write_whole(self._tag(wanted), digest)
 
     def _tag(self, wanted: WantedImage) -> Path:
         """What the operator's name stands for is no answer to the same name from anyone else."""
@@ -219,11 +223,6 @@ def latest_digest(shelf: Shelf) -> str | None:
     with suppress(OSError, ValueError):
         return max(shelf.folder.glob("tags/*"), key=lambda tag: tag.stat().st_mtime_ns).read_text()
     return None
-
-
-def _write_whole(path: Path, text: str) -> None:
-    (draft := path.with_name(f"new-{token_hex(4)}")).write_text(text)
-    draft.replace(path)
 
 
 @contextmanager

@@ -20,13 +20,21 @@ from core.environment.failures import FULL_DISK, failure_of
 from core.environment.images import Images
 from core.environment.managers.manager import BUILD_WHEELS
 from core.environment.plan import Plan
-from core.environment.prepared import RECORD, STAGE_PREFIX, Lease, Prepared, Record, Shelf, new_id
+from core.environment.prepared import (
+    STAGE_PREFIX,
+    Lease,
+    Prepared,
+    Record,
+    Shelf,
+    new_id,
+    write_record,
+)
 from core.environment.registries import Registries, RegistryAccess
 from core.environment.source import LARGEST_FILE
 from core.errors import EnvironmentBroken, FileError, WorkspaceError
 from core.git.mirror import Base, Mirror
 from core.git.snapshots import Store
-from core.git.trees import entries
+from core.git.trees import Entry, entries
 from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
@@ -128,7 +136,8 @@ class Installer:
         if own and own.start_from:
             await self.copier.hand_out(own.start_from, worktree, may_overlay=False)
         locks = await asyncio.to_thread(_lock_files, plan, stage) if own else {}
-        watch = None if plan.is_inferred else await self._watch(plan, stage)
+        listed = [] if plan.is_inferred else await entries(stage.store, plan.tree)
+        watch = None if plan.is_inferred else await self._watch(plan, stage, listed)
         command = f"({own.relock}\n) || exit\n{plan.setup}" if own and own.relock else plan.setup
         async with self._copy_of_cache(launcher.run_folder) if own else self._cache() as cache:
             is_offline = bool(own and own.is_offline)
@@ -147,7 +156,7 @@ class Installer:
             # If this fails, installing again takes the network and a card.
             async with self._cache() as cache:
                 await self._run(plan, plan.inference.prefetch, launcher, cache, variables)
-        unread = tuple(products.alike(reads, await _paths(stage, plan.tree))) if reads else ()
+        unread = tuple(products.alike(reads, (entry.path for entry in listed))) if reads else ()
         owner = own and own.owner
         record = Record(
             key=plan.key, needs=plan.needs, owner=owner, tree=plan.tree, reads=reads, unread=unread
@@ -175,8 +184,7 @@ class Installer:
         await in_thread(write_record, prepared)
         return prepared
 
-    async def _watch(self, plan: Plan, stage: Layout) -> products.ReadWatch:
-        listed = await entries(stage.store, plan.tree)
+    async def _watch(self, plan: Plan, stage: Layout, listed: Sequence[Entry]) -> products.ReadWatch:
         compared = {path for path in plan.manifests.files if not products.is_package_json(path)}
         ids = {entry.path: entry.id for entry in listed if entry.path not in compared}
         return await asyncio.to_thread(products.ReadWatch, stage.checkout, ids)
@@ -282,15 +290,6 @@ class Installer:
                 "Whoever runs Threadsmith must put that in .env or the environment."
             )
         return values
-
-
-def write_record(prepared: Prepared) -> None:
-    (draft := prepared.folder / "record.new").write_text(prepared.record.model_dump_json())
-    draft.replace(prepared.folder / RECORD)
-
-
-async def _paths(stage: Layout, tree: str) -> list[str]:
-    return [entry.path for entry in await entries(stage.store, tree)]
 
 
 def _is_kept(stage: Layout, parts: Parts) -> bool:

@@ -30,6 +30,7 @@ from core.git.trees import entries
 
 RECIPE_FILE = ".threadsmith/environment.toml"
 LARGEST_RECIPE = 100_000
+LONGEST_PROBLEM = 300
 REMEMBERED_PLANS = 32
 REMEMBERED_TREES = 256
 # What an install made for one version of these doesn't work with another.
@@ -84,6 +85,9 @@ class Plan:
     def origin(self, key: str) -> Origin:
         given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
         return next(given, Origin.INFERRED)
+
+    def origin_of_variable(self, name: str) -> Origin:
+        return next((origin for origin, recipe in self.layers if name in recipe.env), Origin.INFERRED)
 
     @property
     def is_inferred(self) -> bool:
@@ -294,8 +298,12 @@ def parse_recipe(content: bytes) -> Recipe:
     try:
         return Recipe.model_validate(tomllib.loads(content.decode("utf-8-sig")))
     except ValidationError as error:
-        first = error.errors()[0]
-        place, message = ".".join(map(str, first["loc"][:3])), first["msg"].removeprefix("Value error, ")
-        raise ValueError((f"{place}: {message}" if place else message)[:300].rstrip(".")) from None
+        raise ValueError(in_words(error.errors()[0])) from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+def in_words(error: Mapping[str, Any]) -> str:
+    """One of pydantic's errors."""
+    place, message = ".".join(map(str, error["loc"][:3])), error["msg"].removeprefix("Value error, ")
+    return str(f"{place}: {message}" if place else message)[:LONGEST_PROBLEM].rstrip(".")

@@ -7,6 +7,7 @@ current                 the id of the one for the configured branch's head
 stage-<id>              where setup runs; without a sandbox also links, see `copies.relocate`
 """
 
+import asyncio
 import fcntl
 import os
 import re
@@ -25,6 +26,7 @@ SHELVES, CACHES = "environments", "caches"
 """In the data folder, each with a folder for each project."""
 STAGE_PREFIX = "stage-"
 RECORD = "environment.json"
+RETRY_SECONDS = 0.2
 _CURRENT = "current"
 _OURS = re.compile(rf"({STAGE_PREFIX})?[0-9a-f]+")
 
@@ -137,8 +139,13 @@ class Shelf:
         draft.rename(self.folder / name)
         return lease
 
-    def turn_for(self, key: str) -> Lease | None:
-        """None while someone else prepares an environment with this key."""
+    async def turn_for(self, key: str) -> Lease:
+        """Waits while someone else prepares one with this key."""
+        while not (turn := await asyncio.to_thread(self._try_turn, key)):
+            await asyncio.sleep(RETRY_SECONDS)
+        return turn
+
+    def _try_turn(self, key: str) -> Lease | None:
         make_private(self.folder.parent)
         # A few keys share each folder, so that their number is bounded.
         (turn := self.folder / "turns" / key[:2]).mkdir(parents=True, exist_ok=True)
@@ -164,6 +171,15 @@ def remove_unleased(folder: Path, unless: Callable[[Path], bool] = lambda _: Fal
             remove_tree(folder)
             return True
     return False
+
+
+def write_record(prepared: Prepared) -> None:
+    write_whole(prepared.folder / RECORD, prepared.record.model_dump_json())
+
+
+def write_whole(path: Path, text: str) -> None:
+    (draft := path.with_name(f"new-{token_hex(4)}")).write_text(text)
+    draft.replace(path)
 
 
 def new_id(now: float) -> str:

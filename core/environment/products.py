@@ -84,8 +84,8 @@ def stale_among(reads: Mapping[str, str], unread: Collection[str], ids: Mapping[
 def alike(reads: Collection[str], paths: Iterable[str]) -> list[str]:
     """The other paths with the top folder and the ending of a read one."""
     kinds = Counter(map(_kind, reads))
-    # A lone file at the top is a script or a setting.
     others = (path for path in paths if path not in reads and path.isprintable())
+    # A lone file at the top is a script or a setting.
     return [path for path in others if kinds[_kind(path)] > ("/" not in path)]
 
 

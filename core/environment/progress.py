@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager
 
 from core.errors import ThreadsmithError
 from core.sandbox.processes import to_the_end, within
+from core.text import in_minutes
 
 FIRST_UPDATE_SECONDS = 10
 LONGEST_UPDATE_SECONDS = 60
@@ -19,9 +20,8 @@ async def showing_time(activity: str, show: Progress, began: float | None = None
     began, is_over = began or time.monotonic(), asyncio.Event()
 
     def line() -> str:
-        minutes, seconds = divmod(int(time.monotonic() - began), 60)
-        so_far = f"{minutes} min {seconds} s" if minutes else f"{seconds} s"
-        return f"{activity} {so_far} so far" if minutes or seconds > 1 else activity
+        seconds = int(time.monotonic() - began)
+        return f"{activity} {in_minutes(seconds)} so far" if seconds > 1 else activity
 
     async def update() -> None:
         pause = FIRST_UPDATE_SECONDS

@@ -75,7 +75,7 @@ class Job:
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
 
-async def _unheard(_: str) -> None:
+async def unheard(_: str) -> None:
     return
 
 
@@ -88,7 +88,7 @@ class Launcher:
         run_folder: Path,
         permit: Permit = nobody,
         registries: Sequence[Endpoint] = (),
-        show_progress: Callable[[str], Awaitable[None]] = _unheard,
+        show_progress: Callable[[str], Awaitable[None]] = unheard,
         *,
         for_checks: bool = False,
     ) -> None:

@@ -18,6 +18,7 @@ from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.command import git
 from core.git.mirror import Base
 from core.git.remote import Mint
+from core.sandbox.launcher import unheard
 from core.sandbox.layout import make_private, remove_tree
 from core.sandbox.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
@@ -114,19 +115,15 @@ async def install(environments: Environments, plan: Plan) -> None:
         raise EnvironmentBroken(f"Can't write to {error.filename}: {error.strerror}.") from None
     try:
         if plan.pinned_image:
-            _, lease = await environments.installer.images.provide(plan.pinned_image, _unheard)
+            _, lease = await environments.installer.images.provide(plan.pinned_image, unheard)
             lease.close()
         if plan.setup:
-            await environments.shared(plan, _unheard)
+            await environments.shared(plan, unheard)
     except asyncio.CancelledError:
         # They would go on for other threads, and here there are none.
         await environments.close()
         await environments.installer.images.close()
         raise
-
-
-async def _unheard(_: str) -> None:
-    return
 
 
 async def rehearse(workspaces: Workspaces, name: str, base: Base) -> list[str]:

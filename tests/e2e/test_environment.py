@@ -1,9 +1,7 @@
 """A project that needs a private package, a database and a host or two."""
 
 import base64
-import io
 import shutil
-import zipfile
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,31 +10,18 @@ import pytest_asyncio
 
 from tests.core.workspace.servers import GET, Echo, serving
 from tests.e2e.world import open_world
+from tests.standins.company import WHEEL, wheel
 from tests.standins.model import call
 from tests.support import commit_files, require, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PASSWORD = "index/pass+word-0123"
-WHEEL = "acme_tax-1.0-py3-none-any.whl"
 TEST = """\
 import subprocess, acme_tax
 sql = f"create table prices as select 100 * {acme_tax.RATE} as tax; select tax from prices"
 print("tax:", subprocess.check_output(["psql", "-qAtc", sql], text=True))
 """
-
-
-def wheel():
-    files = {
-        "METADATA": "Metadata-Version: 2.1\nName: acme-tax\nVersion: 1.0\n",
-        "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        "RECORD": "",
-    }
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("acme_tax.py", "RATE = 19\n")
-        for name, text in files.items():
-            archive.writestr(f"acme_tax-1.0.dist-info/{name}", text)
-    return content.getvalue()
 
 
 class Index(Echo):

@@ -9,7 +9,6 @@ import socket
 import ssl
 import tarfile
 import threading
-import zipfile
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from http.client import HTTPConnection
@@ -22,6 +21,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from tests.core.workspace.servers import Echo, serving
+from tests.standins import packages
 
 PASSWORD = "pr@xy/pass:word-0123"
 TOKEN = base64.b64encode(f"ci:{PASSWORD}".encode()).decode()
@@ -69,16 +69,7 @@ def key_text(key):
 
 
 def wheel():
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        archive.writestr("acme_tax.py", "RATE = 19\n")
-        archive.writestr(
-            "acme_tax-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: acme-tax\nVersion: 1.0\n"
-        )
-        archive.writestr(
-            "acme_tax-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        archive.writestr("acme_tax-1.0.dist-info/RECORD", "")
-    return content.getvalue()
+    return packages.wheel("acme_tax", "1.0", {"acme_tax.py": "RATE = 19\n"})
 
 
 def tarball(name):

@@ -8,7 +8,7 @@ from importlib.resources import files
 from pathspec import GitIgnoreSpec
 
 from core.checks import wording
-from core.checks.definitions import find_checks
+from core.checks.definitions import check_origin, find_checks
 from core.config.checks import Check
 from core.environment.plan import Plan
 from core.errors import RepositoryError, ThreadsmithError
@@ -17,7 +17,7 @@ from core.policy.effects import Effect
 from core.sessions.setups import DRAFT_TOOL
 from core.sessions.verdicts import ChecksFinished, Verdict
 from core.text import quote, some_of, without_middle
-from core.tools.drafting.layers import check_origin, steps_of
+from core.tools.drafting.layers import steps_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 from core.workspace.workspaces import Workspaces
 
@@ -54,7 +54,9 @@ async def _findings(workspaces: Workspaces, context: ToolContext) -> list[str]:
     guides = sorted(filter(context.may_read, GitIgnoreSpec.from_lines(_GUIDES).match_files(paths)))
     return [
         *[f"Worth reading: {some_of(guides, MOST_NAMED_FILES)}."] * bool(guides),
-        *steps_of(plan, checks, await check_origin(mirror, context.project, plan)),
+        *steps_of(
+            plan, checks, await check_origin(mirror, await mirror.configured_head(), context.project, plan)
+        ),
         *["No checks were found."] * (not checks),
         *_remarks(context, plan),
     ]

@@ -16,15 +16,6 @@ async def has_checks_file(mirror: Mirror) -> bool:
     return await mirror.settings_file(await mirror.configured_head(), CHECKS_FILE) is not None
 
 
-async def check_origin(mirror: Mirror, project: Project, plan: Plan) -> Source:
-    if project.checks:
-        return Origin.CONFIG
-    if await has_checks_file(mirror):
-        return CHECKS_FILE
-    is_drafted = any(isinstance(recipe, Draft) and recipe.checks for _, recipe in plan.layers)
-    return Origin.DRAFT if is_drafted else Origin.INFERRED
-
-
 def steps_of(
     plan: Plan, checks: Sequence[Check], checks_from: Source, *, leave_out: Source | None = None
 ) -> Iterator[str]:
@@ -40,7 +31,7 @@ def steps_of(
         if command and origin != leave_out:
             yield f"# {name}, from {origin}\n{command}"
     for name, value in plan.env.items():
-        origin = next((origin for origin, recipe in plan.layers if name in recipe.env), Origin.INFERRED)
+        origin = plan.origin_of_variable(name)
         if origin != leave_out:
             yield f"{name}={value}  # from {origin}"
 

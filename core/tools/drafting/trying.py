@@ -9,7 +9,7 @@ from pydantic import Field
 
 from core.checks.attempts import Attempt
 from core.checks.checker import Checker
-from core.checks.definitions import find_checks
+from core.checks.definitions import check_origin, find_checks
 from core.checks.ledger import Ledger
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
@@ -119,7 +119,8 @@ async def _candidate(checker: Checker, written: str, context: ToolContext) -> _C
     # Of the branch's head: the thread may have begun long ago.
     trusted = await checker.workspaces.environments(name).planner.trusted()
     plan = await context.workspace.plan_for(trusted.tree, draft)
-    checks_from = await layers.check_origin(checker.workspaces.mirror(name), project, plan)
+    mirror = checker.workspaces.mirror(name)
+    checks_from = await check_origin(mirror, await mirror.configured_head(), project, plan)
     if draft.checks and not project.checks:
         checks, checks_from = draft.checks, Origin.DRAFT
     elif checks_from is Origin.INFERRED:

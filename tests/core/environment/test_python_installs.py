@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import threading
-import zipfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import distribution
@@ -19,6 +18,7 @@ import pytest
 from core.environment.machine import Machine
 from core.environment.managers.python.ecosystem import ECOSYSTEM, detect
 from core.environment.source import Source
+from tests.standins.packages import wheel
 from tests.support import commit_files, git, require, server_program
 
 BUILD = '[build-system]\nrequires = ["setuptools>=70.1"]\nbuild-backend = "setuptools.build_meta"\n'
@@ -35,16 +35,8 @@ PyMODINIT_FUNC PyInit_fast(void) { return PyModule_Create(&module); }
 
 
 def write_wheel(folder, name, version, files):
-    info = f"{name}-{version}.dist-info"
-    files = files | {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    }
     (folder / name).mkdir(exist_ok=True)
-    with zipfile.ZipFile(folder / name / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        for path, content in files.items():
-            wheel.writestr(zipfile.ZipInfo(path), content)
-        wheel.writestr(f"{info}/RECORD", "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"]))
+    (folder / name / f"{name}-{version}-py3-none-any.whl").write_bytes(wheel(name, version, files))
 
 
 class Quiet(SimpleHTTPRequestHandler):
