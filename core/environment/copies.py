@@ -58,8 +58,7 @@ class Copier:
             self._restock(prepared)
         if not (is_layered and await self.lay_under(prepared, launcher)):
             return False
-        seen = launcher.reach(launcher.folders.root)
-        if await asyncio.to_thread(all, (seen.joinpath(*parts).exists() for parts in places["large"])):
+        if await asyncio.to_thread(_has_all, Folder(launcher.reach(launcher.folders.root)), places["large"]):
             return True
         # A folder that the agent removed and made again hides all that lies beneath it.
         await clear_away(worktree)
@@ -188,6 +187,15 @@ def _free_places(source: Path, products: Iterable[Parts], target: Folder) -> Ite
             yield parts
         except FileError:
             continue
+
+
+def _has_all(folder: Folder, places: Iterable[Parts]) -> bool:
+    try:
+        for parts in places:
+            folder.is_folder(parts)
+    except FileError:
+        return False
+    return True
 
 
 async def _note(worktree: Worktree, places: Collection[Parts]) -> None:
