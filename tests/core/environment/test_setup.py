@@ -289,3 +289,12 @@ async def test_the_card_names_a_package_whatever_its_file_is_called(bench):
     async with bench.open() as workspace:
         await sh(workspace, "echo web3 >> requirements/blockchain.txt")
         assert (await Agent(workspace).prepare("setup")).title == "Install web3"
+
+
+async def test_an_index_that_is_away_is_not_blamed_on_the_requirement(bench):
+    # Nothing listens on the sandbox's own loopback.
+    pip = "python3 -m pip --isolated --disable-pip-version-check install --retries 1"
+    bench.configure(setup=f"PIP_CONFIG_FILE=/dev/null {pip} -t deps -i http://127.0.0.1:9/simple tax")
+    async with bench.open() as workspace:
+        [problem] = await workspace.provide()
+    assert problem.startswith("The project's setup failed. The package index doesn't answer.")

@@ -38,6 +38,10 @@ FAILURES = {
     r"ResolutionImpossible": (
         "The project's requirements conflict with each other. Fix them, or write the project's `setup`."
     ),
+    # Before the next, which pip goes on to say as well.
+    r"Retry\(total=0,[^\n]{0,200}after connection broken": (
+        "The package index doesn't answer. Try again once the server can reach it."
+    ),
     r"No matching distribution found for (\S{1,100})": (
         r"The package index has no \1 for this Python. "
         "Fix the requirement, or pin another Python in .python-version."
