@@ -12,7 +12,7 @@ from core.config.checks import Check
 from core.sandbox.commands import CommandResult, describe_failure
 from core.sandbox.processes import Stop
 from core.sessions.shots import Shot
-from core.sessions.verdicts import Remedy
+from core.sessions.verdicts import Failure, Remedy
 from core.text import headline
 
 LONGEST_TAIL = 3000
@@ -32,6 +32,10 @@ class Attempt(BaseModel, frozen=True):
     remedy: Remedy | None = None
     is_unbuilt: bool = False
     """The build failed, so the check itself never ran."""
+    is_cut_off: bool = False
+    """It was stopped at a limit of time, output or memory, which the code under test may have caused."""
+    running: str = ""
+    """The test that was running then, if that can be told."""
     exit_code: int | None = None
     seconds: float = 0
     tally: Tally | None = None
@@ -39,6 +43,10 @@ class Attempt(BaseModel, frozen=True):
     tail: str = ""
     lines: tuple[str, ...] | None = None
     """A failure's output, as fingerprints of its lines without their numbers. None if it is too long."""
+    findings: tuple[Failure, ...] | None = None
+    """A linter's. None if none could be read."""
+    missed_lines: dict[str, tuple[int, ...]] | None = None
+    """From its coverage report: in each changed file that it measures, the lines that didn't run."""
     log_id: str | None = None
     shots: tuple[Shot, ...] = ()
     complaints: tuple[str, ...] = ()

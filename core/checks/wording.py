@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from core.sessions.verdicts import CheckResult, Failure, Report, Verdict
+from core.sessions.verdicts import Cause, CheckResult, Evidence, Failure, Names, Report, Verdict
 from core.text import quote
 
 LONGEST_DETAILS = 8000
 MOST_SHOWN_FAILURES = 5
+MOST_SHOWN_NAMES = 3
 _OUTCOMES = {
     Verdict.PASSED: "passed",
     Verdict.FAILED: "failed",
@@ -39,6 +40,57 @@ def remarks(check: CheckResult) -> Iterator[str]:
         yield f"and {check.counts.failed - len(shown):,} more"
     if check.tail and not shown:
         yield check.tail.rpartition("\n")[2]
+
+
+def shown(report: Report) -> list[str]:
+    """At most two lines, for under the headline."""
+    evidence, tests, gaps = report.shown, [], []
+    if evidence.mended.count:
+        tests.append(f"Failed before, and now {_verb('pass', evidence.mended)}: {_some(evidence.mended)}.")
+    tests += _new_tests(evidence)
+    if report.accepted_by:
+        tests.append(f"{' and '.join(report.accepted_by)} accepted the changed tests.")
+    if evidence.files_not_reached.count and report.cause is not Cause.NOT_EXERCISED:
+        gaps.append(f"No check loaded {_some(evidence.files_not_reached)}.")
+    if (lines := evidence.lines_not_run) and lines.count:
+        more = "" if len(lines.first) <= MOST_SHOWN_NAMES else " and others"
+        places = ", ".join(lines.first[:MOST_SHOWN_NAMES])
+        gaps.append(f"No test ran {_count(lines.count, 'changed line')}: {places}{more}.")
+    elif lines:
+        gaps.append("The tests ran every changed line that coverage measures.")
+    return [" ".join(sentences) for sentences in (tests, gaps) if sentences]
+
+
+def _new_tests(evidence: Evidence) -> list[str]:
+    new, failing = evidence.new_tests, evidence.failing_without
+    if not new.count:
+        return []
+    tests = _count(new.count, "new test")
+    if failing is None:
+        return [f"{tests}{_named(new)}."]
+    if not failing.count:
+        return [f"{tests}, which {_verb('pass', new)} without the change too{_named(new)}."]
+    which = "which" if failing.count == new.count else f"of which {failing.count:,}"
+    return [f"{tests}, {which} {_verb('fail', failing)} without the change{_named(failing)}."]
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _verb(verb: str, subject: Names) -> str:
+    return verb if subject.count != 1 else f"{verb}{'e' * verb.endswith('s')}s"
+
+
+def _named(names: Names) -> str:
+    return f": {_some(names)}" if names.first else ""
+
+
+def _some(names: Names) -> str:
+    first = names.first[:MOST_SHOWN_NAMES]
+    if not first:
+        return _count(names.count, "test")
+    return ", ".join(first) + (f" and {names.count - len(first):,} more" if names.count > len(first) else "")
 
 
 def in_one_line(check: CheckResult) -> str:

@@ -44,6 +44,10 @@ class Check(Section):
     """The command. It passes by exiting with 0. A check with `steps` or `pages` has none."""
     junit: Relative | None = None
     """The JUnit report that it writes, from `cwd`. With a `*`, every file that matches."""
+    coverage: Relative | None = None
+    """The Cobertura or LCOV report that it writes, from `cwd`, to name changed lines that no test ran."""
+    lint: bool = False
+    """It is a linter, formatter or type checker: only new findings count, and it stands in for no test."""
     cwd: Relative = "."
     """Where it or its app runs, from the repository's top."""
     paths: tuple[Pattern, ...] = ()

@@ -21,7 +21,14 @@ from core.sessions.setup_events import SetupEvent
 from core.sessions.shots import DiagramsDrawn, EvidenceKept
 from core.sessions.subagent_events import Assignment, SubagentEvent
 from core.sessions.turns import TurnBegan, TurnEnded
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import (
+    ChangedTestsAccepted,
+    ChecksFinished,
+    ChecksStarted,
+    Report,
+    ReworkRequested,
+    Verdict,
+)
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
 
@@ -327,6 +334,7 @@ Event = Annotated[
     | ChecksStarted
     | ChecksFinished
     | ReworkRequested
+    | ChangedTestsAccepted
     | EvidenceKept
     | DiagramsDrawn
     | HostAllowed

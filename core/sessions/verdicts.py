@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from core.policy.actors import Actor
 from core.sessions.shots import Difference, Shot
 
 
@@ -32,6 +33,22 @@ _LABELS = {
     Verdict.NO_NEW_FAILURES: "No new failures",
     Verdict.PASSED: "Checks passed",
 }
+TESTS_CHANGED = "Tests changed"
+HEADLINES = (*_LABELS.values(), TESTS_CHANGED)
+
+
+class Cause(StrEnum):
+    """Why a verdict is `unverified`. The API calls it `reason`."""
+
+    TESTS_CHANGED = "tests_changed"
+    NOT_EXERCISED = "not_exercised"
+    """No check loaded the change."""
+    TESTS_MISSING = "tests_missing"
+    """Tests that should have run didn't."""
+    ENVIRONMENT = "environment"
+    """The project has no checks, or they can't run here."""
+    INCONCLUSIVE = "inconclusive"
+    """Anything else, such as a round that was stopped."""
 
 
 class Remedy(StrEnum):
@@ -79,11 +96,14 @@ class CheckResult(BaseModel, frozen=True):
     name: str
     verdict: Verdict
     reason: str = ""
-    """Why it verifies nothing."""
+    """Why it verifies nothing, or what its figures don't say."""
+    is_lint: bool = False
+    """Its `failures` are a linter's findings."""
     counts: Counts | None = None
     exit_code: int | None = None
     seconds: float = 0
     is_flaky: bool = False
+    """It failed and then didn't. With a failed verdict, the base never did."""
     failures: tuple[Failure, ...] = ()
     """The first few, new ones first."""
     tail: str = ""
@@ -103,6 +123,51 @@ class CheckResult(BaseModel, frozen=True):
         return [each.sheet for each in self.differences] or list(self.shots[-1:])
 
 
+class Names(BaseModel, frozen=True):
+    first: tuple[str, ...] = ()
+    count: int = 0
+
+
+class Evidence(BaseModel, frozen=True):
+    """What the tests showed about the change."""
+
+    mended: Names = Names()
+    """Tests that fail on the base commit and pass now."""
+    new_tests: Names = Names()
+    failing_without: Names | None = None
+    """The new tests that fail without the change. None if that wasn't tried."""
+    lines_not_run: Names | None = None
+    """Changed lines, as "rates.py:10-12", and the number of lines. None without a coverage report."""
+    files_not_reached: Names = Names()
+
+
+class ChangedTest(BaseModel, frozen=True):
+    test: str
+    """Its name, or the check's if the runner names none."""
+    finding: str
+    """Completes a sentence that begins with the name, such as "is now skipped"."""
+    path: str = ""
+    old: str = ""
+    """Its lines before, if they could be found."""
+    new: str = ""
+
+
+class ChangedTests(BaseModel, frozen=True):
+    """What a person is asked to accept."""
+
+    id: str
+    """A digest of what an acceptance would cover."""
+    tests: tuple[ChangedTest, ...]
+    """The first few."""
+    count: int
+    files: dict[str, str]
+    """A digest of the tests and runner settings in each changed file that holds any."""
+    counts: dict[str, Counts] = {}
+    """What each check ran with those files."""
+    vanished: tuple[str, ...] = ()
+    """This thread's own tests that failed and were then taken out."""
+
+
 class Report(BaseModel, frozen=True):
     verdict: Verdict
     tree: str
@@ -110,7 +175,12 @@ class Report(BaseModel, frozen=True):
     """A fingerprint of the tree, the base, the checks' definition and environment, and earlier failures."""
     reason: str = ""
     """What stands in the way of a pass, apart from the single checks."""
+    cause: Cause | None = None
     checks: tuple[CheckResult, ...] = ()
+    shown: Evidence = Evidence()
+    changed_tests: ChangedTests | None = None
+    accepted_by: tuple[str, ...] = ()
+    """The names of the people whose acceptance of changed tests it rests on."""
     callouts: tuple[str, ...] = ()
     is_final: bool = False
     """Every command gave an answer, so there is no point in another round on the same basis."""
@@ -121,6 +191,16 @@ class Report(BaseModel, frozen=True):
     """On a run's closing report: what each of its rounds sent back to the agent."""
     evidence: str | None = None
     """On a run's closing report: the artifact that has all of it as one page."""
+
+    @property
+    def why_unverified(self) -> Cause | None:
+        if self.verdict is not Verdict.UNVERIFIED:
+            return None
+        return self.cause or (Cause.ENVIRONMENT if self.remedy else Cause.INCONCLUSIVE)
+
+    @property
+    def headline(self) -> str:
+        return TESTS_CHANGED if self.why_unverified is Cause.TESTS_CHANGED else self.verdict.label
 
 
 def worst(verdicts: Iterable[Verdict]) -> Verdict:
@@ -142,6 +222,14 @@ class ChecksStarted(BaseModel, frozen=True):
 class ChecksFinished(BaseModel, frozen=True):
     kind: Literal["checks_finished"] = "checks_finished"
     report: Report
+
+
+class ChangedTestsAccepted(BaseModel, frozen=True):
+    """Written once everyone whom the project's rules ask for has agreed."""
+
+    kind: Literal["changed_tests_accepted"] = "changed_tests_accepted"
+    changes: ChangedTests
+    by: tuple[Actor, ...]
 
 
 class ReworkRequested(BaseModel, frozen=True):
