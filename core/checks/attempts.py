@@ -47,6 +47,8 @@ class Attempt(BaseModel, frozen=True):
     """A linter's. None if none could be read."""
     missed_lines: dict[str, tuple[int, ...]] | None = None
     """From its coverage report: in each changed file that it measures, the lines that didn't run."""
+    coverage_problem: str = ""
+    """Why its coverage report says nothing. It never bears on the verdict."""
     log_id: str | None = None
     shots: tuple[Shot, ...] = ()
     complaints: tuple[str, ...] = ()
@@ -80,11 +82,11 @@ def unbuilt(result: CommandResult) -> Attempt:
 
 
 def interpret(check: Check, result: CommandResult, report: Tally | Unread | None, seconds: float) -> Attempt:
-    summary = read_summary(result.output)
+    summary = None if check.lint else read_summary(result.output)
     tally = report if isinstance(report, Tally) else summary
     hindrance = _hindrance(check, result, tally)
     return Attempt(
-        problem=hindrance or _flaw(result, report, summary, tally),
+        problem=hindrance or _flaw(result, report, summary, None if check.lint else tally),
         is_final=not hindrance,
         remedy=Remedy.SETUP if hindrance and not result.stop else None,
         exit_code=None if result.stop else result.exit_code,

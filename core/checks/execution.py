@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from shlex import quote
 
@@ -27,6 +28,8 @@ class Execution:
     check: Check
     secrets: Secrets
     prelude: str = ""
+    changed: Sequence[str] = ()
+    """The changed files, from the repository's top."""
 
     async def run(self) -> tuple[Attempt, str]:
         """Also returns the log."""
