@@ -1,0 +1,8 @@
+import pytest
+
+from tests.core.checks.table.javascript_rows import ROWS
+
+
+@pytest.mark.parametrize("row", ROWS, ids=str)
+async def test_a_change_gets_the_verdict_that_it_deserves(judge, row):
+    await judge(row)
