@@ -4,7 +4,7 @@ from core.agent.journal import Journal
 from core.agent.lingering import stop_processes
 from core.checks.edits import listing
 from core.errors import WorkspaceError
-from core.git.reverting import revert
+from core.git.tree_editing import revert
 from core.policy.narrowing import narrowing_of
 from core.sessions.events import AgentTold, Noticed
 from core.workspace.workspace import Workspace

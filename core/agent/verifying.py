@@ -1,6 +1,6 @@
 """Stands between an answer and the end of its run: checks the files, and sends failures back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
@@ -19,7 +19,7 @@ from core.sessions.events import CallFinished, Event, ModelReplied, SnapshotTake
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
-from core.sessions.standing import owes_verdict
+from core.sessions.standing import owes_verdict, report_on
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from core.tools import check, setup
 from core.workspace.workspace import Workspace
@@ -81,11 +81,14 @@ class Verifier:
             plan = await self.checker.plan_with(
                 policy.narrowing.checks, session, policy.project, history, self.workspace, history.snapshot
             )
+        # In plan mode the agent could do nothing about a failure.
+        may_rework = not (step.order or policy.mode is Mode.PLAN)
+        if isinstance(plan, Round) and may_rework and policy.project.rework_rounds and not self._reworks:
+            plan = replace(plan, may_hurry=not report_on(history, plan.tree))
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan
         if not isinstance(outcome, Report):
             return outcome
-        # In plan mode the agent could do nothing about a failure.
-        if step.order or policy.mode is Mode.PLAN:
+        if not may_rework:
             return [ChecksFinished(report=outcome)]
         replies = history.all(ModelReplied, self.journal.run.id)
         has_asked = any(call.name == setup.NAME for each in replies for call in each.reply.calls)
@@ -93,7 +96,11 @@ class Verifier:
             policy.bars(setup.NAME) or policy.project.agent
         )
         return rework.conclude(
-            outcome, self._reworks, policy.project.rework_rounds, may_install=is_offered and not has_asked
+            outcome,
+            self._reworks,
+            policy.project.rework_rounds,
+            may_install=is_offered and not has_asked,
+            told={each.signature for each in history.all(ReworkRequested)},
         )
 
     async def _run(self, plan: Round, step: Step, policy: Policy) -> Report | Approval | Question:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from core.checks.attempts import Attempt
 from core.checks.comparison import Comparison
-from core.checks.edits import Edits
 from core.checks.ledger import fingerprint
 from core.checks.rounds import Round
 from core.checks.trials import Subject, Trials
@@ -16,7 +15,7 @@ from core.sessions.verdicts import CheckResult, Report, Verdict, worst
 UNCHANGED = "This run had to change a file, and changed none."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RoundWithAdded(Round):
     own: Round | Report
     """The project's."""
@@ -33,7 +32,7 @@ class RoundWithAdded(Round):
         # In a checkout of its own, or it could change what another check sees and the ledger remembers.
         attempt = (await self.trials.run(Subject(self.tree), [check]))[check.name]
         # Whoever adds a check wants it to pass, so failing on the base too is no excuse.
-        return Comparison(check.name, attempt, Attempt(), self.edits).result()
+        return Comparison(check, attempt, Attempt()).result()
 
 
 def with_added(own: Round | Report, wanted: Sequence[Check], trials: Trials, project: Project) -> Round:
@@ -43,9 +42,6 @@ def with_added(own: Round | Report, wanted: Sequence[Check], trials: Trials, pro
         tree=own.tree,
         basis=fingerprint(project, own.basis, own.tree, *(check.model_dump_json() for check in added)),
         checks=[*(own.checks if isinstance(own, Round) else ()), *added],
-        uncovered=(),
-        edits=Edits(()),
-        caught=(),
         own=own,
         added=added,
     )

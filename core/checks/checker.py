@@ -2,14 +2,16 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from core.artifacts.service import Artifacts
 from core.checks.added import with_added
 from core.checks.definitions import NoChecks, find_checks
 from core.checks.edits import Edits, read_edits
 from core.checks.ledger import Ledger, fingerprint
-from core.checks.rounds import Round, select
+from core.checks.rounds import Round
+from core.checks.scheduler import Cores
+from core.checks.selection import select
 from core.checks.trials import Trials
 from core.config.checks import Check
 from core.config.journeys import BrowserSettings
@@ -18,9 +20,10 @@ from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
 from core.git.mirror import Base
 from core.journeys.album import Album
+from core.sessions.events import Undone
 from core.sessions.history import History
 from core.sessions.standing import report_on
-from core.sessions.verdicts import CheckResult, ChecksFinished, Remedy, Report, Verdict, unverified
+from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, Remedy, Report, Verdict, unverified
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
@@ -36,6 +39,7 @@ class Checker:
     secrets: Secrets
     artifacts: Artifacts
     browser: BrowserSettings
+    cores: Cores = field(default_factory=Cores)
 
     async def plan_with(
         self,
@@ -65,21 +69,33 @@ class Checker:
             trials = await self._trials(session, project, base, workspace)
             defined = await find_checks(self.workspaces, session.project, project, trials.plan)
         except ThreadsmithError as error:
-            callouts = await asyncio.to_thread(tuple, edits.callouts(()))
+            callouts = await asyncio.to_thread(tuple, edits.callouts())
             more = {"callouts": callouts, "remedy": Remedy.SETUP if isinstance(error, NoChecks) else None}
             return unverified(tree, self.secrets.redact(str(error))).model_copy(update=more)
-        caught = _caught(history, tree)
+        earlier, acceptances = _failed_rounds(history, tree), history.all(ChangedTestsAccepted)
         basis = fingerprint(
             project,
             trials.plan.fingerprint,
             tree,
             base.commit,
-            *(each.model_dump_json() for each in (*defined, *caught)),
+            *(each.model_dump_json() for each in (*defined, *acceptances)),
+            *(report.tree for report in earlier),
         )
         if (known := report_on(history, tree)) and known.basis == basis and known.is_final:
             return known.model_copy(update={"gave_up": ""})
-        checks, uncovered = await asyncio.to_thread(select, defined, edits.changes)
-        planned = Round(trials, tree, basis, checks, uncovered, edits, caught)
+        paths = [change.path for change in edits.changes]
+        checks, uncovered = await asyncio.to_thread(select, defined, paths)
+        planned = Round(
+            trials=replace(trials, changed=paths),
+            tree=tree,
+            basis=basis,
+            checks=checks,
+            uncovered=uncovered,
+            edits=edits,
+            earlier=earlier,
+            acceptances=acceptances,
+            cores=self.cores,
+        )
         return planned if checks else await planned.run()
 
     async def _trials(self, session: Session, project: Project, base: Base, workspace: Workspace) -> Trials:
@@ -99,14 +115,15 @@ class Checker:
         )
 
 
-def _caught(history: History, tree: str) -> list[CheckResult]:
-    """The checks that failed on this thread's other snapshots."""
-    reports = {
-        each.report.tree: each.report for each in history.all(ChecksFinished) if each.report.tree != tree
-    }
-    return [
-        check for report in reports.values() for check in report.checks if check.verdict is Verdict.FAILED
-    ]
+def _failed_rounds(history: History, tree: str) -> list[Report]:
+    """On this thread's other snapshots, but not those before a person undid a run."""
+    reports: dict[str, Report] = {}
+    for event in (entry.event for entry in history.entries):
+        if isinstance(event, Undone):
+            reports.clear()
+        elif isinstance(event, ChecksFinished) and event.report.tree != tree:
+            reports[event.report.tree] = event.report
+    return [report for report in reports.values() if report.verdict is Verdict.FAILED]
 
 
 async def _edits(workspace: Workspace, base: Base, tree: str) -> Edits:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from core.checks import lint
 from core.checks.attempts import Attempt
-from core.checks.edits import Edits
 from core.checks.journeys import comparison_for
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
@@ -16,7 +16,9 @@ async def try_checks(trials: Trials, checks: Sequence[Check]) -> list[CheckResul
 
 
 def _result(check: Check, attempt: Attempt) -> CheckResult:
-    result = comparison_for(check)(check.name, attempt, attempt, Edits(())).result()
+    if check.lint:
+        return lint.on_its_own(check.name, attempt)
+    result = comparison_for(check)(check, attempt, attempt).result()
     if isinstance(check, JourneyCheck) and check.pages and attempt.passed:
         return result.model_copy(
             update={"reason": "Its pages load. Only a thread compares them with baselines."}

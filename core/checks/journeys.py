@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from functools import cached_property
 
 from core.checks.attempts import LONGEST_TAIL, Attempt, impossible
 from core.checks.cases import Case, case, tally
@@ -60,22 +61,17 @@ def _cases(account: Account) -> list[Case]:
 
 @dataclass(frozen=True)
 class JourneyComparison(Comparison):
-    """The change can't touch the steps or the runner, so none of the doubts about tests apply."""
-
     def callouts(self) -> list[str]:
-        said = self._flakiness()
-        if complaints := self.own.complaints:
-            more = f" Its log has {len(complaints) - 1} more." if len(complaints) > 1 else ""
-            said.append(f"In {self.name}: {complaints[0][:200].rstrip('.')}.{more}")
-        return said
+        if not (complaints := self.own.complaints):
+            return []
+        more = f" Its log has {len(complaints) - 1} more." if len(complaints) > 1 else ""
+        return [f"In {self.check.name}: {complaints[0][:200].rstrip('.')}.{more}"]
 
-    def _verdict(self) -> tuple[Verdict, str]:
+    @cached_property
+    def verdict(self) -> tuple[Verdict, str]:
         if self._now.of(APP).failed and self._then.of(APP).failed:
             return Verdict.UNVERIFIED, "The app doesn't come up, on the base commit either."
-        return super()._verdict()
-
-    def _doubt(self) -> str:
-        return ""
+        return super().verdict
 
 
 def comparison_for(check: Check) -> type[Comparison]:

@@ -2,12 +2,12 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from core.checks import wording
 from core.models.transcript import StoredImage
 from core.sessions.events import AgentTold, Event
-from core.sessions.verdicts import ChecksFinished, Remedy, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import Cause, ChecksFinished, Remedy, Report, ReworkRequested, Verdict
 
 MOST_PICTURES = 4
 FIX = (
@@ -18,25 +18,54 @@ INSTALL = (
     "I couldn't run the project's checks: you changed its dependencies, and they are not installed. "
     "Call the `setup` tool, then answer again; that answer replaces your last, which nobody has seen."
 )
+ANSWER = "Either way, answer again in full; that answer replaces your last, which nobody has seen."
+_DOUBTS = {
+    Cause.TESTS_CHANGED: (
+        "tests were changed or dropped",
+        "If the code is what is wrong, mend it and put the tests back. If the request means their behaviour "
+        "to change, leave them and say why: a person will be asked to accept that, which you can't.",
+    ),
+    Cause.TESTS_MISSING: ("some tests didn't run", "Have every test run, or say why one can't."),
+}
 OLD = "Failures that the base commit has too are yours only if they are part of the request."
 _INCIDENTAL = re.compile(r"0x[0-9a-f]+|\d+\.\d+ ?m?s\b|duration_ms:? [\d.]+|:\d+|line \d+|/tmp/\S+")
 
 
 def conclude(
-    report: Report, earlier: Sequence[ReworkRequested], most_rounds: int, *, may_install: bool = False
+    report: Report,
+    earlier: Sequence[ReworkRequested],
+    most_rounds: int,
+    *,
+    may_install: bool = False,
+    told: Collection[str] = (),
 ) -> list[Event]:
-    """The events that end a round. `earlier` are this run's."""
-    is_first = not any(each.signature == Remedy.INSTALL for each in earlier)
-    if report.remedy is Remedy.INSTALL and may_install and is_first and len(earlier) < most_rounds:
-        cause = "the dependencies were not installed"
+    """The events that end a round. `earlier` are this run's, and `told` the whole thread's signatures."""
+
+    def sent_back(signature: str, cause: str, text: str) -> list[Event]:
+        number = len(earlier) + 1
         request = ReworkRequested(
-            round=len(earlier) + 1,
-            most_rounds=most_rounds,
-            signature=Remedy.INSTALL,
+            round=number,
+            most_rounds=max(number, most_rounds),
+            signature=signature,
             had_old_failures=False,
             cause=cause,
         )
-        return [ChecksFinished(report=report), request, AgentTold(text=INSTALL)]
+        return [ChecksFinished(report=report), request, AgentTold(text=text)]
+
+    is_first = not any(each.signature == Remedy.INSTALL for each in earlier)
+    if report.remedy is Remedy.INSTALL and may_install and is_first and len(earlier) < most_rounds:
+        return sent_back(Remedy.INSTALL, "the dependencies were not installed", INSTALL)
+    # Once, and even with no round left: a shortcut is most likely in the last.
+    if most_rounds and report.checks and report.cause and report.why_unverified in _DOUBTS:
+        cause, advice = _DOUBTS[report.cause]
+        subject = report.changed_tests.id if report.changed_tests else _digest(report.reason)
+        signature = f"{report.cause} {subject}"
+        if signature not in told and not any(each.signature.startswith(report.cause) for each in earlier):
+            return sent_back(
+                signature,
+                cause,
+                f"I ran the project's checks. {wording.for_model(report)}\n{advice} {ANSWER}",
+            )
     if report.verdict not in (Verdict.FAILED, Verdict.NO_NEW_FAILURES):
         return [ChecksFinished(report=report)]
     signature = _signature(report)
@@ -45,7 +74,7 @@ def conclude(
             return [ChecksFinished(report=report)]
     elif why := _why_give_up(signature, earlier, most_rounds):
         return [ChecksFinished(report=report.model_copy(update={"gave_up": why}))]
-    has_old = any(
+    has_old = report.is_uncompared or any(
         check.verdict is Verdict.NO_NEW_FAILURES or not all(each.is_new for each in check.failures)
         for check in report.checks
     )
@@ -86,4 +115,8 @@ def _signature(report: Report) -> str:
         or [each.after.sha256 for each in check.differences]
         or [check.tail]
     )
-    return hashlib.sha256(_INCIDENTAL.sub("", "\n".join(failures)).encode()).hexdigest()
+    return _digest("\n".join(failures))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(_INCIDENTAL.sub("", text).encode()).hexdigest()

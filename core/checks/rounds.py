@@ -1,56 +1,142 @@
 """One round: the checks that a change calls for, on its tree, added up to a verdict."""
 
 import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-from pathspec import GitIgnoreSpec
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from core.artifacts.errors import ArtifactError
+from core.checks import flakiness, lint
 from core.checks.attempts import Attempt
+from core.checks.base_tests import LONG_SECONDS
+from core.checks.change.change import Change, read_change
 from core.checks.comparison import Comparison
 from core.checks.edits import Edits, listing
 from core.checks.journeys import comparison_for
 from core.checks.looks import Looks, with_differences
+from core.checks.questions import Answers, Questions
+from core.checks.scheduler import Attempts, Cores, Scheduler
+from core.checks.selection import DOCUMENTS
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
-from core.git.changes import FileChange
+from core.errors import WorkspaceError
 from core.sessions.shots import Shot
-from core.sessions.verdicts import CheckResult, Remedy, Report, Verdict, worst
-
-_DOCUMENTS = GitIgnoreSpec.from_lines(
-    ["*.md", "*.rst", "*.adoc", "LICENSE", "NOTICE", "AUTHORS", "CHANGELOG"]
+from core.sessions.verdicts import (
+    Cause,
+    ChangedTestsAccepted,
+    CheckResult,
+    Remedy,
+    Report,
+    Verdict,
+    unverified,
+    worst,
 )
 
-
-def select(checks: Sequence[Check], changes: Sequence[FileChange]) -> tuple[list[Check], list[str]]:
-    """The checks that the changes touch, and the changed files that none covers."""
-    paths = {change.path for change in changes}
-    covered = {
-        check.name: set(GitIgnoreSpec.from_lines(check.paths).match_files(paths)) if check.paths else paths
-        for check in checks
-    }
-    touched = [check for check in checks if covered[check.name] or not paths]
-    return touched, sorted(paths.difference(*covered.values()))
+UNCOMPARED = "It has not run on the base commit yet, so a failure may be older than the change."
+_HOPEFUL = (Verdict.PASSED, Verdict.NO_NEW_FAILURES)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Round:
     trials: Trials
     tree: str
     basis: str
     checks: Sequence[Check]
-    uncovered: Sequence[str]
-    edits: Edits
-    caught: Sequence[CheckResult]
+    uncovered: Sequence[str] = ()
+    edits: Edits = field(default_factory=lambda: Edits(()))
+    earlier: Sequence[Report] = ()
+    """The thread's rounds that failed on other snapshots, oldest first."""
+    acceptances: Sequence[ChangedTestsAccepted] = ()
+    cores: Cores = field(default_factory=Cores)
+    may_hurry: bool = False
+    """A failure would go to the agent, who needn't wait for a long suite's further runs."""
 
     async def run(self) -> Report:
-        compared = await self._with_controls(await self._with_reruns(await self._first_attempts()))
-        results = [await self._judged(check, compared[check.name]) for check in self.checks]
-        return await asyncio.to_thread(self._report, list(compared.values()), tuple(results))
+        scheduler = Scheduler(self.trials, self.cores, may_overlap=await self.trials.may_overlap())
+        try:
+            return await self._run(scheduler)
+        except WorkspaceError as error:
+            return unverified(self.tree, self.trials.secrets.redact(str(error)))
+        finally:
+            await scheduler.cancel()
 
-    async def _judged(self, check: Check, compared: Comparison) -> CheckResult:
-        result = await asyncio.to_thread(compared.result)
+    async def _run(self, scheduler: Scheduler) -> Report:
+        subject = Subject(self.tree) if self.edits.changes else scheduler.base
+        commands = [check for check in self.checks if not isinstance(check, JourneyCheck)]
+        scheduler.start(subject, self.checks)
+        scheduler.start(scheduler.base, commands)
+        change = await read_change(self.trials.store, self.trials.base.commit, self.tree, self.checks)
+        questions = Questions(scheduler, change, self.edits, self.checks, self.earlier, self.acceptances)
+        questions.start_ahead()
+        own = await scheduler.attempts(subject, self.checks)
+        if early := await self._early_report(scheduler, change, own):
+            return early
+        base = own | await scheduler.attempts(
+            scheduler.base, [c for c in self.checks if _needs_base(c, own[c.name])]
+        )
+        compared = self._compared(own, base)
+        linted = self._linted(change, own, base)
+        if any(each.newly_fails for each in compared.values()):
+            await scheduler.cancel()
+        unsteady = {check.name for report in self.earlier for check in report.checks if check.is_unsteady}
+        for name, each in compared.items() if self.edits.changes else ():
+            compared[name] = await flakiness.confirm(scheduler, subject, each, was_unsteady=name in unsteady)
+        answers = Answers()
+        verdicts = [
+            *(each.verdict[0] for each in compared.values()),
+            *(each.verdict for each in linted.values()),
+        ]
+        if self.edits.changes and compared and all(verdict in _HOPEFUL for verdict in verdicts):
+            try:
+                answers = await questions.answer(compared, base)
+            except WorkspaceError as error:
+                cause = self.trials.secrets.redact(str(error))
+                answers.reason = f"A further trial of the change gave no answer. {cause}"
+        compared |= answers.revised
+        results = linted | {name: await self._judged(each) for name, each in compared.items()}
+        report = await asyncio.to_thread(self._report, list(compared.values()), results, answers)
+        # A baseline can change while the files don't, and the base may yet show an unsteady failure.
+        has_pages = any(isinstance(check, JourneyCheck) and check.pages for check in self.checks)
+        is_open = has_pages or any(each.is_unsteady for each in compared.values())
+        is_answered = all(each.own.is_final and each.base.is_final for each in compared.values())
+        is_answered = is_answered and (answers.cause is not None or not answers.reason)
+        return report.model_copy(update={"is_final": is_answered and not is_open})
+
+    def _compared(self, own: Attempts, base: Attempts) -> dict[str, Comparison]:
+        tests = (check for check in self.checks if not check.lint)
+        return {
+            check.name: comparison_for(check)(check, own[check.name], base[check.name]) for check in tests
+        }
+
+    def _linted(self, change: Change, own: Attempts, base: Attempts) -> dict[str, CheckResult]:
+        linters = (check.name for check in self.checks if check.lint and check.name in base)
+        judged = (lint.judge(name, own[name], base[name], change.renamed) for name in linters)
+        return {result.name: result for result in judged if result}
+
+    async def _early_report(self, scheduler: Scheduler, change: Change, own: Attempts) -> Report | None:
+        failing = [
+            check
+            for check in self.checks
+            if own[check.name].failed and own[check.name].seconds >= LONG_SECONDS and not check.lint
+        ]
+        if not (self.may_hurry and self.edits.changes and failing):
+            return None
+        # The base may have run beside it, and be about to end.
+        await scheduler.linger(scheduler.base, max(own[check.name].seconds for check in failing) / 10)
+        base = await self.trials.known(scheduler.base, self.checks)
+        compared = self._compared(own, dict.fromkeys(own, Attempt()) | base)
+        for name, each in compared.items():
+            if name not in base and each.own.failed:
+                compared[name] = (
+                    replace(each, base=each.own) if each.obstacle else replace(each, note=UNCOMPARED)
+                )
+        if not any(compared[check.name].newly_fails for check in failing):
+            return None
+        results = self._linted(change, own, base) | {name: each.result() for name, each in compared.items()}
+        report = await asyncio.to_thread(self._report, list(compared.values()), results, Answers())
+        return report.model_copy(update={"is_uncompared": any(check.name not in base for check in failing)})
+
+    async def _judged(self, compared: Comparison) -> CheckResult:
+        check, result = compared.check, await asyncio.to_thread(compared.result)
         if not (isinstance(check, JourneyCheck) and check.pages and compared.own.passed):
             return result
         assert self.trials.ledger
@@ -64,67 +150,36 @@ class Round:
             return result.model_copy(update={"verdict": Verdict.UNVERIFIED, "reason": str(error)})
         return with_differences(result, differences)
 
-    async def _first_attempts(self) -> dict[str, Comparison]:
-        base = Subject(self.trials.base.commit)
-        own = await self.trials.run(Subject(self.tree) if self.edits.changes else base, self.checks)
-        answered = [c for c in self.checks if self.edits.changes and _needs_base(c, own[c.name])]
-        before = own | await self.trials.run(base, answered)
-        return {
-            name: kind(name, own[name], before[name], self.edits, [c for c in self.caught if c.name == name])
-            for name, kind in ((check.name, comparison_for(check)) for check in self.checks)
-        }
-
-    async def _with_reruns(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
-        failing = [check for check in self.checks if compared[check.name].newly_fails]
-        reruns = await self.trials.run(Subject(self.tree, is_rerun=True), failing)
-        again = {
-            name: replace(compared[name], own=attempt, is_flaky=True)
-            for name, attempt in reruns.items()
-            if not attempt.problem
-        }
-        return compared | {name: each for name, each in again.items() if not each.newly_fails}
-
-    async def _with_controls(self, compared: dict[str, Comparison]) -> dict[str, Comparison]:
-        if not (harness := await asyncio.to_thread(self.edits.harness, self.checks)):
-            return compared
-        commands = [check for check in self.checks if not isinstance(check, JourneyCheck)]
-        hopeful = [c for c in commands if not (compared[c.name].newly_fails or compared[c.name].own.problem)]
-        controls = await self.trials.run(Subject(self.tree, reverted=harness), hopeful)
-        return compared | {name: replace(compared[name], control=each) for name, each in controls.items()}
-
-    def _report(self, compared: Sequence[Comparison], results: tuple[CheckResult, ...]) -> Report:
-        verdicts = [result.verdict for result in results]
-        callouts = [
-            *(said for each in compared for said in each.callouts()),
-            *self.edits.callouts(self.checks),
-        ]
-        reason = ""
-        if self.checks and self.uncovered and all(map(_DOCUMENTS.match_file, self.uncovered)):
-            callouts.append(f"No check covers these documents: {listing(self.uncovered)}.")
-        elif self.uncovered:
-            verdicts.append(Verdict.UNVERIFIED)
-            reason = f"No check's paths cover {listing(self.uncovered)}."
+    def _report(
+        self, compared: Sequence[Comparison], results: Mapping[str, CheckResult], answers: Answers
+    ) -> Report:
+        reason = answers.reason
+        if self.uncovered and not (compared and all(map(DOCUMENTS.match_file, self.uncovered))):
+            reason = f"{reason} No check's paths cover {listing(self.uncovered)}.".lstrip()
+        elif not compared:
+            reason = "No test ran: this project's checks are all linters."
+        verdicts = [*(result.verdict for result in results.values()), *[Verdict.UNVERIFIED] * bool(reason)]
+        callouts = [*(said for each in compared for said in each.callouts()), *self.edits.callouts()]
         remedy = next(filter(None, (each.remedy for each in compared)), None)
-        if self.trials.plan.is_inferred and (remedy is Remedy.SETUP or Verdict.NO_NEW_FAILURES in verdicts):
+        has_old = Verdict.NO_NEW_FAILURES in verdicts and not answers.shown.mended.count
+        if self.trials.plan.is_inferred and (remedy is Remedy.SETUP or has_old):
             # Such as a pinned toolchain that the machine lacks, which may well be the cause.
             callouts += self.trials.plan.inference.likely_causes
-        attempts = [
-            attempt for each in compared for attempt in (each.own, each.base, each.control) if attempt
-        ]
-        # A baseline can change while the files don't.
-        has_pages = any(isinstance(check, JourneyCheck) and check.pages for check in self.checks)
         return Report(
             verdict=worst(verdicts),
             tree=self.tree,
             basis=self.basis,
             reason=reason,
-            checks=results,
+            cause=answers.cause or (Cause.NOT_EXERCISED if reason and not answers.reason else None),
+            checks=tuple(results[check.name] for check in self.checks if check.name in results),
+            shown=answers.shown,
+            changed_tests=answers.changed_tests,
+            accepted_by=answers.accepted_by,
             callouts=tuple(callouts),
             remedy=remedy,
-            is_final=all(attempt.is_final for attempt in attempts) and not has_pages,
         )
 
 
 def _needs_base(check: Check, own: Attempt) -> bool:
     # For a command also after a pass: only the base knows which tests there were, and which of them failed.
-    return own.failed if isinstance(check, JourneyCheck) else own.is_final
+    return own.failed if isinstance(check, JourneyCheck) else own.is_final or own.is_cut_off

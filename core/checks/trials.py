@@ -2,12 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import dataclass
-from shlex import join
+from dataclasses import dataclass, field
 
 from core.artifacts.errors import ArtifactError
 from core.checks.attempts import LONGEST_PROBLEM, Attempt, impossible, unbuilt
-from core.checks.execution import Execution, chore
+from core.checks.execution import Execution
 from core.checks.journeys import attempt_journey
 from core.checks.ledger import Ledger
 from core.config.checks import Check, JourneyCheck
@@ -17,24 +16,31 @@ from core.environment.building import NeedsInstall
 from core.environment.environment import WorkspaceCallbacks
 from core.environment.plan import Draft, Plan
 from core.errors import EnvironmentBroken, WorkspaceError
-from core.git.changes import ChangeStatus, FileChange
+from core.git.linked_content import survey
 from core.git.mirror import Base
+from core.git.snapshots import Store
+from core.git.trees import checkout_size
 from core.sessions.verdicts import Remedy
 from core.text import headline
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 
-MOST_REVERTED = 200
-# With pyproject.toml put back, `uv run` would try to resolve the old dependencies again.
-KEEP_DEPENDENCIES = "export UV_FROZEN=1; "
+ROOM_FOR_OVERLAP = 10
+"""Times the checkout's size."""
 
 
 @dataclass(frozen=True)
 class Subject:
     tree: str
-    reverted: Sequence[FileChange] = ()
-    """Files that are put back as the base has them, once setup has run."""
-    is_rerun: bool = False
+    made_from: str | None = None
+    """The snapshot that the tree is a variation of. The trial has that one's dependencies."""
+    repeat: int = 0
+    stop_after: int = 0
+    """So many failures answer the question, and a runner that can be told so stops there."""
+
+    @property
+    def planned_for(self) -> str:
+        return self.made_from or self.tree
 
 
 @dataclass(frozen=True)
@@ -51,13 +57,34 @@ class Trials:
     callbacks: WorkspaceCallbacks | None = None
     ledger: Ledger | None = None
     draft: Draft | None = None
+    changed: Sequence[str] = ()
+    """The files for which coverage reports are read."""
+    _setting_up: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def store(self) -> Store:
+        return self.workspaces.store(self.session_id, self.project)
+
+    async def plan_for(self, tree: str) -> Plan:
+        return await self.workspaces.environments(self.project).planner.for_tree(self.plan, self.store, tree)
+
+    async def may_overlap(self) -> bool:
+        """Only in sandboxes does each trial have ports and a /tmp of its own."""
+        if self.most_at_once < 2 or not self.workspaces.host.sandbox.confined:
+            return False
+        size = await checkout_size(self.store.mirror.path, self.base.commit)
+        return self.workspaces.disk.has_room(ROOM_FOR_OVERLAP * size)
+
+    async def known(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
+        """Those that the ledger has."""
+        if not self.ledger:
+            return {}
+        found = {c.name: await self.ledger.find(await self._name(subject, c), c) for c in checks}
+        return {name: attempt for name, attempt in found.items() if attempt}
 
     async def run(self, subject: Subject, checks: Sequence[Check]) -> dict[str, Attempt]:
         """By name. A checkout is made only if the ledger lacks one of them."""
-        attempts = {}
-        for check in checks:
-            if self.ledger and (known := await self.ledger.find(self._name(subject), check)):
-                attempts[check.name] = known
+        attempts = await self.known(subject, checks)
         if missing := [check for check in checks if check.name not in attempts]:
             try:
                 attempts |= await self._try(subject, missing)
@@ -72,12 +99,18 @@ class Trials:
         journeys = [check for check in checks if isinstance(check, JourneyCheck)]
         commands = [check for check in checks if check not in journeys]
         async with self.workspaces.open_trial(
-            self.session_id, self.project, self.base, subject.tree, self.callbacks, self.draft
+            self.session_id,
+            self.project,
+            self.base,
+            subject.tree,
+            self.callbacks,
+            self.draft,
+            subject.made_from,
         ) as trial:
             await trial.start_network()
-            # Now, because the time that setup and services take is no check's.
-            await trial.provide()
-            await self._revert(trial, subject.reverted)
+            # Now, because the time that setup and services take is no check's. In turn, to install only once.
+            async with self._setting_up:
+                await trial.provide()
             if (built := await trial.build()) and not built.ok:
                 attempt, log = unbuilt(built), f"The build failed.\n{built.output}"
                 return {check.name: await self._keep(subject, check, attempt, log) for check in checks}
@@ -98,24 +131,15 @@ class Trials:
         return await self._keep(subject, check, attempt, log)
 
     async def _execute(self, trial: Workspace, subject: Subject, check: Check) -> tuple[Attempt, str]:
-        if obstacle := (await trial.plan_for(subject.tree, self.draft)).obstacle(check):
+        if obstacle := (await trial.plan_for(subject.planned_for, self.draft)).obstacle(check):
             return impossible(obstacle, Remedy.SETUP), obstacle
         if isinstance(check, JourneyCheck):
-            album = self.ledger.album if self.ledger else None
+            album = self.ledger.album if self.ledger and not subject.made_from else None
             return await attempt_journey(trial, check, self.browser, album, self.secrets)
+        stop = f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} --maxfail={subject.stop_after}"; '
         return await Execution(
-            trial, check, self.secrets, KEEP_DEPENDENCIES if subject.reverted else ""
+            trial, check, self.secrets, stop * bool(subject.stop_after), self.changed
         ).run()
-
-    async def _revert(self, trial: Workspace, changes: Sequence[FileChange]) -> None:
-        if len(changes) > MOST_REVERTED:
-            raise WorkspaceError(f"More than {MOST_REVERTED} files that configure the checks were changed.")
-        for change in changes:
-            if change.status is ChangeStatus.ADDED:
-                argv = ["rm", "--", change.path]
-            else:
-                argv = ["git", "--literal-pathspecs", "checkout", "-q", self.base.commit, "--", change.path]
-            await chore(trial, join(argv), f"put back {change.path}")
 
     def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:
         brief, remedy = str(error), None
@@ -126,10 +150,20 @@ class Trials:
         return impossible(problem, remedy), self.secrets.redact(str(error))
 
     async def _keep(self, subject: Subject, check: Check, attempt: Attempt, log: str) -> Attempt:
-        return await self.ledger.keep(self._name(subject), check, attempt, log) if self.ledger else attempt
-
-    def _name(self, subject: Subject) -> str:
-        reverted = (
-            [self.base.commit, *(change.path for change in subject.reverted)] if subject.reverted else []
+        return (
+            await self.ledger.keep(await self._name(subject, check), check, attempt, log)
+            if self.ledger
+            else attempt
         )
-        return "\0".join([subject.tree, str(subject.is_rerun), *reverted])
+
+    async def _name(self, subject: Subject, check: Check) -> str:
+        """By its files, so that a variation which equals the base has the base's result."""
+        base = (await survey(self.store.folders.store, self.base.commit)).tree
+        tree, key = (
+            base if subject.tree == self.base.commit else subject.tree,
+            (await self.plan_for(subject.planned_for)).key,
+        )
+        # What a thread installed for itself says nothing of another thread's install.
+        is_own = key not in (self.plan.key, (await self.plan_for(self.base.commit)).key)
+        parts = [tree, str(subject.repeat), str(subject.stop_after), key, self.session_id * is_own]
+        return "\0".join([*parts, base * bool(check.coverage)])

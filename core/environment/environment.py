@@ -49,6 +49,8 @@ class WorkspaceCallbacks:
 @dataclass(frozen=True)
 class Trial:
     tree: str
+    planned_for: str
+    """The snapshot whose dependencies it has."""
     session: CheckoutState
     draft: Draft | None = None
     """Is tried in place of the project's own recipe, and may reach any public host."""
@@ -205,7 +207,9 @@ class Environment:
             self._lease.close()
 
     async def _plan_in_force(self) -> Plan:
-        return await (self.plan_for(self._trial.tree, self._trial.draft) if self._trial else self.plan())
+        return await (
+            self.plan_for(self._trial.planned_for, self._trial.draft) if self._trial else self.plan()
+        )
 
     async def _installed_plan(self) -> Plan:
         tree = (await self._state.facts()).own_tree
@@ -272,10 +276,12 @@ class Environment:
             return
         trusted = await self.plan()
         if plan.key != trusted.key:
-            found = await self._find_own(plan, trial.tree, exactly=False)
-            prepared = found or await self._install_for_trial(replace(plan, tree=trial.tree), trusted, trial)
+            found = await self._find_own(plan, trial.planned_for, exactly=False)
+            prepared = found or await self._install_for_trial(
+                replace(plan, tree=trial.planned_for), trusted, trial
+            )
         else:
-            prepared = await self._shared_or_own(plan, trusted, trial.tree)
+            prepared = await self._shared_or_own(plan, trusted, trial.planned_for)
         await self._hand_out(prepared, plan)
         self._stale = [] if plan.build else await self._stale_reads(prepared, trial.tree)
 

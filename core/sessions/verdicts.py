@@ -90,6 +90,8 @@ class Failure(BaseModel, frozen=True):
     """File and line."""
     message: str = ""
     is_new: bool = True
+    is_file: bool = False
+    """It stands for a whole file, whose tests could not be loaded."""
 
 
 class CheckResult(BaseModel, frozen=True):
@@ -103,7 +105,9 @@ class CheckResult(BaseModel, frozen=True):
     exit_code: int | None = None
     seconds: float = 0
     is_flaky: bool = False
-    """It failed and then didn't. With a failed verdict, the base never did."""
+    """It failed and then didn't, as it does on the base commit."""
+    is_unsteady: bool = False
+    """It failed and then didn't, which the base commit never did."""
     failures: tuple[Failure, ...] = ()
     """The first few, new ones first."""
     tail: str = ""
@@ -184,6 +188,8 @@ class Report(BaseModel, frozen=True):
     callouts: tuple[str, ...] = ()
     is_final: bool = False
     """Every command gave an answer, so there is no point in another round on the same basis."""
+    is_uncompared: bool = False
+    """It went to the agent before the base commit's result was known."""
     remedy: Remedy | None = None
     gave_up: str = ""
     """Why the failures didn't go back to the agent again."""

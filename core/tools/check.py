@@ -1,6 +1,7 @@
 """The `check` tool: the project's checks, on the files as they are now."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 from core.checks import wording
 from core.checks.added import RoundWithAdded
@@ -10,6 +11,7 @@ from core.errors import RepositoryError
 from core.policy.effects import Effect
 from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement
+from core.sessions.standing import report_on
 from core.sessions.verdicts import ChecksFinished, Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 
@@ -27,6 +29,8 @@ def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
         plan = await checker.plan_with(
             added, context.session, context.project, context.history, context.workspace, tree
         )
+        if isinstance(plan, Round) and not context.run.is_order:
+            plan = replace(plan, may_hurry=not report_on(context.history, tree))
         return action(plan, confinement)
 
     return Tool(

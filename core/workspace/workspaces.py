@@ -153,23 +153,30 @@ class Workspaces:
         tree: str,
         callbacks: WorkspaceCallbacks | None = None,
         draft: Draft | None = None,
+        planned_for: str | None = None,
     ) -> AsyncIterator[Workspace]:
         """A throwaway checkout of exactly `tree`, a snapshot or a commit, out of the agent's reach.
 
         Of `callbacks` it only shows progress. A `draft` is installed with any public host in reach.
+        Its dependencies are those of `planned_for`, if that is another snapshot.
         """
         session = Store(self._folders(session_id), self._mirror(project))
         # Named like a run's folder, so that the next run removes it if a kill leaves it behind.
         root = session.folders.root / f"{RUN_PREFIX}{token_hex(4)}"
         store, trial = (
             Store(Layout(root), session.mirror),
-            Trial(tree, CheckoutState(session.folders.state), draft and DraftOnTrial.of(draft)),
+            Trial(
+                tree,
+                planned_for or tree,
+                CheckoutState(session.folders.state),
+                draft and DraftOnTrial.of(draft),
+            ),
         )
         showing = callbacks and WorkspaceCallbacks(callbacks.run_id, show_progress=callbacks.show_progress)
         self._open_runs.add(root)
         try:
             await session.mirror.require(base.commit)
-            await to_the_end(asyncio.create_task(_stock(store, session, tree)))
+            await to_the_end(asyncio.create_task(_stock(store, session, {tree, trial.planned_for})))
             async with self._open(session_id, store, project, base, tree, showing, trial) as workspace:
                 yield workspace
         finally:
@@ -255,10 +262,11 @@ class Workspaces:
         return Layout(self._data_dir / "sessions" / session_id)
 
 
-async def _stock(trial: Store, session: Store, tree: str) -> None:
+async def _stock(trial: Store, session: Store, trees: set[str]) -> None:
     for store in (session, trial):
-        await asyncio.to_thread(store.create, like=object_id(tree))
-    await session.copy_to(trial, tree)
+        await asyncio.to_thread(store.create, like=object_id(min(trees)))
+    for tree in trees:
+        await session.copy_to(trial, tree)
 
 
 def _hidden(settings: Settings, files: Sequence[Path]) -> Hidden:

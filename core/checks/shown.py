@@ -1,0 +1,91 @@
+"""What a round showed about the change: tests that it mends, new tests, and lines that no test ran."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import groupby
+
+from core.checks.attempts import Attempt
+from core.checks.cases import is_within
+from core.checks.change.change import Change
+from core.checks.change.excerpts import is_called
+from core.checks.comparison import Comparison, tally_of
+from core.checks.edits import LONGEST_NAME, Edits
+from core.checks.same_tests import tests_run
+from core.checks.scheduler import Scheduler
+from core.checks.selection import DOCUMENTS
+from core.checks.trials import Subject
+from core.config.checks import Check
+from core.sessions.verdicts import Names
+from core.text import headline
+
+MOST_KEPT = 20
+
+
+def names(listed: Sequence[str], count: int | None = None) -> Names:
+    first = tuple(headline(name, LONGEST_NAME) for name in listed[:MOST_KEPT])
+    return Names(first=first, count=len(listed) if count is None else count)
+
+
+def mended(compared: Comparison, after: Attempt) -> list[str]:
+    """`after` ran the base's tests on the change."""
+    now, then = tally_of(after), tally_of(compared.base)
+    if not compared.base.failed or after.problem or compared.is_flaky:
+        return []
+    if not then.failures:
+        return [compared.check.name] * after.passed
+    if now.names_every_test:
+        loads = tests_run(now) > tests_run(then)
+        return [
+            case.name
+            for case in then.failures
+            if not now.of(case.name).failed and (now.of(case.name).passed or (case.is_file and loads))
+        ]
+    # By their absence from the failures, which holds only if all of those are named and no test went.
+    is_sure = sum(case.counts.failed for case in now.failures) == now.counts.failed
+    is_sure = is_sure and tests_run(now) >= tests_run(then)
+    failing = {case.name for case in now.failures}
+    return [case.name for case in then.failures if is_sure and not is_within(case.name, failing)]
+
+
+async def failing_without(
+    scheduler: Scheduler, change: Change, new: Mapping[Check, Sequence[str]], manifests: Collection[str]
+) -> list[str] | None:
+    """Runs each check's `new` tests on the base's code. None if there is no such code, or no answer."""
+    whole = {edit.file.path for edit in change.suite if edit.is_whole}
+    others = [file.path for file in change.files if file.path not in whole and file.path not in manifests]
+    if not new or all(map(DOCUMENTS.match_file, others)):
+        return None
+    subject = Subject(await change.with_old_code(manifests), made_from=change.tree)
+    attempts = await scheduler.attempts(subject, list(new))
+    if any(attempt.problem for attempt in attempts.values()):
+        return None
+    return [test for check, tests in new.items() for test in tests if _fails(test, attempts[check.name])]
+
+
+def _fails(test: str, attempt: Attempt) -> bool:
+    tally = tally_of(attempt)
+    if test in tally.cases:
+        return bool(tally.of(test).failed)
+    if tally.names_every_test and (alike := [c for c in tally.cases.values() if is_called(c.name, test)]):
+        return any(case.counts.failed for case in alike)
+    if tally.names_every_test:
+        # It didn't load, or came with a file of the change.
+        return True
+    return any(case.is_file or is_called(case.name, test) for case in tally.failures)
+
+
+def lines_not_run(attempts: Iterable[Attempt], edits: Edits, change: Change) -> Names | None:
+    """A line counts if no check that measures its file ran it."""
+    missed: dict[str, set[int]] = {}
+    sources = {file.name for file in change.sources}
+    for attempt in attempts:
+        for path, lines in (attempt.missed_lines or {}).items():
+            if path in sources:
+                missed[path] = missed.get(path, set(lines)) & set(lines)
+    if not missed:
+        return None
+    found = [(path, number) for path, number, _ in edits.added if number in missed.get(path, ())]
+    places = []
+    for (path, _), run in groupby(enumerate(found), lambda each: (each[1][0], each[1][1] - each[0])):
+        first, *rest = (number for _, (_, number) in run)
+        places.append(f"{path}:{first}{f'-{rest[-1]}' if rest else ''}")
+    return names(places, len(found))
