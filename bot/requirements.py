@@ -1,12 +1,14 @@
 """What a config must hold before the service can do anything with it."""
 
+from dataclasses import replace
+
 from core.config.loading import Config
 from core.config.models import USUAL_KEYS
 from core.config.section import closest
 from core.config.settings import SandboxChoice, Settings
 from core.errors import ConfigError
 from core.extensions.catalogue import Catalogue, read_catalogue
-from core.policy.policy import Confinement
+from core.policy.policy import ACCEPT_TESTS, Confinement
 from core.sandbox.sandbox import Sandbox
 
 
@@ -20,6 +22,7 @@ def require_projects(settings: Settings) -> None:
 def require_tools(config: Config) -> Catalogue:
     """Loads the enabled plugins, because rules may name their tools."""
     catalogue = read_catalogue(config)
+    catalogue = replace(catalogue, effects={**catalogue.effects, ACCEPT_TESTS.tool: ACCEPT_TESTS.effect})
     for name, project in config.settings.projects.items():
         for rule in project.rules:
             if rule.tool and rule.tool not in catalogue.effects:

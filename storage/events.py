@@ -54,6 +54,10 @@ def after(tx: Transaction, session_id: str, seq: int, kind: str | None = None) -
     return tx.all(StoredEvent, _OF_KIND_AFTER if kind else _AFTER, session_id=session_id, seq=seq, kind=kind)
 
 
+def of_kinds(tx: Transaction, session_id: str, kinds: Collection[str]) -> list[StoredEvent]:
+    return tx.all(StoredEvent, _AFTER.where(events.c.kind.in_(kinds)), session_id=session_id, seq=0)
+
+
 def first_of(tx: Transaction, session_id: str, seq: int, kinds: Collection[str]) -> StoredEvent | None:
     """The first event after `seq` of one of these kinds."""
     query = _AFTER.where(events.c.kind.in_(kinds)).limit(1)

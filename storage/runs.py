@@ -111,6 +111,10 @@ def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Ru
     return tx.first(Run, _NEWEST_REQUEST if skip_orders else _NEWEST, session_id=session_id)
 
 
+def of_session(tx: Transaction, session_id: str) -> list[Run]:
+    return tx.all(Run, runs.select().where(runs.c.session_id == session_id).order_by(runs.c.created_at))
+
+
 def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
     return _rows.updated(tx, run_id, changes)
 

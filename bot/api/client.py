@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 from bot.api import inputs
 from bot.api.connection import ClientError, Connection, Rejected, connecting
 from bot.api.event_payloads import AnyEvent, Event, RunEnded
-from bot.api.payloads import Page, Report, Run, Session, Wait
+from bot.api.payloads import Acceptance, Page, Report, Run, Session, Wait
 
 M = TypeVar("M", bound=BaseModel)
 LARGEST_EVENT = 20_000_000
@@ -71,6 +71,12 @@ class Client:
 
     async def decide(self, wait_id: str, decision: inputs.Decision) -> Wait:
         return await self._call(Wait, "POST", f"approvals/{_id(wait_id)}", body=decision)
+
+    async def acceptance(self, run_id: str) -> Acceptance:
+        return await self._call(Acceptance, "GET", f"runs/{_id(run_id)}/acceptance")
+
+    async def accept_tests(self, run_id: str, accepting: inputs.Accepting) -> Acceptance:
+        return await self._call(Acceptance, "POST", f"runs/{_id(run_id)}/acceptance", body=accepting)
 
     async def answer(self, wait_id: str, answer: inputs.Answer) -> Wait:
         return await self._call(Wait, "POST", f"questions/{_id(wait_id)}", body=answer)

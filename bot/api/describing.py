@@ -4,9 +4,11 @@ from typing import Any
 
 from bot import phrases
 from bot.api import payloads
+from core.checks import wording
+from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
-from core.sessions.verdicts import Report
+from core.sessions.verdicts import ChangedTests, Report
 from storage import run_facts, runs, sessions
 from storage.artifacts import Artifact
 from storage.database import Transaction
@@ -17,7 +19,8 @@ from storage.waits import Wait
 
 def describe_run(tx: Transaction, run: Run) -> payloads.Run:
     waiting_for = [shown for wait in run_facts.pending_waits(tx, run) if (shown := describe_wait(wait))]
-    ended = run_facts.last_event(tx, run, "run_ended") if run.ended_at else None
+    row = run_facts.last_event(tx, run, "run_ended") if run.ended_at else None
+    ended = RunEnded.model_validate_json(row.data) if row else None
     # To a client, waiting means waiting for a person.
     is_held_by_others = run.status == RunStatus.WAITING and not waiting_for
     return payloads.Run(
@@ -26,8 +29,8 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         project=run.project,
         title=sessions.get(tx, run.session_id).title,
         status=RunStatus.RUNNING if is_held_by_others else run.status,
-        answer=answer_of(RunEnded.model_validate_json(ended.data)) if ended else None,
-        verdict=run.verdict,
+        answer=answer_of(ended) if ended else None,
+        **describe_verdict(ended.checks if ended else None),
         changed_files=[change["path"] for change in run.changes],
         usage=_usage(tx, run),
         waiting_for=waiting_for,
@@ -74,7 +77,37 @@ def describe_session(tx: Transaction, session: Session) -> payloads.Session:
 
 
 def describe_report(report: Report) -> payloads.Report:
-    return payloads.Report.model_validate(report.model_dump(mode="json"))
+    judged = describe_verdict(report)
+    own = {"cause": judged.pop("reason"), "shown": judged.pop("evidence")}
+    return payloads.Report.model_validate(report.model_dump(mode="json") | judged | own)
+
+
+def describe_verdict(report: Report | None) -> dict[str, Any]:
+    """The fields of `payloads.Judged`."""
+    if not report:
+        return dict.fromkeys(payloads.Judged.model_fields)
+    told = {"sentences": wording.shown(report), "accepted_by": report.accepted_by}
+    return {
+        "verdict": report.verdict,
+        "headline": report.headline,
+        "reason": report.why_unverified,
+        "evidence": report.shown.model_dump(mode="json") | told,
+        "changed_tests": report.changed_tests and _changed_tests(report.changed_tests),
+    }
+
+
+def describe_acceptance(review: Review, check_run_id: str | None = None) -> payloads.Acceptance:
+    return payloads.Acceptance(
+        changed_tests=_changed_tests(review.changes),
+        status=review.status,
+        approvals_needed=max((demand.approvals for demand in review.acceptors.demands), default=0),
+        approved_by=[voter.id for voter in review.voters],
+        check_run_id=check_run_id,
+    )
+
+
+def _changed_tests(changes: ChangedTests) -> payloads.ChangedTests:
+    return payloads.ChangedTests.model_validate(changes.model_dump() | {"files": sorted(changes.files)})
 
 
 def describe_artifact(artifact: Artifact) -> payloads.Artifact:

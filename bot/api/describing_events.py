@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from bot.api.describing import answer_of, describe_need
+from bot.api.describing import answer_of, describe_need, describe_report, describe_verdict
 from bot.api.event_payloads import AnyEvent, Event
 from core.artifacts.events import ArtifactChanged
 from core.memory import privacy
 from core.sessions import events
+from core.sessions.acceptance_events import ChangedTestsVoted
 from core.sessions.log import Entry
 from core.sessions.pull_events import Pushed
 from core.sessions.subagent_events import SubagentProgressed
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, ReworkRequested
+from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, ChecksStarted, ReworkRequested
 
 
 def describe_event(session_id: str, entry: Entry) -> AnyEvent | None:
@@ -32,11 +33,15 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             | events.VoteCast()
             | events.WaitSettled()
             | ChecksStarted()
-            | ChecksFinished()
+            | ChangedTestsVoted()
             | ArtifactChanged()
         ):
             # The public model keeps only its own fields of these.
             return event.model_dump(mode="json")
+        case ChecksFinished():
+            return {"report": describe_report(event.report)}
+        case ChangedTestsAccepted():
+            return {"changes_id": event.changes.id, "by": [voter.model_dump() for voter in event.by]}
         case events.ModelReplied():
             reply = privacy.screened(event.reply, reader=None)
             calls = [{"id": call.id, "tool": call.name, "arguments": call.arguments} for call in reply.calls]
@@ -59,6 +64,6 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             return {"branch": to.branch, "commit": event.commit, "url": to.url}
         case events.RunEnded():
             files = [change.path for change in event.changes]
-            outcome = {"status": event.status, "verdict": event.verdict}
+            outcome = {"status": event.status, **describe_verdict(event.checks)}
             return outcome | {"answer": answer_of(event), "changed_files": files}
     return None

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, RootModel
 
-from bot.api.payloads import Payload, Report, Status, Verdict, Wait, WaitStatus
+from bot.api.payloads import Judged, Payload, Report, Status, Wait, WaitStatus
 
 
 class Stamped(Payload):
@@ -101,6 +101,18 @@ class ChecksFinished(Stamped):
     report: Report
 
 
+class ChangedTestsVoted(Stamped):
+    type: Literal["changed_tests_voted"] = "changed_tests_voted"
+    changes_id: str
+    actor: Who
+
+
+class ChangedTestsAccepted(Stamped):
+    type: Literal["changed_tests_accepted"] = "changed_tests_accepted"
+    changes_id: str
+    by: list[Who]
+
+
 class ArtifactChanged(Stamped):
     type: Literal["artifact_changed"] = "artifact_changed"
     artifact_id: str
@@ -115,11 +127,10 @@ class Pushed(Stamped):
     url: str | None = Field(description="Of the pull request.")
 
 
-class RunEnded(Stamped):
+class RunEnded(Judged, Stamped):
     type: Literal["run_ended"] = "run_ended"
     status: Status
     answer: str
-    verdict: Verdict | None
     changed_files: list[str]
 
 
@@ -136,6 +147,8 @@ AnyEvent = Annotated[
     | WaitSettled
     | ChecksStarted
     | ChecksFinished
+    | ChangedTestsVoted
+    | ChangedTestsAccepted
     | ArtifactChanged
     | Pushed
     | RunEnded,

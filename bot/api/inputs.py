@@ -147,6 +147,10 @@ class Publication(Input):
     title: Line | None = None
 
 
+class Accepting(Input):
+    id: Line = Field(description="The `id` of the run's `changed_tests`.")
+
+
 class NewSchedule(Input):
     prompt: Text
     project: Name | None = None

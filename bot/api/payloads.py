@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 T = TypeVar("T")
 Status = Literal["queued", "running", "waiting", "done", "failed", "cancelled"]
 Verdict = Literal["passed", "failed", "no_new_failures", "unverified"]
+Reason = Literal["tests_changed", "not_exercised", "tests_missing", "environment", "inconclusive"]
 WaitKind = Literal["approval", "question", "budget"]
 WaitStatus = Literal["pending", "approved", "answered", "denied", "expired", "withdrawn"]
 
@@ -72,14 +73,60 @@ class Wait(Payload):
     expires_at: datetime
 
 
-class Run(Payload):
+class Names(Payload):
+    first: list[str] = Field(description="The first few.")
+    count: int
+
+
+class Evidence(Payload):
+    """What the tests showed about the change."""
+
+    sentences: list[str] = Field(description="The lines that a result has under its headline.")
+    mended: Names = Field(description="Tests that fail on the base commit and pass now.")
+    new_tests: Names
+    failing_without: Names | None = Field(
+        description="The new tests that fail without the change. Null if that wasn't tried."
+    )
+    lines_not_run: Names | None = Field(
+        description="Changed lines that no test ran. `count` is of lines. Null without a coverage report."
+    )
+    files_not_reached: Names = Field(description="Changed files that no check loaded.")
+    accepted_by: list[str] = Field(description="Who accepted the changed tests that the verdict rests on.")
+
+
+class ChangedTest(Payload):
+    test: str
+    finding: str = Field(description="Completes a sentence that begins with the test's name.")
+    path: str
+    old: str = Field(description="Its lines before, if they could be found.")
+    new: str
+
+
+class ChangedTests(Payload):
+    """Changes to the project's tests that a person has to accept."""
+
+    id: str = Field(description="Stands for exactly these contents. Pass it to accept them.")
+    tests: list[ChangedTest] = Field(description="The first few.")
+    count: int
+    files: list[str] = Field(description="The files whose tests and test settings an acceptance covers.")
+
+
+class Judged(Payload):
+    # The defaults let a client read an older service.
+    verdict: Verdict | None = Field(description="Null when nothing changed.")
+    headline: str | None = Field(default=None, description="The verdict in words, such as Tests changed.")
+    reason: Reason | None = Field(default=None, description="Why it is `unverified`. Null otherwise.")
+    evidence: Evidence | None = None
+    changed_tests: ChangedTests | None = None
+
+
+class Run(Judged):
     id: str
     session_id: str
     project: str
     title: str = Field(description="Its session's.")
     status: Status
     answer: str | None = Field(description="Once it has ended: the answer, or why there is none.")
-    verdict: Verdict | None = Field(description="Null when nothing changed.")
     changed_files: list[str]
     usage: Usage
     waiting_for: list[Wait] = Field(
@@ -95,6 +142,19 @@ class Run(Payload):
     @property
     def has_ended(self) -> bool:
         return self.ended_at is not None
+
+
+class Acceptance(Payload):
+    """Where a run's changed tests stand."""
+
+    changed_tests: ChangedTests
+    status: Literal["open", "accepted", "outdated"]
+    approvals_needed: int = Field(description="As of the result. 0 if a rule lets nobody accept them.")
+    approved_by: list[str]
+    check_run_id: str | None = Field(
+        default=None,
+        description="In the reply that accepts them: the run with the new verdict, if it starts at once.",
+    )
 
 
 class Session(Payload):
@@ -130,6 +190,7 @@ class CheckResult(Payload):
     name: str
     verdict: Verdict
     reason: str
+    is_lint: bool = Field(default=False, description="Its `failures` are a linter's findings, not tests.")
     counts: Counts | None
     exit_code: int | None
     seconds: float
@@ -141,6 +202,10 @@ class CheckResult(Payload):
 
 class Report(Payload):
     verdict: Verdict
+    headline: str = Field(default="", description="The verdict in words.")
+    cause: Reason | None = Field(default=None, description="What a run calls its `reason`.")
+    shown: Evidence | None = Field(default=None, description="What a run calls its `evidence`.")
+    changed_tests: ChangedTests | None = None
     tree: str = Field(description="The git tree that was checked.")
     reason: str = Field(description="What stands in the way of a pass, apart from the single checks.")
     checks: list[CheckResult]

@@ -1,4 +1,4 @@
-"""`threadsmith approve` and `threadsmith deny`."""
+"""`threadsmith approve`, `deny` and `accept-tests`."""
 
 from typing import Annotated
 
@@ -31,3 +31,15 @@ def deny(
     from bot.cli.remote import deciding
 
     run(deciding.decide(named, "deny", reason))
+
+
+def accept_tests(
+    run_id: Annotated[str, typer.Argument(metavar="RUN", help="The run that ended with Tests changed.")],
+    changes_id: Annotated[
+        str | None, typer.Option("--id", help="Of its changed tests. Without it, they are shown first.")
+    ] = None,
+) -> None:
+    """Accept a run's changed tests, and get the new verdict."""
+    from bot.cli.remote import deciding
+
+    run(deciding.accept_tests(run_id, changes_id))

@@ -30,7 +30,7 @@ from storage.errors import StorageError
 app = typer.Typer(
     help="A self-hosted coding agent that a team talks to in Slack.",
     no_args_is_help=True,
-    epilog="ask, follow, runs, approve, deny, cancel and mcp are clients of a running service.",
+    epilog="ask, follow, runs, approve, deny, accept-tests, cancel and mcp are clients of a running service.",
     # Loading Rich to draw the help would take as long as all the rest.
     rich_markup_mode=None,
     add_completion=False,
@@ -75,7 +75,7 @@ _add(
     restore.restore,
 )
 _add(ask.ask, ask.follow, epilog=EXIT_CODES)
-_add(runs.runs, decide.approve, decide.deny, runs.cancel, mcp.mcp, epilog=ENVIRONMENT)
+_add(runs.runs, decide.approve, decide.deny, decide.accept_tests, runs.cancel, mcp.mcp, epilog=ENVIRONMENT)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from bot.console.visit import Knock, Visit
 from bot.slack.text.safety import mask
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
-from core.sessions.decisions import NotEntitled
+from core.sessions.decisions import LoggedRefusal, NotEntitled
 from core.sessions.sight import Unseen, sight_of
 from storage.console import keys
 from storage.errors import StorageError
@@ -71,7 +71,7 @@ def signed_in(page: Page, *, fresh: bool = True) -> OpenPage:
         try:
             return await page(visit)
         except (ThreadsmithError, StorageError) as error:
-            if isinstance(error, NotEntitled):
+            if isinstance(error, LoggedRefusal):
                 await visit.write(error.record)
             return await _explain(visit, error)
 

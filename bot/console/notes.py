@@ -9,6 +9,7 @@ from bot.slack.views.verdict import defused
 from core.artifacts.events import ArtifactChanged
 from core.policy.grants import Grant
 from core.sessions import events
+from core.sessions.acceptance_events import ChangedTestsRefused, ChangedTestsVoted
 from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.conversation import title_of
 from core.sessions.hosts import HostAllowed
@@ -16,7 +17,7 @@ from core.sessions.needs import Approval, MoreBudget, Question
 from core.sessions.pull_events import BranchAdopted, Pushed
 from core.sessions.setup_events import SetupAccepted, SetupDropped
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
-from core.sessions.verdicts import ChecksStarted, ReworkRequested
+from core.sessions.verdicts import ChangedTestsAccepted, ChecksStarted, ReworkRequested
 from storage.runs import RunStatus
 from storage.waits import WaitStatus
 
@@ -59,6 +60,16 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(f"{event.actor.name} accepted a setup for the whole project", "good")
         case SetupDropped():
             return Note(f"{event.actor.name} dropped the project's accepted setup", "warn")
+        case ChangedTestsRefused():
+            return Note(
+                f"{event.actor.name} tried to accept changed tests, and was refused",
+                "warn",
+                more=event.reason,
+            )
+        case ChangedTestsVoted():
+            return Note(f"{event.actor.name} voted to accept the test changes")
+        case ChangedTestsAccepted():
+            return Note(f"{' and '.join(voter.name for voter in event.by)} accepted the test changes", "good")
         case HostAllowed():
             return Note(f"This run may reach {event.host}")
         case ChecksStarted():

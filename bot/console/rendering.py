@@ -14,6 +14,10 @@ from bot.slack.text.safety import mask, reveal
 from bot.slack.views import wording
 from core.artifacts.media import size_in_words
 from core.checks.wording import figures
+from core.checks.wording import shown as shown_by
+from core.sessions.changed_tests import CHOICE, side_by_side
+from core.sessions.pass_words import unconfirmed
+from core.sessions.verdicts import Report, Verdict
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -53,15 +57,24 @@ def _environment() -> "Environment":
         money=wording.money,
         reveal=reveal,
         size=size_in_words,
+        shown=shown_by,
+        side_by_side=side_by_side,
         spent=wording.spent,
+        under=_under,
     )
     environment.tests["web_address"] = prose.is_web_address
     environment.globals["edition"] = hashlib.sha256(b"".join(assets().values())).hexdigest()[:10]
+    environment.globals["choice"] = CHOICE
     return environment
 
 
 def _masked(value: object) -> object:
     return mask(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _under(html: Markup, report: Report | None) -> Markup:
+    """For all that a result shows."""
+    return Markup(unconfirmed(str(html))) if report and report.verdict is not Verdict.PASSED else html
 
 
 def _moment(at: float) -> Markup:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from core.sessions import requesters
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.standing import headline_of
 from core.sessions.verdicts import Verdict
 from storage import runs
 from storage.console import browsing
@@ -44,6 +45,6 @@ def _in_a_word(tx: Transaction, run: Run) -> tuple[str, str]:
         return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
     if run.status != RunStatus.DONE:
         return ("Failed", "bad") if run.status == RunStatus.FAILED else ("Stopped", "")
-    if run.verdict:
-        return Verdict(run.verdict).label, _TONES.get(Verdict(run.verdict), "warn")
+    if run.verdict and (headline := headline_of(tx, run)):
+        return headline, _TONES.get(Verdict(run.verdict), "warn")
     return "Done", ""

@@ -97,13 +97,16 @@ def _items(entries: list[Entry], page: range) -> Iterator[Item]:
     calls, last_words = calls_in(entries), ""
     placed: dict[str, int] = {}
     subjects: dict[str, events.WaitOpened] = {}
+    verdicts = {
+        each.run_id: each.event.verdict for each in entries if isinstance(each.event, events.RunEnded)
+    }
     for entry in entries:
         match event := entry.event:
             case events.MessageReceived() | SetupProved():
                 yield Item(entry, event)
             case events.ModelReplied(reply=reply) if reply.text.strip():
                 last_words = reply.text.strip()
-                yield Item(entry, Speech(defused(last_words)))
+                yield Item(entry, Speech(defused(last_words, verdicts.get(entry.run_id))))
             case events.CallStarted() | events.CallFinished() if event.call_id not in placed:
                 placed[event.call_id] = entry.seq
                 yield Item(entry, calls[event.call_id])
@@ -111,7 +114,7 @@ def _items(entries: list[Entry], page: range) -> Iterator[Item]:
                 # The page on which it started doesn't reach as far as its output.
                 yield Item(entry, calls[event.call_id])
             case events.RunEnded():
-                answer = defused(event.text) if event.spent.steps else event.text
+                answer = defused(event.text, event.verdict) if event.spent.steps else event.text
                 yield Item(entry, Result(event, "" if event.text.strip() == last_words else answer))
                 last_words = ""
             case events.WaitOpened():

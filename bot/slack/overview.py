@@ -7,6 +7,7 @@ from core.policy.actors import Actor
 from core.sessions import family
 from core.sessions.decisions import Decisions
 from core.sessions.needs import Need, parse_need
+from core.sessions.standing import headline_of
 from storage import runs, sessions, usage, waits
 from storage.database import Transaction
 from storage.runs import Run
@@ -28,11 +29,18 @@ class Listed:
     run: Run | None
     need: Need | None = None
     needs_a_person: bool = True
+    headline: str | None = None
 
 
 def own_sessions(tx: Transaction, user: str) -> list[Listed]:
     return [
-        Listed(session, thread, run, needs_a_person=bool(run and family.needs_a_person(tx, run)))
+        Listed(
+            session,
+            thread,
+            run,
+            needs_a_person=bool(run and family.needs_a_person(tx, run)),
+            headline=headline_of(tx, run),
+        )
         for session in sessions.recent(tx, user, MOST_SESSIONS)
         if (thread := threads.of_session(tx, session.id))
         for run in [runs.latest(tx, session.id)]

@@ -7,10 +7,13 @@ from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup
 
 from core.checks import wording
 from core.checks.attempts import Attempt
-from core.sessions.verdicts import Report
+from core.sessions.changed_tests import side_by_side
+from core.sessions.pass_words import unconfirmed
+from core.sessions.verdicts import Report, Verdict
 from core.text import without_middle
 from storage.checks import StoredLog
 
@@ -37,6 +40,8 @@ def render(exhibits: Exhibits) -> str:
     return _template().render(
         vars(exhibits),
         figures=wording.figures,
+        shown=wording.shown(exhibits.report),
+        side_by_side=side_by_side,
         logs={name: without_middle(each.log, LONGEST_LOG, CUT) for name, each in exhibits.logs.items()},
         tests={name: list(tally.cases.values()) for name, tally in tallies.items() if tally},
         most_tests=MOST_TESTS,
@@ -44,7 +49,12 @@ def render(exhibits: Exhibits) -> str:
     )
 
 
+def _under(html: Markup, report: Report) -> Markup:
+    return html if report.verdict is Verdict.PASSED else Markup(unconfirmed(str(html)))
+
+
 @cache
 def _template() -> Template:
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["under"] = _under
     return environment.from_string(files(__package__).joinpath("report_page.html").read_text("utf-8"))

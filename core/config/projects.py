@@ -70,7 +70,7 @@ class Rule(Section):
     prefix: Text | None = None
     """The first words of the commands that it matches."""
     path: Text | None = None
-    """A .gitignore pattern. It binds file tools and `publish`, not commands."""
+    """A .gitignore pattern. It binds file tools, `publish` and `accept_tests`, not commands."""
     host: HostPattern | None = None
     """The hosts whose requests it matches."""
     approvers: tuple[SlackId, ...] = ()

@@ -1,6 +1,6 @@
 """Decides whether a call runs, asks or is denied, and says why."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
@@ -14,6 +14,9 @@ from core.policy.narrowing import Narrowing
 from core.policy.roster import Roster
 from core.policy.shell import covers
 
+ACCEPT_TESTS = Intent("accept_tests", Effect.READ)
+"""No tool, but rules name it like one. It changes no file, so plan mode doesn't forbid it."""
+_FOR_PEOPLE_ONLY = {"baseline": "change a baseline", ACCEPT_TESTS.tool: "accept changed tests"}
 _RUNS_UNASKED = {
     Mode.PLAN: {Effect.READ, Effect.COMMAND},
     Mode.ASK: {Effect.READ},
@@ -92,8 +95,8 @@ class Policy:
             return Deny(f"{rules.describe(denying[0])} denies it")
         if asking := self._rules(Ruling.ASK, intent):
             return Ask(tuple(self.demand(f"{rules.describe(rule)} asks", rule) for rule in asking))
-        if intent.tool == "baseline":
-            return Ask((self.demand("only a person can change a baseline"),))
+        if deed := _FOR_PEOPLE_ONLY.get(intent.tool):
+            return Ask((self.demand(f"only a person can {deed}"),))
         if intent.effect is Effect.COMMAND and self._needs_a_sandbox():
             return Ask((self.demand("there is no sandbox here, so every command asks"),))
         if intent.effect in _RUNS_UNASKED[self.mode]:
@@ -155,3 +158,13 @@ class Policy:
             approvals=rule.approvals if rule else 1,
             self_approval=self.project.self_approval,
         )
+
+
+def judge_acceptance(project: Project, paths: Collection[str]) -> Ask | Deny:
+    """Each file that it covers is judged, so that rules can name paths. Only rules bear on the answer."""
+    policy = Policy(project, project.mode, Confinement.MISSING)
+    intents = [replace(ACCEPT_TESTS, path=path) for path in paths] or [ACCEPT_TESTS]
+    judged = [policy.judge(intent) for intent in intents]
+    if denial := next((each for each in judged if isinstance(each, Deny)), None):
+        return denial
+    return Ask(tuple(dict.fromkeys(d for each in judged if isinstance(each, Ask) for d in each.demands)))

@@ -25,6 +25,9 @@ EXPORTED = {
     "grant_changed": ("grant_id", "grant", "change", "actor"),
     "setup_accepted": ("draft_id", "toml", "actor"),
     "setup_dropped": ("toml", "actor"),
+    "changed_tests_voted": ("changes_id", "actor"),
+    "changed_tests_refused": ("changes_id", "actor", "reason"),
+    "changed_tests_accepted": ("changes", "by"),
     "call_started": ("call_id", "intent", "allowed_because"),
     "call_finished": ("call_id", "outcome"),
     "checks_started": ("tree", "names", "round", "allowed_because"),
@@ -63,6 +66,9 @@ def _trail(session_id: str, tx: Transaction) -> Trail:
 
 def _record(project: str, event: StoredEvent) -> dict[str, Any]:
     data = json.loads(event.data)
+    if event.kind == "changed_tests_accepted":
+        for test in data["changes"]["tests"]:
+            del test["old"], test["new"]
     return {
         "project": project,
         "session": event.session_id,

@@ -102,10 +102,7 @@ class Conversation:
         """Queues one tool call behind the active run, so it never races the agent. True if it starts now."""
         session = _lock_root(tx, session_id)
         self.governance.require_user(session.project, actor)
-        call = ToolCall(
-            id=(call_id := new_id("call")), provider_id=call_id, name=tool, arguments=json.dumps(arguments)
-        )
-        run = runs.active(tx, session_id)
+        call, run = _call(tool, arguments), runs.active(tx, session_id)
         # The active run may be an order too, and then it is the one at `ordered_seq`.
         unfinished = log.orders(tx, session_id, after=session.ordered_seq - bool(run and run.is_order))
         if any(
@@ -117,10 +114,24 @@ class Conversation:
                 "Several commands are already waiting in this thread. Try again when they are done."
             )
         self.require_disk()
-        log.append(tx, session_id, None, OrderPlaced(actor=actor, call=call, basis=basis))
-        if not run:
-            self.lifecycle.open_next(tx, session_id, heard_seq=session.last_seq)
-        return not run
+        return self._place(tx, session, OrderPlaced(actor=actor, call=call, basis=basis))
+
+    def follow_up(self, tx: Transaction, session_id: str, actor: Actor, tool: str) -> bool:
+        """An order that a decision entails, so it needs no right of its own and is never refused.
+
+        The same call that is still waiting will do. One that has begun knows nothing of the decision.
+        """
+        session, call = _lock_root(tx, session_id), _call(tool, {})
+        waiting = log.orders(tx, session_id, after=session.ordered_seq).values()
+        if any((each.call.name, each.call.arguments) == (tool, call.arguments) for each in waiting):
+            return False
+        return self._place(tx, session, OrderPlaced(actor=actor, call=call))
+
+    def _place(self, tx: Transaction, session: Session, order: OrderPlaced) -> bool:
+        log.append(tx, session.id, None, order)
+        if starts_now := not runs.active(tx, session.id):
+            self.lifecycle.open_next(tx, session.id, heard_seq=session.last_seq)
+        return starts_now
 
     def cancel(self, tx: Transaction, session_id: str, actor: Actor, run_id: str | None = None) -> None:
         """With `run_id`, only that run: an old Stop button must not end a later one."""
@@ -186,6 +197,11 @@ class Conversation:
                 "The server's disk is almost full, so I can't start new work. "
                 "Tell whoever runs Threadsmith, and ask me again once there is room."
             )
+
+
+def _call(tool: str, arguments: Mapping[str, object]) -> ToolCall:
+    call_id = new_id("call")
+    return ToolCall(id=call_id, provider_id=call_id, name=tool, arguments=json.dumps(arguments))
 
 
 def _lock_root(tx: Transaction, session_id: str) -> Session:

@@ -8,6 +8,7 @@ from core.policy.actors import Actor
 from core.policy.demands import all_met
 from core.policy.policy import Ask
 from core.sessions import family, grants, log, requesters
+from core.sessions.acceptance_events import ChangedTestsRefused
 from core.sessions.events import DecisionRefused, VoteCast, WaitReminded
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
@@ -26,16 +27,27 @@ _TOO_LATE = {
 }
 
 
-class NotEntitled(Refused):
+class LoggedRefusal(Refused):
     """A refusal that belongs in the log. Raising undoes the transaction, so the caller records it."""
 
-    def __init__(self, wait: Wait, actor: Actor, reason: str) -> None:
-        super().__init__(reason)
-        self._wait, self._actor = wait, actor
+    def __init__(
+        self, session_id: str, run_id: str | None, event: DecisionRefused | ChangedTestsRefused
+    ) -> None:
+        super().__init__(event.reason)
+        self._session_id, self._run_id, self._event = session_id, run_id, event
 
     def record(self, tx: Transaction) -> None:
-        refused = DecisionRefused(wait_id=self._wait.id, actor=self._actor, reason=str(self))
-        log.append(tx, self._wait.session_id, self._wait.run_id, refused)
+        log.append(tx, self._session_id, self._run_id, self._event)
+
+
+class NotEntitled(LoggedRefusal):
+    """The decision isn't this actor's to make."""
+
+
+def _not_entitled(wait: Wait, actor: Actor, reason: str) -> NotEntitled:
+    return NotEntitled(
+        wait.session_id, wait.run_id, DecisionRefused(wait_id=wait.id, actor=actor, reason=reason)
+    )
 
 
 @dataclass(frozen=True)
@@ -50,7 +62,7 @@ class Decisions:
         askers = requesters.ids(runs.get(tx, wait.run_id))
         if not any(demand.counts(actor, askers) for demand in ask.demands):
             reason = "You asked for or steered this run, so this project needs someone else to approve."
-            raise NotEntitled(wait, actor, reason)
+            raise _not_entitled(wait, actor, reason)
         voters = [self.governance.roster.current(Actor.model_validate(vote)) for vote in wait.votes]
         if any(voter.id == actor.id for voter in voters):
             raise Refused("You have already approved this. It is waiting for someone else.")
@@ -135,7 +147,7 @@ class Decisions:
         ask = self._asked_now(tx, wait)
         in_reach = self.governance.may_see(sessions.get(tx, wait.session_id).project, actor)
         if not (in_reach and any(demand.names(actor) for demand in ask.demands)):
-            raise NotEntitled(wait, actor, "You aren't an approver for this step. Ask someone who is.")
+            raise _not_entitled(wait, actor, "You aren't an approver for this step. Ask someone who is.")
         return ask
 
     def _asked_now(self, tx: Transaction, wait: Wait) -> Ask:

@@ -11,6 +11,7 @@ from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
 from core.policy.grants import Grant
+from core.sessions.acceptance_events import AcceptanceEvent, Acceptors
 from core.sessions.catalogue import Skill
 from core.sessions.context_events import ContextEvent, Source
 from core.sessions.hosts import HostAllowed
@@ -98,6 +99,8 @@ class RunEnded(BaseModel, frozen=True):
     """It was made in plan mode, in a project that allows more."""
     verdict: Verdict | None = None
     checks: Report | None = None
+    acceptors: Acceptors | None = None
+    """Set when the report has changed tests."""
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -334,6 +337,7 @@ Event = Annotated[
     | ChecksStarted
     | ChecksFinished
     | ReworkRequested
+    | AcceptanceEvent
     | ChangedTestsAccepted
     | EvidenceKept
     | DiagramsDrawn

@@ -9,6 +9,7 @@ from core.git.changes import FileChange
 from core.policy.actors import Actor, Standing
 from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
+from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import (
     CheckoutRebuilt,
     Noticed,
@@ -24,6 +25,7 @@ from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents,
 from core.sessions.process_events import ProcessStarted
 from core.sessions.standing import closing_report
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
+from core.sessions.verdicts import Report
 from storage import grants, run_facts, runs, sessions, subagents, waits
 from storage.database import Topic, Transaction
 from storage.jobs import Jobs
@@ -132,6 +134,7 @@ class Lifecycle:
             heard_seq=run.heard_seq,
             verdict=report.verdict if report else None,
             checks=report,
+            acceptors=self._acceptors(tx, run, report),
             is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)
@@ -195,6 +198,11 @@ class Lifecycle:
             runs.update(tx, run.id, status=RunStatus.RUNNING)
             log.record(tx, run, RunAdmitted())
             self.jobs.enqueue(tx, run.session_id)
+
+    def _acceptors(self, tx: Transaction, run: Run, report: Report | None) -> Acceptors | None:
+        if report and report.changed_tests and (project := self.settings.projects.get(run.project)):
+            return requesters.acceptors_of(tx, project, run.session_id, report.changed_tests)
+        return None
 
     def _could_leave_plan_mode(self, tx: Transaction, run: Run) -> bool:
         project = self.settings.projects.get(run.project)

@@ -5,7 +5,8 @@ from core.sessions.events import RunEnded
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Merged
 from core.sessions.shots import EvidenceKept
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
+from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict, unverified
+from storage import run_facts
 from storage.database import Transaction
 from storage.runs import Run, RunStatus
 
@@ -47,6 +48,16 @@ def closing_report(tx: Transaction, run: Run) -> Report | None:
     return report.model_copy(
         update={"reworks": reworks, "callouts": callouts, "evidence": kept.get(report.tree)}
     )
+
+
+def headline_of(tx: Transaction, run: Run | None) -> str | None:
+    """The run's row has only the verdict, and `unverified` has two headlines."""
+    if not (run and run.verdict):
+        return None
+    ended = run_facts.last_event(tx, run, "run_ended") if run.verdict == Verdict.UNVERIFIED else None
+    if ended and (report := RunEnded.model_validate_json(ended.data).checks):
+        return report.headline
+    return Verdict(run.verdict).label
 
 
 def _first_tree(history: History, run: Run) -> str:

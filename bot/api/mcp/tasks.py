@@ -55,6 +55,12 @@ class Tasks:
 def _next_step(run: Run) -> str:
     if run.next_run_id:
         return f"A message came too late for this run. Call wait_for_task with {run.next_run_id}."
+    if run.changed_tests:
+        return (
+            "It has ended with changed tests, which only a person can accept. Show them to your user. "
+            f"If those are intended, they can accept them with `threadsmith accept-tests {run.id}`, and "
+            "verify_task then gives the new verdict. If not, ask with continue_task for the code to be fixed."
+        )
     if run.has_ended:
         return "It has ended. " + (
             "get_diff shows the change." if run.changed_files else "continue_task takes a follow-up."

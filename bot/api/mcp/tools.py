@@ -98,7 +98,7 @@ class Tools:
         limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = 10,
         after: Annotated[str | None, Field(description="The `next` of the page before.")] = None,
     ) -> Page[Run]:
-        """List tasks, newest first. Long answers are cut; get_task has the whole."""
+        """List tasks, newest first. Long answers and changed tests are cut; get_task has the whole."""
         wanted = {"project": project, "status": status, "limit": limit, "after": after}
         page = await self.client.runs(checked(RunListing, wanted))
         return Page[Run](items=list(map(_abridged, page.items)), next=page.next)
@@ -148,6 +148,8 @@ class Tools:
 
 
 def _abridged(run: Run) -> Run:
+    if run.changed_tests:
+        run = run.model_copy(update={"changed_tests": run.changed_tests.model_copy(update={"tests": []})})
     if not (run.answer and len(run.answer) > LONGEST_LISTED_ANSWER):
         return run
     return run.model_copy(update={"answer": f"{run.answer[:LONGEST_LISTED_ANSWER]}…"})

@@ -1,7 +1,7 @@
 """One authenticated request. Handlers find things only through this, so only what is in sight."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
@@ -17,6 +17,7 @@ from bot.verbs import Verbs
 from core.config.values import normalise_channel
 from core.errors import Refused
 from core.policy.actors import Actor
+from core.sessions.decisions import LoggedRefusal, NotEntitled
 from core.sessions.sight import Unseen, seen_session, sight_of
 from storage import runs, sessions
 from storage.blobs import Blobs
@@ -33,6 +34,7 @@ class Owned(Protocol):
 
 
 T = TypeVar("T", bound=Owned)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,16 @@ class Call(Backend):
         if named and named not in own:
             raise Problem(403, f"{named[:64]!r} isn't among this token's projects: {', '.join(own)}.")
         return named or own[0]
+
+    async def decide(self, decision: Callable[[Transaction], R]) -> R:
+        """A write whose refusal may belong in the log."""
+        try:
+            return await self.database.write(decision)
+        except LoggedRefusal as refusal:
+            await self.database.write(refusal.record)
+            if self.actor.approver or not isinstance(refusal, NotEntitled):
+                raise
+            raise Problem(403, "This token isn't an approver. Use one that has approver = true.") from None
 
     async def channel(self, named: str | None, project: str) -> Channel | None:
         with refusing_with(400):

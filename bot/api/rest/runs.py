@@ -5,18 +5,20 @@ import time
 from aiohttp import web
 
 from bot.api import payloads
-from bot.api.describing import describe_report, describe_run
-from bot.api.inputs import LONGEST_WAIT, NewRun, Patience, RunHeaders, RunListing
+from bot.api.describing import describe_acceptance, describe_report, describe_run
+from bot.api.inputs import LONGEST_WAIT, Accepting, NewRun, Patience, RunHeaders, RunListing
 from bot.api.payloads import Page
 from bot.api.problems import Problem
 from bot.api.rest import starting
 from bot.api.rest.call import Call
 from bot.api.rest.operations import Operations, text_response
 from core.errors import Refused
+from core.sessions import changed_tests
+from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
 from core.sessions.run_changes import diff_of_run
 from core.sessions.verdicts import ChecksFinished, Report
-from storage import checks, listings, run_facts, sessions
+from storage import checks, listings, run_facts, runs, sessions
 from storage.database import Transaction
 from storage.runs import Run
 
@@ -120,6 +122,39 @@ async def get_check_log(call: Call) -> web.Response:
         return stored.log
 
     return text_response(await call.database.read(read), "text/plain")
+
+
+@operation("GET /v1/runs/{id}/acceptance")
+async def get_acceptance(call: Call) -> payloads.Acceptance:
+    """Get where the run's changed tests stand, and who has accepted them so far."""
+    return await call.database.read(lambda tx: describe_acceptance(_review(tx, call.run(tx))))
+
+
+@operation("POST /v1/runs/{id}/acceptance")
+async def accept_changed_tests(call: Call, body: Accepting) -> payloads.Acceptance:
+    """Accept the run's changed tests, which gives its session a new verdict.
+
+    They stay open while they need more approvals. 409 once they are accepted or outdated.
+    """
+
+    def accept(tx: Transaction) -> payloads.Acceptance:
+        run = call.run(tx)
+        if _review(tx, run).changes.id != body.id:
+            raise Refused(
+                "That isn't the id of this run's changed_tests. Get the run, and look at them again."
+            )
+        word = changed_tests.accept(tx, call.verbs.conversation, run.session_id, body.id, call.actor)
+        check = None if word else runs.active(tx, run.session_id)
+        return describe_acceptance(_review(tx, run), check.id if check else None)
+
+    return await call.decide(accept)
+
+
+def _review(tx: Transaction, run: Run) -> Review:
+    for review in changed_tests.reviews(tx, run.session_id).values():
+        if run.id in review.run_ids:
+            return review
+    raise Problem(404, "This run has not ended with changed tests, so it has nothing to accept.")
 
 
 def _report(tx: Transaction, run: Run) -> Report:

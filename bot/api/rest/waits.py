@@ -11,7 +11,6 @@ from bot.api.rest.call import Call, unseen
 from bot.api.rest.operations import Operations
 from bot.slack.text.inbound import straighten
 from core.errors import Refused
-from core.sessions.decisions import NotEntitled
 from storage import listings, waits
 from storage.database import Transaction
 
@@ -49,13 +48,7 @@ async def decide(call: Call, body: Decision) -> payloads.Wait:
             call.verbs.decisions.deny(tx, wait.id, call.actor, (body.reason or "").strip())
         return _find(tx, call, "approval")
 
-    try:
-        return await call.database.write(settle)
-    except NotEntitled as refusal:
-        await call.database.write(refusal.record)
-        if call.actor.approver:
-            raise
-        raise Problem(403, "This token isn't an approver. Use one that has approver = true.") from None
+    return await call.decide(settle)
 
 
 @operation("GET /v1/questions")

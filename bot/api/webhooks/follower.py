@@ -9,7 +9,7 @@ from typing import Literal
 import structlog
 
 from bot.api import payloads
-from bot.api.describing import describe_run, describe_wait
+from bot.api.describing import describe_run, describe_verdict, describe_wait
 from core.config.webhooks import WebhookSettings
 from core.policy.roster import client_id
 from core.sessions.events import WaitOpened
@@ -83,7 +83,8 @@ def _news(tx: Transaction, session: Session, event: StoredEvent) -> News | None:
     if not (asked := wait and describe_wait(wait)):
         return None
     # The run may have moved on since. The wait's own status tells.
-    then = {"status": "waiting", "waiting_for": [asked], "answer": None, "verdict": None, "ended_at": None}
+    then = {"status": "waiting", "waiting_for": [asked], "answer": None, "ended_at": None}
+    then |= describe_verdict(None)
     return News(type="run.waiting", timestamp=event.at, data=shown.model_copy(update=then))
 
 

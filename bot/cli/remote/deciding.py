@@ -1,12 +1,15 @@
-"""Approves, denies and cancels from the command line."""
+"""Approves, denies, accepts and cancels from the command line."""
 
-from bot.api.client import Client, checked, open_client
+from contextlib import suppress
+
+from bot.api.client import Client, Started, checked, open_client
 from bot.api.connection import ClientError
-from bot.api.inputs import Decision
+from bot.api.inputs import Accepting, Decision
 from bot.api.payloads import Wait
 from bot.cli.remote import prompts, screen, wording
+from bot.cli.remote.following import Follower, Manner
 from bot.cli.remote.keyboard import Keyboard, open_keyboard
-from bot.cli.remote.running import PATIENCE_SECONDS, STOP_SECONDS, Exit
+from bot.cli.remote.running import PATIENCE_SECONDS, STOP_SECONDS, Exit, Format, OnWait
 
 
 async def decide(named: str | None, verb: str, reason: str | None = None, for_session: bool = False) -> Exit:
@@ -27,6 +30,42 @@ async def decide(named: str | None, verb: str, reason: str | None = None, for_se
         if not keyboard:
             raise ClientError(f"Nothing was decided. Name the step: threadsmith {verb} {pending[0].id}")
         return Exit.OK
+
+
+async def accept_tests(run_id: str, changes_id: str | None) -> Exit:
+    """Only their own id says which contents are meant. Without it, they are shown first."""
+    async with open_client(PATIENCE_SECONDS) as client:
+        if changes_id is None and not (changes_id := await _confirmed_changes(client, run_id)):
+            raise ClientError("Nothing was accepted.")
+        acceptance = await client.accept_tests(run_id, checked(Accepting, {"id": changes_id}))
+        if acceptance.status != "accepted":
+            screen.result("Your acceptance is counted. It needs someone else's too.")
+            return Exit.WAITING
+        if not acceptance.check_run_id:
+            screen.result("Accepted. The new verdict follows as soon as the session's current run has ended.")
+            return Exit.WAITING
+        screen.result("Accepted.")
+        check = await client.run(acceptance.check_run_id)
+        return await Follower(client, Manner(Format.TEXT, OnWait.EXIT, True), None, check).follow(
+            Started(check)
+        )
+
+
+async def _confirmed_changes(client: Client, run_id: str) -> str | None:
+    acceptance = await client.acceptance(run_id)
+    changes = acceptance.changed_tests
+    if acceptance.status != "open":
+        raise ClientError(
+            f"Those changed tests are {acceptance.status} already. Go by the session's latest run."
+        )
+    screen.tell("\n".join(wording.changed_tests(changes)))
+    with open_keyboard() as keyboard, suppress(EOFError):
+        if not keyboard:
+            command = f"threadsmith accept-tests {run_id} --id {changes.id}"
+            raise ClientError(f"Nothing was accepted. Name what you have seen: {command}")
+        if await prompts.choose(keyboard, "Accept these test changes?", "yes", "no") == "yes":
+            return changes.id
+    return None
 
 
 async def cancel(run_id: str) -> None:

@@ -52,11 +52,13 @@ class Follower:
         if self.manner.format is not Format.TEXT:
             screen.data(run, **({"type": "result"} if self.manner.format is Format.STREAM_JSON else {}))
         elif run.answer and run.status == "done":
-            screen.result(run.answer)
+            screen.result(wording.under(run, run.answer))
         if run.answer and run.status != "done":
-            screen.tell(run.answer)
+            screen.tell(wording.under(run, run.answer))
         for line in wording.summary(run, report):
-            screen.tell(line)
+            screen.tell(wording.under(run, line))
+        if run.changed_tests:
+            screen.hint(wording.how_to_accept(run))
         if run.has_ended:
             return _BY_STATUS.get(run.status) or _BY_VERDICT.get(run.verdict or "", Exit.OK)
         for wait in run.waiting_for:

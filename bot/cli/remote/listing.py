@@ -35,7 +35,7 @@ def _row(run: Run) -> tuple[str, ...]:
     if run.waiting_for:
         wait = run.waiting_for[0]
         about = f"{wait.kind} {wait.id}: {screen.one_line(wait.title, LONGEST_ABOUT)}"
-    verdict = wording.VERDICTS[run.verdict] if run.verdict else "-"
+    verdict = wording.headline(run) or "-"
     return run.id, f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.project, run.status, verdict, about
 
 

@@ -1,11 +1,13 @@
 """Runs, events and waits in words."""
 
 from collections.abc import Iterator
+from textwrap import indent
 
 from bot.api import event_payloads as events
-from bot.api.payloads import CheckResult, Report, Run, Verdict, Wait
+from bot.api.payloads import ChangedTests, CheckResult, Report, Run, Verdict, Wait
 from bot.cli.remote.screen import one_line, quoted
 from bot.slack.text.masking import mask
+from core.sessions.pass_words import unconfirmed
 from core.text import some_of
 
 MOST_FILES = 10
@@ -79,11 +81,45 @@ def how_to_settle(wait: Wait, run: Run) -> str:
             return f"Decide with `threadsmith approve {wait.id}` or `threadsmith deny {wait.id}`."
 
 
+def how_to_accept(run: Run) -> str:
+    return (
+        f"If these changes to the tests are intended, accept them with `threadsmith accept-tests {run.id}`. "
+        f'If not, ask for the code to be fixed with `threadsmith ask --session {run.session_id} "…"`.'
+    )
+
+
+def headline(run: Run) -> str:
+    """An older service sends only the verdict."""
+    return one_line(run.headline or VERDICTS[run.verdict]) if run.verdict else ""
+
+
+def under(run: Run, text: str) -> str:
+    """An answer with no verdict stays exact, because it may be on its way to a file."""
+    return text if run.verdict in (None, "passed") else unconfirmed(text)
+
+
+def changed_tests(changes: ChangedTests) -> Iterator[str]:
+    for each in changes.tests:
+        yield f"  {one_line(f'{each.test} {each.finding}', 1000)}"
+        for heading, lines in (("Before", each.old), ("Now", each.new)):
+            if lines:
+                yield indent(f"{heading}:\n" + quoted(lines.replace("\r\n", "\n")), "    ")
+    if changes.count > len(changes.tests):
+        yield f"  and {changes.count - len(changes.tests):,} more"
+    if changes.files:
+        paths = ", ".join(one_line(path) for path in changes.files)
+        yield f"  Accepting covers the tests and test settings as they are now in {paths}."
+
+
 def summary(run: Run, report: Report | None) -> Iterator[str]:
     if files := run.changed_files:
         yield f"Changed: {some_of([one_line(each) for each in files], MOST_FILES)}"
     if run.verdict:
-        yield f"{VERDICTS[run.verdict]}. {one_line(report.reason, 1000) if report else ''}".rstrip()
+        yield f"{headline(run)}. {one_line(report.reason, 1000) if report else ''}".rstrip()
+    if run.evidence:
+        yield from (f"  {one_line(each, 1000)}" for each in run.evidence.sentences)
+    if run.changed_tests:
+        yield from changed_tests(run.changed_tests)
     if report:
         for check in report.checks:
             yield from _check(check)
@@ -98,7 +134,7 @@ def _check(check: CheckResult) -> Iterator[str]:
     yield f"  {one_line(f'{check.name}: {outcome}. {check.reason}')}"
     for failure in check.failures[:MOST_FAILURES]:
         yield f"    {one_line(f'{failure.test} {failure.place} {failure.message}')}"
-    if check.counts and check.counts.failed > MOST_FAILURES:
-        yield f"    and {check.counts.failed - MOST_FAILURES:,} more"
+    if (more := max(check.counts.failed if check.counts else 0, len(check.failures)) - MOST_FAILURES) > 0:
+        yield f"    and {more:,} more"
     if check.tail and not check.failures:
         yield quoted("\n".join(check.tail.splitlines()[-MOST_LOG_LINES:]))

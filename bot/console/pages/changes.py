@@ -10,6 +10,7 @@ from bot.console import diffs, paging
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.environment.drafts import as_toml
+from core.sessions.changed_tests import reviews
 from core.sessions.sight import Unseen
 from core.sessions.verdicts import ChecksFinished, Report
 from storage import checks, setups
@@ -41,7 +42,10 @@ async def reports(visit: Visit) -> web.Response:
     state, rounds = await visit.read(lambda tx: _rounds(tx, visit))
     setup = await visit.read(lambda tx: setups.find(tx, state.session.project))
     toml = as_toml(setup.draft) if setup else ""
-    return await visit.page("checks.html", state=state, rounds=rounds, setup=setup, setup_toml=toml)
+    asked = await visit.read(lambda tx: reviews(tx, state.session.id))
+    return await visit.page(
+        "checks.html", state=state, rounds=rounds, reviews=asked, setup=setup, setup_toml=toml
+    )
 
 
 async def check_log(visit: Visit) -> web.Response:

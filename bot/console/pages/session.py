@@ -10,6 +10,7 @@ from bot.console.pages.decisions import Card, cards_of, grants_of
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.policy.grants import Grant
+from core.sessions.changed_tests import Review, reviews
 from core.sessions.events import RunEnded, SnapshotTaken, Todo, TodosChanged
 from core.sessions.pull_events import Pushed
 from core.sessions.sight import Unseen
@@ -32,6 +33,7 @@ class View:
     tree: str
     is_pushed: bool
     usd: float
+    reviews: dict[str, Review]
 
     @property
     def is_latest(self) -> bool:
@@ -94,11 +96,12 @@ def _view(tx: Transaction, visit: Visit) -> View:
     snapshots = browsing.latest_events(tx, session.id, "snapshot_taken", 1)
     pushes = browsing.latest_events(tx, session.id, "pushed", 1)
     tree = SnapshotTaken.model_validate_json(snapshots[0].data).tree if snapshots else ""
+    items = timeline.items_of(timeline.entries_of(rows), seqs)
     return View(
         state=state_of(tx, session),
         version=browsing.version(tx, session.id),
         seqs=seqs,
-        items=timeline.items_of(timeline.entries_of(rows), seqs),
+        items=items,
         cards=cards_of(tx, visit, session),
         children=[state_of(tx, child) for child in browsing.children(tx, session.id)],
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
@@ -106,4 +109,10 @@ def _view(tx: Transaction, visit: Visit) -> View:
         tree=tree,
         is_pushed=any(Pushed.model_validate_json(each.data).tree == tree for each in pushes),
         usd=browsing.cost(tx, session.id),
+        reviews=reviews(tx, session.id) if any(map(_asks_about_tests, items)) else {},
     )
+
+
+def _asks_about_tests(item: timeline.Item) -> bool:
+    ended = item.entry.event
+    return isinstance(ended, RunEnded) and bool(ended.checks and ended.checks.changed_tests)

@@ -7,7 +7,7 @@ from aiohttp import web
 
 from bot.console.visit import Visit
 from core.errors import Refused
-from core.sessions import choices, grants, setups
+from core.sessions import changed_tests, choices, grants, setups
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
 from core.sessions.proposals import typed_proposal
@@ -82,6 +82,11 @@ def _stop(tx: Transaction, visit: Visit, session: Session, _: str) -> None:
 
 def _check(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
     return _order(tx, visit, session, "check", {})
+
+
+def _accept_tests(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
+    conversation, changes_id = visit.verbs.conversation, visit.field("changes")
+    return changed_tests.accept(tx, conversation, session.id, changes_id, visit.actor) or None
 
 
 def _undo(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:
@@ -186,6 +191,7 @@ ACTIONS: dict[str, Action] = {
     "model": _model,
 }
 _BUTTONS = ACTIONS | {
+    "accept_tests": _accept_tests,
     "carry_out": _carry_out,
     "revoke": _revoke,
     "use_setup": _use_setup,

@@ -22,6 +22,7 @@ BUTTONS: dict[Press, Handler] = {
     Press.PUBLISH_ARTIFACT: artifacts.publish,
     Press.ATTACH_ARTIFACT: artifacts.attach,
     Press.CHECK_LOG: checks.press_log,
+    Press.ACCEPT_TESTS: checks.press_accept,
     Press.PULL_REQUEST: pull_request.press,
     Press.DRAFT_SETUP: setup.press_draft,
     Press.USE_SETUP: setup.press_use,

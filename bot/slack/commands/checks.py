@@ -1,11 +1,13 @@
-"""`check`, and the button that attaches a check's log."""
+"""`check`, and the buttons that attach a check's log and accept changed tests."""
 
 from bot.slack.buttons.button import Pressing
 from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Upload
 from bot.slack.text.safety import mask
+from bot.slack.views import blocks
 from core.errors import Refused
+from core.sessions import changed_tests
 from storage import checks
 from storage.database import Transaction
 from storage.slack import outbox, threads
@@ -13,6 +15,12 @@ from storage.slack import outbox, threads
 
 def _check(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content | None:
     return invocation.order(tx, "check", "check", {})
+
+
+def press_accept(tx: Transaction, pressing: Pressing) -> Content | None:
+    session_id = pressing.run(tx).session_id
+    word = changed_tests.accept(tx, pressing.verbs.conversation, session_id, pressing.detail, pressing.actor)
+    return blocks.notice(word) if word else None
 
 
 def press_log(tx: Transaction, pressing: Pressing) -> None:

@@ -7,6 +7,7 @@ from bot.slack.overview import own_sessions
 from bot.slack.views import blocks, listings, wording
 from core.sessions import family
 from core.sessions.lifecycle import spending
+from core.sessions.standing import headline_of
 from storage import runs
 from storage.database import Transaction
 
@@ -24,7 +25,7 @@ def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Cont
     facts = [session.project, f"{governance.mode(session)} mode", f"model {governance.model(session)}"]
     facts += [f"branch {blocks.safe(session.branch, 100)}"] if session.branch else []
     facts += ["muted"] if Talk.model_validate(invocation.thread.talk).muted else []
-    doing = listings.state(run, bool(run and family.needs_a_person(tx, run)))
+    doing = listings.state(run, bool(run and family.needs_a_person(tx, run)), headline_of(tx, run))
     state = f"*{doing}*" + (f" ({wording.spent(spending(run))})" if run and run.steps else "")
     return Content(text=f"{state}\n{' · '.join(facts)}")
 

@@ -12,7 +12,7 @@ from bot.slack.inbound.errand import Errand, Step
 from bot.slack.views import blocks
 from core.errors import Refused
 from core.sessions.claims import MOST_FAILED_CLAIMS
-from core.sessions.decisions import NotEntitled
+from core.sessions.decisions import LoggedRefusal
 from storage.database import Database, Topic, Transaction
 from storage.slack import inbox
 from storage.slack.inbox import InboxRow, InboxStatus
@@ -85,7 +85,7 @@ def _errand(row: InboxRow) -> Errand:
 
 def _refusing(errand: Errand, refusal: Refused) -> Step:
     def step(tx: Transaction) -> None:
-        if isinstance(refusal, NotEntitled):
+        if isinstance(refusal, LoggedRefusal):
             refusal.record(tx)
         errand.whisper(tx, blocks.notice(str(refusal)))
 

@@ -30,7 +30,8 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.RunEnded():
             answered = [ts for ts, mark in marks.items() if mark.seq <= event.heard_seq]
             # A run that changes nothing leaves the last verdict standing.
-            standing = Verdict.NO_NEW_FAILURES if narration.view.checks_fail else None
+            is_unsettled = narration.view.checks_fail or narration.view.tests_changed
+            standing = Verdict.UNVERIFIED if is_unsettled else None
             judged = event.status is RunStatus.DONE and (event.verdict or standing)
             emoji = verdict.EMOJI[judged] if judged else _ENDING_MARKS[event.status]
             _show(narration, answered, emoji, "active")

@@ -38,6 +38,8 @@ class View(BaseModel):
     owner: str | None = None
     tree: str | None = None
     checks_fail: bool = False
+    tests_changed: bool = False
+    """The last verdict asked about changed tests, and nobody has accepted them."""
     pushed_tree: str | None = None
     unposted_draft: str | None = None
     """The active run's last proved setup, whose card follows the answer."""

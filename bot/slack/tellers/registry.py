@@ -3,6 +3,7 @@
 from bot.slack.tellers import (
     artifacts,
     cards,
+    changed_tests,
     checks,
     marks,
     news,
@@ -21,6 +22,7 @@ TELLERS = (
     relays.tell,
     checks.tell,
     results.tell,
+    changed_tests.tell,
     pictures.tell,
     setups.tell,
     progress.tell,

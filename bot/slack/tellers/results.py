@@ -8,6 +8,7 @@ from bot.slack.views import blocks, result
 from bot.slack.views.blocks import Press
 from core.policy.actors import Standing
 from core.sessions import events
+from core.sessions.changed_tests import review_of
 from core.sessions.log import Entry
 from storage.runs import RunStatus
 
@@ -31,10 +32,15 @@ def tell(narration: Narration, entry: Entry) -> None:
             if view.diagrams and event.status is RunStatus.DONE:
                 event = event.model_copy(update={"text": without_sources(event.text, view.diagrams)})
             page = narration.public_url and session_url(narration.public_url, narration.session.id)
-            messages = result.messages(str(entry.run_id), event, view.caveats, notified, buttons, page)
+            run_id, review = str(entry.run_id), review_of(narration.tx, narration.session.id, event.checks)
+            messages = result.messages(run_id, event, view.caveats, notified, buttons, page, review)
             for number, content in enumerate(messages):
-                narration.post(f"result/{entry.run_id}/{number}", content, owed=number == 0)
+                narration.post(result_key(run_id, number), content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq
+
+
+def result_key(run_id: str, number: int = 0) -> str:
+    return f"result/{run_id}/{number}"
 
 
 def _buttons(view: View, entry: Entry, event: events.RunEnded) -> list[Block]:

@@ -88,11 +88,11 @@ def _summary(news: events.WaitOpened | events.RunEnded) -> str:
         return "failed." if news.status is RunStatus.FAILED else "stopped."
     if news.checks and news.checks.verdict is not Verdict.PASSED:
         # The agent's own summary must not stand above a verdict that doesn't bear it out.
-        return f"{news.checks.verdict.label}."
+        return f"{news.checks.headline}."
     if SILENCE in news.text:
         return "done."
     first_line = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
-    return blocks.one_line(defused(first_line.strip("#*`-> ")), LONGEST_SUMMARY)
+    return blocks.one_line(defused(first_line.strip("#*`-> "), news.verdict), LONGEST_SUMMARY)
 
 
 def _key(thread: Thread) -> str:

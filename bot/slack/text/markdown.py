@@ -6,7 +6,7 @@ Links stay links: post with `unfurl_links` and `unfurl_media` off.
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -24,11 +24,22 @@ class Page:
 
     blocks: list[dict[str, Any]]
     plain: str
+    expansion: int = field(default=0, compare=False)
+    """The most that Slack adds: each heading, table and divider in Markdown becomes a block."""
+
+    @property
+    def size(self) -> int:
+        return len(self.blocks) + self.expansion
 
 
 def render(markdown: str) -> list[Page]:
     pieces = (piece for chunk in top_level_blocks(markdown) for piece in cut(chunk))
-    return [Page(list(_blocks(page)), _source(page)) for page in _paginate(pieces)]
+    return [_page(each) for each in _paginate(pieces)]
+
+
+def _page(pieces: list[Piece]) -> Page:
+    blocks = list(_blocks(pieces))
+    return Page(blocks, _source(pieces), max(sum(piece.blocks for piece in pieces) - len(blocks), 0))
 
 
 def _paginate(pieces: Iterable[Piece]) -> Iterator[list[Piece]]:

@@ -38,6 +38,7 @@ class Press(StrEnum):
     DRAFT_SETUP = "draft_setup"
     USE_SETUP = "use_setup"
     PROPOSE_SETUP = "propose_setup"
+    ACCEPT_TESTS = "accept_tests"
 
 
 def safe(text: str, limit: int = NOTICE_LIMIT) -> str:
@@ -50,6 +51,10 @@ def one_line(text: str, limit: int = 100) -> str:
 
 def section(mrkdwn: str) -> Block:
     return {"type": "section", "text": _mrkdwn(mrkdwn)}
+
+
+def columns(left: str, right: str) -> Block:
+    return {"type": "section", "fields": [_mrkdwn(left), _mrkdwn(right)]}
 
 
 def context(*mrkdwn: str) -> Block:
@@ -73,6 +78,10 @@ def lines(rows: Iterable[Sequence[Block]]) -> Block:
 
 def leaf(text: str, style: Literal["bold", "code", "strike"] | None = None) -> Block:
     return {"type": "text", "text": text} | ({"style": {style: True}} if style else {})
+
+
+def text_of(row: Sequence[Block]) -> str:
+    return "".join(each["text"] for each in row)
 
 
 def button(label: str, press: Press, value: str, style: Literal["primary", "danger"] | None = None) -> Block:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bot.slack.views import wording
 from core.policy.actors import Actor
 from core.policy.demands import Demand
+from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import WaitOpened
 from core.sessions.needs import Question
 
@@ -12,16 +13,31 @@ MOST_DEMANDS_SHOWN = 4
 
 
 def who_decides(opened: WaitOpened, voters: Sequence[Actor] = ()) -> str:
-    people = [wording.mention(asker) for asker in opened.requesters if wording.is_person(asker)]
-    askers = wording.listing(people, "or") or "whoever set this up"
+    askers = _askers(opened.requesters)
     if isinstance(opened.need, Question):
         return f"{askers}: {'choose, or ' if opened.need.options else ''}reply in this thread."
-    demands = opened.need.demands[:MOST_DEMANDS_SHOWN]
+    return _sentences(opened.need.demands, opened.requesters, voters, "this can only be denied or stopped")
+
+
+def who_accepts(acceptors: Acceptors, voters: Sequence[Actor]) -> str:
+    return _sentences(acceptors.demands, acceptors.requesters, voters, "this can't be accepted here")
+
+
+def _askers(requesters: Sequence[str]) -> str:
+    people = [wording.mention(asker) for asker in requesters if wording.is_person(asker)]
+    return wording.listing(people, "or") or "whoever set this up"
+
+
+def _sentences(
+    demands: Sequence[Demand], requesters: Sequence[str], voters: Sequence[Actor], dead_end: str
+) -> str:
     voted = [voter.id for voter in voters]
-    return " ".join(dict.fromkeys(_sentence(demand, askers, opened.requesters, voted) for demand in demands))
+    said = (_sentence(demand, requesters, voted, dead_end) for demand in demands[:MOST_DEMANDS_SHOWN])
+    return " ".join(dict.fromkeys(said))
 
 
-def _sentence(demand: Demand, askers: str, requesters: Sequence[str], voted: Sequence[str]) -> str:
+def _sentence(demand: Demand, requesters: Sequence[str], voted: Sequence[str], dead_end: str) -> str:
+    askers = _askers(requesters)
     needs = f"Needs {demand.approvals} approvals from among" if demand.approvals > 1 else "Can be decided by"
     if demand.any_user or demand.approvers is None:
         needs = needs.removesuffix(" among")
@@ -33,7 +49,7 @@ def _sentence(demand: Demand, askers: str, requesters: Sequence[str], voted: Seq
     named = [wording.mention(approver) for approver in demand.approvers if approver not in passed_over]
     has_group = any(approver.startswith("S") for approver in demand.approvers)
     if len(named) + len(voted) < demand.approvals and not has_group:
-        return f"{askers}: too few others are listed as approvers, so this can only be denied or stopped."
+        return f"{askers}: too few others are listed as approvers, so {dead_end}."
     exception = "" if demand.self_approval else ", but not by whoever asked"
     return f"{needs} {wording.listing(named, 'and' if demand.approvals > 1 else 'or')}{exception}."
 

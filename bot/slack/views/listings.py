@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from bot.slack.installation import Installation
 from bot.slack.overview import Listed
 from bot.slack.views import blocks, cards, wording
-from core.sessions.verdicts import Verdict
 from storage.runs import Run, RunStatus
 from storage.usage import Totals
 
@@ -19,11 +18,11 @@ _STATES = {
 }
 
 
-def state(run: Run | None, needs_a_person: bool) -> str:
+def state(run: Run | None, needs_a_person: bool, headline: str | None) -> str:
     if run and run.status == RunStatus.WAITING and not needs_a_person:
         return "Waiting for sub-agents"
-    if run and run.status == RunStatus.DONE and run.verdict:
-        return Verdict(run.verdict).label
+    if run and run.status == RunStatus.DONE and headline:
+        return headline
     return _STATES[RunStatus(run.status)] if run else "Not started"
 
 
@@ -32,7 +31,7 @@ def session_line(me: Installation, listed: Listed) -> str:
     detail = (
         blocks.safe(cards.subject(listed.need), 200)
         if listed.need
-        else state(listed.run, listed.needs_a_person)
+        else state(listed.run, listed.needs_a_person, listed.headline)
     )
     title = blocks.safe(session.title) or "Untitled"
     return f"<{link}|{title}>\n{session.project} · {wording.moment(session.active_at)} · {detail}"

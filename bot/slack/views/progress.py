@@ -8,7 +8,7 @@ from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.sessions.events import RunEnded, Todo, TodoStatus
-from core.sessions.verdicts import Verdict
+from core.sessions.verdicts import Cause, Verdict
 from storage.runs import RunStatus
 
 RECENT_CALLS = 4
@@ -77,6 +77,8 @@ def active(progress: Progress) -> Content:
 def ended(progress: Progress, event: RunEnded) -> Content:
     judged = event.status is RunStatus.DONE and event.verdict
     ending = _JUDGED[judged] if judged else _ENDINGS[event.status]
+    if judged and event.checks and event.checks.why_unverified is Cause.TESTS_CHANGED:
+        ending = "Ended with changed tests"
     summary = f"{ending} · {progress.project} · {wording.spent(event.spent)}"
     # A list of ticks above a verdict short of passed would be the agent's "all fixed".
     checklist = _checklist(progress) if event.verdict in (None, Verdict.PASSED) else []

@@ -1,13 +1,16 @@
 """The messages with which a run ends."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.text.markdown import Page, render
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, verdict, wording
 from core.git.changes import FileChange
+from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
+from core.sessions.pass_words import unconfirmed
 from core.sessions.verdicts import Report, Verdict
 from storage.runs import RunStatus
 
@@ -15,7 +18,7 @@ MOST_FILES = 25
 MOST_CAVEATS = 8
 PREVIEW_LENGTH = 200
 # Past these, the answer leaves too little room for a verdict in its first message.
-SHARED_BLOCKS, SHARED_LENGTH = 35, 6000
+SHARED_BLOCKS, SHARED_LENGTH = 45, 6000
 
 
 def messages(
@@ -25,8 +28,9 @@ def messages(
     notified: str | None,
     buttons: Sequence[Block],
     console_url: str | None = None,
+    review: Review | None = None,
 ) -> list[Content]:
-    *earlier, last = _under_verdict(run_id, event, event.checks) if event.checks else _pages(event)
+    *earlier, last = _under_verdict(run_id, event, event.checks, review) if event.checks else _pages(event)
     footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
     notes = [f":warning: {blocks.safe(caveat)}" for caveat in caveats[:MOST_CAVEATS]]
     byline = [f"For {wording.mention(notified)}"] if notified else []
@@ -39,18 +43,41 @@ def messages(
     if notes:
         footer.append(blocks.context(*notes))
     closing = Page([*last.blocks, *footer], "\n".join([*plain, *caveats[:MOST_CAVEATS]]))
+    pages = [*earlier, closing]
+    # With neither checks nor a model, the words are the service's own, and may be about an earlier verdict.
+    if event.verdict is not Verdict.PASSED and (event.checks or event.spent.steps):
+        pages = [Page(_without_pass(page.blocks), unconfirmed(page.plain)) for page in pages]
     return [
         Content(text=blocks.safe(page.plain, PREVIEW_LENGTH), blocks=tuple(page.blocks), plain=page.plain)
-        for page in (*earlier, closing)
+        for page in pages
     ]
 
 
-def _under_verdict(run_id: str, event: RunEnded, report: Report) -> list[Page]:
-    lead, is_done = verdict.page(report, run_id), event.status is RunStatus.DONE
+def _without_pass(shown: list[Block]) -> list[Block]:
+    """Each text is read with the one before it, as when a check that is named "checks" passed."""
+    before = ""
+
+    def visit(node: Any) -> Any:
+        nonlocal before
+        if isinstance(node, list):
+            return [visit(each) for each in node]
+        if not isinstance(node, dict):
+            return node
+        if not isinstance(text := node.get("text"), str):
+            return {key: visit(value) for key, value in node.items()}
+        text = unconfirmed(text, after=before)
+        before = (before + text)[-PREVIEW_LENGTH:]
+        return node | {"text": text}
+
+    return [visit(block) for block in shown]
+
+
+def _under_verdict(run_id: str, event: RunEnded, report: Report, review: Review | None) -> list[Page]:
+    lead, is_done = verdict.page(report, run_id, review), event.status is RunStatus.DONE
     if is_done and not event.text and not event.spent.steps:
         return [lead]
     first, *rest = _pages(event)
-    if len(first.blocks) > SHARED_BLOCKS or len(first.plain) + len(lead.plain) > SHARED_LENGTH:
+    if first.size + lead.size > SHARED_BLOCKS or len(first.plain) + len(lead.plain) > SHARED_LENGTH:
         rest.insert(0, first)
     else:
         caption = "The agent's own words" + (
@@ -59,7 +86,7 @@ def _under_verdict(run_id: str, event: RunEnded, report: Report) -> list[Page]:
         shown = _captioned(f"{caption}:", first) if is_done and event.spent.steps else first
         lead = Page([*lead.blocks, *shown.blocks], f"{lead.plain}\n{shown.plain}")
     # Each message makes a notification of its own, and may be read without the first.
-    return [lead, *(_captioned(f"{report.verdict.label} · the agent's own words:", page) for page in rest)]
+    return [lead, *(_captioned(f"{report.headline} · the agent's own words:", page) for page in rest)]
 
 
 def _captioned(caption: str, page: Page) -> Page:
@@ -68,9 +95,8 @@ def _captioned(caption: str, page: Page) -> Page:
 
 def _pages(event: RunEnded) -> list[Page]:
     if event.status is RunStatus.DONE:
-        return render(mask(verdict.defused(event.text) if event.spent.steps else event.text)) or _said(
-            "The model finished without an answer. Reply to ask for one."
-        )
+        answer = verdict.defused(event.text, event.verdict) if event.spent.steps else event.text
+        return render(mask(answer)) or _said("The model finished without an answer. Reply to ask for one.")
     if event.status is RunStatus.FAILED and event.was_order:
         return _said(event.text)
     if event.status is RunStatus.FAILED:

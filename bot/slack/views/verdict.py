@@ -4,11 +4,13 @@ import re
 
 from bot.slack.outbound.parcels import Block
 from bot.slack.text.markdown import Page
-from bot.slack.views import blocks
+from bot.slack.views import blocks, changed_tests
 from bot.slack.views.blocks import Press
 from bot.slack.views.wording import count
 from core.checks import wording
-from core.sessions.verdicts import Remedy, Report, Verdict
+from core.sessions.changed_tests import Review
+from core.sessions.pass_words import however_written, unconfirmed
+from core.sessions.verdicts import HEADLINES, Remedy, Report, Verdict
 
 MOST_REMARKS = 12
 MOST_CALLOUTS = 10
@@ -23,21 +25,22 @@ EMOJI = {
     Verdict.UNVERIFIED: "warning",
 }
 _MARKS = {Verdict.PASSED: "✓", Verdict.FAILED: "✗", Verdict.NO_NEW_FAILURES: "✗", Verdict.UNVERIFIED: "?"}
-_LABELS = "|".join(verdict.label for verdict in Verdict)
 _LINE_START = r"^(?::\w{1,40}:|[^\w\n\"'`]|_){0,20}?"
+_HEADLINES = "|".join(f"({however_written(headline)})" for headline in HEADLINES)
 _LOOKALIKE = re.compile(
-    rf"(?:{_LINE_START}|[*_]{{1,3}})({_LABELS})(?![^\W_])[*_]*", re.IGNORECASE | re.MULTILINE
+    rf"(?:{_LINE_START}|[*_]{{1,3}})(?:{_HEADLINES})(?![^\W_])[*_]*", re.IGNORECASE | re.MULTILINE
 )
 
 Row = list[Block]
 
 
-def page(report: Report, run_id: str) -> Page:
+def page(report: Report, run_id: str, review: Review | None = None) -> Page:
     tree = f" · snapshot {report.tree[:10]}" if report.tree else ""
     reworked = report.reworks and report.verdict is Verdict.PASSED
     detail = (f" after {count(len(report.reworks), 'rework')}" if reworked else "") + tree
-    headline = blocks.section(f"*{report.verdict.label}* :{EMOJI[report.verdict]}:{detail}")
-    rows = [*_text(report.reason), *_checks(report)]
+    headline = blocks.section(f"*{report.headline}* :{EMOJI[report.verdict]}:{detail}")
+    evidence = [row for line in wording.shown(report) for row in _text(line)]
+    lead, rows = [*evidence, *_text(report.reason)], _checks(report)
     for number, cause in enumerate(report.reworks, 1):
         rows += _text(f"↳ {failed_round(number, cause)}")
     rows += [row for callout in report.callouts[:MOST_CALLOUTS] for row in _text(f"⚠ {callout}")]
@@ -53,17 +56,30 @@ def page(report: Report, run_id: str) -> Page:
     ]
     if report.evidence:
         logs.append(blocks.button("Report", Press.ATTACH_ARTIFACT, report.evidence))
-    plain = [report.verdict.label + detail, *("".join(leaf["text"] for leaf in row) for row in rows)]
-    return Page([headline, blocks.lines(rows), *([blocks.actions(logs)] if logs else [])], "\n".join(plain))
+    parts = [_rows(lead), changed_tests.page(review, run_id), _rows(rows)] if review else [_rows(lead + rows)]
+    shown = [headline, *(block for part in parts for block in part.blocks)]
+    plain = [report.headline + detail, *(part.plain for part in parts if part.plain)]
+    return Page([*shown, *([blocks.actions(logs)] if logs else [])], "\n".join(plain))
+
+
+def _rows(rows: list[Row]) -> Page:
+    return Page([blocks.lines(rows)] if rows else [], "\n".join(map(blocks.text_of, rows)))
 
 
 def failed_round(number: int, cause: str) -> str:
     return f"Round {number} failed and went back to the agent: {blocks.one_line(cause, CAUSE_LENGTH)}"
 
 
-def defused(answer: str) -> str:
-    """The model can't open a line with a verdict, or stress one, whether or not the run has one."""
-    return _LOOKALIKE.sub(lambda found: f"The agent says “{found[1].lower()}”", answer)
+def defused(answer: str, verdict: Verdict | None = None) -> str:
+    """The model can't open a line with a headline or stress one, nor claim a pass that the run lacks."""
+    answer = _LOOKALIKE.sub(_attributed, answer)
+    return answer if verdict is Verdict.PASSED else unconfirmed(answer)
+
+
+def _attributed(found: re.Match[str]) -> str:
+    headline = HEADLINES[(found.lastindex or 1) - 1]
+    words = headline.lower()
+    return f"The agent says {unconfirmed(words) if headline == Verdict.PASSED.label else f'“{words}”'}"
 
 
 def _checks(report: Report) -> list[Row]:

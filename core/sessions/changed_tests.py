@@ -1,0 +1,128 @@
+"""Accepting a result's changed tests. It is a verb and no tool, so no agent, mode, grant or rule gives it."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from textwrap import dedent
+
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.policy.demands import all_met
+from core.sessions import log
+from core.sessions.acceptance_events import Acceptors, ChangedTestsRefused, ChangedTestsVoted
+from core.sessions.conversation import Conversation
+from core.sessions.decisions import LoggedRefusal, NotEntitled
+from core.sessions.events import AgentTold, RunEnded
+from core.sessions.requesters import acceptors_of
+from core.sessions.verdicts import ChangedTest, ChangedTests, ChangedTestsAccepted, ChecksFinished, Report
+from storage import events, sessions
+from storage.database import Transaction
+
+CHOICE = (
+    "If these changes to the tests are intended, accept them. "
+    "If not, reply and ask for the code to be fixed instead."
+)
+OUTDATED = "The thread has changed since this result, so it can't be accepted now. Go by the latest result."
+TOLD = "{who} accepted your changes to the tests, exactly as the last verdict showed them."
+_KINDS = ("checks_finished", "run_ended", "changed_tests_voted", "changed_tests_accepted")
+
+
+class Status(StrEnum):
+    OPEN = "open"
+    ACCEPTED = "accepted"
+    OUTDATED = "outdated"
+
+
+@dataclass
+class Review:
+    """Changed tests that a result asked about, and what has become of them."""
+
+    changes: ChangedTests
+    acceptors: Acceptors = field(default_factory=Acceptors)
+    run_ids: list[str] = field(default_factory=list)
+    """The runs whose results show them."""
+    voters: list[Actor] = field(default_factory=list)
+    """Once they are accepted, those whose votes counted."""
+    status: Status = Status.OUTDATED
+
+    @property
+    def names(self) -> str:
+        return " and ".join(voter.name for voter in self.voters)
+
+
+def side_by_side(test: ChangedTest) -> tuple[str, str]:
+    """Its old and new lines without the indentation that they share, because columns are narrow."""
+    old, new = (side.replace("\r\n", "\n").strip("\n").split("\n") for side in (test.old, test.new))
+    lines = dedent("\n".join([*old, *new])).split("\n")
+    return "\n".join(lines[: len(old)]), "\n".join(lines[len(old) :])
+
+
+def reviews(tx: Transaction, session_id: str) -> dict[str, Review]:
+    """By the id of the changed tests. A round's finding is up for review only once its run has ended."""
+    found: dict[str, Review] = {}
+    latest: Report | None = None
+    for entry in map(log.entry_of, events.of_kinds(tx, session_id, _KINDS)):
+        match event := entry.event:
+            case ChecksFinished():
+                latest = event.report
+            case RunEnded(checks=Report() as latest) if changes := latest.changed_tests:
+                review = found.setdefault(changes.id, Review(changes))
+                review.changes, review.acceptors = changes, event.acceptors or Acceptors()
+                review.run_ids.append(str(entry.run_id))
+            case ChangedTestsVoted() if event.changes_id in found:
+                found[event.changes_id].voters.append(event.actor)
+            case ChangedTestsAccepted() if accepted := found.get(event.changes.id):
+                accepted.voters, accepted.status = list(event.by), Status.ACCEPTED
+    current = found.get(latest.changed_tests.id) if latest and latest.changed_tests else None
+    if current and current.status is not Status.ACCEPTED:
+        current.status = Status.OPEN
+    return found
+
+
+def review_of(tx: Transaction, session_id: str, report: Report | None) -> Review | None:
+    return reviews(tx, session_id).get(report.changed_tests.id) if report and report.changed_tests else None
+
+
+def accept(
+    tx: Transaction, conversation: Conversation, session_id: str, changes_id: str, actor: Actor
+) -> str:
+    """Counts one vote. Returns a word for the voter, unless the new verdict is on its way."""
+    governance = conversation.governance
+    if not sessions.find(tx, session_id):
+        raise Refused("That result belongs to a session that no longer exists.")
+    session = sessions.lock(tx, session_id)
+    if not (review := reviews(tx, session_id).get(changes_id)):
+        raise Refused("No result of this session asks about those changed tests. Go by its latest result.")
+
+    def refusal(kind: type[LoggedRefusal], reason: str) -> LoggedRefusal:
+        return kind(session_id, None, ChangedTestsRefused(changes_id=changes_id, actor=actor, reason=reason))
+
+    now = acceptors_of(tx, governance.project(session.project), session_id, review.changes)
+    if now.denied:
+        raise refusal(NotEntitled, f"Nobody can accept changed tests here: {now.denied}.")
+    if not (governance.may_see(session.project, actor) and any(each.names(actor) for each in now.demands)):
+        raise refusal(NotEntitled, "You aren't an approver for changed tests. Ask someone who is.")
+    if review.status is Status.ACCEPTED:
+        raise refusal(LoggedRefusal, f"{review.names} already accepted these test changes.")
+    if review.status is Status.OUTDATED:
+        raise refusal(LoggedRefusal, OUTDATED)
+
+    def counts(voter: Actor) -> bool:
+        return any(demand.counts(voter, now.requesters) for demand in now.demands)
+
+    if not counts(actor):
+        reason = "You asked for or steered this change, so this project needs someone else to accept it."
+        raise refusal(NotEntitled, reason)
+    others = [governance.roster.current(voter) for voter in review.voters if voter.id != actor.id]
+    voters = (*filter(counts, others), actor)
+    is_met = all_met(now.demands, voters, now.requesters)
+    if len(others) == len(review.voters):
+        log.append(tx, session_id, None, ChangedTestsVoted(changes_id=changes_id, actor=actor))
+    elif not is_met:
+        raise refusal(LoggedRefusal, "You have already accepted this. It is waiting for someone else.")
+    if not is_met:
+        return "Your acceptance is counted. This project needs someone else's too."
+    log.append(tx, session_id, None, ChangedTestsAccepted(changes=review.changes, by=voters))
+    log.append(tx, session_id, None, AgentTold(text=TOLD.format(who=" and ".join(v.name for v in voters))))
+    if conversation.follow_up(tx, session_id, actor, "check"):
+        return ""
+    return "Accepted. The new verdict follows as soon as the current run has ended."
