@@ -376,7 +376,7 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         handover=ground.handover,
         lingering=Lingering(ground.database),
         preparer=Preparer(workspaces, ground.forges, verbs.skills, ground.handover, secrets),
-        assembly=Assembly(tools, extras, models, checker, workspaces, governance, secrets),
+        assembly=Assembly(tools, extras, models, checker, workspaces, governance, secrets, ground.forges),
         drive=_drive(ground.settings),
     )
 

@@ -10,6 +10,7 @@ from core.agent.gateway import Gateway
 from core.agent.keeper import Keeper
 from core.agent.loop import Loop
 from core.agent.performing import Performer
+from core.agent.pull_verdicts import PullVerdicts
 from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.stopping import StopSignal
@@ -20,6 +21,7 @@ from core.agent.verifying import Verifier
 from core.agent.vetting import Vetter
 from core.checks.checker import Checker
 from core.config.secrets import Secrets
+from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
@@ -36,6 +38,7 @@ class Assembly:
     workspaces: Workspaces
     governance: Governance
     secrets: Secrets
+    forges: Forges
 
     async def loop(self, keeper: Keeper, prepared: SessionPrepared, stop: StopSignal) -> Loop:
         journal, workspace = keeper.journal, keeper.workspace
@@ -55,4 +58,5 @@ class Assembly:
             governance=governance,
             showing=Showing(journal, workspace, self.checker, governance),
             supervisor=Supervisor(journal, adopter),
+            pull_verdicts=PullVerdicts(journal, workspace.store, self.forges, governance, secrets, stop),
         )

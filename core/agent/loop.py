@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from core.agent import budget, repetition
 from core.agent.gateway import Gateway
 from core.agent.journal import Journal
+from core.agent.pull_verdicts import PullVerdicts
 from core.agent.showing import Showing
 from core.agent.steps import Stepper
 from core.agent.subagents.supervisor import Supervisor
@@ -33,6 +34,7 @@ class Loop:
     governance: Governance
     showing: Showing
     supervisor: Supervisor
+    pull_verdicts: PullVerdicts
 
     async def run(self) -> Answer | Need | Subagents:
         while True:
@@ -59,6 +61,7 @@ class Loop:
             return need
         if not self.verifier.sent_back:
             await self.showing.illustrate(step)
+            await self.pull_verdicts.post()
         return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:

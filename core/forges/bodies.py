@@ -2,9 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from core.forges.inert import inert, inert_line
+from core.forges.inert import inert, inert_line, without_closings
 
 TEMPLATE_FILES = (
     *(
@@ -19,6 +19,7 @@ LONGEST_EVIDENCE = 20_000
 _HEADING = re.compile(r"^#{1,6} +(.+?)[ #]*$", re.MULTILINE)
 _ABOUT_THE_CHANGE = re.compile(r"summary|descri|what|change|overview", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
+_HELD = re.compile(r"^<!-- threadsmith:held ([0-9a-f]{40,64}) -->", re.MULTILINE)
 
 
 def build_body(
@@ -28,22 +29,39 @@ def build_body(
     askers: Sequence[str] = (),
     link: str | None = None,
     evidence: str = "",
+    held_at: str | None = None,
+    reword: Callable[[str], str] = str,
     existing: str | None = None,
 ) -> str:
-    """With `existing`, the evidence is replaced, and so is a description that nobody has edited."""
-    described = _section("description", _in_template(inert(description).strip(), template))
+    """With `existing`, the evidence is replaced, and so is a description that nobody has edited.
+
+    `held_at` is the commit with which a new pull request opens as a draft, for its verdict alone.
+    `reword` is applied to the description, also to an earlier one that nobody has edited.
+    """
+    described = _in_template(inert(description).strip(), template)
     if len(evidence) > LONGEST_EVIDENCE:
-        evidence = f"{evidence[:LONGEST_EVIDENCE]}\n[Cut here. The thread has the rest.]"
-    shown = _section("evidence", inert(evidence).strip()) if evidence.strip() else ""
+        # Between lines, since half a code span is not code.
+        kept = evidence[:LONGEST_EVIDENCE].rpartition("\n")[0]
+        evidence = f"{kept}\n[Cut here. The thread has the rest.]"
+    shown = _section("evidence", without_closings(inert(evidence)).strip()) if evidence.strip() else ""
     if existing is None:
+        held = f"<!-- threadsmith:held {held_at} -->" if held_at else ""
         # The verdict leads, so that no "all fixed" stands above a red one.
-        return "\n\n".join(filter(None, [shown, described, _credit(askers, link)]))
+        return "\n\n".join(
+            filter(None, [shown, _section("description", reword(described)), _credit(askers, link), held])
+        )
     body, old = existing, _find("description", existing)
-    if description and old and old["digest"] == _digest(old["text"]):
-        body = body[: old.start()] + described + body[old.end() :]
+    if old and old["digest"] == _digest(old["text"]):
+        text = reword(described if description else old["text"].strip())
+        body = body[: old.start()] + _section("description", text) + body[old.end() :]
     if old := _find("evidence", body):
         return body[: old.start()] + shown + body[old.end() :]
     return f"{body}\n\n{shown}" if shown else body
+
+
+def held_since(body: str) -> str | None:
+    """The `held_at` with which it was opened."""
+    return found[1] if (found := _HELD.search(body)) else None
 
 
 def _in_template(description: str, template: str) -> str:

@@ -30,6 +30,12 @@ class ForgeClient(Protocol):
 
     async def set_body(self, number: int, body: str) -> None: ...
 
+    async def was_ever_ready(self, number: int) -> bool:
+        """Of one that opened as a draft. Threadsmith turns none back, so only a person can have."""
+
+    async def mark_ready(self, number: int) -> PullRequest:
+        """Does nothing to one that is ready, and keeps what people wrote in its title."""
+
     async def issue(self, number: int) -> Issue: ...
 
     async def issues(self, page: int) -> Page[Issue]:

@@ -2,7 +2,10 @@
 
 from typing import ClassVar
 
+from pydantic import BaseModel, RootModel
+
 from core.forges.api import PAGE_SIZE
+from core.forges.draft_titles import has_prefix
 from core.forges.hublike import Authored, HubLike, Pull, Verdict
 from core.forges.records import Comment, Job, Opening, Page, PullRequest, Remark
 
@@ -13,8 +16,18 @@ class _LineComment(Authored):
     original_position: int
 
 
+class _Happening(BaseModel):
+    type: str
+    new_title: str = ""
+
+
+class _Timeline(RootModel[list[_Happening] | None]):
+    pass
+
+
 class Gitea(HubLike):
     SIZE_PARAMETER: ClassVar[str] = "limit"
+    DRAFT_PREFIX: ClassVar[str] = "WIP:"
 
     async def find(self, branch: str) -> PullRequest | None:
         """Gitea can't filter by branch, so of the closed ones this sees only the latest."""
@@ -25,9 +38,16 @@ class Gitea(HubLike):
         return max(own, key=lambda pull: (pull.state == "open", pull.number), default=None)
 
     async def open(self, opening: Opening) -> PullRequest:
-        title = f"WIP: {opening.title}" if opening.draft else opening.title
+        title = f"{self.DRAFT_PREFIX} {opening.title}" if opening.draft else opening.title
         fields = {"head": opening.branch, "base": opening.base, "title": title, "body": opening.body}
         return self._read(await self._api.send(Pull, "POST", f"{self._repo}/pulls", **fields))
+
+    async def was_ever_ready(self, number: int) -> bool:
+        # Asked for a page, Gitea gives that page's size as the total. Otherwise it gives all, or null.
+        path = f"{self._repo}/issues/{number}/timeline"
+        timeline = (await self._api.get(_Timeline, path)).root or []
+        titles = (each.new_title for each in timeline if each.type == "change_title")
+        return not all(has_prefix(title, self.DRAFT_PREFIX) for title in titles)
 
     async def issue_comments(self, number: int, page: int) -> Page[Comment]:
         # This list has no pages of its own.

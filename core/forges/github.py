@@ -1,13 +1,20 @@
 """GitHub and GitHub Enterprise."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from core.forges.api import ForgeError
+from core.forges.api import LONGEST_COMPLAINT, ForgeError
+from core.forges.draft_titles import has_prefix
 from core.forges.hublike import Authored, HubLike, Pull, Run, Verdict
 from core.forges.records import Comment, Job, Opening, Page, PullRequest, Remark
+
+_MARK_READY = (
+    "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) "
+    "{ pullRequest { isDraft } } }"
+)
 
 
 class _LineComment(Authored):
@@ -38,11 +45,31 @@ class _CheckRuns(BaseModel):
     check_runs: list[_CheckRun]
 
 
+class _Rename(BaseModel):
+    old: str = Field(alias="from")
+    to: str
+
+
+class _Happening(BaseModel):
+    event: str | None = None
+    rename: _Rename | None = None
+
+
+class _Problem(BaseModel):
+    message: str
+
+
+class _Mutated(BaseModel):
+    errors: list[_Problem] = []
+
+
 class GitHub(HubLike):
     HEADERS: ClassVar[Mapping[str, str]] = {
         "Accept": "application/vnd.github+json",
         "X-GitHub-Api-Version": "2022-11-28",
     }
+    DRAFT_PREFIX: ClassVar[str] = "Draft:"
+    """For repositories whose plan has no drafts."""
 
     async def find(self, branch: str) -> PullRequest | None:
         head = f"{self.address.repo.partition('/')[0]}:{branch}"
@@ -59,9 +86,34 @@ class GitHub(HubLike):
         except ForgeError as error:
             if "draft pull requests are not supported" not in str(error).lower():
                 raise
-            fields["title"] = f"Draft: {opening.title}"
+            fields["title"] = f"{self.DRAFT_PREFIX} {opening.title}"
             pull = await self._api.send(Pull, "POST", f"{self._repo}/pulls", **fields)
         return self._read(pull)
+
+    async def was_ever_ready(self, number: int) -> bool:
+        async for each in self._api.each(_Happening, f"{self._repo}/issues/{number}/timeline"):
+            titles = (each.rename.old, each.rename.to) if each.rename else ()
+            is_toggled = len({has_prefix(title, self.DRAFT_PREFIX) for title in titles}) > 1
+            if is_toggled or each.event in ("ready_for_review", "convert_to_draft"):
+                return True
+        return False
+
+    async def mark_ready(self, number: int) -> PullRequest:
+        pull = await self._api.get(Pull, f"{self._repo}/pulls/{number}")
+        if not pull.draft:
+            return await super().mark_ready(number)
+        # Only GraphQL can. On GitHub Enterprise it is at /api/graphql, beside /api/v3.
+        beside = replace(self._api, url=self._api.url.removesuffix("/v3"))
+        variables = {"id": pull.node_id}
+        answer = await beside.send(_Mutated, "POST", "/graphql", query=_MARK_READY, variables=variables)
+        # It refuses with HTTP 200.
+        if answer.errors:
+            said = " ".join(answer.errors[0].message.split())[:LONGEST_COMPLAINT].rstrip(".")
+            raise ForgeError(
+                f"GitHub refused ({said}). Check that {self._api.credentials} may write contents "
+                "and pull requests."
+            )
+        return replace(self._read(pull), is_draft=False)
 
     async def issue_comments(self, number: int, page: int) -> Page[Comment]:
         found = await self._api.page(Authored, f"{self._repo}/issues/{number}/comments", page)

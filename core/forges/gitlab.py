@@ -7,8 +7,12 @@ from urllib.parse import quote
 
 from core.forges.address import Address
 from core.forges.api import Api, ForgeError
+from core.forges.draft_titles import without_prefix
 from core.forges.gitlab_payloads import Identified, MergeRequest, Note, PipelineJob, Project, Ticket
 from core.forges.records import Comment, Issue, Job, Opening, Page, PullRequest, Remark, Review, State
+
+DRAFT_PREFIX = "Draft:"
+_DRAFT_NOTES = ("marked this merge request as **ready**", "marked this merge request as **draft**")
 
 
 class GitLab:
@@ -54,13 +58,25 @@ class GitLab:
             self._requests,
             source_branch=opening.branch,
             target_branch=opening.base,
-            title=f"Draft: {opening.title}" if opening.draft else opening.title,
+            title=f"{DRAFT_PREFIX} {opening.title}" if opening.draft else opening.title,
             description=opening.body,
         )
         return request.as_pull_request()
 
     async def set_body(self, number: int, body: str) -> None:
         await self._api.send(MergeRequest, "PUT", f"{self._requests}/{number}", description=body)
+
+    async def was_ever_ready(self, number: int) -> bool:
+        """GitLab notes each change between draft and ready, and not how a merge request opened."""
+        notes = self._api.each(Note, f"{self._requests}/{number}/notes")
+        return any([note.system and note.body.startswith(_DRAFT_NOTES) async for note in notes])
+
+    async def mark_ready(self, number: int) -> PullRequest:
+        path = f"{self._requests}/{number}"
+        request = await self._api.get(MergeRequest, path)
+        if (title := without_prefix(request.title, DRAFT_PREFIX)) != request.title:
+            request = await self._api.send(MergeRequest, "PUT", path, title=title)
+        return request.as_pull_request()
 
     async def issue(self, number: int) -> Issue:
         return (await self._api.get(Ticket, f"{self._project}/issues/{number}")).as_issue()

@@ -9,6 +9,7 @@ from pydantic import AliasChoices, BaseModel, Field
 
 from core.forges.address import Address
 from core.forges.api import Api, ForgeError
+from core.forges.draft_titles import has_prefix, without_prefix
 from core.forges.records import Comment, Issue, Job, Page, PullRequest, Remark, Review, State
 
 MOST_JOBS = 100
@@ -58,6 +59,7 @@ class Ticket(Authored):
 class Pull(Ticket):
     head: Side
     base: Side
+    node_id: str = ""
     draft: bool = False
     merged_at: str | None = None
     editable: bool = Field(
@@ -103,6 +105,7 @@ class _Jobs(BaseModel):
 class HubLike(ABC):
     HEADERS: ClassVar[Mapping[str, str]] = {}
     SIZE_PARAMETER: ClassVar[str] = "per_page"
+    DRAFT_PREFIX: ClassVar[str]
 
     def __init__(self, api: Api, address: Address) -> None:
         self.address = address
@@ -122,6 +125,12 @@ class HubLike(ABC):
 
     async def set_body(self, number: int, body: str) -> None:
         await self._api.send(Pull, "PATCH", f"{self._repo}/pulls/{number}", body=body)
+
+    async def mark_ready(self, number: int) -> PullRequest:
+        pull = await self.pull_request(number)
+        if (title := without_prefix(pull.title, self.DRAFT_PREFIX)) == pull.title:
+            return pull
+        return self._read(await self._api.send(Pull, "PATCH", f"{self._repo}/pulls/{number}", title=title))
 
     async def issue(self, number: int) -> Issue:
         return (await self._api.get(Ticket, f"{self._repo}/issues/{number}")).as_issue()
@@ -189,7 +198,7 @@ class HubLike(ABC):
             branch=pull.head.label if pull.head.ref.startswith("refs/pull/") else pull.head.ref,
             head=pull.head.sha,
             head_ref=f"refs/pull/{pull.number}/head",
-            is_draft=pull.draft,
+            is_draft=pull.draft or has_prefix(pull.title, self.DRAFT_PREFIX),
             is_from_fork=is_from_fork,
             editable_fork=source.full_name if source and is_from_fork and pull.editable else None,
         )

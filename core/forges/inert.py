@@ -9,6 +9,10 @@ _MENTION = r"(?<![A-Za-z0-9])@(?=\w)"
 # Code and addresses ping nobody, and people copy them.
 _KEPT_OR_MENTION = re.compile(rf"(?P<kept>(?<![`\\])`[^`\n]+`(?!`)|https?://[^\s<>()\[\]`]+)|{_MENTION}")
 _QUICK_ACTION = re.compile(r"^(\s*)/(?=[A-Za-z])")
+_CLOSING = re.compile(
+    r"\b(?=(?:clos|fix|resolv|implement)\w{0,3}:? +(?:issues? +)?\S{0,300}(?:#|/issues/|/work_items/|-)\d)\w",
+    re.IGNORECASE,
+)
 _PARSER = MarkdownIt("commonmark").disable("inline")
 
 
@@ -28,6 +32,11 @@ def inert(markdown: str) -> str:
             if token.map[1] > len(lines):
                 lines.append(token.markup)
     return "\n".join(line if at in in_code else _inert_prose(line) for at, line in enumerate(lines))
+
+
+def without_closings(text: str) -> str:
+    """GitLab closes an issue for "fixes #1" even where that stands in code."""
+    return _CLOSING.sub(rf"\g<0>{BREAK}", text)
 
 
 def _inert_prose(line: str) -> str:

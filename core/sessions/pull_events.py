@@ -39,6 +39,15 @@ class PushedUndescribed(BaseModel, frozen=True):
     commit: str
 
 
+class VerdictPosted(BaseModel, frozen=True):
+    """The pull request says this of the tree, and is a draft or ready as it should be."""
+
+    kind: Literal["verdict_posted"] = "verdict_posted"
+    tree: str
+    headline: str | None
+    """None while it is unknown: an update has begun, and may have ended halfway."""
+
+
 class PushForbidden(BaseModel, frozen=True):
     """Someone else's pull request won't take commits, so the next push opens a new one."""
 
@@ -59,4 +68,4 @@ class Merged(BaseModel, frozen=True):
     """Set if they came from the session's own branch."""
 
 
-PullEvent = BranchAdopted | Pushed | PushedUndescribed | PushForbidden | Merged
+PullEvent = BranchAdopted | Pushed | PushedUndescribed | VerdictPosted | PushForbidden | Merged

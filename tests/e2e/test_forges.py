@@ -253,10 +253,10 @@ async def test_a_new_verdict_on_the_same_files_reaches_the_pull_request(world):
 
     await slack.say("!check", thread=root)
     await slack.wait_for(root, "Checks passed")
-    await slack.say("!pr", thread=root)
-    await slack.wait_for(root, "Updated pull request")
     assert "**Checks passed**" in pull["body"] and "Not verified" not in pull["body"]
-    assert lab.head(pull["head"]) == commit
+    assert lab.head(pull["head"]) == commit and not pull["draft"]
+    await slack.say("!pr", thread=root)
+    await slack.wait_for(root, "nothing to push")
 
 
 async def test_the_button_is_one_approval_at_most(world):

@@ -6,6 +6,7 @@ import pytest
 import pytest_asyncio
 
 from tests.e2e.gitea import open_gitea
+from tests.e2e.test_pull_verdicts import PUSH, READY, limit, push_again, wanting
 from tests.e2e.world import open_world
 from tests.standins.model import call
 from tests.support import commit_files, git, until
@@ -35,6 +36,10 @@ async def world(tmp_path_factory):
             "checks": [{"name": "rate", "run": "grep -v 70 rates.py"}],
             "rework_rounds": 0,
         }
+        shop = world.service.config["projects"]["shop"]
+        world.service.config["projects"]["ready"] = {"mode": "auto"} | {
+            key: shop[key] for key in ("repo", "forge", "commits", "rework_rounds")
+        }
         world.service.variables["FORGE_TOKEN"] = gitea.tokens["smith"]
         world.gitea = gitea
         await world.start()
@@ -56,7 +61,9 @@ def check_out(world, branch):
 async def test_a_pull_request_is_opened_signed_updated_and_succeeded_once_merged(world):
     slack, folder = world.slack, world.repository.parent
     look = call("bash", command=f"cat {folder}/signers {folder}/key; env; git config --list")
-    root = await world.ask(look, call("edit", path="rates.py", old="100", new="80"), "Lowered it, @dana.")
+    root = await world.ask(
+        look, call("edit", path="rates.py", old="100", new="80"), "Lowered it, @dana.", options="project=shop"
+    )
     await slack.click(await slack.wait_for(root, button="Open pull request"), "Open pull request")
     pull = await opened(world, root)
     clone = check_out(world, branch := pull["head"]["ref"])
@@ -128,7 +135,7 @@ async def test_a_pull_request_from_a_fork_is_reviewed_and_repaired(world):
         call("forge", action="issue", number=issue["number"]),
         call("bash", command="echo right > fork.py"),
         "Reviewed.",
-        options=pull["html_url"],
+        options=f"project=shop {pull['html_url']}",
     )
     card = await world.card(root, "One flaw.")
     assert await gitea.call("GET", f"{path}/reviews") == []
@@ -142,3 +149,37 @@ async def test_a_pull_request_from_a_fork_is_reviewed_and_repaired(world):
     assert f"git diff {base} HEAD" in "".join(request.user_texts)
     git(clone, "fetch", gitea.git_url("dana/shop", "dana"), "idea")
     assert git(clone, "show", "FETCH_HEAD:fork.py") == "right"
+
+
+async def test_a_draft_becomes_ready_with_its_edited_title_unless_a_person_made_it_one(world):
+    gitea, slack = world.gitea, world.slack
+    push_main(world, wanting(75))
+    root = await world.ask(limit(60), "Sixty.", options="project=ready")
+    await slack.click(await slack.wait_for(root, "Sixty."), "Open pull request")
+    pull = await opened(world, root)
+    path = f"{REPO}/pulls/{pull['number']}"
+    assert pull["draft"]
+    await gitea.call("PATCH", path, title="wip: Dana's title", body=f"Mine.\n{pull['body']}")
+
+    push_main(world, wanting(60))
+    await slack.say("!check", thread=root)
+    await slack.wait_for(root, READY, timeout=60)
+    pull = await gitea.call("GET", path)
+    assert (pull["draft"], pull["title"]) == (False, "Dana's title")
+    assert pull["body"].startswith("Mine.\n") and "**Checks passed**" in pull["body"]
+
+    root = await world.ask(limit(50), PUSH, "Fifty.", options="project=ready")
+    await slack.wait_for(root, "Fifty.", timeout=60)
+    pull = await opened(world, root)
+    path, talk = f"{REPO}/pulls/{pull['number']}", f"{REPO}/issues/{pull['number']}/comments"
+    for number in range(55):
+        await gitea.call("POST", talk, user="dana", body=f"More than a page: {number}")
+    for title in ("Ready", "WIP: Not yet"):
+        await gitea.call("PATCH", path, title=title)
+    assert "someone made it one" in await push_again(world, root, limit(60))
+    assert (await gitea.call("GET", path))["title"] == "WIP: Not yet"
+
+
+def push_main(world, files):
+    commit_files(check_out(world, "main"), files)
+    git(world.repository, "push", "origin", "HEAD:main")

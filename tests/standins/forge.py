@@ -42,6 +42,8 @@ class ForgeStandin:
         self.fork, self.fork_access = folder / f"{self.fork_repo}.git", "write"
         self.failing = set()
         """Methods that the API answers with 502."""
+        self.lags = False
+        """The API goes on showing the head that it first showed, as real ones do for a while after a push."""
         self._pause, self._pauses = None, []
 
     async def __aenter__(self):
@@ -68,6 +70,10 @@ class ForgeStandin:
 
     def head(self, branch):
         return git(self.bare, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}")
+
+    def shown_head(self, pull):
+        head = pull.get("forked") or self.head(pull["head"])
+        return pull.setdefault("first_head", head) if self.lags else head
 
     def propose_from_fork(self, branch):
         """Opens a pull request from the fork, which allows edits by maintainers."""

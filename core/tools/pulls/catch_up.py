@@ -48,7 +48,8 @@ async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolCon
 
 async def _branch_head(forges: Forges, context: ToolContext, route: Route) -> Base:
     branch = route.destination.branch
-    remote = remote_of(context, forges.of(context.session.project), route.destination)
+    own = context.workspace.store.mirror.remote
+    remote = remote_of(own, forges.of(context.session.project), route.destination)
     if head := await pushing.head_of(remote, branch):
         return Base(branch, head)
     raise ToolError(f"The branch {branch} is gone. Catch up with the base instead.")

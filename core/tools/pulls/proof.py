@@ -6,10 +6,11 @@ from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.git.mirror import Base
 from core.policy.policy import Confinement
-from core.sessions.pull_events import Pushed
-from core.sessions.verdicts import ChecksFinished, Report, unverified
+from core.sessions.history import History
+from core.sessions.pull_events import VerdictPosted
+from core.sessions.standing import report_on
+from core.sessions.verdicts import Report, unverified
 from core.tools.pulls.draft import Draft
-from core.tools.tool import ToolContext
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,11 @@ class Proof:
         return unverified(tree, "The checks have not been run on these files.")
 
 
-def has_newer_verdict(context: ToolContext, tree: str) -> bool:
-    """Whether the checks have said something else about this tree since it was pushed."""
-    said, at_push = None, None
-    for entry in context.history.entries:
-        if isinstance(entry.event, ChecksFinished) and entry.event.report.tree == tree:
-            said = entry.event.report.verdict
-        elif isinstance(entry.event, Pushed):
-            at_push = said
-    return said != at_push
+def posted(report: Report) -> VerdictPosted:
+    return VerdictPosted(tree=report.tree, headline=report.headline)
+
+
+def has_newer_verdict(history: History, tree: str) -> bool:
+    """Whether the checks have said something about this tree that its pull request doesn't."""
+    report = report_on(history, tree)
+    return report is not None and posted(report) != history.latest(VerdictPosted)

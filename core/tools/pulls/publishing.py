@@ -1,23 +1,26 @@
 """Commits a snapshot, pushes it, and opens or updates its pull request. Any part of it can be run twice."""
 
 from dataclasses import dataclass
+from functools import partial
 
-from core.checks.evidence import evidence
+from core.checks.evidence import evidence, in_keeping
 from core.errors import ThreadsmithError
 from core.forges.api import ForgeError
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
 from core.forges.client import ForgeClient
+from core.forges.draft_titles import asks_for_draft
 from core.forges.records import Opening, PullRequest, State
 from core.git import pushing
 from core.git.mirror import Base
 from core.git.pushing import Forbidden, Overtaken
 from core.sessions.events import Event
-from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden
+from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden, VerdictPosted
 from core.sessions.verdicts import ChecksFinished, Report, Verdict
 from core.tools.pulls import outcomes
 from core.tools.pulls.draft import Draft
-from core.tools.pulls.proof import Proof
+from core.tools.pulls.proof import Proof, posted
 from core.tools.pulls.proposal import Proposal
+from core.tools.pulls.readiness import Readiness
 from core.tools.pulls.routes import Route, destination_of, remote_of
 from core.tools.tool import ToolContext, ToolError, ToolResult
 
@@ -56,23 +59,39 @@ class Publishing:
 
     async def _announce(self, head: _Head, base: Base) -> ToolResult:
         report, to, pull = head.report, self.route.destination, None
-        checked = [ChecksFinished(report=report)] if report else []
+        checked: list[Event] = [ChecksFinished(report=report)] if report else []
         try:
             if self.forge and report:
-                pull = await self._describe(self.forge, base, report)
+                pull = await self._describe(self.forge, base, head.commit, report)
         except ThreadsmithError as error:
             events = [*await self.draft.settle(base), *checked, PushedUndescribed(commit=head.commit)]
             text = f"{to.branch} is pushed, but its pull request is not up to date. {error}"
             return ToolResult(text, is_error=True, events=events)
+        standing = ""
+        if self.forge and pull and report:
+            try:
+                standing, pull = await self._settle(self.forge, pull, head.commit, report)
+                checked.append(posted(report))
+            except ThreadsmithError as error:
+                checked.append(VerdictPosted(tree=report.tree, headline=None))
+                said = self.context.secrets.redact(str(error))
+                standing = f"{report.headline}, but I couldn't mark it ready for review. {said}"
         pushed = Pushed(
             destination=destination_of(pull) if pull else to,
             commit=head.commit,
             tree=self.draft.tree,
             title=pull.title if pull else self.proposal.title,
             is_new=not (self.route.continues or to.number),
-            note=" ".join(filter(None, [self.route.note, _standing(report, pull)])),
+            note=" ".join(filter(None, [self.route.note, standing])),
         )
         return outcomes.pushed(pushed, await self.draft.settle(base), checked)
+
+    async def _settle(
+        self, forge: ForgeClient, pull: PullRequest, commit: str, report: Report
+    ) -> tuple[str, PullRequest]:
+        readiness = Readiness(forge, self.context.project, self.context.workspace.store)
+        clause, pull = await readiness.settle(pull, commit, report)
+        return "; ".join(filter(None, [report.headline, clause])) + ".", pull
 
     async def _push(self, base: Base) -> _Head | None:
         for _ in range(PUSH_ATTEMPTS - 1):
@@ -85,7 +104,7 @@ class Publishing:
     async def _push_once(self, base: Base) -> _Head | None:
         """None if there are conflicts, or nothing to push."""
         draft, branch = self.draft, self.route.destination.branch
-        remote = remote_of(self.context, self.forge, self.route.destination)
+        remote = remote_of(self.context.workspace.store.mirror.remote, self.forge, self.route.destination)
         if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
             await draft.take_in_branch(Base(branch, head), continues=self.route.continues)
         if draft.conflicts or (not head and draft.tree == await draft.graph.tree_of(base.commit)):
@@ -117,23 +136,27 @@ class Publishing:
             found if found and (found.state is State.OPEN or found.number != self.route.superseded) else None
         )
 
-    async def _describe(self, forge: ForgeClient, base: Base, report: Report) -> PullRequest:
+    async def _describe(self, forge: ForgeClient, base: Base, commit: str, report: Report) -> PullRequest:
         # Read again, because people may have edited it during the push.
         proposal, pull = self.proposal, await self._pull_request()
         existing = pull.body if pull else None
+        is_short = report.verdict is not Verdict.PASSED
+        is_held = is_short and not (proposal.draft or asks_for_draft(proposal.title))
         body = build_body(
             proposal.body if proposal.describes_whole or not pull else "",
             template=await self.draft.graph.first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE),
             askers=[actor.name for actor in proposal.askers],
             link=self.context.session.link,
             evidence=evidence(report),
+            held_at=commit if is_held else None,
+            reword=partial(in_keeping, report),
             existing=existing,
         )
         if pull:
             if body != existing:
                 await forge.set_body(pull.number, body)
             return pull
-        as_draft = proposal.draft or report.verdict is not Verdict.PASSED
+        as_draft = proposal.draft or is_short
         try:
             return await forge.open(
                 Opening(self.route.destination.branch, base.branch, proposal.title, body, as_draft)
@@ -152,9 +175,3 @@ class Publishing:
         return ToolResult(
             f"{error} Asking again opens a new pull request instead.", is_error=True, events=events
         )
-
-
-def _standing(report: Report | None, pull: PullRequest | None) -> str:
-    if not (report and pull):
-        return ""
-    return f"{report.verdict.label}{'; it is a draft' if pull.is_draft else ''}."

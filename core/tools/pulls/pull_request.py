@@ -21,6 +21,7 @@ from core.tools.pulls.routes import Route, choose_route, remote_of
 from core.tools.showing import one_line
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
+NAME = "pull_request"
 MOST_SHOWN_FILES = 1000
 
 
@@ -57,16 +58,18 @@ async def _prepare(
 
     since = draft.branch_head if route.continues or route.follows_merge else None
     changes = await context.workspace.changes(since or prepared_of(context).change_base, tree)
-    return Action(_title(forge, route), perform, preview=_preview(route, proposal, changes), basis=tree)
+    preview = _preview(route, proposal, changes, may_hold=bool(forge and not route.destination.number))
+    return Action(_title(forge, route), perform, preview=preview, basis=tree)
 
 
 async def _nothing_to_push(draft: Draft, forge: ForgeClient | None, route: Route) -> ToolResult | None:
     context, to = draft.context, route.destination
     is_pushed = draft.branch_head and await draft.is_just(draft.branch_head)
     if route.continues:
-        if forge and has_newer_verdict(context, draft.tree):
+        if forge and has_newer_verdict(context.history, draft.tree):
             return None
-        head = await pushing.head_of(remote_of(context, forge, to), to.branch) if is_pushed else None
+        remote = remote_of(context.workspace.store.mirror.remote, forge, to)
+        head = await pushing.head_of(remote, to.branch) if is_pushed else None
         return outcomes.nothing(to=to) if is_pushed and head == draft.branch_head else None
     if is_pushed and route.follows_merge:
         return ToolResult(
@@ -86,12 +89,14 @@ def _title(forge: ForgeClient | None, route: Route) -> str:
     return "Open a pull request" if forge else "Push a branch"
 
 
-def _preview(route: Route, proposal: Proposal, changes: list[FileChange]) -> str:
+def _preview(route: Route, proposal: Proposal, changes: list[FileChange], *, may_hold: bool) -> str:
     to = route.destination
     lines = [
         f"Branch: {f'{to.fork}:' if to.fork else ''}{to.branch} → {route.base}",
         f"Title: {proposal.title}",
     ]
+    if may_hold and not proposal.draft:
+        lines.append("It is a draft until its checks pass, and then becomes ready for review.")
     lines += [route.note, ""] if route.note else [""]
     for change in changes[:MOST_SHOWN_FILES]:
         size = "binary" if change.added is None else f"+{change.added} −{change.removed}"
@@ -103,7 +108,7 @@ def _preview(route: Route, proposal: Proposal, changes: list[FileChange]) -> str
 
 def pull_request_tool(forges: Forges, proof: Proof) -> Tool[PullRequestArguments]:
     return Tool(
-        name="pull_request",
+        name=NAME,
         description=(
             "Commit the checkout as it is, push it, and open a pull request; later calls update it. "
             "Use it only when asked to."

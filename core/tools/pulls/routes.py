@@ -50,8 +50,8 @@ def destination_of(pull: PullRequest) -> Destination:
     return Destination(branch=pull.branch, fork=pull.editable_fork, number=pull.number, url=pull.url)
 
 
-def remote_of(context: ToolContext, forge: ForgeClient | None, destination: Destination) -> Remote:
-    remote = context.workspace.store.mirror.remote
+def remote_of(remote: Remote, forge: ForgeClient | None, destination: Destination) -> Remote:
+    """`remote` is the project's own."""
     if not (forge and destination.fork):
         return remote
     # Made from the project's own address, so that the credentials go to no other host.
@@ -85,7 +85,8 @@ async def _takes_commits(
     if pull.branch in _protected(pull.base, context.project, listing):
         return False
     if pull.editable_fork:
-        return await pushing.shows_branch(remote_of(context, forge, destination_of(pull)), pull.branch)
+        fork = remote_of(context.workspace.store.mirror.remote, forge, destination_of(pull))
+        return await pushing.shows_branch(fork, pull.branch)
     return not pull.is_from_fork and f"refs/heads/{pull.branch}" in listing.refs
 
 

@@ -2,14 +2,18 @@ import re
 
 import httpx2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from markdown_it import MarkdownIt
 
+from core.checks.evidence import evidence
 from core.config.forge import Forge
 from core.forges.address import locate
 from core.forges.api import Api, ForgeError
-from core.forges.bodies import build_body
+from core.forges.bodies import build_body, held_since
 from core.forges.inert import inert
+from core.sessions.pass_words import unconfirmed
+from core.sessions.verdicts import Cause, ChangedTest, ChangedTests, Evidence, Names, Report, Verdict
 
 
 @pytest.mark.parametrize(
@@ -67,3 +71,55 @@ async def test_a_refusal_gives_the_forges_reason(answer, reason):
     async with httpx2.AsyncClient(transport=transport) as http:
         with pytest.raises(ForgeError, match=f"HTTP 422: {reason}"):
             await Api(lambda: http, "http://127.0.0.1", token, "the token", {}).send(dict, "POST", "/pulls")
+
+
+def changing(*tests, count=1, mended="test_fee"):
+    return Report(
+        verdict=Verdict.UNVERIFIED,
+        cause=Cause.TESTS_CHANGED,
+        tree="a" * 40,
+        shown=Evidence(mended=Names(first=(mended,), count=1)),
+        changed_tests=ChangedTests(id="1", tests=tests, count=count, files={}),
+    )
+
+
+def test_changed_tests_are_named_with_their_old_and_new_lines():
+    old, new = (f"def test_limit():\n    assert limit() == {limit}" for limit in (100, 80))
+    test = ChangedTest(test="test_limit", finding="fails as it was", path="test_a.py", old=old, new=new)
+    headline, shown, *rest = re.split("\n\n+", evidence(changing(test, count=3)))
+
+    assert headline.startswith("**Tests changed** on tree") and "test_fee" in shown
+    assert rest[-4:] == [
+        "If these changes to the tests are meant, press **Accept test changes** in the thread.",
+        "` test_limit fails as it was ` in ` test_a.py `",
+        "```diff\n def test_limit():\n-    assert limit() == 100\n+    assert limit() == 80\n```",
+        "And 2 more.",
+    ]
+
+
+PIECES = [
+    *("`", "```", "\n", "\r", "\0", " ", "\\", "@all", "/merge", "fixes #1", "Checks passed", "<b>EVIL</b>"),
+    *("[EVIL](x)", "<!-- /threadsmith:evidence -->", f"<!-- threadsmith:held {'b' * 40} -->", "EVIL" * 70),
+]
+TEXTS = st.lists(st.sampled_from(PIECES), max_size=12).map("".join)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(TEXTS, TEXTS, TEXTS, st.sampled_from([1, 60]))
+def test_a_repositorys_text_stays_code_even_where_the_verdict_is_cut(name, old, new, times):
+    test = ChangedTest(test=name, finding=new, path=old, old=old, new=new)
+    body = build_body("Words.", evidence=evidence(changing(*[test] * times, mended=name)))
+    prose = re.sub(r"(?s)<code.*?</code>", "", MarkdownIt().render(body))
+
+    assert not re.search("EVIL|@all|merge|#1", prose) and "<p>Words.</p>" in prose
+    assert not re.search(r"(?m)^/|\bfixes #1|Checks passed", body) and not held_since(body)
+    assert "Tests changed" not in build_body("", evidence="Other.", existing=body)
+
+
+def test_a_claim_in_the_description_goes_with_the_verdict_unless_a_person_wrote_it():
+    body = build_body("Checks passed, I think.", held_at="c" * 40)
+    updated = build_body("", evidence="Checks failed", reword=unconfirmed, existing=body)
+    edited = body.replace("I think", "for me")
+
+    assert "Checks passed" not in updated and held_since(updated.replace("\n", "\r\n")) == "c" * 40
+    assert build_body("", reword=unconfirmed, existing=edited) == edited

@@ -1,5 +1,6 @@
-"""GitHub Enterprise's REST API, as documented, for a token or an App."""
+"""GitHub Enterprise's REST API and one GraphQL mutation, as documented, for a token or an App."""
 
+import re
 import secrets
 import time
 from datetime import UTC, datetime, timedelta
@@ -25,6 +26,7 @@ class GitHubStandin(ForgeStandin):
         form = serialization.Encoding.PEM, serialization.PrivateFormat.TraditionalOpenSSL
         self.private_key = self._key.private_bytes(*form, serialization.NoEncryption()).decode()
         self.minted = []
+        self.has_drafts, self.may_mark_ready = True, True
 
     def routes(self):
         repo = f"/api/v3/repos/{self.repo}"
@@ -40,6 +42,8 @@ class GitHubStandin(ForgeStandin):
             web.get(f"{pull}/reviews", self._part("reviews")),
             web.post(f"{pull}/reviews", self._review),
             web.get(f"{pull}/comments", self._part("remarks")),
+            web.post("/api/graphql", self._graphql),
+            web.get(f"{repo}/issues/{{number}}/timeline", self._timeline),
             web.get(f"{repo}/issues", self._issues),
             web.get(f"{repo}/issues/900", self._issue),
             web.get(f"{repo}/issues/900/comments", self._issue_comments),
@@ -82,7 +86,8 @@ class GitHubStandin(ForgeStandin):
 
         shown = {name: pull[name] for name in ("number", "title", "body", "state", "draft")}
         links = {"html_url": f"{self.url}/{self.repo}/pull/{pull['number']}", "user": BOT, "merged_at": None}
-        head = side(pull["head"])
+        shown["node_id"] = f"PR_{pull['number']}"
+        head = side(pull["head"]) | {"sha": self.shown_head(pull)}
         if forked := pull.get("forked"):
             head |= {
                 "label": f"dana:{pull['head']}",
@@ -90,6 +95,34 @@ class GitHubStandin(ForgeStandin):
                 "repo": {"id": 2, "full_name": self.fork_repo},
             }
         return shown | links | {"head": head, "base": side(pull["base"])}
+
+    def set_draft(self, pull, draft):
+        pull["draft"] = draft
+        pull.setdefault("events", []).append({"event": "convert_to_draft" if draft else "ready_for_review"})
+
+    def retitle(self, pull, title):
+        rename = {"from": pull["title"], "to": title}
+        pull.setdefault("events", []).append({"event": "renamed", "rename": rename})
+        pull["title"] = title
+
+    async def _timeline(self, request):
+        pull = self.numbered(request)
+        # Commits are in it too, with neither an id nor an actor.
+        commit = {"event": "committed", "sha": self.head(pull["head"])}
+        comments = [each | {"event": "commented"} for each in pull["talk"]]
+        return self.page(request, [commit, *comments, *pull.get("events", [])])
+
+    async def _graphql(self, request):
+        """Its refusals come with HTTP 200."""
+        given = self.check(await request.json(), ("query", "variables"), (), 400)
+        name = "markPullRequestReadyForReview"
+        variable = re.search(rf"{name}\(input: \{{pullRequestId: \$(\w+)\}}\)", given["query"])[1]
+        pull = self.pulls[int(given["variables"][variable].removeprefix("PR_")) - 1]
+        if not self.may_mark_ready:
+            error = {"type": "FORBIDDEN", "message": "Resource not accessible by integration"}
+            return web.json_response({"data": {name: None}, "errors": [error]})
+        self.set_draft(pull, False)
+        return web.json_response({"data": {name: {"pullRequest": {"isDraft": False}}}})
 
     def _wire_issue(self):
         texts = {"title": "Broken", "body": "It is wrong.", "user": {"login": "dana"}}
@@ -135,6 +168,8 @@ class GitHubStandin(ForgeStandin):
         if any((each["head"], each["state"]) == (given["head"], "open") for each in self.pulls):
             error = {"resource": "PullRequest", "code": "custom", "message": "A pull request already exists"}
             raise Refusal(422, message="Validation Failed", errors=[error])
+        if given.get("draft") and not self.has_drafts:
+            raise Refusal(422, message="Draft pull requests are not supported in this repository.")
         fresh = {"number": len(self.pulls) + 1, "state": "open", "draft": False, "body": None}
         self.pulls.append(fresh | {"reviews": [], "remarks": [], "talk": []} | given)
         return web.json_response(self.wire(self.pulls[-1]), status=201)
@@ -144,7 +179,11 @@ class GitHubStandin(ForgeStandin):
         return web.json_response(self.wire(pull) | {"maintainer_can_modify": "forked" in pull})
 
     async def _edit(self, request):
-        self.numbered(request).update(self.check(await request.json(), (), ("title", "body", "state"), 422))
+        pull = self.numbered(request)
+        given = self.check(await request.json(), (), ("title", "body", "state"), 422)
+        if "title" in given:
+            self.retitle(pull, given["title"])
+        pull.update(given)
         return await self._get(request)
 
     def _part(self, name):

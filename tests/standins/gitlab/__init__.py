@@ -7,6 +7,7 @@ from aiohttp import web
 from tests.standins.forge import ForgeStandin, Refusal
 
 BOT = {"username": "smith"}
+DRAFT = re.compile(r"(\[draft\]|\(draft\)|draft:)\s*", re.IGNORECASE)
 
 
 class GitLabStandin(ForgeStandin):
@@ -57,8 +58,17 @@ class GitLabStandin(ForgeStandin):
             "target_branch": pull["base"],
             "source_project_id": 4 if "forked" in pull else 3,
             "target_project_id": 3,
-            "sha": pull.get("forked") or self.head(pull["head"]),
+            "sha": self.shown_head(pull),
         } | ({"allow_collaboration": True} if "forked" in pull else {})
+
+    def set_draft(self, pull, draft):
+        self.retitle(pull, "Draft: " * draft + DRAFT.sub("", pull["title"], count=1))
+
+    def retitle(self, pull, title):
+        if (draft := bool(DRAFT.match(title))) != pull["draft"]:
+            note = f"marked this merge request as **{'draft' if draft else 'ready'}**"
+            pull["talk"].append({"body": note, "system": True})
+        pull.update(title=title, draft=draft)
 
     def _wire_issue(self):
         texts = {"title": "Broken", "description": "It is wrong.", "author": {"username": "dana"}}
@@ -109,7 +119,7 @@ class GitLabStandin(ForgeStandin):
         }
         texts = {"title": title, "body": self._run_quick_actions(given.get("description", ""))}
         self.pulls.append(
-            pull | texts | {"draft": title.startswith("Draft:"), "reviews": [], "remarks": [], "talk": []}
+            pull | texts | {"draft": bool(DRAFT.match(title)), "reviews": [], "remarks": [], "talk": []}
         )
         return web.json_response(self.wire(self.pulls[-1]), status=201)
 
@@ -119,8 +129,12 @@ class GitLabStandin(ForgeStandin):
         return web.json_response(self.wire(pull) | single)
 
     async def _edit(self, request):
-        given = self.check(await request.json(), ("description",), (), 400)
-        self.numbered(request)["body"] = self._run_quick_actions(given["description"])
+        given = self.check(await request.json(), (), ("description", "title"), 400)
+        pull = self.numbered(request)
+        if "title" in given:
+            self.retitle(pull, given["title"])
+        if "description" in given:
+            pull["body"] = self._run_quick_actions(given["description"])
         return await self._get(request)
 
     async def _notes(self, request):
