@@ -31,6 +31,7 @@ OLD_FAILURES = (
     "These fail before any change, so they won't count against one. "
     "If the environment is the cause, type `!setup` in a thread, and the agent works it out."
 )
+ONLY_LINTERS = "All of them are linters, so no change can pass. Add a check that runs the tests."
 _SOURCES: dict[str, str] = {
     Origin.INFERRED: "inferred",
     Origin.DRAFT: "from the setup that an admin accepted",
@@ -77,6 +78,8 @@ class EnvironmentExam:
                 yield self._result(result)
             if self.in_full and any(each.verdict is Verdict.NO_NEW_FAILURES for each in results):
                 yield self._finding(Grade.WARNING, "checks", OLD_FAILURES)
+            if all(check.lint for check in checks):
+                yield self._finding(Grade.WARNING, "checks", ONLY_LINTERS)
         # Pinned, a part that can't be installed would be left out for good.
         if self.in_full and not (plan.is_inferred and plan.inference.problems):
             for finding in self._pin(plan, checks if source in UNWRITTEN else ()):
@@ -155,6 +158,11 @@ class EnvironmentExam:
             return await try_checks(trials, checks)
 
     def _result(self, result: CheckResult) -> Finding:
+        if result.is_lint and result.reason:
+            grade = Grade.OK if result.verdict is Verdict.PASSED else Grade.WARNING
+            return self._finding(
+                grade, "checks", f"{result.name}: {result.reason}", result.tail * self.in_full
+            )
         more = "\n".join(list(wording.remarks(result))[1:]) if result.failures else result.tail
         grade = _GRADES.get(result.verdict, Grade.WARNING)
         return self._finding(grade, "checks", wording.in_one_line(result), more if self.in_full else "")

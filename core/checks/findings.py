@@ -20,6 +20,11 @@ _PLACE = r":(?P<line>\d{1,7})(?::\d{1,7})?"
 _LEVEL = r"(?:(?P<level>error|warning|note|information)(?:: | (?=TS\d)))?"
 _FILE = re.compile(r"[^:]*\.\w{1,12}|[\w./@-]*[A-Za-z][\w./@-]*")
 _FOREIGN = re.compile(r"^/|(?:^|/)site-packages/")
+# What setup, a build or the tests beside it wrote into the checkout.
+_MADE = re.compile(
+    r"(?:^|/)(?:\.venv|node_modules|\.nyc_output|\.next|\.\w+_cache|lcov-report|htmlcov)/|(?:^|/)\.threadsmith-"
+    r"|(?:^|/)coverage/(?:tmp/|coverage-[\w-]+\.json$|(?:block-navigation|prettify|sorter)\.js$|.*\.(?:html|css)$)"
+)
 _ASIDES = ("note", "information", "notice")
 
 
@@ -49,7 +54,8 @@ _SHAPES = (
     _Shape(rf"error: Failed to parse {_PATH}{_PLACE}: (?P<text>.*)"),
     # GitHub's annotations, as Biome writes them.
     _Shape(
-        rf"::(?P<level>\w+) title=(?P<rule>[^,]{{1,200}}),file={_PATH},line=(?P<line>\d{{1,7}})[\w,=]*::(?P<text>.*)",
+        rf"::(?P<level>\w+) title=(?P<rule>[^,]{{1,200}}),file={_PATH},"
+        rf"line=(?P<line>\d{{1,7}})[\w,=]*::(?P<text>.*)",
         is_absolute=True,
     ),
     # tsc, then Pyright and Standard.
@@ -60,6 +66,9 @@ _SHAPES = (
     _Shape(r"(?P<path>[^\s:]{1,300}\.pyi?): error: (?P<text>.+)"),
 )
 _PATTERNS = [(re.compile(shape.pattern), shape) for shape in _SHAPES]
+# Ruff and Clippy, unless told to be concise, point to the place in the line below the message.
+_POINTER = re.compile(r" +--> (\S.*)")
+_TITLE = re.compile(r"(?:(error: |warning: )|error\[\w+\]: )?((?:[A-Z]+\d+ |[\w-]+: |(?<=: ))\S.*)")
 # ESLint and XO name a file, and list its findings below.
 _HEADING = re.compile(rf"(?P<indent>  )?{_PATH}(?::\d+:\d+)?")
 _LISTED = re.compile(
@@ -68,25 +77,29 @@ _LISTED = re.compile(
 
 
 def read_findings(output: str, cwd: str) -> tuple[Failure, ...] | None:
-    """None if it holds none that can be read, or too many. `test` is the file, from the repository's top."""
+    """None if none can be read, or too many. Empty if all are in files that aren't the project's own."""
     findings: list[Failure] = []
-    unformatted = set()
+    seen, is_understood = set(), False
     for finding in _findings(output, cwd):
-        # Some formatters name a file once for each place in it.
-        if _FOREIGN.search(finding.test) or finding in unformatted:
+        if _FOREIGN.search(finding.test):
             continue
-        if not finding.place:
-            unformatted.add(finding)
-        findings.append(finding)
+        is_understood = True
+        # Some formatters name a file once for each place in it.
+        if not (_MADE.search(finding.test) or (not finding.place and finding in seen)):
+            seen.add(finding)
+            findings.append(finding)
         if len(findings) > MOST_FINDINGS:
             return None
-    return tuple(findings) or None
+    return tuple(findings) if is_understood else None
 
 
 def _findings(output: str, cwd: str) -> Iterator[Failure]:
-    heading = ""
+    heading = previous = ""
     for whole in output.splitlines():
         line = whole[:LONGEST_LINE].rstrip()
+        if (pointed := _POINTER.fullmatch(line)) and (title := _TITLE.fullmatch(previous)):
+            line = f"{pointed[1]}: {title[1] or ''}{title[2]}"
+        previous = line
         if listed := _LISTED.fullmatch(line):
             level = "warning" if listed["sign"] in ("⚠", "‼") else listed["level"]
             if heading:

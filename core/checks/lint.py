@@ -23,6 +23,11 @@ _FORMATTERS = {
 }
 # Such as "from line 12" and "(95 > 88)". A rule's code, such as E501, is one word and stays.
 _NUMBER = re.compile(r"\b\d+\b")
+# A package or its types that the environment lacks: every file that uses it is told so.
+_LACKING = re.compile(
+    r"Cannot find (?:module|name|implementation)|Could not find a declaration file|could not be resolved"
+    r"|Unable to resolve path|\[import(?:-untyped)?\]$"
+)
 _NOT_INSTALLED = re.compile(
     r"^\S*python[\d.]*: No module named|^error: no such command|^error: '\S+' is not installed"
     r"|^make.{0,200}Error 127$|Couldn't find a script named",
@@ -30,7 +35,7 @@ _NOT_INSTALLED = re.compile(
 )
 _CRASH = re.compile(
     r"^Traceback \(most recent call|^Oops! Something went wrong|^Node\.js v\d|^FATAL ERROR|^ruff failed"
-    r"|^thread '.{0,100} panicked|^ {4}at .{1,300}:\d+:\d+\)?$|error: INTERNAL ERROR"
+    r"|^thread '.{0,100} panicked|^ {4}at .{1,300}:\d+:\d+\)?$|error: INTERNAL ERROR|^error TS\d"
     r"|\(errors prevented further checking\)$",
     re.MULTILINE,
 )
@@ -113,6 +118,8 @@ def _ran(attempt: Attempt) -> bool:
 
 
 def _objects(attempt: Attempt) -> bool:
+    if attempt.findings == () and not _crashed(attempt):
+        return False
     return bool(attempt.exit_code or attempt.failed)
 
 
@@ -134,9 +141,10 @@ def _new(now: Sequence[Failure], then: Sequence[Failure], renamed: Mapping[str, 
     old = _alike(then, {})
     # Warnings count only where they are what makes the tool fail.
     errors = [each for each in now if not each.message.startswith(WARNING)]
+    lacking = {message for _, message in old if _LACKING.search(message)}
     new = []
     for key, alike in _alike(errors or now, renamed).items():
-        if (extra := len(alike) - len(before := old.get(key, []))) > 0:
+        if key[1] not in lacking and (extra := len(alike) - len(before := old.get(key, []))) > 0:
             lines = set(map(_line, before))
             moved = sorted(alike, key=lambda each: _line(each) not in lines)
             # Once lines have moved, which of several is the new one is a guess.

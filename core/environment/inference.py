@@ -118,7 +118,11 @@ class Inference:
 async def infer(top: Source, machine: Machine) -> Inference:
     parts = [part for ecosystem in ECOSYSTEMS for part in await _parts(ecosystem, top, machine)]
     checks = [_moved(check, part.folder) for part in parts for check in part.install.checks]
-    return Inference(tuple(parts), tuple(checks[:MOST_CHECKS] or await _make(top)))
+    if tests := checks or await _make(top):
+        # Linters alone verify nothing, and they come last so that they never take a test's place.
+        workable = (part for part in parts if not part.install.problem)
+        checks = [*tests, *(_moved(each, part.folder) for part in workable for each in part.install.linters)]
+    return Inference(tuple(parts), tuple(checks[:MOST_CHECKS]))
 
 
 async def _parts(ecosystem: Ecosystem, top: Source, machine: Machine) -> list[Part]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from core.config.checks import Check
 from core.environment.machine import Machine
+from core.environment.managers.lint_commands import automated_commands, mentions, plain_words, read_only
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import declared, locked, named, parsed, shown, table, tables
 from core.environment.managers.toolchain_choice import Choice, choose, exactly, missing, numbers, pinned
@@ -38,12 +39,33 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
         setup=setup,
         relock="cargo update --workspace" if has_lock and downloads else "",
         checks=(Check(name="cargo", run="cargo test --workspace --no-fail-fast"),),
+        linters=await _linters(folder),
         inputs=("**/Cargo.toml", "/Cargo.lock", "/.cargo/config", "/.cargo/config.toml"),
         env=env,
         path=choice.path,
         notes=choice.notes,
         problem=broken or await missing(machine, "cargo"),
     )
+
+
+async def _linters(folder: Source) -> tuple[Check, ...]:
+    text, checks = await mentions(folder), []
+    commands = "".join(f"{each.text}\n" for each in await automated_commands(folder))
+    run = re.search(r"\bcargo (?:\+\S+ )?clippy\b([^\n&;|]*)", commands + text)
+    has_settings = {"clippy.toml", ".clippy.toml"} & set(folder.paths)
+    if run or has_settings or "lints.clippy]" in await folder.read("Cargo.toml"):
+        # Whether warnings fail it is the project's choice, which its own options or RUSTFLAGS make.
+        given = plain_words(run[1]) if run else ["--workspace"]
+        options = read_only(given, "--fix --allow-dirty --allow-staged", "--message-format") or []
+        if re.search(r"RUSTFLAGS\W{1,4}-D ?warnings", text) and "--" not in options:
+            options += ["--", "-D", "warnings"]
+        command = " ".join(["cargo clippy --message-format short", *options])
+        checks.append(Check(name="clippy", run=command, lint=True))
+    has_settings = {"rustfmt.toml", ".rustfmt.toml"} & set(folder.paths)
+    # Nightly's formatting differs from that of the toolchain here.
+    if (has_settings or re.search(r"\bcargo fmt\b", text)) and not re.search(r"\+nightly\S* fmt", text):
+        checks.append(Check(name="rustfmt", run="cargo fmt --all -- --check --color never", lint=True))
+    return tuple(checks)
 
 
 async def _has_dependencies(folder: Source) -> bool:

@@ -1,11 +1,13 @@
 """Go modules and workspaces."""
 
 import posixpath
+import re
 from collections.abc import Iterator
 from shlex import quote
 
 from core.config.checks import LONGEST_COMMAND, Check
 from core.environment.machine import Machine
+from core.environment.managers.lint_commands import mentions
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import MOST_MANIFESTS, code_lines, declared, locked
 from core.environment.managers.toolchain_choice import (
@@ -22,6 +24,12 @@ from core.environment.managers.toolchain_choice import (
 from core.environment.source import Source
 
 FETCHES_TOOLCHAINS = (1, 21)
+_GOLANGCI = (".golangci.yml", ".golangci.yaml", ".golangci.toml")
+# gofmt is not always on PATH, and it lists unformatted files without failing.
+_GOFMT = (
+    '! "$(go env GOROOT)/bin/gofmt" -l . | grep -vE "(^|/)(vendor|testdata|node_modules|[.][^/]*)/" '
+    "| sed 's/$/: not formatted by gofmt/' | grep ."
+)
 
 
 async def detect(folder: Source, machine: Machine) -> Install | None:
@@ -57,12 +65,22 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
         setup=" && ".join(["go version"] * (fetches_go and not downloads) + steps),
         relock=_relock(modules) if downloads else "",
         checks=(Check(name="go", run=f"go test -v -count=1 {packages}"),),
+        linters=await _linters(folder, packages),
         inputs=("**/go.mod", "**/go.sum", "/go.work", "/go.work.sum"),
         env={"GOTOOLCHAIN": "local"} if choice.notes and not fetches_go else {},
         path=choice.path,
         notes=choice.notes,
         problem=await missing(machine, "go"),
     )
+
+
+async def _linters(folder: Source, packages: str) -> tuple[Check, ...]:
+    text = await mentions(folder, *_GOLANGCI)
+    signs = {
+        r"\b(?i:go)\W{0,2}vet\b": Check(name="go-vet", run=f"go vet {packages}", lint=True),
+        r"\b(?i:go)\W{0,2}(?:fmt|fumpt|imports)\b": Check(name="gofmt", run=_GOFMT, lint=True),
+    }
+    return tuple(check for sign, check in signs.items() if re.search(sign, text))
 
 
 def _members(directives: list[tuple[str, str]]) -> list[str]:

@@ -28,6 +28,9 @@ class Install:
     prefetch: str = ""
     """Puts into $CACHE_DIR what running `setup` again with no network would still download."""
     checks: tuple[Check, ...] = ()
+    """Those that run tests."""
+    linters: tuple[Check, ...] = ()
+    """Read-only. Only those that the repository uses, and that `setup` or the toolchain brings anyway."""
     inputs: tuple[str, ...] = ()
     """.gitignore patterns, each starting with / or **/, of the files on which `setup` depends."""
     env: Mapping[str, str] = field(default_factory=dict)

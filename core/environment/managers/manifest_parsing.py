@@ -12,6 +12,7 @@ from core.environment.source import Source
 
 LONGEST_LINE = 2000
 MOST_MANIFESTS = 200
+LARGEST_SETTINGS = 200_000
 T = TypeVar("T")
 
 
@@ -24,6 +25,27 @@ async def parsed(folder: Source, path: str, parse: Callable[[str], T], empty: T)
     except (ValueError, SyntaxError) as error:
         reason = " ".join(str(error).split())[:200]
     return empty, f"{path} can't be read: {reason}. Correct that file."
+
+
+def parse_yaml(text: str) -> dict[str, Any]:
+    """Raises ValueError. Every value is text, a list or a table."""
+    import yaml
+
+    try:
+        events = list(yaml.parse(text[:LARGEST_SETTINGS], yaml.BaseLoader))
+        # An alias of a table can stand for more than memory holds, once it is written out.
+        tables = {event.anchor for event in events if isinstance(event, yaml.CollectionStartEvent)}
+        aliases = [event.anchor for event in events if isinstance(event, yaml.AliasEvent)]
+        sizes = {event.anchor: len(event.value) for event in events if isinstance(event, yaml.ScalarEvent)}
+        written_out = len(text) + sum(sizes.get(alias, 0) for alias in aliases)
+        if written_out > LARGEST_SETTINGS or tables.intersection(aliases):
+            raise ValueError("it is too large, or has aliases of tables")
+        settings = yaml.load(text, yaml.BaseLoader) or {}
+    except (yaml.YAMLError, RecursionError):
+        raise ValueError("it isn't YAML") from None
+    if not isinstance(settings, dict):
+        raise ValueError("it holds no table")
+    return settings
 
 
 def named(folder: Source, *names: str) -> list[str]:

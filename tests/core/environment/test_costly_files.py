@@ -6,7 +6,8 @@ import pytest
 
 from core.environment.inference import infer
 from core.environment.managers.javascript.package import MOST_FOLLOWED_SCRIPTS, Package
-from core.environment.managers.javascript.workspaces import member_patterns, parse_yaml
+from core.environment.managers.javascript.workspaces import member_patterns
+from core.environment.managers.manifest_parsing import parse_yaml
 from core.environment.managers.python.documents import sections
 from core.environment.managers.python.manifests import groups_of, setup_py_options
 from tests.core.environment.test_python_inference import PYTEST, UNITTEST, Pythons, found, source

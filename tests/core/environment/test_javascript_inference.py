@@ -120,7 +120,10 @@ async def test_a_pinned_node_is_used_or_named(package, files, used, note):
 @pytest.mark.parametrize(
     ("scripts", "name", "start", "has_report"),
     [
-        ({"test": "jest"}, "npm", "npm test", False),
+        ({"test": "jest"}, "npm", "npm test -- --verbose", False),
+        ({"test": "jest --verbose -b"}, "npm", "npm test -- --bail=0", False),
+        ({"test": "mocha --bail"}, "npm", "npm test -- --no-bail", False),
+        ({"test": "vitest run --bail=1"}, "vitest", "npm test -- --reporter=default", True),
         ({"test": "jest --watch"}, "npm", "npm test -- --watch=false", False),
         ({"test": "vitest run"}, "vitest", "npm test -- --reporter=default", True),
         ({"test": "eslint . && vitest watch"}, "vitest", "npm test -- --run", True),
@@ -145,9 +148,13 @@ async def test_the_check_runs_the_projects_test_script(scripts, name, start, has
     ("test", "run", "note"),
     [
         ("tsc && npm run e2e", "npm test", "The tests need a browser"),
-        ("tsc && jest && npm run e2e", "tsc && jest", "leaves out `npm run e2e`"),
+        ("tsc && jest && npm run e2e", "tsc && jest --verbose", "leaves out `npm run e2e`"),
         ("tape a.js && npx npm@'>= 10' audit", "tape a.js", "leaves out `npx npm@"),
-        ("npm install --prefix test/cjs && mocha", "mocha", "leaves out `npm install --prefix test/cjs`"),
+        (
+            "npm install --prefix test/cjs && mocha",
+            "mocha --reporter tap",
+            "leaves out `npm install --prefix test/cjs`",
+        ),
     ],
 )
 async def test_steps_that_need_a_browser_or_the_network_are_named(test, run, note):
@@ -156,21 +163,11 @@ async def test_steps_that_need_a_browser_or_the_network_are_named(test, run, not
     assert install.checks[0].run == run and note in install.notes[0]
 
 
-@pytest.mark.parametrize(
-    ("scripts", "expected"),
-    [
-        ({"test": "xo && tsc && ava 'a b'"}, "tsc && ava 'a b' && xo"),
-        (
-            {"test": "run-s -n lint unit", "lint": "tsc --noEmit", "unit": "ava"},
-            "npm run unit && npm run lint",
-        ),
-        ({"test": "tape a.js", "pretest": "eslint ."}, "tape a.js && npm run pretest"),
-        ({"test": "xo || true && ava"}, "npm test"),
-    ],
-)
-async def test_without_a_lock_file_a_failing_linter_cannot_keep_the_tests_from_running(scripts, expected):
-    assert (await found({"scripts": scripts})).checks[0].run == expected
-    assert (await found({"scripts": scripts}, {"package-lock.json": ""})).checks[0].run == "npm test"
+async def test_without_a_lock_file_a_step_that_stays_in_the_script_cannot_keep_the_tests_from_running():
+    package = {"scripts": {"test": "jshint . && tsc && ava 'a b'"}}
+
+    assert (await found(package)).checks[0].run == "tsc && ava 'a b' && jshint ."
+    assert (await found(package, {"package-lock.json": ""})).checks[0].run == "npm test"
 
 
 @pytest.mark.parametrize(

@@ -197,7 +197,7 @@ async def test_the_test_runner_is_recognised(files, name, cwd, command):
         (
             {"pyproject.toml": "[tool.ruff]", "requirements-dev.txt": "ruff"}
             | {"api/requirements.txt": "flask", "api/test_a.py": ""},
-            [("api-pytest", "api")],
+            [("api-pytest", "api"), ("ruff", ".")],
         ),
         (
             {"pyproject.toml": "[tool.uv.workspace]\nmembers = ['libs/*']\nexclude = ['libs/old']"}

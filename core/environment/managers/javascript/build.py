@@ -55,7 +55,7 @@ def _runs(package: Package, script: str, other: str) -> bool:
 
 async def _loaded_when_built(project: Project, suite: Suite) -> set[str]:
     """The folders of the packages whose built files the tests load."""
-    if not suite.checks or _builds_first(project.top):
+    if not suite.checks or builds_first(project.top):
         return set()
     folder, needed = project.folder, set()
     by_name = {package.name: package for package in project.packages}
@@ -103,7 +103,7 @@ async def _loaded_when_built(project: Project, suite: Suite) -> set[str]:
     return needed
 
 
-def _builds_first(package: Package) -> bool:
+def builds_first(package: Package) -> bool:
     script, build = test_script(package), _build_script(package)
     if not script:
         return False

@@ -7,8 +7,9 @@ from shlex import quote
 
 from core.environment.machine import Machine
 from core.environment.managers.javascript import lifecycle
-from core.environment.managers.javascript.build import infer_build
+from core.environment.managers.javascript.build import builds_first, infer_build
 from core.environment.managers.javascript.bun import BUN
+from core.environment.managers.javascript.linters import TYPE_CHECKERS, find_linters
 from core.environment.managers.javascript.npm import NPM
 from core.environment.managers.javascript.package import Package, read_package_json
 from core.environment.managers.javascript.pnpm import PNPM
@@ -83,7 +84,10 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     project = Project(folder, top, await read_members(folder, patterns), node, lock_file)
     steps, called = await manager.steps(project), _managers_in_scripts(project)
     needs_own = steps.runs_scripts or manager.name in called or project.force
-    suite = infer_suite(project, manager.name if needs_own else "npm")
+    is_berry = manager is YARN and steps.runs_scripts
+    # Types may come from what the test script builds, which a check beside it would find half made.
+    entangled = TYPE_CHECKERS if builds_first(top) else ()
+    suite = await infer_suite(project, manager.name if needs_own else "npm", entangled, is_berry=is_berry)
     if not (node.toolchain or machine.is_image or (manager is BUN and await machine.usual("bun"))):
         problem = "This machine has no Node. Install Node with npm, or set `image`."
     others = [
@@ -100,6 +104,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
         relock=_script(*first, steps.relock) if lock_file and is_needed else "",
         build=await infer_build(project, suite),
         checks=suite.checks,
+        linters=await find_linters(project, suite.lints, entangled, is_berry=is_berry),
         inputs=(
             *("/package.json", "/.npmrc", *(f"/{name}" for name in manager.lock_files), *steps.inputs),
             *(pattern for pattern in patterns if not pattern.startswith("!")),

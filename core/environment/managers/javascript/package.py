@@ -86,7 +86,7 @@ class Package:
         names = [f"pre{script}", script, f"post{script}"] if with_pre_and_post else [script]
         for name in names:
             for words in split_commands(scripts.get(name, "")):
-                others = (each for each in _called_scripts(words, scripts) if each != name)
+                others = (each for each in called_scripts(words, scripts) if each != name)
                 called = list(islice(others, MOST_FOLLOWED_SCRIPTS))
                 found += [] if called else [words]
                 around = (f"{when}{each}" for each in called for when in ("pre", "", "post"))
@@ -115,12 +115,12 @@ def split_commands(script: str) -> list[list[str]]:
     return [words for words in commands if words]
 
 
-def _called_scripts(words: list[str], scripts: Mapping[str, str]) -> Iterator[str]:
+def called_scripts(words: list[str], scripts: Mapping[str, str]) -> Iterator[str]:
     program, *rest = words
     names = [word for word in rest if not word.startswith("-")]
     if program in _SCRIPT_RUNNERS:
         patterns = [re.sub(r"^(?:npm|pnpm|yarn|bun)(?::| (?:run )?)", "", name) for name in names]
-        yield from (name for name in scripts if any(fnmatchcase(name, each) for each in patterns))
+        yield from (name for each in patterns for name in scripts if fnmatchcase(name, each))
     elif program == "node" and "--run" in rest:
         yield from (name for name in names[:1] if name in scripts)
     elif program in MANAGERS and not any(

@@ -12,8 +12,9 @@ from core.environment.managers.javascript.project import (
     read_lines,
 )
 from core.environment.managers.javascript.versions import satisfies
-from core.environment.managers.javascript.workspaces import PNPM_WORKSPACE, parse_yaml
+from core.environment.managers.javascript.workspaces import PNPM_WORKSPACE
 from core.environment.managers.manager import Declared
+from core.environment.managers.manifest_parsing import parse_yaml
 
 _RUNS_ON = {6: "<20", 7: ">=14.6", 8: ">=16.14", 9: ">=18.12", 10: ">=18.12", 11: ">=22.13", 12: ">=18"}
 # The releases that read each format of the lock file, the likeliest first.

@@ -5,40 +5,18 @@ import posixpath
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
 
 from pathspec import GitIgnoreSpec
 
 from core.environment.managers.javascript.package import Package
+from core.environment.managers.manifest_parsing import parse_yaml
 from core.environment.source import Source
 
 PNPM_WORKSPACE = "pnpm-workspace.yaml"
 MOST_MEMBERS = 300
 MOST_PATTERNS = 300
 MOST_OPEN_ENDS = 3
-LARGEST_SETTINGS = 200_000
 _PATTERN = re.compile(r"!?[\w@*.][\w@*. /+-]{0,200}")
-
-
-def parse_yaml(text: str) -> dict[str, Any]:
-    """Raises ValueError. Every value is text, a list or a table."""
-    import yaml
-
-    try:
-        events = list(yaml.parse(text[:LARGEST_SETTINGS], yaml.BaseLoader))
-        # An alias of a table can stand for more than memory holds, once it is written out.
-        tables = {event.anchor for event in events if isinstance(event, yaml.CollectionStartEvent)}
-        aliases = [event.anchor for event in events if isinstance(event, yaml.AliasEvent)]
-        sizes = {event.anchor: len(event.value) for event in events if isinstance(event, yaml.ScalarEvent)}
-        written_out = len(text) + sum(sizes.get(alias, 0) for alias in aliases)
-        if written_out > LARGEST_SETTINGS or tables.intersection(aliases):
-            raise ValueError("it is too large, or has aliases of tables")
-        settings = yaml.load(text, yaml.BaseLoader) or {}
-    except (yaml.YAMLError, RecursionError):
-        raise ValueError("it isn't YAML") from None
-    if not isinstance(settings, dict):
-        raise ValueError("it holds no table")
-    return settings
 
 
 async def member_patterns(folder: Source, package: Package) -> list[str]:

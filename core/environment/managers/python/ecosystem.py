@@ -12,6 +12,7 @@ from core.environment.managers.python.automation import Automation, read_automat
 from core.environment.managers.python.documents import BrokenFile
 from core.environment.managers.python.failures import FAILURES
 from core.environment.managers.python.interpreter import Interpreter, choose_interpreter
+from core.environment.managers.python.linters import find_linters
 from core.environment.managers.python.project import MANIFESTS, Project, read_project
 from core.environment.managers.python.requirements import read_requirements
 from core.environment.managers.python.steps import PIP, Manager, Steps, pip_install, provide, script
@@ -60,6 +61,7 @@ async def _install(project: Project, machine: Machine) -> Install | None:
         else next((each for each in steps.inputs if checks and each == "requirements.txt"), None),
         prefetch=native.prefetch([project, *steps.members.values()]),
         checks=checks,
+        linters=await find_linters(project, steps.packages, _python(project.folder, manager)),
         inputs=_patterns([*project.inputs, *steps.inputs, manager.lock_file]) if has_manifest else (),
         path=python.path,
         notes=(python.note,) if python.note else (),

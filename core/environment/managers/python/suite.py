@@ -113,6 +113,9 @@ async def find_suite(
         needs.append("pytest-django")
     if "pytest-django" in {*declared, *needs}:
         needs.append("django")
+    if re.search(r"""[\s"'=](?:-[a-z]{0,4}x[a-z]{0,4}|--exitfirst|--maxfail)\b""", settings):
+        # One old failure would hide every test after it.
+        options.append("--maxfail=0")
     options += ["--continue-on-collection-errors", f"--junitxml={REPORT}"]
     run = f"{python} -m pytest {join(options)}"
     return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)), build)
