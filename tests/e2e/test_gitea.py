@@ -33,7 +33,7 @@ async def world(tmp_path_factory):
             "forge": {"kind": "gitea", "token_env": "FORGE_TOKEN"},
             "commits": {"email": "smith@example.com", "ssh_key": str(folder / "key")},
             "mounts": [str(folder)],
-            "checks": [{"name": "rate", "run": "grep -v 70 rates.py"}],
+            "checks": [{"name": "rate", "run": "grep -e 80 -e 100 rates.py"}],
             "rework_rounds": 0,
         }
         shop = world.service.config["projects"]["shop"]

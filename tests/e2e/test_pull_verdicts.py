@@ -1,6 +1,9 @@
 """A pull request follows its verdict, on the stand-ins for GitHub and GitLab."""
 
 import asyncio
+import os
+import sys
+from pathlib import Path
 
 import pytest
 import pytest_asyncio
@@ -33,6 +36,7 @@ async def world(tmp_path_factory):
             "barred": dict(usual),
         }
         world.service.variables |= {"HUB": hub.token, "LAB": lab.token}
+        world.service.variables["PATH"] = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
         world.hub, world.lab = hub, lab
         for forge in (hub, lab):
             forge.lags = True
@@ -183,3 +187,23 @@ async def test_plan_mode_and_a_denying_rule_leave_the_pull_request_alone(world):
     await world.crash()
     assert await check(world, root) == "passed"
     assert world.count(root, "denies it") == 1 and (pull["draft"], pull["body"]) == (True, body)
+
+
+async def test_accepting_changed_tests_in_the_thread_makes_their_draft_ready(world):
+    lab, slack = world.lab, world.slack
+    run = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 pytest -q --junitxml=report.xml"
+    files = {
+        ".threadsmith/checks.toml": f'[[checks]]\nname = "tests"\nrun = "{run}"\njunit = "report.xml"\n',
+        "test_rates.py": "import rates\n\n\ndef test_free():\n    assert rates.FREE_FROM == 100\n",
+    }
+    push_by_hand(lab, "main", files)
+    both = call("bash", command="sed -i s/100/80/ rates.py test_rates.py")
+    root = await world.ask(both, PUSH, "Lowered.", options="project=lab")
+    result = await slack.wait_for(root, button="Accept test changes", timeout=60)
+    pull = lab.pulls[-1]
+    assert pull["draft"] and "**Tests changed**" in pull["body"] and "Checks passed" not in pull["body"]
+    assert "-    assert rates.FREE_FROM == 100\n+    assert rates.FREE_FROM == 80" in pull["body"]
+
+    await slack.click(result, "Accept test changes")
+    await slack.wait_for(root, READY, timeout=60)
+    assert not pull["draft"] and "**Checks passed**" in pull["body"] and "Alice accepted" in pull["body"]
