@@ -17,7 +17,7 @@ from core.checks.wording import figures
 from core.checks.wording import shown as shown_by
 from core.sessions.changed_tests import CHOICE, side_by_side
 from core.sessions.pass_words import unconfirmed
-from core.sessions.verdicts import Report, Verdict
+from core.sessions.verdicts import ChangedTest, Report, Verdict
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -58,7 +58,7 @@ def _environment() -> "Environment":
         reveal=reveal,
         size=size_in_words,
         shown=shown_by,
-        side_by_side=side_by_side,
+        side_by_side=_side_by_side,
         spent=wording.spent,
         under=_under,
     )
@@ -70,6 +70,11 @@ def _environment() -> "Environment":
 
 def _masked(value: object) -> object:
     return mask(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _side_by_side(test: ChangedTest) -> list[str]:
+    """Masked whole, because a key spans lines."""
+    return [mask(side) for side in side_by_side(test)]
 
 
 def _under(html: Markup, report: Report | None) -> Markup:

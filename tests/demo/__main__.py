@@ -39,7 +39,7 @@ async def run(auto, scripted):
         elif not await autoplay.play(stage, sandbox.confined and shutil.which("bwrap")):
             sys.exit(
                 "\nThe demo failed: the sample's tests should fail before the request and pass after it, "
-                "and the published link should open."
+                "the published link should open, and accepting the changed tests should give a pass."
             )
 
 

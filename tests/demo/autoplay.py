@@ -9,16 +9,17 @@ import aiohttp
 
 from bot.slack.views.blocks import Press
 from tests.demo.stage import SAMPLE
-from tests.demo.story import REQUEST
+from tests.demo.story import REQUEST, SEQUEL
 
 PATIENCE_SECONDS = 300
 PUBLISH_BY_HAND = "!publish shop/shipping.py"
+ACCEPT = "Accept test changes"
 DECISIONS = {Press.APPROVE, Press.ANSWER, Press.CONTINUE}
 UNDER_WAY = {"eyes", "raised_hand"}
 
 
 async def play(stage, bwrap):
-    """Whether the sample's tests failed before the request and pass after it, and a link opens."""
+    """Whether the sample's tests failed before the request and pass after it, and the rest goes as told."""
     print(stage.slack.banner)
     if await _tests_pass(stage.repository, bwrap, "before"):
         return False
@@ -29,7 +30,39 @@ async def play(stage, bwrap):
     checkouts = list(stage.service.data.glob("sessions/*/checkout"))
     if not (checkouts and await _tests_pass(checkouts[0], bwrap, "in the thread's checkout")):
         return False
-    return await _link_opens(stage.slack, root)
+    if not await _link_opens(stage.slack, root):
+        return False
+    return not stage.is_scripted or await _accept_new_fee(stage.slack, root)
+
+
+async def _accept_new_fee(slack, root):
+    await slack.say(SEQUEL, thread=root)
+    print(f"\nAlice: {SEQUEL}")
+    changed = await _next_result(slack, root)
+    _show(slack, changed)
+    if ACCEPT not in changed.buttons:
+        return False
+    await slack.click(changed, ACCEPT, user="UBOB")
+    print(f"\nBob presses {ACCEPT}.")
+    _show(slack, verdict := await _next_result(slack, root, after=changed))
+    return verdict.text.startswith("Checks passed")
+
+
+async def _next_result(slack, root, after=None):
+    """Without a sandbox, each round of checks has a card first."""
+    thread = slack.thread(root)
+    seen = thread[: thread.index(after) + 1] if after else thread
+
+    def news():
+        unseen = (each for each in slack.replies(root) if each not in seen)
+        return next((each for each in unseen if _asks(each) or "For <@" in each.content), None)
+
+    while True:
+        await slack.until(news, PATIENCE_SECONDS)
+        if not _asks(message := news()):
+            return message
+        seen.append(message)
+        await slack.click(message, "Approve", user="UBOB")
 
 
 async def _link_opens(slack, root):

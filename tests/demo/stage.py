@@ -27,6 +27,7 @@ class Stage:
     model: ScriptedModel
     service: Service
     repository: Path
+    is_scripted: bool
 
 
 def provider_with_key():
@@ -46,7 +47,7 @@ async def open_stage(provider=None):
             service = _service(folder / "service", repository, slack, model, provider)
             try:
                 await service.start()
-                yield Stage(slack, model, service, repository)
+                yield Stage(slack, model, service, repository, is_scripted=not provider)
             finally:
                 await service.stop()
 

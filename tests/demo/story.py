@@ -1,4 +1,4 @@
-"""The scripted model's one story: a hasty fix, which the checks send back, and then the right one."""
+"""The scripted model's one story: a hasty fix, the right one, and then a new fee that changes tests."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from tests.standins.model import call, calls
 from tests.standins.model.steps import Call
 
 REQUEST = "members should get free shipping from 80"
+SEQUEL = "raise the fee to 5.90"
 RESUME = "try again"
 CLAIM = "Done: members now get free shipping from €80."
 TASKS = ("Find the shipping rules", "See which tests fail", "Make shipping free from 80")
@@ -58,8 +59,16 @@ SCENES = (
 )
 
 
+NEW_FEE = tuple(
+    call("edit", path=path, old='"4.90"', new='"5.90"', all=True)
+    for path in (RULES, "tests/test_shipping.py")
+)
+
+
 def respond(request):
     said, played, last = _said(request), _played(request.messages), request.messages[-1]
+    if MEND in played and said[-1] == _words(SEQUEL):
+        return _sequel(request.messages)
     if REQUEST not in said or said[-1] not in (REQUEST, RESUME):
         return _off_script(played, has_begun=REQUEST in said)
     if len(played) == len(SCENES):
@@ -74,7 +83,23 @@ def respond(request):
 def _said(request):
     """What people wrote, without their names, quotations, the service's notes or punctuation."""
     written = (re.search(r"(?ms)^\w+: (.*?)(?=^\[Threadsmith|\Z)", text) for text in request.user_texts)
-    return [" ".join(re.findall(r"\w+", each[1].lower())) for each in written if each]
+    return [_words(each[1]) for each in written if each]
+
+
+def _words(text):
+    return " ".join(re.findall(r"\w+", text.lower()))
+
+
+def _sequel(messages):
+    """The service tells the agent of the changed tests once, and it stands by them."""
+    asked_at = max(
+        at for at, each in enumerate(messages) if each.role == "user" and _words(SEQUEL) in _words(each.text)
+    )
+    if not (results := [each.text for each in messages[asked_at:] if each.role == "tool"]):
+        return calls(*NEW_FEE)
+    if missed := [text for text in results if not text.startswith("Edited ")]:
+        return f"I couldn't raise the fee:\n```\n{missed[0][-600:]}\n```"
+    return "The fee is now €5.90. Two tests expected €4.90, so I changed them to expect the new fee."
 
 
 def _played(messages):
@@ -103,7 +128,8 @@ def _answer(played, was_sent_back):
     caught = " I called it done, and the checks sent it back." if was_sent_back else ""
     return (
         "Members now get free shipping from €80. For everyone else it still starts at €100.\n\n"
-        f"My first fix made it €80 for everyone.{caught}\n\nThe new fees: {played[SHARE][0]}"
+        f"My first fix made it €80 for everyone.{caught}\n\nThe new fees: {played[SHARE][0]}\n\n"
+        f"To see a change that needs other tests, reply `{SEQUEL}`."
     )
 
 

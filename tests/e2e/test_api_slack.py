@@ -218,6 +218,7 @@ def requests_for(document, things):
         "verify_session": {},
         "decide": {"decision": "approve"},
         "answer": {"text": "Yes"},
+        "accept_changed_tests": {"id": "any"},
     }
     for template, operations in document["paths"].items():
         for method, operation in operations.items():
@@ -241,7 +242,9 @@ async def test_every_route_keeps_out_strangers_other_projects_and_non_members(wo
         for client in (nobody, Client(world, "unknown")):
             assert (await client.send(method, path, body)).problem[0] == 401, name
         # The same requests find something when the token may see it.
-        if method == "get":
+        if path.endswith("/acceptance"):
+            assert "nothing to accept" in (await ci.send(method, path, body)).problem[1], name
+        elif method == "get":
             answer = await ci.send(method, path)
             assert answer.status == 200, name
             assert not name.startswith("list_") or public[path.split("/")[2]] in ids_in(answer), name
@@ -251,7 +254,8 @@ async def test_every_route_keeps_out_strangers_other_projects_and_non_members(wo
             if name.startswith("list_"):
                 assert things[path.split("/")[2]] not in ids_in(await client.send(method, path)), name
             elif not name.startswith("create_"):
-                assert (await client.send(method, path, body)).problem[0] == 404, name
+                status, detail = (await client.send(method, path, body)).problem
+                assert status == 404 and "nothing to accept" not in detail, name
             elif client.name == "stranger":
                 assert (await client.send(method, path, body)).problem[0] == 403, name
 

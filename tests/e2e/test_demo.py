@@ -58,6 +58,7 @@ async def test_auto_plays_the_story_through_a_crash_and_leaves_nothing_behind(tm
 
     marks = ["before: FAILED (failures=2)", "[Approve]", "kill -9", "Bob presses", FAILED_ROUND]
     marks += ["Checks passed", "after 1 rework", ANSWER, "checkout: OK", "HTTP 200"]
+    marks += ["Tests changed", "[Accept test changes]", "Bob presses Accept", "Bob accepted"]
     assert code == 0
     assert sorted(marks, key=output.index) == marks
     assert list((tmp_path / "tmp").iterdir()) == []
@@ -135,6 +136,7 @@ async def test_two_clicks_lead_through_a_failed_round_to_a_pass_and_an_undo_is_n
     result = await slack.wait_for(root, ANSWER)
     assert result.text.startswith("Checks passed after 1 rework")
     assert FAILED_ROUND in result.content
+    assert "Failed before, and now pass" in result.content.splitlines()[1]
     assert not any(story.CLAIM in each.content for each in slack.replies(root))
     link = result.content.partition("The new fees: ")[2].split()[0]
     async with aiohttp.ClientSession() as http, http.get(link) as page:

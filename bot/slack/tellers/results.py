@@ -50,5 +50,8 @@ def _buttons(view: View, entry: Entry, event: events.RunEnded) -> list[Block]:
         return []
     # The tree ties each button to the files that this result describes.
     value = f"{entry.run_id} {view.tree}"
-    push = [blocks.button("Open pull request", Press.PULL_REQUEST, value, "primary")]
+    # Under Tests changed, the decision comes first.
+    push = [
+        blocks.button("Open pull request", Press.PULL_REQUEST, value, None if event.acceptors else "primary")
+    ]
     return [*(push if view.tree != view.pushed_tree else []), blocks.button("Undo", Press.UNDO, value)]

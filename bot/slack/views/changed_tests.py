@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.text.markdown import Page
@@ -15,6 +16,7 @@ MOST_COMPARED = 5
 MOST_NAMED = 20
 MOST_FILES = 15
 COLUMN_LENGTH = 500
+LEAD_IN = 100
 # Slack takes 2,000 characters in a field, and escaping makes a text up to five times as long.
 ESCAPED_LENGTH = 1900
 THE_REST = "Not all of it fits here. Read the Report, or type !diff, before you accept."
@@ -35,7 +37,8 @@ def page(review: Review, run_id: str) -> Page:
             is_cut = True
             continue
         old, new = whole = tuple(reveal(mask(side)) for side in side_by_side(test))
-        compared.append((_fitted(old), _fitted(new)))
+        skipped = _before_difference(old, new)
+        compared.append((_fitted(old, skipped), _fitted(new, skipped)))
         is_cut |= compared[-1] != whole
         old, new = compared[-1]
         shown += [blocks.lines(rows), blocks.columns(_column("Before", old), _column("Now", new))]
@@ -64,7 +67,16 @@ def _name(test: ChangedTest) -> list[Block]:
     ]
 
 
-def _fitted(lines: str) -> str:
+def _before_difference(old: str, new: str) -> int:
+    """How much to leave out at the start, or a cut could leave two columns that read the same."""
+    shared = next((at for at, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
+    if max(length(old), length(new)) <= COLUMN_LENGTH or shared < 2 * LEAD_IN:
+        return 0
+    return max(old.rfind("\n", 0, shared) + 1, shared - LEAD_IN)
+
+
+def _fitted(lines: str, skipped: int) -> str:
+    lines = f"…\n{lines[skipped:]}" if skipped else lines
     shown = clip(lines, COLUMN_LENGTH)
     return shown if length(_inert(shown)) <= ESCAPED_LENGTH else clip(lines, ESCAPED_LENGTH // 5)
 

@@ -116,6 +116,16 @@ def test_an_acceptance_takes_the_button_and_leaves_what_it_covered():
     assert "Bob accepted these" in accepted.content and "intended" not in accepted.content
 
 
+def test_a_long_test_is_cut_around_what_differs():
+    setup = "x = 1\n" * 200
+    (message,) = map(
+        posted, contents(changed(FEE.model_copy(update={"old": f"{setup}a == 5", "new": f"{setup}a == 6"})))
+    )
+
+    assert columns(message) == [["*Before*\n```\n…\na == 5\n```", "*Now*\n```\n…\na == 6\n```"]]
+    assert changed_tests.THE_REST in message.content
+
+
 def test_where_a_rule_denies_it_there_is_no_button():
     (message,) = map(posted, contents(changed(FEE), acceptors=Acceptors(denied="a rule denies it")))
 
