@@ -222,13 +222,13 @@ def test_nor_can_a_test_or_a_checks_name_say_that_checks_passed():
 
 
 def test_the_report_page_has_the_headline_the_columns_and_findings():
-    finding = Failure(test="F401", place="a.py:1", is_new=False)
+    finding = Failure(test="F401", place="a.py:1")
     lint = CheckResult(name="ruff", verdict=Verdict.FAILED, is_lint=True, failures=(finding,))
     page = page_of(changed(FEE.model_copy(update={"new": "    <script>"}), checks=(lint,)))
 
     assert '<h1 class="unverified">Tests changed</h1>' in page
     assert "<pre>assert fee() == 5</pre><pre>&lt;script&gt;</pre>" in page
-    assert "the base commit has it too" in page and "fails on the base" not in page
+    assert "F401</b> a.py:1" in page
 
 
 def test_a_report_from_before_causes_and_evidence_still_shows():
