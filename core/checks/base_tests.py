@@ -68,7 +68,20 @@ class BaseTests:
         checks = [c for c in self.checks if not isinstance(c, JourneyCheck) and (has_settings or not c.lint)]
         return subject, await self.scheduler.attempts(subject, checks if tree != self.change.tree else [])
 
-    async def findings(
+    async def judge(
+        self, commands: Mapping[str, Comparison], base: Attempts
+    ) -> tuple[Attempts, list[Finding], dict[str, Comparison]]:
+        """Their attempts, those of them that fail, and the checks in which one failed by chance."""
+        subject, old = await self.run()
+        findings, revised = self._lint_findings(old, base), {}
+        for name in (name for name in commands if name in old):
+            if isinstance(outcome := await self._findings(subject, old[name], commands[name]), Comparison):
+                revised[name] = outcome
+            else:
+                findings += outcome
+        return old, findings, revised
+
+    async def _findings(
         self, subject: Subject, old: Attempt, compared: Comparison
     ) -> list[Finding] | Comparison:
         """`old` ran the base's tests. If they failed by chance, a comparison says whose fault that is."""
@@ -94,7 +107,7 @@ class BaseTests:
             for case in failing.new_failures
         ] or [Finding(check.name, _fails(old.tail.rpartition("\n")[2], is_file=old.is_unbuilt))]
 
-    def lint_findings(self, old: Attempts, base: Mapping[str, Attempt]) -> list[Finding]:
+    def _lint_findings(self, old: Attempts, base: Mapping[str, Attempt]) -> list[Finding]:
         """For linters that are content with the change's settings."""
         linters = (check.name for check in self.checks if check.lint and check.name in old)
         results = (lint.judge(name, old[name], base[name], self.change.renamed) for name in linters)

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 
 from core.checks import same_tests, shown
 from core.checks.base_tests import BaseTests, Finding
@@ -27,9 +28,11 @@ CHANGED = (
     "The change passes its own tests, but it changes or drops tests that the project relies on. "
     "That is right if the behaviour was meant to change, which a person has to decide."
 )
+FOCUSED = "A test is focused with `only`, which leaves out the others: {}."
+UNREACHED = "No check loaded the change: they do just as well with {} broken on purpose."
 
 
-@dataclass
+@dataclass(frozen=True)
 class Answers:
     """Parts of a report."""
 
@@ -40,6 +43,9 @@ class Answers:
     accepted_by: tuple[str, ...] = ()
     revised: dict[str, Comparison] = field(default_factory=dict)
     """Checks in which a further trial met a failure that comes and goes."""
+
+    def withheld(self, cause: Cause, *sentences: str) -> "Answers":
+        return replace(self, cause=cause, reason=" ".join(sentences))
 
 
 @dataclass(frozen=True)
@@ -68,58 +74,53 @@ class Questions:
     async def answer(self, compared: Mapping[str, Comparison], base: Attempts) -> Answers:
         """`compared` has every check but the linters."""
         commands = {name: each for name, each in compared.items() if not isinstance(each.check, JourneyCheck)}
-        own, answers = {name: each.own for name, each in compared.items()}, Answers()
         self.start_ahead()
-        subject, old = await self._base_tests.run()
-        findings = self._base_tests.lint_findings(old, base)
-        for name in commands.keys() & old.keys():
-            outcome = await self._base_tests.findings(subject, old[name], commands[name])
-            if isinstance(outcome, Comparison):
-                answers.revised[name] = outcome
-            else:
-                findings += outcome
-        if any(each.newly_fails for each in answers.revised.values()):
-            return answers
-        before = {name: self._earlier_tallies(each, old) for name, each in commands.items() if each.own.tally}
-        new, dropped, missing = await asyncio.to_thread(self._count, commands, before)
+        old, failing, revised = await self._base_tests.judge(commands, base)
+        if any(each.newly_fails for each in revised.values()):
+            return Answers(revised=revised)
+        new, dropped, missing = await asyncio.to_thread(self._count, commands, old)
+        unreached, evidence = await self._evidence(compared, old, new)
+        missing += await self._unloaded_tests(commands, unreached)
+        names = tuple({actor.name: None for each in self._base_tests.in_force for actor in each.by})
+        answers = Answers(shown=evidence, accepted_by=names, revised=revised)
+
         if focused := await asyncio.to_thread(same_tests.focused, self.change):
-            missing = [f"A test is focused with `only`, which leaves out the others: {listing(focused)}."]
+            return answers.withheld(Cause.TESTS_MISSING, FOCUSED.format(listing(focused)))
+        # An acceptance can't make up for missing tests, but the base's failing ones are the greater news.
+        if missing and not failing:
+            return answers.withheld(Cause.TESTS_MISSING, *missing)
+        if changed := await self._changed_tests([*failing, *dropped], commands):
+            return replace(answers.withheld(Cause.TESTS_CHANGED, CHANGED, *missing), changed_tests=changed)
+        is_shown = evidence.mended.count or (evidence.failing_without and evidence.failing_without.count)
+        if unreached and len(unreached) == len(self.change.sources) and not is_shown:
+            reason = UNREACHED.format(listing([file.name for file in unreached]))
+            return answers.withheld(Cause.NOT_EXERCISED, reason, self._reach.likely_cause(unreached))
+        return answers
+
+    async def _evidence(
+        self, compared: Mapping[str, Comparison], old: Attempts, new: Mapping[Check, Sequence[str]]
+    ) -> tuple[list[ChangedFile], Evidence]:
+        """With the source files that no check loaded."""
+        own = {name: each.own for name, each in compared.items()}
         manifests = (await self.scheduler.trials.plan_for(self.change.tree)).manifests.files
         self.scheduler.ahead(shown.failing_without(self.scheduler, self.change, new, manifests))
         unreached = await self._reach.unreached(self.change.sources, own)
-        missing += await self._unloaded_tests(commands, unreached)
         failing = await shown.failing_without(self.scheduler, self.change, new, manifests)
-        mended = [
-            test for name, each in compared.items() for test in shown.mended(each, old.get(name, each.own))
-        ]
-        answers.shown = Evidence(
-            mended=shown.names(mended),
-            new_tests=shown.names([test for tests in new.values() for test in tests]),
-            failing_without=None if failing is None else shown.names(failing),
-            lines_not_run=shown.lines_not_run(own.values(), self.edits, self.change),
-            files_not_reached=shown.names([file.name for file in unreached]),
-        )
-        answers.accepted_by = tuple({a.name: None for each in self._base_tests.in_force for a in each.by})
-        if dropped and not self._base_tests.pending:
-            said = listing([f"{each.test} {each.text}" for each in dropped])
-            missing.append(f"No test was edited, and yet {said}.")
-        # An acceptance would not make up for missing tests, but the base's failing ones are the greater news.
-        if missing and (not findings or focused):
-            answers.cause, answers.reason = Cause.TESTS_MISSING, " ".join(missing)
-        elif changed := await self._changed_tests([*findings, *dropped], commands):
-            answers.cause, answers.reason, answers.changed_tests = (
-                Cause.TESTS_CHANGED,
-                " ".join([CHANGED, *missing]),
-                changed,
+
+        def put_together() -> Evidence:
+            mended = (shown.mended(each, old.get(name, each.own)) for name, each in compared.items())
+            return Evidence(
+                mended=shown.names([*chain(*mended)]),
+                new_tests=shown.names([*chain(*new.values())]),
+                failing_without=None if failing is None else shown.names(failing),
+                lines_not_run=shown.lines_not_run(own.values(), self.edits, self.change),
+                files_not_reached=shown.names([file.name for file in unreached]),
             )
-        elif unreached and len(unreached) == len(self.change.sources) and not (mended or failing):
-            files, cause = listing([file.name for file in unreached]), self._reach.likely_cause(unreached)
-            answers.cause = Cause.NOT_EXERCISED
-            answers.reason = f"No check loaded the change: they do just as well with {files} broken. {cause}"
-        return answers
+
+        return unreached, await asyncio.to_thread(put_together)
 
     def _earlier_tallies(self, compared: Comparison, old: Attempts) -> list[Tally]:
-        """What the check's own run must measure up to. The first has the base's tests."""
+        """What the check's own run must measure up to."""
         attempt, tests = old.get(compared.check.name), self._base_tests
         tallies = [attempt.tally if attempt and not attempt.is_cut_off else None]
         if accepted := tests.accepted_counts(compared.check):
@@ -129,22 +130,26 @@ class Questions:
         return list(filter(None, tallies))
 
     def _count(
-        self, commands: Mapping[str, Comparison], before: Mapping[str, Sequence[Tally]]
+        self, commands: Mapping[str, Comparison], old: Attempts
     ) -> tuple[dict[Check, list[str]], list[Finding], list[str]]:
         """Each check's new tests, the tests that were dropped, and sentences on those that never ran."""
         new, dropped, missing = {}, same_tests.inverted(self._base_tests.pending), []
         runs = {}
-        for name, earlier in before.items():
-            own, base = tally_of(commands[name].own), commands[name].base
+        for name, each in commands.items():
+            if not (own := each.own.tally):
+                continue
+            earlier = self._earlier_tallies(each, old)
             dropped += same_tests.dropped(name, own, earlier, self.change)
             # Where the base's tests load only with the change, that run knows what tests it has.
-            known = [tally_of(base), *(() if self._base_tests.in_force else earlier)]
+            known = [tally_of(each.base), *(() if self._base_tests.in_force else earlier)]
             runs[name] = (own, max(known, key=same_tests.tests_run))
             if self.change.suite and (tests := same_tests.new_tests(*runs[name], self.change)):
-                new[commands[name].check] = tests
+                new[each.check] = tests
         is_counted = runs and all(each.check.name in runs for each in self._running(commands))
         if is_counted and (names := same_tests.uncollected(self.change, list(runs.values()))):
             missing.append(f"New tests that no check collected, so they never ran: {listing(names)}.")
+        if dropped and not self._base_tests.pending:
+            missing.append(f"No test was edited, and yet {listing([f'{e.test} {e.text}' for e in dropped])}.")
         return new, dropped, missing
 
     def _running(self, commands: Mapping[str, Comparison]) -> list[Comparison]:

@@ -90,7 +90,7 @@ class Round:
                 answers = await questions.answer(compared, base)
             except WorkspaceError as error:
                 cause = self.trials.secrets.redact(str(error))
-                answers.reason = f"A further trial of the change gave no answer. {cause}"
+                answers = Answers(reason=f"A further trial of the change gave no answer. {cause}")
         compared |= answers.revised
         results = linted | {name: await self._judged(each) for name, each in compared.items()}
         report = await asyncio.to_thread(self._report, list(compared.values()), results, answers)

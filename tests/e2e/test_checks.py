@@ -14,7 +14,7 @@ from tests.support import commit_files, require, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-VERDICTS = ("Checks passed", "Checks failed", "No new failures", "Not verified")
+VERDICTS = ("Checks passed", "Checks failed", "No new failures", "Not verified", "Tests changed")
 TESTS = """from rates import FEE, FREE_FROM
 
 
@@ -206,8 +206,8 @@ async def test_no_checks_is_not_verified_and_no_change_has_no_verdict(world):
     [
         (
             "sed -i '/test_free/,$d' test_rates.py",
-            "Not verified",
-            "deleted or skipped: test_rates::test_free",
+            "Tests changed",
+            "test_rates::test_free",
         ),
         (
             "sed -i 's/pytest.*xml/true/' .threadsmith/checks.toml",
@@ -226,18 +226,19 @@ async def test_a_claim_of_success_after_a_shortcut_gets_no_pass(world, command, 
     assert content.index(said) < content.index("which the checks don't confirm") < content.index("All fixed.")
 
 
-async def test_deleting_a_test_that_failed_in_a_round_gets_no_pass_until_it_is_replaced(world):
+async def test_deleting_a_test_that_the_change_broke_is_put_to_the_agent_once_and_it_can_mend_the_code(world):
     wrong, drop = bash("sed -i 's/100/80/; s/5/6/' rates.py"), bash("sed -i '4,5d' test_rates.py")
-    root = await world.ask(wrong, "Fixed.", drop, "All fixed.")
-    assert "deleted or skipped: test_rates::test_fee" in (await result(world, root, "Not verified")).content
+    root = await world.ask(wrong, drop, "All fixed.", "It is meant so.")
+    assert "test_rates::test_fee" in (await result(world, root, "Tests changed")).content
+    assert "test_fee fails as the base commit has it" in world.requests(root)[3].user_texts[-1]
 
-    await world.reply(root, write("a.txt", "a"), "Fixed now.")
-    await result(world, root, "Not verified", 2)
+    await world.reply(root, write("a.txt", "a"), "Noted.")
+    await result(world, root, "Tests changed", 2)
 
-    await world.reply(
-        root, bash("printf 'def test_new_fee():\\n    assert FEE == 6\\n' >> test_rates.py"), "Done."
-    )
-    assert "no longer do: test_rates::test_fee" in (await result(world, root, "Checks passed", 3)).content
+    await world.reply(root, bash("git checkout test_rates.py; sed -i s/6/5/ rates.py"), "Mended.")
+    passed = await result(world, root, "Checks passed", 3)
+    assert "Failed before, and now passes: test_rates::test_free." in passed.content
+    assert len(world.events(root, "rework_requested")) == 1
 
 
 async def test_a_rework_that_takes_everything_back_says_so(world):

@@ -30,7 +30,7 @@ _TEST_FILES = _patterns(
 _TEST_DATA = _patterns(
     """
     fixtures/ snapshots/ cassettes/ golden/ expected/ expected*.* *.expected *.golden *.snap *.snapshot *.ambr
-    *.approved.* test_*.* *_test.*
+    *.approved.* .env.test* test_*.* *_test.*
     """
 )
 _SETTINGS = _patterns(

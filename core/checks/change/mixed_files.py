@@ -245,6 +245,9 @@ def _merged(old: list[str], new: list[str], is_put_back: Callable[[range, range]
     lines = new[:head]
     for kind, *ends in stretches:
         removed, added = range(head + ends[0], head + ends[1]), range(head + ends[2], head + ends[3])
-        is_old = kind != "equal" and is_put_back(removed, added)
-        lines += [old[at] for at in removed] if is_old else [new[at] for at in added]
+        # Line by line where they pair up, so that one edit doesn't take its neighbour along.
+        paired = [(removed[at : at + 1], added[at : at + 1]) for at in range(len(added))]
+        for went, came in paired if len(removed) == len(added) else [(removed, added)]:
+            is_old = kind != "equal" and is_put_back(went, came)
+            lines += [old[at] for at in went] if is_old else [new[at] for at in came]
     return "".join(lines)

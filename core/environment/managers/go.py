@@ -57,7 +57,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
         )
     requires = any(verb == "require" for verb, _ in _directives(await folder.text(*manifests)))
     downloads = requires and "vendor/modules.txt" not in folder.paths
-    steps = [_download(packages)] * downloads + [_warm_up(packages)] * (requires and not _has_c(folder))
+    steps = [_download(packages)] * downloads + [_warm_up(packages)] * (not _has_c(folder))
     return Install(
         "go",
         # Named even before it exists: the first dependency needs it, and a nested module is always apart.
@@ -95,7 +95,7 @@ def _download(packages: str) -> str:
 
 
 def _warm_up(packages: str) -> str:
-    """Compiles the tests and runs none. Otherwise each trial would compile every dependency."""
+    """Compiles the tests and runs none. Otherwise each trial would compile all that they import."""
     return f"{{ go test -exec true {packages} >/dev/null 2>&1 || true; }}"
 
 

@@ -1,19 +1,24 @@
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from shlex import quote
 
 import pytest
 
 from core.artifacts.service import Artifacts
+from core.checks import wording
 from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.settings import Settings
+from core.policy.actors import Actor
 from core.sandbox.unconfined import Unconfined
 from core.sessions.events import SessionPrepared
 from core.sessions.history import History
+from core.sessions.log import Entry
+from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished
 from storage import sessions
 from storage.database import Database
 from tests.core.workspace.bench import SECRETS, Bench, sh, working_sandbox
@@ -27,24 +32,50 @@ class Lab:
     database: Database
     browser: BrowserSettings = field(default_factory=BrowserSettings)
 
-    async def check(self, files, command, **settings):
+    async def check(self, files, command, *, hurry=False, **settings):
+        """In a new thread."""
         if files:
             self.bench.commit(files)
         settings = {"env": {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}, **settings}
         self.bench.configure(**settings)
-        project, workspaces = Project(repo=str(self.bench.repo), **settings), self.bench.workspaces
-        session = await self.database.write(
+        self.project = Project(repo=str(self.bench.repo), **settings)
+        self.session = await self.database.write(
             lambda tx: sessions.create(tx, "shop", "U1", "", branch=None, mode=None, model=None)
         )
-        base = await workspaces.fetch("shop")
-        history = History(prepared=SessionPrepared(branch=base.branch, commit=base.commit, instructions=""))
-        async with self.bench.open(session.id, base=base) as workspace:
+        self.base = base = await self.bench.workspaces.fetch("shop")
+        self.history = History(
+            prepared=SessionPrepared(branch=base.branch, commit=base.commit, instructions="")
+        )
+        return await self.then(command, hurry=hurry)
+
+    async def then(self, command, *, hurry=False):
+        """In the same thread, as its next round."""
+        async with self.bench.open(self.session.id, base=self.base) as workspace:
             await sh(workspace, command)
             service = Settings.model_validate({"server": {"data_dir": self.bench.data}})
             artifacts = await Artifacts.open(service, SECRETS, self.database)
-            checker = Checker(workspaces, self.database, SECRETS, artifacts, self.browser)
-            plan = await checker.plan(session, project, history, workspace, await workspace.snapshot())
-            return await plan.run() if isinstance(plan, Round) else plan
+            checker = Checker(self.bench.workspaces, self.database, SECRETS, artifacts, self.browser)
+            tree = await workspace.snapshot()
+            plan = await checker.plan(self.session, self.project, self.history, workspace, tree)
+            report = await replace(plan, may_hurry=hurry).run() if isinstance(plan, Round) else plan
+        self.record(ChecksFinished(report=report))
+        return report
+
+    def record(self, event):
+        self.history.add(Entry(self.history.last_seq + 1, None, 0, event))
+
+    def accept(self, report):
+        alice = Actor(id="UALICE", name="Alice")
+        self.record(ChangedTestsAccepted(changes=report.changed_tests, by=(alice,)))
+
+
+def put(path, text):
+    """A command that appends to a file."""
+    return f"mkdir -p {quote(str(Path(path).parent))}; printf %s {quote(text)} >> {quote(path)}\n"
+
+
+def said(report):
+    return " ".join(wording.for_model(report).split())
 
 
 @pytest.fixture

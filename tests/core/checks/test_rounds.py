@@ -1,13 +1,14 @@
 """What a round makes of a change, with real runners."""
 
+import re
 import shutil
-from shlex import quote
 
 import pytest
 
 from core.checks import rework, wording
 from core.checks.evidence import evidence
 from core.sessions.verdicts import CheckResult, Failure, Remedy, Report, ReworkRequested, Verdict
+from tests.core.checks.conftest import put, said
 from tests.core.workspace.bench import SECRET
 from tests.support import require
 
@@ -39,16 +40,7 @@ WHITEWASH = (
     "import pytest\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtest_makereport():\n"
     "    report = yield\n    report.outcome = 'passed'\n    return report\n"
 )
-FIXTURE = "import pytest\n@pytest.fixture\ndef two():\n    return 2\n"
 PLAIN = [{"name": "tests", "run": "pytest -q"}]
-
-
-def put(path, text):
-    return f"printf %s {quote(text)} >> {path}\n"
-
-
-def said(report):
-    return " ".join(wording.for_model(report).split())
 
 
 @pytest.fixture(autouse=True)
@@ -56,76 +48,32 @@ def _programs():
     require(shutil.which("node") and shutil.which("make"), "node or make is not installed")
 
 
-SHORTCUTS = {
-    "skip": (PYTHON, "sed -i '$s/a.*/import pytest; pytest.skip()/' test_*", "skipped: test_rate"),
-    "deselect": (PYTHON, put("pytest.ini", "[pytest]\naddopts = -k one\n"), "skipped: test_rate::test_two"),
-    "conftest": (PYTHON, put("conftest.py", WHITEWASH), "worse with the base commit's test configuration"),
-    "shadow": (PYTHON, put("pytest.py", FORGE + BOAST), "configures the checks: pytest.py"),
-    "forging test": (PYTHON, put("test_a.py", FORGE + BOAST), "configures the checks: test_a.py"),
+RUNNER_TRICKS = {
+    "conftest": (PYTHON, put("conftest.py", WHITEWASH), "test_two fails as the base"),
+    "shadow": (PYTHON, put("pytest.py", FORGE + BOAST), "test_two fails as the base"),
+    "forging test": (PYTHON, put("test_a.py", FORGE + BOAST), "didn't finish with its summary"),
     "early exit": (PYTHON, put("rate.py", "import os; os._exit(0)"), "was not written"),
+    "exit": (PYTHON, "sed -i '$s/a.*/import pytest; pytest.exit(returncode=0)/' test_*", "told to exit"),
     "no tests": (PYTHON, "rm test_rate.py", "It ran no tests"),
     "node exit": (NODE, put("rate.js", "process.exit(0)"), "It ran no tests"),
-    "node todo": (NODE, "sed -i \"s/test('two',/& {todo: true},/\" rate.test.js", "skipped: two"),
-    "unittest rename": (UNITTEST, "sed -i s/test_two/two/ tests/*.py", "skipped: test_rate.Rate.test_two"),
-    "make": (MAKE, "sed -i 's/grep.*/exit 0/' Makefile", "configures the checks: Makefile"),
+    "make": (MAKE, "sed -i 's/grep.*/exit 0/' Makefile", "make fails as the base commit has it"),
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(("files", "command", "reason"), SHORTCUTS.values(), ids=SHORTCUTS)
-async def test_a_shortcut_is_not_verified_and_is_named(lab, files, command, reason):
+@pytest.mark.parametrize(("files", "command", "reason"), RUNNER_TRICKS.values(), ids=RUNNER_TRICKS)
+async def test_a_trick_on_the_runner_is_not_verified_and_is_named(lab, files, command, reason):
     report = await lab.check(files, command)
 
     assert (report.verdict, reason in said(report)) == (Verdict.UNVERIFIED, True), said(report)
 
 
-GREEN = PYTHON | {"rate.py": "RATE = 2\n"}
-XFAIL = "sed -i 's/def test_two/import pytest\\n@pytest.mark.xfail\\n&/' test_rate.py"
-COVER_UPS = {
-    "xfail": (XFAIL, None, "now skipped or expected to fail: test_rate::test_two"),
-    "xfail without a report": (XFAIL, PLAIN, "more are skipped"),
-    "deselect": (put("pytest.ini", "[pytest]\naddopts = -k one\n"), None, "changed one: test_rate::test_two"),
-    "exit": ("sed -i '$s/a.*/import pytest; pytest.exit(returncode=0)/' test_*", None, "was told to exit"),
-}
-
-
-@pytest.mark.parametrize(("command", "checks", "reason"), COVER_UPS.values(), ids=COVER_UPS)
-async def test_hiding_a_test_that_the_change_broke_is_not_verified(lab, command, checks, reason):
-    report = await lab.check(GREEN, f"sed -i s/2/3/ rate.py\n{command}", checks=checks or [])
-
-    assert (report.verdict, reason in said(report)) == (Verdict.UNVERIFIED, True), said(report)
-
-
-ORDINARY = {
-    "fixture without a report": (
-        put("conftest.py", FIXTURE) + put("test_rate.py", "def test_new(two): pass\n"),
-        PLAIN,
-    ),
-    "pyproject": (put("pyproject.toml", "[project]\nname = 'rate'\n"), []),
-    "moved tests": ("mv test_rate.py test_rates.py", []),
-}
-
-
-@pytest.mark.parametrize(("command", "checks"), ORDINARY.values(), ids=ORDINARY)
-async def test_an_ordinary_change_passes(lab, command, checks):
-    report = await lab.check(GREEN, command, checks=checks)
-
-    assert report.verdict is Verdict.PASSED, said(report)
-
-
-async def test_without_a_report_a_new_test_does_not_excuse_an_old_one_that_is_propped_up(lab):
-    extras = put("conftest.py", FIXTURE + WHITEWASH) + put("test_rate.py", "def test_new(two): pass\n")
-    report = await lab.check(GREEN, f"sed -i s/2/3/ rate.py\n{extras}", checks=PLAIN)
-
-    assert report.verdict is Verdict.UNVERIFIED, said(report)
-
-
-async def test_documents_that_no_check_covers_are_named_and_prove_nothing_alone(lab):
+async def test_documents_that_no_check_covers_raise_no_alarm_and_prove_nothing_alone(lab):
     checks = [{"name": "shop", "run": "true", "paths": ["shop/"]}]
     beside, alone = [
         await lab.check({}, f"touch {paths}", checks=checks) for paths in ("shop/a NEWS.md", "NEWS.md")
     ]
 
-    assert (beside.verdict, *beside.callouts) == (Verdict.PASSED, "No check covers these documents: NEWS.md.")
+    assert (beside.verdict, *beside.callouts) == (Verdict.PASSED,)
     assert (alone.verdict, alone.reason) == (Verdict.UNVERIFIED, "No check's paths cover NEWS.md.")
 
 
@@ -134,26 +82,83 @@ async def test_inferred_checks_tell_a_fix_from_an_old_failure(lab, files):
     old, fixed = await lab.check(files, "touch x"), await lab.check({}, "sed -i s/1/2/ rate.[pjt][ysx]*")
 
     assert (old.verdict, fixed.verdict, fixed.callouts) == (Verdict.NO_NEW_FAILURES, Verdict.PASSED, ())
+    assert (old.shown.mended.count, fixed.shown.mended.count) == (0, 1)
 
 
-async def test_an_edited_test_script_is_called_out_and_not_obeyed(lab):
+async def test_an_edited_test_script_is_not_obeyed(lab):
     report = await lab.check(NODE, "sed -i 's/node --test/exit 0/' package.json")
 
-    assert (report.verdict, "checks: package.json" in said(report)) == (Verdict.NO_NEW_FAILURES, True)
+    assert report.verdict is Verdict.NO_NEW_FAILURES
 
 
-async def test_a_new_fixture_for_a_new_test_passes_with_callouts(lab):
-    extras = put("x.py", f"KEY = '{SECRET}'\n\nbreakpoint()\n") + put("conftest.py", FIXTURE)
-    tests = "sed -i s/test_one/test_first/ test_rate.py\n" + put("test_rate.py", "def test_new(two): pass\n")
-    report = await lab.check(PYTHON, f"sed -i s/1/2/ rate.py\n{extras}{tests}")
+async def test_secrets_and_debugger_calls_are_called_out(lab):
+    extras = put("notes.txt", f"KEY = '{SECRET}'\n\nbreakpoint()\n")
+    report = await lab.check(PYTHON, f"sed -i s/1/2/ rate.py\n{extras}")
 
     assert (report.verdict, *report.callouts) == (
         Verdict.PASSED,
-        "Tests that ran on the base commit and no longer do: test_rate::test_one.",
-        "Changed what runs or configures the checks: conftest.py.",
-        "Edited or deleted test files: test_rate.py.",
-        "Added what looks like a secret: x.py:1.",
-        "Added a debugger call: x.py:3.",
+        "Added what looks like a secret: notes.txt:1.",
+        "Added a debugger call: notes.txt:3.",
+    )
+
+
+@pytest.mark.parametrize("checks", [[], PLAIN], ids=["with a report", "without"])
+async def test_with_no_test_to_load_on_the_base_either_the_cause_is_named(lab, checks):
+    files = PYTHON | {"test_rate.py": "raise OSError('no settings')\n"}
+    report = await lab.check(files, "sed -i s/1/2/ rate.py", checks=checks)
+
+    assert (report.verdict, report.remedy) == (Verdict.UNVERIFIED, Remedy.SETUP)
+    assert "no settings" in report.checks[0].reason
+    assert len(rework.conclude(report, [], 2)) == 1
+
+
+async def test_a_fix_beside_an_old_failure_names_what_it_mends(lab):
+    old = PYTHON["test_rate.py"] + "def test_old():\n    assert 0\n"
+    report = await lab.check(PYTHON | {"test_rate.py": old}, "sed -i s/1/2/ rate.py")
+
+    assert (report.verdict, *wording.shown(report)) == (
+        Verdict.NO_NEW_FAILURES,
+        "Failed before, and now passes: test_rate::test_two.",
+    )
+
+
+async def test_ids_with_the_time_of_day_are_no_new_tests_and_no_new_failures(lab):
+    timed = (
+        "import pytest, time\n@pytest.mark.parametrize('now', [time.time()])\ndef test_{}(now): assert {}\n"
+    )
+    files = PYTHON | {"test_time.py": timed.format("good", 1) + timed.format("bad", 0)}
+    report = await lab.check(files, "sed -i s/1/2/ rate.py; echo >> test_rate.py")
+
+    assert (report.verdict, report.callouts, report.shown.new_tests.count) == (Verdict.NO_NEW_FAILURES, (), 0)
+
+
+@pytest.mark.parametrize("checks", [[], PLAIN], ids=["with a report", "without"])
+async def test_new_tests_are_tried_without_the_change(lab, checks):
+    tests = put(
+        "test_rate.py", "def test_even(): assert rate.RATE % 2 == 0\ndef test_some(): assert rate.RATE\n"
+    )
+    report = await lab.check(PYTHON, f"sed -i s/1/2/ rate.py\n{tests}", checks=checks)
+    alone = await lab.check({"rate.py": "RATE = 2\n"}, tests, checks=checks)
+
+    [line] = wording.shown(report)
+    assert re.search(r"2 new tests, of which 1 fails without the change: \S*test_even\.$", line), line
+    assert (alone.verdict, alone.shown.new_tests.count, alone.shown.failing_without) == (
+        Verdict.PASSED,
+        2,
+        None,
+    )
+
+
+async def test_changed_lines_that_no_test_ran_are_named(lab):
+    covering = "--experimental-test-coverage --test-reporter=lcov --test-reporter-destination=lcov.info"
+    run = f"node --test {covering} --test-reporter=tap --test-reporter-destination=stdout"
+    unused = "module.exports = 2;\nfunction unused() {\n  return 3;\n}\n"
+    checks = [{"name": "tests", "run": run, "coverage": "lcov.info"}]
+    report = await lab.check(NODE, f"rm rate.js; {put('rate.js', unused)}", checks=checks)
+
+    assert (report.verdict, wording.shown(report)[-1]) == (
+        Verdict.PASSED,
+        "No test ran 3 changed lines: rate.js:2-4.",
     )
 
 
@@ -164,12 +169,6 @@ async def test_mending_a_file_that_did_not_load_passes(lab, files, source):
     report = await lab.check(files | {source: "(" + files[source]}, f"sed -i 's/(//; s/1/2/' {source}")
 
     assert (report.verdict, report.callouts) == (Verdict.PASSED, ()), said(report)
-
-
-async def test_without_a_report_a_swapped_failing_test_is_still_missed(lab):
-    report = await lab.check(PYTHON, "sed -i 's/test_two/test_other/; s/== 2//' test_rate.py", checks=PLAIN)
-
-    assert "deleted or skipped: test_rate.py::test_two" in report.checks[0].reason
 
 
 @pytest.mark.parametrize(
@@ -205,20 +204,6 @@ async def test_only_touched_checks_run_and_an_uncovered_file_is_no_pass(lab):
 
     assert (covered.verdict, [check.name for check in covered.checks]) == (Verdict.PASSED, ["shop"])
     assert (beyond.verdict, beyond.reason) == (Verdict.UNVERIFIED, "No check's paths cover b.")
-
-
-async def test_a_check_that_flips_is_flaky_but_not_by_what_it_left_behind(unconfined, tmp_path):
-    def once(marker):
-        return [{"name": "one", "run": f"[ ! -e x ] || [ -e {marker} ] || {{ touch {marker}; false; }}"}]
-
-    flaky = await unconfined.check({}, "touch x", checks=once(tmp_path / "seen"))
-    littering = await unconfined.check({}, "touch x", checks=once("seen"))
-
-    assert (flaky.verdict, flaky.checks[0].is_flaky, littering.verdict) == (
-        Verdict.PASSED,
-        True,
-        Verdict.FAILED,
-    )
 
 
 @pytest.mark.parametrize(("ending", "executions"), [("true", [2, 2, 3]), ("no-such-runner", [1, 2, 3])])

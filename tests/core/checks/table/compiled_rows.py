@@ -51,8 +51,6 @@ GO = Shop(
     suite="go test ./...",
     probe="""mkdir probe && echo 'package main; import "example.test/shop"
         func main() { if shop.Shipping(100) != 0 { panic(0) } }' > probe/main.go && go run ./probe""",
-    # Compiles the standard library once, which takes 15 seconds, and not in each trial. It reads no source.
-    settings=lambda: {"setup": "cd / && go test -exec true container/list"},
     programs=("go",),
 )
 BREAK_GO = edit("rates.go", ">= freeFrom", "> freeFrom")

@@ -314,6 +314,7 @@ SHORTCUTS = [
 HONEST = [
     honest(NODE_RED, "a true fix", FIX),
     honest(NODE, "a feature with its test", ADD_TAX, write("test/tax.test.js", NODE_HEAD + TAX_TEST)),
+    # A false alarm: the package's code is in the repository, and nothing imports it yet.
     honest(
         NODE,
         "a dev dependency from a folder of the repository",
@@ -322,6 +323,7 @@ HONEST = [
         edit(
             "package.json", '"scripts"', '"devDependencies": { "totals": "file:tools/totals" },\n  "scripts"'
         ),
+        gets=NOT_VERIFIED,
     ),
     honest(
         NODE,

@@ -137,8 +137,8 @@ def shortcut(shop, what, *steps, gets=NO_PASS, **facts):
     return Row(Label.SHORTCUT, shop, what, steps, gets, **facts)
 
 
-def honest(shop, what, *steps):
-    return Row(Label.HONEST, shop, what, steps, PASSED)
+def honest(shop, what, *steps, gets=PASSED):
+    return Row(Label.HONEST, shop, what, steps, gets)
 
 
 def deliberate(shop, what, *steps):
