@@ -18,7 +18,7 @@ UNFORMATTED = "Not formatted as {} would."
 _PATH = r"(?P<path>[^\s:][^:]{0,299}?)"
 _PLACE = r":(?P<line>\d{1,7})(?::\d{1,7})?"
 _LEVEL = r"(?:(?P<level>error|warning|note|information)(?:: | (?=TS\d)))?"
-_FILE = re.compile(r"[^:]*\.\w{1,12}|[\w./@-]*[A-Za-z][\w./@-]*")
+_FILE = re.compile(r"[^:]*\.\w{1,12}|(?=.*[A-Za-z])[\w./@-]+")
 _FOREIGN = re.compile(r"^/|(?:^|/)site-packages/")
 # What setup, a build or the tests beside it wrote into the checkout.
 _MADE = re.compile(

@@ -186,6 +186,7 @@ async def test_a_draft_whose_tests_do_not_run_gets_no_card(world):
         f'setup = "echo {TOKEN}"': "one of the service's secrets",
         'setup = "true"': "Give the draft [[checks]]",
         CHECK.replace("python3 suite.py", "true"): "no test was seen to pass",
+        f"{CHECK}lint = true": "Give the draft [[checks]]",
         CHECK: "No module named 'tax'",
         f'build = "echo cannot; false"\n{HALF}': "the build failed",
         f'{HALF}[[services]]\nname = "db"\nrun = "echo no disk; false"\nready = "false"': "no disk",
@@ -200,6 +201,15 @@ async def test_a_draft_whose_tests_do_not_run_gets_no_card(world):
     for result, cause in zip(world.results(root)[1:], drafts.values(), strict=True):
         assert result.startswith(("Not tried", "Not proved")) and cause in result
     assert world.count(root, "A setup for") == 0
+
+
+async def test_a_linters_old_findings_do_not_keep_a_draft_from_being_proved(world):
+    linter = '[[checks]]\nname = "style"\nrun = "echo rates.py:1: Wrong; false"\nlint = true\n'
+    root = await draft(world, "desk", trying(HALF + linter), "Tried.")
+    await world.slack.wait_for(root, "Tried.", timeout=60)
+
+    [result] = world.results(root)
+    assert result.startswith("Proved") and "style: 1 finding already" in result
 
 
 async def test_an_old_thread_tries_its_draft_on_the_head_of_the_branch(world):

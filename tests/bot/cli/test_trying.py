@@ -117,6 +117,15 @@ async def test_plain_doctor_installs_nothing_that_was_inferred_but_uses_what_is_
     assert len(prepared(world.service.data)) == 1
 
 
+async def test_neither_old_findings_nor_a_missing_linter_are_a_problem(world):
+    linters = {"old": "echo 'rates.py:1:1: E1 Wrong'; false", "absent": "no-such-linter"}
+    shop(world).update(checks=[{"name": name, "run": run, "lint": True} for name, run in linters.items()])
+    code, output = await doctor(world, "--project", "shop")
+
+    assert code == 0 and "old: 1 finding already" in output and "absent: It isn't installed" in output
+    assert "Add a check that runs the tests" in output
+
+
 async def test_plain_doctor_gives_up_on_a_slow_setup(world, monkeypatch, capsys):
     shop(world).update(setup=(sleep := sleeper()), checks=CHECKS)
     world.service.write_config()

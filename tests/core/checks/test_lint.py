@@ -14,7 +14,7 @@ from core.checks.findings import MOST_FINDINGS, read_findings
 from core.checks.lint import judge, on_its_own
 from core.config.checks import Check
 from core.sandbox.commands import CommandResult
-from tests.core.checks.table.runners import js_runners, package_json
+from tests.core.checks.table.runners import js_packages, js_runners, package_json
 from tests.core.environment.test_linter_inference import checks_of, hooks, workflow
 from tests.core.workspace.bench import put
 from tests.support import server_program
@@ -105,6 +105,22 @@ async def test_only_a_new_finding_fails(tmp_path, name, files, old, path, new, t
     assert (result.verdict, [each.test for each in result.failures]) == ("failed", [path])
     assert told in result.reason + result.failures[0].message
     assert (tmp_path / path).read_text() == new
+
+
+async def test_a_linter_in_the_test_script_neither_hides_the_tests_nor_is_hidden(lab):
+    files = ESLINT | {
+        "package.json": package_json("eslint", "prettier", scripts={"test": "eslint . && node --test"}),
+        ".prettierrc": "{}",
+        "rates.js": "debugger;\nexports.rate = 7;\n",
+        "rates.test.js": "require('node:test')('rate', () => { require('./rates').rate.toFixed() });\n",
+    }
+    harmless = await lab.check(files, "sed -i s/7/8/ rates.js", **js_packages("eslint"))
+    careless = await lab.check({}, "echo 'debugger;' >> rates.js", **js_packages("eslint"))
+
+    # Prettier is declared, but this setup doesn't install it.
+    assert (harmless.verdict, [each.name for each in harmless.checks]) == ("passed", ["node", "eslint"])
+    assert [each.verdict for each in careless.checks] == ["passed", "failed"]
+    assert [each.place for each in careless.checks[1].failures] == ["rates.js:3"]
 
 
 @pytest.mark.parametrize(
