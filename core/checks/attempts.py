@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from core.checks.cases import Tally
+from core.checks.findings import read_findings
 from core.checks.summaries import read_summary
 from core.config.checks import Check
 from core.sandbox.commands import CommandResult, describe_failure
-from core.sandbox.processes import Stop
+from core.sandbox.processes import RUNAWAY, Stop
 from core.sessions.shots import Shot
 from core.sessions.verdicts import Failure, Remedy
 from core.text import headline
@@ -35,7 +36,7 @@ class Attempt(BaseModel, frozen=True):
     is_cut_off: bool = False
     """It was stopped at a limit of time, output or memory, which the code under test may have caused."""
     running: str = ""
-    """The test that was running then, if that can be told."""
+    """What was running then, if that can be told. It completes "It was running …"."""
     exit_code: int | None = None
     seconds: float = 0
     tally: Tally | None = None
@@ -82,19 +83,22 @@ def unbuilt(result: CommandResult) -> Attempt:
 
 
 def interpret(check: Check, result: CommandResult, report: Tally | Unread | None, seconds: float) -> Attempt:
-    summary = None if check.lint else read_summary(result.output)
-    tally = report if isinstance(report, Tally) else summary
+    # What a stopped run printed or wrote may be about only some of its tests.
+    summary = None if check.lint or result.stop else read_summary(result.output)
+    tally = report if isinstance(report, Tally) and not result.stop else summary
     hindrance = _hindrance(check, result, tally)
     return Attempt(
         problem=hindrance or _flaw(result, report, summary, None if check.lint else tally),
         is_final=not hindrance,
         remedy=Remedy.SETUP if hindrance and not result.stop else None,
+        is_cut_off=result.stop in RUNAWAY,
         exit_code=None if result.stop else result.exit_code,
         seconds=seconds,
         tally=tally,
         has_summary=summary is not None,
         tail=result.output.rstrip()[-LONGEST_TAIL:],
         lines=_fingerprints(result.output) if result.exit_code else None,
+        findings=read_findings(result.output, check.cwd) if check.lint and not result.stop else None,
     )
 
 
@@ -107,7 +111,7 @@ def _hindrance(check: Check, result: CommandResult, tally: Tally | None) -> str:
         case Stop.DISK:
             return "It was stopped because the server's disk is almost full."
         case Stop():
-            return "It was stopped at one of the project's limits."
+            return f"It was stopped at one of the project's limits: {result.why_stopped}."
     tail = result.output.rstrip()[-LONGEST_TAIL:]
     if result.exit_code and not tally and (result.exit_code in NOT_FOUND or _NO_RUNNER.search(tail)):
         last_line = tail.rpartition("\n")[2][-200:]

@@ -1,6 +1,7 @@
 """Single tests, as any runner reports them."""
 
 import re
+import zlib
 from collections.abc import Container, Iterable
 from typing import Literal
 
@@ -35,10 +36,13 @@ class Case(BaseModel, frozen=True):
 class Tally(BaseModel, frozen=True):
     counts: Counts
     cases: dict[str, Case] = {}
+    is_partial: bool = False
+    """The runner told only of its failures, so more tests ran than are counted."""
 
     @property
     def names_every_test(self) -> bool:
-        return sum(case.counts.total for case in self.cases.values()) == self.counts.total
+        named = sum(case.counts.total for case in self.cases.values())
+        return named == self.counts.total and not self.is_partial
 
     @property
     def failures(self) -> list[Case]:
@@ -56,13 +60,25 @@ def is_within(test: str, names: Container[str]) -> bool:
     return any(test[: end.start()] in names for end in re.finditer(r"::|\.|$", test))
 
 
+def is_script(name: str) -> bool:
+    return bool(_SCRIPT.fullmatch(name))
+
+
+def less(counts: Counts, other: Counts) -> Counts:
+    return Counts(**{status: max(0, number - getattr(other, status)) for status, number in counts})
+
+
 def case(name: str, status: Status, message: str = "", place: str = "", *, is_file: bool = False) -> Case:
+    name = " ".join(name.split())
+    if len(name) > LONGEST_NAME:
+        # Long names often differ only at their ends.
+        name = f"{name[: LONGEST_NAME - 9]}…{zlib.crc32(name.encode(errors='replace')):08x}"
     return Case(
-        name=" ".join(name.split())[:LONGEST_NAME],
+        name=name,
         counts=Counts(**{status: 1}),
         place=place[:LONGEST_NAME],
         message=message.strip()[:LONGEST_MESSAGE],
-        is_file=is_file or bool(_SCRIPT.fullmatch(name)),
+        is_file=is_file,
     )
 
 
@@ -80,8 +96,13 @@ def tally(cases: Iterable[Case], counts: Counts | None = None) -> Tally:
         else:
             merged[each.name] = each
     if counts:
-        return Tally(counts=counts + Counts(passed=-min(hollow, counts.passed)), cases=merged)
+        return Tally(counts=less(counts, Counts(passed=hollow)), cases=merged)
     return Tally(counts=sum((each.counts for each in merged.values()), Counts()), cases=merged)
+
+
+def is_own(path: str) -> bool:
+    """Whether it is the project's, and not a library's."""
+    return not _FOREIGN.search(path)
 
 
 def place_in(trace: str) -> str:
@@ -90,7 +111,7 @@ def place_in(trace: str) -> str:
         f"{found['quoted'] or found['bare']}:{found['at'] or found['line']}"
         for found in _PLACE.finditer(trace[:LONGEST_TRACE])
     ]
-    if not (own := [place for place in places if not _FOREIGN.search(place)]):
+    if not (own := [place for place in places if is_own(place)]):
         return ""
     # Python prints the innermost frame last, and the others print it first.
     return own[-1] if ".py:" in own[-1] else own[0]

@@ -7,7 +7,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 from junitparser import Skipped, TestCase
 
-from core.checks.cases import Case, case, place_in
+from core.checks.cases import Case, case, is_script, place_in
 from core.errors import ThreadsmithError
 
 LARGEST_REPORT = 20_000_000
@@ -51,13 +51,17 @@ def _case(element: Element, trail: tuple[str, ...], clean: Clean) -> Case:
     # Node gives every test the class "test".
     owners = trail if test.classname == "test" else (test.classname,)
     name = clean("::".join(filter(None, (*owners, test.name)))) or "(unnamed)"
+    # Node and Vitest report a whole file as a test of its name. A linter's case for a file is a real one.
+    is_file = owners in ((), (test.name,)) and is_script(test.name or "")
     if not (results := test.result):
-        return case(name, "passed")
+        return case(name, "passed", is_file=is_file and test.classname == "test")
     problem = next((each for each in results if not isinstance(each, Skipped)), None)
     if problem is None or any(each.type == "todo" for each in results):
         return case(name, "skipped")
     message, trace = clean(problem.message or ""), clean(problem.text or "").strip()
     declared = clean(":".join(filter(None, (element.get("file"), element.get("line")))))
-    if is_file := message == "collection failure":
+    if is_file:
+        name = clean(test.name)
+    elif is_file := message == "collection failure":
         message = trace.rpartition("\n")[2].removeprefix("E ")
     return case(name, "failed", message or trace, place_in(trace) or declared, is_file=is_file)

@@ -7,7 +7,7 @@ from pathlib import Path
 from core.config.secrets import Secrets
 from core.decoding import longest_secret, readable
 from core.sandbox.launcher import Job, Launcher
-from core.sandbox.processes import Bounds, Capture, Process, Stop
+from core.sandbox.processes import BeforeKill, Bounds, Capture, Process, Stop
 from core.sandbox.proxy.gate import Barred
 
 KEPT_HEAD = 4_000_000
@@ -30,22 +30,29 @@ class CommandResult:
     """Connections that the proxy refused or couldn't make while it ran."""
     problems: tuple[str, ...] = ()
     """What went wrong with the setup or the services that came before it."""
+    last_words: str = ""
+    """What it printed during `before_kill`, redacted."""
 
     @property
     def ok(self) -> bool:
         return not (self.exit_code or self.stop)
 
 
-async def execute(launcher: Launcher, job: Job, seconds: float, secrets: Secrets) -> CommandResult:
+async def execute(
+    launcher: Launcher, job: Job, seconds: float, secrets: Secrets, before_kill: BeforeKill | None = None
+) -> CommandResult:
     disk_is_low = launcher.host.disk.is_low
-    bounds = Bounds(seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits)
+    bounds = Bounds(
+        seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits, before_kill
+    )
     with launcher.proxy.watching() as barred:
         process = await launcher.command(job, bounds)
     return replace(await asyncio.to_thread(result_of, process, secrets), barred=tuple(barred.values()))
 
 
 def result_of(process: Process, secrets: Secrets) -> CommandResult:
-    return ending_of(process, _redacted(process.output, secrets))
+    result = ending_of(process, _redacted(process.output, secrets))
+    return replace(result, last_words=_redacted(process.last_words, secrets) if process.last_words else "")
 
 
 def ending_of(process: Process, output: str) -> CommandResult:

@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import os
 import signal
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -35,6 +35,11 @@ class Stop(Enum):
     PROCESSES = auto()
 
 
+# The marks of an endless loop. Anyone may have filled the disk, and multiplying processes get no more time.
+RUNAWAY = (Stop.TIME, Stop.OUTPUT, Stop.MEMORY)
+BeforeKill = Callable[["Process"], Awaitable[None]]
+
+
 @dataclass(frozen=True)
 class Program:
     argv: Sequence[str]
@@ -56,6 +61,8 @@ class Bounds:
     disk_is_low: Callable[[], bool] = lambda: False
     limits: CommandLimits | None = None
     """For the memory and the number of all its processes together."""
+    before_kill: BeforeKill | None = None
+    """Awaited after a `RUNAWAY` stop, while the program still runs. A cancellation doesn't wait for it."""
 
 
 @dataclass
@@ -86,6 +93,8 @@ class Process(asyncio.SubprocessProtocol):
     def __init__(self, bounds: Bounds) -> None:
         self.bounds = bounds
         self.output = Capture(bounds.head, bounds.tail)
+        self.last_words: Capture | None = None
+        """What it printed during `before_kill`, which is no part of `output`."""
         self.stop: Stop | None = None
         self.code: int | None = None
         self.spoke = asyncio.Event()
@@ -95,6 +104,11 @@ class Process(asyncio.SubprocessProtocol):
         self._exited = asyncio.Event()
         self._drained = asyncio.Event()
         self._transport: asyncio.SubprocessTransport | None = None
+
+    @property
+    def pid(self) -> int:
+        assert self._transport
+        return self._transport.get_pid()
 
     @property
     def ok(self) -> bool:
@@ -129,7 +143,7 @@ class Process(asyncio.SubprocessProtocol):
         if fd == 2:
             self._errors.add(data)
             return
-        self.output.add(data)
+        (self.last_words or self.output).add(data)
         self.spoke.set()
         if self.output.total > self.bounds.output:
             self._halt(Stop.OUTPUT)
@@ -170,6 +184,12 @@ class Process(asyncio.SubprocessProtocol):
                 self._halt(Stop.DISK)
             elif next(polls) % POLLS_PER_CENSUS == 0:
                 await self._take_census()
+        if self.bounds.before_kill and self.stop in RUNAWAY and not self._exited.is_set():
+            self.last_words = Capture(self.bounds.head, self.bounds.tail)
+            await self.bounds.before_kill(self)
+
+    async def wait_for_exit(self, seconds: float) -> None:
+        await within(seconds, self._exited)
 
     async def _take_census(self) -> None:
         if not (self._transport and (limits := self.bounds.limits)):

@@ -24,7 +24,7 @@ from core.sandbox.commands import CommandResult
 from core.sandbox.folder import Folder
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
-from core.sandbox.processes import Process
+from core.sandbox.processes import BeforeKill, Process
 from core.workspace import outputs
 from core.workspace.files import Files, Place
 from core.workspace.outputs import OutputFile
@@ -126,11 +126,15 @@ class Workspace:
         await self.ready()
         return await asyncio.to_thread(outputs.read_output, Folder(self._folders.output), name, limit)
 
-    async def run(self, command: str, seconds: float, *, read_only: bool = False) -> CommandResult:
+    async def run(
+        self, command: str, seconds: float, *, read_only: bool = False, before_kill: BeforeKill | None = None
+    ) -> CommandResult:
         """Setup and services come first. If they fail, a trial raises EnvironmentBroken."""
         problems = await self.provide(read_only=read_only)
         seconds = min(seconds, self.limits.time.total_seconds())
-        result = await commands.execute(self._launcher, Job(command, read_only), seconds, self._secrets)
+        result = await commands.execute(
+            self._launcher, Job(command, read_only), seconds, self._secrets, before_kill
+        )
         return replace(result, problems=tuple(problems))
 
     async def provide(self, *, read_only: bool = False) -> list[str]:
