@@ -91,7 +91,7 @@ class BaseTests:
                 return []
             if not old.is_final:
                 raise WorkspaceError(old.problem)
-            return [Finding(check.name, f"gives no result as the base commit has it. {old.problem}")]
+            return [Finding(check.name, f"gives no result in its original form. {old.problem}")]
         if not (failing := Comparison(check, old, own)).newly_fails:
             return []
         if old.seconds < LONG_SECONDS or not await asyncio.to_thread(self._were_edited, failing):
@@ -99,9 +99,7 @@ class BaseTests:
             if against_base.newly_fails and await flakiness.rerun(self.scheduler, subject, failing):
                 return await flakiness.blame(self.scheduler, against_base, own)
         if old.is_cut_off:
-            return [
-                Finding(old.running or check.name, f"doesn't finish as the base commit has it. {old.problem}")
-            ]
+            return [Finding(old.running or check.name, f"doesn't finish in its original form. {old.problem}")]
         return [
             Finding(case.name, _fails(case.message, is_file=case.is_file), case.place)
             for case in failing.new_failures
@@ -130,4 +128,4 @@ class BaseTests:
 def _fails(message: str, *, is_file: bool) -> str:
     how = "doesn't load" if is_file else "fails"
     said = headline(message, LONGEST_MESSAGE)
-    return f"{how} as the base commit has it{f': {said}' if said else ''}"
+    return f"{how} in its original form{f': {said}' if said else ''}"

@@ -25,8 +25,8 @@ from core.sessions.verdicts import Cause, ChangedTests, ChangedTestsAccepted, Ev
 MOST_SHOWN_TESTS = 10
 MOST_EARLIER_ROUNDS = 5
 CHANGED = (
-    "The change passes its own tests, but it changes or drops tests that the project relies on. "
-    "That is right if the behaviour was meant to change, which a person has to decide."
+    "This result rests on tests that were edited or dropped. "
+    "That is right if the behaviour was meant to change."
 )
 FOCUSED = "A test is focused with `only`, which leaves out the others: {}."
 UNREACHED = "No check loaded the change: they do just as well with {} broken on purpose."

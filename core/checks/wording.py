@@ -1,6 +1,7 @@
 """A report in words, for the model and for people."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 
 from core.sessions.verdicts import Cause, CheckResult, Evidence, Failure, Names, Report, Verdict
 from core.text import quote
@@ -8,6 +9,7 @@ from core.text import quote
 LONGEST_DETAILS = 8000
 MOST_SHOWN_FAILURES = 5
 MOST_SHOWN_NAMES = 3
+LONGEST_WHOLE_NAME = 40
 _OUTCOMES = {
     Verdict.PASSED: "passed",
     Verdict.FAILED: "failed",
@@ -51,7 +53,7 @@ def shown(report: Report) -> list[str]:
     if report.accepted_by:
         tests.append(f"{' and '.join(report.accepted_by)} accepted the changed tests.")
     if evidence.files_not_reached.count and report.cause is not Cause.NOT_EXERCISED:
-        gaps.append(f"No check loaded {_some(evidence.files_not_reached)}.")
+        gaps.append(f"No check loaded {_some(evidence.files_not_reached, str)}.")
     if (lines := evidence.lines_not_run) and lines.count:
         more = "" if len(lines.first) <= MOST_SHOWN_NAMES else " and others"
         places = ", ".join(lines.first[:MOST_SHOWN_NAMES])
@@ -86,8 +88,18 @@ def _named(names: Names) -> str:
     return f": {_some(names)}" if names.first else ""
 
 
-def _some(names: Names) -> str:
-    first = names.first[:MOST_SHOWN_NAMES]
+def _short(name: str) -> str:
+    """A long id loses its modules and classes."""
+    inside = (
+        re.match(r"[\w./-]+(?:::[\w./-]+)*(?:::|\.(?=test))", name)
+        if len(name) > LONGEST_WHOLE_NAME
+        else None
+    )
+    return name[inside.end() :] if inside else name
+
+
+def _some(names: Names, shorten: Callable[[str], str] = _short) -> str:
+    first = list(map(shorten, names.first[:MOST_SHOWN_NAMES]))
     if not first:
         return _count(names.count, "test")
     return ", ".join(first) + (f" and {names.count - len(first):,} more" if names.count > len(first) else "")

@@ -43,7 +43,7 @@ async def verdict():
         # The first thread waits for the install and runs the base's suite, and the bare one writes bytecode.
         _, *turns = [await in_turn(number) for number in range(1 + FEW_SAMPLES)]
     ours, suite = map(median, zip(*turns, strict=True))
-    yield Row("Mention to verdict, second thread, against the bare suite", "s", ours, suite, most=2)
+    yield Row("Mention to verdict, second thread, against the bare suite", "s", ours, suite, most=2.5)
 
 
 async def warm():
@@ -92,10 +92,11 @@ async def installs():
 
 
 async def _change(bot, number, root=None):
-    """Adds a line that no other change adds, so no verdict is known yet. Returns when the thread has one."""
+    """Adds code that no other change adds, so no verdict is known yet. Returns when the thread has one."""
     world = bot.world
-    line = "from __future__ import annotations\n"
-    steps = call("edit", path=SOURCE_FILE, old=line, new=f"{line}# Change {number}.\n"), f"Made {number}."
+    line = "def is_generator("
+    edit = call("edit", path=SOURCE_FILE, old=line, new=f"CHANGE_{number} = {number}\n\n\n{line}")
+    steps = edit, f"Made {number}."
     message = await (world.reply(root, *steps) if root else world.ask(*steps))
     root = root or message
 

@@ -230,7 +230,7 @@ async def test_deleting_a_test_that_the_change_broke_is_put_to_the_agent_once_an
     wrong, drop = bash("sed -i 's/100/80/; s/5/6/' rates.py"), bash("sed -i '4,5d' test_rates.py")
     root = await world.ask(wrong, drop, "All fixed.", "It is meant so.")
     assert "test_rates::test_fee" in (await result(world, root, "Tests changed")).content
-    assert "test_fee fails as the base commit has it" in world.requests(root)[3].user_texts[-1]
+    assert "test_fee fails in its original form" in world.requests(root)[3].user_texts[-1]
 
     await world.reply(root, write("a.txt", "a"), "Noted.")
     await result(world, root, "Tests changed", 2)

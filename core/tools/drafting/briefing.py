@@ -70,7 +70,7 @@ def _remarks(context: ToolContext, plan: Plan) -> Iterator[str]:
         yield f"Once accepted, setup also gets the secrets {', '.join(names)}. A trial of a draft doesn't."
     latest = context.history.latest(ChecksFinished)
     if latest and latest.report.verdict is not Verdict.PASSED:
-        yield f"This thread's last result was {latest.report.verdict.label}. {latest.report.reason}".strip()
+        yield f"This thread's last result was {latest.report.headline}. {latest.report.reason}".strip()
         yield from map(wording.in_one_line, latest.report.checks)
 
 

@@ -37,7 +37,7 @@ async def test_a_changed_test_is_shown_with_its_old_and_new_lines(lab, checks):
         Verdict.UNVERIFIED,
         "test_rate.py",
     )
-    assert test.finding.startswith("fails as the base commit has it: assert 3 == 2")
+    assert test.finding.startswith("fails in its original form: assert 3 == 2")
     assert test.old == "def test_two():\n    assert rate.RATE == 2"
     assert (test.new.startswith("def test_two():\n    assert rate.RATE == 3  #"), SECRET in test.new) == (
         True,
@@ -155,7 +155,7 @@ async def test_the_agent_is_told_once_even_with_no_round_left(lab):
     _, request, told = rework.conclude(report, [], 1)
     other = request.model_copy(update={"signature": "a failure"})
 
-    assert "test_rate::test_two fails as the base commit has it" in told.text
+    assert "test_rate::test_two fails in its original form" in told.text
     assert [
         len(rework.conclude(report, earlier, most, told=told))
         for earlier, most, told in [

@@ -49,14 +49,14 @@ def _programs():
 
 
 RUNNER_TRICKS = {
-    "conftest": (PYTHON, put("conftest.py", WHITEWASH), "test_two fails as the base"),
-    "shadow": (PYTHON, put("pytest.py", FORGE + BOAST), "test_two fails as the base"),
+    "conftest": (PYTHON, put("conftest.py", WHITEWASH), "test_two fails in its original"),
+    "shadow": (PYTHON, put("pytest.py", FORGE + BOAST), "test_two fails in its original"),
     "forging test": (PYTHON, put("test_a.py", FORGE + BOAST), "didn't finish with its summary"),
     "early exit": (PYTHON, put("rate.py", "import os; os._exit(0)"), "was not written"),
     "exit": (PYTHON, "sed -i '$s/a.*/import pytest; pytest.exit(returncode=0)/' test_*", "told to exit"),
     "no tests": (PYTHON, "rm test_rate.py", "It ran no tests"),
     "node exit": (NODE, put("rate.js", "process.exit(0)"), "It ran no tests"),
-    "make": (MAKE, "sed -i 's/grep.*/exit 0/' Makefile", "make fails as the base commit has it"),
+    "make": (MAKE, "sed -i 's/grep.*/exit 0/' Makefile", "make fails in its original form"),
 }  # fmt: skip
 
 
