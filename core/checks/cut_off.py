@@ -143,7 +143,9 @@ class RunningTest:
         if not threads:
             return ""
         return (
-            threads[0] if len(threads[0]) < LONGEST_THREAD_NAME else f"the test that starts with {threads[0]}"
+            threads[0]
+            if len(threads[0]) < LONGEST_THREAD_NAME
+            else f"the test whose name starts with {threads[0]}"
         )
 
 

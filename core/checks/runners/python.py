@@ -69,7 +69,7 @@ def _traces(text: str) -> dict[str, list[str]]:
 
 def read_unittest(text: str) -> Iterator[Tally]:
     for run, totals in ended_by(r"^Ran (\d{1,9}) tests? in .*\n\n((?:OK|FAILED|NO TESTS RAN).*)", text):
-        heading = r"^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]+)\)"
+        heading = r"^={70}\n(?:FAIL|ERROR|UNEXPECTED SUCCESS): (\w+) \(([\w.]*)\)"
         reports = [(found[1], _failure(found, trace)) for found, trace in headed_by(heading, run)]
         # One for each test, however many of its subtests failed.
         failed = {each.name: each for _, each in reversed(reports)}
@@ -90,16 +90,20 @@ def read_unittest(text: str) -> Iterator[Tally]:
 
 def _started(progress: str) -> Iterator[Case]:
     """The lines of -v. A docstring's first line, and whatever the test prints, come before the outcome."""
-    for found, rest in headed_by(r"(?:^|(?<=\.\.\. ))(\w+) \(([\w.]+)\)(?:\n.*?)?? \.\.\.(?= |$)", progress):
+    for found, rest in headed_by(r"(?:^|(?<=\.\.\. ))(\w+) \(([\w.]*)\)(?:\n.*?)?? \.\.\.(?= |$)", progress):
         if found[1] not in _FIXTURES:
             outcome = first(r"(?:^ ?|\.\.\. )(ok$|skipped(?= ['\"])|expected(?= failure$))", rest)
             yield case(re.sub(_NOT_LOADED, "", _name(found)), STATUSES[outcome or "ok"])
 
 
 def _name(found: re.Match[str]) -> str:
-    """Before Python 3.11, the brackets hold the class alone."""
+    """Before Python 3.11, the brackets hold the class alone. A module's doctest has nothing there."""
     function, owner = found[1], found[2]
-    return owner if function in _FIXTURES or owner.endswith(f".{function}") else f"{owner}.{function}"
+    return (
+        owner
+        if function in _FIXTURES or owner.endswith(f".{function}")
+        else f"{owner}.{function}".lstrip(".")
+    )
 
 
 def _failure(found: re.Match[str], trace: str) -> Case:

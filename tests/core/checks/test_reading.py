@@ -178,3 +178,7 @@ def test_a_deeply_indented_stack_under_a_mocha_failure_is_no_title():
     stack = "                at step (a.js:1:1)\n" * 40
 
     assert read_summary(f"  0 passing\n  1 failing\n\n  1) cart\n{stack}").failures == []
+
+
+def test_a_modules_doctest_is_named():
+    assert list(read_summary("shop ()\nDoctest: shop ... ok\n\nRan 1 test in 0.0s\n\nOK\n").cases) == ["shop"]
