@@ -76,7 +76,6 @@ async def test_checks_are_inferred_from_a_projects_files(files, expected):
 @pytest.mark.parametrize(
     "files",
     [
-        {"go.mod": "module shop\n\ngo 1.19\n"},
         {"Cargo.toml": '[dependencies]\ntax = { path = "tax" }\n', "Cargo.lock": "version = 3\n"},
         {"Gemfile": '# gem "rails"\n', "lib/a.rb": ""},
         PHP | {"composer.json": '{"require": {"php": ">=8", "ext-json": "*"}}'},
@@ -87,6 +86,12 @@ async def test_with_nothing_to_fetch_there_is_no_setup(files):
     inferred = await infer(source(files), Stocked())
 
     assert (len(inferred.parts), inferred.setup, inferred.problems, inferred.notes) == (1, "", [], [])
+
+
+async def test_a_go_module_without_dependencies_only_warms_the_build_cache():
+    setup = (await infer(source({"go.mod": "module shop\n\ngo 1.19\n"}), Stocked())).setup
+
+    assert "go test -exec true" in setup and "download" not in setup
 
 
 @pytest.mark.parametrize(
