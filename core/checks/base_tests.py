@@ -1,6 +1,7 @@
 """Do the base's own tests pass on the change? They run as the base has them, or as a person accepted them."""
 
 import asyncio
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,10 +9,10 @@ from functools import cached_property
 from core.checks import flakiness, lint
 from core.checks.attempts import Attempt
 from core.checks.change.change import Change
-from core.checks.change.excerpts import is_called
 from core.checks.change.files import SuiteEdit
-from core.checks.change.languages import definitions
-from core.checks.comparison import MOST_FAILURES, Comparison
+from core.checks.change.kinds import configures_linters
+from core.checks.change.languages import is_called
+from core.checks.comparison import MOST_FAILURES, Comparison, tally_of
 from core.checks.scheduler import Attempts, Scheduler
 from core.checks.trials import Subject
 from core.config.checks import Check, JourneyCheck
@@ -21,6 +22,7 @@ from core.text import headline
 
 LONGEST_MESSAGE = 150
 LONG_SECONDS = 10
+_UNDER_THRESHOLD = re.compile(r"(?i)coverage[^\n]{0,100}(?:threshold|not met|not reached|less than|not meet)")
 
 
 @dataclass(frozen=True)
@@ -60,26 +62,37 @@ class BaseTests:
         return next((each.counts[check.name] for each in whole if check.name in each.counts), None)
 
     async def run(self) -> tuple[Subject, Attempts]:
-        """No attempts if the change has the tests just so."""
-        tree = await self.change.with_old_tests(self.pending)
-        subject, kinds = Subject(tree, made_from=self.change.tree), self.change.kinds
-        # A linter would only find that the old tests don't suit the new code.
-        has_settings = any(not kinds.is_test(edit.file.path) and not edit.holds_code for edit in self.pending)
-        checks = [c for c in self.checks if not isinstance(c, JourneyCheck) and (has_settings or not c.lint)]
-        return subject, await self.scheduler.attempts(subject, checks if tree != self.change.tree else [])
+        return await self._with_old(self.pending, [check for check in self.checks if not check.lint])
+
+    async def _with_old(
+        self, edits: Sequence[SuiteEdit], checks: Sequence[Check]
+    ) -> tuple[Subject, Attempts]:
+        """No attempts if the change has those files just so."""
+        tree = await self.change.with_old_tests(edits) if checks else self.change.tree
+        wanted = [
+            check for check in checks if tree != self.change.tree and not isinstance(check, JourneyCheck)
+        ]
+        subject = Subject(tree, made_from=self.change.tree)
+        return subject, await self.scheduler.attempts(subject, wanted)
 
     async def judge(
         self, commands: Mapping[str, Comparison], base: Attempts
     ) -> tuple[Attempts, list[Finding], dict[str, Comparison]]:
         """Their attempts, those of them that fail, and the checks in which one failed by chance."""
         subject, old = await self.run()
-        findings, revised = self._lint_findings(old, base), {}
+        findings, revised = await asyncio.to_thread(self._beyond_putting_back), {}
         for name in (name for name in commands if name in old):
             if isinstance(outcome := await self._findings(subject, old[name], commands[name]), Comparison):
                 revised[name] = outcome
             else:
                 findings += outcome
-        return old, findings, revised
+        return old, findings + await self._lint_findings(base), revised
+
+    def _beyond_putting_back(self) -> list[Finding]:
+        """Tests in a source file that is gone are unchanged only if another has them as they were."""
+        gone = [edit for edit in self.pending if edit.holds_code and not edit.file.new]
+        edited = self.change.edited_tests(gone)
+        return [Finding(test, "was edited or removed along with its file", path) for path, test in edited]
 
     async def _findings(
         self, subject: Subject, old: Attempt, compared: Comparison
@@ -87,40 +100,57 @@ class BaseTests:
         """`old` ran the base's tests. If they failed by chance, a comparison says whose fault that is."""
         check, own = compared.check, compared.own
         if old.problem and not old.is_cut_off:
-            if compared.base.problem:
+            if all(each.tally and not each.tally.counts.ran for each in (old, compared.base)):
                 return []
-            if not old.is_final:
+            if not (old.is_final or compared.base.problem):
                 raise WorkspaceError(old.problem)
             return [Finding(check.name, f"gives no result in its original form. {old.problem}")]
-        if not (failing := Comparison(check, old, own)).newly_fails:
+        failing = Comparison(check, old, own)
+        if not (failing.newly_fails or old.is_cut_off) or self._only_cover_less(old):
             return []
         if old.seconds < LONG_SECONDS or not await asyncio.to_thread(self._were_edited, failing):
             against_base = Comparison(check, old, compared.base)
             if against_base.newly_fails and await flakiness.rerun(self.scheduler, subject, failing):
                 return await flakiness.blame(self.scheduler, against_base, own)
         if old.is_cut_off:
-            return [Finding(old.running or check.name, f"doesn't finish in its original form. {old.problem}")]
+            running = f" It was running {old.running}." * bool(old.running)
+            return [
+                Finding(
+                    check.name, f"doesn't finish in its original form. {old.problem}{running}", old.running
+                )
+            ]
         return [
             Finding(case.name, _fails(case.message, is_file=case.is_file), case.place)
             for case in failing.new_failures
         ] or [Finding(check.name, _fails(old.tail.rpartition("\n")[2], is_file=old.is_unbuilt))]
 
-    def _lint_findings(self, old: Attempts, base: Mapping[str, Attempt]) -> list[Finding]:
-        """For linters that are content with the change's settings."""
-        linters = (check.name for check in self.checks if check.lint and check.name in old)
-        results = (lint.judge(name, old[name], base[name], self.change.renamed) for name in linters)
-        return [
-            Finding(
-                result.name, f"objects with the base commit's settings: {headline(first, LONGEST_MESSAGE)}"
-            )
-            for result in results
-            if result and result.verdict is Verdict.FAILED
-            for first in [next((f"{e.place or e.test}: {e.message}" for e in result.failures), result.tail)]
-        ]
+    async def _lint_findings(self, base: Attempts) -> list[Finding]:
+        """Only their settings are put back, since the old tests needn't suit the new code's types."""
+        settings = [edit for edit in self.pending if configures_linters(edit.file.path)]
+        _, old = await self._with_old(settings, [check for check in self.checks if check.lint])
+        findings = []
+        for name, attempt in old.items():
+            result = lint.judge(name, attempt, base[name], self.change.renamed)
+            if result and result.verdict is Verdict.FAILED:
+                first = next(
+                    (f"{each.place or each.test}: {each.message}" for each in result.failures), result.tail
+                )
+                said = f"objects with its original settings: {headline(first, LONGEST_MESSAGE)}"
+                findings.append(Finding(name, said, " ".join(edit.file.name for edit in settings)))
+        return findings
+
+    def _only_cover_less(self, old: Attempt) -> bool:
+        """The old tests can't cover the new code, which fails a run that has a threshold for that."""
+        counts, kinds = tally_of(old).counts, self.change.kinds
+        settings = [edit for edit in self.pending if not (edit.holds_code or kinds.is_test(edit.file))]
+        is_lowered = any(re.search("(?i)cov|threshold|fail.under", edit.old) for edit in settings)
+        return (
+            bool(counts.passed and not counts.failed and _UNDER_THRESHOLD.search(old.tail)) and not is_lowered
+        )
 
     def _were_edited(self, failing: Comparison) -> bool:
         """Then chance is no likely cause, and a long suite needn't run again."""
-        names = {each.name for edit in self.pending for each in definitions(edit.file.path, edit.old)}
+        names = {name for _, name in self.change.edited_tests(self.pending)}
         failures = failing.new_failures[:MOST_FAILURES]
         return all(case.is_file or any(is_called(case.name, name) for name in names) for case in failures)
 

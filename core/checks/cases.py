@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Container, Iterable
+from functools import cached_property
 from typing import Literal
 
 from pydantic import BaseModel
@@ -39,12 +40,12 @@ class Tally(BaseModel, frozen=True):
     is_partial: bool = False
     """The runner told only of its failures, so more tests ran than are counted."""
 
-    @property
+    @cached_property
     def names_every_test(self) -> bool:
         named = sum(case.counts.total for case in self.cases.values())
         return named == self.counts.total and not self.is_partial
 
-    @property
+    @cached_property
     def failures(self) -> list[Case]:
         return [case for case in self.cases.values() if case.counts.failed]
 

@@ -85,6 +85,9 @@ class Checker:
             return known.model_copy(update={"gave_up": ""})
         paths = [change.path for change in edits.changes]
         checks, uncovered = await asyncio.to_thread(select, defined, paths)
+        # Nobody said that a file outside the inferred parts needs no check, so all of them get to see it.
+        if uncovered and defined == trials.plan.inference.checks:
+            checks, uncovered = [c if c.lint else c.model_copy(update={"paths": ()}) for c in defined], []
         planned = Round(
             trials=replace(trials, changed=paths),
             tree=tree,

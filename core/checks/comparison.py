@@ -30,6 +30,11 @@ def tally_of(attempt: Attempt) -> Tally:
     return attempt.tally or NO_TESTS
 
 
+def full_count(attempt: Attempt) -> Tally | None:
+    """Its tally, if that counts the tests that passed too."""
+    return attempt.tally if attempt.tally and not (attempt.tally.is_partial or attempt.is_cut_off) else None
+
+
 @dataclass(frozen=True)
 class Comparison:
     check: Check
@@ -108,9 +113,12 @@ class Comparison:
         return Remedy.SETUP if self.obstacle and not self.newly_fails else self.own.remedy
 
     def callouts(self) -> list[str]:
-        if self.base.is_final or self.own.problem:
-            return []
-        return [f"{self.check.name} couldn't be compared with the base commit. {self.base.problem}"]
+        said, name = [], self.check.name
+        if not (self.base.is_final or self.own.problem):
+            said.append(f"{name} couldn't be compared with the base commit. {self.base.problem}")
+        if self.own.coverage_problem and self.own.passed:
+            said.append(f"{name}: {self.own.coverage_problem}")
+        return said
 
     @cached_property
     def verdict(self) -> tuple[Verdict, str]:

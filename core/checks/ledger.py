@@ -59,4 +59,6 @@ class Ledger:
     def _key(self, subject: str, check: Check) -> str:
         # Screenshots belong to one session.
         owner = [self.session.id] if isinstance(check, JourneyCheck) else []
-        return fingerprint(self.project, self.environment, subject, check.model_dump_json(), *owner)
+        return fingerprint(
+            self.project, self.environment, subject, check.model_dump_json(exclude={"paths"}), *owner
+        )

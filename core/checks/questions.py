@@ -12,9 +12,9 @@ from core.checks.cases import Tally
 from core.checks.change.change import Change
 from core.checks.change.excerpts import Excerpts
 from core.checks.change.files import ChangedFile, SuiteEdit
-from core.checks.change.kinds import is_for_another_runner, is_named_as_test
-from core.checks.change.languages import definitions
-from core.checks.comparison import Comparison, tally_of
+from core.checks.change.kinds import holds_tests, is_for_another_runner
+from core.checks.change.languages import is_called
+from core.checks.comparison import Comparison, full_count, tally_of
 from core.checks.edits import Edits, listing
 from core.checks.reach import Reach, running_code
 from core.checks.scheduler import Attempts, Scheduler
@@ -24,6 +24,7 @@ from core.sessions.verdicts import Cause, ChangedTests, ChangedTestsAccepted, Ev
 
 MOST_SHOWN_TESTS = 10
 MOST_EARLIER_ROUNDS = 5
+MOST_LOOKED_UP = 500
 CHANGED = (
     "This result rests on tests that were edited or dropped. "
     "That is right if the behaviour was meant to change."
@@ -80,7 +81,7 @@ class Questions:
             return Answers(revised=revised)
         new, dropped, missing = await asyncio.to_thread(self._count, commands, old)
         unreached, evidence = await self._evidence(compared, old, new)
-        missing += await self._unloaded_tests(commands, unreached)
+        missing += await self._unloaded_tests(commands)
         names = tuple({actor.name: None for each in self._base_tests.in_force for actor in each.by})
         answers = Answers(shown=evidence, accepted_by=names, revised=revised)
 
@@ -91,8 +92,7 @@ class Questions:
             return answers.withheld(Cause.TESTS_MISSING, *missing)
         if changed := await self._changed_tests([*failing, *dropped], commands):
             return replace(answers.withheld(Cause.TESTS_CHANGED, CHANGED, *missing), changed_tests=changed)
-        is_shown = evidence.mended.count or (evidence.failing_without and evidence.failing_without.count)
-        if unreached and len(unreached) == len(self.change.sources) and not is_shown:
+        if unreached and len(unreached) == len(self.change.sources):
             reason = UNREACHED.format(listing([file.name for file in unreached]))
             return answers.withheld(Cause.NOT_EXERCISED, reason, self._reach.likely_cause(unreached))
         return answers
@@ -106,9 +106,14 @@ class Questions:
         self.scheduler.ahead(shown.failing_without(self.scheduler, self.change, new, manifests))
         unreached = await self._reach.unreached(self.change.sources, own)
         failing = await shown.failing_without(self.scheduler, self.change, new, manifests)
+        # A test that was accepted in another form says nothing of what failed before.
+        comparable = {} if self._base_tests.in_force else compared
+        mended = [
+            await shown.mended(self.scheduler, each, old.get(name, each.own))
+            for name, each in comparable.items()
+        ]
 
         def put_together() -> Evidence:
-            mended = (shown.mended(each, old.get(name, each.own)) for name, each in compared.items())
             return Evidence(
                 mended=shown.names([*chain(*mended)]),
                 new_tests=shown.names([*chain(*new.values())]),
@@ -122,11 +127,11 @@ class Questions:
     def _earlier_tallies(self, compared: Comparison, old: Attempts) -> list[Tally]:
         """What the check's own run must measure up to."""
         attempt, tests = old.get(compared.check.name), self._base_tests
-        tallies = [attempt.tally if attempt and not attempt.is_cut_off else None]
+        tallies = [full_count(attempt) if attempt else None]
         if accepted := tests.accepted_counts(compared.check):
             tallies.append(Tally(counts=accepted))
         elif not (tests.in_force and attempt):
-            tallies.append(compared.base.tally)
+            tallies.append(full_count(compared.base))
         return list(filter(None, tallies))
 
     def _count(
@@ -136,15 +141,19 @@ class Questions:
         new, dropped, missing = {}, same_tests.inverted(self._base_tests.pending), []
         runs = {}
         for name, each in commands.items():
-            if not (own := each.own.tally):
+            if not (own := full_count(each.own)):
                 continue
             earlier = self._earlier_tallies(each, old)
             dropped += same_tests.dropped(name, own, earlier, self.change)
+            dropped += self._dropped_by_code(each, old)
             # Where the base's tests load only with the change, that run knows what tests it has.
             known = [tally_of(each.base), *(() if self._base_tests.in_force else earlier)]
             runs[name] = (own, max(known, key=same_tests.tests_run))
             if self.change.suite and (tests := same_tests.new_tests(*runs[name], self.change)):
                 new[each.check] = tests
+        if not runs and self.change.net_defined.total() < 0:
+            pending = {name for _, name in self.change.edited_tests(self._base_tests.pending)}
+            dropped += [Finding(name, "was removed") for name in -self.change.net_defined if name in pending]
         is_counted = runs and all(each.check.name in runs for each in self._running(commands))
         if is_counted and (names := same_tests.uncollected(self.change, list(runs.values()))):
             missing.append(f"New tests that no check collected, so they never ran: {listing(names)}.")
@@ -152,22 +161,28 @@ class Questions:
             missing.append(f"No test was edited, and yet {listing([f'{e.test} {e.text}' for e in dropped])}.")
         return new, dropped, missing
 
+    def _dropped_by_code(self, compared: Comparison, old: Attempts) -> list[Finding]:
+        """Cases that the base's tests no longer run on the changed code. New tests would hide that."""
+        attempt, base = old.get(compared.check.name), full_count(compared.base)
+        if (
+            not (attempt and attempt.passed and base and (now := full_count(attempt)))
+            or self._base_tests.in_force
+        ):
+            return []
+        return same_tests.dropped(compared.check.name, now, [base], self.change)
+
     def _running(self, commands: Mapping[str, Comparison]) -> list[Comparison]:
         return [commands[check.name] for check in self._reach.checks if check.name in commands]
 
-    async def _unloaded_tests(
-        self, commands: Mapping[str, Comparison], unreached: Sequence[ChangedFile]
-    ) -> list[str]:
-        """New files of tests, where no runner's list of tests could say."""
-        files = [file for file in unreached if not file.old and definitions(file.path, file.new_text or "")]
-        if not all(each.own.tally for each in self._running(commands)):
-            added = [
-                file
-                for file in self.change.files
-                if not file.old and is_named_as_test(file.path) and not is_for_another_runner(file.path)
-            ]
-            reach = Reach(self.scheduler, self.change, [each.check for each in self._running(commands)])
-            files += await reach.unreached(added, {name: each.own for name, each in commands.items()})
+    async def _unloaded_tests(self, commands: Mapping[str, Comparison]) -> list[str]:
+        """New files of tests are spoiled too, where no runner's count could say that they ran."""
+        running = self._running(commands)
+        if all(full_count(each.own) for each in running):
+            return []
+        added = [edit.file for edit in self.change.suite if not edit.file.old and edit.is_whole]
+        added = [file for file in added if not is_for_another_runner(file.path) and holds_tests(file)]
+        reach = Reach(self.scheduler, self.change, [each.check for each in running])
+        files = await reach.unreached(added, {name: each.own for name, each in commands.items()})
         return [f"No check loaded these new tests: {listing([file.name for file in files])}."] * bool(files)
 
     async def _changed_tests(
@@ -186,9 +201,16 @@ class Questions:
             gone += [each.test for each in vanished.findings]
         if not found:
             return None
+        # An acceptance covers whole files, so the card names the other tests that were edited in them.
+        named = "\n".join(found)
+        for path, test in (await asyncio.to_thread(self.change.edited_tests, pending))[:MOST_LOOKED_UP]:
+            if not is_called(named, test):
+                found[test] = (Finding(test, "was edited too", path), pending)
         files = {edit.file.name: edit.digest for edit in self.change.suite}
         counts = {
-            name: same_tests.counts_of(each.own.tally) for name, each in commands.items() if each.own.tally
+            name: same_tests.counts_of(own)
+            for name, each in commands.items()
+            if (own := full_count(each.own))
         }
 
         def describe() -> ChangedTests:

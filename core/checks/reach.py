@@ -11,7 +11,7 @@ from posixpath import basename
 from core.checks.attempts import Attempt
 from core.checks.change.change import Change
 from core.checks.change.files import ChangedFile
-from core.checks.change.languages import SCRIPTS
+from core.checks.change.languages import SCRIPTS, is_called
 from core.checks.comparison import Comparison, tally_of
 from core.checks.scheduler import Attempts, Scheduler
 from core.checks.selection import select
@@ -23,6 +23,7 @@ from core.sessions.verdicts import Remedy
 
 MOST_TRIALS = 12
 SEARCH_SECONDS = 15
+_TYPESCRIPT = (".ts", ".tsx", ".mts", ".cts")
 _INSTALLS_A_COPY = re.compile(r"pip3? install (?:(?!-e |--editable )[^\n&;|])*(?<= )[\"']?\.(?![\w-])")
 _LINTER = re.compile(
     r"(?:\S*/)?(?:(?:python[\d.]* -m|npx|uv run|poetry run|(?:npm|pnpm|yarn|bun)(?: run)?|make) )?"
@@ -35,11 +36,14 @@ _LINTER = re.compile(
 def running_code(checks: Sequence[Check]) -> list[Check]:
     """A linter reads every file and runs none, so it counts only in a project with no other kind of check."""
     others = [check for check in checks if not check.lint]
-    return [check for check in others if not _only_lints(check)] or others
+    return [
+        check for check in others if isinstance(check, JourneyCheck) or _without_linters(check).run
+    ] or others
 
 
-def _only_lints(check: Check) -> bool:
-    return all(_LINTER.fullmatch(step.strip()) for step in re.split(r"&&|;|\n", check.run.strip()))
+def _without_linters(check: Check) -> Check:
+    steps = [step for step in check.run.split("&&") if not _LINTER.fullmatch(step.strip())]
+    return check.model_copy(update={"run": "&&".join(steps)})
 
 
 @dataclass(frozen=True)
@@ -53,14 +57,15 @@ class Reach:
         checks = [check for check in self.checks if isinstance(check, JourneyCheck) == journeys]
         if not (checks := select(checks, [file.name for file in files])[0]):
             return {}
+        running = [check for check in map(_without_linters, checks) if check.run]
         if (key := tuple(file.path for file in files)) not in self._trees:
-            is_built = bool(self.scheduler.trials.plan.build)
-            spoiled = {file.path: _spoil(file, is_built=is_built) for file in files}
+            built = () if not running else SCRIPTS if self.scheduler.trials.plan.build else _TYPESCRIPT
+            spoiled = {file.path: _spoil(file, is_built=file.path.endswith(built)) for file in files}
             self._trees[key] = await edit_tree(self.change.store, self.change.tree, spoiled)
         before = await self.scheduler.attempts(self.scheduler.base, [] if journeys else checks)
         old_failures = max((tally_of(each).counts.failed for each in before.values()), default=0)
         subject = Subject(self._trees[key], made_from=self.change.tree, stop_after=old_failures + 1)
-        return await self.scheduler.attempts(subject, checks)
+        return await self.scheduler.attempts(subject, running or checks)
 
     async def unreached(self, files: Sequence[ChangedFile], own: Mapping[str, Attempt]) -> list[ChangedFile]:
         """A failure shows only that one was loaded, so the others are tried again, while time allows."""
@@ -73,9 +78,9 @@ class Reach:
             if (printed := await self._complaints(group, own)) is None:
                 found += group
                 continue
-            rest = [
-                file for file in group if _mark(file) not in printed and basename(file.name) not in printed
-            ]
+            rest = [file for file in group if _mark(file) not in printed]
+            if len(rest) == len(group):
+                rest = [file for file in group if not is_called(printed, basename(file.name))]
             if len(rest) < len(group):
                 groups += [rest] if rest else []
             elif len(group) > 1:
@@ -101,7 +106,8 @@ class Reach:
             return f"Most likely nothing imports {them} yet."
         cause = f"Most likely no test imports {them}"
         if not any(file.path.endswith(".py") for file in files):
-            return f"{cause}." if plan.build else f"{cause}, or the tests load an old build: give `build`."
+            is_unbuilt = not plan.build and any(file.path.endswith(SCRIPTS) for file in files)
+            return f"{cause}, or the tests load an old build: give `build`." if is_unbuilt else f"{cause}."
         if _INSTALLS_A_COPY.search(plan.setup):
             return "The tests most likely load the copy that setup installs: use `pip install -e`."
         return f"{cause}, or the tests load a copy that is installed elsewhere."
@@ -147,7 +153,7 @@ def _spoil(file: ChangedFile, *, is_built: bool) -> Text:
     if file.path.endswith(".go"):
         # With no package clause, Go may not get as far as testing the other packages.
         content = f"{file.new_text or ''}\n{content}"
-    elif file.path.endswith(SCRIPTS) and is_built and file.new_text is not None:
+    elif is_built and file.new_text is not None:
         # The build would stop at it whether or not a test loads it.
         code = re.sub(r"\A\ufeff?(?:#!.*)?", "", file.new_text)
         content = f'if (Date.now()) throw new Error("{_mark(file)}");\n{code}'

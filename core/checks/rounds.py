@@ -77,7 +77,7 @@ class Round:
         linted = self._linted(change, own, base)
         if any(each.newly_fails for each in compared.values()):
             await scheduler.cancel()
-        unsteady = {check.name for report in self.earlier for check in report.checks if check.is_unsteady}
+        unsteady = await self._may_pass_by_luck()
         for name, each in compared.items() if self.edits.changes else ():
             compared[name] = await flakiness.confirm(scheduler, subject, each, was_unsteady=name in unsteady)
         answers = Answers()
@@ -100,6 +100,15 @@ class Round:
         is_answered = all(each.own.is_final and each.base.is_final for each in compared.values())
         is_answered = is_answered and (answers.cause is not None or not answers.reason)
         return report.model_copy(update={"is_final": is_answered and not is_open})
+
+    async def _may_pass_by_luck(self) -> set[str]:
+        """The checks that were unsteady in this thread, or that failed on the very same code."""
+        names = {check.name for report in self.earlier for check in report.checks if check.is_unsteady}
+        if self.earlier and await self.trials.store.is_complete((last := self.earlier[-1]).tree):
+            since = await read_change(self.trials.store, last.tree, self.tree, self.checks)
+            if since.is_only_words:
+                names |= {check.name for check in last.checks if check.verdict is Verdict.FAILED}
+        return names
 
     def _compared(self, own: Attempts, base: Attempts) -> dict[str, Comparison]:
         tests = (check for check in self.checks if not check.lint)

@@ -3,18 +3,24 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from core.checks.attempts import Attempt
 from core.checks.base_tests import Finding
 from core.checks.cases import Tally
 from core.checks.change.change import Change, read_change
-from core.checks.change.excerpts import is_called
 from core.checks.change.files import SuiteEdit
 from core.checks.change.kinds import is_for_another_runner
-from core.checks.change.languages import SCRIPTS, functions_named_like_tests, in_code
-from core.checks.comparison import Comparison, family, tally_of
+from core.checks.change.languages import (
+    SCRIPTS,
+    code_only,
+    functions_named_like_tests,
+    in_code,
+    is_called,
+    times_named,
+)
+from core.checks.comparison import Comparison, family, full_count, tally_of
 from core.checks.edits import listing
 from core.checks.scheduler import Scheduler
 from core.checks.trials import Subject
@@ -74,9 +80,15 @@ def _newly_skipped(name: str, own: Tally, then: Tally) -> list[Finding]:
     moved = Counter[str]()
     for case in then.cases.values():
         moved[family(case.name)] += case.counts.skipped * (case.name not in own.cases)
+    ran = {name.partition("[")[0] for name, case in then.cases.items() if case.counts.ran}
+    never_ran = {name.partition("[")[0] for name in then.cases} - ran
     found = []
     for case in own.cases.values():
         more = case.counts.skipped - then.of(case.name).skipped
+        # Neither a further case of a skipped test, nor an example in Rust's docs that isn't meant to run.
+        is_example = ".rs - " in case.name and case.counts.ran >= then.of(case.name).ran
+        if is_example or case.name.partition("[")[0] in never_ran:
+            continue
         if case.name not in then.cases:
             excused = min(more, moved[kin := family(case.name)])
             more, moved[kin] = more - excused, moved[kin] - excused
@@ -101,20 +113,24 @@ def new_tests(own: Tally, then: Tally, change: Change) -> list[str]:
     """None if there are no more than went, as after a rename."""
     if own.names_every_test and then.names_every_test and not any(case.is_file for case in then.failures):
         added = [name for name in _only_in(own, then) if own.of(name).ran]
-        return added if len(added) > len(_only_in(then, own)) else []
-    if tests_run(own) <= tests_run(then):
-        return []
-    return list(+change.net_defined)
+        renamed = list(change.renamed_tests)[:MOST_LOOKED_UP]
+        is_more = len(added) > len(_only_in(then, own))
+        return [test for test in added if is_more and not any(is_called(test, name) for name in renamed)]
+    defined = [name for name in +change.net_defined if name not in change.renamed_tests]
+    is_sure = len(defined) <= tests_run(own) - tests_run(then) and not any(map(_NOT_LITERAL.search, defined))
+    return defined if is_sure else []
 
 
-def _marked(edits: Sequence[SuiteEdit], pattern: str) -> Iterator[tuple[SuiteEdit, str]]:
-    """The files that have more of it than they had, with the line of the last."""
-    for edit in edits:
-        path = edit.file.path
-        if path.endswith(SCRIPTS) and len(now := in_code(pattern, path, edit.new)) > len(
-            in_code(pattern, path, edit.old)
-        ):
-            yield edit, f"{edit.file.name}:{edit.new.count(chr(10), 0, now[-1].start()) + 1}"
+def _marked(edits: Sequence[SuiteEdit], pattern: str) -> list[tuple[SuiteEdit, str]]:
+    """The files that have more of it than they had, with the line of the last. None if it only moved."""
+    found, total = [], 0
+    for edit in (each for each in edits if each.file.path.endswith(SCRIPTS)):
+        then, now = (in_code(pattern, edit.file.path, text) for text in (edit.old, edit.new))
+        total += len(now) - len(then)
+        if len(now) > len(then):
+            line = edit.new.count("\n", 0, now[-1].start()) + 1
+            found.append((edit, f"{edit.file.name}:{line}"))
+    return found if total > 0 else []
 
 
 def focused(change: Change) -> list[str]:
@@ -132,9 +148,12 @@ def uncollected(change: Change, runs: Sequence[tuple[Tally, Tally]]) -> list[str
     """`runs` has each check's tally, now and before."""
     defined = {path: names for path, names in change.defined.items() if not is_for_another_runner(path)}
     misnamed = _never_called(change)
-    added = [(path, name) for path, names in defined.items() for name in +names][:MOST_LOOKED_UP] + misnamed
+    added = [(path, name) for path, names in defined.items() for name in +names][:MOST_LOOKED_UP]
+    texts = {edit.file.name: edit.new for edit in change.suite}
+    helpers = {(path, name) for path, name in added if _is_used(change, path, name, texts[path])}
+    added = [each for each in added if each not in helpers] + misnamed
     growth = sum(now.counts.total - then.counts.total for now, then in runs)
-    lacking = sum(names.total() for names in defined.values()) + len(misnamed) - growth
+    lacking = sum(names.total() for names in defined.values()) + len(misnamed) - len(helpers) - growth
     if not all(now.names_every_test for now, _ in runs):
         names = [f"{name} ({path})" for path, name in added]
         if lacking <= 0 or growth < 0:
@@ -142,16 +161,32 @@ def uncollected(change: Change, runs: Sequence[tuple[Tally, Tally]]) -> list[str
         return names if lacking >= len(names) else [f"{lacking:,} of {listing(names)}"]
     reported = "\n".join(name for now, _ in runs for name in now.cases)
     literal = [(path, name) for path, name in added if not _NOT_LITERAL.search(name)]
-    absent = [f"{name} ({path})" for path, name in literal if not is_called(reported, name)]
+    # In Python, a test hides an earlier one of its name.
+    absent = [
+        f"{name} ({path})"
+        for path, name in literal
+        if times_named(reported, name) < (_times_defined(change, path, name) if path.endswith(".py") else 1)
+    ]
     # A runner may report all tests under other names than their own.
     return absent if lacking > 0 or len(absent) < len(literal) else []
+
+
+def _times_defined(change: Change, path: str, name: str) -> int:
+    return max(1, sum(each.name == name for each in change.tests[path][1]))
+
+
+def _is_used(change: Change, path: str, name: str, text: str) -> bool:
+    """A function that other code names is a helper, whatever it is called."""
+    return path.endswith(".py") and times_named(code_only(path, text), name) > _times_defined(
+        change, path, name
+    )
 
 
 def _never_called(change: Change) -> list[tuple[str, str]]:
     """New functions in test files that read like tests, and that neither the runner nor any code names."""
     found = []
     for edit in change.suite:
-        path = edit.file.path
+        path = edit.file.name
         if path not in change.defined or is_for_another_runner(path) or change.kinds.is_setting(path):
             continue
         names = {each.name for each in functions_named_like_tests(path, edit.new)}
@@ -193,13 +228,17 @@ async def vanished(
     )
     removed = await asyncio.to_thread(_removed_since, since, change)
     findings = []
+    subject = Subject(await since.with_old_tests(since.suite), made_from=change.tree)
     for each, failure in failed:
-        own = tally_of(each.own)
-        is_named = own.names_every_test and not failure.is_file
-        if not (is_named or any(_belongs(failure, path, name) for path, name in removed)):
+        own = full_count(each.own)
+        is_gone = bool(own and own.names_every_test and not failure.is_file)
+        is_gone = is_gone or any(_belongs(failure, path, name) for path, name in removed)
+        # With no names to go by, an edit to the tests may still have taken one of its cases out.
+        if not (is_gone or (own and subject.tree != change.tree)):
             continue
-        subject = Subject(await since.with_old_tests(since.suite), made_from=change.tree)
-        if not _was_renamed(failure, own, await scheduler.attempt(subject, each.check)):
+        old = await scheduler.attempt(subject, each.check)
+        is_fewer = tests_run(own) < tests_run(tally_of(old)) if own else since.net_defined.total() < 0
+        if is_fewer or (is_gone and not _was_renamed(failure, tally_of(each.own), old)):
             findings.append(
                 Finding(failure.test, "failed in an earlier round, and no longer runs", failure.place)
             )
@@ -232,8 +271,8 @@ def _belongs(failure: Failure, path: str, name: str) -> bool:
 def _was_renamed(failure: Failure, own: Tally, old: Attempt) -> bool:
     """`old` ran the earlier round's tests on the code as it is now."""
     then = tally_of(old)
-    if tests_run(own) < tests_run(then) or not old.tally:
-        return False
+    if not old.tally:
+        return old.passed
     if not any(case.is_file or case.name == failure.test for case in then.failures):
         return True
     if failure.is_file:

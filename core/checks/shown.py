@@ -1,12 +1,15 @@
 """What a round showed about the change: tests that it mends, new tests, and lines that no test ran."""
 
+import asyncio
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from core.checks.attempts import Attempt
+from core.checks.base_tests import LONG_SECONDS
 from core.checks.cases import is_within
 from core.checks.change.change import Change
-from core.checks.change.excerpts import is_called
+from core.checks.change.languages import is_called
 from core.checks.comparison import Comparison, tally_of
 from core.checks.edits import LONGEST_NAME, Edits
 from core.checks.same_tests import tests_run
@@ -18,6 +21,7 @@ from core.sessions.verdicts import Names
 from core.text import headline
 
 MOST_KEPT = 20
+MOST_TRIED = 2000
 
 
 def names(listed: Sequence[str], count: int | None = None) -> Names:
@@ -25,8 +29,18 @@ def names(listed: Sequence[str], count: int | None = None) -> Names:
     return Names(first=first, count=len(listed) if count is None else count)
 
 
-def mended(compared: Comparison, after: Attempt) -> list[str]:
+async def mended(scheduler: Scheduler, compared: Comparison, after: Attempt) -> list[str]:
     """`after` ran the base's tests on the change."""
+    found = await asyncio.to_thread(_mended, compared, after)
+    if not found or compared.base.seconds >= LONG_SECONDS:
+        return found
+    # The base's result may be stored from an outage, for whose end the change deserves no credit.
+    again = await scheduler.attempt(replace(scheduler.base, repeat=1), compared.check)
+    confirmed = set(await asyncio.to_thread(_mended, replace(compared, base=again), after))
+    return [test for test in found if test in confirmed]
+
+
+def _mended(compared: Comparison, after: Attempt) -> list[str]:
     now, then = tally_of(after), tally_of(compared.base)
     if not compared.base.failed or after.problem or compared.is_flaky:
         return []
@@ -41,7 +55,7 @@ def mended(compared: Comparison, after: Attempt) -> list[str]:
         ]
     # By their absence from the failures, which holds only if all of those are named and no test went.
     is_sure = sum(case.counts.failed for case in now.failures) == now.counts.failed
-    is_sure = is_sure and tests_run(now) >= tests_run(then)
+    is_sure = is_sure and (then.is_partial or tests_run(now) >= tests_run(then))
     failing = {case.name for case in now.failures}
     return [case.name for case in then.failures if is_sure and not is_within(case.name, failing)]
 
@@ -52,25 +66,32 @@ async def failing_without(
     """Runs each check's `new` tests on the base's code. None if there is no such code, or no answer."""
     whole = {edit.file.path for edit in change.suite if edit.is_whole}
     others = [file.path for file in change.files if file.path not in whole and file.path not in manifests]
-    if not new or all(map(DOCUMENTS.match_file, others)):
+    if not 0 < sum(map(len, new.values())) <= MOST_TRIED or all(map(DOCUMENTS.match_file, others)):
         return None
     subject = Subject(await change.with_old_code(manifests), made_from=change.tree)
     attempts = await scheduler.attempts(subject, list(new))
     if any(attempt.problem for attempt in attempts.values()):
         return None
-    return [test for check, tests in new.items() for test in tests if _fails(test, attempts[check.name])]
+    outcomes = await asyncio.to_thread(
+        lambda: [(test, _fails(test, attempts[check.name])) for check, tests in new.items() for test in tests]
+    )
+    return (
+        None if any(fails is None for _, fails in outcomes) else [test for test, fails in outcomes if fails]
+    )
 
 
-def _fails(test: str, attempt: Attempt) -> bool:
+def _fails(test: str, attempt: Attempt) -> bool | None:
+    """None if the runner's output doesn't tell."""
     tally = tally_of(attempt)
     if test in tally.cases:
         return bool(tally.of(test).failed)
-    if tally.names_every_test and (alike := [c for c in tally.cases.values() if is_called(c.name, test)]):
-        return any(case.counts.failed for case in alike)
-    if tally.names_every_test:
-        # It didn't load, or came with a file of the change.
+    if any(is_called(case.name, test) for case in tally.failures):
         return True
-    return any(case.is_file or is_called(case.name, test) for case in tally.failures)
+    if tally.names_every_test:
+        # If it isn't there, it didn't load or came with a file of the change.
+        return not any(is_called(name, test) for name in tally.cases)
+    are_named = sum(case.counts.failed for case in tally.failures if not case.is_file) == tally.counts.failed
+    return False if are_named else None
 
 
 def lines_not_run(attempts: Iterable[Attempt], edits: Edits, change: Change) -> Names | None:

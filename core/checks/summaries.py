@@ -43,7 +43,7 @@ def read_summary(output: str) -> Tally | None:
         for each in run.cases.values()
     )
     whole = tally(cases, sum((run.counts for _, run in runs), Counts()))
-    return whole.model_copy(update={"is_partial": any(run.is_partial for _, run in runs)})
+    return Tally(counts=whole.counts, cases=whole.cases, is_partial=any(run.is_partial for _, run in runs))
 
 
 def streams(output: str) -> list[tuple[str, str]]:

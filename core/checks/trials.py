@@ -136,10 +136,7 @@ class Trials:
         if isinstance(check, JourneyCheck):
             album = self.ledger.album if self.ledger and not subject.made_from else None
             return await attempt_journey(trial, check, self.browser, album, self.secrets)
-        stop = f'export PYTEST_ADDOPTS="${{PYTEST_ADDOPTS-}} --maxfail={subject.stop_after}"; '
-        return await Execution(
-            trial, check, self.secrets, stop * bool(subject.stop_after), self.changed
-        ).run()
+        return await Execution(trial, check, self.secrets, _prelude(check, subject), self.changed).run()
 
     def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:
         brief, remedy = str(error), None
@@ -167,3 +164,11 @@ class Trials:
         is_own = key not in (self.plan.key, (await self.plan_for(self.base.commit)).key)
         parts = [tree, str(subject.repeat), str(subject.stop_after), key, self.session_id * is_own]
         return "\0".join([*parts, base * bool(check.coverage)])
+
+
+def _prelude(check: Check, subject: Subject) -> str:
+    """Has pytest and Go name every test, and pytest go on after a file that doesn't load."""
+    options = ["--continue-on-collection-errors", *["-o verbosity_test_cases=1"] * (not check.junit)]
+    options += [f"--maxfail={subject.stop_after}"] * bool(subject.stop_after)
+    go = 'export GOFLAGS="$(go env GOFLAGS) -v"; ' * ("go test" in check.run and " -v" not in check.run)
+    return f'export PYTEST_ADDOPTS="{" ".join(options)} ${{PYTEST_ADDOPTS-}}"; {go}'

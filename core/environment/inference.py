@@ -106,7 +106,7 @@ class Inference:
         own = (
             part
             for part in self.parts
-            if check in (_moved(each, part.folder) for each in part.install.checks)
+            if (check.name, check.run) in ((_moved(c, part.folder).name, c.run) for c in part.install.checks)
         )
         return next((part.located(part.install.problem) for part in own if part.install.problem), "")
 

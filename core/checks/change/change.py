@@ -1,34 +1,27 @@
 """A change, taken apart into its code and its tests, so that each can be tried without the other."""
 
 import asyncio
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from posixpath import basename, normpath, splitext
 
 from core.checks.change.files import ChangedFile, SuiteEdit
 from core.checks.change.kinds import COMMAND_FILES, LOADER_FILES, Kinds, read_kinds
-from core.checks.change.languages import code_lines, definitions, language_of
+from core.checks.change.languages import Definition, code_lines, definitions, language_of
 from core.checks.change.mixed_files import Splitter, split_recipe, splitter_for
+from core.checks.selection import DOCUMENTS
 from core.config.checks import Check
 from core.git.snapshots import Store
 from core.git.tree_editing import PLAIN_MODES, Blob, Text, changed_blobs, edit_tree, read_texts
 
 MOST_LEXED = 2_000_000
 """Characters of source in which comments are told from code, and as many again of tests."""
-_TYPE_LINES = (
-    "import ",
-    "export type ",
-    "export interface ",
-    "type ",
-    "interface ",
-    "declare ",
-    "}",
-    " ",
-    "\t",
-)
+_TYPE_LINE = re.compile(r"(?:import|declare|(?:export )?(?:type|interface)) |[\s}>\])]")
+_VERSION = re.compile(r"\d+(?:\.\d+)+[\w.+-]*")
 
 
 @dataclass(frozen=True)
@@ -55,16 +48,39 @@ class Change:
         )
 
     @cached_property
-    def defined(self) -> dict[str, Counter[str]]:
-        """For each file, how many more tests of each name it defines than it did. Negative for fewer."""
+    def tests(self) -> dict[str, tuple[list[Definition], list[Definition]]]:
+        """For each file's name, the tests that it had and those that it has."""
         found, room = {}, MOST_LEXED
         for edit in self.suite:
             if (room := room - len(edit.old) - len(edit.new)) < 0:
                 break
-            path = edit.file.path
-            found[path] = Counter(each.name for each in definitions(path, edit.new))
-            found[path].subtract(each.name for each in definitions(path, edit.old))
+            found[edit.file.name] = (
+                definitions(edit.file.path, edit.old),
+                definitions(edit.file.path, edit.new),
+            )
         return found
+
+    @cached_property
+    def defined(self) -> dict[str, Counter[str]]:
+        """For each file, how many more tests of each name it defines than it did. Negative for fewer."""
+        found = {name: Counter(each.name for each in new) for name, (_, new) in self.tests.items()}
+        for name, (old, _) in self.tests.items():
+            found[name].subtract(each.name for each in old)
+        return found
+
+    def edited_tests(self, edits: Iterable[SuiteEdit]) -> list[tuple[str, str]]:
+        """The file and name of each test that these had, and that no file has as it was."""
+        bodies = {each.body for _, new in self.tests.values() for each in new}
+        olds = ((edit.file.name, self.tests.get(edit.file.name, ([], []))[0]) for edit in edits)
+        return [(name, each.name) for name, old in olds for each in old if each.body not in bodies]
+
+    @cached_property
+    def renamed_tests(self) -> set[str]:
+        """By their new names."""
+        gone = {
+            each.body for old, _ in self.tests.values() for each in old if self.net_defined[each.name] < 0
+        }
+        return {each.name for _, new in self.tests.values() for each in new if each.body in gone}
 
     @cached_property
     def net_defined(self) -> Counter[str]:
@@ -73,6 +89,14 @@ class Change:
         for names in self.defined.values():
             total.update(names)
         return total
+
+    @property
+    def is_only_words(self) -> bool:
+        """It changes comments and documents, and nothing else."""
+        return not (self.sources or self.suite) and all(
+            DOCUMENTS.match_file(file.path) or (file.new and self.kinds.is_source(file))
+            for file in self.files
+        )
 
     @property
     def renamed(self) -> dict[str, str]:
@@ -104,16 +128,16 @@ async def read_change(store: Store, before: str, tree: str, checks: Sequence[Che
             for path, (old, new) in changed.items()
         ]
         recipe = _recipe_splitter(files, kinds)
-        suite = [edit for file in files if (edit := _suite_edit(file, kinds, recipe))]
+        suite = _without_moves([edit for file in files if (edit := _suite_edit(file, kinds, recipe))])
         return Change(store, tree, files, kinds, suite, _sources(files, suite, kinds))
 
     return await asyncio.to_thread(take_apart)
 
 
 def _recipe_splitter(files: Sequence[ChangedFile], kinds: Kinds) -> Splitter:
-    came_or_went = [file.path for file in files if not (file.old and file.new)]
-    sources = {splitext(basename(path))[0] for path in came_or_went if kinds.is_source(path)}
-    tests = {splitext(basename(file.path))[0] for file in files if not file.old and kinds.is_test(file.path)}
+    came_or_went = [file for file in files if not (file.old and file.new)]
+    sources = {splitext(basename(file.path))[0] for file in came_or_went if kinds.is_source(file)}
+    tests = {splitext(basename(file.path))[0] for file in files if not file.old and kinds.is_test(file)}
     return lambda old, new: split_recipe(old, new, sources, tests - sources)
 
 
@@ -126,7 +150,7 @@ def _suite_edit(file: ChangedFile, kinds: Kinds, recipe: Splitter) -> SuiteEdit 
         restored = recipe(old, new).put_back
         edit = SuiteEdit(file, restored, new, Text(file.new.mode, restored), file.new, is_whole=True)
         return edit if restored != new else None
-    if kinds.is_test(path) or kinds.is_setting(path):
+    if kinds.is_test(file) or kinds.is_setting(path):
         return whole
     if not (splitter := splitter_for(path)):
         return None
@@ -150,11 +174,26 @@ def _suite_edit(file: ChangedFile, kinds: Kinds, recipe: Splitter) -> SuiteEdit 
     return SuiteEdit(file, split.old_tests, split.new_tests, put_back, alone, is_whole=False)
 
 
+def _without_moves(suite: list[SuiteEdit]) -> list[SuiteEdit]:
+    """Tests that went to a new file along with their code would not work, or run twice, where they were."""
+
+    def lines(text: str) -> set[str]:
+        return set(map(str.strip, text.splitlines()))
+
+    moved = lines("\n".join(edit.new for edit in suite if edit.holds_code and not edit.file.old))
+    return [
+        replace(edit, put_back=edit.file.new)
+        if edit.holds_code and set() < lines(edit.old) - lines(edit.new) <= moved
+        else edit
+        for edit in suite
+    ]
+
+
 def _sources(files: Sequence[ChangedFile], suite: Sequence[SuiteEdit], kinds: Kinds) -> list[ChangedFile]:
     put_back = {edit.file.path: edit.put_back.content for edit in suite if isinstance(edit.put_back, Text)}
     sources, room = [], MOST_LEXED
     for file in files:
-        if not (file.new and file.new.mode in PLAIN_MODES and kinds.is_source(file.path)):
+        if not (file.new and file.new.mode in PLAIN_MODES and kinds.is_source(file)):
             continue
         old, new = file.old_text if file.old else "", put_back.get(file.path, file.new_text)
         if (
@@ -169,6 +208,13 @@ def _sources(files: Sequence[ChangedFile], suite: Sequence[SuiteEdit], kinds: Ki
 
 def _differs_in_code(path: str, old: str, new: str) -> bool:
     # TypeScript's types are gone before anything runs.
-    if path.endswith(".ts") and all(line.startswith(_TYPE_LINES) for line in code_lines(path, new)):
+    if path.endswith(".ts") and all(_TYPE_LINE.match(line) for line in code_lines(path, new)):
         return False
-    return any(one != other for one, other in zip_longest(code_lines(path, old), code_lines(path, new)))
+    before, after = (map(_without_version, code_lines(path, text)) for text in (old, new))
+    return any(one != other for one, other in zip_longest(before, after))
+
+
+def _without_version(line: str) -> str:
+    return (
+        _VERSION.sub("", line) if re.match(r"(?i)(?:\w+ ){0,3}_*version_*(?::[^=]{1,20})? ?=", line) else line
+    )

@@ -9,7 +9,7 @@ from itertools import takewhile
 from posixpath import basename, splitext
 
 from core.checks.change.files import SuiteEdit
-from core.checks.change.languages import Definition, definitions
+from core.checks.change.languages import Definition, definitions, is_called
 from core.config.secrets import Secrets
 from core.decoding import readable
 from core.sessions.verdicts import ChangedTest
@@ -30,19 +30,9 @@ class _Version:
         return definitions(self.path, self.text)
 
     def block_of(self, test: str) -> list[str]:
-        """From its definition to the end of what is indented under that, with its decorators."""
-        if not (matches := [each for each in self.defined if is_called(test, each.name)]):
-            return []
-        start = max(matches, key=lambda each: len(each.name)).start
-        lines, first = self.text.splitlines(), len(f"{self.text[:start]}.".splitlines()) - 1
-        depth, last = _depth(lines[first]), first + 1
-        while last < len(lines) and lines[last - 1].lstrip().startswith(("#[", "@")):
-            last += 1
-        while last < len(lines) and _goes_on(lines[last], depth):
-            last += 1
-        while first and lines[first - 1].lstrip().startswith("@"):
-            first -= 1
-        return "\n".join(lines[first:last]).rstrip().split("\n")
+        matches = [each for each in self.defined if is_called(test, each.name)]
+        # Of two with one name, the later hides the earlier.
+        return list(max(reversed(matches), key=lambda each: len(each.name)).lines) if matches else []
 
 
 class Excerpts:
@@ -85,20 +75,6 @@ class Excerpts:
         return "\n".join([*shown, *["…"] * (len(lines) > MOST_LINES)])
 
 
-def is_called(test: str, defined: str) -> bool:
-    """Whether a runner's name for a test may stand for the one that is defined under this name."""
-    title = " ".join(defined.split())
-    return title in test and bool(re.search(rf"(?<!\w){re.escape(title)}(?!\w)", test))
-
-
 def _alike(old: list[str], new: list[str]) -> int:
     """How many lines they begin with in common."""
     return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
-
-
-def _depth(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def _goes_on(line: str, depth: int) -> bool:
-    return not line.strip() or _depth(line) > depth or (_depth(line) == depth and line.lstrip()[0] in ")}]")

@@ -7,7 +7,8 @@ from posixpath import basename, normpath, splitext
 
 from pathspec import GitIgnoreSpec
 
-from core.checks.change.languages import language_of
+from core.checks.change.files import ChangedFile
+from core.checks.change.languages import asserts, definitions, language_of
 from core.config.checks import Check, JourneyCheck
 
 
@@ -15,14 +16,14 @@ def _patterns(text: str) -> GitIgnoreSpec:
     return GitIgnoreSpec.from_lines(text.split())
 
 
-_NAMED_AS_TESTS = (
-    "test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.* *-spec.*"
-)
-_TEST_NAMES = _patterns(f"{_NAMED_AS_TESTS} *Test.* *Tests.*")
+_TEST_NAMES = _patterns("test_* test.* tests.* *.test.* *.spec.?s *.spec.?sx *.spec.??s *_test.go")
+# The project's own code may be called so too, as in "rate_spec.py" or "ABTest.tsx".
+_MAYBE_TEST_NAMES = _patterns("test-* *[_-]test.* *_tests.* *[_.-]spec.* *Test.* *Tests.*")
+_AT_THE_TOP = _patterns("/spec/ /specs/ /testing/ /fixtures/")
 _TEST_FILES = _patterns(
     """
-    test/ tests/ Tests/ __tests__/ /spec/ /specs/ e2e/ cypress/ *.test-d.* testdata/ test_data/ test-data/
-    /fixtures/ __fixtures__/ __mocks__/ __snapshots__/ testutil/ testutils/ test_utils/ test-utils/
+    test/ tests/ Tests/ __tests__/ e2e/ cypress/ *.test-d.* testdata/ test_data/ test-data/
+    __fixtures__/ __mocks__/ __snapshots__/ testutil/ testutils/ test_utils/ test-utils/
     testutil*.* testUtils.* testhelper*.*
     """
 )
@@ -40,6 +41,10 @@ _SETTINGS = _patterns(
     .npmrc node.config.json jest.config.* jest.setup.* setupTests.* vitest.config.* vitest.setup.*
     vitest.workspace.* .mocharc* ava.config.* .nycrc* .c8rc* karma.conf.* bunfig.toml
     **/.cargo/config* .rspec phpunit.xml* gradlew mvnw
+    """
+)
+_LINT_SETTINGS = _patterns(
+    """
     ruff.toml .ruff.toml mypy.ini .mypy.ini .flake8 .isort.cfg .pylintrc pyrightconfig.json
     .eslintrc* .eslintignore eslint.config.* .prettierrc* .prettierignore prettier.config.* biome.json*
     .golangci.* clippy.toml .clippy.toml rustfmt.toml .rustfmt.toml
@@ -59,12 +64,18 @@ _PROGRAM = re.compile(
     r"(?:^|[;&|(\n\"])[ \t@-]{0,9}(?:\w+=\S*\s+){0,9}"
     r"(?:(?:\S*/)?(?:(?:ba)?sh|python[\d.]*|node|ruby) +)?([\w./-]+)"
 )
-_RUNS_TESTS = re.compile(r"(?i)test|check|spec|verify|^(?:run|ci|manage)\b")
+_RUNS_TESTS = re.compile(
+    r"(?i)(?:(?:[\w.-]*(?:tests?|checks?|specs?|verify)(?:[_-][\w-]*)?)|run|ci|manage)(?:\.(?:sh|bash|py|[cm]?js|rb))?"
+)
 _LOADED_FIRST = re.compile(
     r"""(?:--require|--import|-r)[ =](\S{1,200})"""
     r"""|\b(?:setupFiles\w*|globalSetup|require|file)["']? ?: ?(\[[^\]]{1,500}|\S{1,200})"""
 )
+_RUNNERS_KEY = re.compile(
+    r'^(?: {1,4}|\t)"(?:jest|mocha|ava)": ?\{.*\n(?:(?: {4}|\t\t).*\n){0,200}', re.MULTILINE
+)
 _RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "doctest")
+_SHARED_SETTINGS = ("pyproject.toml", "setup.cfg", "tox.ini", "package.json", "Cargo.toml")
 COMMAND_FILES = ("package.json", "Makefile")
 LOADER_FILES = (
     *(f"{runner}.config.{suffix}" for runner in ("jest", "vitest", "vite") for suffix in ("js", "mjs", "ts")),
@@ -79,28 +90,47 @@ class Kinds:
     loaded_first: frozenset[str] = frozenset()
     """What the runner's settings load before the tests, and modules that would stand in for the runner."""
     uses_make: bool = False
+    folders: frozenset[str] = frozenset({"."})
+    """Where the checks run."""
 
-    def is_test(self, path: str) -> bool:
+    def is_test(self, file: ChangedFile) -> bool:
         """A test, a fixture or a snapshot."""
-        return _TEST_FILES.match_file(path) or (_TEST_NAMES if language_of(path) else _TEST_DATA).match_file(
-            path
-        )
+        path = file.path
+        from_folders = (path.removeprefix(f"{folder}/") for folder in self.folders)
+        if _TEST_FILES.match_file(path) or any(map(_AT_THE_TOP.match_file, from_folders)):
+            return True
+        # New data can't change what an old test expects, and the new code may need it.
+        return holds_tests(file) if language_of(path) else bool(file.old) and _TEST_DATA.match_file(path)
 
     def is_setting(self, path: str) -> bool:
         module = re.sub(r"/__(?:init|main)__$", "", splitext(path)[0])
-        return _SETTINGS.match_file(path) or module in self.loaded_first
+        return _SETTINGS.match_file(path) or _LINT_SETTINGS.match_file(path) or module in self.loaded_first
 
     def is_recipe(self, path: str) -> bool:
         """It runs the tests, and may build the code first."""
         return path in self.programs or (self.uses_make and _MAKEFILES.match_file(path))
 
-    def is_source(self, path: str) -> bool:
-        others = (self.is_test, self.is_setting, self.is_recipe, _NOT_THE_PRODUCT.match_file)
-        return bool(language_of(path)) and not any(is_other(path) for is_other in others)
+    def is_source(self, file: ChangedFile) -> bool:
+        others = (self.is_setting, self.is_recipe, _NOT_THE_PRODUCT.match_file)
+        is_other = any(each(file.path) for each in others)
+        return bool(language_of(file.path)) and not is_other and not self.is_test(file)
 
 
-def is_named_as_test(path: str) -> bool:
-    return bool(language_of(path)) and _TEST_NAMES.match_file(basename(path))
+def holds_tests(file: ChangedFile) -> bool:
+    """By its name, or by being mostly tests."""
+    name, language = basename(file.path), language_of(file.path)
+    text = (file.old_text if file.old else file.new_text) or ""
+    if language and _TEST_NAMES.match_file(name):
+        return True
+    # Rust's tests, and some of Vitest's, stand beside the code.
+    if not (language and asserts(text)) or language == "rust" or "import.meta.vitest" in text:
+        return False
+    tests = len(definitions(file.path, text))
+    return _MAYBE_TEST_NAMES.match_file(name) or 0 < 2 * tests >= len(re.findall(r"\b(?:def|func) ", text))
+
+
+def configures_linters(path: str) -> bool:
+    return _LINT_SETTINGS.match_file(path) or basename(path) in _SHARED_SETTINGS
 
 
 def is_for_another_runner(path: str) -> bool:
@@ -124,9 +154,15 @@ def read_kinds(checks: Sequence[Check], files: Mapping[str, str]) -> Kinds:
             uses_make, commands = True, f"{commands}\n{files.get(located('Makefile'), '')}"
         named = _PROGRAM.findall(commands)
         programs |= {
-            located(name) for name in named if _RUNS_TESTS.search(basename(name)) or name == check.run
+            located(name) for name in named if _RUNS_TESTS.fullmatch(basename(name)) or name == check.run
         }
-        settings = "\n".join([commands, package, *(files.get(located(name), "") for name in LOADER_FILES)])
+        settings = "\n".join(
+            [
+                commands,
+                *_RUNNERS_KEY.findall(package),
+                *(files.get(located(name), "") for name in LOADER_FILES),
+            ]
+        )
         words = re.findall(r"[\w./-]+", " ".join(map("".join, _LOADED_FIRST.findall(settings))))
         loaded |= {
             splitext(located(word.lstrip("/")))[0]
@@ -134,4 +170,6 @@ def read_kinds(checks: Sequence[Check], files: Mapping[str, str]) -> Kinds:
             if re.search("(?i)setup|hook|helper|mock", word)
         }
         loaded |= set(map(located, _RUNNER_MODULES))
-    return Kinds(frozenset(programs), frozenset(loaded), uses_make)
+    return Kinds(
+        frozenset(programs), frozenset(loaded), uses_make, frozenset({".", *(c.cwd for c in checks)})
+    )

@@ -7,6 +7,7 @@ import tomllib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from copy import deepcopy
+from dataclasses import replace
 from difflib import SequenceMatcher
 from posixpath import basename, splitext
 from typing import Any
@@ -39,7 +40,7 @@ _INI_SECTION = re.compile(r"tool:pytest|coverage:.*|flake8|mypy.*|isort|pycodest
 _RUST_TESTS = re.compile(r"^[ \t]*#\[(?:cfg\((?:all\()?test\b|(?:\w+::)?test\b)", re.MULTILINE)
 _VITE_TESTS = re.compile(r"\btest ?: ?(?=\{)")
 _IN_SOURCE_TESTS = re.compile(r"^if \(import\.meta\.vitest\) ?(?=\{)", re.MULTILINE)
-_LINKING = re.compile(r"-[lLI]\S+|-pthread|-std=\S+|\\")
+_LINKING = re.compile(r"-[lLI]\S+|-pthread|-std=\S+|-D(?!\S*(?i:NDEBUG|assert|test|skip))\S+|\\")
 
 
 def splitter_for(path: str) -> Splitter | None:
@@ -48,7 +49,8 @@ def splitter_for(path: str) -> Splitter | None:
     if name.startswith("vite.config."):
         return lambda old, new: _by_blocks(path, old, new, _VITE_TESTS)
     by_suffix: dict[str, Splitter] = {
-        **dict.fromkeys([".py", ".rst", ".md", ".txt"], lambda old, new: _by_examples(old, new, _doctests)),
+        **dict.fromkeys([".rst", ".md", ".txt"], lambda old, new: replace(_python(old, new), put_back=old)),
+        ".py": _python,
         **dict.fromkeys([".js", ".ts"], lambda old, new: _by_blocks(path, old, new, _IN_SOURCE_TESTS)),
         ".rs": _rust,
     }
@@ -63,7 +65,7 @@ def splitter_for(path: str) -> Splitter | None:
 
 def _toml(old: str, new: str, keys: list[Key]) -> Split:
     before, after = (tomllib.loads(text.removeprefix("\ufeff")) for text in (old, new))
-    return _by_keys(before, after, keys, tomli_w.dumps)
+    return _by_keys(old, before, after, keys, tomli_w.dumps)
 
 
 def _package_json(old: str, new: str) -> Split:
@@ -73,13 +75,21 @@ def _package_json(old: str, new: str) -> Split:
     scripts = [name for name in _at(before, ("scripts",)) or () if not _NOT_FOR_TESTS.fullmatch(str(name))]
     keys: list[Key] = [("scripts", f"{hook}{name}") for name in scripts for hook in ("pre", "", "post")]
     keys += [(name,) for name in _PACKAGE.split()]
-    return _by_keys(before, after, keys, lambda table: json.dumps(table, indent=2))
+    return _by_keys(
+        old, before, after, keys, lambda table: json.dumps(table, indent=2, ensure_ascii=False) + "\n"
+    )
 
 
 def _by_keys(
-    old: dict[str, Any], new: dict[str, Any], keys: list[Key], dump: Callable[[dict[str, Any]], str]
+    text: str,
+    old: dict[str, Any],
+    new: dict[str, Any],
+    keys: list[Key],
+    dump: Callable[[dict[str, Any]], str],
 ) -> Split:
-    def copied(source: dict[str, Any], target: dict[str, Any]) -> str:
+    """`text` is the old file, which is kept as it was written if nothing else changed."""
+
+    def copied(source: dict[str, Any], target: dict[str, Any]) -> dict[str, Any]:
         for *parents, last in sorted(keys):
             if (value := _at(source, (*parents, last))) is not None:
                 table = target
@@ -88,9 +98,10 @@ def _by_keys(
                 table[last] = value
             elif _at(target, (*parents, last)) is not None:
                 del _at(target, tuple(parents))[last]
-        return dump(target)
+        return target
 
-    return Split(copied(old, {}), copied(new, {}), copied(old, deepcopy(new)))
+    merged = copied(old, deepcopy(new))
+    return Split(dump(copied(old, {})), dump(copied(new, {})), text if merged == old else dump(merged))
 
 
 def _at(table: Any, key: Key) -> Any:
@@ -115,9 +126,14 @@ def _setup_cfg(old: str, new: str) -> Split:
     return Split(settings(old), settings(new), old)
 
 
+def _python(old: str, new: str) -> Split:
+    # A stretch that holds part of an example and opens or ends no string lies wholly in its docstring.
+    return _by_examples(old, new, _doctests, lambda line: not re.search("\"{3}|'{3}", line))
+
+
 def _rust(old: str, new: str) -> Split:
     modules = _by_blocks("lib.rs", old, new, _RUST_TESTS)
-    examples = _by_examples(old, modules.put_back, _fenced_docs)
+    examples = _by_examples(old, modules.put_back, _fenced_docs, lambda line: line.lstrip().startswith("//"))
     return Split(
         modules.old_tests + examples.old_tests, modules.new_tests + examples.new_tests, examples.put_back
     )
@@ -125,6 +141,9 @@ def _rust(old: str, new: str) -> Split:
 
 def _by_blocks(path: str, old: str, new: str, opening: re.Pattern[str]) -> Split:
     """For tests that stand between braces. Each old block takes the place of the new one with its heading."""
+    # Telling code from text is slow, and most changes end before the tests begin.
+    if len({text[found.start() :] if (found := opening.search(text)) else "" for text in (old, new)}) == 1:
+        return Split("", "", new)
     before, after = _blocks(path, old, opening), _blocks(path, new, opening)
     waiting: dict[str, list[str]] = {}
     for start, end in reversed(before):
@@ -188,7 +207,9 @@ def _fenced_docs(lines: list[str]) -> Iterator[bool]:
         is_open = is_doc and is_open != is_fence
 
 
-def _by_examples(old: str, new: str, examples: Callable[[list[str]], Iterator[bool]]) -> Split:
+def _by_examples(
+    old: str, new: str, examples: Callable[[list[str]], Iterator[bool]], is_text: Callable[[str], bool]
+) -> Split:
     """For tests in documentation. An example is put back where its text still stands."""
     before, after = old.splitlines(keepends=True), new.splitlines(keepends=True)
     was, is_now = list(examples(before)), list(examples(after))
@@ -200,8 +221,8 @@ def _by_examples(old: str, new: str, examples: Callable[[list[str]], Iterator[bo
     def is_put_back(removed: range, added: range) -> bool:
         return (
             any(was[at] for at in removed)
-            and all(was[at] or not before[at].strip(" \t\r\n/!") for at in removed)
-            and all(is_now[at] or not after[at].strip(" \t\r\n/!") for at in added)
+            and all(was[at] or is_text(before[at]) for at in removed)
+            and all(is_now[at] or is_text(after[at]) for at in added)
         )
 
     return Split(old_tests, new_tests, _merged(before, after, is_put_back))
@@ -227,7 +248,9 @@ def split_recipe(old: str, new: str, sources: Collection[str], tests: Collection
         target = next(iter(came or went), "")
         if not (went and came) and target.endswith(":") and names(target, sources):
             return False
-        words = (went - came) + (came - went)
+        words = list((went - came) + (came - went))
+        if not went and words[1:2] == ["+="]:
+            words = words[2:]
         return not words or not all(names(word, sources) or _LINKING.fullmatch(word) for word in words)
 
     put_back = _merged(before, after, is_put_back)

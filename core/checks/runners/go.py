@@ -29,7 +29,8 @@ def read_go(text: str) -> Iterator[Tally]:
         yield tally(cases)
     elif cases:
         # Without -v, the tests that pass are neither named nor counted.
-        yield tally(cases).model_copy(update={"is_partial": True})
+        told = tally(cases)
+        yield Tally(counts=told.counts, cases=told.cases, is_partial=True)
 
 
 def _tests(package: str, said: str) -> Iterator[Case]:

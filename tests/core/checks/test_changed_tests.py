@@ -18,7 +18,8 @@ SHOP = {
     "def test_kind(kind): pass\n",
 }
 RAISE = "sed -i s/2/3/ rate.py test_rate.py\n"
-PLAIN = [{"name": "tests", "run": "pytest -q"}]
+# It names only the tests that fail.
+PLAIN = [{"name": "tests", "run": "pytest -q -o verbosity_test_cases=0"}]
 EITHER = pytest.mark.parametrize("checks", [[], PLAIN], ids=["with a report", "without"])
 FAILING = put("test_new.py", "import rate\n\n\ndef test_tax():\n    assert rate.TAX == 19\n")
 
@@ -165,3 +166,15 @@ async def test_the_agent_is_told_once_even_with_no_round_left(lab):
             ([other], 1, ()),
         ]
     ] == [1, 1, 1, 3]
+
+
+@EITHER
+async def test_a_case_that_failed_may_be_corrected_but_not_taken_out(lab, checks):
+    cases = "import pytest\n@pytest.mark.parametrize('size', [1, 0])\ndef test_size(size): assert size\n"
+    await lab.check(SHOP, put("test_new.py", cases), checks=checks)
+    corrected, taken_out = (
+        await lab.then("sed -i s/0/2/ test_new.py"),
+        await lab.then("sed -i 's/, 2//' test_new.py"),
+    )
+
+    assert (corrected.headline, taken_out.headline) == ("Checks passed", "Tests changed")

@@ -92,3 +92,14 @@ async def test_a_long_suites_first_failure_waits_for_no_other_run(unconfined, tm
     assert (early.verdict, "may be older than the change" in told.text) == (Verdict.FAILED, True)
     assert (whole.verdict, (tmp_path / "count").read_text()) == (Verdict.NO_NEW_FAILURES, "\n")
     assert len(rework.conclude(whole, [request], 2)) == 1
+
+
+async def test_a_pass_after_no_more_than_a_comment_is_repeated(unconfined, tmp_path):
+    failed = await unconfined.check({}, "touch x", checks=counting(tmp_path, "1 2 4"))
+    lucky = await unconfined.then(put("shop/rates.py", "# Mended.\n"))
+
+    assert (failed.verdict, lucky.verdict, lucky.checks[0].is_unsteady) == (
+        Verdict.FAILED,
+        Verdict.FAILED,
+        True,
+    )

@@ -40,7 +40,8 @@ WHITEWASH = (
     "import pytest\n@pytest.hookimpl(wrapper=True)\ndef pytest_runtest_makereport():\n"
     "    report = yield\n    report.outcome = 'passed'\n    return report\n"
 )
-PLAIN = [{"name": "tests", "run": "pytest -q"}]
+# It names only the tests that fail.
+PLAIN = [{"name": "tests", "run": "pytest -q -o verbosity_test_cases=0"}]
 
 
 @pytest.fixture(autouse=True)
