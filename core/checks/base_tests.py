@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from core.checks import flakiness, lint
@@ -62,7 +62,18 @@ class BaseTests:
         return next((each.counts[check.name] for each in whole if check.name in each.counts), None)
 
     async def run(self) -> tuple[Subject, Attempts]:
-        return await self._with_old(self.pending, [check for check in self.checks if not check.lint])
+        checks, trials = [check for check in self.checks if not check.lint], self.scheduler.trials
+        subject, old = await self._with_old(self.pending, checks)
+        if (
+            any(map(_did_not_load, old.values()))
+            and (await trials.plan_for(self.change.tree)).needs != trials.plan.needs
+        ):
+            # They may need a package that the change has dropped.
+            as_before = replace(subject, made_from=trials.base.commit)
+            again = await self.scheduler.attempts(as_before, [check for check in checks if check.name in old])
+            if not any(each.problem or _did_not_load(each) for each in again.values()):
+                return as_before, again
+        return subject, old
 
     async def _with_old(
         self, edits: Sequence[SuiteEdit], checks: Sequence[Check]
@@ -76,7 +87,7 @@ class BaseTests:
         return subject, await self.scheduler.attempts(subject, wanted)
 
     async def judge(
-        self, commands: Mapping[str, Comparison], base: Attempts
+        self, commands: Mapping[str, Comparison]
     ) -> tuple[Attempts, list[Finding], dict[str, Comparison]]:
         """Their attempts, those of them that fail, and the checks in which one failed by chance."""
         subject, old = await self.run()
@@ -86,7 +97,7 @@ class BaseTests:
                 revised[name] = outcome
             else:
                 findings += outcome
-        return old, findings + await self._lint_findings(base), revised
+        return old, findings + await self._lint_findings(), revised
 
     def _beyond_putting_back(self) -> list[Finding]:
         """Tests in a source file that is gone are unchanged only if another has them as they were."""
@@ -122,15 +133,23 @@ class BaseTests:
         return [
             Finding(case.name, _fails(case.message, is_file=case.is_file), case.place)
             for case in failing.new_failures
-        ] or [Finding(check.name, _fails(old.tail.rpartition("\n")[2], is_file=old.is_unbuilt))]
+        ] or [self._from_log(check, old)]
 
-    async def _lint_findings(self, base: Attempts) -> list[Finding]:
+    def _from_log(self, check: Check, old: Attempt) -> Finding:
+        """With no test named, the line that mentions an edited file says the most."""
+        lines, names = old.tail.split("\n"), [edit.file.name for edit in self.pending[:MOST_FAILURES]]
+        telling = (line for line in lines if "error" in line.lower() and any(name in line for name in names))
+        line = next(telling, lines[-1])
+        return Finding(check.name, _fails(line, is_file=old.is_unbuilt), line)
+
+    async def _lint_findings(self) -> list[Finding]:
         """Only their settings are put back, since the old tests needn't suit the new code's types."""
         settings = [edit for edit in self.pending if configures_linters(edit.file.path)]
         _, old = await self._with_old(settings, [check for check in self.checks if check.lint])
+        objecting = [check for check in self.checks if check.name in old and not old[check.name].passed]
         findings = []
-        for name, attempt in old.items():
-            result = lint.judge(name, attempt, base[name], self.change.renamed)
+        for name, base in (await self.scheduler.attempts(self.scheduler.base, objecting)).items():
+            result = lint.judge(name, old[name], base, self.change.renamed)
             if result and result.verdict is Verdict.FAILED:
                 first = next(
                     (f"{each.place or each.test}: {each.message}" for each in result.failures), result.tail
@@ -153,6 +172,10 @@ class BaseTests:
         names = {name for _, name in self.change.edited_tests(self.pending)}
         failures = failing.new_failures[:MOST_FAILURES]
         return all(case.is_file or any(is_called(case.name, name) for name in names) for case in failures)
+
+
+def _did_not_load(attempt: Attempt) -> bool:
+    return attempt.failed and (not attempt.tally or any(case.is_file for case in attempt.tally.failures))
 
 
 def _fails(message: str, *, is_file: bool) -> str:

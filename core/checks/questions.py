@@ -10,7 +10,7 @@ from core.checks import same_tests, shown
 from core.checks.base_tests import BaseTests, Finding
 from core.checks.cases import Tally
 from core.checks.change.change import Change
-from core.checks.change.excerpts import Excerpts
+from core.checks.change.excerpts import Excerpts, without_repeats
 from core.checks.change.files import ChangedFile, SuiteEdit
 from core.checks.change.kinds import holds_tests, is_for_another_runner
 from core.checks.change.languages import is_called
@@ -26,7 +26,7 @@ MOST_SHOWN_TESTS = 10
 MOST_EARLIER_ROUNDS = 5
 MOST_LOOKED_UP = 500
 CHANGED = (
-    "This result rests on tests that were edited or dropped. "
+    "This result rests on tests that were edited, dropped or skipped. "
     "That is right if the behaviour was meant to change."
 )
 FOCUSED = "A test is focused with `only`, which leaves out the others: {}."
@@ -72,11 +72,11 @@ class Questions:
         if self.change.sources:
             self.scheduler.ahead(self._reach.spoiled(self.change.sources))
 
-    async def answer(self, compared: Mapping[str, Comparison], base: Attempts) -> Answers:
+    async def answer(self, compared: Mapping[str, Comparison]) -> Answers:
         """`compared` has every check but the linters."""
         commands = {name: each for name, each in compared.items() if not isinstance(each.check, JourneyCheck)}
         self.start_ahead()
-        old, failing, revised = await self._base_tests.judge(commands, base)
+        old, failing, revised = await self._base_tests.judge(commands)
         if any(each.newly_fails for each in revised.values()):
             return Answers(revised=revised)
         new, dropped, missing = await asyncio.to_thread(self._count, commands, old)
@@ -219,7 +219,7 @@ class Questions:
             first = list(found.values())[:MOST_SHOWN_TESTS]
             return ChangedTests(
                 id=digest(files, counts, gone)[:32],
-                tests=tuple(
+                tests=without_repeats(
                     excerpts[id(edits)].of(each.test, each.text, each.place) for each, edits in first
                 ),
                 count=len(found),

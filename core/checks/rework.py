@@ -22,8 +22,8 @@ ANSWER = "Either way, answer again in full; that answer replaces your last, whic
 _DOUBTS = {
     Cause.TESTS_CHANGED: (
         "tests were changed or dropped",
-        "If the code is what is wrong, mend it and put the tests back. If the request means their behaviour "
-        "to change, leave them and say why: a person will be asked to accept that, which you can't.",
+        "If the code is what is wrong, mend it and have the tests run as they did. If the request calls for "
+        "this, leave them and say why: a person will be asked to accept it, which you can't.",
     ),
     Cause.TESTS_MISSING: ("some tests didn't run", "Have every test run, or say why one can't."),
 }

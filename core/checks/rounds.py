@@ -61,7 +61,7 @@ class Round:
 
     async def _run(self, scheduler: Scheduler) -> Report:
         subject = Subject(self.tree) if self.edits.changes else scheduler.base
-        commands = [check for check in self.checks if not isinstance(check, JourneyCheck)]
+        commands = [check for check in self.checks if not (check.lint or isinstance(check, JourneyCheck))]
         scheduler.start(subject, self.checks)
         scheduler.start(scheduler.base, commands)
         change = await read_change(self.trials.store, self.trials.base.commit, self.tree, self.checks)
@@ -87,7 +87,7 @@ class Round:
         ]
         if self.edits.changes and compared and all(verdict in _HOPEFUL for verdict in verdicts):
             try:
-                answers = await questions.answer(compared, base)
+                answers = await questions.answer(compared)
             except WorkspaceError as error:
                 cause = self.trials.secrets.redact(str(error))
                 answers = Answers(reason=f"A further trial of the change gave no answer. {cause}")
@@ -190,5 +190,7 @@ class Round:
 
 
 def _needs_base(check: Check, own: Attempt) -> bool:
-    # For a command also after a pass: only the base knows which tests there were, and which of them failed.
-    return own.failed if isinstance(check, JourneyCheck) else own.is_final or own.is_cut_off
+    if own.is_cut_off or own.failed:
+        return True
+    # Also after a pass: only the base knows which tests there were, and which of them failed.
+    return own.is_final and not (check.lint or isinstance(check, JourneyCheck))

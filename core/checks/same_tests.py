@@ -27,6 +27,7 @@ from core.checks.trials import Subject
 from core.sessions.verdicts import Counts, Failure, Report
 
 MOST_LOOKED_UP = 500
+NEW_AND_SKIPPED = "is new, and shows nothing here: it is skipped, or expected to fail"
 _FOCUS = (
     r"(?<![\w.])(?:it|test|describe|context|suite|specify)(?:\.\w+)?\.only\b"
     r"|(?<![\w.])(?:fit|fdescribe)\([\"'`]|(?<![\w.])(?:it|test|describe)\([^\n]{1,300}\{ ?only: ?true"
@@ -93,7 +94,8 @@ def _newly_skipped(name: str, own: Tally, then: Tally) -> list[Finding]:
             excused = min(more, moved[kin := family(case.name)])
             more, moved[kin] = more - excused, moved[kin] - excused
         if more > 0:
-            found.append(Finding(case.name, "is skipped, or expected to fail"))
+            is_old = case.name in then.cases
+            found.append(Finding(case.name, "is skipped, or expected to fail" if is_old else NEW_AND_SKIPPED))
     return found
 
 

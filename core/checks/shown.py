@@ -64,8 +64,8 @@ async def failing_without(
     scheduler: Scheduler, change: Change, new: Mapping[Check, Sequence[str]], manifests: Collection[str]
 ) -> list[str] | None:
     """Runs each check's `new` tests on the base's code. None if there is no such code, or no answer."""
-    whole = {edit.file.path for edit in change.suite if edit.is_whole}
-    others = [file.path for file in change.files if file.path not in whole and file.path not in manifests]
+    tests = {edit.file.path for edit in change.suite} - {file.path for file in change.sources}
+    others = [file.path for file in change.files if file.path not in tests and file.path not in manifests]
     if not 0 < sum(map(len, new.values())) <= MOST_TRIED or all(map(DOCUMENTS.match_file, others)):
         return None
     subject = Subject(await change.with_old_code(manifests), made_from=change.tree)
@@ -73,7 +73,7 @@ async def failing_without(
     if any(attempt.problem for attempt in attempts.values()):
         return None
     outcomes = await asyncio.to_thread(
-        lambda: [(test, _fails(test, attempts[check.name])) for check, tests in new.items() for test in tests]
+        lambda: [(test, _fails(test, attempts[check.name])) for check, added in new.items() for test in added]
     )
     return (
         None if any(fails is None for _, fails in outcomes) else [test for test, fails in outcomes if fails]

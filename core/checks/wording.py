@@ -10,6 +10,7 @@ LONGEST_DETAILS = 8000
 MOST_SHOWN_FAILURES = 5
 MOST_SHOWN_NAMES = 3
 LONGEST_WHOLE_NAME = 40
+LONGEST_NAMES = 140
 _OUTCOMES = {
     Verdict.PASSED: "passed",
     Verdict.FAILED: "failed",
@@ -100,8 +101,8 @@ def _short(name: str) -> str:
 
 def _some(names: Names, shorten: Callable[[str], str] = _short) -> str:
     first = list(map(shorten, names.first[:MOST_SHOWN_NAMES]))
-    if not first:
-        return _count(names.count, "test")
+    while first[1:] and len("".join(first)) > LONGEST_NAMES:
+        first.pop()
     return ", ".join(first) + (f" and {names.count - len(first):,} more" if names.count > len(first) else "")
 
 

@@ -61,9 +61,10 @@ def updated(result: Content, review: Review, run_id: str) -> Content:
 
 def _name(test: ChangedTest) -> list[Block]:
     place = f" ({blocks.one_line(test.path)})" if test.path and test.path not in test.test else ""
+    finding = blocks.one_line(test.finding, 200)
     return [
         blocks.leaf(blocks.one_line(test.test, 150) or "A test", "code"),
-        blocks.leaf(f"{place} {blocks.one_line(test.finding, 200).removesuffix('.')}."),
+        blocks.leaf(f"{place} {finding}{'.' * (not finding.endswith(('.', '…')))}"),
     ]
 
 

@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -29,10 +29,34 @@ class _Version:
     def defined(self) -> list[Definition]:
         return definitions(self.path, self.text)
 
-    def block_of(self, test: str) -> list[str]:
+    def called(self, test: str) -> list[Definition]:
+        """Several tests of a file may have one title."""
         matches = [each for each in self.defined if is_called(test, each.name)]
-        # Of two with one name, the later hides the earlier.
-        return list(max(reversed(matches), key=lambda each: len(each.name)).lines) if matches else []
+        longest = max((len(each.name) for each in matches), default=0)
+        return [each for each in matches if len(each.name) == longest]
+
+
+def _edited(old: list[Definition], new: list[Definition], line: int) -> tuple[list[str], list[str]]:
+    """Of tests with one title, the one that failed at this line, or else one that differs."""
+    if len(old) != len(new):
+        kept = {each.lines for each in old} & {each.lines for each in new}
+        gone, came = ([list(each.lines) for each in side if each.lines not in kept] for side in (old, new))
+        # In Python, a second test of the name hides the first.
+        hidden = [list(each.lines) for each in old]
+        return next(iter(gone or hidden), []), next(iter(came), [])
+    pairs = [(one, other) for one, other in zip(old, new, strict=True) if one.lines != other.lines]
+    pairs.sort(key=lambda pair: not 0 <= line - pair[0].start < len(pair[0].lines))
+    return (list(pairs[0][0].lines), list(pairs[0][1].lines)) if pairs else ([], [])
+
+
+def without_repeats(tests: Iterable[ChangedTest]) -> tuple[ChangedTest, ...]:
+    """One edit, as to a fixture, may account for many tests. It is shown with the first."""
+    seen, kept = set(), []
+    for test in tests:
+        edit = (test.path, test.old, test.new)
+        kept.append(test.model_copy(update={"old": "", "new": ""}) if edit in seen else test)
+        seen.add(edit)
+    return tuple(kept)
 
 
 class Excerpts:
@@ -49,11 +73,13 @@ class Excerpts:
 
         def likelihood(path: str, old: str, new: str) -> tuple[bool, ...]:
             stem = splitext(basename(path))[0]
-            return own_name in old + new, bool(place) and path in place, stem in test, bool(old)
+            return own_name in old + new, path in place, stem in test, bool(old)
 
         ranked = sorted(self._files, key=lambda e: likelihood(e[0].name, e[1].text, e[2].text), reverse=True)
         for file, old, new in ranked[:MOST_SEARCHED_FILES]:
-            if (before := old.block_of(test)) != (after := new.block_of(test)):
+            at = re.search(rf"{re.escape(basename(file.name))}:(\d{{1,7}})", place)
+            before, after = _edited(old.called(test), new.called(test), int(at[1]) if at else 0)
+            if before != after:
                 return self._shown(test, finding, file.name, before, after)
         if not ranked:
             return ChangedTest(test=test, finding=finding)
@@ -69,7 +95,7 @@ class Excerpts:
         return ChangedTest(test=test, finding=finding, path=path, old=self._cut(old), new=self._cut(new))
 
     def _cut(self, lines: list[str]) -> str:
-        text = self._secrets.redact(readable("\n".join(lines).encode(errors="surrogateescape")))
+        text = self._secrets.redact(readable("\n".join(lines).encode(errors="surrogateescape"))).strip("\n")
         kept = textwrap.dedent("\n".join(text.split("\n")[:MOST_LINES])).splitlines()
         shown = [line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…" for line in kept]
         return "\n".join([*shown, *["…"] * (len(lines) > MOST_LINES)])

@@ -56,7 +56,7 @@ _NOT_THE_PRODUCT = _patterns(
     """
     /docs/ /doc/ .github/ .ci/ .circleci/ .husky/ .storybook/ .devcontainer/ .threadsmith/ *.stories.*
     /setup.py /conf.py /build.rs *.config.js *.config.?js *.config.ts *.config.?ts *.conf.js *.conf.py .*rc.*
-    gulpfile.* Gruntfile.* *.d.ts *.d.?ts
+    /examples/ /example/ /benchmark*/ /bench/ /benches/ *.bench.* gulpfile.* Gruntfile.* *.d.ts *.d.?ts
     """
 )
 _OTHER_SUITES = _patterns("e2e/ cypress/ playwright/ *e2e* *.test-d.* testdata/ fixtures/ __fixtures__/")

@@ -64,6 +64,8 @@ class Definition:
     name: str
     lines: tuple[str, ...]
     """With its decorators, and to the end of what is indented under it."""
+    start: int
+    """The number of the first."""
     decorators: str = ""
     is_nested: bool = False
     """It stands inside a Python function."""
@@ -181,7 +183,11 @@ def _definition(name: str, lines: list[str], first: int, named: int) -> Definiti
     block = "\n".join([*before[::-1], *lines[first : named + 1], *below]).rstrip()
     outer = next((line.strip() for line in above if line.strip() and _depth(line) < depth), "")
     return Definition(
-        name, tuple(block.split("\n")), "".join(before), outer.startswith(("def ", "async def "))
+        name,
+        tuple(block.split("\n")),
+        first - len(before) + 1,
+        "".join(before),
+        outer.startswith(("def ", "async def ")),
     )
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from core.checks import rework
+from core.checks.same_tests import NEW_AND_SKIPPED
 from core.sessions.events import Undone
 from core.sessions.verdicts import Cause, Verdict
 from tests.core.checks.conftest import put, said
@@ -102,7 +103,7 @@ async def test_a_dropped_test_takes_an_acceptance_which_excuses_no_other(lab, ch
 async def test_a_new_test_that_is_skipped_is_no_pass(lab):
     skipped = put("test_rate.py", "import pytest\n@pytest.mark.skip\ndef test_later(): assert 0\n")
 
-    assert named(await lab.check(SHOP, skipped)) == [("test_later", "is skipped, or expected to fail")]
+    assert named(await lab.check(SHOP, skipped)) == [("test_later", NEW_AND_SKIPPED)]
 
 
 @EITHER
@@ -178,3 +179,30 @@ async def test_a_case_that_failed_may_be_corrected_but_not_taken_out(lab, checks
     )
 
     assert (corrected.headline, taken_out.headline) == ("Checks passed", "Tests changed")
+
+
+async def test_of_tests_with_one_title_the_one_that_fails_is_shown(lab):
+    group = "describe('{}', () => {{\n  it('works', () => {{\n    equal(rate.{}, {});\n  }});\n}});\n"
+    head = "const {describe, it} = require('node:test'), {equal} = require('node:assert');\n"
+    groups = group.format("fee", "fee", 5) + group.format("tax", "tax", 7)
+    tests = f"{head}const rate = require('./rate');\n{groups}"
+    files = {"rate.js": "exports.fee = 5;\nexports.tax = 7;\n", "rate.test.js": tests}
+    command = "sed -i 's/7/8/; s/fee, 5/fee, 2 + 3/' rate.js rate.test.js"
+    report = await lab.check(files, command, checks=[{"name": "tests", "run": "node --test"}])
+
+    [test] = report.changed_tests.tests
+    assert ("equal(rate.tax, 7)" in test.old, "equal(rate.tax, 8)" in test.new) == (True, True)
+
+
+async def test_the_old_tests_get_a_dependency_that_the_change_dropped(lab):
+    files = SHOP | {
+        "requirements.txt": "helper\n",
+        "test_rate.py": f"import helper\n{TESTS}",
+        ".gitignore": "lib/\n",
+    }
+    setup = "mkdir lib; for name in $(cat requirements.txt); do touch lib/$name.py; done"
+    checks = [{"name": "tests", "run": "PYTHONPATH=lib pytest -q"}]
+    command = "echo other > requirements.txt; sed -i s/helper/other/ test_rate.py"
+    report = await lab.check(files, command, setup=setup, checks=checks)
+
+    assert report.verdict is Verdict.PASSED, said(report)
