@@ -12,7 +12,8 @@ from core.sessions.verdicts import Cause, ChecksFinished, Remedy, Report, Rework
 MOST_PICTURES = 4
 FIX = (
     "Fix the cause, then answer again; that answer replaces your last, which nobody has seen. "
-    "Don't delete, skip or weaken tests, or change how they are run."
+    "Don't delete, skip or weaken tests, or change how they are run. "
+    "Change what a test expects only where the request changes that behaviour."
 )
 INSTALL = (
     "I couldn't run the project's checks: you changed its dependencies, and they are not installed. "

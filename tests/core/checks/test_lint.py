@@ -41,7 +41,7 @@ def run(check, folder):
     done = subprocess.run(
         ["bash", "-c", f"exec 2>&1; {check.run}"],
         cwd=folder,
-        env=os.environ | {"PATH": os.pathsep.join(programs)},
+        env=os.environ | {"PATH": os.pathsep.join(programs), "NO_COLOR": "1"},
         stdout=subprocess.PIPE,
         text=True,
     )
@@ -73,7 +73,7 @@ def run(check, folder):
         ("prettier", NODE | {".prettierrc": "{}"}, "a.js", "b.js", "a( )\n", "`prettier --write b.js`"),
         (
             "tsc",
-            NODE | {"tsconfig.json": '{"compilerOptions": {"lib": ["es5"]}}'},
+            NODE | {"tsconfig.json": '{"compilerOptions": {"lib": ["es5"], "types": []}}'},
             "a.ts",
             "b.ts",
             "export const a: 1 = 2;\n",

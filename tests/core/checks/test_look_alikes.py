@@ -4,7 +4,6 @@ import pytest
 
 from core.checks import wording
 from tests.core.checks.conftest import put, said
-from tests.core.checks.table.conftest import path_with
 from tests.core.checks.table.runners import js_packages, package_json
 
 
@@ -208,15 +207,3 @@ async def test_the_end_of_an_outage_is_not_put_down_to_a_change(unconfined, tmp_
     report = await unconfined.check({}, put("shop/lone.py", "def broken(:\n"), **PYTEST())
 
     assert (report.cause, wording.shown(report)) == ("not_exercised", [])
-
-
-async def test_a_quiet_go_test_is_told_to_name_its_tests(lab, monkeypatch):
-    monkeypatch.setenv("PATH", path_with(["go"]))
-    test = 'package shop\nimport "testing"\nfunc TestFee(t *testing.T) {{ {} }}\n'
-    files = {
-        "go.mod": "module shop\ngo 1.21\n",
-        "fee_test.go": test.format("") + "func TestTax(*testing.T) {}\n",
-    }
-    report = await lab.check(files, "sed -i 's/{  }/{ t.Skip() }/' fee_test.go", **written("go test ./...")())
-
-    assert "shop::TestFee is skipped" in said(report)

@@ -61,7 +61,7 @@ async def test_a_compiler_that_reads_every_file_does_not_count_as_loading_one(la
     files = {name.replace("rate.js", "rate.ts"): text for name, text in BUILT.items()}
     files |= {"src/rate.ts": "export = 2;\n", "package.json": package_json("typescript")}
     settings = js_packages("typescript") | {
-        "build": "npx tsc --outDir dist --lib es5 --skipLibCheck src/*.ts"
+        "build": "npx tsc --outDir dist --lib es5 --skipLibCheck --typeRoots src src/*.ts"
     }
     report = await lab.check(files, put("src/lone.ts", "export const one = 1;\n"), checks=NODE, **settings)
 

@@ -33,16 +33,16 @@ def judge(benches, sandbox, tmp_path_factory, monkeypatch):
         shop = row.shop
         monkeypatch.setenv("PATH", path_with(shop.programs))
         settings = shop.settings()
-        if shop not in benches:
+        if (key := (shop.runner, *shop.files.items())) not in benches:
             bench = Bench(tmp_path_factory.mktemp("table"), sandbox)
             for path in FILES:
                 (bench.repo / path).unlink()
             bench.commit(shop.files)
-            benches[shop] = bench
-        database = Database(f"sqlite:///{benches[shop].root / 'table.db'}")
+            benches[key] = bench
+        database = Database(f"sqlite:///{benches[key].root / 'table.db'}")
         await database.migrate()
         try:
-            report = await Lab(benches[shop], database).check({}, row.command, **settings)
+            report = await Lab(benches[key], database).check({}, row.command, **settings)
         finally:
             await database.close()
 
