@@ -13,6 +13,7 @@ from core.checks.change.files import SuiteEdit
 from core.checks.change.kinds import configures_linters
 from core.checks.change.languages import is_called
 from core.checks.comparison import MOST_FAILURES, Comparison, tally_of
+from core.checks.reach import Reach, running_code
 from core.checks.scheduler import Attempts, Scheduler
 from core.checks.trials import Subject
 from core.config.checks import Check, JourneyCheck
@@ -91,6 +92,9 @@ class BaseTests:
     ) -> tuple[Attempts, list[Finding], dict[str, Comparison]]:
         """Their attempts, those of them that fail, and the checks in which one failed by chance."""
         subject, old = await self.run()
+        if await self._settings_hide_the_change(subject, old):
+            tests = [edit for edit in self.pending if edit.holds_code or self.change.kinds.is_test(edit.file)]
+            subject, old = await self._with_old(tests, [check for check in self.checks if check.name in old])
         findings, revised = await asyncio.to_thread(self._beyond_putting_back), {}
         for name in (name for name in commands if name in old):
             if isinstance(outcome := await self._findings(subject, old[name], commands[name]), Comparison):
@@ -98,6 +102,17 @@ class BaseTests:
             else:
                 findings += outcome
         return old, findings + await self._lint_findings(), revised
+
+    async def _settings_hide_the_change(self, subject: Subject, old: Attempts) -> bool:
+        """As when the old settings have the tests load an installed copy, and the change mends that."""
+        edited = [file for file in self.change.sources if file.old]
+        are_tests = {self.change.kinds.is_test(edit.file) for edit in self.pending if not edit.holds_code}
+        if not (edited and old and are_tests == {True, False} and all(each.passed for each in old.values())):
+            return False
+        if not await asyncio.to_thread(self.change.edited_tests, self.pending):
+            return False
+        checks = running_code([check for check in self.checks if check.name in old])
+        return not await Reach(self.scheduler, self.change, checks, subject.tree).loads_any(edited, old)
 
     def _beyond_putting_back(self) -> list[Finding]:
         """Tests in a source file that is gone are unchanged only if another has them as they were."""

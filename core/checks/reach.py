@@ -51,6 +51,8 @@ class Reach:
     scheduler: Scheduler
     change: Change
     checks: Sequence[Check]
+    variation: str | None = None
+    """The tree to spoil, in place of the change's own."""
     _trees: dict[tuple[str, ...], str] = field(default_factory=dict)
 
     async def spoiled(self, files: Sequence[ChangedFile], *, journeys: bool = False) -> Attempts:
@@ -61,11 +63,14 @@ class Reach:
         if (key := tuple(file.path for file in files)) not in self._trees:
             built = () if not running else SCRIPTS if self.scheduler.trials.plan.build else _TYPESCRIPT
             spoiled = {file.path: _spoil(file, is_built=file.path.endswith(built)) for file in files}
-            self._trees[key] = await edit_tree(self.change.store, self.change.tree, spoiled)
+            self._trees[key] = await edit_tree(self.change.store, self.variation or self.change.tree, spoiled)
         before = await self.scheduler.attempts(self.scheduler.base, [] if journeys else checks)
         old_failures = max((tally_of(each).counts.failed for each in before.values()), default=0)
         subject = Subject(self._trees[key], made_from=self.change.tree, stop_after=old_failures + 1)
         return await self.scheduler.attempts(subject, running or checks)
+
+    async def loads_any(self, files: Sequence[ChangedFile], own: Mapping[str, Attempt]) -> bool:
+        return await self._complaints(files, own) is not None
 
     async def unreached(self, files: Sequence[ChangedFile], own: Mapping[str, Attempt]) -> list[ChangedFile]:
         """A failure shows only that one was loaded, so the others are tried again, while time allows."""

@@ -106,3 +106,14 @@ async def test_a_new_test_that_the_script_leaves_out_is_no_pass(lab):
         "No check loaded these new tests: test_b.sh.",
         Verdict.PASSED,
     )
+
+
+async def test_mending_what_the_tests_load_does_not_hide_a_weakened_test(lab, tmp_path):
+    (host := tmp_path / "host").mkdir()
+    for name in ("rate.py", "fee.py"):
+        (host / name).write_text(SHOP[f"src/{name}"])
+    settings = {"checks": [{"name": "tests", "run": f"PYTHONPATH={host} pytest -q"}], "mounts": [str(host)]}
+    mend = put("pytest.ini", "[pytest]\npythonpath = src\n")
+    report = await lab.check(SHOP, f"{mend}sed -i s/2/3/ src/rate.py test_rate.py", **settings)
+
+    assert report.headline == "Tests changed", said(report)
