@@ -24,7 +24,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 def pytest_collection_modifyitems(items):
     """The slow files first, so that all workers finish together."""
-    items.sort(key=lambda item: item.path.parent.name not in ("e2e", "chaos"))
+    slow = ("table", "e2e", "chaos", "environment", "checks")
+    items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
 
 
 @pytest.fixture
