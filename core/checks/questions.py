@@ -30,7 +30,7 @@ CHANGED = (
     "That is right if the behaviour was meant to change."
 )
 FOCUSED = "A test is focused with `only`, which leaves out the others: {}."
-UNREACHED = "No check loaded the change: they do just as well with {} broken on purpose."
+UNREACHED = "No check loaded the change. The result is the same with {} broken on purpose."
 
 
 @dataclass(frozen=True)

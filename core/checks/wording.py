@@ -112,7 +112,7 @@ def in_one_line(check: CheckResult) -> str:
 
 def what_failed(report: Report) -> str:
     """Such as "test_fee and 2 more (api); lint"."""
-    failing = [each for each in report.checks if each.verdict in (Verdict.FAILED, Verdict.NO_NEW_FAILURES)]
+    failing = [each for each in report.checks if each.verdict is report.verdict]
     return "; ".join(map(_first_failure, failing))
 
 
@@ -154,4 +154,6 @@ def _details(report: Report) -> Iterator[str]:
 def _failure(failure: Failure) -> str:
     place = f" ({failure.place})" if failure.place else ""
     age = "" if failure.is_new else ", which fails on the base commit too"
-    return f"{failure.test}{place}{age}{': ' if failure.message else ''}{failure.message}"
+    # A linter's finding has its file for a name.
+    subject = failure.place if failure.place.startswith(f"{failure.test}:") else failure.test + place
+    return f"{subject}{age}{': ' if failure.message else ''}{failure.message}"

@@ -72,6 +72,7 @@ async def world(tmp_path_factory):
         "shop": {"repo": str(folder / "shop"), "channels": ["CGENERAL"], "env": QUICK},
         "web": {"repo": str(folder / "web")},
         "bare": {},
+        "long": {"checks": [{"name": "long", "run": "[ ! -e broken ] || { sleep 10; false; }"}]},
         "thrifty": {"checks": [{"name": "whole", "run": "[ ! -e broken ]"}], "budget": {"steps": 2}},
         "slow": {
             "checks": [{"name": "slow", "run": slow}],
@@ -239,6 +240,18 @@ async def test_deleting_a_test_that_the_change_broke_is_put_to_the_agent_once_an
     passed = await result(world, root, "Checks passed", 3)
     assert "Failed before, and now passes: test_rates::test_free." in passed.content
     assert len(world.events(root, "rework_requested")) == 1
+
+
+async def test_a_long_suites_first_failure_reaches_the_agent_with_no_rerun(world):
+    reworking = Hold(bash("mv broken mended"))
+    root = await world.ask(bash("touch broken"), "Done.", reworking, "Mended.", options="project=long")
+    await reworking.reached(timeout=90)
+    failed = "select count(*) from check_attempts where session_id = ? and result like '%\"exit_code\": 1%'"
+    [(failures,)] = world.query(failed, world.session_id(root))
+    reworking.release()
+
+    await result(world, root, "Checks passed")
+    assert failures == 1
 
 
 async def test_a_rework_that_takes_everything_back_says_so(world):

@@ -80,9 +80,9 @@ def _under_verdict(run_id: str, event: RunEnded, report: Report, review: Review 
     if first.size + lead.size > SHARED_BLOCKS or len(first.plain) + len(lead.plain) > SHARED_LENGTH:
         rest.insert(0, first)
     else:
-        caption = "The agent's own words" + (
-            "" if report.verdict is Verdict.PASSED else ", which the checks don't confirm"
-        )
+        is_fix = report.verdict is Verdict.NO_NEW_FAILURES and report.shown.mended.count
+        is_backed = is_fix or report.verdict is Verdict.PASSED
+        caption = "The agent's own words" + ("" if is_backed else ", which the checks don't confirm")
         shown = _captioned(f"{caption}:", first) if is_done and event.spent.steps else first
         lead = Page([*lead.blocks, *shown.blocks], f"{lead.plain}\n{shown.plain}")
     # Each message makes a notification of its own, and may be read without the first.
