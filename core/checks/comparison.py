@@ -18,6 +18,7 @@ _NOT_LOADED = re.compile(
     r"(?:No module named|Cannot find (?:module|package)) \S{1,100}"
     r"|\w+ while loading conftest|could not compile \S+"
 )
+_BUG = re.compile(r"assert|expect|(?:Assertion|Recursion|Index|Range|ZeroDivision|NotImplemented|Name)Error")
 
 
 def family(test: str) -> str:
@@ -146,7 +147,7 @@ class Comparison:
                 )
         messages = Counter(headline(case.message, LONGEST_CAUSE) for case in failures if case.message)
         message, times = next(iter(messages.most_common(1)), ("", 0))
-        if times >= FEWEST_ALIKE and 2 * times > self._now.counts.ran:
+        if times >= FEWEST_ALIKE and 2 * times > self._now.counts.ran and not _BUG.match(message):
             return (
                 f"Most tests fail alike, on the base commit too ({message}). "
                 "The environment may lack a server or a setting that they need."

@@ -259,6 +259,15 @@ async def test_a_suite_that_stops_at_one_obstacle_proves_nothing_and_names_it(la
     assert "no server on port 5432" in said(report)
 
 
+async def test_one_bug_that_fails_every_test_is_an_old_failure(lab):
+    tests = "import rate\n" + "".join(f"def test_{number}(): rate.rate()\n" for number in range(5))
+    report = await lab.check(
+        {"test_rate.py": tests, "rate.py": "def rate(): rate()\n"}, "echo A=1 >> rate.py"
+    )
+
+    assert report.verdict is Verdict.NO_NEW_FAILURES, said(report)
+
+
 async def test_checks_may_use_colours_which_are_not_kept(lab):
     run = r"""[ -z "$NO_COLOR$(printenv TERM)" ] && printf '\e[32m3 passed\e[0m in 0.1s\n'"""
     report = await lab.check({}, "touch x", checks=[{"name": "unit", "run": run}])
