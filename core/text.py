@@ -10,6 +10,17 @@ def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
     return separator.join(names[:most]) + more
 
 
+def counted(number: int, noun: str) -> str:
+    """Such as "1,200 tests"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def common_start(one: Sequence[str], other: Sequence[str]) -> int:
+    """How many lines they begin with in common."""
+    differing = (at for at, (mine, theirs) in enumerate(zip(one, other, strict=False)) if mine != theirs)
+    return next(differing, min(len(one), len(other)))
+
+
 def headline(text: str, length: int) -> str:
     """One line. Cut by characters, because many scripts have no spaces to cut at."""
     line = " ".join(text.split())

@@ -43,6 +43,10 @@ class BaseTests:
     checks: Sequence[Check]
 
     @cached_property
+    def _contents(self) -> set[tuple[str, str]]:
+        return {(edit.file.name, edit.digest) for edit in self.change.suite}
+
+    @cached_property
     def pending(self) -> list[SuiteEdit]:
         """The edits to tests that nobody has accepted."""
         accepted = {pair for each in self.acceptances for pair in each.changes.files.items()}
@@ -51,15 +55,19 @@ class BaseTests:
     @cached_property
     def in_force(self) -> list[ChangedTestsAccepted]:
         """The acceptances of which some file is still as it was accepted."""
-        now = {(edit.file.name, edit.digest) for edit in self.change.suite}
         return [
-            each for each in self.acceptances if now & {*each.changes.files.items()} or not each.changes.files
+            each
+            for each in self.acceptances
+            if self._contents & {*each.changes.files.items()} or not each.changes.files
         ]
 
     def accepted_counts(self, check: Check) -> Counts | None:
         """What it ran when the tests were last accepted, if all of those files are still so."""
-        now = {(edit.file.name, edit.digest) for edit in self.change.suite}
-        whole = (each.changes for each in reversed(self.in_force) if now >= {*each.changes.files.items()})
+        whole = (
+            each.changes
+            for each in reversed(self.in_force)
+            if self._contents >= {*each.changes.files.items()}
+        )
         return next((each.counts[check.name] for each in whole if check.name in each.counts), None)
 
     async def run(self) -> tuple[Subject, Attempts]:

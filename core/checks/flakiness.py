@@ -16,15 +16,18 @@ MOST_BASE_RUNS = 40
 
 async def rerun(scheduler: Scheduler, subject: Subject, failing: Comparison) -> Attempt | None:
     """An attempt in a fresh checkout that has no new failure. None if the failure stays."""
+    if failing.own.is_cut_off:
+        return None
     staying = {case.name for case in failing.new_failures}
-    for repeat in range(1, 1 if failing.own.is_cut_off else 1 + MOST_RERUNS):
+    for repeat in range(1, 1 + MOST_RERUNS):
         attempt = await scheduler.attempt(replace(subject, repeat=subject.repeat + repeat), failing.check)
         again = replace(failing, own=attempt)
         if attempt.problem or not again.newly_fails:
             return None if attempt.problem else attempt
-        if not staying or (staying := staying & {case.name for case in again.new_failures}):
+        failed = {case.name for case in again.new_failures}
+        if not staying or staying & failed:
             break
-        staying = {case.name for case in again.new_failures}
+        staying = failed
     return None
 
 
@@ -55,7 +58,9 @@ async def confirm(
     if compared.newly_fails:
         clean = await rerun(scheduler, subject, compared)
         return await blame(scheduler, compared, clean) if clean else compared
-    for repeat in range(1, 1 + _repeats(compared.own)) if was_unsteady and not compared.own.problem else ():
+    if not was_unsteady or compared.own.problem:
+        return compared
+    for repeat in range(1, 1 + _repeats(compared.own)):
         attempt = await scheduler.attempt(replace(subject, repeat=repeat), compared.check)
         if (again := replace(compared, own=attempt)).newly_fails:
             return await blame(scheduler, again, compared.own)

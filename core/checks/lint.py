@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from shlex import join
 
 from core.checks.attempts import NOT_FOUND, Attempt
+from core.checks.comparison import MOST_FAILURES
 from core.checks.findings import UNFORMATTED, WARNING
 from core.sessions.verdicts import CheckResult, Failure, Verdict
+from core.text import counted
 
-MOST_FAILURES = 20
 MOST_FILES_TO_FORMAT = 10
 SIGNALLED = 128
 _FORMATTERS = {
@@ -74,7 +75,7 @@ def judge(name: str, own: Attempt, base: Attempt, renamed: Mapping[str, str]) ->
         if new := _new(now, then, renamed):
             return result(Verdict.FAILED, _about(new), new)
         if _objects(base) and not _crashed(own):
-            return result(Verdict.PASSED, f"{_count(len(now), 'finding')} that the base commit has too.")
+            return result(Verdict.PASSED, f"{counted(len(now), 'finding')} that the base commit has too.")
     if _crashed(own):
         return result(Verdict.FAILED, "It stops with an error, which it doesn't on the base commit.")
     if not _objects(base):
@@ -101,7 +102,7 @@ def on_its_own(name: str, attempt: Attempt) -> CheckResult:
         return result.model_copy(update={"seconds": attempt.seconds, "tail": attempt.problem or attempt.tail})
     if not _objects(attempt):
         return result
-    found = _count(len(old), "finding") if (old := _findings(attempt)) else "It has findings"
+    found = counted(len(old), "finding") if (old := _findings(attempt)) else "It has findings"
     return result.model_copy(update={"reason": f"{found} already. Only new ones count against a change."})
 
 
@@ -165,7 +166,7 @@ def _line(finding: Failure) -> str:
 
 
 def _about(new: Sequence[Failure]) -> str:
-    sentences = [f"{_count(len(new), 'new finding')}."]
+    sentences = [f"{counted(len(new), 'new finding')}."]
     for tool, command in _FORMATTERS.items():
         if files := [each.test for each in new if each.message == UNFORMATTED.format(tool)]:
             named = join(f"./{path}" if path[0] == "-" else path for path in files[:MOST_FILES_TO_FORMAT])
@@ -174,7 +175,3 @@ def _about(new: Sequence[Failure]) -> str:
                 f"To format, run `{command} {named}`{rest}, with any options that the check has."
             )
     return " ".join(sentences)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

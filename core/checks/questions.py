@@ -24,7 +24,6 @@ from core.sessions.verdicts import Cause, ChangedTests, ChangedTestsAccepted, Ev
 
 MOST_SHOWN_TESTS = 10
 MOST_EARLIER_ROUNDS = 5
-MOST_LOOKED_UP = 500
 CHANGED = (
     "This result rests on tests that were edited, dropped or skipped. "
     "That is right if the behaviour was meant to change."
@@ -203,7 +202,9 @@ class Questions:
             return None
         # An acceptance covers whole files, so the card names the other tests that were edited in them.
         named = "\n".join(found)
-        for path, test in (await asyncio.to_thread(self.change.edited_tests, pending))[:MOST_LOOKED_UP]:
+        for path, test in (await asyncio.to_thread(self.change.edited_tests, pending))[
+            : same_tests.MOST_LOOKED_UP
+        ]:
             if not is_called(named, test):
                 found[test] = (Finding(test, "was edited too", path), pending)
         files = {edit.file.name: edit.digest for edit in self.change.suite}

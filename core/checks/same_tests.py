@@ -25,6 +25,7 @@ from core.checks.edits import listing
 from core.checks.scheduler import Scheduler
 from core.checks.trials import Subject
 from core.sessions.verdicts import Counts, Failure, Report
+from core.text import counted
 
 MOST_LOOKED_UP = 500
 NEW_AND_SKIPPED = "is new, and shows nothing here: it is skipped, or expected to fail"
@@ -66,8 +67,8 @@ def dropped(name: str, own: Tally, earlier: Sequence[Tally], change: Change) -> 
     if (fewer := tests_run(most) - tests_run(own)) > (more_skipped if found else 0):
         is_named = own.names_every_test and most.names_every_test
         gone = _only_in(most, own) if is_named else list(-change.net_defined)
-        counted = Finding(name, f"runs {fewer:,} fewer test{'s' * (fewer > 1)} than before")
-        for finding in [Finding(test, "no longer runs") for test in gone] or [counted]:
+        unnamed = Finding(name, f"runs {counted(fewer, 'fewer test')} than before")
+        for finding in [Finding(test, "no longer runs") for test in gone] or [unnamed]:
             found.setdefault(finding.test, finding)
     return list(found.values())
 
@@ -75,9 +76,7 @@ def dropped(name: str, own: Tally, earlier: Sequence[Tally], change: Change) -> 
 def _newly_skipped(name: str, own: Tally, then: Tally) -> list[Finding]:
     if not (own.names_every_test and then.names_every_test):
         more = own.counts.skipped - then.counts.skipped
-        return [Finding(name, f"skips {more:,} more test{'s' * (more > 1)}, or expects them to fail")] * (
-            more > 0
-        )
+        return [Finding(name, f"skips {counted(more, 'more test')}, or expects them to fail")] * (more > 0)
     moved = Counter[str]()
     for case in then.cases.values():
         moved[family(case.name)] += case.counts.skipped * (case.name not in own.cases)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from core.sessions.verdicts import Cause, CheckResult, Evidence, Failure, Names, Report, Verdict
-from core.text import quote
+from core.text import counted, quote
 
 LONGEST_DETAILS = 8000
 MOST_SHOWN_FAILURES = 5
@@ -58,7 +58,7 @@ def shown(report: Report) -> list[str]:
     if (lines := evidence.lines_not_run) and lines.count:
         more = "" if len(lines.first) <= MOST_SHOWN_NAMES else " and others"
         places = ", ".join(lines.first[:MOST_SHOWN_NAMES])
-        gaps.append(f"No test ran {_count(lines.count, 'changed line')}: {places}{more}.")
+        gaps.append(f"No test ran {counted(lines.count, 'changed line')}: {places}{more}.")
     elif lines:
         gaps.append("The tests ran every changed line that coverage measures.")
     return [" ".join(sentences) for sentences in (tests, gaps) if sentences]
@@ -68,17 +68,13 @@ def _new_tests(evidence: Evidence) -> list[str]:
     new, failing = evidence.new_tests, evidence.failing_without
     if not new.count:
         return []
-    tests = _count(new.count, "new test")
+    tests = counted(new.count, "new test")
     if failing is None:
         return [f"{tests}{_named(new)}."]
     if not failing.count:
         return [f"{tests}, which {_verb('pass', new)} without the change too{_named(new)}."]
     which = "which" if failing.count == new.count else f"of which {failing.count:,}"
     return [f"{tests}, {which} {_verb('fail', failing)} without the change{_named(failing)}."]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _verb(verb: str, subject: Names) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
 from posixpath import basename, normpath, splitext
@@ -33,19 +33,24 @@ class Change:
     suite: Sequence[SuiteEdit]
     sources: Sequence[ChangedFile]
     """The project's own source files that exist now, and changed in more than comments and tests."""
+    _trees: dict[frozenset[object], str] = field(default_factory=dict)
 
     async def with_old_tests(self, edits: Iterable[SuiteEdit]) -> str:
         """The tree that has the changed code, and these files' tests as they were."""
         files = {edit.file.path: edit.put_back for edit in edits if edit.put_back != edit.file.new}
-        return await edit_tree(self.store, self.tree, files)
+        return await self._edited(files)
 
     async def with_old_code(self, kept: Collection[str]) -> str:
         """The tree that has the changed tests and the `kept` files, and all else as it was."""
         files: dict[str, Blob | Text | None] = {file.path: file.old for file in self.files}
         files |= {edit.file.path: edit.alone for edit in self.suite}
-        return await edit_tree(
-            self.store, self.tree, {path: files[path] for path in files if path not in kept}
-        )
+        return await self._edited({path: files[path] for path in files if path not in kept})
+
+    async def _edited(self, files: Mapping[str, Blob | Text | None]) -> str:
+        """Each is asked for when its trial is started ahead, and again when the answer is wanted."""
+        if (key := frozenset(files.items())) not in self._trees:
+            self._trees[key] = await edit_tree(self.store, self.tree, files)
+        return self._trees[key]
 
     @cached_property
     def tests(self) -> dict[str, tuple[list[Definition], list[Definition]]]:
@@ -98,7 +103,7 @@ class Change:
             for file in self.files
         )
 
-    @property
+    @cached_property
     def renamed(self) -> dict[str, str]:
         """From new names to old ones, for files that kept their content or their own name."""
         gone = [file for file in self.files if file.old and not file.new]
@@ -158,7 +163,10 @@ def _suite_edit(file: ChangedFile, kinds: Kinds, recipe: Splitter) -> SuiteEdit 
     try:
         if (file.old and old is None) or (file.new and new is None):
             raise ValueError("It is a link, or too large.")
-        split, mirrored = splitter(old or "", new or ""), splitter(new or "", old or "")
+        split = splitter(old or "", new or "")
+        if is_code and split.old_tests == split.new_tests:
+            return None
+        mirrored = splitter(new or "", old or "")
     except (ValueError, TypeError, RecursionError):
         # Settings that can't be taken apart are put back whole.
         return None if is_code else whole

@@ -5,7 +5,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import takewhile
 from posixpath import basename, splitext
 
 from core.checks.change.files import SuiteEdit
@@ -13,6 +12,7 @@ from core.checks.change.languages import Definition, definitions, is_called
 from core.config.secrets import Secrets
 from core.decoding import readable
 from core.sessions.verdicts import ChangedTest
+from core.text import common_start
 
 MOST_LINES = 12
 LONGEST_LINE = 160
@@ -89,8 +89,8 @@ class Excerpts:
     def _shown(self, test: str, finding: str, path: str, old: list[str], new: list[str]) -> ChangedTest:
         """Long stretches that both have, at the start and at the end, are left out."""
         if max(len(old), len(new)) > MOST_LINES:
-            head = _alike(old, new)
-            tail = _alike(old[head:][::-1], new[head:][::-1])
+            head = common_start(old, new)
+            tail = common_start(old[head:][::-1], new[head:][::-1])
             old, new = (each[max(0, head - CONTEXT) : len(each) - tail + CONTEXT] for each in (old, new))
         return ChangedTest(test=test, finding=finding, path=path, old=self._cut(old), new=self._cut(new))
 
@@ -99,8 +99,3 @@ class Excerpts:
         kept = textwrap.dedent("\n".join(text.split("\n")[:MOST_LINES])).splitlines()
         shown = [line if len(line) <= LONGEST_LINE else f"{line[: LONGEST_LINE - 1]}…" for line in kept]
         return "\n".join([*shown, *["…"] * (len(lines) > MOST_LINES)])
-
-
-def _alike(old: list[str], new: list[str]) -> int:
-    """How many lines they begin with in common."""
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))

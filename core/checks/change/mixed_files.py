@@ -16,6 +16,7 @@ import tomli_w
 
 from core.checks.change.files import Split
 from core.checks.change.languages import code_only
+from core.text import common_start
 
 MOST_ALIGNED_LINES = 3000
 Key = tuple[str, ...]
@@ -259,8 +260,7 @@ def split_recipe(old: str, new: str, sources: Collection[str], tests: Collection
 
 def _merged(old: list[str], new: list[str], is_put_back: Callable[[range, range], bool]) -> str:
     """`new`, with the old lines in place of each differing stretch that is picked."""
-    pairs = list(zip(old, new, strict=False))
-    head = next((at for at, (one, other) in enumerate(pairs) if one != other), len(pairs))
+    head = common_start(old, new)
     if max(len(old), len(new)) - head > MOST_ALIGNED_LINES:
         stretches = [("replace", 0, len(old) - head, 0, len(new) - head)]
     else:
