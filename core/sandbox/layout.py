@@ -3,8 +3,10 @@
 import os
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from secrets import token_hex
 
 RUN_PREFIX = "run-"
 
@@ -68,7 +70,7 @@ class Layout:
 
     def link_upstream(self, objects: Path) -> None:
         target = Path(os.path.relpath(objects, self.root))
-        if not self.upstream.is_symlink():
+        with suppress(FileExistsError):
             self.upstream.symlink_to(target)
 
 
@@ -88,7 +90,11 @@ def remove_tree(folder: Path) -> None:
 
 
 def ensure_files(folder: Path, files: Mapping[str, str]) -> None:
+    """A run and its trials may make the same files at once, so none is ever seen half written."""
     for name, text in files.items():
         path, content = folder / name, text.encode()
         if not path.exists() or path.read_bytes() != content:
-            path.write_bytes(content)
+            # Git passes over a name that ends in .lock, and refs are written this way too.
+            draft = path.with_name(f"{token_hex(8)}.lock")
+            draft.write_bytes(content)
+            draft.replace(path)

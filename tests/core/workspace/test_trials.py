@@ -1,4 +1,5 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -35,3 +36,15 @@ async def test_the_configured_branch_is_read_without_a_checkout(bench):
     assert await mirror.configured_head() == bench.head
     asked = [("README.md", 7), ("README.md", 6), ("shop", 999), ("no blob 1", 999), ("../x", 999)]
     assert [await mirror.read(bench.head, *each) for each in asked] == [b"# Shop\n", None, None, None, None]
+
+
+def test_a_run_and_its_trials_can_make_the_same_store_at_once(bench):
+    with ThreadPoolExecutor(4) as pool:
+        for number in range(50):
+            store = bench.workspaces.store(f"thread-{number}", "shop")
+
+            def make(_, store=store):
+                store.create(like=bench.head)
+                return (store.folders.store / "HEAD").read_text()
+
+            assert set(pool.map(make, range(4))) == {"ref: refs/heads/main\n"}
