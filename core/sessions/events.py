@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from core.artifacts.events import ArtifactChanged
+from core.git.change import Change
 from core.git.changes import FileChange
 from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
@@ -84,6 +85,13 @@ class RunAdmitted(BaseModel, frozen=True):
     kind: Literal["run_admitted"] = "run_admitted"
 
 
+class Offer(BaseModel, frozen=True):
+    key: str
+    """Of the change that a push would carry."""
+    is_update: bool
+    """It would go to a branch that the thread has pushed, or started from."""
+
+
 class RunEnded(BaseModel, frozen=True):
     kind: Literal["run_ended"] = "run_ended"
     status: RunStatus
@@ -101,6 +109,8 @@ class RunEnded(BaseModel, frozen=True):
     checks: Report | None = None
     acceptors: Acceptors | None = None
     """Set when the report has changed tests."""
+    offer: Offer | None = None
+    """Set when the run left something to push."""
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -140,6 +150,9 @@ class SessionPrepared(BaseModel, frozen=True):
 class SnapshotTaken(BaseModel, frozen=True):
     kind: Literal["snapshot_taken"] = "snapshot_taken"
     tree: str
+    change: Change | None = None
+    before_run: str | None = None
+    """The files as the run found them, moved to the change's base: the run's own change starts here."""
 
 
 class Undone(BaseModel, frozen=True):

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import TypeVar
 
+from core.git.change import Change
+from core.git.mirror import Base
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Effect
 from core.sessions import events, log
@@ -66,6 +68,14 @@ class History:
     @property
     def last_seq(self) -> int:
         return self.entries[-1].seq if self.entries else 0
+
+    @property
+    def change(self) -> Change | None:
+        """As of the last snapshot."""
+        if not (prepared := self.prepared):
+            return None
+        start = Change.none_on(Base(prepared.base_branch, prepared.change_base))
+        return start.model_copy(update={"tree": self.snapshot or prepared.commit, "head": prepared.commit})
 
     def all(self, kind: type[E], run_id: str | None = None) -> list[E]:
         """The events of one kind, of the whole session or of one run."""

@@ -23,7 +23,7 @@ from core.sessions.events import (
 from core.sessions.history import read_history
 from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
 from core.sessions.process_events import ProcessStarted
-from core.sessions.standing import closing_report
+from core.sessions.standing import closing_report, offer_of
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.sessions.verdicts import Report
 from storage import grants, run_facts, runs, sessions, subagents, waits
@@ -122,7 +122,8 @@ class Lifecycle:
         run = runs.update(tx, run_id, status=status, ended_at=tx.now)
         self.stop_subagents(tx, run)
         grants.revoke_for(tx, run)
-        if report := closing_report(tx, run):
+        history = read_history(tx, run.session_id)
+        if report := closing_report(history, run):
             runs.update(tx, run_id, verdict=report.verdict)
         ended = RunEnded(
             status=status,
@@ -135,6 +136,7 @@ class Lifecycle:
             verdict=report.verdict if report else None,
             checks=report,
             acceptors=self._acceptors(tx, run, report),
+            offer=offer_of(history, run),
             is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)

@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from core.git.change import Change
+
 
 class Destination(BaseModel, frozen=True):
     branch: str
@@ -30,6 +32,8 @@ class Pushed(BaseModel, frozen=True):
     title: str
     is_new: bool
     note: str = ""
+    change: Change | None = None
+    """The checkout, once its HEAD is `commit`."""
 
 
 class PushedUndescribed(BaseModel, frozen=True):
@@ -37,6 +41,8 @@ class PushedUndescribed(BaseModel, frozen=True):
 
     kind: Literal["pushed_undescribed"] = "pushed_undescribed"
     commit: str
+    destination: Destination | None = None
+    change: Change | None = None
 
 
 class VerdictPosted(BaseModel, frozen=True):
@@ -66,6 +72,7 @@ class Merged(BaseModel, frozen=True):
     """The files as the run found them, with the same commits taken in: the run's own change starts here."""
     branch_head: str | None = None
     """Set if they came from the session's own branch."""
+    change: Change | None = None
 
 
 PullEvent = BranchAdopted | Pushed | PushedUndescribed | VerdictPosted | PushForbidden | Merged

@@ -1,9 +1,9 @@
 """The verdict with which a run ends, however it ends."""
 
 from core.policy.narrowing import narrowing_of
-from core.sessions.events import RunEnded
-from core.sessions.history import History, read_history
-from core.sessions.pull_events import Merged
+from core.sessions.events import Offer, RunEnded
+from core.sessions.history import History
+from core.sessions.pull_events import Merged, Pushed
 from core.sessions.shots import EvidenceKept
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict, unverified
 from storage import run_facts
@@ -35,8 +35,14 @@ def owes_verdict(history: History, run: Run) -> bool:
     return judged.status is not RunStatus.DONE and judged.checks.tree == history.snapshot
 
 
-def closing_report(tx: Transaction, run: Run) -> Report | None:
-    history = read_history(tx, run.session_id)
+def offer_of(history: History, run: Run) -> Offer | None:
+    change, pushed = history.change, history.latest(Pushed)
+    if run.is_order or not (change and run.changes) or (pushed and pushed.tree == change.tree):
+        return None
+    return Offer(key=change.key, is_update=bool(pushed))
+
+
+def closing_report(history: History, run: Run) -> Report | None:
     if not (report := _last_word(history, run)):
         return None
     reworks = tuple(each.cause for each in history.all(ReworkRequested, run.id))

@@ -1,0 +1,65 @@
+"""What a thread has changed: the one idea that its list, diff, checks and push share.
+
+Stored in events: add fields with defaults, and rename nothing.
+"""
+
+import hashlib
+from enum import StrEnum
+
+from pydantic import BaseModel
+
+from core.git.mirror import Base
+
+
+class Why(StrEnum):
+    IGNORED = "ignored"
+    FILTERED = "filtered"
+    UNADDABLE = "unaddable"
+    WORKTREE = "worktree"
+    BRANCH = "branch"
+    STASH = "stash"
+    HISTORY = "history"
+
+
+class LeftOut(BaseModel, frozen=True):
+    """Something that the agent made, and that is no part of the change."""
+
+    why: Why
+    name: str
+
+
+class Change(BaseModel, frozen=True):
+    tree: str
+    """The files, as `git add --all` would stage them."""
+    head: str
+    """The checkout's HEAD."""
+    branch: str | None
+    """The local branch. None if HEAD is detached."""
+    base: Base
+    """The branch that the change is for, and the newest commit of it that the change has."""
+    upstream: tuple[str, ...]
+    """The newest commits under the change that the origin has. The first is the one that it started from."""
+    since: str
+    """The commit or tree that the diff starts from: the base, with the other branches that were merged."""
+    commits: int = 0
+    """The agent's own, which are not pushed yet."""
+    line: str | None = None
+    """Which of the thread's pushed branches it continues, if any."""
+    merging: tuple[str, ...] = ()
+    """What an uncommitted merge takes in."""
+    unfinished: str = ""
+    """What git is in the middle of, such as "rebase"."""
+    left_out: tuple[LeftOut, ...] = ()
+
+    @classmethod
+    def none_on(cls, base: Base) -> "Change":
+        """A fresh checkout."""
+        at = base.commit
+        return cls(tree=at, head=at, branch=base.branch, base=base, upstream=(at,), since=at)
+
+    @property
+    def key(self) -> str:
+        """Ties a button or a card to these files and commits."""
+        if not (self.commits or self.merging):
+            return self.tree
+        return hashlib.sha256(" ".join([self.tree, self.head, *self.merging]).encode()).hexdigest()[:40]
