@@ -23,3 +23,7 @@ def destination(to: Destination) -> str:
 
 def not_scheduled(error: ValueError) -> str:
     return f"Not scheduled: {error}{'' if str(error).endswith('?') else '.'}"
+
+
+def push_button(is_update: bool) -> str:
+    return "Update pull request" if is_update else "Open pull request"

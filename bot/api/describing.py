@@ -6,7 +6,7 @@ from bot import phrases
 from bot.api import payloads
 from core.checks import wording
 from core.sessions.changed_tests import Review
-from core.sessions.events import RunEnded
+from core.sessions.events import RunEnded, SnapshotTaken
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
 from core.sessions.verdicts import ChangedTests, Report
 from storage import run_facts, runs, sessions
@@ -21,6 +21,8 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
     waiting_for = [shown for wait in run_facts.pending_waits(tx, run) if (shown := describe_wait(wait))]
     row = run_facts.last_event(tx, run, "run_ended") if run.ended_at else None
     ended = RunEnded.model_validate_json(row.data) if row else None
+    saved = run_facts.last_event(tx, run, "snapshot_taken")
+    whole = SnapshotTaken.model_validate_json(saved.data).change if saved else None
     # To a client, waiting means waiting for a person.
     is_held_by_others = run.status == RunStatus.WAITING and not waiting_for
     return payloads.Run(
@@ -32,6 +34,8 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         answer=answer_of(ended) if ended else None,
         **describe_verdict(ended.checks if ended else None),
         changed_files=[change["path"] for change in run.changes],
+        base_branch=whole.base.branch if whole else None,
+        commits=whole.commits if whole else 0,
         usage=_usage(tx, run),
         waiting_for=waiting_for,
         created_at=run.created_at,

@@ -128,6 +128,10 @@ class Run(Judged):
     status: Status
     answer: str | None = Field(description="Once it has ended: the answer, or why there is none.")
     changed_files: list[str]
+    base_branch: str | None = Field(
+        default=None, description="The branch that the change is for. Null if the run saved no files."
+    )
+    commits: int = Field(default=0, description="The agent's own commits that were not yet pushed then.")
     usage: Usage
     waiting_for: list[Wait] = Field(
         description="What people have yet to decide or answer, for this run and its sub-agents."

@@ -14,7 +14,7 @@ from core.sessions.context_events import Compacted, Shortened, SourceSummarised
 from core.sessions.conversation import title_of
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval, MoreBudget, Question
-from core.sessions.pull_events import BranchAdopted, Pushed
+from core.sessions.pull_events import BranchAdopted, Described, Pushed
 from core.sessions.setup_events import SetupAccepted, SetupDropped
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksStarted, ReworkRequested
@@ -97,6 +97,8 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(f"Forked from “{source.title}”", path=f"/sessions/{source.session_id}")
         case SourceSummarised():
             return Note(f"Summary of “{event.source.title}”", more=event.text)
+        case Described():
+            return Note(f"Described the change as “{event.title}”", more=event.body)
         case BranchAdopted():
             return Note(f"Working on {phrases.destination(event.destination)}", url=event.destination.url)
         case Pushed(destination=to):

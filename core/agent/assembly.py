@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from core.agent.context.pictures import Pictures
+from core.agent.describing import Describer
 from core.agent.extras import Extras
 from core.agent.gateway import Gateway
 from core.agent.keeper import Keeper
@@ -48,9 +49,10 @@ class Assembly:
         vetter = Vetter(tools, journal, workspace, secrets, stop, self.extras)
         performer = Performer(journal, keeper, secrets, stop, pictures, self.extras)
         adopter = Adopter(journal, keeper, workspace, self.workspaces, governance, secrets, stop)
+        describer = Describer(journal, vetter, workspace.store, self.models, self.forges, governance, secrets)
         return Loop(
             journal=journal,
-            gateway=Gateway(journal, governance, vetter, performer),
+            gateway=Gateway(journal, governance, vetter, performer, describer),
             stepper=Stepper(
                 journal, vetter, keeper, pictures, prepared, self.models, governance, secrets, self.workspaces
             ),

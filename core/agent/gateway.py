@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from core.agent.clearance import Cleared, finished_as, turned_down
+from core.agent.describing import Describer
 from core.agent.journal import Journal
 from core.agent.performing import Performer
 from core.agent.vetting import Vetter
@@ -12,6 +13,7 @@ from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
+from core.sessions.proposals import untold_failures
 
 MOST_READS_AT_ONCE = 8
 INTERRUPTED = (
@@ -30,9 +32,11 @@ class Gateway:
     governance: Governance
     vetter: Vetter
     performer: Performer
+    describer: Describer
 
     async def work_through(self, step: Step) -> Approval | Question | None:
         """Finishes the step's calls in order, or returns what the next one has to wait for."""
+        await self._tell_failed_pushes(step)
         while calls := step.open_calls:
             if cut_off := [
                 call for call in calls if call.id in step.started and not self.vetter.is_repeatable(call)
@@ -46,7 +50,13 @@ class Gateway:
                 break  # A barrier waits for the step's sub-agents too.
             elif need := await self._run_batch(step, self._next_batch(calls)):
                 return need
+            await self._tell_failed_pushes(step)
         return None
+
+    async def _tell_failed_pushes(self, step: Step) -> None:
+        """Whatever the model makes of them. An order's own result says it."""
+        if not step.order and (notices := untold_failures(self.journal.history)):
+            await self.journal.record(*notices)
 
     def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Reads run together; anything else is a barrier."""
@@ -54,6 +64,11 @@ class Gateway:
 
     async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
+        if step.order:
+            if isinstance(call := await self.describer.complete(calls[0], step, policy), CallFinished):
+                await self.journal.record(call)
+                return None
+            calls = [call]
         first, *rest = await self.vetter.vet(calls, step, policy)
         if isinstance(first, Approval | Question):
             if step.order or not self.journal.has_unread_message:

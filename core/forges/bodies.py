@@ -17,6 +17,8 @@ TEMPLATE_FILES = (
 LONGEST_TEMPLATE = 8000
 LONGEST_EVIDENCE = 20_000
 _HEADING = re.compile(r"^#{1,6} +(.+?)[ #]*$", re.MULTILINE)
+_LABEL = re.compile(r"^\*\*(.+?)\*\*", re.MULTILINE)
+_CHECKBOX = re.compile(r"^[-*] \[[ xX]\] (.*\S)", re.MULTILINE)
 _ABOUT_THE_CHANGE = re.compile(r"summary|descri|what|change|overview", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _HELD = re.compile(r"^<!-- threadsmith:held ([0-9a-f]{40,64}) -->", re.MULTILINE)
@@ -64,15 +66,24 @@ def held_since(body: str) -> str | None:
     return found[1] if (found := _HELD.search(body)) else None
 
 
+def own_description(body: str) -> str:
+    """The part that Threadsmith wrote, with any edits that people have made to it."""
+    return found["text"].strip() if (found := _find("description", body)) else ""
+
+
 def _in_template(description: str, template: str) -> str:
     """Where the author didn't follow the template, their text goes under its most fitting heading."""
     template = _FRONT_MATTER.sub("", template.replace("\r\n", "\n")).strip()
     headings = list(_HEADING.finditer(template))
-    if {each[1].lower() for each in headings} & {name.lower() for name in _HEADING.findall(description)}:
+    if _landmarks(template) & _landmarks(description):
         return description
     if fitting := next((each for each in headings if _ABOUT_THE_CHANGE.search(each[1])), None):
         return f"{template[: fitting.end()]}\n\n{description}\n{template[fitting.end() :]}"
     return f"{description}\n\n{template}".strip()
+
+
+def _landmarks(text: str) -> set[str]:
+    return {name.lower() for pattern in (_HEADING, _LABEL, _CHECKBOX) for name in pattern.findall(text)}
 
 
 def _credit(askers: Sequence[str], link: str | None) -> str:

@@ -13,6 +13,11 @@ _CLOSING = re.compile(
     r"\b(?=(?:clos|fix|resolv|implement)\w{0,3}:? +(?:issues? +)?\S{0,300}(?:#|/issues/|/work_items/|-)\d)\w",
     re.IGNORECASE,
 )
+_CLOSED_ISSUE = re.compile(
+    r"(\b(?:clos|fix|resolv|implement)\w{0,3}:? +(?:issues? +)?"
+    r"\S{0,300}?(?:#|GH-|/issues/|/work_items/))(\d+)",
+    re.IGNORECASE,
+)
 _PARSER = MarkdownIt("commonmark").disable("inline")
 
 
@@ -37,6 +42,16 @@ def inert(markdown: str) -> str:
 def without_closings(text: str) -> str:
     """GitLab closes an issue for "fixes #1" even where that stands in code."""
     return _CLOSING.sub(rf"\g<0>{BREAK}", text)
+
+
+def without_new_closings(text: str, known: str) -> str:
+    """It closes only the issues that `known` closes already."""
+
+    def issue(found: re.Match[str]) -> str:
+        return found[0].split()[-1]
+
+    closed = set(map(issue, _CLOSED_ISSUE.finditer(known)))
+    return _CLOSED_ISSUE.sub(lambda it: it[0] if issue(it) in closed else f"{it[1]}{BREAK}{it[2]}", text)
 
 
 def _inert_prose(line: str) -> str:

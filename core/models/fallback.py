@@ -53,6 +53,7 @@ class Routing:
     on_retry: OnRetry | None
     on_switch: OnSwitch | None
     fits: Fits | None
+    patient: bool
 
     async def reply(self) -> Reply:
         failures: dict[str, Unavailable] = {}
@@ -77,7 +78,7 @@ class Routing:
         """Those that are cooling down come last. Only the last of the others is worth a long wait."""
         chain = self._chain()
         ready = [name for name in chain if not self.outages.cause(name)] or chain
-        yield from ((name, name == ready[-1]) for name in ready)
+        yield from ((name, self.patient and name == ready[-1]) for name in ready)
         yield from ((name, False) for name in chain if name not in ready)
 
     def _chain(self) -> list[str]:

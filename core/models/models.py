@@ -35,16 +35,19 @@ class Models:
         on_retry: OnRetry | None = None,
         on_switch: OnSwitch | None = None,
         fits: Fits | None = None,
+        *,
+        patient: bool = True,
     ) -> Reply:
         """One whole reply, or a `ModelError`.
 
         `on_retry` is told the reason before each wait, and `on_switch` when another model takes over.
         `fits` says whether such a model has room for the request.
+        A caller that can do without the reply is not `patient`, and gets only a few quick attempts.
         """
         await self._client(name)
         clients = await self._clients()
         return await Routing(
-            self._settings, clients, self._outages, name, request, on_retry, on_switch, fits
+            self._settings, clients, self._outages, name, request, on_retry, on_switch, fits, patient
         ).reply()
 
     async def probe(self, name: str) -> None:

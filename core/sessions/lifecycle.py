@@ -23,6 +23,7 @@ from core.sessions.events import (
 from core.sessions.history import read_history
 from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
 from core.sessions.process_events import ProcessStarted
+from core.sessions.proposals import untold_failures
 from core.sessions.standing import closing_report, offer_of
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.sessions.verdicts import Report
@@ -123,6 +124,9 @@ class Lifecycle:
         self.stop_subagents(tx, run)
         grants.revoke_for(tx, run)
         history = read_history(tx, run.session_id)
+        # A Stop can come between a push and its notice. Otherwise an order's own result says it.
+        if not run.is_order or status is RunStatus.CANCELLED:
+            log.record(tx, run, *untold_failures(history))
         if report := closing_report(history, run):
             runs.update(tx, run_id, verdict=report.verdict)
         ended = RunEnded(

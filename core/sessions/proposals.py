@@ -1,85 +1,82 @@
-"""The title and body of a pull request that a person orders, with no model to write them."""
+"""The order for a pull request, and what the thread is told when a push fails."""
 
-from dataclasses import dataclass
+import json
 
 from core.errors import Refused
-from core.policy.roster import hook_id
-from core.sessions.events import MessageReceived, RunEnded, SnapshotTaken, Undone
+from core.models.transcript import ToolCall
+from core.sessions.events import CallFinished, Noticed, Outcome
 from core.sessions.history import History, read_history
-from core.sessions.pull_events import Merged, Pushed
-from core.text import headline, some_of
+from core.sessions.pull_events import Described, PushedUndescribed
 from storage import runs
 from storage.database import Transaction
-from storage.runs import RunStatus
 from storage.sessions import Session
+from storage.waits import WaitStatus
 
-LONGEST_TITLE = 72
+TOOL = "pull_request"
+LONGEST_TITLE = 200
 LONGEST_BODY = 20_000
-MOST_NAMED_FILES = 3
-MOST_LISTED_FILES = 50
-
-
-@dataclass(frozen=True)
-class _Work:
-    request: MessageReceived
-    ended: RunEnded
-
-    @property
-    def subject(self) -> str:
-        """A hook's words are the same for every delivery, with references in place of what differs."""
-        is_a_hooks = self.request.actor.id.startswith(hook_id(""))
-        return "" if is_a_hooks else self.request.text.strip().partition("\n")[0]
+NOT_PUSHED = "Nothing was pushed."
+_NOT_RUN = "Not run: "
 
 
 def typed_proposal(tx: Transaction, session: Session, title: str) -> tuple[dict[str, str], str]:
-    """For `!pr`, which means the files as they are now. Also returns their tree."""
+    """For `!pr`, which means the change as it is now. Also returns its key."""
     if (run := runs.active(tx, session.id)) and not run.is_order:
         raise Refused("The files may still change. Wait for this run's result, or stop it, and ask again.")
     history = read_history(tx, session.id)
-    if not history.snapshot:
+    if not (history.snapshot and history.change):
         raise Refused("There is nothing to push: no change has been saved in this thread yet.")
-    return ordered_proposal(session, history, title), history.snapshot
+    return ordered_proposal(title), history.change.key
 
 
-def ordered_proposal(session: Session, history: History, title: str = "") -> dict[str, str]:
-    """Arguments for the `pull_request` tool. Nothing that was said in private is among them."""
-    if not history.prepared:
-        raise Refused("There is nothing to push: no work has been done in this thread yet.")
-    works = _unpushed_work(history)
-    paths = list(dict.fromkeys(change.path for work in works for change in work.ended.changes))
-    if session.private or not works:
-        subject, body = _name_files(paths), "\n".join(f"- `{path}`" for path in paths[:MOST_LISTED_FILES])
-    else:
-        subject = works[0].subject
-        body = "\n\n".join(work.ended.text for work in works if work.ended.status is RunStatus.DONE)
-    subject = headline(title or subject, LONGEST_TITLE) or _name_files(paths)
-    return {"title": subject if title else subject[0].upper() + subject[1:], "body": body[:LONGEST_BODY]}
+def ordered_proposal(title: str = "") -> dict[str, str]:
+    """The order's arguments. Its run writes the rest (`core.agent.describing`)."""
+    if len(title := " ".join(title.split())) > LONGEST_TITLE:
+        raise Refused(f"That title has {len(title):,} characters. Shorten it to {LONGEST_TITLE} or fewer.")
+    return {"title": title}
 
 
-def _unpushed_work(history: History) -> list[_Work]:
-    works: list[_Work] = []
-    request: MessageReceived | None = None
-    carried: MessageReceived | None = None
-    tree, pushed = None, ""
+def wanted_title(order: ToolCall) -> str | None:
+    """Empty if the person gave none. None unless this is an order for a push that lacks its words."""
+    arguments: dict[str, str] = json.loads(order.arguments)
+    return arguments["title"] if order.name == TOOL and "body" not in arguments else None
+
+
+def description_of(history: History, call_id: str) -> Described | None:
+    return next((each for each in history.all(Described) if each.call_id == call_id), None)
+
+
+def untold_failures(history: History) -> list[Noticed]:
+    """A notice for each push of the latest step that failed, unless the thread has had it."""
+    if not (step := history.step):
+        return []
+    pushes = {call.id for call in step.reply.calls if call.name == TOOL} & step.finished.keys()
+    if not pushes:
+        return []
+    approved = {call for call, (_, end) in step.settled.items() if end.outcome is WaitStatus.APPROVED}
+    untold: list[Noticed] = []
+    is_pushed = False
     for entry in history.entries:
         match event := entry.event:
-            case MessageReceived() if event.text:
-                request = request or event
-            case SnapshotTaken() | Merged():
-                tree = event.tree
-            case Pushed():
-                works, pushed = [], event.tree
-            case Undone():
-                works = works[:-1]
-            case RunEnded() if not event.was_order:
-                # "Carry on" and "Carry out that plan" say nothing; the request before them does.
-                request = request if event.is_plan else carried or request
-                works += [_Work(request, event)] if event.changes and request and tree != pushed else []
-                is_unfinished = event.is_plan or event.status is not RunStatus.DONE
-                request, carried = None, request if is_unfinished and not event.changes else None
-    return works
+            case PushedUndescribed():
+                is_pushed = True
+            case CallFinished():
+                if event.call_id in pushes and (cause := _cause(event, event.call_id in approved)):
+                    untold.append(Noticed(text=cause if is_pushed else f"The push failed. {cause}"))
+                is_pushed = False
+            case Noticed() if event in untold:
+                untold.remove(event)
+    return untold
 
 
-def _name_files(paths: list[str]) -> str:
-    names = [path.rpartition("/")[2] for path in paths]
-    return f"Update {some_of(names, MOST_NAMED_FILES) or 'the branch'}"[:LONGEST_TITLE]
+def _cause(finished: CallFinished, was_approved: bool) -> str:
+    text = finished.for_people or finished.text
+    if finished.outcome is Outcome.OK:
+        # Conflicts are no error to the agent, which can resolve them.
+        found, said, _ = text.partition(NOT_PUSHED)
+        return found.strip() if said else ""
+    if text.startswith(_NOT_RUN):
+        # Nobody expects a push that was denied, or whose arguments the model has yet to get right.
+        cause = text.removeprefix(_NOT_RUN)
+        return cause[0].upper() + cause[1:] if was_approved else ""
+    return text

@@ -75,4 +75,16 @@ class Merged(BaseModel, frozen=True):
     change: Change | None = None
 
 
-PullEvent = BranchAdopted | Pushed | PushedUndescribed | VerdictPosted | PushForbidden | Merged
+class Described(BaseModel, frozen=True):
+    """The words for a push that a person ordered. Its card, and every attempt at it, use the same ones."""
+
+    kind: Literal["described"] = "described"
+    call_id: str
+    title: str
+    message: str
+    """For the commit of the uncommitted work: a subject, and perhaps a body."""
+    body: str
+    """About the whole change. If it is empty, an open pull request keeps the one that it has."""
+
+
+PullEvent = Described | BranchAdopted | Pushed | PushedUndescribed | VerdictPosted | PushForbidden | Merged

@@ -125,7 +125,7 @@ async def test_a_grant_the_checks_and_a_pull_request_by_their_buttons(world, pag
     await shows(page, "Pushed the branch")
     await expect(page.get_by_role("button", name="Undo")).to_be_visible()
     await expect(page.get_by_role("button", name="Open pull request")).to_have_count(0)
-    assert ("送料を見直す" * 12)[:71] + "…" in git(world.repository, "log", "--all", "--format=%s").split()
+    assert "Scripted subject" in git(world.repository, "log", "--all", "--format=%s").splitlines()
 
 
 async def test_a_tools_image_and_a_summary_are_on_the_timeline(world, page):

@@ -254,7 +254,7 @@ async def test_check_suites_reviews_and_thirty_comments_continue_a_hooks_own_pul
     await world.slack.say("!pr", thread=root)
     await idle(world, session, 2)
     pull = world.hub.pulls[-1]
-    assert pull["title"] == "Update rates.py"
+    assert pull["title"] == "Scripted title"
 
     await world.slack.say("!mode ask", thread=root)
     await world.slack.wait_for(root, "mode to ask")

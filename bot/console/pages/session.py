@@ -5,19 +5,41 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from bot import phrases
 from bot.console import paging, timeline
 from bot.console.pages.decisions import Card, cards_of, grants_of
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
+from core.git.change import Change
 from core.policy.grants import Grant
 from core.sessions.changed_tests import Review, reviews
-from core.sessions.events import RunEnded, SnapshotTaken, Todo, TodosChanged
-from core.sessions.pull_events import Pushed
+from core.sessions.events import Offer, RunEnded, SnapshotTaken, Todo, TodosChanged
+from core.sessions.pull_events import Merged, Pushed
 from core.sessions.sight import Unseen
 from storage.console import browsing
 from storage.database import Transaction
 
 PAGE_EVENTS = 200
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The thread's change, as it was last saved."""
+
+    key: str
+    change: Change | None
+    """None where an earlier release saved it."""
+    pushed_at: int
+    """The event of the last push, or 0."""
+
+    def push_button(self, ended: RunEnded, seq: int) -> str | None:
+        """Its label, while this result's offer stands."""
+        offer = ended.offer
+        if "offer" not in ended.model_fields_set:
+            # An earlier release stored no offers.
+            offer = Offer(key=self.key, is_update=bool(self.pushed_at))
+        stands = offer and offer.key == self.key and self.pushed_at < seq
+        return phrases.push_button(offer.is_update) if offer and stands else None
 
 
 @dataclass(frozen=True)
@@ -30,8 +52,7 @@ class View:
     children: list[State]
     todos: tuple[Todo, ...]
     grants: dict[int, Grant]
-    tree: str
-    is_pushed: bool
+    saved: Saved
     usd: float
     reviews: dict[str, Review]
 
@@ -51,7 +72,7 @@ class View:
         for item in reversed(self.items):
             ended = item.entry.event
             if isinstance(ended, RunEnded) and (
-                item.entry.run_id == run.id if ended.is_plan else ended.changes
+                item.entry.run_id == run.id if ended.is_plan else ended.changes or ended.offer
             ):
                 return item.entry.seq
         return None
@@ -93,9 +114,6 @@ def _view(tx: Transaction, visit: Visit) -> View:
     margin = timeline.MARGIN_EVENTS
     rows = browsing.events_between(tx, session.id, seqs.start - margin, stop + margin)
     todos = browsing.latest_events(tx, session.id, "todos_changed", 1)
-    snapshots = browsing.latest_events(tx, session.id, "snapshot_taken", 1)
-    pushes = browsing.latest_events(tx, session.id, "pushed", 1)
-    tree = SnapshotTaken.model_validate_json(snapshots[0].data).tree if snapshots else ""
     items = timeline.items_of(timeline.entries_of(rows), seqs)
     return View(
         state=state_of(tx, session),
@@ -106,11 +124,21 @@ def _view(tx: Transaction, visit: Visit) -> View:
         children=[state_of(tx, child) for child in browsing.children(tx, session.id)],
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
         grants=grants_of(tx, visit, session),
-        tree=tree,
-        is_pushed=any(Pushed.model_validate_json(each.data).tree == tree for each in pushes),
+        saved=_saved(tx, session.id),
         usd=browsing.cost(tx, session.id),
         reviews=reviews(tx, session.id) if any(map(_asks_about_tests, items)) else {},
     )
+
+
+def _saved(tx: Transaction, session_id: str) -> Saved:
+    kinds = ("snapshot_taken", "merged", "pushed")
+    rows = [row for kind in kinds for row in browsing.latest_events(tx, session_id, kind, 1)]
+    key, change, pushed_at = "", None, 0
+    for entry in timeline.entries_of(sorted(rows, key=lambda row: row.seq)):
+        if isinstance(event := entry.event, SnapshotTaken | Merged | Pushed):
+            key, change = event.change.key if event.change else event.tree, event.change
+            pushed_at = entry.seq if isinstance(event, Pushed) else pushed_at
+    return Saved(key, change, pushed_at)
 
 
 def _asks_about_tests(item: timeline.Item) -> bool:

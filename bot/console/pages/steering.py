@@ -98,8 +98,8 @@ def _publish(tx: Transaction, visit: Visit, session: Session, path: str) -> str 
 
 
 def _pull_request(tx: Transaction, visit: Visit, session: Session, title: str) -> str | None:
-    proposal, tree = typed_proposal(tx, session, title)
-    return _order(tx, visit, session, "pull_request", proposal, visit.field("tree") or tree)
+    proposal, key = typed_proposal(tx, session, title)
+    return _order(tx, visit, session, "pull_request", proposal, visit.field("tree") or key)
 
 
 def _compact(tx: Transaction, visit: Visit, session: Session, _: str) -> str | None:

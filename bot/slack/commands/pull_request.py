@@ -1,24 +1,21 @@
-"""`pr`, and the Open pull request button."""
+"""`pr`, and the button that opens or updates a pull request."""
 
 from bot.slack.buttons.button import Pressing
 from bot.slack.commands.command import Command, Invocation, order
 from bot.slack.outbound.parcels import Content
-from core.sessions.history import read_history
-from core.sessions.proposals import ordered_proposal, typed_proposal
-from storage import sessions
+from core.sessions.proposals import TOOL, ordered_proposal, typed_proposal
 from storage.database import Transaction
 
 
 def _pr(tx: Transaction, invocation: Invocation, arguments: list[str]) -> Content | None:
     session = invocation.require_session(tx, "pr")
-    proposal, tree = typed_proposal(tx, session, "".join(arguments).strip('"“”'))
-    return invocation.order(tx, "pr", "pull_request", proposal, basis=tree)
+    proposal, key = typed_proposal(tx, session, "".join(arguments)[1:-1])
+    return invocation.order(tx, "pr", TOOL, proposal, basis=key)
 
 
 def press(tx: Transaction, pressing: Pressing) -> Content | None:
-    session = sessions.lock(tx, pressing.run(tx).session_id)
-    proposal = ordered_proposal(session, read_history(tx, session.id))
-    return order(tx, pressing.verbs, session.id, pressing.actor, "pull_request", proposal, pressing.detail)
+    session_id = pressing.run(tx).session_id
+    return order(tx, pressing.verbs, session_id, pressing.actor, TOOL, ordered_proposal(), pressing.detail)
 
 
 PR = Command(

@@ -37,10 +37,10 @@ class View(BaseModel):
     """What the root says, where we post it ourselves."""
     owner: str | None = None
     tree: str | None = None
+    """The key of the change as it was last saved."""
     checks_fail: bool = False
     tests_changed: bool = False
     """The last verdict asked about changed tests, and nobody has accepted them."""
-    pushed_tree: str | None = None
     unposted_draft: str | None = None
     """The active run's last proved setup, whose card follows the answer."""
     caveats: list[str] = []

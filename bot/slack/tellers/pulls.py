@@ -15,7 +15,6 @@ def tell(narration: Narration, entry: Entry) -> None:
         case BranchAdopted():
             news = _news("Working on", event.destination, "It comes from a fork." * event.is_from_fork)
         case Pushed():
-            narration.view.pushed_tree = event.tree
             verb = ("Opened" if event.is_new else "Updated") if event.destination.number else "Pushed"
             news = _news(verb, event.destination, event.note, event.title)
         case _:

@@ -1,5 +1,6 @@
 """Posts the messages with which a run ends."""
 
+from bot import phrases
 from bot.console.links import session_url
 from bot.slack.outbound.parcels import Block
 from bot.slack.tellers.narration import Narration, View
@@ -23,7 +24,7 @@ def tell(narration: Narration, entry: Entry) -> None:
         case events.RunOpened():
             view.requester = None if event.requester.standing in _NOT_IN_SLACK else event.requester.id
         case events.SnapshotTaken():
-            view.tree = event.tree
+            view.tree = event.change.key if event.change else event.tree
         case events.RunEnded(status=RunStatus.DONE, text="", checks=None, was_order=True):
             view.spoke_at = entry.seq
         case events.RunEnded():
@@ -46,12 +47,13 @@ def result_key(run_id: str, number: int = 0) -> str:
 def _buttons(view: View, entry: Entry, event: events.RunEnded) -> list[Block]:
     if event.is_plan:
         return [blocks.button("Carry out this plan", Press.CARRY_OUT, str(entry.run_id), "primary")]
-    if event.was_order or not event.changes:
+    if event.was_order or not (event.changes or event.offer):
         return []
-    # The tree ties each button to the files that this result describes.
-    value = f"{entry.run_id} {view.tree}"
+    # The key ties each button to the files and commits that this result describes.
+    value = f"{entry.run_id} {event.offer.key if event.offer else view.tree}"
+    undo = blocks.button("Undo", Press.UNDO, value)
+    if not event.offer:
+        return [undo]
+    label = phrases.push_button(event.offer.is_update)
     # Under Tests changed, the decision comes first.
-    push = [
-        blocks.button("Open pull request", Press.PULL_REQUEST, value, None if event.acceptors else "primary")
-    ]
-    return [*(push if view.tree != view.pushed_tree else []), blocks.button("Undo", Press.UNDO, value)]
+    return [blocks.button(label, Press.PULL_REQUEST, value, None if event.acceptors else "primary"), undo]

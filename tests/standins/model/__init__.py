@@ -2,7 +2,17 @@
 
 from tests.standins.model.requests import Message, ParsedRequest, SeenCall
 from tests.standins.model.server import ScriptedModel
-from tests.standins.model.steps import Failing, Hold, HttpError, Tokens, call, calls, raw_call, say
+from tests.standins.model.steps import (
+    Failing,
+    Hold,
+    HttpError,
+    Tokens,
+    call,
+    calls,
+    description,
+    raw_call,
+    say,
+)
 
 __all__ = [
     "Failing",
@@ -15,6 +25,7 @@ __all__ = [
     "Tokens",
     "call",
     "calls",
+    "description",
     "raw_call",
     "say",
 ]

@@ -46,6 +46,10 @@ class ParsedRequest:
     key: str = ""
 
     @property
+    def wants_description(self):
+        return "<pr_title>" in self.system and not self.tools
+
+    @property
     def images(self):
         return [image for message in self.messages for image in message.images]
 

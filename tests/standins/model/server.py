@@ -12,7 +12,7 @@ from aiohttp import web
 from tests.standins.model import strictness
 from tests.standins.model.requests import Malformed
 from tests.standins.model.scripts import choose_step, plan_for
-from tests.standins.model.steps import HttpError
+from tests.standins.model.steps import HttpError, description
 from tests.standins.model.wires import anthropic, chat, openrouter, responses
 
 LARGEST_REQUEST = 32_000_000
@@ -26,6 +26,9 @@ class ScriptedModel:
         self.key = key
         """None accepts any key."""
         self.default = "Done."
+        self.description = description()
+        """The step for every request for a pull request's words. Those are in `described`, not `requests`."""
+        self.described = []
         self.delay = 0
         """Seconds before every reply, on top of a step's own delay."""
         self.takes_images = True
@@ -91,7 +94,8 @@ class ScriptedModel:
         if not self.takes_images and any(message.images for message in request.messages):
             return _refuse(wire, NO_IMAGES)
         try:
-            plan = await plan_for(choose_step(self._scripts, request.messages, self.default), request)
+            step = choose_step(self._scripts, request.messages, self.default)
+            plan = await plan_for(self.description if request.wants_description else step, request)
         except Exception as error:
             self._script_errors.append(error)
             return _refuse(wire, HttpError(400, f"The script raised {error!r}"))
@@ -113,7 +117,7 @@ class ScriptedModel:
             strictness.require(request.raw["model"] and request.raw["stream"], "only streams are served")
         except (KeyError, TypeError, ValueError) as error:
             raise Malformed(f"unreadable request: {error!r}") from error
-        self.requests.append(request)
+        (self.described if request.wants_description else self.requests).append(request)
         strictness.check(request, self._reasoning_behind)
         return request
 

@@ -50,6 +50,17 @@ def say(text, **options):
     return Answer(text, **options)
 
 
+def description(
+    title="Scripted title",
+    message="Scripted subject\n\nScripted message.",
+    body="Scripted description.",
+    **options,
+):
+    """The answer to a request for the words of a pull request."""
+    parts = {"pr_title": title, "commit_message": message, "pr_description": body}
+    return Answer("\n".join(f"<{tag}>{text}</{tag}>" for tag, text in parts.items()), **options)
+
+
 class Hold:
     """Streams the beginning of `step`, then waits to be released."""
 
