@@ -36,9 +36,12 @@ async def git(
     limit: int = LARGEST_LISTING,
     index: Path | None = None,
 ) -> Process:
-    env = {**NO_CONFIG, "PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder)}
-    env |= {"GIT_INDEX_FILE": str(index)} if index else {}
+    env = git_environment(folder) | ({"GIT_INDEX_FILE": str(index)} if index else {})
     return await run(Program(["git", *arguments], env, stdin=stdin), Bounds(GIT_SECONDS, limit, head=limit))
+
+
+def git_environment(folder: Path) -> dict[str, str]:
+    return {**NO_CONFIG, "PATH": os.environ.get("PATH", os.defpath), "GIT_DIR": str(folder)}
 
 
 def output_of(process: Process, purpose: str) -> bytes:

@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,7 @@ PATIENCE_SECONDS = 15
 SILENT = "The repository doesn't answer."
 _LAST_UPDATE = "last-update"
 _HEADS = "refs/heads/"
+_FETCHED = "refs/fetched/"
 _LONGEST_HEADER = 100
 
 
@@ -92,10 +93,31 @@ class Mirror:
 
     async def fetch_ref(self, ref: str) -> str:
         """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
-        target = f"refs/fetched/{ref}"
+        await self.fetch_refs([ref])
+        return readable(output_of(await git(self.path, "rev-parse", _FETCHED + ref), f"read {ref}")).strip()
+
+    async def fetch_refs(self, refs: Sequence[str]) -> None:
         async with self._turn:
-            await self.remote.fetch_ref_into(self.path, ref, target)
-            return readable(output_of(await git(self.path, "rev-parse", target), f"read {ref}")).strip()
+            await asyncio.to_thread(self._remove_leftovers)
+            await self.remote.fetch_refs_into(self.path, {ref: _FETCHED + ref for ref in refs})
+
+    async def current(self) -> Listing:
+        """The origin as it is now. Raises RepositoryError while it is away."""
+        listing, outage = await self._update_or_recall()
+        if outage:
+            raise RepositoryError(outage.cause)
+        return listing
+
+    async def lacking(self, ids: Iterable[str]) -> list[str]:
+        request = "".join(f"{object_id(each)}\n" for each in ids).encode()
+        found = output_of(await git(self.path, "cat-file", "--batch-check", stdin=request), "read the mirror")
+        return [line.split()[0] for line in found.decode().splitlines() if line.endswith(" missing")]
+
+    @property
+    def default_branch(self) -> str | None:
+        """The origin's own, as of the last update. It may not be the configured one."""
+        latest = self._latest
+        return latest.default if latest and f"{_HEADS}{latest.default}" in latest.refs else None
 
     async def peek(self) -> Base:
         return self._choose(await self.remote.list_refs(), None)
@@ -303,15 +325,20 @@ class Mirror:
         return Listing(await self.refs(), listing.default)
 
     def _mend(self, like: str) -> None:
-        """Only one update runs at a time, so any lock or partial pack is left from a kill."""
         try:
             make_private(self.path.parent)
             ensure_git_folder(self.path, like)
-            for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
-                for leftover in self.path.glob(pattern):
-                    leftover.unlink()
         except OSError as error:
             raise RepositoryError(f"Can't write to {self.path}: {error.strerror}.") from None
+        self._remove_leftovers()
+
+    def _remove_leftovers(self) -> None:
+        """Only one fetch runs at a time, so any lock or partial pack is left from a kill."""
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*"):
+            for leftover in self.path.glob(pattern):
+                # The fetch names the cause, if this is in its way.
+                with suppress(OSError):
+                    leftover.unlink()
 
     def _choose(self, listing: Listing, wanted: str | None) -> Base:
         heads = {

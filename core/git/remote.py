@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -17,6 +17,7 @@ from core.sandbox.processes import Bounds, Process, Program, run
 
 LIST_SECONDS = 60
 FETCH_SECONDS = 1800
+PULL_FOLDERS = ("refs/pull/", "refs/merge-requests/")
 _HTTP = re.compile(
     r"(?P<scheme>https?://)(?:(?P<userinfo>[^/]*)@)?(?P<host>[^/]+)(?P<path>.*)", re.IGNORECASE
 )
@@ -25,6 +26,7 @@ _REFUSED = re.compile(
     r"authentication failed|could not read (username|password)|permission denied \(|error: 40[13]",
     re.IGNORECASE,
 )
+_FETCH = ("fetch", "--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_ASKPASS": "",
@@ -85,16 +87,15 @@ class Remote:
         default = re.search(r"^ref: refs/heads/(.+)\tHEAD$", text, re.MULTILINE)
         return Listing(parse_refs(text), default[1] if default else None)
 
+    async def list_pull_heads(self) -> dict[str, str]:
+        patterns = (f"{folder}*/head" for folder in PULL_FOLDERS)
+        text = await self._git(Path(os.devnull), LIST_SECONDS, "ls-remote", "--", self._url, *patterns)
+        found = re.finditer(rf"^([0-9a-f]+)\t((?:{'|'.join(PULL_FOLDERS)})[0-9]+/head)$", text, re.MULTILINE)
+        return {match[2]: match[1] for match in found}
+
     async def fetch_into(self, mirror: Path) -> None:
-        options = (
-            "--quiet",
-            "--prune",
-            "--update-shallow",
-            "--no-write-fetch-head",
-            "--no-recurse-submodules",
-        )
         refspecs = ("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*")
-        await self._git(mirror, FETCH_SECONDS, "fetch", *options, "--", self._url, *refspecs)
+        await self._git(mirror, FETCH_SECONDS, *_FETCH, "--prune", "--", self._url, *refspecs)
 
     async def fetch_lfs(self, mirror: Path, commit: str) -> None:
         if not shutil.which("git-lfs"):
@@ -103,9 +104,9 @@ class Remote:
         settings = ("-c", f"remote.origin.url={url}")
         await self._git(mirror, FETCH_SECONDS, *settings, "lfs", "fetch", "origin", commit)
 
-    async def fetch_ref_into(self, mirror: Path, source: str, target: str) -> None:
-        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules")
-        await self._git(mirror, FETCH_SECONDS, "fetch", *options, "--", self._url, f"+{source}:{target}")
+    async def fetch_refs_into(self, mirror: Path, targets: Mapping[str, str]) -> None:
+        refspecs = (f"+{source}:{target}" for source, target in targets.items())
+        await self._git(mirror, FETCH_SECONDS, *_FETCH, "--no-tags", "--", self._url, *refspecs)
 
     async def run(self, folder: Path, seconds: float, *arguments: str) -> Process:
         if self._mint and self._http:

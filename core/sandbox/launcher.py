@@ -4,11 +4,12 @@ import asyncio
 import os
 import shlex
 import shutil
+import socket
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from core.config.hosts import Endpoint
 from core.config.projects import Project
@@ -21,7 +22,7 @@ from core.sandbox.limits import limiter
 from core.sandbox.mounts import COPIES, Hidden, only_mounts
 from core.sandbox.processes import Bounds, Process, Program, in_thread, run
 from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
-from core.sandbox.proxy.server import PROXY_ENV, Proxy
+from core.sandbox.proxy.server import ORIGIN_PORT, PROXY_ENV, Proxy
 from core.sandbox.sandbox import Access, Mount, Network, Overlays, Sandbox
 
 # Each takes an interpreter for a moment, and more at once would only take more memory.
@@ -75,6 +76,15 @@ class Job:
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
 
 
+class GitServer(Protocol):
+    """What commands know as the checkout's remote `origin`."""
+
+    def git_config(self, port: int, checkout: Path, included: Path) -> tuple[str, str]:
+        """Lines for the system's config, and the file `included`."""
+
+    async def serve(self, connection: socket.socket) -> None: ...
+
+
 async def unheard(_: str) -> None:
     return
 
@@ -91,6 +101,7 @@ class Launcher:
         show_progress: Callable[[str], Awaitable[None]] = unheard,
         *,
         for_checks: bool = False,
+        origin: GitServer | None = None,
     ) -> None:
         self.host = host
         self.show_progress = show_progress
@@ -119,6 +130,12 @@ class Launcher:
         self._network_turn = asyncio.Lock()
         self._running: set[asyncio.Task[Process]] = set()
         self._is_closed = False
+        self._origin, self._origin_port = origin, ORIGIN_PORT
+        self._etc_as_seen = COPIES if self.is_confined else self._etc
+        if origin and not self.is_confined:
+            listener = self._held.enter_context(socket.create_server(("127.0.0.1", 0)))
+            self._origin_port = listener.getsockname()[1]
+            self.proxy.serve([listener], {self._origin_port: origin.serve})
 
     def set_up(self) -> None:
         survey = self.host.views.survey(self.project.mounts, self.host.hidden)
@@ -127,7 +144,12 @@ class Launcher:
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self._etc.mkdir(parents=True)
         self._limiter = limiter(self.project.limits, confined=self.is_confined)
-        for name, content in (survey.view_for_git.files | survey.view.files).items():
+        files = survey.view_for_git.files | survey.view.files
+        if self._origin:
+            included = self._etc_as_seen / "origin.gitconfig"
+            lines, remote = self._origin.git_config(self._origin_port, self.visible.checkout, included)
+            files |= {"gitconfig": files["gitconfig"] + os.fsencode(lines), included.name: remote.encode()}
+        for name, content in files.items():
             (self._etc / name).write_bytes(content)
         # asdf and mise look for this file in every folder above the checkout.
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
@@ -229,7 +251,9 @@ class Launcher:
         env = {**self._toolchain_env, **env, **self._lfs_filter(), "LANG": _ENV["LANG"]}
         mounts = [
             *(Mount(Access.EMPTY, _TMP), *self._chore_mounts),
-            *self._bind(Access.READ, self.folders.checkout, self.folders.output, self.folders.store),
+            *self._bind(
+                Access.READ, self.folders.checkout, self.folders.output, self.folders.tmp, self.folders.store
+            ),
             *self._bind(Access.WRITE, scratch, *[self.folders.checkout] * writes),
         ]
         program = self.host.sandbox.confine(
@@ -241,9 +265,10 @@ class Launcher:
         """The one that the run's commands share, if they are confined."""
         async with self._network_turn:
             if not self._network:
+                own = {ORIGIN_PORT: self._origin.serve} if self._origin else {}
                 async with self.host.network_turns:
-                    self._network = await self.host.sandbox.listen(self.proxy.ports)
-                self.proxy.serve(self._network.listeners if self._network else ())
+                    self._network = await self.host.sandbox.listen([*self.proxy.ports, *own])
+                self.proxy.serve(self._network.listeners if self._network else (), own)
         return self._network
 
     async def close(self) -> None:
@@ -298,10 +323,11 @@ class Launcher:
 
     def _command_env(self, image: Image | None) -> dict[str, str]:
         places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": _TMP}
+        # A git that was built for /usr/local or for conda doesn't look in /etc.
+        places["GIT_CONFIG_SYSTEM"] = self._etc_as_seen / "gitconfig"
         if not self.is_confined:
             places |= {
                 "TMPDIR": self.folders.tmp,
-                "GIT_CONFIG_SYSTEM": self._etc / "gitconfig",
                 # With its own .git deleted, git would find a repository around the data folder.
                 "GIT_CEILING_DIRECTORIES": self.folders.root,
             }

@@ -26,6 +26,7 @@ from core.errors import WorkspaceError
 from core.git.checkout_state import CheckoutState
 from core.git.command import object_id
 from core.git.mirror import Base, Mirror
+from core.git.origin import Origin
 from core.git.remote import Mint
 from core.git.snapshots import Store
 from core.git.spares import NoRoom, Spare
@@ -214,6 +215,7 @@ class Workspaces:
             served.permit,
             show_progress=served.show_progress,
             for_checks=trial is not None,
+            origin=None if trial else Origin(store.mirror, is_confined=self._host.sandbox.confined),
         )
 
         def environment_of(worktree: Worktree, background: Background) -> Environment:

@@ -2,8 +2,9 @@
 
 import asyncio
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from core.config.hosts import Endpoint
@@ -12,6 +13,7 @@ from core.sandbox.proxy.gate import Barred, Gate, Why, blaming_the_proxy
 from core.sandbox.proxy.requests import Request, is_for_model, parse_request, reply
 
 PORT = 31280
+ORIGIN_PORT = 31281
 MOST_CONNECTIONS = 128
 MOST_NAMED = 10
 LARGEST_HEAD = 64 * 1024
@@ -32,6 +34,7 @@ JAVA_PROXY_OPTIONS = (
 )
 
 Relay = Callable[[socket.socket, bytes], Coroutine[Any, Any, None]]
+Handler = Callable[[socket.socket], Coroutine[Any, Any, None]]
 
 
 class Proxy:
@@ -48,10 +51,13 @@ class Proxy:
     def ports(self) -> list[int]:
         return [PORT, *self.gate.local_ports]
 
-    def serve(self, listeners: Sequence[socket.socket]) -> None:
+    def serve(self, listeners: Sequence[socket.socket], own: Mapping[int, Handler] | None = None) -> None:
+        """`own` has the ports on which another part of the service answers."""
+        handlers = {PORT: self._answer, **(own or {})}
         for listener in listeners:
             listener.setblocking(False)
-            self._start(self._accept(listener))
+            port = listener.getsockname()[1]
+            self._start(self._accept(listener, handlers.get(port) or partial(self._pass_to_host, port)))
 
     @contextmanager
     def watching(self) -> Iterator[dict[Endpoint, Barred]]:
@@ -87,7 +93,7 @@ class Proxy:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
-    async def _accept(self, listener: socket.socket) -> None:
+    async def _accept(self, listener: socket.socket, handler: Handler) -> None:
         while True:
             await _readable(listener)
             await self._room.acquire()
@@ -99,22 +105,22 @@ class Proxy:
                 continue
             client.setblocking(False)
             self._clients.add(client)
-            self._start(self._attend(client, listener.getsockname()[1]))
+            self._start(self._attend(client, handler))
 
-    async def _attend(self, client: socket.socket, port: int) -> None:
+    async def _attend(self, client: socket.socket, handler: Handler) -> None:
         try:
             with client, suppress(OSError, Barred):
-                if port == PORT:
-                    await self._answer(client)
-                else:
-                    with self._noting():
-                        host, _ = await self.gate.connect(Endpoint("localhost", port))
-                    with host:
-                        await _relay(client, host, b"")
+                await handler(client)
         finally:
             self._clients.discard(client)
             self._relaying.discard(asyncio.current_task())
             self._room.release()
+
+    async def _pass_to_host(self, port: int, client: socket.socket) -> None:
+        with self._noting():
+            host, _ = await self.gate.connect(Endpoint("localhost", port))
+        with host:
+            await _relay(client, host, b"")
 
     async def _answer(self, client: socket.socket) -> None:
         send = asyncio.get_running_loop().sock_sendall
