@@ -73,8 +73,8 @@ class Describer:
     governance: Governance
     secrets: Secrets
 
-    async def complete(self, call: ToolCall, step: Step, policy: Policy) -> ToolCall | CallFinished:
-        """An order's call with all its arguments, or the reason why it can't go on."""
+    async def complete(self, call: ToolCall, step: Step, policy: Policy) -> ToolCall | Cleared | CallFinished:
+        """An order's call with all its arguments. If it will push nothing, its clearance instead."""
         if (title := wanted_title(call)) is None:
             return call
         if not (described := description_of(self.journal.history, call.id)):
@@ -84,7 +84,7 @@ class Describer:
             if isinstance(cleared, CallFinished):
                 return cleared
             if isinstance(cleared, Cleared) and cleared.intent.effect is Effect.READ:
-                return blank
+                return cleared
             try:
                 described = await self._describe(call.id, self.secrets.redact(title), policy)
             except ThreadsmithError as error:

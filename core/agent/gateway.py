@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from core.agent.clearance import Cleared, finished_as, turned_down
+from core.agent.clearance import Clearance, Cleared, finished_as, turned_down
 from core.agent.describing import Describer
 from core.agent.journal import Journal
 from core.agent.performing import Performer
 from core.agent.vetting import Vetter
 from core.models.transcript import ToolCall
+from core.policy.policy import Policy
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
@@ -64,12 +65,7 @@ class Gateway:
 
     async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
-        if step.order:
-            if isinstance(call := await self.describer.complete(calls[0], step, policy), CallFinished):
-                await self.journal.record(call)
-                return None
-            calls = [call]
-        first, *rest = await self.vetter.vet(calls, step, policy)
+        first, *rest = await self._vet(step, calls, policy)
         if isinstance(first, Approval | Question):
             if step.order or not self.journal.has_unread_message:
                 return first
@@ -80,3 +76,9 @@ class Gateway:
         cleared = takewhile(lambda clearance: isinstance(clearance, Cleared), rest)
         await self.performer.execute([first, *(each for each in cleared if isinstance(each, Cleared))])
         return None
+
+    async def _vet(self, step: Step, calls: list[ToolCall], policy: Policy) -> list[Clearance]:
+        if not step.order:
+            return await self.vetter.vet(calls, step, policy)
+        ordered = await self.describer.complete(step.order.call, step, policy)
+        return await self.vetter.vet([ordered], step, policy) if isinstance(ordered, ToolCall) else [ordered]

@@ -11,6 +11,8 @@ from core.forges.records import Comment, Issue, Job, Opening, Page, PullRequest,
 class ForgeClient(Protocol):
     HEADERS: ClassVar[Mapping[str, str]]
     SIZE_PARAMETER: ClassVar[str]
+    REVIEWS_EARLIER_COMMITS: ClassVar[bool]
+    """Whether a comment can stand on a line of a commit that is no longer the head."""
     address: Address
 
     def __init__(self, api: Api, address: Address) -> None: ...

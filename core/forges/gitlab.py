@@ -18,6 +18,7 @@ _DRAFT_NOTES = ("marked this merge request as **ready**", "marked this merge req
 class GitLab:
     HEADERS: ClassVar[Mapping[str, str]] = {}
     SIZE_PARAMETER: ClassVar[str] = "per_page"
+    REVIEWS_EARLIER_COMMITS: ClassVar[bool] = False
 
     def __init__(self, api: Api, address: Address) -> None:
         self.address = address
@@ -122,19 +123,19 @@ class GitLab:
 
     async def _discuss(self, path: str, remark: Remark, refs: Mapping[str, str | None] | None) -> None:
         if refs:
-            place = {"old_path": remark.path, "new_path": remark.path, "new_line": remark.line}
-            position = {"position_type": "text", **refs, **place}
+            place = {"old_path": remark.old_path, "new_path": remark.path, "new_line": remark.line}
+            unchanged = {"old_line": remark.old_line} if remark.old_line else {}
+            position = {"position_type": "text", **refs, **place, **unchanged}
             try:
                 await self._api.send(
                     Identified, "POST", f"{path}/discussions", body=remark.body, position=position
                 )
                 return
             except ForgeError as error:
-                # GitLab places a note by its new line alone only if the change added that line.
+                # Its diff can be smaller than git's, and the other notes may be posted already.
                 if error.status != 400:
                     raise
-        body = f"`{remark.path}:{remark.line}`\n\n{remark.body}"
-        await self._api.send(Identified, "POST", f"{path}/discussions", body=body)
+        await self._api.send(Identified, "POST", f"{path}/discussions", body=remark.with_place)
 
     async def _notes(self, path: str, page: int) -> Page[Comment]:
         found = await self._api.page(Note, f"{path}/notes", page, sort="asc")

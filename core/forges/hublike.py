@@ -105,6 +105,7 @@ class _Jobs(BaseModel):
 class HubLike(ABC):
     HEADERS: ClassVar[Mapping[str, str]] = {}
     SIZE_PARAMETER: ClassVar[str] = "per_page"
+    REVIEWS_EARLIER_COMMITS: ClassVar[bool] = True
     DRAFT_PREFIX: ClassVar[str]
 
     def __init__(self, api: Api, address: Address) -> None:

@@ -57,7 +57,16 @@ class Comment:
 class Remark:
     path: str
     line: int
+    """In the new version of the file."""
     body: str
+    old_path: str = ""
+    old_line: int | None = None
+    """Set for a line that the change leaves as it is."""
+
+    @property
+    def with_place(self) -> str:
+        """For where it can't stand on its line."""
+        return f"`{self.path}:{self.line}`\n\n{self.body}"
 
 
 @dataclass(frozen=True)

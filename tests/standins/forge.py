@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import re
 import subprocess
 from dataclasses import dataclass, field
 
@@ -41,7 +42,7 @@ class ForgeStandin:
         self.pulls, self.violations, self.log = [], [], b""
         self.fork, self.fork_access = folder / f"{self.fork_repo}.git", "write"
         self.failing = set()
-        """Methods that the API answers with 502."""
+        """Methods that the API answers with 502. With "git", so does the repository."""
         self.lags = False
         """The API goes on showing the head that it first showed, as real ones do for a while after a push."""
         self._pause, self._pauses = None, []
@@ -75,6 +76,13 @@ class ForgeStandin:
         head = pull.get("forked") or self.head(pull["head"])
         return pull.setdefault("first_head", head) if self.lags else head
 
+    def propose(self, branch, **own):
+        """Opens someone else's pull request."""
+        texts = {"title": "An idea", "body": None, "draft": False, "reviews": [], "remarks": [], "talk": []}
+        place = {"number": len(self.pulls) + 1, "state": self.open_state, "head": branch, "base": "main"}
+        self.pulls.append(place | texts | own)
+        return self.pulls[-1]
+
     def propose_from_fork(self, branch):
         """Opens a pull request from the fork, which allows edits by maintainers."""
         if not self.fork.exists():
@@ -83,14 +91,25 @@ class ForgeStandin:
         git(self.fork, "branch", branch, commit)
         number = len(self.pulls) + 1
         git(self.fork, "push", str(self.bare), f"{branch}:{self.head_ref.format(number)}")
-        texts = {"title": "An idea", "body": None, "draft": False, "reviews": [], "remarks": [], "talk": []}
-        place = {"head": branch, "base": "main", "forked": commit}
-        self.pulls.append({"number": number, "state": self.open_state} | place | texts)
+        self.propose(branch, forked=commit)
         return number
 
-    def adds_line(self, base, commit, path, line):
-        blame = git(self.bare, "blame", "-s", f"{base}..{commit}", "--", path).splitlines()
-        return line <= len(blame) and not blame[line - 1].startswith("^")
+    def diff_of(self, base, commit, path):
+        """The file's old path, and the hunks of its diff. Without a new side, it has neither."""
+        span = f"{base}...{commit}"
+        listing = [
+            each.split("\t") for each in git(self.bare, "diff", "-M", "--name-status", span).splitlines()
+        ]
+        if not (old := next((each[1] for each in listing if each[-1] == path and each[0] != "D"), None)):
+            return None, []
+        patch = git(self.bare, "diff", "-M", span, "--", old, path)
+        hunks = re.findall(r"(?m)^@@ \S+ \+(\d+)(?:,(\d+))? @@", patch)
+        return old, [range(int(start), int(start) + int(length or 1)) for start, length in hunks]
+
+    def old_line(self, base, commit, path, line):
+        """None if the change added it."""
+        blame = git(self.bare, "blame", "-sn", f"-L{line},{line}", f"{base}..{commit}", "--", path)
+        return int(re.search(r"(\d+) +\d+\)", blame)[1]) if blame.startswith("^") else None
 
     def check(self, given, required, optional, status):
         """Real forges ignore an unknown field, which would hide a misspelt one."""
@@ -137,6 +156,8 @@ class ForgeStandin:
             return web.json_response(refusal.body, status=refusal.status)
 
     async def _git(self, request):
+        if "git" in self.failing:
+            return web.Response(status=502)
         given = base64.b64decode(request.headers.get("Authorization", "").removeprefix("Basic ")).decode()
         if not self.accepts_git(*given.partition(":")[::2]):
             return web.Response(status=401, headers={"WWW-Authenticate": 'Basic realm="git"'})

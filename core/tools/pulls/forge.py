@@ -6,17 +6,14 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from core.forges.api import ForgeUnavailable
 from core.forges.client import ForgeClient
 from core.forges.forges import Forges
-from core.forges.inert import inert, inert_line
-from core.forges.records import Remark, Review
+from core.forges.records import Remark
 from core.policy.effects import Effect
-from core.sessions import requesters
 from core.sessions.lineage import lineage_of
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.pulls import reading
-from core.tools.pulls.attempts import call_key
+from core.tools.pulls.review import prepare_review
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 MOST_REMARKS = 50
@@ -24,7 +21,9 @@ MOST_REMARKS = 50
 
 class LineComment(Arguments):
     path: str = Field(min_length=1, max_length=1000, pattern=r"^[^\n\r`]+$")
-    line: PositiveInt = Field(description="In the new version of the file, within the diff.")
+    line: PositiveInt = Field(
+        description="In the new version of the file. A comment outside the diff goes in the body."
+    )
     body: str = Field(min_length=1, max_length=LONGEST_BODY)
 
 
@@ -46,7 +45,10 @@ async def _prepare(forges: Forges, arguments: ForgeArguments, context: ToolConte
     if not (forge := forges.of(context.session.project)):
         raise ToolError("This project has no forge.")
     if arguments.action == "review":
-        return _review(forge, arguments, context)
+        if not arguments.body.strip():
+            raise ToolError("A review needs a body.")
+        remarks = [Remark(each.path, each.line, each.body) for each in arguments.comments]
+        return await prepare_review(forge, _pull_number(arguments, context), arguments.body, remarks, context)
 
     async def perform() -> ToolResult:
         text = await asyncio.to_thread(context.secrets.redact, await _read(forge, arguments, context))
@@ -85,32 +87,6 @@ def _pull_number(arguments: ForgeArguments, context: ToolContext) -> int:
     if number := arguments.number or (own and own.number):
         return number
     raise ToolError("This thread has no pull request. Give a number.")
-
-
-def _review(forge: ForgeClient, arguments: ForgeArguments, context: ToolContext) -> Action:
-    if not arguments.body.strip():
-        raise ToolError("A review needs a body.")
-    number, lineage, redact = (
-        _pull_number(arguments, context),
-        lineage_of(context.history),
-        context.secrets.redact,
-    )
-    remarks = tuple(Remark(each.path, each.line, inert(redact(each.body))) for each in arguments.comments)
-    asker = inert_line(requesters.starter(context.run).name)
-    body = f"{inert(redact(arguments.body))}\n\nWritten by Threadsmith for {asker}."
-    # Line numbers belong to the commit that was read, whatever has been pushed since.
-    seen = lineage.branch_head if lineage.destination and lineage.destination.number == number else None
-
-    async def perform() -> ToolResult:
-        pull = await forge.pull_request(number)
-        try:
-            await forge.post_review(number, Review(call_key(context), seen or pull.head, body, remarks))
-        except ForgeUnavailable as error:
-            raise ToolError(f"{error} It may have been posted: read review_comments first.") from None
-        return ToolResult(f"Posted the review on {pull.url}")
-
-    preview = "\n\n".join([arguments.body, *(f"{c.path}:{c.line}\n{c.body}" for c in arguments.comments)])
-    return Action(f"Post a review on pull request #{number}", perform, preview=preview, effect=Effect.OUTSIDE)
 
 
 def forge_tool(forges: Forges) -> Tool[ForgeArguments]:

@@ -11,9 +11,14 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.standins.forge import ForgeStandin, Refusal
+from tests.support import git
 
 BOT = {"login": "smith[bot]"}
 JOB = {"id": 77, "name": "tests", "status": "completed", "conclusion": "failure"}
+
+
+def _unprocessable(reason):
+    return Refusal(422, message="Unprocessable Entity", errors=[reason])
 
 
 class GitHubStandin(ForgeStandin):
@@ -195,13 +200,20 @@ class GitHubStandin(ForgeStandin):
     async def _review(self, request):
         pull = self.numbered(request)
         given = self.check(await request.json(), ("event", "body"), ("commit_id", "comments"), 422)
+        history = git(self.bare, "rev-list", pull.get("forked") or pull["head"]).split()
+        if given["commit_id"] not in history:
+            raise _unprocessable("The commitOID is not part of the pull request")
         for each in given["comments"]:
-            self.check(each, ("path", "body", "line"), ("side",), 422)
-            if not self.adds_line(pull["base"], given["commit_id"], each["path"], each["line"]):
-                raise Refusal(422, message="Unprocessable Entity", errors=["Line could not be resolved"])
+            self.check(each, ("path", "body", "line", "side"), (), 422)
+            old_path, hunks = self.diff_of(pull["base"], given["commit_id"], each["path"])
+            if not old_path:
+                raise _unprocessable("Path could not be resolved")
+            if each["side"] != "RIGHT" or not any(each["line"] in hunk for hunk in hunks):
+                raise _unprocessable("Line could not be resolved")
         state = {"COMMENT": "COMMENTED", "APPROVE": "APPROVED"}[given["event"]]
         pull["reviews"].append(
             {"id": len(pull["reviews"]) + 1, "user": BOT, "body": given["body"], "state": state}
+            | {"commit_id": given["commit_id"]}
         )
         pull["remarks"] += [each | {"user": BOT} for each in given["comments"]]
         return web.json_response(pull["reviews"][-1])

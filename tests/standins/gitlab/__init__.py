@@ -89,7 +89,11 @@ class GitLabStandin(ForgeStandin):
 
     def _diff_refs(self, pull):
         base = self.head(pull["base"])
-        return {"base_sha": base, "start_sha": base, "head_sha": self.head(pull["head"])}
+        return {
+            "base_sha": base,
+            "start_sha": base,
+            "head_sha": pull.get("forked") or self.head(pull["head"]),
+        }
 
     async def _project(self, request):
         if request.match_info["project"] == "4":
@@ -149,14 +153,19 @@ class GitLabStandin(ForgeStandin):
         pull, is_discussion = self.numbered(request), request.match_info["kind"] == "discussions"
         given = self.check(await request.json(), ("body",), ("position",) * is_discussion, 400)
         if at := given.get("position"):
-            self.check(
-                at, (*self._diff_refs(pull), "position_type", "old_path", "new_path"), ("new_line",), 400
-            )
-            if not self.adds_line(at["base_sha"], at["head_sha"], at["new_path"], at["new_line"]):
+            required = (*self._diff_refs(pull), "position_type", "old_path", "new_path", "new_line")
+            if not self._has_line(self.check(at, required, ("old_line",), 400)):
                 raise Refusal(400, message='400 Bad request - Note {:line_code=>["can\'t be blank"]}')
         self._run_quick_actions(given["body"])
         pull["remarks" if is_discussion else "reviews"].append(given)
         return web.json_response({"id": "6a9c17" if is_discussion else 1}, status=201)
+
+    def _has_line(self, at):
+        """An added line has only its new number, and an unchanged one needs both."""
+        file = at["base_sha"], at["head_sha"], at["new_path"]
+        old_path, hunks = self.diff_of(*file)
+        is_shown = old_path == at["old_path"] and any(at["new_line"] in hunk for hunk in hunks)
+        return is_shown and at.get("old_line") == self.old_line(*file, at["new_line"])
 
     async def _jobs(self, request):
         return self.page(request, [{"id": 77, "name": "tests", "status": "failed", "web_url": self.url}])
