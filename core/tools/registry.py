@@ -6,19 +6,19 @@ from typing import Any
 from core.policy.effects import Effect
 from core.sessions.setups import PROPOSE_TOOL, TRY_TOOL
 from core.tools.bash import BASH
-from core.tools.edit import EDIT
 from core.tools.fetch import FETCH
-from core.tools.glob import GLOB
+from core.tools.files.edit import EDIT
+from core.tools.files.glob import GLOB
+from core.tools.files.read import READ
+from core.tools.files.search import SEARCH
+from core.tools.files.write import WRITE
 from core.tools.network import NETWORK
 from core.tools.process import PROCESS
 from core.tools.question import QUESTION
-from core.tools.read import READ
-from core.tools.search import SEARCH
 from core.tools.setup import SETUP
 from core.tools.todo import TODO
 from core.tools.tool import Tool
 from core.tools.undo import UNDO
-from core.tools.write import WRITE
 
 _ALL: tuple[Tool[Any], ...] = (READ, SEARCH, GLOB, WRITE, EDIT, BASH, SETUP, NETWORK, TODO, QUESTION, UNDO)
 TOOLS: Mapping[str, Tool[Any]] = {tool.name: tool for tool in (*_ALL, PROCESS, FETCH)}

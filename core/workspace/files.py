@@ -7,11 +7,12 @@ from pathlib import Path
 from core.decoding import readable_name
 from core.errors import FileError
 from core.sandbox.folder import Folder, Parts
-from core.sandbox.layout import Layout
+from core.sandbox.layout import INSIDE, Layout
 
 MOST_LINKS = 40
 LONGEST_PATH = 4096
 MOST_PARTS = 100
+_VARIABLE = re.compile(r"^\$(?:(OUTPUT_DIR|TMPDIR)|\{(OUTPUT_DIR|TMPDIR)\})(?=/|$)")
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Area:
     folder: Folder
     is_writable: bool = False
     is_checkout: bool = False
+    is_temporary: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,12 @@ class Place:
 class Files:
     def __init__(self, folders: Layout, visible: Layout, checkout: Folder) -> None:
         self._visible = visible
+        temporary = Path("/tmp") if visible == INSIDE else visible.tmp
+        self._variables = {"OUTPUT_DIR": str(visible.output), "TMPDIR": str(temporary)}
         self._areas = (
             Area(visible.checkout, checkout, is_writable=True, is_checkout=True),
             Area(visible.output, Folder(folders.output), is_writable=True),
+            Area(temporary, Folder(folders.tmp), is_writable=True, is_temporary=True),
             Area(visible.inputs, Folder(folders.inputs)),
             Area(visible.logs, Folder(folders.logs)),
             Area(visible.skills, Folder(folders.skills)),
@@ -56,7 +61,7 @@ class Files:
         """Follows links as a command would, but looks only inside the session's folders."""
         if "\0" in path or len(path) > LONGEST_PATH:
             raise FileError(f"A path has no NUL character and at most {LONGEST_PATH} others.")
-        expanded = re.sub(r"^\$(OUTPUT_DIR|\{OUTPUT_DIR\})(?=/|$)", lambda _: str(self._visible.output), path)
+        expanded = _VARIABLE.sub(lambda match: self._variables[match[1] or match[2]], path)
         current, pending, links = self._visible.checkout, list(Path(expanded).parts), 0
         while pending:
             part = pending.pop(0)
@@ -68,7 +73,9 @@ class Files:
                 raise FileError(f"{path} leads through too many links or folders.")
         if place := self._place(current):
             return place
-        raise FileError(f"{path} leads outside the checkout. Use a path in the checkout or in $OUTPUT_DIR.")
+        raise FileError(
+            f"{path} leads outside the checkout. Use a path in the checkout, $OUTPUT_DIR or $TMPDIR."
+        )
 
     def _place(self, path: Path) -> Place | None:
         areas = (area for area in self._areas if path.is_relative_to(area.visible))

@@ -29,6 +29,8 @@ def seen_layout(workspace: Workspace) -> Layout:
 
 async def resolve_without_links(workspace: Workspace, path: str) -> Place:
     place = await workspace.resolve(path)
+    if place.area.is_temporary:
+        raise FileError(f"{path} leads outside the checkout. Use a path in the checkout or in $OUTPUT_DIR.")
     if _as_spelled(workspace, path) != place.area.visible.joinpath(*place.parts):
         raise FileError(f"{path} is a link, or leads through one. Name the real path: {place.name}")
     return place

@@ -1,65 +1,120 @@
-from codecs import BOM_UTF8
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.tools.matching import find, splice
+from core.tools.files.indentation import Indentation
+from core.tools.files.matching import find, splice
 from core.tools.tool import ToolError
 from tests.core.workspace.bench import SECRET, put
 
-AROUND = st.binary(max_size=40).map(lambda content: content.replace(b"<", b""))
+AROUND = st.text(max_size=40).map(lambda text: text.replace("<", ""))
 WORDS = st.lists(st.text("abé", min_size=1, max_size=4), min_size=1, max_size=4)
 BLANKS = st.text(" \t", max_size=3)
 
 
-def edited(content, old, new):
-    (only,) = find(content, old, new, overlapping=True)
-    return splice(content, [only])
+def matches(text, old, new, name="file", overlapping=True):
+    return find(text, old, new, Indentation(name, text.split("\n")), overlapping=overlapping)
+
+
+def edited(text, old, new, name="file"):
+    (only,) = matches(text, old, new, name)
+    return splice(text, [only])
 
 
 @given(AROUND, AROUND, st.text("ab \té"), st.text("ab \té"))
-def test_edit_leaves_other_bytes_alone(before, after, old, new):
-    needle = f"<{old}>".encode()
-    assert edited(before + needle + after, needle, new.encode()) == before + new.encode() + after
+def test_edit_leaves_other_text_alone(before, after, old, new):
+    assert edited(f"{before}<{old}>{after}", f"<{old}>", f"<{new}") == f"{before}<{new}{after}"
 
 
-@given(WORDS, WORDS, BLANKS, BLANKS, st.sampled_from(["\n", "\r\n"]), st.sampled_from([b"", BOM_UTF8]))
-def test_a_loose_match_takes_the_files_indentation_and_line_ends(old, new, indent, trailing, line_end, bom):
-    def file(words, trailing):
-        lines = (f"{indent}<{word}>{trailing}{line_end}" for word in words)
-        return bom + "".join(lines).encode() + b"\xff last" + line_end.encode()
+@given(WORDS, WORDS, BLANKS, BLANKS)
+def test_a_loose_match_takes_the_files_indentation(old, new, indent, trailing):
+    def lines(words, indent, trailing=""):
+        return "".join(f"{indent}<{word}>{trailing}\n" for word in words)
 
-    def typed(words):
-        return "".join(f"        <{word}>\n" for word in words).encode()
-
-    assert edited(file(old, trailing), typed(old), typed(new)) == file(new, "")
+    new = [word.upper() for word in new]
+    text = lines(old, indent, trailing) + "last\n"
+    assert edited(text, lines(old, " " * 8), lines(new, " " * 8)) == lines(new, indent) + "last\n"
 
 
 @given(st.text("ab\n", max_size=30), st.text("ab\n", min_size=1, max_size=3), st.text("abc\n", max_size=3))
-def test_replacing_all_exact_matches_agrees_with_the_standard_library(content, old, new):
-    content, old, new = (content + old).encode(), old.encode(), new.encode()
-    assert splice(content, find(content, old, new, overlapping=False)) == content.replace(old, new)
+def test_replacing_all_exact_matches_agrees_with_the_standard_library(text, old, new):
+    text += old
+    assert splice(text, matches(text, old, new, overlapping=False)) == text.replace(old, new)
+
+
+async def test_line_ends_the_bom_and_the_final_newline_follow_the_file(bench, agent):
+    for content, old, new, expected in [
+        (b"a\r\nb\r\n", "\nb", "\nc\nd", b"a\r\nc\r\nd\r\n"),
+        (b"a \r\nb \r\nc", "a\nb", "x", b"x\r\nc"),
+        (b"a \r\nb \r\nc", "a\nb", "a\nx\nb", b"a \r\nx\r\nb \r\nc"),
+        (b"a\nb\nc\r\nd\n", "c\nd", "e\nf", b"a\nb\ne\r\nf\n"),
+        (b"a\r\nb\nc\r\nd\n", "a\nb\nc\n", "x\na\nb\nc\n", b"x\r\na\r\nb\nc\r\nd\n"),
+        (b"a\r\nb\r\n", "a\r\nb", "a\nx\nb", b"a\r\nx\r\nb\r\n"),
+        (b"a\nb\n", "a", "a\r\nx", b"a\nx\nb\n"),
+        (b"a\rb\r", "a\nb", "a\nx\nb", b"a\rx\rb\r"),
+        (b"a\nb", "b\n", "c\n", b"a\nc"),
+        (b"a\r\nb\r\n", "b\n", "c", b"a\r\nc\r\n"),
+        (b"\xef\xbb\xbf  a\n", "\ta", "\tb", b"\xef\xbb\xbf  b\n"),
+        (b"\xef\xbb\xbfa\n", "\ufeffa", "b", b"\xef\xbb\xbfb\n"),
+        (b"caf\xe9 = 1\n", "= 1", "= 2", b"caf\xe9 = 2\n"),
+        # These change nothing else, so they are meant.
+        (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+        (b"a\nb\n", "a\n", "a\r\n", b"a\r\nb\n"),
+        (b"a\nb", "b", "b\n", b"a\nb\n"),
+        (b"\ta\n\tb\n", "\ta", "    a", b"    a\n\tb\n"),
+    ]:
+        put(bench.checkout, {"file": content})
+        await agent.call("edit", path="file", old=old, new=new)
+        assert (bench.checkout / "file").read_bytes() == expected, (content, old, new)
 
 
 @pytest.mark.parametrize(
-    ("content", "old", "new", "expected"),
+    ("name", "text", "old", "new", "expected"),
     [
-        (b"a\r\nb\r\n", b"\nb", b"\nc\nd", b"a\r\nc\r\nd\r\n"),
-        (b"a \r\nb \r\nc", b"a\nb", b"x", b"x\r\nc"),
-        (b"a\nb\nc\r\nd\n", b"c\nd", b"e\nf", b"a\nb\ne\r\nf\n"),
-        (b"a\r\nb\r\n", b"a\r\n", b"a\n", b"a\nb\r\n"),
-        (b"\tif a:\n\t\tb\n", b"if a:\n    b", b"if c:\n    d\n\ne", b"\tif c:\n\t\td\n\n\te\n"),
-        (b"a\nb", b"b\n", b"c\n", b"a\nc\n"),
+        ("a.py", "\tif a:\n\t\tb\n", "if a:\n    b", "if c:\n    d\n\ne", "\tif c:\n\t\td\n\n\te\n"),
+        ("a.py", "if a:\n\tb\n", "    b", "    if c:\n        d", "if a:\n\tif c:\n\t\td\n"),
+        ("a.py", "if a:\n\t\tb\n", "    b", "    if c:\n      d", "if a:\n\t\tif c:\n\t\t\td\n"),
+        ("a.py", "\tif a:\n\t\tb\n", "        b", "        b\n    c", "\tif a:\n\t\tb\n\tc\n"),
+        ("a.py", "if a:\n\tb\n", "b", "if c:\n        d", "if a:\n\tif c:\n\t\td\n"),
+        ("a.py", "if a:\n\tb\n", "\tb", "\tb\n    c", "if a:\n\tb\n\tc\n"),
+        ("a.py", "if a:\n\tb\nc\n", "c\n", "if c:\n  d\n", "if a:\n\tb\nif c:\n\td\n"),
+        ("a.js", "a {\n  b\n}\n", "\tb", "\tc {\n\t\td\n\t}", "a {\n  c {\n    d\n  }\n}\n"),
+        ("a.js", "a {\n  b\n}\n", "}", "}\nc {\n\td\n}", "a {\n  b\n}\nc {\n  d\n}\n"),
+        ("a.c", "\tf(a);\n", "    f(a);", "    f(a,\n      b);", "\tf(a,\n\t  b);\n"),
+        ("a.c", "\ta\nb\n", "b", "/*\n * b\n */", "\ta\n/*\n * b\n */\n"),
+        ("a.go", "\ta\nb\n", "b", "b = `\n  key: 1\n`", "\ta\nb = `\n  key: 1\n`\n"),
+        ("a.go", "\ta\n" * 9 + "  x: 1\n", "x: 1", "x: 1\n  y: 2", "\ta\n" * 9 + "  x: 1\n  y: 2\n"),
+        ("a.sh", "  a\nb\n", "b", "cat <<-END\n\tb\nEND", "  a\ncat <<-END\n\tb\nEND\n"),
+        ("a.md", "- a\n  - b\nc\n", "c", "all:\n\tcc", "- a\n  - b\nall:\n\tcc\n"),
+        ("a.yml", "a:\n  b: 1\n", "b: 1", "b:\n\t\tc: 1", "a:\n  b:\n    c: 1\n"),
+        ("Makefile", "a:\n\tcc\n", "cc\n", "cc\n\nb: a\n  ld\n", "a:\n\tcc\n\nb: a\n\tld\n"),
+        ("Makefile", "a:\n\tcc\nX=1\n", "X=1", "X := \\\n    1", "a:\n\tcc\nX := \\\n    1\n"),
+        ("Makefile", "X = \\\n    1\nb:\n", "b:", "b:\n\tld", "X = \\\n    1\nb:\n\tld\n"),
+        (
+            "Makefile",
+            "a:\n\tcc\n",
+            "cc\n",
+            "cc\nifdef A\n  X = 1\nendif",
+            "a:\n\tcc\nifdef A\n  X = 1\nendif",
+        ),
+        (
+            "Makefile",
+            "a:\n\tcc\n",
+            "    cc\n",
+            "    ld\nifdef A\n    X = 1\n",
+            "a:\n\tld\nifdef A\n    X = 1\n",
+        ),
     ],
 )
-def test_line_ends_and_indentation_follow_the_file(content, old, new, expected):
-    assert edited(content, old, new) == expected
+def test_new_lines_are_indented_as_the_file_is_unless_that_changes_their_meaning(
+    name, text, old, new, expected
+):
+    assert edited(text, old, new, name) == expected
 
 
 def test_lines_that_are_nested_differently_do_not_match():
-    assert find(b"if a:\n    b\nc\n", b"b\nc\n", b"x\n", overlapping=True)[0].start == 10
-    assert find(b"if a:\n    b\nc\n", b"  b\n  c\n", b"x\n", overlapping=True) == []
+    assert matches("if a:\n    b\nc\n", "b\nc\n", "x\n")[0].start == 10
+    assert matches("if a:\n    b\nc\n", "  b\n  c\n", "x\n") == []
 
 
 async def test_an_edit_shows_its_diff_and_keeps_the_mode(bench, agent):

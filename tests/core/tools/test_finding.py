@@ -1,8 +1,8 @@
 import pytest
 
-from core.tools.search import LONGEST_LINE, MOST_MATCHES
+from core.tools.files.search import LONGEST_LINE, MOST_MATCHES
 from core.tools.tool import ToolError
-from tests.core.workspace.bench import SECRET, put
+from tests.core.workspace.bench import SECRET, put, sh
 from tests.support import git
 
 
@@ -53,3 +53,55 @@ async def test_a_pattern_is_only_ever_a_pattern(agent):
     for tool, pattern in [("search", "(a"), ("search", "a\0"), ("glob", "../*"), ("glob", "{a,b}" * 40)]:
         with pytest.raises(ToolError, match="attern"):
             await agent.call(tool, pattern=pattern)
+
+
+async def test_tracked_files_are_found_whatever_the_ignore_rules_say(bench, agent):
+    put(bench.checkout, {".gitignore": "build/\n*.log\n*.md\n", ".gitattributes": "*.log -diff\n"})
+    put(bench.checkout, dict.fromkeys(("a.log", "b.log", "gone.log", "build/kept", "mine/c"), "Shop\n"))
+    await sh(
+        agent.workspace, "git add -f a.log gone.log build/kept; rm gone.log; git update-index --split-index"
+    )
+    await sh(agent.workspace, "(echo; echo mine) >> .git/info/exclude")
+
+    async def found():
+        listed = set((await agent.text("glob", pattern="{*.log,*.md,kept,c}")).split("\n"))
+        assert set((await agent.text("search", pattern="Shop", files_only=True)).split("\n")) == listed
+        return listed
+
+    assert await found() == {"README.md", "a.log", "build/kept"}
+    await sh(
+        agent.workspace,
+        "git rm -q --cached README.md; mv build /tmp/b; cp -r /tmp/b x.log; ln -s x.log build",
+    )
+    assert await found() == {"a.log"}
+    await sh(agent.workspace, "echo broken > .git/index")
+    assert await found() == {"README.md"}
+    await sh(agent.workspace, "rm -rf .git")
+    assert await found() == {"README.md", "mine/c"}
+
+
+async def test_search_shows_context_and_is_narrowed_by_a_glob(bench, agent):
+    put(
+        bench.checkout,
+        {"[id]/a.ts": "1\r\nhit\r\n3\r\n4\r\n5\r\nhit\r\n", "[id]/b.js": "hit\n", "i/c.ts": "hit"},
+    )
+    assert await agent.text("search", pattern="hit$", path="[id]", glob="*.{ts,tsx}", context=1) == (
+        "[id]/a.ts-1-1\n[id]/a.ts:2:hit\n[id]/a.ts-3-3\n[id]/a.ts-5-5\n[id]/a.ts:6:hit"
+    )
+    assert await agent.text("search", pattern="hit", glob="!*.ts", files_only=True) == "[id]/b.js"
+    assert await agent.text("search", pattern="hit", path="i", glob="!*.js", context=2) == "i/c.ts:1:hit"
+
+
+async def test_search_decodes_what_it_can_and_names_what_it_cannot(bench, agent):
+    text = f"x\ncafé {SECRET}\n"
+    put(bench.checkout, {"wide": text.encode("utf-16"), ".gitattributes": "*.pas encoding=cp1252\n"})
+    put(bench.checkout, dict.fromkeys(["a.pas", "unknown", "private"], text.encode("cp1252")))
+    agent.forbidden = ("private",)
+    assert (await agent.text("search", pattern="café")).split("\n") == [
+        "a.pas:2:café [redacted]",
+        "wide:2:café [redacted]",
+        "[Only ASCII can match in unknown. Read such a file with its `encoding`, and search again.]",
+    ]
+    assert await agent.text("search", pattern="caf", files_only=True) == "a.pas\nunknown\nwide"
+    await agent.call("read", path="unknown", encoding="cp1252")
+    assert await agent.text("search", pattern="café", files_only=True) == "a.pas\nunknown\nwide"

@@ -1,11 +1,12 @@
 import json
 import os
+import tempfile
 
 import pytest
 
 from core.errors import FileError, ThreadsmithError
 from core.tools.registry import TOOLS
-from tests.core.workspace.bench import put
+from tests.core.workspace.bench import Agent, put, sh
 
 CALLS = {
     "read": {},
@@ -29,11 +30,17 @@ async def test_no_path_leads_a_file_tool_outside(bench, agent):
     for name, target in links.items():
         (bench.checkout / name).symlink_to(target)
     os.mkfifo(bench.checkout / "pipe")
-    paths = [str(outside), f"/{outside}", "../../../../outside/file", "link", "folder/file", "up/new", "loop"]
+    into_outside = [str(outside), f"/{outside}", "link", "folder/file"]
+    paths = [*into_outside, "../../../../outside/file", "up/new", "loop", "/tmp/../etc/passwd"]
     paths += ["../../../threadsmith.db", "../../two/checkout/file", "/proc/self/environ", "a\0b", "x" * 300]
     paths += ["../snapshots.git/config", "$OUTPUT_DIR/../upstream", "..", "a/" * 2000]
-    for tool, arguments in CALLS.items():
+    for tool, arguments in sorted(CALLS.items()):
         for path in paths if tool == "search" else [*paths, "pipe"]:
+            # The test's own folder may be below /tmp, where the sandbox has another of its own.
+            if tool == "write" and outside.is_relative_to("/tmp") and path in into_outside:
+                await agent.call(tool, path=path, **arguments)
+                (bench.folder() / "tmp" / outside.relative_to("/tmp")).unlink()
+                continue
             with pytest.raises(ThreadsmithError):
                 await agent.call(tool, path=path, **arguments)
     assert (await agent.text("search", pattern="private")).startswith("No matches.")
@@ -73,3 +80,25 @@ async def test_output_is_writable_and_attachments_are_only_readable(bench, agent
     for path in (attached, ".git/hooks/pre-commit", "nested/.GIT/config"):
         with pytest.raises(ThreadsmithError, match=r"read-only|Files in \.git"):
             await agent.prepare("write", path=path, content="")
+
+
+async def test_the_temporary_folder_is_the_one_that_commands_see(either):
+    async with either.open() as workspace:
+        agent, there = Agent(workspace), (await sh(workspace, "echo $TMPDIR")).strip()
+        await agent.call("write", path="$TMPDIR/try/a.sh", content="echo one\n")
+        assert (await agent.prepare("edit", path=f"{there}/try/a.sh", old="one", new="two")).path is None
+        assert await sh(workspace, "sh $TMPDIR/try/a.sh") == "one\n"
+        assert await agent.text("glob", pattern="*.sh", path=there) == f"{there}/try/a.sh"
+        assert await agent.text("search", pattern="one", path=there) == f"{there}/try/a.sh:1:echo one"
+        await sh(workspace, 'ln -s "$PWD/shop" $TMPDIR/in; ln -s /etc $TMPDIR/out')
+        assert (await agent.prepare("write", path="$TMPDIR/in/new", content="")).path == "shop/new"
+        with pytest.raises(FileError, match="leads outside"):
+            await agent.prepare("read", path="$TMPDIR/out/passwd")
+
+
+async def test_a_mount_below_the_temporary_folder_is_not_written(bench):
+    with tempfile.TemporaryDirectory(dir="/tmp") as mounted:
+        bench.configure(mounts=[mounted])
+        async with bench.open() as workspace:
+            with pytest.raises(ThreadsmithError, match="read-only"):
+                await Agent(workspace).prepare("write", path=f"{mounted}/new", content="")

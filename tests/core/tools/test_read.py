@@ -4,11 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
-from core.tools.read import LARGEST_PAGE, LONGEST_LINE, page
+from core.tools.files import read
+from core.tools.files.conventions import Conventions
+from core.tools.files.read import LARGEST_PAGE, LONGEST_LINE
+from core.tools.files.text_file import decode
 from tests.core.workspace.bench import SECRET, SECRETS, put
 
 LINES = st.lists(st.text("ab \t\f\v\x85\u2028é🙂", max_size=8), min_size=1, max_size=20)
+
+
+def page(content, first, most, secrets):
+    return read.page(decode("file", content, None, Conventions(), secrets), first, most, secrets).text
 
 
 @given(LINES, st.sampled_from(["\n", "\r\n"]), st.integers(1, 7))
@@ -23,7 +31,7 @@ def test_following_the_offsets_gives_every_line_once(lines, line_end, limit):
 
 @given(st.binary())
 def test_any_bytes_come_out_as_text_that_can_be_stored(content):
-    assert b"\0" not in page(content, 1, 100, SECRETS).encode()
+    assert b"\0" not in page(b"text" * 2000 + b"\n" + content, 1, 100, SECRETS).encode()
 
 
 def test_a_page_is_bounded_and_no_cut_splits_a_secret():
@@ -62,3 +70,15 @@ async def test_instructions_are_bounded_and_never_a_way_around_a_rule(bench, age
     assert await agent.text("read", path="b/file") == "1\tb"
     text = await agent.text("read", path="a/file")
     assert len(text) < 9000 and text.endswith("[Cut here. Read a/AGENTS.md for the rest.]")
+
+
+def test_lines_keep_their_numbers_after_a_secret_of_several_lines():
+    secrets = Secrets({}, values=["first half\nsecond half"])
+    assert page(b"first half\r\nsecond half\r\nend\r\n", 1, 9, secrets) == "1\t[redacted]\n2\t\n3\tend"
+
+
+async def test_no_encoding_takes_a_secret_past_redaction(bench, agent):
+    put(bench.checkout, {"wide": SECRET.encode("utf-16"), "narrow": f"{SECRET}\n"})
+    assert await agent.text("read", path="wide") == "1\t[redacted]"
+    with pytest.raises(ThreadsmithError, match="is not in utf-16-le"):
+        await agent.call("read", path="narrow", encoding="utf-16le")

@@ -1,27 +1,28 @@
 """The `read` tool: a page of a text file, with line numbers, or an image, a PDF or a notebook."""
 
 import asyncio
-import hashlib
-from codecs import BOM_UTF8
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from core.config.secrets import Secrets
-from core.decoding import readable
 from core.policy.effects import Effect
 from core.tools.documents.display import display
 from core.tools.documents.extraction import IMAGE, NOTEBOOK, extract, kind_of
-from core.tools.instructions import folder_instructions
+from core.tools.files.conventions import Conventions, conventions_of
+from core.tools.files.instructions import folder_instructions
+from core.tools.files.seen import encoding_recalled, marks
+from core.tools.files.text_file import NAME_IT, BinaryFile, EncodingName, TextFile, decode
 from core.tools.showing import clip, first_lines, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
+from core.workspace.files import Place
 
 MOST_LINES = 2000
 LARGEST_PAGE = 50_000
 LONGEST_LINE = 2000
 LARGEST_FILE = 20_000_000
-BINARY_PROBE = 8000
 
 
 class ReadArguments(Arguments):
@@ -30,6 +31,14 @@ class ReadArguments(Arguments):
         default=None, description="First line, page or cell, from 1."
     )
     limit: Annotated[int, Field(ge=1)] | None = Field(default=None, description="How many.")
+    encoding: EncodingName | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    text: str
+    whole: Sequence[int] = ()
+    """The lines, from 0, of which nothing was cut, redacted or replaced."""
 
 
 async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:
@@ -37,11 +46,10 @@ async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:
 
     async def perform() -> ToolResult:
         content = await context.workspace.read(place, LARGEST_FILE)
-        seen = {place.name: hashlib.sha256(content).hexdigest()}
         result = await _as_document(place.name, content, arguments, context)
-        result = result or await _as_text(place.name, content, arguments, context)
+        result = result or await _as_text(place, content, arguments, context)
         notes, noted = ("", {}) if result.is_error else await folder_instructions(context, place)
-        return replace(result, text=result.text + notes, seen=seen | noted)
+        return replace(result, text=result.text + notes, seen={**result.seen, **noted})
 
     return Action(title(context, f"Read {place.name}"), perform, path=place.checkout_path)
 
@@ -57,39 +65,49 @@ async def _as_document(
         # As after a merge conflict, which is mended in the text.
         return None
     text, images = await asyncio.to_thread(display, name, kind, found, first, context.secrets)
-    return ToolResult(text, images=images)
+    return ToolResult(text, images=images, seen=marks(name, content, (), None))
 
 
-async def _as_text(name: str, content: bytes, arguments: ReadArguments, context: ToolContext) -> ToolResult:
-    if b"\0" in content[:BINARY_PROBE]:
-        text = f"{name} is a binary file of {len(content):,} bytes. Inspect it with a command."
-        return ToolResult(text, is_error=True)
+async def _as_text(
+    place: Place, content: bytes, arguments: ReadArguments, context: ToolContext
+) -> ToolResult:
     first, most = arguments.offset or 1, min(arguments.limit or MOST_LINES, MOST_LINES)
-    return ToolResult(await asyncio.to_thread(page, content, first, most, context.secrets))
+
+    def show(conventions: Conventions) -> ToolResult:
+        named = arguments.encoding or encoding_recalled(context.seen, place.name, content)
+        try:
+            file = decode(place.name, content, named, conventions, context.secrets)
+        except BinaryFile as error:
+            return ToolResult(str(error), is_error=True, seen=marks(place.name, content, (), None))
+        shown = page(file, first, most, context.secrets)
+        note = f"\n[{file.problem}. {NAME_IT}.]" if file.problem else ""
+        return ToolResult(shown.text + note, seen=marks(place.name, content, shown.whole, named))
+
+    found = await conventions_of(context.workspace, place.area, [place.parts])
+    return await asyncio.to_thread(show, found[place.parts])
 
 
-def page(content: bytes, first: int, most: int, secrets: Secrets) -> str:
-    # Not `splitlines`, which also splits at form feeds and would number lines unlike every other tool.
-    text = readable(secrets.redact_bytes(content).removeprefix(BOM_UTF8))
-    if not text:
-        return "(The file is empty.)"
-    total = text.count("\n") + (not text.endswith("\n"))
+def page(file: TextFile, first: int, most: int, secrets: Secrets) -> Page:
+    if not (text := file.displayed(secrets)):
+        return Page("(The file is empty.)")
+    total = file.plain.count("\n") + (not file.plain.endswith("\n"))
     if first > total:
         raise ToolError(f"The file ends at line {total}. Use a smaller offset.")
     end = min(first - 1 + most, total)
-    wanted = (line.removesuffix("\r") for line in text.split("\n", end)[first - 1 : end])
-    numbered = (f"{number}\t{clip(line, LONGEST_LINE)}" for number, line in enumerate(wanted, first))
+    lines, real = (each.split("\n", end)[first - 1 : end] for each in (text, file.plain))
+    numbered = (f"{number}\t{clip(line, LONGEST_LINE)}" for number, line in enumerate(lines, first))
     shown = first_lines(numbered, most, LARGEST_PAGE)
+    whole = [first - 1 + step for step, line in enumerate(shown) if line.partition("\t")[2] == real[step]]
     if (last := first + len(shown) - 1) < total:
         shown.append(f"[Lines {first}-{last} of {total}. Continue with offset={last + 1}.]")
-    return "\n".join(shown)
+    return Page("\n".join(shown), whole)
 
 
 READ = Tool(
     name="read",
     description=(
         "Read a text file, image, PDF or notebook. Each line of text comes after its number and a tab. "
-        "Paths start at the checkout."
+        "Paths start at the checkout's top."
     ),
     arguments=ReadArguments,
     effect=Effect.READ,

@@ -1,0 +1,127 @@
+"""Lists and searches a session's files, and looks up their attributes, through git inside the sandbox."""
+
+import asyncio
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from core.decoding import readable
+from core.errors import FileError
+from core.git.checkout_state import CheckoutState
+from core.git.command import NO_CONFIG, ensure_git_folder, output_of
+from core.sandbox.folder import DRAFT_PREFIX, Folder, Parts
+from core.sandbox.launcher import Launcher
+from core.sandbox.layout import ensure_files
+from core.sandbox.processes import LARGEST_LISTING, Bounds, Process, in_thread
+
+BOUNDS = Bounds(seconds=30, output=8_000_000, head=8_000_000)
+_SCRIPT = files(__package__).joinpath("finding.sh").read_text()
+
+
+@dataclass(frozen=True)
+class Query:
+    pattern: str
+    context: int = 0
+    files_only: bool = False
+
+    @property
+    def arguments(self) -> tuple[str, str]:
+        return "-l" if self.files_only else f"-C{self.context}", self.pattern
+
+
+@dataclass(frozen=True)
+class Finder:
+    launcher: Launcher
+    base: str
+    """The commit that says which files are tracked, if the agent's index is gone or broken."""
+    root: Path
+    """One of the session's folders, as a chore sees it. All paths start there."""
+
+    async def list_files(self, folder: Parts, globs: Sequence[str]) -> Process:
+        """Prints the paths, each ending in NUL."""
+        async with self._scratch() as scratch:
+            return await self._call(scratch, "list", *self._start(folder), *_pathspecs(folder, globs))
+
+    async def search(self, path: Parts, globs: Sequence[str], query: Query) -> tuple[Process, list[Parts]]:
+        """Prints "path NUL number NUL column NUL line" for a match, and no column for a line of context.
+
+        Also returns the files that aren't UTF-8 text, in which it may have missed something.
+        """
+        async with self._scratch() as scratch:
+            arguments = (*self._start(path), *query.arguments, *_pathspecs(path, globs))
+            process = await self._call(scratch, "search", *arguments)
+            with suppress(FileError):
+                return process, paths_in(await in_thread(Folder(scratch).read, ("foreign",), LARGEST_LISTING))
+            return process, []
+
+    async def search_texts(self, texts: Mapping[Parts, str], query: Query) -> Process:
+        """As `search`, in files with these paths and contents."""
+
+        def write(folder: Path) -> None:
+            folder.mkdir()
+            for parts, text in texts.items():
+                Folder(folder).replace(parts, text.encode())
+
+        async with self._scratch() as scratch:
+            await in_thread(write, scratch / "texts")
+            root = str(self.launcher.as_seen(scratch / "texts"))
+            return await self._call(scratch, "search", root, ".", "", *query.arguments, ".")
+
+    async def attributes(self, paths: Sequence[Parts]) -> dict[Parts, dict[str, str]]:
+        """What .gitattributes says about each one's encoding and line ends. The files need not exist."""
+        found: dict[Parts, dict[str, str]] = {parts: {} for parts in paths}
+        async with self._scratch() as scratch:
+            listing = b"".join(os.fsencode("/".join(parts)) + b"\0" for parts in paths)
+            await in_thread((scratch / "paths").write_bytes, listing)
+            process = await self._call(scratch, "attributes", str(self.root), bounds=Bounds(BOUNDS.seconds))
+        fields = output_of(process, "read .gitattributes").split(b"\0")[:-1]
+        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+            if value != b"unspecified":
+                found[parts_of(path)][name.decode()] = readable(value)
+        return found
+
+    def _start(self, path: Parts) -> tuple[str, str, str]:
+        is_checkout = self.root == self.launcher.visible.checkout
+        return str(self.root), "/".join(path) or ".", self.base if is_checkout else ""
+
+    async def _call(self, scratch: Path, *arguments: str, bounds: Bounds = BOUNDS) -> Process:
+        argv = ["/bin/sh", "-c", _SCRIPT, "finding", *arguments]
+        return await self.launcher.chore(argv, NO_CONFIG, scratch, bounds)
+
+    @asynccontextmanager
+    async def _scratch(self) -> AsyncIterator[Path]:
+        scratch = await asyncio.to_thread(self._make_scratch)
+        yield scratch
+        # After a failure it goes with the run's folder.
+        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+
+    def _make_scratch(self) -> Path:
+        scratch, folders = Path(tempfile.mkdtemp(dir=self.launcher.run_folder)), self.launcher.folders
+        borrows = os.path.relpath(folders.store / "objects", scratch / ".git/objects")
+        ensure_git_folder(scratch / ".git", self.base, borrows=borrows, branch="main")
+        excluded = (f"{DRAFT_PREFIX}*", *CheckoutState(folders.state).read().products)
+        ensure_files(scratch / ".git", {"info/exclude": "".join(f"{line}\n" for line in excluded)})
+        return scratch
+
+
+def parts_of(path: bytes) -> Parts:
+    return tuple(os.fsdecode(path).split("/"))
+
+
+def paths_in(listing: bytes) -> list[Parts]:
+    """In git's order, and each once."""
+    return [parts_of(path) for path in sorted(set(listing.split(b"\0")[:-1]))]
+
+
+def _pathspecs(path: Parts, globs: Sequence[str]) -> list[str]:
+    """A glob that starts with ! leaves files out."""
+    folder = "".join(re.sub(r"[\\*?\[]", r"\\\g<0>", part) + "/" for part in path)
+    wanted = [f":(glob){folder}{each}" for each in globs if not each.startswith("!")]
+    unwanted = [f":(glob,exclude){folder}{each[1:]}" for each in globs if each.startswith("!")]
+    return [*(wanted or [f":(literal){'/'.join(path) or '.'}"]), *unwanted]

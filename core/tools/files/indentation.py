@@ -1,0 +1,171 @@
+"""Gives new lines the kind of indentation that their file has there: tabs or spaces."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from itertools import pairwise
+
+USUAL_WIDTHS = (4, 2, 8, 3)
+MOST_LINES_OF_A_RECIPE = 200
+_MAKEFILE = re.compile(r"(?i)(^|/)((gnu|bsd)?makefile(\.\w+)*|kbuild|debian/rules)$|\.(mk|mak|make)$")
+_YAML = re.compile(r"(?i)\.ya?ml$")
+# In these, what starts a line is data, or quotes another language.
+_VERBATIM = re.compile(
+    r"(?i)\.(csv|tsv|tab|diff|patch|md|mdx|markdown|rst|adoc|snap|golden)$|(?<!cmakelists)\.txt$"
+)
+_CONDITIONAL = re.compile(r"\s*(ifn?eq|ifn?def|else|endif)\b")
+_DIRECTIVE = re.compile(
+    r"\s*(-?include\s|\$\((error|warning|info)\s|((export|override)\s+)?\w+(\s+|\s*[:+?])=)"
+)
+_RULE = re.compile(r"[^=#:]*:(?!:*=)")
+_QUOTE = re.compile(r"\"\"\"|'''|`|<<[-~]?['\"]?([A-Z_]{2,})\b")
+
+
+class Kind(StrEnum):
+    TABS = "tabs"
+    SPACES = "spaces"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    to: Kind
+    width: int
+    """How many spaces stand for a tab."""
+
+    def apply(self, line: str) -> str:
+        indent = indent_of(line)
+        columns = len(indent.expandtabs(self.width))
+        tabs, spaces = divmod(columns, self.width) if self.to is Kind.TABS else (0, columns)
+        return "\t" * tabs + " " * spaces + line[len(indent) :]
+
+
+@dataclass(frozen=True)
+class Indentation:
+    name: str
+    lines: Sequence[str]
+    """The file as it is."""
+
+    def swap(self, real: Sequence[str], sent: Sequence[str]) -> Conversion | None:
+        """If the model's copy of these `real` lines has none of the tabs or spaces that they have."""
+        has, got = set(map(_kind, real)), set(map(_kind, sent))
+        if Kind.TABS in has - got and Kind.SPACES in got and self._allows(Kind.TABS):
+            return Conversion(Kind.TABS, _width(real, sent))
+        if Kind.SPACES in has - got and Kind.TABS in got and self._allows(Kind.SPACES):
+            return Conversion(Kind.SPACES, _width(sent, real))
+        return None
+
+    def conversion(
+        self, around: Sequence[str], added: Sequence[str], sent: Sequence[str]
+    ) -> Conversion | None:
+        """For `added` lines that are all of another kind than those `around` them, or else than the file."""
+        if not (kinds := set(map(_kind, added)) - {None}) or _VERBATIM.search(self.name):
+            return None
+        usual = _usual(around) if any(map(_kind, around)) else self._usual
+        usual = Kind.TABS if self._is_makefile else usual
+        if not usual or usual in kinds or not self._allows(usual):
+            return None
+        return Conversion(usual, _width(around, sent) if usual is Kind.TABS else self._step)
+
+    def convert(self, lines: list[str], added: Iterable[int], conversion: Conversion) -> bool:
+        """Changes `lines` in place, and says whether any had to change."""
+        changed = False
+        for index in added:
+            line = lines[index]
+            if _kind(line) in (None, conversion.to) or (self._is_makefile and not _is_recipe(lines, index)):
+                continue
+            converted = conversion.apply(line)
+            # Fewer spaces than a tab is wide still have to start a recipe.
+            lines[index] = "\t" + line.lstrip() if self._is_makefile and converted[0] == " " else converted
+            changed |= lines[index] != line
+        return changed
+
+    def _allows(self, kind: Kind) -> bool:
+        """YAML forbids tabs, and make needs them."""
+        return not _YAML.search(self.name) if kind is Kind.TABS else not self._is_makefile
+
+    @cached_property
+    def _is_makefile(self) -> bool:
+        return bool(_MAKEFILE.search(self.name))
+
+    @cached_property
+    def _usual(self) -> Kind | None:
+        return _usual(self.lines)
+
+    @cached_property
+    def _step(self) -> int:
+        return _width((), self.lines)
+
+
+def indent_of(line: str) -> str:
+    return line[: len(line) - len(line.lstrip(" \t"))]
+
+
+def quoted_lines(lines: Sequence[str]) -> Iterator[int]:
+    """Those within a string or a here-document that spans lines, where indentation is data."""
+    closer = ""
+    for index, line in enumerate(lines):
+        if closer:
+            yield index
+        if closer == line.strip():
+            closer = ""
+            continue
+        for quote in _QUOTE.finditer(line):
+            closer = (quote[1] or quote[0]) if not closer else "" if closer == quote[0] else closer
+
+
+def _kind(line: str) -> Kind | None:
+    # One space is no indentation: it starts the lines of a block comment in files of both kinds.
+    if not line.startswith(("\t", "  ")) or line.isspace():
+        return None
+    return Kind.TABS if line[0] == "\t" else Kind.SPACES
+
+
+def _usual(lines: Sequence[str]) -> Kind | None:
+    """The kind of four in five indented lines."""
+    counts = Counter(filter(None, map(_kind, lines)))
+    return next((kind for kind, count in counts.items() if 5 * count >= 4 * counts.total()), None)
+
+
+def _width(tabbed: Sequence[str], spaced: Sequence[str]) -> int:
+    """What a tab stands for: as in the lines that both have, or else one step of the `spaced` side."""
+    indented = {line for line in spaced if _kind(line) is Kind.SPACES}
+    depths = [len(indent_of(line)) for line in spaced if line.strip() and line[0] != "\t"]
+    steps = Counter(deeper - above for above, deeper in pairwise(depths))
+    tab_led = {line for line in tabbed if _kind(line) is Kind.TABS}
+    twins = {
+        width: indented.intersection(map(Conversion(Kind.SPACES, width).apply, tab_led))
+        for width in USUAL_WIDTHS
+    }
+    step, fit = (
+        max(USUAL_WIDTHS, key=steps.__getitem__),
+        max(USUAL_WIDTHS, key=lambda width: len(twins[width])),
+    )
+    # Twins alone mislead when a block was moved deeper. Steps do where a tab stands for two of them.
+    is_mixed = Kind.SPACES in map(_kind, tabbed)
+    if twins[fit] and (twins[fit] == indented or is_mixed or not steps[step]):
+        return fit
+    if steps[step]:
+        return step
+    return next(
+        (width for width in USUAL_WIDTHS if not any(depth % width for depth in depths)), USUAL_WIDTHS[0]
+    )
+
+
+def _is_recipe(lines: Sequence[str], index: int) -> bool:
+    """Whether make expects a command there. Elsewhere in a Makefile, a tab would turn a line into one."""
+    if index and lines[index - 1].endswith("\\"):
+        return lines[index - 1].startswith("\t")
+    if _CONDITIONAL.match(lines[index]) or _DIRECTIVE.match(lines[index]):
+        return False
+    for above in range(index - 1, max(-1, index - MOST_LINES_OF_A_RECIPE), -1):
+        line = lines[above]
+        if above and lines[above - 1].endswith("\\"):
+            continue
+        if line.startswith("\t"):
+            return True
+        if line.strip() and not line.lstrip().startswith("#") and not _CONDITIONAL.match(line):
+            return bool(_RULE.match(line))
+    return False
