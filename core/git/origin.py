@@ -27,6 +27,7 @@ LARGEST_REQUEST = 4_000_000
 MOST_FETCHED_SINGLY = 50
 """Pull requests and commits on no branch, in one request."""
 IDLE_SECONDS = 300
+PARTING_SECONDS = 5
 CALLS_IN_A_BURST = 30
 SECONDS_BETWEEN_CALLS = 3.0
 """After a burst. A fetch waits for its turn, since an answer without a call could be stale."""
@@ -114,7 +115,7 @@ class Origin:
                     await self._converse(client)
             except _Refusal as refusal:
                 await client.refuse(str(refusal))
-            except (RepositoryError, WorkspaceError) as error:
+            except WorkspaceError as error:
                 logger.warning("A command's git fetch failed", cause=str(error))
                 await client.refuse(_AWAY)
 
@@ -264,6 +265,11 @@ class _Client:
 
     async def refuse(self, reason: str) -> None:
         await self.send(_packet(f"ERR {reason}".encode()))
+        # Git may still be writing. Hung up on, it would die of SIGPIPE without a word.
+        self._connection.shutdown(socket.SHUT_WR)
+        async with asyncio.timeout(PARTING_SECONDS):
+            while await asyncio.get_running_loop().sock_recv(self._connection, _CHUNK):
+                await asyncio.sleep(0)
 
     async def send(self, content: bytes) -> None:
         async with asyncio.timeout(IDLE_SECONDS):

@@ -233,6 +233,7 @@ async def test_too_much_at_once_and_an_old_protocol_are_refused_with_the_way_on(
         monkeypatch.setattr(origin, "MOST_FETCHED_SINGLY", 1)
         assert "Name those" in await failure(workspace, "git fetch origin 'refs/pull/*:refs/pull/*'")
         assert "git 2.18" in await failure(workspace, "git -c protocol.version=0 fetch")
+        assert "only be fetched" in await failure(workspace, "git archive --remote=origin HEAD")
         monkeypatch.setattr(origin, "LARGEST_REQUEST", 50)
         assert "Fetch fewer refs" in await failure(workspace, "git fetch")
 
