@@ -75,7 +75,15 @@ class Clearing:
     def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
         intent = Intent(tool := JUDGED_AS.get(call.name, call.name), effect)
         if isinstance(action, Action):
-            intent = Intent(tool, action.effect or effect, action.command, action.path, action.host)
+            intent = Intent(
+                tool,
+                action.effect or effect,
+                action.command,
+                action.path,
+                action.host,
+                action.folder,
+                action.variables,
+            )
         judged = self.policy.judge(intent)
         if isinstance(judged, Deny):
             return turned_down(call, f"Not run: {judged.reason}.")

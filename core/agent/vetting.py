@@ -102,6 +102,7 @@ class Vetter:
             history=self.journal.history,
             database=self.journal.database,
             defer_stop=self.stop.defer,
+            commands_ask=policy.mode in (Mode.ASK, Mode.EDIT),
         )
 
 

@@ -20,7 +20,7 @@ _NOT_FOUND = re.compile(r"(?:^|[ /])([\w.+-]{1,60}): (?:command )?not found$", r
 def failure_of(result: CommandResult) -> EnvironmentBroken:
     if cause := _cause(result):
         line = f"{SUBJECT} failed. {headline(cause, LONGEST_CAUSE)}"
-        return EnvironmentBroken(line, details=last_lines("Its output", result.output))
+        return EnvironmentBroken(line, details=last_lines("Its output", result.screen))
     return EnvironmentBroken(describe_failure(SUBJECT, result))
 
 

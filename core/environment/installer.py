@@ -163,7 +163,7 @@ class Installer:
         )
         prepared = await self._shelve(self.shelf.folder / name, stage, made, record)
         rewritten = {path: content for path, content in now.items() if content != locks.get(path)}
-        return Installed(prepared, result.output, rewritten)
+        return Installed(prepared, result.screen, rewritten)
 
     async def _shelve(self, folder: Path, stage: Layout, made: list[Parts], record: Record) -> Prepared:
         def fill() -> Record:

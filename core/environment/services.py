@@ -98,9 +98,9 @@ class Services:
                 raise EnvironmentBroken(
                     f"The service {running.service.name} wasn't ready after {seconds:g} seconds."
                     + commands.last_lines(
-                        "Its log", commands.result_of(running.process, self._secrets).output
+                        "Its log", commands.result_of(running.process, self._secrets).screen
                     )
-                    + commands.last_lines("Its `ready` command's output", tried.output)
+                    + commands.last_lines("Its `ready` command's output", tried.screen)
                 )
             await asyncio.wait([running.task], timeout=PROBE_PAUSE)
         raise EnvironmentBroken(self._drop(running))

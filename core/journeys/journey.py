@@ -45,7 +45,7 @@ class Journey:
             findings = walking.result() if walking.done() else Findings(unready=_ended(serving.result()))
         finally:
             await to_the_end(asyncio.create_task(_end(walking, serving)))
-        log = "\n".join([*problems, result_of(app, self.secrets).output])
+        log = "\n".join([*problems, result_of(app, self.secrets).screen])
         return Account(self.steps, findings, log.strip(), self.secrets)
 
     async def _walk(self, port: int, runner: Process) -> Findings:

@@ -20,3 +20,7 @@ class Intent:
     """Relative to the checkout, with links resolved."""
     host: str | None = None
     """As name:port."""
+    folder: str | None = None
+    """Where the command starts, if that isn't the top of the checkout."""
+    variables: tuple[str, ...] = ()
+    """Those that earlier commands changed, and that may change what this one runs."""

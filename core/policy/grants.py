@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from core.policy.effects import Effect, Intent
-from core.policy.shell import suggest_prefixes
+from core.policy.shell import folder_prefix, suggest_prefixes
 
 
 class Grant(BaseModel, frozen=True):
@@ -18,5 +18,8 @@ def grants_covering(intent: Intent) -> tuple[Grant, ...]:
         return (Grant(effect=Effect.EDIT),)
     if intent.host:
         return (Grant(effect=intent.effect, host=intent.host),)
-    prefixes = suggest_prefixes(intent.command) if intent.command else ()
+    if not intent.command or intent.variables or not (prefixes := suggest_prefixes(intent.command)):
+        return ()
+    if there := folder_prefix(intent.folder, intent.command):
+        prefixes = (there, *prefixes)
     return tuple(Grant(effect=Effect.COMMAND, prefix=prefix) for prefix in prefixes)

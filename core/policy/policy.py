@@ -12,8 +12,11 @@ from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant, grants_covering
 from core.policy.narrowing import Narrowing
 from core.policy.roster import Roster
-from core.policy.shell import covers
+from core.policy.shell import covers, folder_prefix
+from core.policy.shell.words import prefix_words
+from core.text import some_of
 
+MOST_NAMED = 5
 ACCEPT_TESTS = Intent("accept_tests", Effect.READ)
 """No tool, but rules name it like one. It changes no file, so plan mode doesn't forbid it."""
 _FOR_PEOPLE_ONLY = {"baseline": "change a baseline", ACCEPT_TESTS.tool: "accept changed tests"}
@@ -101,13 +104,28 @@ class Policy:
             return Ask((self.demand("there is no sandbox here, so every command asks"),))
         if intent.effect in _RUNS_UNASKED[self.mode]:
             return Allow(f"{self.mode} mode allows {_PLURALS[intent.effect]}")
-        if allowing := self._rules(Ruling.ALLOW, intent):
+        return self._judge_by_allowances(intent)
+
+    def _judge_by_allowances(self, intent: Intent) -> Allow | Ask:
+        matching, is_granted = self._rules(Ruling.ALLOW, intent), self._is_granted(intent)
+        voided = self._what_voids_prefixes(intent)
+        if allowing := [rule for rule in matching if not (voided and rule.prefix)]:
             return Allow(f"{rules.describe(allowing[0])} allows it")
-        if self._is_granted(intent):
+        if is_granted and not voided:
             return Allow("grants or allow rules cover all of it")
-        return Ask(
-            (self.demand(f"{_PLURALS[intent.effect]} ask in {self.mode} mode"),), grants_covering(intent)
-        )
+        reason = f"{_PLURALS[intent.effect]} ask in {self.mode} mode"
+        if matching or is_granted:
+            reason += f", and the rule or grant for this one doesn't hold {voided}"
+        return Ask((self.demand(reason),), grants_covering(intent))
+
+    def _what_voids_prefixes(self, intent: Intent) -> str | None:
+        if intent.variables:
+            return f"now that an earlier command has changed {some_of(intent.variables, MOST_NAMED)}"
+        # A bare `cd` won't do: whoever allowed `make test` was thinking of one Makefile.
+        there = folder_prefix(intent.folder, intent.command or "")
+        if there and prefix_words(there) not in map(prefix_words, self._allowed_prefixes(intent.tool)):
+            return "in the folder that an earlier command moved to"
+        return None
 
     def would_allow(self, intent: Intent, grants: Sequence[Grant]) -> bool:
         return isinstance(replace(self, grants=grants).judge(intent), Allow)
@@ -140,13 +158,16 @@ class Policy:
         if intent.command is None:
             tool = intent.tool if intent.effect is Effect.OUTSIDE else None
             return Grant(effect=intent.effect, prefix=tool) in self.grants
+        return covers(self._allowed_prefixes(intent.tool), intent.command)
+
+    def _allowed_prefixes(self, tool: str) -> list[str]:
         prefixes = [grant.prefix for grant in self.grants if grant.effect is Effect.COMMAND]
         prefixes += [
             rule.prefix
             for rule in self.project.rules
-            if rule.action is Ruling.ALLOW and rules.applies_to_tool(rule, intent.tool)
+            if rule.action is Ruling.ALLOW and rules.applies_to_tool(rule, tool)
         ]
-        return covers(filter(None, prefixes), intent.command)
+        return list(filter(None, prefixes))
 
     def demand(self, reason: str, rule: Rule | None = None) -> Demand:
         named = rule.approvers if rule else ()

@@ -1,17 +1,20 @@
 """The agent's background processes, each in a sandbox of its own on the network of one run."""
 
 import asyncio
+import codecs
 from collections.abc import Callable
 from dataclasses import replace
 
 from core.config.secrets import Secrets
-from core.decoding import longest_secret, readable
+from core.decoding import longest_secret
 from core.errors import WorkspaceError
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import Bounds, Process
 from core.sandbox.proxy.gate import Barred
+from core.sandbox.terminal import Screen
+from core.text import common_start
 
 MOST_RUNNING = 5
 MOST_UNREAD = 20
@@ -31,7 +34,7 @@ class Started:
         self._process = Process(Bounds(seconds, commands.MOST_OUTPUT, 0, KEPT_OUTPUT, disk_is_low, limits))
         self._task = launcher.in_background(job, self._process)
         self._watching = launcher.proxy.watching
-        self._read, self._held = 0, b""
+        self._read, self._reader = 0, Reader(secrets)
 
     @property
     def is_running(self) -> bool:
@@ -57,21 +60,46 @@ class Started:
         self.was_stopped |= self._task.cancel()
         await asyncio.wait([self._task])
 
-    def news(self) -> CommandResult:
-        """With the output since the last call. Its exit code means something only once it has ended."""
-        if self._task.done() and not self._task.cancelled() and (error := self._task.exception()):
-            return CommandResult(self._secrets.redact(str(error)), 1, None)
-        return commands.ending_of(self._process, self._unread())
+    async def news(self) -> CommandResult:
+        """With the lines that are new or redrawn since the last call.
 
-    def _unread(self) -> str:
+        Its exit code means something only once it has ended.
+        """
+        if self._task.done() and not self._task.cancelled() and (error := self._task.exception()):
+            text = self._secrets.redact(str(error))
+            return CommandResult(text, 1, None, screen=text)
         output = self._process.output
         count, self._read = output.total - self._read, output.total
-        lost = count - len(output.tail)
-        fresh = bytes(output.tail) if lost > 0 else self._held + output.tail[-lost:]
-        clean = self._secrets.redact_bytes(fresh)[longest_secret(self._secrets) if lost > 0 else 0 :]
-        cut = len(clean) - (_start_of_secret(clean, self._secrets) if self.is_running else 0)
-        self._held = clean[cut:]
-        return f"[About {lost:,} bytes were not kept.]\n" * (lost > 0) + readable(clean[:cut])
+        fresh = bytes(output.tail[max(0, len(output.tail) - count) :])
+        text = await asyncio.to_thread(self._reader.read, fresh, count - len(fresh), self.is_running)
+        return commands.ending_of(self._process, text, text)
+
+
+class Reader:
+    """Shows output that comes in pieces. A piece may end within a character, a colour code or a secret."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._start()
+
+    def _start(self) -> None:
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._screen = Screen(self._secrets)
+        self._told = [""]
+
+    def read(self, fresh: bytes, lost: int, is_running: bool) -> str:
+        """`lost` bytes came between the last piece and this one."""
+        if lost:
+            self._start()
+        decoded = self._decoder.decode(fresh, final=not is_running).replace("\0", "\ufffd")
+        self._screen.feed(decoded, has_more=is_running)
+        lines = self._screen.text().split("\n")
+        news = "\n".join(lines[common_start(self._told, lines) :])
+        self._screen.drop_scrollback()
+        self._told = self._screen.text().split("\n")
+        if lost:
+            return f"[About {lost:,} bytes were not kept.]\n{news[longest_secret(self._secrets) :]}"
+        return news
 
 
 class Background:
@@ -99,9 +127,3 @@ class Background:
 
     async def stop(self, chosen: Callable[[Started], bool] = lambda _: True) -> None:
         await asyncio.gather(*(each.stop() for each in self.processes.values() if chosen(each)))
-
-
-def _start_of_secret(output: bytes, secrets: Secrets) -> int:
-    """How many of the last bytes may be a secret whose rest is still to be printed."""
-    starts = (value.encode()[:size] for value in secrets.values for size in range(len(value.encode())))
-    return max((len(start) for start in starts if output.endswith(start)), default=0)

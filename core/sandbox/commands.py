@@ -9,6 +9,7 @@ from core.decoding import longest_secret, readable
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import BeforeKill, Bounds, Capture, Process, Stop
 from core.sandbox.proxy.gate import Barred
+from core.sandbox.terminal import as_displayed
 
 KEPT_HEAD = 4_000_000
 KEPT_TAIL = 1_000_000
@@ -22,7 +23,7 @@ NOT_FOUND = 127
 @dataclass(frozen=True)
 class CommandResult:
     output: str
-    """Both streams in order, redacted."""
+    """Both streams in order, redacted. For parsers: nothing printed later hides any of it."""
     exit_code: int
     stop: Stop | None
     why_stopped: str = ""
@@ -32,6 +33,8 @@ class CommandResult:
     """What went wrong with the setup or the services that came before it."""
     last_words: str = ""
     """What it printed during `before_kill`, redacted."""
+    screen: str = ""
+    """`output` as a terminal would leave it, for the model and for people."""
 
     @property
     def ok(self) -> bool:
@@ -51,13 +54,13 @@ async def execute(
 
 
 def result_of(process: Process, secrets: Secrets) -> CommandResult:
-    result = ending_of(process, _redacted(process.output, secrets))
+    result = ending_of(process, _redacted(process.output, secrets), _displayed(process.output, secrets))
     return replace(result, last_words=_redacted(process.last_words, secrets) if process.last_words else "")
 
 
-def ending_of(process: Process, output: str) -> CommandResult:
+def ending_of(process: Process, output: str, screen: str) -> CommandResult:
     code, why = process.code or 0, process.complaint if process.stop else ""
-    return CommandResult(output, code if code >= 0 else 128 - code, process.stop, why)
+    return CommandResult(output, code if code >= 0 else 128 - code, process.stop, why, screen=screen)
 
 
 def describe_failure(subject: str, result: CommandResult) -> str:
@@ -65,7 +68,7 @@ def describe_failure(subject: str, result: CommandResult) -> str:
     if result.exit_code == NOT_FOUND:
         how += ": a program is missing. Install it on Threadsmith's PATH, or add its folder to `mounts`"
     return "\n".join([f"{subject} {how}.", *map(str, result.barred)]) + last_lines(
-        "Its output", result.output
+        "Its output", result.screen
     )
 
 
@@ -79,8 +82,22 @@ def _redacted(output: Capture, secrets: Secrets) -> str:
         return readable(secrets.redact_bytes(bytes(output.head + output.tail)))
     head, tail = secrets.redact_bytes(bytes(output.head)), secrets.redact_bytes(bytes(output.tail))
     margin = longest_secret(secrets)
-    gap = f"\n[About {output.dropped:,} bytes were not kept.]\n"
-    return readable(head[: len(head) - margin]) + gap + readable(tail[margin:])
+    return readable(head[: len(head) - margin]) + _gap(output) + readable(tail[margin:])
+
+
+def _displayed(output: Capture, secrets: Secrets) -> str:
+    def display(printed: bytearray) -> str:
+        return as_displayed(readable(secrets.redact_bytes(bytes(printed))), secrets)
+
+    if not output.dropped:
+        return display(output.head + output.tail)
+    # Cut last, because colour codes can make a secret any length.
+    head, tail, margin = display(output.head), display(output.tail), longest_secret(secrets)
+    return head[: max(0, len(head) - margin)] + _gap(output) + tail[margin:]
+
+
+def _gap(output: Capture) -> str:
+    return f"\n[About {output.dropped:,} bytes were not kept.]\n"
 
 
 def save_log(folder: Path, text: str) -> Path:

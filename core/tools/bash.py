@@ -1,30 +1,39 @@
-"""The `bash` tool: one command, in a fresh shell, perhaps left running."""
+"""The `bash` tool: one command, which starts where the last one ended, and is perhaps left running."""
 
+import posixpath
+import re
 import signal
 from collections.abc import Iterator
 from dataclasses import replace
+from shlex import quote
 from typing import Annotated
 
 from pydantic import ByteSize, Field
 
 from core.config.environment import CommandLimits
 from core.errors import WorkspaceError
+from core.git.origin import advice_on_fetching
 from core.policy.effects import Effect
+from core.policy.shell import is_harmless
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job
 from core.sandbox.processes import Stop
 from core.sandbox.proxy.gate import Barred, Why
+from core.sandbox.shell_state import Left, ShellState, execute_in, starting_in
 from core.sessions.process_events import ProcessEnded, ProcessStarted
-from core.text import some_of
-from core.tools.showing import title
+from core.text import headline, some_of
+from core.tools.showing import one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 USUAL_SECONDS = 300
 MOST_NAMED = 10
+LONGEST_NAMES = 400
 # Linux refuses an argument of more than 128 KiB.
 LONGEST_COMMAND = 120_000
 SHOWN_HEAD = 4000
 SHOWN_TAIL = 8000
+STATE_KEY = "//shell"
+"""In `seen`, which is part of the log: no command can alter it between a card and its run."""
 ASK_FOR_A_HOST = "To add a dependency, edit the manifest and call `setup`. Otherwise `network` asks for one."
 
 
@@ -34,6 +43,7 @@ class BashArguments(Arguments):
     background: bool = Field(
         default=False, description="Leave it running, such as a server, until you answer."
     )
+    fresh: bool = Field(default=False, description="First drop what carried over.")
 
 
 async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
@@ -46,29 +56,99 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
         raise ToolError(
             f"The command is longer than {LONGEST_COMMAND:,} bytes. Write a script, then run that."
         )
+    state = ShellState() if arguments.fresh else _stored_state(context)
+    start = _needed_of(state, command, context.workspace.checkout_path)
     if arguments.background:
-        return _in_background(context, command, seconds)
+        return _in_state(start, _in_background(context, state, start, command, seconds))
 
     async def perform() -> ToolResult:
-        result = await context.workspace.run(command, seconds, read_only=context.read_only)
+        workspace, job = context.workspace, Job(command, context.read_only)
+        problems = await workspace.provide(read_only=context.read_only)
+        result, left = await execute_in(start, workspace.launcher, job, seconds, context.secrets)
+        result = replace(result, problems=tuple(problems))
         notes = [_ending(result, seconds, limits), *_limit_hints(result, limits), *_refusals(context, result)]
-        notes += await _lock_hints(context)
-        return ToolResult(await _text(context, result, notes), is_error=not result.ok)
+        if context.read_only and (advice := advice_on_fetching(result.output)):
+            notes.append(advice)
+        notes += [*await _lock_hints(context), *_shell_notes(context, state, left, command)]
+        seen = _storing(context, left.state if left else state)
+        return ToolResult(await _text(context, result, notes), is_error=not result.ok, seen=seen)
 
-    return Action(title(context, f"Run {command}"), perform, preview=command, command=command)
+    return _in_state(
+        start, Action(title(context, f"Run {command}"), perform, preview=command, command=command)
+    )
 
 
-def _in_background(context: ToolContext, command: str, seconds: float) -> Action:
+def _stored_state(context: ToolContext) -> ShellState:
+    return ShellState.model_validate_json(context.seen.get(STATE_KEY, "{}"))
+
+
+def _storing(context: ToolContext, state: ShellState) -> dict[str, str]:
+    return {} if state == _stored_state(context) else {STATE_KEY: state.model_dump_json()}
+
+
+def _needed_of(state: ShellState, command: str, top: str) -> ShellState:
+    """A command that first goes to the top needs nothing of the folder, which may be gone or void a rule."""
+    goes_to_the_top = re.match(rf"cd {re.escape(quote(top))}/? *(&&|;|\n|\Z)", command)
+    return ShellState(variables=state.variables) if goes_to_the_top else state
+
+
+def _voiding(state: ShellState) -> tuple[str, ...]:
+    return tuple(each.name for each in state.variables if not is_harmless(each.name, each.parts))
+
+
+def _in_state(state: ShellState, action: Action) -> Action:
+    """The card shows it as code, so that a command which imitates these lines does just what they say."""
+    folder = f"./{state.folder}" if state.folder.startswith("-") else state.folder
+    lines = [f"cd {quote(folder)}"] * bool(folder) + [each.statement for each in state.variables]
+    if not lines:
+        return action
+    preview = "\n".join(["# Carried over from earlier commands", *lines, "", action.preview])
+    return replace(action, preview=preview, folder=state.folder or None, variables=_voiding(state))
+
+
+def _shell_notes(context: ToolContext, before: ShellState, left: Left | None, command: str) -> Iterator[str]:
+    state = left.state if left else before
+    if not left and re.search(r"\b(cd|pushd|export|unset|source)\b|(^|\s)\. ", command):
+        yield "The shell ended abruptly, so its folder and variables are as before this command."
+    if left and left.dropped:
+        yield f"Not carried over (too large, not text, secret or gone): {_names(left.dropped)}."
+    if state.folder:
+        hint = "" if state.folder == before.folder else " (file tools' paths still start at the top)"
+        yield f"Working folder: {_whole_path(context, state.folder)}{hint}"
+    elif before.folder:
+        yield "Working folder: the top of the checkout."
+    if context.commands_ask and (voiding := _voiding(state)):
+        yield (
+            f"With {_names(voiding)} carried over, even allowed commands wait for approval. "
+            "`fresh` drops what carried over."
+        )
+
+
+def _whole_path(context: ToolContext, folder: str) -> str:
+    return one_line(posixpath.join(context.workspace.checkout_path, folder))
+
+
+def _names(names: tuple[str, ...]) -> str:
+    return headline(some_of(names, MOST_NAMED), LONGEST_NAMES)
+
+
+def _in_background(
+    context: ToolContext, state: ShellState, start: ShellState, command: str, seconds: float
+) -> Action:
     workspace = context.workspace
     workspace.background.require_room()
 
     async def perform() -> ToolResult:
         number = max((each.number for each in context.history.all(ProcessStarted)), default=0) + 1
         problems = await workspace.provide(read_only=context.read_only)
-        process = workspace.background.start(number, Job(command, context.read_only), seconds)
+        process = workspace.background.start(
+            number, starting_in(start, Job(command, context.read_only)), seconds
+        )
         result = await report_on_process(context, number, await process.settle(), tuple(problems))
         started = ProcessStarted(number=number, title=title(context, command))
-        return replace(result, events=[started, *result.events])
+        notes = (f"[{note}]" for note in _shell_notes(context, state, Left(state), command))
+        text, seen = "\n".join([result.text, *notes]), _storing(context, state)
+        return replace(result, text=text, seen=seen, events=[started, *result.events])
 
     # The card must say that it keeps running, so that much is part of what is approved.
     preview = f"# In the background, until the run ends\n{command}"
@@ -81,8 +161,10 @@ async def report_on_process(
     """Its new output. Once its end is told, it is forgotten."""
     processes, limits = context.workspace.background.processes, context.workspace.limits
     process = processes[number]
-    result = replace(process.news(), barred=barred, problems=problems)
-    if process.is_running:
+    # Asked first: if it ends while this is being read, its last lines are still to be told.
+    is_running = process.is_running
+    result = replace(await process.news(), barred=barred, problems=problems)
+    if is_running:
         notes = [f"Process {number} is running.", *_refusals(context, result)]
         return ToolResult(await _text(context, result, notes))
     del processes[number]
@@ -93,7 +175,7 @@ async def report_on_process(
 
 
 async def _text(context: ToolContext, result: CommandResult, notes: list[str]) -> str:
-    lines = [*(f"[{problem}]" for problem in result.problems), await shown(context, result.output)]
+    lines = [*(f"[{problem}]" for problem in result.problems), await shown(context, result.screen)]
     return "\n".join([*lines, *(f"[{note}]" for note in notes)])
 
 
@@ -131,7 +213,7 @@ def _ending(result: CommandResult, seconds: float, limits: CommandLimits) -> str
 
 def _limit_hints(result: CommandResult, limits: CommandLimits) -> Iterator[str]:
     """A program that meets one of the kernel's limits doesn't know that the project set it."""
-    end = "" if result.ok else result.output[-SHOWN_TAIL:].lower()
+    end = "" if result.ok else result.screen[-SHOWN_TAIL:].lower()
     if result.exit_code == 128 + signal.SIGXFSZ or "file too large" in end or "file size limit" in end:
         yield f"This project limits a file to {_size(limits.file_size)}."
     if any(words in end for words in ("memoryerror", "out of memory", "cannot allocate", "memory exhausted")):
@@ -163,7 +245,7 @@ def _size(size: ByteSize) -> str:
 BASH = Tool(
     name="bash",
     description=(
-        "Run a command in a fresh bash in the checkout, with no input. "
+        "Run a command in bash, with no input. The working folder and exported variables carry over. "
         "Whatever it starts ends with it, so start a server with `background`."
     ),
     arguments=BashArguments,

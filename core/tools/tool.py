@@ -40,7 +40,10 @@ class ToolContext:
     read_only: bool
     """Commands get the checkout mounted read-only."""
     seen: Mapping[str, str]
-    """The SHA-256 of each file as this session last read or wrote it."""
+    """The SHA-256 of each file as this session last read or wrote it.
+
+    Tools keep other facts for their later calls here too, under keys that no file can have.
+    """
     may_read: Callable[[str], bool]
     """False for a path that the operator's rules keep from tools that read many files at once."""
     project: Project
@@ -51,6 +54,8 @@ class ToolContext:
     """For reading. A tool's writes go in its result."""
     defer_stop: Callable[[], None]
     """From then on, a Stop waits until this call's result is recorded."""
+    commands_ask: bool = False
+    """The mode has a command ask, unless a rule or a grant covers it."""
 
 
 @dataclass(frozen=True)
@@ -84,6 +89,9 @@ class Action:
     command: str | None = None
     path: str | None = None
     host: str | None = None
+    folder: str | None = None
+    variables: tuple[str, ...] = ()
+    """As in an `Intent`, with `folder`: what earlier commands left for this one."""
     effect: Effect | None = None
     """Where this call's effect is not the tool's usual one."""
     grant: Grant | None = None

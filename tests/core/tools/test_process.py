@@ -23,6 +23,23 @@ async def test_a_secret_that_is_printed_across_two_reads_is_redacted(agent):
         await agent.call("process", id=1, action="wait")
 
 
+async def test_each_read_has_the_lines_that_were_drawn_since_the_last(agent):
+    command = rf"printf 'Start\n 1%%\r50%%\033[3'; {HELD}; printf '2m\r100%%\033[0m\nDone\n'"
+    first = await agent.text("bash", command=command, background=True)
+    await agent.call("write", path="go", content="")
+    rest = await agent.text("process", id=1, action="wait")
+    assert first == "Start\n50%\n[Process 1 is running.]"
+    assert rest == "100%\nDone\n[Process 1 has ended. Exit code 0.]"
+
+
+async def test_it_starts_in_the_shells_state_and_leaves_none(agent):
+    await agent.call("bash", command="cd shop; export STAGE=one")
+    started = await agent.text("bash", command="ls; echo $STAGE; cd /; export STAGE=two", background=True)
+    assert started.startswith("rates.py\none\n")
+    await agent.call("bash", command="cd /sandbox/checkout && true", background=True)
+    assert (await agent.text("bash", command="ls; echo $STAGE")).startswith("rates.py\none\n")
+
+
 async def test_a_flood_of_output_is_bounded_and_a_timeout_holds(agent):
     agent.workspace.background.start(1, Job("seq 300000; sleep 60"), seconds=2)
     text = await agent.text("process", id=1, action="wait")
