@@ -1,11 +1,14 @@
 """The words of a pull request, pushes that fail, and where a review's comments land."""
 
 import json
+import re
 
 import pytest
 import pytest_asyncio
 
+from tests.e2e.console import link_for, visitor_with
 from tests.e2e.gitea import open_gitea
+from tests.e2e.ports import free_port
 from tests.e2e.world import open_world
 from tests.standins.github import GitHubStandin
 from tests.standins.gitlab import GitLabStandin
@@ -29,7 +32,9 @@ CONVENTIONS = {
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("descriptions")
-    async with open_gitea() as gitea, open_world(folder, started=False) as world:
+    port = free_port()
+    server = {"port": port, "public_url": f"http://127.0.0.1:{port}"}
+    async with open_gitea() as gitea, open_world(folder, started=False, server=server) as world:
         origin = world.repository
         commit_files(origin, CONVENTIONS)
         git(origin, "commit", "--allow-empty", "-m", "feat(cart): add coupons")
@@ -238,6 +243,40 @@ async def test_the_thread_is_told_once_why_a_push_failed_whatever_the_model_says
     assert world.count(root, "The push failed") == 2
     message = message_of(hub.bare, world.events(root, "pushed_undescribed")[0])
     assert message == "Lower the limit\n\nIt is 80.\n\nRequested-by: Alice"
+
+
+async def test_the_console_offers_an_update_and_shows_a_failed_push(world):
+    hub, alice = world.forges["hub"], await visitor_with(await link_for(world, "UALICE"))
+    path = await alice.start(world.script(EDIT, "Lowered."), project="hub")
+    page = await alice.sees(path, "Open pull request</button>")
+    await alice.post(f"{path}/actions", do="pr", tree=re.search(r'name="tree" value="(\w+)"', page)[1])
+    await alice.sees(path, "Opened pull request")
+    assert "pull request</button>" not in await alice.sees(path, "Undo</button>")
+    assert "Shorten it to 200" in (await alice.post(f"{path}/messages", text=f"!pr {'x' * 201}")).text
+
+    hub.failing = {"GET"}
+    more = call("write", path="more.txt", content="more\n")
+    await alice.post(f"{path}/messages", text=world.script(more, PUSH, "All pushed!"))
+    page = await alice.sees(path, "Update pull request</button>")
+    hub.failing = set()
+    assert page.count("The push failed. The forge failed with HTTP 502") == 1
+
+
+async def test_a_run_that_only_commits_gets_the_buttons_and_its_commit_is_described(world):
+    root = await world.ask(EDIT, "Lowered.", options="project=shop")
+    await world.slack.wait_for(root, "Lowered.")
+    await world.reply(root, call("bash", command="git commit -qam 'fix: free from 80'"), "Committed.")
+    assert (await world.slack.wait_for(root, "Committed.")).buttons[-2:] == ["Open pull request", "Undo"]
+
+    # The earlier result has the same files, and nothing of the commit.
+    await press(world, root, "Lowered.")
+    await world.slack.wait_for(root, "changed after this was agreed to")
+    await press(world, root, "Committed.")
+    push = await pushed(world, root)
+    assert push["title"] == "Scripted title"
+    assert message_of(world.repository, push) == "fix: free from 80\n\nRequested-by: Alice"
+    (request,) = world.model.described
+    assert all(each in request.user_texts[0] for each in ("> fix: free from 80", "committed already"))
 
 
 def propose_a_rename(world, url, branch):

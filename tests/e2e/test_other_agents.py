@@ -106,6 +106,14 @@ async def test_its_calls_checklist_cost_and_answer_show_as_ours_do_and_undo_work
     assert all(words in prompts(world, root)[-1] for words in ("> first", "> Sneaked.", "called undo"))
 
 
+async def test_its_change_is_described_by_its_files_and_goes_to_no_model_of_ours(world):
+    root = await world.ask(turns([["unreported", "echo x > made.txt"], DONE]))
+    await world.slack.click(await world.slack.wait_for(root, "All done."), "Open pull request")
+
+    await world.slack.wait_for(root, "Update made.txt")
+    assert world.count(root, "by its files alone") == 1 and world.model.described == []
+
+
 async def test_an_approval_outlives_a_crash_and_covers_that_exact_call_once(world):
     slack, count = world.slack, ["run", COUNT]
     parked = await world.ask(turns([["run", "echo earlier"], count], [["overlap", COUNT, COUNT]], [DONE]))
