@@ -21,6 +21,7 @@ from core.workspace.workspace import Workspace
 
 LARGEST_FILE = 1_000_000
 LONGEST_GLOB = 1024
+MOST_SECTIONS = 1000
 MATCH_SECONDS = 10
 _LINE_ENDS = {"lf": "\n", "crlf": "\r\n", "cr": "\r"}
 # Editors write these with a BOM, without which few programs could read them.
@@ -39,11 +40,11 @@ class Conventions:
 
 
 async def conventions_of(
-    workspace: Workspace, area: Area, paths: Sequence[Parts]
+    workspace: Workspace, area: Area, paths: Sequence[Parts], *, with_line_ends: bool = False
 ) -> dict[Parts, Conventions]:
     if not area.is_checkout:
         return dict.fromkeys(paths, Conventions())
-    options, has_attributes = await asyncio.to_thread(_look_up, area.folder, paths)
+    options, has_attributes = await asyncio.to_thread(_look_up, area.folder, paths, with_line_ends)
     attributes = await finder(workspace, area).attributes(paths) if has_attributes else {}
     return {parts: _combined(attributes.get(parts, {}), options[parts]) for parts in paths}
 
@@ -61,12 +62,32 @@ def _combined(attributes: Mapping[str, str], options: Mapping[str, str]) -> Conv
 
 
 @dataclass(frozen=True)
+class _Section:
+    pattern: "regex.Pattern[str]"
+    ranges: Sequence[tuple[int, int]]
+    """For the numbers that the pattern captures."""
+    options: Mapping[str, str]
+
+    def matches(self, name: str, deadline: float) -> bool:
+        try:
+            match = self.pattern.match(
+                f"/{name}", timeout=max(0, deadline - time.monotonic()), concurrent=True
+            )
+        except TimeoutError:
+            raise ToolError("The patterns in .editorconfig take too long to match. Use a command.") from None
+        numbers = zip(match.groups() if match else (), self.ranges, strict=False)
+        return bool(match) and all(not each or low <= int(each) <= high for each, (low, high) in numbers)
+
+
+@dataclass(frozen=True)
 class _EditorConfig:
     is_root: bool
-    sections: Sequence[tuple[str, Mapping[str, str]]]
+    sections: Sequence[_Section]
 
 
-def _look_up(folder: Folder, paths: Sequence[Parts]) -> tuple[dict[Parts, dict[str, str]], bool]:
+def _look_up(
+    folder: Folder, paths: Sequence[Parts], with_line_ends: bool
+) -> tuple[dict[Parts, dict[str, str]], bool]:
     """Each path's options in .editorconfig, and whether git is worth asking about any of them.
 
     The library's own reader would follow links out of the checkout, and match with no limit of time.
@@ -86,17 +107,16 @@ def _look_up(folder: Folder, paths: Sequence[Parts]) -> tuple[dict[Parts, dict[s
         options: dict[str, str] = {}
         for above in _folders_above(path):
             config, name = config_in(above), "/".join(path[len(above) :])
-            for glob, own in reversed(config.sections):
-                if _matches(glob, name, deadline):
-                    options = {**own, **options}
+            for section in reversed(config.sections):
+                if section.matches(name, deadline):
+                    options = {**section.options, **options}
             if config.is_root:
                 break
         return options
 
     folders = {above for path in paths for above in _folders_above(path)}
-    has_attributes = any(
-        re.search("encoding|eol|-text|binary", text_of(*each, ".gitattributes")) for each in folders
-    )
+    words = "encoding|eol|-text|binary" if with_line_ends else "encoding"
+    has_attributes = any(re.search(words, text_of(*each, ".gitattributes")) for each in folders)
     return {path: options_of(path) for path in paths}, has_attributes
 
 
@@ -112,18 +132,10 @@ def _parse(text: str) -> _EditorConfig:
         elif option := _OPTION.match(line):
             sections[-1][1][option[1].lower()] = option[2].lower()
     useful = [(glob, options) for glob, options in sections[1:] if options and len(glob) <= LONGEST_GLOB]
-    return _EditorConfig(sections[0][1].get("root") == "true", useful)
-
-
-def _matches(glob: str, name: str, deadline: float) -> bool:
-    try:
-        pattern, ranges = translate("/" + glob.removeprefix("/") if "/" in glob else f"/**/{glob}")
-        match = regex.match(pattern, f"/{name}", timeout=max(0, deadline - time.monotonic()), concurrent=True)
-    except (regex.error, RecursionError):
-        return False
-    except TimeoutError:
-        raise ToolError(
-            "The patterns in .editorconfig take too long to match. Use a command instead."
-        ) from None
-    numbers = zip(match.groups() if match else (), ranges, strict=False)
-    return bool(match) and all(not number or low <= int(number) <= high for number, (low, high) in numbers)
+    parsed = []
+    for glob, options in useful[:MOST_SECTIONS]:
+        # A glob that makes no sense matches nothing.
+        with suppress(regex.error, RecursionError):
+            pattern, ranges = translate("/" + glob.removeprefix("/") if "/" in glob else f"/**/{glob}")
+            parsed.append(_Section(regex.compile(pattern), ranges, options))
+    return _EditorConfig(sections[0][1].get("root") == "true", parsed)

@@ -61,7 +61,11 @@ async def current_content(context: ToolContext, place: Place) -> bytes | None:
 async def original_of(
     context: ToolContext, place: Place, content: bytes | None, named: str | None
 ) -> Original:
-    conventions = (await conventions_of(context.workspace, place.area, [place.parts]))[place.parts]
+    has_no_line_ends = b"\n" not in (content or b"")
+    found = await conventions_of(
+        context.workspace, place.area, [place.parts], with_line_ends=has_no_line_ends
+    )
+    conventions = found[place.parts]
     if content is None:
         return Original(
             place, None, new_file(place.name, named, conventions), conventions, named, frozenset()

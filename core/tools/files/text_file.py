@@ -105,6 +105,10 @@ def lines_of(plain: str) -> list[str]:
 def joined(plain: str, ends: list[str]) -> str:
     """`plain` with these in place of its LFs."""
     *lines, rest = plain.split("\n")
+    if any(end[-1] == "\n" for end in ends):
+        # Among LFs, a lone CR ends only the very last line.
+        last = len(ends) - (not rest)
+        ends = [end + "\n" * (end[-1] == "\r" and index < last) for index, end in enumerate(ends)]
     return "".join(line + end for line, end in zip(lines, ends, strict=True)) + rest
 
 

@@ -137,10 +137,9 @@ def _indented(
     quoted = set() if swap else set(quoted_lines(sent))
     for gone, new in changes:
         added = [index for index in new if index not in quoted]
-        around = old[max(0, gone.start - 1) : gone.stop + 1]
-        if conversion := indentation.conversion(
-            around, [sent[index] for index in added], sent[new.start : new.stop]
-        ):
+        around, texts = old[max(0, gone.start - 1) : gone.stop + 1], [sent[index] for index in added]
+        conversion = indentation.conversion(around, texts, sent[new.start : new.stop])
+        if conversion := conversion or (swap and indentation.swap(around, texts)):
             indentation.convert(lines, added, swap if swap and swap.to is conversion.to else conversion)
     return lines
 
