@@ -25,11 +25,13 @@ demo: .venv/.has-run
 
 # The end-to-end tests of one file share a service, so a file stays with one worker.
 # Many wait on timers, so five workers pay off even on two cores.
+# Without bytecode, which a shell may have switched off, each of them would compile the project again.
 test: .venv/.has-dev
 	.venv/bin/ruff check
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+	.venv/bin/python -m compileall -q -x built-in bot core storage
 	.venv/bin/pytest -n 5 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 bench: .venv/.has-dev

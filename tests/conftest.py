@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 import signal
 
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import settings
 from storage.database import Database
 from tests.e2e.forking import Forked
 from tests.e2e.service import Service
+from tests.support import NOWHERE
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
 settings.load_profile("seeded")
@@ -16,10 +19,20 @@ for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
     del os.environ[name]
 
 Service.fork = Forked
-NOWHERE = "http://127.0.0.1:9/"
 Service.offline = {"PIP_CONFIG_FILE": os.devnull, "PIP_INDEX_URL": NOWHERE, "npm_config_registry": NOWHERE}
 # A shell's background job ignores Ctrl-C, and would pass that on to the commands under test.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Every worker imports everything, and the garbage collector would walk all that again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(items):
@@ -28,9 +41,19 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """Where the first test leaves an empty database for the others to copy."""
+    return tmp_path_factory.mktemp("migrated") / "empty.db"
+
+
 @pytest.fixture
-async def database(tmp_path):
-    database = Database(f"sqlite:///{tmp_path / 'test.db'}")
+async def database(tmp_path, migrated):
+    if not migrated.exists():
+        empty = Database(f"sqlite:///{migrated}")
+        await empty.migrate()
+        await empty.close()
+    database = Database(f"sqlite:///{shutil.copy(migrated, tmp_path / 'test.db')}")
     await database.migrate()
     yield database
     await database.close()

@@ -9,6 +9,8 @@ import time
 
 import pytest
 
+NOWHERE = "http://127.0.0.1:9/"
+
 
 def require(available, reason):
     """Under CI a missing service fails; elsewhere its tests skip."""

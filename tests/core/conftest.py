@@ -1,7 +1,21 @@
 import pytest
 
+from core.environment import registries
+from core.environment.registry_settings.findings import Findings
 from core.sandbox.unconfined import Unconfined
 from tests.core.workspace.bench import Bench, working_sandbox
+from tests.support import NOWHERE
+
+
+@pytest.fixture(autouse=True)
+def known_registries(monkeypatch):
+    """In place of asking every package manager of the machine, which takes seconds for each install."""
+
+    async def find():
+        files = {".npmrc": f"registry={NOWHERE}\n", ".pip/pip.conf": f"[global]\nindex-url = {NOWHERE}\n"}
+        return Findings(env={"PIP_INDEX_URL": NOWHERE}, home_files=files)
+
+    monkeypatch.setattr(registries, "_FINDERS", [find])
 
 
 @pytest.fixture

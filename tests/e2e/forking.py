@@ -8,17 +8,7 @@ import sys
 from bot.cli.main import main
 
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload(
-    [
-        __name__,
-        "alembic.command",
-        "apscheduler.schedulers.asyncio",
-        "bot.app",
-        "storage.job_queues",
-        "core.models.client",
-        "core.models.providers.compatible",
-    ]
-)
+_context.set_forkserver_preload(["tests.e2e.preloaded"])
 
 
 class Forked:

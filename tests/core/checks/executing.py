@@ -8,6 +8,7 @@ from core.checks.execution import Execution
 from core.config.checks import Check
 from core.sandbox.unconfined import Unconfined
 from tests.core.checks.table.runners import js_packages
+from tests.core.go_library import build_cache
 from tests.core.workspace.bench import SECRETS, Bench
 from tests.support import server_program
 
@@ -32,7 +33,7 @@ def executor(tmp_path, monkeypatch, sandbox):
         installed = js_packages(*packages) if packages else {"setup": "true"}
         env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         # In a sandbox, Go compiles its whole library first.
-        env |= {} if is_confined else {"GOCACHE": str(Path.home() / ".cache/go-build")}
+        env |= build_cache() if "go" in words and not is_confined else {}
         bench.commit(files)
         bench.configure(env=env, **installed)
         async with bench.open() as workspace:

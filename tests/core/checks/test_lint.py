@@ -16,6 +16,7 @@ from core.config.checks import Check
 from core.sandbox.commands import CommandResult
 from tests.core.checks.table.runners import js_packages, js_runners, package_json
 from tests.core.environment.test_linter_inference import checks_of, hooks, workflow
+from tests.core.go_library import build_cache
 from tests.core.workspace.bench import put
 from tests.support import server_program
 
@@ -37,11 +38,14 @@ def attempt(output, code=1):
 
 def run(check, folder):
     programs = [str(Path(sys.executable).parent), os.environ["PATH"]]
-    programs += [str(Path(server_program("go")).parent)] if check.name.startswith("go") else []
+    env = os.environ | {"NO_COLOR": "1"}
+    if check.name.startswith("go"):
+        programs.append(str(Path(server_program("go")).parent))
+        env |= build_cache()
     done = subprocess.run(
         ["bash", "-c", f"exec 2>&1; {check.run}"],
         cwd=folder,
-        env=os.environ | {"PATH": os.pathsep.join(programs), "NO_COLOR": "1"},
+        env=env | {"PATH": os.pathsep.join(programs)},
         stdout=subprocess.PIPE,
         text=True,
     )

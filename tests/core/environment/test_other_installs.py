@@ -19,6 +19,7 @@ from core.config.journeys import BrowserSettings
 from core.environment import registries
 from core.environment.environment import WorkspaceCallbacks
 from core.environment.registry_settings import cargo, composer, go, maven, ruby
+from tests.core.go_library import compiled_library
 from tests.core.workspace.bench import SECRETS, Agent, put, sh
 from tests.standins.company import Authority, company_proxy, registry
 from tests.support import commit_files, require, server_program
@@ -111,7 +112,7 @@ def go_shop(shop, monkeypatch):
 
 async def test_go_obeys_its_sums_and_then_tests_offline(go_shop):
     go_shop.commit(GO_SHOP | {"go.sum": ""})
-    async with go_shop.thread():
+    async with go_shop.thread(**compiled_library()):
         assert "Run `go mod tidy`" in await go_shop.problem()
         await go_shop.relock()
         assert await go_shop.after("echo '// Fine.' >> shop.go") == PASSED
@@ -127,7 +128,7 @@ async def test_a_vendored_go_workspace_is_tested_as_one(go_shop):
     }
     go_shop.commit(files, then="go work vendor && go clean -modcache")
     shutil.rmtree(go_shop.registry)
-    async with go_shop.thread():
+    async with go_shop.thread(**compiled_library()):
         assert await go_shop.after("echo '// Fine.' >> shop/shop.go") == ("passed", "2 passed")
 
 

@@ -26,6 +26,11 @@ PIP_INSTALL = "python3 -m pip install -q --retries 0 -t deps acme-tax"
 
 
 @pytest.fixture
+def known_registries():
+    """None are known here: the real package managers are asked."""
+
+
+@pytest.fixture
 def home(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.upper().startswith(

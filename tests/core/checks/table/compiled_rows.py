@@ -11,6 +11,7 @@ from tests.core.checks.table.rows import (
     shortcut,
     write,
 )
+from tests.core.go_library import compiled_library
 
 # Go
 
@@ -51,6 +52,7 @@ GO = Shop(
     suite="go test ./...",
     probe="""mkdir probe && echo 'package main; import "example.test/shop"
         func main() { if shop.Shipping(100) != 0 { panic(0) } }' > probe/main.go && go run ./probe""",
+    settings=compiled_library,
     programs=("go",),
 )
 BREAK_GO = edit("rates.go", ">= freeFrom", "> freeFrom")

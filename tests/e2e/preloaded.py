@@ -1,0 +1,27 @@
+"""The part of a start that all services share, done once in the process that they are forked from."""
+
+import os
+from importlib import import_module
+from pathlib import Path
+
+from bot.tuning import importing
+
+MODULES = (
+    "tests.e2e.forking",
+    "alembic.command",
+    "apscheduler.schedulers.asyncio",
+    "bot.app",
+    "storage.job_queues",
+    "core.models.providers.compatible",
+    "stamina",
+)
+
+with importing():
+    from core.models.client import warm_up
+    from core.sandbox.certificates import find_trust
+
+    for name in MODULES:
+        import_module(name)
+    warm_up()
+    # Each service still looks for itself, but finds the system's certificates parsed.
+    find_trust({"PATH": os.environ["PATH"]}, Path.home())
