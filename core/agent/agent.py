@@ -69,14 +69,16 @@ class Agent:
     @asynccontextmanager
     async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[Keeper]:
         """Brings the files to this node, and says what has been lost since the last claim."""
-        session, base = journal.session, Base(prepared.branch, prepared.commit)
+        session, change = journal.session, journal.history.change or prepared.start
         rebuilding = Rebuilding(self.session_lock, session.id, journal.history)
         rebuilding.discard_unannounced()
         arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
-        tree = arrival.tree if arrival else journal.history.snapshot
-        if tree or journal.history.unsaved:
+        files = change.but(tree=arrival.tree) if arrival else change
+        if arrival or journal.history.snapshot or journal.history.unsaved:
             rebuilding.begin()
-        opener = partial(self.workspaces.open, session.id, session.project, base, tree)
+        opener = partial(
+            self.workspaces.open, session.id, session.project, Base(prepared.branch, prepared.commit), files
+        )
         callbacks = callbacks_for(journal, self.governance, self.secrets)
         async with self.lingering.workspace(journal, callbacks, opener) as workspace:
             keeper = Keeper(journal, workspace, self.artifacts, self.secrets, self.handover)

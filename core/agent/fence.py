@@ -4,25 +4,29 @@ from core.agent.journal import Journal
 from core.agent.lingering import stop_processes
 from core.checks.edits import listing
 from core.errors import WorkspaceError
+from core.git.change import Change
 from core.git.tree_editing import revert
 from core.policy.narrowing import narrowing_of
+from core.sessions.changes import current_change
 from core.sessions.events import AgentTold, Noticed
+from core.sessions.lineage import lineage_of
 from core.workspace.workspace import Workspace
 
 # Putting a .gitignore back can bring further files to light.
 MOST_PASSES = 5
 
 
-async def put_back_strays(journal: Journal, workspace: Workspace) -> str | None:
-    """Returns the snapshot that was found clean, if the run has such a limit."""
+async def put_back_strays(journal: Journal, workspace: Workspace) -> Change | None:
+    """Returns the change that was found clean, if the run has such a limit."""
     narrowing, history = narrowing_of(journal.run), journal.history
-    if narrowing.editable is None or not history.prepared:
+    if narrowing.editable is None or not history.run_start:
         return None
-    before = history.snapshot_before_run or history.prepared.commit
+    measurer = lineage_of(history).measurer(workspace.store)
     for _ in range(MOST_PASSES):
-        tree = await workspace.snapshot()
-        if not (reverted := await revert(workspace.store, before, tree, narrowing.may_edit)):
-            return tree
+        change = await current_change(workspace, history)
+        before = await measurer.start_of_run(history.run_start, change)
+        if not (reverted := await revert(workspace.store, before, change.tree, narrowing.may_edit)):
+            return change
         await workspace.restore(reverted.tree)
         text = (
             f"This run may change {narrowing.editable_in_words()}, so I put back {listing(reverted.paths)}."

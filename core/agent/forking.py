@@ -21,9 +21,9 @@ from storage.sessions import Session
 from storage.sight import Sight
 
 TOLD = (
-    "This is now a fork: a new thread with its own copy of the files. Ignored files, local commits, output "
-    "files, skills' files and processes were not copied, no report or change of an earlier sub-agent will "
-    "come, and earlier approvals don't hold here."
+    "This is now a fork: a new thread with its own copy of the files. Ignored files, other local branches, "
+    "output files, skills' files and processes were not copied, no report or change of an earlier sub-agent "
+    "will come, and earlier approvals don't hold here."
 )
 READY = "Ready, with the same conversation and files. Reply in this thread to carry on."
 

@@ -4,15 +4,19 @@ from dataclasses import dataclass
 
 import structlog
 
+from core.agent import explaining
 from core.agent.fence import put_back_strays
 from core.agent.journal import Journal
 from core.agent.keepsakes import Keepsakes
 from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.git.change import Change
 from core.sessions import log
+from core.sessions.changes import current_change
 from core.sessions.events import CheckoutRebuilt, Event, Noticed, SnapshotTaken
-from core.sessions.handover import Arrival, Change, Handover
+from core.sessions.handover import Arrival, Handover, Write
+from core.sessions.lineage import lineage_of
 from core.text import some_of
 from core.workspace.workspace import Workspace
 from storage import runs
@@ -22,13 +26,13 @@ from storage.runs import Run
 MOST_NAMED_LOSSES = 10
 PUT_AWAY = (
     "This thread's checkout was put away while idle, and is now back with all its changes. "
-    "Ignored files, such as installed packages, and local commits and stashes were not kept."
+    "Ignored files, such as installed packages, and other local branches and stashes were not kept."
 )
 
 NOT_SHARED = "The latest changes were not saved for other nodes"
 MOVED = (
     "This thread has moved to another server, with its changes. Ignored files, such as installed packages, "
-    "command logs, and local commits and stashes did not come along."
+    "command logs, and other local branches and stashes did not come along."
 )
 
 logger = structlog.get_logger()
@@ -67,40 +71,47 @@ class Keeper:
         else:
             await self.journal.record(rebuilt)
 
+    async def follow_head(self) -> None:
+        """After a command. Whatever comes next in the run goes by the base that it has moved to."""
+        if (last := self.journal.history.change) and await self.workspace.has_moved(last):
+            await self._save()
+
     async def checkpoint(self) -> None:
         """After each call that may have changed files, so that a node's death costs only the one in hand."""
         if not self.handover.node_id:
             return
         try:
-            tree = await self.workspace.snapshot()
+            change = await current_change(self.workspace, self.journal.history)
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
         else:
-            await self.journal.record(also=[await self._upload(tree)])
+            await self.journal.record(also=[await self._upload(change)])
 
     async def fetch_inputs(self) -> None:
         """Another node may have taken the message that they came with."""
         await self.handover.fetch_inputs(self.journal.session_id, self.journal.history)
 
-    async def _upload(self, tree: str) -> Change:
+    async def _upload(self, change: Change) -> Write:
         """This node still has everything, so the run goes on if object storage is away."""
         journal = self.journal
         try:
-            return await self.handover.save(
-                journal.session, journal.history, tree, self.workspace.base.commit
-            )
+            return await self.handover.save(journal.session, journal.history, change)
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
             return lambda _: None
 
     async def save(self) -> None:
+        await self._save_if_needed()
+        await explaining.explain_change(self.journal, self.workspace, self.secrets)
+
+    async def _save_if_needed(self) -> None:
         journal = self.journal
         if journal.history.unsaved or journal.history.processes:
             return await self._save()
         if await self.handover.is_behind(journal.session_id, journal.history):
             return await self.checkpoint()
         try:
-            await self.handover.save_origins(journal.session, journal.history, self.workspace.base.commit)
+            await self.handover.save_origins(journal.session, journal.history, self.workspace.worktree.last)
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
 
@@ -113,13 +124,16 @@ class Keeper:
             await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"), *news)
 
     async def _save_snapshot(self, *news: Event) -> None:
-        tree = await put_back_strays(self.journal, self.workspace) or await self.workspace.snapshot()
-        before = self.journal.history.snapshot_before_run or self.workspace.base.commit
-        changes = [change.model_dump(mode="json") for change in await self.workspace.changes(before, tree)]
-        note_upload = await self._upload(tree)
+        history, workspace = self.journal.history, self.workspace
+        change = await put_back_strays(self.journal, workspace) or await current_change(workspace, history)
+        measurer, tree = lineage_of(history).measurer(workspace.store), change.tree
+        before = await measurer.start_of_run(history.run_start or change, change)
+        changes = [each.model_dump(mode="json") for each in await workspace.changes(before, tree)]
+        taken = SnapshotTaken(tree=tree, change=change, before_run=before)
+        note_upload = await self._upload(change)
 
         def record(tx: Transaction, run: Run) -> None:
-            log.record(tx, runs.update(tx, run.id, changes=changes), SnapshotTaken(tree=tree), *news)
+            log.record(tx, runs.update(tx, run.id, changes=changes), taken, *news)
             note_upload(tx)
 
         await self.journal.commit(record)
@@ -150,7 +164,7 @@ def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
     text = f"This thread's checkout had vanished, so I rebuilt it from {source}."
     if lost:
         return f"{text} The snapshot was gone too, so all of this thread's earlier changes are lost."
-    text += " Ignored files, such as installed packages, and local commits and stashes are lost."
+    text += " Ignored files, such as installed packages, and other local branches and stashes are lost."
     return text + _name_losses(" So is", unsaved)
 
 

@@ -1,6 +1,7 @@
 """The gateway's second half: runs cleared calls, with `started` on record before and the result after."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import structlog
 
 from core.agent.clearance import Cleared, finished_as
 from core.agent.context.pictures import Pictures
+from core.agent.explaining import newly_left_out, with_left_out
 from core.agent.extras import Extras
 from core.agent.fence import put_back_strays
 from core.agent.journal import Journal
@@ -43,17 +45,24 @@ class Performer:
 
     async def _perform_on_record(self, batch: Sequence[Cleared]) -> None:
         await self.journal.record_unless_stopped(*map(self._started, batch))
+        began = time.time()
         results = await asyncio.gather(*map(self._perform, batch))
-        if any(cleared.intent.effect is not Effect.READ for cleared in batch):
+        intents = [cleared.intent for cleared in batch if cleared.intent.effect is not Effect.READ]
+        has_command = any(intent.effect is Effect.COMMAND for intent in intents)
+        if has_command:
+            await self.keeper.follow_head()
+        if intents:
             await self.keeper.checkpoint()
         events = [
             each
             for cleared, result in zip(batch, results, strict=True)
             for each in await self._events(cleared.call, result)
         ]
+        if left_out := await newly_left_out(self.journal.history, self.keeper.workspace, intents, began):
+            events = with_left_out(events, left_out, self.secrets)
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
-        if any(cleared.intent.effect is Effect.COMMAND for cleared in batch):
+        if has_command:
             await put_back_strays(self.journal, self.keeper.workspace)
         await self.extras.tell(self.journal, batch, events)
 

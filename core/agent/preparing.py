@@ -77,7 +77,9 @@ class Preparer:
         assert prepared.assignment
         await self.handover.borrow(parent_id)
         parent, own = (self.workspaces.store(each, session.project) for each in (parent_id, session.id))
-        await hand_down(parent, own, prepared.commit, prepared.assignment.tree)
+        await hand_down(
+            parent, own, prepared.assignment.change or prepared.start.but(tree=prepared.assignment.tree)
+        )
         await self.workspaces.hand_down_approvals(parent_id, session.id)
 
 

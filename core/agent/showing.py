@@ -80,7 +80,7 @@ class Showing:
         from core.checks.report_page import Exhibits, render
 
         session, run, history = self.journal.session, self.journal.run, self.journal.history
-        base = history.prepared.change_base if history.prepared else report.tree
+        base = history.change.since if history.change else report.tree
         reworks = tuple(each.cause for each in history.all(ReworkRequested, run.id))
         exhibits = Exhibits(
             project=session.project,

@@ -15,6 +15,7 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
+from core.sessions.changes import current_change
 from core.sessions.events import CallFinished, Event, ModelReplied, SnapshotTaken
 from core.sessions.governance import Governance
 from core.sessions.history import Step
@@ -73,7 +74,8 @@ class Verifier:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
         session, history = self.journal.session, self.journal.history
         if policy.narrowing.wants_verdict and not (history.snapshot or history.unsaved):
-            await self.journal.record(SnapshotTaken(tree=await self.workspace.snapshot()))
+            change = await current_change(self.workspace, history)
+            await self.journal.record(SnapshotTaken(tree=change.tree, change=change))
         if history.unsaved or not (history.snapshot and owes_verdict(history, self.journal.run)):
             return []
         plan: Round | Report = unchanged(history.snapshot)

@@ -20,7 +20,7 @@ from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
 from core.git.mirror import Base
 from core.journeys.album import Album
-from core.sessions.events import Undone
+from core.sessions.events import SnapshotTaken, Undone
 from core.sessions.history import History
 from core.sessions.standing import report_on
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, Remedy, Report, Verdict, unverified
@@ -52,18 +52,18 @@ class Checker:
     ) -> Round | Report:
         """With the checks that a run's requester added. Their commands must be cleared before they run."""
         own = await self.plan(session, project, history, workspace, tree)
-        if not (added and history.prepared):
+        if not (added and history.change):
             return own
-        base = Base(history.prepared.branch, history.prepared.change_base)
+        base = history.change.base
         return with_added(own, added, await self._trials(session, project, base, workspace), project)
 
     async def plan(
         self, session: Session, project: Project, history: History, workspace: Workspace, tree: str
     ) -> Round | Report:
         """A report, if the answer is known without running anything."""
-        if not history.prepared:
+        if not history.change:
             raise Refused("This thread has no checkout yet, so there is nothing to check.")
-        base, edits = Base(history.prepared.branch, history.prepared.change_base), Edits(())
+        base, edits = history.change.base, Edits(())
         try:
             edits = await _edits(workspace, base, tree)
             trials = await self._trials(session, project, base, workspace)
@@ -119,11 +119,14 @@ class Checker:
 
 
 def _failed_rounds(history: History, tree: str) -> list[Report]:
-    """On this thread's other snapshots, but not those before a person undid a run."""
+    """On this thread's other snapshots, but not those before a person undid a run, or on another branch."""
     reports: dict[str, Report] = {}
+    branch = history.prepared and history.prepared.base_branch
     for event in (entry.event for entry in history.entries):
         if isinstance(event, Undone):
             reports.clear()
+        elif isinstance(event, SnapshotTaken) and event.change and event.change.base.branch != branch:
+            reports, branch = {}, event.change.base.branch
         elif isinstance(event, ChecksFinished) and event.report.tree != tree:
             reports[event.report.tree] = event.report
     return [report for report in reports.values() if report.verdict is Verdict.FAILED]

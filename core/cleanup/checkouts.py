@@ -8,10 +8,12 @@ from functools import partial
 
 from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError, WorkspaceError
-from core.git.mirror import Base
+from core.git.change import Change
+from core.git.outgoing import find_unfit, new_versions
 from core.sessions import log
+from core.sessions.changes import current_change
 from core.sessions.events import CheckoutPutAway, SnapshotTaken
-from core.sessions.handover import Change, Handover
+from core.sessions.handover import Handover, Write
 from core.sessions.history import History, read_history
 from core.workspace.session_lock import Occupied, SessionLock
 from core.workspace.workspaces import Workspaces
@@ -53,39 +55,41 @@ class Checkouts:
     async def _put_away(self, session: Session) -> bool:
         async with self.session_lock.hold(session.id, wait=False):
             history = await self.database.read(lambda tx: read_history(tx, session.id))
-            if not (history.prepared and self.session_lock.folders(session.id).checkout.is_dir()):
+            if not (history.change and self.session_lock.folders(session.id).checkout.is_dir()):
                 return False
-            tree = await self._save(session, history, Base(history.prepared.branch, history.prepared.commit))
-            note_upload = await self._upload(session, history, tree, history.prepared.commit)
-            if not await self.database.write(partial(_record, session, tree, note_upload)):
+            change = await self._save(session, history, history.change)
+            note_upload = await self._upload(session, history, change)
+            if not await self.database.write(partial(_record, session, change, note_upload)):
                 return False
             folders = self.session_lock.folders(session.id)
             await asyncio.to_thread(self.session_lock.discard, folders.checkout, folders.home, folders.tmp)
         await self.session_lock.empty_trash()
         return True
 
-    async def _save(self, session: Session, history: History, base: Base) -> str:
+    async def _save(self, session: Session, history: History, last: Change) -> Change:
         if session.parent_id:
             # A sub-agent has only one run, and all that counts of it is in its last snapshot.
-            return history.snapshot or base.commit
+            return last
         if session.project not in self.projects and not history.unsaved:
             # No sandbox can be made for a project that has left the config, and its runs' work is saved.
-            return history.snapshot or base.commit
-        async with self.workspaces.open(session.id, session.project, base, history.snapshot) as workspace:
-            if unsaved := await workspace.unpushable():
+            return last
+        async with self.workspaces.open(session.id, session.project, last.base, last) as workspace:
+            change = await current_change(workspace, history)
+            versions = await new_versions(workspace.store, change, [])
+            if unsaved := (await find_unfit(workspace.worktree, change, versions)).linked:
                 raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
-            return await workspace.snapshot()
+            return change
 
-    async def _upload(self, session: Session, history: History, tree: str, base: str) -> Change:
+    async def _upload(self, session: Session, history: History, change: Change) -> Write:
         if session.parent_id or session.project not in self.projects:
             return lambda _: None
-        return await self.handover.save(session, history, tree, base)
+        return await self.handover.save(session, history, change)
 
 
-def _record(session: Session, tree: str, note_upload: Change, tx: Transaction) -> bool:
+def _record(session: Session, change: Change, note_upload: Write, tx: Transaction) -> bool:
     if sessions.lock(tx, session.id).last_seq != session.last_seq or runs.active(tx, session.id):
         return False
-    log.append(tx, session.id, None, SnapshotTaken(tree=tree))
+    log.append(tx, session.id, None, SnapshotTaken(tree=change.tree, change=change))
     log.append(tx, session.id, None, CheckoutPutAway())
     note_upload(tx)
     # Tidying up is no activity: it must not put off the session's own end.

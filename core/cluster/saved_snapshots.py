@@ -9,8 +9,9 @@ from secrets import token_hex
 from core.cluster.handover_store import HandoverStore
 from core.errors import WorkspaceError
 from core.git import packs
+from core.git.change import Change
 from core.git.command import git, output_of
-from core.git.snapshots import Store
+from core.git.snapshots import Store, revisions
 from storage.deposits import Deposit, Kind
 
 LONGEST_CHAIN = 32
@@ -24,11 +25,11 @@ class SavedSnapshots:
     session_id: str
     store: Store
 
-    async def upload(self, tree: str, base: str) -> Swap:
+    async def upload(self, change: Change) -> Swap:
         """The whole store, because undoing and merging need more than the latest tree."""
-        chain = await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS)
+        chain, tree = await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS), change.tree
         saved = await asyncio.to_thread(self._saved_objects, chain, tree)
-        wanted = await packs.own_objects(self.store.folders.store, tree) | await self._changed(tree, base)
+        wanted = await packs.own_objects(self.store.folders.store, tree) | await self._changed(change)
         if wanted <= saved:
             return [], []
         starts_anew = len(chain) >= LONGEST_CHAIN
@@ -51,9 +52,10 @@ class SavedSnapshots:
                     index = await packs.take_in(self.store.folders.store, pack)
                     await asyncio.to_thread(self._note, deposit, index)
 
-    async def _changed(self, tree: str, base: str) -> set[str]:
+    async def _changed(self, change: Change) -> set[str]:
         """The store borrows some of these from branches that another node's mirror may never see."""
-        arguments = ("rev-list", "--objects", "--no-object-names", tree, f"^{base}^{{tree}}")
+        known = (f"^{commit}{part}" for commit in change.upstream for part in ("", "^{tree}"))
+        arguments = ("rev-list", "--objects", "--no-object-names", *revisions(change), *known)
         listing = await git(self.store.folders.store, *arguments)
         return set(output_of(listing, "list the changed files").decode().split())
 

@@ -32,6 +32,7 @@ from core.environment.prepared import (
 from core.environment.registries import Registries, RegistryAccess
 from core.environment.source import LARGEST_FILE
 from core.errors import EnvironmentBroken, FileError, WorkspaceError
+from core.git.change import Change
 from core.git.mirror import Base, Mirror
 from core.git.snapshots import Store
 from core.git.trees import Entry, entries
@@ -244,7 +245,9 @@ class Installer:
                 await in_thread(launcher.set_up)
                 if own:
                     await own.store.copy_to(store, plan.tree)
-                await (worktree := Worktree(launcher, store, base)).create(plan.tree)
+                await (
+                    worktree := Worktree(launcher, store, Change.none_on(base).but(tree=plan.tree))
+                ).create()
                 yield worktree
             finally:
                 await to_the_end(asyncio.create_task(_dismantle(launcher, root)))

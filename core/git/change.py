@@ -19,13 +19,14 @@ class Why(StrEnum):
     BRANCH = "branch"
     STASH = "stash"
     HISTORY = "history"
+    INDEX = "index"
 
 
 class LeftOut(BaseModel, frozen=True):
     """Something that the agent made, and that is no part of the change."""
 
     why: Why
-    name: str
+    name: str = ""
 
 
 class Change(BaseModel, frozen=True):
@@ -50,12 +51,25 @@ class Change(BaseModel, frozen=True):
     unfinished: str = ""
     """What git is in the middle of, such as "rebase"."""
     left_out: tuple[LeftOut, ...] = ()
+    unfiltered: tuple[str, str] | None = None
+    """A tree that lacks files for want of their filter, and the same with them, to rebuild a checkout from."""
 
     @classmethod
     def none_on(cls, base: Base) -> "Change":
         """A fresh checkout."""
         at = base.commit
         return cls(tree=at, head=at, branch=base.branch, base=base, upstream=(at,), since=at)
+
+    def but(self, **fields: object) -> "Change":
+        return self.model_copy(update=fields)
+
+    @property
+    def files(self) -> str:
+        return self.unfiltered[1] if self.unfiltered and self.unfiltered[0] == self.tree else self.tree
+
+    @property
+    def position(self) -> tuple[str, str | None, tuple[str, ...]]:
+        return self.head, self.branch, self.merging
 
     @property
     def key(self) -> str:

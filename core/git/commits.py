@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +14,22 @@ from core.git.command import GIT_SECONDS, NO_CONFIG, ensure_git_folder, git, obj
 from core.sandbox.processes import Bounds, Program, run
 
 
+class Unrelated(WorkspaceError):
+    """Two commits have no history in common."""
+
+
+@dataclass(frozen=True)
+class Commit:
+    id: str
+    tree: str
+    parents: tuple[str, ...]
+    message: str
+
+    @property
+    def subject(self) -> str:
+        return self.message.strip().partition("\n")[0]
+
+
 @dataclass(frozen=True)
 class Graph:
     folder: Path
@@ -21,23 +37,56 @@ class Graph:
     async def tree_of(self, commit: str) -> str:
         return await self._ask("find the commit's files", "rev-parse", f"{object_id(commit)}^{{tree}}")
 
+    async def empty_tree(self) -> str:
+        return readable(output_of(await git(self.folder, "mktree", stdin=b""), "make a tree")).strip()
+
     async def contains(self, tips: Sequence[str], commit: str) -> bool:
         """Whether `commit` is in the history of any of the tips."""
-        for tip in tips:
+        if commit in tips:
+            return True
+        for tip in dict.fromkeys(tips):
             if (await git(self.folder, "merge-base", "--is-ancestor", object_id(commit), object_id(tip))).ok:
                 return True
         return False
 
+    async def outside(self, tips: Sequence[str], commits: Sequence[str]) -> list[str]:
+        """Those of the commits that no tip contains."""
+        return [commit for commit in commits if not await self.contains(tips, commit)]
+
     async def independent(self, commits: Sequence[str]) -> list[str]:
         """Those that no other contains, in the given order."""
-        kept = await self._ask("compare commits", "merge-base", "--independent", *map(object_id, commits))
-        return [commit for commit in dict.fromkeys(commits) if commit in kept.split()]
+        if len(distinct := list(dict.fromkeys(commits))) < 2:
+            return distinct
+        kept = await self._ask("compare commits", "merge-base", "--independent", *map(object_id, distinct))
+        return [commit for commit in distinct if commit in kept.split()]
 
     async def merge_base(self, commit: str, tips: Sequence[str]) -> str:
+        if commit in tips:
+            return commit
         process = await git(self.folder, "merge-base", object_id(commit), *map(object_id, tips))
         if process.code == 1:
-            raise WorkspaceError("The change shares no history with its base branch. Start a new thread.")
+            raise Unrelated("The change shares no history with its base branch. Start a new thread.")
         return readable(output_of(process, "find the merge base")).strip()
+
+    async def present(self, ids: Iterable[str]) -> set[str]:
+        """Those of the objects that this folder has, or borrows."""
+        if not (asked := set(map(object_id, ids))):
+            return set()
+        lines = "".join(f"{each}\n" for each in asked).encode()
+        listing = await git(self.folder, "cat-file", "--batch-check=%(objectname)", stdin=lines)
+        return asked.intersection(readable(output_of(listing, "look for objects")).split("\n"))
+
+    async def log(self, tips: Sequence[str], without: Iterable[str], most: int) -> list[Commit]:
+        """The newest `most`, each after its parents."""
+        lines = "".join([*(f"{object_id(t)}\n" for t in tips), *(f"^{object_id(t)}\n" for t in without)])
+        options = ("-z", "--topo-order", "--reverse", f"--max-count={most}", "--format=%H %T %P%n%B")
+        listing = await git(self.folder, "log", *options, "--ignore-missing", "--stdin", stdin=lines.encode())
+        found = []
+        for record in output_of(listing, "list the commits").split(b"\0")[:-1]:
+            ids, _, message = readable(record).partition("\n")
+            commit, tree, *parents = ids.split()
+            found.append(Commit(commit, tree, tuple(parents), message))
+        return found
 
     async def first_file(self, commit: str, paths: Sequence[str], limit: int) -> str:
         """The start of the first of these files that the commit has."""
@@ -70,6 +119,6 @@ class Graph:
 async def check_signing(author: Commits) -> str:
     with tempfile.TemporaryDirectory(prefix="threadsmith-") as name:
         await asyncio.to_thread(ensure_git_folder, Path(name), like="0" * 40)
-        empty = readable(output_of(await git(Path(name), "mktree", stdin=b""), "make a tree")).strip()
-        await Graph(Path(name)).commit(empty, [], "A trial", author)
+        graph = Graph(Path(name))
+        await graph.commit(await graph.empty_tree(), [], "A trial", author)
     return f"commits are signed as {author.name} <{author.email}>"

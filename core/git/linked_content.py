@@ -35,6 +35,8 @@ class LinkedContent:
     links: dict[str, str] = field(default_factory=dict)
     """The commit of each submodule of the tree itself, whether or not it could be fetched."""
     has_lfs: bool = False
+    has_filters: bool = False
+    """For LFS, or of any other kind."""
     files: int = 0
     gaps: list[str] = field(default_factory=list)
     """What couldn't be fetched, and why."""
@@ -60,7 +62,8 @@ async def _survey(folder: Path, tree: str) -> LinkedContent:
     )
     if rules := [entry.id for entry in listed if entry.path.rpartition("/")[2] == ".gitattributes"]:
         texts = await git(folder, "cat-file", "--batch", stdin="\n".join([*rules, ""]).encode())
-        linked.has_lfs = b"filter=lfs" in output_of(texts, "read .gitattributes")
+        attributes = output_of(texts, "read .gitattributes")
+        linked.has_lfs, linked.has_filters = b"filter=lfs" in attributes, b"filter=" in attributes
     return linked
 
 

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO
 
 from core.config.secrets import Secrets
 from core.decoding import excerpt, longest_secret
+from core.git.change import Change
 from core.git.changes import FileChange, parse_changes
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.mirror import Mirror
-from core.sandbox.layout import Layout
+from core.sandbox.layout import Layout, ensure_files
 from core.sandbox.processes import Stop
 
 
@@ -20,47 +21,41 @@ class Store:
     folders: Layout
     mirror: Mirror
 
-    @property
-    def index(self) -> Path:
-        """Remembers file times, so that a snapshot reads only the files that changed."""
-        return self.folders.store / "last-index"
-
     def create(self, like: str) -> None:
         self.folders.create()
         self.folders.link_upstream(self.mirror.path / "objects")
         ensure_git_folder(self.folders.store, like, borrows=f"../../{self.folders.upstream.name}")
+        with suppress(FileNotFoundError):
+            ensure_files(self.folders.store, {"shallow": (self.mirror.path / "shallow").read_text()})
 
     async def is_complete(self, tree: str) -> bool:
         return (await git(self.folders.store, "rev-list", "--quiet", "--objects", _tree(tree))).ok
 
+    async def has_all(self, change: Change) -> bool:
+        return (await git(self.folders.store, "rev-list", "--quiet", "--objects", *revisions(change))).ok
+
     async def has(self, tree: str) -> bool:
         return (await git(self.folders.store, "cat-file", "-e", _tree(tree))).ok
 
-    async def keep(self, tree: str, pack: IO[bytes]) -> None:
-        store, ref = self.folders.store, f"refs/snapshots/{object_id(tree)}"
+    async def keep(self, tips: Sequence[str], pack: IO[bytes]) -> None:
+        store = self.folders.store
         output_of(await git(store, "unpack-objects", "-q", "--strict", stdin=pack), "store the snapshot")
+        for tip in tips:
+            await self.mark(tip)
+
+    async def mark(self, tip: str, prefix: str = "") -> None:
+        store, ref = self.folders.store, f"refs/snapshots/{prefix}{object_id(tip)}"
         await asyncio.to_thread((store / f"{ref}.lock").unlink, missing_ok=True)
-        output_of(await git(store, "update-ref", ref, tree), "store the snapshot")
+        output_of(await git(store, "update-ref", ref, tip), "store the snapshot")
 
-    async def note_merge(self, base: str, tree: str) -> None:
-        ref = f"refs/snapshots/merged-with-{object_id(base)}"
-        await asyncio.to_thread((self.folders.store / f"{ref}.lock").unlink, missing_ok=True)
-        output_of(await git(self.folders.store, "update-ref", ref, object_id(tree)), "store the merge")
-
-    async def tracked(self, base: str) -> str:
-        """Says which submodules and ignored files a snapshot has. After a merge, `base` is only one side."""
-        ref = self.folders.store / f"refs/snapshots/merged-with-{object_id(base)}"
-        try:
-            return object_id((await asyncio.to_thread(ref.read_text)).strip())
-        except FileNotFoundError:
-            return base
-
-    async def copy_to(self, other: "Store", tree: str) -> None:
+    async def copy_to(self, other: "Store", *wanted: str) -> None:
         """Both stores borrow from the mirror, so only what the mirror lacks is copied."""
         packs = other.folders.store / "objects/pack/pack"
         arguments = ("pack-objects", "-q", "--revs", "--local", "--window=0", "--non-empty", str(packs))
-        wanted = f"{object_id(tree)}\n".encode()
-        output_of(await git(self.folders.store, *arguments, stdin=wanted), f"read the snapshot {tree[:12]}")
+        lines = "".join(f"{each}\n" for each in wanted).encode()
+        output_of(
+            await git(self.folders.store, *arguments, stdin=lines), f"read the snapshot {wanted[0][:12]}"
+        )
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
         if old == new:
@@ -81,6 +76,16 @@ class Store:
         return await asyncio.to_thread(
             excerpt, patch, limit, secrets, "\n[The diff is cut here.]\n", whole=not is_cut
         )
+
+
+def revisions(change: Change) -> list[str]:
+    """All that the change has and its base commit lacks."""
+    commits = map(object_id, (change.head, *change.merging, *change.upstream))
+    return [
+        *map(_tree, {change.tree, change.files, change.since}),
+        *commits,
+        f"^{object_id(change.base.commit)}",
+    ]
 
 
 def _tree(commit_or_tree: str) -> str:

@@ -49,6 +49,11 @@ class Folder:
         with self._parent(parts) as (parent, name):
             return stat.S_ISDIR(os.lstat(name, dir_fd=parent).st_mode)
 
+    def status(self, parts: Parts) -> os.stat_result | None:
+        with suppress(FileError), self._parent(parts) as (parent, name):
+            return os.lstat(name, dir_fd=parent)
+        return None
+
     def link_target(self, parts: Parts) -> str | None:
         with suppress(FileError), self._parent(parts) as (parent, name):
             return os.readlink(name, dir_fd=parent)
@@ -82,9 +87,9 @@ class Folder:
         with self._parent(parts) as (parent, name):
             os.unlink(name, dir_fd=parent)
 
-    def regular_files(self, most_entries: int) -> Iterator[Parts]:
+    def regular_files(self, most_entries: int, below: Parts = ()) -> Iterator[Parts]:
         """The shallowest first, out of the first `most_entries` entries of any kind."""
-        folders: list[Parts] = [()]
+        folders = [below]
         for parts in folders:
             with (
                 suppress(FileError),

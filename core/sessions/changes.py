@@ -1,14 +1,20 @@
-"""A session's whole change, as of its last snapshot. It needs no run and no checkout."""
+"""A session's whole change. Its diff is that of the last snapshot, and needs no run and no checkout."""
 
 from dataclasses import dataclass
 
+from core.git.change import Change
+from core.policy.effects import Effect
+from core.sessions.events import CallStarted, FilesLeftOut, SnapshotTaken
 from core.sessions.handover import Handover
-from core.sessions.history import read_history
+from core.sessions.history import History, read_history
+from core.sessions.lineage import lineage_of
+from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
 from storage.sessions import Session
 
 LONGEST_DIFF = 2_000_000
+MOST_WATCHED = 500
 
 
 @dataclass(frozen=True)
@@ -19,14 +25,28 @@ class Changes:
 
     async def diff(self, session: Session) -> str:
         history = await self.database.read(lambda tx: read_history(tx, session.id))
-        if not history.prepared:
+        if not (change := history.change):
             return ""
         await self.handover.fetch_snapshots(session, history)
-        prepared = history.prepared
         return await self.workspaces.diff(
-            session.id,
-            session.project,
-            prepared.change_base,
-            history.snapshot or prepared.commit,
-            LONGEST_DIFF,
+            session.id, session.project, change.since, change.tree, LONGEST_DIFF
         )
+
+
+def basis_of(history: History, change: Change) -> str:
+    """What a button must name to act on this change. Those of format 0001 name only the files."""
+    last = history.latest(SnapshotTaken)
+    return (
+        change.tree
+        if last and not last.change and history.change and not history.change.commits
+        else change.key
+    )
+
+
+async def current_change(workspace: Workspace, history: History) -> Change:
+    """As the checkout has it now."""
+    assert history.change, "no workspace is opened before the session is prepared"
+    written = (each.intent.path for each in history.all(CallStarted) if each.intent.effect is Effect.EDIT)
+    named = (file.name for each in history.all(FilesLeftOut) for file in each.files)
+    watched = list(dict.fromkeys(filter(None, [*written, *named])))[-MOST_WATCHED:]
+    return await workspace.measure(lineage_of(history).measurer(workspace.store), history.change, watched)

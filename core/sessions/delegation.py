@@ -41,7 +41,8 @@ def start(
         model=parent.model,
         private=parent.private,
     )
-    opening = (prepared, SnapshotTaken(tree=assignment.tree), MessageReceived(actor=PARENT, text=task))
+    files = SnapshotTaken(tree=assignment.tree, change=assignment.change)
+    opening = (prepared, files, MessageReceived(actor=PARENT, text=task))
     for event in (*opening, *_cautions(run, assignment.role, adopted)):
         log.append(tx, child.id, None, event)
     log.record(

@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, Field
 
 from core.artifacts.events import ArtifactChanged
-from core.git.change import Change
+from core.git.change import Change, LeftOut
 from core.git.changes import FileChange
+from core.git.mirror import Base
 from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.policy.effects import Intent
@@ -142,9 +143,10 @@ class SessionPrepared(BaseModel, frozen=True):
         return self.target or self.branch
 
     @property
-    def change_base(self) -> str:
-        """The commit that the session's whole change is measured from."""
-        return self.merge_base or self.commit
+    def start(self) -> Change:
+        """The checkout as it is first made."""
+        fresh = Change.none_on(Base(self.base_branch, self.merge_base or self.commit))
+        return fresh.but(tree=self.commit, head=self.commit, branch=self.branch, upstream=(self.commit,))
 
 
 class SnapshotTaken(BaseModel, frozen=True):
@@ -153,6 +155,30 @@ class SnapshotTaken(BaseModel, frozen=True):
     change: Change | None = None
     before_run: str | None = None
     """The files as the run found them, moved to the change's base: the run's own change starts here."""
+
+
+class FilesLeftOut(BaseModel, frozen=True):
+    """The agent has been told that these are no part of the change."""
+
+    kind: Literal["files_left_out"] = "files_left_out"
+    files: tuple[LeftOut, ...]
+
+
+class ChangeExplained(BaseModel, frozen=True):
+    """The agent and the thread have been told this change's base, and what it leaves out."""
+
+    kind: Literal["change_explained"] = "change_explained"
+    change: Change
+
+
+class Inherited(BaseModel, frozen=True):
+    """A fork's change holds what its source pushed. That branch stays the source's."""
+
+    kind: Literal["inherited"] = "inherited"
+    line: str
+    base: str
+    commit: str
+    local: str | None
 
 
 class Undone(BaseModel, frozen=True):
@@ -337,6 +363,9 @@ Event = Annotated[
     | ChoiceChanged
     | SessionPrepared
     | SnapshotTaken
+    | FilesLeftOut
+    | ChangeExplained
+    | Inherited
     | Undone
     | CheckoutPutAway
     | CheckoutRebuilt

@@ -9,6 +9,7 @@ from core.cluster.saved_files import SavedFiles
 from core.cluster.saved_history import SavedHistory
 from core.cluster.saved_snapshots import SavedSnapshots
 from core.errors import ThreadsmithError
+from core.git.change import Change
 from core.git.snapshots import Store
 from core.policy.effects import Effect
 from core.sessions.events import (
@@ -16,11 +17,9 @@ from core.sessions.events import (
     CheckoutRebuilt,
     Forked,
     MessageReceived,
-    SessionPrepared,
     SnapshotTaken,
 )
 from core.sessions.history import History, read_history
-from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
@@ -29,7 +28,7 @@ from storage.database import Transaction
 from storage.placements import Placement
 from storage.sessions import Session
 
-Change = Callable[[Transaction], None]
+Write = Callable[[Transaction], None]
 
 
 @dataclass(frozen=True)
@@ -48,24 +47,24 @@ class Handover:
     workspaces: Workspaces
     session_lock: SessionLock
 
-    async def save(self, session: Session, history: History, tree: str, base: str) -> Change:
+    async def save(self, session: Session, history: History, change: Change) -> Write:
         """Uploads the files as they are. The caller commits the result, under its right to the session."""
         if not self.node_id:
             return lambda _: None
-        await self.save_origins(session, history, base)
+        await self.save_origins(session, history, change)
         with explained():
-            new_packs, old_packs = await self._snapshots(session).upload(tree, base)
+            new_packs, old_packs = await self._snapshots(session).upload(change)
             new_files, old_files = await self._files(session.id).upload_outputs()
 
-        def change(tx: Transaction) -> None:
+        def write(tx: Transaction) -> None:
             deposits.swap(tx, new_packs + new_files, old_packs + old_files)
-            placements.note_saved(tx, session.id, tree)
+            placements.note_saved(tx, session.id, change.tree)
 
-        return change
+        return write
 
-    async def save_origins(self, session: Session, history: History, base: str) -> None:
+    async def save_origins(self, session: Session, history: History, change: Change) -> None:
         with explained():
-            for commit in dict.fromkeys([base, *lineage_of(history).parents]) if self.node_id else ():
+            for commit in dict.fromkeys([change.base.commit, *change.upstream]) if self.node_id else ():
                 await self._history(session).save(commit)
             if self.node_id and history.latest(Forked):
                 await self._files(session.id).save_other_inputs()
@@ -76,7 +75,7 @@ class Handover:
         return bool(placement and placement.tree != history.snapshot)
 
     async def arrive(
-        self, session: Session, history: History, commit: Callable[[Change], Awaitable[None]]
+        self, session: Session, history: History, commit: Callable[[Write], Awaitable[None]]
     ) -> Arrival | None:
         """Makes this node's folders the current ones. None if the log says all that a checkout needs."""
         if not ((node_id := self.node_id) and (placement := await self._placement(session.id))):
@@ -138,14 +137,11 @@ class Handover:
             await files.fetch_inputs()
 
     async def _bring(self, session: Session, history: History) -> None:
-        bases = [prepared.commit for prepared in history.all(SessionPrepared)]
+        changes = filter(None, [*history.undoable, history.run_start, history.change])
         with explained():
-            for commit in dict.fromkeys([*bases, *lineage_of(history).parents]):
+            for commit in dict.fromkeys(c for each in changes for c in (each.base.commit, *each.upstream)):
                 await self._history(session).obtain(commit)
             await self._snapshots(session).download()
-            store, merged = self._store(session), history.latest(Merged)
-            if merged and await store.is_complete(merged.tree):
-                await store.note_merge(bases[-1], merged.tree)
 
     async def _placement(self, session_id: str) -> Placement | None:
         return await self.handover_store.database.read(lambda tx: placements.find(tx, session_id))
@@ -169,12 +165,18 @@ async def _arrival(store: Store, history: History, placement: Placement, has_mov
         return None
     await asyncio.to_thread(store.create, like=tree)
     lost: list[str] = []
+    saved = History()
+    for entry in history.entries[: placement.saved_seq]:
+        saved.add(entry)
+    base = saved.change and saved.change.upstream
     for entry in history.entries[placement.saved_seq :]:
         match event := entry.event:
             case CallStarted() if event.intent.effect is not Effect.READ:
                 lost.append(event.title)
             case SnapshotTaken() | Merged() if await store.is_complete(event.tree):
-                tree, lost = event.tree, []
+                tree, lost, base = event.tree, [], event.change.upstream if event.change else base
+            case SnapshotTaken(change=Change() as change) if change.upstream != base:
+                return None
             case Merged() | CheckoutRebuilt(snapshot_lost=True):
                 # The saved tree belongs to an earlier base, and pushing it would revert commits.
                 return None

@@ -5,7 +5,6 @@ from itertools import takewhile
 from typing import TypeVar
 
 from core.git.change import Change
-from core.git.mirror import Base
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Effect
 from core.sessions import events, log
@@ -14,12 +13,13 @@ from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question
 from core.sessions.process_events import ProcessEnded, ProcessStarted
-from core.sessions.pull_events import Merged
+from core.sessions.pull_events import BranchAdopted, Merged, Pushed, PushedUndescribed
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from core.sessions.turns import TurnBegan
 from storage.database import Transaction
 
 E = TypeVar("E")
+FIRST_LINE = ""
 
 
 @dataclass
@@ -50,11 +50,19 @@ class History:
     entries: list[Entry] = field(default_factory=list)
     prepared: SessionPrepared | None = None
     step: Step | None = None
+    change: Change | None = None
+    """As of the last snapshot, or else as the checkout is first made."""
     snapshot: str | None = None
+    """The tree of `change`, once one has been taken."""
+    run_start: Change | None = None
+    """The change as the latest run found it. If that pushed or caught up, the same files on the new HEAD."""
     snapshot_before_run: str | None = None
+    """The files of `run_start`, on the upstream commits of `change`. What differs is the run's own."""
+    has_committed: bool = False
+    """In the latest run."""
     is_put_away: bool = False
-    undoable: list[str] = field(default_factory=list)
-    """The tree before each run that changed files and has not been undone."""
+    undoable: list[Change] = field(default_factory=list)
+    """The start of each run that changed files or moved HEAD, and has not been undone."""
     unsaved: list[str] = field(default_factory=list)
     """Titles of the calls that may have changed files since the last snapshot."""
     processes: dict[int, str] = field(default_factory=dict)
@@ -70,12 +78,9 @@ class History:
         return self.entries[-1].seq if self.entries else 0
 
     @property
-    def change(self) -> Change | None:
-        """As of the last snapshot."""
-        if not (prepared := self.prepared):
-            return None
-        start = Change.none_on(Base(prepared.base_branch, prepared.change_base))
-        return start.model_copy(update={"tree": self.snapshot or prepared.commit, "head": prepared.commit})
+    def has_moved_in_run(self) -> bool:
+        """The run has left HEAD elsewhere than it found it, and not by a push or by `catch_up`."""
+        return bool(self.change and self.run_start and self.change.position != self.run_start.position)
 
     def all(self, kind: type[E], run_id: str | None = None) -> list[E]:
         """The events of one kind, of the whole session or of one run."""
@@ -100,16 +105,58 @@ class History:
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
         self._by_kind.setdefault(type(entry.event), []).append(entry)
+        self._follow_change(entry.event)
         self._follow_files(entry.event)
         self._follow_context(entry.event)
         self._follow_run(entry.event)
 
+    def _follow_change(self, event: events.Event) -> None:
+        """Events of format 0001 have only a tree, and the rest of their change follows from the log."""
+        if isinstance(event, SessionPrepared):
+            self.prepared = event
+            start = event.start.but(line=self.change and self.change.line)
+            self.change = start.but(tree=self.snapshot or start.tree)
+            self.run_start = self.run_start or start
+        if not (self.change and self.run_start and self.prepared):
+            return
+        match event:
+            case BranchAdopted():
+                self.change, self.run_start = (c.but(line=FIRST_LINE) for c in (self.change, self.run_start))
+            case events.RunOpened():
+                self.run_start, self.snapshot_before_run = self.change, self.snapshot
+                self.has_committed = self._is_undoing = False
+            case events.SnapshotTaken():
+                self.change, self.snapshot = event.change or self.change.but(tree=event.tree), event.tree
+                self.snapshot_before_run = event.before_run or self.snapshot_before_run
+                self.has_committed |= self.has_moved_in_run and bool(
+                    self.change.commits or self.change.merging
+                )
+            case events.RunEnded() if (event.changes or self.has_moved_in_run) and not self._is_undoing:
+                self.undoable.append(self.run_start)
+            case events.Undone():
+                self.change, self.snapshot, self._is_undoing = self.undoable.pop(), event.tree, True
+                self.run_start = self.change
+            case Merged():
+                self.change = event.change or self.change.but(tree=event.tree, upstream=event.parents)
+                self.snapshot, self.snapshot_before_run = event.tree, event.before_run
+                # Any earlier tree lacks the merged commits, and pushing it would revert them.
+                self.run_start, self.undoable = self.change.but(tree=event.before_run), []
+            case Pushed() | PushedUndescribed():
+                self._follow_push(self.change, event.change or self.change.but(upstream=(event.commit,)))
+            case events.CheckoutRebuilt(snapshot_lost=True):
+                self.change = self.run_start = self.prepared.start.but(line=self.change.line)
+                self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
+
+    def _follow_push(self, before: Change, after: Change) -> None:
+        """What was pushed stays in the branch's history, so from now on undoing it is a change on top."""
+        assert self.run_start
+        self.change = after = after.but(line=after.line or FIRST_LINE)
+        self.run_start = after.but(tree=self.snapshot_before_run or self.run_start.tree)
+        same = list(takewhile(lambda each: each.upstream == before.upstream, reversed(self.undoable)))
+        self.undoable = [after.but(tree=each.tree) for each in reversed(same)]
+
     def _follow_files(self, event: events.Event) -> None:
         match event:
-            case events.SessionPrepared():
-                self.prepared = event
-            case events.RunOpened():
-                self.snapshot_before_run, self._is_undoing = self.snapshot, False
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
             case TurnBegan():
@@ -123,23 +170,13 @@ class History:
             case ProcessEnded() if event.number in self.processes:
                 self.unsaved.append(self.processes.pop(event.number))
             case events.SnapshotTaken():
-                self.snapshot, self.unsaved = event.tree, []
-            case events.RunEnded() if event.changes and self.prepared and not self._is_undoing:
-                self.undoable.append(self.snapshot_before_run or self.prepared.commit)
-            case events.Undone():
-                self.undoable.pop()
-                self._is_undoing = True
-            case Merged():
-                # Any earlier tree lacks the merged commits, and pushing it would revert them.
-                self.snapshot, self.snapshot_before_run, self.undoable = event.tree, event.before_run, []
+                self.unsaved = []
             case events.OutputSaved():
                 self.outputs[event.name] = event.sha256
             case events.CheckoutPutAway():
                 self.is_put_away = True
             case events.CheckoutRebuilt():
                 self.unsaved, self.is_put_away = [], False
-                if event.snapshot_lost:
-                    self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
 
     def _follow_context(self, event: events.Event) -> None:
         match event:

@@ -10,10 +10,10 @@ from storage.runs import Run
 
 async def diff_of_run(changes: Changes, run: Run) -> str:
     history = await changes.database.read(lambda tx: _history_through(tx, run))
-    if not (run.changes and history.prepared and history.snapshot):
+    if not (run.changes and history.run_start and history.snapshot):
         return ""
     await changes.handover.borrow(run.session_id)
-    before = history.snapshot_before_run or history.prepared.commit
+    before = history.snapshot_before_run or history.run_start.tree
     return await changes.workspaces.diff(run.session_id, run.project, before, history.snapshot, LONGEST_DIFF)
 
 

@@ -3,7 +3,8 @@
 from core.policy.narrowing import narrowing_of
 from core.sessions.events import Offer, RunEnded
 from core.sessions.history import History
-from core.sessions.pull_events import Merged, Pushed
+from core.sessions.lineage import lineage_of
+from core.sessions.pull_events import Merged
 from core.sessions.shots import EvidenceKept
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict, unverified
 from storage import run_facts
@@ -24,8 +25,13 @@ def report_on(history: History, tree: str) -> Report | None:
 
 
 def owes_verdict(history: History, run: Run) -> bool:
-    """Also when it only merged, took its changes back, or carries on from a run that was cut short."""
-    if run.changes or history.all(ReworkRequested, run.id) or history.all(Merged, run.id):
+    """Also if it only committed or merged, took its changes back, or carries on from a run cut short."""
+    if (
+        run.changes
+        or history.has_committed
+        or history.all(ReworkRequested, run.id)
+        or history.all(Merged, run.id)
+    ):
         return True
     if not run.is_order and narrowing_of(run).wants_verdict:
         return True
@@ -36,10 +42,18 @@ def owes_verdict(history: History, run: Run) -> bool:
 
 
 def offer_of(history: History, run: Run) -> Offer | None:
-    change, pushed = history.change, history.latest(Pushed)
-    if run.is_order or not (change and run.changes) or (pushed and pushed.tree == change.tree):
+    has_worked = run.changes or history.has_committed or history.all(Merged, run.id)
+    if run.is_order or not (has_worked and (change := history.change)) or change.unfinished:
         return None
-    return Offer(key=change.key, is_update=bool(pushed))
+    branch = lineage_of(history).current
+    if (
+        branch
+        and branch.tree == change.tree
+        and change.upstream == (branch.line.head,)
+        and not change.commits
+    ):
+        return None
+    return Offer(key=change.key, is_update=bool(branch and branch.destination))
 
 
 def closing_report(history: History, run: Run) -> Report | None:

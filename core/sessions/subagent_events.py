@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from core.git.change import Change
 from storage.runs import RunStatus
 
 
@@ -22,6 +23,7 @@ class Assignment(BaseModel, frozen=True):
     role: Role
     tree: str
     """The parent's snapshot, from which the sub-agent's checkout is made."""
+    change: Change | None = None
 
 
 class SubagentStarted(BaseModel, frozen=True):

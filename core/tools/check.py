@@ -11,6 +11,7 @@ from core.errors import RepositoryError
 from core.policy.effects import Effect
 from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement
+from core.sessions.changes import current_change
 from core.sessions.standing import report_on
 from core.sessions.verdicts import ChecksFinished, Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
@@ -24,10 +25,11 @@ def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
         # Someone who asks again may just have added the checks to the configured branch.
         with suppress(RepositoryError):
             await checker.workspaces.fetch(context.session.project)
-        tree = await context.workspace.snapshot()
+        change = await current_change(context.workspace, context.history)
+        tree, history = change.tree, replace(context.history, change=change)
         added = narrowing_of(context.run).checks
         plan = await checker.plan_with(
-            added, context.session, context.project, context.history, context.workspace, tree
+            added, context.session, context.project, history, context.workspace, tree
         )
         if isinstance(plan, Round) and not context.run.is_order:
             plan = replace(plan, may_hurry=not report_on(context.history, tree))

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from core.policy.effects import Effect
 from core.sessions import delegation
+from core.sessions.changes import current_change
 from core.sessions.events import ModelReplied
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.pull_events import BranchAdopted
@@ -37,7 +38,8 @@ async def _prepare(lifecycle: Lifecycle, arguments: DelegateArguments, context: 
 
     async def perform() -> ToolResult:
         assert context.history.prepared
-        assignment = Assignment(name=name, role=role, tree=await context.workspace.snapshot())
+        change = await current_change(context.workspace, context.history)
+        assignment = Assignment(name=name, role=role, tree=change.tree, change=change.but(left_out=()))
         prepared = context.history.prepared.model_copy(update={"assignment": assignment})
         call_id = None if arguments.background else context.call_id
         adopted = context.history.latest(BranchAdopted)

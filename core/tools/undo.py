@@ -1,6 +1,7 @@
 """The `undo` order: back to before the last run that changed files."""
 
 from core.policy.effects import Effect
+from core.sessions.changes import basis_of, current_change
 from core.sessions.events import Undone
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -13,18 +14,18 @@ async def _prepare(_: Arguments, context: ToolContext) -> Action:
             "There is nothing to undo: no run here has changed files since the thread began or caught up."
         )
     target, workspace = context.history.undoable[-1], context.workspace
-    current = await workspace.snapshot()
+    current = await current_change(workspace, context.history)
 
     async def perform() -> ToolResult:
-        await workspace.restore(target)
+        await workspace.move_to(target)
         return ToolResult(
-            "The files are back to how they were before the last run that changed any. Read them again.",
-            events=[Undone(tree=target)],
+            "The files are back to how they were before the last run that changed any, and so is HEAD.",
+            events=[Undone(tree=target.tree)],
             for_people="Undone: the files are as they were before that run, except for ignored ones.",
         )
 
-    preview = await workspace.diff(current, target, LONGEST_PREVIEW)
-    return Action("Undo the last run", perform, preview=preview, basis=current)
+    preview = await workspace.diff(current.tree, target.tree, LONGEST_PREVIEW)
+    return Action("Undo the last run", perform, preview=preview, basis=basis_of(context.history, current))
 
 
 UNDO = Tool(

@@ -1,10 +1,11 @@
 """One run's hold on a session's checkout. Each method that needs the checkout waits for it."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from stat import S_ISDIR
 
 from core.config.secrets import Secrets
 from core.decoding import readable_name
@@ -12,19 +13,22 @@ from core.environment.environment import Environment, Wanted, WorkspaceCallbacks
 from core.environment.installer import Installed
 from core.environment.plan import Draft, Plan
 from core.errors import FileError, WorkspaceError
+from core.git.agent_git import position_of
+from core.git.change import Change, LeftOut
 from core.git.changes import FileChange
-from core.git.linked_content import LinkedContent, survey
+from core.git.linked_content import survey
+from core.git.measuring import Measurer
 from core.git.mirror import Base
 from core.git.snapshots import Store
 from core.git.spares import Spare
-from core.git.worktree import Worktree
+from core.git.worktree import RUNNABLE_FILTERS, Worktree
 from core.sandbox import commands
 from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
 from core.sandbox.folder import Folder
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
-from core.sandbox.processes import BeforeKill, Process
+from core.sandbox.processes import BeforeKill
 from core.workspace import outputs
 from core.workspace.files import Files, Place
 from core.workspace.outputs import OutputFile
@@ -39,7 +43,7 @@ class Workspace:
         launcher: Launcher,
         store: Store,
         base: Base,
-        snapshot: str | None,
+        snapshot: Change | None,
         secrets: Secrets,
         open_runs: Collection[Path],
         environment_of: Callable[[Worktree, Background], Environment],
@@ -54,19 +58,18 @@ class Workspace:
         self.snapshot_lost = False
         self.launcher = self._launcher = launcher
         self.store = self._store = store
-        self._base = base
+        self._start = Change.none_on(base)
         self._secrets = secrets
         self._folders = store.folders
-        self._worktree = Worktree(launcher, store, base)
-        self._linked: LinkedContent | None = None
+        self.worktree = self._worktree = Worktree(launcher, store, snapshot or self._start)
         self.background = Background(launcher, secrets)
         self._environment = environment_of(self._worktree, self.background)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
-        self._preparing = asyncio.create_task(self._prepare(snapshot, spare))
+        self._preparing = asyncio.create_task(self._prepare(spare))
 
     @property
     def base(self) -> Base:
-        return self._base
+        return self._worktree.base
 
     @property
     def callbacks(self) -> WorkspaceCallbacks:
@@ -95,12 +98,36 @@ class Workspace:
         with _on_disk("take a snapshot"):
             return await self._worktree.snapshot()
 
+    async def measure(self, measurer: Measurer, last: Change, watched: Collection[str] = ()) -> Change:
+        """Of the files that git ignores, only the `watched` are named as left out."""
+        await self.ready()
+        with _on_disk("take a snapshot"):
+            seen = await self._worktree.look(await asyncio.to_thread(self.files_among, watched))
+        self._worktree.last = await measurer.measure(seen, last)
+        return self._worktree.last
+
+    async def has_moved(self, last: Change) -> bool:
+        """Whether HEAD has. It costs no process."""
+        at = await asyncio.to_thread(position_of, self.folder)
+        return bool(at.head) and (at.head, at.branch, at.merging) != last.position
+
+    def files_among(self, paths: Collection[str], changed_since: float = 0) -> list[str]:
+        statuses = {path: self.folder.status(Path(path).parts) for path in paths}
+        return [
+            p for p, s in statuses.items() if s and not S_ISDIR(s.st_mode) and s.st_ctime >= changed_since
+        ]
+
+    async def left_out(self, paths: Collection[str]) -> list[LeftOut]:
+        """Which of these files a snapshot would leave out."""
+        with _on_disk("look at the files"):
+            return await self._worktree.try_adding(paths) if paths else []
+
     async def changes(self, old: str, new: str) -> list[FileChange]:
         """If the snapshot `old` was lost, the changes since the base."""
         await self.ready()
-        if old != self._base.commit and await self._store.is_complete(old):
+        if old != self.base.commit and await self._store.is_complete(old):
             return await self._store.changes(old, new)
-        base = await survey(self._folders.store, self._base.commit)
+        base = await survey(self._folders.store, self.base.commit)
         return await self._store.changes(base.tree, new)
 
     async def diff(self, old: str, new: str, limit: int, paths: Sequence[str] = ()) -> str:
@@ -108,15 +135,18 @@ class Workspace:
         return await self._store.diff(old, new, limit, self._secrets, paths)
 
     async def restore(self, tree: str) -> None:
-        """Makes the files those of `tree`. Ignored files, and the agent's own .git, stay as they are."""
+        """Makes the files those of `tree`. HEAD, and whatever snapshots leave out, stay as they are."""
         await self.ready()
         with _on_disk("restore the files"):
             await self._worktree.restore(tree)
 
-    def move_base(self, base: Base) -> None:
-        """After a merge: snapshots take from the base which ignored files and submodules are tracked."""
-        self._base = self._worktree.base = base
-        self._linked = None
+    async def move_to(
+        self, change: Change, staged: str | None = None, seen_at_origin: Mapping[str, str] | None = None
+    ) -> None:
+        """HEAD too."""
+        await self.ready()
+        with _on_disk("restore the files"):
+            await self._worktree.move_to(change, staged, seen_at_origin)
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()
@@ -174,24 +204,26 @@ class Workspace:
         with _on_disk("look at the dependencies"):
             return await self._environment.newly_changed_dependencies()
 
-    async def unpushable(self) -> list[str]:
-        """The changed paths that a push can't carry: those in submodules, and LFS files."""
-        await self.ready()
-        with _on_disk("look at the files"):
-            return await self._worktree.unpushable()
-
     async def require_pushable(self, place: Place) -> None:
         if not (path := place.checkout_path):
             return
-        self._linked = self._linked or await survey(self._folders.store, self._base.commit)
-        if module := next((each for each in self._linked.links if f"{path}/".startswith(f"{each}/")), None):
+        linked = await survey(self._folders.store, self._worktree.last.tree)
+        if module := next((each for each in linked.links if f"{path}/".startswith(f"{each}/")), None):
             raise FileError(
                 f"{path} is in the submodule {readable_name(module)}, so a change to it can't be pushed. "
                 "Say what should change in that repository."
             )
-        if self._linked.has_lfs and await self._worktree.is_lfs(path):
+        if not linked.has_filters:
+            return
+        (name,) = (await self._worktree.attributes([path], "filter")).values()
+        if name == "lfs":
             raise FileError(
                 f"{path} is kept in Git LFS, so a change to it can't be pushed. Say what should change."
+            )
+        if name not in RUNNABLE_FILTERS:
+            raise FileError(
+                f"{path} is under the git filter {readable_name(name)}, which can't run here, so a change to "
+                "it can't be pushed. Say what should change."
             )
 
     async def save_log(self, text: str) -> str:
@@ -226,12 +258,6 @@ class Workspace:
         staging = None if place.area.is_checkout else self._launcher.run_folder
         await asyncio.to_thread(place.area.folder.replace, place.parts, content, staging)
 
-    async def list_files(self, folder: Place, patterns: Sequence[str]) -> Process:
-        return await self._worktree.list_files(folder.area.visible, folder.parts, patterns)
-
-    async def search(self, place: Place, pattern: str) -> Process:
-        return await self._worktree.search(place.area.visible, place.parts, pattern)
-
     async def close(self) -> None:
         self._preparing.cancel()
         await self._launcher.close()
@@ -250,25 +276,38 @@ class Workspace:
             )
 
     def _set_up(self, open_runs: Collection[Path]) -> None:
-        self._store.create(like=self._base.commit)
+        self._store.create(like=self.base.commit)
         for folder in self._folders.root.glob(f"{RUN_PREFIX}*"):
             if folder not in open_runs:
                 remove_tree(folder)
         self._launcher.set_up()
 
-    async def _prepare(self, snapshot: str | None, spare: Spare) -> bool:
+    async def _prepare(self, spare: Spare) -> bool:
         with _on_disk("make the checkout"):
             # Shielded: a thread can't be cancelled, and `close` must know when it has stopped writing.
             await asyncio.shield(self._setting_up)
-            await self._store.mirror.require(self._base.commit)
+            await self._store.mirror.require(self.base.commit)
             if self._folders.checkout.is_dir():
                 await asyncio.to_thread(self._worktree.remove_stale_locks)
                 await self._environment.resume()
+                await self._worktree.stage_merged_files()
                 return False
-            if snapshot and not await self._store.is_complete(snapshot):
-                snapshot, self.snapshot_lost = None, True
-            await self._worktree.create(snapshot or self._base.commit, spare)
+            self._worktree.last = await self._what_is_left_of(self._worktree.last)
+            await self._worktree.create(spare)
             return True
+
+    async def _what_is_left_of(self, change: Change) -> Change:
+        if change.tree == change.head == self.base.commit or await self._store.has_all(change):
+            return change
+        for commit in change.upstream:
+            await self._store.mirror.obtain(commit)
+        if await self._store.has_all(change):
+            return change
+        if await self._store.is_complete(change.tree):
+            return Change.none_on(change.base).but(tree=change.tree)
+        self.snapshot_lost = True
+        await self._store.mirror.require(self._start.head)
+        return self._start
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from core.environment.plan import Draft, DraftOnTrial, Planner
 from core.environment.prepared import CACHES, SHELVES, Shelf
 from core.environment.registries import Registries
 from core.errors import WorkspaceError
+from core.git.change import Change
 from core.git.checkout_state import CheckoutState
 from core.git.command import object_id
 from core.git.mirror import Base, Mirror
@@ -125,7 +126,7 @@ class Workspaces:
         session_id: str,
         project: str,
         base: Base,
-        snapshot: str | None,
+        snapshot: Change | None,
         callbacks: WorkspaceCallbacks | None = None,
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
@@ -174,11 +175,12 @@ class Workspaces:
             ),
         )
         showing = callbacks and WorkspaceCallbacks(callbacks.run_id, show_progress=callbacks.show_progress)
+        files = Change.none_on(base).but(tree=tree)
         self._open_runs.add(root)
         try:
             await session.mirror.require(base.commit)
             await to_the_end(asyncio.create_task(_stock(store, session, {tree, trial.planned_for})))
-            async with self._open(session_id, store, project, base, tree, showing, trial) as workspace:
+            async with self._open(session_id, store, project, base, files, showing, trial) as workspace:
                 yield workspace
         finally:
             await self._remove_trial(root)
@@ -199,7 +201,7 @@ class Workspaces:
         store: Store,
         project: str,
         base: Base,
-        snapshot: str | None,
+        snapshot: Change | None,
         callbacks: WorkspaceCallbacks | None = None,
         trial: Trial | None = None,
     ) -> AsyncIterator[Workspace]:

@@ -136,15 +136,6 @@ async def test_a_run_that_only_catches_up_gets_a_verdict(world):
     assert (await world.slack.wait_for(root, "Caught up.")).content.startswith("*Not verified*")
 
 
-async def test_a_push_is_named_for_the_request_behind_a_plan(world):
-    root = await world.ask("The plan.", options="mode=plan")
-    world.model.script("Carry out that plan.", EDIT, "Carried out.")
-    await world.slack.click(await world.slack.wait_for(root, "The plan."), "Carry out this plan")
-    await world.slack.click(await world.slack.wait_for(root, "Carried out."), "Open pull request")
-
-    await world.slack.wait_for(root, "Pushed the branch threadsmith/task-")
-
-
 async def test_in_plan_mode_failures_do_not_push_the_plan_aside(world):
     thinking = Hold()
     root = await world.ask(EDIT, thinking, options="project=checked")

@@ -220,7 +220,7 @@ async def test_a_failed_opening_and_a_lost_race_are_mended_and_the_verdict_follo
     await slack.click(await slack.wait_for(root, "Eighty."), "Open pull request")
     await slack.wait_for(root, "is pushed, but its pull request is not up to date")
     hub.failing = set()
-    (branch,) = git(hub.bare, "branch", "--list", "threadsmith/task-*").split()
+    branch = world.events(root, "pushed_undescribed")[0]["destination"]["branch"]
     assert "Wrong." not in git(hub.bare, "log", "--format=%B", branch)
 
     await world.reply(root, call("bash", command="sed -i s/80/70/ rates.py"), "Seventy.")
@@ -310,27 +310,27 @@ async def test_catching_up_hands_over_conflicts_and_then_pushes_a_merge(world):
     slack, origin = world.slack, world.repository
     root = await world.ask(EDIT, "The secret plan.", options="project=shop", channel=slack.dm("UALICE"))
     await slack.click(await slack.wait_for(root, "The secret plan."), "Open pull request")
-    await slack.wait_for(root, "Pushed the branch threadsmith/update-rates-py-")
+    await slack.wait_for(root, "Pushed the branch threadsmith/scripted-title-")
     (first,) = world.events(root, "pushed")
     assert (
         git(origin, "log", "-1", "--format=%B", first["commit"])
-        == "Update rates.py\n\n- `rates.py`\n\nRequested-by: Alice"
+        == "Scripted subject\n\nScripted message.\n\nRequested-by: Alice"
     )
     assert "forge" not in world.requests(root)[0].tools
 
     moved = commit_files(origin, {"rates.py": "FREE_FROM = 90\n", "upstream.txt": "new\n"})
-    status = call("bash", command="git status --short; git rev-parse HEAD")
+    status = call("bash", command="git status --short; git rev-parse MERGE_HEAD")
     reply = await world.reply(root, call("catch_up"), OPEN, status, "Conflict.")
     await slack.wait_for(root, "Conflict.")
     conflict, refusal, own_git = map(str, world.results(reply)[-3:])
     assert "conflict with" in conflict and "markers are left in `rates.py`" in refusal
-    assert " M rates.py" in own_git and moved in own_git and "upstream.txt" not in own_git
+    assert "M  rates.py" in own_git and moved in own_git
     await slack.say("!undo", thread=root)
     await slack.wait_for(root, "nothing to undo")
 
     shutil.rmtree(world.checkout(root))
     await world.reply(root, call("bash", command="echo 'FREE_FROM = 85' > rates.py"), "Resolved.")
-    await slack.click(await slack.wait_for(root, "Resolved."), "Open pull request")
+    await slack.click(await slack.wait_for(root, "Resolved."), "Update pull request")
     await until(lambda: world.count(root, "Pushed the branch") == 2)
     branch = first["destination"]["branch"]
     assert git(origin, "log", "-1", "--format=%P", branch) == f"{first['commit']} {moved}"
@@ -361,12 +361,12 @@ async def test_a_rewritten_branch_is_built_on_and_its_conflicts_stop_the_push(wo
     git(origin, "checkout", "main")
 
     await world.reply(root, call("bash", command="echo two > mine.txt"), "Second.")
-    await slack.click(await slack.wait_for(root, "Second."), "Open pull request")
+    await slack.click(await slack.wait_for(root, "Second."), "Update pull request")
     await slack.wait_for(root, "Reply to have me resolve the conflicts")
     assert git(origin, "rev-parse", branch) == rewritten
     assert "<<<<<<< this-thread\ntwo\n" in (world.checkout(root) / "mine.txt").read_text()
 
     await world.reply(root, call("bash", command="echo both > mine.txt"), "Third.")
-    await slack.click(await slack.wait_for(root, "Third."), "Open pull request")
+    await slack.click(await slack.wait_for(root, "Third."), "Update pull request")
     await until(lambda: world.count(root, "Pushed the branch") == 2)
     assert git(origin, "log", "-1", "--format=%P", branch) == rewritten

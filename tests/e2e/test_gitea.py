@@ -70,8 +70,8 @@ async def test_a_pull_request_is_opened_signed_updated_and_succeeded_once_merged
 
     seen = str(world.results(root))
     assert "ssh-ed25519" in seen and "PRIVATE KEY" not in seen and "[redacted]" not in seen
-    assert branch.startswith("threadsmith/task-")
-    assert "## Summary\n\nLowered it, @\u200bdana.\n" in pull["body"] and "- [ ] Tested" in pull["body"]
+    assert branch.startswith("threadsmith/scripted-title-")
+    assert "## Summary\n\nScripted description.\n" in pull["body"] and "- [ ] Tested" in pull["body"]
     assert "Requested by Alice in [this thread](http" in pull["body"]
     assert "**Checks passed** on tree" in pull["body"] and not pull["draft"]
     git(clone, "verify-commit", "HEAD")
@@ -89,7 +89,7 @@ async def test_a_pull_request_is_opened_signed_updated_and_succeeded_once_merged
     assert git(check_out(world, branch), "log", "-1", "--format=%P %s") == f"{theirs} Add a note"
     assert (world.checkout(root) / "theirs.txt").exists() and "theirs.txt" not in result.content
     body = (await world.gitea.call("GET", f"{REPO}/pulls/{pull['number']}"))["body"]
-    assert body.startswith("Mine.\n") and "All of it." in body and "Lowered" not in body
+    assert body.startswith("Mine.\n") and "All of it." in body and "Scripted" not in body
 
     async def squash():
         headers = {"Authorization": f"token {world.gitea.tokens['smith']}"}
@@ -140,7 +140,7 @@ async def test_a_pull_request_from_a_fork_is_reviewed_and_repaired(world):
     card = await world.card(root, "One flaw.")
     assert await gitea.call("GET", f"{path}/reviews") == []
     await slack.click(card, "Approve")
-    await slack.click(await slack.wait_for(root, "Reviewed."), "Open pull request")
+    await slack.click(await slack.wait_for(root, "Reviewed."), "Update pull request")
     await slack.wait_for(root, f"Updated pull request #{pull['number']}")
 
     read, request = str(world.results(root)), world.requests(root)[-1]

@@ -19,10 +19,10 @@ MOST_CHECKS = 4
 LONGEST_COMMAND = 300
 _TEMPLATE = Template(files(__package__).joinpath("prompt.md").read_text(encoding="utf-8"))
 _SANDBOXED = (
-    "They run in a sandbox, and reach {hosts}; "
+    "Commands run in a sandbox, and reach {hosts}; "
     "a command's result names any host that was refused, and the `network` tool asks for it."
 )
-_UNCONFINED = "They run directly on the host, so stay inside the checkout."
+_UNCONFINED = "Commands run directly on the host, so stay inside the checkout."
 _INSTALLED = (
     "The project's dependencies are installed for you, and its own tools come first on PATH. "
     "To add or change one, edit the manifest and call `setup`."

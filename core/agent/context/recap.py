@@ -10,6 +10,7 @@ from core.agent.context.context import Context
 from core.agent.context.summaries import Summariser, Summary
 from core.agent.context.window import size
 from core.errors import ThreadsmithError
+from core.sessions.changes import current_change
 from core.sessions.context_events import Compacted
 from core.sessions.delegation import unreported
 from core.sessions.events import Event, Kept, Noticed, Passage
@@ -68,9 +69,9 @@ class Recapper:
         history = self.history
         # A checkout that is out of order must not stop the conversation.
         with suppress(ThreadsmithError):
-            tree = await self.workspace.snapshot() if history.unsaved else history.snapshot
-            if tree and history.prepared:
-                changes = await self.workspace.changes(history.prepared.commit, tree)
+            whole = await current_change(self.workspace, history) if history.unsaved else history.change
+            if whole and (history.unsaved or history.snapshot):
+                changes = await self.workspace.changes(whole.since, whole.tree)
                 return [f"- {change.path} ({change.status})" for change in changes]
         return []
 

@@ -9,13 +9,13 @@ from core.agent.keeper import Keeper
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
 from core.errors import WorkspaceError
-from core.git.transfer import hand_up
+from core.git.merging import apply
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
-from core.sessions.history import Step
+from core.sessions.history import History, Step, read_history
 from core.sessions.needs import Approval, Question
 from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from core.text import some_of
@@ -48,11 +48,15 @@ class Adopter:
 
     async def adopt(self, started: SubagentStarted, tree: str, step: Step) -> Fate | Approval | Question:
         """Once it begins to write, a Stop is deferred, until the caller has recorded the fate."""
-        name, start = started.assignment.name, started.assignment.tree
+        name, theirs = started.assignment.name, await self._history_of(started)
+        # It may have looked at another branch, which is no part of its change.
+        if (start := theirs.snapshot_before_run or started.assignment.tree) == tree:
+            return Fate(Outcome.OK, "It changed no files.")
         before = await self.workspace.snapshot()
         await self.keeper.handover.borrow(started.session_id)
         child = self.workspaces.store(started.session_id, self.journal.session.project)
-        merged = await hand_up(child, self.workspace.store, start=start, theirs=tree, ours=before)
+        await child.copy_to(self.workspace.store, tree, start)
+        merged = await apply(self.workspace.store, start, tree, before)
         if merged.conflicts:
             why = f"it conflicts with your files in {some_of(merged.conflicts, MOST_NAMED_FILES)}."
             return left(f"{why} {await self._offer_diff(start, tree)}")
@@ -107,6 +111,9 @@ class Adopter:
                 case _:
                     return clearance
         return AdoptionStarted(name=name, before=before, after=after, allowed_because="; ".join(reasons))
+
+    async def _history_of(self, started: SubagentStarted) -> History:
+        return await self.journal.database.read(lambda tx: read_history(tx, started.session_id))
 
     async def _offer_diff(self, old: str, new: str) -> str:
         path = await self.workspace.save_log(await self.workspace.diff(old, new, LONGEST_DIFF))

@@ -18,11 +18,11 @@ from core.forges.records import Opening, State
 from core.git import pushing
 from core.git.command import git, object_id, output_of
 from core.git.commits import Graph
+from core.git.measuring import BRANCH_PREFIX
 from core.git.mirror import Base
 from core.policy.effects import Effect
 from core.sessions import requesters, setups
 from core.sessions.setup_events import SetupProved
-from core.tools.pulls.branches import PREFIX
 from core.tools.pulls.proposal import Proposal
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -43,7 +43,7 @@ async def _prepare(forges: Forges, arguments: ProposeArguments, context: ToolCon
     if recipe or await mirror.settings_file(await mirror.configured_head(), RECIPE_FILE):
         contents = {RECIPE_FILE: recipe} | contents
     # The same for each attempt, which so finds what an earlier one did.
-    branch = f"{PREFIX}setup-{hashlib.sha256(draft.draft_id.encode()).hexdigest()[:8]}"
+    branch = f"{BRANCH_PREFIX}setup-{hashlib.sha256(draft.draft_id.encode()).hexdigest()[:8]}"
 
     async def perform() -> ToolResult:
         base, proposal = await mirror.fetch(None), _proposal(draft, context)

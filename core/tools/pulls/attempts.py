@@ -4,6 +4,8 @@ import hashlib
 
 from pydantic import BaseModel
 
+from core.git.change import Change
+from core.sessions.changes import current_change
 from core.tools.pulls.routes import Route
 from core.tools.tool import ToolContext
 from storage import call_notes
@@ -12,17 +14,23 @@ from storage import call_notes
 class Attempt(BaseModel, frozen=True):
     tree: str
     route: Route
+    change: Change | None = None
 
 
 def call_key(context: ToolContext) -> str:
     return hashlib.sha256(f"{context.session.id}/{context.call_id}".encode()).hexdigest()[:20]
 
 
-async def remember(context: ToolContext, attempt: Attempt) -> None:
-    note = attempt.model_dump(mode="json")
+async def remember(context: ToolContext, change: Change, route: Route) -> None:
+    note = Attempt(tree=change.tree, route=route, change=change).model_dump(mode="json")
     await context.database.write(lambda tx: call_notes.keep(tx, context.session.id, context.call_id, note))
 
 
-async def recall(context: ToolContext) -> Attempt | None:
+async def recall(context: ToolContext) -> tuple[Change, Route | None]:
+    """The change as it is now and no route, unless the call has begun before."""
     note = await context.database.read(lambda tx: call_notes.find(tx, context.session.id, context.call_id))
-    return Attempt.model_validate(note) if note else None
+    earlier = Attempt.model_validate(note) if note else None
+    if earlier and earlier.change:
+        return earlier.change, earlier.route
+    now = await current_change(context.workspace, context.history)
+    return (now.but(tree=earlier.tree), earlier.route) if earlier else (now, None)

@@ -6,9 +6,10 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from core.git.measuring import BRANCH_PREFIX
+from core.sessions.history import FIRST_LINE
 from storage.sessions import Session
 
-PREFIX = "threadsmith/"
 LONGEST_SLUG = 40
 
 
@@ -26,16 +27,17 @@ class Name:
         return Name(self.stem, self.serial + 1)
 
 
-def first_name(session: Session, title: str) -> Name:
+def first_name(session: Session, line: str, title: str) -> Name:
     if session.topic:
-        return Name(PREFIX + _topic_slug(session.topic))
-    return Name(f"{PREFIX}{_slug(title)[:LONGEST_SLUG].rstrip('-') or 'change'}-{_tag(session.id)}")
+        return Name(BRANCH_PREFIX + _topic_slug(session.topic, line))
+    slug = _slug(title)[:LONGEST_SLUG].rstrip("-") or "change"
+    return Name(f"{BRANCH_PREFIX}{slug}-{_tag(session.id + line)}")
 
 
-def latest_name(session: Session, refs: Iterable[str]) -> Name | None:
+def latest_name(session: Session, refs: Iterable[str], line: str = FIRST_LINE) -> Name | None:
     """Of the session's, or its topic's, branches that exist."""
-    slug = _topic_slug(session.topic) if session.topic else rf"[a-z0-9-]+-{_tag(session.id)}"
-    pattern = re.compile(rf"refs/heads/({PREFIX}{slug})(?:--([2-9]|[1-9]\d{{1,8}}))?")
+    slug = _topic_slug(session.topic, line) if session.topic else rf"[a-z0-9-]+-{_tag(session.id + line)}"
+    pattern = re.compile(rf"refs/heads/({BRANCH_PREFIX}{slug})(?:--([2-9]|[1-9]\d{{1,8}}))?")
     names = [Name(found[1], int(found[2] or 1)) for ref in refs if (found := pattern.fullmatch(ref))]
     return max(names, key=lambda name: name.serial, default=None)
 
@@ -45,8 +47,8 @@ def _slug(text: str) -> str:
     return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))
 
 
-def _topic_slug(topic: str) -> str:
-    return _slug(topic) or _tag(topic)
+def _topic_slug(topic: str, line: str) -> str:
+    return (_slug(topic) or _tag(topic)) + (f"-{_tag(line)}" if line else "")
 
 
 def _tag(text: str) -> str:

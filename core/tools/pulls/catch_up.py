@@ -7,11 +7,9 @@ from pydantic import Field
 
 from core.forges.forges import Forges
 from core.git import pushing
-from core.git.mirror import Base
 from core.policy.effects import Effect
-from core.tools.pulls import attempts, outcomes
-from core.tools.pulls.attempts import Attempt
-from core.tools.pulls.draft import Draft, require_no_markers
+from core.tools.pulls import attempts, outcomes, refusals
+from core.tools.pulls.draft import Draft
 from core.tools.pulls.routes import Route, choose_route, remote_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -23,10 +21,11 @@ class CatchUpArguments(Arguments):
 
 
 async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolContext) -> Action:
-    earlier = await attempts.recall(context)
-    tree = earlier.tree if earlier else await context.workspace.snapshot()
-    await require_no_markers(context, tree)
-    route = earlier.route if earlier else await choose_route(context, forges.of(context.session.project), "")
+    change, route = await attempts.recall(context)
+    draft = await Draft.of(context, change)
+    if not route:
+        await refusals.require_no_conflicts(draft)
+        route = await choose_route(draft, forges.of(context.session.project), "")
     source = route.base if arguments.source == "base" else route.destination.branch
     if arguments.source == "pull_request" and not route.continues:
         raise ToolError(
@@ -34,29 +33,29 @@ async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolCon
         )
 
     async def perform() -> ToolResult:
-        await attempts.remember(context, Attempt(tree=tree, route=route))
-        draft, base = Draft.of(context, tree), await context.workspace.store.mirror.fetch(route.base)
+        await attempts.remember(context, change, route)
+        base = await context.workspace.store.mirror.fetch(route.base)
         if arguments.source == "base":
             await draft.take_in_base(base, follows_merge=route.follows_merge)
         else:
-            await draft.take_in_branch(await _branch_head(forges, context, route), continues=True)
-        return await _report(draft, base, source)
+            await draft.take_in_branch(route.destination, await _branch_head(forges, context, route))
+        return await _report(draft, source)
 
     preview = f"Merge the newer commits of {source} into this thread's checkout."
-    return Action(f"Catch up with {source}", perform, preview=preview, basis=tree)
+    return Action(f"Catch up with {source}", perform, preview=preview, basis=change.key)
 
 
-async def _branch_head(forges: Forges, context: ToolContext, route: Route) -> Base:
+async def _branch_head(forges: Forges, context: ToolContext, route: Route) -> str:
     branch = route.destination.branch
     own = context.workspace.store.mirror.remote
     remote = remote_of(own, forges.of(context.session.project), route.destination)
     if head := await pushing.head_of(remote, branch):
-        return Base(branch, head)
+        return head
     raise ToolError(f"The branch {branch} is gone. Catch up with the base instead.")
 
 
-async def _report(draft: Draft, base: Base, source: str) -> ToolResult:
-    if not (events := await draft.settle(base)):
+async def _report(draft: Draft, source: str) -> ToolResult:
+    if not (events := await draft.settle()):
         return ToolResult(f"The checkout already has every commit of {source}.")
     if draft.conflicts:
         return outcomes.conflicts(draft, events)
@@ -68,7 +67,7 @@ async def _report(draft: Draft, base: Base, source: str) -> ToolResult:
 def catch_up_tool(forges: Forges) -> Tool[CatchUpArguments]:
     return Tool(
         name="catch_up",
-        description="Fetch newer commits and merge them into the checkout. Use this, not git merge.",
+        description="Fetch newer commits and merge them into the checkout, keeping uncommitted work.",
         arguments=CatchUpArguments,
         effect=Effect.EDIT,
         prepare=partial(_prepare, forges),

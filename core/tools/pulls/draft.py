@@ -1,130 +1,166 @@
-"""The session's files while one call merges into them. The checkout is touched only at the end."""
+"""The session's change while a call merges into it or pushes it. The checkout is touched only at the end."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
-from core.git import merging
+from core.git import catching_up
+from core.git.catching_up import TakenIn
+from core.git.change import Change
 from core.git.commits import Graph
 from core.git.linked_content import survey
+from core.git.measuring import PUSHED, Line, Measurer
 from core.git.mirror import Base
-from core.sessions.events import Event, SessionPrepared
-from core.sessions.lineage import lineage_of
-from core.sessions.pull_events import Merged
-from core.text import some_of
+from core.sessions.change_news import listed
+from core.sessions.events import Event
+from core.sessions.lineage import Branch, Lineage, lineage_of
+from core.sessions.pull_events import Destination, Merged
 from core.tools.tool import ToolContext, ToolError
-
-MOST_NAMED_FILES = 20
-
-
-def prepared_of(context: ToolContext) -> SessionPrepared:
-    assert context.history.prepared, "no tool runs before the session is prepared"
-    return context.history.prepared
-
-
-def listed(paths: list[str] | tuple[str, ...]) -> str:
-    return some_of([f"`{path}`" for path in paths], MOST_NAMED_FILES)
-
-
-async def require_no_markers(context: ToolContext, tree: str) -> None:
-    if paths := await merging.files_with_markers(context.workspace.store, prepared_of(context).commit, tree):
-        raise ToolError(f"Conflict markers are left in {listed(paths)}. They must be resolved first.")
 
 
 @dataclass
 class Draft:
     context: ToolContext
-    tree: str
-    parents: list[str]
+    change: Change
+    lineage: Lineage
+    measurer: Measurer
     before_run: str
-    branch_head: str | None
-    conflicts: tuple[str, ...] = ()
-    moved_to: Base | None = None
-    """What was last taken in."""
+    taken: TakenIn | None = None
+    source: str = ""
+    """The branch that was last taken in."""
+    has_lost_commits: bool = False
+    was_rewritten: bool = False
+    _branch_head: str | None = None
+    _seen_at_origin: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, context: ToolContext, tree: str) -> "Draft":
+    async def of(cls, context: ToolContext, change: Change) -> "Draft":
         lineage = lineage_of(context.history)
-        before_run = context.history.snapshot_before_run or prepared_of(context).commit
-        return cls(context, tree, list(lineage.parents), before_run, lineage.branch_head)
+        measurer = lineage.measurer(context.workspace.store)
+        before_run = await measurer.start_of_run(context.history.run_start or change, change)
+        return cls(context, change, lineage, measurer, before_run)
 
     @property
     def graph(self) -> Graph:
-        return Graph(self.context.workspace.store.folders.store)
+        return self.measurer.graph
 
-    async def is_just(self, commit: str) -> bool:
-        return self.parents == [commit] and self.tree == await self.graph.tree_of(commit)
+    @property
+    def tree(self) -> str:
+        return self.change.tree
 
-    async def take_in_branch(self, head: Base, *, continues: bool) -> None:
-        if continues and head.commit == self.branch_head:
+    @property
+    def conflicts(self) -> tuple[str, ...]:
+        return self.taken.conflicts if self.taken else ()
+
+    @property
+    def branch(self) -> Branch | None:
+        """The one that it continues."""
+        return None if self.change.line is None else self.lineage.branches.get(self.change.line)
+
+    @property
+    def line(self) -> str:
+        return (
+            self.lineage.name_for(self.change.base.branch) if self.change.line is None else self.change.line
+        )
+
+    def head_at(self, to: Destination) -> str | None:
+        """The latest commit there that the checkout has had."""
+        known = self.branch and self.branch.pushed_to
+        if self.branch and known and (known.branch, known.fork) == (to.branch, to.fork):
+            return self._branch_head or self.branch.line.head
+        return self._branch_head
+
+    async def adds_nothing_to(self, commit: str) -> bool:
+        """The same files and merges. Commits count only if they stand on it."""
+        change = self.change
+        if change.tree != await self.graph.tree_of(commit) or await self.graph.outside(
+            [commit], change.upstream
+        ):
+            return False
+        return not (change.commits and await self.graph.contains([change.head], commit))
+
+    async def take_in_branch(self, to: Destination, head: str) -> None:
+        known = self.head_at(to)
+        if known and not await self.graph.contains([self.change.head, *self.change.merging], known):
+            await self._rejoin(known)
+        if head == known:
             return
-        await self.context.workspace.store.mirror.require(head.commit)
-        if await self._is_committed_as(head.commit):
-            self.parents = [head.commit]
-        else:
-            await self._take_in(head, replaces=self.branch_head if continues else None, first=True)
-        self.branch_head = head.commit
+        await self.context.workspace.store.mirror.require(head)
+        self._note_head(to, head)
+        # True of our own push, when a crash kept it out of the log.
+        if not await self.adds_nothing_to(head):
+            await self._take_in(Base(to.branch, head), replaces=known, on_top=True)
 
     async def take_in_base(self, base: Base, *, follows_merge: bool) -> None:
-        await self._take_in(base, replaces=self.branch_head if follows_merge else None, first=False)
+        self._seen_at_origin[base.branch] = base.commit
+        merged = self.branch.line.head if follows_merge and self.branch else None
+        await self._take_in(base, replaces=merged, on_top=follows_merge, base=base)
 
-    async def prepared(self, base: Base) -> SessionPrepared:
-        """Where the session stands, with what was taken in."""
-        prepared = prepared_of(self.context)
-        if not (moved_to := self.moved_to):
-            return prepared
-        merge_base = await self.graph.merge_base(base.commit, self.parents)
-        # Whatever isn't on the base branch must not bear its name: checks and setup go by that.
-        is_base = moved_to == base and merge_base == base.commit
-        branch = prepared.branch if is_base or prepared.target else f"changes-to/{base.branch}"
-        update = {
-            "branch": branch,
-            "commit": moved_to.commit,
-            "merge_base": None if is_base else merge_base,
-            "target": None if branch == base.branch else base.branch,
-        }
-        return prepared.model_copy(update=update)
-
-    async def settle(self, base: Base) -> list[Event]:
+    async def settle(self) -> list[Event]:
         """Gives the checkout what was taken in, and returns the events that say so."""
-        if not self.moved_to:
+        if not self.taken:
             return []
-        prepared, workspace = await self.prepared(base), self.context.workspace
-        own = Base(prepared.branch, prepared.commit)
-        await workspace.restore(self.tree)
-        await workspace.store.note_merge(own.commit, self.tree)
-        workspace.move_base(own)
-        await merging.point_own_git_at(workspace.store, workspace.folder, own, base)
-        merged = Merged(
-            tree=self.tree,
-            parents=tuple(self.parents),
+        await self._move(self.taken.staged)
+        return [self._merged()]
+
+    async def settle_pushed(self, to: Destination, commit: str, base: Base) -> list[Event]:
+        """Afterwards the checkout's HEAD is the pushed commit, so that its git shows what landed."""
+        merged: list[Event] = [self._merged()] if self.taken else []
+        await self.measurer.store.mark(self.change.head, PUSHED)
+        self._note_head(to, commit)
+        await self._place(self.change.but(head=commit, merging=()), base)
+        await self._move(None)
+        return merged
+
+    async def _rejoin(self, pushed: str) -> None:
+        if await self.adds_nothing_to(pushed):
+            await self._place(self.change.but(head=pushed, merging=()))
+        else:
+            self.was_rewritten = bool(self.change.commits)
+            await self._place(await catching_up.descend_from(self.measurer, self.change, pushed))
+
+    def _merged(self) -> Merged:
+        change = self.change
+        return Merged(
+            tree=change.tree,
+            parents=change.upstream,
             before_run=self.before_run,
-            branch_head=None if self.moved_to == base else self.branch_head,
+            branch_head=self._branch_head,
+            change=change,
         )
-        return [prepared, merged]
 
-    async def _is_committed_as(self, commit: str) -> bool:
-        """True of our own push, when a crash kept it out of the log."""
-        descends = await self.graph.independent([commit, *self.parents]) == [commit]
-        return descends and self.tree == await self.graph.tree_of(commit)
+    async def _move(self, staged: str | None) -> None:
+        await self.context.workspace.move_to(self.change, staged, self._seen_at_origin)
 
-    async def _take_in(self, head: Base, *, replaces: str | None, first: bool) -> None:
-        """If `head` is a rebase or a squash of `replaces`, only what came after that is carried over."""
-        graph, store, theirs, kept = self.graph, self.context.workspace.store, head.commit, self.parents
-        if replaces and await graph.contains(kept, replaces) and not await graph.contains([theirs], replaces):
-            theirs = await merging.scratch_commit(store, theirs, [replaces, theirs])
-            kept = [parent for parent in kept if not await graph.contains([replaces], parent)]
-        elif await graph.contains(kept, theirs):
+    def _note_head(self, to: Destination, head: str) -> None:
+        self._branch_head, self.change = head, self.change.but(line=self.line)
+        self._seen_at_origin |= {} if to.fork else {to.branch: head}
+        lines = {**self.measurer.lines, self.line: Line(self.change.base.branch, head)}
+        self.measurer = replace(self.measurer, lines=lines)
+
+    async def _place(self, change: Change, base: Base | None = None) -> None:
+        self.change = await self.measurer.place(change, base or change.base)
+
+    async def _take_in(
+        self, head: Base, *, replaces: str | None, on_top: bool, base: Base | None = None
+    ) -> None:
+        taken = await catching_up.take_in(
+            self.measurer, self.change, self.before_run, head, replaces=replaces, on_top=on_top
+        )
+        if not taken:
             return
-        merge = await merging.merge(store, self.tree, self.parents, theirs)
-        if merge.conflicts:
-            await self._require_no_submodule(merge, head)
-        self.before_run = (await merging.merge(store, self.before_run, self.parents, theirs)).tree
-        self.parents = await graph.independent([head.commit, *kept] if first else [*kept, head.commit])
-        self.tree, self.conflicts, self.moved_to = merge.tree, merge.conflicts, head
+        await self._require_no_submodule(taken, head)
+        await self._place(taken.change, base or await self._newest_base())
+        self.taken, self.source, self.before_run = taken, head.branch, taken.before_run
+        self.has_lost_commits |= taken.has_lost_commits
 
-    async def _require_no_submodule(self, merge: merging.Merge, head: Base) -> None:
+    async def _newest_base(self) -> Base:
+        """People may have merged it into the branch."""
+        base, refs = self.change.base, await self.measurer.store.mirror.known_refs()
+        return Base(base.branch, refs.get(f"refs/heads/{base.branch}", base.commit))
+
+    async def _require_no_submodule(self, taken: TakenIn, head: Base) -> None:
         """The agent can't choose a submodule's commit, so one side's would be dropped unseen."""
-        links = (await survey(self.graph.folder, merge.tree)).links
-        if moved := [path for path in merge.conflicts if path in links]:
+        links = (await survey(self.graph.folder, taken.change.tree)).links if taken.conflicts else {}
+        if moved := [path for path in taken.conflicts if path in links]:
             raise ToolError(
                 f"This change and {head.branch} both moved the submodule {listed(moved)}. "
                 "Merge them by hand on the branch, then ask again."

@@ -3,11 +3,19 @@
 from collections.abc import Sequence
 
 from core.git.merging import OURS, THEIRS
+from core.sessions.change_news import listed, not_included
 from core.sessions.events import Event
 from core.sessions.pull_events import Destination, Pushed
-from core.tools.pulls.draft import Draft, listed
+from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolResult
 
+MOST_NAMED_FILES = 20
+NO_FORCE = (
+    "The pushed commits were rewritten here. I never force-push, so the branch keeps them, under the new."
+)
+HEAD_MOVED = (
+    "HEAD is now the pushed commit {commit}. Build on it: pushed commits can't be amended or rebased."
+)
 TOOK_IN = "The checkout now has the newer commits too; read files again before you edit them."
 
 
@@ -18,28 +26,32 @@ def pushed(event: Pushed, merged: Sequence[Event], checked: Sequence[Event]) -> 
         done = f"{'Opened' if event.is_new else 'Updated'} pull request #{to.number}: {to.url}"
     if merged:
         event = event.model_copy(update={"note": f"{event.note} I took in newer commits first.".strip()})
-    text = "\n".join(filter(None, [done, event.note, TOOK_IN if merged else ""]))
+    moved = HEAD_MOVED.format(commit=event.commit[:10])
+    left_out = not_included(event.change.left_out if event.change else (), advises=True)
+    text = "\n".join(filter(None, [done, event.note, TOOK_IN if merged else "", moved, left_out]))
     return ToolResult(text, events=[*merged, *checked, event], for_people="")
 
 
-def nothing(merged: Sequence[Event] = (), to: Destination | None = None) -> ToolResult:
+def nothing(draft: Draft, merged: Sequence[Event] = (), to: Destination | None = None) -> ToolResult:
     reason = (
         f"{to.url or to.branch} already has all of it"
         if to
         else "the files are the same as on the base branch"
     )
-    return ToolResult(f"There is nothing to push: {reason}.", events=merged)
+    if to and draft.change.commits:
+        reason += ", and I never force-push, so its commits can't be rewritten"
+    text = f"There is nothing to push: {reason}. {not_included(draft.change.left_out)}"
+    return ToolResult(text.strip(), events=merged)
 
 
 def conflicts(draft: Draft, merged: Sequence[Event]) -> ToolResult:
-    source = draft.moved_to.branch if draft.moved_to else "the branch"
-    found = (
-        f"The newer commits of `{source}` conflict with this thread's change in {listed(draft.conflicts)}."
-    )
+    files = listed(draft.conflicts, MOST_NAMED_FILES)
+    found = f"The newer commits of `{draft.source}` conflict with this thread's change in {files}."
+    lost = " Your commits that weren't pushed are now uncommitted work." * draft.has_lost_commits
     return ToolResult(
         f"{found} Nothing was pushed. The merge is in the checkout, with markers from `<<<<<<< {OURS}` to "
         f"`>>>>>>> {THEIRS}`. A file with no markers is binary, or was deleted or moved on one side: compare "
-        "it with HEAD, which is the incoming side. Resolve each by editing it; no git command is needed.",
+        f"it with origin/{draft.source}. Resolve each by editing it; no git command is needed.{lost}",
         events=merged,
         for_people=f"{found} Nothing was pushed. Reply to have me resolve the conflicts.",
     )

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 from core.checks.checker import Checker
 from core.checks.rounds import Round
-from core.git.mirror import Base
 from core.policy.policy import Confinement
 from core.sessions.history import History
 from core.sessions.pull_events import VerdictPosted
@@ -18,11 +17,10 @@ class Proof:
     checker: Checker
     confinement: Confinement
 
-    async def of(self, draft: Draft, base: Base) -> Report:
+    async def of(self, draft: Draft) -> Report:
         """This can be a first round: the agent may push before it answers, or take in commits."""
         context, tree = draft.context, draft.tree
-        # What was just taken in from the base is no part of the change.
-        history = replace(context.history, prepared=await draft.prepared(base))
+        history = replace(context.history, change=draft.change)
         plan = await self.checker.plan(context.session, context.project, history, context.workspace, tree)
         if not isinstance(plan, Round):
             return plan

@@ -1,4 +1,4 @@
-"""Commits a snapshot, pushes it, and opens or updates its pull request. Any part of it can be run twice."""
+"""Commits a change, pushes it, and opens or updates its pull request. Any part of it can be run twice."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +9,11 @@ from core.forges.api import ForgeError
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
 from core.forges.client import ForgeClient
 from core.forges.draft_titles import asks_for_draft
+from core.forges.inert import inert
 from core.forges.records import Opening, PullRequest, State
 from core.git import pushing
 from core.git.mirror import Base
+from core.git.outgoing import Committer
 from core.git.pushing import Forbidden, Overtaken
 from core.sessions.events import Event
 from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden, VerdictPosted
@@ -54,19 +56,20 @@ class Publishing:
             return self._forbidden(error)
         if head:
             return await self._announce(head, base)
-        events = await self.draft.settle(base)
-        return outcomes.conflicts(self.draft, events) if self.draft.conflicts else outcomes.nothing(events)
+        draft, events = self.draft, await self.draft.settle()
+        return outcomes.conflicts(draft, events) if draft.conflicts else outcomes.nothing(draft, events)
 
     async def _announce(self, head: _Head, base: Base) -> ToolResult:
         report, to, pull = head.report, self.route.destination, None
         checked: list[Event] = [ChecksFinished(report=report)] if report else []
+        merged = await self.draft.settle_pushed(to, head.commit, base)
         try:
             if self.forge and report:
                 pull = await self._describe(self.forge, base, head.commit, report)
         except ThreadsmithError as error:
-            events = [*await self.draft.settle(base), *checked, PushedUndescribed(commit=head.commit)]
+            undescribed = PushedUndescribed(commit=head.commit, destination=to, change=self.draft.change)
             text = f"{to.branch} is pushed, but its pull request is not up to date. {error}"
-            return ToolResult(text, is_error=True, events=events)
+            return ToolResult(text, is_error=True, events=[*merged, *checked, undescribed])
         standing = ""
         if self.forge and pull and report:
             try:
@@ -82,9 +85,12 @@ class Publishing:
             tree=self.draft.tree,
             title=pull.title if pull else self.proposal.title,
             is_new=not (self.route.continues or to.number),
-            note=" ".join(filter(None, [self.route.note, standing])),
+            note=" ".join(
+                filter(None, [self.route.note, outcomes.NO_FORCE * self.draft.was_rewritten, standing])
+            ),
+            change=self.draft.change,
         )
-        return outcomes.pushed(pushed, await self.draft.settle(base), checked)
+        return outcomes.pushed(pushed, merged, checked)
 
     async def _settle(
         self, forge: ForgeClient, pull: PullRequest, commit: str, report: Report
@@ -106,24 +112,27 @@ class Publishing:
         draft, branch = self.draft, self.route.destination.branch
         remote = remote_of(self.context.workspace.store.mirror.remote, self.forge, self.route.destination)
         if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
-            await draft.take_in_branch(Base(branch, head), continues=self.route.continues)
-        if draft.conflicts or (not head and draft.tree == await draft.graph.tree_of(base.commit)):
+            await draft.take_in_branch(self.route.destination, head)
+        if draft.conflicts or (not head and await draft.adds_nothing_to(base.commit)):
             return None
         # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
-        report = await self.proof.of(draft, base) if self.forge else None
+        report = await self.proof.of(draft) if self.forge else None
         if (pull := await self._pull_request()) and pull.state is not State.OPEN:
             raise ToolError(
                 f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."
             )
         self.context.defer_stop()
-        if head and await draft.is_just(head):
+        if head and await draft.adds_nothing_to(head):
             return _Head(head, report)
         commits = self.context.project.commits
-        commit = await draft.graph.commit(
-            draft.tree, draft.parents, self.proposal.commit_message(commits), commits
-        )
+        committer = Committer(draft.graph, commits, self.proposal.trailers(commits), self._disarmed)
+        own = await draft.measurer.own_commits(draft.change)
+        commit = await committer.commit(draft.change, own, self.proposal.commit_message(commits))
         await pushing.push(remote, draft.graph.folder, commit, branch)
         return _Head(commit, report)
+
+    def _disarmed(self, message: str) -> str:
+        return inert(self.context.secrets.redact(message))
 
     async def _pull_request(self) -> PullRequest | None:
         """The one that this updates, which an earlier attempt may have opened."""

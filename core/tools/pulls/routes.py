@@ -7,10 +7,9 @@ from core.forges.client import ForgeClient
 from core.forges.records import PullRequest, State
 from core.git import pushing
 from core.git.remote import Listing, Remote
-from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Destination
 from core.tools.pulls.branches import first_name, latest_name
-from core.tools.pulls.draft import prepared_of
+from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolContext, ToolError
 
 
@@ -26,10 +25,10 @@ class Route(BaseModel, frozen=True):
     note: str = ""
 
 
-async def choose_route(context: ToolContext, forge: ForgeClient | None, title: str) -> Route:
-    lineage, base = lineage_of(context.history), prepared_of(context).base_branch
+async def choose_route(draft: Draft, forge: ForgeClient | None, title: str) -> Route:
+    context, base = draft.context, draft.change.base.branch
     listing = await context.workspace.store.mirror.remote.list_refs()
-    known, note, follows_merge = lineage.destination, "", False
+    known, note, follows_merge = draft.branch and draft.branch.destination, "", False
     if known and not (forge and known.number):
         return _checked(Route(destination=known, base=base, continues=True), context.project, listing)
     if forge and known and known.number:
@@ -37,11 +36,13 @@ async def choose_route(context: ToolContext, forge: ForgeClient | None, title: s
         base, follows_merge = pull.base, pull.state is State.MERGED
         if pull.state is not State.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
-        elif pull.number in lineage.forbidden or not await _takes_commits(context, forge, pull, listing):
+        elif pull.number in draft.lineage.forbidden or not await _takes_commits(
+            context, forge, pull, listing
+        ):
             note = f"I may not push to the branch of #{pull.number}, so this is a new pull request."
         else:
             return Route(destination=destination_of(pull), base=base, continues=True)
-    route = await _own_branch(context, forge, listing, title, base)
+    route = await _own_branch(context, forge, listing, title, base, draft.line)
     route = route.model_copy(update={"note": note, "follows_merge": follows_merge})
     return _checked(route, context.project, listing)
 
@@ -62,10 +63,10 @@ def remote_of(remote: Remote, forge: ForgeClient | None, destination: Destinatio
 
 
 async def _own_branch(
-    context: ToolContext, forge: ForgeClient | None, listing: Listing, title: str, base: str
+    context: ToolContext, forge: ForgeClient | None, listing: Listing, title: str, base: str, line: str
 ) -> Route:
-    existing = latest_name(context.session, listing.refs)
-    name = existing or first_name(context.session, title)
+    existing = latest_name(context.session, listing.refs, line)
+    name = existing or first_name(context.session, line, title)
     if str(name) in _protected(base, context.project, listing):
         existing, name = None, name.next
     pull = await forge.find(str(name)) if forge else None

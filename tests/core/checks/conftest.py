@@ -43,9 +43,8 @@ class Lab:
             lambda tx: sessions.create(tx, "shop", "U1", "", branch=None, mode=None, model=None)
         )
         self.base = base = await self.bench.workspaces.fetch("shop")
-        self.history = History(
-            prepared=SessionPrepared(branch=base.branch, commit=base.commit, instructions="")
-        )
+        prepared = SessionPrepared(branch=base.branch, commit=base.commit, instructions="")
+        self.history = History(prepared=prepared, change=prepared.start, run_start=prepared.start)
         return await self.then(command, hurry=hurry)
 
     async def then(self, command, *, hurry=False):

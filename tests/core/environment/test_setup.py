@@ -11,6 +11,7 @@ from core.config.secrets import Secrets
 from core.environment.environment import WorkspaceCallbacks
 from core.environment.scrubbing import blank_out
 from core.errors import EnvironmentBroken
+from core.git.change import Change
 from core.workspace.checkup import git_problem
 from tests.core.workspace.bench import Agent, changed, put, sh
 from tests.core.workspace.servers import GET, serving
@@ -30,8 +31,7 @@ def configure(bench, script=INSTALL, **project):
 async def catch_up(bench, workspace, files):
     bench.commit(files)
     base = await bench.workspaces.fetch("shop")
-    await workspace.restore(base.commit)
-    workspace.move_base(base)
+    await workspace.move_to(Change.none_on(base))
     return base
 
 

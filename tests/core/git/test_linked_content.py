@@ -7,6 +7,8 @@ import shutil
 import pytest
 
 from core.errors import FileError, RepositoryError
+from core.git.measuring import Measurer
+from core.git.outgoing import find_unfit, new_versions
 from core.git.submodule_urls import Address, locate
 from tests.core.git.test_private_repository import FORGE, Forge, address  # noqa: F401
 from tests.core.workspace.bench import SECRET, Agent, changed, sh
@@ -15,6 +17,12 @@ from tests.support import commit_files, git, require
 
 LOOK = "cat lib/lib.py lib/deep/deep.py art/logo.bin; git status --short"
 SEEN = "lib\ndeep\npicture\n"
+
+
+async def unpushable(workspace):
+    change = await workspace.measure(Measurer(workspace.store, "main"), workspace.worktree.last)
+    versions = await new_versions(workspace.store, change, [])
+    return (await find_unfit(workspace.worktree, change, versions)).linked
 
 
 def add_module(repository, path, url, commit):
@@ -43,7 +51,7 @@ async def test_they_are_present_and_no_change_also_after_a_rebuild_and_in_a_tria
     base = await either.workspaces.fetch("shop")
     async with either.open() as workspace:
         assert await sh(workspace, f"touch art/logo.bin; {LOOK}") == SEEN
-        assert (await changed(workspace, either.head), await workspace.unpushable()) == ({}, [])
+        assert (await changed(workspace, either.head), await unpushable(workspace)) == ({}, [])
         tree = await workspace.snapshot()
     shutil.rmtree(either.checkout)
     async with (
@@ -64,14 +72,14 @@ async def test_edits_that_cannot_be_pushed_are_named_and_can_be_undone(bench):
             "cp art/logo.bin copy.bin; rm lib/lib.py; echo x | tee art/logo.bin lib/new.py lib/deep/deep.py"
         )
         await sh(workspace, edits)
-        assert await workspace.unpushable() == [
+        assert await unpushable(workspace) == [
             "art/logo.bin",
             "lib/deep/deep.py",
             "lib/lib.py",
             "lib/new.py",
         ]
         await workspace.restore(bench.head)
-        assert (await sh(workspace, LOOK), await workspace.unpushable()) == (SEEN, [])
+        assert (await sh(workspace, LOOK), await unpushable(workspace)) == (SEEN, [])
 
 
 async def test_credentials_go_to_the_projects_own_host_alone(bench, address):  # noqa: F811

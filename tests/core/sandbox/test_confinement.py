@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.core.workspace.bench import changed, put, sh
+from core.git.change import LeftOut
+from tests.core.workspace.bench import Agent, put, sh
 from tests.support import git
 
 
@@ -68,10 +69,12 @@ async def test_the_service_runs_no_planted_hook_filter_or_monitor(either):
         ) done; cp .git/config ~/.gitconfig"""
     async with either.open() as workspace:
         await sh(workspace, script)
-        assert (await changed(workspace, either.head))["nested/file"] == "added"
+        seen = await workspace.worktree.look()
+        assert LeftOut(why="filtered", name="nested/file") in seen.left_out
+        await workspace.restore(either.head)
         await either.workspaces.diff("one", "shop", either.head, await workspace.snapshot(), 10_000)
-        assert (await workspace.search(await workspace.resolve("."), "b")).ok
-        assert (await workspace.list_files(await workspace.resolve("."), ["**"])).ok
+        assert "nested/file" in await Agent(workspace).text("search", pattern="b")
+        assert "nested/file" in await Agent(workspace).text("glob", pattern="**")
     assert not mark.exists()
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from core.config.secrets import Secrets
 from core.config.settings import SandboxChoice, Settings
+from core.git.change import Change
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.sessions.history import History
@@ -69,7 +70,8 @@ class Bench:
     @asynccontextmanager
     async def open(self, session="one", snapshot=None, base=None, callbacks=None):
         base = base or await self.workspaces.fetch("shop")
-        async with self.workspaces.open(session, "shop", base, snapshot, callbacks) as workspace:
+        files = snapshot and Change.none_on(base).but(tree=snapshot)
+        async with self.workspaces.open(session, "shop", base, files, callbacks) as workspace:
             yield workspace
 
 

@@ -1,0 +1,101 @@
+"""Tells the agent and the thread when the change's base has moved, and what is no part of the change."""
+
+import asyncio
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice, pairwise
+from pathlib import PurePosixPath
+
+from core.agent.journal import Journal
+from core.config.secrets import Secrets
+from core.errors import ThreadsmithError
+from core.git.change import Change, LeftOut
+from core.git.measuring import Measurer
+from core.policy.effects import Intent
+from core.sessions import change_news
+from core.sessions.events import AgentTold, CallFinished, ChangeExplained, Event, FilesLeftOut, Noticed
+from core.sessions.history import History
+from core.sessions.lineage import lineage_of
+from core.workspace.workspace import Workspace
+
+MOST_WORDS = 200
+MOST_FOLDERS = 3
+# File times come from a coarser clock.
+CLOCK_SLACK_SECONDS = 0.02
+_WORD = re.compile(r"""'([^'\n]{1,300})'|"([^"\n]{1,300})"|([^\s'"<>|&;()=`]{1,300})""")
+
+
+async def newly_left_out(
+    history: History, workspace: Workspace, intents: Sequence[Intent], began: float
+) -> list[LeftOut]:
+    """Of the files that these calls wrote and named. What a build leaves in ignored folders is no news."""
+    named = {path for intent in intents for path in _paths_in(intent, workspace.checkout_path)}
+    if named and (
+        written := await asyncio.to_thread(workspace.files_among, named, began - CLOCK_SLACK_SECONDS)
+    ):
+        told = {file for each in history.all(FilesLeftOut) for file in each.files}
+        # The snapshot at the run's end finds them too, and reports a failure.
+        with suppress(ThreadsmithError):
+            return [each for each in await workspace.left_out(sorted(written)) if each not in told]
+    return []
+
+
+def with_left_out(events: list[Event], left_out: list[LeftOut], secrets: Secrets) -> list[Event]:
+    """The agent reads it under the call's result."""
+    note = secrets.redact(change_news.not_included(left_out, advises=True))
+    noted = [
+        e.model_copy(update={"text": f"{e.text}\n[{note}]"}) if isinstance(e, CallFinished) else e
+        for e in events
+    ]
+    return [*noted, FilesLeftOut(files=tuple(left_out))]
+
+
+async def explain_change(journal: Journal, workspace: Workspace, secrets: Secrets) -> None:
+    """Each thing is said once, when the run waits or answers."""
+    history = journal.history
+    if not ((change := history.change) and history.prepared):
+        return
+    explained = history.latest(ChangeExplained)
+    known = explained.change if explained else history.prepared.start
+    if _news_in(change) == _news_in(known):
+        return
+    lines = [change_news.unfinished(change)] if change.unfinished not in ("", known.unfinished) else []
+    with suppress(ThreadsmithError):
+        lines = [*await _about_base(lineage_of(history).measurer(workspace.store), change, known), *lines]
+    left_out = [each for each in change.left_out if each not in known.left_out]
+    told = {file for each in history.all(FilesLeftOut) for file in each.files}
+    for_agent = change_news.not_included((each for each in left_out if each not in told), advises=True)
+    events: list[Event] = [ChangeExplained(change=change)]
+    if text := " ".join([*lines, change_news.not_included(left_out)]).strip():
+        events.append(Noticed(text=secrets.redact(text)))
+    if text := " ".join([*lines, for_agent]).strip():
+        events.append(AgentTold(text=secrets.redact(text)))
+    await journal.record(*events)
+
+
+def _news_in(change: Change) -> object:
+    return change.base, change.since, change.unfinished, change.left_out
+
+
+async def _about_base(measurer: Measurer, change: Change, known: Change) -> list[str]:
+    """Catching up with the same branch is no news, but going back on it is."""
+    is_newer = change.base.branch == known.base.branch and (
+        await measurer.graph.contains([change.base.commit], known.base.commit)
+    )
+    lines = [] if is_newer else [change_news.new_base(change)]
+    if change.since not in (change.base.commit, known.since):
+        lines.append(change_news.also_holds(await measurer.names_of(await measurer.brought(change))))
+    return lines
+
+
+def _paths_in(intent: Intent, checkout: str) -> Iterator[str]:
+    if intent.path:
+        yield intent.path
+    words = ["".join(found.groups("")) for found in islice(_WORD.finditer(intent.command or ""), MOST_WORDS)]
+    folders = [after for word, after in pairwise(words) if word == "cd"]
+    for folder in ["", *folders[:MOST_FOLDERS]]:
+        for word in words:
+            path = PurePosixPath(checkout, folder, word)
+            if path.is_relative_to(checkout) and not {"..", ".git"}.intersection(path.parts):
+                yield str(path.relative_to(checkout))

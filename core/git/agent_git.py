@@ -1,0 +1,210 @@
+"""The checkout's own .git. The agent can write it, so it is read as plain files, and as data.
+
+No git ever runs with its config or hooks, apart from the agent's own.
+"""
+
+import asyncio
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from core.decoding import readable
+from core.errors import FileError
+from core.git.change import Change
+from core.git.command import git
+from core.sandbox.folder import Folder
+from core.sandbox.layout import Layout
+
+LARGEST_FILE = 1_000_000
+LARGEST_REF_LIST = 50_000_000
+MOST_LISTED = 200
+REFLOG_TAIL = 20_000
+# Those that decide what `git add` stages, and that name no program.
+_STAGING = ("core.filemode", "core.autocrlf", "core.eol", "core.symlinks", "core.ignorecase")
+_UNDER_WAY = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer": "cherry-pick or revert",
+}
+_ID = r"[0-9a-f]{64}|[0-9a-f]{40}"
+_BRANCH = re.compile(
+    r"(?!.*(?:\.\.|@\{|//|/\.|\.lock(?:/|$)|[/.]$))[^-./\0- ~^:?*\[\\][^\0- ~^:?*\[\\]{0,240}"
+)
+_MOVE = re.compile(
+    r"\t(?:(checkout): moving from \S+ to|reset: moving to|rebase.* \(start\): checkout) (\S+)$"
+)
+_parsed: LRUCache[bytes, dict[str, str]] = LRUCache(64)
+
+
+@dataclass(frozen=True)
+class Position:
+    head: str | None = None
+    """None if .git is gone, broken or has no commit."""
+    branch: str | None = None
+    merging: tuple[str, ...] = ()
+    unfinished: str = ""
+
+
+@dataclass(frozen=True)
+class AgentGit:
+    position: Position
+    came_from: tuple[str, ...] = ()
+    """The origin's branches that it was told to start from, the likeliest first."""
+    branches: Mapping[str, str] = field(default_factory=dict)
+    has_stash: bool = False
+    worktrees: tuple[Path, ...] = ()
+    excludes: bytes = b""
+    staging: Mapping[str, str] = field(default_factory=dict)
+
+
+def position_of(checkout: Folder) -> Position:
+    return _Files(checkout).position
+
+
+async def read_agent_git(checkout: Folder, folders: Layout, visible: Layout) -> AgentGit:
+    files, home = _Files(checkout), Folder(folders.home)
+
+    def configs() -> bytes:
+        shared = (_read(home, name) for name in (".config/git/config", ".gitconfig"))
+        return b"\n".join([*shared, _read(checkout, ".git/config")])
+
+    config = await _parse_config(await asyncio.to_thread(configs))
+
+    def excludes() -> Iterator[bytes]:
+        named = config.get("core.excludesfile", "~/.config/git/ignore")
+        path = visible.checkout / re.sub("^~(?=/)", lambda _: str(visible.home), named)
+        for root, folder in ((visible.home, home), (visible.checkout, checkout)):
+            if path.is_relative_to(root):
+                yield _read(folder, str(path.relative_to(root)))
+        yield _read(checkout, ".git/info/exclude")
+
+    def read() -> AgentGit:
+        return AgentGit(
+            files.position,
+            came_from=tuple(files.came_from(config)),
+            branches=dict(islice(files.branches.items(), MOST_LISTED)),
+            has_stash=bool(files.ref("refs/stash")),
+            worktrees=tuple(files.worktrees()),
+            excludes=b"\n".join(excludes()),
+            staging={key: config[key] for key in _STAGING if re.fullmatch(r"\w+", config.get(key, ""))},
+        )
+
+    return await asyncio.to_thread(read)
+
+
+def move_head(checkout: Folder, change: Change, seen_at_origin: Mapping[str, str]) -> None:
+    """As `git reset --soft` would. `seen_at_origin` has the branches whose commit has just been learnt."""
+    files = {f"refs/remotes/origin/{name}": commit for name, commit in seen_at_origin.items()}
+    if change.merging:
+        files |= {"MERGE_HEAD": "\n".join(change.merging), "MERGE_MSG": "Merge newer commits"}
+    # The folder is the agent's to break, and then the last snapshot stands in for it.
+    with suppress(FileError):
+        if checkout.is_folder((".git",)):
+            is_on_branch = change.branch and _write(checkout, f"refs/heads/{change.branch}", change.head)
+            files["HEAD"] = f"ref: refs/heads/{change.branch}" if is_on_branch else change.head
+            for name, text in files.items():
+                _write(checkout, name, text)
+
+
+def _write(checkout: Folder, name: str, text: str) -> bool:
+    with suppress(FileError):
+        checkout.replace((".git", *name.split("/")), f"{text}\n".encode())
+        return True
+    return False
+
+
+def _read(folder: Folder, name: str, limit: int = LARGEST_FILE) -> bytes:
+    with suppress(FileError):
+        return folder.read(tuple(name.split("/")), limit)
+    return b""
+
+
+async def _parse_config(text: bytes) -> dict[str, str]:
+    if (known := _parsed.get(text)) is None:
+        listing = await git(
+            Path(os.devnull), "config", "-z", "--no-includes", "--file=-", "--list", stdin=text
+        )
+        pairs = (entry.partition("\n") for entry in listing.stdout.decode(errors="replace").split("\0"))
+        known = _parsed[text] = {key: value for key, _, value in pairs}
+    return known
+
+
+@dataclass(frozen=True)
+class _Files:
+    checkout: Folder
+
+    @cached_property
+    def position(self) -> Position:
+        text = self._text("HEAD").strip()
+        name = text.removeprefix("ref: refs/heads/")
+        branch = name if name != text and _BRANCH.fullmatch(name) else None
+        if not (head := self.ref(f"refs/heads/{name}") if name != text else self.ref("HEAD")):
+            return Position()
+        under_way = next((what for name, what in _UNDER_WAY.items() if self._exists(name)), "")
+        merging = re.findall(rf"^(?:{_ID})$", self._text("MERGE_HEAD"), re.MULTILINE) if under_way else []
+        return Position(head, branch, tuple(merging[:MOST_LISTED]), under_way)
+
+    @cached_property
+    def branches(self) -> dict[str, str]:
+        listed = re.findall(rf"^(?:{_ID}) refs/heads/(.+)$", self._packed, re.MULTILINE)
+        loose = self.checkout.regular_files(MOST_LISTED, below=(".git", "refs", "heads"))
+        names = {*listed[:MOST_LISTED], *("/".join(parts[3:]) for parts in loose)}
+        tips = {name: self.ref(f"refs/heads/{name}") for name in sorted(names) if _BRANCH.fullmatch(name)}
+        return {name: tip for name, tip in tips.items() if tip}
+
+    def ref(self, name: str) -> str | None:
+        if loose := self._text(name).strip():
+            return loose if re.fullmatch(_ID, loose) else None
+        before, found, _ = self._packed.partition(f" {name}\n")
+        packed = before.rpartition("\n")[2]
+        return packed if found and re.fullmatch(_ID, packed) else None
+
+    def came_from(self, config: Mapping[str, str]) -> Iterator[str]:
+        def at_origin(name: str) -> Iterator[str]:
+            if found := re.fullmatch(r"(?:(?:refs/)?remotes/)?origin/([^~^]+).*", name):
+                yield found[1]
+            elif config.get(f"branch.{name}.remote") == "origin":
+                yield config.get(f"branch.{name}.merge", "").removeprefix("refs/heads/")
+
+        branch = self.position.branch
+        for line in reversed(self._reflog("HEAD")):
+            if move := _MOVE.search(line):
+                yield from () if move[1] and branch else at_origin(move[2])
+                if move[1]:
+                    break
+        if branch:
+            yield from at_origin(branch)
+            for line in self._reflog(f"refs/heads/{branch}"):
+                if made := re.search(r"\tbranch: (?:Created from|Reset to) (\S+)$", line):
+                    yield from at_origin(made[1])
+
+    def worktrees(self) -> Iterator[Path]:
+        for parts in self.checkout.regular_files(MOST_LISTED, below=(".git", "worktrees")):
+            if parts[3:] == ("gitdir",):
+                yield Path(self._text("/".join(parts[1:])).strip()).parent
+
+    @cached_property
+    def _packed(self) -> str:
+        return readable(_read(self.checkout, ".git/packed-refs", LARGEST_REF_LIST))
+
+    def _reflog(self, ref: str) -> list[str]:
+        with suppress(FileError), self.checkout.open((".git", "logs", *ref.split("/"))) as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - REFLOG_TAIL))
+            return readable(file.read(REFLOG_TAIL)).split("\n")
+        return []
+
+    def _text(self, name: str) -> str:
+        return readable(_read(self.checkout, f".git/{name}"))
+
+    def _exists(self, name: str) -> bool:
+        return self.checkout.status((".git", name)) is not None

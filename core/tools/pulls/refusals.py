@@ -1,0 +1,56 @@
+"""What keeps a change from being pushed, or merged into. Each refusal says how to go on."""
+
+from collections.abc import Sequence
+
+from core.git.commits import Commit
+from core.git.outgoing import Version, find_marked, find_unfit, new_versions
+from core.sessions.change_news import listed
+from core.tools.pulls.draft import Draft
+from core.tools.tool import ToolError
+
+MOST_COMMITS = 200
+MOST_NAMED_FILES = 20
+IN_COMMITS = " Where a commit has it, amend or redo that commit."
+
+
+async def require_few_commits(draft: Draft) -> list[Commit]:
+    if (count := draft.change.commits) > MOST_COMMITS:
+        raise ToolError(f"The change has {count:,} commits, and I take {MOST_COMMITS}. Squash them first.")
+    return await draft.measurer.own_commits(draft.change) if count else []
+
+
+async def require_no_conflicts(draft: Draft) -> None:
+    workspace, change = draft.context.workspace, draft.change
+    versions = await new_versions(workspace.store, change, await require_few_commits(draft))
+    _require_resolved(draft, await find_marked(workspace.worktree, change, versions))
+
+
+async def require_fit(draft: Draft, versions: Sequence[Version]) -> None:
+    unfit = await find_unfit(draft.context.workspace.worktree, draft.change, versions)
+    _require_resolved(draft, unfit.marked)
+    advice = IN_COMMITS * bool(draft.change.commits)
+    if unfit.unfiltered:
+        raise ToolError(
+            "Files under a git filter that can't run here would be pushed unfiltered: "
+            f"{listed(unfit.unfiltered, MOST_NAMED_FILES)}. Undo those first.{advice}"
+        )
+    if unfit.linked:
+        raise ToolError(
+            f"Changes to submodules and LFS files can't be pushed: {listed(unfit.linked, MOST_NAMED_FILES)}. "
+            f"Undo those first.{advice}"
+        )
+
+
+def _require_resolved(draft: Draft, marked: Sequence[str]) -> None:
+    change = draft.change
+    if marked:
+        raise ToolError(
+            f"Conflict markers are left in {listed(marked, MOST_NAMED_FILES)}. They must be resolved first."
+            f"{IN_COMMITS * bool(change.commits)} A file that is meant to hold such lines needs a larger "
+            "`conflict-marker-size` in .gitattributes."
+        )
+    if change.unfinished:
+        raise ToolError(
+            f"A {change.unfinished} is unfinished in the checkout. It must be finished or aborted first; "
+            "`git status` says how."
+        )
