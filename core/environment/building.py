@@ -13,8 +13,9 @@ from core.environment.installer import Installer
 from core.environment.plan import Plan
 from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.changes import ChangeStatus
+from core.git.chores import exclude_pattern
 from core.git.trees import entries
-from core.git.worktree import Worktree, exclude_pattern
+from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job

@@ -62,7 +62,8 @@ class AgentGit:
     """The origin's branches that it was told to start from, the likeliest first."""
     branches: Mapping[str, str] = field(default_factory=dict)
     has_stash: bool = False
-    worktrees: tuple[Path, ...] = ()
+    worktrees: tuple[str, ...] = ()
+    """From the checkout, or absolute for one outside it."""
     excludes: bytes = b""
     staging: Mapping[str, str] = field(default_factory=dict)
 
@@ -94,7 +95,7 @@ async def read_agent_git(checkout: Folder, folders: Layout, visible: Layout) -> 
             came_from=tuple(files.came_from(config)),
             branches=dict(islice(files.branches.items(), MOST_LISTED)),
             has_stash=bool(files.ref("refs/stash")),
-            worktrees=tuple(files.worktrees()),
+            worktrees=tuple(str(path).removeprefix(f"{visible.checkout}/") for path in files.worktrees()),
             excludes=b"\n".join(excludes()),
             staging={key: config[key] for key in _STAGING if re.fullmatch(r"\w+", config.get(key, ""))},
         )

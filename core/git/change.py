@@ -52,7 +52,7 @@ class Change(BaseModel, frozen=True):
     """What git is in the middle of, such as "rebase"."""
     left_out: tuple[LeftOut, ...] = ()
     unfiltered: tuple[str, str] | None = None
-    """A tree that lacks files for want of their filter, and the same with them, to rebuild a checkout from."""
+    """A tree that lacks files for want of their filter, and the same with them, for rebuilding."""
 
     @classmethod
     def none_on(cls, base: Base) -> "Change":

@@ -1,27 +1,22 @@
 """Lists and searches a session's files, and looks up their attributes, through git inside the sandbox."""
 
-import asyncio
 import os
 import re
-import shutil
-import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
 from core.decoding import readable
 from core.errors import FileError
-from core.git.checkout_state import CheckoutState
-from core.git.command import NO_CONFIG, ensure_git_folder, output_of
-from core.sandbox.folder import DRAFT_PREFIX, Folder, Parts
+from core.git.chores import Chores, script
+from core.git.command import output_of
+from core.sandbox.folder import Folder, Parts
 from core.sandbox.launcher import Launcher
-from core.sandbox.layout import ensure_files
 from core.sandbox.processes import LARGEST_LISTING, Bounds, Process, in_thread
 
 BOUNDS = Bounds(seconds=30, output=8_000_000, head=8_000_000)
-_SCRIPT = files(__package__).joinpath("finding.sh").read_text()
+_SCRIPT = script("finding.sh")
 
 
 @dataclass(frozen=True)
@@ -45,7 +40,7 @@ class Finder:
 
     async def list_files(self, folder: Parts, globs: Sequence[str]) -> Process:
         """Prints the paths, each ending in NUL."""
-        async with self._scratch() as scratch:
+        async with self._chores.scratch() as scratch:
             return await self._call(scratch, "list", *self._start(folder), *_pathspecs(folder, globs))
 
     async def search(self, path: Parts, globs: Sequence[str], query: Query) -> tuple[Process, list[Parts]]:
@@ -53,7 +48,7 @@ class Finder:
 
         Also returns the files that aren't UTF-8 text, in which it may have missed something.
         """
-        async with self._scratch() as scratch:
+        async with self._chores.scratch() as scratch:
             arguments = (*self._start(path), *query.arguments, *_pathspecs(path, globs))
             process = await self._call(scratch, "search", *arguments)
             with suppress(FileError):
@@ -68,7 +63,7 @@ class Finder:
             for parts, text in texts.items():
                 Folder(folder).replace(parts, text.encode())
 
-        async with self._scratch() as scratch:
+        async with self._chores.scratch() as scratch:
             await in_thread(write, scratch / "texts")
             root = str(self.launcher.as_seen(scratch / "texts"))
             return await self._call(scratch, "search", root, ".", "", *query.arguments, ".")
@@ -76,10 +71,9 @@ class Finder:
     async def attributes(self, paths: Sequence[Parts]) -> dict[Parts, dict[str, str]]:
         """What .gitattributes says about each one's encoding and line ends. The files need not exist."""
         found: dict[Parts, dict[str, str]] = {parts: {} for parts in paths}
-        async with self._scratch() as scratch:
-            listing = b"".join(os.fsencode("/".join(parts)) + b"\0" for parts in paths)
-            await in_thread((scratch / "paths").write_bytes, listing)
-            process = await self._call(scratch, "attributes", str(self.root), bounds=Bounds(BOUNDS.seconds))
+        async with self._chores.scratch(paths=["/".join(parts) for parts in paths]) as scratch:
+            arguments = (str(self.root), "working-tree-encoding", "encoding", "eol", "text")
+            process = await self._chores.run(scratch, "attributes", *arguments, bounds=Bounds(BOUNDS.seconds))
         fields = output_of(process, "read .gitattributes").split(b"\0")[:-1]
         for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
             if value != b"unspecified":
@@ -90,24 +84,12 @@ class Finder:
         is_checkout = self.root == self.launcher.visible.checkout
         return str(self.root), "/".join(path) or ".", self.base if is_checkout else ""
 
-    async def _call(self, scratch: Path, *arguments: str, bounds: Bounds = BOUNDS) -> Process:
-        argv = ["/bin/sh", "-c", _SCRIPT, "finding", *arguments]
-        return await self.launcher.chore(argv, NO_CONFIG, scratch, bounds)
+    @property
+    def _chores(self) -> Chores:
+        return Chores(self.launcher, _SCRIPT, self.base)
 
-    @asynccontextmanager
-    async def _scratch(self) -> AsyncIterator[Path]:
-        scratch = await asyncio.to_thread(self._make_scratch)
-        yield scratch
-        # After a failure it goes with the run's folder.
-        await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
-
-    def _make_scratch(self) -> Path:
-        scratch, folders = Path(tempfile.mkdtemp(dir=self.launcher.run_folder)), self.launcher.folders
-        borrows = os.path.relpath(folders.store / "objects", scratch / ".git/objects")
-        ensure_git_folder(scratch / ".git", self.base, borrows=borrows, branch="main")
-        excluded = (f"{DRAFT_PREFIX}*", *CheckoutState(folders.state).read().products)
-        ensure_files(scratch / ".git", {"info/exclude": "".join(f"{line}\n" for line in excluded)})
-        return scratch
+    async def _call(self, scratch: Path, *arguments: str) -> Process:
+        return await self._chores.run(scratch, *arguments, bounds=BOUNDS)
 
 
 def parts_of(path: bytes) -> Parts:

@@ -1,12 +1,4 @@
-# Lists and searches files, and looks up their attributes. The service runs one of these functions in the
-# sandbox, in a scratch folder. Its .git stands in for the agent's, whose config could name programs.
-set -eu
-scratch=$PWD
-
-enter() {
-    export GIT_DIR="$scratch/.git" GIT_WORK_TREE="$1"
-    cd "$1"
-}
+# Lists and searches files.
 
 # choose PATH: sets the option that skips ignored files. Whoever names an ignored folder wants what is in it.
 choose() {
@@ -34,17 +26,6 @@ index_ignored() {
     git update-index -z --force-remove --stdin <"$scratch/gone"
 }
 
-# Git skips a nested repository, unless the index has an entry inside it. So give it one for a missing file.
-open_nested_repositories() {
-    for _ in 1 2 3 4 5 6 7 8; do
-        git -c core.quotePath=true ls-files --others $exclude -- "$1" >"$scratch/others"
-        grep -aq '/"\{0,1\}$' "$scratch/others" || break
-        entry=$(printf '100644 %s\t' "$(git hash-object --stdin </dev/null)")
-        sed -n "s|^\(.*\)/\(\"\{0,1\}\)\$|$entry\1/.threadsmith-placeholder\2|p" "$scratch/others" |
-            git update-index --index-info
-    done
-}
-
 grep_files() {
     [ ! -f "$GIT_DIR/index" ] || git grep -z "$@" || [ $? = 1 ]
     git grep --no-index $exclude -z "$@" || [ $? = 1 ]
@@ -58,7 +39,7 @@ list() {
     folder=$2
     shift 3
     [ ! -f "$GIT_DIR/index" ] || git ls-files -z -- "$@"
-    open_nested_repositories ":(literal)$folder"
+    list_untracked $exclude -- ":(literal)$folder"
     git ls-files -z --others $exclude -- "$@"
 }
 
@@ -81,11 +62,3 @@ search() {
     (export LC_ALL=C && grep_files -la $syntax -e "$foreign" -- "$@") >"$scratch/foreign"
     grep_files -nI --column "$option" $syntax -e "$pattern" -- "$@"
 }
-
-# attributes ROOT: of the paths in the file `paths`.
-attributes() {
-    enter "$1"
-    git check-attr -z --stdin working-tree-encoding encoding eol text <"$scratch/paths"
-}
-
-"$@"

@@ -10,8 +10,9 @@ from core.git.change import Change
 from core.git.command import git, output_of
 from core.git.commits import Commit, Graph
 from core.git.snapshots import Store
+from core.git.staging import RUNNABLE_FILTERS
 from core.git.tree_editing import Blob, changed_blobs, read_texts
-from core.git.worktree import RUNNABLE_FILTERS, Worktree
+from core.git.worktree import Worktree
 
 LONGEST_MESSAGE = 20_000
 USUAL_MARKER = 7
@@ -54,7 +55,7 @@ async def new_versions(store: Store, change: Change, commits: Sequence[Commit]) 
 
 async def find_unfit(worktree: Worktree, change: Change, versions: Sequence[Version]) -> Unfit:
     store = worktree.store
-    filters = await worktree.attributes({each.path for each in versions}, "filter")
+    filters = await worktree.stager.attributes({each.path for each in versions}, "filter")
     in_lfs = [each for each in versions if filters.get(each.path) == "lfs"]
     pointers = await read_texts(store, (each.blob.id for each in in_lfs))
     contents = [each for each in in_lfs if not _LFS_POINTER.search(pointers.get(each.blob.id, "")[:1024])]
@@ -79,7 +80,7 @@ async def find_marked(worktree: Worktree, change: Change, versions: Sequence[Ver
         )
         suspects |= {(commit, readable_name(name)) for name in listing.split(b"\0")}
     found = [each for each in versions if (each.commit, readable_name(each.path)) in suspects]
-    sizes = await worktree.attributes({each.path for each in found}, "conflict-marker-size")
+    sizes = await worktree.stager.attributes({each.path for each in found}, "conflict-marker-size")
     texts = await read_texts(store, (blob.id for each in found for blob in (each.blob, *each.before)))
 
     def has_more(version: Version) -> bool:

@@ -21,7 +21,8 @@ from core.git.measuring import Measurer
 from core.git.mirror import Base
 from core.git.snapshots import Store
 from core.git.spares import Spare
-from core.git.worktree import RUNNABLE_FILTERS, Worktree
+from core.git.staging import RUNNABLE_FILTERS
+from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.background import Background
 from core.sandbox.commands import CommandResult
@@ -61,15 +62,15 @@ class Workspace:
         self._start = Change.none_on(base)
         self._secrets = secrets
         self._folders = store.folders
-        self.worktree = self._worktree = Worktree(launcher, store, snapshot or self._start)
+        self.worktree = Worktree(launcher, store, snapshot or self._start)
         self.background = Background(launcher, secrets)
-        self._environment = environment_of(self._worktree, self.background)
+        self._environment = environment_of(self.worktree, self.background)
         self._setting_up = asyncio.create_task(asyncio.to_thread(self._set_up, open_runs))
         self._preparing = asyncio.create_task(self._prepare(spare))
 
     @property
     def base(self) -> Base:
-        return self._worktree.base
+        return self.worktree.base
 
     @property
     def callbacks(self) -> WorkspaceCallbacks:
@@ -77,7 +78,7 @@ class Workspace:
 
     @property
     def folder(self) -> Folder:
-        return self._worktree.folder
+        return self.worktree.folder
 
     async def ready(self) -> bool:
         """True if the checkout had to be made, False if it was found."""
@@ -96,15 +97,15 @@ class Workspace:
     async def snapshot(self) -> str:
         await self.ready()
         with _on_disk("take a snapshot"):
-            return await self._worktree.snapshot()
+            return await self.worktree.snapshot()
 
     async def measure(self, measurer: Measurer, last: Change, watched: Collection[str] = ()) -> Change:
         """Of the files that git ignores, only the `watched` are named as left out."""
         await self.ready()
         with _on_disk("take a snapshot"):
-            seen = await self._worktree.look(await asyncio.to_thread(self.files_among, watched))
-        self._worktree.last = await measurer.measure(seen, last)
-        return self._worktree.last
+            seen = await self.worktree.look(await asyncio.to_thread(self.files_among, watched))
+        self.worktree.last = await measurer.measure(seen, last)
+        return self.worktree.last
 
     async def has_moved(self, last: Change) -> bool:
         """Whether HEAD has. It costs no process."""
@@ -120,7 +121,7 @@ class Workspace:
     async def left_out(self, paths: Collection[str]) -> list[LeftOut]:
         """Which of these files a snapshot would leave out."""
         with _on_disk("look at the files"):
-            return await self._worktree.try_adding(paths) if paths else []
+            return await self.worktree.stager.try_adding(paths) if paths else []
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
         """If the snapshot `old` was lost, the changes since the base."""
@@ -138,7 +139,7 @@ class Workspace:
         """Makes the files those of `tree`. HEAD, and whatever snapshots leave out, stay as they are."""
         await self.ready()
         with _on_disk("restore the files"):
-            await self._worktree.restore(tree)
+            await self.worktree.restore(tree)
 
     async def move_to(
         self, change: Change, staged: str | None = None, seen_at_origin: Mapping[str, str] | None = None
@@ -146,7 +147,7 @@ class Workspace:
         """HEAD too."""
         await self.ready()
         with _on_disk("restore the files"):
-            await self._worktree.move_to(change, staged, seen_at_origin)
+            await self.worktree.move_to(change, staged, seen_at_origin)
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()
@@ -207,7 +208,7 @@ class Workspace:
     async def require_pushable(self, place: Place) -> None:
         if not (path := place.checkout_path):
             return
-        linked = await survey(self._folders.store, self._worktree.last.tree)
+        linked = await survey(self._folders.store, self.worktree.last.tree)
         if module := next((each for each in linked.links if f"{path}/".startswith(f"{each}/")), None):
             raise FileError(
                 f"{path} is in the submodule {readable_name(module)}, so a change to it can't be pushed. "
@@ -215,7 +216,7 @@ class Workspace:
             )
         if not linked.has_filters:
             return
-        (name,) = (await self._worktree.attributes([path], "filter")).values()
+        (name,) = (await self.worktree.stager.attributes([path], "filter")).values()
         if name == "lfs":
             raise FileError(
                 f"{path} is kept in Git LFS, so a change to it can't be pushed. Say what should change."
@@ -288,12 +289,12 @@ class Workspace:
             await asyncio.shield(self._setting_up)
             await self._store.mirror.require(self.base.commit)
             if self._folders.checkout.is_dir():
-                await asyncio.to_thread(self._worktree.remove_stale_locks)
+                await asyncio.to_thread(self.worktree.remove_stale_locks)
                 await self._environment.resume()
-                await self._worktree.stage_merged_files()
+                await self.worktree.stage_merged_files()
                 return False
-            self._worktree.last = await self._what_is_left_of(self._worktree.last)
-            await self._worktree.create(spare)
+            self.worktree.last = await self._what_is_left_of(self.worktree.last)
+            await self.worktree.create(spare)
             return True
 
     async def _what_is_left_of(self, change: Change) -> Change:
