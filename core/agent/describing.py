@@ -36,7 +36,7 @@ from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.lineage import lineage_of
 from core.sessions.proposals import LONGEST_BODY, LONGEST_TITLE, description_of, wanted_title
-from core.sessions.pull_events import Described, Pushed
+from core.sessions.pull_events import Described
 from core.text import headline, some_of
 from storage.database import Transaction
 
@@ -95,7 +95,8 @@ class Describer:
         history, pull = self.journal.history, await self._open_pull_request()
         change = history.change
         assert change, "no order runs before the session is prepared"
-        material, pushed = Material(self.store, change, self.secrets, policy.may_read), history.latest(Pushed)
+        material = Material(self.store, change, self.secrets, policy.may_read)
+        pushed = lineage_of(history).current
         words, notices = await self._plain_words(material), list[Noticed]()
         charges: list[Callable[[Transaction], None]] = []
         if pull and pushed and pushed.tree == change.tree and not (change.commits or change.merging):

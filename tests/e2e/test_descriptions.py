@@ -165,6 +165,7 @@ async def test_the_words_are_written_and_paid_for_once_and_a_stop_ends_the_writi
     writing.release()
     await press(world, root, "Lowered.")
     card = await world.card(root, "Scripted description.")
+    assert "Scripted message." in card.content
     model.description = description("Other words", "Other words", "Other words.")
     await world.crash()
     await slack.click(card, "Approve", user="UBOB")
@@ -348,3 +349,9 @@ async def test_a_review_stays_on_the_commit_that_was_read_until_that_is_rewritte
     await slack.click(await world.card(root, "On lines outside the diff:"), "Approve")
     await slack.wait_for(root, "Again.")
     assert (pull["reviews"][1]["commit_id"], len(pull["remarks"])) == (rewritten, 1)
+
+    look_again = call("bash", command="git fetch -q && git checkout -q --detach origin/moving")
+    await world.reply(root, look_again, review(("new.txt", 12)), "Caught up.")
+    await slack.click(await world.card(root, "new.txt:12"), "Approve")
+    await slack.wait_for(root, "Caught up.")
+    assert (pull["reviews"][2]["commit_id"], pull["remarks"][-1]["line"]) == (rewritten, 12)

@@ -9,8 +9,10 @@ from core.forges.client import ForgeClient
 from core.forges.inert import inert, inert_line
 from core.forges.records import PullRequest, Remark, Review
 from core.git.commits import Graph
+from core.git.mirror import Mirror
 from core.policy.effects import Effect
 from core.sessions import requesters
+from core.sessions.changes import current_change
 from core.sessions.lineage import lineage_of
 from core.sessions.needs import Approval
 from core.text import counted
@@ -26,10 +28,14 @@ INSIDE = "[The body ends here. The rest are comments on lines.]"
 async def prepare_review(
     forge: ForgeClient, number: int, body: str, remarks: Sequence[Remark], context: ToolContext
 ) -> Action:
-    pull, card = await forge.pull_request(number), _card(context)
-    # Line numbers belong to the commit that was read, whatever has been pushed since.
-    commit = (card and card.basis) or _commit_read(context, pull)
-    is_in_pull, places = await _place(forge, context, pull, commit, remarks)
+    mirror, pull, card = context.workspace.store.mirror, await forge.pull_request(number), _card(context)
+    read = commit = pull.head
+    places: Sequence[Remark | None] = ()
+    if remarks:
+        base = await _fetch(mirror, pull)
+        # Line numbers belong to the commit that was read, whatever has been pushed since.
+        read = (card and card.basis) or await _commit_read(context, pull, base)
+        commit, places = await _place(forge, mirror, pull, base, read, remarks)
     inside = [each for each in places if each]
     moved = [remark for remark, place in zip(remarks, places, strict=True) if not place]
     parts = [body, *[OUTSIDE] * bool(moved), *(each.with_place for each in moved)]
@@ -44,9 +50,7 @@ async def prepare_review(
         text = "\n\n".join([*(inert(redact(each)) for each in parts), f"Written by Threadsmith for {asker}."])
         on_lines = tuple(replace(each, body=inert(redact(each.body))) for each in inside)
         try:
-            await forge.post_review(
-                number, Review(call_key(context), commit if is_in_pull else pull.head, text, on_lines)
-            )
+            await forge.post_review(number, Review(call_key(context), commit, text, on_lines))
         except ForgeUnavailable as error:
             raise ToolError(f"{error} It may have been posted: read review_comments first.") from None
         except ForgeError as error:
@@ -58,12 +62,12 @@ async def prepare_review(
         return ToolResult(f"Posted the review on {pull.url}{note}")
 
     shown = [*parts, *[INSIDE] * bool(moved and inside), *(f"{c.path}:{c.line}\n{c.body}" for c in inside)]
-    as_of = f", as it was at {commit[:10]}" if commit != pull.head else ""
+    as_of = f", as it was at {read[:10]}" if read != pull.head else ""
     return Action(
         f"Post a review on pull request #{number}{as_of}",
         perform,
         preview="\n\n".join(shown),
-        basis=card.basis if card else commit,
+        basis=card.basis if card else read,
         effect=Effect.OUTSIDE,
     )
 
@@ -74,29 +78,44 @@ def _card(context: ToolContext) -> Approval | None:
     return shown if isinstance(shown, Approval) else None
 
 
-def _commit_read(context: ToolContext, pull: PullRequest) -> str:
-    lineage = lineage_of(context.history)
-    is_own = lineage.destination and lineage.destination.number == pull.number
-    return (is_own and lineage.branch_head) or pull.head
+async def _fetch(mirror: Mirror, pull: PullRequest) -> str:
+    """Brings its commits to the mirror. Returns the head of its base branch."""
+    base = await mirror.fetch(pull.base)
+    if not await mirror.obtain(pull.head):
+        await mirror.fetch_ref(pull.head_ref)
+    return base.commit
+
+
+async def _commit_read(context: ToolContext, pull: PullRequest, base: str) -> str:
+    """The one that the checkout stands on, or else the last that the thread had, or else the head."""
+    mirror, change = context.workspace.store.mirror, await current_change(context.workspace, context.history)
+    graph, refs = Graph(mirror.path), await mirror.known_refs()
+    # The API shows the old head for a while after a push.
+    heads = (
+        [pull.head] if pull.is_from_fork else [pull.head, refs.get(f"refs/heads/{pull.branch}", pull.head)]
+    )
+    branches = lineage_of(context.history).branches.values()
+    had = next((b.line.head for b in branches if b.destination and b.destination.number == pull.number), None)
+    for commit in change.upstream:
+        # Such as the branch that this pull request is stacked on.
+        is_another_branch = commit in refs.values() and commit not in (*heads, had)
+        is_on_it = await graph.contains(heads, commit) and not await graph.contains([base], commit)
+        if is_on_it and not is_another_branch:
+            return commit
+    return had or pull.head
 
 
 async def _place(
-    forge: ForgeClient, context: ToolContext, pull: PullRequest, commit: str, remarks: Sequence[Remark]
-) -> tuple[bool, Sequence[Remark | None]]:
-    """Whether the pull request still has the commit, and where in its diff each remark stands."""
-    nowhere = [None] * len(remarks)
-    if commit == pull.head and not remarks:
-        return True, nowhere
-    mirror = context.workspace.store.mirror
-    graph, base = Graph(mirror.path), await mirror.fetch(pull.base)
-    if pull.is_from_fork:
-        await mirror.fetch_ref(pull.head_ref)
-    if not (await mirror.obtain(commit) and await mirror.obtain(pull.head)):
-        return False, nowhere
-    if commit != pull.head:
-        # The API shows the old head for a while after a push, so either may be the newer one.
-        is_rewritten = len(await graph.independent([commit, pull.head])) > 1
-        if is_rewritten or not forge.REVIEWS_EARLIER_COMMITS:
-            return False, nowhere
-    since = await graph.merge_base(base.commit, [commit])
-    return True, await diff_lines.place(mirror.path, since, commit, remarks)
+    forge: ForgeClient, mirror: Mirror, pull: PullRequest, base: str, commit: str, remarks: Sequence[Remark]
+) -> tuple[str, Sequence[Remark | None]]:
+    """The commit to post on, and where in its diff each remark stands."""
+    graph = Graph(mirror.path)
+    if commit != pull.head and not (
+        forge.REVIEWS_EARLIER_COMMITS
+        and await mirror.obtain(commit)
+        # If neither has the other, the branch was rewritten.
+        and len(await graph.independent([commit, pull.head])) == 1
+    ):
+        return pull.head, [None] * len(remarks)
+    since = await graph.merge_base(base, [commit])
+    return commit, await diff_lines.place(mirror.path, since, commit, remarks)
