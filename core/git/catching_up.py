@@ -34,6 +34,8 @@ async def descend_from(measurer: Measurer, change: Change, pushed: str) -> Chang
             return change.but(head=head, merging=tuple(merging))
         case [only]:
             parents = await graph.independent([pushed, *only.parents])
+            if parents == [pushed] and only.tree == await graph.tree_of(pushed):
+                return change.but(head=pushed)
             return change.but(head=await scratch_commit(store, only.tree, parents, only.message))
         case _:
             return change.but(head=await scratch_commit(store, change.head, [pushed, change.head], REPLACES))
