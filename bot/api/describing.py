@@ -36,6 +36,7 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         changed_files=[change["path"] for change in run.changes],
         base_branch=whole.base.branch if whole else None,
         commits=whole.commits if whole else 0,
+        notes=list(ended.notes) if ended else [],
         usage=_usage(tx, run),
         waiting_for=waiting_for,
         created_at=run.created_at,

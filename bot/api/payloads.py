@@ -132,6 +132,7 @@ class Run(Judged):
         default=None, description="The branch that the change is for. Null if the run saved no files."
     )
     commits: int = Field(default=0, description="The agent's own commits that were not yet pushed then.")
+    notes: list[str] = Field(default=[], description="What the change leaves out, or holds unlisted.")
     usage: Usage
     waiting_for: list[Wait] = Field(
         description="What people have yet to decide or answer, for this run and its sub-agents."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from core.agent.assembly import Assembly
+from core.agent.explaining import explain_omissions
 from core.agent.journal import Journal
 from core.agent.keeper import Keeper
 from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
@@ -23,6 +24,7 @@ from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
+from core.sessions.proposals import untold_refusal
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
@@ -61,9 +63,13 @@ class Agent:
         prepared = await self.preparer.prepare(journal, stop)
         async with self._checkout(journal, prepared) as keeper:
             way_out = await self._drive(keeper, prepared, stop)
-            if journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
+            if is_over := journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
                 await stop_processes(journal, keeper.workspace)
             await keeper.save()
+            if is_over:
+                await explain_omissions(journal, keeper.workspace, self.secrets)
+                if refused := untold_refusal(journal.history, journal.run.id):
+                    await journal.record(*refused)
             return way_out
 
     @asynccontextmanager

@@ -49,6 +49,7 @@ MOST_NAMED_FILES = 3
 MOST_LISTED_FILES = 50
 WRITING = "Writing the commit message and the description."
 PLAIN = "I'm describing this change by its files alone."
+LATEST_FILES = "The change has been updated since. It now has these files:"
 _SYSTEM = files(__package__).joinpath("describing.md").read_text(encoding="utf-8")
 _SKIPS_CI = re.compile(
     r" ?\[(?:(?:skip|no)[ -](?:ci|actions)|(?:ci|actions)[ -]skip)\]|^skip-checks:.*",
@@ -93,8 +94,8 @@ class Describer:
 
     async def _describe(self, call_id: str, title: str, policy: Policy) -> Described:
         history, pull = self.journal.history, await self._open_pull_request()
-        change = history.change
-        assert change, "no order runs before the session is prepared"
+        # As the rehearsal has just found it.
+        change = self.vetter.workspace.worktree.last
         material = Material(self.store, change, self.secrets, policy.may_read)
         pushed = lineage_of(history).current
         words, notices = await self._plain_words(material), list[Noticed]()
@@ -110,6 +111,9 @@ class Describer:
                 known = "\n".join([present, *await material.commit_messages()])
                 words = read_words(reply, lambda text: _disarmed(self.secrets.redact(text), known))
             except ModelError as error:
+                # What the model said before still tells a reviewer more than a list does.
+                if earlier := present.partition(LATEST_FILES)[0].strip():
+                    words = replace(words, body=f"{earlier}\n\n{LATEST_FILES}\n\n{words.body}")
                 notices.append(Noticed(text=self.secrets.redact(f"{PLAIN} {error}")))
         if title:
             words = Words(title, "\n".join([title, *words.message.split("\n")[1:]]), words.body)

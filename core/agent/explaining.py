@@ -51,31 +51,48 @@ def with_left_out(events: list[Event], left_out: list[LeftOut], secrets: Secrets
     return [*noted, FilesLeftOut(files=tuple(left_out))]
 
 
-async def explain_change(journal: Journal, workspace: Workspace, secrets: Secrets) -> None:
-    """Each thing is said once, when the run waits or answers."""
-    history = journal.history
-    if not ((change := history.change) and history.prepared):
+async def explain_base(journal: Journal, workspace: Workspace, secrets: Secrets) -> None:
+    """Before a card or a verdict that goes by it."""
+    change, known = journal.history.change, _explained(journal.history)
+    if not (change and known) or change.unfinished or journal.session.parent_id:
         return
-    explained = history.latest(ChangeExplained)
-    known = explained.change if explained else history.prepared.start
-    if _news_in(change) == _news_in(known):
+    if (change.base, change.since) == (known.change.base, known.change.since):
         return
-    lines = [change_news.unfinished(change)] if change.unfinished not in ("", known.unfinished) else []
     with suppress(ThreadsmithError):
-        lines = [*await _about_base(lineage_of(history).measurer(workspace.store), change, known), *lines]
-    left_out = [each for each in change.left_out if each not in known.left_out]
+        lines = await _about_base(lineage_of(journal.history).measurer(workspace.store), change, known.change)
+        moved = known.change.but(base=change.base, since=change.since)
+        told = [kind(text=secrets.redact(" ".join(lines))) for kind in (Noticed, AgentTold) if lines]
+        await journal.record(ChangeExplained(change=moved, passing=known.passing), *told)
+
+
+async def explain_omissions(journal: Journal, workspace: Workspace, secrets: Secrets) -> None:
+    """As a run ends, for its result. Each thing is said once."""
+    history = journal.history
+    if not ((change := history.change) and (known := _explained(history))):
+        return
+    passing = known.passing
+    with suppress(ThreadsmithError):
+        passing = tuple(await lineage_of(history).measurer(workspace.store).passing_files(change))
+    now = known.change.but(unfinished=change.unfinished, left_out=change.left_out)
+    if (now, passing) == (known.change, known.passing):
+        return
+    lines = [change_news.unfinished(change)] if change.unfinished not in ("", known.change.unfinished) else []
+    if hidden := [name for name in passing if name not in known.passing]:
+        lines.append(change_news.only_in_commits(hidden))
+    left_out = [each for each in change.left_out if each not in known.change.left_out]
     told = {file for each in history.all(FilesLeftOut) for file in each.files}
     for_agent = change_news.not_included((each for each in left_out if each not in told), advises=True)
-    events: list[Event] = [ChangeExplained(change=change)]
-    if text := " ".join([*lines, change_news.not_included(left_out)]).strip():
-        events.append(Noticed(text=secrets.redact(text)))
+    notes = tuple(map(secrets.redact, filter(None, [*lines, change_news.not_included(left_out)])))
+    events: list[Event] = [ChangeExplained(change=now, passing=passing, notes=notes)]
     if text := " ".join([*lines, for_agent]).strip():
         events.append(AgentTold(text=secrets.redact(text)))
     await journal.record(*events)
 
 
-def _news_in(change: Change) -> object:
-    return change.base, change.since, change.unfinished, change.left_out
+def _explained(history: History) -> ChangeExplained | None:
+    if not history.prepared:
+        return None
+    return history.latest(ChangeExplained) or ChangeExplained(change=history.prepared.start)
 
 
 async def _about_base(measurer: Measurer, change: Change, known: Change) -> list[str]:

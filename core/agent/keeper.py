@@ -102,11 +102,16 @@ class Keeper:
 
     async def save(self) -> None:
         await self._save_if_needed()
-        await explaining.explain_change(self.journal, self.workspace, self.secrets)
+        await explaining.explain_base(self.journal, self.workspace, self.secrets)
 
     async def _save_if_needed(self) -> None:
         journal = self.journal
-        if journal.history.unsaved or journal.history.processes:
+        saved, found = journal.history.change, self.workspace.worktree.last
+        # A call that was then turned down may have found it on another base.
+        has_moved = (
+            saved and found.is_measured and (found.base, found.position) != (saved.base, saved.position)
+        )
+        if journal.history.unsaved or journal.history.processes or has_moved:
             return await self._save()
         if await self.handover.is_behind(journal.session_id, journal.history):
             return await self.checkpoint()

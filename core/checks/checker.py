@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from core.artifacts.service import Artifacts
 from core.checks.added import with_added
+from core.checks.change.kinds import is_named_as_test
 from core.checks.definitions import NoChecks, find_checks
 from core.checks.edits import Edits, read_edits
 from core.checks.ledger import Ledger, fingerprint
@@ -18,17 +19,20 @@ from core.config.journeys import BrowserSettings
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
+from core.git.commits import Graph
 from core.git.mirror import Base
 from core.journeys.album import Album
 from core.sessions.events import SnapshotTaken, Undone
 from core.sessions.history import History
 from core.sessions.standing import report_on
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, Remedy, Report, Verdict, unverified
+from core.text import some_of
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
 from storage.sessions import Session
 
+MOST_NAMED = 3
 LONGEST_DIFF = 5_000_000
 
 
@@ -66,6 +70,7 @@ class Checker:
         base, edits = history.change.base, Edits(())
         try:
             edits = await _edits(workspace, base, tree)
+            await _require_newest_tests(workspace, history, base)
             trials = await self._trials(session, project, base, workspace)
             defined = await find_checks(self.workspaces, session.project, project, trials.plan)
         except ThreadsmithError as error:
@@ -130,6 +135,26 @@ def _failed_rounds(history: History, tree: str) -> list[Report]:
         elif isinstance(event, ChecksFinished) and event.report.tree != tree:
             reports[event.report.tree] = event.report
     return [report for report in reports.values() if report.verdict is Verdict.FAILED]
+
+
+async def _require_newest_tests(workspace: Workspace, history: History, base: Base) -> None:
+    """Going back on a branch must be no way around the tests that it has gained since."""
+    known = [history.prepared.start.base] if history.prepared else []
+    for event in (entry.event for entry in history.entries):
+        if isinstance(event, Undone):
+            del known[1:]
+        elif isinstance(event, SnapshotTaken) and event.change:
+            known.append(event.change.base)
+    for other in dict.fromkeys(each for each in known if each.branch == base.branch and each != base):
+        if not await Graph(workspace.store.folders.store).contains([other.commit], base.commit):
+            continue
+        if tests := [
+            c.path for c in await workspace.changes(base.commit, other.commit) if is_named_as_test(c.path)
+        ]:
+            raise Refused(
+                f"The checkout has gone back to before {base.branch} changed {some_of(tests, MOST_NAMED)}. "
+                f"Catch up with {base.branch}, so that its tests can run on this change."
+            )
 
 
 async def _edits(workspace: Workspace, base: Base, tree: str) -> Edits:

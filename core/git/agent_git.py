@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from cachetools import LRUCache
@@ -25,6 +25,7 @@ from core.sandbox.layout import Layout
 LARGEST_FILE = 1_000_000
 LARGEST_REF_LIST = 50_000_000
 MOST_LISTED = 200
+MOST_BRANCHINGS = 5
 REFLOG_TAIL = 20_000
 # Those that decide what `git add` stages, and that name no program.
 _STAGING = ("core.filemode", "core.autocrlf", "core.eol", "core.symlinks", "core.ignorecase")
@@ -41,7 +42,10 @@ _BRANCH = re.compile(
     r"(?!.*(?:\.\.|@\{|//|/\.|\.lock(?:/|$)|[/.]$))[^-./\0- ~^:?*\[\\][^\0- ~^:?*\[\\]{0,240}"
 )
 _MOVE = re.compile(
-    r"\t(?:(checkout): moving from \S+ to|reset: moving to|rebase.* \(start\): checkout) (\S+)$"
+    r"""\t(?: checkout:\ moving\ from\ \S+\ to\ (?P<checkout>\S+)
+            | (?:reset:\ moving\ to | rebase.*\ \(start\):\ checkout)\ (?P<reset>\S+)
+            | merge\ (?P<merge>\S+):\ Fast-forward )$""",
+    re.VERBOSE,
 )
 _parsed: LRUCache[bytes, dict[str, str]] = LRUCache(64)
 
@@ -60,6 +64,8 @@ class AgentGit:
     position: Position
     came_from: tuple[str, ...] = ()
     """The origin's branches that it was told to start from, the likeliest first."""
+    has_fast_forwarded: bool = False
+    """A merge has put HEAD on another branch's commit, which is no sign that the work is for that branch."""
     branches: Mapping[str, str] = field(default_factory=dict)
     has_stash: bool = False
     worktrees: tuple[str, ...] = ()
@@ -93,6 +99,7 @@ async def read_agent_git(checkout: Folder, folders: Layout, visible: Layout) -> 
         return AgentGit(
             files.position,
             came_from=tuple(files.came_from(config)),
+            has_fast_forwarded=files.has_fast_forwarded,
             branches=dict(islice(files.branches.items(), MOST_LISTED)),
             has_stash=bool(files.ref("refs/stash")),
             worktrees=tuple(str(path).removeprefix(f"{visible.checkout}/") for path in files.worktrees()),
@@ -177,17 +184,35 @@ class _Files:
             elif config.get(f"branch.{name}.remote") == "origin":
                 yield config.get(f"branch.{name}.merge", "").removeprefix("refs/heads/")
 
-        branch = self.position.branch
-        for line in reversed(self._reflog("HEAD")):
-            if move := _MOVE.search(line):
-                yield from () if move[1] and branch else at_origin(move[2])
-                if move[1]:
-                    break
-        if branch:
-            yield from at_origin(branch)
-            for line in self._reflog(f"refs/heads/{branch}"):
-                if made := re.search(r"\tbranch: (?:Created from|Reset to) (\S+)$", line):
-                    yield from at_origin(made[1])
+        moves, name = self._moves, self.position.branch
+        for _ in range(MOST_BRANCHINGS):
+            while moves and moves[-1][0] != "checkout":
+                *moves, (kind, target) = moves
+                yield from at_origin(target) if kind != "merge" else ()
+            if not (name := name or (moves[-1][1] if moves else None)):
+                return
+            log = "\n".join(self._reflog(f"refs/heads/{name}"))
+            sources = re.findall(r"\tbranch: (?:Created from|Reset to) (\S+)$", log, re.MULTILINE)[-1:]
+            for each in (name, *sources):
+                yield from at_origin(each)
+            if sources != ["HEAD"] or ("checkout", name) not in moves:
+                return
+            # It grew from whatever was checked out before it.
+            moves, name = moves[: moves.index(("checkout", name))], None
+
+    @property
+    def has_fast_forwarded(self) -> bool:
+        latest = takewhile(lambda move: move[0] == "merge", reversed(self._moves))
+        return any(latest)
+
+    @cached_property
+    def _moves(self) -> list[tuple[str, str]]:
+        """What has moved HEAD to a commit of someone else's, and by what name. Oldest first."""
+        return [
+            (found.lastgroup or "", found[found.lastindex or 0])
+            for found in map(_MOVE.search, self._reflog("HEAD"))
+            if found
+        ]
 
     def worktrees(self) -> Iterator[Path]:
         for parts in self.checkout.regular_files(MOST_LISTED, below=(".git", "worktrees")):

@@ -53,6 +53,8 @@ class Change(BaseModel, frozen=True):
     left_out: tuple[LeftOut, ...] = ()
     unfiltered: tuple[str, str] | None = None
     """A tree that lacks files for want of their filter, and the same with them, for rebuilding."""
+    is_measured: bool = False
+    """False if only its files are known for sure, as in format 0001."""
 
     @classmethod
     def none_on(cls, base: Base) -> "Change":
@@ -73,7 +75,9 @@ class Change(BaseModel, frozen=True):
 
     @property
     def key(self) -> str:
-        """Ties a button or a card to these files and commits."""
-        if not (self.commits or self.merging):
+        """Ties a button or a card to these files and commits, on this base."""
+        if not self.is_measured:
             return self.tree
-        return hashlib.sha256(" ".join([self.tree, self.head, *self.merging]).encode()).hexdigest()[:40]
+        commits = [self.head, *self.merging] if self.commits or self.merging else []
+        named = [self.tree, self.base.branch, self.base.commit, self.since, *commits]
+        return hashlib.sha256(" ".join(named).encode()).hexdigest()[:40]

@@ -3,10 +3,11 @@
 The mirror holds only what the origin has, so it says what is upstream. The agent's git only gives hints.
 """
 
+import os
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from core.decoding import readable
+from core.decoding import readable, readable_name
 from core.git.agent_git import AgentGit
 from core.git.change import Change, LeftOut, Why
 from core.git.command import git, output_of
@@ -14,11 +15,14 @@ from core.git.commits import Commit, Graph, Unrelated
 from core.git.merging import merge_all, scratch_commit
 from core.git.mirror import Base
 from core.git.snapshots import Store
+from core.git.trees import entries
 
 BRANCH_PREFIX = "threadsmith/"
 MOST_WALKED = 10_000
 MOST_LEFT_OUT = 200
 MOST_BRANCHES_COMPARED = 10
+ANY_BRANCH = "*"
+"""Format 0001 didn't record from which local branch it pushed."""
 PUSHED = "pushed-"
 """Marks a local commit whose copy was pushed."""
 
@@ -45,7 +49,10 @@ class Line:
     branch: str | None = None
     """None for a fork's share of its source's branch."""
     local: str | None = None
-    """The checkout's branch from which it was pushed, if that is known."""
+    """The checkout's branch that held it last."""
+
+    def is_held_by(self, branch: str | None) -> bool:
+        return self.local == ANY_BRANCH or (branch is not None and branch in (self.local, self.branch))
 
 
 @dataclass(frozen=True)
@@ -62,13 +69,13 @@ class Measurer:
     async def measure(self, seen: Sighting, last: Change) -> Change:
         at, left_out = seen.own.position, list(seen.left_out)
         unfiltered = (seen.tree, seen.unfiltered) if seen.unfiltered != seen.tree else None
-        change = last.but(tree=seen.tree, unfiltered=unfiltered)
+        change = last.but(tree=seen.tree, unfiltered=unfiltered, is_measured=True)
         if not at.head:
             left_out.append(LeftOut(why=Why.HISTORY))
-        elif (at.head, at.branch, at.merging) != last.position:
+        elif (at.head, at.branch, at.merging) != last.position or await self._is_gone(last.base.branch):
             moved = change.but(head=at.head, branch=at.branch, merging=at.merging)
             try:
-                change = await self._follow(moved, last, seen.own.came_from)
+                change = await self._follow(moved, last, seen.own)
             except Unrelated:
                 left_out.append(LeftOut(why=Why.HISTORY))
         # A merge that the service began is finished by the push, once its markers are gone.
@@ -76,9 +83,10 @@ class Measurer:
         unfinished = "merge" if seen.has_unmerged else ""
         if not is_ours and at.unfinished:
             unfinished = at.unfinished
+        change = change.but(unfinished=unfinished)
         left_out += [LeftOut(why=Why.BRANCH, name=name) async for name in self._left_behind(seen.own, change)]
         left_out += [LeftOut(why=Why.STASH)] * seen.own.has_stash
-        return change.but(unfinished=unfinished, left_out=tuple(left_out[:MOST_LEFT_OUT]))
+        return change.but(left_out=tuple(left_out[:MOST_LEFT_OUT]))
 
     async def place(self, change: Change, base: Base) -> Change:
         """After its HEAD has moved. `base` may name any commit of the branch that is new enough."""
@@ -95,6 +103,17 @@ class Measurer:
         refs = await self.store.mirror.known_refs()
         line = self.lines.get(change.line) if change.line is not None else None
         return await self.graph.outside([change.base.commit, *_tips(line, refs)], change.upstream)
+
+    async def passing_files(self, change: Change) -> list[str]:
+        """Those that a commit adds and a later one takes away. A push carries them in the history."""
+        if not change.commits:
+            return []
+        known = (f"^{commit}" for commit in change.upstream)
+        options = ("-z", "--format=", "--name-only", "--no-renames", "--diff-filter=A")
+        added = await git(self.graph.folder, "log", *options, change.head, *change.merging, *known)
+        names = set(os.fsdecode(output_of(added, "list the commits")).split("\0")[:-1])
+        kept = {entry.path for entry in await entries(self.graph.folder, change.tree)} if names else set()
+        return sorted(map(readable_name, names - kept))[:MOST_LEFT_OUT]
 
     async def names_of(self, commits: Sequence[str]) -> list[str]:
         """A branch or tag for each, where it is one's newest commit."""
@@ -113,16 +132,26 @@ class Measurer:
             return await merge_all(self.store, start.tree, start.upstream, arrived)
         return await merge_all(self.store, now.upstream[0], now.upstream[:1], now.upstream[1:])
 
-    async def _follow(self, change: Change, last: Change, came_from: Sequence[str]) -> Change:
+    async def _follow(self, change: Change, last: Change, own: AgentGit) -> Change:
         upstream, commits = await self._split(change, last.upstream)
         change, refs = change.but(upstream=upstream, commits=commits), await self.store.mirror.known_refs()
-        if (upstream, change.branch) == (last.upstream, last.branch):
+        if (upstream, change.branch) == (last.upstream, last.branch) and not await self._is_gone(
+            last.base.branch
+        ):
             return change
-        branch = await self._choose_base(change, last, came_from, refs)
+        branch = await self._choose_base(change, last, own, refs)
         # The branch may have been rewritten or deleted since.
         tips = [refs.get(f"refs/heads/{branch}"), last.base.commit if branch == last.base.branch else None]
         known = [tip for tip in tips if tip] or [last.base.commit]
-        return await self._against(change.but(line=await self._line_of(change, branch, known)), branch, known)
+        line = await self._line_of(change, last, branch, known)
+        return await self._against(change.but(line=line), branch, known)
+
+    async def _is_gone(self, branch: str) -> bool:
+        """And the thread's first branch is there to take its place."""
+        if branch == self.home:
+            return False
+        refs = await self.store.mirror.known_refs()
+        return f"refs/heads/{branch}" not in refs and f"refs/heads/{self.home}" in refs
 
     async def _split(self, change: Change, known: Sequence[str]) -> tuple[tuple[str, ...], int]:
         """The upstream commits that it stands on, and how many of its own there are."""
@@ -147,9 +176,7 @@ class Measurer:
         change = change.but(base=Base(branch, base := await self.graph.merge_base(whole, tips)))
         return change.but(since=await merge_all(self.store, base, [base], await self.brought(change)))
 
-    async def _choose_base(
-        self, change: Change, last: Change, came_from: Sequence[str], refs: Mapping[str, str]
-    ) -> str:
+    async def _choose_base(self, change: Change, last: Change, own: AgentGit, refs: Mapping[str, str]) -> str:
         """Of the branches that have the commit it started from, the one that the agent most likely meant."""
         start = await self._start_of(change)
         ours = {line.branch for line in self.lines.values()}
@@ -158,17 +185,23 @@ class Measurer:
             tip = refs.get(f"refs/heads/{branch}")
             return bool(tip and branch not in ours and await self.graph.contains([tip], start))
 
-        if change.branch == last.branch and start == await self._start_of(last):
-            return last.base.branch
-        for branch in dict.fromkeys(came_from):
+        present = self.home if await self._is_gone(last.base.branch) else last.base.branch
+        is_same_start = start == await self._start_of(last)
+        if is_same_start and change.branch == last.branch:
+            return present
+        for branch in dict.fromkeys(own.came_from):
             if await has_start(branch):
                 return branch
         for line in reversed(self.lines.values()):
             if await self.graph.contains(_tips(line, refs), start) and not await has_start(line.base):
-                return line.base
-        if start == await self._start_of(last):
-            return last.base.branch
-        for branch in dict.fromkeys([self.home, last.base.branch]):
+                return self.home if await self._is_gone(line.base) else line.base
+        if is_same_start:
+            return present
+        if own.has_fast_forwarded:
+            return next(
+                (name for name in own.came_from if f"refs/heads/{name}" in refs and name not in ours), present
+            )
+        for branch in dict.fromkeys([self.home, present]):
             if await has_start(branch):
                 return branch
         shape = ("--format=%(objectname) %(refname:lstrip=2)", "--sort=committerdate")
@@ -178,7 +211,7 @@ class Measurer:
         rows = [row.split(" ", 1) for row in readable(output_of(listing, "list the branches")).splitlines()]
         rows = [row for row in rows if row[1] not in ours and not row[1].startswith(BRANCH_PREFIX)]
         # The oldest is the one that the others grew from.
-        return min(rows, key=lambda row: row[0] != start)[1] if rows else last.base.branch
+        return min(rows, key=lambda row: row[0] != start)[1] if rows else present
 
     async def _start_of(self, change: Change) -> str:
         """Where its first parents reach the origin. After a merge, a newer commit may contain that one."""
@@ -190,15 +223,21 @@ class Measurer:
             start = own[start].parents[0]
         return start
 
-    async def _line_of(self, change: Change, branch: str, tips: Sequence[str]) -> str | None:
+    async def _line_of(self, change: Change, last: Change, branch: str, tips: Sequence[str]) -> str | None:
         """By the commits that they share or else, as after a rebase, by the local branch."""
         refs = await self.store.mirror.known_refs()
-        lines = {name: line for name, line in reversed(self.lines.items()) if line.base == branch}
+        lines = {
+            name: line
+            for name, line in reversed(self.lines.items())
+            if line.base == branch or await self._is_gone(line.base)
+        }
         beyond_base = await self.graph.outside(tips, change.upstream) if lines else []
         for name, line in lines.items():
             if beyond_base != await self.graph.outside(_tips(line, refs), beyond_base):
                 return name
-        return next((name for name, line in lines.items() if line.local in (None, change.branch)), None)
+        if change.branch and change.branch == last.branch and last.line in lines:
+            return last.line
+        return next((name for name, line in lines.items() if line.is_held_by(change.branch)), None)
 
     async def _left_behind(self, own: AgentGit, change: Change) -> AsyncIterator[str]:
         """Local branches with commits that are neither upstream nor under HEAD."""

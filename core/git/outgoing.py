@@ -129,6 +129,7 @@ class Committer:
     def _message(self, written: str) -> str:
         # Only the service says who asked.
         text = re.sub(r"(?im)^Requested-by\s*:.*\n?", "", self.make_safe(written)[:LONGEST_MESSAGE]).strip()
+        text = re.sub(r"\n+# Conflicts:(?:\n#\t.*)+", "", text)
         text = _OWN_SIGN_OFF.sub(lambda _: f"{self.author.name} <{self.author.email}>", text)
         above, _, last = text.rpartition("\n\n")
         gap = "\n" if above and _TRAILERS.fullmatch(last) else "\n\n"

@@ -119,10 +119,15 @@ class Worktree:
         await self._put(now, change, tree if position.unfinished else change.head, ends_merge=False)
 
     async def move_to(
-        self, change: Change, staged: str | None = None, seen_at_origin: Mapping[str, str] | None = None
+        self,
+        change: Change,
+        staged: str | None = None,
+        seen_at_origin: Mapping[str, str] | None = None,
+        found: str | None = None,
     ) -> None:
         """The files, and HEAD too. It can be done again after a crash."""
-        await self._put(await self.look(), change, staged, ends_merge=True)
+        now = await self.look()
+        await self._put(replace(now, tree=found or now.tree), change, staged, ends_merge=True)
         await in_thread(move_head, self.folder, change, seen_at_origin or {})
         self.last = change
 

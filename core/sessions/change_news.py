@@ -52,5 +52,9 @@ def also_holds(names: Iterable[str]) -> str:
     return f"The checkout has commits of {listed(names)}. They count as no change, but a push carries them."
 
 
+def only_in_commits(names: Iterable[str]) -> str:
+    return f"Deleted again, but still in the commits that a push would carry: {listed(names)}."
+
+
 def unfinished(change: Change) -> str:
     return f"A {change.unfinished} is unfinished in the checkout, so nothing can be pushed."

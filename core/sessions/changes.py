@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from core.git.change import Change
 from core.policy.effects import Effect
-from core.sessions.events import CallStarted, FilesLeftOut, SnapshotTaken
+from core.sessions.events import CallStarted, FilesLeftOut
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
+from core.sessions.needs import Approval
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
@@ -33,14 +34,12 @@ class Changes:
         )
 
 
-def basis_of(history: History, change: Change) -> str:
-    """What a button must name to act on this change. Those of format 0001 name only the files."""
-    last = history.latest(SnapshotTaken)
-    return (
-        change.tree
-        if last and not last.change and history.change and not history.change.commits
-        else change.key
-    )
+def basis_of(history: History, call_id: str, change: Change) -> str:
+    """What an approval of this change must name. Buttons and cards of format 0001 name only the files."""
+    step = history.step
+    need, _ = step.settled.get(call_id, (None, None)) if step else (None, None)
+    named = need.basis if isinstance(need, Approval) else step and step.order and step.order.basis
+    return change.tree if named == change.tree else change.key
 
 
 async def current_change(workspace: Workspace, history: History) -> Change:

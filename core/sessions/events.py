@@ -112,6 +112,8 @@ class RunEnded(BaseModel, frozen=True):
     """Set when the report has changed tests."""
     offer: Offer | None = None
     """Set when the run left something to push."""
+    notes: tuple[str, ...] = ()
+    """What the change leaves out, or holds unlisted."""
 
 
 class InputSetAside(BaseModel, frozen=True):
@@ -169,6 +171,10 @@ class ChangeExplained(BaseModel, frozen=True):
 
     kind: Literal["change_explained"] = "change_explained"
     change: Change
+    passing: tuple[str, ...] = ()
+    """Files that only its commits hold."""
+    notes: tuple[str, ...] = ()
+    """For the run's result."""
 
 
 class Inherited(BaseModel, frozen=True):

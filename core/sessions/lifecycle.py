@@ -11,6 +11,7 @@ from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
 from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import (
+    ChangeExplained,
     CheckoutRebuilt,
     Noticed,
     RunAdmitted,
@@ -141,6 +142,7 @@ class Lifecycle:
             checks=report,
             acceptors=self._acceptors(tx, run, report),
             offer=offer_of(history, run),
+            notes=tuple(note for each in history.all(ChangeExplained, run.id) for note in each.notes),
             is_plan=status is RunStatus.DONE and not run.is_order and self._could_leave_plan_mode(tx, run),
         )
         log.record(tx, run, ended)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from core.git.measuring import Line, Measurer
+from core.git.measuring import ANY_BRANCH, Line, Measurer
 from core.git.snapshots import Store
 from core.sessions.events import CheckoutRebuilt, Inherited, SessionPrepared
 from core.sessions.history import FIRST_LINE, History
@@ -56,14 +56,14 @@ class Lineage:
 
 def lineage_of(history: History) -> Lineage:
     lineage = Lineage()
-    branches = lineage.branches
+    branches, first = lineage.branches, ""
     for entry in history.entries:
         match event := entry.event:
             case SessionPrepared():
-                lineage.home = lineage.home or event.base_branch
+                lineage.home, first = lineage.home or event.base_branch, event.branch
             case BranchAdopted():
                 to = event.destination
-                line = Line(lineage.home, event.commit, None if event.is_from_fork else to.branch)
+                line = Line(lineage.home, event.commit, None if event.is_from_fork else to.branch, first)
                 branches[FIRST_LINE] = Branch(line, to, to)
             case Inherited():
                 branches[event.line] = Branch(Line(event.base, event.commit, local=event.local))
@@ -88,7 +88,7 @@ def _note_push(lineage: Lineage, event: Pushed | PushedUndescribed) -> None:
     change, to = event.change, event.destination
     name = (change and change.line) or FIRST_LINE
     known = lineage.branches.get(name)
-    base, local = (change.base.branch, change.branch) if change else (lineage.home, None)
+    base, local = (change.base.branch, change.branch) if change else (lineage.home, ANY_BRANCH)
     line = Line(base, event.commit, to.branch if to and not to.fork else None, local)
     if isinstance(event, Pushed):
         lineage.branches[name] = Branch(line, to, to, event.tree)

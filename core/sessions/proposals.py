@@ -4,7 +4,7 @@ import json
 
 from core.errors import Refused
 from core.models.transcript import ToolCall
-from core.sessions.events import CallFinished, Noticed, Outcome
+from core.sessions.events import CallFinished, ModelReplied, Noticed, Outcome
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Described, PushedUndescribed
 from storage import runs
@@ -61,12 +61,29 @@ def untold_failures(history: History) -> list[Noticed]:
             case PushedUndescribed():
                 is_pushed = True
             case CallFinished():
-                if event.call_id in pushes and (cause := _cause(event, event.call_id in approved)):
+                if event.call_id in pushes & {*step.started, *approved} and (
+                    cause := _cause(event, event.call_id in approved)
+                ):
                     untold.append(Noticed(text=cause if is_pushed else f"The push failed. {cause}"))
                 is_pushed = False
             case Noticed() if event in untold:
                 untold.remove(event)
     return untold
+
+
+def untold_refusal(history: History, run_id: str) -> list[Noticed]:
+    """As the run ends, if its last push never began. Until then the agent may mend the cause."""
+    calls = [
+        call.id
+        for each in history.all(ModelReplied, run_id)
+        for call in each.reply.calls
+        if call.name == TOOL
+    ]
+    last = next((each for each in history.all(CallFinished, run_id) if [each.call_id] == calls[-1:]), None)
+    if not (last and last.outcome is Outcome.ERROR and (cause := _cause(last, was_approved=False))):
+        return []
+    is_told = any(each.text.endswith(cause) for each in history.all(Noticed, run_id))
+    return [] if is_told else [Noticed(text=f"The push failed. {cause}")]
 
 
 def _cause(finished: CallFinished, was_approved: bool) -> str:

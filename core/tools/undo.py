@@ -25,7 +25,12 @@ async def _prepare(_: Arguments, context: ToolContext) -> Action:
         )
 
     preview = await workspace.diff(current.tree, target.tree, LONGEST_PREVIEW)
-    return Action("Undo the last run", perform, preview=preview, basis=basis_of(context.history, current))
+    return Action(
+        "Undo the last run",
+        perform,
+        preview=preview,
+        basis=basis_of(context.history, context.call_id, current),
+    )
 
 
 UNDO = Tool(

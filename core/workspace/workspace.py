@@ -142,12 +142,16 @@ class Workspace:
             await self.worktree.restore(tree)
 
     async def move_to(
-        self, change: Change, staged: str | None = None, seen_at_origin: Mapping[str, str] | None = None
+        self,
+        change: Change,
+        staged: str | None = None,
+        seen_at_origin: Mapping[str, str] | None = None,
+        found: str | None = None,
     ) -> None:
-        """HEAD too."""
+        """HEAD too. Given the files as they were `found`, it touches only those that are to change."""
         await self.ready()
         with _on_disk("restore the files"):
-            await self.worktree.move_to(change, staged, seen_at_origin)
+            await self.worktree.move_to(change, staged, seen_at_origin, found)
 
     async def output_files(self) -> list[OutputFile]:
         await self.ready()

@@ -25,7 +25,7 @@ def tell(narration: Narration, entry: Entry) -> None:
             view.requester = None if event.requester.standing in _NOT_IN_SLACK else event.requester.id
         case events.SnapshotTaken():
             view.tree = event.change.key if event.change else event.tree
-        case events.RunEnded(status=RunStatus.DONE, text="", checks=None, was_order=True):
+        case events.RunEnded(status=RunStatus.DONE, text="", checks=None, was_order=True, notes=()):
             view.spoke_at = entry.seq
         case events.RunEnded():
             notified = None if narration.thread.channel.startswith("D") else view.requester
@@ -34,7 +34,9 @@ def tell(narration: Narration, entry: Entry) -> None:
                 event = event.model_copy(update={"text": without_sources(event.text, view.diagrams)})
             page = narration.public_url and session_url(narration.public_url, narration.session.id)
             run_id, review = str(entry.run_id), review_of(narration.tx, narration.session.id, event.checks)
-            messages = result.messages(run_id, event, view.caveats, notified, buttons, page, review)
+            messages = result.messages(
+                run_id, event, [*event.notes, *view.caveats], notified, buttons, page, review
+            )
             for number, content in enumerate(messages):
                 narration.post(result_key(run_id, number), content, owed=number == 0)
             view.caveats, view.spoke_at = [], entry.seq

@@ -94,6 +94,8 @@ def _captioned(caption: str, page: Page) -> Page:
 
 
 def _pages(event: RunEnded) -> list[Page]:
+    if event.status is RunStatus.DONE and event.was_order and not event.text:
+        return _said("Done.")
     if event.status is RunStatus.DONE:
         answer = verdict.defused(event.text, event.verdict) if event.spent.steps else event.text
         return render(mask(answer)) or _said("The model finished without an answer. Reply to ask for one.")

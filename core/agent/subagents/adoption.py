@@ -50,12 +50,16 @@ class Adopter:
         """Once it begins to write, a Stop is deferred, until the caller has recorded the fate."""
         name, theirs = started.assignment.name, await self._history_of(started)
         # It may have looked at another branch, which is no part of its change.
-        if (start := theirs.snapshot_before_run or started.assignment.tree) == tree:
-            return Fate(Outcome.OK, "It changed no files.")
+        start = theirs.snapshot_before_run or started.assignment.tree
         before = await self.workspace.snapshot()
         await self.keeper.handover.borrow(started.session_id)
         child = self.workspaces.store(started.session_id, self.journal.session.project)
         await child.copy_to(self.workspace.store, tree, start)
+        if not await self.workspace.store.changes(start, tree):
+            return Fate(Outcome.OK, "It changed no files.")
+        if theirs.change and theirs.run_start and theirs.change.base.branch != theirs.run_start.base.branch:
+            why = f"it was made on the branch {theirs.change.base.branch}, and only you can change branches."
+            return left(f"{why} {await self._offer_diff(start, tree)}")
         merged = await apply(self.workspace.store, start, tree, before)
         if merged.conflicts:
             why = f"it conflicts with your files in {some_of(merged.conflicts, MOST_NAMED_FILES)}."
@@ -82,7 +86,9 @@ class Adopter:
         # Before the model is told, so that a checkout which is lost comes back with the change.
         await self.keeper.save()
         paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
-        return Fate(Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}.")
+        return Fate(
+            Outcome.OK, f"Its change is now in your files, uncommitted: {some_of(paths, MOST_NAMED_FILES)}."
+        )
 
     async def _clear(
         self, name: str, before: str, after: str, step: Step

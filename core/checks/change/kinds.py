@@ -129,6 +129,10 @@ def holds_tests(file: ChangedFile) -> bool:
     return _MAYBE_TEST_NAMES.match_file(name) or 0 < 2 * tests >= len(re.findall(r"\b(?:def|func) ", text))
 
 
+def is_named_as_test(path: str) -> bool:
+    return _TEST_FILES.match_file(path) or _TEST_NAMES.match_file(basename(path))
+
+
 def configures_linters(path: str) -> bool:
     return _LINT_SETTINGS.match_file(path) or basename(path) in _SHARED_SETTINGS
 

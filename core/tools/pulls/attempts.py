@@ -15,22 +15,26 @@ class Attempt(BaseModel, frozen=True):
     tree: str
     route: Route
     change: Change | None = None
+    pushing: Change | None = None
+    """With what was taken in, once its push has begun."""
 
 
 def call_key(context: ToolContext) -> str:
     return hashlib.sha256(f"{context.session.id}/{context.call_id}".encode()).hexdigest()[:20]
 
 
-async def remember(context: ToolContext, change: Change, route: Route) -> None:
-    note = Attempt(tree=change.tree, route=route, change=change).model_dump(mode="json")
+async def remember(context: ToolContext, change: Change, route: Route, pushing: Change | None = None) -> None:
+    note = Attempt(tree=change.tree, route=route, change=change, pushing=pushing).model_dump(mode="json")
     await context.database.write(lambda tx: call_notes.keep(tx, context.session.id, context.call_id, note))
 
 
-async def recall(context: ToolContext) -> tuple[Change, Route | None]:
-    """The change as it is now and no route, unless the call has begun before."""
+async def recall(context: ToolContext) -> tuple[Change, Attempt | None]:
+    """The change as it is now, unless the call has begun before."""
     note = await context.database.read(lambda tx: call_notes.find(tx, context.session.id, context.call_id))
     earlier = Attempt.model_validate(note) if note else None
     if earlier and earlier.change:
-        return earlier.change, earlier.route
+        return earlier.change, earlier
+    # The base may have been deleted.
+    await context.workspace.store.mirror.current()
     now = await current_change(context.workspace, context.history)
-    return (now.but(tree=earlier.tree), earlier.route) if earlier else (now, None)
+    return now.but(tree=earlier.tree) if earlier else now, earlier

@@ -21,9 +21,12 @@ class CatchUpArguments(Arguments):
 
 
 async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolContext) -> Action:
-    change, route = await attempts.recall(context)
+    change, earlier = await attempts.recall(context)
     draft = await Draft.of(context, change)
-    if not route:
+    if earlier:
+        route = earlier.route
+        await draft.resume(None)
+    else:
         await refusals.require_no_conflicts(draft)
         route = await choose_route(draft, forges.of(context.session.project), "")
     source = route.base if arguments.source == "base" else route.destination.branch
@@ -59,9 +62,8 @@ async def _report(draft: Draft, source: str) -> ToolResult:
         return ToolResult(f"The checkout already has every commit of {source}.")
     if draft.conflicts:
         return outcomes.conflicts(draft, events)
-    return ToolResult(
-        f"Merged {source} with no conflicts. {outcomes.TOOK_IN} Nothing was pushed.", events=events
-    )
+    text = f"Merged {source} with no conflicts. {outcomes.TOOK_IN} Nothing was pushed."
+    return ToolResult(text + outcomes.FLATTENED * draft.has_lost_commits, events=events)
 
 
 def catch_up_tool(forges: Forges) -> Tool[CatchUpArguments]:

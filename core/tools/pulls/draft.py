@@ -23,6 +23,8 @@ class Draft:
     lineage: Lineage
     measurer: Measurer
     before_run: str
+    _found: str | None
+    """The files that it began with. What a background process has written since then stays."""
     taken: TakenIn | None = None
     source: str = ""
     """The branch that was last taken in."""
@@ -36,7 +38,7 @@ class Draft:
         lineage = lineage_of(context.history)
         measurer = lineage.measurer(context.workspace.store)
         before_run = await measurer.start_of_run(context.history.run_start or change, change)
-        return cls(context, change, lineage, measurer, before_run)
+        return cls(context, change, lineage, measurer, before_run, change.tree)
 
     @property
     def graph(self) -> Graph:
@@ -79,20 +81,38 @@ class Draft:
 
     async def take_in_branch(self, to: Destination, head: str) -> None:
         known = self.head_at(to)
-        if known and not await self.graph.contains([self.change.head, *self.change.merging], known):
-            await self._rejoin(known)
-        if head == known:
+        if head != known:
+            await self.measurer.store.mirror.require(head)
+            self._note_head(to, head)
+        if await self._has(head):
             return
-        await self.context.workspace.store.mirror.require(head)
-        self._note_head(to, head)
-        # True of our own push, when a crash kept it out of the log.
+        if known and not await self._has(known) and not await self._has_followed(known, head):
+            await self._rejoin(known)
+        # It adds nothing to our own push, when a crash kept that out of the log.
         if not await self.adds_nothing_to(head):
             await self._take_in(Base(to.branch, head), replaces=known, on_top=True)
 
     async def take_in_base(self, base: Base, *, follows_merge: bool) -> None:
         self._seen_at_origin[base.branch] = base.commit
-        merged = self.branch.line.head if follows_merge and self.branch else None
-        await self._take_in(base, replaces=merged, on_top=follows_merge, base=base)
+        replaces = self.branch.line.head if follows_merge and self.branch else None
+        if not replaces and await self.is_rewritten(base):
+            replaces = self.change.base.commit
+        await self._take_in(base, replaces=replaces, on_top=follows_merge or bool(replaces), base=base)
+
+    async def is_rewritten(self, base: Base) -> bool:
+        """Someone has force-pushed it. A new branch must not bring back what they took out."""
+        own = self.change.base
+        return own.branch == base.branch and not await self.graph.contains([base.commit], own.commit)
+
+    async def resume(self, pushing: Change | None) -> None:
+        """After a crash, in which the checkout may have been changed or lost. `pushing` was on its way."""
+        self._found = None
+        if pushing and pushing != self.change:
+            self.change = pushing
+            self.before_run = await self.measurer.start_of_run(
+                self.context.history.run_start or pushing, pushing
+            )
+            self.taken = TakenIn(pushing, self.before_run)
 
     async def settle(self) -> list[Event]:
         """Gives the checkout what was taken in, and returns the events that say so."""
@@ -110,12 +130,28 @@ class Draft:
         await self._move(None)
         return merged
 
+    async def _has(self, commit: str) -> bool:
+        return await self.graph.contains([self.change.head, *self.change.merging], commit)
+
+    async def _has_followed(self, known: str, head: str) -> bool:
+        """People rewrote the branch, and the agent has moved to their commits."""
+        if await self.graph.contains([head], known):
+            return False
+        shared = await self.graph.merge_base(self.change.head, [head])
+        return not await self.graph.contains([known, self.change.base.commit], shared)
+
     async def _rejoin(self, pushed: str) -> None:
+        """An amend, a reset or a rebase has left it behind. Another local branch is only out of date."""
+        change, ours = self.change, None
         if await self.adds_nothing_to(pushed):
-            await self._place(self.change.but(head=pushed, merging=()))
-        else:
-            self.was_rewritten = bool(self.change.commits)
-            await self._place(await catching_up.descend_from(self.measurer, self.change, pushed))
+            await self._place(change.but(head=pushed, merging=()))
+        elif pushed in change.upstream:
+            ours = pushed
+        elif self.branch and (self.branch.line.is_held_by(change.branch) or not change.branch):
+            ours = await catching_up.replaceable(self.measurer, change, pushed)
+        if ours:
+            self.was_rewritten = bool(change.commits)
+            await self._place(await catching_up.descend_from(self.measurer, change, ours))
 
     def _merged(self) -> Merged:
         change = self.change
@@ -128,7 +164,7 @@ class Draft:
         )
 
     async def _move(self, staged: str | None) -> None:
-        await self.context.workspace.move_to(self.change, staged, self._seen_at_origin)
+        await self.context.workspace.move_to(self.change, staged, self._seen_at_origin, self._found)
 
     def _note_head(self, to: Destination, head: str) -> None:
         self._branch_head, self.change = head, self.change.but(line=self.line)
@@ -137,7 +173,10 @@ class Draft:
         self.measurer = replace(self.measurer, lines=lines)
 
     async def _place(self, change: Change, base: Base | None = None) -> None:
-        self.change = await self.measurer.place(change, base or change.base)
+        """People's commits may hold a newer base."""
+        own, refs = self.change.base, await self.measurer.store.mirror.known_refs()
+        newest = Base(own.branch, refs.get(f"refs/heads/{own.branch}", own.commit))
+        self.change = await self.measurer.place(change, base or newest)
 
     async def _take_in(
         self, head: Base, *, replaces: str | None, on_top: bool, base: Base | None = None
@@ -148,14 +187,9 @@ class Draft:
         if not taken:
             return
         await self._require_no_submodule(taken, head)
-        await self._place(taken.change, base or await self._newest_base())
+        await self._place(taken.change, base)
         self.taken, self.source, self.before_run = taken, head.branch, taken.before_run
         self.has_lost_commits |= taken.has_lost_commits
-
-    async def _newest_base(self) -> Base:
-        """People may have merged it into the branch."""
-        base, refs = self.change.base, await self.measurer.store.mirror.known_refs()
-        return Base(base.branch, refs.get(f"refs/heads/{base.branch}", base.commit))
 
     async def _require_no_submodule(self, taken: TakenIn, head: Base) -> None:
         """The agent can't choose a submodule's commit, so one side's would be dropped unseen."""

@@ -13,6 +13,7 @@ MOST_NAMED_FILES = 20
 NO_FORCE = (
     "The pushed commits were rewritten here. I never force-push, so the branch keeps them, under the new."
 )
+FLATTENED = " The commits that weren't pushed didn't fit on the newer ones, so they became uncommitted work."
 HEAD_MOVED = (
     "HEAD is now the pushed commit {commit}. Build on it: pushed commits can't be amended or rebased."
 )
@@ -32,12 +33,18 @@ def pushed(event: Pushed, merged: Sequence[Event], checked: Sequence[Event]) -> 
     return ToolResult(text, events=[*merged, *checked, event], for_people="")
 
 
+def on_history(draft: Draft) -> str:
+    return (NO_FORCE * draft.was_rewritten + FLATTENED * draft.has_lost_commits).strip()
+
+
 def nothing(draft: Draft, merged: Sequence[Event] = (), to: Destination | None = None) -> ToolResult:
     reason = (
         f"{to.url or to.branch} already has all of it"
         if to
         else "the files are the same as on the base branch"
     )
+    if not to and draft.change.since != draft.change.base.commit:
+        reason = "the checkout has only commits that the repository has already"
     if to and draft.change.commits:
         reason += ", and I never force-push, so its commits can't be rewritten"
     text = f"There is nothing to push: {reason}. {not_included(draft.change.left_out)}"
@@ -47,7 +54,7 @@ def nothing(draft: Draft, merged: Sequence[Event] = (), to: Destination | None =
 def conflicts(draft: Draft, merged: Sequence[Event]) -> ToolResult:
     files = listed(draft.conflicts, MOST_NAMED_FILES)
     found = f"The newer commits of `{draft.source}` conflict with this thread's change in {files}."
-    lost = " Your commits that weren't pushed are now uncommitted work." * draft.has_lost_commits
+    lost = FLATTENED * draft.has_lost_commits
     return ToolResult(
         f"{found} Nothing was pushed. The merge is in the checkout, with markers from `<<<<<<< {OURS}` to "
         f"`>>>>>>> {THEIRS}`. A file with no markers is binary, or was deleted or moved on one side: compare "

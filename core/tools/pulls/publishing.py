@@ -1,5 +1,6 @@
 """Commits a change, pushes it, and opens or updates its pull request. Any part of it can be run twice."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from core.forges.draft_titles import asks_for_draft
 from core.forges.inert import inert
 from core.forges.records import Opening, PullRequest, State
 from core.git import pushing
+from core.git.change import Change
 from core.git.mirror import Base
 from core.git.outgoing import Committer
 from core.git.pushing import Forbidden, Overtaken
@@ -45,11 +47,12 @@ class Publishing:
     proposal: Proposal
     draft: Draft
     proof: Proof
+    note_pushing: Callable[[Change], Awaitable[None]]
 
     async def carry_out(self) -> ToolResult:
         base = await self.context.workspace.store.mirror.fetch(self.route.base)
-        if self.route.follows_merge:
-            await self.draft.take_in_base(base, follows_merge=True)
+        if self.route.follows_merge or (not self.route.continues and await self.draft.is_rewritten(base)):
+            await self.draft.take_in_base(base, follows_merge=self.route.follows_merge)
         try:
             head = await self._push(base)
         except Forbidden as error:
@@ -85,9 +88,7 @@ class Publishing:
             tree=self.draft.tree,
             title=pull.title if pull else self.proposal.title,
             is_new=not (self.route.continues or to.number),
-            note=" ".join(
-                filter(None, [self.route.note, outcomes.NO_FORCE * self.draft.was_rewritten, standing])
-            ),
+            note=" ".join(filter(None, [self.route.note, outcomes.on_history(self.draft), standing])),
             change=self.draft.change,
         )
         return outcomes.pushed(pushed, merged, checked)
@@ -128,6 +129,7 @@ class Publishing:
         committer = Committer(draft.graph, commits, self.proposal.trailers(commits), self._disarmed)
         own = await draft.measurer.own_commits(draft.change)
         commit = await committer.commit(draft.change, own, self.proposal.commit_message(commits))
+        await self.note_pushing(draft.change)
         await pushing.push(remote, draft.graph.folder, commit, branch)
         return _Head(commit, report)
 

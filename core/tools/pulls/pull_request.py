@@ -12,7 +12,7 @@ from core.git import pushing
 from core.git.commits import Commit
 from core.git.outgoing import LONGEST_MESSAGE, Version, new_versions
 from core.policy.effects import Effect
-from core.sessions.change_news import listed
+from core.sessions.change_news import listed, not_included
 from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.pulls import attempts, outcomes, refusals
@@ -43,20 +43,23 @@ async def _prepare(
     forges: Forges, proof: Proof, arguments: PullRequestArguments, context: ToolContext
 ) -> Action:
     forge, proposal = forges.of(context.session.project), propose(context, arguments.title, arguments.body)
-    change, route = await attempts.recall(context)
-    draft, is_again = await Draft.of(context, change), bool(route)
-    basis = basis_of(context.history, change)
+    change, earlier = await attempts.recall(context)
+    draft = await Draft.of(context, change)
+    basis = basis_of(context.history, context.call_id, change)
     commits = await refusals.require_few_commits(draft)
     versions = await new_versions(context.workspace.store, change, commits)
-    if not route:
+    if earlier:
+        route = earlier.route
+    else:
         await refusals.require_fit(draft, versions)
         route = await choose_route(draft, forge, proposal.title)
-    if not is_again and (idle := await _nothing_to_push(draft, forge, route)):
+    if not earlier and (idle := await _nothing_to_push(draft, forge, route)):
         return Action("Look for something to push", partial(_answer, idle), basis=basis, effect=Effect.READ)
 
     async def perform() -> ToolResult:
-        await attempts.remember(context, change, route)
-        return await Publishing(context, forge, route, proposal, draft, proof).carry_out()
+        note = partial(attempts.remember, context, change, route)
+        await (draft.resume(earlier.pushing) if earlier else note())
+        return await Publishing(context, forge, route, proposal, draft, proof, note).carry_out()
 
     contents = await _contents(draft, route, commits, versions)
     preview = _preview(route, proposal, contents, may_hold=bool(forge and not route.destination.number))
@@ -106,6 +109,8 @@ async def _contents(draft: Draft, route: Route, commits: list[Commit], versions:
         lines += ["", f"{'Merge' if commit.parents[1:] else 'Commit'} {commit.id[:10]}: {message}"]
     if commits and change.tree != await draft.graph.tree_of(change.head):
         lines += ["", "The uncommitted work goes on top."]
+    if left_out := not_included(change.left_out):
+        lines += ["", left_out]
     return lines
 
 
