@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from core.policy.effects import Effect, Intent
-from core.policy.shell import folder_prefix, suggest_prefixes
+from core.policy.shell import destination_prefix, folder_prefix, suggest_prefixes
 
 
 class Grant(BaseModel, frozen=True):
@@ -20,6 +20,7 @@ def grants_covering(intent: Intent) -> tuple[Grant, ...]:
         return (Grant(effect=intent.effect, host=intent.host),)
     if not intent.command or intent.variables or not (prefixes := suggest_prefixes(intent.command)):
         return ()
-    if there := folder_prefix(intent.folder, intent.command):
-        prefixes = (there, *prefixes)
-    return tuple(Grant(effect=Effect.COMMAND, prefix=prefix) for prefix in prefixes)
+    start, end = (find(intent.folder, intent.command) for find in (folder_prefix, destination_prefix))
+    return tuple(
+        Grant(effect=Effect.COMMAND, prefix=each) for each in dict.fromkeys([start, *prefixes, end]) if each
+    )

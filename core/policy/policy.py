@@ -14,9 +14,9 @@ from core.policy.narrowing import Narrowing
 from core.policy.roster import Roster
 from core.policy.shell import covers, folder_prefix
 from core.policy.shell.words import prefix_words
-from core.text import some_of
+from core.text import headline, some_of
 
-MOST_NAMED = 5
+LONGEST_NAME = 40
 ACCEPT_TESTS = Intent("accept_tests", Effect.READ)
 """No tool, but rules name it like one. It changes no file, so plan mode doesn't forbid it."""
 _FOR_PEOPLE_ONLY = {"baseline": "change a baseline", ACCEPT_TESTS.tool: "accept changed tests"}
@@ -115,16 +115,18 @@ class Policy:
             return Allow("grants or allow rules cover all of it")
         reason = f"{_PLURALS[intent.effect]} ask in {self.mode} mode"
         if matching or is_granted:
-            reason += f", and the rule or grant for this one doesn't hold {voided}"
+            reason = f"{voided}, so the rule or grant doesn't hold"
         return Ask((self.demand(reason),), grants_covering(intent))
 
     def _what_voids_prefixes(self, intent: Intent) -> str | None:
         if intent.variables:
-            return f"now that an earlier command has changed {some_of(intent.variables, MOST_NAMED)}"
+            # A card has room for 120 characters of a reason.
+            names = some_of([headline(name, LONGEST_NAME) for name in intent.variables], 1)
+            return f"{names} changed earlier"
         # A bare `cd` won't do: whoever allowed `make test` was thinking of one Makefile.
         there = folder_prefix(intent.folder, intent.command or "")
         if there and prefix_words(there) not in map(prefix_words, self._allowed_prefixes(intent.tool)):
-            return "in the folder that an earlier command moved to"
+            return "an earlier command moved to another folder"
         return None
 
     def would_allow(self, intent: Intent, grants: Sequence[Grant]) -> bool:

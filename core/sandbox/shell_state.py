@@ -29,6 +29,8 @@ MOST_BYTES = 32_000
 """Of all carried variables together, as `export` lines."""
 LONGEST_FOLDER = 4096
 LARGEST_RECORD = 1_000_000
+LOOK_SECONDS = 30
+THE_FOLDER = "the working folder"
 
 # The shell sets these itself, or refuses to have them set.
 _SHELLS_OWN = re.compile(
@@ -104,12 +106,33 @@ async def execute_in(
         folder = Path(await in_thread(tempfile.mkdtemp, dir=launcher.run_folder))
     except OSError as error:
         raise WorkspaceError(f"Not run: {error.strerror}. Check the server's data folder.") from None
-    seen = launcher.place_of(folder, "shell")
-    before = f"{_recording(seen, job.command)}\n{_restore(state)}"
+    seen, command = launcher.place_of(folder, "shell"), job.command
+    before = f"{_recording(seen, command)}\n{_restore(state)}"
     job = replace(_wrapped(job, before, _FINISH), folders={folder: seen})
     result = await commands.execute(launcher, job, seconds, secrets)
     left = await in_thread(_collect, folder, secrets)
-    return result, None if result.stop else left
+    if result.stop or not left:
+        return result, None
+    # The command's own trap runs last of all, and some folders end with its sandbox.
+    may_be_gone = left.state.folder != state.folder or "trap" in command
+    if may_be_gone and await is_gone(left.state.folder, launcher, job.read_only, secrets):
+        left = Left(ShellState(variables=left.state.variables), (THE_FOLDER, *left.dropped))
+    return result, left
+
+
+async def is_gone(folder: str, launcher: Launcher, read_only: bool, secrets: Secrets) -> bool:
+    """Whether a command would fail to start there. Only a sandbox sees every folder that one can be in."""
+    if folder:
+        # That trouble is for the next command to report.
+        with suppress(WorkspaceError):
+            job = starting_in(ShellState(folder=folder), Job(":", read_only))
+            result = await commands.execute(launcher, job, LOOK_SECONDS, secrets)
+            return not (result.ok or result.stop)
+    return False
+
+
+def gone_message(folder: str) -> str:
+    return f"Not run: the working folder {folder} is gone."
 
 
 def _wrapped(job: Job, before: str, after: str) -> Job:
@@ -149,7 +172,7 @@ def _restore(state: ShellState) -> str:
     lines = [variable.statement for variable in state.variables]
     if folder := state.folder:
         target = quote(folder) if folder.startswith("/") else f'"$_threadsmith_top"/{quote(folder)}'
-        gone = quote(f"Not run: the working folder {folder} is gone.")
+        gone = quote(gone_message(folder))
         # Run anywhere else, `rm -r *` would not be what the agent meant or a card showed.
         lines += [
             "cd -P . && _threadsmith_top=$PWD",
@@ -196,7 +219,7 @@ def difference(given: bytes, left: bytes, secrets: Secrets) -> Left | None:
     elif folder.startswith(b"/") and len(folder) <= LONGEST_FOLDER and _is_storable(folder, secrets):
         folder = folder.removeprefix(top + b"/")
     else:
-        folder, dropped = b"", ["the working folder", *dropped]
+        folder, dropped = b"", [THE_FOLDER, *dropped]
     return Left(ShellState(folder=folder.decode(), variables=tuple(variables)), tuple(dropped))
 
 

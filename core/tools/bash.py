@@ -1,5 +1,6 @@
 """The `bash` tool: one command, which starts where the last one ended, and is perhaps left running."""
 
+import hashlib
 import posixpath
 import re
 import signal
@@ -19,15 +20,25 @@ from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job
 from core.sandbox.processes import Stop
 from core.sandbox.proxy.gate import Barred, Why
-from core.sandbox.shell_state import Left, ShellState, execute_in, starting_in
+from core.sandbox.shell_state import (
+    Left,
+    ShellState,
+    Variable,
+    execute_in,
+    gone_message,
+    is_gone,
+    starting_in,
+)
 from core.sessions.process_events import ProcessEnded, ProcessStarted
 from core.text import headline, some_of
-from core.tools.showing import one_line, title
+from core.tools.showing import clip, one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 USUAL_SECONDS = 300
 MOST_NAMED = 10
 LONGEST_NAMES = 400
+MOST_SHOWN_VALUES = 4
+LONGEST_CARRIED_LINE = 200
 # Linux refuses an argument of more than 128 KiB.
 LONGEST_COMMAND = 120_000
 SHOWN_HEAD = 4000
@@ -35,6 +46,16 @@ SHOWN_TAIL = 8000
 STATE_KEY = "//shell"
 """In `seen`, which is part of the log: no command can alter it between a card and its run."""
 ASK_FOR_A_HOST = "To add a dependency, edit the manifest and call `setup`. Otherwise `network` asks for one."
+# A card shows the values of these, in this order. Any other may be a password from a `.env` file.
+_STEERING = (
+    *("PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV", "CDPATH", "HOME", "SHELL", "GIT_DIR"),
+    *("GIT_EXEC_PATH", "PYTHONPATH", "PYTHONHOME", "NODE_OPTIONS", "NODE_PATH", "RUBYLIB", "PERL5LIB"),
+    *("CLASSPATH", "JAVA_HOME", "GOPATH", "VIRTUAL_ENV"),
+)
+# Nothing of it runs if the `cd` fails: it has no `;`, `||`, `&` or second line.
+_ALL_IN_AN_ABSOLUTE_FOLDER = re.compile(
+    r"""cd (/[\w./+@-]*|'/[^']*'|"/[^"$`\\]*") *&&\s*+(?:&&\s*+|2>&1|\|(?!\|)|[^;&|\n])*+\s*"""
+)
 
 
 class BashArguments(Arguments):
@@ -56,7 +77,7 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
         raise ToolError(
             f"The command is longer than {LONGEST_COMMAND:,} bytes. Write a script, then run that."
         )
-    state = ShellState() if arguments.fresh else _stored_state(context)
+    state = ShellState() if arguments.fresh else stored_state(context)
     start = _needed_of(state, command, context.workspace.checkout_path)
     if arguments.background:
         return _in_state(start, _in_background(context, state, start, command, seconds))
@@ -78,32 +99,53 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
     )
 
 
-def _stored_state(context: ToolContext) -> ShellState:
+def stored_state(context: ToolContext) -> ShellState:
     return ShellState.model_validate_json(context.seen.get(STATE_KEY, "{}"))
 
 
 def _storing(context: ToolContext, state: ShellState) -> dict[str, str]:
-    return {} if state == _stored_state(context) else {STATE_KEY: state.model_dump_json()}
+    return {} if state == stored_state(context) else {STATE_KEY: state.model_dump_json()}
 
 
 def _needed_of(state: ShellState, command: str, top: str) -> ShellState:
-    """A command that first goes to the top needs nothing of the folder, which may be gone or void a rule."""
+    """After `cd /absolute`, a command needs nothing of the folder, which may be gone or void a rule."""
     goes_to_the_top = re.match(rf"cd {re.escape(quote(top))}/? *(&&|;|\n|\Z)", command)
-    return ShellState(variables=state.variables) if goes_to_the_top else state
+    leaves = goes_to_the_top or _ALL_IN_AN_ABSOLUTE_FOLDER.fullmatch(command)
+    return ShellState(variables=state.variables) if leaves else state
+
+
+def _steering_first(state: ShellState) -> list[Variable]:
+    ranks = {name: rank for rank, name in enumerate(_STEERING)}
+    return sorted(state.variables, key=lambda each: ranks.get(each.name, len(ranks)))
 
 
 def _voiding(state: ShellState) -> tuple[str, ...]:
-    return tuple(each.name for each in state.variables if not is_harmless(each.name, each.parts))
+    return tuple(each.name for each in _steering_first(state) if not is_harmless(each.name, each.parts))
 
 
 def _in_state(state: ShellState, action: Action) -> Action:
-    """The card shows it as code, so that a command which imitates these lines does just what they say."""
-    folder = f"./{state.folder}" if state.folder.startswith("-") else state.folder
-    lines = [f"cd {quote(folder)}"] * bool(folder) + [each.statement for each in state.variables]
-    if not lines:
+    """The card shows it as code, so that a command which imitates these lines does just what they say.
+
+    They are few and short, to leave room for the command. The basis stands for all that they leave out.
+    """
+    if state == ShellState():
         return action
-    preview = "\n".join(["# Carried over from earlier commands", *lines, "", action.preview])
-    return replace(action, preview=preview, folder=state.folder or None, variables=_voiding(state))
+    folder, variables = (
+        f"./{state.folder}" if state.folder.startswith("-") else state.folder,
+        _steering_first(state),
+    )
+    valued = [each for each in variables[:MOST_SHOWN_VALUES] if each.name in _STEERING]
+    lines = [f"cd {quote(folder)}"] * bool(folder) + [each.statement for each in valued]
+    if others := [each.name for each in variables[len(valued) :]]:
+        lines.append(f"# Changed, with values not shown: {some_of(others, MOST_NAMED)}")
+    lines = [clip(one_line(line), LONGEST_CARRIED_LINE) for line in lines]
+    return replace(
+        action,
+        preview="\n".join(["# Carried over from earlier commands", *lines, "", action.preview]),
+        basis=hashlib.sha256(state.model_dump_json().encode()).hexdigest(),
+        folder=state.folder or None,
+        variables=_voiding(state),
+    )
 
 
 def _shell_notes(context: ToolContext, before: ShellState, left: Left | None, command: str) -> Iterator[str]:
@@ -121,6 +163,11 @@ def _shell_notes(context: ToolContext, before: ShellState, left: Left | None, co
         yield (
             f"With {_names(voiding)} carried over, even allowed commands wait for approval. "
             "`fresh` drops what carried over."
+        )
+    elif context.commands_ask and state.folder not in ("", before.folder):
+        yield (
+            "In this folder even allowed commands wait for approval, unless it was approved for the thread. "
+            "`fresh` returns to the top."
         )
 
 
@@ -141,6 +188,11 @@ def _in_background(
     async def perform() -> ToolResult:
         number = max((each.number for each in context.history.all(ProcessStarted)), default=0) + 1
         problems = await workspace.provide(read_only=context.read_only)
+        if await is_gone(start.folder, workspace.launcher, context.read_only, context.secrets):
+            left = Left(ShellState(variables=state.variables))
+            told = [*problems, *_shell_notes(context, state, left, command)]
+            text = "\n".join([gone_message(start.folder), *(f"[{note}]" for note in told)])
+            return ToolResult(text, is_error=True, seen=_storing(context, left.state))
         process = workspace.background.start(
             number, starting_in(start, Job(command, context.read_only)), seconds
         )

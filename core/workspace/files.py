@@ -43,6 +43,10 @@ class Place:
         return self.name if self.area.is_checkout else None
 
 
+def is_relative(path: str) -> bool:
+    return not (path.startswith("/") or _VARIABLE.match(path))
+
+
 class Files:
     def __init__(self, folders: Layout, visible: Layout, checkout: Folder) -> None:
         self._visible = visible

@@ -96,5 +96,5 @@ async def test_a_scratch_script_runs_and_stays_out_of_the_change(world):
     )
     await world.finished(root, "white_check_mark")
     assert world.results(root)[1].startswith("it ran")
-    assert world.results(root)[2] == "1\tconst needle = 1"
+    assert world.results(root)[2].startswith("1\tconst needle = 1\n[Paths start at the top")
     assert world.events(root, "run_ended")[0]["changes"] == []

@@ -51,7 +51,7 @@ async def test_a_changed_path_voids_a_rule_and_outlives_the_card_and_a_kill(worl
     await world.slack.click(await world.card(root, "planted"), "Approve")
     card = await world.card(root, "Carried over")
     assert 'cd /tmp\nexport PATH=/tmp:"$PATH"\n\nuname' in card.content
-    assert "an earlier command has changed PATH" in card.content
+    assert "PATH changed earlier, so the rule or grant doesn't hold." in card.content
     assert "Approve for this thread" not in card.buttons
     await world.crash()
     await world.slack.click(card, "Approve")
@@ -66,9 +66,30 @@ async def test_another_folder_asks_until_it_is_granted(world):
     steps = bash("cd /tmp"), bash("uname"), bash("uname -s"), bash("cd /usr"), bash("uname -m")
     root = await world.ask(*steps, "Ran.", options="mode=ask")
     card = await world.card(root, "cd /tmp\n\nuname")
-    assert "in the folder that an earlier command moved to" in card.content
+    assert "an earlier command moved to another folder" in card.content
     await world.slack.click(card, "Approve for this thread")
     await world.slack.click(await world.card(root, "cd /usr\n\nuname -m"), "Deny")
 
     await world.finished(root)
     assert [each["intent"]["folder"] for each in world.events(root, "call_started")] == [None, *["/tmp"] * 3]
+    assert "`fresh` returns to the top" in world.results(root)[0]
+
+
+async def test_a_grant_holds_in_the_folder_that_its_command_moves_to(world):
+    command = bash("cd /tmp/ && id | wc -l")
+    root = await world.ask(command, command, bash("uname"), "Ran.", options="mode=edit")
+    await world.slack.click(await world.card(root, "wc -l"), "Approve for this thread")
+    await world.finished(root)
+    assert world.results(root)[-1].startswith("Linux\n")
+
+
+async def test_many_variables_neither_hide_a_command_nor_show_their_values(world):
+    env = "DB_PASSWORD=correcthorse\n" + "".join(f"SETTING_{n}=value\n" for n in range(62))
+    steps = call("write", path="/tmp/.env", content=env), bash("set -a; . /tmp/.env"), bash("uname -m")
+    root = await world.ask(*steps, "Ran.", options="mode=edit")
+    await world.slack.click(await world.card(root, "set -a"), "Approve")
+    card = await world.card(root, "Carried over")
+    assert "and 53 more\n\nuname -m" in card.content and "correcthorse" not in card.content
+    assert "DB_PASSWORD and 62 more changed earlier, so the rule or grant doesn't hold." in card.content
+    await world.slack.click(card, "Deny")
+    await world.finished(root)

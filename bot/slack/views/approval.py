@@ -8,6 +8,7 @@ from core.policy.effects import Effect
 from core.sessions.needs import Approval
 
 MOST_LINES = 60
+MOST_GRANTS = 4
 UNCONFINED = ":warning: It will run unconfined: there is no sandbox, so it can do whatever the service can."
 
 
@@ -62,7 +63,11 @@ def controls(need: Approval, wait_id: str) -> list[Block]:
         blocks.button("Deny with a reason", Press.EXPLAIN_DENIAL, wait_id),
     ]
     # A grant too long to spell out on the card is one that nobody should give unread.
-    if not need.grantable or len(need.grantable) > 3 or any(len(g.prefix or "") > 80 for g in need.grantable):
+    if (
+        not need.grantable
+        or len(need.grantable) > MOST_GRANTS
+        or any(len(g.prefix or "") > 80 for g in need.grantable)
+    ):
         return [blocks.actions(buttons)]
     buttons.insert(1, blocks.button("Approve for this thread", Press.GRANT, wait_id))
     scope = wording.listing([wording.covered(grant) for grant in need.grantable])

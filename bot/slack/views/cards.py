@@ -123,7 +123,9 @@ def _outcome(card: Card, event: WaitSettled) -> str:
         case WaitStatus.APPROVED if isinstance(card.opened.need, MoreBudget):
             return f":white_check_mark: Continued by {who}."
         case WaitStatus.APPROVED if card.granted:
-            scope = wording.listing([wording.covered(grant) for grant in card.granted[:3]])
+            scope = wording.listing(
+                [wording.covered(grant) for grant in card.granted[: approval.MOST_GRANTS]]
+            )
             return f":white_check_mark: Approved by {who} for this thread: {scope} won't ask again."
         case WaitStatus.APPROVED:
             return f":white_check_mark: Approved by {who}."

@@ -1,10 +1,12 @@
 """Which of the things that a command leaves for the next can make a prefix run something else."""
 
+import posixpath
 import re
 import shlex
 from collections.abc import Sequence
 
 from core.policy.shell.plain import plain_commands
+from core.sandbox.layout import INSIDE
 
 # Any other may choose a program, a plugin or a file of settings: there is no end to such names.
 _HARMLESS_NAME = re.compile(
@@ -27,3 +29,13 @@ def folder_prefix(folder: str | None, command: str) -> str | None:
     parts = plain_commands(command)
     is_same = parts is not None and all(part[0] in _SAME_IN_ANY_FOLDER for part in parts)
     return None if is_same else shlex.join(["cd", folder])
+
+
+def destination_prefix(folder: str | None, command: str) -> str | None:
+    """As `folder_prefix`, for later commands in the folder that this one moves to."""
+    moves = [part[1:] for part in plain_commands(command) or [] if part[0] == "cd"]
+    if not moves or any(len(move) != 1 or move[0].startswith("-") for move in moves):
+        return None
+    top = str(INSIDE.checkout)
+    end = posixpath.normpath(posixpath.join(top, folder or "", *(move[0] for move in moves)))
+    return None if end == top else shlex.join(["cd", end.removeprefix(f"{top}/")])

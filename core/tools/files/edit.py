@@ -9,10 +9,17 @@ from pydantic import Field
 
 from core.git.diffs import changed_ranges
 from core.policy.effects import Effect
-from core.tools.files.file_edits import LARGEST_FILE, Original, change, kept_note, original_of, writable_place
+from core.tools.files.file_edits import (
+    LARGEST_FILE,
+    Original,
+    change,
+    kept_note,
+    locate_writable,
+    original_of,
+)
 from core.tools.files.indentation import Indentation
 from core.tools.files.matching import Replacement, closest_lines, counterparts, find, find_exactly, splice
-from core.tools.files.text_file import NAME_IT, EncodingName, TextFile, joined
+from core.tools.files.text_file import NAME_IT, EncodingName, TextFile, joined, recalled_note
 from core.tools.showing import clip, may_show
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError
 
@@ -41,14 +48,16 @@ async def _prepare(arguments: EditArguments, context: ToolContext) -> Action:
         raise ToolError("`old` is empty. Give the text to replace, or use write for a new file.")
     if arguments.old == arguments.new:
         raise ToolError("`old` and `new` are the same, so there is nothing to change.")
-    place = await writable_place(context, arguments.path)
+    located = await locate_writable(context, arguments.path)
+    place = located.place
     before = await context.workspace.read(place, LARGEST_FILE)
     original = await original_of(context, place, before, arguments.encoding)
     if original.file.problem and not (arguments.old + arguments.new).isascii():
         raise ToolError(f"{original.file.problem}, so `old` and `new` can hold only ASCII. {NAME_IT}.")
     edited = await asyncio.to_thread(_edit, arguments, context, original)
     shown = await _shown_after(original, edited.file, arguments.new)
-    return await change(context, "Edit", original, edited.file.text, shown, edited.report)
+    done = edited.report + recalled_note(original.file, bool(original.named) and not arguments.encoding)
+    return located.noted(await change(context, "Edit", original, edited.file.text, shown, done))
 
 
 def _edit(arguments: EditArguments, context: ToolContext, original: Original) -> _Edited:

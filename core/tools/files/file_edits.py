@@ -8,9 +8,17 @@ from pathlib import Path
 from core.errors import MissingFile
 from core.git.diffs import unified_diff
 from core.tools.files.conventions import Conventions, conventions_of
+from core.tools.files.paths import Located, locate
 from core.tools.files.read import MOST_LINES, page
 from core.tools.files.seen import fingerprint, marks, recall
-from core.tools.files.text_file import BinaryFile, TextFile, decode, new_file, utf8_beyond_ascii
+from core.tools.files.text_file import (
+    BinaryFile,
+    TextFile,
+    decode,
+    misreads_utf8,
+    new_file,
+    utf8_beyond_ascii,
+)
 from core.tools.showing import title
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
 from core.workspace.files import Place
@@ -32,8 +40,13 @@ class Original:
     """The lines that the model was shown whole, from 0."""
 
 
-async def writable_place(context: ToolContext, path: str) -> Place:
-    place = await context.workspace.resolve(path)
+async def locate_writable(context: ToolContext, path: str) -> Located:
+    located = await locate(context, path)
+    if located.is_ambiguous:
+        raise ToolError(
+            f"Nothing was changed. {located.note} Give the absolute path of the one that you mean."
+        )
+    place = located.place
     is_mounted = place.area.is_temporary and await asyncio.to_thread(_is_under_a_mount, context, place)
     if is_mounted or not place.area.is_writable or (context.read_only and place.area.is_checkout):
         raise ToolError(f"{place.name} is read-only.")
@@ -41,7 +54,7 @@ async def writable_place(context: ToolContext, path: str) -> Place:
     if ".git" in map(str.casefold, place.parts):
         raise ToolError("Files in .git can't be changed with this tool. Use a git command.")
     await context.workspace.require_pushable(place)
-    return place
+    return located
 
 
 def _is_under_a_mount(context: ToolContext, place: Place) -> bool:
@@ -107,9 +120,14 @@ def _refuse_conversion(
     except BinaryFile:
         return
     if not known.problem and known.text != file.text:
+        way = (
+            "use a command"
+            if misreads_utf8(file.encoding.codec, content)
+            else "read it with that `encoding` first"
+        )
         raise ToolError(
-            f"{file.name} reads as {known.encoding.codec}. If it is really in {file.encoding.codec}, "
-            "read it with that `encoding` first. To convert it, use iconv."
+            f"{file.name} reads as {known.encoding.codec}. If it is really in {file.encoding.codec}, {way}. "
+            "To convert it, use iconv."
         )
 
 

@@ -40,7 +40,10 @@ def globs_of(context: ToolContext, pattern: str) -> list[str]:
     globs = _alternatives(pattern)
     if any(each.startswith(("/", "$OUTPUT_DIR", "$TMPDIR")) or ".." in each.split("/") for each in globs):
         raise ToolError("A pattern can't leave the folder it starts in. Put the folder in `path`.")
-    return [negation + ("./" if "/" in each else "**/") + each for each in globs]
+    globs = [("./" if "/" in each else "**/") + each for each in globs]
+    # A name may be a folder's. But `src/*` asks for one level only.
+    below = [f"{each.rstrip('/')}/**" for each in globs if negation or not each.endswith("*")]
+    return [negation + each for each in (*globs, *below)]
 
 
 def _alternatives(pattern: str) -> list[str]:

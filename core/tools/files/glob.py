@@ -7,6 +7,7 @@ from pydantic import Field
 from core.git.finding import paths_in
 from core.policy.effects import Effect
 from core.tools.files.finding import MOST_FILES, Pattern, finder, globs_of, records, report
+from core.tools.files.paths import locate
 from core.tools.showing import may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import Area, Place
@@ -19,7 +20,8 @@ class GlobArguments(Arguments):
 
 async def _prepare(arguments: GlobArguments, context: ToolContext) -> Action:
     globs = globs_of(context, arguments.pattern)
-    start = await context.workspace.resolve(arguments.path or ".")
+    located = await locate(context, arguments.path)
+    start = located.place
 
     async def perform() -> ToolResult:
         if not await context.workspace.is_folder(start):
@@ -28,7 +30,9 @@ async def _prepare(arguments: GlobArguments, context: ToolContext) -> Action:
         names = await asyncio.to_thread(_names, context, start.area, records(context, process))
         return ToolResult(report(names, MOST_FILES, process.stop, "No files match."))
 
-    return Action(title(context, f"List {arguments.pattern}"), perform, path=start.checkout_path)
+    return located.noted(
+        Action(title(context, f"List {arguments.pattern}"), perform, path=start.checkout_path)
+    )
 
 
 def _names(context: ToolContext, area: Area, listing: bytes) -> list[str]:

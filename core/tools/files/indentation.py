@@ -1,12 +1,15 @@
 """Gives new lines the kind of indentation that their file has there: tabs or spaces."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_right
+from collections import ChainMap, Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
+
+from core.tools.files.quoting import end_words, open_quotes
 
 USUAL_WIDTHS = (4, 2, 8, 3)
 MOST_LINES_OF_A_RECIPE = 200
@@ -21,7 +24,6 @@ _DIRECTIVE = re.compile(
     r"\s*(-?include\s|\$\((error|warning|info)\s|((export|override)\s+)?\w+(\s+|\s*[:+?])=)"
 )
 _RULE = re.compile(r"[^=#:]*:(?!:*=)")
-_QUOTE = re.compile(r"\"\"\"|'''|`|<<[-~]?['\"]?([A-Z_]{2,})\b")
 
 
 class Kind(StrEnum):
@@ -57,17 +59,39 @@ class Indentation:
             return Conversion(Kind.SPACES, _width(sent, real))
         return None
 
-    def conversion(
-        self, around: Sequence[str], added: Sequence[str], sent: Sequence[str]
-    ) -> Conversion | None:
-        """For `added` lines that are all of another kind than those `around` them, or else than the file."""
+    def swap_in_rewrite(self, sent: Sequence[str]) -> Conversion | None:
+        """As `swap`, if `sent` repeats lines of the file in the other kind, other than stray ones."""
+        if not (swap := self.swap(self.lines, sent)):
+            return None
+        converted = set(map(swap.apply, sent))
+        copied = [index for index, line in enumerate(self.lines) if swap.apply(line) in converted]
+        quoting = self.quoting_of(copied, swap.to)
+        return swap if True in quoting or (quoting and self._usual in (None, swap.to)) else None
+
+    def conversion(self, near: range, added: Sequence[str], sent: Sequence[str]) -> Conversion | None:
+        """For `added` lines that are all of another kind than most of the file and the lines `near`."""
         if not (kinds := set(map(_kind, added)) - {None}) or _VERBATIM.search(self.name):
             return None
-        usual = _usual(around) if any(map(_kind, around)) else self._usual
-        usual = Kind.TABS if self._is_makefile else usual
+        around = self._code(near)
+        usual = _usual(around) if any(map(_kind, around)) and not self._is_makefile else self._usual
         if not usual or usual in kinds or not self._allows(usual):
             return None
+        if not self._is_makefile and 2 * self._counts[usual] <= self._counts.total():
+            return None
         return Conversion(usual, _width(around, sent) if usual is Kind.TABS else self._step)
+
+    def quoted(self, lines: Sequence[str], first: int = 0) -> list[bool]:
+        """Whether each is within a string or a here-document, once they stand at the file's line `first`."""
+        # Not a union, which would copy the file's words for each of an edit's matches.
+        words = ChainMap(dict.fromkeys(end_words(lines)), self._end_words)
+        return list(map(bool, open_quotes(self.name, lines, words, self._open_quotes[first])))
+
+    def quoting_of(self, indexes: Iterable[int], kind: Kind) -> set[bool]:
+        """Whether the lines of that kind among these are quoted. A swap holds only for others like them."""
+        return {bool(self._open_quotes[index]) for index in indexes if _kind(self.lines[index]) is kind}
+
+    def line_at(self, position: int) -> int:
+        return bisect_right(self._starts, position) - 1
 
     def convert(self, lines: list[str], added: Iterable[int], conversion: Conversion) -> bool:
         """Changes `lines` in place, and says whether any had to change."""
@@ -92,28 +116,38 @@ class Indentation:
 
     @cached_property
     def _usual(self) -> Kind | None:
-        return _usual(self.lines)
+        return Kind.TABS if self._is_makefile else _usual(self._all_code)
+
+    @cached_property
+    def _counts(self) -> Counter[Kind]:
+        return Counter(filter(None, map(_kind, self._all_code)))
 
     @cached_property
     def _step(self) -> int:
-        return _width((), self.lines)
+        return _width((), self._all_code)
+
+    @cached_property
+    def _all_code(self) -> list[str]:
+        return self._code(range(len(self.lines)))
+
+    def _code(self, indexes: range) -> list[str]:
+        return [self.lines[at] for at in indexes if 0 <= at < len(self.lines) and not self._open_quotes[at]]
+
+    @cached_property
+    def _open_quotes(self) -> list[str]:
+        return open_quotes(self.name, self.lines, self._end_words)
+
+    @cached_property
+    def _end_words(self) -> dict[str, None]:
+        return dict.fromkeys(end_words(self.lines))
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return list(accumulate((len(line) + 1 for line in self.lines), initial=0))
 
 
 def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
-
-
-def quoted_lines(lines: Sequence[str]) -> Iterator[int]:
-    """Those within a string or a here-document that spans lines, where indentation is data."""
-    closer = ""
-    for index, line in enumerate(lines):
-        if closer:
-            yield index
-        if closer == line.strip():
-            closer = ""
-            continue
-        for quote in _QUOTE.finditer(line):
-            closer = (quote[1] or quote[0]) if not closer else "" if closer == quote[0] else closer
 
 
 def _kind(line: str) -> Kind | None:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from itertools import accumulate, zip_longest
 
-from core.tools.files.indentation import Indentation, indent_of, quoted_lines
+from core.text import common_start
+from core.tools.files.indentation import USUAL_WIDTHS, Conversion, Indentation, indent_of
 from core.tools.files.text_file import lines_of
 from core.tools.tool import ToolError
 
@@ -102,14 +103,19 @@ def _starts(text: str, needle: str, step: int, new_size: int) -> list[int]:
 def _fitted(text: str, found: Replacement, old: str, indentation: Indentation) -> Replacement:
     """With the lines that it adds indented as those that it touches are."""
     *above, lead = _above(text, found.start)
-    sent, touched = found.text.split("\n"), (lead + text[found.start : found.end]).split("\n")
+    sent = found.text.split("\n")
     # What follows other text on its line is no indentation.
-    first, quoted = int(bool(lead)), set(quoted_lines(sent))
-    repeats = counterparts(old.split("\n"), sent)
-    added = [index for index in range(first, len(sent)) if repeats[index] is None and index not in quoted]
+    first, lines = int(bool(lead)), [*above, lead + sent[0], *sent[1:]]
+    if not any(map(indent_of, sent[first:])):
+        return found
+    touched = range(indentation.line_at(found.start), indentation.line_at(found.end) + 1)
+    quoted, repeats = (
+        indentation.quoted(lines[len(above) :], touched.start),
+        counterparts(old.split("\n"), sent),
+    )
+    added = [index for index in range(first, len(sent)) if repeats[index] is None and not quoted[index]]
     if not (conversion := indentation.conversion(touched, [sent[index] for index in added], sent[first:])):
         return found
-    lines = [*above, lead + sent[0], *sent[1:]]
     is_converted = indentation.convert(lines, (len(above) + index for index in added), conversion)
     return Replacement(found.start, found.end, "\n".join(lines[len(above) :])[len(lead) :], is_converted)
 
@@ -128,15 +134,20 @@ def _by_lines(
         found = Replacement(offsets[first], end, new)
         repeats = counterparts(wanted, lines_of(new))
         if swap := indentation.swap(real, wanted):
-            above = _above(text, found.start)[:-1]
+            swap, above = _lined_up(swap, wanted, real), _above(text, found.start)[:-1]
+            copied = range(first, min(first + len(real), len(indentation.lines)))
+            quoting, quoted = indentation.quoting_of(copied, swap.to), indentation.quoted(sent, first)
+            alike = [len(above) + index for index in range(len(sent)) if quoted[index] in quoting]
             mine, sent = [swap.apply(line) for line in wanted], [*above, *sent]
-            indentation.convert(sent, range(len(above), len(sent)), swap)
+            indentation.convert(sent, alike, swap)
             sent = sent[len(above) :]
         else:
             found = _fitted(text, found, old, indentation)
             sent = found.text.split("\n")
-        if (moved := _moved(sent, mine, real)) is not None:
-            kept = (line if at is None else real[at] for line, at in zip_longest(moved, repeats))
+        if shift := _shift(mine, real):
+            kept = (
+                _shifted(line, *shift) if at is None else real[at] for line, at in zip_longest(sent, repeats)
+            )
             yield Replacement(found.start, end, "\n".join(kept), bool(swap) or found.is_converted)
 
 
@@ -145,14 +156,28 @@ def _above(text: str, position: int) -> list[str]:
     return text[max(0, position - LONGEST_CONTEXT) : position].split("\n")
 
 
-def _moved(sent: Sequence[str], mine: Sequence[str], real: Sequence[str]) -> list[str] | None:
-    """`sent`, moved as `mine` has to be moved to become `real`. None if its lines move inconsistently."""
+def _lined_up(swap: Conversion, wanted: Sequence[str], real: Sequence[str]) -> Conversion:
+    """With a width under which all lines are off by the same amount, if there is one."""
+    swaps = (Conversion(swap.to, width) for width in (swap.width, *USUAL_WIDTHS))
+    return next((each for each in swaps if _shift(list(map(each.apply, wanted)), real)), swap)
+
+
+def _shift(mine: Sequence[str], real: Sequence[str]) -> tuple[str, str] | None:
+    """What to take from the start of every line of `mine`, and what to put there, to make it `real`."""
     pairs = {(indent_of(one), indent_of(other)) for one, other in zip(mine, real, strict=True) if one.strip()}
-    moves = dict(sorted(pairs, key=lambda pair: -len(pair[0])))
-    if len(moves) < len(pairs):
-        return None
-    lines = []
-    for line in sent:
-        indent = next((indent for indent in moves if line.startswith(indent)), None)
-        lines.append(moves[indent] + line[len(indent) :] if indent is not None and line.strip() else line)
-    return lines
+    one, other = min(pairs, key=lambda pair: len(pair[0]))
+    shared = common_start(one[::-1], other[::-1])
+    taken, put = one[: len(one) - shared], other[: len(other) - shared]
+    fits = all(one.startswith(taken) and put + one[len(taken) :] == other for one, other in pairs)
+    return (taken, put) if fits else None
+
+
+def _shifted(line: str, taken: str, put: str) -> str:
+    if not line.strip():
+        return line
+    if not line.startswith(taken):
+        raise ToolError(
+            "`old` is indented otherwise than the file, and not every line of `new` can move along with it. "
+            "Read the file, and send both with its indentation."
+        )
+    return put + line[len(taken) :]

@@ -13,8 +13,17 @@ from core.tools.documents.display import display
 from core.tools.documents.extraction import IMAGE, NOTEBOOK, extract, kind_of
 from core.tools.files.conventions import Conventions, conventions_of
 from core.tools.files.instructions import folder_instructions
+from core.tools.files.paths import locate
 from core.tools.files.seen import encoding_recalled, marks
-from core.tools.files.text_file import NAME_IT, BinaryFile, EncodingName, TextFile, decode
+from core.tools.files.text_file import (
+    NAME_IT,
+    BinaryFile,
+    EncodingName,
+    TextFile,
+    decode,
+    misreads_utf8,
+    recalled_note,
+)
 from core.tools.showing import clip, first_lines, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import Place
@@ -42,7 +51,8 @@ class Page:
 
 
 async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:
-    place = await context.workspace.resolve(arguments.path)
+    located = await locate(context, arguments.path)
+    place = located.place
 
     async def perform() -> ToolResult:
         content = await context.workspace.read(place, LARGEST_FILE)
@@ -51,7 +61,7 @@ async def _prepare(arguments: ReadArguments, context: ToolContext) -> Action:
         notes, noted = ("", {}) if result.is_error else await folder_instructions(context, place)
         return replace(result, text=result.text + notes, seen={**result.seen, **noted})
 
-    return Action(title(context, f"Read {place.name}"), perform, path=place.checkout_path)
+    return located.noted(Action(title(context, f"Read {place.name}"), perform, path=place.checkout_path))
 
 
 async def _as_document(
@@ -81,6 +91,11 @@ async def _as_text(
             return ToolResult(str(error), is_error=True, seen=marks(place.name, content, (), None))
         shown = page(file, first, most, context.secrets)
         note = f"\n[{file.problem}. {NAME_IT}.]" if file.problem else ""
+        note += recalled_note(file, bool(named) and not arguments.encoding)
+        if misreads_utf8(named, content):
+            note += (
+                "\n[The file is valid UTF-8, and later calls take it as that. Read it without `encoding`.]"
+            )
         return ToolResult(shown.text + note, seen=marks(place.name, content, shown.whole, named))
 
     found = await conventions_of(context.workspace, place.area, [place.parts])

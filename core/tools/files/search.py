@@ -18,6 +18,7 @@ from core.sandbox.folder import Parts
 from core.text import some_of
 from core.tools.files.conventions import Conventions, conventions_of
 from core.tools.files.finding import MOST_FILES, Pattern, finder, globs_of, records, refuse_nul, report
+from core.tools.files.paths import locate
 from core.tools.files.read import LARGEST_FILE
 from core.tools.files.seen import encoding_recalled
 from core.tools.files.text_file import BINARY_PROBE, BinaryFile, decode, may_be_text
@@ -62,7 +63,8 @@ class _Foreign:
 async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:
     refuse_nul(arguments.pattern)
     globs = globs_of(context, arguments.glob) if arguments.glob else []
-    start = await context.workspace.resolve(arguments.path or ".")
+    located = await locate(context, arguments.path)
+    start = located.place
     query = Query(arguments.pattern, min(arguments.context or 0, MOST_CONTEXT), bool(arguments.files_only))
 
     async def perform() -> ToolResult:
@@ -70,7 +72,9 @@ async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:
         is_folder = await context.workspace.is_folder(start)
         return ToolResult(await _search(context, start, globs if is_folder else [], query))
 
-    return Action(title(context, f"Search for {arguments.pattern}"), perform, path=start.checkout_path)
+    return located.noted(
+        Action(title(context, f"Search for {arguments.pattern}"), perform, path=start.checkout_path)
+    )
 
 
 async def _search(context: ToolContext, start: Place, globs: Sequence[str], query: Query) -> str:

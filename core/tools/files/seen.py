@@ -11,6 +11,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
+from core.tools.files.text_file import misreads_utf8
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -24,6 +26,8 @@ def fingerprint(content: bytes | None) -> str:
 
 
 def marks(name: str, content: bytes, lines: Iterable[int], encoding: str | None) -> dict[str, str]:
+    if misreads_utf8(encoding, content):
+        lines, encoding = (), None
     digest, ranges = fingerprint(content), ",".join(f"{first}-{last}" for first, last in runs(lines))
     return {name: f"{digest} {encoding or '-'}"} | ({f"{name}//{ranges}": digest} if ranges else {})
 

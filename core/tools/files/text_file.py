@@ -146,6 +146,20 @@ def utf8_beyond_ascii(content: bytes) -> bool:
     return not content.isascii() and _decoded(content, UTF_8) is not None
 
 
+def misreads_utf8(named: str | None, content: bytes) -> bool:
+    """Text in another encoding is hardly ever valid UTF-8 too, so naming one for it is a mistake."""
+    encoding = encoding_named(named or "utf-8") or UTF_8
+    return (
+        encoding.codec != "utf-8" and not content.startswith(codecs.BOM_UTF8) and utf8_beyond_ascii(content)
+    )
+
+
+def recalled_note(file: TextFile, is_recalled: bool) -> str:
+    if not is_recalled or file.encoding.bom or file.encoding == UTF_8:
+        return ""
+    return f"\n[In {file.encoding.codec}, which an earlier call named for this file.]"
+
+
 def may_be_text(start: bytes, conventions: Conventions) -> bool:
     declared = encoding_named(conventions.encoding or "utf-8")
     return (

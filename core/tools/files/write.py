@@ -13,12 +13,20 @@ from core.tools.files.file_edits import (
     change,
     current_content,
     kept_note,
+    locate_writable,
     original_of,
-    writable_place,
 )
-from core.tools.files.indentation import Conversion, Indentation, quoted_lines
+from core.tools.files.indentation import Conversion, Indentation
 from core.tools.files.seen import recall, runs
-from core.tools.files.text_file import NAME_IT, EncodingName, TextFile, encoding_named, joined, lines_of
+from core.tools.files.text_file import (
+    NAME_IT,
+    EncodingName,
+    TextFile,
+    encoding_named,
+    joined,
+    lines_of,
+    recalled_note,
+)
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError
 
 MOST_NAMED_RANGES = 5
@@ -33,7 +41,8 @@ class WriteArguments(Arguments):
 
 
 async def _prepare(arguments: WriteArguments, context: ToolContext) -> Action:
-    place = await writable_place(context, arguments.path)
+    located = await locate_writable(context, arguments.path)
+    place = located.place
     if arguments.path.endswith("/"):
         raise ToolError("That path names a folder. Write a file in it, and the folder is made too.")
     before = await current_content(context, place)
@@ -54,7 +63,8 @@ async def _prepare(arguments: WriteArguments, context: ToolContext) -> Action:
     if before and (named := encoding_named(arguments.encoding or "")) and named.codec != file.encoding.codec:
         done += f" It stays in {file.encoding.codec}, as its BOM says. To convert it, use iconv."
     lines = range(len(TextFile(place.name, text, file.encoding).lines))
-    return await change(context, "Write", original, text, lines, done)
+    done += recalled_note(file, bool(original.named) and not arguments.encoding)
+    return located.noted(await change(context, "Write", original, text, lines, done))
 
 
 def _form(original: Original, has_declared_ends: bool) -> str:
@@ -81,7 +91,7 @@ async def _rewritten(original: Original, content: str) -> tuple[str, list[str]]:
         sent.append("")
         kept.append("empty last line")
     indentation = Indentation(file.name, file.lines)
-    swap = await asyncio.to_thread(indentation.swap, file.lines, sent)
+    swap = await asyncio.to_thread(indentation.swap_in_rewrite, sent)
     changes = await changed_ranges(*await asyncio.to_thread(_comparable, file.lines, sent, swap))
     _refuse_dropping_unseen(original, changes)
     lines = await asyncio.to_thread(_indented, indentation, sent, changes, swap)
@@ -134,13 +144,18 @@ def _indented(
         lines += [*old[position : gone.start], *sent[new.start : new.stop]]
         position = gone.stop
     lines += old[position:]
-    quoted = set() if swap else set(quoted_lines(sent))
+    quoted = indentation.quoted(sent)
     for gone, new in changes:
-        added = [index for index in new if index not in quoted]
-        around, texts = old[max(0, gone.start - 1) : gone.stop + 1], [sent[index] for index in added]
-        conversion = indentation.conversion(around, texts, sent[new.start : new.stop])
-        if conversion := conversion or (swap and indentation.swap(around, texts)):
+        added = [index for index in new if not quoted[index]]
+        near, texts = range(gone.start - 1, gone.stop + 1), [sent[index] for index in added]
+        if conversion := indentation.conversion(near, texts, sent[new.start : new.stop]):
             indentation.convert(lines, added, swap if swap and swap.to is conversion.to else conversion)
+        if swap:
+            # The unchanged lines on either side show what the model's copy has done to this part.
+            quoting = indentation.quoting_of(
+                (at for at in (near[0], near[-1]) if 0 <= at < len(old)), swap.to
+            )
+            indentation.convert(lines, (index for index in new if quoted[index] in quoting), swap)
     return lines
 
 

@@ -18,7 +18,7 @@ def allowing(*prefixes):
 def test_a_variable_voids_every_prefix_and_no_grant_is_offered():
     for command in ("make test", "ls && make test"):
         judged = judge(command, allowing("ls", "make test"), variables=("PATH",))
-        assert judged.demands[0].reason.endswith("an earlier command has changed PATH")
+        assert judged.demands[0].reason.startswith("PATH changed earlier")
         assert judged.grantable == ()
 
 
@@ -30,6 +30,21 @@ def test_a_folder_voids_a_prefix_until_that_very_folder_is_allowed():
     assert isinstance(judge("make test", [], grants=judged.grantable, folder="my app/vendor"), Ask)
     assert isinstance(judge("ls; cd ..", rules, folder="/tmp"), Allow)
     assert isinstance(judge("./ls", allowing("./ls"), folder="/tmp"), Ask)
+
+
+@pytest.mark.parametrize(
+    ("start", "target", "end"),
+    [
+        (None, "web/", "web"),
+        (None, "/sandbox/checkout/web", "web"),
+        ("web", "../api", "api"),
+        (None, "/a", "/a"),
+    ],
+)
+def test_a_grant_covers_the_folder_that_its_own_command_moves_to(start, target, end):
+    grants = judge(f"cd {target} && make test", [], folder=start).grantable
+    assert isinstance(judge("git status", allowing("git status"), grants=grants, folder=end), Allow)
+    assert isinstance(judge("make test", [], grants=grants, folder=f"{end}/vendor"), Ask)
 
 
 def test_all_else_is_judged_as_ever():

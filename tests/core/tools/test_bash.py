@@ -125,7 +125,10 @@ async def test_a_timeout_leaves_the_state_as_it_was_and_says_so(agent):
 async def test_a_command_never_runs_in_another_folder_than_its_card_showed(agent, change):
     await agent.call("bash", command="cd shop; export STAGE=one")
     card = (await agent.prepare("bash", command="rm -r *")).preview
-    assert card == "# Carried over from earlier commands\ncd shop\nexport STAGE=one\n\nrm -r *"
+    assert (
+        card
+        == "# Carried over from earlier commands\ncd shop\n# Changed, with values not shown: STAGE\n\nrm -r *"
+    )
     await sh(agent.workspace, change)
 
     refused = await agent.call("bash", command="rm -r *")
@@ -137,10 +140,31 @@ async def test_going_to_the_top_or_starting_afresh_needs_nothing_of_the_old_fold
     await agent.call("bash", command="cd /tmp; export STAGE=one")
     action = await agent.prepare("bash", command="cd /sandbox/checkout && make")
     assert (action.folder, action.variables) == (None, ("STAGE",))
-    assert (await agent.prepare("bash", command="cd /sandbox/checkout | make")).folder == "/tmp"
+    for command in ("cd /usr && make 2>&1 | tail", "cd '/a b' &&\n make && ls\n"):
+        assert (await agent.prepare("bash", command=command)).folder is None
+    # Were the `cd` to fail, the rest would run where the shell is.
+    for rest in ("| make", "; make", "&& a; make", "&& a || make", "&& a & make", "&& a\nmake"):
+        assert (await agent.prepare("bash", command=f"cd /usr {rest}")).folder == "/tmp"
     assert (await agent.prepare("bash", command="make", fresh=True)).preview == "make"
     await agent.call("bash", command="true", fresh=True)
     assert await output_of(agent, "echo $STAGE $PWD") == "/sandbox/checkout"
+
+
+async def test_a_folder_that_the_commands_own_trap_removes_is_not_carried_over(agent):
+    text = await agent.text("bash", command="d=$(mktemp -d); trap 'rm -rf $d' EXIT; cd $d; export STAGE=one")
+    assert text.endswith("gone): the working folder.]")
+    assert await output_of(agent, "echo $STAGE $PWD") == "one /sandbox/checkout"
+
+
+async def test_a_card_has_room_for_its_command_and_its_basis_covers_what_it_leaves_out(agent):
+    lists = 'export {PATH,HOME,CDPATH,GOPATH,CLASSPATH}="/first:$(seq 500):$PATH"'
+    await agent.call("bash", command=f"export A{{1..150}}=hunter2; {lists}")
+    action = await agent.prepare("bash", command="make")
+    assert len(action.preview) < 1500 and action.preview.count("\n") == 7
+    assert "export PATH=" in action.preview.split("\n")[1] and "hunter2" not in action.preview
+    await agent.call("bash", command="export A99=other")
+    later = await agent.prepare("bash", command="make")
+    assert later.preview == action.preview and later.basis != action.basis
 
 
 async def test_only_the_difference_carries_over_so_a_later_setup_has_its_say(agent):

@@ -85,6 +85,19 @@ async def test_line_ends_the_bom_and_the_final_newline_follow_the_file(bench, ag
         ("a.go", "\ta\nb\n", "b", "b = `\n  key: 1\n`", "\ta\nb = `\n  key: 1\n`\n"),
         ("a.go", "\ta\n" * 9 + "  x: 1\n", "x: 1", "x: 1\n  y: 2", "\ta\n" * 9 + "  x: 1\n  y: 2\n"),
         ("a.sh", "  a\nb\n", "b", "cat <<-END\n\tb\nEND", "  a\ncat <<-END\n\tb\nEND\n"),
+        ("a.go", "\ta\n\tb = `\nx: 1\n`\n", "x: 1", "x:\n  y: 2", "\ta\n\tb = `\nx:\n  y: 2\n`\n"),
+        ("a.go", "\ta\n", "    a", "    a = `\n    x: 1\n`\n    b", "\ta = `\n    x: 1\n`\n\tb\n"),
+        ("a.sh", "\ta\ncat <<END\nx\nEND\n", "x", "x:\n  y", "\ta\ncat <<END\nx:\n  y\nEND\n"),
+        ("a.py", '  a = """\nb:\n"""\n', "b:", "b:\n\tcc", '  a = """\nb:\n\tcc\n"""\n'),
+        ("a.py", '  a("""\n\tb\n\tc\n""")\n', '  a("""\n\tb\n\tc\n""")', "  a(d)", "  a(d)\n"),
+        ("a.py", "  a\n", "a", "a = 'b\\\n\tc'", "  a = 'b\\\n\tc'\n"),
+        ("a.py", "    a\n\treturn a\n", "\treturn a", "    return a + b", "    a\n    return a + b\n"),
+        ("a.rs", '\ta(r#"\nx\n"#)\n', "x", "x\n  y", '\ta(r#"\nx\n  y\n"#)\n'),
+        ("a.cc", '\ta(R"(\nx\n)")\n', "x", "x\n  y", '\ta(R"(\nx\n  y\n)")\n'),
+        ("a.mk", "define A\nx:\nendef\n", "x:", "x:\n  y", "define A\nx:\n  y\nendef\n"),
+        # None of these opens a string.
+        ("a.c", "`a' 1 << BITS\n\tx\n", "x", "x\n    y", "`a' 1 << BITS\n\tx\n\ty\n"),
+        ("a.go", "a(\"`\") // `\nb('`')\n\tx\n", "x", "x\n    y", "a(\"`\") // `\nb('`')\n\tx\n\ty\n"),
         ("a.md", "- a\n  - b\nc\n", "c", "all:\n\tcc", "- a\n  - b\nall:\n\tcc\n"),
         ("a.yml", "a:\n  b: 1\n", "b: 1", "b:\n\t\tc: 1", "a:\n  b:\n    c: 1\n"),
         ("Makefile", "a:\n\tcc\n", "cc\n", "cc\n\nb: a\n  ld\n", "a:\n\tcc\n\nb: a\n\tld\n"),
@@ -115,6 +128,16 @@ def test_new_lines_are_indented_as_the_file_is_unless_that_changes_their_meaning
 def test_lines_that_are_nested_differently_do_not_match():
     assert matches("if a:\n    b\nc\n", "b\nc\n", "x\n")[0].start == 10
     assert matches("if a:\n    b\nc\n", "  b\n  c\n", "x\n") == []
+
+
+def test_a_loose_match_moves_every_line_alike_or_is_refused():
+    text = "class A:\n    def f():\n        if a:\n            b\n"
+    assert edited(text, "    if a:\n        b", "    c\n\ndef g():\n    d") == (
+        "class A:\n    def f():\n        c\n\n    def g():\n        d\n"
+    )
+    assert matches(text, "    if a:\n    b", "c") == []
+    with pytest.raises(ToolError, match="not every line of `new` can move"):
+        matches("a\nb\n", "    a\n    b", "    a\n  c")
 
 
 async def test_an_edit_shows_its_diff_and_keeps_the_mode(bench, agent):

@@ -58,7 +58,7 @@ async def test_a_change_that_would_damage_a_file_is_refused(bench, agent):
         ("a.pas", "caf", "é", "utf-8", "not valid utf-8"),
         ("a.pas", "caf", "é", "cp850", "reads as cp1252"),
         ("odd.pas", "a", "é", None, r"can't be read as cp1252, which \.gitattributes names"),
-        ("utf8", "caf", "é", "cp1252", "reads as utf-8"),
+        ("utf8", "caf", "é", "cp1252", "reads as utf-8.* use a command"),
         ("sjis", "\\", "/", None, "middle of a character"),
         ("sjis", "a", "‾", "shift_jis", "would alter that text"),
         ("twice", "a", "b", "cp932", "would alter other bytes"),
@@ -68,6 +68,18 @@ async def test_a_change_that_would_damage_a_file_is_refused(bench, agent):
         with pytest.raises(ToolError, match=reason):
             await agent.call("edit", path=name, old=old, new=new, encoding=encoding)
     assert {name: (bench.checkout / name).read_bytes() for name in files} == files
+
+
+async def test_a_remembered_encoding_is_named_and_a_wrong_one_for_utf8_is_forgotten(bench, agent):
+    put(bench.checkout, {"utf8": "café\n", "old": b"caf\xe9\n"})
+    assert "is valid UTF-8" in await agent.text("read", path="utf8", encoding="latin-1")
+    with pytest.raises(ToolError, match="never shown"):
+        await agent.prepare("write", path="utf8", content="né cafÃ©\n")
+    assert await agent.text("edit", path="utf8", old="caf", new="né caf") == "Edited utf8 at line 1."
+    assert (bench.checkout / "utf8").read_text() == "né café\n"
+    await agent.call("read", path="old", encoding="cp1252")
+    for tool, more in [("read", {}), ("edit", {"old": "caf", "new": "th"}), ("write", {"content": "é"})]:
+        assert "[In cp1252, which an earlier call named" in await agent.text(tool, path="old", **more)
 
 
 async def test_a_bom_outranks_the_call_and_the_result_says_so(bench, agent):

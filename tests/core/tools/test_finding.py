@@ -34,6 +34,14 @@ async def test_glob_lists_paths_from_the_checkouts_root(agent, pattern, path, ex
     assert await agent.text("glob", pattern=pattern, path=path) == expected
 
 
+async def test_a_glob_may_name_a_folder(agent):
+    for glob, expected in [
+        *((each, "shop/nested/é.py") for each in ("nested", "shop/nested", "shop/nested/")),
+        *((each, "shop/rates.py") for each in ("!nested", "!shop/nested/", "shop/*")),
+    ]:
+        assert await agent.text("search", pattern="(?i)free", glob=glob, files_only=True) == expected, glob
+
+
 async def test_paths_that_a_rule_protects_are_left_out(agent):
     agent.forbidden = ("shop/nested/é.py",)
     assert await agent.text("search", pattern="(?i)free") == "shop/rates.py:1:FREE_FROM = 100"

@@ -6,6 +6,7 @@ import pytest
 
 from core.errors import FileError, ThreadsmithError
 from core.tools.registry import TOOLS
+from core.tools.tool import ToolError
 from tests.core.workspace.bench import Agent, put, sh
 
 CALLS = {
@@ -68,6 +69,23 @@ async def test_rules_see_the_path_with_links_resolved(bench, agent):
     await agent.call("edit", path="far", old="100", new="80")
     assert (bench.checkout / "far").is_symlink()
     assert (bench.checkout / "shop/rates.py").read_text() == "FREE_FROM = 80\n"
+
+
+async def test_a_path_that_could_also_start_in_the_shells_folder_changes_nothing(bench, agent):
+    put(bench.checkout, dict.fromkeys(["a.json", "shop/a.json", "shop/src/b.js"], "private"))
+    await agent.call("bash", command="cd shop")
+    for tool, path in [("edit", "a.json"), ("write", "./rates.py"), ("write", "src/new/c.js")]:
+        name = path.removeprefix("./")
+        with pytest.raises(ToolError, match=f"/checkout/{name} and not /sandbox/checkout/shop/{name}"):
+            await agent.prepare(tool, path=path, **CALLS[tool])
+    assert "and not /sandbox/checkout/shop/a.json.]" in await agent.text("read", path="a.json")
+    with pytest.raises(FileError, match=r"and not /sandbox/checkout/shop/rates\.py"):
+        await agent.call("read", path="rates.py")
+    for path in ("new.js", "shop/new.js"):
+        assert (await agent.text("write", path=path, content="")).endswith(f"is /sandbox/checkout/{path}.]")
+        assert (bench.checkout / path).exists()
+    edited = await agent.text("edit", path="/sandbox/checkout/a.json", **CALLS["edit"])
+    assert edited == "Edited a.json at line 1."
 
 
 async def test_output_is_writable_and_attachments_are_only_readable(bench, agent):

@@ -7,7 +7,7 @@ from core.sandbox.background import MOST_RUNNING
 from core.sandbox.launcher import Job
 from core.tools.bash import SHOWN_HEAD, SHOWN_TAIL
 from core.tools.tool import ToolError
-from tests.core.workspace.bench import SECRET
+from tests.core.workspace.bench import SECRET, sh
 
 HELD = "until [ -e go ]; do sleep 0.05; done"
 
@@ -38,6 +38,14 @@ async def test_it_starts_in_the_shells_state_and_leaves_none(agent):
     assert started.startswith("rates.py\none\n")
     await agent.call("bash", command="cd /sandbox/checkout && true", background=True)
     assert (await agent.text("bash", command="ls; echo $STAGE")).startswith("rates.py\none\n")
+
+
+async def test_it_does_not_start_in_a_folder_that_is_gone_and_the_shell_returns_to_the_top(agent):
+    await agent.call("bash", command="cd shop; export STAGE=one")
+    await sh(agent.workspace, "rm -r shop")
+    refused = await agent.call("bash", command="ls", background=True)
+    assert refused.is_error and refused.text.startswith("Not run: the working folder shop is gone.")
+    assert (await agent.text("bash", command="echo $STAGE *", background=True)).startswith("one README.md\n")
 
 
 async def test_a_flood_of_output_is_bounded_and_a_timeout_holds(agent):

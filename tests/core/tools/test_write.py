@@ -112,6 +112,10 @@ async def test_a_rewrite_changes_only_the_lines_that_differ(bench, agent):
         ("Makefile", b"a:\n\tcc\n", "a:\n    cc\nb:\n    ld\n", b"a:\n\tcc\nb:\n\tld\n", "kind of"),
         ("a.txt", b"a\n\tb\n", "a\n    b\n    c\n", b"a\n\tb\n\tc\n", "kind of"),
         ("Makefile", b"a:\n    cc\n", "a:\n\tcc\n", b"a:\n\tcc\n", None),
+        ("a.py", b"  a\n" * 4 + b"\tb\n", "  a\n" * 4 + "  b\n", b"  a\n" * 4 + b"  b\n", None),
+        ("a.py", b'  a("""\n\tb\n""")\n', "  a(c)\n", b"  a(c)\n", None),
+        ("a.md", b"```\na:\n\tcc\n```\n", "```\nb:\n  c: 1\n```\n", b"```\nb:\n  c: 1\n```\n", None),
+        ("a.go", b"\ta\n", "  a\n  b = `\n  c\n`\n", b"\ta\n\tb = `\n  c\n`\n", "kind of"),
         ("a.yml", b"a:\n\tb: 1\n", "a:\n  b: 1\n", b"a:\n  b: 1\n", None),
     ]:
         put(bench.checkout, {name: content})
