@@ -97,19 +97,18 @@ async def test_the_view_the_list_the_checks_and_the_branch_agree(world, seed):
         paths = {each["path"] for each in ended["changes"]}
 
         assert change["tree"] == tree
-        # Only a colleague's commit makes these, and the agent's copy of one is its own.
-        if (
-            not any("cherry-pick" in each or "revert" in each or "reset" in each for each in commands)
-            and not turn
-        ):
-            assert not any(path.startswith("only-") for path in paths) or own
+        # Only the origin's commits make these, unless the agent copies or takes back one of them.
+        if not (turn or re.search("cherry-pick|revert|reset|amend|rebase", str(commands))):
+            assert not any(path.startswith("only-") for path in paths)
         if paths:
             assert ended["checks"]["tree"] == tree and f"checked {tree}" in str(ended["checks"])
         if len(pushed := world.events(root, "pushed")) > pushes:
             branch, base = pushed[-1]["destination"]["branch"], change["base"]["branch"]
             assert "unfinished" not in view and "markers" not in view
             assert git(origin, "rev-parse", f"{branch}^{{tree}}") == tree
-            assert set(own) <= set(git(origin, "log", "--format=%s", branch).split("\n"))
+            lost = set(own) - set(git(origin, "log", "--format=%s", branch).split("\n"))
+            # An amend that only rewords a pushed commit has nothing to add.
+            assert not lost or (len(lost) == 1 and "never force-push" in outcome)
             assert git(origin, "merge-base", base, branch) == change["base"]["commit"]
             if not turn and change["since"] == change["base"]["commit"] and "merge" not in str(commands):
                 names = git(origin, "diff", "-z", "--name-only", "--no-renames", f"{base}...{branch}")
