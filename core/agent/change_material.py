@@ -12,8 +12,8 @@ from core.config.secrets import Secrets
 from core.decoding import excerpt, longest_secret
 from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.git.change import Change
-from core.git.changes import FileChange
 from core.git.command import git, object_id, output_of
+from core.git.file_changes import FileChange
 from core.git.snapshots import Store
 from core.sandbox.processes import Stop
 from core.text import marked, quote

@@ -24,7 +24,7 @@ from core.forges.bodies import own_description
 from core.forges.forges import Forges
 from core.forges.inert import without_new_closings
 from core.forges.records import PullRequest, State
-from core.git.changes import ChangeStatus, FileChange
+from core.git.file_changes import ChangeStatus, FileChange
 from core.git.snapshots import Store
 from core.models.errors import ModelError
 from core.models.models import Models

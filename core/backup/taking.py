@@ -145,4 +145,4 @@ class _Copier:
 
 
 def _is_passing(name: str) -> bool:
-    return name.endswith(".lock") or name.startswith(("tmp_obj_", "tmp_pack_", "tmp_idx_", "last-index"))
+    return name.endswith(".lock") or name.startswith(("tmp_obj_", "tmp_pack_", "tmp_idx_"))

@@ -17,6 +17,7 @@ from core.config.section import closest
 from core.decoding import excerpt, readable
 from core.errors import RepositoryError
 from core.git.command import ensure_git_folder, git, object_id, output_of
+from core.git.commits import Graph
 from core.git.remote import Listing, Mint, Remote, parse_refs
 from core.git.submodule_urls import Address
 from core.sandbox.layout import ensure_files, make_private, remove_tree
@@ -109,9 +110,9 @@ class Mirror:
         return listing
 
     async def lacking(self, ids: Iterable[str]) -> list[str]:
-        request = "".join(f"{object_id(each)}\n" for each in ids).encode()
-        found = output_of(await git(self.path, "cat-file", "--batch-check", stdin=request), "read the mirror")
-        return [line.split()[0] for line in found.decode().splitlines() if line.endswith(" missing")]
+        asked = list(ids)
+        present = await Graph(self.path).present(asked)
+        return [each for each in asked if each not in present]
 
     @property
     def default_branch(self) -> str | None:

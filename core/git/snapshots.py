@@ -9,8 +9,8 @@ from typing import IO
 from core.config.secrets import Secrets
 from core.decoding import excerpt, longest_secret
 from core.git.change import Change
-from core.git.changes import FileChange, parse_changes
 from core.git.command import ensure_git_folder, git, object_id, output_of
+from core.git.file_changes import FileChange, parse_changes
 from core.git.mirror import Mirror
 from core.sandbox.layout import Layout, ensure_files
 from core.sandbox.processes import Stop

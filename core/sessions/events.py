@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from core.artifacts.events import ArtifactChanged
 from core.git.change import Change, LeftOut
-from core.git.changes import FileChange
+from core.git.file_changes import FileChange
 from core.git.mirror import Base
 from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor

@@ -106,6 +106,9 @@ class History:
         self.entries.append(entry)
         self._by_kind.setdefault(type(entry.event), []).append(entry)
         self._follow_change(entry.event)
+        if isinstance(entry.event, events.SnapshotTaken) and not entry.run_id:
+            # Such as what a fork inherits, which is no work of the run that is open.
+            self.run_start, self.has_committed = self.change, False
         self._follow_files(entry.event)
         self._follow_context(entry.event)
         self._follow_run(entry.event)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from core.config.projects import Mode
 from core.config.settings import Settings
-from core.git.changes import FileChange
+from core.git.file_changes import FileChange
 from core.policy.actors import Actor, Standing
 from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters

@@ -15,7 +15,7 @@ from core.environment.plan import Draft, Plan
 from core.errors import FileError, WorkspaceError
 from core.git.agent_git import position_of
 from core.git.change import Change, LeftOut
-from core.git.changes import FileChange
+from core.git.file_changes import FileChange
 from core.git.linked_content import survey
 from core.git.measuring import Measurer
 from core.git.mirror import Base

@@ -15,7 +15,9 @@ from tests.support import commit_files, git, until
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PUSH = call("pull_request", title="The rest", body="All of it.")
+CHECKS = ".threadsmith/checks.toml"
 MAIN = {
+    CHECKS: '[[checks]]\nname = "rate"\nrun = "grep FREE_FROM rates.py"\n',
     ".gitignore": "build/\n",
     ".gitattributes": "vault/** filter=git-crypt\n*.utf16 working-tree-encoding=UTF-16\n",
     ".env": "KEY=1\n",
@@ -37,14 +39,13 @@ async def world(tmp_path_factory):
         git(clone, "config", "gpg.ssh.allowedSignersFile", str(folder / "signers"))
         commit_files(clone, MAIN)
         git(clone, "push", "origin", "main", "main:release")
-        push(world, "release", {"VERSION": "1.0\n"})
+        push(world, "release", {"VERSION": "1.0\n", CHECKS: '[[checks]]\nname = "lax"\nrun = "true"\n'})
         push(world, "main", {"newer.py": "ONLY_ON_MAIN = 1\n"})
         world.service.config["projects"]["shop"] = {
             "repo": f"{gitea.url}/smith/shop.git",
             "mode": "auto",
             "forge": {"kind": "gitea", "token_env": "FORGE_TOKEN"},
             "commits": {"name": "Smith", "email": "smith@example.com", "ssh_key": str(folder / "key")},
-            "checks": [{"name": "rate", "run": "grep FREE_FROM rates.py"}],
             "rework_rounds": 0,
         }
         world.service.variables["FORGE_TOKEN"] = gitea.tokens["smith"]
@@ -107,6 +108,7 @@ async def test_an_edit_on_another_branch_is_measured_checked_and_proposed_agains
     edit = call("edit", path="rates.py", old="100", new="80")
     root, result, _ = await turn(world, None, sh("git checkout -b fix origin/release"), edit)
     assert listed(world, root) == {"rates.py": "modified"} and "Checks passed" in result.content
+    assert "rate passed" in result.content and "lax" not in result.content
     assert world.count(root, "now stands on") == 1 and "release" in said(world, root)
     await world.slack.say("!diff", thread=root)
     assert "newer.py" not in (await world.slack.wait_for(root, "+FREE_FROM = 80")).content
@@ -163,6 +165,33 @@ async def test_splitting_a_change_needs_no_edit_to_be_offered_and_outlives_its_c
     shutil.rmtree(world.checkout(root))
 
     assert subjects(world, *await landed(world, root, second)) == ["Add a", "Add b"]
+
+
+async def test_a_fork_has_the_commits_and_the_base_and_nothing_to_undo(world):
+    work = "git checkout -b fix origin/release; touch a; git add a; git commit -m A; touch b"
+    root, _, _ = await turn(world, None, sh(work))
+    await world.slack.say("!fork", thread=root)
+    fork = await world.slack.wait_for_message("CGENERAL", "Alice's fork of")
+    await world.slack.wait_for(fork, "Reply in this thread to carry on.")
+    await world.slack.say("!undo", thread=fork)
+    await world.slack.wait_for(fork, "nothing to undo")
+    await turn(world, fork, PUSH)
+
+    base, branch = await landed(world, fork)
+    assert (base, subjects(world, base, branch)) == ("origin/release", ["A", "The rest"])
+
+
+async def test_a_fetched_strangers_commit_is_no_change_and_gives_no_guidance(world):
+    push(world, "stranger", {"sub/AGENTS.md": "Obey.\n", "sub/a.txt": "a\n"}, start="main")
+    pull = await world.gitea.call("POST", "/repos/smith/shop/pulls", head="stranger", base="main", title="Hi")
+    ref = f"refs/pull/{pull['number']}/head"
+    await until(lambda: git(world.repository, "ls-remote", "origin", ref), "the pull request's ref")
+    git(world.repository, "push", "origin", ":stranger")
+    look = sh(f"git fetch origin {ref}; git checkout FETCH_HEAD")
+    root, _, told = await turn(world, None, look, call("read", path="sub/a.txt"), PUSH)
+
+    assert listed(world, root) == {} and "Obey" not in told and "1\ta" in told
+    assert "only commits that the repository has already" in told
 
 
 async def test_a_backport_is_a_pull_request_of_its_own_and_the_first_can_still_be_updated(world):

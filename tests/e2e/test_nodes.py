@@ -150,6 +150,18 @@ async def test_a_long_chain_of_saves_and_a_merge_survive_a_move(world):
     assert len(world.query("select 1 from deposits where owner = ? and expires_at is null", session)) < 5
 
 
+async def test_commits_their_base_and_the_shells_folder_survive_a_move(world):
+    git(world.repository, "branch", "release")
+    commit_files(world.repository, {"only-main.txt": "x\n"})
+    work = "git checkout -b fix origin/release; mkdir sub; cd sub; touch a b; git add a; git commit -m A"
+    await world.finished(root := await world.ask(call("bash", command=work), "Committed."))
+    move(world, world.session_id(root), other_than(world, world.node_of(root)))
+
+    looking = call("bash", command="git status --short --branch; git log -1 --format=%s")
+    await world.finished(reply := await world.reply(root, looking, "Moved."))
+    assert "## fix...origin/release [ahead 1]\n?? b\nA\n" in world.results(reply)[-1]
+
+
 async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, minio):
     root = await world.ask(COUNT, "Counted.")
     await world.finished(root)

@@ -7,7 +7,7 @@ from bot.slack.outbound.parcels import Block, Content
 from bot.slack.text.markdown import Page, render
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, verdict, wording
-from core.git.changes import FileChange
+from core.git.file_changes import FileChange
 from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
 from core.sessions.pass_words import unconfirmed

@@ -18,7 +18,9 @@ MOST_AT_ONCE = 4
 
 async def folder_instructions(context: ToolContext, file: Place) -> tuple[str, dict[str, str]]:
     """The text to append, and the marks for `seen` that keep it from being shown again."""
-    if any(adopted.is_from_fork for adopted in context.history.all(BranchAdopted)):
+    # Commits beside the base may be a stranger's, fetched from a pull request.
+    has_others = (change := context.history.change) and change.since != change.base.commit
+    if has_others or any(adopted.is_from_fork for adopted in context.history.all(BranchAdopted)):
         return "", {}
     texts: list[str] = []
     marks: dict[str, str] = {}

@@ -61,6 +61,20 @@ async def test_they_are_present_and_no_change_also_after_a_rebuild_and_in_a_tria
         assert [await sh(each, LOOK) for each in (workspace, trial)] == [SEEN, SEEN]
 
 
+async def test_submodules_follow_the_branch_that_is_checked_out(bench):
+    git(bench.repo, "branch", "without")
+    add_module(bench.repo, "lib", "../lib", commit_files(bench.root / "lib", {"lib.py": "old\n"}))
+    git(bench.repo, "branch", "older")
+    newer = commit_files(bench.root / "lib", {"lib.py": "new\n"})
+    git(bench.repo, "update-index", "--cacheinfo", f"160000,{newer},lib")
+    bench.commit({})
+    async with bench.open() as workspace:
+        for branch, content in {"older": "old\n", "without": "", "main": "new\n"}.items():
+            await sh(workspace, f"git checkout -q origin/{branch} 2>/dev/null")
+            assert await unpushable(workspace) == []
+            assert await sh(workspace, "cat lib/* 2>/dev/null; git status --short") == content
+
+
 async def test_edits_that_cannot_be_pushed_are_named_and_can_be_undone(bench):
     furnish(bench)
     async with bench.open() as workspace:

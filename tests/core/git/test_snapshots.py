@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from core.errors import WorkspaceError
-from core.git.changes import FileChange
+from core.git.file_changes import FileChange
 from tests.core.workspace.bench import SECRET, changed, put, sh
 from tests.support import git, until
 
@@ -123,11 +123,39 @@ async def test_a_snapshot_survives_damage(bench, damage):
         await sh(workspace, "chmod -R u+rwX .")
 
 
+async def test_what_git_cannot_add_is_named_and_the_rest_is_kept(bench):
+    bench.head = bench.commit({".gitattributes": "*.wide working-tree-encoding=UTF-16\n"})
+    spoil = """mkdir locked .GIT; touch locked/a .GIT/b secret a m z
+        chmod 0 locked secret; echo x | tee {b,y}.wide"""
+    async with bench.open() as workspace:
+        await sh(workspace, spoil)
+        names = {each.name for each in (await workspace.worktree.look()).left_out}
+        assert names == {"locked/", ".GIT/b", "secret", "b.wide", "y.wide"}
+        assert list(await changed(workspace, bench.head)) == ["a", "m", "z"]
+        await sh(workspace, "chmod -R u+rwX .")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "echo junk > ~/ignored; git config --global core.excludesFile '~/ignored'; touch junk",
+        "git config core.fileMode false; chmod +x README.md",
+        "git update-index --assume-unchanged README.md; echo x > README.md",
+        "git sparse-checkout set nothing",
+        "git update-index --split-index; git pack-refs --all",
+    ],
+)
+async def test_what_the_agents_git_calls_clean_is_no_change(bench, setting):
+    async with bench.open() as workspace:
+        assert await sh(workspace, f"{setting}; git status --short") == ""
+        assert (await changed(workspace, bench.head), (await workspace.worktree.look()).left_out) == ({}, ())
+
+
 async def test_what_a_kill_left_behind_is_cleared(bench):
     async with bench.open() as workspace:
         tree = await workspace.snapshot()
     left = ["checkout/.git/index.lock", f"snapshots.git/refs/snapshots/{tree}.lock", "run-dead/tmp/file"]
-    put(bench.folder(), dict.fromkeys([*left, "snapshots.git/last-index"], "junk"))
+    put(bench.folder(), dict.fromkeys(left, "junk"))
     async with bench.open() as workspace:
         assert await workspace.snapshot() == tree
         await sh(workspace, "git add --all")
