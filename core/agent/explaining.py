@@ -113,6 +113,6 @@ def _paths_in(intent: Intent, checkout: str) -> Iterator[str]:
     folders = [after for word, after in pairwise(words) if word == "cd"]
     for folder in ["", *folders[:MOST_FOLDERS]]:
         for word in words:
-            path = PurePosixPath(checkout, folder, word)
+            path = PurePosixPath(checkout, intent.folder or "", folder, word)
             if path.is_relative_to(checkout) and not {"..", ".git"}.intersection(path.parts):
                 yield str(path.relative_to(checkout))

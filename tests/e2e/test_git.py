@@ -272,9 +272,11 @@ async def test_what_is_left_out_is_named_to_both_and_costs_nothing_else(world):
         call("write", path="build/made.py", content="x\n"),
         call("write", path="vault/tool.key", content="clear\n"),
         sh("echo clear > vault/new.key; echo clear > vault/old.key; git add vault/new.key"),
+        sh("cd build"),
+        sh("echo x > here.py; cd .."),
         sh("echo 'no BOM' > text.utf16; echo good > good.txt; for n in 1 2; do echo x > build/$n.o; done"),
     )
-    names = ["build/made.py", "vault/new.key", "vault/old.key", "text.utf16"]
+    names = ["build/made.py", "build/here.py", "vault/new.key", "vault/old.key", "text.utf16"]
     assert all(name in told and name in said(world, root) for name in names)
     assert "git filter git-crypt" in told and "1.o" not in told + said(world, root)
     assert listed(world, root) == {"good.txt": "added"}
