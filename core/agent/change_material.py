@@ -56,7 +56,11 @@ class Material:
 
     async def commit_messages(self) -> list[str]:
         """Of the change's commits, pushed or not, oldest first."""
-        span = (object_id(self.change.head), f"^{object_id(self.change.base.commit)}")
+        change = self.change
+        span = (
+            object_id(change.head),
+            *(f"^{object_id(each)}" for each in (change.base.commit, change.since)),
+        )
         log = await self._log("--first-parent", f"--max-count={MOST_COMMITS}", "--format=%B%x1e", *span)
         return [message.strip() for message in reversed(log.split("\x1e")) if message.strip()]
 

@@ -93,11 +93,14 @@ class Describer:
         return _with_words(call, described.title, described.body)
 
     async def _describe(self, call_id: str, title: str, policy: Policy) -> Described:
-        history, pull = self.journal.history, await self._open_pull_request()
+        history, pull = self.journal.history, await self._pull_request()
         # As the rehearsal has just found it.
         change = self.vetter.workspace.worktree.last
-        material = Material(self.store, change, self.secrets, policy.may_read)
         pushed = lineage_of(history).current
+        if pull and pushed and pull.state is State.MERGED:
+            change = change.but(since=pushed.unmerged_since(change))
+        pull = pull if pull and pull.state is State.OPEN else None
+        material = Material(self.store, change, self.secrets, policy.may_read)
         words, notices = await self._plain_words(material), list[Noticed]()
         charges: list[Callable[[Transaction], None]] = []
         if pull and pushed and pushed.tree == change.tree and not (change.commits or change.merging):
@@ -122,10 +125,9 @@ class Describer:
         await self.journal.record(described, *notices, also=charges)
         return described
 
-    async def _open_pull_request(self) -> PullRequest | None:
+    async def _pull_request(self) -> PullRequest | None:
         to, forge = lineage_of(self.journal.history).destination, self.forges.of(self.journal.session.project)
-        pull = await forge.pull_request(to.number) if forge and to and to.number else None
-        return pull if pull and pull.state is State.OPEN else None
+        return await forge.pull_request(to.number) if forge and to and to.number else None
 
     async def _ask(self, material: Material, present: str, title: str, policy: Policy) -> Reply:
         journal, settings = self.journal, self.governance.settings.models

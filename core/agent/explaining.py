@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import PurePosixPath
 
+from pathspec import GitIgnoreSpec
+
 from core.agent.journal import Journal
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
@@ -30,14 +32,18 @@ async def newly_left_out(
     history: History, workspace: Workspace, intents: Sequence[Intent], began: float
 ) -> list[LeftOut]:
     """Of the files that these calls wrote and named. What a build leaves in ignored folders is no news."""
-    named = {path for intent in intents for path in _paths_in(intent, workspace.checkout_path)}
-    if named and (
-        written := await asyncio.to_thread(workspace.files_among, named, began - CLOCK_SLACK_SECONDS)
-    ):
-        told = {file for each in history.all(FilesLeftOut) for file in each.files}
-        # The snapshot at the run's end finds them too, and reports a failure.
-        with suppress(ThreadsmithError):
-            return [each for each in await workspace.left_out(sorted(written)) if each not in told]
+    edited = {intent.path for intent in intents if intent.path}
+    named = edited.union(*(_paths_in(intent, workspace.checkout_path) for intent in intents))
+    since = began - CLOCK_SLACK_SECONDS
+    if not (named and (written := await asyncio.to_thread(workspace.files_among, named, since))):
+        return []
+    # Setup may have run just before the command.
+    products = GitIgnoreSpec.from_lines((await workspace.worktree.state.facts()).products)
+    written = sorted(path for path in written if path in edited or not products.match_file(path))
+    told = {file for each in history.all(FilesLeftOut) for file in each.files}
+    # The snapshot at the run's end finds them too, and reports a failure.
+    with suppress(ThreadsmithError):
+        return [each for each in await workspace.left_out(written) if each not in told]
     return []
 
 
@@ -107,8 +113,6 @@ async def _about_base(measurer: Measurer, change: Change, known: Change) -> list
 
 
 def _paths_in(intent: Intent, checkout: str) -> Iterator[str]:
-    if intent.path:
-        yield intent.path
     words = ["".join(found.groups("")) for found in islice(_WORD.finditer(intent.command or ""), MOST_WORDS)]
     folders = [after for word, after in pairwise(words) if word == "cd"]
     for folder in ["", *folders[:MOST_FOLDERS]]:

@@ -24,6 +24,7 @@ from core.git.mirror import Base
 from core.journeys.album import Album
 from core.sessions.events import SnapshotTaken, Undone
 from core.sessions.history import History
+from core.sessions.pull_events import Merged
 from core.sessions.standing import report_on
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, Remedy, Report, Verdict, unverified
 from core.text import some_of
@@ -139,14 +140,25 @@ def _failed_rounds(history: History, tree: str) -> list[Report]:
 
 async def _require_newest_tests(workspace: Workspace, history: History, base: Base) -> None:
     """Going back on a branch must be no way around the tests that it has gained since."""
-    known = [history.prepared.start.base] if history.prepared else []
+    if not (history.prepared and history.change):
+        return
+    known, latest = [history.prepared.start.base], history.prepared.start
     for event in (entry.event for entry in history.entries):
         if isinstance(event, Undone):
             del known[1:]
-        elif isinstance(event, SnapshotTaken) and event.change:
-            known.append(event.change.base)
+        elif isinstance(event, SnapshotTaken | Merged) and event.change:
+            latest = event.change
+        # A newer commit that the agent only looked at doesn't count.
+        elif isinstance(event, ChecksFinished) and latest.branch == history.change.branch:
+            known += [] if latest.merging else [latest.base]
+    graph = Graph(workspace.store.folders.store)
     for other in dict.fromkeys(each for each in known if each.branch == base.branch and each != base):
-        if not await Graph(workspace.store.folders.store).contains([other.commit], base.commit):
+        head = (await workspace.store.mirror.known_refs()).get(f"refs/heads/{base.branch}")
+        if not (
+            head
+            and await graph.contains([head], other.commit)
+            and await graph.contains([other.commit], base.commit)
+        ):
             continue
         if tests := [
             c.path for c in await workspace.changes(base.commit, other.commit) if is_named_as_test(c.path)

@@ -1,6 +1,5 @@
 """Takes other people's commits into a change, as `git pull --autostash` would. No checkout is touched."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,8 +8,6 @@ from core.git.measuring import Measurer
 from core.git.merging import apply, merge, scratch_commit
 from core.git.mirror import Base
 
-MOST_REWRITTEN = 1000
-_OURS = re.compile("^Requested-by: ", re.MULTILINE)
 REPLACES = (
     "Replace the branch's earlier commits\n\nThey were rewritten, and this branch is never force-pushed."
 )
@@ -25,21 +22,6 @@ class TakenIn:
     staged: str | None = None
     """While HEAD's own merge has conflicts: its tree, without the uncommitted work."""
     has_lost_commits: bool = False
-
-
-async def replaceable(measurer: Measurer, change: Change, pushed: str) -> str | None:
-    """The newest commit under `pushed` that the agent may have meant to rewrite.
-
-    HEAD lacks it, and all that HEAD lacks under it is ours. People's commits are never taken back unasked.
-    """
-    lacking = await measurer.graph.log([pushed], [change.head, *change.merging], MOST_REWRITTEN)
-    kept, newest = set[str](), None
-    for commit in lacking if len(lacking) < MOST_REWRITTEN else ():
-        if _OURS.search(commit.message) and kept.isdisjoint(commit.parents):
-            newest = commit.id
-        else:
-            kept.add(commit.id)
-    return newest
 
 
 async def descend_from(measurer: Measurer, change: Change, pushed: str) -> Change:
@@ -69,9 +51,15 @@ async def take_in(
     graph, store, theirs = measurer.graph, measurer.store, newer.commit
     parents = await graph.independent([change.head, *change.merging, *change.upstream])
     incoming, absorbed = theirs, [theirs]
-    if await graph.contains(parents, theirs):
+    is_rewritten = bool(
+        replaces and await graph.contains(parents, replaces) and not await graph.contains([theirs], replaces)
+    )
+    # After a force-push that only drops commits, it has `newer` and too much besides.
+    if await graph.contains(parents, theirs) and not (
+        replaces and is_rewritten and await graph.contains([replaces], theirs)
+    ):
         return None
-    if replaces and await graph.contains(parents, replaces) and not await graph.contains([theirs], replaces):
+    if replaces and is_rewritten:
         incoming, absorbed = await scratch_commit(store, theirs, [replaces, theirs]), [theirs, replaces]
     files = await merge(store, change.tree, parents, incoming)
     before_run = (await merge(store, before_run, parents, incoming)).tree

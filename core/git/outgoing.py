@@ -113,8 +113,8 @@ class Committer:
     make_safe: Callable[[str], str]
     """For what the agent wrote."""
 
-    async def commit(self, change: Change, own: Sequence[Commit], message: str) -> str:
-        """The commit to push. Uncommitted work goes on top, with `message`."""
+    async def commit(self, change: Change, own: Sequence[Commit], message: str) -> tuple[str, ...]:
+        """The commits to push, the head last. Uncommitted work goes on top, with `message`."""
         made: dict[str, str] = {}
         for commit in own:
             parents = [made.get(parent, parent) for parent in commit.parents]
@@ -123,8 +123,8 @@ class Committer:
         tips = [made.get(tip, tip) for tip in (change.head, *change.merging)]
         parents = await self.graph.independent([*tips, *change.upstream])
         if len(parents) == 1 and await self.graph.tree_of(parents[0]) == change.tree:
-            return parents[0]
-        return await self.graph.commit(change.tree, parents, message, self.author)
+            return (*(each for each in made.values() if each != parents[0]), parents[0])
+        return (*made.values(), await self.graph.commit(change.tree, parents, message, self.author))
 
     def _message(self, written: str) -> str:
         # Only the service says who asked.

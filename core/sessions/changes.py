@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 from core.git.change import Change
 from core.policy.effects import Effect
-from core.sessions.events import CallStarted, FilesLeftOut
+from core.sessions.events import CallStarted, FilesLeftOut, SnapshotTaken
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.needs import Approval
+from core.sessions.pull_events import Pushed
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
@@ -39,7 +40,12 @@ def basis_of(history: History, call_id: str, change: Change) -> str:
     step = history.step
     need, _ = step.settled.get(call_id, (None, None)) if step else (None, None)
     named = need.basis if isinstance(need, Approval) else step and step.order and step.order.basis
-    return change.tree if named == change.tree else change.key
+    keys, pushed = {change.tree}, history.latest(Pushed)
+    if pushed and pushed.commit == change.head:
+        # A push gives the commits other ids, and their result's buttons still mean the same.
+        taken = (each.change for each in history.all(SnapshotTaken) if each.change)
+        keys |= {each.key for each in taken if (each.tree, each.base) == (change.tree, change.base)}
+    return named if named and named in keys else change.key
 
 
 async def current_change(workspace: Workspace, history: History) -> Change:

@@ -80,7 +80,8 @@ class History:
     @property
     def has_moved_in_run(self) -> bool:
         """The run has left HEAD elsewhere than it found it, and not by a push or by `catch_up`."""
-        return bool(self.change and self.run_start and self.change.position != self.run_start.position)
+        now, start = self.change, self.run_start
+        return bool(now and start and (now.head, now.merging) != (start.head, start.merging))
 
     def all(self, kind: type[E], run_id: str | None = None) -> list[E]:
         """The events of one kind, of the whole session or of one run."""
@@ -138,7 +139,6 @@ class History:
                 self.undoable.append(self.run_start)
             case events.Undone():
                 self.change, self.snapshot, self._is_undoing = self.undoable.pop(), event.tree, True
-                self.run_start = self.change
             case Merged():
                 self.change = event.change or self.change.but(tree=event.tree, upstream=event.parents)
                 self.snapshot, self.snapshot_before_run = event.tree, event.before_run

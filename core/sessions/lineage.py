@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from core.git.change import Change
 from core.git.measuring import ANY_BRANCH, Line, Measurer
 from core.git.snapshots import Store
 from core.sessions.events import CheckoutRebuilt, Inherited, SessionPrepared
@@ -25,6 +26,13 @@ class Branch:
     """Where the line's head is."""
     tree: str | None = None
     """As last pushed."""
+    base_commit: str | None = None
+    """What it then stood on."""
+
+    def unmerged_since(self, change: Change) -> str:
+        """Once its pull request is merged: where the work that is new starts."""
+        has_caught_up = self.base_commit not in (None, change.base.commit)
+        return change.since if has_caught_up else self.line.head or change.since
 
 
 @dataclass
@@ -35,6 +43,8 @@ class Lineage:
     """By the name of their line."""
     current: Branch | None = None
     """The one that the last snapshot continues."""
+    made: set[str] = field(default_factory=set)
+    """The commits that it has pushed."""
     forbidden: set[int] = field(default_factory=set)
 
     @property
@@ -88,9 +98,10 @@ def _note_push(lineage: Lineage, event: Pushed | PushedUndescribed) -> None:
     change, to = event.change, event.destination
     name = (change and change.line) or FIRST_LINE
     known = lineage.branches.get(name)
+    lineage.made.update(event.made if change else [event.commit])
     base, local = (change.base.branch, change.branch) if change else (lineage.home, ANY_BRANCH)
     line = Line(base, event.commit, to.branch if to and not to.fork else None, local)
     if isinstance(event, Pushed):
-        lineage.branches[name] = Branch(line, to, to, event.tree)
+        lineage.branches[name] = Branch(line, to, to, event.tree, change.base.commit if change else None)
     else:
         lineage.branches[name] = Branch(line, known.destination if known else None, to)

@@ -34,6 +34,8 @@ class Pushed(BaseModel, frozen=True):
     note: str = ""
     change: Change | None = None
     """The checkout, once its HEAD is `commit`."""
+    made: tuple[str, ...] = ()
+    """The commits that this push added."""
 
 
 class PushedUndescribed(BaseModel, frozen=True):
@@ -43,6 +45,7 @@ class PushedUndescribed(BaseModel, frozen=True):
     commit: str
     destination: Destination | None = None
     change: Change | None = None
+    made: tuple[str, ...] = ()
 
 
 class VerdictPosted(BaseModel, frozen=True):

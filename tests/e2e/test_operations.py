@@ -119,7 +119,7 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
     first = git(world.repository, "rev-parse", "HEAD")
     commit_files(world.repository, {"base.txt": "forced away\n"})
     making = call(
-        "bash", command="echo kept > work.txt; cd $OUTPUT_DIR; echo made > a.txt; ln -s ../../.. up"
+        "bash", command="echo kept > work.txt; (cd $OUTPUT_DIR; echo made > a.txt; ln -s ../../.. up)"
     )
     reading = call("bash", command="cat work.txt base.txt ../inputs/*order.txt $OUTPUT_DIR/a.txt")
     waiting = await ask(world, making, reading, "Read.", files=[world.slack.file("order.txt", b"kettles\n")])

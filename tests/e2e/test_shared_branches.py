@@ -60,10 +60,10 @@ async def test_other_work_in_a_pull_requests_thread_takes_nothing_from_it(world,
     theirs = push(world, branch := f"dana-{move[0]}", {"feature.py": move}, start="main")
     root = await world.ask("Looked.", options=f"pr={world.hub.propose(branch)['number']}")
     await world.slack.wait_for(root, "Looked.")
-    await turn(world, root, sh(f"git {move} origin/main; {commits('typo')}"), PUSH)
+    _, _, told = await turn(world, root, sh(f"git {move} origin/main; {commits('typo')}"), PUSH)
 
     if move == "reset --hard":
-        assert proposed(world, root) == ("main", ["feature.py", "typo"], ["By Dana", "typo"])
+        assert "lacks other people's commits" in told and world.hub.head(branch) == theirs
     else:
         assert (proposed(world, root), world.hub.head(branch)) == (("main", ["typo"], ["typo"]), theirs)
 
@@ -74,9 +74,9 @@ async def test_aborting_the_merge_of_peoples_commits_does_not_drop_them(world):
     _, _, told = await turn(
         world, root, sh("echo mine > a; git commit -am Mine"), PUSH, sh("git merge --abort"), PUSH
     )
-    assert (told.count("conflict with"), world.hub.head(branch)) == (2, theirs)
+    assert "conflict with" in told and "lacks other people's" in told and world.hub.head(branch) == theirs
 
-    await turn(world, root, sh("echo both > a"), PUSH)
+    await turn(world, root, call("catch_up", source="pull_request"), sh("echo both > a"), PUSH)
     assert (
         proposed(world, root)[1] == ["a", "b"] and git(world.hub.bare, "rev-parse", f"{branch}^2") == theirs
     )
@@ -116,6 +116,65 @@ async def test_what_a_force_push_took_out_of_the_base_does_not_come_back(world):
     await turn(world, root, PUSH)
 
     assert proposed(world, root) == ("purged", ["a"], ["a"])
+
+
+async def test_commits_that_a_force_push_only_dropped_do_not_come_back(world):
+    push(world, "rewound", {"leak": "key\n"}, start="main")
+    root, _, _ = await turn(world, None, sh("git fetch; git checkout rewound; touch a"))
+    git(world.hub.bare, "branch", "--force", "rewound", "rewound~1")
+    await turn(world, root, PUSH, sh("touch unwanted"), PUSH)
+    assert proposed(world, root)[1] == ["a", "unwanted"]
+
+    git(world.hub.bare, "branch", "--force", branch := pull_of(world, root)["head"], f"{branch}~1")
+    await turn(world, root, sh("touch b"), PUSH)
+    assert proposed(world, root)[1] == ["a", "b"]
+
+
+async def test_an_amend_brings_back_no_commit_that_people_purged(world):
+    root, _, _ = await turn(world, None, sh("touch a leak"), PUSH)
+    push(world, branch := pull_of(world, root)["head"], {"a": ""}, start="main")
+    await turn(world, root, sh("touch b; git add b; git commit --amend -m More"), PUSH)
+
+    assert git(world.hub.bare, "log", "--format=", "--name-only", f"main..{branch}").split() == ["b", "a"]
+
+
+async def test_another_threads_commit_is_not_ours_to_replace(world):
+    root, _, _ = await turn(world, None, sh("touch a"), PUSH)
+    other = await world.ask(
+        sh("git rm a; git commit --amend --allow-empty -m Less"),
+        PUSH,
+        "Tried.",
+        options=f"pr={pull_of(world, root)['number']}",
+    )
+    await world.slack.wait_for(other, "Tried.")
+
+    assert "The push failed. HEAD lacks other people's" in said(world, other) and proposed(world, root)[
+        1
+    ] == ["a"]
+
+
+async def test_after_a_merge_into_a_base_that_is_gone_only_the_new_work_is_described_and_pushed(world):
+    push(world, "stacked", {"below": "x\n"}, start="main")
+    root, _, _ = await turn(world, None, sh(f"git fetch; git checkout stacked; {commits('feature')}"), PUSH)
+    push(world, "main", {"below": "x\n", "feature": "feature\n"})
+    pull_of(world, root).update(state="closed", merged=True)
+    git(world.hub.bare, "branch", "-D", "stacked")
+    _, result, _ = await turn(world, root, sh("git fetch --prune; touch typo"))
+    await world.slack.click(result, "Update pull request")
+    await until(lambda: len(world.events(root, "pushed")) == 2, "the push")
+
+    shown = str(world.model.described[-1].user_texts)
+    assert (
+        proposed(world, root)[:2] == ("main", ["typo"]) and "typo (added" in shown and "feature" not in shown
+    )
+
+
+async def test_undo_means_the_last_work_also_after_a_push_or_a_new_branch_name(world):
+    root, result, _ = await turn(world, None, sh(commits("a")))
+    await turn(world, root, sh("git checkout -b named"), PUSH)
+    await world.slack.click(result, "Undo")
+    await world.slack.wait_for(root, "Undone")
+    assert not (world.checkout(root) / "a").exists()
 
 
 async def test_work_whose_base_was_merged_and_deleted_is_for_the_first_branch(world):
@@ -185,11 +244,20 @@ async def test_a_push_leaves_what_was_written_meanwhile_and_a_kill_doubles_nothi
     pause.released.set()
     await asyncio.wait_for(update.reached.wait(), 60)
     assert meanwhile.exists()
+    push(world, pull["head"], {"later": "x\n"})
     await world.crash()
     await world.slack.wait_for(root, "After the kill.", timeout=60)
 
-    assert proposed(world, root)[2] == ["The rest", "By Dana", "1", "2"]
-    assert "theirs" not in listed(world, root)
+    assert proposed(world, root)[2] == ["The rest", "By Dana", "1", "2", "By Dana"]
+    assert not {"theirs", "later"} & listed(world, root).keys()
+
+
+async def test_looking_at_a_newer_base_and_returning_costs_no_verdict(world):
+    root, _, _ = await turn(world, None, sh(commits("a")))
+    push(world, "main", {"tests/test_newer.sh": "true\n"})
+    look = sh("git fetch; git checkout --detach origin/main")
+    _, result, _ = await turn(world, root, look, call("check"), sh("git checkout main; touch b"))
+    assert "Checks passed" in result.content
 
 
 async def test_going_back_on_the_base_is_no_way_around_its_tests(world):

@@ -1,7 +1,7 @@
 """Takes an implementer's change into its parent's checkout: whole or not at all, and once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from core.agent.clearance import Cleared, Clearing, unapproved
 from core.agent.journal import Journal
@@ -70,7 +70,9 @@ class Adopter:
             case AdoptionStarted():
                 self.stop.defer()
                 await self.journal.record_unless_stopped(cleared)
-                return await self.write(cleared)
+                fate = await self.write(cleared)
+                has_commits = theirs.has_committed and fate.outcome is Outcome.OK
+                return replace(fate, text=fate.text + " Its commits were not kept as commits." * has_commits)
             case str(why):
                 return left(why, Outcome.DENIED)
             case _:
@@ -86,9 +88,7 @@ class Adopter:
         # Before the model is told, so that a checkout which is lost comes back with the change.
         await self.keeper.save()
         paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
-        return Fate(
-            Outcome.OK, f"Its change is now in your files, uncommitted: {some_of(paths, MOST_NAMED_FILES)}."
-        )
+        return Fate(Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}.")
 
     async def _clear(
         self, name: str, before: str, after: str, step: Step

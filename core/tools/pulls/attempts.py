@@ -17,14 +17,23 @@ class Attempt(BaseModel, frozen=True):
     change: Change | None = None
     pushing: Change | None = None
     """With what was taken in, once its push has begun."""
+    made: tuple[str, ...] = ()
 
 
 def call_key(context: ToolContext) -> str:
     return hashlib.sha256(f"{context.session.id}/{context.call_id}".encode()).hexdigest()[:20]
 
 
-async def remember(context: ToolContext, change: Change, route: Route, pushing: Change | None = None) -> None:
-    note = Attempt(tree=change.tree, route=route, change=change, pushing=pushing).model_dump(mode="json")
+async def remember(
+    context: ToolContext,
+    change: Change,
+    route: Route,
+    pushing: Change | None = None,
+    made: tuple[str, ...] = (),
+) -> None:
+    note = Attempt(tree=change.tree, route=route, change=change, pushing=pushing, made=made).model_dump(
+        mode="json"
+    )
     await context.database.write(lambda tx: call_notes.keep(tx, context.session.id, context.call_id, note))
 
 

@@ -25,7 +25,7 @@ async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolCon
     draft = await Draft.of(context, change)
     if earlier:
         route = earlier.route
-        await draft.resume(None)
+        await draft.resume()
     else:
         await refusals.require_no_conflicts(draft)
         route = await choose_route(draft, forges.of(context.session.project), "")

@@ -30,6 +30,8 @@ class Draft:
     """The branch that was last taken in."""
     has_lost_commits: bool = False
     was_rewritten: bool = False
+    made: tuple[str, ...] = ()
+    """The commits that this call has pushed, or tried to. The last is the head."""
     _branch_head: str | None = None
     _seen_at_origin: dict[str, str] = field(default_factory=dict)
 
@@ -79,16 +81,18 @@ class Draft:
             return False
         return not (change.commits and await self.graph.contains([change.head], commit))
 
-    async def take_in_branch(self, to: Destination, head: str) -> None:
+    async def take_in_branch(self, to: Destination, head: str, *, is_for_push: bool = False) -> None:
         known = self.head_at(to)
         if head != known:
             await self.measurer.store.mirror.require(head)
+        if self.made and await self.graph.contains([head], self.made[-1]):
+            # Our own push, which a crash kept out of the log.
+            self._note_head(to, known := self.made[-1])
+            await self._place(self.change.but(head=known, merging=()))
+        elif known and not await self._has(known) and not await self._has_followed(known, head):
+            await self._rejoin(to, known, is_for_push=is_for_push)
+        if head != known:
             self._note_head(to, head)
-        if await self._has(head):
-            return
-        if known and not await self._has(known) and not await self._has_followed(known, head):
-            await self._rejoin(known)
-        # It adds nothing to our own push, when a crash kept that out of the log.
         if not await self.adds_nothing_to(head):
             await self._take_in(Base(to.branch, head), replaces=known, on_top=True)
 
@@ -104,15 +108,14 @@ class Draft:
         own = self.change.base
         return own.branch == base.branch and not await self.graph.contains([base.commit], own.commit)
 
-    async def resume(self, pushing: Change | None) -> None:
+    async def resume(self, pushing: Change | None = None, made: tuple[str, ...] = ()) -> None:
         """After a crash, in which the checkout may have been changed or lost. `pushing` was on its way."""
-        self._found = None
-        if pushing and pushing != self.change:
-            self.change = pushing
-            self.before_run = await self.measurer.start_of_run(
-                self.context.history.run_start or pushing, pushing
-            )
+        self._found, self.made = None, made
+        if pushing and pushing.tree != self.change.tree:
+            start = self.context.history.run_start or pushing
+            self.before_run = await self.measurer.start_of_run(start, pushing)
             self.taken = TakenIn(pushing, self.before_run)
+        self.change = pushing or self.change
 
     async def settle(self) -> list[Event]:
         """Gives the checkout what was taken in, and returns the events that say so."""
@@ -138,20 +141,26 @@ class Draft:
         if await self.graph.contains([head], known):
             return False
         shared = await self.graph.merge_base(self.change.head, [head])
-        return not await self.graph.contains([known, self.change.base.commit], shared)
+        return shared == head or not await self.graph.contains([known, self.change.base.commit], shared)
 
-    async def _rejoin(self, pushed: str) -> None:
-        """An amend, a reset or a rebase has left it behind. Another local branch is only out of date."""
-        change, ours = self.change, None
+    async def _rejoin(self, to: Destination, pushed: str, *, is_for_push: bool) -> None:
+        """An amend, a reset or a rebase has left it behind. Only what this thread pushed may be replaced."""
+        change, made = self.change, self.lineage.made
         if await self.adds_nothing_to(pushed):
             await self._place(change.but(head=pushed, merging=()))
-        elif pushed in change.upstream:
-            ours = pushed
-        elif self.branch and (self.branch.line.is_held_by(change.branch) or not change.branch):
-            ours = await catching_up.replaceable(self.measurer, change, pushed)
-        if ours:
+            return
+        # Another local branch is only out of date.
+        if change.branch and not (self.branch and self.branch.line.is_held_by(change.branch)):
+            return
+        lacking = await self.graph.log([pushed], [change.head, *change.merging], len(made) + 1)
+        if pushed in change.upstream or all(commit.id in made for commit in lacking):
             self.was_rewritten = bool(change.commits)
-            await self._place(await catching_up.descend_from(self.measurer, change, ours))
+            await self._place(await catching_up.descend_from(self.measurer, change, pushed))
+        elif is_for_push:
+            raise ToolError(
+                f"HEAD lacks other people's commits on {to.branch}, and I never force-push. Merge them in "
+                "again with `catch_up` (source pull_request). To take one back or mend it, add a new commit."
+            )
 
     def _merged(self) -> Merged:
         change = self.change

@@ -47,7 +47,7 @@ class Publishing:
     proposal: Proposal
     draft: Draft
     proof: Proof
-    note_pushing: Callable[[Change], Awaitable[None]]
+    note_pushing: Callable[[Change, tuple[str, ...]], Awaitable[None]]
 
     async def carry_out(self) -> ToolResult:
         base = await self.context.workspace.store.mirror.fetch(self.route.base)
@@ -70,7 +70,9 @@ class Publishing:
             if self.forge and report:
                 pull = await self._describe(self.forge, base, head.commit, report)
         except ThreadsmithError as error:
-            undescribed = PushedUndescribed(commit=head.commit, destination=to, change=self.draft.change)
+            undescribed = PushedUndescribed(
+                commit=head.commit, destination=to, change=self.draft.change, made=self.draft.made
+            )
             text = f"{to.branch} is pushed, but its pull request is not up to date. {error}"
             return ToolResult(text, is_error=True, events=[*merged, *checked, undescribed])
         standing = ""
@@ -90,6 +92,7 @@ class Publishing:
             is_new=not (self.route.continues or to.number),
             note=" ".join(filter(None, [self.route.note, outcomes.on_history(self.draft), standing])),
             change=self.draft.change,
+            made=self.draft.made,
         )
         return outcomes.pushed(pushed, merged, checked)
 
@@ -113,7 +116,7 @@ class Publishing:
         draft, branch = self.draft, self.route.destination.branch
         remote = remote_of(self.context.workspace.store.mirror.remote, self.forge, self.route.destination)
         if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
-            await draft.take_in_branch(self.route.destination, head)
+            await draft.take_in_branch(self.route.destination, head, is_for_push=True)
         if draft.conflicts or (not head and await draft.adds_nothing_to(base.commit)):
             return None
         # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
@@ -128,10 +131,10 @@ class Publishing:
         commits = self.context.project.commits
         committer = Committer(draft.graph, commits, self.proposal.trailers(commits), self._disarmed)
         own = await draft.measurer.own_commits(draft.change)
-        commit = await committer.commit(draft.change, own, self.proposal.commit_message(commits))
-        await self.note_pushing(draft.change)
-        await pushing.push(remote, draft.graph.folder, commit, branch)
-        return _Head(commit, report)
+        draft.made = await committer.commit(draft.change, own, self.proposal.commit_message(commits))
+        await self.note_pushing(draft.change, draft.made)
+        await pushing.push(remote, draft.graph.folder, draft.made[-1], branch)
+        return _Head(draft.made[-1], report)
 
     def _disarmed(self, message: str) -> str:
         return inert(self.context.secrets.redact(message))

@@ -58,7 +58,7 @@ async def _prepare(
 
     async def perform() -> ToolResult:
         note = partial(attempts.remember, context, change, route)
-        await (draft.resume(earlier.pushing) if earlier else note())
+        await (draft.resume(earlier.pushing, earlier.made) if earlier else note())
         return await Publishing(context, forge, route, proposal, draft, proof, note).carry_out()
 
     contents = await _contents(draft, route, commits, versions)
@@ -92,7 +92,9 @@ async def _nothing_to_push(draft: Draft, forge: ForgeClient | None, route: Route
 async def _contents(draft: Draft, route: Route, commits: list[Commit], versions: list[Version]) -> list[str]:
     """All that would leave: the files, and the commits with whatever only they hold."""
     change, redact = draft.change, draft.context.secrets.redact
-    pushed = draft.branch.line.head if draft.branch and (route.continues or route.follows_merge) else None
+    pushed = draft.branch.line.head if draft.branch and route.continues else None
+    if draft.branch and route.follows_merge:
+        pushed = draft.branch.unmerged_since(change)
     changes = await draft.context.workspace.changes(pushed or change.base.commit, change.tree)
     lines = [
         f"{one_line(each.path)} {'binary' if each.added is None else f'+{each.added} −{each.removed}'}"

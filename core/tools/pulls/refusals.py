@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from core.decoding import readable_name
 from core.git.commits import Commit
 from core.git.outgoing import Version, find_marked, find_unfit, new_versions
+from core.policy.narrowing import narrowing_of
 from core.sessions.change_news import listed
 from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolError
@@ -29,6 +31,7 @@ async def require_fit(draft: Draft, versions: Sequence[Version]) -> None:
     unfit = await find_unfit(draft.context.workspace.worktree, draft.change, versions)
     _require_resolved(draft, unfit.marked)
     advice = IN_COMMITS * bool(draft.change.commits)
+    await _require_editable(draft, versions)
     if unfit.unfiltered:
         raise ToolError(
             "Files under a git filter that can't run here would be pushed unfiltered: "
@@ -38,6 +41,24 @@ async def require_fit(draft: Draft, versions: Sequence[Version]) -> None:
         raise ToolError(
             f"Changes to submodules and LFS files can't be pushed: {listed(unfit.linked, MOST_NAMED_FILES)}. "
             f"Undo those first.{advice}"
+        )
+
+
+async def _require_editable(draft: Draft, versions: Sequence[Version]) -> None:
+    """Other files have been put back, but not in the commits that this run made."""
+    narrowing, start = narrowing_of(draft.context.run), draft.context.history.run_start
+    strays = [
+        readable_name(each.path)
+        for each in versions
+        if each.commit
+        and start
+        and not narrowing.may_edit(readable_name(each.path))
+        and not await draft.graph.contains([start.head], each.commit.id)
+    ]
+    if strays:
+        raise ToolError(
+            f"This run may change {narrowing.editable_in_words()}, but its commits change "
+            f"{listed(dict.fromkeys(strays), MOST_NAMED_FILES)}. Redo them without that."
         )
 
 

@@ -33,7 +33,8 @@ async def choose_route(draft: Draft, forge: ForgeClient | None, title: str) -> R
         return _checked(Route(destination=known, base=base, continues=True), context.project, listing)
     if forge and known and known.number:
         pull = await forge.pull_request(known.number)
-        base, follows_merge = pull.base, pull.state is State.MERGED
+        base = pull.base if f"refs/heads/{pull.base}" in listing.refs else base
+        follows_merge = pull.state is State.MERGED
         if pull.state is not State.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
         elif pull.number in draft.lineage.forbidden or not await _takes_commits(

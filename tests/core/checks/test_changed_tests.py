@@ -146,7 +146,7 @@ async def test_a_new_test_file_that_did_not_load_may_be_mended_but_not_deleted(l
 
 async def test_what_a_person_undid_has_not_vanished(lab):
     await lab.check(SHOP, FAILING)
-    lab.history.undoable.append("")
+    lab.history.undoable.append(lab.history.change)
     lab.record(Undone(tree=lab.base.commit))
 
     assert (await lab.then("rm test_new.py; touch x")).verdict is Verdict.PASSED

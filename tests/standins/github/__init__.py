@@ -90,7 +90,8 @@ class GitHubStandin(ForgeStandin):
             return {"ref": branch, "label": f"acme:{branch}", "sha": self.head(branch), "repo": repository}
 
         shown = {name: pull[name] for name in ("number", "title", "body", "state", "draft")}
-        links = {"html_url": f"{self.url}/{self.repo}/pull/{pull['number']}", "user": BOT, "merged_at": None}
+        links = {"html_url": f"{self.url}/{self.repo}/pull/{pull['number']}", "user": BOT}
+        links["merged_at"] = "2026-01-01T00:00:00Z" if pull.get("merged") else None
         shown["node_id"] = f"PR_{pull['number']}"
         head = side(pull["head"]) | {"sha": self.shown_head(pull)}
         if forked := pull.get("forked"):
