@@ -134,7 +134,7 @@ async def test_a_tools_image_and_a_summary_are_on_the_timeline(world, page):
     )
     path = await world.alice.start(world.script(draw, call("read", path="a.tmp"), "It is red."))
     await page.goto(f"/console{path}")
-    await shows(page, "Done ·")
+    await shows(page, "Not part of the change: `a.tmp`")
     await page.locator(".call summary").last.click()
     await expect(page.locator(".call img")).to_have_js_property("naturalWidth", 40)
     assert "image.png" not in (await world.alice.get(f"{path}/artifacts")).text

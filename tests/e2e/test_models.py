@@ -64,7 +64,8 @@ async def test_a_run_survives_a_broken_stream_and_reads_images_and_pdfs(world, n
         options=f"model={name}",
     )
 
-    await world.slack.wait_for(root, "A red logo.")
+    # Its first call imports the provider's library.
+    await world.slack.wait_for(root, "A red logo.", timeout=90)
     last = world.requests(root)[-1]
     assert (wire(last), world.executions(root), last.messages[1].reasoning) == (name, 1, "Count first.")
     assert "output limit" in last.tool_results[1]

@@ -15,7 +15,7 @@ from core.workspace.files import Area, Place
 
 class GlobArguments(Arguments):
     pattern: Pattern
-    path: str | None = Field(default=None, description="The folder to start in; default: the checkout.")
+    path: str | None = Field(default=None, description="The folder to start in.")
 
 
 async def _prepare(arguments: GlobArguments, context: ToolContext) -> Action:

@@ -120,10 +120,7 @@ def page(file: TextFile, first: int, most: int, secrets: Secrets) -> Page:
 
 READ = Tool(
     name="read",
-    description=(
-        "Read a text file, image, PDF or notebook. Each line of text comes after its number and a tab. "
-        "Paths start at the checkout's top."
-    ),
+    description="Read a text file, image, PDF or notebook. Each line comes after its number and a tab.",
     arguments=ReadArguments,
     effect=Effect.READ,
     prepare=_prepare,

@@ -37,7 +37,7 @@ _RECORD = re.compile(rb"(?:--\n)?([^\0]+)\0(\d+)\0(\d+\0)?([^\n]*)\n")
 
 class SearchArguments(Arguments):
     pattern: Pattern
-    path: str | None = Field(default=None, description="A file or folder; default: the checkout.")
+    path: str | None = Field(default=None, description="A file or folder.")
     glob: Annotated[str, Field(max_length=2000)] | None = None
     context: Annotated[int, Field(ge=0)] | None = Field(default=None, description="Lines around a match.")
     files_only: bool | None = None

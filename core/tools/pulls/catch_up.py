@@ -16,7 +16,7 @@ from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, Too
 
 class CatchUpArguments(Arguments):
     source: Literal["base", "pull_request"] = Field(
-        default="base", description="The base branch, or what people pushed to this thread's pull request."
+        default="base", description="The base branch, or people's commits on your pull request."
     )
 
 
@@ -69,7 +69,7 @@ async def _report(draft: Draft, source: str) -> ToolResult:
 def catch_up_tool(forges: Forges) -> Tool[CatchUpArguments]:
     return Tool(
         name="catch_up",
-        description="Fetch newer commits and merge them into the checkout, keeping uncommitted work.",
+        description="Merge in newer commits, keeping uncommitted work.",
         arguments=CatchUpArguments,
         effect=Effect.EDIT,
         prepare=partial(_prepare, forges),

@@ -30,7 +30,7 @@ MOST_SHOWN_FILES = 1000
 
 class PullRequestArguments(Arguments):
     title: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)] = Field(
-        description="Of a new pull request, and of the commit for uncommitted work."
+        description="Also the subject for uncommitted work."
     )
     body: str = Field(
         max_length=LONGEST_BODY,
@@ -142,8 +142,7 @@ def pull_request_tool(forges: Forges, proof: Proof) -> Tool[PullRequestArguments
     return Tool(
         name=NAME,
         description=(
-            "Push your commits, with uncommitted work on top, and open a pull request; later calls "
-            "update it. Use it only when asked to."
+            "Push your commits and uncommitted work, and open or update a pull request. Only when asked to."
         ),
         arguments=PullRequestArguments,
         effect=Effect.OUTSIDE,

@@ -351,8 +351,9 @@ def php_shop(shop, **more):
     for name, version in (("tax", "1.0.0"), ("tax", "1.1.0"), ("tips", "1.0.0")):
         with zipfile.ZipFile(shop.registry / f"{name}-{version}.zip", "w") as archive:
             manifest = {"name": f"far/{name}", "version": version, "autoload": {"classmap": ["."]}}
-            archive.writestr("composer.json", json.dumps(manifest))
-            archive.writestr("a.php", f"<?php class {name} {{ const RATE = 20; }}")
+            # With a fixed time, or the lock file's checksum wouldn't fit the next archive.
+            archive.writestr(zipfile.ZipInfo("composer.json"), json.dumps(manifest))
+            archive.writestr(zipfile.ZipInfo("a.php"), f"<?php class {name} {{ const RATE = 20; }}")
     repositories = [
         {"type": "artifact", "url": str(shop.registry)},
         {"type": "path", "url": "till", "options": {"symlink": False}},
