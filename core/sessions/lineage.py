@@ -26,13 +26,10 @@ class Branch:
     """Where the line's head is."""
     tree: str | None = None
     """As last pushed."""
-    base_commit: str | None = None
-    """What it then stood on."""
 
     def unmerged_since(self, change: Change) -> str:
-        """Once its pull request is merged: where the work that is new starts."""
-        has_caught_up = self.base_commit not in (None, change.base.commit)
-        return change.since if has_caught_up else self.line.head or change.since
+        """Once its pull request is merged: where the new work starts. The checkout may have caught up."""
+        return change.upstream[0] if change.upstream == (self.line.head,) else change.since
 
 
 @dataclass
@@ -102,6 +99,6 @@ def _note_push(lineage: Lineage, event: Pushed | PushedUndescribed) -> None:
     base, local = (change.base.branch, change.branch) if change else (lineage.home, ANY_BRANCH)
     line = Line(base, event.commit, to.branch if to and not to.fork else None, local)
     if isinstance(event, Pushed):
-        lineage.branches[name] = Branch(line, to, to, event.tree, change.base.commit if change else None)
+        lineage.branches[name] = Branch(line, to, to, event.tree)
     else:
         lineage.branches[name] = Branch(line, known.destination if known else None, to)
