@@ -55,6 +55,8 @@ async def test_a_kill_in_setup_or_beside_a_service_leaves_nothing_running_and_lo
     command = sleeper()
     steps = (edit("1", "2"), LOOK, call("bash", command=command), LOOK, "Done.")
     root = await world.ask(*steps, options="project=shop")
+    # The install begins by itself, and a kill would cut the edit off too.
+    await until(lambda: world.results(root) if world.requests(root) else None, "the edit")
     for running in (INSTALLER, command):
         await until(running.is_running)
         await world.service.kill()
