@@ -5,9 +5,11 @@ the kill, the runner's process is asked for its stack. Failing that, its command
 """
 
 import asyncio
+import ctypes
 import os
 import re
 import signal
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +28,7 @@ from core.workspace.workspace import Workspace
 ANSWER_SECONDS = 5
 # It may still be growing.
 ANSWER_SECONDS_AT_MEMORY_LIMIT = 1
+STANDSTILL_SECONDS = 1
 LONGEST_THREAD_NAME = 15
 MOST_READ = 1_000_000
 _NODE_STACK = (
@@ -89,7 +92,8 @@ class RunningTest:
         go_tests = [each for each in self._alive if each.program.endswith(".test")]
         # Pytest and Go print every stack on SIGABRT, and then end without writing any report.
         if aborting := _innermost([each for each in pythons + go_tests if each.catches(signal.SIGABRT)]):
-            _send(signal.SIGABRT, aborting)
+            _send(signal.SIGABRT, [each for each in aborting if each not in go_tests])
+            await asyncio.gather(*(_abort_go(each) for each in aborting if each in go_tests))
             await process.wait_for_exit(seconds)
         # Node's debugger listens on a port, so only where the network is the trial's own.
         elif (node := self._busiest_node(pythons)) and self.trial.is_confined:
@@ -158,7 +162,7 @@ def _processes_below(root: int) -> Iterator[Alive]:
             tasks = sorted((folder / "task").iterdir(), key=lambda task: int(task.name))
             children = (int(child) for task in tasks for child in _read(task / "children").split())
             found += [(child, (*ancestors, pid)) for child in children]
-            status, times = _read(folder / "status"), _read(folder / "stat").rpartition(")")[2].split()[11:13]
+            status = _read(folder / "status")
             yield Alive(
                 pid=pid,
                 own_pid=int(first(r"^NSpid:.*?(\d+)$", status) or pid),
@@ -166,7 +170,7 @@ def _processes_below(root: int) -> Iterator[Alive]:
                 program=(folder / "exe").readlink().name,
                 argv=_read(folder / "cmdline").rstrip("\0").split("\0"),
                 handled=int(first(r"^SigCgt:\s*(\w+)", status), 16),
-                ticks=sum(map(int, times)),
+                ticks=_ticks(folder),
                 threads=[_read(task / "comm").strip() for task in tasks if task.name != str(pid)],
             )
 
@@ -189,6 +193,39 @@ def _send(number: int, processes: Sequence[Alive]) -> None:
     for each in processes:
         with suppress(ProcessLookupError, PermissionError):
             os.kill(each.pid, number)
+
+
+async def _abort_go(test: Alive) -> None:
+    """Go has no stack for a goroutine that another thread is running, so its own must get the signal.
+
+    Goroutines move between threads all the time, so the process stands still while that one is found.
+    """
+    _send(signal.SIGSTOP, [test])
+    try:
+        thread = await asyncio.to_thread(_computing_thread, test.pid)
+        # Python has no call for a thread of another process, and nor has every C library.
+        tgkill = getattr(ctypes.CDLL(None), "tgkill", None)
+        if not (thread and tgkill and tgkill(test.pid, thread, signal.SIGABRT) == 0):
+            _send(signal.SIGABRT, [test])
+    finally:
+        _send(signal.SIGCONT, [test])
+
+
+def _computing_thread(pid: int) -> int | None:
+    """Of a process that was told to stop: the busiest thread that is in no system call."""
+    deadline = time.monotonic() + STANDSTILL_SECONDS
+    while True:
+        calls = {task: _read(task / "syscall") for task in Path(f"/proc/{pid}/task").glob("*")}
+        # A thread stops only when it next gets a processor.
+        if "running\n" not in calls.values() or time.monotonic() > deadline:
+            break
+        time.sleep(0.005)
+    computing = [task for task, call in calls.items() if call.startswith(("-1 ", "running"))]
+    return int(max(computing, key=_ticks).name) if computing else None
+
+
+def _ticks(folder: Path) -> int:
+    return sum(map(int, _read(folder / "stat").rpartition(")")[2].split()[11:13]))
 
 
 def _plain(output: str) -> str:

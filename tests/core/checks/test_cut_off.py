@@ -91,6 +91,16 @@ async def test_the_test_in_an_endless_loop_is_named(execute, files, run, running
 
 
 @pytest.mark.usefixtures("stopped_in_the_loop")
+async def test_a_go_loop_is_found_on_a_thread_that_does_not_yield(execute):
+    """As on a busy machine, where that thread gets no turn while another prints the stacks."""
+    keeps_first_thread = 'package shop\nimport "runtime"\nfunc init() { runtime.LockOSThread() }\n'
+    run = "go test -exec 'env GODEBUG=asyncpreemptoff=1' ."
+    attempt = await execute(GO | {"first.go": keeps_first_thread}, run, is_confined=False)
+
+    assert attempt.running.startswith("TestLoops (shop_test.go:5), and was at shop.go:")
+
+
+@pytest.mark.usefixtures("stopped_in_the_loop")
 @pytest.mark.parametrize(
     ("files", "run", "running"),
     [(NODE, "node --test", "a test in a.test.js"), (PLAIN, "mocha a.test.js", "the test after adds")],
