@@ -46,8 +46,9 @@ COMMANDS = [
     "git revert --no-edit HEAD || git revert --abort",
 ]
 # The tree that `git add -A` would give, and the commits that the origin lacks.
+# The copy keeps the index's time, by which git spots an edit made in the same second.
 VIEW = """
-    cp .git/index /tmp/index; export GIT_INDEX_FILE=/tmp/index
+    cp -p .git/index /tmp/index; export GIT_INDEX_FILE=/tmp/index
     [ -z "$(git ls-files -u; ls .git | grep MERGE_HEAD)" ] || echo unfinished
     git add -A 2>/dev/null; echo "tree $(git write-tree)"; unset GIT_INDEX_FILE
     git log --format='own %s' HEAD --not --remotes

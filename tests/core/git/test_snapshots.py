@@ -40,6 +40,22 @@ async def test_an_edit_that_keeps_size_and_time_is_seen(bench):
         assert await changed(workspace, bench.head) == {"README.md": "modified"}
 
 
+async def test_an_edit_in_the_same_second_as_the_index_is_seen_later(either):
+    # Git compares whole seconds, of ctime too, and that can't be set: so go on until they all fall in one.
+    edit = """
+        until
+            echo '# Shop' > README.md; touch -d @1000000000 README.md; before=$(stat -c %Z README.md)
+            git add README.md
+            echo '# Shoe' > README.md; touch -d @1000000000 README.md .git/index
+            [ "$(stat -c %Z README.md)" = "$before" ]
+        do :; done
+    """
+    async with either.open() as workspace:
+        await sh(workspace, edit)
+        assert await changed(workspace, either.head) == {"README.md": "modified"}
+        assert await sh(workspace, "git status --short") == " M README.md\n"
+
+
 async def test_ignored_files_count_only_if_the_base_tracks_them(bench):
     put(bench.repo, {"kept.log": "old"})
     git(bench.repo, "add", "--force", "kept.log")
