@@ -56,7 +56,8 @@ def _require_at_rest(tx: Transaction, source: Session, history: History) -> None
     """Only then do the last snapshot and the conversation describe the same moment."""
     if source.parent_id:
         raise Refused("That is a sub-agent's session. Fork the thread that it worked for.")
-    if (run := runs.active(tx, source.id)) and run.status != RunStatus.WAITING:
+    run = runs.active(tx, source.id)
+    if run and run.status != RunStatus.WAITING and not log.has_shown_result(tx, run):
         raise Refused("A run is under way here. Fork once it has ended or is waiting, or !stop it first.")
     if not history.prepared:
         raise Refused("There is nothing to fork: no work has been done in this thread yet.")

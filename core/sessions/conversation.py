@@ -104,7 +104,8 @@ class Conversation:
         self.governance.require_user(session.project, actor)
         call, run = _call(tool, arguments), runs.active(tx, session_id)
         # The active run may be an order too, and then it is the one at `ordered_seq`.
-        unfinished = log.orders(tx, session_id, after=session.ordered_seq - bool(run and run.is_order))
+        is_under_way = bool(run and run.is_order and not log.has_shown_result(tx, run))
+        unfinished = log.orders(tx, session_id, after=session.ordered_seq - is_under_way)
         if any(
             (each.call.name, each.call.arguments) == (tool, call.arguments) for each in unfinished.values()
         ):

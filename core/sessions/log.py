@@ -15,12 +15,14 @@ from core.sessions.events import (
     SnapshotTaken,
 )
 from core.sessions.mirroring import reflection
-from storage import events
+from storage import events, run_facts
 from storage.database import Transaction
 from storage.runs import Run
 
 _parse = TypeAdapter[Event](Event).validate_json
 _ROUTINE = (SessionPrepared, ModelReplied, CallStarted, CallFinished, SnapshotTaken)
+# Any other result of an order comes with the end of its run.
+_SHOWN_AT_ONCE = ("pushed", "artifact_changed")
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,8 @@ def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceiv
 def orders(tx: Transaction, session_id: str, after: int) -> dict[int, OrderPlaced]:
     rows = events.after(tx, session_id, after, kind="order_placed")
     return {row.seq: OrderPlaced.model_validate_json(row.data) for row in rows}
+
+
+def has_shown_result(tx: Transaction, run: Run) -> bool:
+    """Whether it is an order that people take for done, although its run has yet to end."""
+    return run.is_order and any(run_facts.last_event(tx, run, kind) for kind in _SHOWN_AT_ONCE)

@@ -48,7 +48,7 @@ def begin(tx: Transaction, conversation: Conversation, session_id: str, message:
         raise Refused("Plan mode can't try a setup. Choose another with !mode, and type !setup again.")
     if governance.policy(tx, session).bars("setup"):
         raise Refused("A rule of this project denies `setup`, so no draft could be tried. Ask the operator.")
-    if runs.active(tx, session_id):
+    if (run := runs.active(tx, session_id)) and not log.has_shown_result(tx, run):
         raise Refused("A run is under way here. Wait for its result, or stop it, and type !setup again.")
     conversation.order(tx, session_id, message.actor, DRAFT_TOOL, {})
     conversation.submit(tx, session_id, message)
