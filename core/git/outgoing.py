@@ -53,6 +53,13 @@ async def new_versions(store: Store, change: Change, commits: Sequence[Commit]) 
     return [each for each in found if each.blob.id not in upstream]
 
 
+async def touched_paths(store: Store, commit: Commit) -> list[str]:
+    """Where it differs from all of its parents: deletions too, and content that the origin has."""
+    parents = commit.parents or (await Graph(store.folders.store).empty_tree(),)
+    first, *others = [await changed_blobs(store, parent, commit.tree) for parent in parents]
+    return [path for path in first if all(path in side for side in others)]
+
+
 async def find_unfit(worktree: Worktree, change: Change, versions: Sequence[Version]) -> Unfit:
     store = worktree.store
     filters = await worktree.stager.attributes({each.path for each in versions}, "filter")

@@ -209,14 +209,22 @@ async def test_files_that_are_not_editable_hold_against_tools_and_commands(world
     assert free["changed_files"] == ["new.txt"]
 
 
-async def test_a_commit_gets_no_other_file_into_a_push(world, ci):
-    commit = call("bash", command="touch stray.yml; git add --all; git commit -m Both")
+@pytest.mark.parametrize(
+    ("command", "stray"),
+    [
+        ("touch stray.yml", "stray.yml"),
+        ("rm notes.txt", "notes.txt"),
+        ("cp notes.txt AGENTS.md", "AGENTS.md"),
+    ],
+)
+async def test_a_commit_gets_no_other_file_into_a_push(world, ci, command, stray):
+    commit = call("bash", command=f"{command}; git add --all; git commit -m Both")
     run = await ci.run(
         EDIT, commit, call("pull_request", title="T", body=""), "Tried.", editable=["rates.py"]
     )
 
     assert (run["status"], run["changed_files"]) == ("done", ["rates.py"])
-    assert "its commits change `stray.yml`" in world.model.requests[-1].tool_results[-1]
+    assert f"its commits change `{stray}`" in world.model.requests[-1].tool_results[-1]
 
 
 async def test_a_background_process_gets_no_other_file_into_a_push(ci):

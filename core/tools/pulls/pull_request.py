@@ -51,7 +51,7 @@ async def _prepare(
     if earlier:
         route = earlier.route
     else:
-        await refusals.require_fit(draft, versions)
+        await refusals.require_fit(draft, commits, versions)
         route = await choose_route(draft, forge, proposal.title)
     if not earlier and (idle := await _nothing_to_push(draft, forge, route)):
         return Action("Look for something to push", partial(_answer, idle), basis=basis, effect=Effect.READ)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from core.decoding import readable_name
 from core.git.commits import Commit
-from core.git.outgoing import Version, find_marked, find_unfit, new_versions
+from core.git.outgoing import Version, find_marked, find_unfit, new_versions, touched_paths
 from core.policy.narrowing import narrowing_of
 from core.sessions.change_news import listed
 from core.tools.pulls.draft import Draft
@@ -27,11 +27,11 @@ async def require_no_conflicts(draft: Draft) -> None:
     _require_resolved(draft, await find_marked(workspace.worktree, change, versions))
 
 
-async def require_fit(draft: Draft, versions: Sequence[Version]) -> None:
+async def require_fit(draft: Draft, commits: Sequence[Commit], versions: Sequence[Version]) -> None:
     unfit = await find_unfit(draft.context.workspace.worktree, draft.change, versions)
     _require_resolved(draft, unfit.marked)
     advice = IN_COMMITS * bool(draft.change.commits)
-    await _require_editable(draft, versions)
+    await _require_editable(draft, commits)
     if unfit.unfiltered:
         raise ToolError(
             "Files under a git filter that can't run here would be pushed unfiltered: "
@@ -44,16 +44,17 @@ async def require_fit(draft: Draft, versions: Sequence[Version]) -> None:
         )
 
 
-async def _require_editable(draft: Draft, versions: Sequence[Version]) -> None:
+async def _require_editable(draft: Draft, commits: Sequence[Commit]) -> None:
     """Other files have been put back, but not in the commits that this run made."""
     narrowing, start = narrowing_of(draft.context.run), draft.context.history.run_start
+    if narrowing.editable is None or not start:
+        return
     strays = [
-        readable_name(each.path)
-        for each in versions
-        if each.commit
-        and start
-        and not narrowing.may_edit(readable_name(each.path))
-        and not await draft.graph.contains([start.head], each.commit.id)
+        name
+        for commit in commits
+        if not await draft.graph.contains([start.head], commit.id)
+        for name in map(readable_name, await touched_paths(draft.context.workspace.store, commit))
+        if not narrowing.may_edit(name)
     ]
     if strays:
         raise ToolError(
