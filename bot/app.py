@@ -92,11 +92,11 @@ from core.tools.tool import Tool
 from core.tools.web_search import search_tools
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
+from storage.cluster.jobs import Jobs
+from storage.data_folder import node_id_of, own_data_folder
 from storage.database import Database, Topic
+from storage.engine.inspection import inspecting
 from storage.errors import StorageError
-from storage.inspection import inspecting
-from storage.jobs import Jobs
-from storage.lock import node_id_of, own_data_folder
 
 SWEEP_SECONDS = 2
 

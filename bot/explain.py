@@ -18,8 +18,9 @@ from core.sandbox.proxy.gate import is_listed
 from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
 from core.tools.network import NETWORK
-from storage import inspection, sessions
 from storage.database import Transaction
+from storage.engine import inspection
+from storage.work import sessions
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 import structlog
 
 from core.sandbox.processes import within
-from storage import nodes
-from storage.database import FENCE, Database, DatabaseError, Fence, Topic, Transaction
+from storage.cluster import nodes
+from storage.cluster.nodes import StoredNode
+from storage.database import LEASE_GUARD, Database, DatabaseError, LeaseGuard, Topic, Transaction
 from storage.errors import StorageError
 from storage.ids import new_id
-from storage.nodes import StoredNode
 
 BEATS_PER_LEASE = 5
 Chore = Callable[[], Coroutine[Any, Any, None]]
@@ -81,12 +81,15 @@ class Node:
         return await self._database.write(lambda tx: nodes.take_lease(tx, name, self._me.id))
 
     async def _hold(self, name: str, token: str, chore: Chore) -> None:
-        fence, context = Fence(lambda tx: nodes.lease_token(tx, name) == token), contextvars.copy_context()
-        context.run(FENCE.set, fence)
+        guard, context = (
+            LeaseGuard(lambda tx: nodes.lease_token(tx, name) == token),
+            contextvars.copy_context(),
+        )
+        context.run(LEASE_GUARD.set, guard)
         logger.info(f"This node now runs the chore {name!r}")
         working = asyncio.create_task(chore(), context=context)
         try:
-            while not working.cancelled() and await self._database.read(fence.holds):
+            while not working.cancelled() and await self._database.read(guard.holds):
                 if working.done():
                     working.result()
                     await asyncio.sleep(self._beat_seconds)

@@ -7,8 +7,8 @@ from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from storage.chat.outbox import OutboxStatus
 from storage.database import Transaction
-from storage.slack.outbox import OutboxStatus
 from storage.tables import artifact_tokens, artifacts, events, outbox, threads
 
 SHOWN_TO_MODEL = "shown/"

@@ -14,14 +14,14 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
+from storage.engine.migrate import migrate
+from storage.engine.sqlite import Sqlite
 from storage.errors import StorageError
 from storage.group_commit import GroupCommit
-from storage.migrate import migrate
-from storage.sqlite import Sqlite
 from storage.tables import RECEIPT_SECONDS, commit_receipts, sessions
 
 if TYPE_CHECKING:
-    from storage.postgres import Postgres
+    from storage.engine.postgres import Postgres
 
 DatabaseError = sa.exc.DatabaseError
 T = TypeVar("T")
@@ -29,7 +29,7 @@ READER_THREADS = 2
 PAUSE_SECONDS = 5
 OUTAGE_SECONDS = 120
 RETRY_SECONDS = 0.5
-FENCE_TRUSTED_SECONDS = 0.5
+LEASE_TRUSTED_SECONDS = 0.5
 
 
 class Topic(Enum):
@@ -60,7 +60,7 @@ class _CutOff(Unreachable):
         self.resumed = resumed
 
 
-class Fenced(asyncio.CancelledError):
+class LeaseLost(asyncio.CancelledError):
     """Another node has the lease now. A cancellation, so that no chore takes it for a failure to retry."""
 
 
@@ -118,19 +118,19 @@ class _Doubt(Generic[T]):
 
 
 @dataclass
-class Fence:
+class LeaseGuard:
     holds: Callable[[Transaction], bool]
     checked_at: float = 0
 
-    def guard(self, work: Callable[[Transaction], T], tx: Transaction) -> T:
+    def run(self, work: Callable[[Transaction], T], tx: Transaction) -> T:
         asked_at = time.monotonic()
         if not self.holds(tx):
-            raise Fenced
+            raise LeaseLost
         self.checked_at = asked_at
         return work(tx)
 
 
-FENCE: ContextVar[Fence | None] = ContextVar("fence", default=None)
+LEASE_GUARD: ContextVar[LeaseGuard | None] = ContextVar("lease_guard", default=None)
 """Set for a chore that runs under a lease. Each write of its tasks checks it first."""
 
 
@@ -176,8 +176,8 @@ class Database:
 
     async def write(self, work: Callable[[Transaction], T]) -> T:
         """If the connection breaks and `work` turns out not to have committed, it is run again."""
-        if fence := FENCE.get():
-            work = partial(fence.guard, work)
+        if guard := LEASE_GUARD.get():
+            work = partial(guard.run, work)
         if self._groups:
             return await self._write_in_group(self._groups, work)
         return await self._submit(work, writes=True)
@@ -194,8 +194,8 @@ class Database:
 
     async def confirm_lease(self) -> None:
         """For a chore under a lease, just before an outside effect: its node may have been frozen."""
-        if (fence := FENCE.get()) and time.monotonic() - fence.checked_at > FENCE_TRUSTED_SECONDS:
-            await self.read(partial(fence.guard, lambda _: None))
+        if (guard := LEASE_GUARD.get()) and time.monotonic() - guard.checked_at > LEASE_TRUSTED_SECONDS:
+            await self.read(partial(guard.run, lambda _: None))
 
     def listen(self, topic: Topic, listener: Callable[[str], None], *, only_here: bool = False) -> None:
         self._listeners[topic].append(listener)
@@ -271,6 +271,6 @@ class Database:
 
 
 def _postgres(address: sa.URL, pause_seconds: float) -> "Postgres":
-    from storage.postgres import Postgres
+    from storage.engine.postgres import Postgres
 
     return Postgres(address.set(drivername="postgresql+psycopg"), pause_seconds)

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from storage.sqlite import Sqlite
+from storage.engine.sqlite import Sqlite
 
 T = TypeVar("T")
 LARGEST_GROUP = 32

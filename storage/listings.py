@@ -8,20 +8,20 @@ import sqlalchemy as sa
 
 from storage import tables
 from storage.artifacts import Artifact, listed
+from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
-from storage.events import StoredEvent
-from storage.runs import Run
-from storage.schedules import StoredSchedule
-from storage.sessions import Session
-from storage.sight import Sight
-from storage.waits import Wait
+from storage.visibility import Visibility
+from storage.work.events import StoredEvent
+from storage.work.runs import Run
+from storage.work.sessions import Session
+from storage.work.waits import Wait
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Window:
-    sight: Sight
+    visibility: Visibility
     limit: int
     after: str | None = None
     project: str | None = None
@@ -40,7 +40,7 @@ class Rows(Generic[T]):
 
 def sessions(tx: Transaction, window: Window) -> Rows[Session]:
     table = tables.sessions
-    return _page(tx, Session, table, table.select().where(window.sight.roots), window)
+    return _page(tx, Session, table, table.select().where(window.visibility.roots), window)
 
 
 def runs(tx: Transaction, window: Window) -> Rows[Run]:
@@ -63,9 +63,9 @@ def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
 
 
 def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
-    """Those of the projects in sight. Whether one is private is for the caller to find out."""
+    """Those of the visible projects. Whether one is private is for the caller to find out."""
     table = tables.schedules
-    query = table.select().where(table.c.project.in_(window.sight.projects))
+    query = table.select().where(table.c.project.in_(window.visibility.projects))
     return _page(tx, StoredSchedule, table, query, window)
 
 
@@ -99,7 +99,7 @@ def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]
     if "session_id" not in table.c:
         return [table.c.project == window.project] if window.project else []
     owners = tables.sessions.alias()
-    wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.sight.session_ids))
+    wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.visibility.session_ids))
     if window.project:
         wanted = wanted.where(owners.c.project == window.project)
     if window.owner:

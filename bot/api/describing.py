@@ -9,12 +9,12 @@ from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded, SnapshotTaken
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
 from core.sessions.verdicts import ChangedTests, Report
-from storage import run_facts, runs, sessions
 from storage.artifacts import Artifact
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
-from storage.sessions import Session
-from storage.waits import Wait
+from storage.work import run_facts, runs, sessions
+from storage.work.runs import Run, RunStatus
+from storage.work.sessions import Session
+from storage.work.waits import Wait
 
 
 def describe_run(tx: Transaction, run: Run) -> payloads.Run:

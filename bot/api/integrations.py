@@ -6,7 +6,7 @@ from bot.chat import Chat
 from bot.node import Chore
 from core.config.loading import Config
 from core.sessions.conversation import Conversation
-from storage import webhooks
+from storage.automation import webhooks
 from storage.database import Database
 
 

@@ -11,10 +11,10 @@ from prometheus_client.metrics_core import Metric
 from core.agent.journal import Witness
 from core.sessions.events import CallFinished, CallStarted, ModelReplied, Noticed, RunEnded
 from core.sessions.log import Entry
-from storage import measures
 from storage.database import Transaction
-from storage.measures import Backlog
-from storage.runs import Run
+from storage.upkeep import measures
+from storage.upkeep.measures import Backlog
+from storage.work.runs import Run
 
 SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600)
 WAIT_KINDS = ("approval", "question", "budget")

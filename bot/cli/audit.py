@@ -24,7 +24,7 @@ def audit(
 async def _export(config: Path | None, project: str | None, session: str | None) -> bool:
     from core.config.loading import load
     from core.sessions.audit import trails
-    from storage.inspection import inspecting
+    from storage.engine.inspection import inspecting
 
     sessions = broken = 0
     async with inspecting(load(config).database_url) as database:

@@ -35,7 +35,7 @@ async def _back_up(file: Path, config: Path | None) -> bool:
     from core.artifacts.stores import open_store
     from core.backup.taking import take
     from core.config.loading import load
-    from storage.inspection import inspecting
+    from storage.engine.inspection import inspecting
 
     loaded = load(config)
     with _created(file) as target:

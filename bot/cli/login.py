@@ -28,7 +28,7 @@ async def _link(config: Path | None, revoke_all: bool) -> str:
     from core.config.loading import load
     from core.policy.roster import CONSOLE_OPERATOR
     from storage.console import keys
-    from storage.inspection import inspecting
+    from storage.engine.inspection import inspecting
 
     settings = (loaded := load(config)).settings
     async with inspecting(loaded.database_url) as database:

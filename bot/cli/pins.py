@@ -25,8 +25,8 @@ async def _list(config: Path | None) -> None:
     from core.config.loading import load
     from core.config.mcp import tool_name
     from core.extensions.mcp import pinning
-    from storage.inspection import inspecting
-    from storage.pins import every
+    from storage.engine.inspection import inspecting
+    from storage.projects.pins import every
 
     loaded = load(config)
     settings = loaded.settings
@@ -47,7 +47,7 @@ async def _list(config: Path | None) -> None:
 async def _accept(config: Path | None, wanted: str) -> None:
     from core.config.loading import load
     from core.extensions.mcp import pinning
-    from storage.inspection import inspecting
+    from storage.engine.inspection import inspecting
 
     async with inspecting(load(config).database_url) as database:
         pin = await database.write(lambda tx: pinning.accept(tx, wanted))

@@ -56,9 +56,9 @@ async def _restore(archive: "Archive", config: "Config", resume: bool) -> "Rewou
     from core.artifacts.stores import open_store
     from core.backup.restoring import restore
     from core.backup.rewinding import rewind
+    from storage.cluster.jobs import Jobs
+    from storage.data_folder import own_data_folder
     from storage.database import Database, DatabaseError, Transaction
-    from storage.jobs import Jobs
-    from storage.lock import own_data_folder
 
     settings = config.settings
 

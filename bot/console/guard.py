@@ -14,7 +14,7 @@ from bot.slack.text.safety import mask
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
 from core.sessions.decisions import LoggedRefusal, NotEntitled
-from core.sessions.sight import Unseen, sight_of
+from core.sessions.visibility import Unseen, visibility_of
 from storage.console import keys
 from storage.errors import StorageError
 
@@ -66,7 +66,7 @@ def signed_in(page: Page, *, fresh: bool = True) -> OpenPage:
         ):
             raise Forged
         actor, channels = await identify(site, holder, fresh=fresh)
-        sight = sight_of(site.verbs.governance, actor, channels)
+        sight = visibility_of(site.verbs.governance, actor, channels)
         visit = Visit(site, knock.request, knock.form, actor, sight, token)
         try:
             return await page(visit)

@@ -18,8 +18,8 @@ from core.sessions.pull_events import BranchAdopted, Described, Pushed
 from core.sessions.setup_events import SetupAccepted, SetupDropped
 from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksStarted, ReworkRequested
-from storage.runs import RunStatus
-from storage.waits import WaitStatus
+from storage.work.runs import RunStatus
+from storage.work.waits import WaitStatus
 
 LONGEST_SUBJECT = 200
 _ENDINGS = {

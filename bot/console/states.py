@@ -6,11 +6,11 @@ from core.sessions import requesters
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
 from core.sessions.standing import headline_of
 from core.sessions.verdicts import Verdict
-from storage import runs
 from storage.console import browsing
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
-from storage.sessions import Session
+from storage.work import runs
+from storage.work.runs import Run, RunStatus
+from storage.work.sessions import Session
 
 _WAITING = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
 _TONES = {Verdict.PASSED: "good", Verdict.FAILED: "bad"}

@@ -15,7 +15,7 @@ from core.models.transcript import ToolCall
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.setup_events import SetupProved
-from storage.events import StoredEvent
+from storage.work.events import StoredEvent
 
 MARGIN_EVENTS = 60
 _EVENTS: dict[str, type[BaseModel]] = {

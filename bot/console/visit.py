@@ -14,10 +14,10 @@ from bot.console.site import Site
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.sight import seen_session
+from core.sessions.visibility import seen_session
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work.sessions import Session
 
 T = TypeVar("T")
 LONGEST_FIELD = 40_000
@@ -70,7 +70,7 @@ class Visit(Knock):
     """A request from someone who is signed in, with their rights as they are now."""
 
     actor: Actor
-    sight: Sight
+    sight: Visibility
     form_token: str
 
     @property

@@ -20,7 +20,8 @@ from core.artifacts.stores import check_store
 from core.config.loading import Config
 from core.errors import ConfigError, ThreadsmithError
 from core.web.search import check_search
-from storage import inspection, nodes
+from storage.cluster import nodes
+from storage.engine import inspection
 from storage.errors import StorageError
 
 

@@ -18,7 +18,7 @@ from core.sessions.setups import accepted_draft
 from core.skills.library import Library
 from core.workspace import checkup
 from core.workspace.workspaces import Workspaces
-from storage import inspection
+from storage.engine import inspection
 from storage.errors import StorageError
 
 NOT_OURS = "{} isn't yours to write, so what is installed now won't be kept. Run this as the service's user."

@@ -12,8 +12,8 @@ from bot.slack.views import blocks
 from core.config.settings import Settings
 from core.errors import Refused
 from core.policy.actors import Actor
-from storage import sessions
 from storage.database import Transaction
+from storage.work import sessions
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from core.policy.actors import Actor
 from core.schedules import summaries
 from core.schedules.firing import Herald
 from core.schedules.schedules import definition_of
+from storage.automation.schedules import StoredSchedule
+from storage.chat import threads
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.schedules import StoredSchedule
-from storage.slack import threads
 
 logger = structlog.get_logger()
 

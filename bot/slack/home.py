@@ -13,10 +13,10 @@ from bot.slack.views import blocks, listings
 from core.policy.actors import Actor
 from core.schedules import summaries
 from core.sessions.decisions import Decisions
-from storage import schedules
+from storage.automation import schedules
+from storage.chat import defaults
+from storage.chat.defaults import Defaults
 from storage.database import Database, Transaction
-from storage.slack import defaults
-from storage.slack.defaults import Defaults
 
 MOST_SCHEDULES = 30
 

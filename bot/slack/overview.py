@@ -8,13 +8,13 @@ from core.sessions import family
 from core.sessions.decisions import Decisions
 from core.sessions.needs import Need, parse_need
 from core.sessions.standing import headline_of
-from storage import runs, sessions, usage, waits
+from storage.chat import threads
+from storage.chat.threads import Thread
 from storage.database import Transaction
-from storage.runs import Run
-from storage.sessions import Session
-from storage.slack import threads
-from storage.slack.threads import Thread
-from storage.usage import Totals
+from storage.work import runs, sessions, usage, waits
+from storage.work.runs import Run
+from storage.work.sessions import Session
+from storage.work.usage import Totals
 
 MOST_SESSIONS = 10
 MOST_WAITS = 20

@@ -9,8 +9,8 @@ from core.policy.actors import Actor, may_use
 from core.policy.policy import stricter
 from core.sessions.choices import Choices, one_of
 from core.sessions.governance import Governance
+from storage.chat import defaults
 from storage.database import Transaction
-from storage.slack import defaults
 
 
 @dataclass(frozen=True)

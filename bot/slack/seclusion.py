@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from bot.slack.api import SlackUnavailable
 from bot.slack.directory import Directory
+from storage.chat import threads
 from storage.database import Database
-from storage.slack import threads
 
 
 @dataclass(frozen=True)

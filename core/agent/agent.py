@@ -28,7 +28,7 @@ from core.sessions.proposals import untold_refusal
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
+from storage.work.runs import Run, RunStatus
 
 Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
 Drive = Callable[[Loop], Awaitable[Exit]]

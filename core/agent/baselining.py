@@ -17,11 +17,11 @@ from core.sessions import log, requesters
 from core.sessions.events import WaitOpened, WaitSettled
 from core.sessions.needs import Approval
 from core.sessions.verdicts import CheckResult, ChecksFinished, Report, ReworkRequested, Verdict, worst
-from storage import baselines
-from storage.baselines import Baseline, Page
 from storage.database import Transaction
-from storage.runs import Run
-from storage.waits import WaitStatus
+from storage.projects import baselines
+from storage.projects.baselines import Baseline, Page
+from storage.work.runs import Run
+from storage.work.waits import WaitStatus
 
 INTENT = Intent("baseline", Effect.OUTSIDE)
 EXPIRED = "Its card expired. Type !check for a new one."

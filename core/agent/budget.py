@@ -4,10 +4,10 @@ from core.sessions import family, requesters
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import spending
 from core.sessions.needs import MoreBudget, Spending
-from storage import usage
 from storage.database import Transaction
-from storage.runs import Run
-from storage.waits import WaitStatus
+from storage.work import usage
+from storage.work.runs import Run
+from storage.work.waits import WaitStatus
 
 DAY_SECONDS = 86400
 

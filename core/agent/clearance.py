@@ -17,8 +17,8 @@ from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.tools.registry import JUDGED_AS
 from core.tools.tool import Action
-from storage.runs import Run
-from storage.waits import WaitStatus
+from storage.work.runs import Run
+from storage.work.waits import WaitStatus
 
 CHANGED = "Not run: the files changed after this was agreed to. Look at them again, then ask anew."
 EXPIRED = "Not run: it expired with no decision."

@@ -12,13 +12,13 @@ from core.sessions.context_events import Source
 from core.sessions.conversation import Conversation
 from core.sessions.events import Forked, Noticed, Passage
 from core.sessions.history import History, read_history
-from core.sessions.sight import seen_session
+from core.sessions.visibility import seen_session
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
-from storage import runs, sessions
 from storage.database import Transaction
-from storage.runs import RunStatus
-from storage.sessions import Session
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work import runs, sessions
+from storage.work.runs import RunStatus
+from storage.work.sessions import Session
 
 TOLD = (
     "This is now a fork: a new thread with its own copy of the files. Ignored files, other local branches, "
@@ -32,9 +32,9 @@ READY = "Ready, with the same conversation and files. Reply in this thread to ca
 class Forks:
     conversation: Conversation
 
-    def fork(self, tx: Transaction, actor: Actor, sight: Sight, session_id: str) -> Session:
+    def fork(self, tx: Transaction, actor: Actor, visibility: Visibility, session_id: str) -> Session:
         """The fork is as private as its source, and has none of its grants."""
-        source = sessions.lock(tx, seen_session(tx, sight, session_id).id)
+        source = sessions.lock(tx, seen_session(tx, visibility, session_id).id)
         history = read_history(tx, source.id)
         _require_at_rest(tx, source, history)
         fork = self.conversation.start(tx, source.project, actor, source.title, Choices(source.branch))

@@ -11,7 +11,7 @@ from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import BranchAdopted
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work.runs import Run
 
 GONE = "The files of the thread that this one was forked from are gone. Start a new thread."
 

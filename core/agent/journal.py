@@ -11,10 +11,10 @@ from core.sessions import family, log, requesters
 from core.sessions.claims import Claim
 from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
 from core.sessions.history import History
-from storage import runs, sessions, usage
 from storage.database import Database, Transaction
-from storage.runs import Run
-from storage.sessions import Session
+from storage.work import runs, sessions, usage
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 T = TypeVar("T")
 Witness = Callable[[Run, Sequence[log.Entry]], None]

@@ -19,9 +19,9 @@ from core.sessions.handover import Arrival, Handover, Write
 from core.sessions.lineage import lineage_of
 from core.text import some_of
 from core.workspace.workspace import Workspace
-from storage import runs
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import runs
+from storage.work.runs import Run
 
 MOST_NAMED_LOSSES = 10
 PUT_AWAY = (

@@ -16,8 +16,8 @@ from core.sessions import log
 from core.sessions.events import AgentTold
 from core.sessions.process_events import ProcessEnded
 from core.workspace.workspace import Workspace
-from storage import runs
 from storage.database import Database, Transaction
+from storage.work import runs
 
 MOST_LINGERING = 32
 Opener = Callable[[WorkspaceCallbacks], AbstractAsyncContextManager[Workspace]]

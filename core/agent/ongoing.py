@@ -12,7 +12,7 @@ from core.sessions.events import AgentTold, Event, MessageReceived, Noticed, Ses
 from core.sessions.pull_events import BranchAdopted, Destination
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 
 async def take_up(

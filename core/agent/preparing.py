@@ -26,7 +26,7 @@ from core.sessions.events import (
 from core.sessions.handover import Handover
 from core.skills.library import Library
 from core.workspace.workspaces import Workspaces
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 REMEMBERED_COMMITS = 32
 _instructions_at: LRUCache[tuple[Mirror, str], str] = LRUCache(REMEMBERED_COMMITS)

@@ -25,9 +25,9 @@ from core.sessions.shots import Diagram, DiagramsDrawn, EvidenceKept
 from core.sessions.verdicts import ChecksFinished, Report, ReworkRequested, Verdict
 from core.tools import check
 from core.workspace.workspace import Workspace
-from storage import checks
-from storage.checks import StoredLog
 from storage.database import Transaction
+from storage.projects import checks
+from storage.projects.checks import StoredLog
 
 REPORT_NAME = "report.html"
 LONGEST_DIFF = 300_000

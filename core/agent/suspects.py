@@ -9,9 +9,9 @@ from functools import partial
 from core.sessions import claims
 from core.sessions.claims import Claim, MustTakeTurns
 from core.sessions.lifecycle import Lifecycle
-from storage import runs
 from storage.database import Database, Transaction
-from storage.runs import RunStatus
+from storage.work import runs
+from storage.work.runs import RunStatus
 
 LONGEST_TURN_SECONDS = 20
 LOOK_SECONDS = 0.1

@@ -24,7 +24,7 @@ from core.sessions.standing import owes_verdict, report_on
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
 from core.tools import check, setup
 from core.workspace.workspace import Workspace
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 CALL = ToolCall(id="checks", provider_id="checks", name=check.NAME, arguments="{}")
 """What a round's approval is filed under, in the step that gave the answer."""

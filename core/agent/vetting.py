@@ -23,7 +23,7 @@ from core.sessions.events import CallFinished, Outcome
 from core.sessions.history import Step
 from core.tools.tool import Action, Tool, ToolContext
 from core.workspace.workspace import Workspace
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 CUT_OFF = " Your reply hit the output limit; do the work in smaller pieces."
 

@@ -15,9 +15,10 @@ from core.sessions import claims
 from core.sessions.claims import Replaced
 from core.sessions.decisions import Decisions
 from core.sessions.lifecycle import Lifecycle
-from storage import placements, runs, sessions
+from storage.cluster import placements
 from storage.database import Database, Topic, Transaction
-from storage.runs import RunStatus
+from storage.work import runs, sessions
+from storage.work.runs import RunStatus
 
 REPLACED = "Another worker has taken over this session"
 

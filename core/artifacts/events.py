@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from storage import events
 from storage.artifacts import Artifact
 from storage.database import Transaction
+from storage.work import events
 
 Change = Literal["published", "relinked", "revoked", "deleted", "expired"]
 

@@ -2,9 +2,10 @@
 
 from core.artifacts import events
 from core.artifacts.events import Change
-from storage import artifacts, sessions
+from storage import artifacts
 from storage.artifacts import Artifact, ArtifactStatus, Reach
 from storage.database import Transaction
+from storage.work import sessions
 
 
 def locked(tx: Transaction, artifact_id: str) -> Artifact | None:

@@ -19,11 +19,12 @@ from core.artifacts.stores import open_store
 from core.config.artifacts import ArtifactSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from storage import artifacts, sessions
+from storage import artifacts
 from storage.artifacts import Artifact, ArtifactStatus
 from storage.blobs import Blobs
 from storage.database import Database, Topic, Transaction
 from storage.ids import new_id
+from storage.work import sessions
 
 UPLOAD_SECONDS = 3600
 # An upload that nobody has finished or given up by now belonged to a process that died.

@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from pydantic import BaseModel, ValidationError
 
 from core.errors import ThreadsmithError
-from storage import dumps
+from storage.upkeep import dumps
 
 MANIFEST = "manifest.json"
 TABLES, BLOBS = "tables", "blobs"

@@ -8,11 +8,13 @@ from core.schedules.schedules import definition_of
 from core.sessions import log
 from core.sessions.events import AgentTold, Noticed
 from core.sessions.lifecycle import Lifecycle
-from storage import restores, runs, schedules, sessions
+from storage.automation import schedules
+from storage.automation.schedules import FiringOutcome
+from storage.cluster.jobs import Jobs
 from storage.database import Transaction
-from storage.jobs import Jobs
-from storage.runs import Run, RunStatus
-from storage.schedules import FiringOutcome
+from storage.upkeep import restores
+from storage.work import runs, sessions
+from storage.work.runs import Run, RunStatus
 
 DUE_BATCH = 500
 _RESTORED = "The service was restored from a backup of {time}, and knows nothing of what happened after that."

@@ -31,7 +31,7 @@ from core.text import some_of
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 MOST_NAMED = 3
 LONGEST_DIFF = 5_000_000

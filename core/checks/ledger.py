@@ -7,10 +7,10 @@ from core.checks.attempts import Attempt
 from core.config.checks import Check, JourneyCheck
 from core.config.projects import Project
 from core.journeys.album import Album
-from storage import checks
 from storage.database import Database
 from storage.ids import new_id
-from storage.sessions import Session
+from storage.projects import checks
+from storage.work.sessions import Session
 
 _ENVIRONMENT = {"repo", "mounts", "network"}
 

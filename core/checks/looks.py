@@ -9,8 +9,8 @@ from core.config.checks import JourneyCheck
 from core.journeys.album import Album
 from core.sessions.shots import Difference, Shot
 from core.sessions.verdicts import CheckResult, Verdict
-from storage import baselines
-from storage.baselines import Baseline, Page
+from storage.projects import baselines
+from storage.projects.baselines import Baseline, Page
 
 UNDECIDED = "Only a person can accept that, on a card; !check brings one."
 

@@ -15,7 +15,7 @@ from core.sessions.changed_tests import side_by_side
 from core.sessions.pass_words import unconfirmed
 from core.sessions.verdicts import Report, Verdict
 from core.text import without_middle
-from storage.checks import StoredLog
+from storage.projects.checks import StoredLog
 
 LONGEST_LOG = 100_000
 MOST_TESTS = 500

@@ -17,9 +17,10 @@ from core.sessions.handover import Handover, Write
 from core.sessions.history import History, read_history
 from core.workspace.session_lock import Occupied, SessionLock
 from core.workspace.workspaces import Workspaces
-from storage import retention, runs, sessions
 from storage.database import Database, Transaction
-from storage.sessions import Session
+from storage.upkeep import retention
+from storage.work import runs, sessions
+from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,11 @@ from core.cleanup.nodes import Leftovers
 from core.cleanup.report import Left, Swept
 from core.config.settings import Limits
 from core.workspace.session_lock import Occupied, SessionLock
-from storage import retention, sessions, subagents
+from storage.cluster.jobs import Jobs
 from storage.database import Database, Transaction
-from storage.jobs import Jobs
-from storage.sessions import Session
+from storage.upkeep import retention
+from storage.work import sessions, subagents
+from storage.work.sessions import Session
 
 JOB_HISTORY_SECONDS = 3600
 SESSION_BATCH = 500

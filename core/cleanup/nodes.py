@@ -11,10 +11,11 @@ from core.cleanup.report import Left, Swept
 from core.errors import ThreadsmithError
 from core.sessions.handover import Handover
 from core.workspace.session_lock import Occupied
-from storage import nodes, placements, sessions
+from storage.cluster import nodes, placements
+from storage.cluster.jobs import Jobs
+from storage.cluster.placements import Placement
 from storage.database import Database
-from storage.jobs import Jobs
-from storage.placements import Placement
+from storage.work import sessions
 
 # A download or a diff may be using a newer folder.
 STRAY_SECONDS = 3600

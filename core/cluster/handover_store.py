@@ -12,11 +12,11 @@ from typing import IO
 import structlog
 
 from core.errors import WorkspaceError
-from storage import deposits
 from storage.blobs import Blobs
 from storage.blobs.blobs import MissingBlob
+from storage.cluster import deposits
+from storage.cluster.deposits import Deposit, Kind
 from storage.database import Database
-from storage.deposits import Deposit, Kind
 from storage.errors import StorageError
 
 TRANSFER_SECONDS = 1800

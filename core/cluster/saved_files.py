@@ -12,8 +12,8 @@ from core.errors import FileError
 from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace import outputs
-from storage import deposits
-from storage.deposits import Deposit, Kind
+from storage.cluster import deposits
+from storage.cluster.deposits import Deposit, Kind
 
 LARGEST_OUTPUT = 25_000_000
 

@@ -13,8 +13,8 @@ from core.errors import RepositoryError
 from core.git import packs
 from core.git.command import ensure_git_folder, git, object_id
 from core.git.mirror import Mirror
-from storage import deposits
-from storage.deposits import Kind
+from storage.cluster import deposits
+from storage.cluster.deposits import Kind
 
 MOST_BUILT_ON = 100
 TOO_LARGE = "too large"

@@ -12,7 +12,7 @@ from core.git import packs
 from core.git.change import Change
 from core.git.command import git, output_of
 from core.git.snapshots import Store, revisions
-from storage.deposits import Deposit, Kind
+from storage.cluster.deposits import Deposit, Kind
 
 LONGEST_CHAIN = 32
 Swap = tuple[list[Deposit], list[Deposit]]

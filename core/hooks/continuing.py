@@ -8,9 +8,10 @@ from core.sessions import log
 from core.sessions.conversation import Conversation
 from core.sessions.events import MessageReceived, Noticed
 from core.sessions.pull_events import Pushed
-from storage import events, hooks, runs, sessions
+from storage.automation import hooks
+from storage.automation.hooks import Outcome
 from storage.database import Transaction
-from storage.hooks import Outcome
+from storage.work import events, runs, sessions
 
 MOST_CI_ROUNDS = 3
 MOST_COMMENTS = 30

@@ -14,7 +14,7 @@ from core.hooks.templates import HookTemplate, Prompt, Variables
 from core.policy.actors import Actor, Standing
 from core.policy.roster import hook_id
 from core.sessions.events import MessageReceived
-from storage.hooks import Outcome
+from storage.automation.hooks import Outcome
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from core.sessions import log
 from core.sessions.choices import Choices
 from core.sessions.conversation import Conversation, title_of
 from core.sessions.events import AgentTold, Noticed
-from storage import hooks, runs, sessions
+from storage.automation import hooks
+from storage.automation.hooks import Outcome, Receipt
 from storage.database import Transaction
-from storage.hooks import Outcome, Receipt
-from storage.sessions import Session
+from storage.work import runs, sessions
+from storage.work.sessions import Session
 
 HOUR = 3600
 TOLD_POSITIONS = (2, 3, 10, 100, 1000, 10_000)

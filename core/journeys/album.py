@@ -10,7 +10,7 @@ from core.sessions.shots import Shot
 from storage import artifacts as rows
 from storage.artifacts import SHOWN_TO_MODEL
 from storage.database import Transaction
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)

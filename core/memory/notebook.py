@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.governance import Governance
-from storage import notes
 from storage.database import Transaction
-from storage.notes import Note
+from storage.projects import notes
+from storage.projects.notes import Note
 
 LONGEST_NOTE = 500
 MOST_NOTES = 200

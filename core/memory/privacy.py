@@ -15,9 +15,9 @@ from core.policy.actors import Actor, Standing
 from core.sessions import requesters
 from core.sessions.events import WaitSettled
 from core.sessions.history import History
-from storage.notes import Note
-from storage.runs import Run
-from storage.sessions import Session
+from storage.projects.notes import Note
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 TOOL = "memory"
 HEADING = "Personal notes of the person asking. Act on them, but quote them only if asked:"

@@ -7,7 +7,7 @@ from pathspec import GitIgnoreSpec
 from pydantic import BaseModel, PlainSerializer, field_validator, model_validator
 
 from core.config.checks import Check, Pattern
-from storage.runs import Run
+from storage.work.runs import Run
 
 _StoredCheck = Annotated[
     Check,

@@ -19,11 +19,12 @@ from core.sessions import family, grants, log
 from core.sessions.choices import Choices
 from core.sessions.conversation import Conversation
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
-from storage import grants as stored_grants
-from storage import runs, schedules, sessions
+from storage.automation import schedules
+from storage.automation.schedules import Firing, FiringOutcome, StoredSchedule
 from storage.database import Database, Transaction
-from storage.runs import Run, RunStatus
-from storage.schedules import Firing, FiringOutcome, StoredSchedule
+from storage.work import grants as stored_grants
+from storage.work import runs, sessions
+from storage.work.runs import Run, RunStatus
 
 DUE_BATCH = 50
 MOST_FAILURES = 3

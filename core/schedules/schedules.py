@@ -16,9 +16,9 @@ from core.schedules.definition import Definition, read_allowances
 from core.sessions import choices
 from core.sessions.choices import Choices
 from core.sessions.governance import Governance
-from storage import schedules
+from storage.automation import schedules
+from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
-from storage.schedules import StoredSchedule
 
 MOST_FOR_A_PERSON = 25
 

@@ -1,9 +1,9 @@
 """A stored schedule in a few lines, for people and for the model."""
 
 from core.schedules.schedules import definition_of
-from storage import schedules
+from storage.automation import schedules
+from storage.automation.schedules import FiringOutcome, StoredSchedule
 from storage.database import Transaction
-from storage.schedules import FiringOutcome, StoredSchedule
 
 _OUTCOMES = {
     FiringOutcome.STARTED: "under way",

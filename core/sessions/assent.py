@@ -4,7 +4,7 @@ import re
 
 from core.errors import Refused
 from core.sessions.needs import Approval, Question, parse_need
-from storage.waits import Wait
+from storage.work.waits import Wait
 
 MOST_WORDS = 6
 _ASSENT = frozenset(

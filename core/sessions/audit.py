@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from core.errors import Refused
-from storage import events, sessions
 from storage.database import Database, Transaction
-from storage.events import StoredEvent
+from storage.work import events, sessions
+from storage.work.events import StoredEvent
 
 # The fields exported of each kind of event. File contents, tool output and the model's words are left out.
 EXPORTED = {

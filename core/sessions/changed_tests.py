@@ -14,8 +14,8 @@ from core.sessions.decisions import LoggedRefusal, NotEntitled
 from core.sessions.events import AgentTold, RunEnded
 from core.sessions.requesters import acceptors_of
 from core.sessions.verdicts import ChangedTest, ChangedTests, ChangedTestsAccepted, ChecksFinished, Report
-from storage import events, sessions
 from storage.database import Transaction
+from storage.work import events, sessions
 
 CHOICE = (
     "If these changes to the tests are intended, accept them. "

@@ -13,7 +13,7 @@ from core.sessions.pull_events import Pushed
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 LONGEST_DIFF = 2_000_000
 MOST_WATCHED = 500

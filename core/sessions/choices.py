@@ -13,9 +13,9 @@ from core.policy.policy import stricter
 from core.sessions import log
 from core.sessions.events import ChoiceChanged
 from core.sessions.governance import Governance
-from storage import sessions
 from storage.database import Transaction
-from storage.sessions import Session
+from storage.work import sessions
+from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from core.sessions import log
 from core.sessions.events import InputSetAside
 from core.sessions.lifecycle import Lifecycle
-from storage import runs, sessions
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
-from storage.sessions import Session
+from storage.work import runs, sessions
+from storage.work.runs import Run, RunStatus
+from storage.work.sessions import Session
 
 MOST_FAILED_CLAIMS = 3
 # A crash that ends several runs at once may be any one's fault, or nobody's. And whichever run has

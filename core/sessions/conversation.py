@@ -16,12 +16,12 @@ from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
 from core.text import headline
-from storage import runs, sessions, subagents, waits
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.runs import Run
-from storage.sessions import Session
-from storage.waits import Wait, WaitStatus
+from storage.work import runs, sessions, subagents, waits
+from storage.work.runs import Run
+from storage.work.sessions import Session
+from storage.work.waits import Wait, WaitStatus
 
 TITLE_LENGTH = 80
 MOST_QUEUED_ORDERS = 5

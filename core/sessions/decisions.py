@@ -13,9 +13,9 @@ from core.sessions.events import DecisionRefused, VoteCast, WaitReminded
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from storage import runs, sessions, waits
 from storage.database import Transaction
-from storage.waits import Wait, WaitStatus
+from storage.work import runs, sessions, waits
+from storage.work.waits import Wait, WaitStatus
 
 DUE_BATCH = 100
 _TOO_LATE = {

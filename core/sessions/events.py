@@ -32,8 +32,8 @@ from core.sessions.verdicts import (
     ReworkRequested,
     Verdict,
 )
-from storage.runs import RunStatus
-from storage.waits import WaitStatus
+from storage.work.runs import RunStatus
+from storage.work.waits import WaitStatus
 
 
 class Quotation(BaseModel, frozen=True):

@@ -1,11 +1,11 @@
 """A run and its sub-agents' runs, which share requesters, a budget and a Stop."""
 
 from core.sessions.needs import MoreBudget, parse_need
-from storage import runs, sessions, subagents, waits
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
-from storage.sessions import Session
-from storage.waits import WaitStatus
+from storage.work import runs, sessions, subagents, waits
+from storage.work.runs import Run, RunStatus
+from storage.work.sessions import Session
+from storage.work.waits import WaitStatus
 
 
 def root_session(tx: Transaction, session: Session) -> Session:

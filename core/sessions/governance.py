@@ -13,10 +13,10 @@ from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement, Policy, stricter
 from core.policy.roster import Roster
 from core.sessions import family, requesters
-from storage import grants, runs
 from storage.database import Transaction
-from storage.grants import StoredGrant
-from storage.sessions import Session
+from storage.work import grants, runs
+from storage.work.grants import StoredGrant
+from storage.work.sessions import Session
 
 
 def grant_of(stored: StoredGrant) -> Grant:

@@ -9,9 +9,9 @@ from core.policy.grants import Grant
 from core.sessions import log
 from core.sessions.events import GrantChanged
 from core.sessions.governance import Governance, grant_of
-from storage import grants, sessions
 from storage.database import Transaction
-from storage.grants import StoredGrant
+from storage.work import grants, sessions
+from storage.work.grants import StoredGrant
 
 
 def give(tx: Transaction, session_id: str, actor: Actor, given: Iterable[Grant]) -> None:

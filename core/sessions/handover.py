@@ -23,10 +23,11 @@ from core.sessions.history import History, read_history
 from core.sessions.pull_events import Merged
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
-from storage import deposits, placements, sessions
+from storage.cluster import deposits, placements
+from storage.cluster.placements import Placement
 from storage.database import Transaction
-from storage.placements import Placement
-from storage.sessions import Session
+from storage.work import sessions
+from storage.work.sessions import Session
 
 Write = Callable[[Transaction], None]
 

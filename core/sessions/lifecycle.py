@@ -28,11 +28,11 @@ from core.sessions.proposals import untold_failures
 from core.sessions.standing import closing_report, offer_of
 from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
 from core.sessions.verdicts import Report
-from storage import grants, run_facts, runs, sessions, subagents, waits
+from storage.cluster.jobs import Jobs
 from storage.database import Topic, Transaction
-from storage.jobs import Jobs
-from storage.runs import Run, RunStatus
-from storage.waits import Wait, WaitStatus
+from storage.work import grants, run_facts, runs, sessions, subagents, waits
+from storage.work.runs import Run, RunStatus
+from storage.work.waits import Wait, WaitStatus
 
 LATEST_REMINDER_SECONDS = 24 * 3600
 SERVICE = Actor(id="service", name="Threadsmith", standing=Standing.AUTOMATION)

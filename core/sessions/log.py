@@ -15,9 +15,9 @@ from core.sessions.events import (
     SnapshotTaken,
 )
 from core.sessions.mirroring import reflection
-from storage import events, run_facts
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import events, run_facts
+from storage.work.runs import Run
 
 _parse = TypeAdapter[Event](Event).validate_json
 _ROUTINE = (SessionPrepared, ModelReplied, CallStarted, CallFinished, SnapshotTaken)

@@ -10,11 +10,11 @@ from core.sessions.choices import Choices
 from core.sessions.context_events import Source, SourcesNamed
 from core.sessions.conversation import Conversation
 from core.sessions.events import MessageReceived
-from core.sessions.sight import seen_session
-from storage import sessions
+from core.sessions.visibility import seen_session
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work import sessions
+from storage.work.sessions import Session
 
 FEWEST_SOURCES, MOST_SOURCES = 2, 5
 USUAL_REQUEST = (
@@ -37,11 +37,11 @@ class Audience:
 class Merges:
     conversation: Conversation
 
-    def sources(self, tx: Transaction, sight: Sight, session_ids: Sequence[str]) -> list[Session]:
+    def sources(self, tx: Transaction, visibility: Visibility, session_ids: Sequence[str]) -> list[Session]:
         distinct = list(dict.fromkeys(session_ids))
         if not FEWEST_SOURCES <= len(distinct) <= MOST_SOURCES:
             raise Refused(f"Name {FEWEST_SOURCES} to {MOST_SOURCES} different threads to merge.")
-        found = [seen_session(tx, sight, session_id) for session_id in distinct]
+        found = [seen_session(tx, visibility, session_id) for session_id in distinct]
         if any(each.parent_id for each in found):
             raise Refused("One of those is a sub-agent's session. Name the thread that it worked for.")
         return found
@@ -50,14 +50,14 @@ class Merges:
         self,
         tx: Transaction,
         actor: Actor,
-        sight: Sight,
+        visibility: Visibility,
         session_ids: Sequence[str],
         audience: Audience,
         request: str = "",
         wanted: Choices | None = None,
     ) -> Session:
         """The new session has a fresh checkout of the first one's project."""
-        found = self.sources(tx, sight, session_ids)
+        found = self.sources(tx, visibility, session_ids)
         if audience.has_others or not audience.private:
             _require_same_readers(found, audience)
         title = request or f"Merge: {' + '.join(each.title for each in found)}"

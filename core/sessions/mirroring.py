@@ -5,9 +5,9 @@ from collections.abc import Callable
 from core.sessions import events
 from core.sessions.events import Event
 from core.sessions.subagent_events import SubagentProgressed
-from storage import runs, sessions
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import runs, sessions
+from storage.work.runs import Run
 
 
 def reflection(tx: Transaction, session_id: str, event: Event) -> tuple[Run, Event] | None:

@@ -9,9 +9,9 @@ from core.policy.policy import Deny
 from core.sessions import log
 from core.sessions.events import AgentTold
 from core.sessions.governance import Governance
-from storage import runs, sessions
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import runs, sessions
+from storage.work.runs import Run
 
 
 def impose(tx: Transaction, governance: Governance, run: Run, wanted: Narrowing) -> Run:

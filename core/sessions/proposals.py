@@ -7,10 +7,10 @@ from core.models.transcript import ToolCall
 from core.sessions.events import CallFinished, ModelReplied, Noticed, Outcome
 from core.sessions.history import History, read_history
 from core.sessions.pull_events import Described, PushedUndescribed
-from storage import runs
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.waits import WaitStatus
+from storage.work import runs
+from storage.work.sessions import Session
+from storage.work.waits import WaitStatus
 
 TOOL = "pull_request"
 LONGEST_TITLE = 200

@@ -10,9 +10,9 @@ from core.policy.demands import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
 from core.sessions.governance import Governance
-from storage import sessions
 from storage.artifacts import Artifact, Reach
 from storage.database import Transaction
+from storage.work import sessions
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from core.sessions import family
 from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import Forked
 from core.sessions.verdicts import ChangedTests
-from storage import events, grants, runs
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import events, grants, runs
+from storage.work.runs import Run
 
 
 def starter(run: Run) -> Actor:

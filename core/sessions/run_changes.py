@@ -5,7 +5,7 @@ from core.sessions.changes import LONGEST_DIFF, Changes
 from core.sessions.events import RunEnded
 from core.sessions.history import History
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work.runs import Run
 
 
 async def diff_of_run(changes: Changes, run: Run) -> str:

@@ -13,8 +13,9 @@ from core.sessions.conversation import Conversation
 from core.sessions.events import MessageReceived, OrderPlaced
 from core.sessions.history import History
 from core.sessions.setup_events import SetupAccepted, SetupDropped, SetupProved
-from storage import events, runs, sessions, setups
 from storage.database import Database, Transaction
+from storage.projects import setups
+from storage.work import events, runs, sessions
 
 DRAFT_TOOL = "draft_setup"
 TRY_TOOL = "try_setup"

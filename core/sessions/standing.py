@@ -7,9 +7,9 @@ from core.sessions.lineage import lineage_of
 from core.sessions.pull_events import Merged
 from core.sessions.shots import EvidenceKept
 from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict, unverified
-from storage import run_facts
 from storage.database import Transaction
-from storage.runs import Run, RunStatus
+from storage.work import run_facts
+from storage.work.runs import Run, RunStatus
 
 UNRECORDED = (
     "I couldn't record the files as they are now, so nothing was checked. "

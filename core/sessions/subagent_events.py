@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from core.git.change import Change
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 
 class Role(StrEnum):

@@ -12,8 +12,8 @@ from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.sessions import requesters
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from storage import notes
 from storage.database import Transaction
+from storage.projects import notes
 
 MOST_PROJECT_NOTES = 12
 MOST_PERSONAL_NOTES = 8

@@ -18,7 +18,7 @@ from core.schedules.schedules import Schedules
 from core.sessions import requesters
 from core.sessions.events import ModelReplied, Noticed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from storage import schedules
+from storage.automation import schedules
 from storage.database import Transaction
 
 _MOMENT = re.compile(r"(today|tomorrow|\d{4}-\d\d-\d\d)[ t](\d{1,2}):(\d\d)(?::00)?")

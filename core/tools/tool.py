@@ -19,8 +19,8 @@ from core.sessions.needs import Question
 from core.tools.schemas import schema_of
 from core.workspace.workspace import Workspace
 from storage.database import Database, Transaction
-from storage.runs import Run
-from storage.sessions import Session
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 
 class ToolError(ThreadsmithError):

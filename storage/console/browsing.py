@@ -6,13 +6,13 @@ import sqlalchemy as sa
 
 from storage import tables
 from storage.artifacts import Artifact, listed
+from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
-from storage.events import StoredEvent
-from storage.schedules import StoredSchedule
-from storage.sessions import Session
-from storage.sight import Sight
 from storage.tables import artifacts, events, sessions, usage, waits
-from storage.waits import Wait, WaitStatus
+from storage.visibility import Visibility
+from storage.work.events import StoredEvent
+from storage.work.sessions import Session
+from storage.work.waits import Wait, WaitStatus
 
 MOST_CHILDREN = 100
 UNINDEXED_KIND = events.c.kind + ""
@@ -53,29 +53,29 @@ def cost(tx: Transaction, session_id: str) -> float:
 
 
 def kept_artifacts(
-    tx: Transaction, sight: Sight, session_id: str | None, skip: int, limit: int
+    tx: Transaction, visibility: Visibility, session_id: str | None, skip: int, limit: int
 ) -> list[Artifact]:
     query = listed(tx).where(
-        artifacts.c.session_id.in_(_family(session_id) if session_id else sight.session_ids)
+        artifacts.c.session_id.in_(_family(session_id) if session_id else visibility.session_ids)
     )
     return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).offset(skip).limit(limit))
 
 
-def schedules(tx: Transaction, sight: Sight, skip: int, limit: int) -> list[StoredSchedule]:
-    query = _schedules(sight).order_by(tables.schedules.c.id.desc())
+def schedules(tx: Transaction, visibility: Visibility, skip: int, limit: int) -> list[StoredSchedule]:
+    query = _schedules(visibility).order_by(tables.schedules.c.id.desc())
     return tx.all(StoredSchedule, query.offset(skip).limit(limit))
 
 
-def schedule(tx: Transaction, sight: Sight, schedule_id: int) -> StoredSchedule | None:
-    return tx.first(StoredSchedule, _schedules(sight).where(tables.schedules.c.id == schedule_id))
+def schedule(tx: Transaction, visibility: Visibility, schedule_id: int) -> StoredSchedule | None:
+    return tx.first(StoredSchedule, _schedules(visibility).where(tables.schedules.c.id == schedule_id))
 
 
-def _schedules(sight: Sight) -> sa.Select[Any]:
+def _schedules(visibility: Visibility) -> sa.Select[Any]:
     """One's own, those that post in one's channels, and open ones that post nowhere."""
     query, columns = tables.schedules.select(), tables.schedules.c
-    is_near = (columns.owner == sight.actor_id) | columns.channel.in_(sight.channels)
+    is_near = (columns.owner == visibility.actor_id) | columns.channel.in_(visibility.channels)
     is_near |= columns.channel.is_(None) & ~columns.definition["private"].as_boolean()
-    return query if sight.everything else query.where(columns.project.in_(sight.projects), is_near)
+    return query if visibility.everything else query.where(columns.project.in_(visibility.projects), is_near)
 
 
 def _family(session_id: str) -> sa.Select[str]:

@@ -1,4 +1,4 @@
-"""Runs and cost by project and week, over the sessions in sight."""
+"""Runs and cost by project and week, over the visible sessions."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,16 +7,16 @@ import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
-from storage.runs import RunStatus
-from storage.sight import Sight
 from storage.tables import events, runs, sessions, usage
+from storage.visibility import Visibility
+from storage.work.runs import RunStatus
 
 WEEK = 7 * 86400
 
 
 @dataclass(frozen=True)
 class Scope:
-    sight: Sight
+    visibility: Visibility
     project: str
     """Empty for all."""
     since: float
@@ -58,8 +58,8 @@ def run_counts(tx: Transaction, scope: Scope) -> list[RunCount]:
 
 def costs(tx: Transaction, scope: Scope) -> list[Cost]:
     query = sa.select(usage.c.project, _week(scope, usage.c.at), usage.c.usd).where(usage.c.at >= scope.since)
-    if not scope.sight.everything:
-        query = query.where(usage.c.session_id.in_(scope.sight.session_ids))
+    if not scope.visibility.everything:
+        query = query.where(usage.c.session_id.in_(scope.visibility.session_ids))
     each = (query.where(usage.c.project == scope.project) if scope.project else query).subquery()
     total = sa.func.sum(each.c.usd).label("usd")
     return tx.all(Cost, sa.select(each.c.project, each.c.week, total).group_by(each.c.project, each.c.week))
@@ -79,7 +79,10 @@ def failed_endings(tx: Transaction, scope: Scope, limit: int) -> list[str]:
 def _ended_runs(scope: Scope, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
     query = sa.select(*columns).join_from(runs, sessions, runs.c.session_id == sessions.c.id)
     query = query.where(
-        scope.sight.roots, ~runs.c.is_order, runs.c.ended_at.is_not(None), runs.c.created_at >= scope.since
+        scope.visibility.roots,
+        ~runs.c.is_order,
+        runs.c.ended_at.is_not(None),
+        runs.c.created_at >= scope.since,
     )
     return query.where(runs.c.project == scope.project) if scope.project else query
 

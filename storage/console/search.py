@@ -1,4 +1,4 @@
-"""Finds sessions among those in sight, the latest first."""
+"""Finds sessions among the visible ones, the latest first."""
 
 import json
 import re
@@ -8,11 +8,11 @@ import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
-from storage.runs import RunStatus
-from storage.sessions import Session
-from storage.sight import Sight
 from storage.tables import events, runs, sessions, waits
-from storage.waits import WaitStatus
+from storage.visibility import Visibility
+from storage.work.runs import RunStatus
+from storage.work.sessions import Session
+from storage.work.waits import WaitStatus
 
 MOST_READ_THROUGH = 500
 """Titles are searched in all sessions; requests and answers in this many of the latest."""
@@ -28,8 +28,8 @@ class Search:
     """`waiting`, `active` or `mine`. Anything else shows all."""
 
 
-def find(tx: Transaction, sight: Sight, search: Search, skip: int, limit: int) -> list[Session]:
-    scope = [sight.roots, _shown(sight, search.show)]
+def find(tx: Transaction, visibility: Visibility, search: Search, skip: int, limit: int) -> list[Session]:
+    scope = [visibility.roots, _shown(visibility, search.show)]
     if search.project:
         scope.append(sessions.c.project == search.project)
     latest_first = (sessions.c.active_at.desc(), sessions.c.id)
@@ -38,10 +38,10 @@ def find(tx: Transaction, sight: Sight, search: Search, skip: int, limit: int) -
     return tx.all(Session, query.order_by(*latest_first).offset(skip).limit(limit))
 
 
-def _shown(sight: Sight, show: str) -> sa.ColumnElement[bool]:
+def _shown(visibility: Visibility, show: str) -> sa.ColumnElement[bool]:
     match show:
         case "mine":
-            return sessions.c.owner == sight.actor_id
+            return sessions.c.owner == visibility.actor_id
         case "active":
             return sessions.c.id.in_(sa.select(runs.c.session_id).where(runs.c.status.in_(_ACTIVE)))
         case "waiting":

@@ -11,7 +11,7 @@ MODULES = (
     "alembic.command",
     "apscheduler.schedulers.asyncio",
     "bot.app",
-    "storage.job_queues",
+    "storage.cluster.job_queues",
     "core.models.providers.compatible",
     "stamina",
 )

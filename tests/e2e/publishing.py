@@ -9,7 +9,7 @@ from yarl import URL
 from core.artifacts.service import Artifacts
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from storage.inspection import inspecting
+from storage.engine.inspection import inspecting
 from tests.e2e.ports import free_port
 from tests.e2e.world import World, open_world
 from tests.minio import KEYS, Minio

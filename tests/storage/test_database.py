@@ -7,12 +7,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from storage import artifacts, events, runs, sessions, tables
+from storage import artifacts, tables
+from storage.chat import outbox
 from storage.database import Database, Topic
+from storage.engine.migrate import REVISIONS
 from storage.errors import StorageError
-from storage.migrate import REVISIONS
-from storage.slack import outbox
 from storage.tables import metadata
+from storage.work import events, runs, sessions
 from tests.support import until
 
 

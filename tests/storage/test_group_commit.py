@@ -4,8 +4,8 @@ import threading
 import pytest
 import sqlalchemy as sa
 
-from storage import events, sessions
 from storage.database import Topic
+from storage.work import events, sessions
 from tests.support import until
 
 pytestmark = pytest.mark.parametrize("url", ["sqlite"], indirect=True)

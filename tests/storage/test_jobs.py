@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import sqlalchemy as sa
 
-from storage import sessions
-from storage.job_queues import JobQueues
-from storage.jobs import Jobs
+from storage.cluster.job_queues import JobQueues
+from storage.cluster.jobs import Jobs
+from storage.work import sessions
 from tests.support import until
 
 on_postgres = pytest.mark.parametrize("url", ["postgres"], indirect=True)

@@ -13,10 +13,11 @@ from bot.node import Node
 from core.config.loading import validate
 from core.config.secrets import Secrets
 from core.errors import ConfigError
-from storage import nodes, sessions
-from storage.database import Database, Fenced, Topic
+from storage.cluster import nodes
+from storage.cluster.job_queues import shorten_outage
+from storage.database import Database, LeaseLost, Topic
 from storage.errors import StorageError
-from storage.job_queues import shorten_outage
+from storage.work import sessions
 from tests.postgres import PASSWORD, VARIABLES
 from tests.storage.test_database import new_session
 from tests.support import until
@@ -162,7 +163,7 @@ async def test_a_chore_that_lost_its_lease_cannot_write(pair):
         await go_on.wait()
         try:
             outcomes.append(await pair[0].write(new_session))
-        except Fenced:
+        except LeaseLost:
             outcomes.append("fenced")
             raise
 

@@ -3,10 +3,11 @@
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from storage import sessions, setups
 from storage.database import Database
-from storage.migrate import upgrade
+from storage.engine.migrate import upgrade
+from storage.projects import setups
 from storage.tables import metadata
+from storage.work import sessions
 
 
 async def test_a_released_database_keeps_its_rows_and_gains_the_table(url):

@@ -12,10 +12,10 @@ from core.hooks.hook import Hook
 from core.hooks.receiving import Place
 from core.sessions import log
 from core.sessions.events import Noticed
-from storage import sessions
+from storage.chat import threads
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.slack import threads
+from storage.work import sessions
+from storage.work.sessions import Session
 
 # GitHub waits ten seconds for an answer.
 SLACK_SECONDS = 6

@@ -18,8 +18,8 @@ from core.hooks.hook import Hook, Result, Wanted
 from core.hooks.receiving import Identity, Receiver, TooManyRuns
 from core.hooks.templates import Unfit
 from core.sessions.conversation import Conversation
+from storage.automation.hooks import Outcome
 from storage.database import Database
-from storage.hooks import Outcome
 
 DELIVERIES_PER_MINUTE = 600
 RENDERED_AT_ONCE = 2

@@ -1,4 +1,4 @@
-"""One authenticated request. Handlers find things only through this, so only what is in sight."""
+"""One authenticated request. Handlers find things only through this, so only what is visible."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -18,14 +18,14 @@ from core.config.values import normalise_channel
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.decisions import LoggedRefusal, NotEntitled
-from core.sessions.sight import Unseen, seen_session, sight_of
-from storage import runs, sessions
+from core.sessions.visibility import Unseen, seen_session, visibility_of
 from storage.blobs import Blobs
 from storage.database import Database, Transaction
 from storage.listings import Window
-from storage.runs import Run
-from storage.sessions import Session
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work import runs, sessions
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 
 class Owned(Protocol):
@@ -53,8 +53,8 @@ class Call(Backend):
     actor: Actor
 
     @property
-    def sight(self) -> Sight:
-        return sight_of(self.verbs.governance, self.actor)
+    def visibility(self) -> Visibility:
+        return visibility_of(self.verbs.governance, self.actor)
 
     @property
     def id(self) -> str:
@@ -71,10 +71,10 @@ class Call(Backend):
     def window(self, listing: Listing) -> Window:
         wanted = listing.model_dump()
         owner = self.actor.id if wanted.pop("mine", False) else None
-        return Window(self.sight, owner=owner, **wanted)
+        return Window(self.visibility, owner=owner, **wanted)
 
     def session(self, tx: Transaction, session_id: str | None = None) -> Session:
-        return seen_session(tx, self.sight, session_id or self.id)
+        return seen_session(tx, self.visibility, session_id or self.id)
 
     def run(self, tx: Transaction) -> Run:
         return self.seen(tx, "run", runs.find(tx, self.id))
@@ -82,7 +82,7 @@ class Call(Backend):
     def seen(self, tx: Transaction, noun: str, found: T | None) -> T:
         if found:
             session = sessions.get(tx, found.session_id)
-            if self.sight.covers(tx, session.parent_id or session.id):
+            if self.visibility.covers(tx, session.parent_id or session.id):
                 return found
         raise unseen(noun)
 

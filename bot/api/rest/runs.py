@@ -18,9 +18,11 @@ from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
 from core.sessions.run_changes import diff_of_run
 from core.sessions.verdicts import ChecksFinished, Report
-from storage import checks, listings, run_facts, runs, sessions
+from storage import listings
 from storage.database import Transaction
-from storage.runs import Run
+from storage.projects import checks
+from storage.work import run_facts, runs, sessions
+from storage.work.runs import Run
 
 operation = Operations()
 

@@ -13,9 +13,10 @@ from bot.api.rest.operations import Operations
 from core.config.timing import Timing, checked_cron, checked_zone
 from core.schedules.definition import Definition, read_allowances
 from core.schedules.schedules import NotPermitted, definition_of
-from storage import listings, schedules
+from storage import listings
+from storage.automation import schedules
+from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
-from storage.schedules import StoredSchedule
 
 LAST_YEAR = 2199
 
@@ -131,7 +132,7 @@ def _again(tx: Transaction, stored: StoredSchedule) -> StoredSchedule:
 
 
 async def _is_in_sight(call: Call, stored: StoredSchedule) -> bool:
-    if stored.project not in call.sight.projects:
+    if stored.project not in call.visibility.projects:
         return False
     return stored.owner == call.actor.id or not await call.verbs.firings.is_private(stored)
 

@@ -16,10 +16,10 @@ from core.sessions import choices, narrowing
 from core.sessions.assent import is_bare_assent
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
-from storage import idempotency, runs, sessions, waits
 from storage.database import Transaction
-from storage.runs import Run
-from storage.sessions import Session
+from storage.work import idempotency, runs, sessions, waits
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 
 def new_session(tx: Transaction, call: Call, body: NewRun | NewSession, title: str) -> Session:

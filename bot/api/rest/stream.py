@@ -16,9 +16,10 @@ from bot.api.rest.openapi import EVENT_STREAM
 from bot.api.rest.operations import PRIVATE, Operations
 from bot.api.rest.watching import Watch
 from core.sessions import log
-from core.sessions.sight import Unseen
-from storage import listings, runs
+from core.sessions.visibility import Unseen
+from storage import listings
 from storage.database import DatabaseError, Transaction
+from storage.work import runs
 
 BATCH = 100
 KEEP_ALIVE_SECONDS = 15

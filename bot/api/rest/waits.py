@@ -11,8 +11,9 @@ from bot.api.rest.call import Call, unseen
 from bot.api.rest.operations import Operations
 from bot.slack.text.inbound import straighten
 from core.errors import Refused
-from storage import listings, waits
+from storage import listings
 from storage.database import Transaction
+from storage.work import waits
 
 _KINDS = {"approval": ("approval", "budget"), "question": ("question",)}
 

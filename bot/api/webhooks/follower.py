@@ -13,11 +13,12 @@ from bot.api.describing import describe_run, describe_verdict, describe_wait
 from core.config.webhooks import WebhookSettings
 from core.policy.roster import client_id
 from core.sessions.events import WaitOpened
-from storage import runs, sessions, waits, webhooks
+from storage.automation import webhooks
+from storage.chat import threads
 from storage.database import Database, DatabaseError, Transaction
-from storage.events import StoredEvent
-from storage.sessions import Session
-from storage.slack import threads
+from storage.work import runs, sessions, waits
+from storage.work.events import StoredEvent
+from storage.work.sessions import Session
 
 BATCH = 20
 # Reading a log costs a write, so a busy session's events are read a few at a time.

@@ -9,9 +9,9 @@ import httpx2
 import structlog
 
 from bot.api.webhooks.endpoint import Endpoint
-from storage import webhooks
+from storage.automation import webhooks
+from storage.automation.webhooks import Message
 from storage.database import Database
-from storage.webhooks import Message
 
 ANSWER_SECONDS = 15
 CLAIM_SECONDS = ANSWER_SECONDS + 5

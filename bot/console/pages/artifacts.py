@@ -11,12 +11,13 @@ from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.artifacts import media
 from core.errors import Refused
-from core.sessions.sight import Unseen, seen_session
-from storage import artifacts, sessions
+from core.sessions.visibility import Unseen, seen_session
+from storage import artifacts
 from storage.artifacts import Artifact
 from storage.console import browsing
 from storage.database import Transaction
-from storage.sessions import Session
+from storage.work import sessions
+from storage.work.sessions import Session
 
 LARGEST_SHOWN = 5_000_000
 

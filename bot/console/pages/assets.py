@@ -7,7 +7,7 @@ from aiohttp import web
 from bot.console import rendering
 from bot.console.visit import Knock
 from core.artifacts.media import media_type
-from core.sessions.sight import Unseen
+from core.sessions.visibility import Unseen
 
 
 async def send(knock: Knock) -> web.Response:

@@ -11,11 +11,11 @@ from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.environment.drafts import as_toml
 from core.sessions.changed_tests import reviews
-from core.sessions.sight import Unseen
 from core.sessions.verdicts import ChecksFinished, Report
-from storage import checks, setups
+from core.sessions.visibility import Unseen
 from storage.console import browsing
 from storage.database import Transaction
+from storage.projects import checks, setups
 
 MOST_ROUNDS = 50
 MOST_INDEXED_FILES = 300

@@ -15,12 +15,12 @@ from core.policy.actors import Actor
 from core.policy.grants import Grant
 from core.sessions.governance import grant_of
 from core.sessions.needs import Approval, Need, Question, parse_need
-from core.sessions.sight import Unseen, seen_session
-from storage import sessions, waits
+from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.waits import Wait, WaitStatus
+from storage.work import sessions, waits
+from storage.work.sessions import Session
+from storage.work.waits import Wait, WaitStatus
 
 
 @dataclass(frozen=True)

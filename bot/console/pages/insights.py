@@ -15,7 +15,7 @@ from core.sessions.events import RunEnded
 from core.sessions.verdicts import Verdict
 from storage.console import figures
 from storage.console.figures import Cost, RunCount
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 WEEKS = 12
 MOST_FAILURES_READ = 500

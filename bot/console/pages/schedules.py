@@ -13,11 +13,12 @@ from core.config.values import normalise_channel
 from core.errors import Refused
 from core.schedules.definition import Definition
 from core.schedules.schedules import definition_of
-from core.sessions.sight import Unseen
-from storage import runs, schedules
+from core.sessions.visibility import Unseen
+from storage.automation import schedules
+from storage.automation.schedules import Firing, StoredSchedule
 from storage.console import browsing
 from storage.database import Transaction
-from storage.schedules import Firing, StoredSchedule
+from storage.work import runs
 
 
 @dataclass(frozen=True)

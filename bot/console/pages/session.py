@@ -15,7 +15,7 @@ from core.policy.grants import Grant
 from core.sessions.changed_tests import Review, reviews
 from core.sessions.events import Offer, RunEnded, SnapshotTaken, Todo, TodosChanged
 from core.sessions.pull_events import Merged, Pushed
-from core.sessions.sight import Unseen
+from core.sessions.visibility import Unseen
 from storage.console import browsing
 from storage.database import Transaction
 

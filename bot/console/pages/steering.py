@@ -11,9 +11,9 @@ from core.sessions import changed_tests, choices, grants, setups
 from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
 from core.sessions.proposals import typed_proposal
-from storage import sessions
 from storage.database import Transaction
-from storage.sessions import Session
+from storage.work import sessions
+from storage.work.sessions import Session
 
 Action = Callable[[Transaction, Visit, Session, str], str | None]
 """It gets what was typed after its name, and may return a word for the person."""

@@ -5,9 +5,9 @@ from bot.slack.commands.command import order
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Upload
 from bot.slack.views import blocks
+from storage.chat import threads
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.slack import threads
 
 
 def new_link(tx: Transaction, pressing: Pressing) -> Content:

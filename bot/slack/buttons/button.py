@@ -8,9 +8,9 @@ from bot.slack.outbound.parcels import Content
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from storage import runs
 from storage.database import Transaction
-from storage.runs import Run
+from storage.work import runs
+from storage.work.runs import Run
 
 
 @dataclass(frozen=True)

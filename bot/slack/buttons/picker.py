@@ -2,8 +2,8 @@
 
 from bot.slack.buttons.button import Pressing
 from bot.slack.inbound import picking
+from storage.chat import inbox
 from storage.database import Transaction
-from storage.slack import inbox
 
 
 def pick(tx: Transaction, pressing: Pressing) -> None:

@@ -6,10 +6,11 @@ from bot.slack.text.inbound import straighten
 from bot.slack.views import blocks
 from bot.slack.views.artifacts import entry
 from core.policy.actors import may_see
-from storage import artifacts, sessions
+from storage import artifacts
 from storage.artifacts import Artifact
+from storage.chat import threads
 from storage.database import Transaction
-from storage.slack import threads
+from storage.work import sessions
 
 # Three blocks each, and a message holds fifty.
 MOST_LISTED = 15

@@ -7,9 +7,9 @@ from bot.slack.outbound.parcels import Content, Post, Upload
 from bot.slack.text.safety import length, mask
 from bot.slack.views import blocks
 from core.errors import Refused
+from storage.chat import threads
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.slack import threads
 
 MOST_INLINE_LINES = 60
 

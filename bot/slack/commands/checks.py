@@ -8,9 +8,9 @@ from bot.slack.text.safety import mask
 from bot.slack.views import blocks
 from core.errors import Refused
 from core.sessions import changed_tests
-from storage import checks
+from storage.chat import outbox, threads
 from storage.database import Transaction
-from storage.slack import outbox, threads
+from storage.projects import checks
 
 
 def _check(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content | None:

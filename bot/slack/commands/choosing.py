@@ -8,8 +8,8 @@ from bot.slack.views import blocks
 from core.config.projects import Mode
 from core.sessions import choices
 from core.sessions.choices import Choices, one_of
+from storage.chat import defaults
 from storage.database import Transaction
-from storage.slack import defaults
 
 _MODES = {
     Mode.PLAN: "reads and runs commands, and changes nothing",

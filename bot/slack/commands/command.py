@@ -10,10 +10,10 @@ from bot.slack.places import Place
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from storage import sessions
+from storage.chat.threads import Thread
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.slack.threads import Thread
+from storage.work import sessions
+from storage.work.sessions import Session
 
 
 def order(

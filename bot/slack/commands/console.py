@@ -5,13 +5,13 @@ from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks
 from core.errors import Refused
-from core.sessions.sight import sight_of
+from core.sessions.visibility import visibility_of
 from storage.database import Transaction
 
 
 def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content:
     governance, actor = invocation.verbs.governance, invocation.actor
-    if not sight_of(governance, actor).projects:
+    if not visibility_of(governance, actor).projects:
         raise Refused("You aren't among the users of any project, so the console has nothing to show you.")
     server = governance.settings.server
     link = {"type": "link", "url": sign_in_link(tx, server, actor.id), "text": "Sign in to the console"}

@@ -5,8 +5,8 @@ from bot.slack.outbound.parcels import Content
 from bot.slack.overview import own_usage
 from bot.slack.views import listings
 from core.agent.budget import start_of_day
-from storage import usage
 from storage.database import Transaction
+from storage.work import usage
 
 
 def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content:

@@ -14,7 +14,7 @@ from core.policy.actors import may_see
 from core.schedules import summaries
 from core.schedules.definition import Definition, read_allowances
 from core.sessions.choices import Choices
-from storage import schedules
+from storage.automation import schedules
 from storage.database import Transaction
 
 MOST_LISTED = 40

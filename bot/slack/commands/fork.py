@@ -2,9 +2,9 @@
 
 from bot.slack.commands.command import Invocation, Reply, SlowCommand
 from bot.slack.tellers import roots
-from core.sessions.sight import sight_of
-from storage import sessions
+from core.sessions.visibility import visibility_of
 from storage.database import Transaction
+from storage.work import sessions
 
 
 async def _fork(invocation: Invocation, _arguments: list[str]) -> Reply:
@@ -13,7 +13,7 @@ async def _fork(invocation: Invocation, _arguments: list[str]) -> Reply:
 
     def fork(tx: Transaction) -> None:
         source = invocation.require_session(tx, "fork")
-        sight = sight_of(invocation.verbs.governance, actor, [channel])
+        sight = visibility_of(invocation.verbs.governance, actor, [channel])
         session = invocation.verbs.forks.fork(tx, actor, sight, source.id)
         # The channel may have been made private since the source began.
         sessions.update(tx, session.id, private=session.private or is_private)

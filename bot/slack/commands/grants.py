@@ -9,9 +9,9 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions import grants as verbs
 from core.sessions.governance import Governance, grant_of
-from storage import grants
 from storage.database import Transaction
-from storage.grants import StoredGrant
+from storage.work import grants
+from storage.work.grants import StoredGrant
 
 MOST_LISTED = 20
 

@@ -6,9 +6,9 @@ from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
 from core.memory import notebook
-from storage import notes
 from storage.database import Transaction
-from storage.notes import Note
+from storage.projects import notes
+from storage.projects.notes import Note
 
 MOST_LISTED = 15
 LONGEST_LINE = notebook.LONGEST_NOTE + 200

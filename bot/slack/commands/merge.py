@@ -8,10 +8,10 @@ from bot.slack.tellers import roots
 from bot.slack.views import blocks
 from core.sessions.choices import Choices
 from core.sessions.merging import MOST_SOURCES, Audience
-from core.sessions.sight import sight_of
-from storage import sessions
+from core.sessions.visibility import visibility_of
+from storage.chat import threads
 from storage.database import Transaction
-from storage.slack import threads
+from storage.work import sessions
 
 _LINK = r"https://[^\s/]+/archives/\w+/p\d{7,}(?:\?[\w=&;.%-]*)?"
 # A pasted link may come with a label, and an id in backticks or quotes.
@@ -27,7 +27,7 @@ async def _merge(invocation: Invocation, arguments: list[str]) -> Reply:
     ids, channels = await verbs.changes.database.read(lambda tx: _look_up(tx, names))
     closed = [each for each, channel in channels.items() if await place.directory.is_private(channel)]
     joined = [channels[each] for each in closed if await place.directory.may_look_into(channels[each], actor)]
-    sight = sight_of(verbs.governance, actor, [place.channel, *joined])
+    sight = visibility_of(verbs.governance, actor, [place.channel, *joined])
 
     def merge(tx: Transaction) -> Content | None:
         # A channel may have been made private since its thread began.

@@ -9,8 +9,8 @@ from core.errors import Refused
 from core.extensions import api
 from core.extensions.plugins import calling
 from core.extensions.plugins.loading import Loaded
-from storage import sessions
 from storage.database import Database
+from storage.work import sessions
 
 LONGEST_ANSWER = 3_000
 

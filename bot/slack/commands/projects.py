@@ -4,8 +4,8 @@ from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks
 from core.errors import Refused
+from storage.chat import defaults
 from storage.database import Transaction
-from storage.slack import defaults
 
 MOST_LISTED = 30
 

@@ -11,8 +11,8 @@ from bot.slack.views import blocks, setup
 from core.errors import Refused
 from core.sessions import setups
 from core.sessions.events import MessageReceived
-from storage import setups as stored_setups
 from storage.database import Transaction
+from storage.projects import setups as stored_setups
 
 _CALL = re.compile(r"`?!setup[.,:!]?`?(?:\s+|\Z)(.*)", re.DOTALL | re.IGNORECASE)
 _ABOUT_THE_ACCEPTED = r"(show|drop)( project=\S+)?"

@@ -8,8 +8,8 @@ from bot.slack.views import blocks, listings, wording
 from core.sessions import family
 from core.sessions.lifecycle import spending
 from core.sessions.standing import headline_of
-from storage import runs
 from storage.database import Transaction
+from storage.work import runs
 
 
 def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content:

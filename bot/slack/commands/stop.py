@@ -5,8 +5,8 @@ from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks, wording
 from core.errors import Refused
 from core.sessions import requesters
+from storage.chat import threads
 from storage.database import Transaction
-from storage.slack import threads
 
 
 def _run(tx: Transaction, invocation: Invocation, _arguments: list[str]) -> Content | None:

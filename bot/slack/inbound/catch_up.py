@@ -12,10 +12,10 @@ import structlog
 from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable
 from bot.slack.inbound.intake import Intake, store
 from bot.slack.inbound.payloads import Payload, message_key, read_message
-from storage import restores
+from storage.chat import threads
+from storage.chat.threads import Thread
 from storage.database import Database, Transaction
-from storage.slack import threads
-from storage.slack.threads import Thread
+from storage.upkeep import restores
 
 LIVE_SECONDS = 7 * 86400
 # A request that nobody answered for longer than this has been given up, or asked again.

@@ -14,8 +14,8 @@ from bot.slack.views import forms
 from bot.slack.views.blocks import Press
 from bot.verbs import Verbs
 from core.errors import Refused
+from storage.chat import threads
 from storage.database import Database, Transaction
-from storage.slack import threads
 
 # Stop must not wait for Slack, and a form has three seconds to open.
 _IN_A_HURRY = {Press.STOP, Press.EXPLAIN_DENIAL}

@@ -13,9 +13,9 @@ from bot.slack.views import blocks
 from core.errors import Refused
 from core.sessions.claims import MOST_FAILED_CLAIMS
 from core.sessions.decisions import LoggedRefusal
+from storage.chat import inbox
+from storage.chat.inbox import InboxRow, InboxStatus
 from storage.database import Database, Topic, Transaction
-from storage.slack import inbox
-from storage.slack.inbox import InboxRow, InboxStatus
 
 BATCH = 1000
 MOST_AT_ONCE = 64

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from bot.slack.inbound.deliveries import Delivery, Form, HomeOpened, Shortcut, SlashCommand
 from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Whisper
+from storage.chat.inbox import InboxStatus
 from storage.database import Transaction
-from storage.slack.inbox import InboxStatus
 
 Step = Callable[[Transaction], InboxStatus | None]
 """A handler's writes. They commit together with the inbox row's new status, which by default is done."""

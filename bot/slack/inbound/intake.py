@@ -9,9 +9,9 @@ import structlog
 from bot.slack.inbound.deliveries import Delivery, Message, NativeStop
 from bot.slack.inbound.payloads import Payload, read_payload
 from core.config.secrets import Secrets
+from storage.chat import inbox
+from storage.chat.inbox import InboxStatus
 from storage.database import Database, Transaction
-from storage.slack import inbox
-from storage.slack.inbox import InboxStatus
 
 _STOP = re.compile(r"\s*(<@\w+>\s*)?!stop\b", re.IGNORECASE)
 _NOT_TAKEN = (InboxStatus.IGNORED, InboxStatus.UNMATCHED)

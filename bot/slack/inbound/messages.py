@@ -20,11 +20,11 @@ from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor, may_see, may_use
 from core.sessions.assent import refuse_bare_assent
-from storage import sessions, waits
+from storage.chat import threads
+from storage.chat.inbox import InboxStatus
+from storage.chat.threads import Thread
 from storage.database import Database, Transaction
-from storage.slack import threads
-from storage.slack.inbox import InboxStatus
-from storage.slack.threads import Thread
+from storage.work import sessions, waits
 
 
 @dataclass(frozen=True)

@@ -25,11 +25,11 @@ from bot.slack.views import blocks, forms
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions import choices
-from storage import sessions
+from storage.chat import outbox, threads
+from storage.chat.inbox import InboxStatus
+from storage.chat.outbox import OutboxStatus
 from storage.database import Transaction
-from storage.slack import outbox, threads
-from storage.slack.inbox import InboxStatus
-from storage.slack.outbox import OutboxStatus
+from storage.work import sessions
 
 NOT_A_MEMBER = {"not_in_channel", "channel_not_found"}
 

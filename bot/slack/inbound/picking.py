@@ -6,9 +6,9 @@ from bot.slack.inbound.deliveries import Message
 from bot.slack.inbound.intake import thread_lane
 from bot.slack.text.inbound import straighten
 from core.errors import Refused
+from storage.chat import inbox
+from storage.chat.inbox import InboxRow, InboxStatus
 from storage.database import Transaction
-from storage.slack import inbox
-from storage.slack.inbox import InboxRow, InboxStatus
 
 _TYPED_PICK = re.compile(r"""(?:!?use\s+|project=)?["'`]?([\w.-]+?)["'`]?\.?""", re.IGNORECASE)
 

@@ -18,12 +18,12 @@ from core.errors import Refused
 from core.sessions import choices, setups
 from core.sessions.conversation import title_of
 from core.workspace.workspaces import Workspaces
-from storage import runs, sessions, waits
+from storage.chat import inbox, outbox, threads
+from storage.chat.inbox import InboxStatus
+from storage.chat.threads import Thread
 from storage.database import Database, Transaction
-from storage.sessions import Session
-from storage.slack import inbox, outbox, threads
-from storage.slack.inbox import InboxStatus
-from storage.slack.threads import Thread
+from storage.work import runs, sessions, waits
+from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)

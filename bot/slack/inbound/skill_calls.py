@@ -15,9 +15,9 @@ from core.errors import Refused
 from core.sessions.history import read_history
 from core.skills.document import NAME
 from core.skills.library import Catalogue
-from storage import sessions
+from storage.chat.threads import Thread
 from storage.database import Transaction
-from storage.slack.threads import Thread
+from storage.work import sessions
 
 _CALL = re.compile(rf"(`?)!({NAME.pattern})[.,:]?(`?)(?:\s+|\Z)(.*)", re.DOTALL)
 

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from bot.slack.inbound.deliveries import Message
 from bot.slack.tellers.narration import View
 from core.sessions.needs import Question
+from storage.chat import threads
 from storage.database import Transaction
-from storage.slack import threads
 
 
 class Talk(BaseModel):

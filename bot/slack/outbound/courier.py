@@ -8,8 +8,8 @@ from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable, SlackUncerta
 from bot.slack.installation import Installation
 from bot.slack.outbound.parcels import Content, Home, NativeStatus, Parcel, Post, Reaction, Upload, Whisper
 from storage.blobs import Blobs
+from storage.chat.outbox import OutboxRow
 from storage.ids import new_id
-from storage.slack.outbox import OutboxRow
 
 # No dots: Slack drops metadata whose type has one, with only a warning.
 MARKER_TYPE = "threadsmith_message"

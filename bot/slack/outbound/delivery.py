@@ -10,9 +10,9 @@ from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
 from bot.slack.outbound.parcels import Content, Parcel, Post, Reaction, Whisper
 from core.sessions.claims import MOST_FAILED_CLAIMS
+from storage.chat import inbox, outbox
+from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Database, Topic, Transaction
-from storage.slack import inbox, outbox
-from storage.slack.outbox import OutboxRow, OutboxStatus
 
 GIVE_UP_SECONDS = 7 * 86400
 # A post that isn't there yet may still be on its way, until its request has surely timed out.

@@ -15,9 +15,9 @@ from bot.slack.tellers.registry import STATE_SHOWERS, TELLERS
 from bot.slack.views import blocks
 from core.sessions import log
 from core.sessions.log import Entry
-from storage import sessions
+from storage.chat import threads
 from storage.database import Database, DatabaseError, Topic, Transaction
-from storage.slack import threads
+from storage.work import sessions
 
 POLL_SECONDS = 10
 # The routine of a step shows only in the progress message, which changes every few seconds at most.

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+from storage.chat import outbox
 from storage.database import Transaction
-from storage.slack import outbox
 
 Block = dict[str, Any]
 

@@ -13,9 +13,9 @@ from bot.slack.outbound.courier import Courier, is_moot, method_for
 from bot.slack.outbound.delivery import Delivery
 from bot.slack.outbound.parcels import Parcel, Post, Urgency, parse_parcel
 from core.sessions.claims import MOST_FAILED_CLAIMS
+from storage.chat import outbox
+from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Database, DatabaseError, Topic, Transaction, Unreachable
-from storage.slack import outbox
-from storage.slack.outbox import OutboxRow, OutboxStatus
 
 BATCH = 1000
 MOST_AT_ONCE = 16

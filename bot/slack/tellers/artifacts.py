@@ -8,7 +8,7 @@ from core.artifacts.events import ArtifactChanged
 from core.sessions.log import Entry
 from storage import artifacts
 from storage.artifacts import Reach
-from storage.slack import outbox
+from storage.chat import outbox
 
 
 def tell(narration: Narration, entry: Entry) -> None:

@@ -9,7 +9,7 @@ from core.sessions.acceptance_events import ChangedTestsVoted
 from core.sessions.changed_tests import reviews
 from core.sessions.log import Entry
 from core.sessions.verdicts import ChangedTests, ChangedTestsAccepted
-from storage.slack import outbox
+from storage.chat import outbox
 
 
 def tell(narration: Narration, entry: Entry) -> None:

@@ -11,7 +11,7 @@ from bot.slack.views.progress import Phase
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.verdicts import Verdict
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 MOST_MARKED_MESSAGES = 20
 WORKING_MARK, WAITING_MARK = "eyes", "raised_hand"

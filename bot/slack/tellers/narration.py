@@ -11,9 +11,9 @@ from bot.slack.views.cards import Card
 from bot.slack.views.progress import Progress
 from core.sessions.log import Entry
 from core.sessions.shots import Diagram
+from storage.chat.threads import Thread
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.slack.threads import Thread
+from storage.work.sessions import Session
 
 
 class Address(TypedDict):

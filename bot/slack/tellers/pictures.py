@@ -11,7 +11,7 @@ from core.sessions.log import Entry
 from core.sessions.needs import Approval
 from core.sessions.shots import Diagram, DiagramsDrawn, Shot
 from core.sessions.verdicts import Report, Verdict
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 MOST_KEY_SHOTS = 3
 

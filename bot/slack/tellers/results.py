@@ -11,7 +11,7 @@ from core.policy.actors import Standing
 from core.sessions import events
 from core.sessions.changed_tests import review_of
 from core.sessions.log import Entry
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 _NOT_IN_SLACK = (Standing.AUTOMATION, Standing.CLIENT)
 

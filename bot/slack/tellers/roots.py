@@ -11,14 +11,14 @@ from core.schedules.firing import SILENCE, is_silence
 from core.sessions import events, log
 from core.sessions.log import Entry
 from core.sessions.verdicts import Verdict
-from storage import sessions
+from storage.chat import outbox, threads
+from storage.chat.outbox import OutboxStatus
+from storage.chat.threads import Thread
 from storage.database import Transaction
-from storage.events import first_of
-from storage.runs import RunStatus
-from storage.sessions import Session
-from storage.slack import outbox, threads
-from storage.slack.outbox import OutboxStatus
-from storage.slack.threads import Thread
+from storage.work import sessions
+from storage.work.events import first_of
+from storage.work.runs import RunStatus
+from storage.work.sessions import Session
 
 LONGEST_SUMMARY = 200
 

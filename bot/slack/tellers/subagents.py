@@ -5,7 +5,7 @@ from bot.slack.views import blocks
 from bot.slack.views.progress import MOST_SUBAGENTS, Phase
 from core.sessions import events, subagent_events
 from core.sessions.log import Entry
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 _ENDINGS = {RunStatus.DONE: "done", RunStatus.FAILED: "failed", RunStatus.CANCELLED: "stopped"}
 

@@ -12,7 +12,7 @@ from core.policy.actors import Actor
 from core.policy.grants import Grant
 from core.sessions.events import WaitOpened, WaitSettled
 from core.sessions.needs import Approval, MoreBudget, Question
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 
 class Card(BaseModel):

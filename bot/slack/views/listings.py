@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from bot.slack.installation import Installation
 from bot.slack.overview import Listed
 from bot.slack.views import blocks, cards, wording
-from storage.runs import Run, RunStatus
-from storage.usage import Totals
+from storage.work.runs import Run, RunStatus
+from storage.work.usage import Totals
 
 _STATES = {
     RunStatus.QUEUED: "Queued",

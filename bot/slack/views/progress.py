@@ -9,7 +9,7 @@ from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.sessions.events import RunEnded, Todo, TodoStatus
 from core.sessions.verdicts import Cause, Verdict
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 RECENT_CALLS = 4
 MOST_SUBAGENTS = 10

@@ -12,7 +12,7 @@ from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
 from core.sessions.pass_words import unconfirmed
 from core.sessions.verdicts import Report, Verdict
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 MOST_FILES = 25
 MOST_CAVEATS = 8

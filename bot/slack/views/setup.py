@@ -8,7 +8,7 @@ from core.environment.drafts import as_toml
 from core.policy.actors import Actor
 from core.sessions.setup_events import SetupProved
 from core.sessions.setups import WITHOUT_ADMINS
-from storage.setups import AcceptedSetup
+from storage.projects.setups import AcceptedSetup
 
 MOST_ADMINS = 10
 LONGEST_CAVEAT = 1000

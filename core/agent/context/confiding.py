@@ -6,7 +6,7 @@ from dataclasses import replace
 from core.agent.journal import Journal
 from core.memory import privacy
 from core.models.transcript import Reply, Request
-from storage import notes
+from storage.projects import notes
 
 
 async def in_confidence(

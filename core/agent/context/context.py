@@ -10,7 +10,7 @@ from core.sessions.events import Kept, MessageReceived, Outcome, Passage
 from core.sessions.log import Entry
 from core.skills.library import TOOL as SKILL_TOOL
 from core.text import quote
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 NEVER_RAN = "Not run: the run ended first."
 CUT_SHORT = "The run ended while this call was running. It may have done all, part or none of its work."

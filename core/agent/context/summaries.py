@@ -17,8 +17,8 @@ from core.models.transcript import Request, Usage, UserTurn
 from core.sessions import requesters
 from core.sessions.events import Kept, Passage
 from core.text import quote
-from storage import runs, sessions, usage
 from storage.database import Transaction
+from storage.work import runs, sessions, usage
 
 MOST_ATTEMPTS = 5
 BYTES_PER_WORD = 8

@@ -22,7 +22,7 @@ from core.text import some_of
 from core.tools.tool import Action, ToolResult
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 LONGEST_DIFF = 1_000_000
 MOST_NAMED_FILES = 20

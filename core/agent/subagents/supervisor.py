@@ -17,7 +17,7 @@ from core.sessions.subagent_events import (
     SubagentStarted,
 )
 from core.text import marked
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 LONGEST_REPORT = 8000
 ANSWER_AGAIN = (

@@ -33,7 +33,7 @@ from core.sessions.events import (
 from core.sessions.needs import Approval, Need, Subagents
 from core.sessions.turns import TurnBegan, TurnEnded
 from core.workspace.workspace import Workspace
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 CRASHED = (
     "The service restarted while you were working. Nothing was run again, and the outcome of whatever "

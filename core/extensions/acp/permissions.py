@@ -13,7 +13,7 @@ from core.sessions.history import History, Step
 from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval
 from core.tools.tool import Action, ToolResult
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 LONGEST_PREVIEW = 200_000
 TOO_MUCH = "Not run: it is too much for one decision. Ask for it in smaller pieces, a file at a time."

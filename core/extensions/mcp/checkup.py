@@ -8,7 +8,7 @@ from core.extensions.mcp import pinning
 from core.extensions.mcp.link import START_SECONDS, Dialler
 from core.extensions.mcp.listing import Listing, read_listing
 from core.extensions.mcp.wire import Unreachable
-from storage import inspection
+from storage.engine import inspection
 
 
 async def check_server(config: Config, name: str) -> str:

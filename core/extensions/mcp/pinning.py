@@ -10,9 +10,9 @@ from pydantic import BaseModel
 
 from core.config.section import closest
 from core.errors import Refused
-from storage import pins
 from storage.database import Transaction
-from storage.pins import Pin
+from storage.projects import pins
+from storage.projects.pins import Pin
 
 
 class Definition(BaseModel, frozen=True):

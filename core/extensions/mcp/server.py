@@ -14,8 +14,8 @@ from core.extensions.mcp.link import START_SECONDS, Dialler, Link
 from core.extensions.mcp.listing import Listing, read_listing
 from core.extensions.mcp.wire import Unreachable
 from core.sandbox.processes import within
-from storage import pins
 from storage.database import Database
+from storage.projects import pins
 
 FIRST_PAUSE_SECONDS = 1
 LONGEST_PAUSE_SECONDS = 60

@@ -19,8 +19,8 @@ from core.extensions.mcp.wire import Unreachable
 from core.policy.effects import Effect
 from core.sessions.events import AgentTold, Noticed
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
-from storage import pins
-from storage.pins import Pin
+from storage.projects import pins
+from storage.projects.pins import Pin
 
 UNKNOWN = "The call was not repeated. It may have done all, part or none of its work, so check first."
 

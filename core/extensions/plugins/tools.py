@@ -14,8 +14,8 @@ from core.extensions.plugins.loading import Loaded
 from core.policy.effects import Effect
 from core.sessions import requesters
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
-from storage.runs import Run
-from storage.sessions import Session
+from storage.work.runs import Run
+from storage.work.sessions import Session
 
 MOST_PROBLEMS = 5
 

@@ -26,9 +26,9 @@ from core.text import headline, quote, without_middle
 from core.tools.drafting import layers
 from core.tools.setup import SETUP
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from storage import checks as stored_checks
-from storage import setups
 from storage.ids import new_id
+from storage.projects import checks as stored_checks
+from storage.projects import setups
 
 SHOWN_LOGS = 8000
 MOST_SHOWN_FAILURES = 10

@@ -8,7 +8,7 @@ from core.git.change import Change
 from core.sessions.changes import current_change
 from core.tools.pulls.routes import Route
 from core.tools.tool import ToolContext
-from storage import call_notes
+from storage.work import call_notes
 
 
 class Attempt(BaseModel, frozen=True):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from core.git.measuring import BRANCH_PREFIX
 from core.sessions.history import FIRST_LINE
-from storage.sessions import Session
+from storage.work.sessions import Session
 
 LONGEST_SLUG = 40
 

@@ -18,8 +18,9 @@ from core.sessions.needs import Question, Spending
 from core.web.download import WebError
 from core.web.pages import from_html
 from core.web.search import Searcher
-from storage import runs, sessions, waits, webhooks
+from storage.automation import webhooks
 from storage.database import Database
+from storage.work import runs, sessions, waits
 from tests.standins.sites import Site
 
 HOOK = {"secret_env": "ONE", "prompt": "Look."}

@@ -15,8 +15,8 @@ from bot.cli.report import report
 from bot.doctor import environment
 from bot.doctor.pinning import as_inert_toml
 from core.config.files import read_toml
-from storage import setups
 from storage.database import Database
+from storage.projects import setups
 from tests.bot.cli.terminal import terminal
 from tests.e2e.test_setup import break_the_sandbox
 from tests.e2e.world import open_world, sleeper

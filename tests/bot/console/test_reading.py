@@ -16,12 +16,13 @@ from core.policy.roster import CONSOLE_OPERATOR
 from core.sessions import audit, log
 from core.sessions.events import CallFinished, CallStarted, MessageReceived
 from core.sessions.verdicts import ChecksStarted
-from storage import artifacts, events, runs, sessions, usage
+from storage import artifacts
 from storage.console import browsing, figures, keys, search
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work import events, runs, sessions, usage
 from tests.support import commit_files, git
 
-ALICE = Sight("UALICE", ("shop",), (), everything=False, can_join_channels=True)
+ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True)
 PIECES = ["<script>", "<a href=x>", "![", "[", "]", "(", ")", "javascript:1", "https://a.example/", "data:x"]
 PIECES += ['"', "\n", "`", "```", "|a|\n|-:|\n", "<", ">", "//a.example", " ", "&lt;", "](/console)"]
 

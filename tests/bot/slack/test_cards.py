@@ -9,7 +9,7 @@ from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant
 from core.sessions.events import WaitOpened, WaitSettled
 from core.sessions.needs import Approval, MoreBudget, Question, Spending
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 from tests.standins.slack.blocks import accept_blocks
 from tests.standins.slack.objects import Message
 

@@ -15,7 +15,7 @@ from bot.slack.outbound.parcels import Content, Post, Upload
 from bot.slack.outbound.sender import Sender
 from core.config.settings import Slack
 from storage.blobs import FolderBlobs
-from storage.slack import outbox
+from storage.chat import outbox
 from tests.standins.slack import SlackStandin
 from tests.support import until
 

@@ -13,7 +13,7 @@ from core.sessions.events import WaitSettled
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
 from core.tools.tool import Action
-from storage.waits import WaitStatus
+from storage.work.waits import WaitStatus
 
 CALL = ToolCall(id="call_1", provider_id="1", name="bash", arguments="{}")
 COMMAND = Action("Run ls", perform=None, preview="ls", command="ls")

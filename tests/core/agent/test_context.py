@@ -14,7 +14,7 @@ from core.sessions import events
 from core.sessions.context_events import Compacted
 from core.sessions.log import Entry
 from core.sessions.needs import Spending
-from storage.runs import RunStatus
+from storage.work.runs import RunStatus
 
 ALICE = Actor(id="UALICE", name="Alice")
 STOPPED = events.RunEnded(status=RunStatus.CANCELLED, text="", changes=(), spent=Spending())

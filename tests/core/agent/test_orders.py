@@ -16,10 +16,10 @@ from core.sessions.history import read_history
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.proposals import TOOL, ordered_proposal
 from core.sessions.pull_events import Destination, Pushed
-from core.sessions.sight import sight_of
-from storage import runs
-from storage.jobs import Jobs
-from storage.runs import RunStatus
+from core.sessions.visibility import sight_of
+from storage.cluster.jobs import Jobs
+from storage.work import runs
+from storage.work.runs import RunStatus
 from tests.core.workspace.bench import SECRETS
 
 ALICE = Actor(id="UALICE", name="Alice")

@@ -7,10 +7,10 @@ import pytest
 from core.agent.suspects import Suspects
 from core.config.loading import validate
 from core.sessions.lifecycle import SERVICE, Lifecycle
-from storage import runs, sessions
+from storage.cluster.jobs import Jobs
 from storage.database import Database
-from storage.jobs import Jobs
-from storage.runs import RunStatus
+from storage.work import runs, sessions
+from storage.work.runs import RunStatus
 
 
 @pytest.fixture

@@ -13,10 +13,13 @@ from core.backup.restoring import restore
 from core.backup.rewinding import rewind
 from core.backup.taking import take
 from core.config.loading import validate
-from storage import deposits, dumps, runs, sessions, tables
+from storage import tables
 from storage.blobs import FolderBlobs
+from storage.cluster import deposits
+from storage.cluster.jobs import Jobs
 from storage.database import Database
-from storage.jobs import Jobs
+from storage.upkeep import dumps
+from storage.work import runs, sessions
 from tests.postgres import running_postgres
 
 ACTOR = {"id": "U1", "name": "Ada", "standing": "member"}

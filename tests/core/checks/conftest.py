@@ -19,8 +19,8 @@ from core.sessions.events import SessionPrepared
 from core.sessions.history import History
 from core.sessions.log import Entry
 from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished
-from storage import sessions
 from storage.database import Database
+from storage.work import sessions
 from tests.core.workspace.bench import SECRETS, Bench, sh, working_sandbox
 
 

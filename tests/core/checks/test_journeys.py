@@ -18,8 +18,9 @@ from core.errors import ConfigError
 from core.journeys import pixels
 from core.journeys.album import Album
 from core.sessions.verdicts import Verdict
-from storage import baselines, sessions
-from storage.baselines import Baseline, Page
+from storage.projects import baselines
+from storage.projects.baselines import Baseline, Page
+from storage.work import sessions
 from tests.core.workspace.bench import SECRETS
 from tests.e2e.world import sleeper
 from tests.webapp import APP, FILES

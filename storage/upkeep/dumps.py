@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from storage import tables
 from storage.database import Transaction
-from storage.migrate import REVISIONS, migrate, revision_of, upgrade
+from storage.engine.migrate import REVISIONS, migrate, revision_of, upgrade
 
 Row = dict[str, Any]
 BATCH = 100

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from storage import placements
+from storage.cluster import placements
 from storage.database import Database, Topic, Transaction
 
 if TYPE_CHECKING:
-    from storage.job_queues import JobQueues
+    from storage.cluster.job_queues import JobQueues
 
 THREADS = 16
 """For what jobs do off the loop. The default is so few that slow uploads could take them all."""
@@ -63,6 +63,6 @@ class Jobs:
 
 
 def _queues(database: Database, node_id: str) -> "JobQueues":
-    from storage.job_queues import JobQueues
+    from storage.cluster.job_queues import JobQueues
 
     return JobQueues(database, node_id)

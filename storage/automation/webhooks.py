@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from storage.database import Topic, Transaction
-from storage.events import StoredEvent
-from storage.sessions import Session
 from storage.tables import events, sessions, webhook_cursors, webhook_endpoints, webhook_messages
+from storage.work.events import StoredEvent
+from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)

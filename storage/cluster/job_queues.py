@@ -12,8 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 from dbos import DBOS, DBOSClient, EnqueueOptions, WorkflowSerializationFormat
 
+from storage.cluster.jobs import THREADS
 from storage.database import Database, Topic, Transaction
-from storage.jobs import THREADS
 
 APPLICATION = "threadsmith"
 QUEUE = "runs"

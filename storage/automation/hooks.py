@@ -7,8 +7,8 @@ from enum import StrEnum
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.events import StoredEvent
 from storage.tables import events, hook_receipts, sessions
+from storage.work.events import StoredEvent
 
 MOST_PUSHES = 50
 

@@ -4,12 +4,11 @@ from collections.abc import Collection
 
 import sqlalchemy as sa
 
-from storage import placements
+from storage.automation.schedules import FiringOutcome
+from storage.chat.inbox import InboxStatus
+from storage.chat.outbox import OutboxStatus
+from storage.cluster import placements
 from storage.database import Transaction
-from storage.schedules import FiringOutcome
-from storage.sessions import Session
-from storage.slack.inbox import InboxStatus
-from storage.slack.outbox import OutboxStatus
 from storage.tables import (
     artifacts,
     firings,
@@ -23,6 +22,7 @@ from storage.tables import (
     threads,
     usage,
 )
+from storage.work.sessions import Session
 
 DAY = 86400
 UNMATCHED_SECONDS = 3600

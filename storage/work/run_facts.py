@@ -3,11 +3,11 @@
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.events import StoredEvent
-from storage.runs import Run
 from storage.tables import events, runs, sessions, usage, waits
-from storage.usage import Totals
-from storage.waits import Wait, WaitStatus
+from storage.work.events import StoredEvent
+from storage.work.runs import Run
+from storage.work.usage import Totals
+from storage.work.waits import Wait, WaitStatus
 
 
 def last_event(tx: Transaction, run: Run, kind: str) -> StoredEvent | None:

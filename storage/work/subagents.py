@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.runs import Run
 from storage.tables import runs, sessions, waits
-from storage.waits import Wait, WaitStatus
+from storage.work.runs import Run
+from storage.work.waits import Wait, WaitStatus
 
 _CHILDREN = sa.select(sessions.c.id).where(sessions.c.parent_id == sa.bindparam("root_id"))
 _WORKING = (

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from storage.errors import StorageError
 
 # A migration's file name starts with its revision.
-REVISIONS = sorted(path.name[:4] for path in Path(__file__).parent.glob("migrations/versions/[0-9]*.py"))
+REVISIONS = sorted(path.name[:4] for path in Path(__file__).parents[1].glob("migrations/versions/[0-9]*.py"))
 _VERSION = sa.table("alembic_version", sa.column("version_num"))
 
 

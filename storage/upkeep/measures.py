@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from storage.chat.inbox import InboxStatus
+from storage.chat.outbox import OutboxStatus
 from storage.database import Transaction
-from storage.runs import RunStatus
-from storage.slack.inbox import InboxStatus
-from storage.slack.outbox import OutboxStatus
 from storage.tables import inbox, outbox, runs, usage, waits, webhook_messages
-from storage.waits import WaitStatus
+from storage.work.runs import RunStatus
+from storage.work.waits import WaitStatus
 
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
 _SIZE = sa.func.count().label("size")

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from storage import nodes, sessions, tables
+from storage import tables
+from storage.cluster import nodes
 from storage.database import Transaction
-from storage.runs import RunStatus
 from storage.tables import placements, runs
+from storage.work import sessions
+from storage.work.runs import RunStatus
 
 
 @dataclass(frozen=True)

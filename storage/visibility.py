@@ -9,7 +9,7 @@ from storage.tables import sessions, threads
 
 
 @dataclass(frozen=True)
-class Sight:
+class Visibility:
     actor_id: str
     projects: tuple[str, ...]
     channels: tuple[str, ...]
@@ -18,7 +18,7 @@ class Sight:
 
     @property
     def roots(self) -> sa.ColumnElement[bool]:
-        """True of the rows of `sessions` that are in sight, sub-agents' left out."""
+        """True of the rows of `sessions` that are visible, sub-agents' left out."""
         is_root = sessions.c.parent_id.is_(None)
         if self.everything:
             return is_root

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.keyed import Keyed
-from storage.runs import Run
 from storage.tables import runs, sessions, threads
+from storage.work.runs import Run
 
 UNOPENED = ""
 """The `ts` of a thread whose root has not been posted."""

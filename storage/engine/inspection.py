@@ -7,8 +7,8 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from storage.database import Database, DatabaseError
+from storage.engine.migrate import require_current
 from storage.errors import StorageError
-from storage.migrate import require_current
 from storage.tables import sessions
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
 
-from storage import sessions
 from storage.database import Topic, Transaction
 from storage.tables import events
+from storage.work import sessions
 
 
 @dataclass(frozen=True)

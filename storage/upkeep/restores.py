@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from storage.artifacts import ArtifactStatus
+from storage.chat.inbox import InboxStatus
 from storage.database import Transaction
-from storage.slack.inbox import InboxStatus
 from storage.tables import artifacts, console_keys, deposits, inbox, restores, sessions
 
 

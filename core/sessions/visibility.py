@@ -5,25 +5,25 @@ from collections.abc import Collection
 from core.errors import Refused
 from core.policy.actors import Actor, Standing
 from core.sessions.governance import Governance
-from storage import sessions
 from storage.database import Transaction
-from storage.sessions import Session
-from storage.sight import Sight
+from storage.visibility import Visibility
+from storage.work import sessions
+from storage.work.sessions import Session
 
 
 class Unseen(Refused):
     """To whoever may not see a thing, it doesn't exist."""
 
 
-def sight_of(governance: Governance, actor: Actor, channels: Collection[str] = ()) -> Sight:
+def visibility_of(governance: Governance, actor: Actor, channels: Collection[str] = ()) -> Visibility:
     """`channels` are those that the person is a member of."""
     projects = [name for name in governance.settings.projects if governance.may_see(name, actor)]
     is_person = actor.standing not in (Standing.CLIENT, Standing.AUTOMATION)
-    return Sight(actor.id, tuple(projects), tuple(channels), actor.admin, can_join_channels=is_person)
+    return Visibility(actor.id, tuple(projects), tuple(channels), actor.admin, can_join_channels=is_person)
 
 
-def seen_session(tx: Transaction, sight: Sight, session_id: str) -> Session:
+def seen_session(tx: Transaction, visibility: Visibility, session_id: str) -> Session:
     session = sessions.find(tx, session_id)
-    if not (session and sight.covers(tx, session.parent_id or session.id)):
+    if not (session and visibility.covers(tx, session.parent_id or session.id)):
         raise Unseen("There is no such session, or it isn't yours to see.")
     return session
