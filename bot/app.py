@@ -59,8 +59,8 @@ from core.extensions.catalogue import Catalogue
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
+from core.policy.identities import identities_of
 from core.policy.policy import Confinement
-from core.policy.roster import roster_of
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.schedules.firing import Firings, Herald
@@ -307,7 +307,7 @@ async def _lay_ground(
         forges=forges,
         workspaces=workspaces,
         session_lock=session_lock,
-        governance=Governance(settings, confinement(settings, sandbox), roster_of(settings)),
+        governance=Governance(settings, confinement(settings, sandbox), identities_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
         node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
         handover=Handover(node_id, handover_store, workspaces, session_lock),
@@ -316,7 +316,7 @@ async def _lay_ground(
 
 
 def _doors_with_slack(ground: _Ground, slack: Connection) -> _Doors:
-    directory = Directory(slack.api, slack.me, ground.settings, ground.governance.roster)
+    directory = Directory(slack.api, slack.me, ground.settings, ground.governance.identities)
     verbs = _verbs(ground, slack_herald(directory))
     front_end = SlackFrontEnd(
         slack, directory, ground.database, verbs, ground.workspaces, ground.artifacts.blobs, ground.secrets

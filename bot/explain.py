@@ -10,7 +10,7 @@ from core.config.loading import Config
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sandbox.probe import probe_sandbox
@@ -90,7 +90,7 @@ def _intent(query: Query, effects: Mapping[str, Effect]) -> Intent:
     return Intent(tool, effects[tool], command=query.subject)
 
 
-def _who(demand: Demand) -> str:
+def _who(demand: ApprovalRequirement) -> str:
     approvers = "any full member" if demand.approvers is None else ", ".join(demand.approvers) or "nobody"
     needed = "1 approval" if demand.approvals == 1 else f"{demand.approvals} approvals"
     return f"it needs {needed} from {approvers}" + (

@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
+from bot.config import validate
 from bot.slack.commands.registry import COMMANDS
-from core.config.loading import validate
 from core.config.settings import Settings
 from tests import reference
 

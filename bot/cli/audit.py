@@ -22,7 +22,7 @@ def audit(
 
 
 async def _export(config: Path | None, project: str | None, session: str | None) -> bool:
-    from core.config.loading import load
+    from bot.config import load
     from core.sessions.audit import trails
     from storage.engine.inspection import inspecting
 

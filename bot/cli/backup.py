@@ -32,9 +32,9 @@ def backup(
 
 
 async def _back_up(file: Path, config: Path | None) -> bool:
+    from bot.config import load
     from core.artifacts.stores import open_store
     from core.backup.taking import take
-    from core.config.loading import load
     from storage.engine.inspection import inspecting
 
     loaded = load(config)

@@ -21,8 +21,8 @@ def cleanup(
 
 async def _clean(config: Path | None, dry_run: bool) -> bool:
     from bot.app import standalone_cleanup
+    from bot.config import load
     from core.cleanup.report import Left
-    from core.config.loading import load
 
     found, complete = False, True
     async with standalone_cleanup(load(config)) as cleaning:

@@ -16,11 +16,13 @@ import tomli_w
 import typer
 from dotenv import set_key
 
+from bot.config import validate
+from bot.platforms.slack.settings import SLACK_SECRETS
 from bot.slack.manifest import manifest
-from core.config.credentials import SLACK_SECRETS, url_credentials
 from core.config.files import read_env_file
-from core.config.loading import FILE_NAME, validate
+from core.config.loading import FILE_NAME
 from core.config.models import USUAL_KEYS, Provider
+from core.config.secrets import url_credentials
 from core.errors import ConfigError
 
 PROVIDERS = (*USUAL_KEYS, Provider.OPENAI_COMPATIBLE)

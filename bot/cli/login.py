@@ -24,9 +24,9 @@ def login(
 
 
 async def _link(config: Path | None, revoke_all: bool) -> str:
+    from bot.config import load
     from bot.console.links import sign_in_link
-    from core.config.loading import load
-    from core.policy.roster import CONSOLE_OPERATOR
+    from core.policy.identities import CONSOLE_OPERATOR
     from storage.console import keys
     from storage.engine.inspection import inspecting
 

@@ -22,8 +22,8 @@ def manifest(
     ] = False,
 ) -> None:
     """Print the Slack app's manifest as JSON."""
+    from bot.config import load
     from bot.slack.manifest import manifest as build
-    from core.config.loading import load
 
     command = "/" + command.lower().removeprefix("/")
     if not re.fullmatch(r"/[a-z0-9_-]{1,31}", command):

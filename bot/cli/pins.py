@@ -22,8 +22,8 @@ def pins(
 
 
 async def _list(config: Path | None) -> None:
-    from core.config.loading import load
-    from core.config.mcp import tool_name
+    from bot.config import load
+    from core.config.extensions import tool_name
     from core.extensions.mcp import pinning
     from storage.engine.inspection import inspecting
     from storage.projects.pins import every
@@ -45,7 +45,7 @@ async def _list(config: Path | None) -> None:
 
 
 async def _accept(config: Path | None, wanted: str) -> None:
-    from core.config.loading import load
+    from bot.config import load
     from core.extensions.mcp import pinning
     from storage.engine.inspection import inspecting
 

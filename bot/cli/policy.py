@@ -22,8 +22,8 @@ def policy(
     """Say whether a tool call would run, ask or be denied, and why."""
     import asyncio
 
+    from bot.config import load
     from bot.explain import Query, explain
-    from core.config.loading import load
 
     for line in asyncio.run(explain(load(config), Query(tool, subject, project, mode, session))):
         typer.echo(line)

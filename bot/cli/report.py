@@ -10,11 +10,12 @@ from pathlib import Path
 import typer
 
 from bot.cli.init import typeable
+from bot.config import load
 from bot.doctor.examination import examine
 from bot.doctor.findings import Finding, Grade
 from bot.doctor.projects import examine_projects
 from bot.slack.text.safety import reveal
-from core.config.loading import Config, load
+from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.text import in_minutes
 

@@ -28,8 +28,8 @@ def restore(
     """Bring a backup back, into an empty data folder and database. It overwrites nothing."""
     import asyncio
 
+    from bot.config import load
     from core.backup.archive import checked
-    from core.config.loading import load
 
     with checked(file) as archive:
         manifest = archive.manifest

@@ -20,8 +20,9 @@ def serve(
     from bot.tuning import importing, tune
 
     with importing():
+        from bot.config import load
         from bot.logs import configure_logs
-        from core.config.loading import find_file, load
+        from core.config.loading import find_file
 
     flags = {"server.host": host, "server.port": port}
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():

@@ -79,7 +79,7 @@ def signed_in(page: Page, *, fresh: bool = True) -> OpenPage:
 
 
 async def identify(site: Site, holder: str, *, fresh: bool) -> tuple[Actor, tuple[str, ...]]:
-    if configured := site.verbs.governance.roster.clients.get(holder):
+    if configured := site.verbs.governance.identities.clients.get(holder):
         return configured, ()
     actor, channels = await asyncio.gather(
         site.chat.person(holder, fresh=fresh), site.chat.channels_of(holder, fresh=fresh)

@@ -5,7 +5,7 @@ from yarl import URL
 from bot.cli.init import typeable
 from core.config.settings import Server
 from core.errors import Refused
-from core.policy.roster import CONSOLE_OPERATOR
+from core.policy.identities import CONSOLE_OPERATOR
 from storage.console import keys
 from storage.database import Transaction
 

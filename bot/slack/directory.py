@@ -13,8 +13,8 @@ from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable
 from bot.slack.installation import Installation
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.actors import Actor, Standing
-from core.policy.roster import Roster
+from core.policy.actors import Actor, ActorKind
+from core.policy.identities import Identities
 
 T = TypeVar("T")
 REMEMBERED_SECONDS = 60
@@ -69,10 +69,10 @@ def listed_ids(settings: Settings) -> set[str]:
 
 
 class Directory:
-    def __init__(self, api: SlackApi, me: Installation, settings: Settings, roster: Roster) -> None:
+    def __init__(self, api: SlackApi, me: Installation, settings: Settings, identities: Identities) -> None:
         self._api, self._me, self._admins = api, me, settings.slack.admins
         self._groups = {slack_id for slack_id in listed_ids(settings) if slack_id.startswith("S")}
-        self._roster = roster
+        self._roster = identities
         self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
             MOST_REMEMBERED, REMEMBERED_SECONDS
         )
@@ -121,7 +121,7 @@ class Directory:
 
     async def may_look_into(self, channel: str, actor: Actor) -> bool:
         is_public = not (await self._remembered(self._fetch_channel, channel)).is_private
-        if is_public and actor.standing is Standing.MEMBER:
+        if is_public and actor.standing is ActorKind.MEMBER:
             return True
         return actor.id in await self._remembered(self._fetch_members, channel, fresh=True)
 
@@ -141,14 +141,14 @@ class Directory:
                     return each
         return None
 
-    def _standing(self, user: _User) -> Standing:
+    def _standing(self, user: _User) -> ActorKind:
         organisation = user.enterprise_user and user.enterprise_user.enterprise_id
         is_ours = user.team_id == self._me.team_id or (
             organisation and organisation == self._me.enterprise_id
         )
         if user.is_stranger or not is_ours:
-            return Standing.OUTSIDER
-        return Standing.GUEST if user.is_restricted or user.is_ultra_restricted else Standing.MEMBER
+            return ActorKind.OUTSIDER
+        return ActorKind.GUEST if user.is_restricted or user.is_ultra_restricted else ActorKind.MEMBER
 
     async def _remembered(
         self, fetch: Callable[[str], Awaitable[T]], slack_id: str, fresh: bool = False

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from bot.platforms.slack.settings import SLACK_SECRETS
 from bot.slack.api import SlackApi, SlackRefusal, SlackTokenRefused, SlackUnavailable
-from core.config.credentials import SLACK_SECRETS
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 

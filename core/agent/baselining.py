@@ -10,7 +10,7 @@ from core.artifacts.errors import ArtifactError
 from core.checks import rework
 from core.checks.looks import UNDECIDED, summary_of
 from core.journeys.album import Album
-from core.policy.demands import Demand, all_met
+from core.policy.approvals import ApprovalRequirement, all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.sessions import log, requesters
@@ -60,7 +60,7 @@ class Baselining:
         return UNDECIDED if is_withdrawn or self.journal.has_unread_message else None
 
     @property
-    def _demands(self) -> tuple[Demand, ...]:
+    def _demands(self) -> tuple[ApprovalRequirement, ...]:
         """None at all if the policy denies it."""
         judged = self.policy.judge(INTENT)
         return judged.demands if isinstance(judged, Ask) else ()
@@ -91,7 +91,7 @@ class Baselining:
     def _is_approved(self, card: Approval, settled: WaitSettled) -> bool:
         if settled.outcome is not WaitStatus.APPROVED or not card.demands:
             return False
-        voters = [self.policy.roster.current(actor) for actor in settled.by]
+        voters = [self.policy.identities.current(actor) for actor in settled.by]
         return all_met(card.demands, voters, requesters.ids(self.journal.run))
 
     async def _adopt(self, report: Report, check: CheckResult, settled: WaitSettled) -> None:

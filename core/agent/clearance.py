@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from core.config.projects import Unattended
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
-from core.policy.actors import Actor, Standing
-from core.policy.demands import all_met
+from core.policy.actors import Actor, ActorKind
+from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant
 from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
@@ -38,7 +38,7 @@ Clearance = Cleared | CallFinished | Approval | Question
 
 def may_wait(policy: Policy, run: Run) -> bool:
     """Whether the run may park for a person."""
-    is_unattended = requesters.starter(run).standing is Standing.AUTOMATION
+    is_unattended = requesters.starter(run).standing is ActorKind.AUTOMATION
     return not (is_unattended and policy.project.unattended is Unattended.DENY)
 
 
@@ -101,9 +101,9 @@ class Clearing:
         shown, settled = self.step.settled.get(call.id, (None, None))
         if isinstance(shown, Approval) and settled:
             is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
-            return [self.policy.roster.current(actor) for actor in settled.by] if is_same else None
+            return [self.policy.identities.current(actor) for actor in settled.by] if is_same else None
         if (order := self.step.order) and order.basis:
-            return [self.policy.roster.current(order.actor)] if order.basis == action.basis else None
+            return [self.policy.identities.current(order.actor)] if order.basis == action.basis else None
         return []
 
     def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:

@@ -8,7 +8,6 @@ from typing import Any
 
 from dotenv.parser import parse_stream
 
-from core.config.typography import straighten_toml
 from core.errors import ConfigError
 
 LARGEST_FILE = 1_000_000
@@ -16,6 +15,19 @@ DEEPEST_KEY = 16
 # tomllib takes quadratic time and memory for a key of very many parts.
 _KEY_PART = r"""[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
 _DEEP_KEY = re.compile(rf"(?:^|[\[{{,])(?:{_KEY_PART}\.){{{DEEPEST_KEY}}}", re.MULTILINE)
+
+# A string that never closes is still one token: searching it again from each quote would be quadratic.
+_TOKEN = re.compile(
+    r'''
+      """(?:[^\\"]|\\[\s\S]|"(?!""))*+"{0,5} | \'\'\'(?:[^']|'(?!''))*+'{0,5}
+    | "(?:[^"\\\n]|\\.)*+"? | '[^'\n]*+'? | \#.*
+    | [“„”](?P<double>(?:[^“”\\\n]|\\.)*+)[”“]
+    | ‘(?P<single>[^‘\n]*?)’(?!\w)
+    | [“„”].*
+    | (?P<space>\u00a0)
+    ''',
+    re.VERBOSE,
+)
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -51,3 +63,20 @@ def _read_text(path: Path) -> str:
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise ConfigError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
+
+
+def straighten_toml(text: str) -> str:
+    """Undoes what word processors and chat apps do to pasted TOML, and leaves proper strings alone."""
+    return _TOKEN.sub(_straighten, text)
+
+
+def _straighten(token: re.Match[str]) -> str:
+    match token.lastgroup:
+        case "double":
+            return f'"{token["double"]}"'
+        case "single":
+            return f"'{token['single']}'"
+        case "space":
+            return " "
+        case _:
+            return token[0]

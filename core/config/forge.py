@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import field_validator, model_validator
 
 from core.config.section import ConfigPath, Section
-from core.config.values import Choice, HttpUrl, SlackId, Text, VariableName
+from core.config.values import Choice, HttpUrl, MemberOrGroupId, Text, VariableName
 
 
 class ForgeKind(Choice):
@@ -65,15 +65,15 @@ class Commits(Section):
     """Or the id of a GPG key that does."""
     gpg_home: ConfigPath | None = None
     """The folder of its keyring."""
-    co_authors: dict[SlackId, Text] = {}  # noqa: RUF012
+    co_authors: dict[MemberOrGroupId, Text] = {}  # noqa: RUF012
     """Who people are in git: a Slack id to `Name <address>`."""
 
     @field_validator("co_authors")
     @classmethod
     def _require_addresses(cls, people: dict[str, str]) -> dict[str, str]:
-        for slack_id, identity in people.items():
+        for member_id, identity in people.items():
             if not re.fullmatch(r"[^<>\n]+ <[^<>\s]+@[^<>\s]+>", identity):
-                raise ValueError(f'write {slack_id} like "Ada Lovelace <ada@example.com>"')
+                raise ValueError(f'write {member_id} like "Ada Lovelace <ada@example.com>"')
         return people
 
     @model_validator(mode="after")

@@ -1,13 +1,14 @@
-"""The [hooks.*] tables."""
+"""The [hooks.*] tables for what other systems send, and [[webhooks]] for what is sent to them."""
 
+import hashlib
 from datetime import timedelta
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from core.config.projects import Mode
 from core.config.section import Section
-from core.config.values import Channel, Choice, Duration, Name, Text, VariableName
+from core.config.values import Channel, Choice, Duration, HttpUrl, Name, Text, VariableName
 
 _FOR_NEW_SESSIONS = ("channel", "mode", "group_by", "cooldown", "runs_per_hour")
 
@@ -60,3 +61,26 @@ class HookSettings(Section):
     def has_own_cooldown(self) -> bool:
         """With a cooldown alone, all of a hook's deliveries are one group."""
         return "cooldown" in self.model_fields_set
+
+
+class WebhookSettings(Section):
+    url: HttpUrl
+    """Where it is posted."""
+    secret_env: VariableName
+    """The variable that holds the secret that signs it."""
+    projects: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    """The projects that it hears about. Without it, all."""
+
+    @property
+    def key(self) -> str:
+        """Its name in the database. The URL itself may hold a secret."""
+        return hashlib.sha256(self.url.encode()).hexdigest()[:32]
+
+
+def _refuse_twin_urls(webhooks: tuple[WebhookSettings, ...]) -> tuple[WebhookSettings, ...]:
+    if len({each.url for each in webhooks}) < len(webhooks):
+        raise ValueError("two of them have the same url; keep one")
+    return webhooks
+
+
+Webhooks = Annotated[tuple[WebhookSettings, ...], AfterValidator(_refuse_twin_urls)]

@@ -5,17 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import platformdirs
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from core.config.credentials import secrets_of
+from core.config.artifacts import AWS_SECRETS
+from core.config.database import USUAL_PASSWORD
+from core.config.extensions import refuse_shared_secrets
 from core.config.files import read_env_file, read_toml
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.overrides import Override, assign, overrides_in
-from core.config.secrets import Secrets
+from core.config.secrets import Secrets, encoded_forms, url_credentials
 from core.config.settings import Settings
+from core.config.values import PlatformSyntax
 from core.errors import ConfigError
 
 FILE_NAME = "threadsmith.toml"
@@ -39,8 +43,7 @@ def find_file() -> Path | None:
     return next((place / FILE_NAME for place in places if (place / FILE_NAME).exists()), None)
 
 
-def load(file: Path | None = None, flags: Mapping[str, object] | None = None) -> Config:
-    """`flags` maps dotted keys to values from the command line; None means not given."""
+def read_config(file: Path | None, flags: Mapping[str, object], platform: PlatformSyntax) -> Config:
     file = file.resolve() if file else find_file()
     folder = file.parent if file else Path.cwd()
     env_files = [path for path in dict.fromkeys([Path.cwd() / ".env", folder / ".env"]) if path.is_file()]
@@ -48,19 +51,25 @@ def load(file: Path | None = None, flags: Mapping[str, object] | None = None) ->
     variables |= os.environ
 
     table = read_toml(file) if file else {}
-    overrides = list(overrides_in(variables, flags or {}))
+    overrides = list(overrides_in(variables, flags))
     for override in overrides:
         assign(table, override.keys, override.value)
-    settings = validate(table, folder, str(file or "The environment"), overrides)
+    settings = parse_settings(table, folder, str(file or "The environment"), platform, overrides)
     settings = _with_usual_model(settings, variables)
-    return Config(settings, secrets_of(settings, variables), (*([file] if file else []), *env_files))
+    return Config(
+        settings, _secrets_of(settings, variables, platform), (*([file] if file else []), *env_files)
+    )
 
 
-def validate(
-    table: Mapping[str, Any], folder: Path, source: str, overrides: Sequence[Override] = ()
+def parse_settings(
+    table: Mapping[str, Any],
+    folder: Path,
+    source: str,
+    platform: PlatformSyntax,
+    overrides: Sequence[Override] = (),
 ) -> Settings:
     try:
-        return Settings.model_validate(table, context={"folder": folder})
+        return Settings.model_validate(table, context={"folder": folder, "platform": platform})
     except ValidationError as error:
         first = error.errors()[0]
         source = next((each.source for each in reversed(overrides) if each.causes(first)), source)
@@ -88,3 +97,31 @@ def _with_usual_model(settings: Settings, variables: Mapping[str, str]) -> Setti
     if settings.models or not provider:
         return settings
     return settings.model_copy(update={"models": {"default": ModelSettings(provider=provider)}})
+
+
+def _secrets_of(settings: Settings, variables: Mapping[str, str], platform: PlatformSyntax) -> Secrets:
+    """Every secret that the settings name or hold."""
+    projects = settings.projects.values()
+    named = [settings.transcription.api_key_env] if settings.transcription else []
+    named += [variable for model in settings.models.values() for variable in model.api_key_env]
+    named += [project.forge.token_env for project in projects if project.forge]
+    named += [project.forge.app_key_env for project in projects if project.forge]
+    named += [agent.api_key_env for agent in settings.agents.values()]
+    named += [client.token_env for client in settings.clients.values()]
+    named += [each.secret_env for each in settings.hooks.values()]
+    named += [*(each.secret_env for each in settings.webhooks), settings.web.search_key_env]
+    urls = [project.repo for project in projects] + [model.base_url for model in settings.models.values()]
+    urls += [*(each.url for each in settings.webhooks), settings.web.search_url]
+    urls += [settings.transcription.base_url] if settings.transcription else []
+    urls += [server.url for server in settings.mcp.values()]
+    passwords = [url_credentials(url)[1] for url in urls if url]
+    passwords.append(settings.database.written_password)
+    named += [settings.database.password_env, USUAL_PASSWORD]
+    names = [*platform.secrets, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
+    refuse_shared_secrets(settings.mcp, names)
+    names += [name for server in settings.mcp.values() for name in server.secret_names]
+    names += [name for plugin in settings.plugins.values() for name in plugin.secrets]
+    for_setup = encoded_forms(
+        variables.get(name, "").strip() for each in projects for name in each.setup_secrets
+    )
+    return Secrets(variables, names, [*passwords, *map(unquote, passwords), *for_setup])

@@ -18,7 +18,7 @@ from core.config.forge import Commits, Forge
 from core.config.hosts import HostPattern
 from core.config.journeys import App
 from core.config.section import ConfigPath, Section, beside_config
-from core.config.values import Channel, Choice, Name, SlackId, Text
+from core.config.values import Channel, Choice, MemberOrGroupId, Name, Text
 
 
 class Mode(Choice):
@@ -31,7 +31,7 @@ class Mode(Choice):
     AUTO = "auto"
 
 
-class Ruling(Choice):
+class RuleAction(Choice):
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -63,7 +63,7 @@ class Unattended(Choice):
 
 
 class Rule(Section):
-    action: Ruling
+    action: RuleAction
     """What happens to a call that matches."""
     tool: Name | None = None
     """The tool that it matches. `edit` and `write` stand for each other."""
@@ -73,7 +73,7 @@ class Rule(Section):
     """A .gitignore pattern. It binds file tools, `publish` and `accept_tests`, not commands."""
     host: HostPattern | None = None
     """The hosts whose requests it matches."""
-    approvers: tuple[SlackId, ...] = ()
+    approvers: tuple[MemberOrGroupId, ...] = ()
     """Who decides, in place of the project's approvers."""
     approvals: PositiveInt = 1
     """How many of them must approve."""
@@ -90,7 +90,7 @@ class Rule(Section):
             raise ValueError("a command can touch any file, so 'path' can't bind bash; use 'prefix'")
         if self.prefix and self.tool not in (None, "bash"):
             raise ValueError("'prefix' applies only to bash")
-        if self.action is not Ruling.ASK and (self.approvers or self.approvals > 1):
+        if self.action is not RuleAction.ASK and (self.approvers or self.approvals > 1):
             raise ValueError("'approvers' and 'approvals' need action = \"ask\"")
         return self
 
@@ -102,9 +102,9 @@ class Project(EnvironmentSettings):
     """Where threads start, and where setup and checks are defined. Default: the repository's own."""
     channels: tuple[Channel, ...] = ()
     """Ids or `#names` in which this is the default project."""
-    users: tuple[SlackId, ...] | None = None
+    users: tuple[MemberOrGroupId, ...] | None = None
     """[People and groups](approvals.md#people) who may use it. Default: every full member."""
-    approvers: tuple[SlackId, ...] | None = None
+    approvers: tuple[MemberOrGroupId, ...] | None = None
     """Who decides its cards. Default: the users."""
     self_approval: bool = True
     """Whether a run's requesters may approve its steps."""

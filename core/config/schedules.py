@@ -1,13 +1,58 @@
-"""The [schedules.*] tables."""
+"""The [schedules.*] tables, and when a schedule fires: by crontab's rules in a time zone, or once."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import dropwhile, islice, pairwise, takewhile
 from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, field_validator
+from cronsim import CronSim, CronSimError
+from pydantic import AfterValidator
 
 from core.config.projects import Mode
-from core.config.section import Section
-from core.config.timing import checked_cron, checked_zone
-from core.config.values import Channel, Name, SlackId, Text
+from core.config.section import Section, closest
+from core.config.values import ChannelId, MemberOrGroupId, Name, Text
+
+NICKNAMES = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+LONGEST_EXPRESSION = 200
+# Enough to cross midnight for anything that fires at most every five minutes.
+GAPS_EXAMINED = 300
+
+
+def checked_cron(text: str) -> str:
+    expression = " ".join(text.replace("–", "-").lower().split())
+    expression = NICKNAMES.get(expression, expression)
+    if len(expression.split()) != 5 or len(expression) > LONGEST_EXPRESSION:
+        raise ValueError(
+            "a schedule is five fields (minute, hour, day, month, weekday), like “0 9 * * 1-5”, "
+            f"or one of {', '.join(NICKNAMES)}"
+        )
+    try:
+        next(CronSim(expression, datetime.now(ZoneInfo("UTC"))))
+    except CronSimError as error:
+        raise ValueError(f"“{expression}” has a {str(error).lower()}") from None
+    except StopIteration:
+        raise ValueError(f"“{expression}” never comes round") from None
+    return expression
+
+
+def checked_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        zones = {zone.lower(): zone for zone in available_timezones()}
+    if found := zones.get(name.strip().lower().replace(" ", "_")):
+        return found
+    raise ValueError(f"there is no time zone “{name[:40]}”; did you mean {zones[closest(name[:40], zones)]}?")
 
 
 class ScheduleSettings(Section):
@@ -17,22 +62,45 @@ class ScheduleSettings(Section):
     """The zone that it is read in."""
     project: Name | None = None
     """Needed when there are several."""
-    channel: Channel | None = None
+    channel: ChannelId | None = None
     """The id, not the name, of the channel that it posts in."""
     prompt: Text
     """The request."""
     mode: Mode | None = None
     """Never looser than the project's."""
-    owner: SlackId | None = None
+    owner: MemberOrGroupId | None = None
     """Whose rights it has, and who hears of failures."""
     allow: tuple[Text, ...] = ()
     """What it [may do without asking](schedules.md#approvals)."""
 
-    @field_validator("channel")
-    @classmethod
-    def _require_an_id(cls, channel: str) -> str:
-        if channel.startswith("#"):
-            raise ValueError(
-                "give the channel's id, such as C0123; it is at the foot of the channel's About tab"
-            )
-        return channel
+
+@dataclass(frozen=True)
+class Timing:
+    timezone: str
+    cron: str | None = None
+    once_at: float | None = None
+
+    def after(self, moment: float) -> Iterator[float]:
+        if not self.cron:
+            return iter([self.once_at] if self.once_at and self.once_at > moment else [])
+        times = (each.timestamp() for each in CronSim(self.cron, self.local(moment)))
+        # In the hour that comes twice, the next time by the wall clock can lie in the past.
+        return dropwhile(lambda each: each <= moment, times)
+
+    def latest_within(self, start: float, end: float) -> float | None:
+        return max(takewhile(lambda each: each <= end, self.after(start)), default=None)
+
+    def shortest_gap(self, moment: float) -> float:
+        times = islice(self.after(moment), GAPS_EXAMINED)
+        return min((later - earlier for earlier, later in pairwise(times)), default=float("inf"))
+
+    def local(self, moment: float) -> datetime:
+        return datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
+
+    def in_words(self) -> str:
+        if not self.cron:
+            return f"Once ({self.timezone})"
+        return f"{CronSim(self.cron, self.local(0)).explain()} ({self.timezone})"
+
+    def time_in_words(self, moment: float) -> str:
+        return f"{self.local(moment):%a %d %b %Y, %H:%M}"

@@ -1,13 +1,19 @@
 """The service's secrets: where they come from, and keeping their values out of any text."""
 
+import json
 import re
-from collections.abc import Iterable, Mapping
+from base64 import b64encode, urlsafe_b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote, quote_plus, unquote
 
+from core.config.values import LONGEST_WORD
 from core.errors import ConfigError
 
 REDACTED = "[redacted]"
 # Local servers take placeholder keys such as "none" or "ollama"; redacting those would garble ordinary text.
 SHORTEST_SECRET = 8
+_USER_INFO = re.compile(r"https?://([^/]*)@", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://(?:[^/:@\s]*:)?([^/\s]+)@")
 
 
 class Secrets:
@@ -36,3 +42,33 @@ class Secrets:
         for value in self.values:
             content = content.replace(value.encode(), REDACTED.encode())
         return content
+
+
+def url_credentials(url: str) -> tuple[str, str]:
+    """The user name and the secret in an http(s) URL, as written. Forges also take a token as the user."""
+    user, _, password = (match[1] if (match := _USER_INFO.match(url)) else "").partition(":")
+    is_token = len(user) > LONGEST_WORD and password in ("", "x-oauth-basic") and "@" not in unquote(user)
+    return ("", user) if is_token else (user, password)
+
+
+def encoded_forms(values: Iterable[str]) -> list[str]:
+    """The forms in which installers write secrets down, longest first. A URL's password counts by itself."""
+    plain = set(values)
+    passwords = {found for value in plain for found in _PASSWORD_IN_URL.findall(value)}
+    plain |= passwords | set(map(unquote, passwords))
+    forms = {form for value in plain if len(value) >= SHORTEST_SECRET for form in _forms(value)}
+    return sorted(forms, key=len, reverse=True)
+
+
+def _forms(value: str) -> Iterator[str]:
+    yield from (value, json.dumps(value)[1:-1])
+    # The last is JavaScript's encodeURIComponent.
+    for escaped in (quote(value), quote(value, safe=""), quote_plus(value), quote(value, safe="!*'()")):
+        yield from (escaped, re.sub("%..", lambda match: match[0].lower(), escaped))
+    content = value.encode()
+    for encode in (b64encode, urlsafe_b64encode):
+        yield encode(content).decode()
+        # Inside a longer text, such as "user:password", it starts at one of three places in a group.
+        for lead in range(3):
+            first, last = -(-lead * 8 // 6), (lead + len(content)) * 8 // 6
+            yield encode(bytes(lead) + content).decode()[first:last]

@@ -7,22 +7,18 @@ from typing import Annotated, Self
 import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from core.config.agents import AgentSettings, check_projects
 from core.config.artifacts import ArtifactSettings
-from core.config.clients import Client
 from core.config.database import DatabaseSettings
-from core.config.hooks import HookSettings
+from core.config.extensions import AgentSettings, McpSettings, PluginSettings, check_projects
+from core.config.hooks import HookSettings, Webhooks
 from core.config.journeys import BrowserSettings
-from core.config.knowledge import MemorySettings, SkillSettings
-from core.config.mcp import McpSettings
 from core.config.models import ModelSettings, Transcription, check_references
-from core.config.plugins import PluginSettings
+from core.config.people import Client
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
-from core.config.values import Choice, Duration, HttpUrl, Name, Size, SlackId, Text
-from core.config.web import WebSettings
-from core.config.webhooks import Webhooks
+from core.config.tools import MemorySettings, SkillSettings, WebSettings
+from core.config.values import Choice, Duration, HttpUrl, MemberOrGroupId, Name, Size, Text
 
 
 class SandboxChoice(Choice):
@@ -56,7 +52,7 @@ class Server(Section):
 class Slack(Section):
     api_url: HttpUrl = "https://slack.com/api/"
     """Slack's API. Files are fetched from Slack's file hosts, or from this origin."""
-    admins: tuple[SlackId, ...] = ()
+    admins: tuple[MemberOrGroupId, ...] = ()
     """People and groups who may stop any run, widen grants, lift daily budgets and manage any schedule."""
     rate_scale: PositiveFloat = 1
     """Multiplies the pace of calls, for a workspace whose rate limits differ from Slack's usual ones."""
@@ -173,6 +169,10 @@ class Settings(Section):
                 if owners.setdefault(channel, name) != name:
                     raise ValueError(f"{channel} is in the channels of both {owners[channel]} and {name}")
         return self
+
+    @property
+    def admins(self) -> tuple[str, ...]:
+        return self.slack.admins
 
     @property
     def database_url(self) -> str:

@@ -1,11 +1,21 @@
 """The kinds of value that settings are made of, forgiving of how people type them."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import timedelta
 from enum import StrEnum
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, ByteSize, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BeforeValidator,
+    ByteSize,
+    StringConstraints,
+    ValidationError,
+    ValidationInfo,
+)
 
 _UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _AMOUNT = re.compile(r"(\d{1,6}(?:\.\d{1,3})?)\s*(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[dhms])\s*")
@@ -23,6 +33,27 @@ class Choice(StrEnum):
     def _missing_(cls, value: object) -> Self | None:
         word = str(value).strip().lower()
         return next((member for member in cls if member == word), None)
+
+
+@dataclass(frozen=True)
+class PlatformSyntax:
+    """The chat platform's part in reading the config. Each function normalises or raises ValueError."""
+
+    member_id: Callable[[str], str]
+    member_or_group_id: Callable[[str], str]
+    channel: Callable[[str], str]
+    channel_id: Callable[[str], str]
+    secrets: tuple[str, ...]
+    """The variables that hold its tokens."""
+
+
+def _by_platform(choose: Callable[[PlatformSyntax], Callable[[str], str]]) -> AfterValidator:
+    def check(value: str, info: ValidationInfo) -> str:
+        # Settings that are built in code, and not loaded, come with no platform.
+        platform = (info.context or {}).get("platform")
+        return choose(platform)(value) if platform else value
+
+    return AfterValidator(check)
 
 
 def quoted(value: object) -> str:
@@ -48,23 +79,6 @@ def _check_size(value: object) -> object:
     if not _SIZE.fullmatch(text := str(value).strip()):
         raise ValueError(f"{quoted(value)} is not a size; write it like 500MB or 1.5GB, with no comma")
     return text
-
-
-def _check_slack_id(value: str) -> str:
-    slack_id = value.strip().upper()
-    if not re.fullmatch(r"[UWS][A-Z0-9_]+", slack_id):
-        raise ValueError(
-            f"{quoted(value)} is not a Slack member or group id such as U0123 or S0456; "
-            "a person's profile has 'Copy member ID'"
-        )
-    return slack_id
-
-
-def normalise_channel(value: str) -> str:
-    channel = value.strip()
-    if re.fullmatch(r"[CGD][A-Z0-9_]+", channel) or re.fullmatch(r"[cgd]\d[a-z0-9]+", channel):
-        return channel.upper()
-    return "#" + channel.removeprefix("#").lower()
 
 
 def _check_http_url(value: str) -> str:
@@ -108,8 +122,10 @@ def _check_name(value: str) -> str:
 
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration)]
 Size = Annotated[ByteSize, BeforeValidator(_check_size)]
-SlackId = Annotated[str, AfterValidator(_check_slack_id)]
-Channel = Annotated[str, AfterValidator(normalise_channel)]
+MemberId = Annotated[str, _by_platform(lambda platform: platform.member_id)]
+MemberOrGroupId = Annotated[str, _by_platform(lambda platform: platform.member_or_group_id)]
+Channel = Annotated[str, _by_platform(lambda platform: platform.channel)]
+ChannelId = Annotated[str, _by_platform(lambda platform: platform.channel_id)]
 HttpUrl = Annotated[str, AfterValidator(_check_http_url)]
 VariableName = Annotated[str, AfterValidator(_check_variable_name)]
 Name = Annotated[str, AfterValidator(_check_name)]

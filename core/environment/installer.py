@@ -11,9 +11,8 @@ from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from core.config.disguises import disguises
 from core.config.projects import Project
-from core.config.secrets import Secrets
+from core.config.secrets import Secrets, encoded_forms
 from core.environment import products, scrubbing
 from core.environment.copies import Copier, copy_tree, flush
 from core.environment.failures import FULL_DISK, failure_of
@@ -283,7 +282,7 @@ class Installer:
     @property
     def _forms(self) -> list[bytes]:
         values = (self.secrets.get(name) or "" for name in self.project.setup_secrets)
-        return [form.encode() for form in disguises(values)]
+        return [form.encode() for form in encoded_forms(values)]
 
     def _secret_variables(self) -> dict[str, str]:
         values = {name: self.secrets.get(name) or "" for name in self.project.setup_secrets}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from core.config.extensions import tool_name
 from core.config.loading import Config
-from core.config.mcp import tool_name
 from core.config.settings import Settings
 from core.errors import ConfigError
 from core.policy.effects import Effect

@@ -3,7 +3,7 @@
 from core.hooks.github import Comment, FailedRun, Feedback
 from core.hooks.hook import Hook, Result
 from core.hooks.templates import Prompt
-from core.policy.actors import Standing
+from core.policy.actors import ActorKind
 from core.sessions import log
 from core.sessions.conversation import Conversation
 from core.sessions.events import MessageReceived, Noticed
@@ -74,6 +74,6 @@ def _pusher(tx: Transaction, project: str, feedback: Feedback) -> str | None:
 
 def _last_heard_a_person(tx: Transaction, session_id: str) -> float:
     for row in reversed(events.after(tx, session_id, 0, kind="message")):
-        if MessageReceived.model_validate_json(row.data).actor.standing is not Standing.AUTOMATION:
+        if MessageReceived.model_validate_json(row.data).actor.standing is not ActorKind.AUTOMATION:
             return row.at
     return 0

@@ -11,8 +11,8 @@ from core.config.settings import Settings
 from core.forges.address import locate
 from core.hooks.github import Feedback, feedback_in
 from core.hooks.templates import HookTemplate, Prompt, Variables
-from core.policy.actors import Actor, Standing
-from core.policy.roster import hook_id
+from core.policy.actors import Actor, ActorKind
+from core.policy.identities import hook_id
 from core.sessions.events import MessageReceived
 from storage.automation.hooks import Outcome
 
@@ -64,7 +64,7 @@ class Hook:
 
     @property
     def actor(self) -> Actor:
-        return Actor(id=hook_id(self.name), name=f"the {self.name} hook", standing=Standing.AUTOMATION)
+        return Actor(id=hook_id(self.name), name=f"the {self.name} hook", standing=ActorKind.AUTOMATION)
 
     def message(self, prompt: Prompt) -> MessageReceived:
         return MessageReceived(actor=self.actor, text=prompt.text, quotations=prompt.quotations)

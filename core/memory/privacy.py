@@ -11,7 +11,7 @@ from typing import TypeGuard
 
 from core.memory.notebook import line_of
 from core.models.transcript import Reply, ToolCall, ToolTurn, Turn
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 from core.sessions import requesters
 from core.sessions.events import WaitSettled
 from core.sessions.history import History
@@ -32,7 +32,7 @@ def sole_asker(session: Session, run: Run, history: History) -> Actor | None:
     starter = requesters.starter(run)
     spoke = (actor.id for each in history.all(WaitSettled, run.id) if each.note for actor in each.by)
     # A sub-agent's report goes into a thread that others may have joined meanwhile.
-    if session.parent_id or starter.standing is Standing.AUTOMATION:
+    if session.parent_id or starter.standing is ActorKind.AUTOMATION:
         return None
     return starter if {*requesters.ids(run), *spoke} == {starter.id} else None
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from core.config.projects import Project
 
 
-class Standing(StrEnum):
+class ActorKind(StrEnum):
     MEMBER = "member"
     GUEST = "guest"
     OUTSIDER = "outsider"
@@ -21,7 +21,7 @@ class Standing(StrEnum):
 class Actor(BaseModel, frozen=True):
     id: str
     name: str
-    standing: Standing = Standing.MEMBER
+    standing: ActorKind = ActorKind.MEMBER
     groups: tuple[str, ...] = ()
     admin: bool = False
     timezone: str = "UTC"
@@ -31,11 +31,11 @@ class Actor(BaseModel, frozen=True):
     def is_among(self, listed: Iterable[str] | None) -> bool:
         """With no list, that means every full member."""
         if listed is None:
-            return self.standing is Standing.MEMBER
+            return self.standing is ActorKind.MEMBER
         return not {self.id, *self.groups}.isdisjoint(listed)
 
 
-OPERATOR = Actor(id="operator", name="the operator", standing=Standing.AUTOMATION)
+OPERATOR = Actor(id="operator", name="the operator", standing=ActorKind.AUTOMATION)
 """Whoever wrote the config."""
 
 
@@ -48,12 +48,12 @@ def may_approve(project: Project, actor: Actor) -> bool:
 
 
 def may_use(project: Project, actor: Actor) -> bool:
-    return actor.standing is Standing.AUTOMATION or actor.is_among(project.users)
+    return actor.standing is ActorKind.AUTOMATION or actor.is_among(project.users)
 
 
 def may_see(project: Project | None, actor: Actor) -> bool:
     """Whoever may see a project's sessions may also stop them."""
     if actor.admin or project is None:
-        return actor.admin or actor.standing is Standing.MEMBER
+        return actor.admin or actor.standing is ActorKind.MEMBER
     rule_approvers = [listed for rule in project.rules for listed in rule.approvers]
     return may_use(project, actor) or actor.is_among([*(project.approvers or ()), *rule_approvers])

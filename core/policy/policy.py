@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 
-from core.config.projects import Mode, Project, Rule, Ruling
+from core.config.projects import Mode, Project, Rule, RuleAction
 from core.policy import rules
 from core.policy.actors import approvers_of
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant, grants_covering
+from core.policy.identities import Identities
 from core.policy.narrowing import Narrowing
-from core.policy.roster import Roster
 from core.policy.shell import covers, folder_prefix
 from core.policy.shell.words import prefix_words
 from core.text import headline, some_of
@@ -54,7 +54,7 @@ class Deny:
 
 @dataclass(frozen=True)
 class Ask:
-    demands: tuple[Demand, ...]
+    demands: tuple[ApprovalRequirement, ...]
     grantable: tuple[Grant, ...] = ()
 
 
@@ -68,7 +68,7 @@ class Policy:
     mode: Mode
     confinement: Confinement
     grants: Sequence[Grant] = ()
-    roster: Roster = field(default_factory=Roster)
+    identities: Identities = field(default_factory=Identities)
     narrowing: Narrowing = field(default_factory=Narrowing)
 
     def judge(self, intent: Intent) -> Allow | Ask | Deny:
@@ -94,20 +94,20 @@ class Policy:
     def _judge(self, intent: Intent) -> Allow | Ask | Deny:
         if self.forbids(intent.effect):
             return Deny(f"plan mode allows no {_PLURALS[intent.effect]}")
-        if denying := self._rules(Ruling.DENY, intent):
+        if denying := self._rules(RuleAction.DENY, intent):
             return Deny(f"{rules.describe(denying[0])} denies it")
-        if asking := self._rules(Ruling.ASK, intent):
-            return Ask(tuple(self.demand(f"{rules.describe(rule)} asks", rule) for rule in asking))
+        if asking := self._rules(RuleAction.ASK, intent):
+            return Ask(tuple(self.requirement(f"{rules.describe(rule)} asks", rule) for rule in asking))
         if deed := _FOR_PEOPLE_ONLY.get(intent.tool):
-            return Ask((self.demand(f"only a person can {deed}"),))
+            return Ask((self.requirement(f"only a person can {deed}"),))
         if intent.effect is Effect.COMMAND and self._needs_a_sandbox():
-            return Ask((self.demand("there is no sandbox here, so every command asks"),))
+            return Ask((self.requirement("there is no sandbox here, so every command asks"),))
         if intent.effect in _RUNS_UNASKED[self.mode]:
             return Allow(f"{self.mode} mode allows {_PLURALS[intent.effect]}")
         return self._judge_by_allowances(intent)
 
     def _judge_by_allowances(self, intent: Intent) -> Allow | Ask:
-        matching, is_granted = self._rules(Ruling.ALLOW, intent), self._is_granted(intent)
+        matching, is_granted = self._rules(RuleAction.ALLOW, intent), self._is_granted(intent)
         voided = self._what_voids_prefixes(intent)
         if allowing := [rule for rule in matching if not (voided and rule.prefix)]:
             return Allow(f"{rules.describe(allowing[0])} allows it")
@@ -116,7 +116,7 @@ class Policy:
         reason = f"{_PLURALS[intent.effect]} ask in {self.mode} mode"
         if matching or is_granted:
             reason = f"{voided}, so the rule or grant doesn't hold"
-        return Ask((self.demand(reason),), grants_covering(intent))
+        return Ask((self.requirement(reason),), grants_covering(intent))
 
     def _what_voids_prefixes(self, intent: Intent) -> str | None:
         if intent.variables:
@@ -138,7 +138,7 @@ class Policy:
     def bars(self, tool: str) -> bool:
         """A rule denies every call of it."""
         return any(
-            rule.action is Ruling.DENY and rules.applies_to_tool(rule, tool)
+            rule.action is RuleAction.DENY and rules.applies_to_tool(rule, tool)
             for rule in self.project.rules
             if not (rule.prefix or rule.path or rule.host)
         )
@@ -151,7 +151,7 @@ class Policy:
         waived = self.confinement is Confinement.WAIVED and self.mode is not Mode.PLAN
         return self.confinement is not Confinement.SANDBOX and not waived
 
-    def _rules(self, action: Ruling, intent: Intent) -> list[Rule]:
+    def _rules(self, action: RuleAction, intent: Intent) -> list[Rule]:
         return [rule for rule in self.project.rules if rule.action is action and rules.matches(rule, intent)]
 
     def _is_granted(self, intent: Intent) -> bool:
@@ -167,13 +167,13 @@ class Policy:
         prefixes += [
             rule.prefix
             for rule in self.project.rules
-            if rule.action is Ruling.ALLOW and rules.applies_to_tool(rule, tool)
+            if rule.action is RuleAction.ALLOW and rules.applies_to_tool(rule, tool)
         ]
         return list(filter(None, prefixes))
 
-    def demand(self, reason: str, rule: Rule | None = None) -> Demand:
+    def requirement(self, reason: str, rule: Rule | None = None) -> ApprovalRequirement:
         named = rule.approvers if rule else ()
-        return Demand(
+        return ApprovalRequirement(
             reason=reason,
             approvers=named or approvers_of(self.project),
             exclusive=bool(named),

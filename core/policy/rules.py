@@ -5,7 +5,7 @@ from functools import cache
 from pathspec import GitIgnoreSpec
 
 from core.config.hosts import Endpoint
-from core.config.projects import Rule, Ruling
+from core.config.projects import Rule, RuleAction
 from core.policy.effects import Intent
 from core.policy.shell import covers, mentions
 
@@ -30,7 +30,7 @@ def matches(rule: Rule, intent: Intent) -> bool:
         return True
     if intent.command is None:
         return False
-    if rule.action is Ruling.ALLOW:
+    if rule.action is RuleAction.ALLOW:
         return covers([rule.prefix], intent.command)
     return mentions(intent.command, rule.prefix)
 

@@ -5,8 +5,8 @@ from itertools import islice
 
 from pydantic import BaseModel
 
+from core.config.schedules import Timing
 from core.config.section import closest
-from core.config.timing import Timing
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect

@@ -9,7 +9,7 @@ import structlog
 
 from core.config.projects import Mode
 from core.errors import Refused, ThreadsmithError
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 from core.policy.effects import Effect
 from core.policy.policy import stricter
 from core.schedules import summaries
@@ -109,8 +109,8 @@ class Firings:
         )
 
     async def _identify(self, actor: Actor, channel: str | None) -> Actor:
-        if actor.standing in (Standing.AUTOMATION, Standing.CLIENT):
-            return self.conversation.governance.roster.current(actor)
+        if actor.standing in (ActorKind.AUTOMATION, ActorKind.CLIENT):
+            return self.conversation.governance.identities.current(actor)
         return await self.herald.identify(actor.id, channel)
 
     async def ready_by_hand(self, stored: StoredSchedule, actor: Actor) -> Callable[[Transaction], Run]:
@@ -141,7 +141,7 @@ class Firings:
         project = self.conversation.governance.require_user(definition.project, definition.owner)
         mode = definition.mode and stricter(Mode(definition.mode), project.mode)
         actor = definition.owner.model_copy(
-            update={"standing": Standing.AUTOMATION, "admin": False, "approver": False}
+            update={"standing": ActorKind.AUTOMATION, "admin": False, "approver": False}
         )
         if not self._make_way(tx, stored, actor):
             return False

@@ -4,12 +4,11 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from core.config.projects import Mode
-from core.config.schedules import ScheduleSettings
+from core.config.schedules import ScheduleSettings, Timing
 from core.config.secrets import Secrets
-from core.config.timing import Timing
 from core.errors import ConfigError, Refused
-from core.policy.actors import OPERATOR, Actor, Standing
-from core.policy.demands import all_met
+from core.policy.actors import OPERATOR, Actor, ActorKind
+from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.schedules.definition import Definition, read_allowances
@@ -39,7 +38,7 @@ class Schedules:
     """The tools that a schedule can be allowed to use without asking."""
 
     def require_acceptable(self, tx: Transaction, wanted: Definition) -> None:
-        if wanted.owner.standing is Standing.AUTOMATION:
+        if wanted.owner.standing is ActorKind.AUTOMATION:
             raise Refused("Only a run that a person started can make a schedule.")
         self.governance.require_user(wanted.project, wanted.owner)
         choices.checked(self.governance, wanted.project, Choices(mode=wanted.mode))
@@ -144,7 +143,7 @@ class Schedules:
             grants = read_allowances(settings.allow, self.outside_tools)
         except Refused as error:
             raise ConfigError(f"schedules.{name}: {error}") from None
-        nobody = Actor(id=f"schedule:{name}", name=f"the schedule {name}", standing=Standing.AUTOMATION)
+        nobody = Actor(id=f"schedule:{name}", name=f"the schedule {name}", standing=ActorKind.AUTOMATION)
         return Definition(
             project=project,
             channel=settings.channel,

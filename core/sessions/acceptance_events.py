@@ -5,13 +5,13 @@ from typing import Literal
 from pydantic import BaseModel
 
 from core.policy.actors import Actor
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 
 
 class Acceptors(BaseModel, frozen=True):
     """Who could accept a result's changed tests when it was made. A click is judged anew."""
 
-    demands: tuple[Demand, ...] = ()
+    demands: tuple[ApprovalRequirement, ...] = ()
     requesters: tuple[str, ...] = ()
     denied: str = ""
     """Why nobody can."""

@@ -6,7 +6,7 @@ from textwrap import dedent
 
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.demands import all_met
+from core.policy.approvals import all_met
 from core.sessions import log
 from core.sessions.acceptance_events import Acceptors, ChangedTestsRefused, ChangedTestsVoted
 from core.sessions.conversation import Conversation
@@ -112,7 +112,7 @@ def accept(
     if not counts(actor):
         reason = "You asked for or steered this change, so this project needs someone else to accept it."
         raise refusal(NotEntitled, reason)
-    others = [governance.roster.current(voter) for voter in review.voters if voter.id != actor.id]
+    others = [governance.identities.current(voter) for voter in review.voters if voter.id != actor.id]
     voters = (*filter(counts, others), actor)
     is_met = all_met(now.demands, voters, now.requesters)
     if len(others) == len(review.voters):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from core.config.agents import ASKING_MODES, mode_refusal
+from core.config.extensions import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.config.section import closest
 from core.errors import Refused

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from core.config.secrets import Secrets
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.demands import all_met
+from core.policy.approvals import all_met
 from core.policy.policy import Ask
 from core.sessions import family, grants, log, requesters
 from core.sessions.acceptance_events import ChangedTestsRefused
@@ -63,7 +63,7 @@ class Decisions:
         if not any(demand.counts(actor, askers) for demand in ask.demands):
             reason = "You asked for or steered this run, so this project needs someone else to approve."
             raise _not_entitled(wait, actor, reason)
-        voters = [self.governance.roster.current(Actor.model_validate(vote)) for vote in wait.votes]
+        voters = [self.governance.identities.current(Actor.model_validate(vote)) for vote in wait.votes]
         if any(voter.id == actor.id for voter in voters):
             raise Refused("You have already approved this. It is waiting for someone else.")
         if grant and not ask.grantable:
@@ -162,7 +162,7 @@ class Decisions:
             case Approval(intent=intent, grantable=shown):
                 judged = policy.judge(intent)
                 if not isinstance(judged, Ask):
-                    return Ask((policy.demand("it was asked under an earlier policy"),))
+                    return Ask((policy.requirement("it was asked under an earlier policy"),))
                 # Where the policy suggests no grant, the tool may have offered one of its own.
                 holds = shown == judged.grantable if judged.grantable else policy.would_allow(intent, shown)
                 return Ask(judged.demands, shown if holds else ())

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from core.config.projects import Mode, Project
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.actors import OPERATOR, Actor, Standing, approvers_of, may_approve, may_see, may_use
-from core.policy.demands import Demand
+from core.policy.actors import OPERATOR, Actor, ActorKind, approvers_of, may_approve, may_see, may_use
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect
 from core.policy.grants import Grant
+from core.policy.identities import Identities
 from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement, Policy, stricter
-from core.policy.roster import Roster
 from core.sessions import family, requesters
 from storage.database import Transaction
 from storage.work import grants, runs
@@ -27,7 +27,7 @@ def grant_of(stored: StoredGrant) -> Grant:
 class Governance:
     settings: Settings
     confinement: Confinement
-    roster: Roster = field(default_factory=Roster)
+    identities: Identities = field(default_factory=Identities)
 
     def project(self, name: str) -> Project:
         if project := self.settings.projects.get(name):
@@ -35,7 +35,7 @@ class Governance:
         raise Refused(f"The project {name} is no longer configured here. Start a new thread for another one.")
 
     def may_use(self, name: str, actor: Actor) -> bool:
-        if actor.standing is Standing.CLIENT:
+        if actor.standing is ActorKind.CLIENT:
             return name in actor.projects
         return name in self.settings.projects and may_use(self.settings.projects[name], actor)
 
@@ -77,21 +77,25 @@ class Governance:
             for stored in self.grants(tx, session.project, session.id)
             if stored.project_wide or Actor.model_validate(stored.granted_by).id not in barred
         ]
-        return Policy(project, self.mode(session), self.confinement, granted, self.roster, narrowing_of(run))
+        return Policy(
+            project, self.mode(session), self.confinement, granted, self.identities, narrowing_of(run)
+        )
 
     def _still_holds(self, stored: StoredGrant) -> bool:
         """A grant lapses with its giver's right to approve."""
-        giver = self.roster.current(Actor.model_validate(stored.granted_by))
-        is_admins = stored.project_wide and giver.is_among(self.settings.slack.admins)
+        giver = self.identities.current(Actor.model_validate(stored.granted_by))
+        is_admins = stored.project_wide and giver.is_among(self.settings.admins)
         return giver.id == OPERATOR.id or is_admins or self.may_approve(stored.project, giver)
 
-    def budget_demand(self, name: str, *, daily: bool) -> Demand:
+    def budget_demand(self, name: str, *, daily: bool) -> ApprovalRequirement:
         """A daily limit would mean nothing if whoever reached it could lift it."""
         project = self.project(name)
         if not daily:
-            return Demand(reason="the run's budget is spent", approvers=project.users, any_user=True)
-        admins = self.settings.slack.admins
-        return Demand(
+            return ApprovalRequirement(
+                reason="the run's budget is spent", approvers=project.users, any_user=True
+            )
+        admins = self.settings.admins
+        return ApprovalRequirement(
             reason="a daily budget is spent",
             approvers=admins or approvers_of(project),
             self_approval=bool(admins),
@@ -101,7 +105,7 @@ class Governance:
 
 
 def _not_listed(project: str, actor: Actor) -> str:
-    if actor.standing is Standing.CLIENT:
+    if actor.standing is ActorKind.CLIENT:
         return f"{project} isn't among this token's projects."
     return (
         f"You aren't among the users of {project}. "

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.git.file_changes import FileChange
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
 from core.sessions.acceptance_events import Acceptors
@@ -35,7 +35,7 @@ from storage.work.runs import Run, RunStatus
 from storage.work.waits import Wait, WaitStatus
 
 LATEST_REMINDER_SECONDS = 24 * 3600
-SERVICE = Actor(id="service", name="Threadsmith", standing=Standing.AUTOMATION)
+SERVICE = Actor(id="service", name="Threadsmith", standing=ActorKind.AUTOMATION)
 
 
 def spending(run: Run) -> Spending:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Intent
 from core.policy.grants import Grant
 from core.sessions.shots import Shot
@@ -24,7 +24,7 @@ class Approval(BaseModel, frozen=True):
     title: str
     preview: str
     basis: str
-    demands: tuple[Demand, ...]
+    demands: tuple[ApprovalRequirement, ...]
     grantable: tuple[Grant, ...] = ()
     unconfined: bool = False
     pictures: tuple[Shot, ...] = ()
@@ -46,7 +46,7 @@ class MoreBudget(BaseModel, frozen=True):
     daily: bool
     spent: Spending
     """The next budget counts from here."""
-    demands: tuple[Demand, ...]
+    demands: tuple[ApprovalRequirement, ...]
 
 
 @dataclass(frozen=True)

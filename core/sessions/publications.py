@@ -6,7 +6,7 @@ from core.artifacts import events, links, removal
 from core.artifacts.links import Links
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.demands import all_met
+from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
 from core.sessions.governance import Governance

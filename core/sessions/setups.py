@@ -66,7 +66,7 @@ def accept(tx: Transaction, conversation: Conversation, session_id: str, draft_i
     draft = proved(tx, session_id, draft_id)
     name = sessions.lock(tx, session_id).project
     if not actor.admin:
-        advice = "Ask one." if conversation.governance.settings.slack.admins else WITHOUT_ADMINS
+        advice = "Ask one." if conversation.governance.settings.admins else WITHOUT_ADMINS
         raise Refused(
             "Only an admin can accept a setup, because every thread of the project would use it. "
             f"{advice} You can also press Open pull request."

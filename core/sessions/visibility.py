@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from core.errors import Refused
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 from core.sessions.governance import Governance
 from storage.database import Transaction
 from storage.visibility import Visibility
@@ -18,7 +18,7 @@ class Unseen(Refused):
 def visibility_of(governance: Governance, actor: Actor, channels: Collection[str] = ()) -> Visibility:
     """`channels` are those that the person is a member of."""
     projects = [name for name in governance.settings.projects if governance.may_see(name, actor)]
-    is_person = actor.standing not in (Standing.CLIENT, Standing.AUTOMATION)
+    is_person = actor.standing not in (ActorKind.CLIENT, ActorKind.AUTOMATION)
     return Visibility(actor.id, tuple(projects), tuple(channels), actor.admin, can_join_channels=is_person)
 
 

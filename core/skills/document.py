@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from core.config.knowledge import skill_name
+from core.config.tools import skill_name
 from core.errors import ThreadsmithError
 
 FILE_NAMES = ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD")

@@ -8,8 +8,8 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from core.config.knowledge import SkillSettings, skill_name
 from core.config.secrets import Secrets
+from core.config.tools import SkillSettings, skill_name
 from core.errors import Refused, ThreadsmithError
 from core.sessions.catalogue import Skill, Source
 from core.skills import folders, repository

@@ -12,7 +12,7 @@ from anyio import to_thread
 from core.artifacts import packing, screening
 from core.artifacts.packing import Member, Packed
 from core.artifacts.service import Artifacts
-from core.config.projects import Ruling
+from core.config.projects import RuleAction
 from core.decoding import readable_name
 from core.errors import MissingFile
 from core.policy.effects import Effect, Intent
@@ -76,7 +76,7 @@ def _members(top: Place, context: ToolContext) -> list[Member]:
 def _refuse_guarded(context: ToolContext, path: str, named: str | None) -> None:
     """The gateway judges only the path that was `named`, and knows nothing of the files within."""
     within, judged = (Intent("publish", Effect.OUTSIDE, path=each) for each in (path, named))
-    guards = (rule for rule in context.project.rules if rule.action is not Ruling.ALLOW)
+    guards = (rule for rule in context.project.rules if rule.action is not RuleAction.ALLOW)
     if not context.may_read(path) or any(
         matches(rule, within) and not matches(rule, judged) for rule in guards
     ):

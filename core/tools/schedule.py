@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing, checked_cron, checked_zone
 from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.schedules import summaries

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from core.config.knowledge import skill_name
+from core.config.tools import skill_name
 from core.decoding import readable_name
 from core.policy.effects import Effect
 from core.sessions.catalogue import Skill, Source

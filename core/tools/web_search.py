@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from core.config.secrets import Secrets
-from core.config.web import WebSettings
+from core.config.tools import WebSettings
 from core.policy.effects import Effect
 from core.tools.showing import clip, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult

@@ -9,7 +9,7 @@ import httpx2
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from core.config.secrets import Secrets
-from core.config.web import SearchEngine, WebSettings
+from core.config.tools import SearchEngine, WebSettings
 from core.errors import ConfigError
 from core.web.download import HEADERS, Answer, WebError, read_answer, trusted
 

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from core.config.loading import load
+from bot.config import load
 from core.config.settings import Server
 from tests.support import require, server_program
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from core.config.loading import load
+from bot.config import load
 from core.config.settings import SandboxChoice
 from core.errors import Refused
 from core.extensions.acp.checkup import check_agent

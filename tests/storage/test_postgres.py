@@ -9,8 +9,8 @@ from contextlib import asynccontextmanager, closing, suppress
 import pytest
 import sqlalchemy as sa
 
+from bot.config import validate
 from bot.node import Node
-from core.config.loading import validate
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 from storage.cluster import nodes

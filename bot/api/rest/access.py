@@ -10,7 +10,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ConfigError
 from core.policy.actors import Actor
-from core.policy.roster import client_id
+from core.policy.identities import client_id
 from core.sessions.governance import Governance
 
 
@@ -29,7 +29,7 @@ class Access:
                 "That token is not one of the service's [clients.*]. Check that all of it was copied."
             )
         self._limiter.admit(name, self._governance.settings.clients[name].requests_per_minute)
-        return self._governance.roster.clients[client_id(name)]
+        return self._governance.identities.clients[client_id(name)]
 
 
 def clients_by_digest(settings: Settings, secrets: Secrets) -> dict[bytes, str]:

@@ -13,8 +13,8 @@ from bot.api.problems import Problem
 from bot.api.rest.watching import Watches
 from bot.api.server import STOPPING
 from bot.chat import Channel, Chat
+from bot.platforms.slack.settings import normalise_channel
 from bot.verbs import Verbs
-from core.config.values import normalise_channel
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.decisions import LoggedRefusal, NotEntitled

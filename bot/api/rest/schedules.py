@@ -10,7 +10,7 @@ from bot.api.payloads import Page
 from bot.api.problems import Problem
 from bot.api.rest.call import Call, refusing_with, unseen
 from bot.api.rest.operations import Operations
-from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing, checked_cron, checked_zone
 from core.schedules.definition import Definition, read_allowances
 from core.schedules.schedules import NotPermitted, definition_of
 from storage import listings

@@ -7,9 +7,9 @@ from standardwebhooks.webhooks import Webhook
 from yarl import URL
 
 from bot.api.signing import standard_key
+from core.config.hooks import WebhookSettings
 from core.config.loading import Config
 from core.config.secrets import Secrets
-from core.config.webhooks import WebhookSettings
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import structlog
 
 from bot.api import payloads
 from bot.api.describing import describe_run, describe_verdict, describe_wait
-from core.config.webhooks import WebhookSettings
-from core.policy.roster import client_id
+from core.config.hooks import WebhookSettings
+from core.policy.identities import client_id
 from core.sessions.events import WaitOpened
 from storage.automation import webhooks
 from storage.chat import threads

@@ -9,8 +9,8 @@ from bot.api.webhooks.endpoint import Endpoint
 from bot.api.webhooks.follower import POLL_SECONDS, Follower
 from bot.api.webhooks.sender import Sender
 from bot.pump import Pump
+from core.config.hooks import WebhookSettings
 from core.config.secrets import Secrets
-from core.config.webhooks import WebhookSettings
 from storage.database import Database, Topic
 
 SENDER_POLL_SECONDS = 5

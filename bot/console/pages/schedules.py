@@ -8,8 +8,8 @@ from aiohttp import web
 from bot import phrases
 from bot.console import paging
 from bot.console.visit import Visit
-from core.config.timing import Timing, checked_cron, checked_zone
-from core.config.values import normalise_channel
+from bot.platforms.slack.settings import normalise_channel
+from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
 from core.schedules.definition import Definition
 from core.schedules.schedules import definition_of

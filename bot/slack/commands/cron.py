@@ -8,7 +8,7 @@ from bot.slack.inbound.options import Request, read_request
 from bot.slack.outbound.parcels import Content
 from bot.slack.text.inbound import straighten
 from bot.slack.views import blocks
-from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
 from core.policy.actors import may_see
 from core.schedules import summaries

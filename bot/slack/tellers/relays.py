@@ -5,7 +5,7 @@ from bot.slack.outbound.parcels import Content, Upload
 from bot.slack.tellers.narration import Narration
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks
-from core.policy.actors import Standing
+from core.policy.actors import ActorKind
 from core.sessions.events import MessageReceived
 from core.sessions.log import Entry
 
@@ -18,7 +18,7 @@ def tell(narration: Narration, entry: Entry) -> None:
     if not isinstance(message, MessageReceived) or message.origin or message.is_from_button:
         return
     # A schedule's or a hook's request is in its thread's first line.
-    if message.actor.standing is Standing.AUTOMATION:
+    if message.actor.standing is ActorKind.AUTOMATION:
         return
     key, whole = narration.key_of(entry), mask(message.text)
     byline, text = (

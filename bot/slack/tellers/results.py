@@ -7,13 +7,13 @@ from bot.slack.tellers.narration import Narration, View
 from bot.slack.tellers.pictures import without_sources
 from bot.slack.views import blocks, result
 from bot.slack.views.blocks import Press
-from core.policy.actors import Standing
+from core.policy.actors import ActorKind
 from core.sessions import events
 from core.sessions.changed_tests import review_of
 from core.sessions.log import Entry
 from storage.work.runs import RunStatus
 
-_NOT_IN_SLACK = (Standing.AUTOMATION, Standing.CLIENT)
+_NOT_IN_SLACK = (ActorKind.AUTOMATION, ActorKind.CLIENT)
 
 
 def tell(narration: Narration, entry: Entry) -> None:

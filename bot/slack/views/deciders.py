@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot.slack.views import wording
 from core.policy.actors import Actor
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import WaitOpened
 from core.sessions.needs import Question
@@ -29,14 +29,16 @@ def _askers(requesters: Sequence[str]) -> str:
 
 
 def _sentences(
-    demands: Sequence[Demand], requesters: Sequence[str], voters: Sequence[Actor], dead_end: str
+    demands: Sequence[ApprovalRequirement], requesters: Sequence[str], voters: Sequence[Actor], dead_end: str
 ) -> str:
     voted = [voter.id for voter in voters]
     said = (_sentence(demand, requesters, voted, dead_end) for demand in demands[:MOST_DEMANDS_SHOWN])
     return " ".join(dict.fromkeys(said))
 
 
-def _sentence(demand: Demand, requesters: Sequence[str], voted: Sequence[str], dead_end: str) -> str:
+def _sentence(
+    demand: ApprovalRequirement, requesters: Sequence[str], voted: Sequence[str], dead_end: str
+) -> str:
     askers = _askers(requesters)
     needs = f"Needs {demand.approvals} approvals from among" if demand.approvals > 1 else "Can be decided by"
     if demand.any_user or demand.approvers is None:

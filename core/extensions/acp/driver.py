@@ -10,7 +10,7 @@ from core.agent.gateway import INTERRUPTED, OVERTAKEN
 from core.agent.journal import Journal
 from core.agent.loop import CUT_OFF, Answer, Loop
 from core.agent.performing import Performer
-from core.config.agents import ASKING_MODES, mode_refusal
+from core.config.extensions import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.errors import Refused
 from core.extensions.acp import prompts

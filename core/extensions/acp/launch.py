@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx2
 
-from core.config.agents import KEY_SLOT, URL_SLOT, AgentSettings
+from core.config.extensions import KEY_SLOT, URL_SLOT, AgentSettings
 from core.config.secrets import Secrets
 from core.errors import Refused, WorkspaceError
 from core.extensions.acp.wire import AgentError, Wire

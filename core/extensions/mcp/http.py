@@ -8,7 +8,7 @@ from typing import Any
 import httpx2
 from mcp.client.streamable_http import streamable_http_client
 
-from core.config.mcp import McpSettings
+from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 from core.extensions.mcp.wire import LARGEST_MESSAGE, TOO_LARGE, Health

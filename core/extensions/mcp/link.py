@@ -11,7 +11,7 @@ from typing import Any
 
 from mcp import Client, types
 
-from core.config.mcp import McpSettings
+from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
 from core.extensions.mcp import http, stdio
 from core.extensions.mcp.wire import Health, Unreachable

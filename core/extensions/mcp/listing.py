@@ -8,7 +8,7 @@ from functools import lru_cache
 from mcp import types
 from pydantic import ValidationError
 
-from core.config.mcp import McpSettings, tool_name
+from core.config.extensions import McpSettings, tool_name
 from core.config.secrets import Secrets
 from core.config.section import closest
 from core.extensions.mcp.link import Link

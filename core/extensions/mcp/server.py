@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 import structlog
 
+from core.config.extensions import tool_name
 from core.config.loading import Config
-from core.config.mcp import tool_name
 from core.extensions.mcp import pinning
 from core.extensions.mcp.link import START_SECONDS, Dialler, Link
 from core.extensions.mcp.listing import Listing, read_listing

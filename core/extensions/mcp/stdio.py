@@ -17,7 +17,7 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
-from core.config.mcp import McpSettings
+from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
 from core.extensions.mcp.wire import LARGEST_MESSAGE, TOO_LARGE, Health, Unreachable
 from core.sandbox.watchdog import WATCHDOG

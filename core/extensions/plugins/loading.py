@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
 
-from core.config.plugins import PluginSettings
+from core.config.extensions import PluginSettings
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 from core.extensions import api

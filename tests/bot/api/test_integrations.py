@@ -6,11 +6,12 @@ from contextlib import aclosing, nullcontext
 import pytest
 
 from bot.api.webhooks.follower import Follower
+from bot.config import validate
 from bot.doctor.examination import examine
-from core.config.loading import Config, validate
+from core.config.hooks import WebhookSettings
+from core.config.loading import Config
 from core.config.secrets import Secrets
-from core.config.web import SearchEngine, WebSettings
-from core.config.webhooks import WebhookSettings
+from core.config.tools import SearchEngine, WebSettings
 from core.errors import ConfigError
 from core.sessions import log
 from core.sessions.events import RunEnded, WaitOpened

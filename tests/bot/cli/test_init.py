@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from bot.cli.init import typeable
 from bot.cli.main import app
+from bot.config import load
 from core.config.files import read_env_file
-from core.config.loading import load
 from tests.bot.cli.terminal import terminal
 from tests.standins.model import ScriptedModel
 from tests.standins.slack import SlackStandin

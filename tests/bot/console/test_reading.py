@@ -12,7 +12,7 @@ from bot.console.pages.insights import Tally
 from core.config.settings import Server
 from core.policy.actors import Actor
 from core.policy.effects import Effect, Intent
-from core.policy.roster import CONSOLE_OPERATOR
+from core.policy.identities import CONSOLE_OPERATOR
 from core.sessions import audit, log
 from core.sessions.events import CallFinished, CallStarted, MessageReceived
 from core.sessions.verdicts import ChecksStarted

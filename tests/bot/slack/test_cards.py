@@ -4,7 +4,7 @@ from pathlib import Path
 
 from bot.slack.views import cards
 from core.policy.actors import Actor
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant
 from core.sessions.events import WaitOpened, WaitSettled
@@ -14,8 +14,8 @@ from tests.standins.slack.blocks import accept_blocks
 from tests.standins.slack.objects import Message
 
 BOB = Actor(id="UBOB", name="Bob")
-ANYONE = Demand(reason="commands ask in edit mode", approvers=None, any_user=True)
-TWO_OPS = Demand(
+ANYONE = ApprovalRequirement(reason="commands ask in edit mode", approvers=None, any_user=True)
+TWO_OPS = ApprovalRequirement(
     reason="the rule for the bash tool asks", approvers=("SOPS", "UALICE"), approvals=2, self_approval=False
 )
 

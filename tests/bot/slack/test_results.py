@@ -11,7 +11,7 @@ from bot.slack.views import changed_tests, result
 from bot.slack.views.verdict import defused
 from core.checks.report_page import Exhibits, render
 from core.policy.actors import Actor
-from core.policy.demands import Demand
+from core.policy.approvals import ApprovalRequirement
 from core.sessions.acceptance_events import Acceptors
 from core.sessions.changed_tests import Review, Status
 from core.sessions.events import RunEnded
@@ -39,7 +39,7 @@ FEE = ChangedTest(
     old="    assert fee() == 5\r\n",
     new="    assert fee() == 6\r\n",
 )
-ANYONE = Acceptors(demands=(Demand(reason="", approvers=("UBOB",)),), requesters=("UALICE",))
+ANYONE = Acceptors(demands=(ApprovalRequirement(reason="", approvers=("UBOB",)),), requesters=("UALICE",))
 TOKEN = "ghp_" + "a1" * 18
 
 

@@ -6,7 +6,7 @@ from core.agent.clearance import UNATTENDED, Cleared, Clearing
 from core.config.projects import Mode, Project
 from core.config.secrets import Secrets
 from core.models.transcript import Reply, ToolCall
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 from core.policy.effects import Effect
 from core.policy.policy import Confinement, Policy
 from core.sessions.events import WaitSettled
@@ -17,7 +17,10 @@ from storage.work.waits import WaitStatus
 
 CALL = ToolCall(id="call_1", provider_id="1", name="bash", arguments="{}")
 COMMAND = Action("Run ls", perform=None, preview="ls", command="ls")
-ALICE, NIGHT_JOB = Actor(id="UALICE", name="Alice"), Actor(id="job", name="job", standing=Standing.AUTOMATION)
+ALICE, NIGHT_JOB = (
+    Actor(id="UALICE", name="Alice"),
+    Actor(id="job", name="job", standing=ActorKind.AUTOMATION),
+)
 
 
 def clearing(starter, step=None, **project):

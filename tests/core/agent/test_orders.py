@@ -2,8 +2,8 @@
 
 import pytest
 
+from bot.config import validate
 from core.agent.forking import Forks
-from core.config.loading import validate
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.policy import Confinement

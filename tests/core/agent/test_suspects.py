@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from bot.config import validate
 from core.agent.suspects import Suspects
-from core.config.loading import validate
 from core.sessions.lifecycle import SERVICE, Lifecycle
 from storage.cluster.jobs import Jobs
 from storage.database import Database

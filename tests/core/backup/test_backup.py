@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack
 import pytest
 import sqlalchemy as sa
 
+from bot.config import validate
 from core.backup.archive import BackupError, checked
 from core.backup.restoring import restore
 from core.backup.rewinding import rewind
 from core.backup.taking import take
-from core.config.loading import validate
 from storage import tables
 from storage.blobs import FolderBlobs
 from storage.cluster import deposits

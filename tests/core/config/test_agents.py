@@ -2,7 +2,7 @@
 
 import pytest
 
-from core.config.loading import validate
+from bot.config import validate
 from core.errors import ConfigError
 
 URL = {"model_url": "https://models.example.com/v1"}

@@ -1,7 +1,7 @@
 import pytest
 
+from bot.config import load
 from core.config.files import LARGEST_FILE
-from core.config.loading import load
 from core.errors import ConfigError
 
 SECRET = "ghp_" + "a1B2" * 9

@@ -1,7 +1,7 @@
 import pytest
 
+from bot.config import load
 from core.config.files import read_env_file
-from core.config.loading import load
 from core.config.models import Provider
 from core.config.projects import Mode
 

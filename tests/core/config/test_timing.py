@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.config.timing import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing, checked_cron, checked_zone
 
 
 def times(cron, zone, after):

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import TypeAdapter, ValidationError
 
-from core.config.loading import validate
+from bot.config import validate
+from core.config.files import straighten_toml
 from core.config.models import ModelSettings
 from core.config.projects import Project
 from core.config.settings import Limits, Server, Slack
-from core.config.typography import straighten_toml
-from core.config.values import Channel, Duration, Size, VariableName
+from core.config.values import Duration, Size, VariableName
 from core.errors import ConfigError
 
 duration = TypeAdapter(Duration).validate_python
@@ -69,7 +69,23 @@ def test_the_parts_of_a_duration_add_up(days, hours, minutes, seconds):
     ("typed", "read"), [("c0123ab", "C0123AB"), ("#Shop-Dev", "#shop-dev"), ("general", "#general")]
 )
 def test_a_channel_is_an_id_or_a_name(typed, read):
-    assert TypeAdapter(Channel).validate_python(typed) == read
+    table = {"projects": {"shop": {"repo": "/srv/shop", "channels": [typed]}}}
+
+    assert validate(table, Path("/srv"), "file").projects["shop"].channels == (read,)
+
+
+@pytest.mark.parametrize(
+    ("keys", "complaint"),
+    [
+        ({"owner": "@ada"}, "owner: '@ada' is not a Slack member or group id such as U0123"),
+        ({"channel": "#dev"}, "channel: give the channel's id, such as C0123"),
+    ],
+)
+def test_a_mistyped_slack_id_is_explained(keys, complaint):
+    table = {"schedules": {"daily": {"cron": "@daily", "prompt": "Look."} | keys}}
+
+    with pytest.raises(ConfigError, match=complaint):
+        validate(table, Path("/srv"), "file")
 
 
 @pytest.mark.parametrize("name", ["S3_KEY", "npm_config_registry", "DOTNET_SYSTEM_GLOBALIZATION_INVARIANT"])

@@ -6,8 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from core.config.disguises import disguises
-from core.config.secrets import Secrets
+from core.config.secrets import Secrets, encoded_forms
 from core.environment.environment import WorkspaceCallbacks
 from core.environment.scrubbing import blank_out
 from core.errors import EnvironmentBroken
@@ -19,7 +18,7 @@ from tests.support import git, until
 
 TOKEN = "t0ken/with+odd=chars-42"
 FORMS = [TOKEN, quote(TOKEN, safe=""), base64.b64encode(f"user:{TOKEN}".encode()).decode()]
-SECRETS = Secrets({"TOKEN": TOKEN}, values=disguises([TOKEN]))
+SECRETS = Secrets({"TOKEN": TOKEN}, values=encoded_forms([TOKEN]))
 INSTALL = 'mkdir -p deps; echo "$(cat deps.lock) ${TOKEN:+secret}" > deps/installed'
 
 
@@ -144,7 +143,10 @@ async def test_secrets_are_left_nowhere_in_any_form(bench):
 
 
 def test_a_secret_is_found_wherever_it_lies(tmp_path):
-    chance, forms = random.Random(5), [form.encode() for form in disguises([f"https://me:{FORMS[1]}@a.test"])]
+    chance, forms = (
+        random.Random(5),
+        [form.encode() for form in encoded_forms([f"https://me:{FORMS[1]}@a.test"])],
+    )
     for lead in range(12):
         inside = base64.b64encode(chance.randbytes(lead) + TOKEN.encode() + chance.randbytes(lead // 3))
         assert any(form in inside for form in forms)

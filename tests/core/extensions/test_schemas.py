@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.config.mcp import tool_name
+from core.config.extensions import tool_name
 from core.extensions.schemas import Unfit, fit
 
 WORDS = st.sampled_from(

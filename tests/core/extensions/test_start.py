@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from bot.config import load
 from bot.requirements import require_tools
-from core.config.loading import load
 from core.errors import ConfigError
 from tests.e2e.plugins import EXAMPLE, write_plugin
 

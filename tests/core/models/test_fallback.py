@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from core.config.loading import validate
+from bot.config import validate
 from core.errors import ConfigError
 from core.models import fallback
 from core.models.errors import ContextOverflow, ModelError

@@ -3,8 +3,8 @@
 import pytest
 
 from core.config.projects import Mode, Project
-from core.policy.actors import Actor, Standing
-from core.policy.demands import all_met
+from core.policy.actors import Actor, ActorKind
+from core.policy.approvals import all_met
 from core.policy.policy import Deny, judge_acceptance
 
 LEAD, GUARD = Actor(id="ULEAD", name="Lee"), Actor(id="UGUARD", name="Gus")
@@ -19,7 +19,7 @@ def project(*rules, **settings):
 @pytest.mark.parametrize("paths", [[], ["test_a.py"]])
 def test_in_every_mode_it_takes_a_person(mode, paths):
     demands = judge_acceptance(project({"action": "allow"}, mode=mode), paths).demands
-    hook = Actor(id="hook:ci", name="ci", standing=Standing.AUTOMATION, approver=True)
+    hook = Actor(id="hook:ci", name="ci", standing=ActorKind.AUTOMATION, approver=True)
 
     assert [all_met(demands, voters, ()) for voters in ([], [hook], [LEAD])] == [False, False, True]
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.slack.inbound.skill_calls import read_call
-from core.config.knowledge import SkillSettings
+from core.config.tools import SkillSettings
 from core.errors import Refused
 from core.sandbox.unconfined import Unconfined
 from core.skills.document import BrokenSkill, Document, read_document

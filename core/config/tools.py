@@ -1,11 +1,30 @@
-"""The [web] table."""
+"""The [skills], [memory] and [web] tables."""
 
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
-from core.config.section import Section
+from core.config.section import ConfigPath, Section
 from core.config.values import Choice, HttpUrl, VariableName
+
+
+def skill_name(written: str) -> str:
+    """The one spelling of a name, however a file, a setting or a message has it."""
+    return "-".join(written.lower().split())
+
+
+class SkillSettings(Section):
+    enabled: bool = True
+    """False takes the tool and the list of skills out of the prompt."""
+    folder: ConfigPath | None = None
+    """The operator's own skills, each in a folder below it."""
+    disabled: tuple[Annotated[str, AfterValidator(skill_name)], ...] = ()
+    """Skills to leave out, by name, whatever their source."""
+
+
+class MemorySettings(Section):
+    enabled: bool = True
+    """Whether the agent can keep and search notes."""
 
 
 class SearchEngine(Choice):

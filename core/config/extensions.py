@@ -1,19 +1,25 @@
-"""The [mcp.*] tables."""
+"""The [mcp.*], [plugins.*] and [agents.*] tables: MCP servers, plugins and other coding agents."""
 
 import hashlib
 import re
+import shlex
 from collections.abc import Collection, Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from core.config.section import ConfigPath, Section, beside_config
+from core.config.hooks import HookSettings
+from core.config.projects import Mode, Project
+from core.config.section import ConfigPath, Section, beside_config, closest
 from core.config.values import Duration, HttpUrl, Name, Text, VariableName
 from core.errors import ConfigError
 
 LONGEST_TOOL_NAME = 64
+URL_SLOT, KEY_SLOT = "{model_url}", "{model_key}"
+ASKING_MODES = (Mode.ASK, Mode.EDIT)
 _FOR_COMMAND = {"cwd", "env", "inherit_env", "secret_env"}
 _FOR_URL = {"token_env", "header_env"}
 
@@ -90,3 +96,63 @@ def refuse_shared_secrets(servers: Mapping[str, McpSettings], the_services: Coll
                 f"mcp.{name}: {shared[0]} is one of the service's own secrets, which no MCP server gets. "
                 "Give the server a secret of its own, in another variable."
             )
+
+
+class PluginSettings(Section):
+    options: dict[str, Any] = Field(default_factory=dict)
+    """The plugin's own settings."""
+    secrets: tuple[VariableName, ...] = ()
+    """Variables that it is handed. Their values are redacted like the service's own."""
+    projects: Annotated[tuple[Name, ...], Field(min_length=1)] | None = None
+    """The projects that it works in. Without it, all."""
+    timeout: Duration = timedelta(seconds=60)
+    """How long one of its tools may take."""
+    listener_timeout: Duration = timedelta(seconds=10)
+    """How long a listener or a subcommand may take. Other work waits behind those."""
+
+
+def _as_words(command: object) -> object:
+    return shlex.split(command) if isinstance(command, str) else command
+
+
+class AgentSettings(Section):
+    command: Annotated[tuple[str, ...], BeforeValidator(_as_words), Field(min_length=1)]
+    """Starts the agent, with ACP on its input and output. The sandbox must see the program."""
+    env: dict[VariableName, str] = Field(default_factory=dict)
+    """Variables for the agent. Its commands can read them, so put no secret here."""
+    model_url: HttpUrl | None = None
+    """The address of the agent's model, which it reaches through the sandbox's proxy."""
+    api_key_env: VariableName | None = None
+    """The variable that holds that model's key. The agent gets only a stand-in for it."""
+
+    @model_validator(mode="after")
+    def _require_a_way_to_the_model(self) -> Self:
+        written = " ".join([*self.command, *self.env.values()])
+        if not self.model_url:
+            if self.api_key_env or URL_SLOT in written or KEY_SLOT in written:
+                raise ValueError("set 'model_url' to the address of the agent's model")
+        elif set("?#") & set(self.model_url) or "@" in urlsplit(self.model_url).netloc:
+            raise ValueError("'model_url' takes no query and no password; name the key in 'api_key_env'")
+        elif missing := [slot for slot in (URL_SLOT, KEY_SLOT) if slot not in written]:
+            raise ValueError(f"put {missing[0]} in 'env' or 'command', wherever the agent expects it")
+        return self
+
+
+def mode_refusal(agent: str, mode: str) -> str:
+    return f"the agent {agent} can act without asking, so {mode} mode can't bind it; use plan or standard"
+
+
+def check_projects(
+    agents: Mapping[str, AgentSettings], projects: Mapping[str, Project], hooks: Mapping[str, HookSettings]
+) -> None:
+    for name, project in projects.items():
+        if not project.agent:
+            continue
+        if project.agent not in agents:
+            advice = f"did you mean '{closest(project.agent, agents)}'?" if agents else "add it"
+            raise ValueError(f"projects.{name}.agent: there is no [agents.{project.agent}]; {advice}")
+        modes = {f"projects.{name}": project.mode}
+        modes |= {f"hooks.{key}": hook.mode for key, hook in hooks.items() if hook.project in (None, name)}
+        for table, mode in modes.items():
+            if mode in ASKING_MODES:
+                raise ValueError(f"{table}.mode: {mode_refusal(project.agent, mode)}")

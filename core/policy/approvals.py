@@ -4,10 +4,10 @@ from collections.abc import Collection, Sequence
 
 from pydantic import BaseModel
 
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 
 
-class Demand(BaseModel, frozen=True):
+class ApprovalRequirement(BaseModel, frozen=True):
     reason: str
     approvers: tuple[str, ...] | None
     """None means every full member."""
@@ -19,15 +19,17 @@ class Demand(BaseModel, frozen=True):
     """It is for these very people, not for the project's approvers at large."""
 
     def names(self, actor: Actor) -> bool:
-        if actor.standing is Standing.CLIENT:
+        if actor.standing is ActorKind.CLIENT:
             return actor.approver and not self.exclusive
-        return actor.standing is not Standing.AUTOMATION and actor.is_among(self.approvers)
+        return actor.standing is not ActorKind.AUTOMATION and actor.is_among(self.approvers)
 
     def counts(self, voter: Actor, requesters: Collection[str]) -> bool:
         return self.names(voter) and (self.self_approval or voter.id not in requesters)
 
 
-def all_met(demands: Sequence[Demand], voters: Sequence[Actor], requesters: Collection[str]) -> bool:
+def all_met(
+    demands: Sequence[ApprovalRequirement], voters: Sequence[Actor], requesters: Collection[str]
+) -> bool:
     return all(
         sum(demand.counts(voter, requesters) for voter in voters) >= demand.approvals for demand in demands
     )

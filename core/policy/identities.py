@@ -4,14 +4,14 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from core.config.settings import Settings
-from core.policy.actors import Actor, Standing
+from core.policy.actors import Actor, ActorKind
 
 CONSOLE_OPERATOR = "console:operator"
 """Whoever signed in with `threadsmith login`."""
 
 
 @dataclass
-class Roster:
+class Identities:
     members: Mapping[str, Collection[str]] | None = None
     """Kept up to date by the front end that knows the groups. None until it first has."""
     clients: Mapping[str, Actor] = field(default_factory=dict)
@@ -20,8 +20,10 @@ class Roster:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))
 
     def current(self, actor: Actor) -> Actor:
-        if actor.standing is Standing.CLIENT:
-            return self.clients.get(actor.id) or Actor(id=actor.id, name=actor.name, standing=Standing.CLIENT)
+        if actor.standing is ActorKind.CLIENT:
+            return self.clients.get(actor.id) or Actor(
+                id=actor.id, name=actor.name, standing=ActorKind.CLIENT
+            )
         return (
             actor if self.members is None else actor.model_copy(update={"groups": self.groups_of(actor.id)})
         )
@@ -35,11 +37,11 @@ def hook_id(name: str) -> str:
     return f"hook:{name}"
 
 
-def roster_of(settings: Settings) -> Roster:
+def identities_of(settings: Settings) -> Identities:
     operator = Actor(
         id=CONSOLE_OPERATOR,
         name="the operator",
-        standing=Standing.CLIENT,
+        standing=ActorKind.CLIENT,
         admin=True,
         projects=tuple(settings.projects),
         approver=True,
@@ -48,10 +50,10 @@ def roster_of(settings: Settings) -> Roster:
         Actor(
             id=client_id(name),
             name=name,
-            standing=Standing.CLIENT,
+            standing=ActorKind.CLIENT,
             projects=each.projects,
             approver=each.approver,
         )
         for name, each in settings.clients.items()
     ]
-    return Roster(clients={actor.id: actor for actor in (operator, *clients)})
+    return Identities(clients={actor.id: actor for actor in (operator, *clients)})
