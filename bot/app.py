@@ -17,14 +17,13 @@ from bot.api.metrics import Metrics
 from bot.api.rest.api import RestApi
 from bot.api.rest.call import Backend
 from bot.api.server import listening
+from bot.background import Daemon, Scheduler, in_background
 from bot.chat import Chat, NoChat
-from bot.clock import keep_time, make_room
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
-from bot.deletions import deleting
 from bot.extending import extend
-from bot.node import Chore, Node
-from bot.pump import Pump
+from bot.housekeeping import housekeeping
+from bot.node import Node
 from bot.requirements import confinement, require_model, require_projects, require_tools
 from bot.shutdown import Shutdown
 from bot.slack.chat import SlackChat
@@ -33,7 +32,7 @@ from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
-from bot.tuning import a_moment_later, import_while_serving
+from bot.tuning import import_while_serving
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly
@@ -96,9 +95,9 @@ from storage.cluster.jobs import Jobs
 from storage.data_folder import node_id_of, own_data_folder
 from storage.database import Database, Topic
 from storage.engine.inspection import inspecting
-from storage.errors import StorageError
 
 SWEEP_SECONDS = 2
+TICK_SECONDS = 2
 
 logger = structlog.get_logger()
 
@@ -111,6 +110,7 @@ class _Ground:
     secrets: Secrets
     database: Database
     jobs: Jobs
+    scheduler: Scheduler
     artifacts: Artifacts
     forges: Forges
     workspaces: Workspaces
@@ -130,7 +130,7 @@ class _Doors:
     chat: Chat
     routes: Sequence[web.RouteDef] = ()
     readiness: Mapping[str, Callable[[], bool]] = field(default_factory=dict)
-    chores: Sequence[Chore] = ()
+    chores: Sequence[Daemon] = ()
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class _Service:
     workers: Workers
     site: Site
     routes: Sequence[web.RouteDef]
-    chores: Sequence[Chore]
+    chores: Sequence[Daemon]
 
 
 async def serve(config: Config) -> None:
@@ -167,7 +167,7 @@ async def serve(config: Config) -> None:
         shutdown = Shutdown()
         await ground.jobs.start(service.workers.advance)
         await open_console(service.site, address)
-        async with _in_background(service.chores):
+        async with in_background(service.chores):
             where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
             await shutdown.drained(service.workers, ground.node, settings.server.drain)
@@ -213,8 +213,8 @@ async def _build(
         *RestApi(backend, ground.secrets).routes,
         *hook_routes(config, database, verbs.conversation, doors.chat),
     ]
-    webhooks = await webhook_chores(config, database)
-    chores: list[Chore] = [
+    webhooks = await webhook_chores(config, database, ground.scheduler)
+    chores: list[Daemon] = [
         *doors.chores,
         *extending,
         *_upkeep(ground, verbs, agent, workers, models, webhooks),
@@ -223,12 +223,11 @@ async def _build(
 
 
 def _upkeep(
-    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, models: Models, webhooks: Sequence[Chore]
-) -> list[Chore]:
-    node, sweeper = ground.node, Pump(workers.sweep, SWEEP_SECONDS)
+    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, models: Models, webhooks: Sequence[Daemon]
+) -> list[Daemon]:
+    node, scheduler = ground.node, ground.scheduler
+    sweeper = scheduler.every(SWEEP_SECONDS, workers.sweep)
     ground.database.listen(Topic.NODES, sweeper.wake)
-    cleanup = _cleanup(ground)
-    ground.workspaces.disk.free_up = partial(make_room, cleanup)
 
     async def load_models_then_sweep() -> None:
         """Taken up sooner, a run that a crash cut off would spend an attempt on waiting for imports."""
@@ -239,10 +238,11 @@ def _upkeep(
         ground.database.keep_in_touch,
         node.run,
         load_models_then_sweep,
-        Pump(agent.lingering.sweep, SWEEP_SECONDS).run,
-        partial(a_moment_later, partial(keep_time, verbs.firings, cleanup, node)),
+        scheduler.every(SWEEP_SECONDS, agent.lingering.sweep).run,
+        # Every node ticks: a compare-and-swap gives each due time to one of them.
+        scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
+        *housekeeping(scheduler, _cleanup(ground), node),
         *(partial(node.alone, "webhooks", chore) for chore in webhooks),
-        partial(node.alone, "deletions", deleting(ground.artifacts).run),
         *(partial(_work_ahead, ground, project) for project in ground.settings.projects),
     ]
 
@@ -255,18 +255,6 @@ def _close_on_exit(running: AsyncExitStack, service: _Service) -> None:
     running.push_async_callback(service.ground.jobs.stop)
     running.push_async_callback(service.agent.lingering.close)
     running.push_async_callback(service.workers.close)
-
-
-@asynccontextmanager
-async def _in_background(chores: Sequence[Chore]) -> AsyncIterator[None]:
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            background = [tasks.create_task(chore()) for chore in chores]
-            yield
-            for task in background:
-                task.cancel()
-    except* StorageError as refusals:
-        raise refusals.exceptions[0] from None
 
 
 @asynccontextmanager
@@ -303,6 +291,7 @@ async def _lay_ground(
         secrets=config.secrets,
         database=database,
         jobs=jobs,
+        scheduler=Scheduler(),
         artifacts=artifacts,
         forges=forges,
         workspaces=workspaces,
@@ -319,10 +308,17 @@ def _doors_with_slack(ground: _Ground, slack: Connection) -> _Doors:
     directory = Directory(slack.api, slack.me, ground.settings, ground.governance.identities)
     verbs = _verbs(ground, slack_herald(directory))
     front_end = SlackFrontEnd(
-        slack, directory, ground.database, verbs, ground.workspaces, ground.artifacts.blobs, ground.secrets
+        slack,
+        directory,
+        ground.database,
+        ground.scheduler,
+        verbs,
+        ground.workspaces,
+        ground.artifacts.blobs,
+        ground.secrets,
     )
     chat = SlackChat(directory, ground.settings)
-    chores: list[Chore] = [front_end.run, partial(ground.node.alone, "slack", front_end.run_alone)]
+    chores: list[Daemon] = [front_end.run, partial(ground.node.alone, "slack", front_end.run_alone)]
     return _Doors(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, chores)
 
 

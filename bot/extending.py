@@ -1,6 +1,6 @@
 """Puts the configured MCP servers and plugins into the service. With none, it imports nothing."""
 
-from bot.node import Chore
+from bot.background import Daemon
 from bot.slack.commands.registry import COMMANDS
 from core.agent.extras import Extras
 from core.config.loading import Config
@@ -8,7 +8,7 @@ from core.extensions.catalogue import Catalogue
 from storage.database import Database
 
 
-def extend(config: Config, catalogue: Catalogue, database: Database) -> tuple[Extras, list[Chore]]:
+def extend(config: Config, catalogue: Catalogue, database: Database) -> tuple[Extras, list[Daemon]]:
     if not (config.settings.mcp or catalogue.plugins):
         return Extras(), []
     from bot.slack.commands.plugins import plugin_commands

@@ -3,13 +3,13 @@
 import asyncio
 import contextvars
 import socket
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
-from typing import Any
 
 import structlog
 
+from bot.background import Daemon
 from core.sandbox.processes import within
 from storage.cluster import nodes
 from storage.cluster.nodes import StoredNode
@@ -18,7 +18,6 @@ from storage.errors import StorageError
 from storage.ids import new_id
 
 BEATS_PER_LEASE = 5
-Chore = Callable[[], Coroutine[Any, Any, None]]
 
 logger = structlog.get_logger()
 
@@ -58,7 +57,7 @@ class Node:
             with suppress(DatabaseError):
                 await self._database.write(lambda tx: nodes.mark_draining(tx, self._me.id))
 
-    async def alone(self, name: str, chore: Chore) -> None:
+    async def alone(self, name: str, chore: Daemon) -> None:
         """Runs `chore` on one node at a time. It may be cancelled and called again.
 
         Once another node has the lease, none of the chore's writes commits. Before an outside effect
@@ -80,7 +79,7 @@ class Node:
             return None
         return await self._database.write(lambda tx: nodes.take_lease(tx, name, self._me.id))
 
-    async def _hold(self, name: str, token: str, chore: Chore) -> None:
+    async def _hold(self, name: str, token: str, chore: Daemon) -> None:
         guard, context = (
             LeaseGuard(lambda tx: nodes.lease_token(tx, name) == token),
             contextvars.copy_context(),

@@ -2,8 +2,8 @@
 
 from aiohttp import web
 
+from bot.background import Daemon, Scheduler
 from bot.chat import Chat
-from bot.node import Chore
 from core.config.loading import Config
 from core.sessions.conversation import Conversation
 from storage.automation import webhooks
@@ -20,7 +20,7 @@ def hook_routes(
     return HookRoutes(database, conversation, chat, config.secrets).routes
 
 
-async def webhook_chores(config: Config, database: Database) -> list[Chore]:
+async def webhook_chores(config: Config, database: Database, scheduler: Scheduler) -> list[Daemon]:
     """Call it before any run can go on, so that a new endpoint misses none."""
     endpoints = config.settings.webhooks
     await database.write(lambda tx: webhooks.adopt(tx, [each.key for each in endpoints]))
@@ -28,4 +28,4 @@ async def webhook_chores(config: Config, database: Database) -> list[Chore]:
         return []
     from bot.api.webhooks.service import Webhooks
 
-    return [Webhooks(database, endpoints, config.secrets).run]
+    return [Webhooks(database, scheduler, endpoints, config.secrets).run]

@@ -4,7 +4,7 @@ import asyncio
 
 from aiohttp import web
 
-from bot.pump import Pump
+from bot.background import Scheduler
 from bot.slack.connection import Connection
 from bot.slack.directory import REMEMBERED_SECONDS, Directory
 from bot.slack.home import HomeTab
@@ -40,6 +40,7 @@ class SlackFrontEnd:
         slack: Connection,
         directory: Directory,
         database: Database,
+        scheduler: Scheduler,
         verbs: Verbs,
         workspaces: Workspaces,
         blobs: Blobs,
@@ -47,7 +48,7 @@ class SlackFrontEnd:
     ) -> None:
         api, me, credentials = slack.api, slack.me, slack.credentials
         intake = Intake(database, secrets, me.user_id)
-        self._groups = Pump(directory.keep_groups_fresh, REMEMBERED_SECONDS)
+        self._groups = scheduler.every(REMEMBERED_SECONDS, directory.keep_groups_fresh)
         briefing = Briefing(api, me, directory, intake, Voice(api, verbs.governance.settings, secrets))
         router = Router(
             Messages(database, me, directory, verbs, Requests(database, verbs, workspaces, briefing)),
@@ -55,11 +56,11 @@ class SlackFrontEnd:
             Clicks(database, api, directory, verbs),
             HomeTab(database, me, directory, verbs.decisions),
         )
-        self._dispatcher = Dispatcher(database, router.handle)
-        self._follower = Follower(database, me, verbs.governance.settings.server.public_url)
-        self._sender = Sender(database, Courier(api, me, blobs))
-        self._catch_up = Pump(CatchUp(database, api, intake).run, CATCH_UP_SECONDS)
-        self._seclusion = Pump(Seclusion(database, directory).run, REMEMBERED_SECONDS)
+        self._dispatcher = Dispatcher(database, scheduler, router.handle)
+        self._follower = Follower(database, scheduler, me, verbs.governance.settings.server.public_url)
+        self._sender = Sender(database, scheduler, Courier(api, me, blobs))
+        self._catch_up = scheduler.every(CATCH_UP_SECONDS, CatchUp(database, api, intake).run)
+        self._seclusion = scheduler.every(REMEMBERED_SECONDS, Seclusion(database, directory).run)
         database.listen(Topic.NODES, self._catch_up.wake)
         token, secret = credentials.app_token, credentials.signing_secret
         self._socket = SocketMode(api, token, intake, self._look_for_missed) if token else None
@@ -71,8 +72,8 @@ class SlackFrontEnd:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for pump in (self._follower.pump, self._follower.sweeper, self._groups):
-                tasks.create_task(pump.run())
+            for loop in (self._follower.loop, self._follower.sweeper, self._groups):
+                tasks.create_task(loop.run())
             if self._socket:
                 tasks.create_task(self._socket.run())
 

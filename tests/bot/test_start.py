@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 SLOW_AND_NOT_ALWAYS_NEEDED = {
-    *("alembic", "apscheduler", "boto3", "dbos", "jinja2", "mcp", "playwright", "psycopg", "pydantic_ai"),
+    *("alembic", "boto3", "dbos", "jinja2", "mcp", "playwright", "psycopg", "pydantic_ai"),
     *("rich", "sqlalchemy.dialects.postgresql", "stamina", "yaml"),
 }
 PROBE = """

@@ -8,7 +8,7 @@ import httpx2
 from bot.api.webhooks.endpoint import Endpoint
 from bot.api.webhooks.follower import POLL_SECONDS, Follower
 from bot.api.webhooks.sender import Sender
-from bot.pump import Pump
+from bot.background import Scheduler
 from core.config.hooks import WebhookSettings
 from core.config.secrets import Secrets
 from storage.database import Database, Topic
@@ -17,8 +17,11 @@ SENDER_POLL_SECONDS = 5
 
 
 class Webhooks:
-    def __init__(self, database: Database, settings: Sequence[WebhookSettings], secrets: Secrets) -> None:
+    def __init__(
+        self, database: Database, scheduler: Scheduler, settings: Sequence[WebhookSettings], secrets: Secrets
+    ) -> None:
         self._database, self._follower = database, Follower(database, settings)
+        self._scheduler = scheduler
         self._endpoints = [Endpoint.configured(each, secrets) for each in settings]
 
     async def run(self) -> None:
@@ -26,8 +29,10 @@ class Webhooks:
             httpx2.AsyncClient, headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False
         )
         async with client, asyncio.TaskGroup() as tasks:
-            tasks.create_task(Pump(self._follower.catch_up, POLL_SECONDS).run())
+            tasks.create_task(self._scheduler.every(POLL_SECONDS, self._follower.catch_up).run())
             for endpoint in self._endpoints:
-                pump = Pump(Sender(self._database, client, endpoint).send_due, SENDER_POLL_SECONDS)
-                self._database.listen(Topic.WEBHOOKS, pump.wake)
-                tasks.create_task(pump.run())
+                loop = self._scheduler.every(
+                    SENDER_POLL_SECONDS, Sender(self._database, client, endpoint).send_due
+                )
+                self._database.listen(Topic.WEBHOOKS, loop.wake)
+                tasks.create_task(loop.run())

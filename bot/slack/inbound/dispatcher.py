@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 import structlog
 
-from bot.pump import PAUSE_AFTER_FAILURE, Pump
+from bot.background import PAUSE_AFTER_FAILURE, Scheduler
 from bot.slack.api import SlackUnavailable
 from bot.slack.inbound.deliveries import parse_delivery
 from bot.slack.inbound.errand import Errand, Step
@@ -27,18 +27,20 @@ logger = structlog.get_logger()
 
 
 class Dispatcher:
-    def __init__(self, database: Database, handle: Callable[[Errand], Awaitable[Step]]) -> None:
+    def __init__(
+        self, database: Database, scheduler: Scheduler, handle: Callable[[Errand], Awaitable[Step]]
+    ) -> None:
         self._database, self._handle = database, handle
-        self._pump = Pump(self._dispatch, POLL_SECONDS)
+        self._loop = scheduler.every(POLL_SECONDS, self._dispatch)
         self._tasks = asyncio.TaskGroup()
         self._busy_lanes: set[str] = set()
-        database.listen(Topic.INBOX, self._pump.wake)
+        database.listen(Topic.INBOX, self._loop.wake)
 
     async def run(self) -> None:
         """Can be run again after a cancellation, as when a lease comes back."""
         self._busy_lanes.clear()
         async with asyncio.TaskGroup() as self._tasks:
-            await self._pump.run()
+            await self._loop.run()
 
     async def _dispatch(self) -> None:
         # Noted before reading: a row that finishes meanwhile would still be seen as pending.
@@ -57,7 +59,7 @@ class Dispatcher:
             await asyncio.sleep(PAUSE_AFTER_FAILURE)
         finally:
             self._busy_lanes.discard(row.lane)
-            self._pump.wake()
+            self._loop.wake()
 
     async def _attempt(self, row: InboxRow) -> None:
         if row.claims >= MOST_FAILED_CLAIMS:

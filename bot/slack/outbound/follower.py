@@ -7,7 +7,7 @@ from functools import partial
 
 import structlog
 
-from bot.pump import Pump
+from bot.background import BackgroundLoop, Scheduler
 from bot.slack.installation import Installation
 from bot.slack.tellers import roots
 from bot.slack.tellers.narration import Narration, View
@@ -28,12 +28,14 @@ logger = structlog.get_logger()
 
 
 class Follower:
-    def __init__(self, database: Database, me: Installation, public_url: str | None = None) -> None:
+    def __init__(
+        self, database: Database, scheduler: Scheduler, me: Installation, public_url: str | None = None
+    ) -> None:
         self._database, self._me, self._public_url = database, me, public_url
         self._due_at: dict[str, float] = {}
-        self.pump = Pump(self._follow_changed, every=None)
+        self.loop = BackgroundLoop(self._follow_changed)
         # No signal tells of what another process wrote, such as `threadsmith cleanup`.
-        self.sweeper = Pump(self._find_stragglers, POLL_SECONDS)
+        self.sweeper = scheduler.every(POLL_SECONDS, self._find_stragglers)
         # Each node follows what it wrote itself, and all of them look for what a dead one left.
         database.listen(Topic.LOG, partial(self._note, delay=ROUTINE_DELAY_SECONDS), only_here=True)
         database.listen(Topic.NEWS, self._note, only_here=True)
@@ -42,7 +44,7 @@ class Follower:
     def _note(self, session_id: str, delay: float = 0) -> None:
         if (due_at := time.monotonic() + delay) < self._due_at.get(session_id, math.inf):
             self._due_at[session_id] = due_at
-            self.pump.wake()
+            self.loop.wake()
 
     async def _find_stragglers(self) -> None:
         for session_id in await self._database.read(threads.behind):

@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 from cachetools import TTLCache
 
-from bot.pump import Pump
+from bot.background import Scheduler
 from bot.slack.api import SlackUnavailable
 from bot.slack.outbound.courier import Courier, is_moot, method_for
 from bot.slack.outbound.delivery import Delivery
@@ -27,21 +27,21 @@ logger = structlog.get_logger()
 
 
 class Sender:
-    def __init__(self, database: Database, courier: Courier) -> None:
+    def __init__(self, database: Database, scheduler: Scheduler, courier: Courier) -> None:
         self._database, self._courier, self._pacer = database, courier, courier.api.pacer
-        self._pump = Pump(self._dispatch, POLL_SECONDS)
+        self._loop = scheduler.every(POLL_SECONDS, self._dispatch)
         self._tasks = asyncio.TaskGroup()
         self._busy: dict[str, str] = {}
         """The lane of each row that is being sent."""
         self._setbacks: TTLCache[str, tuple[int, float]] = TTLCache(BATCH, 10 * LONGEST_PAUSE_SECONDS)
         self._sent_at: TTLCache[str, float] = TTLCache(BATCH, PROGRESS_GAP_SECONDS)
-        database.listen(Topic.OUTBOX, self._pump.wake)
+        database.listen(Topic.OUTBOX, self._loop.wake)
 
     async def run(self) -> None:
         """Can be run again after a cancellation, as when a lease comes back."""
         self._busy.clear()
         async with asyncio.TaskGroup() as self._tasks:
-            await self._pump.run()
+            await self._loop.run()
 
     async def _dispatch(self) -> float | None:
         # Noted before reading: a row that finishes meanwhile would be seen in its old state.
@@ -87,7 +87,7 @@ class Sender:
                 await self._database.write(lambda tx: _count_failure(tx, row))
         finally:
             del self._busy[row.key]
-            self._pump.wake()
+            self._loop.wake()
 
     async def _attempt(self, row: OutboxRow, parcel: Parcel, now: float) -> None:
         try:

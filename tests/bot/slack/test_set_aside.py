@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
+from bot.background import Scheduler
 from bot.slack.connection import connect
 from bot.slack.inbound import intake
 from bot.slack.inbound.deliveries import Message
@@ -42,7 +43,7 @@ async def test_an_inbox_row(database):
     for key, ts in (("next", "3.0"), ("poison", "2.0")):
         message = Message(user="UALICE", channel="C1", ts=ts, thread_ts="1.0", text="", addressed=True)
         await database.write(lambda tx, key=key, message=message: intake.store(tx, key, message))
-    async with running(Dispatcher(database, handle)):
+    async with running(Dispatcher(database, Scheduler(), handle)):
         await until(lambda: "next" in attempts)
 
     assert attempts == ["poison", "poison", "poison", "next"]
@@ -69,7 +70,7 @@ async def test_an_outbox_row(database, tmp_path):
             connect(
                 Slack(api_url=slack.api_url, rate_scale=100), Credentials(slack.bot_token, None, "s")
             ) as link,
-            running(Sender(database, Courier(link.api, link.me, FolderBlobs(tmp_path)))),
+            running(Sender(database, Scheduler(), Courier(link.api, link.me, FolderBlobs(tmp_path)))),
         ):
             await slack.wait_for(root, "set it aside")
 

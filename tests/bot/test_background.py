@@ -1,0 +1,35 @@
+import asyncio
+from contextvars import ContextVar
+
+from bot.background import BackgroundLoop, Scheduler, in_background
+
+LEASE: ContextVar[str] = ContextVar("lease")
+
+
+async def test_wakes_during_a_round_bring_one_more_round_after_it():
+    steps = asyncio.Queue()
+
+    async def job():
+        steps.put_nowait("began")
+        loop.wake()
+        loop.wake()
+        await asyncio.sleep(0)
+        steps.put_nowait("ended")
+
+    loop = BackgroundLoop(job)
+    async with in_background([loop.run]):
+        assert [await steps.get() for _ in range(4)] == ["began", "ended", "began", "ended"]
+
+
+async def test_a_periodic_loop_runs_again_after_a_cancellation_in_its_new_context():
+    seen = asyncio.Queue()
+
+    async def job():
+        seen.put_nowait(LEASE.get())
+
+    loop = Scheduler().every(0.01, job)
+    for lease in ("first", "second"):
+        LEASE.set(lease)
+        seen = asyncio.Queue()
+        async with in_background([loop.run]):
+            assert [await seen.get() for _ in range(3)] == [lease] * 3
