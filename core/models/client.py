@@ -4,14 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from itertools import takewhile
 
-import anyio
-import genai_prices
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.settings import ModelSettings
 
-from core.config.models import USUAL_MODELS, Provider
 from core.config.secrets import Secrets
 from core.models.endpoint import Endpoint
 from core.models.errors import ImageRefused, ReasoningRefused
@@ -31,15 +28,10 @@ PROBE_SECONDS = 60
 PROBE = Request("This is a connection test.", [UserTurn("Say OK.")])
 
 # The library's announcement would change the system prompt in mid-conversation, and spoil the cache.
-USUAL_SETTINGS = ModelSettings(framing_announcement="never")
+# Retries are ours, not the SDK's.
+USUAL_SETTINGS = ModelSettings(framing_announcement="never", max_retries=0)
 # The Responses API accepts no smaller limit.
 PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
-
-
-def warm_up() -> None:
-    """Does, off the event loop, the importing and indexing that the libraries leave to the first request."""
-    anyio.run(anyio.sleep, 0)
-    genai_prices.calc_price(genai_prices.Usage(input_tokens=1), USUAL_MODELS[Provider.OPENAI])
 
 
 class Client:

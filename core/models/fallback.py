@@ -3,16 +3,13 @@
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from core.config.models import ModelSettings, fallbacks
+from core.models.client import Client
 from core.models.errors import ContextOverflow, ModelError, SmallerWindow, Unavailable
 from core.models.images import has_fresh_images
 from core.models.retries import OnRetry, with_retries
 from core.models.transcript import Reply, Request
-
-if TYPE_CHECKING:
-    from core.models.client import Client
 
 OnSwitch = Callable[[str], Awaitable[None]]
 Fits = Callable[[str], bool]
@@ -46,7 +43,7 @@ class Routing:
     """One request's way to a reply."""
 
     settings: Mapping[str, ModelSettings]
-    clients: Mapping[str, "Client"]
+    clients: Mapping[str, Client]
     outages: Outages
     wanted: str
     request: Request

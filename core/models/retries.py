@@ -3,6 +3,8 @@
 import time
 from collections.abc import Awaitable, Callable
 
+import stamina
+
 from core.models.errors import PassingFailure, Unavailable
 from core.models.transcript import Reply
 
@@ -22,8 +24,6 @@ OnRetry = Callable[[str], Awaitable[None]]
 async def with_retries(
     ask: Callable[[], Awaitable[Reply]], on_retry: OnRetry | None, *, patient: bool
 ) -> Reply:
-    import stamina
-
     attempts = ATTEMPTS if patient else HASTY_ATTEMPTS
     # Counted from the start, so that one stalled stream is enough.
     deadline = None if patient else time.monotonic() + HASTY_PATIENCE_SECONDS

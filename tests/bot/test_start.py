@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 SLOW_AND_NOT_ALWAYS_NEEDED = {
-    *("alembic", "boto3", "dbos", "jinja2", "mcp", "playwright", "psycopg", "pydantic_ai"),
-    *("rich", "sqlalchemy.dialects.postgresql", "stamina", "yaml"),
+    *("alembic", "boto3", "dbos", "jinja2", "mcp", "playwright", "psycopg"),
+    *("rich", "sqlalchemy.dialects.postgresql"),
 }
 PROBE = """
 import sys

@@ -12,16 +12,14 @@ MODULES = (
     "apscheduler.schedulers.asyncio",
     "bot.app",
     "storage.cluster.job_queues",
-    "core.models.providers.compatible",
+    "core.models.chat_completions",
     "stamina",
 )
 
 with importing():
-    from core.models.client import warm_up
     from core.sandbox.certificates import find_trust
 
     for name in MODULES:
         import_module(name)
-    warm_up()
     # Each service still looks for itself, but finds the system's certificates parsed.
     find_trust({"PATH": os.environ["PATH"]}, Path.home())

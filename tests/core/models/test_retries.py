@@ -71,7 +71,6 @@ async def test_an_empty_reply_after_tool_results_is_a_reply(model, models):
 
 async def test_a_stalled_stream_is_closed_and_retried(model, models, monkeypatch):
     model.default = hold = Hold("Done at last.")
-    await models.load()
     monkeypatch.setattr(client, "SILENCE_SECONDS", 0.2)
     reasons = []
 

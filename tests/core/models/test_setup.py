@@ -1,4 +1,3 @@
-import asyncio
 import subprocess
 import sys
 
@@ -12,25 +11,20 @@ from core.models.models import Models
 from tests.core.models.talking import ask
 
 IMPORTS = """
-import asyncio, sys
+import sys
 from core.config.models import ModelSettings
 from core.config.secrets import Secrets
 from core.models.models import Models
 
-def report():
-    print([name for name in ("pydantic_ai", "openai", "anthropic") if name in sys.modules])
-
-models = Models({"default": ModelSettings(name="m", base_url="http://127.0.0.1:1/v1")}, Secrets({}))
-report()
-asyncio.run(models.load())
-report()
+Models({"default": ModelSettings(name="m", base_url="http://127.0.0.1:1/v1")}, Secrets({}))
+print([name for name in ("openai", "anthropic") if name in sys.modules])
 """
 
 
-def test_only_loading_imports_and_only_the_provider_in_use(pytestconfig):
+def test_only_the_provider_in_use_is_imported(pytestconfig):
     printed = subprocess.check_output([sys.executable, "-c", IMPORTS], cwd=pytestconfig.rootpath, text=True)
 
-    assert printed.splitlines() == ["[]", "['pydantic_ai', 'openai']"]
+    assert printed.splitlines() == ["['openai']"]
 
 
 @pytest.mark.parametrize(
@@ -95,15 +89,6 @@ async def test_the_highest_effort_reaches_the_wire(model, connect, provider):
     await ask(connect(provider, effort="MAX"))
 
     assert "effort': 'max'" in str(model.requests[0].raw)
-
-
-async def test_a_cancelled_caller_does_not_cancel_the_loading(connect):
-    models = connect("openai")
-    first, second = asyncio.create_task(ask(models)), asyncio.create_task(ask(models))
-    asyncio.get_running_loop().call_soon(first.cancel)
-
-    assert (await second).text == "Done."
-    assert first.cancelled()
 
 
 async def test_an_unknown_name_lists_the_known_ones(connect):

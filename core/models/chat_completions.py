@@ -2,18 +2,15 @@
 
 import json
 from collections.abc import AsyncIterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from openai.resources.chat import AsyncCompletions
 from openai.types import CompletionUsage
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.chat_completion_chunk import ChoiceDeltaToolCall, ChoiceDeltaToolCallFunction
-from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import ToolDefinition
 
 from core.models.endpoint import Endpoint
 
@@ -96,25 +93,7 @@ class _RepairedStream(OpenAIStreamedResponse):
             yield chunk
 
 
-class _PlainCompletions(AsyncCompletions):
-    async def create(self, *, messages: Any, tools: Any, extra_body: Any, **rest: Any) -> Any:  # type: ignore[override]
-        """The SDK walks its arguments for values to convert. These have none, and grow with every step."""
-        body = {**(extra_body or {}), "messages": messages, "tools": tools}
-        return await super().create(messages=[], extra_body=body, **rest)
-
-
 class ChatModel(OpenAIChatModel):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.client.chat.completions = _PlainCompletions(self.client)  # type: ignore[misc]
-        self._last_tools: tuple[list[ToolDefinition], list[ToolDefinition]] = ([], [])
-
-    def customize_request_parameters(self, parameters: ModelRequestParameters) -> ModelRequestParameters:
-        """Rewriting the schemas is a tenth of a call's work, and nearly every call has the same tools."""
-        if (tools := parameters.function_tools) != self._last_tools[0]:
-            self._last_tools = tools, super().customize_request_parameters(parameters).function_tools
-        return replace(parameters, function_tools=self._last_tools[1])
-
     @property
     def streamed_response_cls(self) -> type[OpenAIStreamedResponse]:
         return _RepairedStream
