@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import structlog
 from aiohttp import web
@@ -33,6 +32,7 @@ from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.tuning import import_while_serving
+from bot.tuning import a_moment_later
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly
@@ -74,21 +74,8 @@ from core.sessions.merging import Merges
 from core.sessions.publications import Publications
 from core.sessions.setups import accepted_draft
 from core.skills.library import Library
-from core.tools.check import check_tool
-from core.tools.delegate import delegate_tool
-from core.tools.drafting.briefing import draft_tool
-from core.tools.drafting.proposing import propose_tool
-from core.tools.drafting.trying import try_tool
-from core.tools.journey import journey_tool
-from core.tools.memory import memory_tool
-from core.tools.publish import publish_tool
-from core.tools.pulls.proof import Proof
-from core.tools.pulls.registry import forge_tools
 from core.tools.registry import EFFECTS, TOOLS
-from core.tools.schedule import schedule_tool
-from core.tools.skill import skill_tool
-from core.tools.tool import Tool
-from core.tools.web_search import search_tools
+from core.tools.tool import ToolServices
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster.jobs import Jobs
@@ -217,27 +204,22 @@ async def _build(
     chores: list[Daemon] = [
         *doors.chores,
         *extending,
-        *_upkeep(ground, verbs, agent, workers, models, webhooks),
+        *_upkeep(ground, verbs, agent, workers, webhooks),
     ]
     return _Service(ground, models, agent, workers, site, routes, chores)
 
 
 def _upkeep(
-    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, models: Models, webhooks: Sequence[Daemon]
+    ground: _Ground, verbs: Verbs, agent: Agent, workers: Workers, webhooks: Sequence[Daemon]
 ) -> list[Daemon]:
     node, scheduler = ground.node, ground.scheduler
     sweeper = scheduler.every(SWEEP_SECONDS, workers.sweep)
     ground.database.listen(Topic.NODES, sweeper.wake)
 
-    async def load_models_then_sweep() -> None:
-        """Taken up sooner, a run that a crash cut off would spend an attempt on waiting for imports."""
-        await import_while_serving(models.load)
-        await sweeper.run()
-
     return [
         ground.database.keep_in_touch,
         node.run,
-        load_models_then_sweep,
+        sweeper.run,
         scheduler.every(SWEEP_SECONDS, agent.lingering.sweep).run,
         # Every node ticks: a compare-and-swap gives each due time to one of them.
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
@@ -361,7 +343,9 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
 def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Agent:
     workspaces, governance, secrets = ground.workspaces, ground.governance, ground.secrets
     checker = Checker(workspaces, ground.database, secrets, ground.artifacts, ground.settings.browser)
-    tools = _tools(ground, verbs, models, checker)
+    compact = compact_tool(models, governance)
+    tools = {**TOOLS, compact.name: compact, FORK.name: FORK}
+    services = _tool_services(ground, verbs, checker)
     return Agent(
         governance=governance,
         lifecycle=ground.lifecycle,
@@ -372,29 +356,27 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         handover=ground.handover,
         lingering=Lingering(ground.database),
         preparer=Preparer(workspaces, ground.forges, verbs.skills, ground.handover, secrets),
-        assembly=Assembly(tools, extras, models, checker, workspaces, governance, secrets, ground.forges),
+        assembly=Assembly(
+            tools, extras, models, checker, workspaces, governance, secrets, ground.forges, services
+        ),
         drive=_drive(ground.settings),
     )
 
 
-def _tools(ground: _Ground, verbs: Verbs, models: Models, checker: Checker) -> dict[str, Tool[Any]]:
-    served: list[Tool[Any]] = [
-        check_tool(checker, ground.governance.confinement),
-        journey_tool(ground.settings.browser),
-        compact_tool(models, ground.governance),
-        FORK,
-        draft_tool(ground.workspaces),
-        try_tool(checker, ground.settings.slack.admins),
-        propose_tool(ground.forges),
-        delegate_tool(ground.lifecycle),
-        publish_tool(ground.artifacts),
-        schedule_tool(verbs.schedules, channel_of),
-        skill_tool(verbs.skills),
-        memory_tool(ground.settings.memory),
-        *search_tools(ground.settings.web, ground.secrets),
-        *forge_tools(ground.forges, Proof(checker, ground.governance.confinement)),
-    ]
-    return {**TOOLS, **{tool.name: tool for tool in served}}
+def _tool_services(ground: _Ground, verbs: Verbs, checker: Checker) -> ToolServices:
+    return ToolServices(
+        settings=ground.settings,
+        confinement=ground.governance.confinement,
+        workspaces=ground.workspaces,
+        checker=checker,
+        forges=ground.forges,
+        artifacts=ground.artifacts,
+        lifecycle=ground.lifecycle,
+        schedules=verbs.schedules,
+        skills=verbs.skills,
+        admins=ground.settings.slack.admins,
+        channel_of=channel_of,
+    )
 
 
 def _drive(settings: Settings) -> Drive:

@@ -26,7 +26,7 @@ from core.forges.forges import Forges
 from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
-from core.tools.tool import Tool
+from core.tools.tool import Tool, ToolServices
 from core.workspace.workspaces import Workspaces
 
 
@@ -40,13 +40,14 @@ class Assembly:
     governance: Governance
     secrets: Secrets
     forges: Forges
+    services: ToolServices
 
     async def loop(self, keeper: Keeper, prepared: SessionPrepared, stop: StopSignal) -> Loop:
         journal, workspace = keeper.journal, keeper.workspace
         governance, secrets = self.governance, self.secrets
         tools = tools_for(prepared.assignment, {**self.tools, **await self.extras.tools(journal)})
         pictures = Pictures(journal, keeper.artifacts, self.workspaces.inputs_dir(journal.session_id))
-        vetter = Vetter(tools, journal, workspace, secrets, stop, self.extras)
+        vetter = Vetter(tools, journal, workspace, secrets, stop, self.extras, self.services)
         performer = Performer(journal, keeper, secrets, stop, pictures, self.extras)
         adopter = Adopter(journal, keeper, workspace, self.workspaces, governance, secrets, stop)
         describer = Describer(journal, vetter, workspace.store, self.models, self.forges, governance, secrets)

@@ -21,7 +21,7 @@ from core.policy.policy import Policy
 from core.sessions import setups
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.history import Step
-from core.tools.tool import Action, Tool, ToolContext
+from core.tools.tool import Action, Tool, ToolContext, ToolServices
 from core.workspace.workspace import Workspace
 from storage.work.waits import WaitStatus
 
@@ -36,6 +36,7 @@ class Vetter:
     secrets: Secrets
     stop: StopSignal
     extras: Extras
+    services: ToolServices
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
         return [
@@ -86,10 +87,12 @@ class Vetter:
         # Only a thread in which someone typed `!setup` pays for its description.
         if tool.name == setups.TRY_TOOL and not setups.was_asked_for(self.journal.history):
             return False
-        return tool.offered(policy.project) and policy.narrowing.offers(tool.name)
+        is_on = tool.enabled(self.services.settings) and tool.offered(policy.project)
+        return is_on and policy.narrowing.offers(tool.name)
 
     def _context(self, call: ToolCall, policy: Policy) -> ToolContext:
         return ToolContext(
+            services=self.services,
             workspace=self.workspace,
             secrets=self.secrets,
             call_id=call.id,

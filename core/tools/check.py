@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from core.checks import wording
 from core.checks.added import RoundWithAdded
-from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.errors import RepositoryError
 from core.policy.effects import Effect
@@ -20,31 +19,18 @@ NAME = "check"
 TITLE = "Run the project's checks"
 
 
-def check_tool(checker: Checker, confinement: Confinement) -> Tool[Arguments]:
-    async def prepare(_: Arguments, context: ToolContext) -> Action:
-        # Someone who asks again may just have added the checks to the configured branch.
-        with suppress(RepositoryError):
-            await checker.workspaces.fetch(context.session.project)
-        change = await current_change(context.workspace, context.history)
-        tree, history = change.tree, replace(context.history, change=change)
-        added = narrowing_of(context.run).checks
-        plan = await checker.plan_with(
-            added, context.session, context.project, history, context.workspace, tree
-        )
-        if isinstance(plan, Round) and not context.run.is_order:
-            plan = replace(plan, may_hurry=not report_on(context.history, tree))
-        return action(plan, confinement)
-
-    return Tool(
-        name=NAME,
-        description=(
-            "Run the project's checks on a fresh copy of your files, as the service will when you answer."
-        ),
-        arguments=Arguments,
-        effect=Effect.COMMAND,
-        prepare=prepare,
-        repeatable=True,
-    )
+async def _prepare(_: Arguments, context: ToolContext) -> Action:
+    checker = context.services.checker
+    # Someone who asks again may just have added the checks to the configured branch.
+    with suppress(RepositoryError):
+        await checker.workspaces.fetch(context.session.project)
+    change = await current_change(context.workspace, context.history)
+    tree, history = change.tree, replace(context.history, change=change)
+    added = narrowing_of(context.run).checks
+    plan = await checker.plan_with(added, context.session, context.project, history, context.workspace, tree)
+    if isinstance(plan, Round) and not context.run.is_order:
+        plan = replace(plan, may_hurry=not report_on(context.history, tree))
+    return action(plan, context.services.confinement)
 
 
 def action(plan: Round | Report, confinement: Confinement) -> Action:
@@ -63,3 +49,15 @@ def action(plan: Round | Report, confinement: Confinement) -> Action:
     is_read = confinement is Confinement.SANDBOX and not isinstance(plan, RoundWithAdded)
     effect = Effect.READ if is_read else Effect.COMMAND
     return Action(TITLE, perform, preview=preview, basis=plan.basis, effect=effect)
+
+
+CHECK = Tool(
+    name=NAME,
+    description=(
+        "Run the project's checks on a fresh copy of your files, as the service will when you answer."
+    ),
+    arguments=Arguments,
+    effect=Effect.COMMAND,
+    prepare=_prepare,
+    repeatable=True,
+)

@@ -1,6 +1,5 @@
 """The `delegate` tool: starts a sub-agent. Its report is collected by the loop."""
 
-from functools import partial
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -9,7 +8,6 @@ from core.policy.effects import Effect
 from core.sessions import delegation
 from core.sessions.changes import current_change
 from core.sessions.events import ModelReplied
-from core.sessions.lifecycle import Lifecycle
 from core.sessions.pull_events import BranchAdopted
 from core.sessions.subagent_events import Assignment, Role
 from core.tools.showing import title
@@ -27,7 +25,8 @@ class DelegateArguments(Arguments):
     background: bool = Field(default=False, description="Carry on; its report comes later.")
 
 
-async def _prepare(lifecycle: Lifecycle, arguments: DelegateArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: DelegateArguments, context: ToolContext) -> Action:
+    lifecycle = context.services.lifecycle
     role, task = Role(arguments.role), context.secrets.redact(arguments.task)
     if not task.strip():
         raise ToolError("The task is empty. Say what the sub-agent should do, and all that it needs to know.")
@@ -70,18 +69,17 @@ def _number(context: ToolContext) -> int:
     ) + 1
 
 
-def delegate_tool(lifecycle: Lifecycle) -> Tool[DelegateArguments]:
-    return Tool(
-        name=NAME,
-        description=(
-            "Give a sizeable task to a sub-agent and get its report. It sees only the task and a copy of "
-            "your files. Calls in one reply run in parallel. Only implement can edit; its change is merged "
-            "into yours."
-        ),
-        arguments=DelegateArguments,
-        # Whatever the sub-agent does is judged call by call, and so is the adoption of its change.
-        effect=Effect.READ,
-        prepare=partial(_prepare, lifecycle),
-        offered=lambda project: project.subagents,
-        repeatable=True,
-    )
+DELEGATE = Tool(
+    name=NAME,
+    description=(
+        "Give a sizeable task to a sub-agent and get its report. It sees only the task and a copy of "
+        "your files. Calls in one reply run in parallel. Only implement can edit; its change is merged "
+        "into yours."
+    ),
+    arguments=DelegateArguments,
+    # Whatever the sub-agent does is judged call by call, and so is the adoption of its change.
+    effect=Effect.READ,
+    prepare=_prepare,
+    offered=lambda project: project.subagents,
+    repeatable=True,
+)

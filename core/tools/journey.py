@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from core.config.journeys import BrowserSettings, Steps
+from core.config.journeys import Steps
 from core.journeys.account import Account
 from core.journeys.journey import Journey
 from core.models.transcript import Image
@@ -22,35 +22,23 @@ class JourneyArguments(Arguments):
     attach: bool = Field(default=False, description="Also post the screenshots in the thread.")
 
 
-def journey_tool(browser: BrowserSettings) -> Tool[JourneyArguments]:
-    async def prepare(arguments: JourneyArguments, context: ToolContext) -> Action:
-        if not (app := context.project.app):
-            raise ToolError("This project has no app in the config.")
-        steps, workspace = arguments.steps, context.workspace
+async def _prepare(arguments: JourneyArguments, context: ToolContext) -> Action:
+    browser = context.services.settings.browser
+    if not (app := context.project.app):
+        raise ToolError("This project has no app in the config.")
+    steps, workspace = arguments.steps, context.workspace
 
-        async def perform() -> ToolResult:
-            journey = Journey(workspace, app, steps, browser, context.secrets, read_only=context.read_only)
-            account = await journey.run(JOURNEY_SECONDS)
-            pictures = account.findings.pictures
-            for name, png in pictures.items() if arguments.attach else ():
-                await workspace.write(await workspace.resolve(f"$OUTPUT_DIR/{name}.png"), png)
-            images = [Image("image/png", png) for png in pictures.values()]
-            return ToolResult(await _text(account, context), is_error=not account.passed, images=images)
+    async def perform() -> ToolResult:
+        journey = Journey(workspace, app, steps, browser, context.secrets, read_only=context.read_only)
+        account = await journey.run(JOURNEY_SECONDS)
+        pictures = account.findings.pictures
+        for name, png in pictures.items() if arguments.attach else ():
+            await workspace.write(await workspace.resolve(f"$OUTPUT_DIR/{name}.png"), png)
+        images = [Image("image/png", png) for png in pictures.values()]
+        return ToolResult(await _text(account, context), is_error=not account.passed, images=images)
 
-        preview = "\n".join([app.run, *(each.model_dump_json(exclude_defaults=True) for each in steps)])
-        return Action("Try the app", perform, preview=preview, command=app.run)
-
-    return Tool(
-        name="journey",
-        description=(
-            "Start the project's app on your files, take HTTP or browser steps against it until one fails, "
-            "and stop it. You get the screenshots, console errors and failed requests."
-        ),
-        arguments=JourneyArguments,
-        effect=Effect.COMMAND,
-        prepare=prepare,
-        offered=lambda project: project.app is not None,
-    )
+    preview = "\n".join([app.run, *(each.model_dump_json(exclude_defaults=True) for each in steps)])
+    return Action("Try the app", perform, preview=preview, command=app.run)
 
 
 async def _text(account: Account, context: ToolContext) -> str:
@@ -60,3 +48,16 @@ async def _text(account: Account, context: ToolContext) -> str:
         text = without_middle(text, LONGEST_RESULT, f"Cut here. All of it is in {path}.")
     names = ", ".join(account.findings.pictures)
     return f"{text}\nScreenshots: {names}." if names else text
+
+
+JOURNEY = Tool(
+    name="journey",
+    description=(
+        "Start the project's app on your files, take HTTP or browser steps against it until one fails, "
+        "and stop it. You get the screenshots, console errors and failed requests."
+    ),
+    arguments=JourneyArguments,
+    effect=Effect.COMMAND,
+    prepare=_prepare,
+    offered=lambda project: project.app is not None,
+)

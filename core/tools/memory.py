@@ -102,16 +102,15 @@ async def _deleting(note_id: int, context: ToolContext, asker: Actor | None) -> 
     raise ToolError(f"There is no note {note_id} here. Give the `id` that a search shows.")
 
 
-def memory_tool(settings: MemorySettings) -> Tool[MemoryArguments]:
-    return Tool(
-        name=privacy.TOOL,
-        description=(
-            "Notes that outlast this thread. Search them as you begin a task. "
-            "Save lasting facts about the project, or the asker's own preferences."
-        ),
-        arguments=MemoryArguments,
-        effect=Effect.READ,
-        prepare=_prepare,
-        offered=lambda _: settings.enabled,
-        repeatable=True,
-    )
+MEMORY = Tool(
+    name=privacy.TOOL,
+    description=(
+        "Notes that outlast this thread. Search them as you begin a task. "
+        "Save lasting facts about the project, or the asker's own preferences."
+    ),
+    arguments=MemoryArguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    enabled=lambda settings: settings.memory.enabled,
+    repeatable=True,
+)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from functools import partial
 from typing import IO, Annotated
 
 from anyio import to_thread
@@ -34,21 +33,8 @@ class PublishArguments(Arguments):
     title: Annotated[str, Field(max_length=200)] | None = None
 
 
-def publish_tool(artifacts: Artifacts) -> Tool[PublishArguments]:
-    return Tool(
-        name="publish",
-        description=(
-            "Share a file, or a folder as a zip, by a link that anyone holding it can open. A folder with an "
-            "index.html becomes a small site; use relative URLs in it. Publish only when asked for a link."
-        ),
-        arguments=PublishArguments,
-        effect=Effect.OUTSIDE,
-        prepare=partial(_prepare, artifacts),
-        repeatable=True,
-    )
-
-
-async def _prepare(artifacts: Artifacts, arguments: PublishArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: PublishArguments, context: ToolContext) -> Action:
+    artifacts = context.services.artifacts
     source = await publishable.find(arguments.path, context, artifacts)
     async with _packed(artifacts, source) as (_, shown):
         preview = _preview(artifacts, source, shown, arguments.title)
@@ -114,9 +100,7 @@ def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading:
     lines += [f"Title: {one_line(heading)}"] if heading else []
     if reach is Reach.THREAD:
         # The same everywhere: an approval covers these words, and a session may get its thread meanwhile.
-        lines.append(
-            "It gets no link. It goes among the session's artifacts, and to its Slack thread if any."
-        )
+        lines.append("It gets no link. It goes among the session's artifacts, and to its thread if any.")
     else:
         as_site = ", as a site" if packed.pages and reach is Reach.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")
@@ -124,3 +108,16 @@ def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading:
     if len(source.members) > MOST_LISTED:
         lines.append(f"  and {len(source.members) - MOST_LISTED:,} more files")
     return "\n".join(lines)
+
+
+PUBLISH = Tool(
+    name="publish",
+    description=(
+        "Share a file, or a folder as a zip, by a link that anyone holding it can open. A folder with an "
+        "index.html becomes a small site; use relative URLs in it. Publish only when asked for a link."
+    ),
+    arguments=PublishArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+    repeatable=True,
+)

@@ -1,8 +1,6 @@
 """The `schedule` tool: schedules asked for in plain words."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
@@ -14,7 +12,6 @@ from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.schedules import summaries
 from core.schedules.definition import Definition, read_allowances
-from core.schedules.schedules import Schedules
 from core.sessions import requesters
 from core.sessions.events import ModelReplied, Noticed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
@@ -41,80 +38,79 @@ class ScheduleArguments(Arguments):
     id: int | None = None
 
 
-@dataclass(frozen=True)
-class _Scheduler:
-    schedules: Schedules
-    channel_of: Callable[[Transaction, str], str | None]
+async def _prepare(arguments: ScheduleArguments, context: ToolContext) -> Action:
+    actor = requesters.starter(context.run)
+    channel = await context.database.read(lambda tx: context.services.channel_of(tx, context.session.id))
+    if arguments.action == "add":
+        return await _adding(arguments, context, actor, channel)
+    if arguments.action == "delete":
+        return await _deleting(arguments.id or 0, context, actor, channel)
 
-    async def prepare(self, arguments: ScheduleArguments, context: ToolContext) -> Action:
-        actor = requesters.starter(context.run)
-        channel = await context.database.read(lambda tx: self.channel_of(tx, context.session.id))
-        if arguments.action == "add":
-            return await self._adding(arguments, context, actor, channel)
-        if arguments.action == "delete":
-            return await self._deleting(arguments.id or 0, context, actor, channel)
+    async def perform() -> ToolResult:
+        return ToolResult(await context.database.read(lambda tx: _listing(context, tx, actor, channel)))
 
-        async def perform() -> ToolResult:
-            return ToolResult(await context.database.read(lambda tx: self._listing(tx, actor, channel)))
+    return Action("List the schedules", perform, effect=Effect.READ)
 
-        return Action("List the schedules", perform, effect=Effect.READ)
 
-    def _listing(self, tx: Transaction, actor: Actor, channel: str | None) -> str:
-        governance = self.schedules.governance
-        # With no channel, the person's own that have none: the rest may be of a more private place.
-        near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owner=actor.id)
-        here = [each for each in near if each.channel == channel and governance.may_see(each.project, actor)]
-        now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
-        return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])
+def _listing(context: ToolContext, tx: Transaction, actor: Actor, channel: str | None) -> str:
+    governance = context.services.schedules.governance
+    # With no channel, the person's own that have none: the rest may be of a more private place.
+    near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owner=actor.id)
+    here = [each for each in near if each.channel == channel and governance.may_see(each.project, actor)]
+    now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
+    return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])
 
-    async def _adding(
-        self, arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str | None
-    ) -> Action:
-        # Counted from the call, not from now, so that the card means the same when it is approved tomorrow.
-        asked_at = next(
-            each.at for each in reversed(context.history.entries) if isinstance(each.event, ModelReplied)
+
+async def _adding(
+    arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str | None
+) -> Action:
+    # Counted from the call, not from now, so that the card means the same when it is approved tomorrow.
+    asked_at = next(
+        each.at for each in reversed(context.history.entries) if isinstance(each.event, ModelReplied)
+    )
+    if not (arguments.prompt and arguments.prompt.strip()) or bool(arguments.cron) == bool(arguments.at):
+        raise ToolError("Give `prompt`, and either `cron` or `at`.")
+    wanted = Definition(
+        project=context.session.project,
+        channel=channel,
+        private=context.session.private,
+        prompt=arguments.prompt,
+        timing=_timing(arguments, actor, asked_at),
+        owner=actor,
+        mode=context.session.mode,
+        grants=read_allowances(arguments.allow, context.services.schedules.outside_tools),
+    )
+    await context.database.read(lambda tx: context.services.schedules.require_acceptable(tx, wanted))
+
+    async def perform() -> ToolResult:
+        # With no card, only someone who asked alone can be taken to have meant it.
+        sole_asker = actor if len(requesters.ids(context.run)) == 1 else None
+        agreed = wanted.model_copy(update={"granted_by": _approver(context) or sole_asker})
+        context.services.schedules.require_giver(agreed)
+        confirmation = context.secrets.redact(f"Scheduled. {agreed.describe(datetime.now().timestamp())}")
+        return ToolResult(
+            f"{confirmation}\nThe thread has been shown this.",
+            events=[Noticed(text=confirmation)],
+            change=lambda tx: _add(context, tx, agreed),
         )
-        if not (arguments.prompt and arguments.prompt.strip()) or bool(arguments.cron) == bool(arguments.at):
-            raise ToolError("Give `prompt`, and either `cron` or `at`.")
-        wanted = Definition(
-            project=context.session.project,
-            channel=channel,
-            private=context.session.private,
-            prompt=arguments.prompt,
-            timing=_timing(arguments, actor, asked_at),
-            owner=actor,
-            mode=context.session.mode,
-            grants=read_allowances(arguments.allow, self.schedules.outside_tools),
-        )
-        await context.database.read(lambda tx: self.schedules.require_acceptable(tx, wanted))
 
-        async def perform() -> ToolResult:
-            # With no card, only someone who asked alone can be taken to have meant it.
-            sole_asker = actor if len(requesters.ids(context.run)) == 1 else None
-            agreed = wanted.model_copy(update={"granted_by": _approver(context) or sole_asker})
-            self.schedules.require_giver(agreed)
-            confirmation = context.secrets.redact(f"Scheduled. {agreed.describe(datetime.now().timestamp())}")
-            return ToolResult(
-                f"{confirmation}\nThe thread has been shown this.",
-                events=[Noticed(text=confirmation)],
-                change=lambda tx: self._add(tx, agreed),
-            )
+    return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(asked_at))
 
-        return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(asked_at))
 
-    def _add(self, tx: Transaction, agreed: Definition) -> None:
-        self.schedules.add(tx, agreed)
+def _add(context: ToolContext, tx: Transaction, agreed: Definition) -> None:
+    context.services.schedules.add(tx, agreed)
 
-    async def _deleting(
-        self, schedule_id: int, context: ToolContext, actor: Actor, channel: str | None
-    ) -> Action:
-        stored = await context.database.read(lambda tx: self.schedules.get(tx, schedule_id, actor, channel))
-        self.schedules.require_deletable(stored, actor)
 
-        async def perform() -> ToolResult:
-            return ToolResult("Deleted.", change=lambda tx: schedules.delete(tx, stored.id))
+async def _deleting(schedule_id: int, context: ToolContext, actor: Actor, channel: str | None) -> Action:
+    stored = await context.database.read(
+        lambda tx: context.services.schedules.get(tx, schedule_id, actor, channel)
+    )
+    context.services.schedules.require_deletable(stored, actor)
 
-        return Action(f"Delete schedule {stored.id}", perform, preview=stored.definition["prompt"])
+    async def perform() -> ToolResult:
+        return ToolResult("Deleted.", change=lambda tx: schedules.delete(tx, stored.id))
+
+    return Action(f"Delete schedule {stored.id}", perform, preview=stored.definition["prompt"])
 
 
 def _approver(context: ToolContext) -> Actor | None:
@@ -144,14 +140,11 @@ def _moment(text: str, today: date, zone: ZoneInfo) -> float:
     return datetime.combine(day, time(int(found[2]), int(found[3])), zone).timestamp()
 
 
-def schedule_tool(
-    verbs: Schedules, channel_of: Callable[[Transaction, str], str | None]
-) -> Tool[ScheduleArguments]:
-    return Tool(
-        name="schedule",
-        description="Run a request later or regularly, in this channel if any. `list` also tells the date.",
-        arguments=ScheduleArguments,
-        effect=Effect.OUTSIDE,
-        prepare=_Scheduler(verbs, channel_of).prepare,
-        repeatable=True,
-    )
+SCHEDULE = Tool(
+    name="schedule",
+    description="Run a request later or regularly, in this channel if any. `list` also tells the date.",
+    arguments=ScheduleArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+    repeatable=True,
+)

@@ -3,10 +3,11 @@
 from functools import partial
 
 from core.config.tools import skill_name
+from core.config.knowledge import skill_name
 from core.decoding import readable_name
 from core.policy.effects import Effect
 from core.sessions.catalogue import Skill, Source
-from core.skills.library import TOOL, Library
+from core.skills.library import TOOL
 from core.text import some_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.skill_files import Supply
@@ -18,7 +19,8 @@ class SkillArguments(Arguments):
     name: str
 
 
-async def _prepare(library: Library, arguments: SkillArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: SkillArguments, context: ToolContext) -> Action:
+    library = context.services.skills
     name = skill_name(arguments.name).lstrip("!/")
     library.require_on(name)
     listed = {each.name: each for each in context.history.prepared.skills} if context.history.prepared else {}
@@ -47,13 +49,12 @@ async def _supplied(context: ToolContext, name: str, files: list[Supply]) -> str
     return f"\n\n[Its paths start at {folder}, which is read-only and holds {names}.]"
 
 
-def skill_tool(library: Library) -> Tool[SkillArguments]:
-    return Tool(
-        name=TOOL,
-        description="Load a skill's instructions.",
-        arguments=SkillArguments,
-        effect=Effect.READ,
-        prepare=partial(_prepare, library),
-        offered=lambda _: library.settings.enabled,
-        repeatable=True,
-    )
+SKILL = Tool(
+    name=TOOL,
+    description="Load a skill's instructions.",
+    arguments=SkillArguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    enabled=lambda settings: settings.skills.enabled,
+    repeatable=True,
+)

@@ -7,17 +7,26 @@ from typing import Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
+from core.artifacts.service import Artifacts
+from core.checks.checker import Checker
 from core.config.projects import Project
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.errors import ThreadsmithError
+from core.forges.forges import Forges
 from core.models.transcript import Image, ToolSpec
 from core.policy.effects import Effect
 from core.policy.grants import Grant
+from core.policy.policy import Confinement
+from core.schedules.schedules import Schedules
 from core.sessions.events import Event
 from core.sessions.history import History
+from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Question
+from core.skills.library import Library
 from core.tools.schemas import schema_of
 from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
 from storage.database import Database, Transaction
 from storage.work.runs import Run
 from storage.work.sessions import Session
@@ -28,12 +37,31 @@ class ToolError(ThreadsmithError):
 
 
 class Arguments(BaseModel):
-    # Describe a field with `Field`: having pydantic read docstrings would add a tenth to every start.
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    # The model sees a field's `Field(description=...)`, and not its docstring.
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+@dataclass(frozen=True)
+class ToolServices:
+    """The parts of the service that tools use. They are the same for every call."""
+
+    settings: Settings
+    confinement: Confinement
+    workspaces: Workspaces
+    checker: Checker
+    forges: Forges
+    artifacts: Artifacts
+    lifecycle: Lifecycle
+    schedules: Schedules
+    skills: Library
+    admins: Sequence[str]
+    channel_of: Callable[[Transaction, str], str | None]
+    """The channel of a session's thread, if it has one."""
 
 
 @dataclass(frozen=True)
 class ToolContext:
+    services: ToolServices
     workspace: Workspace
     secrets: Secrets
     call_id: str
@@ -113,6 +141,8 @@ class Tool(Generic[A]):
     """Whether the model may call it. People can order it either way."""
     repeatable: bool = False
     """It looks up what an earlier attempt did, so after a crash it is run again, not given up."""
+    enabled: Callable[[Settings], bool] = lambda _: True
+    """Like `offered`, for a setting of the whole service."""
 
     @cached_property
     def spec(self) -> ToolSpec:

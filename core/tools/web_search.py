@@ -1,6 +1,5 @@
 """The `web_search` tool. Like a listed host, the engine is one that the operator chose, so it doesn't ask."""
 
-from functools import partial
 from typing import Annotated
 
 from pydantic import StringConstraints
@@ -9,7 +8,7 @@ from core.config.secrets import Secrets
 from core.config.tools import WebSettings
 from core.policy.effects import Effect
 from core.tools.showing import clip, title
-from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
+from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.web.search import Hit, Searcher
 
 LONGEST_LINE = 500
@@ -19,7 +18,12 @@ class WebSearchArguments(Arguments):
     query: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
 
 
-async def _prepare(searcher: Searcher, arguments: WebSearchArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: WebSearchArguments, context: ToolContext) -> Action:
+    web = context.services.settings.web
+    if not web.search:
+        raise ToolError("No search engine is configured.")
+    searcher = Searcher(web.search, web, context.secrets)
+
     async def perform() -> ToolResult:
         hits = [_shown(hit, context.secrets) for hit in await searcher.search(arguments.query)]
         return ToolResult("\n\n".join(hits) or "Nothing was found. Try other words.")
@@ -32,16 +36,12 @@ def _shown(hit: Hit, secrets: Secrets) -> str:
     return "\n".join(clip(line.replace("\0", ""), LONGEST_LINE) for line in lines)
 
 
-def search_tools(settings: WebSettings, secrets: Secrets) -> list[Tool[WebSearchArguments]]:
-    """None unless an engine is configured."""
-    if not settings.search:
-        return []
-    tool = Tool(
-        name="web_search",
-        description="Search the web, for titles, URLs and snippets. Keep private code out of the query.",
-        arguments=WebSearchArguments,
-        effect=Effect.READ,
-        prepare=partial(_prepare, Searcher(settings.search, settings, secrets)),
-        repeatable=True,
-    )
-    return [tool]
+WEB_SEARCH = Tool(
+    name="web_search",
+    description="Search the web, for titles, URLs and snippets. Keep private code out of the query.",
+    arguments=WebSearchArguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    enabled=lambda settings: bool(settings.web.search),
+    repeatable=True,
+)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import partial
 from importlib.resources import files
 
 from pathspec import GitIgnoreSpec
@@ -31,7 +30,9 @@ _GUIDES = (
 )
 
 
-async def _prepare(workspaces: Workspaces, _: Arguments, context: ToolContext) -> Action:
+async def _prepare(_: Arguments, context: ToolContext) -> Action:
+    workspaces = context.services.workspaces
+
     async def perform() -> ToolResult:
         with suppress(RepositoryError):
             await workspaces.fetch(context.session.project)
@@ -74,13 +75,12 @@ def _remarks(context: ToolContext, plan: Plan) -> Iterator[str]:
         yield from map(wording.in_one_line, latest.report.checks)
 
 
-def draft_tool(workspaces: Workspaces) -> Tool[Arguments]:
-    return Tool(
-        name=DRAFT_TOOL,
-        description="Explain how to draft the project's setup.",
-        arguments=Arguments,
-        effect=Effect.READ,
-        prepare=partial(_prepare, workspaces),
-        offered=lambda _: False,
-        repeatable=True,
-    )
+DRAFT_SETUP = Tool(
+    name=DRAFT_TOOL,
+    description="Explain how to draft the project's setup.",
+    arguments=Arguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    offered=lambda _: False,
+    repeatable=True,
+)

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import tempfile
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 
 from core.checks.edits import CHECKS_FILE
@@ -13,7 +12,6 @@ from core.environment.drafts import recipe_and_checks
 from core.environment.plan import RECIPE_FILE
 from core.forges.bodies import build_body
 from core.forges.client import ForgeClient
-from core.forges.forges import Forges
 from core.forges.records import Opening, State
 from core.git import pushing
 from core.git.command import git, object_id, output_of
@@ -34,7 +32,8 @@ class ProposeArguments(Arguments):
     draft_id: str
 
 
-async def _prepare(forges: Forges, arguments: ProposeArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: ProposeArguments, context: ToolContext) -> Action:
+    forges = context.services.forges
     draft = await context.database.read(lambda tx: setups.proved(tx, context.session.id, arguments.draft_id))
     forge, mirror = forges.of(context.session.project), context.workspace.store.mirror
     recipe, checks = recipe_and_checks(draft.toml)
@@ -109,13 +108,12 @@ async def _tree_with(folder: Path, commit: str, contents: Mapping[str, str]) -> 
         return object_id(await ask("write-tree"))
 
 
-def propose_tool(forges: Forges) -> Tool[ProposeArguments]:
-    return Tool(
-        name=setups.PROPOSE_TOOL,
-        description="Open a pull request for a proved draft of the project's setup.",
-        arguments=ProposeArguments,
-        effect=Effect.OUTSIDE,
-        prepare=partial(_prepare, forges),
-        offered=lambda _: False,
-        repeatable=True,
-    )
+PROPOSE_SETUP = Tool(
+    name=setups.PROPOSE_TOOL,
+    description="Open a pull request for a proved draft of the project's setup.",
+    arguments=ProposeArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+    offered=lambda _: False,
+    repeatable=True,
+)

@@ -71,9 +71,8 @@ class _Candidate:
         return "\n".join(filter(None, [*commands, plan.build, *(check.run for check in self.checks)]))
 
 
-async def _prepare(
-    checker: Checker, admins: Sequence[str], arguments: TryArguments, context: ToolContext
-) -> Action:
+async def _prepare(arguments: TryArguments, context: ToolContext) -> Action:
+    checker = context.services.checker
     candidate = await _candidate(checker, arguments.toml, context)
 
     async def perform() -> ToolResult:
@@ -95,7 +94,7 @@ async def _prepare(
             inherited=redact(candidate.inherited),
             caveats=tuple(caveats),
             secrets=context.project.setup_secrets,
-            admins=tuple(admins),
+            admins=tuple(context.services.admins),
         )
         advice = f" {SOME_FAIL}" * any(attempt.failed for attempt in attempts.values())
         return ToolResult(f"{PROVED}{advice}\n{told}", events=[proved])
@@ -234,16 +233,15 @@ def _about_secrets(context: ToolContext) -> Iterator[str]:
         )
 
 
-def try_tool(checker: Checker, admins: Sequence[str]) -> Tool[TryArguments]:
-    return Tool(
-        name=TRY_TOOL,
-        description=(
-            "Try a draft of the project's setup in a fresh checkout of the configured branch. It is TOML "
-            "with any of setup, build, image, [env], [[services]] (name, run, ready) and [[checks]] (name, "
-            "run, junit, cwd, timeout, lint). What is left out is inferred, but with your own setup, build "
-            "and env are not. One whose tests run is offered to the team."
-        ),
-        arguments=TryArguments,
-        effect=Effect.OUTSIDE,
-        prepare=partial(_prepare, checker, admins),
-    )
+TRY_SETUP = Tool(
+    name=TRY_TOOL,
+    description=(
+        "Try a draft of the project's setup in a fresh checkout of the configured branch. It is TOML "
+        "with any of setup, build, image, [env], [[services]] (name, run, ready) and [[checks]] (name, "
+        "run, junit, cwd, timeout, lint). What is left out is inferred, but with your own setup, build "
+        "and env are not. One whose tests run is offered to the team."
+    ),
+    arguments=TryArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+)

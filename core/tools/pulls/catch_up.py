@@ -1,6 +1,5 @@
 """The `catch_up` tool: merges newer commits into the checkout."""
 
-from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -20,7 +19,8 @@ class CatchUpArguments(Arguments):
     )
 
 
-async def _prepare(forges: Forges, arguments: CatchUpArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: CatchUpArguments, context: ToolContext) -> Action:
+    forges = context.services.forges
     change, earlier = await attempts.recall(context)
     draft = await Draft.of(context, change)
     if earlier:
@@ -66,12 +66,11 @@ async def _report(draft: Draft, source: str) -> ToolResult:
     return ToolResult(text + outcomes.FLATTENED * draft.has_lost_commits, events=events)
 
 
-def catch_up_tool(forges: Forges) -> Tool[CatchUpArguments]:
-    return Tool(
-        name="catch_up",
-        description="Merge in newer commits, keeping uncommitted work.",
-        arguments=CatchUpArguments,
-        effect=Effect.EDIT,
-        prepare=partial(_prepare, forges),
-        repeatable=True,
-    )
+CATCH_UP = Tool(
+    name="catch_up",
+    description="Merge in newer commits, keeping uncommitted work.",
+    arguments=CatchUpArguments,
+    effect=Effect.EDIT,
+    prepare=_prepare,
+    repeatable=True,
+)

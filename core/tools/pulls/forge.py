@@ -1,13 +1,11 @@
 """The `forge` tool: reads pull requests, issues and CI, and posts reviews."""
 
 import asyncio
-from functools import partial
 from typing import Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from core.forges.client import ForgeClient
-from core.forges.forges import Forges
 from core.forges.records import Remark
 from core.policy.effects import Effect
 from core.sessions.lineage import lineage_of
@@ -41,7 +39,8 @@ class ForgeArguments(Arguments):
     comments: tuple[LineComment, ...] = Field((), max_length=MOST_REMARKS, description="For review.")
 
 
-async def _prepare(forges: Forges, arguments: ForgeArguments, context: ToolContext) -> Action:
+async def _prepare(arguments: ForgeArguments, context: ToolContext) -> Action:
+    forges = context.services.forges
     if not (forge := forges.of(context.session.project)):
         raise ToolError("This project has no forge.")
     if arguments.action == "review":
@@ -89,16 +88,15 @@ def _pull_number(arguments: ForgeArguments, context: ToolContext) -> int:
     raise ToolError("This thread has no pull request. Give a number.")
 
 
-def forge_tool(forges: Forges) -> Tool[ForgeArguments]:
-    return Tool(
-        name="forge",
-        description=(
-            "Read this project's pull requests, issues, comments, CI results and CI logs. "
-            "The action `review` posts comments on a pull request."
-        ),
-        arguments=ForgeArguments,
-        effect=Effect.READ,
-        prepare=partial(_prepare, forges),
-        offered=lambda project: bool(project.forge and project.forge.has_credentials),
-        repeatable=True,
-    )
+FORGE = Tool(
+    name="forge",
+    description=(
+        "Read this project's pull requests, issues, comments, CI results and CI logs. "
+        "The action `review` posts comments on a pull request."
+    ),
+    arguments=ForgeArguments,
+    effect=Effect.READ,
+    prepare=_prepare,
+    offered=lambda project: bool(project.forge and project.forge.has_credentials),
+    repeatable=True,
+)

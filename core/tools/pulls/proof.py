@@ -1,8 +1,7 @@
 """The verdict that a pull request carries: always of the very tree that was pushed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from core.checks.checker import Checker
 from core.checks.rounds import Round
 from core.policy.policy import Confinement
 from core.sessions.history import History
@@ -12,21 +11,18 @@ from core.sessions.verdicts import Report, unverified
 from core.tools.pulls.draft import Draft
 
 
-@dataclass(frozen=True)
-class Proof:
-    checker: Checker
-    confinement: Confinement
-
-    async def of(self, draft: Draft) -> Report:
-        """This can be a first round: the agent may push before it answers, or take in commits."""
-        context, tree = draft.context, draft.tree
-        history = replace(context.history, change=draft.change)
-        plan = await self.checker.plan(context.session, context.project, history, context.workspace, tree)
-        if not isinstance(plan, Round):
-            return plan
-        if self.confinement is Confinement.SANDBOX:
-            return await plan.run()
-        return unverified(tree, "The checks have not been run on these files.")
+async def verdict_on(draft: Draft) -> Report:
+    """This can be a first round: the agent may push before it answers, or take in commits."""
+    context, tree = draft.context, draft.tree
+    history = replace(context.history, change=draft.change)
+    plan = await context.services.checker.plan(
+        context.session, context.project, history, context.workspace, tree
+    )
+    if not isinstance(plan, Round):
+        return plan
+    if context.services.confinement is Confinement.SANDBOX:
+        return await plan.run()
+    return unverified(tree, "The checks have not been run on these files.")
 
 
 def posted(report: Report) -> VerdictPosted:

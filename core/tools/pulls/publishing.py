@@ -22,7 +22,7 @@ from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, 
 from core.sessions.verdicts import ChecksFinished, Report, Verdict
 from core.tools.pulls import outcomes
 from core.tools.pulls.draft import Draft
-from core.tools.pulls.proof import Proof, posted
+from core.tools.pulls.proof import posted, verdict_on
 from core.tools.pulls.proposal import Proposal
 from core.tools.pulls.readiness import Readiness
 from core.tools.pulls.routes import Route, destination_of, remote_of
@@ -46,7 +46,6 @@ class Publishing:
     route: Route
     proposal: Proposal
     draft: Draft
-    proof: Proof
     note_pushing: Callable[[Change, tuple[str, ...]], Awaitable[None]]
 
     async def carry_out(self) -> ToolResult:
@@ -120,7 +119,7 @@ class Publishing:
         if draft.conflicts or (not head and await draft.adds_nothing_to(base.commit)):
             return None
         # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
-        report = await self.proof.of(draft) if self.forge else None
+        report = await verdict_on(draft) if self.forge else None
         if (pull := await self._pull_request()) and pull.state is not State.OPEN:
             raise ToolError(
                 f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."

@@ -7,7 +7,6 @@ from pydantic import Field, StringConstraints
 
 from core.decoding import readable_name
 from core.forges.client import ForgeClient
-from core.forges.forges import Forges
 from core.git import pushing
 from core.git.commits import Commit
 from core.git.outgoing import LONGEST_MESSAGE, Version, new_versions
@@ -17,7 +16,7 @@ from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.pulls import attempts, outcomes, refusals
 from core.tools.pulls.draft import Draft
-from core.tools.pulls.proof import Proof, has_newer_verdict
+from core.tools.pulls.proof import has_newer_verdict
 from core.tools.pulls.proposal import Proposal, propose
 from core.tools.pulls.publishing import Publishing
 from core.tools.pulls.routes import Route, choose_route, remote_of
@@ -39,9 +38,8 @@ class PullRequestArguments(Arguments):
     )
 
 
-async def _prepare(
-    forges: Forges, proof: Proof, arguments: PullRequestArguments, context: ToolContext
-) -> Action:
+async def _prepare(arguments: PullRequestArguments, context: ToolContext) -> Action:
+    forges = context.services.forges
     forge, proposal = forges.of(context.session.project), propose(context, arguments.title, arguments.body)
     change, earlier = await attempts.recall(context)
     draft = await Draft.of(context, change)
@@ -59,7 +57,7 @@ async def _prepare(
     async def perform() -> ToolResult:
         note = partial(attempts.remember, context, change, route)
         await (draft.resume(earlier.pushing, earlier.made) if earlier else note())
-        return await Publishing(context, forge, route, proposal, draft, proof, note).carry_out()
+        return await Publishing(context, forge, route, proposal, draft, note).carry_out()
 
     contents = await _contents(draft, route, commits, versions)
     preview = _preview(route, proposal, contents, may_hold=bool(forge and not route.destination.number))
@@ -138,14 +136,13 @@ def _preview(route: Route, proposal: Proposal, contents: list[str], *, may_hold:
     return "\n".join([*lines, *contents, "", proposal.preview]).strip()
 
 
-def pull_request_tool(forges: Forges, proof: Proof) -> Tool[PullRequestArguments]:
-    return Tool(
-        name=NAME,
-        description=(
-            "Push your commits and uncommitted work, and open or update a pull request. Only when asked to."
-        ),
-        arguments=PullRequestArguments,
-        effect=Effect.OUTSIDE,
-        prepare=partial(_prepare, forges, proof),
-        repeatable=True,
-    )
+PULL_REQUEST = Tool(
+    name=NAME,
+    description=(
+        "Push your commits and uncommitted work, and open or update a pull request. Only when asked to."
+    ),
+    arguments=PullRequestArguments,
+    effect=Effect.OUTSIDE,
+    prepare=_prepare,
+    repeatable=True,
+)

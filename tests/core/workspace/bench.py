@@ -93,7 +93,7 @@ class Agent:
             seen=self.seen,
             may_read=lambda path: path not in self.forbidden,
             # The file and shell tools look at none of these.
-            **dict.fromkeys(["project", "session", "run", "database", "defer_stop"]),
+            **dict.fromkeys(["services", "project", "session", "run", "database", "defer_stop"]),
             history=History(),
         )
         return await TOOLS[tool].prepare(TOOLS[tool].arguments(**arguments), context)
