@@ -31,8 +31,6 @@ from bot.slack.directory import Directory
 from bot.slack.front_end import SlackFrontEnd
 from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
-from bot.tuning import import_while_serving
-from bot.tuning import a_moment_later
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
 from core.agent.assembly import Assembly

@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from core.config.tools import MemorySettings
 from core.errors import Refused
 from core.memory import notebook, privacy
 from core.policy.actors import Actor

@@ -1,9 +1,6 @@
 """The `skill` tool: a skill's instructions, with its files put where commands can use them."""
 
-from functools import partial
-
 from core.config.tools import skill_name
-from core.config.knowledge import skill_name
 from core.decoding import readable_name
 from core.policy.effects import Effect
 from core.sessions.catalogue import Skill, Source

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import StringConstraints
 
 from core.config.secrets import Secrets
-from core.config.tools import WebSettings
 from core.policy.effects import Effect
 from core.tools.showing import clip, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
