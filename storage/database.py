@@ -16,9 +16,10 @@ import sqlalchemy as sa
 
 from storage.engine.migrate import migrate
 from storage.engine.sqlite import Sqlite
+from storage.engine.tables import RECEIPT_SECONDS, commit_receipts
 from storage.errors import StorageError
 from storage.group_commit import GroupCommit
-from storage.tables import RECEIPT_SECONDS, commit_receipts, sessions
+from storage.work.tables import sessions
 
 if TYPE_CHECKING:
     from storage.engine.postgres import Postgres

@@ -6,11 +6,13 @@ from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
-from storage import tables
-from storage.artifacts import Artifact, listed
 from storage.automation.schedules import StoredSchedule
+from storage.automation.tables import schedules as schedules_table
 from storage.database import Transaction
+from storage.files.artifacts import Artifact, listed
+from storage.files.tables import artifacts as artifacts_table
 from storage.visibility import Visibility
+from storage.work import tables
 from storage.work.events import StoredEvent
 from storage.work.runs import Run
 from storage.work.sessions import Session
@@ -59,14 +61,13 @@ def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]
 
 
 def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
-    return _page(tx, Artifact, tables.artifacts, listed(tx), window)
+    return _page(tx, Artifact, artifacts_table, listed(tx), window)
 
 
 def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
     """Those of the visible projects. Whether one is private is for the caller to find out."""
-    table = tables.schedules
-    query = table.select().where(table.c.project.in_(window.visibility.projects))
-    return _page(tx, StoredSchedule, table, query, window)
+    query = schedules_table.select().where(schedules_table.c.project.in_(window.visibility.projects))
+    return _page(tx, StoredSchedule, schedules_table, query, window)
 
 
 def events(tx: Transaction, session_id: str, after: int, limit: int) -> list[StoredEvent]:

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from storage.chat.tables import threads
 from storage.database import Transaction
-from storage.tables import sessions, threads
+from storage.work.tables import sessions
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Visibility:
         is_own = sessions.c.owner == self.actor_id
         if self.can_join_channels:
             # Someone who has left a private channel no longer sees what they started there.
-            is_own &= ~thread.where(~threads.c.channel.startswith("D"))
+            is_own &= ~thread.where(~threads.c.is_direct)
         is_open = ~sessions.c.private | is_own | thread.where(threads.c.channel.in_(self.channels))
         return is_root & sessions.c.project.in_(self.projects) & is_open
 

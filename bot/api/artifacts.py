@@ -9,10 +9,10 @@ from aiohttp import web
 from core.artifacts import media
 from core.artifacts.packing import FRONT_PAGE
 from core.artifacts.service import Artifacts
-from storage import artifacts as rows
-from storage.artifacts import Artifact
-from storage.blobs import MissingBlob, Reading
 from storage.errors import StorageError
+from storage.files import artifacts as rows
+from storage.files.artifacts import Artifact
+from storage.files.blobs import MissingBlob, Reading
 
 GONE = "This link has expired or been revoked. Ask in its thread for a new one."
 ROUTE = "/a/{token:[A-Za-z0-9_-]+}"

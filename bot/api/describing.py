@@ -9,8 +9,8 @@ from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded, SnapshotTaken
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
 from core.sessions.verdicts import ChangedTests, Report
-from storage.artifacts import Artifact
 from storage.database import Transaction
+from storage.files.artifacts import Artifact
 from storage.work import run_facts, runs, sessions
 from storage.work.runs import Run, RunStatus
 from storage.work.sessions import Session

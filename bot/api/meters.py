@@ -19,6 +19,7 @@ from storage.work.runs import Run
 SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600)
 WAIT_KINDS = ("approval", "question", "budget")
 TOKEN_KINDS = ("input", "cached", "output")
+QUEUE_LABELS = {"inbox": "slack_inbox", "outbox": "slack_outbox", "webhooks": "webhooks"}
 
 
 class Meters:
@@ -48,7 +49,7 @@ class Meters:
         for labelled in product(self._projects, WAIT_KINDS):
             _show(waits.get(labelled, Backlog(0, None)), self._waits, self._wait_age, labelled, tx.now)
         for queue, backlog in measures.backlogs(tx).items():
-            _show(backlog, self._backlog, self._lag, [queue], tx.now)
+            _show(backlog, self._backlog, self._lag, [QUEUE_LABELS[queue]], tx.now)
         spent = {each.project: each for each in measures.spent(tx, self._started_at, self._usage_id)}
         self._count(spent)
 

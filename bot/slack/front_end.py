@@ -27,8 +27,8 @@ from bot.slack.seclusion import Seclusion
 from bot.verbs import Verbs
 from core.config.secrets import Secrets
 from core.workspace.workspaces import Workspaces
-from storage.blobs import Blobs
 from storage.database import Database, Topic
+from storage.files.blobs import Blobs
 
 # Over HTTP nothing tells us of a time in which Slack couldn't get through.
 CATCH_UP_SECONDS = 3600

@@ -14,8 +14,8 @@ from core.sessions.events import OutputSaved
 from core.workspace.outputs import OutputFile
 from core.workspace.walk import seen_layout, walk
 from core.workspace.workspace import Workspace
-from storage import artifacts as rows
-from storage.artifacts import Artifact
+from storage.files import artifacts as rows
+from storage.files.artifacts import Artifact
 
 MOST_OUTPUTS = 10
 LARGEST_KEPT = 25_000_000

@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from storage.artifacts import Artifact
 from storage.database import Transaction
+from storage.files.artifacts import Artifact
 from storage.work import events
 
 Change = Literal["published", "relinked", "revoked", "deleted", "expired"]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from core.artifacts import media
 from core.artifacts.errors import explained
-from storage import artifacts
-from storage.artifacts import Artifact, ArtifactStatus, Changes, Reach
 from storage.database import Topic, Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact, ArtifactStatus, Changes, Reach
 
 TOKEN_BYTES = 20
 Signer = Callable[[str, int, str, str], tuple[str, int]]

@@ -11,7 +11,7 @@ from core.artifacts.errors import ArtifactError
 from core.artifacts.media import size_in_words
 from core.artifacts.screening import Screen
 from core.config.secrets import Secrets
-from storage.blobs.blobs import CHUNK
+from storage.files.blobs import CHUNK
 
 FRONT_PAGE = "index.html"
 

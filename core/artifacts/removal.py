@@ -2,9 +2,9 @@
 
 from core.artifacts import events
 from core.artifacts.events import Change
-from storage import artifacts
-from storage.artifacts import Artifact, ArtifactStatus, Reach
 from storage.database import Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact, ArtifactStatus, Reach
 from storage.work import sessions
 
 

@@ -19,10 +19,10 @@ from core.artifacts.stores import open_store
 from core.config.artifacts import ArtifactSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from storage import artifacts
-from storage.artifacts import Artifact, ArtifactStatus
-from storage.blobs import Blobs
 from storage.database import Database, Topic, Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact, ArtifactStatus
+from storage.files.blobs import Blobs
 from storage.ids import new_id
 from storage.work import sessions
 

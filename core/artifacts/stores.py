@@ -8,7 +8,8 @@ from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.links import Signer
 from core.config.secrets import Secrets
 from core.config.settings import Settings
-from storage.blobs import Blobs, FolderBlobs
+from storage.files.blobs import Blobs
+from storage.files.folder import FolderBlobs
 from storage.ids import new_id
 
 
@@ -38,7 +39,7 @@ async def _try_out(blobs: Blobs, key: str) -> None:
 
 
 def _open_bucket(bucket: str, settings: Settings, secrets: Secrets) -> tuple[Blobs, Signer]:
-    from storage.blobs.bucket import Access, BucketBlobs
+    from storage.files.bucket import Access, BucketBlobs
 
     # boto3 reads the environment by itself, but not `.env`.
     access = Access(

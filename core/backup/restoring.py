@@ -10,8 +10,8 @@ from typing import TypeVar
 from core.backup.archive import BLOBS, FOLDERS, Archive, BackupError
 from core.config.settings import Settings
 from core.sandbox.layout import make_private, remove_tree
-from storage.blobs import Blobs
 from storage.database import Database, Transaction
+from storage.files.blobs import Blobs
 from storage.upkeep import dumps
 
 T = TypeVar("T")

@@ -20,9 +20,8 @@ from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.outputs import MOST_ENTRIES
 from core.workspace.session_lock import SessionLock
-from storage.blobs import Blobs
-from storage.blobs.blobs import MissingBlob
 from storage.database import Database, Transaction
+from storage.files.blobs import Blobs, MissingBlob
 from storage.upkeep import dumps, restores
 
 COMPRESSION_LEVEL = 1

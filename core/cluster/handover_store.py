@@ -12,12 +12,11 @@ from typing import IO
 import structlog
 
 from core.errors import WorkspaceError
-from storage.blobs import Blobs
-from storage.blobs.blobs import MissingBlob
 from storage.cluster import deposits
 from storage.cluster.deposits import Deposit, Kind
 from storage.database import Database
 from storage.errors import StorageError
+from storage.files.blobs import Blobs, MissingBlob
 
 TRANSFER_SECONDS = 1800
 SWEEP_BATCH = 2000

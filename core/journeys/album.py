@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.service import Artifacts, Label
 from core.sessions.shots import Shot
-from storage import artifacts as rows
-from storage.artifacts import SHOWN_TO_MODEL
 from storage.database import Transaction
+from storage.files import artifacts as rows
+from storage.files.artifacts import SHOWN_TO_MODEL
 from storage.work.sessions import Session
 
 

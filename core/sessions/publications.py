@@ -10,8 +10,8 @@ from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
 from core.sessions.governance import Governance
-from storage.artifacts import Artifact, Reach
 from storage.database import Transaction
+from storage.files.artifacts import Artifact, Reach
 from storage.work import sessions
 
 

@@ -20,8 +20,8 @@ from core.tools import publishable
 from core.tools.publishable import Publishable
 from core.tools.showing import one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from storage.artifacts import Artifact, Reach
 from storage.database import Transaction
+from storage.files.artifacts import Artifact, Reach
 
 MOST_LISTED = 40
 

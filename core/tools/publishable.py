@@ -21,7 +21,7 @@ from core.sessions.events import RunEnded
 from core.tools.tool import ToolContext, ToolError
 from core.workspace.files import Place
 from core.workspace.walk import resolve_without_links, seen_layout, walk
-from storage import artifacts as rows
+from storage.files import artifacts as rows
 
 _ARTIFACT_ID = re.compile(r"art_[0-9a-f]{20}")
 

@@ -6,9 +6,10 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from storage.automation.tables import hook_receipts
 from storage.database import Transaction
-from storage.tables import events, hook_receipts, sessions
 from storage.work.events import StoredEvent
+from storage.work.tables import events, sessions
 
 MOST_PUSHES = 50
 

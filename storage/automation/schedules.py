@@ -6,8 +6,9 @@ from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from storage.automation.tables import firings, schedules
 from storage.database import Transaction
-from storage.tables import firings, runs, schedules
+from storage.work.tables import runs
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from storage.automation.tables import webhook_cursors, webhook_endpoints, webhook_messages
 from storage.database import Topic, Transaction
-from storage.tables import events, sessions, webhook_cursors, webhook_endpoints, webhook_messages
 from storage.work.events import StoredEvent
 from storage.work.sessions import Session
+from storage.work.tables import events, sessions
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Literal
 
 import sqlalchemy as sa
 
+from storage.chat.tables import defaults
 from storage.database import Transaction
-from storage.tables import defaults
 
 Setting = Literal["project", "mode", "model"]
 

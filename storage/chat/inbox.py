@@ -1,4 +1,4 @@
-"""What Slack delivered, stored before it was acknowledged. A row's key outlives its content."""
+"""What a chat platform delivered, stored before it was acknowledged. A row's key outlives its content."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,9 +6,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from storage.chat.tables import inbox
 from storage.database import Topic, Transaction
 from storage.keyed import Keyed
-from storage.tables import inbox
 
 
 class InboxStatus(StrEnum):

@@ -1,4 +1,4 @@
-"""What Slack should show. A row is the latest wanted state of one thing, never a queue of edits."""
+"""What the chat should show. A row is the latest wanted state of one thing, never a queue of edits."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -6,15 +6,15 @@ from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from storage.chat.tables import outbox
 from storage.database import Topic, Transaction
 from storage.keyed import Keyed
-from storage.tables import outbox
 
 
 class OutboxStatus(StrEnum):
     PENDING = "pending"
     SENDING = "sending"
-    """It may or may not have reached Slack."""
+    """It may or may not have reached the platform."""
     DONE = "done"
     FAILED = "failed"
 
@@ -30,7 +30,7 @@ class OutboxRow:
     sent_version: int | None
     status: str
     marker: str | None
-    """What to look for in Slack when unsure whether it arrived."""
+    """What to look for in the chat when unsure whether it arrived."""
     remote_id: str | None
     error: str | None
     claims: int

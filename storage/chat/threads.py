@@ -1,4 +1,4 @@
-"""Which Slack thread each session is bound to, and how far the thread has followed its log."""
+"""Which chat thread each session is bound to, and how far the thread has followed its log."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
+from storage.chat.tables import threads
 from storage.database import Transaction
 from storage.keyed import Keyed
-from storage.tables import runs, sessions, threads
-from storage.work.runs import Run
+from storage.work.runs import Run, RunStatus
+from storage.work.tables import runs, sessions
 
 UNOPENED = ""
 """The `ts` of a thread whose root has not been posted."""
@@ -25,6 +26,8 @@ class Thread:
     view: Any
     talk: Any
     caught_up_ts: str
+    is_direct: bool
+    """In a person's direct conversation with the bot, rather than in a channel."""
 
 
 class Changes(TypedDict, total=False):
@@ -39,8 +42,12 @@ _rows = Keyed(Thread, threads.c.session_id)
 _AT = threads.select().where(threads.c.channel == sa.bindparam("channel"), threads.c.ts == sa.bindparam("ts"))
 
 
-def bind(tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str) -> Thread:
-    return _rows.create(tx, session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts)
+def bind(
+    tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str, *, is_direct: bool
+) -> Thread:
+    return _rows.create(
+        tx, session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts, is_direct=is_direct
+    )
 
 
 def find(tx: Transaction, channel: str, ts: str) -> Thread | None:
@@ -78,6 +85,13 @@ def live(tx: Transaction, active_since: float, limit: int) -> list[Thread]:
 def active_runs(tx: Transaction, channel: str) -> list[Run]:
     in_channel = sa.select(threads.c.session_id).where(threads.c.channel == channel)
     return tx.all(Run, runs.select().where(runs.c.session_id.in_(in_channel), runs.c.ended_at.is_(None)))
+
+
+def count_running(tx: Transaction) -> int:
+    """The runs that are running in sessions that have a thread."""
+    with_thread = runs.join(threads, threads.c.session_id == runs.c.session_id)
+    query = sa.select(sa.func.count()).select_from(with_thread).where(runs.c.status == RunStatus.RUNNING)
+    return int(tx.execute(query).scalar_one())
 
 
 def any_open_in(tx: Transaction, channels: Collection[str]) -> bool:

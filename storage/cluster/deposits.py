@@ -6,9 +6,10 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from storage.cluster.tables import deposits
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.tables import deposits, sessions
+from storage.work.tables import sessions
 
 # An upload that nobody has finished by now belonged to a process that died.
 ORPHAN_SECONDS = 2 * 3600

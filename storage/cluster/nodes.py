@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
+from storage.cluster.tables import leases, nodes
 from storage.database import Topic, Transaction
 from storage.ids import new_id
-from storage.tables import leases, nodes
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from storage import tables
-from storage.cluster import nodes
+from storage.cluster import nodes, tables
+from storage.cluster.tables import placements
 from storage.database import Transaction
-from storage.tables import placements, runs
 from storage.work import sessions
+from storage.work import tables as work_tables
 from storage.work.runs import RunStatus
+from storage.work.tables import runs
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def note_saved(tx: Transaction, session_id: str, tree: str) -> None:
 
 def is_at(node_id: str | None) -> sa.ColumnElement[bool]:
     """Of rows of `sessions`: those on this node, or with None, those on no node that is still known."""
-    own = placements.c.session_id == tables.sessions.c.id
+    own = placements.c.session_id == work_tables.sessions.c.id
     if node_id:
         return sa.exists().where(own, placements.c.node_id == node_id)
     return ~sa.exists().where(own, placements.c.node_id == tables.nodes.c.id)

@@ -4,14 +4,15 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import tables
-from storage.artifacts import Artifact, listed
 from storage.automation.schedules import StoredSchedule
+from storage.automation.tables import schedules as schedules_table
 from storage.database import Transaction
-from storage.tables import artifacts, events, sessions, usage, waits
+from storage.files.artifacts import Artifact, listed
+from storage.files.tables import artifacts
 from storage.visibility import Visibility
 from storage.work.events import StoredEvent
 from storage.work.sessions import Session
+from storage.work.tables import events, sessions, usage, waits
 from storage.work.waits import Wait, WaitStatus
 
 MOST_CHILDREN = 100
@@ -62,17 +63,17 @@ def kept_artifacts(
 
 
 def schedules(tx: Transaction, visibility: Visibility, skip: int, limit: int) -> list[StoredSchedule]:
-    query = _schedules(visibility).order_by(tables.schedules.c.id.desc())
+    query = _schedules(visibility).order_by(schedules_table.c.id.desc())
     return tx.all(StoredSchedule, query.offset(skip).limit(limit))
 
 
 def schedule(tx: Transaction, visibility: Visibility, schedule_id: int) -> StoredSchedule | None:
-    return tx.first(StoredSchedule, _schedules(visibility).where(tables.schedules.c.id == schedule_id))
+    return tx.first(StoredSchedule, _schedules(visibility).where(schedules_table.c.id == schedule_id))
 
 
 def _schedules(visibility: Visibility) -> sa.Select[Any]:
     """One's own, those that post in one's channels, and open ones that post nowhere."""
-    query, columns = tables.schedules.select(), tables.schedules.c
+    query, columns = schedules_table.select(), schedules_table.c
     is_near = (columns.owner == visibility.actor_id) | columns.channel.in_(visibility.channels)
     is_near |= columns.channel.is_(None) & ~columns.definition["private"].as_boolean()
     return query if visibility.everything else query.where(columns.project.in_(visibility.projects), is_near)

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
-from storage.tables import events, runs, sessions, usage
 from storage.visibility import Visibility
 from storage.work.runs import RunStatus
+from storage.work.tables import events, runs, sessions, usage
 
 WEEK = 7 * 86400
 

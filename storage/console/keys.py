@@ -6,8 +6,8 @@ from enum import StrEnum
 
 import sqlalchemy as sa
 
+from storage.console.tables import console_address, console_keys
 from storage.database import Transaction
-from storage.tables import console_address, console_keys
 
 KEY_BYTES = 24
 

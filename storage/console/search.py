@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
-from storage.tables import events, runs, sessions, waits
 from storage.visibility import Visibility
 from storage.work.runs import RunStatus
 from storage.work.sessions import Session
+from storage.work.tables import events, runs, sessions, waits
 from storage.work.waits import WaitStatus
 
 MOST_READ_THROUGH = 500

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from storage.database import Database, DatabaseError
 from storage.engine.migrate import require_current
 from storage.errors import StorageError
-from storage.tables import sessions
+from storage.work.tables import sessions
 
 
 async def exists(url: str) -> bool:

@@ -9,7 +9,7 @@ import psycopg
 import sqlalchemy as sa
 import structlog
 
-from storage.tables import RECEIPT_SECONDS, commit_receipts
+from storage.engine.tables import RECEIPT_SECONDS, commit_receipts
 
 WRITE_LOCK = int.from_bytes(b"thrdsmth")
 CHANNEL = "threadsmith"

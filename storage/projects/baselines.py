@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import baselines
+from storage.projects.tables import baselines
 
 MOST_KEPT = 5
 """For one page: the baseline, and those before it."""

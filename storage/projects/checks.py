@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import check_attempts as attempts
+from storage.projects.tables import check_attempts as attempts
 
 MOST_KEPT = 500
 """For one project."""

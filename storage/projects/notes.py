@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import notes
+from storage.projects.tables import notes
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from storage.database import Transaction
 from storage.keyed import Keyed
-from storage.tables import mcp_pins
+from storage.projects.tables import mcp_pins
 
 
 @dataclass(frozen=True)

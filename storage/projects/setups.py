@@ -5,7 +5,7 @@ from typing import Any
 
 from storage.database import Transaction
 from storage.keyed import Keyed
-from storage.tables import accepted_setups
+from storage.projects.tables import accepted_setups
 
 
 @dataclass(frozen=True)

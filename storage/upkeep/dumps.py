@@ -7,15 +7,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from storage import tables
+from storage.cluster.tables import leases, nodes
 from storage.database import Transaction
 from storage.engine.migrate import REVISIONS, migrate, revision_of, upgrade
+from storage.engine.tables import commit_receipts
+from storage.schema import whole_schema
+from storage.work.tables import sessions
 
 Row = dict[str, Any]
 BATCH = 100
 # Buttons and branches may bear numbers that were given out after the dump.
 SKIPPED_NUMBERS = 1000
-_OF_LIVE_PROCESSES = (tables.nodes, tables.leases, tables.commit_receipts)
+_OF_LIVE_PROCESSES = (nodes, leases, commit_receipts)
 
 
 def revision(tx: Transaction) -> str:
@@ -27,11 +30,11 @@ def is_known(wanted: str) -> bool:
 
 
 def is_empty(tx: Transaction) -> bool:
-    return not sa.inspect(tx.connection).has_table(tables.sessions.name)
+    return not sa.inspect(tx.connection).has_table(sessions.name)
 
 
 def dump(tx: Transaction) -> Iterator[tuple[str, Iterator[Row]]]:
-    for table in tables.metadata.sorted_tables:
+    for table in whole_schema().sorted_tables:
         if table not in _OF_LIVE_PROCESSES:
             yield table.name, _rows(tx, table)
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from storage.automation.tables import webhook_messages
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
+from storage.chat.tables import inbox, outbox
 from storage.database import Transaction
-from storage.tables import inbox, outbox, runs, usage, waits, webhook_messages
 from storage.work.runs import RunStatus
+from storage.work.tables import runs, usage, waits
 from storage.work.waits import WaitStatus
 
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
@@ -57,8 +59,8 @@ def pending_waits(tx: Transaction) -> dict[tuple[str, str], Backlog]:
 def backlogs(tx: Transaction) -> dict[str, Backlog]:
     unsent = outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING])
     return {
-        "slack_inbox": _backlog(tx, inbox.c.received_at, inbox.c.status == InboxStatus.PENDING),
-        "slack_outbox": _backlog(tx, outbox.c.due_since, unsent),
+        "inbox": _backlog(tx, inbox.c.received_at, inbox.c.status == InboxStatus.PENDING),
+        "outbox": _backlog(tx, outbox.c.due_since, unsent),
         "webhooks": _backlog(tx, webhook_messages.c.created_at),
     }
 

@@ -2,10 +2,15 @@
 
 import sqlalchemy as sa
 
-from storage.artifacts import ArtifactStatus
 from storage.chat.inbox import InboxStatus
+from storage.chat.tables import inbox
+from storage.cluster.tables import deposits
+from storage.console.tables import console_keys
 from storage.database import Transaction
-from storage.tables import artifacts, console_keys, deposits, inbox, restores, sessions
+from storage.files.artifacts import ArtifactStatus
+from storage.files.tables import artifacts
+from storage.upkeep.tables import restores
+from storage.work.tables import sessions
 
 
 def session_ids(tx: Transaction) -> list[str]:
@@ -22,7 +27,7 @@ def artifact_ids(tx: Transaction) -> list[str]:
 
 
 def forget_the_gap(tx: Transaction, taken_at: float) -> None:
-    """Whatever Slack had for the service until now may have been handled since the backup."""
+    """Whatever the chat had for the service until now may have been handled since the backup."""
     tx.execute(restores.insert().values(restored_at=tx.now, taken_at=taken_at))
     unhandled = inbox.c.status == InboxStatus.PENDING
     tx.execute(inbox.update().where(unhandled).values(status=InboxStatus.IGNORED, payload={}))

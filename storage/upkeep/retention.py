@@ -5,24 +5,15 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from storage.automation.schedules import FiringOutcome
+from storage.automation.tables import firings, hook_receipts, schedules
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
+from storage.chat.tables import inbox, outbox, threads
 from storage.cluster import placements
 from storage.database import Transaction
-from storage.tables import (
-    artifacts,
-    firings,
-    grants,
-    hook_receipts,
-    inbox,
-    outbox,
-    runs,
-    schedules,
-    sessions,
-    threads,
-    usage,
-)
+from storage.files.tables import artifacts
 from storage.work.sessions import Session
+from storage.work.tables import grants, runs, sessions, usage
 
 DAY = 86400
 UNMATCHED_SECONDS = 3600

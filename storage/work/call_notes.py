@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import call_notes as notes
+from storage.work.tables import call_notes as notes
 
 
 def keep(tx: Transaction, session_id: str, call_id: str, note: Any) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import sqlalchemy as sa
 
 from storage.database import Topic, Transaction
-from storage.tables import events
 from storage.work import sessions
+from storage.work.tables import events
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import grants
 from storage.work.runs import Run
 from storage.work.sessions import Session
+from storage.work.tables import grants
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import idempotency_keys as keys
 from storage.work.runs import Run
+from storage.work.tables import idempotency_keys as keys
 
 KEPT_SECONDS = 24 * 3600
 

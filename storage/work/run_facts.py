@@ -3,9 +3,9 @@
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import events, runs, sessions, usage, waits
 from storage.work.events import StoredEvent
 from storage.work.runs import Run
+from storage.work.tables import events, runs, sessions, usage, waits
 from storage.work.usage import Totals
 from storage.work.waits import Wait, WaitStatus
 

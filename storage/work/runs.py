@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.keyed import Keyed
-from storage.tables import runs
 from storage.work.sessions import Session
+from storage.work.tables import runs
 
 
 class RunStatus(StrEnum):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.keyed import Keyed
-from storage.tables import sessions
+from storage.work.tables import sessions
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import runs, sessions, waits
 from storage.work.runs import Run
+from storage.work.tables import runs, sessions, waits
 from storage.work.waits import Wait, WaitStatus
 
 _CHILDREN = sa.select(sessions.c.id).where(sessions.c.parent_id == sa.bindparam("root_id"))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from storage.database import Transaction
-from storage.tables import usage
 from storage.work.sessions import Session
+from storage.work.tables import usage
 
 
 @dataclass(frozen=True)

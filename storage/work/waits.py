@@ -8,8 +8,8 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.tables import waits
 from storage.work.runs import Run
+from storage.work.tables import waits
 
 
 class WaitStatus(StrEnum):

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from storage.tables import metadata
+from storage.schema import whole_schema
 
 
 def copy_session(world, root, first, last, *, days_old=0):
@@ -12,7 +12,7 @@ def copy_session(world, root, first, last, *, days_old=0):
     owned = "select id from runs where session_id = ?1 union select id from waits where session_id = ?1"
     ids = [session_id, root.ts, *(each for (each,) in world.query(owned, session_id))]
     with closing(sqlite3.connect(world.service.data / "threadsmith.db")) as database, database:
-        for table in metadata.sorted_tables:
+        for table in whole_schema().sorted_tables:
             columns = [each for each in table.columns if each is not table.autoincrement_column]
             values = ", ".join(_copied(column, ids, days_old) for column in columns)
             naming = " or ".join(f"instr(\"{each.name}\", '{own}')" for each in columns for own in ids)

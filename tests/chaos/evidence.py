@@ -13,11 +13,11 @@ from tests.e2e.world import EXPECTED_REFUSALS
 _UNFINISHED = """
     select 'run ' || id || ' is ' || status from runs where ended_at is null
     union all select 'wait ' || id || ' is pending' from waits where status = 'pending'
-    union all select 'inbox row ' || key || ' is ' || status from slack_inbox
+    union all select 'inbox row ' || key || ' is ' || status from chat_inbox
         where status in ('pending', 'held')
-    union all select 'outbox row ' || key || ' is ' || status from slack_outbox
+    union all select 'outbox row ' || key || ' is ' || status from chat_outbox
         where status in ('pending', 'sending')
-    union all select 'the thread of ' || id || ' is behind' from slack_threads
+    union all select 'the thread of ' || id || ' is behind' from chat_threads
         join sessions on id = session_id where cursor < last_seq
     union all select 'the firing of ' || run_id || ' is open' from firings where outcome = 'started'
     union all select 'the webhooks of ' || id || ' are behind' from sessions
@@ -29,8 +29,8 @@ _UNFINISHED_JOBS = """
         where status in ('PENDING', 'ENQUEUED')
 """
 _GIVEN_UP = """
-    select 'inbox row ' || key || ' was set aside' from slack_inbox where status = 'set_aside'
-    union all select 'outbox row ' || key || ' failed: ' || error from slack_outbox where status = 'failed'
+    select 'inbox row ' || key || ' was set aside' from chat_inbox where status = 'set_aside'
+    union all select 'outbox row ' || key || ' failed: ' || error from chat_outbox where status = 'failed'
 """
 _TRACEBACK = re.compile(r"^(.*)\nTraceback ", re.MULTILINE)
 

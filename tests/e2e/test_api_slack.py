@@ -93,7 +93,7 @@ async def test_a_slack_message_and_an_api_message_reach_one_new_session_together
     # However many of the messages the first model call has seen, it is held until all three are in.
     steps = held, _ = Hold(call("write", path="new.txt", content="1")), "Both."
     root = await world.ask(*steps)
-    bound = "select session_id from slack_threads join runs using (session_id) where ts = ?"
+    bound = "select session_id from chat_threads join runs using (session_id) where ts = ?"
     [(session_id,)] = await until(lambda: world.query(bound, root.ts))
     by_api, by_slack = world.script(*steps), world.script(*steps)
 

@@ -68,8 +68,8 @@ async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
     old, kept = await edited(world), await edited(world)
     session, folder = world.session_id(old), world.checkout(old).parent
     age(world, old, 91)
-    world.query("update slack_inbox set received_at = received_at - ?", 15 * DAY)
-    world.query("update slack_outbox set due_since = due_since - ?", 15 * DAY)
+    world.query("update chat_inbox set received_at = received_at - ?", 15 * DAY)
+    world.query("update chat_outbox set due_since = due_since - ?", 15 * DAY)
 
     removed = [line.partition(":")[0] for line in await cleanup(world) if "saved work" not in line]
     assert removed[1:] == [f"Removed {kind}" for kind in (f"session {session}", "inbox rows", "outbox rows")]

@@ -222,7 +222,7 @@ async def test_a_link_is_private_hashed_survives_a_preview_and_works_once(world)
     link, stranger = await link_for(world, "UCAROL", asking), Visitor(world.service.url)
     path, key = link.partition("/console")[2], link.rpartition("/")[2]
     await world.settle()
-    stored = world.query("select * from console_keys") + world.query("select payload from slack_outbox")
+    stored = world.query("select * from console_keys") + world.query("select payload from chat_outbox")
     assert key not in str(stored) + str([each.blocks for each in world.slack.messages()])
 
     preview = await stranger.get(path)

@@ -149,7 +149,7 @@ async def test_secrets_reach_neither_the_model_nor_slack_nor_the_database(world)
 
 async def test_what_could_not_be_stored_is_not_acknowledged(world):
     world.query(
-        "create trigger full before insert on slack_inbox begin select raise(fail, 'disk is full'); end"
+        "create trigger full before insert on chat_inbox begin select raise(fail, 'disk is full'); end"
     )
     root = await world.ask("Stored at last.")
     assert world.slack.unacked != []

@@ -271,7 +271,7 @@ async def test_a_subcommand_that_a_crash_cut_off_is_not_run_again(world):
         addressed=False,
     )
     world.query(
-        "insert into slack_inbox (key, lane, ts, payload, status, claims, received_at) "
+        "insert into chat_inbox (key, lane, ts, payload, status, claims, received_at) "
         "values ('cut off', 'own', ?, ?, 'pending', 1, ?)",
         typed.ts,
         typed.model_dump_json(),

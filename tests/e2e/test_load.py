@@ -27,7 +27,7 @@ async def test_every_card_and_answer_arrives_exactly_once(tmp_path):
             return root
 
         roots = await asyncio.gather(*map(story, range(THREADS)))
-        owed = "select count(*) from slack_outbox where status != 'done' and key like ?"
+        owed = "select count(*) from chat_outbox where status != 'done' and key like ?"
         await until(
             lambda: world.query(owed, "card/%") == world.query(owed, "result/%") == [(0,)], timeout=120
         )

@@ -59,7 +59,7 @@ def page(number, lines=12):
 
 async def new_thread(world, text, channel="CGENERAL"):
     root = await world.slack.wait_for_message(channel, text)
-    await until(lambda: world.query("select 1 from slack_threads where ts = ?", root.ts), "its thread")
+    await until(lambda: world.query("select 1 from chat_threads where ts = ?", root.ts), "its thread")
     return root
 
 

@@ -92,7 +92,7 @@ async def test_a_drain_finishes_the_call_in_hand_and_starts_no_other(world):
     world.service.process.send_signal(signal.SIGTERM)
     await until(lambda: "Handed a run on" in world.service.log)
     late = await ask(world, "Late.")
-    await until(lambda: world.query("select 1 from slack_threads where ts = ?", late.ts))
+    await until(lambda: world.query("select 1 from chat_threads where ts = ?", late.ts))
     assert not await world.service.is_ready()
     (world.checkout(busy) / "go").touch()
 
@@ -162,7 +162,7 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
     await world.finished(unheard)
     await world.settle()
     assert (world.events(running, "call_started"), len(world.requests(later))) == ([], 1)
-    assert world.query("select 1 from slack_threads where ts = ?", later.ts) == []
+    assert world.query("select 1 from chat_threads where ts = ?", later.ts) == []
     assert blobs
     assert blobs == {name: (service.data / "blobs" / name).read_bytes() for name in blobs}
     with zipfile.ZipFile(file) as zipped:

@@ -38,7 +38,7 @@ async def world(tmp_path_factory):
 def channel(world):
     name = f"CCRON{next(_serial)}"
     world.slack.add_channel(name, name.lower())
-    world.query("insert into slack_defaults values (?, 'project', 'shop')", name)
+    world.query("insert into chat_defaults values (?, 'project', 'shop')", name)
     return name
 
 

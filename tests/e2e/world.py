@@ -125,7 +125,7 @@ class World:
         await until(lambda: message.reactions in marks, f"only one of {marks} on {message}")
         # The mark doesn't wait for the answer.
         owed = (
-            "select 1 from slack_outbox where status in ('pending', 'sending') and key like ? and lane like ?"
+            "select 1 from chat_outbox where status in ('pending', 'sending') and key like ? and lane like ?"
         )
         thread = f"%{message.thread_ts or message.ts}%"
         await until(lambda: not self.query(owed, "result/%", thread), f"the answer to {message}")
@@ -133,9 +133,9 @@ class World:
     async def settle(self):
         """Waits until all that Slack delivered is handled and all that is owed to Slack is sent."""
         unfinished = """
-            select 1 from slack_inbox where status = 'pending'
-            union select 1 from slack_outbox where status in ('pending', 'sending')
-            union select 1 from slack_threads join sessions on id = session_id where cursor < last_seq
+            select 1 from chat_inbox where status = 'pending'
+            union select 1 from chat_outbox where status in ('pending', 'sending')
+            union select 1 from chat_threads join sessions on id = session_id where cursor < last_seq
         """
         await until(lambda: not self.query(unfinished), "the inbox and outbox to empty")
 
@@ -146,7 +146,7 @@ class World:
             return database.execute(sql, parameters).fetchall()
 
     def session_id(self, root):
-        return self.query("select session_id from slack_threads where ts = ?", root.ts)[0][0]
+        return self.query("select session_id from chat_threads where ts = ?", root.ts)[0][0]
 
     def checkout(self, root):
         node = self.node_of(root) if self.others else self.service

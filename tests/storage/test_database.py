@@ -7,13 +7,13 @@ from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from storage import artifacts, tables
 from storage.chat import outbox
 from storage.database import Database, Topic
 from storage.engine.migrate import REVISIONS
 from storage.errors import StorageError
-from storage.tables import metadata
-from storage.work import events, runs, sessions
+from storage.files import artifacts
+from storage.schema import whole_schema
+from storage.work import events, runs, sessions, tables
 from tests.support import until
 
 
@@ -23,7 +23,9 @@ def new_session(tx):
 
 async def test_the_migrations_give_the_declared_schema(database):
     assert (
-        await database.read(lambda tx: compare_metadata(MigrationContext.configure(tx.connection), metadata))
+        await database.read(
+            lambda tx: compare_metadata(MigrationContext.configure(tx.connection), whole_schema())
+        )
         == []
     )
 

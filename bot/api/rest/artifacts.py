@@ -16,10 +16,11 @@ from bot.api.rest.operations import PRIVATE, Operations
 from core.artifacts import media, removal
 from core.artifacts.errors import explained
 from core.policy.narrowing import Narrowing
-from storage import artifacts, listings
-from storage.artifacts import Artifact
-from storage.blobs import MissingBlob
+from storage import listings
 from storage.database import Topic, Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact
+from storage.files.blobs import MissingBlob
 
 BYTES = "application/octet-stream"
 GONE = "That artifact has expired or been deleted."

@@ -19,8 +19,8 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.decisions import LoggedRefusal, NotEntitled
 from core.sessions.visibility import Unseen, seen_session, visibility_of
-from storage.blobs import Blobs
 from storage.database import Database, Transaction
+from storage.files.blobs import Blobs
 from storage.listings import Window
 from storage.visibility import Visibility
 from storage.work import runs, sessions

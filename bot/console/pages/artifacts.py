@@ -12,10 +12,10 @@ from bot.console.visit import Visit
 from core.artifacts import media
 from core.errors import Refused
 from core.sessions.visibility import Unseen, seen_session
-from storage import artifacts
-from storage.artifacts import Artifact
 from storage.console import browsing
 from storage.database import Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact
 from storage.work import sessions
 from storage.work.sessions import Session
 

@@ -6,10 +6,10 @@ from bot.slack.text.inbound import straighten
 from bot.slack.views import blocks
 from bot.slack.views.artifacts import entry
 from core.policy.actors import may_see
-from storage import artifacts
-from storage.artifacts import Artifact
 from storage.chat import threads
 from storage.database import Transaction
+from storage.files import artifacts
+from storage.files.artifacts import Artifact
 from storage.work import sessions
 
 # Three blocks each, and a message holds fifty.

@@ -108,7 +108,14 @@ class Requests:
         sessions.update(
             tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts), private=private
         )
-        return threads.bind(tx, session.id, message.channel, message.root_ts, message.ts)
+        return threads.bind(
+            tx,
+            session.id,
+            message.channel,
+            message.root_ts,
+            message.ts,
+            is_direct=message.channel.startswith("D"),
+        )
 
 
 def predates_card(tx: Transaction, session_id: str, message: Message) -> bool:

@@ -7,8 +7,8 @@ from typing import Any, assert_never
 from bot.slack.api import SlackApi, SlackRefusal, SlackUnavailable, SlackUncertain
 from bot.slack.installation import Installation
 from bot.slack.outbound.parcels import Content, Home, NativeStatus, Parcel, Post, Reaction, Upload, Whisper
-from storage.blobs import Blobs
 from storage.chat.outbox import OutboxRow
+from storage.files.blobs import Blobs
 from storage.ids import new_id
 
 # No dots: Slack drops metadata whose type has one, with only a warning.

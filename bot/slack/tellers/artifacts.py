@@ -6,9 +6,9 @@ from bot.slack.tellers.narration import Narration
 from bot.slack.views.artifacts import card
 from core.artifacts.events import ArtifactChanged
 from core.sessions.log import Entry
-from storage import artifacts
-from storage.artifacts import Reach
 from storage.chat import outbox
+from storage.files import artifacts
+from storage.files.artifacts import Reach
 
 
 def tell(narration: Narration, entry: Entry) -> None:

@@ -25,7 +25,9 @@ LONGEST_SUMMARY = 200
 
 def reserve(tx: Transaction, session_id: str, channel: str, heading: str, owner: str | None) -> Thread:
     """The thread has no root until it is announced, or there is something to say."""
-    threads.bind(tx, session_id, channel, threads.UNOPENED, threads.UNOPENED)
+    threads.bind(
+        tx, session_id, channel, threads.UNOPENED, threads.UNOPENED, is_direct=channel.startswith("D")
+    )
     view, talk = View(heading=heading, owner=owner), Talk(open_floor=True)
     threads.update(tx, session_id, view=view.model_dump(mode="json"), talk=talk.model_dump(mode="json"))
     return threads.get(tx, session_id)

@@ -6,7 +6,7 @@ from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.artifacts.media import is_picture, size_in_words
-from storage.artifacts import Artifact, ArtifactStatus, Reach
+from storage.files.artifacts import Artifact, ArtifactStatus, Reach
 
 LARGEST_PREVIEW = 10_000_000
 LONGEST_PREVIEW_URL = 3000

@@ -23,7 +23,7 @@ from core.models.transcript import (
 )
 from core.sessions import requesters
 from core.sessions.events import Attachment, Passage
-from storage.artifacts import SHOWN_TO_MODEL
+from storage.files.artifacts import SHOWN_TO_MODEL
 
 MOST_IN_RESULT = 8
 # Past 20 images Anthropic takes only small ones, and it takes no request over 32 MB, in base64.

@@ -16,8 +16,8 @@ from core.policy.identities import CONSOLE_OPERATOR
 from core.sessions import audit, log
 from core.sessions.events import CallFinished, CallStarted, MessageReceived
 from core.sessions.verdicts import ChecksStarted
-from storage import artifacts
 from storage.console import browsing, figures, keys, search
+from storage.files import artifacts
 from storage.visibility import Visibility
 from storage.work import events, runs, sessions, usage
 from tests.support import commit_files, git

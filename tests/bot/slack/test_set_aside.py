@@ -15,8 +15,8 @@ from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.parcels import Content, Post, Upload
 from bot.slack.outbound.sender import Sender
 from core.config.settings import Slack
-from storage.blobs import FolderBlobs
 from storage.chat import outbox
+from storage.files.folder import FolderBlobs
 from tests.standins.slack import SlackStandin
 from tests.support import until
 

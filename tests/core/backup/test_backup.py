@@ -13,13 +13,15 @@ from core.backup.archive import BackupError, checked
 from core.backup.restoring import restore
 from core.backup.rewinding import rewind
 from core.backup.taking import take
-from storage import tables
-from storage.blobs import FolderBlobs
+from storage.automation.tables import hook_receipts, schedules
 from storage.cluster import deposits
 from storage.cluster.jobs import Jobs
 from storage.database import Database
+from storage.files.folder import FolderBlobs
+from storage.projects.tables import baselines, mcp_pins, notes
+from storage.schema import whole_schema
 from storage.upkeep import dumps
-from storage.work import runs, sessions
+from storage.work import runs, sessions, tables
 from tests.postgres import running_postgres
 
 ACTOR = {"id": "U1", "name": "Ada", "standing": "member"}
@@ -57,7 +59,7 @@ def stock(tx):
     sessions.update(tx, "z", epoch=1)
     add_note(tx)
     tx.execute(
-        tables.baselines.insert().values(
+        baselines.insert().values(
             project="shop",
             check_name="shop",
             name="shop",
@@ -68,20 +70,20 @@ def stock(tx):
             created_at=tx.now,
         )
     )
-    tx.execute(tables.mcp_pins.insert().values(tool="docs_lookup", definition="{}", pinned_at=1))
+    tx.execute(mcp_pins.insert().values(tool="docs_lookup", definition="{}", pinned_at=1))
     receipt = {"hook": "alerts", "key": "a", "outcome": "started", "position": 1}
-    tx.execute(tables.hook_receipts.insert().values(received_at=1, expires_at=2, **receipt))
+    tx.execute(hook_receipts.insert().values(received_at=1, expires_at=2, **receipt))
     timing = {"cron": "0 9 * * *", "timezone": "UTC"}
     definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "channel": None, "timing": timing}
     schedule = {"project": "shop", "channel": "C1", "owner": "U1", "created_at": 1, "due_at": 2}
-    tx.execute(tables.schedules.insert().values(definition=definition, **schedule))
+    tx.execute(schedules.insert().values(definition=definition, **schedule))
     deposits.swap(tx, [saved := deposits.begin(tx, "z", deposits.Kind.SNAPSHOTS, "tree", "")])
     return saved.id
 
 
 def add_note(tx):
-    note = tables.notes.insert().values(author="U1", author_name="Ada", text="Hm.", created_at=tx.now)
-    return tx.execute(note.returning(tables.notes.c.id)).scalar_one()
+    note = notes.insert().values(author="U1", author_name="Ada", text="Hm.", created_at=tx.now)
+    return tx.execute(note.returning(notes.c.id)).scalar_one()
 
 
 @pytest.fixture
@@ -113,7 +115,7 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 
     assert await new.rows() == await old.rows()
     assert [path.read_text() for path in new.data.glob("blobs/*")] == ["saved"]
-    assert set(tables.metadata.tables) - set(await new.rows()) == {"nodes", "leases", "commit_receipts"}
+    assert set(whole_schema().tables) - set(await new.rows()) == {"nodes", "leases", "commit_receipts"}
     assert not (new.data / "spares").exists()
     assert await new.database.write(add_note) == 2 + dumps.SKIPPED_NUMBERS
     unstopped = tables.runs.select().where(tables.runs.c.stopped_by.is_(None))
@@ -134,7 +136,7 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 @pytest.mark.parametrize("sites", ["sqlite", "postgres"], indirect=True)
 async def test_numbers_skip_in_a_table_that_was_empty_too(sites, tmp_path):
     old, new = sites
-    await old.database.write(lambda tx: tx.execute(tables.notes.delete()))
+    await old.database.write(lambda tx: tx.execute(notes.delete()))
     await old.back_up(tmp_path / "next.zip")
     await new.restore(tmp_path / "next.zip")
 
@@ -196,6 +198,6 @@ async def test_saved_work_that_is_gone_is_named(sites, tmp_path):
 
 def test_every_column_has_a_type_that_a_dump_can_hold():
     plain = sa.Text | sa.Integer | sa.Double | sa.Boolean | sa.JSON | sa.LargeBinary
-    columns = [column for table in tables.metadata.sorted_tables for column in table.columns]
+    columns = [column for table in whole_schema().sorted_tables for column in table.columns]
 
     assert [str(column) for column in columns if not isinstance(column.type, plain)] == []

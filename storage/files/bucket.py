@@ -13,8 +13,8 @@ from botocore import exceptions
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 
-from storage.blobs.blobs import MissingBlob, Reading
 from storage.errors import StorageError
+from storage.files.blobs import MissingBlob, Reading
 
 if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef

@@ -10,8 +10,8 @@ from typing import IO
 
 from anyio import to_thread
 
-from storage.blobs.blobs import CHUNK, MissingBlob, Reading
 from storage.errors import StorageError
+from storage.files.blobs import CHUNK, MissingBlob, Reading
 
 
 @dataclass(frozen=True)

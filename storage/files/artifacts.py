@@ -8,8 +8,10 @@ from typing import Any, TypedDict, Unpack
 import sqlalchemy as sa
 
 from storage.chat.outbox import OutboxStatus
+from storage.chat.tables import outbox, threads
 from storage.database import Transaction
-from storage.tables import artifact_tokens, artifacts, events, outbox, threads
+from storage.files.tables import artifact_tokens, artifacts
+from storage.work.tables import events
 
 SHOWN_TO_MODEL = "shown/"
 """How the origin of an image in a tool's result begins. Lists leave those out."""

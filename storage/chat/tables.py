@@ -1,0 +1,68 @@
+"""The tables of chat threads, and of the messages that come and go."""
+
+import sqlalchemy as sa
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
+
+from storage.engine.tables import metadata, session_id_column
+
+threads = Table(
+    "chat_threads",
+    metadata,
+    session_id_column(primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("ts", Text, nullable=False),
+    Column("cursor", Integer, nullable=False, default=0),
+    Column("view", JSON, nullable=False, default=dict),
+    Column("talk", JSON, nullable=False, default=dict),
+    Column("caught_up_ts", Text, nullable=False),
+    Column("is_direct", Boolean, nullable=False, server_default=sa.false()),
+    Index(
+        "one_session_per_thread",
+        "channel",
+        "ts",
+        unique=True,
+        sqlite_where=sa.text("ts != ''"),
+    ),
+    Index("threads_by_place", "channel", "ts"),
+)
+
+inbox = Table(
+    "chat_inbox",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("lane", Text, nullable=False),
+    Column("ts", Text, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("claims", Integer, nullable=False, default=0),
+    Column("received_at", Double, nullable=False),
+    Index("inbox_by_status", "status", "ts"),
+)
+
+outbox = Table(
+    "chat_outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("key", Text, nullable=False, unique=True),
+    Column("lane", Text, nullable=False),
+    Column("urgency", Integer, nullable=False),
+    Column("payload", JSON, nullable=False),
+    Column("version", Integer, nullable=False, default=1),
+    Column("status", Text, nullable=False),
+    Column("sent_version", Integer),
+    Column("marker", Text),
+    Column("remote_id", Text),
+    Column("error", Text),
+    Column("claims", Integer, nullable=False, default=0),
+    Column("due_since", Double, nullable=False),
+    Column("attempted_at", Double),
+    Index("outbox_by_status", "status", "urgency", "due_since"),
+)
+
+defaults = Table(
+    "chat_defaults",
+    metadata,
+    Column("holder", Text, primary_key=True),
+    Column("setting", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
