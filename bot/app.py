@@ -62,15 +62,15 @@ from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.schedules.firing import Firings, Herald
 from core.schedules.schedules import Schedules
-from core.sessions.changes import Changes
-from core.sessions.conversation import Conversation
-from core.sessions.decisions import Decisions
+from core.sessions.changes import ChangeReader
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.merging import Merges
-from core.sessions.publications import Publications
-from core.sessions.setups import accepted_draft
+from core.sessions.verbs.conversation import Conversation
+from core.sessions.verbs.decisions import Decisions
+from core.sessions.verbs.merging import Merges
+from core.sessions.verbs.publications import Publications
+from core.sessions.verbs.setups import accepted_draft
 from core.skills.library import Library
 from core.tools.registry import EFFECTS, TOOLS
 from core.tools.tool import ToolServices
@@ -327,7 +327,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
         governance=governance,
         conversation=conversation,
         decisions=Decisions(governance, lifecycle, secrets),
-        changes=Changes(ground.database, ground.workspaces, ground.handover),
+        changes=ChangeReader(ground.database, ground.workspaces, ground.handover),
         handover=ground.handover,
         publications=Publications(governance, ground.artifacts.links),
         forks=Forks(conversation),

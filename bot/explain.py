@@ -15,8 +15,8 @@ from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.proxy.gate import is_listed
-from core.sessions.choices import Choices, checked, one_of
 from core.sessions.governance import Governance, grant_of
+from core.sessions.verbs.choices import Choices, checked, one_of
 from core.tools.network import NETWORK
 from storage.database import Transaction
 from storage.engine import inspection

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from core.policy.effects import Effect
 from core.policy.grants import Grant
-from core.sessions.pull_events import Destination
+from core.sessions.events import Destination
 
 
 def covered(grant: Grant, shown: Callable[[str], str] = str) -> str:

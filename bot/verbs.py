@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from core.agent.forking import Forks
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules
-from core.sessions.changes import Changes
-from core.sessions.conversation import Conversation
-from core.sessions.decisions import Decisions
+from core.sessions.changes import ChangeReader
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
-from core.sessions.merging import Merges
-from core.sessions.publications import Publications
+from core.sessions.verbs.conversation import Conversation
+from core.sessions.verbs.decisions import Decisions
+from core.sessions.verbs.merging import Merges
+from core.sessions.verbs.publications import Publications
 from core.skills.library import Library
 
 
@@ -20,7 +20,7 @@ class Verbs:
     governance: Governance
     conversation: Conversation
     decisions: Decisions
-    changes: Changes
+    changes: ChangeReader
     forks: Forks
     merges: Merges
     schedules: Schedules

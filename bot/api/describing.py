@@ -5,9 +5,9 @@ from typing import Any
 from bot import phrases
 from bot.api import payloads
 from core.checks import wording
-from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded, SnapshotTaken
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
+from core.sessions.verbs.changed_tests import ChangedTestsReview
 from core.sessions.verdicts import ChangedTests, Report
 from storage.database import Transaction
 from storage.files.artifacts import Artifact
@@ -101,7 +101,7 @@ def describe_verdict(report: Report | None) -> dict[str, Any]:
     }
 
 
-def describe_acceptance(review: Review, check_run_id: str | None = None) -> payloads.Acceptance:
+def describe_acceptance(review: ChangedTestsReview, check_run_id: str | None = None) -> payloads.Acceptance:
     return payloads.Acceptance(
         changed_tests=_changed_tests(review.changes),
         status=review.status,

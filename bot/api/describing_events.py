@@ -7,11 +7,16 @@ from bot.api.event_payloads import AnyEvent, Event
 from core.artifacts.events import ArtifactChanged
 from core.memory import privacy
 from core.sessions import events
-from core.sessions.acceptance_events import ChangedTestsVoted
+from core.sessions.events import (
+    ChangedTestsAccepted,
+    ChangedTestsVoted,
+    ChecksFinished,
+    ChecksStarted,
+    Pushed,
+    ReworkRequested,
+    SubagentProgressed,
+)
 from core.sessions.log import Entry
-from core.sessions.pull_events import Pushed
-from core.sessions.subagent_events import SubagentProgressed
-from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, ChecksStarted, ReworkRequested
 
 
 def describe_event(session_id: str, entry: Entry) -> AnyEvent | None:

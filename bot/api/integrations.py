@@ -5,7 +5,7 @@ from aiohttp import web
 from bot.background import Daemon, Scheduler
 from bot.chat import Chat
 from core.config.loading import Config
-from core.sessions.conversation import Conversation
+from core.sessions.verbs.conversation import Conversation
 from storage.automation import webhooks
 from storage.database import Database
 

@@ -10,7 +10,7 @@ from aiohttp.typedefs import Handler
 
 from bot.api import payloads
 from core.errors import Refused, ThreadsmithError
-from core.sessions.decisions import NotEntitled
+from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen
 
 MEDIA_TYPE = "application/problem+json"

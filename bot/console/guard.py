@@ -13,7 +13,7 @@ from bot.console.visit import Knock, Visit
 from bot.slack.text.safety import mask
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
-from core.sessions.decisions import LoggedRefusal, NotEntitled
+from core.sessions.verbs.decisions import LoggedRefusal, NotEntitled
 from core.sessions.visibility import Unseen, visibility_of
 from storage.console import keys
 from storage.errors import StorageError

@@ -9,15 +9,27 @@ from bot.slack.views.verdict import defused
 from core.artifacts.events import ArtifactChanged
 from core.policy.grants import Grant
 from core.sessions import events
-from core.sessions.acceptance_events import ChangedTestsRefused, ChangedTestsVoted
-from core.sessions.context_events import Compacted, Shortened, SourceSummarised
-from core.sessions.conversation import title_of
-from core.sessions.hosts import HostAllowed
+from core.sessions.events import (
+    BranchAdopted,
+    ChangedTestsAccepted,
+    ChangedTestsRefused,
+    ChangedTestsVoted,
+    ChecksStarted,
+    Compacted,
+    Described,
+    HostAllowed,
+    Pushed,
+    ReworkRequested,
+    SetupAccepted,
+    SetupDropped,
+    Shortened,
+    SourceSummarised,
+    SubagentEnded,
+    SubagentReported,
+    SubagentStarted,
+)
 from core.sessions.needs import Approval, MoreBudget, Question
-from core.sessions.pull_events import BranchAdopted, Described, Pushed
-from core.sessions.setup_events import SetupAccepted, SetupDropped
-from core.sessions.subagent_events import SubagentEnded, SubagentReported, SubagentStarted
-from core.sessions.verdicts import ChangedTestsAccepted, ChecksStarted, ReworkRequested
+from core.sessions.verbs.conversation import title_of
 from storage.work.runs import RunStatus
 from storage.work.waits import WaitStatus
 
@@ -46,7 +58,7 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
             return Note(event.text)
         case events.SessionPrepared():
             return Note(f"Checked out {event.branch} at {event.commit[:10]}")
-        case events.OrderPlaced():
+        case events.DirectCallQueued():
             return Note(f"{event.actor.name} asked for {event.call.name.replace('_', ' ')}")
         case events.ChoiceChanged():
             return Note(f"{event.actor.name} set the {event.setting} to {event.value}")

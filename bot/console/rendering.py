@@ -15,8 +15,8 @@ from bot.slack.views import wording
 from core.artifacts.media import size_in_words
 from core.checks.wording import figures
 from core.checks.wording import shown as shown_by
-from core.sessions.changed_tests import CHOICE, side_by_side
-from core.sessions.pass_words import unconfirmed
+from core.sessions.verbs.changed_tests import CHOICE, side_by_side
+from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import ChangedTest, Report, Verdict
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from core.sessions import requesters
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from core.sessions.standing import headline_of
+from core.sessions.run_verdicts import headline_of
 from core.sessions.verdicts import Verdict
 from storage.console import browsing
 from storage.database import Transaction

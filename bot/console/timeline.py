@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import get_args
 
 from pydantic import BaseModel
 
@@ -13,14 +12,11 @@ from core.memory import privacy
 from core.models.storable import storable
 from core.models.transcript import ToolCall
 from core.sessions import events
+from core.sessions.events import SetupProved
 from core.sessions.log import Entry
-from core.sessions.setup_events import SetupProved
 from storage.work.events import StoredEvent
 
 MARGIN_EVENTS = 60
-_EVENTS: dict[str, type[BaseModel]] = {
-    each.model_fields["kind"].default: each for each in get_args(get_args(events.Event)[0])
-}
 
 
 @dataclass
@@ -78,7 +74,7 @@ def entries_of(rows: Iterable[StoredEvent]) -> list[Entry]:
     return [
         Entry(row.seq, row.run_id, row.at, _screened(model.model_validate_json(row.data)))  # type: ignore[arg-type]
         for row in rows
-        if (model := _EVENTS.get(row.kind))
+        if (model := events.BY_KIND.get(row.kind))
     ]
 
 
@@ -129,7 +125,7 @@ def calls_in(entries: list[Entry]) -> dict[str, Call]:
         match event := entry.event:
             case events.ModelReplied():
                 calls |= {asked.id: Call(asked) for asked in event.reply.calls}
-            case events.RunOpened(order=events.OrderPlaced(call=asked)):
+            case events.RunOpened(order=events.DirectCallQueued(call=asked)):
                 calls[asked.id] = Call(asked)
             case events.CallStarted():
                 calls.setdefault(event.call_id, Call()).started = event

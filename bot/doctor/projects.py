@@ -14,7 +14,7 @@ from core.git.commits import check_signing
 from core.journeys.checkup import try_browser
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
-from core.sessions.setups import accepted_draft
+from core.sessions.verbs.setups import accepted_draft
 from core.skills.library import Library
 from core.workspace import checkup
 from core.workspace.workspaces import Workspaces

@@ -12,7 +12,7 @@ from bot.slack.overview import Listed
 from bot.slack.views import blocks, listings
 from core.policy.actors import Actor
 from core.schedules import summaries
-from core.sessions.decisions import Decisions
+from core.sessions.verbs.decisions import Decisions
 from storage.automation import schedules
 from storage.chat import defaults
 from storage.chat.defaults import Defaults

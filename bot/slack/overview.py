@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from core.agent.budget import DAY_SECONDS, start_of_day
 from core.policy.actors import Actor
 from core.sessions import family
-from core.sessions.decisions import Decisions
 from core.sessions.needs import Need, parse_need
-from core.sessions.standing import headline_of
+from core.sessions.run_verdicts import headline_of
+from core.sessions.verbs.decisions import Decisions
 from storage.chat import threads
 from storage.chat.threads import Thread
 from storage.database import Transaction

@@ -7,8 +7,8 @@ from core.config.projects import Mode
 from core.errors import Refused
 from core.policy.actors import Actor, may_use
 from core.policy.policy import stricter
-from core.sessions.choices import Choices, one_of
 from core.sessions.governance import Governance
+from core.sessions.verbs.choices import Choices, one_of
 from storage.chat import defaults
 from storage.database import Transaction
 

@@ -14,9 +14,9 @@ from core.policy.approvals import ApprovalRequirement, all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.sessions import log, requesters
-from core.sessions.events import WaitOpened, WaitSettled
+from core.sessions.events import ChecksFinished, ReworkRequested, WaitOpened, WaitSettled
 from core.sessions.needs import Approval
-from core.sessions.verdicts import CheckResult, ChecksFinished, Report, ReworkRequested, Verdict, worst
+from core.sessions.verdicts import CheckResult, Report, Verdict, worst
 from storage.database import Transaction
 from storage.projects import baselines
 from storage.projects.baselines import Baseline, Page

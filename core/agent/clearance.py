@@ -102,7 +102,7 @@ class Clearing:
         if isinstance(shown, Approval) and settled:
             is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
             return [self.policy.identities.current(actor) for actor in settled.by] if is_same else None
-        if (order := self.step.order) and order.basis:
+        if (order := self.step.direct_call) and order.basis:
             return [self.policy.identities.current(order.actor)] if order.basis == action.basis else None
         return []
 

@@ -31,12 +31,11 @@ from core.models.models import Models
 from core.models.transcript import Reply, Request, ToolCall, UserTurn
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions.events import CallFinished, Noticed
+from core.sessions.events import CallFinished, Described, Noticed
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.lineage import lineage_of
 from core.sessions.proposals import LONGEST_BODY, LONGEST_TITLE, description_of, wanted_title
-from core.sessions.pull_events import Described
 from core.text import headline, some_of
 from storage.database import Transaction
 

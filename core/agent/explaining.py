@@ -15,7 +15,7 @@ from core.errors import ThreadsmithError
 from core.git.change import Change, LeftOut
 from core.git.measuring import Measurer
 from core.policy.effects import Intent
-from core.sessions import change_news
+from core.sessions import change_wording
 from core.sessions.events import AgentTold, CallFinished, ChangeExplained, Event, FilesLeftOut, Noticed
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
@@ -49,7 +49,7 @@ async def newly_left_out(
 
 def with_left_out(events: list[Event], left_out: list[LeftOut], secrets: Secrets) -> list[Event]:
     """The agent reads it under the call's result."""
-    note = secrets.redact(change_news.not_included(left_out, advises=True))
+    note = secrets.redact(change_wording.not_included(left_out, advises=True))
     noted = [
         e.model_copy(update={"text": f"{e.text}\n[{note}]"}) if isinstance(e, CallFinished) else e
         for e in events
@@ -82,13 +82,15 @@ async def explain_omissions(journal: Journal, workspace: Workspace, secrets: Sec
     now = known.change.but(unfinished=change.unfinished, left_out=change.left_out)
     if (now, passing) == (known.change, known.passing):
         return
-    lines = [change_news.unfinished(change)] if change.unfinished not in ("", known.change.unfinished) else []
+    lines = (
+        [change_wording.unfinished(change)] if change.unfinished not in ("", known.change.unfinished) else []
+    )
     if hidden := [name for name in passing if name not in known.passing]:
-        lines.append(change_news.only_in_commits(hidden))
+        lines.append(change_wording.only_in_commits(hidden))
     left_out = [each for each in change.left_out if each not in known.change.left_out]
     told = {file for each in history.all(FilesLeftOut) for file in each.files}
-    for_agent = change_news.not_included((each for each in left_out if each not in told), advises=True)
-    notes = tuple(map(secrets.redact, filter(None, [*lines, change_news.not_included(left_out)])))
+    for_agent = change_wording.not_included((each for each in left_out if each not in told), advises=True)
+    notes = tuple(map(secrets.redact, filter(None, [*lines, change_wording.not_included(left_out)])))
     events: list[Event] = [ChangeExplained(change=now, passing=passing, notes=notes)]
     if text := " ".join([*lines, for_agent]).strip():
         events.append(AgentTold(text=secrets.redact(text)))
@@ -106,9 +108,9 @@ async def _about_base(measurer: Measurer, change: Change, known: Change) -> list
     is_newer = change.base.branch == known.base.branch and (
         await measurer.graph.contains([change.base.commit], known.base.commit)
     )
-    lines = [] if is_newer else [change_news.new_base(change)]
+    lines = [] if is_newer else [change_wording.new_base(change)]
     if change.since not in (change.base.commit, known.since):
-        lines.append(change_news.also_holds(await measurer.names_of(await measurer.brought(change))))
+        lines.append(change_wording.also_holds(await measurer.names_of(await measurer.brought(change))))
     return lines
 
 

@@ -7,11 +7,10 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.sessions import log
-from core.sessions.choices import Choices
-from core.sessions.context_events import Source
-from core.sessions.conversation import Conversation
-from core.sessions.events import Forked, Noticed, Passage
+from core.sessions.events import Forked, Noticed, Passage, SourceSession
 from core.sessions.history import History, read_history
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import Conversation
 from core.sessions.visibility import seen_session
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 from storage.database import Transaction
@@ -37,18 +36,13 @@ class Forks:
         source = sessions.lock(tx, seen_session(tx, visibility, session_id).id)
         history = read_history(tx, source.id)
         _require_at_rest(tx, source, history)
-        fork = self.conversation.start(tx, source.project, actor, source.title, Choices(source.branch))
-        sessions.update(
-            tx,
-            fork.id,
-            private=source.private,
-            mode=source.mode,
-            model=source.model,
-            pull_request=source.pull_request,
+        fork = self.conversation.start(
+            tx, source.project, actor, source.title, Choices(source.branch), private=source.private
         )
+        sessions.update(tx, fork.id, mode=source.mode, model=source.model, pull_request=source.pull_request)
         log.append(tx, fork.id, None, _forked(actor, source, history))
         log.append(tx, source.id, None, Noticed(text=f"{actor.name} forked this thread into a new one."))
-        self.conversation.order(tx, fork.id, actor, FORK.name, {})
+        self.conversation.call_tool(tx, fork.id, actor, FORK.name, {})
         return sessions.get(tx, fork.id)
 
 
@@ -69,7 +63,7 @@ def _forked(actor: Actor, source: Session, history: History) -> Forked:
     context = Context(history.entries)
     return Forked(
         actor=actor,
-        source=Source(session_id=source.id, title=source.title, through_seq=source.last_seq),
+        source=SourceSession(session_id=source.id, title=source.title, through_seq=source.last_seq),
         passages=tuple(_inherited(passage, number) for number, passage in enumerate(context.passages)),
         kept=context.kept,
         tree=history.snapshot,
@@ -91,7 +85,7 @@ async def _prepare(_: Arguments, context: ToolContext) -> Action:
     return Action("Copy the conversation and the files", perform)
 
 
-def _link(tx: Transaction, source: Source) -> str | None:
+def _link(tx: Transaction, source: SourceSession) -> str | None:
     session = sessions.find(tx, source.session_id)
     return session.link if session else None
 

@@ -56,7 +56,7 @@ class Gateway:
 
     async def _tell_failed_pushes(self, step: Step) -> None:
         """Whatever the model makes of them. An order's own result says it."""
-        if not step.order and (notices := untold_failures(self.journal.history)):
+        if not step.direct_call and (notices := untold_failures(self.journal.history)):
             await self.journal.record(*notices)
 
     def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
@@ -67,7 +67,7 @@ class Gateway:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
         first, *rest = await self._vet(step, calls, policy)
         if isinstance(first, Approval | Question):
-            if step.order or not self.journal.has_unread_message:
+            if step.direct_call or not self.journal.has_unread_message:
                 return first
             first = turned_down(calls[0], OVERTAKEN)
         if isinstance(first, CallFinished):
@@ -78,7 +78,7 @@ class Gateway:
         return None
 
     async def _vet(self, step: Step, calls: list[ToolCall], policy: Policy) -> list[Clearance]:
-        if not step.order:
+        if not step.direct_call:
             return await self.vetter.vet(calls, step, policy)
-        ordered = await self.describer.complete(step.order.call, step, policy)
+        ordered = await self.describer.complete(step.direct_call.call, step, policy)
         return await self.vetter.vet([ordered], step, policy) if isinstance(ordered, ToolCall) else [ordered]

@@ -5,10 +5,17 @@ from core.errors import Refused
 from core.git.snapshots import Store
 from core.git.transfer import hand_down
 from core.sessions import log
-from core.sessions.events import ChangeExplained, Event, Forked, Inherited, SessionPrepared, SnapshotTaken
+from core.sessions.events import (
+    BranchAdopted,
+    ChangeExplained,
+    Event,
+    Forked,
+    Inherited,
+    SessionPrepared,
+    SnapshotTaken,
+)
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
-from core.sessions.pull_events import BranchAdopted
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.work.runs import Run

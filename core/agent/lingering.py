@@ -13,8 +13,7 @@ from core.agent.journal import Journal
 from core.config.hosts import Endpoint
 from core.environment.environment import WorkspaceCallbacks
 from core.sessions import log
-from core.sessions.events import AgentTold
-from core.sessions.process_events import ProcessEnded
+from core.sessions.events import AgentTold, ProcessEnded
 from core.workspace.workspace import Workspace
 from storage.database import Database, Transaction
 from storage.work import runs

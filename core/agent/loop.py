@@ -43,8 +43,8 @@ class Loop:
                     return need
                 if step.open_calls:
                     continue
-                if step.order:
-                    report = _report(step.finished[step.order.call.id])
+                if step.direct_call:
+                    report = _report(step.finished[step.direct_call.call.id])
                     return await self.verify(step) or report
                 if not (step.reply.calls or self.supervisor.has_news):
                     if need := await self.verify(step):

@@ -8,8 +8,15 @@ from core.forges.forges import Forges
 from core.forges.records import PullRequest, State
 from core.git.commits import Graph
 from core.git.mirror import Base, Mirror
-from core.sessions.events import AgentTold, Event, MessageReceived, Noticed, SessionPrepared
-from core.sessions.pull_events import BranchAdopted, Destination
+from core.sessions.events import (
+    AgentTold,
+    BranchAdopted,
+    Destination,
+    Event,
+    MessageReceived,
+    Noticed,
+    SessionPrepared,
+)
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
 from storage.work.sessions import Session

@@ -18,10 +18,9 @@ from core.git import pushing
 from core.git.snapshots import Store
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Deny
-from core.sessions.events import Noticed
+from core.sessions.events import ChecksFinished, Noticed, Pushed, VerdictPosted
 from core.sessions.governance import Governance
-from core.sessions.pull_events import Pushed, VerdictPosted
-from core.sessions.verdicts import ChecksFinished, Report, Verdict
+from core.sessions.verdicts import Report, Verdict
 from core.tools.pulls.proof import has_newer_verdict, posted
 from core.tools.pulls.pull_request import NAME
 from core.tools.pulls.readiness import Readiness
@@ -53,7 +52,7 @@ class PullVerdicts:
             await self._tell(f"Pull request #{number} keeps its earlier verdict: {judged.reason}.")
             return
         failed = f"I couldn't bring pull request #{number} up to date."
-        again = "To try again, ask for the checks (!check in Slack)."
+        again = "Type !check to try again."
         try:
             if forge := self.forges.of(self.journal.session.project):
                 await self._update(forge, policy.project, number, pushed, report)
@@ -94,7 +93,7 @@ class PullVerdicts:
         elif pull.state is State.OPEN:
             await self._tell(
                 f"Pull request #{number} has newer commits than these files, so I left it as it is. "
-                "Updating it (!pr in Slack) takes them in and checks the whole."
+                "Type !pr to take them in and check the whole."
             )
 
     async def _tell(self, text: str) -> None:

@@ -17,12 +17,20 @@ from core.journeys.album import Album
 from core.journeys.diagrams import draw, mermaid_blocks
 from core.sessions import requesters
 from core.sessions.claims import Replaced
-from core.sessions.events import ModelReplied, Noticed, RunOpened
+from core.sessions.events import (
+    ChecksFinished,
+    Diagram,
+    DiagramsDrawn,
+    EvidenceKept,
+    ModelReplied,
+    Noticed,
+    ReworkRequested,
+    RunOpened,
+)
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval
-from core.sessions.shots import Diagram, DiagramsDrawn, EvidenceKept
-from core.sessions.verdicts import ChecksFinished, Report, ReworkRequested, Verdict
+from core.sessions.verdicts import Report, Verdict
 from core.tools import check
 from core.workspace.workspace import Workspace
 from storage.database import Transaction
@@ -45,7 +53,7 @@ class Showing:
 
     async def review(self, step: Step) -> Approval | None:
         """One card for each visual check in turn. Failures come first: mending them may change the pages."""
-        if step.order and step.order.call.name != check.NAME:
+        if step.direct_call and step.direct_call.call.name != check.NAME:
             return None
         while (report := self._report) and report.verdict is not Verdict.FAILED:
             if not (waiting := [each for each in report.checks if each.differences and not each.is_reviewed]):

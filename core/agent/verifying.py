@@ -16,12 +16,20 @@ from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.policy.policy import Policy
 from core.sessions.changes import current_change
-from core.sessions.events import CallFinished, Event, ModelReplied, SnapshotTaken
+from core.sessions.events import (
+    CallFinished,
+    ChecksFinished,
+    ChecksStarted,
+    Event,
+    ModelReplied,
+    ReworkRequested,
+    SnapshotTaken,
+)
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, Question
-from core.sessions.standing import owes_verdict, report_on
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, unverified
+from core.sessions.run_verdicts import owes_verdict, report_on
+from core.sessions.verdicts import Report, unverified
 from core.tools import check, setup
 from core.workspace.workspace import Workspace
 from storage.work.waits import WaitStatus
@@ -84,7 +92,7 @@ class Verifier:
                 policy.narrowing.checks, session, policy.project, history, self.workspace, history.snapshot
             )
         # In plan mode the agent could do nothing about a failure.
-        may_rework = not (step.order or policy.mode is Mode.PLAN)
+        may_rework = not (step.direct_call or policy.mode is Mode.PLAN)
         if isinstance(plan, Round) and may_rework and policy.project.rework_rounds and not self._reworks:
             plan = replace(plan, may_hurry=not report_on(history, plan.tree))
         outcome = await self._run(plan, step, policy) if isinstance(plan, Round) else plan

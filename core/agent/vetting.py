@@ -18,9 +18,9 @@ from core.config.secrets import Secrets
 from core.models.transcript import ToolCall, ToolSpec
 from core.policy.effects import Effect
 from core.policy.policy import Policy
-from core.sessions import setups
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.history import Step
+from core.sessions.verbs import setups
 from core.tools.tool import Action, Tool, ToolContext, ToolServices
 from core.workspace.workspace import Workspace
 from storage.work.waits import WaitStatus
@@ -60,7 +60,7 @@ class Vetter:
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
         tool = self.tools.get(call.name)
-        if not (tool and (clearing.step.order or self._is_offered(tool, clearing.policy))):
+        if not (tool and (clearing.step.direct_call or self._is_offered(tool, clearing.policy))):
             names = ", ".join(spec.name for spec in self.offered(clearing.policy))
             return finished_as(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."

@@ -13,8 +13,8 @@ from core.agent.stopping import StopSignal
 from core.agent.suspects import Suspects
 from core.sessions import claims
 from core.sessions.claims import Replaced
-from core.sessions.decisions import Decisions
 from core.sessions.lifecycle import Lifecycle
+from core.sessions.verbs.decisions import Decisions
 from storage.cluster import placements
 from storage.database import Database, Topic, Transaction
 from storage.work import runs, sessions

@@ -7,9 +7,8 @@ from core.environment.environment import WorkspaceCallbacks
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant
 from core.policy.policy import Allow, Deny
-from core.sessions.events import Noticed
+from core.sessions.events import HostAllowed, Noticed
 from core.sessions.governance import Governance
-from core.sessions.hosts import HostAllowed
 from core.tools.network import NETWORK
 
 LONGEST_REPORT = 600

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
+from core.event import Event
 from storage.database import Transaction
 from storage.files.artifacts import Artifact
 from storage.work import events
@@ -11,7 +10,7 @@ from storage.work import events
 Change = Literal["published", "relinked", "revoked", "deleted", "expired"]
 
 
-class ArtifactChanged(BaseModel, frozen=True):
+class ArtifactChanged(Event, frozen=True):
     kind: Literal["artifact_changed"] = "artifact_changed"
     artifact_id: str
     name: str

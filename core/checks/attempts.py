@@ -12,8 +12,7 @@ from core.checks.summaries import read_summary
 from core.config.checks import Check
 from core.sandbox.commands import CommandResult, describe_failure
 from core.sandbox.processes import RUNAWAY, Stop
-from core.sessions.shots import Shot
-from core.sessions.verdicts import Failure, Remedy
+from core.sessions.verdicts import Failure, Remedy, Shot
 from core.text import headline
 
 LONGEST_TAIL = 3000

@@ -18,7 +18,8 @@ from core.checks.scheduler import Attempts, Scheduler
 from core.checks.trials import Subject
 from core.config.checks import Check, JourneyCheck
 from core.errors import WorkspaceError
-from core.sessions.verdicts import ChangedTestsAccepted, Counts, Verdict
+from core.sessions.events import ChangedTestsAccepted
+from core.sessions.verdicts import Counts, Verdict
 from core.text import headline
 
 LONGEST_MESSAGE = 150

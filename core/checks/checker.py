@@ -22,11 +22,10 @@ from core.errors import Refused, ThreadsmithError
 from core.git.commits import Graph
 from core.git.mirror import Base
 from core.journeys.album import Album
-from core.sessions.events import SnapshotTaken, Undone
+from core.sessions.events import ChangedTestsAccepted, ChecksFinished, Merged, SnapshotTaken, Undone
 from core.sessions.history import History
-from core.sessions.pull_events import Merged
-from core.sessions.standing import report_on
-from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished, Remedy, Report, Verdict, unverified
+from core.sessions.run_verdicts import report_on
+from core.sessions.verdicts import Remedy, Report, Verdict, unverified
 from core.text import some_of
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from core.checks import wording
-from core.sessions.pass_words import unconfirmed
+from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import ChangedTest, ChangedTests, Report, Verdict
 
 LONGEST_LINE = 300

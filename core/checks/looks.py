@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from core.checks.edits import listing
 from core.config.checks import JourneyCheck
 from core.journeys.album import Album
-from core.sessions.shots import Difference, Shot
-from core.sessions.verdicts import CheckResult, Verdict
+from core.sessions.verdicts import CheckResult, Difference, Shot, Verdict
 from storage.projects import baselines
 from storage.projects.baselines import Baseline, Page
 

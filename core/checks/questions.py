@@ -20,7 +20,8 @@ from core.checks.reach import Reach, running_code
 from core.checks.scheduler import Attempts, Scheduler
 from core.config.checks import Check, JourneyCheck
 from core.environment.manifests import digest
-from core.sessions.verdicts import Cause, ChangedTests, ChangedTestsAccepted, Evidence, Report
+from core.sessions.events import ChangedTestsAccepted
+from core.sessions.verdicts import Cause, ChangedTests, Evidence, Report
 
 MOST_SHOWN_TESTS = 10
 MOST_EARLIER_ROUNDS = 5

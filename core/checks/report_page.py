@@ -11,8 +11,8 @@ from markupsafe import Markup
 
 from core.checks import wording
 from core.checks.attempts import Attempt
-from core.sessions.changed_tests import side_by_side
-from core.sessions.pass_words import unconfirmed
+from core.sessions.verbs.changed_tests import side_by_side
+from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import Report, Verdict
 from core.text import without_middle
 from storage.projects.checks import StoredLog

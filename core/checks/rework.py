@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 
 from core.checks import wording
 from core.models.transcript import StoredImage
-from core.sessions.events import AgentTold, Event
-from core.sessions.verdicts import Cause, ChecksFinished, Remedy, Report, ReworkRequested, Verdict
+from core.sessions.events import AgentTold, ChecksFinished, Event, ReworkRequested
+from core.sessions.verdicts import Cause, Remedy, Report, Verdict
 
 MOST_PICTURES = 4
 FIX = (

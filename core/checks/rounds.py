@@ -19,17 +19,8 @@ from core.checks.selection import DOCUMENTS
 from core.checks.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
 from core.errors import WorkspaceError
-from core.sessions.shots import Shot
-from core.sessions.verdicts import (
-    Cause,
-    ChangedTestsAccepted,
-    CheckResult,
-    Remedy,
-    Report,
-    Verdict,
-    unverified,
-    worst,
-)
+from core.sessions.events import ChangedTestsAccepted
+from core.sessions.verdicts import Cause, CheckResult, Remedy, Report, Shot, Verdict, unverified, worst
 
 UNCOMPARED = "It has not run on the base commit yet, so a failure may be older than the change."
 _HOPEFUL = (Verdict.PASSED, Verdict.NO_NEW_FAILURES)

@@ -5,9 +5,8 @@ from core.hooks.hook import Hook, Result
 from core.hooks.templates import Prompt
 from core.policy.actors import ActorKind
 from core.sessions import log
-from core.sessions.conversation import Conversation
-from core.sessions.events import MessageReceived, Noticed
-from core.sessions.pull_events import Pushed
+from core.sessions.events import MessageReceived, Noticed, Pushed
+from core.sessions.verbs.conversation import Conversation
 from storage.automation import hooks
 from storage.automation.hooks import Outcome
 from storage.database import Transaction

@@ -8,9 +8,9 @@ from core.hooks.continuing import carry_on
 from core.hooks.hook import Hook, Result, Wanted
 from core.policy.policy import stricter
 from core.sessions import log
-from core.sessions.choices import Choices
-from core.sessions.conversation import Conversation, title_of
 from core.sessions.events import AgentTold, Noticed
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import Conversation, title_of
 from storage.automation import hooks
 from storage.automation.hooks import Outcome, Receipt
 from storage.database import Transaction
@@ -93,9 +93,10 @@ class Receiver:
             )
         mode = stricter(hook.settings.mode, self.conversation.governance.project(hook.project).mode)
         title = wanted.prompt.summary
-        session = self.conversation.start(tx, hook.project, hook.actor, title, Choices(mode=mode))
         # Nobody owns it, so it is the whole project's, unless it goes to a private channel.
-        sessions.update(tx, session.id, private=False)
+        session = self.conversation.start(
+            tx, hook.project, hook.actor, title, Choices(mode=mode), private=False
+        )
         unplaced = self.place(tx, session) if self.place else ""
         log.append(tx, session.id, None, AgentTold(text=_UNATTENDED))
         self.conversation.submit(tx, session.id, hook.message(wanted.prompt))

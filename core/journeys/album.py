@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.service import Artifacts, Label
-from core.sessions.shots import Shot
+from core.sessions.verdicts import Shot
 from storage.database import Transaction
 from storage.files import artifacts as rows
 from storage.files.artifacts import SHOWN_TO_MODEL

@@ -11,7 +11,7 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.policy.grants import Grant
-from core.sessions.conversation import title_of
+from core.sessions.verbs.conversation import title_of
 
 NEXT_TIMES_SHOWN = 3
 COMMAND_MARK = "bash:"

@@ -15,10 +15,11 @@ from core.policy.policy import stricter
 from core.schedules import summaries
 from core.schedules.definition import Definition
 from core.schedules.schedules import Schedules, definition_of
-from core.sessions import family, grants, log
-from core.sessions.choices import Choices
-from core.sessions.conversation import Conversation
+from core.sessions import family, log
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
+from core.sessions.verbs import grants
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import Conversation
 from storage.automation import schedules
 from storage.automation.schedules import Firing, FiringOutcome, StoredSchedule
 from storage.database import Database, Transaction
@@ -145,8 +146,10 @@ class Firings:
         )
         if not self._make_way(tx, stored, actor):
             return False
-        session = self.conversation.start(tx, definition.project, actor, definition.title, Choices(mode=mode))
-        sessions.update(tx, session.id, topic=_topic(stored), private=definition.private)
+        session = self.conversation.start(
+            tx, definition.project, actor, definition.title, Choices(mode=mode), private=definition.private
+        )
+        sessions.update(tx, session.id, topic=_topic(stored))
         if definition.granted_by:
             grants.give(tx, session.id, definition.granted_by, definition.grants)
         told = _UNATTENDED.format(

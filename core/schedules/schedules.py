@@ -12,9 +12,9 @@ from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.schedules.definition import Definition, read_allowances
-from core.sessions import choices
-from core.sessions.choices import Choices
 from core.sessions.governance import Governance
+from core.sessions.verbs import choices
+from core.sessions.verbs.choices import Choices
 from storage.automation import schedules
 from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction

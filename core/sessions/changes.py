@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 from core.git.change import Change
 from core.policy.effects import Effect
-from core.sessions.events import CallStarted, FilesLeftOut, SnapshotTaken
+from core.sessions import log
+from core.sessions.events import CallStarted, FilesLeftOut, Pushed, RunEnded, SnapshotTaken
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.sessions.needs import Approval
-from core.sessions.pull_events import Pushed
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
-from storage.database import Database
+from storage.database import Database, Transaction
+from storage.work.runs import Run
 from storage.work.sessions import Session
 
 LONGEST_DIFF = 2_000_000
@@ -20,7 +21,7 @@ MOST_WATCHED = 500
 
 
 @dataclass(frozen=True)
-class Changes:
+class ChangeReader:
     database: Database
     workspaces: Workspaces
     handover: Handover
@@ -34,12 +35,30 @@ class Changes:
             session.id, session.project, change.since, change.tree, LONGEST_DIFF
         )
 
+    async def diff_of_run(self, run: Run) -> str:
+        """The run's own change, as of its last snapshot."""
+        history = await self.database.read(lambda tx: _history_through(tx, run))
+        if not (run.changes and history.run_start and history.snapshot):
+            return ""
+        await self.handover.borrow(run.session_id)
+        before = history.snapshot_before_run or history.run_start.tree
+        return await self.workspaces.diff(run.session_id, run.project, before, history.snapshot, LONGEST_DIFF)
+
+
+def _history_through(tx: Transaction, run: Run) -> History:
+    history = History()
+    for entry in log.read(tx, run.session_id):
+        history.add(entry)
+        if entry.run_id == run.id and isinstance(entry.event, RunEnded):
+            break
+    return history
+
 
 def basis_of(history: History, call_id: str, change: Change) -> str:
     """What an approval of this change must name. Buttons and cards of format 0001 name only the files."""
     step = history.step
     need, _ = step.settled.get(call_id, (None, None)) if step else (None, None)
-    named = need.basis if isinstance(need, Approval) else step and step.order and step.order.basis
+    named = need.basis if isinstance(need, Approval) else step and step.direct_call and step.direct_call.basis
     keys, pushed = {change.tree}, history.latest(Pushed)
     if pushed and pushed.commit == change.head:
         # A push gives the commits other ids, and their result's buttons still mean the same.

@@ -5,11 +5,19 @@ from collections.abc import Iterator
 from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
 from core.sessions import log
-from core.sessions.events import AgentTold, Event, MessageReceived, SessionPrepared, SnapshotTaken
+from core.sessions.events import (
+    AgentTold,
+    BranchAdopted,
+    Event,
+    MessageReceived,
+    Role,
+    SessionPrepared,
+    SnapshotTaken,
+    SubagentReported,
+    SubagentStarted,
+)
 from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.pull_events import BranchAdopted
-from core.sessions.subagent_events import Role, SubagentReported, SubagentStarted
 from storage.database import Transaction
 from storage.work import runs, sessions
 from storage.work.runs import Run

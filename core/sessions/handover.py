@@ -16,11 +16,11 @@ from core.sessions.events import (
     CallStarted,
     CheckoutRebuilt,
     Forked,
+    Merged,
     MessageReceived,
     SnapshotTaken,
 )
 from core.sessions.history import History, read_history
-from core.sessions.pull_events import Merged
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster import deposits, placements

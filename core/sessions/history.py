@@ -8,14 +8,8 @@ from core.git.change import Change
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Effect
 from core.sessions import events, log
-from core.sessions.context_events import Compacted, Shortened
-from core.sessions.events import Outcome, SessionPrepared, WaitSettled
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question
-from core.sessions.process_events import ProcessEnded, ProcessStarted
-from core.sessions.pull_events import BranchAdopted, Merged, Pushed, PushedUndescribed
-from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
-from core.sessions.turns import TurnBegan
 from storage.database import Transaction
 
 E = TypeVar("E")
@@ -27,11 +21,11 @@ class Step:
     """The active run's latest model call, and how far its tool calls have got."""
 
     reply: Reply
-    order: events.OrderPlaced | None = None
+    direct_call: events.DirectCallQueued | None = None
     """Set when a person, not the model, made the step's one call."""
     started: set[str] = field(default_factory=set)
     finished: dict[str, events.CallFinished] = field(default_factory=dict)
-    settled: dict[str, tuple[Approval | Question, WaitSettled]] = field(default_factory=dict)
+    settled: dict[str, tuple[Approval | Question, events.WaitSettled]] = field(default_factory=dict)
     awaited: set[str] = field(default_factory=set)
     """Calls that a sub-agent's report will finish."""
 
@@ -42,18 +36,19 @@ class Step:
     @property
     def is_broken_off(self) -> bool:
         """Later calls may rely on one that never happened."""
-        return any(each.outcome in (Outcome.DENIED, Outcome.INTERRUPTED) for each in self.finished.values())
+        return any(
+            each.outcome in (events.Outcome.DENIED, events.Outcome.INTERRUPTED)
+            for each in self.finished.values()
+        )
 
 
 @dataclass
 class History:
     entries: list[Entry] = field(default_factory=list)
-    prepared: SessionPrepared | None = None
+    prepared: events.SessionPrepared | None = None
     step: Step | None = None
     change: Change | None = None
     """As of the last snapshot, or else as the checkout is first made."""
-    snapshot: str | None = None
-    """The tree of `change`, once one has been taken."""
     run_start: Change | None = None
     """The change as the latest run found it. If that pushed or caught up, the same files on the new HEAD."""
     snapshot_before_run: str | None = None
@@ -72,6 +67,12 @@ class History:
     _by_kind: dict[type, list[Entry]] = field(default_factory=dict)
     _wait: events.WaitOpened | None = None
     _is_undoing: bool = False
+    _has_snapshot: bool = False
+
+    @property
+    def snapshot(self) -> str | None:
+        """The tree of `change`, once a snapshot has been taken."""
+        return self.change.tree if self.change and self._has_snapshot else None
 
     @property
     def last_seq(self) -> int:
@@ -116,21 +117,23 @@ class History:
 
     def _follow_change(self, event: events.Event) -> None:
         """Events of format 0001 have only a tree, and the rest of their change follows from the log."""
-        if isinstance(event, SessionPrepared):
+        if isinstance(event, events.SessionPrepared):
             self.prepared = event
             start = event.start.but(line=self.change and self.change.line)
-            self.change = start.but(tree=self.snapshot or start.tree)
+            forked = self.latest(events.Forked)
+            tree = self.snapshot or (forked and forked.tree)
+            self.change, self._has_snapshot = start.but(tree=tree or start.tree), bool(tree)
             self.run_start = self.run_start or start
         if not (self.change and self.run_start and self.prepared):
             return
         match event:
-            case BranchAdopted():
+            case events.BranchAdopted():
                 self.change, self.run_start = (c.but(line=FIRST_LINE) for c in (self.change, self.run_start))
             case events.RunOpened():
                 self.run_start, self.snapshot_before_run = self.change, self.snapshot
                 self.has_committed = self._is_undoing = False
             case events.SnapshotTaken():
-                self.change, self.snapshot = event.change or self.change.but(tree=event.tree), event.tree
+                self.change, self._has_snapshot = event.change or self.change.but(tree=event.tree), True
                 self.snapshot_before_run = event.before_run or self.snapshot_before_run
                 self.has_committed |= self.has_moved_in_run and bool(
                     self.change.commits or self.change.merging
@@ -138,17 +141,17 @@ class History:
             case events.RunEnded() if (event.changes or self.has_moved_in_run) and not self._is_undoing:
                 self.undoable.append(self.run_start)
             case events.Undone():
-                self.change, self.snapshot, self._is_undoing = self.undoable.pop(), event.tree, True
-            case Merged():
+                self.change, self._is_undoing = self.undoable.pop().but(tree=event.tree), True
+            case events.Merged():
                 self.change = event.change or self.change.but(tree=event.tree, upstream=event.parents)
-                self.snapshot, self.snapshot_before_run = event.tree, event.before_run
+                self._has_snapshot, self.snapshot_before_run = True, event.before_run
                 # Any earlier tree lacks the merged commits, and pushing it would revert them.
                 self.run_start, self.undoable = self.change.but(tree=event.before_run), []
-            case Pushed() | PushedUndescribed():
+            case events.Pushed() | events.PushedUndescribed():
                 self._follow_push(self.change, event.change or self.change.but(upstream=(event.commit,)))
             case events.CheckoutRebuilt(snapshot_lost=True):
                 self.change = self.run_start = self.prepared.start.but(line=self.change.line)
-                self.snapshot, self.snapshot_before_run, self.undoable = None, None, []
+                self._has_snapshot, self.snapshot_before_run, self.undoable = False, None, []
 
     def _follow_push(self, before: Change, after: Change) -> None:
         """What was pushed stays in the branch's history, so from now on undoing it is a change on top."""
@@ -162,15 +165,15 @@ class History:
         match event:
             case events.CallStarted() if event.intent.effect is not Effect.READ:
                 self.unsaved.append(event.title)
-            case TurnBegan():
+            case events.TurnBegan():
                 self.unsaved.append(f"The work of {event.agent}")
-            case AdoptionStarted():
+            case events.AdoptionStarted():
                 self.unsaved.append(f"Adopt the change of {event.name}")
             case events.CallFinished():
                 self.seen |= event.seen
-            case ProcessStarted():
+            case events.ProcessStarted():
                 self.processes[event.number] = event.title
-            case ProcessEnded() if event.number in self.processes:
+            case events.ProcessEnded() if event.number in self.processes:
                 self.unsaved.append(self.processes.pop(event.number))
             case events.SnapshotTaken():
                 self.unsaved = []
@@ -184,16 +187,16 @@ class History:
     def _follow_context(self, event: events.Event) -> None:
         match event:
             case events.Forked():
-                self.snapshot, self.seen = event.tree, dict(event.seen)
-            case Compacted() | Shortened(masked=True):
+                self.seen = dict(event.seen)
+            case events.Compacted() | events.Shortened(masked=True):
                 # A folder's notes came with output that is now gone, so the next read brings them again.
                 self.seen = {name: mark for name, mark in self.seen.items() if not name.endswith("/")}
 
     def _follow_run(self, event: events.Event) -> None:
         match event:
             case events.RunOpened():
-                order = event.order
-                self.step = Step(Reply(model="", text="", calls=(order.call,)), order) if order else None
+                direct = event.order
+                self.step = Step(Reply(model="", text="", calls=(direct.call,)), direct) if direct else None
             case events.ModelReplied():
                 self.step = Step(event.reply)
             case events.CallStarted() if self.step:
@@ -201,7 +204,7 @@ class History:
             case events.CallFinished() if self.step:
                 self.step.finished[event.call_id] = event
                 self.step.awaited.discard(event.call_id)
-            case SubagentStarted(call_id=str(call_id)) if self.step:
+            case events.SubagentStarted(call_id=str(call_id)) if self.step:
                 self.step.awaited.add(call_id)
             case events.WaitOpened(subagent=None):
                 self._wait = event

@@ -9,24 +9,25 @@ from core.git.file_changes import FileChange
 from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
 from core.sessions import family, log, requesters
-from core.sessions.acceptance_events import Acceptors
 from core.sessions.events import (
+    Acceptors,
     ChangeExplained,
     CheckoutRebuilt,
     Noticed,
+    ProcessStarted,
     RunAdmitted,
     RunEnded,
     RunOpened,
     RunQueued,
+    SubagentEnded,
+    SubagentsAwaited,
     WaitOpened,
     WaitSettled,
 )
 from core.sessions.history import read_history
 from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
-from core.sessions.process_events import ProcessStarted
 from core.sessions.proposals import untold_failures
-from core.sessions.standing import closing_report, offer_of
-from core.sessions.subagent_events import SubagentEnded, SubagentsAwaited
+from core.sessions.run_verdicts import closing_report, offer_of
 from core.sessions.verdicts import Report
 from storage.cluster.jobs import Jobs
 from storage.database import Topic, Transaction
@@ -60,13 +61,13 @@ class Lifecycle:
         return run
 
     def open_next(self, tx: Transaction, session_id: str, heard_seq: int) -> None:
-        """Starts a run for whatever came in and has had none: orders one by one, then messages."""
+        """Starts a run for whatever came in and has had none: direct calls one by one, then messages."""
         session = sessions.get(tx, session_id)
-        if orders := log.orders(tx, session_id, after=session.ordered_seq):
-            seq, order = next(iter(orders.items()))
+        if waiting := log.direct_calls(tx, session_id, after=session.ordered_seq):
+            seq, queued = next(iter(waiting.items()))
             sessions.update(tx, session_id, ordered_seq=seq)
-            run = runs.create(tx, session, [order.actor.model_dump(mode="json")], heard_seq, is_order=True)
-            log.record(tx, run, RunOpened(requester=order.actor, order=order))
+            run = runs.create(tx, session, [queued.actor.model_dump(mode="json")], heard_seq, is_order=True)
+            log.record(tx, run, RunOpened(requester=queued.actor, order=queued))
             self._seek_slot(tx, run)
         elif unread := log.messages(tx, session_id, after=heard_seq):
             # These were written to steer the last run, so coming too late must not free them of its limits.
@@ -125,7 +126,7 @@ class Lifecycle:
         self.stop_subagents(tx, run)
         grants.revoke_for(tx, run)
         history = read_history(tx, run.session_id)
-        # A Stop can come between a push and its notice. Otherwise an order's own result says it.
+        # A Stop can come between a push and its notice. Otherwise a direct call's own result says it.
         if not run.is_order or status is RunStatus.CANCELLED:
             log.record(tx, run, *untold_failures(history))
         if report := closing_report(history, run):

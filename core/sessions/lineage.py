@@ -5,16 +5,18 @@ from dataclasses import dataclass, field, replace
 from core.git.change import Change
 from core.git.measuring import ANY_BRANCH, Line, Measurer
 from core.git.snapshots import Store
-from core.sessions.events import CheckoutRebuilt, Inherited, SessionPrepared
-from core.sessions.history import FIRST_LINE, History
-from core.sessions.pull_events import (
+from core.sessions.events import (
     BranchAdopted,
+    CheckoutRebuilt,
     Destination,
+    Inherited,
     Merged,
     Pushed,
     PushedUndescribed,
     PushForbidden,
+    SessionPrepared,
 )
+from core.sessions.history import FIRST_LINE, History
 
 
 @dataclass(frozen=True)

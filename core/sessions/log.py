@@ -1,27 +1,32 @@
 """Typed access to a session's log."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from pydantic import TypeAdapter
-
 from core.sessions.events import (
+    BY_KIND,
     CallFinished,
     CallStarted,
+    DirectCallQueued,
     Event,
     MessageReceived,
     ModelReplied,
-    OrderPlaced,
+    Noticed,
+    OutputSaved,
     SessionPrepared,
     SnapshotTaken,
+    SubagentProgressed,
+    VoteCast,
+    WaitOpened,
+    WaitReminded,
+    WaitSettled,
 )
-from core.sessions.mirroring import reflection
 from storage.database import Transaction
-from storage.work import events, run_facts
+from storage.work import events, run_facts, runs, sessions
 from storage.work.runs import Run
 
-_parse = TypeAdapter[Event](Event).validate_json
 _ROUTINE = (SessionPrepared, ModelReplied, CallStarted, CallFinished, SnapshotTaken)
-# Any other result of an order comes with the end of its run.
+# Any other result of a direct call comes with the end of its run.
 _SHOWN_AT_ONCE = ("pushed", "artifact_changed")
 
 
@@ -34,7 +39,7 @@ class Entry:
 
 
 def append(tx: Transaction, session_id: str, run_id: str | None, event: Event) -> int:
-    if mirrored := reflection(tx, session_id, event):
+    if mirrored := _for_parent(tx, session_id, event):
         record(tx, *mirrored)
     data, is_news = event.model_dump_json(), not isinstance(event, _ROUTINE)
     return events.append(tx, session_id, run_id, event.kind, data, is_news=is_news)
@@ -50,7 +55,7 @@ def read(tx: Transaction, session_id: str, after: int = 0) -> list[Entry]:
 
 
 def entry_of(row: events.StoredEvent) -> Entry:
-    return Entry(row.seq, row.run_id, row.at, _parse(row.data))
+    return Entry(row.seq, row.run_id, row.at, BY_KIND[row.kind].model_validate_json(row.data))
 
 
 def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceived]:
@@ -58,11 +63,44 @@ def messages(tx: Transaction, session_id: str, after: int) -> list[MessageReceiv
     return [MessageReceived.model_validate_json(row.data) for row in rows]
 
 
-def orders(tx: Transaction, session_id: str, after: int) -> dict[int, OrderPlaced]:
+def direct_calls(tx: Transaction, session_id: str, after: int) -> dict[int, DirectCallQueued]:
     rows = events.after(tx, session_id, after, kind="order_placed")
-    return {row.seq: OrderPlaced.model_validate_json(row.data) for row in rows}
+    return {row.seq: DirectCallQueued.model_validate_json(row.data) for row in rows}
 
 
 def has_shown_result(tx: Transaction, run: Run) -> bool:
-    """Whether it is an order that people take for done, although its run has yet to end."""
+    """Whether it is a direct call that people take for done, although its run has yet to end."""
     return run.is_order and any(run_facts.last_event(tx, run, kind) for kind in _SHOWN_AT_ONCE)
+
+
+def _for_parent(tx: Transaction, session_id: str, event: Event) -> tuple[Run, Event] | None:
+    """People follow only the parent's log, so what they must see of a sub-agent is added to that too."""
+    if not (make := _parents_version(event)):
+        return None
+    session = sessions.get(tx, session_id)
+    if not (session.parent_id and (root := runs.latest(tx, session.parent_id))):
+        return None
+    # One that is still stopping may have outlived the run that it worked for.
+    is_news = isinstance(event, WaitSettled) or not _was_stopped(tx, session_id)
+    return (root, make(session.title)) if is_news else None
+
+
+def _parents_version(event: Event) -> Callable[[str], Event] | None:
+    """Given the sub-agent's name, it makes the parent's event."""
+    match event:
+        case WaitOpened():
+            return lambda name: event.model_copy(update={"subagent": name})
+        case VoteCast() | WaitReminded() | WaitSettled():
+            return lambda _: event
+        case CallStarted(title=title) | Noticed(passing=True, text=title) if title:
+            return lambda name: SubagentProgressed(name=name, title=title)
+        case Noticed(passing=False, text=text):
+            return lambda name: Noticed(text=f"Sub-agent {name}: {text}")
+        case OutputSaved(blob=str(), name=file):
+            return lambda name: event.model_copy(update={"name": f"{name}/{file}"})
+    return None
+
+
+def _was_stopped(tx: Transaction, session_id: str) -> bool:
+    run = runs.latest(tx, session_id)
+    return bool(run and run.stopped_by)

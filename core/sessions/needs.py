@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, TypeAdapter
 from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Intent
 from core.policy.grants import Grant
-from core.sessions.shots import Shot
+from core.sessions.verdicts import Shot
 
 
 class Spending(BaseModel, frozen=True):

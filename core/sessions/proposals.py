@@ -1,12 +1,11 @@
-"""The order for a pull request, and what the thread is told when a push fails."""
+"""The direct call for a pull request, and what the thread is told when a push fails."""
 
 import json
 
 from core.errors import Refused
 from core.models.transcript import ToolCall
-from core.sessions.events import CallFinished, ModelReplied, Noticed, Outcome
+from core.sessions.events import CallFinished, Described, ModelReplied, Noticed, Outcome, PushedUndescribed
 from core.sessions.history import History, read_history
-from core.sessions.pull_events import Described, PushedUndescribed
 from storage.database import Transaction
 from storage.work import runs
 from storage.work.sessions import Session
@@ -26,20 +25,20 @@ def typed_proposal(tx: Transaction, session: Session, title: str) -> tuple[dict[
     history = read_history(tx, session.id)
     if not (history.snapshot and history.change):
         raise Refused("There is nothing to push: no change has been saved in this thread yet.")
-    return ordered_proposal(title), history.change.key
+    return proposal_arguments(title), history.change.key
 
 
-def ordered_proposal(title: str = "") -> dict[str, str]:
-    """The order's arguments. Its run writes the rest (`core.agent.describing`)."""
+def proposal_arguments(title: str = "") -> dict[str, str]:
+    """The direct call's arguments. Its run writes the rest (`core.agent.describing`)."""
     if len(title := " ".join(title.split())) > LONGEST_TITLE:
         raise Refused(f"That title has {len(title):,} characters. Shorten it to {LONGEST_TITLE} or fewer.")
     return {"title": title}
 
 
-def wanted_title(order: ToolCall) -> str | None:
-    """Empty if the person gave none. None unless this is an order for a push that lacks its words."""
-    arguments: dict[str, str] = json.loads(order.arguments)
-    return arguments["title"] if order.name == TOOL and "body" not in arguments else None
+def wanted_title(call: ToolCall) -> str | None:
+    """Empty if the person gave none. None unless this is a direct call for a push that lacks its words."""
+    arguments: dict[str, str] = json.loads(call.arguments)
+    return arguments["title"] if call.name == TOOL and "body" not in arguments else None
 
 
 def description_of(history: History, call_id: str) -> Described | None:

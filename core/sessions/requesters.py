@@ -4,8 +4,7 @@ from core.config.projects import Project
 from core.policy.actors import Actor
 from core.policy.policy import Deny, judge_acceptance
 from core.sessions import family
-from core.sessions.acceptance_events import Acceptors
-from core.sessions.events import Forked
+from core.sessions.events import Acceptors, Forked
 from core.sessions.verdicts import ChangedTests
 from storage.database import Transaction
 from storage.work import events, grants, runs

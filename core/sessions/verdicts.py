@@ -1,13 +1,11 @@
-"""What the checks found, and their events. Stored: add fields with defaults, and rename nothing."""
+"""What the checks found. Stored in events: add fields with defaults, and rename nothing."""
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Literal
 
 from pydantic import BaseModel
 
-from core.policy.actors import Actor
-from core.sessions.shots import Difference, Shot
+from core.models.transcript import LARGEST_IMAGE, StoredImage
 
 
 class Verdict(StrEnum):
@@ -92,6 +90,34 @@ class Failure(BaseModel, frozen=True):
     is_new: bool = True
     is_file: bool = False
     """It stands for a whole file, whose tests could not be loaded."""
+
+
+class Shot(BaseModel, frozen=True):
+    """A PNG that is kept as an artifact."""
+
+    name: str
+    blob: str
+    sha256: str
+    size: int
+
+    @property
+    def fits_model(self) -> bool:
+        return self.size <= LARGEST_IMAGE
+
+    @property
+    def for_model(self) -> StoredImage:
+        return StoredImage(blob=self.blob, media_type="image/png", size=self.size)
+
+
+class Difference(BaseModel, frozen=True):
+    """A page that doesn't look like its baseline, or has none."""
+
+    before: str | None
+    """The baseline's SHA-256."""
+    after: Shot
+    sheet: Shot
+    """Before, after and difference, in one picture."""
+    summary: str
 
 
 class CheckResult(BaseModel, frozen=True):
@@ -215,35 +241,3 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 def unverified(tree: str, reason: str) -> Report:
     return Report(verdict=Verdict.UNVERIFIED, tree=tree, reason=reason)
-
-
-class ChecksStarted(BaseModel, frozen=True):
-    kind: Literal["checks_started"] = "checks_started"
-    tree: str
-    names: tuple[str, ...]
-    round: int
-    allowed_because: str
-
-
-class ChecksFinished(BaseModel, frozen=True):
-    kind: Literal["checks_finished"] = "checks_finished"
-    report: Report
-
-
-class ChangedTestsAccepted(BaseModel, frozen=True):
-    """Written once everyone whom the project's rules ask for has agreed."""
-
-    kind: Literal["changed_tests_accepted"] = "changed_tests_accepted"
-    changes: ChangedTests
-    by: tuple[Actor, ...]
-
-
-class ReworkRequested(BaseModel, frozen=True):
-    kind: Literal["rework_requested"] = "rework_requested"
-    round: int
-    most_rounds: int
-    signature: str
-    """The same for the same failures."""
-    had_old_failures: bool
-    cause: str = ""
-    """What failed, in one line for people."""

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 from core.decoding import readable_name
-from core.sessions.catalogue import Source
+from core.sessions.events import SkillSource
 from core.skills.document import FILE_NAMES, LARGEST_DOCUMENT, BrokenSkill
 from core.skills.sources import MOST_FILES, MOST_FOLDERS, NO_DOCUMENT, Candidate, require_modest
 from core.workspace.skill_files import Supply
@@ -15,7 +15,7 @@ BUILT_IN = Path(__file__).with_name("built-in")
 _LEFT_OUT = {".git", ".env", ".venv", "__pycache__", "node_modules"}
 
 
-def candidates(root: Path, source: Source) -> list[Candidate]:
+def candidates(root: Path, source: SkillSource) -> list[Candidate]:
     try:
         folders = sorted(each for each in root.iterdir() if each.is_dir() and not each.name.startswith("."))
     except OSError as error:

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from core.config.secrets import Secrets
 from core.config.tools import SkillSettings, skill_name
 from core.errors import Refused, ThreadsmithError
-from core.sessions.catalogue import Skill, Source
+from core.sessions.events import Skill, SkillSource
 from core.skills import folders, repository
 from core.skills.document import FILE_NAMES, BrokenSkill, read_document
 from core.skills.sources import NO_DOCUMENT, Candidate
@@ -98,9 +98,9 @@ class Library:
         return Loaded(body, [each for each in files if each is not main])
 
     async def _files(self, project: str, skill: Skill) -> list[Supply]:
-        if skill.source is Source.REPOSITORY:
+        if skill.source is SkillSource.REPOSITORY:
             return await repository.files(self.workspaces.mirror(project).path, skill.tree)
-        root = folders.BUILT_IN if skill.source is Source.BUILT_IN else self.settings.folder
+        root = folders.BUILT_IN if skill.source is SkillSource.BUILT_IN else self.settings.folder
         return await asyncio.to_thread(folders.files, root / skill.folder) if root else []
 
     async def _in_repository(self, project: str, commit: str) -> Catalogue:
@@ -112,11 +112,14 @@ class Library:
     def _on_disk(self) -> list[Catalogue]:
         """The operator's are read afresh, so that a new one needs no restart."""
         folder = self.settings.folder
-        return [self._read(folders.candidates(folder, Source.OPERATOR) if folder else ()), self._built_in]
+        return [
+            self._read(folders.candidates(folder, SkillSource.OPERATOR) if folder else ()),
+            self._built_in,
+        ]
 
     @cached_property
     def _built_in(self) -> Catalogue:
-        return self._read(folders.candidates(folders.BUILT_IN, Source.BUILT_IN))
+        return self._read(folders.candidates(folders.BUILT_IN, SkillSource.BUILT_IN))
 
     def _read(self, candidates: Iterable[Candidate]) -> Catalogue:
         skills: dict[str, Skill] = {}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.git.command import git, object_id, output_of
-from core.sessions.catalogue import Source
+from core.sessions.events import SkillSource
 from core.skills.document import FILE_NAMES, LARGEST_DOCUMENT, TOO_LARGE, BrokenSkill
 from core.skills.sources import MOST_FOLDERS, NO_DOCUMENT, Candidate, require_modest
 from core.workspace.skill_files import Supply
@@ -41,7 +41,7 @@ async def candidates(mirror: Path, commit: str) -> list[Candidate]:
             return BrokenSkill(NO_DOCUMENT)
         return contents.get(documents[folder].id, BrokenSkill(TOO_LARGE))
 
-    return [Candidate(Source.REPOSITORY, path, document(path), tree) for path, tree in folders.items()]
+    return [Candidate(SkillSource.REPOSITORY, path, document(path), tree) for path, tree in folders.items()]
 
 
 async def files(mirror: Path, tree: str) -> list[Supply]:

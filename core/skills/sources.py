@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from core.sessions.catalogue import Source
+from core.sessions.events import SkillSource
 from core.skills.document import BrokenSkill
 
 MOST_FOLDERS = 200
@@ -13,7 +13,7 @@ LARGEST_SKILL = 20_000_000
 
 @dataclass(frozen=True)
 class Candidate:
-    source: Source
+    source: SkillSource
     folder: str
     document: bytes | BrokenSkill
     tree: str = ""

@@ -29,7 +29,7 @@ from core.sandbox.shell_state import (
     is_gone,
     starting_in,
 )
-from core.sessions.process_events import ProcessEnded, ProcessStarted
+from core.sessions.events import ProcessEnded, ProcessStarted
 from core.text import headline, some_of
 from core.tools.showing import clip, one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult

@@ -11,8 +11,9 @@ from core.policy.effects import Effect
 from core.policy.narrowing import narrowing_of
 from core.policy.policy import Confinement
 from core.sessions.changes import current_change
-from core.sessions.standing import report_on
-from core.sessions.verdicts import ChecksFinished, Report
+from core.sessions.events import ChecksFinished
+from core.sessions.run_verdicts import report_on
+from core.sessions.verdicts import Report
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 
 NAME = "check"

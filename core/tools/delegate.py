@@ -7,9 +7,7 @@ from pydantic import Field
 from core.policy.effects import Effect
 from core.sessions import delegation
 from core.sessions.changes import current_change
-from core.sessions.events import ModelReplied
-from core.sessions.pull_events import BranchAdopted
-from core.sessions.subagent_events import Assignment, Role
+from core.sessions.events import Assignment, BranchAdopted, ModelReplied, Role
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 

@@ -7,7 +7,7 @@ import httpx2
 from core.config.hosts import Endpoint
 from core.policy.effects import Effect
 from core.sandbox.proxy.gate import Barred, Gate, is_listed, system_resolver
-from core.sessions.hosts import HostAllowed
+from core.sessions.events import HostAllowed
 from core.tools.network import refuse_private
 from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult

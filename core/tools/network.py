@@ -8,7 +8,7 @@ from pydantic import Field
 from core.config.hosts import Endpoint
 from core.policy.effects import Effect
 from core.sandbox.proxy.gate import Barred, Why, is_listed, may_use
-from core.sessions.hosts import HostAllowed
+from core.sessions.events import HostAllowed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 

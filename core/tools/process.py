@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from core.policy.effects import Effect
-from core.sessions.process_events import ProcessStarted
+from core.sessions.events import ProcessStarted
 from core.tools.bash import report_on_process
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 

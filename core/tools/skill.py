@@ -3,7 +3,7 @@
 from core.config.tools import skill_name
 from core.decoding import readable_name
 from core.policy.effects import Effect
-from core.sessions.catalogue import Skill, Source
+from core.sessions.events import Skill, SkillSource
 from core.skills.library import TOOL
 from core.text import some_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
@@ -30,12 +30,12 @@ async def _prepare(arguments: SkillArguments, context: ToolContext) -> Action:
         text = f"The skill {name} ({skill.source}). It grants no rights.\n\n{loaded.instructions}"
         return ToolResult(text + await _supplied(context, name, files), for_people="")
 
-    path = f"{skill.folder}/SKILL.md" if skill.source is Source.REPOSITORY else None
+    path = f"{skill.folder}/SKILL.md" if skill.source is SkillSource.REPOSITORY else None
     return Action(f"Load the skill {name}", perform, path=path)
 
 
 def _may_read(context: ToolContext, skill: Skill, *parts: str) -> bool:
-    return skill.source is not Source.REPOSITORY or context.may_read("/".join((skill.folder, *parts)))
+    return skill.source is not SkillSource.REPOSITORY or context.may_read("/".join((skill.folder, *parts)))
 
 
 async def _supplied(context: ToolContext, name: str, files: list[Supply]) -> str:

@@ -17,7 +17,7 @@ from core.errors import ThreadsmithError
 from core.hooks.hook import Hook, Result, Wanted
 from core.hooks.receiving import Identity, Receiver, TooManyRuns
 from core.hooks.templates import Unfit
-from core.sessions.conversation import Conversation
+from core.sessions.verbs.conversation import Conversation
 from storage.automation.hooks import Outcome
 from storage.database import Database
 

@@ -17,7 +17,7 @@ from bot.platforms.slack.settings import normalise_channel
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.decisions import LoggedRefusal, NotEntitled
+from core.sessions.verbs.decisions import NotEntitled, write_verb
 from core.sessions.visibility import Unseen, seen_session, visibility_of
 from storage.database import Database, Transaction
 from storage.files.blobs import Blobs
@@ -97,10 +97,9 @@ class Call(Backend):
     async def decide(self, decision: Callable[[Transaction], R]) -> R:
         """A write whose refusal may belong in the log."""
         try:
-            return await self.database.write(decision)
-        except LoggedRefusal as refusal:
-            await self.database.write(refusal.record)
-            if self.actor.approver or not isinstance(refusal, NotEntitled):
+            return await write_verb(self.database, decision)
+        except NotEntitled:
+            if self.actor.approver:
                 raise
             raise Problem(403, "This token isn't an approver. Use one that has approver = true.") from None
 

@@ -13,11 +13,10 @@ from bot.api.rest import starting
 from bot.api.rest.call import Call
 from bot.api.rest.operations import Operations, text_response
 from core.errors import Refused
-from core.sessions import changed_tests
-from core.sessions.changed_tests import Review
-from core.sessions.events import RunEnded
-from core.sessions.run_changes import diff_of_run
-from core.sessions.verdicts import ChecksFinished, Report
+from core.sessions.events import ChecksFinished, RunEnded
+from core.sessions.verbs import changed_tests
+from core.sessions.verbs.changed_tests import ChangedTestsReview
+from core.sessions.verdicts import Report
 from storage import listings
 from storage.database import Transaction
 from storage.projects import checks
@@ -102,7 +101,7 @@ async def cancel_run(call: Call) -> payloads.Run:
 async def get_run_diff(call: Call) -> web.Response:
     """Get what this run changed, as of its last snapshot."""
     run = await call.database.read(call.run)
-    return text_response(await diff_of_run(call.verbs.changes, run), "text/x-diff")
+    return text_response(await call.verbs.changes.diff_of_run(run), "text/x-diff")
 
 
 @operation("GET /v1/runs/{id}/checks")
@@ -152,7 +151,7 @@ async def accept_changed_tests(call: Call, body: Accepting) -> payloads.Acceptan
     return await call.decide(accept)
 
 
-def _review(tx: Transaction, run: Run) -> Review:
+def _review(tx: Transaction, run: Run) -> ChangedTestsReview:
     for review in changed_tests.reviews(tx, run.session_id).values():
         if run.id in review.run_ids:
             return review

@@ -12,12 +12,12 @@ from bot.api.rest.call import Call, refusing_with
 from bot.chat import Channel
 from core.errors import Refused
 from core.policy.narrowing import Narrowing, narrowing_of
-from core.sessions import choices, narrowing
-from core.sessions.assent import is_bare_assent
-from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
+from core.sessions.verbs import choices
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import is_bare_yes
 from storage.database import Transaction
-from storage.work import idempotency, runs, sessions, waits
+from storage.work import idempotency, runs, waits
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
@@ -27,10 +27,8 @@ def new_session(tx: Transaction, call: Call, body: NewRun | NewSession, title: s
     chosen = _choices(call, project, body)
     with refusing_with(503):
         call.verbs.conversation.require_disk()
-    session = call.verbs.conversation.start(tx, project, call.actor, title, chosen)
     # It is the project's work: its other tokens and its people must be able to follow and approve it.
-    sessions.update(tx, session.id, private=False)
-    return session
+    return call.verbs.conversation.start(tx, project, call.actor, title, chosen, private=False)
 
 
 def submit(tx: Transaction, call: Call, body: NewRun, channel: Channel | None) -> Run:
@@ -56,7 +54,7 @@ def order(
     _require_root(session)
     if active := runs.active(tx, session.id):
         raise Refused(f"The session is busy with {active.id}. Wait for that run to end, or cancel it.")
-    call.verbs.conversation.order(tx, session.id, call.actor, tool, arguments)
+    call.verbs.conversation.call_tool(tx, session.id, call.actor, tool, arguments)
     return _narrow(tx, call, session, wanted)
 
 
@@ -142,7 +140,7 @@ def _require_steerable(tx: Transaction, run: Run, prompt: str, wanted: Narrowing
             "Steer it with a prompt alone, or wait for it to end."
         )
     wait = waits.pending(tx, run.session_id)
-    if wait and wait.need["kind"] in ("approval", "budget") and is_bare_assent(prompt):
+    if wait and wait.need["kind"] in ("approval", "budget") and is_bare_yes(prompt):
         raise Refused(f"A message can't decide this. An approver can, at /v1/approvals/{wait.id}.")
 
 
@@ -150,4 +148,4 @@ def _narrow(tx: Transaction, call: Call, session: Session, wanted: Narrowing) ->
     run = runs.active(tx, session.id)
     assert run, "a message or an order opens a run in an idle session"
     with refusing_with(403):
-        return narrowing.impose(tx, call.verbs.governance, run, wanted)
+        return choices.narrow_run(tx, call.verbs.governance, run, wanted)

@@ -69,7 +69,7 @@ async def act(visit: Visit) -> web.Response:
             case "relink":
                 verbs.publications.relink(tx, artifact.id, actor)
             case "publish" if not state.session.parent_id:
-                verbs.conversation.order(tx, artifact.session_id, actor, "publish", {"path": artifact.id})
+                verbs.conversation.call_tool(tx, artifact.session_id, actor, "publish", {"path": artifact.id})
                 return f"/sessions/{artifact.session_id}"
             case _:
                 raise Refused("Press one of the artifact's buttons.")

@@ -10,8 +10,9 @@ from bot.console import diffs, paging
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.environment.drafts import as_toml
-from core.sessions.changed_tests import reviews
-from core.sessions.verdicts import ChecksFinished, Report
+from core.sessions.events import ChecksFinished
+from core.sessions.verbs.changed_tests import reviews
+from core.sessions.verdicts import Report
 from core.sessions.visibility import Unseen
 from storage.console import browsing
 from storage.database import Transaction

@@ -12,9 +12,8 @@ from bot.console.states import State, state_of
 from bot.console.visit import Visit
 from core.git.change import Change
 from core.policy.grants import Grant
-from core.sessions.changed_tests import Review, reviews
-from core.sessions.events import Offer, RunEnded, SnapshotTaken, Todo, TodosChanged
-from core.sessions.pull_events import Merged, Pushed
+from core.sessions.events import Merged, Offer, Pushed, RunEnded, SnapshotTaken, Todo, TodosChanged
+from core.sessions.verbs.changed_tests import ChangedTestsReview, reviews
 from core.sessions.visibility import Unseen
 from storage.console import browsing
 from storage.database import Transaction
@@ -54,7 +53,7 @@ class View:
     grants: dict[int, Grant]
     saved: Saved
     usd: float
-    reviews: dict[str, Review]
+    reviews: dict[str, ChangedTestsReview]
 
     @property
     def is_latest(self) -> bool:

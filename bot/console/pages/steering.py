@@ -7,12 +7,11 @@ from aiohttp import web
 
 from bot.console.visit import Visit
 from core.errors import Refused
-from core.sessions import changed_tests, choices, grants, setups
-from core.sessions.choices import Choices
 from core.sessions.events import MessageReceived
 from core.sessions.proposals import typed_proposal
+from core.sessions.verbs import changed_tests, choices, grants, setups
+from core.sessions.verbs.choices import Choices
 from storage.database import Transaction
-from storage.work import sessions
 from storage.work.sessions import Session
 
 Action = Callable[[Transaction, Visit, Session, str], str | None]
@@ -33,8 +32,9 @@ async def start(visit: Visit) -> web.Response:
         message = _setup_request(visit, (typed and typed[2]) or "")
 
     def begin(tx: Transaction) -> str:
-        session = conversation.start(tx, project, visit.actor, message.text, wanted)
-        sessions.update(tx, session.id, private=not visit.field("shared"))
+        session = conversation.start(
+            tx, project, visit.actor, message.text, wanted, private=not visit.field("shared")
+        )
         if drafts_setup:
             setups.begin(tx, conversation, session.id, message)
         else:
@@ -174,7 +174,7 @@ def _order(
     arguments: Mapping[str, object],
     basis: str = "",
 ) -> str | None:
-    if visit.verbs.conversation.order(tx, session.id, visit.actor, tool, arguments, basis):
+    if visit.verbs.conversation.call_tool(tx, session.id, visit.actor, tool, arguments, basis):
         return None
     return QUEUED
 

@@ -7,7 +7,7 @@ from bot.slack.outbound.parcels import Content, Upload
 from bot.slack.text.safety import mask
 from bot.slack.views import blocks
 from core.errors import Refused
-from core.sessions import changed_tests
+from core.sessions.verbs import changed_tests
 from storage.chat import outbox, threads
 from storage.database import Transaction
 from storage.projects import checks

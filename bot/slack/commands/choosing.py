@@ -6,8 +6,8 @@ from bot.slack.commands.command import Command, Invocation
 from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks
 from core.config.projects import Mode
-from core.sessions import choices
-from core.sessions.choices import Choices, one_of
+from core.sessions.verbs import choices
+from core.sessions.verbs.choices import Choices, one_of
 from storage.chat import defaults
 from storage.database import Transaction
 

@@ -25,7 +25,7 @@ def order(
     arguments: Mapping[str, object],
     basis: str = "",
 ) -> Content | None:
-    if verbs.conversation.order(tx, session_id, actor, tool, arguments, basis):
+    if verbs.conversation.call_tool(tx, session_id, actor, tool, arguments, basis):
         return None
     return Content(text="That will happen as soon as this thread's current run has ended.")
 

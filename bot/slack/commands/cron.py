@@ -13,7 +13,7 @@ from core.errors import Refused
 from core.policy.actors import may_see
 from core.schedules import summaries
 from core.schedules.definition import Definition, read_allowances
-from core.sessions.choices import Choices
+from core.sessions.verbs.choices import Choices
 from storage.automation import schedules
 from storage.database import Transaction
 

@@ -7,8 +7,8 @@ from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions import grants as verbs
 from core.sessions.governance import Governance, grant_of
+from core.sessions.verbs import grants as verbs
 from storage.database import Transaction
 from storage.work import grants
 from storage.work.grants import StoredGrant

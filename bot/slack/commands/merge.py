@@ -6,8 +6,8 @@ from bot.slack.commands.command import Invocation, Reply, SlowCommand
 from bot.slack.outbound.parcels import Content
 from bot.slack.tellers import roots
 from bot.slack.views import blocks
-from core.sessions.choices import Choices
-from core.sessions.merging import MOST_SOURCES, Audience
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.merging import MOST_SOURCES, Audience
 from core.sessions.visibility import visibility_of
 from storage.chat import threads
 from storage.database import Transaction

@@ -3,7 +3,7 @@
 from bot.slack.buttons.button import Pressing
 from bot.slack.commands.command import Command, Invocation, order
 from bot.slack.outbound.parcels import Content
-from core.sessions.proposals import TOOL, ordered_proposal, typed_proposal
+from core.sessions.proposals import TOOL, proposal_arguments, typed_proposal
 from storage.database import Transaction
 
 
@@ -15,7 +15,7 @@ def _pr(tx: Transaction, invocation: Invocation, arguments: list[str]) -> Conten
 
 def press(tx: Transaction, pressing: Pressing) -> Content | None:
     session_id = pressing.run(tx).session_id
-    return order(tx, pressing.verbs, session_id, pressing.actor, TOOL, ordered_proposal(), pressing.detail)
+    return order(tx, pressing.verbs, session_id, pressing.actor, TOOL, proposal_arguments(), pressing.detail)
 
 
 PR = Command(

@@ -9,8 +9,8 @@ from bot.slack.inbound.options import Request, read_request
 from bot.slack.outbound.parcels import Content
 from bot.slack.views import blocks, setup
 from core.errors import Refused
-from core.sessions import setups
 from core.sessions.events import MessageReceived
+from core.sessions.verbs import setups
 from storage.database import Transaction
 from storage.projects import setups as stored_setups
 

@@ -6,7 +6,7 @@ from bot.slack.commands.command import Invocation, Reply, SlowCommand
 from bot.slack.outbound.parcels import Block, Content
 from bot.slack.views import blocks, wording
 from core.errors import Refused
-from core.sessions.catalogue import Skill
+from core.sessions.events import Skill
 from core.sessions.history import read_history
 from core.skills.library import Catalogue
 from storage.database import Transaction

@@ -7,7 +7,7 @@ from bot.slack.overview import own_sessions
 from bot.slack.views import blocks, listings, wording
 from core.sessions import family
 from core.sessions.lifecycle import spending
-from core.sessions.standing import headline_of
+from core.sessions.run_verdicts import headline_of
 from storage.database import Transaction
 from storage.work import runs
 

@@ -12,7 +12,7 @@ from bot.slack.inbound.errand import Errand, Step
 from bot.slack.views import blocks
 from core.errors import Refused
 from core.sessions.claims import MOST_FAILED_CLAIMS
-from core.sessions.decisions import LoggedRefusal
+from core.sessions.verbs.decisions import LoggedRefusal
 from storage.chat import inbox
 from storage.chat.inbox import InboxRow, InboxStatus
 from storage.database import Database, Topic, Transaction

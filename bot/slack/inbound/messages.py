@@ -19,7 +19,7 @@ from bot.slack.views import blocks
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor, may_see, may_use
-from core.sessions.assent import refuse_bare_assent
+from core.sessions.verbs.conversation import refuse_bare_yes
 from storage.chat import threads
 from storage.chat.inbox import InboxStatus
 from storage.chat.threads import Thread
@@ -90,7 +90,7 @@ class Messages:
         wait = waits.pending(tx, thread.session_id)
         if wait and may_see(project, actor) and not predates_card(tx, thread.session_id, message):
             try:
-                refuse_bare_assent(wait, message.text)
+                refuse_bare_yes(wait, message.text)
             except Refused as press_the_button:
                 return str(press_the_button)
         # Someone who never spoke to the agent and is speaking to a colleague expects nothing of it.

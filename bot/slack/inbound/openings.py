@@ -24,7 +24,7 @@ from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, forms
 from bot.verbs import Verbs
 from core.errors import Refused
-from core.sessions import choices
+from core.sessions.verbs import choices
 from storage.chat import outbox, threads
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from core.sessions.choices import Choices
+from core.sessions.verbs.choices import Choices
 
 _OPTION = re.compile(
     r"""\s*(project|branch|pr|model|mode)=["'“”‘’`]?([^\s"'“”‘’`]+?)["'“”‘’`]?[,:]?(?:\s+|\Z)""",

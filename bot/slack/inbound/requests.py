@@ -15,8 +15,8 @@ from bot.slack.views import blocks, picker
 from bot.slack.views.cards import card_key
 from bot.verbs import Verbs
 from core.errors import Refused
-from core.sessions import choices, setups
-from core.sessions.conversation import title_of
+from core.sessions.verbs import choices, setups
+from core.sessions.verbs.conversation import title_of
 from core.workspace.workspaces import Workspaces
 from storage.chat import inbox, outbox, threads
 from storage.chat.inbox import InboxStatus
@@ -71,7 +71,9 @@ class Requests:
                 choices.change(tx, governance, sessions.lock(tx, session_id), place.actor, request.choices)
             # An order would wait for the active run, so that run's model loads the skill itself.
             if request.skill and not runs.active(tx, session_id):
-                self.verbs.conversation.order(tx, session_id, place.actor, "skill", {"name": request.skill})
+                self.verbs.conversation.call_tool(
+                    tx, session_id, place.actor, "skill", {"name": request.skill}
+                )
             if request.drafts_setup:
                 setups.begin(tx, self.verbs.conversation, session_id, briefed)
             elif not only_chooses:
@@ -104,10 +106,10 @@ class Requests:
             )
             return None
         chosen = place.with_own_defaults(tx, project, request.choices)
-        session = self.verbs.conversation.start(tx, project, place.actor, title or UNSPOKEN_REQUEST, chosen)
-        sessions.update(
-            tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts), private=private
+        session = self.verbs.conversation.start(
+            tx, project, place.actor, title or UNSPOKEN_REQUEST, chosen, private=private
         )
+        sessions.update(tx, session.id, link=self.briefing.me.link(message.channel, message.root_ts))
         return threads.bind(
             tx,
             session.id,

@@ -5,10 +5,10 @@ from bot.slack.outbound.parcels import Post, parse_parcel
 from bot.slack.tellers.narration import Narration
 from bot.slack.tellers.results import result_key
 from bot.slack.views import changed_tests
-from core.sessions.acceptance_events import ChangedTestsVoted
-from core.sessions.changed_tests import reviews
+from core.sessions.events import ChangedTestsAccepted, ChangedTestsVoted
 from core.sessions.log import Entry
-from core.sessions.verdicts import ChangedTests, ChangedTestsAccepted
+from core.sessions.verbs.changed_tests import reviews
+from core.sessions.verdicts import ChangedTests
 from storage.chat import outbox
 
 

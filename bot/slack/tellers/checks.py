@@ -2,9 +2,9 @@
 
 from bot.slack.tellers.narration import Narration
 from bot.slack.views import verdict, wording
-from core.sessions.events import RunEnded
+from core.sessions.events import ChangedTestsAccepted, ChecksStarted, ReworkRequested, RunEnded
 from core.sessions.log import Entry
-from core.sessions.verdicts import ChangedTestsAccepted, ChecksStarted, ReworkRequested, Verdict
+from core.sessions.verdicts import Verdict
 
 STILL_FAILING = "No file changed in this run, so the checks still fail."
 STILL_CHANGED = "No file changed in this run, and nobody has accepted the test changes above."

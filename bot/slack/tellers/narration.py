@@ -9,8 +9,8 @@ from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Content, Post, Urgency
 from bot.slack.views.cards import Card
 from bot.slack.views.progress import Progress
+from core.sessions.events import Diagram
 from core.sessions.log import Entry
-from core.sessions.shots import Diagram
 from storage.chat.threads import Thread
 from storage.database import Transaction
 from storage.work.sessions import Session

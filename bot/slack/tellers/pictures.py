@@ -7,10 +7,10 @@ from bot.slack.outbound import parcels
 from bot.slack.outbound.parcels import Upload
 from bot.slack.tellers.narration import Narration
 from core.sessions import events
+from core.sessions.events import Diagram, DiagramsDrawn
 from core.sessions.log import Entry
 from core.sessions.needs import Approval
-from core.sessions.shots import Diagram, DiagramsDrawn, Shot
-from core.sessions.verdicts import Report, Verdict
+from core.sessions.verdicts import Report, Shot, Verdict
 from storage.work.runs import RunStatus
 
 MOST_KEY_SHOTS = 3

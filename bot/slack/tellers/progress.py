@@ -7,7 +7,7 @@ from bot.slack.views import blocks, progress
 from bot.slack.views.progress import Phase, Progress
 from core.sessions import events
 from core.sessions.log import Entry
-from core.sessions.setups import DRAFT_TOOL
+from core.sessions.verbs.setups import DRAFT_TOOL
 
 _NOT_WORTH_SHOWING = {"todo", "undo", "delegate", "fork"}
 

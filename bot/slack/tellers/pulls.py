@@ -6,8 +6,8 @@ from bot import phrases
 from bot.slack.outbound.parcels import Content
 from bot.slack.tellers.narration import Narration
 from bot.slack.views import blocks
+from core.sessions.events import BranchAdopted, Destination, Pushed
 from core.sessions.log import Entry
-from core.sessions.pull_events import BranchAdopted, Destination, Pushed
 
 
 def tell(narration: Narration, entry: Entry) -> None:

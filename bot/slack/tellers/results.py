@@ -9,8 +9,8 @@ from bot.slack.views import blocks, result
 from bot.slack.views.blocks import Press
 from core.policy.actors import ActorKind
 from core.sessions import events
-from core.sessions.changed_tests import review_of
 from core.sessions.log import Entry
+from core.sessions.verbs.changed_tests import review_of
 from storage.work.runs import RunStatus
 
 _NOT_IN_SLACK = (ActorKind.AUTOMATION, ActorKind.CLIENT)

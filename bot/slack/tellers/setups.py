@@ -4,10 +4,9 @@ from bot.slack.outbound.parcels import Content
 from bot.slack.tellers.narration import Narration
 from bot.slack.views import setup, wording
 from core.policy.actors import Actor
-from core.sessions import setups
-from core.sessions.events import RunEnded
+from core.sessions.events import RunEnded, SetupAccepted, SetupDropped, SetupProved
 from core.sessions.log import Entry
-from core.sessions.setup_events import SetupAccepted, SetupDropped, SetupProved
+from core.sessions.verbs import setups
 
 
 def tell(narration: Narration, entry: Entry) -> None:

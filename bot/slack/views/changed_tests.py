@@ -9,7 +9,7 @@ from bot.slack.text.markdown import Page
 from bot.slack.text.safety import clip, escape, length, mask, reveal
 from bot.slack.views import blocks, deciders, wording
 from bot.slack.views.blocks import Press
-from core.sessions.changed_tests import CHOICE, Review, Status, side_by_side
+from core.sessions.verbs.changed_tests import CHOICE, ChangedTestsReview, ReviewStatus, side_by_side
 from core.sessions.verdicts import ChangedTest, ChangedTests
 
 MOST_COMPARED = 5
@@ -23,7 +23,7 @@ THE_REST = "Not all of it fits here. Read the Report, or type !diff, before you 
 _CHOICE_ID = "changed-tests"
 
 
-def page(review: Review, run_id: str) -> Page:
+def page(review: ChangedTestsReview, run_id: str) -> Page:
     changes, shown, plain = review.changes, list[Block](), list[str]()
     rows: list[list[Block]] = []
     named, compared = changes.tests[:MOST_NAMED], list[tuple[str, str]]()
@@ -48,7 +48,7 @@ def page(review: Review, run_id: str) -> Page:
     return Page(shown, "\n".join([*plain, *map(blocks.text_of, closing), CHOICE]))
 
 
-def updated(result: Content, review: Review, run_id: str) -> Content:
+def updated(result: Content, review: ChangedTestsReview, run_id: str) -> Content:
     """The same message, with the choice as it stands now."""
     shown: list[Block] = []
     for block in result.blocks:
@@ -102,9 +102,9 @@ def _closing(changes: ChangedTests, named: int, *, is_cut: bool) -> Sequence[lis
     return rows + [[blocks.leaf(THE_REST)]] * is_cut
 
 
-def _choice(review: Review, run_id: str) -> list[Block]:
+def _choice(review: ChangedTestsReview, run_id: str) -> list[Block]:
     acceptors, names = review.acceptors, wording.names(review.voters)
-    if review.status is Status.ACCEPTED:
+    if review.status is ReviewStatus.ACCEPTED:
         shown = [blocks.section(f"*{names} accepted these test changes.* The new verdict is further down.")]
     elif acceptors.denied:
         denial = f"Nobody can accept changed tests here: {blocks.safe(acceptors.denied, 300)}."

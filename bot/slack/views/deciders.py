@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from bot.slack.views import wording
 from core.policy.actors import Actor
 from core.policy.approvals import ApprovalRequirement
-from core.sessions.acceptance_events import Acceptors
-from core.sessions.events import WaitOpened
+from core.sessions.events import Acceptors, WaitOpened
 from core.sessions.needs import Question
 
 MOST_DEMANDS_SHOWN = 4

@@ -8,9 +8,9 @@ from bot.slack.text.markdown import Page, render
 from bot.slack.text.safety import clip, mask
 from bot.slack.views import blocks, verdict, wording
 from core.git.file_changes import FileChange
-from core.sessions.changed_tests import Review
 from core.sessions.events import RunEnded
-from core.sessions.pass_words import unconfirmed
+from core.sessions.verbs.changed_tests import ChangedTestsReview
+from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import Report, Verdict
 from storage.work.runs import RunStatus
 
@@ -28,7 +28,7 @@ def messages(
     notified: str | None,
     buttons: Sequence[Block],
     console_url: str | None = None,
-    review: Review | None = None,
+    review: ChangedTestsReview | None = None,
 ) -> list[Content]:
     *earlier, last = _under_verdict(run_id, event, event.checks, review) if event.checks else _pages(event)
     footer, plain = _changes(event.changes), [last.plain, *map(_change_line, event.changes[:MOST_FILES])]
@@ -72,7 +72,9 @@ def _without_pass(shown: list[Block]) -> list[Block]:
     return [visit(block) for block in shown]
 
 
-def _under_verdict(run_id: str, event: RunEnded, report: Report, review: Review | None) -> list[Page]:
+def _under_verdict(
+    run_id: str, event: RunEnded, report: Report, review: ChangedTestsReview | None
+) -> list[Page]:
     lead, is_done = verdict.page(report, run_id, review), event.status is RunStatus.DONE
     if is_done and not event.text and not event.spent.steps:
         return [lead]

@@ -6,8 +6,8 @@ from bot.slack.views import blocks, wording
 from bot.slack.views.blocks import Press
 from core.environment.drafts import as_toml
 from core.policy.actors import Actor
-from core.sessions.setup_events import SetupProved
-from core.sessions.setups import WITHOUT_ADMINS
+from core.sessions.events import SetupProved
+from core.sessions.verbs.setups import WITHOUT_ADMINS
 from storage.projects.setups import AcceptedSetup
 
 MOST_ADMINS = 10

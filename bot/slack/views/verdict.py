@@ -8,8 +8,8 @@ from bot.slack.views import blocks, changed_tests
 from bot.slack.views.blocks import Press
 from bot.slack.views.wording import count
 from core.checks import wording
-from core.sessions.changed_tests import Review
-from core.sessions.pass_words import however_written, unconfirmed
+from core.sessions.verbs.changed_tests import ChangedTestsReview
+from core.sessions.verdict_wording import however_written, unconfirmed
 from core.sessions.verdicts import HEADLINES, Remedy, Report, Verdict
 
 MOST_REMARKS = 12
@@ -34,7 +34,7 @@ _LOOKALIKE = re.compile(
 Row = list[Block]
 
 
-def page(report: Report, run_id: str, review: Review | None = None) -> Page:
+def page(report: Report, run_id: str, review: ChangedTestsReview | None = None) -> Page:
     tree = f" · snapshot {report.tree[:10]}" if report.tree else ""
     reworked = report.reworks and report.verdict is Verdict.PASSED
     detail = (f" after {count(len(report.reworks), 'rework')}" if reworked else "") + tree

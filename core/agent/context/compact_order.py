@@ -10,7 +10,7 @@ from core.agent.context.summaries import Summariser
 from core.agent.context.window import BYTES_PER_TOKEN, room_in, size, size_of
 from core.models.models import Models
 from core.policy.effects import Effect
-from core.sessions.context_events import Compacted
+from core.sessions.events import Compacted
 from core.sessions.governance import Governance
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 

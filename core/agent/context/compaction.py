@@ -12,8 +12,7 @@ from core.agent.context.context import Context, shortened
 from core.agent.context.recap import RECAP_SHARE, Recapper
 from core.agent.context.window import passage_size, size, size_of
 from core.agent.journal import Journal
-from core.sessions.context_events import Shortened
-from core.sessions.events import Event, Noticed, Passage
+from core.sessions.events import Event, Noticed, Passage, Shortened
 from core.tools.delegate import NAME as DELEGATE
 
 # Shares of the room.

@@ -5,8 +5,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from core.agent.context import window
 from core.models.transcript import StoredImage, ToolCall, ToolTurn, Turn, UserTurn
 from core.sessions import events
-from core.sessions.context_events import Compacted, Shortened, SourceSummarised
-from core.sessions.events import Kept, MessageReceived, Outcome, Passage
+from core.sessions.events import (
+    Compacted,
+    Kept,
+    MessageReceived,
+    Outcome,
+    Passage,
+    Shortened,
+    SourceSummarised,
+)
 from core.sessions.log import Entry
 from core.skills.library import TOOL as SKILL_TOOL
 from core.text import quote
@@ -28,7 +35,7 @@ class Context:
         """Up to the model's latest reply, and including it."""
         self._results: dict[str, Passage] = {}
         self._unread: list[tuple[int, Passage]] = []
-        self._order: events.OrderPlaced | None = None
+        self._order: events.DirectCallQueued | None = None
         self._sent: list[Passage] = []
         self._followed = self._counted_tokens = 0
         self.follow(entries)

@@ -11,9 +11,8 @@ from core.agent.context.summaries import Summariser, Summary
 from core.agent.context.window import size
 from core.errors import ThreadsmithError
 from core.sessions.changes import current_change
-from core.sessions.context_events import Compacted
 from core.sessions.delegation import unreported
-from core.sessions.events import Event, Kept, Noticed, Passage
+from core.sessions.events import Compacted, Event, Kept, Noticed, Passage
 from core.sessions.history import History
 from core.text import quote
 from core.workspace.workspace import Workspace

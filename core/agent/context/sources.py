@@ -7,8 +7,7 @@ from core.agent.context.compaction import FRESH_SHARE
 from core.agent.context.context import Context
 from core.agent.context.summaries import Summariser
 from core.agent.journal import Journal
-from core.sessions.context_events import Source, SourcesNamed, SourceSummarised
-from core.sessions.events import Noticed, RunEnded
+from core.sessions.events import Noticed, RunEnded, SourceSession, SourcesNamed, SourceSummarised
 from core.sessions.history import History, read_history
 
 SUMMARY_SHARE, FILES_SHARE = 0.6, 0.15
@@ -24,7 +23,9 @@ async def summarise_sources(journal: Journal, summariser: Summariser, room: int)
         await _summarise(journal, summariser, source, room * FRESH_SHARE / len(named.sources))
 
 
-async def _summarise(journal: Journal, summariser: Summariser, source: Source, allowance: float) -> None:
+async def _summarise(
+    journal: Journal, summariser: Summariser, source: SourceSession, allowance: float
+) -> None:
     history = await journal.database.read(lambda tx: read_history(tx, source.session_id, source.through_seq))
     if not history.entries:
         await journal.record(SourceSummarised(source=source, text=GONE))

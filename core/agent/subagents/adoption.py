@@ -13,11 +13,10 @@ from core.git.merging import apply
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
-from core.sessions.events import CallFinished, Outcome
+from core.sessions.events import AdoptionStarted, CallFinished, Outcome, SubagentStarted
 from core.sessions.governance import Governance
 from core.sessions.history import History, Step, read_history
 from core.sessions.needs import Approval, Question
-from core.sessions.subagent_events import AdoptionStarted, SubagentStarted
 from core.text import some_of
 from core.tools.tool import Action, ToolResult
 from core.workspace.workspace import Workspace

@@ -7,8 +7,8 @@ from string import Template
 from typing import Any
 
 from core.policy.effects import Effect
+from core.sessions.events import Assignment, Role
 from core.sessions.needs import Question
-from core.sessions.subagent_events import Assignment, Role
 from core.tools.tool import Action, Tool, ToolContext, ToolError
 
 _PROMPT = files(__package__).joinpath("prompt.md").read_text(encoding="utf-8")

@@ -6,16 +6,19 @@ from core.agent.journal import Journal
 from core.agent.subagents.adoption import Adopter, Fate, left
 from core.errors import WorkspaceError
 from core.sessions.delegation import unreported
-from core.sessions.events import AgentTold, CallFinished, Event, Outcome
-from core.sessions.history import Step
-from core.sessions.needs import Approval, Question, Subagents
-from core.sessions.subagent_events import (
+from core.sessions.events import (
     AdoptionStarted,
+    AgentTold,
+    CallFinished,
+    Event,
+    Outcome,
     Role,
     SubagentEnded,
     SubagentReported,
     SubagentStarted,
 )
+from core.sessions.history import Step
+from core.sessions.needs import Approval, Question, Subagents
 from core.text import marked
 from storage.work.runs import RunStatus
 

@@ -29,9 +29,10 @@ from core.sessions.events import (
     ModelReplied,
     Noticed,
     Outcome,
+    TurnBegan,
+    TurnEnded,
 )
 from core.sessions.needs import Approval, Need, Subagents
-from core.sessions.turns import TurnBegan, TurnEnded
 from core.workspace.workspace import Workspace
 from storage.work.waits import WaitStatus
 

@@ -8,9 +8,16 @@ from core.extensions.acp.scribe import Scribe
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Intent
 from core.policy.policy import Ask, Deny, Policy
-from core.sessions.events import CallFinished, CallStarted, ModelReplied, Outcome, WaitOpened, WaitSettled
+from core.sessions.events import (
+    CallFinished,
+    CallStarted,
+    HostAllowed,
+    ModelReplied,
+    Outcome,
+    WaitOpened,
+    WaitSettled,
+)
 from core.sessions.history import History, Step
-from core.sessions.hosts import HostAllowed
 from core.sessions.needs import Approval
 from core.tools.tool import Action, ToolResult
 from storage.work.waits import WaitStatus

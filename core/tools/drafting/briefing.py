@@ -13,8 +13,9 @@ from core.environment.plan import Plan
 from core.errors import RepositoryError, ThreadsmithError
 from core.git.trees import entries
 from core.policy.effects import Effect
-from core.sessions.setups import DRAFT_TOOL
-from core.sessions.verdicts import ChecksFinished, Verdict
+from core.sessions.events import ChecksFinished
+from core.sessions.verbs.setups import DRAFT_TOOL
+from core.sessions.verdicts import Verdict
 from core.text import quote, some_of, without_middle
 from core.tools.drafting.layers import steps_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult

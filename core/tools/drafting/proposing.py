@@ -19,8 +19,9 @@ from core.git.commits import Graph
 from core.git.measuring import BRANCH_PREFIX
 from core.git.mirror import Base
 from core.policy.effects import Effect
-from core.sessions import requesters, setups
-from core.sessions.setup_events import SetupProved
+from core.sessions import requesters
+from core.sessions.events import SetupProved
+from core.sessions.verbs import setups
 from core.tools.pulls.proposal import Proposal
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 

@@ -20,8 +20,8 @@ from core.git.mirror import Base
 from core.journeys.album import Album
 from core.policy.effects import Effect
 from core.policy.grants import Grant
-from core.sessions.setup_events import SetupProved
-from core.sessions.setups import TRY_TOOL
+from core.sessions.events import SetupProved
+from core.sessions.verbs.setups import TRY_TOOL
 from core.text import headline, quote, without_middle
 from core.tools.drafting import layers
 from core.tools.setup import SETUP

@@ -6,7 +6,7 @@ from contextlib import suppress
 from core.decoding import excerpt, readable_name
 from core.errors import FileError
 from core.git.mirror import INSTRUCTION_FILES
-from core.sessions.pull_events import BranchAdopted
+from core.sessions.events import BranchAdopted
 from core.tools.showing import may_show
 from core.tools.tool import ToolContext
 from core.workspace.files import Place

@@ -9,10 +9,9 @@ from core.git.commits import Graph
 from core.git.linked_content import survey
 from core.git.measuring import PUSHED, Line, Measurer
 from core.git.mirror import Base
-from core.sessions.change_news import listed
-from core.sessions.events import Event
+from core.sessions.change_wording import listed
+from core.sessions.events import Destination, Event, Merged
 from core.sessions.lineage import Branch, Lineage, lineage_of
-from core.sessions.pull_events import Destination, Merged
 from core.tools.tool import ToolContext, ToolError
 
 

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from core.git.merging import OURS, THEIRS
-from core.sessions.change_news import listed, not_included
-from core.sessions.events import Event
-from core.sessions.pull_events import Destination, Pushed
+from core.sessions.change_wording import listed, not_included
+from core.sessions.events import Destination, Event, Pushed
 from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolResult
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from core.checks.rounds import Round
 from core.policy.policy import Confinement
+from core.sessions.events import VerdictPosted
 from core.sessions.history import History
-from core.sessions.pull_events import VerdictPosted
-from core.sessions.standing import report_on
+from core.sessions.run_verdicts import report_on
 from core.sessions.verdicts import Report, unverified
 from core.tools.pulls.draft import Draft
 

@@ -7,11 +7,10 @@ from core.config.forge import Commits
 from core.forges.inert import inert, inert_line
 from core.policy.actors import Actor
 from core.sessions import requesters
-from core.sessions.events import RunEnded, RunOpened
+from core.sessions.events import Pushed, RunEnded, RunOpened
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
 from core.sessions.proposals import description_of
-from core.sessions.pull_events import Pushed
 from core.tools.tool import ToolContext
 
 _CODE_OR_FORM = re.compile(

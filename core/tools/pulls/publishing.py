@@ -17,9 +17,16 @@ from core.git.change import Change
 from core.git.mirror import Base
 from core.git.outgoing import Committer
 from core.git.pushing import Forbidden, Overtaken
-from core.sessions.events import Event
-from core.sessions.pull_events import BranchAdopted, Pushed, PushedUndescribed, PushForbidden, VerdictPosted
-from core.sessions.verdicts import ChecksFinished, Report, Verdict
+from core.sessions.events import (
+    BranchAdopted,
+    ChecksFinished,
+    Event,
+    Pushed,
+    PushedUndescribed,
+    PushForbidden,
+    VerdictPosted,
+)
+from core.sessions.verdicts import Report, Verdict
 from core.tools.pulls import outcomes
 from core.tools.pulls.draft import Draft
 from core.tools.pulls.proof import posted, verdict_on

@@ -11,7 +11,7 @@ from core.git import pushing
 from core.git.commits import Commit
 from core.git.outgoing import LONGEST_MESSAGE, Version, new_versions
 from core.policy.effects import Effect
-from core.sessions.change_news import listed, not_included
+from core.sessions.change_wording import listed, not_included
 from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.pulls import attempts, outcomes, refusals

@@ -6,7 +6,7 @@ from core.decoding import readable_name
 from core.git.commits import Commit
 from core.git.outgoing import Version, find_marked, find_unfit, new_versions, touched_paths
 from core.policy.narrowing import narrowing_of
-from core.sessions.change_news import listed
+from core.sessions.change_wording import listed
 from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolError
 

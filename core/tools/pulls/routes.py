@@ -7,7 +7,7 @@ from core.forges.client import ForgeClient
 from core.forges.records import PullRequest, State
 from core.git import pushing
 from core.git.remote import Listing, Remote
-from core.sessions.pull_events import Destination
+from core.sessions.events import Destination
 from core.tools.pulls.branches import first_name, latest_name
 from core.tools.pulls.draft import Draft
 from core.tools.tool import ToolContext, ToolError

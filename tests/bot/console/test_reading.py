@@ -14,8 +14,7 @@ from core.policy.actors import Actor
 from core.policy.effects import Effect, Intent
 from core.policy.identities import CONSOLE_OPERATOR
 from core.sessions import audit, log
-from core.sessions.events import CallFinished, CallStarted, MessageReceived
-from core.sessions.verdicts import ChecksStarted
+from core.sessions.events import CallFinished, CallStarted, ChecksStarted, MessageReceived
 from storage.console import browsing, figures, keys, search
 from storage.files import artifacts
 from storage.visibility import Visibility

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from bot.slack.commands.parsing import Mistyped, Parsed, in_message, in_slash_command
 from bot.slack.inbound.options import Request, read_request
-from core.sessions.assent import is_bare_assent
-from core.sessions.choices import Choices
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import is_bare_yes
 
 
 def reading(found):
@@ -82,11 +82,11 @@ def test_options_are_taken_off_the_front_and_the_rest_is_untouched(options, quot
     "text", ["yes", "Yes please go ahead", "ok thanks", "LGTM!", "✅", ":+1::skin-tone-3:", "do it"]
 )
 def test_these_only_assent(text):
-    assert is_bare_assent(text)
+    assert is_bare_yes(text)
 
 
 @pytest.mark.parametrize(
     "text", ["", "no", "thanks", "ok but use 90", "not ok", "is that ok?", "yes, and run it for staging"]
 )
 def test_these_say_more(text):
-    assert not is_bare_assent(text)
+    assert not is_bare_yes(text)

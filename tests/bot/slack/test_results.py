@@ -12,11 +12,10 @@ from bot.slack.views.verdict import defused
 from core.checks.report_page import Exhibits, render
 from core.policy.actors import Actor
 from core.policy.approvals import ApprovalRequirement
-from core.sessions.acceptance_events import Acceptors
-from core.sessions.changed_tests import Review, Status
-from core.sessions.events import RunEnded
+from core.sessions.events import Acceptors, RunEnded
 from core.sessions.needs import Spending
-from core.sessions.pass_words import unconfirmed
+from core.sessions.verbs.changed_tests import ChangedTestsReview, ReviewStatus
+from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import (
     Cause,
     ChangedTest,
@@ -55,7 +54,11 @@ def contents(report, answer="Done.", acceptors=ANYONE):
     ended = RunEnded(
         status="done", text=answer, changes=(), spent=Spending(steps=1), verdict=verdict, checks=report
     )
-    review = report and report.changed_tests and Review(report.changed_tests, acceptors, status=Status.OPEN)
+    review = (
+        report
+        and report.changed_tests
+        and ChangedTestsReview(report.changed_tests, acceptors, status=ReviewStatus.OPEN)
+    )
     return result.messages("run_1", ended, [], None, [], review=review)
 
 
@@ -105,10 +108,12 @@ def test_changed_tests_are_side_by_side_under_the_evidence():
 def test_an_acceptance_takes_the_button_and_leaves_what_it_covered():
     report = changed(FEE)
     (content,) = contents(report)
-    review = Review(report.changed_tests, ANYONE, voters=[Actor(id="UBOB", name="Bob")], status=Status.OPEN)
+    review = ChangedTestsReview(
+        report.changed_tests, ANYONE, voters=[Actor(id="UBOB", name="Bob")], status=ReviewStatus.OPEN
+    )
 
     voted = changed_tests.updated(content, review, "run_1")
-    review.status = Status.ACCEPTED
+    review.status = ReviewStatus.ACCEPTED
     accepted = posted(changed_tests.updated(voted, review, "run_1"))
 
     assert "Accepted so far by Bob" in posted(voted).content and posted(voted).buttons

@@ -1,7 +1,7 @@
 """What the card of a drafted setup shows."""
 
 from bot.slack.views import setup
-from core.sessions.setup_events import SetupProved
+from core.sessions.events import SetupProved
 from tests.standins.slack.reading import nodes
 
 

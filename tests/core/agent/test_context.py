@@ -11,7 +11,7 @@ from core.agent.context.context import Context, to_turns
 from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
 from core.policy.actors import Actor
 from core.sessions import events
-from core.sessions.context_events import Compacted
+from core.sessions.events import Compacted
 from core.sessions.log import Entry
 from core.sessions.needs import Spending
 from storage.work.runs import RunStatus

@@ -7,15 +7,23 @@ from core.agent.forking import Forks
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.policy import Confinement
-from core.sessions import log, setups
-from core.sessions.choices import Choices
-from core.sessions.conversation import Conversation
-from core.sessions.events import CallFinished, MessageReceived, Outcome, RunOpened, SessionPrepared
+from core.sessions import log
+from core.sessions.events import (
+    CallFinished,
+    Destination,
+    MessageReceived,
+    Outcome,
+    Pushed,
+    RunOpened,
+    SessionPrepared,
+)
 from core.sessions.governance import Governance
 from core.sessions.history import read_history
 from core.sessions.lifecycle import Lifecycle
-from core.sessions.proposals import TOOL, ordered_proposal
-from core.sessions.pull_events import Destination, Pushed
+from core.sessions.proposals import TOOL, proposal_arguments
+from core.sessions.verbs import setups
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import Conversation
 from core.sessions.visibility import sight_of
 from storage.cluster.jobs import Jobs
 from storage.work import runs
@@ -34,11 +42,11 @@ def conversation(database, tmp_path):
 
 
 def push(tx, conversation, session_id):
-    conversation.order(tx, session_id, ALICE, TOOL, ordered_proposal())
+    conversation.call_tool(tx, session_id, ALICE, TOOL, proposal_arguments())
 
 
 def undo(tx, conversation, session_id):
-    conversation.order(tx, session_id, ALICE, "undo", {})
+    conversation.call_tool(tx, session_id, ALICE, "undo", {})
 
 
 def fork(tx, conversation, session_id):
@@ -57,7 +65,7 @@ def begun(tx, conversation, order):
 
 
 def finish_call(tx, run, *events):
-    call = read_history(tx, run.session_id).step.order.call
+    call = read_history(tx, run.session_id).step.direct_call.call
     log.record(tx, run, *events, CallFinished(call_id=call.id, outcome=Outcome.OK, text="Done."))
 
 

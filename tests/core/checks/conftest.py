@@ -15,10 +15,9 @@ from core.config.projects import Project
 from core.config.settings import Settings
 from core.policy.actors import Actor
 from core.sandbox.unconfined import Unconfined
-from core.sessions.events import SessionPrepared
+from core.sessions.events import ChangedTestsAccepted, ChecksFinished, SessionPrepared
 from core.sessions.history import History
 from core.sessions.log import Entry
-from core.sessions.verdicts import ChangedTestsAccepted, ChecksFinished
 from storage.database import Database
 from storage.work import sessions
 from tests.core.workspace.bench import SECRETS, Bench, sh, working_sandbox

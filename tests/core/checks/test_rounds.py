@@ -7,7 +7,8 @@ import pytest
 
 from core.checks import rework, wording
 from core.checks.evidence import evidence
-from core.sessions.verdicts import CheckResult, Failure, Remedy, Report, ReworkRequested, Verdict
+from core.sessions.events import ReworkRequested
+from core.sessions.verdicts import CheckResult, Failure, Remedy, Report, Verdict
 from tests.core.checks.conftest import put, said
 from tests.core.workspace.bench import SECRET
 from tests.support import require

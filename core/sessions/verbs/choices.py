@@ -1,7 +1,7 @@
-"""What a person may choose for a session: its branch, mode and model."""
+"""What a person may choose: a session's branch, mode and model, and the limits of one run."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from core.config.extensions import ASKING_MODES, mode_refusal
@@ -9,12 +9,14 @@ from core.config.projects import Mode
 from core.config.section import closest
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.policy import stricter
+from core.policy.narrowing import Narrowing
+from core.policy.policy import Deny, stricter
 from core.sessions import log
-from core.sessions.events import ChoiceChanged
+from core.sessions.events import AgentTold, ChoiceChanged
 from core.sessions.governance import Governance
 from storage.database import Transaction
-from storage.work import sessions
+from storage.work import runs, sessions
+from storage.work.runs import Run
 from storage.work.sessions import Session
 
 
@@ -77,3 +79,29 @@ def change(tx: Transaction, governance: Governance, session: Session, actor: Act
     if choices.model:
         sessions.update(tx, session.id, model=choices.model)
         log.append(tx, session.id, None, ChoiceChanged(actor=actor, setting="model", value=choices.model))
+
+
+def narrow_run(tx: Transaction, governance: Governance, run: Run, wanted: Narrowing) -> Run:
+    """Restricts the run's tools and files. Call it in the transaction that opens the run."""
+    if wanted == Narrowing():
+        return run
+    policy = governance.policy(tx, sessions.get(tx, run.session_id))
+    if wanted.must_change and policy.mode is Mode.PLAN:
+        raise Refused("Plan mode changes no files, so must_change could never be met.")
+    if wanted.tools is not None and (agent := policy.project.agent):
+        raise Refused(f"The agent {agent} has its own tools, which a run can't limit. Leave out tools.")
+    for check in wanted.checks:
+        if isinstance(judged := policy.judge_command(check.run), Deny):
+            raise Refused(f"The check {check.name} can't be added: {judged.reason}.")
+    if not run.is_order and (told := " ".join(_narrowing_in_words(wanted))):
+        log.record(tx, run, AgentTold(text=f"For this request only: {told}"))
+    return runs.update(tx, run.id, narrowing=wanted.model_dump(mode="json"))
+
+
+def _narrowing_in_words(narrowing: Narrowing) -> Iterator[str]:
+    if narrowing.editable is not None:
+        yield f"You may change {narrowing.editable_in_words()}; any other change is put back."
+    if narrowing.must_change:
+        yield "At least one file must change."
+    for check in narrowing.checks:
+        yield f"When you answer, `{check.run}` must pass in {check.cwd}, as well as the project's checks."

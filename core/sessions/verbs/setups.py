@@ -9,10 +9,9 @@ from core.environment.plan import Draft
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions import log
-from core.sessions.conversation import Conversation
-from core.sessions.events import MessageReceived, OrderPlaced
+from core.sessions.events import DirectCallQueued, MessageReceived, SetupAccepted, SetupDropped, SetupProved
 from core.sessions.history import History
-from core.sessions.setup_events import SetupAccepted, SetupDropped, SetupProved
+from core.sessions.verbs.conversation import Conversation
 from storage.database import Database, Transaction
 from storage.projects import setups
 from storage.work import events, runs, sessions
@@ -34,11 +33,11 @@ async def accepted_draft(database: Database, project: str) -> Draft | None:
 
 
 def was_asked_for(history: History) -> bool:
-    return any(order.call.name == DRAFT_TOOL for order in history.all(OrderPlaced))
+    return any(each.call.name == DRAFT_TOOL for each in history.all(DirectCallQueued))
 
 
 def begin(tx: Transaction, conversation: Conversation, session_id: str, message: MessageReceived) -> None:
-    """An order gives the agent its instructions, and the message then starts its run."""
+    """A direct call gives the agent its instructions, and the message then starts its run."""
     session, governance = sessions.lock(tx, session_id), conversation.governance
     if agent := governance.require_user(session.project, message.actor).agent:
         raise Refused(
@@ -51,7 +50,7 @@ def begin(tx: Transaction, conversation: Conversation, session_id: str, message:
         raise Refused("A rule of this project denies `setup`, so no draft could be tried. Ask the operator.")
     if (run := runs.active(tx, session_id)) and not log.has_shown_result(tx, run):
         raise Refused("A run is under way here. Wait for its result, or stop it, and type !setup again.")
-    conversation.order(tx, session_id, message.actor, DRAFT_TOOL, {})
+    conversation.call_tool(tx, session_id, message.actor, DRAFT_TOOL, {})
     conversation.submit(tx, session_id, message)
 
 
@@ -79,9 +78,9 @@ def accept(tx: Transaction, conversation: Conversation, session_id: str, draft_i
     setups.accept(tx, name, table, actor.name, session_id)
     log.append(tx, session_id, None, SetupAccepted(draft_id=draft_id, toml=draft.toml, actor=actor))
     # This gives a waiting change its verdict, and prepares the environment for the next thread.
-    # An admin who is no user of the project can order nothing, and their acceptance still stands.
+    # An admin who is no user of the project can call no tool, and their acceptance still stands.
     with suppress(Refused):
-        conversation.order(tx, session_id, actor, "check", {})
+        conversation.call_tool(tx, session_id, actor, "check", {})
 
 
 def propose(
@@ -89,7 +88,7 @@ def propose(
 ) -> bool:
     """The click counts as the person's approval of the push. True if it starts now."""
     proved(tx, session_id, draft_id)
-    return conversation.order(tx, session_id, actor, PROPOSE_TOOL, {"draft_id": draft_id}, basis=draft_id)
+    return conversation.call_tool(tx, session_id, actor, PROPOSE_TOOL, {"draft_id": draft_id}, basis=draft_id)
 
 
 def drop(tx: Transaction, session_id: str, actor: Actor) -> None:

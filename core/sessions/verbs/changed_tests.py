@@ -8,12 +8,19 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.approvals import all_met
 from core.sessions import log
-from core.sessions.acceptance_events import Acceptors, ChangedTestsRefused, ChangedTestsVoted
-from core.sessions.conversation import Conversation
-from core.sessions.decisions import LoggedRefusal, NotEntitled
-from core.sessions.events import AgentTold, RunEnded
+from core.sessions.events import (
+    Acceptors,
+    AgentTold,
+    ChangedTestsAccepted,
+    ChangedTestsRefused,
+    ChangedTestsVoted,
+    ChecksFinished,
+    RunEnded,
+)
 from core.sessions.requesters import acceptors_of
-from core.sessions.verdicts import ChangedTest, ChangedTests, ChangedTestsAccepted, ChecksFinished, Report
+from core.sessions.verbs.conversation import Conversation
+from core.sessions.verbs.decisions import LoggedRefusal, NotEntitled
+from core.sessions.verdicts import ChangedTest, ChangedTests, Report
 from storage.database import Transaction
 from storage.work import events, sessions
 
@@ -26,14 +33,14 @@ TOLD = "{who} accepted your changes to the tests, exactly as the last verdict sh
 _KINDS = ("checks_finished", "run_ended", "changed_tests_voted", "changed_tests_accepted")
 
 
-class Status(StrEnum):
+class ReviewStatus(StrEnum):
     OPEN = "open"
     ACCEPTED = "accepted"
     OUTDATED = "outdated"
 
 
 @dataclass
-class Review:
+class ChangedTestsReview:
     """Changed tests that a result asked about, and what has become of them."""
 
     changes: ChangedTests
@@ -42,7 +49,7 @@ class Review:
     """The runs whose results show them."""
     voters: list[Actor] = field(default_factory=list)
     """Once they are accepted, those whose votes counted."""
-    status: Status = Status.OUTDATED
+    status: ReviewStatus = ReviewStatus.OUTDATED
 
     @property
     def names(self) -> str:
@@ -56,29 +63,29 @@ def side_by_side(test: ChangedTest) -> tuple[str, str]:
     return "\n".join(lines[: len(old)]), "\n".join(lines[len(old) :])
 
 
-def reviews(tx: Transaction, session_id: str) -> dict[str, Review]:
+def reviews(tx: Transaction, session_id: str) -> dict[str, ChangedTestsReview]:
     """By the id of the changed tests. A round's finding is up for review only once its run has ended."""
-    found: dict[str, Review] = {}
+    found: dict[str, ChangedTestsReview] = {}
     latest: Report | None = None
     for entry in map(log.entry_of, events.of_kinds(tx, session_id, _KINDS)):
         match event := entry.event:
             case ChecksFinished():
                 latest = event.report
             case RunEnded(checks=Report() as latest) if changes := latest.changed_tests:
-                review = found.setdefault(changes.id, Review(changes))
+                review = found.setdefault(changes.id, ChangedTestsReview(changes))
                 review.changes, review.acceptors = changes, event.acceptors or Acceptors()
                 review.run_ids.append(str(entry.run_id))
             case ChangedTestsVoted() if event.changes_id in found:
                 found[event.changes_id].voters.append(event.actor)
             case ChangedTestsAccepted() if accepted := found.get(event.changes.id):
-                accepted.voters, accepted.status = list(event.by), Status.ACCEPTED
+                accepted.voters, accepted.status = list(event.by), ReviewStatus.ACCEPTED
     current = found.get(latest.changed_tests.id) if latest and latest.changed_tests else None
-    if current and current.status is not Status.ACCEPTED:
-        current.status = Status.OPEN
+    if current and current.status is not ReviewStatus.ACCEPTED:
+        current.status = ReviewStatus.OPEN
     return found
 
 
-def review_of(tx: Transaction, session_id: str, report: Report | None) -> Review | None:
+def review_of(tx: Transaction, session_id: str, report: Report | None) -> ChangedTestsReview | None:
     return reviews(tx, session_id).get(report.changed_tests.id) if report and report.changed_tests else None
 
 
@@ -101,9 +108,9 @@ def accept(
         raise refusal(NotEntitled, f"Nobody can accept changed tests here: {now.denied}.")
     if not (governance.may_see(session.project, actor) and any(each.names(actor) for each in now.demands)):
         raise refusal(NotEntitled, "You aren't an approver for changed tests. Ask someone who is.")
-    if review.status is Status.ACCEPTED:
+    if review.status is ReviewStatus.ACCEPTED:
         raise refusal(LoggedRefusal, f"{review.names} already accepted these test changes.")
-    if review.status is Status.OUTDATED:
+    if review.status is ReviewStatus.OUTDATED:
         raise refusal(LoggedRefusal, OUTDATED)
 
     def counts(voter: Actor) -> bool:

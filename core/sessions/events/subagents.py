@@ -1,10 +1,11 @@
-"""What a session's log says of its sub-agents. Stored: add fields with defaults, and rename nothing."""
+"""What a session's log says of its sub-agents."""
 
 from enum import StrEnum
 from typing import Literal
 
 from pydantic import BaseModel
 
+from core.event import Event
 from core.git.change import Change
 from storage.work.runs import RunStatus
 
@@ -26,7 +27,7 @@ class Assignment(BaseModel, frozen=True):
     change: Change | None = None
 
 
-class SubagentStarted(BaseModel, frozen=True):
+class SubagentStarted(Event, frozen=True):
     kind: Literal["subagent_started"] = "subagent_started"
     session_id: str
     assignment: Assignment
@@ -35,13 +36,13 @@ class SubagentStarted(BaseModel, frozen=True):
     """The call that stays open until it has reported. None in the background."""
 
 
-class SubagentProgressed(BaseModel, frozen=True):
+class SubagentProgressed(Event, frozen=True):
     kind: Literal["subagent_progressed"] = "subagent_progressed"
     name: str
     title: str
 
 
-class SubagentEnded(BaseModel, frozen=True):
+class SubagentEnded(Event, frozen=True):
     kind: Literal["subagent_ended"] = "subagent_ended"
     name: str
     status: RunStatus
@@ -51,13 +52,13 @@ class SubagentEnded(BaseModel, frozen=True):
     """Its last snapshot, unless that fails to hold all of its work."""
 
 
-class SubagentsAwaited(BaseModel, frozen=True):
+class SubagentsAwaited(Event, frozen=True):
     """The run is parked, and it is its sub-agents that it waits for."""
 
     kind: Literal["subagents_awaited"] = "subagents_awaited"
 
 
-class AdoptionStarted(BaseModel, frozen=True):
+class AdoptionStarted(Event, frozen=True):
     kind: Literal["adoption_started"] = "adoption_started"
     name: str
     before: str
@@ -65,20 +66,10 @@ class AdoptionStarted(BaseModel, frozen=True):
     allowed_because: str
 
 
-class SubagentReported(BaseModel, frozen=True):
+class SubagentReported(Event, frozen=True):
     """The parent has been told how it ended, and its change has been adopted or left."""
 
     kind: Literal["subagent_reported"] = "subagent_reported"
     name: str
     adopted: bool | None = None
     """None if it had no change to offer."""
-
-
-SubagentEvent = (
-    SubagentStarted
-    | SubagentProgressed
-    | SubagentEnded
-    | SubagentsAwaited
-    | AdoptionStarted
-    | SubagentReported
-)

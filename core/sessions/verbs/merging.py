@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions import log
-from core.sessions.choices import Choices
-from core.sessions.context_events import Source, SourcesNamed
-from core.sessions.conversation import Conversation
-from core.sessions.events import MessageReceived
+from core.sessions.events import MessageReceived, SourceSession, SourcesNamed
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.conversation import Conversation
 from core.sessions.visibility import seen_session
 from storage.database import Transaction
 from storage.visibility import Visibility
@@ -61,9 +60,12 @@ class Merges:
         if audience.has_others or not audience.private:
             _require_same_readers(found, audience)
         title = request or f"Merge: {' + '.join(each.title for each in found)}"
-        session = self.conversation.start(tx, found[0].project, actor, title, wanted or Choices())
-        sessions.update(tx, session.id, private=audience.private)
-        named = (Source(session_id=each.id, title=each.title, through_seq=each.last_seq) for each in found)
+        session = self.conversation.start(
+            tx, found[0].project, actor, title, wanted or Choices(), private=audience.private
+        )
+        named = (
+            SourceSession(session_id=each.id, title=each.title, through_seq=each.last_seq) for each in found
+        )
         log.append(tx, session.id, None, SourcesNamed(sources=tuple(named)))
         self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=request or USUAL_REQUEST))
         return sessions.get(tx, session.id)

@@ -1,6 +1,7 @@
-"""The verbs that start, steer and stop work. They only write rows; a worker does the rest."""
+"""The verbs that start, steer and stop work."""
 
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -8,13 +9,13 @@ from core.config.secrets import Secrets
 from core.errors import Refused
 from core.models.transcript import ToolCall
 from core.policy.actors import Actor
-from core.sessions import choices, family, log, requesters
-from core.sessions.assent import refuse_bare_assent
-from core.sessions.choices import Choices
-from core.sessions.events import MessageReceived, Noticed, OrderPlaced, Quotation
+from core.sessions import family, log, requesters
+from core.sessions.events import DirectCallQueued, MessageReceived, Noticed, Quotation
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.verbs import choices
+from core.sessions.verbs.choices import Choices
 from core.text import headline
 from storage.database import Transaction
 from storage.ids import new_id
@@ -24,7 +25,21 @@ from storage.work.sessions import Session
 from storage.work.waits import Wait, WaitStatus
 
 TITLE_LENGTH = 80
-MOST_QUEUED_ORDERS = 5
+MOST_QUEUED_CALLS = 5
+MOST_WORDS_OF_A_YES = 6
+_YES_WORDS = frozenset(
+    re.findall(
+        r"\S+",
+        """
+        y yes yep yeah yup ok okay k sure approve approved lgtm go ahead proceed continue good fine great
+        +1 thumbsup white_check_mark heavy_check_mark ok_hand 👍 ✅ ✔ 👌
+        """,
+    )
+)
+_FILLER_WORDS = frozenset(
+    re.findall(r"\S+", "please thanks thank you looks sounds to me do it run for that is by")
+)
+_WORD = re.compile(r"\+1|[^\W\d]+|\d+|[👍✅✔👌?]")
 
 
 def title_of(request: str, length: int = TITLE_LENGTH) -> str:
@@ -38,7 +53,10 @@ class Conversation:
     secrets: Secrets
     disk_is_low: Callable[[], bool]
 
-    def start(self, tx: Transaction, project: str, actor: Actor, title: str, wanted: Choices) -> Session:
+    def start(
+        self, tx: Transaction, project: str, actor: Actor, title: str, wanted: Choices, *, private: bool
+    ) -> Session:
+        """A session that isn't `private` can be seen by everyone who may see its project."""
         self.governance.require_user(project, actor)
         chosen = choices.checked(self.governance, project, wanted)
         self.require_disk()
@@ -48,6 +66,7 @@ class Conversation:
             project,
             actor.id,
             short_title,
+            private=private,
             branch=chosen.branch,
             mode=chosen.mode,
             model=chosen.model,
@@ -90,7 +109,7 @@ class Conversation:
         message = MessageReceived(actor=actor, text="Carry out that plan.", is_from_button=is_from_button)
         self.submit(tx, session_id, message)
 
-    def order(
+    def call_tool(
         self,
         tx: Transaction,
         session_id: str,
@@ -103,33 +122,33 @@ class Conversation:
         session = _lock_root(tx, session_id)
         self.governance.require_user(session.project, actor)
         call, run = _call(tool, arguments), runs.active(tx, session_id)
-        # The active run may be an order too, and then it is the one at `ordered_seq`.
+        # The active run may be a direct call too, and then it is the one at `ordered_seq`.
         is_under_way = bool(run and run.is_order and not log.has_shown_result(tx, run))
-        unfinished = log.orders(tx, session_id, after=session.ordered_seq - is_under_way)
+        unfinished = log.direct_calls(tx, session_id, after=session.ordered_seq - is_under_way)
         if any(
             (each.call.name, each.call.arguments) == (tool, call.arguments) for each in unfinished.values()
         ):
             raise Refused("That has been asked for already, and is under way.")
-        if len(unfinished) >= MOST_QUEUED_ORDERS:
+        if len(unfinished) >= MOST_QUEUED_CALLS:
             raise Refused(
                 "Several commands are already waiting in this thread. Try again when they are done."
             )
         self.require_disk()
-        return self._place(tx, session, OrderPlaced(actor=actor, call=call, basis=basis))
+        return self._queue(tx, session, DirectCallQueued(actor=actor, call=call, basis=basis))
 
     def follow_up(self, tx: Transaction, session_id: str, actor: Actor, tool: str) -> bool:
-        """An order that a decision entails, so it needs no right of its own and is never refused.
+        """A direct call that a decision entails, so it needs no right of its own and is never refused.
 
         The same call that is still waiting will do. One that has begun knows nothing of the decision.
         """
         session, call = _lock_root(tx, session_id), _call(tool, {})
-        waiting = log.orders(tx, session_id, after=session.ordered_seq).values()
+        waiting = log.direct_calls(tx, session_id, after=session.ordered_seq).values()
         if any((each.call.name, each.call.arguments) == (tool, call.arguments) for each in waiting):
             return False
-        return self._place(tx, session, OrderPlaced(actor=actor, call=call))
+        return self._queue(tx, session, DirectCallQueued(actor=actor, call=call))
 
-    def _place(self, tx: Transaction, session: Session, order: OrderPlaced) -> bool:
-        log.append(tx, session.id, None, order)
+    def _queue(self, tx: Transaction, session: Session, queued: DirectCallQueued) -> bool:
+        log.append(tx, session.id, None, queued)
         if starts_now := not runs.active(tx, session.id):
             self.lifecycle.open_next(tx, session.id, heard_seq=session.last_seq)
         return starts_now
@@ -146,7 +165,7 @@ class Conversation:
                 self.cancel(tx, session.parent_id, actor)
             return
         run = runs.update(tx, run.id, stopped_by=run.stopped_by or actor.model_dump(mode="json"))
-        # An order's own button stops just that. Any other Stop is for all that was asked so far.
+        # A direct call's own button stops just that. Any other Stop is for all that was asked so far.
         if not (run.is_order and run_id):
             _drop_what_waits(tx, session, run)
         self.lifecycle.halt(tx, run, actor)
@@ -159,14 +178,14 @@ class Conversation:
             self.lifecycle.resume(tx, asked, WaitStatus.ANSWERED, [message.actor], message.text)
             return None
         if cards and not message.attachments:
-            refuse_bare_assent(cards[0], message.text)
+            refuse_bare_yes(cards[0], message.text)
         self._steer(tx, run, message)
         held_up = " A card above still needs a decision." if cards else ""
         return f"I'll read that once my sub-agents have reported.{held_up} To stop them all, type !stop."
 
     def _reply_to_card(self, tx: Transaction, run: Run, wait: Wait, message: MessageReceived) -> str | None:
         if not message.attachments:
-            refuse_bare_assent(wait, message.text)
+            refuse_bare_yes(wait, message.text)
         match parse_need(wait.need):
             case Question():
                 requesters.add(tx, run, message.actor)
@@ -217,8 +236,23 @@ def _drop_what_waits(tx: Transaction, session: Session, run: Run) -> None:
     runs.update(tx, run.id, heard_seq=session.last_seq)
     sessions.update(tx, session.id, ordered_seq=session.last_seq)
     if dropped := [
-        order.call.name for order in log.orders(tx, session.id, after=session.ordered_seq).values()
+        each.call.name for each in log.direct_calls(tx, session.id, after=session.ordered_seq).values()
     ]:
         log.record(
             tx, run, Noticed(text=f"The Stop also dropped what was waiting its turn: {', '.join(dropped)}.")
         )
+
+
+def is_bare_yes(text: str) -> bool:
+    words = _WORD.findall(re.sub(r":skin-tone-\d:", "", text.lower()))
+    if not 0 < len(words) <= MOST_WORDS_OF_A_YES or not set(words) <= _YES_WORDS | _FILLER_WORDS:
+        return False
+    return not _YES_WORDS.isdisjoint(words) or words[-2:] in (["do", "it"], ["run", "it"])
+
+
+def refuse_bare_yes(wait: Wait, text: str) -> None:
+    """Whoever types "yes" under a card wants it approved, and a message would withdraw it."""
+    need = parse_need(wait.need)
+    if not isinstance(need, Question) and is_bare_yes(text):
+        button = "Approve" if isinstance(need, Approval) else "Continue"
+        raise Refused(f"A message can't decide this. Press the {button} button on the card above.")

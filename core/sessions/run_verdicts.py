@@ -1,25 +1,28 @@
 """The verdict with which a run ends, however it ends."""
 
 from core.policy.narrowing import narrowing_of
-from core.sessions.events import Offer, RunEnded
+from core.sessions.events import (
+    ChecksFinished,
+    ChecksStarted,
+    EvidenceKept,
+    Merged,
+    Offer,
+    ReworkRequested,
+    RunEnded,
+)
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
-from core.sessions.pull_events import Merged
-from core.sessions.shots import EvidenceKept
-from core.sessions.verdicts import ChecksFinished, ChecksStarted, Report, ReworkRequested, Verdict, unverified
+from core.sessions.verdicts import Report, Verdict, unverified
 from storage.database import Transaction
 from storage.work import run_facts
 from storage.work.runs import Run, RunStatus
 
-UNRECORDED = (
-    "I couldn't record the files as they are now, so nothing was checked. "
-    "Ask for the checks again (!check in Slack)."
-)
+UNRECORDED = "I couldn't record the files as they are now, so nothing was checked. Type !check to try again."
 TAKEN_BACK = "The agent took back all that it had changed in this run."
 
 
 def report_on(history: History, tree: str) -> Report | None:
-    """The latest word on exactly this tree."""
+    """The latest report on exactly this tree."""
     reports = (finished.report for finished in reversed(history.all(ChecksFinished)))
     return next((report for report in reports if report.tree == tree), None)
 
@@ -57,7 +60,7 @@ def offer_of(history: History, run: Run) -> Offer | None:
 
 
 def closing_report(history: History, run: Run) -> Report | None:
-    if not (report := _last_word(history, run)):
+    if not (report := _final_report(history, run)):
         return None
     reworks = tuple(each.cause for each in history.all(ReworkRequested, run.id))
     is_taken_back = (
@@ -84,11 +87,11 @@ def _first_tree(history: History, run: Run) -> str:
     return history.all(ChecksFinished, run.id)[0].report.tree
 
 
-def _last_word(history: History, run: Run) -> Report | None:
+def _final_report(history: History, run: Run) -> Report | None:
     if history.unsaved:
         return unverified("", UNRECORDED)
-    order = history.step.order if history.step else None
-    is_check = order and order.call.name == "check"
+    direct = history.step.direct_call if history.step else None
+    is_check = direct and direct.call.name == "check"
     if not (is_check or owes_verdict(history, run)):
         return None
     rounds = (each.event for each in reversed(history.entries) if each.run_id == run.id)
@@ -96,5 +99,5 @@ def _last_word(history: History, run: Run) -> Report | None:
     if isinstance(latest, ChecksFinished) and (is_check or latest.report.tree == history.snapshot):
         return latest.report
     ending = "was stopped" if run.status == RunStatus.CANCELLED else "ended"
-    reason = f"The run {ending} before these files had been checked. Ask for the checks (!check in Slack)."
+    reason = f"The run {ending} before these files had been checked. Type !check to run the checks."
     return unverified(history.snapshot or "", reason)

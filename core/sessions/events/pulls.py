@@ -1,9 +1,10 @@
-"""Facts about a session's branch and pull request. Stored: add fields with defaults, and rename nothing."""
+"""A session's branch and pull request."""
 
 from typing import Literal
 
 from pydantic import BaseModel
 
+from core.event import Event
 from core.git.change import Change
 
 
@@ -15,7 +16,7 @@ class Destination(BaseModel, frozen=True):
     url: str | None = None
 
 
-class BranchAdopted(BaseModel, frozen=True):
+class BranchAdopted(Event, frozen=True):
     """The session starts from work that is there already."""
 
     kind: Literal["branch_adopted"] = "branch_adopted"
@@ -24,7 +25,7 @@ class BranchAdopted(BaseModel, frozen=True):
     is_from_fork: bool = False
 
 
-class Pushed(BaseModel, frozen=True):
+class Pushed(Event, frozen=True):
     kind: Literal["pushed"] = "pushed"
     destination: Destination
     commit: str
@@ -38,7 +39,7 @@ class Pushed(BaseModel, frozen=True):
     """The commits that this push added."""
 
 
-class PushedUndescribed(BaseModel, frozen=True):
+class PushedUndescribed(Event, frozen=True):
     """The branch has the commit, but the forge failed to open or update the pull request."""
 
     kind: Literal["pushed_undescribed"] = "pushed_undescribed"
@@ -48,7 +49,7 @@ class PushedUndescribed(BaseModel, frozen=True):
     made: tuple[str, ...] = ()
 
 
-class VerdictPosted(BaseModel, frozen=True):
+class VerdictPosted(Event, frozen=True):
     """The pull request says this of the tree, and is a draft or ready as it should be."""
 
     kind: Literal["verdict_posted"] = "verdict_posted"
@@ -57,14 +58,14 @@ class VerdictPosted(BaseModel, frozen=True):
     """None while it is unknown: an update has begun, and may have ended halfway."""
 
 
-class PushForbidden(BaseModel, frozen=True):
+class PushForbidden(Event, frozen=True):
     """Someone else's pull request won't take commits, so the next push opens a new one."""
 
     kind: Literal["push_forbidden"] = "push_forbidden"
     number: int
 
 
-class Merged(BaseModel, frozen=True):
+class Merged(Event, frozen=True):
     """Other people's commits were taken into the checkout."""
 
     kind: Literal["merged"] = "merged"
@@ -78,8 +79,8 @@ class Merged(BaseModel, frozen=True):
     change: Change | None = None
 
 
-class Described(BaseModel, frozen=True):
-    """The words for a push that a person ordered. Its card, and every attempt at it, use the same ones."""
+class Described(Event, frozen=True):
+    """The words for a push that a person asked for. Its card, and every attempt at it, use the same ones."""
 
     kind: Literal["described"] = "described"
     call_id: str
@@ -88,6 +89,3 @@ class Described(BaseModel, frozen=True):
     """For the commit of the uncommitted work: a subject, and perhaps a body."""
     body: str
     """About the whole change. If it is empty, an open pull request keeps the one that it has."""
-
-
-PullEvent = Described | BranchAdopted | Pushed | PushedUndescribed | VerdictPosted | PushForbidden | Merged

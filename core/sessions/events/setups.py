@@ -1,13 +1,12 @@
-"""The events of drafting a project's setup. Stored: add fields with defaults, and rename nothing."""
+"""Drafting a project's setup."""
 
 from typing import Literal
 
-from pydantic import BaseModel
-
+from core.event import Event
 from core.policy.actors import Actor
 
 
-class SetupProved(BaseModel, frozen=True):
+class SetupProved(Event, frozen=True):
     """Tests ran with this draft in a fresh trial. It holds all that its card shows."""
 
     kind: Literal["setup_proved"] = "setup_proved"
@@ -25,17 +24,14 @@ class SetupProved(BaseModel, frozen=True):
     admins: tuple[str, ...] = ()
 
 
-class SetupAccepted(BaseModel, frozen=True):
+class SetupAccepted(Event, frozen=True):
     kind: Literal["setup_accepted"] = "setup_accepted"
     draft_id: str
     toml: str
     actor: Actor
 
 
-class SetupDropped(BaseModel, frozen=True):
+class SetupDropped(Event, frozen=True):
     kind: Literal["setup_dropped"] = "setup_dropped"
     toml: str
     actor: Actor
-
-
-SetupEvent = SetupProved | SetupAccepted | SetupDropped

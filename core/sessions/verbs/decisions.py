@@ -1,22 +1,25 @@
 """The verbs that settle a wait: approve, deny and answer, and the clock's reminder and expiry."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from core.config.secrets import Secrets
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.approvals import all_met
 from core.policy.policy import Ask
-from core.sessions import family, grants, log, requesters
-from core.sessions.acceptance_events import ChangedTestsRefused
-from core.sessions.events import DecisionRefused, VoteCast, WaitReminded
+from core.sessions import family, log, requesters
+from core.sessions.events import ChangedTestsRefused, DecisionRefused, VoteCast, WaitReminded
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from storage.database import Transaction
+from core.sessions.verbs import grants
+from storage.database import Database, Transaction
 from storage.work import runs, sessions, waits
 from storage.work.waits import Wait, WaitStatus
 
+T = TypeVar("T")
 DUE_BATCH = 100
 _TOO_LATE = {
     WaitStatus.APPROVED: "That has already been approved, so your click changed nothing.",
@@ -28,7 +31,7 @@ _TOO_LATE = {
 
 
 class LoggedRefusal(Refused):
-    """A refusal that belongs in the log. Raising undoes the transaction, so the caller records it."""
+    """A refusal that belongs in the log. Raising undoes the transaction, so `write_verb` records it."""
 
     def __init__(
         self, session_id: str, run_id: str | None, event: DecisionRefused | ChangedTestsRefused
@@ -42,6 +45,15 @@ class LoggedRefusal(Refused):
 
 class NotEntitled(LoggedRefusal):
     """The decision isn't this actor's to make."""
+
+
+async def write_verb(database: Database, verb: Callable[[Transaction], T]) -> T:
+    """`database.write` for a front end. A refusal that belongs in the log is recorded, and raised again."""
+    try:
+        return await database.write(verb)
+    except LoggedRefusal as refusal:
+        await database.write(refusal.record)
+        raise
 
 
 def _not_entitled(wait: Wait, actor: Actor, reason: str) -> NotEntitled:

@@ -1,0 +1,78 @@
+"""What people and the service say in a session."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from core.event import Event
+from core.models.transcript import StoredImage, ToolCall
+from core.policy.actors import Actor
+
+
+class Quotation(BaseModel, frozen=True):
+    """Someone else's words that came with a message. They are data, never a request."""
+
+    source: str
+    text: str
+
+
+class Attachment(BaseModel, frozen=True):
+    name: str
+    """Within the session's inputs folder."""
+    media_type: str
+
+
+class MessageReceived(Event, frozen=True):
+    kind: Literal["message"] = "message"
+    actor: Actor
+    text: str
+    quotations: tuple[Quotation, ...] = ()
+    attachments: tuple[Attachment, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """What could not be brought along. Both the agent and the people are told."""
+    origin: str | None = None
+    """The front end's own name for the message."""
+    is_from_button: bool = False
+
+
+class DirectCallQueued(Event, frozen=True):
+    """A person asked for one tool call by name. It gets a run of its own, with no model in it.
+
+    Stored names call a direct call an "order": this `kind`, `RunOpened.order`, `RunEnded.was_order`, and the
+    columns `runs.is_order` and `sessions.ordered_seq`.
+    """
+
+    kind: Literal["order_placed"] = "order_placed"
+    actor: Actor
+    call: ToolCall
+    basis: str = ""
+    """What they were looking at. If the call would act on just that, asking counts as their approval."""
+
+
+class InputSetAside(Event, frozen=True):
+    kind: Literal["input_set_aside"] = "input_set_aside"
+    through_seq: int
+
+
+class ChoiceChanged(Event, frozen=True):
+    kind: Literal["choice_changed"] = "choice_changed"
+    actor: Actor
+    setting: Literal["mode", "model"]
+    value: str
+
+
+class Noticed(Event, frozen=True):
+    """Something for people to know that is no part of the conversation with the model."""
+
+    kind: Literal["noticed"] = "noticed"
+    text: str
+    passing: bool = False
+    """True of the moment only, like a retry."""
+
+
+class AgentTold(Event, frozen=True):
+    """Something that the service tells the model at its next step."""
+
+    kind: Literal["agent_told"] = "agent_told"
+    text: str
+    images: tuple[StoredImage, ...] = ()

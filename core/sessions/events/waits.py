@@ -1,0 +1,54 @@
+"""Cards, the decisions on them, and grants."""
+
+from typing import Literal
+
+from core.event import Event
+from core.policy.actors import Actor
+from core.policy.grants import Grant
+from core.sessions.needs import Need
+from storage.work.waits import WaitStatus
+
+
+class WaitOpened(Event, frozen=True):
+    kind: Literal["wait_opened"] = "wait_opened"
+    wait_id: str
+    need: Need
+    requesters: tuple[str, ...]
+    expires_at: float
+    subagent: str | None = None
+    """Set where a parent's log shows the wait of this sub-agent. The parent's own run is not parked by it."""
+
+
+class WaitReminded(Event, frozen=True):
+    kind: Literal["wait_reminded"] = "wait_reminded"
+    wait_id: str
+
+
+class VoteCast(Event, frozen=True):
+    kind: Literal["vote_cast"] = "vote_cast"
+    wait_id: str
+    actor: Actor
+
+
+class DecisionRefused(Event, frozen=True):
+    kind: Literal["decision_refused"] = "decision_refused"
+    wait_id: str
+    actor: Actor
+    reason: str
+
+
+class WaitSettled(Event, frozen=True):
+    kind: Literal["wait_settled"] = "wait_settled"
+    wait_id: str
+    outcome: WaitStatus
+    by: tuple[Actor, ...] = ()
+    note: str = ""
+    """The answer to a question, or the reason for a denial or withdrawal."""
+
+
+class GrantChanged(Event, frozen=True):
+    kind: Literal["grant_changed"] = "grant_changed"
+    grant_id: int
+    grant: Grant
+    change: Literal["given", "widened", "revoked"]
+    actor: Actor

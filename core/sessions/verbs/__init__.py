@@ -1,0 +1,1 @@
+"""What a front end may do to a session. A verb only writes rows, and a worker does the rest."""
