@@ -4,8 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from bot.platforms.slack.receiver import issue_url
 from bot.slack.api import SlackApi, SlackUnavailable, open_http
-from bot.slack.inbound.socket_mode import issue_url
 from bot.slack.installation import Credentials, Installation, identify
 from bot.slack.pacing import Pacer
 from core.config.settings import Slack

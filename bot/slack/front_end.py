@@ -2,9 +2,8 @@
 
 import asyncio
 
-from aiohttp import web
-
 from bot.background import Scheduler
+from bot.platforms.slack.receiver import SlackReceiver
 from bot.slack.connection import Connection
 from bot.slack.directory import REMEMBERED_SECONDS, Directory
 from bot.slack.home import HomeTab
@@ -17,8 +16,6 @@ from bot.slack.inbound.messages import Messages
 from bot.slack.inbound.openings import Openings
 from bot.slack.inbound.requests import Requests
 from bot.slack.inbound.router import Router
-from bot.slack.inbound.signed_http import PATH, SignedHttp
-from bot.slack.inbound.socket_mode import SocketMode
 from bot.slack.inbound.voice import Voice
 from bot.slack.outbound.courier import Courier
 from bot.slack.outbound.follower import Follower
@@ -62,20 +59,20 @@ class SlackFrontEnd:
         self._catch_up = scheduler.every(CATCH_UP_SECONDS, CatchUp(database, api, intake).run)
         self._seclusion = scheduler.every(REMEMBERED_SECONDS, Seclusion(database, directory).run)
         database.listen(Topic.NODES, self._catch_up.wake)
-        token, secret = credentials.app_token, credentials.signing_secret
-        self._socket = SocketMode(api, token, intake, self._look_for_missed) if token else None
-        self.routes = [web.post(PATH, SignedHttp(intake, secret).receive)] if secret else []
+        self._receiver = SlackReceiver(
+            api, credentials, intake.take, self._look_for_missed, expects_other_nodes=database.is_shared
+        )
+        self.routes = self._receiver.routes
 
     @property
     def connected(self) -> bool:
-        return self._socket is None or self._socket.connected
+        return self._receiver.connected
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for loop in (self._follower.loop, self._follower.sweeper, self._groups):
                 tasks.create_task(loop.run())
-            if self._socket:
-                tasks.create_task(self._socket.run())
+            tasks.create_task(self._receiver.run())
 
     async def run_alone(self) -> None:
         """The part that one node does for all."""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from bot.slack.inbound.signed_http import PATH
+from bot.platforms.slack.receiver import PATH
 from bot.slack.installation import AGENT_SCOPE
 
 DESCRIPTION = "A coding agent for your team. Each thread gets its own sandboxed checkout."
