@@ -7,8 +7,8 @@ from aiohttp import web
 from bot.api.problems import answering_problems
 from bot.api.rest.access import Access
 from core.agent.journal import Witness
+from core.config.people import client_id
 from core.config.secrets import Secrets
-from core.policy.identities import client_id
 from core.sessions.governance import Governance
 from storage.database import Database
 

@@ -26,7 +26,7 @@ def login(
 async def _link(config: Path | None, revoke_all: bool) -> str:
     from bot.config import load
     from bot.console.links import sign_in_link
-    from core.policy.identities import CONSOLE_OPERATOR
+    from core.config.people import CONSOLE_OPERATOR
     from storage.console import keys
     from storage.engine.inspection import inspecting
 

@@ -3,9 +3,9 @@
 from yarl import URL
 
 from bot.cli.init import typeable
+from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from core.errors import Refused
-from core.policy.identities import CONSOLE_OPERATOR
 from storage.console import keys
 from storage.database import Transaction
 

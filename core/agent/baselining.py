@@ -10,7 +10,7 @@ from core.artifacts.errors import ArtifactError
 from core.checks import rework
 from core.checks.looks import UNDECIDED, summary_of
 from core.journeys.album import Album
-from core.policy.approvals import ApprovalRequirement, all_met
+from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.sessions import log, requesters
@@ -92,7 +92,7 @@ class Baselining:
         if settled.outcome is not WaitStatus.APPROVED or not card.demands:
             return False
         voters = [self.policy.identities.current(actor) for actor in settled.by]
-        return all_met(card.demands, voters, requesters.ids(self.journal.run))
+        return requesters.quorum(self.journal.run, card.demands, self.policy.identities.people).is_met(voters)
 
     async def _adopt(self, report: Report, check: CheckResult, settled: WaitSettled) -> None:
         session, approvers = self.journal.session, " ".join(actor.id for actor in settled.by)

@@ -7,7 +7,6 @@ from core.config.projects import Unattended
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall
 from core.policy.actors import Actor, ActorKind
-from core.policy.approvals import all_met
 from core.policy.effects import Effect, Intent
 from core.policy.grants import Grant
 from core.policy.policy import Allow, Ask, Confinement, Deny, Policy
@@ -91,7 +90,10 @@ class Clearing:
             return self._wait_for(call, action)
         if (approvers := self._approvers(call, action)) is None:
             return turned_down(call, CHANGED)
-        if isinstance(judged, Ask) and not all_met(judged.demands, approvers, requesters.ids(self.run)):
+        people = self.policy.identities.people
+        if isinstance(judged, Ask) and not requesters.quorum(self.run, judged.demands, people).is_met(
+            approvers
+        ):
             return self._wait_for(call, self._approval(call, intent, action, judged))
         approved = f"approved by {' and '.join(actor.id for actor in approvers)}"
         return Cleared(call, intent, action, judged.reason if isinstance(judged, Allow) else approved)

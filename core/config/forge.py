@@ -66,7 +66,7 @@ class Commits(Section):
     gpg_home: ConfigPath | None = None
     """The folder of its keyring."""
     co_authors: dict[MemberOrGroupId, Text] = {}  # noqa: RUF012
-    """Who people are in git: a Slack id to `Name <address>`."""
+    """Who people are in git: a member id to `Name <address>`. Default: their `email` in `[people]`."""
 
     @field_validator("co_authors")
     @classmethod

@@ -17,6 +17,7 @@ from core.config.extensions import refuse_shared_secrets
 from core.config.files import read_env_file, read_toml
 from core.config.models import USUAL_KEYS, ModelSettings
 from core.config.overrides import Override, assign, overrides_in
+from core.config.people import co_authors_of
 from core.config.secrets import Secrets, encoded_forms, url_credentials
 from core.config.settings import Settings
 from core.config.values import PlatformSyntax
@@ -55,7 +56,7 @@ def read_config(file: Path | None, flags: Mapping[str, object], platform: Platfo
     for override in overrides:
         assign(table, override.keys, override.value)
     settings = parse_settings(table, folder, str(file or "The environment"), platform, overrides)
-    settings = _with_usual_model(settings, variables)
+    settings = _with_co_authors(_with_usual_model(settings, variables))
     return Config(
         settings, _secrets_of(settings, variables, platform), (*([file] if file else []), *env_files)
     )
@@ -97,6 +98,15 @@ def _with_usual_model(settings: Settings, variables: Mapping[str, str]) -> Setti
     if settings.models or not provider:
         return settings
     return settings.model_copy(update={"models": {"default": ModelSettings(provider=provider)}})
+
+
+def _with_co_authors(settings: Settings) -> Settings:
+    projects = {}
+    for name, project in settings.projects.items():
+        co_authors = co_authors_of(settings.people, project.commits.co_authors)
+        commits = project.commits.model_copy(update={"co_authors": co_authors})
+        projects[name] = project.model_copy(update={"commits": commits})
+    return settings.model_copy(update={"projects": projects})
 
 
 def _secrets_of(settings: Settings, variables: Mapping[str, str], platform: PlatformSyntax) -> Secrets:

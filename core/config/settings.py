@@ -13,7 +13,7 @@ from core.config.extensions import AgentSettings, McpSettings, PluginSettings, c
 from core.config.hooks import HookSettings, Webhooks
 from core.config.journeys import BrowserSettings
 from core.config.models import ModelSettings, Transcription, check_references
-from core.config.people import Client
+from core.config.people import Client, PersonSettings, check_people
 from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
@@ -102,6 +102,8 @@ class Settings(Section):
     """Turns [voice clips](models.md#voice-clips) into text."""
     projects: dict[Name, Project] = Field(default_factory=dict)
     """A git repository with its people, policy and checks."""
+    people: dict[Name, PersonSettings] = Field(default_factory=dict)
+    """[One person](approvals.md#one-person-several-ids), however they arrive. It gives them no rights."""
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
     """See [Schedules](schedules.md)."""
     clients: dict[Name, Client] = Field(default_factory=dict)
@@ -118,7 +120,16 @@ class Settings(Section):
     """The table is what enables a plugin. See [Plugins](plugins.md)."""
 
     @field_validator(
-        "models", "projects", "schedules", "clients", "hooks", "mcp", "plugins", "agents", mode="before"
+        "models",
+        "projects",
+        "schedules",
+        "clients",
+        "hooks",
+        "mcp",
+        "plugins",
+        "agents",
+        "people",
+        mode="before",
     )
     @classmethod
     def _refuse_twin_names(cls, tables: object) -> object:
@@ -159,6 +170,11 @@ class Settings(Section):
         for table, projects in chosen.items():
             if unknown := [project for project in projects or () if project not in self.projects]:
                 raise ValueError(f"{table}.projects: there is no [projects.{unknown[0]}]")
+        return self
+
+    @model_validator(mode="after")
+    def _check_people(self) -> Self:
+        check_people(self.people, self.clients)
         return self
 
     @model_validator(mode="after")

@@ -1,8 +1,7 @@
 """Hands a failed CI run or a comment to the session that pushed the pull request."""
 
 from core.hooks.github import Comment, FailedRun, Feedback
-from core.hooks.hook import Hook, Result
-from core.hooks.templates import Prompt
+from core.hooks.hook import Hook, Result, Wanted
 from core.policy.actors import ActorKind
 from core.sessions import log
 from core.sessions.events import MessageReceived, Noticed, Pushed
@@ -24,7 +23,7 @@ _COMMENTS_HELD = (
 
 
 def carry_on(
-    tx: Transaction, conversation: Conversation, hook: Hook, feedback: Feedback, prompt: Prompt
+    tx: Transaction, conversation: Conversation, hook: Hook, feedback: Feedback, wanted: Wanted
 ) -> Result:
     if not (session_id := _pusher(tx, hook.project, feedback)):
         return Result(
@@ -48,7 +47,7 @@ def carry_on(
         else f"CI failed on {topic[:10]}"
     )
     log.append(tx, session_id, None, Noticed(text=f"{news}, so I'm looking into it."))
-    conversation.submit(tx, session_id, hook.message(prompt), predates_card=True)
+    conversation.submit(tx, session_id, hook.message(wanted), predates_card=True)
     run = runs.active(tx, session_id)
     return Result(Outcome.CONTINUED, "", session_id, run.id if run else None, topic)
 

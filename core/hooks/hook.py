@@ -4,11 +4,12 @@ import hashlib
 from dataclasses import dataclass
 from typing import Self
 
-from core.config.forge import Forge
+from core.config.forge import Forge, ForgeKind
 from core.config.hooks import HookSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.forges.address import locate
+from core.hooks.authors import SIGNATURES, authors_in
 from core.hooks.github import Feedback, feedback_in
 from core.hooks.templates import HookTemplate, Prompt, Variables
 from core.policy.actors import Actor, ActorKind
@@ -24,6 +25,7 @@ class Wanted:
     prompt: Prompt
     group: str | None
     feedback: Feedback | None
+    authors: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,15 @@ class Hook:
     group_by: HookTemplate | None
     repository: str | None
     """Such as acme/shop, if it continues pull requests."""
+    signed_by: ForgeKind | None
+    """The project's forge, if deliveries are signed as it signs them."""
 
     @classmethod
     def configured(cls, name: str, settings: Settings) -> Self:
         own, place = settings.hooks[name], f"hooks.{name}"
         project_name = own.project or next(iter(settings.projects))
         project = settings.projects[project_name]
+        forge = project.forge or Forge()
         return cls(
             name,
             own,
@@ -59,15 +64,17 @@ class Hook:
             HookTemplate.of_text(f"{place}.prompt", own.prompt),
             HookTemplate.of_condition(f"{place}.when", own.when) if own.when else None,
             HookTemplate.of_value(f"{place}.group_by", own.group_by) if own.group_by else None,
-            locate(project_name, project.repo, project.forge or Forge()).repo if own.continues else None,
+            locate(project_name, project.repo, forge).repo if own.continues else None,
+            forge.kind if own.signature is SIGNATURES[forge.kind] else None,
         )
 
     @property
     def actor(self) -> Actor:
         return Actor(id=hook_id(self.name), name=f"the {self.name} hook", standing=ActorKind.AUTOMATION)
 
-    def message(self, prompt: Prompt) -> MessageReceived:
-        return MessageReceived(actor=self.actor, text=prompt.text, quotations=prompt.quotations)
+    def message(self, wanted: Wanted) -> MessageReceived:
+        actor, prompt = self.actor.model_copy(update={"authors": wanted.authors}), wanted.prompt
+        return MessageReceived(actor=actor, text=prompt.text, quotations=prompt.quotations)
 
     def read(self, payload: object, event: str, secrets: Secrets) -> Wanted | Result:
         """Blocks, for a bounded time."""
@@ -81,6 +88,7 @@ class Hook:
             self.prompt.prompt(variables, f"a delivery to the {self.name} hook", secrets),
             self._group(variables),
             feedback,
+            authors_in(payload, self.signed_by) if self.signed_by else (),
         )
 
     def _group(self, variables: Variables) -> str | None:

@@ -68,7 +68,7 @@ class Receiver:
 
     def _act(self, tx: Transaction, wanted: Wanted) -> Result:
         if wanted.feedback:
-            return carry_on(tx, self.conversation, self.hook, wanted.feedback, wanted.prompt)
+            return carry_on(tx, self.conversation, self.hook, wanted.feedback, wanted)
         return self._join(tx, wanted) or self._start(tx, wanted)
 
     def _join(self, tx: Transaction, wanted: Wanted) -> Result | None:
@@ -99,6 +99,6 @@ class Receiver:
         )
         unplaced = self.place(tx, session) if self.place else ""
         log.append(tx, session.id, None, AgentTold(text=_UNATTENDED))
-        self.conversation.submit(tx, session.id, hook.message(wanted.prompt))
+        self.conversation.submit(tx, session.id, hook.message(wanted))
         run = runs.active(tx, session.id)
         return Result(Outcome.STARTED, unplaced, session.id, run.id if run else None, wanted.group)

@@ -15,7 +15,7 @@ class ActorKind(StrEnum):
     AUTOMATION = "automation"
     """Nobody by hand. It acts within the project that it was set up for, and never approves."""
     CLIENT = "client"
-    """Known from the config rather than from Slack. Its rights are its own `projects` and `approver`."""
+    """A token, or the console's operator. Its rights are its own `projects` and `approver`."""
 
 
 class Actor(BaseModel, frozen=True):
@@ -27,6 +27,8 @@ class Actor(BaseModel, frozen=True):
     timezone: str = "UTC"
     projects: tuple[str, ...] = ()
     approver: bool = False
+    authors: tuple[str, ...] = ()
+    """For a hook, the ids of those on the forge whose words it brings."""
 
     def is_among(self, listed: Iterable[str] | None) -> bool:
         """With no list, that means every full member."""

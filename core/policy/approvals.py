@@ -1,10 +1,12 @@
 """Whose approval a call needs, and whether it has it."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
 from core.policy.actors import Actor, ActorKind
+from core.policy.people import People
 
 
 class ApprovalRequirement(BaseModel, frozen=True):
@@ -23,13 +25,32 @@ class ApprovalRequirement(BaseModel, frozen=True):
             return actor.approver and not self.exclusive
         return actor.standing is not ActorKind.AUTOMATION and actor.is_among(self.approvers)
 
-    def counts(self, voter: Actor, requesters: Collection[str]) -> bool:
-        return self.names(voter) and (self.self_approval or voter.id not in requesters)
 
+@dataclass(frozen=True)
+class Quorum:
+    """Counts votes by person, under whichever of their ids they asked or voted."""
 
-def all_met(
-    demands: Sequence[ApprovalRequirement], voters: Sequence[Actor], requesters: Collection[str]
-) -> bool:
-    return all(
-        sum(demand.counts(voter, requesters) for voter in voters) >= demand.approvals for demand in demands
-    )
+    requirements: Sequence[ApprovalRequirement]
+    requesters: Collection[str]
+    people: People
+
+    def counts(self, voter: Actor) -> bool:
+        return any(self._counts(each, voter) for each in self.requirements)
+
+    def has_voted(self, voter: Actor, earlier: Sequence[Actor]) -> bool:
+        """Not if this id can do more than their others: a token's vote leaves a rule that names them open."""
+        own = [each for each in earlier if each.id in self.people.ids_of(voter.id)]
+        if any(each.id == voter.id for each in own):
+            return True
+        wanted = (each for each in self.requirements if self._counts(each, voter))
+        return bool(own) and all(self._votes(each, own) for each in wanted)
+
+    def is_met(self, voters: Sequence[Actor]) -> bool:
+        return all(self._votes(each, voters) >= each.approvals for each in self.requirements)
+
+    def _votes(self, requirement: ApprovalRequirement, voters: Sequence[Actor]) -> int:
+        return len({self.people.ids_of(voter.id) for voter in voters if self._counts(requirement, voter)})
+
+    def _counts(self, requirement: ApprovalRequirement, voter: Actor) -> bool:
+        is_requester = any(each in self.requesters for each in self.people.ids_of(voter.id))
+        return requirement.names(voter) and (requirement.self_approval or not is_requester)

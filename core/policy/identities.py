@@ -1,13 +1,12 @@
-"""Who is in which group now, as opposed to when they voted or gave a grant."""
+"""Who an actor is now, as opposed to when they voted or gave a grant: groups, a token's rights, other ids."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from core.config.people import CONSOLE_OPERATOR, client_id
 from core.config.settings import Settings
 from core.policy.actors import Actor, ActorKind
-
-CONSOLE_OPERATOR = "console:operator"
-"""Whoever signed in with `threadsmith login`."""
+from core.policy.people import People
 
 
 @dataclass
@@ -15,6 +14,7 @@ class Identities:
     members: Mapping[str, Collection[str]] | None = None
     """Kept up to date by the front end that knows the groups. None until it first has."""
     clients: Mapping[str, Actor] = field(default_factory=dict)
+    people: People = field(default_factory=People)
 
     def groups_of(self, person: str) -> tuple[str, ...]:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))
@@ -27,10 +27,6 @@ class Identities:
         return (
             actor if self.members is None else actor.model_copy(update={"groups": self.groups_of(actor.id)})
         )
-
-
-def client_id(name: str) -> str:
-    return f"client:{name}"
 
 
 def hook_id(name: str) -> str:
@@ -56,4 +52,4 @@ def identities_of(settings: Settings) -> Identities:
         )
         for name, each in settings.clients.items()
     ]
-    return Identities(clients={actor.id: actor for actor in (operator, *clients)})
+    return Identities(clients={actor.id: actor for actor in (operator, *clients)}, people=People.of(settings))

@@ -8,7 +8,7 @@ from core.config.schedules import ScheduleSettings, Timing
 from core.config.secrets import Secrets
 from core.errors import ConfigError, Refused
 from core.policy.actors import OPERATOR, Actor, ActorKind
-from core.policy.approvals import all_met
+from core.policy.approvals import Quorum
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
 from core.schedules.definition import Definition, read_allowances
@@ -62,7 +62,8 @@ class Schedules:
         )
         if isinstance(judged, Deny):
             raise NotPermitted(f"Not scheduled: {judged.reason}.")
-        if isinstance(judged, Ask) and not all_met(judged.demands, [wanted.owner], [wanted.owner.id]):
+        owner, people = wanted.owner, self.governance.people
+        if isinstance(judged, Ask) and not Quorum(judged.demands, [owner.id], people).is_met([owner]):
             raise NotPermitted(
                 "Schedules need an approval in this project. Ask me for it in a thread, in plain words."
             )

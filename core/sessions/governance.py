@@ -11,6 +11,7 @@ from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.policy.identities import Identities
 from core.policy.narrowing import narrowing_of
+from core.policy.people import People
 from core.policy.policy import Confinement, Policy, stricter
 from core.sessions import family, requesters
 from storage.database import Transaction
@@ -28,6 +29,10 @@ class Governance:
     settings: Settings
     confinement: Confinement
     identities: Identities = field(default_factory=Identities)
+
+    @property
+    def people(self) -> People:
+        return self.identities.people
 
     def project(self, name: str) -> Project:
         if project := self.settings.projects.get(name):
@@ -71,7 +76,7 @@ class Governance:
         """A sub-agent's is its parent's."""
         session = family.root_session(tx, session)
         project, run = self.project(session.project), runs.active(tx, session.id)
-        barred = requesters.ids(run) if run and not project.self_approval else ()
+        barred = requesters.all_ids(run, self.people) if run and not project.self_approval else ()
         granted = [
             grant_of(stored)
             for stored in self.grants(tx, session.project, session.id)

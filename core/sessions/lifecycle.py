@@ -8,6 +8,7 @@ from core.config.settings import Settings
 from core.git.file_changes import FileChange
 from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
+from core.policy.people import People
 from core.sessions import family, log, requesters
 from core.sessions.events import (
     Acceptors,
@@ -51,11 +52,10 @@ class Lifecycle:
     def open(self, tx: Transaction, session_id: str, askers: Sequence[Actor]) -> Run:
         previous = runs.latest(tx, session_id, skip_orders=True)
         # "Carry on" after a Stop or a failure continues what the earlier people asked for.
-        inherited = previous.requesters if previous and previous.status != RunStatus.DONE else []
-        distinct = {actor.id: actor.model_dump(mode="json") for actor in askers}
-        distinct |= {stored["id"]: stored for stored in inherited if stored["id"] not in distinct}
+        inherited = requesters.actors(previous) if previous and previous.status != RunStatus.DONE else []
+        stored = [actor.model_dump(mode="json") for actor in requesters.distinct([*askers, *inherited])]
         session = sessions.get(tx, session_id)
-        run = runs.create(tx, session, list(distinct.values()), heard_seq=session.last_seq)
+        run = runs.create(tx, session, stored, heard_seq=session.last_seq)
         log.record(tx, run, RunOpened(requester=askers[0]))
         self._seek_slot(tx, run)
         return run
@@ -96,9 +96,8 @@ class Lifecycle:
         lifetime = self.settings.limits.approval_ttl.total_seconds()
         remind_at = tx.now + min(lifetime / 2, LATEST_REMINDER_SECONDS)
         wait = waits.create(tx, run, need.model_dump(mode="json"), remind_at, tx.now + lifetime)
-        opened = WaitOpened(
-            wait_id=wait.id, need=need, requesters=requesters.ids(run), expires_at=wait.expires_at
-        )
+        askers = requesters.all_ids(run, People.of(self.settings))
+        opened = WaitOpened(wait_id=wait.id, need=need, requesters=askers, expires_at=wait.expires_at)
         log.record(tx, run, opened)
 
     def settle(
@@ -210,7 +209,8 @@ class Lifecycle:
 
     def _acceptors(self, tx: Transaction, run: Run, report: Report | None) -> Acceptors | None:
         if report and report.changed_tests and (project := self.settings.projects.get(run.project)):
-            return requesters.acceptors_of(tx, project, run.session_id, report.changed_tests)
+            people = People.of(self.settings)
+            return requesters.acceptors_of(tx, project, run.session_id, report.changed_tests, people)
         return None
 
     def _could_leave_plan_mode(self, tx: Transaction, run: Run) -> bool:

@@ -47,6 +47,7 @@ PROJECTS = {
         "self_approval": False,
     },
     "vault": {"rules": [TWO_OF_QA]},
+    "pair": {"rules": [{"tool": "accept_tests", "action": "ask", "approvals": 2}]},
     "museum": {"rules": [{"tool": "accept_tests", "action": "deny"}]},
 }
 
@@ -57,8 +58,13 @@ async def world(tmp_path_factory):
     commit_files(folder / "shop", SHOP)
     shared = {"repo": str(folder / "shop"), "checks": CHECKS, "rework_rounds": 0}
     projects = {name: shared | own for name, own in PROJECTS.items()}
-    clients = with_clients(ci={"projects": ["shop"]}, lead={"projects": ["shop"], "approver": True})
-    async with open_world(folder, projects=projects, started=False, **clients) as world:
+    clients = with_clients(
+        ci={"projects": ["shop"]},
+        lead={"projects": ["shop"], "approver": True},
+        alice={"projects": ["bank", "pair"], "approver": True},
+    )
+    people = {"alice": {"slack": "UALICE", "clients": ["alice"]}}
+    async with open_world(folder, projects=projects, people=people, started=False, **clients) as world:
         world.slack.add_user("UDAN", "Dan")
         world.slack.add_group("SQA", ["UBOB", "UCAROL", "UDAN"])
         await world.start()
@@ -162,6 +168,22 @@ async def test_a_fork_does_not_free_a_change_of_its_requesters(world):
 
     card = await world.slack.wait_for(fork, button=ACCEPT, timeout=90)
     assert "needs someone else" in await press(world, card, "UALICE")
+    assert "needs someone else" in (await accept_as_alice(world, fork)).problem[1]
+
+
+async def accept_as_alice(world, root):
+    alice = Client(world, "alice")
+    run_id = (await alice.get(f"/v1/sessions/{world.session_id(root)}"))["latest_run_id"]
+    changes = (await alice.get(f"/v1/runs/{run_id}"))["changed_tests"]
+    return await alice.send("POST", f"/v1/runs/{run_id}/acceptance", {"id": changes["id"]})
+
+
+async def test_a_person_accepts_once_from_slack_and_by_their_token(world):
+    root, card = await changed(world, "pair")
+
+    assert "needs someone else's too" in await press(world, card, "UALICE")
+    assert "You have already accepted" in (await accept_as_alice(world, root)).problem[1]
+    assert world.events(root, "changed_tests_accepted") == []
 
 
 async def test_a_rule_can_ask_for_two_and_a_vote_lapses_with_its_right(world):

@@ -5,6 +5,9 @@ import json
 import pytest
 import pytest_asyncio
 
+from tests.e2e import hooking
+from tests.e2e.api import Client, with_clients
+from tests.e2e.console import LINK, link_for, visitor_with
 from tests.e2e.world import COUNT, open_world
 from tests.standins.model import Hold, call
 from tests.support import until
@@ -28,14 +31,36 @@ PROJECTS = {
         "rules": RULES,
     },
     "bank": {"mode": "edit", "self_approval": False, "approvers": ["UALICE", "UBOB", "UCAROL"]},
+    "mint": {
+        "mode": "edit",
+        "self_approval": False,
+        "approvers": ["UADA", "UBOB", "UCAROL"],
+        "rules": [
+            {"prefix": "deploy", "action": "ask", "approvals": 2},
+            {"prefix": "rotate", "action": "ask", "approvers": ["UADA"]},
+        ],
+    },
 }
+MINT = {"projects": ["mint"]}
+CLIENTS = {"laptop": MINT | {"approver": True}, "script": MINT, "dans": MINT | {"approver": True}}
+PEOPLE = {
+    "ada": {"slack": "uada", "github": "Ada-L", "clients": ["laptop", "script"], "operator": True},
+    "dan": {"slack": "UDAN", "clients": ["dans"]},
+}
+HOOK = {"secret_env": "GITHUB_HOOK_SECRET", "project": "mint", "channel": "CMINT", "mode": "edit"}
+HOOK["prompt"] = "See to {{ payload.comment.body }}"
+HOOKS = {"github": HOOK | {"signature": "github"}, "unsigned": HOOK | {"signature": "token"}}
 GRANT = "Approve for this thread"
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("governance")
-    async with open_world(folder, projects=PROJECTS, slack={"admins": ["UCAROL"]}, started=False) as world:
+    tables = {"slack": {"admins": ["UCAROL"]}, "people": PEOPLE, "hooks": HOOKS} | with_clients(**CLIENTS)
+    tables["variables"] |= hooking.VARIABLES
+    async with open_world(folder, projects=PROJECTS, started=False, **tables) as world:
+        world.slack.add_user("UADA", "Ada")
+        world.slack.add_channel("CMINT", "mint")
         world.slack.add_user("UDAN", "Dan")
         world.slack.add_group("SDEVS", ["UALICE", "UBOB", "UCAROL"])
         world.slack.add_group("SOPS", ["UBOB", "UCAROL", "UDAN"])
@@ -282,3 +307,108 @@ async def test_without_self_approval_a_grant_does_not_cover_its_giver(world):
     assert not await asks(world, root, bash("touch b"))
     await world.ask(bash("touch c"), thread=root, user="UBOB")
     await world.card(root, "touch c")
+
+
+async def vote(world, client, root):
+    """The status and the text of the answer to that token's approval of the thread's latest card."""
+    path = f"/v1/approvals/{world.events(root, 'wait_opened')[-1]['wait_id']}"
+    answer = await Client(world, client).send("POST", path, {"decision": "approve"})
+    return answer.status, answer.text
+
+
+async def asked_by_token(world, client, step):
+    request = world.script(step, "Done.")
+    await Client(world, client).post("/v1/runs", prompt=request, channel="CMINT")
+    root = await world.slack.wait_for_message("CMINT", request)
+    return root, await world.card(root)
+
+
+async def test_a_person_has_one_vote_from_slack_and_by_their_token(world):
+    root = await world.ask(bash("deploy"), "Deployed.", options="project=mint")
+    card = await world.card(root)
+    assert (await vote(world, "laptop", root))[0] == 200
+
+    assert "already approved this" in await refusal(world, card, "Approve", "UADA")
+    await world.slack.click(card, "Approve", user="UBOB")
+    await world.slack.wait_for(root, "Approved by laptop and Bob.")
+
+
+async def test_a_request_from_slack_cannot_be_approved_by_its_persons_token_or_as_the_operator(
+    world, monkeypatch
+):
+    root = await world.ask(COUNT, options="project=mint", user="UADA")
+    await world.card(root)
+    monkeypatch.setitem(world.service.config["server"], "public_url", world.service.url)
+    _, link, _ = await world.service.run("login")
+    operator = await visitor_with(LINK.search(link)[0])
+
+    status, text = await vote(world, "laptop", root)
+    assert (status, "needs someone else" in text) == (403, True)
+    wait_id = world.events(root, "wait_opened")[0]["wait_id"]
+    assert "needs someone else" in (await operator.post(f"/waits/{wait_id}", decision="approve")).text
+
+
+async def test_a_request_by_a_token_cannot_be_approved_by_its_person_in_slack_or_the_console(world):
+    root, card = await asked_by_token(world, "script", COUNT)
+    ada, wait_id = (
+        await visitor_with(await link_for(world, "UADA")),
+        world.events(root, "wait_opened")[0]["wait_id"],
+    )
+
+    assert card.pings == {"UBOB", "UCAROL"}
+    assert "needs someone else" in await refusal(world, card, "Approve", "UADA")
+    assert "needs someone else" in (await ada.post(f"/waits/{wait_id}", decision="approve")).text
+
+
+@pytest.mark.parametrize("is_signed", [True, False])
+async def test_the_author_of_a_comment_is_a_requester_if_the_forge_signed_it(world, is_signed):
+    request = world.script(COUNT, "Counted.")
+    payload = {"action": "created", "comment": {"body": request, "user": {"login": "ADA-l"}}}
+    if is_signed:
+        await hooking.from_github(world, **payload)
+    else:
+        await hooking.with_token(world, "unsigned", payload)
+    root = await world.slack.wait_for_message("CMINT", request)
+    card = await world.card(root)
+
+    if is_signed:
+        assert "needs someone else" in await refusal(world, card, "Approve", "UADA")
+    await world.slack.click(card, "Approve", user="UBOB" if is_signed else "UADA")
+    await until(lambda: world.executions(root) == 1, "the command to run")
+
+
+async def test_a_grant_does_not_cover_what_its_giver_asks_by_a_token(world):
+    root = await world.ask(bash("touch a"), "Touched.", options="project=mint")
+    await world.slack.click(await world.card(root), GRANT, user="UADA")
+    await world.finished(root)
+    session = world.session_id(root)
+
+    assert (await Client(world, "dans").run(bash("touch b"), "Done.", session_id=session))["status"] == "done"
+    assert (await Client(world, "script").run(bash("touch c"), session_id=session))["status"] == "waiting"
+
+
+async def test_a_persons_ids_share_no_rights(world):
+    root = await world.ask(bash("deploy && rotate"), "Rotated.", options="project=mint")
+    card = await world.card(root)
+
+    assert (await vote(world, "script", root))[0] == 403
+    assert "aren't an approver" in await refusal(world, card, "Approve", "UDAN")
+    assert [(await vote(world, client, root))[0] for client in ("laptop", "dans")] == [200, 200]
+    # The rule that names her member id is still open, and her token's vote doesn't stand in her way.
+    assert world.events(root, "wait_settled") == []
+    await world.slack.click(card, "Approve", user="UADA")
+    await world.finished(root)
+
+
+async def test_votes_and_requesters_from_before_people_were_linked_count_as_one_person(world):
+    world.service.config["people"] = {}
+    await world.crash()
+    voted = await world.ask(bash("deploy"), "Deployed.", options="project=mint")
+    await world.card(voted)
+    assert (await vote(world, "laptop", voted))[0] == 200
+    _, asked = await asked_by_token(world, "script", COUNT)
+
+    world.service.config["people"] = PEOPLE
+    await world.crash()
+    assert "already approved this" in await refusal(world, await world.card(voted), "Approve", "UADA")
+    assert "needs someone else" in await refusal(world, asked, "Approve", "UADA")

@@ -239,9 +239,14 @@ async def test_failed_ci_and_collaborators_continue_the_session_that_pushed_but_
     await world.slack.say("!mode ask", thread=root)
     await world.slack.wait_for(root, "mode to ask")
     request = world.script(COUNT)
-    assert await from_github(world, **comment(pull, request)) == "continued"
+    assert await from_github(world, **comment(pull, request, user={"login": "Ada"})) == "continued"
     card = await world.card(root)
-    assert await from_github(world, **comment(pull, world.script("Both done."))) == "continued"
+    second = comment(pull, world.script("Both done."), user={"login": "eve"})
+    assert await from_github(world, **second) == "continued"
+    ((stored,),) = world.query(
+        "select cast(requesters as text) from runs where session_id = ? and status = 'waiting'", session
+    )
+    assert [each["authors"] for each in json.loads(stored)] == [["github:ada"], ["github:eve"]]
     await world.slack.click(card, "Approve")
     await world.slack.wait_for(root, "Both done.")
     assert world.executions(root) == 1 and f"> {request}\n</quoted>" in told(world, request)

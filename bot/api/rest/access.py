@@ -6,11 +6,11 @@ from aiohttp import web
 
 from bot.api.limits import RateLimiter
 from bot.api.problems import Problem
+from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ConfigError
 from core.policy.actors import Actor
-from core.policy.identities import client_id
 from core.sessions.governance import Governance
 
 

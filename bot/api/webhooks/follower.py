@@ -11,7 +11,7 @@ import structlog
 from bot.api import payloads
 from bot.api.describing import describe_run, describe_verdict, describe_wait
 from core.config.hooks import WebhookSettings
-from core.policy.identities import client_id
+from core.config.people import client_id
 from core.sessions.events import WaitOpened
 from storage.automation import webhooks
 from storage.chat import threads

@@ -6,7 +6,7 @@ from textwrap import dedent
 
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.approvals import all_met
+from core.policy.approvals import Quorum
 from core.sessions import log
 from core.sessions.events import (
     Acceptors,
@@ -103,7 +103,7 @@ def accept(
     def refusal(kind: type[LoggedRefusal], reason: str) -> LoggedRefusal:
         return kind(session_id, None, ChangedTestsRefused(changes_id=changes_id, actor=actor, reason=reason))
 
-    now = acceptors_of(tx, governance.project(session.project), session_id, review.changes)
+    now = acceptors_of(tx, governance.project(session.project), session_id, review.changes, governance.people)
     if now.denied:
         raise refusal(NotEntitled, f"Nobody can accept changed tests here: {now.denied}.")
     if not (governance.may_see(session.project, actor) and any(each.names(actor) for each in now.demands)):
@@ -112,17 +112,15 @@ def accept(
         raise refusal(LoggedRefusal, f"{review.names} already accepted these test changes.")
     if review.status is ReviewStatus.OUTDATED:
         raise refusal(LoggedRefusal, OUTDATED)
-
-    def counts(voter: Actor) -> bool:
-        return any(demand.counts(voter, now.requesters) for demand in now.demands)
-
-    if not counts(actor):
+    quorum = Quorum(now.demands, now.requesters, governance.people)
+    if not quorum.counts(actor):
         reason = "You asked for or steered this change, so this project needs someone else to accept it."
         raise refusal(NotEntitled, reason)
-    others = [governance.identities.current(voter) for voter in review.voters if voter.id != actor.id]
-    voters = (*filter(counts, others), actor)
-    is_met = all_met(now.demands, voters, now.requesters)
-    if len(others) == len(review.voters):
+    earlier = [governance.identities.current(voter) for voter in review.voters]
+    others = [voter for voter in earlier if voter.id != actor.id and quorum.counts(voter)]
+    voters = tuple(others if quorum.has_voted(actor, others) else [*others, actor])
+    is_met = quorum.is_met(voters)
+    if not quorum.has_voted(actor, earlier):
         log.append(tx, session_id, None, ChangedTestsVoted(changes_id=changes_id, actor=actor))
     elif not is_met:
         raise refusal(LoggedRefusal, "You have already accepted this. It is waiting for someone else.")

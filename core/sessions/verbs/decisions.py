@@ -7,7 +7,6 @@ from typing import TypeVar
 from core.config.secrets import Secrets
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.approvals import all_met
 from core.policy.policy import Ask
 from core.sessions import family, log, requesters
 from core.sessions.events import ChangedTestsRefused, DecisionRefused, VoteCast, WaitReminded
@@ -71,12 +70,12 @@ class Decisions:
     def approve(self, tx: Transaction, wait_id: str, actor: Actor, *, grant: bool = False) -> None:
         wait = self._lock_pending(tx, wait_id)
         ask = self._require_approver(tx, wait, actor)
-        askers = requesters.ids(runs.get(tx, wait.run_id))
-        if not any(demand.counts(actor, askers) for demand in ask.demands):
+        quorum = requesters.quorum(runs.get(tx, wait.run_id), ask.demands, self.governance.people)
+        if not quorum.counts(actor):
             reason = "You asked for or steered this run, so this project needs someone else to approve."
             raise _not_entitled(wait, actor, reason)
-        voters = [self.governance.identities.current(Actor.model_validate(vote)) for vote in wait.votes]
-        if any(voter.id == actor.id for voter in voters):
+        voters = self._voters(wait)
+        if quorum.has_voted(actor, voters):
             raise Refused("You have already approved this. It is waiting for someone else.")
         if grant and not ask.grantable:
             raise Refused("This step has to ask every time. Approve it just this once.")
@@ -84,7 +83,7 @@ class Decisions:
         log.append(tx, wait.session_id, wait.run_id, VoteCast(wait_id=wait.id, actor=actor))
         if grant:
             grants.give(tx, family.root_run(tx, runs.get(tx, wait.run_id)).session_id, actor, ask.grantable)
-        if all_met(ask.demands, [*voters, actor], askers):
+        if quorum.is_met([*voters, actor]):
             self.lifecycle.resume(tx, wait, WaitStatus.APPROVED, [*voters, actor])
 
     def deny(self, tx: Transaction, wait_id: str, actor: Actor, reason: str = "") -> None:
@@ -123,11 +122,14 @@ class Decisions:
 
     def may_decide(self, tx: Transaction, wait: Wait, actor: Actor) -> bool:
         """Whether this wait is one that the person can still help along."""
-        need, askers = parse_need(wait.need), requesters.ids(runs.get(tx, wait.run_id))
+        need, run = parse_need(wait.need), runs.get(tx, wait.run_id)
         if isinstance(need, Question):
-            return actor.id in askers
-        has_voted = any(Actor.model_validate(vote).id == actor.id for vote in wait.votes)
-        return not has_voted and any(demand.counts(actor, askers) for demand in need.demands)
+            return actor.id in requesters.ids(run)
+        quorum = requesters.quorum(run, need.demands, self.governance.people)
+        return quorum.counts(actor) and not quorum.has_voted(actor, self._voters(wait))
+
+    def _voters(self, wait: Wait) -> list[Actor]:
+        return [self.governance.identities.current(Actor.model_validate(vote)) for vote in wait.votes]
 
     def handle_due(self, tx: Transaction) -> None:
         for wait in waits.due(tx, DUE_BATCH):

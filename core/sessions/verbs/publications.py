@@ -6,7 +6,7 @@ from core.artifacts import events, links, removal
 from core.artifacts.links import Links
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.policy.approvals import all_met
+from core.policy.approvals import Quorum
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
 from core.sessions.governance import Governance
@@ -54,7 +54,7 @@ class Publications:
             raise Refused(f"There can be no new link: {judged.reason}.")
         if not isinstance(judged, Ask) or (artifact.link and actor.id == artifact.owner):
             self.governance.require_user(session.project, actor)
-        elif not all_met(judged.demands, [actor], [artifact.owner]):
+        elif not Quorum(judged.demands, [artifact.owner], self.governance.people).is_met([actor]):
             raise Refused(
                 "A new link takes someone who could approve publishing this alone. Ask one, or use !publish."
             )

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from bot.console import diffs, links, paging, prose, timeline
 from bot.console.pages.insights import Tally
+from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from core.policy.actors import Actor
 from core.policy.effects import Effect, Intent
-from core.policy.identities import CONSOLE_OPERATOR
 from core.sessions import audit, log
 from core.sessions.events import CallFinished, CallStarted, ChecksStarted, MessageReceived
 from storage.console import browsing, figures, keys, search

@@ -4,7 +4,8 @@ import pytest
 
 from core.config.projects import Mode, Project
 from core.policy.actors import Actor, ActorKind
-from core.policy.approvals import all_met
+from core.policy.approvals import Quorum
+from core.policy.people import People
 from core.policy.policy import Deny, judge_acceptance
 
 LEAD, GUARD = Actor(id="ULEAD", name="Lee"), Actor(id="UGUARD", name="Gus")
@@ -21,7 +22,11 @@ def test_in_every_mode_it_takes_a_person(mode, paths):
     demands = judge_acceptance(project({"action": "allow"}, mode=mode), paths).demands
     hook = Actor(id="hook:ci", name="ci", standing=ActorKind.AUTOMATION, approver=True)
 
-    assert [all_met(demands, voters, ()) for voters in ([], [hook], [LEAD])] == [False, False, True]
+    assert [Quorum(demands, (), People()).is_met(voters) for voters in ([], [hook], [LEAD])] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_each_covered_file_needs_its_own_approvers():
@@ -32,7 +37,7 @@ def test_each_covered_file_needs_its_own_approvers():
     guarded = project(*rules, approvers=["ULEAD"])
     demands = judge_acceptance(guarded, ["security/test_a.py", "test_b.py"]).demands
 
-    assert [all_met(demands, voters, ()) for voters in ([LEAD], [GUARD], [LEAD, GUARD])] == [
+    assert [Quorum(demands, (), People()).is_met(voters) for voters in ([LEAD], [GUARD], [LEAD, GUARD])] == [
         False,
         False,
         True,
