@@ -52,7 +52,7 @@ from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ThreadsmithError
-from core.extensions.catalogue import Catalogue
+from core.extensions.catalogue import ToolCatalogue
 from core.forges.forges import Forges
 from core.models.models import Models
 from core.policy.effects import Effect
@@ -174,7 +174,7 @@ async def _as_node(config: Config, effects: Mapping[str, Effect]) -> AsyncIterat
 
 
 async def _build(
-    config: Config, catalogue: Catalogue, ground: _Ground, slack: Connection | None, models: Models
+    config: Config, catalogue: ToolCatalogue, ground: _Ground, slack: Connection | None, models: Models
 ) -> _Service:
     database = ground.database
     doors = _doors_with_slack(ground, slack) if slack else _doors_without_slack(ground)

@@ -4,11 +4,11 @@ from bot.background import Daemon
 from bot.slack.commands.registry import COMMANDS
 from core.agent.extras import Extras
 from core.config.loading import Config
-from core.extensions.catalogue import Catalogue
+from core.extensions.catalogue import ToolCatalogue
 from storage.database import Database
 
 
-def extend(config: Config, catalogue: Catalogue, database: Database) -> tuple[Extras, list[Daemon]]:
+def extend(config: Config, catalogue: ToolCatalogue, database: Database) -> tuple[Extras, list[Daemon]]:
     if not (config.settings.mcp or catalogue.plugins):
         return Extras(), []
     from bot.slack.commands.plugins import plugin_commands

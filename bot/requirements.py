@@ -7,7 +7,7 @@ from core.config.models import USUAL_KEYS
 from core.config.section import closest
 from core.config.settings import SandboxChoice, Settings
 from core.errors import ConfigError
-from core.extensions.catalogue import Catalogue, read_catalogue
+from core.extensions.catalogue import ToolCatalogue, read_catalogue
 from core.policy.policy import ACCEPT_TESTS, Confinement
 from core.sandbox.sandbox import Sandbox
 
@@ -19,7 +19,7 @@ def require_projects(settings: Settings) -> None:
         )
 
 
-def require_tools(config: Config) -> Catalogue:
+def require_tools(config: Config) -> ToolCatalogue:
     """Loads the enabled plugins, because rules may name their tools."""
     catalogue = read_catalogue(config)
     catalogue = replace(catalogue, effects={**catalogue.effects, ACCEPT_TESTS.tool: ACCEPT_TESTS.effect})
@@ -35,7 +35,7 @@ def require_tools(config: Config) -> Catalogue:
     return catalogue
 
 
-def _refuse_twin_subcommands(catalogue: Catalogue) -> None:
+def _refuse_twin_subcommands(catalogue: ToolCatalogue) -> None:
     from bot.slack.commands.registry import COMMANDS
 
     owners = dict.fromkeys(COMMANDS, "a built-in one")

@@ -33,7 +33,7 @@ def backup(
 
 async def _back_up(file: Path, config: Path | None) -> bool:
     from bot.config import load
-    from core.artifacts.stores import open_store
+    from core.artifacts.service import open_store
     from core.backup.taking import take
     from storage.engine.inspection import inspecting
 

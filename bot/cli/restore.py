@@ -53,7 +53,7 @@ def restore(
 
 
 async def _restore(archive: "Archive", config: "Config", resume: bool) -> "Rewound | None":
-    from core.artifacts.stores import open_store
+    from core.artifacts.service import open_store
     from core.backup.restoring import restore
     from core.backup.rewinding import rewind
     from storage.cluster.jobs import Jobs

@@ -16,7 +16,7 @@ from bot.requirements import require_tools
 from bot.slack import checkup
 from bot.slack.connection import connect
 from bot.slack.installation import read_credentials
-from core.artifacts.stores import check_store
+from core.artifacts.service import check_store
 from core.config.loading import Config
 from core.errors import ConfigError, ThreadsmithError
 from core.web.search import check_search
@@ -40,7 +40,7 @@ async def examine(config: Config, activity: Activity) -> AsyncIterator[Finding]:
     if engine := config.settings.web.search:
         yield await finding_of("web search", check_search(config.settings.web, engine, config.secrets))
     for name in config.settings.mcp:
-        from core.extensions.mcp.checkup import check_server
+        from core.extensions.mcp.server import check_server
 
         yield await finding_of(f"MCP server {name}", check_server(config, name))
     parts: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {

@@ -11,7 +11,7 @@ from core.environment.plan import Draft
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.git.commits import check_signing
-from core.journeys.checkup import try_browser
+from core.journeys.diagrams import try_browser
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.sessions.verbs.setups import accepted_draft
@@ -115,7 +115,7 @@ async def _project(
         for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
             yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
     if reached.grade is Grade.OK and project.agent:
-        from core.extensions.acp.checkup import check_agent
+        from core.extensions.acp.launch import check_agent
 
         yield await finding_of(f"agent of {name}", check_agent(config, workspaces, name, project.agent))
     if project.forge:

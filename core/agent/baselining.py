@@ -9,7 +9,7 @@ from core.agent.stopping import Stopped
 from core.artifacts.errors import ArtifactError
 from core.checks import rework
 from core.checks.looks import UNDECIDED, summary_of
-from core.journeys.album import Album
+from core.journeys.screenshots import ScreenshotStore
 from core.policy.approvals import ApprovalRequirement
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
@@ -31,7 +31,7 @@ OVERTAKEN = "The baseline changed after the card was made, so it was left alone.
 @dataclass(frozen=True)
 class Baselining:
     journal: Journal
-    album: Album
+    album: ScreenshotStore
     policy: Policy
 
     async def review(self, report: Report, check: CheckResult) -> Approval | None:

@@ -10,7 +10,7 @@ from core.agent.context.abridging import abridge, clip
 from core.agent.context.window import size
 from core.config.secrets import Secrets
 from core.decoding import excerpt, longest_secret
-from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
+from core.forges.descriptions import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.git.change import Change
 from core.git.command import git, object_id, output_of
 from core.git.file_changes import FileChange

@@ -20,10 +20,10 @@ from core.agent.vetting import Vetter
 from core.config.models import fallbacks
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
-from core.forges.bodies import own_description
+from core.forges.descriptions import own_description
 from core.forges.forges import Forges
 from core.forges.inert import without_new_closings
-from core.forges.records import PullRequest, State
+from core.forges.records import IssueState, PullRequest
 from core.git.file_changes import ChangeStatus, FileChange
 from core.git.snapshots import Store
 from core.models.errors import ModelError
@@ -96,9 +96,9 @@ class Describer:
         # As the rehearsal has just found it.
         change = self.vetter.workspace.worktree.last
         pushed = lineage_of(history).current
-        if pull and pushed and pull.state is State.MERGED:
+        if pull and pushed and pull.state is IssueState.MERGED:
             change = change.but(since=pushed.unmerged_since(change))
-        pull = pull if pull and pull.state is State.OPEN else None
+        pull = pull if pull and pull.state is IssueState.OPEN else None
         material = Material(self.store, change, self.secrets, policy.may_read)
         words, notices = await self._plain_words(material), list[Noticed]()
         charges: list[Callable[[Transaction], None]] = []

@@ -5,7 +5,7 @@ from core.errors import Refused
 from core.forges.api import ForgeError
 from core.forges.client import ForgeClient
 from core.forges.forges import Forges
-from core.forges.records import PullRequest, State
+from core.forges.records import IssueState, PullRequest
 from core.git.commits import Graph
 from core.git.mirror import Base, Mirror
 from core.sessions.events import (
@@ -48,7 +48,7 @@ async def _pull_request(journal: Journal, mirror: Mirror, forges: Forges) -> Pul
         pull = await forge.find(str(name)) if name else None
     else:
         pull = await _linked(journal, forge, text)
-    return pull if pull and pull.state is State.OPEN else None
+    return pull if pull and pull.state is IssueState.OPEN else None
 
 
 async def _numbered(forge: ForgeClient, number: int) -> PullRequest:
@@ -81,7 +81,7 @@ async def _on_pull_request(
     # A forge moves its own ref a moment after a push to the branch.
     own = (
         not pull.is_from_fork
-        and pull.state is State.OPEN
+        and pull.state is IssueState.OPEN
         and (await mirror.refs()).get(f"refs/heads/{pull.branch}")
     )
     head = Base(f"pull-request/{pull.number}", own or await mirror.fetch_ref(pull.head_ref))

@@ -10,7 +10,7 @@ from core.agent.journal import Journal
 from core.agent.ongoing import take_up
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
-from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES
+from core.forges.descriptions import LONGEST_TEMPLATE, TEMPLATE_FILES
 from core.forges.forges import Forges
 from core.git.commits import Graph
 from core.git.mirror import Base, Mirror, Outage

@@ -10,10 +10,10 @@ from core.checks.evidence import evidence, in_keeping
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
-from core.forges.bodies import build_body
 from core.forges.client import ForgeClient
+from core.forges.descriptions import build_body
 from core.forges.forges import Forges
-from core.forges.records import State
+from core.forges.records import IssueState
 from core.git import pushing
 from core.git.snapshots import Store
 from core.policy.effects import Effect, Intent
@@ -79,7 +79,7 @@ class PullVerdicts:
             to = pushed.destination
             head = await pushing.head_of(remote_of(self.store.mirror.remote, forge, to), to.branch)
             pull, standing = await forge.pull_request(number), None
-            if pull.state is State.OPEN and head == pushed.commit:
+            if pull.state is IssueState.OPEN and head == pushed.commit:
                 self.stop.defer()
                 await self.journal.record(VerdictPosted(tree=report.tree, headline=None))
                 reword = partial(in_keeping, report)
@@ -90,7 +90,7 @@ class PullVerdicts:
         if standing is not None:
             text = "; ".join(filter(None, [f"Pull request #{number} has the new verdict", standing]))
             await self.journal.record(posted(report), Noticed(text=f"{text}."))
-        elif pull.state is State.OPEN:
+        elif pull.state is IssueState.OPEN:
             await self._tell(
                 f"Pull request #{number} has newer commits than these files, so I left it as it is. "
                 "Type !pr to take them in and check the whole."

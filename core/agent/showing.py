@@ -13,8 +13,8 @@ from core.agent.journal import Journal
 from core.artifacts.service import Label
 from core.checks.checker import Checker
 from core.errors import ThreadsmithError
-from core.journeys.album import Album
 from core.journeys.diagrams import draw, mermaid_blocks
+from core.journeys.screenshots import ScreenshotStore
 from core.sessions import requesters
 from core.sessions.claims import Replaced
 from core.sessions.events import (
@@ -81,8 +81,8 @@ class Showing:
         return next((event.report for event in since if isinstance(event, ChecksFinished)), None)
 
     @property
-    def _album(self) -> Album:
-        return Album(self.checker.artifacts, self.journal.session)
+    def _album(self) -> ScreenshotStore:
+        return ScreenshotStore(self.checker.artifacts, self.journal.session)
 
     async def _keep_report(self, report: Report) -> None:
         from core.checks.report_page import Exhibits, render

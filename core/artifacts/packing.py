@@ -9,7 +9,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from core.artifacts.errors import ArtifactError
 from core.artifacts.media import size_in_words
-from core.artifacts.screening import Screen
+from core.artifacts.secret_scan import SecretScanner
 from core.config.secrets import Secrets
 from storage.files.blobs import CHUNK
 
@@ -71,11 +71,11 @@ def pack_folder(members: Sequence[Member], spool: IO[bytes], secrets: Secrets) -
 
 
 def _copy(member: Member, target: IO[bytes], secrets: Secrets) -> None:
-    screen, left = Screen(member.path, secrets), member.size
-    screen.check(f"{member.name}\0".encode())
+    scanner, left = SecretScanner(member.path, secrets), member.size
+    scanner.check(f"{member.name}\0".encode())
     with member.open() as source:
         while left >= 0 and (chunk := source.read(CHUNK)):
-            screen.check(chunk)
+            scanner.check(chunk)
             target.write(chunk)
             left -= len(chunk)
     if left:

@@ -21,7 +21,7 @@ from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
 from core.git.commits import Graph
 from core.git.mirror import Base
-from core.journeys.album import Album
+from core.journeys.screenshots import ScreenshotStore
 from core.sessions.events import ChangedTestsAccepted, ChecksFinished, Merged, SnapshotTaken, Undone
 from core.sessions.history import History
 from core.sessions.run_verdicts import report_on
@@ -108,7 +108,9 @@ class Checker:
 
     async def _trials(self, session: Session, project: Project, base: Base, workspace: Workspace) -> Trials:
         plan = await self.workspaces.environments(session.project).planner.trusted(base.commit)
-        ledger = Ledger(self.database, session, project, plan.fingerprint, Album(self.artifacts, session))
+        ledger = Ledger(
+            self.database, session, project, plan.fingerprint, ScreenshotStore(self.artifacts, session)
+        )
         return Trials(
             self.workspaces,
             self.secrets,

@@ -10,9 +10,8 @@ from core.checks.comparison import Comparison
 from core.config.checks import Check, JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.secrets import Secrets
-from core.journeys.account import Account
-from core.journeys.album import Album
-from core.journeys.journey import KEPT_LOG, Journey
+from core.journeys.journey import KEPT_LOG, Journey, JourneyResult
+from core.journeys.screenshots import ScreenshotStore
 from core.sessions.verdicts import Verdict
 from core.workspace.workspace import Workspace
 
@@ -21,35 +20,41 @@ NO_APP = "It needs an app. Add [app] to .threadsmith/checks.toml, or to the proj
 
 
 async def attempt_journey(
-    trial: Workspace, check: JourneyCheck, browser: BrowserSettings, album: Album | None, secrets: Secrets
+    trial: Workspace,
+    check: JourneyCheck,
+    browser: BrowserSettings,
+    screenshots: ScreenshotStore | None,
+    secrets: Secrets,
 ) -> tuple[Attempt, str]:
     """Also returns the log."""
     if not check.app:
         return impossible(NO_APP), NO_APP
     started = time.monotonic()
     journey = Journey(trial, check.app, check.all_steps, browser, secrets, check.cwd)
-    account = await journey.run(check.timeout.total_seconds())
-    findings, log = account.findings, f"$ {secrets.redact(check.app.run)}\n{account.text(KEPT_LOG)}"
+    result = await journey.run(check.timeout.total_seconds())
+    findings, log = result.findings, f"$ {secrets.redact(check.app.run)}\n{result.text(KEPT_LOG)}"
     seconds = time.monotonic() - started
     if findings.problem:
         return Attempt(problem=secrets.redact(findings.problem), is_final=False, seconds=seconds), log
     attempt = Attempt(
         # A slow start may be the machine's fault.
         is_final=not findings.unready,
-        exit_code=int(not account.passed),
+        exit_code=int(not result.passed),
         seconds=seconds,
-        tally=tally(_cases(account)),
-        tail=account.ending(LONGEST_TAIL),
-        shots=tuple([await album.keep(*each) for each in findings.pictures.items()] if album else []),
+        tally=tally(_cases(result)),
+        tail=result.ending(LONGEST_TAIL),
+        shots=tuple(
+            [await screenshots.keep(*each) for each in findings.pictures.items()] if screenshots else []
+        ),
         complaints=tuple(map(secrets.redact, findings.complaints)),
     )
     return attempt, log
 
 
-def _cases(account: Account) -> list[Case]:
-    findings, titles, redact = account.findings, account.titles, account.secrets.redact
+def _cases(result: JourneyResult) -> list[Case]:
+    findings, titles, redact = result.findings, result.titles, result.secrets.redact
     if findings.unready:
-        last_words = f" Its log ends: {account.app_log[-150:]}" if account.app_log else " It printed nothing."
+        last_words = f" Its log ends: {result.app_log[-150:]}" if result.app_log else " It printed nothing."
         return [case(APP, "failed", redact(findings.unready)[:300] + last_words)]
     done = len(findings.passed)
     return [

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from core.checks.attempts import Attempt
 from core.config.checks import Check, JourneyCheck
 from core.config.projects import Project
-from core.journeys.album import Album
+from core.journeys.screenshots import ScreenshotStore
 from storage.database import Database
 from storage.ids import new_id
 from storage.projects import checks
@@ -30,13 +30,13 @@ class Ledger:
     project: Project
     environment: str
     """The fingerprint of the project's plan."""
-    album: Album
+    screenshots: ScreenshotStore
 
     async def find(self, subject: str, check: Check) -> Attempt | None:
         key = self._key(subject, check)
         stored = await self.database.read(lambda tx: checks.result(tx, self.session.project, key))
         attempt = Attempt.model_validate(stored) if stored else None
-        return attempt if attempt and await self.album.has(attempt.shots) else None
+        return attempt if attempt and await self.screenshots.has(attempt.shots) else None
 
     async def keep(self, subject: str, check: Check, attempt: Attempt, log: str) -> Attempt:
         attempt_id, session = new_id("check"), self.session

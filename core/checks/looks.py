@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from core.checks.edits import listing
 from core.config.checks import JourneyCheck
-from core.journeys.album import Album
+from core.journeys.screenshots import ScreenshotStore, share_changed, sheet
 from core.sessions.verdicts import CheckResult, Difference, Shot, Verdict
 from storage.projects import baselines
 from storage.projects.baselines import Baseline, Page
@@ -16,7 +16,7 @@ UNDECIDED = "Only a person can accept that, on a card; !check brings one."
 
 @dataclass
 class Looks:
-    album: Album
+    screenshots: ScreenshotStore
     check: JourneyCheck
     shoot_base: Callable[[], Awaitable[Sequence[Shot]]]
     """The same pages on the thread's base commit. That starts a browser, so it is asked only when needed."""
@@ -27,16 +27,19 @@ class Looks:
         return list(filter(None, found))
 
     async def _difference(self, shot: Shot) -> Difference | None:
-        page = Page(self.album.session.project, self.check.name, shot.name)
-        known = await self.album.artifacts.database.read(lambda tx: baselines.of(tx, page))
-        after = await self.album.read(shot)
+        page = Page(self.screenshots.session.project, self.check.name, shot.name)
+        known = await self.screenshots.artifacts.database.read(lambda tx: baselines.of(tx, page))
+        after = await self.screenshots.read(shot)
         if not known:
             return await self._shown(shot, None, "has no baseline", {"No baseline yet": after})
         current, *earlier = known
         percent = await _percent_changed(current.png, after)
         if percent <= self.check.tolerance or await self._is_only_behind(shot, after, earlier):
             return None
-        if current.private_to not in (None, self.album.session.parent_id or self.album.session.id):
+        if current.private_to not in (
+            None,
+            self.screenshots.session.parent_id or self.screenshots.session.id,
+        ):
             return await self._shown_without_baseline(shot, after, current)
         amount = f"{percent:.1f}%" if percent >= 0.1 else "under 0.1%"
         summary = f"differs from its baseline in {amount} of its pixels"
@@ -59,7 +62,7 @@ class Looks:
         if self._base is None:
             self._base = await self.shoot_base()
         same_page = next((each for each in self._base if each.name == shot.name), None)
-        return await self.album.read(same_page) if same_page else None
+        return await self.screenshots.read(same_page) if same_page else None
 
     async def _are_alike(self, one: bytes, other: bytes) -> bool:
         return await _percent_changed(one, other) <= self.check.tolerance
@@ -67,19 +70,17 @@ class Looks:
     async def _shown(
         self, shot: Shot, baseline: Baseline | None, summary: str, panels: Mapping[str, bytes]
     ) -> Difference:
-        from core.journeys.pixels import sheet
-
         return Difference(
             before=baseline.sha256 if baseline else None,
             after=shot,
-            sheet=await self.album.keep(f"{shot.name}-compared", await asyncio.to_thread(sheet, panels)),
+            sheet=await self.screenshots.keep(
+                f"{shot.name}-compared", await asyncio.to_thread(sheet, panels)
+            ),
             summary=f"{shot.name} {summary}",
         )
 
 
 async def _percent_changed(before: bytes, after: bytes) -> float:
-    from core.journeys.pixels import share_changed
-
     return 100 * await asyncio.to_thread(share_changed, before, after)
 
 

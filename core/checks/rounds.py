@@ -145,7 +145,9 @@ class Round:
             return (await self.trials.run(Subject(self.trials.base.commit), [check]))[check.name].shots
 
         try:
-            differences = await Looks(self.trials.ledger.album, check, shoot_base).differences(result.shots)
+            differences = await Looks(self.trials.ledger.screenshots, check, shoot_base).differences(
+                result.shots
+            )
         except ArtifactError as error:
             return result.model_copy(update={"verdict": Verdict.UNVERIFIED, "reason": str(error)})
         return with_differences(result, differences)

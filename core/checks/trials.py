@@ -134,8 +134,8 @@ class Trials:
         if obstacle := (await trial.plan_for(subject.planned_for, self.draft)).obstacle(check):
             return impossible(obstacle, Remedy.SETUP), obstacle
         if isinstance(check, JourneyCheck):
-            album = self.ledger.album if self.ledger and not subject.made_from else None
-            return await attempt_journey(trial, check, self.browser, album, self.secrets)
+            screenshots = self.ledger.screenshots if self.ledger and not subject.made_from else None
+            return await attempt_journey(trial, check, self.browser, screenshots, self.secrets)
         return await Execution(trial, check, self.secrets, _prelude(check, subject), self.changed).run()
 
     def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import tomli_w
 from pydantic import ValidationError
 
 from core.config.checks import JourneyCheck
@@ -58,8 +59,6 @@ def _pairs(table: Mapping[str, Any]) -> str:
 
 def _pair(key: str, value: object) -> str:
     """tomli-w writes no literal strings, and its escapes would make a command read unlike what runs."""
-    import tomli_w
-
     written = tomli_w.dumps({key: value}, multiline_strings=True)
     if not isinstance(value, str) or "\\" not in written or "'''" in value:
         return written

@@ -3,25 +3,22 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from core.config.extensions import tool_name
 from core.config.loading import Config
 from core.config.settings import Settings
 from core.errors import ConfigError
+from core.extensions.plugins.loading import LoadedPlugin, load_plugin
 from core.policy.effects import Effect
 from core.tools.registry import EFFECTS
-
-if TYPE_CHECKING:
-    from core.extensions.plugins.loading import Loaded
 
 # OpenAI takes 128 in a request, the built-in ones included.
 MOST_ADDED_TOOLS = 100
 
 
 @dataclass(frozen=True)
-class Catalogue:
-    plugins: Sequence["Loaded"]
+class ToolCatalogue:
+    plugins: Sequence[LoadedPlugin]
     effects: Mapping[str, Effect]
     """Of every tool, the built-in ones too."""
 
@@ -34,12 +31,8 @@ class _Added:
     projects: Sequence[str] | None
 
 
-def read_catalogue(config: Config) -> Catalogue:
-    plugins: list[Loaded] = []
-    if config.settings.plugins:
-        from core.extensions.plugins.loading import load_plugin
-
-        plugins = [load_plugin(name, each, config.secrets) for name, each in config.settings.plugins.items()]
+def read_catalogue(config: Config) -> ToolCatalogue:
+    plugins = [load_plugin(name, each, config.secrets) for name, each in config.settings.plugins.items()]
     added = list(_added(config.settings, plugins))
     _refuse_clashes(added)
     counts = Counter(project for each in added for project in each.projects or config.settings.projects)
@@ -48,10 +41,10 @@ def read_catalogue(config: Config) -> Catalogue:
             f"projects.{crowded[0]} would get {counts[crowded[0]]} tools from MCP servers and plugins, and "
             f"the limit is {MOST_ADDED_TOOLS}. Shorten their 'tools' or 'projects'."
         )
-    return Catalogue(plugins, {**EFFECTS, **{each.name: each.effect for each in added}})
+    return ToolCatalogue(plugins, {**EFFECTS, **{each.name: each.effect for each in added}})
 
 
-def _added(settings: Settings, plugins: Sequence["Loaded"]) -> Iterator[_Added]:
+def _added(settings: Settings, plugins: Sequence[LoadedPlugin]) -> Iterator[_Added]:
     for name, server in settings.mcp.items():
         for tool in dict.fromkeys(server.tools):
             yield _Added(tool_name(name, tool), Effect.OUTSIDE, f"mcp.{name}", server.projects)

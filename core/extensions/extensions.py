@@ -8,9 +8,9 @@ from core.agent.clearance import Cleared
 from core.agent.extras import Extras
 from core.agent.journal import Journal
 from core.config.loading import Config
-from core.extensions.catalogue import Catalogue
+from core.extensions.catalogue import ToolCatalogue
 from core.extensions.plugins import listeners
-from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.loading import LoadedPlugin
 from core.extensions.plugins.tools import plugin_tools
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
@@ -19,17 +19,17 @@ from core.tools.tool import Tool
 from storage.database import Database
 
 if TYPE_CHECKING:
-    from core.extensions.mcp.server import Server
+    from core.extensions.mcp.server import McpServer
 
 
 class Extensions(Extras):
-    def __init__(self, config: Config, catalogue: Catalogue, database: Database) -> None:
+    def __init__(self, config: Config, catalogue: ToolCatalogue, database: Database) -> None:
         self._plugins = catalogue.plugins
-        self._servers: list[Server] = []
+        self._servers: list[McpServer] = []
         if config.settings.mcp:
             from core.extensions.mcp import server
 
-            self._servers = [server.Server(name, config, database) for name in config.settings.mcp]
+            self._servers = [server.McpServer(name, config, database) for name in config.settings.mcp]
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -54,5 +54,5 @@ class Extensions(Extras):
             if finished := results.get(cleared.call.id):
                 await listeners.tell(self._enabled(journal), journal, cleared, finished)
 
-    def _enabled(self, journal: Journal) -> list[Loaded]:
+    def _enabled(self, journal: Journal) -> list[LoadedPlugin]:
         return [loaded for loaded in self._plugins if loaded.serves(journal.session.project)]

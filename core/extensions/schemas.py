@@ -19,7 +19,7 @@ _NAMED = {"properties", "patternProperties", "dependentSchemas"}
 _DROPPED = {"$schema", "$id", "id", "$comment", "$defs", "definitions", "$ref", "additionalItems"}
 
 
-class Unfit(Exception):
+class UnusableSchema(Exception):
     """Its message completes "the tool can't be offered, because"."""
 
 
@@ -36,17 +36,17 @@ def fit(schema: Mapping[str, Any]) -> Fitted:
         # With no format checker: a pattern is JavaScript's, which Python need not understand.
         Draft202012Validator.check_schema(whole, format_checker=None)
     except SchemaError as error:
-        raise Unfit(f"its schema is not valid at {error.json_path[:100]}") from None
+        raise UnusableSchema(f"its schema is not valid at {error.json_path[:100]}") from None
     properties, required = _flattened(whole)
     shown = {name: re.sub(r"[^a-zA-Z0-9_.-]", "_", name)[:LONGEST_KEY] or "_" for name in properties}
     if len(set(shown.values())) < len(shown):
-        raise Unfit("two of its arguments' names differ only in characters that providers refuse")
+        raise UnusableSchema("two of its arguments' names differ only in characters that providers refuse")
     fitted = {"type": "object", "properties": {shown[name]: each for name, each in properties.items()}}
     fitted |= {key: whole[key] for key in ("additionalProperties",) if key in whole}
     if needed := [shown[name] for name in dict.fromkeys(required) if name in shown]:
         fitted |= {"required": needed}
     if len(json.dumps(fitted)) > LARGEST_SCHEMA:
-        raise Unfit(f"its schema is larger than the limit of {LARGEST_SCHEMA:,} bytes")
+        raise UnusableSchema(f"its schema is larger than the limit of {LARGEST_SCHEMA:,} bytes")
     return Fitted(fitted, {new: old for old, new in shown.items()})
 
 
@@ -72,7 +72,7 @@ class _Inliner:
     def part(self, schema: object, followed: tuple[str, ...], depth: int) -> dict[str, Any]:
         self._parts += 1
         if self._parts > MOST_PARTS or depth > DEEPEST:
-            raise Unfit("its schema has too many parts, or nests them too deeply")
+            raise UnusableSchema("its schema has too many parts, or nests them too deeply")
         if not isinstance(schema, Mapping):
             return {}
         own = {

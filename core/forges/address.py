@@ -13,7 +13,7 @@ _API_PATHS = {ForgeKind.GITHUB: "/api/v3", ForgeKind.GITLAB: "/api/v4", ForgeKin
 
 
 @dataclass(frozen=True)
-class Address:
+class ForgeAddress:
     api_url: str
     repo: str
     """Such as acme/shop."""
@@ -26,7 +26,7 @@ class Address:
         return {int(number) for number in re.findall(link, text, re.IGNORECASE)}
 
 
-def locate(project: str, git_url: str, forge: Forge) -> Address:
+def locate(project: str, git_url: str, forge: Forge) -> ForgeAddress:
     found = _HTTP.fullmatch(git_url) or _SSH.fullmatch(git_url) or _SCP.fullmatch(git_url)
     path = found["path"].strip("/").removesuffix(".git") if found else ""
     repo = forge.repo or _repo_in(path, forge)
@@ -38,9 +38,11 @@ def locate(project: str, git_url: str, forge: Forge) -> Address:
     if found and not forge.api_url:
         below = path.removesuffix(repo) if path.endswith(f"/{repo}") else ""
         site = f"{found['host'].lower()}/{below}".rstrip("/")
-        return Address(_usual_api(found.groupdict().get("scheme", "https"), site, forge.kind), repo, site)
+        return ForgeAddress(
+            _usual_api(found.groupdict().get("scheme", "https"), site, forge.kind), repo, site
+        )
     api_url = str(forge.api_url).rstrip("/")
-    return Address(api_url, repo, _site_of(api_url, forge.kind))
+    return ForgeAddress(api_url, repo, _site_of(api_url, forge.kind))
 
 
 def _repo_in(path: str, forge: Forge) -> str:

@@ -6,10 +6,11 @@ from functools import cache
 from typing import Any, TypeVar
 
 import httpx2
+import stamina
 from pydantic import TypeAdapter, ValidationError
 
 from core.errors import ThreadsmithError
-from core.forges.records import Page
+from core.forges.records import ForgePage
 
 T = TypeVar("T")
 Token = Callable[[], Awaitable[str]]
@@ -47,9 +48,9 @@ class Api:
     async def get(self, shape: type[T], path: str, **query: str | int) -> T:
         return self._parse(shape, (await self._read(path, query))[0])
 
-    async def page(self, shape: type[T], path: str, page: int, **query: str | int) -> Page[T]:
+    async def page(self, shape: type[T], path: str, page: int, **query: str | int) -> ForgePage[T]:
         items, has_more = await self.paged(list[shape], path, page, **query)  # type: ignore[valid-type]
-        return Page(items, has_more)
+        return ForgePage(items, has_more)
 
     async def paged(self, shape: type[T], path: str, page: int, **query: str | int) -> tuple[T, bool]:
         content, headers = await self._read(path, {**query, "page": page, self.size_parameter: PAGE_SIZE})
@@ -80,8 +81,6 @@ class Api:
     async def _read(
         self, path: str, query: Mapping[str, str | int], limit: int = LARGEST_ANSWER
     ) -> tuple[bytes, httpx2.Headers]:
-        import stamina
-
         retrying = stamina.AsyncRetryingCaller(attempts=READ_ATTEMPTS)
         return await retrying(ForgeUnavailable, self._request, "GET", path, query, None, limit)
 

@@ -12,7 +12,16 @@ from core.errors import ConfigError
 from core.forges.address import locate
 from core.forges.api import Api, Token
 from core.forges.client import ForgeClient
+from core.forges.gitea import Gitea
+from core.forges.github import GitHub
 from core.forges.github_app import GitHubApp
+from core.forges.gitlab import GitLab
+
+_CLIENTS: dict[ForgeKind, type[ForgeClient]] = {
+    ForgeKind.GITHUB: GitHub,
+    ForgeKind.GITLAB: GitLab,
+    ForgeKind.GITEA: Gitea,
+}
 
 
 class Forges:
@@ -57,7 +66,7 @@ class Forges:
             await self._http.aclose()
 
     def _connect(self, project: str, forge: Forge) -> ForgeClient:
-        address, kind = locate(project, self._projects[project].repo, forge), _client_for(forge.kind)
+        address, kind = locate(project, self._projects[project].repo, forge), _CLIENTS[forge.kind]
         token = partial(self._fixed_token, forge)
         api = Api(
             self._shared_http, address.api_url, token, _credentials(forge), kind.HEADERS, kind.SIZE_PARAMETER
@@ -82,19 +91,6 @@ class Forges:
     def _shared_http(self) -> httpx2.AsyncClient:
         self._http = self._http or httpx2.AsyncClient(headers={"User-Agent": "threadsmith"})
         return self._http
-
-
-def _client_for(kind: ForgeKind) -> type[ForgeClient]:
-    from core.forges.gitea import Gitea
-    from core.forges.github import GitHub
-    from core.forges.gitlab import GitLab
-
-    clients: dict[ForgeKind, type[ForgeClient]] = {
-        ForgeKind.GITHUB: GitHub,
-        ForgeKind.GITLAB: GitLab,
-        ForgeKind.GITEA: Gitea,
-    }
-    return clients[kind]
 
 
 def _credentials(forge: Forge) -> str:

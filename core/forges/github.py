@@ -7,9 +7,9 @@ from typing import ClassVar
 from pydantic import BaseModel, Field
 
 from core.forges.api import LONGEST_COMPLAINT, ForgeError
-from core.forges.draft_titles import has_prefix
-from core.forges.hublike import Authored, HubLike, Pull, Run, Verdict
-from core.forges.records import Comment, Job, Opening, Page, PullRequest, Remark
+from core.forges.descriptions import has_prefix
+from core.forges.github_compatible import Authored, GitHubCompatible, Pull, SubmittedReview, WorkflowRun
+from core.forges.records import CiJob, ForgeComment, ForgePage, NewPullRequest, PullRequest, Remark
 
 _MARK_READY = (
     "mutation($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) "
@@ -22,23 +22,25 @@ class _LineComment(Authored):
     line: int | None = None
     original_line: int | None = None
 
-    def as_comment(self) -> Comment:
+    def as_comment(self) -> ForgeComment:
         place = f"{self.path}:{self.line}" if self.line else f"{self.path}:{self.original_line}, outdated"
-        return Comment(self.author, self.body or "", place if self.line or self.original_line else self.path)
+        return ForgeComment(
+            self.author, self.body or "", place if self.line or self.original_line else self.path
+        )
 
 
 class _App(BaseModel):
     slug: str = ""
 
 
-class _CheckRun(Run):
+class _CheckRun(WorkflowRun):
     app: _App | None = None
     details_url: str | None = None
 
-    def as_job(self) -> Job:
+    def as_job(self) -> CiJob:
         # Only for Actions is a check run's id also the id of a job.
         log_id = self.id if self.app and self.app.slug == "github-actions" else None
-        return Job(self.name, self.conclusion or self.status, log_id, self.details_url or "")
+        return CiJob(self.name, self.conclusion or self.status, log_id, self.details_url or "")
 
 
 class _CheckRuns(BaseModel):
@@ -50,7 +52,7 @@ class _Rename(BaseModel):
     to: str
 
 
-class _Happening(BaseModel):
+class _TimelineEvent(BaseModel):
     event: str | None = None
     rename: _Rename | None = None
 
@@ -63,7 +65,7 @@ class _Mutated(BaseModel):
     errors: list[_Problem] = []
 
 
-class GitHub(HubLike):
+class GitHub(GitHubCompatible):
     HEADERS: ClassVar[Mapping[str, str]] = {
         "Accept": "application/vnd.github+json",
         "X-GitHub-Api-Version": "2022-11-28",
@@ -79,7 +81,7 @@ class GitHub(HubLike):
         ]
         return max(own, key=lambda pull: (pull.state == "open", pull.number), default=None)
 
-    async def open(self, opening: Opening) -> PullRequest:
+    async def open(self, opening: NewPullRequest) -> PullRequest:
         fields = {"head": opening.branch, "base": opening.base, "title": opening.title, "body": opening.body}
         try:
             pull = await self._api.send(Pull, "POST", f"{self._repo}/pulls", **fields, draft=opening.draft)
@@ -91,7 +93,7 @@ class GitHub(HubLike):
         return self._read(pull)
 
     async def was_ever_ready(self, number: int) -> bool:
-        async for each in self._api.each(_Happening, f"{self._repo}/issues/{number}/timeline"):
+        async for each in self._api.each(_TimelineEvent, f"{self._repo}/issues/{number}/timeline"):
             titles = (each.rename.old, each.rename.to) if each.rename else ()
             is_toggled = len({has_prefix(title, self.DRAFT_PREFIX) for title in titles}) > 1
             if is_toggled or each.event in ("ready_for_review", "convert_to_draft"):
@@ -115,22 +117,22 @@ class GitHub(HubLike):
             )
         return replace(self._read(pull), is_draft=False)
 
-    async def issue_comments(self, number: int, page: int) -> Page[Comment]:
+    async def issue_comments(self, number: int, page: int) -> ForgePage[ForgeComment]:
         found = await self._api.page(Authored, f"{self._repo}/issues/{number}/comments", page)
-        return Page([Comment(each.author, each.body or "") for each in found.items], found.has_more)
+        return ForgePage([ForgeComment(each.author, each.body or "") for each in found.items], found.has_more)
 
-    async def review_comments(self, number: int, page: int) -> Page[Comment]:
-        reviews = await self._api.page(Verdict, f"{self._repo}/pulls/{number}/reviews", page)
+    async def review_comments(self, number: int, page: int) -> ForgePage[ForgeComment]:
+        reviews = await self._api.page(SubmittedReview, f"{self._repo}/pulls/{number}/reviews", page)
         on_lines = await self._api.page(_LineComment, f"{self._repo}/pulls/{number}/comments", page)
         talk = await self.issue_comments(number, page)
         comments = [*(each.as_comment() for each in reviews.items), *(c.as_comment() for c in on_lines.items)]
-        return Page([*comments, *talk.items], reviews.has_more or on_lines.has_more or talk.has_more)
+        return ForgePage([*comments, *talk.items], reviews.has_more or on_lines.has_more or talk.has_more)
 
-    async def jobs(self, pull: PullRequest, page: int) -> Page[Job]:
+    async def jobs(self, pull: PullRequest, page: int) -> ForgePage[CiJob]:
         runs, statuses = await self._check_runs(pull.head, page), await self._statuses(pull.head, page)
-        return Page([*runs.items, *statuses.items], runs.has_more or statuses.has_more)
+        return ForgePage([*runs.items, *statuses.items], runs.has_more or statuses.has_more)
 
-    async def _check_runs(self, commit: str, page: int) -> Page[Job]:
+    async def _check_runs(self, commit: str, page: int) -> ForgePage[CiJob]:
         try:
             runs, has_more = await self._api.paged(
                 _CheckRuns, f"{self._repo}/commits/{commit}/check-runs", page
@@ -139,8 +141,8 @@ class GitHub(HubLike):
             # A fine-grained token can't be given the Checks permission.
             if "not accessible by personal access token" not in str(error):
                 raise
-            return Page(await self._actions(commit) if page == 1 else [], False)
-        return Page([run.as_job() for run in runs.check_runs], has_more)
+            return ForgePage(await self._actions(commit) if page == 1 else [], False)
+        return ForgePage([run.as_job() for run in runs.check_runs], has_more)
 
     def _write_remark(self, remark: Remark) -> dict[str, object]:
         return {"path": remark.path, "line": remark.line, "side": "RIGHT", "body": remark.body}

@@ -4,6 +4,7 @@ import asyncio
 import time
 from dataclasses import replace
 
+import jwt
 from pydantic import AwareDatetime, BaseModel
 
 from core.config.secrets import Secrets
@@ -66,8 +67,6 @@ class GitHubApp:
         return await asyncio.to_thread(self._sign, key)
 
     def _sign(self, key: str) -> str:
-        import jwt
-
         now = int(time.time())
         claims = {"iss": self._app_id, "iat": now - CLOCK_DRIFT_SECONDS, "exp": now + PROOF_SECONDS}
         try:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class State(StrEnum):
+class IssueState(StrEnum):
     OPEN = "open"
     MERGED = "merged"
     CLOSED = "closed"
@@ -20,7 +20,7 @@ class Issue:
     title: str
     body: str
     author: str
-    state: State
+    state: IssueState
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class PullRequest(Issue):
 
 
 @dataclass(frozen=True)
-class Opening:
+class NewPullRequest:
     branch: str
     base: str
     title: str
@@ -46,7 +46,7 @@ class Opening:
 
 
 @dataclass(frozen=True)
-class Comment:
+class ForgeComment:
     author: str
     body: str
     about: str = ""
@@ -70,7 +70,7 @@ class Remark:
 
 
 @dataclass(frozen=True)
-class Review:
+class ForgeReview:
     key: str
     """The same for every attempt to post it."""
     commit: str
@@ -82,7 +82,7 @@ class Review:
 
 
 @dataclass(frozen=True)
-class Job:
+class CiJob:
     name: str
     status: str
     log_id: int | None = None
@@ -90,6 +90,6 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
+class ForgePage(Generic[T]):
     items: list[T]
     has_more: bool

@@ -14,7 +14,7 @@ from core.errors import ConfigError, Refused
 from core.hooks.language import compile_template
 from core.models.storable import storable
 from core.sessions.events import Quotation
-from core.tools.showing import clip
+from core.tools.formatting import clip
 
 CPU_SECONDS = 0.5
 LONGEST_OUTPUT = 20_000

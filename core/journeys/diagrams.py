@@ -9,8 +9,9 @@ from anyio.lowlevel import RunVar
 from markdown_it import MarkdownIt
 
 from core.config.journeys import BrowserSettings
-from core.journeys import kit
-from core.journeys.running import Findings, run_runner
+from core.errors import ConfigError
+from core.journeys import launch
+from core.journeys.launch import RunnerOutput, run_runner
 from core.sandbox.launcher import Host
 from core.sandbox.processes import Bounds, Process
 
@@ -21,26 +22,43 @@ MOST_AT_ONCE = 2
 _turns: RunVar[anyio.Semaphore] = RunVar("drawings")
 
 
+SAMPLE = "graph LR\na --> b"
+
+
 @dataclass(frozen=True)
-class Fence:
+class MermaidBlock:
     lines: tuple[int, int]
     source: str
 
 
-def mermaid_blocks(answer: str) -> list[Fence]:
+def mermaid_blocks(answer: str) -> list[MermaidBlock]:
     return [
-        Fence((token.map[0], token.map[1]), token.content)
+        MermaidBlock((token.map[0], token.map[1]), token.content)
         for token in MarkdownIt().parse(answer)
         if token.type == "fence" and token.map and token.info.lower().split()[:1] == ["mermaid"]
         if len(token.content) <= LONGEST_SOURCE
     ][:MOST_DIAGRAMS]
 
 
-async def draw(host: Host, browser: BrowserSettings, sources: Sequence[str]) -> Findings:
+async def draw(host: Host, browser: BrowserSettings, sources: Sequence[str]) -> RunnerOutput:
     """Each picture is named by its source's position. One that Mermaid can't draw is left out."""
-    chromium = await asyncio.to_thread(kit.find_chromium, browser)
-    orders = {"chromium": str(chromium), "script": str(browser.mermaid), "diagrams": sources}
-    needs = [kit.files_of(chromium), *filter(None, [browser.mermaid])]
+    chromium = await asyncio.to_thread(launch.find_chromium, browser)
+    task = {"chromium": str(chromium), "script": str(browser.mermaid), "diagrams": sources}
+    needs = [launch.files_of(chromium), *filter(None, [browser.mermaid])]
     _turns.set(turns := _turns.get(anyio.Semaphore(MOST_AT_ONCE)))
     async with turns:
-        return await run_runner(host, orders, needs, None, Process(Bounds(DRAW_SECONDS)))
+        return await run_runner(host, task, needs, None, Process(Bounds(DRAW_SECONDS)))
+
+
+async def try_browser(host: Host, browser: BrowserSettings) -> str:
+    """For `doctor`: starts the browser as a run would."""
+    findings = await draw(host, browser, [SAMPLE] if browser.mermaid else [])
+    if findings.problem:
+        raise ConfigError(findings.problem)
+    if not browser.mermaid:
+        return "Chromium works; diagrams stay code until browser.mermaid is set"
+    if not findings.pictures:
+        raise ConfigError(f"{browser.mermaid} draws nothing. browser.mermaid must name mermaid.min.js.")
+    return "Chromium works" + (
+        ", and draws diagrams" if host.sandbox.confined else "; diagrams need a sandbox"
+    )

@@ -12,7 +12,7 @@ from pydantic_ai.models.openai import OpenAIChatModel, OpenAIStreamedResponse
 from pydantic_ai.profiles.openai import OpenAIModelProfile
 from pydantic_ai.settings import ModelSettings
 
-from core.models.endpoint import Endpoint
+from core.models.endpoint import ModelEndpoint
 
 CHAT_PROFILE = OpenAIModelProfile(
     # Or a stream that just stops would pass for a whole reply.
@@ -22,7 +22,7 @@ CHAT_PROFILE = OpenAIModelProfile(
 )
 
 
-def plain_effort(endpoint: Endpoint) -> ModelSettings:
+def plain_effort(endpoint: ModelEndpoint) -> ModelSettings:
     """The library leaves its `thinking` setting out for models that it doesn't know."""
     effort = endpoint.settings.effort
     return {"extra_body": {"reasoning_effort": effort.value}} if effort else {}

@@ -1,25 +1,26 @@
 """One attempt at one model."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from itertools import takewhile
+from typing import TypeVar
 
+import structlog
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import ModelResponse
 from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.settings import ModelSettings
 
 from core.config.secrets import Secrets
-from core.models.endpoint import Endpoint
-from core.models.errors import ImageRefused, ReasoningRefused
+from core.models.conversion import to_messages, to_parameters, to_reply
+from core.models.endpoint import ModelEndpoint
+from core.models.errors import ImageRefused, KeyFailure, RateLimited, ReasoningRefused
 from core.models.failures import Failures
-from core.models.history import to_messages, to_parameters
-from core.models.images import ImageFilter
-from core.models.keys import Keyring
+from core.models.filters import ImageFilter, ReasoningFilter
 from core.models.providers import build_model
-from core.models.reasoning import ReasoningFilter
-from core.models.replies import to_reply
 from core.models.transcript import Reply, Request, ToolTurn, UserTurn
+
+T = TypeVar("T")
 
 # Long, since a model may reason in silence, and a local server may take minutes to read a prompt.
 SILENCE_SECONDS: float = 300
@@ -33,9 +34,34 @@ USUAL_SETTINGS = ModelSettings(framing_announcement="never", max_retries=0)
 # The Responses API accepts no smaller limit.
 PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
 
+logger = structlog.get_logger()
 
-class Client:
-    def __init__(self, endpoints: Sequence[Endpoint], secrets: Secrets) -> None:
+
+class Keyring:
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._current = 0
+
+    async def use(self, send: Callable[[int], Awaitable[T]]) -> T:
+        """Tries each key at most once, by its position."""
+        failures: list[KeyFailure | RateLimited] = []
+        for position in [(self._current + step) % self._size for step in range(self._size)]:
+            try:
+                result = await send(position)
+            except (KeyFailure, RateLimited) as failure:
+                failures.append(failure)
+                if self._size > 1:
+                    logger.warning("A model's key was turned away", key=position + 1, cause=failure.cause)
+            else:
+                self._current = position
+                return result
+        # A key that is only busy is worth waiting for.
+        busy = [failure for failure in failures if isinstance(failure, RateLimited)]
+        raise min(busy, key=lambda failure: failure.retry_after or 0) if busy else failures[0]
+
+
+class ModelClient:
+    def __init__(self, endpoints: Sequence[ModelEndpoint], secrets: Secrets) -> None:
         """The endpoints differ only in their keys."""
         self._endpoint = endpoints[0]
         self._http = create_async_httpx2_client()

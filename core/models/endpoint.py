@@ -21,7 +21,7 @@ NO_KEY = "none"
 
 
 @dataclass(frozen=True)
-class Endpoint:
+class ModelEndpoint:
     name: str
     settings: ModelSettings
     url: str = field(repr=False)

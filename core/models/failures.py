@@ -1,11 +1,12 @@
 """Says in one line why a call failed and what to do about it, and whether trying again may help."""
 
+import re
+
 from pydantic_ai import exceptions as library
 from pydantic_ai.messages import ModelResponse
 
 from core.config.secrets import Secrets
-from core.models import wordings
-from core.models.endpoint import Endpoint
+from core.models.endpoint import ModelEndpoint
 from core.models.errors import (
     ContextOverflow,
     ImageRefused,
@@ -17,8 +18,7 @@ from core.models.errors import (
     ReasoningRefused,
     Unavailable,
 )
-from core.models.images import images_in
-from core.models.reasoning import signed_replies
+from core.models.filters import images_in, signed_replies
 from core.models.storable import storable
 from core.models.transcript import Request
 
@@ -27,8 +27,40 @@ TRY_LATER = "Try again in a few minutes."
 PAYLOAD_TOO_LARGE = 413
 
 
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+OVERFLOW = _any_of(
+    r"exceeds? (the )?(available |maximum |model's )?context",
+    r"maximum (context|prompt) length",
+    r"context (length|size|window) (has been |is )?exceeded",
+    r"(prompt|input) (is )?too long",
+    r"range of input length",
+    r"exceeded model token limit",
+    r"input token count.* exceeds",
+)
+NO_CREDIT = _any_of(r"credit balance is too low", r"insufficient (balance|credits)")
+NO_IMAGES = _any_of(
+    r"(not|n't) support (image|vision|multimodal)",
+    r"(images|image inputs?|vision) (is|are) not (supported|enabled)",
+    r"no endpoints found that support image",
+    r"image_url is only supported",
+    r"unknown variant .image_url",
+    r"not a multimodal model",
+    r"required for image input",
+)
+BAD_REASONING = _any_of(
+    r"invalid .?signature.? (in|on) .?(thinking|reasoning)",
+    r"invalid_encrypted_content",
+    r"encrypted content .*could not be (verified|decrypted)",
+    r"(corrupted|invalid) thought signature",
+)
+ABOUT_AN_IMAGE = _any_of(r"\bimage")
+
+
 class Failures:
-    def __init__(self, endpoint: Endpoint, secrets: Secrets) -> None:
+    def __init__(self, endpoint: ModelEndpoint, secrets: Secrets) -> None:
         self._endpoint = endpoint
         self._secrets = Secrets({}, values=[*secrets.values, endpoint.key])
         self._model = f"The model {endpoint.settings.model_name}"
@@ -65,13 +97,13 @@ class Failures:
             return RateLimited(f"{self._model} is rate-limited", TRY_LATER, error.retry_after)
         refused = isinstance(error, library.ModelRequestRejectedError | library.ModelQuotaExceededError)
         # Some local servers report a bad request as their own fault.
-        misfiled = wordings.OVERFLOW.search(_said(error)) or wordings.NO_IMAGES.search(_said(error))
+        misfiled = OVERFLOW.search(_said(error)) or NO_IMAGES.search(_said(error))
         if refused or misfiled or (_status(error) or 500) < 500:
             return None
         return PassingFailure(f"{self._server} failed ({self._quote(error)})", TRY_LATER, error.retry_after)
 
     def _reasoning_refusal(self, error: library.ModelAPIError, request: Request) -> ModelError | None:
-        worded = wordings.BAD_REASONING.search(f"{error.message} {error.body}")
+        worded = BAD_REASONING.search(f"{error.message} {error.body}")
         if worded and signed_replies(request, self._endpoint.maker):
             return ReasoningRefused(f"{self._server} refused the model's earlier reasoning.")
         return None
@@ -79,10 +111,10 @@ class Failures:
     def _image_refusal(self, error: library.ModelAPIError, request: Request) -> ModelError | None:
         if not images_in(request) or _is_overflow(error):
             return None
-        if wordings.NO_IMAGES.search(_said(error)):
+        if NO_IMAGES.search(_said(error)):
             return ImagesUnsupported(f"{self._model} takes no images.")
         too_large = _status(error) == PAYLOAD_TOO_LARGE
-        if too_large or (_status(error) in (400, 422) and wordings.ABOUT_AN_IMAGE.search(_said(error))):
+        if too_large or (_status(error) in (400, 422) and ABOUT_AN_IMAGE.search(_said(error))):
             return ImageRefused(f"{self._server} refused an image.")
         return None
 
@@ -90,7 +122,7 @@ class Failures:
         quote, table = self._quote(error), self._endpoint.table
         if _is_overflow(error) or _status(error) == PAYLOAD_TOO_LARGE:
             return ContextOverflow(f"{self._model} can't read a conversation this long. Start a new thread.")
-        if isinstance(error, library.ModelQuotaExceededError) or wordings.NO_CREDIT.search(_said(error)):
+        if isinstance(error, library.ModelQuotaExceededError) or NO_CREDIT.search(_said(error)):
             return KeyFailure(f"{self._model} is out of quota ({quote})", "Add credit or raise the limit.")
         if isinstance(error, library.ModelAuthenticationError):
             return self._refused_key(quote)
@@ -122,7 +154,7 @@ def _status(error: Exception) -> int | None:
 
 def _is_overflow(error: library.ModelAPIError) -> bool:
     # The whole body: OpenRouter nests the upstream provider's words under a message of its own.
-    worded = wordings.OVERFLOW.search(f"{error.message} {error.body}")
+    worded = OVERFLOW.search(f"{error.message} {error.body}")
     return isinstance(error, library.ModelContextWindowExceededError) or bool(worded)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from core.config.models import ModelSettings, fallbacks
-from core.models.client import Client
+from core.models.client import ModelClient
 from core.models.errors import ContextOverflow, ModelError, SmallerWindow, Unavailable
-from core.models.images import has_fresh_images
+from core.models.filters import has_fresh_images
 from core.models.retries import OnRetry, with_retries
 from core.models.transcript import Reply, Request
 
@@ -43,7 +43,7 @@ class Routing:
     """One request's way to a reply."""
 
     settings: Mapping[str, ModelSettings]
-    clients: Mapping[str, Client]
+    clients: Mapping[str, ModelClient]
     outages: Outages
     wanted: str
     request: Request

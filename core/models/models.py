@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from core.config.models import ModelSettings
 from core.config.secrets import Secrets
-from core.models.client import Client
-from core.models.endpoint import Endpoint
+from core.models.client import ModelClient
+from core.models.endpoint import ModelEndpoint
 from core.models.errors import ModelError
 from core.models.fallback import Fits, OnSwitch, Outages, Routing
 from core.models.retries import OnRetry
@@ -16,7 +16,8 @@ class Models:
     def __init__(self, settings: Mapping[str, ModelSettings], secrets: Secrets) -> None:
         self._settings = settings
         self._clients = {
-            name: Client(Endpoint.resolve(name, model, secrets), secrets) for name, model in settings.items()
+            name: ModelClient(ModelEndpoint.resolve(name, model, secrets), secrets)
+            for name, model in settings.items()
         }
         self._outages = Outages()
 
@@ -49,7 +50,7 @@ class Models:
         for client in self._clients.values():
             await client.close()
 
-    def _client(self, name: str) -> Client:
+    def _client(self, name: str) -> ModelClient:
         if name not in self._clients:
             raise ModelError(f"There is no [models.{name}]. Choose one of: {', '.join(self._clients)}.")
         return self._clients[name]

@@ -10,7 +10,7 @@ from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings, merge_model_settings
 
 from core.config.models import Effort, Provider
-from core.models.endpoint import Endpoint
+from core.models.endpoint import ModelEndpoint
 
 # For providers whose own default is too small to write a file with.
 USUAL_OUTPUT_TOKENS = 32_000
@@ -24,11 +24,11 @@ _THINKING = {
 }
 
 
-def build_model(endpoint: Endpoint, http: AsyncClient) -> Model:
+def build_model(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     return _BUILDERS[endpoint.settings.provider](endpoint, http)
 
 
-def _anthropic(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _anthropic(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """Anthropic's Messages API."""
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -42,7 +42,7 @@ def _anthropic(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _openai(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _openai(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """OpenAI's Responses API, with nothing stored on its side."""
     from pydantic_ai.models.openai import OpenAIResponsesModel, OpenAIResponsesModelSettings
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -55,7 +55,7 @@ def _openai(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _openrouter(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _openrouter(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """OpenRouter: chat completions, with its own reasoning format and cache marks."""
     from pydantic_ai.models.openrouter import OpenRouterModel
     from pydantic_ai.providers.openrouter import OpenRouterProvider
@@ -70,7 +70,7 @@ def _openrouter(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _deepseek(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _deepseek(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """DeepSeek: chat completions, with reasoning that must come back."""
     from pydantic_ai.providers.deepseek import DeepSeekProvider
 
@@ -84,7 +84,7 @@ def _deepseek(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _ollama(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _ollama(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """Ollama's OpenAI-compatible API."""
     from pydantic_ai.providers.ollama import OllamaProvider
 
@@ -100,7 +100,7 @@ def _ollama(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _compatible(endpoint: Endpoint, http: AsyncClient) -> Model:
+def _compatible(endpoint: ModelEndpoint, http: AsyncClient) -> Model:
     """Any other server that speaks OpenAI's chat completions."""
     from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
 
@@ -114,7 +114,7 @@ def _compatible(endpoint: Endpoint, http: AsyncClient) -> Model:
     )
 
 
-def _thinking(endpoint: Endpoint) -> ModelSettings:
+def _thinking(endpoint: ModelEndpoint) -> ModelSettings:
     return _THINKING[effort] if (effort := endpoint.settings.effort) else {}
 
 

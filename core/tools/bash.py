@@ -31,7 +31,7 @@ from core.sandbox.shell_state import (
 )
 from core.sessions.events import ProcessEnded, ProcessStarted
 from core.text import headline, some_of
-from core.tools.showing import clip, one_line, title
+from core.tools.formatting import clip, one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 USUAL_SECONDS = 300

@@ -8,7 +8,7 @@ from core.policy.effects import Effect
 from core.sessions import delegation
 from core.sessions.changes import current_change
 from core.sessions.events import Assignment, BranchAdopted, ModelReplied, Role
-from core.tools.showing import title
+from core.tools.formatting import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 NAME = "delegate"

@@ -8,8 +8,8 @@ from core.config.hosts import Endpoint
 from core.policy.effects import Effect
 from core.sandbox.proxy.gate import Barred, Gate, is_listed, system_resolver
 from core.sessions.events import HostAllowed
+from core.tools.formatting import title
 from core.tools.network import refuse_private
-from core.tools.showing import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.web.download import LARGEST_PAGE, Answer, download, parse_url
 from core.web.pages import as_markdown

@@ -5,8 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from core.config.journeys import Steps
-from core.journeys.account import Account
-from core.journeys.journey import Journey
+from core.journeys.journey import Journey, JourneyResult
 from core.models.transcript import Image
 from core.policy.effects import Effect
 from core.text import without_middle
@@ -30,23 +29,23 @@ async def _prepare(arguments: JourneyArguments, context: ToolContext) -> Action:
 
     async def perform() -> ToolResult:
         journey = Journey(workspace, app, steps, browser, context.secrets, read_only=context.read_only)
-        account = await journey.run(JOURNEY_SECONDS)
-        pictures = account.findings.pictures
+        result = await journey.run(JOURNEY_SECONDS)
+        pictures = result.findings.pictures
         for name, png in pictures.items() if arguments.attach else ():
             await workspace.write(await workspace.resolve(f"$OUTPUT_DIR/{name}.png"), png)
         images = [Image("image/png", png) for png in pictures.values()]
-        return ToolResult(await _text(account, context), is_error=not account.passed, images=images)
+        return ToolResult(await _text(result, context), is_error=not result.passed, images=images)
 
     preview = "\n".join([app.run, *(each.model_dump_json(exclude_defaults=True) for each in steps)])
     return Action("Try the app", perform, preview=preview, command=app.run)
 
 
-async def _text(account: Account, context: ToolContext) -> str:
-    text = account.text(0 if account.passed else QUOTED_LOG)
+async def _text(result: JourneyResult, context: ToolContext) -> str:
+    text = result.text(0 if result.passed else QUOTED_LOG)
     if len(text) > LONGEST_RESULT:
         path = await context.workspace.save_log(text)
         text = without_middle(text, LONGEST_RESULT, f"Cut here. All of it is in {path}.")
-    names = ", ".join(account.findings.pictures)
+    names = ", ".join(result.findings.pictures)
     return f"{text}\nScreenshots: {names}." if names else text
 
 

@@ -7,9 +7,9 @@ from core.policy.effects import Effect
 from core.tools.bash import BASH
 from core.tools.check import CHECK
 from core.tools.delegate import DELEGATE
-from core.tools.drafting.briefing import DRAFT_SETUP
-from core.tools.drafting.proposing import PROPOSE_SETUP
-from core.tools.drafting.trying import TRY_SETUP
+from core.tools.drafting.draft_setup import DRAFT_SETUP
+from core.tools.drafting.propose_setup import PROPOSE_SETUP
+from core.tools.drafting.try_setup import TRY_SETUP
 from core.tools.fetch import FETCH
 from core.tools.files.edit import EDIT
 from core.tools.files.glob import GLOB

@@ -3,9 +3,11 @@
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import core_schema
 
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -24,7 +26,6 @@ from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Question
 from core.skills.library import Library
-from core.tools.schemas import schema_of
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database, Transaction
@@ -147,3 +148,25 @@ class Tool(Generic[A]):
     @cached_property
     def spec(self) -> ToolSpec:
         return ToolSpec(self.name, self.description, schema_of(self.arguments))
+
+
+class _Terse(GenerateJsonSchema):
+    """Every request pays for each byte of a schema."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        """An optional argument is simply left out, though null is still accepted."""
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        described = super().default_schema(schema)
+        return {key: value for key, value in described.items() if (key, value) != ("default", None)}
+
+
+def schema_of(arguments: type[BaseModel]) -> dict[str, Any]:
+    schema = arguments.model_json_schema(schema_generator=_Terse)
+    for each in (schema, *schema.get("$defs", {}).values()):
+        each.pop("title", None)
+    return schema

@@ -6,7 +6,7 @@ from pydantic import StringConstraints
 
 from core.config.secrets import Secrets
 from core.policy.effects import Effect
-from core.tools.showing import clip, title
+from core.tools.formatting import clip, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.web.search import Hit, Searcher
 

@@ -5,7 +5,7 @@ import json
 import pytest
 import pytest_asyncio
 
-from core.models.images import ABSENT_NOTE, UNSUPPORTED_NOTE
+from core.models.filters import ABSENT_NOTE, UNSUPPORTED_NOTE
 from tests.documents import looks, pdf, picture
 from tests.e2e.playing import Player, steps_of
 from tests.e2e.world import COUNT, open_world

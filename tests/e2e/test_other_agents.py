@@ -10,7 +10,7 @@ import pytest_asyncio
 from bot.config import load
 from core.config.settings import SandboxChoice
 from core.errors import Refused
-from core.extensions.acp.checkup import check_agent
+from core.extensions.acp.launch import check_agent
 from core.sandbox.probe import probe_sandbox
 from core.workspace.checkup import scratch_workspaces
 from tests.e2e.api import Client, with_clients

@@ -8,14 +8,14 @@ from bot.slack.views import blocks
 from core.errors import Refused
 from core.extensions import api
 from core.extensions.plugins import calling
-from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.loading import LoadedPlugin
 from storage.database import Database
 from storage.work import sessions
 
 LONGEST_ANSWER = 3_000
 
 
-def plugin_commands(loaded: Loaded, database: Database) -> dict[str, AnyCommand]:
+def plugin_commands(loaded: LoadedPlugin, database: Database) -> dict[str, AnyCommand]:
     return {
         own.name: SlowCommand(
             own.name,
@@ -31,7 +31,11 @@ def plugin_commands(loaded: Loaded, database: Database) -> dict[str, AnyCommand]
 
 
 async def _run(
-    loaded: Loaded, own: api.Subcommand, database: Database, invocation: Invocation, arguments: list[str]
+    loaded: LoadedPlugin,
+    own: api.Subcommand,
+    database: Database,
+    invocation: Invocation,
+    arguments: list[str],
 ) -> Reply:
     work = partial(own.run, "".join(arguments), await _context(loaded, database, invocation))
     try:
@@ -42,7 +46,7 @@ async def _run(
     return lambda _: Content(text=answer)
 
 
-async def _context(loaded: Loaded, database: Database, invocation: Invocation) -> api.Context:
+async def _context(loaded: LoadedPlugin, database: Database, invocation: Invocation) -> api.Context:
     """Refused unless the person is a user of a project that has the plugin."""
     actor = invocation.actor
     if not (thread := invocation.thread):

@@ -9,6 +9,9 @@ from itertools import accumulate, pairwise, takewhile
 from posixpath import splitext
 from typing import Any
 
+from pygments.lexers import get_lexer_by_name
+from pygments.token import Comment, String
+
 from core.decoding import readable_name
 
 LARGEST_LEXED = 300_000
@@ -86,9 +89,6 @@ def _tokens(path: str, text: str) -> Iterator[tuple[str, str]]:
     if len(text) > LARGEST_LEXED or not (language := language_of(path)):
         yield "code", text
         return
-    from pygments.lexers import get_lexer_by_name
-    from pygments.token import Comment, String
-
     directives = (Comment.Preproc, Comment.PreprocFile, Comment.Hashbang)
     if language == "typescript":
         # In the text of JSX, an apostrophe would open a string.

@@ -7,6 +7,8 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+import yaml
+
 from core.environment.managers.manager import Declared
 from core.environment.source import Source
 
@@ -29,8 +31,6 @@ async def parsed(folder: Source, path: str, parse: Callable[[str], T], empty: T)
 
 def parse_yaml(text: str) -> dict[str, Any]:
     """Raises ValueError. Every value is text, a list or a table."""
-    import yaml
-
     try:
         events = list(yaml.parse(text[:LARGEST_SETTINGS], yaml.BaseLoader))
         # An alias of a table can stand for more than memory holds, once it is written out.

@@ -15,7 +15,7 @@ from pydantic import AliasChoices, BaseModel, Field
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.config.projects import Project
 from core.errors import FileError
-from core.extensions.acp.wire import parsed
+from core.extensions.acp.connection import parsed
 from core.policy.effects import Effect, Intent
 from core.sandbox.proxy.gate import is_listed
 from core.tools.todo import MOST_ITEMS
@@ -43,7 +43,7 @@ class _Input(BaseModel):
 
 
 @dataclass
-class Call:
+class AgentCall:
     """Each report names only the fields that have changed."""
 
     since: float

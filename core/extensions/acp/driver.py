@@ -14,11 +14,11 @@ from core.config.extensions import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.errors import Refused
 from core.extensions.acp import prompts
+from core.extensions.acp.connection import AgentConnection
 from core.extensions.acp.launch import launched, require_sandbox
 from core.extensions.acp.permissions import unused_approvals
-from core.extensions.acp.scribe import Scribe
+from core.extensions.acp.recorder import AgentRecorder
 from core.extensions.acp.turn import Turn
-from core.extensions.acp.wire import Wire
 from core.policy.policy import Policy
 from core.sessions.events import (
     AgentTold,
@@ -126,15 +126,15 @@ class Driver:
         await self.journal.record_unless_stopped(began)
         await self.performer.keeper.fetch_inputs()
         checkpoint = self.performer.keeper.checkpoint
-        scribe = Scribe(self.name, self.journal, self.workspace, secrets, checkpoint, began.saw_seq)
-        async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as wire:
-            conversation, is_loaded = await self._open(wire, kept.conversation)
-            scribe.charged_usd = kept.usd if is_loaded else 0
+        recorder = AgentRecorder(self.name, self.journal, self.workspace, secrets, checkpoint, began.saw_seq)
+        async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as connection:
+            conversation, is_loaded = await self._open(connection, kept.conversation)
+            recorder.charged_usd = kept.usd if is_loaded else 0
             prompt = self._prompt(policy, heard_seq, began.saw_seq, is_loaded=is_loaded)
             await self.journal.record(Noticed(text="", passing=True))
-            turn = Turn(wire, conversation, scribe, governance, policy.mode)
+            turn = Turn(connection, conversation, recorder, governance, policy.mode)
             response = await turn.run(prompt)
-            await wire.dialogue.hang_up()
+            await connection.dialogue.hang_up()
         return await self._conclude(turn, response)
 
     def _last_turn(self) -> tuple[int, TurnEnded]:
@@ -154,11 +154,11 @@ class Driver:
                     ended = TurnEnded()  # Its home folder is gone too, or is an older one.
         return heard_seq, ended
 
-    async def _open(self, wire: Wire, kept: str | None) -> tuple[str, bool]:
-        able, cwd = (await wire.greet()).agent_capabilities, self.workspace.checkout_path
-        if kept and able and able.load_session and await wire.load_conversation(kept, cwd):
+    async def _open(self, connection: AgentConnection, kept: str | None) -> tuple[str, bool]:
+        able, cwd = (await connection.greet()).agent_capabilities, self.workspace.checkout_path
+        if kept and able and able.load_session and await connection.load_conversation(kept, cwd):
             return kept, True
-        return await wire.new_conversation(cwd), False
+        return await connection.new_conversation(cwd), False
 
     def _prompt(self, policy: Policy, heard_seq: int, saw_seq: int, *, is_loaded: bool) -> str:
         history, inputs = self.journal.history, self.workspace.inputs_path
@@ -171,20 +171,22 @@ class Driver:
         return "\n\n".join([*parts, *prompts.orders(policy, unused_approvals(history, self.journal.run.id))])
 
     async def _conclude(self, turn: Turn, response: schema.PromptResponse | None) -> Approval | None:
-        scribe, asking = turn.scribe, turn.asking
-        last_words, scribe.text = scribe.text, ""
-        await scribe.close_open_calls()
-        scribe.text = last_words
+        recorder, asking = turn.recorder, turn.asking
+        last_words, recorder.text = recorder.text, ""
+        await recorder.close_open_calls()
+        recorder.text = last_words
         # Some agents give up at a refusal. The next turn tells them its reason.
         answer = None if turn.was_refused and not last_words.strip() else response
         if answer:
-            scribe.text += f"\n\n{_ENDINGS.get(answer.stop_reason, '')}"
-            await scribe.reply(tokens=answer.usage, cut_off=answer.stop_reason == "max_tokens")
+            recorder.text += f"\n\n{_ENDINGS.get(answer.stop_reason, '')}"
+            await recorder.reply(tokens=answer.usage, cut_off=answer.stop_reason == "max_tokens")
         elif asking:
-            await scribe.reply(asking.call)
+            await recorder.reply(asking.call)
             if self.journal.has_unread_message:
                 await self.journal.record(turned_down(asking.call, OVERTAKEN))
                 asking = None
         kept = turn.conversation if turn.is_orderly else None
-        await self.journal.record(TurnEnded(answered=bool(answer), conversation=kept, usd=scribe.charged_usd))
+        await self.journal.record(
+            TurnEnded(answered=bool(answer), conversation=kept, usd=recorder.charged_usd)
+        )
         return asking.approval if asking else None

@@ -8,14 +8,16 @@ from contextlib import AsyncExitStack, asynccontextmanager
 import httpx2
 
 from core.config.extensions import KEY_SLOT, URL_SLOT, AgentSettings
+from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.errors import Refused, WorkspaceError
-from core.extensions.acp.wire import AgentError, Wire
+from core.extensions.acp.connection import LONGEST_NAME, AgentConnection, AgentError
 from core.sandbox.interactive import converse
 from core.sandbox.launcher import Job
 from core.sandbox.proxy.model_relay import TIMEOUT, URL_INSIDE, ModelRelay
-from core.tools.showing import clip
+from core.tools.formatting import clip, one_line
 from core.workspace.workspace import Workspace
+from core.workspace.workspaces import Workspaces
 
 LONGEST_COMPLAINT = 500
 
@@ -31,7 +33,7 @@ def require_sandbox(name: str, workspace: Workspace) -> None:
 @asynccontextmanager
 async def launched(
     name: str, agent: AgentSettings, workspace: Workspace, secrets: Secrets, *, read_only: bool
-) -> AsyncIterator[Wire]:
+) -> AsyncIterator[AgentConnection]:
     require_sandbox(name, workspace)
     await workspace.ready()
     async with AsyncExitStack() as stack:
@@ -48,7 +50,7 @@ async def launched(
             converse(workspace.launcher, _job(agent, stand_in, read_only))
         )
         try:
-            yield Wire(dialogue)
+            yield AgentConnection(dialogue)
         except (AgentError, WorkspaceError) as error:
             why = clip(secrets.redact(str(error)), LONGEST_COMPLAINT)
             raise Refused(f"The agent {name} failed: {why}" + "." * (why[-1] not in ".?")) from None
@@ -60,3 +62,18 @@ def _job(agent: AgentSettings, stand_in: str, read_only: bool) -> Job:
 
     env = {name: filled(value) for name, value in agent.env.items()}
     return Job(f"exec {shlex.join(map(filled, agent.command))}", read_only, env)
+
+
+async def check_agent(config: Config, workspaces: Workspaces, project: str, name: str) -> str:
+    """For `doctor`: starts the agent and opens a conversation. No model is called."""
+    agent, base = config.settings.agents[name], await workspaces.fetch(project)
+    async with (
+        workspaces.open(f"doctor-{project}", project, base, None) as workspace,
+        launched(name, agent, workspace, config.secrets, read_only=True) as connection,
+    ):
+        info = (await connection.greet()).agent_info
+        await connection.new_conversation(workspace.checkout_path)
+    called = (
+        clip(one_line(config.secrets.redact(f"{info.name} {info.version}")), LONGEST_NAME) if info else name
+    )
+    return f"{called} starts in the sandbox; only a run can show that its model answers"

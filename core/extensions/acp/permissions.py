@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from core.agent.clearance import Clearance, Cleared, Clearing, turned_down
-from core.extensions.acp.calls import MOST_PATHS, Call
-from core.extensions.acp.scribe import Scribe
+from core.extensions.acp.calls import MOST_PATHS, AgentCall
+from core.extensions.acp.recorder import AgentRecorder
 from core.models.transcript import Reply, ToolCall
 from core.policy.effects import Intent
 from core.policy.policy import Ask, Deny, Policy
@@ -29,7 +29,7 @@ LAPSED = "Not run: its approval no longer holds."
 
 
 @dataclass(frozen=True)
-class OneUse:
+class UnusedApproval:
     """An approved call that the agent has yet to make again. Its start uses it up."""
 
     call: ToolCall
@@ -38,18 +38,18 @@ class OneUse:
 
 
 @dataclass(frozen=True)
-class Asking:
+class PendingApproval:
     call: ToolCall
     approval: Approval
 
 
-def unused_approvals(history: History, run_id: str) -> list[OneUse]:
+def unused_approvals(history: History, run_id: str) -> list[UnusedApproval]:
     calls = {call.id: call for each in history.all(ModelReplied, run_id) for call in each.reply.calls}
     used = {each.call_id for each in history.all(CallStarted, run_id)}
     used |= {each.call_id for each in history.all(CallFinished, run_id)}
     needs = {each.wait_id: each.need for each in history.all(WaitOpened, run_id)}
     return [
-        OneUse(calls[need.call_id], need, settled)
+        UnusedApproval(calls[need.call_id], need, settled)
         for settled in history.all(WaitSettled, run_id)
         if settled.outcome is WaitStatus.APPROVED
         and isinstance(need := needs.get(settled.wait_id), Approval)
@@ -57,37 +57,37 @@ def unused_approvals(history: History, run_id: str) -> list[OneUse]:
     ]
 
 
-async def decide(scribe: Scribe, policy: Policy, call: Call) -> bool | Asking:
+async def decide(recorder: AgentRecorder, policy: Policy, call: AgentCall) -> bool | PendingApproval:
     """A yes or a no is in the log before the agent hears it."""
-    journal, intents = scribe.journal, await call.intents(scribe.workspace)
+    journal, intents = recorder.journal, await call.intents(recorder.workspace)
     intent = max(intents, key=lambda each: _strictness(policy, each))
     basis = call.basis(intents)
     unused = unused_approvals(journal.history, journal.run.id)
     grant = next((each for each in unused if each.shown.basis == basis), None)
-    logged = grant.call if grant else scribe.tool_call(call, intent)
+    logged = grant.call if grant else recorder.tool_call(call, intent)
     step = Step(Reply(model="", text=""), settled={logged.id: (grant.shown, grant.settled)} if grant else {})
     preview = (OPENS.format(host=intent.host) if intent.host else "") + call.preview
     action = Action(
-        scribe.title(call), _by_the_agent, preview, basis, intent.command, intent.path, intent.host
+        recorder.title(call), _by_the_agent, preview, basis, intent.command, intent.path, intent.host
     )
-    clearance: Clearance = Clearing(policy, journal.run, step, scribe.secrets).clear(
+    clearance: Clearance = Clearing(policy, journal.run, step, recorder.secrets).clear(
         logged, intent.effect, action
     )
     if _is_too_much(policy, call, intents):
         clearance = turned_down(logged, TOO_MUCH)
     if isinstance(clearance, Approval):
         if not grant:
-            return Asking(logged, clearance)
-        await scribe.finish(logged.id, Outcome.SKIPPED, LAPSED)
-        return await decide(scribe, policy, call)
+            return PendingApproval(logged, clearance)
+        await recorder.finish(logged.id, Outcome.SKIPPED, LAPSED)
+        return await decide(recorder, policy, call)
     if not grant:
-        await scribe.reply(logged)
+        await recorder.reply(logged)
     if isinstance(clearance, CallFinished):
         await journal.record(clearance)
         return False
     assert isinstance(clearance, Cleared)
     opened = [HostAllowed(host=intent.host)] if intent.host else []
-    await journal.record_unless_stopped(scribe.started(logged.id, call, intent, clearance.because), *opened)
+    await journal.record_unless_stopped(recorder.started(logged.id, call, intent, clearance.because), *opened)
     call.logged_as, call.is_allowed = logged.id, True
     return True
 
@@ -97,7 +97,7 @@ def _strictness(policy: Policy, intent: Intent) -> tuple[bool, bool]:
     return isinstance(judged, Deny), isinstance(judged, Ask)
 
 
-def _is_too_much(policy: Policy, call: Call, intents: list[Intent]) -> bool:
+def _is_too_much(policy: Policy, call: AgentCall, intents: list[Intent]) -> bool:
     """A card has one set of approvers, and shows the whole call."""
     demands = {judged.demands for judged in map(policy.judge, intents) if isinstance(judged, Ask)}
     is_unshowable = bool(demands) and len(call.preview) > LONGEST_PREVIEW

@@ -6,7 +6,7 @@ from string import Template
 
 from core.agent.context.context import Context, full_text
 from core.config.projects import Mode
-from core.extensions.acp.permissions import OneUse
+from core.extensions.acp.permissions import UnusedApproval
 from core.models.transcript import ToolCall
 from core.policy.policy import Policy
 from core.sessions.events import (
@@ -20,7 +20,7 @@ from core.sessions.events import (
 )
 from core.sessions.log import Entry
 from core.text import marked
-from core.tools.showing import clip
+from core.tools.formatting import clip
 
 LONGEST_RECAP = 120_000
 LONGEST_DETAIL = 2_000
@@ -48,7 +48,7 @@ def news(entries: Sequence[Entry], after_seq: int, inputs_path: str) -> list[str
     return [text for seq, own, text in told if text and seq > after_seq and not own]
 
 
-def orders(policy: Policy, approved: Sequence[OneUse]) -> list[str]:
+def orders(policy: Policy, approved: Sequence[UnusedApproval]) -> list[str]:
     again = [
         f"[Threadsmith: {' and '.join(actor.name for actor in each.settled.by)} approved this call, which "
         f"has not run yet. Make it again with exactly the same input, and it runs once: {each.shown.title}\n"

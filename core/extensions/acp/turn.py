@@ -9,9 +9,9 @@ from pydantic import JsonValue
 
 from core.agent import budget
 from core.config.projects import Mode
-from core.extensions.acp.permissions import Asking, decide
-from core.extensions.acp.scribe import MOST_OPEN_CALLS, Scribe
-from core.extensions.acp.wire import AgentError, Message, Wire, parsed
+from core.extensions.acp.connection import AgentConnection, AgentError, RpcMessage, parsed
+from core.extensions.acp.permissions import PendingApproval, decide
+from core.extensions.acp.recorder import MOST_OPEN_CALLS, AgentRecorder
 from core.sessions.events import MessageReceived, Outcome
 from core.sessions.governance import Governance
 
@@ -25,27 +25,27 @@ _CANCELLED: JsonValue = {"outcome": {"outcome": "cancelled"}}
 
 @dataclass
 class Turn:
-    wire: Wire
+    connection: AgentConnection
     conversation: str
-    scribe: Scribe
+    recorder: AgentRecorder
     governance: Governance
     mode: Mode
-    asking: Asking | None = None
+    asking: PendingApproval | None = None
     was_refused: bool = False
     is_orderly: bool = True
     """False if it had to be killed, so that its own record of the conversation can't be relied on."""
     _give_up_at: float = math.inf
     _ask_at: float = math.inf
     _polled_at: float = 0
-    _unanswered: list[Message] = field(default_factory=list)
+    _unanswered: list[RpcMessage] = field(default_factory=list)
 
     async def run(self, prompt: str) -> schema.PromptResponse | None:
         """None if we stopped it."""
         params: JsonValue = {"sessionId": self.conversation, "prompt": [{"type": "text", "text": prompt}]}
-        number = self.wire.request("session/prompt", params)
+        number = self.connection.request("session/prompt", params)
         try:
             while time.monotonic() < self._give_up_at:
-                message = await self.wire.receive(POLL_SECONDS)
+                message = await self.connection.receive(POLL_SECONDS)
                 if message and not message.method and message.id == number:
                     is_stopped = self._is_cancelled or self.asking
                     return None if is_stopped else message.outcome(schema.PromptResponse)
@@ -63,68 +63,69 @@ class Turn:
     def _cancel(self) -> None:
         if not self._is_cancelled:
             self._give_up_at = time.monotonic() + CANCEL_SECONDS
-            self.wire.notify("session/cancel", {"sessionId": self.conversation})
+            self.connection.notify("session/cancel", {"sessionId": self.conversation})
         while self._unanswered:
-            self.wire.answer(self._unanswered.pop(), _CANCELLED)
+            self.connection.answer(self._unanswered.pop(), _CANCELLED)
 
     @property
     def _is_time_to_ask(self) -> bool:
-        is_finishing = any(call.must_finish for call in self.scribe.open.values())
+        is_finishing = any(call.must_finish for call in self.recorder.open.values())
         may_wait = time.monotonic() < self._ask_at and len(self._unanswered) < MOST_OPEN_CALLS
         return bool(self.asking) and not (is_finishing and may_wait)
 
-    async def _attend(self, message: Message | None) -> None:
-        seq = self.scribe.journal.history.last_seq
+    async def _attend(self, message: RpcMessage | None) -> None:
+        seq = self.recorder.journal.history.last_seq
         if message and message.method == "session/update":
             if notification := parsed(schema.SessionNotification, message.params):
-                await self.scribe.take(notification.update)
+                await self.recorder.take(notification.update)
         elif message and message.method == "session/request_permission":
             await self._permit(message)
         elif message:
-            self.wire.decline(message)
+            self.connection.decline(message)
         if self._is_cancelled or self._is_time_to_ask:
             self._cancel()
-        if self.scribe.journal.history.last_seq > seq or time.monotonic() - self._polled_at >= POLL_SECONDS:
+        if self.recorder.journal.history.last_seq > seq or time.monotonic() - self._polled_at >= POLL_SECONDS:
             await self._look_around()
 
     async def _look_around(self) -> None:
         """A message or the last step waits for running calls. The clock and a change of mode don't."""
-        self._polled_at, journal = time.monotonic(), self.scribe.journal
-        await self.scribe.show_running()
-        is_busy = any(call.logged_as or call.is_under_way for call in self.scribe.open.values())
-        running = sum(bool(call.logged_as) for call in self.scribe.open.values())
+        self._polled_at, journal = time.monotonic(), self.recorder.journal
+        await self.recorder.show_running()
+        is_busy = any(call.logged_as or call.is_under_way for call in self.recorder.open.values())
+        running = sum(bool(call.logged_as) for call in self.recorder.open.values())
         # A commit, because that is what moves the run's clock.
         spent = await journal.commit(
             lambda tx, run: budget.exhausted(tx, self.governance, replace(run, steps=run.steps - running))
         )
         has_news = any(
-            isinstance(each.event, MessageReceived) for each in journal.history.entries[self.scribe.saw_seq :]
+            isinstance(each.event, MessageReceived)
+            for each in journal.history.entries[self.recorder.saw_seq :]
         )
         if spent or self.governance.mode(journal.session) is not self.mode or (has_news and not is_busy):
             self._cancel()
 
-    async def _permit(self, message: Message) -> None:
+    async def _permit(self, message: RpcMessage) -> None:
         if not (request := parsed(schema.RequestPermissionRequest, message.params)):
             raise AgentError("its request for permission doesn't follow the Agent Client Protocol")
-        scribe, call = self.scribe, self.scribe.track(request.tool_call)
+        recorder, call = self.recorder, self.recorder.track(request.tool_call)
         options = {option.kind: option.option_id for option in request.options}
         if "allow_once" not in options:
             raise AgentError("it asked for a permission that can't be given for one call only")
         if call.logged_as:
-            await scribe.finish(call.logged_as, Outcome.SKIPPED, ASKED_FIRST)
+            await recorder.finish(call.logged_as, Outcome.SKIPPED, ASKED_FIRST)
             call.logged_as = None
         decision = None
         if not (self._is_cancelled or self.asking):
-            decision = await decide(scribe, await scribe.journal.read(self.governance.policy), call)
+            decision = await decide(recorder, await recorder.journal.read(self.governance.policy), call)
         if decision is True:
-            self.wire.answer(message, _selected(options["allow_once"]))
+            self.connection.answer(message, _selected(options["allow_once"]))
             return
-        scribe.forget(call)
+        recorder.forget(call)
         if decision is False:
             self.was_refused = True
-            self.wire.answer(message, _selected(options.get("reject_once")))
+            self.connection.answer(message, _selected(options.get("reject_once")))
             return
-        self._unanswered.append(Message(id=message.id))
+        self._unanswered.append(RpcMessage(id=message.id))
         if decision:
             self.asking, self._ask_at = decision, time.monotonic() + FINISH_SECONDS
 

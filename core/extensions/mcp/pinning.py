@@ -15,7 +15,7 @@ from storage.projects import pins
 from storage.projects.pins import Pin
 
 
-class Definition(BaseModel, frozen=True):
+class McpToolDefinition(BaseModel, frozen=True):
     name: str
     description: str
     input_schema: dict[str, Any]

@@ -11,7 +11,7 @@ from core.agent.clearance import Cleared
 from core.agent.journal import Journal
 from core.extensions import api
 from core.extensions.plugins import calling
-from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.loading import LoadedPlugin
 from core.extensions.plugins.tools import context_of
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
@@ -22,7 +22,9 @@ LONGEST_REASON = 2_000
 logger = structlog.get_logger()
 
 
-async def ask(plugins: Sequence[Loaded], journal: Journal, call: ToolCall, effect: Effect) -> str | None:
+async def ask(
+    plugins: Sequence[LoadedPlugin], journal: Journal, call: ToolCall, effect: Effect
+) -> str | None:
     """The first objection. Not being able to ask is one."""
     for loaded in plugins:
         for listener in loaded.plugin.before:
@@ -37,7 +39,9 @@ async def ask(plugins: Sequence[Loaded], journal: Journal, call: ToolCall, effec
     return None
 
 
-async def tell(plugins: Sequence[Loaded], journal: Journal, cleared: Cleared, finished: CallFinished) -> None:
+async def tell(
+    plugins: Sequence[LoadedPlugin], journal: Journal, cleared: Cleared, finished: CallFinished
+) -> None:
     for loaded in plugins:
         for listener in loaded.plugin.after:
             result = api.Result(text=finished.text, is_error=finished.outcome is not Outcome.OK)

@@ -11,7 +11,7 @@ from core.config.extensions import PluginSettings
 from core.config.secrets import Secrets
 from core.errors import ConfigError
 from core.extensions import api
-from core.extensions.schemas import Fitted, Unfit, fit
+from core.extensions.schemas import Fitted, UnusableSchema, fit
 
 GROUP = "threadsmith.plugins"
 LONGEST_ERROR = 300
@@ -19,7 +19,7 @@ LONGEST_HELP = 200
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedPlugin:
     name: str
     settings: PluginSettings
     plugin: api.Plugin
@@ -38,14 +38,16 @@ class Loaded:
         return self.settings.projects is None or project in self.settings.projects
 
 
-def load_plugin(name: str, settings: PluginSettings, secrets: Secrets) -> Loaded:
+def load_plugin(name: str, settings: PluginSettings, secrets: Secrets) -> LoadedPlugin:
     point = _entry_point(name)
     own = {each: secrets.require(each, f"plugins.{name}") for each in settings.secrets}
     try:
         plugin = point.load()(api.Setup(options=copy.deepcopy(settings.options), secrets=own))
         if problem := next(_problems(plugin), None):
             raise api.Refusal(problem)
-        return Loaded(name, settings, plugin, {tool.name: _schema(tool) for tool in plugin.tools}, secrets)
+        return LoadedPlugin(
+            name, settings, plugin, {tool.name: _schema(tool) for tool in plugin.tools}, secrets
+        )
     except api.Refusal as refusal:
         cause = str(refusal)
     except (Exception, SystemExit) as error:
@@ -94,5 +96,5 @@ def _problems(plugin: object) -> Iterator[str]:
 def _schema(tool: api.Tool) -> Fitted:
     try:
         return fit(tool.arguments.model_json_schema() if tool.arguments else {})
-    except Unfit as unfit:
+    except UnusableSchema as unfit:
         raise api.Refusal(f"{tool.name} can't be offered, because {unfit}") from None

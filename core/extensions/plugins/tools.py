@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from core.extensions import api
-from core.extensions.foreign import AnyArguments, ForeignTool, action, bounded
+from core.extensions.external_tool import AnyArguments, ExternalTool, action, bounded
 from core.extensions.plugins import calling
-from core.extensions.plugins.loading import Loaded
+from core.extensions.plugins.loading import LoadedPlugin
 from core.policy.effects import Effect
 from core.sessions import requesters
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
@@ -20,9 +20,9 @@ from storage.work.sessions import Session
 MOST_PROBLEMS = 5
 
 
-def plugin_tools(loaded: Loaded) -> list[ForeignTool]:
+def plugin_tools(loaded: LoadedPlugin) -> list[ExternalTool]:
     return [
-        ForeignTool(
+        ExternalTool(
             name=tool.name,
             description=tool.description,
             arguments=AnyArguments,
@@ -38,7 +38,7 @@ def context_of(session: Session, run: Run) -> api.Context:
     return api.Context(actor=requesters.starter(run).id, project=session.project, session_id=session.id)
 
 
-async def _prepare(loaded: Loaded, tool: api.Tool, given: AnyArguments, context: ToolContext) -> Action:
+async def _prepare(loaded: LoadedPlugin, tool: api.Tool, given: AnyArguments, context: ToolContext) -> Action:
     arguments = given.by_real_names(loaded.schemas[tool.name])
     work = partial(tool.run, _validated(tool, arguments), context_of(context.session, context.run))
 

@@ -19,19 +19,19 @@ _DRAW = """async ([id, source]) => {
 }"""
 
 
-def draw(orders: dict[str, Any], notes: Notes) -> None:
+def draw(task: dict[str, Any], notes: Notes) -> None:
     from playwright.sync_api import Error
 
     from core.journeys.runner.browser import first_line, opened
 
-    with opened(orders["chromium"], scale=2) as page:
+    with opened(task["chromium"], scale=2) as page:
         try:
-            if orders["diagrams"]:
-                page.add_script_tag(content=Path(orders["script"]).read_text(encoding="utf-8"))
+            if task["diagrams"]:
+                page.add_script_tag(content=Path(task["script"]).read_text(encoding="utf-8"))
                 page.set_content(_PAGE)
         except (OSError, ValueError, Error):
             raise Obstacle("browser.mermaid must name a readable mermaid.min.js.") from None
-        for number, source in enumerate(orders["diagrams"]):
+        for number, source in enumerate(task["diagrams"]):
             try:
                 page.evaluate(_DRAW, [f"diagram{number}", source])
                 notes.add_picture(str(number), page.locator("#paper").screenshot())

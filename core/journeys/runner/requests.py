@@ -42,7 +42,7 @@ class Response:
         return values[0] if len(values) == 1 else values
 
 
-class Client:
+class HttpClient:
     def __init__(self, origin: str, seconds: float) -> None:
         self._origin, self._seconds = origin, seconds
         # With only these, it follows no redirect and uses no proxy, so it talks to nothing but the app.

@@ -1,4 +1,7 @@
-"""Has the extractor take a file apart, within limits. Parsers hang, swell and crash on crafted files."""
+"""Has the extractor take an image, a PDF or a notebook apart, and lays that out as a result of `read`.
+
+It runs within limits, because parsers hang, swell and crash on crafted files.
+"""
 
 import asyncio
 from dataclasses import dataclass
@@ -8,10 +11,14 @@ import anyio
 from anyio.lowlevel import RunVar
 from pydantic import Base64Bytes, BaseModel, ValidationError
 
-from core.models.transcript import image_type
+from core.config.secrets import Secrets
+from core.models.storable import storable
+from core.models.transcript import Image, image_type
 from core.sandbox.isolation import run_isolated
 from core.sandbox.launcher import Host
 from core.sandbox.processes import Bounds
+from core.tools.formatting import clip
+from core.tools.tool import ToolError
 
 EXTRACT_SECONDS: float = 30
 LARGEST_EXTRACT = 30_000_000
@@ -21,18 +28,27 @@ _LIBRARIES = ("pypdf", "PIL", "cryptography")
 _turns: RunVar[anyio.Semaphore] = RunVar("extractions")
 
 
+MOST_CHARACTERS = 40_000
+LONGEST_OUTPUT = 4000
+STORED_AS_JSON = "The file itself is JSON, with each line of a cell as an escaped string."
+
+
 @dataclass(frozen=True)
-class Kind:
+class DocumentKind:
     name: str
     unit: str
     most: int
     """Units in one call."""
 
 
-IMAGE, PDF, NOTEBOOK = Kind("image", "Image", 1), Kind("PDF", "Page", 20), Kind("notebook", "Cell", 200)
+IMAGE, PDF, NOTEBOOK = (
+    DocumentKind("image", "Image", 1),
+    DocumentKind("PDF", "Page", 20),
+    DocumentKind("notebook", "Cell", 200),
+)
 
 
-class Part(BaseModel):
+class ExtractedPart(BaseModel):
     texts: list[str]
     images: list[Base64Bytes]
     label: str
@@ -40,11 +56,11 @@ class Part(BaseModel):
 
 class Extract(BaseModel):
     total: int = 0
-    parts: list[Part] = []
+    parts: list[ExtractedPart] = []
     problem: str | None = None
 
 
-def kind_of(name: str, content: bytes) -> Kind | None:
+def kind_of(name: str, content: bytes) -> DocumentKind | None:
     is_bitmap = name.lower().endswith(".bmp") and content.startswith(b"BM")
     if image_type(content) or is_bitmap or content.startswith((b"II*\0", b"MM\0*")):
         return IMAGE
@@ -54,7 +70,7 @@ def kind_of(name: str, content: bytes) -> Kind | None:
     return NOTEBOOK if name.lower().endswith(".ipynb") else None
 
 
-async def extract(host: Host, kind: Kind, content: bytes, first: int, most: int) -> Extract:
+async def extract(host: Host, kind: DocumentKind, content: bytes, first: int, most: int) -> Extract:
     arguments, bounds = [kind.name, str(first), str(most)], Bounds(EXTRACT_SECONDS, LARGEST_EXTRACT)
     _turns.set(turns := _turns.get(anyio.Semaphore(MOST_AT_ONCE)))
     async with turns:
@@ -65,3 +81,40 @@ async def extract(host: Host, kind: Kind, content: bytes, first: int, most: int)
         return await asyncio.to_thread(Extract.model_validate_json, process.stdout)
     except ValidationError:
         return Extract(problem="it is damaged")
+
+
+def display(
+    name: str, kind: DocumentKind, found: Extract, first: int, secrets: Secrets
+) -> tuple[str, list[Image]]:
+    if found.problem:
+        raise ToolError(f"The {kind.name} {name} can't be shown: {found.problem}. Inspect it with a command.")
+    if kind is IMAGE:
+        return f"{name}: {found.parts[0].label}.", _images(found.parts)
+    unit = kind.unit.lower()
+    if not found.total:
+        return f"(The {kind.name} has no {unit}s.)", []
+    if first > found.total:
+        raise ToolError(f"The {kind.name} ends at {unit} {found.total}. Use a smaller offset.")
+    sections: list[str] = []
+    for number, part in enumerate(found.parts, first):
+        section = _section(f"{kind.unit} {number}", part, secrets)
+        if sections and sum(map(len, sections)) + len(section) > MOST_CHARACTERS:
+            break
+        sections.append(section)
+    last = first + len(sections) - 1
+    ending = [f"{kind.unit}s {first}-{last} of {found.total}."]
+    ending += [f"Continue with offset={last + 1}."] * (last < found.total) + [STORED_AS_JSON] * (
+        kind is NOTEBOOK
+    )
+    return "\n\n".join([*sections, f"[{' '.join(ending)}]"]), _images(found.parts[: len(sections)])
+
+
+def _section(heading: str, part: ExtractedPart, secrets: Secrets) -> str:
+    texts = [storable(secrets.redact(text)).replace("\r\n", "\n").rstrip() for text in part.texts]
+    outputs = [f"[Output]\n{clip(text, LONGEST_OUTPUT)}" for text in texts[1:]]
+    heading = f"[{heading}: {storable(part.label)}]" if part.label else f"[{heading}]"
+    return clip("\n".join([heading, *texts[:1], *outputs]), MOST_CHARACTERS)
+
+
+def _images(parts: list[ExtractedPart]) -> list[Image]:
+    return [Image(image_type(data) or "", data) for part in parts for data in part.images]

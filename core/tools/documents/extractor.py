@@ -36,7 +36,7 @@ class Part(NamedTuple):
 Document = tuple[int, Callable[[int], Part]]
 
 
-class Unreadable(Exception):
+class UnreadableDocument(Exception):
     """Why, as the end of a sentence."""
 
 
@@ -48,7 +48,7 @@ def picture(content: bytes) -> tuple[str, str]:
     image: Image.Image = Image.open(io.BytesIO(content), formats=FORMATS)
     words = f"{image.format} image, {image.width}x{image.height}"
     if image.width * image.height > MOST_PIXELS:
-        raise Unreadable(f"it is a {words}, which is too many pixels")
+        raise UnreadableDocument(f"it is a {words}, which is too many pixels")
     is_photo, is_large = image.format == "JPEG", max(image.size) > LONGEST_SIDE
     image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
     image = ImageOps.exif_transpose(image).convert("RGBA")
@@ -73,7 +73,7 @@ def open_pdf(content: bytes) -> Document:
 
     reader = pypdf.PdfReader(io.BytesIO(content))
     if reader.is_encrypted and not reader.decrypt(""):
-        raise Unreadable("it needs a password")
+        raise UnreadableDocument("it needs a password")
 
     def page(index: int) -> Part:
         if text := reader.pages[index].extract_text().strip():
@@ -108,7 +108,7 @@ def _output(output: dict[str, Any], images: list[str]) -> str:
     data = output.get("data", {})
     if encoded := data.get("image/png") or data.get("image/jpeg"):
         if len(images) < MOST_IMAGES:
-            with suppress(OSError, ValueError, Unreadable):
+            with suppress(OSError, ValueError, UnreadableDocument):
                 images.append(picture(base64.b64decode(_joined(encoded)))[0])
                 return "[An image, which follows.]"
         return "[An image, not shown.]"
@@ -139,7 +139,7 @@ def parts(read: Callable[[int], Part], wanted: range) -> Iterator[Part]:
 def extract(kind: str, first: int, most: int, content: bytes) -> dict[str, object]:
     try:
         total, read = {"image": open_image, "PDF": open_pdf, "notebook": open_notebook}[kind](content)
-    except Unreadable as reason:
+    except UnreadableDocument as reason:
         return {"problem": str(reason)}
     except ImportError as error:
         return {"problem": f"the service can't load the library {error.name}"}

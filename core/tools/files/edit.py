@@ -20,7 +20,7 @@ from core.tools.files.file_edits import (
 from core.tools.files.indentation import Indentation
 from core.tools.files.matching import Replacement, closest_lines, counterparts, find, find_exactly, splice
 from core.tools.files.text_file import NAME_IT, EncodingName, TextFile, joined, recalled_note
-from core.tools.showing import clip, may_show
+from core.tools.formatting import clip, may_show
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError
 
 MOST_NAMED_LINES = 10

@@ -19,7 +19,7 @@ from core.tools.files.text_file import (
     new_file,
     utf8_beyond_ascii,
 )
-from core.tools.showing import title
+from core.tools.formatting import title
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
 from core.workspace.files import Place
 

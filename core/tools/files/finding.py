@@ -8,7 +8,7 @@ from pydantic import Field
 
 from core.git.finding import Finder
 from core.sandbox.processes import Process, Stop
-from core.tools.showing import first_lines
+from core.tools.formatting import first_lines
 from core.tools.tool import ToolContext, ToolError
 from core.workspace.files import Area
 from core.workspace.workspace import Workspace

@@ -8,7 +8,7 @@ from core.git.finding import paths_in
 from core.policy.effects import Effect
 from core.tools.files.finding import MOST_FILES, Pattern, finder, globs_of, records, report
 from core.tools.files.paths import locate
-from core.tools.showing import may_show, title
+from core.tools.formatting import may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import Area, Place
 

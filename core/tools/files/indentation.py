@@ -3,13 +3,11 @@
 import re
 from bisect import bisect_right
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from itertools import accumulate, pairwise
-
-from core.tools.files.quoting import end_words, open_quotes
 
 USUAL_WIDTHS = (4, 2, 8, 3)
 MOST_LINES_OF_A_RECIPE = 200
@@ -26,21 +24,35 @@ _DIRECTIVE = re.compile(
 _RULE = re.compile(r"[^=#:]*:(?!:*=)")
 
 
-class Kind(StrEnum):
+_HAS_BACKTICK_STRINGS = re.compile(r"(?i)\.(go|[cm]?[jt]sx?|vue|svelte|astro|html?|md|mdx|markdown)$")
+_TOKEN = re.compile(
+    r"""(?P<long>"{3}|'{3}|`)
+      | <<[-~]?\ ?['"\\]?(?P<tag>[A-Z_][A-Z_\d]+)\b
+      | ^(?:export\ |override\ )?(?P<define>define)\s
+      | \bR"(?P<delimiter>\w*)\(
+      | \br(?P<hashes>\#+)"
+      # A quote in a comment or in a string of one line opens nothing.
+      | (?<!\S)(?://|\#\s|/?\*\s).*
+      | (?P<short>["'])(?:\\.|(?!(?P=short))[^\\])*+(?:(?P=short)|(?P<continued>\\))?""",
+    re.VERBOSE,
+)
+
+
+class IndentKind(StrEnum):
     TABS = "tabs"
     SPACES = "spaces"
 
 
 @dataclass(frozen=True)
 class Conversion:
-    to: Kind
+    to: IndentKind
     width: int
     """How many spaces stand for a tab."""
 
     def apply(self, line: str) -> str:
         indent = indent_of(line)
         columns = len(indent.expandtabs(self.width))
-        tabs, spaces = divmod(columns, self.width) if self.to is Kind.TABS else (0, columns)
+        tabs, spaces = divmod(columns, self.width) if self.to is IndentKind.TABS else (0, columns)
         return "\t" * tabs + " " * spaces + line[len(indent) :]
 
 
@@ -53,10 +65,10 @@ class Indentation:
     def swap(self, real: Sequence[str], sent: Sequence[str]) -> Conversion | None:
         """If the model's copy of these `real` lines has none of the tabs or spaces that they have."""
         has, got = set(map(_kind, real)), set(map(_kind, sent))
-        if Kind.TABS in has - got and Kind.SPACES in got and self._allows(Kind.TABS):
-            return Conversion(Kind.TABS, _width(real, sent))
-        if Kind.SPACES in has - got and Kind.TABS in got and self._allows(Kind.SPACES):
-            return Conversion(Kind.SPACES, _width(sent, real))
+        if IndentKind.TABS in has - got and IndentKind.SPACES in got and self._allows(IndentKind.TABS):
+            return Conversion(IndentKind.TABS, _width(real, sent))
+        if IndentKind.SPACES in has - got and IndentKind.TABS in got and self._allows(IndentKind.SPACES):
+            return Conversion(IndentKind.SPACES, _width(sent, real))
         return None
 
     def swap_in_rewrite(self, sent: Sequence[str]) -> Conversion | None:
@@ -78,7 +90,7 @@ class Indentation:
             return None
         if not self._is_makefile and 2 * self._counts[usual] <= self._counts.total():
             return None
-        return Conversion(usual, _width(around, sent) if usual is Kind.TABS else self._step)
+        return Conversion(usual, _width(around, sent) if usual is IndentKind.TABS else self._step)
 
     def quoted(self, lines: Sequence[str], first: int = 0) -> list[bool]:
         """Whether each is within a string or a here-document, once they stand at the file's line `first`."""
@@ -86,7 +98,7 @@ class Indentation:
         words = ChainMap(dict.fromkeys(end_words(lines)), self._end_words)
         return list(map(bool, open_quotes(self.name, lines, words, self._open_quotes[first])))
 
-    def quoting_of(self, indexes: Iterable[int], kind: Kind) -> set[bool]:
+    def quoting_of(self, indexes: Iterable[int], kind: IndentKind) -> set[bool]:
         """Whether the lines of that kind among these are quoted. A swap holds only for others like them."""
         return {bool(self._open_quotes[index]) for index in indexes if _kind(self.lines[index]) is kind}
 
@@ -106,20 +118,20 @@ class Indentation:
             changed |= lines[index] != line
         return changed
 
-    def _allows(self, kind: Kind) -> bool:
+    def _allows(self, kind: IndentKind) -> bool:
         """YAML forbids tabs, and make needs them."""
-        return not _YAML.search(self.name) if kind is Kind.TABS else not self._is_makefile
+        return not _YAML.search(self.name) if kind is IndentKind.TABS else not self._is_makefile
 
     @cached_property
     def _is_makefile(self) -> bool:
         return bool(_MAKEFILE.search(self.name))
 
     @cached_property
-    def _usual(self) -> Kind | None:
-        return Kind.TABS if self._is_makefile else _usual(self._all_code)
+    def _usual(self) -> IndentKind | None:
+        return IndentKind.TABS if self._is_makefile else _usual(self._all_code)
 
     @cached_property
-    def _counts(self) -> Counter[Kind]:
+    def _counts(self) -> Counter[IndentKind]:
         return Counter(filter(None, map(_kind, self._all_code)))
 
     @cached_property
@@ -150,14 +162,14 @@ def indent_of(line: str) -> str:
     return line[: len(line) - len(line.lstrip(" \t"))]
 
 
-def _kind(line: str) -> Kind | None:
+def _kind(line: str) -> IndentKind | None:
     # One space is no indentation: it starts the lines of a block comment in files of both kinds.
     if not line.startswith(("\t", "  ")) or line.isspace():
         return None
-    return Kind.TABS if line[0] == "\t" else Kind.SPACES
+    return IndentKind.TABS if line[0] == "\t" else IndentKind.SPACES
 
 
-def _usual(lines: Sequence[str]) -> Kind | None:
+def _usual(lines: Sequence[str]) -> IndentKind | None:
     """The kind of four in five indented lines."""
     counts = Counter(filter(None, map(_kind, lines)))
     return next((kind for kind, count in counts.items() if 5 * count >= 4 * counts.total()), None)
@@ -165,12 +177,12 @@ def _usual(lines: Sequence[str]) -> Kind | None:
 
 def _width(tabbed: Sequence[str], spaced: Sequence[str]) -> int:
     """What a tab stands for: as in the lines that both have, or else one step of the `spaced` side."""
-    indented = {line for line in spaced if _kind(line) is Kind.SPACES}
+    indented = {line for line in spaced if _kind(line) is IndentKind.SPACES}
     depths = [len(indent_of(line)) for line in spaced if line.strip() and line[0] != "\t"]
     steps = Counter(deeper - above for above, deeper in pairwise(depths))
-    tab_led = {line for line in tabbed if _kind(line) is Kind.TABS}
+    tab_led = {line for line in tabbed if _kind(line) is IndentKind.TABS}
     twins = {
-        width: indented.intersection(map(Conversion(Kind.SPACES, width).apply, tab_led))
+        width: indented.intersection(map(Conversion(IndentKind.SPACES, width).apply, tab_led))
         for width in USUAL_WIDTHS
     }
     step, fit = (
@@ -178,7 +190,7 @@ def _width(tabbed: Sequence[str], spaced: Sequence[str]) -> int:
         max(USUAL_WIDTHS, key=lambda width: len(twins[width])),
     )
     # Twins alone mislead when a block was moved deeper. Steps do where a tab stands for two of them.
-    is_mixed = Kind.SPACES in map(_kind, tabbed)
+    is_mixed = IndentKind.SPACES in map(_kind, tabbed)
     if twins[fit] and (twins[fit] == indented or is_mixed or not steps[step]):
         return fit
     if steps[step]:
@@ -203,3 +215,45 @@ def _is_recipe(lines: Sequence[str], index: int) -> bool:
         if line.strip() and not line.lstrip().startswith("#") and not _CONDITIONAL.match(line):
             return bool(_RULE.match(line))
     return False
+
+
+def end_words(lines: Iterable[str]) -> set[str]:
+    """The words that could end a here-document. Without one, `1 << BITS` opens none."""
+    return {word for line in lines if (word := _word(line)).isidentifier()}
+
+
+def open_quotes(name: str, lines: Iterable[str], words: Collection[str], first: str = "") -> list[str]:
+    """For the start of each line, and for the end: what closes the quote that is open there, or ""."""
+    has_backticks, closers = bool(_HAS_BACKTICK_STRINGS.search(name)), [first]
+    for line in lines:
+        closers.append(_after(line, closers[-1], words, has_backticks))
+    return closers
+
+
+def _after(line: str, closer: str, words: Collection[str], has_backticks: bool) -> str:
+    if closer.isidentifier():
+        return "" if _word(line) == closer else closer
+    position = 0
+    while (end := line.find(closer, position)) >= 0:
+        if not (token := _TOKEN.search(line, end + len(closer))):
+            return ""
+        position, closer = token.end(), _closer_of(token)
+        if closer.isidentifier() and closer in words:
+            return closer
+        if closer.isidentifier() or (closer == "`" and not has_backticks):
+            closer = ""
+    return closer
+
+
+def _closer_of(token: re.Match[str]) -> str:
+    if token["delimiter"] is not None:
+        return f'){token["delimiter"]}"'
+    if token["hashes"]:
+        return f'"{token["hashes"]}'
+    if token["define"]:
+        return "endef"
+    return token["short"] if token["continued"] else token["long"] or token["tag"] or ""
+
+
+def _word(line: str) -> str:
+    return line.strip().removesuffix(";")

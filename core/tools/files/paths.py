@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from core.errors import FileError
 from core.tools.bash import stored_state
-from core.tools.showing import one_line
+from core.tools.formatting import one_line
 from core.tools.tool import Action, ToolContext, ToolResult
 from core.workspace.files import Place, is_relative
 

@@ -1,18 +1,22 @@
 """The `read` tool: a page of a text file, with line numbers, or an image, a PDF or a notebook."""
 
 import asyncio
+import hashlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Annotated
 
 from pydantic import Field
 
 from core.config.secrets import Secrets
+from core.decoding import excerpt, readable_name
+from core.errors import FileError
+from core.git.mirror import INSTRUCTION_FILES
 from core.policy.effects import Effect
-from core.tools.documents.display import display
-from core.tools.documents.extraction import IMAGE, NOTEBOOK, extract, kind_of
+from core.sessions.events import BranchAdopted
+from core.tools.documents.extraction import IMAGE, NOTEBOOK, display, extract, kind_of
 from core.tools.files.conventions import Conventions, conventions_of
-from core.tools.files.instructions import folder_instructions
 from core.tools.files.paths import locate
 from core.tools.files.seen import encoding_recalled, marks
 from core.tools.files.text_file import (
@@ -24,7 +28,7 @@ from core.tools.files.text_file import (
     misreads_utf8,
     recalled_note,
 )
-from core.tools.showing import clip, first_lines, title
+from core.tools.formatting import clip, first_lines, may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import Place
 
@@ -32,6 +36,11 @@ MOST_LINES = 2000
 LARGEST_PAGE = 50_000
 LONGEST_LINE = 2000
 LARGEST_FILE = 20_000_000
+
+
+LARGEST_INSTRUCTIONS = 1_000_000
+LARGEST_EXCERPT = 8 * 1024
+MOST_AT_ONCE = 4
 
 
 class ReadArguments(Arguments):
@@ -44,7 +53,7 @@ class ReadArguments(Arguments):
 
 
 @dataclass(frozen=True)
-class Page:
+class TextPage:
     text: str
     whole: Sequence[int] = ()
     """The lines, from 0, of which nothing was cut, redacted or replaced."""
@@ -102,9 +111,9 @@ async def _as_text(
     return await asyncio.to_thread(show, found[place.parts])
 
 
-def page(file: TextFile, first: int, most: int, secrets: Secrets) -> Page:
+def page(file: TextFile, first: int, most: int, secrets: Secrets) -> TextPage:
     if not (text := file.displayed(secrets)):
-        return Page("(The file is empty.)")
+        return TextPage("(The file is empty.)")
     total = file.plain.count("\n") + (not file.plain.endswith("\n"))
     if first > total:
         raise ToolError(f"The file ends at line {total}. Use a smaller offset.")
@@ -115,7 +124,47 @@ def page(file: TextFile, first: int, most: int, secrets: Secrets) -> Page:
     whole = [first - 1 + step for step, line in enumerate(shown) if line.partition("\t")[2] == real[step]]
     if (last := first + len(shown) - 1) < total:
         shown.append(f"[Lines {first}-{last} of {total}. Continue with offset={last + 1}.]")
-    return Page("\n".join(shown), whole)
+    return TextPage("\n".join(shown), whole)
+
+
+async def folder_instructions(context: ToolContext, file: Place) -> tuple[str, dict[str, str]]:
+    """A subfolder's own AGENTS.md, shown the first time that a file below it is read.
+
+    The text to append, and the marks for `seen` that keep it from being shown again.
+    """
+    # Commits beside the base may be a stranger's, fetched from a pull request.
+    has_others = (change := context.history.change) and change.since != change.base.commit
+    if has_others or any(adopted.is_from_fork for adopted in context.history.all(BranchAdopted)):
+        return "", {}
+    texts: list[str] = []
+    marks: dict[str, str] = {}
+    for depth in range(1, len(file.parts) if file.area.is_checkout else 0):
+        folder = "/".join(file.parts[:depth])
+        # No file's name ends in a slash, so an excerpt never counts as having read the file.
+        key = f"{readable_name(folder)}/"
+        if (
+            key in context.seen
+            or len(texts) == MOST_AT_ONCE
+            or not (found := await _find_instructions(context, folder))
+        ):
+            continue
+        place, content = found
+        marks[key] = hashlib.sha256(content).hexdigest()
+        if place != file:
+            text = excerpt(
+                content, LARGEST_EXCERPT, context.secrets, f"\n[Cut here. Read {place.name} for the rest.]"
+            )
+            texts.append(f"\n\n[The repository's notes for {key}, from {place.name}:]\n{text}")
+    return "".join(texts), marks
+
+
+async def _find_instructions(context: ToolContext, folder: str) -> tuple[Place, bytes] | None:
+    for name in INSTRUCTION_FILES:
+        with suppress(FileError):
+            place = await context.workspace.resolve(f"./{folder}/{name}")
+            if may_show(context, place):
+                return place, await context.workspace.read(place, LARGEST_INSTRUCTIONS)
+    return None
 
 
 READ = Tool(

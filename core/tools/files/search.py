@@ -22,7 +22,7 @@ from core.tools.files.paths import locate
 from core.tools.files.read import LARGEST_FILE
 from core.tools.files.seen import encoding_recalled
 from core.tools.files.text_file import BINARY_PROBE, BinaryFile, decode, may_be_text
-from core.tools.showing import clip, may_show, title
+from core.tools.formatting import clip, may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import Area, Place
 

@@ -7,11 +7,10 @@ from functools import partial
 from core.checks.evidence import evidence, in_keeping
 from core.errors import ThreadsmithError
 from core.forges.api import ForgeError
-from core.forges.bodies import LONGEST_TEMPLATE, TEMPLATE_FILES, build_body
 from core.forges.client import ForgeClient
-from core.forges.draft_titles import asks_for_draft
+from core.forges.descriptions import LONGEST_TEMPLATE, TEMPLATE_FILES, asks_for_draft, build_body
 from core.forges.inert import inert
-from core.forges.records import Opening, PullRequest, State
+from core.forges.records import IssueState, NewPullRequest, PullRequest
 from core.git import pushing
 from core.git.change import Change
 from core.git.mirror import Base
@@ -127,7 +126,7 @@ class Publishing:
             return None
         # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
         report = await verdict_on(draft) if self.forge else None
-        if (pull := await self._pull_request()) and pull.state is not State.OPEN:
+        if (pull := await self._pull_request()) and pull.state is not IssueState.OPEN:
             raise ToolError(
                 f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."
             )
@@ -153,7 +152,9 @@ class Publishing:
             return await self.forge.pull_request(number)
         found = await self.forge.find(self.route.destination.branch)
         return (
-            found if found and (found.state is State.OPEN or found.number != self.route.superseded) else None
+            found
+            if found and (found.state is IssueState.OPEN or found.number != self.route.superseded)
+            else None
         )
 
     async def _describe(self, forge: ForgeClient, base: Base, commit: str, report: Report) -> PullRequest:
@@ -179,7 +180,7 @@ class Publishing:
         as_draft = proposal.draft or is_short
         try:
             return await forge.open(
-                Opening(self.route.destination.branch, base.branch, proposal.title, body, as_draft)
+                NewPullRequest(self.route.destination.branch, base.branch, proposal.title, body, as_draft)
             )
         except ForgeError:
             # The answer may be all that was lost, or an earlier attempt's request has only now arrived.

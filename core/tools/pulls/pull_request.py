@@ -14,13 +14,13 @@ from core.policy.effects import Effect
 from core.sessions.change_wording import listed, not_included
 from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
+from core.tools.formatting import one_line
 from core.tools.pulls import attempts, outcomes, refusals
 from core.tools.pulls.draft import Draft
 from core.tools.pulls.proof import has_newer_verdict
 from core.tools.pulls.proposal import Proposal, propose
 from core.tools.pulls.publishing import Publishing
 from core.tools.pulls.routes import Route, choose_route, remote_of
-from core.tools.showing import one_line
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 
 NAME = "pull_request"

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from core.config.projects import Project
 from core.decoding import readable
-from core.forges.bodies import held_since
 from core.forges.client import ForgeClient
+from core.forges.descriptions import held_since
 from core.forges.records import PullRequest
 from core.git import pushing
 from core.git.command import git, object_id, output_of

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from core.forges.api import LARGEST_ANSWER
-from core.forges.records import Comment, Issue, Job, Page, PullRequest
+from core.forges.records import CiJob, ForgeComment, ForgePage, Issue, PullRequest
 from core.text import marked
 
 T = TypeVar("T")
@@ -25,15 +25,15 @@ def details(issue: Issue) -> str:
     return "\n".join([*lines, marked(issue.body)])
 
 
-def comment(each: Comment) -> str:
+def comment(each: ForgeComment) -> str:
     return f"{each.author}{f' ({each.about})' if each.about else ''}:\n{marked(each.body)}"
 
 
-def job(each: Job) -> str:
+def job(each: CiJob) -> str:
     return f"{each.name}: {each.status}{f' (job={each.log_id})' if each.log_id else ''} {each.detail}".strip()
 
 
-def listing(found: Page[T], page: int, show: Callable[[T], str]) -> str:
+def listing(found: ForgePage[T], page: int, show: Callable[[T], str]) -> str:
     lines = [show(item) for item in found.items] or ["Nothing on this page."]
     return "\n".join([*lines, *([f"[There is more: page={page + 1}]"] if found.has_more else [])])
 

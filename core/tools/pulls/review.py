@@ -7,7 +7,7 @@ from core.forges import diff_lines
 from core.forges.api import ForgeError, ForgeUnavailable
 from core.forges.client import ForgeClient
 from core.forges.inert import inert, inert_line
-from core.forges.records import PullRequest, Remark, Review
+from core.forges.records import ForgeReview, PullRequest, Remark
 from core.git.commits import Graph
 from core.git.mirror import Mirror
 from core.policy.effects import Effect
@@ -50,7 +50,7 @@ async def prepare_review(
         text = "\n\n".join([*(inert(redact(each)) for each in parts), f"Written by Threadsmith for {asker}."])
         on_lines = tuple(replace(each, body=inert(redact(each.body))) for each in inside)
         try:
-            await forge.post_review(number, Review(call_key(context), commit, text, on_lines))
+            await forge.post_review(number, ForgeReview(call_key(context), commit, text, on_lines))
         except ForgeUnavailable as error:
             raise ToolError(f"{error} It may have been posted: read review_comments first.") from None
         except ForgeError as error:

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from core.config.projects import Project
 from core.forges.client import ForgeClient
-from core.forges.records import PullRequest, State
+from core.forges.records import IssueState, PullRequest
 from core.git import pushing
 from core.git.remote import Listing, Remote
 from core.sessions.events import Destination
@@ -34,8 +34,8 @@ async def choose_route(draft: Draft, forge: ForgeClient | None, title: str) -> R
     if forge and known and known.number:
         pull = await forge.pull_request(known.number)
         base = pull.base if f"refs/heads/{pull.base}" in listing.refs else base
-        follows_merge = pull.state is State.MERGED
-        if pull.state is not State.OPEN:
+        follows_merge = pull.state is IssueState.MERGED
+        if pull.state is not IssueState.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
         elif pull.number in draft.lineage.forbidden or not await _takes_commits(
             context, forge, pull, listing
@@ -71,7 +71,7 @@ async def _own_branch(
     if str(name) in _protected(base, context.project, listing):
         existing, name = None, name.next
     pull = await forge.find(str(name)) if forge else None
-    if pull and pull.state is State.OPEN:
+    if pull and pull.state is IssueState.OPEN:
         return Route(destination=destination_of(pull), base=pull.base)
     if forge and pull and existing:
         name = name.next

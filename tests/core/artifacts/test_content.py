@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from core.artifacts.errors import ArtifactError
 from core.artifacts.media import disposition
 from core.artifacts.packing import Member, pack_file, pack_folder
-from core.artifacts.screening import Screen, refuse_secret_name
+from core.artifacts.secret_scan import SecretScanner, refuse_secret_name
 from core.config.secrets import Secrets
 
 SECRET = "s3cret-value-0123456789"
@@ -36,7 +36,7 @@ def test_any_name_survives_its_header_and_cannot_break_out_of_it(name):
 
 @given(st.sampled_from([SECRET, "ghp_" + "a1B2" * 9, "AKIA" + "Q7" * 8]), st.integers(1, 300))
 def test_a_secret_is_found_wherever_the_chunks_are_cut(secret, size):
-    content, screen = f"{'filler ' * 40}key={secret}\n".encode(), Screen("dump", SECRETS)
+    content, screen = f"{'filler ' * 40}key={secret}\n".encode(), SecretScanner("dump", SECRETS)
 
     with pytest.raises(ArtifactError, match="dump can't be published") as refusal:
         for start in range(0, len(content), size):

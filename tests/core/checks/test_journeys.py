@@ -15,8 +15,8 @@ from core.config.checks import JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.settings import Settings
 from core.errors import ConfigError
-from core.journeys import pixels
-from core.journeys.album import Album
+from core.journeys import screenshots
+from core.journeys.screenshots import ScreenshotStore
 from core.sessions.verdicts import Verdict
 from storage.projects import baselines
 from storage.projects.baselines import Baseline, Page
@@ -113,7 +113,7 @@ def test_every_changed_or_added_pixel_counts(seed):
     for position in changed:
         after.putpixel((position % 20, position // 20), tuple(chance.sample([90, 90, 100], 3)))
 
-    share = pixels.share_changed(png(before), png(after))
+    share = screenshots.share_changed(png(before), png(after))
     assert share == (len(changed) + 20 * taller) / (200 + 20 * taller)
 
 
@@ -130,7 +130,7 @@ def page(colour, speck=0):
 async def album(tmp_path, database):
     settings = Settings.model_validate({"server": {"data_dir": tmp_path}})
     session = await database.write(lambda tx: sessions.create(tx, "shop", "U1", ""))
-    return Album(await Artifacts.open(settings, SECRETS, database), session)
+    return ScreenshotStore(await Artifacts.open(settings, SECRETS, database), session)
 
 
 async def colours_shown(album, approved, *, base, after, private_to=None):

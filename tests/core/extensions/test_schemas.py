@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.config.extensions import tool_name
-from core.extensions.schemas import Unfit, fit
+from core.extensions.schemas import UnusableSchema, fit
 
 WORDS = st.sampled_from(
     ["$ref", "#", "#/$defs/a", "$defs", "a", "type", "array", "items", "anyOf", "properties"]
@@ -26,7 +26,7 @@ def test_every_name_suits_every_provider(server, tool):
 
 @given(st.dictionaries(WORDS, VALUES))
 def test_any_schema_becomes_a_plain_object_or_is_refused(schema):
-    with suppress(Unfit):
+    with suppress(UnusableSchema):
         fitted = fit(schema).schema
         assert fitted["type"] == "object" and set(fitted) <= {"type", "properties", "required"}
 
@@ -60,5 +60,5 @@ def test_references_choices_and_old_drafts_are_rewritten():
     ],
 )
 def test_what_would_fail_every_request_is_refused(schema, cause):
-    with pytest.raises(Unfit, match=cause):
+    with pytest.raises(UnusableSchema, match=cause):
         fit(schema)

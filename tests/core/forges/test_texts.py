@@ -10,7 +10,7 @@ from core.checks.evidence import evidence
 from core.config.forge import Forge
 from core.forges.address import locate
 from core.forges.api import Api, ForgeError
-from core.forges.bodies import build_body, held_since
+from core.forges.descriptions import build_body, held_since
 from core.forges.inert import inert
 from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import Cause, ChangedTest, ChangedTests, Evidence, Names, Report, Verdict

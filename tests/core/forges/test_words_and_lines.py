@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from core.agent.describing import Words, read_words
 from core.config.forge import Commits
 from core.forges import diff_lines
-from core.forges.bodies import build_body
+from core.forges.descriptions import build_body
 from core.forges.inert import without_new_closings
 from core.forges.records import Remark
 from core.models.errors import ModelError

@@ -7,7 +7,7 @@ from bot.config import validate
 from core.errors import ConfigError
 from core.models import fallback
 from core.models.errors import ContextOverflow, ModelError
-from core.models.images import UNSUPPORTED_NOTE
+from core.models.filters import UNSUPPORTED_NOTE
 from core.models.transcript import Image, UserTurn
 from tests.core.models.talking import GO, answered, ask
 from tests.standins.model import HttpError, call

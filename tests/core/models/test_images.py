@@ -1,7 +1,7 @@
 import pytest
 
 from core.models.errors import ModelError
-from core.models.images import ABSENT_NOTE, REFUSED_NOTE, UNSUPPORTED_NOTE
+from core.models.filters import ABSENT_NOTE, REFUSED_NOTE, UNSUPPORTED_NOTE
 from core.models.transcript import Image, StoredImage, ToolTurn, UserTurn
 from tests.core.models.talking import GO, ask
 from tests.standins.model import Failing, HttpError, call, calls

@@ -8,7 +8,7 @@ from core.errors import ThreadsmithError
 from core.sandbox.isolation import run_isolated
 from core.sandbox.processes import Bounds
 from core.tools.documents import extraction
-from core.tools.documents.display import MOST_CHARACTERS, STORED_AS_JSON
+from core.tools.documents.extraction import MOST_CHARACTERS, STORED_AS_JSON
 from tests.core.workspace.bench import SECRET, put
 from tests.documents import code, looks, notebook, pdf, picture, plot
 

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
+import nodesemver
+
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.javascript.package import Package
 from core.environment.source import Source
@@ -15,14 +17,10 @@ _LTS = {"erbium": 12, "fermium": 14, "gallium": 16, "hydrogen": 18, "iron": 20, 
 
 
 def is_range(text: str) -> bool:
-    import nodesemver
-
     return bool(_RANGE.fullmatch(text) and nodesemver.valid_range(text, False))
 
 
 def satisfies(version: str, wanted: str) -> bool:
-    import nodesemver
-
     return is_range(wanted) and bool(nodesemver.satisfies(version, wanted, False))
 
 

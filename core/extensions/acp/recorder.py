@@ -8,13 +8,13 @@ from acp import schema
 
 from core.agent.journal import Journal
 from core.config.secrets import Secrets
-from core.extensions.acp.calls import Call
-from core.extensions.acp.wire import AgentError
+from core.extensions.acp.calls import AgentCall
+from core.extensions.acp.connection import AgentError
 from core.models.transcript import Reply, ToolCall, Usage
 from core.policy.effects import Intent
 from core.sessions.events import CallFinished, CallStarted, Outcome, Todo, TodosChanged, TodoStatus
 from core.text import headline
-from core.tools.showing import LONGEST_TITLE, clip
+from core.tools.formatting import LONGEST_TITLE, clip
 from core.tools.todo import MOST_ITEMS
 from core.workspace.workspace import Workspace
 from storage.ids import new_id
@@ -33,7 +33,7 @@ _TODO = {"pending": TodoStatus.PENDING, "in_progress": TodoStatus.IN_PROGRESS, "
 
 
 @dataclass
-class Scribe:
+class AgentRecorder:
     agent: str
     journal: Journal
     workspace: Workspace
@@ -43,7 +43,7 @@ class Scribe:
     charged_usd: float = 0
     text: str = ""
     """What it has said since its last call."""
-    open: dict[str, Call] = field(default_factory=dict)
+    open: dict[str, AgentCall] = field(default_factory=dict)
     _closed: set[int] = field(default_factory=set)
     _reported_usd: float | None = None
     _checklists: list[TodosChanged] = field(default_factory=list)
@@ -60,14 +60,14 @@ class Scribe:
             case schema.UsageUpdate(cost=schema.Cost(amount=usd, currency="USD")) if 0 <= usd <= MOST_USD:
                 self._reported_usd = usd
 
-    def track(self, report: schema.ToolCallUpdate | schema.ToolCallStart) -> Call:
-        call = self.open.setdefault(report.tool_call_id, Call(time.monotonic()))
+    def track(self, report: schema.ToolCallUpdate | schema.ToolCallStart) -> AgentCall:
+        call = self.open.setdefault(report.tool_call_id, AgentCall(time.monotonic()))
         if len(self.open) > MOST_OPEN_CALLS:
             raise AgentError(f"it had more than {MOST_OPEN_CALLS} calls open at once")
         call.update(report)
         return call
 
-    def forget(self, call: Call) -> None:
+    def forget(self, call: AgentCall) -> None:
         self.open.pop(call.told.tool_call_id, None)
         self._closed.add(hash(call.told.tool_call_id))
 
@@ -82,13 +82,13 @@ class Scribe:
                 await self.finish(await self._log_unasked(call), Outcome.INTERRUPTED, CUT_OFF)
             self.forget(call)
 
-    def tool_call(self, call: Call, intent: Intent) -> ToolCall:
+    def tool_call(self, call: AgentCall, intent: Intent) -> ToolCall:
         arguments = self.bounded(call.arguments, LONGEST_TEXT)
         return ToolCall(
             id=(call_id := new_id("call")), provider_id=call_id, name=intent.tool, arguments=arguments
         )
 
-    def started(self, call_id: str, call: Call, intent: Intent, because: str) -> CallStarted:
+    def started(self, call_id: str, call: AgentCall, intent: Intent, because: str) -> CallStarted:
         command, path = (
             each and self.bounded(each, LONGEST_RESULT) for each in (intent.command, intent.path)
         )
@@ -106,7 +106,7 @@ class Scribe:
         reply = Reply(model=self.agent, text=text, calls=calls, usage=self._usage(tokens), cut_off=cut_off)
         await self.journal.record_reply(reply, self.saw_seq)
 
-    def title(self, call: Call) -> str:
+    def title(self, call: AgentCall) -> str:
         return self._line(call.title.replace(f"{self.workspace.checkout_path}/", ""))
 
     def bounded(self, text: str, limit: int) -> str:
@@ -129,7 +129,7 @@ class Scribe:
             await self.finish(call_id, outcome, call.result)
             self.forget(call)
 
-    async def _log_unasked(self, call: Call) -> str:
+    async def _log_unasked(self, call: AgentCall) -> str:
         if not call.logged_as:
             intent, *_ = await call.intents(self.workspace)
             await self.reply(logged := self.tool_call(call, intent))

@@ -13,7 +13,7 @@ from core.extensions.schemas import Fitted
 from core.models.transcript import ToolSpec
 from core.policy.effects import Effect
 from core.policy.grants import Grant
-from core.tools.showing import title
+from core.tools.formatting import title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 # Azure's OpenAI takes no more.
@@ -34,7 +34,7 @@ class AnyArguments(Arguments):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ForeignTool(Tool[AnyArguments]):
+class ExternalTool(Tool[AnyArguments]):
     fitted: Fitted
 
     @cached_property

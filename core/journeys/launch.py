@@ -1,19 +1,27 @@
-"""Finds the browser, and builds the runner's own sandbox, which has nothing that the app can write."""
+"""Finds the browser, starts the runner, and reads what it found.
 
+The runner has a sandbox of its own, which holds nothing that the app can write.
+"""
+
+import asyncio
 import json
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+
+from pydantic import Base64Bytes, BaseModel, ValidationError
 
 from core.config.journeys import BrowserSettings
 from core.errors import ThreadsmithError
 from core.journeys import runner
 from core.sandbox.launcher import Host
+from core.sandbox.layout import remove_tree
 from core.sandbox.mounts import Hidden, host_mounts
-from core.sandbox.processes import Program
+from core.sandbox.processes import Process, Program, run
 from core.sandbox.sandbox import Access, Mount, Network
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome")
@@ -22,6 +30,35 @@ _RUNNER = Path(runner.__file__).parent
 # Debian's launcher reads its flags from here.
 _FLAGS = Path("/etc/chromium.d")
 _HOSTS = Path("/etc/hosts")
+
+
+class RunnerOutput(BaseModel, frozen=True):
+    problem: str = ""
+    """Why it shows nothing about the app, either way."""
+    unready: str = ""
+    passed: tuple[str, ...] = ()
+    failure: str = ""
+    """Of the step after those that passed."""
+    complaints: tuple[str, ...] = ()
+    pictures: dict[str, Base64Bytes] = {}
+
+
+async def run_runner(
+    host: Host, task: Mapping[str, object], needs: Sequence[Path], network: Network | None, process: Process
+) -> RunnerOutput:
+    # Not in the data folder: Chromium makes a socket in it, whose path must be short.
+    scratch = Path(tempfile.mkdtemp(prefix="threadsmith-"))
+    try:
+        await run(await asyncio.to_thread(program, host, task, needs, network, scratch), process)
+    finally:
+        await asyncio.shield(asyncio.to_thread(remove_tree, scratch))
+    if process.stop:
+        return RunnerOutput(problem=f"It was stopped: {process.complaint}.")
+    try:
+        return await asyncio.to_thread(RunnerOutput.model_validate_json, process.stdout)
+    except ValidationError:
+        last_line = process.stderr.strip().rpartition("\n")[2][:300] or process.complaint
+        return RunnerOutput(problem=f"The runner failed ({last_line}). Run `threadsmith doctor`.")
 
 
 class NoBrowser(ThreadsmithError):
@@ -40,10 +77,10 @@ def find_chromium(settings: BrowserSettings) -> Path:
 
 
 def program(
-    host: Host, orders: Mapping[str, object], needs: Sequence[Path], network: Network | None, scratch: Path
+    host: Host, task: Mapping[str, object], needs: Sequence[Path], network: Network | None, scratch: Path
 ) -> Program:
     """`scratch` is used only where there is no sandbox."""
-    python, stdin = Path(sys.executable).resolve(), json.dumps(orders).encode()
+    python, stdin = Path(sys.executable).resolve(), json.dumps(task).encode()
     libraries = {Path(spec.origin).parents[1] for spec in map(find_spec, _LIBRARIES) if spec and spec.origin}
     home = "/tmp" if host.sandbox.confined else str(scratch)
     env = {name: os.environ[name] for name in ["LD_LIBRARY_PATH"] if name in os.environ}

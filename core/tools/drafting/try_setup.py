@@ -17,13 +17,13 @@ from core.config.checks import Check, JourneyCheck
 from core.environment.drafts import LARGEST_DRAFT, parse_draft
 from core.environment.plan import Draft, Origin, Plan
 from core.git.mirror import Base
-from core.journeys.album import Album
+from core.journeys.screenshots import ScreenshotStore
 from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions.events import SetupProved
 from core.sessions.verbs.setups import TRY_TOOL
 from core.text import headline, quote, without_middle
-from core.tools.drafting import layers
+from core.tools.drafting import origins
 from core.tools.setup import SETUP
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from storage.ids import new_id
@@ -56,11 +56,11 @@ class _Candidate:
     trusted: Plan
     plan: Plan
     checks: Sequence[Check]
-    checks_from: layers.Source
+    checks_from: origins.Source
 
     @property
     def inherited(self) -> str:
-        return "\n".join(layers.steps_of(self.plan, self.checks, self.checks_from, leave_out=Origin.DRAFT))
+        return "\n".join(origins.steps_of(self.plan, self.checks, self.checks_from, leave_out=Origin.DRAFT))
 
     @property
     def script(self) -> str:
@@ -140,7 +140,9 @@ async def _run_trial(checker: Checker, candidate: _Candidate, context: ToolConte
     session, project, commit = context.session, context.project, candidate.trusted.tree
     branch = (await checker.workspaces.mirror(session.project).configured()).branch
     # Under a name of its own, it keeps the logs and knows no earlier result.
-    ledger = Ledger(checker.database, session, project, new_id("trial"), Album(checker.artifacts, session))
+    ledger = Ledger(
+        checker.database, session, project, new_id("trial"), ScreenshotStore(checker.artifacts, session)
+    )
     trials = Trials(
         checker.workspaces,
         checker.secrets,
@@ -213,10 +215,10 @@ async def _failures(attempts: Mapping[str, Attempt], context: ToolContext) -> li
 
 async def _caveats(checker: Checker, candidate: _Candidate, context: ToolContext) -> list[str]:
     name = context.session.project
-    with_checks_file = await layers.has_checks_file(checker.workspaces.mirror(name))
+    with_checks_file = await origins.has_checks_file(checker.workspaces.mirror(name))
     caveats = [
         *_about_secrets(context),
-        *layers.overrides(
+        *origins.overrides(
             candidate.draft, candidate.trusted, context.project, with_checks_file=with_checks_file
         ),
     ]

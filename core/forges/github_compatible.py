@@ -7,20 +7,29 @@ from typing import ClassVar
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from core.forges.address import Address
+from core.forges.address import ForgeAddress
 from core.forges.api import Api, ForgeError
-from core.forges.draft_titles import has_prefix, without_prefix
-from core.forges.records import Comment, Issue, Job, Page, PullRequest, Remark, Review, State
+from core.forges.descriptions import has_prefix, without_prefix
+from core.forges.records import (
+    CiJob,
+    ForgeComment,
+    ForgePage,
+    ForgeReview,
+    Issue,
+    IssueState,
+    PullRequest,
+    Remark,
+)
 
 MOST_JOBS = 100
 
 
-class User(BaseModel):
+class ForgeUser(BaseModel):
     login: str
 
 
 class Authored(BaseModel):
-    user: User | None = None
+    user: ForgeUser | None = None
     body: str | None = None
 
     @property
@@ -49,7 +58,7 @@ class Ticket(Authored):
     number: int
     html_url: str
     title: str
-    state: State
+    state: IssueState
     pull_request: object = None
 
     def as_issue(self) -> Issue:
@@ -67,27 +76,27 @@ class Pull(Ticket):
     )
 
 
-class Verdict(Authored):
+class SubmittedReview(Authored):
     id: int
     state: str
     comments_count: int = 0
 
-    def as_comment(self) -> Comment:
-        return Comment(self.author, self.body or "", f"review, {self.state.lower()}")
+    def as_comment(self) -> ForgeComment:
+        return ForgeComment(self.author, self.body or "", f"review, {self.state.lower()}")
 
 
-class Status(BaseModel):
+class CommitStatus(BaseModel):
     context: str
     state: str = Field(validation_alias=AliasChoices("state", "status"))
     description: str | None = None
     target_url: str | None = None
 
 
-class Statuses(BaseModel):
-    statuses: list[Status] | None = None
+class CommitStatuses(BaseModel):
+    statuses: list[CommitStatus] | None = None
 
 
-class Run(BaseModel):
+class WorkflowRun(BaseModel):
     id: int
     name: str = ""
     status: str
@@ -95,20 +104,20 @@ class Run(BaseModel):
 
 
 class _Runs(BaseModel):
-    workflow_runs: list[Run] | None = None
+    workflow_runs: list[WorkflowRun] | None = None
 
 
 class _Jobs(BaseModel):
-    jobs: list[Run] | None = None
+    jobs: list[WorkflowRun] | None = None
 
 
-class HubLike(ABC):
+class GitHubCompatible(ABC):
     HEADERS: ClassVar[Mapping[str, str]] = {}
     SIZE_PARAMETER: ClassVar[str] = "per_page"
     REVIEWS_EARLIER_COMMITS: ClassVar[bool] = True
     DRAFT_PREFIX: ClassVar[str]
 
-    def __init__(self, api: Api, address: Address) -> None:
+    def __init__(self, api: Api, address: ForgeAddress) -> None:
         self.address = address
         self._api = api
         self._repo = f"/repos/{address.repo}"
@@ -120,9 +129,9 @@ class HubLike(ABC):
     async def pull_request(self, number: int) -> PullRequest:
         return self._read(await self._api.get(Pull, f"{self._repo}/pulls/{number}"))
 
-    async def pull_requests(self, page: int) -> Page[PullRequest]:
+    async def pull_requests(self, page: int) -> ForgePage[PullRequest]:
         found = await self._api.page(Pull, f"{self._repo}/pulls", page, state="open")
-        return Page([self._read(pull) for pull in found.items], found.has_more)
+        return ForgePage([self._read(pull) for pull in found.items], found.has_more)
 
     async def set_body(self, number: int, body: str) -> None:
         await self._api.send(Pull, "PATCH", f"{self._repo}/pulls/{number}", body=body)
@@ -136,19 +145,19 @@ class HubLike(ABC):
     async def issue(self, number: int) -> Issue:
         return (await self._api.get(Ticket, f"{self._repo}/issues/{number}")).as_issue()
 
-    async def issues(self, page: int) -> Page[Issue]:
+    async def issues(self, page: int) -> ForgePage[Issue]:
         found = await self._api.page(Ticket, f"{self._repo}/issues", page, state="open")
-        return Page([each.as_issue() for each in found.items if not each.pull_request], found.has_more)
+        return ForgePage([each.as_issue() for each in found.items if not each.pull_request], found.has_more)
 
     async def log(self, log_id: int) -> bytes:
         return await self._api.tail(f"{self._repo}/actions/jobs/{log_id}/logs")
 
-    async def post_review(self, number: int, review: Review) -> None:
+    async def post_review(self, number: int, review: ForgeReview) -> None:
         path = f"{self._repo}/pulls/{number}/reviews"
-        if any([review.mark() in (each.body or "") async for each in self._api.each(Verdict, path)]):
+        if any([review.mark() in (each.body or "") async for each in self._api.each(SubmittedReview, path)]):
             return
         await self._api.send(
-            Verdict,
+            SubmittedReview,
             "POST",
             path,
             event="COMMENT",
@@ -161,15 +170,17 @@ class HubLike(ABC):
             ],
         )
 
-    async def _statuses(self, commit: str, page: int) -> Page[Job]:
-        found, has_more = await self._api.paged(Statuses, f"{self._repo}/commits/{commit}/status", page)
+    async def _statuses(self, commit: str, page: int) -> ForgePage[CiJob]:
+        found, has_more = await self._api.paged(CommitStatuses, f"{self._repo}/commits/{commit}/status", page)
         jobs = [
-            Job(each.context, each.state, detail=f"{each.description or ''} {each.target_url or ''}".strip())
+            CiJob(
+                each.context, each.state, detail=f"{each.description or ''} {each.target_url or ''}".strip()
+            )
             for each in found.statuses or ()
         ]
-        return Page(jobs, has_more)
+        return ForgePage(jobs, has_more)
 
-    async def _actions(self, commit: str) -> list[Job]:
+    async def _actions(self, commit: str) -> list[CiJob]:
         path = f"{self._repo}/actions/runs"
         try:
             runs, _ = await self._api.paged(_Runs, path, 1, head_sha=commit)
@@ -179,7 +190,7 @@ class HubLike(ABC):
                 return []
             raise
         return [
-            Job(job.name, job.conclusion or job.status, job.id)
+            CiJob(job.name, job.conclusion or job.status, job.id)
             for run in runs.workflow_runs or ()
             for job in (await self._api.get(_Jobs, f"{path}/{run.id}/jobs", per_page=MOST_JOBS)).jobs or ()
         ]
@@ -193,7 +204,7 @@ class HubLike(ABC):
             title=pull.title,
             body=pull.body or "",
             author=pull.author,
-            state=State.MERGED if pull.merged_at else pull.state,
+            state=IssueState.MERGED if pull.merged_at else pull.state,
             base=pull.base.ref,
             # Once the branch is deleted, Gitea has its name only in the label.
             branch=pull.head.label if pull.head.ref.startswith("refs/pull/") else pull.head.ref,

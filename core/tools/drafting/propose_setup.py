@@ -10,9 +10,9 @@ from core.checks.edits import CHECKS_FILE
 from core.decoding import readable
 from core.environment.drafts import recipe_and_checks
 from core.environment.plan import RECIPE_FILE
-from core.forges.bodies import build_body
 from core.forges.client import ForgeClient
-from core.forges.records import Opening, State
+from core.forges.descriptions import build_body
+from core.forges.records import IssueState, NewPullRequest
 from core.git import pushing
 from core.git.command import git, object_id, output_of
 from core.git.commits import Graph
@@ -48,7 +48,7 @@ async def _prepare(arguments: ProposeArguments, context: ToolContext) -> Action:
     async def perform() -> ToolResult:
         base, proposal = await mirror.fetch(None), _proposal(draft, context)
         if forge and (pull := await forge.find(branch)):
-            state = "open already" if pull.state is State.OPEN else pull.state
+            state = "open already" if pull.state is IssueState.OPEN else pull.state
             return ToolResult(f"This setup's pull request #{pull.number} is {state}: {pull.url}")
         if not await pushing.head_of(mirror.remote, branch):
             await _push(context, base, branch, contents, proposal)
@@ -90,7 +90,7 @@ async def _open(
         proposal.body, askers=[each.name for each in proposal.askers], link=context.session.link
     )
     is_draft = bool(context.project.forge and context.project.forge.draft)
-    pull = await forge.open(Opening(branch, base.branch, proposal.title, body, is_draft))
+    pull = await forge.open(NewPullRequest(branch, base.branch, proposal.title, body, is_draft))
     return f"Opened pull request #{pull.number} for the setup: {pull.url}"
 
 

@@ -13,8 +13,8 @@ from mcp import Client, types
 
 from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
-from core.extensions.mcp import http, stdio
-from core.extensions.mcp.wire import Health, Unreachable
+from core.extensions.mcp import transports
+from core.extensions.mcp.transports import ServerUnreachable, TransportHealth
 
 # npx and uvx may have to download the server first.
 START_SECONDS = 60
@@ -26,9 +26,9 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 
 @dataclass(frozen=True)
-class Link:
+class McpConnection:
     client: Client
-    health: Health
+    health: TransportHealth
 
     async def tools(self) -> list[types.Tool]:
         found, cursor = [], None
@@ -37,35 +37,38 @@ class Link:
             found += page.tools
             if not (cursor := page.next_cursor):
                 return found
-        raise Unreachable(f"its list of tools has more than {MOST_PAGES} pages")
+        raise ServerUnreachable(f"its list of tools has more than {MOST_PAGES} pages")
 
 
-class Dialler:
+class McpConnector:
     def __init__(self, name: str, settings: McpSettings, secrets: Secrets) -> None:
         """A missing secret is an error here, at start-up."""
         self._secrets = secrets
-        self._transport: Callable[[Health], AbstractAsyncContextManager[Any]] = (
-            partial(http.http, settings.url, http.headers(name, settings, secrets))
+        self._transport: Callable[[TransportHealth], AbstractAsyncContextManager[Any]] = (
+            partial(transports.http, settings.url, transports.headers(name, settings, secrets))
             if settings.url
-            else partial(stdio.stdio, settings, stdio.environment(name, settings, secrets), secrets)
+            else partial(transports.stdio, settings, transports.environment(name, settings, secrets), secrets)
         )
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator[Link]:
+    async def connect(self) -> AsyncIterator[McpConnection]:
         """Whatever fails, in the block too, comes out as `Unreachable`."""
-        health, me = Health(), types.Implementation(name="threadsmith", version=version("threadsmith"))
+        health, me = (
+            TransportHealth(),
+            types.Implementation(name="threadsmith", version=version("threadsmith")),
+        )
         # Validating results would run the server's regular expressions on our event loop.
         client = Client(self._transport(health), client_info=me, cache=None, validate_tool_results=False)
         try:
             async with asyncio.timeout(START_SECONDS) as limit, client:
                 limit.reschedule(None)
-                yield Link(client, health)
+                yield McpConnection(client, health)
         except Exception as error:
-            raise Unreachable(self.explain(error, health)) from None
+            raise ServerUnreachable(self.explain(error, health)) from None
         finally:
             health.lost.set()
 
-    def explain(self, error: BaseException, health: Health) -> str:
+    def explain(self, error: BaseException, health: TransportHealth) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):

@@ -1,4 +1,8 @@
-"""A pull request's description. Marks fence in the parts that later pushes may replace."""
+"""A pull request's description and title.
+
+Marks fence in the parts of a description that later pushes may replace. A title says that it is a draft on
+GitLab and Gitea, and on GitHub where the plan has no drafts.
+"""
 
 import hashlib
 import re
@@ -22,6 +26,9 @@ _CHECKBOX = re.compile(r"^[-*] \[[ xX]\] (.*\S)", re.MULTILINE)
 _ABOUT_THE_CHANGE = re.compile(r"summary|descri|what|change|overview", re.IGNORECASE)
 _FRONT_MATTER = re.compile(r"\A---\n.*?\n---\n", re.DOTALL)
 _HELD = re.compile(r"^<!-- threadsmith:held ([0-9a-f]{40,64}) -->", re.MULTILINE)
+
+
+_ANY_PREFIX = re.compile(r"\s*(draft:|wip:|\[(draft|wip)\]|\(draft\))", re.IGNORECASE)
 
 
 def build_body(
@@ -104,3 +111,16 @@ def _find(name: str, body: str) -> re.Match[str] | None:
 def _digest(text: str) -> str:
     # Forges change line ends when someone saves the form.
     return hashlib.sha256("".join(text.split()).encode()).hexdigest()[:12]
+
+
+def asks_for_draft(title: str) -> bool:
+    return bool(_ANY_PREFIX.match(title))
+
+
+def has_prefix(title: str, prefix: str) -> bool:
+    return title.lower().startswith(prefix.lower())
+
+
+def without_prefix(title: str, prefix: str) -> str:
+    """Only the one that Threadsmith put there. The rest may be a person's by now."""
+    return title[len(prefix) :].lstrip() if has_prefix(title, prefix) else title

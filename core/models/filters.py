@@ -1,8 +1,14 @@
-"""Keeps out the images that a model can't take: one of them in the history would fail every later step."""
+"""Leaves out of a request the images and the reasoning that a server has refused.
+
+One of them in the history would otherwise fail every later step. Reasoning is refused when, for example,
+a key of another account takes over.
+"""
 
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import takewhile
+
+from cachetools import LRUCache
 
 from core.models.errors import ImageRefused, ImagesUnsupported
 from core.models.transcript import Image, Reply, Request, StoredImage, Turn
@@ -10,6 +16,9 @@ from core.models.transcript import Image, Reply, Request, StoredImage, Turn
 UNSUPPORTED_NOTE = "[An image was left out: this model takes no images.]"
 REFUSED_NOTE = "[An image was left out: the model's server refused it.]"
 ABSENT_NOTE = "[An earlier image was left out. Get it again if you need it.]"
+
+
+MOST_REMEMBERED = 10_000
 
 
 def images_in(request: Request) -> list[Image]:
@@ -55,3 +64,28 @@ class ImageFilter:
         if isinstance(image, StoredImage):
             return ABSENT_NOTE
         return REFUSED_NOTE if hash(image) in self._refused else None
+
+
+def signed_replies(request: Request, maker: str) -> list[Reply]:
+    return [turn for turn in request.turns if isinstance(turn, Reply) and turn.opaque and turn.model == maker]
+
+
+class ReasoningFilter:
+    def __init__(self, maker: str) -> None:
+        self._maker = maker
+        self._refused: LRUCache[int, bool] = LRUCache(MOST_REMEMBERED)
+
+    def apply(self, request: Request) -> Request:
+        return replace(request, turns=[*map(self._filter, request.turns)]) if self._refused else request
+
+    def learn(self, request: Request) -> None:
+        self._refused.update({_fingerprint(reply): True for reply in signed_replies(request, self._maker)})
+
+    def _filter(self, turn: Turn) -> Turn:
+        if isinstance(turn, Reply) and turn.opaque and self._refused.get(_fingerprint(turn)):
+            return turn.model_copy(update={"opaque": None})
+        return turn
+
+
+def _fingerprint(reply: Reply) -> int:
+    return hash(str(reply.opaque))

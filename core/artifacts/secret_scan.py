@@ -34,7 +34,7 @@ def refuse_secret_name(path: str) -> None:
             )
 
 
-class Screen:
+class SecretScanner:
     """Looks through one file, a chunk at a time."""
 
     def __init__(self, path: str, secrets: Secrets) -> None:

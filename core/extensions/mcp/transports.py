@@ -1,7 +1,4 @@
-"""A server as a child process.
-
-The SDK's own transport adds variables, reads lines of any length, and hides the process from the watchdog.
-"""
+"""The two ways to reach a server: Streamable HTTP, and a child process."""
 
 import asyncio
 import os
@@ -9,18 +6,31 @@ import shutil
 import signal
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
 
 import anyio
+import httpx2
 from anyio.abc import ByteReceiveStream, Process
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp.types import jsonrpc_message_adapter
 
 from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
-from core.extensions.mcp.wire import LARGEST_MESSAGE, TOO_LARGE, Health, Unreachable
+from core.errors import ConfigError, ThreadsmithError
 from core.sandbox.watchdog import WATCHDOG
+
+LARGEST_MESSAGE = 32_000_000
+TOO_LARGE = f"it sent a message of more than {LARGEST_MESSAGE / 1e6:g} MB"
+
+
+CONNECT_SECONDS = 10
+_TO_CHECK = {401: "token_env", 403: "token_env", 404: "url", 405: "url"}
+
 
 EXIT_SECONDS = 1
 KEPT_ERROR_BYTES = 16_000
@@ -28,6 +38,77 @@ SHOWN_ERROR = 300
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
 
 Streams = tuple[MemoryObjectReceiveStream[SessionMessage | Exception], MemoryObjectSendStream[SessionMessage]]
+
+
+class ServerUnreachable(ThreadsmithError):
+    """Why a server can't be used just now, as a clause."""
+
+
+@dataclass
+class TransportHealth:
+    lost: asyncio.Event = field(default_factory=asyncio.Event)
+    cause: str = ""
+    """What the transport knows of a failure. The SDK itself says only that the connection closed."""
+
+
+def headers(name: str, settings: McpSettings, secrets: Secrets) -> dict[str, str]:
+    values = {variable: secrets.require(variable, f"mcp.{name}") for variable in settings.secret_names}
+    if unfit := [variable for variable, value in values.items() if not _suits_a_header(value)]:
+        raise ConfigError(f"{unfit[0]} holds a character that can't be in a header. Copy its value again.")
+    named = {header: values[variable] for header, variable in settings.header_env.items()}
+    return named | ({"Authorization": f"Bearer {values[settings.token_env]}"} if settings.token_env else {})
+
+
+def _suits_a_header(value: str) -> bool:
+    return value.isascii() and value.isprintable()
+
+
+@asynccontextmanager
+async def http(url: str, own_headers: Mapping[str, str], health: TransportHealth) -> AsyncIterator[Any]:
+    async with (
+        httpx2.AsyncClient(
+            # Uncompressed, so that the limit on a message holds for what it unpacks to.
+            headers={"Accept-Encoding": "identity", **own_headers},
+            # Each request has a deadline of its own.
+            timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            event_hooks={"response": [partial(_inspect, health)]},
+        ) as client,
+        streamable_http_client(
+            url, http_client=client, max_sse_event_size=LARGEST_MESSAGE, keep_open_on_network_error=True
+        ) as streams,
+    ):
+        yield streams
+
+
+async def _inspect(health: TransportHealth, response: httpx2.Response) -> None:
+    if response.request.method == "POST":
+        health.cause = _refusal(response) if response.is_error else ""
+    is_events = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+    if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
+        response.stream = _Bounded(response.stream, health)
+
+
+def _refusal(response: httpx2.Response) -> str:
+    status = response.status_code
+    if status == httpx2.codes.NOT_FOUND and "Mcp-Session-Id" in response.request.headers:
+        return "it has forgotten this connection"
+    return f"it answered {status}" + (f"; check '{_TO_CHECK[status]}'" if status in _TO_CHECK else "")
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, health: TransportHealth) -> None:
+        self._stream, self._health = stream, health
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > LARGEST_MESSAGE:
+                self._health.cause = TOO_LARGE
+                raise httpx2.ReadError(TOO_LARGE)
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
 
 
 def environment(name: str, settings: McpSettings, secrets: Secrets) -> dict[str, str]:
@@ -38,7 +119,7 @@ def environment(name: str, settings: McpSettings, secrets: Secrets) -> dict[str,
 
 @asynccontextmanager
 async def stdio(
-    settings: McpSettings, variables: Mapping[str, str], secrets: Secrets, health: Health
+    settings: McpSettings, variables: Mapping[str, str], secrets: Secrets, health: TransportHealth
 ) -> AsyncIterator[Streams]:
     async with _process(settings, variables) as process:
         received, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
@@ -57,7 +138,9 @@ async def stdio(
 async def _process(settings: McpSettings, variables: Mapping[str, str]) -> AsyncIterator[Process]:
     name, *arguments = settings.command
     if not (program := await asyncio.to_thread(shutil.which, name, path=variables.get("PATH"))):
-        raise Unreachable(f"there is no program “{name}”; install it, or give its whole path in 'command'")
+        raise ServerUnreachable(
+            f"there is no program “{name}”; install it, or give its whole path in 'command'"
+        )
     process = await anyio.open_process(
         [program, *arguments], env=variables, cwd=settings.cwd, start_new_session=True
     )
@@ -80,7 +163,7 @@ async def _process(settings: McpSettings, variables: Mapping[str, str]) -> Async
 
 
 class _Child:
-    def __init__(self, process: Process, secrets: Secrets, health: Health) -> None:
+    def __init__(self, process: Process, secrets: Secrets, health: TransportHealth) -> None:
         self._process, self._secrets, self._health = process, secrets, health
         self._errors = b""
 

@@ -29,17 +29,17 @@ class Declined(AgentError):
     """It answered a request with an error."""
 
 
-class Fault(BaseModel):
+class RpcError(BaseModel):
     message: str = ""
     data: JsonValue = None
 
 
-class Message(BaseModel):
+class RpcMessage(BaseModel):
     id: int | str | None = None
     method: str | None = None
     params: JsonValue = None
     result: JsonValue = None
-    error: Fault | None = None
+    error: RpcError | None = None
 
     def outcome(self, kind: type[M]) -> M:
         if self.error:
@@ -58,7 +58,7 @@ def parsed(kind: type[M], value: object) -> M | None:
         return None
 
 
-class Wire:
+class AgentConnection:
     def __init__(self, dialogue: Dialogue) -> None:
         self.dialogue = dialogue
         self._ids = itertools.count(1)
@@ -70,15 +70,15 @@ class Wire:
     def notify(self, method: str, params: JsonValue) -> None:
         self._send(method=method, params=params)
 
-    def answer(self, request: Message, result: JsonValue) -> None:
+    def answer(self, request: RpcMessage, result: JsonValue) -> None:
         self._send(id=request.id, result=result)
 
-    def decline(self, request: Message) -> None:
+    def decline(self, request: RpcMessage) -> None:
         """All that we don't offer ends here: the host's files and terminals too."""
         if request.method and request.id is not None:
             self._send(id=request.id, error={"code": NO_SUCH_METHOD, "message": "Method not found"})
 
-    async def receive(self, seconds: float) -> Message | None:
+    async def receive(self, seconds: float) -> RpcMessage | None:
         """None if nothing came in time, or nothing that is a message: programs print banners."""
         await asyncio.sleep(0)  # Reading doesn't yield while there are lines at hand.
         try:
@@ -89,7 +89,7 @@ class Wire:
         if not line:
             raise AgentError(self._why_gone())
         try:
-            return parsed(Message, _storable(json.loads(line)))
+            return parsed(RpcMessage, _storable(json.loads(line)))
         except (ValueError, RecursionError):
             return None
 

@@ -17,7 +17,7 @@ from core.sessions.events import ChecksFinished
 from core.sessions.verbs.setups import DRAFT_TOOL
 from core.sessions.verdicts import Verdict
 from core.text import quote, some_of, without_middle
-from core.tools.drafting.layers import steps_of
+from core.tools.drafting.origins import steps_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 from core.workspace.workspaces import Workspaces
 
