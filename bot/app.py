@@ -33,13 +33,12 @@ from bot.slack.herald import channel_of, slack_herald
 from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent, Drive
-from core.agent.assembly import Assembly
-from core.agent.context.compact_order import compact_tool
-from core.agent.extras import Extras
-from core.agent.forking import FORK, Forks
-from core.agent.lingering import Lingering
+from core.agent.checkout.parked_workspaces import ParkedWorkspaces
+from core.agent.checkout.preparation import SessionPreparer
+from core.agent.context.compact_tool import compact_tool
+from core.agent.extensions import RunExtensions
+from core.agent.forks import FORK, Forks
 from core.agent.loop import Loop
-from core.agent.preparing import Preparer
 from core.agent.workers import Workers
 from core.artifacts.service import Artifacts
 from core.checks.checker import Checker
@@ -188,7 +187,7 @@ async def _build(
         database, {"jobs": lambda: ground.jobs.running and not workers.is_closing, **doors.readiness}
     )
     site = Site(database, verbs, doors.chat, ground.artifacts)
-    backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.assembly.tools)
+    backend = Backend(database, verbs, doors.chat, ground.artifacts.blobs, agent.tools)
     routes = [
         *health.routes,
         *metrics.routes,
@@ -218,7 +217,7 @@ def _upkeep(
         ground.database.keep_in_touch,
         node.run,
         sweeper.run,
-        scheduler.every(SWEEP_SECONDS, agent.lingering.sweep).run,
+        scheduler.every(SWEEP_SECONDS, agent.parked_workspaces.sweep).run,
         # Every node ticks: a compare-and-swap gives each due time to one of them.
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
         *housekeeping(scheduler, _cleanup(ground), node),
@@ -233,7 +232,7 @@ def _close_on_exit(running: AsyncExitStack, service: _Service) -> None:
     running.push_async_callback(service.ground.workspaces.close)
     running.push_async_callback(service.models.close)
     running.push_async_callback(service.ground.jobs.stop)
-    running.push_async_callback(service.agent.lingering.close)
+    running.push_async_callback(service.agent.parked_workspaces.close)
     running.push_async_callback(service.workers.close)
 
 
@@ -338,7 +337,7 @@ def _verbs(ground: _Ground, herald: Herald) -> Verbs:
     )
 
 
-def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Agent:
+def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: RunExtensions) -> Agent:
     workspaces, governance, secrets = ground.workspaces, ground.governance, ground.secrets
     checker = Checker(workspaces, ground.database, secrets, ground.artifacts, ground.settings.browser)
     compact = compact_tool(models, governance)
@@ -352,11 +351,14 @@ def _agent(ground: _Ground, verbs: Verbs, models: Models, extras: Extras) -> Age
         artifacts=ground.artifacts,
         secrets=secrets,
         handover=ground.handover,
-        lingering=Lingering(ground.database),
-        preparer=Preparer(workspaces, ground.forges, verbs.skills, ground.handover, secrets),
-        assembly=Assembly(
-            tools, extras, models, checker, workspaces, governance, secrets, ground.forges, services
-        ),
+        parked_workspaces=ParkedWorkspaces(ground.database),
+        preparer=SessionPreparer(workspaces, ground.forges, verbs.skills, ground.handover, secrets),
+        tools=tools,
+        extensions=extras,
+        models=models,
+        checker=checker,
+        forges=ground.forges,
+        services=services,
         drive=_drive(ground.settings),
     )
 

@@ -2,15 +2,17 @@
 
 from bot.background import Daemon
 from bot.slack.commands.registry import COMMANDS
-from core.agent.extras import Extras
+from core.agent.extensions import RunExtensions
 from core.config.loading import Config
 from core.extensions.catalogue import ToolCatalogue
 from storage.database import Database
 
 
-def extend(config: Config, catalogue: ToolCatalogue, database: Database) -> tuple[Extras, list[Daemon]]:
+def extend(
+    config: Config, catalogue: ToolCatalogue, database: Database
+) -> tuple[RunExtensions, list[Daemon]]:
     if not (config.settings.mcp or catalogue.plugins):
-        return Extras(), []
+        return RunExtensions(), []
     from bot.slack.commands.plugins import plugin_commands
     from core.extensions.extensions import Extensions
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.agent.forking import Forks
+from core.agent.forks import Forks
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules
 from core.sessions.changes import ChangeReader

@@ -8,7 +8,7 @@ from itertools import product
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.metrics_core import Metric
 
-from core.agent.journal import Witness
+from core.agent.journal import CommitObserver
 from core.sessions.events import CallFinished, CallStarted, ModelReplied, Noticed, RunEnded
 from core.sessions.log import Entry
 from storage.database import Transaction
@@ -38,7 +38,7 @@ class Meters:
         self.call_seconds = self._histogram("call_seconds", "Tool calls.", "project", "effect", "outcome")
         self.run_seconds = self._histogram("run_seconds", "From request to result.", "project", "status")
 
-    def witness(self) -> Witness:
+    def witness(self) -> CommitObserver:
         return _Stopwatch(self).note
 
     def measure(self, tx: Transaction) -> None:

@@ -6,7 +6,7 @@ from aiohttp import web
 
 from bot.api.problems import answering_problems
 from bot.api.rest.access import Access
-from core.agent.journal import Witness
+from core.agent.journal import CommitObserver
 from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.sessions.governance import Governance
@@ -33,7 +33,7 @@ class Metrics:
     def routes(self) -> list[web.RouteDef]:
         return [web.get("/metrics", answering_problems(self._scrape))]
 
-    def witness(self) -> Witness | None:
+    def witness(self) -> CommitObserver | None:
         return self._meters.witness() if self._projects else None
 
     async def _scrape(self, request: web.Request) -> web.Response:

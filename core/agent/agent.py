@@ -1,36 +1,56 @@
 """Works one claimed run until it ends or needs a person."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
-from core.agent.assembly import Assembly
-from core.agent.explaining import explain_omissions
+from core.agent.calls.authorizer import CallAuthorizer
+from core.agent.calls.executor import CallExecutor
+from core.agent.calls.gateway import Gateway
+from core.agent.calls.pull_description import DescriptionWriter
+from core.agent.checkout.change_notices import explain_omissions
+from core.agent.checkout.parked_workspaces import (
+    ParkedWorkspaces,
+    callbacks_for,
+    notice_lost_processes,
+    stop_processes,
+)
+from core.agent.checkout.preparation import SessionPreparer, is_unstarted_subagent
+from core.agent.checkout.snapshot_recorder import RebuildMark, SnapshotRecorder
+from core.agent.context.images import ModelImages
+from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper
-from core.agent.lingering import Lingering, notice_lost_processes, stop_processes
-from core.agent.loop import Answer, Loop
-from core.agent.preparing import Preparer, is_unstarted_subagent
-from core.agent.rebuilding import Rebuilding
+from core.agent.loop import FinalAnswer, Loop
+from core.agent.model_calls import ModelCaller
 from core.agent.stopping import Stopped, StopSignal
-from core.agent.workspace_callbacks import callbacks_for
+from core.agent.subagents.adoption import Adopter
+from core.agent.subagents.roles import tools_for
+from core.agent.subagents.supervisor import Supervisor
+from core.agent.verification.pull_verdicts import PullVerdicts
+from core.agent.verification.verifier import Verifier
+from core.agent.verification.visual_review import VisualReview
 from core.artifacts.service import Artifacts
+from core.checks.checker import Checker
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.forges.forges import Forges
 from core.git.mirror import Base
+from core.models.models import Models
 from core.sessions.events import SessionPrepared
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
 from core.sessions.proposals import untold_refusal
+from core.tools.tool import Tool, ToolServices
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.work.runs import Run, RunStatus
 
-Exit = Answer | Need | Subagents | ThreadsmithError | Stopped
+Exit = FinalAnswer | Need | Subagents | ThreadsmithError | Stopped
 Drive = Callable[[Loop], Awaitable[Exit]]
 
 
@@ -43,9 +63,14 @@ class Agent:
     artifacts: Artifacts
     secrets: Secrets
     handover: Handover
-    lingering: Lingering
-    preparer: Preparer
-    assembly: Assembly
+    parked_workspaces: ParkedWorkspaces
+    preparer: SessionPreparer
+    tools: Mapping[str, Tool[Any]]
+    extensions: RunExtensions
+    models: Models
+    checker: Checker
+    forges: Forges
+    services: ToolServices
     drive: Drive
 
     async def work(self, journal: Journal, stop: StopSignal) -> None:
@@ -61,51 +86,87 @@ class Agent:
         if journal.run.stopped_by:
             stop.give()
         prepared = await self.preparer.prepare(journal, stop)
-        async with self._checkout(journal, prepared) as keeper:
-            way_out = await self._drive(keeper, prepared, stop)
-            if is_over := journal.run.stopped_by or isinstance(way_out, Answer | ThreadsmithError | Stopped):
-                await stop_processes(journal, keeper.workspace)
-            await keeper.save()
+        async with self._checkout(journal, prepared) as recorder:
+            way_out = await self._drive(recorder, prepared, stop)
+            if is_over := journal.run.stopped_by or isinstance(
+                way_out, FinalAnswer | ThreadsmithError | Stopped
+            ):
+                await stop_processes(journal, recorder.workspace)
+            await recorder.save()
             if is_over:
-                await explain_omissions(journal, keeper.workspace, self.secrets)
+                await explain_omissions(journal, recorder.workspace, self.secrets)
                 if refused := untold_refusal(journal.history, journal.run.id):
                     await journal.record(*refused)
             return way_out
 
     @asynccontextmanager
-    async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[Keeper]:
+    async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[SnapshotRecorder]:
         """Brings the files to this node, and says what has been lost since the last claim."""
         session, change = journal.session, journal.history.change or prepared.start
-        rebuilding = Rebuilding(self.session_lock, session.id, journal.history)
-        rebuilding.discard_unannounced()
+        mark = RebuildMark(self.session_lock, session.id, journal.history)
+        mark.discard_unannounced()
         arrival = await self.handover.arrive(session, journal.history, lambda it: journal.record(also=[it]))
         files = change.but(tree=arrival.tree) if arrival else change
         if arrival or journal.history.snapshot or journal.history.unsaved:
-            rebuilding.begin()
+            mark.begin()
         opener = partial(
             self.workspaces.open, session.id, session.project, Base(prepared.branch, prepared.commit), files
         )
         callbacks = callbacks_for(journal, self.governance, self.secrets)
-        async with self.lingering.workspace(journal, callbacks, opener) as workspace:
-            keeper = Keeper(journal, workspace, self.artifacts, self.secrets, self.handover)
+        async with self.parked_workspaces.workspace(journal, callbacks, opener) as workspace:
+            recorder = SnapshotRecorder(journal, workspace, self.artifacts, self.secrets, self.handover)
             if not is_unstarted_subagent(journal):
-                await keeper.notice_rebuild(arrival)
-            rebuilding.finish()
+                await recorder.notice_rebuild(arrival)
+            mark.finish()
             await notice_lost_processes(journal, workspace)
-            yield keeper
+            yield recorder
 
-    async def _drive(self, keeper: Keeper, prepared: SessionPrepared, stop: StopSignal) -> Exit:
+    async def _drive(self, recorder: SnapshotRecorder, prepared: SessionPrepared, stop: StopSignal) -> Exit:
         """A failure is a way out too, so that the files are still saved."""
         try:
-            loop = await self.assembly.loop(keeper, prepared, stop)
+            loop = await self._build_loop(recorder, prepared, stop)
             await loop.supervisor.recover()
             async with stop.honoured():
                 return await self.drive(loop)
         except (ThreadsmithError, Stopped) as error:
             return error
 
+    async def _build_loop(
+        self, recorder: SnapshotRecorder, prepared: SessionPrepared, stop: StopSignal
+    ) -> Loop:
+        journal, workspace = recorder.journal, recorder.workspace
+        governance, secrets = self.governance, self.secrets
+        tools = tools_for(prepared.assignment, {**self.tools, **await self.extensions.tools(journal)})
+        images = ModelImages(journal, self.artifacts, self.workspaces.inputs_dir(journal.session_id))
+        authorizer = CallAuthorizer(tools, journal, workspace, secrets, stop, self.extensions, self.services)
+        executor = CallExecutor(journal, recorder, secrets, stop, images, self.extensions)
+        adopter = Adopter(journal, recorder, workspace, self.workspaces, governance, secrets, stop)
+        description_writer = DescriptionWriter(
+            journal, authorizer, workspace.store, self.models, self.forges, governance, secrets
+        )
+        return Loop(
+            journal=journal,
+            gateway=Gateway(journal, governance, authorizer, executor, description_writer),
+            model_caller=ModelCaller(
+                journal,
+                authorizer,
+                recorder,
+                images,
+                prepared,
+                self.models,
+                governance,
+                secrets,
+                self.workspaces,
+            ),
+            verifier=Verifier(journal, recorder, workspace, self.checker, governance, secrets),
+            governance=governance,
+            visual_review=VisualReview(journal, workspace, self.checker, governance),
+            supervisor=Supervisor(journal, adopter),
+            pull_verdicts=PullVerdicts(journal, workspace.store, self.forges, governance, secrets, stop),
+        )
+
     def _leave(self, tx: Transaction, run: Run, way_out: Exit) -> None:
-        if isinstance(way_out, Answer):
+        if isinstance(way_out, FinalAnswer):
             # A Stop that lands this late has nothing left to stop, and the answer is worth having.
             self.lifecycle.end(tx, run.id, RunStatus.DONE, way_out.text)
         elif run.stopped_by and not isinstance(way_out, ThreadsmithError | Stopped):

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
+from core.agent.claims import Claim
 from core.agent.stopping import Stopped
 from core.models.transcript import Reply
 from core.sessions import family, log, requesters
-from core.sessions.claims import Claim
 from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
 from core.sessions.history import History
 from storage.database import Database, Transaction
@@ -17,7 +17,7 @@ from storage.work.runs import Run
 from storage.work.sessions import Session
 
 T = TypeVar("T")
-Witness = Callable[[Run, Sequence[log.Entry]], None]
+CommitObserver = Callable[[Run, Sequence[log.Entry]], None]
 """Is shown what is new in the log after each commit."""
 
 
@@ -25,12 +25,12 @@ class Journal:
     session: Session
     run: Run
 
-    def __init__(self, database: Database, claim: Claim, witness: Witness | None = None) -> None:
+    def __init__(self, database: Database, claim: Claim, observer: CommitObserver | None = None) -> None:
         self.history = History()
         self.database = database
         self.session_id = claim.session_id
         self._claim = claim
-        self._witness = witness
+        self._observer = observer
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()
 
@@ -61,8 +61,8 @@ class Journal:
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
             result, session, run, entries = await self.database.write(work)
-            if self._witness:
-                self._witness(run, entries)
+            if self._observer:
+                self._observer(run, entries)
             return self._absorb(result, session, run, entries)
 
     async def record(self, *events: Event, also: Iterable[Callable[[Transaction], None]] = ()) -> None:

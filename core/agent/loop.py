@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from core.agent import budget, repetition
-from core.agent.gateway import Gateway
+from core.agent.calls.gateway import Gateway
 from core.agent.journal import Journal
-from core.agent.pull_verdicts import PullVerdicts
-from core.agent.showing import Showing
-from core.agent.steps import Stepper
+from core.agent.model_calls import ModelCaller
 from core.agent.subagents.supervisor import Supervisor
-from core.agent.verifying import Verifier
+from core.agent.verification.pull_verdicts import PullVerdicts
+from core.agent.verification.verifier import Verifier
+from core.agent.verification.visual_review import VisualReview
 from core.errors import Refused
 from core.models.transcript import Reply
 from core.sessions.events import CallFinished, Outcome
@@ -21,7 +21,7 @@ CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for
 
 
 @dataclass(frozen=True)
-class Answer:
+class FinalAnswer:
     text: str
 
 
@@ -29,14 +29,14 @@ class Answer:
 class Loop:
     journal: Journal
     gateway: Gateway
-    stepper: Stepper
+    model_caller: ModelCaller
     verifier: Verifier
     governance: Governance
-    showing: Showing
+    visual_review: VisualReview
     supervisor: Supervisor
     pull_verdicts: PullVerdicts
 
-    async def run(self) -> Answer | Need | Subagents:
+    async def run(self) -> FinalAnswer | Need | Subagents:
         while True:
             if step := self.journal.history.step:
                 if need := await self.gateway.work_through(step) or await self.supervisor.collect(step):
@@ -54,13 +54,13 @@ class Loop:
             if spent := await self._exhausted_budget():
                 return spent
             await repetition.interrupt(self.journal)
-            await self.stepper.ask_model()
+            await self.model_caller.ask_model()
 
     async def verify(self, step: Step) -> Approval | Question | None:
-        if need := await self.verifier.verify(step) or await self.showing.review(step):
+        if need := await self.verifier.verify(step) or await self.visual_review.review(step):
             return need
         if not self.verifier.sent_back:
-            await self.showing.illustrate(step)
+            await self.visual_review.illustrate(step)
             await self.pull_verdicts.post()
         return None
 
@@ -73,12 +73,12 @@ class Loop:
         )
 
 
-def _answer(reply: Reply) -> Answer:
-    return Answer(reply.text + (CUT_OFF if reply.cut_off else ""))
+def _answer(reply: Reply) -> FinalAnswer:
+    return FinalAnswer(reply.text + (CUT_OFF if reply.cut_off else ""))
 
 
-def _report(finished: CallFinished) -> Answer:
+def _report(finished: CallFinished) -> FinalAnswer:
     text = finished.text if finished.for_people is None else finished.for_people
     if finished.outcome in (Outcome.ERROR, Outcome.INTERRUPTED):
         raise Refused(text)
-    return Answer(text)
+    return FinalAnswer(text)

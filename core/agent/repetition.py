@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from core.agent.context.clipping import SAVED
+from core.agent.context.compaction import SAVED
 from core.agent.journal import Journal
 from core.errors import ThreadsmithError
 from core.models.transcript import ToolCall

@@ -1,17 +1,47 @@
-"""Turns a Stop into the cancellation of whatever the worker is awaiting."""
+"""The two ways to end a worker early: a person's Stop, and the drain before a shutdown."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-
-from core.agent.draining import Drain
 
 
 class Stopped(Exception):
     """Someone stopped the run."""
 
 
+class Drain:
+    """Lets a worker be ended between two calls, so that none is left with an unknown outcome."""
+
+    def __init__(self) -> None:
+        self.is_in_call = False
+        self._end: Callable[[], object] | None = None
+
+    def begin(self, end: Callable[[], object]) -> None:
+        """`end` cancels the worker. Anything but a call, such as asking the model, can be done again."""
+        self._end = end
+        if not self.is_in_call:
+            end()
+
+    @asynccontextmanager
+    async def calling(self) -> AsyncIterator[None]:
+        """From before `started` is committed until the result is."""
+        await self._end_if_begun()
+        self.is_in_call = True
+        try:
+            yield
+        finally:
+            self.is_in_call = False
+        await self._end_if_begun()
+
+    async def _end_if_begun(self) -> None:
+        if self._end:
+            self._end()
+            await asyncio.sleep(0)
+
+
 class StopSignal:
+    """Turns a Stop into the cancellation of whatever the worker is awaiting."""
+
     def __init__(self) -> None:
         self.drain = Drain()
         self._given = self._deferred = False

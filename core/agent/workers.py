@@ -7,12 +7,11 @@ from contextlib import suppress
 
 import structlog
 
+from core.agent import claims
 from core.agent.agent import Agent
-from core.agent.journal import Journal, Witness
+from core.agent.claims import CrashIsolation, Replaced
+from core.agent.journal import CommitObserver, Journal
 from core.agent.stopping import StopSignal
-from core.agent.suspects import Suspects
-from core.sessions import claims
-from core.sessions.claims import Replaced
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.verbs.decisions import Decisions
 from storage.cluster import placements
@@ -32,15 +31,15 @@ class Workers:
         lifecycle: Lifecycle,
         decisions: Decisions,
         agent: Agent,
-        new_witness: Callable[[], Witness | None],
+        new_observer: Callable[[], CommitObserver | None],
     ) -> None:
         self._database, self._lifecycle, self._decisions, self._agent = database, lifecycle, decisions, agent
         self._live: dict[str, tuple[asyncio.Task[None], StopSignal]] = {}
         self._claims: dict[str, claims.Claim] = {}
-        self._new_witness = new_witness
+        self._new_observer = new_observer
         self.is_closing = False
         database.listen(Topic.STOP, self._stop)
-        self._suspects = Suspects(database, lifecycle, self._claims)
+        self._crash_isolation = CrashIsolation(database, lifecycle, self._claims)
 
     async def advance(self, session_id: str) -> None:
         """A spare job does nothing."""
@@ -73,8 +72,8 @@ class Workers:
     async def _review_claims(self) -> None:
         """A node that was frozen or cut off has missed signals: a Stop, or that its sessions have moved."""
         held = list(self._claims.values())
-        standings = await self._database.read(lambda tx: [_standing(tx, each) for each in held])
-        for claim, (is_replaced, is_stopped) in zip(held, standings, strict=True):
+        states = await self._database.read(lambda tx: [_claim_state(tx, each) for each in held])
+        for claim, (is_replaced, is_stopped) in zip(held, states, strict=True):
             if self._claims.get(claim.session_id) != claim:
                 continue
             if is_replaced:
@@ -113,7 +112,7 @@ class Workers:
     async def _work(self, session_id: str, stop: StopSignal) -> None:
         structlog.contextvars.bind_contextvars(session=session_id)
         try:
-            if held := await self._suspects.claim(session_id):
+            if held := await self._crash_isolation.claim(session_id):
                 await self._work_claim(held, stop)
         except Replaced:
             logger.warning(REPLACED)
@@ -125,7 +124,7 @@ class Workers:
         structlog.contextvars.bind_contextvars(run=held.run_id)
         logger.info("Working on a run")
         try:
-            await self._agent.work(journal := Journal(self._database, held, self._new_witness()), stop)
+            await self._agent.work(journal := Journal(self._database, held, self._new_observer()), stop)
             logger.info("Left a run", status=journal.run.status, steps=journal.run.steps)
         except asyncio.CancelledError:
             with suppress(Replaced):
@@ -140,7 +139,7 @@ class Workers:
             self._live[session_id][1].give()
 
 
-def _standing(tx: Transaction, claim: claims.Claim) -> tuple[bool, bool]:
+def _claim_state(tx: Transaction, claim: claims.Claim) -> tuple[bool, bool]:
     """Whether it was replaced, and whether its run is to stop."""
     session, run = sessions.find(tx, claim.session_id), runs.find(tx, claim.run_id)
     return not session or session.epoch != claim.epoch, bool(run and run.stopped_by)

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from core.agent.clearance import Cleared
-from core.agent.extras import Extras
+from core.agent.calls.policy_check import AllowedCall
+from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
 from core.config.loading import Config
 from core.extensions.catalogue import ToolCatalogue
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from core.extensions.mcp.server import McpServer
 
 
-class Extensions(Extras):
+class Extensions(RunExtensions):
     def __init__(self, config: Config, catalogue: ToolCatalogue, database: Database) -> None:
         self._plugins = catalogue.plugins
         self._servers: list[McpServer] = []
@@ -48,11 +48,11 @@ class Extensions(Extras):
     async def objection(self, journal: Journal, call: ToolCall, effect: Effect) -> str | None:
         return await listeners.ask(self._enabled(journal), journal, call, effect)
 
-    async def tell(self, journal: Journal, batch: Sequence[Cleared], events: Sequence[Event]) -> None:
+    async def tell(self, journal: Journal, batch: Sequence[AllowedCall], events: Sequence[Event]) -> None:
         results = {event.call_id: event for event in events if isinstance(event, CallFinished)}
-        for cleared in batch:
-            if finished := results.get(cleared.call.id):
-                await listeners.tell(self._enabled(journal), journal, cleared, finished)
+        for allowed in batch:
+            if finished := results.get(allowed.call.id):
+                await listeners.tell(self._enabled(journal), journal, allowed, finished)
 
     def _enabled(self, journal: Journal) -> list[LoadedPlugin]:
         return [loaded for loaded in self._plugins if loaded.serves(journal.session.project)]

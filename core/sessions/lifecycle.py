@@ -175,7 +175,7 @@ class Lifecycle:
 
     def end_stopped(self, tx: Transaction, run: Run) -> None:
         """Only a worker can put files back. It calls no model, so it needn't wait for a slot."""
-        if not _may_have_strays(tx, run):
+        if not _may_have_forbidden_edits(tx, run):
             self.end(tx, run.id, RunStatus.CANCELLED, "")
             return
         if run.status != RunStatus.RUNNING:
@@ -185,7 +185,7 @@ class Lifecycle:
 
     def give_up(self, tx: Transaction, run: Run, why: str) -> None:
         """Fails a run from outside its worker, or stops it if there may be files to put back."""
-        if not _may_have_strays(tx, run):
+        if not _may_have_forbidden_edits(tx, run):
             self.end(tx, run.id, RunStatus.FAILED, why)
             return
         log.record(tx, run, Noticed(text=why))
@@ -230,7 +230,7 @@ class Lifecycle:
             log.record(tx, run, RunQueued())
 
 
-def _may_have_strays(tx: Transaction, run: Run) -> bool:
+def _may_have_forbidden_edits(tx: Transaction, run: Run) -> bool:
     """Its background processes may have written outside `editable` since its worker left."""
     if narrowing_of(run).editable is None or sessions.get(tx, run.session_id).parent_id:
         return False

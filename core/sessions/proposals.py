@@ -29,7 +29,7 @@ def typed_proposal(tx: Transaction, session: Session, title: str) -> tuple[dict[
 
 
 def proposal_arguments(title: str = "") -> dict[str, str]:
-    """The direct call's arguments. Its run writes the rest (`core.agent.describing`)."""
+    """The direct call's arguments. Its run writes the rest (`core.agent.calls.pull_description`)."""
     if len(title := " ".join(title.split())) > LONGEST_TITLE:
         raise Refused(f"That title has {len(title):,} characters. Shorten it to {LONGEST_TITLE} or fewer.")
     return {"title": title}

@@ -166,7 +166,7 @@ async def test_an_open_stream_ends_when_its_session_goes_out_of_sight(world, ci)
         assert b"few eyes" not in await asyncio.wait_for(stream.content.read(), 30)
 
 
-async def test_a_late_message_keeps_its_runs_limits_behind_a_queued_order(world, ci):
+async def test_a_late_message_keeps_its_runs_limits_behind_a_queued_direct_call(world, ci):
     held = Hold("First.")
     run = await ci.start(held, editable=[], channel="CGENERAL")
     await held.reached()

@@ -78,7 +78,7 @@ async def test_undo_steps_back_run_by_run_and_the_agent_is_told(world):
     assert "undo" not in world.requests(reply)[0].tools
 
 
-async def test_an_order_waits_for_the_active_run_and_is_taken_once(world):
+async def test_a_direct_call_waits_for_the_active_run_and_is_taken_once(world):
     thinking = Hold("Edited.")
     root = await world.ask(EDIT, thinking)
     await thinking.reached()
@@ -115,7 +115,7 @@ async def test_a_project_in_plan_mode_offers_no_way_out_of_it(world):
     assert (await world.slack.wait_for(root, "The plan.")).buttons == []
 
 
-async def test_stop_names_the_orders_that_it_drops(world):
+async def test_stop_names_the_direct_calls_that_it_drops(world):
     thinking = Hold()
     root = await world.ask(EDIT, thinking)
     await thinking.reached()

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import pytest_asyncio
 
-from core.agent.rebuilding import Rebuilding
+from core.agent.checkout.snapshot_recorder import RebuildMark
 from core.sessions.history import History
 from core.workspace.session_lock import SessionLock
 from tests.e2e.world import open_world
@@ -90,7 +90,7 @@ async def test_a_rebuild_that_a_crash_left_unannounced_is_announced_once(world):
     await world.finished(root := await world.ask(call("write", path="new.txt", content="x"), "Written."))
     checkout = world.checkout(root)
     made = checkout.rename(checkout.with_name("made"))
-    Rebuilding(SessionLock(world.service.data), world.session_id(root), History()).begin()
+    RebuildMark(SessionLock(world.service.data), world.session_id(root), History()).begin()
     made.rename(checkout)
 
     for _ in range(2):

@@ -191,7 +191,7 @@ async def test_a_click_covers_only_the_files_that_its_result_showed(world):
     assert (len(world.model.described), world.events(root, "pushed")) == (1, [])
 
 
-async def test_an_order_that_was_stored_with_its_words_keeps_them(world):
+async def test_a_direct_call_that_was_stored_with_its_words_keeps_them(world):
     thinking = Hold("Read.")
     root = await world.ask(EDIT, "Lowered.", options="project=shop")
     await world.slack.wait_for(root, "Lowered.")

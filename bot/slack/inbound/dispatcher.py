@@ -10,8 +10,8 @@ from bot.slack.api import SlackUnavailable
 from bot.slack.inbound.deliveries import parse_delivery
 from bot.slack.inbound.errand import Errand, Step
 from bot.slack.views import blocks
+from core.agent.claims import MOST_FAILED_CLAIMS
 from core.errors import Refused
-from core.sessions.claims import MOST_FAILED_CLAIMS
 from core.sessions.verbs.decisions import LoggedRefusal
 from storage.chat import inbox
 from storage.chat.inbox import InboxRow, InboxStatus

@@ -9,7 +9,7 @@ from bot.slack.api import REQUEST_SECONDS, SlackRefusal, SlackUnavailable, Slack
 from bot.slack.outbound import fallbacks, parcels
 from bot.slack.outbound.courier import Courier, creates, is_moot
 from bot.slack.outbound.parcels import Content, Parcel, Post, Reaction, Whisper
-from core.sessions.claims import MOST_FAILED_CLAIMS
+from core.agent.claims import MOST_FAILED_CLAIMS
 from storage.chat import inbox, outbox
 from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Database, Topic, Transaction

@@ -12,7 +12,7 @@ from bot.slack.api import SlackUnavailable
 from bot.slack.outbound.courier import Courier, is_moot, method_for
 from bot.slack.outbound.delivery import Delivery
 from bot.slack.outbound.parcels import Parcel, Post, Urgency, parse_parcel
-from core.sessions.claims import MOST_FAILED_CLAIMS
+from core.agent.claims import MOST_FAILED_CLAIMS
 from storage.chat import outbox
 from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Database, DatabaseError, Topic, Transaction, Unreachable

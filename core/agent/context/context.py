@@ -26,7 +26,7 @@ RECAP = "recap"
 """The key of the passage that stands for all that was compacted."""
 
 
-class Context:
+class ModelContext:
     """Follows one log. A step costs what the model is shown, however long the log has grown."""
 
     def __init__(self, entries: Sequence[Entry] = ()) -> None:
@@ -35,7 +35,7 @@ class Context:
         """Up to the model's latest reply, and including it."""
         self._results: dict[str, Passage] = {}
         self._unread: list[tuple[int, Passage]] = []
-        self._order: events.DirectCallQueued | None = None
+        self._direct_call: events.DirectCallQueued | None = None
         self._sent: list[Passage] = []
         self._followed = self._counted_tokens = 0
         self.follow(entries)
@@ -76,15 +76,15 @@ class Context:
             case events.ModelReplied():
                 self._add_reply(key, event)
             case events.RunOpened():
-                self._order = event.order
-            case events.CallFinished() if order := self._order:
-                called = f"{order.actor.name} called {order.call.name} with {order.call.arguments}."
-                self._tell(entry, f"{called} Result: {event.text}", _skill(order.call, event.outcome))
+                self._direct_call = event.order
+            case events.CallFinished() if direct := self._direct_call:
+                called = f"{direct.actor.name} called {direct.call.name} with {direct.call.arguments}."
+                self._tell(entry, f"{called} Result: {event.text}", _skill(direct.call, event.outcome))
             case events.CallStarted() if event.call_id not in self._results:
                 pass  # Another agent's calls can outlast their step.
             case events.CallFinished() if event.call_id not in self._results:
                 self._shorten({event.call_id: event.text})
-            case events.CallStarted() if not self._order:
+            case events.CallStarted() if not self._direct_call:
                 self._set_result(event.call_id, CUT_SHORT, Outcome.INTERRUPTED)
             case events.CallFinished():
                 self._set_result(event.call_id, event.text, event.outcome, event.images)

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from importlib.resources import files
 from string import Template
 
-from core.agent.context.abridging import abridge, clip
 from core.agent.context.context import RECAP
-from core.agent.context.window import room_in, size
+from core.agent.context.window import abridge, clip, room_in, size
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.memory import privacy

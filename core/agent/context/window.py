@@ -1,4 +1,7 @@
-"""How much fits in a model's window. Sizes are in bytes, since no tokenizer suits every model."""
+"""How much fits in a model's window, and cutting texts to fit.
+
+Sizes are in bytes, since no tokenizer suits every model.
+"""
 
 import json
 from collections.abc import Iterable, Sequence
@@ -15,6 +18,8 @@ IMAGE_SIZE = 1200 * BYTES_PER_TOKEN
 LARGEST_RESERVE = 16_000
 # Sizes are estimates, so where the prompt seems to fill the window, the provider gets the last word.
 LEAST_ROOM = 3000
+GAP = " […] "
+LEAST_SHARE = 200
 
 
 def size(text: str) -> int:
@@ -51,3 +56,40 @@ def room_in(model: ModelSettings, prompt: int, bytes_per_token: float = BYTES_PE
 def density(sent: int, counted_tokens: int) -> float:
     """Bytes to a token by the provider's own count of a request, where that is worse than usual."""
     return max(min(sent / counted_tokens, BYTES_PER_TOKEN), 1) if counted_tokens else BYTES_PER_TOKEN
+
+
+def fair_share(sizes: Sequence[int], allowance: int) -> int:
+    """The largest limit on each that keeps their sum within the allowance."""
+    left = allowance
+    for position, each in enumerate(sorted(sizes)):
+        if each > (share := left // (len(sizes) - position)):
+            return max(share, 0)
+        left -= each
+    return allowance
+
+
+def clip(text: str, limit: int, gap: str = GAP) -> str:
+    """Cuts in the middle."""
+    return text if size(text) <= limit else cut(text, limit, gap)
+
+
+def cut(text: str, limit: int, gap: str) -> str:
+    whole, half = text.encode(errors="replace"), max(limit - size(gap), 0) // 2
+    head, tail = whole[:half], whole[max(len(whole) - half, half) :]
+    return head.decode(errors="ignore") + gap + tail.decode(errors="ignore")
+
+
+def abridge(texts: Sequence[str], allowance: int) -> str:
+    """One to a line. Of more than can be shown usefully, the first and the latest are."""
+    if sum(size(text) + 1 for text in texts) > allowance:
+        texts = _thinned(texts, allowance)
+    share = fair_share([size(text) for text in texts], allowance - len(texts))
+    return "\n".join(clip(text, share) for text in texts)
+
+
+def _thinned(texts: Sequence[str], allowance: int) -> Sequence[str]:
+    needs = [min(size(text), LEAST_SHARE) + 1 for text in texts]
+    excess, start = sum(needs) - allowance, 1
+    while excess > 0 and start < len(texts) - 1:
+        excess, start = excess - needs[start], start + 1
+    return texts if start == 1 else [texts[0], f"[{start - 1} more are left out here.]", *texts[start:]]

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from core.agent.clearance import Cleared, Clearing, unapproved
+from core.agent.calls.policy_check import AllowedCall, PolicyCheck, unapproved
+from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
 from core.errors import WorkspaceError
@@ -30,7 +30,7 @@ JUDGED_AS = "edit"
 
 
 @dataclass(frozen=True)
-class Fate:
+class AdoptionResult:
     outcome: Outcome
     text: str
 
@@ -38,58 +38,64 @@ class Fate:
 @dataclass(frozen=True)
 class Adopter:
     journal: Journal
-    keeper: Keeper
+    recorder: SnapshotRecorder
     workspace: Workspace
     workspaces: Workspaces
     governance: Governance
     secrets: Secrets
     stop: StopSignal
 
-    async def adopt(self, started: SubagentStarted, tree: str, step: Step) -> Fate | Approval | Question:
-        """Once it begins to write, a Stop is deferred, until the caller has recorded the fate."""
+    async def adopt(
+        self, started: SubagentStarted, tree: str, step: Step
+    ) -> AdoptionResult | Approval | Question:
+        """Once it begins to write, a Stop is deferred, until the caller has recorded the result."""
         name, theirs = started.assignment.name, await self._history_of(started)
         # It may have looked at another branch, which is no part of its change.
         start = theirs.snapshot_before_run or started.assignment.tree
         before = await self.workspace.snapshot()
-        await self.keeper.handover.borrow(started.session_id)
+        await self.recorder.handover.borrow(started.session_id)
         child = self.workspaces.store(started.session_id, self.journal.session.project)
         await child.copy_to(self.workspace.store, tree, start)
         if not await self.workspace.store.changes(start, tree):
-            return Fate(Outcome.OK, "It changed no files.")
+            return AdoptionResult(Outcome.OK, "It changed no files.")
         if theirs.change and theirs.run_start and theirs.change.base.branch != theirs.run_start.base.branch:
             why = f"it was made on the branch {theirs.change.base.branch}, and only you can change branches."
-            return left(f"{why} {await self._offer_diff(start, tree)}")
+            return not_adopted(f"{why} {await self._offer_diff(start, tree)}")
         merged = await apply(self.workspace.store, start, tree, before)
         if merged.conflicts:
             why = f"it conflicts with your files in {some_of(merged.conflicts, MOST_NAMED_FILES)}."
-            return left(f"{why} {await self._offer_diff(start, tree)}")
+            return not_adopted(f"{why} {await self._offer_diff(start, tree)}")
         if merged.tree == before:
-            return Fate(Outcome.OK, "Your files already hold its change.")
-        match cleared := await self._clear(name, before, merged.tree, step):
+            return AdoptionResult(Outcome.OK, "Your files already hold its change.")
+        match adoption := await self._decide(name, before, merged.tree, step):
             case AdoptionStarted():
                 self.stop.defer()
-                await self.journal.record_unless_stopped(cleared)
-                fate = await self.write(cleared)
-                has_commits = theirs.has_committed and fate.outcome is Outcome.OK
-                return replace(fate, text=fate.text + " Its commits were not kept as commits." * has_commits)
+                await self.journal.record_unless_stopped(adoption)
+                result = await self.write(adoption)
+                has_commits = theirs.has_committed and result.outcome is Outcome.OK
+                return replace(
+                    result, text=result.text + " Its commits were not kept as commits." * has_commits
+                )
             case str(why):
-                return left(why, Outcome.DENIED)
+                return not_adopted(why, Outcome.DENIED)
             case _:
-                return cleared
+                return adoption
 
-    async def write(self, adoption: AdoptionStarted) -> Fate:
+    async def write(self, adoption: AdoptionStarted) -> AdoptionResult:
         """It sets the files to a tree, so doing it again after a crash completes it and doubles nothing."""
         try:
             await self.workspace.restore(adoption.after)
         except WorkspaceError as error:
             await self.workspace.restore(adoption.before)
-            return left(str(error))
+            return not_adopted(str(error))
         # Before the model is told, so that a checkout which is lost comes back with the change.
-        await self.keeper.save()
+        await self.recorder.save()
         paths = [change.path for change in await self.workspace.changes(adoption.before, adoption.after)]
-        return Fate(Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}.")
+        return AdoptionResult(
+            Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}."
+        )
 
-    async def _clear(
+    async def _decide(
         self, name: str, before: str, after: str, step: Step
     ) -> AdoptionStarted | Approval | Question | str:
         """Files that different people must approve get a card each, and every card shows the whole change."""
@@ -97,7 +103,7 @@ class Adopter:
         rulings = _rulings(policy, [change.path for change in await self.workspace.changes(before, after)])
         if denial := next((ruling for ruling in rulings if isinstance(ruling, Deny)), None):
             return f"it changes {rulings[denial]}, and {denial.reason}."
-        clearing, reasons = Clearing(policy, self.journal.run, step, self.secrets), []
+        policy_check, reasons = PolicyCheck(policy, self.journal.run, step, self.secrets), []
         diff = await self.workspace.diff(before, after, LONGEST_DIFF)
         for path in rulings.values():
             call_id = f"adopt/{name}/{path}"
@@ -108,13 +114,13 @@ class Adopter:
                 is_denied = settled.outcome is WaitStatus.DENIED
                 return why if is_denied else f"{why} {await self._offer_diff(before, after)}"
             action = Action(f"Adopt the change of {name}", _unused, preview=diff, basis=after, path=path)
-            match clearance := clearing.clear(call, Effect.EDIT, action):
-                case Cleared():
-                    reasons.append(clearance.because)
+            match decision := policy_check.decide(call, Effect.EDIT, action):
+                case AllowedCall():
+                    reasons.append(decision.because)
                 case CallFinished():
-                    return clearance.text.removeprefix("Not run: ")
+                    return decision.text.removeprefix("Not run: ")
                 case _:
-                    return clearance
+                    return decision
         return AdoptionStarted(name=name, before=before, after=after, allowed_because="; ".join(reasons))
 
     async def _history_of(self, started: SubagentStarted) -> History:
@@ -125,8 +131,8 @@ class Adopter:
         return f"Its diff is in {path}."
 
 
-def left(why: str, outcome: Outcome = Outcome.ERROR) -> Fate:
-    return Fate(outcome, f"Its change was not adopted, and your files are untouched: {why}")
+def not_adopted(why: str, outcome: Outcome = Outcome.ERROR) -> AdoptionResult:
+    return AdoptionResult(outcome, f"Its change was not adopted, and your files are untouched: {why}")
 
 
 def _rulings(policy: Policy, paths: Sequence[str]) -> dict[Allow | Ask | Deny, str]:
@@ -138,4 +144,4 @@ def _rulings(policy: Policy, paths: Sequence[str]) -> dict[Allow | Ask | Deny, s
 
 
 async def _unused() -> ToolResult:
-    raise AssertionError("An adoption's actions are only judged; it is written once all are cleared.")
+    raise AssertionError("An adoption's actions are only judged; it is written once all are allowed.")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from core.agent.journal import Journal
-from core.agent.subagents.adoption import Adopter, Fate, left
+from core.agent.subagents.adoption import Adopter, AdoptionResult, not_adopted
 from core.errors import WorkspaceError
 from core.sessions.delegation import unreported
 from core.sessions.events import (
@@ -57,10 +57,10 @@ class Supervisor:
         """Tells the model of each sub-agent that has ended, or returns what that has to wait for."""
         while ended := self._next_ended():
             started = self._outstanding[ended.name]
-            fate = await self._settle_change(started, ended, step)
-            if isinstance(fate, Approval | Question):
-                return fate
-            await self._report(started, ended, fate)
+            result = await self._settle_change(started, ended, step)
+            if isinstance(result, Approval | Question):
+                return result
+            await self._report(started, ended, result)
             self.adopter.stop.resume()
         if (working := self._outstanding) and (step.awaited or not step.reply.calls):
             return Subagents(tuple(each.session_id for each in working.values()))
@@ -79,32 +79,34 @@ class Supervisor:
 
     async def _settle_change(
         self, started: SubagentStarted, ended: SubagentEnded, step: Step
-    ) -> Fate | Approval | Question | None:
+    ) -> AdoptionResult | Approval | Question | None:
         if started.assignment.role is not Role.IMPLEMENT or ended.tree == started.assignment.tree:
             return None
         if ended.status is not RunStatus.DONE:
-            return left("it didn't finish.")
+            return not_adopted("it didn't finish.")
         if not ended.tree:
-            return left("its files were lost or could not be recorded.")
+            return not_adopted("its files were lost or could not be recorded.")
         try:
             return await self.adopter.adopt(started, ended.tree, step)
         except WorkspaceError as error:
             if (adoption := self.journal.history.latest(AdoptionStarted)) and adoption.name == ended.name:
                 # Even putting the files back failed, so nobody may be told that they are untouched.
                 raise
-            return left(str(error))
+            return not_adopted(str(error))
 
-    async def _report(self, started: SubagentStarted, ended: SubagentEnded, fate: Fate | None) -> None:
+    async def _report(
+        self, started: SubagentStarted, ended: SubagentEnded, result: AdoptionResult | None
+    ) -> None:
         is_done = ended.status is RunStatus.DONE
         lines = [f"{ended.name} {'finished' if is_done else 'failed'}."]
         if started.assignment.role is Role.IMPLEMENT:
-            lines.append(fate.text if fate else "It changed no files.")
+            lines.append(result.text if result else "It changed no files.")
         text = self.adopter.secrets.redact(f"{' '.join(lines)}\n{await self._quoted(ended.text)}")
         told: list[Event] = [
-            SubagentReported(name=ended.name, adopted=fate.outcome is Outcome.OK if fate else None)
+            SubagentReported(name=ended.name, adopted=result.outcome is Outcome.OK if result else None)
         ]
         if started.call_id:
-            outcome = (fate.outcome if fate else Outcome.OK) if is_done else Outcome.ERROR
+            outcome = (result.outcome if result else Outcome.OK) if is_done else Outcome.ERROR
             told.append(CallFinished(call_id=started.call_id, outcome=outcome, text=text))
         else:
             told.append(AgentTold(text=f"The sub-agent {text}\n"))

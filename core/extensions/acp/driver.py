@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from acp import schema
 
 from core.agent import budget
-from core.agent.clearance import turned_down, unapproved
-from core.agent.gateway import INTERRUPTED, OVERTAKEN
+from core.agent.calls.executor import CallExecutor
+from core.agent.calls.gateway import INTERRUPTED, OVERTAKEN
+from core.agent.calls.policy_check import turned_down, unapproved
 from core.agent.journal import Journal
-from core.agent.loop import CUT_OFF, Answer, Loop
-from core.agent.performing import Performer
+from core.agent.loop import CUT_OFF, FinalAnswer, Loop
 from core.config.extensions import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.errors import Refused
@@ -51,14 +51,14 @@ _ENDINGS = {
 }
 
 
-async def drive(loop: Loop) -> Answer | Need | Subagents:
+async def drive(loop: Loop) -> FinalAnswer | Need | Subagents:
     """Orders such as `!undo` have no model in them, so they stay with our own loop."""
     session = loop.journal.session
     name = loop.governance.project(session.project).agent
     if not name or loop.journal.run.is_order or session.parent_id:
         return await loop.run()
-    performer = loop.gateway.performer
-    return await Driver(name, loop, loop.journal, performer.keeper.workspace, performer).run()
+    executor = loop.gateway.executor
+    return await Driver(name, loop, loop.journal, executor.recorder.workspace, executor).run()
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ class Driver:
     loop: Loop
     journal: Journal
     workspace: Workspace
-    performer: Performer
+    executor: CallExecutor
 
-    async def run(self) -> Answer | Need:
+    async def run(self) -> FinalAnswer | Need:
         require_sandbox(self.name, self.workspace)
         await self._own_up_to_crash()
         await self._pass_on_refusal()
@@ -80,13 +80,13 @@ class Driver:
                 if need := await self.loop.verify(step):
                     return need
                 if not verifier.sent_back:
-                    return Answer((step.reply.text or SILENT) + CUT_OFF * step.reply.cut_off)
+                    return FinalAnswer((step.reply.text or SILENT) + CUT_OFF * step.reply.cut_off)
             spent = await journal.read(lambda tx, _: budget.exhausted(tx, self.loop.governance, journal.run))
             if spent:
                 return spent
-            await self.loop.stepper.summarise_sources()
+            await self.loop.model_caller.summarise_sources()
             # The agent's calls can't be held back one by one, so a drain waits for the whole turn.
-            async with self.performer.stop.drain.calling():
+            async with self.executor.stop.drain.calling():
                 if approval := await self._take_turn():
                     return approval
 
@@ -113,7 +113,7 @@ class Driver:
 
     async def _take_turn(self) -> Approval | None:
         """The agent is a process only meanwhile, so nothing of it runs beside the checks or a wait."""
-        governance, secrets = self.loop.governance, self.performer.secrets
+        governance, secrets = self.loop.governance, self.executor.secrets
         policy = await self.journal.read(governance.policy)
         if policy.mode in ASKING_MODES:
             raise Refused(f"Not run: {mode_refusal(self.name, policy.mode)}. Type !mode to change it.")
@@ -124,8 +124,8 @@ class Driver:
         heard_seq, kept = self._last_turn()
         began = TurnBegan(agent=self.name, saw_seq=self.journal.history.last_seq)
         await self.journal.record_unless_stopped(began)
-        await self.performer.keeper.fetch_inputs()
-        checkpoint = self.performer.keeper.checkpoint
+        await self.executor.recorder.fetch_inputs()
+        checkpoint = self.executor.recorder.checkpoint
         recorder = AgentRecorder(self.name, self.journal, self.workspace, secrets, checkpoint, began.saw_seq)
         async with launched(self.name, agent, self.workspace, secrets, read_only=read_only) as connection:
             conversation, is_loaded = await self._open(connection, kept.conversation)
@@ -164,7 +164,7 @@ class Driver:
         history, inputs = self.journal.history, self.workspace.inputs_path
         entries, parts = history.entries[:saw_seq], []
         if not is_loaded:
-            project, prepared = self.journal.session.project, self.loop.stepper.prepared
+            project, prepared = self.journal.session.project, self.loop.model_caller.prepared
             parts += [prompts.briefing(project, prepared, policy, self.workspace.output_path)]
             parts += prompts.recap(entries, heard_seq, inputs)
         parts += prompts.news(entries, heard_seq, inputs)

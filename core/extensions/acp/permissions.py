@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.agent.clearance import Clearance, Cleared, Clearing, turned_down
+from core.agent.calls.policy_check import AllowedCall, CallDecision, PolicyCheck, turned_down
 from core.extensions.acp.calls import MOST_PATHS, AgentCall
 from core.extensions.acp.recorder import AgentRecorder
 from core.models.transcript import Reply, ToolCall
@@ -70,24 +70,24 @@ async def decide(recorder: AgentRecorder, policy: Policy, call: AgentCall) -> bo
     action = Action(
         recorder.title(call), _by_the_agent, preview, basis, intent.command, intent.path, intent.host
     )
-    clearance: Clearance = Clearing(policy, journal.run, step, recorder.secrets).clear(
+    decision: CallDecision = PolicyCheck(policy, journal.run, step, recorder.secrets).decide(
         logged, intent.effect, action
     )
     if _is_too_much(policy, call, intents):
-        clearance = turned_down(logged, TOO_MUCH)
-    if isinstance(clearance, Approval):
+        decision = turned_down(logged, TOO_MUCH)
+    if isinstance(decision, Approval):
         if not grant:
-            return PendingApproval(logged, clearance)
+            return PendingApproval(logged, decision)
         await recorder.finish(logged.id, Outcome.SKIPPED, LAPSED)
         return await decide(recorder, policy, call)
     if not grant:
         await recorder.reply(logged)
-    if isinstance(clearance, CallFinished):
-        await journal.record(clearance)
+    if isinstance(decision, CallFinished):
+        await journal.record(decision)
         return False
-    assert isinstance(clearance, Cleared)
+    assert isinstance(decision, AllowedCall)
     opened = [HostAllowed(host=intent.host)] if intent.host else []
-    await journal.record_unless_stopped(recorder.started(logged.id, call, intent, clearance.because), *opened)
+    await journal.record_unless_stopped(recorder.started(logged.id, call, intent, decision.because), *opened)
     call.logged_as, call.is_allowed = logged.id, True
     return True
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from string import Template
 
-from core.agent.context.context import Context, full_text
+from core.agent.context.context import ModelContext, full_text
 from core.config.projects import Mode
 from core.extensions.acp.permissions import UnusedApproval
 from core.models.transcript import ToolCall
@@ -78,7 +78,7 @@ def _told(entries: Sequence[Entry], inputs_path: str) -> Iterator[tuple[int, boo
                 is_own = event.outcome not in (Outcome.DENIED, Outcome.INTERRUPTED)
                 yield entry.seq, is_own, _result(calls[call_id], event.text)
             case _:
-                for passage in Context([*order, entry]).passages:
+                for passage in ModelContext([*order, entry]).passages:
                     yield entry.seq, bool(passage.reply or passage.call), _worded(passage, inputs_path)
 
 

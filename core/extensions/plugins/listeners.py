@@ -7,7 +7,7 @@ from types import NoneType
 
 import structlog
 
-from core.agent.clearance import Cleared
+from core.agent.calls.policy_check import AllowedCall
 from core.agent.journal import Journal
 from core.extensions import api
 from core.extensions.plugins import calling
@@ -40,16 +40,16 @@ async def ask(
 
 
 async def tell(
-    plugins: Sequence[LoadedPlugin], journal: Journal, cleared: Cleared, finished: CallFinished
+    plugins: Sequence[LoadedPlugin], journal: Journal, allowed: AllowedCall, finished: CallFinished
 ) -> None:
     for loaded in plugins:
         for listener in loaded.plugin.after:
             result = api.Result(text=finished.text, is_error=finished.outcome is not Outcome.OK)
-            work = partial(listener, _copy(journal, cleared.call, cleared.intent.effect), result)
+            work = partial(listener, _copy(journal, allowed.call, allowed.intent.effect), result)
             try:
                 await calling.call(loaded.name, loaded.settings.listener_timeout, work, object)
             except api.Refusal as refusal:
-                logger.warning(f"The plugin {loaded.name} objected after {cleared.call.name} ran: {refusal}")
+                logger.warning(f"The plugin {loaded.name} objected after {allowed.call.name} ran: {refusal}")
             except calling.Failed:
                 continue  # It is logged already.
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.agent import repetition
-from core.agent.context.abridging import abridge
 from core.agent.context.compaction import masks, split
-from core.agent.context.context import Context, to_turns
+from core.agent.context.context import ModelContext, to_turns
+from core.agent.context.window import abridge
 from core.models.transcript import Reply, ToolCall, ToolTurn, UserTurn
 from core.policy.actors import Actor
 from core.sessions import events
@@ -35,7 +35,7 @@ class Story:
             self.add(events.MessageReceived(actor=ALICE, text=self.said[-1].removeprefix("Alice: ")))
 
     def request(self):
-        self.requests.append(to_turns(Context(self.entries).passages, "/inputs", {}))
+        self.requests.append(to_turns(ModelContext(self.entries).passages, "/inputs", {}))
         return len(self.entries)
 
     def step(self, while_thinking, wanted, finishing, while_working):
@@ -68,7 +68,7 @@ def test_each_request_extends_the_last_and_pairs_every_call_with_its_result(step
 
 @given(STEPS, st.integers(0, 3000))
 def test_compactions_part_no_call_from_its_result_and_lose_nobodys_words(steps, room):
-    story, context = Story(), Context()
+    story, context = Story(), ModelContext()
     story.say(1)
     for step in steps:
         story.step(*step)
@@ -77,7 +77,7 @@ def test_compactions_part_no_call_from_its_result_and_lose_nobodys_words(steps, 
         story.add(Compacted(keys=tuple(each.key for each in older), summary="s", recap="r"))
         context.follow(story.entries)
 
-        assert context.passages == Context(story.entries).passages
+        assert context.passages == ModelContext(story.entries).passages
         assert_paired(to_turns(context.passages, "/inputs", {}))
         assert list(context.kept_without(context.passages).words) == story.said
 
@@ -96,11 +96,11 @@ def test_a_skill_an_answer_and_a_report_are_not_masked_and_the_first_two_outlive
     story.add(events.ModelReplied(reply=Reply(model="m", text="", calls=calls), saw_seq=0))
     for name in names:
         story.add(events.CallFinished(call_id=name, outcome=events.Outcome.OK, text=name * 100))
-    passages = Context(story.entries).passages
+    passages = ModelContext(story.entries).passages
     story.add(Compacted(keys=tuple(each.key for each in passages), summary="s", recap="r"))
 
     assert list(masks(passages)) == ["read"]
-    assert Context(story.entries).kept == events.Kept(
+    assert ModelContext(story.entries).kept == events.Kept(
         summary="s", words=("question" * 100,), skills={"{}": "skill" * 100}
     )
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.agent.describing import Words, read_words
+from core.agent.calls.pull_description import Description, read_description
 from core.config.forge import Commits
 from core.forges import diff_lines
 from core.forges.descriptions import build_body
@@ -26,7 +26,7 @@ TAGS = [f"<{end}{tag}>" for tag in ("pr_title", "commit_message", "pr_descriptio
 @given(st.lists(st.sampled_from([*TAGS, "\n", "```", "é", "<title>"]), max_size=8).map("".join))
 def test_a_description_is_read_whole_whatever_it_quotes(middle):
     text = f"Here you are:\n```xml\n{description('A', 'B', f'C{middle}D').text}\n```"
-    assert read_words(Reply(model="m", text=text), str) == Words("A", "B", f"C{middle}D")
+    assert read_description(Reply(model="m", text=text), str) == Description("A", "B", f"C{middle}D")
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_a_description_is_read_whole_whatever_it_quotes(middle):
 )
 def test_an_unusable_answer_is_refused(reply):
     with pytest.raises(ModelError):
-        read_words(Reply(model="m", **reply), str)
+        read_description(Reply(model="m", **reply), str)
 
 
 def test_only_the_issues_that_were_closed_before_are_closed():

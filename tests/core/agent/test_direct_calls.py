@@ -3,7 +3,7 @@
 import pytest
 
 from bot.config import validate
-from core.agent.forking import Forks
+from core.agent.forks import Forks
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.policy import Confinement
@@ -24,7 +24,7 @@ from core.sessions.proposals import TOOL, proposal_arguments
 from core.sessions.verbs import setups
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation
-from core.sessions.visibility import sight_of
+from core.sessions.visibility import visibility_of
 from storage.cluster.jobs import Jobs
 from storage.work import runs
 from storage.work.runs import RunStatus
@@ -50,7 +50,7 @@ def undo(tx, conversation, session_id):
 
 
 def fork(tx, conversation, session_id):
-    Forks(conversation).fork(tx, ALICE, sight_of(conversation.governance, ALICE), session_id)
+    Forks(conversation).fork(tx, ALICE, visibility_of(conversation.governance, ALICE), session_id)
 
 
 def set_up(tx, conversation, session_id):

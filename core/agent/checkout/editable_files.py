@@ -1,7 +1,7 @@
-"""Holds a run to its editable files. A command can write anywhere, so this goes by the snapshot."""
+"""Reverts edits to files that a run may not change. A command can write anywhere, so it goes by snapshots."""
 
+from core.agent.checkout.parked_workspaces import stop_processes
 from core.agent.journal import Journal
-from core.agent.lingering import stop_processes
 from core.checks.edits import listing
 from core.errors import WorkspaceError
 from core.git.change import Change
@@ -16,7 +16,7 @@ from core.workspace.workspace import Workspace
 MOST_PASSES = 5
 
 
-async def put_back_strays(journal: Journal, workspace: Workspace) -> Change | None:
+async def revert_forbidden_edits(journal: Journal, workspace: Workspace) -> Change | None:
     """Returns the change that was found clean, if the run has such a limit."""
     narrowing, history = narrowing_of(journal.run), journal.history
     if narrowing.editable is None or not history.run_start:
@@ -35,7 +35,7 @@ async def put_back_strays(journal: Journal, workspace: Workspace) -> Change | No
     raise WorkspaceError("Files that this run may not change keep changing. Stop whatever writes to them.")
 
 
-async def before_leaving(journal: Journal, workspace: Workspace, tool: str) -> None:
+async def revert_before_outside_call(journal: Journal, workspace: Workspace, tool: str) -> None:
     """A push takes a snapshot of its own, so nothing may still be writing."""
     if (
         tool == "pull_request"
@@ -43,4 +43,4 @@ async def before_leaving(journal: Journal, workspace: Workspace, tool: str) -> N
         and narrowing_of(journal.run).editable is not None
     ):
         await stop_processes(journal, workspace)
-    await put_back_strays(journal, workspace)
+    await revert_forbidden_edits(journal, workspace)

@@ -1,33 +1,33 @@
 """One model call: builds a request that fits from the log, and records the reply."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
+from core.agent.calls.authorizer import CallAuthorizer
+from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.context import window
-from core.agent.context.compaction import Compactor
-from core.agent.context.confiding import in_confidence
-from core.agent.context.context import Context, to_turns
-from core.agent.context.pictures import Pictures
+from core.agent.context.compaction import Compactor, Recapper, summarise_sources
+from core.agent.context.context import ModelContext, to_turns
+from core.agent.context.images import ModelImages
 from core.agent.context.prompt import surroundings, system_prompt
-from core.agent.context.recap import Recapper
-from core.agent.context.sources import summarise_sources
 from core.agent.context.summaries import Summariser
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper
-from core.agent.vetting import Vetter
 from core.checks.definitions import find_checks
 from core.config.checks import Check
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
+from core.memory import privacy
 from core.models.errors import ContextOverflow, SmallerWindow
 from core.models.fallback import Fits
 from core.models.models import Models
-from core.models.transcript import Request
+from core.models.transcript import Reply, Request
 from core.policy.policy import Policy
 from core.sessions.events import Noticed, SessionPrepared
 from core.sessions.governance import Governance
 from core.workspace.workspaces import Workspaces
+from storage.projects import notes
 
 MOST_OVERFLOWS = 6
 AFTER_OVERFLOW = 0.6
@@ -40,24 +40,24 @@ NEVER_FITS = (
 
 
 @dataclass(frozen=True)
-class Stepper:
+class ModelCaller:
     journal: Journal
-    vetter: Vetter
-    keeper: Keeper
-    pictures: Pictures
+    authorizer: CallAuthorizer
+    recorder: SnapshotRecorder
+    images: ModelImages
     prepared: SessionPrepared
     models: Models
     governance: Governance
     secrets: Secrets
     workspaces: Workspaces
-    _context: Context = field(default_factory=Context)
+    _context: ModelContext = field(default_factory=ModelContext)
     _found_room: dict[str, int] = field(default_factory=dict)
     """By model, where it has turned out to have less than its settings say."""
 
     async def ask_model(self) -> None:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
-        session, workspace = self.journal.session, self.keeper.workspace
-        model, tools = self.governance.model(session), self.vetter.offered(policy)
+        session, workspace = self.journal.session, self.recorder.workspace
+        model, tools = self.governance.model(session), self.authorizer.offered(policy)
         around = await self._surroundings(policy)
         system = system_prompt(session.project, self.prepared, policy, around, workspace.output_path, tools)
         prompt, reader, refused = window.prompt_size(system, tools), model, None
@@ -66,8 +66,8 @@ class Stepper:
             passages, saw_seq = self._context.passages, self.journal.history.last_seq
             if refused is not None and window.size_of(passages) >= refused:
                 break
-            await self.keeper.fetch_inputs()
-            turns = to_turns(passages, workspace.inputs_path, await self.pictures.attached_to(passages))
+            await self.recorder.fetch_inputs()
+            turns = to_turns(passages, workspace.inputs_path, await self.images.attached_to(passages))
             fits = partial(self._fits, reader, prompt)
             try:
                 return await self._ask(model, Request(system, turns, tools), saw_seq, fits)
@@ -83,13 +83,13 @@ class Stepper:
         """If the project can't be looked at, the first command says why."""
         plan, checks = None, tuple[Check, ...]()
         with suppress(ThreadsmithError):
-            plan = await self.keeper.workspace.plan()
+            plan = await self.recorder.workspace.plan()
             checks = await find_checks(self.workspaces, self.journal.session.project, policy.project, plan)
         return self.secrets.redact(surroundings(policy, plan, checks))
 
     async def _ask(self, model: str, request: Request, saw_seq: int, fits: Fits) -> None:
-        request = await self.pictures.load(request)
-        reply = await in_confidence(
+        request = await self.images.load(request)
+        reply = await ask_with_private_notes(
             self.journal,
             request,
             lambda sent: self.models.complete(model, sent, self._report_retry, self._report_switch, fits),
@@ -109,7 +109,7 @@ class Stepper:
         summariser = Summariser(self.models, self.governance.settings, model, self.secrets)
         await summarise_sources(self.journal, summariser, self._room(reader, prompt))
         self._context.follow(history.entries)
-        recapper = Recapper(summariser, history, self.keeper.workspace)
+        recapper = Recapper(summariser, history, self.recorder.workspace)
         await Compactor(self.journal, self._context, recapper).fit(self._room(reader, prompt))
 
     def _room(self, model: str, prompt: int) -> int:
@@ -126,3 +126,22 @@ class Stepper:
         # A request that is shortened and sent again takes the same way again.
         if (notice := Noticed(text=line)) not in self.journal.history.since_reply(Noticed):
             await self.journal.record(notice)
+
+
+async def ask_with_private_notes(
+    journal: Journal, request: Request, ask: Callable[[Request], Awaitable[Reply]]
+) -> Reply:
+    """Personal notes go in only for their owner, and the reply is marked if it knew of any."""
+    asker = privacy.sole_asker(journal.session, journal.run, journal.history)
+    reader = asker.id if asker else None
+    screened = [privacy.screened(turn, reader) if isinstance(turn, Reply) else turn for turn in request.turns]
+    turns, is_on = screened, any(tool.name == privacy.TOOL for tool in request.tools)
+    if asker and is_on and any(map(privacy.is_recall, screened)):
+        turns = privacy.filled_in(
+            screened, await journal.database.read(lambda tx: notes.of_person(tx, asker.id))
+        )
+    reply = await ask(replace(request, turns=turns))
+    # Its earlier reasoning may quote a note that has since been deleted or summarised away.
+    knew = turns != screened or any(isinstance(turn, Reply) and turn.private_to for turn in turns)
+    is_private = knew or any(map(privacy.saves_personal_note, reply.calls))
+    return reply.model_copy(update={"private_to": reader}) if is_private else reply

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from core.agent.clearance import Clearance, Cleared, finished_as, turned_down
-from core.agent.describing import Describer
+from core.agent.calls.authorizer import CallAuthorizer
+from core.agent.calls.executor import CallExecutor
+from core.agent.calls.policy_check import AllowedCall, CallDecision, finished_as, turned_down
+from core.agent.calls.pull_description import DescriptionWriter
 from core.agent.journal import Journal
-from core.agent.performing import Performer
-from core.agent.vetting import Vetter
 from core.models.transcript import ToolCall
 from core.policy.policy import Policy
 from core.sessions.events import CallFinished, Outcome
@@ -31,23 +31,23 @@ SKIPPED = "Not run: an earlier call of the same step didn't go through."
 class Gateway:
     journal: Journal
     governance: Governance
-    vetter: Vetter
-    performer: Performer
-    describer: Describer
+    authorizer: CallAuthorizer
+    executor: CallExecutor
+    description_writer: DescriptionWriter
 
     async def work_through(self, step: Step) -> Approval | Question | None:
         """Finishes the step's calls in order, or returns what the next one has to wait for."""
         await self._tell_failed_pushes(step)
         while calls := step.open_calls:
             if cut_off := [
-                call for call in calls if call.id in step.started and not self.vetter.is_repeatable(call)
+                call for call in calls if call.id in step.started and not self.authorizer.is_repeatable(call)
             ]:
                 await self.journal.record(
                     *(finished_as(c, Outcome.INTERRUPTED, INTERRUPTED) for c in cut_off)
                 )
             elif step.is_broken_off:
                 await self.journal.record(*(finished_as(call, Outcome.SKIPPED, SKIPPED) for call in calls))
-            elif step.awaited and not self.vetter.is_read(calls[0]):
+            elif step.awaited and not self.authorizer.is_read(calls[0]):
                 break  # A barrier waits for the step's sub-agents too.
             elif need := await self._run_batch(step, self._next_batch(calls)):
                 return need
@@ -55,17 +55,17 @@ class Gateway:
         return None
 
     async def _tell_failed_pushes(self, step: Step) -> None:
-        """Whatever the model makes of them. An order's own result says it."""
+        """Whatever the model makes of them. A direct call's own result says it."""
         if not step.direct_call and (notices := untold_failures(self.journal.history)):
             await self.journal.record(*notices)
 
     def _next_batch(self, calls: list[ToolCall]) -> list[ToolCall]:
         """Reads run together; anything else is a barrier."""
-        return list(takewhile(self.vetter.is_read, calls))[:MOST_READS_AT_ONCE] or calls[:1]
+        return list(takewhile(self.authorizer.is_read, calls))[:MOST_READS_AT_ONCE] or calls[:1]
 
     async def _run_batch(self, step: Step, calls: list[ToolCall]) -> Approval | Question | None:
         policy = await self.journal.read(self.governance.policy, is_brief=True)
-        first, *rest = await self._vet(step, calls, policy)
+        first, *rest = await self._authorize(step, calls, policy)
         if isinstance(first, Approval | Question):
             if step.direct_call or not self.journal.has_unread_message:
                 return first
@@ -73,12 +73,16 @@ class Gateway:
         if isinstance(first, CallFinished):
             await self.journal.record(first)
             return None
-        cleared = takewhile(lambda clearance: isinstance(clearance, Cleared), rest)
-        await self.performer.execute([first, *(each for each in cleared if isinstance(each, Cleared))])
+        allowed = takewhile(lambda decision: isinstance(decision, AllowedCall), rest)
+        await self.executor.execute([first, *(each for each in allowed if isinstance(each, AllowedCall))])
         return None
 
-    async def _vet(self, step: Step, calls: list[ToolCall], policy: Policy) -> list[Clearance]:
+    async def _authorize(self, step: Step, calls: list[ToolCall], policy: Policy) -> list[CallDecision]:
         if not step.direct_call:
-            return await self.vetter.vet(calls, step, policy)
-        ordered = await self.describer.complete(step.direct_call.call, step, policy)
-        return await self.vetter.vet([ordered], step, policy) if isinstance(ordered, ToolCall) else [ordered]
+            return await self.authorizer.authorize(calls, step, policy)
+        completed = await self.description_writer.complete(step.direct_call.call, step, policy)
+        return (
+            await self.authorizer.authorize([completed], step, policy)
+            if isinstance(completed, ToolCall)
+            else [completed]
+        )

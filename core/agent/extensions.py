@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from core.agent.clearance import Cleared
+from core.agent.calls.policy_check import AllowedCall
 from core.agent.journal import Journal
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
@@ -11,7 +11,7 @@ from core.sessions.events import Event
 from core.tools.tool import Tool
 
 
-class Extras:
+class RunExtensions:
     async def tools(self, journal: Journal) -> Mapping[str, Tool[Any]]:
         """Further tools for the run that is starting or resuming."""
         return {}
@@ -20,5 +20,5 @@ class Extras:
         """Why a call that the policy would run, or ask about, must not go on."""
         return None
 
-    async def tell(self, journal: Journal, batch: Sequence[Cleared], events: Sequence[Event]) -> None:
+    async def tell(self, journal: Journal, batch: Sequence[AllowedCall], events: Sequence[Event]) -> None:
         """These calls have run, and these events of theirs are recorded."""

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from core.agent.clearance import UNATTENDED, Cleared, Clearing
+from core.agent.calls.policy_check import UNATTENDED, AllowedCall, PolicyCheck
 from core.config.projects import Mode, Project
 from core.config.secrets import Secrets
 from core.models.transcript import Reply, ToolCall
@@ -23,28 +23,28 @@ ALICE, NIGHT_JOB = (
 )
 
 
-def clearing(starter, step=None, **project):
+def policy_check(starter, step=None, **project):
     policy = Policy(Project(repo="/r", **project), Mode.EDIT, Confinement.SANDBOX)
     run = SimpleNamespace(requesters=[starter.model_dump()])
-    return Clearing(policy, run, step or Step(Reply(model="m", text="", calls=(CALL,))), Secrets({}))
+    return PolicyCheck(policy, run, step or Step(Reply(model="m", text="", calls=(CALL,))), Secrets({}))
 
 
 @pytest.mark.parametrize("action", [COMMAND, Question(call_id=CALL.id, text="Which?")])
 def test_a_project_can_deny_rather_than_wait_when_nobody_started_the_run(action):
-    assert clearing(NIGHT_JOB, unattended="deny").clear(CALL, Effect.COMMAND, action).text == UNATTENDED
-    assert isinstance(clearing(NIGHT_JOB).clear(CALL, Effect.COMMAND, action), Approval | Question)
+    assert policy_check(NIGHT_JOB, unattended="deny").decide(CALL, Effect.COMMAND, action).text == UNATTENDED
+    assert isinstance(policy_check(NIGHT_JOB).decide(CALL, Effect.COMMAND, action), Approval | Question)
     assert isinstance(
-        clearing(ALICE, unattended="deny").clear(CALL, Effect.COMMAND, action), Approval | Question
+        policy_check(ALICE, unattended="deny").decide(CALL, Effect.COMMAND, action), Approval | Question
     )
 
 
-@pytest.mark.parametrize(("approvers", "expected"), [(["UALICE"], Cleared), (["UBOB"], Approval)])
+@pytest.mark.parametrize(("approvers", "expected"), [(["UALICE"], AllowedCall), (["UBOB"], Approval)])
 def test_the_deciders_right_is_checked_again_before_acting(approvers, expected):
-    asking = clearing(ALICE)
-    card = asking.clear(CALL, Effect.COMMAND, COMMAND)
+    asking = policy_check(ALICE)
+    card = asking.decide(CALL, Effect.COMMAND, COMMAND)
     asking.step.settled[CALL.id] = (card, WaitSettled(wait_id="w", outcome=WaitStatus.APPROVED, by=(ALICE,)))
 
     assert (
-        type(clearing(ALICE, asking.step, approvers=approvers).clear(CALL, Effect.COMMAND, COMMAND))
+        type(policy_check(ALICE, asking.step, approvers=approvers).decide(CALL, Effect.COMMAND, COMMAND))
         is expected
     )

@@ -7,11 +7,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from core.agent.clearance import Clearance, Clearing, finished_as, turned_down, unapproved
-from core.agent.extras import Extras
-from core.agent.fence import before_leaving
+from core.agent.calls.executor import failure
+from core.agent.calls.policy_check import CallDecision, PolicyCheck, finished_as, turned_down, unapproved
+from core.agent.checkout.editable_files import revert_before_outside_call
+from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
-from core.agent.performing import failure
 from core.agent.stopping import StopSignal
 from core.config.projects import Mode
 from core.config.secrets import Secrets
@@ -29,13 +29,13 @@ CUT_OFF = " Your reply hit the output limit; do the work in smaller pieces."
 
 
 @dataclass(frozen=True)
-class Vetter:
+class CallAuthorizer:
     tools: Mapping[str, Tool[Any]]
     journal: Journal
     workspace: Workspace
     secrets: Secrets
     stop: StopSignal
-    extras: Extras
+    extensions: RunExtensions
     services: ToolServices
 
     def offered(self, policy: Policy) -> list[ToolSpec]:
@@ -51,37 +51,39 @@ class Vetter:
     def is_read(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].effect is Effect.READ
 
-    async def vet(self, calls: Sequence[ToolCall], step: Step, policy: Policy) -> list[Clearance]:
-        clearing = Clearing(policy, self.journal.run, step, self.secrets)
-        return await asyncio.gather(*(self._clear(call, clearing) for call in calls))
+    async def authorize(self, calls: Sequence[ToolCall], step: Step, policy: Policy) -> list[CallDecision]:
+        policy_check = PolicyCheck(policy, self.journal.run, step, self.secrets)
+        return await asyncio.gather(*(self._decide(call, policy_check) for call in calls))
 
-    async def _clear(self, call: ToolCall, clearing: Clearing) -> Clearance:
-        _, settled = clearing.step.settled.get(call.id, (None, None))
+    async def _decide(self, call: ToolCall, policy_check: PolicyCheck) -> CallDecision:
+        _, settled = policy_check.step.settled.get(call.id, (None, None))
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
         tool = self.tools.get(call.name)
-        if not (tool and (clearing.step.direct_call or self._is_offered(tool, clearing.policy))):
-            names = ", ".join(spec.name for spec in self.offered(clearing.policy))
+        if not (tool and (policy_check.step.direct_call or self._is_offered(tool, policy_check.policy))):
+            names = ", ".join(spec.name for spec in self.offered(policy_check.policy))
             return finished_as(
                 call, Outcome.ERROR, f"There is no tool called {call.name!r}. Use one of: {names}."
             )
-        if clearing.policy.forbids(tool.effect):
+        if policy_check.policy.forbids(tool.effect):
             return turned_down(call, f"Not run: plan mode doesn't allow {call.name}.")
         try:
             arguments = tool.arguments.model_validate_json(call.arguments or "{}")
         except ValidationError as error:
-            return finished_as(call, Outcome.ERROR, _explain(error) + CUT_OFF * clearing.step.reply.cut_off)
+            return finished_as(
+                call, Outcome.ERROR, _explain(error) + CUT_OFF * policy_check.step.reply.cut_off
+            )
         try:
             if tool.effect is Effect.OUTSIDE:
-                await before_leaving(self.journal, self.workspace, tool.name)
-            action = await tool.prepare(arguments, self._context(call, clearing.policy))
+                await revert_before_outside_call(self.journal, self.workspace, tool.name)
+            action = await tool.prepare(arguments, self._context(call, policy_check.policy))
         except Exception as error:
             return failure(call, error, self.secrets)
-        if isinstance(clearance := clearing.clear(call, tool.effect, action), CallFinished):
-            return clearance
+        if isinstance(decision := policy_check.decide(call, tool.effect, action), CallFinished):
+            return decision
         effect = action.effect if isinstance(action, Action) and action.effect else tool.effect
-        objection = await self.extras.objection(self.journal, call, effect)
-        return turned_down(call, objection) if objection else clearance
+        objection = await self.extensions.objection(self.journal, call, effect)
+        return turned_down(call, objection) if objection else decision
 
     def _is_offered(self, tool: Tool[Any], policy: Policy) -> bool:
         # Only a thread in which someone typed `!setup` pays for its description.

@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.agent.context.pictures import MOST_BYTES_IN_REQUEST, MOST_IN_REQUEST, latest
+from core.agent.context.images import MOST_BYTES_IN_REQUEST, MOST_IN_REQUEST, latest
 from core.models.transcript import LARGEST_IMAGE, StoredImage
 
 

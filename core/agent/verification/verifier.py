@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-from core.agent.clearance import Cleared, Clearing, unapproved
+from core.agent.calls.policy_check import AllowedCall, PolicyCheck, unapproved
+from core.agent.checkout.parked_workspaces import stop_processes
+from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper
-from core.agent.lingering import stop_processes
 from core.checks import rework
 from core.checks.added import unchanged
 from core.checks.checker import Checker
@@ -41,7 +41,7 @@ CALL = ToolCall(id="checks", provider_id="checks", name=check.NAME, arguments="{
 @dataclass(frozen=True)
 class Verifier:
     journal: Journal
-    keeper: Keeper
+    recorder: SnapshotRecorder
     workspace: Workspace
     checker: Checker
     governance: Governance
@@ -57,7 +57,7 @@ class Verifier:
         # A sub-agent's change is checked where it ends up: with the rest of its parent's.
         if self.journal.session.parent_id or self.journal.history.since_reply(ChecksFinished):
             return None
-        await self.keeper.save()
+        await self.recorder.save()
         outcome = await self._examine(step)
         if not _is_rework(outcome) and await self._moved_on():
             outcome = await self._examine(step)
@@ -74,7 +74,7 @@ class Verifier:
             return False
         examined = None if history.unsaved else history.snapshot
         await stop_processes(self.journal, self.workspace)
-        await self.keeper.save()
+        await self.recorder.save()
         return history.snapshot != examined
 
     async def _examine(self, step: Step) -> list[Event] | Approval | Question:
@@ -119,11 +119,11 @@ class Verifier:
             expired = settled.outcome is WaitStatus.EXPIRED
             why = "Not run: nobody approved it in time." if expired else unapproved(CALL, settled).text
             return _not_run(plan, why)
-        # An order's own basis is no consent to this.
-        unordered = Step(step.reply, settled=step.settled)
-        clearing = Clearing(policy, self.journal.run, unordered, self.secrets)
-        match clearing.clear(CALL, Effect.COMMAND, check.action(plan, policy.confinement)):
-            case Cleared(because=because):
+        # What a direct call was asked for on is no approval of its checks.
+        without_direct_call = Step(step.reply, settled=step.settled)
+        policy_check = PolicyCheck(policy, self.journal.run, without_direct_call, self.secrets)
+        match policy_check.decide(CALL, Effect.COMMAND, check.action(plan, policy.confinement)):
+            case AllowedCall(because=because):
                 names, number = tuple(each.name for each in plan.checks), len(self._reworks) + 1
                 started = ChecksStarted(tree=plan.tree, names=names, round=number, allowed_because=because)
                 await self.journal.record_unless_stopped(started)

@@ -1,4 +1,4 @@
-"""The gateway's second half: runs cleared calls, with `started` on record before and the result after."""
+"""The gateway's second half: runs allowed calls, with `started` on record before and the result after."""
 
 import asyncio
 import time
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import structlog
 
-from core.agent.clearance import Cleared, finished_as
-from core.agent.context.pictures import Pictures
-from core.agent.explaining import newly_left_out, with_left_out
-from core.agent.extras import Extras
-from core.agent.fence import put_back_strays
+from core.agent.calls.policy_check import AllowedCall, finished_as
+from core.agent.checkout.change_notices import newly_left_out, with_left_out
+from core.agent.checkout.editable_files import revert_forbidden_edits
+from core.agent.checkout.snapshot_recorder import SnapshotRecorder
+from core.agent.context.images import ModelImages
+from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
-from core.agent.keeper import Keeper
 from core.agent.stopping import StopSignal
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
@@ -26,54 +26,54 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Performer:
+class CallExecutor:
     journal: Journal
-    keeper: Keeper
+    recorder: SnapshotRecorder
     secrets: Secrets
     stop: StopSignal
-    pictures: Pictures
-    extras: Extras
+    images: ModelImages
+    extensions: RunExtensions
 
-    async def execute(self, batch: Sequence[Cleared]) -> None:
-        if any(cleared.intent.effect is Effect.COMMAND for cleared in batch):
-            await self.keeper.workspace.start_network()
-        if any(cleared.intent.effect is not Effect.READ for cleared in batch):
+    async def execute(self, batch: Sequence[AllowedCall]) -> None:
+        if any(allowed.intent.effect is Effect.COMMAND for allowed in batch):
+            await self.recorder.workspace.start_network()
+        if any(allowed.intent.effect is not Effect.READ for allowed in batch):
             # Otherwise a crash during the checkout would count as a crash during the call.
-            await self.keeper.workspace.ready()
+            await self.recorder.workspace.ready()
         async with self.stop.drain.calling():
             await self._perform_on_record(batch)
 
-    async def _perform_on_record(self, batch: Sequence[Cleared]) -> None:
+    async def _perform_on_record(self, batch: Sequence[AllowedCall]) -> None:
         await self.journal.record_unless_stopped(*map(self._started, batch))
         began = time.time()
         results = await asyncio.gather(*map(self._perform, batch))
-        intents = [cleared.intent for cleared in batch if cleared.intent.effect is not Effect.READ]
+        intents = [allowed.intent for allowed in batch if allowed.intent.effect is not Effect.READ]
         has_command = any(intent.effect is Effect.COMMAND for intent in intents)
         if has_command:
-            await self.keeper.follow_head()
+            await self.recorder.follow_head()
         if intents:
-            await self.keeper.checkpoint()
+            await self.recorder.checkpoint()
         events = [
             each
-            for cleared, result in zip(batch, results, strict=True)
-            for each in await self._events(cleared.call, result)
+            for allowed, result in zip(batch, results, strict=True)
+            for each in await self._events(allowed.call, result)
         ]
-        if left_out := await newly_left_out(self.journal.history, self.keeper.workspace, intents, began):
+        if left_out := await newly_left_out(self.journal.history, self.recorder.workspace, intents, began):
             events = with_left_out(events, left_out, self.secrets)
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
         if has_command:
-            await put_back_strays(self.journal, self.keeper.workspace)
-        await self.extras.tell(self.journal, batch, events)
+            await revert_forbidden_edits(self.journal, self.recorder.workspace)
+        await self.extensions.tell(self.journal, batch, events)
 
-    async def _perform(self, cleared: Cleared) -> ToolResult:
+    async def _perform(self, allowed: AllowedCall) -> ToolResult:
         try:
-            return await cleared.action.perform()
+            return await allowed.action.perform()
         except Exception as error:
-            return ToolResult(failure(cleared.call, error, self.secrets).text, is_error=True)
+            return ToolResult(failure(allowed.call, error, self.secrets).text, is_error=True)
 
     async def _events(self, call: ToolCall, result: ToolResult) -> list[Event]:
-        images, notes = await self.pictures.keep(call.id, result.images)
+        images, notes = await self.images.keep(call.id, result.images)
         finished = CallFinished(
             call_id=call.id,
             outcome=Outcome.ERROR if result.is_error else Outcome.OK,
@@ -84,10 +84,10 @@ class Performer:
         )
         return [*result.events] if result.is_pending else [*result.events, finished]
 
-    def _started(self, cleared: Cleared) -> CallStarted:
-        title = self.secrets.redact(cleared.action.title)
+    def _started(self, allowed: AllowedCall) -> CallStarted:
+        title = self.secrets.redact(allowed.action.title)
         return CallStarted(
-            call_id=cleared.call.id, intent=cleared.intent, title=title, allowed_because=cleared.because
+            call_id=allowed.call.id, intent=allowed.intent, title=title, allowed_because=allowed.because
         )
 
 

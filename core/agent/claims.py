@@ -1,11 +1,17 @@
-"""A worker's right to advance a session."""
+"""A worker's right to advance a session, and what happens when a run keeps crashing."""
 
+import asyncio
+import time
+from collections.abc import Container
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
+from core.agent import claims
 from core.sessions import log
 from core.sessions.events import InputSetAside
 from core.sessions.lifecycle import Lifecycle
-from storage.database import Transaction
+from storage.database import Database, Transaction
 from storage.work import runs, sessions
 from storage.work.runs import Run, RunStatus
 from storage.work.sessions import Session
@@ -18,6 +24,8 @@ SET_ASIDE = (
     "{count} attempts in a row ended in a crash or an internal error, so I set this request aside. "
     "The service's log has the details."
 )
+LONGEST_TURN_SECONDS = 20
+LOOK_SECONDS = 0.1
 
 
 class Replaced(Exception):
@@ -62,3 +70,43 @@ def release(tx: Transaction, held: Claim) -> None:
     """An orderly shutdown is no failure of the run."""
     _, run = held.check(tx)
     runs.update(tx, run.id, claims=max(run.claims - 1, 0))
+
+
+class CrashIsolation:
+    """Runs that crashed together try again one at a time, so that the one at fault takes no other along."""
+
+    def __init__(self, database: Database, lifecycle: Lifecycle, at_work: Container[str]) -> None:
+        """`at_work` holds the sessions whose claim a worker has now."""
+        self._database, self._lifecycle, self._at_work = database, lifecycle, at_work
+        self._queue = asyncio.Lock()
+        self._latest: Claim | None = None
+        self._ends_at = 0.0
+
+    async def claim(self, session_id: str) -> Claim | None:
+        attempt = partial(claims.claim, lifecycle=self._lifecycle, session_id=session_id)
+        with suppress(MustTakeTurns):
+            return await self._database.write(attempt)
+        async with self._queue:
+            while not await self._is_next(session_id):
+                await asyncio.sleep(LOOK_SECONDS)
+            if held := await self._database.write(partial(attempt, in_turn=True)):
+                self._latest, self._ends_at = held, time.monotonic() + LONGEST_TURN_SECONDS
+            return held
+
+    async def _is_next(self, session_id: str) -> bool:
+        latest = self._latest
+        if not (latest and latest.session_id in self._at_work and time.monotonic() < self._ends_at):
+            return True
+        return await self._database.read(
+            lambda tx: _has_progressed(tx, latest) or _is_stopped(tx, session_id)
+        )
+
+
+def _has_progressed(tx: Transaction, claim: Claim) -> bool:
+    run = runs.find(tx, claim.run_id)
+    return not run or run.status != RunStatus.RUNNING or run.claims <= 1
+
+
+def _is_stopped(tx: Transaction, session_id: str) -> bool:
+    run = runs.active(tx, session_id)
+    return not run or bool(run.stopped_by)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from core.agent.context.context import RECAP, Context
+from core.agent.context.context import RECAP, ModelContext
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
@@ -60,7 +60,7 @@ def _require_at_rest(tx: Transaction, source: Session, history: History) -> None
 
 
 def _forked(actor: Actor, source: Session, history: History) -> Forked:
-    context = Context(history.entries)
+    context = ModelContext(history.entries)
     return Forked(
         actor=actor,
         source=SourceSession(session_id=source.id, title=source.title, through_seq=source.last_seq),

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from bot.config import validate
-from core.agent.suspects import Suspects
+from core.agent.claims import CrashIsolation
 from core.sessions.lifecycle import SERVICE, Lifecycle
 from storage.cluster.jobs import Jobs
 from storage.database import Database
@@ -30,10 +30,10 @@ def running(tx):
 async def one_life(database, lifecycle, poison, others):
     """The poison ends the process, before any run that is at work beside it has got anywhere."""
     at_work = set()
-    suspects = Suspects(database, lifecycle, at_work)
+    isolation = CrashIsolation(database, lifecycle, at_work)
 
     async def work(run):
-        if held := await suspects.claim(run.session_id):
+        if held := await isolation.claim(run.session_id):
             at_work.add(run.session_id)
         return held
 
@@ -63,17 +63,17 @@ async def test_progress_ends_a_turn(database, tmp_path):
     first, second = [await database.write(running) for _ in range(2)]
     for run in (first, second):
         await database.write(lambda tx, run=run: runs.update(tx, run.id, claims=2))
-    suspects = Suspects(
+    isolation = CrashIsolation(
         database, Lifecycle(validate({}, tmp_path, "test"), Jobs(database)), {first.session_id}
     )
-    await suspects.claim(first.session_id)
-    waiting = asyncio.create_task(suspects.claim(second.session_id))
+    await isolation.claim(first.session_id)
+    waiting = asyncio.create_task(isolation.claim(second.session_id))
     await database.write(lambda tx: runs.update(tx, first.id, claims=1))
 
     assert (await asyncio.wait_for(waiting, 15)).run_id == second.id
 
 
 async def test_a_job_that_outlives_its_session_claims_nothing(database, tmp_path):
-    suspects = Suspects(database, Lifecycle(validate({}, tmp_path, "test"), Jobs(database)), ())
+    isolation = CrashIsolation(database, Lifecycle(validate({}, tmp_path, "test"), Jobs(database)), ())
 
-    assert await suspects.claim("ses_deleted") is None
+    assert await isolation.claim("ses_deleted") is None

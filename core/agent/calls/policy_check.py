@@ -25,14 +25,14 @@ UNATTENDED = "Not run: it needs a person, and this project doesn't wait for one 
 
 
 @dataclass(frozen=True)
-class Cleared:
+class AllowedCall:
     call: ToolCall
     intent: Intent
     action: Action
     because: str
 
 
-Clearance = Cleared | CallFinished | Approval | Question
+CallDecision = AllowedCall | CallFinished | Approval | Question
 
 
 def may_wait(policy: Policy, run: Run) -> bool:
@@ -65,13 +65,13 @@ def unapproved(call: ToolCall, settled: WaitSettled) -> CallFinished:
 
 
 @dataclass(frozen=True)
-class Clearing:
+class PolicyCheck:
     policy: Policy
     run: Run
     step: Step
     secrets: Secrets
 
-    def clear(self, call: ToolCall, effect: Effect, action: Action | Question) -> Clearance:
+    def decide(self, call: ToolCall, effect: Effect, action: Action | Question) -> CallDecision:
         intent = Intent(tool := JUDGED_AS.get(call.name, call.name), effect)
         if isinstance(action, Action):
             intent = Intent(
@@ -96,7 +96,7 @@ class Clearing:
         ):
             return self._wait_for(call, self._approval(call, intent, action, judged))
         approved = f"approved by {' and '.join(actor.id for actor in approvers)}"
-        return Cleared(call, intent, action, judged.reason if isinstance(judged, Allow) else approved)
+        return AllowedCall(call, intent, action, judged.reason if isinstance(judged, Allow) else approved)
 
     def _approvers(self, call: ToolCall, action: Action) -> Sequence[Actor] | None:
         """Who has agreed to just this. None if they agreed to something that it no longer is."""
@@ -104,11 +104,11 @@ class Clearing:
         if isinstance(shown, Approval) and settled:
             is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
             return [self.policy.identities.current(actor) for actor in settled.by] if is_same else None
-        if (order := self.step.direct_call) and order.basis:
-            return [self.policy.identities.current(order.actor)] if order.basis == action.basis else None
+        if (direct := self.step.direct_call) and direct.basis:
+            return [self.policy.identities.current(direct.actor)] if direct.basis == action.basis else None
         return []
 
-    def _wait_for(self, call: ToolCall, need: Approval | Question) -> Clearance:
+    def _wait_for(self, call: ToolCall, need: Approval | Question) -> CallDecision:
         return need if may_wait(self.policy, self.run) else turned_down(call, UNATTENDED)
 
     def _own_grant(self, intent: Intent, action: Action) -> tuple[Grant, ...]:

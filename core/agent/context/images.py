@@ -39,7 +39,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Pictures:
+class ModelImages:
     journal: Journal
     artifacts: Artifacts
     inputs_dir: Path

@@ -1,25 +1,34 @@
 """Keeps the log and the session's files in step: the base, snapshots, rebuilds and output files."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
+from anyio import to_thread
 
-from core.agent import explaining
-from core.agent.fence import put_back_strays
+from core.agent.checkout.change_notices import explain_base
+from core.agent.checkout.editable_files import revert_forbidden_edits
 from core.agent.journal import Journal
-from core.agent.keepsakes import Keepsakes
-from core.artifacts.service import Artifacts
+from core.artifacts import removal
+from core.artifacts.service import Artifacts, Label
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.git.change import Change
-from core.sessions import log
+from core.sessions import log, requesters
 from core.sessions.changes import current_change
-from core.sessions.events import CheckoutRebuilt, Event, Noticed, SnapshotTaken
+from core.sessions.events import CheckoutRebuilt, Event, Noticed, OutputSaved, SnapshotTaken
 from core.sessions.handover import Arrival, Handover, Write
+from core.sessions.history import History
 from core.sessions.lineage import lineage_of
 from core.text import some_of
+from core.workspace.outputs import OutputFile
+from core.workspace.session_lock import SessionLock
+from core.workspace.walk import seen_layout, walk
 from core.workspace.workspace import Workspace
 from storage.database import Transaction
+from storage.files import artifacts as rows
+from storage.files.artifacts import Artifact
 from storage.work import runs
 from storage.work.runs import Run
 
@@ -34,12 +43,68 @@ MOVED = (
     "This thread has moved to another server, with its changes. Ignored files, such as installed packages, "
     "command logs, and other local branches and stashes did not come along."
 )
+MOST_OUTPUTS = 10
+LARGEST_KEPT = 25_000_000
 
 logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Keeper:
+class RunOutputs:
+    """Stores what a run leaves behind as private artifacts: output files, its diff and overlong logs."""
+
+    journal: Journal
+    workspace: Workspace
+    artifacts: Artifacts
+    secrets: Secrets
+
+    async def save_outputs(self) -> None:
+        known = self.journal.history.outputs
+        fresh = [file for file in await self.workspace.output_files() if known.get(file.name) != file.sha256]
+        for position, file in enumerate(file for file in fresh if file.size):
+            is_attached = position < MOST_OUTPUTS and file.size <= LARGEST_KEPT
+            blob = (await self._save_output(file)).id if is_attached else None
+            await self.journal.record(OutputSaved(name=file.name, sha256=file.sha256, blob=blob))
+
+    async def save_diff(self, before: str, tree: str) -> None:
+        """A run that waits is saved more than once, and only its latest diff is kept."""
+        origin, latest = f"diff/{self.journal.run.id}", None
+        if diff := await self.workspace.diff(before, tree, LARGEST_KEPT):
+            latest = (await self._keep(origin, "change.diff", diff.encode())).id
+        for earlier in await self._stored(origin):
+            if earlier.id != latest:
+                await self.journal.database.write(partial(removal.condemn, artifact_id=earlier.id))
+
+    async def save_logs(self) -> None:
+        folder = await self.workspace.resolve(str(seen_layout(self.workspace).logs))
+        if not (logs := await to_thread.run_sync(walk, folder)):
+            return
+        known = {each.origin for each in await self._stored() if each.was_stored}
+        for found in logs:
+            name = found.place.parts[-1]
+            # Numbers start again in a rebuilt folder.
+            if found.size and (origin := f"log/{name}/{found.size}") not in known:
+                await self._keep(
+                    origin, f"command-{name}", await self.workspace.read(found.place, LARGEST_KEPT)
+                )
+
+    async def _save_output(self, file: OutputFile) -> Artifact:
+        content = await self.workspace.read_output(file.name, LARGEST_KEPT)
+        name = self.secrets.redact(file.name)
+        return await self._keep(
+            f"output/{name}", name, await to_thread.run_sync(self.secrets.redact_bytes, content)
+        )
+
+    async def _keep(self, origin: str, name: str, content: bytes) -> Artifact:
+        owner = requesters.starter(self.journal.run).id
+        return await self.artifacts.keep(Label(self.journal.session.id, origin, owner, name), content)
+
+    async def _stored(self, origin: str | None = None) -> list[Artifact]:
+        return await self.journal.read(lambda tx, session: rows.of_session(tx, session.id, origin))
+
+
+@dataclass(frozen=True)
+class SnapshotRecorder:
     journal: Journal
     workspace: Workspace
     artifacts: Artifacts
@@ -102,7 +167,7 @@ class Keeper:
 
     async def save(self) -> None:
         await self._save_if_needed()
-        await explaining.explain_base(self.journal, self.workspace, self.secrets)
+        await explain_base(self.journal, self.workspace, self.secrets)
 
     async def _save_if_needed(self) -> None:
         journal = self.journal
@@ -130,7 +195,9 @@ class Keeper:
 
     async def _save_snapshot(self, *news: Event) -> None:
         history, workspace = self.journal.history, self.workspace
-        change = await put_back_strays(self.journal, workspace) or await current_change(workspace, history)
+        change = await revert_forbidden_edits(self.journal, workspace) or await current_change(
+            workspace, history
+        )
         measurer, tree = lineage_of(history).measurer(workspace.store), change.tree
         before = await measurer.start_of_run(history.run_start or change, change)
         changes = [each.model_dump(mode="json") for each in await workspace.changes(before, tree)]
@@ -146,7 +213,7 @@ class Keeper:
 
     async def _save_outputs(self) -> None:
         try:
-            await self._keepsakes.save_outputs()
+            await self._outputs.save_outputs()
         except ThreadsmithError as error:
             text = f"I couldn't attach the output files, which stay in the output folder. {error}"
             await self.journal.record(Noticed(text=self.secrets.redact(text)))
@@ -154,14 +221,14 @@ class Keeper:
     async def _save_records(self, before: str, tree: str) -> None:
         """The snapshot and the log folder still have all this, so only the operator hears of a failure."""
         try:
-            await self._keepsakes.save_logs()
-            await self._keepsakes.save_diff(before, tree)
+            await self._outputs.save_logs()
+            await self._outputs.save_diff(before, tree)
         except ThreadsmithError as error:
             logger.warning("A run's diff and logs were not kept as artifacts", cause=str(error))
 
     @property
-    def _keepsakes(self) -> Keepsakes:
-        return Keepsakes(self.journal, self.workspace, self.artifacts, self.secrets)
+    def _outputs(self) -> RunOutputs:
+        return RunOutputs(self.journal, self.workspace, self.artifacts, self.secrets)
 
 
 def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
@@ -177,3 +244,32 @@ def _name_losses(opening: str, steps: list[str]) -> str:
     if not steps:
         return ""
     return f"{opening} whatever these steps changed: {some_of(steps, MOST_NAMED_LOSSES, '; ')}."
+
+
+@dataclass(frozen=True)
+class RebuildMark:
+    """A rebuilt checkout counts once the log says what was lost. After a crash before that, it is redone."""
+
+    session_lock: SessionLock
+    session_id: str
+    history: History
+
+    def discard_unannounced(self) -> None:
+        """No work is lost: none starts before `finish`."""
+        folders = self.session_lock.folders(self.session_id)
+        with suppress(FileNotFoundError):
+            if folders.rebuilding.read_text() == self._announced:
+                self.session_lock.discard(folders.checkout)
+
+    def begin(self) -> None:
+        folders = self.session_lock.folders(self.session_id)
+        if not folders.checkout.is_dir():
+            folders.rebuilding.write_text(self._announced)
+
+    def finish(self) -> None:
+        self.session_lock.folders(self.session_id).rebuilding.unlink(missing_ok=True)
+
+    @property
+    def _announced(self) -> str:
+        """A mark with an earlier count is from a crash just after the announcement."""
+        return str(len(self.history.all(CheckoutRebuilt)))

@@ -1,11 +1,10 @@
-"""The `compact` order: a person has the conversation summarised now."""
+"""The `compact` direct call: a person has the conversation summarised now."""
 
 from functools import partial
 
 from core.agent import budget
-from core.agent.context.compaction import all_but_unread
-from core.agent.context.context import Context
-from core.agent.context.recap import Recapper
+from core.agent.context.compaction import Recapper, all_but_unread
+from core.agent.context.context import ModelContext
 from core.agent.context.summaries import Summariser
 from core.agent.context.window import BYTES_PER_TOKEN, room_in, size, size_of
 from core.models.models import Models
@@ -22,7 +21,7 @@ NO_GAIN = "I left the conversation as it is: a summary would be no shorter."
 async def _prepare(models: Models, governance: Governance, _: Arguments, call: ToolContext) -> Action:
     if agent := call.project.agent:
         raise ToolError(f"The agent {agent} keeps its own conversation. For a fresh one, start a new thread.")
-    context, model = Context(call.history.entries), governance.model(call.session)
+    context, model = ModelContext(call.history.entries), governance.model(call.session)
     dropped = all_but_unread(context)
     if not any(passage.reply for passage in dropped):
         raise ToolError(NOTHING_NEW)
