@@ -22,6 +22,10 @@ Daemon = Callable[[], Coroutine[Any, Any, None]]
 logger = structlog.get_logger()
 
 
+class FatalError(StorageError):
+    """A job raises it to end the service. After any other error it is tried again."""
+
+
 class BackgroundLoop:
     """Runs its job at the start and whenever it is woken, never twice at once."""
 
@@ -39,6 +43,8 @@ class BackgroundLoop:
             self._woken.clear()
             try:
                 pause = await self._job()
+            except FatalError:
+                raise
             except Exception:
                 logger.exception("A background job failed and will be tried again")
                 await asyncio.sleep(PAUSE_AFTER_FAILURE)

@@ -1,10 +1,14 @@
-"""Puts the configured MCP servers and plugins into the service. With none, it imports nothing."""
+"""Puts the configured MCP servers, plugins and other agents into the service."""
 
 from bot.background import Daemon
 from bot.slack.commands.registry import COMMANDS
+from core.agent.agent import Drive
 from core.agent.extensions import RunExtensions
+from core.agent.loop import Loop
 from core.config.loading import Config
+from core.config.settings import Settings
 from core.extensions.catalogue import ToolCatalogue
+from core.extensions.extensions import Extensions
 from storage.database import Database
 
 
@@ -14,9 +18,17 @@ def extend(
     if not (config.settings.mcp or catalogue.plugins):
         return RunExtensions(), []
     from bot.slack.commands.plugins import plugin_commands
-    from core.extensions.extensions import Extensions
 
     for loaded in catalogue.plugins:
         COMMANDS.update(plugin_commands(loaded, database))
     extensions = Extensions(config, catalogue, database)
     return extensions, [extensions.run]
+
+
+def choose_drive(settings: Settings) -> Drive:
+    if not any(project.agent for project in settings.projects.values()):
+        return Loop.run
+    # The protocol's library is large, and most installations never use it.
+    from core.extensions.acp.driver import drive
+
+    return drive

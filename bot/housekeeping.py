@@ -1,26 +1,31 @@
-"""What the service removes by itself, and how often."""
+"""What the service does by itself: it removes what has served its time, and prepares projects ahead."""
 
+import asyncio
 from collections.abc import AsyncIterator, Callable
 from functools import partial
 
 import structlog
 
-from bot.background import Daemon, Scheduler
-from bot.node import Node
+from bot.background import Daemon
+from bot.services import Services, build_cleanup
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.report import Left, Swept
+from core.errors import ThreadsmithError
+from core.policy.policy import Confinement
 from storage.database import Topic
 
 DISK_SECONDS = 30
 DELETION_SECONDS = 15
+FETCH_SECONDS = 300
 
 logger = structlog.get_logger()
 
 
-def housekeeping(scheduler: Scheduler, cleanup: Cleanup, node: Node) -> list[Daemon]:
-    artifacts, disk = cleanup.artifacts, cleanup.checkouts.workspaces.disk
+def housekeeping(services: Services) -> list[Daemon]:
+    scheduler, node, cleanup = services.scheduler, services.node, build_cleanup(services)
+    artifacts, disk = services.artifacts, services.workspaces.disk
     disk.free_up = partial(_make_room, cleanup)
     seconds = artifacts.settings.sweep_every.total_seconds()
     own = scheduler.every(seconds, lambda: _report(cleanup.sweep_own(dry_run=False)))
@@ -36,7 +41,22 @@ def housekeeping(scheduler: Scheduler, cleanup: Cleanup, node: Node) -> list[Dae
         scheduler.every(DISK_SECONDS, watch_disk).run,
         partial(node.alone, "cleanup", shared.run),
         partial(node.alone, "deletions", deletions.run),
+        *(partial(_work_ahead, services, project) for project in services.settings.projects),
     ]
+
+
+async def _work_ahead(services: Services, project: str) -> None:
+    """One unreachable repository must not take the others, or waiting approvals, down with it."""
+    try:
+        await services.workspaces.fetch(project)
+    except ThreadsmithError as error:
+        logger.warning(str(error))
+    # With no sandbox, an install runs on the host, and so waits for a person to approve a command.
+    if services.governance.confinement is not Confinement.MISSING:
+        environments = services.workspaces.environments(project)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(services.scheduler.every(FETCH_SECONDS, environments.fetch_ahead).run())
+            tasks.create_task(environments.keep_warm())
 
 
 async def _make_room(cleanup: Cleanup, is_short: Callable[[], bool]) -> None:

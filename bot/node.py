@@ -1,4 +1,4 @@
-"""This process among the nodes that share a database: its heartbeat, and chores that only one may run."""
+"""This process among the nodes that share a database: its heartbeat, and work that only one may run."""
 
 import asyncio
 import contextvars
@@ -9,12 +9,11 @@ from dataclasses import replace
 
 import structlog
 
-from bot.background import Daemon
+from bot.background import Daemon, FatalError, Scheduler
 from core.sandbox.processes import within
 from storage.cluster import nodes
 from storage.cluster.nodes import StoredNode
 from storage.database import LEASE_GUARD, Database, DatabaseError, LeaseGuard, Topic, Transaction
-from storage.errors import StorageError
 from storage.ids import new_id
 
 BEATS_PER_LEASE = 5
@@ -41,14 +40,10 @@ class Node:
                 with suppress(DatabaseError):
                     await self._database.write(self._leave)
 
-    async def run(self) -> None:
-        """Raises StorageError if this node can no longer be one of them."""
-        while self._id:
-            try:
-                await self._database.write(self._beat)
-            except DatabaseError:
-                logger.exception("A heartbeat failed")
-            await asyncio.sleep(self._beat_seconds)
+    async def run(self, scheduler: Scheduler) -> None:
+        """Raises FatalError if this node can no longer be one of them."""
+        if self._id:
+            await scheduler.every(self._beat_seconds, self._send_heartbeat).run()
 
     async def retire(self) -> None:
         """Other nodes get the new work, and each run that this one lets go of."""
@@ -57,36 +52,42 @@ class Node:
             with suppress(DatabaseError):
                 await self._database.write(lambda tx: nodes.mark_draining(tx, self._me.id))
 
-    async def alone(self, name: str, chore: Daemon) -> None:
-        """Runs `chore` on one node at a time. It may be cancelled and called again.
+    async def alone(self, name: str, daemon: Daemon) -> None:
+        """Runs `daemon` on one node at a time. It may be cancelled and called again.
 
-        Once another node has the lease, none of the chore's writes commits. Before an outside effect
+        Once another node has the lease, none of the daemon's writes commits. Before an outside effect
         that no write has just preceded, it should call `Database.confirm_lease`.
         """
         if not self._id:
-            return await chore()
+            return await daemon()
         changed = asyncio.Event()
         self._database.listen(Topic.NODES, lambda _: changed.set())
         while True:
             changed.clear()
             with suppress(DatabaseError):
                 if token := await self._take(name):
-                    await self._hold(name, token, chore)
+                    await self._hold(name, token, daemon)
             await within(self._beat_seconds, changed)
+
+    async def _send_heartbeat(self) -> None:
+        try:
+            await self._database.write(self._beat)
+        except DatabaseError:
+            logger.exception("A heartbeat failed")
 
     async def _take(self, name: str) -> str | None:
         if not await self._database.read(lambda tx: nodes.lease_is_open(tx, name, self._me.id)):
             return None
         return await self._database.write(lambda tx: nodes.take_lease(tx, name, self._me.id))
 
-    async def _hold(self, name: str, token: str, chore: Daemon) -> None:
+    async def _hold(self, name: str, token: str, daemon: Daemon) -> None:
         guard, context = (
             LeaseGuard(lambda tx: nodes.lease_token(tx, name) == token),
             contextvars.copy_context(),
         )
         context.run(LEASE_GUARD.set, guard)
         logger.info(f"This node now runs the chore {name!r}")
-        working = asyncio.create_task(chore(), context=context)
+        working = asyncio.create_task(daemon(), context=context)
         try:
             while not working.cancelled() and await self._database.read(guard.holds):
                 if working.done():
@@ -102,7 +103,7 @@ class Node:
         for other in nodes.up(tx):
             if other.id != self._me.id and not (other.bucket and other.bucket == self._me.bucket):
                 if other.is_heard(tx.now):
-                    raise StorageError(_apart(self._me, other))
+                    raise FatalError(_apart(self._me, other))
                 nodes.mark_down(tx, other.id)
         nodes.enter(tx, replace(self._me, seen_at=tx.now))
         self._joined_at = tx.now
@@ -114,7 +115,7 @@ class Node:
     def _beat(self, tx: Transaction) -> None:
         stored = nodes.find(tx, self._me.id)
         if stored and stored.process != self._me.process:
-            raise StorageError(
+            raise FatalError(
                 f"A process on {stored.host} has joined as this node, {stored.id}, so one data folder is a "
                 "copy of the other. Delete the file node-id from the copy, and start this node again."
             )

@@ -20,8 +20,8 @@ def cleanup(
 
 
 async def _clean(config: Path | None, dry_run: bool) -> bool:
-    from bot.app import standalone_cleanup
     from bot.config import load
+    from bot.services import standalone_cleanup
     from core.cleanup.report import Left
 
     found, complete = False, True

@@ -1,5 +1,6 @@
 """`threadsmith serve`."""
 
+import asyncio
 import sys
 from typing import Annotated
 
@@ -15,23 +16,14 @@ def serve(
     port: Annotated[int | None, typer.Option(help="Overrides server.port.")] = None,
 ) -> None:
     """Run the service. With nothing configured, on a terminal, it goes through init first."""
-    import asyncio
-
-    from bot.tuning import importing, tune
-
-    with importing():
-        from bot.config import load
-        from bot.logs import configure_logs
-        from core.config.loading import find_file
+    from bot import app
+    from bot.config import load
+    from bot.logs import configure_logs
+    from core.config.loading import find_file
 
     flags = {"server.host": host, "server.port": port}
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():
         init()
     loaded = load(config, flags)
     configure_logs(loaded.secrets, loaded.settings.server.log_format)
-
-    with importing():
-        from bot import app
-
-    tune()
     asyncio.run(app.serve(loaded))

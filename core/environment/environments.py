@@ -14,9 +14,7 @@ from core.environment.prepared import Prepared
 from core.environment.progress import Progress, showing_time
 from core.errors import ThreadsmithError
 from core.git.trees import entries
-from core.sandbox.processes import within
 
-LOOK_AHEAD_SECONDS = 300
 INSTALLING = "Running the project's setup…"
 
 
@@ -27,6 +25,7 @@ class Environments:
     def __init__(self, planner: Planner, installer: Installer) -> None:
         self.planner, self.installer, self.shelf = planner, installer, installer.shelf
         self._mirror = installer.mirror
+        self._is_following = False
         self._preparing: dict[tuple[str, str], tuple[float, asyncio.Task[Prepared]]] = {}
 
     async def find_shared(self, plan: Plan) -> Prepared | None:
@@ -53,20 +52,23 @@ class Environments:
         tried = None
         while True:
             self._mirror.has_moved.clear()
-            is_wanted = True
+            self._is_following = True
             try:
                 plan = await self.planner.trusted()
-                is_wanted = bool(plan.setup)
-                if is_wanted and tried != (plan.key, plan.tree) and not self.installer.host.disk.is_low():
+                self._is_following = bool(plan.setup)
+                if plan.setup and tried != (plan.key, plan.tree) and not self.installer.host.disk.is_low():
                     tried = (plan.key, plan.tree)
                     prepared = await self.find_shared(plan) or await asyncio.shield(self._start(plan)[1])
                     await asyncio.to_thread(self.shelf.mark_current, prepared)
             except (ThreadsmithError, OSError) as error:
                 logger.warning("No environment could be prepared ahead", cause=str(error))
-            while not await within(LOOK_AHEAD_SECONDS, self._mirror.has_moved):
-                with suppress(ThreadsmithError):
-                    if is_wanted:
-                        await self._mirror.fetch(None)
+            await self._mirror.has_moved.wait()
+
+    async def fetch_ahead(self) -> None:
+        """Lets `keep_warm` see new commits while no thread fetches them."""
+        with suppress(ThreadsmithError):
+            if self._is_following:
+                await self._mirror.fetch(None)
 
     async def close(self) -> None:
         tasks = [task for _, task in self._preparing.values()]

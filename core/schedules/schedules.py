@@ -1,6 +1,6 @@
 """The verbs that make and manage schedules."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from core.config.projects import Mode
@@ -166,3 +166,9 @@ def _columns(tx: Transaction, wanted: Definition) -> schedules.Changes:
         "definition": wanted.model_dump(mode="json"),
         "due_at": next(wanted.timing.after(tx.now), None),
     }
+
+
+def allowable_tools(effects: Mapping[str, Effect]) -> list[str]:
+    """For `Schedules.outside_tools`."""
+    never = ("schedule", "baseline")
+    return [name for name, effect in effects.items() if effect is Effect.OUTSIDE and name not in never]

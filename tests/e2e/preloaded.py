@@ -1,25 +1,25 @@
 """The part of a start that all services share, done once in the process that they are forked from."""
 
+import gc
 import os
 from importlib import import_module
 from pathlib import Path
 
-from bot.tuning import importing
+from core.sandbox.certificates import find_trust
 
 MODULES = (
     "tests.e2e.forking",
     "alembic.command",
-    "apscheduler.schedulers.asyncio",
+    "apscheduler.triggers.interval",
     "bot.app",
     "storage.cluster.job_queues",
     "core.models.chat_completions",
     "stamina",
 )
 
-with importing():
-    from core.sandbox.certificates import find_trust
-
-    for name in MODULES:
-        import_module(name)
-    # Each service still looks for itself, but finds the system's certificates parsed.
-    find_trust({"PATH": os.environ["PATH"]}, Path.home())
+for name in MODULES:
+    import_module(name)
+# Each service still looks for itself, but finds the system's certificates parsed.
+find_trust({"PATH": os.environ["PATH"]}, Path.home())
+# Or each service's collector would touch, and so copy, all of this memory.
+gc.freeze()

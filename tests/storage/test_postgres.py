@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, closing, suppress
 import pytest
 import sqlalchemy as sa
 
+from bot.background import Scheduler
 from bot.config import validate
 from bot.node import Node
 from core.config.secrets import Secrets
@@ -184,7 +185,7 @@ async def test_after_an_outage_no_node_takes_another_for_dead(pair):
     first, second = (Node(each, f"node{n}", "s3://b/", 60) for n, each in enumerate(pair))
     async with first.joined(), second.joined():
         await pair[0].write(lambda tx: tx.execute(sa.text("update nodes set seen_at = 1")))
-        async with running(first.run()):
+        async with running(first.run(Scheduler())):
             await until(lambda: pair[0].read(lambda tx: nodes.find(tx, "node0").seen_at > 1))
 
         assert await pair[0].read(nodes.count_heard) == 2
@@ -202,7 +203,7 @@ async def test_a_copied_data_folder_ends_the_older_process(pair):
     older, newer = (Node(each, "twin", None, 60) for each in pair)
     async with older.joined(), newer.joined():
         with pytest.raises(StorageError, match="Delete the file node-id from the copy"):
-            await older.run()
+            await older.run(Scheduler())
 
 
 async def test_a_wrong_password_is_explained_and_not_shown(postgres):

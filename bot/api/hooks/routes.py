@@ -49,7 +49,7 @@ class HookRoutes:
 
     @property
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/hooks/{name}", answering_problems(self._receive))]
+        return [web.post("/hooks/{name}", answering_problems(self._receive))] if self._doors else []
 
     async def _receive(self, request: web.Request) -> web.Response:
         body = await read_body(request)

@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Sequence
+from functools import partial
 
 import httpx2
 
 from bot.api.webhooks.endpoint import Endpoint
 from bot.api.webhooks.follower import POLL_SECONDS, Follower
 from bot.api.webhooks.sender import Sender
-from bot.background import Scheduler
+from bot.background import Daemon, Scheduler
+from bot.node import Node
 from core.config.hooks import WebhookSettings
 from core.config.secrets import Secrets
+from storage.automation import webhooks
 from storage.database import Database, Topic
 
 SENDER_POLL_SECONDS = 5
@@ -24,7 +27,16 @@ class Webhooks:
         self._scheduler = scheduler
         self._endpoints = [Endpoint.configured(each, secrets) for each in settings]
 
-    async def run(self) -> None:
+    async def adopt_config(self) -> None:
+        """Call it before any run can go on, so that a new endpoint misses none."""
+        await self._database.write(
+            lambda tx: webhooks.adopt(tx, [each.settings.key for each in self._endpoints])
+        )
+
+    def daemons(self, node: Node) -> list[Daemon]:
+        return [partial(node.alone, "webhooks", self._run)] if self._endpoints else []
+
+    async def _run(self) -> None:
         client = await asyncio.to_thread(
             httpx2.AsyncClient, headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False
         )
