@@ -15,16 +15,16 @@ from tests.standins.model import call
 from tests.support import until
 
 THREADS = 50
-CHANNELS = 10
 MEGABYTE = 1_000_000
-# Slack's rate limits would be all that is measured, and the floor obeys none.
-UNPACED = 10_000
+# Slack takes a post a second in a channel, and a run may post its progress and its answer.
+MENTION_GAP_SECONDS = 2
 
 
 @dataclass
 class Contender:
     world: World
     is_floor: bool
+    mentioned_at: float = 0
 
     async def start(self):
         """Returns the seconds until it can take a mention."""
@@ -46,15 +46,16 @@ class Contender:
 
     async def answer(self, *steps, channel="CGENERAL"):
         """Returns the seconds from a mention in a new thread to its answer."""
-        began = time.perf_counter()
+        began = self.mentioned_at = time.perf_counter()
         root = await self.world.ask(*steps, "The answer.", channel=channel)
-        await self.world.slack.wait_for(root, "The answer.", timeout=120)
+        await self.world.slack.wait_for(root, "The answer.", timeout=300)
         return time.perf_counter() - began
 
     async def rest(self):
-        """So that one sample's aftermath is not charged to the next."""
+        """So that no sample pays for the one before it, in processor time or in Slack's rate limits."""
         if not self.is_floor:
             await self.world.settle()
+            await asyncio.sleep(self.mentioned_at + MENTION_GAP_SECONDS - time.perf_counter())
         spent = None
         while spent != (spent := self.cpu_seconds()) or self.is_busy():
             await asyncio.sleep(0.1)
@@ -92,12 +93,13 @@ def commands(number):
 
 @asynccontextmanager
 async def contender(*, is_floor=False, project=None):
-    tables = {"slack": {"rate_scale": UNPACED}, "limits": {"concurrent_runs": THREADS}}
+    """With default settings, under Slack's real rate limits."""
     with tempfile.TemporaryDirectory(prefix="threadsmith-bench-") as folder:
-        async with open_world(
-            Path(folder), started=False, projects={"shop": project or {}}, **tables
-        ) as world:
-            for number in range(CHANNELS):
+        async with open_world(Path(folder), started=False, projects={"shop": project or {}}) as world:
+            # This drops the quicker pace of calls to Slack that tests use.
+            world.service.config["slack"] = {"api_url": world.slack.api_url}
+            world.slack.enforce_rate_limits()
+            for number in range(THREADS):
                 world.slack.add_channel(f"CTEAM{number}", f"team-{number}")
             yield Contender(world, is_floor)
             await world.service.stop()
