@@ -50,7 +50,7 @@ from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import Decisions
 from core.sessions.verbs.merging import Merges
 from core.sessions.verbs.publications import Publications
-from core.skills.library import Library
+from core.skills.library import SkillLibrary
 from core.tools.registry import TOOLS
 from core.tools.tool import ToolServices
 from storage.data_folder import own_data_folder
@@ -198,7 +198,7 @@ def _verbs(services: Services, herald: Herald) -> Verbs:
         forks=Forks(conversation),
         merges=Merges(conversation),
         schedules=schedules,
-        skills=Library(services.settings.skills, services.workspaces, secrets),
+        skills=SkillLibrary(services.settings.skills, services.workspaces, secrets),
         firings=Firings(services.database, schedules, conversation, herald),
     )
 

@@ -11,7 +11,7 @@ from bot.services import Services, build_cleanup
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
 from core.cleanup.cleanup import Cleanup
-from core.cleanup.report import Left, Swept
+from core.cleanup.report import NotRemoved, Swept
 from core.errors import ThreadsmithError
 from core.policy.policy import Confinement
 from storage.database import Topic
@@ -73,7 +73,7 @@ async def _delete_condemned(artifacts: Artifacts) -> None:
 
 async def _report(sweep: AsyncIterator[Swept]) -> None:
     async for swept in sweep:
-        if isinstance(swept, Left):
+        if isinstance(swept, NotRemoved):
             logger.warning(f"Could not remove {swept.what}: {swept.cause}")
         else:
             logger.info(f"Removed {swept}")

@@ -11,10 +11,10 @@ from bot.background import Scheduler
 from bot.node import Node
 from bot.requirements import confinement
 from core.artifacts.service import Artifacts
-from core.cleanup.checkouts import Checkouts
+from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.environments import EnvironmentTrimmer
-from core.cleanup.nodes import Leftovers
+from core.cleanup.nodes import NodeLeftovers
 from core.cluster.handover_store import HandoverStore
 from core.config.loading import Config
 from core.config.secrets import Secrets
@@ -124,7 +124,7 @@ async def _build_services(
 
 def build_cleanup(services: Services) -> Cleanup:
     limits = services.settings.limits
-    checkouts = Checkouts(
+    checkouts = IdleCheckouts(
         services.database,
         services.workspaces,
         services.session_lock,
@@ -132,7 +132,7 @@ def build_cleanup(services: Services) -> Cleanup:
         services.settings.projects,
         services.handover,
     )
-    leftovers = Leftovers(services.database, services.handover, services.jobs, limits.session_retention)
+    leftovers = NodeLeftovers(services.database, services.handover, services.jobs, limits.session_retention)
     return Cleanup(
         services.database,
         limits,

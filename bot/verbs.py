@@ -12,7 +12,7 @@ from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import Decisions
 from core.sessions.verbs.merging import Merges
 from core.sessions.verbs.publications import Publications
-from core.skills.library import Library
+from core.skills.library import SkillLibrary
 
 
 @dataclass(frozen=True)
@@ -27,4 +27,4 @@ class Verbs:
     firings: Firings
     publications: Publications
     handover: Handover
-    skills: Library
+    skills: SkillLibrary

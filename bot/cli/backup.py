@@ -34,7 +34,7 @@ def backup(
 async def _back_up(file: Path, config: Path | None) -> bool:
     from bot.config import load
     from core.artifacts.service import open_store
-    from core.backup.taking import take
+    from core.backup.creating import take
     from storage.engine.inspection import inspecting
 
     loaded = load(config)

@@ -22,13 +22,13 @@ def cleanup(
 async def _clean(config: Path | None, dry_run: bool) -> bool:
     from bot.config import load
     from bot.services import standalone_cleanup
-    from core.cleanup.report import Left
+    from core.cleanup.report import NotRemoved
 
     found, complete = False, True
     async with standalone_cleanup(load(config)) as cleaning:
         async for swept in cleaning.sweep(dry_run=dry_run):
             found = True
-            if isinstance(swept, Left):
+            if isinstance(swept, NotRemoved):
                 typer.echo(f"Could not remove {swept.what}: {swept.cause}", err=True)
                 complete = False
             else:

@@ -10,7 +10,7 @@ from core.errors import ThreadsmithError
 
 if TYPE_CHECKING:
     from core.backup.archive import Archive
-    from core.backup.rewinding import Rewound
+    from core.backup.restoring import Rewound
     from core.config.loading import Config
 
 PAUSE_SECONDS = 300
@@ -54,8 +54,7 @@ def restore(
 
 async def _restore(archive: "Archive", config: "Config", resume: bool) -> "Rewound | None":
     from core.artifacts.service import open_store
-    from core.backup.restoring import restore
-    from core.backup.rewinding import rewind
+    from core.backup.restoring import restore, rewind
     from storage.cluster.jobs import Jobs
     from storage.data_folder import own_data_folder
     from storage.database import Database, DatabaseError, Transaction

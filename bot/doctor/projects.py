@@ -15,7 +15,7 @@ from core.journeys.diagrams import try_browser
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.sessions.verbs.setups import accepted_draft
-from core.skills.library import Library
+from core.skills.library import SkillLibrary
 from core.workspace import checkup
 from core.workspace.workspaces import Workspaces
 from storage.engine import inspection
@@ -111,7 +111,7 @@ async def _project(
     if reached.grade is Grade.OK:
         async for finding in environment.findings():
             yield finding
-        library = Library(config.settings.skills, workspaces, config.secrets)
+        library = SkillLibrary(config.settings.skills, workspaces, config.secrets)
         for skipped in (await library.latest(name, fetch=False, seconds=None)).skipped:
             yield Finding(Grade.WARNING, f"skills of {name}", str(skipped))
     if reached.grade is Grade.OK and project.agent:

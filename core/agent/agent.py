@@ -88,9 +88,8 @@ class Agent:
         prepared = await self.preparer.prepare(journal, stop)
         async with self._checkout(journal, prepared) as recorder:
             way_out = await self._drive(recorder, prepared, stop)
-            if is_over := journal.run.stopped_by or isinstance(
-                way_out, FinalAnswer | ThreadsmithError | Stopped
-            ):
+            is_over = journal.run.stopped_by or isinstance(way_out, FinalAnswer | ThreadsmithError | Stopped)
+            if is_over:
                 await stop_processes(journal, recorder.workspace)
             await recorder.save()
             if is_over:

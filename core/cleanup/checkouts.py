@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from core.cleanup.report import Left, Swept
+from core.cleanup.report import NotRemoved, Swept
 from core.errors import ThreadsmithError, WorkspaceError
 from core.git.change import Change
 from core.git.outgoing import find_unfit, new_versions
@@ -24,7 +24,7 @@ from storage.work.sessions import Session
 
 
 @dataclass(frozen=True)
-class Checkouts:
+class IdleCheckouts:
     database: Database
     workspaces: Workspaces
     session_lock: SessionLock
@@ -49,7 +49,7 @@ class Checkouts:
                 if dry_run or await self._put_away(session):
                     yield f"checkout of {session.id} ({'idle' if is_idle else 'the disk is low'})"
             except (ThreadsmithError, OSError) as error:
-                yield Left(f"checkout of {session.id}", str(error))
+                yield NotRemoved(f"checkout of {session.id}", str(error))
             except Occupied:
                 continue
 

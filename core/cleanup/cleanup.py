@@ -6,10 +6,10 @@ from functools import partial
 
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
-from core.cleanup.checkouts import Checkouts
+from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.environments import EnvironmentTrimmer
-from core.cleanup.nodes import Leftovers
-from core.cleanup.report import Left, Swept
+from core.cleanup.nodes import NodeLeftovers
+from core.cleanup.report import NotRemoved, Swept
 from core.config.settings import Limits
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.cluster.jobs import Jobs
@@ -27,11 +27,11 @@ Part = Callable[..., AsyncIterator[Swept]]
 class Cleanup:
     database: Database
     limits: Limits
-    checkouts: Checkouts
+    checkouts: IdleCheckouts
     session_lock: SessionLock
     artifacts: Artifacts
     jobs: Jobs
-    leftovers: Leftovers
+    leftovers: NodeLeftovers
     environments: EnvironmentTrimmer
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
@@ -80,7 +80,7 @@ class Cleanup:
             for removed in await self.artifacts.sweep(dry_run=dry_run):
                 yield removed
         except ArtifactError as error:
-            yield Left("expired artifacts", str(error))
+            yield NotRemoved("expired artifacts", str(error))
 
     async def _sessions(self, node_id: str | None, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
@@ -93,7 +93,7 @@ class Cleanup:
             except Occupied:
                 continue
             except (ArtifactError, OSError) as error:
-                yield Left("old sessions", str(error))
+                yield NotRemoved("old sessions", str(error))
                 return
 
     async def _remove(self, session: Session) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 
-from core.cleanup.report import Left, Swept
+from core.cleanup.report import NotRemoved, Swept
 from core.errors import ThreadsmithError
 from core.sessions.handover import Handover
 from core.workspace.session_lock import Occupied
@@ -23,7 +23,7 @@ FORGOTTEN_SECONDS = 7 * 86400
 
 
 @dataclass(frozen=True)
-class Leftovers:
+class NodeLeftovers:
     database: Database
     handover: Handover
     jobs: Jobs
@@ -39,7 +39,7 @@ class Leftovers:
                 if self._is_elsewhere(placement) and (dry_run or await self._discard(placement.session_id)):
                     yield f"folder of {placement.session_id} (another node has it)"
             except OSError as error:
-                yield Left(f"folder of {placement.session_id}", str(error))
+                yield NotRemoved(f"folder of {placement.session_id}", str(error))
             except Occupied:
                 continue
 
@@ -61,7 +61,7 @@ class Leftovers:
                     await asyncio.to_thread(session_lock.discard, session_lock.folders(gone).root)
                 yield f"folder of {gone} (its session is gone)"
             except OSError as error:
-                yield Left(f"folder of {gone}", str(error))
+                yield NotRemoved(f"folder of {gone}", str(error))
 
     async def shared(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         if not self.jobs.queues:
@@ -75,7 +75,7 @@ class Leftovers:
             if count := await self.handover.handover_store.sweep(dry_run=dry_run):
                 yield f"objects of saved work: {count:,}"
         except ThreadsmithError as error:
-            yield Left("saved work", str(error))
+            yield NotRemoved("saved work", str(error))
 
     def _is_elsewhere(self, placement: Placement) -> bool:
         return self.handover.node_id not in (placement.node_id, placement.holder_id)

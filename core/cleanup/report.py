@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Left:
+class NotRemoved:
     """It was due, and stays until the next sweep."""
 
     what: str
     cause: str
 
 
-Swept = str | Left
+Swept = str | NotRemoved

@@ -20,11 +20,11 @@ class FailedRun:
 
 
 @dataclass(frozen=True)
-class Comment:
+class PullComment:
     number: int
 
 
-Feedback = FailedRun | Comment
+Feedback = FailedRun | PullComment
 
 
 class _Repository(BaseModel):
@@ -83,7 +83,7 @@ def feedback_in(payload: object, repository: str) -> Feedback | str:
         return FailedRun(run.head_branch, run.head_sha, None if source == repository.lower() else source)
     pull = event.issue if event.issue and event.issue.pull_request else event.pull_request
     if writing and pull and event.action in ("created", "submitted"):
-        return _objection(writing, pull) or Comment(pull.number)
+        return _objection(writing, pull) or PullComment(pull.number)
     return _NEITHER
 
 

@@ -19,7 +19,7 @@ from storage.automation.hooks import Outcome
 
 
 @dataclass(frozen=True)
-class Wanted:
+class AcceptedDelivery:
     """A delivery that got past the filter."""
 
     prompt: Prompt
@@ -29,7 +29,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Result:
+class HookResult:
     outcome: Outcome
     detail: str = ""
     session_id: str | None = None
@@ -72,19 +72,19 @@ class Hook:
     def actor(self) -> Actor:
         return Actor(id=hook_id(self.name), name=f"the {self.name} hook", standing=ActorKind.AUTOMATION)
 
-    def message(self, wanted: Wanted) -> MessageReceived:
+    def message(self, wanted: AcceptedDelivery) -> MessageReceived:
         actor, prompt = self.actor.model_copy(update={"authors": wanted.authors}), wanted.prompt
         return MessageReceived(actor=actor, text=prompt.text, quotations=prompt.quotations)
 
-    def read(self, payload: object, event: str, secrets: Secrets) -> Wanted | Result:
+    def read(self, payload: object, event: str, secrets: Secrets) -> AcceptedDelivery | HookResult:
         """Blocks, for a bounded time."""
         variables = {"payload": payload, "event": event}
         feedback = feedback_in(payload, self.repository) if self.repository else None
         if isinstance(feedback, str):
-            return Result(Outcome.IGNORED, feedback)
+            return HookResult(Outcome.IGNORED, feedback)
         if self.when and not self.when.text(variables):
-            return Result(Outcome.IGNORED, "The hook's `when` is false for it.")
-        return Wanted(
+            return HookResult(Outcome.IGNORED, "The hook's `when` is false for it.")
+        return AcceptedDelivery(
             self.prompt.prompt(variables, f"a delivery to the {self.name} hook", secrets),
             self._group(variables),
             feedback,

@@ -11,7 +11,7 @@ from jinja2 import Template, Undefined
 
 from core.config.secrets import Secrets
 from core.errors import ConfigError, Refused
-from core.hooks.language import compile_template
+from core.hooks.template_language import compile_template
 from core.models.storable import storable
 from core.sessions.events import Quotation
 from core.tools.formatting import clip
@@ -28,7 +28,7 @@ _BRACED = re.compile(r"\{\{-?((?:(?!\}\}).)*?)-?\}\}", re.DOTALL)
 Variables = Mapping[str, object]
 
 
-class Unfit(Refused):
+class UnfitPayload(Refused):
     """The payload doesn't fit the hook's templates."""
 
 
@@ -84,7 +84,7 @@ class HookTemplate:
         # A filter raises whatever it likes at a value of the wrong kind.
         except Exception as error:
             cause = clip(_as_text(str(error)), LONGEST_CAUSE)
-            raise Unfit(f"This payload doesn't fit {self.setting}: {cause}.") from None
+            raise UnfitPayload(f"This payload doesn't fit {self.setting}: {cause}.") from None
         return output
 
 
@@ -100,7 +100,7 @@ class _Quoter:
         if self._room <= 0 or len(self.quotations) == MOST_VALUES:
             return "(left out: only the sender has the rest)"
         text = clip(self._secrets.redact(_as_text(value)), min(LONGEST_VALUE, self._room))
-        # A number can give no orders.
+        # A number can hold no instructions.
         if isinstance(value, int | float):
             return text
         self._room -= len(text)

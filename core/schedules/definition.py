@@ -17,7 +17,7 @@ NEXT_TIMES_SHOWN = 3
 COMMAND_MARK = "bash:"
 
 
-class Definition(BaseModel, frozen=True):
+class ScheduleDefinition(BaseModel, frozen=True):
     project: str
     channel: str | None
     prompt: str

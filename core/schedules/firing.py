@@ -13,7 +13,7 @@ from core.policy.actors import Actor, ActorKind
 from core.policy.effects import Effect
 from core.policy.policy import stricter
 from core.schedules import summaries
-from core.schedules.definition import Definition
+from core.schedules.definition import ScheduleDefinition
 from core.schedules.schedules import Schedules, definition_of
 from core.sessions import family, log
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
@@ -93,7 +93,7 @@ class Firings:
             except ThreadsmithError as error:
                 logger.warning("A schedule waits until its owner can be looked up", cause=str(error))
 
-    async def as_of_now(self, stored: StoredSchedule) -> Definition:
+    async def as_of_now(self, stored: StoredSchedule) -> ScheduleDefinition:
         """With its people's present rights. A giver who is gone takes their grants along."""
         definition = definition_of(stored)
         owner, giver = definition.owner, definition.granted_by if definition.grants else None
@@ -116,7 +116,7 @@ class Firings:
 
     async def ready_by_hand(self, stored: StoredSchedule, actor: Actor) -> Callable[[Transaction], Run]:
         """Looks its people up, which no transaction can wait for. The result runs it now."""
-        self.schedules.require_keeper(stored, actor)
+        self.schedules.require_manager(stored, actor)
         definition = await self.as_of_now(stored)
 
         def start(tx: Transaction) -> Run:
@@ -133,7 +133,7 @@ class Firings:
         self,
         tx: Transaction,
         stored: StoredSchedule,
-        definition: Definition,
+        definition: ScheduleDefinition,
         due_at: float,
         *,
         by_hand: bool = False,
@@ -163,7 +163,7 @@ class Firings:
             schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id)
         return True
 
-    def _fire_due(self, stored: StoredSchedule, definition: Definition, tx: Transaction) -> None:
+    def _fire_due(self, stored: StoredSchedule, definition: ScheduleDefinition, tx: Transaction) -> None:
         timing = definition.timing
         if not (stored.due_at and schedules.claim(tx, stored, next(timing.after(tx.now), None))):
             return

@@ -11,7 +11,7 @@ from core.policy.actors import OPERATOR, Actor, ActorKind
 from core.policy.approvals import Quorum
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny, Policy
-from core.schedules.definition import Definition, read_allowances
+from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.sessions.governance import Governance
 from core.sessions.verbs import choices
 from core.sessions.verbs.choices import Choices
@@ -26,8 +26,8 @@ class NotPermitted(Refused):
     """The schedule is sound, but takes rights that whoever asked lacks."""
 
 
-def definition_of(stored: StoredSchedule) -> Definition:
-    return Definition.model_validate(stored.definition)
+def definition_of(stored: StoredSchedule) -> ScheduleDefinition:
+    return ScheduleDefinition.model_validate(stored.definition)
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Schedules:
     outside_tools: Collection[str]
     """The tools that a schedule can be allowed to use without asking."""
 
-    def require_acceptable(self, tx: Transaction, wanted: Definition) -> None:
+    def require_acceptable(self, tx: Transaction, wanted: ScheduleDefinition) -> None:
         if wanted.owner.standing is ActorKind.AUTOMATION:
             raise Refused("Only a run that a person started can make a schedule.")
         self.governance.require_user(wanted.project, wanted.owner)
@@ -54,7 +54,7 @@ class Schedules:
         if len(live) >= MOST_FOR_A_PERSON:
             raise Refused(f"A person or a token can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
 
-    def _require_unruled(self, wanted: Definition) -> None:
+    def _require_unruled(self, wanted: ScheduleDefinition) -> None:
         """Typing it is consent enough for the mode, but the operator's rules hold for people too."""
         project = self.governance.project(wanted.project)
         judged = Policy(project, Mode.AUTO, self.governance.confinement).judge(
@@ -68,7 +68,7 @@ class Schedules:
                 "Schedules need an approval in this project. Ask me for it in a thread, in plain words."
             )
 
-    def require_giver(self, wanted: Definition) -> None:
+    def require_giver(self, wanted: ScheduleDefinition) -> None:
         project, giver = self.governance.project(wanted.project), wanted.granted_by
         is_approver = giver and self.governance.may_approve(wanted.project, giver)
         if wanted.grants and not (
@@ -80,14 +80,14 @@ class Schedules:
                 "Ask me for the schedule in a thread, and an approver can agree on its card."
             )
 
-    def add_directly(self, tx: Transaction, wanted: Definition) -> StoredSchedule:
+    def add_directly(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:
         """One that its owner typed or sent, and that so has not passed the gateway."""
         self.require_acceptable(tx, wanted)
         self._require_unruled(wanted)
         self.require_giver(wanted)
         return self.add(tx, wanted)
 
-    def add(self, tx: Transaction, wanted: Definition) -> StoredSchedule:
+    def add(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:
         redacted = wanted.model_copy(update={"prompt": self.secrets.redact(wanted.prompt)})
         return schedules.create(tx, **_columns(tx, redacted))
 
@@ -101,7 +101,7 @@ class Schedules:
         self.governance.require_viewer(stored.project, actor)
         return stored
 
-    def require_keeper(self, stored: StoredSchedule, actor: Actor) -> None:
+    def require_manager(self, stored: StoredSchedule, actor: Actor) -> None:
         """Anyone who can see a schedule may pause it. The rest acts with its owner's rights."""
         is_shared = stored.name is not None and self.governance.may_approve(stored.project, actor)
         if not (actor.admin or actor.id == stored.owner or is_shared):
@@ -113,12 +113,12 @@ class Schedules:
         return schedules.update(tx, stored.id, paused=reason, due_at=None)
 
     def resume(self, tx: Transaction, stored: StoredSchedule, actor: Actor) -> StoredSchedule:
-        self.require_keeper(stored, actor)
+        self.require_manager(stored, actor)
         due_at = stored.due_at or next(definition_of(stored).timing.after(tx.now), None)
         return schedules.update(tx, stored.id, paused=None, failures=0, due_at=due_at)
 
     def require_deletable(self, stored: StoredSchedule, actor: Actor) -> None:
-        self.require_keeper(stored, actor)
+        self.require_manager(stored, actor)
         if stored.name:
             raise Refused(f"The config defines this one, as [schedules.{stored.name}]. You can pause it.")
 
@@ -137,7 +137,7 @@ class Schedules:
         for gone in known.values():
             schedules.delete(tx, gone.id)
 
-    def _configured(self, name: str, settings: ScheduleSettings) -> Definition:
+    def _configured(self, name: str, settings: ScheduleSettings) -> ScheduleDefinition:
         project = settings.project or next(iter(self.governance.settings.projects))
         try:
             mode = choices.checked(self.governance, project, Choices(mode=settings.mode)).mode
@@ -145,7 +145,7 @@ class Schedules:
         except Refused as error:
             raise ConfigError(f"schedules.{name}: {error}") from None
         nobody = Actor(id=f"schedule:{name}", name=f"the schedule {name}", standing=ActorKind.AUTOMATION)
-        return Definition(
+        return ScheduleDefinition(
             project=project,
             channel=settings.channel,
             private=False,
@@ -158,7 +158,7 @@ class Schedules:
         )
 
 
-def _columns(tx: Transaction, wanted: Definition) -> schedules.Changes:
+def _columns(tx: Transaction, wanted: ScheduleDefinition) -> schedules.Changes:
     return {
         "project": wanted.project,
         "channel": wanted.channel,

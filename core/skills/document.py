@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
+import yaml
+
 from core.config.tools import skill_name
 from core.errors import ThreadsmithError
 
@@ -19,13 +21,13 @@ class BrokenSkill(ThreadsmithError):
 
 
 @dataclass(frozen=True)
-class Document:
+class SkillDocument:
     name: str
     description: str
     body: str
 
 
-def read_document(content: bytes, folder_name: str) -> Document:
+def read_document(content: bytes, folder_name: str) -> SkillDocument:
     if len(content) > LARGEST_DOCUMENT:
         raise BrokenSkill(TOO_LARGE)
     try:
@@ -41,7 +43,7 @@ def read_document(content: bytes, folder_name: str) -> Document:
         raise BrokenSkill("its SKILL.md needs a `description:` that says when to use it")
     if not parts[2].strip():
         raise BrokenSkill("its SKILL.md has no instructions after the second ---")
-    return Document(name, description, parts[2].strip())
+    return SkillDocument(name, description, parts[2].strip())
 
 
 def _value(front_matter: str, key: str) -> str:
@@ -50,8 +52,6 @@ def _value(front_matter: str, key: str) -> str:
     value = entry[1].strip() if entry else ""
     # Any other value is taken as it stands: YAML would trip on its colons, and cut it at a #.
     if value.startswith(("'", '"', "|", ">")):
-        import yaml
-
         with suppress(yaml.YAMLError, ValueError, OverflowError, RecursionError):
             value = str(yaml.load(f"value: {value}", yaml.BaseLoader)["value"])
     elif re.fullmatch(r"[“‘][^“”]*[”’]", value):

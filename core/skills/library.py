@@ -3,30 +3,34 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-
-from cachetools import LRUCache
 
 from core.config.secrets import Secrets
 from core.config.tools import SkillSettings, skill_name
 from core.errors import Refused, ThreadsmithError
 from core.sessions.events import Skill, SkillSource
-from core.skills import folders, repository
 from core.skills.document import FILE_NAMES, BrokenSkill, read_document
-from core.skills.sources import NO_DOCUMENT, Candidate
+from core.skills.sources import (
+    BUILT_IN,
+    NO_DOCUMENT,
+    Candidate,
+    candidates_in_repository,
+    candidates_on_disk,
+    files_in_repository,
+    files_on_disk,
+)
 from core.workspace.skill_files import Supply
 from core.workspace.workspaces import Workspaces
 
 TOOL = "skill"
 MOST_SKILLS = 60
 LONGEST_DESCRIPTION = 400
-REMEMBERED_COMMITS = 32
 PATIENCE_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Skipped:
+class SkippedSkill:
     name: str
     where: str
     why: str
@@ -36,41 +40,40 @@ class Skipped:
 
 
 @dataclass(frozen=True)
-class Catalogue:
+class SkillCatalogue:
     skills: tuple[Skill, ...] = ()
-    skipped: tuple[Skipped, ...] = ()
+    skipped: tuple[SkippedSkill, ...] = ()
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedSkill:
     instructions: str
     files: list[Supply]
     """All but SKILL.md."""
 
 
 @dataclass(frozen=True)
-class Library:
+class SkillLibrary:
     settings: SkillSettings
     workspaces: Workspaces
     secrets: Secrets
-    _of_commit: LRUCache[str, Catalogue] = field(default_factory=lambda: LRUCache(REMEMBERED_COMMITS))
 
-    async def catalogue(self, project: str, commit: str | None) -> Catalogue:
+    async def catalogue(self, project: str, commit: str | None) -> SkillCatalogue:
         """Where names meet, the repository's skill wins, then the operator's."""
         if not self.settings.enabled:
-            return Catalogue()
+            return SkillCatalogue()
         parts = [await self._in_repository(project, commit)] if commit else []
         parts += await asyncio.to_thread(self._on_disk)
         named = {skill.name: skill for part in reversed(parts) for skill in part.skills}
         skills = [skill for name, skill in named.items() if name not in self.settings.disabled]
         skipped = [each for part in parts for each in part.skipped if each.name not in self.settings.disabled]
         too_many = f"a project can have {MOST_SKILLS} skills; switch others off"
-        skipped += [Skipped(each.name, _where(each), too_many) for each in skills[MOST_SKILLS:]]
-        return Catalogue(tuple(sorted(skills[:MOST_SKILLS], key=lambda each: each.name)), tuple(skipped))
+        skipped += [SkippedSkill(each.name, _where(each), too_many) for each in skills[MOST_SKILLS:]]
+        return SkillCatalogue(tuple(sorted(skills[:MOST_SKILLS], key=lambda each: each.name)), tuple(skipped))
 
     async def latest(
         self, project: str, *, fetch: bool, seconds: float | None = PATIENCE_SECONDS
-    ) -> Catalogue:
+    ) -> SkillCatalogue:
         """What a new session would get. A repository that can't be reached in time has no skills."""
         if self.settings.enabled:
             with suppress(ThreadsmithError, TimeoutError):
@@ -85,7 +88,7 @@ class Library:
         if name in self.settings.disabled:
             raise Refused(f"The skill {name} is switched off here, by skills.disabled in the settings.")
 
-    async def load(self, project: str, skill: Skill) -> Loaded:
+    async def load(self, project: str, skill: Skill) -> LoadedSkill:
         self.require_on(skill.name)
         try:
             files = await self._files(project, skill)
@@ -95,33 +98,31 @@ class Library:
             body = read_document(main.content, skill.name).body
         except BrokenSkill as error:
             raise Refused(f"The skill {skill.name} can't be loaded: {error}.") from None
-        return Loaded(body, [each for each in files if each is not main])
+        return LoadedSkill(body, [each for each in files if each is not main])
 
     async def _files(self, project: str, skill: Skill) -> list[Supply]:
         if skill.source is SkillSource.REPOSITORY:
-            return await repository.files(self.workspaces.mirror(project).path, skill.tree)
-        root = folders.BUILT_IN if skill.source is SkillSource.BUILT_IN else self.settings.folder
-        return await asyncio.to_thread(folders.files, root / skill.folder) if root else []
+            return await files_in_repository(self.workspaces.mirror(project).path, skill.tree)
+        root = BUILT_IN if skill.source is SkillSource.BUILT_IN else self.settings.folder
+        return await asyncio.to_thread(files_on_disk, root / skill.folder) if root else []
 
-    async def _in_repository(self, project: str, commit: str) -> Catalogue:
-        if not (known := self._of_commit.get(commit)):
-            candidates = await repository.candidates(self.workspaces.mirror(project).path, commit)
-            known = self._of_commit[commit] = await asyncio.to_thread(self._read, candidates)
-        return known
+    async def _in_repository(self, project: str, commit: str) -> SkillCatalogue:
+        candidates = await candidates_in_repository(self.workspaces.mirror(project).path, commit)
+        return await asyncio.to_thread(self._read, candidates)
 
-    def _on_disk(self) -> list[Catalogue]:
+    def _on_disk(self) -> list[SkillCatalogue]:
         """The operator's are read afresh, so that a new one needs no restart."""
         folder = self.settings.folder
         return [
-            self._read(folders.candidates(folder, SkillSource.OPERATOR) if folder else ()),
+            self._read(candidates_on_disk(folder, SkillSource.OPERATOR) if folder else ()),
             self._built_in,
         ]
 
     @cached_property
-    def _built_in(self) -> Catalogue:
-        return self._read(folders.candidates(folders.BUILT_IN, SkillSource.BUILT_IN))
+    def _built_in(self) -> SkillCatalogue:
+        return self._read(candidates_on_disk(BUILT_IN, SkillSource.BUILT_IN))
 
-    def _read(self, candidates: Iterable[Candidate]) -> Catalogue:
+    def _read(self, candidates: Iterable[Candidate]) -> SkillCatalogue:
         skills: dict[str, Skill] = {}
         skipped = []
         for candidate in candidates:
@@ -131,8 +132,8 @@ class Library:
                     raise BrokenSkill(f"{first.folder} has the same name")
             except BrokenSkill as error:
                 name = skill_name(candidate.folder.rpartition("/")[2])
-                skipped.append(Skipped(name, _where(candidate), str(error)))
-        return Catalogue(tuple(skills.values()), tuple(skipped))
+                skipped.append(SkippedSkill(name, _where(candidate), str(error)))
+        return SkillCatalogue(tuple(skills.values()), tuple(skipped))
 
     def _describe(self, candidate: Candidate) -> Skill:
         if isinstance(candidate.document, BrokenSkill):

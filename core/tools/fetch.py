@@ -11,7 +11,7 @@ from core.sessions.events import HostAllowed
 from core.tools.formatting import title
 from core.tools.network import refuse_private
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.web.download import LARGEST_PAGE, Answer, download, parse_url
+from core.web.download import LARGEST_PAGE, HttpResponse, download, parse_url
 from core.web.pages import as_markdown
 
 MOST_REDIRECTS = 5
@@ -46,7 +46,9 @@ def _is_open(context: ToolContext, endpoint: Endpoint) -> bool:
     return is_listed(context.project, endpoint) or HostAllowed(host=str(endpoint)) in allowed
 
 
-async def _follow(context: ToolContext, url: httpx2.URL, cleared: Endpoint) -> tuple[httpx2.URL, Answer]:
+async def _follow(
+    context: ToolContext, url: httpx2.URL, cleared: Endpoint
+) -> tuple[httpx2.URL, HttpResponse]:
     async def permit(endpoint: Endpoint) -> bool:
         return endpoint == cleared or _is_open(context, endpoint)
 
@@ -67,7 +69,7 @@ async def _follow(context: ToolContext, url: httpx2.URL, cleared: Endpoint) -> t
     raise ToolError(f"It redirects more than {MOST_REDIRECTS} times, lastly to {url}.")
 
 
-async def _result(context: ToolContext, url: httpx2.URL, answer: Answer) -> ToolResult:
+async def _result(context: ToolContext, url: httpx2.URL, answer: HttpResponse) -> ToolResult:
     text = await asyncio.to_thread(lambda: context.secrets.redact(as_markdown(answer, str(url))))
     if not answer.is_whole:
         text += f"\n[Only the first {LARGEST_PAGE:,} bytes were read. A command can download all of it.]"

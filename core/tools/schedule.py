@@ -11,7 +11,7 @@ from core.config.schedules import Timing, checked_cron, checked_zone
 from core.policy.actors import Actor
 from core.policy.effects import Effect
 from core.schedules import summaries
-from core.schedules.definition import Definition, read_allowances
+from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.sessions import requesters
 from core.sessions.events import ModelReplied, Noticed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
@@ -70,7 +70,7 @@ async def _adding(
     )
     if not (arguments.prompt and arguments.prompt.strip()) or bool(arguments.cron) == bool(arguments.at):
         raise ToolError("Give `prompt`, and either `cron` or `at`.")
-    wanted = Definition(
+    wanted = ScheduleDefinition(
         project=context.session.project,
         channel=channel,
         private=context.session.private,
@@ -97,7 +97,7 @@ async def _adding(
     return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(asked_at))
 
 
-def _add(context: ToolContext, tx: Transaction, agreed: Definition) -> None:
+def _add(context: ToolContext, tx: Transaction, agreed: ScheduleDefinition) -> None:
     context.services.schedules.add(tx, agreed)
 
 

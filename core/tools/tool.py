@@ -25,7 +25,7 @@ from core.sessions.events import Event
 from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Question
-from core.skills.library import Library
+from core.skills.library import SkillLibrary
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
 from storage.database import Database, Transaction
@@ -54,7 +54,7 @@ class ToolServices:
     artifacts: Artifacts
     lifecycle: Lifecycle
     schedules: Schedules
-    skills: Library
+    skills: SkillLibrary
     admins: Sequence[str]
     channel_of: Callable[[Transaction, str], str | None]
     """The channel of a session's thread, if it has one."""

@@ -23,7 +23,7 @@ class WebError(ThreadsmithError):
 
 
 @dataclass(frozen=True)
-class Answer:
+class HttpResponse:
     status: int
     location: str | None
     media_type: str
@@ -44,7 +44,7 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> tuple[httpx2.URL, En
     raise WebError("Only a full http:// or https:// URL with no user name in it can be fetched.")
 
 
-async def download(gate: Gate, url: httpx2.URL, endpoint: Endpoint) -> Answer:
+async def download(gate: Gate, url: httpx2.URL, endpoint: Endpoint) -> HttpResponse:
     """Raises Barred. Follows no redirect."""
     addresses, cause = await gate.addresses(endpoint), ""
     headers = {**HEADERS, "Accept": _ACCEPT, "Host": url.netloc.decode()}
@@ -71,7 +71,7 @@ def _trusted() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-async def read_answer(response: httpx2.Response) -> Answer:
+async def read_answer(response: httpx2.Response) -> HttpResponse:
     content, headers = bytearray(), response.headers
     if not response.has_redirect_location:
         if headers.get("Content-Encoding", "identity").lower() != "identity":
@@ -80,7 +80,7 @@ async def read_answer(response: httpx2.Response) -> Answer:
             content += chunk
             if len(content) > LARGEST_PAGE:
                 break
-    return Answer(
+    return HttpResponse(
         status=response.status_code,
         location=headers["Location"] if response.has_redirect_location else None,
         media_type=headers.get("Content-Type", "text/plain").partition(";")[0].strip().lower(),

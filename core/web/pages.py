@@ -4,8 +4,11 @@ import re
 from contextlib import suppress
 from urllib.parse import urljoin
 
+from bs4 import BeautifulSoup, ParserRejectedMarkup
+from markdownify import MarkdownConverter
+
 from core.models.storable import storable
-from core.web.download import Answer, WebError
+from core.web.download import HttpResponse, WebError
 
 MOST_TAGS = 30_000
 _HTML = ("text/html", "application/xhtml+xml")
@@ -14,7 +17,7 @@ _WIDE = re.compile(r"\d\d")
 _UNSEEN = ("script", "style", "noscript", "template", "svg", "iframe", "nav")
 
 
-def as_markdown(answer: Answer, url: str) -> str:
+def as_markdown(answer: HttpResponse, url: str) -> str:
     """Blocks."""
     kind = answer.media_type
     if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
@@ -28,10 +31,6 @@ def as_markdown(answer: Answer, url: str) -> str:
 
 
 def from_html(html: str, url: str) -> str:
-    # They take a while to import, and most runs fetch nothing.
-    from bs4 import BeautifulSoup, ParserRejectedMarkup
-    from markdownify import MarkdownConverter
-
     *tags, rest = html.split("<", MOST_TAGS)
     is_cut = "<" in rest
     try:

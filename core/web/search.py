@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 from core.config.secrets import Secrets
 from core.config.tools import SearchEngine, WebSettings
 from core.errors import ConfigError
-from core.web.download import HEADERS, Answer, WebError, read_answer, trusted
+from core.web.download import HEADERS, HttpResponse, WebError, read_answer, trusted
 
 BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
 SEARCH_SECONDS = 20
@@ -54,7 +54,7 @@ class Searcher:
         except ValidationError:
             raise WebError(f"The search engine's answer is not a list of results. {advice}") from None
 
-    async def _ask(self, query: str) -> Answer:
+    async def _ask(self, query: str) -> HttpResponse:
         url, headers = self._request(query)
         try:
             async with (

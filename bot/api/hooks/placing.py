@@ -9,7 +9,7 @@ import structlog
 from bot.chat import Channel, Chat, NoChat
 from core.errors import Refused, ThreadsmithError
 from core.hooks.hook import Hook
-from core.hooks.receiving import Place
+from core.hooks.receiving import PlaceInThread
 from core.sessions import log
 from core.sessions.events import Noticed
 from storage.chat import threads
@@ -28,7 +28,7 @@ class Placer:
     chat: Chat
     _last_known: dict[str, Channel] = field(default_factory=dict)
 
-    async def place_for(self, hook: Hook) -> Place | None:
+    async def place_for(self, hook: Hook) -> PlaceInThread | None:
         if not (named := hook.settings.channel) or isinstance(self.chat, NoChat):
             return None
         try:

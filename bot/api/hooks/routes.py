@@ -14,9 +14,9 @@ from bot.chat import Chat, NoChat
 from core.config.hooks import Signature
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
-from core.hooks.hook import Hook, Result, Wanted
-from core.hooks.receiving import Identity, Receiver, TooManyRuns
-from core.hooks.templates import Unfit
+from core.hooks.hook import AcceptedDelivery, Hook, HookResult
+from core.hooks.receiving import DeliveryIdentity, HookReceiver, TooManyRuns
+from core.hooks.templates import UnfitPayload
 from core.sessions.verbs.conversation import Conversation
 from storage.automation.hooks import Outcome
 from storage.database import Database
@@ -63,14 +63,14 @@ class HookRoutes:
         except ThreadsmithError as error:
             cause = self._secrets.redact(str(error))
             logger.warning("A delivery was turned away", hook=hook.name, cause=cause)
-            if isinstance(error, Unfit):
+            if isinstance(error, UnfitPayload):
                 raise Problem(422, cause) from None
             status = 429 if isinstance(error, TooManyRuns) else 503
             raise Problem(status, cause, {"Retry-After": str(RETRY_SECONDS)}) from None
         answer = {name: getattr(result, name) for name in ("outcome", "detail", "session_id", "run_id")}
         return web.json_response(answer, status=202 if result.outcome in _ACCEPTED else 200)
 
-    def _authenticate(self, request: web.Request, body: bytes) -> tuple[Hook, Identity]:
+    def _authenticate(self, request: web.Request, body: bytes) -> tuple[Hook, DeliveryIdentity]:
         if not (door := self._doors.get(request.match_info["name"].lower())):
             raise Problem(404, "There is no such hook. Its name is the NAME of a [hooks.NAME] table.")
         try:
@@ -78,9 +78,9 @@ class HookRoutes:
         except Unproven as error:
             raise Problem(401, str(error)) from None
 
-    async def _handle(self, hook: Hook, identity: Identity, body: bytes, event: str) -> Result:
+    async def _handle(self, hook: Hook, identity: DeliveryIdentity, body: bytes, event: str) -> HookResult:
         async with self._rendering:
             reading = await asyncio.to_thread(lambda: hook.read(parse_json(body), event, self._secrets))
-        place = await self._placer.place_for(hook) if isinstance(reading, Wanted) else None
-        receiver = Receiver(self._conversation, hook, place)
+        place = await self._placer.place_for(hook) if isinstance(reading, AcceptedDelivery) else None
+        receiver = HookReceiver(self._conversation, hook, place)
         return await self._database.write(lambda tx: receiver.receive(tx, identity, reading))

@@ -12,7 +12,7 @@ from core.config.hooks import Signature
 from core.config.secrets import Secrets
 from core.errors import Refused
 from core.hooks.hook import Hook
-from core.hooks.receiving import HOUR, Identity
+from core.hooks.receiving import HOUR, DeliveryIdentity
 
 ID_SECONDS = 30 * 24 * HOUR
 # GitHub signs no time, so nothing but our memory stops an old delivery.
@@ -21,7 +21,7 @@ GITHUB_SECONDS = 400 * 24 * HOUR
 BODY_SECONDS = HOUR
 
 Headers = Mapping[str, str]
-Verifier = Callable[[Headers, bytes], Identity]
+Verifier = Callable[[Headers, bytes], DeliveryIdentity]
 
 
 class Unproven(Refused):
@@ -39,7 +39,7 @@ def verifier_of(hook: Hook, secrets: Secrets) -> Verifier:
             return partial(_token, secrets.require(variable, purpose))
 
 
-def _standard(key: Webhook, headers: Headers, body: bytes) -> Identity:
+def _standard(key: Webhook, headers: Headers, body: bytes) -> DeliveryIdentity:
     signed = {
         name: headers.get(name, "") for name in ("webhook-id", "webhook-timestamp", "webhook-signature")
     }
@@ -48,25 +48,25 @@ def _standard(key: Webhook, headers: Headers, body: bytes) -> Identity:
     except (WebhookVerificationError, UnicodeError) as error:
         cause = str(error) if isinstance(error, WebhookVerificationError) else "A header is not UTF-8"
         raise Unproven(f"{cause}. Sign it as Standard Webhooks, with this hook's secret.") from None
-    return Identity(_digest(_raw(signed["webhook-id"])), ID_SECONDS)
+    return DeliveryIdentity(_digest(_raw(signed["webhook-id"])), ID_SECONDS)
 
 
-def _github(secret: str, headers: Headers, body: bytes) -> Identity:
+def _github(secret: str, headers: Headers, body: bytes) -> DeliveryIdentity:
     expected = f"sha256={hmac.new(_raw(secret), body, hashlib.sha256).hexdigest()}"
     if not hmac.compare_digest(_raw(expected), _raw(headers.get("X-Hub-Signature-256", ""))):
         raise Unproven("X-Hub-Signature-256 is missing or wrong. Give GitHub this hook's secret.")
     # Not X-GitHub-Delivery: it isn't signed, so a replay could bring a new one.
-    return Identity(_digest(body), GITHUB_SECONDS)
+    return DeliveryIdentity(_digest(body), GITHUB_SECONDS)
 
 
-def _token(secret: str, headers: Headers, body: bytes) -> Identity:
+def _token(secret: str, headers: Headers, body: bytes) -> DeliveryIdentity:
     scheme, _, bearer = headers.get("Authorization", "").partition(" ")
     given = bearer if scheme.lower() == "bearer" else headers.get("X-Gitlab-Token", "")
     if not hmac.compare_digest(_raw(secret), _raw(given.strip())):
         raise Unproven("The token is missing or wrong. Send this hook's secret as Authorization: Bearer.")
     if named := headers.get("Idempotency-Key") or headers.get("webhook-id"):
-        return Identity(_digest(_raw(named)), ID_SECONDS)
-    return Identity(_digest(body), BODY_SECONDS)
+        return DeliveryIdentity(_digest(_raw(named)), ID_SECONDS)
+    return DeliveryIdentity(_digest(body), BODY_SECONDS)
 
 
 def _raw(text: str) -> bytes:

@@ -11,7 +11,7 @@ from bot.api.problems import Problem
 from bot.api.rest.call import Call, refusing_with, unseen
 from bot.api.rest.operations import Operations
 from core.config.schedules import Timing, checked_cron, checked_zone
-from core.schedules.definition import Definition, read_allowances
+from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.schedules.schedules import NotPermitted, definition_of
 from storage import listings
 from storage.automation import schedules
@@ -31,7 +31,7 @@ async def create_schedule(call: Call, body: NewSchedule) -> payloads.Schedule:
 
     def add(tx: Transaction) -> payloads.Schedule:
         with refusing_with(400):
-            wanted = Definition(
+            wanted = ScheduleDefinition(
                 project=project,
                 channel=channel.id if channel else None,
                 private=bool(channel and channel.private),
@@ -121,7 +121,7 @@ async def _find(call: Call) -> StoredSchedule:
 async def _kept_by_caller(call: Call) -> StoredSchedule:
     stored = await _find(call)
     with refusing_with(403):
-        call.verbs.schedules.require_keeper(stored, call.actor)
+        call.verbs.schedules.require_manager(stored, call.actor)
     return stored
 
 

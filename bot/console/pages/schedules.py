@@ -11,7 +11,7 @@ from bot.console.visit import Visit
 from bot.platforms.slack.settings import normalise_channel
 from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
-from core.schedules.definition import Definition
+from core.schedules.definition import ScheduleDefinition
 from core.schedules.schedules import definition_of
 from core.sessions.visibility import Unseen
 from storage.automation import schedules
@@ -24,7 +24,7 @@ from storage.work import runs
 @dataclass(frozen=True)
 class Row:
     stored: StoredSchedule
-    definition: Definition
+    definition: ScheduleDefinition
     last: Firing | None
     last_session: str | None
 
@@ -51,7 +51,9 @@ async def add(visit: Visit) -> web.Response:
     except ValueError as error:
         raise Refused(phrases.not_scheduled(error)) from None
     channel = await _channel(visit, project)
-    wanted = Definition(project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor)
+    wanted = ScheduleDefinition(
+        project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor
+    )
     await visit.write(lambda tx: verbs.add_directly(tx, wanted))
     return visit.go_to("/schedules")
 

@@ -12,7 +12,7 @@ from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
 from core.policy.actors import may_see
 from core.schedules import summaries
-from core.schedules.definition import Definition, read_allowances
+from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.sessions.verbs.choices import Choices
 from storage.automation import schedules
 from storage.database import Transaction
@@ -77,7 +77,7 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Content:
         )
     except ValueError as error:
         raise Refused(phrases.not_scheduled(error)) from None
-    wanted = Definition(
+    wanted = ScheduleDefinition(
         project=project,
         channel=invocation.place.channel,
         prompt=request.text.strip(),

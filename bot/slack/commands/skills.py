@@ -8,7 +8,7 @@ from bot.slack.views import blocks, wording
 from core.errors import Refused
 from core.sessions.events import Skill
 from core.sessions.history import read_history
-from core.skills.library import Catalogue
+from core.skills.library import SkillCatalogue
 from storage.database import Transaction
 
 ROWS_IN_A_BLOCK = 10
@@ -65,7 +65,7 @@ def _row(skill: Skill, prefix: str, subcommands: Collection[str]) -> list[Block]
     ]
 
 
-def _remarks(latest: Catalogue, listed: Sequence[Skill], disabled: Sequence[str]) -> list[Block]:
+def _remarks(latest: SkillCatalogue, listed: Sequence[Skill], disabled: Sequence[str]) -> list[Block]:
     remarks = [str(each) for each in latest.skipped[:MOST_SKIPPED]]
     if len(latest.skipped) > MOST_SKIPPED:
         remarks.append(

@@ -14,7 +14,7 @@ from bot.verbs import Verbs
 from core.errors import Refused
 from core.sessions.history import read_history
 from core.skills.document import NAME
-from core.skills.library import Catalogue
+from core.skills.library import SkillCatalogue
 from storage.chat.threads import Thread
 from storage.database import Transaction
 from storage.work import sessions
@@ -68,22 +68,22 @@ class SkillCalls:
         # Most first words are no skill's name, and those requests must not wait for a fetch.
         return marked if _has(await self._of_place(place, call.project, fetch=False), call) else None
 
-    async def _of_thread(self, thread: Thread) -> Catalogue:
-        def read(tx: Transaction) -> tuple[str, Catalogue | None]:
+    async def _of_thread(self, thread: Thread) -> SkillCatalogue:
+        def read(tx: Transaction) -> tuple[str, SkillCatalogue | None]:
             prepared, off = read_history(tx, thread.session_id).prepared, self.verbs.skills.settings.disabled
-            own = Catalogue(tuple(s for s in prepared.skills if s.name not in off)) if prepared else None
+            own = SkillCatalogue(tuple(s for s in prepared.skills if s.name not in off)) if prepared else None
             return sessions.get(tx, thread.session_id).project, own
 
         project, own = await self.verbs.changes.database.read(read)
         latest = await self.verbs.skills.latest(project, fetch=not own)
         return replace(own, skipped=latest.skipped) if own else latest
 
-    async def _of_place(self, place: Place, named: str | None, *, fetch: bool) -> list[Catalogue]:
+    async def _of_place(self, place: Place, named: str | None, *, fetch: bool) -> list[SkillCatalogue]:
         """With the project yet to be picked, any that the person may use."""
         project = await self.verbs.changes.database.read(lambda tx: place.project(tx, named))
         projects = [project] if project else place.usable_projects()
         return [await self.verbs.skills.latest(each, fetch=fetch and bool(project)) for each in projects]
 
 
-def _has(catalogues: list[Catalogue], call: Request) -> bool:
+def _has(catalogues: list[SkillCatalogue], call: Request) -> bool:
     return any(skill.name == call.skill for catalogue in catalogues for skill in catalogue.skills)

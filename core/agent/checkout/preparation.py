@@ -37,7 +37,7 @@ from core.sessions.events import (
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
-from core.skills.library import Library
+from core.skills.library import SkillLibrary
 from core.tools.pulls.branches import latest_name
 from core.tools.pulls.routes import destination_of
 from core.workspace.workspaces import Workspaces
@@ -52,7 +52,7 @@ FORK_SOURCE_GONE = "The files of the thread that this one was forked from are go
 class SessionPreparer:
     workspaces: Workspaces
     forges: Forges
-    skills: Library
+    skills: SkillLibrary
     handover: Handover
     secrets: Secrets
 

@@ -57,10 +57,10 @@ def set_up(tx, conversation, session_id):
     setups.begin(tx, conversation, session_id, MessageReceived(actor=ALICE, text=setups.REQUEST))
 
 
-def begun(tx, conversation, order):
-    session = conversation.start(tx, "shop", ALICE, "A title", Choices())
+def begun(tx, conversation, verb):
+    session = conversation.start(tx, "shop", ALICE, "A title", Choices(), private=False)
     log.append(tx, session.id, None, SessionPrepared(branch="main", commit="0" * 40, instructions=""))
-    order(tx, conversation, session.id)
+    verb(tx, conversation, session.id)
     return runs.active(tx, session.id)
 
 
@@ -80,7 +80,7 @@ async def test_a_subcommand_is_taken_as_soon_as_the_push_shows(database, convers
     await database.write(lambda tx: conversation.lifecycle.end(tx, run.id, RunStatus.DONE, ""))
 
     history = await database.read(lambda tx: read_history(tx, run.session_id))
-    assert [each.order.call.name for each in history.all(RunOpened)] == [TOOL, *queued]
+    assert [each.verb.call.name for each in history.all(RunOpened)] == [TOOL, *queued]
 
 
 async def test_an_undo_whose_result_has_yet_to_show_is_not_taken_twice(database, conversation):

@@ -10,9 +10,8 @@ import sqlalchemy as sa
 
 from bot.config import validate
 from core.backup.archive import BackupError, checked
-from core.backup.restoring import restore
-from core.backup.rewinding import rewind
-from core.backup.taking import take
+from core.backup.creating import take
+from core.backup.restoring import restore, rewind
 from storage.automation.tables import hook_receipts, schedules
 from storage.cluster import deposits
 from storage.cluster.jobs import Jobs

@@ -6,7 +6,7 @@ import pytest
 
 from core.config.secrets import Secrets
 from core.errors import ConfigError
-from core.hooks.templates import LONGEST_OUTPUT, MOST_QUOTED, HookTemplate, Unfit
+from core.hooks.templates import LONGEST_OUTPUT, MOST_QUOTED, HookTemplate, UnfitPayload
 
 SECRETS = Secrets({}, values=["a-service-secret"])
 
@@ -62,9 +62,9 @@ def test_output_and_time_are_bounded_and_secrets_go_before_the_cut():
     assert sum(len(each.text) for each in made.quotations) < MOST_QUOTED + 100
     assert "a-ser" not in made.quotations[0].text
 
-    with pytest.raises(Unfit, match="takes too long"):
+    with pytest.raises(UnfitPayload, match="takes too long"):
         prompt("{% for a in payload %}{% for b in payload if b %}{% endfor %}{% endfor %}", [0] * 100_000)
-    with pytest.raises(Unfit, match="doesn't fit prompt"):
+    with pytest.raises(UnfitPayload, match="doesn't fit prompt"):
         prompt("{{ payload.a + 1 }}", {"a": "text"})
 
 

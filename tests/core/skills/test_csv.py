@@ -6,7 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
-from core.skills.folders import BUILT_IN
+from core.skills.sources import BUILT_IN
 
 HEADER = "\ufeffDay;Région;Total\r\n"
 SALES = HEADER + '2030-01-05;Nord;"1.000,5"\r\n2030-01-06;東京;3.001,5\r\n\r\n2030-03-01;Nord;n/a\r\n'

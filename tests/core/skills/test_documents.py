@@ -8,8 +8,8 @@ from bot.slack.inbound.skill_calls import read_call
 from core.config.tools import SkillSettings
 from core.errors import Refused
 from core.sandbox.unconfined import Unconfined
-from core.skills.document import BrokenSkill, Document, read_document
-from core.skills.library import MOST_SKILLS, Library
+from core.skills.document import BrokenSkill, SkillDocument, read_document
+from core.skills.library import MOST_SKILLS, SkillLibrary
 from tests.core.workspace.bench import SECRETS, Bench
 
 
@@ -32,7 +32,7 @@ def skill(description, name=""):
 @pytest.mark.parametrize("save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_a_description_is_read_as_it_was_meant(written, meant, save):
     content = save(skill(written, "Release Notes")).encode()
-    assert read_document(content, "folder") == Document("release-notes", meant, "Do it.")
+    assert read_document(content, "folder") == SkillDocument("release-notes", meant, "Do it.")
 
 
 @given(st.text(" \n\t:-|>'\"\\#&*[{!\0aU1", max_size=40), st.binary(max_size=4))
@@ -74,7 +74,7 @@ async def test_links_are_followed_only_inside_their_source(tmp_path):
         link.symlink_to(target)
     (own / "SKILL.md").write_text(skill("Own"))
     bench.commit({"tools/linked/skill.md": skill("Linked"), "tools/linked/a b.txt": "x"})
-    library = Library(SkillSettings(folder=own.parent), bench.workspaces, SECRETS)
+    library = SkillLibrary(SkillSettings(folder=own.parent), bench.workspaces, SECRETS)
 
     catalogue = await library.latest("shop", fetch=True)
     named = {each.name: each for each in catalogue.skills}
@@ -93,10 +93,10 @@ async def test_what_is_beyond_a_limit_is_named(tmp_path):
     bench = Bench(tmp_path, Unconfined())
     many = {f".agents/skills/s{number}/SKILL.md": skill(number) for number in range(MOST_SKILLS - 4)}
     bench.commit(many | {".agents/skills/long/SKILL.md": skill("x" * 70_000)})
-    library = Library(SkillSettings(folder=tmp_path / "missing"), bench.workspaces, SECRETS)
+    library = SkillLibrary(SkillSettings(folder=tmp_path / "missing"), bench.workspaces, SECRETS)
 
     catalogue = await library.latest("shop", fetch=True)
     assert len(catalogue.skills) == MOST_SKILLS
     assert [each.name for each in catalogue.skipped] == ["long", "skills.folder", "s9"]
-    off = Library(SkillSettings(enabled=False), bench.workspaces, SECRETS)
+    off = SkillLibrary(SkillSettings(enabled=False), bench.workspaces, SECRETS)
     assert (await off.latest("shop", fetch=True)).skills == ()

@@ -36,13 +36,13 @@ class _Moment:
 
 
 @dataclass(frozen=True)
-class Taken:
+class Backup:
     manifest: Manifest
     gaps: Sequence[str]
     """What should be in it and is not."""
 
 
-async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[bytes]) -> Taken:
+async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[bytes]) -> Backup:
     with ZipFile(target, "w", ZIP_DEFLATED, compresslevel=COMPRESSION_LEVEL) as zipped:
         copier = _Copier(zipped, settings)
         moment = await database.read(copier.rows)
@@ -62,7 +62,7 @@ async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[
     still_wanted = set(await database.read(copier.blob_keys))
     # Saved work is needed even if it has been replaced since; an artifact that has expired is not.
     lost = [key for key in copier.missing if key in still_wanted or key in copier.saved_work]
-    return Taken(manifest, [f"{key} is missing from {blobs.place}" for key in lost] + copier.gaps)
+    return Backup(manifest, [f"{key} is missing from {blobs.place}" for key in lost] + copier.gaps)
 
 
 @dataclass
