@@ -5,7 +5,7 @@ import itertools
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -18,7 +18,6 @@ from storage.engine.migrate import migrate
 from storage.engine.sqlite import Sqlite
 from storage.engine.tables import RECEIPT_SECONDS, commit_receipts
 from storage.errors import StorageError
-from storage.group_commit import GroupCommit
 from storage.work.tables import sessions
 
 if TYPE_CHECKING:
@@ -62,45 +61,37 @@ class _CutOff(Unreachable):
 
 
 class LeaseLost(asyncio.CancelledError):
-    """Another node has the lease now. A cancellation, so that no chore takes it for a failure to retry."""
+    """Another node has the lease now. A cancellation, so that no task takes it for a failure to retry."""
 
 
 @dataclass
 class Transaction:
     connection: sa.Connection
-    now: float = field(default_factory=time.time)
+    now: float
     """By the database's clock, which all nodes share."""
+    writes: bool
     signals: set[tuple[Topic, str]] = field(default_factory=set)
-    known_rows: dict[object, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
-    """By table and key, until the table is written to. No one else can change what a transaction sees."""
 
     def signal(self, topic: Topic, key: str = "") -> None:
         """Tell the topic's listeners on every node, if and when this commits."""
         self.signals.add((topic, key))
 
-    def execute(self, statement: sa.Executable, /, **values: object) -> sa.CursorResult[Any]:
-        if isinstance(statement, sa.Insert | sa.Update):
-            self.known_rows.pop(statement.table, None)
-        elif not isinstance(statement, sa.Select):
-            self.known_rows.clear()
-        return self.connection.execute(statement, values)
+    def execute(self, statement: sa.Executable) -> sa.CursorResult[Any]:
+        return self.connection.execute(statement)
 
-    def all(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> list[T]:
-        result = self.execute(query, **values)
-        names = list(result.keys())
-        return [row_type(**dict(zip(names, row, strict=True))) for row in result.all()]
+    def all(self, row_type: Callable[..., T], query: sa.Executable) -> list[T]:
+        return [row_type(**row) for row in self.execute(query).mappings().all()]
 
-    def first(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T | None:
-        return next(iter(self.all(row_type, query, **values)), None)
+    def first(self, row_type: Callable[..., T], query: sa.Executable) -> T | None:
+        row = self.execute(query).mappings().first()
+        return None if row is None else row_type(**row)
 
-    def one(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T:
-        if (row := self.first(row_type, query, **values)) is None:
-            raise sa.exc.NoResultFound
-        return row
+    def one(self, row_type: Callable[..., T], query: sa.Executable) -> T:
+        return row_type(**self.execute(query).mappings().one())
 
 
 @dataclass(frozen=True)
-class _Doubt(Generic[T]):
+class _UnconfirmedWrite(Generic[T]):
     """A write whose commit got no reply."""
 
     work: Callable[[Transaction], T]
@@ -120,6 +111,8 @@ class _Doubt(Generic[T]):
 
 @dataclass
 class LeaseGuard:
+    """Keeps a node that has lost a lease, perhaps while frozen, from writing as its holder."""
+
     holds: Callable[[Transaction], bool]
     checked_at: float = 0
 
@@ -132,7 +125,7 @@ class LeaseGuard:
 
 
 LEASE_GUARD: ContextVar[LeaseGuard | None] = ContextVar("lease_guard", default=None)
-"""Set for a chore that runs under a lease. Each write of its tasks checks it first."""
+"""Set for a task that runs under a lease. Each write checks the lease first."""
 
 
 class Database:
@@ -144,10 +137,9 @@ class Database:
         self._server = _postgres(address, pause_seconds) if self.is_shared else Sqlite(address)
         self.url = self._server.engine.url.render_as_string(hide_password=False)
         self._writer = ThreadPoolExecutor(1, "database-writer")
-        self._groups = GroupCommit(self._server, self._writer) if isinstance(self._server, Sqlite) else None
         self._readers = ThreadPoolExecutor(READER_THREADS, "database-reader")
         self._listeners: dict[Topic, list[Callable[[str], None]]] = defaultdict(list)
-        self._overhearers: dict[str, list[Callable[[str], None]]] = defaultdict(list)
+        self._remote_listeners: dict[str, list[Callable[[str], None]]] = defaultdict(list)
         self._outage_seconds = 0
 
     async def migrate(self) -> None:
@@ -179,29 +171,21 @@ class Database:
         """If the connection breaks and `work` turns out not to have committed, it is run again."""
         if guard := LEASE_GUARD.get():
             work = partial(guard.run, work)
-        if self._groups:
-            return await self._write_in_group(self._groups, work)
         return await self._submit(work, writes=True)
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         """`work` sees the database as of one moment."""
         return await self._submit(work, writes=False)
 
-    async def glance(self, work: Callable[[Transaction], T]) -> T:
-        """A read of a few rows by an index. On SQLite it waits for nobody, and costs less than a thread."""
-        if self.is_shared:
-            return await self.read(work)
-        return self._transact(asyncio.get_running_loop(), work, writes=False)
-
     async def confirm_lease(self) -> None:
-        """For a chore under a lease, just before an outside effect: its node may have been frozen."""
+        """For a task under a lease, just before an outside effect: its node may have been frozen."""
         if (guard := LEASE_GUARD.get()) and time.monotonic() - guard.checked_at > LEASE_TRUSTED_SECONDS:
             await self.read(partial(guard.run, lambda _: None))
 
     def listen(self, topic: Topic, listener: Callable[[str], None], *, only_here: bool = False) -> None:
         self._listeners[topic].append(listener)
         if not only_here:
-            self._overhearers[topic.name].append(listener)
+            self._remote_listeners[topic.name].append(listener)
 
     async def keep_in_touch(self) -> None:
         """While this runs, other nodes' signals arrive, and transactions wait for a server that is away."""
@@ -209,7 +193,7 @@ class Database:
             return
         self._outage_seconds = OUTAGE_SECONDS
         try:
-            await self._server.overhear(self._overhear)
+            await self._server.listen(self._on_remote_signal)
         finally:
             self._outage_seconds = 0
 
@@ -218,20 +202,9 @@ class Database:
             await asyncio.to_thread(pool.shutdown)
         self._server.engine.dispose()
 
-    def _overhear(self, topic: str, key: str) -> None:
-        for listener in self._overhearers.get(topic, ()):
+    def _on_remote_signal(self, topic: str, key: str) -> None:
+        for listener in self._remote_listeners.get(topic, ()):
             asyncio.get_running_loop().call_soon(listener, key)
-
-    async def _write_in_group(self, groups: GroupCommit, work: Callable[[Transaction], T]) -> T:
-        loop, signals = asyncio.get_running_loop(), set[tuple[Topic, str]]()
-
-        def announce(ended: Future[T]) -> None:
-            if not ended.cancelled() and ended.exception() is None:
-                self._announce(loop, signals)
-
-        writing = groups.submit(lambda connection: work(Transaction(connection, signals=signals)))
-        writing.add_done_callback(announce)
-        return await asyncio.wrap_future(writing)
 
     async def _submit(self, work: Callable[[Transaction], T], *, writes: bool, waits: bool = True) -> T:
         loop, began = asyncio.get_running_loop(), time.monotonic()
@@ -252,11 +225,11 @@ class Database:
         resumed = work
         try:
             with self._server.engine.begin() as connection:
-                tx = Transaction(connection, self._server.begin(connection, writes=writes))
+                tx = Transaction(connection, self._server.begin(connection, writes=writes), writes)
                 result = work(tx)
                 signals = [(topic.name, key) for topic, key in tx.signals]
-                if writes and (receipt := self._server.seal(connection, tx.now, signals)):
-                    resumed = _Doubt(work, tx, receipt, result).resolve
+                if writes and (receipt := self._server.finish_write(connection, tx.now, signals)):
+                    resumed = _UnconfirmedWrite(work, tx, receipt, result).resolve
         except sa.exc.DBAPIError as error:
             if not self._server.is_outage(error):
                 raise

@@ -39,16 +39,15 @@ class Journal:
         unheard = self.history.entries[self.run.heard_seq :]
         return any(isinstance(entry.event, MessageReceived) for entry in unheard)
 
-    async def read(self, query: Callable[[Transaction, Session], T], *, is_brief: bool = False) -> T:
-        """Also catches up with what front ends have written. A brief query takes a few rows by an index."""
+    async def read(self, query: Callable[[Transaction, Session], T]) -> T:
+        """Also catches up with what front ends have written."""
 
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
             session = sessions.get(tx, self._claim.session_id)
-            return query(tx, session), *self._latest(tx)
+            return query(tx, session), *self._latest(tx, session)
 
-        read = self.database.glance if is_brief else self.database.read
         async with self._turn:
-            return self._absorb(*await read(work))
+            return self._absorb(*await self.database.read(work))
 
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
         def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
@@ -56,7 +55,7 @@ class Journal:
             result = change(tx, runs.update(tx, run.id, seconds=run.seconds + elapsed))
             if session.parent_id:
                 family.charge_root(tx, before=run)
-            return result, *self._latest(tx)
+            return result, *self._latest(tx, sessions.get(tx, session.id))
 
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
@@ -93,8 +92,7 @@ class Journal:
 
         await self.commit(change)
 
-    def _latest(self, tx: Transaction) -> tuple[Session, Run, list[log.Entry]]:
-        session = sessions.get(tx, self._claim.session_id)
+    def _latest(self, tx: Transaction, session: Session) -> tuple[Session, Run, list[log.Entry]]:
         known = self.history.last_seq
         entries = log.read(tx, session.id, known) if session.last_seq > known else []
         return session, runs.get(tx, self._claim.run_id), entries

@@ -65,12 +65,7 @@ class Loop:
         return None
 
     async def _exhausted_budget(self) -> MoreBudget | None:
-        # A daily limit takes a sum over the day's calls.
-        daily = self.governance.project(self.journal.session.project).daily_usd
-        return await self.journal.read(
-            lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run),
-            is_brief=not (daily.project or daily.person),
-        )
+        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))
 
 
 def _answer(reply: Reply) -> FinalAnswer:

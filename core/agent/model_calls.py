@@ -55,7 +55,7 @@ class ModelCaller:
     """By model, where it has turned out to have less than its settings say."""
 
     async def ask_model(self) -> None:
-        policy = await self.journal.read(self.governance.policy, is_brief=True)
+        policy = await self.journal.read(self.governance.policy)
         session, workspace = self.journal.session, self.recorder.workspace
         model, tools = self.governance.model(session), self.authorizer.offered(policy)
         around = await self._surroundings(policy)

@@ -80,12 +80,12 @@ class Firings:
     herald: Herald
 
     async def tick(self) -> None:
-        if await self.database.glance(schedules.just_ended):
+        if await self.database.read(schedules.just_ended):
             await self.database.write(self._conclude_ended)
         # What falls due meanwhile stays due, and runs late or is recorded as missed.
         if self.conversation.disk_is_low():
             return
-        for stored in await self.database.glance(lambda tx: schedules.due(tx, DUE_BATCH)):
+        for stored in await self.database.read(lambda tx: schedules.due(tx, DUE_BATCH)):
             try:
                 await self.database.write(partial(self._fire_due, stored, await self.as_of_now(stored)))
             except Refused as refusal:

@@ -59,19 +59,6 @@ class Firing:
     run_id: str | None
 
 
-_DUE = (
-    schedules.select()
-    .where(schedules.c.due_at <= sa.bindparam("now"))
-    .order_by(schedules.c.due_at)
-    .limit(sa.bindparam("limit"))
-)
-_JUST_ENDED = (
-    sa.select(firings)
-    .join(runs, runs.c.id == firings.c.run_id)
-    .where(firings.c.outcome == FiringOutcome.STARTED, runs.c.ended_at.is_not(None))
-)
-
-
 def create(tx: Transaction, **values: Unpack[Changes]) -> StoredSchedule:
     return tx.one(StoredSchedule, schedules.insert().values(created_at=tx.now, **values).returning(schedules))
 
@@ -101,7 +88,8 @@ def near(tx: Transaction, *, owner: str | None = None, channel: str | None = Non
 
 
 def due(tx: Transaction, limit: int) -> list[StoredSchedule]:
-    return tx.all(StoredSchedule, _DUE, now=tx.now, limit=limit)
+    query = schedules.select().where(schedules.c.due_at <= tx.now)
+    return tx.all(StoredSchedule, query.order_by(schedules.c.due_at).limit(limit))
 
 
 def claim(tx: Transaction, schedule: StoredSchedule, next_due_at: float | None) -> bool:
@@ -134,4 +122,5 @@ def under_way(tx: Transaction, schedule_id: int) -> Firing | None:
 
 
 def just_ended(tx: Transaction) -> list[Firing]:
-    return tx.all(Firing, _JUST_ENDED)
+    has_ended = (firings.c.outcome == FiringOutcome.STARTED) & runs.c.ended_at.is_not(None)
+    return tx.all(Firing, sa.select(firings).join(runs, runs.c.id == firings.c.run_id).where(has_ended))

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from storage.chat.tables import inbox
 from storage.database import Topic, Transaction
-from storage.keyed import Keyed
 
 
 class InboxStatus(StrEnum):
@@ -34,39 +33,19 @@ class InboxRow:
     received_at: float
 
 
-_rows = Keyed(InboxRow, inbox.c.key)
-_PENDING = (
-    inbox.select()
-    .where(inbox.c.status == InboxStatus.PENDING)
-    .order_by(inbox.c.ts)
-    .limit(sa.bindparam("limit"))
-)
-_COUNT_CLAIM = (
-    inbox.update()
-    .where(inbox.c.key == sa.bindparam("wanted"))
-    .values(claims=inbox.c.claims + sa.bindparam("change"))
-)
-_RELEASE = (
-    inbox.update()
-    .where(inbox.c.status.in_([InboxStatus.HELD, InboxStatus.UNMATCHED]))
-    .values(status=InboxStatus.PENDING)
-)
-_RELEASE_ROW = _RELEASE.where(inbox.c.key == sa.bindparam("wanted"))
-_RELEASE_LANE = _RELEASE.where(inbox.c.lane == sa.bindparam("wanted"))
-
-
 def find(tx: Transaction, key: str) -> InboxRow | None:
-    return _rows.find(tx, key)
+    return tx.first(InboxRow, inbox.select().where(inbox.c.key == key))
 
 
 def add(tx: Transaction, key: str, lane: str, ts: str, payload: Any) -> None:
     values = {"key": key, "lane": lane, "ts": ts, "payload": payload, "received_at": tx.now}
-    _rows.create(tx, status=InboxStatus.PENDING, **values)
+    tx.execute(inbox.insert().values(status=InboxStatus.PENDING, **values))
     tx.signal(Topic.INBOX)
 
 
 def pending(tx: Transaction, limit: int) -> list[InboxRow]:
-    return tx.all(InboxRow, _PENDING, limit=limit)
+    query = inbox.select().where(inbox.c.status == InboxStatus.PENDING)
+    return tx.all(InboxRow, query.order_by(inbox.c.ts).limit(limit))
 
 
 def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow | None:
@@ -75,27 +54,32 @@ def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow |
 
 
 def count_claim(tx: Transaction, key: str, change: int) -> None:
-    tx.execute(_COUNT_CLAIM, wanted=key, change=change)
+    _update(tx, key, claims=inbox.c.claims + change)
 
 
 def settle(tx: Transaction, key: str, status: InboxStatus) -> None:
     cleared: dict[str, Any] = {"payload": {}} if status in (InboxStatus.DONE, InboxStatus.IGNORED) else {}
-    _rows.update(tx, key, {"status": status, "claims": 0, **cleared})
+    _update(tx, key, status=status, claims=0, **cleared)
 
 
 def reopen(tx: Transaction, key: str, payload: Any) -> None:
-    _rows.update(tx, key, {"status": InboxStatus.PENDING, "payload": payload})
+    _update(tx, key, status=InboxStatus.PENDING, payload=payload)
     tx.signal(Topic.INBOX)
 
 
 def release(tx: Transaction, key: str) -> None:
-    _release(tx, _RELEASE_ROW, key)
+    _release(tx, inbox.c.key == key)
 
 
 def release_lane(tx: Transaction, lane: str) -> None:
-    _release(tx, _RELEASE_LANE, lane)
+    _release(tx, inbox.c.lane == lane)
 
 
-def _release(tx: Transaction, statement: sa.Update, wanted: str) -> None:
-    if tx.execute(statement, wanted=wanted).rowcount:
+def _release(tx: Transaction, rows: sa.ColumnElement[bool]) -> None:
+    is_waiting = inbox.c.status.in_([InboxStatus.HELD, InboxStatus.UNMATCHED])
+    if tx.execute(inbox.update().where(rows, is_waiting).values(status=InboxStatus.PENDING)).rowcount:
         tx.signal(Topic.INBOX)
+
+
+def _update(tx: Transaction, key: str, **changes: object) -> None:
+    tx.execute(inbox.update().where(inbox.c.key == key).values(**changes))

@@ -4,11 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
 
-import sqlalchemy as sa
-
 from storage.chat.tables import outbox
 from storage.database import Topic, Transaction
-from storage.keyed import Keyed
 
 
 class OutboxStatus(StrEnum):
@@ -52,28 +49,19 @@ class Changes(TypedDict, total=False):
     attempted_at: float | None
 
 
-_rows = Keyed(OutboxRow, outbox.c.key)
-_UNFINISHED = (
-    outbox.select()
-    .where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
-    .order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id)
-    .limit(sa.bindparam("limit"))
-)
-
-
 def find(tx: Transaction, key: str) -> OutboxRow | None:
-    return _rows.find(tx, key)
+    return tx.first(OutboxRow, outbox.select().where(outbox.c.key == key))
 
 
 def get(tx: Transaction, key: str) -> OutboxRow:
-    return _rows.get(tx, key)
+    return tx.one(OutboxRow, outbox.select().where(outbox.c.key == key))
 
 
 def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> None:
     row = find(tx, key)
     if row is None:
         values = {"key": key, "lane": lane, "urgency": urgency, "payload": payload, "due_since": tx.now}
-        _rows.create(tx, status=OutboxStatus.PENDING, **values)
+        tx.execute(outbox.insert().values(status=OutboxStatus.PENDING, **values))
     elif row.payload == payload:
         return
     elif row.status in (OutboxStatus.DONE, OutboxStatus.FAILED):
@@ -84,9 +72,10 @@ def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> Non
 
 
 def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
-    _rows.update(tx, key, changes)
+    tx.execute(outbox.update().where(outbox.c.key == key).values(**changes))
 
 
 def unfinished(tx: Transaction, limit: int) -> list[OutboxRow]:
     """The most urgent first, then the longest due."""
-    return tx.all(OutboxRow, _UNFINISHED, limit=limit)
+    query = outbox.select().where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
+    return tx.all(OutboxRow, query.order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id).limit(limit))

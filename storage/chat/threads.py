@@ -8,7 +8,6 @@ import sqlalchemy as sa
 
 from storage.chat.tables import threads
 from storage.database import Transaction
-from storage.keyed import Keyed
 from storage.work.runs import Run, RunStatus
 from storage.work.tables import runs, sessions
 
@@ -38,32 +37,29 @@ class Changes(TypedDict, total=False):
     caught_up_ts: str
 
 
-_rows = Keyed(Thread, threads.c.session_id)
-_AT = threads.select().where(threads.c.channel == sa.bindparam("channel"), threads.c.ts == sa.bindparam("ts"))
-
-
 def bind(
     tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str, *, is_direct: bool
 ) -> Thread:
-    return _rows.create(
-        tx, session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts, is_direct=is_direct
+    statement = threads.insert().values(
+        session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts, is_direct=is_direct
     )
+    return tx.one(Thread, statement.returning(threads))
 
 
 def find(tx: Transaction, channel: str, ts: str) -> Thread | None:
-    return tx.first(Thread, _AT, channel=channel, ts=ts)
+    return tx.first(Thread, threads.select().where(threads.c.channel == channel, threads.c.ts == ts))
 
 
 def get(tx: Transaction, session_id: str) -> Thread:
-    return _rows.get(tx, session_id)
+    return tx.one(Thread, threads.select().where(threads.c.session_id == session_id))
 
 
 def of_session(tx: Transaction, session_id: str) -> Thread | None:
-    return _rows.find(tx, session_id)
+    return tx.first(Thread, threads.select().where(threads.c.session_id == session_id))
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    _rows.update(tx, session_id, changes)
+    tx.execute(threads.update().where(threads.c.session_id == session_id).values(**changes))
 
 
 def behind(tx: Transaction) -> list[str]:

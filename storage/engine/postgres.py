@@ -38,7 +38,7 @@ _LIMIT_PAUSES = (
     "set_config('tcp_user_timeout', %(pause)s, true)"
 )
 # A write that changed nothing needs no receipt, and without one it needn't wait for the disk.
-_SEAL = f"""
+_FINISH_WRITE = f"""
     WITH receipt AS (
         INSERT INTO {commit_receipts.name} (id, at)
         SELECT %(receipt)s, %(now)s WHERE txid_current_if_assigned() IS NOT NULL
@@ -70,13 +70,15 @@ class Postgres:
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT {_LIMIT_PAUSES}", _pause(LONGEST_PAUSE_SECONDS))
 
-    def seal(self, connection: sa.Connection, now: float, signals: Collection[tuple[str, str]]) -> str:
-        """Ends a write: tells the other nodes, and returns the receipt that commits with it."""
+    def finish_write(
+        self, connection: sa.Connection, now: float, signals: Collection[tuple[str, str]]
+    ) -> str:
+        """Tells the other nodes, and returns the receipt that commits with it."""
         if now - self._pruned_at > RECEIPT_SECONDS / 10:
             self._pruned_at = now
             connection.execute(commit_receipts.delete().where(commit_receipts.c.at < now - RECEIPT_SECONDS))
         receipt, notices = token_hex(12), [f"{self._origin} {topic} {key}" for topic, key in signals]
-        connection.exec_driver_sql(_SEAL, {"receipt": receipt, "now": now, "notices": notices})
+        connection.exec_driver_sql(_FINISH_WRITE, {"receipt": receipt, "now": now, "notices": notices})
         return receipt
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:
@@ -85,7 +87,7 @@ class Postgres:
         waited_too_long = isinstance(cause, psycopg.errors.LockNotAvailable)
         return error.connection_invalidated or never_connected or waited_too_long
 
-    async def overhear(self, hear: Callable[[str, str], None]) -> None:
+    async def listen(self, hear: Callable[[str, str], None]) -> None:
         """Passes on the other processes' signals, until cancelled."""
         _, address = self.engine.dialect.create_connect_args(self.engine.url)
         options: dict[str, Any] = {**address, **self._options, "autocommit": True}

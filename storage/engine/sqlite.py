@@ -22,7 +22,9 @@ class Sqlite:
     def allow_pauses(self, connection: sa.Connection) -> None:
         """Nothing ends a slow transaction here."""
 
-    def seal(self, connection: sa.Connection, now: float, signals: Collection[tuple[str, str]]) -> None:
+    def finish_write(
+        self, connection: sa.Connection, now: float, signals: Collection[tuple[str, str]]
+    ) -> None:
         """There is no other node to tell, and no reply to lose."""
 
     def is_outage(self, error: sa.exc.DBAPIError) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from storage.database import Transaction
-from storage.keyed import Keyed
 from storage.projects.tables import mcp_pins
 
 
@@ -17,18 +16,21 @@ class Pin:
     pinned_at: float
 
 
-_PINS = Keyed(Pin, mcp_pins.c.tool)
-
-
 def every(tx: Transaction) -> dict[str, Pin]:
     return {pin.tool: pin for pin in tx.all(Pin, mcp_pins.select().order_by(mcp_pins.c.tool))}
 
 
 def see(tx: Transaction, tool: str, definition: str) -> Pin:
-    if not (pin := _PINS.find(tx, tool)):
-        return _PINS.create(tx, tool=tool, definition=definition, pinned_at=tx.now)
-    return _PINS.updated(tx, tool, {"changed": None if definition == pin.definition else definition})
+    """Pins a new tool, or notes whether a known one has changed."""
+    if not (pin := tx.first(Pin, mcp_pins.select().where(mcp_pins.c.tool == tool))):
+        statement = mcp_pins.insert().values(tool=tool, definition=definition, pinned_at=tx.now)
+        return tx.one(Pin, statement.returning(mcp_pins))
+    return _update(tx, tool, changed=None if definition == pin.definition else definition)
 
 
 def accept(tx: Transaction, pin: Pin) -> None:
-    _PINS.update(tx, pin.tool, {"definition": pin.changed, "changed": None, "pinned_at": tx.now})
+    _update(tx, pin.tool, definition=pin.changed, changed=None, pinned_at=tx.now)
+
+
+def _update(tx: Transaction, tool: str, **changes: object) -> Pin:
+    return tx.one(Pin, mcp_pins.update().where(mcp_pins.c.tool == tool).values(**changes).returning(mcp_pins))

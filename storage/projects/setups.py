@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from storage.database import Transaction
-from storage.keyed import Keyed
 from storage.projects.tables import accepted_setups
 
 
@@ -20,19 +19,15 @@ class AcceptedSetup:
     accepted_at: float
 
 
-_SETUPS = Keyed(AcceptedSetup, accepted_setups.c.project)
-
-
 def find(tx: Transaction, project: str) -> AcceptedSetup | None:
-    return _SETUPS.find(tx, project)
+    return tx.first(AcceptedSetup, accepted_setups.select().where(accepted_setups.c.project == project))
 
 
 def accept(tx: Transaction, project: str, draft: dict[str, Any], by: str, session_id: str) -> None:
     """In place of any earlier one."""
     drop(tx, project)
-    _SETUPS.create(
-        tx, project=project, draft=draft, accepted_by=by, session_id=session_id, accepted_at=tx.now
-    )
+    values = {"project": project, "draft": draft, "accepted_by": by, "session_id": session_id}
+    tx.execute(accepted_setups.insert().values(**values, accepted_at=tx.now))
 
 
 def drop(tx: Transaction, project: str) -> None:

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import sqlalchemy as sa
-
 from storage.database import Transaction
 from storage.work.runs import Run
 from storage.work.sessions import Session
@@ -26,14 +24,6 @@ class StoredGrant:
     granted_by: Any
     created_at: float
     revoked_at: float | None
-
-
-_IN_FORCE = (
-    grants.select()
-    .where(grants.c.project == sa.bindparam("project"), grants.c.revoked_at.is_(None))
-    .where(grants.c.project_wide | (grants.c.session_id == sa.bindparam("session_id")))
-    .order_by(grants.c.id)
-)
 
 
 def create(
@@ -59,7 +49,9 @@ def find(tx: Transaction, grant_id: int) -> StoredGrant | None:
 
 def in_force(tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
     """The project's grants, and those of one session."""
-    return tx.all(StoredGrant, _IN_FORCE, project=project, session_id=session_id)
+    applies = grants.c.project_wide | (grants.c.session_id == session_id)
+    query = grants.select().where(grants.c.project == project, grants.c.revoked_at.is_(None), applies)
+    return tx.all(StoredGrant, query.order_by(grants.c.id))
 
 
 def widen(tx: Transaction, grant_id: int, by: Any) -> None:

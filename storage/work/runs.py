@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.keyed import Keyed
 from storage.work.sessions import Session
 from storage.work.tables import runs
 
@@ -63,27 +62,10 @@ class Changes(TypedDict, total=False):
     ended_at: float
 
 
-_rows = Keyed(Run, runs.c.id)
-_ACTIVE = runs.select().where(runs.c.session_id == sa.bindparam("session_id"), runs.c.ended_at.is_(None))
-_RUNNING_PROJECTS = sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)
-_NEWEST = (
-    runs.select().where(runs.c.session_id == sa.bindparam("session_id")).order_by(runs.c.created_at.desc())
-).limit(1)
-_NEWEST_REQUEST = _NEWEST.where(~runs.c.is_order)
-_WITH_STATUS = runs.select().where(runs.c.status.in_(sa.bindparam("statuses"))).order_by(runs.c.created_at)
-_OLDEST_QUEUED = (
-    runs.select()
-    .where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(sa.bindparam("full")))
-    .order_by(runs.c.created_at)
-    .limit(1)
-)
-
-
 def create(
     tx: Transaction, session: Session, requesters: list[Any], heard_seq: int, *, is_order: bool = False
 ) -> Run:
-    return _rows.create(
-        tx,
+    statement = runs.insert().values(
         id=new_id("run"),
         session_id=session.id,
         project=session.project,
@@ -93,22 +75,24 @@ def create(
         heard_seq=heard_seq,
         created_at=tx.now,
     )
+    return tx.one(Run, statement.returning(runs))
 
 
 def get(tx: Transaction, run_id: str) -> Run:
-    return _rows.get(tx, run_id)
+    return tx.one(Run, runs.select().where(runs.c.id == run_id))
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
-    return _rows.find(tx, run_id)
+    return tx.first(Run, runs.select().where(runs.c.id == run_id))
 
 
 def active(tx: Transaction, session_id: str) -> Run | None:
-    return tx.first(Run, _ACTIVE, session_id=session_id)
+    return tx.first(Run, runs.select().where(runs.c.session_id == session_id, runs.c.ended_at.is_(None)))
 
 
 def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Run | None:
-    return tx.first(Run, _NEWEST_REQUEST if skip_orders else _NEWEST, session_id=session_id)
+    query = runs.select().where(runs.c.session_id == session_id).order_by(runs.c.created_at.desc()).limit(1)
+    return tx.first(Run, query.where(~runs.c.is_order) if skip_orders else query)
 
 
 def of_session(tx: Transaction, session_id: str) -> list[Run]:
@@ -116,16 +100,17 @@ def of_session(tx: Transaction, session_id: str) -> list[Run]:
 
 
 def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
-    return _rows.updated(tx, run_id, changes)
+    return tx.one(Run, runs.update().where(runs.c.id == run_id).values(**changes).returning(runs))
 
 
 def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
-    return tx.all(Run, _WITH_STATUS, statuses=statuses)
+    return tx.all(Run, runs.select().where(runs.c.status.in_(statuses)).order_by(runs.c.created_at))
 
 
 def running_by_project(tx: Transaction) -> Counter[str]:
-    return Counter(tx.execute(_RUNNING_PROJECTS).scalars())
+    return Counter(tx.execute(sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)).scalars())
 
 
 def oldest_queued(tx: Transaction, except_projects: Collection[str]) -> Run | None:
-    return tx.first(Run, _OLDEST_QUEUED, full=list(except_projects))
+    query = runs.select().where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(except_projects))
+    return tx.first(Run, query.order_by(runs.c.created_at).limit(1))

@@ -7,7 +7,6 @@ import sqlalchemy as sa
 
 from storage.database import Transaction
 from storage.ids import new_id
-from storage.keyed import Keyed
 from storage.work.tables import sessions
 
 
@@ -56,33 +55,33 @@ class Changes(TypedDict, total=False):
     active_at: float
 
 
-_rows = Keyed(Session, sessions.c.id)
-
-
 def retitle(tx: Transaction, session_id: str, title: str) -> None:
     tx.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
 
 
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
     values = {"project": project, "owner": owner, "title": title, "active_at": tx.now, **chosen}
-    return _rows.create(tx, id=new_id("ses"), created_at=tx.now, **values)
+    statement = sessions.insert().values(id=new_id("ses"), created_at=tx.now, **values)
+    return tx.one(Session, statement.returning(sessions))
 
 
 def get(tx: Transaction, session_id: str) -> Session:
-    return _rows.get(tx, session_id)
+    return tx.one(Session, sessions.select().where(sessions.c.id == session_id))
 
 
 def find(tx: Transaction, session_id: str) -> Session | None:
-    return _rows.find(tx, session_id)
+    return tx.first(Session, sessions.select().where(sessions.c.id == session_id))
 
 
 def lock(tx: Transaction, session_id: str) -> Session:
-    """The session before a change. Writers take turns, so it stays so until the commit."""
-    return _rows.get(tx, session_id)
+    """Reads the session and locks its row until the commit. On SQLite a write has locked everything."""
+    query = sessions.select().where(sessions.c.id == session_id)
+    # A read sees one moment anyway, and PostgreSQL refuses it a lock.
+    return tx.one(Session, query.with_for_update() if tx.writes else query)
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    _rows.updated(tx, session_id, changes)
+    tx.execute(sessions.update().where(sessions.c.id == session_id).values(**changes))
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:

@@ -7,26 +7,27 @@ from storage.work.runs import Run
 from storage.work.tables import runs, sessions, waits
 from storage.work.waits import Wait, WaitStatus
 
-_CHILDREN = sa.select(sessions.c.id).where(sessions.c.parent_id == sa.bindparam("root_id"))
-_WORKING = (
-    runs.select()
-    .where(runs.c.session_id.in_(_CHILDREN), runs.c.ended_at.is_(None), runs.c.stopped_by.is_(None))
-    .order_by(runs.c.created_at)
-)
-
 
 def session_ids(tx: Transaction, root_id: str) -> list[str]:
-    return list(tx.execute(_CHILDREN, root_id=root_id).scalars())
+    return list(tx.execute(_children(root_id)).scalars())
 
 
 def working(tx: Transaction, root_id: str) -> list[Run]:
     """Those that were told to stop are left out: they belong to a run that is over, or soon will be."""
-    return tx.all(Run, _WORKING, root_id=root_id)
+    is_working = runs.c.ended_at.is_(None) & runs.c.stopped_by.is_(None)
+    query = runs.select().where(runs.c.session_id.in_(_children(root_id)), is_working)
+    return tx.all(Run, query.order_by(runs.c.created_at))
 
 
 def waits_during(tx: Transaction, root: Run, status: WaitStatus) -> list[Wait]:
     """The run's own and its sub-agents', oldest first."""
-    of_subagents = waits.c.session_id.in_(_CHILDREN) & (waits.c.created_at >= root.created_at)
+    of_subagents = waits.c.session_id.in_(_children(root.session_id)) & (
+        waits.c.created_at >= root.created_at
+    )
     own = (waits.c.session_id == root.session_id) & (waits.c.run_id == root.id)
     query = waits.select().where(waits.c.status == status, own | of_subagents)
-    return tx.all(Wait, query.order_by(waits.c.created_at), root_id=root.session_id)
+    return tx.all(Wait, query.order_by(waits.c.created_at))
+
+
+def _children(root_id: str) -> sa.Select[str]:
+    return sa.select(sessions.c.id).where(sessions.c.parent_id == root_id)

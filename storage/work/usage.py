@@ -1,4 +1,4 @@
-"""The ledger of model calls."""
+"""The tokens and cost of each model call."""
 
 from dataclasses import dataclass
 
@@ -19,9 +19,6 @@ class Totals:
     usd: float
 
 
-_INSERT = usage.insert()
-
-
 def record(
     tx: Transaction,
     session: Session,
@@ -32,8 +29,7 @@ def record(
     output_tokens: int,
     usd: float | None,
 ) -> None:
-    tx.execute(
-        _INSERT,
+    statement = usage.insert().values(
         session_id=session.parent_id or session.id,
         project=session.project,
         actor=actor,
@@ -43,6 +39,7 @@ def record(
         output_tokens=output_tokens,
         usd=usd,
     )
+    tx.execute(statement)
 
 
 def totals(

@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-import sqlalchemy as sa
-
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.work.runs import Run
@@ -36,12 +34,6 @@ class Wait:
 
 
 _PENDING = waits.select().where(waits.c.status == WaitStatus.PENDING)
-_PENDING_IN = _PENDING.where(waits.c.session_id == sa.bindparam("session_id"))
-_DUE = (
-    _PENDING.where(waits.c.due_at <= sa.bindparam("now"))
-    .order_by(waits.c.due_at)
-    .limit(sa.bindparam("limit"))
-)
 
 
 def create(tx: Transaction, run: Run, need: Any, remind_at: float, expires_at: float) -> Wait:
@@ -63,7 +55,7 @@ def find(tx: Transaction, wait_id: str) -> Wait | None:
 
 
 def pending(tx: Transaction, session_id: str) -> Wait | None:
-    return tx.first(Wait, _PENDING_IN, session_id=session_id)
+    return tx.first(Wait, _PENDING.where(waits.c.session_id == session_id))
 
 
 def newest_pending(tx: Transaction, limit: int) -> list[Wait]:
@@ -71,7 +63,7 @@ def newest_pending(tx: Transaction, limit: int) -> list[Wait]:
 
 
 def due(tx: Transaction, limit: int) -> list[Wait]:
-    return tx.all(Wait, _DUE, now=tx.now, limit=limit)
+    return tx.all(Wait, _PENDING.where(waits.c.due_at <= tx.now).order_by(waits.c.due_at).limit(limit))
 
 
 def set_votes(tx: Transaction, wait_id: str, votes: list[Any]) -> None:

@@ -137,7 +137,7 @@ async def test_a_transaction_sees_its_own_changes_however_they_were_made(databas
     assert await database.write(work) == ("Another", "A third", None, None)
 
 
-async def test_a_glance_sees_what_is_committed_and_does_not_wait_for_a_write(database):
+async def test_a_read_sees_what_is_committed_and_does_not_wait_for_a_write(database):
     session, has_written, may_commit = await database.write(new_session), threading.Event(), threading.Event()
 
     def retitle_slowly(tx):
@@ -147,9 +147,9 @@ async def test_a_glance_sees_what_is_committed_and_does_not_wait_for_a_write(dat
 
     writing = asyncio.create_task(database.write(retitle_slowly))
     await until(has_written.is_set)
-    before = await database.glance(lambda tx: sessions.get(tx, session.id))
+    before = await database.read(lambda tx: sessions.get(tx, session.id))
     may_commit.set()
     await writing
-    after = await database.glance(lambda tx: sessions.get(tx, session.id))
+    after = await database.read(lambda tx: sessions.get(tx, session.id))
 
     assert (before.title, after.title) == ("A title", "Another")

@@ -36,9 +36,9 @@ class Messages:
     requests: Requests
 
     async def handle(self, errand: Errand, message: Message) -> Step:
-        thread = await self.database.glance(lambda tx: threads.find(tx, message.channel, message.root_ts))
+        thread = await self.database.read(lambda tx: threads.find(tx, message.channel, message.root_ts))
         text = without_greeting(message.text, self.me.user_id)
-        held = None if thread else await self.database.glance(lambda tx: picking.held_request(tx, message))
+        held = None if thread else await self.database.read(lambda tx: picking.held_request(tx, message))
         if held and (project := picking.typed_pick(text)) in self.verbs.governance.settings.projects:
             return lambda tx: picking.pick(tx, picking.held_request(tx, message), message.user, project)
         talk = Talk.model_validate(thread.talk if thread else {})

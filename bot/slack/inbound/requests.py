@@ -46,7 +46,7 @@ class Requests:
         if thread is None:
             return nothing(InboxStatus.HELD)
         session_id, governance = thread.session_id, self.verbs.governance
-        session = await self.database.glance(lambda tx: sessions.get(tx, session_id))
+        session = await self.database.read(lambda tx: sessions.get(tx, session_id))
         _require_same_project(session, request)
         governance.require_user(session.project, place.actor)
         if message.files:

@@ -46,7 +46,7 @@ class Sender:
     async def _dispatch(self) -> float | None:
         # Noted before reading: a row that finishes meanwhile would be seen in its old state.
         busy = dict(self._busy)
-        now, rows = await self._database.glance(lambda tx: (tx.now, outbox.unfinished(tx, BATCH)))
+        now, rows = await self._database.read(lambda tx: (tx.now, outbox.unfinished(tx, BATCH)))
         waiting_lanes, delays = set(busy.values()), []
         for row in rows:
             is_new = row.remote_id is None

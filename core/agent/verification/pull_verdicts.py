@@ -44,7 +44,7 @@ class PullVerdicts:
         pushed = self.journal.history.latest(Pushed)
         if not (pushed and (number := pushed.destination.number) and (report := self._news_on(pushed.tree))):
             return
-        policy = await self.journal.read(self.governance.policy, is_brief=True)
+        policy = await self.journal.read(self.governance.policy)
         # A requester's own checks are no part of a pull request's verdict.
         if policy.narrowing.checks or not policy.narrowing.offers(NAME):
             return

@@ -79,7 +79,7 @@ class Verifier:
 
     async def _examine(self, step: Step) -> list[Event] | Approval | Question:
         """The events that would end a round on the latest snapshot."""
-        policy = await self.journal.read(self.governance.policy, is_brief=True)
+        policy = await self.journal.read(self.governance.policy)
         session, history = self.journal.session, self.journal.history
         if policy.narrowing.wants_verdict and not (history.snapshot or history.unsaved):
             change = await current_change(self.workspace, history)

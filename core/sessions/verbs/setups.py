@@ -28,7 +28,7 @@ NONE_ACCEPTED = "No setup has been accepted for {project}. Type !setup to have m
 
 
 async def accepted_draft(database: Database, project: str) -> Draft | None:
-    stored = await database.glance(lambda tx: setups.find(tx, project))
+    stored = await database.read(lambda tx: setups.find(tx, project))
     return Draft.model_validate(stored.draft) if stored else None
 
 

@@ -1,3 +1,5 @@
+"""Writes that wait for the writer at the same time."""
+
 import asyncio
 import threading
 
@@ -52,27 +54,28 @@ async def test_a_write_that_fails_or_is_cancelled_takes_no_other_with_it(databas
     assert titles == heard == ["a", "d"]
 
 
-async def test_more_writes_than_fit_in_a_group_keep_their_order(database):
+async def test_waiting_writes_keep_their_order(database):
     wanted = [f"{number:02}" for number in range(70)]
 
     assert await together(database, *map(noting, wanted)) == (wanted, wanted, wanted)
 
 
-async def test_none_is_reported_as_stored_when_one_error_takes_the_whole_transaction_back(database):
+async def test_a_write_is_not_reported_as_stored_when_an_error_takes_the_whole_transaction_back(database):
     def undo_all(tx):
         """As a full disk may."""
         tx.execute(sa.text("insert or rollback into sessions select * from sessions"))
 
     outcomes, titles, heard = await together(database, noting("a"), noting("b", undo_all), noting("c"))
 
-    assert (outcomes, titles, heard) == ([sa.exc.IntegrityError] * 3, [], [])
+    assert outcomes == ["a", sa.exc.IntegrityError, "c"]
+    assert titles == heard == ["a", "c"]
 
 
-async def test_none_is_reported_as_stored_when_the_commit_fails(database):
+async def test_a_write_is_not_reported_as_stored_when_its_commit_fails(database):
     def break_a_key(tx):
         tx.execute(sa.text("pragma defer_foreign_keys = on"))
         sessions.create(tx, "shop", "UBOB", "An orphan", parent_id="ses_unknown")
 
     outcomes, titles, heard = await together(database, noting("a"), noting("b", break_a_key))
 
-    assert (outcomes, titles, heard) == ([sa.exc.IntegrityError] * 2, [], [])
+    assert (outcomes, titles, heard) == (["a", sa.exc.IntegrityError], ["a"], ["a"])
