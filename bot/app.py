@@ -10,13 +10,12 @@ import structlog
 from aiohttp import web
 
 from bot.api.artifacts import ArtifactRoutes
-from bot.api.health import Health
-from bot.api.hooks.routes import HookRoutes
+from bot.api.hooks import HookRoutes
 from bot.api.metrics import Metrics
-from bot.api.rest.api import RestApi
-from bot.api.rest.call import Backend
-from bot.api.server import listening
-from bot.api.webhooks.service import Webhooks
+from bot.api.rest.context import ApiServices
+from bot.api.rest.routes import RestApi
+from bot.api.server import Health, listening
+from bot.api.webhooks import Webhooks
 from bot.background import Daemon, in_background
 from bot.chat import Chat, NoChat
 from bot.console.console import console_routes, open_console
@@ -92,7 +91,7 @@ async def serve(config: Config) -> None:
         extensions, extension_daemons = extend(config, catalogue, database)
         agent = _agent(services, verbs, models, extensions)
         metrics = Metrics(database, services.governance, secrets)
-        workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.witness)
+        workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
         webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
         site = Site(database, verbs, front_ends.chat, services.artifacts)
         await database.write(verbs.schedules.adopt_config)
@@ -125,12 +124,12 @@ async def serve(config: Config) -> None:
 def _routes(services: Services, front_ends: FrontEnds, agent: Agent, workers: Workers) -> list[web.RouteDef]:
     database, verbs, chat = services.database, front_ends.verbs, front_ends.chat
     readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing, **front_ends.readiness}
-    backend = Backend(database, verbs, chat, services.artifacts.blobs, agent.tools)
+    api_services = ApiServices(database, verbs, chat, services.artifacts.blobs, agent.tools)
     return [
         *Health(database, readiness).routes,
         *front_ends.routes,
         *ArtifactRoutes(services.artifacts).routes,
-        *RestApi(backend, services.secrets).routes,
+        *RestApi(api_services, services.secrets).routes,
         *HookRoutes(database, verbs.conversation, chat, services.secrets).routes,
     ]
 

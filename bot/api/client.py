@@ -12,7 +12,7 @@ import httpx2 as httpx
 from pydantic import BaseModel, ValidationError
 
 from bot.api import inputs
-from bot.api.connection import ClientError, Connection, Rejected, connecting
+from bot.api.connection import ApiConnection, ClientError, Rejected, open_connection
 from bot.api.event_payloads import AnyEvent, Event, RunEnded
 from bot.api.payloads import Acceptance, Page, Report, Run, Session, Wait
 
@@ -22,7 +22,7 @@ RECONNECT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Started:
+class StartedRun:
     run: Run
     after: int = 0
     """The session's last event before the request."""
@@ -31,14 +31,16 @@ class Started:
 
 
 @dataclass(frozen=True)
-class Client:
-    connection: Connection
+class ApiClient:
+    connection: ApiConnection
 
-    async def start(self, request: inputs.NewRun) -> Started:
+    async def start(self, request: inputs.NewRun) -> StartedRun:
         before = await self.session(request.session_id) if request.session_id else None
         key = {"Idempotency-Key": uuid.uuid4().hex}
         run = await self._call(Run, "POST", "runs", body=request, headers=key)
-        return Started(run, before.last_event, run.id == before.latest_run_id) if before else Started(run)
+        return (
+            StartedRun(run, before.last_event, run.id == before.latest_run_id) if before else StartedRun(run)
+        )
 
     async def run(self, run_id: str, wait: float = 0) -> Run:
         return await self._call(Run, "GET", f"runs/{_id(run_id)}", query={"wait": wait or None})
@@ -105,13 +107,13 @@ class Client:
         try:
             return model.model_validate_json(response.content)
         except ValidationError:
-            raise self.connection.stranger("its reply has another shape") from None
+            raise self.connection.wrong_service("its reply has another shape") from None
 
 
 @asynccontextmanager
-async def open_client(patience: float) -> AsyncIterator[Client]:
-    async with connecting(patience) as connection:
-        yield Client(connection)
+async def open_client(patience: float) -> AsyncIterator[ApiClient]:
+    async with open_connection(patience) as connection:
+        yield ApiClient(connection)
 
 
 def checked(model: type[M], fields: Mapping[str, object]) -> M:

@@ -1,4 +1,4 @@
-"""A client's way to the service: its address, its token, and patience while it restarts."""
+"""A client's connection to the service: its address, its token, and retries while it restarts."""
 
 import asyncio
 import os
@@ -34,12 +34,12 @@ class Rejected(ClientError):
         self.status = problem.status
 
 
-class Unreachable(ClientError):
+class ServiceUnreachable(ClientError):
     """No Threadsmith answers there, or it can't serve now."""
 
 
 @dataclass
-class Connection:
+class ApiConnection:
     http: httpx.AsyncClient
     patience: float
     """Seconds for which a request is tried again."""
@@ -67,72 +67,72 @@ class Connection:
             headers=headers,
         )
         began, pause = time.monotonic(), 0.1
-        while isinstance(outcome := await self._attempt(request, stream), _Setback):
+        while isinstance(outcome := await self._attempt(request, stream), _Retry):
             patience = self.patience if self.has_answered else FIRST_CONTACT_SECONDS
             pause = max(min(pause * 2, LONGEST_PAUSE), outcome.pause)
             if time.monotonic() - began + pause > patience:
-                raise Unreachable(outcome.cause)
+                raise ServiceUnreachable(outcome.cause)
             await asyncio.sleep(pause)
         return outcome
 
-    async def _attempt(self, request: httpx.Request, stream: bool) -> "httpx.Response | _Setback":
+    async def _attempt(self, request: httpx.Request, stream: bool) -> "httpx.Response | _Retry":
         try:
             response = await self.http.send(request, stream=stream)
             if not response.is_success:
                 await response.aread()
         except httpx.RequestError as error:
             cause = str(error).rstrip(".") or type(error).__name__
-            return self._setback(request, cause, is_unsent=isinstance(error, _UNSENT))
+            return self._retry(request, cause, is_unsent=isinstance(error, _UNSENT))
         if response.is_success:
             self.has_answered = True
             return response
         with suppress(ValidationError):
             return self._refusal(response, Problem.model_validate_json(response.content))
         if response.status_code in _PROXY_FAILURES:
-            return self._setback(request, f"HTTP {response.status_code}", is_unsent=False)
-        raise self.stranger(f"HTTP {response.status_code}")
+            return self._retry(request, f"HTTP {response.status_code}", is_unsent=False)
+        raise self.wrong_service(f"HTTP {response.status_code}")
 
-    def _setback(self, request: httpx.Request, cause: str, *, is_unsent: bool) -> "_Setback":
+    def _retry(self, request: httpx.Request, cause: str, *, is_unsent: bool) -> "_Retry":
         if not (is_unsent or request.method == "GET" or "Idempotency-Key" in request.headers):
-            raise Unreachable(
+            raise ServiceUnreachable(
                 f"No reply came from {self.address} ({cause}), so that may or may not have been done. "
                 "Look at the run before you try again."
             )
-        return _Setback(
+        return _Retry(
             f"Can't reach {self.address} ({cause}). Check THREADSMITH_URL, and that the service is running."
         )
 
-    def _refusal(self, response: httpx.Response, problem: Problem) -> "_Setback":
+    def _refusal(self, response: httpx.Response, problem: Problem) -> "_Retry":
         self.has_answered = True
         if problem.status == 429:
             seconds = response.headers.get("Retry-After", "")
-            return _Setback(problem.detail, int(seconds) if seconds.isdecimal() else 0)
+            return _Retry(problem.detail, int(seconds) if seconds.isdecimal() else 0)
         if problem.status == 401:
             raise ClientError(f"THREADSMITH_TOKEN was refused. {problem.detail}")
-        raise Unreachable(problem.detail) if problem.status >= 500 else Rejected(problem)
+        raise ServiceUnreachable(problem.detail) if problem.status >= 500 else Rejected(problem)
 
-    def stranger(self, sign: str) -> Unreachable:
-        return Unreachable(
+    def wrong_service(self, sign: str) -> ServiceUnreachable:
+        return ServiceUnreachable(
             f"{self.address} doesn't answer as this version of Threadsmith does ({sign}). "
             "Check THREADSMITH_URL."
         )
 
 
 @dataclass(frozen=True)
-class _Setback:
+class _Retry:
     cause: str
     pause: float = 0
 
 
 @asynccontextmanager
-async def connecting(patience: float) -> AsyncIterator[Connection]:
+async def open_connection(patience: float) -> AsyncIterator[ApiConnection]:
     url, headers = _url(), {"Authorization": f"Bearer {_token()}"}
     # A proxy from the environment can't reach this machine's loopback, and would be shown the token.
     is_local = url.host in ("localhost", "127.0.0.1", "::1") and url.scheme == "http"
     async with httpx.AsyncClient(
         base_url=url, headers=headers, timeout=TIMEOUT, trust_env=not is_local
     ) as http:
-        yield Connection(http, patience)
+        yield ApiConnection(http, patience)
 
 
 def _url() -> httpx.URL:

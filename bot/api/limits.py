@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from aiohttp import web
 from cachetools import LRUCache
 
-from bot.api.problems import Problem
+from bot.api.problems import ProblemError
 from bot.api.server import LARGEST_BODY
 
 DEEPEST_NESTING = 32
@@ -18,7 +18,7 @@ MOST_KEYS = 10_000
 
 
 async def read_body(request: web.Request) -> bytes:
-    too_large = Problem(413, f"The body is over {LARGEST_BODY:,} bytes. Send less.")
+    too_large = ProblemError(413, f"The body is over {LARGEST_BODY:,} bytes. Send less.")
     if (request.content_length or 0) > LARGEST_BODY:
         raise too_large
     try:
@@ -27,9 +27,9 @@ async def read_body(request: web.Request) -> bytes:
     except web.HTTPRequestEntityTooLarge:
         raise too_large from None
     except web.RequestPayloadError:
-        raise Problem(400, "The body doesn't match its Content-Encoding or Transfer-Encoding.") from None
+        raise ProblemError(400, "The body doesn't match its Content-Encoding or Transfer-Encoding.") from None
     except TimeoutError:
-        raise Problem(408, f"The body didn't arrive within {BODY_SECONDS} seconds.") from None
+        raise ProblemError(408, f"The body didn't arrive within {BODY_SECONDS} seconds.") from None
 
 
 def parse_json(body: bytes) -> Any:
@@ -39,11 +39,13 @@ def parse_json(body: bytes) -> Any:
         _require_shallow(value)
         json.dumps(value, ensure_ascii=False).encode()
     except RecursionError:
-        raise Problem(400, f"The JSON is nested over {DEEPEST_NESTING} levels deep. Flatten it.") from None
+        raise ProblemError(
+            400, f"The JSON is nested over {DEEPEST_NESTING} levels deep. Flatten it."
+        ) from None
     except UnicodeError:
-        raise Problem(400, "The body isn't valid UTF-8 text. Send JSON in UTF-8.") from None
+        raise ProblemError(400, "The body isn't valid UTF-8 text. Send JSON in UTF-8.") from None
     except ValueError as error:
-        raise Problem(400, f"The body isn't valid JSON: {error}.") from None
+        raise ProblemError(400, f"The body isn't valid JSON: {error}.") from None
     return value
 
 
@@ -73,5 +75,5 @@ class RateLimiter:
         if (early := round(full_at - now - 60, 6)) > 0:
             seconds = math.ceil(early)
             detail = f"That is over {per_minute:,} requests a minute. Try again in {seconds} s."
-            raise Problem(429, detail, {"Retry-After": str(seconds)})
+            raise ProblemError(429, detail, {"Retry-After": str(seconds)})
         self._full_at[key] = full_at

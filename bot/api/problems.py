@@ -18,7 +18,7 @@ MEDIA_TYPE = "application/problem+json"
 logger = structlog.get_logger()
 
 
-class Problem(Exception):
+class ProblemError(Exception):
     """Raise it in a handler that is wrapped with `answering_problems`."""
 
     def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
@@ -40,15 +40,15 @@ def answering_problems(handler: Handler) -> Handler:
     async def answer(request: web.Request) -> web.StreamResponse:
         try:
             return await handler(request)
-        except Problem as problem:
+        except ProblemError as problem:
             return problem.response()
         except ThreadsmithError as error:
-            return Problem(_status_of(error), str(error)).response()
+            return ProblemError(_status_of(error), str(error)).response()
         except (web.HTTPException, ConnectionError):
             raise
         except Exception:
             logger.exception("A request failed", method=request.method, path=request.path)
-            return Problem(500, "Something went wrong on the server. Its log has the cause.").response()
+            return ProblemError(500, "Something went wrong on the server. Its log has the cause.").response()
 
     return answer
 

@@ -1,10 +1,11 @@
-"""The service's one HTTP listener."""
+"""The service's one HTTP listener, with its liveness and readiness routes."""
 
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -13,6 +14,7 @@ from yarl import URL
 
 from core.config.settings import Server
 from core.errors import ConfigError
+from storage.database import Database
 
 LARGEST_BODY = 1_000_000
 STOPPING = web.AppKey("stopping", asyncio.Event)
@@ -50,3 +52,22 @@ async def _bind(runner: web.AppRunner, server: Server) -> None:
         raise ConfigError(
             f"Can't listen on {server.host}:{server.port}: {cause}. Set server.host or server.port."
         ) from None
+
+
+@dataclass(frozen=True)
+class Health:
+    database: Database
+    parts: Mapping[str, Callable[[], bool]]
+
+    @property
+    def routes(self) -> list[web.RouteDef]:
+        return [web.get("/healthz", self._alive), web.get("/readyz", self._ready)]
+
+    async def _alive(self, _request: web.Request) -> web.Response:
+        return web.json_response({"alive": True})
+
+    async def _ready(self, _request: web.Request) -> web.Response:
+        ready = {"database": await self.database.is_open()} | {
+            name: check() for name, check in self.parts.items()
+        }
+        return web.json_response(ready, status=200 if all(ready.values()) else 503)

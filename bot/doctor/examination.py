@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Callable
 from functools import partial
 from pathlib import Path
 
-from bot.api.hooks.checkup import check_hook
-from bot.api.rest.access import check_clients
-from bot.api.webhooks.endpoint import check_webhook
+from bot.api.auth import check_clients
+from bot.api.signatures import check_hook
+from bot.api.webhooks import check_webhook
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.doctor.models import examine_models
 from bot.doctor.projects import examine_projects

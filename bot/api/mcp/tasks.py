@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from pydantic import Field
 
-from bot.api.client import Client
+from bot.api.client import ApiClient
 from bot.api.payloads import Report, Run
 
 PROGRESS_SECONDS = 10
@@ -25,7 +25,7 @@ class Task(Run):
 
 @dataclass(frozen=True)
 class Tasks:
-    client: Client
+    client: ApiClient
     _reported: deque[str] = field(default_factory=lambda: deque(maxlen=MOST_REMEMBERED_WAITS))
 
     async def describe(self, run: Run) -> Task:

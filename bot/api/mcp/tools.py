@@ -6,7 +6,7 @@ from typing import Annotated
 from mcp.server.mcpserver import Context
 from pydantic import Field
 
-from bot.api.client import Client, checked
+from bot.api.client import ApiClient, checked
 from bot.api.connection import ClientError
 from bot.api.inputs import (
     LARGEST_PAGE,
@@ -43,7 +43,7 @@ MustChange = Annotated[bool, Field(description="The verdict is `failed` unless a
 
 @dataclass(frozen=True)
 class Tools:
-    client: Client
+    client: ApiClient
     tasks: Tasks
 
     async def run_task(

@@ -6,13 +6,13 @@ from aiohttp import web
 
 from bot.api import payloads
 from bot.api.artifacts import stream_blob
-from bot.api.describing import describe_artifact, describe_run
 from bot.api.inputs import Publication, SessionListing
 from bot.api.payloads import Page
-from bot.api.problems import Problem
-from bot.api.rest import starting
-from bot.api.rest.call import Call
+from bot.api.problems import ProblemError
+from bot.api.rest import submit
+from bot.api.rest.context import RequestContext
 from bot.api.rest.operations import PRIVATE, Operations
+from bot.api.serializers import describe_artifact, describe_run
 from core.artifacts import media, removal
 from core.artifacts.errors import explained
 from core.policy.narrowing import Narrowing
@@ -29,37 +29,37 @@ operation = Operations()
 
 
 @operation("POST /v1/artifacts", 202)
-async def publish(call: Call, body: Publication) -> payloads.Run:
+async def publish(context: RequestContext, body: Publication) -> payloads.Run:
     """Publish a session's file or folder, in a run that asks for approval as the project's mode says.
 
     409 while another run is active.
     """
     arguments = body.model_dump(exclude={"session_id"}, exclude_none=True)
 
-    def order(tx: Transaction) -> payloads.Run:
-        session = call.session(tx, body.session_id)
-        return describe_run(tx, starting.order(tx, call, session, "publish", arguments, Narrowing()))
+    def start(tx: Transaction) -> payloads.Run:
+        session = context.session(tx, body.session_id)
+        return describe_run(tx, submit.direct_call(tx, context, session, "publish", arguments, Narrowing()))
 
-    return await call.database.write(order)
+    return await context.database.write(start)
 
 
 @operation("GET /v1/artifacts")
-async def list_artifacts(call: Call, query: SessionListing) -> Page[payloads.Artifact]:
+async def list_artifacts(context: RequestContext, query: SessionListing) -> Page[payloads.Artifact]:
     """List output files, diffs, logs and what was published, newest first."""
-    rows = await call.database.read(lambda tx: listings.artifacts(tx, call.window(query)))
+    rows = await context.database.read(lambda tx: listings.artifacts(tx, context.window(query)))
     return Page[payloads.Artifact](items=list(map(describe_artifact, rows.items)), next=rows.next)
 
 
 @operation("GET /v1/artifacts/{id}")
-async def get_artifact(call: Call) -> payloads.Artifact:
+async def get_artifact(context: RequestContext) -> payloads.Artifact:
     """Get an artifact's description. 410 once it has expired or been deleted."""
-    return describe_artifact(await call.database.read(lambda tx: _kept(tx, call)))
+    return describe_artifact(await context.database.read(lambda tx: _kept(tx, context)))
 
 
 @operation("GET /v1/artifacts/{id}/content", media_type=BYTES)
-async def download_artifact(call: Call) -> web.StreamResponse:
+async def download_artifact(context: RequestContext) -> web.StreamResponse:
     """Get an artifact's bytes. A folder comes as a zip."""
-    artifact = await call.database.read(lambda tx: _kept(tx, call))
+    artifact = await context.database.read(lambda tx: _kept(tx, context))
     # Always as a download, so that no page of the agent's ever runs on the service's origin.
     _, _, names = media.disposition(artifact.name, sandboxed=False).partition(";")
     response = web.StreamResponse(headers=PRIVATE | {"Content-Disposition": f"attachment;{names}"})
@@ -67,43 +67,45 @@ async def download_artifact(call: Call) -> web.StreamResponse:
     async with AsyncExitStack() as stack:
         with explained():
             try:
-                reading = await stack.enter_async_context(call.blobs.open(artifact.id))
+                reading = await stack.enter_async_context(context.blobs.open(artifact.id))
             except MissingBlob:
-                raise Problem(410, GONE) from None
-        await stream_blob(call.request, response, reading)
+                raise ProblemError(410, GONE) from None
+        await stream_blob(context.request, response, reading)
     return response
 
 
 @operation("DELETE /v1/artifacts/{id}", 204)
-async def delete_artifact(call: Call) -> None:
+async def delete_artifact(context: RequestContext) -> None:
     """Delete an artifact that this token's run made, and end its link."""
 
     def delete(tx: Transaction) -> None:
-        artifact = _kept(tx, call)
-        if artifact.owner != call.actor.id:
-            raise Problem(403, "Only whoever asked for an artifact can delete it. You can revoke its link.")
+        artifact = _kept(tx, context)
+        if artifact.owner != context.actor.id:
+            raise ProblemError(
+                403, "Only whoever asked for an artifact can delete it. You can revoke its link."
+            )
         if artifact.link:
-            call.verbs.publications.revoke(tx, artifact.id, call.actor)
+            context.verbs.publications.revoke(tx, artifact.id, context.actor)
         removal.condemn(tx, artifact.id)
         tx.signal(Topic.ARTIFACTS)
 
-    await call.database.write(delete)
+    await context.database.write(delete)
 
 
 @operation("DELETE /v1/artifacts/{id}/link", 204)
-async def revoke_link(call: Call) -> None:
+async def revoke_link(context: RequestContext) -> None:
     """Revoke a published artifact's link."""
 
     def revoke(tx: Transaction) -> None:
-        if not (artifact := _kept(tx, call)).link:
-            raise Problem(409, "That artifact has no link to revoke.")
-        call.verbs.publications.revoke(tx, artifact.id, call.actor)
+        if not (artifact := _kept(tx, context)).link:
+            raise ProblemError(409, "That artifact has no link to revoke.")
+        context.verbs.publications.revoke(tx, artifact.id, context.actor)
 
-    await call.database.write(revoke)
+    await context.database.write(revoke)
 
 
-def _kept(tx: Transaction, call: Call) -> Artifact:
-    artifact = call.seen(tx, "artifact", artifacts.find(tx, call.id))
+def _kept(tx: Transaction, context: RequestContext) -> Artifact:
+    artifact = context.seen(tx, "artifact", artifacts.find(tx, context.id))
     if not artifact.is_kept(tx.now):
-        raise Problem(410, GONE)
+        raise ProblemError(410, GONE)
     return artifact

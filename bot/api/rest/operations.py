@@ -13,8 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from bot.api.inputs import explain
 from bot.api.limits import parse_json, read_body
-from bot.api.problems import Problem
-from bot.api.rest.call import Call
+from bot.api.problems import ProblemError
+from bot.api.rest.context import RequestContext
 
 Handler = Callable[..., Awaitable[BaseModel | web.StreamResponse | None]]
 H = TypeVar("H", bound=Handler)
@@ -40,9 +40,9 @@ class Operation:
         returned = get_type_hints(self.handler)["return"]
         return returned if issubclass(returned, BaseModel) else None
 
-    async def answer(self, call: Call) -> web.StreamResponse:
-        parts = {part: await _parse(part, model, call.request) for part, model in self.takes.items()}
-        result = await self.handler(call, **parts)
+    async def answer(self, context: RequestContext) -> web.StreamResponse:
+        parts = {part: await _parse(part, model, context.request) for part, model in self.takes.items()}
+        result = await self.handler(context, **parts)
         if isinstance(result, BaseModel):
             return web.json_response(text=result.model_dump_json(), status=self.status, headers=PRIVATE)
         return web.Response(status=self.status) if result is None else result
@@ -77,4 +77,4 @@ async def _parse(part: str, model: type[BaseModel], request: web.Request) -> Bas
     try:
         return model.model_validate(given)
     except ValidationError as error:
-        raise Problem(400, explain(error, part)) from None
+        raise ProblemError(400, explain(error, part)) from None

@@ -5,13 +5,13 @@ import time
 from aiohttp import web
 
 from bot.api import payloads
-from bot.api.describing import describe_acceptance, describe_report, describe_run
 from bot.api.inputs import LONGEST_WAIT, Accepting, NewRun, Patience, RunHeaders, RunListing
 from bot.api.payloads import Page
-from bot.api.problems import Problem
-from bot.api.rest import starting
-from bot.api.rest.call import Call
+from bot.api.problems import ProblemError
+from bot.api.rest import submit
+from bot.api.rest.context import RequestContext
 from bot.api.rest.operations import Operations, text_response
+from bot.api.serializers import describe_acceptance, describe_report, describe_run
 from core.errors import Refused
 from core.sessions.events import ChecksFinished, RunEnded
 from core.sessions.verbs import changed_tests
@@ -27,135 +27,135 @@ operation = Operations()
 
 
 @operation("POST /v1/runs", 202)
-async def start_run(call: Call, body: NewRun, headers: RunHeaders) -> payloads.Run:
+async def start_run(context: RequestContext, body: NewRun, headers: RunHeaders) -> payloads.Run:
     """Start a run, continue a session, or steer its active run.
 
     The same `Idempotency-Key` and body give the same run for 24 hours.
     """
     if body.channel and body.session_id:
-        raise Problem(400, "Only a new session can be given a channel. Leave out channel or session_id.")
+        raise ProblemError(400, "Only a new session can be given a channel. Leave out channel or session_id.")
     channel = None
     # A repeat gets its run even if the channel can't be looked up now.
-    if body.channel and not await call.database.read(
-        lambda tx: bool(starting.repeated(tx, call, headers.key, body))
+    if body.channel and not await context.database.read(
+        lambda tx: bool(submit.earlier_run(tx, context, headers.key, body))
     ):
-        channel = await call.channel(body.channel, call.project(body.project))
+        channel = await context.channel(body.channel, context.project(body.project))
 
     def start(tx: Transaction) -> payloads.Run:
-        if not (run := starting.repeated(tx, call, headers.key, body)):
-            run = starting.submit(tx, call, body, channel)
-            starting.remember(tx, call, headers.key, body, run)
+        if not (run := submit.earlier_run(tx, context, headers.key, body)):
+            run = submit.message(tx, context, body, channel)
+            submit.remember_key(tx, context, headers.key, body, run)
         return describe_run(tx, run)
 
-    return await call.database.write(start)
+    return await context.database.write(start)
 
 
 @operation("GET /v1/runs")
-async def list_runs(call: Call, query: RunListing) -> Page[payloads.Run]:
+async def list_runs(context: RequestContext, query: RunListing) -> Page[payloads.Run]:
     """List runs, newest first."""
 
     def read(tx: Transaction) -> Page[payloads.Run]:
-        rows = listings.runs(tx, call.window(query))
+        rows = listings.runs(tx, context.window(query))
         return Page[payloads.Run](items=[describe_run(tx, run) for run in rows.items], next=rows.next)
 
-    return await call.database.read(read)
+    return await context.database.read(read)
 
 
 @operation("GET /v1/runs/{id}")
-async def get_run(call: Call, query: Patience) -> payloads.Run:
+async def get_run(context: RequestContext, query: Patience) -> payloads.Run:
     """Get a run, at once or when it has ended or needs a person."""
 
     def read(tx: Transaction) -> payloads.Run:
-        return describe_run(tx, call.run(tx))
+        return describe_run(tx, context.run(tx))
 
     deadline = time.monotonic() + min(query.wait, LONGEST_WAIT)
-    run = await call.database.read(read)
+    run = await context.database.read(read)
     if not query.wait or run.has_ended or run.waiting_for:
         return run
-    with call.watches.on(run.session_id, call.actor.id) as watch:
+    with context.watches.on(run.session_id, context.actor.id) as watch:
         while True:
-            run, left = await call.database.read(read), deadline - time.monotonic()
-            if run.has_ended or run.waiting_for or left <= 0 or call.is_over:
+            run, left = await context.database.read(read), deadline - time.monotonic()
+            if run.has_ended or run.waiting_for or left <= 0 or context.is_over:
                 return run
             await watch.pause(left)
 
 
 @operation("POST /v1/runs/{id}/cancel", 202)
-async def cancel_run(call: Call) -> payloads.Run:
+async def cancel_run(context: RequestContext) -> payloads.Run:
     """Stop a run. Its changes so far are kept.
 
     A running one ends a moment later. 409 if it has ended.
     """
 
     def cancel(tx: Transaction) -> payloads.Run:
-        run = call.run(tx)
+        run = context.run(tx)
         if parent_id := sessions.get(tx, run.session_id).parent_id:
             raise Refused(f"That is a sub-agent's run. Cancel the run of its parent, {parent_id}.")
-        call.verbs.conversation.cancel(tx, run.session_id, call.actor, run.id)
-        return describe_run(tx, call.run(tx))
+        context.verbs.conversation.cancel(tx, run.session_id, context.actor, run.id)
+        return describe_run(tx, context.run(tx))
 
-    return await call.database.write(cancel)
+    return await context.database.write(cancel)
 
 
 @operation("GET /v1/runs/{id}/diff", media_type="text/x-diff")
-async def get_run_diff(call: Call) -> web.Response:
+async def get_run_diff(context: RequestContext) -> web.Response:
     """Get what this run changed, as of its last snapshot."""
-    run = await call.database.read(call.run)
-    return text_response(await call.verbs.changes.diff_of_run(run), "text/x-diff")
+    run = await context.database.read(context.run)
+    return text_response(await context.verbs.changes.diff_of_run(run), "text/x-diff")
 
 
 @operation("GET /v1/runs/{id}/checks")
-async def get_report(call: Call) -> payloads.Report:
+async def get_report(context: RequestContext) -> payloads.Report:
     """Get the run's latest check report."""
-    return describe_report(await call.database.read(lambda tx: _report(tx, call.run(tx))))
+    return describe_report(await context.database.read(lambda tx: _report(tx, context.run(tx))))
 
 
 @operation("GET /v1/runs/{id}/checks/{log_id}", media_type="text/plain")
-async def get_check_log(call: Call) -> web.Response:
+async def get_check_log(context: RequestContext) -> web.Response:
     """Get the log of one check in the run's report."""
-    log_id = call.request.match_info["log_id"]
+    log_id = context.request.match_info["log_id"]
 
     def read(tx: Transaction) -> str:
-        run = call.run(tx)
+        run = context.run(tx)
         is_its_own = any(check.log_id == log_id for check in _report(tx, run).checks)
         if not (is_its_own and (stored := checks.log(tx, run.project, log_id))):
-            raise Problem(404, "The run's report has no such log, or it is no longer kept.")
+            raise ProblemError(404, "The run's report has no such log, or it is no longer kept.")
         return stored.log
 
-    return text_response(await call.database.read(read), "text/plain")
+    return text_response(await context.database.read(read), "text/plain")
 
 
 @operation("GET /v1/runs/{id}/acceptance")
-async def get_acceptance(call: Call) -> payloads.Acceptance:
+async def get_acceptance(context: RequestContext) -> payloads.Acceptance:
     """Get where the run's changed tests stand, and who has accepted them so far."""
-    return await call.database.read(lambda tx: describe_acceptance(_review(tx, call.run(tx))))
+    return await context.database.read(lambda tx: describe_acceptance(_review(tx, context.run(tx))))
 
 
 @operation("POST /v1/runs/{id}/acceptance")
-async def accept_changed_tests(call: Call, body: Accepting) -> payloads.Acceptance:
+async def accept_changed_tests(context: RequestContext, body: Accepting) -> payloads.Acceptance:
     """Accept the run's changed tests, which gives its session a new verdict.
 
     They stay open while they need more approvals. 409 once they are accepted or outdated.
     """
 
     def accept(tx: Transaction) -> payloads.Acceptance:
-        run = call.run(tx)
+        run = context.run(tx)
         if _review(tx, run).changes.id != body.id:
             raise Refused(
                 "That isn't the id of this run's changed_tests. Get the run, and look at them again."
             )
-        word = changed_tests.accept(tx, call.verbs.conversation, run.session_id, body.id, call.actor)
+        word = changed_tests.accept(tx, context.verbs.conversation, run.session_id, body.id, context.actor)
         check = None if word else runs.active(tx, run.session_id)
         return describe_acceptance(_review(tx, run), check.id if check else None)
 
-    return await call.decide(accept)
+    return await context.decide(accept)
 
 
 def _review(tx: Transaction, run: Run) -> ChangedTestsReview:
     for review in changed_tests.reviews(tx, run.session_id).values():
         if run.id in review.run_ids:
             return review
-    raise Problem(404, "This run has not ended with changed tests, so it has nothing to accept.")
+    raise ProblemError(404, "This run has not ended with changed tests, so it has nothing to accept.")
 
 
 def _report(tx: Transaction, run: Run) -> Report:
@@ -164,6 +164,6 @@ def _report(tx: Transaction, run: Run) -> Report:
         return closing
     if latest := run_facts.last_event(tx, run, "checks_finished"):
         return ChecksFinished.model_validate_json(latest.data).report
-    raise Problem(
+    raise ProblemError(
         404, f"No checks have run in this run. POST /v1/sessions/{run.session_id}/checks runs them."
     )

@@ -3,12 +3,12 @@
 from aiohttp import web
 
 from bot.api import payloads
-from bot.api.describing import describe_run, describe_session
 from bot.api.inputs import Listing, NewSession, Verification
 from bot.api.payloads import Page
-from bot.api.rest import starting
-from bot.api.rest.call import Call
+from bot.api.rest import submit
+from bot.api.rest.context import RequestContext
 from bot.api.rest.operations import Operations, text_response
+from bot.api.serializers import describe_run, describe_session
 from core.tools import check
 from storage import listings
 from storage.database import Transaction
@@ -17,48 +17,48 @@ operation = Operations()
 
 
 @operation("POST /v1/sessions", 201)
-async def create_session(call: Call, body: NewSession) -> payloads.Session:
+async def create_session(context: RequestContext, body: NewSession) -> payloads.Session:
     """Make a session with no run yet, for example to check a branch as it is."""
-    return await call.database.write(
-        lambda tx: describe_session(tx, starting.new_session(tx, call, body, body.title))
+    return await context.database.write(
+        lambda tx: describe_session(tx, submit.new_session(tx, context, body, body.title))
     )
 
 
 @operation("GET /v1/sessions")
-async def list_sessions(call: Call, query: Listing) -> Page[payloads.Session]:
+async def list_sessions(context: RequestContext, query: Listing) -> Page[payloads.Session]:
     """List sessions, newest first."""
 
     def read(tx: Transaction) -> Page[payloads.Session]:
-        rows = listings.sessions(tx, call.window(query))
+        rows = listings.sessions(tx, context.window(query))
         return Page[payloads.Session](
             items=[describe_session(tx, each) for each in rows.items], next=rows.next
         )
 
-    return await call.database.read(read)
+    return await context.database.read(read)
 
 
 @operation("GET /v1/sessions/{id}")
-async def get_session(call: Call) -> payloads.Session:
+async def get_session(context: RequestContext) -> payloads.Session:
     """Get a session."""
-    return await call.database.read(lambda tx: describe_session(tx, call.session(tx)))
+    return await context.database.read(lambda tx: describe_session(tx, context.session(tx)))
 
 
 @operation("GET /v1/sessions/{id}/diff", media_type="text/x-diff")
-async def get_session_diff(call: Call) -> web.Response:
+async def get_session_diff(context: RequestContext) -> web.Response:
     """Get the whole change of all its runs, as of its last snapshot."""
-    session = await call.database.read(call.session)
-    return text_response(await call.verbs.changes.diff(session), "text/x-diff")
+    session = await context.database.read(context.session)
+    return text_response(await context.verbs.changes.diff(session), "text/x-diff")
 
 
 @operation("POST /v1/sessions/{id}/checks", 202)
-async def verify_session(call: Call, body: Verification) -> payloads.Run:
+async def verify_session(context: RequestContext, body: Verification) -> payloads.Run:
     """Run the checks on the session's files, in a run with no model in it.
 
     409 while another run is active.
     """
 
-    def order(tx: Transaction) -> payloads.Run:
-        session, wanted = call.session(tx), starting.narrowed(call, body.checks)
-        return describe_run(tx, starting.order(tx, call, session, check.NAME, {}, wanted))
+    def start(tx: Transaction) -> payloads.Run:
+        session, wanted = context.session(tx), submit.narrowing_from(context, body.checks)
+        return describe_run(tx, submit.direct_call(tx, context, session, check.NAME, {}, wanted))
 
-    return await call.database.write(order)
+    return await context.database.write(start)

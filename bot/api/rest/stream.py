@@ -8,13 +8,13 @@ from functools import partial
 import structlog
 from aiohttp import web
 
-from bot.api.describing_events import describe_event
 from bot.api.inputs import StreamHeaders, Streaming
-from bot.api.problems import Problem
-from bot.api.rest.call import Call, unseen
+from bot.api.problems import ProblemError
+from bot.api.rest.context import RequestContext, unseen
 from bot.api.rest.openapi import EVENT_STREAM
 from bot.api.rest.operations import PRIVATE, Operations
-from bot.api.rest.watching import Watch
+from bot.api.rest.watches import Watch
+from bot.api.serializers import describe_event
 from core.sessions import log
 from core.sessions.visibility import Unseen
 from storage import listings
@@ -38,37 +38,39 @@ class _Batch:
 
 
 @operation("GET /v1/sessions/{id}/events", media_type=EVENT_STREAM)
-async def stream_events(call: Call, query: Streaming, headers: StreamHeaders) -> web.StreamResponse:
+async def stream_events(
+    context: RequestContext, query: Streaming, headers: StreamHeaders
+) -> web.StreamResponse:
     """Stream a session's events, from its start or from `Last-Event-ID`."""
     after = query.after if headers.last_seen is None else headers.last_seen
-    await call.database.read(partial(_require_stream, call=call, run_id=query.run_id, after=after))
+    await context.database.read(partial(_require_stream, context=context, run_id=query.run_id, after=after))
     response = web.StreamResponse(headers=_HEADERS)
-    with call.watches.on(call.id, call.actor.id) as watch, suppress(ConnectionError):
-        await response.prepare(call.request)
+    with context.watches.on(context.id, context.actor.id) as watch, suppress(ConnectionError):
+        await response.prepare(context.request)
         try:
-            await _follow(call, response, watch, query, after)
+            await _follow(context, response, watch, query, after)
         except DatabaseError as error:
             # The headers are out. The client comes back with its last id.
             logger.warning("An event stream was cut off", cause=str(error))
     return response
 
 
-def _require_stream(tx: Transaction, call: Call, run_id: str | None, after: int) -> None:
-    session = call.session(tx)
+def _require_stream(tx: Transaction, context: RequestContext, run_id: str | None, after: int) -> None:
+    session = context.session(tx)
     if run_id and not ((run := runs.find(tx, run_id)) and run.session_id == session.id):
         raise unseen("run in this session")
     if after > session.last_seq:
-        raise Problem(
+        raise ProblemError(
             400, f"This session's last event is {session.last_seq}. Resume from that or an earlier one."
         )
 
 
 async def _follow(
-    call: Call, response: web.StreamResponse, watch: Watch, query: Streaming, after: int
+    context: RequestContext, response: web.StreamResponse, watch: Watch, query: Streaming, after: int
 ) -> None:
     wrote_at = time.monotonic()
-    while not call.is_over:
-        batch = await call.database.read(partial(_read, call=call, query=query, after=after))
+    while not context.is_over:
+        batch = await context.database.read(partial(_read, context=context, query=query, after=after))
         if batch.frames or time.monotonic() - wrote_at > KEEP_ALIVE_SECONDS:
             await response.write(batch.frames or b": still here\n\n")
             wrote_at = time.monotonic()
@@ -79,9 +81,9 @@ async def _follow(
             await watch.pause()
 
 
-def _read(tx: Transaction, call: Call, query: Streaming, after: int) -> _Batch:
+def _read(tx: Transaction, context: RequestContext, query: Streaming, after: int) -> _Batch:
     try:
-        session_id = call.session(tx).id
+        session_id = context.session(tx).id
     except Unseen:
         # It was deleted, or has become private, since the stream began.
         return _Batch(b"", after, is_full=False, is_last=True)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 
-from bot.api.client import Client, Started, checked, open_client
+from bot.api.client import ApiClient, StartedRun, checked, open_client
 from bot.api.connection import ClientError, Rejected
 from bot.api.inputs import NewRun, RunListing
 from bot.api.payloads import Run
@@ -41,7 +41,7 @@ async def follow(run_id: str | None, manner: Manner) -> Exit:
         with open_keyboard() as keyboard:
             follower = Follower(client, manner, keyboard, run)
             try:
-                return await follower.follow(Started(run))
+                return await follower.follow(StartedRun(run))
             except asyncio.CancelledError:
                 _take_interrupt()
         screen.tell("")
@@ -49,14 +49,14 @@ async def follow(run_id: str | None, manner: Manner) -> Exit:
         return Exit.INTERRUPTED
 
 
-async def _latest(client: Client, project: str | None) -> Run:
+async def _latest(client: ApiClient, project: str | None) -> Run:
     if not (found := (await client.runs(RunListing(mine=True, project=project, limit=1))).items):
         where = f" in {project}" if project else ""
         raise ClientError(f"This token has started no session{where} yet, so there is none to go back to.")
     return found[0]
 
 
-def _announce(started: Started, manner: Manner) -> None:
+def _announce(started: StartedRun, manner: Manner) -> None:
     if not manner.is_quiet:
         run, verb = started.run, "Sent to" if started.is_steered else "Started"
         screen.tell(f"{verb} {run.id} in {run.project}, session {run.session_id}.")

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from bot.api.client import Client, Started, checked, open_client
+from bot.api.client import ApiClient, StartedRun, checked, open_client
 from bot.api.connection import ClientError
 from bot.api.inputs import Accepting, Decision
 from bot.api.payloads import Wait
@@ -47,11 +47,11 @@ async def accept_tests(run_id: str, changes_id: str | None) -> Exit:
         screen.result("Accepted.")
         check = await client.run(acceptance.check_run_id)
         return await Follower(client, Manner(Format.TEXT, OnWait.EXIT, True), None, check).follow(
-            Started(check)
+            StartedRun(check)
         )
 
 
-async def _confirmed_changes(client: Client, run_id: str) -> str | None:
+async def _confirmed_changes(client: ApiClient, run_id: str) -> str | None:
     acceptance = await client.acceptance(run_id)
     changes = acceptance.changed_tests
     if acceptance.status != "open":
@@ -84,7 +84,7 @@ async def _is_confirmed(wait: Wait, decision: Decision, keyboard: Keyboard) -> b
         raise ClientError("Left undecided.") from None
 
 
-async def _send(client: Client, wait_id: str, decision: Decision) -> None:
+async def _send(client: ApiClient, wait_id: str, decision: Decision) -> None:
     wait = await client.decide(wait_id, decision)
     outcome = wait.status.capitalize()
     if wait.status == "pending":

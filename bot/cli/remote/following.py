@@ -4,8 +4,8 @@ import asyncio
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
-from bot.api.client import Client, Started
-from bot.api.connection import ClientError, Unreachable
+from bot.api.client import ApiClient, StartedRun
+from bot.api.connection import ClientError, ServiceUnreachable
 from bot.api.event_payloads import AnyEvent, WaitOpened
 from bot.api.inputs import Answer, Decision
 from bot.api.payloads import Run, Wait
@@ -27,21 +27,21 @@ class Manner:
 
 @dataclass
 class Follower:
-    client: Client
+    client: ApiClient
     manner: Manner
     keyboard: Keyboard | None
     run: Run
     """The one that is being followed."""
     _attended: set[str] = field(default_factory=set)
 
-    async def follow(self, started: Started) -> Exit:
+    async def follow(self, started: StartedRun) -> Exit:
         try:
             await self._follow_one(started)
             while started.is_steered and self.run.next_run_id:
                 self._note(f"The run ended before it read the message: {self.run.answer}")
                 self.run = await self.client.run(self.run.next_run_id)
-                await self._follow_one(Started(self.run))
-        except Unreachable:
+                await self._follow_one(StartedRun(self.run))
+        except ServiceUnreachable:
             self.hint_at_return()
             raise
         return await self.conclude()
@@ -69,7 +69,7 @@ class Follower:
     def hint_at_return(self) -> None:
         screen.hint(f"The run stays on the service. Pick it up with `threadsmith follow {self.run.id}`.")
 
-    async def _follow_one(self, started: Started) -> None:
+    async def _follow_one(self, started: StartedRun) -> None:
         # What a steered run was waiting for already is before the start of the stream.
         for wait in self.run.waiting_for if started.is_steered else ():
             if not await self._attend(wait.id):
@@ -107,7 +107,7 @@ class Follower:
                 await prompts.send(self.client, wait, reply, self.run.id)
         except EOFError:
             return False
-        except Unreachable:
+        except ServiceUnreachable:
             raise
         except ClientError as refusal:
             screen.tell(screen.one_line(str(refusal), 1000))

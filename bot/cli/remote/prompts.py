@@ -2,7 +2,7 @@
 
 import re
 
-from bot.api.client import Client, checked
+from bot.api.client import ApiClient, checked
 from bot.api.inputs import Answer, Decision
 from bot.api.payloads import Wait
 from bot.cli.remote import screen
@@ -20,7 +20,7 @@ async def ask_about(wait: Wait, keyboard: Keyboard) -> Answer | Decision:
             return await _decision(wait, keyboard)
 
 
-async def send(client: Client, wait: Wait, reply: Answer | Decision, run_id: str) -> None:
+async def send(client: ApiClient, wait: Wait, reply: Answer | Decision, run_id: str) -> None:
     if isinstance(reply, Answer):
         await client.answer(wait.id, reply)
     elif wait.kind == "budget" and reply.decision == "deny":

@@ -57,11 +57,13 @@ def run(command: Coroutine[None, None, Exit | None]) -> NoReturn:
 
 @contextmanager
 def explaining() -> Iterator[None]:
-    from bot.api.connection import ClientError, Unreachable
+    from bot.api.connection import ClientError, ServiceUnreachable
     from bot.cli.remote import screen
 
     try:
         yield
     except ClientError as error:
         screen.tell(f"threadsmith: {screen.one_line(str(error), longest=1000)}")
-        raise typer.Exit(Exit.UNREACHABLE if isinstance(error, Unreachable) else Exit.REFUSED) from None
+        raise typer.Exit(
+            Exit.UNREACHABLE if isinstance(error, ServiceUnreachable) else Exit.REFUSED
+        ) from None

@@ -5,7 +5,7 @@ from contextlib import aclosing, nullcontext
 
 import pytest
 
-from bot.api.webhooks.follower import Follower
+from bot.api.webhooks import WebhookFollower
 from bot.config import validate
 from bot.doctor.examination import examine
 from core.config.hooks import WebhookSettings
@@ -92,7 +92,7 @@ async def test_a_sub_agents_wait_is_its_parents_and_its_end_is_no_news(tmp_path,
     try:
         await database.migrate()
         run_id = await database.write(happen)
-        await Follower(database, [endpoint]).catch_up()
+        await WebhookFollower(database, [endpoint]).catch_up()
         news = await database.write(lambda tx: list(owed(tx)))
     finally:
         await database.close()

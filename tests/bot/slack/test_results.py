@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from bot.api.describing import describe_report, describe_verdict
+from bot.api.serializers import describe_report, describe_verdict
 from bot.console.prose import as_html
 from bot.slack.views import changed_tests, result
 from bot.slack.views.verdict import defused

@@ -1,4 +1,4 @@
-"""The REST API's routes. Every one under /v1 passes the same door."""
+"""The REST API's routes. Every one under /v1 needs a client's token."""
 
 import asyncio
 import json
@@ -8,13 +8,13 @@ from functools import cache, partial
 
 from aiohttp import web
 
-from bot.api.problems import Problem, answering_problems
+from bot.api.auth import TokenAuth
+from bot.api.problems import ProblemError, answering_problems
 from bot.api.rest import artifacts, runs, schedules, sessions, stream, waits
-from bot.api.rest.access import Access
-from bot.api.rest.call import Backend, Call
+from bot.api.rest.context import ApiServices, RequestContext
 from bot.api.rest.openapi import document
 from bot.api.rest.operations import Operation
-from bot.api.rest.watching import Watches
+from bot.api.rest.watches import Watches
 from core.config.secrets import Secrets
 
 OPERATIONS = [
@@ -25,10 +25,10 @@ OPERATIONS = [
 
 
 class RestApi:
-    def __init__(self, backend: Backend, secrets: Secrets) -> None:
-        self._backend = backend
-        self._access = Access(backend.verbs.governance, secrets)
-        self._watches = Watches(backend.database)
+    def __init__(self, services: ApiServices, secrets: Secrets) -> None:
+        self._services = services
+        self._auth = TokenAuth(services.verbs.governance, secrets)
+        self._watches = Watches(services.database)
 
     @property
     def routes(self) -> list[web.RouteDef]:
@@ -45,17 +45,19 @@ class RestApi:
         ]
 
     async def _serve(self, by_method: Mapping[str, Operation], request: web.Request) -> web.StreamResponse:
-        actor = self._access.admit(request)
+        actor = self._auth.admit(request)
         if not actor.projects:
-            raise Problem(403, "This token has no projects, so it only reads /metrics. Use one that has.")
+            raise ProblemError(
+                403, "This token has no projects, so it only reads /metrics. Use one that has."
+            )
         if not by_method:
-            raise Problem(404, "There is no such route. /openapi.json lists them all.")
+            raise ProblemError(404, "There is no such route. /openapi.json lists them all.")
         if request.method not in by_method:
-            raise Problem(
+            raise ProblemError(
                 405, f"This route takes {' and '.join(by_method)}.", {"Allow": ", ".join(by_method)}
             )
-        call = Call(**vars(self._backend), watches=self._watches, request=request, actor=actor)
-        return await by_method[request.method].answer(call)
+        context = RequestContext(**vars(self._services), watches=self._watches, request=request, actor=actor)
+        return await by_method[request.method].answer(context)
 
 
 async def _schema(_request: web.Request) -> web.Response:

@@ -5,7 +5,7 @@ import hashlib
 from aiohttp import web
 
 from bot.api.limits import RateLimiter
-from bot.api.problems import Problem
+from bot.api.problems import ProblemError
 from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -14,7 +14,7 @@ from core.policy.actors import Actor
 from core.sessions.governance import Governance
 
 
-class Access:
+class TokenAuth:
     def __init__(self, governance: Governance, secrets: Secrets) -> None:
         self._governance = governance
         self._names = clients_by_digest(governance.settings, secrets)
@@ -50,5 +50,5 @@ def _digest(token: str) -> bytes:
     return hashlib.sha256(token.encode(errors="surrogateescape")).digest()
 
 
-def _unknown(detail: str) -> Problem:
-    return Problem(401, detail, {"WWW-Authenticate": "Bearer"})
+def _unknown(detail: str) -> ProblemError:
+    return ProblemError(401, detail, {"WWW-Authenticate": "Bearer"})

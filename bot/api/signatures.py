@@ -1,16 +1,16 @@
-"""Whether a delivery is from the hook's sender, and what tells it from a replay."""
+"""Signatures of hooks and webhooks: whether a delivery is from its sender, and whether it is a replay."""
 
 import hashlib
 import hmac
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from standardwebhooks.webhooks import Webhook, WebhookVerificationError
+from standardwebhooks.webhooks import EmptyWebhookSecretError, Webhook, WebhookVerificationError
 
-from bot.api.signing import standard_key
 from core.config.hooks import Signature
+from core.config.loading import Config
 from core.config.secrets import Secrets
-from core.errors import Refused
+from core.errors import ConfigError, Refused
 from core.hooks.hook import Hook
 from core.hooks.receiving import HOUR, DeliveryIdentity
 
@@ -24,7 +24,7 @@ Headers = Mapping[str, str]
 Verifier = Callable[[Headers, bytes], DeliveryIdentity]
 
 
-class Unproven(Refused):
+class BadSignature(Refused):
     """The signature or token is missing or wrong."""
 
 
@@ -47,14 +47,14 @@ def _standard(key: Webhook, headers: Headers, body: bytes) -> DeliveryIdentity:
         key.verify(body, signed, json_parse=False)
     except (WebhookVerificationError, UnicodeError) as error:
         cause = str(error) if isinstance(error, WebhookVerificationError) else "A header is not UTF-8"
-        raise Unproven(f"{cause}. Sign it as Standard Webhooks, with this hook's secret.") from None
+        raise BadSignature(f"{cause}. Sign it as Standard Webhooks, with this hook's secret.") from None
     return DeliveryIdentity(_digest(_raw(signed["webhook-id"])), ID_SECONDS)
 
 
 def _github(secret: str, headers: Headers, body: bytes) -> DeliveryIdentity:
     expected = f"sha256={hmac.new(_raw(secret), body, hashlib.sha256).hexdigest()}"
     if not hmac.compare_digest(_raw(expected), _raw(headers.get("X-Hub-Signature-256", ""))):
-        raise Unproven("X-Hub-Signature-256 is missing or wrong. Give GitHub this hook's secret.")
+        raise BadSignature("X-Hub-Signature-256 is missing or wrong. Give GitHub this hook's secret.")
     # Not X-GitHub-Delivery: it isn't signed, so a replay could bring a new one.
     return DeliveryIdentity(_digest(body), GITHUB_SECONDS)
 
@@ -63,7 +63,7 @@ def _token(secret: str, headers: Headers, body: bytes) -> DeliveryIdentity:
     scheme, _, bearer = headers.get("Authorization", "").partition(" ")
     given = bearer if scheme.lower() == "bearer" else headers.get("X-Gitlab-Token", "")
     if not hmac.compare_digest(_raw(secret), _raw(given.strip())):
-        raise Unproven("The token is missing or wrong. Send this hook's secret as Authorization: Bearer.")
+        raise BadSignature("The token is missing or wrong. Send this hook's secret as Authorization: Bearer.")
     if named := headers.get("Idempotency-Key") or headers.get("webhook-id"):
         return DeliveryIdentity(_digest(_raw(named)), ID_SECONDS)
     return DeliveryIdentity(_digest(body), BODY_SECONDS)
@@ -75,3 +75,18 @@ def _raw(text: str) -> bytes:
 
 def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
+
+
+def standard_key(secrets: Secrets, variable: str, purpose: str) -> Webhook:
+    try:
+        return Webhook(secrets.require(variable, purpose))
+    except (ValueError, EmptyWebhookSecretError):
+        raise ConfigError(
+            f"{variable} is not base64, as {purpose} needs. Make one: echo whsec_$(openssl rand -base64 32)"
+        ) from None
+
+
+async def check_hook(config: Config, name: str) -> str:
+    hook = Hook.configured(name, config.settings)
+    verifier_of(hook, config.secrets)
+    return f"takes {hook.settings.signature} deliveries for {hook.project} at /hooks/{name}"

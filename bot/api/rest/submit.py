@@ -7,8 +7,8 @@ from dataclasses import replace
 from pydantic import ValidationError
 
 from bot.api.inputs import AddedCheck, NewRun, NewSession, explain
-from bot.api.problems import Problem
-from bot.api.rest.call import Call, refusing_with
+from bot.api.problems import ProblemError
+from bot.api.rest.context import RequestContext, refusing_with
 from bot.chat import Channel
 from core.errors import Refused
 from core.policy.narrowing import Narrowing, narrowing_of
@@ -22,54 +22,56 @@ from storage.work.runs import Run
 from storage.work.sessions import Session
 
 
-def new_session(tx: Transaction, call: Call, body: NewRun | NewSession, title: str) -> Session:
-    project = call.project(body.project)
-    chosen = _choices(call, project, body)
+def new_session(tx: Transaction, context: RequestContext, body: NewRun | NewSession, title: str) -> Session:
+    project = context.project(body.project)
+    chosen = _choices(context, project, body)
     with refusing_with(503):
-        call.verbs.conversation.require_disk()
+        context.verbs.conversation.require_disk()
     # It is the project's work: its other tokens and its people must be able to follow and approve it.
-    return call.verbs.conversation.start(tx, project, call.actor, title, chosen, private=False)
+    return context.verbs.conversation.start(tx, project, context.actor, title, chosen, private=False)
 
 
-def submit(tx: Transaction, call: Call, body: NewRun, channel: Channel | None) -> Run:
-    wanted = narrowed(call, body.checks, body.must_change, body.tools, body.editable)
-    session = _continued(tx, call, body) if body.session_id else new_session(tx, call, body, body.prompt)
+def message(tx: Transaction, context: RequestContext, body: NewRun, channel: Channel | None) -> Run:
+    wanted = narrowing_from(context, body.checks, body.must_change, body.tools, body.editable)
+    session = (
+        _continued(tx, context, body) if body.session_id else new_session(tx, context, body, body.prompt)
+    )
     if channel:
-        call.chat.mirror(tx, session.id, channel, f"{call.actor.name} asked “{session.title}”")
+        context.chat.mirror(tx, session.id, channel, f"{context.actor.name} asked “{session.title}”")
     if active := runs.active(tx, session.id):
         _require_steerable(tx, active, body.prompt, wanted)
-    call.verbs.conversation.submit(tx, session.id, MessageReceived(actor=call.actor, text=body.prompt))
-    return active or _narrow(tx, call, session, wanted)
+    context.verbs.conversation.submit(tx, session.id, MessageReceived(actor=context.actor, text=body.prompt))
+    return active or _narrow(tx, context, session, wanted)
 
 
-def order(
+def direct_call(
     tx: Transaction,
-    call: Call,
+    context: RequestContext,
     session: Session,
     tool: str,
     arguments: Mapping[str, object],
     wanted: Narrowing,
 ) -> Run:
-    """Only on an idle session, because a queued order has no run to answer with yet."""
+    """Only on an idle session, because a queued direct call has no run to answer with yet."""
     _require_root(session)
     if active := runs.active(tx, session.id):
         raise Refused(f"The session is busy with {active.id}. Wait for that run to end, or cancel it.")
-    call.verbs.conversation.call_tool(tx, session.id, call.actor, tool, arguments)
-    return _narrow(tx, call, session, wanted)
+    context.verbs.conversation.call_tool(tx, session.id, context.actor, tool, arguments)
+    return _narrow(tx, context, session, wanted)
 
 
-def narrowed(
-    call: Call,
+def narrowing_from(
+    context: RequestContext,
     checks: Sequence[AddedCheck],
     must_change: bool = False,
     tools: Sequence[str] | None = None,
     editable: Sequence[str] | None = None,
 ) -> Narrowing:
     # A command can't be redacted without changing it, and the model and the cards see these.
-    if any(call.verbs.conversation.secrets.redact(check.run) != check.run for check in checks):
-        raise Problem(400, "checks: a command holds one of the service's secrets. Take it out.")
+    if any(context.verbs.conversation.secrets.redact(check.run) != check.run for check in checks):
+        raise ProblemError(400, "checks: a command holds one of the service's secrets. Take it out.")
     with refusing_with(400):
-        known = tools and [choices.one_of("tool", name, call.tools) for name in tools]
+        known = tools and [choices.one_of("tool", name, context.tools) for name in tools]
     try:
         return Narrowing(
             checks=[check.model_dump() for check in checks],
@@ -78,51 +80,51 @@ def narrowed(
             editable=editable,
         )
     except ValidationError as error:
-        raise Problem(400, explain(error, "body")) from None
+        raise ProblemError(400, explain(error, "body")) from None
 
 
-def repeated(tx: Transaction, call: Call, key: str | None, body: NewRun) -> Run | None:
+def earlier_run(tx: Transaction, context: RequestContext, key: str | None, body: NewRun) -> Run | None:
     """The run that this very request started before."""
-    if not (use := idempotency.find(tx, call.actor.id, key) if key else None):
+    if not (use := idempotency.find(tx, context.actor.id, key) if key else None):
         return None
     if use.fingerprint != _fingerprint(body):
-        raise Problem(
+        raise ProblemError(
             422, "That Idempotency-Key was used with another body in the last 24 hours. Use a new key."
         )
-    return call.seen(tx, "run", runs.find(tx, use.run_id))
+    return context.seen(tx, "run", runs.find(tx, use.run_id))
 
 
-def remember(tx: Transaction, call: Call, key: str | None, body: NewRun, run: Run) -> None:
+def remember_key(tx: Transaction, context: RequestContext, key: str | None, body: NewRun, run: Run) -> None:
     if key:
-        idempotency.keep(tx, call.actor.id, key, _fingerprint(body), run)
+        idempotency.keep(tx, context.actor.id, key, _fingerprint(body), run)
 
 
 def _fingerprint(body: NewRun) -> str:
     return hashlib.sha256(body.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
 
-def _choices(call: Call, project: str, body: NewRun | NewSession) -> Choices:
+def _choices(context: RequestContext, project: str, body: NewRun | NewSession) -> Choices:
     with refusing_with(403):
-        mode = choices.checked(call.verbs.governance, project, Choices(mode=body.mode)).mode
+        mode = choices.checked(context.verbs.governance, project, Choices(mode=body.mode)).mode
     with refusing_with(400):
         others = choices.checked(
-            call.verbs.governance, project, Choices(branch=body.branch, model=body.model)
+            context.verbs.governance, project, Choices(branch=body.branch, model=body.model)
         )
     return replace(others, mode=mode)
 
 
-def _continued(tx: Transaction, call: Call, body: NewRun) -> Session:
-    session = call.session(tx, body.session_id)
+def _continued(tx: Transaction, context: RequestContext, body: NewRun) -> Session:
+    session = context.session(tx, body.session_id)
     _require_root(session)
     if body.project not in (None, session.project):
         raise Refused(f"That session works on {session.project}. Leave out session_id to start a new one.")
-    chosen = _choices(call, session.project, body)
+    chosen = _choices(context, session.project, body)
     news = replace(
         chosen,
         mode=None if chosen.mode == session.mode else chosen.mode,
         model=None if chosen.model == session.model else chosen.model,
     )
-    choices.change(tx, call.verbs.governance, session, call.actor, news)
+    choices.change(tx, context.verbs.governance, session, context.actor, news)
     return session
 
 
@@ -144,8 +146,8 @@ def _require_steerable(tx: Transaction, run: Run, prompt: str, wanted: Narrowing
         raise Refused(f"A message can't decide this. An approver can, at /v1/approvals/{wait.id}.")
 
 
-def _narrow(tx: Transaction, call: Call, session: Session, wanted: Narrowing) -> Run:
+def _narrow(tx: Transaction, context: RequestContext, session: Session, wanted: Narrowing) -> Run:
     run = runs.active(tx, session.id)
-    assert run, "a message or an order opens a run in an idle session"
+    assert run, "a message or a direct call opens a run in an idle session"
     with refusing_with(403):
-        return choices.narrow_run(tx, call.verbs.governance, run, wanted)
+        return choices.narrow_run(tx, context.verbs.governance, run, wanted)

@@ -1,4 +1,4 @@
-"""One authenticated request. Handlers find things only through this, so only what is visible."""
+"""One authenticated request. Handlers look things up through it, so they find only what is visible."""
 
 import re
 from collections.abc import Callable, Collection, Iterator
@@ -9,8 +9,8 @@ from typing import Protocol, TypeVar
 from aiohttp import web
 
 from bot.api.inputs import Listing
-from bot.api.problems import Problem
-from bot.api.rest.watching import Watches
+from bot.api.problems import ProblemError
+from bot.api.rest.watches import Watches
 from bot.api.server import STOPPING
 from bot.chat import Channel, Chat
 from bot.platforms.slack.settings import normalise_channel
@@ -38,7 +38,7 @@ R = TypeVar("R")
 
 
 @dataclass(frozen=True)
-class Backend:
+class ApiServices:
     database: Database
     verbs: Verbs
     chat: Chat
@@ -47,7 +47,7 @@ class Backend:
 
 
 @dataclass(frozen=True)
-class Call(Backend):
+class RequestContext(ApiServices):
     watches: Watches
     request: web.Request
     actor: Actor
@@ -89,9 +89,9 @@ class Call(Backend):
     def project(self, named: str | None) -> str:
         own = self.actor.projects
         if not named and len(own) > 1:
-            raise Problem(400, f"Say which project it is for. This token has: {', '.join(own)}.")
+            raise ProblemError(400, f"Say which project it is for. This token has: {', '.join(own)}.")
         if named and named not in own:
-            raise Problem(403, f"{named[:64]!r} isn't among this token's projects: {', '.join(own)}.")
+            raise ProblemError(403, f"{named[:64]!r} isn't among this token's projects: {', '.join(own)}.")
         return named or own[0]
 
     async def decide(self, decision: Callable[[Transaction], R]) -> R:
@@ -101,7 +101,9 @@ class Call(Backend):
         except NotEntitled:
             if self.actor.approver:
                 raise
-            raise Problem(403, "This token isn't an approver. Use one that has approver = true.") from None
+            raise ProblemError(
+                403, "This token isn't an approver. Use one that has approver = true."
+            ) from None
 
     async def channel(self, named: str | None, project: str) -> Channel | None:
         with refusing_with(400):
@@ -118,4 +120,4 @@ def refusing_with(status: int) -> Iterator[None]:
     try:
         yield
     except Refused as refusal:
-        raise Problem(status, str(refusal)) from None
+        raise ProblemError(status, str(refusal)) from None

@@ -1,0 +1,222 @@
+"""Outbound webhooks. A follower queues messages from the log, and each endpoint has its own sender."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Literal, Self
+
+import httpx2
+import structlog
+from standardwebhooks.webhooks import Webhook
+from yarl import URL
+
+from bot.api import payloads
+from bot.api.serializers import describe_run, describe_verdict, describe_wait
+from bot.api.signatures import standard_key
+from bot.background import Daemon, Scheduler
+from bot.node import Node
+from core.config.hooks import WebhookSettings
+from core.config.loading import Config
+from core.config.people import client_id
+from core.config.secrets import Secrets
+from core.sessions.events import WaitOpened
+from storage.automation import webhooks
+from storage.automation.webhooks import Message
+from storage.chat import threads
+from storage.database import Database, DatabaseError, Topic, Transaction
+from storage.work import runs, sessions, waits
+from storage.work.events import StoredEvent
+from storage.work.sessions import Session
+
+BATCH = 20
+# Reading a log costs a write, so a busy session's events are read a few at a time.
+FOLLOWER_POLL_SECONDS = 1
+_ENDED, _WAITING = "run_ended", "wait_opened"
+logger = structlog.get_logger()
+ANSWER_SECONDS = 15
+CLAIM_SECONDS = ANSWER_SECONDS + 5
+PAUSES = (1, 5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)
+# An endpoint that always times out gets through fewer attempts than come in.
+OLDEST_SECONDS = 3 * 86400
+SENDER_POLL_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class WebhookEndpoint:
+    settings: WebhookSettings
+    name: str
+    """Without the URL's path, which may be a secret."""
+    signer: Webhook
+
+    @classmethod
+    def configured(cls, settings: WebhookSettings, secrets: Secrets) -> Self:
+        name = str(URL(settings.url).origin())
+        return cls(settings, name, standard_key(secrets, settings.secret_env, f"the webhook to {name}"))
+
+
+async def check_webhook(config: Config, settings: WebhookSettings) -> str:
+    return f"signs for {WebhookEndpoint.configured(settings, config.secrets).name}; nothing was sent"
+
+
+class WebhookPayload(payloads.Payload):
+    type: Literal["run.ended", "run.waiting"]
+    timestamp: datetime
+    data: payloads.Run
+
+
+@dataclass(frozen=True)
+class WebhookFollower:
+    """Queues a message for each endpoint in the transaction that moves the cursor."""
+
+    database: Database
+    endpoints: Sequence[WebhookSettings]
+
+    async def catch_up(self) -> None:
+        while await self.database.read(lambda tx: webhooks.behind(tx, 1)):
+            if await self.database.write(self._follow_batch) < BATCH:
+                return
+
+    def _follow_batch(self, tx: Transaction) -> int:
+        behind, since = webhooks.behind(tx, BATCH), webhooks.listening_since(tx)
+        for session_id in behind:
+            session = sessions.lock(tx, session_id)
+            for event in webhooks.take_unread(tx, session, (_ENDED, _WAITING)):
+                keys = [
+                    each.key
+                    for each in self.endpoints
+                    if each.key in since
+                    and since[each.key] <= event.at
+                    and (not each.projects or session.project in each.projects)
+                ]
+                if keys and (payload := _payload_if_possible(tx, session, event)):
+                    for key in keys:
+                        webhooks.owe(tx, key, _id_of(event), event, payload.model_dump_json())
+        return len(behind)
+
+
+def _payload_if_possible(tx: Transaction, session: Session, event: StoredEvent) -> WebhookPayload | None:
+    try:
+        return _payload(tx, session, event)
+    except DatabaseError:
+        raise
+    except Exception:
+        # It would fail the same way every time, and hold up all that follows.
+        logger.exception("An event could not be made into a webhook", session=session.id, seq=event.seq)
+        return None
+
+
+def _payload(tx: Transaction, session: Session, event: StoredEvent) -> WebhookPayload | None:
+    # A sub-agent's waits are in its parent's log too, as news about the run that it works for.
+    if session.parent_id or _is_private(tx, session):
+        return None
+    shown = describe_run(tx, runs.get(tx, str(event.run_id)))
+    if event.kind == _ENDED:
+        return WebhookPayload(type="run.ended", timestamp=event.at, data=shown)
+    wait = waits.find(tx, WaitOpened.model_validate_json(event.data).wait_id)
+    if not (asked := wait and describe_wait(wait)):
+        return None
+    # The run may have moved on since. The wait's own status tells.
+    then = {"status": "waiting", "waiting_for": [asked], "answer": None, "ended_at": None}
+    then |= describe_verdict(None)
+    return WebhookPayload(type="run.waiting", timestamp=event.at, data=shown.model_copy(update=then))
+
+
+def _is_private(tx: Transaction, root: Session) -> bool:
+    """A token's session is the operator's own business, unless it was taken into a private channel."""
+    belongs_to_token = root.owner.startswith(client_id("")) and not threads.of_session(tx, root.id)
+    return root.private and not belongs_to_token
+
+
+def _id_of(event: StoredEvent) -> str:
+    return f"msg_{hashlib.sha256(f'{event.session_id}/{event.seq}'.encode()).hexdigest()[:32]}"
+
+
+@dataclass(frozen=True)
+class WebhookSender:
+    """Sends one message at a time. A slow endpoint holds up no other."""
+
+    database: Database
+    http: httpx2.AsyncClient
+    endpoint: WebhookEndpoint
+
+    async def send_due(self) -> float | None:
+        """Returns the seconds until the next is due."""
+        key = self.endpoint.settings.key
+        while message := await self.database.read(lambda tx: webhooks.soonest(tx, key)):
+            now = await self.database.read(lambda tx: tx.now)
+            if (early := message.due_at - now) > 0:
+                return early
+            if await self.database.write(partial(webhooks.claim, message=message, seconds=CLAIM_SECONDS)):
+                await self._attempt(message, now)
+        return None
+
+    async def _attempt(self, message: Message, now: float) -> None:
+        is_spent = message.attempts > len(PAUSES) or now - message.created_at > OLDEST_SECONDS
+        failure = "it could not be delivered in time" if is_spent else await self._post(message)
+        about = {"to": self.endpoint.name, "id": message.id, "session": message.session_id, "cause": failure}
+        if failure and not is_spent and message.attempts < len(PAUSES):
+            if not message.attempts:
+                logger.info("A webhook failed and will be tried again", **about)
+            await self.database.write(lambda tx: webhooks.postpone(tx, message, PAUSES[message.attempts]))
+            return
+        if failure:
+            logger.warning("Gave up on a webhook", **about)
+        await self.database.write(lambda tx: webhooks.remove(tx, message))
+
+    async def _post(self, message: Message) -> str | None:
+        """Returns what went wrong. The answer's body is never read."""
+        await self.database.confirm_lease()
+        now = datetime.now(UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message.id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self.endpoint.signer.sign(message.id, now, message.body),
+        }
+        try:
+            async with (
+                asyncio.timeout(ANSWER_SECONDS),
+                self.http.stream(
+                    "POST", self.endpoint.settings.url, content=message.body, headers=headers
+                ) as got,
+            ):
+                advice = "; redirects aren't followed" if got.is_redirect else ""
+                return None if got.is_success else f"it answered {got.status_code}{advice}"
+        except TimeoutError:
+            return f"no answer in {ANSWER_SECONDS} seconds"
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            return f"{type(error).__name__}: {error}"
+
+
+class Webhooks:
+    def __init__(
+        self, database: Database, scheduler: Scheduler, settings: Sequence[WebhookSettings], secrets: Secrets
+    ) -> None:
+        self._database, self._follower = database, WebhookFollower(database, settings)
+        self._scheduler = scheduler
+        self._endpoints = [WebhookEndpoint.configured(each, secrets) for each in settings]
+
+    async def adopt_config(self) -> None:
+        """Call it before any run can go on, so that a new endpoint misses none."""
+        await self._database.write(
+            lambda tx: webhooks.adopt(tx, [each.settings.key for each in self._endpoints])
+        )
+
+    def daemons(self, node: Node) -> list[Daemon]:
+        return [partial(node.alone, "webhooks", self._run)] if self._endpoints else []
+
+    async def _run(self) -> None:
+        client = await asyncio.to_thread(
+            httpx2.AsyncClient, headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False
+        )
+        async with client, asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._scheduler.every(FOLLOWER_POLL_SECONDS, self._follower.catch_up).run())
+            for endpoint in self._endpoints:
+                loop = self._scheduler.every(
+                    SENDER_POLL_SECONDS, WebhookSender(self._database, client, endpoint).send_due
+                )
+                self._database.listen(Topic.WEBHOOKS, loop.wake)
+                tasks.create_task(loop.run())
