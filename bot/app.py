@@ -20,7 +20,7 @@ from bot.background import Daemon, in_background
 from bot.chat import Chat, NoChat
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
-from bot.extending import choose_drive, extend
+from bot.extensions import choose_drive, extend
 from bot.housekeeping import housekeeping
 from bot.requirements import require_model, require_projects, require_tools
 from bot.services import Services, open_services

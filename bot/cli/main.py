@@ -1,29 +1,16 @@
-"""The `threadsmith` command. Each module imports its heavy parts only when it runs."""
+"""The `threadsmith` command."""
 
 import sys
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
 
-from bot.cli import (
-    ask,
-    audit,
-    backup,
-    cleanup,
-    decide,
-    doctor,
-    init,
-    login,
-    manifest,
-    mcp,
-    pins,
-    policy,
-    restore,
-    runs,
-    serve,
-)
-from bot.cli.remote.running import ENVIRONMENT, EXIT_CODES
+from bot.cli.hints import with_program_path
+from bot.cli.local import commands as local
+from bot.cli.remote import commands as remote
+from bot.cli.remote.options import ENVIRONMENT, EXIT_CODES
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 
@@ -31,7 +18,6 @@ app = typer.Typer(
     help="A self-hosted coding agent that a team talks to in Slack.",
     no_args_is_help=True,
     epilog="ask, follow, runs, approve, deny, accept-tests, cancel and mcp are clients of a running service.",
-    # Loading Rich to draw the help would take as long as all the rest.
     rich_markup_mode=None,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -40,8 +26,6 @@ app = typer.Typer(
 
 def _print_version(is_wanted: bool) -> None:
     if is_wanted:
-        from importlib.metadata import version
-
         typer.echo(f"threadsmith {version('threadsmith')}")
         raise typer.Exit
 
@@ -61,25 +45,22 @@ def _add(*commands: Callable[..., None], epilog: str | None = None) -> None:
         app.command(short_help=command.__doc__, epilog=epilog)(command)
 
 
+_add(local.serve, local.init, local.doctor, local.login, local.manifest, local.policy, local.pins)
+_add(local.audit, local.cleanup, local.backup, local.restore)
+_add(remote.ask, remote.follow, epilog=EXIT_CODES)
 _add(
-    serve.serve,
-    init.init,
-    doctor.doctor,
-    login.login,
-    manifest.manifest,
-    policy.policy,
-    pins.pins,
-    audit.audit,
-    cleanup.cleanup,
-    backup.backup,
-    restore.restore,
+    remote.runs,
+    remote.approve,
+    remote.deny,
+    remote.accept_tests,
+    remote.cancel,
+    remote.mcp,
+    epilog=ENVIRONMENT,
 )
-_add(ask.ask, ask.follow, epilog=EXIT_CODES)
-_add(runs.runs, decide.approve, decide.deny, decide.accept_tests, runs.cancel, mcp.mcp, epilog=ENVIRONMENT)
 
 
 def main() -> None:
     try:
         app()
     except (ThreadsmithError, StorageError) as error:
-        sys.exit(f"threadsmith: {init.typeable(str(error))}")
+        sys.exit(f"threadsmith: {with_program_path(str(error))}")

@@ -2,7 +2,7 @@
 
 from yarl import URL
 
-from bot.cli.init import typeable
+from bot.cli.hints import with_program_path
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from core.errors import Refused
@@ -37,6 +37,6 @@ def welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
     if not on_terminal:
         return "To sign in to the console, run `threadsmith login` on this machine."
     link = sign_in_link(tx, server, CONSOLE_OPERATOR)
-    return typeable(
+    return with_program_path(
         f"\nSign in to the console:\n\n    {link}\n\n{TERMS} `threadsmith login` makes another.\n"
     )

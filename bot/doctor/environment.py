@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass
 
 from bot.doctor.findings import Activity, Finding, Grade
-from bot.doctor.pinning import UNWRITTEN, pinned_toml
+from bot.doctor.pinned_config import UNWRITTEN, pinned_toml
 from bot.requirements import confinement
 from core.checks import wording
 from core.checks.checkup import try_checks
@@ -40,7 +40,7 @@ _GRADES = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}
 
 
 @dataclass(frozen=True)
-class EnvironmentExam:
+class EnvironmentCheckup:
     config: Config
     workspaces: Workspaces
     name: str

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator
 
-from bot.doctor.environment import EnvironmentExam
+from bot.doctor.environment import EnvironmentCheckup
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.requirements import require_projects
 from core.config.loading import Config
@@ -24,7 +24,7 @@ from storage.errors import StorageError
 NOT_OURS = "{} isn't yours to write, so what is installed now won't be kept. Run this as the service's user."
 
 
-async def examine_projects(
+async def check_projects(
     config: Config, activity: Activity, only: str | None = None
 ) -> AsyncIterator[Finding]:
     """`only` names a project that is gone through in full, however long its install takes."""
@@ -60,7 +60,7 @@ async def examine_projects(
             if settings.browser.model_fields_set or any(settings.projects[name].app for name in names):
                 yield await _browser(config, workspaces)
             for name in names:
-                environment = EnvironmentExam(config, workspaces, name, activity, in_full=bool(only))
+                environment = EnvironmentCheckup(config, workspaces, name, activity, in_full=bool(only))
                 async for finding in _project(config, environment, workspaces, forges, name):
                     yield finding
     finally:
@@ -102,7 +102,7 @@ async def _browser(config: Config, workspaces: Workspaces) -> Finding:
 
 
 async def _project(
-    config: Config, environment: EnvironmentExam, workspaces: Workspaces, forges: Forges, name: str
+    config: Config, environment: EnvironmentCheckup, workspaces: Workspaces, forges: Forges, name: str
 ) -> AsyncIterator[Finding]:
     project = config.settings.projects[name]
     yield (reached := await finding_of(f"project {name}", _repository(workspaces, name)))

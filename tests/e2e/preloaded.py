@@ -11,7 +11,7 @@ MODULES = (
     "tests.e2e.forking",
     "alembic.command",
     "apscheduler.triggers.interval",
-    "bot.app",
+    "bot.cli.local.service",
     "storage.cluster.job_queues",
     "core.models.chat_completions",
     "stamina",

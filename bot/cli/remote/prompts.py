@@ -5,8 +5,8 @@ import re
 from bot.api.client import ApiClient, checked
 from bot.api.inputs import Answer, Decision
 from bot.api.payloads import Wait
-from bot.cli.remote import screen
-from bot.cli.remote.keyboard import Keyboard
+from bot.cli.remote import terminal
+from bot.cli.remote.terminal import Keyboard
 
 
 async def ask_about(wait: Wait, keyboard: Keyboard) -> Answer | Decision:
@@ -26,7 +26,7 @@ async def send(client: ApiClient, wait: Wait, reply: Answer | Decision, run_id: 
     elif wait.kind == "budget" and reply.decision == "deny":
         await client.cancel(run_id)
     elif (await client.decide(wait.id, reply)).status == "pending":
-        screen.tell("Your approval is counted. It needs someone else's too.")
+        terminal.tell("Your approval is counted. It needs someone else's too.")
 
 
 async def choose(keyboard: Keyboard, question: str, *words: str) -> str:
@@ -40,8 +40,8 @@ async def choose(keyboard: Keyboard, question: str, *words: str) -> str:
 async def _decision(wait: Wait, keyboard: Keyboard) -> Decision:
     words = ["yes", "no"]
     if wait.grantable:
-        scope = screen.quoted("\n".join(wait.grantable))
-        screen.tell(f"With “always”, this session no longer asks about:\n{scope}")
+        scope = terminal.quoted("\n".join(wait.grantable))
+        terminal.tell(f"With “always”, this session no longer asks about:\n{scope}")
         words.append("always")
     if (word := await choose(keyboard, "Approve?", *words)) != "no":
         return Decision(decision="approve", for_session=word == "always")
@@ -59,6 +59,6 @@ async def _answer(wait: Wait, keyboard: Keyboard) -> Answer:
         if picks and all(pick in by_number for pick in picks):
             if wait.multiple or len(picks) == 1:
                 return checked(Answer, {"options": [by_number[pick] for pick in picks]})
-            screen.tell("Choose only one.")
+            terminal.tell("Choose only one.")
         elif typed:
             return checked(Answer, {"text": typed})

@@ -7,7 +7,7 @@ import pytest
 
 from bot.api.webhooks import WebhookFollower
 from bot.config import validate
-from bot.doctor.examination import examine
+from bot.doctor.checkup import check_setup
 from core.config.hooks import WebhookSettings
 from core.config.loading import Config
 from core.config.secrets import Secrets
@@ -55,7 +55,7 @@ def test_settings_that_cannot_work_are_refused(tmp_path, tables, complaint):
 async def test_doctor_names_missing_secrets_and_wrong_templates(tmp_path):
     hooks = {"a": HOOK, "b": HOOK | {"when": "status =="}, "c": HOOK | {"secret_env": "ODD"}}
     config = Config(settings(tmp_path, hooks=hooks, webhooks=[WEBHOOK]), Secrets({"ODD": "abcde"}), ())
-    async with aclosing(examine(config, lambda _: nullcontext())) as findings:
+    async with aclosing(check_setup(config, lambda _: nullcontext())) as findings:
         _, *found = [await anext(findings) for _ in range(5)]
 
     starts = ["ONE is not set", "hooks.b.when: line 1", "ODD is not base64", "TWO is not set"]

@@ -5,7 +5,7 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from bot.cli.init import typeable
+from bot.cli.hints import with_program_path
 from bot.cli.main import app
 from bot.config import load
 from core.config.files import read_env_file
@@ -151,6 +151,6 @@ def test_a_hint_names_the_program_as_it_can_be_typed(folder, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["bin/threadsmith"])
 
     monkeypatch.setenv("PATH", str(folder))
-    assert typeable("Run `threadsmith doctor`.") == "Run `bin/threadsmith doctor`."
+    assert with_program_path("Run `threadsmith doctor`.") == "Run `bin/threadsmith doctor`."
     monkeypatch.setenv("PATH", str(folder / "bin"))
-    assert typeable("Run `threadsmith doctor`.") == "Run `threadsmith doctor`."
+    assert with_program_path("Run `threadsmith doctor`.") == "Run `threadsmith doctor`."

@@ -11,9 +11,9 @@ import zipfile
 
 import pytest
 
-from bot.cli.report import report
+from bot.cli.local.doctor import report
 from bot.doctor import environment
-from bot.doctor.pinning import as_inert_toml
+from bot.doctor.pinned_config import as_inert_toml
 from core.config.files import read_toml
 from storage.database import Database
 from storage.projects import setups

@@ -6,10 +6,10 @@ from bot.api.client import ApiClient, StartedRun, checked, open_client
 from bot.api.connection import ClientError
 from bot.api.inputs import Accepting, Decision
 from bot.api.payloads import Wait
-from bot.cli.remote import prompts, screen, wording
-from bot.cli.remote.following import Follower, Manner
-from bot.cli.remote.keyboard import Keyboard, open_keyboard
-from bot.cli.remote.running import PATIENCE_SECONDS, STOP_SECONDS, Exit, Format, OnWait
+from bot.cli.remote import prompts, terminal, wording
+from bot.cli.remote.follower import FollowOptions, RunFollower
+from bot.cli.remote.options import PATIENCE_SECONDS, STOP_SECONDS, Exit, Format, OnWait
+from bot.cli.remote.terminal import Keyboard, open_keyboard
 
 
 async def decide(named: str | None, verb: str, reason: str | None = None, for_session: bool = False) -> Exit:
@@ -24,7 +24,7 @@ async def decide(named: str | None, verb: str, reason: str | None = None, for_se
             raise ClientError(f"{'That run has no' if named else 'There is no'} pending approval.")
         with open_keyboard() as keyboard:
             for wait in pending:
-                screen.tell(f"{wait.id}, of {wait.run_id}\n{wording.card(wait)}")
+                terminal.tell(f"{wait.id}, of {wait.run_id}\n{wording.card(wait)}")
                 if keyboard and await _is_confirmed(wait, decision, keyboard):
                     await _send(client, wait.id, decision)
         if not keyboard:
@@ -39,14 +39,16 @@ async def accept_tests(run_id: str, changes_id: str | None) -> Exit:
             raise ClientError("Nothing was accepted.")
         acceptance = await client.accept_tests(run_id, checked(Accepting, {"id": changes_id}))
         if acceptance.status != "accepted":
-            screen.result("Your acceptance is counted. It needs someone else's too.")
+            terminal.result("Your acceptance is counted. It needs someone else's too.")
             return Exit.WAITING
         if not acceptance.check_run_id:
-            screen.result("Accepted. The new verdict follows as soon as the session's current run has ended.")
+            terminal.result(
+                "Accepted. The new verdict follows as soon as the session's current run has ended."
+            )
             return Exit.WAITING
-        screen.result("Accepted.")
+        terminal.result("Accepted.")
         check = await client.run(acceptance.check_run_id)
-        return await Follower(client, Manner(Format.TEXT, OnWait.EXIT, True), None, check).follow(
+        return await RunFollower(client, FollowOptions(Format.TEXT, OnWait.EXIT, True), None, check).follow(
             StartedRun(check)
         )
 
@@ -58,7 +60,7 @@ async def _confirmed_changes(client: ApiClient, run_id: str) -> str | None:
         raise ClientError(
             f"Those changed tests are {acceptance.status} already. Go by the session's latest run."
         )
-    screen.tell("\n".join(wording.changed_tests(changes)))
+    terminal.tell("\n".join(wording.changed_tests(changes)))
     with open_keyboard() as keyboard, suppress(EOFError):
         if not keyboard:
             command = f"threadsmith accept-tests {run_id} --id {changes.id}"
@@ -71,13 +73,13 @@ async def _confirmed_changes(client: ApiClient, run_id: str) -> str | None:
 async def cancel(run_id: str) -> None:
     async with open_client(PATIENCE_SECONDS) as client:
         run = await client.run((await client.cancel(run_id)).id, wait=STOP_SECONDS)
-    screen.result(f"{'Stopped' if run.has_ended else 'Stopping'} {run.id}. Its changes so far are kept.")
+    terminal.result(f"{'Stopped' if run.has_ended else 'Stopping'} {run.id}. Its changes so far are kept.")
 
 
 async def _is_confirmed(wait: Wait, decision: Decision, keyboard: Keyboard) -> bool:
     if decision.for_session and wait.grantable:
-        scope = screen.quoted("\n".join(wait.grantable))
-        screen.tell(f"This session would no longer ask about:\n{scope}")
+        scope = terminal.quoted("\n".join(wait.grantable))
+        terminal.tell(f"This session would no longer ask about:\n{scope}")
     try:
         return await prompts.choose(keyboard, f"{decision.decision.capitalize()} it?", "yes", "no") == "yes"
     except EOFError:
@@ -89,4 +91,4 @@ async def _send(client: ApiClient, wait_id: str, decision: Decision) -> None:
     outcome = wait.status.capitalize()
     if wait.status == "pending":
         outcome = f"Counted, with {len(wait.approved_by)} of {wait.approvals_needed} approvals so far"
-    screen.result(f"{outcome}: {screen.one_line(wait.title)}")
+    terminal.result(f"{outcome}: {terminal.one_line(wait.title)}")

@@ -1,5 +1,6 @@
-"""How a client command ends. `--help` imports this, so it stays light."""
+"""The remote commands' options and exit codes. `--help` imports this, so it imports no client."""
 
+import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager
 from enum import IntEnum, StrEnum
@@ -49,21 +50,19 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
 
 
 def run(command: Coroutine[None, None, Exit | None]) -> NoReturn:
-    import asyncio
-
-    with explaining():
+    with reporting_errors():
         raise typer.Exit(asyncio.run(command) or Exit.OK)
 
 
 @contextmanager
-def explaining() -> Iterator[None]:
+def reporting_errors() -> Iterator[None]:
     from bot.api.connection import ClientError, ServiceUnreachable
-    from bot.cli.remote import screen
+    from bot.cli.remote import terminal
 
     try:
         yield
     except ClientError as error:
-        screen.tell(f"threadsmith: {screen.one_line(str(error), longest=1000)}")
+        terminal.tell(f"threadsmith: {terminal.one_line(str(error), longest=1000)}")
         raise typer.Exit(
             Exit.UNREACHABLE if isinstance(error, ServiceUnreachable) else Exit.REFUSED
         ) from None

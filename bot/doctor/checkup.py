@@ -10,22 +10,25 @@ from bot.api.auth import check_clients
 from bot.api.signatures import check_hook
 from bot.api.webhooks import check_webhook
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
-from bot.doctor.models import examine_models
-from bot.doctor.projects import examine_projects
-from bot.requirements import require_tools
+from bot.doctor.projects import check_projects
+from bot.requirements import require_model, require_tools
 from bot.slack import checkup
 from bot.slack.connection import connect
 from bot.slack.installation import read_credentials
 from core.artifacts.service import check_store
 from core.config.loading import Config
+from core.config.models import Transcription
+from core.config.secrets import Secrets
 from core.errors import ConfigError, ThreadsmithError
+from core.models.models import Models
+from core.models.transcription import Transcriber
 from core.web.search import check_search
 from storage.cluster import nodes
 from storage.engine import inspection
 from storage.errors import StorageError
 
 
-async def examine(config: Config, activity: Activity) -> AsyncIterator[Finding]:
+async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Finding]:
     yield await finding_of("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     if config.settings.database.is_shared:
         yield await _database(config)
@@ -45,8 +48,8 @@ async def examine(config: Config, activity: Activity) -> AsyncIterator[Finding]:
         yield await finding_of(f"MCP server {name}", check_server(config, name))
     parts: dict[str, Callable[[Config], AsyncIterator[Finding]]] = {
         "tools": _tools,
-        "projects": partial(examine_projects, activity=activity),
-        "model": examine_models,
+        "projects": partial(check_projects, activity=activity),
+        "model": _models,
         "Slack": _slack,
     }
     for part, findings in parts.items():
@@ -90,3 +93,26 @@ async def _slack(config: Config) -> AsyncIterator[Finding]:
         yield Finding(Grade.OK, "Slack", f"@{slack.me.name} in {slack.me.team}, over {transport}")
         async for problem in checkup.problems(slack, config.settings):
             yield Finding(Grade.PROBLEM, "Slack", problem)
+
+
+async def _models(config: Config) -> AsyncIterator[Finding]:
+    require_model(config.settings)
+    for name in config.settings.models:
+        yield await finding_of(f"model {name}", _model(config, name))
+    if config.settings.transcription:
+        yield await finding_of("transcription", _transcription(config.settings.transcription, config.secrets))
+
+
+async def _model(config: Config, name: str) -> str:
+    settings = config.settings.models[name]
+    models = Models({name: settings}, config.secrets)
+    try:
+        await models.probe(name)
+    finally:
+        await models.close()
+    return f"{settings.model_name} answers"
+
+
+async def _transcription(settings: Transcription, secrets: Secrets) -> str:
+    Transcriber(settings, secrets)
+    return f"{settings.name} is set up; only a voice clip can show that it answers"

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import typer
 
-from bot.cli.init import typeable
+from bot.cli.hints import with_program_path
 from bot.config import load
-from bot.doctor.examination import examine
+from bot.doctor.checkup import check_setup
 from bot.doctor.findings import Finding, Grade
-from bot.doctor.projects import examine_projects
+from bot.doctor.projects import check_projects
 from bot.slack.text.safety import reveal
 from core.config.loading import Config
 from core.config.secrets import Secrets
@@ -34,7 +34,7 @@ def report(file: Path | None, project: str | None) -> bool:
 
 async def _report(config: Config, project: str | None) -> bool:
     is_healthy = True
-    findings = examine(config, _timed) if project is None else examine_projects(config, _timed, project)
+    findings = check_setup(config, _timed) if project is None else check_projects(config, _timed, project)
     async for finding in findings:
         _print(finding, config.secrets)
         is_healthy &= finding.grade is not Grade.PROBLEM
@@ -46,7 +46,7 @@ def _print(finding: Finding, secrets: Secrets) -> None:
     grade = typer.style(f"{finding.grade:8}", fg=_COLOURS[finding.grade])
     first, *more = reveal(secrets.redact(finding.text)).split("\n")
     log = reveal(secrets.redact(finding.log).replace("\r\n", "\n")).strip("\n").splitlines()
-    typer.echo(f"{grade} {finding.part}: {typeable(first)}")
+    typer.echo(f"{grade} {finding.part}: {with_program_path(first)}")
     for line in (*more, *log[-MOST_LOG_LINES:]):
         typer.echo(f"{_MARGIN}| {line}")
     if finding.toml:

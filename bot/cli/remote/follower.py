@@ -9,9 +9,9 @@ from bot.api.connection import ClientError, ServiceUnreachable
 from bot.api.event_payloads import AnyEvent, WaitOpened
 from bot.api.inputs import Answer, Decision
 from bot.api.payloads import Run, Wait
-from bot.cli.remote import prompts, screen, wording
-from bot.cli.remote.keyboard import Keyboard
-from bot.cli.remote.running import Exit, Format, OnWait
+from bot.cli.remote import prompts, terminal, wording
+from bot.cli.remote.options import Exit, Format, OnWait
+from bot.cli.remote.terminal import Keyboard
 
 POLL_SECONDS = 1
 _BY_STATUS = {"failed": Exit.RUN_FAILED, "cancelled": Exit.CANCELLED}
@@ -19,20 +19,20 @@ _BY_VERDICT = {"failed": Exit.CHECKS_FAILED, "unverified": Exit.NOT_VERIFIED}
 
 
 @dataclass(frozen=True)
-class Manner:
+class FollowOptions:
     format: Format
     on_wait: OnWait
     is_quiet: bool
 
 
 @dataclass
-class Follower:
+class RunFollower:
     client: ApiClient
-    manner: Manner
+    options: FollowOptions
     keyboard: Keyboard | None
     run: Run
     """The one that is being followed."""
-    _attended: set[str] = field(default_factory=set)
+    _handled_waits: set[str] = field(default_factory=set)
 
     async def follow(self, started: StartedRun) -> Exit:
         try:
@@ -42,65 +42,65 @@ class Follower:
                 self.run = await self.client.run(self.run.next_run_id)
                 await self._follow_one(StartedRun(self.run))
         except ServiceUnreachable:
-            self.hint_at_return()
+            self.hint_at_follow()
             raise
         return await self.conclude()
 
     async def conclude(self) -> Exit:
         run = self.run
         report = await self.client.report(run) if run.has_ended else None
-        if self.manner.format is not Format.TEXT:
-            screen.data(run, **({"type": "result"} if self.manner.format is Format.STREAM_JSON else {}))
+        if self.options.format is not Format.TEXT:
+            terminal.data(run, **({"type": "result"} if self.options.format is Format.STREAM_JSON else {}))
         elif run.answer and run.status == "done":
-            screen.result(wording.under(run, run.answer))
+            terminal.result(wording.under(run, run.answer))
         if run.answer and run.status != "done":
-            screen.tell(wording.under(run, run.answer))
+            terminal.tell(wording.under(run, run.answer))
         for line in wording.summary(run, report):
-            screen.tell(wording.under(run, line))
+            terminal.tell(wording.under(run, line))
         if run.changed_tests:
-            screen.hint(wording.how_to_accept(run))
+            terminal.hint(wording.how_to_accept(run))
         if run.has_ended:
             return _BY_STATUS.get(run.status) or _BY_VERDICT.get(run.verdict or "", Exit.OK)
         for wait in run.waiting_for:
-            screen.hint(wording.how_to_settle(wait, run))
-        self.hint_at_return()
+            terminal.hint(wording.how_to_settle(wait, run))
+        self.hint_at_follow()
         return Exit.WAITING
 
-    def hint_at_return(self) -> None:
-        screen.hint(f"The run stays on the service. Pick it up with `threadsmith follow {self.run.id}`.")
+    def hint_at_follow(self) -> None:
+        terminal.hint(f"The run stays on the service. Pick it up with `threadsmith follow {self.run.id}`.")
 
     async def _follow_one(self, started: StartedRun) -> None:
         # What a steered run was waiting for already is before the start of the stream.
         for wait in self.run.waiting_for if started.is_steered else ():
-            if not await self._attend(wait.id):
+            if not await self._handle_wait(wait.id):
                 return
         async with aclosing(self.client.events(self.run, started.after)) as events:
             async for event in events:
                 self._show(event)
-                if isinstance(event, WaitOpened) and not await self._attend(event.wait.id):
+                if isinstance(event, WaitOpened) and not await self._handle_wait(event.wait.id):
                     return
         self.run = await self.client.run(self.run.id)
 
     def _show(self, event: AnyEvent) -> None:
-        if self.manner.format is Format.STREAM_JSON:
-            screen.data(event)
+        if self.options.format is Format.STREAM_JSON:
+            terminal.data(event)
         elif line := wording.progress(event):
             self._note(line)
 
     def _note(self, line: str) -> None:
-        if not self.manner.is_quiet:
-            screen.tell(f"· {screen.one_line(line)}")
+        if not self.options.is_quiet:
+            terminal.tell(f"· {terminal.one_line(line)}")
 
-    async def _attend(self, wait_id: str) -> bool:
+    async def _handle_wait(self, wait_id: str) -> bool:
         """False to leave the run waiting."""
-        if wait_id in self._attended or not (wait := await self._pending(wait_id)):
+        if wait_id in self._handled_waits or not (wait := await self._pending(wait_id)):
             return True
-        self._attended.add(wait_id)
-        screen.tell(wording.card(wait))
-        if self.manner.on_wait is OnWait.WAIT:
-            screen.hint(f"Waiting. {wording.how_to_settle(wait, self.run)}")
+        self._handled_waits.add(wait_id)
+        terminal.tell(wording.card(wait))
+        if self.options.on_wait is OnWait.WAIT:
+            terminal.hint(f"Waiting. {wording.how_to_settle(wait, self.run)}")
             return True
-        if self.manner.on_wait is OnWait.EXIT or not self.keyboard:
+        if self.options.on_wait is OnWait.EXIT or not self.keyboard:
             return False
         try:
             if reply := await self._ask_while_pending(wait, self.keyboard):
@@ -110,9 +110,9 @@ class Follower:
         except ServiceUnreachable:
             raise
         except ClientError as refusal:
-            screen.tell(screen.one_line(str(refusal), 1000))
+            terminal.tell(terminal.one_line(str(refusal), 1000))
             if await self._pending(wait.id):
-                screen.hint(f"Waiting. {wording.how_to_settle(wait, self.run)}")
+                terminal.hint(f"Waiting. {wording.how_to_settle(wait, self.run)}")
         return True
 
     async def _ask_while_pending(self, wait: Wait, keyboard: Keyboard) -> Answer | Decision | None:

@@ -3,10 +3,11 @@
 import posixpath
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 
+from bot.config import load
 from bot.requirements import confinement, require_projects, require_tools
 from core.config.hosts import Endpoint
-from core.config.loading import Config
 from core.config.projects import Mode
 from core.config.settings import Settings
 from core.errors import Refused
@@ -24,7 +25,7 @@ from storage.work import sessions
 
 
 @dataclass(frozen=True)
-class Query:
+class PolicyQuery:
     tool: str
     subject: str
     project: str | None
@@ -32,7 +33,8 @@ class Query:
     session: str | None
 
 
-async def explain(config: Config, query: Query) -> list[str]:
+async def explain(file: Path | None, query: PolicyQuery) -> list[str]:
+    config = load(file)
     settings = config.settings
     require_projects(settings)
     effects = require_tools(config).effects
@@ -54,19 +56,19 @@ async def explain(config: Config, query: Query) -> list[str]:
             return [f"ask: {demand.reason}; {_who(demand)}" for demand in judged.demands]
 
 
-def _project_name(settings: Settings, query: Query) -> str:
+def _project_name(settings: Settings, query: PolicyQuery) -> str:
     if not query.project and len(settings.projects) > 1:
         raise Refused(f"Choose a project with --project: {', '.join(settings.projects)}.")
     return one_of("project", query.project or next(iter(settings.projects)), settings.projects)
 
 
-def _configured_policy(governance: Governance, query: Query) -> Policy:
+def _configured_policy(governance: Governance, query: PolicyQuery) -> Policy:
     name = _project_name(governance.settings, query)
     project, mode = governance.project(name), checked(governance, name, Choices(mode=query.mode)).mode
     return Policy(project, Mode(mode or project.mode), governance.confinement)
 
 
-def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Policy:
+def _stored_policy(tx: Transaction, governance: Governance, query: PolicyQuery) -> Policy:
     if not query.session:
         granted = governance.grants(tx, _project_name(governance.settings, query), None)
         return replace(_configured_policy(governance, query), grants=[grant_of(stored) for stored in granted])
@@ -76,7 +78,7 @@ def _stored_policy(tx: Transaction, governance: Governance, query: Query) -> Pol
     return governance.policy(tx, replace(session, mode=mode or session.mode))
 
 
-def _intent(query: Query, effects: Mapping[str, Effect]) -> Intent:
+def _intent(query: PolicyQuery, effects: Mapping[str, Effect]) -> Intent:
     tool = one_of("tool", query.tool, effects)
     if tool == NETWORK.name:
         try:

@@ -1,4 +1,4 @@
-"""The questions of `threadsmith init`. Nothing is written until the last is answered."""
+"""`threadsmith init`. Nothing is written until the last question is answered."""
 
 import itertools
 import json
@@ -16,6 +16,8 @@ import tomli_w
 import typer
 from dotenv import set_key
 
+from bot.cli.hints import with_program_path
+from bot.cli.local.doctor import report
 from bot.config import validate
 from bot.platforms.slack.settings import SLACK_SECRETS
 from bot.slack.manifest import manifest
@@ -23,7 +25,7 @@ from core.config.files import read_env_file
 from core.config.loading import FILE_NAME
 from core.config.models import USUAL_KEYS, Provider
 from core.config.secrets import url_credentials
-from core.errors import ConfigError
+from core.errors import ConfigError, ThreadsmithError
 
 PROVIDERS = (*USUAL_KEYS, Provider.OPENAI_COMPATIBLE)
 SLACK_TOKENS = {
@@ -33,7 +35,7 @@ SLACK_TOKENS = {
 _ADDRESS = re.compile(r"[^/\s]+:\S+")
 
 
-class Variables:
+class EnvFile:
     """What .env and the environment hold already, and the secrets to add to that."""
 
     def __init__(self, file: Path) -> None:
@@ -64,20 +66,47 @@ class Variables:
 
 
 @dataclass(frozen=True)
-class Written:
+class WrittenConfig:
     file: Path
     project: str
     summary: str
     next_steps: str
 
 
-def interview(config: Path | None, repo: str | None) -> Written:
+def set_up(config: Path | None, repo: str | None, prepare: bool) -> None:
+    written = _ask_and_write(config, repo)
+    typer.echo(written.summary)
+    if prepare:
+        option = f" --config {shlex.quote(str(written.file))}" if config else ""
+        _try_project(
+            written.file, written.project, f"`threadsmith doctor --project {written.project}{option}`"
+        )
+    typer.echo(with_program_path(written.next_steps))
+
+
+def _try_project(file: Path, project: str, again: str) -> None:
+    """Whatever comes of it, the config has been written, and so `init` has succeeded."""
+    typer.echo(f"Now trying {project}. Ctrl-C skips that, and keeps what was written.\n")
+    try:
+        is_healthy = report(file, project)
+    except ThreadsmithError as error:
+        is_healthy = False
+        typer.echo(with_program_path(str(error)))
+    except KeyboardInterrupt:
+        typer.echo(with_program_path(f"\nStopped. The config is kept, and {again} tries the project again."))
+        raise
+    typer.echo(
+        "" if is_healthy else with_program_path(f"\nThe config is kept. After a fix, {again} tries again.")
+    )
+
+
+def _ask_and_write(config: Path | None, repo: str | None) -> WrittenConfig:
     file, on_terminal = (config or Path(FILE_NAME)).resolve(), sys.stdin.isatty()
     if file.exists():
         raise ConfigError(f"{file} already exists. Edit it, or move it away to start again.")
     if not (repo or on_terminal):
         raise ConfigError("There is no terminal to ask on. Run `threadsmith init --repo URL`.")
-    variables = Variables(file.with_name(".env"))
+    variables = EnvFile(file.with_name(".env"))
 
     table: dict[str, Any] = {"projects": _project(_repository(repo) if repo else _ask_for_repo(), variables)}
     if on_terminal and not variables.has(*USUAL_KEYS.values()):
@@ -86,7 +115,7 @@ def interview(config: Path | None, repo: str | None) -> Written:
         _ask_for_slack(variables)
     validate(table, file.parent, source="Your answers")
     _write(file, table, variables)
-    return Written(
+    return WrittenConfig(
         file,
         project=next(iter(table["projects"])),
         summary=f"\nWrote {file}" + (f", and the secrets to {variables.file}." if variables.added else "."),
@@ -130,7 +159,7 @@ def _repository(answer: str) -> str:
     return str(folder.resolve())
 
 
-def _project(repo: str, variables: Variables) -> dict[str, Any]:
+def _project(repo: str, variables: EnvFile) -> dict[str, Any]:
     user, token = url_credentials(repo)
     if token:
         repo = re.sub(r"://[^/]*@", lambda _: f"://{user}@" if user else "://", repo, count=1)
@@ -147,7 +176,7 @@ def _project(repo: str, variables: Variables) -> dict[str, Any]:
     return {re.sub(r"[^a-z0-9]+", "-", last_part.lower()).strip("-")[:64] or "project": project}
 
 
-def _ask_for_model(variables: Variables) -> dict[str, str]:
+def _ask_for_model(variables: EnvFile) -> dict[str, str]:
     question, usual = f"\nModel provider ({', '.join(PROVIDERS)})", Provider.ANTHROPIC.value
     answer = _ask(question, lambda name: name.lower() in PROVIDERS, "Type one of those.", default=usual)
     model = {"provider": answer.lower()}
@@ -167,7 +196,7 @@ def _wants_slack() -> bool:
     return typer.confirm("Connect Slack now?", default=True)
 
 
-def _ask_for_slack(variables: Variables) -> None:
+def _ask_for_slack(variables: EnvFile) -> None:
     if not variables.has(*SLACK_TOKENS):
         query = urlencode({"new_app": 1, "manifest_json": json.dumps(manifest(), separators=(",", ":"))})
         typer.echo(f"\nhttps://api.slack.com/apps?{query}\n\nOpen the link above to create the Slack app.")
@@ -178,7 +207,7 @@ def _ask_for_slack(variables: Variables) -> None:
         variables.added[name] = _ask(name, fits, otherwise, hide_input=True)
 
 
-def _write(file: Path, table: dict[str, Any], variables: Variables) -> None:
+def _write(file: Path, table: dict[str, Any], variables: EnvFile) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         variables.save()
@@ -188,7 +217,7 @@ def _write(file: Path, table: dict[str, Any], variables: Variables) -> None:
         raise ConfigError(f"Can't write to {error.filename or file.parent}: {error.strerror}.") from None
 
 
-def _next_steps(file: Path, variables: Variables, *, has_model: bool, is_usual_file: bool) -> str:
+def _next_steps(file: Path, variables: EnvFile, *, has_model: bool, is_usual_file: bool) -> str:
     lines = []
     if not (has_model or variables.has(*USUAL_KEYS.values())):
         lines.append(f"Put a model's key in {variables.file}: one of {', '.join(USUAL_KEYS.values())}.")

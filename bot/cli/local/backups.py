@@ -1,0 +1,111 @@
+"""`threadsmith backup` and `threadsmith restore`."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import typer
+
+from bot.config import load
+from core.artifacts.service import open_store
+from core.backup.archive import Archive, checked
+from core.backup.creating import take
+from core.backup.restoring import Rewound, restore, rewind
+from core.config.loading import Config
+from core.errors import ThreadsmithError
+from storage.cluster.jobs import Jobs
+from storage.data_folder import own_data_folder
+from storage.database import Database, DatabaseError, Transaction
+from storage.engine.inspection import inspecting
+
+STANDARD_OUTPUT = Path("-")
+PAUSE_SECONDS = 300
+
+
+def back_up(file: Path, config: Path | None) -> bool:
+    """False if something is missing from the backup."""
+    try:
+        return asyncio.run(_back_up(file, config))
+    except OSError as error:
+        raise ThreadsmithError(f"No backup was made. {error.filename or file}: {error.strerror}.") from None
+
+
+async def _back_up(file: Path, config: Path | None) -> bool:
+    loaded = load(config)
+    with _created(file) as target:
+        async with inspecting(loaded.database_url) as database:
+            blobs, _ = await open_store(loaded.settings, loaded.secrets)
+            taken = await take(loaded.settings, database, blobs, target)
+    for gap in taken.gaps:
+        typer.echo(f"Not in the backup: {gap}.", err=True)
+    typer.echo(f"Backed up as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True)
+    if loaded.settings.artifacts.bucket:
+        typer.echo(f"Artifacts stay in {blobs.place}, and are not in the backup.", err=True)
+    return not taken.gaps
+
+
+@contextmanager
+def _created(file: Path) -> Iterator[IO[bytes]]:
+    """Only its owner can read it, and it gets its name once it is whole."""
+    if file == STANDARD_OUTPUT:
+        if sys.stdout.isatty():
+            raise ThreadsmithError("Standard output is a terminal. Redirect it, or name a file.")
+        yield sys.stdout.buffer
+        return
+    if file.exists():
+        raise ThreadsmithError(f"{file} is there already. Name a new file.")
+    if not file.parent.is_dir():
+        raise ThreadsmithError(f"There is no folder {file.parent}. Make it first.")
+    descriptor, draft = tempfile.mkstemp(".partial", f"{file.name}.", file.parent)
+    try:
+        with os.fdopen(descriptor, "wb") as target:
+            yield target
+            target.flush()
+            os.fsync(descriptor)
+        Path(draft).rename(file)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def restore_from(file: Path, config: Path | None, *, check: bool, resume: bool) -> None:
+    with checked(file) as archive:
+        manifest = archive.manifest
+        about = f"{manifest.database} as of {manifest.time}. Sessions: {manifest.sessions}."
+        if check:
+            typer.echo(f"{file} is a sound backup of {about}")
+            return
+        try:
+            rewound = asyncio.run(_restore(archive, load(config), resume))
+        except OSError as error:
+            raise ThreadsmithError(f"Can't restore to the data folder: {error.strerror}.") from None
+    typer.echo(f"Restored {about}")
+    if rewound:
+        typer.echo(
+            f"Runs ended, because they may have gone further since: {rewound.ended_runs}. "
+            f"Runs still waiting: {rewound.waiting_runs}. "
+            f"Schedules that skip to their next time: {rewound.skipped_schedules}.\n"
+            "Grants and links that were revoked after the backup are in force again."
+        )
+    typer.echo("Make sure that the old service is stopped, then start this one.")
+
+
+async def _restore(archive: Archive, config: Config, resume: bool) -> Rewound | None:
+    settings = config.settings
+
+    def adjust(tx: Transaction) -> Rewound | None:
+        return None if resume else rewind(tx, settings, Jobs(database), archive.manifest)
+
+    with own_data_folder(settings.server.data_dir):
+        blobs, _ = await open_store(settings, config.secrets)
+        database = Database(config.database_url, PAUSE_SECONDS)
+        try:
+            return await restore(archive, settings, database, blobs, adjust)
+        except DatabaseError as error:
+            raise database.failure("restore to", error) from None
+        finally:
+            await database.close()

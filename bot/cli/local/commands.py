@@ -1,0 +1,166 @@
+"""The commands that an operator runs beside the service's config.
+
+Each imports its module when it runs, so that `--help` and the remote commands don't load the service.
+"""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option("--config", help="Default: threadsmith.toml here, then in the user's config folder."),
+]
+
+
+def serve(
+    config: ConfigFile = None,
+    host: Annotated[str | None, typer.Option(help="Overrides server.host.")] = None,
+    port: Annotated[int | None, typer.Option(help="Overrides server.port.")] = None,
+) -> None:
+    """Run the service. With nothing configured, on a terminal, it goes through init first."""
+    from bot.cli.local import service
+
+    service.serve(config, host, port)
+
+
+def init(
+    config: ConfigFile = None,
+    repo: Annotated[str | None, typer.Option(help="The first project's git URL or path.")] = None,
+    prepare: Annotated[
+        bool, typer.Option(help="Then install the project's dependencies, and run its checks once.")
+    ] = True,
+) -> None:
+    """Write a first threadsmith.toml and a .env for the secrets, and try the project."""
+    from bot.cli.local.init import set_up
+
+    set_up(config, repo, prepare)
+
+
+def doctor(
+    config: ConfigFile = None,
+    project: Annotated[
+        str | None,
+        typer.Option(
+            "--project",
+            "-p",
+            help="Only this one, in full: install it, run its checks, and show what was inferred.",
+        ),
+    ] = None,
+) -> None:
+    """Check every part of the set-up. Exits 1 if there is a problem."""
+    from bot.cli.local.doctor import report
+
+    if not report(config, project):
+        raise typer.Exit(1)
+
+
+def login(
+    config: ConfigFile = None,
+    revoke_all: Annotated[
+        bool, typer.Option("--revoke-all", help="First sign everyone out, and end all unused links.")
+    ] = False,
+) -> None:
+    """Print a one-time link that signs you in to the console as the operator."""
+    from bot.cli.local import admin
+
+    asyncio.run(admin.login(config, revoke_all))
+
+
+def manifest(
+    config: ConfigFile = None,
+    name: Annotated[str, typer.Option(help="The app's name in Slack.")] = "Threadsmith",
+    command: Annotated[str, typer.Option(help="The slash command, which also names the bot.")] = "/smith",
+    http: Annotated[
+        bool, typer.Option("--http", help="Signed HTTP at server.public_url, not Socket Mode.")
+    ] = False,
+    agent: Annotated[
+        bool, typer.Option("--agent", help="Slack's native status and Stop. Locks out guests.")
+    ] = False,
+) -> None:
+    """Print the Slack app's manifest as JSON."""
+    from bot.cli.local import admin
+
+    admin.print_manifest(config, name, command, http=http, agent=agent)
+
+
+def policy(
+    tool: Annotated[str, typer.Argument(help="bash, edit, write, read, ...")],
+    subject: Annotated[
+        str, typer.Argument(help="The command, in quotes, the path in the repository, or the host.")
+    ] = "",
+    project: Annotated[str | None, typer.Option(help="Needed when there are several.")] = None,
+    mode: Annotated[str | None, typer.Option(help="A thread's stricter mode.")] = None,
+    session: Annotated[
+        str | None, typer.Option(help="A session's id, for its project, mode and grants.")
+    ] = None,
+    config: ConfigFile = None,
+) -> None:
+    """Say whether a tool call would run, ask or be denied, and why."""
+    from bot.cli.local.policy import PolicyQuery, explain
+
+    for line in asyncio.run(explain(config, PolicyQuery(tool, subject, project, mode, session))):
+        typer.echo(line)
+
+
+def pins(
+    config: ConfigFile = None,
+    accept: Annotated[
+        str | None, typer.Option(metavar="TOOL", help="Pin this tool as it is now, and offer it again.")
+    ] = None,
+) -> None:
+    """List the pinned MCP tools, and show or accept what has changed in them."""
+    from bot.cli.local import admin
+
+    asyncio.run(admin.list_pins(config) if accept is None else admin.accept_pin(config, accept))
+
+
+def audit(
+    config: ConfigFile = None,
+    project: Annotated[str | None, typer.Option(help="Only this project's sessions.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this session.")] = None,
+) -> None:
+    """Print who asked, who decided and what ran, as JSON Lines. Exits 1 if a hash chain is broken."""
+    from bot.cli.local import admin
+
+    if not asyncio.run(admin.export_audit(config, project, session)):
+        raise typer.Exit(1)
+
+
+def cleanup(
+    config: ConfigFile = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+) -> None:
+    """Remove what has served its time, as the service does by itself. Safe beside a running service."""
+    from bot.cli.local import service
+
+    if not asyncio.run(service.clean_up(config, dry_run)):
+        raise typer.Exit(1)
+
+
+def backup(
+    file: Annotated[Path, typer.Argument(help="The zip file to make, or - for standard output.")],
+    config: ConfigFile = None,
+) -> None:
+    """Copy the database and the saved work into one file. Safe beside a running service."""
+    from bot.cli.local import backups
+
+    if not backups.back_up(file, config):
+        raise typer.Exit(1)
+
+
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `threadsmith backup` made.")],
+    config: ConfigFile = None,
+    check: Annotated[bool, typer.Option("--check", help="Only check the file.")] = False,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="The service has not run since the backup, so let its runs go on."),
+    ] = False,
+) -> None:
+    """Bring a backup back, into an empty data folder and database. It overwrites nothing."""
+    from bot.cli.local import backups
+
+    backups.restore_from(file, config, check=check, resume=resume)

@@ -1,0 +1,39 @@
+"""`threadsmith serve` and `threadsmith cleanup`, which both build the service."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import typer
+
+from bot import app
+from bot.cli.local.init import set_up
+from bot.config import load
+from bot.logs import configure_logs
+from bot.services import standalone_cleanup
+from core.cleanup.report import NotRemoved
+from core.config.loading import find_file
+
+
+def serve(config: Path | None, host: str | None, port: int | None) -> None:
+    flags = {"server.host": host, "server.port": port}
+    if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():
+        set_up(None, None, prepare=True)
+    loaded = load(config, flags)
+    configure_logs(loaded.secrets, loaded.settings.server.log_format)
+    asyncio.run(app.serve(loaded))
+
+
+async def clean_up(config: Path | None, dry_run: bool) -> bool:
+    found, complete = False, True
+    async with standalone_cleanup(load(config)) as cleanup:
+        async for swept in cleanup.sweep(dry_run=dry_run):
+            found = True
+            if isinstance(swept, NotRemoved):
+                typer.echo(f"Could not remove {swept.what}: {swept.cause}", err=True)
+                complete = False
+            else:
+                typer.echo(f"{'Would remove' if dry_run else 'Removed'} {swept}")
+    if not found:
+        typer.echo("There is nothing to remove.")
+    return complete
