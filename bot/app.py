@@ -1,9 +1,6 @@
 """Builds every part of the service and wires them together."""
 
-import asyncio
-from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
@@ -17,20 +14,20 @@ from bot.api.rest.routes import RestApi
 from bot.api.server import Health, listening
 from bot.api.webhooks import Webhooks
 from bot.background import Daemon, in_background
-from bot.chat import Chat, NoChat
+from bot.chat.chat import Chat, ScheduleChat
+from bot.chat.commands.plugins import subcommands_of
+from bot.chat.commands.registry import Commands
+from bot.chat.front_end import ChatFrontEnd
+from bot.chat.platform import ChatPlatform
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
 from bot.extensions import choose_drive, extend
 from bot.housekeeping import housekeeping
+from bot.platforms.slack.installation import read_credentials
+from bot.platforms.slack.platform import SlackConnection, SlackPlatform, connect
 from bot.requirements import require_model, require_projects, require_tools
 from bot.services import Services, open_services
 from bot.shutdown import Shutdown
-from bot.slack.chat import SlackChat
-from bot.slack.connection import Connection, connect
-from bot.slack.directory import Directory
-from bot.slack.front_end import SlackFrontEnd
-from bot.slack.herald import channel_of, slack_herald
-from bot.slack.installation import read_credentials
 from bot.verbs import Verbs
 from core.agent.agent import Agent
 from core.agent.checkout.parked_workspaces import ParkedWorkspaces
@@ -42,7 +39,7 @@ from core.agent.workers import Workers
 from core.checks.checker import Checker
 from core.config.loading import Config
 from core.models.models import Models
-from core.schedules.firing import Firings, Herald
+from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules, allowable_tools
 from core.sessions.changes import ChangeReader
 from core.sessions.verbs.conversation import Conversation
@@ -61,17 +58,6 @@ TICK_SECONDS = 2
 logger = structlog.get_logger()
 
 
-@dataclass(frozen=True)
-class FrontEnds:
-    """The ways in that depend on whether Slack is set up."""
-
-    verbs: Verbs
-    chat: Chat
-    routes: Sequence[web.RouteDef] = ()
-    readiness: Mapping[str, Callable[[], bool]] = field(default_factory=dict)
-    daemons: Sequence[Daemon] = ()
-
-
 async def serve(config: Config) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
@@ -86,18 +72,27 @@ async def serve(config: Config) -> None:
         slack = await enter(connect(settings.slack, credentials)) if credentials else None
         services = await enter(open_services(config, catalogue.effects))
         database = services.database
-        front_ends = _doors_with_slack(services, slack) if slack else _doors_without_slack(services)
-        verbs = front_ends.verbs
+        chat = Chat(settings, _slack_platform(services, slack) if slack else None)
+        verbs = _verbs(services, chat)
+        from_plugins = [each for plugin in catalogue.plugins for each in subcommands_of(plugin)]
+        commands = Commands(verbs, database, chat, from_plugins)
+        front_end = (
+            ChatFrontEnd(commands, services.scheduler, services.workspaces, secrets) if slack else None
+        )
         extensions, extension_daemons = extend(config, catalogue, database)
         agent = _agent(services, verbs, models, extensions)
         metrics = Metrics(database, services.governance, secrets)
         workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
         webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
-        site = Site(database, verbs, front_ends.chat, services.artifacts)
+        site = Site(database, verbs, chat, commands, services.artifacts)
         await database.write(verbs.schedules.adopt_config)
         await webhooks.adopt_config()
 
-        routes = [*_routes(services, front_ends, agent, workers), *metrics.routes, *console_routes(site)]
+        routes = [
+            *_routes(services, commands, front_end, agent, workers),
+            *metrics.routes,
+            *console_routes(site),
+        ]
         address = await enter(listening(settings.server, routes))
         # They close from the last to the first: workers need all the rest while they hand their runs on.
         running.push_async_callback(services.forges.close)
@@ -108,7 +103,7 @@ async def serve(config: Config) -> None:
         running.push_async_callback(workers.close)
 
         daemons = [
-            *front_ends.daemons,
+            *(front_end.daemons(services.node) if front_end else ()),
             *extension_daemons,
             *_daemons(services, verbs, agent, workers, webhooks),
         ]
@@ -121,13 +116,17 @@ async def serve(config: Config) -> None:
             await shutdown.drained(workers, services.node, settings.server.drain)
 
 
-def _routes(services: Services, front_ends: FrontEnds, agent: Agent, workers: Workers) -> list[web.RouteDef]:
-    database, verbs, chat = services.database, front_ends.verbs, front_ends.chat
-    readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing, **front_ends.readiness}
+def _routes(
+    services: Services, commands: Commands, front_end: ChatFrontEnd | None, agent: Agent, workers: Workers
+) -> list[web.RouteDef]:
+    database, verbs, chat = services.database, commands.verbs, commands.chat
+    readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing}
+    if front_end:
+        readiness["slack"] = lambda: front_end.receiver.connected
     api_services = ApiServices(database, verbs, chat, services.artifacts.blobs, agent.tools)
     return [
         *Health(database, readiness).routes,
-        *front_ends.routes,
+        *(front_end.receiver.routes if front_end else ()),
         *ArtifactRoutes(services.artifacts).routes,
         *RestApi(api_services, services.secrets).routes,
         *HookRoutes(database, verbs.conversation, chat, services.secrets).routes,
@@ -152,38 +151,18 @@ def _daemons(
     ]
 
 
-def _doors_with_slack(services: Services, slack: Connection) -> FrontEnds:
-    directory = Directory(slack.api, slack.me, services.settings, services.governance.identities)
-    verbs = _verbs(services, slack_herald(directory))
-    front_end = SlackFrontEnd(
+def _slack_platform(services: Services, slack: SlackConnection) -> ChatPlatform:
+    return SlackPlatform(
         slack,
-        directory,
-        services.database,
-        services.scheduler,
-        verbs,
-        services.workspaces,
-        services.artifacts.blobs,
+        services.settings,
+        services.governance.identities,
         services.secrets,
+        services.artifacts.blobs,
+        expects_other_nodes=services.database.is_shared,
     )
-    chat = SlackChat(directory, services.settings)
-    daemons: list[Daemon] = [front_end.run, partial(services.node.alone, "slack", front_end.run_alone)]
-    return FrontEnds(verbs, chat, front_end.routes, {"slack": lambda: front_end.connected}, daemons)
 
 
-def _doors_without_slack(services: Services) -> FrontEnds:
-    chat = NoChat()
-    herald = Herald(
-        identify=lambda user, _: chat.person(user),
-        announce=lambda *_: None,
-        was_told=lambda *_: True,
-        tell_owner=lambda _, stored, what: logger.warning(f"Schedule {stored.id} {what}"),
-        # With nobody to ask about a channel, it may be a private one.
-        is_private=lambda _: asyncio.sleep(0, result=True),
-    )
-    return FrontEnds(_verbs(services, herald), chat)
-
-
-def _verbs(services: Services, herald: Herald) -> Verbs:
+def _verbs(services: Services, chat: Chat) -> Verbs:
     governance, lifecycle, secrets = services.governance, services.lifecycle, services.secrets
     conversation = Conversation(governance, lifecycle, secrets, services.workspaces.disk.is_full)
     schedules = Schedules(governance, secrets, allowable_tools(services.effects))
@@ -198,7 +177,7 @@ def _verbs(services: Services, herald: Herald) -> Verbs:
         merges=Merges(conversation),
         schedules=schedules,
         skills=SkillLibrary(services.settings.skills, services.workspaces, secrets),
-        firings=Firings(services.database, schedules, conversation, herald),
+        firings=Firings(services.database, schedules, conversation, ScheduleChat(chat)),
     )
 
 
@@ -240,5 +219,4 @@ def _tool_services(services: Services, verbs: Verbs, checker: Checker) -> ToolSe
         schedules=verbs.schedules,
         skills=verbs.skills,
         admins=services.settings.slack.admins,
-        channel_of=channel_of,
     )

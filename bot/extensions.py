@@ -1,7 +1,6 @@
 """Puts the configured MCP servers, plugins and other agents into the service."""
 
 from bot.background import Daemon
-from bot.slack.commands.registry import COMMANDS
 from core.agent.agent import Drive
 from core.agent.extensions import RunExtensions
 from core.agent.loop import Loop
@@ -17,10 +16,6 @@ def extend(
 ) -> tuple[RunExtensions, list[Daemon]]:
     if not (config.settings.mcp or catalogue.plugins):
         return RunExtensions(), []
-    from bot.slack.commands.plugins import plugin_commands
-
-    for loaded in catalogue.plugins:
-        COMMANDS.update(plugin_commands(loaded, database))
     extensions = Extensions(config, catalogue, database)
     return extensions, [extensions.run]
 

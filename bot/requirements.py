@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bot.chat.commands.registry import SUBCOMMANDS
 from core.config.loading import Config
 from core.config.models import USUAL_KEYS
 from core.config.section import closest
@@ -36,9 +37,7 @@ def require_tools(config: Config) -> ToolCatalogue:
 
 
 def _refuse_twin_subcommands(catalogue: ToolCatalogue) -> None:
-    from bot.slack.commands.registry import COMMANDS
-
-    owners = dict.fromkeys(COMMANDS, "a built-in one")
+    owners = dict.fromkeys(SUBCOMMANDS, "a built-in one")
     for loaded in catalogue.plugins:
         for command in loaded.plugin.subcommands:
             if command.name in owners:

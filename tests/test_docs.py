@@ -8,8 +8,8 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
+from bot.chat.commands.registry import SUBCOMMANDS
 from bot.config import validate
-from bot.slack.commands.registry import COMMANDS
 from core.config.settings import Settings
 from tests import reference
 
@@ -30,7 +30,9 @@ def test_every_setting_and_subcommand_is_in_it():
     manual = "\n".join(PAGES.values())
 
     assert [key for key in keys_of(Settings) if not re.search(rf"[`.\[]{key}[`.\]]|\b{key} =", manual)] == []
-    assert [name for name in COMMANDS if not re.search(rf"`{name}[` ]", PAGES[TOP / "docs/slack.md"])] == []
+    assert [
+        name for name in SUBCOMMANDS if not re.search(rf"`{name}[` ]", PAGES[TOP / "docs/slack.md"])
+    ] == []
 
 
 def test_the_settings_reference_is_current_and_describes_every_key():

@@ -10,7 +10,8 @@ from aiohttp import web
 from bot.api.limits import RateLimiter, parse_json, read_body
 from bot.api.problems import ProblemError, answering_problems
 from bot.api.signatures import BadSignature, Verifier, verifier_of
-from bot.chat import Channel, Chat, NoChat
+from bot.chat.chat import Chat
+from bot.chat.platform import Channel
 from core.config.hooks import Signature
 from core.config.secrets import Secrets
 from core.errors import Refused, ThreadsmithError
@@ -51,7 +52,7 @@ class HookRoutes:
         self._hooks = {hook.name: _HookAndVerifier(hook, verifier_of(hook, secrets)) for hook in hooks}
         self._limiter, self._rendering = RateLimiter(), asyncio.Semaphore(RENDERED_AT_ONCE)
         for hook in hooks:
-            if hook.settings.channel and isinstance(chat, NoChat):
+            if hook.settings.channel and not chat.is_connected:
                 logger.warning(f"hooks.{hook.name} has a channel, but without Slack its runs get no thread")
 
     @property
@@ -101,7 +102,7 @@ class HookThreads:
     _last_known: dict[str, Channel] = field(default_factory=dict)
 
     async def place_for(self, hook: Hook) -> PlaceInThread | None:
-        if not (named := hook.settings.channel) or isinstance(self.chat, NoChat):
+        if not (named := hook.settings.channel) or not self.chat.is_connected:
             return None
         try:
             async with asyncio.timeout(CHAT_SECONDS):
@@ -118,7 +119,8 @@ class HookThreads:
 
     def _open_thread(self, hook: Hook, channel: Channel, tx: Transaction, session: Session) -> str:
         if not threads.of_session(tx, session.id):
-            self.chat.mirror(tx, session.id, channel, f"Hook {hook.name}, “{session.title}”")
+            sessions.update(tx, session.id, private=channel.is_private)
+            self.chat.open_thread(tx, session.id, channel.id, f"Hook {hook.name}, “{session.title}”")
         return ""
 
     def _go_without_thread(self, hook: Hook, cause: str, tx: Transaction, session: Session) -> str:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bot import phrases
 from bot.api import payloads
 from bot.api.event_payloads import AnyEvent, Event
+from bot.chat.present.wording import covered
 from core.artifacts.events import ArtifactChanged
 from core.checks import wording
 from core.memory import privacy
@@ -83,7 +83,7 @@ def describe_need(need: Need) -> dict[str, Any]:
         case Approval():
             shown = {"tool": need.intent.tool, "preview": need.preview, "unconfined": need.unconfined}
             pictures = [shot.blob for shot in need.pictures]
-            covers = {"pictures": pictures, "grantable": list(map(phrases.covered, need.grantable))}
+            covers = {"pictures": pictures, "grantable": list(map(covered, need.grantable))}
             return {"title": need.title, **covers, **shown, **_demanded(need)}
         case MoreBudget():
             return {"title": f"The run reached {need.limit}. Approve to go on.", **_demanded(need)}

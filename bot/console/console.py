@@ -6,7 +6,7 @@ from functools import partial
 from aiohttp import web
 from yarl import URL
 
-from bot.console import links
+from bot.cli.hints import with_program_path
 from bot.console.guard import OpenPage, Page, answer, signed_in
 from bot.console.pages import (
     artifacts,
@@ -21,6 +21,10 @@ from bot.console.pages import (
     steering,
 )
 from bot.console.site import Site
+from bot.console_links import ROOT, TERMS, note_address, sign_in_link
+from core.config.people import CONSOLE_OPERATOR
+from core.config.settings import Server
+from storage.database import Transaction
 
 _SESSION = "/sessions/{session:[a-z0-9_]+}"
 _WAIT = "/waits/{wait:[a-z0-9_]+}"
@@ -62,14 +66,22 @@ def console_routes(site: Site) -> list[web.RouteDef]:
         *((method, path, signed_in(page)) for method, path, page in _PAGES),
         ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
     ]
-    routes = [
-        web.route(method, links.ROOT + path, partial(answer, site, page)) for method, path, page in pages
-    ]
-    return routes + [web.get(path, partial(answer, site, signing_in.enter)) for path in ("/", links.ROOT)]
+    routes = [web.route(method, ROOT + path, partial(answer, site, page)) for method, path, page in pages]
+    return routes + [web.get(path, partial(answer, site, signing_in.enter)) for path in ("/", ROOT)]
 
 
 async def open_console(site: Site, address: URL) -> None:
-    await site.database.write(lambda tx: links.note_address(tx, address))
-    if not site.has_slack:
+    await site.database.write(lambda tx: note_address(tx, address))
+    if not site.chat.is_connected:
         server, on_terminal = site.settings.server, sys.stdout.isatty()
-        print(await site.database.write(lambda tx: links.welcome(tx, server, on_terminal)), flush=True)
+        print(await site.database.write(lambda tx: _welcome(tx, server, on_terminal)), flush=True)
+
+
+def _welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
+    """Anything but a terminal may be a log, whose readers must not become the operator."""
+    if not on_terminal:
+        return "To sign in to the console, run `threadsmith login` on this machine."
+    link = sign_in_link(tx, server, CONSOLE_OPERATOR)
+    return with_program_path(
+        f"\nSign in to the console:\n\n    {link}\n\n{TERMS} `threadsmith login` makes another.\n"
+    )

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from bot.slack.text.safety import mask, reveal
+from bot.chat.masking import mask
+from bot.chat.text import reveal
 
 _FILE = "diff --git "
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")

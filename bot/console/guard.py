@@ -8,9 +8,9 @@ from urllib.parse import parse_qs
 
 from aiohttp import web
 
+from bot.chat.masking import mask
 from bot.console.site import Site
 from bot.console.visit import Knock, Visit
-from bot.slack.text.safety import mask
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
 from core.sessions.verbs.decisions import LoggedRefusal, NotEntitled

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from bot import phrases
-from bot.slack.text.safety import mask, reveal
-from bot.slack.views.verdict import defused
+from bot.chat.masking import mask
+from bot.chat.present import wording
+from bot.chat.present.verdicts import defused
 from core.artifacts.events import ArtifactChanged
 from core.policy.grants import Grant
 from core.sessions import events
@@ -112,16 +112,16 @@ def note_on(event: events.Event, waits: Mapping[str, events.WaitOpened]) -> Note
         case Described():
             return Note(f"Described the change as “{event.title}”", more=event.body)
         case BranchAdopted():
-            return Note(f"Working on {phrases.destination(event.destination)}", url=event.destination.url)
+            return Note(f"Working on {event.destination.branch}", url=event.destination.url)
         case Pushed(destination=to):
             verb = ("Opened" if event.is_new else "Updated") if to.number else "Pushed"
-            return Note(f"{verb} {phrases.destination(to)}: {event.title} {event.note}", "good", url=to.url)
+            return Note(f"{verb} {to.number or to.branch}: {event.title} {event.note}", "good", url=to.url)
         case _:
             return None
 
 
 def covered(grant: Grant) -> str:
-    return phrases.covered(grant, reveal)
+    return wording.covered(grant)
 
 
 def _settled(opened: events.WaitOpened, event: events.WaitSettled) -> Note:

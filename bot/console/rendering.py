@@ -9,15 +9,17 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
+from bot.chat.masking import mask
+from bot.chat.present import wording
+from bot.chat.text import reveal
 from bot.console import notes, paging, prose
-from bot.slack.text.safety import mask, reveal
-from bot.slack.views import wording
 from core.artifacts.media import size_in_words
 from core.checks.wording import figures
 from core.checks.wording import shown as shown_by
 from core.sessions.verbs.changed_tests import CHOICE, side_by_side
 from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import ChangedTest, Report, Verdict
+from core.text import counted
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -48,7 +50,7 @@ def _environment() -> "Environment":
         auto_reload=False,
     )
     environment.filters.update(
-        counted=wording.count,
+        counted=counted,
         covered=notes.covered,
         excerpt=paging.excerpt,
         figures=figures,

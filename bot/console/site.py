@@ -5,8 +5,9 @@ from functools import cached_property
 
 from yarl import URL
 
-from bot.chat import Chat, NoChat
-from bot.console.links import ROOT
+from bot.chat.chat import Chat
+from bot.chat.commands.registry import Commands
+from bot.console_links import ROOT
 from bot.verbs import Verbs
 from core.artifacts.service import Artifacts
 from core.config.settings import Settings
@@ -18,15 +19,12 @@ class Site:
     database: Database
     verbs: Verbs
     chat: Chat
+    commands: Commands
     artifacts: Artifacts
 
     @property
     def settings(self) -> Settings:
         return self.verbs.governance.settings
-
-    @property
-    def has_slack(self) -> bool:
-        return not isinstance(self.chat, NoChat)
 
     @cached_property
     def public_url(self) -> URL:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from bot.chat.present.verdicts import defused
 from bot.console.notes import Note, note_on
-from bot.slack.views.verdict import defused
 from core.memory import privacy
 from core.models.storable import storable
 from core.models.transcript import ToolCall

@@ -11,10 +11,10 @@ from bot.api.signatures import check_hook
 from bot.api.webhooks import check_webhook
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.doctor.projects import check_projects
+from bot.platforms.slack import checkup
+from bot.platforms.slack.installation import read_credentials
+from bot.platforms.slack.platform import connect
 from bot.requirements import require_model, require_tools
-from bot.slack import checkup
-from bot.slack.connection import connect
-from bot.slack.installation import read_credentials
 from core.artifacts.service import check_store
 from core.config.loading import Config
 from core.config.models import Transcription

@@ -1,9 +1,10 @@
 """Starts the runs of schedules that are due, and keeps count of how they end."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Protocol
 
 import structlog
 
@@ -57,19 +58,22 @@ def _leaves_a_trace(event: Event) -> bool:
     return isinstance(event, OutputSaved)
 
 
-@dataclass(frozen=True)
-class Herald:
-    """What firing needs of the front end in which schedules post."""
+class FiringChat(Protocol):
+    """What firing needs of the chat in which schedules post."""
 
-    identify: Callable[[str, str | None], Awaitable[Actor]]
-    """The person as they are now. Refused if they are gone, or may not look into the channel given."""
-    announce: Callable[[Transaction, str, StoredSchedule], None]
-    """Gives a firing's session its place."""
-    was_told: Callable[[Transaction, str], bool | None]
-    """Whether a session's news could be posted. None while that is open."""
-    tell_owner: Callable[[Transaction, StoredSchedule, str], None]
-    is_private: Callable[[str], Awaitable[bool]]
-    """Of a channel. True when in doubt."""
+    async def identify(self, person_id: str, channel: str | None) -> Actor:
+        """The person as they are now. Refused if they are gone, or may not read the channel given."""
+
+    async def is_private(self, channel: str) -> bool:
+        """True when in doubt."""
+
+    def announce(self, tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
+        """Gives a firing's session its place."""
+
+    def was_told(self, tx: Transaction, session_id: str) -> bool | None:
+        """Whether a session's news could be posted. None while that is open."""
+
+    def tell_owner(self, tx: Transaction, stored: StoredSchedule, what: str) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -77,7 +81,7 @@ class Firings:
     database: Database
     schedules: Schedules
     conversation: Conversation
-    herald: Herald
+    chat: FiringChat
 
     async def tick(self) -> None:
         if await self.database.read(schedules.just_ended):
@@ -105,14 +109,12 @@ class Firings:
         return definition.model_copy(update={"owner": owner, "granted_by": giver, "private": private})
 
     async def is_private(self, stored: StoredSchedule) -> bool:
-        return (
-            await self.herald.is_private(stored.channel) if stored.channel else definition_of(stored).private
-        )
+        return await self.chat.is_private(stored.channel) if stored.channel else definition_of(stored).private
 
     async def _identify(self, actor: Actor, channel: str | None) -> Actor:
         if actor.standing in (ActorKind.AUTOMATION, ActorKind.CLIENT):
             return self.conversation.governance.identities.current(actor)
-        return await self.herald.identify(actor.id, channel)
+        return await self.chat.identify(actor.id, channel)
 
     async def ready_by_hand(self, stored: StoredSchedule, actor: Actor) -> Callable[[Transaction], Run]:
         """Looks its people up, which no transaction can wait for. The result runs it now."""
@@ -157,7 +159,7 @@ class Firings:
         )
         log.append(tx, session.id, None, AgentTold(text=told + ("" if by_hand else _MAY_BE_SILENT)))
         self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=definition.prompt))
-        self.herald.announce(tx, session.id, stored)
+        self.chat.announce(tx, session.id, stored)
         if run := runs.active(tx, session.id):
             stored_grants.confine_to(tx, run)
             schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id)
@@ -174,7 +176,7 @@ class Firings:
         if latest != stored.due_at:
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
         if not (latest or timing.cron):
-            self.herald.tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
+            self.chat.tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
         if latest and not self._fire(tx, stored, definition, latest):
             schedules.record(tx, stored.id, latest, FiringOutcome.OVERLAPPED)
 
@@ -193,7 +195,7 @@ class Firings:
             tx, stored, next(definition_of(stored).timing.after(tx.now), None)
         ):
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED)
-            self.herald.tell_owner(tx, stored, f"could not start. {refusal}")
+            self.chat.tell_owner(tx, stored, f"could not start. {refusal}")
             self._count_failure(tx, stored)
 
     def _conclude_ended(self, tx: Transaction) -> None:
@@ -212,7 +214,7 @@ class Firings:
         ended = next(each.event for each in entries if isinstance(each.event, RunEnded))
         if is_silence(entries):
             return FiringOutcome.SILENT
-        if (was_told := self.herald.was_told(tx, session_id)) is None:
+        if (was_told := self.chat.was_told(tx, session_id)) is None:
             return None
         outcomes = {RunStatus.DONE: FiringOutcome.DONE, RunStatus.FAILED: FiringOutcome.FAILED}
         return outcomes.get(ended.status, FiringOutcome.STOPPED) if was_told else FiringOutcome.UNPOSTED
@@ -223,7 +225,7 @@ class Firings:
             and not stored.paused
         ):
             self.schedules.pause(tx, stored, f"it failed {MOST_FAILURES} times in a row")
-            self.herald.tell_owner(tx, stored, f"failed {MOST_FAILURES} times in a row, so I paused it.")
+            self.chat.tell_owner(tx, stored, f"failed {MOST_FAILURES} times in a row, so I paused it.")
 
 
 def _topic(stored: StoredSchedule) -> str:

@@ -16,6 +16,7 @@ from core.sessions import requesters
 from core.sessions.events import ModelReplied, Noticed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from storage.automation import schedules
+from storage.chat import threads
 from storage.database import Transaction
 
 _MOMENT = re.compile(r"(today|tomorrow|\d{4}-\d\d-\d\d)[ t](\d{1,2}):(\d\d)(?::00)?")
@@ -40,7 +41,8 @@ class ScheduleArguments(Arguments):
 
 async def _prepare(arguments: ScheduleArguments, context: ToolContext) -> Action:
     actor = requesters.starter(context.run)
-    channel = await context.database.read(lambda tx: context.services.channel_of(tx, context.session.id))
+    thread = await context.database.read(lambda tx: threads.of_session(tx, context.session.id))
+    channel = thread.channel if thread else None
     if arguments.action == "add":
         return await _adding(arguments, context, actor, channel)
     if arguments.action == "delete":

@@ -56,7 +56,6 @@ class ToolServices:
     schedules: Schedules
     skills: SkillLibrary
     admins: Sequence[str]
-    channel_of: Callable[[Transaction, str], str | None]
     """The channel of a session's thread, if it has one."""
 
 

@@ -48,6 +48,11 @@ def pending(tx: Transaction, limit: int) -> list[InboxRow]:
     return tx.all(InboxRow, query.order_by(inbox.c.ts).limit(limit))
 
 
+def count_pending(tx: Transaction) -> int:
+    query = sa.select(sa.func.count()).where(inbox.c.status == InboxStatus.PENDING)
+    return int(tx.execute(query).scalar_one())
+
+
 def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow | None:
     query = inbox.select().where(inbox.c.status == status, inbox.c.lane == lane)
     return tx.first(InboxRow, query.order_by(inbox.c.ts).limit(1))

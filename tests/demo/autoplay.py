@@ -7,7 +7,7 @@ import textwrap
 
 import aiohttp
 
-from bot.slack.views.blocks import Press
+from bot.chat.message import Press
 from tests.demo.stage import SAMPLE
 from tests.demo.story import REQUEST, SEQUEL
 

@@ -9,7 +9,7 @@ import psutil
 import pytest
 import pytest_asyncio
 
-from bot.slack.inbound.deliveries import Message
+from bot.chat.incoming import IncomingMessage
 from tests.e2e.plugins import CLUMSY, install_example, write_plugin
 from tests.e2e.world import open_world, sleeper
 from tests.standins.mcp import LOOKUP, McpStandin
@@ -262,7 +262,7 @@ async def test_a_subcommand_is_for_its_projects_users_and_its_text_stays_text(wo
 async def test_a_subcommand_that_a_crash_cut_off_is_not_run_again(world):
     root = await run(world, project="odd")
     # As a crash leaves it: claimed, and not settled.
-    typed = Message(
+    typed = IncomingMessage(
         user="UALICE",
         channel="CGENERAL",
         ts=f"{time.time():.6f}",

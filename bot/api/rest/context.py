@@ -12,8 +12,8 @@ from bot.api.inputs import Listing
 from bot.api.problems import ProblemError
 from bot.api.rest.watches import Watches
 from bot.api.server import STOPPING
-from bot.chat import Channel, Chat
-from bot.platforms.slack.settings import normalise_channel
+from bot.chat.chat import Chat
+from bot.chat.platform import Channel
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
@@ -107,7 +107,7 @@ class RequestContext(ApiServices):
 
     async def channel(self, named: str | None, project: str) -> Channel | None:
         with refusing_with(400):
-            return await self.chat.channel(normalise_channel(named), project) if named else None
+            return await self.chat.channel(named, project) if named else None
 
 
 def unseen(noun: str) -> Unseen:

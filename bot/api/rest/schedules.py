@@ -2,7 +2,6 @@
 
 import re
 
-from bot import phrases
 from bot.api import payloads
 from bot.api.inputs import Listing, NewSchedule
 from bot.api.payloads import Page
@@ -10,6 +9,7 @@ from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, refusing_with, unseen
 from bot.api.rest.operations import Operations
 from bot.api.serializers import describe_run
+from bot.chat.present import wording
 from core.config.schedules import Timing, checked_cron, checked_zone
 from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.schedules.schedules import NotPermitted, definition_of
@@ -34,7 +34,7 @@ async def create_schedule(context: RequestContext, body: NewSchedule) -> payload
             wanted = ScheduleDefinition(
                 project=project,
                 channel=channel.id if channel else None,
-                private=bool(channel and channel.private),
+                private=bool(channel and channel.is_private),
                 prompt=body.prompt,
                 timing=_timing(body),
                 owner=context.actor,
@@ -107,7 +107,7 @@ def _timing(body: NewSchedule) -> Timing:
         cron = checked_cron(body.cron) if body.cron else None
         return Timing(checked_zone(body.timezone), cron, body.at.timestamp() if body.at else None)
     except ValueError as error:
-        raise ProblemError(400, phrases.not_scheduled(error)) from None
+        raise ProblemError(400, wording.not_scheduled(error)) from None
 
 
 async def _find(context: RequestContext) -> StoredSchedule:

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from bot.api.inputs import AddedCheck, NewRun, NewSession, explain
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, refusing_with
-from bot.chat import Channel
+from bot.chat.platform import Channel
 from core.errors import Refused
 from core.policy.narrowing import Narrowing, narrowing_of
 from core.sessions.events import MessageReceived
@@ -22,22 +22,27 @@ from storage.work.runs import Run
 from storage.work.sessions import Session
 
 
-def new_session(tx: Transaction, context: RequestContext, body: NewRun | NewSession, title: str) -> Session:
+def new_session(
+    tx: Transaction, context: RequestContext, body: NewRun | NewSession, title: str, private: bool = False
+) -> Session:
     project = context.project(body.project)
     chosen = _choices(context, project, body)
     with refusing_with(503):
         context.verbs.conversation.require_disk()
     # It is the project's work: its other tokens and its people must be able to follow and approve it.
-    return context.verbs.conversation.start(tx, project, context.actor, title, chosen, private=False)
+    return context.verbs.conversation.start(tx, project, context.actor, title, chosen, private=private)
 
 
 def message(tx: Transaction, context: RequestContext, body: NewRun, channel: Channel | None) -> Run:
     wanted = narrowing_from(context, body.checks, body.must_change, body.tools, body.editable)
+    private = bool(channel and channel.is_private)
     session = (
-        _continued(tx, context, body) if body.session_id else new_session(tx, context, body, body.prompt)
+        _continued(tx, context, body)
+        if body.session_id
+        else new_session(tx, context, body, body.prompt, private)
     )
     if channel:
-        context.chat.mirror(tx, session.id, channel, f"{context.actor.name} asked “{session.title}”")
+        context.chat.open_thread(tx, session.id, channel.id, f"{context.actor.name} asked “{session.title}”")
     if active := runs.active(tx, session.id):
         _require_steerable(tx, active, body.prompt, wanted)
     context.verbs.conversation.submit(tx, session.id, MessageReceived(actor=context.actor, text=body.prompt))

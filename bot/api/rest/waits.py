@@ -9,7 +9,7 @@ from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, unseen
 from bot.api.rest.operations import Operations
 from bot.api.serializers import describe_wait
-from bot.slack.text.inbound import straighten
+from bot.chat.text import straighten
 from core.errors import Refused
 from storage import listings
 from storage.database import Transaction

@@ -8,8 +8,8 @@ import typer
 
 from bot.cli.hints import with_program_path
 from bot.config import load
-from bot.console.links import TERMS, sign_in_link
-from bot.slack.manifest import manifest
+from bot.console_links import TERMS, sign_in_link
+from bot.platforms.slack.manifest import manifest
 from core.config.extensions import tool_name
 from core.config.people import CONSOLE_OPERATOR
 from core.errors import ConfigError

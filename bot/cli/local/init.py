@@ -19,8 +19,8 @@ from dotenv import set_key
 from bot.cli.hints import with_program_path
 from bot.cli.local.doctor import report
 from bot.config import validate
+from bot.platforms.slack.manifest import manifest
 from bot.platforms.slack.settings import SLACK_SECRETS
-from bot.slack.manifest import manifest
 from core.config.files import read_env_file
 from core.config.loading import FILE_NAME
 from core.config.models import USUAL_KEYS, Provider

@@ -5,8 +5,8 @@ from textwrap import indent
 
 from bot.api import event_payloads as events
 from bot.api.payloads import ChangedTests, CheckResult, Report, Run, Verdict, Wait
+from bot.chat.masking import mask
 from bot.cli.remote.terminal import one_line, quoted
-from bot.slack.text.masking import mask
 from core.sessions.verdict_wording import unconfirmed
 from core.text import some_of
 

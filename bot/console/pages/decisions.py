@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
+from bot.chat.masking import mask
+from bot.chat.present import cards
 from bot.console import paging
 from bot.console.states import State, state_of
 from bot.console.visit import Visit
-from bot.slack.text.safety import mask
-from bot.slack.views import approval
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.grants import Grant
@@ -32,7 +32,7 @@ class Card:
 
     @property
     def preview(self) -> str:
-        return approval.whole(self.need) if isinstance(self.need, Approval) else ""
+        return cards.whole(self.need) if isinstance(self.need, Approval) else ""
 
     @property
     def is_masked(self) -> bool:
@@ -69,7 +69,7 @@ async def preview(visit: Visit) -> web.Response:
         return state_of(tx, session), need
 
     state, need = await visit.read(find)
-    page = await asyncio.to_thread(lambda: paging.of_text(approval.whole(need), visit.number("page", 1)))
+    page = await asyncio.to_thread(lambda: paging.of_text(cards.whole(need), visit.number("page", 1)))
     return await visit.page("text.html", state=state, tab="", heading=need.title, page=page)
 
 

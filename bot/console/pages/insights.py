@@ -8,9 +8,9 @@ from datetime import UTC, datetime, timedelta
 
 from aiohttp import web
 
+from bot.chat.present.wording import money
 from bot.console import charts
 from bot.console.visit import Visit
-from bot.slack.views.wording import money
 from core.sessions.events import RunEnded
 from core.sessions.verdicts import Verdict
 from storage.console import figures

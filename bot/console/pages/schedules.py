@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from bot import phrases
+from bot.chat.present import wording
 from bot.console import paging
 from bot.console.visit import Visit
-from bot.platforms.slack.settings import normalise_channel
 from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
 from core.schedules.definition import ScheduleDefinition
@@ -49,7 +48,7 @@ async def add(visit: Visit) -> web.Response:
         zone = checked_zone(visit.field("timezone") or visit.actor.timezone)
         timing = Timing(zone, checked_cron(visit.field("cron").strip("\"'`“”‘’")))
     except ValueError as error:
-        raise Refused(phrases.not_scheduled(error)) from None
+        raise Refused(wording.not_scheduled(error)) from None
     channel = await _channel(visit, project)
     wanted = ScheduleDefinition(
         project=project, channel=channel, prompt=prompt, timing=timing, owner=visit.actor
@@ -70,7 +69,7 @@ async def _channel(visit: Visit, project: str) -> str | None:
     if not (named := visit.field("channel")):
         return None
     with suppress(Refused):
-        channel = await visit.site.chat.channel(normalise_channel(named), project)
+        channel = await visit.site.chat.channel(named, project)
         if visit.actor.admin or channel.id in visit.sight.channels:
             return channel.id
     # One answer for every cause, so that nobody can probe for private channels' names.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from bot import phrases
 from bot.console import paging, timeline
 from bot.console.pages.decisions import Card, cards_of, grants_of
 from bot.console.states import State, state_of
@@ -38,7 +37,9 @@ class Saved:
             # An earlier release stored no offers.
             offer = Offer(key=self.key, is_update=bool(self.pushed_at))
         stands = offer and offer.key == self.key and self.pushed_at < seq
-        return phrases.push_button(offer.is_update) if offer and stands else None
+        return (
+            ("Update pull request" if offer.is_update else "Open pull request") if offer and stands else None
+        )
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,9 @@ from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
-from bot.slack.api import SlackApi, SlackRefusal, SlackTokenRefused, SlackUnavailable
-from bot.slack.installation import Credentials
+from bot.chat.platform import PlatformRefusal, PlatformUnavailable
+from bot.platforms.slack.api import SlackApi, SlackTokenRefused
+from bot.platforms.slack.installation import Credentials
 from core.errors import ConfigError
 from storage.database import DatabaseError
 
@@ -48,7 +49,7 @@ async def issue_url(api: SlackApi, app_token: str) -> str:
     """An address for one socket. At the start, asking for one shows whether the token works."""
     try:
         return str((await api.call("apps.connections.open", app_token=app_token))["url"])
-    except (SlackTokenRefused, SlackRefusal) as error:
+    except (SlackTokenRefused, PlatformRefusal) as error:
         raise ConfigError(
             f"Slack refused SLACK_APP_TOKEN ({error}). Make an app-level token with connections:write "
             "under Basic Information, and switch Socket Mode on."
@@ -100,7 +101,7 @@ class SlackReceiver:
                 await self._listen(self._app_token)
             except Exception as error:
                 logger.warning("The socket to Slack failed", cause=str(error) or type(error).__name__)
-                if isinstance(error, SlackUnavailable) and error.retry_after:
+                if isinstance(error, PlatformUnavailable) and error.retry_after:
                     await asyncio.sleep(error.retry_after)
             was_steady = time.monotonic() - opened_at > STEADY_SECONDS
             pause = 0 if was_steady else min(max(2 * pause, FIRST_PAUSE_SECONDS), LONGEST_PAUSE_SECONDS)

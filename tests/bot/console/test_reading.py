@@ -7,8 +7,9 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.console import diffs, links, paging, prose, timeline
+from bot.console import diffs, paging, prose, timeline
 from bot.console.pages.insights import Tally
+from core.artifacts import links
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from core.policy.actors import Actor

@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.slack.inbound.skill_calls import read_call
+from bot.chat.commands.registry import SUBCOMMANDS
+from bot.chat.commands.skills import read_call
 from core.config.tools import SkillSettings
 from core.errors import Refused
 from core.sandbox.unconfined import Unconfined
@@ -58,7 +59,7 @@ def test_any_front_matter_loads_or_is_called_broken(value, tail):
     ],
 )
 def test_a_call_by_name_keeps_its_words_and_options(typed, meant):
-    call = read_call(typed)
+    call = read_call(typed, SUBCOMMANDS)
     assert (call and (call.skill, call.text, call.project)) == meant
 
 

@@ -11,9 +11,9 @@ from slack_sdk.signature import SignatureVerifier
 from bot.api.server import listening
 from bot.background import in_background
 from bot.platforms.slack import receiver as receiver_module
+from bot.platforms.slack.installation import Credentials
+from bot.platforms.slack.platform import connect
 from bot.platforms.slack.receiver import PATH, SlackReceiver
-from bot.slack.connection import connect
-from bot.slack.installation import Credentials
 from core.config.settings import Server, Slack
 from tests.standins.slack import SlackStandin
 from tests.support import until

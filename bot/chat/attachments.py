@@ -1,0 +1,102 @@
+"""The files that people attach: voice clips become text, and the rest goes into the session's inputs."""
+
+import asyncio
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bot.chat.incoming import IncomingFile
+from bot.chat.platform import ChatPlatform, FileUnavailable
+from bot.chat.text import clip
+from core.config.secrets import Secrets
+from core.config.settings import Settings
+from core.models.errors import ModelError
+from core.models.storable import storable
+from core.models.transcription import Transcriber
+from core.sessions.events import Attachment, Quotation
+
+MOST_FILES = 10
+MOST_CLIPS = 3
+LONGEST_TRANSCRIPT = 20_000
+LONGEST_ECHO = 300
+
+
+@dataclass
+class Heard:
+    spoken: list[str] = field(default_factory=list)
+    """The sender's own words, which are their request."""
+    quotations: list[Quotation] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    other_files: list[IncomingFile] = field(default_factory=list)
+    missed_request: bool = False
+    """A clip of the sender's own gave no words."""
+
+
+class Attachments:
+    def __init__(self, platform: ChatPlatform, settings: Settings, secrets: Secrets) -> None:
+        self._reader, self._platform_name = platform.reader, platform.me.platform
+        self._secrets, self._scratch = secrets, settings.server.data_dir
+        self._transcriber = settings.transcription and Transcriber(settings.transcription, secrets)
+
+    async def download(
+        self, files: Sequence[IncomingFile], folder: Path
+    ) -> tuple[list[Attachment], list[str]]:
+        """What arrived, and a caveat for everything that didn't. Of too many, the last are taken."""
+        attachments, caveats = [], []
+        if len(files) > MOST_FILES:
+            caveats.append(f"Only the last {MOST_FILES} of {len(files)} attached files were read.")
+        for file in files[-MOST_FILES:]:
+            try:
+                async for attachment in self._reader.download(file, folder):
+                    attachments.append(attachment)
+            except FileUnavailable as error:
+                caveats.append(f"I couldn't read {file.name or 'an attached file'}: {error}.")
+        return attachments, caveats
+
+    async def hear(self, earlier: Sequence[IncomingFile], sent: Sequence[IncomingFile], sender: str) -> Heard:
+        """A clip from earlier in the thread, or one that was forwarded, is only quoted."""
+        own = {file.id for file in sent if not file.is_forwarded and file.user in (None, sender)}
+        files = list({file.id: file for file in (*earlier, *sent)}.values())
+        files[-MOST_FILES:] = [await self._reader.inspect(file) for file in files[-MOST_FILES:]]
+        clips = [file for file in files if file.is_voice]
+        heard = Heard(other_files=[file for file in files if not file.is_voice])
+        if len(clips) > MOST_CLIPS:
+            heard.caveats.append(f"I listened only to the last {MOST_CLIPS} of {len(clips)} voice clips.")
+        for file in clips[-MOST_CLIPS:]:
+            try:
+                await self._add(heard, file, is_own=file.id in own)
+            except (FileUnavailable, ModelError) as reason:
+                heard.caveats.append(f"I couldn't turn a voice clip into text: {reason}.")
+                heard.missed_request |= file.id in own
+        return heard
+
+    async def _add(self, heard: Heard, file: IncomingFile, *, is_own: bool) -> None:
+        by_platform = await self._reader.transcript(file)
+        if not (words := storable(self._secrets.redact(by_platform or await self._transcribe(file)))):
+            raise FileUnavailable("no words were heard in it")
+        if len(words) > LONGEST_TRANSCRIPT:
+            heard.caveats.append(f"I read only the first {LONGEST_TRANSCRIPT:,} characters of a voice clip.")
+        if not is_own:
+            heard.quotations.append(Quotation(source="a voice clip", text=clip(words, LONGEST_TRANSCRIPT)))
+            return
+        heard.spoken.append(clip(words, LONGEST_TRANSCRIPT))
+        if not by_platform:
+            # A platform shows its own transcript; this one the sender could not check otherwise.
+            heard.caveats.append(f"In the voice clip I heard: “{clip(words, LONGEST_ECHO)}”")
+
+    async def _transcribe(self, file: IncomingFile) -> str:
+        if not self._transcriber:
+            raise FileUnavailable(
+                f"{self._platform_name} made no transcript of it, and the config has no [transcription]"
+            )
+        media_type = file.mimetype or "audio/mp4"
+        ending = re.search(r"\.[a-z0-9]{2,4}$", (file.name or "").lower())
+        name = f"clip{ending[0]}" if ending else f"clip.{'webm' if 'webm' in media_type else 'm4a'}"
+        with tempfile.TemporaryDirectory(dir=self._scratch, prefix="clip-") as folder:
+            fetched, failures = await self.download([file], Path(folder))
+            if not fetched:
+                raise FileUnavailable(failures[0].rstrip("."))
+            sound = await asyncio.to_thread(Path(folder, fetched[0].name).read_bytes)
+        return await self._transcriber.transcribe(name, media_type, sound)

@@ -1,0 +1,82 @@
+"""Finds out what happened in the chat without our being told: missed messages, and channels made private."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import structlog
+
+from bot.chat.inbox import Inbox
+from bot.chat.platform import Address, ChatPlatform, PastMessage, PlatformRefusal, PlatformUnavailable
+from storage.chat import threads
+from storage.chat.threads import Thread
+from storage.database import Database, Transaction
+from storage.upkeep import restores
+
+LIVE_SECONDS = 7 * 86400
+# A request that nobody answered for longer than this has been given up, or asked again.
+NEW_REQUEST_SECONDS = 86400
+MOST_THREADS = 500
+OUTAGE_PAUSE_SECONDS = 5
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class CatchUp:
+    database: Database
+    platform: ChatPlatform
+    inbox: Inbox
+
+    async def read_missed_messages(self) -> None:
+        live = await self.database.read(lambda tx: threads.live(tx, tx.now - LIVE_SECONDS, MOST_THREADS))
+        first_seen = {each.channel: each.ts for each in sorted(live, key=lambda each: each.ts, reverse=True)}
+        for thread in live:
+            await self._read_thread(thread)
+        for channel, ts in first_seen.items():
+            await self._read_channel(channel, ts)
+
+    async def sync_privacy(self) -> None:
+        """Makes sessions private when their channel has been made so."""
+        with suppress(PlatformUnavailable):
+            joined = await self.platform.directory.channels_of(self.platform.me.id, fresh=True)
+            private = [each.id for each in joined if each.is_private]
+            if await self.database.read(lambda tx: threads.any_open_in(tx, private)):
+                await self.database.write(lambda tx: threads.make_private(tx, private))
+
+    async def _read_thread(self, thread: Thread) -> None:
+        # From the last catch-up, not from the last message: one may have been missed before that.
+        oldest = max(thread.caught_up_ts, f"{time.time() - LIVE_SECONDS:.6f}")
+        if not (newer := await self._fetch(Address(thread.channel, thread.ts), oldest)):
+            return
+
+        def keep(tx: Transaction) -> None:
+            self._store(tx, newer)
+            threads.update(tx, thread.session_id, caught_up_ts=newer[-1].message.ts)
+
+        await self.database.write(keep)
+
+    async def _read_channel(self, channel: str, first_seen_ts: str) -> None:
+        """Never from before the bot was first heard of there: older mentions were not meant for today."""
+        oldest = max(first_seen_ts, f"{time.time() - NEW_REQUEST_SECONDS:.6f}")
+        if newer := await self._fetch(Address(channel), oldest):
+            await self.database.write(lambda tx: self._store(tx, newer))
+
+    async def _fetch(self, where: Address, oldest: str) -> list[PastMessage]:
+        while True:
+            try:
+                return await self.platform.reader.history(where, oldest, urgent=False)
+            except PlatformRefusal as error:
+                logger.info("A conversation can't be caught up", cause=str(error))
+                return []
+            except PlatformUnavailable:
+                await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+
+    def _store(self, tx: Transaction, found: Sequence[PastMessage]) -> None:
+        # What was said before a restore may have been acted on since the backup.
+        restored_at = restores.latest(tx)
+        for message in (each.message for each in found if each.is_request):
+            if message.may_concern_us and float(message.ts) > restored_at:
+                self.inbox.store(tx, message.key, message)

@@ -1,0 +1,191 @@
+"""What a subcommand and a button's handler are, and what they are given."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from inspect import iscoroutinefunction
+from typing import cast
+
+from bot.chat.chat import Chat
+from bot.chat.commands.place import Place
+from bot.chat.message import Message, Press, notice
+from bot.chat.text import straighten
+from bot.verbs import Verbs
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions.visibility import seen_session, visibility_of
+from storage.database import Database, Transaction
+from storage.visibility import Visibility
+from storage.work import runs, sessions
+from storage.work.runs import Run
+from storage.work.sessions import Session
+
+QUEUED = notice("That will happen as soon as this thread's current run has ended.")
+
+Work = Callable[[Transaction], Message | None]
+"""What is to be written. The message that it returns is shown only to the person."""
+
+
+def words_of(text: str) -> list[str]:
+    """In lower case, and without the quotes and punctuation around them."""
+    return [word.strip("\"'`.,!") for word in straighten(text).lower().split()]
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Who typed or pressed something, and where."""
+
+    verbs: Verbs
+    database: Database
+    chat: Chat
+    subcommands: Mapping[str, "Subcommand"]
+    place: Place
+    session_id: str | None = None
+    seen: Visibility | None = None
+    """None in a chat, where a person can only type in a thread or press a button that they see."""
+    prefix: str = "!"
+    """How the person began it, so that hints can be typed the same way: `!` or `/smith `."""
+    typed: str = ""
+    """All that followed the subcommand's name."""
+
+    @property
+    def actor(self) -> Actor:
+        return self.place.actor
+
+    @property
+    def words(self) -> list[str]:
+        return words_of(self.typed)
+
+    def visibility(self, *more_channels: str) -> Visibility:
+        """The sessions that they may see from here."""
+        channels = self.seen.channels if self.seen else filter(None, [self.place.channel])
+        return visibility_of(self.verbs.governance, self.actor, [*channels, *more_channels])
+
+    def session(self, tx: Transaction) -> Session | None:
+        """This thread's session, if it was typed in one. Refused unless the person may see it."""
+        if not self.session_id:
+            return None
+        session = (
+            seen_session(tx, self.seen, self.session_id) if self.seen else sessions.get(tx, self.session_id)
+        )
+        self.verbs.governance.require_viewer(session.project, self.actor)
+        if session.parent_id:
+            raise Refused("A sub-agent answers only to its agent. Do that in the main session.")
+        return session
+
+    def require_session(self, tx: Transaction) -> Session:
+        if session := self.session(tx):
+            return session
+        raise Refused("That works only in a thread that I'm part of.")
+
+    def call_tool(
+        self,
+        tx: Transaction,
+        tool: str,
+        arguments: Mapping[str, object] | None = None,
+        basis: str = "",
+        session_id: str | None = None,
+    ) -> Message | None:
+        """A direct call, by default in this thread."""
+        session_id, conversation = session_id or self.require_session(tx).id, self.verbs.conversation
+        return (
+            None
+            if conversation.call_tool(tx, session_id, self.actor, tool, arguments or {}, basis)
+            else QUEUED
+        )
+
+    def share(self, tx: Transaction, session_id: str, key: str, message: Message) -> Message | None:
+        """In a chat everyone in the session's thread gets it. Elsewhere it is the person's answer."""
+        if not self.place.channel:
+            return message
+        self.chat.post(tx, session_id, key, message)
+        return None
+
+
+@dataclass(frozen=True)
+class Subcommand:
+    name: str
+    summary: str
+    prepare: Callable[[Invocation], Awaitable[Work]]
+    usage: str = ""
+    takes: str = ""
+    """A pattern for all that may follow the name. A text that goes on in any other way is a message."""
+    verbatim: bool = False
+    """The pattern is for the text as typed, not for its `words`."""
+    needs_thread: bool = False
+    repeatable: bool = True
+    """False if it may have effects outside its transaction."""
+    replaces_button: bool = False
+    """It exists only on a platform that has no buttons."""
+
+
+_InTransaction = Callable[[Transaction, Invocation], Message | None]
+_FetchingFirst = Callable[[Invocation], Awaitable[Work]]
+
+
+def subcommand(
+    name: str,
+    summary: str,
+    *,
+    usage: str = "",
+    takes: str = "",
+    verbatim: bool = False,
+    needs_thread: bool = False,
+    replaces_button: bool = False,
+) -> Callable[[_InTransaction | _FetchingFirst], Subcommand]:
+    """Marks `def f(tx, invocation)`. One that has to fetch first is `async def f(invocation) -> Work`."""
+
+    def define(run: _InTransaction | _FetchingFirst) -> Subcommand:
+        async def in_transaction(invocation: Invocation) -> Work:
+            return lambda tx: cast(_InTransaction, run)(tx, invocation)
+
+        prepare = cast(_FetchingFirst, run) if iscoroutinefunction(run) else in_transaction
+        return Subcommand(
+            name, summary, prepare, usage, takes, verbatim, needs_thread, replaces_button=replaces_button
+        )
+
+    return define
+
+
+@dataclass(frozen=True)
+class Pressed:
+    """Anyone who sees a button can press it, however old it is."""
+
+    press: Press
+    value: str
+    checked: tuple[str, ...] = ()
+    text: str = ""
+    """What the person typed with it, such as the reason for a denial."""
+
+    @property
+    def subject(self) -> str:
+        return self.value.partition(" ")[0]
+
+    @property
+    def detail(self) -> str:
+        return self.value.partition(" ")[2]
+
+    def run(self, tx: Transaction) -> Run:
+        if run := runs.find(tx, self.subject):
+            return run
+        raise Refused("That button belongs to a session that no longer exists.")
+
+
+_OnPress = Callable[[Transaction, Invocation, Pressed], Message | None]
+SessionOf = Callable[[Transaction, str], str | None]
+"""From a button's subject to the session that the person must be able to see, if it belongs to one."""
+
+
+@dataclass(frozen=True)
+class ButtonHandler:
+    presses: tuple[Press, ...]
+    run: _OnPress
+    session_of: SessionOf | None
+    """None for a button that works only in a chat. Elsewhere anyone can make up a button's value."""
+
+
+def button(*presses: Press, session_of: SessionOf | None) -> Callable[[_OnPress], ButtonHandler]:
+    return lambda run: ButtonHandler(presses, run, session_of)
+
+
+def of_run(tx: Transaction, run_id: str) -> str:
+    return run.session_id if (run := runs.find(tx, run_id)) else ""

@@ -1,0 +1,68 @@
+"""Which project, mode and model a new session gets where it is asked for."""
+
+from dataclasses import dataclass, replace
+
+from core.config.projects import Mode
+from core.errors import Refused
+from core.policy.actors import Actor, may_use
+from core.policy.policy import stricter
+from core.sessions.governance import Governance
+from core.sessions.verbs.choices import Choices, one_of
+from storage.chat import defaults
+from storage.database import Transaction
+
+
+@dataclass(frozen=True)
+class Place:
+    governance: Governance
+    actor: Actor
+    channel: str | None = None
+    """None in the console and over the API."""
+    is_direct: bool = True
+    """Nobody else reads along."""
+    configured: str | None = None
+    """The project whose `channels` lists this one, or that was chosen on a form."""
+
+    def usable_projects(self) -> list[str]:
+        usable = [
+            name
+            for name, project in self.governance.settings.projects.items()
+            if may_use(project, self.actor)
+        ]
+        if not usable:
+            raise Refused(
+                "You aren't among the users of any project here. Whoever runs Threadsmith can add "
+                f"your member ID, {self.actor.id}, to a project's users."
+            )
+        return usable
+
+    def named_project(self, name: str) -> str:
+        known = self.governance.settings.projects
+        # Suggestions come only from the projects that this person may know of.
+        project = name.lower() if name.lower() in known else one_of("project", name, self.usable_projects())
+        self.governance.require_user(project, self.actor)
+        return project
+
+    def channel_project(self, tx: Transaction) -> str | None:
+        chosen = self.channel and defaults.of(tx, self.channel).project
+        return self.configured or (chosen if chosen in self.governance.settings.projects else None)
+
+    def project(self, tx: Transaction, named: str | None = None) -> str | None:
+        """None when the person has to pick one."""
+        if chosen := named or self.channel_project(tx):
+            return self.named_project(chosen)
+        usable, own = self.usable_projects(), defaults.of(tx, self.actor.id).project
+        if own in usable:
+            return own
+        return usable[0] if len(usable) == 1 else None
+
+    def with_own_defaults(self, tx: Transaction, project: str, choices: Choices) -> Choices:
+        own = defaults.of(tx, self.actor.id)
+        mode = own.mode and stricter(Mode(own.mode), self.governance.project(project).mode)
+        model = own.model if own.model in self.governance.settings.models else None
+        return replace(choices, mode=choices.mode or mode, model=choices.model or model)
+
+    def require_project(self, tx: Transaction, named: str | None, example: str) -> str:
+        if project := self.project(tx, named):
+            return project
+        raise Refused(f"Name the project, one of {', '.join(self.usable_projects())}: {example} project=NAME")

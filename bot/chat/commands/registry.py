@@ -1,0 +1,148 @@
+"""Every subcommand and button, and the one way in which front ends use them."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import TypeVar
+
+from bot.chat.chat import Chat
+from bot.chat.commands import (
+    artifacts,
+    changes,
+    choices,
+    cron,
+    decisions,
+    memory,
+    parsing,
+    setup,
+    skills,
+    status,
+    threads,
+)
+from bot.chat.commands.command import ButtonHandler, Invocation, Pressed, Subcommand, Work
+from bot.chat.commands.parsing import Mistyped, Parsed, Request, Typed
+from bot.chat.commands.place import Place
+from bot.chat.message import Message, notice
+from bot.verbs import Verbs
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions.events import MessageReceived
+from core.sessions.verbs import choices as session_choices
+from core.sessions.verbs import setups
+from core.sessions.visibility import seen_session
+from storage.database import Database, Transaction
+from storage.visibility import Visibility
+from storage.work import runs, sessions
+
+T = TypeVar("T")
+# In the order that `help` lists them.
+_MODULES = (status, decisions, choices, threads, changes, cron, artifacts, setup, skills, memory)
+
+
+def _defined(kind: type[T]) -> list[T]:
+    return [each for module in _MODULES for each in vars(module).values() if isinstance(each, kind)]
+
+
+SUBCOMMANDS = {each.name: each for each in _defined(Subcommand) if not each.replaces_button}
+_IN_PLACE_OF_BUTTONS = {each.name: each for each in _defined(Subcommand) if each.replaces_button}
+_BUTTONS = {press: handler for handler in _defined(ButtonHandler) for press in handler.presses}
+
+
+class Commands:
+    def __init__(
+        self, verbs: Verbs, database: Database, chat: Chat, from_plugins: Iterable[Subcommand] = ()
+    ) -> None:
+        self.verbs, self.database, self.chat = verbs, database, chat
+        self.subcommands = SUBCOMMANDS | {each.name: each for each in from_plugins}
+        if chat.is_connected and not chat.platform.me.can.buttons:
+            self.subcommands |= _IN_PLACE_OF_BUTTONS
+
+    async def in_chat(self, actor: Actor, channel: str, session_id: str | None = None) -> Invocation:
+        projects, invocation = self.verbs.governance.settings.projects, self.for_click(actor, channel)
+        listed = {each: name for name, project in projects.items() for each in project.channels}
+        configured = listed.get(channel)
+        if not (configured or invocation.place.is_direct) and any(each.startswith("#") for each in listed):
+            configured = listed.get(f"#{(await self.chat.platform.directory.channel(channel)).name}")
+        return replace(
+            invocation, place=replace(invocation.place, configured=configured), session_id=session_id
+        )
+
+    def for_click(self, actor: Actor, channel: str) -> Invocation:
+        """Without the channel's project, which may take a look-up."""
+        place = Place(self.verbs.governance, actor, channel, self.chat.is_direct(channel))
+        return Invocation(self.verbs, self.database, self.chat, self.subcommands, place)
+
+    def outside_chat(
+        self, actor: Actor, seen: Visibility, session_id: str | None = None, project: str | None = None
+    ) -> Invocation:
+        """For the console and the API."""
+        place = Place(self.verbs.governance, actor, configured=project)
+        return Invocation(self.verbs, self.database, self.chat, self.subcommands, place, session_id, seen)
+
+    def parse(self, text: str, *, is_for_agent: bool = True, is_slash: bool = False) -> Typed:
+        return parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)
+
+    async def named_request(
+        self, text: str, invocation: Invocation, project: str | None = None
+    ) -> Request | None:
+        """`!setup` and a skill's name are requests, because they may have to start a thread."""
+        return setup.as_request(text) or await skills.as_request(text, invocation, project)
+
+    async def named_request_in_slash(self, text: str, invocation: Invocation) -> str | None:
+        """The text as it would be typed in a thread, if it is one of those."""
+        marked = parsing.with_mark(text)
+        if request := setup.as_request(marked):
+            # "/smith setup a linter" stays an ordinary request.
+            return marked if marked == text or request.text == setups.REQUEST else None
+        return marked if await skills.is_known(marked, invocation) else None
+
+    async def prepare(
+        self, typed: Parsed | Mistyped, invocation: Invocation, *, is_retry: bool = False
+    ) -> Work:
+        if isinstance(typed, Mistyped):
+            hint = typed.hint(self.subcommands, invocation.prefix)
+            return lambda _: notice(hint)
+        subcommand = typed.subcommand
+        if subcommand.needs_thread and not invocation.session_id:
+            raise Refused(f"That works in a thread that I'm part of. Type !{subcommand.name} there.")
+        if is_retry and not subcommand.repeatable:
+            raise Refused(
+                f"{invocation.prefix}{subcommand.name} was interrupted, and not run again. "
+                "Check what it did before you repeat it."
+            )
+        return await subcommand.prepare(replace(invocation, typed=typed.typed))
+
+    def press(self, tx: Transaction, pressed: Pressed, invocation: Invocation) -> Message | None:
+        handler = _BUTTONS.get(pressed.press)
+        if not handler or (invocation.seen and not handler.session_of):
+            raise Refused("That button works only in a chat.")
+        if invocation.seen and handler.session_of:
+            session_id = handler.session_of(tx, pressed.subject)
+            if session_id is not None:
+                seen_session(tx, invocation.seen, session_id)
+        return handler.run(tx, invocation, pressed)
+
+    def choose(self, tx: Transaction, session_id: str, request: Request, actor: Actor) -> None:
+        """Applies a request's options to a session that has begun."""
+        session = sessions.lock(tx, session_id)
+        request.require_project(session.project)
+        session_choices.change(tx, self.verbs.governance, session, actor, request.choices)
+
+    def submit(
+        self,
+        tx: Transaction,
+        session_id: str,
+        request: Request,
+        message: MessageReceived,
+        *,
+        predates_card: bool = False,
+    ) -> Message | None:
+        """Gives a request to the agent, and may return a word for its author."""
+        conversation = self.verbs.conversation
+        if request.drafts_setup:
+            setups.begin(tx, conversation, session_id, message)
+            return None
+        # A direct call would wait for the active run, so that run's model loads the skill itself.
+        if request.skill and not runs.active(tx, session_id):
+            conversation.call_tool(tx, session_id, message.actor, "skill", {"name": request.skill})
+        word = conversation.submit(tx, session_id, message, predates_card=predates_card)
+        return notice(said) if (said := " ".join(filter(None, [request.hint, word]))) else None

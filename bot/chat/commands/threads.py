@@ -1,0 +1,131 @@
+"""`mute`, `unmute`, `compact`, `fork` and `merge`."""
+
+import re
+from dataclasses import replace
+
+from bot.chat.addressing import editing_routing
+from bot.chat.commands.command import Invocation, Work, subcommand
+from bot.chat.message import Message, notice
+from core.errors import Refused
+from core.sessions.verbs.choices import Choices
+from core.sessions.verbs.merging import MOST_SOURCES, Audience
+from storage.chat import threads
+from storage.database import Transaction
+from storage.work import sessions
+from storage.work.sessions import Session
+
+_LINK = r"https?://[\w:/?=&;.%#-]*[\w/=]"
+# A pasted link may come with a label, and an id in backticks or quotes.
+_NAME = rf"(?:\[[^\]\n]*\]\()?[`'\"“‘<]?((?>{_LINK})|ses_\w++)[`'\"”’>)]?"
+_NAMES = rf"{_NAME}(?:[\s,+]+(?:and\s+)?{_NAME})*"
+
+
+@subcommand("mute", "Act only on mentions.", needs_thread=True)
+def mute(tx: Transaction, invocation: Invocation) -> Message:
+    _set_muted(tx, invocation, muted=True)
+    return notice("Muted: in this thread I now act only when I'm mentioned. !unmute undoes that.")
+
+
+@subcommand("unmute", "Take replies without a mention again.", needs_thread=True)
+def unmute(tx: Transaction, invocation: Invocation) -> Message:
+    _set_muted(tx, invocation, muted=False)
+    return notice("Unmuted: replies reach me again without a mention.")
+
+
+def _set_muted(tx: Transaction, invocation: Invocation, *, muted: bool) -> None:
+    if not threads.of_session(tx, session_id := invocation.require_session(tx).id):
+        raise Refused("This session has no thread in a chat, so all that is written to it is for me.")
+    with editing_routing(tx, session_id) as routing:
+        routing.muted = muted
+        # Everyone else is told afresh, should they reply and not be heard.
+        routing.hinted = {invocation.actor.id} if muted else set()
+
+
+@subcommand("compact", "Summarise the conversation, to make room.", needs_thread=True)
+def compact(tx: Transaction, invocation: Invocation) -> Message | None:
+    return invocation.call_tool(tx, "compact")
+
+
+@subcommand("fork", "Carry on in a new thread, from the same point.", needs_thread=True)
+async def fork(invocation: Invocation) -> Work:
+    actor, channel = invocation.actor, invocation.place.channel
+    # The channel may have been made private since the source began.
+    is_private = bool(channel and await invocation.chat.is_private(channel))
+
+    def work(tx: Transaction) -> Message | None:
+        source = invocation.require_session(tx)
+        session = invocation.verbs.forks.fork(tx, actor, invocation.visibility(), source.id)
+        sessions.update(tx, session.id, private=session.private or is_private)
+        return _open(tx, invocation, session, f"{actor.name}'s fork of “{source.title}”")
+
+    return work
+
+
+@subcommand(
+    "merge",
+    "Start a thread from the summaries of two to five others.",
+    usage="LINK LINK… [request]",
+    takes=rf"{_NAMES}(?:[\s,.:;].*)?",
+    verbatim=True,
+)
+async def merge(invocation: Invocation) -> Work:
+    actor, place, chat, merges = invocation.actor, invocation.place, invocation.chat, invocation.verbs.merges
+    names, request = _read_names(invocation.typed)
+    ids, channels = await invocation.database.read(lambda tx: _look_up(tx, invocation, names))
+    closed = [
+        each for each, channel in channels.items() if chat.is_connected and await chat.is_private(channel)
+    ]
+    seen = invocation.visibility(
+        *[channels[each] for each in closed if await chat.may_read(channels[each], actor)]
+    )
+    audience = Audience()
+    if place.channel:
+        here = [each for each, channel in channels.items() if channel == place.channel]
+        audience = Audience(
+            await chat.is_private(place.channel), has_others=not place.is_direct, neighbours=here
+        )
+
+    def work(tx: Transaction) -> Message | None:
+        # A channel may have been made private since its thread began.
+        for session_id in closed:
+            sessions.update(tx, session_id, private=True)
+        sources = merges.sources(tx, seen, ids)
+        wanted = place.with_own_defaults(tx, sources[0].project, Choices())
+        session = merges.merge(tx, actor, seen, ids, audience, request, wanted)
+        heading = f"{actor.name}'s merge of {' and '.join(f'“{each.title}”' for each in sources)}"
+        opened = _open(tx, invocation, session, heading)
+        return opened or (
+            notice("The merge gets a new thread in this conversation.") if invocation.session_id else None
+        )
+
+    return work
+
+
+def _open(tx: Transaction, invocation: Invocation, session: Session, heading: str) -> Message | None:
+    """In a chat the new session gets a thread. Elsewhere the person is sent to it."""
+    if not (channel := invocation.place.channel):
+        return replace(notice(f"{heading} is the session {session.id}."), opens=session.id)
+    invocation.chat.open_thread(tx, session.id, channel, heading, invocation.actor.id)
+    return None
+
+
+def _read_names(text: str) -> tuple[list[str], str]:
+    leading = re.match(_NAMES, text, re.IGNORECASE)
+    end = leading.end() if leading else 0
+    return re.findall(_NAME, text[:end], re.IGNORECASE), text[end:].lstrip(" ,.:;").strip()
+
+
+def _look_up(tx: Transaction, invocation: Invocation, names: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The sessions' ids, and the channels of those that have one."""
+    ids = [_session_id(tx, invocation, name) for name in list(dict.fromkeys(names))[: MOST_SOURCES + 1]]
+    return ids, {each: thread.channel for each in ids if (thread := threads.of_session(tx, each))}
+
+
+def _session_id(tx: Transaction, invocation: Invocation, name: str) -> str:
+    """A link that leads to no session is passed on, to get the same answer as one that is out of sight."""
+    # Also the end of a link into the console.
+    if own := re.search(r"(?:^|/sessions/)(ses_\w+)", name.lower()):
+        return own[1]
+    where = invocation.chat.platform.directory.thread_at(name) if invocation.chat.is_connected else None
+    thread = threads.find(tx, where.channel, where.thread_ts) if where and where.thread_ts else None
+    return thread.session_id if thread else name

@@ -1,0 +1,139 @@
+"""What people do in a chat. Stored in the inbox: add fields with defaults, and rename nothing."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from bot.chat.message import Press
+from core.config.secrets import Secrets
+
+
+class Quote(BaseModel, frozen=True):
+    """Something that a message carries but that its sender didn't write: an alert, a forward."""
+
+    source: str
+    text: str
+
+
+class IncomingFile(BaseModel, frozen=True, extra="allow"):
+    """A platform adds the fields that it needs to fetch it."""
+
+    id: str
+    name: str | None = None
+    mimetype: str | None = None
+    size: int | None = None
+    user: str | None = None
+    is_forwarded: bool = False
+    """It came inside another message."""
+    is_voice: bool = False
+    """Known once the platform has inspected it."""
+
+
+class IncomingMessage(BaseModel, frozen=True):
+    kind: Literal["message"] = "message"
+    user: str
+    channel: str
+    ts: str
+    thread_ts: str | None = None
+    text: str
+    """As its author meant it. A mention is written <@ID>."""
+    quotes: tuple[Quote, ...] = ()
+    files: tuple[IncomingFile, ...] = ()
+    addressed: bool
+    """It mentions the bot, or is a direct message."""
+    others: tuple[str, ...] = ()
+    """Everyone else that it mentions."""
+    picked_project: str | None = None
+
+    @property
+    def root_ts(self) -> str:
+        return self.thread_ts or self.ts
+
+    @property
+    def key(self) -> str:
+        return f"message/{self.channel}/{self.ts}"
+
+    @property
+    def may_concern_us(self) -> bool:
+        return self.addressed or bool(self.thread_ts)
+
+
+class SlashCommand(BaseModel, frozen=True):
+    kind: Literal["slash_command"] = "slash_command"
+    user: str
+    channel: str
+    command: str
+    text: str
+    others: tuple[str, ...] = ()
+    response_url: str
+
+
+class Click(BaseModel, frozen=True):
+    kind: Literal["click"] = "click"
+    user: str
+    channel: str
+    thread_ts: str | None
+    press: Press
+    value: str
+    checked: tuple[str, ...] = ()
+    trigger_id: str = ""
+
+
+class Shortcut(BaseModel, frozen=True):
+    """Someone wants to ask about a thread without writing in it."""
+
+    kind: Literal["shortcut"] = "shortcut"
+    user: str
+    channel: str
+    thread_ts: str
+    trigger_id: str
+    response_url: str | None = None
+
+
+class FormContext(BaseModel, frozen=True):
+    """Travels with a form, because its submission says nothing of where it was opened."""
+
+    channel: str
+    thread_ts: str | None
+    wait_id: str | None = None
+    response_url: str | None = None
+
+
+class SubmittedForm(FormContext, frozen=True):
+    kind: Literal["form"] = "form"
+    user: str
+    text: str
+
+
+class NativeStop(BaseModel, frozen=True):
+    """The platform's own Stop button."""
+
+    kind: Literal["native_stop"] = "native_stop"
+    user: str
+    channel: str
+    thread_ts: str
+    quietly: bool = False
+
+
+class HomeOpened(BaseModel, frozen=True):
+    kind: Literal["home_opened"] = "home_opened"
+    user: str
+
+
+Incoming = Annotated[
+    IncomingMessage | SlashCommand | Click | Shortcut | SubmittedForm | NativeStop | HomeOpened,
+    Field(discriminator="kind"),
+]
+parse_incoming = TypeAdapter[Incoming](Incoming).validate_python
+
+
+def cleaned(value: Any, secrets: Secrets) -> Any:
+    """JSON with no secret of ours, and no half of a character that storage would refuse."""
+    match value:
+        case str():
+            return secrets.redact(value.encode(errors="replace").decode())
+        case list():
+            return [cleaned(item, secrets) for item in value]
+        case dict():
+            return {name: cleaned(item, secrets) for name, item in value.items()}
+    return value

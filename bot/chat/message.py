@@ -1,0 +1,303 @@
+"""A message as a small tree, which each front end renders in its own way.
+
+No text in it is markup, except that of `Markdown`. Renderers escape.
+Whoever builds a message masks and clips.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from enum import Enum, StrEnum
+from typing import Literal, assert_never
+
+from bot.chat.text import short
+from core.sessions.verdict_wording import unconfirmed
+
+
+@dataclass(frozen=True)
+class Bold:
+    text: str
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Link:
+    url: str
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Mention:
+    """Notifies a person or a group."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class ChannelName:
+    id: str
+
+
+@dataclass(frozen=True)
+class Time:
+    """Shown in each reader's own time zone where that is possible."""
+
+    at: float
+
+    @property
+    def in_utc(self) -> str:
+        return f"{datetime.fromtimestamp(self.at, UTC):%d %b %H:%M} UTC"
+
+
+class Emoji(Enum):
+    """Named by their usual short codes."""
+
+    BELL = "🔔"
+    EYES = "👀"
+    HOURGLASS = "⌛"
+    LEFTWARDS_ARROW_WITH_HOOK = "↩️"
+    NO_ENTRY_SIGN = "🚫"
+    OCTAGONAL_SIGN = "🛑"
+    RAISED_HAND = "✋"
+    SCISSORS = "✂️"
+    WARNING = "⚠️"
+    WHITE_CHECK_MARK = "✅"
+    X = "❌"
+
+    @property
+    def code(self) -> str:
+        return self.name.lower()
+
+
+Span = str | Bold | Code | Link | Mention | ChannelName | Time | Emoji
+Line = Span | Sequence["Line"]
+"""Spans, nested in any way, so that phrases can be put together."""
+
+
+class Press(StrEnum):
+    """What a button does. Chats keep their messages for ever, so none of these may change."""
+
+    APPROVE = "approve"
+    GRANT = "grant"
+    DENY = "deny"
+    EXPLAIN_DENIAL = "explain_denial"
+    CONTINUE = "continue"
+    STOP = "stop"
+    ANSWER = "answer"
+    PICK_PROJECT = "pick_project"
+    REVOKE = "revoke"
+    WIDEN = "widen"
+    UNDO = "undo"
+    CARRY_OUT = "carry_out"
+    NEW_LINK = "new_link"
+    REVOKE_LINK = "revoke_link"
+    PUBLISH_ARTIFACT = "publish_artifact"
+    ATTACH_ARTIFACT = "attach_artifact"
+    CHECK_LOG = "check_log"
+    PULL_REQUEST = "pull_request"
+    DRAFT_SETUP = "draft_setup"
+    USE_SETUP = "use_setup"
+    PROPOSE_SETUP = "propose_setup"
+    ACCEPT_TESTS = "accept_tests"
+
+
+@dataclass(frozen=True)
+class Button:
+    label: str
+    press: Press
+    value: str
+    """The id of what it acts on, then perhaps a space and a detail."""
+    style: Literal["primary", "danger"] | None = None
+    typed: str | None = None
+    """What to type in its place where there are no buttons. Empty if a reply in words will do."""
+    page: str | None = None
+    """The console goes to this page in place of pressing it."""
+
+
+@dataclass(frozen=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True)
+class Text:
+    """A paragraph in the service's own words."""
+
+    line: Line
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Lines of other people's words, such as file names, which must be shown exactly."""
+
+    rows: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class SmallPrint:
+    notes: Sequence[Line]
+
+
+@dataclass(frozen=True)
+class CodeBlock:
+    text: str
+    language: str | None = None
+
+
+@dataclass(frozen=True)
+class Markdown:
+    """What a model wrote. It may be too long for one message of a chat."""
+
+    text: str
+    caption: str = ""
+    later_caption: str = ""
+    """For each further message that it takes, which may be read without the first."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Two versions of some lines, side by side."""
+
+    before: str
+    now: str
+
+
+@dataclass(frozen=True)
+class Image:
+    url: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Checkboxes:
+    """The numbers of those that are ticked, from 0, go with the message's button."""
+
+    labels: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Buttons:
+    buttons: Sequence[Button]
+
+
+@dataclass(frozen=True)
+class File:
+    """Attached above its message."""
+
+    name: str
+    text: str = ""
+    blob: str | None = None
+    """A stored artifact. If it can't be attached, `text` is posted."""
+    key: str | None = None
+    """A thread gets the file of one key only once."""
+
+
+Part = (
+    Heading
+    | Text
+    | Rows
+    | SmallPrint
+    | CodeBlock
+    | Markdown
+    | Comparison
+    | Image
+    | Checkboxes
+    | Buttons
+    | File
+)
+Tone = Literal["", "good", "warn", "bad"]
+
+
+@dataclass(frozen=True)
+class Message:
+    parts: Sequence[Part]
+    summary: Line = ""
+    """For a notification. By default, the beginning of the message."""
+    tone: Tone = ""
+    page: str | None = None
+    """The page of the console that has more, such as /sessions/ID."""
+    more: str = ""
+    """Markdown that the console unfolds under it."""
+    opens: str | None = None
+    """The new session to which the person is taken."""
+    denies_pass: bool = False
+    """However it is rendered, it must not read "Checks passed"."""
+
+
+def say(*line: Line) -> Message:
+    return Message([Text(line)])
+
+
+def notice(text: str) -> Message:
+    return say(short(text))
+
+
+def spans(line: Line) -> Iterator[Span]:
+    if isinstance(line, str) or not isinstance(line, Sequence):
+        yield from [line] if line else []
+    else:
+        for each in line:
+            yield from spans(each)
+
+
+def joined(lines: Iterable[Line], separator: str) -> Line:
+    return [each for line in lines for each in (separator, line)][1:]
+
+
+def is_empty(part: Part) -> bool:
+    """Such parts are left out, so a presenter needn't check."""
+    if isinstance(part, Buttons):
+        return not part.buttons
+    return not isinstance(part, Image | File) and not plain_part(part)
+
+
+def plain_line(line: Line) -> str:
+    return "".join(map(_plain_span, spans(line)))
+
+
+def plain_text(message: Message) -> str:
+    """All that it says, without its buttons and files."""
+    text = "\n".join(filter(None, map(plain_part, message.parts)))
+    return unconfirmed(text) if message.denies_pass else text
+
+
+def plain_part(part: Part) -> str:
+    match part:
+        case Heading() | CodeBlock():
+            return part.text
+        case Text():
+            return plain_line(part.line)
+        case Rows(rows=lines) | SmallPrint(notes=lines):
+            return "\n".join(map(plain_line, lines))
+        case Markdown():
+            return "\n".join(filter(None, [part.caption, part.text]))
+        case Comparison():
+            return f"Before:\n{part.before}\nNow:\n{part.now}"
+        case Checkboxes():
+            return "\n".join(part.labels)
+        case Image() | Buttons() | File():
+            return ""
+        case _:
+            assert_never(part)
+
+
+def _plain_span(span: Span) -> str:
+    match span:
+        case str():
+            return span
+        case Bold() | Code():
+            return span.text
+        case Link():
+            return f"{span.text}: {span.url}" if span.text else span.url
+        case Mention():
+            return f"@{span.id}"
+        case ChannelName():
+            return f"#{span.id}"
+        case Time():
+            return span.in_utc
+        case Emoji():
+            return span.value

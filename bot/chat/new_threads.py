@@ -1,0 +1,90 @@
+"""Opens a thread for a session that nobody started in one, with one line in the channel."""
+
+from bot.chat.addressing import ReplyRouting
+from bot.chat.message import notice
+from bot.chat.outbox import Outbox, Queued
+from bot.chat.platform import Address, Directory
+from bot.chat.present.presenter import ThreadView
+from bot.chat.present.verdicts import defused
+from bot.chat.text import one_line
+from core.schedules.firing import SILENCE, is_silence
+from core.sessions import events, log
+from core.sessions.verdicts import Verdict
+from storage.chat import outbox, threads
+from storage.chat.outbox import OutboxStatus
+from storage.chat.threads import Thread
+from storage.database import Transaction
+from storage.work import sessions
+from storage.work.events import first_of
+from storage.work.runs import RunStatus
+
+LONGEST_SUMMARY = 200
+
+
+def reserve(
+    tx: Transaction, session_id: str, channel: str, heading: str, owner: str | None, *, is_direct: bool
+) -> None:
+    """The thread has no first message until it is announced, or there is something to say."""
+    threads.bind(tx, session_id, channel, threads.UNOPENED, threads.UNOPENED, is_direct=is_direct)
+    view, routing = ThreadView(heading=heading, owner=owner), ReplyRouting(open_floor=True)
+    threads.update(tx, session_id, view=view.model_dump(mode="json"), talk=routing.model_dump(mode="json"))
+
+
+def announce(tx: Transaction, to: Outbox, session_id: str) -> None:
+    to.put(tx, first_line(to, threads.get(tx, session_id), None))
+
+
+def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) -> None:
+    """Posts the first message once there is news, and binds the thread once that is posted."""
+    session, thread = sessions.find(tx, session_id), threads.of_session(tx, session_id)
+    if not (session and thread and thread.ts == threads.UNOPENED):
+        return
+    root = outbox.find(tx, _key(session_id))
+    if root and root.remote_id:
+        threads.update(tx, session_id, ts=root.remote_id, caught_up_ts=root.remote_id)
+        sessions.update(tx, session_id, link=directory.link(thread.channel, root.remote_id))
+    elif not root or root.status == OutboxStatus.FAILED:
+        news = None if root else _first_news(tx, thread)
+        if news and not is_silence(log.read(tx, session_id, after=thread.cursor)):
+            to.put(tx, first_line(to, thread, news))
+        elif root or news or thread.cursor:
+            threads.update(tx, session_id, cursor=session.last_seq)
+
+
+def was_opened(tx: Transaction, session_id: str) -> bool | None:
+    """None while that is open."""
+    root = outbox.find(tx, _key(session_id))
+    if root and (root.remote_id or root.status == OutboxStatus.FAILED):
+        return bool(root.remote_id)
+    return None
+
+
+def first_line(to: Outbox, thread: Thread, news: events.WaitOpened | events.RunEnded | None) -> list[Queued]:
+    view, session_id = ThreadView.model_validate(thread.view), thread.session_id
+    message = notice(f"{view.heading}: {_summary(news) if news else 'working…'}")
+    return to.posts(_key(session_id), Address(thread.channel), message, owed_to=view.owner, opens=session_id)
+
+
+def _first_news(tx: Transaction, thread: Thread) -> events.WaitOpened | events.RunEnded | None:
+    """This is asked at every event, so it leaves the rest of the log in the database."""
+    row = first_of(tx, thread.session_id, thread.cursor, ("wait_opened", "run_ended"))
+    event = log.entry_of(row).event if row else None
+    return event if isinstance(event, events.WaitOpened | events.RunEnded) else None
+
+
+def _summary(news: events.WaitOpened | events.RunEnded) -> str:
+    if isinstance(news, events.WaitOpened):
+        return "waiting for a person."
+    if news.status is not RunStatus.DONE:
+        return "failed." if news.status is RunStatus.FAILED else "stopped."
+    if news.checks and news.checks.verdict is not Verdict.PASSED:
+        # The agent's own summary must not stand above a verdict that doesn't bear it out.
+        return f"{news.checks.headline}."
+    if SILENCE in news.text:
+        return "done."
+    first = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
+    return one_line(defused(first.strip("#*`-> "), news.verdict), LONGEST_SUMMARY)
+
+
+def _key(session_id: str) -> str:
+    return f"root/{session_id}"

@@ -1,0 +1,170 @@
+"""Turns messages into outbox rows, with a fallback for each thing that a platform lacks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from bot.chat.incoming import HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
+from bot.chat.message import (
+    Buttons,
+    ChannelName,
+    Code,
+    CodeBlock,
+    File,
+    Line,
+    Message,
+    Part,
+    SmallPrint,
+    is_empty,
+    say,
+)
+from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction, Rendered, Upload, Urgency
+from bot.chat.platform import Address, Identity, Transport
+from bot.chat.text import LONGEST_INLINE_CODE, split_text
+from storage.chat import outbox
+from storage.database import Transaction
+
+SET_ASIDE = "set_aside"
+"""Our own code of refusal, for a row that failed every attempt."""
+PRIVATE_ANSWER = "whisper/"
+"""How the key of an answer for one person begins."""
+MOST_POSTS_FOR_A_FILE = 30
+
+
+@dataclass(frozen=True)
+class Queued:
+    key: str
+    """Queuing a key again changes what it shows."""
+    outgoing: Outgoing
+    urgency: Urgency = Urgency.NEEDED
+
+
+@dataclass(frozen=True)
+class Outbox:
+    me: Identity
+    transport: Transport
+
+    def post(self, tx: Transaction, key: str, where: Address, message: Message) -> None:
+        self.put(tx, self.posts(key, where, message))
+
+    def posts(
+        self,
+        key: str,
+        where: Address,
+        message: Message,
+        urgency: Urgency = Urgency.NEEDED,
+        *,
+        owed_to: str | None = None,
+        only_as_edit: bool = False,
+        opens: str | None = None,
+    ) -> list[Queued]:
+        """Needs no transaction, so a long message can be rendered outside one."""
+        channel, thread_ts = where.channel, where.thread_ts
+        queued = [
+            Queued(
+                file.key or f"{key}/{file.name}",
+                Upload(channel=channel, thread_ts=thread_ts, name=file.name, text=file.text, blob=file.blob),
+            )
+            for file in message.parts
+            if isinstance(file, File) and thread_ts
+        ]
+        for number, content in enumerate(self.render(message)):
+            post = Post(
+                channel=channel,
+                thread_ts=thread_ts,
+                content=content,
+                owed_to=None if number else owed_to,
+                only_as_edit=only_as_edit,
+                opens=opens,
+            )
+            queued.append(Queued(f"{key}/{number}" if number else key, post, urgency))
+        return queued
+
+    def put(self, tx: Transaction, queued: Iterable[Queued]) -> None:
+        for each in queued:
+            if not (outgoing := self._supported(each.outgoing)):
+                continue
+            lane = each.key
+            if isinstance(outgoing, Post | Upload) and outgoing.thread_ts:
+                lane = f"{outgoing.channel}/{outgoing.thread_ts}"
+            outbox.put(tx, each.key, lane, each.urgency, outgoing.model_dump(mode="json"))
+
+    def answer(self, tx: Transaction, key: str, to: Incoming, message: Message) -> None:
+        """Only for the person who did this, where they did it."""
+        if isinstance(to, HomeOpened):
+            return
+        ephemeral = Ephemeral(
+            channel=to.channel,
+            thread_ts=None if isinstance(to, SlashCommand) else to.thread_ts,
+            user=to.user,
+            content=self.render(message)[0],
+            # These work even where the bot is no member.
+            response_url=to.response_url if isinstance(to, SlashCommand | Shortcut | SubmittedForm) else None,
+        )
+        self.put(tx, [Queued(PRIVATE_ANSWER + key, ephemeral)])
+
+    def render(self, message: Message) -> list[Rendered]:
+        parts: list[Part] = [
+            part for part in message.parts if not isinstance(part, File) and not is_empty(part)
+        ]
+        if not self.me.can.buttons:
+            parts = [_as_instructions(part) if isinstance(part, Buttons) else part for part in parts]
+        return self.transport.render(replace(message, parts=parts)) if parts else []
+
+    def substitute(self, outgoing: Outgoing, code: str, *, is_edit: bool) -> Outgoing | None:
+        """The next best thing, to take the place of what was refused."""
+        if not isinstance(outgoing, Upload):
+            return self.transport.simplify(outgoing, code, is_edit=is_edit)
+        cause = "it failed three times" if code == SET_ASIDE else f"{self.me.platform} said {code}"
+        return self._file_as_posts(outgoing, cause)
+
+    def apologise(self, tx: Transaction, key: str, outgoing: Outgoing, code: str) -> None:
+        """Tells the person who is waiting for a post that will never come."""
+        if not (isinstance(outgoing, Post) and outgoing.owed_to):
+            return
+        where, channel = Address(outgoing.owed_to), ChannelName(outgoing.channel)
+        if outgoing.opens:
+            text = outgoing.content.plain or outgoing.content.text
+            apology = say("I couldn't post this in ", channel, f" ({code}):\n{text}")
+        elif code == SET_ASIDE:
+            where = Address(outgoing.channel, outgoing.thread_ts)
+            apology = say(
+                "A message for this thread failed three times, so I set it aside. Reply here to carry on."
+            )
+        else:
+            advice = "Check that I'm in the channel, then reply in that thread to carry on."
+            apology = say(
+                "I couldn't post to your thread in ", channel, f": {self.me.platform} said {code}. {advice}"
+            )
+        self.post(tx, f"{key}/apology", where, apology)
+
+    def _supported(self, outgoing: Outgoing) -> Outgoing | None:
+        can = self.me.can
+        match outgoing:
+            case Ephemeral() if not can.private_replies:
+                return Post(channel=outgoing.user, thread_ts=None, content=outgoing.content)
+            case Upload() if not can.files:
+                return self._file_as_posts(outgoing, f"{self.me.platform} takes no files")
+            case Reaction() if not can.reactions:
+                return None
+            case NativeStatus() if not can.status:
+                return None
+        return outgoing
+
+    def _file_as_posts(self, upload: Upload, cause: str) -> Post:
+        pieces = split_text(upload.text, LONGEST_INLINE_CODE)
+        lead = f"I couldn't attach {upload.name}: {cause}."
+        if len(pieces) > MOST_POSTS_FOR_A_FILE:
+            pieces, lead = [], f"{lead} It is too long to post, so deny this step unless you trust it unseen."
+        messages = [say(lead, " Here it is in full." * bool(pieces))]
+        messages += [Message([CodeBlock(piece)], summary=upload.name) for piece in pieces]
+        first, *rest = (content for message in messages for content in self.render(message))
+        return Post(channel=upload.channel, thread_ts=upload.thread_ts, content=first, rest=tuple(rest))
+
+
+def _as_instructions(row: Buttons) -> SmallPrint:
+    notes: list[Line] = [[f"{each.label}: type ", Code(each.typed)] for each in row.buttons if each.typed]
+    if in_words := [each.label for each in row.buttons if each.typed == ""]:
+        notes.append(f"Reply with one of: {', '.join(in_words)}.")
+    if elsewhere := [each.label for each in row.buttons if each.typed is None]:
+        notes.append(f"In the console: {', '.join(elsewhere)}.")
+    return SmallPrint(notes)

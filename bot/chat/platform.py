@@ -1,0 +1,227 @@
+"""What the conversation layer needs of a chat platform.
+
+Ids of people, groups and channels are opaque. A message is named within its channel by its `ts`:
+the seconds since 1970 at which it was written, with decimals that make it unique. They sort as text.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from aiohttp import web
+
+from bot.chat.incoming import FormContext, Incoming, IncomingFile, IncomingMessage
+from bot.chat.message import Message
+from bot.chat.outgoing import Outgoing, Post, Rendered
+from core.errors import ThreadsmithError
+from core.policy.actors import Actor
+from core.sessions.events import Attachment
+
+LARGEST_DOWNLOAD = 50_000_000
+
+
+class PlatformRefusal(ThreadsmithError):
+    """The platform said no, and would say so again."""
+
+    def __init__(self, reason: str, code: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class PlatformUnavailable(ThreadsmithError):
+    """Nothing happened, and it may work later."""
+
+    def __init__(self, reason: str, retry_after: float | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after
+
+
+class PlatformUncertain(PlatformUnavailable):
+    """The request may have taken effect. Unless the platform `answered`, it may even still do so."""
+
+    def __init__(self, reason: str, *, answered: bool) -> None:
+        super().__init__(reason)
+        self.answered = answered
+
+
+class FileUnavailable(Exception):
+    """Why a file can't be had, as the end of a sentence."""
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """`bot.chat.outbox` has the fallback for each that a platform lacks."""
+
+    buttons: bool = False
+    private_replies: bool = False
+    reactions: bool = False
+    files: bool = False
+    status: bool = False
+    """It can show by itself that the agent is at work in a thread."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """Who the bot is there."""
+
+    id: str
+    name: str
+    platform: str
+    """The platform's name, for messages."""
+    can: Capabilities
+
+
+@dataclass(frozen=True)
+class Address:
+    channel: str
+    thread_ts: str | None = None
+
+
+@dataclass(frozen=True)
+class Channel:
+    id: str
+    name: str = ""
+    is_private: bool = True
+
+
+@dataclass(frozen=True)
+class PastMessage:
+    message: IncomingMessage
+    app: str | None = None
+    """The name of the other app that wrote it."""
+    is_request: bool = True
+    """It would have been received, had the service been listening."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """Asks one person for one text."""
+
+    title: str
+    label: str
+    submit: str
+    context: FormContext
+
+
+Store = Callable[[str, Incoming], Awaitable[None]]
+"""Takes what came with a key, under which any repeat of it is dropped."""
+
+
+class Receiver(Protocol):
+    @property
+    def routes(self) -> Sequence[web.RouteDef]: ...
+
+    @property
+    def connected(self) -> bool: ...
+
+    async def run(self) -> None: ...
+
+
+class Directory(Protocol):
+    """People and channels. Answers may be a minute old, unless they are asked for `fresh`."""
+
+    async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
+        """Refused if they are gone, or no person."""
+
+    async def name(self, person_id: str) -> str: ...
+
+    async def refresh_groups(self) -> None: ...
+
+    async def channel(self, channel_id: str) -> Channel:
+        """Private when in doubt. Each new thread asks, so it must not wait its turn behind the others."""
+
+    async def channels_of(self, person_id: str, *, fresh: bool = False) -> Sequence[Channel]:
+        """Those that both they and the bot are in."""
+
+    async def is_member(self, channel_id: str, person_id: str) -> bool: ...
+
+    def is_direct(self, channel_id: str) -> bool: ...
+
+    def is_group(self, listed_id: str) -> bool: ...
+
+    def normalise(self, channel: str) -> str:
+        """A channel as someone typed it, as its id or its #name."""
+
+    def link(self, channel_id: str, ts: str) -> str: ...
+
+    def thread_at(self, link: str) -> Address | None:
+        """The thread of the message that a link leads to."""
+
+
+class Reader(Protocol):
+    """What was said before, and the files that came with it. The service's secrets are redacted."""
+
+    async def history(
+        self, where: Address, after: str | None, before: str | None = None, *, urgent: bool = True
+    ) -> list[PastMessage]:
+        """A thread, or the top level of a channel, in order and without the bot's own messages."""
+
+    async def inspect(self, file: IncomingFile) -> IncomingFile:
+        """With all that the platform knows of it."""
+
+    def download(self, file: IncomingFile, folder: Path) -> AsyncIterator[Attachment]:
+        """The file, up to LARGEST_DOWNLOAD, and perhaps a smaller copy. Raises FileUnavailable."""
+
+    async def transcript(self, file: IncomingFile) -> str:
+        """The platform's own, of a voice clip. Empty if there is none."""
+
+
+class Transport(Protocol):
+    """Each call is one attempt. The sender repeats it, and sees that nothing shows twice."""
+
+    @property
+    def longest_request(self) -> float:
+        """The seconds after which a request that got no answer can no longer take effect."""
+
+    @property
+    def edit_gap(self) -> float:
+        """The seconds between two changes of a progress message."""
+
+    def render(self, message: Message) -> list[Rendered]:
+        """As many messages as it takes. Files are not its business."""
+
+    def pace(self, outgoing: Outgoing, *, is_edit: bool, held_back: int | None) -> float:
+        """Zero if it may go now, and it is then counted. Otherwise the seconds to wait.
+
+        What isn't urgent comes with the number of answers for which it must leave room.
+        """
+
+    def back_off(self, outgoing: Outgoing, seconds: float, *, is_edit: bool) -> None: ...
+
+    async def prepare(self, outgoing: Outgoing) -> str:
+        """Does the part that nobody sees, and returns the marker by which to find the rest."""
+
+    async def send(self, outgoing: Outgoing, marker: str | None) -> str:
+        """Returns the `ts` of a post, and anything but an empty text for the rest."""
+
+    async def edit(self, post: Post, ts: str) -> None: ...
+
+    async def find(self, outgoing: Outgoing, marker: str | None, sent_at: float) -> str | None:
+        """What `send` would have returned, if it did arrive. What can't be read back counts as arrived."""
+
+    def simplify(self, outgoing: Outgoing, code: str, *, is_edit: bool) -> Outgoing | None:
+        """A plainer form of what was refused with this code, if that could help."""
+
+    def advice(self, code: str | None) -> str | None:
+        """What a person can do about a post that was refused with this code."""
+
+    async def open_form(self, trigger_id: str, form: Form) -> None:
+        """Only asked of a platform that has buttons, in answer to a click or a shortcut."""
+
+
+class ChatPlatform(Protocol):
+    @property
+    def me(self) -> Identity: ...
+
+    @property
+    def directory(self) -> Directory: ...
+
+    @property
+    def reader(self) -> Reader: ...
+
+    @property
+    def transport(self) -> Transport: ...
+
+    def receiver(self, store: Store, on_connect: Callable[[], None]) -> Receiver:
+        """It acknowledges nothing before `store` has returned, and leaves out what bots write."""

@@ -1,0 +1,142 @@
+"""Events that take a line or two: `news` for everyone in the thread, or a `detail` for the console."""
+
+from urllib.parse import quote
+
+from bot.chat.masking import mask
+from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint
+from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
+from bot.chat.present.verdicts import defused
+from bot.chat.text import LONGEST_INLINE_CODE, clip, one_line, short
+from core.policy.actors import ActorKind
+from core.sessions import events
+from core.sessions.events import (
+    BranchAdopted,
+    Compacted,
+    Described,
+    Destination,
+    HostAllowed,
+    Pushed,
+    Shortened,
+    SourceSummarised,
+    SubagentEnded,
+    SubagentReported,
+    SubagentStarted,
+)
+from core.sessions.log import Entry
+from storage.work.runs import RunStatus
+
+WHOLE_MESSAGE = "message.txt"
+
+
+@presents(events.MessageReceived)
+def relayed(event: events.MessageReceived, _entry: Entry, context: ThreadContext) -> Shown | None:
+    """Shows in the thread what was said to the agent from outside the chat."""
+    context.view.caveats += event.caveats
+    # A schedule's or a hook's request is in its thread's first line.
+    if event.origin or event.is_from_button or event.actor.standing is ActorKind.AUTOMATION:
+        return None
+    text = clip(whole := mask(event.text), LONGEST_INLINE_CODE)
+    parts: list[Part] = [
+        Rows([Bold(f"{one_line(event.actor.name)} wrote, outside {context.platform}:"), text])
+    ]
+    if text != whole:
+        parts += [File(WHOLE_MESSAGE, whole), SmallPrint([f"The whole is in {WHOLE_MESSAGE} above."])]
+    return Shown(Message(parts), where=Where.CHAT)
+
+
+@presents(events.Noticed)
+def noticed(event: events.Noticed, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(event.text) if event.passing else news(short(event.text))
+
+
+@presents(events.CheckoutRebuilt)
+def checkout_rebuilt(event: events.CheckoutRebuilt, _entry: Entry, _context: ThreadContext) -> Shown:
+    return news(short(event.text))
+
+
+@presents(events.ChoiceChanged)
+def choice_changed(event: events.ChoiceChanged, _entry: Entry, _context: ThreadContext) -> Shown:
+    return news(short(f"{event.actor.name} set this thread's {event.setting} to {event.value}."))
+
+
+@presents(events.SessionPrepared)
+def prepared(event: events.SessionPrepared, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Checked out {event.branch} at {event.commit[:10]}")
+
+
+@presents(events.DirectCallQueued)
+def direct_call(event: events.DirectCallQueued, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"{event.actor.name} asked for {event.call.name.replace('_', ' ')}")
+
+
+@presents(HostAllowed)
+def host_allowed(event: HostAllowed, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"This run may reach {event.host}")
+
+
+@presents(SubagentStarted)
+def subagent_started(event: SubagentStarted, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Sub-agent {event.assignment.name} started", page=f"/sessions/{event.session_id}")
+
+
+@presents(SubagentEnded)
+def subagent_ended(event: SubagentEnded, _entry: Entry, _context: ThreadContext) -> Shown:
+    name, more = f"Sub-agent {event.name}", defused(event.text)
+    if event.status is RunStatus.DONE:
+        return detail(f"{name} reported", "good", more=more)
+    if event.status is RunStatus.FAILED:
+        return detail(f"{name} failed", "bad", more=more)
+    return detail(f"{name} was stopped", "warn", more=more)
+
+
+@presents(SubagentReported)
+def subagent_reported(event: SubagentReported, _entry: Entry, _context: ThreadContext) -> Shown | None:
+    if event.adopted is None:
+        return None
+    return detail(f"The change of {event.name} was {'adopted' if event.adopted else 'left out'}")
+
+
+@presents(Shortened)
+def shortened(event: Shortened, _entry: Entry, _context: ThreadContext) -> Shown | None:
+    return (
+        detail("Old tool output was taken out of what the model sees, to make room") if event.masked else None
+    )
+
+
+@presents(Compacted)
+def compacted(event: Compacted, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail("The model sees a summary in place of the earlier conversation", more=event.summary)
+
+
+@presents(events.Forked)
+def forked(event: events.Forked, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Forked from “{event.source.title}”", page=f"/sessions/{event.source.session_id}")
+
+
+@presents(SourceSummarised)
+def source_summarised(event: SourceSummarised, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Summary of “{event.source.title}”", more=event.text)
+
+
+@presents(Described)
+def described(event: Described, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Described the change as “{event.title}”", more=event.body)
+
+
+@presents(BranchAdopted)
+def branch_adopted(event: BranchAdopted, _entry: Entry, _context: ThreadContext) -> Shown:
+    return _about("Working on", event.destination, "It comes from a fork." * event.is_from_fork)
+
+
+@presents(Pushed)
+def pushed(event: Pushed, _entry: Entry, _context: ThreadContext) -> Shown:
+    verb = ("Opened" if event.is_new else "Updated") if event.destination.number else "Pushed"
+    return _about(verb, event.destination, event.note, event.title)
+
+
+def _about(verb: str, to: Destination, note: str, title: str = "") -> Shown:
+    name = f"pull request #{to.number}" if to.number else f"the branch {to.branch}"
+    rest = (f": {one_line(title, 200)}" if title else ".") + (f"\n{note}" if note else "")
+    is_linked = to.url and to.url.startswith(("https://", "http://"))
+    row = [f"{verb} ", Link(quote(to.url, safe=":/%"), name) if to.url and is_linked else name, rest]
+    return Shown(Message([Rows([row])], summary=short(f"{verb} {name}{rest}"), tone="good"))

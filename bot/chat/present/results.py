@@ -1,0 +1,272 @@
+"""The message with which a run ends, and the events that lead up to it."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from bot.chat.masking import mask
+from bot.chat.message import (
+    Bold,
+    Button,
+    Buttons,
+    Code,
+    Emoji,
+    File,
+    Line,
+    Link,
+    Markdown,
+    Mention,
+    Message,
+    Part,
+    Press,
+    Rows,
+    SmallPrint,
+    Tone,
+    joined,
+)
+from bot.chat.present import setups, wording
+from bot.chat.present.artifacts import screenshot
+from bot.chat.present.changed_tests import review_parts
+from bot.chat.present.presenter import ResultFacts, Shown, ThreadContext, detail, presents
+from bot.chat.present.verdicts import defused, failed_round, verdict_parts
+from bot.chat.text import one_line, short
+from bot.console_links import session_url
+from core.git.file_changes import FileChange
+from core.policy.actors import ActorKind
+from core.sessions import events, log
+from core.sessions.events import ChangedTestsRefused, ChangedTestsVoted, RunEnded
+from core.sessions.events.checks import (
+    ChangedTestsAccepted,
+    ChecksStarted,
+    Diagram,
+    DiagramsDrawn,
+    ReworkRequested,
+)
+from core.sessions.log import Entry
+from core.sessions.verbs.changed_tests import ChangedTestsReview, review_of, reviews
+from core.sessions.verdicts import Report, Verdict
+from core.text import counted
+from storage.work.events import first_of
+from storage.work.runs import RunStatus
+
+MOST_FILES = 25
+MOST_CAVEATS = 8
+MOST_KEY_SHOTS = 3
+LONGEST_CAUSE = 3000
+STILL_FAILING = "No file changed in this run, so the checks still fail."
+STILL_CHANGED = "No file changed in this run, and nobody has accepted the test changes above."
+
+
+@presents(events.RunOpened)
+def run_opened(event: events.RunOpened, _entry: Entry, context: ThreadContext) -> None:
+    is_in_chat = event.requester.standing not in (ActorKind.AUTOMATION, ActorKind.CLIENT)
+    context.view.requester = event.requester.id if is_in_chat else None
+
+
+@presents(events.SnapshotTaken)
+def snapshot_taken(event: events.SnapshotTaken, _entry: Entry, context: ThreadContext) -> None:
+    context.view.tree = event.change.key if event.change else event.tree
+
+
+@presents(DiagramsDrawn)
+def diagrams_drawn(event: DiagramsDrawn, _entry: Entry, context: ThreadContext) -> None:
+    context.view.diagrams = list(event.diagrams)
+
+
+@presents(ChecksStarted)
+def checks_started(event: ChecksStarted, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(f"Checks, round {event.round}: {', '.join(event.names)}")
+
+
+@presents(ReworkRequested)
+def rework_requested(event: ReworkRequested, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(failed_round(event.round, event.cause), "bad")
+
+
+@presents(RunEnded)
+def run_ended(event: RunEnded, entry: Entry, context: ThreadContext) -> Iterator[Shown]:
+    view, run_id = context.view, str(entry.run_id)
+    diagrams, view.diagrams = view.diagrams if event.status is RunStatus.DONE else [], []
+    view.spoke_at = entry.seq
+    if event.verdict:
+        view.tests_changed = bool(event.checks and event.checks.changed_tests)
+        view.checks_fail = event.verdict is Verdict.FAILED
+    elif not event.was_order and (view.checks_fail or view.tests_changed):
+        # A failure can't be talked away.
+        view.caveats.append(STILL_FAILING if view.checks_fail else STILL_CHANGED)
+    # Such a direct call has shown its outcome itself, as a push does.
+    is_said = (
+        event.was_order and event.status is RunStatus.DONE and not (event.text or event.checks or event.notes)
+    )
+    if not is_said:
+        facts = ResultFacts(
+            seq=entry.seq,
+            caveats=view.caveats,
+            requester=view.requester,
+            change_key=view.tree,
+            diagrams=diagrams,
+        )
+        if review := review_of(context.tx, context.session.id, event.checks):
+            view.unaccepted[run_id] = facts
+        view.caveats = []
+        yield _shown_result(event, run_id, facts, review, context)
+    # If the picture can't be attached, its source is posted.
+    files = [File(_diagram_name(number), each.source, each.blob) for number, each in enumerate(diagrams, 1)]
+    yield Shown(Message([*files, *(_evidence(event.checks, entry) if event.checks else [])]))
+    if view.unposted_draft:
+        yield setups.shown_card(context, view.unposted_draft)
+
+
+@presents(ChangedTestsVoted)
+def tests_voted(event: ChangedTestsVoted, _entry: Entry, context: ThreadContext) -> Iterator[Shown]:
+    yield detail(f"{event.actor.name} voted to accept the test changes")
+    yield from _results_again(event.changes_id, context)
+
+
+@presents(ChangedTestsAccepted)
+def tests_accepted(event: ChangedTestsAccepted, _entry: Entry, context: ThreadContext) -> Iterator[Shown]:
+    yield detail(f"{wording.names(event.by)} accepted the test changes", "good")
+    yield from _results_again(event.changes.id, context)
+    context.view.tests_changed, context.view.unaccepted = False, {}
+
+
+@presents(ChangedTestsRefused)
+def tests_refused(event: ChangedTestsRefused, _entry: Entry, _context: ThreadContext) -> Shown:
+    return detail(
+        f"{event.actor.name} tried to accept changed tests, and was refused", "warn", more=event.reason
+    )
+
+
+def _results_again(changes_id: str, context: ThreadContext) -> list[Shown]:
+    """The results that ask about these tests, with the choice as it stands now."""
+    tx, session_id = context.tx, context.session.id
+    review = reviews(tx, session_id)[changes_id]
+    return [
+        _shown_result(ended, run_id, facts, review, context)
+        for run_id in review.run_ids
+        if (facts := context.view.unaccepted.get(run_id))
+        and (row := first_of(tx, session_id, facts.seq - 1, ("run_ended",)))
+        and isinstance(ended := log.entry_of(row).event, RunEnded)
+    ]
+
+
+def _shown_result(
+    event: RunEnded,
+    run_id: str,
+    facts: ResultFacts,
+    review: ChangedTestsReview | None,
+    context: ThreadContext,
+) -> Shown:
+    message = result(event, run_id, facts, review, context)
+    return Shown(message, f"result/{run_id}", owed_to=facts.requester or context.view.owner)
+
+
+def result(
+    event: RunEnded,
+    run_id: str,
+    facts: ResultFacts,
+    review: ChangedTestsReview | None,
+    context: ThreadContext,
+) -> Message:
+    parts: list[Part] = []
+    if report := event.checks:
+        changed = review_parts(review, run_id, context.is_group) if review else []
+        parts += verdict_parts(report, context.session.id, run_id, changed)
+    if not report or event.status is not RunStatus.DONE or event.text or event.spent.steps:
+        parts.append(_last_words(event, facts.diagrams))
+    caveats = [*event.notes, *facts.caveats][:MOST_CAVEATS]
+    notes: list[Line] = [[Emoji.WARNING, f" {short(caveat)}"] for caveat in caveats]
+    byline: list[Line] = (
+        [["For ", Mention(facts.requester)]] if facts.requester and not context.is_direct else []
+    )
+    byline += [wording.spent(event.spent)] if event.spent.steps else []
+    if context.public_url:
+        byline.append(Link(session_url(context.public_url, context.session.id), "Open in the console"))
+    notes += [joined(byline, " · ")] if byline else []
+    return Message(
+        [*parts, _changes(event.changes), Buttons(_buttons(event, run_id, facts)), SmallPrint(notes)],
+        tone=_tone(event),
+        # With neither checks nor a model, the words are our own, and may be about an earlier verdict.
+        denies_pass=event.verdict is not Verdict.PASSED and bool(report or event.spent.steps),
+    )
+
+
+def _tone(event: RunEnded) -> Tone:
+    if event.status is RunStatus.FAILED or event.verdict is Verdict.FAILED:
+        return "bad"
+    return "good" if event.status is RunStatus.DONE and event.verdict in (None, Verdict.PASSED) else "warn"
+
+
+def _last_words(event: RunEnded, diagrams: Sequence[Diagram]) -> Part:
+    if event.status is RunStatus.DONE and event.text.strip():
+        return _answer(event, diagrams)
+    if event.status is RunStatus.DONE:
+        text = "Done." if event.was_order else "The model finished without an answer. Reply to ask for one."
+    elif event.status is RunStatus.FAILED and event.was_order:
+        text = event.text
+    elif event.status is RunStatus.FAILED:
+        text = f"I couldn't finish. {event.text}\nReply in this thread to try again."
+    else:
+        who = f" by {event.stopped_by.name}" if event.stopped_by else ""
+        text = f"Stopped{who}. {'The changes so far are kept. ' if event.changes else ''}Reply to carry on."
+    return Rows([short(text, LONGEST_CAUSE)])
+
+
+def _answer(event: RunEnded, diagrams: Sequence[Diagram]) -> Markdown:
+    text = _without_sources(event.text, diagrams) if diagrams else event.text
+    text = mask(defused(text, event.verdict) if event.spent.steps else text)
+    if not (report := event.checks):
+        return Markdown(text)
+    is_fix = report.verdict is Verdict.NO_NEW_FAILURES and report.shown.mended.count
+    doubt = "" if is_fix or report.verdict is Verdict.PASSED else ", which the checks don't confirm"
+    caption = f"The agent's own words{doubt}:" if event.spent.steps else ""
+    return Markdown(text, caption, f"{report.headline} · the agent's own words:")
+
+
+def _without_sources(answer: str, diagrams: Sequence[Diagram]) -> str:
+    lines = re.split(r"\r\n?|\n", answer)
+    for number, diagram in reversed(list(enumerate(diagrams, 1))):
+        first, end = diagram.lines
+        indent = re.split("```|~~~", "".join(lines[first : first + 1]))[0]
+        lines[first:end] = [f"{indent}_(See {_diagram_name(number)} below.)_"]
+    return "\n".join(lines)
+
+
+def _diagram_name(number: int) -> str:
+    return f"diagram-{number}.png"
+
+
+def _evidence(report: Report, entry: Entry) -> list[File]:
+    worst_first = sorted(report.checks, key=lambda check: list(Verdict).index(check.verdict))
+    files = [screenshot(shot, entry) for check in worst_first for shot in check.telling_pictures]
+    has_page = report.evidence and any(check.shots for check in report.checks)
+    return files[:MOST_KEY_SHOTS] + ([File("report.html", blob=report.evidence)] if has_page else [])
+
+
+def _changes(changes: Sequence[FileChange]) -> Rows:
+    if not changes:
+        return Rows([])
+    rows: list[Line] = [Bold(f"{counted(len(changes), 'file')} changed")]
+    rows += [[Code(one_line(change.path, 150)), f" {_size(change)}"] for change in changes[:MOST_FILES]]
+    if len(changes) > MOST_FILES:
+        rows.append(f"and {len(changes) - MOST_FILES:,} more; !diff shows them all")
+    return Rows(rows)
+
+
+def _size(change: FileChange) -> str:
+    lines = "binary" if change.added is None else f"+{change.added} −{change.removed}"
+    return lines if change.status == "modified" else f"{lines} ({change.status})"
+
+
+def _buttons(event: RunEnded, run_id: str, facts: ResultFacts) -> list[Button]:
+    if event.is_plan:
+        return [Button("Carry out this plan", Press.CARRY_OUT, run_id, "primary")]
+    if event.was_order or not (event.changes or event.offer):
+        return []
+    # The key ties each button to the files and commits that this result describes.
+    value = f"{run_id} {event.offer.key if event.offer else facts.change_key}"
+    undo = Button("Undo", Press.UNDO, value, typed="!undo")
+    if not event.offer:
+        return [undo]
+    label = "Update pull request" if event.offer.is_update else "Open pull request"
+    # Under Tests changed, the decision comes first.
+    return [Button(label, Press.PULL_REQUEST, value, None if event.acceptors else "primary", "!pr"), undo]

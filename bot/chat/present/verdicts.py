@@ -1,0 +1,84 @@
+"""The part of a result that only the service writes: the verdict, each check, and the call-outs."""
+
+import re
+
+from bot.chat.message import Bold, Button, Buttons, Code, Emoji, Line, Part, Press, Rows, Text
+from bot.chat.text import one_line
+from core.checks import wording
+from core.sessions.verdict_wording import however_written, unconfirmed
+from core.sessions.verdicts import HEADLINES, Remedy, Report, Verdict
+from core.text import counted
+
+MOST_REMARKS = 12
+MOST_CALLOUTS = 10
+REMARK_LENGTH = 300
+CAUSE_LENGTH = 200
+WHAT_NEXT = "What should I do next? Reply with a hint, or ask me to try again."
+OFFER_SETUP = "Type !setup, and I will work out how to run this project's tests."
+EMOJI = {
+    Verdict.PASSED: Emoji.WHITE_CHECK_MARK,
+    Verdict.FAILED: Emoji.X,
+    Verdict.NO_NEW_FAILURES: Emoji.WARNING,
+    Verdict.UNVERIFIED: Emoji.WARNING,
+}
+_MARKS = {Verdict.PASSED: "✓", Verdict.FAILED: "✗", Verdict.NO_NEW_FAILURES: "✗", Verdict.UNVERIFIED: "?"}
+_LINE_START = r"^(?::\w{1,40}:|[^\w\n\"'`]|_){0,20}?"
+_HEADLINES = "|".join(f"({however_written(headline)})" for headline in HEADLINES)
+_LOOKALIKE = re.compile(
+    rf"(?:{_LINE_START}|[*_]{{1,3}})(?:{_HEADLINES})(?![^\W_])[*_]*", re.IGNORECASE | re.MULTILINE
+)
+
+
+def verdict_parts(report: Report, session_id: str, run_id: str, changed_tests: list[Part]) -> list[Part]:
+    tree = f" · snapshot {report.tree[:10]}" if report.tree else ""
+    is_reworked = report.reworks and report.verdict is Verdict.PASSED
+    reworks = f" after {counted(len(report.reworks), 'rework')}" if is_reworked else ""
+    headline = Text([Bold(report.headline), " ", EMOJI[report.verdict], reworks, tree])
+    lead, rows = _lines(*wording.shown(report), report.reason), _checks(report)
+    rows += _lines(*(f"↳ {failed_round(number, cause)}" for number, cause in enumerate(report.reworks, 1)))
+    rows += _lines(*(f"⚠ {callout}" for callout in report.callouts[:MOST_CALLOUTS]))
+    if report.gave_up:
+        rows.append(Bold(f"{report.gave_up} {WHAT_NEXT}"))
+    buttons = []
+    if report.verdict is Verdict.UNVERIFIED and report.remedy is Remedy.SETUP:
+        rows.append(OFFER_SETUP)
+        buttons.append(Button("Work out the setup", Press.DRAFT_SETUP, run_id, typed="!setup"))
+    for check in (each for each in report.checks if each.log_id):
+        page = f"/sessions/{session_id}/checks/{check.log_id}"
+        buttons.append(Button(f"Log: {check.name}", Press.CHECK_LOG, f"{run_id} {check.log_id}", page=page))
+    if evidence := report.evidence:
+        buttons.append(Button("Report", Press.ATTACH_ARTIFACT, evidence, page=f"/artifacts/{evidence}/file"))
+    middle = [Rows(lead), *changed_tests, Rows(rows)] if changed_tests else [Rows(lead + rows)]
+    return [headline, *middle, Buttons(buttons)]
+
+
+def failed_round(number: int, cause: str) -> str:
+    return f"Round {number} failed and went back to the agent: {one_line(cause, CAUSE_LENGTH)}"
+
+
+def defused(answer: str, verdict: Verdict | None = None) -> str:
+    """The model can't open a line with a headline or stress one, nor claim a pass that the run lacks."""
+    answer = _LOOKALIKE.sub(_attributed, answer)
+    return answer if verdict is Verdict.PASSED else unconfirmed(answer)
+
+
+def _attributed(found: re.Match[str]) -> str:
+    headline = HEADLINES[(found.lastindex or 1) - 1]
+    words = headline.lower()
+    return f"The agent says {unconfirmed(words) if headline == Verdict.PASSED.label else f'“{words}”'}"
+
+
+def _checks(report: Report) -> list[Line]:
+    rows: list[Line] = []
+    room = MOST_REMARKS
+    for check in report.checks:
+        rows.append([f"{_MARKS[check.verdict]} ", Code(check.name), f" {wording.figures(check)}"])
+        # Each check keeps its first remark, however many those before it had.
+        remarks = list(wording.remarks(check))[: max(room, 1)]
+        rows += [f"      {one_line(remark, REMARK_LENGTH)}" for remark in remarks]
+        room -= len(remarks)
+    return rows
+
+
+def _lines(*texts: str) -> list[Line]:
+    return [one_line(text, 2 * REMARK_LENGTH) for text in texts if text]

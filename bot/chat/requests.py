@@ -1,0 +1,111 @@
+"""Hands a message that is for the agent to its thread's session, starting one if need be."""
+
+from dataclasses import dataclass
+
+from bot.chat.addressing import ReplyRouting, editing_routing
+from bot.chat.chat import Chat
+from bot.chat.commands.parsing import Request
+from bot.chat.commands.place import Place
+from bot.chat.commands.registry import Commands
+from bot.chat.inbox import InboxItem, Writes, lane_of, nothing
+from bot.chat.incoming import IncomingMessage
+from bot.chat.platform import Address
+from bot.chat.present import cards
+from bot.chat.thread_history import UNSPOKEN_REQUEST, ThreadHistory
+from bot.verbs import Verbs
+from core.sessions.verbs.conversation import title_of
+from core.workspace.workspaces import Workspaces
+from storage.chat import inbox, outbox, threads
+from storage.chat.inbox import InboxStatus
+from storage.chat.threads import Thread
+from storage.database import Database, Transaction
+from storage.work import sessions, waits
+
+
+@dataclass(frozen=True)
+class Requests:
+    database: Database
+    verbs: Verbs
+    chat: Chat
+    commands: Commands
+    workspaces: Workspaces
+    history: ThreadHistory
+
+    async def take(
+        self, item: InboxItem, message: IncomingMessage, request: Request, place: Place, thread: Thread | None
+    ) -> Writes:
+        is_new = thread is None
+        # Bound first, because attached files need the session's folder.
+        if not (thread := thread or await self._bind(item, message, request, place)):
+            return nothing(InboxStatus.HELD)
+        session_id, governance = thread.session_id, self.verbs.governance
+        session = await self.database.read(lambda tx: sessions.get(tx, session_id))
+        request.require_project(session.project)
+        governance.require_user(session.project, place.actor)
+        if message.files:
+            self.verbs.conversation.require_disk()
+        received = await self.history.compose(
+            message,
+            request.text,
+            place.actor,
+            ReplyRouting.model_validate(thread.talk),
+            context_tokens=governance.settings.models[governance.model(session)].context_tokens,
+            inputs=self.workspaces.inputs_dir(session_id),
+        )
+        received = await self.verbs.handover.save_inputs(session_id, received)
+        only_chooses = request.is_only_choices and not (is_new or message.files or message.quotes)
+
+        def write(tx: Transaction) -> None:
+            self._close_picker(tx, item, message, session.project)
+            inbox.release_lane(tx, lane_of(message))
+            if session.title == UNSPOKEN_REQUEST:
+                sessions.retitle(tx, session_id, title_of(received.text))
+            if not is_new:
+                self.commands.choose(tx, session_id, request, place.actor)
+            if not only_chooses:
+                early = predates_card(tx, session_id, message)
+                item.answer(tx, self.commands.submit(tx, session_id, request, received, predates_card=early))
+            with editing_routing(tx, session_id) as routing:
+                routing.note_taken(message)
+                if message.addressed and not only_chooses:
+                    routing.note_told(message.ts)
+
+        return write
+
+    async def _bind(
+        self, item: InboxItem, message: IncomingMessage, request: Request, place: Place
+    ) -> Thread | None:
+        """None if the person has to pick the project first."""
+        title = await self.history.with_names(request.text, message.others) or UNSPOKEN_REQUEST
+        channel, root_ts = message.channel, message.root_ts
+        private = await self.chat.is_private(channel)
+
+        def bind(tx: Transaction) -> Thread | None:
+            if not (project := place.project(tx, message.picked_project or request.project)):
+                picker = cards.picker(message.user, place.usable_projects(), item.key)
+                item.outbox.post(tx, _picker_key(item), Address(channel, root_ts), picker)
+                return None
+            chosen = place.with_own_defaults(tx, project, request.choices)
+            session = self.verbs.conversation.start(tx, project, place.actor, title, chosen, private=private)
+            sessions.update(tx, session.id, link=self.chat.platform.directory.link(channel, root_ts))
+            return threads.bind(tx, session.id, channel, root_ts, message.ts, is_direct=place.is_direct)
+
+        return await self.database.write(bind)
+
+    def _close_picker(self, tx: Transaction, item: InboxItem, message: IncomingMessage, project: str) -> None:
+        if outbox.find(tx, key := _picker_key(item)):
+            where = Address(message.channel, message.root_ts)
+            item.outbox.put(tx, item.outbox.posts(key, where, cards.picked(project), only_as_edit=True))
+
+
+def predates_card(tx: Transaction, session_id: str, message: IncomingMessage) -> bool:
+    """Whether the author can't have seen the pending card, by the platform's own clock where possible."""
+    if not (wait := waits.pending(tx, session_id)):
+        return False
+    card = outbox.find(tx, cards.card_key(wait.id))
+    shown_at = card and (card.remote_id or card.attempted_at)
+    return not shown_at or float(message.ts) < float(shown_at)
+
+
+def _picker_key(item: InboxItem) -> str:
+    return f"picker/{item.key}"

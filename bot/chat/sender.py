@@ -1,0 +1,244 @@
+"""Decides which outbox rows may go now, and records each attempt so that nothing shows twice."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Unpack
+
+import structlog
+from cachetools import TTLCache
+
+from bot.background import Scheduler
+from bot.chat.outbox import PRIVATE_ANSWER, SET_ASIDE, Outbox
+from bot.chat.outgoing import Ephemeral, Outgoing, Post, Reaction, Rendered, Upload, Urgency, parse_outgoing
+from bot.chat.platform import PlatformRefusal, PlatformUnavailable, PlatformUncertain
+from core.agent.claims import MOST_FAILED_CLAIMS
+from storage.chat import inbox, outbox, threads
+from storage.chat.outbox import OutboxRow, OutboxStatus
+from storage.database import Database, DatabaseError, Topic, Transaction, Unreachable
+
+BATCH = 1000
+MOST_AT_ONCE = 16
+POLL_SECONDS = 5
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
+GIVE_UP_SECONDS = 7 * 86400
+ANSWERED = "answered_with_error"
+
+logger = structlog.get_logger()
+
+
+class Sender:
+    def __init__(self, database: Database, scheduler: Scheduler, to: Outbox) -> None:
+        self._database, self._outbox, self._transport = database, to, to.transport
+        self._loop = scheduler.every(POLL_SECONDS, self._dispatch)
+        self._tasks = asyncio.TaskGroup()
+        self._busy: dict[str, str] = {}
+        """The lane of each row that is being sent."""
+        self._setbacks: TTLCache[str, tuple[int, float]] = TTLCache(BATCH, 10 * LONGEST_PAUSE_SECONDS)
+        self._sent_at: TTLCache[str, float] = TTLCache(BATCH, to.transport.edit_gap)
+        database.listen(Topic.OUTBOX, self._loop.wake)
+
+    async def run(self) -> None:
+        """Can be run again after a cancellation, as when a lease comes back."""
+        self._busy.clear()
+        async with asyncio.TaskGroup() as self._tasks:
+            await self._loop.run()
+
+    async def _dispatch(self) -> float | None:
+        # Noted before reading: a row that finishes meanwhile would be seen in its old state.
+        busy = dict(self._busy)
+        now, rows, answers_due = await self._database.read(_backlog)
+        waiting_lanes, delays = set(busy.values()), []
+        for row in rows:
+            is_new = row.remote_id is None
+            if row.key in busy or (is_new and row.lane in waiting_lanes) or len(self._busy) >= MOST_AT_ONCE:
+                continue
+            if is_new:
+                waiting_lanes.add(row.lane)
+            attempt = _Attempt(self._database, self._outbox, row, parse_outgoing(row.payload), now)
+            if delay := self._delay(attempt, answers_due):
+                delays.append(delay)
+                continue
+            self._busy[row.key] = row.lane if is_new else row.key
+            self._tasks.create_task(self._deliver(attempt))
+        return min(delays, default=None)
+
+    def _delay(self, attempt: "_Attempt", answers_due: int) -> float:
+        row = attempt.row
+        _, not_before = self._setbacks.get(row.key, (0, 0))
+        if row.urgency == Urgency.PROGRESS and (sent_at := self._sent_at.get(row.key)):
+            not_before = max(not_before, sent_at + self._transport.edit_gap)
+        if (pause := not_before - time.monotonic()) > 0:
+            return pause
+        if row.status == OutboxStatus.SENDING or attempt.is_moot:
+            return 0
+        held_back = None if row.urgency == Urgency.NEEDED else answers_due
+        return self._transport.pace(attempt.outgoing, is_edit=attempt.is_edit, held_back=held_back)
+
+    async def _deliver(self, attempt: "_Attempt") -> None:
+        row = attempt.row
+        try:
+            await attempt.make()
+            self._sent_at[row.key] = time.monotonic()
+        except PlatformUnavailable as error:
+            if error.retry_after is None:
+                logger.warning("A message will be tried again", key=row.key, cause=str(error))
+                self._set_back(row)
+            else:
+                self._transport.back_off(attempt.outgoing, error.retry_after, is_edit=attempt.is_edit)
+        except Unreachable as error:
+            # Counting this could end the row's doubt, and post it twice.
+            logger.warning("A message waits for the database", key=row.key, cause=str(error.orig))
+        except Exception:
+            logger.exception("Sending a message failed unexpectedly", key=row.key)
+            self._set_back(row)
+            with suppress(DatabaseError):
+                await self._database.write(lambda tx: _count_failure(tx, row))
+        finally:
+            del self._busy[row.key]
+            self._loop.wake()
+
+    def _set_back(self, row: OutboxRow) -> None:
+        failures, _ = self._setbacks.get(row.key, (0, 0))
+        pause = min(FIRST_PAUSE_SECONDS * 2 ** min(failures, 10), LONGEST_PAUSE_SECONDS)
+        self._setbacks[row.key] = (failures + 1, time.monotonic() + pause)
+
+
+def _backlog(tx: Transaction) -> tuple[float, list[OutboxRow], int]:
+    """The database's time, the rows to send, and how many answers will soon want to be posted too."""
+    rows = outbox.unfinished(tx, BATCH)
+    has_progress = any(row.urgency == Urgency.PROGRESS and not row.remote_id for row in rows)
+    return tx.now, rows, threads.count_running(tx) + inbox.count_pending(tx) if has_progress else 0
+
+
+def _count_failure(tx: Transaction, row: OutboxRow) -> None:
+    outbox.update(tx, row.key, claims=row.claims + 1)
+    if row.claims >= MOST_FAILED_CLAIMS:
+        # Even the lookup keeps failing. Leaving doubt behind lets the next attempt set it aside.
+        outbox.update(tx, row.key, status=OutboxStatus.PENDING)
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    database: Database
+    to: Outbox
+    row: OutboxRow
+    outgoing: Outgoing
+    now: float
+    """When the row was read, by the database's clock: another node may have made the last attempt."""
+
+    @property
+    def is_edit(self) -> bool:
+        return self.row.remote_id is not None
+
+    @property
+    def is_moot(self) -> bool:
+        if isinstance(self.outgoing, Reaction):
+            return not self.outgoing.shown and self.row.attempted_at is None
+        return isinstance(self.outgoing, Post) and self.outgoing.only_as_edit and not self.is_edit
+
+    async def make(self) -> None:
+        """Raises PlatformUnavailable if the row should be tried again after a pause."""
+        row = self.row
+        try:
+            if row.status == OutboxStatus.SENDING:
+                await self._resolve_doubt()
+            elif self.is_moot:
+                await self.database.write(lambda tx: self._delivered(tx, None))
+            elif row.claims >= MOST_FAILED_CLAIMS or self.now - row.due_since > GIVE_UP_SECONDS:
+                await self.database.write(lambda tx: self._refused(tx, SET_ASIDE))
+            else:
+                await self._send()
+        except PlatformRefusal as refusal:
+            code = refusal.code
+            await self.database.write(lambda tx: self._refused(tx, code))
+
+    async def _send(self) -> None:
+        row, outgoing, transport = self.row, self.outgoing, self.to.transport
+        # Sending one of these twice would show it twice.
+        creates = isinstance(outgoing, Post | Ephemeral | Upload) and not self.is_edit
+        marker = await transport.prepare(outgoing) if creates else None
+        if creates or (isinstance(outgoing, Reaction) and row.attempted_at is None):
+            status = OutboxStatus.SENDING if creates else OutboxStatus.PENDING
+            await self.database.write(lambda tx: self._begin(tx, status, marker))
+        await self.database.confirm_lease()
+        try:
+            if isinstance(outgoing, Post) and (remote_id := row.remote_id):
+                await transport.edit(outgoing, remote_id)
+            else:
+                remote_id = await transport.send(outgoing, marker)
+        except PlatformUnavailable as error:
+            # An outage is nobody's fault, so it doesn't count towards setting the row aside.
+            if creates and isinstance(error, PlatformUncertain):
+                await self._update(claims=row.claims, error=ANSWERED if error.answered else None)
+            else:
+                await self._update(claims=row.claims, status=OutboxStatus.PENDING)
+            raise
+        await self.database.write(lambda tx: self._delivered(tx, remote_id))
+
+    def _begin(self, tx: Transaction, status: OutboxStatus, marker: str | None) -> None:
+        row = self.row
+        outbox.update(
+            tx,
+            row.key,
+            status=status,
+            marker=marker,
+            sent_version=row.version,
+            claims=row.claims + 1,
+            attempted_at=tx.now,
+        )
+
+    async def _resolve_doubt(self) -> None:
+        row, transport, sent_at = self.row, self.to.transport, self.row.attempted_at or 0
+        try:
+            remote_id = await transport.find(self.outgoing, row.marker, sent_at)
+        except PlatformRefusal as refusal:
+            # It probably arrived, and a second copy is ruled out.
+            logger.warning("Can't tell whether a message arrived", key=row.key, cause=str(refusal))
+            await self._update(status=OutboxStatus.FAILED, error=refusal.code)
+            await self.database.write(lambda tx: inbox.release(tx, row.key))
+            return
+        if remote_id:
+            await self.database.write(lambda tx: self._delivered(tx, remote_id, row.sent_version))
+        elif row.error != ANSWERED and self.now < sent_at + transport.longest_request:
+            raise PlatformUnavailable("A post may still be on its way")
+        else:
+            await self._update(status=OutboxStatus.PENDING, error=None)
+
+    def _delivered(self, tx: Transaction, remote_id: str | None, sent_version: int | None = None) -> None:
+        key, outgoing = self.row.key, self.outgoing
+        is_current = outbox.get(tx, key).version == (sent_version or self.row.version)
+        changes = outbox.Changes(status=OutboxStatus.PENDING, remote_id=remote_id, claims=0, error=None)
+        if not is_current:
+            changes["due_since"] = tx.now
+        elif isinstance(outgoing, Post) and outgoing.rest:
+            following = outgoing.model_copy(update={"content": outgoing.rest[0], "rest": outgoing.rest[1:]})
+            changes.update({"payload": following.model_dump(mode="json"), "remote_id": None})
+        else:
+            changes["status"] = OutboxStatus.DONE
+            inbox.release(tx, key)
+            if key.startswith(PRIVATE_ANSWER):
+                # It is never edited, and may hold a sign-in link.
+                emptied = outgoing.model_copy(update={"content": Rendered(text="")})
+                changes["payload"] = emptied.model_dump(mode="json")
+        outbox.update(tx, key, **changes)
+        if isinstance(outgoing, Post) and outgoing.opens:
+            tx.signal(Topic.NEWS, outgoing.opens)
+
+    def _refused(self, tx: Transaction, code: str) -> None:
+        key = self.row.key
+        logger.warning(f"{self.to.me.platform} didn't take a message", key=key, cause=code)
+        outbox.update(tx, key, status=OutboxStatus.PENDING, claims=0)
+        if outbox.get(tx, key).version != self.row.version:
+            return
+        if substitute := self.to.substitute(self.outgoing, code, is_edit=self.is_edit):
+            outbox.update(tx, key, payload=substitute.model_dump(mode="json"))
+            return
+        outbox.update(tx, key, status=OutboxStatus.FAILED, error=code)
+        inbox.release(tx, key)
+        if not self.is_edit:
+            self.to.apologise(tx, key, self.outgoing, code)
+
+    async def _update(self, **changes: Unpack[outbox.Changes]) -> None:
+        await self.database.write(lambda tx: outbox.update(tx, self.row.key, **changes))

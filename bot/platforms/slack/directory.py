@@ -1,0 +1,231 @@
+"""Who people are and what channels are, according to Slack."""
+
+import asyncio
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import structlog
+from cachetools import TTLCache
+from pydantic import BaseModel
+
+from bot.chat.platform import Address, Channel, PlatformRefusal
+from bot.platforms.slack import payloads
+from bot.platforms.slack.api import SlackApi
+from bot.platforms.slack.installation import Installation
+from bot.platforms.slack.settings import normalise_channel
+from core.config.settings import Settings
+from core.errors import Refused
+from core.policy.actors import Actor, ActorKind
+from core.policy.identities import Identities
+
+T = TypeVar("T")
+REMEMBERED_SECONDS = 60
+MOST_REMEMBERED = 10_000
+MOST_MEMBER_PAGES = 25
+MOST_CHANNEL_PAGES = 25
+_LINK = re.compile(r"/archives/(?P<channel>\w+)/p(?P<ts>\d{7,})(?:\S*thread_ts=(?P<root>\d+\.\d+))?")
+
+logger = structlog.get_logger()
+
+
+class _Profile(BaseModel):
+    display_name: str | None = None
+    real_name: str | None = None
+
+
+class _GridMembership(BaseModel):
+    enterprise_id: str | None = None
+
+
+class _User(BaseModel):
+    id: str
+    name: str | None = None
+    real_name: str | None = None
+    team_id: str | None = None
+    tz: str | None = None
+    profile: _Profile = _Profile()
+    enterprise_user: _GridMembership | None = None
+    deleted: bool = False
+    is_bot: bool = False
+    is_restricted: bool = False
+    is_ultra_restricted: bool = False
+    is_stranger: bool = False
+
+    @property
+    def shown_name(self) -> str:
+        return self.profile.display_name or self.profile.real_name or self.real_name or self.name or self.id
+
+
+def _channel(found: payloads.Payload) -> Channel:
+    return Channel(found["id"], found.get("name") or "", found.get("is_private", True))
+
+
+def is_group(slack_id: str) -> bool:
+    return slack_id.startswith("S")
+
+
+def listed_ids(settings: Settings) -> set[str]:
+    listed = set(settings.slack.admins)
+    for project in settings.projects.values():
+        listed.update(
+            project.users or (), project.approvers or (), *(rule.approvers for rule in project.rules)
+        )
+    return listed
+
+
+class SlackDirectory:
+    def __init__(self, api: SlackApi, me: Installation, settings: Settings, identities: Identities) -> None:
+        self._api, self._me, self._admins = api, me, settings.slack.admins
+        self._groups = {slack_id for slack_id in listed_ids(settings) if is_group(slack_id)}
+        self._identities = identities
+        self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
+            MOST_REMEMBERED, REMEMBERED_SECONDS
+        )
+        self._joined: dict[str, Channel] = {}
+        """The bot's channels, as they were last listed."""
+        self._heard_of: TTLCache[str, Channel] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
+
+    async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
+        """A decision asks for `fresh`, so that a right which was just taken away no longer counts."""
+        try:
+            user = await self._remembered(self._fetch_user, person_id, fresh)
+        except PlatformRefusal as error:
+            raise Refused(f"I couldn't check who you are. {error}.") from None
+        if user.deleted or user.is_bot:
+            raise Refused("Only people with an active account can use me.")
+        if fresh or self._identities.members is None:
+            await self.refresh_groups()
+        groups = self._identities.groups_of(person_id)
+        return Actor(
+            id=person_id,
+            name=user.shown_name,
+            standing=self._standing(user),
+            groups=groups,
+            timezone=user.tz or "UTC",
+            admin=not {person_id, *groups}.isdisjoint(self._admins),
+        )
+
+    async def refresh_groups(self) -> None:
+        """One call for all groups, shared by everyone who is waiting for it."""
+        self._identities.members = (
+            await self._remembered(self._fetch_groups, "", fresh=True) if self._groups else {}
+        )
+
+    async def name(self, person_id: str) -> str:
+        try:
+            return (await self._remembered(self._fetch_user, person_id)).shown_name
+        except PlatformRefusal:
+            return person_id
+
+    async def channel(self, channel_id: str) -> Channel:
+        if self.is_direct(channel_id):
+            return Channel(channel_id)
+        return self._heard_of.get(channel_id) or await self._remembered(self._fetch_channel, channel_id)
+
+    def note_event(self, payload: payloads.Payload) -> None:
+        """A message's event says whether its channel is private, which spares asking."""
+        match payload:
+            case {"event": {"channel": str(channel_id), "channel_type": "channel" | "group" as kind}}:
+                if listed := self._joined.get(channel_id):
+                    self._heard_of[channel_id] = replace(
+                        listed, is_private=listed.is_private or kind == "group"
+                    )
+
+    async def channels_of(self, person_id: str, *, fresh: bool = False) -> list[Channel]:
+        return await self._remembered(self._fetch_joined, person_id, fresh)
+
+    async def is_member(self, channel_id: str, person_id: str) -> bool:
+        return person_id in await self._remembered(self._fetch_members, channel_id, fresh=True)
+
+    def is_direct(self, channel_id: str) -> bool:
+        return payloads.is_direct(channel_id)
+
+    def is_group(self, listed_id: str) -> bool:
+        return is_group(listed_id)
+
+    def normalise(self, channel: str) -> str:
+        return normalise_channel(channel)
+
+    def link(self, channel_id: str, ts: str) -> str:
+        return f"{self._me.url.rstrip('/')}/archives/{channel_id}/p{ts.replace('.', '')}"
+
+    def thread_at(self, link: str) -> Address | None:
+        if not (found := _LINK.search(link)):
+            return None
+        return Address(found["channel"], found["root"] or f"{found['ts'][:-6]}.{found['ts'][-6:]}")
+
+    def _standing(self, user: _User) -> ActorKind:
+        organisation = user.enterprise_user and user.enterprise_user.enterprise_id
+        is_ours = user.team_id == self._me.team_id or (
+            organisation and organisation == self._me.enterprise_id
+        )
+        if user.is_stranger or not is_ours:
+            return ActorKind.OUTSIDER
+        return ActorKind.GUEST if user.is_restricted or user.is_ultra_restricted else ActorKind.MEMBER
+
+    async def _remembered(
+        self, fetch: Callable[[str], Awaitable[T]], slack_id: str, fresh: bool = False
+    ) -> T:
+        """The lookup itself is kept, so fifty threads that start together make one call."""
+        key = (fetch.__name__, slack_id)
+        lookup = self._lookups.get(key)
+        if lookup is None or (lookup.done() and (fresh or lookup.cancelled() or lookup.exception())):
+            lookup = self._lookups[key] = asyncio.ensure_future(fetch(slack_id))
+        found: T = await lookup
+        return found
+
+    async def _fetch_user(self, user_id: str) -> _User:
+        return _User.model_validate((await self._api.read("users.info", user=user_id))["user"])
+
+    async def _fetch_groups(self, _: str) -> dict[str, set[str]]:
+        try:
+            listing = await self._api.read("usergroups.list", include_users=True)
+        except PlatformRefusal as error:
+            logger.warning("User groups can't be read, so they count as empty", cause=str(error))
+            return {}
+        return {
+            each["id"]: set(each.get("users", ()))
+            for each in listing["usergroups"]
+            if each["id"] in self._groups
+        }
+
+    async def _fetch_channel(self, channel_id: str) -> Channel:
+        try:
+            if not self._api.pacer.take("conversations.info"):
+                return _channel(
+                    (await self._api.read_now("conversations.info", channel=channel_id))["channel"]
+                )
+        except PlatformRefusal:
+            return Channel(channel_id)
+        # Many channels at once would wait their turns, so one list answers for them all.
+        for fresh in (False, True):
+            await self.channels_of(self._me.user_id, fresh=fresh)
+            if channel_id in self._joined:
+                break
+        return self._joined.get(channel_id) or Channel(channel_id)
+
+    async def _fetch_joined(self, user_id: str) -> list[Channel]:
+        listing = self._api.pages(
+            "users.conversations",
+            "channels",
+            MOST_CHANNEL_PAGES,
+            user=user_id,
+            types="public_channel,private_channel",
+        )
+        try:
+            joined = [_channel(each) async for each in listing]
+        except PlatformRefusal:
+            joined = []
+        if user_id == self._me.user_id:
+            self._joined = {each.id: each for each in joined}
+            self._heard_of.clear()
+        return joined
+
+    async def _fetch_members(self, channel: str) -> set[str]:
+        members = self._api.pages("conversations.members", "members", MOST_MEMBER_PAGES, channel=channel)
+        try:
+            return {member async for member in members}
+        except PlatformRefusal:
+            return set()

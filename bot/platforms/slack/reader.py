@@ -1,0 +1,215 @@
+"""Reads earlier messages from Slack, and fetches the files that people attach."""
+
+import asyncio
+import html
+import mimetypes
+import re
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from yarl import URL
+
+from bot.chat.incoming import IncomingFile, cleaned
+from bot.chat.platform import LARGEST_DOWNLOAD, Address, FileUnavailable, PastMessage, PlatformRefusal
+from bot.platforms.slack.api import TRANSFER_SECONDS, SlackApi
+from bot.platforms.slack.installation import Installation
+from bot.platforms.slack.payloads import (
+    WRITTEN_BY_A_PERSON,
+    Payload,
+    SlackFile,
+    as_incoming,
+    is_from_a_person,
+    read_message,
+)
+from core.config.secrets import Secrets
+from core.decoding import readable
+from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE
+from core.sessions.events import Attachment
+
+MOST_PAGES, MOST_PAGES_IN_BACKGROUND = 50, 10
+# Slack delivers a voice clip at once, and finishes its transcript some seconds later.
+LOOKS = 10
+SECONDS_BETWEEN_LOOKS = 2
+_WORTH_READING = {*WRITTEN_BY_A_PERSON, "bot_message", "me_message"}
+MOST_REDIRECTS = 3
+CHUNK = 1 << 20
+_FILE_HOST = re.compile(r"files(-[a-z0-9]+)?\.slack(-gov)?\.com")
+SIGN_IN_PAGE = (
+    "Slack sent its sign-in page instead. The app needs the files:read scope, and to be installed again"
+)
+TOO_LARGE = f"it is larger than the limit of {LARGEST_DOWNLOAD // 1_000_000} MB"
+
+
+@dataclass(frozen=True)
+class SlackReader:
+    api: SlackApi
+    me: Installation
+    secrets: Secrets
+    scratch: Path
+
+    async def history(
+        self, where: Address, after: str | None, before: str | None = None, *, urgent: bool = True
+    ) -> list[PastMessage]:
+        method = "conversations.replies" if where.thread_ts else "conversations.history"
+        asked = {"channel": where.channel, "ts": where.thread_ts, "oldest": after, "latest": before}
+        given: dict[str, Any] = {name: value for name, value in asked.items() if value}
+        most = MOST_PAGES if urgent else MOST_PAGES_IN_BACKGROUND
+        # Slack repeats the root on every page, whatever span was asked for.
+        by_ts = {
+            each["ts"]: each
+            async for each in self.api.pages(method, "messages", most, urgent=urgent, **given)
+        }
+        return [
+            self._past(cleaned(each, self.secrets), where.channel)
+            for ts, each in sorted(by_ts.items())
+            if ts > (after or "")
+            and (not before or ts < before)
+            and each.get("subtype") in _WORTH_READING
+            and each.get("bot_id") != self.me.bot_id
+        ]
+
+    async def inspect(self, file: IncomingFile) -> IncomingFile:
+        if (found := _own(file)).file_access == "check_file_info":
+            found = await self._looked_up(found)
+        whole = as_incoming(found.model_dump(), is_forwarded=file.is_forwarded)
+        return whole.model_copy(update={"is_voice": _is_clip(found)})
+
+    async def download(self, file: IncomingFile, folder: Path) -> AsyncIterator[Attachment]:
+        yield await self._fetch(_own(file), folder)
+        if file.mimetype in IMAGE_TYPES and (file.size or 0) > LARGEST_IMAGE:
+            yield await self._fetch(_smaller(_own(file)), folder)
+
+    async def transcript(self, file: IncomingFile) -> str:
+        clip = _own(file)
+        for look in range(LOOKS):
+            if not (clip.transcription and clip.transcription.status == "processing"):
+                break
+            await asyncio.sleep(SECONDS_BETWEEN_LOOKS if look else 0)
+            clip = await self._looked_up(clip)
+        if not (clip.transcription and clip.transcription.status == "complete"):
+            return ""
+        if (preview := clip.transcription.preview) and preview.content and not preview.has_more:
+            return self.secrets.redact(preview.content.strip())
+        # The beginning of a request is not the request, so the preview won't do.
+        with (
+            suppress(FileUnavailable),
+            tempfile.TemporaryDirectory(dir=self.scratch, prefix="clip-") as folder,
+        ):
+            subtitles = await self._fetch(SlackFile(id=clip.id, url_private=clip.vtt), Path(folder))
+            content = await asyncio.to_thread(Path(folder, subtitles.name).read_bytes)
+            return self.secrets.redact(spoken_in(readable(content)))
+        return ""
+
+    def _past(self, message: Payload, channel: str) -> PastMessage:
+        name = message.get("username") or message.get("bot_profile", {}).get("name") or "an app"
+        return PastMessage(
+            read_message(message, channel, self.me.user_id),
+            app=name if message.get("bot_id") else None,
+            is_request=is_from_a_person(message, self.me.user_id),
+        )
+
+    async def _looked_up(self, file: SlackFile) -> SlackFile:
+        with suppress(PlatformRefusal):
+            return SlackFile.model_validate((await self.api.read("files.info", file=file.id))["file"])
+        return file
+
+    async def _fetch(self, file: SlackFile, folder: Path) -> Attachment:
+        if file.is_external or not (url := file.url_private_download or file.url_private):
+            is_stub = file.file_access == "check_file_info"
+            raise FileUnavailable(
+                "Slack won't let me see it" if is_stub else "Slack doesn't hold its content"
+            )
+        if (file.size or 0) > LARGEST_DOWNLOAD:
+            raise FileUnavailable(TOO_LARGE)
+        name = safe_name(file)
+        try:
+            async with await self._open(URL(url)) as response:
+                await _save(response, file, folder / name)
+        except (aiohttp.ClientError, OSError):
+            raise FileUnavailable("the download failed") from None
+        return Attachment(name=name, media_type=file.mimetype or "application/octet-stream")
+
+    async def _open(self, url: URL) -> aiohttp.ClientResponse:
+        if not self._is_file_host(url):
+            raise FileUnavailable("it isn't on Slack's file host")
+        headers, timeout = (
+            {"Authorization": f"Bearer {self.api.token}"},
+            aiohttp.ClientTimeout(TRANSFER_SECONDS),
+        )
+        for _ in range(MOST_REDIRECTS + 1):
+            response = await self.api.http.get(url, headers=headers, timeout=timeout, allow_redirects=False)
+            if not 300 <= response.status < 400:
+                return response
+            response.release()
+            url = url.join(URL(response.headers.get("Location", "")))
+            if not self._is_file_host(url):
+                break
+        raise FileUnavailable(SIGN_IN_PAGE)
+
+    def _is_file_host(self, url: URL) -> bool:
+        """The bot's token goes nowhere else."""
+        is_slacks = url.scheme == "https" and _FILE_HOST.fullmatch(url.host or "")
+        return bool(is_slacks) or (url.absolute and url.origin() == URL(self.api.url).origin())
+
+
+def _smaller(image: SlackFile) -> SlackFile:
+    """Slack's own reduction of a photo that no model would take."""
+    media_type, _ = mimetypes.guess_type(image.thumb_1024 or "")
+    if media_type not in IMAGE_TYPES:
+        raise FileUnavailable(f"the model can't be shown an image of more than {LARGEST_IMAGE / 1e6:g} MB")
+    return SlackFile(
+        id=f"{image.id}-small", name=image.name, mimetype=media_type, url_private=image.thumb_1024
+    )
+
+
+def safe_name(file: SlackFile) -> str:
+    """Led by the file's id, so two files of one name stay apart."""
+    return re.sub(r"[^\w.-]+", "_", f"{file.id}-{(file.name or 'file')[-50:]}")
+
+
+async def _save(response: aiohttp.ClientResponse, file: SlackFile, path: Path) -> None:
+    if response.status != 200:
+        raise FileUnavailable(f"Slack answered {response.status}")
+    partial = path.with_name(f".{path.name}.partial")
+    await asyncio.to_thread(path.parent.mkdir, parents=True, exist_ok=True)
+    try:
+        size = await _stream(response, partial)
+        # People do upload HTML, so the size tells a real page from the sign-in page.
+        if response.content_type == "text/html" and size != file.size:
+            raise FileUnavailable(SIGN_IN_PAGE)
+        await asyncio.to_thread(partial.replace, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+async def _stream(response: aiohttp.ClientResponse, path: Path) -> int:
+    size = 0
+    with await asyncio.to_thread(path.open, "wb") as output:
+        async for chunk in response.content.iter_chunked(CHUNK):
+            if (size := size + len(chunk)) > LARGEST_DOWNLOAD:
+                raise FileUnavailable(TOO_LARGE)
+            await asyncio.to_thread(output.write, chunk)
+    return size
+
+
+def _own(file: IncomingFile) -> SlackFile:
+    return SlackFile.model_validate(file.model_dump())
+
+
+def _is_clip(file: SlackFile) -> bool:
+    """Slack labels some clips as video, so the media type doesn't tell."""
+    is_sound = (file.mimetype or "").startswith("audio/")
+    is_recorded = (file.name or "").startswith("audio_message") or (is_sound and file.transcription)
+    return file.subtype == "slack_audio" or bool(is_recorded)
+
+
+def spoken_in(subtitles: str) -> str:
+    """The words of a WebVTT file: in each cue, what follows the line with its times."""
+    cues = re.split(r"\n{2,}", subtitles.replace("\r\n", "\n"))
+    texts = (cue.partition("-->")[2].partition("\n")[2].removeprefix("- ") for cue in cues)
+    return " ".join(html.unescape(re.sub(r"<[^<>]*>", "", " ".join(texts))).split())

@@ -1,1 +1,0 @@
-"""Text on its way to and from Slack. Pure functions: nothing here talks to Slack."""
