@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+
+from cachetools import LRUCache
 
 from core.config.secrets import Secrets
 from core.config.tools import SkillSettings, skill_name
@@ -26,6 +28,7 @@ from core.workspace.workspaces import Workspaces
 TOOL = "skill"
 MOST_SKILLS = 60
 LONGEST_DESCRIPTION = 400
+REMEMBERED_COMMITS = 32
 PATIENCE_SECONDS = 10
 
 
@@ -57,6 +60,8 @@ class SkillLibrary:
     settings: SkillSettings
     workspaces: Workspaces
     secrets: Secrets
+    _of_commit: LRUCache[str, SkillCatalogue] = field(default_factory=lambda: LRUCache(REMEMBERED_COMMITS))
+    """Asking git for each new thread would take about a tenth of a short answer's time."""
 
     async def catalogue(self, project: str, commit: str | None) -> SkillCatalogue:
         """Where names meet, the repository's skill wins, then the operator's."""
@@ -107,8 +112,10 @@ class SkillLibrary:
         return await asyncio.to_thread(files_on_disk, root / skill.folder) if root else []
 
     async def _in_repository(self, project: str, commit: str) -> SkillCatalogue:
-        candidates = await candidates_in_repository(self.workspaces.mirror(project).path, commit)
-        return await asyncio.to_thread(self._read, candidates)
+        if not (known := self._of_commit.get(commit)):
+            candidates = await candidates_in_repository(self.workspaces.mirror(project).path, commit)
+            known = self._of_commit[commit] = await asyncio.to_thread(self._read, candidates)
+        return known
 
     def _on_disk(self) -> list[SkillCatalogue]:
         """The operator's are read afresh, so that a new one needs no restart."""

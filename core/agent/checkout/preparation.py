@@ -4,7 +4,9 @@ A new session reads only the mirror, so the model needn't wait for a checkout.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from cachetools import LRUCache
 
 from core.agent.journal import Journal
 from core.agent.stopping import StopSignal
@@ -45,6 +47,7 @@ from storage.database import Transaction
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
+REMEMBERED_COMMITS = 32
 FORK_SOURCE_GONE = "The files of the thread that this one was forked from are gone. Start a new thread."
 
 
@@ -55,6 +58,10 @@ class SessionPreparer:
     skills: SkillLibrary
     handover: Handover
     secrets: Secrets
+    _instructions_at: LRUCache[tuple[str, str], str] = field(
+        default_factory=lambda: LRUCache(REMEMBERED_COMMITS)
+    )
+    """By project and commit. Reading them takes several git processes, over a tenth of a short answer."""
 
     async def prepare(self, journal: Journal, stop: StopSignal) -> SessionPrepared:
         """Also gives a fork or a sub-agent the files that it starts from."""
@@ -80,10 +87,14 @@ class SessionPreparer:
         mirror = self.workspaces.mirror(session.project)
         base, outage = await mirror.fetch_or_recall(session.branch)
         # Never from a pull request, whose author could otherwise write the system prompt.
-        instructions = self.secrets.redact(await _instructions(mirror, base))
+        if (instructions := self._instructions_at.get(key := (session.project, base.commit))) is None:
+            instructions = self._instructions_at[key] = await _instructions(mirror, base)
         skills = (await self.skills.catalogue(session.project, base.commit)).skills
         prepared = SessionPrepared(
-            branch=base.branch, commit=base.commit, instructions=instructions, skills=skills
+            branch=base.branch,
+            commit=base.commit,
+            instructions=self.secrets.redact(instructions),
+            skills=skills,
         )
         prepared, events = await start_from_existing_work(journal, prepared, mirror, self.forges)
         await journal.record(prepared, *events, *(_told_of(outage, base) if outage else ()))

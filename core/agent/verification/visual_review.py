@@ -18,6 +18,7 @@ from core.artifacts.service import Label
 from core.checks import rework
 from core.checks.checker import Checker
 from core.checks.looks import UNDECIDED, summary_of
+from core.checks.report_page import Exhibits, render
 from core.errors import ThreadsmithError
 from core.journeys.diagrams import draw, mermaid_blocks
 from core.journeys.screenshots import ScreenshotStore
@@ -101,8 +102,6 @@ class VisualReview:
         return ScreenshotStore(self.checker.artifacts, self.journal.session)
 
     async def _keep_report(self, report: Report) -> None:
-        from core.checks.report_page import Exhibits, render
-
         session, run, history = self.journal.session, self.journal.run, self.journal.history
         base = history.change.since if history.change else report.tree
         reworks = tuple(each.cause for each in history.all(ReworkRequested, run.id))

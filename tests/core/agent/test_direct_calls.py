@@ -80,7 +80,7 @@ async def test_a_subcommand_is_taken_as_soon_as_the_push_shows(database, convers
     await database.write(lambda tx: conversation.lifecycle.end(tx, run.id, RunStatus.DONE, ""))
 
     history = await database.read(lambda tx: read_history(tx, run.session_id))
-    assert [each.verb.call.name for each in history.all(RunOpened)] == [TOOL, *queued]
+    assert [each.order.call.name for each in history.all(RunOpened)] == [TOOL, *queued]
 
 
 async def test_an_undo_whose_result_has_yet_to_show_is_not_taken_twice(database, conversation):
