@@ -86,7 +86,7 @@ class Node:
             contextvars.copy_context(),
         )
         context.run(LEASE_GUARD.set, guard)
-        logger.info(f"This node now runs the chore {name!r}")
+        logger.info(f"This node now runs {name!r} for all nodes")
         working = asyncio.create_task(daemon(), context=context)
         try:
             while not working.cancelled() and await self._database.read(guard.holds):
@@ -94,7 +94,7 @@ class Node:
                     working.result()
                     await asyncio.sleep(self._beat_seconds)
                 await asyncio.wait([working], timeout=self._beat_seconds)
-            logger.warning(f"This node has lost the chore {name!r}")
+            logger.warning(f"This node has lost its lease on {name!r}")
         finally:
             working.cancel()
             await asyncio.wait([working])

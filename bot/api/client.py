@@ -45,7 +45,7 @@ class ApiClient:
     async def run(self, run_id: str, wait: float = 0) -> Run:
         return await self._call(Run, "GET", f"runs/{_id(run_id)}", query={"wait": wait or None})
 
-    async def runs(self, listing: inputs.RunListing) -> Page[Run]:
+    async def runs(self, listing: inputs.RunListQuery) -> Page[Run]:
         return await self._call(Page[Run], "GET", "runs", query=listing.model_dump(exclude_defaults=True))
 
     async def cancel(self, run_id: str) -> Run:

@@ -174,7 +174,7 @@ class NewSchedule(Input):
         return self
 
 
-class Listing(Input):
+class ListQuery(Input):
     after: Annotated[str, AfterValidator(_cursor)] | None = Field(
         default=None, description="The `next` of the page before."
     )
@@ -182,27 +182,27 @@ class Listing(Input):
     project: Name | None = None
 
 
-class SessionListing(Listing):
+class SessionListQuery(ListQuery):
     session_id: Id | None = None
 
 
-class RunListing(SessionListing):
+class RunListQuery(SessionListQuery):
     status: Annotated[Status, BeforeValidator(_lower)] | None = None
     mine: bool = Field(default=False, description="Only in sessions that this token started.")
 
 
-class WaitListing(SessionListing):
+class WaitListQuery(SessionListQuery):
     status: Annotated[WaitStatus, BeforeValidator(_lower)] | None = None
 
 
-class Patience(Input):
+class RunQuery(Input):
     wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] = Field(
         default=0,
         description="Seconds to wait for the run to end or to need a person. More than 300 count as 300.",
     )
 
 
-class Streaming(Input):
+class StreamQuery(Input):
     after: Position = Field(default=0, description="Start after this event. `Last-Event-ID` comes first.")
     run_id: Id | None = Field(
         default=None, description="Only this run's events. The stream closes after its last."

@@ -1,8 +1,10 @@
-"""Brings a database up to this release's schema. Alembic is slow to import, so only an upgrade does that."""
+"""Brings a database up to this release's schema."""
 
 from pathlib import Path
 
 import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
 
 from storage.errors import StorageError
 
@@ -12,9 +14,6 @@ _VERSION = sa.table("alembic_version", sa.column("version_num"))
 
 
 def upgrade(connection: sa.Connection, revision: str) -> None:
-    from alembic import command
-    from alembic.config import Config
-
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", "storage:migrations")
     command.upgrade(config, revision)

@@ -7,14 +7,16 @@ from pathlib import Path
 
 from core.sandbox.certificates import find_trust
 
+# The service, and what it and its libraries import on first use.
 MODULES = (
     "tests.e2e.forking",
-    "alembic.command",
     "apscheduler.triggers.interval",
     "bot.cli.local.service",
     "storage.cluster.job_queues",
     "core.models.chat_completions",
-    "stamina",
+    "genai_prices.data",
+    "openai.resources.chat",
+    "pydantic_ai.providers.openai_compatible",
 )
 
 for name in MODULES:

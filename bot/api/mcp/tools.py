@@ -15,7 +15,7 @@ from bot.api.inputs import (
     Mode,
     NewRun,
     NewSession,
-    RunListing,
+    RunListQuery,
     Verification,
 )
 from bot.api.mcp.tasks import Task, Tasks
@@ -100,7 +100,7 @@ class Tools:
     ) -> Page[Run]:
         """List tasks, newest first. Long answers and changed tests are cut; get_task has the whole."""
         wanted = {"project": project, "status": status, "limit": limit, "after": after}
-        page = await self.client.runs(checked(RunListing, wanted))
+        page = await self.client.runs(checked(RunListQuery, wanted))
         return Page[Run](items=list(map(_abridged, page.items)), next=page.next)
 
     async def get_diff(self, run_id: RunId, offset: Annotated[int, Field(ge=0)] = 0) -> str:

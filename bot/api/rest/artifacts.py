@@ -6,7 +6,7 @@ from aiohttp import web
 
 from bot.api import payloads
 from bot.api.artifacts import stream_blob
-from bot.api.inputs import Publication, SessionListing
+from bot.api.inputs import Publication, SessionListQuery
 from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest import submit
@@ -44,7 +44,7 @@ async def publish(context: RequestContext, body: Publication) -> payloads.Run:
 
 
 @operation("GET /v1/artifacts")
-async def list_artifacts(context: RequestContext, query: SessionListing) -> Page[payloads.Artifact]:
+async def list_artifacts(context: RequestContext, query: SessionListQuery) -> Page[payloads.Artifact]:
     """List output files, diffs, logs and what was published, newest first."""
     rows = await context.database.read(lambda tx: listings.artifacts(tx, context.window(query)))
     return Page[payloads.Artifact](items=list(map(describe_artifact, rows.items)), next=rows.next)

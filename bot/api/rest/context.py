@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from aiohttp import web
 
-from bot.api.inputs import Listing
+from bot.api.inputs import ListQuery
 from bot.api.problems import ProblemError
 from bot.api.rest.watches import Watches
 from bot.api.server import STOPPING
@@ -68,7 +68,7 @@ class RequestContext(ApiServices):
         transport = self.request.transport
         return not transport or transport.is_closing() or self.request.app[STOPPING].is_set()
 
-    def window(self, listing: Listing) -> Window:
+    def window(self, listing: ListQuery) -> Window:
         wanted = listing.model_dump()
         owner = self.actor.id if wanted.pop("mine", False) else None
         return Window(self.visibility, owner=owner, **wanted)

@@ -5,7 +5,7 @@ import time
 from aiohttp import web
 
 from bot.api import payloads
-from bot.api.inputs import LONGEST_WAIT, Accepting, NewRun, Patience, RunHeaders, RunListing
+from bot.api.inputs import LONGEST_WAIT, Accepting, NewRun, RunHeaders, RunListQuery, RunQuery
 from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest import submit
@@ -51,7 +51,7 @@ async def start_run(context: RequestContext, body: NewRun, headers: RunHeaders) 
 
 
 @operation("GET /v1/runs")
-async def list_runs(context: RequestContext, query: RunListing) -> Page[payloads.Run]:
+async def list_runs(context: RequestContext, query: RunListQuery) -> Page[payloads.Run]:
     """List runs, newest first."""
 
     def read(tx: Transaction) -> Page[payloads.Run]:
@@ -62,7 +62,7 @@ async def list_runs(context: RequestContext, query: RunListing) -> Page[payloads
 
 
 @operation("GET /v1/runs/{id}")
-async def get_run(context: RequestContext, query: Patience) -> payloads.Run:
+async def get_run(context: RequestContext, query: RunQuery) -> payloads.Run:
     """Get a run, at once or when it has ended or needs a person."""
 
     def read(tx: Transaction) -> payloads.Run:

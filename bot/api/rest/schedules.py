@@ -3,7 +3,7 @@
 import re
 
 from bot.api import payloads
-from bot.api.inputs import Listing, NewSchedule
+from bot.api.inputs import ListQuery, NewSchedule
 from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, refusing_with, unseen
@@ -51,7 +51,7 @@ async def create_schedule(context: RequestContext, body: NewSchedule) -> payload
 
 
 @operation("GET /v1/schedules")
-async def list_schedules(context: RequestContext, query: Listing) -> Page[payloads.Schedule]:
+async def list_schedules(context: RequestContext, query: ListQuery) -> Page[payloads.Schedule]:
     """List schedules, newest first. A page can be short and still have a `next`."""
     rows = await context.database.read(lambda tx: listings.schedules(tx, context.window(query)))
     visible = [stored for stored in rows.items if await _is_in_sight(context, stored)]

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from bot.api import payloads
-from bot.api.inputs import Listing, NewSession, Verification
+from bot.api.inputs import ListQuery, NewSession, Verification
 from bot.api.payloads import Page
 from bot.api.rest import submit
 from bot.api.rest.context import RequestContext
@@ -25,7 +25,7 @@ async def create_session(context: RequestContext, body: NewSession) -> payloads.
 
 
 @operation("GET /v1/sessions")
-async def list_sessions(context: RequestContext, query: Listing) -> Page[payloads.Session]:
+async def list_sessions(context: RequestContext, query: ListQuery) -> Page[payloads.Session]:
     """List sessions, newest first."""
 
     def read(tx: Transaction) -> Page[payloads.Session]:

@@ -8,7 +8,7 @@ from functools import partial
 import structlog
 from aiohttp import web
 
-from bot.api.inputs import StreamHeaders, Streaming
+from bot.api.inputs import StreamHeaders, StreamQuery
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, unseen
 from bot.api.rest.openapi import EVENT_STREAM
@@ -39,7 +39,7 @@ class _Batch:
 
 @operation("GET /v1/sessions/{id}/events", media_type=EVENT_STREAM)
 async def stream_events(
-    context: RequestContext, query: Streaming, headers: StreamHeaders
+    context: RequestContext, query: StreamQuery, headers: StreamHeaders
 ) -> web.StreamResponse:
     """Stream a session's events, from its start or from `Last-Event-ID`."""
     after = query.after if headers.last_seen is None else headers.last_seen
@@ -66,7 +66,7 @@ def _require_stream(tx: Transaction, context: RequestContext, run_id: str | None
 
 
 async def _follow(
-    context: RequestContext, response: web.StreamResponse, watch: Watch, query: Streaming, after: int
+    context: RequestContext, response: web.StreamResponse, watch: Watch, query: StreamQuery, after: int
 ) -> None:
     wrote_at = time.monotonic()
     while not context.is_over:
@@ -81,7 +81,7 @@ async def _follow(
             await watch.pause()
 
 
-def _read(tx: Transaction, context: RequestContext, query: Streaming, after: int) -> _Batch:
+def _read(tx: Transaction, context: RequestContext, query: StreamQuery, after: int) -> _Batch:
     try:
         session_id = context.session(tx).id
     except Unseen:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 
 from bot.api import payloads
-from bot.api.inputs import Answer, Decision, WaitListing
+from bot.api.inputs import Answer, Decision, WaitListQuery
 from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, unseen
@@ -21,7 +21,7 @@ operation = Operations()
 
 
 @operation("GET /v1/approvals")
-async def list_approvals(context: RequestContext, query: WaitListing) -> Page[payloads.Wait]:
+async def list_approvals(context: RequestContext, query: WaitListQuery) -> Page[payloads.Wait]:
     """List approvals and spent budgets, newest first."""
     return await _list(context, query, _KINDS["approval"])
 
@@ -53,7 +53,7 @@ async def decide(context: RequestContext, body: Decision) -> payloads.Wait:
 
 
 @operation("GET /v1/questions")
-async def list_questions(context: RequestContext, query: WaitListing) -> Page[payloads.Wait]:
+async def list_questions(context: RequestContext, query: WaitListQuery) -> Page[payloads.Wait]:
     """List the agent's questions, newest first."""
     return await _list(context, query, _KINDS["question"])
 
@@ -82,7 +82,7 @@ async def answer(context: RequestContext, body: Answer) -> payloads.Wait:
     return await context.database.write(settle)
 
 
-async def _list(context: RequestContext, query: WaitListing, kinds: Collection[str]) -> Page[payloads.Wait]:
+async def _list(context: RequestContext, query: WaitListQuery, kinds: Collection[str]) -> Page[payloads.Wait]:
     rows = await context.database.read(lambda tx: listings.waits(tx, context.window(query), kinds))
     return Page[payloads.Wait](items=list(filter(None, map(describe_wait, rows.items))), next=rows.next)
 

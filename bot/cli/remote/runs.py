@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from bot.api.client import ApiClient, StartedRun, checked, open_client
 from bot.api.connection import ClientError, Rejected
-from bot.api.inputs import NewRun, RunListing
+from bot.api.inputs import NewRun, RunListQuery
 from bot.api.payloads import Run
 from bot.cli.remote import terminal, wording
 from bot.cli.remote.follower import FollowOptions, RunFollower
@@ -53,7 +53,7 @@ async def follow_run(run_id: str | None, options: FollowOptions) -> Exit:
 
 
 async def _latest(client: ApiClient, project: str | None) -> Run:
-    if not (found := (await client.runs(RunListing(mine=True, project=project, limit=1))).items):
+    if not (found := (await client.runs(RunListQuery(mine=True, project=project, limit=1))).items):
         where = f" in {project}" if project else ""
         raise ClientError(f"This token has started no session{where} yet, so there is none to go back to.")
     return found[0]
@@ -86,7 +86,7 @@ async def _stop(follower: RunFollower) -> None:
 
 
 async def list_runs(fields: Mapping[str, object], shape: Format) -> None:
-    listing = checked(RunListing, fields)
+    listing = checked(RunListQuery, fields)
     async with open_client(PATIENCE_SECONDS) as client:
         page = await client.runs(listing)
     match shape:
