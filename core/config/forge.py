@@ -7,10 +7,10 @@ from typing import Self
 from pydantic import field_validator, model_validator
 
 from core.config.section import ConfigPath, Section
-from core.config.values import Choice, HttpUrl, MemberOrGroupId, Text, VariableName
+from core.config.values import CaseInsensitiveEnum, HttpUrl, MemberOrGroupId, Text, VariableName
 
 
-class ForgeKind(Choice):
+class ForgeKind(CaseInsensitiveEnum):
     GITHUB = "github"
     GITLAB = "gitlab"
     GITEA = "gitea"

@@ -8,18 +8,18 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from core.config.projects import Mode
 from core.config.section import Section
-from core.config.values import Channel, Choice, Duration, HttpUrl, Name, Text, VariableName
+from core.config.values import CaseInsensitiveEnum, Channel, Duration, HttpUrl, Name, Text, VariableName
 
 _FOR_NEW_SESSIONS = ("channel", "mode", "group_by", "cooldown", "runs_per_hour")
 
 
-class Signature(Choice):
+class Signature(CaseInsensitiveEnum):
     STANDARD = "standard"
     GITHUB = "github"
     TOKEN = "token"
 
 
-class Continues(Choice):
+class Continues(CaseInsensitiveEnum):
     PULL_REQUEST = "pull_request"
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Self
 from pydantic import BeforeValidator, NonNegativeFloat, PositiveInt, model_validator
 
 from core.config.section import Section, closest
-from core.config.values import Choice, Duration, HttpUrl, Name, Text, VariableName
+from core.config.values import CaseInsensitiveEnum, Duration, HttpUrl, Name, Text, VariableName
 
 
-class Provider(Choice):
+class Provider(CaseInsensitiveEnum):
     ANTHROPIC = "anthropic"
     OPENAI = "openai"
     OPENROUTER = "openrouter"
@@ -19,7 +19,7 @@ class Provider(Choice):
     OPENAI_COMPATIBLE = "openai-compatible"
 
 
-class Effort(Choice):
+class Effort(CaseInsensitiveEnum):
     MINIMAL = "minimal"
     LOW = "low"
     MEDIUM = "medium"

@@ -18,10 +18,10 @@ from core.config.forge import Commits, Forge
 from core.config.hosts import HostPattern
 from core.config.journeys import App
 from core.config.section import ConfigPath, Section, beside_config
-from core.config.values import Channel, Choice, MemberOrGroupId, Name, Text
+from core.config.values import CaseInsensitiveEnum, Channel, MemberOrGroupId, Name, Text
 
 
-class Mode(Choice):
+class Mode(CaseInsensitiveEnum):
     """From the strictest to the loosest."""
 
     PLAN = "plan"
@@ -31,7 +31,7 @@ class Mode(Choice):
     AUTO = "auto"
 
 
-class RuleAction(Choice):
+class RuleAction(CaseInsensitiveEnum):
     ALLOW = "allow"
     ASK = "ask"
     DENY = "deny"
@@ -57,7 +57,7 @@ class DailyBudget(Section):
     """For one person's runs in it."""
 
 
-class Unattended(Choice):
+class Unattended(CaseInsensitiveEnum):
     WAIT = "wait"
     DENY = "deny"
 

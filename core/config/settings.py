@@ -18,16 +18,16 @@ from core.config.projects import Project
 from core.config.schedules import ScheduleSettings
 from core.config.section import ConfigPath, Section, closest
 from core.config.tools import MemorySettings, SkillSettings, WebSettings
-from core.config.values import Choice, Duration, HttpUrl, MemberOrGroupId, Name, Size, Text
+from core.config.values import CaseInsensitiveEnum, Duration, HttpUrl, MemberOrGroupId, Name, Size, Text
 
 
-class SandboxChoice(Choice):
+class SandboxChoice(CaseInsensitiveEnum):
     AUTO = "auto"
     BUBBLEWRAP = "bubblewrap"
     NONE = "none"
 
 
-class LogFormat(Choice):
+class LogFormat(CaseInsensitiveEnum):
     TEXT = "text"
     JSON = "json"
 

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, model_validator
 
 from core.config.section import ConfigPath, Section
-from core.config.values import Choice, HttpUrl, VariableName
+from core.config.values import CaseInsensitiveEnum, HttpUrl, VariableName
 
 
 def skill_name(written: str) -> str:
@@ -27,7 +27,7 @@ class MemorySettings(Section):
     """Whether the agent can keep and search notes."""
 
 
-class SearchEngine(Choice):
+class SearchEngine(CaseInsensitiveEnum):
     SEARXNG = "searxng"
     BRAVE = "brave"
 

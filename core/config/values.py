@@ -26,7 +26,7 @@ _SIZE = re.compile(r"\d*\.?\d+\s*[a-z]*", re.IGNORECASE)
 LONGEST_WORD = 24
 
 
-class Choice(StrEnum):
+class CaseInsensitiveEnum(StrEnum):
     """One of a few words, in any letter case."""
 
     @classmethod

@@ -13,7 +13,7 @@ class ActorKind(StrEnum):
     GUEST = "guest"
     OUTSIDER = "outsider"
     AUTOMATION = "automation"
-    """Nobody by hand. It acts within the project that it was set up for, and never approves."""
+    """A hook or a schedule. It acts within the project that it was set up for, and never approves."""
     CLIENT = "client"
     """A token, or the console's operator. Its rights are its own `projects` and `approver`."""
 

@@ -23,7 +23,7 @@ _SUBSTITUTION = re.compile(r"`|\$\(")
 
 
 @dataclass(frozen=True)
-class Call:
+class SimpleCommand:
     words: tuple[str, ...]
     # The text of a heredoc or here-string.
     stdin: str | None = None
@@ -43,7 +43,7 @@ class Opaque:
     text: str
 
 
-Runnable = Call | Script | Opaque
+Runnable = SimpleCommand | Script | Opaque
 
 
 def find_calls(script: str) -> Iterator[Runnable]:
@@ -99,7 +99,7 @@ def _part(node: Node, kind: str) -> str:
     return "".join(text_of(part) for part in node.children if part.type == kind)
 
 
-def _call(parts: list[Node], source: bytes) -> Call:
+def _call(parts: list[Node], source: bytes) -> SimpleCommand:
     words: list[str] = []
     previous = None
     for node in _word_nodes(parts):
@@ -111,7 +111,7 @@ def _call(parts: list[Node], source: bytes) -> Call:
         previous = node
     _check_gaps(parts, source)
     inputs = [text for part in parts if (text := _stdin(part)) is not None]
-    return Call(tuple(words), "\n".join(inputs) if inputs else None)
+    return SimpleCommand(tuple(words), "\n".join(inputs) if inputs else None)
 
 
 def _check_gaps(parts: list[Node], source: bytes) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from core.policy.shell import programs
-from core.policy.shell.calls import Call, Opaque, Runnable, Script
+from core.policy.shell.calls import Opaque, Runnable, Script, SimpleCommand
 from core.policy.shell.words import UNKNOWN, base_name
 
 _SETTING = re.compile(r"\w+=.*|[\d.]+[smhd]?", re.DOTALL)
@@ -14,7 +14,7 @@ _SHELL_VALUE_OPTION = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _CODE_OPTION = re.compile(r"-[A-Za-z]*[ceEpr]\b|--eval|--print")
 
 
-def launched_by(call: Call) -> Iterator[Runnable]:
+def launched_by(call: SimpleCommand) -> Iterator[Runnable]:
     program, arguments = base_name(call.words[0]), call.words[1:]
     if program in programs.SHELLS:
         yield from _from_shell(call)
@@ -35,7 +35,7 @@ def launched_by(call: Call) -> Iterator[Runnable]:
         yield from _from_tool(call)
 
 
-def leading_operands(call: Call) -> Iterator[int]:
+def leading_operands(call: SimpleCommand) -> Iterator[int]:
     """Where the first operand may be, given that any option may or may not take a value."""
     takes_value = programs.VALUE_OPTIONS.get(base_name(call.words[0]), frozenset())
     for index in range(1, len(call.words)):
@@ -48,11 +48,11 @@ def leading_operands(call: Call) -> Iterator[int]:
             return
 
 
-def _tail(call: Call, start: int) -> Call:
-    return Call(call.words[start:], call.stdin)
+def _tail(call: SimpleCommand, start: int) -> SimpleCommand:
+    return SimpleCommand(call.words[start:], call.stdin)
 
 
-def _from_wrapper(call: Call) -> Iterator[Runnable]:
+def _from_wrapper(call: SimpleCommand) -> Iterator[Runnable]:
     last = len(call.words)
     for last in leading_operands(call):
         if not _SETTING.fullmatch(call.words[last]):
@@ -63,22 +63,22 @@ def _from_wrapper(call: Call) -> Iterator[Runnable]:
         yield Opaque(call.stdin)
 
 
-def _from_anywhere(call: Call) -> Iterator[Runnable]:
+def _from_anywhere(call: SimpleCommand) -> Iterator[Runnable]:
     yield Opaque(" ".join([*call.words[1:], call.stdin or ""]))
     yield from (_tail(call, start) for start in range(1, len(call.words)))
 
 
-def _from_xargs(call: Call) -> Iterator[Runnable]:
+def _from_xargs(call: SimpleCommand) -> Iterator[Runnable]:
     words = call.words
     named = (words[index + 1] for index, word in enumerate(words[:-1]) if word == "-I")
     attached = (word[2:] for word in words if word.startswith("-I") and word != "-I")
     placeholder = next(named, None) or next(attached, "{}")
     kept = (word for index, word in enumerate(words) if "-I" not in (word, words[max(index - 1, 0)]))
-    for inner in _from_wrapper(Call(tuple(word.replace(placeholder, UNKNOWN) for word in kept))):
-        yield Call((*inner.words, UNKNOWN)) if isinstance(inner, Call) else inner
+    for inner in _from_wrapper(SimpleCommand(tuple(word.replace(placeholder, UNKNOWN) for word in kept))):
+        yield SimpleCommand((*inner.words, UNKNOWN)) if isinstance(inner, SimpleCommand) else inner
 
 
-def _from_shell(call: Call) -> Iterator[Runnable]:
+def _from_shell(call: SimpleCommand) -> Iterator[Runnable]:
     start = _after_shell_options(call.words)
     options, operand = call.words[1:start], "".join(call.words[start : start + 1])
     if any(map(_SCRIPT_OPTION.fullmatch, options)):
@@ -109,7 +109,7 @@ def _from_evaluator(program: str, arguments: tuple[str, ...]) -> Iterator[Runnab
         yield Script(" ".join(arguments if program == "eval" else arguments[:1]))
 
 
-def _from_interpreter(call: Call) -> Iterator[Runnable]:
+def _from_interpreter(call: SimpleCommand) -> Iterator[Runnable]:
     words = call.words
     if "-m" in words:
         yield _tail(call, words.index("-m") + 1)
@@ -122,13 +122,13 @@ def _from_interpreter(call: Call) -> Iterator[Runnable]:
         yield Opaque(call.stdin)
 
 
-def _from_find(call: Call) -> Iterator[Runnable]:
-    found = Call(tuple(word.replace("{}", UNKNOWN) for word in call.words))
+def _from_find(call: SimpleCommand) -> Iterator[Runnable]:
+    found = SimpleCommand(tuple(word.replace("{}", UNKNOWN) for word in call.words))
     starts = (index + 1 for index, word in enumerate(call.words) if word in programs.FIND_ACTIONS)
     yield from (_tail(found, start) for start in starts)
 
 
-def _from_tool(call: Call) -> Iterator[Runnable]:
+def _from_tool(call: SimpleCommand) -> Iterator[Runnable]:
     start = next((index for index, word in enumerate(call.words) if word in programs.RUN_SUBCOMMANDS), None)
     if start is not None:
         follow = _from_anywhere if base_name(call.words[0]) in programs.CONTAINER_TOOLS else _from_wrapper

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from core.policy.shell.calls import Call, Opaque, Runnable, Script, find_calls
+from core.policy.shell.calls import Opaque, Runnable, Script, SimpleCommand, find_calls
 from core.policy.shell.launches import launched_by, leading_operands
 from core.policy.shell.syntax import MAX_SCRIPT_BYTES, Unreadable
 from core.policy.shell.words import UNKNOWN, base_name, prefix_words
@@ -25,7 +25,7 @@ def mentions(command: str, prefix: str) -> bool:
         return True
 
 
-def _everything_run_by(command: str) -> Iterator[Call | Opaque]:
+def _everything_run_by(command: str) -> Iterator[SimpleCommand | Opaque]:
     pending: list[Runnable] = [Script(command)]
     budget = MAX_CHARACTERS_READ
     while pending:
@@ -42,15 +42,19 @@ def _everything_run_by(command: str) -> Iterator[Call | Opaque]:
 def _inside(runnable: Runnable) -> Iterator[Runnable]:
     if isinstance(runnable, Script):
         yield from find_calls(runnable.text)
-    elif isinstance(runnable, Call) and runnable.words:
+    elif isinstance(runnable, SimpleCommand) and runnable.words:
         yield from launched_by(runnable)
 
 
 def _size(runnable: Runnable) -> int:
-    return sum(len(word) + 1 for word in runnable.words) if isinstance(runnable, Call) else len(runnable.text)
+    return (
+        sum(len(word) + 1 for word in runnable.words)
+        if isinstance(runnable, SimpleCommand)
+        else len(runnable.text)
+    )
 
 
-def _matches(found: Call | Opaque, wanted: tuple[str, ...]) -> bool:
+def _matches(found: SimpleCommand | Opaque, wanted: tuple[str, ...]) -> bool:
     if isinstance(found, Opaque):
         return _appears_in(found.text, wanted)
     if not found.words:
@@ -59,7 +63,7 @@ def _matches(found: Call | Opaque, wanted: tuple[str, ...]) -> bool:
     return UNKNOWN in program or (program == base_name(wanted[0]) and _has_arguments(found, wanted[1:]))
 
 
-def _has_arguments(call: Call, wanted: tuple[str, ...]) -> bool:
+def _has_arguments(call: SimpleCommand, wanted: tuple[str, ...]) -> bool:
     """A subcommand must be the first operand. The rest may come anywhere, as in `push origin --force`."""
     if wanted and not wanted[0].startswith("-"):
         candidates = (call.words[index] for index in leading_operands(call))
