@@ -76,18 +76,23 @@ class Transaction:
         """Tell the topic's listeners on every node, if and when this commits."""
         self.signals.add((topic, key))
 
-    def execute(self, statement: sa.Executable) -> sa.CursorResult[Any]:
-        return self.connection.execute(statement)
+    def execute(self, statement: sa.Executable, /, **values: object) -> sa.CursorResult[Any]:
+        """`values` are for the statement's `bindparam`s, and for the columns that it writes.
 
-    def all(self, row_type: Callable[..., T], query: sa.Executable) -> list[T]:
-        return [row_type(**row) for row in self.execute(query).mappings().all()]
+        Building a statement costs several times more than running it. Those that every message or step
+        runs are built once, which saves over a tenth of the time from a mention to its answer.
+        """
+        return self.connection.execute(statement, values)
 
-    def first(self, row_type: Callable[..., T], query: sa.Executable) -> T | None:
-        row = self.execute(query).mappings().first()
-        return None if row is None else row_type(**row)
+    def all(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> list[T]:
+        return [row_type(**row._asdict()) for row in self.execute(query, **values).all()]
 
-    def one(self, row_type: Callable[..., T], query: sa.Executable) -> T:
-        return row_type(**self.execute(query).mappings().one())
+    def first(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T | None:
+        row = self.execute(query, **values).first()
+        return None if row is None else row_type(**row._asdict())
+
+    def one(self, row_type: Callable[..., T], query: sa.Executable, /, **values: object) -> T:
+        return row_type(**self.execute(query, **values).one()._asdict())
 
 
 @dataclass(frozen=True)

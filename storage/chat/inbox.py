@@ -33,19 +33,32 @@ class InboxRow:
     received_at: float
 
 
+# Built once, because every message runs them. See `Transaction.execute`.
+_BY_KEY = inbox.select().where(inbox.c.key == sa.bindparam("wanted"))
+_UPDATE = inbox.update().where(inbox.c.key == sa.bindparam("wanted"))
+_PENDING = (
+    inbox.select()
+    .where(inbox.c.status == InboxStatus.PENDING)
+    .order_by(inbox.c.ts)
+    .limit(sa.bindparam("limit"))
+)
+_RELEASE = inbox.update().where(inbox.c.status.in_([InboxStatus.HELD, InboxStatus.UNMATCHED]))
+_RELEASE_ROW = _RELEASE.where(inbox.c.key == sa.bindparam("wanted"))
+_RELEASE_LANE = _RELEASE.where(inbox.c.lane == sa.bindparam("wanted"))
+
+
 def find(tx: Transaction, key: str) -> InboxRow | None:
-    return tx.first(InboxRow, inbox.select().where(inbox.c.key == key))
+    return tx.first(InboxRow, _BY_KEY, wanted=key)
 
 
 def add(tx: Transaction, key: str, lane: str, ts: str, payload: Any) -> None:
     values = {"key": key, "lane": lane, "ts": ts, "payload": payload, "received_at": tx.now}
-    tx.execute(inbox.insert().values(status=InboxStatus.PENDING, **values))
+    tx.execute(inbox.insert(), status=InboxStatus.PENDING, **values)
     tx.signal(Topic.INBOX)
 
 
 def pending(tx: Transaction, limit: int) -> list[InboxRow]:
-    query = inbox.select().where(inbox.c.status == InboxStatus.PENDING)
-    return tx.all(InboxRow, query.order_by(inbox.c.ts).limit(limit))
+    return tx.all(InboxRow, _PENDING, limit=limit)
 
 
 def count_pending(tx: Transaction) -> int:
@@ -59,32 +72,27 @@ def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow |
 
 
 def count_claim(tx: Transaction, key: str, change: int) -> None:
-    _update(tx, key, claims=inbox.c.claims + change)
+    tx.execute(_UPDATE.values(claims=inbox.c.claims + change), wanted=key)
 
 
 def settle(tx: Transaction, key: str, status: InboxStatus) -> None:
     cleared: dict[str, Any] = {"payload": {}} if status in (InboxStatus.DONE, InboxStatus.IGNORED) else {}
-    _update(tx, key, status=status, claims=0, **cleared)
+    tx.execute(_UPDATE, wanted=key, status=status, claims=0, **cleared)
 
 
 def reopen(tx: Transaction, key: str, payload: Any) -> None:
-    _update(tx, key, status=InboxStatus.PENDING, payload=payload)
+    tx.execute(_UPDATE, wanted=key, status=InboxStatus.PENDING, payload=payload)
     tx.signal(Topic.INBOX)
 
 
 def release(tx: Transaction, key: str) -> None:
-    _release(tx, inbox.c.key == key)
+    _release(tx, _RELEASE_ROW, key)
 
 
 def release_lane(tx: Transaction, lane: str) -> None:
-    _release(tx, inbox.c.lane == lane)
+    _release(tx, _RELEASE_LANE, lane)
 
 
-def _release(tx: Transaction, rows: sa.ColumnElement[bool]) -> None:
-    is_waiting = inbox.c.status.in_([InboxStatus.HELD, InboxStatus.UNMATCHED])
-    if tx.execute(inbox.update().where(rows, is_waiting).values(status=InboxStatus.PENDING)).rowcount:
+def _release(tx: Transaction, statement: sa.Update, wanted: str) -> None:
+    if tx.execute(statement, wanted=wanted, status=InboxStatus.PENDING).rowcount:
         tx.signal(Topic.INBOX)
-
-
-def _update(tx: Transaction, key: str, **changes: object) -> None:
-    tx.execute(inbox.update().where(inbox.c.key == key).values(**changes))

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
 
+import sqlalchemy as sa
+
 from storage.chat.tables import outbox
 from storage.database import Topic, Transaction
 
@@ -49,33 +51,44 @@ class Changes(TypedDict, total=False):
     attempted_at: float | None
 
 
+# Built once, because every message runs them. See `Transaction.execute`.
+_BY_KEY = outbox.select().where(outbox.c.key == sa.bindparam("wanted"))
+_UPDATE = outbox.update().where(outbox.c.key == sa.bindparam("wanted"))
+_UNFINISHED = (
+    outbox.select()
+    .where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
+    .order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id)
+    .limit(sa.bindparam("limit"))
+)
+
+
 def find(tx: Transaction, key: str) -> OutboxRow | None:
-    return tx.first(OutboxRow, outbox.select().where(outbox.c.key == key))
+    return tx.first(OutboxRow, _BY_KEY, wanted=key)
 
 
 def get(tx: Transaction, key: str) -> OutboxRow:
-    return tx.one(OutboxRow, outbox.select().where(outbox.c.key == key))
+    return tx.one(OutboxRow, _BY_KEY, wanted=key)
 
 
 def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> None:
     row = find(tx, key)
     if row is None:
         values = {"key": key, "lane": lane, "urgency": urgency, "payload": payload, "due_since": tx.now}
-        tx.execute(outbox.insert().values(status=OutboxStatus.PENDING, **values))
+        tx.execute(outbox.insert(), status=OutboxStatus.PENDING, **values)
     elif row.payload == payload:
         return
-    elif row.status in (OutboxStatus.DONE, OutboxStatus.FAILED):
-        update(tx, key, status=OutboxStatus.PENDING, due_since=tx.now, claims=0)
-    if row:
-        update(tx, key, urgency=urgency, payload=payload, version=row.version + 1)
+    else:
+        changes: Changes = {"urgency": urgency, "payload": payload, "version": row.version + 1}
+        if row.status in (OutboxStatus.DONE, OutboxStatus.FAILED):
+            changes |= {"status": OutboxStatus.PENDING, "due_since": tx.now, "claims": 0}
+        update(tx, key, **changes)
     tx.signal(Topic.OUTBOX)
 
 
 def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(outbox.update().where(outbox.c.key == key).values(**changes))
+    tx.execute(_UPDATE, wanted=key, **changes)
 
 
 def unfinished(tx: Transaction, limit: int) -> list[OutboxRow]:
     """The most urgent first, then the longest due."""
-    query = outbox.select().where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
-    return tx.all(OutboxRow, query.order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id).limit(limit))
+    return tx.all(OutboxRow, _UNFINISHED, limit=limit)

@@ -37,6 +37,11 @@ class Changes(TypedDict, total=False):
     caught_up_ts: str
 
 
+# Built once, because every message runs them. See `Transaction.execute`.
+_OF_SESSION = threads.select().where(threads.c.session_id == sa.bindparam("wanted"))
+_UPDATE = threads.update().where(threads.c.session_id == sa.bindparam("wanted"))
+
+
 def bind(
     tx: Transaction, session_id: str, channel: str, ts: str, first_message_ts: str, *, is_direct: bool
 ) -> Thread:
@@ -51,15 +56,15 @@ def find(tx: Transaction, channel: str, ts: str) -> Thread | None:
 
 
 def get(tx: Transaction, session_id: str) -> Thread:
-    return tx.one(Thread, threads.select().where(threads.c.session_id == session_id))
+    return tx.one(Thread, _OF_SESSION, wanted=session_id)
 
 
 def of_session(tx: Transaction, session_id: str) -> Thread | None:
-    return tx.first(Thread, threads.select().where(threads.c.session_id == session_id))
+    return tx.first(Thread, _OF_SESSION, wanted=session_id)
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(threads.update().where(threads.c.session_id == session_id).values(**changes))
+    tx.execute(_UPDATE, wanted=session_id, **changes)
 
 
 def behind(tx: Transaction) -> list[str]:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import sqlalchemy as sa
+
 from storage.database import Transaction
 from storage.projects.tables import accepted_setups
 
@@ -19,8 +21,12 @@ class AcceptedSetup:
     accepted_at: float
 
 
+# Built once, because every step runs it. See `Transaction.execute`.
+_OF_PROJECT = accepted_setups.select().where(accepted_setups.c.project == sa.bindparam("project"))
+
+
 def find(tx: Transaction, project: str) -> AcceptedSetup | None:
-    return tx.first(AcceptedSetup, accepted_setups.select().where(accepted_setups.c.project == project))
+    return tx.first(AcceptedSetup, _OF_PROJECT, project=project)
 
 
 def accept(tx: Transaction, project: str, draft: dict[str, Any], by: str, session_id: str) -> None:

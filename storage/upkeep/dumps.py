@@ -77,8 +77,8 @@ def _move_counter(tx: Transaction, table: sa.Table) -> None:
     last = (tx.execute(sa.select(sa.func.max(column))).scalar() or 0) + SKIPPED_NUMBERS
     if tx.connection.dialect.name == "sqlite":
         # A table that never had a row has no counter yet.
-        tx.execute(sa.text("DELETE FROM sqlite_sequence WHERE name = :name").bindparams(name=table.name))
+        tx.execute(sa.text("DELETE FROM sqlite_sequence WHERE name = :name"), name=table.name)
         statement = sa.text("INSERT INTO sqlite_sequence (name, seq) VALUES (:name, :last)")
-        tx.execute(statement.bindparams(last=last, name=table.name))
+        tx.execute(statement, last=last, name=table.name)
     else:
         tx.execute(sa.select(sa.func.setval(sa.func.pg_get_serial_sequence(table.name, column.name), last)))

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -28,13 +27,22 @@ class StoredEvent:
         return hashlib.sha256(json.dumps(covered).encode()).hexdigest()
 
 
+# Built once, because every step runs them. See `Transaction.execute`.
+_INSERT = events.insert()
+_AFTER = (
+    events.select()
+    .where(events.c.session_id == sa.bindparam("session_id"), events.c.seq > sa.bindparam("seq"))
+    .order_by(events.c.seq)
+)
+
+
 def append(
     tx: Transaction, session_id: str, run_id: str | None, kind: str, data: str, *, is_news: bool = True
 ) -> int:
     session = sessions.lock(tx, session_id)
     event = StoredEvent(session_id, session.last_seq + 1, run_id, tx.now, kind, data, hash="")
     event = replace(event, hash=event.hash_after(session.last_hash))
-    tx.execute(events.insert().values(vars(event)))
+    tx.execute(_INSERT, **vars(event))
     sessions.update(tx, session_id, last_seq=event.seq, last_hash=event.hash, active_at=tx.now)
     tx.signal(Topic.LOG, session_id)
     if is_news:
@@ -43,17 +51,18 @@ def append(
 
 
 def after(tx: Transaction, session_id: str, seq: int, kind: str | None = None) -> list[StoredEvent]:
-    query = _after(session_id, seq)
-    return tx.all(StoredEvent, query.where(events.c.kind == kind) if kind else query)
+    query = _AFTER.where(events.c.kind == kind) if kind else _AFTER
+    return tx.all(StoredEvent, query, session_id=session_id, seq=seq)
 
 
 def of_kinds(tx: Transaction, session_id: str, kinds: Collection[str]) -> list[StoredEvent]:
-    return tx.all(StoredEvent, _after(session_id, 0).where(events.c.kind.in_(kinds)))
+    return tx.all(StoredEvent, _AFTER.where(events.c.kind.in_(kinds)), session_id=session_id, seq=0)
 
 
 def first_of(tx: Transaction, session_id: str, seq: int, kinds: Collection[str]) -> StoredEvent | None:
     """The first event after `seq` of one of these kinds."""
-    return tx.first(StoredEvent, _after(session_id, seq).where(events.c.kind.in_(kinds)).limit(1))
+    query = _AFTER.where(events.c.kind.in_(kinds)).limit(1)
+    return tx.first(StoredEvent, query, session_id=session_id, seq=seq)
 
 
 def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int | None:
@@ -64,7 +73,3 @@ def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int |
             return seq
         previous_hash = event.hash
     return None if previous_hash == session.last_hash else len(log) + 1
-
-
-def _after(session_id: str, seq: int) -> sa.Select[*tuple[Any, ...]]:
-    return events.select().where(events.c.session_id == session_id, events.c.seq > seq).order_by(events.c.seq)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import sqlalchemy as sa
+
 from storage.database import Transaction
 from storage.work.runs import Run
 from storage.work.sessions import Session
@@ -24,6 +26,15 @@ class StoredGrant:
     granted_by: Any
     created_at: float
     revoked_at: float | None
+
+
+# Built once, because every step runs it. See `Transaction.execute`.
+_IN_FORCE = (
+    grants.select()
+    .where(grants.c.project == sa.bindparam("project"), grants.c.revoked_at.is_(None))
+    .where(grants.c.project_wide | (grants.c.session_id == sa.bindparam("session_id")))
+    .order_by(grants.c.id)
+)
 
 
 def create(
@@ -49,9 +60,7 @@ def find(tx: Transaction, grant_id: int) -> StoredGrant | None:
 
 def in_force(tx: Transaction, project: str, session_id: str | None) -> list[StoredGrant]:
     """The project's grants, and those of one session."""
-    applies = grants.c.project_wide | (grants.c.session_id == session_id)
-    query = grants.select().where(grants.c.project == project, grants.c.revoked_at.is_(None), applies)
-    return tx.all(StoredGrant, query.order_by(grants.c.id))
+    return tx.all(StoredGrant, _IN_FORCE, project=project, session_id=session_id)
 
 
 def widen(tx: Transaction, grant_id: int, by: Any) -> None:

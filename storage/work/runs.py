@@ -11,7 +11,10 @@ import sqlalchemy as sa
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.work.sessions import Session
-from storage.work.tables import runs
+from storage.work.tables import call_notes, runs
+from storage.work.tables import idempotency_keys as keys
+
+IDEMPOTENCY_SECONDS = 24 * 3600
 
 
 class RunStatus(StrEnum):
@@ -62,6 +65,27 @@ class Changes(TypedDict, total=False):
     ended_at: float
 
 
+@dataclass(frozen=True)
+class IdempotencyKey:
+    """Which run a client's `Idempotency-Key` started."""
+
+    fingerprint: str
+    run_id: str
+
+
+# Built once, because every request or step runs them. See `Transaction.execute`.
+_BY_ID = runs.select().where(runs.c.id == sa.bindparam("wanted"))
+_UPDATE = runs.update().where(runs.c.id == sa.bindparam("wanted")).returning(runs)
+_ACTIVE = runs.select().where(runs.c.session_id == sa.bindparam("session_id"), runs.c.ended_at.is_(None))
+_RUNNING_PROJECTS = sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)
+_OLDEST_QUEUED = (
+    runs.select()
+    .where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(sa.bindparam("full")))
+    .order_by(runs.c.created_at)
+    .limit(1)
+)
+
+
 def create(
     tx: Transaction, session: Session, requesters: list[Any], heard_seq: int, *, is_order: bool = False
 ) -> Run:
@@ -79,15 +103,15 @@ def create(
 
 
 def get(tx: Transaction, run_id: str) -> Run:
-    return tx.one(Run, runs.select().where(runs.c.id == run_id))
+    return tx.one(Run, _BY_ID, wanted=run_id)
 
 
 def find(tx: Transaction, run_id: str) -> Run | None:
-    return tx.first(Run, runs.select().where(runs.c.id == run_id))
+    return tx.first(Run, _BY_ID, wanted=run_id)
 
 
 def active(tx: Transaction, session_id: str) -> Run | None:
-    return tx.first(Run, runs.select().where(runs.c.session_id == session_id, runs.c.ended_at.is_(None)))
+    return tx.first(Run, _ACTIVE, session_id=session_id)
 
 
 def latest(tx: Transaction, session_id: str, *, skip_orders: bool = False) -> Run | None:
@@ -100,7 +124,7 @@ def of_session(tx: Transaction, session_id: str) -> list[Run]:
 
 
 def update(tx: Transaction, run_id: str, **changes: Unpack[Changes]) -> Run:
-    return tx.one(Run, runs.update().where(runs.c.id == run_id).values(**changes).returning(runs))
+    return tx.one(Run, _UPDATE, wanted=run_id, **changes)
 
 
 def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
@@ -108,9 +132,32 @@ def with_status(tx: Transaction, *statuses: RunStatus) -> list[Run]:
 
 
 def running_by_project(tx: Transaction) -> Counter[str]:
-    return Counter(tx.execute(sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)).scalars())
+    return Counter(tx.execute(_RUNNING_PROJECTS).scalars())
 
 
 def oldest_queued(tx: Transaction, except_projects: Collection[str]) -> Run | None:
-    query = runs.select().where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(except_projects))
-    return tx.first(Run, query.order_by(runs.c.created_at).limit(1))
+    return tx.first(Run, _OLDEST_QUEUED, full=list(except_projects))
+
+
+def save_call_note(tx: Transaction, session_id: str, call_id: str, note: Any) -> None:
+    """What a repeatable call set out to do, for its next attempt on whichever node."""
+    tx.execute(
+        call_notes.delete().where(call_notes.c.session_id == session_id, call_notes.c.call_id == call_id)
+    )
+    tx.execute(call_notes.insert().values(session_id=session_id, call_id=call_id, note=note))
+
+
+def find_call_note(tx: Transaction, session_id: str, call_id: str) -> Any:
+    query = sa.select(call_notes.c.note).where(call_notes.c.session_id == session_id)
+    return tx.execute(query.where(call_notes.c.call_id == call_id)).scalar()
+
+
+def save_idempotency_key(tx: Transaction, actor: str, key: str, fingerprint: str, run: Run) -> None:
+    tx.execute(keys.delete().where(keys.c.created_at <= tx.now - IDEMPOTENCY_SECONDS))
+    use = {"fingerprint": fingerprint, "session_id": run.session_id, "run_id": run.id}
+    tx.execute(keys.insert().values(actor=actor, key=key, created_at=tx.now, **use))
+
+
+def find_idempotency_key(tx: Transaction, actor: str, key: str) -> IdempotencyKey | None:
+    query = sa.select(keys.c.fingerprint, keys.c.run_id).where(keys.c.actor == actor, keys.c.key == key)
+    return tx.first(IdempotencyKey, query.where(keys.c.created_at > tx.now - IDEMPOTENCY_SECONDS))

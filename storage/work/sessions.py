@@ -55,33 +55,39 @@ class Changes(TypedDict, total=False):
     active_at: float
 
 
+# Built once, because every step runs them. See `Transaction.execute`.
+_BY_ID = sessions.select().where(sessions.c.id == sa.bindparam("wanted"))
+_LOCK = _BY_ID.with_for_update()
+_UPDATE = sessions.update().where(sessions.c.id == sa.bindparam("wanted"))
+
+
 def retitle(tx: Transaction, session_id: str, title: str) -> None:
-    tx.execute(sessions.update().where(sessions.c.id == session_id).values(title=title))
+    tx.execute(_UPDATE, wanted=session_id, title=title)
 
 
 def create(tx: Transaction, project: str, owner: str, title: str, **chosen: Unpack[Changes]) -> Session:
     values = {"project": project, "owner": owner, "title": title, "active_at": tx.now, **chosen}
-    statement = sessions.insert().values(id=new_id("ses"), created_at=tx.now, **values)
-    return tx.one(Session, statement.returning(sessions))
+    return tx.one(
+        Session, sessions.insert().returning(sessions), id=new_id("ses"), created_at=tx.now, **values
+    )
 
 
 def get(tx: Transaction, session_id: str) -> Session:
-    return tx.one(Session, sessions.select().where(sessions.c.id == session_id))
+    return tx.one(Session, _BY_ID, wanted=session_id)
 
 
 def find(tx: Transaction, session_id: str) -> Session | None:
-    return tx.first(Session, sessions.select().where(sessions.c.id == session_id))
+    return tx.first(Session, _BY_ID, wanted=session_id)
 
 
 def lock(tx: Transaction, session_id: str) -> Session:
     """Reads the session and locks its row until the commit. On SQLite a write has locked everything."""
-    query = sessions.select().where(sessions.c.id == session_id)
     # A read sees one moment anyway, and PostgreSQL refuses it a lock.
-    return tx.one(Session, query.with_for_update() if tx.writes else query)
+    return tx.one(Session, _LOCK if tx.writes else _BY_ID, wanted=session_id)
 
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
-    tx.execute(sessions.update().where(sessions.c.id == session_id).values(**changes))
+    tx.execute(_UPDATE, wanted=session_id, **changes)
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:

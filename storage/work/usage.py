@@ -29,7 +29,8 @@ def record(
     output_tokens: int,
     usd: float | None,
 ) -> None:
-    statement = usage.insert().values(
+    tx.execute(
+        usage.insert(),
         session_id=session.parent_id or session.id,
         project=session.project,
         actor=actor,
@@ -39,7 +40,6 @@ def record(
         output_tokens=output_tokens,
         usd=usd,
     )
-    tx.execute(statement)
 
 
 def totals(

@@ -17,7 +17,7 @@ from core.sessions.verbs import choices
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import is_bare_yes
 from storage.database import Transaction
-from storage.work import idempotency, runs, waits
+from storage.work import runs, waits
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
@@ -90,7 +90,7 @@ def narrowing_from(
 
 def earlier_run(tx: Transaction, context: RequestContext, key: str | None, body: NewRun) -> Run | None:
     """The run that this very request started before."""
-    if not (use := idempotency.find(tx, context.actor.id, key) if key else None):
+    if not (use := runs.find_idempotency_key(tx, context.actor.id, key) if key else None):
         return None
     if use.fingerprint != _fingerprint(body):
         raise ProblemError(
@@ -101,7 +101,7 @@ def earlier_run(tx: Transaction, context: RequestContext, key: str | None, body:
 
 def remember_key(tx: Transaction, context: RequestContext, key: str | None, body: NewRun, run: Run) -> None:
     if key:
-        idempotency.keep(tx, context.actor.id, key, _fingerprint(body), run)
+        runs.save_idempotency_key(tx, context.actor.id, key, _fingerprint(body), run)
 
 
 def _fingerprint(body: NewRun) -> str:

@@ -8,7 +8,7 @@ from core.git.change import Change
 from core.sessions.changes import current_change
 from core.tools.pulls.routes import Route
 from core.tools.tool import ToolContext
-from storage.work import call_notes
+from storage.work import runs
 
 
 class Attempt(BaseModel, frozen=True):
@@ -34,12 +34,16 @@ async def remember(
     note = Attempt(tree=change.tree, route=route, change=change, pushing=pushing, made=made).model_dump(
         mode="json"
     )
-    await context.database.write(lambda tx: call_notes.keep(tx, context.session.id, context.call_id, note))
+    await context.database.write(
+        lambda tx: runs.save_call_note(tx, context.session.id, context.call_id, note)
+    )
 
 
 async def recall(context: ToolContext) -> tuple[Change, Attempt | None]:
     """The change as it is now, unless the call has begun before."""
-    note = await context.database.read(lambda tx: call_notes.find(tx, context.session.id, context.call_id))
+    note = await context.database.read(
+        lambda tx: runs.find_call_note(tx, context.session.id, context.call_id)
+    )
     earlier = Attempt.model_validate(note) if note else None
     if earlier and earlier.change:
         return earlier.change, earlier
