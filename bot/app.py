@@ -18,13 +18,12 @@ from bot.chat.chat import Chat, ScheduleChat
 from bot.chat.commands.plugins import subcommands_of
 from bot.chat.commands.registry import Commands
 from bot.chat.front_end import ChatFrontEnd
-from bot.chat.platform import ChatPlatform
+from bot.chat.platform import Connect, PlatformServices
 from bot.console.console import console_routes, open_console
 from bot.console.site import Site
 from bot.extensions import choose_drive, extend
 from bot.housekeeping import housekeeping
-from bot.platforms.slack.installation import read_credentials
-from bot.platforms.slack.platform import SlackConnection, SlackPlatform, connect
+from bot.platforms.slack.platform import connect_slack
 from bot.requirements import require_model, require_projects, require_tools
 from bot.services import Services, open_services
 from bot.shutdown import Shutdown
@@ -58,26 +57,26 @@ TICK_SECONDS = 2
 logger = structlog.get_logger()
 
 
-async def serve(config: Config) -> None:
+async def serve(config: Config, connect: Connect = connect_slack) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
     catalogue = require_tools(config)
     require_model(settings)
-    credentials = read_credentials(secrets)
     models = Models(settings.models, secrets)
 
     async with AsyncExitStack() as running:
         enter = running.enter_async_context
         running.enter_context(own_data_folder(settings.server.data_dir))
-        slack = await enter(connect(settings.slack, credentials)) if credentials else None
+        build_platform = await enter(connect(config))
         services = await enter(open_services(config, catalogue.effects))
         database = services.database
-        chat = Chat(settings, _slack_platform(services, slack) if slack else None)
+        platform = build_platform(_platform_services(services)) if build_platform else None
+        chat = Chat(settings, platform)
         verbs = _verbs(services, chat)
         from_plugins = [each for plugin in catalogue.plugins for each in subcommands_of(plugin)]
         commands = Commands(verbs, database, chat, from_plugins)
         front_end = (
-            ChatFrontEnd(commands, services.scheduler, services.workspaces, secrets) if slack else None
+            ChatFrontEnd(commands, services.scheduler, services.workspaces, secrets) if platform else None
         )
         extensions, extension_daemons = extend(config, catalogue, database)
         agent = _agent(services, verbs, models, extensions)
@@ -111,7 +110,7 @@ async def serve(config: Config) -> None:
         await services.jobs.start(workers.advance)
         await open_console(site, address)
         async with in_background(daemons):
-            where = f"as @{slack.me.name} in {slack.me.team}" if slack else "without Slack"
+            where = f"as @{platform.me.name} in {platform.me.team}" if platform else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
             await shutdown.drained(workers, services.node, settings.server.drain)
 
@@ -122,7 +121,7 @@ def _routes(
     database, verbs, chat = services.database, commands.verbs, commands.chat
     readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing}
     if front_end:
-        readiness["slack"] = lambda: front_end.receiver.connected
+        readiness[chat.platform.me.platform.lower()] = lambda: front_end.receiver.connected
     api_services = ApiServices(database, verbs, chat, services.artifacts.blobs, agent.tools)
     return [
         *Health(database, readiness).routes,
@@ -151,14 +150,13 @@ def _daemons(
     ]
 
 
-def _slack_platform(services: Services, slack: SlackConnection) -> ChatPlatform:
-    return SlackPlatform(
-        slack,
-        services.settings,
-        services.governance.identities,
-        services.secrets,
-        services.artifacts.blobs,
-        expects_other_nodes=services.database.is_shared,
+def _platform_services(services: Services) -> PlatformServices:
+    return PlatformServices(
+        settings=services.settings,
+        identities=services.governance.identities,
+        secrets=services.secrets,
+        blobs=services.artifacts.blobs,
+        has_other_nodes=services.database.is_shared,
     )
 
 

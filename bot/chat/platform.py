@@ -1,10 +1,17 @@
 """What the conversation layer needs of a chat platform.
 
-Ids of people, groups and channels are opaque. A message is named within its channel by its `ts`:
-the seconds since 1970 at which it was written, with decimals that make it unique. They sort as text.
+Ids are opaque, but no person, group or channel may share one. None begins with "#", which marks a channel's
+name, and a person's has no ":", which marks the service's own actors.
+A message is named within its channel by its `ts`: the seconds since 1970 at which it was written,
+with six decimals that make it unique. So they sort as text.
+
+A call that fails raises PlatformRefusal or PlatformUnavailable. An adapter that inherits from these
+protocols may leave out the methods that have a body. `tests/standins/chat.py` is a whole small adapter,
+and `tests/bot/platforms/test_contract.py` has what each one must pass.
 """
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -14,9 +21,14 @@ from aiohttp import web
 from bot.chat.incoming import FormContext, Incoming, IncomingFile, IncomingMessage
 from bot.chat.message import Message
 from bot.chat.outgoing import Outgoing, Post, Rendered
+from core.config.loading import Config
+from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.errors import ThreadsmithError
 from core.policy.actors import Actor
+from core.policy.identities import Identities
 from core.sessions.events import Attachment
+from storage.files.blobs import Blobs
 
 LARGEST_DOWNLOAD = 50_000_000
 
@@ -51,10 +63,12 @@ class FileUnavailable(Exception):
 
 @dataclass(frozen=True)
 class Capabilities:
-    """`bot.chat.outbox` has the fallback for each that a platform lacks."""
+    """`bot.chat.outbox` has the fallback for each that a platform lacks, so an adapter never meets those."""
 
     buttons: bool = False
+    """Also checkboxes and forms."""
     private_replies: bool = False
+    """It can show a message in a channel to one person only."""
     reactions: bool = False
     files: bool = False
     status: bool = False
@@ -70,6 +84,8 @@ class Identity:
     platform: str
     """The platform's name, for messages."""
     can: Capabilities
+    team: str = ""
+    """The name of the organisation that it is installed in."""
 
 
 @dataclass(frozen=True)
@@ -110,23 +126,29 @@ Store = Callable[[str, Incoming], Awaitable[None]]
 
 class Receiver(Protocol):
     @property
-    def routes(self) -> Sequence[web.RouteDef]: ...
+    def routes(self) -> Sequence[web.RouteDef]:
+        """For a platform that delivers over HTTP. The service serves them."""
 
     @property
-    def connected(self) -> bool: ...
+    def connected(self) -> bool:
+        """The service is ready only while this holds."""
 
-    async def run(self) -> None: ...
+    async def run(self) -> None:
+        """Keeps a connection open until it is cancelled, or returns if none is needed."""
 
 
 class Directory(Protocol):
     """People and channels. Answers may be a minute old, unless they are asked for `fresh`."""
 
     async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
-        """Refused if they are gone, or no person."""
+        """Raises Refused if they are gone, or no person. They are an admin if `settings.admins` says so."""
 
-    async def name(self, person_id: str) -> str: ...
+    async def name(self, person_id: str) -> str:
+        """The id itself, if it is nobody's."""
 
-    async def refresh_groups(self) -> None: ...
+    async def refresh_groups(self) -> None:
+        """Sets `Identities.members` for the groups that the config lists, which old votes are checked by."""
+        return
 
     async def channel(self, channel_id: str) -> Channel:
         """Private when in doubt. Each new thread asks, so it must not wait its turn behind the others."""
@@ -134,7 +156,8 @@ class Directory(Protocol):
     async def channels_of(self, person_id: str, *, fresh: bool = False) -> Sequence[Channel]:
         """Those that both they and the bot are in."""
 
-    async def is_member(self, channel_id: str, person_id: str) -> bool: ...
+    async def is_member(self, channel_id: str, person_id: str) -> bool:
+        """As of now. False when in doubt."""
 
     def is_direct(self, channel_id: str) -> bool: ...
 
@@ -143,7 +166,8 @@ class Directory(Protocol):
     def normalise(self, channel: str) -> str:
         """A channel as someone typed it, as its id or its #name."""
 
-    def link(self, channel_id: str, ts: str) -> str: ...
+    def link(self, channel_id: str, ts: str) -> str:
+        """A web address of a thread's first message."""
 
     def thread_at(self, link: str) -> Address | None:
         """The thread of the message that a link leads to."""
@@ -155,16 +179,21 @@ class Reader(Protocol):
     async def history(
         self, where: Address, after: str | None, before: str | None = None, *, urgent: bool = True
     ) -> list[PastMessage]:
-        """A thread, or the top level of a channel, in order and without the bot's own messages."""
+        """A thread, or the top level of a channel, in order and without the bot's own messages.
+
+        A thread includes its first message. The messages at `after` and `before` are left out.
+        """
 
     async def inspect(self, file: IncomingFile) -> IncomingFile:
-        """With all that the platform knows of it."""
+        """With all that the platform knows of it, such as whether it is a voice clip."""
+        return file
 
     def download(self, file: IncomingFile, folder: Path) -> AsyncIterator[Attachment]:
         """The file, up to LARGEST_DOWNLOAD, and perhaps a smaller copy. Raises FileUnavailable."""
 
     async def transcript(self, file: IncomingFile) -> str:
         """The platform's own, of a voice clip. Empty if there is none."""
+        return ""
 
 
 class Transport(Protocol):
@@ -179,7 +208,10 @@ class Transport(Protocol):
         """The seconds between two changes of a progress message."""
 
     def render(self, message: Message) -> list[Rendered]:
-        """As many messages as it takes. Files are not its business."""
+        """As many messages as it takes, with nothing cut. It is given no `File`.
+
+        Only a `Mention` may notify anyone, and `denies_pass` holds for each of them.
+        """
 
     def pace(self, outgoing: Outgoing, *, is_edit: bool, held_back: int | None) -> float:
         """Zero if it may go now, and it is then counted. Otherwise the seconds to wait.
@@ -187,13 +219,17 @@ class Transport(Protocol):
         What isn't urgent comes with the number of answers for which it must leave room.
         """
 
-    def back_off(self, outgoing: Outgoing, seconds: float, *, is_edit: bool) -> None: ...
+    def back_off(self, outgoing: Outgoing, seconds: float, *, is_edit: bool) -> None:
+        """Sending this raised a `retry_after`, so `pace` must hold it and its like back for that long."""
 
     async def prepare(self, outgoing: Outgoing) -> str:
         """Does the part that nobody sees, and returns the marker by which to find the rest."""
 
     async def send(self, outgoing: Outgoing, marker: str | None) -> str:
-        """Returns the `ts` of a post, and anything but an empty text for the rest."""
+        """Returns the `ts` of a post, and anything but an empty text for the rest.
+
+        Raises PlatformUncertain unless it is sure that nothing was shown.
+        """
 
     async def edit(self, post: Post, ts: str) -> None: ...
 
@@ -202,12 +238,15 @@ class Transport(Protocol):
 
     def simplify(self, outgoing: Outgoing, code: str, *, is_edit: bool) -> Outgoing | None:
         """A plainer form of what was refused with this code, if that could help."""
+        return None
 
     def advice(self, code: str | None) -> str | None:
         """What a person can do about a post that was refused with this code."""
+        return None
 
     async def open_form(self, trigger_id: str, form: Form) -> None:
         """Only asked of a platform that has buttons, in answer to a click or a shortcut."""
+        raise PlatformRefusal("There are no forms here", "no_forms")
 
 
 class ChatPlatform(Protocol):
@@ -224,4 +263,24 @@ class ChatPlatform(Protocol):
     def transport(self) -> Transport: ...
 
     def receiver(self, store: Store, on_connect: Callable[[], None]) -> Receiver:
-        """It acknowledges nothing before `store` has returned, and leaves out what bots write."""
+        """It acknowledges nothing before `store` has returned, and leaves out what bots write.
+
+        A message is stored under its own `key`. After `on_connect`, what was missed is read from history.
+        """
+
+
+@dataclass(frozen=True)
+class PlatformServices:
+    """What the service gives an adapter."""
+
+    settings: Settings
+    identities: Identities
+    secrets: Secrets
+    blobs: Blobs
+    """Holds the bytes of an `Upload` that names a blob."""
+    has_other_nodes: bool = False
+
+
+BuildPlatform = Callable[[PlatformServices], ChatPlatform]
+Connect = Callable[[Config], AbstractAsyncContextManager[BuildPlatform | None]]
+"""Gives None if the platform isn't set up. It comes first, so a wrong token stops a migration."""

@@ -3,23 +3,29 @@
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
 from bot.chat.incoming import cleaned
-from bot.chat.platform import Capabilities, Identity, PlatformUnavailable, Store
+from bot.chat.platform import (
+    BuildPlatform,
+    Capabilities,
+    Identity,
+    PlatformServices,
+    PlatformUnavailable,
+    Store,
+)
 from bot.platforms.slack.api import SlackApi, open_http
 from bot.platforms.slack.directory import SlackDirectory
-from bot.platforms.slack.installation import Credentials, Installation, identify
+from bot.platforms.slack.installation import Credentials, Installation, identify, read_credentials
 from bot.platforms.slack.pacing import Pacer
 from bot.platforms.slack.payloads import Payload, read_payload
 from bot.platforms.slack.reader import SlackReader
 from bot.platforms.slack.receiver import SlackReceiver, issue_url
 from bot.platforms.slack.transport import SlackTransport
-from core.config.secrets import Secrets
-from core.config.settings import Settings, Slack
-from core.policy.identities import Identities
-from storage.files.blobs import Blobs
+from core.config.loading import Config
+from core.config.settings import Slack
 
 logger = structlog.get_logger()
 
@@ -45,25 +51,26 @@ async def connect(settings: Slack, credentials: Credentials) -> AsyncIterator[Sl
         yield SlackConnection(api, me, credentials)
 
 
+@asynccontextmanager
+async def connect_slack(config: Config) -> AsyncIterator[BuildPlatform | None]:
+    if not (credentials := read_credentials(config.secrets)):
+        yield None
+        return
+    async with connect(config.settings.slack, credentials) as slack:
+        yield partial(SlackPlatform, slack)
+
+
 class SlackPlatform:
-    def __init__(
-        self,
-        slack: SlackConnection,
-        settings: Settings,
-        identities: Identities,
-        secrets: Secrets,
-        blobs: Blobs,
-        *,
-        expects_other_nodes: bool = False,
-    ) -> None:
-        self._slack, self._secrets, self._expects_other_nodes = slack, secrets, expects_other_nodes
+    def __init__(self, slack: SlackConnection, services: PlatformServices) -> None:
+        settings, secrets = services.settings, services.secrets
+        self._slack, self._secrets, self._expects_other_nodes = slack, secrets, services.has_other_nodes
         can = Capabilities(
             buttons=True, private_replies=True, reactions=True, files=True, status=slack.me.is_agent
         )
-        self.me = Identity(slack.me.user_id, slack.me.name, "Slack", can)
-        self.directory = SlackDirectory(slack.api, slack.me, settings, identities)
+        self.me = Identity(slack.me.user_id, slack.me.name, "Slack", can, slack.me.team)
+        self.directory = SlackDirectory(slack.api, slack.me, settings, services.identities)
         self.reader = SlackReader(slack.api, slack.me, secrets, settings.server.data_dir)
-        self.transport = SlackTransport(slack.api, slack.me, blobs)
+        self.transport = SlackTransport(slack.api, slack.me, services.blobs)
 
     def receiver(self, store: Store, on_connect: Callable[[], None]) -> SlackReceiver:
         async def take(payload: Payload) -> None:
