@@ -35,17 +35,17 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Rows(Generic[T]):
+class ListingPage(Generic[T]):
     items: list[T]
     next: str | None
 
 
-def sessions(tx: Transaction, window: Window) -> Rows[Session]:
+def sessions(tx: Transaction, window: Window) -> ListingPage[Session]:
     table = tables.sessions
     return _page(tx, Session, table, table.select().where(window.visibility.roots), window)
 
 
-def runs(tx: Transaction, window: Window) -> Rows[Run]:
+def runs(tx: Transaction, window: Window) -> ListingPage[Run]:
     """A sub-agent's only when its own session is asked for."""
     table, owners = tables.runs, tables.sessions
     is_wanted = owners.c.id == window.session_id if window.session_id else owners.c.parent_id.is_(None)
@@ -53,18 +53,18 @@ def runs(tx: Transaction, window: Window) -> Rows[Run]:
     return _page(tx, Run, table, query, window)
 
 
-def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> Rows[Wait]:
+def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> ListingPage[Wait]:
     table = tables.waits
     # As text, because PostgreSQL can't look into JSON that has a NUL anywhere.
     is_of_kind = (sa.cast(table.c.need, sa.Text).contains(f'"kind": "{kind}"') for kind in kinds)
     return _page(tx, Wait, table, table.select().where(sa.or_(sa.false(), *is_of_kind)), window)
 
 
-def artifacts(tx: Transaction, window: Window) -> Rows[Artifact]:
+def artifacts(tx: Transaction, window: Window) -> ListingPage[Artifact]:
     return _page(tx, Artifact, artifacts_table, listed(tx), window)
 
 
-def schedules(tx: Transaction, window: Window) -> Rows[StoredSchedule]:
+def schedules(tx: Transaction, window: Window) -> ListingPage[StoredSchedule]:
     """Those of the visible projects. Whether one is private is for the caller to find out."""
     query = schedules_table.select().where(schedules_table.c.project.in_(window.visibility.projects))
     return _page(tx, StoredSchedule, schedules_table, query, window)
@@ -82,7 +82,7 @@ def _page(
     table: sa.Table,
     query: sa.Select[*tuple[Any, ...]],
     window: Window,
-) -> Rows[T]:
+) -> ListingPage[T]:
     key = sa.cast(table.c.id, sa.Text)
     query = query.where(*_conditions(table, window))
     if window.after:
@@ -93,7 +93,7 @@ def _page(
     found = tx.execute(ordered).mappings().all()
     shown = found[: window.limit]
     cursor = f"{shown[-1]['created_at']!r}-{shown[-1]['id']}" if len(found) > len(shown) else None
-    return Rows([row_type(**row) for row in shown], cursor)
+    return ListingPage([row_type(**row) for row in shown], cursor)
 
 
 def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]:

@@ -21,7 +21,7 @@ from core.hooks.templates import UnfitPayload
 from core.sessions import log
 from core.sessions.events import Noticed
 from core.sessions.verbs.conversation import Conversation
-from storage.automation.hooks import Outcome
+from storage.automation.hooks import HookOutcome
 from storage.chat import threads
 from storage.database import Database, Transaction
 from storage.work import sessions
@@ -30,7 +30,7 @@ from storage.work.sessions import Session
 DELIVERIES_PER_MINUTE = 600
 RENDERED_AT_ONCE = 2
 RETRY_SECONDS = 300
-_ACCEPTED = (Outcome.STARTED, Outcome.JOINED, Outcome.CONTINUED)
+_ACCEPTED = (HookOutcome.STARTED, HookOutcome.JOINED, HookOutcome.CONTINUED)
 # GitHub waits ten seconds for an answer.
 CHAT_SECONDS = 6
 

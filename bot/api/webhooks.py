@@ -24,7 +24,7 @@ from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.sessions.events import WaitOpened
 from storage.automation import webhooks
-from storage.automation.webhooks import Message
+from storage.automation.webhooks import WebhookMessage
 from storage.chat import threads
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.work import runs, sessions, waits
@@ -153,7 +153,7 @@ class WebhookSender:
                 await self._attempt(message, now)
         return None
 
-    async def _attempt(self, message: Message, now: float) -> None:
+    async def _attempt(self, message: WebhookMessage, now: float) -> None:
         is_spent = message.attempts > len(PAUSES) or now - message.created_at > OLDEST_SECONDS
         failure = "it could not be delivered in time" if is_spent else await self._post(message)
         about = {"to": self.endpoint.name, "id": message.id, "session": message.session_id, "cause": failure}
@@ -166,7 +166,7 @@ class WebhookSender:
             logger.warning("Gave up on a webhook", **about)
         await self.database.write(lambda tx: webhooks.remove(tx, message))
 
-    async def _post(self, message: Message) -> str | None:
+    async def _post(self, message: WebhookMessage) -> str | None:
         """Returns what went wrong. The answer's body is never read."""
         await self.database.confirm_lease()
         now = datetime.now(UTC)

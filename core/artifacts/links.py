@@ -8,7 +8,7 @@ from core.artifacts import media
 from core.artifacts.errors import explained
 from storage.database import Topic, Transaction
 from storage.files import artifacts
-from storage.files.artifacts import Artifact, ArtifactStatus, Changes, Reach
+from storage.files.artifacts import Artifact, ArtifactStatus, Changes, PublishedVia
 
 TOKEN_BYTES = 20
 Signer = Callable[[str, int, str, str], tuple[str, int]]
@@ -20,10 +20,10 @@ class Links:
     sign: Signer | None
 
     @property
-    def reach(self) -> Reach:
+    def reach(self) -> PublishedVia:
         if self.public_url:
-            return Reach.SERVICE
-        return Reach.BUCKET if self.sign else Reach.THREAD
+            return PublishedVia.SERVICE
+        return PublishedVia.BUCKET if self.sign else PublishedVia.THREAD
 
     def draft(self, artifact: Artifact, now: float) -> Changes:
         """A link that `grant` puts in place of the last. It may block, to renew a role's credentials."""
@@ -47,7 +47,7 @@ def grant(tx: Transaction, artifact: Artifact, draft: Changes) -> Artifact:
 
 
 def revoke(tx: Transaction, artifact: Artifact, by: str) -> Artifact:
-    if artifact.reach == Reach.BUCKET:
+    if artifact.reach == PublishedVia.BUCKET:
         # The bucket honours a signature until it expires, so only deleting the object ends the link.
         artifacts.update(tx, artifact.id, status=ArtifactStatus.DELETING)
         tx.signal(Topic.ARTIFACTS)

@@ -4,7 +4,7 @@ from core.artifacts import events
 from core.artifacts.events import Change
 from storage.database import Transaction
 from storage.files import artifacts
-from storage.files.artifacts import Artifact, ArtifactStatus, Reach
+from storage.files.artifacts import Artifact, ArtifactStatus, PublishedVia
 from storage.work import sessions
 
 
@@ -37,7 +37,7 @@ def note_deleted(tx: Transaction, artifact_id: str) -> None:
     elif artifact and artifact.status == ArtifactStatus.DELETING:
         # The row stays, so that its links answer "gone" and not "unknown".
         artifacts.update(tx, artifact_id, status=ArtifactStatus.DELETED)
-        if artifact.reach == Reach.BUCKET and artifact.revoked_by:
+        if artifact.reach == PublishedVia.BUCKET and artifact.revoked_by:
             _tell(tx, artifact, "deleted")
 
 

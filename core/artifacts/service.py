@@ -170,10 +170,10 @@ async def _try_out(blobs: Blobs, key: str) -> None:
 
 
 def _open_bucket(bucket: str, settings: Settings, secrets: Secrets) -> tuple[Blobs, Signer]:
-    from storage.files.bucket import Access, BucketBlobs
+    from storage.files.bucket import BucketAccess, BucketBlobs
 
     # boto3 reads the environment by itself, but not `.env`.
-    access = Access(
+    access = BucketAccess(
         endpoint_url=settings.artifacts.endpoint_url,
         region=settings.artifacts.region or secrets.get("AWS_REGION") or secrets.get("AWS_DEFAULT_REGION"),
         profile=secrets.get("AWS_PROFILE"),

@@ -9,7 +9,7 @@ from core.config.checks import JourneyCheck
 from core.journeys.screenshots import ScreenshotStore, share_changed, sheet
 from core.sessions.verdicts import CheckResult, Difference, Shot, Verdict
 from storage.projects import baselines
-from storage.projects.baselines import Baseline, Page
+from storage.projects.baselines import Baseline, BaselinePage
 
 UNDECIDED = "Only a person can accept that, on a card; !check brings one."
 
@@ -27,7 +27,7 @@ class Looks:
         return list(filter(None, found))
 
     async def _difference(self, shot: Shot) -> Difference | None:
-        page = Page(self.screenshots.session.project, self.check.name, shot.name)
+        page = BaselinePage(self.screenshots.session.project, self.check.name, shot.name)
         known = await self.screenshots.artifacts.database.read(lambda tx: baselines.of(tx, page))
         after = await self.screenshots.read(shot)
         if not known:

@@ -13,7 +13,7 @@ import structlog
 
 from core.errors import WorkspaceError
 from storage.cluster import deposits
-from storage.cluster.deposits import Deposit, Kind
+from storage.cluster.deposits import Deposit, DepositKind
 from storage.database import Database
 from storage.errors import StorageError
 from storage.files.blobs import Blobs, MissingBlob
@@ -31,10 +31,12 @@ class HandoverStore:
     spool_folder: Path
     largest: int
 
-    async def in_use(self, owner: str, kind: Kind, name: str | None = None) -> list[Deposit]:
+    async def in_use(self, owner: str, kind: DepositKind, name: str | None = None) -> list[Deposit]:
         return await self.database.read(lambda tx: deposits.in_use(tx, owner, kind, name))
 
-    async def put(self, owner: str, kind: Kind, name: str, source: IO[bytes], stamp: str = "") -> Deposit:
+    async def put(
+        self, owner: str, kind: DepositKind, name: str, source: IO[bytes], stamp: str = ""
+    ) -> Deposit:
         """It counts only once the caller has committed `deposits.swap`. Otherwise cleanup removes it."""
         deposit = await self.database.write(lambda tx: deposits.begin(tx, owner, kind, name, stamp))
         with explained():

@@ -13,7 +13,7 @@ from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace import outputs
 from storage.cluster import deposits
-from storage.cluster.deposits import Deposit, Kind
+from storage.cluster.deposits import Deposit, DepositKind
 
 LARGEST_OUTPUT = 25_000_000
 
@@ -25,14 +25,14 @@ class SavedFiles:
     folders: Layout
 
     async def save_input(self, name: str) -> None:
-        earlier = await self.bucket.in_use(self.session_id, Kind.INPUT, name)
+        earlier = await self.bucket.in_use(self.session_id, DepositKind.INPUT, name)
         with await asyncio.to_thread(Folder(self.folders.inputs).open, (name,)) as file:
-            saved = await self.bucket.put(self.session_id, Kind.INPUT, name, file)
+            saved = await self.bucket.put(self.session_id, DepositKind.INPUT, name, file)
         await self.bucket.database.write(lambda tx: deposits.swap(tx, [saved], earlier))
 
     async def save_other_inputs(self) -> None:
         """Those that came with no message, as a fork's do."""
-        saved = {each.name for each in await self.bucket.in_use(self.session_id, Kind.INPUT)}
+        saved = {each.name for each in await self.bucket.in_use(self.session_id, DepositKind.INPUT)}
         for path in await asyncio.to_thread(list, self.folders.inputs.glob("[!.]*")):
             if path.name not in saved:
                 await self.save_input(path.name)
@@ -41,7 +41,7 @@ class SavedFiles:
         return not (self.folders.inputs / name).exists()
 
     async def fetch_inputs(self) -> None:
-        for deposit in await self.bucket.in_use(self.session_id, Kind.INPUT):
+        for deposit in await self.bucket.in_use(self.session_id, DepositKind.INPUT):
             if self.lacks_input(deposit.name):
                 await self._fetch(deposit, self.folders.inputs)
 
@@ -57,7 +57,9 @@ class SavedFiles:
                     await asyncio.to_thread(outputs.read_output, folder, file.name, LARGEST_OUTPUT)
                 )
                 new.append(
-                    await self.bucket.put(self.session_id, Kind.OUTPUT, file.name, content, file.sha256)
+                    await self.bucket.put(
+                        self.session_id, DepositKind.OUTPUT, file.name, content, file.sha256
+                    )
                 )
         return new, list(saved.values())
 
@@ -66,7 +68,7 @@ class SavedFiles:
             await self._fetch(deposit, self.folders.output)
 
     async def _outputs(self) -> list[Deposit]:
-        return await self.bucket.in_use(self.session_id, Kind.OUTPUT)
+        return await self.bucket.in_use(self.session_id, DepositKind.OUTPUT)
 
     async def _fetch(self, deposit: Deposit, root: Path) -> None:
         async with self.bucket.fetched(deposit) as file:

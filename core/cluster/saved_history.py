@@ -14,7 +14,7 @@ from core.git import packs
 from core.git.command import ensure_git_folder, git, object_id
 from core.git.mirror import Mirror
 from storage.cluster import deposits
-from storage.cluster.deposits import Kind
+from storage.cluster.deposits import DepositKind
 
 MOST_BUILT_ON = 100
 TOO_LARGE = "too large"
@@ -32,17 +32,19 @@ class SavedHistory:
 
     async def save(self, commit: str) -> None:
         # A commit that the session made itself is among its snapshots.
-        if await self.bucket.in_use(self.project, Kind.HISTORY, commit) or not await self._has_all(commit):
+        if await self.bucket.in_use(self.project, DepositKind.HISTORY, commit) or not await self._has_all(
+            commit
+        ):
             return
-        earlier = [each.name for each in await self.bucket.in_use(self.project, Kind.HISTORY)]
+        earlier = [each.name for each in await self.bucket.in_use(self.project, DepositKind.HISTORY)]
         revisions = [commit, *(f"^{each}" for each in await self._present(earlier[-MOST_BUILT_ON:]))]
         async with packs.packed(self.mirror.path, revisions, "--revs") as pack:
             if pack.stat().st_size > self.bucket.largest:
                 logger.warning(f"{self.project}'s history is over artifacts.max_size, and is not saved")
-                saved = await self.bucket.put(self.project, Kind.HISTORY, commit, BytesIO(), TOO_LARGE)
+                saved = await self.bucket.put(self.project, DepositKind.HISTORY, commit, BytesIO(), TOO_LARGE)
             else:
                 with pack.open("rb") as file:
-                    saved = await self.bucket.put(self.project, Kind.HISTORY, commit, file)
+                    saved = await self.bucket.put(self.project, DepositKind.HISTORY, commit, file)
         await self.bucket.database.write(lambda tx: deposits.swap(tx, [saved]))
 
     async def obtain(self, commit: str) -> None:
@@ -51,7 +53,7 @@ class SavedHistory:
             await self.mirror.obtain(commit)
         if await self._has_all(commit):
             return
-        chain = reversed(await self.bucket.in_use(self.project, Kind.HISTORY))
+        chain = reversed(await self.bucket.in_use(self.project, DepositKind.HISTORY))
         for link in dropwhile(lambda each: each.name != commit, chain):
             if link.stamp == TOO_LARGE:
                 continue

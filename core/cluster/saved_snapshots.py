@@ -12,7 +12,7 @@ from core.git import packs
 from core.git.change import Change
 from core.git.command import git, output_of
 from core.git.snapshots import Store, revisions
-from storage.cluster.deposits import Deposit, Kind
+from storage.cluster.deposits import Deposit, DepositKind
 
 LONGEST_CHAIN = 32
 Swap = tuple[list[Deposit], list[Deposit]]
@@ -27,7 +27,7 @@ class SavedSnapshots:
 
     async def upload(self, change: Change) -> Swap:
         """The whole store, because undoing and merging need more than the latest tree."""
-        chain, tree = await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS), change.tree
+        chain, tree = await self.bucket.in_use(self.session_id, DepositKind.SNAPSHOTS), change.tree
         saved = await asyncio.to_thread(self._saved_objects, chain, tree)
         wanted = await packs.own_objects(self.store.folders.store, tree) | await self._changed(change)
         if wanted <= saved:
@@ -38,12 +38,12 @@ class SavedSnapshots:
             if pack.stat().st_size > self.bucket.largest:
                 raise WorkspaceError("The changed files are larger than artifacts.max_size.")
             with pack.open("rb") as file:
-                deposit = await self.bucket.put(self.session_id, Kind.SNAPSHOTS, tree, file)
+                deposit = await self.bucket.put(self.session_id, DepositKind.SNAPSHOTS, tree, file)
             await asyncio.to_thread(self._note, deposit, pack.with_suffix(".idx"))
         return [deposit], chain if starts_anew else []
 
     async def download(self) -> None:
-        for deposit in await self.bucket.in_use(self.session_id, Kind.SNAPSHOTS):
+        for deposit in await self.bucket.in_use(self.session_id, DepositKind.SNAPSHOTS):
             if self._index_of(deposit).exists():
                 continue
             await asyncio.to_thread(self.store.create, like=deposit.name)

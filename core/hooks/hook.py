@@ -15,7 +15,7 @@ from core.hooks.templates import HookTemplate, Prompt, Variables
 from core.policy.actors import Actor, ActorKind
 from core.policy.identities import hook_id
 from core.sessions.events import MessageReceived
-from storage.automation.hooks import Outcome
+from storage.automation.hooks import HookOutcome
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class AcceptedDelivery:
 
 @dataclass(frozen=True)
 class HookResult:
-    outcome: Outcome
+    outcome: HookOutcome
     detail: str = ""
     session_id: str | None = None
     run_id: str | None = None
@@ -81,9 +81,9 @@ class Hook:
         variables = {"payload": payload, "event": event}
         feedback = feedback_in(payload, self.repository) if self.repository else None
         if isinstance(feedback, str):
-            return HookResult(Outcome.IGNORED, feedback)
+            return HookResult(HookOutcome.IGNORED, feedback)
         if self.when and not self.when.text(variables):
-            return HookResult(Outcome.IGNORED, "The hook's `when` is false for it.")
+            return HookResult(HookOutcome.IGNORED, "The hook's `when` is false for it.")
         return AcceptedDelivery(
             self.prompt.prompt(variables, f"a delivery to the {self.name} hook", secrets),
             self._group(variables),

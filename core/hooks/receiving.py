@@ -13,7 +13,7 @@ from core.sessions.events import AgentTold, MessageReceived, Noticed, Pushed
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation, title_of
 from storage.automation import hooks
-from storage.automation.hooks import Outcome, Receipt
+from storage.automation.hooks import HookOutcome, Receipt
 from storage.database import Transaction
 from storage.work import events, runs, sessions
 from storage.work.sessions import Session
@@ -60,7 +60,7 @@ class HookReceiver:
         self, tx: Transaction, identity: DeliveryIdentity, reading: AcceptedDelivery | HookResult
     ) -> HookResult:
         if seen := hooks.find(tx, self.hook.name, identity.key):
-            return HookResult(Outcome.DUPLICATE, "It was received before.", seen.session_id, seen.run_id)
+            return HookResult(HookOutcome.DUPLICATE, "It was received before.", seen.session_id, seen.run_id)
         result = reading if isinstance(reading, HookResult) else self._act(tx, reading)
         # The receipt also keeps its group open.
         lifetime = max(identity.seconds, self.hook.settings.cooldown.total_seconds())
@@ -94,7 +94,7 @@ class HookReceiver:
             text = f"This has now come {position:,} times. The latest: {title_of(wanted.prompt.summary)}"
             log.append(tx, session.id, None, Noticed(text=text))
         unplaced = self.place(tx, session) if self.place else ""
-        return HookResult(Outcome.JOINED, unplaced, session.id, last.run_id, wanted.group, position)
+        return HookResult(HookOutcome.JOINED, unplaced, session.id, last.run_id, wanted.group, position)
 
     def _start(self, tx: Transaction, wanted: AcceptedDelivery) -> HookResult:
         hook, most = self.hook, self.hook.settings.runs_per_hour
@@ -113,7 +113,7 @@ class HookReceiver:
         log.append(tx, session.id, None, AgentTold(text=_UNATTENDED))
         self.conversation.submit(tx, session.id, hook.message(wanted))
         run = runs.active(tx, session.id)
-        return HookResult(Outcome.STARTED, unplaced, session.id, run.id if run else None, wanted.group)
+        return HookResult(HookOutcome.STARTED, unplaced, session.id, run.id if run else None, wanted.group)
 
 
 def continue_session(
@@ -122,20 +122,22 @@ def continue_session(
     """Hands a failed CI run or a comment to the session that pushed the pull request."""
     if not (session_id := _pusher(tx, hook.project, feedback)):
         return HookResult(
-            Outcome.IGNORED, "It is not about a pull request or a latest commit that a session pushed."
+            HookOutcome.IGNORED, "It is not about a pull request or a latest commit that a session pushed."
         )
     topic = feedback.commit if isinstance(feedback, FailedRun) else _COMMENT
     is_comment, since = topic == _COMMENT, _last_heard_a_person(tx, session_id)
-    earlier = hooks.of_session(tx, session_id, [Outcome.CONTINUED, Outcome.HELD])
+    earlier = hooks.of_session(tx, session_id, [HookOutcome.CONTINUED, HookOutcome.HELD])
     if not is_comment and any(each.topic == topic for each in earlier):
-        return HookResult(Outcome.IGNORED, "The session already knows that this commit fails.")
+        return HookResult(HookOutcome.IGNORED, "The session already knows that this commit fails.")
     alike = [each for each in earlier if each.received_at > since and (each.topic == _COMMENT) == is_comment]
     most, held = (MOST_COMMENTS, _COMMENTS_HELD) if is_comment else (MOST_CI_ROUNDS, _CI_HELD)
     if len(alike) > most:
-        return HookResult(Outcome.IGNORED, "The session waits for a person's reply.")
+        return HookResult(HookOutcome.IGNORED, "The session waits for a person's reply.")
     if len(alike) == most:
         log.append(tx, session_id, None, Noticed(text=held))
-        return HookResult(Outcome.HELD, "The session waits for a person's reply.", session_id, topic=topic)
+        return HookResult(
+            HookOutcome.HELD, "The session waits for a person's reply.", session_id, topic=topic
+        )
     news = (
         f"A comment came on #{feedback.number}"
         if isinstance(feedback, PullComment)
@@ -144,7 +146,7 @@ def continue_session(
     log.append(tx, session_id, None, Noticed(text=f"{news}, so I'm looking into it."))
     conversation.submit(tx, session_id, hook.message(wanted), predates_card=True)
     run = runs.active(tx, session_id)
-    return HookResult(Outcome.CONTINUED, "", session_id, run.id if run else None, topic)
+    return HookResult(HookOutcome.CONTINUED, "", session_id, run.id if run else None, topic)
 
 
 def _pusher(tx: Transaction, project: str, feedback: Feedback) -> str | None:

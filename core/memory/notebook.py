@@ -10,7 +10,7 @@ from core.policy.actors import Actor
 from core.sessions.governance import Governance
 from storage.database import Transaction
 from storage.projects import notes
-from storage.projects.notes import Note
+from storage.projects.notes import StoredNote
 
 LONGEST_NOTE = 500
 MOST_NOTES = 200
@@ -38,7 +38,7 @@ def is_new(tx: Transaction, project: str | None, author: Actor, text: str) -> bo
     return True
 
 
-def matching(candidates: Sequence[Note], query: str) -> list[Note]:
+def matching(candidates: Sequence[StoredNote], query: str) -> list[StoredNote]:
     """Best first: a word counts for more the fewer notes have it. With no words, all of them."""
     words = re.findall(r"\w+", _folded(query))[:MOST_QUERY_WORDS]
     texts = {each.id: _folded(each.text) for each in candidates}
@@ -50,12 +50,12 @@ def matching(candidates: Sequence[Note], query: str) -> list[Note]:
     return sorted((each for each in candidates if scores[each.id]), key=lambda each: -scores[each.id])
 
 
-def line_of(note: Note) -> str:
+def line_of(note: StoredNote) -> str:
     by = f"{note.author_name}, " if note.project else ""
     return f"#{note.id} ({by}{datetime.fromtimestamp(note.created_at, UTC):%Y-%m-%d}) {note.text}"
 
 
-def find(tx: Transaction, note_id: int) -> Note | None:
+def find(tx: Transaction, note_id: int) -> StoredNote | None:
     return notes.find(tx, note_id) if 0 < note_id <= LARGEST_ID else None
 
 

@@ -15,7 +15,7 @@ from core.policy.actors import Actor, ActorKind
 from core.sessions import requesters
 from core.sessions.events import WaitSettled
 from core.sessions.history import History
-from storage.projects.notes import Note
+from storage.projects.notes import StoredNote
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
@@ -37,11 +37,11 @@ def sole_asker(session: Session, run: Run, history: History) -> Actor | None:
     return starter if {*requesters.ids(run), *spoke} == {starter.id} else None
 
 
-def reference_to(personal: Iterable[Note]) -> str:
+def reference_to(personal: Iterable[StoredNote]) -> str:
     return f"[Personal notes, shown only in their owner's own runs: {', '.join(str(n.id) for n in personal)}]"
 
 
-def filled_in(turns: Sequence[Turn], own: Sequence[Note]) -> list[Turn]:
+def filled_in(turns: Sequence[Turn], own: Sequence[StoredNote]) -> list[Turn]:
     by_number = {str(note.id): note for note in own}
 
     def fill(reference: re.Match[str]) -> str:

@@ -22,7 +22,7 @@ from core.sessions.verbs import grants
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation
 from storage.automation import schedules
-from storage.automation.schedules import Firing, FiringOutcome, StoredSchedule
+from storage.automation.schedules import FiringOutcome, StoredFiring, StoredSchedule
 from storage.database import Database, Transaction
 from storage.work import grants as stored_grants
 from storage.work import runs, sessions
@@ -208,7 +208,7 @@ class Firings:
             elif outcome is not FiringOutcome.STOPPED:
                 schedules.update(tx, firing.schedule_id, failures=0)
 
-    def _outcome(self, tx: Transaction, firing: Firing) -> FiringOutcome | None:
+    def _outcome(self, tx: Transaction, firing: StoredFiring) -> FiringOutcome | None:
         session_id = runs.get(tx, str(firing.run_id)).session_id
         entries = log.read(tx, session_id)
         ended = next(each.event for each in entries if isinstance(each.event, RunEnded))

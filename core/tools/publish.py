@@ -31,7 +31,7 @@ from core.workspace.files import Place
 from core.workspace.walk import resolve_without_links, seen_layout, walk
 from storage.database import Transaction
 from storage.files import artifacts as rows
-from storage.files.artifacts import Artifact, Reach
+from storage.files.artifacts import Artifact, PublishedVia
 
 MOST_LISTED = 40
 
@@ -102,9 +102,9 @@ async def _announce(artifacts: Artifacts, artifact: Artifact, *, has_thread: boo
     shown = "on a card in the thread" if has_thread else "among the session's artifacts"
     kept = "attached to the thread" if has_thread else "among the session's artifacts"
     outcome = {
-        Reach.SERVICE: f"The link is {draft['link']} and is also {shown}.",
-        Reach.BUCKET: f"The link is {shown}.",
-        Reach.THREAD: f"This service has no public address, so it is {kept} and has no link.",
+        PublishedVia.SERVICE: f"The link is {draft['link']} and is also {shown}.",
+        PublishedVia.BUCKET: f"The link is {shown}.",
+        PublishedVia.THREAD: f"This service has no public address, so it is {kept} and has no link.",
     }[draft["reach"]]
 
     def grant(tx: Transaction) -> None:
@@ -122,11 +122,11 @@ def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading:
     reach = artifacts.links.reach
     lines = [f"{one_line(source.name)}, {size_in_words(packed.size)}", f"SHA-256 {packed.sha256}"]
     lines += [f"Title: {one_line(heading)}"] if heading else []
-    if reach is Reach.THREAD:
+    if reach is PublishedVia.THREAD:
         # The same everywhere: an approval covers these words, and a session may get its thread meanwhile.
         lines.append("It gets no link. It goes among the session's artifacts, and to its thread if any.")
     else:
-        as_site = ", as a site" if packed.pages and reach is Reach.SERVICE else ""
+        as_site = ", as a site" if packed.pages and reach is PublishedVia.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")
     lines += [f"  {one_line(each.name)}, {size_in_words(each.size)}" for each in source.members[:MOST_LISTED]]
     if len(source.members) > MOST_LISTED:

@@ -14,7 +14,7 @@ from storage.work.tables import events, sessions
 MOST_PUSHES = 50
 
 
-class Outcome(StrEnum):
+class HookOutcome(StrEnum):
     STARTED = "started"
     JOINED = "joined"
     CONTINUED = "continued"
@@ -59,12 +59,12 @@ def latest_about(tx: Transaction, hook: str, topic: str, since: float) -> Receip
 def count_started(tx: Transaction, hook: str, since: float) -> int:
     row = hook_receipts.c
     query = sa.select(sa.func.count()).where(
-        row.hook == hook, row.outcome == Outcome.STARTED, row.received_at > since
+        row.hook == hook, row.outcome == HookOutcome.STARTED, row.received_at > since
     )
     return int(tx.execute(query).scalar_one())
 
 
-def of_session(tx: Transaction, session_id: str, outcomes: Collection[Outcome]) -> list[Receipt]:
+def of_session(tx: Transaction, session_id: str, outcomes: Collection[HookOutcome]) -> list[Receipt]:
     row = hook_receipts.c
     return tx.all(
         Receipt, hook_receipts.select().where(row.session_id == session_id, row.outcome.in_(outcomes))

@@ -52,7 +52,7 @@ class FiringOutcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Firing:
+class StoredFiring:
     schedule_id: int
     due_at: float
     outcome: str
@@ -106,21 +106,21 @@ def record(
     )
 
 
-def conclude(tx: Transaction, firing: Firing, outcome: FiringOutcome) -> None:
+def conclude(tx: Transaction, firing: StoredFiring, outcome: FiringOutcome) -> None:
     tx.execute(firings.update().where(firings.c.run_id == firing.run_id).values(outcome=outcome))
 
 
-def last_firing(tx: Transaction, schedule_id: int) -> Firing | None:
+def last_firing(tx: Transaction, schedule_id: int) -> StoredFiring | None:
     query = firings.select().where(firings.c.schedule_id == schedule_id)
-    return tx.first(Firing, query.order_by(firings.c.due_at.desc()).limit(1))
+    return tx.first(StoredFiring, query.order_by(firings.c.due_at.desc()).limit(1))
 
 
-def under_way(tx: Transaction, schedule_id: int) -> Firing | None:
+def under_way(tx: Transaction, schedule_id: int) -> StoredFiring | None:
     started = firings.c.outcome == FiringOutcome.STARTED
     query = firings.select().where(started, firings.c.schedule_id == schedule_id)
-    return tx.first(Firing, query.order_by(firings.c.due_at.desc()).limit(1))
+    return tx.first(StoredFiring, query.order_by(firings.c.due_at.desc()).limit(1))
 
 
-def just_ended(tx: Transaction) -> list[Firing]:
+def just_ended(tx: Transaction) -> list[StoredFiring]:
     has_ended = (firings.c.outcome == FiringOutcome.STARTED) & runs.c.ended_at.is_not(None)
-    return tx.all(Firing, sa.select(firings).join(runs, runs.c.id == firings.c.run_id).where(has_ended))
+    return tx.all(StoredFiring, sa.select(firings).join(runs, runs.c.id == firings.c.run_id).where(has_ended))

@@ -13,7 +13,7 @@ from storage.work.tables import events, sessions
 
 
 @dataclass(frozen=True)
-class Message:
+class WebhookMessage:
     endpoint: str
     id: str
     session_id: str
@@ -63,24 +63,24 @@ def owe(tx: Transaction, endpoint: str, message_id: str, about: StoredEvent, bod
     tx.signal(Topic.WEBHOOKS, endpoint)
 
 
-def soonest(tx: Transaction, endpoint: str) -> Message | None:
+def soonest(tx: Transaction, endpoint: str) -> WebhookMessage | None:
     query = webhook_messages.select().where(webhook_messages.c.endpoint == endpoint)
-    return tx.first(Message, query.order_by(webhook_messages.c.due_at, webhook_messages.c.id).limit(1))
+    return tx.first(WebhookMessage, query.order_by(webhook_messages.c.due_at, webhook_messages.c.id).limit(1))
 
 
-def claim(tx: Transaction, message: Message, seconds: float) -> bool:
+def claim(tx: Transaction, message: WebhookMessage, seconds: float) -> bool:
     """Counts an attempt, and keeps other nodes off for that long. False if one of them was first."""
     unclaimed = webhook_messages.update().where(_is(message), webhook_messages.c.attempts == message.attempts)
     return tx.execute(unclaimed.values(attempts=message.attempts + 1, due_at=tx.now + seconds)).rowcount == 1
 
 
-def postpone(tx: Transaction, message: Message, seconds: float) -> None:
+def postpone(tx: Transaction, message: WebhookMessage, seconds: float) -> None:
     tx.execute(webhook_messages.update().where(_is(message)).values(due_at=tx.now + seconds))
 
 
-def remove(tx: Transaction, message: Message) -> None:
+def remove(tx: Transaction, message: WebhookMessage) -> None:
     tx.execute(webhook_messages.delete().where(_is(message)))
 
 
-def _is(message: Message) -> sa.ColumnElement[bool]:
+def _is(message: WebhookMessage) -> sa.ColumnElement[bool]:
     return (webhook_messages.c.endpoint == message.endpoint) & (webhook_messages.c.id == message.id)

@@ -17,7 +17,7 @@ ORPHAN_SECONDS = 2 * 3600
 REPLACED_SECONDS = 300
 
 
-class Kind(StrEnum):
+class DepositKind(StrEnum):
     HISTORY = "history"
     """A project's commits, up to the one that it is named after."""
     SNAPSHOTS = "snapshots"
@@ -40,7 +40,7 @@ class Deposit:
     """None while it is in use: after its upload, and until it is replaced."""
 
 
-def begin(tx: Transaction, owner: str, kind: Kind, name: str, stamp: str) -> Deposit:
+def begin(tx: Transaction, owner: str, kind: DepositKind, name: str, stamp: str) -> Deposit:
     values = {"id": new_id("work"), "owner": owner, "kind": kind, "name": name, "stamp": stamp}
     statement = deposits.insert().values(**values, created_at=tx.now, expires_at=tx.now + ORPHAN_SECONDS)
     return tx.one(Deposit, statement.returning(deposits))
@@ -52,7 +52,7 @@ def swap(tx: Transaction, new: Collection[Deposit], old: Collection[Deposit] = (
             tx.execute(deposits.update().where(deposits.c.id.in_(ids)).values(expires_at=expires_at))
 
 
-def in_use(tx: Transaction, owner: str, kind: Kind, name: str | None = None) -> list[Deposit]:
+def in_use(tx: Transaction, owner: str, kind: DepositKind, name: str | None = None) -> list[Deposit]:
     """The oldest first."""
     query = deposits.select().where(
         deposits.c.owner == owner, deposits.c.kind == kind, deposits.c.expires_at.is_(None)
@@ -77,6 +77,6 @@ def remove(tx: Transaction, deposit_id: str) -> None:
 
 
 _OWNERLESS = sa.case(
-    (deposits.c.kind == Kind.HISTORY, ~sa.exists().where(sessions.c.project == deposits.c.owner)),
+    (deposits.c.kind == DepositKind.HISTORY, ~sa.exists().where(sessions.c.project == deposits.c.owner)),
     else_=~sa.exists().where(sessions.c.id == deposits.c.owner),
 )

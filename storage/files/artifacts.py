@@ -28,7 +28,7 @@ class ArtifactStatus(StrEnum):
     DELETED = "deleted"
 
 
-class Reach(StrEnum):
+class PublishedVia(StrEnum):
     """How a published artifact gets to people."""
 
     SERVICE = "service"
@@ -72,7 +72,7 @@ class Artifact:
 
 class Changes(TypedDict, total=False):
     status: ArtifactStatus
-    reach: Reach
+    reach: PublishedVia
     token: str | None
     link: str | None
     link_expires_at: float | None
@@ -123,7 +123,7 @@ def _is_spare_copy(tx: Transaction) -> sa.ColumnElement[bool]:
     """Publishing with no link makes a copy that offers nothing over the same file, if that is listed."""
     twin = artifacts.alias()
     return sa.exists().where(
-        artifacts.c.reach == Reach.THREAD,
+        artifacts.c.reach == PublishedVia.THREAD,
         twin.c.session_id == artifacts.c.session_id,
         twin.c.sha256 == artifacts.c.sha256,
         # An output file's name keeps its folders.

@@ -27,7 +27,7 @@ LONGEST_SIGNATURE = 7 * 86400
 
 
 @dataclass(frozen=True)
-class Access:
+class BucketAccess:
     """What is None is left to boto3's usual chain."""
 
     endpoint_url: str | None
@@ -39,7 +39,7 @@ class Access:
 
 
 class BucketBlobs:
-    def __init__(self, bucket: str, prefix: str, access: Access) -> None:
+    def __init__(self, bucket: str, prefix: str, access: BucketAccess) -> None:
         """Blocks, but doesn't call the bucket."""
         self.place = f"s3://{bucket}/{prefix}"
         self._bucket, self._prefix = bucket, prefix
@@ -133,7 +133,7 @@ class BucketBlobs:
             ) from None
 
 
-def _config(access: Access) -> Config:
+def _config(access: BucketAccess) -> Config:
     return Config(
         signature_version="s3v4",
         s3={"addressing_style": "path" if access.endpoint_url else "auto"},

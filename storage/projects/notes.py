@@ -10,7 +10,7 @@ from storage.projects.tables import notes
 
 
 @dataclass(frozen=True)
-class Note:
+class StoredNote:
     id: int
     project: str | None
     """None for a personal note, which belongs to its author in every project."""
@@ -25,15 +25,15 @@ def create(tx: Transaction, project: str | None, author: str, author_name: str, 
     tx.execute(notes.insert().values(**values, created_at=tx.now))
 
 
-def find(tx: Transaction, note_id: int) -> Note | None:
-    return tx.first(Note, notes.select().where(notes.c.id == note_id))
+def find(tx: Transaction, note_id: int) -> StoredNote | None:
+    return tx.first(StoredNote, notes.select().where(notes.c.id == note_id))
 
 
-def of_projects(tx: Transaction, projects: Collection[str]) -> list[Note]:
+def of_projects(tx: Transaction, projects: Collection[str]) -> list[StoredNote]:
     return _newest_first(tx, notes.c.project.in_(projects))
 
 
-def of_person(tx: Transaction, person: str) -> list[Note]:
+def of_person(tx: Transaction, person: str) -> list[StoredNote]:
     return _newest_first(tx, notes.c.project.is_(None) & (notes.c.author == person))
 
 
@@ -41,5 +41,5 @@ def delete(tx: Transaction, note_id: int) -> None:
     tx.execute(notes.delete().where(notes.c.id == note_id))
 
 
-def _newest_first(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[Note]:
-    return tx.all(Note, notes.select().where(condition).order_by(notes.c.id.desc()))
+def _newest_first(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[StoredNote]:
+    return tx.all(StoredNote, notes.select().where(condition).order_by(notes.c.id.desc()))

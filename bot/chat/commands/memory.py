@@ -9,7 +9,7 @@ from core.memory import notebook
 from core.text import counted
 from storage.database import Transaction
 from storage.projects import notes
-from storage.projects.notes import Note
+from storage.projects.notes import StoredNote
 
 MOST_LISTED = 15
 LONGEST_LINE = notebook.LONGEST_NOTE + 200
@@ -41,7 +41,7 @@ def memory(tx: Transaction, invocation: Invocation) -> Message:
     return Message([*listed, SmallPrint([short(" ".join(hints))])], summary=counted(len(kept), "note"))
 
 
-def _by_project(listed: list[Note]) -> list[Rows]:
+def _by_project(listed: list[StoredNote]) -> list[Rows]:
     return [
         Rows(
             [

@@ -26,7 +26,7 @@ from core.sessions.log import Entry
 from core.sessions.verdicts import Shot
 from storage.chat import outbox
 from storage.files import artifacts
-from storage.files.artifacts import Artifact, ArtifactStatus, Reach
+from storage.files.artifacts import Artifact, ArtifactStatus, PublishedVia
 from storage.work.sessions import Session
 
 LARGEST_PREVIEW = 10_000_000
@@ -80,15 +80,15 @@ def list_entry(artifact: Artifact, now: float, elsewhere: Session | None) -> lis
 def _card(artifact: Artifact, now: float, *, is_first: bool) -> Message:
     heading, link = _heading(artifact), artifact.link if artifact.is_kept(now) else None
     parts: list[Part] = []
-    if is_first and artifact.reach == Reach.THREAD:
+    if is_first and artifact.reach == PublishedVia.THREAD:
         parts.append(File(artifact.name, blob=artifact.id))
     parts.append(Rows([Bold(heading), *(_links(artifact) if link else [])]))
     # If an edit is refused for its preview, what is sent instead is too short for a signed URL.
-    may_preview = artifact.size <= LARGEST_PREVIEW and (is_first or artifact.reach == Reach.SERVICE)
+    may_preview = artifact.size <= LARGEST_PREVIEW and (is_first or artifact.reach == PublishedVia.SERVICE)
     if link and may_preview and is_picture(artifact.name):
         parts.append(Image(link, heading))
     parts.append(SmallPrint([_facts(artifact, now)]))
-    if link and artifact.reach == Reach.BUCKET:
+    if link and artifact.reach == PublishedVia.BUCKET:
         parts.append(SmallPrint([SIGNED]))
     return Message([*parts, _buttons(artifact, now)], summary=short(heading))
 
@@ -101,7 +101,7 @@ def _heading(artifact: Artifact) -> str:
 def _links(artifact: Artifact) -> list[Line]:
     if not (link := artifact.link):
         return []
-    if artifact.reach == Reach.BUCKET:
+    if artifact.reach == PublishedVia.BUCKET:
         return [Link(link, "Download")]
     as_zip = Link(f"{link.rstrip('/')}?download", "Download as a zip")
     return [Link(link), as_zip] if artifact.is_site else [Link(link)]
@@ -113,9 +113,9 @@ def _facts(artifact: Artifact, now: float) -> Line:
 
 def _state(artifact: Artifact, now: float) -> Line:
     expiry, revoked = Time(artifact.expires_at), f"Revoked by {short(artifact.revoked_by or '', 30)}"
-    if artifact.reach == Reach.THREAD:
+    if artifact.reach == PublishedVia.THREAD:
         return "Attached to the thread. It has no link, because this service has no public address."
-    if artifact.revoked_by and artifact.reach == Reach.BUCKET:
+    if artifact.revoked_by and artifact.reach == PublishedVia.BUCKET:
         if artifact.status == ArtifactStatus.DELETED:
             return f"{revoked}. The file is deleted, so its links no longer work."
         return f"{revoked}. Its links work until the bucket has deleted the file, which is under way."
@@ -131,7 +131,7 @@ def _state(artifact: Artifact, now: float) -> Line:
 
 
 def _buttons(artifact: Artifact, now: float) -> Buttons:
-    if not artifact.is_kept(now) or artifact.reach == Reach.THREAD:
+    if not artifact.is_kept(now) or artifact.reach == PublishedVia.THREAD:
         return Buttons([])
     if not artifact.reach:
         attach = Button("Attach here", Press.ATTACH_ARTIFACT, artifact.id, page=f"/artifacts/{artifact.id}")

@@ -14,7 +14,7 @@ from core.schedules.definition import ScheduleDefinition
 from core.schedules.schedules import definition_of
 from core.sessions.visibility import Unseen
 from storage.automation import schedules
-from storage.automation.schedules import Firing, StoredSchedule
+from storage.automation.schedules import StoredFiring, StoredSchedule
 from storage.console import browsing
 from storage.database import Transaction
 from storage.work import runs
@@ -24,7 +24,7 @@ from storage.work import runs
 class Row:
     stored: StoredSchedule
     definition: ScheduleDefinition
-    last: Firing | None
+    last: StoredFiring | None
     last_session: str | None
 
 

@@ -46,7 +46,7 @@ from core.tools import check
 from core.workspace.workspace import Workspace
 from storage.database import Transaction
 from storage.projects import baselines, checks
-from storage.projects.baselines import Baseline, Page
+from storage.projects.baselines import Baseline, BaselinePage
 from storage.projects.checks import StoredLog
 from storage.work.runs import Run
 from storage.work.waits import WaitStatus
@@ -229,7 +229,11 @@ class BaselineApproval:
         private_to = session.id if session.private else None
         try:
             pages = [
-                (Page(session.project, check.name, each.after.name), each, await self.album.read(each.after))
+                (
+                    BaselinePage(session.project, check.name, each.after.name),
+                    each,
+                    await self.album.read(each.after),
+                )
                 for each in check.differences
             ]
         except ArtifactError as error:

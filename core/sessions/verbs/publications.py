@@ -11,7 +11,7 @@ from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
 from core.sessions.governance import Governance
 from storage.database import Transaction
-from storage.files.artifacts import Artifact, Reach
+from storage.files.artifacts import Artifact, PublishedVia
 from storage.work import sessions
 
 
@@ -38,7 +38,7 @@ class Publications:
     def relink(self, tx: Transaction, artifact_id: str, actor: Actor) -> None:
         artifact = self.require_kept(tx, artifact_id, actor)
         # A link of another kind would leave the old one out of Revoke's reach.
-        if artifact.reach != self.links.reach or artifact.reach == Reach.THREAD:
+        if artifact.reach != self.links.reach or artifact.reach == PublishedVia.THREAD:
             raise Refused("Links are made differently now than when this was published. Publish it again.")
         self._require_right_to_publish(tx, artifact, actor)
         linked = links.grant(tx, artifact, self.links.draft(artifact, tx.now))

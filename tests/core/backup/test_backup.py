@@ -76,7 +76,7 @@ def stock(tx):
     definition = {"project": "shop", "prompt": "Look.", "owner": ACTOR, "channel": None, "timing": timing}
     schedule = {"project": "shop", "channel": "C1", "owner": "U1", "created_at": 1, "due_at": 2}
     tx.execute(schedules.insert().values(definition=definition, **schedule))
-    deposits.swap(tx, [saved := deposits.begin(tx, "z", deposits.Kind.SNAPSHOTS, "tree", "")])
+    deposits.swap(tx, [saved := deposits.begin(tx, "z", deposits.DepositKind.SNAPSHOTS, "tree", "")])
     return saved.id
 
 

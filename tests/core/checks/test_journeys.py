@@ -19,7 +19,7 @@ from core.journeys import screenshots
 from core.journeys.screenshots import ScreenshotStore
 from core.sessions.verdicts import Verdict
 from storage.projects import baselines
-from storage.projects.baselines import Baseline, Page
+from storage.projects.baselines import Baseline, BaselinePage
 from storage.work import sessions
 from tests.core.workspace.bench import SECRETS
 from tests.e2e.world import sleeper
@@ -137,7 +137,9 @@ async def colours_shown(album, approved, *, base, after, private_to=None):
     """Which of the three are on the card. None if there is no card."""
     for picture in approved:
         baseline = Baseline("sha256", picture, "U2", private_to)
-        adopt = partial(baselines.adopt, page=Page("shop", "looks", "home-1280x720"), baseline=baseline)
+        adopt = partial(
+            baselines.adopt, page=BaselinePage("shop", "looks", "home-1280x720"), baseline=baseline
+        )
         await album.artifacts.database.write(adopt)
 
     async def shots(picture=base):
