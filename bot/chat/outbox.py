@@ -1,12 +1,13 @@
 """Turns messages into outbox rows, with a fallback for each thing that a platform lacks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from bot.chat.incoming import HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
 from bot.chat.message import (
     Buttons,
     ChannelName,
+    Checkboxes,
     Code,
     CodeBlock,
     File,
@@ -36,6 +37,8 @@ class Queued:
     """Queuing a key again changes what it shows."""
     outgoing: Outgoing
     urgency: Urgency = Urgency.NEEDED
+    first_page: str | None = None
+    """The key of the page that its message begins with. Pages are sent in order, outside a thread too."""
 
 
 @dataclass(frozen=True)
@@ -76,14 +79,14 @@ class Outbox:
                 only_as_edit=only_as_edit,
                 opens=opens,
             )
-            queued.append(Queued(f"{key}/{number}" if number else key, post, urgency))
+            queued.append(Queued(f"{key}/{number}" if number else key, post, urgency, key))
         return queued
 
     def put(self, tx: Transaction, queued: Iterable[Queued]) -> None:
         for each in queued:
             if not (outgoing := self._supported(each.outgoing)):
                 continue
-            lane = each.key
+            lane = each.first_page or each.key
             if isinstance(outgoing, Post | Upload) and outgoing.thread_ts:
                 lane = f"{outgoing.channel}/{outgoing.thread_ts}"
             outbox.put(tx, each.key, lane, each.urgency, outgoing.model_dump(mode="json"))
@@ -92,22 +95,21 @@ class Outbox:
         """Only for the person who did this, where they did it."""
         if isinstance(to, HomeOpened):
             return
-        ephemeral = Ephemeral(
-            channel=to.channel,
-            thread_ts=None if isinstance(to, SlashCommand) else to.thread_ts,
-            user=to.user,
-            content=self.render(message)[0],
-            # These work even where the bot is no member.
-            response_url=to.response_url if isinstance(to, SlashCommand | Shortcut | SubmittedForm) else None,
-        )
-        self.put(tx, [Queued(PRIVATE_ANSWER + key, ephemeral)])
+        first, thread_ts = PRIVATE_ANSWER + key, None if isinstance(to, SlashCommand) else to.thread_ts
+        # These work even where the bot is no member.
+        url = to.response_url if isinstance(to, SlashCommand | Shortcut | SubmittedForm) else None
+        for number, content in enumerate(self.render(message)):
+            page = Ephemeral(
+                channel=to.channel, thread_ts=thread_ts, user=to.user, content=content, response_url=url
+            )
+            self.put(tx, [Queued(f"{first}/{number}" if number else first, page, first_page=first)])
 
     def render(self, message: Message) -> list[Rendered]:
         parts: list[Part] = [
             part for part in message.parts if not isinstance(part, File) and not is_empty(part)
         ]
         if not self.me.can.buttons:
-            parts = [_as_instructions(part) if isinstance(part, Buttons) else part for part in parts]
+            parts = _without_controls(parts)
         return self.transport.render(replace(message, parts=parts)) if parts else []
 
     def substitute(self, outgoing: Outgoing, code: str, *, is_edit: bool) -> Outgoing | None:
@@ -143,7 +145,8 @@ class Outbox:
             case Ephemeral() if not can.private_replies:
                 return Post(channel=outgoing.user, thread_ts=None, content=outgoing.content)
             case Upload() if not can.files:
-                return self._file_as_posts(outgoing, f"{self.me.platform} takes no files")
+                where = ". It is in the console, and !artifacts lists it" if outgoing.blob else ""
+                return self._file_as_posts(outgoing, f"{self.me.platform} takes no files{where}")
             case Reaction() if not can.reactions:
                 return None
             case NativeStatus() if not can.status:
@@ -159,6 +162,19 @@ class Outbox:
         messages += [Message([CodeBlock(piece)], summary=upload.name) for piece in pieces]
         first, *rest = (content for message in messages for content in self.render(message))
         return Post(channel=upload.channel, thread_ts=upload.thread_ts, content=first, rest=tuple(rest))
+
+
+def _without_controls(parts: Sequence[Part]) -> list[Part]:
+    has_boxes = any(isinstance(part, Checkboxes) for part in parts)
+    shown: list[Part] = []
+    for part in parts:
+        if isinstance(part, Checkboxes):
+            shown.append(SmallPrint([f"Reply with any of: {', '.join(part.labels)}."]))
+        elif not isinstance(part, Buttons):
+            shown.append(part)
+        elif not has_boxes:  # Their button only sends them.
+            shown.append(_as_instructions(part))
+    return shown
 
 
 def _as_instructions(row: Buttons) -> SmallPrint:
