@@ -14,6 +14,7 @@ from storage.chat import threads
 from storage.database import Transaction
 from storage.work import events, grants, waits
 from storage.work.grants import StoredGrant
+from storage.work.waits import WaitStatus
 
 MOST_GRANTS = 20
 _NUMBER = r"#?[0-9]{1,9}"
@@ -100,9 +101,12 @@ def _numbered_wait(tx: Transaction, invocation: Invocation) -> str:
     """A card's number is that of the event that opened it, so it can never mean a later one."""
     number, session = int(invocation.words[0].removeprefix("#")), invocation.require_session(tx)
     row = events.first_of(tx, session.id, number - 1, ("wait_opened",))
-    if row and row.seq == number and isinstance(opened := log.entry_of(row).event, WaitOpened):
-        return opened.wait_id
-    raise Refused(f"This thread has no card {number}. The number is on the card.")
+    if not (row and row.seq == number and isinstance(opened := log.entry_of(row).event, WaitOpened)):
+        raise Refused(f"This thread has no card {number}. The number is on the card.")
+    wait = waits.find(tx, opened.wait_id)
+    if wait and wait.status in (WaitStatus.APPROVED, WaitStatus.DENIED, WaitStatus.WITHDRAWN):
+        raise Refused(f"Card {number} has already been {wait.status}, so that changed nothing.")
+    return opened.wait_id
 
 
 @subcommand(
