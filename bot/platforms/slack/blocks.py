@@ -227,10 +227,11 @@ def _without_pass(shown: list[Block]) -> list[Block]:
             return [visit(each) for each in node]
         if not isinstance(node, dict):
             return node
-        if not isinstance(text := node.get("text"), str):
+        field = "alt_text" if "alt_text" in node else "text"
+        if not isinstance(text := node.get(field), str):
             return {key: visit(value) for key, value in node.items()}
         text = unconfirmed(text, after=before)
         before = (before + text)[-PREVIEW_LENGTH:]
-        return node | {"text": text}
+        return node | {field: text}
 
     return [visit(block) for block in shown]
