@@ -9,13 +9,13 @@ from bot.doctor.findings import Activity, Finding, Grade
 from bot.doctor.pinned_config import UNWRITTEN, pinned_toml
 from bot.requirements import confinement
 from core.checks import wording
-from core.checks.checkup import try_checks
 from core.checks.definitions import NoChecks, check_origin, find_checks
-from core.checks.trials import Trials
+from core.checks.rounds import try_checks
+from core.checks.running.trials import Trials
 from core.config.checks import Check
 from core.config.loading import Config
 from core.config.projects import Project
-from core.environment.plan import Origin, Plan
+from core.environment.plan import Plan, PlanOrigin
 from core.errors import ConfigError, EnvironmentBroken, ThreadsmithError
 from core.git.mirror import Base
 from core.policy.policy import Confinement
@@ -33,8 +33,8 @@ OLD_FAILURES = (
 )
 ONLY_LINTERS = "All of them are linters, so no change can pass. Add a check that runs the tests."
 _SOURCES: dict[str, str] = {
-    Origin.INFERRED: "inferred",
-    Origin.DRAFT: "from the setup that an admin accepted",
+    PlanOrigin.INFERRED: "inferred",
+    PlanOrigin.DRAFT: "from the setup that an admin accepted",
 }
 _GRADES = {Verdict.PASSED: Grade.OK, Verdict.UNVERIFIED: Grade.PROBLEM}
 
@@ -194,7 +194,7 @@ def _source(origin: str) -> str:
 
 def _variables(plan: Plan) -> str:
     """Their names, by where each comes from."""
-    names: dict[Origin, list[str]] = {}
+    names: dict[PlanOrigin, list[str]] = {}
     for name in plan.env:
         names.setdefault(plan.origin_of_variable(name), []).append(name)
     return "; ".join(f"{', '.join(each)} ({_source(origin)})" for origin, each in names.items())
@@ -203,4 +203,4 @@ def _variables(plan: Plan) -> str:
 def _is_operators(plan: Plan) -> bool:
     """With no sandbox and nobody to ask, only the config's own commands may run."""
     commands = {"setup": plan.setup, "build": plan.build, "services": plan.services}
-    return all(plan.origin(key) is Origin.CONFIG for key, value in commands.items() if value)
+    return all(plan.origin(key) is PlanOrigin.CONFIG for key, value in commands.items() if value)

@@ -14,10 +14,10 @@ from core.config.checks import Check
 from core.config.files import read_toml
 from core.config.loading import Config
 from core.config.projects import Project
-from core.environment.plan import Origin, Plan
+from core.environment.plan import Plan, PlanOrigin
 from core.errors import ConfigError
 
-UNWRITTEN = (Origin.INFERRED, Origin.DRAFT)
+UNWRITTEN = (PlanOrigin.INFERRED, PlanOrigin.DRAFT)
 _BEYOND_PLAIN_ASCII = re.compile(r"[^\n -~]")
 
 
@@ -55,7 +55,7 @@ def _unwritten(project: Project, plan: Plan, checks: Sequence[Check]) -> dict[st
     # With a written setup's usual patterns, it would count as another environment and be installed again.
     if plan.is_inferred and plan.setup and "lock_files" not in project.model_fields_set:
         keys["lock_files"] = list(plan.inputs)
-    of_branch = {key for origin, recipe in plan.layers if origin is Origin.FILE for key in recipe.env}
+    of_branch = {key for origin, recipe in plan.layers if origin is PlanOrigin.FILE for key in recipe.env}
     if env := {key: value for key, value in plan.env.items() if key not in {*of_branch, *project.env}}:
         keys["env"] = project.env | env
     if checks:

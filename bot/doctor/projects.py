@@ -7,7 +7,7 @@ from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.requirements import require_projects
 from core.config.loading import Config
 from core.config.settings import SandboxChoice, Settings
-from core.environment.plan import Draft
+from core.environment.plan import SetupDraft
 from core.errors import ConfigError, ThreadsmithError
 from core.forges.forges import Forges
 from core.git.commits import check_signing
@@ -76,7 +76,7 @@ def _known(settings: Settings, name: str) -> str:
     return name.lower()
 
 
-async def _accepted_drafts(config: Config, names: list[str]) -> dict[str, Draft | None]:
+async def _accepted_drafts(config: Config, names: list[str]) -> dict[str, SetupDraft | None]:
     if not await inspection.exists(config.database_url):
         return {}
     async with inspection.inspecting(config.database_url) as database:

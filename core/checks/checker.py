@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from core.artifacts.service import Artifacts
-from core.checks.added import with_added
-from core.checks.change.kinds import is_named_as_test
-from core.checks.definitions import NoChecks, find_checks
+from core.checks.change.files import is_named_as_test
+from core.checks.definitions import NoChecks, find_checks, select
 from core.checks.edits import Edits, read_edits
-from core.checks.ledger import Ledger, fingerprint
-from core.checks.rounds import Round
-from core.checks.scheduler import Cores
-from core.checks.selection import select
-from core.checks.trials import Trials
+from core.checks.rounds import Round, with_added
+from core.checks.running.cache import AttemptCache, fingerprint
+from core.checks.running.scheduler import Cores
+from core.checks.running.trials import Trials
 from core.config.checks import Check
 from core.config.journeys import BrowserSettings
 from core.config.projects import Project
@@ -108,7 +106,7 @@ class Checker:
 
     async def _trials(self, session: Session, project: Project, base: Base, workspace: Workspace) -> Trials:
         plan = await self.workspaces.environments(session.project).planner.trusted(base.commit)
-        ledger = Ledger(
+        cache = AttemptCache(
             self.database, session, project, plan.fingerprint, ScreenshotStore(self.artifacts, session)
         )
         return Trials(
@@ -121,7 +119,7 @@ class Checker:
             self.browser,
             plan,
             workspace.callbacks,
-            ledger,
+            cache,
         )
 
 

@@ -1,7 +1,9 @@
 """Finds a project's checks: the operator's, else the configured branch's, else a draft's or inferred ones."""
 
 import tomllib
+from collections.abc import Collection, Sequence
 
+from pathspec import GitIgnoreSpec
 from pydantic import ValidationError
 
 from core.checks.edits import CHECKS_FILE
@@ -10,12 +12,15 @@ from core.config.journeys import App
 from core.config.projects import Project
 from core.config.section import Section
 from core.decoding import readable
-from core.environment.plan import Draft, Origin, Plan
+from core.environment.plan import Plan, PlanOrigin, SetupDraft
 from core.errors import ConfigError, ThreadsmithError
 from core.git.mirror import Mirror
 from core.workspace.workspaces import Workspaces
 
 LARGEST_FILE = 500_000
+
+
+DOCUMENTS = GitIgnoreSpec.from_lines(["*.md", "*.rst", "*.adoc", "LICENSE", "NOTICE", "AUTHORS", "CHANGELOG"])
 
 
 class NoChecks(ThreadsmithError):
@@ -67,8 +72,20 @@ def parse_checks(text: str, operators_app: App | None = None) -> tuple[Check, ..
 async def check_origin(mirror: Mirror, head: str, project: Project, plan: Plan) -> str:
     """Who defines the checks. `head` is the configured branch's."""
     if project.checks:
-        return Origin.CONFIG
+        return PlanOrigin.CONFIG
     if await mirror.settings_file(head, CHECKS_FILE) is not None:
         return CHECKS_FILE
-    is_drafted = any(isinstance(recipe, Draft) and recipe.checks for _, recipe in plan.layers)
-    return Origin.DRAFT if is_drafted else Origin.INFERRED
+    is_drafted = any(isinstance(recipe, SetupDraft) and recipe.checks for _, recipe in plan.layers)
+    return PlanOrigin.DRAFT if is_drafted else PlanOrigin.INFERRED
+
+
+def select(checks: Sequence[Check], paths: Collection[str]) -> tuple[list[Check], list[str]]:
+    """The checks that the paths touch, and the paths that none but linters cover."""
+    covered = {
+        check.name: set(GitIgnoreSpec.from_lines(check.paths).match_files(paths) if check.paths else paths)
+        for check in checks
+    }
+    touched = [check for check in checks if covered[check.name] or not paths]
+    return touched, sorted(
+        set(paths).difference(*(covered[check.name] for check in checks if not check.lint))
+    )

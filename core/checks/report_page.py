@@ -10,7 +10,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from core.checks import wording
-from core.checks.attempts import Attempt
+from core.checks.running.attempts import Attempt
 from core.sessions.verbs.changed_tests import side_by_side
 from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import Report, Verdict

@@ -9,7 +9,7 @@ from pathlib import Path
 from core.cleanup.report import Swept
 from core.config.settings import Limits
 from core.environment.images import IMAGES, latest_digest
-from core.environment.prepared import CACHES, SHELVES, Prepared, Shelf, remove_unleased
+from core.environment.prepared import CACHES, ENVIRONMENTS_FOLDER, Prepared, PreparedStore, remove_unleased
 from core.environment.products import size_of
 from core.sandbox.processes import in_thread
 from core.workspace.session_lock import SessionLock
@@ -57,14 +57,14 @@ class EnvironmentTrimmer:
     def _survey(self, dry_run: bool) -> list[_Kept]:
         data_dir = self.session_lock.data_dir
         kept: list[_Kept] = []
-        for shelf in map(Shelf, data_dir.glob(f"{SHELVES}/*")):
+        for prepared_store in map(PreparedStore, data_dir.glob(f"{ENVIRONMENTS_FOLDER}/*")):
             if not dry_run:
-                shelf.remove_unfinished()
-            kept += self._environments(shelf)
-        for shelf in map(Shelf, data_dir.glob(f"{IMAGES}/*")):
+                prepared_store.remove_unfinished()
+            kept += self._environments(prepared_store)
+        for prepared_store in map(PreparedStore, data_dir.glob(f"{IMAGES}/*")):
             if not dry_run:
-                shelf.remove_unfinished()
-            kept += self._images(shelf)
+                prepared_store.remove_unfinished()
+            kept += self._images(prepared_store)
         for cache in data_dir.glob(f"{CACHES}/*"):
             with suppress(FileNotFoundError):
                 name, is_orphan = f"download cache of {cache.name}", cache.name not in self.projects
@@ -72,22 +72,22 @@ class EnvironmentTrimmer:
                 kept.append(_Kept(name, cache, size_of(cache), time.time(), is_orphan=is_orphan))
         return kept
 
-    def _environments(self, shelf: Shelf) -> Iterator[_Kept]:
-        project, found = shelf.folder.name, shelf.all()
+    def _environments(self, prepared_store: PreparedStore) -> Iterator[_Kept]:
+        project, found = prepared_store.folder.name, prepared_store.all()
         times: dict[str, float] = {}
         for each in found:
             with suppress(FileNotFoundError):
                 times[each.id] = each.used_at
-        current = shelf.current() if project in self.projects else None
+        current = prepared_store.current() if project in self.projects else None
         for each in (each for each in found if each.id in times):
             size = each.record.size * (1 + (each.folder / "spare").exists())
             name, is_current = f"environment {each.id} of {project}", each.id == current
             yield _Kept(name, each.folder, size, times[each.id], is_current, self._is_orphan(each))
 
-    def _images(self, shelf: Shelf) -> Iterator[_Kept]:
-        project, latest = shelf.folder.name, latest_digest(shelf)
+    def _images(self, prepared_store: PreparedStore) -> Iterator[_Kept]:
+        project, latest = prepared_store.folder.name, latest_digest(prepared_store)
         is_orphan = project not in self.projects
-        for each in shelf.all():
+        for each in prepared_store.all():
             with suppress(FileNotFoundError):
                 name, used_at = f"image {each.record.key[:19]} of {project}", each.used_at
                 # Nothing else shows that a project has stopped using an image.

@@ -8,21 +8,21 @@ import tomli_w
 from pydantic import ValidationError
 
 from core.config.checks import JourneyCheck
-from core.environment.plan import Draft, in_words
+from core.environment.plan import SetupDraft, in_words
 
 # A card shows a draft whole.
 LARGEST_DRAFT = 5000
 MOST_PROBLEMS = 3
 
 
-def parse_draft(written: str) -> tuple[Draft, str]:
+def parse_draft(written: str) -> tuple[SetupDraft, str]:
     """Also returns it as a card shows it, with no comments. Raises ValueError with the cause."""
     too_large = f"it is larger than {LARGEST_DRAFT:,} bytes, and a card must show all of it"
     if len(written) > 4 * LARGEST_DRAFT:
         raise ValueError(too_large)
     try:
         table = tomllib.loads(written.removeprefix("\ufeff"))
-        draft = Draft.model_validate(table)
+        draft = SetupDraft.model_validate(table)
     except ValidationError as error:
         raise ValueError("; ".join(map(in_words, error.errors()[:MOST_PROBLEMS]))) from None
     except RecursionError:

@@ -11,8 +11,8 @@ from core.environment import building, copies
 from core.environment.building import NeedsInstall
 from core.environment.environments import INSTALLING, Environments, stale_reads
 from core.environment.installer import Installed, OwnInstall
-from core.environment.manifests import Difference
-from core.environment.plan import Draft, Plan
+from core.environment.manifests import ManifestDifference
+from core.environment.plan import Plan, SetupDraft
 from core.environment.prepared import Lease, Prepared, write_record
 from core.environment.progress import Progress, showing_time
 from core.environment.services import Services
@@ -52,12 +52,12 @@ class Trial:
     planned_for: str
     """The snapshot whose dependencies it has."""
     session: CheckoutState
-    draft: Draft | None = None
+    draft: SetupDraft | None = None
     """Is tried in place of the project's own recipe, and may reach any public host."""
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedInstall:
     """What the `setup` tool would do with the files as they are."""
 
     tree: str
@@ -66,7 +66,7 @@ class Wanted:
     """It takes an install from the thread's files. Otherwise a fresh copy of the shared one will do."""
     since: str
     """The files from which the present environment was installed."""
-    differences: list[Difference]
+    differences: list[ManifestDifference]
     relock: str = ""
     start_from: Prepared | None = None
     """Has the same dependencies, so the install takes no network, and nobody's leave."""
@@ -102,7 +102,7 @@ class Environment:
         """The configured branch's, as of this checkout's base."""
         return await self._environments.planner.trusted(self._worktree.base.commit)
 
-    async def plan_for(self, tree: str, draft: Draft | None = None) -> Plan:
+    async def plan_for(self, tree: str, draft: SetupDraft | None = None) -> Plan:
         return await self._environments.planner.for_tree(await self.plan(), self._worktree.store, tree, draft)
 
     async def attach(self) -> None:
@@ -137,11 +137,11 @@ class Environment:
             return await building.build_by_setup(plan, self._worktree, self._installer, self._stale)
         return await building.build(plan, self._worktree, self._secrets) if plan.build else None
 
-    async def wanted(self) -> Wanted:
+    async def wanted(self) -> WantedInstall:
         trusted, tree, facts = await self.plan(), await self._worktree.snapshot(), await self._state.facts()
         plan, installed = await self.plan_for(tree), await self._installed_plan()
         differences = list(plan.manifests.since(installed.manifests))
-        wanted = Wanted(tree, plan, True, installed.tree, differences)
+        wanted = WantedInstall(tree, plan, True, installed.tree, differences)
         shared = await self._environments.find_shared(trusted) if plan.key == trusted.key else None
         is_usual = plan.key == trusted.key and not (
             await self._stale_reads(shared, tree) if shared else facts.failure
@@ -156,7 +156,7 @@ class Environment:
             wanted, relock=plan.inference.relock(changed or (() if shared else plan.manifests.files))
         )
 
-    async def install(self, wanted: Wanted) -> Installed | None:
+    async def install(self, wanted: WantedInstall) -> Installed | None:
         """The caller has a person's, or the policy's, leave for `wanted`. Raises EnvironmentBroken."""
         async with self._turn:
             trusted, own, installed = await self.plan(), replace(wanted.plan, tree=wanted.tree), None
@@ -221,7 +221,7 @@ class Environment:
         facts = await self._state.facts()
         # Without a sandbox, a copy's paths lead through a link beside its environment.
         if facts.environment and (facts.is_layered or not self._launcher.is_confined):
-            prepared = await asyncio.to_thread(self._environments.shelf.get, facts.environment)
+            prepared = await asyncio.to_thread(self._environments.prepared_store.get, facts.environment)
             if not (
                 prepared
                 and self._hold(prepared)
@@ -312,9 +312,9 @@ class Environment:
         """An environment with the same dependencies."""
         if plan.needs == trusted.needs:
             return await self._environments.find_shared(trusted)
-        shelved = await asyncio.to_thread(self._environments.shelf.all)
+        stored = await asyncio.to_thread(self._environments.prepared_store.all)
         wanted = (self._session_id, plan.needs)
-        return next((each for each in shelved if (each.record.owner, each.record.needs) == wanted), None)
+        return next((each for each in stored if (each.record.owner, each.record.needs) == wanted), None)
 
     async def _shared(self, plan: Plan) -> Prepared:
         """A run tries it once, for its thread and all its trials."""
@@ -331,7 +331,9 @@ class Environment:
             raise
 
     async def _find_own(self, plan: Plan, tree: str, *, exactly: bool) -> Prepared | None:
-        found = await asyncio.to_thread(self._environments.shelf.matching, plan.key, self._session_id)
+        found = await asyncio.to_thread(
+            self._environments.prepared_store.matching, plan.key, self._session_id
+        )
         fresh = [each for each in found if not await self._stale_reads(each, tree)]
         return next(iter(fresh if exactly else fresh or found), None)
 

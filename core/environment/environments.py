@@ -23,14 +23,14 @@ logger = structlog.get_logger()
 
 class Environments:
     def __init__(self, planner: Planner, installer: Installer) -> None:
-        self.planner, self.installer, self.shelf = planner, installer, installer.shelf
+        self.planner, self.installer, self.prepared_store = planner, installer, installer.prepared_store
         self._mirror = installer.mirror
         self._is_following = False
         self._preparing: dict[tuple[str, str], tuple[float, asyncio.Task[Prepared]]] = {}
 
     async def find_shared(self, plan: Plan) -> Prepared | None:
         """`plan` is for a commit of the configured branch."""
-        for prepared in await asyncio.to_thread(self.shelf.matching, plan.key, None):
+        for prepared in await asyncio.to_thread(self.prepared_store.matching, plan.key, None):
             if prepared.record.tree == plan.tree:
                 return prepared
             if prepared.record.reads is not None and not await stale_reads(
@@ -59,7 +59,7 @@ class Environments:
                 if plan.setup and tried != (plan.key, plan.tree) and not self.installer.host.disk.is_low():
                     tried = (plan.key, plan.tree)
                     prepared = await self.find_shared(plan) or await asyncio.shield(self._start(plan)[1])
-                    await asyncio.to_thread(self.shelf.mark_current, prepared)
+                    await asyncio.to_thread(self.prepared_store.mark_current, prepared)
             except (ThreadsmithError, OSError) as error:
                 logger.warning("No environment could be prepared ahead", cause=str(error))
             await self._mirror.has_moved.wait()
@@ -91,7 +91,7 @@ class Environments:
 
     async def _prepare(self, plan: Plan) -> Prepared:
         # Another commit with the same key, or `doctor` in another process, may be making just this one.
-        with closing(await self.shelf.turn_for(plan.key)):
+        with closing(await self.prepared_store.turn_for(plan.key)):
             return await self.find_shared(plan) or (await self.installer.install(plan)).prepared
 
 

@@ -1,10 +1,13 @@
-"""Reads the name of an image: one in a registry, such as `node:22`, or a file of this machine."""
+"""The name of an image: one in a registry, such as `node:22`, a file of this machine, or a devcontainer's."""
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from core.config.hosts import Endpoint
+from core.environment.source import SourceTree
 
 LONGEST_NAME = 500
 LOCAL_KINDS = ("oci", "oci-archive", "docker-archive")
@@ -14,6 +17,17 @@ _IN_REGISTRY = re.compile(
     rf"{_PART}(?:/{_PART})*)(?::(?P<tag>\w[\w.-]{{0,127}}))?(?:@(?P<digest>sha256:[0-9a-f]{{64}}))?",
     re.ASCII,
 )
+
+
+LARGEST_FILE = 100_000
+_USUAL = (".devcontainer/devcontainer.json", ".devcontainer.json")
+_NAMED = re.compile(r"\.devcontainer/[^/]+/devcontainer\.json")
+# With any of these, the container holds more than the image does.
+_ADDITIONS = ("build", "dockerFile", "dockerComposeFile", "features")
+# Unclosed ones match too, to the end, so that no text is searched twice.
+_STRING = r'("(?:[^"\\]|\\.?)*+"?)'
+_COMMENT = re.compile(rf"{_STRING}|//[^\r\n]*|/\*.*?(?:\*/|\Z)", re.DOTALL)
+_LAST_COMMA = re.compile(rf"{_STRING}|,(?=\s*[\]}}])", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -60,3 +74,22 @@ def parse_image_name(name: str) -> RegistryImage | LocalImage:
     except ValueError:
         raise ValueError("Its registry is not a host. Write it like registry.example.com:5000.") from None
     return RegistryImage(found["repository"], registry, found["tag"] or "latest", found["digest"])
+
+
+async def devcontainer_image(top: SourceTree) -> str | None:
+    usual = [path for path in _USUAL if path in top.paths]
+    paths = usual[:1] or [path for path in top.paths if _NAMED.fullmatch(path)]
+    return image_in(await top.read(paths[0])) if len(paths) == 1 else None
+
+
+def image_in(text: str) -> str | None:
+    """`text` is JSON with comments. None unless it names an image in a registry, and adds nothing to it."""
+    if len(text) > LARGEST_FILE:
+        return None
+    for pattern in (_COMMENT, _LAST_COMMA):
+        text = pattern.sub(lambda found: found[1] or " ", text)
+    with suppress(ValueError, RecursionError):
+        match json.loads(text):
+            case {"image": str(image), **others} if not any(map(others.get, _ADDITIONS)):
+                return image if isinstance(parse_image_name(image), RegistryImage) else None
+    return None

@@ -52,7 +52,7 @@ _ANOTHER_KIND = "Name an image that is built for this server, which is {}."
 _PRIVATE = "Only the operator can name such an image, in the config."
 
 
-class Trust(Enum):
+class RegistryTrust(Enum):
     """Who named an image."""
 
     OPERATOR = auto()
@@ -64,7 +64,7 @@ class Trust(Enum):
 @dataclass(frozen=True)
 class WantedImage:
     name: str
-    trust: Trust
+    trust: RegistryTrust
 
     @property
     def source(self) -> RegistryImage | LocalImage:
@@ -72,7 +72,7 @@ class WantedImage:
             source = parse_image_name(self.name)
         except ValueError as error:
             raise PullFailed(str(error)) from None
-        if isinstance(source, LocalImage) and self.trust is not Trust.OPERATOR:
+        if isinstance(source, LocalImage) and self.trust is not RegistryTrust.OPERATOR:
             raise PullFailed(f"It is a file of the server. {_PRIVATE}")
         return source
 
@@ -177,7 +177,7 @@ class ImagePuller:
         source, options = wanted.source, []
         address = source.address(_SOURCE) if isinstance(source, LocalImage) else source.address(digest)
         if (registry := _registry(wanted)) and registry.name in LOCAL_NAMES:
-            if not (wanted.trust is Trust.OPERATOR or is_listed(self.project, registry)):
+            if not (wanted.trust is RegistryTrust.OPERATOR or is_listed(self.project, registry)):
                 raise PullFailed(f"{registry} is the server itself. {_PRIVATE}")
             # As with Docker, a registry on the machine itself needs no certificate.
             options = ["--src-tls-verify=false" if to else "--tls-verify=false"]
@@ -209,8 +209,8 @@ class ImagePuller:
 
     @asynccontextmanager
     async def _online(self, wanted: WantedImage, tools: _Tools) -> AsyncIterator[tuple[_Tools, Proxy]]:
-        registry, may_log_in = _registry(wanted), wanted.trust is not Trust.DRAFT
-        named = [registry] if registry and wanted.trust is Trust.OPERATOR else []
+        registry, may_log_in = _registry(wanted), wanted.trust is not RegistryTrust.DRAFT
+        named = [registry] if registry and wanted.trust is RegistryTrust.OPERATOR else []
         proxy = Proxy(Gate(self.project, anybody, self.host.resolve, named))
         mounts = await asyncio.to_thread(list, _skopeo_mounts(wanted))
         logins = await asyncio.to_thread(_logins) if may_log_in else "{}"
@@ -292,7 +292,7 @@ class ImagePuller:
         if re.search("unauthorized|denied|authentication required|invalid username", said):
             login = (
                 "a draft is pulled with no login"
-                if wanted.trust is Trust.DRAFT
+                if wanted.trust is RegistryTrust.DRAFT
                 else "the operator runs `skopeo login`"
             )
             return f"Its registry refuses it. Check the name. If the image is private, {login}."
@@ -346,7 +346,7 @@ def _skopeo_mounts(wanted: WantedImage) -> Iterator[Mount]:
         yield Mount(Access.READ, _SOURCE, source.path)
     system, own = Path("/etc/containers"), Path(".config/containers")
     # certs.d may hold a client's key, which is a login.
-    names = (*_SETTINGS, *["certs.d"] * (wanted.trust is not Trust.DRAFT))
+    names = (*_SETTINGS, *["certs.d"] * (wanted.trust is not RegistryTrust.DRAFT))
     for target, folder in ((system, system), (_HOME / own, Path.home() / own)):
         readable = (name for name in names if os.access(folder / name, os.R_OK))
         yield from (Mount(Access.READ, target / name, folder / name) for name in readable)

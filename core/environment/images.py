@@ -19,13 +19,20 @@ from pydantic import TypeAdapter
 from core.environment.copies import flush
 from core.environment.failures import FULL_DISK
 from core.environment.image_names import RegistryImage
-from core.environment.image_puller import ROOT, ImagePuller, PullFailed, Trust, UnusableImage, WantedImage
+from core.environment.image_puller import (
+    ROOT,
+    ImagePuller,
+    PullFailed,
+    RegistryTrust,
+    UnusableImage,
+    WantedImage,
+)
 from core.environment.manifests import digest as hash_of
 from core.environment.prepared import (
     Lease,
     Prepared,
+    PreparedStore,
     Record,
-    Shelf,
     new_id,
     write_record,
     write_whole,
@@ -83,7 +90,7 @@ class _Attempt(Generic[T]):
 
 @dataclass
 class Images:
-    shelf: Shelf
+    prepared_store: PreparedStore
     puller: ImagePuller
     on_new_digest: Callable[[], None]
     _look_ups: dict[WantedImage, _Attempt[str]] = field(default_factory=dict)
@@ -143,10 +150,10 @@ class Images:
     async def _look_up(self, wanted: WantedImage) -> str:
         name = new_id(time.time())
         try:
-            with closing(await asyncio.to_thread(self.shelf.make, name)):
-                return await self.puller.look_up(wanted, self.shelf.folder / name)
+            with closing(await asyncio.to_thread(self.prepared_store.make, name)):
+                return await self.puller.look_up(wanted, self.prepared_store.folder / name)
         finally:
-            await in_thread(self.shelf.remove_unfinished)
+            await in_thread(self.prepared_store.remove_unfinished)
 
     async def _refresh(self, wanted: WantedImage, old: str) -> None:
         """The name moves on only once the new image is in hand."""
@@ -169,19 +176,19 @@ class Images:
 
     async def _pull_in_turn(self, wanted: WantedImage, digest: str) -> Prepared:
         # Another name for it, or `doctor` in another process, may be pulling just this one.
-        with closing(await self.shelf.turn_for(hash_of(digest))):
+        with closing(await self.prepared_store.turn_for(hash_of(digest))):
             try:
                 return await asyncio.to_thread(self._find, digest) or await self._make(wanted, digest)
             finally:
-                await in_thread(self.shelf.remove_unfinished)
+                await in_thread(self.prepared_store.remove_unfinished)
 
     async def _make(self, wanted: WantedImage, digest: str) -> Prepared:
-        await in_thread(self.shelf.remove_unfinished)
+        await in_thread(self.prepared_store.remove_unfinished)
         await self.puller.host.disk.make_room(USUAL_SIZE)
         if self.puller.host.disk.is_low():
             raise PullFailed(FULL_DISK)
-        folder = self.shelf.folder / new_id(time.time())
-        with closing(await asyncio.to_thread(self.shelf.make, folder.name)):
+        folder = self.prepared_store.folder / new_id(time.time())
+        with closing(await asyncio.to_thread(self.prepared_store.make, folder.name)):
             image = await self.puller.pull(wanted, digest, folder)
             await in_thread((folder / _DESCRIPTION).write_bytes, TypeAdapter(Image).dump_json(image))
             record = Record(key=digest, tree="", size=await asyncio.to_thread(size_of, folder))
@@ -190,7 +197,7 @@ class Images:
         return prepared
 
     def _find(self, digest: str) -> Prepared | None:
-        return next(iter(self.shelf.matching(digest, None)), None)
+        return next(iter(self.prepared_store.matching(digest, None)), None)
 
     def _take(self, wanted: WantedImage, kept: Prepared) -> tuple[Image, Lease]:
         # A run that began before the name moved on must not move it back.
@@ -209,19 +216,19 @@ class Images:
         return None
 
     def _note_use(self, wanted: WantedImage, digest: str) -> None:
-        if wanted.trust is not Trust.DRAFT:
+        if wanted.trust is not RegistryTrust.DRAFT:
             self._tag(wanted).parent.mkdir(exist_ok=True)
             write_whole(self._tag(wanted), digest)
 
     def _tag(self, wanted: WantedImage) -> Path:
         """What the operator's name stands for is no answer to the same name from anyone else."""
-        return self.shelf.folder / "tags" / hash_of(wanted.name, wanted.trust.name)
+        return self.prepared_store.folder / "tags" / hash_of(wanted.name, wanted.trust.name)
 
 
-def latest_digest(shelf: Shelf) -> str | None:
+def latest_digest(prepared_store: PreparedStore) -> str | None:
     """Of the image that the project used last, drafts aside."""
     with suppress(OSError, ValueError):
-        return max(shelf.folder.glob("tags/*"), key=lambda tag: tag.stat().st_mtime_ns).read_text()
+        return max(prepared_store.folder.glob("tags/*"), key=lambda tag: tag.stat().st_mtime_ns).read_text()
     return None
 
 

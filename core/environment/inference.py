@@ -14,7 +14,7 @@ from core.config.checks import MOST_CHECKS, Check
 from core.environment.machine import Machine
 from core.environment.managers.manager import Ecosystem, Install
 from core.environment.managers.registry import ECOSYSTEMS
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from core.errors import ThreadsmithError
 
 TOP = "."
@@ -35,7 +35,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Part:
+class ProjectPart:
     folder: str
     install: Install
 
@@ -50,7 +50,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Inference:
-    parts: tuple[Part, ...] = ()
+    parts: tuple[ProjectPart, ...] = ()
     checks: tuple[Check, ...] = ()
 
     @property
@@ -111,11 +111,11 @@ class Inference:
         return next((part.located(part.install.problem) for part in own if part.install.problem), "")
 
     @property
-    def _workable(self) -> list[Part]:
+    def _workable(self) -> list[ProjectPart]:
         return [part for part in self.parts if not part.install.problem]
 
 
-async def infer(top: Source, machine: Machine) -> Inference:
+async def infer(top: SourceTree, machine: Machine) -> Inference:
     parts = [part for ecosystem in ECOSYSTEMS for part in await _parts(ecosystem, top, machine)]
     checks = [_moved(check, part.folder) for part in parts for check in part.install.checks]
     if tests := checks or await _make(top):
@@ -125,20 +125,20 @@ async def infer(top: Source, machine: Machine) -> Inference:
     return Inference(tuple(parts), tuple(checks[:MOST_CHECKS]))
 
 
-async def _parts(ecosystem: Ecosystem, top: Source, machine: Machine) -> list[Part]:
+async def _parts(ecosystem: Ecosystem, top: SourceTree, machine: Machine) -> list[ProjectPart]:
     """A folder inside another part belongs to that one, unless it has a lock file of its own."""
     at_top = await _detect(ecosystem, top, machine)
     # With nothing to install, the top may only be where the folders' tests were seen from.
-    parts = [Part(TOP, at_top)] if at_top and at_top.inputs else []
+    parts = [ProjectPart(TOP, at_top)] if at_top and at_top.inputs else []
     for folder in await asyncio.to_thread(_folders, ecosystem, top):
         is_inside = any(PurePosixPath(folder).is_relative_to(part.folder) for part in parts)
         install = await _detect(ecosystem, top.below(folder), machine) if len(parts) < MOST_FOLDERS else None
         if install and (install.lock_file or not is_inside):
-            parts.append(Part(folder, install))
-    return parts or ([Part(TOP, at_top)] if at_top else [])
+            parts.append(ProjectPart(folder, install))
+    return parts or ([ProjectPart(TOP, at_top)] if at_top else [])
 
 
-async def _detect(ecosystem: Ecosystem, folder: Source, machine: Machine) -> Install | None:
+async def _detect(ecosystem: Ecosystem, folder: SourceTree, machine: Machine) -> Install | None:
     """No file of a repository may keep its threads from reading and editing."""
     try:
         return await ecosystem.detect(folder, machine)
@@ -153,7 +153,7 @@ async def _detect(ecosystem: Ecosystem, folder: Source, machine: Machine) -> Ins
         return Install("unknown", inputs=tuple(f"/{name}" for name in ecosystem.manifests), problem=problem)
 
 
-def _folders(ecosystem: Ecosystem, top: Source) -> list[str]:
+def _folders(ecosystem: Ecosystem, top: SourceTree) -> list[str]:
     is_manifest = re.compile("|".join(map(translate, ecosystem.manifests)) or "$^").match
     split = (path.rpartition("/") for path in top.paths if 0 < path.count("/") <= DEEPEST_FOLDER)
     folders = {folder for folder, _, name in split if is_manifest(name)}
@@ -176,7 +176,7 @@ def _script(commands: Iterable[tuple[str, str]]) -> str:
     return " &&\n".join(f"(cd {quote(folder)} && {command})" for folder, command in steps)
 
 
-async def _make(folder: Source) -> list[Check]:
+async def _make(folder: SourceTree) -> list[Check]:
     makefile = await folder.text("GNUmakefile", "makefile", "Makefile")
     targets = [name for name in ("test", "check") if re.search(rf"^{name} *:(?!=)", makefile, re.MULTILINE)]
     return [Check(name="make", run=f"make {target}") for target in targets[:1]]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from core.config.projects import Project
 from core.config.secrets import Secrets, encoded_forms
-from core.environment import products, scrubbing
+from core.environment import products
 from core.environment.copies import Copier, copy_tree, flush
 from core.environment.failures import FULL_DISK, failure_of
 from core.environment.images import Images
@@ -23,8 +23,8 @@ from core.environment.prepared import (
     STAGE_PREFIX,
     Lease,
     Prepared,
+    PreparedStore,
     Record,
-    Shelf,
     new_id,
     write_record,
 )
@@ -85,7 +85,7 @@ class Installer:
     secrets: Secrets
     host: Host
     mirror: Mirror
-    shelf: Shelf
+    prepared_store: PreparedStore
     cache: Path
     registries: Registries
     copier: Copier
@@ -94,14 +94,14 @@ class Installer:
     async def install(self, plan: Plan, own: OwnInstall | None = None) -> Installed:
         """Raises EnvironmentBroken, and then has changed nothing but the cache."""
         variables, name = {} if own else self._secret_variables(), new_id(time.time())
-        await in_thread(self.shelf.remove_unfinished)
+        await in_thread(self.prepared_store.remove_unfinished)
         await self.host.disk.make_room(
-            max((each.record.size for each in self.shelf.all()), default=USUAL_SIZE)
+            max((each.record.size for each in self.prepared_store.all()), default=USUAL_SIZE)
         )
         if self.host.disk.is_low():
             raise EnvironmentBroken(f"The project's setup was not run. {FULL_DISK}")
         try:
-            with closing(await asyncio.to_thread(self.shelf.make, name)):
+            with closing(await asyncio.to_thread(self.prepared_store.make, name)):
                 async with self._stage(name, plan, own) as worktree:
                     return await self._install(name, plan, own, worktree, variables)
         except OSError as error:
@@ -109,7 +109,7 @@ class Installer:
                 f"Can't keep what setup makes: {error.strerror}. Check the server's disk."
             ) from None
         finally:
-            await in_thread(self.shelf.remove_unfinished)
+            await in_thread(self.prepared_store.remove_unfinished)
 
     async def run_in_place(self, plan: Plan, launcher: Launcher, command: str) -> CommandResult:
         """On the files in hand, for a setup that also builds."""
@@ -161,21 +161,21 @@ class Installer:
         record = Record(
             key=plan.key, needs=plan.needs, owner=owner, tree=plan.tree, reads=reads, unread=unread
         )
-        prepared = await self._shelve(self.shelf.folder / name, stage, made, record)
+        prepared = await self._store(self.prepared_store.folder / name, stage, made, record)
         rewritten = {path: content for path, content in now.items() if content != locks.get(path)}
         return Installed(prepared, result.screen, rewritten)
 
-    async def _shelve(self, folder: Path, stage: Layout, made: list[Parts], record: Record) -> Prepared:
+    async def _store(self, folder: Path, stage: Layout, made: list[Parts], record: Record) -> Prepared:
         def fill() -> Record:
             for area in (stage.checkout, stage.home):
-                scrubbing.blank_out(area, self._forms)
+                products.blank_out(area, self._forms)
             # Some went for having a secret in their name.
             left = [parts for parts in made if _is_kept(stage, parts)]
             large = [parts for parts in left if products.is_large(stage.root.joinpath(*parts))]
             small, programs = sorted(set(left) - set(large)), products.program_folders(stage, left)
             products.move(stage, large, Layout(folder / "large"))
             products.move(stage, small, Layout(folder / "small"))
-            naming = () if self.host.sandbox.confined else scrubbing.holding(folder, stage.root.name.encode())
+            naming = () if self.host.sandbox.confined else products.holding(folder, stage.root.name.encode())
             found = {"large": large, "small": small, "programs": programs, "naming_stage": naming}
             return Record.model_validate(record.model_dump() | found | {"size": products.size_of(folder)})
 
@@ -232,13 +232,13 @@ class Installer:
 
     @asynccontextmanager
     async def _stage(self, name: str, plan: Plan, own: OwnInstall | None) -> AsyncIterator[Worktree]:
-        store = Store(Layout(self.shelf.folder / f"{STAGE_PREFIX}{name}"), self.mirror)
+        store = Store(Layout(self.prepared_store.folder / f"{STAGE_PREFIX}{name}"), self.mirror)
         root, endpoints = store.folders.root, (await self.registries.access()).endpoints
         launcher = Launcher(
             self.host, self.project, store.folders, root / "run", own.permit if own else anybody, endpoints
         )
         base = own.base if own else Base((await self.mirror.configured()).branch, plan.tree)
-        with closing(await asyncio.to_thread(self.shelf.make, root.name)):
+        with closing(await asyncio.to_thread(self.prepared_store.make, root.name)):
             try:
                 await in_thread(store.create, plan.tree)
                 await in_thread(launcher.set_up)
@@ -258,7 +258,7 @@ class Installer:
             try:
                 yield self.cache
             finally:
-                await in_thread(scrubbing.weed_out, self.cache, self._forms, began)
+                await in_thread(products.weed_out, self.cache, self._forms, began)
 
     @asynccontextmanager
     async def _copy_of_cache(self, folder: Path) -> AsyncIterator[Path]:
@@ -268,7 +268,7 @@ class Installer:
             await copy_tree(self.host, self.cache, folder / "cache")
         await asyncio.to_thread((folder / "cache").mkdir, exist_ok=True)
         # A shared setup may be writing to the original, or was killed before it tidied up.
-        await in_thread(scrubbing.weed_out, folder / "cache", self._forms)
+        await in_thread(products.weed_out, folder / "cache", self._forms)
         yield folder / "cache"
 
     async def _lease_cache(self) -> Lease:

@@ -13,7 +13,7 @@ from pathspec import GitIgnoreSpec
 from core.decoding import readable_name
 from core.environment.managers.manager import Declared
 from core.environment.managers.registry import ECOSYSTEMS
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from core.git.trees import Entry
 
 MOST_PARSED = 300
@@ -25,7 +25,7 @@ _parsed: LRUCache[Entry, Declared] = LRUCache(REMEMBERED_FILES)
 
 
 @dataclass(frozen=True)
-class Difference:
+class ManifestDifference:
     path: str
     name: str
     old: str | None
@@ -50,15 +50,15 @@ class Manifests:
         laid_out = (path for path in {*layouts, *before} if layouts.get(path) != before.get(path))
         return sorted({*map(readable_name, laid_out), *(each.path for each in self.since(earlier))})
 
-    def since(self, earlier: "Manifests") -> Iterator[Difference]:
+    def since(self, earlier: "Manifests") -> Iterator[ManifestDifference]:
         for path in sorted({*self.files, *earlier.files}):
             old, new = (each.files.get(path, _NOTHING).dependencies for each in (earlier, self))
             for name in sorted({*old, *new}):
                 if old.get(name) != new.get(name):
-                    yield Difference(readable_name(path), name, old.get(name), new.get(name))
+                    yield ManifestDifference(readable_name(path), name, old.get(name), new.get(name))
 
 
-async def read_manifests(source: Source, listed: Sequence[Entry], patterns: Sequence[str]) -> Manifests:
+async def read_manifests(source: SourceTree, listed: Sequence[Entry], patterns: Sequence[str]) -> Manifests:
     def pick() -> list[Entry]:
         matches = GitIgnoreSpec.from_lines(patterns).match_file
         picked = (entry for entry in listed if entry.is_submodule or matches(entry.path))

@@ -16,8 +16,8 @@ from pydantic import ValidationError
 from core.config.checks import Check, Checks
 from core.config.environment import LOCK_FILES, Recipe, Service
 from core.config.projects import Project
-from core.environment.devcontainer import devcontainer_image
-from core.environment.image_puller import Trust, WantedImage
+from core.environment.image_names import devcontainer_image
+from core.environment.image_puller import RegistryTrust, WantedImage
 from core.environment.images import Images, PinnedImage
 from core.environment.inference import Inference, infer
 from core.environment.machine import FRESH_SECONDS, Machine
@@ -37,21 +37,21 @@ REMEMBERED_TREES = 256
 _INTERPRETERS = ("python3", "node")
 
 
-class Draft(Recipe):
+class SetupDraft(Recipe):
     """A recipe that the agent worked out, with the checks that it was proved by."""
 
     checks: Checks = ()
 
 
-class DraftOnTrial(Draft):
+class DraftOnTrial(SetupDraft):
     """One with leave to reach public hosts. Before that, looking up its image could carry data out."""
 
     @classmethod
-    def of(cls, draft: Draft) -> "DraftOnTrial":
+    def of(cls, draft: SetupDraft) -> "DraftOnTrial":
         return cls.model_construct(draft.model_fields_set, **dict(draft))
 
 
-class Origin(StrEnum):
+class PlanOrigin(StrEnum):
     """From the strongest to the weakest."""
 
     CONFIG = "the config"
@@ -60,8 +60,8 @@ class Origin(StrEnum):
     INFERRED = "inference"
 
 
-Layers = Sequence[tuple[Origin, Recipe]]
-Accepted = Callable[[], Awaitable[Draft | None]]
+Layers = Sequence[tuple[PlanOrigin, Recipe]]
+Accepted = Callable[[], Awaitable[SetupDraft | None]]
 
 
 @dataclass(frozen=True)
@@ -82,16 +82,16 @@ class Plan:
     pinned_image: PinnedImage | None = None
     """What `image` stands for now. None after an `error`, and for a draft outside its trial."""
 
-    def origin(self, key: str) -> Origin:
+    def origin(self, key: str) -> PlanOrigin:
         given = (origin for origin, recipe in self.layers if key in recipe.model_fields_set)
-        return next(given, Origin.INFERRED)
+        return next(given, PlanOrigin.INFERRED)
 
-    def origin_of_variable(self, name: str) -> Origin:
-        return next((origin for origin, recipe in self.layers if name in recipe.env), Origin.INFERRED)
+    def origin_of_variable(self, name: str) -> PlanOrigin:
+        return next((origin for origin, recipe in self.layers if name in recipe.env), PlanOrigin.INFERRED)
 
     @property
     def is_inferred(self) -> bool:
-        return self.origin("setup") is Origin.INFERRED
+        return self.origin("setup") is PlanOrigin.INFERRED
 
     @property
     def setup(self) -> str:
@@ -122,7 +122,7 @@ class Plan:
     @property
     def path(self) -> tuple[str, ...]:
         """The toolchains that the repository pins. The operator's own setup gets the server's."""
-        is_own = self.origin("setup") is Origin.CONFIG and (
+        is_own = self.origin("setup") is PlanOrigin.CONFIG and (
             not self.setup or self.setup != self.inference.setup
         )
         return () if is_own else self.inference.path
@@ -130,7 +130,7 @@ class Plan:
     @property
     def checks(self) -> tuple[Check, ...]:
         """Those of the config and of the branch's checks.toml come before these."""
-        drafts = (recipe.checks for _, recipe in self.layers if isinstance(recipe, Draft))
+        drafts = (recipe.checks for _, recipe in self.layers if isinstance(recipe, SetupDraft))
         return next(drafts, ()) or self.inference.checks
 
     @property
@@ -196,26 +196,28 @@ class Planner:
         """For the newest commit of the configured branch that `base` contains, by default its head."""
         head = await self._mirror.configured_head()
         commit = await self._mirror.trusted_commit(base or head)
-        layers: list[tuple[Origin, Recipe]] = [(Origin.CONFIG, self._project)]
+        layers: list[tuple[PlanOrigin, Recipe]] = [(PlanOrigin.CONFIG, self._project)]
         error = ""
         # A thread that began before the file was added gets it too.
         read = self._mirror.settings_file
         if written := await read(commit, RECIPE_FILE) or await read(head, RECIPE_FILE):
             try:
-                layers.append((Origin.FILE, parse_recipe(written)))
+                layers.append((PlanOrigin.FILE, parse_recipe(written)))
             except ValueError as problem:
                 error = f"{RECIPE_FILE} can't be used: {problem}. Fix it on the configured branch."
         if draft := await self._accepted():
-            layers.append((Origin.DRAFT, draft))
-        image, no_image = await self._pin_image(layers, Trust.PROJECT)
+            layers.append((PlanOrigin.DRAFT, draft))
+        image, no_image = await self._pin_image(layers, RegistryTrust.PROJECT)
         return await self._plan(self._mirror.path, commit, layers, error or no_image, image)
 
-    async def for_tree(self, trusted: Plan, store: Store, tree: str, draft: Draft | None = None) -> Plan:
+    async def for_tree(self, trusted: Plan, store: Store, tree: str, draft: SetupDraft | None = None) -> Plan:
         """For a thread's own files. A `draft` stands in for the branch's file and any accepted one."""
         if draft:
-            layers = [(Origin.CONFIG, self._project), (Origin.DRAFT, draft)]
-            trust = Trust.PROJECT if draft.image == trusted.image else Trust.DRAFT
-            may_look_up = trust is Trust.PROJECT or self._project.image or isinstance(draft, DraftOnTrial)
+            layers = [(PlanOrigin.CONFIG, self._project), (PlanOrigin.DRAFT, draft)]
+            trust = RegistryTrust.PROJECT if draft.image == trusted.image else RegistryTrust.DRAFT
+            may_look_up = (
+                trust is RegistryTrust.PROJECT or self._project.image or isinstance(draft, DraftOnTrial)
+            )
             image, problem = await self._pin_image(layers, trust) if may_look_up else (None, "")
             return await self._plan(store.folders.store, tree, layers, problem, image)
         if (pair := (trusted.tree, trusted.fingerprint, tree)) not in self._touching:
@@ -226,7 +228,7 @@ class Planner:
             store.folders.store, tree, trusted.layers, trusted.error, trusted.pinned_image
         )
 
-    async def _pin_image(self, layers: Layers, trust: Trust) -> tuple[PinnedImage | None, str]:
+    async def _pin_image(self, layers: Layers, trust: RegistryTrust) -> tuple[PinnedImage | None, str]:
         """Or else the error. `trust` is for a name that isn't the config's."""
         origin, name = next(
             ((origin, each.image) for origin, each in layers if "image" in each.model_fields_set),
@@ -234,7 +236,7 @@ class Planner:
         )
         if not name:
             return None, ""
-        wanted = WantedImage(name, Trust.OPERATOR if origin is Origin.CONFIG else trust)
+        wanted = WantedImage(name, RegistryTrust.OPERATOR if origin is PlanOrigin.CONFIG else trust)
         try:
             return PinnedImage(wanted, await self._images.resolve(wanted)), ""
         except EnvironmentBroken as error:

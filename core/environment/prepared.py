@@ -22,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 from core.sandbox.folder import Parts
 from core.sandbox.layout import Layout, make_private, remove_tree
 
-SHELVES, CACHES = "environments", "caches"
+ENVIRONMENTS_FOLDER, CACHES = "environments", "caches"
 """In the data folder, each with a folder for each project."""
 STAGE_PREFIX = "stage-"
 RECORD = "environment.json"
@@ -102,7 +102,7 @@ class Prepared:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class PreparedStore:
     folder: Path
 
     def get(self, name: str) -> Prepared | None:

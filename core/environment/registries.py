@@ -8,13 +8,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from core.config.hosts import Endpoint
-from core.environment.registry_settings import cargo, composer, go, maven, npm, pip, ruby, uv
-from core.environment.registry_settings.findings import Findings, logger
+from core.environment.registry_settings import maven, npm, others, python
+from core.environment.registry_settings.found import FoundRegistries, logger
 from core.sandbox.certificates import certificate_variables, java_trust_options
 from core.sandbox.proxy.server import JAVA_PROXY_OPTIONS
 
 FRESH_SECONDS = 300
-_FINDERS = (pip.find, uv.find, npm.find, go.find, cargo.find, maven.find, ruby.find, composer.find)
+_FINDERS = (
+    python.find_pip,
+    python.find_uv,
+    npm.find_npm,
+    others.find_go,
+    others.find_cargo,
+    maven.find_maven,
+    others.find_ruby,
+    others.find_composer,
+)
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
@@ -32,14 +41,14 @@ class RegistryAccess:
 
     def env_for_written(self, command: str) -> Mapping[str, str]:
         """pip's variables would override an index that a setup configures, so it must ask for them."""
-        if any(name in command for name in pip.VARIABLES):
+        if any(name in command for name in python.VARIABLES):
             return self.env
-        return {name: value for name, value in self.env.items() if name not in pip.VARIABLES}
+        return {name: value for name, value in self.env.items() if name not in python.VARIABLES}
 
     @property
     def temporary_files(self) -> list[str]:
         """Go after the install. Cargo and Maven need theirs to find again what came from a mirror."""
-        return [path for path in self.home_files if path not in (cargo.SETTINGS, maven.SETTINGS)]
+        return [path for path in self.home_files if path not in (others.CARGO_SETTINGS, maven.SETTINGS)]
 
 
 class Registries:
@@ -57,19 +66,19 @@ class Registries:
             return self._known
 
 
-async def _found_by(find: Callable[[], Awaitable[Findings]]) -> Findings:
+async def _found_by(find: Callable[[], Awaitable[FoundRegistries]]) -> FoundRegistries:
     try:
         return await find()
     except (OSError, ValueError) as error:
         # The other managers still work. The error's text could quote a password.
-        manager = find.__module__.rpartition(".")[2]
+        manager = find.__name__.removeprefix("find_")
         logger.warning(
             "A package manager's settings can't be read", manager=manager, why=type(error).__name__
         )
-        return Findings()
+        return FoundRegistries()
 
 
-def _combined(findings: list[Findings]) -> RegistryAccess:
+def _combined(findings: list[FoundRegistries]) -> RegistryAccess:
     home = Path.home()
     # Java reads no variable for a proxy or an authority, and Node only when it is told to.
     java = [*JAVA_PROXY_OPTIONS, *java_trust_options(os.environ, home)]

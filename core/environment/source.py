@@ -14,12 +14,12 @@ MOST_LINKS = 5
 
 
 @dataclass(frozen=True)
-class Source:
+class SourceTree:
     paths: Collection[str]
     """Of all the files below it."""
     read_bytes: Callable[[str], Awaitable[bytes]]
     """Empty for a file that is missing, or larger than LARGEST_FILE."""
-    parent: "Source | None" = None
+    parent: "SourceTree | None" = None
     """The repository's top, for a folder below it."""
 
     async def read(self, path: str) -> str:
@@ -30,12 +30,12 @@ class Source:
     async def text(self, *paths: str) -> str:
         return "\n".join([await self.read(path) for path in paths if path in self.paths])
 
-    def below(self, folder: str) -> "Source":
+    def below(self, folder: str) -> "SourceTree":
         paths = {path.removeprefix(f"{folder}/") for path in self.paths if path.startswith(f"{folder}/")}
-        return Source(paths, lambda path: self.read_bytes(f"{folder}/{path}"), self.parent or self)
+        return SourceTree(paths, lambda path: self.read_bytes(f"{folder}/{path}"), self.parent or self)
 
 
-def source_of(git_folder: Path, listed: Sequence[Entry]) -> Source:
+def source_of(git_folder: Path, listed: Sequence[Entry]) -> SourceTree:
     files = {entry.path: entry for entry in listed if not entry.is_submodule}
     contents: dict[str, bytes] = {}
 
@@ -53,4 +53,4 @@ def source_of(git_folder: Path, listed: Sequence[Entry]) -> Source:
             )
         return b""
 
-    return Source(files.keys(), read)
+    return SourceTree(files.keys(), read)

@@ -22,7 +22,7 @@ from core.skills.sources import (
     files_in_repository,
     files_on_disk,
 )
-from core.workspace.skill_files import Supply
+from core.workspace.files import SkillFile
 from core.workspace.workspaces import Workspaces
 
 TOOL = "skill"
@@ -51,7 +51,7 @@ class SkillCatalogue:
 @dataclass(frozen=True)
 class LoadedSkill:
     instructions: str
-    files: list[Supply]
+    files: list[SkillFile]
     """All but SKILL.md."""
 
 
@@ -105,7 +105,7 @@ class SkillLibrary:
             raise Refused(f"The skill {skill.name} can't be loaded: {error}.") from None
         return LoadedSkill(body, [each for each in files if each is not main])
 
-    async def _files(self, project: str, skill: Skill) -> list[Supply]:
+    async def _files(self, project: str, skill: Skill) -> list[SkillFile]:
         if skill.source is SkillSource.REPOSITORY:
             return await files_in_repository(self.workspaces.mirror(project).path, skill.tree)
         root = BUILT_IN if skill.source is SkillSource.BUILT_IN else self.settings.folder

@@ -12,7 +12,7 @@ from core.decoding import readable_name
 from core.git.command import git, object_id, output_of
 from core.sessions.events import SkillSource
 from core.skills.document import FILE_NAMES, LARGEST_DOCUMENT, TOO_LARGE, BrokenSkill
-from core.workspace.skill_files import Supply
+from core.workspace.files import SkillFile
 
 MOST_FOLDERS = 200
 MOST_FILES = 500
@@ -48,13 +48,13 @@ def candidates_on_disk(root: Path, source: SkillSource) -> list[Candidate]:
     return [Candidate(source, readable_name(each.name), _document(each)) for each in folders[:MOST_FOLDERS]]
 
 
-def files_on_disk(folder: Path) -> list[Supply]:
+def files_on_disk(folder: Path) -> list[SkillFile]:
     """Blocks."""
     try:
         paths = list(islice(_paths(folder), MOST_FILES + 1))
         require_modest([path.stat().st_size for path in paths])
         return [
-            Supply(path.relative_to(folder).parts, path.read_bytes(), os.access(path, os.X_OK))
+            SkillFile(path.relative_to(folder).parts, path.read_bytes(), os.access(path, os.X_OK))
             for path in paths
         ]
     except OSError as error:
@@ -108,14 +108,14 @@ async def candidates_in_repository(mirror: Path, commit: str) -> list[Candidate]
     return [Candidate(SkillSource.REPOSITORY, path, document(path), tree) for path, tree in folders.items()]
 
 
-async def files_in_repository(mirror: Path, tree: str) -> list[Supply]:
+async def files_in_repository(mirror: Path, tree: str) -> list[SkillFile]:
     """Its regular files. Links and submodules are left out."""
     listing = output_of(await git(mirror, "ls-tree", "-r", "-l", "-z", object_id(tree)), _PURPOSE)
     rows = [row for line in listing.split(b"\0") if (row := _FILE.fullmatch(line))]
     require_modest([int(row[3]) for row in rows])
     contents = await _contents(mirror, [row[2].decode() for row in rows])
     return [
-        Supply(tuple(os.fsdecode(row[4]).split("/")), contents[row[2].decode()], row[1] == _EXECUTABLE)
+        SkillFile(tuple(os.fsdecode(row[4]).split("/")), contents[row[2].decode()], row[1] == _EXECUTABLE)
         for row in rows
     ]
 

@@ -4,8 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from core.checks import wording
-from core.checks.added import RoundWithAdded
-from core.checks.rounds import Round
+from core.checks.rounds import Round, RoundWithAdded
 from core.errors import RepositoryError
 from core.policy.effects import Effect
 from core.policy.narrowing import narrowing_of

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from core.environment.environment import Wanted
-from core.environment.manifests import WHOLE_FILE, Difference
+from core.environment.environment import WantedInstall
+from core.environment.manifests import WHOLE_FILE, ManifestDifference
 from core.errors import EnvironmentBroken
 from core.policy.effects import Effect
 from core.text import headline, some_of
@@ -64,14 +64,14 @@ async def _prepare(_: Arguments, context: ToolContext) -> Action:
     return Action(title, perform, preview=f"{changes}\n\n{TERMS}\n$ {command}", basis=wanted.tree)
 
 
-def _title(wanted: Wanted) -> str:
+def _title(wanted: WantedInstall) -> str:
     packages = [each.name for each in wanted.differences if each.new is not None and _names_a_package(each)]
     if not packages:
         return "Run the project's setup again"
     return headline(f"Install {some_of(list(dict.fromkeys(packages)), MOST_IN_TITLE)}", LONGEST_ENTRY)
 
 
-async def _changes(wanted: Wanted, workspace: Workspace) -> str:
+async def _changes(wanted: WantedInstall, workspace: Workspace) -> str:
     """Packages by name. A manifest that we can't read comes as a diff, and a lock file only by its name."""
     lines = list(dict.fromkeys(_lines(wanted.differences)))
     if len(lines) > MOST_LISTED:
@@ -81,7 +81,7 @@ async def _changes(wanted: Wanted, workspace: Workspace) -> str:
     return "\n".join(lines) or "No dependency has changed."
 
 
-def _lines(differences: list[Difference]) -> Iterator[str]:
+def _lines(differences: list[ManifestDifference]) -> Iterator[str]:
     for each in sorted(differences, key=_is_lock):
         if _is_lock(each):
             yield headline(f"The lock file {each.path} has changed.", LONGEST_ENTRY)
@@ -93,11 +93,11 @@ def _lines(differences: list[Difference]) -> Iterator[str]:
             yield " ".join(f"{verb} {each.name}: {versions} ({each.path})".split())
 
 
-def _names_a_package(difference: Difference) -> bool:
+def _names_a_package(difference: ManifestDifference) -> bool:
     return difference.name != WHOLE_FILE and not _is_lock(difference)
 
 
-def _is_lock(difference: Difference) -> bool:
+def _is_lock(difference: ManifestDifference) -> bool:
     if difference.name == WHOLE_FILE:
         return bool(_LOCK_FILE.search(difference.path))
     return difference.name.startswith("locked ")

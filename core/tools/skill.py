@@ -7,7 +7,7 @@ from core.sessions.events import Skill, SkillSource
 from core.skills.library import TOOL
 from core.text import some_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.skill_files import Supply
+from core.workspace.files import SkillFile
 
 MOST_NAMED = 30
 
@@ -38,7 +38,7 @@ def _may_read(context: ToolContext, skill: Skill, *parts: str) -> bool:
     return skill.source is not SkillSource.REPOSITORY or context.may_read("/".join((skill.folder, *parts)))
 
 
-async def _supplied(context: ToolContext, name: str, files: list[Supply]) -> str:
+async def _supplied(context: ToolContext, name: str, files: list[SkillFile]) -> str:
     if not files:
         return ""
     folder = await context.workspace.supply_skill(name, files)

@@ -12,8 +12,8 @@ from pathlib import Path
 from core.config.loading import Config
 from core.config.secrets import SHORTEST_SECRET
 from core.environment.environments import Environments
-from core.environment.plan import Draft, Plan
-from core.environment.prepared import SHELVES, STAGE_PREFIX, Shelf, new_id
+from core.environment.plan import Plan, SetupDraft
+from core.environment.prepared import ENVIRONMENTS_FOLDER, STAGE_PREFIX, PreparedStore, new_id
 from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.command import git
 from core.git.mirror import Base
@@ -54,7 +54,7 @@ async def scratch_workspaces(
     config: Config,
     sandbox: Sandbox,
     mints: Mapping[str, Mint],
-    drafts: Mapping[str, Draft | None] | None = None,
+    drafts: Mapping[str, SetupDraft | None] | None = None,
     beside: str | None = None,
 ) -> AsyncIterator[Workspaces]:
     """Shares the service's environments, which are locked. Mirrors and checkouts aren't, so it has its own.
@@ -65,7 +65,7 @@ async def scratch_workspaces(
     data_dir = settings.server.data_dir
     shared = data_dir if is_ours(data_dir) else None
 
-    async def accepted(name: str) -> Draft | None:
+    async def accepted(name: str) -> SetupDraft | None:
         return (drafts or {}).get(name)
 
     with _scratch_folder(shared, beside) as folder:
@@ -95,10 +95,13 @@ def _scratch_folder(data_dir: Path | None, project: str | None) -> Iterator[Path
         try:
             if data_dir and project:
                 make_private(data_dir)
-                shelf, name = Shelf(data_dir / SHELVES / project), f"{STAGE_PREFIX}{new_id(time.time())}"
-                shelf.remove_unfinished()
-                held.enter_context(closing(shelf.make(name)))
-                folder = shelf.folder / name
+                prepared_store, name = (
+                    PreparedStore(data_dir / ENVIRONMENTS_FOLDER / project),
+                    f"{STAGE_PREFIX}{new_id(time.time())}",
+                )
+                prepared_store.remove_unfinished()
+                held.enter_context(closing(prepared_store.make(name)))
+                folder = prepared_store.folder / name
             else:
                 folder = Path(tempfile.mkdtemp(prefix="threadsmith-doctor-"))
         except OSError as error:
@@ -110,7 +113,7 @@ def _scratch_folder(data_dir: Path | None, project: str | None) -> Iterator[Path
 async def install(environments: Environments, plan: Plan) -> None:
     """As the service would for a first thread. Raises EnvironmentBroken."""
     try:
-        make_private(environments.shelf.folder.parent.parent)
+        make_private(environments.prepared_store.folder.parent.parent)
     except OSError as error:
         raise EnvironmentBroken(f"Can't write to {error.filename}: {error.strerror}.") from None
     try:

@@ -1,13 +1,15 @@
 """Turns a path as the agent sees it into a place in one of the session's folders."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from core.config.secrets import Secrets
 from core.decoding import readable_name
 from core.errors import FileError
 from core.sandbox.folder import Folder, Parts
-from core.sandbox.layout import INSIDE, Layout
+from core.sandbox.layout import INSIDE, Layout, remove_tree
 
 MOST_LINKS = 40
 LONGEST_PATH = 4096
@@ -84,3 +86,19 @@ class Files:
     def _place(self, path: Path) -> Place | None:
         areas = (area for area in self._areas if path.is_relative_to(area.visible))
         return next((Place(area, path.relative_to(area.visible).parts) for area in areas), None)
+
+
+@dataclass(frozen=True)
+class SkillFile:
+    parts: Parts
+    content: bytes
+    is_executable: bool = False
+
+
+def supply(root: Path, name: str, files: Iterable[SkillFile], secrets: Secrets) -> None:
+    """Replaces the folder `name`. Through `Folder`, because a git tree can hold a path with `..` in it."""
+    remove_tree(root / name)
+    for file in files:
+        Folder(root).replace((name, *file.parts), secrets.redact_bytes(file.content), staging=root)
+        if file.is_executable:
+            root.joinpath(name, *file.parts).chmod(0o755)

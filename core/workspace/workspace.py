@@ -9,9 +9,9 @@ from stat import S_ISDIR
 
 from core.config.secrets import Secrets
 from core.decoding import readable_name
-from core.environment.environment import Environment, Wanted, WorkspaceCallbacks
+from core.environment.environment import Environment, WantedInstall, WorkspaceCallbacks
 from core.environment.installer import Installed
-from core.environment.plan import Draft, Plan
+from core.environment.plan import Plan, SetupDraft
 from core.errors import FileError, WorkspaceError
 from core.git.agent_git import position_of
 from core.git.change import Change, LeftOut
@@ -31,9 +31,8 @@ from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
 from core.sandbox.processes import BeforeKill
 from core.workspace import outputs
-from core.workspace.files import Files, Place
+from core.workspace.files import Files, Place, SkillFile, supply
 from core.workspace.outputs import OutputFile
-from core.workspace.skill_files import Supply, supply
 
 TIDY_SECONDS = 0.2
 
@@ -184,7 +183,7 @@ class Workspace:
         """How the project is installed, built and tested. It doesn't wait for the checkout."""
         return await self._environment.plan()
 
-    async def plan_for(self, tree: str, draft: Draft | None = None) -> Plan:
+    async def plan_for(self, tree: str, draft: SetupDraft | None = None) -> Plan:
         await self.ready()
         return await self._environment.plan_for(tree, draft)
 
@@ -193,12 +192,12 @@ class Workspace:
         with _on_disk("build the project"):
             return await self._environment.build()
 
-    async def wanted_install(self) -> Wanted:
+    async def wanted_install(self) -> WantedInstall:
         await self.ready()
         with _on_disk("look at the dependencies"):
             return await self._environment.wanted()
 
-    async def install(self, wanted: Wanted) -> Installed | None:
+    async def install(self, wanted: WantedInstall) -> Installed | None:
         """May let the thread's files reach public hosts, so the caller must have leave for that."""
         await self._ready_to_run()
         with _on_disk("set up the project"):
@@ -238,7 +237,7 @@ class Workspace:
             path = await asyncio.to_thread(commands.save_log, self._folders.logs, text)
         return str(self._launcher.as_seen(path))
 
-    async def supply_skill(self, name: str, files: Sequence[Supply]) -> str:
+    async def supply_skill(self, name: str, files: Sequence[SkillFile]) -> str:
         """Returns where the agent finds them."""
         await self.ready()
         with _on_disk("copy the skill's files"):

@@ -19,8 +19,8 @@ from core.environment.image_puller import ImagePuller
 from core.environment.images import IMAGES, Images
 from core.environment.installer import Installer
 from core.environment.machine import Machine
-from core.environment.plan import Draft, DraftOnTrial, Planner
-from core.environment.prepared import CACHES, SHELVES, Shelf
+from core.environment.plan import DraftOnTrial, Planner, SetupDraft
+from core.environment.prepared import CACHES, ENVIRONMENTS_FOLDER, PreparedStore
 from core.environment.registries import Registries
 from core.errors import WorkspaceError
 from core.git.change import Change
@@ -57,7 +57,7 @@ class Workspaces:
         hidden: Sequence[Path] = (),
         resolve: Resolver = system_resolver,
         mints: Mapping[str, Mint] | None = None,
-        accepted: Callable[[str], Awaitable[Draft | None]] = _no_draft,
+        accepted: Callable[[str], Awaitable[SetupDraft | None]] = _no_draft,
         environments_in: Path | None = None,
     ) -> None:
         """`accepted` gives a project's accepted draft. `environments_in` is another data folder."""
@@ -79,19 +79,27 @@ class Workspaces:
         self._environments: dict[str, Environments] = {}
         kept_in = (environments_in or self._data_dir).resolve()
         for name, project in settings.projects.items():
-            mirror, shelf, cache = (
+            mirror, prepared_store, cache = (
                 self._mirrors[name],
-                Shelf(kept_in / SHELVES / name),
+                PreparedStore(kept_in / ENVIRONMENTS_FOLDER / name),
                 kept_in / CACHES / name,
             )
             puller = ImagePuller(project, secrets, self.host, settings.limits.environments_size)
-            images = Images(Shelf(kept_in / IMAGES / name), puller, mirror.has_moved.set)
+            images = Images(PreparedStore(kept_in / IMAGES / name), puller, mirror.has_moved.set)
             self._environments[name] = Environments(
                 Planner(
                     project, mirror, machine, partial(accepted, name), images, is_confined=sandbox.confined
                 ),
                 Installer(
-                    project, secrets, self.host, mirror, shelf, cache, registries, self._copier, images
+                    project,
+                    secrets,
+                    self.host,
+                    mirror,
+                    prepared_store,
+                    cache,
+                    registries,
+                    self._copier,
+                    images,
                 ),
             )
 
@@ -154,7 +162,7 @@ class Workspaces:
         base: Base,
         tree: str,
         callbacks: WorkspaceCallbacks | None = None,
-        draft: Draft | None = None,
+        draft: SetupDraft | None = None,
         planned_for: str | None = None,
     ) -> AsyncIterator[Workspace]:
         """A throwaway checkout of exactly `tree`, a snapshot or a commit, out of the agent's reach.

@@ -1,7 +1,7 @@
 import pytest
 
 from core.environment import registries
-from core.environment.registry_settings.findings import Findings
+from core.environment.registry_settings.found import FoundRegistries
 from core.sandbox.unconfined import Unconfined
 from tests.core.workspace.bench import Bench, working_sandbox
 from tests.support import NOWHERE
@@ -13,7 +13,7 @@ def known_registries(monkeypatch):
 
     async def find():
         files = {".npmrc": f"registry={NOWHERE}\n", ".pip/pip.conf": f"[global]\nindex-url = {NOWHERE}\n"}
-        return Findings(env={"PIP_INDEX_URL": NOWHERE}, home_files=files)
+        return FoundRegistries(env={"PIP_INDEX_URL": NOWHERE}, home_files=files)
 
     monkeypatch.setattr(registries, "_FINDERS", [find])
 

@@ -6,7 +6,7 @@ from functools import partial
 
 from core.agent.journal import Journal
 from core.agent.stopping import StopSignal
-from core.checks.evidence import evidence, in_keeping
+from core.checks.pull_request_text import evidence, in_keeping
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError

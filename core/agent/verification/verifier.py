@@ -7,9 +7,8 @@ from core.agent.checkout.parked_workspaces import stop_processes
 from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.journal import Journal
 from core.checks import rework
-from core.checks.added import unchanged
 from core.checks.checker import Checker
-from core.checks.rounds import Round
+from core.checks.rounds import Round, unchanged
 from core.config.projects import Mode
 from core.config.secrets import Secrets
 from core.models.transcript import ToolCall

@@ -17,7 +17,7 @@ from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Label
 from core.checks import rework
 from core.checks.checker import Checker
-from core.checks.looks import UNDECIDED, summary_of
+from core.checks.judging.baselines import UNDECIDED, summary_of
 from core.checks.report_page import Exhibits, render
 from core.errors import ThreadsmithError
 from core.journeys.diagrams import draw, mermaid_blocks

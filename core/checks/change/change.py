@@ -9,11 +9,17 @@ from functools import cached_property
 from itertools import zip_longest
 from posixpath import basename, normpath, splitext
 
-from core.checks.change.files import ChangedFile, SuiteEdit
-from core.checks.change.kinds import COMMAND_FILES, LOADER_FILES, Kinds, read_kinds
-from core.checks.change.languages import Definition, code_lines, definitions, language_of
+from core.checks.change.files import (
+    COMMAND_FILES,
+    LOADER_FILES,
+    ChangedFile,
+    FileKinds,
+    SuiteEdit,
+    read_kinds,
+)
+from core.checks.change.languages import DefinedTest, code_lines, definitions, language_of
 from core.checks.change.mixed_files import Splitter, split_recipe, splitter_for
-from core.checks.selection import DOCUMENTS
+from core.checks.definitions import DOCUMENTS
 from core.config.checks import Check
 from core.git.snapshots import Store
 from core.git.tree_editing import PLAIN_MODES, Blob, Text, changed_blobs, edit_tree, read_texts
@@ -25,11 +31,11 @@ _VERSION = re.compile(r"\d+(?:\.\d+)+[\w.+-]*")
 
 
 @dataclass(frozen=True)
-class Change:
+class SplitChange:
     store: Store
     tree: str
     files: Sequence[ChangedFile]
-    kinds: Kinds
+    kinds: FileKinds
     suite: Sequence[SuiteEdit]
     sources: Sequence[ChangedFile]
     """The project's own source files that exist now, and changed in more than comments and tests."""
@@ -53,7 +59,7 @@ class Change:
         return self._trees[key]
 
     @cached_property
-    def tests(self) -> dict[str, tuple[list[Definition], list[Definition]]]:
+    def tests(self) -> dict[str, tuple[list[DefinedTest], list[DefinedTest]]]:
         """For each file's name, the tests that it had and those that it has."""
         found, room = {}, MOST_LEXED
         for edit in self.suite:
@@ -113,7 +119,7 @@ class Change:
         return {new: old for new, old in found.items() if old}
 
 
-async def read_change(store: Store, before: str, tree: str, checks: Sequence[Check]) -> Change:
+async def read_change(store: Store, before: str, tree: str, checks: Sequence[Check]) -> SplitChange:
     changed = await changed_blobs(store, before, tree)
     folders = {check.cwd for check in checks} if changed else ()
     settings = [
@@ -124,7 +130,7 @@ async def read_change(store: Store, before: str, tree: str, checks: Sequence[Che
     blobs = [blob.id for path in paths for blob in changed[path] if blob and blob.mode in PLAIN_MODES]
     texts = await read_texts(store, [*(f"{before}:{path}" for path in settings), *blobs])
 
-    def take_apart() -> Change:
+    def take_apart() -> SplitChange:
         kinds = read_kinds(checks, {path: texts.get(f"{before}:{path}", "") for path in settings})
         files = [
             ChangedFile(
@@ -134,19 +140,19 @@ async def read_change(store: Store, before: str, tree: str, checks: Sequence[Che
         ]
         recipe = _recipe_splitter(files, kinds)
         suite = _without_moves([edit for file in files if (edit := _suite_edit(file, kinds, recipe))])
-        return Change(store, tree, files, kinds, suite, _sources(files, suite, kinds))
+        return SplitChange(store, tree, files, kinds, suite, _sources(files, suite, kinds))
 
     return await asyncio.to_thread(take_apart)
 
 
-def _recipe_splitter(files: Sequence[ChangedFile], kinds: Kinds) -> Splitter:
+def _recipe_splitter(files: Sequence[ChangedFile], kinds: FileKinds) -> Splitter:
     came_or_went = [file for file in files if not (file.old and file.new)]
     sources = {splitext(basename(file.path))[0] for file in came_or_went if kinds.is_source(file)}
     tests = {splitext(basename(file.path))[0] for file in files if not file.old and kinds.is_test(file)}
     return lambda old, new: split_recipe(old, new, sources, tests - sources)
 
 
-def _suite_edit(file: ChangedFile, kinds: Kinds, recipe: Splitter) -> SuiteEdit | None:
+def _suite_edit(file: ChangedFile, kinds: FileKinds, recipe: Splitter) -> SuiteEdit | None:
     old, new, path = file.old_text, file.new_text, file.path
     whole = SuiteEdit(file, old or "", new or "", file.old, file.new, is_whole=True)
     if kinds.is_recipe(path):
@@ -197,7 +203,7 @@ def _without_moves(suite: list[SuiteEdit]) -> list[SuiteEdit]:
     ]
 
 
-def _sources(files: Sequence[ChangedFile], suite: Sequence[SuiteEdit], kinds: Kinds) -> list[ChangedFile]:
+def _sources(files: Sequence[ChangedFile], suite: Sequence[SuiteEdit], kinds: FileKinds) -> list[ChangedFile]:
     put_back = {edit.file.path: edit.put_back.content for edit in suite if isinstance(edit.put_back, Text)}
     sources, room = [], MOST_LEXED
     for file in files:

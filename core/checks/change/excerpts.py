@@ -8,7 +8,7 @@ from functools import cached_property
 from posixpath import basename, splitext
 
 from core.checks.change.files import SuiteEdit
-from core.checks.change.languages import Definition, definitions, is_called
+from core.checks.change.languages import DefinedTest, definitions, is_called
 from core.config.secrets import Secrets
 from core.decoding import readable
 from core.sessions.verdicts import ChangedTest
@@ -26,17 +26,17 @@ class _Version:
     text: str
 
     @cached_property
-    def defined(self) -> list[Definition]:
+    def defined(self) -> list[DefinedTest]:
         return definitions(self.path, self.text)
 
-    def called(self, test: str) -> list[Definition]:
+    def called(self, test: str) -> list[DefinedTest]:
         """Several tests of a file may have one title."""
         matches = [each for each in self.defined if is_called(test, each.name)]
         longest = max((len(each.name) for each in matches), default=0)
         return [each for each in matches if len(each.name) == longest]
 
 
-def _edited(old: list[Definition], new: list[Definition], line: int) -> tuple[list[str], list[str]]:
+def _edited(old: list[DefinedTest], new: list[DefinedTest], line: int) -> tuple[list[str], list[str]]:
     """Of tests with one title, the one that failed at this line, or else one that differs."""
     if len(old) != len(new):
         kept = {each.lines for each in old} & {each.lines for each in new}

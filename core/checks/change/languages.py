@@ -63,7 +63,7 @@ _ASSERTS = re.compile(r"assert|\bexpect\(|\.should\b|\bt\.(?:Error|Fatal|Fail)|\
 
 
 @dataclass(frozen=True)
-class Definition:
+class DefinedTest:
     name: str
     lines: tuple[str, ...]
     """With its decorators, and to the end of what is indented under it."""
@@ -132,7 +132,7 @@ def in_code(pattern: str, path: str, text: str) -> list[re.Match[str]]:
     return [each for each in found if code[each.start()] == text[each.start()]]
 
 
-def definitions(path: str, text: str) -> list[Definition]:
+def definitions(path: str, text: str) -> list[DefinedTest]:
     pattern = _DEFINITIONS.get(language_of(path))
     found = _defined(pattern, path, text) if pattern else []
     return [
@@ -142,7 +142,7 @@ def definitions(path: str, text: str) -> list[Definition]:
     ]
 
 
-def functions_named_like_tests(path: str, text: str) -> list[Definition]:
+def functions_named_like_tests(path: str, text: str) -> list[DefinedTest]:
     """Those that assert, and have no decorator or attribute which could have a framework call them."""
     found = _defined(rf"(?<![\w.])(?:def|func|fn) {_LIKE_A_TEST}", path, text)
     return [each for each in found if not each.decorators and asserts("\n".join(each.lines))]
@@ -152,7 +152,7 @@ def asserts(text: str) -> bool:
     return bool(_ASSERTS.search(text))
 
 
-def _defined(pattern: str, path: str, text: str) -> list[Definition]:
+def _defined(pattern: str, path: str, text: str) -> list[DefinedTest]:
     if not (matches := in_code(pattern, path, text)):
         return []
     ends = list(accumulate(len(line) + 1 for line in text.split("\n")))
@@ -165,7 +165,7 @@ def _defined(pattern: str, path: str, text: str) -> list[Definition]:
     ]
 
 
-def _definition(name: str, lines: list[str], first: int, named: int) -> Definition:
+def _definition(name: str, lines: list[str], first: int, named: int) -> DefinedTest:
     depth, above = _depth(lines[first]), lines[max(0, first - MOST_BLOCK_LINES) : first][::-1]
 
     def goes_on(line: str) -> bool:
@@ -182,7 +182,7 @@ def _definition(name: str, lines: list[str], first: int, named: int) -> Definiti
     below = takewhile(goes_on, lines[named + 1 : named + MOST_BLOCK_LINES])
     block = "\n".join([*before[::-1], *lines[first : named + 1], *below]).rstrip()
     outer = next((line.strip() for line in above if line.strip() and _depth(line) < depth), "")
-    return Definition(
+    return DefinedTest(
         name,
         tuple(block.split("\n")),
         first - len(before) + 1,

@@ -7,7 +7,7 @@ from core.environment.machine import Machine
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import code_lines, declared, locked
 from core.environment.managers.toolchain_choice import choose, exactly, missing, numbers, pinned
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 REPORT = ".threadsmith-rspec.xml"
 _EVERY_TEST = (
@@ -26,7 +26,7 @@ _OPENS_BLOCK = re.compile(r"^(?:if|unless|case|begin|def)\b|\bdo(?: \|[^|]*\|)?$
 _SOURCES = re.compile(r"(?:source|git|github|path|gemspec|eval_gemfile|plugin)\b|.*\.add_\w*dependency|gem\b")
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     # Apps and sites in other languages keep a Gemfile for tools such as CocoaPods or Jekyll.
     if "Gemfile" not in folder.paths or not any(
         re.match(r"(?:lib|app|test|spec)/.*\.rb$", p) for p in folder.paths
@@ -65,7 +65,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     )
 
 
-def _checks(folder: Source, prefix: str, gems: str, rakefile: str) -> tuple[Check, ...]:
+def _checks(folder: SourceTree, prefix: str, gems: str, rakefile: str) -> tuple[Check, ...]:
     checks = []
     has_specs = any(re.match(r"spec/.*_spec\.rb$", path) for path in folder.paths)
     if has_specs and re.search(r"^[^#\n]*rspec_junit_formatter", gems, re.MULTILINE):

@@ -11,17 +11,24 @@ from typing import Any
 
 from core.config.checks import Check
 from core.environment.machine import Machine
-from core.environment.managers.lint_commands import automated_commands, mentions, plain_words, read_only
+from core.environment.managers.linters import automated_commands, mentions, plain_words, read_only
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import declared, locked, named, parsed, shown, table, tables
-from core.environment.managers.toolchain_choice import Choice, choose, exactly, missing, numbers, pinned
-from core.environment.source import Source
+from core.environment.managers.toolchain_choice import (
+    ToolchainChoice,
+    choose,
+    exactly,
+    missing,
+    numbers,
+    pinned,
+)
+from core.environment.source import SourceTree
 
 _GROUPS = {"dependencies": "", "dev-dependencies": "dev", "build-dependencies": "build"}
 _PIN_FILES = ("rust-toolchain", "rust-toolchain.toml")
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     if "Cargo.toml" not in folder.paths:
         return None
     _, broken = await parsed(folder, "Cargo.toml", read_manifest, Declared({}))
@@ -48,7 +55,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     )
 
 
-async def _linters(folder: Source) -> tuple[Check, ...]:
+async def _linters(folder: SourceTree) -> tuple[Check, ...]:
     text, checks = await mentions(folder), []
     commands = "".join(f"{each.text}\n" for each in await automated_commands(folder))
     run = re.search(r"\bcargo (?:\+\S+ )?clippy\b([^\n&;|]*)", commands + text)
@@ -68,7 +75,7 @@ async def _linters(folder: Source) -> tuple[Check, ...]:
     return tuple(checks)
 
 
-async def _has_dependencies(folder: Source) -> bool:
+async def _has_dependencies(folder: SourceTree) -> bool:
     if "\nsource = " in await folder.read("Cargo.lock"):
         return True
     for path in named(folder, "Cargo.toml"):
@@ -78,7 +85,7 @@ async def _has_dependencies(folder: Source) -> bool:
     return False
 
 
-async def _is_vendored(folder: Source) -> bool:
+async def _is_vendored(folder: SourceTree) -> bool:
     for source in filter(None, (folder, folder.parent)):
         for path in (".cargo/config", ".cargo/config.toml"):
             config, _ = await parsed(source, path, tomllib.loads, dict[str, Any]())
@@ -88,11 +95,11 @@ async def _is_vendored(folder: Source) -> bool:
     return False
 
 
-async def _toolchain(folder: Source, machine: Machine) -> tuple[Choice, dict[str, str]]:
+async def _toolchain(folder: SourceTree, machine: Machine) -> tuple[ToolchainChoice, dict[str, str]]:
     channel, file = await _channel(folder)
     usual = await machine.usual("cargo")
     if not (channel and usual):
-        return Choice(), {}
+        return ToolchainChoice(), {}
     version = numbers(channel) if channel[0].isdigit() else ()
     default, installed = await asyncio.to_thread(_rustup_toolchains, usual.folder)
     if not default and (version or channel == "stable"):
@@ -100,13 +107,13 @@ async def _toolchain(folder: Source, machine: Machine) -> tuple[Choice, dict[str
     # Left to read the pin, rustup would try to add toolchains and components to its read-only folder.
     is_channel = re.compile(rf"{re.escape(channel)}(?:\.\d+)?(?:-[a-z].*)?").fullmatch
     if name := next(filter(is_channel, installed), None):
-        return Choice(), {"RUSTUP_TOOLCHAIN": name}
+        return ToolchainChoice(), {"RUSTUP_TOOLCHAIN": name}
     note = f"{file} asks for Rust {channel}, which this machine lacks, so {usual.version} is used."
     fits = version and numbers(usual.version)[: len(version)] == version
-    return Choice(notes=() if fits else (note,)), {"RUSTUP_TOOLCHAIN": default} if default else {}
+    return ToolchainChoice(notes=() if fits else (note,)), {"RUSTUP_TOOLCHAIN": default} if default else {}
 
 
-async def _channel(folder: Source) -> tuple[str, str]:
+async def _channel(folder: SourceTree) -> tuple[str, str]:
     """Such as "1.82" or "nightly", and the file that says so."""
     for source in filter(None, (folder, folder.parent)):
         for file in (name for name in _PIN_FILES if name in source.paths):

@@ -13,7 +13,7 @@ from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import declared, locked, named, parsed, shown, table, tables
 from core.environment.managers.toolchain_choice import (
     Version,
-    Wanted,
+    WantedToolchain,
     choose,
     dotted,
     exactly,
@@ -21,7 +21,7 @@ from core.environment.managers.toolchain_choice import (
     numbers,
     pinned,
 )
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 REPORT = ".threadsmith-phpunit.xml"
 _PHPUNIT_SETTINGS = ("phpunit.xml", "phpunit.xml.dist", "phpunit.dist.xml")
@@ -33,7 +33,7 @@ _RELOCK = (
 )
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     # Some JavaScript libraries have one only to be listed for PHP.
     if "composer.json" not in folder.paths or not any(path.endswith(".php") for path in folder.paths):
         return None
@@ -75,7 +75,7 @@ def _folder(manifest: dict[str, Any], key: str, default: str) -> str:
     )
 
 
-async def _build(folder: Source, manifest: dict[str, Any], packages: set[str]) -> str:
+async def _build(folder: SourceTree, manifest: dict[str, Any], packages: set[str]) -> str:
     """The autoloader lists the source's classes, and packages of the repository may have been copied."""
     own: set[str] = set()
     if any(table(each, "options").get("symlink") is False for each in tables(manifest.get("repositories"))):
@@ -89,7 +89,9 @@ async def _build(folder: Source, manifest: dict[str, Any], packages: set[str]) -
     return f"composer {'reinstall' if copies else 'dump-autoload'} -n --no-scripts {join(copies)}".strip()
 
 
-def _checks(folder: Source, manifest: dict[str, Any], packages: set[str], programs: str) -> tuple[Check, ...]:
+def _checks(
+    folder: SourceTree, manifest: dict[str, Any], packages: set[str], programs: str
+) -> tuple[Check, ...]:
     has_settings = any(name in folder.paths for name in _PHPUNIT_SETTINGS)
     has_script = "test" in table(manifest, "scripts")
     if "pestphp/pest" in packages:
@@ -107,12 +109,14 @@ def _checks(folder: Source, manifest: dict[str, Any], packages: set[str], progra
     return (Check(name=name, run=f"{run} --log-junit {REPORT}{tests}", junit=REPORT),)
 
 
-async def _wanted(folder: Source, manifest: dict[str, Any]) -> Wanted | None:
+async def _wanted(folder: SourceTree, manifest: dict[str, Any]) -> WantedToolchain | None:
     pin, file = await pinned(folder, ".php-version", "php")
     constraint = shown(table(manifest, "require").get("php", ""))
     if pin or not re.fullmatch(r"[\d.*^~<>=|, v-]{1,100}", constraint):
         return exactly("PHP", numbers(pin), file)
-    return Wanted(f"PHP {constraint}", "composer.json", lambda version: satisfies(version, constraint))
+    return WantedToolchain(
+        f"PHP {constraint}", "composer.json", lambda version: satisfies(version, constraint)
+    )
 
 
 def satisfies(version: Version, constraint: str) -> bool:

@@ -7,12 +7,12 @@ from shlex import quote
 
 from core.config.checks import LONGEST_COMMAND, Check
 from core.environment.machine import Machine
-from core.environment.managers.lint_commands import mentions
+from core.environment.managers.linters import mentions
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import MOST_MANIFESTS, code_lines, declared, locked
 from core.environment.managers.toolchain_choice import (
-    Choice,
-    Wanted,
+    ToolchainChoice,
+    WantedToolchain,
     at_least,
     choose,
     dotted,
@@ -21,7 +21,7 @@ from core.environment.managers.toolchain_choice import (
     numbers,
     pinned,
 )
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 FETCHES_TOOLCHAINS = (1, 21)
 _GOLANGCI = (".golangci.yml", ".golangci.yaml", ".golangci.toml")
@@ -32,7 +32,7 @@ _GOFMT = (
 )
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     is_workspace = "go.work" in folder.paths
     # Below a go.work, Go refuses every module but that workspace's, which the top already covers.
     if not is_workspace and (
@@ -52,7 +52,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     choice = await choose(machine, "go", await _wanted(folder, dict(directives), file))
     fetches_go = FETCHES_TOOLCHAINS <= choice.version < oldest
     if fetches_go:
-        choice = Choice(
+        choice = ToolchainChoice(
             notes=(f"{file} needs Go {dotted(oldest)}, which this machine lacks, so Go fetches it.",)
         )
     requires = any(verb == "require" for verb, _ in _directives(await folder.text(*manifests)))
@@ -74,7 +74,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     )
 
 
-async def _linters(folder: Source, packages: str) -> tuple[Check, ...]:
+async def _linters(folder: SourceTree, packages: str) -> tuple[Check, ...]:
     text = await mentions(folder, *_GOLANGCI)
     signs = {
         r"\b(?i:go)\W{0,2}vet\b": Check(name="go-vet", run=f"go vet {packages}", lint=True),
@@ -99,7 +99,7 @@ def _warm_up(packages: str) -> str:
     return f"{{ go test -exec true {packages} >/dev/null 2>&1 || true; }}"
 
 
-def _has_c(folder: Source) -> bool:
+def _has_c(folder: SourceTree) -> bool:
     """The build cache goes by content, but overlooks what C files include from other folders."""
     return any(path.endswith((".c", ".h", ".cc", ".cpp", ".hpp")) for path in folder.paths)
 
@@ -111,7 +111,7 @@ def _relock(modules: list[str]) -> str:
     return "go mod download all"
 
 
-async def _wanted(folder: Source, settings: dict[str, str], file: str) -> Wanted | None:
+async def _wanted(folder: SourceTree, settings: dict[str, str], file: str) -> WantedToolchain | None:
     oldest = max(numbers(settings.get(name, "")) for name in ("go", "toolchain"))
     pin, pin_file = await pinned(folder, ".go-version", "golang", "go")
     if pin and numbers(pin) >= oldest:

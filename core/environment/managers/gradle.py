@@ -11,7 +11,7 @@ from core.environment.managers.java import choose_jdk, is_side_project, runner
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import code_lines, declared, locked, named, shown, table
 from core.environment.managers.maven import read_wrapper
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 WRAPPER_PROPERTIES = "gradle/wrapper/gradle-wrapper.properties"
 _SCRIPTS = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
@@ -23,7 +23,7 @@ _SETTING = re.compile(r"""(?:(?:def|val|var) )?([\w.-]+) ?= ?["']?(\d+\.[\w.+-]+
 _OWN_VERSION = re.compile(r"(?:\w+\.)?(?:(?:project|app|lib|mod|plugin)_?)?version(?:_?name|_?code)?", re.I)
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     # A project with both is built once, by Maven.
     if not any(name in folder.paths for name in _SCRIPTS) or "pom.xml" in folder.paths:
         return None

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.toolchain_choice import (
-    Choice,
+    ToolchainChoice,
     Version,
-    Wanted,
+    WantedToolchain,
     choose,
     missing,
     numbers,
     pinned,
 )
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 SYSTEM_JDKS = Path("/usr/lib/jvm")
 
@@ -27,13 +27,13 @@ class Runner:
     problem: str
 
 
-def is_side_project(folder: Source) -> bool:
+def is_side_project(folder: SourceTree) -> bool:
     """Such as the android folder of a JavaScript app. Its failing install would take the app's with it."""
     has_tests = any(re.search(r"(?:^|/)(?:tests?|\w+Test)/", path) for path in folder.paths)
     return bool(folder.parent) and not has_tests
 
 
-async def runner(folder: Source, machine: Machine, program: str, wrapper: str, properties: str) -> Runner:
+async def runner(folder: SourceTree, machine: Machine, program: str, wrapper: str, properties: str) -> Runner:
     """The wrapper, unless the machine has the very version that it would download."""
     if wrapper not in folder.paths or properties not in folder.paths:
         return Runner(program, await missing(machine, "java", program))
@@ -45,16 +45,18 @@ async def runner(folder: Source, machine: Machine, program: str, wrapper: str, p
 
 
 async def choose_jdk(
-    folder: Source, machine: Machine, file: str, release: str = ""
-) -> tuple[Choice, dict[str, str]]:
+    folder: SourceTree, machine: Machine, file: str, release: str = ""
+) -> tuple[ToolchainChoice, dict[str, str]]:
     """`release` is the oldest Java that `file` compiles with. Also returns the variables for that JDK."""
     pin, pin_file = await pinned(folder, ".java-version", "java")
     wanted = None
     # Past the vendor, as in "openjdk64-17.0.2". Only the major version decides what compiles.
     if major := _major(numbers(re.sub(r"^(?:[a-zA-Z]\w*-)+", "", pin))):
-        wanted = Wanted(f"Java {major}", pin_file, lambda v: _major(v) == major, lambda v: _major(v) > major)
+        wanted = WantedToolchain(
+            f"Java {major}", pin_file, lambda v: _major(v) == major, lambda v: _major(v) > major
+        )
     elif oldest := _major(numbers(release)):
-        wanted = Wanted(f"Java {oldest} or later", file, lambda version: _major(version) >= oldest)
+        wanted = WantedToolchain(f"Java {oldest} or later", file, lambda version: _major(version) >= oldest)
     choice = await choose(machine, "java", wanted, await asyncio.to_thread(_system_jdks) if wanted else ())
     # Maven and Gradle go by JAVA_HOME before PATH.
     java = await asyncio.to_thread(Path(*choice.path, "java").resolve)

@@ -6,7 +6,7 @@ from typing import Any
 
 from core.config.checks import Check
 from core.environment.machine import Machine
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 BUILD_WHEELS = "build-wheels"
 """In $CACHE_DIR. With no network, pip looks there."""
@@ -59,7 +59,7 @@ class Declared:
 class Ecosystem:
     manifests: tuple[str, ...]
     """Patterns for a file's name. A folder with one is looked at, and so is the repository's top."""
-    detect: Callable[[Source, Machine], Awaitable[Install | None]]
+    detect: Callable[[SourceTree, Machine], Awaitable[Install | None]]
     readers: Mapping[str, Callable[[str], Declared]] = field(default_factory=dict)
     """By .gitignore pattern. One may raise for a broken file, which then counts by its bytes."""
     failures: Mapping[str, str] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import yaml
 
 from core.environment.managers.manager import Declared
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 LONGEST_LINE = 2000
 MOST_MANIFESTS = 200
@@ -18,7 +18,7 @@ LARGEST_SETTINGS = 200_000
 T = TypeVar("T")
 
 
-async def parsed(folder: Source, path: str, parse: Callable[[str], T], empty: T) -> tuple[T, str]:
+async def parsed(folder: SourceTree, path: str, parse: Callable[[str], T], empty: T) -> tuple[T, str]:
     """The file's content, or `empty` and a line that says what is wrong."""
     try:
         return await asyncio.to_thread(parse, await folder.read(path)), ""
@@ -48,7 +48,7 @@ def parse_yaml(text: str) -> dict[str, Any]:
     return settings
 
 
-def named(folder: Source, *names: str) -> list[str]:
+def named(folder: SourceTree, *names: str) -> list[str]:
     """The files with one of these names, at any depth."""
     return sorted(path for path in folder.paths if path.rpartition("/")[2] in names)[:MOST_MANIFESTS]
 

@@ -10,7 +10,7 @@ from core.environment.machine import Machine
 from core.environment.managers.java import choose_jdk, is_side_project, runner
 from core.environment.managers.manager import Declared, Ecosystem, Install
 from core.environment.managers.manifest_parsing import code_lines, declared, parsed
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 WRAPPER_PROPERTIES = ".mvn/wrapper/maven-wrapper.properties"
 # Maven fetches a plugin's parts only as it uses them, so `dependency:go-offline` misses the test runner's.
@@ -24,7 +24,7 @@ _RELEASES = ("maven.compiler.release", "maven.compiler.target", "maven.compiler.
 _PROPERTY = re.compile(r"\$\{([^${}]{1,200})\}")
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     if "pom.xml" not in folder.paths or is_side_project(folder):
         return None
     pom, broken = await parsed(folder, "pom.xml", _parse, Element("project"))

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from core.environment.machine import Machine, Toolchain
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 Version = tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class Wanted:
+class WantedToolchain:
     label: str
     """Such as "Ruby 3.3.1"."""
     file: str
@@ -20,7 +20,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Choice:
+class ToolchainChoice:
     version: Version = ()
     """Empty if it isn't known."""
     path: tuple[str, ...] = ()
@@ -37,9 +37,9 @@ def dotted(version: Version) -> str:
     return ".".join(map(str, version))
 
 
-def exactly(name: str, version: Version, file: str) -> Wanted | None:
+def exactly(name: str, version: Version, file: str) -> WantedToolchain | None:
     """3.3 is met by 3.3.1. For 3.3.1, 3.3.6 is the next best."""
-    wanted = Wanted(
+    wanted = WantedToolchain(
         f"{name} {dotted(version)}",
         file,
         fits=lambda found: found[: len(version)] == version,
@@ -48,12 +48,12 @@ def exactly(name: str, version: Version, file: str) -> Wanted | None:
     return wanted if version else None
 
 
-def at_least(name: str, version: Version, file: str) -> Wanted | None:
-    wanted = Wanted(f"{name} {dotted(version)} or later", file, lambda found: found >= version)
+def at_least(name: str, version: Version, file: str) -> WantedToolchain | None:
+    wanted = WantedToolchain(f"{name} {dotted(version)} or later", file, lambda found: found >= version)
     return wanted if version else None
 
 
-async def pinned(folder: Source, own_file: str, *tools: str) -> tuple[str, str]:
+async def pinned(folder: SourceTree, own_file: str, *tools: str) -> tuple[str, str]:
     """What a version manager's file says, and that file's name. The folder's own comes before the top's."""
     for source in filter(None, (folder, folder.parent)):
         if found := re.search(r"^[ \t]*([^#\s]+)", await source.read(own_file), re.MULTILINE):
@@ -65,20 +65,20 @@ async def pinned(folder: Source, own_file: str, *tools: str) -> tuple[str, str]:
 
 
 async def choose(
-    machine: Machine, program: str, wanted: Wanted | None, more: Sequence[Toolchain] = ()
-) -> Choice:
+    machine: Machine, program: str, wanted: WantedToolchain | None, more: Sequence[Toolchain] = ()
+) -> ToolchainChoice:
     """`more` are toolchains that the machine's survey doesn't know."""
     if not (usual := await machine.usual(program)):
-        return Choice()
+        return ToolchainChoice()
     # A version manager's shim reads the pin itself, and refuses to start if it lacks that very version.
     is_shim = usual.folder.name == "shims"
     if not wanted or (wanted.fits(numbers(usual.version)) and not is_shim):
-        return Choice(numbers(usual.version))
+        return ToolchainChoice(numbers(usual.version))
     found = [each for each in (*await machine.versions(program), *more) if each.folder.name != "shims"]
     tests = (wanted.fits, wanted.comes_close, lambda version: version == numbers(usual.version))
     best = next((each for test in tests for each in found if test(numbers(each.version))), usual)
     note = f"{wanted.file} asks for {wanted.label}, which this machine lacks, so {best.version} is used."
-    return Choice(
+    return ToolchainChoice(
         numbers(best.version),
         path=() if best == usual else (str(best.folder),),
         notes=() if wanted.fits(numbers(best.version)) else (note,),

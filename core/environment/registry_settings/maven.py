@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile
 
 from defusedxml.ElementTree import fromstring
 
-from core.environment.registry_settings.findings import Findings, logger, read_text
+from core.environment.registry_settings.found import FoundRegistries, logger, read_text
 from core.sandbox.proxy.server import JAVA_DIRECT_HOSTS, PORT
 
 SETTINGS = ".m2/settings.xml"
@@ -19,12 +19,12 @@ _REPOSITORIES = {"repositories": "repository", "pluginRepositories": "pluginRepo
 _SWITCHES = ("releases", "snapshots")
 
 
-async def find() -> Findings:
+async def find_maven() -> FoundRegistries:
     return await asyncio.to_thread(_find)
 
 
-def _find() -> Findings:
-    found, files = Findings(), [Path.home() / SETTINGS]
+def _find() -> FoundRegistries:
+    found, files = FoundRegistries(), [Path.home() / SETTINGS]
     if program := shutil.which("mvn"):
         homes = filter(None, [Path(program).resolve().parents[1], os.environ.get("MAVEN_HOME")])
         for home in map(Path, dict.fromkeys(homes)):
@@ -41,7 +41,7 @@ def _find() -> Findings:
     return found
 
 
-def _note_defaults(found: Findings, home: Path) -> None:
+def _note_defaults(found: FoundRegistries, home: Path) -> None:
     """They are in the POM from which all others inherit."""
     for jar in home.glob("lib/maven-model-builder*.jar"):
         with suppress(OSError, KeyError, BadZipFile, ParseError), ZipFile(jar) as archive:
@@ -58,12 +58,14 @@ def _parsed(file: Path) -> Element | None:
         return None
 
 
-def _mirrors(found: Findings, documents: list[Element]) -> Element:
+def _mirrors(found: FoundRegistries, documents: list[Element]) -> Element:
     mirrors, seen = Element("mirrors"), set()
     for mirror in (each for document in documents for each in document.iterfind("{*}mirrors/{*}mirror")):
         name, is_blocked = _text(mirror, "id"), _text(mirror, "blocked") == "true"
         # One that is blocked has a made-up address, which must not become reachable.
-        if name not in seen and (url := (Findings() if is_blocked else found).registry(_text(mirror, "url"))):
+        if name not in seen and (
+            url := (FoundRegistries() if is_blocked else found).registry(_text(mirror, "url"))
+        ):
             seen.add(name)
             fields = {key: _text(mirror, key) for key in ("id", "mirrorOf", "blocked")}
             _fill(SubElement(mirrors, "mirror"), **fields, url=url)
@@ -78,7 +80,7 @@ def _proxies() -> Element:
     return proxies
 
 
-def _profiles(found: Findings, documents: list[Element]) -> Element:
+def _profiles(found: FoundRegistries, documents: list[Element]) -> Element:
     """One, with the repositories of all that are active."""
     chosen = {
         (each.text or "").strip()

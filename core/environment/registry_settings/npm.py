@@ -11,14 +11,14 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
-from core.environment.registry_settings.findings import Findings, ask, table
+from core.environment.registry_settings.found import FoundRegistries, ask, table
 
 _KEY = re.compile(r"(@[\w.~-]+:)?registry")
 
 
-async def find() -> Findings:
+async def find_npm() -> FoundRegistries:
     npm, pnpm, yarn = await asyncio.gather(_of_npm(), _of_pnpm(), _of_yarn())
-    found = Findings()
+    found = FoundRegistries()
     # npm's word counts most. What the others say besides is still reachable.
     answers = [
         {key: url for key, value in answer.items() if _KEY.fullmatch(key) and (url := found.registry(value))}

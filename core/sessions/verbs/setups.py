@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from core.config.projects import Mode
 from core.environment.drafts import as_toml
-from core.environment.plan import Draft
+from core.environment.plan import SetupDraft
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions import log
@@ -27,9 +27,9 @@ WITHOUT_ADMINS = (
 NONE_ACCEPTED = "No setup has been accepted for {project}. Type !setup to have me work one out."
 
 
-async def accepted_draft(database: Database, project: str) -> Draft | None:
+async def accepted_draft(database: Database, project: str) -> SetupDraft | None:
     stored = await database.read(lambda tx: setups.find(tx, project))
-    return Draft.model_validate(stored.draft) if stored else None
+    return SetupDraft.model_validate(stored.draft) if stored else None
 
 
 def was_asked_for(history: History) -> bool:

@@ -6,10 +6,10 @@ from core.checks.edits import CHECKS_FILE
 from core.config.checks import Check
 from core.config.environment import Recipe
 from core.config.projects import Project
-from core.environment.plan import RECIPE_FILE, Draft, Origin, Plan
+from core.environment.plan import RECIPE_FILE, Plan, PlanOrigin, SetupDraft
 from core.git.mirror import Mirror
 
-Source = Origin | str
+Source = PlanOrigin | str
 
 
 async def has_checks_file(mirror: Mirror) -> bool:
@@ -36,14 +36,14 @@ def steps_of(
             yield f"{name}={value}  # from {origin}"
 
 
-def overrides(draft: Draft, trusted: Plan, project: Project, *, with_checks_file: bool) -> Iterator[str]:
+def overrides(draft: SetupDraft, trusted: Plan, project: Project, *, with_checks_file: bool) -> Iterator[str]:
     """`trusted` is the plan in force. A trial obeys the config, and leaves out the branch's files."""
     if keys := [*_shared_keys(draft, project), *["checks"] * bool(draft.checks and project.checks)]:
         yield f"The config overrides this draft's {', '.join(keys)}, and did so in the trial too."
     if trusted.error:
         yield f"This draft has no effect while {RECIPE_FILE} on the branch is broken."
     for origin, recipe in trusted.layers:
-        if origin is Origin.FILE and recipe.model_fields_set:
+        if origin is PlanOrigin.FILE and recipe.model_fields_set:
             keys = _shared_keys(draft, recipe)
             effect = f"overrides this draft's {', '.join(keys)}" if keys else "applies as well"
             yield f"The branch's {RECIPE_FILE} {effect}. The trial left it out; a pull request replaces it."
@@ -51,7 +51,7 @@ def overrides(draft: Draft, trusted: Plan, project: Project, *, with_checks_file
         yield f"The branch's {CHECKS_FILE} overrides this draft's checks. A pull request replaces it."
 
 
-def _shared_keys(draft: Draft, stronger: Recipe) -> list[str]:
+def _shared_keys(draft: SetupDraft, stronger: Recipe) -> list[str]:
     both = draft.model_fields_set & stronger.model_fields_set
     whole = [key for key in Recipe.model_fields if key in both and key != "env"]
     return [*whole, *(f"env.{name}" for name in draft.env if name in stronger.env)]

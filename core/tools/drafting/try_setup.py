@@ -7,15 +7,15 @@ from functools import partial
 
 from pydantic import Field
 
-from core.checks import lint
-from core.checks.attempts import Attempt
 from core.checks.checker import Checker
 from core.checks.definitions import check_origin, find_checks
-from core.checks.ledger import Ledger
-from core.checks.trials import Subject, Trials
+from core.checks.judging import lint
+from core.checks.running.attempts import Attempt
+from core.checks.running.cache import AttemptCache
+from core.checks.running.trials import Subject, Trials
 from core.config.checks import Check, JourneyCheck
 from core.environment.drafts import LARGEST_DRAFT, parse_draft
-from core.environment.plan import Draft, Origin, Plan
+from core.environment.plan import Plan, PlanOrigin, SetupDraft
 from core.git.mirror import Base
 from core.journeys.screenshots import ScreenshotStore
 from core.policy.effects import Effect
@@ -51,7 +51,7 @@ class TryArguments(Arguments):
 
 @dataclass(frozen=True)
 class _Candidate:
-    draft: Draft
+    draft: SetupDraft
     toml: str
     trusted: Plan
     plan: Plan
@@ -60,7 +60,9 @@ class _Candidate:
 
     @property
     def inherited(self) -> str:
-        return "\n".join(origins.steps_of(self.plan, self.checks, self.checks_from, leave_out=Origin.DRAFT))
+        return "\n".join(
+            origins.steps_of(self.plan, self.checks, self.checks_from, leave_out=PlanOrigin.DRAFT)
+        )
 
     @property
     def script(self) -> str:
@@ -124,8 +126,8 @@ async def _candidate(checker: Checker, written: str, context: ToolContext) -> _C
     mirror = checker.workspaces.mirror(name)
     checks_from = await check_origin(mirror, await mirror.configured_head(), project, plan)
     if draft.checks and not project.checks:
-        checks, checks_from = draft.checks, Origin.DRAFT
-    elif checks_from is Origin.INFERRED:
+        checks, checks_from = draft.checks, PlanOrigin.DRAFT
+    elif checks_from is PlanOrigin.INFERRED:
         checks = plan.checks
     else:
         checks = await find_checks(checker.workspaces, name, project, plan)
@@ -140,7 +142,7 @@ async def _run_trial(checker: Checker, candidate: _Candidate, context: ToolConte
     session, project, commit = context.session, context.project, candidate.trusted.tree
     branch = (await checker.workspaces.mirror(session.project).configured()).branch
     # Under a name of its own, it keeps the logs and knows no earlier result.
-    ledger = Ledger(
+    cache = AttemptCache(
         checker.database, session, project, new_id("trial"), ScreenshotStore(checker.artifacts, session)
     )
     trials = Trials(
@@ -153,7 +155,7 @@ async def _run_trial(checker: Checker, candidate: _Candidate, context: ToolConte
         checker.browser,
         candidate.plan,
         context.workspace.callbacks,
-        ledger,
+        cache,
         candidate.draft,
     )
     return await trials.run(Subject(commit), candidate.checks)

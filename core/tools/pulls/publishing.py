@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
-from core.checks.evidence import evidence, in_keeping
+from core.checks.pull_request_text import evidence, in_keeping
 from core.errors import ThreadsmithError
 from core.forges.api import ForgeError
 from core.forges.client import ForgeClient

@@ -4,7 +4,7 @@ import os
 import sys
 from pathlib import Path
 
-from core.checks.execution import Execution
+from core.checks.running.execution import Execution
 from core.config.checks import Check
 from core.sandbox.unconfined import Unconfined
 from tests.core.checks.table.runners import js_packages

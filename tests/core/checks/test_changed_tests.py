@@ -3,7 +3,7 @@
 import pytest
 
 from core.checks import rework
-from core.checks.same_tests import NEW_AND_SKIPPED
+from core.checks.judging.same_tests import NEW_AND_SKIPPED
 from core.sessions.events import Undone
 from core.sessions.verdicts import Cause, Verdict
 from tests.core.checks.conftest import put, said

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.checks.coverage import Checkout, missed_lines
+from core.checks.parsers.coverage import Checkout, missed_lines
 from tests.core.checks.executing import executor
 
 FILES = {"web/a/u.js", "web/b/u.js", "a/u.js"}

@@ -6,7 +6,7 @@ import os
 import psutil
 import pytest
 
-from core.checks import cut_off
+from core.checks.running import cut_off
 from core.sandbox import commands, processes
 from core.sandbox.limits import Usage
 from core.sandbox.processes import Bounds, Program, Stop

@@ -10,7 +10,7 @@ from PIL import Image
 from core.artifacts.service import Artifacts
 from core.checks import wording
 from core.checks.definitions import parse_checks
-from core.checks.looks import Looks
+from core.checks.judging.baselines import BaselineComparer
 from core.config.checks import JourneyCheck
 from core.config.journeys import BrowserSettings
 from core.config.settings import Settings
@@ -146,7 +146,7 @@ async def colours_shown(album, approved, *, base, after, private_to=None):
         return [await album.keep("home-1280x720", picture)]
 
     check = JourneyCheck(name="looks", pages=[{"name": "home"}], tolerance=1)
-    for difference in await Looks(album, check, shots).differences(await shots(after)):
+    for difference in await BaselineComparer(album, check, shots).differences(await shots(after)):
         sheet = Image.open(BytesIO(await album.read(difference.sheet)))
         return {colour for _, colour in sheet.getcolors(100_000)} & {RED, GREEN, BLUE}
     return None

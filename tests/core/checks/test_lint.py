@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.checks.attempts import Attempt, interpret
-from core.checks.findings import MOST_FINDINGS, read_findings
-from core.checks.lint import judge, on_its_own
+from core.checks.judging.lint import judge, on_its_own
+from core.checks.parsers.linters import MOST_FINDINGS, read_findings
+from core.checks.running.attempts import Attempt, interpret
 from core.config.checks import Check
 from core.sandbox.commands import CommandResult
 from tests.core.checks.table.runners import js_packages, js_runners, package_json

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.checks.cases import tally
 from core.checks.definitions import parse_checks
-from core.checks.junit import BadReport, read_cases
-from core.checks.summaries import read_summary
+from core.checks.parsers.cases import tally
+from core.checks.parsers.junit import BadReport, read_cases
+from core.checks.parsers.summaries import read_summary
 from core.errors import ConfigError
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)

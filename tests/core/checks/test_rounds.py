@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from core.checks import rework, wording
-from core.checks.evidence import evidence
+from core.checks.pull_request_text import evidence
 from core.sessions.events import ReworkRequested
 from core.sessions.verdicts import CheckResult, Failure, Remedy, Report, Verdict
 from tests.core.checks.conftest import put, said

@@ -6,9 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from core.environment.devcontainer import devcontainer_image, image_in
-from core.environment.image_names import RegistryImage, parse_image_name
-from core.environment.source import Source
+from core.environment.image_names import RegistryImage, devcontainer_image, image_in, parse_image_name
+from core.environment.source import SourceTree
 
 DIGEST = "sha256:" + "a" * 64
 NODE = '\ufeff{\r\n"image": "node:22"}'
@@ -28,7 +27,7 @@ async def test_the_one_devcontainer_is_found(files, image):
     async def read(path):
         return files[path].encode()
 
-    assert await devcontainer_image(Source(files, read)) == image
+    assert await devcontainer_image(SourceTree(files, read)) == image
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ import pytest
 
 from core.checks.definitions import parse_checks
 from core.environment.drafts import parse_draft, recipe_and_checks
-from core.environment.plan import Draft, parse_recipe
+from core.environment.plan import SetupDraft, parse_recipe
 
 PIECES = ['"', "'", '"""', "'''", "\\", "\n", "\t", " ", "#", "[[checks]]", "$(x)", "é", "=", "make"]
 
@@ -53,7 +53,7 @@ def test_what_is_shown_and_what_is_proposed_mean_what_was_tried():
         draft, shown = parse_draft(rng.choice(["", "\ufeff"]) + rng.choice(["\n", "\r\n"]).join(lines))
         recipe, checks = recipe_and_checks(shown)
 
-        assert Draft.model_validate(tomllib.loads(shown)) == draft
+        assert SetupDraft.model_validate(tomllib.loads(shown)) == draft
         assert parse_recipe(recipe.encode()).model_dump() == draft.model_dump(exclude={"checks"})
         assert parse_checks(checks) == draft.checks
 

@@ -11,7 +11,7 @@ from core.cleanup.environments import EnvironmentTrimmer
 from core.config.settings import Limits
 from core.environment import images
 from core.environment.environment import WorkspaceCallbacks
-from core.environment.plan import RECIPE_FILE, Draft
+from core.environment.plan import RECIPE_FILE, SetupDraft
 from core.errors import EnvironmentBroken
 from core.workspace.session_lock import SessionLock
 from tests.core.workspace.bench import Agent, changed, put, sh
@@ -82,7 +82,9 @@ def kept(bench):
 async def try_draft(bench, image):
     async with bench.open() as workspace:
         tree, start = await workspace.snapshot(), workspace.base
-    async with bench.workspaces.open_trial("one", "shop", start, tree, draft=Draft(image=image)) as trial:
+    async with bench.workspaces.open_trial(
+        "one", "shop", start, tree, draft=SetupDraft(image=image)
+    ) as trial:
         return await sh(trial, "cat /edition")
 
 
@@ -261,7 +263,7 @@ async def test_a_drafts_image_is_not_even_looked_up_before_its_trial(bench, regi
     name = registry.push("1", base(), edition(1))
     async with bench.open() as workspace:
         tree = await workspace.snapshot()
-        plans = [await workspace.plan_for(tree, Draft(image=each)) for each in (name, "data.api.test/a")]
+        plans = [await workspace.plan_for(tree, SetupDraft(image=each)) for each in (name, "data.api.test/a")]
     assert plans[0].fingerprint != plans[1].fingerprint
     assert registry.seen == bench.looked_up == []
     assert await try_draft(bench, name) == "1"

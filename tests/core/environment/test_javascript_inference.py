@@ -13,7 +13,7 @@ from core.environment.inference import infer
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.javascript.ecosystem import ECOSYSTEM, detect
 from core.environment.managers.javascript.package import split_commands
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 NEEDS = {"dependencies": {"tax": "^1.0.0"}}
@@ -37,7 +37,7 @@ def source(files):
     async def read(path):
         return (files[path] if isinstance(files[path], str) else json.dumps(files[path])).encode()
 
-    return Source(files, read)
+    return SourceTree(files, read)
 
 
 async def found(package, files=(), machine=None):

@@ -15,11 +15,11 @@ from pathlib import Path
 
 import pytest
 
-from core.checks.junit import read_cases
-from core.checks.summaries import read_summary
+from core.checks.parsers.junit import read_cases
+from core.checks.parsers.summaries import read_summary
 from core.environment.machine import Machine
 from core.environment.managers.javascript.ecosystem import ECOSYSTEM, detect
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from tests.support import commit_files, git, require, server_program
 
 # Version 1.1.0 of tax breaks the tests, and comes out once the lock file is written.
@@ -137,7 +137,7 @@ class Checkout:
         async def read(path):
             return (self.folder / path).read_bytes()
 
-        self.install = await detect(Source(git(self.folder, "ls-files").split("\n"), read), Machine())
+        self.install = await detect(SourceTree(git(self.folder, "ls-files").split("\n"), read), Machine())
         return self.install
 
     async def lock(self, files):

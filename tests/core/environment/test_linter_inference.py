@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from core.config.checks import MOST_CHECKS, Check
 from core.environment.inference import infer
 from core.environment.machine import Machine
-from core.environment.managers.lint_commands import plain_words
-from core.environment.source import Source
+from core.environment.managers.linters import plain_words
+from core.environment.source import SourceTree
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 ALL = "pytest\nruff\nflake8\nblack\nisort\nmypy\npyright\n"
@@ -23,7 +23,7 @@ async def checks_of(files):
     async def read(path):
         return (files[path] if isinstance(files[path], str) else json.dumps(files[path])).encode()
 
-    inference = await infer(Source(files, read), Machine(is_image=True))
+    inference = await infer(SourceTree(files, read), Machine(is_image=True))
     assert not any("can't be told" in problem for problem in inference.problems)
     return [Check.model_validate(check.model_dump()) for check in inference.checks]
 

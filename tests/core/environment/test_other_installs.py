@@ -14,11 +14,11 @@ from pathlib import Path
 
 import pytest
 
-from core.checks.trials import Subject, Trials
+from core.checks.running.trials import Subject, Trials
 from core.config.journeys import BrowserSettings
 from core.environment import registries
 from core.environment.environment import WorkspaceCallbacks
-from core.environment.registry_settings import cargo, composer, go, maven, ruby
+from core.environment.registry_settings import maven, others
 from tests.core.go_library import compiled_library
 from tests.core.workspace.bench import SECRETS, Agent, put, sh
 from tests.standins.company import Authority, company_proxy, registry
@@ -41,9 +41,9 @@ class Shop:
         monkeypatch.setenv("RUSTUP_HOME", os.environ.get("RUSTUP_HOME", str(Path.home() / ".rustup")))
         monkeypatch.setenv("HOME", str(self.home))
 
-    def uses(self, manager, *programs):
+    def uses(self, find, *programs):
         # Asking the other managers for their registries would only take time.
-        self.monkeypatch.setattr(registries, "_FINDERS", [manager.find])
+        self.monkeypatch.setattr(registries, "_FINDERS", [find])
         for program in (each for each in programs if not shutil.which(each)):
             folder = Path(server_program(program)).resolve().parent
             self.monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{folder}")
@@ -99,7 +99,7 @@ GO_SHOP = {
 
 @pytest.fixture
 def go_shop(shop, monkeypatch):
-    shop.uses(go, "go")
+    shop.uses(others.find_go, "go")
     folder, manifest = shop.registry / "example.test/tax/@v", "module example.test/tax\n"
     put(folder, {"list": "v1.0.0\n", "v1.0.0.info": '{"Version": "v1.0.0"}', "v1.0.0.mod": manifest})
     with zipfile.ZipFile(folder / "v1.0.0.zip", "w") as archive:
@@ -150,7 +150,7 @@ RUST_SHOP = {
 @pytest.fixture
 def rust_shop(shop):
     """Its registry's index is a git repository, as the public one's used to be."""
-    shop.uses(cargo, "cargo")
+    shop.uses(others.find_cargo, "cargo")
     crate, index = shop.registry / "tax-1.0.0", shop.registry / "index"
     manifest = '[package]\nname = "tax"\nversion = "1.0.0"\n'
     put(crate, {"Cargo.toml": manifest, "src/lib.rs": "pub const RATE: i32 = 20;"})
@@ -272,7 +272,7 @@ def jars(shop, monkeypatch):
 
 @pytest.mark.parametrize("program", ["mvn", "gradle"])
 async def test_java_fetches_what_its_tests_load_and_keeps_no_class(shop, jars, program):
-    shop.uses(maven, program, "javac")
+    shop.uses(maven.find_maven, program, "javac")
     mirror = f"<mirror><id>own</id><mirrorOf>*</mirrorOf><url>{jars}</url></mirror>"
     put(shop.home, {".m2/settings.xml": f"<settings><mirrors>{mirror}</mirrors></settings>"})
     shop.commit(maven_shop() if program == "mvn" else gradle_shop(jars))
@@ -295,7 +295,7 @@ def gemspec(name, more=""):
 
 @pytest.fixture
 def ruby_files(shop):
-    shop.uses(ruby, "ruby", "bundle")
+    shop.uses(others.find_ruby, "ruby", "bundle")
     put(shop.registry, {"tax.gemspec": gemspec("tax"), "lib/tax.rb": "RATE = 20\n"})
     index = """
         Gem::Package.build(spec = Gem::Specification.load("tax.gemspec"))
@@ -334,7 +334,7 @@ async def test_bundler_works_with_no_lock_and_from_its_cache_folder(shop, ruby_f
 
 
 async def test_ruby_with_no_gem_uses_the_machines_rspec(shop):
-    shop.uses(ruby, "ruby", "rspec")
+    shop.uses(others.find_ruby, "ruby", "rspec")
     spec = 'require "shop"\ndescribe("total") { it { expect(TOTAL).to eq 120 } }\n'
     shop.commit({"Gemfile": "", ".rspec": "", "lib/shop.rb": "TOTAL = 120\n", "spec/shop_spec.rb": spec})
     async with shop.thread():
@@ -347,7 +347,7 @@ async def test_ruby_with_no_gem_uses_the_machines_rspec(shop):
 
 def php_shop(shop, **more):
     """`shop/till` is in the repository, and is copied into vendor."""
-    shop.uses(composer, "php", "composer", "phpunit")
+    shop.uses(others.find_composer, "php", "composer", "phpunit")
     for name, version in (("tax", "1.0.0"), ("tax", "1.1.0"), ("tips", "1.0.0")):
         with zipfile.ZipFile(shop.registry / f"{name}-{version}.zip", "w") as archive:
             manifest = {"name": f"far/{name}", "version": version, "autoload": {"classmap": ["."]}}

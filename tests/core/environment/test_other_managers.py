@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from core.environment.inference import infer
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers import bundler, cargo, composer, go, gradle, java, maven
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from tests.core.environment.test_other_installs import coordinates, pom
 from tests.core.workspace.bench import put
 
@@ -24,7 +24,7 @@ def source(files):
     async def read_bytes(path):
         return files[path].encode()
 
-    return Source(set(files), read_bytes)
+    return SourceTree(set(files), read_bytes)
 
 
 class Stocked(Machine):

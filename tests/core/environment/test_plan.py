@@ -2,9 +2,9 @@
 
 import pytest
 
-from core.environment.inference import Inference, Part
+from core.environment.inference import Inference, ProjectPart
 from core.environment.managers.manager import Ecosystem, Install
-from core.environment.plan import RECIPE_FILE, Draft
+from core.environment.plan import RECIPE_FILE, SetupDraft
 from core.workspace.workspaces import Workspaces
 from tests.core.workspace.bench import SECRETS, sh
 
@@ -21,7 +21,7 @@ async def plan_of(bench, draft=None, **project):
 
 
 async def test_the_config_wins_over_the_file_and_that_over_a_draft_and_that_over_inference(unconfined):
-    draft = Draft(setup="draft", env={"B": "draft", "C": "draft"})
+    draft = SetupDraft(setup="draft", env={"B": "draft", "C": "draft"})
     unconfined.commit({"requirements.txt": "tax\n"})
     assert "requirements.txt" in (await plan_of(unconfined)).setup
     assert (await plan_of(unconfined, draft)).setup == "draft"
@@ -91,7 +91,7 @@ async def test_each_part_of_a_repository_gets_its_checks(unconfined, files, expe
 
 async def test_the_operators_own_setup_gets_the_servers_toolchain(unconfined, monkeypatch):
     async def pinning(*_):
-        return Inference((Part(".", Install("pip", setup="install", path=("/pinned/bin",))),))
+        return Inference((ProjectPart(".", Install("pip", setup="install", path=("/pinned/bin",))),))
 
     monkeypatch.setattr("core.environment.plan.infer", pinning)
     setups = ({}, {"setup": "install"}, {"setup": "own"}, {"setup": False})

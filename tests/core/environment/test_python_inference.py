@@ -12,7 +12,7 @@ from tomli_w import dumps
 from core.environment.inference import infer
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.python.ecosystem import ECOSYSTEM, detect
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 SEEDED = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 PYTEST = {"tests/test_a.py": "def test_a(): pass\n"}
@@ -59,7 +59,7 @@ def source(files):
     async def read(path):
         return files[path] if isinstance(files[path], bytes) else files[path].encode()
 
-    return Source(files, read)
+    return SourceTree(files, read)
 
 
 async def found(files, machine=None):

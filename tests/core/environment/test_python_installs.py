@@ -17,7 +17,7 @@ import pytest
 
 from core.environment.machine import Machine
 from core.environment.managers.python.ecosystem import ECOSYSTEM, detect
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from tests.standins.packages import wheel
 from tests.support import commit_files, git, require, server_program
 
@@ -96,7 +96,7 @@ class Checkout:
         async def read(path):
             return (self.folder / path).read_bytes()
 
-        self.install = await detect(Source(git(self.folder, "ls-files").split("\n"), read), Machine())
+        self.install = await detect(SourceTree(git(self.folder, "ls-files").split("\n"), read), Machine())
         return self.install
 
     def run(self, command, *, fails=False, **env):

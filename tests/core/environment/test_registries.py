@@ -13,8 +13,12 @@ from structlog.testing import capture_logs
 
 from core.config.hosts import Endpoint
 from core.environment.registries import Registries
-from core.environment.registry_settings import cargo, composer, go, maven, npm, pip, ruby, uv
-from core.environment.registry_settings.findings import Findings
+from core.environment.registry_settings import maven, npm, python
+from core.environment.registry_settings import others as cargo
+from core.environment.registry_settings import others as composer
+from core.environment.registry_settings import others as go
+from core.environment.registry_settings import others as ruby
+from core.environment.registry_settings.found import FoundRegistries
 from core.sandbox.certificates import VARIABLES
 from tests.core.workspace.bench import put, sh
 from tests.core.workspace.servers import GET, serving
@@ -70,18 +74,18 @@ extra-index-url =
     page = f'<a href="../../packages/a/{WHEEL}#sha256=0">'
     put(home, {".config/pip/pip.conf": settings, "mirror/simple/acme-tax/index.html": page, "wheels/a": ""})
     monkeypatch.setenv("PIP_FIND_LINKS", f"~/wheels {home}/gone relative")
-    found = await pip.find()
+    found = await python.find_pip()
     assert hosts(found) == ({"mirror.test:443", "plain.test:8080"}, 1)
     assert found.folders == [home / "mirror/simple", home / "wheels", home / "mirror/packages"]
     assert found.env["PIP_INDEX_URL"] == "https://mirror.test/simple"
     assert found.env["PIP_TRUSTED_HOST"] == "plain.test"
-    assert not any(name.startswith("UV_") for name in found.env | (await uv.find()).env)
+    assert not any(name.startswith("UV_") for name in found.env | (await python.find_uv()).env)
 
 
 async def test_a_token_in_the_path_is_left_out_and_the_registry_stays(home, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", "https://once.test/SEKRETTOKEN123/acme/simple/")
     with capture_logs() as logs:
-        found, _ = await uv.find(), await uv.find()
+        found, _ = await python.find_uv(), await python.find_uv()
     assert found.env == {"UV_DEFAULT_INDEX": "https://once.test/token-left-out/acme/simple/"}
     assert "SEKRET" not in repr([found, logs])
     assert ["setup_secrets" in each["event"] for each in logs] == [True]
@@ -94,12 +98,14 @@ def test_tokens_are_told_from_names():
         "_packaging/Team.Feed@Release/npm/registry py311-cu121-torch2.1 THIRDPARTYLIBS nexus3/ubuntu2204"
     )
     for url in (f"https://mirror.test/{path}/" for path in names.split()):
-        assert Findings().registry(url) == url
+        assert FoundRegistries().registry(url) == url
     chance, plain = random.Random(3), string.ascii_letters + string.digits
     tokens = ["0b1e7c52-3f4a-4d6b-9a10-5c2e8f7d1a34", "***"]
     for letters, size in ((plain, 16), (plain, 40), (f"{plain}-_", 24), ("0123456789abcdef", 32)):
         tokens += ["".join(chance.choices(letters, k=size)) for _ in range(250)]
-    missed = [each for each in tokens if each in Findings().registry(f"https://mirror.test/{each}/simple")]
+    missed = [
+        each for each in tokens if each in FoundRegistries().registry(f"https://mirror.test/{each}/simple")
+    ]
     assert len(missed) < 10 and all(len(each) < 32 for each in missed) and not {*missed} & {*tokens[:2]}
 
 
@@ -112,7 +118,7 @@ pip.index-url = "https://pip.test"
     put(home, {".config/uv/uv.toml": settings})
     monkeypatch.setenv("UV_INDEX", f"acme=https://{USER}acme.test/s")
     monkeypatch.setenv("UV_INDEX_ACME_PASSWORD", "hunter2")
-    found = await uv.find()
+    found = await python.find_uv()
     assert hosts(found)[0] == {"mirror.test:443", "acme.test:443", "pip.test:443"}
     assert found.env == {"UV_INDEX": "acme=https://acme.test/s"}
     assert tomllib.loads(found.home_files[".config/uv/uv.toml"]) == {
@@ -129,7 +135,7 @@ async def test_npm(home):
             ".npmrc": f"@acme:registry=http://{USER}acme.test:81/npm/\n//acme.test:81/npm/:_authToken=hunter2\n"
         },
     )
-    found = await npm.find()
+    found = await npm.find_npm()
     ours, defaults = hosts(found)
     assert ours == {"acme.test:81"}
     assert defaults
@@ -143,7 +149,7 @@ async def test_go(home, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(server_program("go")).resolve().parent), prepend=os.pathsep)
     monkeypatch.setenv("GOPROXY", f"https://{USER}mirror.test/go|second.test,file://{home},direct")
     monkeypatch.setenv("GOPRIVATE", "code.test")
-    found = await go.find()
+    found = await go.find_go()
     assert hosts(found) == ({"mirror.test:443", "second.test:443"}, 1)
     assert found.env["GOPROXY"] == f"https://mirror.test/go|https://second.test,file://{home},direct"
     assert (found.env["GONOSUMDB"], found.folders) == ("code.test", [home])
@@ -157,7 +163,7 @@ source.vendored.directory = "vendor"
 registries.acme = {{ index = "sparse+https://{USER}mirror.test/crates/", token = "hunter2" }}
 """
     put(home, {".cargo/config.toml": settings, "vendor/a": ""})
-    found = await cargo.find()
+    found = await cargo.find_cargo()
     assert hosts(found) == ({"mirror.test:443"}, 1)
     assert tomllib.loads(found.home_files[".cargo/config.toml"]) == {
         "source": {"crates-io": {"replace-with": "acme"}, "vendored": {"directory": f"{home}/vendor"}},
@@ -176,7 +182,7 @@ async def test_maven(home, monkeypatch):
 <activeProfiles><activeProfile>on</activeProfile></activeProfiles></settings>"""
     put(home, {".m2/settings.xml": settings})
     monkeypatch.setenv("MIRROR", f"https://{USER}mirror.test")
-    found = await maven.find()
+    found = await maven.find_maven()
     assert hosts(found) == ({"mirror.test:443", "on.test:443"}, 1)
     assert "<url>https://mirror.test/m2</url>" in found.home_files[".m2/settings.xml"]
 
@@ -187,7 +193,7 @@ async def test_rubygems_and_bundler(home):
         f'BUNDLE_MIRROR__HTTPS://GEMS__TEST/: "https://{USER}mirror.test/"\nBUNDLE_GEMS__TEST: "ci:hunter2"\n'
     )
     put(home, {".gemrc": f":sources:\n- https://{USER}gems.test/\n", ".bundle/config": f"---\n{mirror}"})
-    found = await ruby.find()
+    found = await ruby.find_ruby()
     assert hosts(found) == ({"gems.test:443", "mirror.test:443"}, 0)
     assert found.home_files == {
         ".gemrc": ':sources: ["https://gems.test/"]\n',
@@ -203,7 +209,7 @@ async def test_composer(home):
         "options": {"http": {"header": ["A: hunter2"]}},
     }
     put(home, {".composer/config.json": json.dumps({"repositories": {"acme": own}})})
-    found = await composer.find()
+    found = await composer.find_composer()
     assert hosts(found) == ({"mirror.test:443"}, 1)
     assert json.loads(found.home_files[".composer/config.json"]) == {
         "repositories": {"acme": {"type": "composer", "url": "https://mirror.test"}}
@@ -239,7 +245,7 @@ def test_a_password_that_nobody_escaped_is_not_kept_either():
         password = "p" + "".join(
             chance.choices(chance.choice(["@:#?%[]9", "/:#?%[]9"]), k=chance.randrange(5))
         )
-        found = Findings()
+        found = FoundRegistries()
         kept = found.registry(f"https://ci:{password}hunter2@mirror.test:8443/npm/@acme/")
         assert "hunter2" not in kept + repr(found), password
         assert kept == "https://mirror.test:8443/npm/@acme/" or "/" in password

@@ -8,7 +8,7 @@ import pytest
 
 from core.config.secrets import Secrets, encoded_forms
 from core.environment.environment import WorkspaceCallbacks
-from core.environment.scrubbing import blank_out
+from core.environment.products import blank_out
 from core.errors import EnvironmentBroken
 from core.git.change import Change
 from core.workspace.checkup import git_problem

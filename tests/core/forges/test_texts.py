@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from core.checks.evidence import evidence
+from core.checks.pull_request_text import evidence
 from core.config.forge import Forge
 from core.forges.address import locate
 from core.forges.api import Api, ForgeError

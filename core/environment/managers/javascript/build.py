@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from core.environment.managers.javascript import lifecycle
 from core.environment.managers.javascript.package import Package
-from core.environment.managers.javascript.project import Project, in_folder
-from core.environment.managers.javascript.suite import Suite, test_script
-from core.environment.source import Source
+from core.environment.managers.javascript.project import JsProject, in_folder
+from core.environment.managers.javascript.suite import JsSuite, test_script
+from core.environment.source import SourceTree
 
 MOST_SAMPLED_TESTS = 60
 DEEPEST_EXPORT = 6
@@ -25,7 +25,7 @@ _SETTINGS = re.compile(r"(?:(?:vite|vitest|jest)\.[\w.]*(?:config|workspace)[\w.
 _ENDINGS = ("", ".js", ".mjs", ".cjs", ".ts", ".tsx", ".jsx", ".json", "/index.js", "/index.ts", "/index.tsx")
 
 
-async def infer_build(project: Project, suite: Suite) -> str:
+async def infer_build(project: JsProject, suite: JsSuite) -> str:
     """In the order that people do it: what an install would have run, then the builds."""
     needed = await _loaded_when_built(project, suite)
     # A member without a script of its own is built by the top, which then builds the others too.
@@ -53,7 +53,7 @@ def _runs(package: Package, script: str, other: str) -> bool:
     return all(tuple(words) in ran for words in package.commands(other))
 
 
-async def _loaded_when_built(project: Project, suite: Suite) -> set[str]:
+async def _loaded_when_built(project: JsProject, suite: JsSuite) -> set[str]:
     """The folders of the packages whose built files the tests load."""
     if not suite.checks or builds_first(project.top):
         return set()
@@ -112,7 +112,7 @@ def builds_first(package: Package) -> bool:
     )
 
 
-def _is_built(folder: Source, package: Package, path: str, *, is_import: bool = False) -> bool:
+def _is_built(folder: SourceTree, package: Package, path: str, *, is_import: bool = False) -> bool:
     """Whether a build makes this file of the package. Some projects commit theirs."""
     first = (path := posixpath.normpath(path)).partition("/")[0]
     stem = package.path(re.sub(r"\.[cm]?jsx?$", "", path))
@@ -160,7 +160,7 @@ def _paths_in_test_script(package: Package) -> list[str]:
     return [path for path in paths if re.match(r"(?:dist|build|out)(?:/|$)|lib/.*test", path)]
 
 
-def _settings_files(project: Project) -> list[str]:
+def _settings_files(project: JsProject) -> list[str]:
     folders = {package.folder for package in project.packages}
     names = (
         posixpath.split(path) for path in project.folder.paths if "config" in path or "workspace" in path
@@ -182,12 +182,12 @@ def _is_aliased(name: str, settings: str) -> bool:
     )
 
 
-def _sample(folder: Source) -> list[str]:
+def _sample(folder: SourceTree) -> list[str]:
     tests = sorted(path for path in folder.paths if _TEST.search(path) and not _ASIDE.search(path))
     return tests[:: len(tests) // MOST_SAMPLED_TESTS + 1]
 
 
-def _owner(project: Project, path: str) -> Package:
+def _owner(project: JsProject, path: str) -> Package:
     holders = (member for member in project.members if path.startswith(f"{member.folder}/"))
     return max(holders, key=lambda member: len(member.folder), default=project.top)
 

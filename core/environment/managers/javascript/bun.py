@@ -5,9 +5,9 @@ import re
 import tomllib
 
 from core.environment.managers.javascript.project import (
-    Manager,
-    Project,
-    Steps,
+    JsManager,
+    JsProject,
+    JsSteps,
     as_digest,
     disagrees,
     provide,
@@ -15,10 +15,10 @@ from core.environment.managers.javascript.project import (
 from core.environment.managers.manager import Declared
 
 
-async def _steps(project: Project) -> Steps:
+async def _steps(project: JsProject) -> JsSteps:
     options = '--cache-dir "$CACHE_DIR/bun" --backend copyfile'
     install = f"bun install {'--frozen-lockfile' if project.lock_file else '--no-save'} {options}"
-    return Steps(
+    return JsSteps(
         provide=provide("bun", project.pinned("bun") or "1"),
         download=f"{install} --ignore-scripts",
         compile=f"{install} --force",
@@ -41,7 +41,7 @@ def _read_settings(text: str) -> Declared:
     return as_digest("settings", install) if install else Declared({})
 
 
-BUN = Manager(
+BUN = JsManager(
     name="bun",
     lock_files=("bun.lock", "bun.lockb"),
     signs=("bunfig.toml",),

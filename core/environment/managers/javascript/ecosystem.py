@@ -13,13 +13,13 @@ from core.environment.managers.javascript.linters import TYPE_CHECKERS, find_lin
 from core.environment.managers.javascript.npm import NPM
 from core.environment.managers.javascript.package import Package, read_package_json
 from core.environment.managers.javascript.pnpm import PNPM
-from core.environment.managers.javascript.project import Manager, Project, Steps
+from core.environment.managers.javascript.project import JsManager, JsProject, JsSteps
 from core.environment.managers.javascript.suite import infer_suite, test_script
 from core.environment.managers.javascript.versions import choose_node, unmet_engines
 from core.environment.managers.javascript.workspaces import is_member, member_patterns, read_members
 from core.environment.managers.javascript.yarn import YARN
 from core.environment.managers.manager import Ecosystem, Install
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 MANAGERS = {manager.name: manager for manager in (NPM, PNPM, YARN, BUN)}
 _PLAIN_PATH = re.compile(r"[\w@][\w@./+-]{0,200}")
@@ -67,7 +67,7 @@ _FAILURES = {
 }
 
 
-async def detect(folder: Source, machine: Machine) -> Install | None:
+async def detect(folder: SourceTree, machine: Machine) -> Install | None:
     if "package.json" not in folder.paths:
         return None
     try:
@@ -81,7 +81,7 @@ async def detect(folder: Source, machine: Machine) -> Install | None:
     patterns = await member_patterns(folder, top)
     lock_file = next((name for name in manager.lock_files if name in folder.paths), None)
     node = await choose_node(folder, top, machine)
-    project = Project(folder, top, await read_members(folder, patterns), node, lock_file)
+    project = JsProject(folder, top, await read_members(folder, patterns), node, lock_file)
     steps, called = await manager.steps(project), _managers_in_scripts(project)
     needs_own = steps.runs_scripts or manager.name in called or project.force
     is_berry = manager is YARN and steps.runs_scripts
@@ -122,7 +122,7 @@ def _script(*commands: str) -> str:
     return " &&\n".join(filter(None, commands))
 
 
-def _choose_manager(folder: Source, top: Package) -> tuple[Manager, str]:
+def _choose_manager(folder: SourceTree, top: Package) -> tuple[JsManager, str]:
     """Also returns the problem, if nothing says which is meant."""
     name = top.text("packageManager").partition("@")[0] or top.dev_engine("packageManager").name
     named = MANAGERS.get(name)
@@ -139,7 +139,7 @@ def _choose_manager(folder: Source, top: Package) -> tuple[Manager, str]:
     return [*locked, *signed, NPM][0], ""
 
 
-def _managers_in_scripts(project: Project) -> set[str]:
+def _managers_in_scripts(project: JsProject) -> set[str]:
     """Those that testing or building calls."""
     programs = {
         words[0]
@@ -150,7 +150,7 @@ def _managers_in_scripts(project: Project) -> set[str]:
     return programs & set(MANAGERS)
 
 
-def _compile(project: Project, steps: Steps) -> str:
+def _compile(project: JsProject, steps: JsSteps) -> str:
     names = {name for package in project.packages for name in package.dependencies}
     variables = [setting for name, setting in _NO_BROWSERS.items() if name in names]
     # node-gyp would download the headers that came with Node.
@@ -159,13 +159,13 @@ def _compile(project: Project, steps: Steps) -> str:
     return lifecycle.without_own_scripts(project, " ".join([*variables, steps.compile]))
 
 
-async def _engines(project: Project) -> dict[str, str]:
+async def _engines(project: JsProject) -> dict[str, str]:
     """A note names a Node that is missing, and the tests show whether it matters."""
     is_strict = re.search(r"^engine-strict *= *true", await project.folder.read(".npmrc"), re.MULTILINE)
     return {"npm_config_engine_strict": "false"} if is_strict else {}
 
 
-def _local_inputs(project: Project, manager: Manager) -> list[str]:
+def _local_inputs(project: JsProject, manager: JsManager) -> list[str]:
     """What is copied into node_modules, so that a change to it needs another install. npm links folders."""
     found = [] if manager is NPM else ["/patches/"] * (manager is not YARN)
     for package in project.packages:

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from shlex import join, quote
 
 from core.environment.managers.javascript.package import Package
-from core.environment.managers.javascript.project import Project
+from core.environment.managers.javascript.project import JsProject
 
 SCRIPTS = ("preinstall", "install", "postinstall", "prepare")
 NO_GIT_HOOKS = "HUSKY=0 LEFTHOOK=0 SKIP_INSTALL_SIMPLE_GIT_HOOKS=1"
@@ -44,7 +44,7 @@ def purpose(package: Package, script: str) -> Purpose:
     return Purpose.NOTHING if is_idle else Purpose.UNKNOWN
 
 
-def without_own_scripts(project: Project, command: str) -> str:
+def without_own_scripts(project: JsProject, command: str) -> str:
     """No manager has a switch that leaves out the project's scripts and runs its dependencies'.
 
     A dependency's script may want a host that isn't allowed, for a program that no test needs.

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from core.config.checks import Check
-from core.environment.managers.javascript.project import Project
-from core.environment.managers.lint_commands import automated_commands, plain_words, read_only
+from core.environment.managers.javascript.project import JsProject
+from core.environment.managers.linters import automated_commands, plain_words, read_only
 
 MOST_RUNS_OF_A_TOOL = 3
 MOST_SCRIPTS = 200
@@ -22,7 +22,7 @@ _MENDING_SCRIPT = re.compile(r"fix|write")
 
 
 @dataclass(frozen=True)
-class _Tool:
+class _JsLinter:
     package: str
     options: str = ""
     """They make it read-only, with a line for each finding."""
@@ -39,28 +39,28 @@ class _Tool:
 
 _TYPESCRIPT = "--noEmit --pretty false"
 _TOOLS = {
-    "eslint": _Tool(
+    "eslint": _JsLinter(
         "eslint",
         with_value="--format -f --output-file -o --fix-type",
         settings=r"eslint\.config\.[cm]?[jt]s|\.eslintrc(?:\.\w+)?",
         key="eslintConfig",
         usual=".",
     ),
-    "xo": _Tool("xo", with_value="--reporter", settings=r"xo\.config\.\w+|\.xo-config.*", key="xo"),
-    "standard": _Tool("standard", key="standard"),
-    "semistandard": _Tool("semistandard"),
-    "ts-standard": _Tool("ts-standard"),
-    "oxlint": _Tool(
+    "xo": _JsLinter("xo", with_value="--reporter", settings=r"xo\.config\.\w+|\.xo-config.*", key="xo"),
+    "standard": _JsLinter("standard", key="standard"),
+    "semistandard": _JsLinter("semistandard"),
+    "ts-standard": _JsLinter("ts-standard"),
+    "oxlint": _JsLinter(
         "oxlint", "--format unix", "--fix-suggestions --fix-dangerously", "--format -f", r"\.oxlintrc\.json"
     ),
-    "biome": _Tool(
+    "biome": _JsLinter(
         "@biomejs/biome",
         "--reporter=github --max-diagnostics=9999",
         with_value="--reporter --max-diagnostics",
         settings=r"biome\.jsonc?",
         usual="check .",
     ),
-    "prettier": _Tool(
+    "prettier": _JsLinter(
         "prettier",
         "--check",
         "-w -c --check -l --list-different",
@@ -69,9 +69,9 @@ _TOOLS = {
         key="prettier",
         usual="'**/*.{js,jsx,mjs,cjs,ts,tsx}'",
     ),
-    "tsc": _Tool("typescript", _TYPESCRIPT, "--noEmit --pretty true false", settings=r"tsconfig\.json"),
-    "vue-tsc": _Tool("vue-tsc", _TYPESCRIPT, "--noEmit --pretty true false"),
-    "tsd": _Tool("tsd"),
+    "tsc": _JsLinter("typescript", _TYPESCRIPT, "--noEmit --pretty true false", settings=r"tsconfig\.json"),
+    "vue-tsc": _JsLinter("vue-tsc", _TYPESCRIPT, "--noEmit --pretty true false"),
+    "tsd": _JsLinter("tsd"),
 }
 # Prettier reads every kind of file, and before version 3 it ignores no .gitignore.
 _NOT_FOR_PRETTIER = "'!.venv' '!**/.*_cache' '!coverage'"
@@ -101,7 +101,7 @@ def as_lint(command: str, *, may_emit: bool = False) -> Lint | None:
 
 
 async def find_linters(
-    project: Project, split_off: Sequence[Lint], entangled: Sequence[str], *, is_berry: bool
+    project: JsProject, split_off: Sequence[Lint], entangled: Sequence[str], *, is_berry: bool
 ) -> tuple[Check, ...]:
     """`split_off` were steps of the test script. The programs in `entangled` get no check of their own."""
     lints = list(dict.fromkeys(split_off))
@@ -128,7 +128,7 @@ async def find_linters(
     return tuple(checks)
 
 
-def _in_scripts(project: Project) -> Iterator[Lint]:
+def _in_scripts(project: JsProject) -> Iterator[Lint]:
     scripts = project.top.scripts
     names = [name for name in list(scripts)[:MOST_SCRIPTS] if _CHECKING_SCRIPT.search(name[:100])]
     for name in sorted(names, key=lambda name: (bool(_MENDING_SCRIPT.search(name)), name != "lint")):
@@ -139,7 +139,7 @@ def _in_scripts(project: Project) -> Iterator[Lint]:
                 yield lint
 
 
-def _configured(project: Project, used: Sequence[Lint]) -> Iterator[Lint]:
+def _configured(project: JsProject, used: Sequence[Lint]) -> Iterator[Lint]:
     """Tools with settings at the top. In a workspace, those may only be what its members extend."""
     at_top = [path for path in project.folder.paths if "/" not in path]
     # XO runs ESLint and Prettier itself, with settings of its own, and Biome takes the place of both.

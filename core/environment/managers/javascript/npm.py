@@ -3,9 +3,9 @@
 import json
 
 from core.environment.managers.javascript.project import (
-    Manager,
-    Project,
-    Steps,
+    JsManager,
+    JsProject,
+    JsSteps,
     as_digest,
     disagrees,
     provide,
@@ -19,14 +19,14 @@ _NEWEST_RUNS_ON = ">=24"
 _REPEATED = ("name", "version", "license", "engines", "funding", "hasInstallScript")
 
 
-async def _steps(project: Project) -> Steps:
+async def _steps(project: JsProject) -> JsSteps:
     pinned = project.pinned("npm")
     major = pinned.partition(".")[0]
     is_usable = pinned and int(major) >= 7 and project.node.fits(_RUNS_ON.get(major, _NEWEST_RUNS_ON))
     unusable = f"package.json asks for npm {pinned}, which doesn't suit this Node, so Node's own npm is used."
     # 10.0 looks names up itself, even behind a proxy.
     version = major if pinned.startswith("10.0.") else pinned
-    return Steps(
+    return JsSteps(
         provide=f"{provide('npm', version)} && hash -r" if is_usable else "",
         download=_leniently("npm ci" if project.lock_file else "npm install --no-package-lock"),
         compile="npm rebuild",
@@ -52,7 +52,7 @@ def _read_lock(text: str) -> Declared:
     return as_digest("locked packages", packages)
 
 
-NPM = Manager(
+NPM = JsManager(
     name="npm",
     lock_files=("npm-shrinkwrap.json", "package-lock.json"),
     signs=(),

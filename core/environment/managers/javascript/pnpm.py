@@ -4,9 +4,9 @@ import re
 
 from core.environment.managers.javascript.package import setting_entries
 from core.environment.managers.javascript.project import (
-    Manager,
-    Project,
-    Steps,
+    JsManager,
+    JsProject,
+    JsSteps,
     disagrees,
     provide,
     read_lines,
@@ -24,7 +24,7 @@ _WITHOUT_LOCK = (10, 9, 11, 12, 8, 7)
 _BROKEN = "<7.33.0 || >=8.0.0 <8.4.0"
 
 
-async def _steps(project: Project) -> Steps:
+async def _steps(project: JsProject) -> JsSteps:
     lock, pinned = await project.lock(), project.pinned("pnpm")
     version = _version(project, lock, await project.folder.read(PNPM_WORKSPACE))
     # Otherwise it would go to the network for the pinned version, or to install before each script.
@@ -41,7 +41,7 @@ async def _steps(project: Project) -> Steps:
     store = '--store-dir "$CACHE_DIR/pnpm"'
     frozen = "--frozen-lockfile" if project.lock_file else "--no-lockfile"
     other = f"package.json asks for pnpm {pinned}, which doesn't run on this Node, so pnpm {version} is used."
-    return Steps(
+    return JsSteps(
         provide=provide("pnpm", version),
         download=f"pnpm install {frozen} --ignore-scripts {store} --package-import-method clone-or-copy",
         compile=f"pnpm rebuild --recursive --pending {store}",
@@ -52,7 +52,7 @@ async def _steps(project: Project) -> Steps:
     )
 
 
-def _version(project: Project, lock: str, settings: str) -> str:
+def _version(project: JsProject, lock: str, settings: str) -> str:
     def runs(major: int) -> bool:
         return project.node.fits(_RUNS_ON.get(major, ">=22"))
 
@@ -85,7 +85,7 @@ def _read_workspace(text: str) -> Declared:
     return Declared({name: value for each in entries for name, value in each.items()}, members)
 
 
-PNPM = Manager(
+PNPM = JsManager(
     name="pnpm",
     lock_files=("pnpm-lock.yaml",),
     signs=(PNPM_WORKSPACE,),

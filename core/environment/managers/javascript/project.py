@@ -8,17 +8,17 @@ from dataclasses import dataclass, field
 from shlex import quote
 
 from core.environment.managers.javascript.package import Package
-from core.environment.managers.javascript.versions import Node
+from core.environment.managers.javascript.versions import NodeChoice
 from core.environment.managers.manager import Declared
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 
 @dataclass(frozen=True)
-class Project:
-    folder: Source
+class JsProject:
+    folder: SourceTree
     top: Package
     members: Sequence[Package]
-    node: Node
+    node: NodeChoice
     lock_file: str | None
 
     @property
@@ -47,7 +47,7 @@ class Project:
 
 
 @dataclass(frozen=True)
-class Steps:
+class JsSteps:
     provide: str
     """Installs the manager, unless the machine has it."""
     download: str
@@ -66,13 +66,13 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Manager:
+class JsManager:
     name: str
     lock_files: tuple[str, ...]
     """With several, it reads the first."""
     signs: tuple[str, ...]
     """Files that point to it where there is no lock file."""
-    steps: Callable[[Project], Awaitable[Steps]]
+    steps: Callable[[JsProject], Awaitable[JsSteps]]
     readers: Mapping[str, Callable[[str], Declared]]
     failures: Mapping[str, str]
 

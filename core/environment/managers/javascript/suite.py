@@ -9,7 +9,7 @@ from core.config.checks import LONGEST_COMMAND, Check
 from core.environment.managers.javascript.lifecycle import INSTALLS
 from core.environment.managers.javascript.linters import Lint, as_lint
 from core.environment.managers.javascript.package import MANAGERS, Package, called_scripts, split_commands
-from core.environment.managers.javascript.project import Project
+from core.environment.managers.javascript.project import JsProject
 from core.text import headline
 
 REPORT = ".threadsmith-node.xml"
@@ -76,7 +76,7 @@ _NO_BROWSER = "The tests need a browser, which setup doesn't download. Set `imag
 
 
 @dataclass(frozen=True)
-class Suite:
+class JsSuite:
     runner: str
     """The manager that runs scripts. npm if it can, since it is there whoever made node_modules."""
     checks: tuple[Check, ...] = ()
@@ -113,7 +113,9 @@ def _needs_browser(package: Package, script: str) -> bool:
     return any(_NEEDS_BROWSER.match(" ".join(words)) for words in package.commands(script))
 
 
-async def infer_suite(project: Project, runner: str, entangled: Sequence[str], *, is_berry: bool) -> Suite:
+async def infer_suite(
+    project: JsProject, runner: str, entangled: Sequence[str], *, is_berry: bool
+) -> JsSuite:
     """Linters are split off from the test script, but for the programs in `entangled`."""
     top = project.top
     settings = await project.folder.text(
@@ -122,7 +124,7 @@ async def infer_suite(project: Project, runner: str, entangled: Sequence[str], *
     bails = bool(_BAILS.search(f"{settings} {[top.get(key) for key in _NO_BAIL]}".replace("True", "true")))
     if script := test_script(top):
         notes = (_NO_BROWSER,) if _needs_browser(top, script) else ()
-        whole = Suite(runner, (_from_script(project, script, runner, bails=bails),), notes)
+        whole = JsSuite(runner, (_from_script(project, script, runner, bails=bails),), notes)
         return _step_by_step(project, script, runner, entangled, bails=bails, is_berry=is_berry) or whole
     tested = [
         member.folder
@@ -130,7 +132,7 @@ async def infer_suite(project: Project, runner: str, entangled: Sequence[str], *
         if test_script(member) == "test" and not _needs_browser(member, "test")
     ]
     if not tested:
-        return Suite(runner, tuple(filter(None, [_without_script(project, runner)])))
+        return JsSuite(runner, tuple(filter(None, [_without_script(project, runner)])))
     fitting = tested
     while len(join(fitting)) > LONGEST_COMMAND - 200:
         fitting = fitting[:-1]
@@ -140,12 +142,12 @@ async def infer_suite(project: Project, runner: str, entangled: Sequence[str], *
     left_out = (
         f"The tests of only {len(fitting)} of {len(tested)} packages are run. Add a `test` script at the top."
     )
-    return Suite(runner, (Check(name=runner, run=run),), (left_out,) if fitting != tested else ())
+    return JsSuite(runner, (Check(name=runner, run=run),), (left_out,) if fitting != tested else ())
 
 
 def _step_by_step(
-    project: Project, script: str, runner: str, entangled: Sequence[str], *, bails: bool, is_berry: bool
-) -> Suite | None:
+    project: JsProject, script: str, runner: str, entangled: Sequence[str], *, bails: bool, is_berry: bool
+) -> JsSuite | None:
     """For a script such as `xo && jest && playwright test`, whose other steps could hide the result."""
     package = project.top
 
@@ -182,7 +184,7 @@ def _step_by_step(
     )
     note = f"The check leaves out `{named}`, which needs the network or a browser."
     check = check.model_copy(update={"run": run})
-    return Suite(runner, (check,), (note,) if left_out else (), tuple(lints.values()))
+    return JsSuite(runner, (check,), (note,) if left_out else (), tuple(lints.values()))
 
 
 def _steps(package: Package, script: str, *, with_pre_and_post: bool) -> list[_Step]:
@@ -223,7 +225,7 @@ def _run(runner: str, script: str, options: str = "") -> str:
     return f"{command}{' --' * (runner == 'npm')} {options}" if options else command
 
 
-def _reporting(project: Project, step: _Step, runner: str, *, bails: bool) -> Check:
+def _reporting(project: JsProject, step: _Step, runner: str, *, bails: bool) -> Check:
     """The step, asked to name its tests."""
     if step.script:
         return _from_script(project, step.script, runner, bails=bails)
@@ -233,7 +235,7 @@ def _reporting(project: Project, step: _Step, runner: str, *, bails: bool) -> Ch
     return _named(f"{step.text} {options}".strip(), program, runner)
 
 
-def _from_script(project: Project, script: str, runner: str, *, bails: bool) -> Check:
+def _from_script(project: JsProject, script: str, runner: str, *, bails: bool) -> Check:
     package = project.top
     text = package.scripts[script]
     is_alone = not {f"pre{script}", f"post{script}"} & set(package.scripts)
@@ -253,7 +255,7 @@ def _named(run: str, reporting: str, runner: str) -> Check:
     return Check(name=reporting or runner, run=run, junit=REPORT if reporting else None)
 
 
-def _node_check(project: Project, text: str) -> Check | None:
+def _node_check(project: JsProject, text: str) -> Check | None:
     if not (plain := _NODE_RUNNER.fullmatch(re.sub(r" --watch(?= |$)", "", text))):
         return None
     if "--test-reporter" in text or not project.node.fits("^18.19 || >=20.8"):
@@ -289,7 +291,7 @@ def _test_runner(words: list[str]) -> str:
     return program.lstrip("_") if program in (*_RUNNERS, "react-scripts") else ""
 
 
-def _without_script(project: Project, runner: str) -> Check | None:
+def _without_script(project: JsProject, runner: str) -> Check | None:
     paths = [path for path in project.folder.paths if _ANY_TEST.search(path) and "node_modules/" not in path]
     installed = project.top.dependencies
     prefix = "yarn " if runner == "yarn" else "npx --no -- "

@@ -8,7 +8,7 @@ import nodesemver
 
 from core.environment.machine import Machine, Toolchain
 from core.environment.managers.javascript.package import Package
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 MOST_RANGES = 200
 _RANGE = re.compile(r"[\dxX*v.^~<>=| -]{1,100}")
@@ -25,7 +25,7 @@ def satisfies(version: str, wanted: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Node:
+class NodeChoice:
     toolchain: Toolchain | None = None
     """None in an image, and on a machine without Node."""
     path: tuple[str, ...] = ()
@@ -35,10 +35,10 @@ class Node:
         return not self.toolchain or satisfies(self.toolchain.version, wanted)
 
 
-async def choose_node(folder: Source, package: Package, machine: Machine) -> Node:
+async def choose_node(folder: SourceTree, package: Package, machine: Machine) -> NodeChoice:
     usual, pins = await machine.usual("node"), await _pins(folder, package)
     if not pins or (usual and satisfies(usual.version, pins[0][1])):
-        return Node(usual)
+        return NodeChoice(usual)
     place, wanted = pins[0]
     # Failing the very version, one of its major release is the closest. Then comes what else is allowed.
     major = re.fullmatch(r"v?(\d{1,9})(?:\.[\d.]*)?", wanted)
@@ -46,16 +46,16 @@ async def choose_node(folder: Source, package: Package, machine: Machine) -> Nod
     found = await machine.versions("node")
     chosen = next((node for each in ranges for node in found if satisfies(node.version, each)), usual)
     if not chosen:
-        return Node()
+        return NodeChoice()
     path = () if chosen == usual else (str(chosen.folder),)
     if satisfies(chosen.version, wanted):
-        return Node(chosen, path)
+        return NodeChoice(chosen, path)
     note = f"{place} asks for Node {wanted}, which this machine lacks, so Node {chosen.version} is used."
     is_close = major and satisfies(chosen.version, major[1])
-    return Node(chosen, path, (note if is_close else f"{note} Install that version, or set `image`.",))
+    return NodeChoice(chosen, path, (note if is_close else f"{note} Install that version, or set `image`.",))
 
 
-def unmet_engines(node: Node, lock: str) -> tuple[str, ...]:
+def unmet_engines(node: NodeChoice, lock: str) -> tuple[str, ...]:
     """npm's and pnpm's lock files say which Node each package wants."""
     wanted = Counter(found.strip() for found in _ENGINE.findall(lock)).most_common(MOST_RANGES)
     unmet = next((each for each, _ in wanted if is_range(each) and not node.fits(each)), None)
@@ -67,7 +67,7 @@ def unmet_engines(node: Node, lock: str) -> tuple[str, ...]:
     )
 
 
-async def _pins(folder: Source, package: Package) -> list[tuple[str, str]]:
+async def _pins(folder: SourceTree, package: Package) -> list[tuple[str, str]]:
     """Where each is written and its range, the strongest first. Names such as lts/* pin nothing."""
     pins = []
     for source in filter(None, (folder, folder.parent)):

@@ -10,7 +10,7 @@ from pathspec import GitIgnoreSpec
 
 from core.environment.managers.javascript.package import Package
 from core.environment.managers.manifest_parsing import parse_yaml
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 PNPM_WORKSPACE = "pnpm-workspace.yaml"
 MOST_MEMBERS = 300
@@ -19,7 +19,7 @@ MOST_OPEN_ENDS = 3
 _PATTERN = re.compile(r"!?[\w@*.][\w@*. /+-]{0,200}")
 
 
-async def member_patterns(folder: Source, package: Package) -> list[str]:
+async def member_patterns(folder: SourceTree, package: Package) -> list[str]:
     """.gitignore patterns of the members' package.json files."""
     listed = package.get("workspaces", "packages") or package.get("workspaces")
     if PNPM_WORKSPACE in folder.paths:
@@ -44,7 +44,7 @@ def _open_ends(pattern: str) -> int:
     return sum(max(0, part.count("*") - 1) for part in pattern.split("/"))
 
 
-async def read_members(folder: Source, patterns: Iterable[str]) -> list[Package]:
+async def read_members(folder: SourceTree, patterns: Iterable[str]) -> list[Package]:
     """Leaves out one that can't be read, about which the manager has more to say."""
     matches = GitIgnoreSpec.from_lines(patterns).match_file
     paths = (path for path in folder.paths if path.endswith("/package.json") and "node_modules/" not in path)
@@ -56,7 +56,7 @@ async def read_members(folder: Source, patterns: Iterable[str]) -> list[Package]
     return members
 
 
-async def is_member(folder: Source, package: Package) -> bool:
+async def is_member(folder: SourceTree, package: Package) -> bool:
     """Whether the workspace at the top installs this folder, whatever lock file is left in it."""
     if not (top := folder.parent):
         return False

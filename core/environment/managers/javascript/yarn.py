@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 from core.environment.managers.javascript.project import (
-    Manager,
-    Project,
-    Steps,
+    JsManager,
+    JsProject,
+    JsSteps,
     disagrees,
     provide,
     read_lines,
@@ -20,7 +20,7 @@ _PUBLIC_ORIGIN = re.compile(
 )
 
 
-async def _steps(project: Project) -> Steps:
+async def _steps(project: JsProject) -> JsSteps:
     lock, pinned = await project.lock(), project.pinned("yarn")
     settings = await project.folder.read(".yarnrc.yml")
     form = re.search(r"^__metadata:\r?\n  version: (\d+)", lock, re.MULTILINE)
@@ -32,7 +32,7 @@ async def _steps(project: Project) -> Steps:
     return _berry(project, settings, "2" if version.startswith("2.") else version)
 
 
-def _berry(project: Project, settings: str, version: str) -> Steps:
+def _berry(project: JsProject, settings: str, version: str) -> JsSteps:
     own = re.search(r"^yarnPath: *['\"]?(?:\./)?([^'\"\r\n]+)", settings, re.MULTILINE)
     has_own = own and own[1].strip() in project.folder.paths
     # Any Yarn hands over to the release that the repository holds.
@@ -45,7 +45,7 @@ def _berry(project: Project, settings: str, version: str) -> Steps:
     mutable = "YARN_ENABLE_IMMUTABLE_INSTALLS=false "
     install = f"{cache}yarn install --immutable" if project.lock_file else f"{cache}{mutable}yarn install"
     skip = "--skip-builds" if version == "2" else "--mode=skip-build"
-    return Steps(
+    return JsSteps(
         provide=any_yarn if has_own else provide("yarn", version, "@yarnpkg/cli-dist"),
         # It reads no proxy from the usual variables.
         prelude='export YARN_HTTP_PROXY="$http_proxy" YARN_HTTPS_PROXY="$https_proxy"',
@@ -58,7 +58,7 @@ def _berry(project: Project, settings: str, version: str) -> Steps:
     )
 
 
-async def _classic(project: Project, lock: str, version: str) -> Steps:
+async def _classic(project: JsProject, lock: str, version: str) -> JsSteps:
     install = 'yarn install --ignore-scripts --registry "$registry" --cache-folder "$CACHE_DIR/yarn"'
     download = f"{install} {'--frozen-lockfile' if project.lock_file else '--no-lockfile'}"
     relock = install
@@ -69,7 +69,7 @@ async def _classic(project: Project, lock: str, version: str) -> Steps:
         there = f'-E "s#{"|".join(sorted(origins))}#${{registry%/}}#" yarn.lock'
         download = f"sed -i.kept {there} && {download} && mv yarn.lock.kept yarn.lock"
         relock = f'sed -i {there} && {install} && sed -i "s#${{registry%/}}/#{origins[0]}/#" yarn.lock'
-    return Steps(
+    return JsSteps(
         # Otherwise it refuses even to run a script on a Node that the project doesn't name.
         provide=f"{provide('yarn', version)} && echo 'ignore-engines true' >> ~/.yarnrc",
         prelude=f"registry=$(npm config get registry{project.force})",
@@ -81,7 +81,7 @@ async def _classic(project: Project, lock: str, version: str) -> Steps:
     )
 
 
-def _unlocked(project: Project, lock: str) -> str:
+def _unlocked(project: JsProject, lock: str) -> str:
     """Yarn 1 checks only the top package against a frozen lock file."""
     heads = (line.rstrip(":") for line in lock.splitlines() if line[:1] not in " #")
     locked = {key.strip('"') for head in heads for key in head.split(", ")}
@@ -98,7 +98,7 @@ def _unlocked(project: Project, lock: str) -> str:
     return ""
 
 
-YARN = Manager(
+YARN = JsManager(
     name="yarn",
     lock_files=("yarn.lock",),
     signs=(".yarnrc.yml", ".yarnrc"),

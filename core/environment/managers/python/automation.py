@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from shlex import split
 
 from core.environment.managers.python.documents import Table, as_text, load, sections, strings, table
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 from core.environment.managers.python.requirements import include, lines_of, parse
 
 MOST_ENVIRONMENTS = 500
@@ -32,7 +32,7 @@ class Automation:
     """With the variables that are set for them."""
 
 
-async def read_automation(project: Project, minor: str) -> Automation:
+async def read_automation(project: PythonProject, minor: str) -> Automation:
     """`minor` is the version of Python, which picks one of tox's environments."""
     tox = await _tox(project, minor)
     hatch = project.tool("hatch", "envs")
@@ -73,14 +73,14 @@ def _words(arguments: str) -> list[str]:
     return []
 
 
-async def _workflow_lines(project: Project) -> list[str]:
+async def _workflow_lines(project: PythonProject) -> list[str]:
     paths = sorted(path for path in project.folder.paths if path.startswith(".github/workflows/"))
     paths.sort(key=lambda path: not re.search(r"test|ci\b", path))
     lines = lines_of(await project.folder.text(*paths[:MOST_WORKFLOWS]))
     return [line[:1000] for line in lines if re.search(r"pip install|settings", line, re.IGNORECASE)]
 
 
-async def _tox(project: Project, minor: str) -> Table:
+async def _tox(project: PythonProject, minor: str) -> Table:
     """The settings of one environment."""
     native = await load(project.folder, "tox.toml") or project.tool("tox")
     if base := table(native, "env_run_base"):

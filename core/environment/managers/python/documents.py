@@ -8,7 +8,7 @@ import re
 import tomllib
 from typing import Any
 
-from core.environment.source import Source
+from core.environment.source import SourceTree
 from core.text import headline
 
 Table = dict[str, Any]
@@ -18,7 +18,7 @@ class BrokenFile(Exception):
     """Its text is the line that people are shown."""
 
 
-async def load(folder: Source, path: str) -> Table:
+async def load(folder: SourceTree, path: str) -> Table:
     """Empty if there is no such file."""
     if not (text := await folder.read(path)):
         return {}

@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from core.environment.machine import Machine
 from core.environment.managers.python.documents import at, strings
-from core.environment.managers.python.project import MANIFESTS, Project
-from core.environment.source import Source
+from core.environment.managers.python.project import MANIFESTS, PythonProject
+from core.environment.source import SourceTree
 
 MINORS = range(8, 17)
 OLDEST_FOR_MANAGERS = Version("3.10")
@@ -61,7 +61,7 @@ class _Found:
         return self.program.parent.name == "shims"
 
 
-async def choose_interpreter(project: Project, machine: Machine) -> Interpreter:
+async def choose_interpreter(project: PythonProject, machine: Machine) -> Interpreter:
     if machine.is_image:
         return Interpreter()
     wording, allowed = _allowed(project)
@@ -122,7 +122,7 @@ async def _installed(machine: Machine) -> list[_Found]:
     return every
 
 
-async def _pin(folder: Source) -> tuple[str, str]:
+async def _pin(folder: SourceTree) -> tuple[str, str]:
     """The file, and the version. A Dockerfile shows what the project runs on, which is only a hint."""
     for place in filter(None, (folder, folder.parent)):
         for name, pattern in (*_PINS.items(), ("Dockerfile", _IMAGE)):
@@ -131,7 +131,7 @@ async def _pin(folder: Source) -> tuple[str, str]:
     return "", ""
 
 
-async def _newest_when_locked(project: Project) -> str:
+async def _newest_when_locked(project: PythonProject) -> str:
     """An old lock file's packages have no wheels for later versions, and often don't compile for them."""
     folder = project.folder
     minors = re.findall(r"-cp3\d{1,2}-cp3(\d{1,2})", await folder.text("uv.lock", "poetry.lock", "pdm.lock"))
@@ -145,7 +145,7 @@ def _fits(found: _Found, allowed: list[SpecifierSet]) -> bool:
     return not allowed or any(found.version in each for each in allowed)
 
 
-def _allowed(project: Project) -> tuple[str, list[SpecifierSet]]:
+def _allowed(project: PythonProject) -> tuple[str, list[SpecifierSet]]:
     """As it is written, and as ranges of which one must hold."""
     given = at(project.pyproject, "project", "requires-python") or project.options.get("python_requires")
     for text in strings(given or project.tool("poetry", "dependencies").get("python"))[:1]:

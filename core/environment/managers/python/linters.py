@@ -6,9 +6,15 @@ from dataclasses import dataclass
 from shlex import quote
 
 from core.config.checks import Check
-from core.environment.managers.lint_commands import Command, automated_commands, plain_words, read_only
+from core.environment.managers.linters import (
+    SETTINGS_FILES,
+    LintCommand,
+    automated_commands,
+    plain_words,
+    read_only,
+)
 from core.environment.managers.python.documents import as_text, sections
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 
 LONGEST_PATTERN = 1000
 _LAUNCHER = re.compile(
@@ -23,15 +29,13 @@ _VISIBLE = "*/ *.py"
 
 
 @dataclass(frozen=True)
-class _Tool:
+class _PythonLinter:
     name: str
     package: str
     starts: str
     """A regular expression for the words that start it."""
     run: str
     """What follows `python -m`: read-only, with a line for each finding."""
-    files: tuple[str, ...]
-    """Of its own settings."""
     flags: str = ""
     with_value: str = ""
     """With `flags`, the project's options that ours replace."""
@@ -40,61 +44,54 @@ class _Tool:
     """Makes it obey its own exclusions for files that are named to it."""
 
 
-_RUFF_FILES = ("ruff.toml", ".ruff.toml")
 _TOOLS = (
-    _Tool(
+    _PythonLinter(
         "ruff",
         "ruff",
         r"ruff(?: check)?(?! (?:format|clean|rule|version)\b)",
         "ruff check --no-fix --no-fix-only --force-exclude --output-format concise",
-        _RUFF_FILES,
         flags="--no-fix --force-exclude",
         with_value="--output-format --format --output-file -o",
     ),
-    _Tool(
+    _PythonLinter(
         "ruff-format",
         "ruff",
         "ruff format",
         "ruff format --check --force-exclude",
-        _RUFF_FILES,
         flags="--force-exclude --exit-non-zero-on-format",
         with_value="--output-format",
         # Older versions refuse the option.
         variables="RUFF_OUTPUT_FORMAT=concise ",
     ),
-    _Tool(
+    _PythonLinter(
         "flake8",
         "flake8",
         "flake8",
         "flake8 --format default",
-        (".flake8",),
         with_value="--format --output-file",
     ),
-    _Tool("black", "black", "black", "black --check", ()),
-    _Tool(
+    _PythonLinter("black", "black", "black", "black --check"),
+    _PythonLinter(
         "isort",
         "isort",
         "isort",
         "isort --check-only",
-        (".isort.cfg",),
         flags="-c -y --apply",
         for_named_files="--filter-files",
     ),
-    _Tool(
+    _PythonLinter(
         "mypy",
         "mypy",
         "mypy",
         "mypy --no-pretty",
-        ("mypy.ini", ".mypy.ini"),
         flags="--pretty --install-types --non-interactive",
         with_value="--junit-xml --output -O",
     ),
-    _Tool(
+    _PythonLinter(
         "pyright",
         "pyright",
         "pyright",
         "pyright",
-        ("pyrightconfig.json",),
         flags="--outputjson",
         # Else it asks the registry for a newer version.
         variables="PYRIGHT_PYTHON_IGNORE_WARNINGS=1 ",
@@ -102,7 +99,7 @@ _TOOLS = (
 )
 
 
-async def find_linters(project: Project, installed: Collection[str], python: str) -> tuple[Check, ...]:
+async def find_linters(project: PythonProject, installed: Collection[str], python: str) -> tuple[Check, ...]:
     if not (tools := [tool for tool in _TOOLS if tool.package in installed]):
         return ()
     commands = await automated_commands(project.folder)
@@ -117,7 +114,7 @@ async def find_linters(project: Project, installed: Collection[str], python: str
     return tuple(checks)
 
 
-def _uses(tool: _Tool, commands: Sequence[Command]) -> list[tuple[Command, list[str] | None]]:
+def _uses(tool: _PythonLinter, commands: Sequence[LintCommand]) -> list[tuple[LintCommand, list[str] | None]]:
     """Each command that runs the tool, with its arguments if they can be passed on."""
     start = re.compile(rf"{_LAUNCHER.pattern}{tool.starts}(?: |$)(?!:?=)")
     uses = []
@@ -131,14 +128,14 @@ def _uses(tool: _Tool, commands: Sequence[Command]) -> list[tuple[Command, list[
     return uses
 
 
-async def _settings(project: Project, tool: _Tool) -> str:
+async def _settings(project: PythonProject, tool: _PythonLinter) -> str:
     """Empty if it has none."""
     folder, table = project.folder, project.tool(tool.package)
-    own = await folder.text(*tool.files)
+    own = await folder.text(*SETTINGS_FILES[tool.package])
     if tool.name == "ruff-format":
         return as_text(table) + own if "format" in table or re.search(r"(?m)^\[?format[].]", own) else ""
     found = [as_text(table)] * (tool.package in project.tool())
-    found += [f"{name}\n{own}" for name in tool.files if name in folder.paths]
+    found += [f"{name}\n{own}" for name in SETTINGS_FILES[tool.package] if name in folder.paths]
     for path in ("setup.cfg", "tox.ini"):
         ini = sections(await folder.read(path))
         found += [as_text(ini[name]) for name in (tool.package, f"tool:{tool.package}") if name in ini]
@@ -146,9 +143,15 @@ async def _settings(project: Project, tool: _Tool) -> str:
 
 
 def _check(
-    project: Project, tool: _Tool, settings: str, uses: list[tuple[Command, list[str] | None]], python: str
+    project: PythonProject,
+    tool: _PythonLinter,
+    settings: str,
+    uses: list[tuple[LintCommand, list[str] | None]],
+    python: str,
 ) -> Check:
-    command, arguments = next(((each, words) for each, words in uses if words is not None), (Command(""), []))
+    command, arguments = next(
+        ((each, words) for each, words in uses if words is not None), (LintCommand(""), [])
+    )
     start = f"{tool.variables}{python} -m {tool.run}"
     has_targets = any(_is_target(project, word) for word in arguments)
     if tool.name in ("mypy", "pyright"):
@@ -170,14 +173,14 @@ def _check(
     return Check(name=tool.name, run=run, lint=True)
 
 
-def _is_target(project: Project, word: str) -> bool:
+def _is_target(project: PythonProject, word: str) -> bool:
     path = word.strip("'\"").removeprefix("./").rstrip("/")
     if path in ("", ".") or path.endswith((".py", ".pyi")):
         return not path.startswith("-")
     return any(each.startswith(f"{path}/") for each in project.folder.paths)
 
 
-def _sources(project: Project) -> list[str]:
+def _sources(project: PythonProject) -> list[str]:
     """Tests and scripts are often left untyped, so only the package is checked if there is one."""
     for name in ("src", project.name.replace("-", "_")):
         if name.isidentifier() and _is_target(project, name):
@@ -185,7 +188,7 @@ def _sources(project: Project) -> list[str]:
     return ["."]
 
 
-def _hook_files(command: Command) -> str:
+def _hook_files(command: LintCommand) -> str:
     """A pipeline that lists the files which pre-commit would give the hook. Empty if that is all of them."""
     filters = [("-E", command.files), *(("-vE", pattern) for pattern in command.excluded)]
     steps = []

@@ -7,7 +7,7 @@ from shlex import join
 from core.environment.managers.manager import BUILD_WHEELS
 from core.environment.managers.python.documents import at, strings
 from core.environment.managers.python.manifests import option_lines
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 from core.environment.managers.python.requirements import names, parse
 from core.environment.managers.python.steps import PIP, pip_install
 
@@ -32,7 +32,7 @@ _LATE_REQUIREMENTS = {
 }
 
 
-def is_native(project: Project) -> bool:
+def is_native(project: PythonProject) -> bool:
     is_declared = (
         names(_requirements(project)) & _BUILDERS
         or re.search(r"ext_modules|cffi_modules|rust_extensions|cythonize", project.setup_py)
@@ -43,14 +43,14 @@ def is_native(project: Project) -> bool:
     return bool((is_declared or is_implied) and project.is_package and _has(project, *_SOURCES))
 
 
-def preparation(projects: Mapping[str, Project]) -> list[str]:
+def preparation(projects: Mapping[str, PythonProject]) -> list[str]:
     """Installs the build tools. What was compiled is removed, since a later build might leave it in place."""
     tools = [line for project in projects.values() for line in _tools(project)]
     remove = f"git clean -fdxq -e .venv -e node_modules -e target -- {join(_PRODUCTS)}"
     return [*pip_install(list(dict.fromkeys(tools))), remove] if projects else []
 
 
-def build(projects: Mapping[str, Project]) -> list[str]:
+def build(projects: Mapping[str, PythonProject]) -> list[str]:
     """`projects` are by folder."""
     editable = join(
         word for folder in projects for word in ("-e", folder if folder == "." else f"./{folder}")
@@ -62,7 +62,7 @@ def build(projects: Mapping[str, Project]) -> list[str]:
     return [install] if projects else []
 
 
-def prefetch(projects: Iterable[Project]) -> str:
+def prefetch(projects: Iterable[PythonProject]) -> str:
     """pip builds even an editable install apart, with tools that it downloads each time."""
     tools = dict.fromkeys(line for project in projects if project.is_package for line in _tools(project))
     download = f'python3 -m pip download -q --retries 0 -d "$CACHE_DIR/{BUILD_WHEELS}"'
@@ -70,7 +70,7 @@ def prefetch(projects: Iterable[Project]) -> str:
     return f'for tool in {join(tools)}; do {download} -- "$tool"; done' if tools else ""
 
 
-def _tools(project: Project) -> list[str]:
+def _tools(project: PythonProject) -> list[str]:
     listed = _requirements(project)
     if not at(project.pyproject, "build-system", "build-backend") or "setuptools" in names(listed):
         # The one that comes with Python is too old to build without wheel.
@@ -83,12 +83,12 @@ def _tools(project: Project) -> list[str]:
     ]
 
 
-def _requirements(project: Project) -> list[str]:
+def _requirements(project: PythonProject) -> list[str]:
     return [
         *strings(project.pyproject, "build-system", "requires"),
         *option_lines(project.options, "setup_requires"),
     ]
 
 
-def _has(project: Project, *endings: str) -> bool:
+def _has(project: PythonProject, *endings: str) -> bool:
     return any(path.endswith(endings) for path in project.folder.paths)

@@ -10,14 +10,14 @@ from core.environment.managers.python.documents import digest, load, strings
 from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import (
     DEVELOPMENT_WORDS,
-    Project,
+    PythonProject,
     for_tests,
     locked_extras,
     named,
     packages_in,
 )
 from core.environment.managers.python.requirements import names
-from core.environment.managers.python.steps import Manager, Steps, options
+from core.environment.managers.python.steps import PythonManager, PythonSteps, options
 
 LOCK_FILE = "pdm.lock"
 _SETTINGS = 'export PDM_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/pdm"'
@@ -25,7 +25,7 @@ _SETTINGS = 'export PDM_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/pdm"'
 _ENV = {"PDM_CHECK_UPDATE": "false", "PDM_USE_PYTHON_VERSION": "false", "PDM_IGNORE_SAVED_PYTHON": "1"}
 
 
-async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
+async def _steps(project: PythonProject, automation: Automation, python: Interpreter) -> PythonSteps:
     is_locked = LOCK_FILE in project.folder.paths
     chosen = {
         *for_tests(project.groups),
@@ -40,7 +40,7 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
             if canonicalize_name(name) in locked
         }
     install = f"pdm install{' --check' * is_locked} --frozen-lockfile{options('--group', sorted(chosen))}"
-    return Steps(
+    return PythonSteps(
         # Some packages ship files that don't compile.
         install=[_SETTINGS, install, "{ .venv/bin/python -m compileall -qq -j0 .venv/lib || true; }"],
         packages=names(project.dependencies)
@@ -56,7 +56,7 @@ def read_lock(text: str) -> Declared:
     return Declared({"locked versions": digest(tomllib.loads(text))})
 
 
-PDM = Manager(
+PDM = PythonManager(
     "PDM",
     _steps,
     program="pdm",

@@ -8,19 +8,25 @@ from core.environment.managers.python.manifests import option_lines
 from core.environment.managers.python.project import (
     DEVELOPMENT_WORDS,
     TEST_WORDS,
-    Project,
+    PythonProject,
     for_tests,
     named,
     packages_in,
 )
-from core.environment.managers.python.requirements import Listing, listings, names, parse, read_listing
-from core.environment.managers.python.steps import Manager, Steps, pip_install
+from core.environment.managers.python.requirements import (
+    RequirementsFile,
+    listings,
+    names,
+    parse,
+    read_listing,
+)
+from core.environment.managers.python.steps import PythonManager, PythonSteps, pip_install
 
 MOST_LISTINGS = 6
 _MAIN_WORDS = ("", "base", "common", "core", "main", "default", "app", "runtime")
 
 
-async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
+async def _steps(project: PythonProject, automation: Automation, python: Interpreter) -> PythonSteps:
     extras, groups = project.extras, project.groups
     main = await _main_listings(project)
     tools = await _test_tools(project, automation, main)
@@ -42,14 +48,14 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
     packages = names([*project.dependencies, *lines, *(line for each in files for line in each.lines)])
     packages |= packages_in(extras, wanted_extras)
     others = [line for line in tools.packages if names([line]) - packages - {project.name}]
-    return Steps(
+    return PythonSteps(
         install=[*pip_install(hashed), *pip_install([*plain, *arguments]), *pip_install(others)],
         packages=packages | names(others),
         inputs=[path for each in files for path in each.files],
     )
 
 
-async def _main_listings(project: Project) -> list[Listing]:
+async def _main_listings(project: PythonProject) -> list[RequirementsFile]:
     folder = project.folder
     paths = listings(folder, *_MAIN_WORDS) or listings(folder, "prod", "production")
     if not paths and not project.name:
@@ -58,7 +64,9 @@ async def _main_listings(project: Project) -> list[Listing]:
     return [await read_listing(folder, path) for path in paths[:MOST_LISTINGS]]
 
 
-async def _test_tools(project: Project, automation: Automation, main: list[Listing]) -> Automation:
+async def _test_tools(
+    project: PythonProject, automation: Automation, main: list[RequirementsFile]
+) -> Automation:
     """From the first place that names any. Those for development come late, as they bring much else."""
     extras, groups = project.extras, project.groups
     tox_groups = tuple(name for name in automation.groups if name in groups)
@@ -86,12 +94,12 @@ async def _test_tools(project: Project, automation: Automation, main: list[Listi
     return chosen if "pytest" in packages else replace(chosen, packages=automated.packages)
 
 
-def _outermost(files: list[Listing]) -> list[Listing]:
-    kept: list[Listing] = []
+def _outermost(files: list[RequirementsFile]) -> list[RequirementsFile]:
+    kept: list[RequirementsFile] = []
     for each in sorted(files, key=lambda each: -len(each.files)):
         if each.lines and not any(each.path in other.files for other in kept):
             kept.append(each)
     return kept
 
 
-PIP = Manager("pip", _steps)
+PIP = PythonManager("pip", _steps)

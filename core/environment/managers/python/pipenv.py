@@ -7,14 +7,14 @@ from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import Table, at, digest, load, table, tables
 from core.environment.managers.python.interpreter import Interpreter
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 from core.environment.managers.python.requirements import names
-from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps
+from core.environment.managers.python.steps import EXPORTED, PIP, PythonManager, PythonSteps
 
 LOCK_FILE = "Pipfile.lock"
 
 
-async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
+async def _steps(project: PythonProject, automation: Automation, python: Interpreter) -> PythonSteps:
     pipfile, lock = await load(project.folder, "Pipfile"), await load(project.folder, LOCK_FILE)
     install = ["pipenv install --dev --skip-lock"]
     if LOCK_FILE in project.folder.paths:
@@ -31,7 +31,7 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
         ]
     if project.is_package:
         install.append(f"{PIP} install -e .")
-    return Steps(
+    return PythonSteps(
         install=install,
         packages=names([*table(pipfile, "packages"), *table(pipfile, "dev-packages")]),
         # `pipenv lock` would update every package.
@@ -56,7 +56,7 @@ def read_lock(text: str) -> Declared:
     return Declared({"locked versions": digest(json.loads(text))})
 
 
-PIPENV = Manager(
+PIPENV = PythonManager(
     "Pipenv",
     _steps,
     program="pipenv",

@@ -6,9 +6,9 @@ from core.environment.managers.manager import Declared
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import at, digest, tables
 from core.environment.managers.python.interpreter import Interpreter
-from core.environment.managers.python.project import Project, for_tests, locked_extras, packages_in
+from core.environment.managers.python.project import PythonProject, for_tests, locked_extras, packages_in
 from core.environment.managers.python.requirements import names
-from core.environment.managers.python.steps import EXPORTED, PIP, Manager, Steps, options
+from core.environment.managers.python.steps import EXPORTED, PIP, PythonManager, PythonSteps, options
 
 LOCK_FILE = "poetry.lock"
 _CACHE = 'export POETRY_CACHE_DIR="${CACHE_DIR:-$HOME/.cache}/poetry"'
@@ -21,7 +21,7 @@ _ENV = {
 }
 
 
-async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
+async def _steps(project: PythonProject, automation: Automation, python: Interpreter) -> PythonSteps:
     is_locked = LOCK_FILE in project.folder.paths
     usual = [name for name in project.groups if not project.tool("poetry", "group", name).get("optional")]
     groups = sorted({*usual, *for_tests(project.groups)} - _DOCS)
@@ -46,7 +46,7 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
         steps = [install]
     if not is_locked:
         steps = [_ADD_MIRROR, *steps, f"rm {LOCK_FILE}"]
-    return Steps(
+    return PythonSteps(
         install=[_CACHE, *steps],
         packages=names(project.dependencies)
         | packages_in(project.groups, groups)
@@ -58,13 +58,13 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
     )
 
 
-async def _hashes(project: Project) -> str:
+async def _hashes(project: PythonProject) -> str:
     """pip takes hashes for every package or for none, and git and folders have none."""
     lock = await project.folder.read(LOCK_FILE)
     return " --without-hashes" * (not lock or 'type = "git"' in lock or 'type = "directory"' in lock)
 
 
-def _has_root(project: Project) -> bool:
+def _has_root(project: PythonProject) -> bool:
     """Poetry fails for an application that has no package of the project's name."""
     poetry, module = project.tool("poetry"), project.name.replace("-", "_")
     if poetry.get("package-mode") is False:
@@ -83,7 +83,7 @@ def read_lock(text: str) -> Declared:
     return Declared({"locked versions": digest(lock)})
 
 
-POETRY = Manager(
+POETRY = PythonManager(
     "Poetry",
     _steps,
     program="poetry",

@@ -15,7 +15,7 @@ from core.environment.managers.python.manifests import (
     setup_py_options,
 )
 from core.environment.managers.python.requirements import names
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
 TEST_WORDS = ("test", "tests", "testing", "pytest", "unittest", "unit")
@@ -37,8 +37,8 @@ _NOT_PACKAGES = {"test", "tests", "doc", "docs", "examples", "scripts", "tools",
 
 
 @dataclass(frozen=True)
-class Project:
-    folder: Source
+class PythonProject:
+    folder: SourceTree
     pyproject: Table
     setup_py: str
     options: Table
@@ -105,13 +105,13 @@ class Project:
         return [*MANIFESTS, *sorted(path for path in listed if path.rpartition("/")[2] in mentioned)]
 
 
-async def read_project(folder: Source) -> Project:
+async def read_project(folder: SourceTree) -> PythonProject:
     """Raises BrokenFile."""
     pyproject, setup_py = await load(folder, "pyproject.toml"), await folder.read("setup.py")
     if not isinstance(at(pyproject, "project", "dependencies") or [], list):
         raise BrokenFile("In pyproject.toml, project.dependencies is not a list. Fix that file.")
     options = setup_cfg_options(await folder.read("setup.cfg")) | setup_py_options(setup_py)
-    return Project(folder, pyproject, setup_py, options)
+    return PythonProject(folder, pyproject, setup_py, options)
 
 
 def named(groups: Iterable[str], words: Sequence[str]) -> list[str]:
@@ -125,7 +125,7 @@ def for_tests(groups: Groups) -> list[str]:
     return named(groups, TEST_WORDS) or named(groups, DEVELOPMENT_WORDS) or with_pytest[:1]
 
 
-def locked_extras(project: Project) -> list[str]:
+def locked_extras(project: PythonProject) -> list[str]:
     """Tests cover optional features too, and a lock file shows that these install side by side."""
     extras = project.extras
     light = [

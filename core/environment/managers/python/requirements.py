@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from core.environment.managers.manager import Declared
 from core.environment.managers.python.documents import digest
-from core.environment.source import Source
+from core.environment.source import SourceTree
 
 MOST_FILES = 50
 LONGEST_REQUIREMENT = 1000
@@ -70,7 +70,7 @@ def include(line: str) -> tuple[str, str] | None:
     return (f"-{found[1] or found[2] or found[3]}", found[4]) if found else None
 
 
-def listings(folder: Source, *kinds: str) -> list[str]:
+def listings(folder: SourceTree, *kinds: str) -> list[str]:
     """The files named after these words alone, such as requirements/test.txt. "" is the plain name."""
     found = []
     for path in folder.paths:
@@ -84,7 +84,7 @@ def listings(folder: Source, *kinds: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Listing:
+class RequirementsFile:
     """A requirements file, with all that it includes."""
 
     path: str
@@ -97,7 +97,7 @@ class Listing:
         return any(map(_HASH.search, self.lines))
 
 
-async def read_listing(folder: Source, path: str) -> Listing:
+async def read_listing(folder: SourceTree, path: str) -> RequirementsFile:
     files, lines, queue = {path: None}, [], [(path, True)]
     while queue:
         name, is_wanted = queue.pop()
@@ -109,7 +109,7 @@ async def read_listing(folder: Source, path: str) -> Listing:
                     queue.append((other, is_wanted and found[0] == "-r"))
             elif is_wanted:
                 lines.append(line)
-    return Listing(path, tuple(files), tuple(lines))
+    return RequirementsFile(path, tuple(files), tuple(lines))
 
 
 def _mended(text: str) -> str:

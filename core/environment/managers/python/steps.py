@@ -6,7 +6,7 @@ from shlex import join
 
 from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.interpreter import Interpreter
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 
 PIP = ".venv/bin/pip"
 EXPORTED = ".venv/locked.txt"
@@ -14,7 +14,7 @@ EXPORTED = ".venv/locked.txt"
 
 
 @dataclass(frozen=True)
-class Steps:
+class PythonSteps:
     install: Sequence[str]
     """They fill .venv, which exists and has pip."""
     packages: Collection[str]
@@ -23,19 +23,19 @@ class Steps:
     inputs: Sequence[str] = ()
     """Paths, beside the manifests and the lock file."""
     env: Mapping[str, str] = field(default_factory=dict)
-    members: Mapping[str, Project] = field(default_factory=dict)
+    members: Mapping[str, PythonProject] = field(default_factory=dict)
     """A workspace's other projects, by folder."""
 
 
 @dataclass(frozen=True)
-class Manager:
+class PythonManager:
     name: str
-    steps: Callable[[Project, Automation, Interpreter], Awaitable[Steps]]
+    steps: Callable[[PythonProject, Automation, Interpreter], Awaitable[PythonSteps]]
     program: str = ""
     lock_file: str = ""
-    can_install: Callable[[Project], bool] = lambda project: True
+    can_install: Callable[[PythonProject], bool] = lambda project: True
     """Whether the manifest is of its kind. If not, its lock file is a leftover."""
-    is_named: Callable[[Project], bool] = lambda project: False
+    is_named: Callable[[PythonProject], bool] = lambda project: False
     """Whether the manifest has settings that only this manager obeys."""
     packages: tuple[str, ...] = ()
     """What pip installs to get it, if that is more than the program's name."""
@@ -43,7 +43,7 @@ class Manager:
     """Arguments with which the machine's own succeeds if it will do."""
 
 
-def provide(manager: Manager, python: str) -> list[str]:
+def provide(manager: PythonManager, python: str) -> list[str]:
     """Installs a manager if it doesn't run. That it is on PATH says little, as a shim may lead nowhere."""
     program, home = manager.program, f"~/.local/share/{manager.program}-venv"
     packages = join(manager.packages) or program

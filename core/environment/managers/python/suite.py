@@ -8,7 +8,7 @@ from shlex import join, quote
 
 from core.config.checks import Check
 from core.environment.managers.python.documents import as_text, sections
-from core.environment.managers.python.project import Project
+from core.environment.managers.python.project import PythonProject
 
 MOST_SAMPLED_TESTS = 5
 MOST_IGNORED_FOLDERS = 10
@@ -32,7 +32,7 @@ _PLUGINS = {
 
 
 @dataclass(frozen=True)
-class Suite:
+class PythonSuite:
     check: Check | None = None
     needs: tuple[str, ...] = ()
     """The packages without which it can't start."""
@@ -40,13 +40,13 @@ class Suite:
 
 
 async def find_suite(
-    project: Project,
+    project: PythonProject,
     declared: Collection[str],
     commands: str = "",
     *,
     python: str = "python3",
     members: Collection[str] = (),
-) -> Suite:
+) -> PythonSuite:
     """`declared` has the packages that are installed, and `commands` what tox and CI run."""
     folder = project.folder
     tests, apart = _tests(project, members)
@@ -54,7 +54,7 @@ async def find_suite(
     if not tests and re.search(r"(?m)^(?:class .*TestCase|def test_)", await folder.read("test.py")):
         tests = ["test.py"]
     if not tests and (members or not re.search(r"python_files|testpaths|--doctest", settings)):
-        return Suite()
+        return PythonSuite()
     samples = [await folder.read(path) for path in tests[:MOST_SAMPLED_TESTS]]
     conftests = sorted(
         path
@@ -82,7 +82,7 @@ async def find_suite(
         and (check := await _django(project, manage, django, tests, python))
     ):
         # A library often leaves Django itself to its CI's matrix.
-        return Suite(check, ("django",) * project.is_package, build)
+        return PythonSuite(check, ("django",) * project.is_package, build)
     is_plain = all("TestCase" in text for text in samples if "def test" in text) and any(
         "TestCase" in text for text in samples
     )
@@ -93,7 +93,7 @@ async def find_suite(
             home = posixpath.dirname(home)
         start = f" -s {quote(home)}" if home and home.isprintable() else ""
         pattern = " -p '*test*.py'" if any(path.endswith("_test.py") for path in tests) else ""
-        return Suite(Check(name="unittest", run=f"{python} -m unittest discover -v{start}{pattern}"))
+        return PythonSuite(Check(name="unittest", run=f"{python} -m unittest discover -v{start}{pattern}"))
     conftest = await folder.text(*conftests[:MOST_SAMPLED_TESTS])
     evidence = "\n".join([settings, *samples])
     needs = ["pytest", *(name for name, sign in _PLUGINS.items() if re.search(sign, evidence))]
@@ -118,10 +118,10 @@ async def find_suite(
         options.append("--maxfail=0")
     options += ["--continue-on-collection-errors", f"--junitxml={REPORT}"]
     run = f"{python} -m pytest {join(options)}"
-    return Suite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)), build)
+    return PythonSuite(Check(name="pytest", run=run, junit=REPORT), tuple(dict.fromkeys(needs)), build)
 
 
-def _tests(project: Project, members: Collection[str]) -> tuple[list[str], tuple[str, ...]]:
+def _tests(project: PythonProject, members: Collection[str]) -> tuple[list[str], tuple[str, ...]]:
     """The project's own, and the folders of those that belong to examples or to other projects."""
     paths = project.folder.paths
     own, apart = [], set()
@@ -142,7 +142,7 @@ def _tests(project: Project, members: Collection[str]) -> tuple[list[str], tuple
     return own, tuple(sorted(apart))
 
 
-async def _pytest_settings(project: Project) -> str:
+async def _pytest_settings(project: PythonProject) -> str:
     folder = project.folder
     found = [project.tool("pytest"), sections(await folder.read("tox.ini")).get("pytest")]
     found.append(sections(await folder.read("setup.cfg")).get("tool:pytest"))
@@ -153,7 +153,7 @@ async def _pytest_settings(project: Project) -> str:
     return " ".join([*map(as_text, filter(None, found)), *files, uncommented]).strip()
 
 
-async def _django_script(project: Project, candidates: list[str]) -> str:
+async def _django_script(project: PythonProject, candidates: list[str]) -> str:
     """Flask projects have a manage.py too."""
     for path in candidates[:MOST_SAMPLED_TESTS]:
         if "flask" not in (await project.folder.read(path)).lower():
@@ -161,7 +161,7 @@ async def _django_script(project: Project, candidates: list[str]) -> str:
     return ""
 
 
-async def _django_settings(project: Project, commands: str, manage: str) -> str:
+async def _django_settings(project: PythonProject, commands: str, manage: str) -> str:
     """The module that the tests run with, if this is a Django project."""
     # CI also checks the settings that are deployed.
     automated: list[str] = [
@@ -186,14 +186,14 @@ async def _django_settings(project: Project, commands: str, manage: str) -> str:
     return found[1] if found else ""
 
 
-def _import_root(project: Project, module: str) -> str:
+def _import_root(project: PythonProject, module: str) -> str:
     """The folder from which it can be imported. Empty for the top."""
     ending = f"/{module.replace('.', '/')}.py"
     roots = (f"/{path}".removesuffix(ending) for path in project.folder.paths if f"/{path}".endswith(ending))
     return min(sorted(roots), key=len, default="").lstrip("/")
 
 
-async def _static_files(project: Project, manage: str, settings: str) -> str:
+async def _static_files(project: PythonProject, manage: str, settings: str) -> str:
     """With hashed file names, no page renders before these are collected. Other tests run even so."""
     module = posixpath.join(posixpath.dirname(manage), settings.replace(".", "/"))
     text = await project.folder.text(f"{module}.py", f"{module}/__init__.py")
@@ -203,7 +203,7 @@ async def _static_files(project: Project, manage: str, settings: str) -> str:
 
 
 async def _django(
-    project: Project, manage: str, settings: str, tests: list[str], python: str
+    project: PythonProject, manage: str, settings: str, tests: list[str], python: str
 ) -> Check | None:
     for path in ("runtests.py", "run_tests.py", "tests/runtests.py"):
         if "django" in await project.folder.read(path):

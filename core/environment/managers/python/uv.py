@@ -14,14 +14,14 @@ from core.environment.managers.python.automation import Automation
 from core.environment.managers.python.documents import Table, at, digest, items, load, strings, table, tables
 from core.environment.managers.python.interpreter import Interpreter
 from core.environment.managers.python.project import (
-    Project,
+    PythonProject,
     for_tests,
     locked_extras,
     packages_in,
     read_project,
 )
 from core.environment.managers.python.requirements import names, parse
-from core.environment.managers.python.steps import EXPORTED, Manager, Steps, options, script
+from core.environment.managers.python.steps import EXPORTED, PythonManager, PythonSteps, options, script
 
 MOST_MEMBERS = 100
 LOCK_FILE = "uv.lock"
@@ -31,7 +31,7 @@ _SETTINGS = 'export UV_PYTHON="$PWD/.venv" UV_LINK_MODE=copy UV_COMPILE_BYTECODE
 _NO_INDEX = "${PIP_NO_INDEX:+--no-index $(printf -- '-f %s ' $PIP_FIND_LINKS)}"
 
 
-async def _steps(project: Project, automation: Automation, python: Interpreter) -> Steps:
+async def _steps(project: PythonProject, automation: Automation, python: Interpreter) -> PythonSteps:
     members, lock = await _members(project), await load(project.folder, LOCK_FILE)
     every = [project, *members.values()]
     extras = {name for each in every for name in locked_extras(each)}
@@ -63,7 +63,7 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
             f"else {sync}; fi"
         )
         install.append(sync if has_indexes else mirrored)
-    return Steps(
+    return PythonSteps(
         install=[*start, *install],
         packages=packages,
         relock=script([*start, f"uv lock {_NO_INDEX}"]),
@@ -72,7 +72,7 @@ async def _steps(project: Project, automation: Automation, python: Interpreter) 
     )
 
 
-async def _members(project: Project) -> Mapping[str, Project]:
+async def _members(project: PythonProject) -> Mapping[str, PythonProject]:
     workspace = project.tool("uv", "workspace")
     folders = sorted(
         posixpath.dirname(path) for path in project.folder.paths if path.endswith("/pyproject.toml")
@@ -95,7 +95,7 @@ def _matches(folder: str, workspace: Table, key: str) -> bool:
     )
 
 
-def _agrees(lock: Table, projects: Iterable[Project]) -> bool:
+def _agrees(lock: Table, projects: Iterable[PythonProject]) -> bool:
     """Whether the lock file was made for these requirements. Where this can't tell, uv is asked."""
     locked = {
         str(each.get("name")): table(each, "metadata") for each in tables(lock, "package") if _is_local(each)
@@ -156,7 +156,7 @@ def read_lock(text: str) -> Declared:
     return Declared({"locked versions": digest(lock)})
 
 
-UV = Manager(
+UV = PythonManager(
     "uv",
     _steps,
     program="uv",
