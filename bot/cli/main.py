@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
-from bot.cli.hints import with_program_path
 from bot.cli.local import commands as local
 from bot.cli.remote import commands as remote
 from bot.cli.remote.options import ENVIRONMENT, EXIT_CODES
+from bot.hints import with_program_path
 from core.errors import ThreadsmithError
 from storage.errors import StorageError
 

@@ -6,7 +6,6 @@ from functools import partial
 from aiohttp import web
 from yarl import URL
 
-from bot.cli.hints import with_program_path
 from bot.console.guard import OpenPage, Page, answer, signed_in
 from bot.console.pages import (
     artifacts,
@@ -22,6 +21,7 @@ from bot.console.pages import (
 )
 from bot.console.site import Site
 from bot.console_links import ROOT, TERMS, note_address, sign_in_link
+from bot.hints import with_program_path
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from storage.database import Transaction

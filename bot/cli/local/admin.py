@@ -6,9 +6,9 @@ from pathlib import Path
 
 import typer
 
-from bot.cli.hints import with_program_path
 from bot.config import load
 from bot.console_links import TERMS, sign_in_link
+from bot.hints import with_program_path
 from bot.platforms.slack.manifest import manifest
 from core.config.extensions import tool_name
 from core.config.people import CONSOLE_OPERATOR

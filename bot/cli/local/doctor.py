@@ -10,11 +10,11 @@ from pathlib import Path
 import typer
 
 from bot.chat.text import reveal
-from bot.cli.hints import with_program_path
 from bot.config import load
 from bot.doctor.checkup import check_setup
 from bot.doctor.findings import Finding, Grade
 from bot.doctor.projects import check_projects
+from bot.hints import with_program_path
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.text import in_minutes

@@ -16,9 +16,9 @@ import tomli_w
 import typer
 from dotenv import set_key
 
-from bot.cli.hints import with_program_path
 from bot.cli.local.doctor import report
 from bot.config import validate
+from bot.hints import with_program_path
 from bot.platforms.slack.manifest import manifest
 from bot.platforms.slack.settings import SLACK_SECRETS
 from core.config.files import read_env_file

@@ -18,7 +18,7 @@ from bot.api.connection import ClientError
 from bot.api.inputs import LONGEST_PROMPT
 from bot.chat.masking import mask
 from bot.chat.text import reveal
-from bot.cli.hints import with_program_path
+from bot.hints import with_program_path
 from core.text import headline
 
 LONGEST_LINE = 200

@@ -5,9 +5,9 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from bot.cli.hints import with_program_path
 from bot.cli.main import app
 from bot.config import load
+from bot.hints import with_program_path
 from core.config.files import read_env_file
 from tests.bot.cli.terminal import terminal
 from tests.standins.model import ScriptedModel
