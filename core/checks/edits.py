@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from core.config.secrets import REDACTED
-from core.git.file_changes import FileChange
+from core.git.trees import FileChange
 from core.text import some_of
 
 CHECKS_FILE = ".threadsmith/checks.toml"

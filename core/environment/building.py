@@ -12,9 +12,8 @@ from core.environment.failures import failure_of
 from core.environment.installer import Installer
 from core.environment.plan import Plan
 from core.errors import EnvironmentBroken, WorkspaceError
-from core.git.chores import exclude_pattern
-from core.git.file_changes import ChangeStatus
-from core.git.trees import entries
+from core.git.sandboxed_git import exclude_pattern
+from core.git.trees import ChangeStatus, entries
 from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult

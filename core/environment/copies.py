@@ -18,7 +18,7 @@ import structlog
 from core.decoding import readable_name
 from core.environment.prepared import STAGE_PREFIX, Prepared, new_id
 from core.errors import FileError, MissingFile, WorkspaceError
-from core.git.chores import exclude_pattern
+from core.git.sandboxed_git import exclude_pattern
 from core.git.trees import entries
 from core.git.worktree import Worktree
 from core.sandbox.folder import Folder, Parts

@@ -15,7 +15,7 @@ from core.environment.manifests import ManifestDifference
 from core.environment.plan import Plan, SetupDraft
 from core.environment.prepared import Lease, Prepared, write_record
 from core.environment.progress import Progress, showing_time
-from core.environment.services import Services
+from core.environment.services import ProjectServices
 from core.errors import EnvironmentBroken, FileError, WorkspaceError
 from core.git.checkout_state import CheckoutState, Facts
 from core.git.worktree import Worktree
@@ -87,7 +87,7 @@ class Environment:
         self._worktree, self._launcher, self._state = worktree, worktree.launcher, worktree.state
         self._background, self._secrets, self._session_id = background, secrets, session_id
         self.callbacks, self._trial = callbacks, trial
-        self._services = Services(self._launcher, secrets)
+        self._services = ProjectServices(self._launcher, secrets)
         self._turn = asyncio.Lock()
         self._lease: Lease | None = None
         self._is_attached = False

@@ -6,7 +6,7 @@ from core.environment.managers.registry import ECOSYSTEMS
 from core.errors import EnvironmentBroken
 from core.sandbox.commands import NOT_FOUND, CommandResult, describe_failure, last_lines
 from core.sandbox.processes import Stop
-from core.sandbox.proxy.gate import Why
+from core.sandbox.proxy.gate import BarredReason
 from core.text import headline
 
 SUBJECT = "The project's setup"
@@ -34,7 +34,7 @@ def _cause(result: CommandResult) -> str:
     # An install may try a host that it doesn't need, such as one for statistics.
     barred = sorted(result.barred, key=lambda each: each.endpoint.name not in end)
     if barred and (barred[0].endpoint.name in end or not known) and result.exit_code != NOT_FOUND:
-        advice = " Try again once the server can reach it." * (barred[0].why is Why.UNREACHABLE)
+        advice = " Try again once the server can reach it." * (barred[0].why is BarredReason.UNREACHABLE)
         return f"{barred[0]}{advice}"
     if not known and result.exit_code == NOT_FOUND and (missing := _NOT_FOUND.findall(end)):
         return (

@@ -26,14 +26,14 @@ from core.environment.failures import FULL_DISK
 from core.environment.image_names import LocalImage, RegistryImage, parse_image_name
 from core.environment.products import size_of
 from core.errors import WorkspaceError
-from core.sandbox.image import Image, adapt_etc, image_env
+from core.sandbox.image import RootImage, adapt_etc, image_env
 from core.sandbox.launcher import Host
 from core.sandbox.layout import remove_tree
 from core.sandbox.mounts import COPIES
 from core.sandbox.processes import Bounds, Process, Program, Stop, in_thread, run
-from core.sandbox.proxy.gate import LOCAL_NAMES, Barred, Gate, Why, anybody, is_listed
+from core.sandbox.proxy.gate import LOCAL_NAMES, Barred, BarredReason, Gate, anybody, is_listed
 from core.sandbox.proxy.server import PROXY_ENV, Proxy
-from core.sandbox.sandbox import Access, Mount, Network
+from core.sandbox.sandbox import Mount, MountAccess, Network
 from core.text import headline
 
 ANSWER_SECONDS = 60
@@ -123,7 +123,7 @@ class ImagePuller:
         async with self._online(wanted, await self._tools(folder)) as (tools, proxy):
             return await self._digest(wanted, tools, proxy)
 
-    async def pull(self, wanted: WantedImage, digest: str, folder: Path) -> Image:
+    async def pull(self, wanted: WantedImage, digest: str, folder: Path) -> RootImage:
         """Leaves only ROOT in the empty `folder`."""
         umoci, offline = _program("umoci"), await self._tools(folder)
         async with self._watching(folder) as bounds:
@@ -139,7 +139,7 @@ class ImagePuller:
         if await asyncio.to_thread(size_of, folder) > self.largest:
             raise self._too_large
         await in_thread(_keep_root, folder)
-        return await self._with_shell(Image(folder / ROOT, env))
+        return await self._with_shell(RootImage(folder / ROOT, env))
 
     async def _download(
         self, wanted: WantedImage, digest: str, offline: _Tools, bounds: Bounds
@@ -197,9 +197,12 @@ class ImagePuller:
             for name, content in survey.view.files.items():
                 (folder / "etc" / name).write_bytes(content)
             mounts = [
-                *(Mount(Access.WRITE, Path(path), folder / "tmp") for path in ("/tmp", "/var/tmp")),
+                *(Mount(MountAccess.WRITE, Path(path), folder / "tmp") for path in ("/tmp", "/var/tmp")),
                 *survey.view.mounts,
-                *(Mount(Access.READ, COPIES, folder / "etc"), Mount(Access.WRITE, _WORK, folder / "work")),
+                *(
+                    Mount(MountAccess.READ, COPIES, folder / "etc"),
+                    Mount(MountAccess.WRITE, _WORK, folder / "work"),
+                ),
             ]
             (folder / "work").mkdir()
             own = {"PATH": os.defpath, "HOME": str(_HOME), "REGISTRY_AUTH_FILE": str(_HOME / "auth.json")}
@@ -250,7 +253,7 @@ class ImagePuller:
         finally:
             measuring.cancel()
 
-    async def _with_shell(self, image: Image) -> Image:
+    async def _with_shell(self, image: RootImage) -> RootImage:
         """Only running it shows whether it works here."""
         program = Program(["/bin/sh", "-c", "command -v bash || :"], image.env)
         confined = self.host.sandbox.confine(program, await asyncio.to_thread(image.mounts), None)
@@ -300,7 +303,7 @@ class ImagePuller:
             return "Its registry has no such image or tag. Check the name."
         if barred:
             return str(barred[0]) + " Try again once the server can reach it." * (
-                barred[0].why is Why.UNREACHABLE
+                barred[0].why is BarredReason.UNREACHABLE
             )
         return f"Skopeo says: {self._said(process)}. Check the name and the registry, and try again."
 
@@ -343,13 +346,13 @@ def _skopeo_mounts(wanted: WantedImage) -> Iterator[Mount]:
     if isinstance(source := wanted.source, LocalImage):
         if not os.access(source.path, os.R_OK):
             raise PullFailed("There is no such file that the service may read. Check the path.")
-        yield Mount(Access.READ, _SOURCE, source.path)
+        yield Mount(MountAccess.READ, _SOURCE, source.path)
     system, own = Path("/etc/containers"), Path(".config/containers")
     # certs.d may hold a client's key, which is a login.
     names = (*_SETTINGS, *["certs.d"] * (wanted.trust is not RegistryTrust.DRAFT))
     for target, folder in ((system, system), (_HOME / own, Path.home() / own)):
         readable = (name for name in names if os.access(folder / name, os.R_OK))
-        yield from (Mount(Access.READ, target / name, folder / name) for name in readable)
+        yield from (Mount(MountAccess.READ, target / name, folder / name) for name in readable)
 
 
 def _logins() -> str:

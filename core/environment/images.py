@@ -40,7 +40,7 @@ from core.environment.prepared import (
 from core.environment.products import size_of
 from core.environment.progress import Progress, showing_time
 from core.errors import EnvironmentBroken, WorkspaceError
-from core.sandbox.image import Image
+from core.sandbox.image import RootImage
 from core.sandbox.processes import in_thread
 from core.text import headline
 
@@ -114,7 +114,7 @@ class Images:
                 self._refreshing[wanted] = asyncio.create_task(self._refresh(wanted, digest))
             return digest
 
-    async def provide(self, pinned: PinnedImage, show: Progress) -> tuple[Image, Lease]:
+    async def provide(self, pinned: PinnedImage, show: Progress) -> tuple[RootImage, Lease]:
         """Raises EnvironmentBroken. If the caller is stopped, the pull goes on for others."""
         wanted, digest = pinned.wanted, pinned.digest
         if not (kept := await asyncio.to_thread(self._find, digest)):
@@ -190,7 +190,7 @@ class Images:
         folder = self.prepared_store.folder / new_id(time.time())
         with closing(await asyncio.to_thread(self.prepared_store.make, folder.name)):
             image = await self.puller.pull(wanted, digest, folder)
-            await in_thread((folder / _DESCRIPTION).write_bytes, TypeAdapter(Image).dump_json(image))
+            await in_thread((folder / _DESCRIPTION).write_bytes, TypeAdapter(RootImage).dump_json(image))
             record = Record(key=digest, tree="", size=await asyncio.to_thread(size_of, folder))
             await flush(folder)
             await in_thread(write_record, prepared := Prepared(folder, record))
@@ -199,13 +199,13 @@ class Images:
     def _find(self, digest: str) -> Prepared | None:
         return next(iter(self.prepared_store.matching(digest, None)), None)
 
-    def _take(self, wanted: WantedImage, kept: Prepared) -> tuple[Image, Lease]:
+    def _take(self, wanted: WantedImage, kept: Prepared) -> tuple[RootImage, Lease]:
         # A run that began before the name moved on must not move it back.
         if self._in_hand(wanted) in (None, kept.record.key):
             with suppress(OSError):
                 self._note_use(wanted, kept.record.key)
         with suppress(FileNotFoundError):
-            image = TypeAdapter(Image).validate_json((kept.folder / _DESCRIPTION).read_bytes())
+            image = TypeAdapter(RootImage).validate_json((kept.folder / _DESCRIPTION).read_bytes())
             if lease := kept.lease():
                 return replace(image, root=kept.folder / ROOT), lease
         raise PullFailed("It was removed just now, to make room. Try again.")

@@ -34,7 +34,7 @@ from core.errors import EnvironmentBroken, FileError, WorkspaceError
 from core.git.change import Change
 from core.git.mirror import Base, Mirror
 from core.git.snapshots import Store
-from core.git.trees import Entry, entries
+from core.git.trees import TreeEntry, entries
 from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
@@ -184,7 +184,7 @@ class Installer:
         await in_thread(write_record, prepared)
         return prepared
 
-    async def _watch(self, plan: Plan, stage: Layout, listed: Sequence[Entry]) -> products.ReadWatch:
+    async def _watch(self, plan: Plan, stage: Layout, listed: Sequence[TreeEntry]) -> products.ReadWatch:
         compared = {path for path in plan.manifests.files if not products.is_package_json(path)}
         ids = {entry.path: entry.id for entry in listed if entry.path not in compared}
         return await asyncio.to_thread(products.ReadWatch, stage.checkout, ids)

@@ -14,14 +14,14 @@ from core.decoding import readable_name
 from core.environment.managers.manager import Declared
 from core.environment.managers.registry import ECOSYSTEMS
 from core.environment.source import SourceTree
-from core.git.trees import Entry
+from core.git.trees import TreeEntry
 
 MOST_PARSED = 300
 REMEMBERED_FILES = 2000
 WHOLE_FILE = ""
 """The one entry of a file that counts by its bytes."""
 _NOTHING = Declared({})
-_parsed: LRUCache[Entry, Declared] = LRUCache(REMEMBERED_FILES)
+_parsed: LRUCache[TreeEntry, Declared] = LRUCache(REMEMBERED_FILES)
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,10 @@ class Manifests:
                     yield ManifestDifference(readable_name(path), name, old.get(name), new.get(name))
 
 
-async def read_manifests(source: SourceTree, listed: Sequence[Entry], patterns: Sequence[str]) -> Manifests:
-    def pick() -> list[Entry]:
+async def read_manifests(
+    source: SourceTree, listed: Sequence[TreeEntry], patterns: Sequence[str]
+) -> Manifests:
+    def pick() -> list[TreeEntry]:
         matches = GitIgnoreSpec.from_lines(patterns).match_file
         picked = (entry for entry in listed if entry.is_submodule or matches(entry.path))
         return sorted(picked, key=lambda entry: entry.path.count("/"))
@@ -79,7 +81,7 @@ def digest(*values: object) -> str:
     return hashlib.sha256(json.dumps(values, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def _parse(reader: Callable[[str], Declared], text: str, entry: Entry) -> Declared:
+def _parse(reader: Callable[[str], Declared], text: str, entry: TreeEntry) -> Declared:
     try:
         # An empty text may also be a file that is too large to read.
         declared = reader(text) if text else None

@@ -29,7 +29,7 @@ class _Running:
     task: asyncio.Task[Process]
 
 
-class Services:
+class ProjectServices:
     def __init__(self, launcher: Launcher, secrets: Secrets) -> None:
         self._launcher = launcher
         self._secrets = secrets

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.git.command import git
-from core.git.trees import Entry
+from core.git.trees import TreeEntry
 
 LARGEST_FILE = 30_000_000
 MOST_LINKS = 5
@@ -35,7 +35,7 @@ class SourceTree:
         return SourceTree(paths, lambda path: self.read_bytes(f"{folder}/{path}"), self.parent or self)
 
 
-def source_of(git_folder: Path, listed: Sequence[Entry]) -> SourceTree:
+def source_of(git_folder: Path, listed: Sequence[TreeEntry]) -> SourceTree:
     files = {entry.path: entry for entry in listed if not entry.is_submodule}
     contents: dict[str, bytes] = {}
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from core.decoding import readable
 from core.errors import FileError
-from core.git.chores import Chores, script
 from core.git.command import output_of
+from core.git.sandboxed_git import SandboxedGit, parse_attributes, script
 from core.sandbox.folder import Folder, Parts
 from core.sandbox.launcher import Launcher
 from core.sandbox.processes import LARGEST_LISTING, Bounds, Process, in_thread
@@ -20,7 +20,7 @@ _SCRIPT = script("finding.sh")
 
 
 @dataclass(frozen=True)
-class Query:
+class SearchQuery:
     pattern: str
     context: int = 0
     files_only: bool = False
@@ -40,22 +40,24 @@ class Finder:
 
     async def list_files(self, folder: Parts, globs: Sequence[str]) -> Process:
         """Prints the paths, each ending in NUL."""
-        async with self._chores.scratch() as scratch:
+        async with self._git.scratch() as scratch:
             return await self._call(scratch, "list", *self._start(folder), *_pathspecs(folder, globs))
 
-    async def search(self, path: Parts, globs: Sequence[str], query: Query) -> tuple[Process, list[Parts]]:
+    async def search(
+        self, path: Parts, globs: Sequence[str], query: SearchQuery
+    ) -> tuple[Process, list[Parts]]:
         """Prints "path NUL number NUL column NUL line" for a match, and no column for a line of context.
 
         Also returns the files that aren't UTF-8 text, in which it may have missed something.
         """
-        async with self._chores.scratch() as scratch:
+        async with self._git.scratch() as scratch:
             arguments = (*self._start(path), *query.arguments, *_pathspecs(path, globs))
             process = await self._call(scratch, "search", *arguments)
             with suppress(FileError):
                 return process, paths_in(await in_thread(Folder(scratch).read, ("foreign",), LARGEST_LISTING))
             return process, []
 
-    async def search_texts(self, texts: Mapping[Parts, str], query: Query) -> Process:
+    async def search_texts(self, texts: Mapping[Parts, str], query: SearchQuery) -> Process:
         """As `search`, in files with these paths and contents."""
 
         def write(folder: Path) -> None:
@@ -63,7 +65,7 @@ class Finder:
             for parts, text in texts.items():
                 Folder(folder).replace(parts, text.encode())
 
-        async with self._chores.scratch() as scratch:
+        async with self._git.scratch() as scratch:
             await in_thread(write, scratch / "texts")
             root = str(self.launcher.as_seen(scratch / "texts"))
             return await self._call(scratch, "search", root, ".", "", *query.arguments, ".")
@@ -71,13 +73,12 @@ class Finder:
     async def attributes(self, paths: Sequence[Parts]) -> dict[Parts, dict[str, str]]:
         """What .gitattributes says about each one's encoding and line ends. The files need not exist."""
         found: dict[Parts, dict[str, str]] = {parts: {} for parts in paths}
-        async with self._chores.scratch(paths=["/".join(parts) for parts in paths]) as scratch:
+        async with self._git.scratch(paths=["/".join(parts) for parts in paths]) as scratch:
             arguments = (str(self.root), "working-tree-encoding", "encoding", "eol", "text")
-            process = await self._chores.run(scratch, "attributes", *arguments, bounds=Bounds(BOUNDS.seconds))
-        fields = output_of(process, "read .gitattributes").split(b"\0")[:-1]
-        for path, name, value in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
-            if value != b"unspecified":
-                found[parts_of(path)][name.decode()] = readable(value)
+            process = await self._git.run(scratch, "attributes", *arguments, bounds=Bounds(BOUNDS.seconds))
+        for path, name, value in parse_attributes(output_of(process, "read .gitattributes")):
+            if value != "unspecified":
+                found[tuple(path.split("/"))][name] = readable(os.fsencode(value))
         return found
 
     def _start(self, path: Parts) -> tuple[str, str, str]:
@@ -85,11 +86,11 @@ class Finder:
         return str(self.root), "/".join(path) or ".", self.base if is_checkout else ""
 
     @property
-    def _chores(self) -> Chores:
-        return Chores(self.launcher, _SCRIPT, self.base)
+    def _git(self) -> SandboxedGit:
+        return SandboxedGit(self.launcher, _SCRIPT, self.base)
 
     async def _call(self, scratch: Path, *arguments: str) -> Process:
-        return await self._chores.run(scratch, *arguments, bounds=BOUNDS)
+        return await self._git.run(scratch, *arguments, bounds=BOUNDS)
 
 
 def parts_of(path: bytes) -> Parts:

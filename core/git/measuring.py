@@ -28,7 +28,7 @@ PUSHED = "pushed-"
 
 
 @dataclass(frozen=True)
-class Sighting:
+class CheckoutSnapshot:
     """A checkout at one moment. The store has its tree and its commits."""
 
     tree: str
@@ -66,7 +66,7 @@ class Measurer:
     def graph(self) -> Graph:
         return Graph(self.store.folders.store)
 
-    async def measure(self, seen: Sighting, last: Change) -> Change:
+    async def measure(self, seen: CheckoutSnapshot, last: Change) -> Change:
         at, left_out = seen.own.position, list(seen.left_out)
         unfiltered = (seen.tree, seen.unfiltered) if seen.unfiltered != seen.tree else None
         change = last.but(tree=seen.tree, unfiltered=unfiltered, is_measured=True)
@@ -160,11 +160,7 @@ class Measurer:
         walked = await self.graph.log(tips, {*known, *pushed, *refs.values()}, MOST_WALKED)
         fetched = await Graph(self.store.mirror.path).present(commit.id for commit in walked)
         own = {commit.id: commit for commit in walked if commit.id not in fetched}
-        start = change.head
-        while start in own:
-            if not own[start].parents:
-                raise Unrelated
-            start = own[start].parents[0]
+        start = _first_outside(own, change.head)
         if len(own) == MOST_WALKED:
             raise Unrelated
         others = [*(parent for commit in own.values() for parent in commit.parents), *tips]
@@ -218,10 +214,7 @@ class Measurer:
         if not change.commits:
             return change.head
         own = {commit.id: commit for commit in await self.own_commits(change)}
-        start = change.head
-        while start in own:
-            start = own[start].parents[0]
-        return start
+        return _first_outside(own, change.head)
 
     async def _line_of(self, change: Change, last: Change, branch: str, tips: Sequence[str]) -> str | None:
         """By the commits that they share or else, as after a rebase, by the local branch."""
@@ -252,6 +245,15 @@ class Measurer:
         for name, tip in list(tips.items())[:MOST_BRANCHES_COMPARED]:
             if tip not in fetched and (tip not in stored or await self.graph.log([tip], under, 1)):
                 yield name
+
+
+def _first_outside(own: Mapping[str, Commit], commit: str) -> str:
+    """Follows first parents until they leave `own`."""
+    while commit in own:
+        if not own[commit].parents:
+            raise Unrelated
+        commit = own[commit].parents[0]
+    return commit
 
 
 def _tips(line: Line | None, refs: Mapping[str, str]) -> list[str]:

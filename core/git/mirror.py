@@ -18,8 +18,8 @@ from core.decoding import excerpt, readable
 from core.errors import RepositoryError
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.commits import Graph
-from core.git.remote import Listing, Mint, Remote, parse_refs
-from core.git.submodule_urls import Address
+from core.git.remote import Mint, RefListing, Remote, parse_refs
+from core.git.submodule_urls import SubmoduleAddress
 from core.sandbox.layout import ensure_files, make_private, remove_tree
 from core.sandbox.processes import Stop
 
@@ -63,7 +63,7 @@ class Mirror:
         self.url = project.repo
         self.lfs = path / "objects/lfs"
         self._project = project
-        self._modules: dict[Address, Mirror] = {}
+        self._modules: dict[SubmoduleAddress, Mirror] = {}
         self._with_lfs: set[str] = set()
         self._settings_files: LRUCache[tuple[str, str], bytes | None] = LRUCache(REMEMBERED)
         self._trusted: LRUCache[tuple[str, str], str] = LRUCache(REMEMBERED)
@@ -76,10 +76,10 @@ class Mirror:
         self._lfs_turn = asyncio.Lock()
         self.has_moved = asyncio.Event()
         """Set by an update that brought anything new."""
-        self._latest: Listing | None = None
-        self._waiting: asyncio.Task[Listing] | None = None
+        self._latest: RefListing | None = None
+        self._waiting: asyncio.Task[RefListing] | None = None
         self._is_fetching = False
-        self._updates: set[asyncio.Task[Listing]] = set()
+        self._updates: set[asyncio.Task[RefListing]] = set()
 
     async def fetch(self, branch: str | None) -> Base:
         return self._choose(await self._update(), branch)
@@ -102,7 +102,7 @@ class Mirror:
             await asyncio.to_thread(self._remove_leftovers)
             await self.remote.fetch_refs_into(self.path, {ref: _FETCHED + ref for ref in refs})
 
-    async def current(self) -> Listing:
+    async def current(self) -> RefListing:
         """The origin as it is now. Raises RepositoryError while it is away."""
         listing, outage = await self._update_or_recall()
         if outage:
@@ -137,7 +137,7 @@ class Mirror:
                 await self.fetch_ref(commit)
         return await self._has(commit)
 
-    def module(self, address: Address) -> "Mirror":
+    def module(self, address: SubmoduleAddress) -> "Mirror":
         """A submodule's mirror. It lies among this one's objects, which every sandbox of the project sees."""
         if address not in self._modules:
             forge = self._project.forge if address.is_own_host else None
@@ -248,7 +248,7 @@ class Mirror:
     async def _has(self, commit: str) -> bool:
         return (await git(self.path, "cat-file", "-e", object_id(commit))).ok
 
-    async def _update_or_recall(self) -> tuple[Listing, Outage | None]:
+    async def _update_or_recall(self) -> tuple[RefListing, Outage | None]:
         update = asyncio.ensure_future(self._update())
         try:
             await asyncio.wait([update], timeout=PATIENCE_SECONDS)
@@ -263,7 +263,7 @@ class Mirror:
         finally:
             update.cancel()
 
-    async def _recall(self, cause: str) -> tuple[Listing, Outage] | None:
+    async def _recall(self, cause: str) -> tuple[RefListing, Outage] | None:
         """None if there is nothing here, or only another repository's commits."""
         note = self.path / _LAST_UPDATE
         try:
@@ -275,10 +275,10 @@ class Mirror:
             origin, default, seen_at = self._origin, "", (self.path / "objects").stat().st_mtime
         if origin != self._origin or not (refs := await self.refs()):
             return None
-        self._latest = self._latest or Listing(refs, default or None)
+        self._latest = self._latest or RefListing(refs, default or None)
         return self._latest, Outage(cause, seen_at)
 
-    def _note_update(self, listing: Listing) -> None:
+    def _note_update(self, listing: RefListing) -> None:
         with suppress(OSError):
             ensure_files(self.path, {_LAST_UPDATE: f"{self._origin} {listing.default or ''}"})
             (self.path / _LAST_UPDATE).touch()
@@ -287,7 +287,7 @@ class Mirror:
     def _origin(self) -> str:
         return hashlib.sha256(self.remote.url.encode()).hexdigest()
 
-    async def _update(self) -> Listing:
+    async def _update(self) -> RefListing:
         """Callers share an update that hasn't begun: one under way may have missed a push that they saw."""
         if not self._waiting:
             self._waiting = asyncio.create_task(self._update_in_turn())
@@ -295,12 +295,12 @@ class Mirror:
             self._waiting.add_done_callback(self._forget)
         return await asyncio.shield(self._waiting)
 
-    def _forget(self, update: asyncio.Task[Listing]) -> None:
+    def _forget(self, update: asyncio.Task[RefListing]) -> None:
         self._updates.discard(update)
         if not update.cancelled():
             update.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
 
-    async def _update_in_turn(self) -> Listing:
+    async def _update_in_turn(self) -> RefListing:
         async with self._turn:
             self._waiting = None
             earlier, self._latest = self._latest, await self._catch_up()
@@ -309,7 +309,7 @@ class Mirror:
                 self.has_moved.set()
             return self._latest
 
-    async def _catch_up(self) -> Listing:
+    async def _catch_up(self) -> RefListing:
         listing = await self.remote.list_refs()
         if not listing.refs:
             return listing
@@ -323,7 +323,7 @@ class Mirror:
             await self.remote.fetch_into(self.path)
         finally:
             self._is_fetching = False
-        return Listing(await self.refs(), listing.default)
+        return RefListing(await self.refs(), listing.default)
 
     def _mend(self, like: str) -> None:
         try:
@@ -341,7 +341,7 @@ class Mirror:
                 with suppress(OSError):
                     leftover.unlink()
 
-    def _choose(self, listing: Listing, wanted: str | None) -> Base:
+    def _choose(self, listing: RefListing, wanted: str | None) -> Base:
         heads = {
             ref.removeprefix(_HEADS): commit for ref, commit in listing.refs.items() if ref.startswith(_HEADS)
         }

@@ -32,7 +32,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Unfit:
+class UnpushableFiles:
     """Paths that must not be pushed. One that is only so in a commit has that after it."""
 
     marked: list[str]
@@ -60,14 +60,14 @@ async def touched_paths(store: Store, commit: Commit) -> list[str]:
     return [path for path in first if all(path in side for side in others)]
 
 
-async def find_unfit(worktree: Worktree, change: Change, versions: Sequence[Version]) -> Unfit:
+async def find_unfit(worktree: Worktree, change: Change, versions: Sequence[Version]) -> UnpushableFiles:
     store = worktree.store
     filters = await worktree.stager.attributes({each.path for each in versions}, "filter")
     in_lfs = [each for each in versions if filters.get(each.path) == "lfs"]
     pointers = await read_texts(store, (each.blob.id for each in in_lfs))
     contents = [each for each in in_lfs if not _LFS_POINTER.search(pointers.get(each.blob.id, "")[:1024])]
     modules = await worktree.module_edits(change)
-    return Unfit(
+    return UnpushableFiles(
         marked=await find_marked(worktree, change, versions),
         unfiltered=await _named(
             store, change, (v for v in versions if filters[v.path] not in RUNNABLE_FILTERS)

@@ -42,7 +42,7 @@ Mint = Callable[[], Awaitable[str]]
 
 
 @dataclass(frozen=True)
-class Listing:
+class RefListing:
     refs: dict[str, str]
     """Branches and tags, by their full names."""
     default: str | None
@@ -79,13 +79,13 @@ class Remote:
         repo = url.replace("://", f"://{userinfo}@", 1) if userinfo else url
         return Remote(self._name, self._project.model_copy(update={"repo": repo}), self._secrets, self._mint)
 
-    async def list_refs(self) -> Listing:
+    async def list_refs(self) -> RefListing:
         patterns = ("HEAD", "refs/heads/*", "refs/tags/*")
         text = await self._git(
             Path(os.devnull), LIST_SECONDS, "ls-remote", "--symref", "--", self._url, *patterns
         )
         default = re.search(r"^ref: refs/heads/(.+)\tHEAD$", text, re.MULTILINE)
-        return Listing(parse_refs(text), default[1] if default else None)
+        return RefListing(parse_refs(text), default[1] if default else None)
 
     async def list_pull_heads(self) -> dict[str, str]:
         patterns = (f"{folder}*/head" for folder in PULL_FOLDERS)

@@ -1,17 +1,20 @@
 """A session's snapshots, in a git folder that only the host writes and that outlives the checkout."""
 
 import asyncio
+import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO
 
 from core.config.secrets import Secrets
 from core.decoding import excerpt, longest_secret
+from core.errors import WorkspaceError
 from core.git.change import Change
 from core.git.command import ensure_git_folder, git, object_id, output_of
-from core.git.file_changes import FileChange, parse_changes
 from core.git.mirror import Mirror
+from core.git.trees import FileChange, parse_changes
 from core.sandbox.layout import Layout, ensure_files
 from core.sandbox.processes import Stop
 
@@ -90,3 +93,24 @@ def revisions(change: Change) -> list[str]:
 
 def _tree(commit_or_tree: str) -> str:
     return f"{object_id(commit_or_tree)}^{{tree}}"
+
+
+async def hand_down(parent: Store, child: Store, change: Change, *, logs: bool = False) -> None:
+    """Gives a sub-agent or a fork, which has a store of its own, the change and the attached files."""
+    theirs, ours = parent.folders, child.folders
+    try:
+        await asyncio.to_thread(child.create, like=change.head)
+        await asyncio.to_thread(_copy_folder, theirs.inputs, ours.inputs)
+        if logs:
+            await asyncio.to_thread(_copy_folder, theirs.logs, ours.logs)
+    except OSError as error:
+        raise WorkspaceError(
+            f"Can't copy the thread's files: {error}. Check the server's data folder."
+        ) from None
+    if not await child.has_all(change):
+        await parent.copy_to(child, *revisions(change))
+
+
+def _copy_folder(old: Path, new: Path) -> None:
+    if old.is_dir():
+        shutil.copytree(old, new, symlinks=True, dirs_exist_ok=True)

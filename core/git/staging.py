@@ -12,11 +12,11 @@ from core.decoding import readable, readable_name
 from core.errors import WorkspaceError
 from core.git.agent_git import AgentGit, Position, read_agent_git
 from core.git.change import Change, LeftOut, Why
-from core.git.chores import Chores, script
 from core.git.command import git, object_id, output_of
 from core.git.commits import Graph
 from core.git.linked_content import survey
-from core.git.measuring import Sighting
+from core.git.measuring import CheckoutSnapshot
+from core.git.sandboxed_git import SandboxedGit, parse_attributes, script
 from core.git.snapshots import Store
 from core.git.tree_editing import Blob, changed_blobs, edit_tree
 from core.sandbox.folder import Folder
@@ -45,9 +45,9 @@ class Stager:
             return own
         if lacking := sorted(set(wanted) - await graph.present(wanted)):
             known = {self.last.head, self.last.base.commit, *(await self.store.mirror.known_refs()).values()}
-            async with self._chores.scratch() as scratch:
+            async with self._git.scratch() as scratch:
                 await asyncio.to_thread((scratch / "known").write_text, "".join(f"^{k}\n" for k in known))
-                process = await self._chores.run(scratch, "pack_commits", self._chores.checkout, *lacking)
+                process = await self._git.run(scratch, "pack_commits", self._git.checkout, *lacking)
                 if process.stop:
                     output_of(process, "store the commits")
                 with suppress(WorkspaceError):
@@ -55,13 +55,13 @@ class Stager:
         are_commits = await git(graph.folder, "rev-parse", *(f"{tip}^{{commit}}" for tip in wanted))
         return own if readable(are_commits.stdout).split() == wanted else replace(own, position=Position())
 
-    async def stage(self, own: AgentGit, watched: Collection[str]) -> Sighting:
+    async def stage(self, own: AgentGit, watched: Collection[str]) -> CheckoutSnapshot:
         """As `git add --all` would."""
         head = await survey(self.store.folders.store, own.position.head or self.last.tree)
         trees = (head.tree if own.position.head else "", self.last.tree)
-        async with self._chores.scratch(own, watched) as scratch:
-            process = await self._chores.run(
-                scratch, "snapshot", self._chores.checkout, *trees, str(len(head.links))
+        async with self._git.scratch(own, watched) as scratch:
+            process = await self._git.run(
+                scratch, "snapshot", self._git.checkout, *trees, str(len(head.links))
             )
             output_of(process, "take a snapshot")
             lists = await asyncio.to_thread(_Lists.read, Folder(scratch))
@@ -78,13 +78,13 @@ class Stager:
         }
         left_out = (LeftOut(why=why, name=readable_name(name)) for why in names for name in names[why])
         tree = await edit_tree(self.store, lists.tree, unwanted)
-        return Sighting(tree, own, lists.has_unmerged, tuple(dict.fromkeys(left_out)), lists.tree)
+        return CheckoutSnapshot(tree, own, lists.has_unmerged, tuple(dict.fromkeys(left_out)), lists.tree)
 
     async def try_adding(self, paths: Collection[str]) -> list[LeftOut]:
         """Which of these files a snapshot would leave out. It looks at no others."""
-        async with self._chores.scratch(await self._agent_git(), paths) as scratch:
-            checkout = self._chores.checkout
-            process = await self._chores.run(scratch, "try_adding", checkout)
+        async with self._git.scratch(await self._agent_git(), paths) as scratch:
+            checkout = self._git.checkout
+            process = await self._git.run(scratch, "try_adding", checkout)
             output_of(process, "look at the files")
             lists = await asyncio.to_thread(_Lists.read, Folder(scratch))
         reasons = dict.fromkeys((path for path in paths if path not in lists.added), Why.UNADDABLE)
@@ -94,14 +94,14 @@ class Stager:
     async def attributes(self, paths: Collection[str], name: str) -> dict[str, str]:
         if not paths:
             return {}
-        async with self._chores.scratch(paths=paths) as scratch:
-            checkout = self._chores.checkout
-            process = await self._chores.run(scratch, "attributes", checkout, name)
+        async with self._git.scratch(paths=paths) as scratch:
+            checkout = self._git.checkout
+            process = await self._git.run(scratch, "attributes", checkout, name)
         return _values(output_of(process, "read .gitattributes"))
 
     @property
-    def _chores(self) -> Chores:
-        return Chores(self.launcher, _SCRIPT, self.last.head)
+    def _git(self) -> SandboxedGit:
+        return SandboxedGit(self.launcher, _SCRIPT, self.last.head)
 
     async def _agent_git(self) -> AgentGit:
         folders = self.store.folders
@@ -161,6 +161,5 @@ class _Lists:
 
 
 def _values(listing: bytes) -> dict[str, str]:
-    """Reads `check-attr -z` for one attribute."""
-    fields = os.fsdecode(listing).split("\0")
-    return dict(zip(fields[::3], fields[2::3], strict=False))
+    """By path, where only one attribute was asked for."""
+    return {path: value for path, _, value in parse_attributes(listing)}

@@ -13,25 +13,25 @@ _SCP = re.compile(r"(?P<origin>(?P<scheme>)(?:\w[^/@]*@)?(?P<host>\w[^/:@]*):(?!
 
 
 @dataclass(frozen=True)
-class Address:
+class SubmoduleAddress:
     url: str
     is_own_host: bool
 
 
-def locate(written: str, parent: str, project: str) -> Address:
+def locate(written: str, parent: str, project: str) -> SubmoduleAddress:
     """`written` is in the .gitmodules of the repository at `parent`."""
     url = _joined(parent, written) if written.startswith(("./", "../")) else written
     own, other = _parse(project), _parse(url)
     if not other:
         if own or not url.startswith(("/", "file:///")):
             raise RepositoryError("its address is not an http, https or ssh one.")
-        return Address(url, is_own_host=True)
+        return SubmoduleAddress(url, is_own_host=True)
     is_web = other["scheme"].lower().startswith("http")
     if own and _is_same_host(own, other):
         # The way in that the operator set up, whichever the repository's authors prefer.
-        return Address(url if url.startswith(own["origin"]) else own["origin"] + other["path"], True)
+        return SubmoduleAddress(url if url.startswith(own["origin"]) else own["origin"] + other["path"], True)
     # Over ssh the service's own key would be offered.
-    return Address(url if is_web else f"https://{_name(other)}/{other['path'].lstrip('/')}", False)
+    return SubmoduleAddress(url if is_web else f"https://{_name(other)}/{other['path'].lstrip('/')}", False)
 
 
 def _parse(url: str) -> re.Match[str] | None:

@@ -1,13 +1,16 @@
-"""Lists a git tree."""
+"""Lists a git tree, and the files in which two trees differ."""
 
 import asyncio
 import math
 import os
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
 
 from cachetools import LRUCache
+from pydantic import BaseModel, ConfigDict
 
+from core.decoding import readable_name
 from core.git.command import git, object_id, output_of
 
 BLOCK = 4096
@@ -17,7 +20,7 @@ _sizes: LRUCache[str, int] = LRUCache(64)
 
 
 @dataclass(frozen=True)
-class Entry:
+class TreeEntry:
     path: str
     id: str
     mode: str
@@ -31,7 +34,7 @@ class Entry:
         return self.mode == "120000"
 
 
-async def entries(folder: Path, tree: str) -> list[Entry]:
+async def entries(folder: Path, tree: str) -> list[TreeEntry]:
     listing = await git(folder, "ls-tree", "-r", "-z", object_id(tree))
     return await asyncio.to_thread(_parse, output_of(listing, "list the files"))
 
@@ -49,6 +52,44 @@ def _add_up(listing: bytes) -> int:
     return sum(math.ceil(int(size) / BLOCK) * BLOCK + INDEX_BYTES for size in sizes if size.isdigit())
 
 
-def _parse(listing: bytes) -> list[Entry]:
+def _parse(listing: bytes) -> list[TreeEntry]:
     rows = (row.partition("\t") for row in os.fsdecode(listing).split("\0")[:-1])
-    return [Entry(path, head.rpartition(" ")[2], head[:6]) for head, _, path in rows]
+    return [TreeEntry(path, head.rpartition(" ")[2], head[:6]) for head, _, path in rows]
+
+
+class ChangeStatus(StrEnum):
+    ADDED = "added"
+    MODIFIED = "modified"
+    DELETED = "deleted"
+
+
+class FileChange(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    path: str
+    status: ChangeStatus
+    added: int | None
+    """Lines; None for a binary file."""
+    removed: int | None
+
+
+_STATUSES = {b"A": ChangeStatus.ADDED, b"D": ChangeStatus.DELETED}
+
+
+def parse_changes(listing: bytes) -> list[FileChange]:
+    """Reads `diff-tree -z --raw --numstat`: a header and a path for each file, then each file's counts."""
+    fields = listing.split(b"\0")[:-1]
+    middle = len(fields) // 3 * 2
+    return [
+        _change(header, counts) for header, counts in zip(fields[:middle:2], fields[middle:], strict=True)
+    ]
+
+
+def _change(header: bytes, counts: bytes) -> FileChange:
+    added, removed, path = counts.split(b"\t", 2)
+    return FileChange(
+        path=readable_name(path),
+        status=_STATUSES.get(header[-1:], ChangeStatus.MODIFIED),
+        added=int(added) if added.isdigit() else None,
+        removed=int(removed) if removed.isdigit() else None,
+    )

@@ -14,18 +14,18 @@ from pathspec import GitIgnoreSpec
 
 from core.decoding import readable_name
 from core.errors import FileError, WorkspaceError
-from core.git.agent_git import move_head
+from core.git.agent_git import AgentGit, move_head
 from core.git.change import Change
 from core.git.checkout_state import CheckoutState
-from core.git.chores import Chores, exclude_pattern, script
 from core.git.command import object_id, output_of
 from core.git.commits import Graph
 from core.git.linked_content import LinkedContent, Module, gather, survey
-from core.git.measuring import Sighting
+from core.git.measuring import CheckoutSnapshot
 from core.git.mirror import Base
 from core.git.origin import add_origin
+from core.git.sandboxed_git import SandboxedGit, exclude_pattern, script
 from core.git.snapshots import Store
-from core.git.spares import FEWEST_FILES, Spare
+from core.git.spare_checkout import FEWEST_FILES, SpareCheckout
 from core.git.staging import Stager
 from core.git.trees import checkout_size, entries
 from core.sandbox.folder import Folder
@@ -66,8 +66,8 @@ class Worktree:
         return Stager(self.launcher, self.store, self.last)
 
     @property
-    def _chores(self) -> Chores:
-        return Chores(self.launcher, _SCRIPT, self.base.commit)
+    def _git(self) -> SandboxedGit:
+        return SandboxedGit(self.launcher, _SCRIPT, self.base.commit)
 
     async def exclude(self, patterns: Iterable[str]) -> None:
         """Keeps what setup or the build made out of snapshots, and out of the agent's `git status`."""
@@ -80,7 +80,7 @@ class Worktree:
             with suppress(FileError):
                 await in_thread(self.folder.replace, parts, earlier + "\n".join(["", *added, ""]).encode())
 
-    async def create(self, spare: Spare | None = None) -> None:
+    async def create(self, spare: SpareCheckout | None = None) -> None:
         """Fills a scratch folder and then renames it, so a checkout is whole or absent."""
         change = self.last.but(tree=self.last.files)
         refs, linked = await asyncio.gather(self.store.mirror.known_refs(), self._gather(change))
@@ -88,13 +88,11 @@ class Worktree:
         # Submodules and LFS files are more than the tree says.
         suits = linked.files >= FEWEST_FILES and not (linked.links or linked.has_lfs)
         await self._make_room(is_spared=bool(spare and suits and spare.saves_room))
-        async with self._chores.scratch() as scratch:
+        async with self._git.scratch() as scratch:
             held = await self._start_from(spare, scratch) if spare and suits else None
             if not held == change.tree == change.head == self.base.commit:
                 arguments = ("refill" if held else "fill", *self._filling(change, None))
-                process = await self._chores.run(
-                    scratch, *arguments, bounds=self._chores.bounds(CHECKOUT_SECONDS)
-                )
+                process = await self._git.run(scratch, *arguments, bounds=self._git.bounds(CHECKOUT_SECONDS))
                 output_of(process, "make the checkout")
             await self._fill_modules(scratch, self.launcher.as_seen(scratch), linked.modules)
             # A cancellation must not start removing the scratch folder while it is being renamed.
@@ -103,20 +101,19 @@ class Worktree:
     async def snapshot(self) -> str:
         return (await self.look()).tree
 
-    async def look(self, watched: Collection[str] = ()) -> Sighting:
+    async def look(self, watched: Collection[str] = ()) -> CheckoutSnapshot:
         """The files and commits go to the store. Of ignored files, only the `watched` are named."""
         async with self._snapshot_turn:
-            own = await self.stager.store_commits()
-            if (head := own.position.head) and head != self.last.head:
-                await self._follow_modules(await survey(self.store.folders.store, head))
-            return await self.stager.stage(own, watched)
+            return await self.stager.stage(await self._store_commits(), watched)
 
     async def restore(self, tree: str) -> None:
         """Only the files, and which of them are tracked. HEAD stays."""
         now = await self.look()
         position = now.own.position
         change = self.last.but(tree=tree, head=position.head or self.last.head)
-        await self._put(now, change, tree if position.unfinished else change.head, ends_merge=False)
+        await self._put(
+            now.own, now.tree, change, tree if position.unfinished else change.head, ends_merge=False
+        )
 
     async def move_to(
         self,
@@ -126,8 +123,10 @@ class Worktree:
         found: str | None = None,
     ) -> None:
         """The files, and HEAD too. It can be done again after a crash."""
-        now = await self.look()
-        await self._put(replace(now, tree=found or now.tree), change, staged, ends_merge=True)
+        async with self._snapshot_turn:
+            own = await self._store_commits()
+            found = found or (await self.stager.stage(own, ())).tree
+        await self._put(own, found, change, staged, ends_merge=True)
         await in_thread(move_head, self.folder, change, seen_at_origin or {})
         self.last = change
 
@@ -136,7 +135,7 @@ class Worktree:
         for ref in self.store.folders.store.glob("refs/snapshots/merged-with-*"):
             if ref.name.endswith(self.last.head):
                 now = await self.look()
-                await self._put(replace(now, tree=self.last.tree), self.last, None, ends_merge=False)
+                await self._put(now.own, self.last.tree, self.last, None, ends_merge=False)
             await asyncio.to_thread(ref.rename, ref.with_name(ref.name.replace("merged-with", "merge")))
 
     async def module_edits(self, change: Change) -> list[str]:
@@ -166,17 +165,25 @@ class Worktree:
             with suppress(FileError):
                 Folder(self.store.folders.checkout).remove((".git", *f"{name}.lock".split("/")))
 
-    async def _put(self, now: Sighting, change: Change, staged: str | None, *, ends_merge: bool) -> None:
+    async def _store_commits(self) -> AgentGit:
+        own = await self.stager.store_commits()
+        if (head := own.position.head) and head != self.last.head:
+            await self._follow_modules(await survey(self.store.folders.store, head))
+        return own
+
+    async def _put(
+        self, own: AgentGit, found: str, change: Change, staged: str | None, *, ends_merge: bool
+    ) -> None:
         linked, checkout = await self._gather(change), self.launcher.visible.checkout
         arguments = (
             "restore",
             str(checkout),
-            now.tree,
+            found,
             *self._filling(change, staged),
             *["ends"] * ends_merge,
         )
-        async with self._snapshot_turn, self._chores.scratch(now.own) as scratch:
-            process = await self._chores.run(scratch, *arguments, writes=True)
+        async with self._snapshot_turn, self._git.scratch(own) as scratch:
+            process = await self._git.run(scratch, *arguments, writes=True)
             output_of(process, "restore the files")
             await self._fill_modules(scratch, checkout, linked.modules, writes=True)
 
@@ -206,13 +213,13 @@ class Worktree:
                 gone = [replace(m, commit=nothing) for m in old if m.path in moved - head.links.keys()]
                 tracked = [entry.path for entry in await entries(self.store.folders.store, head.tree)]
                 gone = [m for m in gone if not any(_is_in(path, [m.path]) for path in tracked)]
-                async with self._chores.scratch() as scratch:
+                async with self._git.scratch() as scratch:
                     await self._fill_modules(scratch, self.launcher.visible.checkout, gone + new, writes=True)
 
     async def _edits_in(self, module: Module) -> list[str]:
-        arguments = ("module_edits", self._chores.checkout, *self._about(module))
-        async with self._chores.scratch() as scratch:
-            process = await self._chores.run(scratch, *arguments)
+        arguments = ("module_edits", self._git.checkout, *self._about(module))
+        async with self._git.scratch() as scratch:
+            process = await self._git.run(scratch, *arguments)
         names = output_of(process, "look at the files").split(b"\0")[:-1]
         products = GitIgnoreSpec.from_lines((await self.state.facts()).products)
         return list(products.match_files([f"{module.path}/{readable_name(n)}" for n in names], negate=True))
@@ -227,8 +234,8 @@ class Worktree:
                 f"--exclude={each.removeprefix(inside)}" for each in products if each.startswith(f"{inside}/")
             )
             arguments = ("fill_module", str(root), *self._about(module), *kept)
-            process = await self._chores.run(
-                scratch, *arguments, bounds=self._chores.bounds(CHECKOUT_SECONDS), writes=writes
+            process = await self._git.run(
+                scratch, *arguments, bounds=self._git.bounds(CHECKOUT_SECONDS), writes=writes
             )
             output_of(process, f"check out the submodule {readable_name(module.path)}")
 
@@ -240,15 +247,15 @@ class Worktree:
             size = 0 if is_spared else await checkout_size(self.store.folders.store, self.base.commit)
             await disk.make_room(size + WORKING_ROOM)
 
-    async def _start_from(self, spare: Spare, scratch: Path) -> str | None:
+    async def _start_from(self, spare: SpareCheckout, scratch: Path) -> str | None:
         """The commit whose files `scratch` then has, if any."""
         await in_thread(shutil.rmtree, scratch / ".git")
         taken = await in_thread(spare.take, self.base, scratch)
         held = taken or await spare.clone_into(scratch)
-        await in_thread(self._chores.give_git_folder, scratch)
+        await in_thread(self._git.give_git_folder, scratch)
         if held and not taken:
             output_of(
-                await self._chores.run(scratch, "refresh", bounds=self._chores.bounds(CHECKOUT_SECONDS)),
+                await self._git.run(scratch, "refresh", bounds=self._git.bounds(CHECKOUT_SECONDS)),
                 "make the checkout",
             )
         return held

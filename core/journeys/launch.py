@@ -22,7 +22,7 @@ from core.sandbox.launcher import Host
 from core.sandbox.layout import remove_tree
 from core.sandbox.mounts import Hidden, host_mounts
 from core.sandbox.processes import Process, Program, run
-from core.sandbox.sandbox import Access, Mount, Network
+from core.sandbox.sandbox import Mount, MountAccess, Network
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome-stable", "google-chrome")
 _LIBRARIES = ("jsonpath_rfc9535", "playwright")
@@ -88,8 +88,8 @@ def program(
     env["PYTHONPATH"] = os.pathsep.join(map(str, [_RUNNER.parents[2], *sorted(libraries)]))
     argv = [str(python), "-P", "-S", "-B", "-m", runner.__name__]
     own = [python, Path(sys.base_prefix), _RUNNER, _FLAGS, *libraries, *needs]
-    mounts = [Mount(Access.EMPTY, Path("/tmp")), *host_mounts(own, (), _but_for(own, host.hidden))]
-    mounts.append(Mount(Access.READ, _HOSTS, _HOSTS))
+    mounts = [Mount(MountAccess.EMPTY, Path("/tmp")), *host_mounts(own, (), _but_for(own, host.hidden))]
+    mounts.append(Mount(MountAccess.READ, _HOSTS, _HOSTS))
     return host.sandbox.confine(Program(argv, env, stdin=stdin), mounts, network)
 
 

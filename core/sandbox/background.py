@@ -23,7 +23,7 @@ LONGEST_START_SECONDS = 3
 QUIET_SECONDS = 0.5
 
 
-class Started:
+class BackgroundProcess:
     """One process, and what it has printed that nobody has read."""
 
     def __init__(self, launcher: Launcher, job: Job, seconds: float, secrets: Secrets) -> None:
@@ -105,7 +105,7 @@ class Reader:
 class Background:
     def __init__(self, launcher: Launcher, secrets: Secrets) -> None:
         self._launcher, self._secrets = launcher, secrets
-        self.processes: dict[int, Started] = {}
+        self.processes: dict[int, BackgroundProcess] = {}
         """Each stays until its end has been told."""
 
     def require_room(self) -> None:
@@ -118,12 +118,12 @@ class Background:
             numbers = ", ".join(map(str, self.processes))
             raise WorkspaceError(f"Not run: first read how these processes ended, with `process`: {numbers}.")
 
-    def start(self, number: int, job: Job, seconds: float) -> Started:
+    def start(self, number: int, job: Job, seconds: float) -> BackgroundProcess:
         self.require_room()
         # A sandbox ends with its shell, which would take a `server &` with it at once.
         patient = replace(job, command=f"trap wait EXIT; {job.command}")
-        self.processes[number] = Started(self._launcher, patient, seconds, self._secrets)
+        self.processes[number] = BackgroundProcess(self._launcher, patient, seconds, self._secrets)
         return self.processes[number]
 
-    async def stop(self, chosen: Callable[[Started], bool] = lambda _: True) -> None:
+    async def stop(self, chosen: Callable[[BackgroundProcess], bool] = lambda _: True) -> None:
         await asyncio.gather(*(each.stop() for each in self.processes.values() if chosen(each)))

@@ -12,18 +12,18 @@ from pathlib import Path
 
 from core.errors import WorkspaceError
 from core.sandbox.processes import Bounds, Program, started, within
-from core.sandbox.sandbox import USER_ID, Access, Mount, Network, Overlays
+from core.sandbox.sandbox import USER_ID, Mount, MountAccess, Network, Overlays
 
 START_SECONDS = 20
 SHARED_MEMORY = 1 << 30
 _IDENTITY = ("--unshare-user", "--uid", str(USER_ID), "--gid", str(USER_ID), "--cap-drop", "ALL")
 _JOINS = {"ns/user": "--user", "ns/net": "--net", "ns/mnt": "--mount"}
 _OPTIONS = {
-    Access.READ: "--ro-bind-try",
-    Access.WRITE: "--bind",
-    Access.LINK: "--symlink",
-    Access.EMPTY: "--tmpfs",
-    Access.SEAL: "--remount-ro",
+    MountAccess.READ: "--ro-bind-try",
+    MountAccess.WRITE: "--bind",
+    MountAccess.LINK: "--symlink",
+    MountAccess.EMPTY: "--tmpfs",
+    MountAccess.SEAL: "--remount-ro",
 }
 # A socket stays in the network where it was made, so the service can listen there with no relay inside.
 # A port that can't be had, such as one below 1024, is left out.
@@ -172,5 +172,5 @@ def _python_env() -> dict[str, str]:
 
 
 def _words(mount: Mount) -> list[str]:
-    source = [] if mount.access in (Access.EMPTY, Access.SEAL) else [str(mount.source)]
+    source = [] if mount.access in (MountAccess.EMPTY, MountAccess.SEAL) else [str(mount.source)]
     return [_OPTIONS[mount.access], *source, str(mount.target)]

@@ -12,7 +12,7 @@ from cachetools import TTLCache
 
 from core.sandbox.certificates import find_trust
 from core.sandbox.layout import INSIDE
-from core.sandbox.mounts import FROM_ETC, LINKING, Hidden, View, quick_view
+from core.sandbox.mounts import FROM_ETC, LINKING, Hidden, HostView, quick_view
 from core.sandbox.sandbox import USER_ID
 from core.sandbox.toolchains import Toolchains, find_toolchains
 
@@ -30,9 +30,9 @@ _ETC = {
 @dataclass(frozen=True)
 class Survey:
     toolchains: Toolchains
-    view: View
+    view: HostView
     """Of the toolchains, the system's folders and the project's own mounts."""
-    view_for_git: View
+    view_for_git: HostView
     """With less of /etc."""
     env: Mapping[str, str] = field(default_factory=dict)
     """For confined commands."""

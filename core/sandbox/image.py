@@ -13,7 +13,7 @@ from pathlib import Path
 
 from core.sandbox.layout import INSIDE, remove_tree
 from core.sandbox.mounts import COPIES
-from core.sandbox.sandbox import Access, Mount
+from core.sandbox.sandbox import Mount, MountAccess
 
 USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _ROOT = Path("/")
@@ -29,7 +29,7 @@ _WRITTEN_TO = re.compile(
 
 
 @dataclass(frozen=True)
-class Image:
+class RootImage:
     root: Path
     """After `adapt_etc`."""
     env: Mapping[str, str]
@@ -49,9 +49,9 @@ class Image:
             if target in above:
                 yield from self._around(target, taken, above) if stat.S_ISDIR(mode) else ()
             elif stat.S_ISLNK(mode):
-                yield Mount(Access.LINK, target, source.readlink())
+                yield Mount(MountAccess.LINK, target, source.readlink())
             elif stat.S_ISDIR(mode) or stat.S_ISREG(mode):
-                yield Mount(Access.READ, target, source)
+                yield Mount(MountAccess.READ, target, source)
 
 
 def adapt_etc(root: Path) -> None:

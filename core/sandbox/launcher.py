@@ -14,16 +14,15 @@ from typing import IO, Any, Protocol
 from core.config.hosts import Endpoint
 from core.config.projects import Project
 from core.errors import WorkspaceError
-from core.sandbox.disk import Disk
 from core.sandbox.host_view import HostViews
-from core.sandbox.image import Image
+from core.sandbox.image import RootImage
 from core.sandbox.layout import INSIDE, Layout, ensure_files, remove_tree
-from core.sandbox.limits import limiter
+from core.sandbox.limits import Disk, limiter
 from core.sandbox.mounts import COPIES, Hidden, only_mounts
 from core.sandbox.processes import Bounds, Process, Program, in_thread, run
 from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.sandbox.proxy.server import ORIGIN_PORT, PROXY_ENV, Proxy
-from core.sandbox.sandbox import Access, Mount, Network, Overlays, Sandbox
+from core.sandbox.sandbox import Mount, MountAccess, Network, Overlays, Sandbox
 
 # Each takes an interpreter for a moment, and more at once would only take more memory.
 MOST_NETWORKS_STARTING = 4
@@ -118,7 +117,7 @@ class Launcher:
         self._own_mounts: list[Mount] = []
         self._hook_mounts: list[Mount] = []
         self._chore_mounts: list[Mount] = []
-        self._image: Image | None = None
+        self._image: RootImage | None = None
         self._held = ExitStack()
         self._toolchain_env: Mapping[str, str] = {}
         self._shell = "/bin/sh"
@@ -155,9 +154,9 @@ class Launcher:
         ensure_files(self.folders.root, {".tool-versions": toolchains.tool_versions})
         folders = self.folders
         self._own_mounts = [
-            Mount(Access.READ, COPIES, self._etc),
-            *self._bind(Access.READ, folders.upstream, folders.root / ".tool-versions"),
-            *self._bind(Access.READ, folders.inputs, folders.logs, folders.skills),
+            Mount(MountAccess.READ, COPIES, self._etc),
+            *self._bind(MountAccess.READ, folders.upstream, folders.root / ".tool-versions"),
+            *self._bind(MountAccess.READ, folders.inputs, folders.logs, folders.skills),
         ]
         self._hook_mounts = self._blanked(toolchains.hooks)
         self._mounts = [*survey.view.mounts, *self._own_mounts, *self._hook_mounts]
@@ -182,7 +181,7 @@ class Launcher:
         """For later commands. `path` goes before PATH, and its relative folders are the checkout's."""
         self._env, self._path = env, path
 
-    async def use_image(self, image: Image | None, release: Callable[[], None] = lambda: None) -> None:
+    async def use_image(self, image: RootImage | None, release: Callable[[], None] = lambda: None) -> None:
         """Later commands see it in place of the host's toolchains. Chores never do.
 
         `release` is called once no command can be using it.
@@ -250,11 +249,15 @@ class Launcher:
         """Runs our git on the agent's files. It can change `scratch`, and the checkout if it `writes`."""
         env = {**self._toolchain_env, **env, **self._lfs_filter(), "LANG": _ENV["LANG"]}
         mounts = [
-            *(Mount(Access.EMPTY, _TMP), *self._chore_mounts),
+            *(Mount(MountAccess.EMPTY, _TMP), *self._chore_mounts),
             *self._bind(
-                Access.READ, self.folders.checkout, self.folders.output, self.folders.tmp, self.folders.store
+                MountAccess.READ,
+                self.folders.checkout,
+                self.folders.output,
+                self.folders.tmp,
+                self.folders.store,
             ),
-            *self._bind(Access.WRITE, scratch, *[self.folders.checkout] * writes),
+            *self._bind(MountAccess.WRITE, scratch, *[self.folders.checkout] * writes),
         ]
         program = self.host.sandbox.confine(
             Program(argv, env, self.as_seen(scratch)), mounts, None, self._overlays
@@ -305,10 +308,10 @@ class Launcher:
             program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
         extra = await asyncio.to_thread(self._shown, image, job.mounts) if job.mounts else []
         mounts = [
-            *(Mount(Access.WRITE, _TMP, self.folders.tmp), *(extra or shown)),
-            *self._bind(Access.WRITE, self.folders.output, self.folders.home),
-            *self._bind(Access.READ if job.read_only else Access.WRITE, self.folders.checkout),
-            *(Mount(Access.WRITE, seen, folder) for folder, seen in job.folders.items()),
+            *(Mount(MountAccess.WRITE, _TMP, self.folders.tmp), *(extra or shown)),
+            *self._bind(MountAccess.WRITE, self.folders.output, self.folders.home),
+            *self._bind(MountAccess.READ if job.read_only else MountAccess.WRITE, self.folders.checkout),
+            *(Mount(MountAccess.WRITE, seen, folder) for folder, seen in job.folders.items()),
         ]
         limiter = self._limiter if image else ()
         return await run(self.host.sandbox.confine(program, mounts, network, self._overlays, limiter), bounds)
@@ -321,7 +324,7 @@ class Launcher:
             env |= {f"GIT_CONFIG_KEY_{index}": f"filter.lfs.{way}", f"GIT_CONFIG_VALUE_{index}": command}
         return env
 
-    def _command_env(self, image: Image | None) -> dict[str, str]:
+    def _command_env(self, image: RootImage | None) -> dict[str, str]:
         places = {"HOME": self.visible.home, "OUTPUT_DIR": self.visible.output, "TMPDIR": _TMP}
         # A git that was built for /usr/local or for conda doesn't look in /etc.
         places["GIT_CONFIG_SYSTEM"] = self._etc_as_seen / "gitconfig"
@@ -340,7 +343,7 @@ class Launcher:
         first = (home / each[2:] if each.startswith("~/") else checkout / each for each in self._path)
         return env | {"PATH": os.pathsep.join([*dict.fromkeys(map(str, first)), env["PATH"]])}
 
-    def _shown(self, image: Image | None, more: Sequence[Path]) -> list[Mount]:
+    def _shown(self, image: RootImage | None, more: Sequence[Path]) -> list[Mount]:
         wanted, hidden = (*self.project.mounts, *more), self.host.hidden
         if image:
             return [*image.mounts(only_mounts(wanted, hidden)), *self._own_mounts]
@@ -348,7 +351,7 @@ class Launcher:
 
     def _blanked(self, paths: Sequence[Path]) -> list[Mount]:
         (empty := self._etc / "empty").touch()
-        return [Mount(Access.READ, path, empty) for path in paths]
+        return [Mount(MountAccess.READ, path, empty) for path in paths]
 
-    def _bind(self, access: Access, *paths: Path) -> list[Mount]:
+    def _bind(self, access: MountAccess, *paths: Path) -> list[Mount]:
         return [Mount(access, self.as_seen(path), path) for path in paths]

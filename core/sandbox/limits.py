@@ -1,8 +1,13 @@
-"""What one command may use. The kernel limits each process, and a watch limits them all together."""
+"""What one command may use, and the floor that is kept free on the data folder's disk.
 
+The kernel limits each process, and a watch limits them all together.
+"""
+
+import asyncio
 import os
 import resource
 import shutil
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +18,12 @@ from core.config.environment import CommandLimits
 OWN_PROCESSES = 2
 
 
+FreeUp = Callable[[Callable[[], bool]], Awaitable[None]]
+"""Removes what can be made again, for as long as its argument says that room is short."""
+
+
 @dataclass(frozen=True)
-class Usage:
+class ResourceUsage:
     processes: int
     memory: int
 
@@ -34,7 +43,7 @@ def limiter(limits: CommandLimits, *, confined: bool) -> list[str]:
     return [prlimit, *(f"--{name}={_within_own(*limit)}" for name, limit in wanted.items()), "--"]
 
 
-def usage_below(root: int) -> Usage:
+def usage_below(root: int) -> ResourceUsage:
     """Nothing, where there is no /proc."""
     found, pages = [root], 0
     for pid in found:
@@ -43,9 +52,37 @@ def usage_below(root: int) -> Usage:
             pages += resident - shared
             for task in Path(f"/proc/{pid}/task").iterdir():
                 found += map(int, (task / "children").read_bytes().split())
-    return Usage(len(found) - OWN_PROCESSES, pages * resource.getpagesize())
+    return ResourceUsage(len(found) - OWN_PROCESSES, pages * resource.getpagesize())
 
 
 def _within_own(kind: int, wanted: int) -> int:
     _, ceiling = resource.getrlimit(kind)
     return wanted if ceiling == resource.RLIM_INFINITY else min(wanted, ceiling)
+
+
+class Disk:
+    def __init__(self, folder: Path, floor: int) -> None:
+        self._folder, self._floor = folder, floor
+        self._turn = asyncio.Lock()
+        self._has_tried_in_vain = False
+        self.free_up: FreeUp | None = None
+
+    def has_room(self, size: int) -> bool:
+        existing = next(path for path in (self._folder, *self._folder.parents) if path.exists())
+        return shutil.disk_usage(existing).free - size >= self._floor
+
+    def is_low(self) -> bool:
+        return not self.has_room(0)
+
+    def is_full(self) -> bool:
+        """Low, and making room can't be expected to help."""
+        if not self.is_low():
+            return False
+        return self._has_tried_in_vain or not (self.free_up and any(self._folder.glob("sessions/*/checkout")))
+
+    async def make_room(self, size: int) -> None:
+        """As far as it can."""
+        if self.free_up and not self.has_room(size):
+            async with self._turn:
+                await self.free_up(lambda: not self.has_room(size))
+        self._has_tried_in_vain = self.is_low()

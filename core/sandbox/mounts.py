@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from core.sandbox.layout import INSIDE
-from core.sandbox.sandbox import Access, Mount
+from core.sandbox.sandbox import Mount, MountAccess
 
 _TOP_LEVEL = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
 LINKING = ("alternatives", "ld.so.cache", "ld.so.preload", "ld-musl-*")
@@ -39,7 +39,7 @@ class Hidden:
 
 
 @dataclass(frozen=True)
-class View:
+class HostView:
     mounts: list[Mount]
     files: dict[str, bytes]
     """By name, for a folder that is mounted at COPIES."""
@@ -57,17 +57,17 @@ def only_mounts(wanted: Sequence[Path], hidden: Hidden) -> list[Mount]:
 
 def quick_view(
     wanted: Iterable[Path], roots: Iterable[Path], hidden: Hidden, etc: Iterable[str], own: Mapping[str, str]
-) -> View:
+) -> HostView:
     """The same, with `own` files in /etc. Each mount slows a start, so files there are links to copies."""
     files, system = {name: text.encode() for name, text in own.items()}, _in_etc(etc)
-    mounts = [Mount(Access.LINK, Path("/etc", name), COPIES / name) for name in own]
+    mounts = [Mount(MountAccess.LINK, Path("/etc", name), COPIES / name) for name in own]
     for mount in _mounts(wanted, roots, hidden, system):
         # Not one that is itself a link, such as localtime: programs read where that leads.
         if mount.source in system and mount.source.is_file() and os.access(mount.source, os.R_OK):
             files[name := "-".join(mount.source.parts[1:])] = mount.source.read_bytes()
-            mount = Mount(Access.LINK, mount.target, COPIES / name)
+            mount = Mount(MountAccess.LINK, mount.target, COPIES / name)
         mounts.append(mount)
-    return View(_anchored(_outermost(mounts)), files)
+    return HostView(_anchored(_outermost(mounts)), files)
 
 
 def _in_etc(patterns: Iterable[str]) -> list[Path]:
@@ -83,7 +83,7 @@ def _mounts(
 ) -> list[Mount]:
     secret = {_real(path) for path in (*hidden.paths, *_credential_files(roots))}
     homes = {_real(home) for home in hidden.homes} - {Path("/"), Path("/usr/bin"), Path("/usr/sbin")}
-    links = [Mount(Access.LINK, path, path.readlink()) for path in system if path.is_symlink()]
+    links = [Mount(MountAccess.LINK, path, path.readlink()) for path in system if path.is_symlink()]
     pairs = {(_real(path), path) for path in (*system, *etc)}
     pairs |= {(_real(path), target) for path in wanted for target in (path, _real(path))}
     mounts = [
@@ -113,9 +113,9 @@ def _without(source: Path, target: Path, hidden: set[Path]) -> Iterator[Mount]:
     if source in below:
         return
     if source.is_symlink():
-        yield Mount(Access.LINK, target, source.readlink())
+        yield Mount(MountAccess.LINK, target, source.readlink())
     elif not below:
-        yield Mount(Access.READ, target, source)
+        yield Mount(MountAccess.READ, target, source)
     else:
         with suppress(OSError):
             for child in source.iterdir():
@@ -134,9 +134,9 @@ def _anchored(mounts: list[Mount]) -> list[Mount]:
     # Commands write to /tmp. They can't swap a mount point for a link, as they could a folder above one.
     anchors = {Path(*mount.target.parts[:3]) for mount in mounts if _TMP in mount.target.parents[1:]}
     return [
-        *(Mount(Access.EMPTY, anchor) for anchor in anchors),
+        *(Mount(MountAccess.EMPTY, anchor) for anchor in anchors),
         *mounts,
-        *(Mount(Access.SEAL, anchor) for anchor in anchors),
+        *(Mount(MountAccess.SEAL, anchor) for anchor in anchors),
     ]
 
 

@@ -12,7 +12,7 @@ from core.sandbox.processes import Program
 USER_ID = 1000
 
 
-class Access(Enum):
+class MountAccess(Enum):
     READ = auto()
     """Left out if the source is missing."""
     WRITE = auto()
@@ -26,7 +26,7 @@ class Access(Enum):
 
 @dataclass(frozen=True)
 class Mount:
-    access: Access
+    access: MountAccess
     target: Path
     source: Path = Path()
 

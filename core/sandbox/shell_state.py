@@ -84,7 +84,7 @@ class ShellState(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Left:
+class LeftState:
     state: ShellState
     dropped: tuple[str, ...] = ()
     """The names of what was too large, wasn't text, or held a secret."""
@@ -97,10 +97,10 @@ def starting_in(state: ShellState, job: Job) -> Job:
 
 async def execute_in(
     state: ShellState, launcher: Launcher, job: Job, seconds: float, secrets: Secrets
-) -> tuple[CommandResult, Left | None]:
+) -> tuple[CommandResult, LeftState | None]:
     """With None if the shell had no chance to say what it left."""
     if state == ShellState() and _ONE_PROGRAM.fullmatch(job.command):
-        return await commands.execute(launcher, job, seconds, secrets), Left(state)
+        return await commands.execute(launcher, job, seconds, secrets), LeftState(state)
     try:
         # Only this command sees it.
         folder = Path(await in_thread(tempfile.mkdtemp, dir=launcher.run_folder))
@@ -116,7 +116,7 @@ async def execute_in(
     # The command's own trap runs last of all, and some folders end with its sandbox.
     may_be_gone = left.state.folder != state.folder or "trap" in command
     if may_be_gone and await is_gone(left.state.folder, launcher, job.read_only, secrets):
-        left = Left(ShellState(variables=left.state.variables), (THE_FOLDER, *left.dropped))
+        left = LeftState(ShellState(variables=left.state.variables), (THE_FOLDER, *left.dropped))
     return result, left
 
 
@@ -182,7 +182,7 @@ def _restore(state: ShellState) -> str:
     return "\n".join(lines)
 
 
-def _collect(folder: Path, secrets: Secrets) -> Left | None:
+def _collect(folder: Path, secrets: Secrets) -> LeftState | None:
     try:
         given, left = (Folder(folder).read((name,), LARGEST_RECORD) for name in ("given", "left"))
     except FileError:
@@ -194,7 +194,7 @@ def _collect(folder: Path, secrets: Secrets) -> Left | None:
     return difference(given, left, secrets)
 
 
-def difference(given: bytes, left: bytes, secrets: Secrets) -> Left | None:
+def difference(given: bytes, left: bytes, secrets: Secrets) -> LeftState | None:
     """Each is a folder and the output of `export -p`, with a NUL after both."""
     if given.count(b"\0") != 2 or left.count(b"\0") != 2:
         return None
@@ -220,7 +220,7 @@ def difference(given: bytes, left: bytes, secrets: Secrets) -> Left | None:
         folder = folder.removeprefix(top + b"/")
     else:
         folder, dropped = b"", [THE_FOLDER, *dropped]
-    return Left(ShellState(folder=folder.decode(), variables=tuple(variables)), tuple(dropped))
+    return LeftState(ShellState(folder=folder.decode(), variables=tuple(variables)), tuple(dropped))
 
 
 def _is_storable(value: bytes, secrets: Secrets) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from core.config.projects import Mode
 from core.config.settings import Settings
-from core.git.file_changes import FileChange
+from core.git.trees import FileChange
 from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
 from core.policy.people import People

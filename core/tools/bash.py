@@ -19,9 +19,9 @@ from core.policy.shell import is_harmless
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job
 from core.sandbox.processes import Stop
-from core.sandbox.proxy.gate import Barred, Why
+from core.sandbox.proxy.gate import Barred, BarredReason
 from core.sandbox.shell_state import (
-    Left,
+    LeftState,
     ShellState,
     Variable,
     execute_in,
@@ -148,7 +148,9 @@ def _in_state(state: ShellState, action: Action) -> Action:
     )
 
 
-def _shell_notes(context: ToolContext, before: ShellState, left: Left | None, command: str) -> Iterator[str]:
+def _shell_notes(
+    context: ToolContext, before: ShellState, left: LeftState | None, command: str
+) -> Iterator[str]:
     state = left.state if left else before
     if not left and re.search(r"\b(cd|pushd|export|unset|source)\b|(^|\s)\. ", command):
         yield "The shell ended abruptly, so its folder and variables are as before this command."
@@ -189,7 +191,7 @@ def _in_background(
         number = max((each.number for each in context.history.all(ProcessStarted)), default=0) + 1
         problems = await workspace.provide(read_only=context.read_only)
         if await is_gone(start.folder, workspace.launcher, context.read_only, context.secrets):
-            left = Left(ShellState(variables=state.variables))
+            left = LeftState(ShellState(variables=state.variables))
             told = [*problems, *_shell_notes(context, state, left, command)]
             text = "\n".join([gone_message(start.folder), *(f"[{note}]" for note in told)])
             return ToolResult(text, is_error=True, seen=_storing(context, left.state))
@@ -198,7 +200,7 @@ def _in_background(
         )
         result = await report_on_process(context, number, await process.settle(), tuple(problems))
         started = ProcessStarted(number=number, title=title(context, command))
-        notes = (f"[{note}]" for note in _shell_notes(context, state, Left(state), command))
+        notes = (f"[{note}]" for note in _shell_notes(context, state, LeftState(state), command))
         text, seen = "\n".join([result.text, *notes]), _storing(context, state)
         return replace(result, text=text, seen=seen, events=[started, *result.events])
 
@@ -275,10 +277,10 @@ def _limit_hints(result: CommandResult, limits: CommandLimits) -> Iterator[str]:
 
 
 def _refusals(context: ToolContext, result: CommandResult) -> Iterator[str]:
-    if unlisted := [str(each.endpoint) for each in result.barred if each.why is Why.UNLISTED]:
+    if unlisted := [str(each.endpoint) for each in result.barred if each.why is BarredReason.UNLISTED]:
         advice = "Plan mode can't ask for one." if context.read_only else ASK_FOR_A_HOST
         yield f"Refused hosts: {', '.join(unlisted)}. {advice}"
-    yield from (str(each) for each in result.barred if each.why is not Why.UNLISTED)
+    yield from (str(each) for each in result.barred if each.why is not BarredReason.UNLISTED)
 
 
 async def _lock_hints(context: ToolContext) -> list[str]:

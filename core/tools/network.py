@@ -7,7 +7,7 @@ from pydantic import Field
 
 from core.config.hosts import Endpoint
 from core.policy.effects import Effect
-from core.sandbox.proxy.gate import Barred, Why, is_listed, may_use
+from core.sandbox.proxy.gate import Barred, BarredReason, is_listed, may_use
 from core.sessions.events import HostAllowed
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -43,7 +43,7 @@ def refuse_private(context: ToolContext, endpoint: Endpoint) -> None:
     with suppress(ValueError):
         address = ip_address("127.0.0.1" if endpoint.name == "localhost" else endpoint.name)
         if not may_use(context.project, address, endpoint.port):
-            raise ToolError(str(Barred(endpoint, Why.PRIVATE, str(address))))
+            raise ToolError(str(Barred(endpoint, BarredReason.PRIVATE, str(address))))
 
 
 NETWORK = Tool(

@@ -15,13 +15,13 @@ from core.environment.plan import Plan, SetupDraft
 from core.errors import FileError, WorkspaceError
 from core.git.agent_git import position_of
 from core.git.change import Change, LeftOut
-from core.git.file_changes import FileChange
 from core.git.linked_content import survey
 from core.git.measuring import Measurer
 from core.git.mirror import Base
 from core.git.snapshots import Store
-from core.git.spares import Spare
+from core.git.spare_checkout import SpareCheckout
 from core.git.staging import RUNNABLE_FILTERS
+from core.git.trees import FileChange
 from core.git.worktree import Worktree
 from core.sandbox import commands
 from core.sandbox.background import Background
@@ -47,7 +47,7 @@ class Workspace:
         secrets: Secrets,
         open_runs: Collection[Path],
         environment_of: Callable[[Worktree, Background], Environment],
-        spare: Spare,
+        spare: SpareCheckout,
     ) -> None:
         self.is_confined = launcher.is_confined
         self.host = launcher.host
@@ -286,7 +286,7 @@ class Workspace:
                 remove_tree(folder)
         self._launcher.set_up()
 
-    async def _prepare(self, spare: Spare) -> bool:
+    async def _prepare(self, spare: SpareCheckout) -> bool:
         with _on_disk("make the checkout"):
             # Shielded: a thread can't be cancelled, and `close` must know when it has stopped writing.
             await asyncio.shield(self._setting_up)

@@ -30,13 +30,13 @@ from core.git.mirror import Base, Mirror
 from core.git.origin import Origin
 from core.git.remote import Mint
 from core.git.snapshots import Store
-from core.git.spares import NoRoom, Spare
+from core.git.spare_checkout import NoRoom, SpareCheckout
 from core.git.trees import checkout_size
 from core.git.worktree import PLENTY_OF_ROOM, Worktree
 from core.sandbox.background import Background
-from core.sandbox.disk import Disk
 from core.sandbox.launcher import Host, Launcher
 from core.sandbox.layout import RUN_PREFIX, Layout, remove_tree
+from core.sandbox.limits import Disk
 from core.sandbox.mounts import Hidden
 from core.sandbox.processes import to_the_end
 from core.sandbox.proxy.gate import Resolver, system_resolver
@@ -74,7 +74,7 @@ class Workspaces:
             )
             for name, project in settings.projects.items()
         }
-        self._spares = {name: Spare(self._data_dir / "spares" / name) for name in settings.projects}
+        self._spares = {name: SpareCheckout(self._data_dir / "spares" / name) for name in settings.projects}
         self._copier, machine, registries = Copier(self.host), Machine(), Registries()
         self._environments: dict[str, Environments] = {}
         kept_in = (environments_in or self._data_dir).resolve()

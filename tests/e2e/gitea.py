@@ -12,7 +12,8 @@ from pathlib import Path
 
 import aiohttp
 
-from tests.support import server_program, until
+from tests.e2e.world import open_world
+from tests.support import git, server_program, until
 
 SETTINGS = """\
 RUN_MODE = prod
@@ -92,3 +93,23 @@ async def open_gitea():
         finally:
             process.terminate()
             await process.wait()
+
+
+@asynccontextmanager
+async def open_world_on_gitea(folder):
+    """Not yet started. Its project is the empty repository smith/shop, and signs with `folder / "key"`."""
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
+    (folder / "signers").write_text(f"smith@example.com {(folder / 'key.pub').read_text()}")
+    async with open_gitea() as gitea, open_world(folder, started=False) as world:
+        await gitea.call("POST", "/user/repos", name="shop", default_branch="main")
+        git(world.repository, "remote", "add", "origin", gitea.git_url("smith/shop", "smith"))
+        git(world.repository, "config", "gpg.ssh.allowedSignersFile", str(folder / "signers"))
+        world.service.config["projects"]["shop"] = {
+            "repo": f"{gitea.url}/smith/shop.git",
+            "forge": {"kind": "gitea", "token_env": "FORGE_TOKEN"},
+            "commits": {"email": "smith@example.com", "ssh_key": str(folder / "key")},
+            "rework_rounds": 0,
+        }
+        world.service.variables["FORGE_TOKEN"] = gitea.tokens["smith"]
+        world.gitea = gitea
+        yield world

@@ -1,14 +1,12 @@
 """The agent uses git as an engineer would, and what it did is what lands on a real Gitea."""
 
 import shutil
-import subprocess
 from itertools import count
 
 import pytest
 import pytest_asyncio
 
-from tests.e2e.gitea import open_gitea
-from tests.e2e.world import open_world
+from tests.e2e.gitea import open_world_on_gitea
 from tests.standins.model import call
 from tests.support import commit_files, git, until
 
@@ -30,26 +28,14 @@ _serial = count()
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("git")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-    (folder / "signers").write_text(f"smith@example.com {(folder / 'key.pub').read_text()}")
-    async with open_gitea() as gitea, open_world(folder, started=False) as world:
-        await gitea.call("POST", "/user/repos", name="shop", default_branch="main")
+    async with open_world_on_gitea(folder) as world:
         clone = world.repository
-        git(clone, "remote", "add", "origin", gitea.git_url("smith/shop", "smith"))
-        git(clone, "config", "gpg.ssh.allowedSignersFile", str(folder / "signers"))
         commit_files(clone, MAIN)
         git(clone, "push", "origin", "main", "main:release")
         push(world, "release", {"VERSION": "1.0\n", CHECKS: '[[checks]]\nname = "lax"\nrun = "true"\n'})
         push(world, "main", {"newer.py": "ONLY_ON_MAIN = 1\n"})
-        world.service.config["projects"]["shop"] = {
-            "repo": f"{gitea.url}/smith/shop.git",
-            "mode": "auto",
-            "forge": {"kind": "gitea", "token_env": "FORGE_TOKEN"},
-            "commits": {"name": "Smith", "email": "smith@example.com", "ssh_key": str(folder / "key")},
-            "rework_rounds": 0,
-        }
-        world.service.variables["FORGE_TOKEN"] = gitea.tokens["smith"]
-        world.gitea = gitea
+        shop = world.service.config["projects"]["shop"]
+        shop["mode"], shop["commits"]["name"] = "auto", "Smith"
         await world.start()
         yield world
 

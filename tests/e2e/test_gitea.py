@@ -1,13 +1,10 @@
 """Pull requests on a real Gitea."""
 
-import subprocess
-
 import pytest
 import pytest_asyncio
 
-from tests.e2e.gitea import open_gitea
+from tests.e2e.gitea import open_world_on_gitea
 from tests.e2e.test_pull_verdicts import PUSH, READY, limit, push_again, wanting
-from tests.e2e.world import open_world
 from tests.standins.model import call
 from tests.support import commit_files, git, until
 
@@ -20,28 +17,17 @@ TEMPLATE = "## Summary\n\n## Checklist\n- [ ] Tested\n"
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gitea")
-    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "key"], check=True)
-    (folder / "signers").write_text(f"smith@example.com {(folder / 'key.pub').read_text()}")
-    async with open_gitea() as gitea, open_world(folder, started=False) as world:
-        await gitea.call("POST", "/user/repos", name="shop", default_branch="main")
+    async with open_world_on_gitea(folder) as world:
         commit_files(world.repository, {".gitea/pull_request_template.md": TEMPLATE})
-        git(world.repository, "remote", "add", "origin", gitea.git_url("smith/shop", "smith"))
-        git(world.repository, "config", "gpg.ssh.allowedSignersFile", str(folder / "signers"))
         git(world.repository, "push", "origin", "main")
-        world.service.config["projects"]["shop"] = {
-            "repo": f"{gitea.url}/smith/shop.git",
-            "forge": {"kind": "gitea", "token_env": "FORGE_TOKEN"},
-            "commits": {"email": "smith@example.com", "ssh_key": str(folder / "key")},
+        shop = world.service.config["projects"]["shop"]
+        shop |= {
             "mounts": [str(folder)],
             "checks": [{"name": "rate", "run": "grep -e 80 -e 100 rates.py"}],
-            "rework_rounds": 0,
         }
-        shop = world.service.config["projects"]["shop"]
         world.service.config["projects"]["ready"] = {"mode": "auto"} | {
             key: shop[key] for key in ("repo", "forge", "commits", "rework_rounds")
         }
-        world.service.variables["FORGE_TOKEN"] = gitea.tokens["smith"]
-        world.gitea = gitea
         await world.start()
         yield world
 

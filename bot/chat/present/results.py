@@ -30,7 +30,7 @@ from bot.chat.present.presenter import ResultFacts, Shown, ThreadContext, detail
 from bot.chat.present.verdicts import defused, failed_round, verdict_parts
 from bot.chat.text import one_line, short
 from bot.console_links import session_url
-from core.git.file_changes import FileChange
+from core.git.trees import FileChange
 from core.policy.actors import ActorKind
 from core.sessions import events, log
 from core.sessions.events import ChangedTestsRefused, ChangedTestsVoted, RunEnded

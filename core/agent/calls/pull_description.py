@@ -27,8 +27,8 @@ from core.forges.inert import without_new_closings
 from core.forges.records import IssueState, PullRequest
 from core.git.change import Change
 from core.git.command import git, object_id, output_of
-from core.git.file_changes import ChangeStatus, FileChange
 from core.git.snapshots import Store
+from core.git.trees import ChangeStatus, FileChange
 from core.models.errors import ModelError
 from core.models.models import Models
 from core.models.transcript import Reply, Request, ToolCall, UserTurn

@@ -19,8 +19,7 @@ from core.forges.forges import Forges
 from core.forges.records import IssueState, PullRequest
 from core.git.commits import Graph
 from core.git.mirror import Base, Mirror, Outage
-from core.git.snapshots import Store
-from core.git.transfer import hand_down
+from core.git.snapshots import Store, hand_down
 from core.sessions import log
 from core.sessions.events import (
     AgentTold,
@@ -40,8 +39,7 @@ from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.skills.library import SkillLibrary
-from core.tools.pulls.branches import latest_name
-from core.tools.pulls.routes import destination_of
+from core.tools.pulls.routes import destination_of, latest_name
 from core.workspace.workspaces import Workspaces
 from storage.database import Transaction
 from storage.work.runs import Run

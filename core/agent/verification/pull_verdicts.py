@@ -21,10 +21,9 @@ from core.policy.policy import Deny
 from core.sessions.events import ChecksFinished, Noticed, Pushed, VerdictPosted
 from core.sessions.governance import Governance
 from core.sessions.verdicts import Report, Verdict
-from core.tools.pulls.proof import has_newer_verdict, posted
 from core.tools.pulls.pull_request import NAME
-from core.tools.pulls.readiness import Readiness
 from core.tools.pulls.routes import remote_of
+from core.tools.pulls.verdicts import Readiness, has_newer_verdict, posted
 
 PATIENCE_SECONDS = 30
 """The run's result waits for the forge this long."""

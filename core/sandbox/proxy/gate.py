@@ -31,25 +31,25 @@ Permit = Callable[[Endpoint], Awaitable[bool]]
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 
-class Why(Enum):
+class BarredReason(Enum):
     UNLISTED = auto()
     PRIVATE = auto()
     UNREACHABLE = auto()
 
 
 class Barred(Exception):
-    def __init__(self, endpoint: Endpoint, why: Why, detail: str = "") -> None:
+    def __init__(self, endpoint: Endpoint, why: BarredReason, detail: str = "") -> None:
         super().__init__(_EXPLANATIONS[why].format(endpoint=endpoint, detail=detail))
         self.endpoint, self.why = endpoint, why
 
 
 _EXPLANATIONS = {
-    Why.UNLISTED: "{endpoint} is not among the hosts that this project's commands may reach.",
-    Why.PRIVATE: (
+    BarredReason.UNLISTED: "{endpoint} is not among the hosts that this project's commands may reach.",
+    BarredReason.PRIVATE: (
         "{endpoint} is at the private address {detail}. "
         "Only the operator can allow that, in the project's `network` or `private_networks`."
     ),
-    Why.UNREACHABLE: "{endpoint} can't be reached: {detail}.",
+    BarredReason.UNREACHABLE: "{endpoint} can't be reached: {detail}.",
 }
 
 
@@ -104,9 +104,9 @@ class Gate:
             return await self._checked(endpoint, addresses)
         # The proxy gets the name, by which its own rules go. It may then choose any of the addresses.
         if refused := await self._refused(endpoint, addresses):
-            raise Barred(endpoint, Why.PRIVATE, str(refused[0]))
+            raise Barred(endpoint, BarredReason.PRIVATE, str(refused[0]))
         if not addresses and _NUMERIC.fullmatch(endpoint.name):
-            raise Barred(endpoint, Why.UNREACHABLE, "it is neither a name nor an address")
+            raise Barred(endpoint, BarredReason.UNREACHABLE, "it is neither a name nor an address")
         with blaming_the_proxy(endpoint):
             return self.proxies.proxy(variable)
 
@@ -118,7 +118,7 @@ class Gate:
         if isinstance(route, list):
             if connection := await _first_connected(route, endpoint.port):
                 return connection, None
-            raise Barred(endpoint, Why.UNREACHABLE, "it doesn't accept the connection")
+            raise Barred(endpoint, BarredReason.UNREACHABLE, "it doesn't accept the connection")
         with blaming_the_proxy(endpoint), ExitStack() as unless_returned:
             if not (addresses := await self._resolved(route.endpoint.name)):
                 raise route.failure("has a name that doesn't resolve")
@@ -133,14 +133,14 @@ class Gate:
     async def _admit(self, endpoint: Endpoint) -> None:
         # Before the name is resolved, since a look-up can itself carry data out.
         if not (is_listed(self.project, endpoint) or await self.permit(endpoint)):
-            raise Barred(endpoint, Why.UNLISTED)
+            raise Barred(endpoint, BarredReason.UNLISTED)
 
     async def _checked(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
         if not addresses:
-            raise Barred(endpoint, Why.UNREACHABLE, "its name doesn't resolve")
+            raise Barred(endpoint, BarredReason.UNREACHABLE, "its name doesn't resolve")
         refused = await self._refused(endpoint, addresses)
         if not (usable := [each for each in addresses if each not in refused]):
-            raise Barred(endpoint, Why.PRIVATE, str(addresses[0]))
+            raise Barred(endpoint, BarredReason.PRIVATE, str(addresses[0]))
         return usable[:MOST_ADDRESSES]
 
     async def _refused(self, endpoint: Endpoint, addresses: list[Address]) -> list[Address]:
@@ -182,7 +182,7 @@ def blaming_the_proxy(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
     except ProxyFailure as failure:
-        raise Barred(endpoint, Why.UNREACHABLE, str(failure)) from None
+        raise Barred(endpoint, BarredReason.UNREACHABLE, str(failure)) from None
 
 
 def is_listed(project: EnvironmentSettings, endpoint: Endpoint) -> bool:

@@ -28,7 +28,7 @@ _RETURNED = re.compile(rb"content-type|retry-after(-ms)?|x-should-retry|(x-)?req
 _TARGET = re.compile(rb"(?:http://[^/]+)?%b((?:/\w[\w.:@-]*)*/?(?:\?[\w.=&%%-]*)?)" % MODEL_PATH.encode())
 
 
-class _Refusal(Exception):
+class _RelayRefusal(Exception):
     """Holds a status and a reason."""
 
 
@@ -47,13 +47,15 @@ class ModelRelay:
         try:
             async with self._room:
                 await self._carry(client, peer)
-        except _Refusal as refusal:
+        except _RelayRefusal as refusal:
             await asyncio.get_running_loop().sock_sendall(client, reply(*refusal.args))
 
     async def _carry(self, client: socket.socket, peer: h11.Connection) -> None:
         request, body = await _read(client, peer)
         if request.method not in (b"GET", b"POST") or not (target := _TARGET.fullmatch(request.target)):
-            raise _Refusal("403 Forbidden", "it takes GET and POST, for plain paths below the model's URL.")
+            raise _RelayRefusal(
+                "403 Forbidden", "it takes GET and POST, for plain paths below the model's URL."
+            )
         url, headers = self.url.rstrip("/") + target[1].decode(), self._headers(request)
         try:
             async with self.http.stream(
@@ -63,7 +65,7 @@ class ModelRelay:
         except httpx2.HTTPError as error:
             if peer.our_state is h11.SEND_RESPONSE:
                 why = f"the model can't be reached ({type(error).__name__})."
-                raise _Refusal("502 Bad Gateway", why) from None
+                raise _RelayRefusal("502 Bad Gateway", why) from None
 
     def _headers(self, request: h11.Request) -> list[tuple[bytes, bytes]]:
         keyed = [
@@ -72,7 +74,7 @@ class ModelRelay:
             if name in _KEY_HEADERS and compare_digest(value.rpartition(b" ")[2], self.stand_in.encode())
         ]
         if not keyed:
-            raise _Refusal("401 Unauthorized", "send the value of {model_key} as the API key.")
+            raise _RelayRefusal("401 Unauthorized", "send the value of {model_key} as the API key.")
         headers = [(name, value) for name, value in request.headers if _SENT.fullmatch(name)]
         if self.key:
             headers.append((keyed[0], b"Bearer " * (keyed[0] == b"authorization") + self.key.encode()))
@@ -121,8 +123,8 @@ async def _read(client: socket.socket, peer: h11.Connection) -> tuple[h11.Reques
                     await asyncio.sleep(0)
                     peer.receive_data(await loop.sock_recv(client, _CHUNK))
                 if len(body) > LARGEST_REQUEST:
-                    raise _Refusal("413 Content Too Large", f"it takes up to {LARGEST_REQUEST:,} bytes.")
+                    raise _RelayRefusal("413 Content Too Large", f"it takes up to {LARGEST_REQUEST:,} bytes.")
     except h11.RemoteProtocolError:
-        raise _Refusal("400 Bad Request", "that is not a whole HTTP request.") from None
+        raise _RelayRefusal("400 Bad Request", "that is not a whole HTTP request.") from None
     assert isinstance(request, h11.Request)
     return request, bytes(body)

@@ -14,7 +14,7 @@ _REPLACED = (b"host", b"connection", b"keep-alive", b"proxy-connection", b"proxy
 
 
 @dataclass(frozen=True)
-class Request:
+class ProxyRequest:
     endpoint: Endpoint
     head: bytes | None
     """What the host is sent first. None for a tunnel."""
@@ -25,11 +25,11 @@ def is_for_model(head: bytes, own_port: int) -> bool:
     return match is not None and int(match[1] or own_port) == own_port
 
 
-def parse_request(head: bytes) -> Request:
+def parse_request(head: bytes) -> ProxyRequest:
     """Raises ValueError for anything but CONNECT or a request for an http:// URL."""
     line, *fields = head.split(b"\r\n")
     if tunnel := _CONNECT.fullmatch(line):
-        return Request(Endpoint.parse(tunnel[1].decode()), None)
+        return ProxyRequest(Endpoint.parse(tunnel[1].decode()), None)
     if not (plain := _PLAIN.fullmatch(line)):
         raise ValueError("it takes CONNECT, and requests for http:// URLs")
     method, authority, path, version = plain.groups(b"")
@@ -38,7 +38,7 @@ def parse_request(head: bytes) -> Request:
     start = b" ".join((method, path if path.startswith(b"/") else b"/" + path, version))
     # One request to a connection: the client might send its next, for another host, down the same one.
     lines = [start, b"Host: " + host, *kept, b"Connection: close", b"", b""]
-    return Request(Endpoint.parse(host.decode(), WEB_PORTS["http"]), b"\r\n".join(lines))
+    return ProxyRequest(Endpoint.parse(host.decode(), WEB_PORTS["http"]), b"\r\n".join(lines))
 
 
 def reply(status: str, text: str) -> bytes:

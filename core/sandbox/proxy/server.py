@@ -9,8 +9,8 @@ from typing import Any
 
 from core.config.hosts import Endpoint
 from core.sandbox.proxy.forwarding import forward
-from core.sandbox.proxy.gate import Barred, Gate, Why, blaming_the_proxy
-from core.sandbox.proxy.requests import Request, is_for_model, parse_request, reply
+from core.sandbox.proxy.gate import Barred, BarredReason, Gate, blaming_the_proxy
+from core.sandbox.proxy.requests import ProxyRequest, is_for_model, parse_request, reply
 
 PORT = 31280
 ORIGIN_PORT = 31281
@@ -134,10 +134,10 @@ class Proxy:
         except ValueError as error:
             await send(client, reply("400 Bad Request", f"{error}."))
         except Barred as barred:
-            status = "502 Bad Gateway" if barred.why is Why.UNREACHABLE else "403 Forbidden"
+            status = "502 Bad Gateway" if barred.why is BarredReason.UNREACHABLE else "403 Forbidden"
             await send(client, reply(status, str(barred)))
 
-    async def _carry(self, client: socket.socket, request: Request, rest: bytes) -> None:
+    async def _carry(self, client: socket.socket, request: ProxyRequest, rest: bytes) -> None:
         endpoint, first = request.endpoint, (request.head or b"") + rest
         with self._noting():
             host, proxy = await self.gate.connect(endpoint, tunnel=request.head is None)

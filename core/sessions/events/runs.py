@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from core.event import Event
-from core.git.file_changes import FileChange
+from core.git.trees import FileChange
 from core.policy.actors import Actor
 from core.sessions.events.checks import Acceptors
 from core.sessions.events.messages import DirectCallQueued

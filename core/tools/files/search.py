@@ -12,7 +12,7 @@ from pydantic import Field
 
 from core.decoding import readable
 from core.errors import FileError
-from core.git.finding import Query, parts_of, paths_in
+from core.git.finding import SearchQuery, parts_of, paths_in
 from core.policy.effects import Effect
 from core.sandbox.folder import Parts
 from core.text import some_of
@@ -65,7 +65,9 @@ async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:
     globs = globs_of(context, arguments.glob) if arguments.glob else []
     located = await locate(context, arguments.path)
     start = located.place
-    query = Query(arguments.pattern, min(arguments.context or 0, MOST_CONTEXT), bool(arguments.files_only))
+    query = SearchQuery(
+        arguments.pattern, min(arguments.context or 0, MOST_CONTEXT), bool(arguments.files_only)
+    )
 
     async def perform() -> ToolResult:
         # A missing path is an error, not a search without matches.
@@ -77,7 +79,7 @@ async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:
     )
 
 
-async def _search(context: ToolContext, start: Place, globs: Sequence[str], query: Query) -> str:
+async def _search(context: ToolContext, start: Place, globs: Sequence[str], query: SearchQuery) -> str:
     git = finder(context.workspace, start.area)
     process, others = await git.search(start.parts, globs, query)
     found, stop = await asyncio.to_thread(_parse, records(context, process), query), process.stop
@@ -94,7 +96,7 @@ async def _search(context: ToolContext, start: Place, globs: Sequence[str], quer
     return "\n".join([report(lines, most, stop or process.stop, "No matches."), *notes])
 
 
-def _parse(output: bytes, query: Query) -> dict[Parts, list[_Line]]:
+def _parse(output: bytes, query: SearchQuery) -> dict[Parts, list[_Line]]:
     if query.files_only:
         return {parts: [] for parts in paths_in(output)}
     found: defaultdict[bytes, dict[int, _Line]] = defaultdict(dict)
@@ -128,7 +130,7 @@ def _decode(context: ToolContext, area: Area, files: Mapping[Parts, Conventions]
 
 
 def _lines(
-    context: ToolContext, area: Area, found: Mapping[Parts, list[_Line]], query: Query
+    context: ToolContext, area: Area, found: Mapping[Parts, list[_Line]], query: SearchQuery
 ) -> Iterator[str]:
     for parts in sorted(found, key="/".join):
         if not may_show(context, place := Place(area, parts)):
@@ -142,7 +144,7 @@ def _lines(
             yield f"{name}{mark}{line.number}{mark}{clip(text, LONGEST_LINE)}"
 
 
-def _notes(context: ToolContext, area: Area, foreign: _Foreign, query: Query) -> Iterator[str]:
+def _notes(context: ToolContext, area: Area, foreign: _Foreign, query: SearchQuery) -> Iterator[str]:
     def named(paths: Sequence[Parts]) -> str:
         places = (Place(area, parts) for parts in paths)
         return some_of([place.name for place in places if may_show(context, place)], MOST_NAMED_FILES)

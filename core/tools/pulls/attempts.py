@@ -11,7 +11,7 @@ from core.tools.tool import ToolContext
 from storage.work import runs
 
 
-class Attempt(BaseModel, frozen=True):
+class PushAttempt(BaseModel, frozen=True):
     tree: str
     route: Route
     change: Change | None = None
@@ -31,7 +31,7 @@ async def remember(
     pushing: Change | None = None,
     made: tuple[str, ...] = (),
 ) -> None:
-    note = Attempt(tree=change.tree, route=route, change=change, pushing=pushing, made=made).model_dump(
+    note = PushAttempt(tree=change.tree, route=route, change=change, pushing=pushing, made=made).model_dump(
         mode="json"
     )
     await context.database.write(
@@ -39,12 +39,12 @@ async def remember(
     )
 
 
-async def recall(context: ToolContext) -> tuple[Change, Attempt | None]:
+async def recall(context: ToolContext) -> tuple[Change, PushAttempt | None]:
     """The change as it is now, unless the call has begun before."""
     note = await context.database.read(
         lambda tx: runs.find_call_note(tx, context.session.id, context.call_id)
     )
-    earlier = Attempt.model_validate(note) if note else None
+    earlier = PushAttempt.model_validate(note) if note else None
     if earlier and earlier.change:
         return earlier.change, earlier
     # The base may have been deleted.

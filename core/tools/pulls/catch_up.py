@@ -8,7 +8,7 @@ from core.forges.forges import Forges
 from core.git import pushing
 from core.policy.effects import Effect
 from core.tools.pulls import attempts, outcomes, refusals
-from core.tools.pulls.draft import Draft
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.pulls.routes import Route, choose_route, remote_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -22,13 +22,13 @@ class CatchUpArguments(Arguments):
 async def _prepare(arguments: CatchUpArguments, context: ToolContext) -> Action:
     forges = context.services.forges
     change, earlier = await attempts.recall(context)
-    draft = await Draft.of(context, change)
+    pending = await PendingChange.of(context, change)
     if earlier:
         route = earlier.route
-        await draft.resume()
+        await pending.resume()
     else:
-        await refusals.require_no_conflicts(draft)
-        route = await choose_route(draft, forges.of(context.session.project), "")
+        await refusals.require_no_conflicts(pending)
+        route = await choose_route(pending, forges.of(context.session.project), "")
     source = route.base if arguments.source == "base" else route.destination.branch
     if arguments.source == "pull_request" and not route.continues:
         raise ToolError(
@@ -39,10 +39,10 @@ async def _prepare(arguments: CatchUpArguments, context: ToolContext) -> Action:
         await attempts.remember(context, change, route)
         base = await context.workspace.store.mirror.fetch(route.base)
         if arguments.source == "base":
-            await draft.take_in_base(base, follows_merge=route.follows_merge)
+            await pending.take_in_base(base, follows_merge=route.follows_merge)
         else:
-            await draft.take_in_branch(route.destination, await _branch_head(forges, context, route))
-        return await _report(draft, source)
+            await pending.take_in_branch(route.destination, await _branch_head(forges, context, route))
+        return await _report(pending, source)
 
     preview = f"Merge the newer commits of {source} into this thread's checkout."
     return Action(f"Catch up with {source}", perform, preview=preview, basis=change.key)
@@ -57,13 +57,13 @@ async def _branch_head(forges: Forges, context: ToolContext, route: Route) -> st
     raise ToolError(f"The branch {branch} is gone. Catch up with the base instead.")
 
 
-async def _report(draft: Draft, source: str) -> ToolResult:
-    if not (events := await draft.settle()):
+async def _report(pending: PendingChange, source: str) -> ToolResult:
+    if not (events := await pending.settle()):
         return ToolResult(f"The checkout already has every commit of {source}.")
-    if draft.conflicts:
-        return outcomes.conflicts(draft, events)
+    if pending.conflicts:
+        return outcomes.conflicts(pending, events)
     text = f"Merged {source} with no conflicts. {outcomes.TOOK_IN} Nothing was pushed."
-    return ToolResult(text + outcomes.FLATTENED * draft.has_lost_commits, events=events)
+    return ToolResult(text + outcomes.FLATTENED * pending.has_lost_commits, events=events)
 
 
 CATCH_UP = Tool(

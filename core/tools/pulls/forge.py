@@ -1,20 +1,70 @@
 """The `forge` tool: reads pull requests, issues and CI, and posts reviews."""
 
 import asyncio
-from typing import Literal
+import re
+from collections.abc import Callable
+from typing import Literal, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from core.forges.api import LARGEST_ANSWER
 from core.forges.client import ForgeClient
-from core.forges.records import Remark
+from core.forges.records import CiJob, ForgeComment, ForgePage, Issue, PullRequest, Remark
 from core.policy.effects import Effect
 from core.sessions.lineage import lineage_of
 from core.sessions.proposals import LONGEST_BODY
-from core.tools.pulls import reading
+from core.text import marked
 from core.tools.pulls.review import prepare_review
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
+T = TypeVar("T")
+LONGEST_RESULT = 30_000
+_ESCAPES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+
 MOST_REMARKS = 50
+
+
+def headline(issue: Issue) -> str:
+    return f"#{issue.number} {issue.title} ({issue.state}, by {issue.author})"
+
+
+def details(issue: Issue) -> str:
+    lines = [headline(issue), issue.url]
+    if isinstance(issue, PullRequest):
+        traits = " (from a fork)" * issue.is_from_fork + " (draft)" * issue.is_draft
+        lines.append(f"{issue.branch} at {issue.head[:12]} into {issue.base}{traits}")
+    return "\n".join([*lines, marked(issue.body)])
+
+
+def comment(each: ForgeComment) -> str:
+    return f"{each.author}{f' ({each.about})' if each.about else ''}:\n{marked(each.body)}"
+
+
+def job(each: CiJob) -> str:
+    return f"{each.name}: {each.status}{f' (job={each.log_id})' if each.log_id else ''} {each.detail}".strip()
+
+
+def listing(found: ForgePage[T], page: int, show: Callable[[T], str]) -> str:
+    lines = [show(item) for item in found.items] or ["Nothing on this page."]
+    return "\n".join([*lines, *([f"[There is more: page={page + 1}]"] if found.has_more else [])])
+
+
+def plain_log(content: bytes) -> str:
+    text = _ESCAPES.sub("", content.decode(errors="replace"))
+    if len(content) < LARGEST_ANSWER:
+        return text or "The log is empty."
+    return "[The start of the log is only on the forge.]\n" + text.partition("\n")[2]
+
+
+def window(text: str, offset: int | None, *, from_end: bool) -> str:
+    start = (max(0, len(text) - LONGEST_RESULT) if from_end else 0) if offset is None else offset
+    end = start + LONGEST_RESULT
+    if start >= len(text):
+        return f"There are only {len(text):,} characters. Use a smaller offset."
+    before = f"[Earlier text: offset={max(0, start - LONGEST_RESULT)}]\n" if start else ""
+    after = f"\n[Cut here. The rest: offset={end}]" if end < len(text) else ""
+    # PostgreSQL refuses NUL in text.
+    return before + text[start:end].replace("\0", "\ufffd") + after
 
 
 class LineComment(Arguments):
@@ -51,7 +101,7 @@ async def _prepare(arguments: ForgeArguments, context: ToolContext) -> Action:
 
     async def perform() -> ToolResult:
         text = await asyncio.to_thread(context.secrets.redact, await _read(forge, arguments, context))
-        return ToolResult(reading.window(text, arguments.offset, from_end=arguments.action == "log"))
+        return ToolResult(window(text, arguments.offset, from_end=arguments.action == "log"))
 
     subject = f" #{arguments.number}" if arguments.number else ""
     return Action(f"Read {arguments.action.replace('_', ' ')}{subject} on the forge", perform)
@@ -61,23 +111,23 @@ async def _read(forge: ForgeClient, arguments: ForgeArguments, context: ToolCont
     page = arguments.page
     match arguments.action, arguments.number:
         case "pull_request", None:
-            return reading.listing(await forge.pull_requests(page), page, reading.headline)
+            return listing(await forge.pull_requests(page), page, headline)
         case "pull_request", int(number):
-            return reading.details(await forge.pull_request(number))
+            return details(await forge.pull_request(number))
         case "issue", None:
-            return reading.listing(await forge.issues(page), page, reading.headline)
+            return listing(await forge.issues(page), page, headline)
         case "issue", int(number):
-            return reading.details(await forge.issue(number))
+            return details(await forge.issue(number))
         case "issue_comments", int(number):
-            return reading.listing(await forge.issue_comments(number, page), page, reading.comment)
+            return listing(await forge.issue_comments(number, page), page, comment)
         case "review_comments", _:
             comments = await forge.review_comments(_pull_number(arguments, context), page)
-            return reading.listing(comments, page, reading.comment)
+            return listing(comments, page, comment)
         case "ci", _:
             pull = await forge.pull_request(_pull_number(arguments, context))
-            return reading.listing(await forge.jobs(pull, page), page, reading.job)
+            return listing(await forge.jobs(pull, page), page, job)
         case "log", _ if arguments.job:
-            return await asyncio.to_thread(reading.plain_log, await forge.log(arguments.job))
+            return await asyncio.to_thread(plain_log, await forge.log(arguments.job))
     raise ToolError(f"{arguments.action} needs {'a job' if arguments.action == 'log' else 'a number'}.")
 
 

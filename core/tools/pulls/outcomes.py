@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from core.git.merging import OURS, THEIRS
 from core.sessions.change_wording import listed, not_included
 from core.sessions.events import Destination, Event, Pushed
-from core.tools.pulls.draft import Draft
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.tool import ToolResult
 
 MOST_NAMED_FILES = 20
@@ -32,32 +32,34 @@ def pushed(event: Pushed, merged: Sequence[Event], checked: Sequence[Event]) -> 
     return ToolResult(text, events=[*merged, *checked, event], for_people="")
 
 
-def on_history(draft: Draft) -> str:
-    return (NO_FORCE * draft.was_rewritten + FLATTENED * draft.has_lost_commits).strip()
+def on_history(pending: PendingChange) -> str:
+    return (NO_FORCE * pending.was_rewritten + FLATTENED * pending.has_lost_commits).strip()
 
 
-def nothing(draft: Draft, merged: Sequence[Event] = (), to: Destination | None = None) -> ToolResult:
+def nothing(
+    pending: PendingChange, merged: Sequence[Event] = (), to: Destination | None = None
+) -> ToolResult:
     reason = (
         f"{to.url or to.branch} already has all of it"
         if to
         else "the files are the same as on the base branch"
     )
-    if not to and draft.change.since != draft.change.base.commit:
+    if not to and pending.change.since != pending.change.base.commit:
         reason = "the checkout has only commits that the repository has already"
-    if to and draft.change.commits:
+    if to and pending.change.commits:
         reason += ", and I never force-push, so its commits can't be rewritten"
-    text = f"There is nothing to push: {reason}. {not_included(draft.change.left_out)}"
+    text = f"There is nothing to push: {reason}. {not_included(pending.change.left_out)}"
     return ToolResult(text.strip(), events=merged)
 
 
-def conflicts(draft: Draft, merged: Sequence[Event]) -> ToolResult:
-    files = listed(draft.conflicts, MOST_NAMED_FILES)
-    found = f"The newer commits of `{draft.source}` conflict with this thread's change in {files}."
-    lost = FLATTENED * draft.has_lost_commits
+def conflicts(pending: PendingChange, merged: Sequence[Event]) -> ToolResult:
+    files = listed(pending.conflicts, MOST_NAMED_FILES)
+    found = f"The newer commits of `{pending.source}` conflict with this thread's change in {files}."
+    lost = FLATTENED * pending.has_lost_commits
     return ToolResult(
         f"{found} Nothing was pushed. The merge is in the checkout, with markers from `<<<<<<< {OURS}` to "
         f"`>>>>>>> {THEIRS}`. A file with no markers is binary, or was deleted or moved on one side: compare "
-        f"it with origin/{draft.source}. Resolve each by editing it; no git command is needed.{lost}",
+        f"it with origin/{pending.source}. Resolve each by editing it; no git command is needed.{lost}",
         events=merged,
         for_people=f"{found} Nothing was pushed. Reply to have me resolve the conflicts.",
     )

@@ -37,10 +37,12 @@ class Proposal:
 
     def trailers(self, commits: Commits) -> list[str]:
         known = commits.co_authors
-        return [
+        lines = [
             *(f"Requested-by: {inert_line(actor.name)}" for actor in self.askers),
             *(f"Co-authored-by: {known[actor.id]}" for actor in self.askers if actor.id in known),
         ]
+        # One person may have asked under several ids.
+        return list(dict.fromkeys(lines))
 
     def commit_message(self, commits: Commits) -> str:
         subject, _, body = (self.message or f"{self.title}\n{self.body}").partition("\n")

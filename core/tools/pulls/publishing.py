@@ -27,11 +27,10 @@ from core.sessions.events import (
 )
 from core.sessions.verdicts import Report, Verdict
 from core.tools.pulls import outcomes
-from core.tools.pulls.draft import Draft
-from core.tools.pulls.proof import posted, verdict_on
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.pulls.proposal import Proposal
-from core.tools.pulls.readiness import Readiness
 from core.tools.pulls.routes import Route, destination_of, remote_of
+from core.tools.pulls.verdicts import Readiness, posted, verdict_on
 from core.tools.tool import ToolContext, ToolError, ToolResult
 
 PUSH_ATTEMPTS = 3
@@ -51,32 +50,32 @@ class Publishing:
     forge: ForgeClient | None
     route: Route
     proposal: Proposal
-    draft: Draft
+    pending: PendingChange
     note_pushing: Callable[[Change, tuple[str, ...]], Awaitable[None]]
 
     async def carry_out(self) -> ToolResult:
         base = await self.context.workspace.store.mirror.fetch(self.route.base)
-        if self.route.follows_merge or (not self.route.continues and await self.draft.is_rewritten(base)):
-            await self.draft.take_in_base(base, follows_merge=self.route.follows_merge)
+        if self.route.follows_merge or (not self.route.continues and await self.pending.is_rewritten(base)):
+            await self.pending.take_in_base(base, follows_merge=self.route.follows_merge)
         try:
             head = await self._push(base)
         except Forbidden as error:
             return self._forbidden(error)
         if head:
             return await self._announce(head, base)
-        draft, events = self.draft, await self.draft.settle()
-        return outcomes.conflicts(draft, events) if draft.conflicts else outcomes.nothing(draft, events)
+        pending, events = self.pending, await self.pending.settle()
+        return outcomes.conflicts(pending, events) if pending.conflicts else outcomes.nothing(pending, events)
 
     async def _announce(self, head: _Head, base: Base) -> ToolResult:
         report, to, pull = head.report, self.route.destination, None
         checked: list[Event] = [ChecksFinished(report=report)] if report else []
-        merged = await self.draft.settle_pushed(to, head.commit, base)
+        merged = await self.pending.settle_pushed(to, head.commit, base)
         try:
             if self.forge and report:
                 pull = await self._describe(self.forge, base, head.commit, report)
         except ThreadsmithError as error:
             undescribed = PushedUndescribed(
-                commit=head.commit, destination=to, change=self.draft.change, made=self.draft.made
+                commit=head.commit, destination=to, change=self.pending.change, made=self.pending.made
             )
             text = f"{to.branch} is pushed, but its pull request is not up to date. {error}"
             return ToolResult(text, is_error=True, events=[*merged, *checked, undescribed])
@@ -92,12 +91,12 @@ class Publishing:
         pushed = Pushed(
             destination=destination_of(pull) if pull else to,
             commit=head.commit,
-            tree=self.draft.tree,
+            tree=self.pending.tree,
             title=pull.title if pull else self.proposal.title,
             is_new=not (self.route.continues or to.number),
-            note=" ".join(filter(None, [self.route.note, outcomes.on_history(self.draft), standing])),
-            change=self.draft.change,
-            made=self.draft.made,
+            note=" ".join(filter(None, [self.route.note, outcomes.on_history(self.pending), standing])),
+            change=self.pending.change,
+            made=self.pending.made,
         )
         return outcomes.pushed(pushed, merged, checked)
 
@@ -118,28 +117,28 @@ class Publishing:
 
     async def _push_once(self, base: Base) -> _Head | None:
         """None if there are conflicts, or nothing to push."""
-        draft, branch = self.draft, self.route.destination.branch
+        pending, branch = self.pending, self.route.destination.branch
         remote = remote_of(self.context.workspace.store.mirror.remote, self.forge, self.route.destination)
-        if (head := await pushing.head_of(remote, branch)) and not draft.conflicts:
-            await draft.take_in_branch(self.route.destination, head, is_for_push=True)
-        if draft.conflicts or (not head and await draft.adds_nothing_to(base.commit)):
+        if (head := await pushing.head_of(remote, branch)) and not pending.conflicts:
+            await pending.take_in_branch(self.route.destination, head, is_for_push=True)
+        if pending.conflicts or (not head and await pending.adds_nothing_to(base.commit)):
             return None
         # Checks are slow. Run after the push, they would leave new files under the old verdict meanwhile.
-        report = await verdict_on(draft) if self.forge else None
+        report = await verdict_on(pending) if self.forge else None
         if (pull := await self._pull_request()) and pull.state is not IssueState.OPEN:
             raise ToolError(
                 f"Pull request #{pull.number} was {pull.state} meanwhile. Ask again for a new one."
             )
         self.context.defer_stop()
-        if head and await draft.adds_nothing_to(head):
+        if head and await pending.adds_nothing_to(head):
             return _Head(head, report)
         commits = self.context.project.commits
-        committer = Committer(draft.graph, commits, self.proposal.trailers(commits), self._disarmed)
-        own = await draft.measurer.own_commits(draft.change)
-        draft.made = await committer.commit(draft.change, own, self.proposal.commit_message(commits))
-        await self.note_pushing(draft.change, draft.made)
-        await pushing.push(remote, draft.graph.folder, draft.made[-1], branch)
-        return _Head(draft.made[-1], report)
+        committer = Committer(pending.graph, commits, self.proposal.trailers(commits), self._disarmed)
+        own = await pending.measurer.own_commits(pending.change)
+        pending.made = await committer.commit(pending.change, own, self.proposal.commit_message(commits))
+        await self.note_pushing(pending.change, pending.made)
+        await pushing.push(remote, pending.graph.folder, pending.made[-1], branch)
+        return _Head(pending.made[-1], report)
 
     def _disarmed(self, message: str) -> str:
         return inert(self.context.secrets.redact(message))
@@ -165,7 +164,7 @@ class Publishing:
         is_held = is_short and not (proposal.draft or asks_for_draft(proposal.title))
         body = build_body(
             proposal.body if proposal.describes_whole or not pull else "",
-            template=await self.draft.graph.first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE),
+            template=await self.pending.graph.first_file(base.commit, TEMPLATE_FILES, LONGEST_TEMPLATE),
             askers=[actor.name for actor in proposal.askers],
             link=self.context.session.link,
             evidence=evidence(report),

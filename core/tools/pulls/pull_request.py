@@ -16,11 +16,11 @@ from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
 from core.tools.formatting import one_line
 from core.tools.pulls import attempts, outcomes, refusals
-from core.tools.pulls.draft import Draft
-from core.tools.pulls.proof import has_newer_verdict
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.pulls.proposal import Proposal, propose
 from core.tools.pulls.publishing import Publishing
 from core.tools.pulls.routes import Route, choose_route, remote_of
+from core.tools.pulls.verdicts import has_newer_verdict
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 
 NAME = "pull_request"
@@ -42,72 +42,76 @@ async def _prepare(arguments: PullRequestArguments, context: ToolContext) -> Act
     forges = context.services.forges
     forge, proposal = forges.of(context.session.project), propose(context, arguments.title, arguments.body)
     change, earlier = await attempts.recall(context)
-    draft = await Draft.of(context, change)
+    pending = await PendingChange.of(context, change)
     basis = basis_of(context.history, context.call_id, change)
-    commits = await refusals.require_few_commits(draft)
+    commits = await refusals.require_few_commits(pending)
     versions = await new_versions(context.workspace.store, change, commits)
     if earlier:
         route = earlier.route
     else:
-        await refusals.require_fit(draft, commits, versions)
-        route = await choose_route(draft, forge, proposal.title)
-    if not earlier and (idle := await _nothing_to_push(draft, forge, route)):
+        await refusals.require_fit(pending, commits, versions)
+        route = await choose_route(pending, forge, proposal.title)
+    if not earlier and (idle := await _nothing_to_push(pending, forge, route)):
         return Action("Look for something to push", partial(_answer, idle), basis=basis, effect=Effect.READ)
 
     async def perform() -> ToolResult:
         note = partial(attempts.remember, context, change, route)
-        await (draft.resume(earlier.pushing, earlier.made) if earlier else note())
-        return await Publishing(context, forge, route, proposal, draft, note).carry_out()
+        await (pending.resume(earlier.pushing, earlier.made) if earlier else note())
+        return await Publishing(context, forge, route, proposal, pending, note).carry_out()
 
-    contents = await _contents(draft, route, commits, versions)
+    contents = await _contents(pending, route, commits, versions)
     preview = _preview(route, proposal, contents, may_hold=bool(forge and not route.destination.number))
     return Action(_title(forge, route), perform, preview=preview, basis=basis)
 
 
-async def _nothing_to_push(draft: Draft, forge: ForgeClient | None, route: Route) -> ToolResult | None:
-    context, change, to = draft.context, draft.change, route.destination
-    pushed = draft.branch and draft.branch.line.head
-    is_pushed = pushed and await draft.adds_nothing_to(pushed)
+async def _nothing_to_push(
+    pending: PendingChange, forge: ForgeClient | None, route: Route
+) -> ToolResult | None:
+    context, change, to = pending.context, pending.change, route.destination
+    pushed = pending.branch and pending.branch.line.head
+    is_pushed = pushed and await pending.adds_nothing_to(pushed)
     if route.continues:
-        if forge and has_newer_verdict(context.history, draft.tree):
+        if forge and has_newer_verdict(context.history, pending.tree):
             return None
         remote = remote_of(context.workspace.store.mirror.remote, forge, to)
         head = await pushing.head_of(remote, to.branch) if is_pushed else None
-        return outcomes.nothing(draft, to=to) if is_pushed and head == pushed else None
+        return outcomes.nothing(pending, to=to) if is_pushed and head == pushed else None
     if is_pushed and route.follows_merge:
         return ToolResult(
             "There is nothing to push: the pull request was merged, and nothing has changed since."
         )
     is_merge = len(change.upstream) > 1 or change.since != change.base.commit
-    is_unchanged = draft.tree == await draft.graph.tree_of(change.since)
+    is_unchanged = pending.tree == await pending.graph.tree_of(change.since)
     return (
-        outcomes.nothing(draft)
+        outcomes.nothing(pending)
         if is_unchanged and not (is_merge and (change.commits or change.merging))
         else None
     )
 
 
-async def _contents(draft: Draft, route: Route, commits: list[Commit], versions: list[Version]) -> list[str]:
+async def _contents(
+    pending: PendingChange, route: Route, commits: list[Commit], versions: list[Version]
+) -> list[str]:
     """All that would leave: the files, and the commits with whatever only they hold."""
-    change, redact = draft.change, draft.context.secrets.redact
-    pushed = draft.branch.line.head if draft.branch and route.continues else None
-    if draft.branch and route.follows_merge:
-        pushed = draft.branch.unmerged_since(change)
-    changes = await draft.context.workspace.changes(pushed or change.base.commit, change.tree)
+    change, redact = pending.change, pending.context.secrets.redact
+    pushed = pending.branch.line.head if pending.branch and route.continues else None
+    if pending.branch and route.follows_merge:
+        pushed = pending.branch.unmerged_since(change)
+    changes = await pending.context.workspace.changes(pushed or change.base.commit, change.tree)
     lines = [
         f"{one_line(each.path)} {'binary' if each.added is None else f'+{each.added} −{each.removed}'}"
         for each in changes[:MOST_SHOWN_FILES]
     ]
     if len(changes) > MOST_SHOWN_FILES:
         lines.append(f"and {len(changes) - MOST_SHOWN_FILES:,} more; !diff shows them all")
-    if brought := await draft.measurer.names_of(await draft.measurer.brought(change)):
+    if brought := await pending.measurer.names_of(await pending.measurer.brought(change)):
         lines += ["", f"It also carries the commits of {listed(brought)}."]
     if passing := sorted({readable_name(each.path) for each in versions} - {each.path for each in changes}):
         lines += ["", f"Only in the commits, and taken back since: {listed(passing, MOST_SHOWN_FILES)}."]
     for commit in commits:
         message = redact(commit.message)[:LONGEST_MESSAGE].strip().replace("\n", "\n    ")
         lines += ["", f"{'Merge' if commit.parents[1:] else 'Commit'} {commit.id[:10]}: {message}"]
-    if commits and change.tree != await draft.graph.tree_of(change.head):
+    if commits and change.tree != await pending.graph.tree_of(change.head):
         lines += ["", "The uncommitted work goes on top."]
     if left_out := not_included(change.left_out):
         lines += ["", left_out]

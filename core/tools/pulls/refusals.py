@@ -7,7 +7,7 @@ from core.git.commits import Commit
 from core.git.outgoing import Version, find_marked, find_unfit, new_versions, touched_paths
 from core.policy.narrowing import narrowing_of
 from core.sessions.change_wording import listed
-from core.tools.pulls.draft import Draft
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.tool import ToolError
 
 MOST_COMMITS = 200
@@ -15,23 +15,23 @@ MOST_NAMED_FILES = 20
 IN_COMMITS = " Where a commit has it, amend or redo that commit."
 
 
-async def require_few_commits(draft: Draft) -> list[Commit]:
-    if (count := draft.change.commits) > MOST_COMMITS:
+async def require_few_commits(pending: PendingChange) -> list[Commit]:
+    if (count := pending.change.commits) > MOST_COMMITS:
         raise ToolError(f"The change has {count:,} commits, and I take {MOST_COMMITS}. Squash them first.")
-    return await draft.measurer.own_commits(draft.change) if count else []
+    return await pending.measurer.own_commits(pending.change) if count else []
 
 
-async def require_no_conflicts(draft: Draft) -> None:
-    workspace, change = draft.context.workspace, draft.change
-    versions = await new_versions(workspace.store, change, await require_few_commits(draft))
-    _require_resolved(draft, await find_marked(workspace.worktree, change, versions))
+async def require_no_conflicts(pending: PendingChange) -> None:
+    workspace, change = pending.context.workspace, pending.change
+    versions = await new_versions(workspace.store, change, await require_few_commits(pending))
+    _require_resolved(pending, await find_marked(workspace.worktree, change, versions))
 
 
-async def require_fit(draft: Draft, commits: Sequence[Commit], versions: Sequence[Version]) -> None:
-    unfit = await find_unfit(draft.context.workspace.worktree, draft.change, versions)
-    _require_resolved(draft, unfit.marked)
-    advice = IN_COMMITS * bool(draft.change.commits)
-    await _require_editable(draft, commits)
+async def require_fit(pending: PendingChange, commits: Sequence[Commit], versions: Sequence[Version]) -> None:
+    unfit = await find_unfit(pending.context.workspace.worktree, pending.change, versions)
+    _require_resolved(pending, unfit.marked)
+    advice = IN_COMMITS * bool(pending.change.commits)
+    await _require_editable(pending, commits)
     if unfit.unfiltered:
         raise ToolError(
             "Files under a git filter that can't run here would be pushed unfiltered: "
@@ -44,16 +44,16 @@ async def require_fit(draft: Draft, commits: Sequence[Commit], versions: Sequenc
         )
 
 
-async def _require_editable(draft: Draft, commits: Sequence[Commit]) -> None:
+async def _require_editable(pending: PendingChange, commits: Sequence[Commit]) -> None:
     """Other files have been put back, but not in the commits that this run made."""
-    narrowing, start = narrowing_of(draft.context.run), draft.context.history.run_start
+    narrowing, start = narrowing_of(pending.context.run), pending.context.history.run_start
     if narrowing.editable is None or not start:
         return
     strays = [
         name
         for commit in commits
-        if not await draft.graph.contains([start.head], commit.id)
-        for name in map(readable_name, await touched_paths(draft.context.workspace.store, commit))
+        if not await pending.graph.contains([start.head], commit.id)
+        for name in map(readable_name, await touched_paths(pending.context.workspace.store, commit))
         if not narrowing.may_edit(name)
     ]
     if strays:
@@ -63,8 +63,8 @@ async def _require_editable(draft: Draft, commits: Sequence[Commit]) -> None:
         )
 
 
-def _require_resolved(draft: Draft, marked: Sequence[str]) -> None:
-    change = draft.change
+def _require_resolved(pending: PendingChange, marked: Sequence[str]) -> None:
+    change = pending.change
     if marked:
         raise ToolError(
             f"Conflict markers are left in {listed(marked, MOST_NAMED_FILES)}. They must be resolved first."

@@ -1,4 +1,10 @@
-"""Decides where a session's next push goes."""
+"""Decides where a session's next push goes. A branch's name lets us find it again with nothing recorded."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 from pydantic import BaseModel
 
@@ -6,11 +12,57 @@ from core.config.projects import Project
 from core.forges.client import ForgeClient
 from core.forges.records import IssueState, PullRequest
 from core.git import pushing
-from core.git.remote import Listing, Remote
+from core.git.measuring import BRANCH_PREFIX
+from core.git.remote import RefListing, Remote
 from core.sessions.events import Destination
-from core.tools.pulls.branches import first_name, latest_name
-from core.tools.pulls.draft import Draft
+from core.sessions.history import FIRST_LINE
+from core.tools.pulls.pending_change import PendingChange
 from core.tools.tool import ToolContext, ToolError
+from storage.work.sessions import Session
+
+LONGEST_SLUG = 40
+
+
+@dataclass(frozen=True)
+class BranchName:
+    stem: str
+    serial: int = 1
+    """A branch whose pull request has ended is never reused, so the next has a number."""
+
+    def __str__(self) -> str:
+        return self.stem if self.serial == 1 else f"{self.stem}--{self.serial}"
+
+    @property
+    def next(self) -> "BranchName":
+        return BranchName(self.stem, self.serial + 1)
+
+
+def first_name(session: Session, line: str, title: str) -> BranchName:
+    if session.topic:
+        return BranchName(BRANCH_PREFIX + _topic_slug(session.topic, line))
+    slug = _slug(title)[:LONGEST_SLUG].rstrip("-") or "change"
+    return BranchName(f"{BRANCH_PREFIX}{slug}-{_tag(session.id + line)}")
+
+
+def latest_name(session: Session, refs: Iterable[str], line: str = FIRST_LINE) -> BranchName | None:
+    """Of the session's, or its topic's, branches that exist."""
+    slug = _topic_slug(session.topic, line) if session.topic else rf"[a-z0-9-]+-{_tag(session.id + line)}"
+    pattern = re.compile(rf"refs/heads/({BRANCH_PREFIX}{slug})(?:--([2-9]|[1-9]\d{{1,8}}))?")
+    names = [BranchName(found[1], int(found[2] or 1)) for ref in refs if (found := pattern.fullmatch(ref))]
+    return max(names, key=lambda name: name.serial, default=None)
+
+
+def _slug(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))
+
+
+def _topic_slug(topic: str, line: str) -> str:
+    return (_slug(topic) or _tag(topic)) + (f"-{_tag(line)}" if line else "")
+
+
+def _tag(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 class Route(BaseModel, frozen=True):
@@ -25,10 +77,10 @@ class Route(BaseModel, frozen=True):
     note: str = ""
 
 
-async def choose_route(draft: Draft, forge: ForgeClient | None, title: str) -> Route:
-    context, base = draft.context, draft.change.base.branch
+async def choose_route(pending: PendingChange, forge: ForgeClient | None, title: str) -> Route:
+    context, base = pending.context, pending.change.base.branch
     listing = await context.workspace.store.mirror.remote.list_refs()
-    known, note, follows_merge = draft.branch and draft.branch.destination, "", False
+    known, note, follows_merge = pending.branch and pending.branch.destination, "", False
     if known and not (forge and known.number):
         return _checked(Route(destination=known, base=base, continues=True), context.project, listing)
     if forge and known and known.number:
@@ -37,13 +89,13 @@ async def choose_route(draft: Draft, forge: ForgeClient | None, title: str) -> R
         follows_merge = pull.state is IssueState.MERGED
         if pull.state is not IssueState.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
-        elif pull.number in draft.lineage.forbidden or not await _takes_commits(
+        elif pull.number in pending.lineage.forbidden or not await _takes_commits(
             context, forge, pull, listing
         ):
             note = f"I may not push to the branch of #{pull.number}, so this is a new pull request."
         else:
             return Route(destination=destination_of(pull), base=base, continues=True)
-    route = await _own_branch(context, forge, listing, title, base, draft.line)
+    route = await _own_branch(context, forge, listing, title, base, pending.line)
     route = route.model_copy(update={"note": note, "follows_merge": follows_merge})
     return _checked(route, context.project, listing)
 
@@ -64,7 +116,7 @@ def remote_of(remote: Remote, forge: ForgeClient | None, destination: Destinatio
 
 
 async def _own_branch(
-    context: ToolContext, forge: ForgeClient | None, listing: Listing, title: str, base: str, line: str
+    context: ToolContext, forge: ForgeClient | None, listing: RefListing, title: str, base: str, line: str
 ) -> Route:
     existing = latest_name(context.session, listing.refs, line)
     name = existing or first_name(context.session, line, title)
@@ -82,7 +134,7 @@ async def _own_branch(
 
 
 async def _takes_commits(
-    context: ToolContext, forge: ForgeClient, pull: PullRequest, listing: Listing
+    context: ToolContext, forge: ForgeClient, pull: PullRequest, listing: RefListing
 ) -> bool:
     if pull.branch in _protected(pull.base, context.project, listing):
         return False
@@ -92,11 +144,11 @@ async def _takes_commits(
     return not pull.is_from_fork and f"refs/heads/{pull.branch}" in listing.refs
 
 
-def _protected(base: str, project: Project, listing: Listing) -> set[str | None]:
+def _protected(base: str, project: Project, listing: RefListing) -> set[str | None]:
     return {base, project.branch, listing.default}
 
 
-def _checked(route: Route, project: Project, listing: Listing) -> Route:
+def _checked(route: Route, project: Project, listing: RefListing) -> Route:
     if route.destination.branch in _protected(route.base, project, listing):
         raise ToolError(
             f"{route.destination.branch} is a base branch, and I never push to one. Start a new thread."

@@ -8,7 +8,7 @@ import pytest
 
 from core.checks.running import cut_off
 from core.sandbox import commands, processes
-from core.sandbox.limits import Usage
+from core.sandbox.limits import ResourceUsage
 from core.sandbox.processes import Bounds, Program, Stop
 from tests.core.checks.executing import CRATE, GO_MODULE, executor
 from tests.core.workspace.bench import SECRET
@@ -59,7 +59,7 @@ def stopped_in_the_loop(tmp_path, monkeypatch):
         marks = list(tmp_path.glob("data/sessions/*/checkout/spinning"))
         for mark in marks:
             mark.unlink()
-        return Usage(1, 10**15 * len(marks))
+        return ResourceUsage(1, 10**15 * len(marks))
 
     monkeypatch.setattr(processes, "usage_below", census)
     monkeypatch.setattr(cut_off, "ANSWER_SECONDS_AT_MEMORY_LIMIT", 30)

@@ -9,7 +9,7 @@ import pytest
 from core.errors import FileError, RepositoryError
 from core.git.measuring import Measurer
 from core.git.outgoing import find_unfit, new_versions
-from core.git.submodule_urls import Address, locate
+from core.git.submodule_urls import SubmoduleAddress, locate
 from tests.core.git.test_private_repository import FORGE, Forge, address  # noqa: F401
 from tests.core.workspace.bench import SECRET, Agent, changed, sh
 from tests.core.workspace.servers import serving
@@ -142,11 +142,13 @@ async def test_another_branch_cannot_bring_in_a_repository(bench):
 
 def test_where_a_submodule_is_fetched_from():
     project = "https://me:pw@git.test/acme/shop.git"
-    own = Address("https://me:pw@git.test/acme/lib.git", is_own_host=True)
+    own = SubmoduleAddress("https://me:pw@git.test/acme/lib.git", is_own_host=True)
     for written in ("../lib.git", "git@git.test:acme/lib.git", "http://GIT.test/acme/lib.git"):
         assert locate(written, project, project) == own
     for written in ("git@other.test:lib", "ssh://git@other.test:22/lib", "https://other.test/lib"):
-        assert locate(written, project, project) == Address("https://other.test/lib", is_own_host=False)
+        assert locate(written, project, project) == SubmoduleAddress(
+            "https://other.test/lib", is_own_host=False
+        )
     assert not locate("https://git.test:8443/lib", project, project).is_own_host
     for written in ("/srv/private", "file:///srv/private", "ext::sh -c x", "--upload-pack=x"):
         with pytest.raises(RepositoryError):

@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from core.errors import WorkspaceError
-from core.git.file_changes import FileChange
+from core.git.trees import FileChange
 from tests.core.workspace.bench import SECRET, changed, put, sh
 from tests.support import git, until
 

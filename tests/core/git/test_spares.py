@@ -1,4 +1,4 @@
-from core.git.spares import FEWEST_FILES
+from core.git.spare_checkout import FEWEST_FILES
 from tests.core.workspace.bench import changed, sh
 from tests.support import until
 
@@ -35,7 +35,7 @@ async def test_a_checkout_from_the_spare_is_exactly_its_own_commit(bench):
 
 async def test_where_blocks_can_be_shared_later_checkouts_are_clones_of_one_template(bench, monkeypatch):
     # Few test machines have such a disk.
-    monkeypatch.setattr("core.git.spares.CLONE", ("cp", "-a"))
+    monkeypatch.setattr("core.git.spare_checkout.CLONE", ("cp", "-a"))
     bench.head = bench.commit(MANY)
     async with bench.open("first") as workspace:
         await sh(workspace, "echo private > data/7.txt")

@@ -11,7 +11,7 @@ import pytest
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
 from core.sandbox.proxy import gate
-from core.sandbox.proxy.gate import Barred, Gate, Why, anybody, nobody
+from core.sandbox.proxy.gate import Barred, BarredReason, Gate, anybody, nobody
 from core.sandbox.proxy.upstream import ProxyFailure, ProxyVariables, UpstreamProxy
 from tests.core.workspace.bench import sh
 from tests.core.workspace.servers import GET, serving
@@ -66,7 +66,7 @@ async def test_listed_hosts_are_reached_through_the_proxy_and_others_are_not(ben
         assert await sh(workspace, f"{GET} --proxytunnel http://{server.name}/a") == "hello\n"
         await sh(workspace, f"seq 900000 > big; {GET} --data-binary @big http://{server.name}/b | cmp - big")
         result = await workspace.run(f"{GET} -f http://unlisted.test:{server.server_port}", 60)
-        assert [each.why for each in result.barred] == [Why.UNLISTED]
+        assert [each.why for each in result.barred] == [BarredReason.UNLISTED]
     assert proxy.seen == [("CONNECT", server.name), ("POST", server.name)]
     assert server.seen == [(server.name, "/a"), (server.name, "/b")]
 
@@ -157,8 +157,8 @@ async def test_private_addresses_stay_refused_behind_a_proxy():
         "outside.test": "HTTPS_PROXY",
         **{host: ["10.0.0.7"] for host in ("mirror.test", "mixed.test")},
         "localhost:5000": ["127.0.0.1"],
-        **dict.fromkeys(["inside.test", "10.0.0.5", "[::1]", "localhost"], Why.PRIVATE),
-        **dict.fromkeys(["a.localhost", "127.1", "0x7f000001"], Why.UNREACHABLE),
+        **dict.fromkeys(["inside.test", "10.0.0.5", "[::1]", "localhost"], BarredReason.PRIVATE),
+        **dict.fromkeys(["a.localhost", "127.1", "0x7f000001"], BarredReason.UNREACHABLE),
     }
     assert {host: await way_to(behind, host) for host in expected} == expected
     # The `fetch` tool connects by itself.
@@ -171,7 +171,7 @@ async def test_a_private_address_that_is_listed_is_reached_directly():
             assert await way_to(gate_with(PROXIED, **listed), host) == ["10.0.0.5"]
     installing = gate_with(PROXIED, registries=["mirror.test"])
     assert await way_to(installing, "mirror.test") == "HTTPS_PROXY"
-    assert await way_to(installing, "mixed.test") is Why.PRIVATE
+    assert await way_to(installing, "mixed.test") is BarredReason.PRIVATE
 
 
 async def test_socks_in_all_proxy_is_passed_over():
@@ -227,7 +227,7 @@ async def test_no_proxy_is_read_as_people_write_it():
             gate_with(PROXIED | {"NO_PROXY": listed}, registries=["mirror.test"]), "mirror.test"
         )
         assert way == (["10.0.0.7"] if listed in direct else "HTTPS_PROXY"), listed
-    assert await way_to(gate_with(PROXIED | {"no_proxy": "*"}), "inside.test") is Why.PRIVATE
+    assert await way_to(gate_with(PROXIED | {"no_proxy": "*"}), "inside.test") is BarredReason.PRIVATE
 
 
 async def test_a_registry_opens_its_own_address_and_port_and_no_other():
@@ -235,11 +235,16 @@ async def test_a_registry_opens_its_own_address_and_port_and_no_other():
     expected = {
         **{host: ["10.0.0.7"] for host in ("mirror.test", "files.test", "10.0.0.7", "mixed.test")},
         "127.0.0.1:4873": ["127.0.0.1"],
-        **dict.fromkeys(["mirror.test:22", "inside.test", "localhost", "mirror.test:4873"], Why.PRIVATE),
+        **dict.fromkeys(
+            ["mirror.test:22", "inside.test", "localhost", "mirror.test:4873"], BarredReason.PRIVATE
+        ),
     }
     assert {host: await way_to(installing, host) for host in expected} == expected
     assert installing.local_ports == [4873]
-    assert await way_to(gate_with(permit=nobody, registries=["mirror.test"]), "mirror.test") is Why.UNLISTED
+    assert (
+        await way_to(gate_with(permit=nobody, registries=["mirror.test"]), "mirror.test")
+        is BarredReason.UNLISTED
+    )
 
 
 def test_mangled_variables_are_understood_or_refused_without_their_password():

@@ -16,7 +16,7 @@ from core.tools.tool import ToolContext, ToolError
 
 
 @dataclass
-class Draft:
+class PendingChange:
     context: ToolContext
     change: Change
     lineage: Lineage
@@ -35,7 +35,7 @@ class Draft:
     _seen_at_origin: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    async def of(cls, context: ToolContext, change: Change) -> "Draft":
+    async def of(cls, context: ToolContext, change: Change) -> "PendingChange":
         lineage = lineage_of(context.history)
         measurer = lineage.measurer(context.workspace.store)
         before_run = await measurer.start_of_run(context.history.run_start or change, change)

@@ -1,10 +1,11 @@
-"""Makes a draft ready once its verdict is green, if Threadsmith opened it and nobody has taken it over.
+"""A pull request's verdict, always of the very tree that was pushed, and making a draft ready on green.
 
-All of it is read from the forge and from git, so it can be run twice, and by another thread.
+Readiness is read from the forge and from git, so it can be settled twice, and by another thread.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from core.checks.rounds import Round
 from core.config.projects import Project
 from core.decoding import readable
 from core.forges.client import ForgeClient
@@ -13,11 +14,40 @@ from core.forges.records import PullRequest
 from core.git import pushing
 from core.git.command import git, object_id, output_of
 from core.git.snapshots import Store
-from core.sessions.verdicts import Report, Verdict
+from core.policy.policy import Confinement
+from core.sessions.events import VerdictPosted
+from core.sessions.history import History
+from core.sessions.run_verdicts import report_on
+from core.sessions.verdicts import Report, Verdict, unverified
+from core.tools.pulls.pending_change import PendingChange
 
 MOST_COMMITS = 1000
 READY = "it is ready for review"
 DRAFT = "it is a draft"
+
+
+async def verdict_on(pending: PendingChange) -> Report:
+    """This can be a first round: the agent may push before it answers, or take in commits."""
+    context, tree = pending.context, pending.tree
+    history = replace(context.history, change=pending.change)
+    plan = await context.services.checker.plan(
+        context.session, context.project, history, context.workspace, tree
+    )
+    if not isinstance(plan, Round):
+        return plan
+    if context.services.confinement is Confinement.SANDBOX:
+        return await plan.run()
+    return unverified(tree, "The checks have not been run on these files.")
+
+
+def posted(report: Report) -> VerdictPosted:
+    return VerdictPosted(tree=report.tree, headline=report.headline)
+
+
+def has_newer_verdict(history: History, tree: str) -> bool:
+    """Whether the checks have said something about this tree that its pull request doesn't."""
+    report = report_on(history, tree)
+    return report is not None and posted(report) != history.latest(VerdictPosted)
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,12 @@ LOW_DISK_GRACE_SECONDS = 3
 def script(name: str) -> str:
     """A file of shell functions, of which the first argument picks one."""
     return "\n".join(
-        [*(files(__package__).joinpath(each).read_text() for each in ("chores.sh", name)), '"$@"']
+        [*(files(__package__).joinpath(each).read_text() for each in ("sandboxed_git.sh", name)), '"$@"']
     )
 
 
 @dataclass(frozen=True)
-class Chores:
+class SandboxedGit:
     launcher: Launcher
     script: str
     like: str
@@ -86,6 +86,12 @@ class Chores:
                 config.write("[core]\n\tsafecrlf = false\n")
                 config.writelines(f"\t{key.partition('.')[2]} = {to}\n" for key, to in own.staging.items())
         return scratch
+
+
+def parse_attributes(listing: bytes) -> list[tuple[str, str, str]]:
+    """Reads `check-attr -z`: a path, an attribute's name and its value in each row."""
+    fields = os.fsdecode(listing).split("\0")
+    return list(zip(fields[::3], fields[1::3], fields[2::3], strict=False))
 
 
 def exclude_pattern(parts: Parts) -> str:

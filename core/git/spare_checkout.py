@@ -28,7 +28,7 @@ class NoRoom(Exception):
     """A spare would take room that threads need."""
 
 
-class Spare:
+class SpareCheckout:
     def __init__(self, folder: Path) -> None:
         self._site, self._templates = Layout(folder), folder.with_name(f"{folder.name}+template")
         self._wanted: Base | None = None
