@@ -100,7 +100,7 @@ async def test_a_preview_that_slack_cannot_fetch_does_not_cost_the_link(shelf):
     slack.fail("chat.postMessage", "invalid_blocks", when=holding("image_url"))
     root, _ = await shelf.publish("echo png > chart.png", "chart.png")
 
-    link = (await slack.wait_for(root, "The link expires")).content.split()[0]
+    link = (await slack.wait_for(root, "It expires")).content.splitlines()[1]
     assert (await fetch(link)).body == b"png\n"
 
 

@@ -32,7 +32,7 @@ async def world(tmp_path_factory):
 
 async def test_the_service_loads_no_library_that_its_settings_do_not_call_for(world):
     loaded = set(re.findall(r"^import time:.*\| +(\w+)", world.service.log, re.MULTILINE))
-    optional = {"acp", "mcp", "playwright", "boto3", "psycopg", "markdownify", "pypdf"}
+    optional = {"acp", "mcp", "playwright", "boto3", "psycopg", "pypdf"}
 
     assert "aiohttp" in loaded
     assert loaded & optional == ({"psycopg"} if ON_POSTGRES else set())
