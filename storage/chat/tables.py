@@ -22,6 +22,7 @@ threads = Table(
         "ts",
         unique=True,
         sqlite_where=sa.text("ts != ''"),
+        postgresql_where=sa.text("ts != ''"),
     ),
     Index("threads_by_place", "channel", "ts"),
 )

@@ -67,12 +67,12 @@ runs = Table(
     Column("ended_at", Double),
     Index("runs_by_session", "session_id", "created_at"),
     Index("runs_by_status", "status", "created_at"),
-    # Migrations give PostgreSQL each `sqlite_where` too. Named here, its dialect would load at every start.
     Index(
         "one_active_run",
         "session_id",
         unique=True,
         sqlite_where=sa.text("ended_at IS NULL"),
+        postgresql_where=sa.text("ended_at IS NULL"),
     ),
 )
 
