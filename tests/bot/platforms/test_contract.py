@@ -634,6 +634,7 @@ async def test_a_question_is_answered_with_one_option_or_with_several(service):
     )
     await service.choose(root, await service.card(root, "Which colour?"), "Green", driver.alice)
     card = await service.card(root, "Which markets?")
+    assert card.pings == {driver.alice}
     if service.can.buttons:
         await driver.tick(card, ["EU", "US"], driver.alice)
         await driver.press(card, "Send", driver.alice)
