@@ -19,8 +19,8 @@ from bot.chat.commands.plugins import subcommands_of
 from bot.chat.commands.registry import Commands
 from bot.chat.front_end import ChatFrontEnd
 from bot.chat.platform import Connect, PlatformServices
-from bot.console.console import console_routes, open_console
-from bot.console.site import Site
+from bot.console.request import ConsoleServices
+from bot.console.routes import console_routes, open_console
 from bot.extensions import choose_drive, extend
 from bot.housekeeping import housekeeping
 from bot.platforms.slack.platform import connect_slack
@@ -83,14 +83,14 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
         metrics = Metrics(database, services.governance, secrets)
         workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
         webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
-        site = Site(database, verbs, chat, commands, services.artifacts)
+        console = ConsoleServices(database, verbs, chat, commands, services.artifacts)
         await database.write(verbs.schedules.adopt_config)
         await webhooks.adopt_config()
 
         routes = [
             *_routes(services, commands, front_end, agent, workers),
             *metrics.routes,
-            *console_routes(site),
+            *console_routes(console),
         ]
         address = await enter(listening(settings.server, routes))
         # They close from the last to the first: workers need all the rest while they hand their runs on.
@@ -108,7 +108,7 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
         ]
         shutdown = Shutdown()
         await services.jobs.start(workers.advance)
-        await open_console(site, address)
+        await open_console(console, address)
         async with in_background(daemons):
             where = f"as @{platform.me.name} in {platform.me.team}" if platform else "without Slack"
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))

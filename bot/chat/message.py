@@ -13,6 +13,8 @@ from typing import Literal, assert_never
 from bot.chat.text import short
 from core.sessions.verdict_wording import unconfirmed
 
+Tone = Literal["", "good", "warn", "bad"]
+
 
 @dataclass(frozen=True)
 class Bold:
@@ -28,6 +30,33 @@ class Code:
 class Link:
     url: str
     text: str = ""
+    is_exact: bool = False
+    """A signed link holds the id of its key, and wouldn't open if that were masked."""
+
+
+@dataclass(frozen=True)
+class PageLink:
+    """To a page of the console, such as /sessions/ID. A chat shows only its text."""
+
+    page: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Toned:
+    """In colour where that is possible."""
+
+    text: str
+    tone: Tone
+
+
+@dataclass(frozen=True)
+class DiffStat:
+    """Follows a file's name. A binary file has no counts."""
+
+    added: int | None
+    removed: int | None
+    remark: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,7 +102,7 @@ class Emoji(Enum):
         return self.name.lower()
 
 
-Span = str | Bold | Code | Link | Mention | ChannelName | Time | Emoji
+Span = str | Bold | Code | Link | PageLink | Toned | DiffStat | Mention | ChannelName | Time | Emoji
 Line = Span | Sequence["Line"]
 """Spans, nested in any way, so that phrases can be put together."""
 
@@ -116,6 +145,8 @@ class Button:
     """What to type in its place where there are no buttons. Empty if a reply in words will do."""
     page: str | None = None
     """The console goes to this page in place of pressing it."""
+    asks: str = ""
+    """The label of a field that the console puts before it. Enter in that field presses this button."""
 
 
 @dataclass(frozen=True)
@@ -146,6 +177,8 @@ class SmallPrint:
 class CodeBlock:
     text: str
     language: str | None = None
+    is_exact: bool = False
+    """Not to be masked, because someone accepts every character of it."""
 
 
 @dataclass(frozen=True)
@@ -196,6 +229,17 @@ class File:
     """A thread gets the file of one key only once."""
 
 
+@dataclass(frozen=True)
+class Abridged:
+    """A chat has room only for `short`, and the console shows `full`. Either may be empty.
+
+    Markdown, files and buttons that are for a chat too go beside it, not into `short`.
+    """
+
+    short: Sequence["Part"]
+    full: Sequence["Part"]
+
+
 Part = (
     Heading
     | Text
@@ -208,8 +252,8 @@ Part = (
     | Checkboxes
     | Buttons
     | File
+    | Abridged
 )
-Tone = Literal["", "good", "warn", "bad"]
 
 
 @dataclass(frozen=True)
@@ -222,6 +266,8 @@ class Message:
     """The page of the console that has more, such as /sessions/ID."""
     more: str = ""
     """Markdown that the console unfolds under it."""
+    is_folded: bool = False
+    """The console shows its summary, which unfolds to the rest."""
     opens: str | None = None
     """The new session to which the person is taken."""
     denies_pass: bool = False
@@ -279,6 +325,8 @@ def plain_part(part: Part) -> str:
             return f"Before:\n{part.before}\nNow:\n{part.now}"
         case Checkboxes():
             return "\n".join(part.labels)
+        case Abridged():
+            return "\n".join(filter(None, map(plain_part, part.short)))
         case Image() | Buttons() | File():
             return ""
         case _:
@@ -289,8 +337,11 @@ def _plain_span(span: Span) -> str:
     match span:
         case str():
             return span
-        case Bold() | Code():
+        case Bold() | Code() | PageLink() | Toned():
             return span.text
+        case DiffStat():
+            lines = "binary" if span.added is None else f"+{span.added} −{span.removed}"
+            return f" {lines} ({span.remark})" if span.remark else f" {lines}"
         case Link():
             return f"{span.text}: {span.url}" if span.text else span.url
         case Mention():

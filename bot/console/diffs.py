@@ -12,7 +12,7 @@ _NOTES = {"new file": "added", "deleted file": "deleted", "new mode": "mode chan
 
 
 @dataclass(eq=False)
-class File:
+class DiffFile:
     number: int
     name: str
     notes: list[str] = field(default_factory=list)
@@ -21,8 +21,8 @@ class File:
 
 
 @dataclass(frozen=True)
-class Line:
-    file: File
+class DiffLine:
+    file: DiffFile
     kind: str
     """`file`, `hunk`, `added`, `removed` or `same`."""
     text: str = ""
@@ -30,39 +30,39 @@ class Line:
     new: int | None = None
 
 
-def parse(patch: str) -> list[Line]:
+def parse(patch: str) -> list[DiffLine]:
     """Each file begins with a line of the kind `file`."""
     sections = re.split(f"(?:^|\n){_FILE}", mask(patch).removesuffix("\n"))[1:]
     return [line for number, section in enumerate(sections) for line in _lines(number, section)]
 
 
-def _lines(number: int, section: str) -> list[Line]:
+def _lines(number: int, section: str) -> list[DiffLine]:
     names, *rest = section.split("\n")
     # Unless it was renamed, which a later line says, the name is there twice.
-    file = File(number, _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"))
-    lines, old, new = [Line(file, "file")], 0, 0
+    file = DiffFile(number, _unquoted(names[len(names) // 2 + 1 :]).removeprefix("b/"))
+    lines, old, new = [DiffLine(file, "file")], 0, 0
     for raw in rest:
         text = reveal(raw.removesuffix("\r"))
         if hunk := _HUNK.match(text):
             old, new = int(hunk[1]), int(hunk[2])
-            lines.append(Line(file, "hunk", text))
+            lines.append(DiffLine(file, "hunk", text))
         elif len(lines) == 1 and not text.startswith("["):
             _read_header(file, raw)
         elif text.startswith("+"):
-            lines.append(Line(file, "added", text[1:], None, new))
+            lines.append(DiffLine(file, "added", text[1:], None, new))
             new, file.added = new + 1, file.added + 1
         elif text.startswith("-"):
-            lines.append(Line(file, "removed", text[1:], old, None))
+            lines.append(DiffLine(file, "removed", text[1:], old, None))
             old, file.removed = old + 1, file.removed + 1
         elif text.startswith(" "):
-            lines.append(Line(file, "same", text[1:], old, new))
+            lines.append(DiffLine(file, "same", text[1:], old, new))
             old, new = old + 1, new + 1
         elif text:
-            lines.append(Line(file, "hunk", text))
+            lines.append(DiffLine(file, "hunk", text))
     return lines
 
 
-def _read_header(file: File, header: str) -> None:
+def _read_header(file: DiffFile, header: str) -> None:
     if header.startswith("rename from "):
         file.notes.append(f"was {_unquoted(header.removeprefix('rename from '))}")
     elif header.startswith("rename to "):

@@ -14,7 +14,7 @@ EXCERPT_LINES, EXCERPT_LENGTH = 60, 5000
 
 
 @dataclass(frozen=True)
-class Page(Generic[T]):
+class Paged(Generic[T]):
     items: Sequence[T]
     number: int
     has_more: bool
@@ -33,17 +33,17 @@ def span(number: int) -> tuple[int, int]:
     return (number - 1) * PAGE_ROWS, PAGE_ROWS + 1
 
 
-def of_rows(fetched: Sequence[T], number: int) -> Page[T]:
-    return Page(fetched[:PAGE_ROWS], number, len(fetched) > PAGE_ROWS)
+def of_rows(fetched: Sequence[T], number: int) -> Paged[T]:
+    return Paged(fetched[:PAGE_ROWS], number, len(fetched) > PAGE_ROWS)
 
 
-def of_lines(lines: Sequence[T], number: int) -> Page[T]:
+def of_lines(lines: Sequence[T], number: int) -> Paged[T]:
     last = max(1, -(-len(lines) // PAGE_LINES))
     number = min(number, last)
-    return Page(lines[(number - 1) * PAGE_LINES : number * PAGE_LINES], number, number < last, last)
+    return Paged(lines[(number - 1) * PAGE_LINES : number * PAGE_LINES], number, number < last, last)
 
 
-def of_text(text: str, number: int) -> Page[str]:
+def of_text(text: str, number: int) -> Paged[str]:
     """Masked before it is cut, because half of a secret no longer looks like one."""
     lines = [
         line[start : start + LONGEST_LINE]

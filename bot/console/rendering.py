@@ -2,27 +2,19 @@
 
 import hashlib
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from bot.chat.masking import mask
 from bot.chat.present import wording
 from bot.chat.text import reveal
-from bot.console import notes, paging, prose
+from bot.console import markdown, paging
+from bot.console.message_html import time_element
 from core.artifacts.media import size_in_words
-from core.checks.wording import figures
-from core.checks.wording import shown as shown_by
-from core.sessions.verbs.changed_tests import CHOICE, side_by_side
-from core.sessions.verdict_wording import unconfirmed
-from core.sessions.verdicts import ChangedTest, Report, Verdict
 from core.text import counted
-
-if TYPE_CHECKING:
-    from jinja2 import Environment
 
 FOLDER = Path(__file__).parent
 
@@ -37,9 +29,7 @@ def assets() -> dict[str, bytes]:
 
 
 @cache
-def _environment() -> "Environment":
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined
-
+def _environment() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(FOLDER / "templates"),
         autoescape=True,
@@ -51,40 +41,18 @@ def _environment() -> "Environment":
     )
     environment.filters.update(
         counted=counted,
-        covered=notes.covered,
+        covered=wording.covered,
         excerpt=paging.excerpt,
-        figures=figures,
-        markdown=prose.as_html,
-        moment=_moment,
+        markdown=markdown.as_html,
+        moment=time_element,
         money=wording.money,
         reveal=reveal,
         size=size_in_words,
-        shown=shown_by,
-        side_by_side=_side_by_side,
-        spent=wording.spent,
-        under=_under,
     )
-    environment.tests["web_address"] = prose.is_web_address
+    environment.tests["web_address"] = markdown.is_web_address
     environment.globals["edition"] = hashlib.sha256(b"".join(assets().values())).hexdigest()[:10]
-    environment.globals["choice"] = CHOICE
     return environment
 
 
 def _masked(value: object) -> object:
     return mask(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _side_by_side(test: ChangedTest) -> list[str]:
-    """Masked whole, because a key spans lines."""
-    return [mask(side) for side in side_by_side(test)]
-
-
-def _under(html: Markup, report: Report | None) -> Markup:
-    """For all that a result shows."""
-    return Markup(unconfirmed(str(html))) if report and report.verdict is not Verdict.PASSED else html
-
-
-def _moment(at: float) -> Markup:
-    """The script puts it in the reader's time zone."""
-    when = datetime.fromtimestamp(at, UTC)
-    return Markup('<time datetime="{}">{}</time>').format(f"{when:%FT%TZ}", f"{when:%d %b %H:%M} UTC")

@@ -1,26 +1,32 @@
-"""A stretch of a session's log as the things that its page shows."""
+"""A stretch of a session's log as the things that its page shows.
+
+The transcript is the console's own: what people and the model wrote, and the tool calls.
+All else comes from the presenters, as in a chat.
+"""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from bot.chat.message import Message
+from bot.chat.present.presenter import Shown, Where
 from bot.chat.present.verdicts import defused
-from bot.console.notes import Note, note_on
+from bot.console.message_html import shown_parts
 from core.memory import privacy
 from core.models.storable import storable
 from core.models.transcript import ToolCall
 from core.sessions import events
-from core.sessions.events import SetupProved
 from core.sessions.log import Entry
 from storage.work.events import StoredEvent
+from storage.work.runs import RunStatus
 
 MARGIN_EVENTS = 60
 
 
 @dataclass
-class Call:
+class CallItem:
     asked: ToolCall | None = None
     started: events.CallStarted | None = None
     finished: events.CallFinished | None = None
@@ -48,25 +54,24 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Speech:
+class ModelText:
     text: str
 
 
 @dataclass(frozen=True)
-class Result:
-    ended: events.RunEnded
-    answer: str
-    """Empty if the agent's last words above have said it."""
-
-
-@dataclass(frozen=True)
-class Item:
+class TimelineItem:
     entry: Entry
-    shown: events.MessageReceived | SetupProved | Speech | Call | Note | Result
+    shown: events.MessageReceived | ModelText | CallItem | Message
+    key: str = ""
+    """A presenter's."""
 
     @property
     def macro(self) -> str:
         return type(self.shown).__name__
+
+    @property
+    def html_id(self) -> str:
+        return self.key or f"e{self.entry.seq}"
 
 
 def entries_of(rows: Iterable[StoredEvent]) -> list[Entry]:
@@ -84,53 +89,72 @@ def _screened(event: BaseModel) -> BaseModel:
     return event
 
 
-def items_of(entries: list[Entry], page: range) -> list[Item]:
+def items_of(
+    entries: list[Entry], page: range, present: Callable[[Entry], list[Shown]]
+) -> list[TimelineItem]:
     """`entries` reach beyond the page, so that a call at its edge has its arguments and its output."""
-    return [item for item in _items(entries, page) if item.entry.seq in page]
+    items = sorted(
+        [*_transcript(entries, page), *_presented(entries, present)], key=lambda item: item.entry.seq
+    )
+    return [item for item in items if item.entry.seq in page]
 
 
-def _items(entries: list[Entry], page: range) -> Iterator[Item]:
-    calls, last_words = calls_in(entries), ""
+def _presented(entries: list[Entry], present: Callable[[Entry], list[Shown]]) -> Iterable[TimelineItem]:
+    """The latest message of each key, where the key first showed. A card shows where it was settled."""
+    items: dict[str, TimelineItem] = {}
+    for entry in entries:
+        for shown in present(entry):
+            if shown.where is Where.CHAT or not any(shown_parts(shown.message.parts)):
+                continue
+            earlier = None if shown.message.is_folded else items.get(shown.key)
+            items[shown.key] = TimelineItem(earlier.entry if earlier else entry, shown.message, shown.key)
+    return items.values()
+
+
+def _transcript(entries: list[Entry], page: range) -> Iterator[TimelineItem]:
+    calls, answers = calls_in(entries), _answers(entries)
     placed: dict[str, int] = {}
-    subjects: dict[str, events.WaitOpened] = {}
     verdicts = {
         each.run_id: each.event.verdict for each in entries if isinstance(each.event, events.RunEnded)
     }
     for entry in entries:
         match event := entry.event:
-            case events.MessageReceived() | SetupProved():
-                yield Item(entry, event)
-            case events.ModelReplied(reply=reply) if reply.text.strip():
-                last_words = reply.text.strip()
-                yield Item(entry, Speech(defused(last_words, verdicts.get(entry.run_id))))
+            case events.MessageReceived():
+                yield TimelineItem(entry, event)
+            case events.ModelReplied(reply=reply) if reply.text.strip() and entry.seq not in answers:
+                yield TimelineItem(entry, ModelText(defused(reply.text.strip(), verdicts.get(entry.run_id))))
             case events.CallStarted() | events.CallFinished() if event.call_id not in placed:
                 placed[event.call_id] = entry.seq
-                yield Item(entry, calls[event.call_id])
+                yield TimelineItem(entry, calls[event.call_id])
             case events.CallFinished() if placed[event.call_id] < page.start <= entry.seq - MARGIN_EVENTS:
                 # The page on which it started doesn't reach as far as its output.
-                yield Item(entry, calls[event.call_id])
-            case events.RunEnded():
-                answer = defused(event.text, event.verdict) if event.spent.steps else event.text
-                yield Item(entry, Result(event, "" if event.text.strip() == last_words else answer))
-                last_words = ""
-            case events.WaitOpened():
-                subjects[event.wait_id] = event
-            case _ if note := note_on(event, subjects):
-                yield Item(entry, note)
+                yield TimelineItem(entry, calls[event.call_id])
 
 
-def calls_in(entries: list[Entry]) -> dict[str, Call]:
-    calls: dict[str, Call] = {}
+def _answers(entries: list[Entry]) -> set[int]:
+    """The model's replies that a result shows as its answer."""
+    found, last_seq, last_words = set(), 0, ""
+    for entry in entries:
+        match event := entry.event:
+            case events.ModelReplied(reply=reply) if reply.text.strip():
+                last_seq, last_words = entry.seq, reply.text.strip()
+            case events.RunEnded(status=RunStatus.DONE) if event.text.strip() == last_words:
+                found.add(last_seq)
+    return found
+
+
+def calls_in(entries: list[Entry]) -> dict[str, CallItem]:
+    calls: dict[str, CallItem] = {}
     for entry in entries:
         match event := entry.event:
             case events.ModelReplied():
-                calls |= {asked.id: Call(asked) for asked in event.reply.calls}
+                calls |= {asked.id: CallItem(asked) for asked in event.reply.calls}
             case events.RunOpened(order=events.DirectCallQueued(call=asked)):
-                calls[asked.id] = Call(asked)
+                calls[asked.id] = CallItem(asked)
             case events.CallStarted():
-                calls.setdefault(event.call_id, Call()).started = event
+                calls.setdefault(event.call_id, CallItem()).started = event
             case events.CallFinished():
-                call = calls.setdefault(event.call_id, Call())
+                call = calls.setdefault(event.call_id, CallItem())
                 call.finished, call.output_seq = event, entry.seq
     return calls
 

@@ -1,5 +1,6 @@
 """People at the console: one with a bare HTTP client, and a real browser."""
 
+import html
 import re
 import shutil
 from contextlib import asynccontextmanager
@@ -54,9 +55,31 @@ class Visitor:
         answer = await self.post("/sessions", text=text, project=project, **fields)
         return answer.headers["Location"].partition("/console")[2]
 
-    async def settle(self, path, text, /, **fields):
-        card = re.search(r'action="[\w/]*/console(/waits/\w+)"', await self.sees(path, text))
-        return await self.post(card[1], **fields)
+    async def say(self, path, text):
+        return await self.post(f"{path}/messages", text=text)
+
+    async def answer_to(self, path, text):
+        """What only this person is shown, without its tags."""
+        page = (await self.say(path, text)).text
+        assert "Only you see this" in page, page
+        return text_of(page)
+
+    async def press(self, button, **fields):
+        """`button` is a button's value."""
+        return await self.post("/press", button=button, **fields)
+
+    async def settle(self, path, text, label="Approve", **fields):
+        """Presses the last button with that label, once the page shows `text`."""
+        return await self.press(buttons(await self.sees(path, text), label)[-1], back=path, **fields)
+
+
+def buttons(page, label):
+    """The values of those with this label."""
+    return re.findall(rf'<button [^>]*value="([^"]+)"[^>]*>{re.escape(label)}</button>', page)
+
+
+def text_of(page):
+    return html.unescape(re.sub("<[^>]*>", "", page))
 
 
 async def visitor_with(link):

@@ -11,7 +11,7 @@ import pytest
 import pytest_asyncio
 
 from tests.e2e.api import Client, token_of, with_clients
-from tests.e2e.console import link_for, visitor_with
+from tests.e2e.console import buttons, link_for, visitor_with
 from tests.e2e.service import INSTALLED
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
@@ -205,7 +205,8 @@ async def test_a_rule_can_let_nobody_accept_and_no_rule_or_mode_accepts_by_itsel
     assert ACCEPT not in card.buttons and "Nobody can accept changed tests here" in card.content
     bob = await visitor_with(await link_for(world, "UBOB"))
     changes = world.events(root, "run_ended")[0]["checks"]["changed_tests"]["id"]
-    answer = await bob.post(f"/sessions/{world.session_id(root)}/actions", do="accept_tests", changes=changes)
+    run_id = world.query("select id from runs where session_id = ?", world.session_id(root))[0][0]
+    answer = await bob.press(f"accept_tests {run_id} {changes}")
     assert (answer.status, len(world.events(root, "changed_tests_refused"))) == (403, 1)
 
     _, output, _ = await world.service.run("policy", "accept_tests", "--project", "shop")
@@ -223,9 +224,9 @@ async def test_the_console_shows_and_accepts(world):
     assert '"badge warn">Tests changed' in (await bob.get(f"/?q={root.request.split()[1][1:]}")).text
     assert "Tests changed" in (await bob.get(f"{path}/checks")).text
 
-    changes = re.search(r'name="changes" value="(\w+)"', page)[1]
-    assert (await bob.post(f"{path}/actions", do="accept_tests", changes="other")).status == 400
-    await bob.post(f"{path}/actions", do="accept_tests", changes=changes)
+    (button,) = buttons(page, ACCEPT)
+    assert (await bob.press(f"{button.rpartition(' ')[0]} other")).status == 400
+    await bob.press(button)
 
     assert ACCEPT not in await bob.sees(path, "Checks passed")
     await until(lambda: ACCEPT not in card.buttons, "the button to go from Slack")

@@ -10,9 +10,18 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
-from bot.console.console import console_routes
+from bot.console.routes import console_routes
 from tests.documents import picture
-from tests.e2e.console import Visitor, link_for, open_browser, press, shows, sign_in, visitor_with
+from tests.e2e.console import (
+    Visitor,
+    buttons,
+    link_for,
+    open_browser,
+    press,
+    shows,
+    sign_in,
+    visitor_with,
+)
 from tests.e2e.ports import free_port
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
@@ -81,7 +90,7 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
     await stuck.reached()
     await press(page, "Stop")
     await shows(page, "Stopped by Alice")
-    await shows(page, "Denied by Alice: echo again → not twice")
+    await shows(page, "echo again. 🚫 Denied by Alice: not twice")
     await expect(page.locator(".call[open] pre").last).to_contain_text("shipped")
     await expect(page.get_by_label("Message")).to_have_value("")
 
@@ -259,24 +268,37 @@ async def test_no_route_gives_a_private_channel_away(world):
         "schedule": world.query("select id from schedules where channel = ?", channel)[0][0],
     }
     application = web.Application()
-    application.add_routes(console_routes(site=None))
+    application.add_routes(console_routes(services=None))
     routes = [(each.method, each.resource.canonical) for each in application.router.routes()]
     routes = [(method, path) for method, path in routes if method != "HEAD" and path not in OPEN]
-    assert len(routes) > 20
+    assert len(routes) == 20
     for method, path in routes:
         assert method == "POST" or (await world.bob.send(method, path.format(**names))).status == 200, path
 
     slack.channels[channel].members.remove("UBOB")
     events = world.query("select last_seq from sessions where id = ?", session)
     for method, pattern in sorted(routes, key=lambda route: route[1] == "/console/logout"):
-        path, fields = pattern.format(**names), {"decision": "approve", "do": "pause", "text": "hi"}
+        path, fields = (
+            pattern.format(**names),
+            {"button": f"approve {names['wait']}", "do": "pause", "text": "hi"},
+        )
         assert (await Visitor(world.service.url).send(method, path, **fields)).status == 401, path
         answer = await world.bob.send(method, path, **fields)
-        assert answer.status == 404 if "{" in pattern else answer.status < 404, path
+        assert answer.status == 404 if "{" in pattern or "press" in pattern else answer.status < 404, path
         assert "hushed" not in answer.text and session not in answer.text, path
-    assert world.query("select last_seq from sessions where id = ?", session) == events
     assert (await world.bob.get("/")).status == 401
     world.bob = await visitor_with(await link_for(world, "UBOB"))
+    run = world.query("select id from runs where session_id = ? and ended_at is null", session)[0][0]
+    made_up = [f"{press} {names['wait']}" for press in ("grant", "deny", "continue", "answer")]
+    made_up += [f"{press} {run} x" for press in ("stop", "undo", "pull_request", "carry_out", "accept_tests")]
+    made_up += [f"{press} {names['artifact']}" for press in ("new_link", "revoke_link", "publish_artifact")]
+    for button in (*made_up, f"draft_setup {run}", f"use_setup {session} x", f"propose_setup {session} x"):
+        assert (await world.bob.press(button)).status == 404, button
+    for button in (f"attach_artifact {names['artifact']}", f"check_log {run} {names['log']}", "launch x"):
+        assert (await world.bob.press(button)).status == 400, button
+    for text in ("!diff", "!fork", "!cost", "!review"):
+        assert (await world.bob.say(f"/sessions/{session}", text)).status == 404, text
+    assert world.query("select last_seq from sessions where id = ?", session) == events
     assert session not in (await world.bob.get("/?q=hushed")).text
     assert session in (await world.alice.get("/?q=hushed&show=waiting")).text
 
@@ -284,25 +306,109 @@ async def test_no_route_gives_a_private_channel_away(world):
 async def test_a_decision_here_updates_the_card_and_the_result_links_back(world):
     root = await world.ask(call("bash", command="echo hi"), "Said it.", options="project=strict")
     path = f"/sessions/{world.session_id(root)}" if await world.card(root) else None
-    assert (await world.alice.settle(path, "someone other than you", decision="approve")).status == 403
+    assert (await world.alice.settle(path, "someone other than you")).status == 403
     assert len(world.events(root, "decision_refused")) == 1
-    await world.bob.settle(path, "Approval needed", decision="approve")
+    await world.bob.settle(path, "Approval needed")
     await world.slack.wait_for(root, "Approved by Bob")
-    await world.alice.settle(path, "This run reached", decision="approve")
+    await world.alice.settle(path, "This run reached", "Continue")
 
     result = await world.slack.wait_for(root, "Said it.")
     assert f"<{world.service.url}/console{path}|" in str(result.blocks)
 
 
 async def test_questions_take_options_or_words(world):
-    ask = call("question", text="Which?", options=["Red", "Blue"])
-    path = await world.alice.start(world.script(ask, call("question", text="Why?"), "Thanks."))
-    assert (await world.alice.settle(path, "Which?", decision="answer")).status == 400
-    await world.alice.settle(path, "Which?", decision="answer", option="1")
-    await world.alice.settle(path, "Why?", decision="answer", text="\ufeffsky\r\nand sea")
+    alice, ask = world.alice, call("question", text="Which?", options=["Red", "Blue"])
+    several = call("question", text="Where?", options=["Hat", "Coat", "Sock"], multiple=True)
+    path = await alice.start(world.script(ask, call("question", text="Why?"), several, "Thanks."))
+    assert (await alice.settle(path, "Which?", "Answer")).status == 400
+    assert (await alice.settle(path, "Which?", "Answer", option=["0", "1"])).status == 400
+    await alice.settle(path, "Which?", "Blue")
+    await alice.settle(path, "Why?", "Answer", text="\ufeffsky\r\nand sea")
+    await alice.settle(path, 'type="checkbox"', "Send", option=["0", "2"], text="a scarf")
 
-    shown = await world.alice.sees(path, "Thanks.")
-    assert "Which? → Blue" in shown and "Why? → sky\nand sea" in shown
+    shown = await alice.sees(path, "Thanks.")
+    assert "Which? ✅ Alice answered: Blue" in shown and "Why? ✅ Alice answered: sky\nand sea" in shown
+    assert "Where? ✅ Alice answered: Hat; Sock; a scarf" in shown
+    assert shown.count("Thanks.") == 1
+
+
+async def test_a_cut_approval_links_to_all_of_it_and_stays_when_its_event_is_on_an_earlier_page(world):
+    alice, command = world.alice, "echo " + "\n".join(f"line{number}" for number in range(99))
+    path = await alice.start(world.script(call("bash", command=command)))
+    shown = await alice.sees(path, "Read all of it")
+    assert "line98" not in shown.partition("Approval needed")[2]
+    assert "line98" in (await alice.get(re.search(r'"/console(/waits/\w+)">Read all', shown)[1])).text
+
+    session = path.rpartition("/")[2]
+    world.query("update sessions set last_seq = last_seq + 300 where id = ?", session)
+    later = (await alice.get(path)).text
+    assert ('class="message"' in later, len(buttons(later, "Approve"))) == (False, 1)
+
+
+async def test_a_sentence_that_begins_with_a_subcommand_is_a_message(world):
+    alice, path = world.alice, await world.alice.start(world.script(EDIT, "Lowered."))
+    await alice.sees(path, "Open pull request")
+    for number, sentence in enumerate(("!pr is not needed yet", "!undo is broken", "!stop being so slow")):
+        world.model.script(sentence, f"Heard {number}.")
+        assert f"didn't run {sentence.split()[0]}." in await alice.answer_to(path, sentence)
+        shown = await alice.sees(path, f"Heard {number}.")
+        assert sentence in shown and "I took that as a message" not in shown
+
+    session = path.rpartition("/")[2]
+    assert not world.query("select 1 from events where session_id = ? and kind = 'order_placed'", session)
+    assert not world.query("select 1 from runs where session_id = ? and stopped_by like '%Alice%'", session)
+
+
+async def test_every_subcommand_works_here_without_the_script(world):
+    alice = world.alice
+    saving = call("memory", action="save", scope="personal", text="Likes rooibos.")
+    path = await alice.start(world.script(saving, EDIT, "Lowered."))
+    await alice.sees(path, "Open pull request")
+    assert re.search(r"This thread: .*tokens in", await alice.answer_to(path, "!cost"))
+    assert "+FREE_FROM = 80" in await alice.answer_to(path, "!diff")
+    note = re.search(r"#(\d+) \S+ Likes rooibos", await alice.answer_to(path, "!memory"))[1]
+    assert "rooibos" not in (await world.bob.post("/sessions", text="!memory", project="shop")).text
+    assert "Deleted note" in await alice.answer_to(path, f"!memory delete {note}")
+    added = await alice.answer_to(path, '!cron add "0 0 29 2 *" count the leap days')
+    assert "count the leap days" in (await alice.get("/schedules")).text
+    assert "is deleted" in await alice.answer_to(
+        path, f"!cron delete {re.search(r'chedule #?([0-9]+)', added)[1]}"
+    )
+    assert (await alice.say(path, "!console")).status == 400
+
+    fork = (await alice.say(path, "!fork")).headers["Location"].partition("/console")[2]
+    assert "Forked from" in await alice.sees(fork, "Ready, with the same conversation")
+    merged = await alice.start(f"!merge {world.service.url}/console{path} {fork.rpartition('/')[2]}")
+    assert len({path, fork, merged}) == 3
+    await alice.sees(merged, "Summary of")
+    assert [(await world.bob.get(each)).status for each in (fork, merged)] == [404, 404]
+
+    assert "!review" in await alice.answer_to(path, "!skills")
+    world.model.script("Follow the review skill.", "Reviewed.")
+    assert "<strong>skill</strong>" in await alice.sees(await alice.start("!review"), "Reviewed.")
+
+
+async def test_an_answer_shows_in_place_with_buttons_that_work(world, page):
+    await page.get_by_label("Request").fill("!help")
+    await press(page, "Start")
+    await expect(page.locator("#answer")).to_contain_text("!fork")
+
+    path = await world.alice.start(world.script(call("bash", command="touch a"), "Touched."), mode="ask")
+    await world.alice.settle(path, "Approval needed", "Approve for this thread")
+    await page.goto(f"/console{path}")
+    await expect(page.locator("#answer")).to_be_hidden()
+    await page.get_by_label("Message").fill("!grants")
+    await press(page, "Send")
+    await page.locator("#answer").get_by_role("button", name="Revoke").click()
+    await expect(page.locator("#answer")).to_contain_text("Revoked: commands that start with “touch”")
+    await expect(page.locator("#grants")).to_have_count(0)
+    await press(page, "Close")
+    await expect(page.locator("#answer")).to_be_hidden()
+
+    await shows(page, "Checks passed")
+    await page.get_by_label("Message").fill("!fork")
+    await press(page, "Send")
+    await shows(page, "Forked from")
 
 
 async def test_a_session_is_private_unless_shared_and_rights_are_todays(world):
@@ -324,9 +430,9 @@ async def test_a_sub_agents_approval_is_on_its_roots_page_and_unknown_events_are
     assert "echo small" in shown and root_id in (await alice.get("/?show=waiting")).text
     assert (await world.bob.get(child)).status == 404
     assert (await alice.post(f"{child}/messages", text="x")).status == 400
-    await alice.settle(root, "From the sub-agent", decision="approve")
+    await alice.settle(root, "From the sub-agent")
     await alice.sees(child, "Child done.")
-    assert re.search(r"Sub-agent explore-1 reported.*Child done", await alice.sees(root, "Done ·"))
+    assert re.search(r"Sub-agent explore-1 reported.*Child done", await alice.sees(root, "For Alice ·"))
 
     world.query("update events set kind = 'novel', data = '{}' where session_id = ? and seq = 2", root_id)
     assert "Delegated." in (await alice.get(root)).text
@@ -337,7 +443,7 @@ async def test_long_timelines_and_logs_come_in_pages(world):
     count = call("bash", command='seq 2500 > "$OUTPUT_DIR/count.log"; seq 100')
     request = world.script(*[reads] * 5, count, "Counted.")
     path = await world.alice.start(request)
-    latest = await world.alice.sees(path, "Done ·")
+    latest = await world.alice.sees(path, "For Alice ·")
     earlier = (await world.alice.get(re.search(r'"/console(\S+before=\d+)"', latest)[1])).text
     assert ('class="message"' in latest, 'class="message"' in earlier) == (False, True)
     assert (latest + earlier).count('class="call"') == 101
@@ -352,22 +458,21 @@ async def test_long_timelines_and_logs_come_in_pages(world):
 async def test_a_plan_is_carried_out_published_revoked_and_undone(world):
     alice, path = world.alice, await world.alice.start(world.script("A plan."), mode="plan")
     world.model.script("Carry out that plan.", EDIT, "Edited.")
-    run = re.search(r'name="run" value="(\w+)"', await alice.sees(path, "Carry out this plan"))[1]
-    await alice.post(f"{path}/actions", do="carry_out", run=run)
+    await alice.settle(path, "Carry out this plan", "Carry out this plan")
     await alice.sees(path, "Checks passed")
-    assert "The commands here are" in (await alice.post(f"{path}/messages", text="!undoo")).text
+    assert "Did you mean !undo?" in await alice.answer_to(path, "!undoo")
     await alice.post(f"{path}/messages", text="!Publish “rates.py”")
-    await alice.settle(path, "Approval needed", decision="approve")
+    await alice.settle(path, "Approval needed")
     link = re.search(r'href="http[^"]+(/a/\w+)"', await alice.sees(f"{path}/artifacts", "Open link"))[1]
     assert (await alice.send("GET", link)).text == "FREE_FROM = 80\n"
     artifact = f"/artifacts/{world.query('select id from artifacts where link is not null')[0][0]}"
-    await alice.post(artifact, do="relink")
+    await alice.settle(artifact, "New link", "New link")
     new_link = re.search(r'href="http[^"]+(/a/\w+)"', (await alice.get(artifact)).text)[1]
     assert [(await alice.send("GET", each)).status for each in (link, new_link)] == [410, 200]
-    await alice.post(artifact, do="revoke")
+    await alice.settle(artifact, "Revoke", "Revoke")
     assert (await alice.send("GET", new_link)).status == 410
 
-    await alice.post(f"{path}/actions", do="undo")
+    await alice.settle(path, "Undo</button>", "Undo")
     await alice.sees(f"{path}/changes", "No changes")
 
 

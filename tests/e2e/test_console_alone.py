@@ -27,7 +27,7 @@ async def test_the_operator_signs_in_chats_and_follows_schedules_and_hooks(tmp_p
         operator = await login(world)
         assert (await operator.send("GET", "/")).headers["Location"] == "/smith/console/"
         path = await operator.start(world.script(call("bash", command="echo hi"), "I said hi."))
-        await operator.settle(path, "Approval needed", decision="approve")
+        await operator.settle(path, "Approval needed")
         shown = await operator.sees(path, "I said hi.")
         assert "Approved by the operator" in shown
         assert set(re.findall(r'(?:href|src|action|data-follow)="(/\w*/?\w*)', shown)) == {"/smith/console"}

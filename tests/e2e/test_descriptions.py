@@ -1,12 +1,11 @@
 """The words of a pull request, pushes that fail, and where a review's comments land."""
 
 import json
-import re
 
 import pytest
 import pytest_asyncio
 
-from tests.e2e.console import link_for, visitor_with
+from tests.e2e.console import link_for, text_of, visitor_with
 from tests.e2e.gitea import open_gitea
 from tests.e2e.ports import free_port
 from tests.e2e.world import open_world
@@ -249,11 +248,11 @@ async def test_the_thread_is_told_once_why_a_push_failed_whatever_the_model_says
 async def test_the_console_offers_an_update_and_shows_a_failed_push(world):
     hub, alice = world.forges["hub"], await visitor_with(await link_for(world, "UALICE"))
     path = await alice.start(world.script(EDIT, "Lowered."), project="hub")
-    page = await alice.sees(path, "Open pull request</button>")
-    await alice.post(f"{path}/actions", do="pr", tree=re.search(r'name="tree" value="(\w+)"', page)[1])
-    await alice.sees(path, "Opened pull request")
+    await alice.settle(path, "Open pull request</button>", "Open pull request")
+    assert "Opened pull request" in text_of(await alice.sees(path, "pull request #"))
     assert "pull request</button>" not in await alice.sees(path, "Undo</button>")
-    assert "Shorten it to 200" in (await alice.post(f"{path}/messages", text=f"!pr {'x' * 201}")).text
+    long = "x" * 201
+    assert "Shorten it to 200" in (await alice.post(f"{path}/messages", text=f'!pr "{long}"')).text
 
     hub.failing = {"GET"}
     more = call("write", path="more.txt", content="more\n")

@@ -2,7 +2,6 @@
 
 import html
 import json
-import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 import pytest_asyncio
 
-from tests.e2e.console import link_for, visitor_with
+from tests.e2e.console import buttons, link_for, visitor_with
 from tests.e2e.world import open_world
 from tests.standins.github import GitHubStandin
 from tests.standins.model import Hold, call
@@ -311,21 +310,21 @@ async def test_the_console_drafts_accepts_replaces_and_drops(world):
     page = await admin.sees(path, "All runs.")
     assert USE in page and "ada:letmein@localhost/<!here>" in html.unescape(page)
     assert "<!here>" not in page
-    first, second = re.findall(r'name="draft" value="(\w+)"', page)
+    first, second = buttons(page, USE)
 
-    assert "Only an admin" in (await alice.post(f"{path}/actions", do="use_setup", draft=first)).text
-    assert "no longer kept" in (await admin.post(f"{path}/actions", do="use_setup", draft="other")).text
+    assert "Only an admin" in (await alice.press(first)).text
+    assert "no longer kept" in (await admin.press(f"{first}other")).text
     assert accepted(world, "desk") is None
-    for draft_id, toml in ((first, HALF), (second, DRAFT)):
-        await admin.post(f"{path}/actions", do="use_setup", draft=draft_id)
+    for button, toml in ((first, HALF), (second, DRAFT)):
+        await admin.press(button)
         assert accepted(world, "desk") == tomllib.loads(toml)
-    assert "in use already" in (await admin.post(f"{path}/actions", do="use_setup", draft=second)).text
-    await alice.post(f"{path}/actions", do="propose_setup", draft=second)
+    assert "in use already" in (await admin.press(second)).text
+    await alice.press(buttons(page, "Open pull request")[-1])
     await alice.sees(path, "Pushed the setup to the branch")
 
     assert "TAX_PORT" in await alice.sees(f"{path}/checks", "accepted by Carol")
-    assert "Only an admin" in (await alice.post(f"{path}/actions", do="drop_setup")).text
-    await admin.post(f"{path}/actions", do="drop_setup")
+    assert "Only an admin" in (await alice.say(path, "!setup drop")).text
+    await admin.say(path, buttons((await admin.get(f"{path}/checks")).text, "Drop this setup")[0])
     assert accepted(world, "desk") is None
 
 

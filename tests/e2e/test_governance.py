@@ -345,7 +345,7 @@ async def test_a_request_from_slack_cannot_be_approved_by_its_persons_token_or_a
     status, text = await vote(world, "laptop", root)
     assert (status, "needs someone else" in text) == (403, True)
     wait_id = world.events(root, "wait_opened")[0]["wait_id"]
-    assert "needs someone else" in (await operator.post(f"/waits/{wait_id}", decision="approve")).text
+    assert "needs someone else" in (await operator.press(f"approve {wait_id}")).text
 
 
 async def test_a_request_by_a_token_cannot_be_approved_by_its_person_in_slack_or_the_console(world):
@@ -357,7 +357,7 @@ async def test_a_request_by_a_token_cannot_be_approved_by_its_person_in_slack_or
 
     assert card.pings == {"UBOB", "UCAROL"}
     assert "needs someone else" in await refusal(world, card, "Approve", "UADA")
-    assert "needs someone else" in (await ada.post(f"/waits/{wait_id}", decision="approve")).text
+    assert "needs someone else" in (await ada.press(f"approve {wait_id}")).text
 
 
 @pytest.mark.parametrize("is_signed", [True, False])

@@ -1,7 +1,7 @@
 """Every subcommand and button, and the one way in which front ends use them."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from bot.chat.chat import Chat
@@ -21,17 +21,19 @@ from bot.chat.commands import (
 from bot.chat.commands.command import ButtonHandler, Invocation, Pressed, Subcommand, Work
 from bot.chat.commands.parsing import Mistyped, Parsed, Request, Typed
 from bot.chat.commands.place import Place
-from bot.chat.message import Message, notice
+from bot.chat.message import Message, Press, notice
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.events import MessageReceived
+from core.sessions.needs import Question, parse_need
 from core.sessions.verbs import choices as session_choices
 from core.sessions.verbs import setups
+from core.sessions.verbs.decisions import write_verb
 from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
 from storage.visibility import Visibility
-from storage.work import runs, sessions
+from storage.work import runs, sessions, waits
 
 T = TypeVar("T")
 # In the order that `help` lists them.
@@ -45,6 +47,14 @@ def _defined(kind: type[T]) -> list[T]:
 SUBCOMMANDS = {each.name: each for each in _defined(Subcommand) if not each.replaces_button}
 _IN_PLACE_OF_BUTTONS = {each.name: each for each in _defined(Subcommand) if each.replaces_button}
 _BUTTONS = {press: handler for handler in _defined(ButtonHandler) for press in handler.presses}
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What came of a text that was typed outside a chat."""
+
+    message: Message | None
+    new_session_id: str | None = None
 
 
 class Commands:
@@ -77,6 +87,32 @@ class Commands:
         """For the console and the API."""
         place = Place(self.verbs.governance, actor, configured=project)
         return Invocation(self.verbs, self.database, self.chat, self.subcommands, place, session_id, seen)
+
+    async def read(self, text: str, invocation: Invocation) -> Typed:
+        """What a text means outside a chat, where all that is typed is for the agent."""
+        # A skill's name is looked up in the session, which they may not be able to see.
+        await self.database.read(invocation.session)
+        return await self.named_request(text, invocation) or self.parse(text)
+
+    async def run(self, typed: Typed, invocation: Invocation, *, private: bool) -> Reply:
+        """Outside a chat. A request that has no session starts one, which is `private` or not."""
+        if isinstance(typed, Request):
+            return await write_verb(self.database, lambda tx: self._ask(tx, typed, invocation, private))
+        message = await write_verb(self.database, await self.prepare(typed, invocation))
+        return Reply(message, message.opens if message else None)
+
+    def _ask(self, tx: Transaction, request: Request, invocation: Invocation, private: bool) -> Reply:
+        actor, place = invocation.actor, invocation.place
+        message = MessageReceived(actor=actor, text=request.text)
+        if session := invocation.session(tx):
+            self.choose(tx, session.id, request, actor)
+            return Reply(self.submit(tx, session.id, request, message) if request.text else None)
+        if not request.text:
+            raise Refused("Say what you want done after the options.")
+        project = place.require_project(tx, request.project, "begin with")
+        chosen = place.with_own_defaults(tx, project, request.choices)
+        session = self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
+        return Reply(self.submit(tx, session.id, request, message), session.id)
 
     def parse(self, text: str, *, is_for_agent: bool = True, is_slash: bool = False) -> Typed:
         return parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)
@@ -119,6 +155,8 @@ class Commands:
             session_id = handler.session_of(tx, pressed.subject)
             if session_id is not None:
                 seen_session(tx, invocation.seen, session_id)
+        if invocation.seen and pressed.press is Press.ANSWER:
+            pressed = _whole_answer(tx, pressed)
         return handler.run(tx, invocation, pressed)
 
     def choose(self, tx: Transaction, session_id: str, request: Request, actor: Actor) -> None:
@@ -146,3 +184,17 @@ class Commands:
             conversation.call_tool(tx, session_id, message.actor, "skill", {"name": request.skill})
         word = conversation.submit(tx, session_id, message, predates_card=predates_card)
         return notice(said) if (said := " ".join(filter(None, [request.hint, word]))) else None
+
+
+def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:
+    """Outside a chat a person can send any options, and words beside them."""
+    wait = waits.find(tx, pressed.subject)
+    if not (wait and isinstance(question := parse_need(wait.need), Question)):
+        return pressed
+    numbers = pressed.checked or pressed.detail.split()
+    chosen = [option for number, option in enumerate(question.options) if str(number) in numbers]
+    if len(chosen) > 1 and not question.multiple:
+        raise Refused("Choose just one of the options.")
+    if not (chosen or pressed.text):
+        raise Refused("Choose an option or type an answer first.")
+    return replace(pressed, text="; ".join([*chosen, pressed.text])) if pressed.text else pressed

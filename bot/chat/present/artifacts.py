@@ -39,16 +39,18 @@ SIGNED = (
 
 @presents(ArtifactChanged)
 def artifact_changed(event: ArtifactChanged, entry: Entry, context: ThreadContext) -> Iterator[Shown]:
-    yield detail(f"{event.name}: {event.change}", page=f"/artifacts/{event.artifact_id}")
-    if not (artifact := artifacts.find(context.tx, event.artifact_id)):
+    artifact, is_first = artifacts.find(context.tx, event.artifact_id), event.change == "published"
+    if not (artifact and is_first):
+        yield detail(f"{event.name}: {event.change}", page=f"/artifacts/{event.artifact_id}")
+    if not artifact:
         return
-    key, is_first = f"artifact/{artifact.id}", event.change == "published"
+    key = f"artifact/{artifact.id}"
     if is_first:
         context.view.spoke_at = entry.seq
     # With no card to edit, this would be a new message in a thread that went quiet weeks ago.
     if is_first or event.change == "relinked" or outbox.find(context.tx, key):
         card = _card(artifact, context.tx.now, is_first=is_first)
-        yield Shown(card, key, Where.CHAT, owed_to=context.waiting_person if is_first else None)
+        yield Shown(card, key, owed_to=context.waiting_person if is_first else None)
 
 
 @presents(OutputSaved)
@@ -102,7 +104,7 @@ def _links(artifact: Artifact) -> list[Line]:
     if not (link := artifact.link):
         return []
     if artifact.reach == PublishedVia.BUCKET:
-        return [Link(link, "Download")]
+        return [Link(link, "Download", is_exact=True)]
     as_zip = Link(f"{link.rstrip('/')}?download", "Download as a zip")
     return [Link(link), as_zip] if artifact.is_site else [Link(link)]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from bot.chat.masking import mask
 from bot.chat.message import (
+    Abridged,
     Bold,
     Button,
     Buttons,
@@ -15,6 +16,7 @@ from bot.chat.message import (
     Line,
     Mention,
     Message,
+    PageLink,
     Part,
     Press,
     Rows,
@@ -46,6 +48,7 @@ MOST_GRANTS = 4
 MOST_PROJECT_BUTTONS = 25
 # A chat shows only about this much of a button's label.
 READABLE_LABEL = 30
+OWN_WORDS = "Or in your own words"
 UNCONFINED = " It will run unconfined: there is no sandbox, so it can do whatever the service can."
 
 
@@ -60,7 +63,7 @@ def opened(event: events.WaitOpened, entry: Entry, context: ThreadContext) -> It
     if isinstance(need := event.need, Approval):
         files = [screenshot(shot, entry) for shot in need.pictures]
         files += [File(_file_name(need), whole(need))] if _is_cut(need) else []
-        yield Shown(Message(files), f"{card_key(event.wait_id)}/files")
+        yield Shown(Message(files), f"{card_key(event.wait_id)}/files", Where.CHAT)
     yield Shown(pending(card, context.is_group), card_key(event.wait_id), owed_to=context.waiting_person)
 
 
@@ -120,7 +123,7 @@ def pending(card: PendingCard, is_group: Callable[[str], bool]) -> Message:
     notes.append(["Expires ", Time(opened.expires_at), "."])
     headline = f"Approval needed: {subject(need)}" if isinstance(need, Approval) else subject(need)
     return Message(
-        [*_asker(opened), *_body(need, is_pending=True), SmallPrint(notes), *_controls(card)],
+        [*_asker(card), *_body(opened, is_pending=True), SmallPrint(notes), *_controls(card)],
         summary=[short(headline, 200), " ", who],
         tone="warn",
     )
@@ -129,9 +132,10 @@ def pending(card: PendingCard, is_group: Callable[[str], bool]) -> Message:
 def settled(card: PendingCard, event: events.WaitSettled) -> Message:
     need, outcome = card.opened.need, _outcome(card, event)
     return Message(
-        [*_asker(card.opened), *_body(need, is_pending=False), SmallPrint([outcome])],
+        [*_asker(card), *_body(card.opened, is_pending=False), SmallPrint([outcome])],
         summary=[short(subject(need), 200), " ", outcome],
         tone="good" if event.outcome in (WaitStatus.APPROVED, WaitStatus.ANSWERED) else "warn",
+        is_folded=True,
     )
 
 
@@ -173,15 +177,17 @@ def picked(project: str) -> Message:
     return say(f"This thread is for {project}.")
 
 
-def _asker(opened: events.WaitOpened) -> list[Part]:
-    is_own_need = opened.subagent and not isinstance(opened.need, MoreBudget)
-    return [SmallPrint([f"From the sub-agent {opened.subagent}"])] if is_own_need else []
+def _asker(card: PendingCard) -> list[Part]:
+    if not (name := card.opened.subagent) or isinstance(card.opened.need, MoreBudget):
+        return []
+    linked = PageLink(f"/sessions/{card.subagent_id}", name) if card.subagent_id else name
+    return [SmallPrint([["From the sub-agent ", linked]])]
 
 
-def _body(need: Need, *, is_pending: bool) -> list[Part]:
-    match need:
+def _body(opened: events.WaitOpened, *, is_pending: bool) -> list[Part]:
+    match need := opened.need:
         case Approval():
-            return _approval(need, is_pending=is_pending)
+            return _approval(need, opened.wait_id, is_pending=is_pending)
         case Question():
             options = _numbered(need) if _has_long_options(need) else []
             return [Rows([Bold(mask(need.text)), *map(mask, options)])]
@@ -191,17 +197,26 @@ def _body(need: Need, *, is_pending: bool) -> list[Part]:
             return [Text([Bold(short(subject(need))), used, next_move])]
 
 
-def _approval(need: Approval, *, is_pending: bool) -> list[Part]:
+def _approval(need: Approval, wait_id: str, *, is_pending: bool) -> list[Part]:
     title = "Run a command" if need.intent.command else one_line(need.title, 300)
     start = _excerpt(need)
     parts: list[Part] = [Rows([Bold(f"Approval needed: {title}" if is_pending else title)])]
     parts.append(CodeBlock(start, "diff" if need.intent.effect is Effect.EDIT else None))
     if _is_cut(need):
-        cut = Bold(f"Cut after {len(start):,} of {len(whole(need)):,} characters.")
-        parts.append(Text([Emoji.SCISSORS, " ", cut, f" The whole is in {_file_name(need)} above."]))
+        cut: Line = [
+            Emoji.SCISSORS,
+            " ",
+            Bold(f"Cut after {len(start):,} of {len(whole(need)):,} characters."),
+        ]
+        in_file = Text([cut, f" The whole is in {_file_name(need)} above."])
+        link = PageLink(f"/waits/{wait_id}", "Read all of it")
+        parts.append(Abridged([in_file], [Text([cut, " ", link, " before you decide" * is_pending, "."])]))
     if need.pictures:
         about = "This is about the pictures just above. Don't approve without them."
-        parts.append(SmallPrint([about if is_pending else "The pictures are just above."]))
+        pointer = SmallPrint([about if is_pending else "The pictures are just above."])
+        parts.append(
+            Abridged([pointer], [File(f"{shot.name}.png", blob=shot.blob) for shot in need.pictures])
+        )
     if mask(need.preview) != need.preview:
         parts.append(SmallPrint(["Something that looks like a secret is masked here."]))
     if need.unconfined and is_pending:
@@ -231,7 +246,7 @@ def _controls(card: PendingCard) -> list[Part]:
             return [Buttons([Button("Continue", Press.CONTINUE, wait_id, "primary", approve)])]
     buttons = [
         Button("Approve", Press.APPROVE, wait_id, "primary", approve),
-        Button("Deny", Press.DENY, wait_id, "danger", f"!deny {card.number}"),
+        Button("Deny", Press.DENY, wait_id, "danger", f"!deny {card.number}", asks="Reason for denying"),
         Button("Deny with a reason", Press.EXPLAIN_DENIAL, wait_id),
     ]
     # A grant too long to spell out on the card is one that nobody should give unread.
@@ -245,10 +260,11 @@ def _controls(card: PendingCard) -> list[Part]:
 def _answers(need: Question, wait_id: str) -> list[Part]:
     labels = [one_line(each) for each in (_numbered(need) if _has_long_options(need) else need.options)]
     if labels and need.multiple:
-        return [Checkboxes(labels), Buttons([Button("Send", Press.ANSWER, wait_id, "primary")])]
-    return [
-        Buttons([Button(label, Press.ANSWER, f"{wait_id} {at}", typed="") for at, label in enumerate(labels)])
-    ]
+        send = Button("Send", Press.ANSWER, wait_id, "primary", asks=OWN_WORDS)
+        return [Checkboxes(labels), Buttons([send])]
+    options = [Button(label, Press.ANSWER, f"{wait_id} {at}", typed="") for at, label in enumerate(labels)]
+    in_words = Button("Answer", Press.ANSWER, wait_id, "primary", asks=OWN_WORDS if labels else "Your answer")
+    return [Buttons(options), Abridged([], [Buttons([in_words])])]
 
 
 def _numbered(need: Question) -> list[str]:

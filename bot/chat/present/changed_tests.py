@@ -4,12 +4,14 @@ from itertools import zip_longest
 
 from bot.chat.masking import mask
 from bot.chat.message import (
+    Abridged,
     Bold,
     Button,
     Buttons,
     Code,
     Comparison,
     Line,
+    PageLink,
     Part,
     Press,
     Rows,
@@ -28,11 +30,41 @@ MOST_FILES = 15
 # A chat has room for 2,000 characters in a column, and escaping makes a text up to five times as long.
 COLUMN_LENGTH = 380
 LEAD_IN = 100
+COVERS = "Accepting covers the tests and test settings as they are now in "
+OUTDATED = "The session has changed since, so these can't be accepted now."
 THE_REST = "Not all of it fits here. Read the Report, or type !diff, before you accept."
 
 
-def review_parts(review: ChangedTestsReview, run_id: str, is_group: deciders.IsGroup) -> list[Part]:
-    changes, parts, rows = review.changes, list[Part](), list[Line]()
+def review_parts(
+    review: ChangedTestsReview, session_id: str, run_id: str, is_group: deciders.IsGroup
+) -> list[Part]:
+    return [comparisons(review.changes, session_id), *_choice(review, run_id, is_group)]
+
+
+def comparisons(changes: ChangedTests, session_id: str) -> Abridged:
+    whole: list[Part] = []
+    for test in changes.tests:
+        place = f" ({reveal(test.path)})" if test.path and test.path not in test.test else ""
+        whole.append(
+            Rows([[Code(reveal(test.test) or "A test"), f"{place} {test.finding.removesuffix('.')}."]])
+        )
+        whole += [Comparison(*_sides(test))] if test.old or test.new else []
+    if more := changes.count - len(changes.tests):
+        diff = PageLink(f"/sessions/{session_id}/changes", "The diff")
+        whole.append(Text([f"And {more:,} more. ", diff, " shows them all."]))
+    if changes.files:
+        whole.append(
+            SmallPrint([[COVERS, joined((Code(reveal(each)) for each in sorted(changes.files)), ", "), "."]])
+        )
+    return Abridged(_first_few(changes), whole)
+
+
+def _sides(test: ChangedTest) -> list[str]:
+    return [reveal(mask(side)) for side in side_by_side(test)]
+
+
+def _first_few(changes: ChangedTests) -> list[Part]:
+    parts, rows = list[Part](), list[Line]()
     named, room = changes.tests[:MOST_NAMED], MOST_COMPARED
     is_cut = changes.count > len(named) or len(changes.files) > MOST_FILES
     for test in named:
@@ -42,14 +74,14 @@ def review_parts(review: ChangedTestsReview, run_id: str, is_group: deciders.IsG
         if not room:
             is_cut = True
             continue
-        old, new = (reveal(mask(side)) for side in side_by_side(test))
+        old, new = _sides(test)
         skipped = _before_difference(old, new)
         compared = Comparison(_fitted(old, skipped), _fitted(new, skipped))
         is_cut |= compared != Comparison(old, new)
         parts += [Rows(rows), compared]
         rows, room = [], room - 1
     closing = _closing(changes, len(named)) + [THE_REST] * is_cut
-    return [*parts, Rows([*rows, *closing]), *_choice(review, run_id, is_group)]
+    return [*parts, Rows([*rows, *closing])]
 
 
 def _name(test: ChangedTest) -> Line:
@@ -76,7 +108,7 @@ def _closing(changes: ChangedTests, named: int) -> list[Line]:
     if paths := sorted(changes.files):
         listed = joined((Code(one_line(path)) for path in paths[:MOST_FILES]), ", ")
         more = f" and {len(paths) - MOST_FILES:,} more" if paths[MOST_FILES:] else ""
-        rows.append(["Accepting covers the tests and test settings as they are now in ", listed, f"{more}."])
+        rows.append([COVERS, listed, f"{more}."])
     return rows
 
 
@@ -90,4 +122,11 @@ def _choice(review: ChangedTestsReview, run_id: str, is_group: deciders.IsGroup)
     notes = [deciders.who_accepts(acceptors, is_group, review.voters)] * bool(acceptors.demands)
     notes += [f"Accepted so far by {names}."] * bool(review.voters)
     button = Button("Accept test changes", Press.ACCEPT_TESTS, f"{run_id} {review.changes.id}")
+    if review.status is ReviewStatus.OUTDATED:
+        # A chat's message isn't edited when that happens, so there the button explains it.
+        return [
+            Abridged([Text(CHOICE)], [SmallPrint([OUTDATED])]),
+            Buttons([button]),
+            Abridged([SmallPrint(notes)], []),
+        ]
     return [Text(CHOICE), Buttons([button]), SmallPrint(notes)]

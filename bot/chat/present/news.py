@@ -3,7 +3,7 @@
 from urllib.parse import quote
 
 from bot.chat.masking import mask
-from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint
+from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint, Text
 from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
 from bot.chat.present.verdicts import defused
 from bot.chat.text import LONGEST_INLINE_CODE, clip, one_line, short
@@ -46,12 +46,17 @@ def relayed(event: events.MessageReceived, _entry: Entry, context: ThreadContext
 
 @presents(events.Noticed)
 def noticed(event: events.Noticed, _entry: Entry, _context: ThreadContext) -> Shown:
-    return detail(event.text) if event.passing else news(short(event.text))
+    return detail(event.text) if event.passing else _long_news(event.text)
 
 
 @presents(events.CheckoutRebuilt)
 def checkout_rebuilt(event: events.CheckoutRebuilt, _entry: Entry, _context: ThreadContext) -> Shown:
-    return news(short(event.text))
+    return _long_news(event.text)
+
+
+def _long_news(text: str) -> Shown:
+    shown = short(text)
+    return Shown(Message([Text(shown)], more="" if shown == mask(text) else text))
 
 
 @presents(events.ChoiceChanged)

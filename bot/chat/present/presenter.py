@@ -77,6 +77,7 @@ class PendingCard(BaseModel):
     voters: list[Actor] = []
     granted: list[Grant] = []
     is_direct: bool = False
+    subagent_id: str | None = None
 
 
 class Marked(BaseModel):

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from bot.chat.masking import mask
 from bot.chat.message import (
+    Abridged,
     Bold,
     Button,
     Buttons,
     Code,
+    DiffStat,
     Emoji,
     File,
     Line,
@@ -16,19 +18,22 @@ from bot.chat.message import (
     Markdown,
     Mention,
     Message,
+    PageLink,
     Part,
     Press,
     Rows,
     SmallPrint,
+    Text,
+    Time,
     Tone,
     joined,
 )
 from bot.chat.present import setups, wording
 from bot.chat.present.artifacts import screenshot
-from bot.chat.present.changed_tests import review_parts
-from bot.chat.present.presenter import ResultFacts, Shown, ThreadContext, detail, presents
-from bot.chat.present.verdicts import defused, failed_round, verdict_parts
-from bot.chat.text import one_line, short
+from bot.chat.present.changed_tests import comparisons, review_parts
+from bot.chat.present.presenter import ResultFacts, Shown, ThreadContext, Where, detail, presents
+from bot.chat.present.verdicts import CAUSE_LENGTH, defused, failed_round, tone_of, verdict_parts
+from bot.chat.text import one_line, reveal, short
 from bot.console_links import session_url
 from core.git.trees import FileChange
 from core.policy.actors import ActorKind
@@ -79,7 +84,8 @@ def checks_started(event: ChecksStarted, _entry: Entry, _context: ThreadContext)
 
 @presents(ReworkRequested)
 def rework_requested(event: ReworkRequested, _entry: Entry, _context: ThreadContext) -> Shown:
-    return detail(failed_round(event.round, event.cause), "bad")
+    more = event.cause if len(event.cause) > CAUSE_LENGTH else ""
+    return detail(failed_round(event.round, event.cause), "bad", more=more)
 
 
 @presents(RunEnded)
@@ -111,7 +117,10 @@ def run_ended(event: RunEnded, entry: Entry, context: ThreadContext) -> Iterator
         yield _shown_result(event, run_id, facts, review, context)
     # If the picture can't be attached, its source is posted.
     files = [File(_diagram_name(number), each.source, each.blob) for number, each in enumerate(diagrams, 1)]
-    yield Shown(Message([*files, *(_evidence(event.checks, entry) if event.checks else [])]))
+    yield Shown(
+        Message([*files, *(_evidence(event.checks, entry) if event.checks else [])]), where=Where.CHAT
+    )
+    yield Shown(Message(files), where=Where.CONSOLE)
     if view.unposted_draft:
         yield setups.shown_card(context, view.unposted_draft)
 
@@ -169,25 +178,54 @@ def result(
 ) -> Message:
     parts: list[Part] = []
     if report := event.checks:
-        changed = review_parts(review, run_id, context.is_group) if review else []
+        changed = review_parts(review, context.session.id, run_id, context.is_group) if review else []
         parts += verdict_parts(report, context.session.id, run_id, changed)
     if not report or event.status is not RunStatus.DONE or event.text or event.spent.steps:
         parts.append(_last_words(event, facts.diagrams))
-    caveats = [*event.notes, *facts.caveats][:MOST_CAVEATS]
-    notes: list[Line] = [[Emoji.WARNING, f" {short(caveat)}"] for caveat in caveats]
-    byline: list[Line] = (
-        [["For ", Mention(facts.requester)]] if facts.requester and not context.is_direct else []
-    )
-    byline += [wording.spent(event.spent)] if event.spent.steps else []
-    if context.public_url:
-        byline.append(Link(session_url(context.public_url, context.session.id), "Open in the console"))
-    notes += [joined(byline, " · ")] if byline else []
     return Message(
-        [*parts, _changes(event.changes), Buttons(_buttons(event, run_id, facts)), SmallPrint(notes)],
+        [
+            *parts,
+            _changes(event.changes),
+            Buttons(_buttons(event, run_id, facts)),
+            _footer(event, facts, context),
+        ],
         tone=_tone(event),
         # With neither checks nor a model, the words are our own, and may be about an earlier verdict.
         denies_pass=event.verdict is not Verdict.PASSED and bool(report or event.spent.steps),
     )
+
+
+def round_of_checks(
+    report: Report, entry: Entry, review: ChangedTestsReview | None, context: ThreadContext
+) -> Message:
+    """One round by itself, whether or not a run ended with it."""
+    session_id, run_id = context.session.id, str(entry.run_id)
+    changed: list[Part] = [comparisons(report.changed_tests, session_id)] if report.changed_tests else []
+    if review:
+        changed = review_parts(review, session_id, run_id, context.is_group)
+    return Message(
+        [*verdict_parts(report, session_id, run_id, changed), SmallPrint([Time(entry.at)])],
+        tone=tone_of(report.verdict),
+        denies_pass=report.verdict is not Verdict.PASSED,
+    )
+
+
+def _footer(event: RunEnded, facts: ResultFacts, context: ThreadContext) -> Part:
+    caveats, session_id = [*event.notes, *facts.caveats], context.session.id
+    byline: list[Line] = (
+        [["For ", Mention(facts.requester)]] if facts.requester and not context.is_direct else []
+    )
+    byline += [wording.spent(event.spent)] if event.spent.steps else []
+    to_console = (
+        [Link(session_url(url, session_id), "Open in the console")] if (url := context.public_url) else []
+    )
+    to_diff = (
+        [PageLink(f"/sessions/{session_id}/changes", "View the diff")] if event.changes or event.offer else []
+    )
+    first: list[Line] = [[Emoji.WARNING, f" {short(caveat)}"] for caveat in caveats[:MOST_CAVEATS]]
+    first += [joined([*byline, *to_console], " · ")] if byline or to_console else []
+    whole = [Text([Emoji.WARNING, f" {reveal(mask(caveat))}"]) for caveat in caveats]
+    return Abridged([SmallPrint(first)], [*whole, SmallPrint([joined([*byline, *to_diff], " · ")])])
 
 
 def _tone(event: RunEnded) -> Tone:
@@ -208,7 +246,7 @@ def _last_words(event: RunEnded, diagrams: Sequence[Diagram]) -> Part:
     else:
         who = f" by {event.stopped_by.name}" if event.stopped_by else ""
         text = f"Stopped{who}. {'The changes so far are kept. ' if event.changes else ''}Reply to carry on."
-    return Rows([short(text, LONGEST_CAUSE)])
+    return Abridged([Rows([short(text, LONGEST_CAUSE)])], [Rows([text])])
 
 
 def _answer(event: RunEnded, diagrams: Sequence[Diagram]) -> Markdown:
@@ -246,15 +284,14 @@ def _changes(changes: Sequence[FileChange]) -> Rows:
     if not changes:
         return Rows([])
     rows: list[Line] = [Bold(f"{counted(len(changes), 'file')} changed")]
-    rows += [[Code(one_line(change.path, 150)), f" {_size(change)}"] for change in changes[:MOST_FILES]]
+    rows += [[Code(one_line(change.path, 150)), _size(change)] for change in changes[:MOST_FILES]]
     if len(changes) > MOST_FILES:
         rows.append(f"and {len(changes) - MOST_FILES:,} more; !diff shows them all")
     return Rows(rows)
 
 
-def _size(change: FileChange) -> str:
-    lines = "binary" if change.added is None else f"+{change.added} −{change.removed}"
-    return lines if change.status == "modified" else f"{lines} ({change.status})"
+def _size(change: FileChange) -> DiffStat:
+    return DiffStat(change.added, change.removed, "" if change.status == "modified" else change.status)
 
 
 def _buttons(event: RunEnded, run_id: str, facts: ResultFacts) -> list[Button]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bot.chat.masking import mask
 from bot.chat.message import (
+    Abridged,
     Bold,
     Button,
     Buttons,
@@ -21,7 +22,7 @@ from bot.chat.message import (
     Time,
 )
 from bot.chat.present import wording
-from bot.chat.present.presenter import Shown, ThreadContext, detail, news, presents
+from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
 from bot.chat.text import clip, length, one_line, reveal, short
 from core.environment.drafts import as_toml
 from core.policy.actors import Actor
@@ -40,9 +41,11 @@ IN_PRIVATE = " An admin who can't see this conversation finds the card in the co
 
 
 @presents(SetupProved)
-def proved(event: SetupProved, _entry: Entry, context: ThreadContext) -> None:
-    """Only the run's last draft gets a card, under its answer."""
-    context.view.unposted_draft = event.draft_id
+def proved(event: SetupProved, _entry: Entry, context: ThreadContext) -> Shown:
+    """In a chat only the run's last draft gets a card, under its answer."""
+    session, context.view.unposted_draft = context.session, event.draft_id
+    message = card(event, session.project, session.id, is_private=session.private, by=None)
+    return Shown(message, f"setup/{event.draft_id}", Where.CONSOLE)
 
 
 @presents(SetupAccepted)
@@ -72,11 +75,14 @@ def card(draft: SetupProved, project: str, session_id: str, *, is_private: bool,
     facts += [one_line(result, 200) for result in draft.results]
     facts += [f"⚠ {one_line(caveat, LONGEST_CAVEAT)}" for caveat in draft.caveats]
     # Not masked: an admin accepts every character, and a draft holds none of the service's secrets.
-    parts: list[Part] = [Rows([Bold(heading)]), CodeBlock(reveal(draft.toml).rstrip("\n"))]
+    parts: list[Part] = [Rows([Bold(heading)]), CodeBlock(reveal(draft.toml).rstrip("\n"), is_exact=True)]
     if inherited := reveal(mask(draft.inherited)).rstrip("\n"):
         room = max(LONGEST_CARD - length("".join([reveal(draft.toml), *facts])), LONGEST_CAVEAT)
-        parts += [SmallPrint([ALSO_USED]), CodeBlock(clip(inherited, room))]
-        parts += [SmallPrint([THE_REST])] * (length(inherited) > room)
+        cut: list[Part] = [
+            CodeBlock(clip(inherited, room)),
+            SmallPrint([THE_REST * (length(inherited) > room)]),
+        ]
+        parts += [SmallPrint([ALSO_USED]), Abridged(cut, [CodeBlock(inherited)])]
     buttons = [Button("Open pull request", Press.PROPOSE_SETUP, value)]
     state: Line
     if by:
@@ -94,7 +100,7 @@ def in_use(setup: AcceptedSetup) -> Message:
     heading = f"The setup of {setup.project}, accepted by {short(setup.accepted_by, 100)}"
     since: Line = ["Since ", Time(setup.accepted_at), ". The config and the branch's own files win over it. "]
     moves: Line = [Code("!setup"), " drafts another, and ", Code("!setup drop"), " removes it."]
-    toml = CodeBlock(reveal(as_toml(setup.draft)).rstrip("\n"))
+    toml = CodeBlock(reveal(as_toml(setup.draft)).rstrip("\n"), is_exact=True)
     return Message([Text(Bold(heading)), toml, SmallPrint([[since, moves]])], summary=heading)
 
 

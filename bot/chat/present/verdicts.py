@@ -2,11 +2,27 @@
 
 import re
 
-from bot.chat.message import Bold, Button, Buttons, Code, Emoji, Line, Part, Press, Rows, Text
+from bot.chat.message import (
+    Abridged,
+    Bold,
+    Button,
+    Buttons,
+    Code,
+    CodeBlock,
+    Emoji,
+    File,
+    Line,
+    Part,
+    Press,
+    Rows,
+    Text,
+    Tone,
+    Toned,
+)
 from bot.chat.text import one_line
 from core.checks import wording
 from core.sessions.verdict_wording import however_written, unconfirmed
-from core.sessions.verdicts import HEADLINES, Remedy, Report, Verdict
+from core.sessions.verdicts import HEADLINES, CheckResult, Remedy, Report, Verdict
 from core.text import counted
 
 MOST_REMARKS = 12
@@ -37,19 +53,27 @@ def verdict_parts(report: Report, session_id: str, run_id: str, changed_tests: l
     lead, rows = _lines(*wording.shown(report), report.reason), _checks(report)
     rows += _lines(*(f"↳ {failed_round(number, cause)}" for number, cause in enumerate(report.reworks, 1)))
     rows += _lines(*(f"⚠ {callout}" for callout in report.callouts[:MOST_CALLOUTS]))
-    if report.gave_up:
-        rows.append(Bold(f"{report.gave_up} {WHAT_NEXT}"))
+    advice: list[Line] = [Bold(f"{report.gave_up} {WHAT_NEXT}")] if report.gave_up else []
     buttons = []
     if report.verdict is Verdict.UNVERIFIED and report.remedy is Remedy.SETUP:
-        rows.append(OFFER_SETUP)
+        advice.append(OFFER_SETUP)
         buttons.append(Button("Work out the setup", Press.DRAFT_SETUP, run_id, typed="!setup"))
     for check in (each for each in report.checks if each.log_id):
         page = f"/sessions/{session_id}/checks/{check.log_id}"
         buttons.append(Button(f"Log: {check.name}", Press.CHECK_LOG, f"{run_id} {check.log_id}", page=page))
     if evidence := report.evidence:
         buttons.append(Button("Report", Press.ATTACH_ARTIFACT, evidence, page=f"/artifacts/{evidence}/file"))
-    middle = [Rows(lead), *changed_tests, Rows(rows)] if changed_tests else [Rows(lead + rows)]
-    return [headline, *middle, Buttons(buttons)]
+    whole_lead = [Text(each) for each in (*wording.shown(report), report.reason)]
+    whole = [part for check in report.checks for part in _whole_check(check)]
+    whole += [*(Text([Emoji.WARNING, f" {callout}"]) for callout in report.callouts), Rows(advice)]
+    if not changed_tests:
+        return [headline, Abridged([Rows(lead + rows + advice)], [*whole_lead, *whole]), Buttons(buttons)]
+    before, after = Abridged([Rows(lead)], whole_lead), Abridged([Rows(rows + advice)], whole)
+    return [headline, before, *changed_tests, after, Buttons(buttons)]
+
+
+def tone_of(verdict: Verdict) -> Tone:
+    return "good" if verdict is Verdict.PASSED else "bad" if verdict is Verdict.FAILED else "warn"
 
 
 def failed_round(number: int, cause: str) -> str:
@@ -72,12 +96,26 @@ def _checks(report: Report) -> list[Line]:
     rows: list[Line] = []
     room = MOST_REMARKS
     for check in report.checks:
-        rows.append([f"{_MARKS[check.verdict]} ", Code(check.name), f" {wording.figures(check)}"])
+        rows.append(_check_line(check))
         # Each check keeps its first remark, however many those before it had.
         remarks = list(wording.remarks(check))[: max(room, 1)]
         rows += [f"      {one_line(remark, REMARK_LENGTH)}" for remark in remarks]
         room -= len(remarks)
     return rows
+
+
+def _check_line(check: CheckResult) -> Line:
+    mark = Toned(f"{_MARKS[check.verdict]} ", tone_of(check.verdict))
+    return [mark, Code(check.name), f" {wording.figures(check)}"]
+
+
+def _whole_check(check: CheckResult) -> list[Part]:
+    parts: list[Part] = [Rows([_check_line(check), check.reason])]
+    for failure in check.failures:
+        age = "" if failure.is_new else " · fails on the base commit too"
+        parts += [Rows([[Code(failure.test), f" {failure.place}{age}"]]), CodeBlock(failure.message)]
+    parts += [] if check.failures else [CodeBlock(check.tail)]
+    return [*parts, *(File(f"{shot.name}.png", blob=shot.blob) for shot in check.telling_pictures)]
 
 
 def _lines(*texts: str) -> list[Line]:

@@ -7,10 +7,9 @@ from aiohttp import web
 from bot.api.artifacts import stream_blob
 from bot.console import paging
 from bot.console.guard import HEADERS
-from bot.console.states import State, state_of
-from bot.console.visit import Visit
+from bot.console.pages.sessions import SessionStatus, state_of
+from bot.console.request import SignedInRequest
 from core.artifacts import media
-from core.errors import Refused
 from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
@@ -22,71 +21,53 @@ from storage.work.sessions import Session
 LARGEST_SHOWN = 5_000_000
 
 
-async def listing(visit: Visit) -> web.Response:
-    return await visit.page("artifacts.html", page=await visit.read(lambda tx: _page(tx, visit, None)))
+async def listing(request: SignedInRequest) -> web.Response:
+    return await request.page("artifacts.html", page=await request.read(lambda tx: _page(tx, request, None)))
 
 
-async def of_session(visit: Visit) -> web.Response:
-    state = await visit.read(lambda tx: state_of(tx, visit.session(tx)))
-    page = await visit.read(lambda tx: _page(tx, visit, state.session.id))
-    return await visit.page("session_artifacts.html", state=state, page=page)
+async def of_session(request: SignedInRequest) -> web.Response:
+    state = await request.read(lambda tx: state_of(tx, request.session(tx)))
+    page = await request.read(lambda tx: _page(tx, request, state.session.id))
+    return await request.page("session_artifacts.html", state=state, page=page)
 
 
-async def show(visit: Visit) -> web.Response:
-    artifact, state = await visit.read(lambda tx: _seen(tx, visit))
+async def show(request: SignedInRequest) -> web.Response:
+    artifact, state = await request.read(lambda tx: _seen(tx, request))
     is_text = media.media_type(artifact.name).startswith(("text/", "application/json"))
     page = None
     if is_text and artifact.size <= LARGEST_SHOWN:
-        async with visit.site.artifacts.blobs.open(artifact.id) as reading:
+        async with request.services.artifacts.blobs.open(artifact.id) as reading:
             text = b"".join([chunk async for chunk in reading.chunks()]).decode("utf-8-sig", "replace")
-        page = await asyncio.to_thread(paging.of_text, text, visit.number("page", 1))
-    return await visit.page(
+        page = await asyncio.to_thread(paging.of_text, text, request.number("page", 1))
+    return await request.page(
         "artifact.html", state=state, artifact=artifact, page=page, is_picture=media.is_picture(artifact.name)
     )
 
 
-async def download(visit: Visit) -> web.StreamResponse:
-    artifact, _ = await visit.read(lambda tx: _seen(tx, visit))
+async def download(request: SignedInRequest) -> web.StreamResponse:
+    artifact, _ = await request.read(lambda tx: _seen(tx, request))
     manner = media.disposition(artifact.name, sandboxed=False).replace("inline", "attachment", 1)
     kind = media.media_type(artifact.name) if media.is_picture(artifact.name) else "application/octet-stream"
     response = web.StreamResponse(headers=HEADERS | {"Content-Type": kind, "Content-Disposition": manner})
     response.content_length = artifact.size
-    if visit.request.method == "HEAD":
+    if request.http.method == "HEAD":
         return response
-    async with visit.site.artifacts.blobs.open(artifact.id) as reading:
-        await stream_blob(visit.request, response, reading)
+    async with request.services.artifacts.blobs.open(artifact.id) as reading:
+        await stream_blob(request.http, response, reading)
     return response
 
 
-async def act(visit: Visit) -> web.Response:
-    verbs, actor = visit.verbs, visit.actor
-
-    def work(tx: Transaction) -> str:
-        artifact, state = _seen(tx, visit)
-        match visit.field("do"):
-            case "revoke":
-                verbs.publications.revoke(tx, artifact.id, actor)
-            case "relink":
-                verbs.publications.relink(tx, artifact.id, actor)
-            case "publish" if not state.session.parent_id:
-                verbs.conversation.call_tool(tx, artifact.session_id, actor, "publish", {"path": artifact.id})
-                return f"/sessions/{artifact.session_id}"
-            case _:
-                raise Refused("Press one of the artifact's buttons.")
-        return f"/sessions/{artifact.session_id}/artifacts"
-
-    return visit.go_to(await visit.write(work))
-
-
-def _page(tx: Transaction, visit: Visit, session_id: str | None) -> paging.Page[tuple[Artifact, Session]]:
-    number = visit.number("page", 1)
-    kept = browsing.kept_artifacts(tx, visit.sight, session_id, *paging.span(number))
+def _page(
+    tx: Transaction, request: SignedInRequest, session_id: str | None
+) -> paging.Paged[tuple[Artifact, Session]]:
+    number = request.number("page", 1)
+    kept = browsing.kept_artifacts(tx, request.visibility, session_id, *paging.span(number))
     return paging.of_rows([(each, sessions.get(tx, each.session_id)) for each in kept], number)
 
 
-def _seen(tx: Transaction, visit: Visit) -> tuple[Artifact, State]:
-    artifact = artifacts.find(tx, visit.request.match_info["artifact"])
-    session = seen_session(tx, visit.sight, artifact.session_id if artifact else "")
+def _seen(tx: Transaction, request: SignedInRequest) -> tuple[Artifact, SessionStatus]:
+    artifact = artifacts.find(tx, request.http.match_info["artifact"])
+    session = seen_session(tx, request.visibility, artifact.session_id if artifact else "")
     if not (artifact and artifact.is_kept(tx.now)):
         raise Unseen("That artifact has expired or been deleted.")
     return artifact, state_of(tx, session)

@@ -1,16 +1,19 @@
 """A session's diff, and what the checks made of it."""
 
 import asyncio
-from dataclasses import dataclass
 from itertools import groupby
 
 from aiohttp import web
 
+from bot.chat.message import Message
+from bot.chat.present.results import round_of_checks
+from bot.chat.present.setups import in_use
 from bot.console import diffs, paging
-from bot.console.states import State, state_of
-from bot.console.visit import Visit
-from core.environment.drafts import as_toml
+from bot.console.pages.session import thread_context, with_usable_buttons
+from bot.console.pages.sessions import SessionStatus, state_of
+from bot.console.request import SignedInRequest
 from core.sessions.events import ChecksFinished
+from core.sessions.log import Entry, entry_of
 from core.sessions.verbs.changed_tests import reviews
 from core.sessions.verdicts import Report
 from core.sessions.visibility import Unseen
@@ -22,53 +25,56 @@ MOST_ROUNDS = 50
 MOST_INDEXED_FILES = 300
 
 
-@dataclass(frozen=True)
-class Round:
-    at: float
-    report: Report
-
-
-async def diff(visit: Visit) -> web.Response:
-    state = await visit.read(lambda tx: state_of(tx, visit.session(tx)))
-    lines = await asyncio.to_thread(diffs.parse, await visit.verbs.changes.diff(state.session))
-    page = paging.of_lines(lines, visit.number("page", 1))
+async def diff(request: SignedInRequest) -> web.Response:
+    state = await request.read(lambda tx: state_of(tx, request.session(tx)))
+    lines = await asyncio.to_thread(diffs.parse, await request.verbs.changes.diff(state.session))
+    page = paging.of_lines(lines, request.number("page", 1))
     files = [(line.file, at // paging.PAGE_LINES + 1) for at, line in enumerate(lines) if line.kind == "file"]
     shown = [(file, list(own)) for file, own in groupby(page.items, lambda line: line.file)]
-    return await visit.page(
+    return await request.page(
         "changes.html", state=state, page=page, files=files, shown=shown, most_indexed=MOST_INDEXED_FILES
     )
 
 
-async def reports(visit: Visit) -> web.Response:
-    state, rounds = await visit.read(lambda tx: _rounds(tx, visit))
-    setup = await visit.read(lambda tx: setups.find(tx, state.session.project))
-    toml = as_toml(setup.draft) if setup else ""
-    asked = await visit.read(lambda tx: reviews(tx, state.session.id))
-    return await visit.page(
-        "checks.html", state=state, rounds=rounds, reviews=asked, setup=setup, setup_toml=toml
-    )
+async def reports(request: SignedInRequest) -> web.Response:
+    def read(tx: Transaction) -> tuple[SessionStatus, list[Message], Message | None]:
+        state, rounds = _rounds(tx, request)
+        context, asked = thread_context(tx, request, state.session), reviews(tx, state.session.id)
+        shown = [
+            with_usable_buttons(round_of_checks(report, entry, review, context), request, context)
+            for entry, report in rounds
+            for review in [asked.get(report.changed_tests.id) if report.changed_tests else None]
+        ]
+        setup = setups.find(tx, state.session.project)
+        return state, shown, in_use(setup) if setup else None
+
+    state, rounds, setup = await request.read(read)
+    html = await request.renderer(f"/sessions/{state.session.id}", rounds)
+    return await request.page("checks.html", state=state, rounds=rounds, setup=setup, html=html)
 
 
-async def check_log(visit: Visit) -> web.Response:
-    log_id = visit.request.match_info["log"]
+async def check_log(request: SignedInRequest) -> web.Response:
+    log_id = request.http.match_info["log"]
 
-    def find(tx: Transaction) -> tuple[State, checks.StoredLog]:
-        state, rounds = _rounds(tx, visit)
+    def find(tx: Transaction) -> tuple[SessionStatus, checks.StoredLog]:
+        state, rounds = _rounds(tx, request)
         # Sessions share results, so a log is this one's to show if one of its reports names it.
-        is_named = any(check.log_id == log_id for each in rounds for check in each.report.checks)
+        is_named = any(check.log_id == log_id for _, report in rounds for check in report.checks)
         if not (stored := is_named and checks.log(tx, state.session.project, log_id)):
             raise Unseen("That log is no longer kept. The next round of checks will have a new one.")
         return state, stored
 
-    state, stored = await visit.read(find)
-    page = await asyncio.to_thread(paging.of_text, stored.log, visit.number("page", 1))
-    return await visit.page(
+    state, stored = await request.read(find)
+    page = await asyncio.to_thread(paging.of_text, stored.log, request.number("page", 1))
+    return await request.page(
         "text.html", state=state, tab="checks", heading=f"Log of {stored.name}", page=page
     )
 
 
-def _rounds(tx: Transaction, visit: Visit) -> tuple[State, list[Round]]:
-    session = visit.session(tx)
+def _rounds(tx: Transaction, request: SignedInRequest) -> tuple[SessionStatus, list[tuple[Entry, Report]]]:
+    session = request.session(tx)
     rows = browsing.latest_events(tx, session.id, "checks_finished", MOST_ROUNDS)
-    rounds = [Round(row.at, ChecksFinished.model_validate_json(row.data).report) for row in rows]
+    rounds = [
+        (each, each.event.report) for each in map(entry_of, rows) if isinstance(each.event, ChecksFinished)
+    ]
     return state_of(tx, session), rounds

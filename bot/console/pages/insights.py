@@ -10,7 +10,7 @@ from aiohttp import web
 
 from bot.chat.present.wording import money
 from bot.console import charts
-from bot.console.visit import Visit
+from bot.console.request import SignedInRequest
 from core.sessions.events import RunEnded
 from core.sessions.verdicts import Verdict
 from storage.console import figures
@@ -26,15 +26,15 @@ _PASSES = (Verdict.PASSED, Verdict.NO_NEW_FAILURES)
 
 
 @dataclass(frozen=True)
-class Tally:
+class RunFigures:
     counts: Sequence[RunCount]
     costs: Sequence[Cost]
 
-    def of(self, *, project: str | None = None, week: int | None = None) -> "Tally":
+    def of(self, *, project: str | None = None, week: int | None = None) -> "RunFigures":
         def fits(each: RunCount | Cost) -> bool:
             return project in (None, each.project) and week in (None, each.week)
 
-        return Tally(list(filter(fits, self.counts)), list(filter(fits, self.costs)))
+        return RunFigures(list(filter(fits, self.counts)), list(filter(fits, self.costs)))
 
     def runs(self, *outcomes: str) -> int:
         return sum(each.runs for each in self.counts if not outcomes or _outcome(each) in outcomes)
@@ -57,23 +57,25 @@ class Tally:
         return "Unknown" if self.costs else "–"
 
 
-async def show(visit: Visit) -> web.Response:
+async def show(request: SignedInRequest) -> web.Response:
     today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
     mondays = [today - timedelta(days=today.weekday(), weeks=back) for back in reversed(range(WEEKS))]
-    scope = figures.Scope(visit.sight, visit.field("project"), mondays[0].timestamp(), WEEKS)
-    tally = await visit.read(lambda tx: Tally(figures.run_counts(tx, scope), figures.costs(tx, scope)))
-    causes = await visit.read(lambda tx: _causes(figures.failed_endings(tx, scope, MOST_FAILURES_READ)))
-    names = {each.project for each in tally.counts} | {each.project for each in tally.costs}
-    projects = {name: tally.of(project=name) for name in sorted(names)}
+    scope = figures.Scope(request.visibility, request.field("project"), mondays[0].timestamp(), WEEKS)
+    totals = await request.read(
+        lambda tx: RunFigures(figures.run_counts(tx, scope), figures.costs(tx, scope))
+    )
+    causes = await request.read(lambda tx: _causes(figures.failed_endings(tx, scope, MOST_FAILURES_READ)))
+    names = {each.project for each in totals.counts} | {each.project for each in totals.costs}
+    projects = {name: totals.of(project=name) for name in sorted(names)}
     labels = [f"{monday.day} {monday:%b}" for monday in mondays]
-    weeks = [tally.of(week=week) for week in range(WEEKS)]
+    weeks = [totals.of(week=week) for week in range(WEEKS)]
     outcomes = [
         charts.Series(name, tone, [week.runs(name) for week in weeks]) for name, tone in _OUTCOMES.items()
     ]
     rates = charts.Series("Passed first try", "c0", [week.first_try or 0 for week in weeks])
-    return await visit.page(
+    return await request.page(
         "insights.html",
-        tally=tally,
+        totals=totals,
         projects=projects,
         weeks=dict(zip(labels, weeks, strict=True)),
         causes=causes,
@@ -89,7 +91,7 @@ def _outcome(count: RunCount) -> str:
     return "Failed" if count.status == RunStatus.FAILED else "Stopped"
 
 
-def _cost_series(projects: dict[str, Tally]) -> list[charts.Series]:
+def _cost_series(projects: dict[str, RunFigures]) -> list[charts.Series]:
     dearest = sorted(projects, key=lambda name: -projects[name].usd)
     groups = {name: [name] for name in dearest[:MOST_COLOURS]} | {"All others": dearest[MOST_COLOURS:]}
     return [

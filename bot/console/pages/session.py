@@ -1,27 +1,51 @@
 """One session: its timeline, what it waits for, and each call's whole output."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from aiohttp import web
 
+from bot.chat.message import Button, Buttons, Message, Press, SmallPrint
+from bot.chat.present import cards
+from bot.chat.present.presenter import PendingCard, ThreadContext
+from bot.chat.present.registry import present
 from bot.console import paging, timeline
-from bot.console.pages.decisions import Card, cards_of, grants_of
-from bot.console.states import State, state_of
-from bot.console.visit import Visit
+from bot.console.pages.sessions import SessionStatus, state_of
+from bot.console.request import SignedInRequest
 from core.git.change import Change
+from core.policy.actors import Actor
 from core.policy.grants import Grant
-from core.sessions.events import Merged, Offer, Pushed, RunEnded, SnapshotTaken, Todo, TodosChanged
-from core.sessions.verbs.changed_tests import ChangedTestsReview, reviews
-from core.sessions.visibility import Unseen
+from core.sessions import requesters
+from core.sessions.events import (
+    Merged,
+    Offer,
+    Pushed,
+    RunEnded,
+    SnapshotTaken,
+    Todo,
+    TodosChanged,
+    WaitOpened,
+)
+from core.sessions.governance import grant_of
+from core.sessions.log import Entry
+from core.sessions.needs import Approval, Question, parse_need
+from core.sessions.verbs.changed_tests import ReviewStatus, reviews
+from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
+from storage.work import runs, sessions, waits
+from storage.work.sessions import Session
+from storage.work.waits import Wait
 
 PAGE_EVENTS = 200
+NOT_YOURS = "It needs someone other than you."
+_OF_A_RESULT = (Press.CARRY_OUT, Press.UNDO, Press.PULL_REQUEST)
 
 
 @dataclass(frozen=True)
-class Saved:
+class SavedChange:
     """The thread's change, as it was last saved."""
 
     key: str
@@ -30,107 +54,192 @@ class Saved:
     pushed_at: int
     """The event of the last push, or 0."""
 
-    def push_button(self, ended: RunEnded, seq: int) -> str | None:
-        """Its label, while this result's offer stands."""
-        offer = ended.offer
-        if "offer" not in ended.model_fields_set:
-            # An earlier release stored no offers.
-            offer = Offer(key=self.key, is_update=bool(self.pushed_at))
-        stands = offer and offer.key == self.key and self.pushed_at < seq
-        return (
-            ("Update pull request" if offer.is_update else "Open pull request") if offer and stands else None
-        )
-
 
 @dataclass(frozen=True)
-class View:
-    state: State
+class SessionPage:
+    state: SessionStatus
     version: int
     seqs: range
-    items: list[timeline.Item]
-    cards: list[Card]
-    children: list[State]
+    items: list[timeline.TimelineItem]
+    cards: dict[str, Message]
+    """By wait, those that are pending."""
+    children: list[SessionStatus]
     todos: tuple[Todo, ...]
     grants: dict[int, Grant]
-    saved: Saved
+    saved: SavedChange
     usd: float
-    reviews: dict[str, ChangedTestsReview]
 
     @property
     def is_latest(self) -> bool:
         return self.seqs.stop > self.state.session.last_seq
 
-    @property
-    def open_result(self) -> int | None:
-        """The one result that has buttons: a plan that nothing has followed, or else the latest change."""
-        if (
-            not (self.is_latest and (run := self.state.run))
-            or self.state.is_active
-            or self.state.session.parent_id
-        ):
-            return None
-        for item in reversed(self.items):
-            ended = item.entry.event
-            if isinstance(ended, RunEnded) and (
-                item.entry.run_id == run.id if ended.is_plan else ended.changes or ended.offer
-            ):
-                return item.entry.seq
-        return None
+
+async def show(request: SignedInRequest) -> web.Response:
+    view = await request.read(lambda tx: _read_page(tx, request))
+    messages = [*view.cards.values(), *(item.shown for item in view.items if isinstance(item.shown, Message))]
+    html = await request.renderer(f"/sessions/{view.state.session.id}", messages)
+    return await request.page("session.html", view=view, state=view.state, html=html, page_events=PAGE_EVENTS)
 
 
-async def show(visit: Visit) -> web.Response:
-    view = await visit.read(lambda tx: _view(tx, visit))
-    return await visit.page("session.html", view=view, state=view.state, page_events=PAGE_EVENTS)
-
-
-async def live(visit: Visit) -> web.Response:
+async def live(request: SignedInRequest) -> web.Response:
     """The same page, unless nothing has happened. The script takes from it what has changed."""
-    version = await visit.read(lambda tx: browsing.version(tx, visit.session(tx).id))
-    return web.Response(status=204) if str(version) == visit.field("version") else await show(visit)
+    version = await request.read(lambda tx: browsing.version(tx, request.session(tx).id))
+    return web.Response(status=204) if str(version) == request.field("version") else await show(request)
 
 
-async def output(visit: Visit) -> web.Response:
-    seq = int(visit.request.match_info["seq"])
+async def output(request: SignedInRequest) -> web.Response:
+    seq = int(request.http.match_info["seq"])
 
-    def find(tx: Transaction) -> tuple[State, timeline.Call]:
-        session = visit.session(tx)
+    def find(tx: Transaction) -> tuple[SessionStatus, timeline.CallItem]:
+        session = request.session(tx)
         entries = timeline.entries_of(browsing.events_between(tx, session.id, seq - PAGE_EVENTS, seq))
         for call in timeline.calls_in(entries).values():
             if call.finished and call.output_seq == seq:
                 return state_of(tx, session), call
         raise Unseen("This session has no such tool call.")
 
-    state, call = await visit.read(find)
+    state, call = await request.read(find)
     parts = call.arguments | {"output": call.finished.text if call.finished else ""}
     whole = "\n\n".join(f"── {name} ──\n{text}" for name, text in parts.items())
-    page = await asyncio.to_thread(paging.of_text, whole, visit.number("page", 1))
-    return await visit.page("text.html", state=state, tab="", heading=f"A call of {call.tool}", page=page)
+    page = await asyncio.to_thread(paging.of_text, whole, request.number("page", 1))
+    return await request.page("text.html", state=state, tab="", heading=f"A call of {call.tool}", page=page)
 
 
-def _view(tx: Transaction, visit: Visit) -> View:
-    session = visit.session(tx)
-    stop = min(visit.number("before", session.last_seq + 1), session.last_seq + 1)
+async def whole_approval(request: SignedInRequest) -> web.Response:
+    def find(tx: Transaction) -> tuple[SessionStatus, Approval]:
+        wait = waits.find(tx, request.http.match_info["wait"])
+        session = seen_session(tx, request.visibility, wait.session_id if wait else "")
+        if not (wait and isinstance(need := parse_need(wait.need), Approval)):
+            raise Unseen("That isn't an approval.")
+        return state_of(tx, session), need
+
+    state, need = await request.read(find)
+    page = await asyncio.to_thread(lambda: paging.of_text(cards.whole(need), request.number("page", 1)))
+    return await request.page("text.html", state=state, tab="", heading=need.title, page=page)
+
+
+def thread_context(tx: Transaction, request: SignedInRequest, session: Session) -> ThreadContext:
+    return ThreadContext(tx, session, is_group=request.services.chat.is_group)
+
+
+def with_usable_buttons(message: Message, request: SignedInRequest, context: ThreadContext) -> Message:
+    """A chat keeps every button that it ever showed. A page leaves out those that could only be refused."""
+
+    def if_usable(button: Button) -> Button | None:
+        if context.session.parent_id and not button.page:
+            return None
+        if button.press is Press.ACCEPT_TESTS:
+            review = reviews(context.tx, context.session.id).get(button.value.partition(" ")[2])
+            return button if review and review.status is ReviewStatus.OPEN else None
+        return None if button.press is Press.USE_SETUP and not request.actor.admin else button
+
+    return _map_buttons(message, if_usable)
+
+
+def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
+    session = request.session(tx)
+    state, saved = state_of(tx, session), _saved(tx, session.id)
+    stop = min(request.number("before", session.last_seq + 1), session.last_seq + 1)
     seqs = range(max(1, stop - PAGE_EVENTS), stop)
-    margin = timeline.MARGIN_EVENTS
-    rows = browsing.events_between(tx, session.id, seqs.start - margin, stop + margin)
     todos = browsing.latest_events(tx, session.id, "todos_changed", 1)
-    items = timeline.items_of(timeline.entries_of(rows), seqs)
-    return View(
-        state=state_of(tx, session),
+    # A sub-agent has no grants of its own.
+    grants = [] if session.parent_id else request.verbs.governance.grants(tx, session.project, session.id)
+    return SessionPage(
+        state=state,
         version=browsing.version(tx, session.id),
         seqs=seqs,
-        items=items,
-        cards=cards_of(tx, visit, session),
+        items=_items(tx, request, state, seqs, saved),
+        cards={wait.id: _card(tx, request, session, wait) for wait in browsing.pending_waits(tx, session.id)},
         children=[state_of(tx, child) for child in browsing.children(tx, session.id)],
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
-        grants=grants_of(tx, visit, session),
-        saved=_saved(tx, session.id),
+        grants={each.id: grant_of(each) for each in grants},
+        saved=saved,
         usd=browsing.cost(tx, session.id),
-        reviews=reviews(tx, session.id) if any(map(_asks_about_tests, items)) else {},
     )
 
 
-def _saved(tx: Transaction, session_id: str) -> Saved:
+def _items(
+    tx: Transaction, request: SignedInRequest, state: SessionStatus, seqs: range, saved: SavedChange
+) -> list[timeline.TimelineItem]:
+    context, margin = thread_context(tx, request, state.session), timeline.MARGIN_EVENTS
+    rows = browsing.events_between(tx, state.session.id, seqs.start - margin, seqs.stop + margin)
+    entries = [_with_offer(entry, saved) for entry in timeline.entries_of(rows)]
+    items = timeline.items_of(entries, seqs, partial(present, context=context))
+    open_seq = _open_result(entries, state) if seqs.stop > state.session.last_seq else None
+    # Pending cards come from their rows, since their events may be on any page.
+    unsettled = set(map(cards.card_key, context.view.cards))
+
+    def as_of_now(item: timeline.TimelineItem) -> timeline.TimelineItem:
+        if not isinstance(item.shown, Message):
+            return item
+        message = _map_buttons(item.shown, partial(_result_button, item.entry.seq, open_seq, saved))
+        return replace(item, shown=with_usable_buttons(message, request, context))
+
+    return [as_of_now(item) for item in items if item.key not in unsettled]
+
+
+def _card(tx: Transaction, request: SignedInRequest, session: Session, wait: Wait) -> Message:
+    need, verbs = parse_need(wait.need), request.verbs
+    subagent = None if wait.session_id == session.id else sessions.get(tx, wait.session_id)
+    opened = WaitOpened(
+        wait_id=wait.id,
+        need=need,
+        requesters=requesters.all_ids(runs.get(tx, wait.run_id), verbs.governance.people),
+        expires_at=wait.expires_at,
+        subagent=subagent.title if subagent else None,
+    )
+    voters = [Actor.model_validate(vote) for vote in wait.votes]
+    card = PendingCard(opened=opened, voters=voters, subagent_id=subagent.id if subagent else None)
+    message = cards.pending(card, request.services.chat.is_group)
+    if not (isinstance(need, Question) or verbs.decisions.may_decide(tx, wait, request.actor)):
+        message = replace(message, parts=[*message.parts, SmallPrint([NOT_YOURS])])
+    # Here Deny has the field for a reason beside it.
+    return _map_buttons(message, lambda button: None if button.press is Press.EXPLAIN_DENIAL else button)
+
+
+def _open_result(entries: list[Entry], state: SessionStatus) -> int | None:
+    """The one result that has buttons: a plan that nothing has followed, or else the latest change."""
+    if not state.run or state.is_active:
+        return None
+    for entry in reversed(entries):
+        ended = entry.event
+        if isinstance(ended, RunEnded) and (
+            entry.run_id == state.run.id if ended.is_plan else ended.changes or ended.offer
+        ):
+            return entry.seq
+    return None
+
+
+def _result_button(seq: int, open_seq: int | None, saved: SavedChange, button: Button) -> Button | None:
+    if button.press not in _OF_A_RESULT:
+        return button
+    if seq != open_seq:
+        return None
+    run_id, _, key = button.value.partition(" ")
+    if button.press is Press.PULL_REQUEST:
+        return button if key == saved.key and saved.pushed_at < seq else None
+    # A push gives the same files another key.
+    return replace(button, value=f"{run_id} {saved.key}") if button.press is Press.UNDO else button
+
+
+def _with_offer(entry: Entry, saved: SavedChange) -> Entry:
+    """An earlier release stored no offers of a pull request."""
+    ended = entry.event
+    if not (isinstance(ended, RunEnded) and ended.changes) or "offer" in ended.model_fields_set:
+        return entry
+    offer = Offer(key=saved.key, is_update=bool(saved.pushed_at))
+    return replace(entry, event=ended.model_copy(update={"offer": offer}))
+
+
+def _map_buttons(message: Message, change: Callable[[Button], Button | None]) -> Message:
+    parts = [
+        Buttons(list(filter(None, map(change, part.buttons)))) if isinstance(part, Buttons) else part
+        for part in message.parts
+    ]
+    return replace(message, parts=parts)
+
+
+def _saved(tx: Transaction, session_id: str) -> SavedChange:
     kinds = ("snapshot_taken", "merged", "pushed")
     rows = [row for kind in kinds for row in browsing.latest_events(tx, session_id, kind, 1)]
     key, change, pushed_at = "", None, 0
@@ -138,9 +247,4 @@ def _saved(tx: Transaction, session_id: str) -> Saved:
         if isinstance(event := entry.event, SnapshotTaken | Merged | Pushed):
             key, change = event.change.key if event.change else event.tree, event.change
             pushed_at = entry.seq if isinstance(event, Pushed) else pushed_at
-    return Saved(key, change, pushed_at)
-
-
-def _asks_about_tests(item: timeline.Item) -> bool:
-    ended = item.entry.event
-    return isinstance(ended, RunEnded) and bool(ended.checks and ended.checks.changed_tests)
+    return SavedChange(key, change, pushed_at)

@@ -1,30 +1,78 @@
-"""The list of sessions, with search."""
+"""The list of sessions, with search, and where each stands in a word."""
 
 import re
+from dataclasses import dataclass
 
 from aiohttp import web
 
 from bot.console import paging
-from bot.console.states import state_of
-from bot.console.visit import Visit
+from bot.console.request import SignedInRequest
 from core.config.projects import Mode
-from storage.console import search
+from core.sessions import requesters
+from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.run_verdicts import headline_of
+from core.sessions.verdicts import Verdict
+from storage.console import browsing, search
+from storage.database import Transaction
+from storage.work import runs
+from storage.work.runs import Run, RunStatus
+from storage.work.sessions import Session
+
+_WAITING = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
+_TONES = {Verdict.PASSED: "good", Verdict.FAILED: "bad"}
+
+
+@dataclass(frozen=True)
+class SessionStatus:
+    session: Session
+    run: Run | None
+    """The latest."""
+    label: str
+    tone: str
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.run and self.run.ended_at is None)
+
+    @property
+    def asker(self) -> str:
+        return requesters.starter(self.run).name if self.run else ""
+
+
+def state_of(tx: Transaction, session: Session) -> SessionStatus:
+    run = runs.latest(tx, session.id)
+    return SessionStatus(session, run, *(_in_a_word(tx, run) if run else ("New", "")))
+
+
+def _in_a_word(tx: Transaction, run: Run) -> tuple[str, str]:
+    if run.ended_at is None:
+        if pending := browsing.pending_waits(tx, run.session_id):
+            return _WAITING[type(parse_need(pending[0].need))], "warn"
+        return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
+    if run.status != RunStatus.DONE:
+        return ("Failed", "bad") if run.status == RunStatus.FAILED else ("Stopped", "")
+    if run.verdict and (headline := headline_of(tx, run)):
+        return headline, _TONES.get(Verdict(run.verdict), "warn")
+    return "Done", ""
+
 
 MOST_WORDS = 6
 # Quotes part words, so straight and curly ones find each other.
 _WORD = re.compile(r"""[^\s"'`“”„‘’]{1,100}""")
 
 
-async def listing(visit: Visit) -> web.Response:
-    words = tuple(_WORD.findall(visit.field("q"))[:MOST_WORDS])
+async def listing(request: SignedInRequest) -> web.Response:
+    words = tuple(_WORD.findall(request.field("q"))[:MOST_WORDS])
     wanted, number = (
-        search.Search(words, visit.field("project"), visit.field("show")),
-        visit.number("page", 1),
+        search.Search(words, request.field("project"), request.field("show")),
+        request.number("page", 1),
     )
-    states = await visit.read(
-        lambda tx: [state_of(tx, each) for each in search.find(tx, visit.sight, wanted, *paging.span(number))]
+    states = await request.read(
+        lambda tx: [
+            state_of(tx, each) for each in search.find(tx, request.visibility, wanted, *paging.span(number))
+        ]
     )
-    return await visit.page(
+    return await request.page(
         "sessions.html",
         page=paging.of_rows(states, number),
         wanted=wanted,

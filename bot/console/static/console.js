@@ -1,6 +1,7 @@
 // Every page works without this. It keeps the timeline live, and sends forms without losing what was typed.
 const BUSY_MS = 1000, IDLE_MS = 3000, TOAST_MS = 9000, PATIENCE_MS = 30000, NEAR_END_PX = 160;
 const UNREACHABLE = "The service can't be reached.";
+const KEPT_ANSWER = "answer";
 const timeline = document.querySelector("[data-follow]");
 // What the server last sent for each part, since the reader's copy changes as they open and type.
 const sent = new WeakMap();
@@ -15,6 +16,14 @@ function toast(text) {
   Object.assign(box, { textContent: text ?? "", hidden: !text, onclick: () => toast() });
   clearTimeout(toastTimer);
   if (text) toastTimer = setTimeout(toast, TOAST_MS);
+}
+
+function showAnswer(html) {
+  const box = document.getElementById("answer");
+  if (!box) return;
+  document.getElementById("answer-body").innerHTML = html ?? "";
+  box.hidden = !html;
+  localise(box);
 }
 
 function localise(within) {
@@ -99,12 +108,16 @@ async function complaint(response) {
 
 async function send(form, button) {
   const typed = form.querySelector("textarea"), text = typed?.value;
-  const response = await ask(form.action, { method: "POST", body: new URLSearchParams(new FormData(form, button)) });
+  const response = await ask(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(new FormData(form, button)) });
   if (!response.ok) return toast(await complaint(response));
   const outcome = await response.json();
   if (typed?.value.startsWith(text)) typed.value = typed.value.slice(text.length);
-  if (!timeline || outcome.location !== location.pathname) return location.assign(outcome.location);
-  toast(outcome.note);
+  if (!timeline || outcome.location !== location.pathname) {
+    if (outcome.answer) sessionStorage.setItem(KEPT_ANSWER, outcome.answer);
+    return location.assign(outcome.location);
+  }
+  toast();
+  showAnswer(outcome.answer);
   scrollToEnd();
   poll();
 }
@@ -130,6 +143,9 @@ document.addEventListener("change", (event) => {
 
 for (const part of document.querySelectorAll("[data-live] > *")) sent.set(part, part.outerHTML);
 localise(document);
+showAnswer(sessionStorage.getItem(KEPT_ANSWER));
+sessionStorage.removeItem(KEPT_ANSWER);
+document.querySelector("#answer > .line button")?.addEventListener("click", () => showAnswer());
 if (timeline) {
   if (!location.hash) scrollToEnd();
   document.addEventListener("visibilitychange", poll);

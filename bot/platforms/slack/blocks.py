@@ -129,6 +129,8 @@ def _blocks(part: Part) -> list[Block]:
             return [_actions([{"type": "checkboxes", "action_id": "options", "options": options}])]
         case tree.Buttons():
             return [_actions([_button(each) for each in part.buttons])]
+        case tree.Abridged():
+            return [block for each in part.short if not tree.is_empty(each) for block in _blocks(each)]
         case tree.Markdown() | tree.File():
             return []
         case _:
@@ -198,8 +200,8 @@ def _mrkdwn(line: Line) -> str:
 
 def _mrkdwn_span(span: tree.Span) -> str:
     match span:
-        case str():
-            return escape(span)
+        case str() | tree.PageLink() | tree.Toned() | tree.DiffStat():
+            return escape(tree.plain_line(span))
         case tree.Bold():
             return f"*{escape(span.text)}*"
         case tree.Code():

@@ -7,9 +7,11 @@ from html.parser import HTMLParser
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.console import diffs, paging, prose, timeline
-from bot.console.pages.insights import Tally
-from core.artifacts import links
+from bot.chat import message as tree
+from bot.console import diffs, markdown, paging, timeline
+from bot.console.message_html import MessageRenderer
+from bot.console.pages.insights import RunFigures
+from bot.console.routes import welcome
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
 from core.policy.actors import Actor
@@ -23,6 +25,7 @@ from storage.work import events, runs, sessions, usage
 from tests.support import commit_files, git
 
 ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True)
+TOKEN = "ghp_" + "a1B2" * 9
 PIECES = ["<script>", "<a href=x>", "![", "[", "]", "(", ")", "javascript:1", "https://a.example/", "data:x"]
 PIECES += ['"', "\n", "`", "```", "|a|\n|-:|\n", "<", ">", "//a.example", " ", "&lt;", "](/console)"]
 
@@ -53,7 +56,7 @@ def test_a_real_patch_keeps_names_and_numbers(tmp_path):
 def test_markdown_runs_nothing_and_fetches_nothing(source):
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda name, attributes: tags.append((name, dict(attributes)))
-    parser.feed(prose.as_html(source))
+    parser.feed(markdown.as_html(source))
 
     for name, attributes in tags:
         assert name not in ("script", "img")
@@ -61,8 +64,49 @@ def test_markdown_runs_nothing_and_fetches_nothing(source):
         assert attributes.get("href", "https://").startswith("https://")
 
 
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=8).map("".join))
+def test_text_stays_text_and_is_masked_in_every_part_of_a_message(piece):
+    text = f"{piece} {TOKEN}"
+    line = [text, tree.Bold(text), tree.Code(text), tree.Toned(text, "bad"), tree.Link(text, text)]
+    line += [
+        tree.PageLink("/", text),
+        tree.Mention("UBOB"),
+        tree.ChannelName(text),
+        tree.DiffStat(1, 2, text),
+    ]
+    parts = [tree.Heading(text), tree.Text(line), tree.Rows([line]), tree.SmallPrint([line])]
+    parts += [
+        tree.CodeBlock(text),
+        tree.CodeBlock(text, "diff"),
+        tree.Markdown(text, text),
+        tree.File("a", text),
+    ]
+    parts += [tree.Comparison(text, ""), tree.Checkboxes([text]), tree.Image(piece, text)]
+    parts += [tree.File(text, blob="art_1"), tree.Buttons([tree.Button(text, tree.Press.ANSWER, piece)])]
+    message = tree.Message([tree.Abridged([], parts)], summary=line, more=text, is_folded=True)
+    shown = MessageRenderer("/console", "token", "/", {"UBOB": text}).on_timeline(message)
+
+    tags, parser = [], HTMLParser()
+    parser.handle_starttag = lambda name, attributes: tags.append((name, dict(attributes)))
+    parser.feed(shown)
+    assert TOKEN not in shown and not {"script", "img"} & {name for name, _ in tags}
+    for _, attributes in tags:
+        assert attributes.get("href", "https://").startswith(("https://", "/console/"))
+
+
+def test_a_setup_and_a_signed_link_are_not_masked_and_a_result_cannot_claim_a_pass():
+    parts = [
+        tree.CodeBlock(TOKEN, is_exact=True),
+        tree.Text(tree.Link(f"https://b.example/{TOKEN}", "Get", True)),
+    ]
+    parts.append(tree.Rows([[tree.Code("checks"), " passed"]]))
+    shown = MessageRenderer("/console", "token", "/", {}).card(tree.Message(parts, denies_pass=True))
+
+    assert shown.count(TOKEN) == 2 and "“passed”" in shown
+
+
 def test_a_bare_address_becomes_one_link():
-    shown = prose.as_html(
+    shown = markdown.as_html(
         "See https://a.example/x?a&b. Or [https://b.example](https://c.example), `https://d.example`."
     )
 
@@ -115,7 +159,9 @@ async def test_figures_count_only_what_is_in_sight_by_week(database):
 
     await database.write(fill)
     scope = figures.Scope(ALICE, "", since=0, weeks=3)
-    tally = await database.read(lambda tx: Tally(figures.run_counts(tx, scope), figures.costs(tx, scope)))
+    tally = await database.read(
+        lambda tx: RunFigures(figures.run_counts(tx, scope), figures.costs(tx, scope))
+    )
 
     weeks = [tally.of(week=week) for week in range(3)]
     assert [(each.runs(), each.first_try, each.usd) for each in weeks] == [
@@ -129,10 +175,10 @@ async def test_cost_is_not_zero_where_no_price_is_known(database):
     def spend(tx, usd):
         session = sessions.create(tx, "shop", "UALICE", "Priced?")
         usage.record(tx, session, "UALICE", input_tokens=1, cached_tokens=0, output_tokens=1, usd=usd)
-        return Tally([], figures.costs(tx, figures.Scope(ALICE, "", since=0, weeks=2))).cost
+        return RunFigures([], figures.costs(tx, figures.Scope(ALICE, "", since=0, weeks=2))).cost
 
     shown = [await database.write(partial(spend, usd=usd)) for usd in (None, 0, 2)]
-    assert (Tally([], []).cost, shown) == ("–", ["Unknown", "$0.00", "$2.00"])
+    assert (RunFigures([], []).cost, shown) == ("–", ["Unknown", "$0.00", "$2.00"])
 
 
 async def test_a_file_published_with_no_link_is_listed_once(database):
@@ -169,7 +215,7 @@ async def test_the_audit_trail_says_why_checks_ran(database):
 
 async def test_a_terminal_is_given_a_link_that_signs_the_operator_in(database):
     server = Server(public_url="https://smith.example.com")
-    printed = await database.write(lambda tx: links.welcome(tx, server, on_terminal=True))
+    printed = await database.write(lambda tx: welcome(tx, server, on_terminal=True))
     key = re.search(r"https://smith.example.com/console/login/(\w+)", printed)[1]
 
     assert await database.read(lambda tx: keys.holder(tx, keys.Kind.LINK, key)) == CONSOLE_OPERATOR
@@ -183,6 +229,6 @@ def test_a_long_calls_output_is_on_some_page(start, length):
     margin, shown = timeline.MARGIN_EVENTS, []
     for first in range(1, 1200, 200):
         near = [each for each in entries if first - margin <= each.seq <= first + 200 + margin]
-        shown += timeline.items_of(near, range(first, first + 200))
+        shown += timeline.items_of(near, range(first, first + 200), lambda _: [])
 
     assert any(item.shown.finished for item in shown)

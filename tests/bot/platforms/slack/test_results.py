@@ -11,7 +11,7 @@ from bot.chat.present import changed_tests
 from bot.chat.present.presenter import ResultFacts, ThreadContext
 from bot.chat.present.results import result
 from bot.chat.present.verdicts import defused
-from bot.console.prose import as_html
+from bot.console.markdown import as_html
 from bot.platforms.slack import blocks
 from core.checks.report_page import Exhibits, render
 from core.policy.actors import Actor

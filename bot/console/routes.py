@@ -1,58 +1,68 @@
-"""The console's routes. A page is signed in unless it is listed as open."""
+"""The console's routes. A page needs a sign-in unless it is listed as open."""
 
+import asyncio
 import sys
 from functools import partial
 
 from aiohttp import web
 from yarl import URL
 
-from bot.console.guard import OpenPage, Page, answer, signed_in
+from bot.console import rendering
+from bot.console.guard import OpenHandler, SignedInHandler, answer, signed_in
 from bot.console.pages import (
     artifacts,
-    assets,
     changes,
-    decisions,
+    commands,
     insights,
     schedules,
     session,
     sessions,
     signing_in,
-    steering,
 )
-from bot.console.site import Site
+from bot.console.request import ConsoleRequest, ConsoleServices
 from bot.console_links import ROOT, TERMS, note_address, sign_in_link
 from bot.hints import with_program_path
+from core.artifacts.media import media_type
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
+from core.sessions.visibility import Unseen
 from storage.database import Transaction
 
 _SESSION = "/sessions/{session:[a-z0-9_]+}"
 _WAIT = "/waits/{wait:[a-z0-9_]+}"
 _ARTIFACT = "/artifacts/{artifact:[a-z0-9_]+}"
 
-_OPEN: tuple[tuple[str, str, OpenPage], ...] = (
+
+async def _send_asset(request: ConsoleRequest) -> web.Response:
+    name = request.http.match_info["name"]
+    if not (content := (await asyncio.to_thread(rendering.assets)).get(name)):
+        raise Unseen("There is no such file.")
+    # Pages name them with a hash of their content.
+    headers = {"Content-Type": media_type(name), "Cache-Control": "max-age=31536000, immutable"}
+    return web.Response(body=content, headers=headers)
+
+
+_OPEN: tuple[tuple[str, str, OpenHandler], ...] = (
     ("GET", "/login/{key}", signing_in.offer),
     ("POST", "/login/{key}", signing_in.sign_in),
-    ("GET", "/static/{name}", assets.send),
+    ("GET", "/static/{name}", _send_asset),
 )
-_PAGES: tuple[tuple[str, str, Page], ...] = (
+_PAGES: tuple[tuple[str, str, SignedInHandler], ...] = (
     ("GET", "/", sessions.listing),
     ("POST", "/logout", signing_in.sign_out),
-    ("POST", "/sessions", steering.start),
+    ("POST", "/sessions", commands.start),
     ("GET", _SESSION, session.show),
     ("GET", _SESSION + "/output/{seq:[0-9]{1,9}}", session.output),
     ("GET", _SESSION + "/changes", changes.diff),
     ("GET", _SESSION + "/checks", changes.reports),
     ("GET", _SESSION + "/checks/{log:[a-z0-9_]+}", changes.check_log),
     ("GET", _SESSION + "/artifacts", artifacts.of_session),
-    ("POST", _SESSION + "/messages", steering.send),
-    ("POST", _SESSION + "/actions", steering.act),
-    ("GET", _WAIT, decisions.preview),
-    ("POST", _WAIT, decisions.settle),
+    ("POST", _SESSION + "/messages", commands.send),
+    ("POST", "/press", commands.press),
+    ("GET", _WAIT, session.whole_approval),
     ("GET", "/artifacts", artifacts.listing),
     ("GET", _ARTIFACT, artifacts.show),
     ("GET", _ARTIFACT + "/file", artifacts.download),
-    ("POST", _ARTIFACT, artifacts.act),
     ("GET", "/schedules", schedules.listing),
     ("POST", "/schedules", schedules.add),
     ("POST", "/schedules/{schedule:[0-9]{1,9}}", schedules.act),
@@ -60,24 +70,24 @@ _PAGES: tuple[tuple[str, str, Page], ...] = (
 )
 
 
-def console_routes(site: Site) -> list[web.RouteDef]:
+def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
     pages = [
         *_OPEN,
         *((method, path, signed_in(page)) for method, path, page in _PAGES),
         ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
     ]
-    routes = [web.route(method, ROOT + path, partial(answer, site, page)) for method, path, page in pages]
-    return routes + [web.get(path, partial(answer, site, signing_in.enter)) for path in ("/", ROOT)]
+    routes = [web.route(method, ROOT + path, partial(answer, services, page)) for method, path, page in pages]
+    return routes + [web.get(path, partial(answer, services, signing_in.enter)) for path in ("/", ROOT)]
 
 
-async def open_console(site: Site, address: URL) -> None:
-    await site.database.write(lambda tx: note_address(tx, address))
-    if not site.chat.is_connected:
-        server, on_terminal = site.settings.server, sys.stdout.isatty()
-        print(await site.database.write(lambda tx: _welcome(tx, server, on_terminal)), flush=True)
+async def open_console(services: ConsoleServices, address: URL) -> None:
+    await services.database.write(lambda tx: note_address(tx, address))
+    if not services.chat.is_connected:
+        server, on_terminal = services.settings.server, sys.stdout.isatty()
+        print(await services.database.write(lambda tx: welcome(tx, server, on_terminal)), flush=True)
 
 
-def _welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
+def welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:
     """Anything but a terminal may be a log, whose readers must not become the operator."""
     if not on_terminal:
         return "To sign in to the console, run `threadsmith login` on this machine."
