@@ -122,7 +122,7 @@ def _routes(
     readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing}
     if front_end:
         readiness[chat.platform.me.platform.lower()] = lambda: front_end.receiver.connected
-    api_services = ApiServices(database, verbs, chat, services.artifacts.blobs, agent.tools)
+    api_services = ApiServices(database, verbs, chat, commands, services.artifacts.blobs, agent.tools)
     return [
         *Health(database, readiness).routes,
         *(front_end.receiver.routes if front_end else ()),

@@ -138,6 +138,18 @@ class Answer(Input):
         return self
 
 
+class TypedCommand(Input):
+    text: Text = Field(description="As it would be typed in a chat, such as `!cost`.")
+    session_id: Id | None = Field(default=None, description="The session in which it is typed.")
+    project: Name | None = Field(default=None, description="Outside a session, the project that it is about.")
+
+
+class ButtonPress(Input):
+    action: Line
+    value: Line
+    text: Text | None = Field(default=None, description="The reason for a denial, or an answer in words.")
+
+
 class Publication(Input):
     session_id: Id
     path: Line = Field(

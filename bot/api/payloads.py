@@ -255,3 +255,15 @@ class Schedule(Payload):
     next_at: datetime | None
     paused: str | None = Field(description="Why.")
     last: Firing | None
+
+
+class OfferedButton(Payload):
+    label: str
+    action: str = Field(description="To press it, send this and `value` to POST /v1/buttons.")
+    value: str
+
+
+class CommandAnswer(Payload):
+    text: str = Field(description="For people to read. Empty if the outcome shows in the session's events.")
+    buttons: list[OfferedButton]
+    new_session_id: str | None

@@ -162,7 +162,9 @@ class MessageRenderer:
                     _tag("span", f"+{span.added}", "plus") + " " + _tag("span", f"−{span.removed}", "minus")
                 )
                 return _tag(
-                    "span", escape(f" {span.remark} ") + ("binary" if span.added is None else counts), "stat"
+                    "span",
+                    escape(f" {mask(span.remark)} ") + ("binary" if span.added is None else counts),
+                    "stat",
                 )
             case tree.Link():
                 return _link(span)

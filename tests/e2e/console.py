@@ -68,7 +68,7 @@ class Visitor:
         """`button` is a button's value."""
         return await self.post("/press", button=button, **fields)
 
-    async def settle(self, path, text, label="Approve", **fields):
+    async def settle(self, path, text, label="Approve", /, **fields):
         """Presses the last button with that label, once the page shows `text`."""
         return await self.press(buttons(await self.sees(path, text), label)[-1], back=path, **fields)
 

@@ -445,3 +445,102 @@ async def test_an_idempotency_key_gives_the_same_run_for_a_day_and_across_a_rest
     assert await run_id(lead) != first
     world.query("update idempotency_keys set created_at = created_at - 86401")
     assert await run_id(ci) != first
+
+
+async def command(client, text, **body):
+    return await client.post("/v1/commands", text=text, **body)
+
+
+async def latest_run(client, session_id):
+    return await client.wait((await client.get(f"/v1/runs?session_id={session_id}"))["items"][0])
+
+
+async def test_subcommands_answer_in_plain_text_and_name_the_session_that_they_start(world, ci, lead):
+    own = (await ci.run(EDIT, "Lowered."))["session_id"]
+    assert "This thread: " in (await command(ci, "!cost", session_id=own))["text"]
+    assert "+FREE_FROM = 80" in (await command(ci, "!diff", session_id=own))["text"]
+
+    fork = (await command(ci, "!fork", session_id=own))["new_session_id"]
+    assert (await latest_run(ci, fork))["answer"].startswith("Ready")
+    merged = (await command(ci, f"!merge {own} {fork}"))["new_session_id"]
+    world.model.script("Follow the review skill.", "Reviewed.")
+    reviewing = (await command(ci, "!review", project="shop"))["new_session_id"]
+    await until(
+        lambda: not world.query("select 1 from runs where session_id = ? and ended_at is null", reviewing)
+    )
+    assert (await latest_run(ci, reviewing))["answer"] == "Reviewed."
+    for started in (fork, merged, reviewing):
+        assert (await lead.get(f"/v1/sessions/{started}"))["project"] == "shop"
+
+
+async def test_a_text_that_is_no_subcommand_starts_nothing(world, ci):
+    own = (await ci.run(EDIT, "Lowered."))["session_id"]
+    before = (
+        world.query("select count(*) from runs where session_id = ?", own),
+        world.query("select id from sessions"),
+    )
+    for text in (
+        "fix the rates",
+        "!pr is not needed yet",
+        "!undo is broken",
+        "!stop being so slow",
+        "mode=plan",
+    ):
+        for where in ({"session_id": own}, {}):
+            status, cause = await ci.refusal("/v1/commands", text=text, **where)
+            assert (status, "POST /v1/runs" in cause) == (400, True), text
+    assert await ci.refusal("/v1/commands", text="!undoo") == (400, "There is no !undoo. Did you mean !undo?")
+    assert (
+        world.query("select count(*) from runs where session_id = ?", own),
+        world.query("select id from sessions"),
+    ) == before
+
+
+async def test_a_button_is_pressed_with_the_tokens_own_rights(world, ci, lead):
+    plain = Client(world, "plain")
+    run = await plain.run(call("bash", command="touch a"), "Touched.", project="careful")
+    session, card = run["session_id"], {"action": "grant", "value": run["waiting_for"][0]["id"]}
+    assert (await ci.refusal("/v1/buttons", **card))[0] == 404
+    assert "isn't an approver" in (await plain.refusal("/v1/buttons", **card))[1]
+    assert (await lead.refusal("/v1/buttons", action="launch", value="x"))[0] == 400
+    await lead.post("/v1/buttons", **card)
+    assert (await plain.wait(run))["answer"] == "Touched."
+
+    (revoke,) = (await command(plain, "!grants", session_id=session))["buttons"]
+    assert revoke.pop("label") == "Revoke" and (await ci.refusal("/v1/buttons", **revoke))[0] == 404
+    assert "Only an admin" in (await lead.refusal("/v1/buttons", **revoke | {"action": "widen"}))[1]
+    assert (await plain.post("/v1/buttons", **revoke))["text"].startswith("Revoked")
+
+
+async def test_a_subcommand_gives_a_token_no_new_right(world, ci, lead):
+    own = (await ci.run(EDIT, "Lowered."))["session_id"]
+    other = (await lead.run("Hello.", project="careful"))["session_id"]
+    for text in ("!cost", "!diff", "!fork", "!review", "!memory"):
+        assert (await ci.refusal("/v1/commands", text=text, session_id=other))[0] == 404, text
+    assert (await ci.refusal("/v1/commands", text=f"!merge {own} {other}"))[0] == 404
+    assert (await ci.refusal("/v1/commands", text="!review", project="careful"))[0] == 403
+    sessions = world.query("select id from sessions")
+    for client, text, cause in [
+        (lead, f"!merge {own} {other}", "sessions of one project"),
+        (ci, "!review project=careful", "among this token's projects"),
+        (ci, "!mode auto", "stricter"),
+        (lead, "!console", "threadsmith login"),
+        (lead, "!mute", "Only a person"),
+        (lead, "!setup drop", "Only an admin"),
+        (ci, f'!cron add "{NEVER}" allow=publish share it', "approve"),
+        (ci, "!cron run 1", "no schedule 1"),
+    ]:
+        where = {} if "project=" in text else {"session_id": own}
+        assert cause in (await client.refusal("/v1/commands", text=text, **where))[1], text
+    assert world.query("select id from sessions") == sessions
+
+    await command(ci, "!pr", session_id=own)
+    pushing = await latest_run(ci, own)
+    assert pushing["status"] == "waiting"
+    await command(ci, "!stop", session_id=own)
+    assert (await ci.wait(pushing))["status"] == "cancelled"
+
+    await lead.run(
+        call("memory", action="save", scope="personal", text="Likes oolong."), "Noted.", project="shop"
+    )
+    assert ["oolong" in (await command(each, "!memory"))["text"] for each in (lead, ci)] == [True, False]

@@ -13,6 +13,7 @@ from bot.api.problems import ProblemError
 from bot.api.rest.watches import Watches
 from bot.api.server import STOPPING
 from bot.chat.chat import Chat
+from bot.chat.commands.registry import Commands
 from bot.chat.platform import Channel
 from bot.verbs import Verbs
 from core.errors import Refused
@@ -42,6 +43,7 @@ class ApiServices:
     database: Database
     verbs: Verbs
     chat: Chat
+    commands: Commands
     blobs: Blobs
     tools: Collection[str]
 

@@ -25,7 +25,7 @@ from bot.chat.message import Message, Press, notice
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.events import MessageReceived
+from core.sessions.events import MessageReceived, SourcesNamed
 from core.sessions.needs import Question, parse_need
 from core.sessions.verbs import choices as session_choices
 from core.sessions.verbs import setups
@@ -33,7 +33,7 @@ from core.sessions.verbs.decisions import write_verb
 from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
 from storage.visibility import Visibility
-from storage.work import runs, sessions, waits
+from storage.work import events, runs, sessions, waits
 
 T = TypeVar("T")
 # In the order that `help` lists them.
@@ -50,7 +50,7 @@ _BUTTONS = {press: handler for handler in _defined(ButtonHandler) for press in h
 
 
 @dataclass(frozen=True)
-class Reply:
+class CommandOutcome:
     """What came of a text that was typed outside a chat."""
 
     message: Message | None
@@ -94,25 +94,34 @@ class Commands:
         await self.database.read(invocation.session)
         return await self.named_request(text, invocation) or self.parse(text)
 
-    async def run(self, typed: Typed, invocation: Invocation, *, private: bool) -> Reply:
-        """Outside a chat. A request that has no session starts one, which is `private` or not."""
+    async def run(self, typed: Typed, invocation: Invocation, *, private: bool) -> CommandOutcome:
+        """Outside a chat. A session that it starts is `private` or not, but a fork is as its source."""
         if isinstance(typed, Request):
             return await write_verb(self.database, lambda tx: self._ask(tx, typed, invocation, private))
-        message = await write_verb(self.database, await self.prepare(typed, invocation))
-        return Reply(message, message.opens if message else None)
+        work = await self.prepare(typed, invocation)
 
-    def _ask(self, tx: Transaction, request: Request, invocation: Invocation, private: bool) -> Reply:
+        def write(tx: Transaction) -> CommandOutcome:
+            opened = message.opens if (message := work(tx)) else None
+            if opened and not private:
+                _share_if_merged(tx, opened)
+            return CommandOutcome(message, opened)
+
+        return await write_verb(self.database, write)
+
+    def _ask(
+        self, tx: Transaction, request: Request, invocation: Invocation, private: bool
+    ) -> CommandOutcome:
         actor, place = invocation.actor, invocation.place
         message = MessageReceived(actor=actor, text=request.text)
         if session := invocation.session(tx):
             self.choose(tx, session.id, request, actor)
-            return Reply(self.submit(tx, session.id, request, message) if request.text else None)
+            return CommandOutcome(self.submit(tx, session.id, request, message) if request.text else None)
         if not request.text:
             raise Refused("Say what you want done after the options.")
         project = place.require_project(tx, request.project, "begin with")
         chosen = place.with_own_defaults(tx, project, request.choices)
         session = self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
-        return Reply(self.submit(tx, session.id, request, message), session.id)
+        return CommandOutcome(self.submit(tx, session.id, request, message), session.id)
 
     def parse(self, text: str, *, is_for_agent: bool = True, is_slash: bool = False) -> Typed:
         return parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)
@@ -184,6 +193,20 @@ class Commands:
             conversation.call_tool(tx, session_id, message.actor, "skill", {"name": request.skill})
         word = conversation.submit(tx, session_id, message, predates_card=predates_card)
         return notice(said) if (said := " ".join(filter(None, [request.hint, word]))) else None
+
+
+def _share_if_merged(tx: Transaction, session_id: str) -> None:
+    """A merge begins as its asker's own. Its project may see it if the project sees all of its sources."""
+    if not (row := events.first_of(tx, session_id, 0, ("sources_named",))):
+        return
+    sources = [
+        sessions.get(tx, each.session_id) for each in SourcesNamed.model_validate_json(row.data).sources
+    ]
+    if any(each.private for each in sources) or len({each.project for each in sources}) > 1:
+        raise Refused(
+            "Others would see this merge, so name only sessions of one project that aren't private."
+        )
+    sessions.update(tx, session_id, private=False)
 
 
 def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:

@@ -45,9 +45,9 @@ async def _run(request: SignedInRequest, session_id: str | None, project: str | 
     typed = await commands.read(text, invocation)
     if isinstance(typed, Request) and not session_id:
         typed = replace(typed, choices=_with_form_options(typed.choices, request))
-    reply = await commands.run(typed, invocation, private=not request.field("shared"))
-    session_id = reply.new_session_id or session_id
-    return await request.answer(f"/sessions/{session_id}" if session_id else "/", reply.message)
+    outcome = await commands.run(typed, invocation, private=not request.field("shared"))
+    session_id = outcome.new_session_id or session_id
+    return await request.answer(f"/sessions/{session_id}" if session_id else "/", outcome.message)
 
 
 def _with_form_options(typed: Choices, request: SignedInRequest) -> Choices:
