@@ -145,6 +145,8 @@ class Button:
     """What to type in its place where there are no buttons. Empty if a reply in words will do."""
     page: str | None = None
     """The console goes to this page in place of pressing it."""
+    page_label: str = ""
+    """For that link, where `label` wouldn't fit it."""
     asks: str = ""
     """The label of a field that the console puts before it. Enter in that field presses this button."""
 

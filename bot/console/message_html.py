@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 from typing import assert_never
 
 from markupsafe import Markup, escape
@@ -124,7 +125,7 @@ class MessageRenderer:
 
     def _button(self, button: Button) -> Markup:
         if button.page:
-            return _tag("a", button.label, "button", href=self.root + button.page)
+            return _tag("a", button.page_label or button.label, "button", href=self.root + button.page)
         element = _tag("button", button.label, button.style or "", name="button", value=_value(button))
         if not button.asks:
             return element
@@ -145,11 +146,18 @@ class MessageRenderer:
         return self._page_link(page, picture.format(self.root + page, mask(file.name)))
 
     def _line(self, line: Line) -> Markup:
-        return _NOTHING.join(map(self._span, tree.spans(line)))
+        spans = [
+            span.removeprefix(" ") if isinstance(before, Emoji) and isinstance(span, str) else span
+            for before, span in pairwise(["", *tree.spans(line)])
+        ]
+        return _NOTHING.join(map(self._span, spans))
 
     def _span(self, span: tree.Span) -> Markup:
         match span:
-            case str() | tree.ChannelName() | Emoji():
+            case Emoji():
+                # Colour says the same here, and needs no font.
+                return _NOTHING
+            case str() | tree.ChannelName():
                 return escape(mask(tree.plain_line(span)))
             case tree.Bold():
                 return _tag("strong", span.text)

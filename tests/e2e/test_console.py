@@ -90,7 +90,7 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
     await stuck.reached()
     await press(page, "Stop")
     await shows(page, "Stopped by Alice")
-    await shows(page, "echo again. 🚫 Denied by Alice: not twice")
+    await shows(page, "echo again. Denied by Alice: not twice")
     await expect(page.locator(".call[open] pre").last).to_contain_text("shipped")
     await expect(page.get_by_label("Message")).to_have_value("")
 
@@ -327,8 +327,8 @@ async def test_questions_take_options_or_words(world):
     await alice.settle(path, 'type="checkbox"', "Send", option=["0", "2"], text="a scarf")
 
     shown = await alice.sees(path, "Thanks.")
-    assert "Which? ✅ Alice answered: Blue" in shown and "Why? ✅ Alice answered: sky\nand sea" in shown
-    assert "Where? ✅ Alice answered: Hat; Sock; a scarf" in shown
+    assert "Which? Alice answered: Blue" in shown and "Why? Alice answered: sky\nand sea" in shown
+    assert "Where? Alice answered: Hat; Sock; a scarf" in shown
     assert shown.count("Thanks.") == 1
 
 

@@ -136,7 +136,13 @@ def _buttons(artifact: Artifact, now: float) -> Buttons:
     if not artifact.is_kept(now) or artifact.reach == PublishedVia.THREAD:
         return Buttons([])
     if not artifact.reach:
-        attach = Button("Attach here", Press.ATTACH_ARTIFACT, artifact.id, page=f"/artifacts/{artifact.id}")
+        attach = Button(
+            "Attach here",
+            Press.ATTACH_ARTIFACT,
+            artifact.id,
+            page=f"/artifacts/{artifact.id}",
+            page_label="Open",
+        )
         return Buttons(
             [attach, Button("Publish", Press.PUBLISH_ARTIFACT, artifact.id, typed=f"!publish {artifact.id}")]
         )
