@@ -29,8 +29,8 @@ class FatalError(StorageError):
 class BackgroundLoop:
     """Runs its job at the start and whenever it is woken, never twice at once."""
 
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, longest_pause: float | None = None) -> None:
+        self._job, self._longest_pause = job, longest_pause
         self._woken = asyncio.Event()
 
     def wake(self, _key: object = None) -> None:
@@ -49,8 +49,9 @@ class BackgroundLoop:
                 logger.exception("A background job failed and will be tried again")
                 await asyncio.sleep(PAUSE_AFTER_FAILURE)
                 continue
+            limits = [each for each in (pause, self._longest_pause) if each is not None]
             with suppress(TimeoutError):
-                async with asyncio.timeout(pause):
+                async with asyncio.timeout(min(limits, default=None)):
                     await self._woken.wait()
 
 
@@ -70,7 +71,8 @@ class Scheduler:
 
 class _PeriodicLoop(BackgroundLoop):
     def __init__(self, job: Job, seconds: float, timers: AsyncIOScheduler) -> None:
-        super().__init__(job)
+        # APScheduler goes by the wall clock. If that is set back, a heartbeat must not stop for as long.
+        super().__init__(job, longest_pause=2 * seconds)
         self._seconds, self._timers = seconds, timers
 
     async def run(self) -> None:

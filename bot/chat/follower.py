@@ -3,6 +3,8 @@
 import asyncio
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -104,16 +106,20 @@ class Follower:
         )
         reactions = Reactions(thread, view)
         for entry in log.read(tx, session_id, after=thread.cursor):
-            batch.shown += [*progress.track(entry, context), *present(entry, context)]
-            batch.queued += reactions.track(entry)
+            with _logging_failure(session_id):
+                batch.shown += progress.track(entry, context)
+            batch.shown += present(entry, context)
+            with _logging_failure(session_id):
+                batch.queued += reactions.track(entry)
+                # A first line of ours follows the run that it announced, and no later one.
+                if view.heading and isinstance(entry.event, RunEnded):
+                    batch.queued += new_threads.first_line(chat.outbox, thread, entry.event)
+                    view.heading = None
             batch.cursor = entry.seq
-            # A first line of ours follows the run that it announced, and no later one.
-            if view.heading and isinstance(entry.event, RunEnded):
-                batch.queued += new_threads.first_line(self._chat.outbox, thread, entry.event)
-                view.heading = None
         # Only the latest state is worth a call to the platform.
-        batch.shown += progress.current(view)
-        batch.queued += reactions.current()
+        with _logging_failure(session_id):
+            batch.shown += progress.current(view)
+            batch.queued += reactions.current()
         return batch
 
     def _render(self, batch: _Batch) -> None:
@@ -144,3 +150,12 @@ class Follower:
             return
         self._chat.outbox.put(tx, batch.queued)
         threads.update(tx, session_id, cursor=batch.cursor, view=batch.view.model_dump(mode="json"))
+
+
+@contextmanager
+def _logging_failure(session_id: str) -> Iterator[None]:
+    """It would fail the same way every time, and hold up the cards and answers that follow."""
+    try:
+        yield
+    except Exception:
+        logger.exception("A run's progress could not be shown", session=session_id)

@@ -191,6 +191,8 @@ class Markdown:
     caption: str = ""
     later_caption: str = ""
     """For each further message that it takes, which may be read without the first."""
+    is_apart: bool = False
+    """It starts a new message, even if it would fit under what comes before it."""
 
 
 @dataclass(frozen=True)

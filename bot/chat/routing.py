@@ -7,7 +7,7 @@ from bot.chat.addressing import ReplyRouting, editing_routing
 from bot.chat.chat import Chat
 from bot.chat.commands import choices as choosing
 from bot.chat.commands import parsing, status
-from bot.chat.commands.command import Pressed
+from bot.chat.commands.command import Pressed, Subcommand
 from bot.chat.commands.parsing import Request, Typed
 from bot.chat.commands.place import Place
 from bot.chat.commands.registry import Commands
@@ -100,7 +100,9 @@ class Router:
         )
         if call := await self.commands.named_request(text, invocation, message.picked_project):
             typed, is_for_agent = call, True
-        if typed == Request("") and not (message.thread_ts or message.files or message.quotes):
+        if isinstance(typed, Request) and not (
+            typed.text or message.thread_ts or message.files or message.quotes
+        ):
             typed = self.commands.parse("!help")
         if not isinstance(typed, Request):
             if routing.has_taken_later_than(message.ts):
@@ -109,17 +111,27 @@ class Router:
                 )
             return item.answering(await self.commands.prepare(typed, invocation, is_retry=item.is_retry))
         if thread and not is_for_agent:
-            return self._pass_over(item, message, actor, thread, typed.hint)
+            return self._pass_over(item, message, actor, thread, typed.resembles)
         if thread and (refusal := self._no_buttons_to_press(thread, text)):
             raise Refused(refusal)
         return await self.requests.take(item, message, typed, invocation.place, thread)
 
     def _pass_over(
-        self, item: InboxItem, message: IncomingMessage, actor: Actor, thread: Thread, hint: str | None
+        self,
+        item: InboxItem,
+        message: IncomingMessage,
+        actor: Actor,
+        thread: Thread,
+        resembles: Subcommand | None,
     ) -> Writes:
         def write(tx: Transaction) -> InboxStatus:
             with editing_routing(tx, thread.session_id) as routing:
-                if said := hint or self._why_passed_over(tx, routing, message, actor, thread):
+                said = self._why_passed_over(tx, routing, message, actor, thread)
+                if resembles:
+                    said = (
+                        f"I didn't run !{resembles.name}, or read that as a request. {resembles.how_to_run}"
+                    )
+                if said:
                     item.answer(tx, notice(said))
                 routing.note_aside(message, _view(thread), thread.cursor)
             return InboxStatus.IGNORED

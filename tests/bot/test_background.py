@@ -1,5 +1,6 @@
 import asyncio
 from contextvars import ContextVar
+from datetime import datetime, timedelta
 
 from bot.background import BackgroundLoop, Scheduler, in_background
 
@@ -19,6 +20,20 @@ async def test_wakes_during_a_round_bring_one_more_round_after_it():
     loop = BackgroundLoop(job)
     async with in_background([loop.run]):
         assert [await steps.get() for _ in range(4)] == ["began", "ended", "began", "ended"]
+
+
+async def test_a_periodic_loop_goes_on_when_the_clock_is_set_back(monkeypatch):
+    class EarlierClock(datetime):
+        @classmethod
+        def now(cls, zone=None):
+            return datetime.now(zone) - timedelta(hours=1)
+
+    rounds = asyncio.Queue()
+    async with in_background([Scheduler().every(0.01, lambda: rounds.put("ran")).run]):
+        await rounds.get()
+        monkeypatch.setattr("apscheduler.schedulers.base.datetime", EarlierClock)
+        async with asyncio.timeout(30):
+            assert [await rounds.get() for _ in range(5)] == ["ran"] * 5
 
 
 async def test_a_periodic_loop_runs_again_after_a_cancellation_in_its_new_context():

@@ -85,6 +85,22 @@ async def test_a_typo_suggests_the_nearest_name(world):
     assert len(world.requests(root)) == 1
 
 
+async def test_options_alone_start_nothing(world):
+    assert "`!status`" in await answer_to(world, world.slack.mention("project=shop mode=plan"), "UALICE")
+
+
+async def test_a_sentence_that_begins_like_a_subcommand_is_a_message_with_a_hint(world):
+    root = await world.ask("Hello.", channel="CSHOP")
+    await world.finished(root)
+
+    for start in ("!pr is not needed yet", "!undo that", "!merge https://example.com/pull/12 into main"):
+        hint = await bang(world, root, f"{start} {world.script(f'Heard {len(start)}.')}")
+        await world.slack.wait_for(root, f"Heard {len(start)}.")
+        assert f"I took that as a message, and didn't run {start.split()[0]}." in hint
+    assert "or read that as a request" in await bang(world, root, "!stop now", user="UBOB")
+    assert (len(world.events(root, "message")), world.events(root, "order_placed")) == (4, [])
+
+
 async def test_the_project_is_the_named_then_the_channels_then_the_persons(world, person, channel):
     await slash(world, "use blog me", user=person)
     assert await project_of(world, await world.ask("Hi.", user=person, channel=channel)) == "blog"

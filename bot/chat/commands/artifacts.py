@@ -15,8 +15,8 @@ from storage.work import sessions
 # Each takes three parts, and a chat's message holds only so many.
 MOST_LISTED = 15
 MOST_SEARCHED = 200
-# Without quotes a path with spaces must look like a file's name, so that "publish the docs" stays a request.
-_PATH = r"""\S+|"[^"]+"|'[^']+'|`[^`]+`|(?:[^\s,]+ ){1,2}[^\s,]+\.\w{1,5}"""
+# Without quotes a path may have one space, in a file's name, so that "publish the docs" stays a request.
+_PATH = r"""\S+|"[^"]+"|'[^']+'|`[^`]+`|[^\s,]+ [^\s,]+\.\w{1,5}"""
 
 
 @subcommand(

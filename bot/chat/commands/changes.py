@@ -14,7 +14,7 @@ from storage.projects import checks
 
 MOST_INLINE_LINES = 60
 # Quoted, so that "!pr is not needed yet" stays a message. A quotation within the title begins after a space.
-_TITLE = r""""(?:[^"]|(?<=\s)"[^"\s][^"]*+")+"|'[^']+\'"""
+_TITLE = r'"(?:[^"]|(?<=\s)"[^"\s][^"]*+")+"'
 
 
 @subcommand("diff", "Show this thread's whole change.", needs_thread=True)

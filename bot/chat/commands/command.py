@@ -116,6 +116,12 @@ class Subcommand:
     """False if it may have effects outside its transaction."""
     replaces_button: bool = False
     """It exists only on a platform that has no buttons."""
+    confirms: Callable[[Chat, str], bool] | None = None
+    """Whether what follows the name is meant for it, where no pattern can tell."""
+
+    @property
+    def how_to_run(self) -> str:
+        return f"To run it, send only: !{self.name} {self.usage}".strip()
 
 
 _InTransaction = Callable[[Transaction, Invocation], Message | None]
@@ -131,6 +137,7 @@ def subcommand(
     verbatim: bool = False,
     needs_thread: bool = False,
     replaces_button: bool = False,
+    confirms: Callable[[Chat, str], bool] | None = None,
 ) -> Callable[[_InTransaction | _FetchingFirst], Subcommand]:
     """Marks `def f(tx, invocation)`. One that has to fetch first is `async def f(invocation) -> Work`."""
 
@@ -140,7 +147,15 @@ def subcommand(
 
         prepare = cast(_FetchingFirst, run) if iscoroutinefunction(run) else in_transaction
         return Subcommand(
-            name, summary, prepare, usage, takes, verbatim, needs_thread, replaces_button=replaces_button
+            name,
+            summary,
+            prepare,
+            usage,
+            takes,
+            verbatim,
+            needs_thread,
+            replaces_button=replaces_button,
+            confirms=confirms,
         )
 
     return define

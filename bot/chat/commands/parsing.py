@@ -55,8 +55,14 @@ class Request:
     skill: str | None = None
     """Set when it was typed as a skill's name."""
     drafts_setup: bool = False
-    hint: str | None = None
-    """For its author, who may have meant a subcommand."""
+    resembles: Subcommand | None = None
+    """It begins like this one, which its author may have meant."""
+
+    @property
+    def hint(self) -> str | None:
+        if not (meant := self.resembles):
+            return None
+        return f"I took that as a message, and didn't run !{meant.name}. {meant.how_to_run}"
 
     @property
     def is_only_choices(self) -> bool:
@@ -85,9 +91,7 @@ def parse(
             return Parsed(named, typed)
         if not typed:
             return Mistyped(name)
-        whole = f"!{name} {named.usage}".strip()
-        hint = f"I took that as a message, and didn't run !{name}. To run it, send only: {whole}"
-        return replace(request, hint=hint) if is_marked else request
+        return replace(request, resembles=named) if is_marked else request
     nearest = _nearest(name, subcommands)
     if nearest and (not typed or (is_marked and _accepts(subcommands[nearest], typed))):
         return Mistyped(name)

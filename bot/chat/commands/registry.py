@@ -124,7 +124,14 @@ class Commands:
         return CommandOutcome(self.submit(tx, session.id, request, message), session.id)
 
     def parse(self, text: str, *, is_for_agent: bool = True, is_slash: bool = False) -> Typed:
-        return parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)
+        typed = parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)
+        if (
+            isinstance(typed, Parsed)
+            and (confirms := typed.subcommand.confirms)
+            and not confirms(self.chat, typed.typed)
+        ):
+            return replace(parsing.read_request(text), resembles=typed.subcommand)
+        return typed
 
     async def named_request(
         self, text: str, invocation: Invocation, project: str | None = None

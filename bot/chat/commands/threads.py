@@ -4,8 +4,10 @@ import re
 from dataclasses import replace
 
 from bot.chat.addressing import editing_routing
+from bot.chat.chat import Chat
 from bot.chat.commands.command import Invocation, Work, subcommand
 from bot.chat.message import Message, notice
+from bot.chat.platform import Address
 from core.errors import Refused
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.merging import MOST_SOURCES, Audience
@@ -18,6 +20,8 @@ _LINK = r"https?://[\w:/?=&;.%#-]*[\w/=]"
 # A pasted link may come with a label, and an id in backticks or quotes.
 _NAME = rf"(?:\[[^\]\n]*\]\()?[`'\"“‘<]?((?>{_LINK})|ses_\w++)[`'\"”’>)]?"
 _NAMES = rf"{_NAME}(?:[\s,+]+(?:and\s+)?{_NAME})*"
+# Alone, or at the end of a link into the console.
+_OWN_ID = re.compile(r"(?:^|/sessions/)(ses_\w+)")
 
 
 @subcommand("mute", "Act only on mentions.", needs_thread=True)
@@ -61,12 +65,18 @@ async def fork(invocation: Invocation) -> Work:
     return work
 
 
+def _names_threads(chat: Chat, typed: str) -> bool:
+    """A request may begin with "merge" and a link to a pull request."""
+    return all(_OWN_ID.search(name.lower()) or _thread_at(chat, name) for name in _read_names(typed)[0])
+
+
 @subcommand(
     "merge",
     "Start a thread from the summaries of two to five others.",
     usage="LINK LINK… [request]",
     takes=rf"{_NAMES}(?:[\s,.:;].*)?",
     verbatim=True,
+    confirms=_names_threads,
 )
 async def merge(invocation: Invocation) -> Work:
     actor, place, chat, merges = invocation.actor, invocation.place, invocation.chat, invocation.verbs.merges
@@ -123,9 +133,12 @@ def _look_up(tx: Transaction, invocation: Invocation, names: list[str]) -> tuple
 
 def _session_id(tx: Transaction, invocation: Invocation, name: str) -> str:
     """A link that leads to no session is passed on, to get the same answer as one that is out of sight."""
-    # Also the end of a link into the console.
-    if own := re.search(r"(?:^|/sessions/)(ses_\w+)", name.lower()):
+    if own := _OWN_ID.search(name.lower()):
         return own[1]
-    where = invocation.chat.platform.directory.thread_at(name) if invocation.chat.is_connected else None
+    where = _thread_at(invocation.chat, name)
     thread = threads.find(tx, where.channel, where.thread_ts) if where and where.thread_ts else None
     return thread.session_id if thread else name
+
+
+def _thread_at(chat: Chat, link: str) -> Address | None:
+    return chat.platform.directory.thread_at(link) if chat.is_connected else None

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from bot.chat.masking import mask
 from bot.chat.message import (
@@ -27,6 +28,7 @@ from bot.chat.message import (
     Time,
     Tone,
     joined,
+    plain_text,
 )
 from bot.chat.present import setups, wording
 from bot.chat.present.artifacts import screenshot
@@ -47,7 +49,7 @@ from core.sessions.events.checks import (
     ReworkRequested,
 )
 from core.sessions.log import Entry
-from core.sessions.verbs.changed_tests import ChangedTestsReview, review_of, reviews
+from core.sessions.verbs.changed_tests import ChangedTestsReview, ReviewStatus, review_of, reviews
 from core.sessions.verdicts import Report, Verdict
 from core.text import counted
 from storage.work.events import first_of
@@ -57,6 +59,9 @@ MOST_FILES = 25
 MOST_CAVEATS = 8
 MOST_KEY_SHOTS = 3
 LONGEST_CAUSE = 3000
+MOST_UNACCEPTED = 10
+# Within these, a verdict and its answer fit one message whatever the votes add.
+ROOMY_LENGTH, ROOMY_LINES = 4500, 12
 STILL_FAILING = "No file changed in this run, so the checks still fail."
 STILL_CHANGED = "No file changed in this run, and nobody has accepted the test changes above."
 
@@ -112,7 +117,7 @@ def run_ended(event: RunEnded, entry: Entry, context: ThreadContext) -> Iterator
             diagrams=diagrams,
         )
         if review := review_of(context.tx, context.session.id, event.checks):
-            view.unaccepted[run_id] = facts
+            view.unaccepted = dict([*view.unaccepted.items(), (run_id, facts)][-MOST_UNACCEPTED:])
         view.caveats = []
         yield _shown_result(event, run_id, facts, review, context)
     # If the picture can't be attached, its source is posted.
@@ -181,7 +186,10 @@ def result(
         changed = review_parts(review, context.session.id, run_id, context.is_group) if review else []
         parts += verdict_parts(report, context.session.id, run_id, changed)
     if not report or event.status is not RunStatus.DONE or event.text or event.spent.steps:
-        parts.append(_last_words(event, facts.diagrams))
+        words = _last_words(event, facts.diagrams)
+        if report and review and isinstance(words, Markdown):
+            words = replace(words, is_apart=_is_crowded(report, review, words, context))
+        parts.append(words)
     return Message(
         [
             *parts,
@@ -193,6 +201,14 @@ def result(
         # With neither checks nor a model, the words are our own, and may be about an earlier verdict.
         denies_pass=event.verdict is not Verdict.PASSED and bool(report or event.spent.steps),
     )
+
+
+def _is_crowded(report: Report, review: ChangedTestsReview, answer: Markdown, context: ThreadContext) -> bool:
+    """Votes edit this result. If that moved the answer from one message to another, it would show twice."""
+    before_votes = replace(review, voters=[], status=ReviewStatus.OPEN)
+    lead = verdict_parts(report, "", "", review_parts(before_votes, "", "", context.is_group))
+    size = len(plain_text(Message([*lead, answer])))
+    return size > ROOMY_LENGTH or answer.text.count("\n") > ROOMY_LINES
 
 
 def round_of_checks(

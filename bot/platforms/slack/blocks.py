@@ -88,7 +88,7 @@ def plain_pages(text: str) -> list[str]:
 
 def _add_markdown(shown: list[BlockPage], part: tree.Markdown) -> None:
     rest, lead = pages.render(part.text), shown[-1]
-    if rest and (not lead.blocks or _fit_together(lead, rest[0])):
+    if rest and (not lead.blocks or (not part.is_apart and _fit_together(lead, rest[0]))):
         shown[-1] = _joined(lead, _captioned(part.caption, rest.pop(0)))
     shown += [_captioned(part.later_caption, page) for page in rest]
 

@@ -122,7 +122,17 @@ class SlackDirectory:
     async def channel(self, channel_id: str) -> Channel:
         if self.is_direct(channel_id):
             return Channel(channel_id)
-        return self._heard_of.get(channel_id) or await self._remembered(self._fetch_channel, channel_id)
+        if heard := self._heard_of.get(channel_id):
+            return heard
+        is_asked = (self._fetch_channel.__name__, channel_id) in self._lookups
+        if not is_asked and self._api.pacer.take("conversations.info"):
+            # Many channels at once would wait their turns, so one list answers for them all.
+            for fresh in (False, True):
+                await self.channels_of(self._me.user_id, fresh=fresh)
+                if listed := self._joined.get(channel_id):
+                    return listed
+            await self._api.pacer.turn("conversations.info", urgent=True)
+        return await self._remembered(self._fetch_channel, channel_id)
 
     def note_event(self, payload: payloads.Payload) -> None:
         """A message's event says whether its channel is private, which spares asking."""
@@ -193,18 +203,9 @@ class SlackDirectory:
 
     async def _fetch_channel(self, channel_id: str) -> Channel:
         try:
-            if not self._api.pacer.take("conversations.info"):
-                return _channel(
-                    (await self._api.read_now("conversations.info", channel=channel_id))["channel"]
-                )
+            return _channel((await self._api.read_now("conversations.info", channel=channel_id))["channel"])
         except PlatformRefusal:
             return Channel(channel_id)
-        # Many channels at once would wait their turns, so one list answers for them all.
-        for fresh in (False, True):
-            await self.channels_of(self._me.user_id, fresh=fresh)
-            if channel_id in self._joined:
-                break
-        return self._joined.get(channel_id) or Channel(channel_id)
 
     async def _fetch_joined(self, user_id: str) -> list[Channel]:
         listing = self._api.pages(
@@ -221,6 +222,8 @@ class SlackDirectory:
         if user_id == self._me.user_id:
             self._joined = {each.id: each for each in joined}
             self._heard_of.clear()
+            # No older answer may call these public.
+            self._heard_of.update({each.id: each for each in joined if each.is_private})
         return joined
 
     async def _fetch_members(self, channel: str) -> set[str]:

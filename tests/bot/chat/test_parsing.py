@@ -48,6 +48,8 @@ def test_slash_text_is_a_subcommand_only_if_all_of_it_parses(text, expected):
         ("!mdoe plan", "typo", "typo"),
         ("!publish", "typo", "typo"),
         ("!publish is broken, see main.py", "request and hint", "request and hint"),
+        ("!publish broke on index.html", "request and hint", "request and hint"),
+        ("!pr 'tis not for the users'", "request and hint", "request and hint"),
         ("!pr Lower the fee", "request and hint", "request and hint"),
         ("!pr “Lower the fee”", ["pr", "lower", "the", "fee"], ["pr", "lower", "the", "fee"]),
         ('!pr "Drop "net" prices"', ["pr", "drop", "net", "prices"], ["pr", "drop", "net", "prices"]),

@@ -126,6 +126,15 @@ def test_an_acceptance_takes_the_button_and_leaves_what_it_covered():
     assert "Bob accepted these" in accepted.content and "intended" not in accepted.content
 
 
+def test_votes_never_move_the_answer_to_another_message():
+    report, bob = changed(FEE), Actor(id="UBOB", name="Bob")
+    states = [([], ReviewStatus.OPEN), ([bob], ReviewStatus.OPEN), ([bob], ReviewStatus.ACCEPTED)]
+    reviews = [ChangedTestsReview(report.changed_tests, ANYONE, voters=by, status=now) for by, now in states]
+
+    for size in (4100, 4200, 5630, 5680):
+        assert len({len(contents(report, "x" * size, review=each)) for each in reviews}) == 1
+
+
 def test_a_long_test_is_cut_around_what_differs():
     setup = "x = 1\n" * 200
     (message,) = map(
