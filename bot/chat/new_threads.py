@@ -5,7 +5,7 @@ from bot.chat.message import notice
 from bot.chat.outbox import Outbox, Queued
 from bot.chat.platform import Address, Directory
 from bot.chat.present.presenter import ThreadView
-from bot.chat.present.verdicts import defused
+from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import one_line
 from core.schedules.firing import SILENCE, is_silence
 from core.sessions import events, log
@@ -83,7 +83,7 @@ def _summary(news: events.WaitOpened | events.RunEnded) -> str:
     if SILENCE in news.text:
         return "done."
     first = next((line for line in news.text.splitlines() if line.strip("#*`-> ")), "done.")
-    return one_line(defused(first.strip("#*`-> "), news.verdict), LONGEST_SUMMARY)
+    return one_line(without_headlines(first.strip("#*`-> "), news.verdict), LONGEST_SUMMARY)
 
 
 def _key(session_id: str) -> str:

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from bot.chat.message import Message
 from bot.chat.present.presenter import Shown, Where
-from bot.chat.present.verdicts import defused
+from bot.chat.present.verdicts import without_headlines
 from bot.console.message_html import shown_parts
 from core.memory import privacy
 from core.models.storable import storable
@@ -122,7 +122,9 @@ def _transcript(entries: list[Entry], page: range) -> Iterator[TimelineItem]:
             case events.MessageReceived():
                 yield TimelineItem(entry, event)
             case events.ModelReplied(reply=reply) if reply.text.strip() and entry.seq not in answers:
-                yield TimelineItem(entry, ModelText(defused(reply.text.strip(), verdicts.get(entry.run_id))))
+                yield TimelineItem(
+                    entry, ModelText(without_headlines(reply.text.strip(), verdicts.get(entry.run_id)))
+                )
             case events.CallStarted() | events.CallFinished() if event.call_id not in placed:
                 placed[event.call_id] = entry.seq
                 yield TimelineItem(entry, calls[event.call_id])

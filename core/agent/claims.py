@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from core.agent import claims
 from core.sessions import log
 from core.sessions.events import InputSetAside
 from core.sessions.lifecycle import Lifecycle
@@ -83,7 +82,7 @@ class CrashIsolation:
         self._ends_at = 0.0
 
     async def claim(self, session_id: str) -> Claim | None:
-        attempt = partial(claims.claim, lifecycle=self._lifecycle, session_id=session_id)
+        attempt = partial(claim, lifecycle=self._lifecycle, session_id=session_id)
         with suppress(MustTakeTurns):
             return await self._database.write(attempt)
         async with self._queue:

@@ -124,7 +124,10 @@ def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading:
     lines += [f"Title: {one_line(heading)}"] if heading else []
     if reach is PublishedVia.THREAD:
         # The same everywhere: an approval covers these words, and a session may get its thread meanwhile.
-        lines.append("It gets no link. It goes among the session's artifacts, and to its thread if any.")
+        # Pending cards hold them too, so they stay as released.
+        lines.append(
+            "It gets no link. It goes among the session's artifacts, and to its Slack thread if any."
+        )
     else:
         as_site = ", as a site" if packed.pages and reach is PublishedVia.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")

@@ -56,7 +56,6 @@ class ToolServices:
     schedules: Schedules
     skills: SkillLibrary
     admins: Sequence[str]
-    """The channel of a session's thread, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ class ToolResult:
     change: Callable[[Transaction], None] | None = None
     """Further writes, committed together with the result."""
     for_people: str | None = None
-    """Markdown to answer with when a person ordered the call. Empty if its events already say it all."""
+    """Markdown to answer with when a person asked for the call. Empty if its events already say it all."""
     is_pending: bool = False
     """The call stays open, for the report of the sub-agent that `change` starts."""
     images: Sequence[Image] = ()
@@ -116,6 +115,7 @@ class Action:
     """A fingerprint of whatever the preview was computed from. An approval is void once it differs."""
     command: str | None = None
     path: str | None = None
+    """The file that it is about, from the checkout's root, for the operator's rules."""
     host: str | None = None
     folder: str | None = None
     variables: tuple[str, ...] = ()

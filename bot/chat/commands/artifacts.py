@@ -4,7 +4,6 @@ from bot.chat.commands.command import Invocation, Pressed, button, subcommand
 from bot.chat.message import File, Message, Part, Press, SmallPrint, notice
 from bot.chat.present.artifacts import list_entry
 from bot.chat.text import straighten
-from core.policy.actors import may_see
 from storage.chat import threads
 from storage.database import Transaction
 from storage.files import artifacts
@@ -58,12 +57,12 @@ def list_artifacts(tx: Transaction, invocation: Invocation) -> Message:
 
 def _nearby(tx: Transaction, invocation: Invocation) -> list[Artifact]:
     """The person's own and this channel's, so that no other private thread's can be among them."""
-    actor, seen, projects = invocation.actor, invocation.seen, invocation.verbs.governance.settings.projects
+    actor, seen, governance = invocation.actor, invocation.seen, invocation.verbs.governance
     return [
         artifact
         for artifact in artifacts.kept_for(tx, actor.id, invocation.place.channel or "", MOST_SEARCHED)
         if (seen.covers(tx, artifact.session_id) if seen else threads.of_session(tx, artifact.session_id))
-        and may_see(projects.get(sessions.get(tx, artifact.session_id).project), actor)
+        and governance.may_see(sessions.get(tx, artifact.session_id).project, actor)
     ]
 
 

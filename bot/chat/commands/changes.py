@@ -1,6 +1,6 @@
 """`diff`, `undo`, `check` and `pr`, and the buttons under a result."""
 
-from bot.chat.commands.command import Invocation, Pressed, Work, button, of_run, subcommand
+from bot.chat.commands.command import QUOTED, Invocation, Pressed, Work, button, of_run, subcommand
 from bot.chat.masking import mask
 from bot.chat.message import CodeBlock, File, Message, Press, notice
 from bot.chat.text import LONGEST_INLINE_CODE, length
@@ -13,8 +13,6 @@ from storage.ids import new_id
 from storage.projects import checks
 
 MOST_INLINE_LINES = 60
-# Quoted, so that "!pr is not needed yet" stays a message. A quotation within the title begins after a space.
-_TITLE = r'"(?:[^"]|(?<=\s)"[^"\s][^"]*+")+"'
 
 
 @subcommand("diff", "Show this thread's whole change.", needs_thread=True)
@@ -67,7 +65,7 @@ def press_log(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None
     "pr",
     "Open or update this thread's pull request.",
     usage='["TITLE"]',
-    takes=f"(?:{_TITLE})?",
+    takes=f"(?:{QUOTED})?",
     verbatim=True,
     needs_thread=True,
 )

@@ -19,6 +19,8 @@ from storage.work import runs, sessions
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
+QUOTED = r'"(?:[^"]|(?<=\s)"[^"\s][^"]*+")+"'
+"""The pattern for free text. Without quotes, "!pr is not needed yet" would be a subcommand."""
 QUEUED = notice("That will happen as soon as this thread's current run has ended.")
 
 Work = Callable[[Transaction], Message | None]

@@ -9,7 +9,6 @@ from bot.chat.present.wording import not_scheduled
 from bot.chat.text import short, straighten
 from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
-from core.policy.actors import may_see
 from core.schedules import summaries
 from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.sessions.verbs.choices import Choices
@@ -49,9 +48,9 @@ async def cron(invocation: Invocation) -> Work:
 
 
 def _list(tx: Transaction, invocation: Invocation) -> Message:
-    actor, projects = invocation.actor, invocation.verbs.governance.settings.projects
+    actor, governance = invocation.actor, invocation.verbs.governance
     near = schedules.near(tx, owner=actor.id, channel=invocation.place.channel)
-    if not (visible := [each for each in near if may_see(projects.get(each.project), actor)]):
+    if not (visible := [each for each in near if governance.may_see(each.project, actor)]):
         return notice(
             f'No schedules yet. For example: {invocation.prefix}cron add "0 9 * * 1-5" summarise the news'
         )

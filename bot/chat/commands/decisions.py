@@ -1,5 +1,7 @@
 """Stopping a run, deciding its cards, and the grants that come of them."""
 
+from dataclasses import replace
+
 from bot.chat.commands.command import Invocation, Pressed, Work, button, of_run, subcommand
 from bot.chat.message import Bold, Button, Buttons, Message, Part, Press, SmallPrint, Text, notice, say
 from bot.chat.present import wording
@@ -8,6 +10,7 @@ from core.policy.actors import Actor
 from core.sessions import log, requesters
 from core.sessions.events import WaitOpened
 from core.sessions.governance import grant_of
+from core.sessions.needs import Question, parse_need
 from core.sessions.verbs import grants as grant_verbs
 from core.text import counted
 from storage.chat import threads
@@ -57,13 +60,30 @@ def press_deny(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Non
 
 @button(Press.ANSWER, session_of=_of_wait)
 def press_answer(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None:
-    decisions = invocation.verbs.decisions
+    decisions, pressed = (
+        invocation.verbs.decisions,
+        _whole_answer(tx, pressed) if invocation.seen else pressed,
+    )
     if words := pressed.text.strip():
         decisions.answer_in_words(tx, pressed.subject, invocation.actor, words)
         return
     numbers = pressed.checked or pressed.detail.split()
     chosen = [int(each) for each in numbers if each.isdecimal() and len(each) < 9]
     decisions.answer(tx, pressed.subject, invocation.actor, chosen)
+
+
+def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:
+    """Outside a chat a person can send any options, and words beside them."""
+    wait = waits.find(tx, pressed.subject)
+    if not (wait and isinstance(question := parse_need(wait.need), Question)):
+        return pressed
+    numbers = pressed.checked or pressed.detail.split()
+    chosen = [option for number, option in enumerate(question.options) if str(number) in numbers]
+    if len(chosen) > 1 and not question.multiple:
+        raise Refused("Choose just one of the options.")
+    if not (chosen or pressed.text):
+        raise Refused("Choose an option or type an answer first.")
+    return replace(pressed, text="; ".join([*chosen, pressed.text])) if pressed.text else pressed
 
 
 @subcommand(

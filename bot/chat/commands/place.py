@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from core.config.projects import Mode
 from core.errors import Refused
-from core.policy.actors import Actor, may_use
+from core.policy.actors import Actor
 from core.policy.policy import stricter
 from core.sessions.governance import Governance
 from core.sessions.verbs.choices import Choices, one_of
@@ -25,9 +25,7 @@ class Place:
 
     def usable_projects(self) -> list[str]:
         usable = [
-            name
-            for name, project in self.governance.settings.projects.items()
-            if may_use(project, self.actor)
+            name for name in self.governance.settings.projects if self.governance.may_use(name, self.actor)
         ]
         if not usable:
             raise Refused(

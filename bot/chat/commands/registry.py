@@ -21,19 +21,18 @@ from bot.chat.commands import (
 from bot.chat.commands.command import ButtonHandler, Invocation, Pressed, Subcommand, Work
 from bot.chat.commands.parsing import Mistyped, Parsed, Request, Typed
 from bot.chat.commands.place import Place
-from bot.chat.message import Message, Press, notice
+from bot.chat.message import Message, notice
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.events import MessageReceived, SourcesNamed
-from core.sessions.needs import Question, parse_need
+from core.sessions.events import MessageReceived
 from core.sessions.verbs import choices as session_choices
 from core.sessions.verbs import setups
 from core.sessions.verbs.decisions import write_verb
 from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
 from storage.visibility import Visibility
-from storage.work import events, runs, sessions, waits
+from storage.work import runs, sessions
 
 T = TypeVar("T")
 # In the order that `help` lists them.
@@ -103,7 +102,7 @@ class Commands:
         def write(tx: Transaction) -> CommandOutcome:
             opened = message.opens if (message := work(tx)) else None
             if opened and not private:
-                _share_if_merged(tx, opened)
+                threads.share_if_merged(tx, opened)
             return CommandOutcome(message, opened)
 
         return await write_verb(self.database, write)
@@ -171,8 +170,6 @@ class Commands:
             session_id = handler.session_of(tx, pressed.subject)
             if session_id is not None:
                 seen_session(tx, invocation.seen, session_id)
-        if invocation.seen and pressed.press is Press.ANSWER:
-            pressed = _whole_answer(tx, pressed)
         return handler.run(tx, invocation, pressed)
 
     def choose(self, tx: Transaction, session_id: str, request: Request, actor: Actor) -> None:
@@ -200,31 +197,3 @@ class Commands:
             conversation.call_tool(tx, session_id, message.actor, "skill", {"name": request.skill})
         word = conversation.submit(tx, session_id, message, predates_card=predates_card)
         return notice(said) if (said := " ".join(filter(None, [request.hint, word]))) else None
-
-
-def _share_if_merged(tx: Transaction, session_id: str) -> None:
-    """A merge begins as its asker's own. Its project may see it if the project sees all of its sources."""
-    if not (row := events.first_of(tx, session_id, 0, ("sources_named",))):
-        return
-    sources = [
-        sessions.get(tx, each.session_id) for each in SourcesNamed.model_validate_json(row.data).sources
-    ]
-    if any(each.private for each in sources) or len({each.project for each in sources}) > 1:
-        raise Refused(
-            "Others would see this merge, so name only sessions of one project that aren't private."
-        )
-    sessions.update(tx, session_id, private=False)
-
-
-def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:
-    """Outside a chat a person can send any options, and words beside them."""
-    wait = waits.find(tx, pressed.subject)
-    if not (wait and isinstance(question := parse_need(wait.need), Question)):
-        return pressed
-    numbers = pressed.checked or pressed.detail.split()
-    chosen = [option for number, option in enumerate(question.options) if str(number) in numbers]
-    if len(chosen) > 1 and not question.multiple:
-        raise Refused("Choose just one of the options.")
-    if not (chosen or pressed.text):
-        raise Refused("Choose an option or type an answer first.")
-    return replace(pressed, text="; ".join([*chosen, pressed.text])) if pressed.text else pressed

@@ -9,11 +9,12 @@ from bot.chat.commands.command import Invocation, Work, subcommand
 from bot.chat.message import Message, notice
 from bot.chat.platform import Address
 from core.errors import Refused
+from core.sessions.events import SourcesNamed
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.merging import MOST_SOURCES, Audience
 from storage.chat import threads
 from storage.database import Transaction
-from storage.work import sessions
+from storage.work import events, sessions
 from storage.work.sessions import Session
 
 _LINK = r"https?://[\w:/?=&;.%#-]*[\w/=]"
@@ -142,3 +143,17 @@ def _session_id(tx: Transaction, invocation: Invocation, name: str) -> str:
 
 def _thread_at(chat: Chat, link: str) -> Address | None:
     return chat.platform.directory.thread_at(link) if chat.is_connected else None
+
+
+def share_if_merged(tx: Transaction, session_id: str) -> None:
+    """A merge begins as its asker's own. Its project may see it if the project sees all of its sources."""
+    if not (row := events.first_of(tx, session_id, 0, ("sources_named",))):
+        return
+    sources = [
+        sessions.get(tx, each.session_id) for each in SourcesNamed.model_validate_json(row.data).sources
+    ]
+    if any(each.private for each in sources) or len({each.project for each in sources}) > 1:
+        raise Refused(
+            "Others would see this merge, so name only sessions of one project that aren't private."
+        )
+    sessions.update(tx, session_id, private=False)

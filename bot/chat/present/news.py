@@ -5,7 +5,7 @@ from urllib.parse import quote
 from bot.chat.masking import mask
 from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint, Text
 from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
-from bot.chat.present.verdicts import defused
+from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import LONGEST_INLINE_CODE, clip, one_line, short
 from core.policy.actors import ActorKind
 from core.sessions import events
@@ -86,7 +86,7 @@ def subagent_started(event: SubagentStarted, _entry: Entry, _context: ThreadCont
 
 @presents(SubagentEnded)
 def subagent_ended(event: SubagentEnded, _entry: Entry, _context: ThreadContext) -> Shown:
-    name, more = f"Sub-agent {event.name}", defused(event.text)
+    name, more = f"Sub-agent {event.name}", without_headlines(event.text)
     if event.status is RunStatus.DONE:
         return detail(f"{name} reported", "good", more=more)
     if event.status is RunStatus.FAILED:

@@ -34,7 +34,7 @@ from bot.chat.present import setups, wording
 from bot.chat.present.artifacts import screenshot
 from bot.chat.present.changed_tests import comparisons, review_parts
 from bot.chat.present.presenter import ResultFacts, Shown, ThreadContext, Where, detail, presents
-from bot.chat.present.verdicts import CAUSE_LENGTH, defused, failed_round, tone_of, verdict_parts
+from bot.chat.present.verdicts import CAUSE_LENGTH, failed_round, tone_of, verdict_parts, without_headlines
 from bot.chat.text import one_line, reveal, short
 from bot.console_links import session_url
 from core.git.trees import FileChange
@@ -267,7 +267,7 @@ def _last_words(event: RunEnded, diagrams: Sequence[Diagram]) -> Part:
 
 def _answer(event: RunEnded, diagrams: Sequence[Diagram]) -> Markdown:
     text = _without_sources(event.text, diagrams) if diagrams else event.text
-    text = mask(defused(text, event.verdict) if event.spent.steps else text)
+    text = mask(without_headlines(text, event.verdict) if event.spent.steps else text)
     if not (report := event.checks):
         return Markdown(text)
     is_fix = report.verdict is Verdict.NO_NEW_FAILURES and report.shown.mended.count

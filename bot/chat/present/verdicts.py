@@ -80,7 +80,7 @@ def failed_round(number: int, cause: str) -> str:
     return f"Round {number} failed and went back to the agent: {one_line(cause, CAUSE_LENGTH)}"
 
 
-def defused(answer: str, verdict: Verdict | None = None) -> str:
+def without_headlines(answer: str, verdict: Verdict | None = None) -> str:
     """The model can't open a line with a headline or stress one, nor claim a pass that the run lacks."""
     answer = _LOOKALIKE.sub(_attributed, answer)
     return answer if verdict is Verdict.PASSED else unconfirmed(answer)

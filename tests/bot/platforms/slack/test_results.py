@@ -10,7 +10,7 @@ from bot.api.serializers import describe_report, describe_verdict
 from bot.chat.present import changed_tests
 from bot.chat.present.presenter import ResultFacts, ThreadContext
 from bot.chat.present.results import result
-from bot.chat.present.verdicts import defused
+from bot.chat.present.verdicts import without_headlines
 from bot.console.markdown import as_html
 from bot.platforms.slack import blocks
 from core.checks.report_page import Exhibits, render
@@ -205,7 +205,7 @@ def test_the_agent_cannot_say_that_checks_passed_unless_they_did(claim):
     for report in (changed(FEE), Report(verdict=Verdict.FAILED, tree="a"), None):
         (content,) = contents(report, claim)
         assert not any(map(says_passed, (posted(content).content, content.text, content.plain)))
-    drawn = re.sub("<[^>]*>|\u200b", "", as_html(defused(claim)))
+    drawn = re.sub("<[^>]*>|\u200b", "", as_html(without_headlines(claim)))
     assert not says_passed(drawn) and "passed" in drawn
 
 
@@ -220,7 +220,7 @@ def test_under_a_pass_and_in_other_words_nothing_is_quoted():
     "imitation", ["## Tests changed", "So: **Tests changed**", ":warning: Tests **changed**"]
 )
 def test_the_agent_cannot_imitate_tests_changed(imitation):
-    assert "The agent says “tests changed”" in defused(imitation, Verdict.PASSED)
+    assert "The agent says “tests changed”" in without_headlines(imitation, Verdict.PASSED)
 
 
 def test_nor_can_a_test_or_a_checks_name_say_that_checks_passed():
