@@ -9,6 +9,7 @@ import pytest
 from pydantic import BaseModel
 
 from bot.chat.commands.registry import SUBCOMMANDS
+from core.tools.registry import TOOLS
 from bot.config import validate
 from core.config.settings import Settings
 from tests import reference
@@ -26,13 +27,13 @@ def keys_of(annotation):
         yield from keys_of(argument)
 
 
-def test_every_setting_and_subcommand_is_in_it():
+def test_every_setting_subcommand_and_tool_is_in_it():
     manual = "\n".join(PAGES.values())
 
     assert [key for key in keys_of(Settings) if not re.search(rf"[`.\[]{key}[`.\]]|\b{key} =", manual)] == []
-    assert [
-        name for name in SUBCOMMANDS if not re.search(rf"`{name}[` ]", PAGES[TOP / "docs/slack.md"])
-    ] == []
+    for page, names in {"docs/slack.md": SUBCOMMANDS, "docs/tools.md": TOOLS}.items():
+        missing = [name for name in names if not re.search(rf"`{name}[` ]", PAGES[TOP / page])]
+        assert not missing, f"Add {', '.join(missing)} to {page}."
 
 
 def test_the_settings_reference_is_current_and_describes_every_key():

@@ -22,6 +22,8 @@ BATCH = 1000
 MOST_AT_ONCE = 16
 POLL_SECONDS = 5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
+# In a rush hundreds of reactions wait their turns. Reading them at each wake took a tenth of 50 threads' time.
+LONG_BACKLOG, REST_SECONDS = 30, 1
 GIVE_UP_SECONDS = 7 * 86400
 ANSWERED = "answered_with_error"
 
@@ -37,6 +39,7 @@ class Sender:
         """The lane of each row that is being sent."""
         self._setbacks: TTLCache[str, tuple[int, float]] = TTLCache(BATCH, 10 * LONGEST_PAUSE_SECONDS)
         self._sent_at: TTLCache[str, float] = TTLCache(BATCH, to.transport.edit_gap)
+        self._resting_until = 0.0
         database.listen(Topic.OUTBOX, self._loop.wake)
 
     async def run(self) -> None:
@@ -48,8 +51,10 @@ class Sender:
     async def _dispatch(self) -> float | None:
         # Noted before reading: a row that finishes meanwhile would be seen in its old state.
         busy = dict(self._busy)
-        now, rows, answers_due = await self._database.read(_backlog)
-        waiting_lanes, delays = set(busy.values()), []
+        rest = max(self._resting_until - time.monotonic(), 0)
+        lowest = Urgency.NEEDED if rest else Urgency.PROGRESS
+        now, rows, answers_due = await self._database.read(lambda tx: _backlog(tx, lowest))
+        waiting_lanes, delays = set(busy.values()), [rest] if rest else []
         for row in rows:
             is_new = row.remote_id is None
             if row.key in busy or (is_new and row.lane in waiting_lanes) or len(self._busy) >= MOST_AT_ONCE:
@@ -62,6 +67,8 @@ class Sender:
                 continue
             self._busy[row.key] = row.lane if is_new else row.key
             self._tasks.create_task(self._deliver(attempt))
+        if not rest and len(delays) > LONG_BACKLOG:
+            self._resting_until = time.monotonic() + REST_SECONDS
         return min(delays, default=None)
 
     def _delay(self, attempt: "_Attempt", answers_due: int) -> float:
@@ -105,9 +112,9 @@ class Sender:
         self._setbacks[row.key] = (failures + 1, time.monotonic() + pause)
 
 
-def _backlog(tx: Transaction) -> tuple[float, list[OutboxRow], int]:
+def _backlog(tx: Transaction, lowest: Urgency) -> tuple[float, list[OutboxRow], int]:
     """The database's time, the rows to send, and how many answers will soon want to be posted too."""
-    rows = outbox.unfinished(tx, BATCH)
+    rows = outbox.unfinished(tx, BATCH, lowest)
     has_progress = any(row.urgency == Urgency.PROGRESS and not row.remote_id for row in rows)
     return tx.now, rows, threads.count_running(tx) + inbox.count_pending(tx) if has_progress else 0
 

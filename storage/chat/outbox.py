@@ -57,6 +57,7 @@ _UPDATE = outbox.update().where(outbox.c.key == sa.bindparam("wanted"))
 _UNFINISHED = (
     outbox.select()
     .where(outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]))
+    .where(outbox.c.urgency <= sa.bindparam("lowest"))
     .order_by(outbox.c.urgency, outbox.c.due_since, outbox.c.id)
     .limit(sa.bindparam("limit"))
 )
@@ -89,6 +90,6 @@ def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
     tx.execute(_UPDATE, wanted=key, **changes)
 
 
-def unfinished(tx: Transaction, limit: int) -> list[OutboxRow]:
-    """The most urgent first, then the longest due."""
-    return tx.all(OutboxRow, _UNFINISHED, limit=limit)
+def unfinished(tx: Transaction, limit: int, lowest: int) -> list[OutboxRow]:
+    """The most urgent first, down to `lowest`, then the longest due."""
+    return tx.all(OutboxRow, _UNFINISHED, limit=limit, lowest=int(lowest))
