@@ -9,9 +9,9 @@ import pytest
 from pydantic import BaseModel
 
 from bot.chat.commands.registry import SUBCOMMANDS
-from core.tools.registry import TOOLS
 from bot.config import validate
 from core.config.settings import Settings
+from core.tools.registry import TOOLS
 from tests import reference
 
 TOP = Path(__file__).parent.parent

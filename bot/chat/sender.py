@@ -22,7 +22,7 @@ BATCH = 1000
 MOST_AT_ONCE = 16
 POLL_SECONDS = 5
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
-# In a rush hundreds of reactions wait their turns. Reading them at each wake took a tenth of 50 threads' time.
+# In a rush many reactions wait their turns. Reading them at each wake took a tenth of 50 threads' time.
 LONG_BACKLOG, REST_SECONDS = 30, 1
 GIVE_UP_SECONDS = 7 * 86400
 ANSWERED = "answered_with_error"

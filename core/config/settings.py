@@ -59,7 +59,7 @@ class Slack(Section):
 
 
 class Limits(Section):
-    concurrent_runs: PositiveInt = 16
+    concurrent_runs: PositiveInt = 32
     """Runs at once, on all nodes together. Further runs queue, and say so."""
     approval_ttl: Duration = timedelta(days=3)
     """How long a card or a question waits."""

@@ -77,7 +77,9 @@ def link(message):
 async def test_with_defaults_the_first_request_is_under_12000_bytes(world, player):
     [request] = steps_of(world, await player.run("Hello."))
 
-    assert len(json.dumps(request.raw).encode()) < 12_000, "Shorten a description, or set the tool's `offered` so that it is sent only where it applies."
+    assert len(json.dumps(request.raw).encode()) < 12_000, (
+        "Shorten a description, or set the tool's `offered` so that it is sent only where it applies."
+    )
     assert {"compact", "fork"}.isdisjoint(request.tools)
 
 
