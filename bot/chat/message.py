@@ -196,7 +196,7 @@ class Markdown:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class SideBySide:
     """Two versions of some lines, side by side."""
 
     before: str
@@ -204,7 +204,7 @@ class Comparison:
 
 
 @dataclass(frozen=True)
-class Image:
+class Picture:
     url: str
     description: str
 
@@ -251,8 +251,8 @@ Part = (
     | SmallPrint
     | CodeBlock
     | Markdown
-    | Comparison
-    | Image
+    | SideBySide
+    | Picture
     | Checkboxes
     | Buttons
     | File
@@ -302,7 +302,7 @@ def is_empty(part: Part) -> bool:
     """Such parts are left out, so a presenter needn't check."""
     if isinstance(part, Buttons):
         return not part.buttons
-    return not isinstance(part, Image | File) and not plain_part(part)
+    return not isinstance(part, Picture | File) and not plain_part(part)
 
 
 def plain_line(line: Line) -> str:
@@ -325,13 +325,13 @@ def plain_part(part: Part) -> str:
             return "\n".join(map(plain_line, lines))
         case Markdown():
             return "\n".join(filter(None, [part.caption, part.text]))
-        case Comparison():
+        case SideBySide():
             return f"Before:\n{part.before}\nNow:\n{part.now}"
         case Checkboxes():
             return "\n".join(part.labels)
         case Abridged():
             return "\n".join(filter(None, map(plain_part, part.short)))
-        case Image() | Buttons() | File():
+        case Picture() | Buttons() | File():
             return ""
         case _:
             assert_never(part)

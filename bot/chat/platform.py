@@ -173,7 +173,7 @@ class Directory(Protocol):
         """The thread of the message that a link leads to."""
 
 
-class Reader(Protocol):
+class ChatReader(Protocol):
     """What was said before, and the files that came with it. The service's secrets are redacted."""
 
     async def history(
@@ -257,7 +257,7 @@ class ChatPlatform(Protocol):
     def directory(self) -> Directory: ...
 
     @property
-    def reader(self) -> Reader: ...
+    def reader(self) -> ChatReader: ...
 
     @property
     def transport(self) -> Transport: ...

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from bot.chat.addressing import ReplyRouting, editing_routing
 from bot.chat.chat import Chat
-from bot.chat.commands.parsing import Request
+from bot.chat.commands.parsing import AgentRequest
 from bot.chat.commands.place import Place
 from bot.chat.commands.registry import Commands
 from bot.chat.inbox import InboxItem, Writes, lane_of, nothing
@@ -32,7 +32,12 @@ class Requests:
     history: ThreadHistory
 
     async def take(
-        self, item: InboxItem, message: IncomingMessage, request: Request, place: Place, thread: Thread | None
+        self,
+        item: InboxItem,
+        message: IncomingMessage,
+        request: AgentRequest,
+        place: Place,
+        thread: Thread | None,
     ) -> Writes:
         is_new = thread is None
         # Bound first, because attached files need the session's folder.
@@ -73,7 +78,7 @@ class Requests:
         return write
 
     async def _bind(
-        self, item: InboxItem, message: IncomingMessage, request: Request, place: Place
+        self, item: InboxItem, message: IncomingMessage, request: AgentRequest, place: Place
     ) -> Thread | None:
         """None if the person has to pick the project first."""
         title = await self.history.with_names(request.text, message.others) or UNSPOKEN_REQUEST

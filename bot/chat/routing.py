@@ -8,7 +8,7 @@ from bot.chat.chat import Chat
 from bot.chat.commands import choices as choosing
 from bot.chat.commands import parsing, status
 from bot.chat.commands.command import Pressed, Subcommand
-from bot.chat.commands.parsing import Request, Typed
+from bot.chat.commands.parsing import AgentRequest, Typed
 from bot.chat.commands.place import Place
 from bot.chat.commands.registry import Commands
 from bot.chat.inbox import Inbox, InboxItem, Writes, lane_of, nothing
@@ -83,7 +83,7 @@ class Router:
         routing = ReplyRouting.model_validate(thread.talk if thread else {})
         is_for_agent = routing.is_for_agent(message, _view(thread))
         typed = self.commands.parse(text, is_for_agent=is_for_agent)
-        if not (thread or message.addressed or (held and not isinstance(typed, Request))):
+        if not (thread or message.addressed or (held and not isinstance(typed, AgentRequest))):
             return nothing(InboxStatus.UNMATCHED)
         if not message.addressed and message.ts <= routing.told_ts:
             # It came late, and the agent has already read it with the rest of the thread.
@@ -91,7 +91,7 @@ class Router:
         try:
             actor = await self.chat.person(message.user)
         except Refused:
-            if is_for_agent or not isinstance(typed, Request):
+            if is_for_agent or not isinstance(typed, AgentRequest):
                 raise
             return nothing(InboxStatus.IGNORED)
 
@@ -100,11 +100,11 @@ class Router:
         )
         if call := await self.commands.named_request(text, invocation, message.picked_project):
             typed, is_for_agent = call, True
-        if isinstance(typed, Request) and not (
+        if isinstance(typed, AgentRequest) and not (
             typed.text or message.thread_ts or message.files or message.quotes
         ):
             typed = self.commands.parse("!help")
-        if not isinstance(typed, Request):
+        if not isinstance(typed, AgentRequest):
             if routing.has_taken_later_than(message.ts):
                 raise Refused(
                     "That command reached me after a newer message, so I left it. You can type it again."
@@ -214,7 +214,7 @@ class Router:
         invocation = replace(invocation, prefix=f"{slash.command} ")
         typed: Typed = self.commands.parse(slash.text, is_slash=True)
         marked = await self.commands.named_request_in_slash(slash.text, invocation)
-        if not (marked or isinstance(typed, Request)):
+        if not (marked or isinstance(typed, AgentRequest)):
             return item.answering(await self.commands.prepare(typed, invocation, is_retry=item.is_retry))
         text = await self.requests.history.with_names(marked or slash.text, slash.others)
         return lambda tx: self._post_request(tx, item, invocation.place, Address(slash.channel), text)

@@ -101,10 +101,10 @@ class MessageRenderer:
             case tree.Markdown():
                 caption = _tag("p", part.caption, "quiet") if part.caption else _NOTHING
                 return _tag("div", caption + _prose(part.text))
-            case tree.Comparison():
+            case tree.SideBySide():
                 before, now = mask(part.before), mask(part.now)
                 return _tag("div", _column("Before", before, now) + _column("Now", now, before), "comparison")
-            case tree.Image():
+            case tree.Picture():
                 # The page's policy loads no picture from elsewhere.
                 return _tag("p", _link(tree.Link(part.url, f"Image: {part.description}", is_exact=True)))
             case tree.Checkboxes():

@@ -24,7 +24,7 @@ class Blob:
 
 
 @dataclass(frozen=True)
-class Text:
+class FileText:
     """A file to be written."""
 
     mode: str
@@ -85,14 +85,14 @@ async def _cat(store: Store, option: str, names: list[str]) -> bytes:
     )
 
 
-async def edit_tree(store: Store, tree: str, files: Mapping[str, Blob | Text | None]) -> str:
+async def edit_tree(store: Store, tree: str, files: Mapping[str, Blob | FileText | None]) -> str:
     """`tree` with these files. None removes one."""
     if not files:
         return tree
     folder, absent = store.folders.store, Blob("0", "0" * len(tree))
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        written = await _write(folder, Path(scratch), [e for e in files.values() if isinstance(e, Text)])
-        blobs = {path: written[e] if isinstance(e, Text) else e or absent for path, e in files.items()}
+        written = await _write(folder, Path(scratch), [e for e in files.values() if isinstance(e, FileText)])
+        blobs = {path: written[e] if isinstance(e, FileText) else e or absent for path, e in files.items()}
         rows = os.fsencode("".join(f"{blob.mode} {blob.id}\t{path}\0" for path, blob in blobs.items()))
         index = Path(scratch, "index")
         output_of(await git(folder, "read-tree", object_id(tree), index=index), _PURPOSE)
@@ -100,7 +100,7 @@ async def edit_tree(store: Store, tree: str, files: Mapping[str, Blob | Text | N
         return object_id(readable(output_of(await git(folder, "write-tree", index=index), _PURPOSE)).strip())
 
 
-async def _write(folder: Path, scratch: Path, texts: list[Text]) -> dict[Text, Blob]:
+async def _write(folder: Path, scratch: Path, texts: list[FileText]) -> dict[FileText, Blob]:
     def spill() -> bytes:
         for number, text in enumerate(texts):
             (scratch / str(number)).write_bytes(text.content.encode(errors="surrogateescape"))

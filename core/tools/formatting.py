@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from core.text import headline
 from core.tools.tool import ToolContext
-from core.workspace.files import Place
+from core.workspace.files import FilePlace
 
 LONGEST_TITLE = 100
 
@@ -28,7 +28,7 @@ def first_lines(lines: Iterable[str], most: int, size: int) -> list[str]:
     return kept
 
 
-def may_show(context: ToolContext, place: Place) -> bool:
+def may_show(context: ToolContext, place: FilePlace) -> bool:
     return place.checkout_path is None or context.may_read(place.checkout_path)
 
 

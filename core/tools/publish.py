@@ -27,7 +27,7 @@ from core.sessions import requesters
 from core.sessions.events import RunEnded
 from core.tools.formatting import one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.files import Place
+from core.workspace.files import FilePlace
 from core.workspace.walk import resolve_without_links, seen_layout, walk
 from storage.database import Transaction
 from storage.files import artifacts as rows
@@ -160,7 +160,7 @@ async def _find(path: str, context: ToolContext, artifacts: Artifacts) -> Publis
     return Publishable(name, top.name, top.checkout_path, partial(to_thread.run_sync, pack))
 
 
-def _members(top: Place, context: ToolContext) -> list[Member]:
+def _members(top: FilePlace, context: ToolContext) -> list[Member]:
     members = []
     for found in walk(top):
         place = found.place

@@ -27,7 +27,7 @@ class Area:
 
 
 @dataclass(frozen=True)
-class Place:
+class FilePlace:
     """A path that held no link when it was resolved."""
 
     area: Area
@@ -63,7 +63,7 @@ class Files:
             Area(visible.skills, Folder(folders.skills)),
         )
 
-    def resolve(self, path: str) -> Place:
+    def resolve(self, path: str) -> FilePlace:
         """Follows links as a command would, but looks only inside the session's folders."""
         if "\0" in path or len(path) > LONGEST_PATH:
             raise FileError(f"A path has no NUL character and at most {LONGEST_PATH} others.")
@@ -83,9 +83,9 @@ class Files:
             f"{path} leads outside the checkout. Use a path in the checkout, $OUTPUT_DIR or $TMPDIR."
         )
 
-    def _place(self, path: Path) -> Place | None:
+    def _place(self, path: Path) -> FilePlace | None:
         areas = (area for area in self._areas if path.is_relative_to(area.visible))
-        return next((Place(area, path.relative_to(area.visible).parts) for area in areas), None)
+        return next((FilePlace(area, path.relative_to(area.visible).parts) for area in areas), None)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from core.errors import FileError
 from core.sandbox.folder import Folder, Parts
 from core.sandbox.layout import Layout
-from core.workspace.files import Place
+from core.workspace.files import FilePlace
 from core.workspace.workspace import Workspace
 
 MOST_ENTRIES = 10_000
@@ -18,7 +18,7 @@ LEFT_OUT = ".git"
 
 @dataclass(frozen=True)
 class Found:
-    place: Place
+    place: FilePlace
     size: int
     is_executable: bool
 
@@ -27,7 +27,7 @@ def seen_layout(workspace: Workspace) -> Layout:
     return Layout(Path(workspace.checkout_path).parent)
 
 
-async def resolve_without_links(workspace: Workspace, path: str) -> Place:
+async def resolve_without_links(workspace: Workspace, path: str) -> FilePlace:
     place = await workspace.resolve(path)
     if place.area.is_temporary:
         raise FileError(f"{path} leads outside the checkout. Use a path in the checkout or in $OUTPUT_DIR.")
@@ -42,12 +42,12 @@ def _as_spelled(workspace: Workspace, path: str) -> Path:
     return Path(os.path.normpath(Path(workspace.checkout_path, expanded)))
 
 
-def walk(top: Place) -> list[Found]:
+def walk(top: FilePlace) -> list[Found]:
     """In the order of their paths. It blocks."""
     folder = _Listable(top.area.folder.root)
     pending, found = [(top.parts, folder.status(top.parts))], []
     for parts, status in pending:
-        place = Place(top.area, parts)
+        place = FilePlace(top.area, parts)
         if stat.S_ISREG(status.st_mode):
             found.append(Found(place, status.st_size, bool(status.st_mode & stat.S_IXUSR)))
         elif not stat.S_ISDIR(status.st_mode):

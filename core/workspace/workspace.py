@@ -31,7 +31,7 @@ from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
 from core.sandbox.processes import BeforeKill
 from core.workspace import outputs
-from core.workspace.files import Files, Place, SkillFile, supply
+from core.workspace.files import FilePlace, Files, SkillFile, supply
 from core.workspace.outputs import OutputFile
 
 TIDY_SECONDS = 0.2
@@ -208,7 +208,7 @@ class Workspace:
         with _on_disk("look at the dependencies"):
             return await self._environment.newly_changed_dependencies()
 
-    async def require_pushable(self, place: Place) -> None:
+    async def require_pushable(self, place: FilePlace) -> None:
         if not (path := place.checkout_path):
             return
         linked = await survey(self._folders.store, self.worktree.last.tree)
@@ -244,20 +244,20 @@ class Workspace:
             await asyncio.to_thread(supply, self._folders.skills, name, files, self._secrets)
         return str(self._launcher.visible.skills / name)
 
-    async def resolve(self, path: str) -> Place:
+    async def resolve(self, path: str) -> FilePlace:
         await self.ready()
         await self._environment.attach()
         return await asyncio.to_thread(
             Files(self._folders, self._launcher.visible, self.folder).resolve, path
         )
 
-    async def is_folder(self, place: Place) -> bool:
+    async def is_folder(self, place: FilePlace) -> bool:
         return await asyncio.to_thread(place.area.folder.is_folder, place.parts)
 
-    async def read(self, place: Place, limit: int) -> bytes:
+    async def read(self, place: FilePlace, limit: int) -> bytes:
         return await asyncio.to_thread(place.area.folder.read, place.parts, limit)
 
-    async def write(self, place: Place, content: bytes) -> None:
+    async def write(self, place: FilePlace, content: bytes) -> None:
         # A rename can't lead into an overlay.
         staging = None if place.area.is_checkout else self._launcher.run_folder
         await asyncio.to_thread(place.area.folder.replace, place.parts, content, staging)

@@ -16,13 +16,13 @@ from bot.chat.platform import (
     Address,
     Capabilities,
     Channel,
+    ChatReader,
     Directory,
     FileUnavailable,
     Identity,
     PastMessage,
     PlatformRefusal,
     PlatformUncertain,
-    Reader,
     Transport,
 )
 from bot.chat.text import split_text
@@ -99,7 +99,7 @@ class MemoryReceiver:
             await self._store(incoming.key, incoming)
 
 
-class MemoryPlatform(Directory, Reader, Transport):
+class MemoryPlatform(Directory, ChatReader, Transport):
     me = Identity(BOT, "smith", "Memory", Capabilities(), "Acme")
     longest_request = edit_gap = 0.1
 

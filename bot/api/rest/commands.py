@@ -6,7 +6,7 @@ from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext
 from bot.api.rest.operations import Operations
 from bot.chat.commands.command import Pressed
-from bot.chat.commands.parsing import Mistyped, Parsed, Request, Typed
+from bot.chat.commands.parsing import AgentRequest, Mistyped, Parsed, Typed
 from bot.chat.message import Buttons, File, Message, Press, plain_text
 from core.errors import Refused
 
@@ -53,7 +53,7 @@ def _require_subcommand(context: RequestContext, typed: Typed) -> None:
     match typed:
         case Mistyped():
             raise ProblemError(400, typed.hint(context.commands.subcommands, "!"))
-        case Request(skill=None, drafts_setup=False):
+        case AgentRequest(skill=None, drafts_setup=False):
             raise ProblemError(400, NO_SUBCOMMAND)
         case Parsed() if typed.subcommand.name in _FOR_PEOPLE:
             raise ProblemError(403, "Only a person can mute or unmute a thread. Type that in the thread.")

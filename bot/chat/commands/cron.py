@@ -3,7 +3,7 @@
 import re
 
 from bot.chat.commands.command import Invocation, Work, subcommand
-from bot.chat.commands.parsing import Request, read_request
+from bot.chat.commands.parsing import AgentRequest, read_request
 from bot.chat.message import Message, Text, notice
 from bot.chat.present.wording import not_scheduled
 from bot.chat.text import short, straighten
@@ -97,7 +97,7 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
     return notice(f"{summaries.label(stored)} {outcome}. {shown.describe(tx.now)}")
 
 
-def _read_options(text: str) -> tuple[dict[str, str], Request]:
+def _read_options(text: str) -> tuple[dict[str, str], AgentRequest]:
     """Ours and a request's usual ones, in any order."""
     leading = re.match(r"""(?:\w+=(?:["“”][^"“”]*["“”]|\S+)\s*)*""", text)
     options = leading[0] if leading else ""

@@ -46,7 +46,7 @@ class Mistyped:
 
 
 @dataclass(frozen=True)
-class Request:
+class AgentRequest:
     """For the agent."""
 
     text: str
@@ -73,7 +73,7 @@ class Request:
             raise Refused(f"This thread works on {project}. Start a new thread for another project.")
 
 
-Typed = Parsed | Mistyped | Request
+Typed = Parsed | Mistyped | AgentRequest
 
 
 def parse(
@@ -104,15 +104,15 @@ def is_stop(text: str) -> bool:
     return bare.startswith("!") and _split(bare[1:]) == ("stop", "")
 
 
-def read_request(text: str) -> Request:
+def read_request(text: str) -> AgentRequest:
     """Takes the `name=value` options off its beginning."""
     given, position = {}, 0
     while option := _OPTION.match(text, position):
         given[option[1].lower()], position = option[2], option.end()
-    return Request(text[position:], given.pop("project", None), Choices(**given))
+    return AgentRequest(text[position:], given.pop("project", None), Choices(**given))
 
 
-def read_named(text: str) -> tuple[str, Request] | None:
+def read_named(text: str) -> tuple[str, AgentRequest] | None:
     """`!NAME` and the request that goes with it. Options may come before the name or after it."""
     after_options = read_request(text).text
     named = re.fullmatch(r"!([\w-]+)[.,:!]?(?:\s+(.*))?", _without_backticks(after_options), re.DOTALL)

@@ -19,7 +19,7 @@ from bot.chat.commands import (
     threads,
 )
 from bot.chat.commands.command import ButtonHandler, Invocation, Pressed, Subcommand, Work
-from bot.chat.commands.parsing import Mistyped, Parsed, Request, Typed
+from bot.chat.commands.parsing import AgentRequest, Mistyped, Parsed, Typed
 from bot.chat.commands.place import Place
 from bot.chat.message import Message, notice
 from bot.verbs import Verbs
@@ -95,7 +95,7 @@ class Commands:
 
     async def run(self, typed: Typed, invocation: Invocation, *, private: bool) -> CommandOutcome:
         """Outside a chat. A session that it starts is `private` or not, but a fork is as its source."""
-        if isinstance(typed, Request):
+        if isinstance(typed, AgentRequest):
             return await write_verb(self.database, lambda tx: self._ask(tx, typed, invocation, private))
         work = await self.prepare(typed, invocation)
 
@@ -108,7 +108,7 @@ class Commands:
         return await write_verb(self.database, write)
 
     def _ask(
-        self, tx: Transaction, request: Request, invocation: Invocation, private: bool
+        self, tx: Transaction, request: AgentRequest, invocation: Invocation, private: bool
     ) -> CommandOutcome:
         actor, place = invocation.actor, invocation.place
         message = MessageReceived(actor=actor, text=request.text)
@@ -134,7 +134,7 @@ class Commands:
 
     async def named_request(
         self, text: str, invocation: Invocation, project: str | None = None
-    ) -> Request | None:
+    ) -> AgentRequest | None:
         """`!setup` and a skill's name are requests, because they may have to start a thread."""
         return setup.as_request(text) or await skills.as_request(text, invocation, project)
 
@@ -172,7 +172,7 @@ class Commands:
                 seen_session(tx, invocation.seen, session_id)
         return handler.run(tx, invocation, pressed)
 
-    def choose(self, tx: Transaction, session_id: str, request: Request, actor: Actor) -> None:
+    def choose(self, tx: Transaction, session_id: str, request: AgentRequest, actor: Actor) -> None:
         """Applies a request's options to a session that has begun."""
         session = sessions.lock(tx, session_id)
         request.require_project(session.project)
@@ -182,7 +182,7 @@ class Commands:
         self,
         tx: Transaction,
         session_id: str,
-        request: Request,
+        request: AgentRequest,
         message: MessageReceived,
         *,
         predates_card: bool = False,

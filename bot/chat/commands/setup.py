@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bot.chat.commands.command import QUEUED, Invocation, Pressed, button, of_run, subcommand
-from bot.chat.commands.parsing import Request, read_named
+from bot.chat.commands.parsing import AgentRequest, read_named
 from bot.chat.message import Message, Press, notice
 from bot.chat.present.setups import in_use
 from core.errors import Refused
@@ -16,9 +16,9 @@ from storage.projects import setups as accepted_setups
 _ABOUT_THE_ACCEPTED = r"(show|drop)( project=\S+)?"
 
 
-def as_request(text: str) -> Request | None:
+def as_request(text: str) -> AgentRequest | None:
     """`!setup`, perhaps with options and a hint."""
-    name, request = read_named(text) or ("", Request(""))
+    name, request = read_named(text) or ("", AgentRequest(""))
     if name != "setup" or re.fullmatch(_ABOUT_THE_ACCEPTED, request.text.strip("`.! "), re.IGNORECASE):
         return None
     return replace(request, text=f"{setups.REQUEST} {request.text}".strip(), drafts_setup=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 from bot.chat.commands.command import Invocation, Work, subcommand
-from bot.chat.commands.parsing import TYPO_LIKENESS, Request, read_named
+from bot.chat.commands.parsing import TYPO_LIKENESS, AgentRequest, read_named
 from bot.chat.message import Bold, Code, Line, Message, Part, Rows, Text
 from bot.chat.text import one_line
 from core.errors import Refused
@@ -22,15 +22,15 @@ MOST_SKIPPED = 20
 SHOWN_DESCRIPTION = 150
 
 
-def read_call(text: str, subcommands: Container[str]) -> Request | None:
+def read_call(text: str, subcommands: Container[str]) -> AgentRequest | None:
     """Whether or not there is such a skill. A subcommand's name is never a skill's."""
-    name, request = read_named(text) or ("", Request(""))
+    name, request = read_named(text) or ("", AgentRequest(""))
     if not NAME.fullmatch(name) or name in subcommands:
         return None
     return replace(request, text=f"Follow the {name} skill. {request.text}".strip(), skill=name)
 
 
-async def as_request(text: str, invocation: Invocation, project: str | None) -> Request | None:
+async def as_request(text: str, invocation: Invocation, project: str | None) -> AgentRequest | None:
     library, subcommands = invocation.verbs.skills, invocation.subcommands
     if not (library.settings.enabled and (call := read_call(text, subcommands)) and call.skill):
         return None

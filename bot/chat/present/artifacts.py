@@ -7,11 +7,11 @@ from bot.chat.message import (
     Button,
     Buttons,
     File,
-    Image,
     Line,
     Link,
     Message,
     Part,
+    Picture,
     Press,
     Rows,
     SmallPrint,
@@ -88,7 +88,7 @@ def _card(artifact: Artifact, now: float, *, is_first: bool) -> Message:
     # If an edit is refused for its preview, what is sent instead is too short for a signed URL.
     may_preview = artifact.size <= LARGEST_PREVIEW and (is_first or artifact.reach == PublishedVia.SERVICE)
     if link and may_preview and is_picture(artifact.name):
-        parts.append(Image(link, heading))
+        parts.append(Picture(link, heading))
     parts.append(SmallPrint([_facts(artifact, now)]))
     if link and artifact.reach == PublishedVia.BUCKET:
         parts.append(SmallPrint([SIGNED]))

@@ -9,12 +9,12 @@ from bot.chat.message import (
     Button,
     Buttons,
     Code,
-    Comparison,
     Line,
     PageLink,
     Part,
     Press,
     Rows,
+    SideBySide,
     SmallPrint,
     Text,
     joined,
@@ -48,7 +48,7 @@ def comparisons(changes: ChangedTests, session_id: str) -> Abridged:
         whole.append(
             Rows([[Code(reveal(test.test) or "A test"), f"{place} {test.finding.removesuffix('.')}."]])
         )
-        whole += [Comparison(*_sides(test))] if test.old or test.new else []
+        whole += [SideBySide(*_sides(test))] if test.old or test.new else []
     if more := changes.count - len(changes.tests):
         diff = PageLink(f"/sessions/{session_id}/changes", "The diff")
         whole.append(Text([f"And {more:,} more. ", diff, " shows them all."]))
@@ -76,8 +76,8 @@ def _first_few(changes: ChangedTests) -> list[Part]:
             continue
         old, new = _sides(test)
         skipped = _before_difference(old, new)
-        compared = Comparison(_fitted(old, skipped), _fitted(new, skipped))
-        is_cut |= compared != Comparison(old, new)
+        compared = SideBySide(_fitted(old, skipped), _fitted(new, skipped))
+        is_cut |= compared != SideBySide(old, new)
         parts += [Rows(rows), compared]
         rows, room = [], room - 1
     closing = _closing(changes, len(named)) + [THE_REST] * is_cut

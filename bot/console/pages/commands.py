@@ -6,7 +6,7 @@ from dataclasses import replace
 from aiohttp import web
 
 from bot.chat.commands.command import Pressed
-from bot.chat.commands.parsing import Request
+from bot.chat.commands.parsing import AgentRequest
 from bot.chat.message import Press
 from bot.console.request import SignedInRequest
 from core.errors import Refused
@@ -43,7 +43,7 @@ async def _run(request: SignedInRequest, session_id: str | None, project: str | 
     commands = request.services.commands
     invocation = commands.outside_chat(request.actor, request.visibility, session_id, project)
     typed = await commands.read(text, invocation)
-    if isinstance(typed, Request) and not session_id:
+    if isinstance(typed, AgentRequest) and not session_id:
         typed = replace(typed, choices=_with_form_options(typed.choices, request))
     outcome = await commands.run(typed, invocation, private=not request.field("shared"))
     session_id = outcome.new_session_id or session_id

@@ -119,9 +119,9 @@ def _blocks(part: Part) -> list[Block]:
             return [{"type": "context", "elements": [_text_object(note) for note in notes]}]
         case tree.CodeBlock():
             return _code(part)
-        case tree.Comparison():
+        case tree.SideBySide():
             return [{"type": "section", "fields": [_column("Before", part.before), _column("Now", part.now)]}]
-        case tree.Image():
+        case tree.Picture():
             image = {"type": "image", "image_url": part.url, "alt_text": part.description}
             return [image] if len(part.url) <= LONGEST_IMAGE_URL else []
         case tree.Checkboxes():

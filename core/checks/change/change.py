@@ -22,7 +22,7 @@ from core.checks.change.mixed_files import Splitter, split_recipe, splitter_for
 from core.checks.definitions import DOCUMENTS
 from core.config.checks import Check
 from core.git.snapshots import Store
-from core.git.tree_editing import PLAIN_MODES, Blob, Text, changed_blobs, edit_tree, read_texts
+from core.git.tree_editing import PLAIN_MODES, Blob, FileText, changed_blobs, edit_tree, read_texts
 
 MOST_LEXED = 2_000_000
 """Characters of source in which comments are told from code, and as many again of tests."""
@@ -48,11 +48,11 @@ class SplitChange:
 
     async def with_old_code(self, kept: Collection[str]) -> str:
         """The tree that has the changed tests and the `kept` files, and all else as it was."""
-        files: dict[str, Blob | Text | None] = {file.path: file.old for file in self.files}
+        files: dict[str, Blob | FileText | None] = {file.path: file.old for file in self.files}
         files |= {edit.file.path: edit.alone for edit in self.suite}
         return await self._edited({path: files[path] for path in files if path not in kept})
 
-    async def _edited(self, files: Mapping[str, Blob | Text | None]) -> str:
+    async def _edited(self, files: Mapping[str, Blob | FileText | None]) -> str:
         """Each is asked for when its trial is started ahead, and again when the answer is wanted."""
         if (key := frozenset(files.items())) not in self._trees:
             self._trees[key] = await edit_tree(self.store, self.tree, files)
@@ -159,7 +159,7 @@ def _suite_edit(file: ChangedFile, kinds: FileKinds, recipe: Splitter) -> SuiteE
         if old is None or new is None or not file.new:
             return whole
         restored = recipe(old, new).put_back
-        edit = SuiteEdit(file, restored, new, Text(file.new.mode, restored), file.new, is_whole=True)
+        edit = SuiteEdit(file, restored, new, FileText(file.new.mode, restored), file.new, is_whole=True)
         return edit if restored != new else None
     if kinds.is_test(file) or kinds.is_setting(path):
         return whole
@@ -183,8 +183,8 @@ def _suite_edit(file: ChangedFile, kinds: FileKinds, recipe: Splitter) -> SuiteE
         return (
             SuiteEdit(file, split.old_tests, split.new_tests, file.new, file.old, False) if is_code else whole
         )
-    put_back = file.new if split.put_back == new else Text(file.new.mode, split.put_back)
-    alone = Text(file.old.mode, mirrored.put_back)
+    put_back = file.new if split.put_back == new else FileText(file.new.mode, split.put_back)
+    alone = FileText(file.old.mode, mirrored.put_back)
     return SuiteEdit(file, split.old_tests, split.new_tests, put_back, alone, is_whole=False)
 
 
@@ -204,7 +204,9 @@ def _without_moves(suite: list[SuiteEdit]) -> list[SuiteEdit]:
 
 
 def _sources(files: Sequence[ChangedFile], suite: Sequence[SuiteEdit], kinds: FileKinds) -> list[ChangedFile]:
-    put_back = {edit.file.path: edit.put_back.content for edit in suite if isinstance(edit.put_back, Text)}
+    put_back = {
+        edit.file.path: edit.put_back.content for edit in suite if isinstance(edit.put_back, FileText)
+    }
     sources, room = [], MOST_LEXED
     for file in files:
         if not (file.new and file.new.mode in PLAIN_MODES and kinds.is_source(file)):

@@ -13,7 +13,7 @@ from core.checks.change.languages import asserts, definitions, language_of
 from core.config.checks import Check, JourneyCheck
 from core.decoding import readable_name
 from core.environment.managers.linters import SETTINGS_FILES
-from core.git.tree_editing import Blob, Text
+from core.git.tree_editing import Blob, FileText
 
 
 @dataclass(frozen=True)
@@ -47,9 +47,9 @@ class SuiteEdit:
     file: ChangedFile
     old: str
     new: str
-    put_back: Blob | Text | None
+    put_back: Blob | FileText | None
     """The file with its tests as they were."""
-    alone: Blob | Text | None
+    alone: Blob | FileText | None
     """The file as it was, but with its new tests."""
     is_whole: bool
     """The file holds no code of the project."""

@@ -19,7 +19,7 @@ from core.checks.running.trials import Subject
 from core.config.checks import Check, JourneyCheck
 from core.environment.managers.linters import LINTERS
 from core.errors import WorkspaceError
-from core.git.tree_editing import Text, edit_tree
+from core.git.tree_editing import FileText, edit_tree
 from core.sessions.verdicts import Remedy
 
 MOST_TRIALS = 12
@@ -150,7 +150,7 @@ def _mark(file: ChangedFile) -> str:
     return f"spoiled_{sha256(file.name.encode()).hexdigest()[:12]}"
 
 
-def _spoil(file: ChangedFile, *, is_built: bool) -> Text:
+def _spoil(file: ChangedFile, *, is_built: bool) -> FileText:
     assert file.new
     # No language can parse this, not even PHP, which prints what stands outside its tag.
     content = f"<?php )( {_mark(file)}\n"
@@ -161,4 +161,4 @@ def _spoil(file: ChangedFile, *, is_built: bool) -> Text:
         # The build would stop at it whether or not a test loads it.
         code = re.sub(r"\A\ufeff?(?:#!.*)?", "", file.new_text)
         content = f'if (Date.now()) throw new Error("{_mark(file)}");\n{code}'
-    return Text(file.new.mode, content)
+    return FileText(file.new.mode, content)

@@ -21,7 +21,7 @@ from core.tools.files.text_file import (
 )
 from core.tools.formatting import title
 from core.tools.tool import Action, ToolContext, ToolError, ToolResult
-from core.workspace.files import Place
+from core.workspace.files import FilePlace
 
 LARGEST_FILE = 5_000_000
 
@@ -30,7 +30,7 @@ LARGEST_FILE = 5_000_000
 class Original:
     """A file that is about to be changed or made."""
 
-    place: Place
+    place: FilePlace
     content: bytes | None
     file: TextFile
     conventions: Conventions
@@ -57,14 +57,14 @@ async def locate_writable(context: ToolContext, path: str) -> Located:
     return located
 
 
-def _is_under_a_mount(context: ToolContext, place: Place) -> bool:
+def _is_under_a_mount(context: ToolContext, place: FilePlace) -> bool:
     """Commands see a folder of the host there, so they would never find the file."""
     launcher, top = context.workspace.launcher, Path(place.area.visible, *place.parts[:1])
     view = launcher.host.views.survey(launcher.project.mounts, launcher.host.hidden).view
     return launcher.is_confined and any(mount.target == top for mount in view.mounts)
 
 
-async def current_content(context: ToolContext, place: Place) -> bytes | None:
+async def current_content(context: ToolContext, place: FilePlace) -> bytes | None:
     try:
         return await context.workspace.read(place, LARGEST_FILE)
     except MissingFile:
@@ -72,7 +72,7 @@ async def current_content(context: ToolContext, place: Place) -> bytes | None:
 
 
 async def original_of(
-    context: ToolContext, place: Place, content: bytes | None, named: str | None
+    context: ToolContext, place: FilePlace, content: bytes | None, named: str | None
 ) -> Original:
     has_no_line_ends = b"\n" not in (content or b"")
     found = await conventions_of(
@@ -87,7 +87,7 @@ async def original_of(
 
 
 def _existing(
-    context: ToolContext, place: Place, content: bytes, named: str | None, conventions: Conventions
+    context: ToolContext, place: FilePlace, content: bytes, named: str | None, conventions: Conventions
 ) -> Original:
     seen = recall(context.seen, place.name, content)
     earlier = seen.encoding if seen else None

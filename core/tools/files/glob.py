@@ -10,7 +10,7 @@ from core.tools.files.finding import MOST_FILES, Pattern, finder, globs_of, reco
 from core.tools.files.paths import locate
 from core.tools.formatting import may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.files import Area, Place
+from core.workspace.files import Area, FilePlace
 
 
 class GlobArguments(Arguments):
@@ -36,7 +36,7 @@ async def _prepare(arguments: GlobArguments, context: ToolContext) -> Action:
 
 
 def _names(context: ToolContext, area: Area, listing: bytes) -> list[str]:
-    places = (Place(area, parts) for parts in paths_in(listing))
+    places = (FilePlace(area, parts) for parts in paths_in(listing))
     return [context.secrets.redact(place.name) for place in places if may_show(context, place)]
 
 

@@ -9,12 +9,12 @@ from core.errors import FileError
 from core.tools.bash import stored_state
 from core.tools.formatting import one_line
 from core.tools.tool import Action, ToolContext, ToolResult
-from core.workspace.files import Place, is_relative
+from core.workspace.files import FilePlace, is_relative
 
 
 @dataclass(frozen=True)
 class Located:
-    place: Place
+    place: FilePlace
     note: str = ""
     """Where the path led, if the shell is elsewhere."""
     is_ambiguous: bool = False
@@ -46,9 +46,9 @@ async def locate(context: ToolContext, path: str | None) -> Located:
     return Located(place, f"{note}.")
 
 
-async def _exists(place: Place) -> bool:
+async def _exists(place: FilePlace) -> bool:
     return await asyncio.to_thread(place.area.folder.status, place.parts) is not None
 
 
-def _whole(place: Place) -> str:
+def _whole(place: FilePlace) -> str:
     return one_line(str(place.area.visible / place.name))

@@ -30,7 +30,7 @@ from core.tools.files.text_file import (
 )
 from core.tools.formatting import clip, first_lines, may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.files import Place
+from core.workspace.files import FilePlace
 
 MOST_LINES = 2000
 LARGEST_PAGE = 50_000
@@ -88,7 +88,7 @@ async def _as_document(
 
 
 async def _as_text(
-    place: Place, content: bytes, arguments: ReadArguments, context: ToolContext
+    place: FilePlace, content: bytes, arguments: ReadArguments, context: ToolContext
 ) -> ToolResult:
     first, most = arguments.offset or 1, min(arguments.limit or MOST_LINES, MOST_LINES)
 
@@ -127,7 +127,7 @@ def page(file: TextFile, first: int, most: int, secrets: Secrets) -> TextPage:
     return TextPage("\n".join(shown), whole)
 
 
-async def folder_instructions(context: ToolContext, file: Place) -> tuple[str, dict[str, str]]:
+async def folder_instructions(context: ToolContext, file: FilePlace) -> tuple[str, dict[str, str]]:
     """A subfolder's own AGENTS.md, shown the first time that a file below it is read.
 
     The text to append, and the marks for `seen` that keep it from being shown again.
@@ -158,7 +158,7 @@ async def folder_instructions(context: ToolContext, file: Place) -> tuple[str, d
     return "".join(texts), marks
 
 
-async def _find_instructions(context: ToolContext, folder: str) -> tuple[Place, bytes] | None:
+async def _find_instructions(context: ToolContext, folder: str) -> tuple[FilePlace, bytes] | None:
     for name in INSTRUCTION_FILES:
         with suppress(FileError):
             place = await context.workspace.resolve(f"./{folder}/{name}")

@@ -24,7 +24,7 @@ from core.tools.files.seen import encoding_recalled
 from core.tools.files.text_file import BINARY_PROBE, BinaryFile, decode, may_be_text
 from core.tools.formatting import clip, may_show, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
-from core.workspace.files import Area, Place
+from core.workspace.files import Area, FilePlace
 
 MOST_MATCHES = 200
 MOST_CONTEXT = 50
@@ -79,7 +79,7 @@ async def _prepare(arguments: SearchArguments, context: ToolContext) -> Action:
     )
 
 
-async def _search(context: ToolContext, start: Place, globs: Sequence[str], query: SearchQuery) -> str:
+async def _search(context: ToolContext, start: FilePlace, globs: Sequence[str], query: SearchQuery) -> str:
     git = finder(context.workspace, start.area)
     process, others = await git.search(start.parts, globs, query)
     found, stop = await asyncio.to_thread(_parse, records(context, process), query), process.stop
@@ -110,7 +110,7 @@ def _parse(output: bytes, query: SearchQuery) -> dict[Parts, list[_Line]]:
 def _decode(context: ToolContext, area: Area, files: Mapping[Parts, Conventions]) -> _Foreign:
     foreign, room = _Foreign(), MOST_DECODED_BYTES
     for parts, conventions in files.items():
-        name = Place(area, parts).name
+        name = FilePlace(area, parts).name
         try:
             with area.folder.open(parts) as opened:
                 if not may_be_text(opened.read(BINARY_PROBE), conventions):
@@ -133,7 +133,7 @@ def _lines(
     context: ToolContext, area: Area, found: Mapping[Parts, list[_Line]], query: SearchQuery
 ) -> Iterator[str]:
     for parts in sorted(found, key="/".join):
-        if not may_show(context, place := Place(area, parts)):
+        if not may_show(context, place := FilePlace(area, parts)):
             continue
         name = context.secrets.redact(place.name)
         if query.files_only:
@@ -146,7 +146,7 @@ def _lines(
 
 def _notes(context: ToolContext, area: Area, foreign: _Foreign, query: SearchQuery) -> Iterator[str]:
     def named(paths: Sequence[Parts]) -> str:
-        places = (Place(area, parts) for parts in paths)
+        places = (FilePlace(area, parts) for parts in paths)
         return some_of([place.name for place in places if may_show(context, place)], MOST_NAMED_FILES)
 
     if not query.pattern.isascii() and (names := named(foreign.unknown)):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.chat.commands.command import words_of
-from bot.chat.commands.parsing import Mistyped, Parsed, Request, is_stop, parse, read_request
+from bot.chat.commands.parsing import AgentRequest, Mistyped, Parsed, is_stop, parse, read_request
 from bot.chat.commands.registry import SUBCOMMANDS
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import is_bare_yes
@@ -97,7 +97,7 @@ def test_any_text_is_read_as_something(text, is_for_agent):
         parse(text, SUBCOMMANDS, is_for_agent=is_for_agent),
         parse(text, SUBCOMMANDS, is_slash=True),
     ):
-        assert isinstance(found, Parsed | Mistyped | Request)
+        assert isinstance(found, Parsed | Mistyped | AgentRequest)
 
 
 @given(
@@ -116,7 +116,7 @@ def test_options_are_taken_off_the_front_and_the_rest_is_untouched(options, quot
     )
     project = options.pop("project", None)
 
-    assert read_request(text) == Request(request, project, Choices(**options))
+    assert read_request(text) == AgentRequest(request, project, Choices(**options))
 
 
 @pytest.mark.parametrize(

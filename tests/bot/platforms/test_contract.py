@@ -310,9 +310,9 @@ def parts_with(text):
         tree.CodeBlock(text),
         tree.Markdown(text),
         tree.Markdown("An answer", caption=text),
-        tree.Comparison(text, "now"),
-        tree.Comparison("before", text),
-        tree.Image("https://example.com/chart.png", text),
+        tree.SideBySide(text, "now"),
+        tree.SideBySide("before", text),
+        tree.Picture("https://example.com/chart.png", text),
         tree.Checkboxes([text]),
         tree.Buttons([tree.Button(text, Press.ANSWER, "wait 0", typed="")]),
     ]

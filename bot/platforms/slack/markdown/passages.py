@@ -18,7 +18,7 @@ RULE = "———"
 
 
 @dataclass(frozen=True)
-class Passage:
+class RichPassage:
     kind: Kind
     leaves: list[Leaf]
 
@@ -31,12 +31,12 @@ class Passage:
         return {"type": f"rich_text_{self.kind}", "elements": [leaf.element() for leaf in self.leaves]}
 
 
-def read_passages(chunk: Chunk) -> list[Passage]:
+def read_passages(chunk: Chunk) -> list[RichPassage]:
     reader = _Reader(chunk)
     remaining = iter(chunk.tokens)
     for token in remaining:
         reader.read(token, remaining)
-    passages = (Passage(passage.kind, _merge(passage.leaves)) for passage in reader.passages)
+    passages = (RichPassage(passage.kind, _merge(passage.leaves)) for passage in reader.passages)
     return [passage for passage in passages if passage.leaves]
 
 
@@ -50,7 +50,7 @@ class _Reader:
     """Flattens the nesting, since rich text can't put code in a list or a list in a quote."""
 
     chunk: Chunk
-    passages: list[Passage] = field(default_factory=list)
+    passages: list[RichPassage] = field(default_factory=list)
     quotes: int = 0
     items: int = 0
     in_heading: bool = False
@@ -93,11 +93,11 @@ class _Reader:
         if self.passages and self.passages[-1].kind == kind:
             self.passages[-1].leaves.append(Leaf("\n"))
         else:
-            self.passages.append(Passage(kind, []))
+            self.passages.append(RichPassage(kind, []))
         lead = INDENT * (self.items - bool(self.marker)) + self.marker
         self.passages[-1].leaves.extend([Leaf(lead), *leaves])
         self.marker = ""
 
     def _add_code(self, code: str) -> None:
         self._flush_marker()
-        self.passages.append(Passage("preformatted", [Leaf(code)]))
+        self.passages.append(RichPassage("preformatted", [Leaf(code)]))

@@ -11,7 +11,7 @@ from bot.chat.text import length, split_text
 from bot.platforms.slack.markdown.hazards import FENCE, is_harmless, is_harmless_code, is_language
 from bot.platforms.slack.markdown.leaves import Leaf
 from bot.platforms.slack.markdown.parsing import Chunk
-from bot.platforms.slack.markdown.passages import Passage, read_passages
+from bot.platforms.slack.markdown.passages import RichPassage, read_passages
 
 # Less than a page, so that the sentence introducing a long block stays with it.
 PIECE_LENGTH = 9_000
@@ -30,7 +30,7 @@ class Piece:
     """Markdown to send as it is or, if there are passages, the rich text that stands for it."""
 
     source: str
-    passages: tuple[Passage, ...] = ()
+    passages: tuple[RichPassage, ...] = ()
     blocks: int = 1
     is_heading: bool = False
 
@@ -89,7 +89,7 @@ def _prose(chunk: Chunk) -> list[Piece]:
 
 
 def _rich(chunk: Chunk) -> list[Piece]:
-    passages = read_passages(chunk) or [Passage("section", [Leaf(chunk.source)])]
+    passages = read_passages(chunk) or [RichPassage("section", [Leaf(chunk.source)])]
     whole = Piece(chunk.source, tuple(passages))
     if whole.size <= PIECE_LENGTH:
         return [whole]
@@ -98,15 +98,15 @@ def _rich(chunk: Chunk) -> list[Piece]:
     return [_gather(batch, passages) for batch in batches]
 
 
-def _short_leaves(passage: Passage) -> Iterator[Leaf]:
+def _short_leaves(passage: RichPassage) -> Iterator[Leaf]:
     for leaf in passage.leaves:
         room = PIECE_LENGTH - LEAF_OVERHEAD - length(leaf.url)
         yield from (replace(leaf, text=text) for text in split_text(leaf.text, room))
 
 
-def _gather(batch: list[tuple[int, Leaf]], passages: list[Passage]) -> Piece:
+def _gather(batch: list[tuple[int, Leaf]], passages: list[RichPassage]) -> Piece:
     runs = groupby(batch, key=itemgetter(0))
-    parts = tuple(Passage(passages[index].kind, [leaf for _, leaf in run]) for index, run in runs)
+    parts = tuple(RichPassage(passages[index].kind, [leaf for _, leaf in run]) for index, run in runs)
     return Piece("\n".join(part.plain for part in parts), parts)
 
 
