@@ -473,6 +473,14 @@ async def test_subcommands_answer_in_plain_text_and_name_the_session_that_they_s
         assert (await lead.get(f"/v1/sessions/{started}"))["project"] == "shop"
 
 
+async def test_a_schedule_that_a_token_types_is_its_projects_to_see(ci, lead):
+    answer = await command(ci, '!cron add "0 0 29 2 *" leap day', project="shop")
+    number = answer["text"].split()[1]
+
+    assert (await lead.get(f"/v1/schedules/{number}"))["prompt"] == "leap day"
+    await command(ci, f"!cron delete {number}")
+
+
 async def test_a_text_that_is_no_subcommand_starts_nothing(world, ci):
     own = (await ci.run(EDIT, "Lowered."))["session_id"]
     before = (

@@ -10,6 +10,8 @@ import pytest
 import pytest_asyncio
 
 from bot.chat.incoming import IncomingMessage
+from tests.e2e.api import Client, token_of
+from tests.e2e.console import link_for, visitor_with
 from tests.e2e.plugins import CLUMSY, install_example, write_plugin
 from tests.e2e.world import open_world, sleeper
 from tests.standins.mcp import LOOKUP, McpStandin
@@ -57,6 +59,8 @@ async def world(tmp_path_factory):
             "clumsy": {"options": {"heard": str(world.heard)}, "projects": ["odd"], "listener_timeout": "1s"}
             | {"secrets": ["CLUMSY_KEY"]},
         }
+        world.service.config["clients"] = {"ci": {"token_env": "CI_TOKEN", "projects": ["odd"]}}
+        world.service.variables["CI_TOKEN"] = token_of("ci")
         prompt = world.script(lookup("yearly"), call("all_echo", message="Not allowed."))
         yearly = {"cron": "0 0 1 1 *", "project": "shop", "channel": "CGENERAL", "prompt": prompt}
         world.service.config["schedules"] = {"yearly": yearly | {"allow": ["docs_lookup", "set_freeze"]}}
@@ -257,6 +261,15 @@ async def test_a_subcommand_is_for_its_projects_users_and_its_text_stays_text(wo
     assert answer.text == "&lt;!channel&gt; Some Words odd [redacted]"
     await world.slack.wait_for_ephemeral("UALICE", "The plugin clumsy isn't enabled for auto.")
     await world.slack.wait_for_ephemeral("UGUEST", "You aren't among the users of any project")
+
+
+async def test_a_subcommand_works_in_the_console_and_not_for_a_token(world):
+    alice = await visitor_with(await link_for(world, "UALICE"))
+    page = f"/sessions/{world.session_id(await run(world, project='odd'))}"
+
+    assert "From afar odd" in await alice.answer_to(page, "!echo From afar")
+    refused = await Client(world, "ci").send("POST", "/v1/commands", {"text": "!echo hello"})
+    assert "are for people, not for tokens" in refused.problem[1]
 
 
 async def test_a_subcommand_that_a_crash_cut_off_is_not_run_again(world):

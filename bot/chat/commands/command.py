@@ -29,7 +29,7 @@ Work = Callable[[Transaction], Message | None]
 
 def words_of(text: str) -> list[str]:
     """In lower case, and without the quotes and punctuation around them."""
-    return [word.strip("\"'`.,!") for word in straighten(text).lower().split()]
+    return [bare for word in straighten(text).lower().split() if (bare := word.strip("\"'`.,!"))]
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class Invocation:
     """None in a chat, where a person can only type in a thread or press a button that they see."""
     prefix: str = "!"
     """How the person began it, so that hints can be typed the same way: `!` or `/smith `."""
+    private: bool = True
+    """Outside a chat, whether what it starts is only this person's to see."""
     typed: str = ""
     """All that followed the subcommand's name."""
 

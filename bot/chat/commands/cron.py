@@ -2,11 +2,11 @@
 
 import re
 
-from bot.chat.commands.command import Invocation, Work, subcommand
+from bot.chat.commands.command import Invocation, Work, subcommand, words_of
 from bot.chat.commands.parsing import AgentRequest, read_request
 from bot.chat.message import Message, Text, notice
 from bot.chat.present.wording import not_scheduled
-from bot.chat.text import short, straighten
+from bot.chat.text import short
 from core.config.schedules import Timing, checked_cron, checked_zone
 from core.errors import Refused
 from core.schedules import summaries
@@ -31,12 +31,12 @@ _SIXTH_FIELD = re.compile(r"(?:[\d*?/,-]+|(?i:mon|tue|wed|thu|fri|sat|sun)(?:[,-
     "cron",
     "Run a request by the clock, in your time zone.",
     usage='add "0 9 * * 1-5" REQUEST | list | pause N | resume N | run N | delete N',
-    takes=r"""(list|add(\s+["'`@*0-9].*)?|(pause|resume|run|delete)\s+#?[0-9]{1,9})?\.?""",
+    takes=r"""(?a)(list|add(\s+["'`@*0-9].*)?|(pause|resume|run|delete)\s+#?[0-9]{1,9})?\.?""",
     verbatim=True,
 )
 async def cron(invocation: Invocation) -> Work:
     text = invocation.typed
-    action, *rest = straighten(text).lower().rstrip(".").split() or ["list"]
+    action, *rest = words_of(text) or ["list"]
     if action == "list":
         return lambda tx: _list(tx, invocation)
     if action == "add":
@@ -90,6 +90,7 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
         mode=invocation.place.with_own_defaults(tx, project, request.choices).mode,
         grants=read_allowances(filter(None, own.get("allow", "").split(",")), verbs.schedules.outside_tools),
         granted_by=actor,
+        private=invocation.private and (not session or session.private),
     )
     stored = verbs.schedules.add_directly(tx, wanted)
     shown = wanted.model_copy(update={"prompt": wanted.title})
@@ -127,6 +128,7 @@ async def _run_now(invocation: Invocation, schedule_id: int) -> Work:
 
     def start(tx: Transaction) -> Message:
         fire(tx)
-        return notice(f"{summaries.label(stored)} has started, and will post when it is done.")
+        outcome = ", and will post when it is done" if stored.channel else " in a session of its own"
+        return notice(f"{summaries.label(stored)} has started{outcome}.")
 
     return start

@@ -29,7 +29,9 @@ def stop(tx: Transaction, invocation: Invocation) -> Message | None:
     if session := invocation.session(tx):
         conversation.cancel(tx, session.id, actor)
         return None
-    active = threads.active_runs(tx, channel) if channel else []
+    if not channel:
+        raise Refused("Type !stop in the session whose run you want to stop.")
+    active = threads.active_runs(tx, channel)
     if not (own := [run for run in active if requesters.starter(run).id == actor.id]):
         raise Refused("You have nothing running in this channel. To stop any run, type !stop in its thread.")
     for run in own:

@@ -163,4 +163,6 @@ def _accepts(subcommand: Subcommand, typed: str) -> bool:
     if not subcommand.takes:
         return not typed
     shown = straighten(typed) if subcommand.verbatim else " ".join(words_of(typed))
-    return re.fullmatch(subcommand.takes, shown, re.IGNORECASE | re.DOTALL) is not None
+    # Words are in lower case already. Ignoring case too would let a Turkish dotless i pass for an i.
+    flags = re.DOTALL | (re.IGNORECASE if subcommand.verbatim else 0)
+    return re.fullmatch(subcommand.takes, shown, flags) is not None

@@ -9,6 +9,7 @@ from core.errors import Refused
 from core.extensions import api
 from core.extensions.plugins import calling
 from core.extensions.plugins.loading import LoadedPlugin
+from core.policy.actors import ActorKind
 
 LONGEST_ANSWER = 3_000
 
@@ -40,6 +41,9 @@ async def _run(loaded: LoadedPlugin, own: api.Subcommand, invocation: Invocation
 async def _context(loaded: LoadedPlugin, invocation: Invocation) -> api.Context:
     """Refused unless the person is a user of a project that has the plugin."""
     actor = invocation.actor
+    # They meet no rules or cards, so a token that may only ask the agent must not reach them.
+    if actor.standing is ActorKind.CLIENT and not actor.admin:
+        raise Refused(f"The subcommands of the plugin {loaded.name} are for people, not for tokens.")
     if not (session := await invocation.database.read(invocation.session)):
         if not any(map(loaded.serves, invocation.place.usable_projects())):
             raise Refused(f"The plugin {loaded.name} isn't enabled for any project that you may use.")

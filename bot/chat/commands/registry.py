@@ -97,7 +97,7 @@ class Commands:
         """Outside a chat. A session that it starts is `private` or not, but a fork is as its source."""
         if isinstance(typed, AgentRequest):
             return await write_verb(self.database, lambda tx: self._ask(tx, typed, invocation, private))
-        work = await self.prepare(typed, invocation)
+        work = await self.prepare(typed, replace(invocation, private=private))
 
         def write(tx: Transaction) -> CommandOutcome:
             opened = message.opens if (message := work(tx)) else None

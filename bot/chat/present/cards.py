@@ -45,6 +45,7 @@ from storage.work.waits import WaitStatus
 
 MOST_LINES = 60
 MOST_GRANTS = 4
+MOST_REASONS = 3
 MOST_PROJECT_BUTTONS = 25
 # A chat shows only about this much of a button's label.
 READABLE_LABEL = 30
@@ -111,10 +112,6 @@ def decision_refused(event: events.DecisionRefused, _entry: Entry, _context: Thr
 def pending(card: PendingCard, is_group: Callable[[str], bool]) -> Message:
     opened, need = card.opened, card.opened.need
     notes = [who := deciders.who_decides(opened, is_group)]
-    if isinstance(need, Approval):
-        notes.insert(
-            0, f"Asked because {wording.in_words([short(d.reason, 120) for d in need.demands[:3]])}."
-        )
     if card.is_direct and deciders.needs_others(opened, is_group):
         alone = " Nobody else can see this direct message. Stop, and ask in a channel that they are in."
         notes.append([Emoji.WARNING, alone])
@@ -123,16 +120,20 @@ def pending(card: PendingCard, is_group: Callable[[str], bool]) -> Message:
     notes.append(["Expires ", Time(opened.expires_at), "."])
     headline = f"Approval needed: {subject(need)}" if isinstance(need, Approval) else subject(need)
     return Message(
-        [*_asker(card), *_body(opened, is_pending=True), SmallPrint(notes), *_controls(card)],
+        [*_asker(card), *_body(opened, is_pending=True), _with_reasons(need, notes), *_controls(card)],
         summary=[short(headline, 200), " ", who],
         tone="warn",
     )
 
 
 def settled(card: PendingCard, event: events.WaitSettled) -> Message:
-    need, outcome = card.opened.need, _outcome(card, event)
+    need, outcome = card.opened.need, _outcome(card, event, short(event.note, 300))
     return Message(
-        [*_asker(card), *_body(card.opened, is_pending=False), SmallPrint([outcome])],
+        [
+            *_asker(card),
+            *_body(card.opened, is_pending=False),
+            Abridged([SmallPrint([outcome])], [SmallPrint([_outcome(card, event, mask(event.note))])]),
+        ],
         summary=[short(subject(need), 200), " ", outcome],
         tone="good" if event.outcome in (WaitStatus.APPROVED, WaitStatus.ANSWERED) else "warn",
         is_folded=True,
@@ -175,6 +176,18 @@ def picker(person: str, projects: Sequence[str], inbox_key: str) -> Message:
 
 def picked(project: str) -> Message:
     return say(f"This thread is for {project}.")
+
+
+def _with_reasons(need: Need, notes: list[Line]) -> Part:
+    if not isinstance(need, Approval):
+        return SmallPrint(notes)
+    reasons = [mask(each.reason) for each in need.demands]
+    first = [short(each, 120) for each in reasons[:MOST_REASONS]]
+    first += [f"{len(reasons) - MOST_REASONS} more"] * (len(reasons) > MOST_REASONS)
+    brief, full = (
+        SmallPrint([f"Asked because {wording.in_words(each)}.", *notes]) for each in (first, reasons)
+    )
+    return Abridged([brief], [full])
 
 
 def _asker(card: PendingCard) -> list[Part]:
@@ -275,8 +288,8 @@ def _has_long_options(need: Question) -> bool:
     return any(length(option) > READABLE_LABEL for option in need.options)
 
 
-def _outcome(card: PendingCard, event: events.WaitSettled) -> Line:
-    who, note, tick = wording.names(event.by), short(event.note, 300), Emoji.WHITE_CHECK_MARK
+def _outcome(card: PendingCard, event: events.WaitSettled, note: str) -> Line:
+    who, tick = wording.names(event.by), Emoji.WHITE_CHECK_MARK
     match event.outcome:
         case WaitStatus.APPROVED if isinstance(card.opened.need, MoreBudget):
             return [tick, f" Continued by {who}."]

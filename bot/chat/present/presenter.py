@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
+from functools import cached_property
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -14,6 +15,8 @@ from core.policy.grants import Grant
 from core.sessions.events import Todo, WaitOpened
 from core.sessions.events.checks import Diagram
 from core.sessions.log import Entry
+from core.sessions.verbs.changed_tests import ChangedTestsReview, reviews
+from core.sessions.verdicts import Report
 from storage.database import Transaction
 from storage.work.sessions import Session
 
@@ -132,6 +135,14 @@ class ThreadContext:
     is_direct: bool = False
     public_url: str | None = None
     platform: str = "the chat"
+
+    @cached_property
+    def reviews(self) -> dict[str, ChangedTestsReview]:
+        """Working them out reads every round of checks, so it is done once."""
+        return reviews(self.tx, self.session.id)
+
+    def review_of(self, report: Report | None) -> ChangedTestsReview | None:
+        return self.reviews.get(report.changed_tests.id) if report and report.changed_tests else None
 
     @property
     def waiting_person(self) -> str | None:

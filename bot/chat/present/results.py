@@ -49,7 +49,7 @@ from core.sessions.events.checks import (
     ReworkRequested,
 )
 from core.sessions.log import Entry
-from core.sessions.verbs.changed_tests import ChangedTestsReview, ReviewStatus, review_of, reviews
+from core.sessions.verbs.changed_tests import ChangedTestsReview, ReviewStatus
 from core.sessions.verdicts import Report, Verdict
 from core.text import counted
 from storage.work.events import first_of
@@ -116,7 +116,7 @@ def run_ended(event: RunEnded, entry: Entry, context: ThreadContext) -> Iterator
             change_key=view.tree,
             diagrams=diagrams,
         )
-        if review := review_of(context.tx, context.session.id, event.checks):
+        if review := context.review_of(event.checks):
             view.unaccepted = dict([*view.unaccepted.items(), (run_id, facts)][-MOST_UNACCEPTED:])
         view.caveats = []
         yield _shown_result(event, run_id, facts, review, context)
@@ -153,7 +153,7 @@ def tests_refused(event: ChangedTestsRefused, _entry: Entry, _context: ThreadCon
 def _results_again(changes_id: str, context: ThreadContext) -> list[Shown]:
     """The results that ask about these tests, with the choice as it stands now."""
     tx, session_id = context.tx, context.session.id
-    review = reviews(tx, session_id)[changes_id]
+    review = context.reviews[changes_id]
     return [
         _shown_result(ended, run_id, facts, review, context)
         for run_id in review.run_ids

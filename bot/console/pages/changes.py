@@ -14,7 +14,6 @@ from bot.console.pages.sessions import SessionStatus, state_of
 from bot.console.request import SignedInRequest
 from core.sessions.events import ChecksFinished
 from core.sessions.log import Entry, entry_of
-from core.sessions.verbs.changed_tests import reviews
 from core.sessions.verdicts import Report
 from core.sessions.visibility import Unseen
 from storage.console import browsing
@@ -39,11 +38,12 @@ async def diff(request: SignedInRequest) -> web.Response:
 async def reports(request: SignedInRequest) -> web.Response:
     def read(tx: Transaction) -> tuple[SessionStatus, list[Message], Message | None]:
         state, rounds = _rounds(tx, request)
-        context, asked = thread_context(tx, request, state.session), reviews(tx, state.session.id)
+        context = thread_context(tx, request, state.session)
         shown = [
-            with_usable_buttons(round_of_checks(report, entry, review, context), request, context)
+            with_usable_buttons(
+                round_of_checks(report, entry, context.review_of(report), context), request, context
+            )
             for entry, report in rounds
-            for review in [asked.get(report.changed_tests.id) if report.changed_tests else None]
         ]
         setup = setups.find(tx, state.session.project)
         return state, shown, in_use(setup) if setup else None

@@ -31,7 +31,7 @@ from core.sessions.events import (
 from core.sessions.governance import grant_of
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question, parse_need
-from core.sessions.verbs.changed_tests import ReviewStatus, reviews
+from core.sessions.verbs.changed_tests import ReviewStatus
 from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
@@ -129,7 +129,7 @@ def with_usable_buttons(message: Message, request: SignedInRequest, context: Thr
         if context.session.parent_id and not button.page:
             return None
         if button.press is Press.ACCEPT_TESTS:
-            review = reviews(context.tx, context.session.id).get(button.value.partition(" ")[2])
+            review = context.reviews.get(button.value.partition(" ")[2])
             return button if review and review.status is ReviewStatus.OPEN else None
         return None if button.press is Press.USE_SETUP and not request.actor.admin else button
 

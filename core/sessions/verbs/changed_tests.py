@@ -85,10 +85,6 @@ def reviews(tx: Transaction, session_id: str) -> dict[str, ChangedTestsReview]:
     return found
 
 
-def review_of(tx: Transaction, session_id: str, report: Report | None) -> ChangedTestsReview | None:
-    return reviews(tx, session_id).get(report.changed_tests.id) if report and report.changed_tests else None
-
-
 def accept(
     tx: Transaction, conversation: Conversation, session_id: str, changes_id: str, actor: Actor
 ) -> str:
