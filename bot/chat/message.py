@@ -305,6 +305,14 @@ def is_empty(part: Part) -> bool:
     return not isinstance(part, Picture | File) and not plain_part(part)
 
 
+def for_chat(parts: Iterable[Part]) -> list[Part]:
+    """With the short form of each that is abridged, and none that is empty."""
+    short_forms = (
+        each for part in parts for each in (for_chat(part.short) if isinstance(part, Abridged) else [part])
+    )
+    return [each for each in short_forms if not is_empty(each)]
+
+
 def plain_line(line: Line) -> str:
     return "".join(map(_plain_span, spans(line)))
 

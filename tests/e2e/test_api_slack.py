@@ -219,11 +219,13 @@ def requests_for(document, things):
         "decide": {"decision": "approve"},
         "answer": {"text": "Yes"},
         "accept_changed_tests": {"id": "any"},
+        "run_command": {"text": "!undo", "session_id": things["sessions"]},
+        "press_button": {"action": "approve", "value": things["approvals"]},
     }
     for template, operations in document["paths"].items():
         for method, operation in operations.items():
             if operation.get("security") != []:
-                path = template.format(id=things[template.split("/")[2]], log_id=things["log_id"])
+                path = template.format(id=things.get(template.split("/")[2]), log_id=things["log_id"])
                 query = "?follow=false" if path.endswith("/events") else ""
                 body = bodies[operation["operationId"]] if "requestBody" in operation else None
                 yield operation["operationId"], method, path + query, body

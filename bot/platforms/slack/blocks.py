@@ -26,6 +26,7 @@ PLAIN_PAGE_LENGTH = 3_900
 
 # No word boundary: a later cut could turn "@hereafter" into "@here".
 _BARE_BROADCAST = re.compile(r"@(?=here|channel|everyone)", re.IGNORECASE)
+_EMOJI = re.compile("|".join(f" {each.value}" for each in tree.Emoji))
 _OPEN_ENTITY = re.compile(r"&[a-z]*\Z")
 
 
@@ -33,23 +34,25 @@ def render(message: Message) -> list[Rendered]:
     match message.parts:
         case [tree.Text(line=line)] if not (message.summary or message.denies_pass):
             return [Rendered(text=_mrkdwn(line), plain=tree.plain_line(line))]
-    shown = [BlockPage([], "")]
-    for part in message.parts:
+    shown, small_print = [BlockPage([], "")], ""
+    for part in tree.for_chat(message.parts):
         if isinstance(part, tree.Markdown):
             _add_markdown(shown, part)
-        elif not tree.is_empty(part):
+        else:
             shown[-1] = _joined(shown[-1], BlockPage(_blocks(part), plain_part(part)))
+        small_print = f"\n{plain_part(part)}" if isinstance(part, tree.SmallPrint) else ""
+    return [_rendered(message, page, small_print) for page in shown if page.blocks]
+
+
+def _rendered(message: Message, page: BlockPage, small_print: str) -> Rendered:
+    """The notification is its first words, without emoji or the small print at its end."""
+    blocks, plain = page.blocks, page.plain
+    words = _EMOJI.sub("", plain.removesuffix(small_print))
     if message.denies_pass:
-        shown = [BlockPage(_without_pass(page.blocks), unconfirmed(page.plain)) for page in shown]
-    return [
-        Rendered(
-            text=_mrkdwn(message.summary or short(page.plain, PREVIEW_LENGTH)),
-            blocks=tuple(page.blocks),
-            plain=page.plain,
-        )
-        for page in shown
-        if page.blocks
-    ]
+        blocks, plain, words = _without_pass(blocks), unconfirmed(plain), unconfirmed(words)
+    return Rendered(
+        text=_mrkdwn(message.summary or short(words, PREVIEW_LENGTH)), blocks=tuple(blocks), plain=plain
+    )
 
 
 def modal(form: Form) -> Block:
@@ -129,9 +132,7 @@ def _blocks(part: Part) -> list[Block]:
             return [_actions([{"type": "checkboxes", "action_id": "options", "options": options}])]
         case tree.Buttons():
             return [_actions([_button(each) for each in part.buttons])]
-        case tree.Abridged():
-            return [block for each in part.short if not tree.is_empty(each) for block in _blocks(each)]
-        case tree.Markdown() | tree.File():
+        case tree.Markdown() | tree.File() | tree.Abridged():
             return []
         case _:
             assert_never(part)

@@ -307,6 +307,7 @@ def parts_with(text):
     return [
         *(kind([span]) for kind in (tree.Text, tree.Rows, tree.SmallPrint) for span in spans),
         tree.Heading(text),
+        tree.Abridged([tree.Text(text)], [tree.Text("Only for the console")]),
         tree.CodeBlock(text),
         tree.Markdown(text),
         tree.Markdown("An answer", caption=text),
