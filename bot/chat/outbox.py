@@ -15,7 +15,7 @@ from bot.chat.message import (
     Message,
     Part,
     SmallPrint,
-    is_empty,
+    for_chat,
     say,
 )
 from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction, Rendered, Upload, Urgency
@@ -105,9 +105,7 @@ class Outbox:
             self.put(tx, [Queued(f"{first}/{number}" if number else first, page, first_page=first)])
 
     def render(self, message: Message) -> list[Rendered]:
-        parts: list[Part] = [
-            part for part in message.parts if not isinstance(part, File) and not is_empty(part)
-        ]
+        parts: list[Part] = [part for part in for_chat(message.parts) if not isinstance(part, File)]
         if not self.me.can.buttons:
             parts = _without_controls(parts)
         return self.transport.render(replace(message, parts=parts)) if parts else []

@@ -27,8 +27,9 @@ async def play(stage, bwrap):
     print(f"\nAlice: {stage.slack.draft}")
     if not await _approve_until_done(stage, root):
         return False
-    checkouts = list(stage.service.data.glob("sessions/*/checkout"))
-    if not (checkouts and await _tests_pass(checkouts[0], bwrap, "in the thread's checkout")):
+    # A model that answers at once, with no tool, gets no checkout. Then the files are the sample's own.
+    checkout = next(stage.service.data.glob("sessions/*/checkout"), stage.repository)
+    if not await _tests_pass(checkout, bwrap, "in the thread's checkout"):
         return False
     if not await _link_opens(stage.slack, root):
         return False

@@ -172,7 +172,7 @@ class MemoryPlatform(Directory, ChatReader, Transport):
     def render(self, message):
         assert not any(isinstance(part, tree.Buttons | tree.Checkboxes | tree.File) for part in message.parts)
         parts = [
-            tree.Text(tree.Link(part.url, part.description)) if isinstance(part, tree.Image) else part
+            tree.Text(tree.Link(part.url, part.description)) if isinstance(part, tree.Picture) else part
             for part in message.parts
         ]
         pings = [span.id for span in tree.spans(list(map(_lines, parts))) if isinstance(span, tree.Mention)]
