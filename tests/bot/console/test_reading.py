@@ -81,7 +81,7 @@ def test_text_stays_text_and_is_masked_in_every_part_of_a_message(piece):
         tree.Markdown(text, text),
         tree.File("a", text),
     ]
-    parts += [tree.SideBySide(text, ""), tree.Checkboxes([text]), tree.Image(piece, text)]
+    parts += [tree.SideBySide(text, ""), tree.Checkboxes([text]), tree.Picture(piece, text)]
     parts += [tree.File(text, blob="art_1"), tree.Buttons([tree.Button(text, tree.Press.ANSWER, piece)])]
     message = tree.Message([tree.Abridged([], parts)], summary=line, more=text, is_folded=True)
     shown = MessageRenderer("/console", "token", "/", {"UBOB": text}).on_timeline(message)
