@@ -13,6 +13,7 @@ import structlog
 from bot.background import BackgroundLoop, Scheduler
 from bot.chat import new_threads
 from bot.chat.chat import Chat
+from bot.chat.message import Markdown
 from bot.chat.outbox import Queued
 from bot.chat.platform import Address
 from bot.chat.present import progress
@@ -68,8 +69,11 @@ class Follower:
             await self._database.write(lambda tx: new_threads.advance(tx, outbox, directory, session_id))
             batch = await self._database.read(partial(self._present, session_id))
         if batch and batch.cursor > batch.thread.cursor:
-            # An answer may be long, so it is rendered while no transaction is open.
-            await asyncio.to_thread(self._render, batch)
+            # An answer may be long, so it is rendered with no transaction open, and off the event loop.
+            if any(isinstance(part, Markdown) for shown in batch.shown for part in shown.message.parts):
+                await asyncio.to_thread(self._render, batch)
+            else:
+                self._render(batch)
             await self._database.write(partial(self._commit, batch))
 
     def _note(self, session_id: str, delay: float = 0) -> None:

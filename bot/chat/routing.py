@@ -75,9 +75,8 @@ class Router:
                 return await self._home(item, incoming.user)
 
     async def _message(self, item: InboxItem, message: IncomingMessage) -> Writes:
-        thread = await self.database.read(lambda tx: threads.find(tx, message.channel, message.root_ts))
+        thread, held = await self.database.read(lambda tx: _thread_or_held_request(tx, message))
         text = parsing.without_greeting(message.text, self.chat.platform.me.id)
-        held = None if thread else await self.database.read(lambda tx: _held_request(tx, message))
         if held and (project := parsing.typed_pick(text)) in self.verbs.governance.settings.projects:
             return lambda tx: choosing.pick(tx, inbox.find(tx, held), message.user, project)
         routing = ReplyRouting.model_validate(thread.talk if thread else {})
@@ -277,10 +276,11 @@ class Router:
             raise Refused("Say what you want done after the options.")
 
 
-def _held_request(tx: Transaction, message: IncomingMessage) -> str | None:
-    """The key of a request in this thread that waits for its project to be picked."""
-    held = inbox.first_in_lane(tx, lane_of(message), InboxStatus.HELD)
-    return held.key if held else None
+def _thread_or_held_request(tx: Transaction, message: IncomingMessage) -> tuple[Thread | None, str | None]:
+    """With no thread yet, there may be the key of a request that waits for its project to be picked."""
+    thread = threads.find(tx, message.channel, message.root_ts)
+    held = None if thread else inbox.first_in_lane(tx, lane_of(message), InboxStatus.HELD)
+    return thread, held.key if held else None
 
 
 def _view(thread: Thread | None) -> ThreadView:

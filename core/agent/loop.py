@@ -12,10 +12,13 @@ from core.agent.verification.verifier import Verifier
 from core.agent.verification.visual_review import VisualReview
 from core.errors import Refused
 from core.models.transcript import Reply
+from core.policy.policy import Policy
 from core.sessions.events import CallFinished, Outcome
 from core.sessions.governance import Governance
 from core.sessions.history import Step
 from core.sessions.needs import Approval, MoreBudget, Need, Question, Subagents
+from storage.database import Transaction
+from storage.work.sessions import Session
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
 
@@ -51,10 +54,11 @@ class Loop:
                         return need
                     if not self.verifier.sent_back:
                         return _answer(step.reply)
-            if spent := await self._exhausted_budget():
+            spent, policy = await self.journal.read(self._limits)
+            if spent:
                 return spent
             await repetition.interrupt(self.journal)
-            await self.model_caller.ask_model()
+            await self.model_caller.ask_model(policy)
 
     async def verify(self, step: Step) -> Approval | Question | None:
         if need := await self.verifier.verify(step) or await self.visual_review.review(step):
@@ -64,8 +68,8 @@ class Loop:
             await self.pull_verdicts.post()
         return None
 
-    async def _exhausted_budget(self) -> MoreBudget | None:
-        return await self.journal.read(lambda tx, _: budget.exhausted(tx, self.governance, self.journal.run))
+    def _limits(self, tx: Transaction, session: Session) -> tuple[MoreBudget | None, Policy]:
+        return budget.exhausted(tx, self.governance, self.journal.run), self.governance.policy(tx, session)
 
 
 def _answer(reply: Reply) -> FinalAnswer:

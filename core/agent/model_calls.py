@@ -54,8 +54,7 @@ class ModelCaller:
     _found_room: dict[str, int] = field(default_factory=dict)
     """By model, where it has turned out to have less than its settings say."""
 
-    async def ask_model(self) -> None:
-        policy = await self.journal.read(self.governance.policy)
+    async def ask_model(self, policy: Policy) -> None:
         session, workspace = self.journal.session, self.recorder.workspace
         model, tools = self.governance.model(session), self.authorizer.offered(policy)
         around = await self._surroundings(policy)

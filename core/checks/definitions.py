@@ -36,10 +36,14 @@ async def find_checks(workspaces: Workspaces, name: str, project: Project, plan:
     if project.checks:
         return _bound(project.checks, project.app)
     mirror = workspaces.mirror(name)
-    if (content := await mirror.settings_file(await mirror.configured_head(), CHECKS_FILE)) is not None:
+    head = await mirror.configured_head()
+    if (content := await mirror.settings_file(head, CHECKS_FILE)) is not None:
         return parse_checks(readable(content) if len(content) <= LARGEST_FILE else "", project.app)
-    # The branch may have gained its first tests since the thread began.
-    if checks := plan.checks or (await workspaces.environments(name).planner.trusted()).checks:
+    checks = plan.checks
+    if not checks and plan.tree != head:
+        # The branch may have gained its first tests since the thread began.
+        checks = (await workspaces.environments(name).planner.trusted()).checks
+    if checks:
         return _bound(checks, project.app)
     if problems := [plan.error] if plan.error else plan.inference.problems:
         raise NoChecks(problems[0])
