@@ -1,7 +1,10 @@
 """`threadsmith serve` and `threadsmith cleanup`, which both build the service."""
 
 import asyncio
+import gc
+import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import typer
@@ -14,6 +17,8 @@ from bot.services import standalone_cleanup
 from core.cleanup.report import NotRemoved
 from core.config.loading import find_file
 
+ALLOCATIONS_PER_COLLECTION = 20_000
+
 
 def serve(config: Path | None, host: str | None, port: int | None) -> None:
     flags = {"server.host": host, "server.port": port}
@@ -21,7 +26,18 @@ def serve(config: Path | None, host: str | None, port: int | None) -> None:
         set_up(None, None, prepare=True)
     loaded = load(config, flags)
     configure_logs(loaded.secrets, loaded.settings.server.log_format)
+    _tune_interpreter()
     asyncio.run(app.serve(loaded))
+
+
+def _tune_interpreter() -> None:
+    """Together these save about a seventh of the time that 50 threads take (docs/speed.md)."""
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    # Later versions do this by themselves. Otherwise each child process gets a thread.
+    if sys.version_info < (3, 12) and sys.platform == "linux":
+        with suppress(OSError, AttributeError):
+            os.close(os.pidfd_open(os.getpid()))
+            asyncio.set_child_watcher(asyncio.PidfdChildWatcher())
 
 
 async def clean_up(config: Path | None, dry_run: bool) -> bool:
