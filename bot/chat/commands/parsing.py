@@ -149,8 +149,8 @@ def _nearest(word: str, names: Collection[str]) -> str | None:
 
 
 def _without_backticks(text: str) -> str:
-    """A subcommand that is copied from the help comes as code."""
-    whole = re.fullmatch(r"`([^`]+)`", text := text.strip())
+    """A subcommand that is copied from the help comes as code, and a pasted one may bring invisible marks."""
+    whole = re.fullmatch(r"`([^`]+)`", text := text.strip().strip("\ufeff\u200b"))
     return whole[1].strip() if whole else text
 
 

@@ -48,6 +48,7 @@ def test_slash_text_is_a_subcommand_only_if_all_of_it_parses(text, expected):
         ("!grants .", ["grants"], ["grants"]),
         ("!cron L\u0130ST", "request and hint", "request and hint"),
         ("!grants w\u0131den 3", "request and hint", "request and hint"),
+        ("\ufeff!undo\u200b", ["undo"], ["undo"]),
         ("!mdoe plan", "typo", "typo"),
         ("!publish", "typo", "typo"),
         ("!publish is broken, see main.py", "request and hint", "request and hint"),
