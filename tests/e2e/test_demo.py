@@ -101,7 +101,8 @@ async def test_the_demo_names_its_page_and_cleans_up_on_ctrl_c(tmp_path):
         os.killpg(process.pid, signal.SIGINT)
         rest, _ = await process.communicate()
 
-    assert (process.returncode, b"Traceback" in rest, list((tmp_path / "tmp").iterdir())) == (0, False, [])
+    left = list((tmp_path / "tmp").iterdir())
+    assert (process.returncode, b"Traceback" in rest, left) == (0, False, []), rest.decode()
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

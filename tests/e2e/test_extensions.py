@@ -329,7 +329,7 @@ async def test_doctor_connects_to_each_and_finds_a_change(world):
         "schedules": {},
         "plugins": {"freeze": config["plugins"]["freeze"]},
     }
-    del docs["projects"], config["plugins"]["freeze"]["projects"]
+    del docs["projects"], config["plugins"]["freeze"]["projects"], config["clients"]
     config["mcp"] = {
         "docs": docs,
         "fine": docs | {"tools": ["hang"]},
