@@ -5,6 +5,7 @@ import logging
 import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 from urllib.request import proxy_bypass
 
@@ -131,7 +132,9 @@ class SlackReceiver:
             while await client.is_connected():
                 await asyncio.sleep(WATCH_SECONDS)
         finally:
-            await handler.close_async()  # type: ignore[no-untyped-call]
+            # An error here would take the place of a cancellation, and the service could never stop.
+            with suppress(Exception):
+                await handler.close_async()  # type: ignore[no-untyped-call]
 
     def _greet(self, client: SocketModeClient, connections: int) -> None:
         self._greeted = client
