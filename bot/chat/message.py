@@ -132,6 +132,12 @@ class Press(StrEnum):
     USE_SETUP = "use_setup"
     PROPOSE_SETUP = "propose_setup"
     ACCEPT_TESTS = "accept_tests"
+    REDO = "redo"
+    FORGET = "forget"
+    LET_THROUGH = "let_through"
+    ALLOW_CHANNEL = "allow_channel"
+    MOVE_TO_DIRECT = "move_to_direct"
+    REVOKE_CHANNEL = "revoke_channel"
 
 
 @dataclass(frozen=True)
