@@ -91,6 +91,15 @@ class Inherited(Event, frozen=True):
 class Undone(Event, frozen=True):
     kind: Literal["undone"] = "undone"
     tree: str
+    before: Change | None = None
+    after: Change | None = None
+    """What it found and what it left, for a redo. Format 0001 has neither."""
+
+
+class Redone(Event, frozen=True):
+    kind: Literal["redone"] = "redone"
+    undo_run: str
+    change: Change
 
 
 class CheckoutPutAway(Event, frozen=True):
