@@ -108,6 +108,7 @@ class Router:
                 raise Refused(
                     "That command reached me after a newer message, so I left it. You can type it again."
                 )
+            invocation = replace(invocation, sent_at=float(message.ts))
             return item.answering(await self.commands.prepare(typed, invocation, is_retry=item.is_retry))
         if thread and not is_for_agent:
             return self._pass_over(item, message, actor, thread, typed.resembles)

@@ -50,6 +50,8 @@ class Invocation:
     """Outside a chat, whether what it starts is only this person's to see."""
     typed: str = ""
     """All that followed the subcommand's name."""
+    sent_at: float | None = None
+    """When it was typed in a thread, by the platform's clock."""
 
     @property
     def actor(self) -> Actor:
