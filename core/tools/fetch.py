@@ -70,7 +70,8 @@ async def _follow(
 
 
 async def _result(context: ToolContext, url: httpx2.URL, answer: HttpResponse) -> ToolResult:
-    text = await asyncio.to_thread(lambda: context.secrets.redact(as_markdown(answer, str(url))))
+    text = await as_markdown(context.workspace.host, answer, str(url))
+    text = await asyncio.to_thread(context.secrets.redact, text)
     if not answer.is_whole:
         text += f"\n[Only the first {LARGEST_PAGE:,} bytes were read. A command can download all of it.]"
     if len(text) > LONGEST_RESULT:

@@ -1,56 +1,40 @@
-"""Turns a page into Markdown."""
+"""Has the converter turn a page into Markdown.
 
-import re
-from contextlib import suppress
-from urllib.parse import urljoin
+It runs apart from the service and within limits, because a crafted page can keep a parser busy for minutes.
+"""
 
-from bs4 import BeautifulSoup, ParserRejectedMarkup
-from markdownify import MarkdownConverter
+import asyncio
+import json
+from importlib.resources import files
+
+import anyio
+from anyio.lowlevel import RunVar
 
 from core.models.storable import storable
+from core.sandbox.isolation import run_isolated
+from core.sandbox.launcher import Host
+from core.sandbox.processes import Bounds
 from core.web.download import HttpResponse, WebError
 
-MOST_TAGS = 30_000
+CONVERT_SECONDS: float = 30
+LARGEST_TEXT = 30_000_000
+MOST_AT_ONCE = 2
+_SOURCE = files(__package__).joinpath("converter.py").read_text()
+_LIBRARIES = ("bs4", "markdownify", "soupsieve")
 _HTML = ("text/html", "application/xhtml+xml")
 _TEXT_ENDINGS = ("json", "xml", "yaml", "javascript", "toml")
-_WIDE = re.compile(r"\d\d")
-_UNSEEN = ("script", "style", "noscript", "template", "svg", "iframe", "nav")
+_turns: RunVar[anyio.Semaphore] = RunVar("conversions")
 
 
-def as_markdown(answer: HttpResponse, url: str) -> str:
-    """Blocks."""
+async def as_markdown(host: Host, answer: HttpResponse, url: str) -> str:
     kind = answer.media_type
     if not (kind.startswith("text/") or kind.endswith(_TEXT_ENDINGS)):
         raise WebError(f"That is {kind[:100]}, not text. Download it with a command instead.")
-    try:
-        text = answer.content.decode(answer.charset, errors="replace")
-    except (LookupError, ValueError):
-        raise WebError("The page names an unknown character set. Download it with a command.") from None
-    text = storable(text.removeprefix("\ufeff"))
-    return from_html(text, url) if kind in _HTML else text
-
-
-def from_html(html: str, url: str) -> str:
-    *tags, rest = html.split("<", MOST_TAGS)
-    is_cut = "<" in rest
-    try:
-        # Without a tag in front, BeautifulSoup warns about a page that looks like a URL or like XML.
-        soup = BeautifulSoup("<div>" + ("<".join(tags) if is_cut else html), "html.parser")
-    except ParserRejectedMarkup:
-        raise WebError("The page's HTML can't be read. Download it with a command.") from None
-    for unseen in soup.find_all(_UNSEEN):
-        unseen.extract()
-    for link in soup.find_all("a", href=True):
-        with suppress(ValueError):
-            link["href"] = urljoin(url, str(link["href"]))
-    # Each spanned column is written out, so a small page could make hundreds of megabytes.
-    for cell in soup.find_all(colspan=_WIDE):
-        del cell["colspan"]
-    for image in soup.find_all("img"):
-        image.replace_with(str(image.get("alt", "")))
-    try:
-        markdown = MarkdownConverter(heading_style="ATX", escape_underscores=False).convert_soup(soup).strip()
-    except RecursionError:
-        # HTML lets <p> and <li> stay unclosed, and this parser nests each in the one before.
-        markdown = soup.get_text("\n", strip=True)
-    return markdown + f"\n[Cut after {MOST_TAGS:,} tags. A command can download all of it.]" * is_cut
+    about = json.dumps({"url": url, "charset": answer.charset, "is_html": kind in _HTML})
+    page, bounds = b"%b\n%b" % (about.encode(), answer.content), Bounds(CONVERT_SECONDS, LARGEST_TEXT)
+    _turns.set(turns := _turns.get(anyio.Semaphore(MOST_AT_ONCE)))
+    async with turns:
+        process = await run_isolated(host, _SOURCE, _LIBRARIES, [], page, bounds)
+    if not process.ok:
+        raise WebError(f"The page can't be read: {process.complaint}. Download it with a command.")
+    return await asyncio.to_thread(lambda: storable(json.loads(process.stdout)))

@@ -16,8 +16,8 @@ from core.errors import ConfigError
 from core.sessions import log
 from core.sessions.events import RunEnded, WaitOpened
 from core.sessions.needs import Question, Spending
+from core.web.converter import from_html
 from core.web.download import WebError
-from core.web.pages import from_html
 from core.web.search import Searcher
 from storage.automation import webhooks
 from storage.database import Database
