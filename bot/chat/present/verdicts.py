@@ -21,7 +21,7 @@ from bot.chat.message import (
 )
 from bot.chat.text import one_line
 from core.checks import wording
-from core.sessions.verdict_wording import however_written, unconfirmed
+from core.sessions.verdict_wording import however_written, sightings, unconfirmed
 from core.sessions.verdicts import HEADLINES, CheckResult, Remedy, Report, Verdict
 from core.text import counted
 
@@ -82,12 +82,15 @@ def failed_round(number: int, cause: str) -> str:
 
 def without_headlines(answer: str, verdict: Verdict | None = None) -> str:
     """The model can't open a line with a headline or stress one, nor claim a pass that the run lacks."""
-    answer = _LOOKALIKE.sub(_attributed, answer)
+    done, parts = 0, []
+    for imitation in sightings(_LOOKALIKE, answer):
+        parts += [answer[done : imitation.start], _attributed(HEADLINES[imitation.group - 1])]
+        done = imitation.end
+    answer = "".join([*parts, answer[done:]])
     return answer if verdict is Verdict.PASSED else unconfirmed(answer)
 
 
-def _attributed(found: re.Match[str]) -> str:
-    headline = HEADLINES[(found.lastindex or 1) - 1]
+def _attributed(headline: str) -> str:
     words = headline.lower()
     return f"The agent says {unconfirmed(words) if headline == Verdict.PASSED.label else f'“{words}”'}"
 
