@@ -25,7 +25,7 @@ from core.sandbox.processes import Bounds, Program, started
 MOST_AT_ONCE = 4
 LARGEST_REQUEST = 4_000_000
 MOST_FETCHED_SINGLY = 50
-"""Pull requests and commits on no branch, in one request."""
+"""Pull requests, in one request."""
 IDLE_SECONDS = 300
 PARTING_SECONDS = 5
 CALLS_IN_A_BURST = 30
@@ -188,19 +188,21 @@ class Origin:
         if not (missing := await self._mirror.lacking(each.decode() for each in wanted)):
             return
         names = {commit: name for name, commit in pulls.items()}
+        # Asked for by its id, a forge also gives a commit of any fork, or one that was purged.
         try:
-            await self._fetch_singly({names.get(commit, commit) for commit in missing})
+            await self._fetch_singly({names[commit] for commit in missing if commit in names})
         except RepositoryError as error:
             logger.warning("A command's git fetch failed", cause=str(error))
         if missing := await self._mirror.lacking(missing):
             raise _Refusal(
-                f"The origin didn't give {missing[0]}. Check the id, or fetch a branch that has it."
+                f"No branch or tag of the origin has {missing[0]}. Check the id, or fetch a pull request "
+                "that has it, as in `git fetch origin pull/12/head`."
             )
 
     async def _fetch_singly(self, refs: set[str]) -> None:
         if len(refs) > MOST_FETCHED_SINGLY:
             raise _Refusal(
-                f"At most {MOST_FETCHED_SINGLY} pull requests or commits can be fetched at once. "
+                f"At most {MOST_FETCHED_SINGLY} pull requests can be fetched at once. "
                 "Name those that you need, as in `git fetch origin pull/12/head`."
             )
         if refs:

@@ -72,17 +72,19 @@ async def test_the_listing_is_the_origins_without_its_other_refs(bench):
         assert "HEAD branch: trunk" in shown and str(bench.repo) not in shown
 
 
-async def test_pull_requests_and_single_commits_come_by_way_of_the_mirror(either):
+async def test_pull_requests_come_by_way_of_the_mirror_and_commits_of_forks_do_not(either):
     async with either.open() as workspace:
         await workspace.ready()
         pull = push(either, "refs/pull/12/head", {"a": "12"})
         request = push(either, "refs/merge-requests/3/head", {"a": "3"})
         other, loose = push(either, "refs/pull/13/head", {"a": "13"}), push(either, "refs/x/y", {"a": "y"})
+        older = push(either, "refs/heads/topic", {"a": "older"})
+        push(either, "refs/heads/topic", {"a": "newer"}, start="topic")
         for command, commit in {
             "git fetch -q origin pull/12/head:pr-12 && git rev-parse pr-12": pull,
             "git fetch -q origin refs/merge-requests/3/head && git rev-parse FETCH_HEAD": request,
             "git fetch -q origin '+refs/pull/*/head:refs/remotes/pr/*' && git rev-parse pr/13": other,
-            f"git fetch -q origin {loose} && git rev-parse FETCH_HEAD": loose,
+            f"git fetch -q origin {older} && git rev-parse FETCH_HEAD": older,
         }.items():
             assert await sh(workspace, command) == f"{commit}\n"
             assert mirror_has(either, commit)
@@ -90,7 +92,8 @@ async def test_pull_requests_and_single_commits_come_by_way_of_the_mirror(either
         push(either, "refs/pull/12/head", {"a": "rewritten"})
         assert await sh(workspace, "git fetch -q origin +pull/12/head:pr-12; git show pr-12:a") == "rewritten"
         assert "couldn't find remote ref" in await failure(workspace, "git fetch origin pull/99/head")
-        assert f"didn't give {'1' * 40}" in await failure(workspace, f"git fetch origin {'1' * 40}")
+        assert f"of the origin has {loose}" in await failure(workspace, f"git fetch origin {loose}")
+        assert await either.workspaces.mirror("shop").lacking([loose]) == [loose]
 
 
 async def test_a_push_fails_in_one_line_and_leaves_nothing_in_the_mirror(either):
