@@ -4,7 +4,7 @@ import hashlib
 
 from aiohttp import web
 
-from bot.api.limits import RateLimiter
+from bot.api.limits import UNGUESSABLE_LENGTH, GuessLimiter, RateLimiter
 from bot.api.problems import ProblemError
 from core.config.people import client_id
 from core.config.secrets import Secrets
@@ -18,16 +18,19 @@ class TokenAuth:
     def __init__(self, governance: Governance, secrets: Secrets) -> None:
         self._governance = governance
         self._names = clients_by_digest(governance.settings, secrets)
-        self._limiter = RateLimiter()
+        tokens = (secrets.get(client.token_env) or "" for client in governance.settings.clients.values())
+        self._shortest = min(map(len, tokens), default=UNGUESSABLE_LENGTH)
+        self._limiter, self._guesses = RateLimiter(), GuessLimiter()
 
     def admit(self, request: web.Request) -> Actor:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             raise _unknown("Send a token from the service's [clients.*], as `Authorization: Bearer TOKEN`.")
-        if not (name := self._names.get(_digest(token.strip()))):
-            raise _unknown(
-                "That token is not one of the service's [clients.*]. Check that all of it was copied."
-            )
+        with self._guesses.trying("clients", max(len(token := token.strip()), self._shortest)):
+            if not (name := self._names.get(_digest(token))):
+                raise _unknown(
+                    "That token is not one of the service's [clients.*]. Check that all of it was copied."
+                )
         self._limiter.admit(name, self._governance.settings.clients[name].requests_per_minute)
         return self._governance.identities.clients[client_id(name)]
 

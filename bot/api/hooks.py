@@ -7,7 +7,7 @@ from functools import partial
 import structlog
 from aiohttp import web
 
-from bot.api.limits import RateLimiter, parse_json, read_body
+from bot.api.limits import GuessLimiter, RateLimiter, parse_json, read_body
 from bot.api.problems import ProblemError, answering_problems
 from bot.api.signatures import BadSignature, Verifier, verifier_of
 from bot.chat.chat import Chat
@@ -51,6 +51,7 @@ class HookRoutes:
         hooks = [Hook.configured(name, settings) for name in settings.hooks]
         self._hooks = {hook.name: _HookAndVerifier(hook, verifier_of(hook, secrets)) for hook in hooks}
         self._limiter, self._rendering = RateLimiter(), asyncio.Semaphore(RENDERED_AT_ONCE)
+        self._guesses = GuessLimiter()
         for hook in hooks:
             if hook.settings.channel and not chat.is_connected:
                 logger.warning(f"hooks.{hook.name} has a channel, but without Slack its runs get no thread")
@@ -81,8 +82,10 @@ class HookRoutes:
     def _authenticate(self, request: web.Request, body: bytes) -> tuple[Hook, DeliveryIdentity]:
         if not (found := self._hooks.get(request.match_info["name"].lower())):
             raise ProblemError(404, "There is no such hook. Its name is the NAME of a [hooks.NAME] table.")
+        secret = self._secrets.get(found.hook.settings.secret_env) or ""
         try:
-            return found.hook, found.verify(request.headers, body)
+            with self._guesses.trying(found.hook.name, len(secret)):
+                return found.hook, found.verify(request.headers, body)
         except BadSignature as error:
             raise ProblemError(401, str(error)) from None
 

@@ -4,6 +4,8 @@ import asyncio
 import json
 import math
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from aiohttp import web
@@ -15,6 +17,8 @@ from bot.api.server import LARGEST_BODY
 DEEPEST_NESTING = 32
 BODY_SECONDS = 30
 MOST_KEYS = 10_000
+UNGUESSABLE_LENGTH = 20
+GUESSES_PER_MINUTE = 60
 
 
 async def read_body(request: web.Request) -> bytes:
@@ -77,3 +81,34 @@ class RateLimiter:
             detail = f"That is over {per_minute:,} requests a minute. Try again in {seconds} s."
             raise ProblemError(429, detail, {"Retry-After": str(seconds)})
         self._full_at[key] = full_at
+
+    def give_back(self, key: str, per_minute: int) -> None:
+        self._full_at[key] -= 60 / per_minute
+
+
+class GuessLimiter:
+    """Slows the search for a short token or secret.
+
+    Once the wrong tries are used up, the right one must be refused too, or the answer would still tell them
+    apart. So a secret that is too long to guess is left alone, and no stranger can lock its owner out.
+    """
+
+    def __init__(self) -> None:
+        self._tries = RateLimiter()
+
+    @contextmanager
+    def trying(self, door: str, secret_length: int) -> Iterator[None]:
+        """A try that raises was a wrong one."""
+        if secret_length >= UNGUESSABLE_LENGTH:
+            yield
+            return
+        try:
+            self._tries.admit(door, GUESSES_PER_MINUTE)
+        except ProblemError:
+            detail = (
+                f"Too many wrong tokens or signatures came, so a secret of under {UNGUESSABLE_LENGTH} "
+                "characters isn't looked at for now. Try again in 1 s, and have it replaced by a longer one."
+            )
+            raise ProblemError(429, detail, {"Retry-After": "1"}) from None
+        yield
+        self._tries.give_back(door, GUESSES_PER_MINUTE)

@@ -1,5 +1,6 @@
 """Hooks, webhooks, fetch and search. They share one service, because starting one is slow."""
 
+import asyncio
 import itertools
 import json
 from datetime import UTC, datetime, timedelta
@@ -63,6 +64,7 @@ async def world(tmp_path_factory):
                 "storm": TOKEN_HOOK | {"channel": "CSTORM", "mode": "ask", "cooldown": "1h"},
                 "few": TOKEN_HOOK | {"runs_per_hour": 2},
                 "mend": TOKEN_HOOK | {"channel": "CSTORM", "mode": "auto"},
+                "weak": TOKEN_HOOK | {"secret_env": "WEAK_SECRET"},
                 "hush": TOKEN_HOOK | {"channel": "#hush"},
                 "lost": TOKEN_HOOK | {"channel": "#nowhere", "cooldown": "1h"},
             },
@@ -71,7 +73,7 @@ async def world(tmp_path_factory):
             "web": {"search": "searxng", "search_url": listed.url},
         }
         world.service.config["webhooks"].append(endpoint(world, "/web") | {"projects": ["web"]})
-        world.service.variables["HUB_TOKEN"] = hub.token
+        world.service.variables |= {"HUB_TOKEN": hub.token, "WEAK_SECRET": "sesame"}
         await world.start()
         yield world
 
@@ -135,6 +137,12 @@ async def test_what_is_unsigned_stale_or_malformed_stores_nothing(world):
 
     assert [status for status, _ in answers] == [*[401] * 6, 404, 400, 400, 413]
     assert world.query("select count(*) from hook_receipts") == before
+
+
+async def test_a_short_secret_cannot_be_tried_for_ever(world):
+    tries = [post(world, "weak", "{}", {"Authorization": f"Bearer {number}"}) for number in range(120)]
+
+    assert {status for status, _ in await asyncio.gather(*tries)} == {401, 429}
 
 
 async def test_an_alert_whose_channel_cannot_be_used_is_kept_and_gets_its_thread_later(world):
