@@ -117,7 +117,9 @@ async def test_a_listed_guest_gets_the_only_project_they_may_use(world):
     assert await project_of(world, await world.ask("Hi.", user="UGUEST")) == "vault"
     assert await slash(world, "projects", user="UGUEST") == "*vault* · standard mode"
     refusal = await answer_to(world, world.ask("Never.", options="project=vault"), "UALICE")
-    assert refusal.startswith("You aren't among the users of vault.")
+    assert refusal.startswith("There is no project called “vault” that you may use.")
+    unknown = await answer_to(world, world.ask("Never.", options="project=vaulx"), "UALICE")
+    assert unknown == refusal.replace("vault", "vaulx")
 
 
 async def test_the_picker_holds_the_request_across_a_restart(world, person):

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 from core.config.projects import Mode
+from core.config.section import closest
 from core.errors import Refused
-from core.policy.actors import Actor
+from core.policy.actors import Actor, ActorKind
 from core.policy.policy import stricter
 from core.sessions.governance import Governance
-from core.sessions.verbs.choices import Choices, one_of
+from core.sessions.verbs.choices import Choices
 from storage.chat import defaults
 from storage.database import Transaction
 
@@ -35,11 +36,16 @@ class Place:
         return usable
 
     def named_project(self, name: str) -> str:
-        known = self.governance.settings.projects
-        # Suggestions come only from the projects that this person may know of.
-        project = name.lower() if name.lower() in known else one_of("project", name, self.usable_projects())
-        self.governance.require_user(project, self.actor)
-        return project
+        """The refusal is the same whether or not there is such a project."""
+        if name.lower() in (usable := self.usable_projects()):
+            return name.lower()
+        if self.actor.standing is ActorKind.CLIENT:
+            raise Refused(f"“{name}” isn't among this token's projects: {', '.join(usable)}.")
+        raise Refused(
+            f"There is no project called “{name}” that you may use. Did you mean {closest(name, usable)}? "
+            f"Your projects are: {', '.join(usable)}. For another, whoever runs Threadsmith can add "
+            f"your member ID, {self.actor.id}, to its users."
+        )
 
     def channel_project(self, tx: Transaction) -> str | None:
         chosen = self.channel and defaults.of(tx, self.channel).project
@@ -47,8 +53,11 @@ class Place:
 
     def project(self, tx: Transaction, named: str | None = None) -> str | None:
         """None when the person has to pick one."""
-        if chosen := named or self.channel_project(tx):
-            return self.named_project(chosen)
+        if named:
+            return self.named_project(named)
+        if chosen := self.channel_project(tx):
+            self.governance.require_user(chosen, self.actor)
+            return chosen
         usable, own = self.usable_projects(), defaults.of(tx, self.actor.id).project
         if own in usable:
             return own
