@@ -87,7 +87,7 @@ async def world(tmp_path_factory):
 
 async def draft(world, project, *steps, **how):
     message = await world.slack.mention(
-        f"project={project} !setup {(request := world.script(*steps))}", **how
+        f'project={project} !setup "{(request := world.script(*steps))}"', **how
     )
     message.request = request
     return message
@@ -131,6 +131,10 @@ async def test_from_not_verified_to_a_setup_that_every_thread_uses(world):
     world.model.script("Work out this", trying(peeking), trying(HALF), trying(DRAFT), "It needs a server.")
     await slack.click(result, "Work out the setup")
     card = await slack.wait_for(root, button=USE, timeout=60)
+    asked = await world.ask("It isn't.", options="project=desk !setup is broken, why?")
+    await world.slack.wait_for(asked, "It isn't.")
+    assert world.events(asked, "call_started") == []
+
     world.model.script("Work out this", "Nothing to do.")
 
     briefing = "\n".join(world.requests(root)[-1].user_texts)
@@ -214,7 +218,7 @@ async def test_a_linters_old_findings_do_not_keep_a_draft_from_being_proved(worl
 async def test_an_old_thread_tries_its_draft_on_the_head_of_the_branch(world):
     root, _ = await look(world, "moved")
     commit_files(repo := Path(world.service.config["projects"]["moved"]["repo"]), FILES)
-    await world.slack.say(f"!setup {world.script(trying(DRAFT), 'It runs.')}", thread=root, user="UBOB")
+    await world.slack.say(f"!setup “{world.script(trying(DRAFT), 'It runs.')}”", thread=root, user="UBOB")
     card = await world.slack.wait_for(root, button=USE, timeout=60)
 
     assert git(repo, "rev-parse", "HEAD")[:10] in card.content
@@ -303,10 +307,10 @@ async def test_a_rule_on_pull_requests_binds_that_of_a_setup(world):
 
 async def test_the_console_drafts_accepts_replaces_and_drops(world):
     alice, admin = [await visitor_with(await link_for(world, user)) for user in ("UALICE", ADMIN)]
-    path = await alice.start(f"!setup {world.script(trying(HALF), 'Half runs.')}", "desk", shared="on")
+    path = await alice.start(f"!setup “{world.script(trying(HALF), 'Half runs.')}”", "desk", shared="on")
     assert USE not in await alice.sees(path, "Half runs.")
     await until(lambda: not world.query("select 1 from runs where ended_at is null"), "the run to end")
-    await alice.post(f"{path}/messages", text=f"!setup {world.script(trying(DRAFT), 'All runs.')}")
+    await alice.post(f"{path}/messages", text=f"!setup “{world.script(trying(DRAFT), 'All runs.')}”")
     page = await admin.sees(path, "All runs.")
     assert USE in page and "ada:letmein@localhost/<!here>" in html.unescape(page)
     assert "<!here>" not in page

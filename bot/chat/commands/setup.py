@@ -3,10 +3,11 @@
 import re
 from dataclasses import replace
 
-from bot.chat.commands.command import QUEUED, Invocation, Pressed, button, of_run, subcommand
+from bot.chat.commands.command import QUEUED, QUOTED, Invocation, Pressed, button, of_run, subcommand
 from bot.chat.commands.parsing import AgentRequest, read_named
 from bot.chat.message import Message, Press, notice
 from bot.chat.present.setups import in_use
+from bot.chat.text import straighten
 from core.errors import Refused
 from core.sessions.events import MessageReceived
 from core.sessions.verbs import setups
@@ -17,17 +18,18 @@ _ABOUT_THE_ACCEPTED = r"(show|drop)( project=\S+)?"
 
 
 def as_request(text: str) -> AgentRequest | None:
-    """`!setup`, perhaps with options and a hint."""
+    """`!setup`, perhaps with options and a hint in quotes. "!setup is broken, why?" is a message."""
     name, request = read_named(text) or ("", AgentRequest(""))
-    if name != "setup" or re.fullmatch(_ABOUT_THE_ACCEPTED, request.text.strip("`.! "), re.IGNORECASE):
+    hint = request.text.strip()
+    if name != "setup" or (hint and not re.fullmatch(QUOTED, straighten(hint), re.DOTALL)):
         return None
-    return replace(request, text=f"{setups.REQUEST} {request.text}".strip(), drafts_setup=True)
+    return replace(request, text=f"{setups.REQUEST} {hint[1:-1]}".strip(), drafts_setup=True)
 
 
 @subcommand(
     "setup",
     "Have me work out how the project is installed and tested, or show or drop the accepted setup.",
-    usage="[show | drop]",
+    usage='["HINT" | show | drop]',
     takes=_ABOUT_THE_ACCEPTED,
 )
 def show_or_drop(tx: Transaction, invocation: Invocation) -> Message | None:
