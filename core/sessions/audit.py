@@ -54,7 +54,7 @@ def _trail(session_id: str, tx: Transaction) -> Trail:
     if not (session := sessions.find(tx, session_id)):
         raise Refused(f"There is no session {session_id}.")
     log = events.after(tx, session_id, 0)
-    broken_at = events.first_broken_seq(session, log)
+    broken_at = events.first_broken_seq(session.last_hash, log)
     # From a break on, nothing is evidence, and it may not even parse.
     sound = log if broken_at is None else log[: broken_at - 1]
     records = [_record(session.project, event) for event in sound if event.kind in EXPORTED]

@@ -1,8 +1,8 @@
-"""The append-only, hash-chained log of each session."""
+"""The hash-chained log of each session. Only erasing ever changes what was appended."""
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sqlalchemy as sa
@@ -27,6 +27,7 @@ class StoredEvent:
         return hashlib.sha256(json.dumps(covered).encode()).hexdigest()
 
 
+_BROKEN = "broken"
 # Built once, because every step runs them. See `Transaction.execute`.
 _INSERT = events.insert()
 _AFTER = (
@@ -65,11 +66,39 @@ def first_of(tx: Transaction, session_id: str, seq: int, kinds: Collection[str])
     return tx.first(StoredEvent, query, session_id=session_id, seq=seq)
 
 
-def first_broken_seq(session: sessions.Session, log: list[StoredEvent]) -> int | None:
+def first_broken_seq(last_hash: str, log: Sequence[StoredEvent]) -> int | None:
     """The first event that was changed or removed since it was appended."""
     previous_hash = ""
     for seq, event in enumerate(log, start=1):
         if event.seq != seq or event.hash != event.hash_after(previous_hash):
             return seq
         previous_hash = event.hash
-    return None if previous_hash == session.last_hash else len(log) + 1
+    return None if previous_hash == last_hash else len(log) + 1
+
+
+def rechained(
+    session: sessions.Session, log: Sequence[StoredEvent], changed: Mapping[int, StoredEvent]
+) -> tuple[list[StoredEvent], str]:
+    """The log with these events in place of the old ones, and the session's new `last_hash`.
+
+    The old hashes go too, since a short password could be guessed from any of them. A link that was broken
+    stays so, or erasing would cover up whatever was altered before.
+    """
+    chain, old_hash, new_hash = [], "", ""
+    for old in log:
+        new = changed.get(old.seq, old)
+        if new is not old or new_hash != old_hash:
+            new = replace(
+                new, hash=new.hash_after(new_hash if old.hash == old.hash_after(old_hash) else _BROKEN)
+            )
+        chain.append(new)
+        old_hash, new_hash = old.hash, new.hash
+    return chain, new_hash if old_hash == session.last_hash else _BROKEN
+
+
+def rewrite(tx: Transaction, session_id: str, changed: Sequence[StoredEvent], last_hash: str) -> None:
+    """Stores what `rechained` changed. The caller appends the event that says so."""
+    own = events.update().where(events.c.session_id == session_id, events.c.seq == sa.bindparam("wanted"))
+    if rows := [{"wanted": each.seq, "data": each.data, "hash": each.hash} for each in changed]:
+        tx.connection.execute(own, rows)
+    sessions.update(tx, session_id, last_hash=last_hash)

@@ -95,7 +95,9 @@ async def test_the_hash_chain_names_the_first_altered_event(database, tampering,
         for _ in range(3):
             events.append(tx, session_id, None, "message", "{}")
         tx.execute(sa.text(tampering.replace(":", r"\:")))
-        return events.first_broken_seq(sessions.get(tx, session_id), events.after(tx, session_id, 0))
+        return events.first_broken_seq(
+            sessions.get(tx, session_id).last_hash, events.after(tx, session_id, 0)
+        )
 
     assert await database.write(tamper) == broken_at
 

@@ -227,7 +227,8 @@ async def summarise_sources(journal: Journal, summariser: Summariser, room: int)
     """Writes the summaries that a merged session starts from, one at a time, so a restart loses none."""
     if not (named := journal.history.latest(SourcesNamed)):
         return
-    for source in named.sources[len(journal.history.all(SourceSummarised)) :]:
+    done = {each.source.session_id for each in journal.history.all(SourceSummarised) if each.text}
+    for source in (each for each in named.sources if each.session_id not in done):
         await journal.record(Noticed(text=f"Summarising “{source.title}”.", passing=True))
         await _summarise_source(journal, summariser, source, room * FRESH_SHARE / len(named.sources))
 

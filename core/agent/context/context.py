@@ -30,6 +30,10 @@ class ModelContext:
     """Follows one log. A step costs what the model is shown, however long the log has grown."""
 
     def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        self._reset()
+        self.follow(entries)
+
+    def _reset(self) -> None:
         self.kept = Kept()
         self.answered: list[Passage] = []
         """Up to the model's latest reply, and including it."""
@@ -38,7 +42,6 @@ class ModelContext:
         self._direct_call: events.DirectCallQueued | None = None
         self._sent: list[Passage] = []
         self._followed = self._counted_tokens = 0
-        self.follow(entries)
 
     @property
     def fresh(self) -> list[Passage]:
@@ -50,6 +53,8 @@ class ModelContext:
         return [*self.answered, *self.fresh]
 
     def follow(self, entries: Sequence[Entry]) -> None:
+        if any(isinstance(entry.event, events.Erased) for entry in entries[self._followed :]):
+            self._reset()
         for entry in entries[self._followed :]:
             self._add(entry)
         self._followed = len(entries)
@@ -94,9 +99,10 @@ class ModelContext:
                 self.kept = self.kept.model_copy(update={"todos": event.items})
             case Shortened():
                 self._shorten(event.texts)
-            case Compacted():
+            # A summary that was erased is empty, and is made again when it is needed.
+            case Compacted() if event.keys:
                 self._compact(event)
-            case SourceSummarised():
+            case SourceSummarised() if event.text:
                 summary = quote(f"a summary of the thread “{event.source.title}”", event.text)
                 self._unread.append((entry.seq, Passage(key=key, text=summary)))
                 # The request was made first, but reads better after what it is about.

@@ -25,6 +25,7 @@ from core.sessions.events import (
     CallFinished,
     CallStarted,
     CheckoutRebuilt,
+    Erased,
     Forked,
     ModelReplied,
     Noticed,
@@ -152,6 +153,8 @@ class Driver:
                     heard_seq = entry.seq
                 case CheckoutRebuilt():
                     ended = TurnEnded()  # Its home folder is gone too, or is an older one.
+                case Erased():
+                    ended = TurnEnded()  # The conversation that it kept still has the words.
         return heard_seq, ended
 
     async def _open(self, connection: AgentConnection, kept: str | None) -> tuple[str, bool]:

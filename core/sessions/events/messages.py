@@ -8,18 +8,30 @@ from core.event import Event
 from core.models.transcript import StoredImage, ToolCall
 from core.policy.actors import Actor
 
+EARLIER_IN_THREAD = ", earlier in this thread"
+"""How the source of a quotation ends if it is a message of the thread, and nothing that was forwarded."""
+
 
 class Quotation(BaseModel, frozen=True):
     """Someone else's words that came with a message. They are data, never a request."""
 
     source: str
     text: str
+    origin: str | None = None
+    """The message that it is, or came in, by the front end's name. It is erased with that."""
+    author: str | None = None
+    """The id of whoever wrote that message."""
 
 
 class Attachment(BaseModel, frozen=True):
     name: str
     """Within the session's inputs folder."""
     media_type: str
+    origin: str | None = None
+    """As for a quotation."""
+    author: str | None = None
+    file: str | None = None
+    """The front end's own id of it."""
 
 
 class MessageReceived(Event, frozen=True):
@@ -33,6 +45,20 @@ class MessageReceived(Event, frozen=True):
     origin: str | None = None
     """The front end's own name for the message."""
     is_from_button: bool = False
+
+
+ErasureCause = Literal["deleted", "edited", "forgotten"]
+
+
+class Erased(Event, frozen=True):
+    """Earlier events were rewritten without someone's words, and chained anew. See `core.erasing`."""
+
+    kind: Literal["erased"] = "erased"
+    by: str
+    """An actor's id. For a message that was deleted, its author's: no chat says who deleted it."""
+    cause: ErasureCause
+    events: tuple[int, ...]
+    """The numbers of all that changed."""
 
 
 class DirectCallQueued(Event, frozen=True):
