@@ -3,6 +3,8 @@
 import html
 from collections.abc import Sequence
 
+from core.screen.masking import mask
+
 
 def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
     """Such as "a, b and 3 more"."""
@@ -22,8 +24,8 @@ def common_start(one: Sequence[str], other: Sequence[str]) -> int:
 
 
 def headline(text: str, length: int) -> str:
-    """One line. Cut by characters, because many scripts have no spaces to cut at."""
-    line = " ".join(text.split())
+    """One line, masked. Cut by characters, because many scripts have no spaces to cut at."""
+    line = " ".join(mask(text).split())
     return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
 
 

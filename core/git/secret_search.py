@@ -1,0 +1,153 @@
+"""Screens what git would carry out: the names and the contents of files, in every commit."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import IO
+
+from core.decoding import readable_name
+from core.git.change import Change
+from core.git.command import GIT_SECONDS, git, git_environment, object_id, output_of
+from core.git.commits import Commit, Graph
+from core.git.snapshots import Store
+from core.git.tree_editing import changed_blobs
+from core.sandbox.processes import Bounds, Program, run
+from core.screen.findings import Finding
+from core.screen.screen import KEY_FILE, Hit, Screen, findings_of, is_key_file
+
+BATCH_BYTES = 4_000_000
+"""So much is in memory at once. A larger file goes through the disk."""
+SUBMODULE = "160000"
+_PURPOSE = "look for secrets"
+
+
+@dataclass(frozen=True)
+class _Written:
+    path: str
+    blob: str | None
+    """None for a submodule, of which only the name is here."""
+    commit: str
+    """Empty if the change's files still have it."""
+
+
+async def in_change(
+    screen: Screen, store: Store, change: Change, commits: Sequence[Commit] = ()
+) -> list[Finding]:
+    """In its files and in `commits`, also what a later one took back. What its base holds is no finding."""
+    folder, bases = store.folders.store, list(dict.fromkeys([*change.upstream, change.base.commit]))
+    written = await _written(store, change, commits)
+    if not (hits := await _hits(screen, folder, written)):
+        return []
+    held = await _held(
+        screen, folder, bases, {each.path for each in hits}, [h for e in hits.values() for h in e]
+    )
+    paths = set[str]()
+    for base in bases:
+        listing = await git(folder, "ls-tree", "-r", "-z", "--name-only", object_id(base))
+        paths.update(os.fsdecode(output_of(listing, _PURPOSE)).split("\0"))
+    held |= await asyncio.to_thread(lambda: {hit.value for hit in screen.in_text("", "\n".join(paths))})
+    found: dict[str, Finding] = {}
+    for file, there in hits.items():
+        new = (h for h in there if h.value not in held and not (h.kind == KEY_FILE and file.path in paths))
+        for finding in findings_of(new, file.commit):
+            found.setdefault(finding.key, finding)
+    return list(found.values())
+
+
+async def _written(store: Store, change: Change, commits: Sequence[Commit]) -> list[_Written]:
+    """The change's files first, so that a finding names the line where it is now."""
+    steps = [("", change.tree, change.upstream), *((each.id, each.tree, each.parents) for each in commits)]
+    found: dict[tuple[str, str], _Written] = {}
+    for commit, tree, parents in steps:
+        parents = parents or (await Graph(store.folders.store).empty_tree(),)
+        first, *others = [await changed_blobs(store, parent, tree) for parent in parents]
+        for path, (_, blob) in first.items():
+            if blob and all(path in other for other in others):
+                file = _Written(path, None if blob.mode == SUBMODULE else blob.id, commit)
+                found.setdefault((path, blob.id), file)
+    return list(found.values())
+
+
+async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> dict[_Written, list[Hit]]:
+    hits = await asyncio.to_thread(lambda: {f: screen.in_name(readable_name(f.path)) for f in written})
+    by_blob: dict[str, list[_Written]] = {}
+    for file in written:
+        if file.blob:
+            by_blob.setdefault(file.blob, []).append(file)
+
+    def search(contents: Mapping[str, IO[bytes]]) -> None:
+        for blob, content in contents.items():
+            for file in by_blob[blob]:
+                name = readable_name(file.path)
+                hits[file] += screen.in_content(name, content)
+                if is_key_file(name, is_public=False):
+                    hits[file].append(screen.as_whole(name, KEY_FILE, content))
+
+    async for contents in _contents(folder, by_blob):
+        await asyncio.to_thread(search, contents)
+    return {file: there for file, there in hits.items() if there}
+
+
+async def _held(
+    screen: Screen, folder: Path, bases: Sequence[str], paths: Collection[str], hits: Iterable[Hit]
+) -> set[str]:
+    """The values that a base has: in the same files, which may be packed, or anywhere in plain sight."""
+    names = [f"{base}:{path}" for base in bases for path in paths if "\n" not in path]
+    held = set[str]()
+
+    def search(contents: Mapping[str, IO[bytes]]) -> None:
+        for content in contents.values():
+            held.update(hit.value for hit in screen.in_content("", content) if hit.kind != KEY_FILE)
+
+    async for contents in _contents(folder, names):
+        await asyncio.to_thread(search, contents)
+    if wanted := {hit.value for hit in hits if hit.line and "\n" not in hit.value} - held:
+        values = "".join(f"{value}\n" for value in wanted).encode("latin-1")
+        options = ("--fixed-strings", "--only-matching", "-h", "--text", "-f", "-")
+        # If it fails or is cut off, the rest stay findings.
+        process = await git(folder, "grep", *options, *map(object_id, bases), stdin=values)
+        held |= wanted.intersection(process.stdout.decode("latin-1").split("\n"))
+    return held
+
+
+async def _contents(folder: Path, names: Collection[str]) -> AsyncIterator[Mapping[str, IO[bytes]]]:
+    """By id, a few at a time. A name that is no file is left out."""
+    if not names:
+        return
+    listing = await git(folder, "cat-file", "--batch-check", stdin=_lines(names))
+    rows = (line.split() for line in os.fsdecode(output_of(listing, _PURPOSE)).split("\n"))
+    sizes = {row[0]: int(row[2]) for row in rows if len(row) == 3 and row[1] == "blob" and row[2].isdigit()}
+    batch: dict[str, int] = {}
+    room = BATCH_BYTES
+    for blob, size in sizes.items():
+        if size > BATCH_BYTES:
+            with tempfile.NamedTemporaryFile(dir=folder) as spool:
+                argv = ["sh", "-c", 'exec git cat-file blob "$1" > "$2"', "sh", object_id(blob), spool.name]
+                output_of(await run(Program(argv, git_environment(folder)), Bounds(GIT_SECONDS)), _PURPOSE)
+                yield {blob: spool}
+            continue
+        if size > room:
+            yield await _read(folder, batch)
+            batch, room = {}, BATCH_BYTES
+        batch[blob], room = size, room - size
+    if batch:
+        yield await _read(folder, batch)
+
+
+async def _read(folder: Path, sizes: Mapping[str, int]) -> dict[str, IO[bytes]]:
+    output = output_of(await git(folder, "cat-file", "--batch=", stdin=_lines(sizes)), _PURPOSE)
+    contents: dict[str, IO[bytes]] = {}
+    start = 1
+    for blob, size in sizes.items():
+        contents[blob] = BytesIO(output[start : start + size])
+        # Each has a line break after it, and the next an empty header.
+        start += size + 2
+    return contents
+
+
+def _lines(names: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{name}\n" for name in names))
