@@ -65,6 +65,8 @@ class Limits(Section):
     """How long a card or a question waits."""
     idle_checkout: Duration = timedelta(days=7)
     """How long a checkout may be unused before [cleanup](operations.md#cleanup) puts it away."""
+    kept_size: Size = ByteSize(100_000_000)
+    """Of stashes, branches and ignored files, how much is [kept](git.md#what-is-kept) without a checkout."""
     session_retention: Duration = timedelta(days=90)
     """How long a session may be unused before cleanup deletes it."""
     schedule_grace: Duration = timedelta(hours=1)

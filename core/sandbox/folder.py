@@ -3,12 +3,13 @@
 import errno
 import os
 import secrets
+import shutil
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 from core.decoding import readable_name
 from core.errors import FileError, MissingFile
@@ -74,6 +75,30 @@ class Folder:
                 with suppress(OSError):
                     os.unlink(draft, dir_fd=folder)
                 raise
+
+    def create(self, parts: Parts, content: IO[bytes], mode: int, modified_at: float) -> None:
+        """A new file, and the folders above it."""
+        with (
+            self._parent(parts, create=True) as (parent, name),
+            os.fdopen(os.open(name, _CREATE, 0o600, dir_fd=parent), "wb") as file,
+        ):
+            shutil.copyfileobj(content, file)
+            file.flush()
+            os.fchmod(file.fileno(), mode & 0o777)
+            os.utime(file.fileno(), (modified_at, modified_at))
+
+    def create_link(self, parts: Parts, target: str) -> None:
+        with self._parent(parts, create=True) as (parent, name):
+            os.symlink(target, name, dir_fd=parent)
+
+    def create_folder(self, parts: Parts) -> None:
+        with self._parent(parts, create=True) as (parent, name):
+            os.mkdir(name, dir_fd=parent)
+
+    def listing(self, parts: Parts) -> Iterator[tuple[str, bool]]:
+        """Each name in a folder, and whether it is a folder itself."""
+        with self._parent((*parts, ".")) as (folder, _), os.scandir(folder) as entries:
+            yield from ((entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries)
 
     def adopt(self, parts: Parts, source: Path) -> None:
         with self._parent(parts) as (parent, name):

@@ -10,7 +10,7 @@ from core.errors import Refused
 from core.models.transcript import ToolCall
 from core.policy.actors import Actor
 from core.sessions import family, log, requesters
-from core.sessions.events import DirectCallQueued, MessageReceived, Noticed, Quotation
+from core.sessions.events import DirectCallQueued, MessageReceived, Noticed
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
@@ -207,7 +207,8 @@ class Conversation:
     def _redacted(self, message: MessageReceived) -> MessageReceived:
         redact = self.secrets.redact
         quotations = tuple(
-            Quotation(source=redact(q.source), text=redact(q.text)) for q in message.quotations
+            q.model_copy(update={"source": redact(q.source), "text": redact(q.text)})
+            for q in message.quotations
         )
         return message.model_copy(update={"text": redact(message.text), "quotations": quotations})
 
