@@ -142,6 +142,8 @@ class History:
                 self.undoable.append(self.run_start)
             case events.Undone():
                 self.change, self._is_undoing = self.undoable.pop().but(tree=event.tree), True
+            case events.Redone():
+                self.change = event.change
             case events.Merged():
                 self.change = event.change or self.change.but(tree=event.tree, upstream=event.parents)
                 self._has_snapshot, self.snapshot_before_run = True, event.before_run
