@@ -1,16 +1,20 @@
-"""Transactions as plain functions, run off the event loop. Writes are serial, on one node or many."""
+"""Transactions as plain functions, run off the event loop. Writes are serial, on one node or many.
+
+So a transaction only reads and writes rows. Work that grows with its input goes in `Database.browse`,
+or, where a write needs its result, in `Transaction.outside`.
+"""
 
 import asyncio
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Hashable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import sqlalchemy as sa
 
@@ -26,6 +30,9 @@ if TYPE_CHECKING:
 DatabaseError = sa.exc.DatabaseError
 T = TypeVar("T")
 READER_THREADS = 2
+BROWSER_THREADS = 4
+MOST_BREAKS = 3
+MOST_DETOURS = 200
 PAUSE_SECONDS = 5
 OUTAGE_SECONDS = 120
 RETRY_SECONDS = 0.5
@@ -55,9 +62,20 @@ class Unreachable(DatabaseError):
 class _CutOff(Unreachable):
     """It went away during a transaction, which `resumed` finishes."""
 
-    def __init__(self, cause: BaseException, resumed: "Callable[[Transaction], Any]") -> None:
+    def __init__(self, cause: BaseException, resumed: "Callable[[Transaction], Any]", in_work: bool) -> None:
         super().__init__(None, None, cause)
-        self.resumed = resumed
+        self.resumed, self.in_work = resumed, in_work
+
+
+class BreaksConnection(DatabaseError):
+    """The server is there, but ends this transaction each time, as when it is too slow. Nothing committed."""
+
+
+class _Detour(BaseException):
+    """Rolls a transaction back, past any handler of errors, until `job` is done."""
+
+    def __init__(self, key: Hashable, job: "Callable[[Database], Awaitable[object]]") -> None:
+        self.key, self.job = key, job
 
 
 class LeaseLost(asyncio.CancelledError):
@@ -71,6 +89,17 @@ class Transaction:
     """By the database's clock, which all nodes share."""
     writes: bool
     signals: set[tuple[Topic, str]] = field(default_factory=set)
+    at_hand: Mapping[Hashable, object] = field(default_factory=dict)
+    """By key, the results of `outside`."""
+
+    def outside(self, key: Hashable, job: "Callable[[Database], Awaitable[T]]") -> T:
+        """The result of `job`, for which this transaction is rolled back, and then run again from its start.
+
+        `key` must be the same on that second run.
+        """
+        if key not in self.at_hand:
+            raise _Detour(key, job)
+        return cast(T, self.at_hand[key])
 
     def signal(self, topic: Topic, key: str = "") -> None:
         """Tell the topic's listeners on every node, if and when this commits."""
@@ -143,6 +172,7 @@ class Database:
         self.url = self._server.engine.url.render_as_string(hide_password=False)
         self._writer = ThreadPoolExecutor(1, "database-writer")
         self._readers = ThreadPoolExecutor(READER_THREADS, "database-reader")
+        self._browsers = ThreadPoolExecutor(BROWSER_THREADS, "database-browser")
         self._listeners: dict[Topic, list[Callable[[str], None]]] = defaultdict(list)
         self._remote_listeners: dict[str, list[Callable[[str], None]]] = defaultdict(list)
         self._outage_seconds = 0
@@ -167,20 +197,35 @@ class Database:
     async def is_open(self) -> bool:
         probe = sa.select(sessions.c.id).limit(1)
         try:
-            await self._submit(lambda tx: tx.execute(probe).all(), writes=False, waits=False)
+            await self._submit(lambda tx: tx.execute(probe).all(), self._readers, waits=False)
         except DatabaseError:
             return False
         return True
 
-    async def write(self, work: Callable[[Transaction], T]) -> T:
-        """If the connection breaks and `work` turns out not to have committed, it is run again."""
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether any other transaction would have failed too, so that it is no fault of this one's rows."""
+        is_down = isinstance(error, sa.exc.DBAPIError) and self._server.is_out_of_order(error)
+        return is_down or isinstance(error, Unreachable)
+
+    async def write(self, work: Callable[[Transaction], T], at_hand: Mapping[Hashable, object] = {}) -> T:
+        """If the connection breaks and `work` turns out not to have committed, it is run again.
+
+        `at_hand` has what the caller knows already of what `work` may ask `Transaction.outside` for.
+        """
         if guard := LEASE_GUARD.get():
             work = partial(guard.run, work)
-        return await self._submit(work, writes=True)
+        return await self._submit(work, self._writer, at_hand)
 
     async def read(self, work: Callable[[Transaction], T]) -> T:
         """`work` sees the database as of one moment."""
-        return await self._submit(work, writes=False)
+        return await self._submit(work, self._readers)
+
+    async def browse(self, work: Callable[[Transaction], T]) -> T:
+        """For reading that parses or renders between its queries. No transaction is open meanwhile.
+
+        So `work` keeps no `read` waiting, and each of its queries sees a moment of its own.
+        """
+        return await self._submit(work, self._browsers)
 
     async def confirm_lease(self) -> None:
         """For a task under a lease, just before an outside effect: its node may have been frozen."""
@@ -203,7 +248,7 @@ class Database:
             self._outage_seconds = 0
 
     async def close(self) -> None:
-        for pool in (self._writer, self._readers):
+        for pool in (self._writer, self._readers, self._browsers):
             await asyncio.to_thread(pool.shutdown)
         self._server.engine.dispose()
 
@@ -211,34 +256,62 @@ class Database:
         for listener in self._remote_listeners.get(topic, ()):
             asyncio.get_running_loop().call_soon(listener, key)
 
-    async def _submit(self, work: Callable[[Transaction], T], *, writes: bool, waits: bool = True) -> T:
+    async def _submit(
+        self,
+        work: Callable[[Transaction], T],
+        pool: ThreadPoolExecutor,
+        at_hand: Mapping[Hashable, object] = {},
+        *,
+        waits: bool = True,
+    ) -> T:
         loop, began = asyncio.get_running_loop(), time.monotonic()
-        pool, attempts = self._writer if writes else self._readers, itertools.count()
-        while True:
+        attempts, breaks = itertools.count(), itertools.count(1)
+        while len(at_hand) <= MOST_DETOURS:
             try:
-                return await loop.run_in_executor(pool, self._transact, loop, work, writes)
+                outcome = await loop.run_in_executor(pool, self._transact, loop, work, pool, at_hand)
             except _CutOff as cut_off:
                 work = cut_off.resumed
+                if cut_off.in_work and next(breaks) >= MOST_BREAKS:
+                    raise BreaksConnection(None, None, cut_off.orig or cut_off) from None
                 # The first failure may be only a pooled connection from before a restart.
-                if not next(attempts):
-                    continue
-                if not waits or time.monotonic() - began >= self._outage_seconds:
-                    raise
-            await asyncio.sleep(RETRY_SECONDS)
+                if next(attempts):
+                    if not waits or time.monotonic() - began >= self._outage_seconds:
+                        raise
+                    await asyncio.sleep(RETRY_SECONDS)
+                continue
+            if not isinstance(outcome, _Detour):
+                return outcome
+            at_hand = {**at_hand, outcome.key: await outcome.job(self)}
+        raise StorageError("A transaction kept asking for work to be done outside it.")
 
-    def _transact(self, loop: asyncio.AbstractEventLoop, work: Callable[[Transaction], T], writes: bool) -> T:
-        resumed = work
+    def _transact(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        work: Callable[[Transaction], T],
+        pool: ThreadPoolExecutor,
+        at_hand: Mapping[Hashable, object],
+    ) -> T | _Detour:
+        resumed, writes, has_begun = work, pool is self._writer, False
+        server = self._server
         try:
-            with self._server.engine.begin() as connection:
-                tx = Transaction(connection, self._server.begin(connection, writes=writes), writes)
+            with server.engine.connect() as connection:
+                browses = pool is self._browsers
+                now = (
+                    server.begin_browsing(connection) if browses else server.begin(connection, writes=writes)
+                )
+                tx, has_begun = Transaction(connection, now, writes, at_hand=at_hand), True
                 result = work(tx)
                 signals = [(topic.name, key) for topic, key in tx.signals]
-                if writes and (receipt := self._server.finish_write(connection, tx.now, signals)):
+                if writes and (receipt := server.finish_write(connection, tx.now, signals)):
                     resumed = _UnconfirmedWrite(work, tx, receipt, result).resolve
+                connection.commit()
+        except _Detour as detour:
+            return detour
         except sa.exc.DBAPIError as error:
-            if not self._server.is_outage(error):
+            if not server.is_outage(error, has_begun=has_begun):
                 raise
-            raise _CutOff(error.orig or error, resumed) from None
+            in_work = has_begun and error.connection_invalidated and resumed is work
+            raise _CutOff(error.orig or error, resumed, in_work) from None
         self._announce(loop, tx.signals)
         return result
 

@@ -10,9 +10,10 @@ from core.agent.stopping import Stopped
 from core.models.transcript import Reply
 from core.sessions import family, log, requesters
 from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
-from core.sessions.history import History
+from core.sessions.history import SHORT_LOG, History, history_key
 from storage.database import Database, Transaction
 from storage.work import runs, sessions, usage
+from storage.work.events import StoredEvent, after
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
@@ -42,15 +43,16 @@ class Journal:
     async def read(self, query: Callable[[Transaction, Session], T]) -> T:
         """Also catches up with what front ends have written."""
 
-        def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
+        def work(tx: Transaction) -> tuple[T, Session, Run, list[StoredEvent]]:
             session = sessions.get(tx, self._claim.session_id)
             return query(tx, session), *self._latest(tx, session)
 
         async with self._turn:
-            return self._absorb(*await self.database.read(work))
+            result, session, run, rows = await self.database.read(work)
+            return self._absorb(result, session, run, await _parsed(rows))
 
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
-        def work(tx: Transaction) -> tuple[T, Session, Run, list[log.Entry]]:
+        def work(tx: Transaction) -> tuple[T, Session, Run, list[StoredEvent]]:
             session, run = self._claim.check(tx)
             result = change(tx, runs.update(tx, run.id, seconds=run.seconds + elapsed))
             if session.parent_id:
@@ -59,7 +61,10 @@ class Journal:
 
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
-            result, session, run, entries = await self.database.write(work)
+            result, session, run, rows = await self.database.write(
+                work, {history_key(self.session_id): self.history} if self.history.entries else {}
+            )
+            entries = await _parsed(rows)
             if self._observer:
                 self._observer(run, entries)
             return self._absorb(result, session, run, entries)
@@ -92,16 +97,21 @@ class Journal:
 
         await self.commit(change)
 
-    def _latest(self, tx: Transaction, session: Session) -> tuple[Session, Run, list[log.Entry]]:
+    def _latest(self, tx: Transaction, session: Session) -> tuple[Session, Run, list[StoredEvent]]:
         known = self.history.last_seq
-        entries = log.read(tx, session.id, known) if session.last_seq > known else []
-        return session, runs.get(tx, self._claim.run_id), entries
+        rows = after(tx, session.id, known) if session.last_seq > known else []
+        return session, runs.get(tx, self._claim.run_id), rows
 
     def _absorb(self, result: T, session: Session, run: Run, entries: list[log.Entry]) -> T:
         self.session, self.run = session, run
         for entry in entries:
             self.history.add(entry)
         return result
+
+
+async def _parsed(rows: list[StoredEvent]) -> list[log.Entry]:
+    entries = map(log.entry_of, rows)
+    return await asyncio.to_thread(list, entries) if len(rows) > SHORT_LOG else list(entries)
 
 
 def _note_progress(tx: Transaction, run: Run) -> None:

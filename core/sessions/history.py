@@ -1,6 +1,10 @@
 """What a session's log adds up to."""
 
+import asyncio
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import TypeVar
 
@@ -10,10 +14,14 @@ from core.policy.effects import Effect
 from core.sessions import events, log
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question
-from storage.database import Transaction
+from storage.database import Database, Transaction
+from storage.work import events as stored_events
+from storage.work import sessions
 
 E = TypeVar("E")
 FIRST_LINE = ""
+SHORT_LOG = 40
+"""Up to this many events are read faster than a transaction is run again."""
 
 
 @dataclass
@@ -103,6 +111,15 @@ class History:
             lambda each: not isinstance(each, events.ModelReplied | events.RunOpened), newest_first
         )
         return [event for event in since if isinstance(event, kind)]
+
+    def extended(self, entries: Iterable[Entry]) -> "History":
+        """A copy that has these too. Entries never change, so only what holds them is copied."""
+        longer = _with_own_fields(self)
+        longer.step = self.step and _with_own_fields(self.step)
+        longer._by_kind = {kind: list(each) for kind, each in self._by_kind.items()}
+        for entry in entries:
+            longer.add(entry)
+        return longer
 
     def add(self, entry: Entry) -> None:
         self.entries.append(entry)
@@ -215,8 +232,30 @@ class History:
                     self.step.settled[need.call_id] = (need, event)
 
 
+def _with_own_fields(original: E) -> E:
+    twin = copy(original)
+    vars(twin).update(
+        {name: copy(each) for name, each in vars(original).items() if isinstance(each, list | dict | set)}
+    )
+    return twin
+
+
+def history_key(session_id: str, through_seq: int | None = None) -> tuple[str, str, int | None]:
+    """Under which a caller that has the history hands it to `Database.write`."""
+    return "history", session_id, through_seq
+
+
 def read_history(tx: Transaction, session_id: str, through_seq: int | None = None) -> History:
-    history = History()
-    for entry in log.read(tx, session_id)[:through_seq]:
-        history.add(entry)
-    return history
+    """A long log is parsed outside the transaction, which then adds only what has happened since."""
+    key, known = history_key(session_id, through_seq), History()
+    if key in tx.at_hand or ((session := sessions.find(tx, session_id)) and session.last_seq > SHORT_LOG):
+        known = tx.outside(key, partial(_load, session_id, through_seq))
+    if known.last_seq == through_seq:
+        return known
+    newer = log.read(tx, session_id, after=known.last_seq)
+    return known.extended(each for each in newer if through_seq is None or each.seq <= through_seq)
+
+
+async def _load(session_id: str, through_seq: int | None, database: Database) -> History:
+    rows = await database.read(lambda tx: stored_events.after(tx, session_id, 0))
+    return await asyncio.to_thread(History().extended, map(log.entry_of, rows[:through_seq]))

@@ -45,6 +45,7 @@ _FINISH_WRITE = f"""
     )
     SELECT pg_notify('{CHANNEL}', notice) FROM unnest(%(notices)s::text[]) AS notice
 """
+_OUT_OF_ORDER = (psycopg.errors.DiskFull, psycopg.errors.IoError, psycopg.errors.ReadOnlySqlTransaction)
 
 logger = structlog.get_logger()
 
@@ -67,6 +68,10 @@ class Postgres:
         locking = f"SELECT {_NOW}, {_LIMIT_PAUSES} FROM pg_advisory_xact_lock({WRITE_LOCK})"
         return float(connection.exec_driver_sql(locking, _pause(self._pause_seconds)).scalar_one())
 
+    def begin_browsing(self, connection: sa.Connection) -> float:
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        return float(connection.exec_driver_sql(f"SELECT {_NOW}").scalar_one())
+
     def allow_pauses(self, connection: sa.Connection) -> None:
         connection.exec_driver_sql(f"SELECT {_LIMIT_PAUSES}", _pause(LONGEST_PAUSE_SECONDS))
 
@@ -81,11 +86,17 @@ class Postgres:
         connection.exec_driver_sql(_FINISH_WRITE, {"receipt": receipt, "now": now, "notices": notices})
         return receipt
 
-    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+    def is_outage(self, error: sa.exc.DBAPIError, *, has_begun: bool) -> bool:
+        """Whether to wait, and run the transaction again."""
         cause = error.orig
         never_connected = isinstance(cause, psycopg.OperationalError) and cause.sqlstate is None
         waited_too_long = isinstance(cause, psycopg.errors.LockNotAvailable)
+        # An operator's statement_timeout also ends the wait for the write lock.
+        waited_too_long |= not has_begun and isinstance(cause, psycopg.errors.QueryCanceled)
         return error.connection_invalidated or never_connected or waited_too_long
+
+    def is_out_of_order(self, error: sa.exc.DBAPIError) -> bool:
+        return isinstance(error.orig, _OUT_OF_ORDER)
 
     async def listen(self, hear: Callable[[str, str], None]) -> None:
         """Passes on the other processes' signals, until cancelled."""

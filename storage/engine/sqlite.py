@@ -1,5 +1,6 @@
 """What is particular to SQLite."""
 
+import json
 import sqlite3
 import time
 from collections.abc import Collection
@@ -7,16 +8,25 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 LOCK_WAIT_SECONDS = 30
+_OUT_OF_ORDER = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
 
 
 class Sqlite:
     def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(url, connect_args={"timeout": LOCK_WAIT_SECONDS}, hide_parameters=True)
+        self.engine = sa.create_engine(
+            url,
+            connect_args={"timeout": LOCK_WAIT_SECONDS},
+            hide_parameters=True,
+            json_deserializer=_json_or_text,
+        )
         sa.event.listen(self.engine, "connect", _prepare_connection)
 
     def begin(self, connection: sa.Connection, *, writes: bool) -> float:
         # IMMEDIATE takes the write lock up front, so nothing that the transaction reads can change under it.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+        return time.time()
+
+    def begin_browsing(self, connection: sa.Connection) -> float:
         return time.time()
 
     def allow_pauses(self, connection: sa.Connection) -> None:
@@ -27,8 +37,19 @@ class Sqlite:
     ) -> None:
         """There is no other node to tell, and no reply to lose."""
 
-    def is_outage(self, error: sa.exc.DBAPIError) -> bool:
+    def is_outage(self, error: sa.exc.DBAPIError, *, has_begun: bool) -> bool:
         return False
+
+    def is_out_of_order(self, error: sa.exc.DBAPIError) -> bool:
+        return str(getattr(error.orig, "sqlite_errorname", "")).startswith(_OUT_OF_ORDER)
+
+
+def _json_or_text(stored: str) -> object:
+    """SQLite takes anything for JSON. A damaged row must fail where it is used, not fail the whole query."""
+    try:
+        return json.loads(stored)
+    except (ValueError, RecursionError):
+        return stored
 
 
 def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None:
