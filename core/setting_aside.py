@@ -25,12 +25,16 @@ class Attempts:
         self._failures: TTLCache[Hashable, int] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
 
     async def make(
-        self, key: str, work: Callable[[], Awaitable[object]], set_aside: Callable[[], Awaitable[object]]
+        self,
+        key: str,
+        work: Callable[[], Awaitable[object]],
+        set_aside: Callable[[], Awaitable[object]],
+        seconds: float | None = LONGEST_ATTEMPT_SECONDS,
     ) -> bool:
         """False if it failed. Only an outage of the database is raised, and that counts against nobody."""
         failures = self._failures.get(key, 0)
         try:
-            async with asyncio.timeout(LONGEST_ATTEMPT_SECONDS):
+            async with asyncio.timeout(seconds):
                 await (set_aside() if failures >= MOST_FAILURES else work())
         except Exception as error:
             if self._database.is_outage(error):

@@ -34,7 +34,7 @@ WORKDIR /etc/threadsmith
 VOLUME /var/lib/threadsmith
 EXPOSE 8080
 HEALTHCHECK --start-period=60s \
-    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8080); c.request('GET', '/readyz'); exit(c.getresponse().status != 200)"]
+    CMD ["python", "-c", "import http.client as h; c = h.HTTPConnection('127.0.0.1', 8080); c.request('GET', '/readyz?for=traffic'); exit(c.getresponse().status != 200)"]
 # tini reaps what a stopped sandbox leaves, and passes SIGTERM to the service alone.
 ENTRYPOINT ["tini", "--", "threadsmith"]
 CMD ["serve"]

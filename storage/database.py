@@ -292,19 +292,15 @@ class Database:
         at_hand: Mapping[Hashable, object],
     ) -> T | _Detour:
         resumed, writes, has_begun = work, pool is self._writer, False
-        server = self._server
+        server, browses = self._server, pool is self._browsers
         try:
-            with server.engine.connect() as connection:
-                browses = pool is self._browsers
-                now = (
-                    server.begin_browsing(connection) if browses else server.begin(connection, writes=writes)
-                )
+            with (server.browsing_engine if browses else server.engine).begin() as connection:
+                now = server.now(connection) if browses else server.begin(connection, writes=writes)
                 tx, has_begun = Transaction(connection, now, writes, at_hand=at_hand), True
                 result = work(tx)
                 signals = [(topic.name, key) for topic, key in tx.signals]
                 if writes and (receipt := server.finish_write(connection, tx.now, signals)):
                     resumed = _UnconfirmedWrite(work, tx, receipt, result).resolve
-                connection.commit()
         except _Detour as detour:
             return detour
         except sa.exc.DBAPIError as error:

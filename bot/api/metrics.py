@@ -12,6 +12,7 @@ from prometheus_client.metrics_core import Metric
 
 from bot.api.auth import TokenAuth
 from bot.api.problems import answering_problems
+from bot.chat.stalls import Stalls
 from core.agent.journal import CommitObserver
 from core.config.people import client_id
 from core.config.secrets import Secrets
@@ -27,12 +28,19 @@ MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKET_SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600)
 WAIT_KINDS = ("approval", "question", "budget")
 TOKEN_KINDS = ("input", "cached", "output")
-QUEUE_LABELS = {"inbox": "slack_inbox", "outbox": "slack_outbox", "webhooks": "webhooks"}
+QUEUE_LABELS = {
+    "inbox": "slack_inbox",
+    "outbox": "slack_outbox",
+    "follower": "slack_follower",
+    "webhooks": "webhooks",
+}
 
 
 class Metrics:
-    def __init__(self, database: Database, governance: Governance, secrets: Secrets) -> None:
-        settings = governance.settings
+    def __init__(
+        self, database: Database, governance: Governance, secrets: Secrets, stalls: Stalls | None = None
+    ) -> None:
+        settings, self._stalls = governance.settings, stalls
         self._database, self._auth, self._lock = database, TokenAuth(governance, secrets), asyncio.Lock()
         self._projects = {
             client_id(name): client.projects or tuple(settings.projects)
@@ -51,6 +59,8 @@ class Metrics:
         projects = self._projects[self._auth.admit(request).id]
         async with self._lock:
             await self._database.read(self._meters.measure)
+            for queue, seconds in (await self._stalls.seconds() if self._stalls else {}).items():
+                self._meters.stalled.labels(QUEUE_LABELS[queue]).set(seconds)
             body = await asyncio.to_thread(self._meters.render, projects)
         return web.Response(body=body, headers={"Content-Type": MEDIA_TYPE})
 
@@ -67,6 +77,7 @@ class Meters:
         self._wait_age = self._gauge("oldest_wait_seconds", "The age of the oldest.", "project", "kind")
         self._backlog = self._gauge("backlog", "Messages that are still to be handled or sent.", "queue")
         self._lag = self._gauge("backlog_lag_seconds", "How long the oldest has been due.", "queue")
+        self.stalled = self._gauge("backlog_stalled_seconds", "How long it has not moved.", "queue")
         self._tokens = self._counter("tokens", "Tokens. Input includes the cached ones.", "project", "kind")
         self._cost = self._counter("cost_usd", "What models with a known price cost.", "project")
         self.model_seconds = self._histogram("model_seconds", "A step's wait for the model.", "project")

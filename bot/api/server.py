@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -58,6 +58,8 @@ async def _bind(runner: web.AppRunner, server: Server) -> None:
 class Health:
     database: Database
     parts: Mapping[str, Callable[[], bool]]
+    queues: Callable[[], Awaitable[Mapping[str, bool]]] | None = None
+    """Which of them move."""
 
     @property
     def routes(self) -> list[web.RouteDef]:
@@ -66,8 +68,14 @@ class Health:
     async def _alive(self, _request: web.Request) -> web.Response:
         return web.json_response({"alive": True})
 
-    async def _ready(self, _request: web.Request) -> web.Response:
+    async def _ready(self, request: web.Request) -> web.Response:
+        """A load balancer asks with `?for=traffic`, which leaves out the queues.
+
+        All nodes share those, so it would drop every node, and with them deliveries that could be stored.
+        """
         ready = {"database": await self.database.is_open()} | {
             name: check() for name, check in self.parts.items()
         }
+        if self.queues and ready["database"] and request.query.get("for") != "traffic":
+            ready |= await self.queues()
         return web.json_response(ready, status=200 if all(ready.values()) else 503)

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 import structlog
+from pydantic import BaseModel, ValidationError
 
-from bot.background import BackgroundLoop, Scheduler
+from bot.background import PAUSE_AFTER_FAILURE, BackgroundLoop, Scheduler
 from bot.chat import new_threads
 from bot.chat.chat import Chat
-from bot.chat.message import Markdown
 from bot.chat.outbox import Queued
 from bot.chat.platform import Address
 from bot.chat.present import progress
@@ -22,14 +22,17 @@ from bot.chat.present.reactions import Reactions
 from bot.chat.present.registry import present, unshown
 from core.sessions import log
 from core.sessions.events import RunEnded
+from core.setting_aside import LONGEST_ATTEMPT_SECONDS, MOST_FAILURES
 from storage.chat import threads
 from storage.chat.threads import Thread
-from storage.database import Database, DatabaseError, Topic, Transaction
-from storage.work import sessions
+from storage.database import Database, Topic, Transaction
+from storage.work import events, sessions
+from storage.work.events import StoredEvent
 
 POLL_SECONDS = 10
 # Progress is batched once a second. Cards and answers are sent at once.
 ROUTINE_DELAY_SECONDS = 1
+TROUBLE = "trouble"
 
 logger = structlog.get_logger()
 
@@ -39,16 +42,29 @@ class _Batch:
     """What a thread's new events come to."""
 
     thread: Thread
-    view: ThreadView
     cursor: int
+    stored_view: dict[str, object] = field(default_factory=dict)
     shown: list[Shown] = field(default_factory=list)
     queued: list[Queued] = field(default_factory=list)
+
+
+class _Trouble(BaseModel):
+    """Stored beside a thread's view from its first failure on, so that a crash is counted too."""
+
+    attempts: int = 0
+    at: float = 0
+    suspects_through: int = 0
+    """Up to here, events are followed one by one, so that only the one at fault is set aside."""
 
 
 class Follower:
     def __init__(self, database: Database, scheduler: Scheduler, chat: Chat, public_url: str | None) -> None:
         self._database, self._chat, self._public_url = database, chat, public_url
         self._due_at: dict[str, float] = {}
+        self._busy: set[str] = set()
+        self._doubted: set[str] = set()
+        """An attempt at these has failed, or may have, so the next is counted before it begins."""
+        self._tasks = asyncio.TaskGroup()
         self._loop = BackgroundLoop(self._follow_changed)
         # No signal tells of what another process wrote, such as `threadsmith cleanup`.
         self._sweeper = scheduler.every(POLL_SECONDS, self._find_stragglers)
@@ -58,22 +74,17 @@ class Follower:
         database.listen(Topic.NODES, self._sweeper.wake)
 
     async def run(self) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._loop.run())
-            tasks.create_task(self._sweeper.run())
+        async with asyncio.TaskGroup() as self._tasks:
+            self._tasks.create_task(self._loop.run())
+            self._tasks.create_task(self._sweeper.run())
 
     async def follow(self, session_id: str) -> None:
-        batch = await self._database.read(partial(self._present, session_id))
+        batch = await self._database.browse(partial(self._present, session_id))
         if batch and batch.thread.ts == threads.UNOPENED:
             outbox, directory = self._chat.outbox, self._chat.platform.directory
             await self._database.write(lambda tx: new_threads.advance(tx, outbox, directory, session_id))
-            batch = await self._database.read(partial(self._present, session_id))
+            batch = await self._database.browse(partial(self._present, session_id))
         if batch and batch.cursor > batch.thread.cursor:
-            # An answer may be long, so it is rendered with no transaction open, and off the event loop.
-            if any(isinstance(part, Markdown) for shown in batch.shown for part in shown.message.parts):
-                await asyncio.to_thread(self._render, batch)
-            else:
-                self._render(batch)
             await self._database.write(partial(self._commit, batch))
 
     def _note(self, session_id: str, delay: float = 0) -> None:
@@ -83,33 +94,75 @@ class Follower:
 
     async def _find_stragglers(self) -> None:
         for session_id in await self._database.read(threads.behind):
-            self._note(session_id)
+            if session_id not in self._busy and session_id not in self._due_at:
+                self._doubted.add(session_id)
+                self._note(session_id)
 
     async def _follow_changed(self) -> float | None:
-        for session_id in [each for each, due_at in self._due_at.items() if due_at <= time.monotonic()]:
+        """Threads go side by side, so that a slow one holds up no other."""
+        now = time.monotonic()
+        for session_id in [each for each, at in self._due_at.items() if at <= now and each not in self._busy]:
             del self._due_at[session_id]
-            try:
+            self._busy.add(session_id)
+            self._tasks.create_task(self._attempt(session_id))
+        return min((at - now for each, at in self._due_at.items() if each not in self._busy), default=None)
+
+    async def _attempt(self, session_id: str) -> None:
+        try:
+            if session_id in self._doubted:
+                self._doubted.discard(session_id)
+                await self._database.write(partial(self._count_attempt, session_id))
+            async with asyncio.timeout(LONGEST_ATTEMPT_SECONDS):
                 await self.follow(session_id)
-            except DatabaseError:
-                self._note(session_id)
-                raise
-        return min(self._due_at.values()) - time.monotonic() if self._due_at else None
+        except Exception as error:
+            if self._database.is_outage(error):
+                logger.warning("A thread waits for the database", session=session_id)
+            else:
+                logger.exception("A thread could not be brought up to date", session=session_id)
+                self._doubted.add(session_id)
+            await asyncio.sleep(PAUSE_AFTER_FAILURE)
+            self._note(session_id)
+        finally:
+            self._busy.discard(session_id)
+            self._loop.wake()
+
+    def _count_attempt(self, session_id: str, tx: Transaction) -> None:
+        session, thread = sessions.find(tx, session_id), threads.of_session(tx, session_id)
+        if not (session and thread) or thread.cursor == session.last_seq or thread.ts == threads.UNOPENED:
+            return
+        trouble, cursor = _trouble_of(thread), thread.cursor
+        # Nodes that come upon it together count as one.
+        if tx.now - trouble.at < PAUSE_AFTER_FAILURE:
+            return
+        if trouble.attempts >= MOST_FAILURES and cursor < trouble.suspects_through:
+            cursor, trouble.attempts = cursor + 1, 0
+            logger.error("An event kept failing, and is set aside", session=session_id, seq=cursor)
+            self._chat.outbox.put(tx, self._posts(thread, unshown(f"event/{session_id}/{cursor}")))
+        elif trouble.attempts:
+            trouble.suspects_through = session.last_seq
+        trouble.attempts, trouble.at = trouble.attempts + 1, tx.now
+        view = thread.view if isinstance(thread.view, dict) else {}
+        threads.update(tx, session_id, cursor=cursor, view=view | {TROUBLE: trouble.model_dump()})
 
     def _present(self, session_id: str, tx: Transaction) -> _Batch | None:
         # The session may have been deleted since its signal.
-        session, thread = sessions.find(tx, session_id), threads.of_session(tx, session_id)
+        thread, session = threads.of_session(tx, session_id), sessions.find(tx, session_id)
         if not (session and thread) or thread.cursor == session.last_seq:
             return None
-        view = ThreadView.model_validate(thread.view)
-        batch = _Batch(thread, view, thread.cursor)
+        view = _view_of(thread)
+        batch = _Batch(thread, thread.cursor)
         if thread.ts == threads.UNOPENED:
             return batch
         chat = self._chat
         context = ThreadContext(
             tx, session, view, chat.is_group, thread.is_direct, self._public_url, chat.platform.me.platform
         )
-        reactions = Reactions(thread, view)
-        for entry in log.read(tx, session_id, after=thread.cursor):
+        reactions, rows = Reactions(thread, view), events.after(tx, session_id, thread.cursor)
+        for row in rows[:1] if thread.cursor < _trouble_of(thread).suspects_through else rows:
+            batch.cursor = row.seq
+            if not (entry := _entry_of(row)):
+                batch.shown.append(unshown(f"event/{session_id}/{row.seq}"))
+                continue
             with _logging_failure(session_id):
                 batch.shown += progress.track(entry, context)
             batch.shown += present(entry, context)
@@ -119,11 +172,12 @@ class Follower:
                 if view.heading and isinstance(entry.event, RunEnded):
                     batch.queued += new_threads.first_line(chat.outbox, thread, entry.event)
                     view.heading = None
-            batch.cursor = entry.seq
         # Only the latest state is worth a call to the platform.
         with _logging_failure(session_id):
             batch.shown += progress.current(view)
             batch.queued += reactions.current()
+        self._render(batch)
+        batch.stored_view = view.model_dump(mode="json")
         return batch
 
     def _render(self, batch: _Batch) -> None:
@@ -153,7 +207,32 @@ class Follower:
             tx.signal(Topic.NEWS, session_id)
             return
         self._chat.outbox.put(tx, batch.queued)
-        threads.update(tx, session_id, cursor=batch.cursor, view=batch.view.model_dump(mode="json"))
+        view = batch.stored_view
+        if batch.cursor < (through := _trouble_of(thread).suspects_through):
+            view = view | {TROUBLE: _Trouble(suspects_through=through).model_dump()}
+        if through:
+            tx.signal(Topic.NEWS, session_id)
+        threads.update(tx, session_id, cursor=batch.cursor, view=view)
+
+
+def _trouble_of(thread: Thread) -> _Trouble:
+    return _Trouble.model_validate(thread.view.get(TROUBLE, {}) if isinstance(thread.view, dict) else {})
+
+
+def _view_of(thread: Thread) -> ThreadView:
+    try:
+        return ThreadView.model_validate(thread.view)
+    except ValidationError:
+        logger.exception("A thread's view can't be read, and starts afresh", session=thread.session_id)
+        return ThreadView()
+
+
+def _entry_of(row: StoredEvent) -> log.Entry | None:
+    try:
+        return log.entry_of(row)
+    except (KeyError, ValidationError):
+        logger.exception("An event can't be read", session=row.session_id, seq=row.seq)
+        return None
 
 
 @contextmanager

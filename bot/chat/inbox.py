@@ -2,29 +2,34 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
+from pydantic import ValidationError
 
 from bot.background import PAUSE_AFTER_FAILURE, Scheduler
 from bot.chat.commands.parsing import is_stop, without_greeting
 from bot.chat.incoming import Incoming, IncomingMessage, NativeStop, cleaned, parse_incoming
 from bot.chat.message import Message, notice
 from bot.chat.outbox import Outbox
-from bot.chat.platform import PlatformUnavailable
+from bot.chat.platform import Address, PlatformUnavailable
 from core.agent.claims import MOST_FAILED_CLAIMS
 from core.config.secrets import Secrets
 from core.errors import Refused
 from core.sessions.verbs.decisions import write_verb
-from storage.chat import inbox
+from core.setting_aside import LONGEST_ATTEMPT_SECONDS, LoneOutages
+from storage.chat import inbox, threads
 from storage.chat.inbox import InboxRow, InboxStatus
-from storage.database import Database, Topic, Transaction
+from storage.database import Database, DatabaseError, Topic, Transaction
 
 BATCH = 1000
 MOST_AT_ONCE = 64
 POLL_SECONDS = 5
 OUTAGE_PAUSE_SECONDS = 2
 SET_ASIDE = "Handling that failed three times, so I set it aside. The service's log has the details."
+UNREADABLE = "I couldn't read a message in this thread, so I set it aside. Please send it again."
 
 Writes = Callable[[Transaction], InboxStatus | None]
 """What a handler wants written. It commits together with the row's new status, which by default is done."""
@@ -47,10 +52,16 @@ class Inbox:
     bot_id: str
 
     async def take(self, key: str, incoming: Incoming) -> None:
-        await self.database.write(lambda tx: self.store(tx, key, incoming))
+        await self.database.write(self.storing(key, incoming))
 
     def store(self, tx: Transaction, key: str, incoming: Incoming) -> None:
-        payload = cleaned(incoming.model_dump(mode="json"), self.secrets)
+        self.storing(key, incoming)(tx)
+
+    def storing(self, key: str, incoming: Incoming) -> Callable[[Transaction], None]:
+        """Redacts now, so that the transaction needn't."""
+        return partial(self._store, key, incoming, cleaned(incoming.model_dump(mode="json"), self.secrets))
+
+    def _store(self, key: str, incoming: Incoming, payload: object, tx: Transaction) -> None:
         if earlier := inbox.find(tx, key):
             was_taken = earlier.status not in (InboxStatus.IGNORED, InboxStatus.UNMATCHED)
             if isinstance(incoming, IncomingMessage) and incoming.addressed and not was_taken:
@@ -106,6 +117,7 @@ class Dispatcher:
         self._loop = scheduler.every(POLL_SECONDS, self._dispatch)
         self._tasks = asyncio.TaskGroup()
         self._busy_lanes: set[str] = set()
+        self._last_chance, self._outages = asyncio.Lock(), LoneOutages()
         database.listen(Topic.INBOX, self._loop.wake)
 
     async def run(self) -> None:
@@ -125,7 +137,9 @@ class Dispatcher:
 
     async def _work(self, row: InboxRow) -> None:
         try:
-            await self._attempt(row)
+            # A crash counts against all that were under way. Alone, the one at fault takes no other along.
+            async with self._last_chance if row.claims == MOST_FAILED_CLAIMS - 1 else nullcontext():
+                await self._attempt(row)
         except Exception:
             logger.exception("Handling a delivery failed", key=row.key)
             await asyncio.sleep(PAUSE_AFTER_FAILURE)
@@ -135,25 +149,77 @@ class Dispatcher:
 
     async def _attempt(self, row: InboxRow) -> None:
         if row.claims >= MOST_FAILED_CLAIMS:
-            await self._database.write(lambda tx: inbox.settle(tx, row.key, InboxStatus.SET_ASIDE))
-            await self._database.write(lambda tx: self._item(row).answer(tx, notice(SET_ASIDE)))
+            await self._set_aside(row)
             return
         await self._database.write(lambda tx: inbox.count_claim(tx, row.key, +1))
-        item = self._item(row)
         try:
-            await self._commit(item, await self._handle(item))
-        except Refused as refusal:
-            answer = notice(str(refusal))
-            await self._commit(item, item.answering(lambda _: answer))
+            async with asyncio.timeout(LONGEST_ATTEMPT_SECONDS):
+                await self._handle_and_commit(self._item(row))
         except PlatformUnavailable as error:
             logger.warning("A delivery waits until its platform answers", key=row.key, cause=str(error))
-            await self._database.write(lambda tx: inbox.count_claim(tx, row.key, -1))
+            if error.retry_after is not None or not self._outages.is_own_fault(row.key):
+                await self._uncount(row.key, row.claims)
             await asyncio.sleep(error.retry_after or OUTAGE_PAUSE_SECONDS)
+        except DatabaseError as error:
+            if not self._database.is_outage(error):
+                raise
+            logger.warning("A delivery waits for the database", key=row.key, cause=str(error.orig))
+            # One claim stays, which tells the next attempt that this one may have had its effect.
+            await self._uncount(row.key, max(row.claims, 1))
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
 
-    async def _commit(self, item: InboxItem, writes: Writes) -> None:
-        await write_verb(
-            self._database, lambda tx: inbox.settle(tx, item.key, writes(tx) or InboxStatus.DONE)
-        )
+    async def _handle_and_commit(self, item: InboxItem) -> None:
+        try:
+            status = await self._commit(item, await self._handle(item))
+        except Refused as refusal:
+            answer = notice(str(refusal))
+            status = await self._commit(item, item.answering(lambda _: answer))
+        # What is passed over may never have needed the platform.
+        if status is InboxStatus.DONE:
+            self._outages.note_success(item.key)
+
+    async def _commit(self, item: InboxItem, writes: Writes) -> InboxStatus:
+        def settle(tx: Transaction) -> InboxStatus:
+            inbox.settle(tx, item.key, status := writes(tx) or InboxStatus.DONE)
+            return status
+
+        return await write_verb(self._database, settle)
+
+    async def _uncount(self, key: str, claims: int) -> None:
+        def uncount(tx: Transaction) -> None:
+            if (row := inbox.find(tx, key)) and row.claims > claims:
+                inbox.count_claim(tx, key, claims - row.claims)
+
+        while True:
+            try:
+                return await self._database.write(uncount)
+            except DatabaseError as error:
+                if not self._database.is_outage(error):
+                    raise
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+
+    async def _set_aside(self, row: InboxRow) -> None:
+        def settle(tx: Transaction) -> None:
+            inbox.settle(tx, row.key, InboxStatus.SET_ASIDE)
+
+        def settle_and_tell(tx: Transaction) -> None:
+            settle(tx)
+            try:
+                self._item(row).answer(tx, notice(SET_ASIDE))
+            except ValidationError:
+                # Who wrote it is unknown, so its thread is told, if the bot has a part in that.
+                channel, _, root_ts = row.lane.partition("/")
+                if threads.find(tx, channel, root_ts):
+                    self._outbox.post(tx, f"unread/{row.key}", Address(channel, root_ts), notice(UNREADABLE))
+
+        logger.error("A delivery kept failing, and is set aside", key=row.key)
+        try:
+            await self._database.write(settle_and_tell)
+        except Exception as error:
+            if self._database.is_outage(error):
+                raise
+            await self._database.write(settle)
+            raise
 
     def _item(self, row: InboxRow) -> InboxItem:
         return InboxItem(row.key, parse_incoming(row.payload), self._outbox, is_retry=row.claims > 0)

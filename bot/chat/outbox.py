@@ -1,7 +1,9 @@
 """Turns messages into outbox rows, with a fallback for each thing that a platform lacks."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from bot.chat.incoming import HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
 from bot.chat.message import (
@@ -12,14 +14,17 @@ from bot.chat.message import (
     CodeBlock,
     File,
     Line,
+    Markdown,
     Message,
     Part,
     SmallPrint,
     for_chat,
+    plain_part,
     say,
 )
 from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction, Rendered, Upload, Urgency
 from bot.chat.platform import Address, Identity, Transport
+from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Fitted, fit
 from bot.chat.text import LONGEST_INLINE_CODE, split_text
 from storage.chat import outbox
 from storage.database import Transaction
@@ -28,7 +33,7 @@ SET_ASIDE = "set_aside"
 """Our own code of refusal, for a row that failed every attempt."""
 PRIVATE_ANSWER = "whisper/"
 """How the key of an answer for one person begins."""
-MOST_POSTS_FOR_A_FILE = 30
+POSTED_PIECE_LENGTH = 3 * LONGEST_INLINE_CODE
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,7 @@ class Outbox:
     transport: Transport
 
     def post(self, tx: Transaction, key: str, where: Address, message: Message) -> None:
-        self.put(tx, self.posts(key, where, message))
+        self.put(tx, self._queued(key, where, message, self._fit_for(tx, message, bool(where.thread_ts))))
 
     def posts(
         self,
@@ -61,16 +66,34 @@ class Outbox:
         opens: str | None = None,
     ) -> list[Queued]:
         """Needs no transaction, so a long message can be rendered outside one."""
+        fitted = self._fit(message, can_attach=bool(where.thread_ts))
+        return self._queued(
+            key, where, message, fitted, urgency, owed_to=owed_to, only_as_edit=only_as_edit, opens=opens
+        )
+
+    def _queued(
+        self,
+        key: str,
+        where: Address,
+        message: Message,
+        fitted: Fitted,
+        urgency: Urgency = Urgency.NEEDED,
+        *,
+        owed_to: str | None = None,
+        only_as_edit: bool = False,
+        opens: str | None = None,
+    ) -> list[Queued]:
         channel, thread_ts = where.channel, where.thread_ts
+        whole = [replace(fitted.whole, key=f"whole/{key}")] if fitted.whole else []
         queued = [
             Queued(
                 file.key or f"{key}/{file.name}",
                 Upload(channel=channel, thread_ts=thread_ts, name=file.name, text=file.text, blob=file.blob),
             )
-            for file in message.parts
+            for file in (*message.parts, *whole)
             if isinstance(file, File) and thread_ts
         ]
-        for number, content in enumerate(self.render(message)):
+        for number, content in enumerate(fitted.posts):
             post = Post(
                 channel=channel,
                 thread_ts=thread_ts,
@@ -98,17 +121,36 @@ class Outbox:
         first, thread_ts = PRIVATE_ANSWER + key, None if isinstance(to, SlashCommand) else to.thread_ts
         # These work even where the bot is no member.
         url = to.response_url if isinstance(to, SlashCommand | Shortcut | SubmittedForm) else None
-        for number, content in enumerate(self.render(message)):
+        for number, content in enumerate(self._fit_for(tx, message, False).posts):
             page = Ephemeral(
                 channel=to.channel, thread_ts=thread_ts, user=to.user, content=content, response_url=url
             )
             self.put(tx, [Queued(f"{first}/{number}" if number else first, page, first_page=first)])
 
     def render(self, message: Message) -> list[Rendered]:
+        return self._fit(message, can_attach=False).posts
+
+    def _fit(self, message: Message, *, can_attach: bool) -> Fitted:
         parts: list[Part] = [part for part in for_chat(message.parts) if not isinstance(part, File)]
         if not self.me.can.buttons:
             parts = _without_controls(parts)
-        return self.transport.render(replace(message, parts=parts)) if parts else []
+        if not parts:
+            return Fitted([])
+        return fit(
+            replace(message, parts=parts), self.transport.render, can_attach=can_attach and self.me.can.files
+        )
+
+    def _fit_for(self, tx: Transaction, message: Message, can_attach: bool) -> Fitted:
+        """Markdown, and whatever is long, is rendered outside the transaction."""
+        render, parts = partial(self._fit, message, can_attach=can_attach), for_chat(message.parts)
+        text = "".join(map(plain_part, parts))
+        if len(text) <= LONGEST_PART and not any(isinstance(part, Markdown) for part in parts):
+            return render()
+        # One that has a new id or the time in it differs at each run of the transaction.
+        key = (repr(message), can_attach)
+        if key not in tx.at_hand and any(isinstance(each, Fitted) for each in tx.at_hand.values()):
+            return render()
+        return tx.outside(key, lambda _: asyncio.to_thread(render))
 
     def substitute(self, outgoing: Outgoing, code: str, *, is_edit: bool) -> Outgoing | None:
         """The next best thing, to take the place of what was refused."""
@@ -152,13 +194,15 @@ class Outbox:
         return outgoing
 
     def _file_as_posts(self, upload: Upload, cause: str) -> Post:
-        pieces = split_text(upload.text, LONGEST_INLINE_CODE)
+        # One character more than fits is enough to tell that it doesn't.
+        pieces = split_text(upload.text[: MOST_POSTS * POSTED_PIECE_LENGTH + 1], POSTED_PIECE_LENGTH)
         lead = f"I couldn't attach {upload.name}: {cause}."
-        if len(pieces) > MOST_POSTS_FOR_A_FILE:
-            pieces, lead = [], f"{lead} It is too long to post, so deny this step unless you trust it unseen."
+        if len(pieces) > MOST_POSTS:
+            caution = "If it belongs to a card, don't approve that unseen."
+            pieces, lead = [], f"{lead} It is too long to post. {IN_THE_CONSOLE} {caution}"
         messages = [say(lead, " Here it is in full." * bool(pieces))]
         messages += [Message([CodeBlock(piece)], summary=upload.name) for piece in pieces]
-        first, *rest = (content for message in messages for content in self.render(message))
+        first, *rest = (content for message in messages for content in self.transport.render(message))
         return Post(channel=upload.channel, thread_ts=upload.thread_ts, content=first, rest=tuple(rest))
 
 

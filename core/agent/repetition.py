@@ -1,4 +1,4 @@
-"""Notices a model that goes round in circles: the same calls, with the same results."""
+"""Notices a model that goes round in circles: the same calls with the same results, or the same words."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,6 +23,14 @@ WARNING = (
     f"You have made the same calls {WARN_AT} times in a row, with the same results. Do something else, "
     "or answer with what is in your way. If you keep repeating them, the run will be stopped."
 )
+CUT_SHORT = (
+    "Your last reply was cut off because it kept repeating itself, and none of its calls ran. Go on from "
+    "before that. If you need long repetitive data, write a command that generates it."
+)
+KEPT_REPEATING = (
+    "The model kept repeating itself, so I cut it off. A hint, or another model (!model), may help."
+)
+MOST_CUT_REPLIES = 2
 
 _Step = tuple[tuple[str, str, str], ...]
 """The name, arguments and result of each call."""
@@ -34,10 +42,18 @@ class GoingInCircles(ThreadsmithError):
 
 async def interrupt(journal: Journal) -> None:
     # A worker that takes over finds the warning in the log.
-    if (warning := judge(journal.history.entries)) and warning not in journal.history.since_reply(
-        events.AgentTold
-    ):
+    warning = _after_cut_reply(journal) or judge(journal.history.entries)
+    if warning and warning not in journal.history.since_reply(events.AgentTold):
         await journal.record(warning)
+
+
+def _after_cut_reply(journal: Journal) -> events.AgentTold | None:
+    if not ((step := journal.history.step) and step.reply.repeated_in):
+        return None
+    replies = journal.history.all(events.ModelReplied, journal.run.id)
+    if sum(bool(each.reply.repeated_in) for each in replies) > MOST_CUT_REPLIES:
+        raise GoingInCircles(KEPT_REPEATING)
+    return events.AgentTold(text=CUT_SHORT)
 
 
 def judge(entries: Sequence[Entry]) -> events.AgentTold | None:

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -14,11 +15,14 @@ from core.agent.journal import CommitObserver, Journal
 from core.agent.stopping import StopSignal
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.verbs.decisions import Decisions
+from core.setting_aside import MOST_FAILURES, Attempts
 from storage.cluster import placements
 from storage.database import Database, Topic, Transaction
-from storage.work import runs, sessions
+from storage.work import runs, sessions, waits
 from storage.work.runs import RunStatus
+from storage.work.waits import Wait
 
+DUE_BATCH = 100
 REPLACED = "Another worker has taken over this session"
 
 logger = structlog.get_logger()
@@ -37,6 +41,7 @@ class Workers:
         self._live: dict[str, tuple[asyncio.Task[None], StopSignal]] = {}
         self._claims: dict[str, claims.Claim] = {}
         self._new_observer = new_observer
+        self._attempts = Attempts(database)
         self.is_closing = False
         database.listen(Topic.STOP, self._stop)
         self._crash_isolation = CrashIsolation(database, lifecycle, self._claims)
@@ -57,17 +62,39 @@ class Workers:
     async def sweep(self) -> None:
         """Expires waits, fills free slots, and wakes running sessions that have no worker."""
 
-        def work(tx: Transaction) -> None:
-            self._decisions.handle_due(tx)
+        def work(tx: Transaction) -> list[Wait]:
             elsewhere = placements.running_elsewhere(tx, node_id) if node_id else set()
             for run in runs.with_status(tx, RunStatus.RUNNING):
                 if run.session_id not in self._live and run.session_id not in elsewhere:
                     self._lifecycle.jobs.enqueue(tx, run.session_id)
             self._lifecycle.admit(tx)
+            return waits.due(tx, DUE_BATCH)
 
         if node_id := self._lifecycle.jobs.node_id:
             await self._review_claims()
-        await self._database.write(work)
+        write = self._database.write
+        for wait in await write(work):
+            handle = partial(write, partial(self._decisions.handle_due, wait_id=wait.id))
+            abandon = partial(write, partial(self._abandon, wait.session_id))
+            await self._attempts.make(wait.id, handle, abandon)
+
+    def _abandon(self, session_id: str, tx: Transaction) -> None:
+        sessions.lock(tx, session_id)
+        if run := runs.active(tx, session_id):
+            self._lifecycle.abandon(tx, run, claims.SET_ASIDE.format(count=MOST_FAILURES))
+
+    async def _claim(self, session_id: str) -> claims.Claim | None:
+        """Claims count a run's failures, so those of claiming itself need a count of their own."""
+        held = None
+
+        async def claim() -> None:
+            nonlocal held
+            held = await self._crash_isolation.claim(session_id)
+
+        abandon = partial(self._database.write, partial(self._abandon, session_id))
+        # It may wait its turn behind any number of others.
+        await self._attempts.make(session_id, claim, abandon, seconds=None)
+        return held
 
     async def _review_claims(self) -> None:
         """A node that was frozen or cut off has missed signals: a Stop, or that its sessions have moved."""
@@ -112,7 +139,7 @@ class Workers:
     async def _work(self, session_id: str, stop: StopSignal) -> None:
         structlog.contextvars.bind_contextvars(session=session_id)
         try:
-            if held := await self._crash_isolation.claim(session_id):
+            if held := await self._claim(session_id):
                 await self._work_claim(held, stop)
         except Replaced:
             logger.warning(REPLACED)

@@ -2,23 +2,36 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from itertools import takewhile
 from typing import TypeVar
 
 import structlog
 from pydantic_ai.direct import model_request_stream
-from pydantic_ai.messages import ModelResponse
+from pydantic_ai.messages import (
+    ModelResponse,
+    ModelResponseStreamEvent,
+    PartDeltaEvent,
+    PartStartEvent,
+    TextPart,
+    TextPartDelta,
+    ThinkingPart,
+    ThinkingPartDelta,
+    ToolCallPart,
+    ToolCallPartDelta,
+)
 from pydantic_ai.models import create_async_httpx2_client
 from pydantic_ai.settings import ModelSettings
 
 from core.config.secrets import Secrets
-from core.models.conversion import to_messages, to_parameters, to_reply
+from core.models.conversion import to_cut_reply, to_messages, to_parameters, to_reply
 from core.models.endpoint import ModelEndpoint
 from core.models.errors import ImageRefused, KeyFailure, RateLimited, ReasoningRefused
 from core.models.failures import Failures
 from core.models.filters import ImageFilter, ReasoningFilter
 from core.models.providers import build_model
-from core.models.transcript import Reply, Request, ToolTurn, UserTurn
+from core.models.repeats import RepeatWatch
+from core.models.transcript import RepeatedIn, Reply, Request, ToolTurn, UserTurn
 
 T = TypeVar("T")
 
@@ -35,6 +48,15 @@ USUAL_SETTINGS = ModelSettings(framing_announcement="never", max_retries=0)
 PROBE_SETTINGS = ModelSettings(max_tokens=16, thinking=False, request_timeout=PROBE_SECONDS)
 
 logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class _Repeating:
+    """A response that we hung up on."""
+
+    so_far: ModelResponse
+    part: RepeatedIn
+    length: int
 
 
 class Keyring:
@@ -74,6 +96,8 @@ class ModelClient:
 
     async def ask(self, request: Request) -> Reply:
         response = await self._keys.use(lambda key: self._send_what_it_takes(key, request))
+        if isinstance(response, _Repeating):
+            return to_cut_reply(response.so_far, response.part, response.length, request, self._endpoint)
         reply = to_reply(response, self._endpoint)
         if not (reply.text or reply.calls or reply.cut_off or _follows_tool_results(request)):
             raise self._failures[0].empty_reply()
@@ -86,7 +110,7 @@ class ModelClient:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def _send_what_it_takes(self, key: int, request: Request) -> ModelResponse:
+    async def _send_what_it_takes(self, key: int, request: Request) -> ModelResponse | _Repeating:
         settings = ModelSettings(request_timeout=REPLY_SECONDS)
         if limit := self._endpoint.settings.output_tokens:
             settings["max_tokens"] = limit
@@ -99,16 +123,19 @@ class ModelClient:
             except ReasoningRefused:
                 self._reasoning.learn(request)
 
-    async def _send(self, key: int, request: Request, settings: ModelSettings) -> ModelResponse:
+    async def _send(self, key: int, request: Request, settings: ModelSettings) -> ModelResponse | _Repeating:
         try:
             response = await self._stream(key, request, USUAL_SETTINGS | settings)
         except Exception as error:
             # The library's own message may quote the key.
             raise self._failures[key].explain(error, request) from None
-        self._failures[key].check(response)
+        if isinstance(response, ModelResponse):
+            self._failures[key].check(response)
         return response
 
-    async def _stream(self, key: int, request: Request, settings: ModelSettings) -> ModelResponse:
+    async def _stream(
+        self, key: int, request: Request, settings: ModelSettings
+    ) -> ModelResponse | _Repeating:
         opening = model_request_stream(
             self._models[key],
             to_messages(request.turns, self._endpoint),
@@ -116,10 +143,35 @@ class ModelClient:
             model_request_parameters=to_parameters(request),
             instrument=False,
         )
+        watch = RepeatWatch()
         async with asyncio.timeout(SILENCE_SECONDS) as silence, opening as stream:
-            async for _ in stream:
+            async for event in stream:
                 silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
+                part, piece = _written(event)
+                if watch.add(piece, is_arguments=part == "arguments"):
+                    # Providers stop writing, and charging, once the connection closes.
+                    return _Repeating(stream.get(), part, watch.length)
             return stream.get()
+
+
+def _written(event: ModelResponseStreamEvent) -> tuple[RepeatedIn, str]:
+    match event:
+        case (
+            PartStartEvent(part=TextPart(content=piece))
+            | PartDeltaEvent(delta=TextPartDelta(content_delta=piece))
+        ):
+            return "text", piece
+        case (
+            PartStartEvent(part=ThinkingPart(content=piece))
+            | PartDeltaEvent(delta=ThinkingPartDelta(content_delta=str(piece)))
+        ):
+            return "reasoning", piece
+        case (
+            PartStartEvent(part=ToolCallPart(args=str(piece)))
+            | PartDeltaEvent(delta=ToolCallPartDelta(args_delta=str(piece)))
+        ):
+            return "arguments", piece
+    return "text", ""
 
 
 def _follows_tool_results(request: Request) -> bool:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, JsonValue
 
@@ -16,6 +16,8 @@ _SIGNATURES = {
 IMAGE_TYPES = set(_SIGNATURES)
 # Providers refuse images past 5 MB, counted after base64 has added a third.
 LARGEST_IMAGE = 3_700_000
+
+RepeatedIn = Literal["text", "reasoning", "arguments"]
 
 
 class ToolCall(BaseModel, frozen=True):
@@ -43,7 +45,9 @@ class Reply(BaseModel, frozen=True):
     calls: tuple[ToolCall, ...] = ()
     usage: Usage = Usage()
     cut_off: bool = False
-    """The output limit ended it."""
+    """The output limit ended it, or we did."""
+    repeated_in: RepeatedIn | None = None
+    """We cut it off, because this part of it kept repeating. Then it has no calls."""
     opaque: JsonValue = None
     """Reasoning, signatures and whatever else the provider wants back untouched."""
     stand_in: str | None = None

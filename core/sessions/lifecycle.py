@@ -25,7 +25,7 @@ from core.sessions.events import (
     WaitOpened,
     WaitSettled,
 )
-from core.sessions.history import read_history
+from core.sessions.history import History, read_history
 from core.sessions.needs import Approval, MoreBudget, Need, Spending, Subagents, parse_need
 from core.sessions.proposals import untold_failures
 from core.sessions.run_verdicts import closing_report, offer_of
@@ -121,10 +121,21 @@ class Lifecycle:
                 self._wake(tx, member)
 
     def end(self, tx: Transaction, run_id: str, status: RunStatus, text: str) -> None:
+        self._end(tx, run_id, status, text, read_history(tx, runs.get(tx, run_id).session_id))
+
+    def abandon(self, tx: Transaction, run: Run, why: str) -> None:
+        """Fails a run that `end` can't. Its log or its wait may be the cause, so neither is read."""
+        if wait := waits.pending(tx, run.session_id):
+            self.settle(tx, wait, WaitStatus.WITHDRAWN, [SERVICE], "set the run aside")
+        last_seq = sessions.get(tx, run.session_id).last_seq
+        sessions.update(tx, run.session_id, ordered_seq=last_seq)
+        runs.update(tx, run.id, heard_seq=last_seq)
+        self._end(tx, run.id, RunStatus.FAILED, why, History())
+
+    def _end(self, tx: Transaction, run_id: str, status: RunStatus, text: str, history: History) -> None:
         run = runs.update(tx, run_id, status=status, ended_at=tx.now)
         self.stop_subagents(tx, run)
         grants.revoke_for(tx, run)
-        history = read_history(tx, run.session_id)
         # A Stop can come between a push and its notice. Otherwise a direct call's own result says it.
         if not run.is_order or status is RunStatus.CANCELLED:
             log.record(tx, run, *untold_failures(history))
@@ -147,7 +158,7 @@ class Lifecycle:
         )
         log.record(tx, run, ended)
         if (root := family.root_run(tx, run)).id != run.id and not run.stopped_by:
-            log.record(tx, root, _ending(tx, run, ended))
+            log.record(tx, root, _ending(tx, run, ended, history))
             self._wake(tx, root)
         self.open_next(tx, run.session_id, run.heard_seq)
         self.admit(tx)
@@ -246,8 +257,7 @@ def _signed(tx: Transaction, run: Run, need: Need) -> Need:
     return need
 
 
-def _ending(tx: Transaction, run: Run, ended: RunEnded) -> SubagentEnded:
-    history = read_history(tx, run.session_id)
+def _ending(tx: Transaction, run: Run, ended: RunEnded, history: History) -> SubagentEnded:
     # A checkout made anew from the base lacks the parent's changes, and adopting it would take them back.
     is_whole = not (history.unsaved or any(each.snapshot_lost for each in history.all(CheckoutRebuilt)))
     name, tree = sessions.get(tx, run.session_id).title, history.snapshot if is_whole else None

@@ -57,6 +57,7 @@ class Postgres:
         self.engine = sa.create_engine(url, connect_args=self._options, hide_parameters=True)
         sa.event.listen(self.engine, "connect", _prepare_connection)
         sa.event.listen(self.engine, "before_cursor_execute", _without_nul, retval=True)
+        self.browsing_engine = self.engine.execution_options(isolation_level="AUTOCOMMIT")
         self._pause_seconds = pause_seconds
         self._origin = token_hex(8)
         self._pruned_at = 0.0
@@ -64,12 +65,11 @@ class Postgres:
     def begin(self, connection: sa.Connection, *, writes: bool) -> float:
         if not writes:
             connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
-            return float(connection.exec_driver_sql(f"SELECT {_NOW}").scalar_one())
+            return self.now(connection)
         locking = f"SELECT {_NOW}, {_LIMIT_PAUSES} FROM pg_advisory_xact_lock({WRITE_LOCK})"
         return float(connection.exec_driver_sql(locking, _pause(self._pause_seconds)).scalar_one())
 
-    def begin_browsing(self, connection: sa.Connection) -> float:
-        connection.execution_options(isolation_level="AUTOCOMMIT")
+    def now(self, connection: sa.Connection) -> float:
         return float(connection.exec_driver_sql(f"SELECT {_NOW}").scalar_one())
 
     def allow_pauses(self, connection: sa.Connection) -> None:

@@ -20,13 +20,15 @@ class Sqlite:
             json_deserializer=_json_or_text,
         )
         sa.event.listen(self.engine, "connect", _prepare_connection)
+        self.browsing_engine = self.engine
+        """The same, since nothing but `begin` opens a transaction here."""
 
     def begin(self, connection: sa.Connection, *, writes: bool) -> float:
         # IMMEDIATE takes the write lock up front, so nothing that the transaction reads can change under it.
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
         return time.time()
 
-    def begin_browsing(self, connection: sa.Connection) -> float:
+    def now(self, connection: sa.Connection) -> float:
         return time.time()
 
     def allow_pauses(self, connection: sa.Connection) -> None:

@@ -7,13 +7,17 @@ import sqlalchemy as sa
 from storage.automation.tables import webhook_messages
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
-from storage.chat.tables import inbox, outbox
+from storage.chat.tables import inbox, outbox, threads
+from storage.chat.threads import UNOPENED
 from storage.database import Transaction
 from storage.work.runs import RunStatus
-from storage.work.tables import runs, usage, waits
+from storage.work.tables import events, runs, usage, waits
 from storage.work.waits import WaitStatus
 
 ACTIVE = (RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING)
+MOST_LATE_ROWS = 1000
+RATE_LIMITED = "rate_limited"
+"""The `error` of an outbox row for which the platform has asked for a pause."""
 _SIZE = sa.func.count().label("size")
 
 
@@ -63,6 +67,39 @@ def backlogs(tx: Transaction) -> dict[str, Backlog]:
         "outbox": _backlog(tx, outbox.c.due_since, unsent),
         "webhooks": _backlog(tx, webhook_messages.c.created_at),
     }
+
+
+def late_rows(tx: Transaction, seconds: float) -> dict[str, dict[str, float]]:
+    """By queue, the rows that have been due for longer than this, each with the time since when.
+
+    Rows that are held for a person are not due.
+    """
+    # Reactions and progress give way to all else, and may rightly wait for long.
+    unsent = outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]) & (outbox.c.urgency == 0)
+    is_next = (events.c.session_id == threads.c.session_id) & (events.c.seq == threads.c.cursor + 1)
+    unfollowed = sa.select(events.c.hash, events.c.at).join_from(threads, events, is_next)
+    queries = {
+        "inbox": sa.select(inbox.c.key, inbox.c.received_at).where(inbox.c.status == InboxStatus.PENDING),
+        "outbox": sa.select(outbox.c.key, outbox.c.due_since).where(unsent),
+        "follower": unfollowed.where(threads.c.ts != UNOPENED),
+    }
+    late = {}
+    for name, query in queries.items():
+        since = query.selected_columns[1]
+        rows = tx.execute(query.where(since < tx.now - seconds).order_by(since).limit(MOST_LATE_ROWS))
+        late[name] = dict(rows.tuples().all())
+    return late
+
+
+def is_rate_limited(tx: Transaction, since: float) -> bool:
+    """Whether the platform has asked for a pause before a row that is still to be sent."""
+    tried_at = sa.func.coalesce(outbox.c.attempted_at, outbox.c.due_since)
+    query = sa.select(outbox.c.id).where(
+        outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]),
+        outbox.c.error == RATE_LIMITED,
+        tried_at > since,
+    )
+    return tx.execute(query.limit(1)).first() is not None
 
 
 def spent(tx: Transaction, since: float, after_id: int) -> list[Spent]:

@@ -10,6 +10,7 @@ from core.agent.journal import Journal
 from core.config.secrets import Secrets
 from core.extensions.acp.calls import AgentCall
 from core.extensions.acp.connection import AgentError
+from core.models.repeats import RepeatWatch
 from core.models.transcript import Reply, ToolCall, Usage
 from core.policy.effects import Intent
 from core.sessions.events import CallFinished, CallStarted, Outcome, Todo, TodosChanged, TodoStatus
@@ -43,6 +44,7 @@ class AgentRecorder:
     charged_usd: float = 0
     text: str = ""
     """What it has said since its last call."""
+    watch: RepeatWatch = field(default_factory=RepeatWatch)
     open: dict[str, AgentCall] = field(default_factory=dict)
     _closed: set[int] = field(default_factory=set)
     _reported_usd: float | None = None
@@ -53,7 +55,12 @@ class AgentRecorder:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 # With room to spare, so that the cut that people see comes after redaction.
                 self.text = (self.text + text)[: 2 * LONGEST_TEXT]
+                self.watch.add(text)
+            case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
+                self.watch.add(text)
             case schema.ToolCallStart() | schema.ToolCallProgress():
+                # The same words before each of many calls are no loop.
+                self.watch = self.watch if self.watch.is_tripped else RepeatWatch()
                 await self._follow(update)
             case schema.AgentPlanUpdate():
                 await self._show_plan(update.entries)

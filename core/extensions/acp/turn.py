@@ -82,7 +82,7 @@ class Turn:
             await self._permit(message)
         elif message:
             self.connection.decline(message)
-        if self._is_cancelled or self._is_time_to_ask:
+        if self._is_cancelled or self._is_time_to_ask or self.recorder.watch.is_tripped:
             self._cancel()
         if self.recorder.journal.history.last_seq > seq or time.monotonic() - self._polled_at >= POLL_SECONDS:
             await self._look_around()

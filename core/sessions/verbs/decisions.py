@@ -19,7 +19,6 @@ from storage.work import runs, sessions, waits
 from storage.work.waits import Wait, WaitStatus
 
 T = TypeVar("T")
-DUE_BATCH = 100
 _TOO_LATE = {
     WaitStatus.APPROVED: "That has already been approved, so your click changed nothing.",
     WaitStatus.ANSWERED: "That question has already been answered. Reply in the thread to add to it.",
@@ -131,20 +130,20 @@ class Decisions:
     def _voters(self, wait: Wait) -> list[Actor]:
         return [self.governance.identities.current(Actor.model_validate(vote)) for vote in wait.votes]
 
-    def handle_due(self, tx: Transaction) -> None:
-        for wait in waits.due(tx, DUE_BATCH):
-            sessions.lock(tx, wait.session_id)
-            if not waits.pending(tx, wait.session_id):
-                continue  # A sub-agent's, withdrawn because its parent's run ended earlier in this batch.
-            if wait.expires_at > tx.now:
-                waits.mark_reminded(tx, wait.id)
-                log.append(tx, wait.session_id, wait.run_id, WaitReminded(wait_id=wait.id))
-            elif not isinstance(need := parse_need(wait.need), MoreBudget):
-                self.lifecycle.resume(tx, wait, WaitStatus.EXPIRED)
-            elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
-                why = f"The run reached {need.limit}, and nobody let it continue in time."
-                root = family.root_run(tx, runs.get(tx, wait.run_id))
-                self.lifecycle.give_up(tx, root, why)
+    def handle_due(self, tx: Transaction, wait_id: str) -> None:
+        # Another node may have been first, or a sub-agent's wait withdrawn because its parent's run ended.
+        if not (wait := waits.find(tx, wait_id)) or wait.status != WaitStatus.PENDING or wait.due_at > tx.now:
+            return
+        sessions.lock(tx, wait.session_id)
+        if wait.expires_at > tx.now:
+            waits.mark_reminded(tx, wait.id)
+            log.append(tx, wait.session_id, wait.run_id, WaitReminded(wait_id=wait.id))
+        elif not isinstance(need := parse_need(wait.need), MoreBudget):
+            self.lifecycle.resume(tx, wait, WaitStatus.EXPIRED)
+        elif self.lifecycle.settle(tx, wait, WaitStatus.EXPIRED):
+            why = f"The run reached {need.limit}, and nobody let it continue in time."
+            root = family.root_run(tx, runs.get(tx, wait.run_id))
+            self.lifecycle.give_up(tx, root, why)
 
     def _lock_pending(self, tx: Transaction, wait_id: str) -> Wait:
         if unlocked := waits.find(tx, wait_id):

@@ -55,7 +55,7 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: http}
+            httpGet: {path: "/readyz?for=traffic", port: http}
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{ toJson .Values.resources }}
