@@ -16,6 +16,8 @@ class Visibility:
     channels: tuple[str, ...]
     everything: bool
     can_join_channels: bool
+    configured: tuple[str, ...]
+    """Sessions of any other project are only their owners'."""
 
     @property
     def roots(self) -> sa.ColumnElement[bool]:
@@ -29,7 +31,8 @@ class Visibility:
             # Someone who has left a private channel no longer sees what they started there.
             is_own &= ~thread.where(~threads.c.is_direct)
         is_open = ~sessions.c.private | is_own | thread.where(threads.c.channel.in_(self.channels))
-        return is_root & sessions.c.project.in_(self.projects) & is_open
+        is_left_over = sessions.c.project.not_in(self.configured) & (sessions.c.owner == self.actor_id)
+        return is_root & (sessions.c.project.in_(self.projects) | is_left_over) & is_open
 
     @property
     def session_ids(self) -> sa.CompoundSelect[str]:

@@ -1,6 +1,7 @@
 """The chat as the rest of the service uses it: to look people up, to open threads and to tell someone."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import structlog
 
@@ -136,7 +137,11 @@ class ScheduleChat:
             logger.warning(f"{summaries.label(stored)} {what}")
             return
         text = f"{_heading(stored)} {what} The cron subcommand can list, resume or delete it."
-        self._chat.outbox.post(tx, new_id("owner"), Address(recipient), notice(text))
+        queued = self._chat.outbox.posts(new_id("owner"), Address(recipient), notice(text))
+        of_project = {"project": stored.project}
+        self._chat.outbox.put(
+            tx, [replace(each, outgoing=each.outgoing.model_copy(update=of_project)) for each in queued]
+        )
 
 
 def _person(stored: StoredSchedule) -> str | None:

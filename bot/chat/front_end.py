@@ -6,6 +6,7 @@ from functools import partial
 
 from bot.background import Daemon, Scheduler
 from bot.chat.attachments import Attachments
+from bot.chat.audience.gate import AudienceGate
 from bot.chat.catch_up import CatchUp
 from bot.chat.commands.registry import Commands
 from bot.chat.follower import Follower
@@ -33,13 +34,14 @@ class ChatFrontEnd:
         platform, settings = chat.platform, verbs.governance.settings
         inbox = Inbox(database, secrets, platform.me.id)
         history = ThreadHistory(platform, Attachments(platform, settings, secrets))
-        requests = Requests(database, verbs, chat, commands, workspaces, history)
-        router = Router(database, verbs, chat, commands, inbox, requests)
+        self._gate = gate = AudienceGate(database, scheduler, verbs.governance, chat)
+        requests = Requests(database, verbs, chat, commands, workspaces, history, gate)
+        router = Router(database, verbs, chat, commands, inbox, requests, gate)
         catch_up = CatchUp(database, platform, inbox)
         self._name, self._directory = platform.me.platform, platform.directory
         self._dispatcher = Dispatcher(database, scheduler, chat.outbox, router.handle)
         self._follower = Follower(database, scheduler, chat, settings.server.public_url)
-        self._sender = Sender(database, scheduler, chat.outbox)
+        self._sender = Sender(database, scheduler, chat.outbox, gate)
         self._groups = scheduler.every(DIRECTORY_SECONDS, self._refresh_groups)
         self._missed = scheduler.every(CATCH_UP_SECONDS, catch_up.read_missed_messages)
         self._privacy = scheduler.every(DIRECTORY_SECONDS, catch_up.sync_privacy)
@@ -53,7 +55,7 @@ class ChatFrontEnd:
     async def _run_alone(self) -> None:
         """The part that one node does for all."""
         async with asyncio.TaskGroup() as tasks:
-            for part in (self._missed, self._privacy, self._dispatcher, self._sender):
+            for part in (self._missed, self._privacy, self._gate, self._dispatcher, self._sender):
                 tasks.create_task(part.run())
 
     async def _refresh_groups(self) -> None:

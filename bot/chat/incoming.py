@@ -29,10 +29,19 @@ class IncomingFile(BaseModel, frozen=True, extra="allow"):
     """Known once the platform has inspected it."""
 
 
-class IncomingMessage(BaseModel, frozen=True):
-    kind: Literal["message"] = "message"
+class Request(BaseModel, frozen=True):
+    """What may ask the agent for something."""
+
     user: str
     channel: str
+    in_direct: bool = False
+    """It was held, and its author chose to have it answered in a direct message."""
+    moved_session: str | None = None
+    """The session that goes on there, once there is one."""
+
+
+class IncomingMessage(Request, frozen=True):
+    kind: Literal["message"] = "message"
     ts: str
     thread_ts: str | None = None
     text: str
@@ -58,10 +67,8 @@ class IncomingMessage(BaseModel, frozen=True):
         return self.addressed or bool(self.thread_ts)
 
 
-class SlashCommand(BaseModel, frozen=True):
+class SlashCommand(Request, frozen=True):
     kind: Literal["slash_command"] = "slash_command"
-    user: str
-    channel: str
     command: str
     text: str
     others: tuple[str, ...] = ()
@@ -99,9 +106,8 @@ class FormContext(BaseModel, frozen=True):
     response_url: str | None = None
 
 
-class SubmittedForm(FormContext, frozen=True):
+class SubmittedForm(FormContext, Request, frozen=True):
     kind: Literal["form"] = "form"
-    user: str
     text: str
 
 
@@ -120,8 +126,22 @@ class HomeOpened(BaseModel, frozen=True):
     user: str
 
 
+class AudienceChanged(BaseModel, frozen=True):
+    """Others than before may be able to read a channel."""
+
+    kind: Literal["audience_changed"] = "audience_changed"
+    channel: str
+
+
 Incoming = Annotated[
-    IncomingMessage | SlashCommand | Click | Shortcut | SubmittedForm | NativeStop | HomeOpened,
+    IncomingMessage
+    | SlashCommand
+    | Click
+    | Shortcut
+    | SubmittedForm
+    | NativeStop
+    | HomeOpened
+    | AudienceChanged,
     Field(discriminator="kind"),
 ]
 parse_incoming = TypeAdapter[Incoming](Incoming).validate_python

@@ -3,6 +3,7 @@
 from bot.chat.addressing import ReplyRouting
 from bot.chat.message import notice
 from bot.chat.outbox import Outbox, Queued
+from bot.chat.outgoing import HOLD_CARD
 from bot.chat.platform import Address, Directory
 from bot.chat.present.presenter import ThreadView
 from bot.chat.present.verdicts import without_headlines
@@ -19,6 +20,7 @@ from storage.work.events import first_of
 from storage.work.runs import RunStatus
 
 LONGEST_SUMMARY = 200
+MOVED = "Moved here from a channel"
 
 
 def reserve(
@@ -41,9 +43,15 @@ def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) 
         return
     root = outbox.find(tx, _key(session_id))
     if root and root.remote_id:
-        threads.update(tx, session_id, ts=root.remote_id, caught_up_ts=root.remote_id)
-        sessions.update(tx, session_id, link=directory.link(thread.channel, root.remote_id))
+        landed_in, _, ts = root.remote_id.rpartition("/")
+        channel = landed_in or thread.channel
+        threads.update(tx, session_id, channel=channel, ts=ts, caught_up_ts=ts)
+        sessions.update(tx, session_id, link=directory.link(channel, ts))
+        if landed_in:
+            outbox.update(tx, root.key, remote_id=ts, payload=root.payload | {"channel": channel})
+            _bring_along(tx, session_id, channel, ts)
     elif not root or root.status == OutboxStatus.FAILED:
+        outbox.fail_held(tx, session_id)
         news = None if root else _first_news(tx, thread)
         if news and not is_silence(log.read(tx, session_id, after=thread.cursor)):
             to.put(tx, first_line(to, thread, news))
@@ -51,17 +59,50 @@ def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) 
             threads.update(tx, session_id, cursor=session.last_seq)
 
 
+def move_to_direct(tx: Transaction, to: Outbox, thread: Thread, person: str) -> None:
+    """The session leaves its thread for a new one with this person. What wasn't posted yet follows it."""
+    session_id = thread.session_id
+    for row in outbox.in_lane(tx, f"{thread.channel}/{thread.ts}"):
+        if row.key.startswith(HOLD_CARD) or row.status == OutboxStatus.SENDING:
+            continue
+        if row.status in (OutboxStatus.PENDING, OutboxStatus.HELD):
+            outbox.hold(tx, row.key, session_id)
+        else:
+            outbox.delete(tx, row.key)  # It can't be edited from there.
+    outbox.delete(tx, _key(session_id))
+    session = sessions.lock(tx, session_id)
+    sessions.update(tx, session_id, private=True)
+    view = ThreadView.model_validate(thread.view)
+    view.heading, view.owner, view.marks = moved_heading(session.title), None, {}
+    threads.update(
+        tx, session_id, channel=person, is_direct=True, ts=threads.UNOPENED, view=view.model_dump(mode="json")
+    )
+    announce(tx, to, session_id)
+
+
+def moved_heading(title: str) -> str:
+    return f"{MOVED}, “{title}”"
+
+
+def _bring_along(tx: Transaction, session_id: str, channel: str, ts: str) -> None:
+    for row in outbox.held(tx, session_id):
+        payload = row.payload | {"channel": channel, "thread_ts": ts}
+        outbox.update(tx, row.key, lane=f"{channel}/{ts}", payload=payload, remote_id=None)
+    outbox.release_held(tx, session_id)
+
+
 def was_opened(tx: Transaction, session_id: str) -> bool | None:
-    """None while that is open."""
+    """None while that is open. One that is held counts as not opened, so that its schedule pauses."""
     root = outbox.find(tx, _key(session_id))
-    if root and (root.remote_id or root.status == OutboxStatus.FAILED):
+    if root and (root.remote_id or root.status in (OutboxStatus.FAILED, OutboxStatus.HELD)):
         return bool(root.remote_id)
     return None
 
 
 def first_line(to: Outbox, thread: Thread, news: events.WaitOpened | events.RunEnded | None) -> list[Queued]:
     view, session_id = ThreadView.model_validate(thread.view), thread.session_id
-    message = notice(f"{view.heading}: {_summary(news) if news else 'working…'}")
+    waiting = "it goes on in this thread." if (view.heading or "").startswith(MOVED) else "working…"
+    message = notice(f"{view.heading}: {_summary(news) if news else waiting}")
     return to.posts(_key(session_id), Address(thread.channel), message, owed_to=view.owner, opens=session_id)
 
 

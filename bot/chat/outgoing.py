@@ -5,6 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
+HOLD_CARD = "hold/"
+"""How the key begins of a card that says why posts are held. Anyone may read it."""
+
 
 class Urgency(IntEnum):
     NEEDED = 0
@@ -37,6 +40,8 @@ class Post(BaseModel, frozen=True):
     """Who gets a direct message if it can't be posted."""
     opens: str | None = None
     """The session whose thread waits for this as its first message."""
+    project: str | None = None
+    """Whose work it tells of, if it is in no session's thread."""
 
 
 class Ephemeral(BaseModel, frozen=True):

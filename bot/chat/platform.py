@@ -26,6 +26,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ThreadsmithError
 from core.policy.actors import Actor
+from core.policy.audience import Audience
 from core.policy.identities import Identities
 from core.sessions.events import Attachment
 from storage.files.blobs import Blobs
@@ -153,13 +154,20 @@ class Directory(Protocol):
     async def channel(self, channel_id: str) -> Channel:
         """Private when in doubt. Each new thread asks, so it must not wait its turn behind the others."""
 
+    async def audience(self, channel_id: str, *, fresh: bool = False) -> Audience | None:
+        """As of now, unless that would take a turn that others need. None if the bot can't see the channel.
+
+        The receiver stores an `AudienceChanged` when it hears of a change.
+        """
+
     async def channels_of(self, person_id: str, *, fresh: bool = False) -> Sequence[Channel]:
         """Those that both they and the bot are in."""
 
     async def is_member(self, channel_id: str, person_id: str) -> bool:
         """As of now. False when in doubt."""
 
-    def is_direct(self, channel_id: str) -> bool: ...
+    def is_direct(self, channel_id: str) -> bool:
+        """Also true of a person's id, which stands for a direct message to them."""
 
     def is_group(self, listed_id: str) -> bool: ...
 
@@ -228,6 +236,7 @@ class Transport(Protocol):
     async def send(self, outgoing: Outgoing, marker: str | None) -> str:
         """Returns the `ts` of a post, and anything but an empty text for the rest.
 
+        For a post to a person that `opens` a thread, it is the channel where it landed, "/" and the `ts`.
         Raises PlatformUncertain unless it is sure that nothing was shown.
         """
 

@@ -4,6 +4,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 
 from bot.chat.addressing import ReplyRouting, editing_routing
+from bot.chat.audience.gate import AudienceGate
 from bot.chat.chat import Chat
 from bot.chat.commands import choices as choosing
 from bot.chat.commands import parsing, status
@@ -13,11 +14,13 @@ from bot.chat.commands.place import Place
 from bot.chat.commands.registry import Commands
 from bot.chat.inbox import Inbox, InboxItem, Writes, lane_of, nothing
 from bot.chat.incoming import (
+    AudienceChanged,
     Click,
     FormContext,
     HomeOpened,
     IncomingMessage,
     NativeStop,
+    Request,
     Shortcut,
     SlashCommand,
     SubmittedForm,
@@ -31,7 +34,8 @@ from bot.chat.requests import Requests, predates_card
 from bot.chat.text import short
 from bot.verbs import Verbs
 from core.errors import Refused
-from core.policy.actors import Actor, may_see, may_use
+from core.policy.actors import Actor
+from core.policy.audience import Audience
 from core.sessions.needs import Question
 from core.sessions.verbs import choices
 from core.sessions.verbs.conversation import is_bare_yes, refuse_bare_yes
@@ -41,7 +45,7 @@ from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
 from storage.chat.threads import Thread
 from storage.database import Database, Transaction
-from storage.work import sessions, waits
+from storage.work import runs, sessions, waits
 
 LONGEST_POSTED_REQUEST = 3000
 # Stop must not wait for the platform, and a form has only seconds to open.
@@ -56,6 +60,7 @@ class Router:
     commands: Commands
     inbox: Inbox
     requests: Requests
+    gate: AudienceGate
 
     async def handle(self, item: InboxItem) -> Writes:
         match incoming := item.incoming:
@@ -73,11 +78,18 @@ class Router:
                 return await self._stop(incoming)
             case HomeOpened():
                 return await self._home(item, incoming.user)
+            case AudienceChanged():
+                self.gate.note_change(incoming.channel)
+                return nothing()
 
     async def _message(self, item: InboxItem, message: IncomingMessage) -> Writes:
         thread, held = await self.database.read(lambda tx: _thread_or_held_request(tx, message))
         text = parsing.without_greeting(message.text, self.chat.platform.me.id)
-        if held and (project := parsing.typed_pick(text)) in self.verbs.governance.settings.projects:
+        if (
+            held
+            and not thread
+            and (project := parsing.typed_pick(text)) in self.verbs.governance.settings.projects
+        ):
             return lambda tx: choosing.pick(tx, inbox.find(tx, held), message.user, project)
         routing = ReplyRouting.model_validate(thread.talk if thread else {})
         is_for_agent = routing.is_for_agent(message, _view(thread))
@@ -103,6 +115,8 @@ class Router:
             typed.text or message.thread_ts or message.files or message.quotes
         ):
             typed = self.commands.parse("!help")
+        if held and parsing.is_stop(text):
+            return item.answering(lambda tx: self._drop_held(tx, message))
         if not isinstance(typed, AgentRequest):
             if routing.has_taken_later_than(message.ts):
                 raise Refused(
@@ -115,6 +129,11 @@ class Router:
         if thread and (refusal := self._no_buttons_to_press(thread, text)):
             raise Refused(refusal)
         return await self.requests.take(item, message, typed, invocation.place, thread)
+
+    def _drop_held(self, tx: Transaction, stop: IncomingMessage) -> Message:
+        if not self.gate.holds.drop_requests(tx, lane_of(stop), stop.user):
+            raise Refused("No request of yours is waiting here.")
+        return notice("I dropped your request.")
 
     def _pass_over(
         self,
@@ -141,9 +160,9 @@ class Router:
     def _why_passed_over(
         self, tx: Transaction, routing: ReplyRouting, message: IncomingMessage, actor: Actor, thread: Thread
     ) -> str | None:
-        project = self.verbs.governance.settings.projects.get(sessions.get(tx, thread.session_id).project)
+        governance, project = self.verbs.governance, sessions.get(tx, thread.session_id).project
         wait = waits.pending(tx, thread.session_id)
-        if wait and may_see(project, actor) and not predates_card(tx, thread.session_id, message):
+        if wait and governance.may_see(project, actor) and not predates_card(tx, thread.session_id, message):
             try:
                 refuse_bare_yes(wait, message.text)
             except Refused as press_the_button:
@@ -153,7 +172,7 @@ class Router:
         # Under a card or a question, not being heard would leave the run waiting.
         is_awaited = actor.id in routing.speakers and not message.others
         occasion = f"{actor.id}/{wait.id}" if wait and is_awaited else actor.id
-        if is_bystander or occasion in routing.hinted or not (project and may_use(project, actor)):
+        if is_bystander or occasion in routing.hinted or not governance.may_use(project, actor):
             return None
         routing.hinted |= {actor.id, occasion}
         why = "this thread is muted" if routing.muted else "it didn't seem to be for me"
@@ -186,9 +205,7 @@ class Router:
         if form.wait_id:
             return self._press(item, actor, form.channel, Pressed(Press.DENY, form.wait_id, text=form.text))
         place = (await self.commands.in_chat(actor, form.channel)).place
-        return lambda tx: self._post_request(
-            tx, item, place, Address(form.channel, form.thread_ts), form.text
-        )
+        return await self._unwritten_request(item, form, place, form.thread_ts, form.text)
 
     def _press(self, item: InboxItem, actor: Actor, channel: str, pressed: Pressed) -> Writes:
         invocation = self.commands.for_click(actor, channel)
@@ -217,7 +234,7 @@ class Router:
         if not (marked or isinstance(typed, AgentRequest)):
             return item.answering(await self.commands.prepare(typed, invocation, is_retry=item.is_retry))
         text = await self.requests.history.with_names(marked or slash.text, slash.others)
-        return lambda tx: self._post_request(tx, item, invocation.place, Address(slash.channel), text)
+        return await self._unwritten_request(item, slash, invocation.place, None, text)
 
     async def _shortcut(self, shortcut: Shortcut) -> Writes:
         self.commands.for_click(
@@ -237,8 +254,31 @@ class Router:
             raise Refused("I couldn't open the form in time. Please try again.") from None
         return nothing()
 
+    async def _unwritten_request(
+        self, item: InboxItem, request: Request, place: Place, thread_ts: str | None, text: str
+    ) -> Writes:
+        where = Address(request.channel, thread_ts)
+        if not request.in_direct:
+            audience = await self.gate.audience(request.channel)
+            return lambda tx: self._post_request(tx, item, place, where, text, audience)
+
+        def pass_on(tx: Transaction) -> None:
+            asked = request.model_dump(include=set(Request.model_fields))
+            message = IncomingMessage(
+                **asked, ts=f"{tx.now:.6f}", thread_ts=thread_ts, text=text, addressed=True
+            )
+            self.inbox.store(tx, message.key, message)
+
+        return pass_on
+
     def _post_request(
-        self, tx: Transaction, item: InboxItem, place: Place, where: Address, text: str
+        self,
+        tx: Transaction,
+        item: InboxItem,
+        place: Place,
+        where: Address,
+        text: str,
+        audience: Audience | None,
     ) -> InboxStatus:
         """A request with no message of its own is posted in the asker's name, and is then like any other.
 
@@ -246,7 +286,9 @@ class Router:
         """
         posted, platform = outbox.find(tx, item.key), self.chat.platform
         if posted is None:
-            self._require_acceptable(tx, place, where, text)
+            project = self._acceptable_project(tx, place, where, text)
+            if project and self.gate.holds_request(tx, item, audience, project, where, place.actor):
+                return InboxStatus.HELD
             lead, shown = f"{place.actor.name} asked: ", short(text, LONGEST_POSTED_REQUEST)
             asked = Message([Rows([[Bold(lead), shown or "take a look"]])], summary=short(lead + shown))
             item.outbox.post(tx, item.key, where, asked)
@@ -266,21 +308,26 @@ class Router:
             return InboxStatus.DONE
         return InboxStatus.HELD
 
-    def _require_acceptable(self, tx: Transaction, place: Place, where: Address, text: str) -> None:
-        """Refuses before anything is public."""
+    def _acceptable_project(self, tx: Transaction, place: Place, where: Address, text: str) -> str | None:
+        """Refuses before anything is public. None if the project has yet to be picked."""
         request, governance = parsing.read_request(text), self.verbs.governance
         if thread := where.thread_ts and threads.find(tx, where.channel, where.thread_ts):
-            governance.require_user(sessions.get(tx, thread.session_id).project, place.actor)
+            project: str | None = sessions.get(tx, thread.session_id).project
+            governance.require_user(str(project), place.actor)
         elif project := place.project(tx, request.project):
             choices.checked(governance, project, request.choices)
         if not (request.text.strip() or where.thread_ts):
             raise Refused("Say what you want done after the options.")
+        return project
 
 
 def _thread_or_held_request(tx: Transaction, message: IncomingMessage) -> tuple[Thread | None, str | None]:
-    """With no thread yet, there may be the key of a request that waits for its project to be picked."""
+    """Also the key of a request that waits there, for its project to be picked or its channel allowed."""
+    if message.in_direct:
+        return threads.of_session(tx, message.moved_session) if message.moved_session else None, None
     thread = threads.find(tx, message.channel, message.root_ts)
-    held = None if thread else inbox.first_in_lane(tx, lane_of(message), InboxStatus.HELD)
+    is_busy = thread and runs.active(tx, thread.session_id)
+    held = None if is_busy else inbox.first_in_lane(tx, lane_of(message), InboxStatus.HELD)
     return thread, held.key if held else None
 
 

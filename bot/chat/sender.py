@@ -10,6 +10,7 @@ import structlog
 from cachetools import TTLCache
 
 from bot.background import Scheduler
+from bot.chat.audience.gate import AudienceGate
 from bot.chat.outbox import PRIVATE_ANSWER, SET_ASIDE, Outbox
 from bot.chat.outgoing import Ephemeral, Outgoing, Post, Reaction, Rendered, Upload, Urgency, parse_outgoing
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable, PlatformUncertain
@@ -31,7 +32,8 @@ logger = structlog.get_logger()
 
 
 class Sender:
-    def __init__(self, database: Database, scheduler: Scheduler, to: Outbox) -> None:
+    def __init__(self, database: Database, scheduler: Scheduler, to: Outbox, gate: AudienceGate) -> None:
+        self._gate = gate
         self._database, self._outbox, self._transport = database, to, to.transport
         self._loop = scheduler.every(POLL_SECONDS, self._dispatch)
         self._tasks = asyncio.TaskGroup()
@@ -41,6 +43,7 @@ class Sender:
         self._sent_at: TTLCache[str, float] = TTLCache(BATCH, to.transport.edit_gap)
         self._resting_until = 0.0
         database.listen(Topic.OUTBOX, self._loop.wake)
+        gate.on_answer = self._loop.wake
 
     async def run(self) -> None:
         """Can be run again after a cancellation, as when a lease comes back."""
@@ -61,7 +64,11 @@ class Sender:
                 continue
             if is_new:
                 waiting_lanes.add(row.lane)
-            attempt = _Attempt(self._database, self._outbox, row, parse_outgoing(row.payload), now)
+            attempt = _Attempt(
+                self._database, self._outbox, self._gate, row, parse_outgoing(row.payload), now
+            )
+            if not (attempt.is_moot or self._gate.is_ready(row, attempt.outgoing)):
+                continue
             if delay := self._delay(attempt, answers_due):
                 delays.append(delay)
                 continue
@@ -130,6 +137,7 @@ def _count_failure(tx: Transaction, row: OutboxRow) -> None:
 class _Attempt:
     database: Database
     to: Outbox
+    gate: AudienceGate
     row: OutboxRow
     outgoing: Outgoing
     now: float
@@ -155,7 +163,7 @@ class _Attempt:
                 await self.database.write(lambda tx: self._delivered(tx, None))
             elif row.claims >= MOST_FAILED_CLAIMS or self.now - row.due_since > GIVE_UP_SECONDS:
                 await self.database.write(lambda tx: self._refused(tx, SET_ASIDE))
-            else:
+            elif not await self.gate.holds_post(row, self.outgoing):
                 await self._send()
         except PlatformRefusal as refusal:
             code = refusal.code

@@ -53,9 +53,12 @@ def may_use(project: Project, actor: Actor) -> bool:
     return actor.standing is ActorKind.AUTOMATION or actor.is_among(project.users)
 
 
-def may_see(project: Project | None, actor: Actor) -> bool:
-    """Whoever may see a project's sessions may also stop them."""
-    if actor.admin or project is None:
-        return actor.admin or actor.standing is ActorKind.MEMBER
+def viewers_of(project: Project) -> list[str]:
+    """All whom it names. With no `users`, every full member may see it too."""
     rule_approvers = [listed for rule in project.rules for listed in rule.approvers]
-    return may_use(project, actor) or actor.is_among([*(project.approvers or ()), *rule_approvers])
+    return [*(project.users or ()), *(project.approvers or ()), *rule_approvers]
+
+
+def may_see(project: Project, actor: Actor) -> bool:
+    """Whoever may see a project's sessions may also stop them."""
+    return actor.admin or may_use(project, actor) or actor.is_among(viewers_of(project))

@@ -44,8 +44,11 @@ class Governance:
             return name in actor.projects
         return name in self.settings.projects and may_use(self.settings.projects[name], actor)
 
-    def may_see(self, name: str, actor: Actor) -> bool:
-        return name in actor.projects or may_see(self.settings.projects.get(name), actor)
+    def may_see(self, name: str, actor: Actor, owner: str | None = None) -> bool:
+        """What is left of a project that has left the config is only for admins, and for its `owner`."""
+        if not (project := self.settings.projects.get(name)):
+            return actor.admin or actor.id == owner
+        return name in actor.projects or may_see(project, actor)
 
     def may_approve(self, name: str, actor: Actor) -> bool:
         return self.may_see(name, actor) and may_approve(self.project(name), actor)
@@ -56,8 +59,12 @@ class Governance:
             raise Refused(_not_listed(name, actor))
         return project
 
-    def require_viewer(self, name: str, actor: Actor) -> None:
-        if not self.may_see(name, actor):
+    def require_viewer(self, name: str, actor: Actor, owner: str | None = None) -> None:
+        if not self.may_see(name, actor, owner):
+            if name not in self.settings.projects:
+                raise Refused(
+                    "That project is no longer configured here, so this is only for its owner and admins."
+                )
             raise Refused(_not_listed(name, actor))
 
     def mode(self, session: Session) -> Mode:

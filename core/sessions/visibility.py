@@ -19,7 +19,8 @@ def visibility_of(governance: Governance, actor: Actor, channels: Collection[str
     """`channels` are those that the person is a member of."""
     projects = [name for name in governance.settings.projects if governance.may_see(name, actor)]
     is_person = actor.standing not in (ActorKind.CLIENT, ActorKind.AUTOMATION)
-    return Visibility(actor.id, tuple(projects), tuple(channels), actor.admin, can_join_channels=is_person)
+    configured = tuple(governance.settings.projects)
+    return Visibility(actor.id, tuple(projects), tuple(channels), actor.admin, is_person, configured)
 
 
 def seen_session(tx: Transaction, visibility: Visibility, session_id: str) -> Session:

@@ -13,7 +13,7 @@ from storage.database import Topic, Transaction
 class InboxStatus(StrEnum):
     PENDING = "pending"
     HELD = "held"
-    """Until a picker is answered, or a post of ours has its `ts`."""
+    """Until a picker is answered, a channel is allowed, or a post of ours has its `ts`."""
     UNMATCHED = "unmatched"
     """A reply in a thread that has no session, perhaps because the mention is late."""
     IGNORED = "ignored"
@@ -69,6 +69,10 @@ def count_pending(tx: Transaction) -> int:
 def first_in_lane(tx: Transaction, lane: str, status: InboxStatus) -> InboxRow | None:
     query = inbox.select().where(inbox.c.status == status, inbox.c.lane == lane)
     return tx.first(InboxRow, query.order_by(inbox.c.ts).limit(1))
+
+
+def in_lane(tx: Transaction, lane: str, status: InboxStatus) -> list[InboxRow]:
+    return tx.all(InboxRow, inbox.select().where(inbox.c.status == status, inbox.c.lane == lane))
 
 
 def count_claim(tx: Transaction, key: str, change: int) -> None:

@@ -14,6 +14,8 @@ class OutboxStatus(StrEnum):
     PENDING = "pending"
     SENDING = "sending"
     """It may or may not have reached the platform."""
+    HELD = "held"
+    """It waits for the hold that its `error` names, or for the thread of the session that it names."""
     DONE = "done"
     FAILED = "failed"
 
@@ -38,6 +40,7 @@ class OutboxRow:
 
 
 class Changes(TypedDict, total=False):
+    lane: str
     urgency: int
     payload: Any
     version: int
@@ -88,6 +91,37 @@ def put(tx: Transaction, key: str, lane: str, urgency: int, payload: Any) -> Non
 
 def update(tx: Transaction, key: str, **changes: Unpack[Changes]) -> None:
     tx.execute(_UPDATE, wanted=key, **changes)
+
+
+def delete(tx: Transaction, key: str) -> None:
+    tx.execute(outbox.delete().where(outbox.c.key == key))
+
+
+def in_lane(tx: Transaction, lane: str) -> list[OutboxRow]:
+    return tx.all(OutboxRow, outbox.select().where(outbox.c.lane == lane))
+
+
+def hold(tx: Transaction, key: str, held_for: str) -> None:
+    update(tx, key, status=OutboxStatus.HELD, error=held_for)
+
+
+def held(tx: Transaction, held_for: str) -> list[OutboxRow]:
+    return tx.all(OutboxRow, outbox.select().where(_is_held(held_for)))
+
+
+def release_held(tx: Transaction, held_for: str) -> None:
+    statement = outbox.update().where(_is_held(held_for))
+    tx.execute(statement.values(status=OutboxStatus.PENDING, error=None, due_since=tx.now))
+    tx.signal(Topic.OUTBOX)
+
+
+def fail_held(tx: Transaction, held_for: str) -> bool:
+    statement = outbox.update().where(_is_held(held_for))
+    return bool(tx.execute(statement.values(status=OutboxStatus.FAILED, error="not_allowed")).rowcount)
+
+
+def _is_held(held_for: str) -> sa.ColumnElement[bool]:
+    return (outbox.c.status == OutboxStatus.HELD) & (outbox.c.error == held_for)
 
 
 def unfinished(tx: Transaction, limit: int, lowest: int) -> list[OutboxRow]:

@@ -67,3 +67,32 @@ defaults = Table(
     Column("setting", Text, primary_key=True),
     Column("value", Text, nullable=False),
 )
+
+holds = Table(
+    "chat_holds",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("thread_ts", Text),
+    Column("lane", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("outsiders", JSON, nullable=False),
+    Column("unknown_because", Text, nullable=False),
+    Column("asker", Text),
+    Column("held_at", Double, nullable=False),
+    Index("one_hold_per_lane", "lane", "project", unique=True),
+)
+
+allowances = Table(
+    "chat_allowances",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("outsiders", JSON, nullable=False),
+    Column("allowed_by", JSON, nullable=False),
+    Column("allowed_at", Double, nullable=False),
+    Column("revoked_by", JSON),
+    Column("revoked_at", Double),
+    Index("allowances_by_channel", "channel"),
+)

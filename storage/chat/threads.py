@@ -30,6 +30,8 @@ class Thread:
 
 
 class Changes(TypedDict, total=False):
+    channel: str
+    is_direct: bool
     ts: str
     cursor: int
     view: Any

@@ -29,6 +29,7 @@ from bot.chat.text import split_text
 from core.config.values import PlatformSyntax
 from core.errors import Refused
 from core.policy.actors import Actor, ActorKind
+from core.policy.audience import Audience
 from storage.ids import new_id
 
 LONGEST_MESSAGE = 1000
@@ -39,9 +40,11 @@ GROUPS = {"reviewers": {"uma"}}
 CHANNELS = {
     "dock": Channel("dock", "shipping", is_private=False),
     "square": Channel("square", "random", is_private=False),
+    "lobby": Channel("lobby", "visitors", is_private=False),
     "cellar": Channel("cellar", "plans"),
 }
-MEMBERS = {"dock": {BOT, *PEOPLE}, "square": {BOT, *PEOPLE}, "cellar": {BOT, "sam"}}
+STAFF = {BOT, *PEOPLE} - {GUEST}
+MEMBERS = {"dock": STAFF, "square": STAFF, "lobby": {*STAFF, GUEST}, "cellar": {BOT, "sam"}}
 DIRECT = "with-"
 SYNTAX = PlatformSyntax(str.lower, str.lower, str.lower, str.lower, secrets=())
 
@@ -129,6 +132,12 @@ class MemoryPlatform(Directory, ChatReader, Transport):
     async def channel(self, channel_id):
         return CHANNELS.get(channel_id) or Channel(channel_id)
 
+    async def audience(self, channel_id, *, fresh=False):
+        if not (found := CHANNELS.get(channel_id)):
+            return None
+        people = frozenset(MEMBERS[channel_id] - {BOT})
+        return Audience(channel_id, found.name, not found.is_private, people - {GUEST}, people & {GUEST})
+
     async def channels_of(self, person_id, *, fresh=False):
         return [each for each in CHANNELS.values() if person_id in MEMBERS[each.id]]
 
@@ -136,7 +145,7 @@ class MemoryPlatform(Directory, ChatReader, Transport):
         return person_id in MEMBERS.get(channel_id, ()) or channel_id == DIRECT + person_id
 
     def is_direct(self, channel_id):
-        return channel_id.startswith(DIRECT)
+        return channel_id.startswith(DIRECT) or channel_id in PEOPLE
 
     def is_group(self, listed_id):
         return listed_id in GROUPS
@@ -201,14 +210,19 @@ class MemoryPlatform(Directory, ChatReader, Transport):
         if lost := next((each for each in self._chat.replies_to_lose if each in text), None):
             self._chat.replies_to_lose.remove(lost)
             raise PlatformUncertain("The reply was lost", answered=False)
-        return posted.ts
+        return _landed(outgoing, posted)
 
     async def edit(self, post, ts):
         [posted] = [each for each in self._chat.messages if each.ts == ts]
         posted.content, posted.pings = _shown(post)
 
     async def find(self, outgoing, marker, sent_at):
-        return next((each.ts for each in self._chat.messages if each.marker == marker), None)
+        found = next((each for each in self._chat.messages if each.marker == marker), None)
+        return found and _landed(outgoing, found)
+
+
+def _landed(post, message):
+    return f"{message.channel}/{message.ts}" if post.opens and post.channel in PEOPLE else message.ts
 
 
 def _read(message):

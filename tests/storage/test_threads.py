@@ -18,7 +18,9 @@ async def test_only_running_runs_that_have_a_thread_are_counted(database):
 
 
 async def test_an_owner_sees_a_direct_thread_but_none_in_a_private_channel_that_they_left(database):
-    alice = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True)
+    alice = Visibility(
+        "UALICE", ("shop",), (), everything=False, can_join_channels=True, configured=("shop",)
+    )
 
     def sees(tx, channel, is_direct):
         session = new_session(tx)

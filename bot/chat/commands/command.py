@@ -1,7 +1,7 @@
 """What a subcommand and a button's handler are, and what they are given."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import iscoroutinefunction
 from typing import cast
 
@@ -61,6 +61,14 @@ class Invocation:
     def words(self) -> list[str]:
         return words_of(self.typed)
 
+    async def with_present_rights(self) -> "Invocation":
+        """For a decision, since a right that was just taken away must not count."""
+        if not self.place.channel:
+            return self
+        return replace(
+            self, place=replace(self.place, actor=await self.chat.person(self.actor.id, fresh=True))
+        )
+
     def visibility(self, *more_channels: str) -> Visibility:
         """The sessions that they may see from here."""
         channels = self.seen.channels if self.seen else filter(None, [self.place.channel])
@@ -73,7 +81,7 @@ class Invocation:
         session = (
             seen_session(tx, self.seen, self.session_id) if self.seen else sessions.get(tx, self.session_id)
         )
-        self.verbs.governance.require_viewer(session.project, self.actor)
+        self.verbs.governance.require_viewer(session.project, self.actor, session.owner)
         if session.parent_id:
             raise Refused("A sub-agent answers only to its agent. Do that in the main session.")
         return session
@@ -101,7 +109,11 @@ class Invocation:
 
     def share(self, tx: Transaction, session_id: str, key: str, message: Message) -> Message | None:
         """In a chat everyone in the session's thread gets it. Elsewhere it is the person's answer."""
-        if not self.place.channel:
+        # Who may read along can't be told once a project has left the config.
+        if not (
+            self.place.channel
+            and sessions.get(tx, session_id).project in self.verbs.governance.settings.projects
+        ):
             return message
         self.chat.post(tx, session_id, key, message)
         return None

@@ -50,7 +50,7 @@ async def cron(invocation: Invocation) -> Work:
 def _list(tx: Transaction, invocation: Invocation) -> Message:
     actor, governance = invocation.actor, invocation.verbs.governance
     near = schedules.near(tx, owner=actor.id, channel=invocation.place.channel)
-    if not (visible := [each for each in near if governance.may_see(each.project, actor)]):
+    if not (visible := [each for each in near if governance.may_see(each.project, actor, each.owner)]):
         return notice(
             f'No schedules yet. For example: {invocation.prefix}cron add "0 9 * * 1-5" summarise the news'
         )

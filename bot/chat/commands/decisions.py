@@ -97,7 +97,7 @@ def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:
     replaces_button=True,
 )
 async def approve(invocation: Invocation) -> Work:
-    actor = await _with_present_rights(invocation)
+    actor = (await invocation.with_present_rights()).actor
     return lambda tx: invocation.verbs.decisions.approve(tx, _numbered_wait(tx, invocation), actor)
 
 
@@ -110,13 +110,8 @@ async def approve(invocation: Invocation) -> Work:
     replaces_button=True,
 )
 async def deny(invocation: Invocation) -> Work:
-    actor = await _with_present_rights(invocation)
+    actor = (await invocation.with_present_rights()).actor
     return lambda tx: invocation.verbs.decisions.deny(tx, _numbered_wait(tx, invocation), actor)
-
-
-async def _with_present_rights(invocation: Invocation) -> Actor:
-    actor = invocation.actor
-    return await invocation.chat.person(actor.id, fresh=True) if invocation.place.channel else actor
 
 
 def _numbered_wait(tx: Transaction, invocation: Invocation) -> str:

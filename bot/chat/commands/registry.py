@@ -8,6 +8,7 @@ from bot.chat.chat import Chat
 from bot.chat.commands import (
     artifacts,
     changes,
+    channels,
     choices,
     cron,
     decisions,
@@ -36,7 +37,7 @@ from storage.work import runs, sessions
 
 T = TypeVar("T")
 # In the order that `help` lists them.
-_MODULES = (status, decisions, choices, threads, changes, cron, artifacts, setup, skills, memory)
+_MODULES = (status, decisions, channels, choices, threads, changes, cron, artifacts, setup, skills, memory)
 
 
 def _defined(kind: type[T]) -> list[T]:

@@ -11,7 +11,7 @@ from bot.chat.platform import Address
 from core.errors import Refused
 from core.sessions.events import SourcesNamed
 from core.sessions.verbs.choices import Choices
-from core.sessions.verbs.merging import MOST_SOURCES, Audience
+from core.sessions.verbs.merging import MOST_SOURCES, MergeReaders
 from storage.chat import threads
 from storage.database import Transaction
 from storage.work import events, sessions
@@ -89,10 +89,10 @@ async def merge(invocation: Invocation) -> Work:
     seen = invocation.visibility(
         *[channels[each] for each in closed if await chat.may_read(channels[each], actor)]
     )
-    audience = Audience()
+    readers = MergeReaders()
     if place.channel:
         here = [each for each, channel in channels.items() if channel == place.channel]
-        audience = Audience(
+        readers = MergeReaders(
             await chat.is_private(place.channel), has_others=not place.is_direct, neighbours=here
         )
 
@@ -102,7 +102,7 @@ async def merge(invocation: Invocation) -> Work:
             sessions.update(tx, session_id, private=True)
         sources = merges.sources(tx, seen, ids)
         wanted = place.with_own_defaults(tx, sources[0].project, Choices())
-        session = merges.merge(tx, actor, seen, ids, audience, request, wanted)
+        session = merges.merge(tx, actor, seen, ids, readers, request, wanted)
         heading = f"{actor.name}'s merge of {' and '.join(f'“{each.title}”' for each in sources)}"
         opened = _open(tx, invocation, session, heading)
         return opened or (

@@ -57,12 +57,19 @@ class SlackApi:
             raise
 
     async def pages(
-        self, method: str, field: str, most_pages: int, *, urgent: bool = True, **arguments: Any
+        self,
+        method: str,
+        field: str,
+        most_pages: int,
+        *,
+        urgent: bool = True,
+        limit: int = PAGE_SIZE,
+        **arguments: Any,
     ) -> AsyncIterator[Any]:
         """The items of a paged list."""
         cursor = None
         for _ in range(most_pages):
-            page = await self.read(method, urgent=urgent, limit=PAGE_SIZE, cursor=cursor, **arguments)
+            page = await self.read(method, urgent=urgent, limit=limit, cursor=cursor, **arguments)
             for item in page[field]:
                 yield item
             if not (cursor := (page["response_metadata"] or {}).get("next_cursor")):

@@ -8,16 +8,18 @@ from typing import Any, TypeVar
 
 import structlog
 from cachetools import TTLCache
-from pydantic import BaseModel
 
 from bot.chat.platform import Address, Channel, PlatformRefusal
 from bot.platforms.slack import payloads
 from bot.platforms.slack.api import SlackApi
+from bot.platforms.slack.audience import SlackAudiences
 from bot.platforms.slack.installation import Installation
 from bot.platforms.slack.settings import normalise_channel
+from bot.platforms.slack.users import SlackUser
 from core.config.settings import Settings
 from core.errors import Refused
-from core.policy.actors import Actor, ActorKind
+from core.policy.actors import Actor
+from core.policy.audience import Audience
 from core.policy.identities import Identities
 
 T = TypeVar("T")
@@ -28,34 +30,6 @@ MOST_CHANNEL_PAGES = 25
 _LINK = re.compile(r"/archives/(?P<channel>\w+)/p(?P<ts>\d{7,})(?:\S*thread_ts=(?P<root>\d+\.\d+))?")
 
 logger = structlog.get_logger()
-
-
-class _Profile(BaseModel):
-    display_name: str | None = None
-    real_name: str | None = None
-
-
-class _GridMembership(BaseModel):
-    enterprise_id: str | None = None
-
-
-class _User(BaseModel):
-    id: str
-    name: str | None = None
-    real_name: str | None = None
-    team_id: str | None = None
-    tz: str | None = None
-    profile: _Profile = _Profile()
-    enterprise_user: _GridMembership | None = None
-    deleted: bool = False
-    is_bot: bool = False
-    is_restricted: bool = False
-    is_ultra_restricted: bool = False
-    is_stranger: bool = False
-
-    @property
-    def shown_name(self) -> str:
-        return self.profile.display_name or self.profile.real_name or self.real_name or self.name or self.id
 
 
 def _channel(found: payloads.Payload) -> Channel:
@@ -83,7 +57,8 @@ class SlackDirectory:
         self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
             MOST_REMEMBERED, REMEMBERED_SECONDS
         )
-        self._joined: dict[str, Channel] = {}
+        self._audiences = SlackAudiences(api, me, self._as_listed)
+        self._joined: dict[str, payloads.Payload] = {}
         """The bot's channels, as they were last listed."""
         self._heard_of: TTLCache[str, Channel] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
 
@@ -101,7 +76,7 @@ class SlackDirectory:
         return Actor(
             id=person_id,
             name=user.shown_name,
-            standing=self._standing(user),
+            standing=user.standing(self._me),
             groups=groups,
             timezone=user.tz or "UTC",
             admin=not {person_id, *groups}.isdisjoint(self._admins),
@@ -130,7 +105,7 @@ class SlackDirectory:
             for fresh in (False, True):
                 await self.channels_of(self._me.user_id, fresh=fresh)
                 if listed := self._joined.get(channel_id):
-                    return listed
+                    return _channel(listed)
             await self._api.pacer.turn("conversations.info", urgent=True)
         return await self._remembered(self._fetch_channel, channel_id)
 
@@ -139,9 +114,21 @@ class SlackDirectory:
         match payload:
             case {"event": {"channel": str(channel_id), "channel_type": "channel" | "group" as kind}}:
                 if listed := self._joined.get(channel_id):
+                    known = _channel(listed)
                     self._heard_of[channel_id] = replace(
-                        listed, is_private=listed.is_private or kind == "group"
+                        known, is_private=known.is_private or kind == "group"
                     )
+                if payload.get("is_ext_shared_channel"):
+                    self._audiences.note_shared(channel_id)
+
+    async def audience(self, channel_id: str, *, fresh: bool = False) -> Audience | None:
+        if self._identities.members is None:
+            await self.refresh_groups()
+        return await self._audiences.find(channel_id, fresh=fresh)
+
+    async def _as_listed(self, channel_id: str) -> payloads.Payload | None:
+        await self.channels_of(self._me.user_id, fresh=True)
+        return self._joined.get(channel_id)
 
     async def channels_of(self, person_id: str, *, fresh: bool = False) -> list[Channel]:
         return await self._remembered(self._fetch_joined, person_id, fresh)
@@ -150,7 +137,7 @@ class SlackDirectory:
         return person_id in await self._remembered(self._fetch_members, channel_id, fresh=True)
 
     def is_direct(self, channel_id: str) -> bool:
-        return payloads.is_direct(channel_id)
+        return payloads.is_direct(channel_id) or payloads.is_person(channel_id)
 
     def is_group(self, listed_id: str) -> bool:
         return is_group(listed_id)
@@ -166,15 +153,6 @@ class SlackDirectory:
             return None
         return Address(found["channel"], found["root"] or f"{found['ts'][:-6]}.{found['ts'][-6:]}")
 
-    def _standing(self, user: _User) -> ActorKind:
-        organisation = user.enterprise_user and user.enterprise_user.enterprise_id
-        is_ours = user.team_id == self._me.team_id or (
-            organisation and organisation == self._me.enterprise_id
-        )
-        if user.is_stranger or not is_ours:
-            return ActorKind.OUTSIDER
-        return ActorKind.GUEST if user.is_restricted or user.is_ultra_restricted else ActorKind.MEMBER
-
     async def _remembered(
         self, fetch: Callable[[str], Awaitable[T]], slack_id: str, fresh: bool = False
     ) -> T:
@@ -183,11 +161,13 @@ class SlackDirectory:
         lookup = self._lookups.get(key)
         if lookup is None or (lookup.done() and (fresh or lookup.cancelled() or lookup.exception())):
             lookup = self._lookups[key] = asyncio.ensure_future(fetch(slack_id))
-        found: T = await lookup
+        found: T = await asyncio.shield(lookup)
         return found
 
-    async def _fetch_user(self, user_id: str) -> _User:
-        return _User.model_validate((await self._api.read("users.info", user=user_id))["user"])
+    async def _fetch_user(self, user_id: str) -> SlackUser:
+        user = SlackUser.model_validate((await self._api.read("users.info", user=user_id))["user"])
+        self._audiences.roster.note(user)
+        return user
 
     async def _fetch_groups(self, _: str) -> dict[str, set[str]]:
         try:
@@ -216,11 +196,12 @@ class SlackDirectory:
             types="public_channel,private_channel",
         )
         try:
-            joined = [_channel(each) async for each in listing]
+            listed = {each["id"]: each async for each in listing}
         except PlatformRefusal:
-            joined = []
+            listed = {}
+        joined = [_channel(each) for each in listed.values()]
         if user_id == self._me.user_id:
-            self._joined = {each.id: each for each in joined}
+            self._joined = listed
             self._heard_of.clear()
             # No older answer may call these public.
             self._heard_of.update({each.id: each for each in joined if each.is_private})

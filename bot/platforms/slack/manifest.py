@@ -3,6 +3,7 @@
 from typing import Any
 
 from bot.platforms.slack.installation import AGENT_SCOPE
+from bot.platforms.slack.payloads import AUDIENCE_EVENTS
 from bot.platforms.slack.receiver import PATH
 
 DESCRIPTION = "A coding agent for your team. Each thread gets its own sandboxed checkout."
@@ -22,7 +23,14 @@ SCOPES = {
     "files:write": "attaching files",
     "reactions:write": "reactions",
 }
-EVENTS = ["app_mention", "message.channels", "message.groups", "message.im", "app_home_opened"]
+EVENTS = [
+    "app_mention",
+    "message.channels",
+    "message.groups",
+    "message.im",
+    "app_home_opened",
+    *AUDIENCE_EVENTS,
+]
 
 
 def manifest(

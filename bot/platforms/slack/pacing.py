@@ -14,7 +14,9 @@ _RATES = {
     "usergroups.users.list": _TIER_2,
     "usergroups.list": _TIER_2,
     "chat.postEphemeral": _TIER_4,
-    "conversations.members": _TIER_4,
+    # The first answer in each channel waits for one of these.
+    "conversations.members": (100, 80),
+    "users.list": _TIER_2,
     "files.completeUploadExternal": _TIER_4,
     "files.info": _TIER_4,
     "users.info": _TIER_4,
@@ -61,6 +63,11 @@ class Pacer:
     async def turn(self, method: str, *, urgent: bool) -> None:
         while delay := self.take(method, held_back=None if urgent else 0):
             await asyncio.sleep(delay)
+
+    def recent_calls(self, method: str) -> float:
+        """How many of its calls are still counted against it."""
+        [bucket] = self._buckets_for(method, "")
+        return bucket.size if bucket.delay(None) else bucket.size - bucket.tokens
 
     def back_off(self, method: str, channel: str, seconds: float) -> None:
         bucket = self._buckets_for(method, channel)[-1]

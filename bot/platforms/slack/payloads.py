@@ -7,6 +7,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from bot.chat.incoming import (
+    AudienceChanged,
     Click,
     FormContext,
     HomeOpened,
@@ -24,6 +25,9 @@ from bot.platforms.slack.incoming_text import decode, mentioned_users, read_quot
 Payload = Mapping[str, Any]
 # Edits, link previews, joins and the like have other subtypes.
 WRITTEN_BY_A_PERSON = {None, "file_share", "thread_broadcast"}
+AUDIENCE_EVENTS = ("member_joined_channel", "member_left_channel", "channel_shared", "channel_unshared")
+# These come as messages, also to an app that isn't subscribed to those events.
+_CHANGES_OF_AUDIENCE = {*AUDIENCE_EVENTS, "channel_join", "group_join", "channel_convert_to_public"}
 _BROADCAST = re.compile(r"<!(here|channel|everyone)[|>]")
 
 
@@ -58,6 +62,10 @@ class SlackFile(BaseModel, frozen=True):
 def read_payload(payload: Payload, bot_user: str) -> tuple[str, Incoming] | None:
     """What happened, and the key under which any repeat of it is dropped."""
     match payload:
+        case {"type": "event_callback", "event": {"channel": str(channel)} as event} if (
+            event.get("subtype", event["type"]) in _CHANGES_OF_AUDIENCE
+        ):
+            return f"event/{payload['event_id']}", AudienceChanged(channel=channel)
         case {"type": "event_callback", "event": {"type": "message" | "app_mention"} as event}:
             if is_from_a_person(event, bot_user):
                 message = read_message(event, event["channel"], bot_user)
@@ -81,6 +89,10 @@ def read_payload(payload: Payload, bot_user: str) -> tuple[str, Incoming] | None
 
 def is_direct(channel: str) -> bool:
     return channel.startswith("D")
+
+
+def is_person(channel: str) -> bool:
+    return channel.startswith(("U", "W"))
 
 
 def is_from_a_person(event: Payload, bot_user: str) -> bool:

@@ -11,6 +11,7 @@ from bot.chat.text import clip
 from bot.platforms.slack import blocks
 from bot.platforms.slack.api import REQUEST_SECONDS, SlackApi, refusal
 from bot.platforms.slack.installation import Installation
+from bot.platforms.slack.payloads import is_person
 from storage.files.blobs import Blobs
 from storage.ids import new_id
 
@@ -95,7 +96,10 @@ class SlackTransport:
         )
 
     async def find(self, outgoing: Outgoing, marker: str | None, sent_at: float) -> str | None:
-        if not isinstance(outgoing, Post | Upload) or outgoing.channel.startswith(("U", "W")):
+        if isinstance(outgoing, Post) and outgoing.opens and is_person(outgoing.channel):
+            # It can't be read back, and without it a whole thread would be lost.
+            return None
+        if not isinstance(outgoing, Post | Upload) or is_person(outgoing.channel):
             # These can't be read back, and once at most is better than twice.
             return PLACED
         method, oldest = "conversations.history", f"{sent_at - CLOCK_SKEW_SECONDS:.6f}"
@@ -157,6 +161,8 @@ class SlackTransport:
             # Once a thread's root is deleted, Slack posts its replies to the whole channel.
             await self.api.call("chat.delete", channel=post.channel, ts=posted["ts"])
             raise refusal("chat.postMessage", "thread_not_found")
+        if post.opens and is_person(post.channel):
+            return f"{posted['channel']}/{posted['ts']}"
         return str(posted["ts"])
 
     async def _react(self, method: str, reaction: Reaction) -> None:

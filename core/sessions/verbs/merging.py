@@ -23,7 +23,7 @@ USUAL_REQUEST = (
 
 
 @dataclass(frozen=True)
-class Audience:
+class MergeReaders:
     """Who will be able to read the new session. By default, only the one who asks for it."""
 
     private: bool = True
@@ -51,17 +51,17 @@ class Merges:
         actor: Actor,
         visibility: Visibility,
         session_ids: Sequence[str],
-        audience: Audience,
+        readers: MergeReaders,
         request: str = "",
         wanted: Choices | None = None,
     ) -> Session:
         """The new session has a fresh checkout of the first one's project."""
         found = self.sources(tx, visibility, session_ids)
-        if audience.has_others or not audience.private:
-            _require_same_readers(found, audience)
+        if readers.has_others or not readers.private:
+            _require_same_readers(found, readers)
         title = request or f"Merge: {' + '.join(each.title for each in found)}"
         session = self.conversation.start(
-            tx, found[0].project, actor, title, wanted or Choices(), private=audience.private
+            tx, found[0].project, actor, title, wanted or Choices(), private=readers.private
         )
         named = (
             SourceSession(session_id=each.id, title=each.title, through_seq=each.last_seq) for each in found
@@ -71,8 +71,8 @@ class Merges:
         return sessions.get(tx, session.id)
 
 
-def _require_same_readers(found: Sequence[Session], audience: Audience) -> None:
-    if any(each.private and not (audience.private and each.id in audience.neighbours) for each in found):
+def _require_same_readers(found: Sequence[Session], readers: MergeReaders) -> None:
+    if any(each.private and not (readers.private and each.id in readers.neighbours) for each in found):
         raise Refused(
             "One of those threads is private, and others could read its summary here. "
             "Merge them in a direct message with me."

@@ -23,7 +23,8 @@ class Publications:
     def require_kept(self, tx: Transaction, artifact_id: str, actor: Actor) -> Artifact:
         if not (artifact := removal.locked(tx, artifact_id)):
             raise Refused("That artifact belongs to a session that no longer exists.")
-        self.governance.require_viewer(sessions.get(tx, artifact.session_id).project, actor)
+        session = sessions.get(tx, artifact.session_id)
+        self.governance.require_viewer(session.project, actor, session.owner)
         if not artifact.is_kept(tx.now):
             raise Refused("That artifact has expired or been deleted. Publish the file again.")
         return artifact

@@ -24,7 +24,7 @@ from storage.visibility import Visibility
 from storage.work import events, runs, sessions, usage
 from tests.support import commit_files, git
 
-ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True)
+ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True, configured=("shop",))
 TOKEN = "ghp_" + "a1B2" * 9
 PIECES = ["<script>", "<a href=x>", "![", "[", "]", "(", ")", "javascript:1", "https://a.example/", "data:x"]
 PIECES += ['"', "\n", "`", "```", "|a|\n|-:|\n", "<", ">", "//a.example", " ", "&lt;", "](/console)"]

@@ -1,6 +1,6 @@
 """The app's identity, people and channels, and how the Web API describes them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 TEAM, TEAM_DOMAIN, OTHER_TEAM = "TACME", "acme", "TELSEWHERE"
 APP, BOT_ID, BOT_USER, BOT_NAME, COMMAND = "ASMITH", "BSMITH", "USMITH", "smith", "/smith"
@@ -46,13 +46,20 @@ class Channel:
     name: str
     kind: str  # Slack's `channel_type`: channel, group or im
     bot_is_member: bool = True
-    members: set[str] | None = None  # None is everybody, including people added later
+    members: set[str] | None = None  # None is every full member, including people added later
     shared: bool = False
+    invited: set[str] = field(default_factory=set)  # the guests and outsiders in a channel of everybody
+    teams: list[str] = field(default_factory=lambda: [OTHER_TEAM])  # whom it is shared with, if it is
 
     def has(self, user):
+        """Tests may have a guest act in a channel of everybody without inviting them first."""
         if user == BOT_USER:
             return self.bot_is_member
         return self.members is None or user in self.members
+
+    def lists(self, user):
+        is_passing = self.members is None and (user.guest or user.external) and user.id not in self.invited
+        return self.has(user.id) and not is_passing
 
     def scope(self, access):
         family = {"channel": "channels", "group": "groups", "im": "im"}[self.kind]
@@ -73,4 +80,5 @@ class Channel:
             "is_ext_shared": self.shared,
             "is_pending_ext_shared": False,
             "is_org_shared": False,
-        }
+            "shared_team_ids": [TEAM],
+        } | ({"connected_team_ids": [TEAM, *self.teams], "internal_team_ids": [TEAM]} if self.shared else {})

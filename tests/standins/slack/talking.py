@@ -60,6 +60,26 @@ class Talking(Workspace):
         self.revise(message, text=composer.wire_text(text), blocks=blocks, edited=edited)
         await self.courier.send_events(events.changed(self, message))
 
+    async def join(self, user, channel="CGENERAL", deliver=True):
+        joined = self.channels[channel]
+        (joined.invited if joined.members is None else joined.members).add(user)
+        await self._tell(deliver, "member_joined_channel", channel, user=user, team=self.users[user].team)
+
+    async def leave(self, user, channel="CGENERAL"):
+        left = self.channels[channel]
+        (left.invited if left.members is None else left.members).discard(user)
+        await self._tell(True, "member_left_channel", channel, user=user, team=self.users[user].team)
+
+    async def share(self, channel, team, deliver=True):
+        shared = self.channels[channel]
+        shared.teams, shared.shared = [*shared.teams * shared.shared, team], True
+        await self._tell(deliver, "channel_shared", channel, connected_team_id=team)
+
+    async def _tell(self, deliver, kind, channel, **fields):
+        event = {"type": kind, "channel": channel, "event_ts": self.new_ts(), **fields}
+        if deliver:
+            await self.courier.send_events([events.callback(self, event, self.channels[channel].shared)])
+
     async def unfurl(self, message):
         """Attach a link preview, which Slack reports as a change with the same text."""
         url = min(reach.links(message), default="https://example.com/")

@@ -5,7 +5,16 @@ from decimal import Decimal, InvalidOperation
 from ..directory import BOT_USER
 from ..errors import SlackError
 from ..wire import message_json
-from .arguments import find_message, flag, joined_channel, page, require_scope, required, visible_channel
+from .arguments import (
+    find_message,
+    find_user,
+    flag,
+    joined_channel,
+    page,
+    require_scope,
+    required,
+    visible_channel,
+)
 
 TYPES = {
     "public_channel": ("channel", "channels:read"),
@@ -36,7 +45,7 @@ def info(slack, args):
 
 def members(slack, args):
     channel = _described(slack, args)
-    found, more = page(slack, [user for user in slack.users if channel.has(user)], args)
+    found, more = page(slack, [user.id for user in slack.users.values() if channel.lists(user)], args)
     return {"members": found} | more
 
 
@@ -46,8 +55,8 @@ def list_all(slack, args):
 
 
 def list_joined(slack, args):
-    user = args.get("user", BOT_USER)
-    found, more = page(slack, [channel for channel in _of_types(slack, args) if channel.has(user)], args)
+    user = find_user(slack, args.get("user", BOT_USER))
+    found, more = page(slack, [channel for channel in _of_types(slack, args) if channel.lists(user)], args)
     # Unlike conversations.list, this method leaves `is_member` out.
     described = [{key: value for key, value in each.wire().items() if key != "is_member"} for each in found]
     return {"channels": described} | more

@@ -2,7 +2,7 @@
 
 from ..directory import BOT_ID, BOT_NAME, BOT_USER, TEAM
 from ..errors import SlackError
-from .arguments import find_user, flag, required
+from .arguments import find_user, flag, page, required
 
 
 def auth_test(slack, args):
@@ -23,6 +23,11 @@ def open_connection(slack, args):
 
 def user_info(slack, args):
     return {"user": find_user(slack, required(args, "user")).wire()}
+
+
+def list_users(slack, args):
+    found, more = page(slack, [user for user in slack.users.values() if not user.external], args)
+    return {"members": [user.wire() for user in found]} | more
 
 
 def group_members(slack, args):

@@ -17,6 +17,7 @@ METHODS = {
     "auth.test": Method(identity.auth_test, None),
     "apps.connections.open": Method(identity.open_connection, TIER_3),
     "users.info": Method(identity.user_info, TIER_4, "users:read"),
+    "users.list": Method(identity.list_users, TIER_2, "users:read"),
     "usergroups.users.list": Method(identity.group_members, TIER_2, "usergroups:read"),
     "usergroups.list": Method(identity.groups, TIER_2, "usergroups:read"),
     "chat.postMessage": Method(chat.post, None, "chat:write"),

@@ -1,0 +1,1 @@
+"""Keeps a project's work from a channel's outsiders until an approver allows them."""

@@ -1,0 +1,64 @@
+"""`channels`, and the buttons of a card that holds work back from a channel's outsiders."""
+
+from bot.chat.audience import wording
+from bot.chat.audience.holds import Holds
+from bot.chat.commands.command import Invocation, Pressed, Work, button, subcommand
+from bot.chat.message import ChannelName, Message, Part, Press, SmallPrint, Text, notice, say
+from core.errors import Refused
+from core.sessions.verbs import channels
+from storage.chat import holds
+from storage.database import Transaction
+
+MOST_LISTED = 10
+_PRESSES = {"allow": Press.ALLOW_CHANNEL, "move": Press.MOVE_TO_DIRECT, "revoke": Press.REVOKE_CHANNEL}
+
+
+@subcommand(
+    "channels",
+    "List where outsiders may read a project's work, and what waits for that.",
+    usage="[PAGE | revoke N]",
+    takes=r"([1-9][0-9]{0,2}|revoke #?[0-9]{1,9}|(allow|move) hold_\w+)?",
+)
+async def list_channels(invocation: Invocation) -> Work:
+    if len(words := invocation.words) < 2:
+        return lambda tx: _list(tx, invocation, int(words[0]) if words else 1)
+    present = await invocation.with_present_rights()
+    return lambda tx: _press(tx, present, Pressed(_PRESSES[words[0]], words[1].removeprefix("#")))
+
+
+@button(*_PRESSES.values(), session_of=lambda _tx, _subject: None)
+def press_channel(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Message:
+    return _press(tx, invocation, pressed)
+
+
+def _press(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Message:
+    governance, actor = invocation.verbs.governance, invocation.actor
+    if pressed.press is Press.MOVE_TO_DIRECT:
+        Holds(governance, invocation.chat).move(tx, pressed.subject, actor)
+        return notice("I'll go on in our direct messages.")
+    if pressed.press is Press.ALLOW_CHANNEL:
+        allowance = Holds(governance, invocation.chat).allow(tx, pressed.subject, actor)
+        return Message(wording.allowance(allowance), summary="The channel is allowed")
+    if not (pressed.subject.isdecimal() and len(pressed.subject) < 10):
+        raise Refused("That isn't the number of an allowance.")
+    revoked = channels.revoke(tx, governance, int(pressed.subject), actor)
+    where = ChannelName(revoked.channel)
+    return say(f"Revoked: {revoked.project} will ask again in ", where, ". What was posted stays there.")
+
+
+def _list(tx: Transaction, invocation: Invocation, page: int) -> Message:
+    governance, actor, chat = invocation.verbs.governance, invocation.actor, invocation.chat
+    # The link would tell of a thread in a private channel.
+    waiting = {
+        (each.channel, each.project): wording.details(each, None).parts[:2]
+        for each in (holds.every(tx) if chat.is_connected else ())
+        if governance.may_see(each.project, actor)
+    }
+    entries = [*waiting.values(), *map(wording.allowance, reversed(channels.listed(tx, governance, actor)))]
+    if not entries:
+        return notice(f"No channel needs an allowance, or has one. “{wording.ALLOW}” on a card makes one.")
+    page = min(page, last_page := (len(entries) - 1) // MOST_LISTED + 1)
+    parts: list[Part] = [Text("Channels that outsiders can read")]
+    parts += [part for entry in entries[(page - 1) * MOST_LISTED : page * MOST_LISTED] for part in entry]
+    parts += [SmallPrint([f"{invocation.prefix}channels {page + 1} shows more."])] * (page < last_page)
+    return Message(parts, summary="Channels that outsiders can read")

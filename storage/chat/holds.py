@@ -1,0 +1,43 @@
+"""Requests and posts that wait because of who can read their channel. Each hold has one card."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from storage.chat.tables import holds
+from storage.database import Transaction
+
+
+@dataclass(frozen=True)
+class Hold:
+    id: str
+    channel: str
+    thread_ts: str | None
+    """None for all that would begin a thread there."""
+    lane: str
+    """Of the requests that wait for it. All that would begin a thread share their channel's."""
+    project: str
+    outsiders: Any
+    unknown_because: str
+    asker: str | None
+    held_at: float
+
+
+def add(tx: Transaction, hold: Hold) -> None:
+    tx.execute(holds.insert(), **asdict(hold))
+
+
+def find(tx: Transaction, hold_id: str) -> Hold | None:
+    return tx.first(Hold, holds.select().where(holds.c.id == hold_id))
+
+
+def in_lane(tx: Transaction, lane: str) -> list[Hold]:
+    return tx.all(Hold, holds.select().where(holds.c.lane == lane))
+
+
+def every(tx: Transaction, channel: str | None = None) -> list[Hold]:
+    query = holds.select().order_by(holds.c.held_at)
+    return tx.all(Hold, query.where(holds.c.channel == channel) if channel else query)
+
+
+def delete(tx: Transaction, hold_id: str) -> None:
+    tx.execute(holds.delete().where(holds.c.id == hold_id))
