@@ -53,6 +53,7 @@ class Topic(Enum):
     OUTBOX = auto()
     ARTIFACTS = auto()
     WEBHOOKS = auto()
+    ERASURES = auto()
 
 
 class Unreachable(DatabaseError):

@@ -43,6 +43,7 @@ class _Batch:
 
     thread: Thread
     cursor: int
+    read_through: int = 0
     stored_view: dict[str, object] = field(default_factory=dict)
     shown: list[Shown] = field(default_factory=list)
     queued: list[Queued] = field(default_factory=list)
@@ -158,6 +159,7 @@ class Follower:
             tx, session, view, chat.is_group, thread.is_direct, self._public_url, chat.platform.me.platform
         )
         reactions, rows = Reactions(thread, view), events.after(tx, session_id, thread.cursor)
+        batch.read_through = rows[-1].seq if rows else thread.cursor
         for row in rows[:1] if thread.cursor < _trouble_of(thread).suspects_through else rows:
             batch.cursor = row.seq
             if not (entry := _entry_of(row)):
@@ -202,8 +204,13 @@ class Follower:
 
     def _commit(self, batch: _Batch, tx: Transaction) -> None:
         session_id = batch.thread.session_id
-        # Another node may have got there first.
-        if not (thread := threads.of_session(tx, session_id)) or thread.cursor != batch.thread.cursor:
+        thread = threads.of_session(tx, session_id)
+        # Meanwhile another node may have got there, the thread moved, or some of these words been erased.
+        if (
+            not thread
+            or (thread.cursor, thread.channel) != (batch.thread.cursor, batch.thread.channel)
+            or events.first_of(tx, session_id, batch.read_through, ("erased",))
+        ):
             tx.signal(Topic.NEWS, session_id)
             return
         self._chat.outbox.put(tx, batch.queued)

@@ -42,7 +42,9 @@ class Claim:
     epoch: int
 
     def check(self, tx: Transaction) -> tuple[Session, Run]:
-        session, run = sessions.lock(tx, self.session_id), runs.get(tx, self.run_id)
+        if not (run := runs.find(tx, self.run_id)):
+            raise Replaced  # Its session was erased.
+        session = sessions.lock(tx, self.session_id)
         if session.epoch != self.epoch or run.status != RunStatus.RUNNING:
             raise Replaced
         return session, run

@@ -9,8 +9,8 @@ from core.agent.claims import Claim
 from core.agent.stopping import Stopped
 from core.models.transcript import Reply
 from core.sessions import family, log, requesters
-from core.sessions.events import CallFinished, Event, MessageReceived, ModelReplied
-from core.sessions.history import SHORT_LOG, History, history_key
+from core.sessions.events import CallFinished, Erased, Event, MessageReceived, ModelReplied
+from core.sessions.history import SHORT_LOG, History, at_hand
 from storage.database import Database, Transaction
 from storage.work import runs, sessions, usage
 from storage.work.events import StoredEvent, after
@@ -34,6 +34,7 @@ class Journal:
         self._observer = observer
         self._clocked_at = time.monotonic()
         self._turn = asyncio.Lock()
+        self._erasures_read = 0
 
     @property
     def has_unread_message(self) -> bool:
@@ -51,6 +52,16 @@ class Journal:
             result, session, run, rows = await self.database.read(work)
             return self._absorb(result, session, run, await _parsed(rows))
 
+    async def reread_if_erased(self) -> None:
+        """Only between steps, when nothing else holds the history."""
+        if len(self.history.all(Erased)) == self._erasures_read:
+            return
+        async with self._turn:
+            entries = await self.database.browse(lambda tx: log.read(tx, self.session_id))
+            self.history = History()
+            self._absorb(None, self.session, self.run, entries)
+            self._erasures_read = len(self.history.all(Erased))
+
     async def commit(self, change: Callable[[Transaction, Run], T]) -> T:
         def work(tx: Transaction) -> tuple[T, Session, Run, list[StoredEvent]]:
             session, run = self._claim.check(tx)
@@ -62,7 +73,7 @@ class Journal:
         async with self._turn:
             elapsed, self._clocked_at = time.monotonic() - self._clocked_at, time.monotonic()
             result, session, run, rows = await self.database.write(
-                work, {history_key(self.session_id): self.history} if self.history.entries else {}
+                work, at_hand(self.session_id, self.history)
             )
             entries = await _parsed(rows)
             if self._observer:

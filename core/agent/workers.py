@@ -70,7 +70,8 @@ class Workers:
             self._lifecycle.admit(tx)
             return waits.due(tx, DUE_BATCH)
 
-        if node_id := self._lifecycle.jobs.node_id:
+        node_id = self._lifecycle.jobs.node_id
+        if self._claims:
             await self._review_claims()
         write = self._database.write
         for wait in await write(work):
@@ -97,7 +98,7 @@ class Workers:
         return held
 
     async def _review_claims(self) -> None:
-        """A node that was frozen or cut off has missed signals: a Stop, or that its sessions have moved."""
+        """A node that was frozen or cut off has missed signals, and none comes from `threadsmith forget`."""
         held = list(self._claims.values())
         states = await self._database.read(lambda tx: [_claim_state(tx, each) for each in held])
         for claim, (is_replaced, is_stopped) in zip(held, states, strict=True):

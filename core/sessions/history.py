@@ -1,7 +1,7 @@
 """What a session's log adds up to."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass, field
 from functools import partial
@@ -240,22 +240,25 @@ def _with_own_fields(original: E) -> E:
     return twin
 
 
-def history_key(session_id: str, through_seq: int | None = None) -> tuple[str, str, int | None]:
-    """Under which a caller that has the history hands it to `Database.write`."""
-    return "history", session_id, through_seq
+def at_hand(session_id: str, history: History) -> dict[Hashable, object]:
+    """For `Database.write`, from a caller that has the history already."""
+    return {(History, session_id, None): (history.last_seq, history)} if history.entries else {}
 
 
 def read_history(tx: Transaction, session_id: str, through_seq: int | None = None) -> History:
     """A long log is parsed outside the transaction, which then adds only what has happened since."""
-    key, known = history_key(session_id, through_seq), History()
+    key, known = (History, session_id, through_seq), History()
     if key in tx.at_hand or ((session := sessions.find(tx, session_id)) and session.last_seq > SHORT_LOG):
-        known = tx.outside(key, partial(_load, session_id, through_seq))
+        read_through, known = tx.outside(key, partial(_load, session_id, through_seq))
+        # Erasing changes earlier events.
+        if stored_events.first_of(tx, session_id, read_through, ("erased",)):
+            known = History()
     if known.last_seq == through_seq:
         return known
     newer = log.read(tx, session_id, after=known.last_seq)
     return known.extended(each for each in newer if through_seq is None or each.seq <= through_seq)
 
 
-async def _load(session_id: str, through_seq: int | None, database: Database) -> History:
+async def _load(session_id: str, through_seq: int | None, database: Database) -> tuple[int, History]:
     rows = await database.read(lambda tx: stored_events.after(tx, session_id, 0))
-    return await asyncio.to_thread(History().extended, map(log.entry_of, rows[:through_seq]))
+    return len(rows), await asyncio.to_thread(History().extended, map(log.entry_of, rows[:through_seq]))

@@ -60,3 +60,5 @@ def _prepare_connection(connection: sqlite3.Connection, _record: object) -> None
     # With less than FULL a power cut could lose a `started` row, and the effect would be replayed.
     connection.execute("PRAGMA synchronous=FULL")
     connection.execute("PRAGMA foreign_keys=ON")
+    # Or what was erased would stay in the file's free space.
+    connection.execute("PRAGMA secure_delete=ON")
