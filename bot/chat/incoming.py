@@ -67,6 +67,33 @@ class IncomingMessage(Request, frozen=True):
         return self.addressed or bool(self.thread_ts)
 
 
+class MessageChanged(BaseModel, frozen=True):
+    """A message was edited or deleted."""
+
+    kind: Literal["message_changed"] = "message_changed"
+    user: str
+    """Its author. Empty if the platform doesn't say."""
+    channel: str
+    ts: str
+    thread_ts: str | None
+    before: IncomingMessage | None = None
+    """Not known of a change that was missed."""
+    after: IncomingMessage | None = None
+    """None if it was deleted."""
+    edited_ts: str = ""
+    is_request: bool = True
+    """A person wrote it, and no app."""
+
+    @property
+    def message_key(self) -> str:
+        return f"message/{self.channel}/{self.ts}"
+
+    @property
+    def key(self) -> str:
+        """Those of one message sort in the order of its changes."""
+        return f"{self.message_key}/changed/{self.edited_ts if self.after else 'deleted'}"
+
+
 class SlashCommand(Request, frozen=True):
     kind: Literal["slash_command"] = "slash_command"
     command: str

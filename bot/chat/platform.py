@@ -109,6 +109,7 @@ class PastMessage:
     """The name of the other app that wrote it."""
     is_request: bool = True
     """It would have been received, had the service been listening."""
+    edited_ts: str | None = None
 
 
 @dataclass(frozen=True)
@@ -191,6 +192,13 @@ class ChatReader(Protocol):
 
         A thread includes its first message. The messages at `after` and `before` are left out.
         """
+
+    async def whole_thread(self, where: Address) -> dict[str, PastMessage | None] | None:
+        """By `ts`, every message that is not deleted, with None for those that `history` leaves out.
+
+        It is not urgent. None unless it is sure to have them all.
+        """
+        return None
 
     async def inspect(self, file: IncomingFile) -> IncomingFile:
         """With all that the platform knows of it, such as whether it is a voice clip."""

@@ -142,10 +142,7 @@ class Commands:
     async def named_request_in_slash(self, text: str, invocation: Invocation) -> str | None:
         """The text as it would be typed in a thread, if it is one of those."""
         marked = parsing.with_mark(text)
-        if request := setup.as_request(marked):
-            # "/smith setup a linter" stays an ordinary request.
-            return marked if marked == text or request.text == setups.REQUEST else None
-        return marked if await skills.is_known(marked, invocation) else None
+        return marked if setup.as_request(marked) or await skills.is_known(marked, invocation) else None
 
     async def prepare(
         self, typed: Parsed | Mistyped, invocation: Invocation, *, is_retry: bool = False

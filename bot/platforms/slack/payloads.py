@@ -28,6 +28,8 @@ WRITTEN_BY_A_PERSON = {None, "file_share", "thread_broadcast"}
 AUDIENCE_EVENTS = ("member_joined_channel", "member_left_channel", "channel_shared", "channel_unshared")
 # These come as messages, also to an app that isn't subscribed to those events.
 _CHANGES_OF_AUDIENCE = {*AUDIENCE_EVENTS, "channel_join", "group_join", "channel_convert_to_public"}
+TOMBSTONE = "tombstone"
+"""What stands for a deleted file, or for a deleted message that has replies."""
 _BROADCAST = re.compile(r"<!(here|channel|everyone)[|>]")
 
 

@@ -19,6 +19,7 @@ from bot.chat.platform import LARGEST_DOWNLOAD, Address, FileUnavailable, PastMe
 from bot.platforms.slack.api import TRANSFER_SECONDS, SlackApi
 from bot.platforms.slack.installation import Installation
 from bot.platforms.slack.payloads import (
+    TOMBSTONE,
     WRITTEN_BY_A_PERSON,
     Payload,
     SlackFile,
@@ -32,6 +33,7 @@ from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE
 from core.sessions.events import Attachment
 
 MOST_PAGES, MOST_PAGES_IN_BACKGROUND = 50, 10
+LONGEST_PAGE = 1000
 # Slack delivers a voice clip at once, and finishes its transcript some seconds later.
 LOOKS = 10
 SECONDS_BETWEEN_LOOKS = 2
@@ -67,11 +69,29 @@ class SlackReader:
         return [
             self._past(cleaned(each, self.secrets), where.channel)
             for ts, each in sorted(by_ts.items())
-            if ts > (after or "")
-            and (not before or ts < before)
-            and each.get("subtype") in _WORTH_READING
-            and each.get("bot_id") != self.me.bot_id
+            if ts > (after or "") and (not before or ts < before) and self._is_worth_reading(each)
         ]
+
+    async def whole_thread(self, where: Address) -> dict[str, PastMessage | None] | None:
+        page = await self.api.read(
+            "conversations.replies",
+            urgent=False,
+            channel=where.channel,
+            ts=where.thread_ts,
+            limit=LONGEST_PAGE,
+        )
+        if page["has_more"] or page["is_limited"]:
+            return None
+        return {
+            each["ts"]: self._past(cleaned(each, self.secrets), where.channel)
+            if self._is_worth_reading(each)
+            else None
+            for each in page["messages"]
+            if each.get("subtype") != TOMBSTONE
+        }
+
+    def _is_worth_reading(self, message: Payload) -> bool:
+        return message.get("subtype") in _WORTH_READING and message.get("bot_id") != self.me.bot_id
 
     async def inspect(self, file: IncomingFile) -> IncomingFile:
         if (found := _own(file)).file_access == "check_file_info":
@@ -111,6 +131,7 @@ class SlackReader:
             read_message(message, channel, self.me.user_id),
             app=name if message.get("bot_id") else None,
             is_request=is_from_a_person(message, self.me.user_id),
+            edited_ts=(message.get("edited") or {}).get("ts"),
         )
 
     async def _looked_up(self, file: SlackFile) -> SlackFile:

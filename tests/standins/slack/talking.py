@@ -55,10 +55,23 @@ class Talking(Workspace):
         order = -1 if app_mention_first else 1
         await self.courier.send_events(self._delivered[message.ts][::order], retry=int(again))
 
-    async def edit(self, message, text):
+    async def edit(self, message, text, deliver=True):
         blocks, edited = with_ids(composer.rich_text(text)), {"user": message.user, "ts": self.new_ts()}
         self.revise(message, text=composer.wire_text(text), blocks=blocks, edited=edited)
-        await self.courier.send_events(events.changed(self, message))
+        if deliver:
+            await self.courier.send_events(events.changed(self, message))
+
+    async def delete(self, message, deliver=True):
+        """A message that has replies turns into a tombstone, which Slack reports as a change."""
+        if self.thread_of(message.channel, message.ts):
+            gone = {"text": "This message was deleted.", "blocks": [], "attachments": [], "files": []}
+            self.revise(message, subtype="tombstone", edited=None, **gone)
+            happened = events.changed(self, message)
+        else:
+            self.remove(message)
+            happened = events.deleted(self, message)
+        if deliver:
+            await self.courier.send_events(happened)
 
     async def join(self, user, channel="CGENERAL", deliver=True):
         joined = self.channels[channel]

@@ -26,6 +26,8 @@ def _metadata(metadata, in_full):
 
 def _author(slack, message):
     user = slack.users[message.user]
+    if message.subtype == "tombstone":
+        return {"user": "USLACKBOT", "hidden": True}
     if message.subtype == "bot_message":
         return {"bot_id": user.bot_id, "username": user.name}
     fields = {"user": user.id} if message.files else {"user": user.id, "team": user.team}
