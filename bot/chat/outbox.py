@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bot.chat.incoming import HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
+from bot.chat.incoming import AudienceChanged, HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
 from bot.chat.message import (
     Buttons,
     ChannelName,
@@ -116,7 +116,7 @@ class Outbox:
 
     def answer(self, tx: Transaction, key: str, to: Incoming, message: Message) -> None:
         """Only for the person who did this, where they did it."""
-        if isinstance(to, HomeOpened):
+        if isinstance(to, HomeOpened | AudienceChanged):
             return
         first, thread_ts = PRIVATE_ANSWER + key, None if isinstance(to, SlashCommand) else to.thread_ts
         # These work even where the bot is no member.
