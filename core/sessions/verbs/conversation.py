@@ -156,7 +156,7 @@ class Conversation:
     def cancel(self, tx: Transaction, session_id: str, actor: Actor, run_id: str | None = None) -> None:
         """With `run_id`, only that run: an old Stop button must not end a later one."""
         session = sessions.lock(tx, session_id)
-        self.governance.require_viewer(session.project, actor)
+        self.governance.require_viewer(session.project, actor, session.owner)
         run = runs.active(tx, session_id)
         if not run or run_id not in (None, run.id):
             raise Refused("That run has already ended." if run_id else "Nothing is running here.")
