@@ -62,7 +62,9 @@ def _nearby(tx: Transaction, invocation: Invocation) -> list[Artifact]:
         artifact
         for artifact in artifacts.kept_for(tx, actor.id, invocation.place.channel or "", MOST_SEARCHED)
         if (seen.covers(tx, artifact.session_id) if seen else threads.of_session(tx, artifact.session_id))
-        and governance.may_see(sessions.get(tx, artifact.session_id).project, actor)
+        and governance.may_see(
+            (session := sessions.get(tx, artifact.session_id)).project, actor, session.owner
+        )
     ]
 
 

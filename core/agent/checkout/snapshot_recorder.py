@@ -132,14 +132,14 @@ class SnapshotRecorder:
         rebuilt = CheckoutRebuilt(text=text, snapshot_lost=False)
         if history.unsaved or arrival.tree != history.snapshot:
             # In one commit, because after the snapshot nothing says which steps were lost.
-            await self._save(rebuilt)
+            await self.save_now(rebuilt)
         else:
             await self.journal.record(rebuilt)
 
     async def follow_head(self) -> None:
         """After a command. Whatever comes next in the run goes by the base that it has moved to."""
         if (last := self.journal.history.change) and await self.workspace.has_moved(last):
-            await self._save()
+            await self.save_now()
 
     async def checkpoint(self) -> None:
         """After each call that may have changed files, so that a node's death costs only the one in hand."""
@@ -177,7 +177,7 @@ class SnapshotRecorder:
             saved and found.is_measured and (found.base, found.position) != (saved.base, saved.position)
         )
         if journal.history.unsaved or journal.history.processes or has_moved:
-            return await self._save()
+            return await self.save_now()
         if await self.handover.is_behind(journal.session_id, journal.history):
             return await self.checkpoint()
         try:
@@ -185,7 +185,7 @@ class SnapshotRecorder:
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
 
-    async def _save(self, *news: Event) -> None:
+    async def save_now(self, *news: Event) -> None:
         """A failure here must not cost the answer."""
         try:
             await self._save_outputs()
