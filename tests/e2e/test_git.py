@@ -274,6 +274,16 @@ async def test_what_is_left_out_is_named_to_both_and_costs_nothing_else(world):
     assert len(world.events(root, "pushed")) == 1
 
 
+async def test_an_ignored_file_that_a_script_made_is_named_once_the_answer_speaks_of_it(world):
+    script = call("write", path="make.sh", content="mkdir build; touch build/totals.csv build/rates.o")
+    root = await world.ask(script, sh("sh make.sh"), "Added make.sh and `build/totals.csv`.")
+    result = await world.slack.wait_for(root, "Added make.sh", timeout=60)
+
+    assert "Not part of the change: `build/totals.csv`, which git ignores." in result.content
+    await world.reply(root, sh("true"), "It is build/totals.csv.")
+    assert "Not part of" not in (await world.slack.wait_for(root, "It is build", timeout=60)).content
+
+
 async def test_work_that_is_not_checked_out_is_named_and_undo_returns_to_it(world):
     root, _, _ = await turn(
         world, None, sh("git checkout -b fix; touch a; git add a; git commit -m A; touch b")

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice, pairwise
 from pathlib import PurePosixPath
@@ -12,11 +12,20 @@ from pathspec import GitIgnoreSpec
 from core.agent.journal import Journal
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
-from core.git.change import Change, LeftOut
+from core.git.change import Change, LeftOut, Why
 from core.git.measuring import Measurer
+from core.git.trees import entries
 from core.policy.effects import Intent
 from core.sessions import change_wording
-from core.sessions.events import AgentTold, CallFinished, ChangeExplained, Event, FilesLeftOut, Noticed
+from core.sessions.events import (
+    AgentTold,
+    CallFinished,
+    CallStarted,
+    ChangeExplained,
+    Event,
+    FilesLeftOut,
+    Noticed,
+)
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
 from core.workspace.workspace import Workspace
@@ -26,6 +35,7 @@ MOST_FOLDERS = 3
 # File times come from a coarser clock.
 CLOCK_SLACK_SECONDS = 0.02
 _WORD = re.compile(r"""'([^'\n]{1,300})'|"([^"\n]{1,300})"|([^\s'"<>|&;()=`]{1,300})""")
+_FILE_NAME = re.compile(r"(?<![\w./-])[\w./-]{0,300}\w\.\w{1,12}")
 
 
 async def newly_left_out(
@@ -34,17 +44,39 @@ async def newly_left_out(
     """Of the files that these calls wrote and named. What a build leaves in ignored folders is no news."""
     edited = {intent.path for intent in intents if intent.path}
     named = edited.union(*(_paths_in(intent, workspace.checkout_path) for intent in intents))
-    since = began - CLOCK_SLACK_SECONDS
-    if not (named and (written := await asyncio.to_thread(workspace.files_among, named, since))):
+    if not (written := await _written_among(workspace, named, began, edited)):
         return []
-    # Setup may have run just before the command.
-    products = GitIgnoreSpec.from_lines((await workspace.worktree.state.facts()).products)
-    written = sorted(path for path in written if path in edited or not products.match_file(path))
     told = {file for each in history.all(FilesLeftOut) for file in each.files}
     # The snapshot at the run's end finds them too, and reports a failure.
     with suppress(ThreadsmithError):
         return [each for each in await workspace.left_out(written) if each not in told]
     return []
+
+
+async def _written_among(
+    workspace: Workspace, named: Collection[str], began: float, edited: Collection[str] = ()
+) -> list[str]:
+    since = began - CLOCK_SLACK_SECONDS
+    if not (named and (written := await asyncio.to_thread(workspace.files_among, named, since))):
+        return []
+    # Setup may have run just before the command.
+    products = GitIgnoreSpec.from_lines((await workspace.worktree.state.facts()).products)
+    return sorted(path for path in written if path in edited or not products.match_file(path))
+
+
+async def _ignored_in_answer(journal: Journal, workspace: Workspace, tree: str) -> list[LeftOut]:
+    """What a script made is news once the answer speaks of it: its reader expects it in the change."""
+    history, run = journal.history, journal.run
+    if not (history.step and history.all(CallStarted, run.id)):
+        return []
+    found = islice(_FILE_NAME.finditer(history.step.reply.text), MOST_WORDS)
+    paths = (PurePosixPath(each[0]) for each in found)
+    named = {str(path) for path in paths if not (path.is_absolute() or {"..", ".git"} & {*path.parts})}
+    if not (written := await _written_among(workspace, named, run.created_at)):
+        return []
+    kept = {entry.path for entry in await entries(workspace.store.folders.store, tree)}
+    left_out = await workspace.left_out([path for path in written if path not in kept])
+    return [each for each in left_out if each.why is Why.IGNORED]
 
 
 def with_left_out(events: list[Event], left_out: list[LeftOut], secrets: Secrets) -> list[Event]:
@@ -79,6 +111,8 @@ async def explain_omissions(journal: Journal, workspace: Workspace, secrets: Sec
     passing = known.passing
     with suppress(ThreadsmithError):
         passing = tuple(await lineage_of(history).measurer(workspace.store).passing_files(change))
+        spoken_of = await _ignored_in_answer(journal, workspace, change.tree)
+        change = change.but(left_out=tuple(dict.fromkeys([*change.left_out, *spoken_of])))
     now = known.change.but(unfinished=change.unfinished, left_out=change.left_out)
     if (now, passing) == (known.change, known.passing):
         return
