@@ -124,6 +124,8 @@ class Action:
     """Where this call's effect is not the tool's usual one."""
     grant: Grant | None = None
     """What "Approve for this thread" gives, where the policy knows of nothing narrower."""
+    is_surprising: bool = False
+    """It does more than its button or subcommand said, so using one doesn't count as approving it."""
 
 
 A = TypeVar("A", bound=Arguments)
