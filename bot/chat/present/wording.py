@@ -52,7 +52,9 @@ def covered(grant: Grant) -> str:
     if not grant.prefix:
         return f"file {grant.effect}s"
     prefix = reveal(short(grant.prefix, 80))
-    return f"calls of {prefix}" if grant.effect is Effect.OUTSIDE else f"commands that start with “{prefix}”"
+    if grant.effect is Effect.OUTSIDE:
+        return f"calls of {prefix} with any arguments"
+    return f"commands that start with “{prefix}”"
 
 
 def not_scheduled(error: ValueError) -> str:
