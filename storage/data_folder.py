@@ -1,5 +1,6 @@
-"""One service to a data folder, and the name by which other nodes know that folder."""
+"""The data folder: private, used by one service, and known to other nodes by a name."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,23 @@ from filelock import FileLock, Timeout
 
 from storage.errors import StorageError
 from storage.ids import new_id
+from storage.private_files import SQLITE_ENDINGS, close_to_others, keep_out_of_git
+
+_LOCK = "service.lock"
+_FOLDERS = ("mirrors", "sessions", "blobs", "spares", "environments", "images", "caches", "trash")
+_ENTRIES = (*_FOLDERS, _LOCK, "node-id", "node-id.lock", *(f"threadsmith.db{end}" for end in SQLITE_ENDINGS))
+"""What the service puts there. The operator may have chosen a folder that holds other things too."""
+
+
+def make_data_folder(folder: Path) -> None:
+    """Nothing deeper is touched, so that checkouts keep the modes that git gave them."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for path in (folder, *(folder / name for name in _ENTRIES)):
+        close_to_others(path)
+    # A mounted volume often belongs to root, and so stays open. What is made in it later must not be.
+    for name in _FOLDERS if folder.stat().st_mode & 0o077 else ():
+        (folder / name).mkdir(mode=0o700, exist_ok=True)
+    keep_out_of_git(folder, _ENTRIES)
 
 
 @contextmanager
@@ -16,8 +34,8 @@ def own_data_folder(folder: Path) -> Iterator[None]:
     """The kernel drops the lock with the process, so a crash leaves nothing to clear."""
     with ExitStack() as held:
         try:
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            held.enter_context(FileLock(folder / "service.lock", blocking=False))
+            make_data_folder(folder)
+            held.enter_context(FileLock(folder / _LOCK, blocking=False, mode=0o600))
         except Timeout:
             raise StorageError(
                 f"Another Threadsmith is already using {folder}. Stop it, or set another server.data_dir."
@@ -27,13 +45,25 @@ def own_data_folder(folder: Path) -> Iterator[None]:
         yield
 
 
+def is_in_use(folder: Path) -> bool:
+    """Whether a service has it now. False if that can't be seen from here."""
+    try:
+        if os.access(folder / _LOCK, os.W_OK):
+            with FileLock(folder / _LOCK, blocking=False, mode=0o600):
+                return False
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
+
+
 def node_id_of(folder: Path) -> str:
     """It goes with the disk, because what a node is preferred for is its checkouts."""
     path = folder / "node-id"
     try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with FileLock(folder / "node-id.lock"):
+        make_data_folder(folder)
+        with FileLock(folder / "node-id.lock", mode=0o600):
             if not (path.exists() and path.stat().st_size):
+                path.touch(mode=0o600)
                 path.write_text(f"{new_id('node')}\n")
             name = path.read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:

@@ -31,7 +31,7 @@ class Config:
     settings: Settings
     secrets: Secrets
     files: tuple[Path, ...]
-    """The config file and the `.env` files that were read."""
+    """The config file and the `.env` beside it, where they exist."""
 
     @property
     def database_url(self) -> str:
@@ -47,9 +47,10 @@ def find_file() -> Path | None:
 def read_config(file: Path | None, flags: Mapping[str, object], platform: PlatformSyntax) -> Config:
     file = file.resolve() if file else find_file()
     folder = file.parent if file else Path.cwd()
-    env_files = [path for path in dict.fromkeys([Path.cwd() / ".env", folder / ".env"]) if path.is_file()]
-    variables = {name: value for path in env_files for name, value in read_env_file(path).items()}
-    variables |= os.environ
+    env_file = folder / ".env"
+    # Where the environment is the config, the folder is any that the user is in, and so is its .env.
+    is_ours = env_file.is_file() and (file or not _environment_has_projects())
+    variables = (read_env_file(env_file) if is_ours else {}) | dict(os.environ)
 
     table = read_toml(file) if file else {}
     overrides = list(overrides_in(variables, flags))
@@ -57,9 +58,12 @@ def read_config(file: Path | None, flags: Mapping[str, object], platform: Platfo
         assign(table, override.keys, override.value)
     settings = parse_settings(table, folder, str(file or "The environment"), platform, overrides)
     settings = _with_co_authors(_with_usual_model(settings, variables))
-    return Config(
-        settings, _secrets_of(settings, variables, platform), (*([file] if file else []), *env_files)
-    )
+    files = tuple(path for path in (file, env_file) if path and path.is_file())
+    return Config(settings, _secrets_of(settings, variables, platform), files)
+
+
+def _environment_has_projects() -> bool:
+    return any(each.keys[0].lower() == "projects" for each in overrides_in(os.environ, {}))
 
 
 def parse_settings(

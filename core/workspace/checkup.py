@@ -22,6 +22,7 @@ from core.sandbox.launcher import unheard
 from core.sandbox.layout import make_private, remove_tree
 from core.sandbox.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
+from storage.data_folder import make_data_folder
 
 OLDEST_GIT = (2, 32)
 UNPROBED_SECONDS = 1
@@ -94,7 +95,7 @@ def _scratch_folder(data_dir: Path | None, project: str | None) -> Iterator[Path
     with ExitStack() as held:
         try:
             if data_dir and project:
-                make_private(data_dir)
+                make_data_folder(data_dir)
                 prepared_store, name = (
                     PreparedStore(data_dir / ENVIRONMENTS_FOLDER / project),
                     f"{STAGE_PREFIX}{new_id(time.time())}",

@@ -22,6 +22,7 @@ from storage.cluster.jobs import Jobs
 from storage.data_folder import own_data_folder
 from storage.database import Database, DatabaseError, Transaction
 from storage.engine.inspection import inspecting
+from storage.private_files import close_to_others, keep_out_of_git
 
 STANDARD_OUTPUT = Path("-")
 PAUSE_SECONDS = 300
@@ -55,6 +56,9 @@ def _created(file: Path) -> Iterator[IO[bytes]]:
     if file == STANDARD_OUTPUT:
         if sys.stdout.isatty():
             raise ThreadsmithError("Standard output is a terminal. Redirect it, or name a file.")
+        if (redirected := Path("/dev/stdout").resolve()).is_file():
+            close_to_others(redirected)
+            keep_out_of_git(redirected.parent, [redirected.name])
         yield sys.stdout.buffer
         return
     if file.exists():
@@ -64,6 +68,7 @@ def _created(file: Path) -> Iterator[IO[bytes]]:
     descriptor, draft = tempfile.mkstemp(".partial", f"{file.name}.", file.parent)
     try:
         with os.fdopen(descriptor, "wb") as target:
+            keep_out_of_git(file.parent, [file.name, Path(draft).name])
             yield target
             target.flush()
             os.fsync(descriptor)

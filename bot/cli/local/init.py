@@ -26,6 +26,7 @@ from core.config.loading import FILE_NAME
 from core.config.models import USUAL_KEYS, Provider
 from core.config.secrets import url_credentials
 from core.errors import ConfigError, ThreadsmithError
+from storage.private_files import close_to_others, is_tracked, keep_out_of_git
 
 PROVIDERS = (*USUAL_KEYS, Provider.OPENAI_COMPATIBLE)
 SLACK_TOKENS = {
@@ -34,11 +35,18 @@ SLACK_TOKENS = {
 }
 _ADDRESS = re.compile(r"[^/\s]+:\S+")
 
+_MAY_HOLD_CREDENTIALS = re.compile(r"[\w+]+://(?:[^/]*:[^/]*@|.*\?)")
+
 
 class EnvFile:
     """What .env and the environment hold already, and the secrets to add to that."""
 
     def __init__(self, file: Path) -> None:
+        if is_tracked(file):
+            raise ConfigError(
+                f"Git tracks {file}, so secrets in it would be committed. Run `git rm --cached {file.name}` "
+                "there, or keep the config elsewhere with --config."
+            )
         self.file = file
         self.added: dict[str, str] = {}
         self._known = {**(read_env_file(file) if file.exists() else {}), **os.environ}
@@ -53,11 +61,15 @@ class EnvFile:
         return free
 
     def save(self) -> None:
+        """Even with nothing to add, since secrets may be put there later."""
+        real = self.file.resolve()
+        keep_out_of_git(real.parent, [real.name])
         if self.added:
             self.file.touch(mode=0o600)
             self.file.chmod(0o600)
+        close_to_others(real)
         for name, value in self.added.items():
-            set_key(self.file.resolve(), name, value)
+            set_key(real, name, value)
 
     @property
     def missing_for_slack(self) -> list[str]:
@@ -211,10 +223,21 @@ def _write(file: Path, table: dict[str, Any], variables: EnvFile) -> None:
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         variables.save()
+        if is_secret := _has_credentials(table):
+            keep_out_of_git(file.parent, [file.name])
         with file.open("xb") as config:
+            if is_secret:
+                close_to_others(file)
             tomli_w.dump(table, config)
     except OSError as error:
         raise ConfigError(f"Can't write to {error.filename or file.parent}: {error.strerror}.") from None
+
+
+def _has_credentials(table: dict[str, Any]) -> bool:
+    """Whether an address may still hold one. Those of a known form have been moved to .env."""
+    urls = [each["repo"] for each in table["projects"].values()]
+    urls += [each.get("base_url", "") for each in table.get("models", {}).values()]
+    return any(url_credentials(url)[1] or _MAY_HOLD_CREDENTIALS.match(url) for url in urls)
 
 
 def _next_steps(file: Path, variables: EnvFile, *, has_model: bool, is_usual_file: bool) -> str:

@@ -12,7 +12,7 @@ from core.config.files import read_env_file
 from tests.bot.cli.terminal import terminal
 from tests.standins.model import ScriptedModel
 from tests.standins.slack import SlackStandin
-from tests.support import commit_files
+from tests.support import commit_files, git
 
 TOKEN = "ghp_" + "a1B2" * 9
 
@@ -154,3 +154,11 @@ def test_a_hint_names_the_program_as_it_can_be_typed(folder, monkeypatch):
     assert with_program_path("Run `threadsmith doctor`.") == "Run `bin/threadsmith doctor`."
     monkeypatch.setenv("PATH", str(folder / "bin"))
     assert with_program_path("Run `threadsmith doctor`.") == "Run `threadsmith doctor`."
+
+
+def test_a_config_whose_address_keeps_a_credential_is_private_and_ignored(folder):
+    commit_files(folder, {"README": "Ours.\n"})
+
+    assert init("--repo", f"https://127.0.0.1/shop.git?private_token={TOKEN}").exit_code == 0
+    assert git(folder, "status", "--porcelain") == ""
+    assert stat.S_IMODE((folder / "threadsmith.toml").stat().st_mode) == 0o600

@@ -69,3 +69,10 @@ def test_named_variables_and_passwords_in_urls_are_secrets_and_user_names_are_no
 
     secrets = {"the-model-key", "the-forge-token", "proxy-password", "pass%2Fword", "pass/word"}
     assert set(load().secrets.values) == secrets
+
+
+def test_where_the_environment_is_the_config_no_env_file_is_read(folder, monkeypatch):
+    (folder / ".env").write_text("SLACK_BOT_TOKEN=xoxb-of-another-app")
+    monkeypatch.setenv("THREADSMITH_PROJECTS__SHOP__REPO", "shop")
+
+    assert load().secrets.get("SLACK_BOT_TOKEN") is None
