@@ -27,6 +27,7 @@ from storage.database import Database, Transaction
 from storage.work import grants as stored_grants
 from storage.work import runs, sessions
 from storage.work.runs import Run, RunStatus
+from storage.work.waits import WaitStatus
 
 DUE_BATCH = 50
 MOST_FAILURES = 3
@@ -148,6 +149,9 @@ class Firings:
         )
         if not self._make_way(tx, stored, actor):
             return False
+        # The run that was just stopped may have been the last of the failures that pause it.
+        if not by_hand and (current := schedules.find(tx, stored.id)) and current.paused:
+            return True
         session = self.conversation.start(
             tx, definition.project, actor, definition.title, Choices(mode=mode), private=definition.private
         )
@@ -204,7 +208,7 @@ class Firings:
                 continue
             schedules.conclude(tx, firing, outcome)
             if (stored := schedules.find(tx, firing.schedule_id)) and outcome in _FAILURES:
-                self._count_failure(tx, stored)
+                self._count_failure(tx, stored, _spent_budget(tx, firing))
             elif outcome is not FiringOutcome.STOPPED:
                 schedules.update(tx, firing.schedule_id, failures=0)
 
@@ -216,16 +220,28 @@ class Firings:
             return FiringOutcome.SILENT
         if (was_told := self.chat.was_told(tx, session_id)) is None:
             return None
+        if was_told and _spent_budget(tx, firing):
+            return FiringOutcome.FAILED
         outcomes = {RunStatus.DONE: FiringOutcome.DONE, RunStatus.FAILED: FiringOutcome.FAILED}
         return outcomes.get(ended.status, FiringOutcome.STOPPED) if was_told else FiringOutcome.UNPOSTED
 
-    def _count_failure(self, tx: Transaction, stored: StoredSchedule) -> None:
+    def _count_failure(self, tx: Transaction, stored: StoredSchedule, spent: str | None = None) -> None:
         if (
             schedules.update(tx, stored.id, failures=stored.failures + 1).failures >= MOST_FAILURES
             and not stored.paused
         ):
-            self.schedules.pause(tx, stored, f"it failed {MOST_FAILURES} times in a row")
-            self.chat.tell_owner(tx, stored, f"failed {MOST_FAILURES} times in a row, so I paused it.")
+            failed = f"failed {MOST_FAILURES} times in a row"
+            last = f"last run reached {spent}"
+            self.schedules.pause(tx, stored, f"it {failed}" + f", and its {last}" * bool(spent))
+            self.chat.tell_owner(tx, stored, f"{failed}, so I paused it." + f" Its {last}." * bool(spent))
+
+
+def _spent_budget(tx: Transaction, firing: StoredFiring) -> str | None:
+    """The limit that an ended run reached and never got past, in words."""
+    if (run := runs.get(tx, str(firing.run_id))).status == RunStatus.DONE:
+        return None
+    unanswered = (WaitStatus.WITHDRAWN, WaitStatus.EXPIRED)
+    return next((card.limit for status in unanswered for card in family.budget_cards(tx, run, status)), None)
 
 
 def _topic(stored: StoredSchedule) -> str:

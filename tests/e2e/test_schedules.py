@@ -19,6 +19,7 @@ PROJECTS = {
     "shop": {"mode": "edit", "users": ["SDEVS"], "approvers": ["UALICE", "UCAROL"]},
     "nightly": {"mode": "edit", "users": ["UALICE"], "unattended": "deny"},
     "ruled": {"users": ["UALICE"], "rules": [{"tool": "schedule", "action": "deny"}]},
+    "thrifty": {"users": ["UALICE"], "budget": {"steps": 1}},
 }
 NEVER = "0 0 29 2 *"
 _serial = itertools.count(1)
@@ -288,3 +289,22 @@ async def test_downtime_gives_one_late_run_or_a_recorded_miss_and_a_restart_give
     [(due_at,)] = world.query("select due_at from schedules where name = 'tonight'")
     assert datetime.fromtimestamp(due_at, UTC) == wanted["tonight"][1]
     assert len(world.slack.messages(channel)) == 1
+
+
+async def test_a_schedule_that_keeps_spending_its_whole_budget_pauses(world, channel):
+    number = await add(
+        world, channel, call("read", path="notes.txt"), "Never said.", options="project=thrifty"
+    )
+    for failures in range(3):
+        await fire(world, number, *["failed"] * failures, "started")
+        await until(
+            lambda: world.query("select 1 from runs where project = 'thrifty' and status = 'waiting'")
+        )
+    await fire(world, number, "failed", "failed", "failed")
+
+    listed = await cron(world, "list", channel)
+    assert "Paused: it failed 3 times in a row, and its last run reached its budget of 1 step" in listed
+    assert world.query("select count(*) from runs where project = 'thrifty'") == [(3,)]
+    assert world.query(
+        "select status from chat_outbox where cast(payload as text) like ?", "%Its last run reached%"
+    ) == [("done",)]
