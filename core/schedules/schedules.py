@@ -98,7 +98,7 @@ class Schedules:
             actor.admin or actor.id == stored.owner or (channel and channel == stored.channel)
         ):
             raise Refused(f"There is no schedule {schedule_id} here.")
-        self.governance.require_viewer(stored.project, actor)
+        self.governance.require_viewer(stored.project, actor, stored.owner)
         return stored
 
     def require_manager(self, stored: StoredSchedule, actor: Actor) -> None:
