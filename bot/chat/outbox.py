@@ -26,11 +26,13 @@ from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction,
 from bot.chat.platform import Address, Identity, Transport
 from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Fitted, fit
 from bot.chat.text import LONGEST_INLINE_CODE, split_text
-from storage.chat import outbox
+from storage.chat import inbox, outbox, threads
+from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Transaction
 
 SET_ASIDE = "set_aside"
 """Our own code of refusal, for a row that failed every attempt."""
+WAS_SET_ASIDE = "A message for this thread failed three times, so I set it aside. Reply here to carry on."
 PRIVATE_ANSWER = "whisper/"
 """How the key of an answer for one person begins."""
 POSTED_PIECE_LENGTH = 3 * LONGEST_INLINE_CODE
@@ -169,15 +171,21 @@ class Outbox:
             apology = say("I couldn't post this in ", channel, f" ({code}):\n{text}")
         elif code == SET_ASIDE:
             where = Address(outgoing.channel, outgoing.thread_ts)
-            apology = say(
-                "A message for this thread failed three times, so I set it aside. Reply here to carry on."
-            )
+            apology = say(WAS_SET_ASIDE)
         else:
             advice = "Check that I'm in the channel, then reply in that thread to carry on."
             apology = say(
                 "I couldn't post to your thread in ", channel, f": {self.me.platform} said {code}. {advice}"
             )
         self.post(tx, f"{key}/apology", where, apology)
+
+    def set_aside(self, tx: Transaction, row: OutboxRow) -> None:
+        """For a row of which nothing can be relied on, not even that it parses."""
+        outbox.update(tx, row.key, status=OutboxStatus.FAILED, error=SET_ASIDE)
+        inbox.release(tx, row.key)
+        channel, _, thread_ts = row.lane.partition("/")
+        if threads.find(tx, channel, thread_ts) and not row.key.endswith("/apology"):
+            self.post(tx, f"{row.key}/apology", Address(channel, thread_ts), say(WAS_SET_ASIDE))
 
     def _supported(self, outgoing: Outgoing) -> Outgoing | None:
         can = self.me.can

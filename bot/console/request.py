@@ -120,6 +120,9 @@ class SignedInRequest(ConsoleRequest):
     async def read(self, work: Callable[[Transaction], T]) -> T:
         return await self.services.database.read(work)
 
+    async def browse(self, work: Callable[[Transaction], T]) -> T:
+        return await self.services.database.browse(work)
+
     async def write(self, work: Callable[[Transaction], T]) -> T:
         return await write_verb(self.services.database, work)
 

@@ -10,12 +10,13 @@ from core.policy.actors import ActorKind
 from core.policy.policy import stricter
 from core.sessions import log
 from core.sessions.events import AgentTold, MessageReceived, Noticed, Pushed
+from core.sessions.history import read_history
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation, title_of
 from storage.automation import hooks
 from storage.automation.hooks import HookOutcome, Receipt
 from storage.database import Transaction
-from storage.work import events, runs, sessions
+from storage.work import runs, sessions
 from storage.work.sessions import Session
 
 HOUR = 3600
@@ -168,7 +169,10 @@ def _pusher(tx: Transaction, project: str, feedback: Feedback) -> str | None:
 
 
 def _last_heard_a_person(tx: Transaction, session_id: str) -> float:
-    for row in reversed(events.after(tx, session_id, 0, kind="message")):
-        if MessageReceived.model_validate_json(row.data).actor.standing is not ActorKind.AUTOMATION:
-            return row.at
+    for entry in reversed(read_history(tx, session_id).entries):
+        if (
+            isinstance(entry.event, MessageReceived)
+            and entry.event.actor.standing is not ActorKind.AUTOMATION
+        ):
+            return entry.at
     return 0

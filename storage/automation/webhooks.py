@@ -46,13 +46,21 @@ def behind(tx: Transaction, limit: int) -> list[str]:
     return list(tx.execute(query.order_by(sessions.c.active_at).limit(limit)).scalars())
 
 
-def take_unread(tx: Transaction, session: Session, kinds: Collection[str]) -> list[StoredEvent]:
-    """Also moves the session's cursor to the end of its log."""
-    own = webhook_cursors.c.session_id == session.id
-    cursor = tx.execute(webhook_cursors.delete().where(own).returning(webhook_cursors.c.seq)).scalar() or 0
-    tx.execute(webhook_cursors.insert().values(session_id=session.id, seq=session.last_seq))
+def cursor(tx: Transaction, session_id: str) -> int:
+    query = sa.select(webhook_cursors.c.seq).where(webhook_cursors.c.session_id == session_id)
+    return tx.execute(query).scalar() or 0
+
+
+def move_cursor(tx: Transaction, session_id: str, seq: int) -> None:
+    tx.execute(webhook_cursors.delete().where(webhook_cursors.c.session_id == session_id))
+    tx.execute(webhook_cursors.insert().values(session_id=session_id, seq=seq))
+
+
+def unread(tx: Transaction, session: Session, after: int, kinds: Collection[str]) -> list[StoredEvent]:
     query = events.select().where(
-        events.c.session_id == session.id, events.c.seq > cursor, events.c.kind.in_(kinds)
+        events.c.session_id == session.id,
+        events.c.seq.between(after + 1, session.last_seq),
+        events.c.kind.in_(kinds),
     )
     return tx.all(StoredEvent, query.order_by(events.c.seq))
 
@@ -84,3 +92,14 @@ def remove(tx: Transaction, message: WebhookMessage) -> None:
 
 def _is(message: WebhookMessage) -> sa.ColumnElement[bool]:
     return (webhook_messages.c.endpoint == message.endpoint) & (webhook_messages.c.id == message.id)
+
+
+def take_unread(tx: Transaction, session: Session, kinds: Collection[str]) -> list[StoredEvent]:
+    """Also moves the session's cursor to the end of its log."""
+    own = webhook_cursors.c.session_id == session.id
+    cursor = tx.execute(webhook_cursors.delete().where(own).returning(webhook_cursors.c.seq)).scalar() or 0
+    tx.execute(webhook_cursors.insert().values(session_id=session.id, seq=session.last_seq))
+    query = events.select().where(
+        events.c.session_id == session.id, events.c.seq > cursor, events.c.kind.in_(kinds)
+    )
+    return tx.all(StoredEvent, query.order_by(events.c.seq))

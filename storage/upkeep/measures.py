@@ -78,17 +78,18 @@ def late_rows(tx: Transaction, seconds: float) -> dict[str, dict[str, float]]:
     unsent = outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]) & (outbox.c.urgency == 0)
     is_next = (events.c.session_id == threads.c.session_id) & (events.c.seq == threads.c.cursor + 1)
     unfollowed = sa.select(events.c.hash, events.c.at).join_from(threads, events, is_next)
-    queries = {
-        "inbox": sa.select(inbox.c.key, inbox.c.received_at).where(inbox.c.status == InboxStatus.PENDING),
-        "outbox": sa.select(outbox.c.key, outbox.c.due_since).where(unsent),
-        "follower": unfollowed.where(threads.c.ts != UNOPENED),
+    unhandled = sa.select(inbox.c.key, inbox.c.received_at).where(inbox.c.status == InboxStatus.PENDING)
+    return {
+        "inbox": _late(tx, unhandled, seconds),
+        "outbox": _late(tx, sa.select(outbox.c.key, outbox.c.due_since).where(unsent), seconds),
+        "follower": _late(tx, unfollowed.where(threads.c.ts != UNOPENED), seconds),
     }
-    late = {}
-    for name, query in queries.items():
-        since = query.selected_columns[1]
-        rows = tx.execute(query.where(since < tx.now - seconds).order_by(since).limit(MOST_LATE_ROWS))
-        late[name] = dict(rows.tuples().all())
-    return late
+
+
+def _late(tx: Transaction, rows: sa.Select[str, float], seconds: float) -> dict[str, float]:
+    since = rows.selected_columns[1]
+    query = rows.where(since < tx.now - seconds).order_by(since).limit(MOST_LATE_ROWS)
+    return dict(map(tuple, tx.execute(query)))
 
 
 def is_rate_limited(tx: Transaction, since: float) -> bool:

@@ -48,7 +48,7 @@ async def reports(request: SignedInRequest) -> web.Response:
         setup = setups.find(tx, state.session.project)
         return state, shown, in_use(setup) if setup else None
 
-    state, rounds, setup = await request.read(read)
+    state, rounds, setup = await request.browse(read)
     html = await request.renderer(f"/sessions/{state.session.id}", rounds)
     return await request.page("checks.html", state=state, rounds=rounds, setup=setup, html=html)
 
@@ -64,7 +64,7 @@ async def check_log(request: SignedInRequest) -> web.Response:
             raise Unseen("That log is no longer kept. The next round of checks will have a new one.")
         return state, stored
 
-    state, stored = await request.read(find)
+    state, stored = await request.browse(find)
     page = await asyncio.to_thread(paging.of_text, stored.log, request.number("page", 1))
     return await request.page(
         "text.html", state=state, tab="checks", heading=f"Log of {stored.name}", page=page

@@ -64,7 +64,7 @@ async def show(request: SignedInRequest) -> web.Response:
     totals = await request.read(
         lambda tx: RunFigures(figures.run_counts(tx, scope), figures.costs(tx, scope))
     )
-    causes = await request.read(lambda tx: _causes(figures.failed_endings(tx, scope, MOST_FAILURES_READ)))
+    causes = await request.browse(lambda tx: _causes(figures.failed_endings(tx, scope, MOST_FAILURES_READ)))
     names = {each.project for each in totals.counts} | {each.project for each in totals.costs}
     projects = {name: totals.of(project=name) for name in sorted(names)}
     labels = [f"{monday.day} {monday:%b}" for monday in mondays]

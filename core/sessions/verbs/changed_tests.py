@@ -17,6 +17,7 @@ from core.sessions.events import (
     ChecksFinished,
     RunEnded,
 )
+from core.sessions.history import read_history
 from core.sessions.requesters import acceptors_of
 from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import LoggedRefusal, NotEntitled
@@ -67,7 +68,12 @@ def reviews(tx: Transaction, session_id: str) -> dict[str, ChangedTestsReview]:
     """By the id of the changed tests. A round's finding is up for review only once its run has ended."""
     found: dict[str, ChangedTestsReview] = {}
     latest: Report | None = None
-    for entry in map(log.entry_of, events.of_kinds(tx, session_id, _KINDS)):
+    # A write holds the lock, so it has the log parsed outside.
+    for entry in (
+        read_history(tx, session_id).entries
+        if tx.writes
+        else map(log.entry_of, events.of_kinds(tx, session_id, _KINDS))
+    ):
         match event := entry.event:
             case ChecksFinished():
                 latest = event.report
