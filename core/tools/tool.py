@@ -21,6 +21,8 @@ from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.policy.policy import Confinement
 from core.schedules.schedules import Schedules
+from core.screen.findings import Finding
+from core.screen.screen import Screen
 from core.sessions.events import Event
 from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
@@ -84,6 +86,10 @@ class ToolContext:
     commands_ask: bool = False
     """The mode has a command ask, unless a rule or a grant covers it."""
 
+    @property
+    def screen(self) -> Screen:
+        return Screen(self.secrets, self.services.artifacts.spool_folder)
+
 
 @dataclass(frozen=True)
 class ToolResult:
@@ -126,6 +132,8 @@ class Action:
     """What "Approve for this thread" gives, where the policy knows of nothing narrower."""
     is_surprising: bool = False
     """It does more than its button or subcommand said, so using one doesn't count as approving it."""
+    findings: Sequence[Finding] = ()
+    """What the screen found in all that it would send out. The gateway stops it for these."""
 
 
 A = TypeVar("A", bound=Arguments)
