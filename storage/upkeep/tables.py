@@ -1,6 +1,6 @@
 """The tables of restores."""
 
-from sqlalchemy import Column, Double, Table
+from sqlalchemy import JSON, Column, Double, Table, Text
 
 from storage.engine.tables import metadata
 
@@ -9,4 +9,21 @@ restores = Table(
     metadata,
     Column("restored_at", Double, primary_key=True),
     Column("taken_at", Double, nullable=False),
+)
+
+# One row, and none in a database that was never restored.
+restored_copy = Table(
+    "restored_copy",
+    metadata,
+    Column("role", Text, primary_key=True),
+    Column("original", JSON, nullable=False),
+)
+
+restore_notices = Table(
+    "restore_notices",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text, nullable=False),
+    Column("channel", Text),
+    Column("text", Text, nullable=False),
 )
