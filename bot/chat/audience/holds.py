@@ -13,6 +13,8 @@ from bot.chat.present.wording import is_person
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.audience import Audience, Outsiders
+from core.sessions import log
+from core.sessions.events import Noticed
 from core.sessions.governance import Governance
 from core.sessions.verbs import channels
 from storage.chat import holds, inbox, outbox, threads
@@ -107,6 +109,9 @@ class Holds:
         self.governance.require_user(hold.project, actor)
         if thread := _thread(tx, hold):
             new_threads.move_to_direct(tx, self.chat.outbox, thread, actor.id)
+            log.append(
+                tx, thread.session_id, None, Noticed(text=f"{actor.name} moved this to a direct message.")
+            )
         moved = {"in_direct": True, "moved_session": thread.session_id if thread else None}
         for row in _requests_of(tx, hold.lane, actor.id):
             inbox.reopen(tx, row.key, row.payload | moved)
