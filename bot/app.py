@@ -80,7 +80,7 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
         )
         extensions, extension_daemons = extend(config, catalogue, database)
         agent = _agent(services, verbs, models, extensions)
-        metrics = Metrics(database, services.governance, secrets)
+        metrics = Metrics(database, services.governance, secrets, front_end.stalls if front_end else None)
         workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
         webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
         console = ConsoleServices(database, verbs, chat, commands, services.artifacts)
@@ -124,7 +124,7 @@ def _routes(
         readiness[chat.platform.me.platform.lower()] = lambda: front_end.receiver.connected
     api_services = ApiServices(database, verbs, chat, commands, services.artifacts.blobs, agent.tools)
     return [
-        *Health(database, readiness).routes,
+        *Health(database, readiness, front_end.stalls.moving if front_end else None).routes,
         *(front_end.receiver.routes if front_end else ()),
         *ArtifactRoutes(services.artifacts).routes,
         *RestApi(api_services, services.secrets).routes,

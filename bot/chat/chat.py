@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import structlog
+from pydantic import ValidationError
 
 from bot.chat import new_threads
 from bot.chat.message import Message, notice
@@ -149,4 +150,8 @@ def _person(stored: StoredSchedule) -> str | None:
 
 
 def _heading(stored: StoredSchedule) -> str:
-    return f"{summaries.label(stored)}, “{definition_of(stored).title}”"
+    try:
+        return f"{summaries.label(stored)}, “{definition_of(stored).title}”"
+    except ValidationError:
+        # Its owner must still hear that it was paused for that.
+        return summaries.label(stored)

@@ -15,6 +15,7 @@ from bot.chat.platform import PlatformUnavailable
 from bot.chat.requests import Requests
 from bot.chat.routing import Router
 from bot.chat.sender import Sender
+from bot.chat.stalls import LOOK_SECONDS, Stalls
 from bot.chat.thread_history import ThreadHistory
 from bot.node import Node
 from core.config.secrets import Secrets
@@ -42,6 +43,8 @@ class ChatFrontEnd:
         self._dispatcher = Dispatcher(database, scheduler, chat.outbox, router.handle)
         self._follower = Follower(database, scheduler, chat, settings.server.public_url)
         self._sender = Sender(database, scheduler, chat.outbox, gate)
+        self.stalls = Stalls(database)
+        self._watch = scheduler.every(LOOK_SECONDS, self.stalls.look)
         self._groups = scheduler.every(DIRECTORY_SECONDS, self._refresh_groups)
         self._missed = scheduler.every(CATCH_UP_SECONDS, catch_up.read_missed_messages)
         self._privacy = scheduler.every(DIRECTORY_SECONDS, catch_up.sync_privacy)
@@ -50,7 +53,7 @@ class ChatFrontEnd:
 
     def daemons(self, node: Node) -> list[Daemon]:
         alone = partial(node.alone, self._name.lower(), self._run_alone)
-        return [self._follower.run, self._groups.run, self.receiver.run, alone]
+        return [self._follower.run, self._groups.run, self._watch.run, self.receiver.run, alone]
 
     async def _run_alone(self) -> None:
         """The part that one node does for all."""

@@ -10,6 +10,7 @@ from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import one_line
 from core.schedules.firing import SILENCE, is_silence
 from core.sessions import events, log
+from core.sessions.history import read_history
 from core.sessions.verdicts import Verdict
 from storage.chat import outbox, threads
 from storage.chat.outbox import OutboxStatus
@@ -53,7 +54,7 @@ def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) 
     elif not root or root.status == OutboxStatus.FAILED:
         outbox.fail_held(tx, session_id)
         news = None if root else _first_news(tx, thread)
-        if news and not is_silence(log.read(tx, session_id, after=thread.cursor)):
+        if news and not is_silence(read_history(tx, session_id).entries[thread.cursor :]):
             to.put(tx, first_line(to, thread, news))
         elif root or news or thread.cursor:
             threads.update(tx, session_id, cursor=session.last_seq)

@@ -2,12 +2,16 @@
 
 import asyncio
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Unpack
 
 import structlog
 from cachetools import TTLCache
+from pydantic import ValidationError
 
 from bot.background import Scheduler
 from bot.chat.audience.gate import AudienceGate
@@ -15,9 +19,11 @@ from bot.chat.outbox import PRIVATE_ANSWER, SET_ASIDE, Outbox
 from bot.chat.outgoing import Ephemeral, Outgoing, Post, Reaction, Rendered, Upload, Urgency, parse_outgoing
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable, PlatformUncertain
 from core.agent.claims import MOST_FAILED_CLAIMS
+from core.setting_aside import LoneOutages
 from storage.chat import inbox, outbox, threads
 from storage.chat.outbox import OutboxRow, OutboxStatus
-from storage.database import Database, DatabaseError, Topic, Transaction, Unreachable
+from storage.database import Database, DatabaseError, Topic, Transaction
+from storage.upkeep.measures import RATE_LIMITED
 
 BATCH = 1000
 MOST_AT_ONCE = 16
@@ -26,6 +32,8 @@ FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.5, 30
 # In a rush many reactions wait their turns. Reading them at each wake took a tenth of 50 threads' time.
 LONG_BACKLOG, REST_SECONDS = 30, 1
 GIVE_UP_SECONDS = 7 * 86400
+# An upload's bytes are part of it.
+LONGEST_ATTEMPT_SECONDS = 900
 ANSWERED = "answered_with_error"
 
 logger = structlog.get_logger()
@@ -41,6 +49,9 @@ class Sender:
         """The lane of each row that is being sent."""
         self._setbacks: TTLCache[str, tuple[int, float]] = TTLCache(BATCH, 10 * LONGEST_PAUSE_SECONDS)
         self._sent_at: TTLCache[str, float] = TTLCache(BATCH, to.transport.edit_gap)
+        self._served_at: TTLCache[str, float] = TTLCache(BATCH, LONGEST_PAUSE_SECONDS)
+        self._outages: defaultdict[tuple[str, bool], LoneOutages] = defaultdict(LoneOutages)
+        """By kind of call, since a platform may be down for only one."""
         self._resting_until = 0.0
         database.listen(Topic.OUTBOX, self._loop.wake)
         gate.on_answer = self._loop.wake
@@ -58,21 +69,27 @@ class Sender:
         lowest = Urgency.NEEDED if rest else Urgency.PROGRESS
         now, rows, answers_due = await self._database.read(lambda tx: _backlog(tx, lowest))
         waiting_lanes, delays = set(busy.values()), [rest] if rest else []
-        for row in rows:
+        # Threads take turns, so that one with much to post holds up no other in its channel.
+        served_at = {row.lane: self._served_at.get(row.lane, 0) for row in rows}
+        for row in sorted(rows, key=lambda row: (row.urgency, served_at[row.lane])):
             is_new = row.remote_id is None
             if row.key in busy or (is_new and row.lane in waiting_lanes) or len(self._busy) >= MOST_AT_ONCE:
                 continue
             if is_new:
                 waiting_lanes.add(row.lane)
-            attempt = _Attempt(
-                self._database, self._outbox, self._gate, row, parse_outgoing(row.payload), now
-            )
+            if not (outgoing := _readable(row)) or row.claims >= 2 * MOST_FAILED_CLAIMS:
+                logger.error("A message kept failing or can't be read, and is set aside", key=row.key)
+                await self._database.write(partial(self._outbox.set_aside, row=row))
+                self._loop.wake()
+                continue
+            attempt = _Attempt(self._database, self._outbox, self._gate, row, outgoing, now)
             if not (attempt.is_moot or self._gate.is_ready(row, attempt.outgoing)):
                 continue
             if delay := self._delay(attempt, answers_due):
                 delays.append(delay)
                 continue
             self._busy[row.key] = row.lane if is_new else row.key
+            self._served_at[row.lane] = time.monotonic()
             self._tasks.create_task(self._deliver(attempt))
         if not rest and len(delays) > LONG_BACKLOG:
             self._resting_until = time.monotonic() + REST_SECONDS
@@ -91,27 +108,36 @@ class Sender:
         return self._transport.pace(attempt.outgoing, is_edit=attempt.is_edit, held_back=held_back)
 
     async def _deliver(self, attempt: "_Attempt") -> None:
-        row = attempt.row
+        row, outages = attempt.row, self._outages[attempt.outgoing.kind, attempt.is_edit]
         try:
-            await attempt.make()
+            async with asyncio.timeout(LONGEST_ATTEMPT_SECONDS):
+                if await attempt.make():
+                    outages.note_success(row.key)
             self._sent_at[row.key] = time.monotonic()
         except PlatformUnavailable as error:
             if error.retry_after is None:
                 logger.warning("A message will be tried again", key=row.key, cause=str(error))
                 self._set_back(row)
-            else:
+                if outages.is_own_fault(row.key):
+                    await self._note(partial(_count_failure, row=row))
+            elif error.retry_after:
                 self._transport.back_off(attempt.outgoing, error.retry_after, is_edit=attempt.is_edit)
-        except Unreachable as error:
-            # Counting this could end the row's doubt, and post it twice.
-            logger.warning("A message waits for the database", key=row.key, cause=str(error.orig))
-        except Exception:
-            logger.exception("Sending a message failed unexpectedly", key=row.key)
+                await self._note(partial(_note_rate_limit, key=row.key))
+        except Exception as error:
             self._set_back(row)
-            with suppress(DatabaseError):
-                await self._database.write(lambda tx: _count_failure(tx, row))
+            if self._database.is_outage(error):
+                # Counting this could end the row's doubt, and post it twice.
+                logger.warning("A message waits for the database", key=row.key)
+            else:
+                logger.exception("Sending a message failed unexpectedly", key=row.key)
+                await self._note(partial(_count_failure, row=row))
         finally:
             del self._busy[row.key]
             self._loop.wake()
+
+    async def _note(self, work: Callable[[Transaction], None]) -> None:
+        with suppress(DatabaseError):
+            await self._database.write(work)
 
     def _set_back(self, row: OutboxRow) -> None:
         failures, _ = self._setbacks.get(row.key, (0, 0))
@@ -124,6 +150,19 @@ def _backlog(tx: Transaction, lowest: Urgency) -> tuple[float, list[OutboxRow], 
     rows = outbox.unfinished(tx, BATCH, lowest)
     has_progress = any(row.urgency == Urgency.PROGRESS and not row.remote_id for row in rows)
     return tx.now, rows, threads.count_running(tx) + inbox.count_pending(tx) if has_progress else 0
+
+
+def _readable(row: OutboxRow) -> Outgoing | None:
+    try:
+        return parse_outgoing(row.payload)
+    except ValidationError:
+        return None
+
+
+def _note_rate_limit(tx: Transaction, key: str) -> None:
+    """By this every node knows that the outbox waits, and has not stalled."""
+    if (row := outbox.find(tx, key)) and row.status == OutboxStatus.PENDING:
+        outbox.update(tx, key, error=RATE_LIMITED)
 
 
 def _count_failure(tx: Transaction, row: OutboxRow) -> None:
@@ -153,8 +192,8 @@ class _Attempt:
             return not self.outgoing.shown and self.row.attempted_at is None
         return isinstance(self.outgoing, Post) and self.outgoing.only_as_edit and not self.is_edit
 
-    async def make(self) -> None:
-        """Raises PlatformUnavailable if the row should be tried again after a pause."""
+    async def make(self) -> bool:
+        """True if the platform took it. Raises PlatformUnavailable if it is to be tried again later."""
         row = self.row
         try:
             if row.status == OutboxStatus.SENDING:
@@ -165,9 +204,11 @@ class _Attempt:
                 await self.database.write(lambda tx: self._refused(tx, SET_ASIDE))
             elif not await self.gate.holds_post(row, self.outgoing):
                 await self._send()
+                return True
         except PlatformRefusal as refusal:
             code = refusal.code
             await self.database.write(lambda tx: self._refused(tx, code))
+        return False
 
     async def _send(self) -> None:
         row, outgoing, transport = self.row, self.outgoing, self.to.transport

@@ -1,5 +1,6 @@
 """What the chat should show. A row is the latest wanted state of one thing, never a queue of edits."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
@@ -122,6 +123,17 @@ def fail_held(tx: Transaction, held_for: str) -> bool:
 
 def _is_held(held_for: str) -> sa.ColumnElement[bool]:
     return (outbox.c.status == OutboxStatus.HELD) & (outbox.c.error == held_for)
+
+
+def drop_unsent(tx: Transaction, lane: str, key_patterns: Iterable[str]) -> int:
+    """New messages only: no edit, and nothing that may have arrived already."""
+    statement = outbox.update().where(
+        outbox.c.status == OutboxStatus.PENDING,
+        outbox.c.lane == lane,
+        outbox.c.remote_id.is_(None),
+        sa.or_(*map(outbox.c.key.like, key_patterns)),
+    )
+    return tx.execute(statement.values(status=OutboxStatus.FAILED, error="stopped")).rowcount
 
 
 def unfinished(tx: Transaction, limit: int, lowest: int) -> list[OutboxRow]:
