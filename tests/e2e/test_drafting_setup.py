@@ -131,10 +131,6 @@ async def test_from_not_verified_to_a_setup_that_every_thread_uses(world):
     world.model.script("Work out this", trying(peeking), trying(HALF), trying(DRAFT), "It needs a server.")
     await slack.click(result, "Work out the setup")
     card = await slack.wait_for(root, button=USE, timeout=60)
-    asked = await world.ask("It isn't.", options="project=desk !setup is broken, why?")
-    await world.slack.wait_for(asked, "It isn't.")
-    assert world.events(asked, "call_started") == []
-
     world.model.script("Work out this", "Nothing to do.")
 
     briefing = "\n".join(world.requests(root)[-1].user_texts)
@@ -254,6 +250,10 @@ async def test_it_is_refused_where_it_could_not_work_and_the_slash_command_start
     await world.slack.say("!setup", thread=busy)
     await world.slack.wait_for_ephemeral("UALICE", "A run is under way here")
     thinking.release()
+
+    asked = await world.ask("It isn't.", options="project=desk !setup is broken, why?")
+    await world.slack.wait_for(asked, "It isn't.")
+    assert world.events(asked, "call_started") == []
 
     world.model.script("Work out this", "Nothing to do.")
     await world.slack.slash("setup project=desk")
