@@ -1,4 +1,4 @@
-"""One log on standard error, for us and our libraries, with the service's secrets taken out."""
+"""One log on standard error, for us and our libraries, with secrets taken out."""
 
 import logging
 import sys
@@ -8,6 +8,7 @@ import structlog
 
 from core.config.secrets import Secrets
 from core.config.settings import LogFormat
+from core.screen.masking import mask
 from storage.database import Unreachable
 
 OWN_PACKAGES = ("bot", "core", "storage")
@@ -56,7 +57,7 @@ def _redacted(value: object, secrets: Secrets) -> object:
             return {str(key): _redacted(item, secrets) for key, item in value.items()}
         case list() | tuple():
             return [_redacted(item, secrets) for item in value]
-    return secrets.redact(str(value))
+    return mask(secrets.redact(str(value)))
 
 
 def _shorten_outage(

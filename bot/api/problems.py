@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from bot.api import payloads
+from bot.api.masking import masked_json
 from core.errors import Refused, ThreadsmithError
 from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen
@@ -28,7 +29,7 @@ class ProblemError(Exception):
     def response(self) -> web.Response:
         body = payloads.Problem(title=HTTPStatus(self.status).phrase, status=self.status, detail=str(self))
         return web.Response(
-            body=body.model_dump_json().encode(),
+            body=masked_json(body).encode(),
             status=self.status,
             headers=self.headers,
             content_type=MEDIA_TYPE,

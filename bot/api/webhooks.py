@@ -14,6 +14,7 @@ from standardwebhooks.webhooks import Webhook
 from yarl import URL
 
 from bot.api import payloads
+from bot.api.masking import masked_json
 from bot.api.serializers import describe_run, describe_verdict, describe_wait
 from bot.api.signatures import standard_key
 from bot.background import Daemon, Scheduler
@@ -93,7 +94,7 @@ class WebhookFollower:
                 ]
                 if keys and (payload := _payload_if_possible(tx, session, event)):
                     for key in keys:
-                        webhooks.owe(tx, key, _id_of(event), event, payload.model_dump_json())
+                        webhooks.owe(tx, key, _id_of(event), event, masked_json(payload))
         return len(behind)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bot.chat.masking import mask
+from core.screen.masking import mask
 
 ELLIPSIS = "…"
 LONGEST_NOTICE = 600

@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass, field
 
-from bot.chat.masking import mask
 from bot.chat.text import reveal
+from core.screen.masking import mask
 
 _FILE = "diff --git "
 _HUNK = re.compile(r"@@ -(\d+)\S* \+(\d+)")

@@ -8,10 +8,10 @@ from urllib.parse import parse_qs
 
 from aiohttp import web
 
-from bot.chat.masking import mask
 from bot.console.request import ConsoleRequest, ConsoleServices, SignedInRequest
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
+from core.screen.masking import mask
 from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen, visibility_of
 from storage.console import keys

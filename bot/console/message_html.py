@@ -9,10 +9,10 @@ from typing import assert_never
 from markupsafe import Markup, escape
 
 from bot.chat import message as tree
-from bot.chat.masking import mask
 from bot.chat.message import Button, Emoji, Line, Message, Part
 from bot.console import markdown, paging
 from core.artifacts.media import is_picture
+from core.screen.masking import mask
 from core.sessions.verdict_wording import unconfirmed
 
 _NOTHING = Markup()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from bot.chat.masking import mask
+from core.screen.masking import mask
 
 T = TypeVar("T")
 PAGE_ROWS = 30

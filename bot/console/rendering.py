@@ -8,12 +8,12 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from bot.chat.masking import mask
 from bot.chat.present import wording
 from bot.chat.text import reveal
 from bot.console import markdown, paging
 from bot.console.message_html import time_element
 from core.artifacts.media import size_in_words
+from core.screen.masking import mask
 from core.text import counted
 
 FOLDER = Path(__file__).parent

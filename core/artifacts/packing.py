@@ -1,7 +1,9 @@
 """Copies what is to be published to where no command can change it. All of this blocks."""
 
 import hashlib
+import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO
@@ -9,8 +11,8 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from core.artifacts.errors import ArtifactError
 from core.artifacts.media import size_in_words
-from core.artifacts.secret_scan import SecretScanner
-from core.config.secrets import Secrets
+from core.screen.findings import Finding
+from core.screen.screen import Screen
 from storage.files.blobs import CHUNK
 
 FRONT_PAGE = "index.html"
@@ -51,12 +53,12 @@ def refuse_oversize(path: str, size: int, limit: int) -> None:
         )
 
 
-def pack_file(member: Member, spool: IO[bytes], secrets: Secrets) -> Packed:
-    _copy(member, spool, secrets)
+def pack_file(member: Member, spool: IO[bytes]) -> Packed:
+    _copy(member, spool)
     return measure(spool)
 
 
-def pack_folder(members: Sequence[Member], spool: IO[bytes], secrets: Secrets) -> Packed:
+def pack_folder(members: Sequence[Member], spool: IO[bytes]) -> Packed:
     """The same files always give the same zip. A site's isn't compressed, so its pages can be served."""
     is_site, pages = any(member.name == FRONT_PAGE for member in members), {}
     with ZipFile(spool, "w") as archive:
@@ -66,16 +68,28 @@ def pack_folder(members: Sequence[Member], spool: IO[bytes], secrets: Secrets) -
             entry.external_attr = (stat.S_IFREG | (0o755 if member.is_executable else 0o644)) << 16
             with archive.open(entry, "w") as target:
                 pages[member.name] = (spool.tell(), spool.tell() + member.size)
-                _copy(member, target, secrets)
+                _copy(member, target)
     return measure(spool, pages if is_site else None)
 
 
-def _copy(member: Member, target: IO[bytes], secrets: Secrets) -> None:
-    scanner, left = SecretScanner(member.path, secrets), member.size
-    scanner.check(f"{member.name}\0".encode())
+def screen_folder(members: Sequence[Member], spool: IO[bytes], screen: Screen) -> list[Finding]:
+    """In the zip itself, since the files may have changed again."""
+    found = []
+    with ZipFile(spool) as archive, tempfile.TemporaryFile(dir=screen.spool_folder) as scratch:
+        for member, entry in zip(members, archive.infolist(), strict=True):
+            # Seeking within a zip's member unpacks it anew.
+            scratch.seek(0)
+            scratch.truncate()
+            with archive.open(entry) as content:
+                shutil.copyfileobj(content, scratch)
+            found += screen.file(member.path, scratch, is_public=True)
+    return found
+
+
+def _copy(member: Member, target: IO[bytes]) -> None:
+    left = member.size
     with member.open() as source:
         while left >= 0 and (chunk := source.read(CHUNK)):
-            scanner.check(chunk)
             target.write(chunk)
             left -= len(chunk)
     if left:

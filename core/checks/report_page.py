@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from core.checks import wording
 from core.checks.running.attempts import Attempt
+from core.screen.masking import mask, mask_json
 from core.sessions.verbs.changed_tests import side_by_side
 from core.sessions.verdict_wording import unconfirmed
 from core.sessions.verdicts import Report, Verdict
@@ -36,13 +37,18 @@ class Exhibits:
 
 
 def render(exhibits: Exhibits) -> str:
-    tallies = {name: Attempt.model_validate(each.result).tally for name, each in exhibits.logs.items()}
+    # Not the finished page, in which escapes would hide a secret and a picture could pass for one.
+    report = Report.model_validate(mask_json(exhibits.report.model_dump(mode="json")))
+    exhibits = replace(exhibits, title=mask(exhibits.title), report=report, diff=mask(exhibits.diff))
+    tallies = {
+        name: Attempt.model_validate(mask_json(each.result)).tally for name, each in exhibits.logs.items()
+    }
     return _template().render(
         vars(exhibits),
         figures=wording.figures,
         shown=wording.shown(exhibits.report),
         side_by_side=side_by_side,
-        logs={name: without_middle(each.log, LONGEST_LOG, CUT) for name, each in exhibits.logs.items()},
+        logs={name: without_middle(mask(each.log), LONGEST_LOG, CUT) for name, each in exhibits.logs.items()},
         tests={name: list(tally.cases.values()) for name, tally in tallies.items() if tally},
         most_tests=MOST_TESTS,
         pictures={blob: b64encode(png).decode() for blob, png in exhibits.pictures.items()},

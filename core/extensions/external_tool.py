@@ -54,7 +54,10 @@ def action(
     except ValueError:
         raise ToolError("Not run: JSON has no NaN or Infinity. Use a finite number.") from None
     grant = Grant(effect=Effect.OUTSIDE, prefix=tool)
-    return Action(title(context, f"Call {tool}"), perform, preview=preview, basis=basis, grant=grant)
+    findings = context.screen.texts({"the arguments": preview})
+    return Action(
+        title(context, f"Call {tool}"), perform, preview=preview, basis=basis, grant=grant, findings=findings
+    )
 
 
 async def bounded(context: ToolContext, text: str) -> str:

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from core.forges.inert import inert, inert_line, without_closings
+from core.screen.masking import mask
 
 TEMPLATE_FILES = (
     *(
@@ -48,6 +49,7 @@ def build_body(
     `reword` is applied to the description, also to an earlier one that nobody has edited.
     """
     described = _in_template(inert(description).strip(), template)
+    evidence = mask(evidence)
     if len(evidence) > LONGEST_EVIDENCE:
         # Between lines, since half a code span is not code.
         kept = evidence[:LONGEST_EVIDENCE].rpartition("\n")[0]

@@ -36,10 +36,6 @@ class Finding(BaseModel, frozen=True):
         commit = f", in commit {self.commit[:10]}" * bool(self.commit)
         return f"{self.place}{lines}{commit}: {some_of(self.kinds, 3)}"
 
-    def on_way(self, way: str) -> "Finding":
-        """What may go into a pull request may not therefore go to a public link."""
-        return self.model_copy(update={"key": fingerprint([way, self.key])})
-
 
 def fingerprint(parts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="backslashreplace")).hexdigest()[:32]

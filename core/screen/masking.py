@@ -27,15 +27,8 @@ def mask_bytes(content: bytes) -> bytes:
 
 
 def mask_patch(patch: str) -> str:
-    """Only the likely secrets that it adds, so that it still applies."""
-    likely = [spot for spot in spots(patch) if spot.is_likely]
-    held, line_start, searched = set(), 0, 0
-    for spot in likely:
-        line_start = patch.rfind("\n", searched, spot.start) + 1 or line_start
-        searched = spot.start
-        if patch.startswith((" ", "-", "@@"), line_start):
-            held.add(patch[spot.start : spot.stop])
-    return _masked(patch, (spot for spot in likely if patch[spot.start : spot.stop] not in held))
+    """Placeholders stay, such as a test database's password, so that an ordinary patch still applies."""
+    return _masked(patch, (spot for spot in spots(patch) if spot.is_likely))
 
 
 def mask_json(value: Any, exact: Collection[str] = ()) -> Any:

@@ -12,7 +12,7 @@ from typing import IO, Annotated
 from anyio import to_thread
 from pydantic import Field
 
-from core.artifacts import links, packing, secret_scan
+from core.artifacts import links, packing
 from core.artifacts.errors import ArtifactError, explained
 from core.artifacts.events import changed
 from core.artifacts.media import size_in_words
@@ -23,6 +23,9 @@ from core.decoding import readable_name
 from core.errors import MissingFile
 from core.policy.effects import Effect, Intent
 from core.policy.rules import matches
+from core.screen.findings import Finding
+from core.screen.masking import mask
+from core.screen.screen import KEY_FILE, findings_of, is_key_file
 from core.sessions import requesters
 from core.sessions.events import RunEnded
 from core.tools.formatting import one_line, title
@@ -53,6 +56,8 @@ class Publishable:
     shown: str
     checkout_path: str | None
     pack: Callable[[IO[bytes]], Awaitable[Packed]]
+    screen: Callable[[IO[bytes]], list[Finding]]
+    """Of what `pack` wrote. It blocks."""
     members: Sequence[Member] = ()
     """A folder's files."""
 
@@ -60,13 +65,15 @@ class Publishable:
 async def _prepare(arguments: PublishArguments, context: ToolContext) -> Action:
     artifacts = context.services.artifacts
     source = await _find(arguments.path, context, artifacts)
-    async with _packed(artifacts, source) as (_, shown):
+    async with _packed(artifacts, source) as (copy, shown):
+        findings = await to_thread.run_sync(source.screen, copy)
         preview = _preview(artifacts, source, shown, arguments.title)
+    findings += context.screen.texts({"the title": context.secrets.redact(arguments.title or "")})
     label = Label(
         context.session.id,
         origin=f"publish/{context.call_id}",
         owner=requesters.starter(context.run).id,
-        name=context.secrets.redact(source.name),
+        name=mask(context.secrets.redact(source.name)),
         title=arguments.title and context.secrets.redact(arguments.title),
         path=source.checkout_path,
     )
@@ -82,7 +89,9 @@ async def _prepare(arguments: PublishArguments, context: ToolContext) -> Action:
                 raise ToolError(f"Nothing was published. {error}") from None
 
     heading = title(context, f"Publish {source.shown}")
-    return Action(heading, perform, preview=preview, basis=shown.sha256, path=source.checkout_path)
+    return Action(
+        heading, perform, preview=preview, basis=shown.sha256, path=source.checkout_path, findings=findings
+    )
 
 
 @asynccontextmanager
@@ -152,19 +161,18 @@ async def _find(path: str, context: ToolContext, artifacts: Artifacts) -> Publis
     packing.refuse_oversize(top.name, size, artifacts.settings.max_size)
     name = readable_name(top.parts[-1]) if top.parts else context.session.project
     if await context.workspace.is_folder(top):
-        pack = partial(packing.pack_folder, members, secrets=context.secrets)
-        return Publishable(
-            f"{name}.zip", top.name, top.checkout_path, partial(to_thread.run_sync, pack), members
-        )
-    pack = partial(packing.pack_file, members[0], secrets=context.secrets)
-    return Publishable(name, top.name, top.checkout_path, partial(to_thread.run_sync, pack))
+        pack = partial(to_thread.run_sync, partial(packing.pack_folder, members))
+        screen = partial(packing.screen_folder, members, screen=context.screen)
+        return Publishable(f"{name}.zip", top.name, top.checkout_path, pack, screen, members)
+    pack = partial(to_thread.run_sync, partial(packing.pack_file, members[0]))
+    screen = partial(context.screen.file, top.name, is_public=True)
+    return Publishable(name, top.name, top.checkout_path, pack, screen)
 
 
 def _members(top: FilePlace, context: ToolContext) -> list[Member]:
     members = []
     for found in walk(top):
         place = found.place
-        secret_scan.refuse_secret_name(readable_name("/".join(place.parts)))
         if place.checkout_path:
             _refuse_guarded(context, place.checkout_path, top.checkout_path)
         name = readable_name("/".join(place.parts[len(top.parts) :] or place.parts[-1:]))
@@ -189,21 +197,22 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
         raise ToolError(f"This thread has no artifact {artifact_id}. !artifacts lists those that it has.")
     if stored.reach:
         raise ToolError(f"{stored.name} has been published already. See its card in this thread.")
-    secret_scan.refuse_secret_name(stored.name)
-    for path in _paths_in_diff(context, stored.origin):
-        secret_scan.refuse_secret_name(path)
+    paths = _paths_in_diff(context, stored.origin)
+    for path in paths:
         _refuse_guarded(context, path, None)
     packing.refuse_oversize(stored.name, stored.size, artifacts.settings.max_size)
 
     async def pack(spool: IO[bytes]) -> Packed:
-        screen = secret_scan.SecretScanner(stored.name, context.secrets)
         async with artifacts.blobs.open(stored.id) as reading:
             async for chunk in reading.chunks():
-                await to_thread.run_sync(screen.check, chunk)
                 await to_thread.run_sync(spool.write, chunk)
         return await to_thread.run_sync(packing.measure, spool)
 
-    return Publishable(PurePosixPath(stored.name).name, stored.name, None, pack)
+    def screen(copy: IO[bytes]) -> list[Finding]:
+        keys = (context.screen.as_whole(p, KEY_FILE, copy) for p in paths if is_key_file(p, is_public=True))
+        return [*findings_of(keys), *context.screen.file(stored.name, copy, is_public=True)]
+
+    return Publishable(PurePosixPath(stored.name).name, stored.name, None, pack, screen)
 
 
 def _paths_in_diff(context: ToolContext, origin: str) -> list[str]:

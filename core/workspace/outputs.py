@@ -38,6 +38,14 @@ def read_output(folder: Folder, name: str, limit: int) -> bytes:
     return folder.read(parts, limit)
 
 
+def written_since(folder: Folder, since: float) -> list[str]:
+    found = []
+    for name, parts in sorted(_names(folder).items()):
+        if (status := folder.status(parts)) and status.st_ctime >= since:
+            found.append(name)
+    return found
+
+
 def _names(folder: Folder) -> dict[str, Parts]:
     everything = sorted(folder.regular_files(MOST_ENTRIES), key=lambda parts: (len(parts), parts))
     return {readable_name("/".join(parts)): parts for parts in everything[:MOST_FILES]}

@@ -3,6 +3,7 @@
 A handler's `body`, `query` and `headers` parameters are parsed by their annotations.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,8 +14,10 @@ from pydantic import BaseModel, ValidationError
 
 from bot.api.inputs import explain
 from bot.api.limits import parse_json, read_body
+from bot.api.masking import masked_json
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext
+from core.screen.masking import mask_patch
 
 Handler = Callable[..., Awaitable[BaseModel | web.StreamResponse | None]]
 H = TypeVar("H", bound=Handler)
@@ -44,7 +47,7 @@ class Operation:
         parts = {part: await _parse(part, model, context.request) for part, model in self.takes.items()}
         result = await self.handler(context, **parts)
         if isinstance(result, BaseModel):
-            return web.json_response(text=result.model_dump_json(), status=self.status, headers=PRIVATE)
+            return web.json_response(text=masked_json(result), status=self.status, headers=PRIVATE)
         return web.Response(status=self.status) if result is None else result
 
 
@@ -65,6 +68,12 @@ class Operations:
 
 def text_response(text: str, media_type: str) -> web.Response:
     return web.Response(text=text, content_type=media_type, headers=PRIVATE)
+
+
+async def masked_text(text: str, media_type: str) -> web.Response:
+    return web.Response(
+        text=await asyncio.to_thread(mask_patch, text), content_type=media_type, headers=PRIVATE
+    )
 
 
 async def _parse(part: str, model: type[BaseModel], request: web.Request) -> BaseModel:

@@ -10,7 +10,7 @@ from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest import submit
 from bot.api.rest.context import RequestContext
-from bot.api.rest.operations import Operations, text_response
+from bot.api.rest.operations import Operations, masked_text
 from bot.api.serializers import describe_acceptance, describe_report, describe_run
 from core.errors import Refused
 from core.sessions.events import ChecksFinished, RunEnded
@@ -101,7 +101,7 @@ async def cancel_run(context: RequestContext) -> payloads.Run:
 async def get_run_diff(context: RequestContext) -> web.Response:
     """Get what this run changed, as of its last snapshot."""
     run = await context.database.read(context.run)
-    return text_response(await context.verbs.changes.diff_of_run(run), "text/x-diff")
+    return await masked_text(await context.verbs.changes.diff_of_run(run), "text/x-diff")
 
 
 @operation("GET /v1/runs/{id}/checks")
@@ -122,7 +122,7 @@ async def get_check_log(context: RequestContext) -> web.Response:
             raise ProblemError(404, "The run's report has no such log, or it is no longer kept.")
         return stored.log
 
-    return text_response(await context.database.read(read), "text/plain")
+    return await masked_text(await context.database.read(read), "text/plain")
 
 
 @operation("GET /v1/runs/{id}/acceptance")

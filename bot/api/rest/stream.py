@@ -9,6 +9,7 @@ import structlog
 from aiohttp import web
 
 from bot.api.inputs import StreamHeaders, StreamQuery
+from bot.api.masking import masked_json
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, unseen
 from bot.api.rest.openapi import EVENT_STREAM
@@ -93,7 +94,7 @@ def _read(tx: Transaction, context: RequestContext, query: StreamQuery, after: i
     rows = listings.events(tx, session_id, after, BATCH)
     wanted = (row for row in rows if query.run_id in (None, row.run_id))
     frames = "".join(
-        f"id: {event.id}\nevent: {event.type}\ndata: {_one_line(event.model_dump_json())}\n\n"
+        f"id: {event.id}\nevent: {event.type}\ndata: {_one_line(masked_json(event))}\n\n"
         for row in wanted
         if (event := describe_event(session_id, log.entry_of(row)))
     )

@@ -105,8 +105,8 @@ def _links(artifact: Artifact) -> list[Line]:
         return []
     if artifact.reach == PublishedVia.BUCKET:
         return [Link(link, "Download", is_exact=True)]
-    as_zip = Link(f"{link.rstrip('/')}?download", "Download as a zip")
-    return [Link(link), as_zip] if artifact.is_site else [Link(link)]
+    as_zip = Link(f"{link.rstrip('/')}?download", "Download as a zip", is_exact=True)
+    return [Link(link, is_exact=True), *[as_zip] * artifact.is_site]
 
 
 def _facts(artifact: Artifact, now: float) -> Line:

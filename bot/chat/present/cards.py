@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from bot.chat.masking import mask
 from bot.chat.message import (
     Abridged,
     Bold,
@@ -38,6 +37,7 @@ from bot.chat.present.presenter import (
 )
 from bot.chat.text import LONGEST_INLINE_CODE, length, one_line, reveal, short, split_text
 from core.policy.effects import Effect
+from core.screen.masking import mask
 from core.sessions import events
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question

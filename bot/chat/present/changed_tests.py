@@ -2,7 +2,6 @@
 
 from itertools import zip_longest
 
-from bot.chat.masking import mask
 from bot.chat.message import (
     Abridged,
     Bold,
@@ -21,6 +20,7 @@ from bot.chat.message import (
 )
 from bot.chat.present import deciders, wording
 from bot.chat.text import clip, length, one_line, reveal, short
+from core.screen.masking import mask
 from core.sessions.verbs.changed_tests import CHOICE, ChangedTestsReview, ReviewStatus, side_by_side
 from core.sessions.verdicts import ChangedTest, ChangedTests
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from bot.chat.masking import mask
 from bot.chat.message import (
     Abridged,
     Bold,
@@ -26,6 +25,7 @@ from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news
 from bot.chat.text import clip, length, one_line, reveal, short
 from core.environment.drafts import as_toml
 from core.policy.actors import Actor
+from core.screen.masking import mask
 from core.sessions.events import SetupAccepted, SetupDropped, SetupProved
 from core.sessions.log import Entry
 from core.sessions.verbs import setups

@@ -16,9 +16,9 @@ from pydantic import BaseModel
 
 from bot.api.connection import ClientError
 from bot.api.inputs import LONGEST_PROMPT
-from bot.chat.masking import mask
 from bot.chat.text import reveal
 from bot.hints import with_program_path
+from core.screen.masking import mask
 from core.text import headline
 
 LONGEST_LINE = 200

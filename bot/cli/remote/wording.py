@@ -5,8 +5,8 @@ from textwrap import indent
 
 from bot.api import event_payloads as events
 from bot.api.payloads import ChangedTests, CheckResult, Report, Run, Verdict, Wait
-from bot.chat.masking import mask
 from bot.cli.remote.terminal import one_line, quoted
+from core.screen.masking import MASK, mask
 from core.sessions.verdict_wording import unconfirmed
 from core.text import some_of
 
@@ -61,7 +61,7 @@ def _card(wait: Wait) -> Iterator[str]:
         yield quoted(wait.preview.replace("\r\n", "\n") if wait.tool in ("edit", "write") else wait.preview)
     if wait.pictures:
         yield f"It also covers pictures that can't be shown here. Artifacts: {', '.join(wait.pictures)}"
-    if mask(wait.preview) != wait.preview:
+    if MASK in mask(wait.preview):
         yield "Something that looks like a secret is masked here."
     if wait.reasons and wait.kind == "approval":
         yield f"Why it asks: {one_line('; '.join(wait.reasons), 1000)}."

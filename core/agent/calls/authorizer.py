@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from core.agent.calls.executor import failure
 from core.agent.calls.policy_check import CallDecision, PolicyCheck, finished_as, turned_down, unapproved
+from core.agent.calls.screening import ScreenedOut, screened_out
 from core.agent.checkout.editable_files import revert_before_outside_call
 from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
@@ -51,11 +52,13 @@ class CallAuthorizer:
     def is_read(self, call: ToolCall) -> bool:
         return call.name in self.tools and self.tools[call.name].effect is Effect.READ
 
-    async def authorize(self, calls: Sequence[ToolCall], step: Step, policy: Policy) -> list[CallDecision]:
+    async def authorize(
+        self, calls: Sequence[ToolCall], step: Step, policy: Policy
+    ) -> list[CallDecision | ScreenedOut]:
         policy_check = PolicyCheck(policy, self.journal.run, step, self.secrets)
         return await asyncio.gather(*(self._decide(call, policy_check) for call in calls))
 
-    async def _decide(self, call: ToolCall, policy_check: PolicyCheck) -> CallDecision:
+    async def _decide(self, call: ToolCall, policy_check: PolicyCheck) -> CallDecision | ScreenedOut:
         _, settled = policy_check.step.settled.get(call.id, (None, None))
         if settled and settled.outcome is not WaitStatus.APPROVED:
             return unapproved(call, settled)
@@ -81,6 +84,10 @@ class CallAuthorizer:
             return failure(call, error, self.secrets)
         if isinstance(decision := policy_check.decide(call, tool.effect, action), CallFinished):
             return decision
+        if isinstance(action, Action) and (
+            stop := screened_out(call, action, self.secrets.redact(action.title), self.journal.history)
+        ):
+            return stop
         effect = action.effect if isinstance(action, Action) and action.effect else tool.effect
         objection = await self.extensions.objection(self.journal, call, effect)
         return turned_down(call, objection) if objection else decision

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import structlog
 
 from core.agent.calls.policy_check import AllowedCall, finished_as
-from core.agent.checkout.change_notices import newly_left_out, with_left_out
+from core.agent.checkout.change_notices import CLOCK_SLACK_SECONDS, newly_left_out, with_left_out
 from core.agent.checkout.editable_files import revert_forbidden_edits
 from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.context.images import ModelImages
@@ -20,6 +20,7 @@ from core.errors import ThreadsmithError
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.sessions.events import CallFinished, CallStarted, Event, Outcome
+from core.tools.attach import Attachments
 from core.tools.tool import ToolResult
 
 logger = structlog.get_logger()
@@ -60,11 +61,21 @@ class CallExecutor:
         ]
         if left_out := await newly_left_out(self.journal.history, self.recorder.workspace, intents, began):
             events = with_left_out(events, left_out, self.secrets)
+        if intents and (warning := await self._about_outputs(began)):
+            events = [
+                e.model_copy(update={"text": f"{e.text}\n[{warning}]"}) if isinstance(e, CallFinished) else e
+                for e in events
+            ]
         await self.journal.record(*events, also=[result.change for result in results if result.change])
         self.stop.resume()
         if has_command:
             await revert_forbidden_edits(self.journal, self.recorder.workspace)
         await self.extensions.tell(self.journal, batch, events)
+
+    async def _about_outputs(self, began: float) -> str:
+        recorder = self.recorder
+        attachments = Attachments(recorder.workspace, recorder.artifacts, self.secrets, self.journal.history)
+        return await asyncio.to_thread(attachments.warning, began - CLOCK_SLACK_SECONDS)
 
     async def _perform(self, allowed: AllowedCall) -> ToolResult:
         try:

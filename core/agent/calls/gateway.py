@@ -7,6 +7,7 @@ from core.agent.calls.authorizer import CallAuthorizer
 from core.agent.calls.executor import CallExecutor
 from core.agent.calls.policy_check import AllowedCall, CallDecision, finished_as, turned_down
 from core.agent.calls.pull_description import DescriptionWriter
+from core.agent.calls.screening import ScreenedOut
 from core.agent.journal import Journal
 from core.models.transcript import ToolCall
 from core.policy.policy import Policy
@@ -70,6 +71,9 @@ class Gateway:
             if step.direct_call or not self.journal.has_unread_message:
                 return first
             first = turned_down(calls[0], OVERTAKEN)
+        if isinstance(first, ScreenedOut):
+            await self.journal.record(*first.events)
+            return None
         if isinstance(first, CallFinished):
             await self.journal.record(first)
             return None
@@ -77,7 +81,9 @@ class Gateway:
         await self.executor.execute([first, *(each for each in allowed if isinstance(each, AllowedCall))])
         return None
 
-    async def _authorize(self, step: Step, calls: list[ToolCall], policy: Policy) -> list[CallDecision]:
+    async def _authorize(
+        self, step: Step, calls: list[ToolCall], policy: Policy
+    ) -> list[CallDecision | ScreenedOut]:
         if not step.direct_call:
             return await self.authorizer.authorize(calls, step, policy)
         completed = await self.description_writer.complete(step.direct_call.call, step, policy)

@@ -13,6 +13,7 @@ from core.agent import budget
 from core.agent.calls.authorizer import CallAuthorizer
 from core.agent.calls.executor import failure
 from core.agent.calls.policy_check import AllowedCall
+from core.agent.calls.screening import ScreenedOut
 from core.agent.context.summaries import Summary
 from core.agent.context.window import abridge, clip, room_in, size
 from core.agent.extensions import RunExtensions
@@ -35,6 +36,7 @@ from core.models.transcript import Reply, Request, ToolCall, UserTurn
 from core.policy.effects import Effect
 from core.policy.policy import Policy
 from core.sandbox.processes import Stop
+from core.screen.masking import mask
 from core.sessions.events import CallFinished, Described, Noticed
 from core.sessions.governance import Governance
 from core.sessions.history import Step
@@ -191,22 +193,23 @@ class DescriptionWriter:
 
     async def complete(
         self, call: ToolCall, step: Step, policy: Policy
-    ) -> ToolCall | AllowedCall | CallFinished:
+    ) -> ToolCall | AllowedCall | CallFinished | ScreenedOut:
         """A direct call with all its arguments. If it will push nothing, the decision on it instead."""
         if (title := wanted_title(call)) is None:
             return call
+        title = mask(self.secrets.redact(title))
         if not (described := description_of(self.journal.history, call.id)):
             # A rehearsal, so that no model is paid for a push that won't happen. No plugin hears it.
             blank = _with_words(call, title or "Update the branch", "")
             (decision,) = await replace(self.authorizer, extensions=RunExtensions()).authorize(
                 [blank], step, policy
             )
-            if isinstance(decision, CallFinished):
+            if isinstance(decision, CallFinished | ScreenedOut):
                 return decision
             if isinstance(decision, AllowedCall) and decision.intent.effect is Effect.READ:
                 return decision
             try:
-                described = await self._describe(call.id, self.secrets.redact(title), policy)
+                described = await self._describe(call.id, title, policy)
             except ThreadsmithError as error:
                 return failure(call, error, self.secrets)
         return _with_words(call, described.title, described.body)
@@ -238,7 +241,7 @@ class DescriptionWriter:
                 # What the model said before still tells a reviewer more than a list does.
                 if earlier := present.partition(LATEST_FILES)[0].strip():
                     description = replace(
-                        description, body=f"{earlier}\n\n{LATEST_FILES}\n\n{description.body}"
+                        description, body=f"{mask(earlier)}\n\n{LATEST_FILES}\n\n{description.body}"
                     )
                 notices.append(Noticed(text=self.secrets.redact(f"{PLAIN} {error}")))
         if title:
@@ -319,8 +322,8 @@ def read_description(reply: Reply, clean: Callable[[str], str]) -> Description:
 
 
 def _disarmed(text: str, known: str) -> str:
-    """Whoever pressed the button agreed to a push, and not to closing an issue or to skipping CI."""
-    return without_new_closings(_SKIPS_CI.sub("", text.replace("\0", "")), known)
+    """Whoever pressed the button agreed to a push, and not to closing an issue, skipping CI or a secret."""
+    return without_new_closings(mask(_SKIPS_CI.sub("", text.replace("\0", ""))), known)
 
 
 def _with_words(call: ToolCall, title: str, body: str) -> ToolCall:

@@ -15,14 +15,15 @@ from core.artifacts.service import Artifacts, Label
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.git.change import Change
+from core.screen.masking import mask_bytes, mask_patch
 from core.sessions import log, requesters
 from core.sessions.changes import current_change
-from core.sessions.events import CheckoutRebuilt, Event, Noticed, OutputSaved, SnapshotTaken
+from core.sessions.events import CheckoutRebuilt, Event, Noticed, SnapshotTaken
 from core.sessions.handover import Arrival, Handover, Write
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
 from core.text import some_of
-from core.workspace.outputs import OutputFile
+from core.tools.attach import LARGEST_KEPT, Attachments
 from core.workspace.session_lock import SessionLock
 from core.workspace.walk import seen_layout, walk
 from core.workspace.workspace import Workspace
@@ -43,8 +44,6 @@ MOVED = (
     "This thread has moved to another server, with its changes. Ignored files, such as installed packages, "
     "command logs, and other local branches and stashes did not come along."
 )
-MOST_OUTPUTS = 10
-LARGEST_KEPT = 25_000_000
 
 logger = structlog.get_logger()
 
@@ -59,18 +58,16 @@ class RunOutputs:
     secrets: Secrets
 
     async def save_outputs(self) -> None:
-        known = self.journal.history.outputs
-        fresh = [file for file in await self.workspace.output_files() if known.get(file.name) != file.sha256]
-        for position, file in enumerate(file for file in fresh if file.size):
-            is_attached = position < MOST_OUTPUTS and file.size <= LARGEST_KEPT
-            blob = (await self._save_output(file)).id if is_attached else None
-            await self.journal.record(OutputSaved(name=file.name, sha256=file.sha256, blob=blob))
+        attachments = Attachments(self.workspace, self.artifacts, self.secrets, self.journal.history)
+        async for events in attachments.store(self.journal.run):
+            await self.journal.record(*events)
 
     async def save_diff(self, before: str, tree: str) -> None:
         """A run that waits is saved more than once, and only its latest diff is kept."""
         origin, latest = f"diff/{self.journal.run.id}", None
         if diff := await self.workspace.diff(before, tree, LARGEST_KEPT):
-            latest = (await self._keep(origin, "change.diff", diff.encode())).id
+            masked = await to_thread.run_sync(mask_patch, diff)
+            latest = (await self._keep(origin, "change.diff", masked.encode())).id
         for earlier in await self._stored(origin):
             if earlier.id != latest:
                 await self.journal.database.write(partial(removal.condemn, artifact_id=earlier.id))
@@ -84,16 +81,8 @@ class RunOutputs:
             name = found.place.parts[-1]
             # Numbers start again in a rebuilt folder.
             if found.size and (origin := f"log/{name}/{found.size}") not in known:
-                await self._keep(
-                    origin, f"command-{name}", await self.workspace.read(found.place, LARGEST_KEPT)
-                )
-
-    async def _save_output(self, file: OutputFile) -> Artifact:
-        content = await self.workspace.read_output(file.name, LARGEST_KEPT)
-        name = self.secrets.redact(file.name)
-        return await self._keep(
-            f"output/{name}", name, await to_thread.run_sync(self.secrets.redact_bytes, content)
-        )
+                content = await self.workspace.read(found.place, LARGEST_KEPT)
+                await self._keep(origin, f"command-{name}", await to_thread.run_sync(mask_bytes, content))
 
     async def _keep(self, origin: str, name: str, content: bytes) -> Artifact:
         owner = requesters.starter(self.journal.run).id

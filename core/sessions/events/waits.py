@@ -5,6 +5,7 @@ from typing import Literal
 from core.event import Event
 from core.policy.actors import Actor
 from core.policy.grants import Grant
+from core.screen.findings import Finding
 from core.sessions.needs import Need
 from storage.work.waits import WaitStatus
 
@@ -51,4 +52,29 @@ class GrantChanged(Event, frozen=True):
     grant_id: int
     grant: Grant
     change: Literal["given", "widened", "revoked"]
+    actor: Actor
+
+
+class SecretsFound(Event, frozen=True):
+    """The screen stopped a step. Its card parks nothing: the agent goes on."""
+
+    kind: Literal["secrets_found"] = "secrets_found"
+    stop_id: str
+    tool: str
+    step: str
+    findings: tuple[Finding, ...]
+    """Those that the card shows, and that can be let through from it."""
+    more: int = 0
+
+    @property
+    def is_final(self) -> bool:
+        return any(each.is_own for each in self.findings)
+
+
+class SecretsLetThrough(Event, frozen=True):
+    kind: Literal["secrets_let_through"] = "secrets_let_through"
+    stop_id: str
+    tool: str
+    step: str
+    findings: tuple[Finding, ...]
     actor: Actor

@@ -19,6 +19,7 @@ from core.git.commits import Graph
 from core.git.measuring import BRANCH_PREFIX
 from core.git.mirror import Base
 from core.policy.effects import Effect
+from core.screen.masking import mask
 from core.sessions import requesters
 from core.sessions.events import SetupProved
 from core.sessions.verbs import setups
@@ -56,12 +57,14 @@ async def _prepare(arguments: ProposeArguments, context: ToolContext) -> Action:
 
     preview = "\n".join([f"Branch: {branch}", *(f"\n# {path}\n{text}" for path, text in contents.items())])
     title = "Open a pull request for the setup" if forge else "Push a branch with the setup"
-    return Action(title, perform, preview=preview, basis=draft.draft_id)
+    return Action(
+        title, perform, preview=preview, basis=draft.draft_id, findings=context.screen.texts(contents)
+    )
 
 
 def _proposal(draft: SetupProved, context: ToolContext) -> Proposal:
     opening = f"The agent drafted this setup. In a fresh checkout of {draft.commit[:10]}, its checks gave:"
-    body = "\n".join([opening, "", *(f"- {result}" for result in draft.results)])
+    body = "\n".join([opening, "", *(f"- {mask(result)}" for result in draft.results)])
     if context.project.setup_secrets:
         body += "\n\nOnce merged, `setup` runs with the project's `setup_secrets`."
     return Proposal(TITLE, body, [requesters.starter(context.run)], describes_whole=True)

@@ -119,6 +119,9 @@ async def _candidate(checker: Checker, written: str, context: ToolContext) -> _C
         raise ToolError(f"Not tried. The draft can't be used: {problem}.") from None
     if context.secrets.redact(toml) != toml:
         raise ToolError("Not tried: the draft holds one of the service's secrets. Leave it out.")
+    # Its card shows every character, unmasked.
+    if findings := context.screen.texts({"the draft": toml}):
+        raise ToolError(f"Not tried: it holds what looks like a secret ({findings[0]}). Leave it out.")
     name, project = context.session.project, context.project
     # Of the branch's head: the thread may have begun long ago.
     trusted = await checker.workspaces.environments(name).planner.trusted()

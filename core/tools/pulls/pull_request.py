@@ -1,5 +1,6 @@
 """The `pull_request` tool, which `!pr` and the button order too."""
 
+import asyncio
 from functools import partial
 from typing import Annotated
 
@@ -7,10 +8,12 @@ from pydantic import Field, StringConstraints
 
 from core.decoding import readable_name
 from core.forges.client import ForgeClient
-from core.git import pushing
+from core.git import pushing, secret_search
 from core.git.commits import Commit
 from core.git.outgoing import LONGEST_MESSAGE, Version, new_versions
 from core.policy.effects import Effect
+from core.screen.findings import Finding
+from core.screen.screen import findings_of
 from core.sessions.change_wording import listed, not_included
 from core.sessions.changes import basis_of
 from core.sessions.proposals import LONGEST_BODY
@@ -61,7 +64,25 @@ async def _prepare(arguments: PullRequestArguments, context: ToolContext) -> Act
 
     contents = await _contents(pending, route, commits, versions)
     preview = _preview(route, proposal, contents, may_hold=bool(forge and not route.destination.number))
-    return Action(_title(forge, route), perform, preview=preview, basis=basis)
+    # After a crash, the very same has passed the screen, and may have left already.
+    findings = [] if earlier else await _findings(pending, commits, arguments, proposal)
+    return Action(_title(forge, route), perform, preview=preview, basis=basis, findings=findings)
+
+
+async def _findings(
+    pending: PendingChange, commits: list[Commit], arguments: PullRequestArguments, proposal: Proposal
+) -> list[Finding]:
+    context = pending.context
+    screen, redact = context.screen, context.secrets.redact
+
+    def in_words() -> list[Finding]:
+        found = screen.texts({"the title": redact(arguments.title), "the description": proposal.body})
+        for commit in commits:
+            found += findings_of(screen.in_text("the message", redact(commit.message)), commit.id)
+        return found
+
+    in_files = await secret_search.in_change(screen, context.workspace.store, pending.change, commits)
+    return [*in_files, *await asyncio.to_thread(in_words)]
 
 
 async def _nothing_to_push(

@@ -1,5 +1,6 @@
 """Works out a review before its card, so that the forge takes just what the card shows."""
 
+import asyncio
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -63,12 +64,15 @@ async def prepare_review(
 
     shown = [*parts, *[INSIDE] * bool(moved and inside), *(f"{c.path}:{c.line}\n{c.body}" for c in inside)]
     as_of = f", as it was at {read[:10]}" if read != pull.head else ""
+    words = {"the review": body} | {f"comment {n}": each.with_place for n, each in enumerate(remarks, 1)}
+    redacted = {place: context.secrets.redact(text) for place, text in words.items()}
     return Action(
         f"Post a review on pull request #{number}{as_of}",
         perform,
         preview="\n\n".join(shown),
         basis=card.basis if card else read,
         effect=Effect.OUTSIDE,
+        findings=await asyncio.to_thread(context.screen.texts, redacted),
     )
 
 

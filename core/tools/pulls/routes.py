@@ -14,6 +14,7 @@ from core.forges.records import IssueState, PullRequest
 from core.git import pushing
 from core.git.measuring import BRANCH_PREFIX
 from core.git.remote import RefListing, Remote
+from core.screen.masking import mask
 from core.sessions.events import Destination
 from core.sessions.history import FIRST_LINE
 from core.tools.pulls.pending_change import PendingChange
@@ -53,7 +54,7 @@ def latest_name(session: Session, refs: Iterable[str], line: str = FIRST_LINE) -
 
 
 def _slug(text: str) -> str:
-    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
+    plain = unicodedata.normalize("NFKD", mask(text)).encode("ascii", "ignore").decode()
     return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))
 
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.chat.masking import mask
 from bot.chat.text import clip, length, reveal, split_text
 from bot.platforms.slack.blocks import escape, plain_pages
+from core.screen.masking import mask
 
 # Assembled here so that secret scanners don't take this file for a leak.
 FILLER = "aB3" * 12
