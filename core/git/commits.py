@@ -49,6 +49,10 @@ class Graph:
                 return True
         return False
 
+    async def is_on_a_branch_or_tag(self, commit: str) -> bool:
+        asking = ("for-each-ref", "--count=1", f"--contains={object_id(commit)}", "refs/heads", "refs/tags")
+        return bool(await self._ask("compare commits", *asking))
+
     async def outside(self, tips: Sequence[str], commits: Sequence[str]) -> list[str]:
         """Those of the commits that no tip contains."""
         return [commit for commit in commits if not await self.contains(tips, commit)]

@@ -105,7 +105,9 @@ class PolicyCheck:
             is_same = (shown.preview, shown.basis) == (self.secrets.redact(action.preview), action.basis)
             return [self.policy.identities.current(actor) for actor in settled.by] if is_same else None
         if (direct := self.step.direct_call) and direct.basis:
-            return [self.policy.identities.current(direct.actor)] if direct.basis == action.basis else None
+            if direct.basis != action.basis:
+                return None
+            return [] if action.is_surprising else [self.policy.identities.current(direct.actor)]
         return []
 
     def _wait_for(self, call: ToolCall, need: Approval | Question) -> CallDecision:

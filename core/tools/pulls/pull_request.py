@@ -22,12 +22,16 @@ from core.tools.pulls import attempts, outcomes, refusals
 from core.tools.pulls.pending_change import PendingChange
 from core.tools.pulls.proposal import Proposal, propose
 from core.tools.pulls.publishing import Publishing
-from core.tools.pulls.routes import Route, choose_route, remote_of
+from core.tools.pulls.routes import Route, brings_in_fork, choose_route, remote_of
 from core.tools.pulls.verdicts import has_newer_verdict
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 
 NAME = "pull_request"
 MOST_SHOWN_FILES = 1000
+FORK_WARNING = (
+    "It brings in commits that no branch of this repository has, such as a fork's. "
+    "On a branch here, your CI runs them with its secrets."
+)
 
 
 class PullRequestArguments(Arguments):
@@ -63,10 +67,19 @@ async def _prepare(arguments: PullRequestArguments, context: ToolContext) -> Act
         return await Publishing(context, forge, route, proposal, pending, note).carry_out()
 
     contents = await _contents(pending, route, commits, versions)
+    if is_foreign := await brings_in_fork(pending, route):
+        contents = [FORK_WARNING, "", *contents]
     preview = _preview(route, proposal, contents, may_hold=bool(forge and not route.destination.number))
     # After a crash, the very same has passed the screen, and may have left already.
     findings = [] if earlier else await _findings(pending, commits, arguments, proposal)
-    return Action(_title(forge, route), perform, preview=preview, basis=basis, findings=findings)
+    return Action(
+        _title(forge, route),
+        perform,
+        preview=preview,
+        basis=basis,
+        is_surprising=is_foreign,
+        findings=findings,
+    )
 
 
 async def _findings(

@@ -12,6 +12,7 @@ from core.config.projects import Project
 from core.forges.client import ForgeClient
 from core.forges.records import IssueState, PullRequest
 from core.git import pushing
+from core.git.commits import Graph
 from core.git.measuring import BRANCH_PREFIX
 from core.git.remote import RefListing, Remote
 from core.screen.masking import mask
@@ -76,18 +77,22 @@ class Route(BaseModel, frozen=True):
     superseded: int | None = None
     """An ended pull request from a branch of the same name, which is not to be taken for ours."""
     note: str = ""
+    leaves_fork: bool = False
+    """The work began on a fork's pull request, and goes to a branch of the project's own."""
 
 
 async def choose_route(pending: PendingChange, forge: ForgeClient | None, title: str) -> Route:
     context, base = pending.context, pending.change.base.branch
     listing = await context.workspace.store.mirror.remote.list_refs()
     known, note, follows_merge = pending.branch and pending.branch.destination, "", False
+    leaves_fork = False
     if known and not (forge and known.number):
         return _checked(Route(destination=known, base=base, continues=True), context.project, listing)
     if forge and known and known.number:
         pull = await forge.pull_request(known.number)
         base = pull.base if f"refs/heads/{pull.base}" in listing.refs else base
         follows_merge = pull.state is IssueState.MERGED
+        leaves_fork = pull.is_from_fork and not follows_merge
         if pull.state is not IssueState.OPEN:
             note = f"Pull request #{pull.number} was {pull.state}, so this is a new one."
         elif pull.number in pending.lineage.forbidden or not await _takes_commits(
@@ -97,8 +102,19 @@ async def choose_route(pending: PendingChange, forge: ForgeClient | None, title:
         else:
             return Route(destination=destination_of(pull), base=base, continues=True)
     route = await _own_branch(context, forge, listing, title, base, pending.line)
-    route = route.model_copy(update={"note": note, "follows_merge": follows_merge})
+    route = route.model_copy(
+        update={"note": note, "follows_merge": follows_merge, "leaves_fork": leaves_fork}
+    )
     return _checked(route, context.project, listing)
+
+
+async def brings_in_fork(pending: PendingChange, route: Route) -> bool:
+    """Whether a fork's commits would reach a branch of the project, where CI trusts them with its secrets."""
+    if route.leaves_fork or route.destination.fork:
+        return route.leaves_fork
+    origin = Graph(pending.context.workspace.store.mirror.path)
+    brought = await pending.measurer.brought(pending.change)
+    return not all([await origin.is_on_a_branch_or_tag(commit) for commit in brought])
 
 
 def destination_of(pull: PullRequest) -> Destination:
