@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
@@ -24,12 +24,13 @@ from core.config.loading import Config
 from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.sessions.events import WaitOpened
+from core.setting_aside import Attempts
 from storage.automation import webhooks
 from storage.automation.webhooks import WebhookMessage
 from storage.chat import threads
 from storage.database import Database, DatabaseError, Topic, Transaction
 from storage.work import runs, sessions, waits
-from storage.work.events import StoredEvent
+from storage.work.events import StoredEvent, first_of
 from storage.work.sessions import Session
 
 BATCH = 20
@@ -69,33 +70,70 @@ class WebhookPayload(payloads.Payload):
 
 
 @dataclass(frozen=True)
+class _Reading:
+    """What a stretch of one session's log comes to."""
+
+    session_id: str
+    after: int
+    through: int
+    owed: list[tuple[str, StoredEvent, str]]
+    """The endpoint, the event and the body of each message."""
+
+
 class WebhookFollower:
     """Queues a message for each endpoint in the transaction that moves the cursor."""
 
-    database: Database
-    endpoints: Sequence[WebhookSettings]
+    def __init__(self, database: Database, endpoints: Sequence[WebhookSettings]) -> None:
+        self._database, self._endpoints, self._attempts = database, endpoints, Attempts(database)
 
     async def catch_up(self) -> None:
-        while await self.database.read(lambda tx: webhooks.behind(tx, 1)):
-            if await self.database.write(self._follow_batch) < BATCH:
+        while behind := await self._database.read(lambda tx: webhooks.behind(tx, BATCH)):
+            try:
+                await self._follow(behind)
+            except Exception:
+                # One by one, it shows which is at fault.
+                for each in behind:
+                    skip = partial(self._database.write, partial(_skip, each))
+                    await self._attempts.make(each, partial(self._follow, [each]), skip)
+                return
+            if len(behind) < BATCH:
                 return
 
-    def _follow_batch(self, tx: Transaction) -> int:
-        behind, since = webhooks.behind(tx, BATCH), webhooks.listening_since(tx)
-        for session_id in behind:
-            session = sessions.lock(tx, session_id)
-            for event in webhooks.take_unread(tx, session, (_ENDED, _WAITING)):
+    async def _follow(self, session_ids: Sequence[str]) -> None:
+        readings = await self._database.browse(lambda tx: list(self._read(tx, session_ids)))
+        await self._database.write(partial(_commit, readings))
+
+    def _read(self, tx: Transaction, session_ids: Sequence[str]) -> Iterator[_Reading]:
+        since = webhooks.listening_since(tx)
+        for session in filter(None, (sessions.find(tx, each) for each in session_ids)):
+            reading = _Reading(session.id, webhooks.cursor(tx, session.id), session.last_seq, [])
+            for event in webhooks.unread(tx, session, reading.after, (_ENDED, _WAITING)):
                 keys = [
                     each.key
-                    for each in self.endpoints
+                    for each in self._endpoints
                     if each.key in since
                     and since[each.key] <= event.at
                     and (not each.projects or session.project in each.projects)
                 ]
                 if keys and (payload := _payload_if_possible(tx, session, event)):
-                    for key in keys:
-                        webhooks.owe(tx, key, _id_of(event), event, masked_json(payload))
-        return len(behind)
+                    reading.owed.extend((key, event, masked_json(payload)) for key in keys)
+            yield reading
+
+
+def _commit(readings: Sequence[_Reading], tx: Transaction) -> None:
+    for each in readings:
+        # Meanwhile it may have been deleted, been read by another node, or had words erased.
+        if not sessions.find(tx, each.session_id) or webhooks.cursor(tx, each.session_id) != each.after:
+            continue
+        if each.owed and first_of(tx, each.session_id, each.through, ("erased",)):
+            continue
+        webhooks.move_cursor(tx, each.session_id, each.through)
+        for key, event, body in each.owed:
+            webhooks.owe(tx, key, _id_of(event), event, body)
+
+
+def _skip(session_id: str, tx: Transaction) -> None:
+    webhooks.move_cursor(tx, session_id, sessions.get(tx, session_id).last_seq)
 
 
 def _payload_if_possible(tx: Transaction, session: Session, event: StoredEvent) -> WebhookPayload | None:

@@ -58,7 +58,7 @@ async def list_runs(context: RequestContext, query: RunListQuery) -> Page[payloa
         rows = listings.runs(tx, context.window(query))
         return Page[payloads.Run](items=[describe_run(tx, run) for run in rows.items], next=rows.next)
 
-    return await context.database.read(read)
+    return await context.database.browse(read)
 
 
 @operation("GET /v1/runs/{id}")
@@ -107,7 +107,7 @@ async def get_run_diff(context: RequestContext) -> web.Response:
 @operation("GET /v1/runs/{id}/checks")
 async def get_report(context: RequestContext) -> payloads.Report:
     """Get the run's latest check report."""
-    return describe_report(await context.database.read(lambda tx: _report(tx, context.run(tx))))
+    return describe_report(await context.database.browse(lambda tx: _report(tx, context.run(tx))))
 
 
 @operation("GET /v1/runs/{id}/checks/{log_id}", media_type="text/plain")

@@ -71,7 +71,7 @@ async def _follow(
 ) -> None:
     wrote_at = time.monotonic()
     while not context.is_over:
-        batch = await context.database.read(partial(_read, context=context, query=query, after=after))
+        batch = await context.database.browse(partial(_read, context=context, query=query, after=after))
         if batch.frames or time.monotonic() - wrote_at > KEEP_ALIVE_SECONDS:
             await response.write(batch.frames or b": still here\n\n")
             wrote_at = time.monotonic()
