@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from bot.chat.incoming import AudienceChanged, HomeOpened, Incoming, Shortcut, SlashCommand, SubmittedForm
+from bot.chat.masking import masked
 from bot.chat.message import (
     Buttons,
     ChannelName,
@@ -26,6 +27,7 @@ from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction,
 from bot.chat.platform import Address, Identity, Transport
 from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Fitted, fit
 from bot.chat.text import LONGEST_INLINE_CODE, split_text
+from core.screen.masking import mask
 from storage.chat import inbox, outbox, threads
 from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.database import Transaction
@@ -90,7 +92,9 @@ class Outbox:
         queued = [
             Queued(
                 file.key or f"{key}/{file.name}",
-                Upload(channel=channel, thread_ts=thread_ts, name=file.name, text=file.text, blob=file.blob),
+                Upload(
+                    channel=channel, thread_ts=thread_ts, name=mask(file.name), text=file.text, blob=file.blob
+                ),
             )
             for file in (*message.parts, *whole)
             if isinstance(file, File) and thread_ts
@@ -139,7 +143,9 @@ class Outbox:
         if not parts:
             return Fitted([])
         return fit(
-            replace(message, parts=parts), self.transport.render, can_attach=can_attach and self.me.can.files
+            masked(replace(message, parts=parts)),
+            self.transport.render,
+            can_attach=can_attach and self.me.can.files,
         )
 
     def _fit_for(self, tx: Transaction, message: Message, can_attach: bool) -> Fitted:

@@ -88,7 +88,7 @@ class _History:
                 self._add_input(self._result(turn))
                 if images := [image for image in turn.images if isinstance(image, Image)]:
                     self._unshown.append(UserTurn(SHOWN.format(self._wire_ids[turn.call.id]), images))
-            case Reply() if turn.text.strip() or turn.calls:
+            case Reply() if turn.text.strip() or turn.calls or turn.repeated_in:
                 provider = self._endpoint.settings.provider.value if self._made(turn) else None
                 self.messages.append(ModelResponse(self._reply_parts(turn), provider_name=provider))
 
@@ -111,8 +111,9 @@ class _History:
         calls = [self._call(call, own=self._made(reply)) for call in reply.calls]
         if reply.opaque and self._made(reply):
             return list(unpack(reply.opaque, reply.text, calls))
-        text = without_repeats(reply.text) if reply.repeated_in else reply.text
-        return [TextPart(text), *calls] if text.strip() else [*calls]
+        if reply.repeated_in:
+            return [TextPart(_acceptable_text(without_repeats(reply.text)))]
+        return [TextPart(reply.text), *calls] if reply.text.strip() else [*calls]
 
     def _call(self, call: ToolCall, *, own: bool) -> ToolCallPart:
         reusable = own and call.provider_id and call.provider_id not in self._taken

@@ -32,11 +32,11 @@ class RepeatWatch:
 
 
 def without_repeats(text: str) -> str:
-    """With only two rounds of what it ends in. A model that reads its own loop tends to carry it on."""
-    if not (found := _repeats(text, PROSE)):
-        return text
-    span, period = found
-    return text[: len(text) - span + 2 * period]
+    """Without most of the repeats that it ends in. A model that reads its own loop tends to carry it on."""
+    while found := _repeats(text, PROSE):
+        span, period = found
+        text = text[: len(text) - span + 2 * period]
+    return text
 
 
 def _repeats(text: str, least: int) -> tuple[int, int] | None:

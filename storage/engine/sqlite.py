@@ -4,8 +4,11 @@ import json
 import sqlite3
 import time
 from collections.abc import Collection
+from pathlib import Path
 
 import sqlalchemy as sa
+
+from storage.private_files import make_sqlite_private
 
 LOCK_WAIT_SECONDS = 30
 _OUT_OF_ORDER = ("SQLITE_BUSY", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
@@ -19,6 +22,8 @@ class Sqlite:
             hide_parameters=True,
             json_deserializer=_json_or_text,
         )
+        if file := url.database:
+            sa.event.listen(self.engine, "do_connect", lambda *_: make_sqlite_private(Path(file)), once=True)
         sa.event.listen(self.engine, "connect", _prepare_connection)
         self.browsing_engine = self.engine
         """The same, since nothing but `begin` opens a transaction here."""
