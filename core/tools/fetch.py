@@ -1,6 +1,7 @@
 """The `fetch` tool: a page as Markdown, from the hosts that commands may reach."""
 
 import asyncio
+from urllib.parse import unquote
 
 import httpx2
 
@@ -36,9 +37,12 @@ async def _prepare(arguments: FetchArguments, context: ToolContext) -> Action:
         return await _result(context, final, answer)
 
     named = title(context, f"Fetch {url}")
+    findings = context.screen.texts({f"the URL at {endpoint}": unquote(arguments.url)})
     if _is_open(context, endpoint):
-        return Action(named, perform, preview=str(url))
-    return Action(named, perform, preview=str(url), host=str(endpoint), effect=Effect.OUTSIDE)
+        return Action(named, perform, preview=str(url), findings=findings)
+    return Action(
+        named, perform, preview=str(url), host=str(endpoint), effect=Effect.OUTSIDE, findings=findings
+    )
 
 
 def _is_open(context: ToolContext, endpoint: Endpoint) -> bool:

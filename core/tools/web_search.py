@@ -27,7 +27,9 @@ async def _prepare(arguments: WebSearchArguments, context: ToolContext) -> Actio
         hits = [_shown(hit, context.secrets) for hit in await searcher.search(arguments.query)]
         return ToolResult("\n\n".join(hits) or "Nothing was found. Try other words.")
 
-    return Action(title(context, f"Search the web for {arguments.query}"), perform, preview=arguments.query)
+    named = title(context, f"Search the web for {arguments.query}")
+    findings = context.screen.texts({"the query": arguments.query})
+    return Action(named, perform, preview=arguments.query, findings=findings)
 
 
 def _shown(hit: Hit, secrets: Secrets) -> str:
