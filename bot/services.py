@@ -8,6 +8,8 @@ from functools import partial
 import structlog
 
 from bot.background import Scheduler
+from bot.chat.chat import Chat
+from bot.chat.present.cleanup import tell_owner
 from bot.node import Node
 from bot.requirements import confinement
 from core.artifacts.service import Artifacts
@@ -15,7 +17,9 @@ from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.environments import EnvironmentTrimmer
 from core.cleanup.nodes import NodeLeftovers
+from core.cleanup.unpushed import UnpushedWork
 from core.cluster.handover_store import HandoverStore
+from core.cluster.kept_files import KeptFiles
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -24,6 +28,7 @@ from core.policy.effects import Effect
 from core.policy.identities import identities_of
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
+from core.screen.screen import Screen
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
@@ -33,8 +38,9 @@ from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster.jobs import Jobs
 from storage.data_folder import node_id_of
-from storage.database import Database
+from storage.database import Database, Transaction
 from storage.engine.inspection import inspecting
+from storage.work.sessions import Session
 
 logger = structlog.get_logger()
 
@@ -103,6 +109,7 @@ async def _build_services(
         accepted=partial(accepted_draft, database),
     )
     handover_store = HandoverStore(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
+    kept = KeptFiles(handover_store, settings.limits.kept_size)
     bucket = artifacts.blobs.place if settings.artifacts.bucket else None
     return Services(
         settings=settings,
@@ -117,13 +124,19 @@ async def _build_services(
         governance=Governance(settings, confinement(settings, sandbox), identities_of(settings)),
         lifecycle=Lifecycle(settings, jobs),
         node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
-        handover=Handover(node_id, handover_store, workspaces, session_lock),
+        handover=Handover(node_id, handover_store, workspaces, session_lock, kept),
         effects=effects,
     )
 
 
-def build_cleanup(services: Services) -> Cleanup:
-    limits = services.settings.limits
+def build_cleanup(services: Services, chat: Chat | None = None) -> Cleanup:
+    """With no `chat`, direct messages to owners are left to the running service."""
+    limits, server = services.settings.limits, services.settings.server
+
+    def tell(tx: Transaction, session: Session, key: str) -> None:
+        if chat and chat.is_connected:
+            tell_owner(chat.outbox, server.public_url, tx, session, key)
+
     checkouts = IdleCheckouts(
         services.database,
         services.workspaces,
@@ -131,6 +144,17 @@ def build_cleanup(services: Services) -> Cleanup:
         limits.idle_checkout,
         services.settings.projects,
         services.handover,
+        services.secrets,
+        tell,
+    )
+    unpushed = UnpushedWork(
+        services.database,
+        checkouts,
+        services.handover,
+        services.artifacts,
+        Screen(services.secrets, server.data_dir),
+        services.settings.projects,
+        tell,
     )
     leftovers = NodeLeftovers(services.database, services.handover, services.jobs, limits.session_retention)
     return Cleanup(
@@ -142,4 +166,5 @@ def build_cleanup(services: Services) -> Cleanup:
         services.jobs,
         leftovers,
         EnvironmentTrimmer(services.session_lock, limits, services.settings.projects),
+        unpushed,
     )

@@ -194,7 +194,9 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             return {"call_id": event.call_id, "tool": event.intent.tool, "title": event.title}
         case events.TodosChanged():
             return event.model_dump(mode="json") | {"type": "todos"}
-        case events.Noticed() | events.CheckoutRebuilt():
+        case (
+            events.Noticed() | events.CheckoutRebuilt() | events.CheckoutTooLarge() | events.WorkHandedOver()
+        ):
             return {"type": "notice", "text": event.text}
         case SubagentProgressed():
             return {"type": "notice", "text": f"{event.name}: {event.title}"}

@@ -18,7 +18,8 @@ from core.agent.checkout.parked_workspaces import (
     stop_processes,
 )
 from core.agent.checkout.preparation import SessionPreparer, is_unstarted_subagent
-from core.agent.checkout.snapshot_recorder import RebuildMark, SnapshotRecorder
+from core.agent.checkout.rebuilding import finish_rebuild
+from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.context.images import ModelImages
 from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
@@ -38,12 +39,13 @@ from core.errors import ThreadsmithError
 from core.forges.forges import Forges
 from core.git.mirror import Base
 from core.models.models import Models
-from core.sessions.events import SessionPrepared
+from core.sessions.events import Noticed, SessionPrepared, SnapshotTaken
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Need, Subagents
 from core.sessions.proposals import untold_refusal
+from core.sessions.rebuild_mark import RebuildMark
 from core.tools.tool import Tool, ToolServices
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
@@ -52,6 +54,10 @@ from storage.work.runs import Run, RunStatus
 
 Exit = FinalAnswer | Need | Subagents | ThreadsmithError | Stopped
 Drive = Callable[[Loop], Awaitable[Exit]]
+ONLY_HERE = (
+    "The latest changes are on this server only: they are too large for object storage, or that is away. "
+    "If the thread moves to another before they are pushed or saved, they are lost."
+)
 
 
 @dataclass(frozen=True)
@@ -92,11 +98,21 @@ class Agent:
             if is_over:
                 await stop_processes(journal, recorder.workspace)
             await recorder.save()
+            await self._save_for_other_nodes(recorder)
             if is_over:
                 await explain_omissions(journal, recorder.workspace, self.secrets)
                 if refused := untold_refusal(journal.history, journal.run.id):
                     await journal.record(*refused)
             return way_out
+
+    async def _save_for_other_nodes(self, recorder: SnapshotRecorder) -> None:
+        journal, history = recorder.journal, recorder.journal.history
+        if not (self.handover.node_id and history.all(SnapshotTaken, journal.run.id) and history.change):
+            return
+        if note_upload := await self.handover.save_extras(journal.session, history.change):
+            await journal.record(also=[note_upload])
+        if await self.handover.is_behind(journal.session_id, history):
+            await journal.record(Noticed(text=ONLY_HERE))
 
     @asynccontextmanager
     async def _checkout(self, journal: Journal, prepared: SessionPrepared) -> AsyncIterator[SnapshotRecorder]:
@@ -115,7 +131,7 @@ class Agent:
         async with self.parked_workspaces.workspace(journal, callbacks, opener) as workspace:
             recorder = SnapshotRecorder(journal, workspace, self.artifacts, self.secrets, self.handover)
             if not is_unstarted_subagent(journal):
-                await recorder.notice_rebuild(arrival)
+                await finish_rebuild(recorder, arrival)
             mark.finish()
             await notice_lost_processes(journal, workspace)
             yield recorder

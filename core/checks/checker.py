@@ -20,9 +20,10 @@ from core.errors import Refused, ThreadsmithError
 from core.git.commits import Graph
 from core.git.mirror import Base
 from core.journeys.screenshots import ScreenshotStore
-from core.sessions.events import ChangedTestsAccepted, ChecksFinished, Merged, SnapshotTaken, Undone
+from core.sessions.events import ChangedTestsAccepted, ChecksFinished, Event, Merged, SnapshotTaken, Undone
 from core.sessions.history import History
 from core.sessions.run_verdicts import report_on
+from core.sessions.undoing import standing_undos
 from core.sessions.verdicts import Remedy, Report, Verdict, unverified
 from core.text import some_of
 from core.workspace.workspace import Workspace
@@ -123,11 +124,17 @@ class Checker:
         )
 
 
+def _without_redone_undos(history: History) -> list[Event]:
+    """An undo that was taken back excuses nothing."""
+    standing = standing_undos(history)
+    return [e.event for e in history.entries if not isinstance(e.event, Undone) or str(e.run_id) in standing]
+
+
 def _failed_rounds(history: History, tree: str) -> list[Report]:
     """On this thread's other snapshots, but not those before a person undid a run, or on another branch."""
     reports: dict[str, Report] = {}
     branch = history.prepared and history.prepared.base_branch
-    for event in (entry.event for entry in history.entries):
+    for event in _without_redone_undos(history):
         if isinstance(event, Undone):
             reports.clear()
         elif isinstance(event, SnapshotTaken) and event.change and event.change.base.branch != branch:
@@ -142,7 +149,7 @@ async def _require_newest_tests(workspace: Workspace, history: History, base: Ba
     if not (history.prepared and history.change):
         return
     known, latest = [history.prepared.start.base], history.prepared.start
-    for event in (entry.event for entry in history.entries):
+    for event in _without_redone_undos(history):
         if isinstance(event, Undone):
             del known[1:]
         elif isinstance(event, SnapshotTaken | Merged) and event.change:

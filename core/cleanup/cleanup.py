@@ -10,7 +10,9 @@ from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.environments import EnvironmentTrimmer
 from core.cleanup.nodes import NodeLeftovers
 from core.cleanup.report import NotRemoved, Swept
+from core.cleanup.unpushed import UnpushedWork
 from core.config.settings import Limits
+from core.errors import ThreadsmithError
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.cluster.jobs import Jobs
 from storage.database import Database, Transaction
@@ -19,7 +21,6 @@ from storage.work import sessions, subagents
 from storage.work.sessions import Session
 
 JOB_HISTORY_SECONDS = 3600
-SESSION_BATCH = 500
 Part = Callable[..., AsyncIterator[Swept]]
 
 
@@ -33,6 +34,7 @@ class Cleanup:
     jobs: Jobs
     leftovers: NodeLeftovers
     environments: EnvironmentTrimmer
+    unpushed: UnpushedWork
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
@@ -85,16 +87,19 @@ class Cleanup:
     async def _sessions(self, node_id: str | None, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
         for session in await self.database.read(
-            lambda tx: retention.expired_sessions(tx, tx.now - kept_for, SESSION_BATCH, node_id)
+            lambda tx: retention.expired_sessions(tx, tx.now - kept_for, node_id)
         ):
             try:
-                if dry_run or await self._remove(session):
-                    yield f"session {session.id}"
+                remark = await self.unpushed.release(session, dry_run=dry_run)
+                if remark is not None and (dry_run or await self._remove(session)):
+                    yield f"session {session.id}{remark}"
             except Occupied:
                 continue
             except (ArtifactError, OSError) as error:
                 yield NotRemoved("old sessions", str(error))
                 return
+            except ThreadsmithError as error:
+                yield NotRemoved(f"session {session.id}", str(error))
 
     async def _remove(self, session: Session) -> bool:
         # While we hold its folder, a reply's run can't begin to store anything.

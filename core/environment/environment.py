@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -392,6 +393,7 @@ class Environment:
             planned=f"{plan.key} {self._worktree.base.commit}",
             own_tree=prepared.record.tree if prepared and prepared.record.owner else None,
             image=plan.image_digest,
+            installed_at=time.time(),
             is_layered=is_layered,
             is_built=False,
             programs=programs,

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from cachetools import LRUCache
 
-from core.decoding import readable
+from core.decoding import readable, readable_name
 from core.errors import FileError
 from core.git.change import Change
 from core.git.command import git
@@ -78,6 +78,11 @@ def position_of(checkout: Folder) -> Position:
     return _Files(checkout).position
 
 
+def local_tips(checkout: Folder) -> dict[str, str]:
+    """The commit of each stash, local branch and new tag, by a name such as "branch fix"."""
+    return _Files(checkout).tips
+
+
 async def read_agent_git(checkout: Folder, folders: Layout, visible: Layout) -> AgentGit:
     files, home = _Files(checkout), Folder(folders.home)
 
@@ -124,6 +129,16 @@ def move_head(checkout: Folder, change: Change, seen_at_origin: Mapping[str, str
                 _write(checkout, name, text)
 
 
+def spare_branch(checkout: Folder, target: Change) -> str | None:
+    """`move_head` is about to take back a branch that isn't checked out, so its commits get another."""
+    files = _Files(checkout)
+    tip = files.branches.get(target.branch or "")
+    if not tip or tip in (target.head, files.position.head):
+        return None
+    name = f"undone-{tip[:10]}"
+    return name if _write(checkout, f"refs/heads/{name}", tip) else None
+
+
 def _write(checkout: Folder, name: str, text: str) -> bool:
     with suppress(FileError):
         checkout.replace((".git", *name.split("/")), f"{text}\n".encode())
@@ -168,6 +183,19 @@ class _Files:
         loose = self.checkout.regular_files(MOST_LISTED, below=(".git", "refs", "heads"))
         names = {*listed[:MOST_LISTED], *("/".join(parts[3:]) for parts in loose)}
         tips = {name: self.ref(f"refs/heads/{name}") for name in sorted(names) if _BRANCH.fullmatch(name)}
+        return {name: tip for name, tip in tips.items() if tip}
+
+    @property
+    def tips(self) -> dict[str, str]:
+        stashed = re.findall(rf"^(?:{_ID}) ({_ID}) ", "\n".join(self._reflog("refs/stash")), re.MULTILINE)
+        stashes = dict.fromkeys([self.ref("refs/stash"), *reversed(stashed)])
+        loose = self.checkout.regular_files(MOST_LISTED, below=(".git", "refs", "tags"))
+        tags = sorted(filter(_BRANCH.fullmatch, ("/".join(parts[3:]) for parts in loose)))
+        tips = {
+            **{f"stash {number}": tip for number, tip in enumerate(stashes)},
+            **{f"branch {name}": tip for name, tip in self.branches.items()},
+            **{f"tag {readable_name(name)}": self.ref(f"refs/tags/{name}") for name in tags},
+        }
         return {name: tip for name, tip in tips.items() if tip}
 
     def ref(self, name: str) -> str | None:

@@ -25,6 +25,8 @@ class Facts(BaseModel, frozen=True):
     """Folders for PATH."""
     installed: tuple[str, ...] = ()
     """What it made, as paths from the session's folder. The next one replaces these."""
+    installed_at: float = 0
+    """What has changed among those since then is the agent's."""
     failed_in: str | None = None
     """The run in which it last failed. The next run tries again."""
     failure: tuple[str, str, str] | None = None

@@ -43,7 +43,13 @@ class Stager:
         tips = {own.position.head, *own.position.merging} - {self.last.head, *self.last.merging}
         if not (wanted := [tip for tip in tips if tip]):
             return own
-        if lacking := sorted(set(wanted) - await graph.present(wanted)):
+        await self.store_tips(wanted)
+        are_commits = await git(graph.folder, "rev-parse", *(f"{tip}^{{commit}}" for tip in wanted))
+        return own if readable(are_commits.stdout).split() == wanted else replace(own, position=Position())
+
+    async def store_tips(self, wanted: Collection[str]) -> None:
+        """With their history. If the checkout's .git is too broken for that, none is stored."""
+        if lacking := sorted(set(wanted) - await Graph(self.store.folders.store).present(wanted)):
             known = {self.last.head, self.last.base.commit, *(await self.store.mirror.known_refs()).values()}
             async with self._git.scratch() as scratch:
                 await asyncio.to_thread((scratch / "known").write_text, "".join(f"^{k}\n" for k in known))
@@ -52,8 +58,6 @@ class Stager:
                     output_of(process, "store the commits")
                 with suppress(WorkspaceError):
                     await self._keep(scratch, lacking)
-        are_commits = await git(graph.folder, "rev-parse", *(f"{tip}^{{commit}}" for tip in wanted))
-        return own if readable(are_commits.stdout).split() == wanted else replace(own, position=Position())
 
     async def stage(self, own: AgentGit, watched: Collection[str]) -> CheckoutSnapshot:
         """As `git add --all` would."""

@@ -14,7 +14,7 @@ from pathspec import GitIgnoreSpec
 
 from core.decoding import readable_name
 from core.errors import FileError, WorkspaceError
-from core.git.agent_git import AgentGit, move_head
+from core.git.agent_git import AgentGit, move_head, spare_branch
 from core.git.change import Change
 from core.git.checkout_state import CheckoutState
 from core.git.command import object_id, output_of
@@ -129,6 +129,14 @@ class Worktree:
         await self._put(own, found, change, staged, ends_merge=True)
         await in_thread(move_head, self.folder, change, seen_at_origin or {})
         self.last = change
+
+    async def refresh_index(self) -> None:
+        """It only saves time, so a failure is none."""
+        async with self._snapshot_turn, self._git.scratch() as scratch:
+            await self._git.run(scratch, "refresh_index", self._git.checkout, writes=True)
+
+    async def spare_branch(self, target: Change) -> str | None:
+        return await in_thread(spare_branch, self.folder, target)
 
     async def stage_merged_files(self) -> None:
         """Checkouts of format 0001 kept which files a merge had left tracked in a ref, not in their index."""

@@ -59,6 +59,15 @@ restore() {
     [ -z "${7-}" ] || (cd .git && rm -rf MERGE_* AUTO_MERGE CHERRY_PICK_HEAD REVERT_HEAD rebase-* sequencer)
 }
 
+# refresh_index CHECKOUT: it is older than the files, so every snapshot would read them all.
+refresh_index() {
+    enter_as_agent "$1"
+    [ -f "$GIT_DIR/index" ] || return 0
+    git update-index -q --unmerged --ignore-submodules --no-split-index --refresh >/dev/null || true
+    cp -p "$GIT_DIR/index" .git/index.restored
+    mv -f .git/index.restored .git/index
+}
+
 # enter_module ROOT PATH OBJECTS COMMIT: a submodule is a plain folder, with no .git of its own.
 enter_module() {
     root=$(cd "$1" && pwd -P)

@@ -1,10 +1,15 @@
-"""Lets a session go on at another node. With SQLite there is none, and nothing here does anything."""
+"""Lets a session go on at another node. With SQLite there is none, and only `kept` has anything to do."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
+
+import structlog
 
 from core.cluster.handover_store import HandoverStore, explained
+from core.cluster.kept_files import KeptFiles
 from core.cluster.saved_files import SavedFiles
 from core.cluster.saved_history import SavedHistory
 from core.cluster.saved_snapshots import SavedSnapshots
@@ -21,6 +26,7 @@ from core.sessions.events import (
     SnapshotTaken,
 )
 from core.sessions.history import History, read_history
+from core.workspace.extras import Area
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster import deposits, placements
@@ -30,6 +36,10 @@ from storage.work import sessions
 from storage.work.sessions import Session
 
 Write = Callable[[Transaction], None]
+# More than this waits until the run ends or parks, or each command of a build would upload it again.
+LARGEST_AT_EACH_CALL = 10_000_000
+
+logger = structlog.get_logger()
 
 
 @dataclass(frozen=True)
@@ -47,8 +57,11 @@ class Handover:
     handover_store: HandoverStore
     workspaces: Workspaces
     session_lock: SessionLock
+    kept: KeptFiles
 
-    async def save(self, session: Session, history: History, change: Change) -> Write:
+    async def save(
+        self, session: Session, history: History, change: Change, *, with_extras: bool = True
+    ) -> Write:
         """Uploads the files as they are. The caller commits the result, under its right to the session."""
         if not self.node_id:
             return lambda _: None
@@ -56,12 +69,29 @@ class Handover:
         with explained():
             new_packs, old_packs = await self._snapshots(session).upload(change)
             new_files, old_files = await self._files(session.id).upload_outputs()
+        note_extras = await self.save_extras(session, change, LARGEST_AT_EACH_CALL) if with_extras else None
 
         def write(tx: Transaction) -> None:
             deposits.swap(tx, new_packs + new_files, old_packs + old_files)
             placements.note_saved(tx, session.id, change.tree)
+            if note_extras:
+                note_extras(tx)
 
         return write
+
+    async def save_extras(self, session: Session, change: Change, largest: float = math.inf) -> Write | None:
+        """Stashes, branches and ignored files. A failure must not hold up the change itself."""
+        if not self.node_id or session.parent_id:
+            return None
+        folders = self.session_lock.folders(session.id)
+        try:
+            found = await self.kept.find(folders, change, (Area.GIT, Area.CHECKOUT, Area.HOME))
+            small = {area: extras for area, extras in found.items() if extras.room <= largest}
+            new, old = await self.kept.upload(session.id, folders, small)
+        except ThreadsmithError as error:
+            logger.warning("Stashes and ignored files were not saved for other nodes", cause=str(error))
+            return None
+        return partial(deposits.swap, new=new, old=old) if new or old else None
 
     async def save_origins(self, session: Session, history: History, change: Change) -> None:
         with explained():
@@ -138,7 +168,9 @@ class Handover:
             await files.fetch_inputs()
 
     async def _bring(self, session: Session, history: History) -> None:
-        changes = filter(None, [*history.undoable, history.run_start, history.change])
+        # A redo, a stash or another local branch may stand on any commit that the session has been on.
+        earlier = (each.change for each in history.all(SnapshotTaken))
+        changes = filter(None, [history.change, history.run_start, *history.undoable, *earlier])
         with explained():
             for commit in dict.fromkeys(c for each in changes for c in (each.base.commit, *each.upstream)):
                 await self._history(session).obtain(commit)

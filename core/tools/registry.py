@@ -30,7 +30,7 @@ from core.tools.setup import SETUP
 from core.tools.skill import SKILL
 from core.tools.todo import TODO
 from core.tools.tool import Tool
-from core.tools.undo import UNDO
+from core.tools.undo import REDO, UNDO
 from core.tools.web_search import WEB_SEARCH
 
 # In the order in which the model is shown them.
@@ -46,6 +46,7 @@ _ALL: tuple[Tool[Any], ...] = (
     TODO,
     QUESTION,
     UNDO,
+    REDO,
     PROCESS,
     FETCH,
     CHECK,

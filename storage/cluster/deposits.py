@@ -23,6 +23,8 @@ class DepositKind(StrEnum):
     SNAPSHOTS = "snapshots"
     INPUT = "input"
     OUTPUT = "output"
+    KEPT = "kept"
+    """What no snapshot holds, such as stashes and ignored files. A single node keeps these too."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from storage.automation.schedules import FiringOutcome
 from storage.automation.tables import firings, hook_receipts, schedules
 from storage.chat.inbox import InboxStatus
-from storage.chat.outbox import OutboxStatus
+from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.chat.tables import inbox, outbox, threads
 from storage.cluster import placements
 from storage.database import Transaction
@@ -36,7 +36,7 @@ def silent_sessions(tx: Transaction) -> set[str]:
     return set(tx.execute(query.where(firings.c.outcome == FiringOutcome.SILENT)).scalars())
 
 
-def expired_sessions(tx: Transaction, unused_since: float, limit: int, node_id: str | None) -> list[Session]:
+def expired_sessions(tx: Transaction, unused_since: float, node_id: str | None) -> list[Session]:
     """Those on one node, or with None those on none, as all are on SQLite."""
     # Its log is the record of who gave a grant that is still in force.
     holds_grant = sa.exists().where(
@@ -48,7 +48,17 @@ def expired_sessions(tx: Transaction, unused_since: float, limit: int, node_id: 
     query = sessions.select().where(sessions.c.active_at < unused_since, ~_HAS_RUN, ~holds_grant, ~has_link)
     query = query.where(placements.is_at(node_id))
     query = query.where(sessions.c.parent_id.is_(None))  # Sub-agents go with their parent.
-    return tx.all(Session, query.order_by(sessions.c.active_at).limit(limit))
+    return tx.all(Session, query.order_by(sessions.c.active_at))
+
+
+def delivered_at(tx: Transaction, post_key: str, file_keys: Collection[str]) -> float | None:
+    """None until the post and all its files are in the chat. A refused file's row becomes an apology."""
+    query = outbox.select().where(
+        outbox.c.key.in_([post_key, *file_keys]), outbox.c.status == OutboxStatus.DONE
+    )
+    rows = [row for row in tx.all(OutboxRow, query) if row.key == post_key or row.payload["kind"] == "upload"]
+    times = [row.attempted_at for row in rows if row.attempted_at]
+    return max(times) if len(times) == 1 + len(file_keys) else None
 
 
 def delete_session(tx: Transaction, session_id: str) -> None:

@@ -1,11 +1,12 @@
-"""Seeing a thread's change, undoing it, and carrying out a plan."""
+"""Seeing a thread's change, undoing and redoing it, and carrying out a plan."""
 
 import pytest
 import pytest_asyncio
 
+from tests.e2e.api import Client, with_clients
 from tests.e2e.world import COUNT, open_world
 from tests.standins.model import Hold, call
-from tests.support import commit_files, until
+from tests.support import commit_files, git, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -19,7 +20,8 @@ async def world(tmp_path_factory):
         "locked": {"mode": "plan"},
         "checked": {"checks": [{"name": "rate", "run": "grep 100 rates.py"}]},
     }
-    async with open_world(tmp_path_factory.mktemp("changes"), projects=projects) as world:
+    clients = with_clients(ci={"projects": ["shop"]})
+    async with open_world(tmp_path_factory.mktemp("changes"), projects=projects, **clients) as world:
         yield world
 
 
@@ -75,7 +77,68 @@ async def test_undo_steps_back_run_by_run_and_the_agent_is_told(world):
     assert "Bob called undo with {}. Result: The files are back" in "".join(
         world.requests(reply)[0].user_texts
     )
-    assert "undo" not in world.requests(reply)[0].tools
+    assert not {"undo", "redo"} & set(world.requests(reply)[0].tools)
+
+
+async def refusal(world, act):
+    """What Alice alone is told when she does that."""
+    before = len(world.slack.ephemerals("UALICE"))
+    await act
+    await until(lambda: len(world.slack.ephemerals("UALICE")) > before)
+    return world.slack.ephemerals("UALICE")[-1]
+
+
+async def test_an_undo_never_takes_back_a_newer_run_that_its_author_has_not_seen(world):
+    slack, ci = world.slack, Client(world, "ci")
+    root = await world.ask(EDIT, "First.")
+    first = await slack.wait_for(root, "First.", button="Undo")
+    session, thinking = world.session_id(root), Hold("Bob's.")
+    newer = await world.ask(call("write", path="bob.txt", content="b\n"), thinking, thread=root, user="UBOB")
+    await thinking.reached()
+
+    for act in (slack.say("!undo", thread=root), slack.click(first, "Undo")):
+        assert "A newer run is under way" in (await refusal(world, act)).content
+    assert (
+        "A newer run is under way" in (await ci.refusal("/v1/commands", text="!undo", session_id=session))[1]
+    )
+    late = await slack.say("!undo", thread=root, deliver=False)
+    thinking.release()
+    await world.finished(newer)
+    assert "may not have seen" in (await refusal(world, slack.deliver(late))).content
+    asked_again = await ci.post("/v1/commands", text="!undo", session_id=session)
+    assert (world.events(root, "order_placed"), files(world, root)["bob.txt"]) == ([], "b\n")
+
+    [button] = asked_again["buttons"]
+    await ci.post("/v1/buttons", action=button["action"], value=button["value"])
+    await slack.wait_for(root, "Undone")
+    assert "bob.txt" not in files(world, root)
+
+
+async def test_redo_brings_back_files_and_commits_and_keeps_the_work_since(world):
+    slack = world.slack
+    work = "echo second >> notes.txt; git commit -qam Noted; git checkout -qb other HEAD^; echo 1 > loose.txt"
+    root = await world.ask(
+        call("bash", command=f"{work}; git add .; git commit -qm Other; touch new.txt"), "Done."
+    )
+    await slack.click(await slack.wait_for(root, "Done.", button="Undo"), "Undo")
+    undone, checkout = await slack.wait_for(root, "Undone", button="Redo"), world.checkout(root)
+    assert set(files(world, root)) == {"rates.py", "notes.txt"}
+    assert git(checkout, "branch", "--list", "undone-*", "--format=%(subject)") == "Noted"
+
+    await slack.click(undone, "Redo", user="UBOB")
+    await slack.wait_for(root, "Redone")
+    assert git(checkout, "status", "--short", "--branch") == "## other\n?? new.txt"
+    assert git(checkout, "log", "-1", "--format=%s") == "Other"
+    await slack.say("!redo", thread=root)
+    await slack.wait_for(root, "There is nothing to redo")
+
+    await slack.say("!undo", thread=root)
+    await until(lambda: world.count(root, "Undone") == 2)
+    await world.finished(reply := await world.reply(root, EDIT, "Edited."))
+    assert "Result: Redone" in "".join(world.requests(reply)[0].user_texts)
+    await slack.say("!redo", thread=root)
+    await slack.wait_for(root, "on top of the work since then")
+    assert (files(world, root)["rates.py"], files(world, root)["loose.txt"]) == ("FREE_FROM = 80\n", "1\n")
 
 
 async def test_a_direct_call_waits_for_the_active_run_and_is_taken_once(world):
@@ -83,16 +146,16 @@ async def test_a_direct_call_waits_for_the_active_run_and_is_taken_once(world):
     root = await world.ask(EDIT, thinking)
     await thinking.reached()
     for _ in range(2):
-        await world.slack.say("!undo", thread=root)
+        await world.slack.say("!check", thread=root)
     await world.slack.wait_for_ephemeral("UALICE", "as soon as this thread's current run has ended")
     await world.slack.wait_for_ephemeral("UALICE", "asked for already")
-    late = await world.reply(root, "Heard after the undo.")
+    late = await world.reply(root, "Heard after the check.")
     await world.settle()
     thinking.release()
 
     await world.finished(late)
-    assert "Alice called undo" in world.requests(late)[0].user_texts[-1]
-    assert files(world, root)["rates.py"] == "FREE_FROM = 100\n"
+    assert "Alice called check" in world.requests(late)[0].user_texts[-1]
+    assert len(world.events(root, "order_placed")) == 1
 
 
 async def test_a_plan_is_carried_out_by_a_button_for_someone_who_may(world):
@@ -119,10 +182,10 @@ async def test_stop_names_the_direct_calls_that_it_drops(world):
     thinking = Hold()
     root = await world.ask(EDIT, thinking)
     await thinking.reached()
-    for typed in ("!undo", "!stop"):
+    for typed in ("!check", "!stop"):
         await world.slack.say(typed, thread=root)
 
-    await world.slack.wait_for(root, "also dropped what was waiting its turn: undo.")
+    await world.slack.wait_for(root, "also dropped what was waiting its turn: check.")
     await world.slack.wait_for(root, "Stopped by Alice.")
     assert files(world, root)["rates.py"] == "FREE_FROM = 80\n"
 

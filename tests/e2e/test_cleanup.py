@@ -3,19 +3,25 @@
 import pytest
 import pytest_asyncio
 
-from tests.e2e.world import COUNT, open_world
+from tests.e2e.world import COUNT, holding, open_world
 from tests.standins.model import Hold, call
-from tests.support import until
+from tests.support import git, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 DAY = 86400
+ASIDE = """
+    git checkout -qb idea; echo idea > idea.txt; git add .; git commit -qm 'An idea'; git tag v-idea
+    git checkout -q main; echo stashed >> notes.txt; echo untracked > stashed.txt; git stash -qu
+    echo results.csv >> .git/info/exclude; echo 1,2 > results.csv
+"""
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     server = {"public_url": "http://127.0.0.1:9"}
-    async with open_world(tmp_path_factory.mktemp("cleanup"), server=server) as world:
+    folder, limits = tmp_path_factory.mktemp("cleanup"), {"kept_size": "1 MB"}
+    async with open_world(folder, server=server, limits=limits) as world:
         yield world
 
 
@@ -30,6 +36,17 @@ async def edited(world):
     await world.finished(root)
     await world.settle()
     return root
+
+
+async def worked(world, command):
+    await world.finished(root := await world.ask(call("bash", command=command), "Worked."))
+    await world.settle()
+    return root
+
+
+def age_notice(world, root, days):
+    key = f"cleanup/{world.session_id(root)}/%"
+    world.query("update chat_outbox set attempted_at = attempted_at - ? where key like ?", days * DAY, key)
 
 
 async def cleanup(world, *options):
@@ -64,8 +81,84 @@ async def test_an_idle_checkout_is_saved_and_removed_and_a_reply_brings_it_back(
     assert world.count(idle, "was put away while idle") == 1
 
 
+async def test_idle_cleanup_keeps_all_but_what_can_be_made_again_and_warns_above_a_size(world):
+    made = "mkdir -p node_modules/a; echo node_modules >> .git/info/exclude; touch node_modules/a/a.js"
+    staged = "echo staged >> rates.py; git add rates.py; echo unstaged >> rates.py; echo mine > ~/notes"
+    idle = await worked(world, f"{ASIDE} {made}; {staged}")
+    large = await worked(world, "head -c 2000000 /dev/urandom > large.tmp; echo small > small.tmp")
+    await world.slack.click(await world.slack.wait_for(idle, button="Undo"), "Undo")
+    undone = await world.slack.wait_for(idle, "Undone", button="Redo")
+    await world.finished(await world.reply(idle, call("bash", command="echo 3,4 >> results.csv"), "More."))
+    for root in (idle, large):
+        age(world, root, 8)
+
+    assert await cleanup(world) == [f"Removed checkout of {world.session_id(idle)} (idle)"]
+    assert await cleanup(world) == ["There is nothing to remove."]
+    await world.crash()
+    warning = await world.slack.wait_for(large, "Reply within 3 days")
+    assert ("large.tmp" in warning.content, warning.pings) == (True, {"UALICE"})
+    await world.slack.click(undone, "Redo")
+    await world.slack.wait_for(idle, "Redone")
+    look = "git stash pop -q; git log -1 --format=%s v-idea; git branch; cat results.csv ~/notes; ls"
+    await world.finished(reply := await world.reply(idle, call("bash", command=look), "All there."))
+    assert world.results(reply)[-1].startswith(
+        "An idea\n  idea\n* main\n1,2\n3,4\nmine\nAGENTS.md\nnotes.txt\nrates.py\nresults.csv\nstashed.txt\n"
+    )
+    assert (world.checkout(idle) / "rates.py").read_text().endswith("staged\nunstaged\n")
+
+    age_notice(world, large, 3)
+    assert await cleanup(world) == [f"Removed checkout of {world.session_id(large)} (idle)"]
+    await world.finished(reply := await world.reply(large, call("bash", command="cat *.tmp"), "Back."))
+    assert world.results(reply)[-1].startswith("small\n[")
+    assert world.count(large, "Nor is some or all of: large.tmp") == 1
+
+
+async def test_retention_deletes_unpushed_work_only_once_its_patches_are_in_the_thread(world, tmp_path):
+    change = "printf '\\0\\1' > logo.bin; git add .; git commit -qm Logo; echo loose >> rates.py"
+    plain = await worked(world, change)
+    aside = await worked(world, f"{ASIDE} echo key = gh''p_{'a1B2' * 9} > key.txt")
+    refused = await worked(world, "echo 1 > refused.txt")
+    roots = {world.session_id(root): root for root in (plain, aside, refused)}
+    for root in roots.values():
+        age(world, root, 91)
+    world.slack.fail("files.completeUploadExternal", "not_in_channel", when=holding(refused.ts))
+
+    assert not [line for line in await cleanup(world) if "Removed session" in line]
+    await world.crash()
+    await world.settle()
+    await cleanup(world)
+    left = {each for (each,) in world.query("select id from sessions")}
+    assert [session in left for session in roots] == [False, True, True]
+
+    def patches(root):
+        return {file.name: file.data for each in world.slack.replies(root) for file in each.files}
+
+    git(tmp_path, "clone", world.repository, clone := tmp_path / "clone")
+    for name, content in {**patches(aside), "plain": patches(plain)["change.patch"]}.items():
+        (tmp_path / name).write_bytes(content)
+        git(clone, "am" if name == "plain" else "apply", tmp_path / name)
+    assert git(clone, "log", "-2", "--format=%s") == "Uncommitted work\nLogo"
+    assert {path.name: path.read_text() for path in clone.glob("[!.A]*")} == {
+        "logo.bin": "\0\1",
+        "rates.py": "FREE_FROM = 100\nloose\n",
+        "notes.txt": "first\nstashed\n",
+        "stashed.txt": "untracked\n",
+        "idea.txt": "idea\n",
+        "key.txt": "key = ghp_••••\n",
+    }
+    told = (await world.slack.wait_for(aside, "Reply within 14 days")).content
+    assert ("key.txt, line 1" in told, "results.csv" in told) == (True, True)
+
+    for root in (aside, refused):
+        age_notice(world, root, 14)
+    ids = list(roots)
+    assert [line for line in await cleanup(world) if "session" in line] == [f"Removed session {ids[1]}"]
+    world.query("update events set at = at - ? where session_id = ?", 90 * DAY, ids[2])
+    assert f"Removed session {ids[2]} (with unpushed work that no thread took)" in await cleanup(world)
+
+
 async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
-    old, kept = await edited(world), await edited(world)
+    old, kept = await worked(world, "true"), await edited(world)
     session, folder = world.session_id(old), world.checkout(old).parent
     age(world, old, 91)
     world.query("update chat_inbox set received_at = received_at - ?", 15 * DAY)

@@ -150,16 +150,20 @@ async def test_a_long_chain_of_saves_and_a_merge_survive_a_move(world):
     assert len(world.query("select 1 from deposits where owner = ? and expires_at is null", session)) < 5
 
 
-async def test_commits_their_base_and_the_shells_folder_survive_a_move(world):
+async def test_commits_stashes_ignored_files_and_the_shells_folder_survive_a_move(world):
     git(world.repository, "branch", "release")
     commit_files(world.repository, {"only-main.txt": "x\n"})
     work = "git checkout -b fix origin/release; mkdir sub; cd sub; touch a b; git add a; git commit -m A"
+    work += "; touch c; git stash -qu -- c; echo kept > ../results.tmp"
     await world.finished(root := await world.ask(call("bash", command=work), "Committed."))
     move(world, world.session_id(root), other_than(world, world.node_of(root)))
 
-    looking = call("bash", command="git status --short --branch; git log -1 --format=%s")
+    looking = call(
+        "bash",
+        command="git status -sb; git log -1 --format=%s; cat ../results.tmp; git stash pop -q; ls",
+    )
     await world.finished(reply := await world.reply(root, looking, "Moved."))
-    assert "## fix...origin/release [ahead 1]\n?? b\nA\n" in world.results(reply)[-1]
+    assert "## fix...origin/release [ahead 1]\n?? b\nA\nkept\na\nb\nc\n" in world.results(reply)[-1]
 
 
 async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, minio):
@@ -261,7 +265,7 @@ async def test_a_database_restart_interrupts_nothing(world):
 
 async def test_the_operators_commands_work_and_an_old_or_moved_session_leaves_nothing(world, minio):
     # With both nodes idle, each new session goes to the same one.
-    await world.finished(root := await world.ask(COUNT, "Old."))
+    await world.finished(root := await world.ask(call("bash", command="true"), "Old."))
     await world.finished(moved := await world.ask(COUNT, "Here."))
     home, session, stray = world.node_of(root), world.session_id(root), world.checkout(moved).parent
     move(world, world.session_id(moved), other_than(world, home))

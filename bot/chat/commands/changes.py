@@ -1,16 +1,23 @@
-"""`diff`, `undo`, `check` and `pr`, and the buttons under a result."""
+"""`diff`, `undo`, `redo`, `check` and `pr`, and the buttons under a result."""
+
+from dataclasses import replace
 
 from bot.chat.commands.command import QUOTED, Invocation, Pressed, Work, button, of_run, subcommand
-from bot.chat.masking import mask
-from bot.chat.message import CodeBlock, File, Message, Press, notice
+from bot.chat.message import Button, Buttons, CodeBlock, File, Message, Press, Text, notice
+from bot.chat.present.results import result_key
 from bot.chat.text import LONGEST_INLINE_CODE, length
 from core.errors import Refused
+from core.screen.masking import mask
+from core.sessions import requesters
 from core.sessions.proposals import TOOL, proposal_arguments, typed_proposal
+from core.sessions.undoing import Move, Moves, settled_moves
 from core.sessions.verbs import changed_tests
-from storage.chat import outbox
+from storage.chat import outbox, threads
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.projects import checks
+from storage.work import runs
+from storage.work.runs import Run
 
 MOST_INLINE_LINES = 60
 
@@ -29,12 +36,69 @@ async def diff(invocation: Invocation) -> Work:
 
 @subcommand("undo", "Return to before the last run that changed files.", needs_thread=True)
 def undo(tx: Transaction, invocation: Invocation) -> Message | None:
+    moves = _moves_here(tx, invocation)
+    if moves.last and not _has_seen(tx, invocation, moves.last):
+        return _ask_again(moves.last, Button("Undo", Press.UNDO, f"{moves.last.run_id} {moves.key}"))
     return invocation.call_tool(tx, "undo")
 
 
 @button(Press.UNDO, session_of=of_run)
 def press_undo(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Message | None:
-    return invocation.call_tool(tx, "undo", basis=pressed.detail, session_id=pressed.run(tx).session_id)
+    run = _run_to_change(tx, invocation, pressed)
+    # Later runs may have come back to the very same files. No change has a run's id for its key.
+    is_outdated = settled_moves(tx, run.session_id).is_built_on(run.id) or not pressed.detail
+    basis = run.id if is_outdated else pressed.detail
+    return invocation.call_tool(tx, "undo", basis=basis, session_id=run.session_id)
+
+
+@subcommand("redo", "Take the last undo back.", needs_thread=True)
+def redo(tx: Transaction, invocation: Invocation) -> Message | None:
+    moves = _moves_here(tx, invocation)
+    if moves.last and not _has_seen(tx, invocation, moves.last):
+        return _ask_again(moves.last, Button("Redo", Press.REDO, f"{moves.last.run_id} {moves.key}"))
+    return invocation.call_tool(tx, "redo")
+
+
+@button(Press.REDO, session_of=of_run)
+def press_redo(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Message | None:
+    run = _run_to_change(tx, invocation, pressed)
+    moves = settled_moves(tx, run.session_id).oldest_first
+    arguments = {"undo_run": run.id} if any(m.is_undo and m.run_id == run.id for m in moves) else {}
+    return invocation.call_tool(tx, "redo", arguments, pressed.detail or run.id, run.session_id)
+
+
+def _moves_here(tx: Transaction, invocation: Invocation) -> Moves:
+    session = invocation.require_session(tx)
+    invocation.verbs.governance.require_user(session.project, invocation.actor)
+    return settled_moves(tx, session.id)
+
+
+def _run_to_change(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Run:
+    run = pressed.run(tx)
+    invocation.verbs.governance.require_user(run.project, invocation.actor)
+    return run
+
+
+def _has_seen(tx: Transaction, invocation: Invocation, move: Move) -> bool:
+    """In a chat, whether its result was there when they typed. Elsewhere, whether they asked for it."""
+    run = runs.get(tx, move.run_id)
+    if invocation.sent_at is None:
+        return invocation.actor.id in requesters.all_ids(run, invocation.verbs.governance.people)
+    if not (result := outbox.find(tx, result_key(run.id))):
+        # A direct call such as a push has no result of its own.
+        is_followed = threads.get(tx, run.session_id).cursor >= move.ended_seq
+        return is_followed and (run.ended_at or 0) < invocation.sent_at
+    shown_at = result.remote_id or result.attempted_at
+    return bool(shown_at and float(shown_at) < invocation.sent_at)
+
+
+def _ask_again(move: Move, anyway: Button) -> Message:
+    """The button names the files as they are now, so it acts on nothing newer still."""
+    text = (
+        f"The files were last changed by the run {move.run_id}, whose result you may not have seen, "
+        f"so I left them as they are. Look at that result. To go ahead, press {anyway.label}."
+    )
+    return Message([Text(text), Buttons([replace(anyway, typed=f"!{anyway.press}")])])
 
 
 @subcommand("check", "Run the project's checks on this thread's files.", needs_thread=True)

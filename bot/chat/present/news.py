@@ -2,12 +2,12 @@
 
 from urllib.parse import quote
 
-from bot.chat.masking import mask
 from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint, Text
 from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
 from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import LONGEST_INLINE_CODE, clip, one_line, short
 from core.policy.actors import ActorKind
+from core.screen.masking import mask
 from core.sessions import events
 from core.sessions.events import (
     BranchAdopted,

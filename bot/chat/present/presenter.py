@@ -95,6 +95,7 @@ class ResultFacts(BaseModel):
     caveats: list[str] = []
     requester: str | None = None
     change_key: str | None = None
+    is_undo: bool = False
     diagrams: list[Diagram] = []
 
 
@@ -110,6 +111,8 @@ class ThreadView(BaseModel):
     owner: str | None = None
     tree: str | None = None
     """The key of the change as it was last saved."""
+    undo_run: str | None = None
+    """The latest run that was an undo."""
     checks_fail: bool = False
     tests_changed: bool = False
     """The last verdict asked about changed tests, and nobody has accepted them."""

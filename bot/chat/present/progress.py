@@ -16,7 +16,7 @@ from storage.work.runs import RunStatus
 
 RECENT_CALLS = 4
 MOST_SUBAGENTS = 10
-_NOT_WORTH_SHOWING = {"todo", "undo", "delegate", "fork"}
+_NOT_WORTH_SHOWING = {"todo", "undo", "redo", "delegate", "fork"}
 _TODO_MARKS = {TodoStatus.PENDING: "☐", TodoStatus.IN_PROGRESS: "▶", TodoStatus.DONE: "☑"}
 _ENDINGS = {RunStatus.DONE: "Done", RunStatus.FAILED: "Failed", RunStatus.CANCELLED: "Stopped"}
 # Not the verdicts' own words, which only a result has.

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from bot.chat.masking import mask
 from bot.chat.message import (
     Abridged,
     Bold,
@@ -39,6 +38,7 @@ from bot.chat.text import one_line, reveal, short
 from bot.console_links import session_url
 from core.git.trees import FileChange
 from core.policy.actors import ActorKind
+from core.screen.masking import mask
 from core.sessions import events, log
 from core.sessions.events import ChangedTestsRefused, ChangedTestsVoted, RunEnded
 from core.sessions.events.checks import (
@@ -75,6 +75,11 @@ def run_opened(event: events.RunOpened, _entry: Entry, context: ThreadContext) -
 @presents(events.SnapshotTaken)
 def snapshot_taken(event: events.SnapshotTaken, _entry: Entry, context: ThreadContext) -> None:
     context.view.tree = event.change.key if event.change else event.tree
+
+
+@presents(events.Undone)
+def undone(_event: events.Undone, entry: Entry, context: ThreadContext) -> None:
+    context.view.undo_run = entry.run_id
 
 
 @presents(DiagramsDrawn)
@@ -114,6 +119,7 @@ def run_ended(event: RunEnded, entry: Entry, context: ThreadContext) -> Iterator
             caveats=view.caveats,
             requester=view.requester,
             change_key=view.tree,
+            is_undo=view.undo_run == run_id,
             diagrams=diagrams,
         )
         if review := context.review_of(event.checks):
@@ -171,7 +177,11 @@ def _shown_result(
     context: ThreadContext,
 ) -> Shown:
     message = result(event, run_id, facts, review, context)
-    return Shown(message, f"result/{run_id}", owed_to=facts.requester or context.view.owner)
+    return Shown(message, result_key(run_id), owed_to=facts.requester or context.view.owner)
+
+
+def result_key(run_id: str) -> str:
+    return f"result/{run_id}"
 
 
 def result(
@@ -313,6 +323,8 @@ def _size(change: FileChange) -> DiffStat:
 def _buttons(event: RunEnded, run_id: str, facts: ResultFacts) -> list[Button]:
     if event.is_plan:
         return [Button("Carry out this plan", Press.CARRY_OUT, run_id, "primary")]
+    if facts.is_undo:
+        return [Button("Redo", Press.REDO, f"{run_id} {facts.change_key}", typed="!redo")]
     if event.was_order or not (event.changes or event.offer):
         return []
     # The key ties each button to the files and commits that this result describes.

@@ -41,7 +41,7 @@ from storage.work.waits import Wait
 
 PAGE_EVENTS = 200
 NOT_YOURS = "It needs someone other than you."
-_OF_A_RESULT = (Press.CARRY_OUT, Press.UNDO, Press.PULL_REQUEST)
+_OF_A_RESULT = (Press.CARRY_OUT, Press.UNDO, Press.REDO, Press.PULL_REQUEST)
 
 
 @dataclass(frozen=True)
@@ -219,7 +219,7 @@ def _result_button(seq: int, open_seq: int | None, saved: SavedChange, button: B
     if button.press is Press.PULL_REQUEST:
         return button if key == saved.key and saved.pushed_at < seq else None
     # A push gives the same files another key.
-    return replace(button, value=f"{run_id} {saved.key}") if button.press is Press.UNDO else button
+    return button if button.press is Press.CARRY_OUT else replace(button, value=f"{run_id} {saved.key}")
 
 
 def _with_offer(entry: Entry, saved: SavedChange) -> Entry:

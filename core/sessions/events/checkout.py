@@ -106,6 +106,32 @@ class CheckoutPutAway(Event, frozen=True):
     kind: Literal["checkout_put_away"] = "checkout_put_away"
 
 
+class CheckoutTooLarge(Event, frozen=True):
+    """Putting it away would drop files that can't be made again."""
+
+    kind: Literal["checkout_too_large"] = "checkout_too_large"
+    text: str
+    days: int
+    """How long people have to act."""
+
+
+class Patch(BaseModel, frozen=True):
+    name: str
+    blob: str
+    start: str | None
+    """The commit that it applies to, unless it only adds files."""
+
+
+class WorkHandedOver(Event, frozen=True):
+    """The session is due to be deleted, with work that was never pushed."""
+
+    kind: Literal["work_handed_over"] = "work_handed_over"
+    text: str
+    days: int
+    """How long people have to act."""
+    patches: tuple[Patch, ...] = ()
+
+
 class CheckoutRebuilt(Event, frozen=True):
     kind: Literal["checkout_rebuilt"] = "checkout_rebuilt"
     text: str

@@ -1,0 +1,204 @@
+"""Hands a session's unpushed work over to its thread, before retention may delete the session."""
+
+import asyncio
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from core.artifacts.media import size_in_words
+from core.artifacts.service import Artifacts, Label
+from core.cleanup import notices
+from core.cleanup.checkouts import IdleCheckouts
+from core.cleanup.notices import TellOwner
+from core.config.projects import Project
+from core.errors import ThreadsmithError, WorkspaceError
+from core.git import patches
+from core.git.change import Change
+from core.git.commits import Graph
+from core.git.mirror import Mirror
+from core.git.patches import Series
+from core.git.secret_search import in_change
+from core.git.snapshots import Store
+from core.screen.masking import mask, mask_patch
+from core.screen.screen import KEY_FILE, Screen
+from core.sessions.events import Patch, SnapshotTaken, WorkHandedOver
+from core.sessions.handover import Handover
+from core.sessions.history import History, read_history
+from core.sessions.lineage import lineage_of
+from core.text import some_of
+from core.workspace.extras import Area
+from storage.database import Database
+from storage.files import artifacts
+from storage.upkeep.retention import DAY
+from storage.work import sessions
+from storage.work.sessions import Session
+
+LARGEST_PATCH = 10_000_000
+MOST_PATCHES = 10
+MOST_NAMED = 10
+DAYS_TO_ACT = 14
+"""Where something could not be attached."""
+DAYS_IF_UNDELIVERED = 90
+UNCONFIGURED = (
+    "This thread has been unused for so long that it is due to be deleted, with unpushed work. "
+    "Its project is no longer configured, so I don't know who may see that, and attach nothing here. "
+    f"For {DAYS_IF_UNDELIVERED} days its owner and the admins can find the patches among its artifacts."
+)
+
+
+@dataclass
+class _Work:
+    series: list[Series] = field(default_factory=list)
+    withheld: list[str] = field(default_factory=list)
+    """What no patch holds, each with the reason."""
+
+
+@dataclass(frozen=True)
+class UnpushedWork:
+    database: Database
+    checkouts: IdleCheckouts
+    handover: Handover
+    artifacts: Artifacts
+    screen: Screen
+    projects: Collection[str]
+    tell_owner: TellOwner
+
+    async def release(self, session: Session, *, dry_run: bool) -> str | None:
+        """None while the session must stay. Otherwise whatever the report of its deletion should add."""
+        notice = await self.database.read(
+            lambda tx: notices.standing(tx, session.id, WorkHandedOver, DAYS_IF_UNDELIVERED)
+        )
+        if notice and notice.is_over:
+            return "" if notice.is_delivered else " (with unpushed work that no thread took)"
+        if notice:
+            if not (dry_run or notice.is_delivered):
+                await self.database.write(lambda tx: notices.chase(tx, session, notice, self.tell_owner))
+            return None
+        work = _Work()
+        try:
+            if not (dry_run or await self.checkouts.put_away(session)):
+                return None
+        except (ThreadsmithError, OSError) as error:
+            work.withheld.append(f"what only its checkout holds ({error})")
+        return await self._hand_over(session, work, dry_run)
+
+    async def _hand_over(self, expired: Session, work: _Work, dry_run: bool) -> str | None:
+        async with self.handover.session_lock.hold(expired.id, wait=False):
+            session, history = await self.database.read(
+                lambda tx: (sessions.find(tx, expired.id), read_history(tx, expired.id))
+            )
+            if not session or session.active_at != expired.active_at:
+                return None
+            await self._gather(session, history, work)
+            if not (work.series or work.withheld):
+                return ""
+            if not dry_run:
+                notice = await self._attach(session, history, work)
+                await self.database.write(partial(notices.give, session=session, notice=notice))
+        return None
+
+    async def _gather(self, session: Session, history: History, work: _Work) -> None:
+        if not (change := history.change):
+            return
+        kept, store = await self.handover.kept.contents(session.id), self._store(session)
+        folder = store.folders.store
+        if session.project in self.projects:
+            await self.handover.fetch_snapshots(session, history)
+            # A restored backup, or another node, has yet to link it to the mirror.
+            await asyncio.to_thread(store.create, like=change.head)
+        taken = (each.change for each in history.all(SnapshotTaken) if each.change)
+        known = {change.head, *lineage_of(history).made, *(c for each in taken for c in each.upstream)}
+        tips = {n: tip for each in kept.values() for n, tip in each.tips.items() if tip not in known}
+        try:
+            if history.snapshot and (series := await patches.series_of_change(folder, change)):
+                work.series.append(series)
+            stored = await Graph(folder).present(tips.values())
+            work.withheld += [f"{name} (git can't read it)" for name in tips if tips[name] not in stored]
+            readable = {name: tip for name, tip in tips.items() if tip in stored}
+            work.series += await patches.series_of_tips(folder, readable, known)
+        except ThreadsmithError as error:
+            work.withheld.append(f"the change ({error})")
+        if (ignored := kept.get(Area.CHECKOUT)) and ignored.names:
+            work.withheld.append(f"ignored files ({', '.join(ignored.names)})")
+
+    async def _attach(self, session: Session, history: History, work: _Work) -> WorkHandedOver:
+        assert history.change
+        attached: list[Patch] = []
+        for series in work.series[:MOST_PATCHES]:
+            try:
+                content, remark = await self._screened(self._store(session), history.change, series)
+            except WorkspaceError as error:
+                content, remark = None, str(error)
+            if remark:
+                work.withheld.append(f"{'part of ' * bool(content)}{series.about} ({remark})")
+            if content:
+                attached.append(await self._keep(session, series, content, len(attached)))
+        work.withheld += [f"{each.about} (too many patches)" for each in work.series[MOST_PATCHES:]]
+        if session.project not in self.projects:
+            return WorkHandedOver(text=UNCONFIGURED, days=DAYS_IF_UNDELIVERED)
+        text = self.screen.secrets.redact(_describe(attached, work.withheld))
+        return WorkHandedOver(text=text, days=DAYS_TO_ACT if work.withheld else 0, patches=tuple(attached))
+
+    async def _screened(self, store: Store, change: Change, series: Series) -> tuple[bytes | None, str]:
+        """The patch, if one may leave, and why it is not the whole."""
+        folder, own = store.folders.store, change.but(tree=series.commits[-1].tree, upstream=(series.start,))
+        if (content := await patches.patch_of(folder, series, LARGEST_PATCH)) is None:
+            return None, f"its patch is over {size_in_words(LARGEST_PATCH)}"
+        messages = {f"the message of commit {each.id[:10]}": each.message for each in series.commits}
+        found = await in_change(self.screen, store, own, series.commits)
+        found += await asyncio.to_thread(self.screen.texts, messages)
+        if not found and await asyncio.to_thread(self.screen.secrets.redact_bytes, content) == content:
+            return content, ""
+        # Masking spares what a patch removes, and one commit may remove what another added.
+        content = await patches.patch_of(folder, await patches.squashed(folder, series), LARGEST_PATCH)
+        where = f": {found[0]}" if found else ""
+        if content and all(each.lines or each.place in messages for each in found):
+            is_plain = b"\nGIT binary patch\n" not in content and not any(KEY_FILE in f.kinds for f in found)
+            if is_plain and (masked := await asyncio.to_thread(self._masked, content)):
+                return masked, f"it is one commit, with what looks like a secret masked{where}"
+        return None, f"it seems to hold a secret{where}"
+
+    def _masked(self, patch: bytes) -> bytes | None:
+        """None if that leaves a secret in."""
+        text = mask_patch(patch.decode(errors="surrogateescape"))
+        added = "\n".join(line for line in text.split("\n") if line.startswith("+"))
+        masked = text.encode(errors="surrogateescape")
+        is_clean = not self.screen.in_text("", added) and self.screen.secrets.redact_bytes(masked) == masked
+        return masked if is_clean else None
+
+    async def _keep(self, session: Session, series: Series, content: bytes, number: int) -> Patch:
+        about = mask(self.screen.secrets.redact(series.about)).removeprefix("the ")
+        stem = re.sub(r"[^A-Za-z0-9]+", "-", about)[:60].strip("-")
+        name = f"{number + 1}-{stem}.patch" if number else f"{stem}.patch"
+        label = Label(session.id, f"unpushed/{name}", session.owner, name)
+        stored = await self.artifacts.keep(label, content)
+        # As long as the session may now wait for it to be taken.
+        seconds = (DAYS_IF_UNDELIVERED + DAYS_TO_ACT) * DAY
+        await self.database.write(lambda tx: artifacts.update(tx, stored.id, expires_at=tx.now + seconds))
+        return Patch(name=name, blob=stored.id, start=None if series.only_adds else series.start)
+
+    def _store(self, session: Session) -> Store:
+        if session.project in self.projects:
+            return self.handover.workspaces.store(session.id, session.project)
+        # Its mirror is still where the session's folder links to, and is only read.
+        folders = self.handover.session_lock.folders(session.id)
+        path = folders.upstream.resolve().parent
+        return Store(folders, Mirror(session.project, Project(repo=str(path)), self.screen.secrets, path))
+
+
+def _describe(attached: list[Patch], withheld: list[str]) -> str:
+    lines = [
+        "This thread has been unused for so long that it is due to be deleted. "
+        "It has work that was never pushed."
+    ]
+    lines += [
+        f"Attached: {each.name}, for git am or git apply" + (f" on {each.start[:10]}." if each.start else ".")
+        for each in attached
+    ]
+    if withheld:
+        lines.append(f"Not attached: {some_of(withheld, MOST_NAMED, '; ')}.")
+        lines.append(
+            f"Reply within {DAYS_TO_ACT} days to keep the thread, and to have that pushed or published."
+        )
+    return "\n".join(lines)

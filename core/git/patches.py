@@ -1,0 +1,102 @@
+"""A session's unpushed work as patches, made from its store alone."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from core.config.forge import Commits
+from core.git.change import Change
+from core.git.command import git, object_id, output_of
+from core.git.commits import Commit, Graph
+from core.sandbox.processes import Stop
+
+MOST_COMMITS = 200
+_FORMAT = ("--stdout", "--binary", "--full-index", "--no-signature", "--no-textconv", "--no-ext-diff")
+
+
+@dataclass(frozen=True)
+class Series:
+    """Commits in one line, oldest first."""
+
+    about: str
+    """Such as "the change" or "stash 0"."""
+    start: str
+    """The commit that they apply to."""
+    commits: list[Commit]
+    only_adds: bool = False
+    """Then `start` is an empty commit of ours, and they apply anywhere."""
+
+
+async def series_of_change(folder: Path, change: Change) -> Series | None:
+    """None if the origin has it all. Uncommitted work is the last commit."""
+    graph, start = Graph(folder), change.upstream[0]
+    if change.tree == await graph.tree_of(start):
+        return None
+    # Checkouts of format 0001 left HEAD where it was when they pushed.
+    tip = change.head if await graph.contains([change.head], start) else start
+    if change.tree != await graph.tree_of(tip):
+        tip = await graph.commit(change.tree, [tip], "Uncommitted work", Commits())
+    return await _series(graph, "the change", start, tip)
+
+
+async def series_of_tips(folder: Path, tips: Mapping[str, str], known: Collection[str]) -> list[Series]:
+    """For stashes, branches and tags that hold more than the origin and the `known` commits do."""
+    graph, found, known = Graph(folder), [], list(known)
+    for name, tip in tips.items():
+        if name.startswith("stash "):
+            found += await _of_stash(graph, name, tip)
+            continue
+        lines = "".join([f"{object_id(tip)}\n", *(f"^{object_id(each)}\n" for each in known)]).encode()
+        options = ("--first-parent", "--parents", "--ignore-missing", "--stdin", "--not", "--alternate-refs")
+        own = output_of(await git(folder, "rev-list", *options, stdin=lines), "list the commits").decode()
+        if rows := [row.split() for row in own.splitlines()]:
+            head, below = rows[0][0], rows[-1][1:]
+            start = below[0] if below else await _nothing(graph)
+            if await graph.tree_of(head) != await graph.tree_of(start):
+                found.append(await _series(graph, name, start, head))
+            known.append(head)
+    return found
+
+
+async def patch_of(folder: Path, series: Series, limit: int) -> bytes | None:
+    """Both `git am` and `git apply` take it. None if it is larger than `limit`."""
+    process = await git(
+        folder, "format-patch", *_FORMAT, f"{series.start}..{series.commits[-1].id}", limit=limit
+    )
+    return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
+
+
+async def squashed(folder: Path, series: Series) -> Series:
+    graph = Graph(folder)
+    whole = await graph.commit(series.commits[-1].tree, [series.start], "Unpushed work", Commits())
+    return replace(series, commits=await graph.log([whole], [series.start], 1))
+
+
+async def _series(graph: Graph, about: str, start: str, tip: str) -> Series:
+    """A patch can't hold a merge, so then it is all one commit."""
+    commits = await graph.log([tip], [start], MOST_COMMITS)
+    series = Series(about, start, commits, await graph.tree_of(start) == await graph.empty_tree())
+    below = [start, *(each.id for each in commits)]
+    is_line = all(each.parents == (parent,) for each, parent in zip(commits, below, strict=False))
+    return series if is_line else await squashed(graph.folder, series)
+
+
+async def _of_stash(graph: Graph, name: str, tip: str) -> list[Series]:
+    """Its first parent is where it was made, and its third has the untracked files."""
+    [stash] = await graph.log([tip], [], 1)
+    if not stash.parents:
+        return []
+    start, found = stash.parents[0], []
+    if stash.tree != await graph.tree_of(start):
+        edits = await graph.commit(stash.tree, [start], stash.message, Commits())
+        found.append(await _series(graph, name, start, edits))
+    for untracked in stash.parents[2:3]:
+        if (tree := await graph.tree_of(untracked)) != await graph.empty_tree():
+            nothing = await _nothing(graph)
+            added = await graph.commit(tree, [nothing], stash.message, Commits())
+            found.append(await _series(graph, f"{name} (new files)", nothing, added))
+    return found
+
+
+async def _nothing(graph: Graph) -> str:
+    return await graph.commit(await graph.empty_tree(), [], "Nothing", Commits())
