@@ -37,7 +37,7 @@ class ChangeReader:
 
     async def diff_of_run(self, run: Run) -> str:
         """The run's own change, as of its last snapshot."""
-        history = await self.database.read(lambda tx: _history_through(tx, run))
+        history = await self.database.browse(lambda tx: _history_through(tx, run))
         if not (run.changes and history.run_start and history.snapshot):
             return ""
         await self.handover.borrow(run.session_id)

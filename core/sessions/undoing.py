@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from core.errors import Refused
 from core.sessions import log
 from core.sessions.events import Redone, RunEnded, Undone
-from core.sessions.history import History
+from core.sessions.history import History, read_history
 from storage.database import Transaction
 from storage.work import runs, sessions
 
@@ -51,7 +51,7 @@ def settled_moves(tx: Transaction, session_id: str) -> Moves:
         if any(each.call.name in TOOLS for each in unfinished):
             raise Refused("An undo or a redo has been asked for already. Wait for its result.")
     history, found = History(), []
-    for entry in log.read(tx, session_id):
+    for entry in read_history(tx, session_id).entries:
         history.add(entry)
         if isinstance(ended := entry.event, RunEnded) and entry.run_id:
             is_undo = bool(history.all(Undone, entry.run_id))

@@ -1,5 +1,6 @@
 """`diff`, `undo`, `redo`, `check` and `pr`, and the buttons under a result."""
 
+import asyncio
 from dataclasses import replace
 
 from bot.chat.commands.command import QUOTED, Invocation, Pressed, Work, button, of_run, subcommand
@@ -13,6 +14,7 @@ from core.sessions.proposals import TOOL, proposal_arguments, typed_proposal
 from core.sessions.undoing import Move, Moves, settled_moves
 from core.sessions.verbs import changed_tests
 from storage.chat import outbox, threads
+from storage.chat.outbox import OutboxStatus
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.projects import checks
@@ -26,7 +28,7 @@ MOST_INLINE_LINES = 60
 async def diff(invocation: Invocation) -> Work:
     session = await invocation.database.read(invocation.require_session)
     invocation.verbs.governance.project(session.project)
-    if not (patch := mask(await invocation.verbs.changes.diff(session))):
+    if not (patch := await asyncio.to_thread(mask, await invocation.verbs.changes.diff(session))):
         raise Refused("No change has been saved in this thread. That happens when a run ends or waits.")
     is_long = length(patch) > LONGEST_INLINE_CODE or patch.count("\n") > MOST_INLINE_LINES
     shown = File("change.diff", patch) if is_long else CodeBlock(patch, "diff")
@@ -88,7 +90,10 @@ def _has_seen(tx: Transaction, invocation: Invocation, move: Move) -> bool:
         # A direct call such as a push has no result of its own.
         is_followed = threads.get(tx, run.session_id).cursor >= move.ended_seq
         return is_followed and (run.ended_at or 0) < invocation.sent_at
-    shown_at = result.remote_id or result.attempted_at
+    # One that was dropped or refused will never show, and must not block them for good.
+    shown_at = result.remote_id or (
+        result.due_since if result.status == OutboxStatus.FAILED else result.attempted_at
+    )
     return bool(shown_at and float(shown_at) < invocation.sent_at)
 
 
@@ -121,7 +126,8 @@ def press_log(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None
         raise Refused("That log has been attached to this thread already.")
     if not (stored := checks.log(tx, run.project, pressed.detail)):
         raise Refused("That log is no longer kept. The next round of checks will have a new one.")
-    file = File(f"{stored.name.replace('/', '-')}.log", mask(stored.log), key=key)
+    masked = tx.outside(key, lambda _: asyncio.to_thread(mask, stored.log))
+    file = File(f"{stored.name.replace('/', '-')}.log", masked, key=key)
     invocation.chat.post(tx, run.session_id, key, Message([file]))
 
 

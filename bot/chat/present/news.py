@@ -1,5 +1,6 @@
 """Events that take a line or two: `news` for everyone in the thread, or a `detail` for the console."""
 
+from dataclasses import replace
 from urllib.parse import quote
 
 from bot.chat.message import Bold, File, Link, Message, Part, Rows, SmallPrint, Text
@@ -134,9 +135,11 @@ def branch_adopted(event: BranchAdopted, _entry: Entry, _context: ThreadContext)
 
 
 @presents(Pushed)
-def pushed(event: Pushed, _entry: Entry, _context: ThreadContext) -> Shown:
+def pushed(event: Pushed, entry: Entry, context: ThreadContext) -> Shown:
     verb = ("Opened" if event.is_new else "Updated") if event.destination.number else "Pushed"
-    return _about(verb, event.destination, event.note, event.title)
+    # Under a key of its own kind, which a Stop doesn't drop.
+    key = f"push/{context.session.id}/{entry.seq}"
+    return replace(_about(verb, event.destination, event.note, event.title), key=key)
 
 
 def _about(verb: str, to: Destination, note: str, title: str = "") -> Shown:

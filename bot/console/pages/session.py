@@ -75,7 +75,7 @@ class SessionPage:
 
 
 async def show(request: SignedInRequest) -> web.Response:
-    view = await request.read(lambda tx: _read_page(tx, request))
+    view = await request.browse(lambda tx: _read_page(tx, request))
     messages = [*view.cards.values(), *(item.shown for item in view.items if isinstance(item.shown, Message))]
     html = await request.renderer(f"/sessions/{view.state.session.id}", messages)
     return await request.page("session.html", view=view, state=view.state, html=html, page_events=PAGE_EVENTS)
@@ -98,7 +98,7 @@ async def output(request: SignedInRequest) -> web.Response:
                 return state_of(tx, session), call
         raise Unseen("This session has no such tool call.")
 
-    state, call = await request.read(find)
+    state, call = await request.browse(find)
     parts = call.arguments | {"output": call.finished.text if call.finished else ""}
     whole = "\n\n".join(f"── {name} ──\n{text}" for name, text in parts.items())
     page = await asyncio.to_thread(paging.of_text, whole, request.number("page", 1))
@@ -137,6 +137,8 @@ def with_usable_buttons(message: Message, request: SignedInRequest, context: Thr
 
 
 def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
+    # Read first: if more happens meanwhile, the page then asks again.
+    version = browsing.version(tx, request.http.match_info["session"])
     session = request.session(tx)
     state, saved = state_of(tx, session), _saved(tx, session.id)
     stop = min(request.number("before", session.last_seq + 1), session.last_seq + 1)
@@ -146,7 +148,7 @@ def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
     grants = [] if session.parent_id else request.verbs.governance.grants(tx, session.project, session.id)
     return SessionPage(
         state=state,
-        version=browsing.version(tx, session.id),
+        version=version,
         seqs=seqs,
         items=_items(tx, request, state, seqs, saved),
         cards={wait.id: _card(tx, request, session, wait) for wait in browsing.pending_waits(tx, session.id)},
