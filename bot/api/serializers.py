@@ -8,6 +8,7 @@ from bot.chat.present.wording import covered
 from core.artifacts.events import ArtifactChanged
 from core.checks import wording
 from core.memory import privacy
+from core.screen.findings import listing
 from core.sessions import events
 from core.sessions.events import (
     ChangedTestsAccepted,
@@ -198,6 +199,17 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
             events.Noticed() | events.CheckoutRebuilt() | events.CheckoutTooLarge() | events.WorkHandedOver()
         ):
             return {"type": "notice", "text": event.text}
+        case events.SecretsFound():
+            way_on = f"\nAn approver can let a false alarm through: !allow {event.stop_id}" * (
+                not event.is_final
+            )
+            found = f"Stopped for what looks like a secret: {event.step}\n{listing(event.findings)}"
+            return {"type": "notice", "text": found + way_on}
+        case events.SecretsLetThrough():
+            return {
+                "type": "notice",
+                "text": f"Let through by {event.actor.name}:\n{listing(event.findings)}",
+            }
         case SubagentProgressed():
             return {"type": "notice", "text": f"{event.name}: {event.title}"}
         case ReworkRequested():

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from core.policy.effects import Effect
+from core.tools.attach import ATTACH
 from core.tools.bash import BASH
 from core.tools.check import CHECK
 from core.tools.delegate import DELEGATE
@@ -56,6 +57,7 @@ _ALL: tuple[Tool[Any], ...] = (
     PROPOSE_SETUP,
     DELEGATE,
     PUBLISH,
+    ATTACH,
     SCHEDULE,
     SKILL,
     MEMORY,
@@ -71,7 +73,11 @@ JUDGED_AS: Mapping[str, str] = {TRY_SETUP.name: SETUP.name, PROPOSE_SETUP.name: 
 
 # The names that rules and schedules may use.
 EFFECTS: Mapping[str, Effect] = {
-    **{tool.name: tool.effect for tool in _ALL if tool.name not in JUDGED_AS and tool is not DRAFT_SETUP},
+    **{
+        tool.name: tool.effect
+        for tool in _ALL
+        if tool.name not in JUDGED_AS and tool not in (DRAFT_SETUP, ATTACH)
+    },
     # It is offered as a read, but what needs allowing is a note for the whole project.
     MEMORY.name: Effect.OUTSIDE,
     # Steps of the agent itself, which `core.agent` defines.
