@@ -148,24 +148,23 @@ class UnpushedWork:
         messages = {f"the message of commit {each.id[:10]}": each.message for each in series.commits}
         found = await in_change(self.screen, store, own, series.commits)
         found += await asyncio.to_thread(self.screen.texts, messages)
-        if not found and await asyncio.to_thread(self.screen.secrets.redact_bytes, content) == content:
+        masked = await asyncio.to_thread(self._masked, content)
+        # What the origin holds is no finding, but a stash or a branch may start from the agent's own commit.
+        is_on_origin = series.start in (*change.upstream, change.base.commit)
+        if masked and not found and (is_on_origin or masked == content):
             return content, ""
-        # Masking spares what a patch removes, and one commit may remove what another added.
-        content = await patches.patch_of(folder, await patches.squashed(folder, series), LARGEST_PATCH)
         where = f": {found[0]}" if found else ""
-        if content and all(each.lines or each.place in messages for each in found):
-            is_plain = b"\nGIT binary patch\n" not in content and not any(KEY_FILE in f.kinds for f in found)
-            if is_plain and (masked := await asyncio.to_thread(self._masked, content)):
-                return masked, f"it is one commit, with what looks like a secret masked{where}"
+        is_maskable = all(KEY_FILE not in f.kinds and (f.lines or f.place in messages) for f in found)
+        if masked and is_maskable and b"\nGIT binary patch\n" not in content:
+            return masked, f"what looks like a secret is masked{where}"
         return None, f"it seems to hold a secret{where}"
 
     def _masked(self, patch: bytes) -> bytes | None:
-        """None if that leaves a secret in."""
+        """None if that leaves a secret in, as it does one of the service's own."""
         text = mask_patch(patch.decode(errors="surrogateescape"))
-        added = "\n".join(line for line in text.split("\n") if line.startswith("+"))
         masked = text.encode(errors="surrogateescape")
-        is_clean = not self.screen.in_text("", added) and self.screen.secrets.redact_bytes(masked) == masked
-        return masked if is_clean else None
+        has_own = self.screen.secrets.redact_bytes(patch) != patch
+        return None if has_own or self.screen.in_text("", text) else masked
 
     async def _keep(self, session: Session, series: Series, content: bytes, number: int) -> Patch:
         about = mask(self.screen.secrets.redact(series.about)).removeprefix("the ")

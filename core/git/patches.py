@@ -1,7 +1,7 @@
 """A session's unpushed work as patches, made from its store alone."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from core.config.forge import Commits
@@ -66,19 +66,14 @@ async def patch_of(folder: Path, series: Series, limit: int) -> bytes | None:
     return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
 
 
-async def squashed(folder: Path, series: Series) -> Series:
-    graph = Graph(folder)
-    whole = await graph.commit(series.commits[-1].tree, [series.start], "Unpushed work", Commits())
-    return replace(series, commits=await graph.log([whole], [series.start], 1))
-
-
 async def _series(graph: Graph, about: str, start: str, tip: str) -> Series:
     """A patch can't hold a merge, so then it is all one commit."""
     commits = await graph.log([tip], [start], MOST_COMMITS)
-    series = Series(about, start, commits, await graph.tree_of(start) == await graph.empty_tree())
     below = [start, *(each.id for each in commits)]
-    is_line = all(each.parents == (parent,) for each, parent in zip(commits, below, strict=False))
-    return series if is_line else await squashed(graph.folder, series)
+    if any(each.parents != (parent,) for each, parent in zip(commits, below, strict=False)):
+        whole = await graph.commit(await graph.tree_of(tip), [start], "Unpushed work", Commits())
+        commits = await graph.log([whole], [start], 1)
+    return Series(about, start, commits, await graph.tree_of(start) == await graph.empty_tree())
 
 
 async def _of_stash(graph: Graph, name: str, tip: str) -> list[Series]:
