@@ -182,6 +182,23 @@ async def test_a_repair_goes_to_the_fork_or_else_to_a_new_pull_request(world, na
     assert ("I may not push" in pushed["note"]) != is_in_fork and not forge.head(branch)
 
 
+@pytest.mark.parametrize("is_merged_in", [False, True])
+async def test_the_button_alone_brings_no_forks_commits_to_the_projects_ci(world, is_merged_in):
+    hub = world.forges["hub"]
+    hub.fork_access, number = "none", hub.propose_from_fork(f"stranger-{is_merged_in}")
+    merge = call("bash", command=f"git fetch origin pull/{number}/head && git merge --no-ff -m In FETCH_HEAD")
+    steps, options = ([merge], "") if is_merged_in else ([], f"pr={number}")
+    root = await world.ask(*steps, EDIT, "Mended.", options=f"project=pat {options}")
+    await world.slack.wait_for(root, "Mended.", timeout=60)
+    branches = git(hub.bare, "branch")
+
+    await world.slack.say("!pr", thread=root)
+    card = await world.card(root, "your CI runs them with its secrets")
+    assert git(hub.bare, "branch") == branches
+    await world.slack.click(card, "Approve")
+    await world.slack.wait_for(root, "Opened pull request", timeout=60)
+
+
 async def test_a_threads_fork_can_take_back_what_the_thread_pushed_to_a_pull_request(world):
     forge = world.forges["lab"]
     forge.fork_access, number = "write", forge.propose_from_fork("second-thoughts")
