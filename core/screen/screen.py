@@ -81,8 +81,8 @@ def is_key_file(path: str, *, is_public: bool) -> bool:
 class _Allowance:
     """How much more of one file may be unpacked."""
 
-    size: int = MOST_UNPACKED
-    members: int = MOST_MEMBERS
+    size: int
+    members: int
 
 
 @dataclass(frozen=True)
@@ -115,7 +115,9 @@ class Screen:
         hits: list[Hit] = []
         unlisted: set[str] = set()
         try:
-            for hit in self._in_file(self.secrets.redact(path), content, _Allowance(), depth=0):
+            for hit in self._in_file(
+                self.secrets.redact(path), content, _Allowance(MOST_UNPACKED, MOST_MEMBERS), depth=0
+            ):
                 if len(hits) < MOST_HITS:
                     hits.append(hit)
                 else:

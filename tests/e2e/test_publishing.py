@@ -29,11 +29,11 @@ REFUSALS = {
     "out": "outside the checkout",
     "../home": "outside the checkout",
     "../inputs": "outside the checkout",
-    ".env": "hold keys or other secrets",
-    "env": "env/.env.local can't be published",
-    "server.key": "hold keys or other secrets",
-    ".git/config": "hold keys or other secrets",
-    "leaky": "leaky/deep/dump.tmp can't be published: it holds one of the service's secrets",
+    ".env": "a kind of file that holds keys",
+    "env": "env/.env.local: a kind of file that holds keys",
+    "server.key": "a kind of file that holds keys",
+    ".git/config": "a kind of file that holds keys",
+    "leaky": "leaky/deep/dump.tmp, line 1: one of the service's secrets",
     "token.txt": "a GitHub token",
     "plain.txt": "a private key",
     "huge.tmp": "201 MB, and the limit is 200 MB",
@@ -70,7 +70,7 @@ async def test_a_runs_diff_is_refused_for_the_files_in_it(shelf):
     reply = await world.reply(root, call("publish", path=diff), "Tried.")
 
     await world.finished(reply)
-    assert world.results(reply)[-1].startswith(".env can't be published")
+    assert ".env: a kind of file that holds keys" in world.results(reply)[-1]
 
 
 async def test_a_file_that_changed_after_its_card_is_not_published(shelf):

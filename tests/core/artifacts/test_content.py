@@ -1,4 +1,4 @@
-"""Names, screening and packing, for any input."""
+"""Names and packing, for any input."""
 
 from io import BytesIO
 from urllib.parse import unquote
@@ -10,11 +10,6 @@ from hypothesis import strategies as st
 from core.artifacts.errors import ArtifactError
 from core.artifacts.media import disposition
 from core.artifacts.packing import Member, pack_file, pack_folder
-from core.artifacts.secret_scan import SecretScanner, refuse_secret_name
-from core.config.secrets import Secrets
-
-SECRET = "s3cret-value-0123456789"
-SECRETS = Secrets({}, values=[SECRET])
 
 
 def member(name, content, size=None):
@@ -34,34 +29,17 @@ def test_any_name_survives_its_header_and_cannot_break_out_of_it(name):
     assert unquote(header.partition("UTF-8''")[2]) == name
 
 
-@given(st.sampled_from([SECRET, "ghp_" + "a1B2" * 9, "AKIA" + "Q7" * 8]), st.integers(1, 300))
-def test_a_secret_is_found_wherever_the_chunks_are_cut(secret, size):
-    content, screen = f"{'filler ' * 40}key={secret}\n".encode(), SecretScanner("dump", SECRETS)
-
-    with pytest.raises(ArtifactError, match="dump can't be published") as refusal:
-        for start in range(0, len(content), size):
-            screen.check(content[start : start + size])
-    assert secret not in str(refusal.value)
-
-
-def test_what_only_resembles_a_secret_is_packed():
-    content = b'class="task-or-project-overview-heading-wide" "-----BEGIN PRIVATE KEY-----" in line'
-    refuse_secret_name("docs/.env.example")
-
-    assert pack_file(member("a.html", content), BytesIO(), SECRETS).size == len(content)
-
-
 @given(st.dictionaries(st.text("aé /.", min_size=1), st.binary(max_size=50), max_size=5))
 def test_a_site_packs_alike_each_time_and_its_pages_are_spans_of_the_zip(files):
     files |= {"index.html": b"<h1>"}
     members, spool = [member(*each) for each in files.items()], BytesIO()
-    packed = pack_folder(members, spool, SECRETS)
+    packed = pack_folder(members, spool)
 
     assert {name: spool.getvalue()[start:stop] for name, (start, stop) in packed.pages.items()} == files
-    assert pack_folder(members, BytesIO(), SECRETS) == packed
+    assert pack_folder(members, BytesIO()) == packed
 
 
 @pytest.mark.parametrize("size", [3, 5])
 def test_a_file_that_grows_or_shrinks_meanwhile_is_refused(size):
     with pytest.raises(ArtifactError, match="changed while it was being read"):
-        pack_file(member("a.txt", b"four", size), BytesIO(), SECRETS)
+        pack_file(member("a.txt", b"four", size), BytesIO())
