@@ -9,6 +9,8 @@ from typing import Any
 
 from core.errors import Refused
 from storage.database import Database, Transaction
+from storage.erasing import erasures
+from storage.erasing.erasures import Chain
 from storage.work import events, sessions
 from storage.work.events import StoredEvent
 
@@ -33,6 +35,7 @@ EXPORTED = {
     "checks_started": ("tree", "names", "round", "allowed_because"),
     "subagent_started": ("session_id", "assignment"),
     "adoption_started": ("name", "before", "after", "allowed_because"),
+    "erased": ("by", "cause", "events"),
     "run_ended": ("status", "changes", "spent", "stopped_by"),
 }
 
@@ -45,28 +48,40 @@ class Trail:
 
 
 async def trails(database: Database, project: str | None, session_id: str | None) -> AsyncIterator[Trail]:
-    wanted = [session_id] if session_id else await database.read(lambda tx: sessions.ids(tx, project))
-    for each in wanted:
-        yield await database.read(partial(_trail, each))
+    def every(tx: Transaction) -> list[str]:
+        return [*sessions.ids(tx, project), *erasures.erased_ids(tx, project)]
+
+    for each in [session_id] if session_id else await database.read(every):
+        yield _trail(each, await database.read(partial(_chain, each)))
 
 
-def _trail(session_id: str, tx: Transaction) -> Trail:
-    if not (session := sessions.find(tx, session_id)):
-        raise Refused(f"There is no session {session_id}.")
-    log = events.after(tx, session_id, 0)
-    broken_at = events.first_broken_seq(session.last_hash, log)
+def _chain(session_id: str, tx: Transaction) -> Chain:
+    if session := sessions.find(tx, session_id):
+        return Chain(session.project, events.after(tx, session_id, 0), session.last_seq, session.last_hash)
+    if kept := erasures.kept_log(tx, session_id):
+        return kept
+    raise Refused(f"There is no session {session_id}.")
+
+
+def _trail(session_id: str, chain: Chain) -> Trail:
+    log = chain.events
+    broken_at = events.first_broken_seq(chain.last_hash, log)
+    records, digest = [], ""
     # From a break on, nothing is evidence, and it may not even parse.
-    sound = log if broken_at is None else log[: broken_at - 1]
-    records = [_record(session.project, event) for event in sound if event.kind in EXPORTED]
-    chain = {"kind": "chain", "events": session.last_seq, "hash": session.last_hash, "broken_at": broken_at}
-    return Trail(
-        session_id, [*records, {"project": session.project, "session": session_id, **chain}], broken_at
-    )
+    for event in log if broken_at is None else log[: broken_at - 1]:
+        # Erasing changes every later hash. This covers only the events since the last record, so an earlier
+        # export still shows whether more has changed than an `erased` record lists.
+        digest = event.hash_after(digest)
+        if event.kind in EXPORTED:
+            records.append(_record(chain.project, event) | {"digest": digest})
+            digest = ""
+    last = {"kind": "chain", "events": chain.length, "hash": chain.last_hash, "broken_at": broken_at}
+    return Trail(session_id, [*records, {"project": chain.project, "session": session_id, **last}], broken_at)
 
 
 def _record(project: str, event: StoredEvent) -> dict[str, Any]:
     data = json.loads(event.data)
-    if event.kind == "changed_tests_accepted":
+    if event.kind == "changed_tests_accepted" and "changes" in data:
         for test in data["changes"]["tests"]:
             del test["old"], test["new"]
     return {

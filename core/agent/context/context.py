@@ -42,6 +42,7 @@ class ModelContext:
         self._direct_call: events.DirectCallQueued | None = None
         self._sent: list[Passage] = []
         self._followed = self._counted_tokens = 0
+        self._last: Entry | None = None
 
     @property
     def fresh(self) -> list[Passage]:
@@ -53,11 +54,11 @@ class ModelContext:
         return [*self.answered, *self.fresh]
 
     def follow(self, entries: Sequence[Entry]) -> None:
-        if any(isinstance(entry.event, events.Erased) for entry in entries[self._followed :]):
-            self._reset()
+        if self._followed and entries[self._followed - 1] is not self._last:
+            self._reset()  # The log was read again, because something in it was erased.
         for entry in entries[self._followed :]:
             self._add(entry)
-        self._followed = len(entries)
+        self._followed, self._last = len(entries), entries[-1] if entries else None
 
     def density(self, prompt: int) -> float:
         return window.density(prompt + window.size_of(self._sent), self._counted_tokens)

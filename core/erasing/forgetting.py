@@ -1,0 +1,149 @@
+"""The verbs that ask for a session or a person to be forgotten, and the work that sees it through."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import structlog
+
+from core.erasing.eraser import Eraser
+from core.erasing.leftovers import Leftovers
+from core.errors import Refused
+from core.policy.actors import Actor
+from core.sessions.governance import Governance
+from core.text import counted
+from storage.chat import threads
+from storage.database import DatabaseError, Transaction
+from storage.erasing import copies, erasures
+from storage.erasing.erasures import ErasureRequest
+from storage.work import runs, sessions
+from storage.work.sessions import Session
+
+STOP_SECONDS = 5
+"""How long a run is given to stop in good order, and its thread to show that."""
+AGAIN_SECONDS = 0.25
+FAILED_SECONDS = 5
+WHAT_GOES = (
+    "the conversation, attached files, checkout with any unpushed work, snapshots, artifacts and their links, "
+    "grants, and the notes saved there"
+)
+
+logger = structlog.get_logger()
+
+
+class MayNotForget(Refused):
+    """It isn't this actor's to erase."""
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What forgetting a person takes."""
+
+    ids: Sequence[str]
+    started: Sequence[str]
+    """The sessions that go whole."""
+    joined: Sequence[str]
+    """Those that lose only this person's words."""
+    notes: int
+    schedules: int
+
+    def __str__(self) -> str:
+        return (
+            f"{counted(len(self.started), 'session')} that {' or '.join(self.ids)} started, their messages in "
+            f"{counted(len(self.joined), 'other session')}, {counted(self.notes, 'note')} and "
+            f"{counted(self.schedules, 'schedule')}"
+        )
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    governance: Governance
+    eraser: Eraser
+    leftovers: Leftovers
+
+    def require_erasable(self, tx: Transaction, session_id: str, actor: Actor) -> Session:
+        """The front end has made sure that the actor can see the session."""
+        if not (session := sessions.find(tx, session_id)):
+            was_erased = erasures.kept_log(tx, session_id)
+            raise Refused(
+                "That session has been erased already." if was_erased else "There is no such session."
+            )
+        if session.parent_id:
+            raise Refused(f"That is a sub-agent's session. It goes with its parent, {session.parent_id}.")
+        if not (
+            actor.admin or actor.id == session.owner or (actor.approver and session.project in actor.projects)
+        ):
+            raise MayNotForget(
+                "Only whoever started this thread, or an admin, can erase it. "
+                "To take back a message of your own, delete it."
+            )
+        return session
+
+    def forget_session(self, tx: Transaction, session_id: str, actor: Actor) -> None:
+        self._request_whole(tx, self.require_erasable(tx, session_id, actor).id, actor)
+
+    def extent(self, tx: Transaction, person: str, actor: Actor) -> Extent:
+        """`person` is any of their ids, or their name in [people]."""
+        settings = self.governance.settings
+        if not (actor.admin or (actor.approver and set(settings.projects) <= set(actor.projects))):
+            raise MayNotForget("A person's data is in every project, so this takes an approver of them all.")
+        named = settings.people.get(person)
+        ids = tuple(named.ids) if named and named.ids else self.governance.people.ids_of(person)
+        started = copies.started_by(tx, ids)
+        joined = [each for each in copies.joined_by(tx, ids) if each not in started]
+        return Extent(ids, started, joined, *copies.count_belongings(tx, ids))
+
+    def forget_person(self, tx: Transaction, person: str, actor: Actor) -> Extent:
+        extent = self.extent(tx, person, actor)
+        for session_id in extent.started:
+            self._request_whole(tx, session_id, actor)
+        for session_id in extent.joined:
+            erasures.request(tx, session_id, actor.id, extent.ids)
+        copies.delete_belongings(tx, extent.ids)
+        erasures.leave(tx)
+        return extent
+
+    async def work(self) -> float | None:
+        """For the background. Returns the seconds after which there is more to do."""
+        is_waiting, problems = await self.advance()
+        for problem in problems:
+            logger.info("Erasing will be tried again", cause=problem)
+        return AGAIN_SECONDS if is_waiting else FAILED_SECONDS if problems else None
+
+    async def advance(self) -> tuple[bool, list[str]]:
+        """Does all that can be done now. Returns whether a run has yet to stop, and what else is left."""
+        database, is_waiting, problems = self.eraser.database, False, []
+        pending = await database.read(lambda tx: [(it, _is_ready(tx, it)) for it in erasures.requests(tx)])
+        for request, is_ready in pending:
+            is_waiting |= not is_ready
+            try:
+                if is_ready:
+                    await self.eraser.carry_out(request)
+            except DatabaseError:
+                raise
+            except Exception:
+                logger.exception("A session could not be erased", session=request.session_id)
+                problems.append(f"erasing in {request.session_id} failed")
+        return is_waiting, problems + await self.leftovers.clear()
+
+    async def prune(self) -> None:
+        """What stays of an erased session is kept for as long as the session would have been."""
+        kept_for = self.governance.settings.limits.session_retention.total_seconds()
+        await self.eraser.database.write(lambda tx: erasures.prune(tx, tx.now - kept_for))
+
+    def _request_whole(self, tx: Transaction, session_id: str, actor: Actor) -> None:
+        if run := runs.active(tx, session_id):
+            # Nothing that waits its turn may start another run.
+            last_seq = sessions.lock(tx, session_id).last_seq
+            sessions.update(tx, session_id, ordered_seq=last_seq)
+            stopped_by = run.stopped_by or actor.model_dump(mode="json")
+            self.eraser.lifecycle.halt(
+                tx, runs.update(tx, run.id, stopped_by=stopped_by, heard_seq=last_seq), actor
+            )
+        erasures.request(tx, session_id, actor.id)
+
+
+def _is_ready(tx: Transaction, request: ErasureRequest) -> bool:
+    session, thread = sessions.find(tx, request.session_id), threads.of_session(tx, request.session_id)
+    if request.people or not session or tx.now - request.created_at >= STOP_SECONDS:
+        return True
+    return not (runs.active(tx, session.id) or (thread and thread.cursor < session.last_seq))

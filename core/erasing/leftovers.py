@@ -1,0 +1,83 @@
+"""Removes the files and objects that an erasure has noted. Safe to kill, and to run twice at once."""
+
+import asyncio
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from core.errors import FileError
+from core.sandbox.folder import Folder
+from core.sandbox.layout import Layout
+from core.workspace.session_lock import Occupied, SessionLock
+from storage.database import Database
+from storage.erasing import erasures
+from storage.erasing.erasures import Leftover
+from storage.errors import StorageError
+from storage.files.blobs import Blobs
+
+MOST_FILES = 100_000
+
+
+def digest_of(name: str) -> str:
+    """A file's name is erased too, so what waits for the other nodes doesn't spell it out."""
+    return hashlib.sha256(name.encode(errors="surrogateescape")).hexdigest()
+
+
+@dataclass(frozen=True)
+class Leftovers:
+    database: Database
+    session_lock: SessionLock
+    blobs: Blobs
+    node_id: str | None
+
+    async def clear(self) -> list[str]:
+        """Returns why some are still there. One that fails holds up no other."""
+        problems, cleared = [], []
+        for leftover in await self.database.read(partial(erasures.left_for, node_id=self.node_id)):
+            try:
+                await self._remove(leftover)
+                cleared.append(leftover)
+            except Occupied:
+                problems.append(f"a run still has the files of {leftover.session_id}")
+            except (StorageError, OSError) as error:
+                problems.append(str(error))
+        is_sqlite = not self.database.is_shared
+        if (
+            cleared
+            and is_sqlite
+            and not await asyncio.to_thread(erasures.empty_write_ahead_log, self.database.url)
+        ):
+            return [*problems, "something is reading the database, such as a backup"]
+        for leftover in cleared:
+            await self.database.write(partial(erasures.note_cleared, leftover=leftover, node_id=self.node_id))
+        return problems
+
+    async def _remove(self, leftover: Leftover) -> None:
+        if not leftover.session_id:
+            return
+        folders = self.session_lock.folders(leftover.session_id)
+        if not leftover.is_whole:
+            await asyncio.to_thread(_remove_files, folders, leftover)
+        else:
+            if folders.root.exists():
+                async with self.session_lock.hold(leftover.session_id, wait=False):
+                    await asyncio.to_thread(self.session_lock.discard, folders.root)
+            await self.session_lock.empty_trash()
+        # Last, when no worker here can still be uploading one.
+        for key in leftover.blobs:
+            await self.blobs.delete(key)
+
+
+def _remove_files(folders: Layout, leftover: Leftover) -> None:
+    """The attached files, and all saved output so far: a long message or result is kept there whole."""
+    for root in filter(lambda each: each.is_dir(), (folders.inputs, folders.logs)):
+        folder = Folder(root)
+        for parts in list(folder.regular_files(MOST_FILES)):
+            with suppress(FileError):
+                if root == folders.inputs:
+                    is_due = digest_of("/".join(parts)) in leftover.inputs
+                else:
+                    is_due = bool((status := folder.status(parts)) and status.st_mtime <= leftover.created_at)
+                if is_due:
+                    folder.remove(parts)

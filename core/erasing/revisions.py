@@ -1,0 +1,134 @@
+"""What is to be erased, as a function from an event to the same event without it."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+
+from core.sessions.events import (
+    EARLIER_IN_THREAD,
+    Attachment,
+    Event,
+    MessageReceived,
+    Quotation,
+    WaitSettled,
+)
+from storage.work.waits import WaitStatus
+
+DELETED = "[This message was deleted.]"
+ENOUGH_TO_TELL = 200
+"""Characters of a quotation that may have been cut."""
+
+Revise = Callable[[Event], Event]
+
+
+@dataclass(frozen=True)
+class Wording:
+    """One version of a message, in each of the forms that a log holds."""
+
+    text: str
+    """As a request, or as the answer to a question."""
+    quoted: str
+    """As an earlier message of the thread."""
+    forwarded: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class MessageRevision:
+    origin: str
+    author: str
+    before: Wording | None
+    """Finds what has no `origin`: an answer to a question, and what release 0001 quoted or downloaded."""
+    after: Wording | None
+    """None if it was deleted."""
+
+    def __call__(self, event: Event) -> Event:
+        match event:
+            case MessageReceived():
+                return self._message(event)
+            case WaitSettled() if (
+                self.before and event.note == self.before.text and _answered(event, [self.author])
+            ):
+                return event.model_copy(update={"note": self.after.text if self.after else DELETED})
+        return event
+
+    def _message(self, message: MessageReceived) -> MessageReceived:
+        is_own = message.origin == self.origin
+        quotations = (self._quotation(each, is_own) for each in message.quotations)
+        update: dict[str, object] = {
+            "quotations": tuple(filter(None, quotations)),
+            "attachments": tuple(each for each in message.attachments if self._stays(each, is_own)),
+        }
+        if is_own and not self.after:
+            update |= {"text": DELETED, "caveats": ()}
+        elif is_own and self.after:
+            update["text"] = self._edited(message.text, self.after)
+        return message.model_copy(update=update)
+
+    def _edited(self, stored: str, after: Wording) -> str:
+        """The words of a voice clip follow what was typed, and stay for as long as the clip does."""
+        before = self.before
+        if before and after.files and before.files == after.files and stored.startswith(f"{before.text}\n"):
+            return after.text + stored.removeprefix(before.text)
+        return after.text
+
+    def _quotation(self, quotation: Quotation, in_own: bool) -> Quotation | None:
+        is_earlier = quotation.source.endswith(EARLIER_IN_THREAD)
+        if quotation.origin:
+            is_this = quotation.origin == self.origin
+        else:
+            is_this = (
+                bool(self.before and _begins(self.before.quoted, quotation.text)) if is_earlier else in_own
+            )
+        if not is_this:
+            return quotation
+        if not self.after:
+            return None
+        if is_earlier:
+            return quotation.model_copy(update={"text": self.after.quoted, "origin": self.origin})
+        is_clip = bool(self.after.files and not (self.before and self.before.forwarded))
+        return (
+            quotation
+            if is_clip or any(_begins(each, quotation.text) for each in self.after.forwarded)
+            else None
+        )
+
+    def _stays(self, attachment: Attachment, in_own: bool) -> bool:
+        file = attachment.file or attachment.name.partition("-")[0]
+        if attachment.origin:
+            is_this = attachment.origin == self.origin
+        else:
+            is_this = file in self.before.files if self.before else in_own
+        return not is_this or bool(self.after and file in self.after.files)
+
+
+@dataclass(frozen=True)
+class WithoutPeople:
+    ids: Collection[str] | None
+    """None for everyone."""
+
+    def __call__(self, event: Event) -> Event:
+        match event:
+            case MessageReceived():
+                sender = event.actor.id
+                update: dict[str, object] = {
+                    "quotations": tuple(it for it in event.quotations if not self._is(it.author or sender)),
+                    "attachments": tuple(it for it in event.attachments if not self._is(it.author or sender)),
+                }
+                return event.model_copy(
+                    update=update | ({"text": DELETED, "caveats": ()} if self._is(sender) else {})
+                )
+            case WaitSettled(outcome=WaitStatus.ANSWERED | WaitStatus.DENIED) if event.note:
+                if any(self._is(each.id) for each in event.by):
+                    return event.model_copy(update={"note": DELETED})
+        return event
+
+    def _is(self, actor_id: str) -> bool:
+        return self.ids is None or actor_id in self.ids
+
+
+def _answered(settled: WaitSettled, people: Collection[str]) -> bool:
+    return settled.outcome is WaitStatus.ANSWERED and any(each.id in people for each in settled.by)
+
+
+def _begins(whole: str, stored: str) -> bool:
+    return whole == stored or (len(stored) > 2 * ENOUGH_TO_TELL and whole.startswith(stored[:ENOUGH_TO_TELL]))
