@@ -21,6 +21,7 @@ from storage.database import Transaction
 from storage.work.sessions import Session
 
 CUT_OFF = "\n\n(The model's output limit cut this answer short. Reply to ask for the rest.)"
+REPEATED = "(The model kept repeating itself, so I cut it off. Reply to carry on, or try another !model.)\n\n"
 
 
 @dataclass(frozen=True)
@@ -49,12 +50,13 @@ class Loop:
                 if step.direct_call:
                     report = _report(step.finished[step.direct_call.call.id])
                     return await self.verify(step) or report
-                if not (step.reply.calls or self.supervisor.has_news):
+                if _is_answer(step.reply) and not self.supervisor.has_news:
                     if need := await self.verify(step):
                         return need
                     if not self.verifier.sent_back:
                         return _answer(step.reply)
             spent, policy = await self.journal.read(self._limits)
+            await self.journal.reread_if_erased()
             if spent:
                 return spent
             await repetition.interrupt(self.journal)
@@ -72,7 +74,15 @@ class Loop:
         return budget.exhausted(tx, self.governance, self.journal.run), self.governance.policy(tx, session)
 
 
+def _is_answer(reply: Reply) -> bool:
+    """One that was cut off in its reasoning or in a call never got as far as answering."""
+    return not reply.calls and reply.repeated_in in (None, "text")
+
+
 def _answer(reply: Reply) -> FinalAnswer:
+    if reply.repeated_in:
+        # At the top, since a chat shows only the start of a long answer.
+        return FinalAnswer(REPEATED + reply.text)
     return FinalAnswer(reply.text + (CUT_OFF if reply.cut_off else ""))
 
 

@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-
 from core.erasing.leftovers import digest_of
 from core.erasing.revisions import Revise, WithoutPeople
 from core.erasing.rewriting import Rewriter, entries_of, skeleton

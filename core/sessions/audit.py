@@ -1,5 +1,6 @@
 """A session's log as an auditor wants it: who asked, who decided and what ran."""
 
+import asyncio
 import json
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ async def trails(database: Database, project: str | None, session_id: str | None
         return [*sessions.ids(tx, project), *erasures.erased_ids(tx, project)]
 
     for each in [session_id] if session_id else await database.read(every):
-        yield _trail(each, await database.read(partial(_chain, each)))
+        yield await asyncio.to_thread(_trail, each, await database.read(partial(_chain, each)))
 
 
 def _chain(session_id: str, tx: Transaction) -> Chain:

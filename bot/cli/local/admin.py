@@ -15,6 +15,7 @@ from core.config.people import CONSOLE_OPERATOR
 from core.errors import ConfigError
 from core.extensions.mcp import pinning
 from core.sessions.audit import trails
+from core.sessions.verbs import channels
 from storage.console import keys
 from storage.engine.inspection import inspecting
 from storage.projects.pins import every
@@ -72,6 +73,8 @@ async def accept_pin(config: Path | None, wanted: str) -> None:
 async def export_audit(config: Path | None, project: str | None, session: str | None) -> bool:
     sessions = broken = 0
     async with inspecting(load(config).database_url) as database:
+        for record in await database.read(lambda tx: channels.audit_records(tx, project, session)):
+            typer.echo(json.dumps(record))
         async for trail in trails(database, project, session):
             for record in trail.records:
                 typer.echo(json.dumps(record))

@@ -10,6 +10,7 @@ from core.agent.calls.gateway import INTERRUPTED, OVERTAKEN
 from core.agent.calls.policy_check import turned_down, unapproved
 from core.agent.journal import Journal
 from core.agent.loop import CUT_OFF, FinalAnswer, Loop
+from core.agent.repetition import GoingInCircles
 from core.config.extensions import ASKING_MODES, mode_refusal
 from core.config.projects import Mode
 from core.errors import Refused
@@ -19,6 +20,7 @@ from core.extensions.acp.launch import launched, require_sandbox
 from core.extensions.acp.permissions import unused_approvals
 from core.extensions.acp.recorder import AgentRecorder
 from core.extensions.acp.turn import Turn
+from core.models.repeats import without_repeats
 from core.policy.policy import Policy
 from core.sessions.events import (
     AgentTold,
@@ -188,8 +190,13 @@ class Driver:
             if self.journal.has_unread_message:
                 await self.journal.record(turned_down(asking.call, OVERTAKEN))
                 asking = None
+        elif recorder.watch.is_tripped:
+            recorder.text = without_repeats(recorder.text)
+            await recorder.reply(cut_off=True)
         kept = turn.conversation if turn.is_orderly else None
         await self.journal.record(
             TurnEnded(answered=bool(answer), conversation=kept, usd=recorder.charged_usd)
         )
+        if recorder.watch.is_tripped and not (answer or asking):
+            raise GoingInCircles(f"{self.name} kept repeating itself, so I cut it off. A hint may help.")
         return asking.approval if asking else None
