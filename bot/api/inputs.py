@@ -238,3 +238,13 @@ def explain(error: ValidationError, whole: str) -> str:
     cause = "must be a JSON object" if first["type"] == "model_type" else first["msg"]
     cause = cause.removeprefix("Value error, ")
     return f"{place}: {cause}{'' if cause.endswith(('.', '?')) else '.'}"
+
+
+class Confirmation(Input):
+    confirm: bool = Field(False, description="Erasing can't be undone, so nothing happens without this.")
+
+
+class PersonToForget(Confirmation):
+    person: Line = Field(
+        description="Any of their ids, such as `U0123` or `client:ci`, or their name in [people]."
+    )

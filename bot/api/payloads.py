@@ -267,3 +267,10 @@ class CommandAnswer(Payload):
     text: str = Field(description="For people to read. Empty if the outcome shows in the session's events.")
     buttons: list[OfferedButton]
     new_session_id: str | None
+
+
+class Erasure(Payload):
+    status: Literal["unconfirmed", "erasing", "erased"] = Field(
+        description="With `erasing`, something is in the way, and the service finishes by itself."
+    )
+    what: str = Field(description="For people to read.")

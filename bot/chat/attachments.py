@@ -3,7 +3,7 @@
 import asyncio
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +21,9 @@ MOST_FILES = 10
 MOST_CLIPS = 3
 LONGEST_TRANSCRIPT = 20_000
 LONGEST_ECHO = 300
+
+Link = dict[str, str]
+"""The `origin` and `author` of what came with a message, by which it is erased with that."""
 
 
 @dataclass
@@ -41,7 +44,7 @@ class Attachments:
         self._transcriber = settings.transcription and Transcriber(settings.transcription, secrets)
 
     async def download(
-        self, files: Sequence[IncomingFile], folder: Path
+        self, files: Sequence[IncomingFile], folder: Path, links: Mapping[str, Link]
     ) -> tuple[list[Attachment], list[str]]:
         """What arrived, and a caveat for everything that didn't. Of too many, the last are taken."""
         attachments, caveats = [], []
@@ -50,12 +53,20 @@ class Attachments:
         for file in files[-MOST_FILES:]:
             try:
                 async for attachment in self._reader.download(file, folder):
-                    attachments.append(attachment)
+                    attachments.append(
+                        attachment.model_copy(update={"file": file.id, **links.get(file.id, {})})
+                    )
             except FileUnavailable as error:
                 caveats.append(f"I couldn't read {file.name or 'an attached file'}: {error}.")
         return attachments, caveats
 
-    async def hear(self, earlier: Sequence[IncomingFile], sent: Sequence[IncomingFile], sender: str) -> Heard:
+    async def hear(
+        self,
+        earlier: Sequence[IncomingFile],
+        sent: Sequence[IncomingFile],
+        sender: str,
+        links: Mapping[str, Link],
+    ) -> Heard:
         """A clip from earlier in the thread, or one that was forwarded, is only quoted."""
         own = {file.id for file in sent if not file.is_forwarded and file.user in (None, sender)}
         files = list({file.id: file for file in (*earlier, *sent)}.values())
@@ -66,20 +77,22 @@ class Attachments:
             heard.caveats.append(f"I listened only to the last {MOST_CLIPS} of {len(clips)} voice clips.")
         for file in clips[-MOST_CLIPS:]:
             try:
-                await self._add(heard, file, is_own=file.id in own)
+                await self._add(heard, file, links.get(file.id, {}), is_own=file.id in own)
             except (FileUnavailable, ModelError) as reason:
                 heard.caveats.append(f"I couldn't turn a voice clip into text: {reason}.")
                 heard.missed_request |= file.id in own
         return heard
 
-    async def _add(self, heard: Heard, file: IncomingFile, *, is_own: bool) -> None:
+    async def _add(self, heard: Heard, file: IncomingFile, link: Link, *, is_own: bool) -> None:
         by_platform = await self._reader.transcript(file)
         if not (words := storable(self._secrets.redact(by_platform or await self._transcribe(file)))):
             raise FileUnavailable("no words were heard in it")
         if len(words) > LONGEST_TRANSCRIPT:
             heard.caveats.append(f"I read only the first {LONGEST_TRANSCRIPT:,} characters of a voice clip.")
         if not is_own:
-            heard.quotations.append(Quotation(source="a voice clip", text=clip(words, LONGEST_TRANSCRIPT)))
+            heard.quotations.append(
+                Quotation(source="a voice clip", text=clip(words, LONGEST_TRANSCRIPT), **link)
+            )
             return
         heard.spoken.append(clip(words, LONGEST_TRANSCRIPT))
         if not by_platform:
@@ -95,7 +108,7 @@ class Attachments:
         ending = re.search(r"\.[a-z0-9]{2,4}$", (file.name or "").lower())
         name = f"clip{ending[0]}" if ending else f"clip.{'webm' if 'webm' in media_type else 'm4a'}"
         with tempfile.TemporaryDirectory(dir=self._scratch, prefix="clip-") as folder:
-            fetched, failures = await self.download([file], Path(folder))
+            fetched, failures = await self.download([file], Path(folder), {})
             if not fetched:
                 raise FileUnavailable(failures[0].rstrip("."))
             sound = await asyncio.to_thread(Path(folder, fetched[0].name).read_bytes)

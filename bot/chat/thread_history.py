@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.chat.addressing import ReplyRouting
-from bot.chat.attachments import Attachments
-from bot.chat.incoming import IncomingFile, IncomingMessage, Quote
+from bot.chat.attachments import Attachments, Link
+from bot.chat.incoming import IncomingFile, IncomingMessage, MessageChanged, Quote
 from bot.chat.platform import Address, ChatPlatform, PastMessage, PlatformRefusal
 from bot.chat.text import clip
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.events import MessageReceived, Quotation
+from core.sessions.events import EARLIER_IN_THREAD, MessageReceived, Quotation
 
 UNSPOKEN_REQUEST = "Take a look at this, and help where you can."
 MOST_CONTEXT_CHARACTERS = 40_000
@@ -21,11 +21,21 @@ MOST_NAMES = 20
 QUOTATION_OVERHEAD = 50
 
 
+def origin_of(message: IncomingMessage | MessageChanged) -> str:
+    return f"{message.channel}/{message.ts}"
+
+
+def _link_to(message: IncomingMessage) -> Link:
+    return {"origin": origin_of(message), "author": message.user}
+
+
 @dataclass
 class _Gathered:
     quotations: list[Quotation] = field(default_factory=list)
     files: list[IncomingFile] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
+    links: dict[str, Link] = field(default_factory=dict)
+    """By file."""
 
 
 @dataclass(frozen=True)
@@ -49,14 +59,15 @@ class ThreadHistory:
         if message.addressed and message.thread_ts:
             await self._add_thread(gathered, message, routing, room)
         longest = room // max(len(message.quotes), 1)
-        gathered.quotations += [await self._quotation(quote, longest) for quote in message.quotes]
+        gathered.quotations += [await self._quotation(message, quote, longest) for quote in message.quotes]
         if any(len(quote.text) > longest for quote in message.quotes):
             gathered.caveats.append(f"I read only the first {longest:,} characters of what was forwarded.")
-        heard = await self.attachments.hear(gathered.files, message.files, message.user)
+        links = gathered.links | {file.id: _link_to(message) for file in message.files}
+        heard = await self.attachments.hear(gathered.files, message.files, message.user, links)
         if heard.missed_request and not text:
             raise Refused(" ".join([*heard.caveats, "Mention me again, with your request in writing."]))
         text = "\n".join(filter(None, [text, *heard.spoken])) or UNSPOKEN_REQUEST
-        attachments, failures = await self.attachments.download(heard.other_files, inputs)
+        attachments, failures = await self.attachments.download(heard.other_files, inputs, links)
         return MessageReceived(
             actor=actor,
             text=await self.with_names(text, message.others),
@@ -64,6 +75,7 @@ class ThreadHistory:
             attachments=tuple(attachments),
             caveats=(*gathered.caveats, *heard.caveats, *failures),
             origin=message.ts,
+            source=origin_of(message),
         )
 
     async def with_names(self, text: str, people: Iterable[str]) -> str:
@@ -92,19 +104,23 @@ class ThreadHistory:
         for each in kept:
             gathered.quotations += await self._quote_message(each, longest)
             gathered.files += each.message.files
+            gathered.links |= {file.id: _link_to(each.message) for file in each.message.files}
+
+    async def as_quoted(self, message: IncomingMessage) -> str:
+        parts = [await self.with_names(message.text, message.others)]
+        parts += [f"[{quote.source}] {quote.text}" for quote in message.quotes]
+        parts += [f"[attached {file.name or file.id}]" for file in message.files]
+        return "\n".join(filter(None, parts))
 
     async def _quote_message(self, past: PastMessage, longest: int) -> list[Quotation]:
         message = past.message
         author = f"{past.app} (app)" if past.app else await self.platform.directory.name(message.user)
-        parts = [await self.with_names(message.text, message.others)]
-        parts += [f"[{quote.source}] {quote.text}" for quote in message.quotes]
-        parts += [f"[attached {file.name or file.id}]" for file in message.files]
-        text = clip("\n".join(filter(None, parts)), longest)
-        return [Quotation(source=f"{author}, earlier in this thread", text=text)] if text else []
+        text = clip(await self.as_quoted(message), longest)
+        return [Quotation(source=author + EARLIER_IN_THREAD, text=text, **_link_to(message))] if text else []
 
-    async def _quotation(self, quote: Quote, longest: int) -> Quotation:
-        author = quote.source.removeprefix("<@").removesuffix(">")
-        return Quotation(source=await self.with_names(quote.source, [author]), text=clip(quote.text, longest))
+    async def _quotation(self, message: IncomingMessage, quote: Quote, longest: int) -> Quotation:
+        source = await self.with_names(quote.source, [quote.source.removeprefix("<@").removesuffix(">")])
+        return Quotation(source=source, text=clip(quote.text, longest), **_link_to(message))
 
 
 def _size(past: PastMessage) -> int:

@@ -199,11 +199,10 @@ def _rewritten(session: Session, stored: list[StoredEvent], rewriter: Rewriter) 
         for call in calls
         if call not in before.step.open_calls
     )
+    is_another_agent = after.latest(TurnBegan) is not None
     is_in_call = any(call.id in step.started and call.name != "compact" for call in calls)
     # Another agent goes on from its own conversation when its call is over.
-    return replace(
-        new, spoilt_calls=spoilt, may_finish_call=is_in_call and not (spoilt or after.latest(TurnBegan))
-    )
+    return replace(new, spoilt_calls=spoilt, may_finish_call=is_in_call and not (spoilt or is_another_agent))
 
 
 def _chained(session: Session, stored: list[StoredEvent], changed: dict[int, StoredEvent]) -> _NewLog:

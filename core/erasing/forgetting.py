@@ -1,16 +1,23 @@
 """The verbs that ask for a session or a person to be forgotten, and the work that sees it through."""
 
+import asyncio
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import structlog
 
+from core.artifacts.service import Artifacts
+from core.config.settings import Settings
 from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
 from core.errors import Refused
 from core.policy.actors import Actor
-from core.sessions.governance import Governance
+from core.policy.people import People
+from core.sessions.lifecycle import Lifecycle
 from core.text import counted
+from core.workspace.session_lock import SessionLock
 from storage.chat import threads
 from storage.database import DatabaseError, Transaction
 from storage.erasing import copies, erasures
@@ -21,10 +28,10 @@ from storage.work.sessions import Session
 STOP_SECONDS = 5
 """How long a run is given to stop in good order, and its thread to show that."""
 AGAIN_SECONDS = 0.25
-FAILED_SECONDS = 5
+FINISH_SECONDS = 15
 WHAT_GOES = (
-    "the conversation, attached files, checkout with any unpushed work, snapshots, artifacts and their links, "
-    "grants, and the notes saved there"
+    "its conversation, attached files, checkout with any unpushed work, snapshots, artifacts and links, "
+    "grants, and the notes that were saved in it"
 )
 
 logger = structlog.get_logger()
@@ -48,17 +55,23 @@ class Extent:
 
     def __str__(self) -> str:
         return (
-            f"{counted(len(self.started), 'session')} that {' or '.join(self.ids)} started, their messages in "
-            f"{counted(len(self.joined), 'other session')}, {counted(self.notes, 'note')} and "
-            f"{counted(self.schedules, 'schedule')}"
+            f"what there is of {' and '.join(self.ids)}: {counted(len(self.started), 'session')} of theirs, "
+            f"their messages in {counted(len(self.joined), 'other session')}, "
+            f"{counted(self.notes, 'note')} and {counted(self.schedules, 'schedule')}"
         )
 
 
 @dataclass(frozen=True)
 class Forgetting:
-    governance: Governance
+    settings: Settings
     eraser: Eraser
     leftovers: Leftovers
+
+    @classmethod
+    def of(cls, lifecycle: Lifecycle, session_lock: SessionLock, artifacts: Artifacts) -> Self:
+        database = artifacts.database
+        leftovers = Leftovers(database, session_lock, artifacts.blobs, lifecycle.jobs.node_id)
+        return cls(lifecycle.settings, Eraser(database, lifecycle), leftovers)
 
     def require_erasable(self, tx: Transaction, session_id: str, actor: Actor) -> Session:
         """The front end has made sure that the actor can see the session."""
@@ -78,16 +91,20 @@ class Forgetting:
             )
         return session
 
+    def latest_request(self, tx: Transaction, session_id: str) -> str:
+        """Changes when someone asks for more work there."""
+        return run.id if (run := runs.latest(tx, session_id, skip_orders=True)) else ""
+
     def forget_session(self, tx: Transaction, session_id: str, actor: Actor) -> None:
         self._request_whole(tx, self.require_erasable(tx, session_id, actor).id, actor)
 
     def extent(self, tx: Transaction, person: str, actor: Actor) -> Extent:
         """`person` is any of their ids, or their name in [people]."""
-        settings = self.governance.settings
+        settings = self.settings
         if not (actor.admin or (actor.approver and set(settings.projects) <= set(actor.projects))):
             raise MayNotForget("A person's data is in every project, so this takes an approver of them all.")
         named = settings.people.get(person)
-        ids = tuple(named.ids) if named and named.ids else self.governance.people.ids_of(person)
+        ids = tuple(named.ids) if named and named.ids else People.of(settings).ids_of(person)
         started = copies.started_by(tx, ids)
         joined = [each for each in copies.joined_by(tx, ids) if each not in started]
         return Extent(ids, started, joined, *copies.count_belongings(tx, ids))
@@ -106,11 +123,20 @@ class Forgetting:
         """For the background. Returns the seconds after which there is more to do."""
         is_waiting, problems = await self.advance()
         for problem in problems:
-            logger.info("Erasing will be tried again", cause=problem)
-        return AGAIN_SECONDS if is_waiting else FAILED_SECONDS if problems else None
+            logger.warning("Erasing will be tried again", cause=problem)
+        return AGAIN_SECONDS if is_waiting else None
+
+    async def finish(self) -> list[str]:
+        """For a front end that waits. Returns what is still left, which the background sees to."""
+        deadline = time.monotonic() + FINISH_SECONDS
+        is_waiting, problems = await self.advance()
+        while is_waiting and time.monotonic() < deadline:
+            await asyncio.sleep(AGAIN_SECONDS)
+            is_waiting, problems = await self.advance()
+        return problems + ["a run or a backup is in the way"] * is_waiting
 
     async def advance(self) -> tuple[bool, list[str]]:
-        """Does all that can be done now. Returns whether a run has yet to stop, and what else is left."""
+        """Does all that can be done now. Returns whether something only has to end first, and what failed."""
         database, is_waiting, problems = self.eraser.database, False, []
         pending = await database.read(lambda tx: [(it, _is_ready(tx, it)) for it in erasures.requests(tx)])
         for request, is_ready in pending:
@@ -123,11 +149,12 @@ class Forgetting:
             except Exception:
                 logger.exception("A session could not be erased", session=request.session_id)
                 problems.append(f"erasing in {request.session_id} failed")
-        return is_waiting, problems + await self.leftovers.clear()
+        is_in_use, failures = await self.leftovers.clear()
+        return is_waiting or is_in_use, problems + failures
 
     async def prune(self) -> None:
         """What stays of an erased session is kept for as long as the session would have been."""
-        kept_for = self.governance.settings.limits.session_retention.total_seconds()
+        kept_for = self.settings.limits.session_retention.total_seconds()
         await self.eraser.database.write(lambda tx: erasures.prune(tx, tx.now - kept_for))
 
     def _request_whole(self, tx: Transaction, session_id: str, actor: Actor) -> None:

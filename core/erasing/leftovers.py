@@ -31,27 +31,26 @@ class Leftovers:
     blobs: Blobs
     node_id: str | None
 
-    async def clear(self) -> list[str]:
-        """Returns why some are still there. One that fails holds up no other."""
-        problems, cleared = [], []
+    async def clear(self) -> tuple[bool, list[str]]:
+        """Returns whether some are still in use, and why others failed. None holds up another."""
+        is_in_use, problems, cleared = False, [], []
         for leftover in await self.database.read(partial(erasures.left_for, node_id=self.node_id)):
             try:
                 await self._remove(leftover)
                 cleared.append(leftover)
             except Occupied:
-                problems.append(f"a run still has the files of {leftover.session_id}")
+                is_in_use = True
             except (StorageError, OSError) as error:
                 problems.append(str(error))
-        is_sqlite = not self.database.is_shared
-        if (
-            cleared
-            and is_sqlite
-            and not await asyncio.to_thread(erasures.empty_write_ahead_log, self.database.url)
-        ):
-            return [*problems, "something is reading the database, such as a backup"]
+        if cleared and not await self._empty_write_ahead_log():
+            return True, problems
         for leftover in cleared:
             await self.database.write(partial(erasures.note_cleared, leftover=leftover, node_id=self.node_id))
-        return problems
+        return is_in_use, problems
+
+    async def _empty_write_ahead_log(self) -> bool:
+        database = self.database
+        return database.is_shared or await asyncio.to_thread(erasures.empty_write_ahead_log, database.url)
 
     async def _remove(self, leftover: Leftover) -> None:
         if not leftover.session_id:

@@ -35,6 +35,8 @@ class Wording:
 @dataclass(frozen=True)
 class MessageRevision:
     origin: str
+    name_in_thread: str
+    """All that release 0001 stored of where a request came from."""
     author: str
     before: Wording | None
     """Finds what has no `origin`: an answer to a question, and what release 0001 quoted or downloaded."""
@@ -52,7 +54,7 @@ class MessageRevision:
         return event
 
     def _message(self, message: MessageReceived) -> MessageReceived:
-        is_own = message.origin == self.origin
+        is_own = message.source == self.origin if message.source else message.origin == self.name_in_thread
         quotations = (self._quotation(each, is_own) for each in message.quotations)
         update: dict[str, object] = {
             "quotations": tuple(filter(None, quotations)),

@@ -67,7 +67,8 @@ class Rewriter:
     @classmethod
     def of(cls, session: Session, entries: Sequence[Entry], revise: Revise, *, is_whole: bool) -> "Rewriter":
         self = cls(is_whole)
-        pairs = [(old, replace(old, event=new)) for old in entries if (new := revise(old.event)) != old.event]
+        revised = ((old, revise(old.event)) for old in entries)
+        pairs = [(old, replace(old, event=event)) for old, event in revised if event != old.event]
         if is_whole:
             self._exact[session.title], self.has_loss = MARK, True
         if not pairs:

@@ -43,14 +43,21 @@ _NAMED = re.compile(
 
 
 class Scrubber:
-    def __init__(self, gone: Iterable[str], known: str, exact: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        gone: Iterable[str],
+        known: str,
+        exact: Mapping[str, str] | None = None,
+        *,
+        only_secrets: bool = False,
+    ) -> None:
         """What `known` holds too didn't come from `gone` alone, and stays. `exact` replaces whole texts."""
         self._exact, texts = exact or {}, [each.strip() for each in gone]
         found = {secret for text in texts for secret in _secrets_in(text)}
         self._secrets = {each for each in found if each not in known}
         forms = sorted({form for each in self._secrets for form in _forms(each)}, key=len, reverse=True)
         self._pattern = re.compile("|".join(map(re.escape, forms))) if forms else None
-        self._rows = {row for text in texts for row, _ in _rows_in(text)}
+        self._rows = {row for text in texts for row, _ in _rows_in(text) if not only_secrets}
         if self._rows:
             self._rows.difference_update(row for row, _ in _rows_in(known))
 

@@ -48,6 +48,13 @@ def heirs(tx: Transaction, session_id: str) -> list[str]:
     return found[1:]
 
 
+def citing(tx: Transaction, origin: str, since: float) -> list[str]:
+    """The sessions that were given a chat's message, as a request or with one."""
+    cites = _holds(events.c.data, "source", [origin]) | _holds(events.c.data, "origin", [origin])
+    query = sa.select(events.c.session_id).where(events.c.kind == "message", events.c.at >= since, cites)
+    return list(tx.execute(query).scalars())
+
+
 def of_sessions(tx: Transaction, session_ids: Collection[str]) -> list[Copy]:
     return [each for column, own in _places(session_ids) for each in _read(tx, column, own)]
 
@@ -164,7 +171,7 @@ def _places(ids: Collection[str]) -> Iterator[tuple[sa.Column[Any], Condition]]:
 def _read(tx: Transaction, column: sa.Column[Any], own: Condition) -> list[Copy]:
     table = column.table
     rows = tx.execute(sa.select(column, *table.primary_key).where(own).order_by(*table.primary_key))
-    return [Copy(table.name, tuple(key), column.name, value) for value, *key in rows]
+    return [Copy(table.name, tuple(row[1:]), column.name, row[0]) for row in rows]
 
 
 def _made_by_a_call(created_at: sa.Column[float], session_ids: Collection[str]) -> Condition:
@@ -178,10 +185,14 @@ def _lanes(session_ids: Collection[str]) -> sa.Select[str]:
 
 
 def _outgoing(session_ids: Collection[str]) -> Condition:
-    """Also a thread's first line, where that is ours."""
-    return outbox.c.lane.in_(_lanes(session_ids)) | outbox.c.lane.in_(
-        [f"root/{each}" for each in session_ids]
+    """Also a thread's first message, where that is ours."""
+    is_root = sa.exists().where(
+        threads.c.session_id.in_(session_ids),
+        threads.c.ts == outbox.c.remote_id,
+        sa.cast(outbox.c.payload, sa.Text).contains(threads.c.channel),
     )
+    announcements = [f"root/{each}" for each in session_ids]
+    return outbox.c.lane.in_(_lanes(session_ids)) | outbox.c.lane.in_(announcements) | is_root
 
 
 def _overwrite_outgoing(tx: Transaction, row: outbox_rows.OutboxRow, payload: Any) -> None:

@@ -14,7 +14,7 @@ from storage.work.events import StoredEvent
 from storage.work.sessions import Session
 
 # Writers wait for as long as a checkpoint does.
-CHECKPOINT_SECONDS = 0.2
+CHECKPOINT_SECONDS = 0.05
 
 
 @dataclass(frozen=True)

@@ -129,6 +129,24 @@ def audit(
         raise typer.Exit(1)
 
 
+def forget(
+    config: ConfigFile = None,
+    session: Annotated[
+        str | None, typer.Option(metavar="ID", help="This session, with all its files.")
+    ] = None,
+    person: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="This person's sessions, messages, notes and schedules."),
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Don't ask first.")] = False,
+) -> None:
+    """Erase a session or a person's data for good. Safe beside a running service."""
+    from bot.cli.local import forgetting
+
+    if not forgetting.forget(config, session, person, yes=yes):
+        raise typer.Exit(1)
+
+
 def cleanup(
     config: ConfigFile = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,

@@ -33,7 +33,7 @@ async def press(request: SignedInRequest) -> web.Response:
     commands = request.services.commands
     invocation = commands.outside_chat(request.actor, request.visibility)
     message = await request.write(lambda tx: commands.press(tx, pressed, invocation))
-    back = request.field("back")
+    back = "/" if pressed.press is Press.FORGET else request.field("back")
     return await request.answer(back if _OWN_PAGE.fullmatch(back) else "/", message)
 
 

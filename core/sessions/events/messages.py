@@ -18,7 +18,7 @@ class Quotation(BaseModel, frozen=True):
     source: str
     text: str
     origin: str | None = None
-    """The message that it is, or came in, by the front end's name. It is erased with that."""
+    """The chat's message that it is, or came in, by a name that no other has. It is erased with that."""
     author: str | None = None
     """The id of whoever wrote that message."""
 
@@ -44,6 +44,8 @@ class MessageReceived(Event, frozen=True):
     """What could not be brought along. Both the agent and the people are told."""
     origin: str | None = None
     """The front end's own name for the message."""
+    source: str | None = None
+    """As a quotation's `origin`: a name that also holds when the thread moves."""
     is_from_button: bool = False
 
 
