@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from core.errors import Refused
+from core.screen.masking import mask_json
 from storage.database import Database, Transaction
 from storage.erasing import erasures
 from storage.erasing.erasures import Chain
@@ -31,6 +32,8 @@ EXPORTED = {
     "changed_tests_voted": ("changes_id", "actor"),
     "changed_tests_refused": ("changes_id", "actor", "reason"),
     "changed_tests_accepted": ("changes", "by"),
+    "secrets_found": ("stop_id", "tool", "step", "findings"),
+    "secrets_let_through": ("stop_id", "tool", "step", "findings", "actor"),
     "call_started": ("call_id", "intent", "allowed_because"),
     "call_finished": ("call_id", "outcome"),
     "checks_started": ("tree", "names", "round", "allowed_because"),
@@ -92,5 +95,5 @@ def _record(project: str, event: StoredEvent) -> dict[str, Any]:
         "run": event.run_id,
         "seq": event.seq,
         "at": datetime.fromtimestamp(event.at, UTC).isoformat(),
-        **{field: data.get(field) for field in EXPORTED[event.kind]},
+        **{field: mask_json(data.get(field)) for field in EXPORTED[event.kind]},
     }
