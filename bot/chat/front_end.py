@@ -7,6 +7,7 @@ from functools import partial
 from bot.background import Daemon, Scheduler
 from bot.chat.attachments import Attachments
 from bot.chat.audience.gate import AudienceGate
+from bot.chat.audience.privacy import PrivacySync
 from bot.chat.catch_up import CatchUp
 from bot.chat.commands.registry import Commands
 from bot.chat.follower import Follower
@@ -47,7 +48,7 @@ class ChatFrontEnd:
         self._watch = scheduler.every(LOOK_SECONDS, self.stalls.look)
         self._groups = scheduler.every(DIRECTORY_SECONDS, self._refresh_groups)
         self._missed = scheduler.every(CATCH_UP_SECONDS, catch_up.read_missed_messages)
-        self._privacy = scheduler.every(DIRECTORY_SECONDS, catch_up.sync_privacy)
+        self._privacy = scheduler.every(DIRECTORY_SECONDS, PrivacySync(database, platform).sync)
         database.listen(Topic.NODES, self._missed.wake)
         self.receiver = platform.receiver(inbox.take, self._catch_up)
 

@@ -101,6 +101,11 @@ def any_open_in(tx: Transaction, channels: Collection[str]) -> bool:
     return tx.execute(sa.select(sessions.c.id).where(_open_in(channels)).limit(1)).first() is not None
 
 
+def channels_of_open_sessions(tx: Transaction) -> list[str]:
+    query = sa.select(threads.c.channel).select_from(_WITH_SESSION).where(~sessions.c.private)
+    return list(tx.execute(query.distinct()).scalars())
+
+
 def make_private(tx: Transaction, channels: Collection[str]) -> None:
     tx.execute(sessions.update().where(_open_in(channels)).values(private=True))
 

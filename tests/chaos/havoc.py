@@ -14,6 +14,7 @@ from tests.chaos.plan import Blow
 SLACK_METHODS = (
     *("chat.postMessage", "chat.update", "chat.postEphemeral", "reactions.add", "reactions.remove"),
     *("conversations.replies", "conversations.history", "conversations.info", "users.info"),
+    "conversations.members",
     *("files.getUploadURLExternal", "upload", "files.completeUploadExternal"),
 )
 SLACK_FAULTS = {429: "Slack 429s", 500: "Slack 5xx", 503: "Slack 5xx", "lost_reply": "Slack replies lost"}

@@ -320,3 +320,13 @@ async def test_a_renamed_projects_old_work_is_only_for_its_owner_and_admins(worl
         await slack.say("!diff", user=user, thread=root)
         await slack.wait_for_ephemeral(user, "FREE_FROM = 80")
     assert "FREE_FROM" not in ever_shown(world, where)
+
+
+async def test_sessions_turn_private_with_their_channel_also_after_the_bot_has_left_it(world):
+    root = await ask(world, where := channel(world), "Public so far.")
+    await world.finished(root)
+    await world.settle()
+    world.slack.add_channel(where, "closed", private=True, bot_is_member=False)
+    await world.crash()
+    is_private = "select 1 from sessions where private and id = ?"
+    await until(lambda: world.query(is_private, world.session_id(root)), "the session to be private")

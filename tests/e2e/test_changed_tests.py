@@ -13,7 +13,7 @@ import pytest_asyncio
 from tests.e2e.api import Client, token_of, with_clients
 from tests.e2e.console import buttons, link_for, visitor_with
 from tests.e2e.service import INSTALLED
-from tests.e2e.world import open_world
+from tests.e2e.world import allow_colleagues, open_world
 from tests.standins.model import Hold, call, calls
 from tests.support import commit_files, until
 
@@ -68,6 +68,7 @@ async def world(tmp_path_factory):
         world.slack.add_user("UDAN", "Dan")
         world.slack.add_group("SQA", ["UBOB", "UCAROL", "UDAN"])
         await world.start()
+        allow_colleagues(world, "CGENERAL", "bank")
         yield world
 
 

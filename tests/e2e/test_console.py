@@ -23,7 +23,7 @@ from tests.e2e.console import (
     visitor_with,
 )
 from tests.e2e.ports import free_port
-from tests.e2e.world import open_world
+from tests.e2e.world import allow_colleagues, open_world
 from tests.standins.model import Hold, call, calls
 from tests.support import git, until
 
@@ -47,6 +47,7 @@ async def world(tmp_path_factory):
     port = free_port()
     server = {"port": port, "public_url": f"http://127.0.0.1:{port}"}
     async with open_world(tmp_path_factory.mktemp("console"), projects=PROJECTS, server=server) as world:
+        allow_colleagues(world, "CGENERAL", "vault")
         world.alice = await visitor_with(await link_for(world, "UALICE"))
         world.bob = await visitor_with(await link_for(world, "UBOB"))
         yield world

@@ -231,6 +231,9 @@ async def test_attachments_are_readable_under_distinct_names_and_stay_out_of_the
 async def test_a_file_in_a_shared_channel_is_looked_up_first(world):
     world.slack.add_channel("CSHARED", "shared", shared=True)
     root = await world.ask("Got it.", channel="CSHARED", files=[world.slack.file("a.txt", b"a")])
+    await world.slack.click(
+        await world.slack.wait_for(root, button="Allow this channel"), "Allow this channel"
+    )
 
     await world.finished(root)
     assert "-a.txt]" in world.requests(root)[0].user_texts[0]

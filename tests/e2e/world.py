@@ -49,6 +49,14 @@ def holding(text):
     return lambda arguments: text in json.dumps(arguments)
 
 
+def allow_colleagues(world, channel, *projects):
+    """As if an approver had pressed "Allow this channel" for these restricted projects."""
+    columns = "channel, project, outsiders, allowed_by, allowed_at"
+    for project in projects:
+        values = (channel, project, '{"colleagues": true}', '{"id": "UALICE", "name": "Alice"}', 1)
+        world.query(f"insert into chat_allowances ({columns}) values (?, ?, ?, ?, ?)", *values)
+
+
 @dataclass
 class World:
     slack: SlackStandin

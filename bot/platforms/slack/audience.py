@@ -108,16 +108,12 @@ class SlackAudiences:
 
     async def find(self, channel_id: str, *, fresh: bool) -> Audience | None:
         last = self._found.pop(channel_id, None) if fresh else self._found.get(channel_id)
-        is_calm = all(
-            self._api.pacer.recent_calls(method) < CALM_CALLS
-            for method in ("conversations.info", "conversations.members")
-        )
-        if last and not (fresh or is_calm):
+        if last and not (fresh or self._is_calm()):
             return last
         self.roster.refresh()
         try:
             described, members = await asyncio.gather(
-                self._describe(channel_id, is_calm), self._members(channel_id)
+                self._describe(channel_id), self._members(channel_id)
             )
         except PlatformRefusal as refusal:
             if refusal.code == "channel_not_found":
@@ -135,9 +131,13 @@ class SlackAudiences:
         )
         return self._found[channel_id]
 
-    async def _describe(self, channel_id: str, is_calm: bool) -> Payload:
+    def _is_calm(self) -> bool:
+        methods = ("conversations.info", "conversations.members")
+        return all(self._api.pacer.recent_calls(method) < CALM_CALLS for method in methods)
+
+    async def _describe(self, channel_id: str) -> Payload:
         # Only `conversations.info` is sure to name the organisations.
-        if not is_calm and (listed := await self._list_joined(channel_id)) and not _is_shared(listed):
+        if not self._is_calm() and (listed := await self._list_joined(channel_id)) and not _is_shared(listed):
             return listed
         described: Payload = (await self._api.read("conversations.info", channel=channel_id))["channel"]
         return described

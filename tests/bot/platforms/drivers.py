@@ -1,7 +1,8 @@
 """How the contract suite acts as people on each platform, and sees what they would see.
 
 Every platform has the same cast. Alice and Bob approve, Bob as a member of `group`, and Carol doesn't.
-Only Alice is in the private channel. A message has `channel`, `ts`, `thread_ts`, `content` and `pings`,
+Only Alice is in the private channel, and the guest is in just one.
+A message has `channel`, `ts`, `thread_ts`, `content` and `pings`,
 and `files` if the platform has them. Only a platform with buttons needs `labels`, `press` and `tick`.
 """
 
@@ -20,6 +21,7 @@ class MemoryDriver:
     alice, bob, carol, guest, group = "sam", "uma", "dora", chat.GUEST, "reviewers"
     bot, other_bot, nobody = chat.BOT, chat.OTHER_BOT, "nemo"
     channel, other_channel, private_channel, unknown_channel = "dock", "square", "cellar", "attic"
+    guests_channel = "lobby"
     alice_name, channel_name = "Sam", "shipping"
     hostile = "+uma @uma @reviewers"
     """All that would notify someone, if it were taken as markup."""
@@ -68,6 +70,7 @@ class SlackDriver:
     alice, bob, carol, guest, group = "UALICE", "UBOB", "UCAROL", "UGUEST", "SREVIEWERS"
     bot, other_bot, nobody = "USMITH", "UALERTS", "UNEMO"
     channel, other_channel, private_channel, unknown_channel = "CGENERAL", "CRANDOM", "CPLANS", "CATTIC"
+    guests_channel = "CLOBBY"
     alice_name, channel_name = "Alice", "general"
     hostile = "<@UBOB> <!subteam^SREVIEWERS> <!channel> <!here|here> @everyone"
     syntax = SLACK_SYNTAX
@@ -77,6 +80,8 @@ class SlackDriver:
         self._slack = slack
         slack.add_group(self.group, [self.bob])
         slack.add_channel(self.other_channel, "random")
+        slack.add_channel(self.guests_channel, "visitors")
+        slack.channels[self.guests_channel].invited.add(self.guest)
         slack.add_channel(self.private_channel, "plans", private=True, members=[self.alice])
         self.tables = {"slack": {"api_url": slack.api_url, "rate_scale": FAST}}
         self.variables = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}

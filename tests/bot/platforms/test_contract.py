@@ -393,7 +393,7 @@ async def test_people_are_known_with_their_standing_and_groups(adapter):
 
 async def test_channels_are_known_with_their_members(adapter):
     driver, directory = adapter.driver, adapter.platform.directory
-    public, private = {driver.channel, driver.other_channel}, driver.private_channel
+    public, private = {driver.channel, driver.other_channel, driver.guests_channel}, driver.private_channel
 
     assert await directory.channel(driver.channel) == Channel(driver.channel, driver.channel_name, False)
     assert {each.id for each in await directory.channels_of(driver.bob)} == public
@@ -404,6 +404,24 @@ async def test_channels_are_known_with_their_members(adapter):
     assert not any(map(directory.is_direct, [*public, private]))
     assert directory.normalise(driver.channel) == driver.channel
     assert directory.normalise(f"#{driver.channel_name.upper()}") == f"#{driver.channel_name}"
+
+
+async def test_who_can_read_a_channel_is_known(adapter):
+    driver, audience = adapter.driver, adapter.platform.directory.audience
+    plain, private, visited = [
+        await audience(each) for each in (driver.channel, driver.private_channel, driver.guests_channel)
+    ]
+
+    assert (plain.is_public, plain.name, plain.guests, plain.organisations) == (
+        True,
+        driver.channel_name,
+        set(),
+        set(),
+    )
+    assert (private.is_public, private.members) == (False, {driver.alice})
+    assert visited.guests == {driver.guest}
+    assert await audience(driver.unknown_channel) is None
+    assert adapter.platform.directory.is_direct(driver.alice)
 
 
 async def test_a_channel_is_private_when_in_doubt(adapter):
@@ -745,3 +763,27 @@ async def test_an_answer_whose_reply_was_lost_is_posted_once(service):
     await service.settle()
 
     assert text_of(service.replies(root)).count("Said once.") == 1
+
+
+async def test_work_in_front_of_a_guest_waits_to_be_moved_or_allowed(service):
+    driver = service.driver
+
+    async def decide(root, label, word):
+        card = await service.reply_with(root, "I'm holding this")
+        assert service.replies(root) == [card]
+        if service.can.buttons:
+            await driver.press(card, label, driver.alice)
+        else:
+            await service.say(re.search(rf"!channels {word} \w+", card.content)[0], thread=root)
+
+    request = service.script("For you alone.")
+    first = await service.mention(f"project=blog {request}", channel=driver.guests_channel)
+    await decide(first, "Move to a direct message", "move")
+    await until(lambda: "For you alone." in text_of(service.only_for(driver.alice)), "the answer")
+    assert "For you alone." not in service.in_public()
+
+    second = await service.mention(
+        f"project=blog {service.script('For all.')}", channel=driver.guests_channel
+    )
+    await decide(second, "Allow this channel", "allow")
+    await service.reply_with(second, "For all.")

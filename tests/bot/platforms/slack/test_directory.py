@@ -7,10 +7,12 @@ import pytest
 
 from bot.platforms.slack.directory import SlackDirectory
 from bot.platforms.slack.installation import Credentials
+from bot.platforms.slack.pacing import Pacer
 from bot.platforms.slack.platform import connect
 from core.config.settings import Settings, Slack
 from core.policy.identities import identities_of
 from tests.standins.slack import SlackStandin
+from tests.standins.slack.directory import OTHER_TEAM
 
 
 @pytest.fixture
@@ -51,3 +53,36 @@ async def test_a_channel_that_was_public_a_moment_ago_is_private_once_slack_says
         await directory.channels_of(slack.bot_user, fresh=True)
 
     assert (await directory.channel("CTEAM")).is_private
+
+
+async def test_fifty_channels_of_a_large_workspace_are_learnt_without_waiting_a_turn(
+    slack, directory, monkeypatch
+):
+    async def no_waiting(pacer, method, *, urgent):
+        assert not pacer.take(method), f"{method} had to wait"
+
+    monkeypatch.setattr(Pacer, "turn", no_waiting)
+    people = [slack.add_user(f"U{number}", "Someone", guest=number == 7) for number in range(150)]
+    for number in range(50):
+        slack.add_channel(f"C{number}", f"team-{number}", members=people[number : number + 100])
+
+    found = await asyncio.gather(*(directory.audience(f"C{number}") for number in range(50)))
+
+    assert [each.guests for each in found] == [{"U7"}] * 8 + [set()] * 42
+    assert "users.info" not in {each.method for each in slack.calls}
+
+
+async def test_members_are_asked_about_singly_where_the_workspace_cant_be_listed(slack, directory):
+    slack.fail("users.list", "team_access_not_granted")
+    slack.add_channel("CTEAM", "team", private=True, members=["UALICE", "UGUEST", "UOUTSIDER", "UALERTS"])
+
+    found = await directory.audience("CTEAM")
+
+    assert (found.members, found.guests, found.organisations) == ({"UALICE"}, {"UGUEST"}, {OTHER_TEAM})
+
+
+async def test_an_organisation_counts_before_it_has_a_name_or_a_member(slack, directory):
+    slack.add_channel("CTEAM", "team", shared=True)
+    slack.channels["CTEAM"].teams = []
+
+    assert (await directory.audience("CTEAM")).organisations == {"unnamed"}
