@@ -37,6 +37,7 @@ from core.agent.forks import FORK, Forks
 from core.agent.workers import Workers
 from core.checks.checker import Checker
 from core.config.loading import Config
+from core.erasing.forgetting import Forgetting
 from core.models.models import Models
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules, allowable_tools
@@ -53,6 +54,7 @@ from storage.database import Topic
 
 SWEEP_SECONDS = 2
 TICK_SECONDS = 2
+ERASE_SECONDS, PRUNE_SECONDS = 10, 86400
 
 logger = structlog.get_logger()
 
@@ -138,6 +140,8 @@ def _daemons(
     node, scheduler = services.node, services.scheduler
     sweeper = scheduler.every(SWEEP_SECONDS, workers.sweep)
     services.database.listen(Topic.NODES, sweeper.wake)
+    erasures = scheduler.every(ERASE_SECONDS, verbs.forgetting.work)
+    services.database.listen(Topic.ERASURES, erasures.wake)
     return [
         services.database.keep_in_touch,
         partial(node.run, scheduler),
@@ -147,6 +151,8 @@ def _daemons(
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
         *webhooks.daemons(node),
         *housekeeping(services),
+        erasures.run,
+        scheduler.every(PRUNE_SECONDS, verbs.forgetting.prune).run,
     ]
 
 
@@ -172,6 +178,7 @@ def _verbs(services: Services, chat: Chat) -> Verbs:
         handover=services.handover,
         publications=Publications(governance, services.artifacts.links),
         forks=Forks(conversation),
+        forgetting=Forgetting.of(lifecycle, services.session_lock, services.artifacts),
         merges=Merges(conversation),
         schedules=schedules,
         skills=SkillLibrary(services.settings.skills, services.workspaces, secrets),

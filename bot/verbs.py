@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from core.agent.forks import Forks
+from core.erasing.forgetting import Forgetting
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules
 from core.sessions.changes import ChangeReader
@@ -22,6 +23,7 @@ class Verbs:
     decisions: Decisions
     changes: ChangeReader
     forks: Forks
+    forgetting: Forgetting
     merges: Merges
     schedules: Schedules
     firings: Firings

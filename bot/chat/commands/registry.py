@@ -12,6 +12,7 @@ from bot.chat.commands import (
     choices,
     cron,
     decisions,
+    false_alarms,
     memory,
     parsing,
     setup,
@@ -37,7 +38,20 @@ from storage.work import runs, sessions
 
 T = TypeVar("T")
 # In the order that `help` lists them.
-_MODULES = (status, decisions, channels, choices, threads, changes, cron, artifacts, setup, skills, memory)
+_MODULES = (
+    status,
+    decisions,
+    channels,
+    choices,
+    threads,
+    changes,
+    cron,
+    artifacts,
+    false_alarms,
+    setup,
+    skills,
+    memory,
+)
 
 
 def _defined(kind: type[T]) -> list[T]:

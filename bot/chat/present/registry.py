@@ -5,12 +5,12 @@ from dataclasses import replace
 import structlog
 
 from bot.chat.message import notice
-from bot.chat.present import artifacts, cards, news, results, setups
+from bot.chat.present import artifacts, cards, cleanup, false_alarms, news, results, setups
 from bot.chat.present.presenter import Presenter, Shown, ThreadContext
 from core.sessions.log import Entry
 from storage.database import DatabaseError
 
-_MODULES = (artifacts, cards, news, results, setups)
+_MODULES = (artifacts, cards, cleanup, false_alarms, news, results, setups)
 PRESENTERS = [each for module in _MODULES for each in vars(module).values() if isinstance(each, Presenter)]
 _BY_EVENT = {event: presenter for presenter in PRESENTERS for event in presenter.events}
 

@@ -112,9 +112,7 @@ class SlackAudiences:
             return last
         self.roster.refresh()
         try:
-            described, members = await asyncio.gather(
-                self._describe(channel_id), self._members(channel_id)
-            )
+            described, members = await asyncio.gather(self._describe(channel_id), self._members(channel_id))
         except PlatformRefusal as refusal:
             if refusal.code == "channel_not_found":
                 return None
