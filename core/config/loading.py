@@ -135,7 +135,8 @@ def _secrets_of(settings: Settings, variables: Mapping[str, str], platform: Plat
     refuse_shared_secrets(settings.mcp, names)
     names += [name for server in settings.mcp.values() for name in server.secret_names]
     names += [name for plugin in settings.plugins.values() for name in plugin.secrets]
-    for_setup = encoded_forms(
-        variables.get(name, "").strip() for each in projects for name in each.setup_secrets
-    )
-    return Secrets(variables, names, [*passwords, *map(unquote, passwords), *for_setup])
+    own = Secrets(variables, names, [*passwords, *map(unquote, passwords)]).values
+    for_setup = [variables.get(name, "").strip() for each in projects for name in each.setup_secrets]
+    # A library's error may quote a URL or a header. A key of many lines goes in neither, and is slow to seek.
+    encoded = encoded_forms([*(value for value in own if "\n" not in value), *for_setup])
+    return Secrets(variables, values=[*own, *encoded])

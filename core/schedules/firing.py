@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Protocol
 
 import structlog
@@ -18,9 +18,11 @@ from core.schedules.definition import ScheduleDefinition
 from core.schedules.schedules import Schedules, definition_of
 from core.sessions import family, log
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
+from core.sessions.history import read_history
 from core.sessions.verbs import grants
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation
+from core.setting_aside import Attempts
 from storage.automation import schedules
 from storage.automation.schedules import FiringOutcome, StoredFiring, StoredSchedule
 from storage.database import Database, Transaction
@@ -84,19 +86,45 @@ class Firings:
     conversation: Conversation
     chat: FiringChat
 
+    @cached_property
+    def _attempts(self) -> Attempts:
+        return Attempts(self.database)
+
     async def tick(self) -> None:
-        if await self.database.read(schedules.just_ended):
-            await self.database.write(self._conclude_ended)
+        write, attempt = self.database.write, self._attempts.make
+        for firing in await self.database.read(schedules.just_ended):
+            conclude = partial(write, partial(self._conclude_ended, schedule_id=firing.schedule_id))
+            await attempt(f"firing/{firing.run_id}", conclude, partial(write, partial(self._give_up, firing)))
         # What falls due meanwhile stays due, and runs late or is recorded as missed.
         if self.conversation.disk_is_low():
             return
         for stored in await self.database.read(lambda tx: schedules.due(tx, DUE_BATCH)):
-            try:
-                await self.database.write(partial(self._fire_due, stored, await self.as_of_now(stored)))
-            except Refused as refusal:
-                await self.database.write(partial(self._refuse, stored, refusal))
-            except ThreadsmithError as error:
-                logger.warning("A schedule waits until its owner can be looked up", cause=str(error))
+            await attempt(
+                f"schedule/{stored.id}",
+                partial(self._start, stored),
+                partial(write, partial(self._set_aside, stored)),
+            )
+
+    async def _start(self, stored: StoredSchedule) -> None:
+        try:
+            await self.database.write(partial(self._fire_due, stored, await self.as_of_now(stored)))
+        except Refused as refusal:
+            await self.database.write(partial(self._refuse, stored, refusal))
+        except ThreadsmithError as error:
+            logger.warning("A schedule waits until its owner can be looked up", cause=str(error))
+
+    def _set_aside(self, stored: StoredSchedule, tx: Transaction) -> None:
+        if schedules.claim(tx, stored, None):
+            self.schedules.pause(tx, stored, "starting it kept ending in an internal error")
+            self.chat.tell_owner(
+                tx, stored, "kept failing to start, so I paused it. The service's log has the details."
+            )
+
+    def _give_up(self, firing: StoredFiring, tx: Transaction) -> None:
+        """On a run of which it can't be worked out how it ended."""
+        schedules.conclude(tx, firing, FiringOutcome.FAILED)
+        if stored := schedules.find(tx, firing.schedule_id):
+            self._count_failure(tx, stored)
 
     async def as_of_now(self, stored: StoredSchedule) -> ScheduleDefinition:
         """With its people's present rights. A giver who is gone takes their grants along."""
@@ -191,7 +219,7 @@ class Firings:
                 return False
             successor = actor.model_copy(update={"name": "the schedule's next run"})
             self.conversation.cancel(tx, run.session_id, successor, run.id)
-        self._conclude_ended(tx)
+        self._conclude_ended(tx, stored.id)
         return True
 
     def _refuse(self, stored: StoredSchedule, refusal: Refused, tx: Transaction) -> None:
@@ -202,9 +230,9 @@ class Firings:
             self.chat.tell_owner(tx, stored, f"could not start. {refusal}")
             self._count_failure(tx, stored)
 
-    def _conclude_ended(self, tx: Transaction) -> None:
+    def _conclude_ended(self, tx: Transaction, schedule_id: int) -> None:
         for firing in schedules.just_ended(tx):
-            if not (outcome := self._outcome(tx, firing)):
+            if firing.schedule_id != schedule_id or not (outcome := self._outcome(tx, firing)):
                 continue
             schedules.conclude(tx, firing, outcome)
             if (stored := schedules.find(tx, firing.schedule_id)) and outcome in _FAILURES:
@@ -214,7 +242,7 @@ class Firings:
 
     def _outcome(self, tx: Transaction, firing: StoredFiring) -> FiringOutcome | None:
         session_id = runs.get(tx, str(firing.run_id)).session_id
-        entries = log.read(tx, session_id)
+        entries = read_history(tx, session_id).entries
         ended = next(each.event for each in entries if isinstance(each.event, RunEnded))
         if is_silence(entries):
             return FiringOutcome.SILENT

@@ -130,7 +130,7 @@ def test_a_token_inside_the_url_moves_to_the_env_file(folder, pasted, kept, secr
     assert written(folder)["projects"] == {
         "shop": {"repo": f"https://{kept}git.example.com/shop.git", "forge": forge}
     }
-    assert load().secrets.values == [secret]
+    assert load().secrets.redact(secret) == "[redacted]"
     assert secret not in result.output
 
 

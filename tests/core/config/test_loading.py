@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 import pytest
 
 from bot.config import load
@@ -68,7 +70,11 @@ def test_named_variables_and_passwords_in_urls_are_secrets_and_user_names_are_no
     """)
 
     secrets = {"the-model-key", "the-forge-token", "proxy-password", "pass%2Fword", "pass/word"}
-    assert set(load().secrets.values) == secrets
+    redact = load().secrets.redact
+    assert {redact(each) for each in secrets} == {"[redacted]"}
+    assert redact(plain := "acme-corp not-a-secret") == plain
+    basic = b64encode(b"me:the-forge-token").decode()
+    assert (redact(f"Basic {basic}"), redact("?p=pass%2fword")) == ("Basic bWU6[redacted]", "?p=[redacted]")
 
 
 def test_where_the_environment_is_the_config_no_env_file_is_read(folder, monkeypatch):
