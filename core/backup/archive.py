@@ -24,6 +24,14 @@ class BackupError(ThreadsmithError):
     """A backup can't be taken or restored."""
 
 
+class Original(BaseModel, frozen=True):
+    """Where to look for the service that a backup is of. Backups of the first release don't say."""
+
+    data_dir: str | None = None
+    public_url: str | None = None
+    bucket: str | None = None
+
+
 class Manifest(BaseModel, frozen=True):
     format: Literal["threadsmith-backup-1"]
     revision: str
@@ -32,6 +40,7 @@ class Manifest(BaseModel, frozen=True):
     sessions: int
     members: int
     """Besides this one."""
+    original: Original = Original()
 
     @property
     def time(self) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from core.backup.archive import BLOBS, MANIFEST, Manifest, table_member
+from core.backup.archive import BLOBS, MANIFEST, Manifest, Original, table_member
 from core.config.settings import Settings
 from core.decoding import readable_name
 from core.errors import FileError
@@ -57,6 +57,11 @@ async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[
             database="PostgreSQL" if database.is_shared else "SQLite",
             sessions=len(moment.session_ids),
             members=len(zipped.infolist()),
+            original=Original(
+                data_dir=str(settings.server.data_dir.resolve()),
+                public_url=settings.server.public_url,
+                bucket=blobs.place if settings.artifacts.bucket else None,
+            ),
         )
         zipped.writestr(MANIFEST, manifest.model_dump_json())
     still_wanted = set(await database.read(copier.blob_keys))

@@ -3,20 +3,18 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from core.backup.archive import BLOBS, FOLDERS, Archive, BackupError, Manifest
+from core.backup.rights import EndedRight, end_rights
 from core.config.settings import Settings
 from core.sandbox.layout import make_private, remove_tree
-from core.schedules.schedules import definition_of
 from core.sessions import log
 from core.sessions.events import AgentTold, Noticed
 from core.sessions.lifecycle import Lifecycle
-from storage.automation import schedules
-from storage.automation.schedules import FiringOutcome
 from storage.cluster.jobs import Jobs
 from storage.database import Database, Transaction
 from storage.files.blobs import Blobs
@@ -25,7 +23,6 @@ from storage.work import runs, sessions
 from storage.work.runs import Run, RunStatus
 
 T = TypeVar("T")
-DUE_BATCH = 500
 _RESTORED = "The service was restored from a backup of {time}, and knows nothing of what happened after that."
 _ENDED = "This run may have gone further, so I ended it. Check what it did, then reply to carry on."
 _WAITING = "This run was waiting then. Before you decide, check that its next step hasn't been done since."
@@ -96,7 +93,7 @@ def _unpack(archive: Archive, data_dir: Path) -> None:
 class Rewound:
     ended_runs: int
     waiting_runs: int
-    skipped_schedules: int
+    ended_rights: Sequence[EndedRight]
 
 
 def rewind(tx: Transaction, settings: Settings, jobs: Jobs, manifest: Manifest) -> Rewound:
@@ -113,7 +110,7 @@ def rewind(tx: Transaction, settings: Settings, jobs: Jobs, manifest: Manifest) 
     for run in (waiting := runs.with_status(tx, RunStatus.WAITING)):
         log.record(tx, run, Noticed(text=f"{restored} {_WAITING}"), _warning(restored))
     restores.forget_the_gap(tx, manifest.taken_at)
-    return Rewound(ended, len(waiting), _skip_due_schedules(tx))
+    return Rewound(ended, len(waiting), end_rights(tx, restored))
 
 
 def _next_under_way(tx: Transaction) -> Run | None:
@@ -133,13 +130,3 @@ def _end(tx: Transaction, lifecycle: Lifecycle, run: Run, restored: str) -> None
 
 def _warning(restored: str) -> AgentTold:
     return AgentTold(text=f"{restored} {_FOR_THE_AGENT}")
-
-
-def _skip_due_schedules(tx: Transaction) -> int:
-    skipped = 0
-    while due := schedules.due(tx, DUE_BATCH):
-        for stored in due:
-            schedules.claim(tx, stored, next(definition_of(stored).timing.after(tx.now), None))
-            schedules.record(tx, stored.id, stored.due_at or tx.now, FiringOutcome.MISSED)
-        skipped += len(due)
-    return skipped

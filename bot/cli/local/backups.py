@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,9 +12,11 @@ from typing import IO
 
 import typer
 
+from bot.cli.local.original import may_be_running
+from bot.cli.local.rehearsal import LIMITS, pause_for_rehearsal
 from bot.config import load
 from core.artifacts.service import open_store
-from core.backup.archive import Archive, checked
+from core.backup.archive import BLOBS, Archive, checked
 from core.backup.creating import take
 from core.backup.restoring import Rewound, restore, rewind
 from core.config.loading import Config
@@ -22,7 +25,10 @@ from storage.cluster.jobs import Jobs
 from storage.data_folder import own_data_folder
 from storage.database import Database, DatabaseError, Transaction
 from storage.engine.inspection import inspecting
+from storage.files.folder import FolderBlobs
 from storage.private_files import close_to_others, keep_out_of_git
+from storage.upkeep import restores
+from storage.upkeep.restores import Role
 
 STANDARD_OUTPUT = Path("-")
 PAUSE_SECONDS = 300
@@ -77,7 +83,9 @@ def _created(file: Path) -> Iterator[IO[bytes]]:
         Path(draft).unlink(missing_ok=True)
 
 
-def restore_from(file: Path, config: Path | None, *, check: bool, resume: bool) -> None:
+def restore_from(
+    file: Path, config: Path | None, *, check: bool, resume: bool, rehearse: bool = False
+) -> None:
     with checked(file) as archive:
         manifest = archive.manifest
         about = f"{manifest.database} as of {manifest.time}. Sessions: {manifest.sessions}."
@@ -85,28 +93,45 @@ def restore_from(file: Path, config: Path | None, *, check: bool, resume: bool) 
             typer.echo(f"{file} is a sound backup of {about}")
             return
         try:
-            rewound = asyncio.run(_restore(archive, load(config), resume))
+            rewound = asyncio.run(_restore(archive, load(config), resume=resume, rehearse=rehearse))
         except OSError as error:
             raise ThreadsmithError(f"Can't restore to the data folder: {error.strerror}.") from None
     typer.echo(f"Restored {about}")
     if rewound:
         typer.echo(
             f"Runs ended, because they may have gone further since: {rewound.ended_runs}. "
-            f"Runs still waiting: {rewound.waiting_runs}. "
-            f"Schedules that skip to their next time: {rewound.skipped_schedules}.\n"
-            "Grants and links that were revoked after the backup are in force again."
+            f"Runs still waiting: {rewound.waiting_runs}."
         )
-    typer.echo("Make sure that the old service is stopped, then start this one.")
+        for kind, count in Counter(each.kind for each in rewound.ended_rights).items():
+            typer.echo(f"{kind.heading}: {count}. {kind.way_back}")
+    typer.echo(
+        f"This copy is a rehearsal. {LIMITS}"
+        if rehearse
+        else "Make sure that the old service is stopped, then start this one. "
+        "If that is found running, this one starts as a rehearsal."
+    )
 
 
-async def _restore(archive: Archive, config: Config, resume: bool) -> Rewound | None:
-    settings = config.settings
+async def _restore(archive: Archive, config: Config, *, resume: bool, rehearse: bool) -> Rewound | None:
+    settings, original = config.settings, archive.manifest.original
 
     def adjust(tx: Transaction) -> Rewound | None:
-        return None if resume else rewind(tx, settings, Jobs(database), archive.manifest)
+        restores.mark_copy(tx, Role.REHEARSAL if rehearse else Role.UNDECIDED, original.model_dump())
+        if not resume:
+            return rewind(tx, settings, Jobs(database), archive.manifest)
+        if rehearse:
+            pause_for_rehearsal(tx)
+        return None
 
     with own_data_folder(settings.server.data_dir):
         blobs, _ = await open_store(settings, config.secrets)
+        # These would bring back to the live service's bucket what it has deleted since.
+        if (
+            settings.artifacts.bucket
+            and archive.under(BLOBS)
+            and (rehearse or await may_be_running(config, original))
+        ):
+            blobs = FolderBlobs(settings.server.data_dir / BLOBS)
         database = Database(config.database_url, PAUSE_SECONDS)
         try:
             return await restore(archive, settings, database, blobs, adjust)

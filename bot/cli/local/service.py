@@ -4,30 +4,38 @@ import asyncio
 import gc
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import typer
 
 from bot import app
 from bot.cli.local.init import set_up
+from bot.cli.local.rehearsal import as_rehearsal, confined
 from bot.config import load
 from bot.logs import configure_logs
 from bot.services import standalone_cleanup
 from core.cleanup.report import NotRemoved
-from core.config.loading import find_file
+from core.config.loading import Config, find_file
 
 ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-def serve(config: Path | None, host: str | None, port: int | None) -> None:
+def serve(config: Path | None, host: str | None, port: int | None, take_over: bool = False) -> None:
     flags = {"server.host": host, "server.port": port}
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():
         set_up(None, None, prepare=True)
     loaded = load(config, flags)
     configure_logs(loaded.secrets, loaded.settings.server.log_format)
     _tune_interpreter()
-    asyncio.run(app.serve(loaded))
+    asyncio.run(_serve(loaded, take_over))
+
+
+async def _serve(config: Config, take_over: bool) -> None:
+    if rehearsal := await as_rehearsal(config, take_over=take_over):
+        await app.serve(rehearsal, connect=lambda _: nullcontext())
+    else:
+        await app.serve(config)
 
 
 def _tune_interpreter() -> None:
@@ -42,7 +50,7 @@ def _tune_interpreter() -> None:
 
 async def clean_up(config: Path | None, dry_run: bool) -> bool:
     found, complete = False, True
-    async with standalone_cleanup(load(config)) as cleanup:
+    async with standalone_cleanup(await confined(load(config))) as cleanup:
         async for swept in cleanup.sweep(dry_run=dry_run):
             found = True
             if isinstance(swept, NotRemoved):

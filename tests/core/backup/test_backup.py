@@ -12,6 +12,7 @@ from bot.config import validate
 from core.backup.archive import BackupError, checked
 from core.backup.creating import take
 from core.backup.restoring import restore, rewind
+from core.backup.rights import SCHEDULES
 from storage.automation.tables import hook_receipts, schedules
 from storage.cluster import deposits
 from storage.cluster.jobs import Jobs
@@ -127,7 +128,7 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
             lambda tx: rewind(tx, new.settings, Jobs(new.database), archive.manifest)
         )
     rows = await new.rows()
-    assert (rewound.waiting_runs, rewound.skipped_schedules) == (0, 1)
+    assert (rewound.waiting_runs, [each.kind for each in rewound.ended_rights]) == (0, [SCHEDULES])
     assert [json.loads(run)["ended_at"] is None for run in rows["runs"]] == [False, False]
     assert [json.loads(firing)["outcome"] for firing in rows["firings"]] == ["missed"]
 

@@ -1,0 +1,77 @@
+"""Finds out whether the service that a backup is of still runs."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+import aiohttp
+
+from bot.chat.platform import PlatformUnavailable
+from bot.platforms.slack.api import SlackApi, open_http
+from bot.platforms.slack.installation import read_credentials
+from bot.platforms.slack.pacing import Pacer
+from bot.platforms.slack.receiver import issue_url
+from core.artifacts.service import open_store
+from core.backup.archive import Original
+from core.backup.roll_call import call_the_roll
+from core.config.loading import Config
+from core.errors import ConfigError
+from storage.data_folder import is_in_use
+
+HTTP_SECONDS = 5
+HELLO_SECONDS = 10
+
+
+async def sign_of_life(config: Config, original: Original) -> str | None:
+    """The first that is found, in words. Nothing is asked that the two services don't share."""
+    if original.data_dir and _is_used_by_another(config, Path(original.data_dir)):
+        return f"its data folder {original.data_dir} is in use"
+    if original.public_url and await _answers(original.public_url):
+        return f"{original.public_url} answers"
+    if await _has_other_sockets(config):
+        return "Slack counts another open socket of this app"
+    if original.bucket and config.settings.artifacts.bucket:
+        blobs, _ = await open_store(config.settings, config.secrets)
+        if blobs.place == original.bucket and await call_the_roll(blobs):
+            return f"it answers through {blobs.place}"
+    return None
+
+
+async def may_be_running(config: Config, original: Original) -> bool:
+    try:
+        return bool(await sign_of_life(config, original))
+    except ConfigError:
+        return True
+
+
+def _is_used_by_another(config: Config, folder: Path) -> bool:
+    return folder != config.settings.server.data_dir.resolve() and is_in_use(folder)
+
+
+async def _answers(url: str) -> bool:
+    with suppress(aiohttp.ClientError, TimeoutError, ValueError):
+        async with (
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(HTTP_SECONDS), trust_env=True) as http,
+            http.get(f"{url.rstrip('/')}/healthz", allow_redirects=False) as response,
+        ):
+            # A proxy may answer for a service that is gone.
+            return bool(await response.json() == {"alive": True})
+    return False
+
+
+async def _has_other_sockets(config: Config) -> bool:
+    """A socket's greeting counts them. Slack may go on counting that of a machine that has died."""
+    if not ((credentials := read_credentials(config.secrets)) and credentials.app_token):
+        return False
+    settings = config.settings.slack
+    try:
+        async with asyncio.timeout(HELLO_SECONDS), open_http() as http:
+            api = SlackApi(http, settings.api_url, credentials.bot_token, Pacer(settings.rate_scale))
+            # It acknowledges nothing, so Slack sends again any event that it gives to this socket.
+            async with http.ws_connect(await issue_url(api, credentials.app_token)) as socket:
+                return bool((await socket.receive_json()).get("num_connections", 1) > 1)
+    except (PlatformUnavailable, aiohttp.ClientError, TimeoutError, TypeError, ValueError) as error:
+        raise ConfigError(
+            f"Can't ask Slack whether the old service still runs: {str(error) or type(error).__name__}. "
+            "Try again, or if it is gone for good, use `serve --take-over`."
+        ) from None
