@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 import pytest
 import pytest_asyncio
 
-from tests.e2e.world import COUNT, open_world
+from tests.e2e.world import COUNT, allow_colleagues, open_world
 from tests.standins.model import Failing, Hold, call
 from tests.support import until
 
@@ -39,6 +39,7 @@ async def world(tmp_path_factory):
 def channel(world):
     name = f"CCRON{next(_serial)}"
     world.slack.add_channel(name, name.lower())
+    allow_colleagues(world, name, *PROJECTS)
     world.query("insert into chat_defaults values (?, 'project', 'shop')", name)
     return name
 
