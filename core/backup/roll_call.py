@@ -7,8 +7,8 @@ from io import BytesIO
 from storage.errors import StorageError
 from storage.files.blobs import Blobs, MissingBlob
 
-ROLL_CALL_SECONDS = 10.0
-"""How often a service looks for the question. A copy waits twice as long."""
+ROLL_CALL_SECONDS = 4.0
+"""How often a service looks for the question. A copy waits half as long again."""
 _QUESTION, _ANSWER = "roll-call", "roll-call-answer"
 
 
@@ -18,7 +18,7 @@ async def call_the_roll(blobs: Blobs, interval: float = ROLL_CALL_SECONDS) -> bo
     with suppress(StorageError):
         await blobs.delete(_ANSWER)
         await blobs.put(_QUESTION, BytesIO(b"?"))
-        for _ in range(20):
+        for _ in range(15):
             await asyncio.sleep(interval / 10)
             if is_answered := await _holds(blobs, _ANSWER):
                 break
