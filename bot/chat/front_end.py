@@ -67,5 +67,6 @@ class ChatFrontEnd:
             await self._directory.refresh_groups()
 
     def _catch_up(self) -> None:
+        self._gate.note_gap()
         self._missed.wake()
         self._privacy.wake()

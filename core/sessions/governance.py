@@ -119,7 +119,9 @@ class Governance:
 def _not_listed(project: str, actor: Actor) -> str:
     if actor.standing is ActorKind.CLIENT:
         return f"{project} isn't among this token's projects."
+    # A guest or someone of another organisation doesn't learn even its name.
+    named = project if actor.standing is ActorKind.MEMBER else "this project"
     return (
-        f"You aren't among the users of {project}. "
+        f"You aren't among the users of {named}. "
         f"Whoever runs Threadsmith can add your member ID, {actor.id}, to that project's users."
     )

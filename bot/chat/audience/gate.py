@@ -39,10 +39,15 @@ class AudienceGate:
         try:
             await self._loop.run()
         finally:
-            self._lookups.close()
+            self._lookups.clear()
 
     def note_change(self, channel: str) -> None:
         self._lookups.note_change(channel)
+
+    def note_gap(self) -> None:
+        """Word of a change may have been missed."""
+        self._lookups.clear()
+        self.on_answer()
 
     async def audience(self, channel: str) -> Audience | None:
         """For a request. None if that takes long: then its run begins, and only its posts wait."""

@@ -64,7 +64,7 @@ class AudienceLookups:
             earlier.cancel()
         self._start(channel, fresh=True)
 
-    def close(self) -> None:
+    def clear(self) -> None:
         for task in self._running.values():
             task.cancel()
         self._running.clear()
