@@ -6,7 +6,7 @@ import re
 import pytest
 import pytest_asyncio
 
-from tests.e2e.world import COUNT, open_world
+from tests.e2e.world import COUNT, allow_colleagues, open_world
 from tests.standins.model import Hold, Tokens, say
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -27,6 +27,7 @@ async def world(tmp_path_factory):
         models["fast"] = models["default"] | {"name": "scripted-fast"}
         world.slack.add_channel("CSHOP", "shop-dev")
         await world.start()
+        allow_colleagues(world, "CGENERAL", "vault")
         yield world
 
 
