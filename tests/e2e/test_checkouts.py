@@ -6,8 +6,8 @@ import shutil
 import pytest
 import pytest_asyncio
 
-from core.agent.checkout.snapshot_recorder import RebuildMark
 from core.sessions.history import History
+from core.sessions.rebuild_mark import RebuildMark
 from core.workspace.session_lock import SessionLock
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
@@ -68,9 +68,13 @@ async def test_a_vanished_checkout_is_rebuilt_from_the_snapshot(world):
     reply = await world.reply(root, call("bash", command="cat notes.txt new.txt; ls *.tmp"), "Still there.")
 
     await world.finished(reply)
-    assert world.results(reply)[-1].startswith("first\nmore\nnew\nls: cannot access")
+    # Only a node that may have to hand over saves ignored files while the checkout is in use.
+    ignored, told = (
+        ("a.tmp", "ignored files are back") if world.postgres else ("ls: cannot", "Ignored files, such as")
+    )
+    assert world.results(reply)[-1].startswith(f"first\nmore\nnew\n{ignored}")
     assert "rebuilt it from its last snapshot" in world.requests(reply)[0].user_texts[-1]
-    assert world.count(root, "Ignored files, such as installed packages") == 1
+    assert world.count(root, told) == 1
 
 
 async def test_a_rebuild_names_the_steps_whose_changes_were_lost(world):

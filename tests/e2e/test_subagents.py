@@ -1,6 +1,7 @@
 """Sub-agents work on their own, under their parent's policy, budget and Stop."""
 
 import json
+import re
 
 import pytest
 import pytest_asyncio
@@ -139,6 +140,8 @@ async def test_a_conflict_writes_nothing_and_a_failure_is_reported(world):
     conflict, _, failure = world.results(root)
     assert "not adopted" in conflict and "conflicts with your files in rates.py. Its diff is in" in conflict
     assert failure.startswith("implement-3 failed. Its change was not adopted")
+    diff = world.checkout(root).parent / re.search(r"Its diff is in \S+/(logs/\d+\.log)", failure)[1]
+    assert "half.txt" in diff.read_text()
     assert text_of(world, root, "rates.py") == "FREE_FROM = 80\n"
     assert [each["path"] for each in world.events(root, "run_ended")[0]["changes"]] == ["rates.py"]
 
@@ -236,6 +239,7 @@ async def test_stop_stops_them_all_and_cleanup_takes_them_with_their_parent(worl
     assert "Withdrawn: Alice stopped the run." in card.content
     assert world.executions(root) == 0
     assert "No report or change will come: verify-1, implement-2" in world.requests(reply)[-1].user_texts[-1]
+    assert "implement-2 had begun a change. Its diff is in" in world.requests(reply)[-1].user_texts[-1]
 
     folders = [
         world.checkout(root).parent.with_name(session) for session, _ in children(world, root).values()

@@ -13,7 +13,7 @@ from core.git.merging import apply
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Allow, Ask, Deny, Policy
-from core.sessions.events import AdoptionStarted, CallFinished, Outcome, SubagentStarted
+from core.sessions.events import AdoptionStarted, CallFinished, Outcome, Role, SubagentStarted
 from core.sessions.governance import Governance
 from core.sessions.history import History, Step, read_history
 from core.sessions.needs import Approval, Question
@@ -53,9 +53,7 @@ class Adopter:
         # It may have looked at another branch, which is no part of its change.
         start = theirs.snapshot_before_run or started.assignment.tree
         before = await self.workspace.snapshot()
-        await self.recorder.handover.borrow(started.session_id)
-        child = self.workspaces.store(started.session_id, self.journal.session.project)
-        await child.copy_to(self.workspace.store, tree, start)
+        await self._fetch(started, tree, start)
         if not await self.workspace.store.changes(start, tree):
             return AdoptionResult(Outcome.OK, "It changed no files.")
         if theirs.change and theirs.run_start and theirs.change.base.branch != theirs.run_start.base.branch:
@@ -94,6 +92,24 @@ class Adopter:
         return AdoptionResult(
             Outcome.OK, f"Its change is now in your files: {some_of(paths, MOST_NAMED_FILES)}."
         )
+
+    async def offer_unfinished(self, started: SubagentStarted) -> str:
+        """Where to read what a sub-agent had changed when it failed or was stopped, if anything."""
+        theirs, store = await self._history_of(started), self.workspace.store
+        start = theirs.snapshot_before_run or started.assignment.tree
+        if started.assignment.role is not Role.IMPLEMENT or not (tree := theirs.snapshot) or tree == start:
+            return ""
+        try:
+            await self.workspace.ready()
+            await self._fetch(started, tree, start)
+            return await self._offer_diff(start, tree) if await store.changes(start, tree) else ""
+        except WorkspaceError as error:
+            return f"Its diff can't be read. {error}"
+
+    async def _fetch(self, started: SubagentStarted, *trees: str) -> None:
+        await self.recorder.handover.borrow(started.session_id)
+        child = self.workspaces.store(started.session_id, self.journal.session.project)
+        await child.copy_to(self.workspace.store, *trees)
 
     async def _decide(
         self, name: str, before: str, after: str, step: Step

@@ -45,10 +45,13 @@ class Supervisor:
         if (adoption := history.latest(AdoptionStarted)) and adoption.name in own:
             ended = next(each for each in history.all(SubagentEnded) if each.name == adoption.name)
             await self._report(own[adoption.name], ended, await self.adopter.write(adoption))
-        if dropped := [name for name in unreported(history) if name not in own]:
+        if dropped := {name: each for name, each in unreported(history).items() if name not in own}:
             text = (
                 f"These sub-agents ended with their run. No report or change will come: {', '.join(dropped)}."
             )
+            for name, started in dropped.items():
+                if offer := await self.adopter.offer_unfinished(started):
+                    text += f" {name} had begun a change. {offer}"
             await self.journal.record(
                 *(SubagentReported(name=name) for name in dropped), AgentTold(text=text)
             )
@@ -83,7 +86,7 @@ class Supervisor:
         if started.assignment.role is not Role.IMPLEMENT or ended.tree == started.assignment.tree:
             return None
         if ended.status is not RunStatus.DONE:
-            return not_adopted("it didn't finish.")
+            return not_adopted(f"it didn't finish. {await self.adopter.offer_unfinished(started)}".strip())
         if not ended.tree:
             return not_adopted("its files were lost or could not be recorded.")
         try:

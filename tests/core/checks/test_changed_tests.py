@@ -4,7 +4,8 @@ import pytest
 
 from core.checks import rework
 from core.checks.judging.same_tests import NEW_AND_SKIPPED
-from core.sessions.events import Undone
+from core.sessions.events import Redone, Undone
+from core.sessions.log import Entry
 from core.sessions.verdicts import Cause, Verdict
 from tests.core.checks.conftest import put, said
 from tests.core.workspace.bench import SECRET
@@ -150,6 +151,15 @@ async def test_what_a_person_undid_has_not_vanished(lab):
     lab.record(Undone(tree=lab.base.commit))
 
     assert (await lab.then("rm test_new.py; touch x")).verdict is Verdict.PASSED
+
+
+async def test_an_undo_that_was_redone_excuses_nothing(lab):
+    await lab.check(SHOP, FAILING)
+    lab.history.undoable.append(change := lab.history.change)
+    lab.history.add(Entry(lab.history.last_seq + 1, "run_undo", 0, Undone(tree=lab.base.commit)))
+    lab.record(Redone(undo_run="run_undo", change=change))
+
+    assert (await lab.then("rm test_new.py; touch x")).changed_tests
 
 
 async def test_the_agent_is_told_once_even_with_no_round_left(lab):
