@@ -27,7 +27,6 @@ MOST_INLINE_LINES = 60
 @subcommand("diff", "Show this thread's whole change.", needs_thread=True)
 async def diff(invocation: Invocation) -> Work:
     session = await invocation.database.read(invocation.require_session)
-    invocation.verbs.governance.project(session.project)
     if not (patch := await asyncio.to_thread(mask, await invocation.verbs.changes.diff(session))):
         raise Refused("No change has been saved in this thread. That happens when a run ends or waits.")
     is_long = length(patch) > LONGEST_INLINE_CODE or patch.count("\n") > MOST_INLINE_LINES
