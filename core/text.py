@@ -1,9 +1,10 @@
-"""Ways to shorten and to quote text. Redact first: a cut can split a secret."""
+"""Ways to shorten and to quote text. Redact first: a cut can split one of the service's secrets."""
 
 import html
 from collections.abc import Sequence
 
 from core.screen.masking import mask
+from core.screen.patterns import LONGEST_SECRET, spots
 
 
 def some_of(names: Sequence[str], most: int, separator: str = ", ") -> str:
@@ -29,10 +30,29 @@ def headline(text: str, length: int) -> str:
     return line if len(line) <= length else f"{line[: length - 1].rstrip()}…"
 
 
+def start_of(text: str, length: int) -> str:
+    """Its first characters. Fewer if that would leave a part of a secret, which masking wouldn't know."""
+    if len(text) <= length:
+        return text
+    first = max(0, length - LONGEST_SECRET)
+    known = {spot.stop for spot in spots(text[first:length])}
+    split = (spot.start for spot in spots(text[first : length + LONGEST_SECRET]) if spot.stop not in known)
+    return text[: min([length, *(first + start for start in split)])]
+
+
+def end_of(text: str, length: int) -> str:
+    """Its last characters, in the same way."""
+    if (cut := len(text) - length) <= 0:
+        return text
+    first, last = max(0, cut - LONGEST_SECRET), cut + LONGEST_SECRET
+    known = {cut + spot.stop for spot in spots(text[cut:last])}
+    return text[max([cut, *({first + spot.stop for spot in spots(text[first:last])} - known)]) :]
+
+
 def without_middle(text: str, length: int, note: str) -> str:
     """`length` characters of it, around a line that says what became of the rest."""
     half = length // 2
-    return text if len(text) <= length else f"{text[:half]}\n[{note}]\n{text[-half:]}"
+    return text if len(text) <= length else f"{start_of(text, half)}\n[{note}]\n{end_of(text, half)}"
 
 
 def marked(text: str) -> str:

@@ -5,7 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, cast
 
 from bot.chat.message import Button, CodeBlock, Link, Message, Picture
-from core.screen.masking import mask as mask
+from core.screen.masking import mask
 
 
 def masked(message: Message) -> Message:

@@ -13,6 +13,8 @@ from typing import Any
 import regex
 
 PRIVATE_KEY = "a private key"
+LONGEST_SECRET = 16_000
+"""It holds the longest private key."""
 SHORTEST_VALUE = 16
 SHORTEST_PASSWORD = 12
 # A word also starts after an escape, as in JSON, in a URL or in a terminal's colours.

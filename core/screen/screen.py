@@ -17,12 +17,10 @@ from typing import IO
 from core.config.secrets import Secrets
 from core.screen import archives
 from core.screen.findings import MOST_LINES, OWN_SECRET, Finding, fingerprint
-from core.screen.patterns import Spot, spots
+from core.screen.patterns import LONGEST_SECRET, Spot, spots
 from core.text import headline
 
 CHUNK = 1 << 20
-MARGIN = 16_000
-"""Chunks overlap by this much on each side, which holds the longest private key."""
 MOST_HITS = 10_000
 DEEPEST_PACKING = 4
 MOST_UNPACKED = 1_000_000_000
@@ -178,7 +176,7 @@ class Screen:
 
     def _search(self, place: str, chunks: Iterator[bytes]) -> Iterator[Hit]:
         own = [value.encode().decode("latin-1") for value in self.secrets.values]
-        margin = max([MARGIN, *map(len, own)])
+        margin = max([LONGEST_SECRET, *map(len, own)])
         window, start, line = next(chunks, b"").decode("latin-1"), 0, 1
         while True:
             following = next(chunks, None)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from core.text import headline
+from core.text import headline, start_of
 from core.tools.tool import ToolContext
 from core.workspace.files import FilePlace
 
@@ -10,7 +10,8 @@ LONGEST_TITLE = 100
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else f"{text[:limit]}… [{len(text) - limit:,} more characters]"
+    kept = start_of(text, limit)
+    return text if kept == text else f"{kept}… [{len(text) - len(kept):,} more characters]"
 
 
 def title(context: ToolContext, text: str) -> str:

@@ -13,7 +13,7 @@ from core.config.checks import Check
 from core.sandbox.commands import CommandResult, describe_failure
 from core.sandbox.processes import RUNAWAY, Stop
 from core.sessions.verdicts import Failure, Remedy, Shot
-from core.text import headline
+from core.text import end_of, headline
 
 LONGEST_TAIL = 3000
 LONGEST_PROBLEM = 600
@@ -77,7 +77,7 @@ def impossible(problem: str, remedy: Remedy | None = None) -> Attempt:
 def unbuilt(result: CommandResult) -> Attempt:
     if result.stop or result.exit_code in NOT_FOUND:
         return impossible(headline(describe_failure("The build", result), LONGEST_PROBLEM), Remedy.SETUP)
-    tail = result.output.rstrip()[-LONGEST_TAIL:]
+    tail = end_of(result.output.rstrip(), LONGEST_TAIL)
     return Attempt(is_unbuilt=True, exit_code=result.exit_code, tail=tail, lines=_fingerprints(result.output))
 
 
@@ -95,7 +95,7 @@ def interpret(check: Check, result: CommandResult, report: Tally | Unread | None
         seconds=seconds,
         tally=tally,
         has_summary=summary is not None,
-        tail=result.output.rstrip()[-LONGEST_TAIL:],
+        tail=end_of(result.output.rstrip(), LONGEST_TAIL),
         lines=_fingerprints(result.output) if result.exit_code else None,
         findings=read_findings(result.output, check.cwd) if check.lint and not result.stop else None,
     )
@@ -111,7 +111,7 @@ def _hindrance(check: Check, result: CommandResult, tally: Tally | None) -> str:
             return "It was stopped because the server's disk is almost full."
         case Stop():
             return f"It was stopped at one of the project's limits: {result.why_stopped}."
-    tail = result.output.rstrip()[-LONGEST_TAIL:]
+    tail = end_of(result.output.rstrip(), LONGEST_TAIL)
     if result.exit_code and not tally and (result.exit_code in NOT_FOUND or _NO_RUNNER.search(tail)):
         last_line = tail.rpartition("\n")[2][-200:]
         return f"It couldn't start ({last_line}). The project's setup must install what it needs."

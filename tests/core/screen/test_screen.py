@@ -14,8 +14,9 @@ import pytest
 from core.config.secrets import Secrets
 from core.screen import screen as limits
 from core.screen.masking import mask, mask_patch
-from core.screen.screen import CHUNK, MARGIN, Screen
-from core.text import headline
+from core.screen.patterns import LONGEST_SECRET
+from core.screen.screen import CHUNK, Screen
+from core.text import end_of, headline, start_of
 
 OWN = "s3cret-value-0123456789"
 SCREEN = Screen(Secrets({}, values=[OWN]))
@@ -43,7 +44,8 @@ SECRETS = {
 DIGESTS = b"".join(hashlib.sha512(bytes([number])).digest() for number in range(256))
 HARMLESS = [
     f'class="task-or-project-overview-heading-wide" "{BEGIN}" in line',
-    "SLACK_BOT_TOKEN=xoxb-your-bot-token-goes-here npm_config_cache_folder_name highs_and_lows_of_the_whole_year",
+    "SLACK_BOT_TOKEN=xoxb-your-bot-token-goes-here npm_config_cache_folder_name",
+    "highs_and_lows_of_the_whole_year_in_one_single_table",
     "postgres://postgres:postgres@db.acme.io/shop redis://:a1b2c3d4e5f6g7@localhost:6379",
     "secret_key = settings_from_the_environment_or_default",
     f'"integrity": "sha512-{base64.b64encode(DIGESTS[:64]).decode()}", hash = "sha256:{DIGESTS[:32].hex()}"',
@@ -96,7 +98,7 @@ def test_a_token_is_found_whatever_it_follows(before):
 
 
 @pytest.mark.parametrize("secret", [TOKEN, OWN])
-@pytest.mark.parametrize("edge", [CHUNK + 512, CHUNK + 512 - MARGIN])
+@pytest.mark.parametrize("edge", [CHUNK + 512, CHUNK + 512 - LONGEST_SECRET])
 @pytest.mark.parametrize("shift", [-10, 0])
 def test_a_secret_is_found_whole_wherever_the_chunks_are_cut(secret, edge, shift):
     [finding] = found("\n" * (edge + shift) + secret + "\n" * 50_000)
@@ -145,6 +147,16 @@ def test_the_services_own_secret_is_found_behind_any_number_of_others(monkeypatc
     monkeypatch.setattr(limits, "MOST_HITS", 3)
 
     assert found(f"{TOKEN}\n" * 5 + OWN)[0].is_own
+
+
+@pytest.mark.parametrize("secret", [TOKEN, f"API_KEY={NOISE[:32]}", f"{BEGIN}\n{NOISE[:64]}\n{NOISE[:64]}"])
+def test_no_cut_leaves_a_part_that_masking_would_miss(secret):
+    text = f"before {secret} after"
+
+    for length in range(1, len(text)):
+        for part in (start_of(text, length), end_of(text, length)):
+            assert not any(NOISE[at : at + 4] in mask(part) for at in range(34))
+    assert (start_of(text, 4), end_of(text, 4)) == ("befo", "fter")
 
 
 def test_a_title_is_masked_before_it_is_cut():
