@@ -1,6 +1,5 @@
-"""Keeps the log and the session's files in step: the base, snapshots, rebuilds and output files."""
+"""Keeps the log and the session's files in step: the base, snapshots and output files."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -18,13 +17,10 @@ from core.git.change import Change
 from core.screen.masking import mask_bytes, mask_patch
 from core.sessions import log, requesters
 from core.sessions.changes import current_change
-from core.sessions.events import CheckoutRebuilt, Event, Noticed, SnapshotTaken
-from core.sessions.handover import Arrival, Handover, Write
-from core.sessions.history import History
+from core.sessions.events import Event, Noticed, SnapshotTaken
+from core.sessions.handover import Handover, Write
 from core.sessions.lineage import lineage_of
-from core.text import some_of
 from core.tools.attach import LARGEST_KEPT, Attachments
-from core.workspace.session_lock import SessionLock
 from core.workspace.walk import seen_layout, walk
 from core.workspace.workspace import Workspace
 from storage.database import Transaction
@@ -33,17 +29,7 @@ from storage.files.artifacts import Artifact
 from storage.work import runs
 from storage.work.runs import Run
 
-MOST_NAMED_LOSSES = 10
-PUT_AWAY = (
-    "This thread's checkout was put away while idle, and is now back with all its changes. "
-    "Ignored files, such as installed packages, and other local branches and stashes were not kept."
-)
-
 NOT_SHARED = "The latest changes were not saved for other nodes"
-MOVED = (
-    "This thread has moved to another server, with its changes. Ignored files, such as installed packages, "
-    "command logs, and other local branches and stashes did not come along."
-)
 
 logger = structlog.get_logger()
 
@@ -99,31 +85,6 @@ class SnapshotRecorder:
     artifacts: Artifacts
     secrets: Secrets
     handover: Handover
-
-    async def notice_rebuild(self, arrival: Arrival | None = None) -> None:
-        history = self.journal.history
-        if arrival and await self.workspace.ready() and not self.workspace.snapshot_lost:
-            await self._notice_arrival(arrival)
-        elif (history.snapshot or history.unsaved) and await self.workspace.ready():
-            lost = self.workspace.snapshot_lost
-            text = _describe_rebuild(history.unsaved, restored=bool(history.snapshot) and not lost, lost=lost)
-            if history.is_put_away and not (lost or history.unsaved):
-                text = PUT_AWAY
-            await self.journal.record(CheckoutRebuilt(text=text, snapshot_lost=lost))
-
-    async def _notice_arrival(self, arrival: Arrival) -> None:
-        history = self.journal.history
-        text = _describe_rebuild(arrival.lost_steps, restored=True, lost=False)
-        if arrival.has_moved:
-            text = MOVED + _name_losses(" Nor did", arrival.lost_steps)
-        elif history.is_put_away and not arrival.lost_steps:
-            text = PUT_AWAY
-        rebuilt = CheckoutRebuilt(text=text, snapshot_lost=False)
-        if history.unsaved or arrival.tree != history.snapshot:
-            # In one commit, because after the snapshot nothing says which steps were lost.
-            await self.save_now(rebuilt)
-        else:
-            await self.journal.record(rebuilt)
 
     async def follow_head(self) -> None:
         """After a command. Whatever comes next in the run goes by the base that it has moved to."""
@@ -218,47 +179,3 @@ class SnapshotRecorder:
     @property
     def _outputs(self) -> RunOutputs:
         return RunOutputs(self.journal, self.workspace, self.artifacts, self.secrets)
-
-
-def _describe_rebuild(unsaved: list[str], *, restored: bool, lost: bool) -> str:
-    source = "its last snapshot" if restored else "the commit that it started from"
-    text = f"This thread's checkout had vanished, so I rebuilt it from {source}."
-    if lost:
-        return f"{text} The snapshot was gone too, so all of this thread's earlier changes are lost."
-    text += " Ignored files, such as installed packages, and other local branches and stashes are lost."
-    return text + _name_losses(" So is", unsaved)
-
-
-def _name_losses(opening: str, steps: list[str]) -> str:
-    if not steps:
-        return ""
-    return f"{opening} whatever these steps changed: {some_of(steps, MOST_NAMED_LOSSES, '; ')}."
-
-
-@dataclass(frozen=True)
-class RebuildMark:
-    """A rebuilt checkout counts once the log says what was lost. After a crash before that, it is redone."""
-
-    session_lock: SessionLock
-    session_id: str
-    history: History
-
-    def discard_unannounced(self) -> None:
-        """No work is lost: none starts before `finish`."""
-        folders = self.session_lock.folders(self.session_id)
-        with suppress(FileNotFoundError):
-            if folders.rebuilding.read_text() == self._announced:
-                self.session_lock.discard(folders.checkout)
-
-    def begin(self) -> None:
-        folders = self.session_lock.folders(self.session_id)
-        if not folders.checkout.is_dir():
-            folders.rebuilding.write_text(self._announced)
-
-    def finish(self) -> None:
-        self.session_lock.folders(self.session_id).rebuilding.unlink(missing_ok=True)
-
-    @property
-    def _announced(self) -> str:
-        """A mark with an earlier count is from a crash just after the announcement."""
-        return str(len(self.history.all(CheckoutRebuilt)))
