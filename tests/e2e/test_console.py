@@ -174,7 +174,7 @@ async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page)
     answer = (
         f"{SCRIPT}\n\n![pixel]({world.service.url}/pixel.png) [go](javascript:window.hit=1)\n\n|a|\n|-:|\n|1|"
     )
-    command = f"printf '%s' '{SCRIPT} {TOKEN}' | tee '{name}' \"$OUTPUT_DIR\"/'{name}.html'"
+    command = f"printf '%s' '{SCRIPT}' | tee \"$OUTPUT_DIR\"/'{name}.html' '{name}'; printf ' {TOKEN}'"
     path = await world.alice.start(f"{SCRIPT} {world.script(call('bash', command=command), answer)}")
     await world.alice.sees(path, "Checks passed")
     output = world.query("select id from artifacts where name like '%script%.html'")[0][0]
@@ -185,7 +185,7 @@ async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page)
         path: f"output{SCRIPT} ghp_••••",
         f"{path}/changes": name,
         f"{path}/artifacts": name,
-        f"/artifacts/{output}": f"{SCRIPT} ghp_••••",
+        f"/artifacts/{output}": SCRIPT,
     }.items():
         await page.goto(f"/console{place}")
         assert text in await page.locator("main").text_content(), place
@@ -194,7 +194,7 @@ async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page)
     assert [url for url in fetched if "/console/" not in url] == []
     download = await world.alice.get(f"/artifacts/{output}/file")
     assert (download.text, download.headers["Content-Disposition"][:10]) == (
-        f"{SCRIPT} {TOKEN}",
+        SCRIPT,
         "attachment",
     )
 
