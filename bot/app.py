@@ -19,6 +19,7 @@ from bot.chat.commands.plugins import subcommands_of
 from bot.chat.commands.registry import Commands
 from bot.chat.front_end import ChatFrontEnd
 from bot.chat.platform import Connect, PlatformServices
+from bot.chat.restore_notices import tell_of_restore
 from bot.console.request import ConsoleServices
 from bot.console.routes import console_routes, open_console
 from bot.extensions import choose_drive, extend
@@ -35,6 +36,7 @@ from core.agent.context.compact_tool import compact_tool
 from core.agent.extensions import RunExtensions
 from core.agent.forks import FORK, Forks
 from core.agent.workers import Workers
+from core.backup.roll_call import answer_roll_calls
 from core.checks.checker import Checker
 from core.config.loading import Config
 from core.erasing.forgetting import Forgetting
@@ -88,6 +90,7 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
         console = ConsoleServices(database, verbs, chat, commands, services.artifacts)
         await database.write(verbs.schedules.adopt_config)
         await webhooks.adopt_config()
+        await tell_of_restore(database, chat)
 
         routes = [
             *_routes(services, commands, front_end, agent, workers),
@@ -106,6 +109,7 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
         daemons = [
             *(front_end.daemons(services.node) if front_end else ()),
             *extension_daemons,
+            *([partial(answer_roll_calls, services.artifacts.blobs)] if settings.artifacts.bucket else ()),
             *_daemons(services, verbs, agent, workers, webhooks),
         ]
         shutdown = Shutdown()
