@@ -14,6 +14,7 @@ from core.journeys import launch
 from core.journeys.launch import RunnerOutput, run_runner
 from core.sandbox.launcher import Host
 from core.sandbox.processes import Bounds, Process
+from core.screen.masking import mask
 
 MOST_DIAGRAMS = 5
 LONGEST_SOURCE = 20_000
@@ -32,8 +33,9 @@ class MermaidBlock:
 
 
 def mermaid_blocks(answer: str) -> list[MermaidBlock]:
+    """Masked, because nothing can take a secret out of the picture."""
     return [
-        MermaidBlock((token.map[0], token.map[1]), token.content)
+        MermaidBlock((token.map[0], token.map[1]), mask(token.content))
         for token in MarkdownIt().parse(answer)
         if token.type == "fence" and token.map and token.info.lower().split()[:1] == ["mermaid"]
         if len(token.content) <= LONGEST_SOURCE

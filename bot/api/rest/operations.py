@@ -66,10 +66,6 @@ class Operations:
         return declare
 
 
-def text_response(text: str, media_type: str) -> web.Response:
-    return web.Response(text=text, content_type=media_type, headers=PRIVATE)
-
-
 async def masked_text(text: str, media_type: str) -> web.Response:
     return web.Response(
         text=await asyncio.to_thread(mask_patch, text), content_type=media_type, headers=PRIVATE

@@ -12,6 +12,7 @@ from io import BytesIO
 import pytest
 
 from core.config.secrets import Secrets
+from core.journeys.diagrams import mermaid_blocks
 from core.screen import screen as limits
 from core.screen.masking import mask, mask_patch
 from core.screen.patterns import LONGEST_SECRET
@@ -157,6 +158,10 @@ def test_no_cut_leaves_a_part_that_masking_would_miss(secret):
         for part in (start_of(text, length), end_of(text, length)):
             assert not any(NOISE[at : at + 4] in mask(part) for at in range(34))
     assert (start_of(text, 4), end_of(text, 4)) == ("befo", "fter")
+
+
+def test_a_diagram_is_masked_before_it_is_drawn():
+    assert mermaid_blocks(f"```mermaid\na[{TOKEN}]\n```")[0].source == "a[ghp_••••]\n"
 
 
 def test_a_title_is_masked_before_it_is_cut():
