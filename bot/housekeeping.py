@@ -27,6 +27,7 @@ def housekeeping(services: Services) -> list[Daemon]:
     scheduler, node, cleanup = services.scheduler, services.node, build_cleanup(services)
     artifacts, disk = services.artifacts, services.workspaces.disk
     disk.free_up = partial(_make_room, cleanup)
+    services.workspaces.shares.put_away_idle = lambda: _report(cleanup.checkouts.sweep(dry_run=False))
     seconds = artifacts.settings.sweep_every.total_seconds()
     own = scheduler.every(seconds, lambda: _report(cleanup.sweep_own(dry_run=False)))
     shared = scheduler.every(seconds, lambda: _report(cleanup.sweep_shared(dry_run=False)))

@@ -76,7 +76,14 @@ class Limits(Section):
     environments_size: Size = ByteSize(20_000_000_000)
     """For [prepared environments](environment.md#disk), images and download caches together."""
     min_free_disk: Size = ByteSize(250_000_000)
-    """Near it, finished threads' checkouts make way. Below it, new runs are refused and commands stop."""
+    """Near it, finished threads' checkouts make way. Below it, new runs are refused and commands that
+    write stop."""
+    thread_disk: Annotated[Size, Field(gt=0)] | None = None
+    """One thread's [share](sandbox.md#shares) of the disk. Default: it follows the room that there is."""
+    thread_memory: Annotated[Size, Field(gt=0)] | None = None
+    """For all commands of one thread together. Default: three quarters of what the service can have."""
+    thread_processes: PositiveInt = 4096
+    """For all commands of one thread together, counting their threads."""
 
 
 class Settings(Section):

@@ -134,7 +134,7 @@ async def clear_away(worktree: Worktree) -> None:
 
 async def copy_tree(host: Host, source: Path, target: Path) -> None:
     program = Program([*_COPY, str(source), str(target)], {"PATH": os.defpath})
-    if not (process := await run(program, Bounds(COPY_SECONDS, disk_is_low=host.disk.is_low))).ok:
+    if not (process := await run(program, Bounds(COPY_SECONDS, disk_is_low=host.disk.is_still_low))).ok:
         raise WorkspaceError(
             f"Can't copy what setup installed: {process.complaint}. Check the server's disk."
         )

@@ -160,7 +160,7 @@ class ImagePuller:
         # An archive is unpacked for every look at it.
         is_local = isinstance(wanted.source, LocalImage)
         seconds = self.project.setup_timeout.total_seconds() if is_local else ANSWER_SECONDS
-        bounds = Bounds(seconds, LARGEST_ANSWER, disk_is_low=self.host.disk.is_low)
+        bounds = Bounds(seconds, LARGEST_ANSWER, disk_is_low=self.host.disk.is_still_low)
         manifest = await self._skopeo(wanted, None, tools, proxy, bounds, "inspect", "--raw")
         return f"sha256:{hashlib.sha256(manifest).hexdigest()}"
 
@@ -238,12 +238,15 @@ class ImagePuller:
                     0 if is_too_large else max(MEASURE_SECONDS, 4 * (time.monotonic() - began))
                 )
 
+        async def lacks_room() -> bool:
+            return is_too_large or await self.host.disk.is_still_low()
+
         measuring = asyncio.create_task(measure())
         try:
             yield Bounds(
                 self.project.setup_timeout.total_seconds(),
                 LARGEST_ANSWER,
-                disk_is_low=lambda: is_too_large or self.host.disk.is_low(),
+                disk_is_low=lacks_room,
                 limits=self.project.limits,
             )
         except PullFailed:

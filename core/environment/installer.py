@@ -234,11 +234,15 @@ class Installer:
     async def _stage(self, name: str, plan: Plan, own: OwnInstall | None) -> AsyncIterator[Worktree]:
         store = Store(Layout(self.prepared_store.folder / f"{STAGE_PREFIX}{name}"), self.mirror)
         root, endpoints = store.folders.root, (await self.registries.access()).endpoints
-        launcher = Launcher(
-            self.host, self.project, store.folders, root / "run", own.permit if own else anybody, endpoints
-        )
+        permit, thread = (own.permit, own.store.folders.root) if own else (anybody, None)
         base = own.base if own else Base((await self.mirror.configured()).branch, plan.tree)
-        with closing(await asyncio.to_thread(self.prepared_store.make, root.name)):
+        with (
+            closing(await asyncio.to_thread(self.prepared_store.make, root.name)),
+            self.host.shares.join(root, part_of=thread) as share,
+        ):
+            launcher = Launcher(
+                self.host, self.project, store.folders, root / "run", share, permit, endpoints
+            )
             try:
                 await in_thread(store.create, plan.tree)
                 await in_thread(launcher.set_up)

@@ -77,8 +77,7 @@ class ProjectServices:
         # A sandbox ends with its first process, so a server that detaches itself needs one that stays.
         command = f'"$0" -c {shlex.quote(service.run)} && while sleep 3600; do :; done'
         job = Job(command, read_only=read_only, env=env, folders=folders)
-        disk_is_low, limits = self._launcher.host.disk.is_low, self._launcher.project.limits
-        process = Process(Bounds(math.inf, math.inf, 0, KEPT_LOG, disk_is_low, limits))
+        process = Process(Bounds(math.inf, math.inf, 0, KEPT_LOG, limits=self._launcher.project.limits))
         running = _Running(service, process, self._launcher.in_background(job, process))
         self._running.append(running)
         if service.ready:

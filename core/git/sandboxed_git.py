@@ -54,15 +54,27 @@ class SandboxedGit:
     def bounds(self, seconds: float) -> Bounds:
         """Under the disk's floor a small job may still finish; a large one may not take the rest."""
         grace, disk = time.monotonic() + LOW_DISK_GRACE_SECONDS, self.launcher.host.disk
-        return Bounds(seconds, disk_is_low=lambda: time.monotonic() > grace and disk.is_low())
+
+        async def lacks_room() -> bool:
+            return time.monotonic() > grace and await disk.is_still_low()
+
+        return Bounds(seconds, disk_is_low=lacks_room)
 
     @asynccontextmanager
     async def scratch(self, own: AgentGit | None = None, paths: Collection[str] = ()) -> AsyncIterator[Path]:
         """Its .git stages files as `own` would, and its file `paths` lists these."""
         scratch = await asyncio.to_thread(self._make_scratch, own, paths)
-        yield scratch
-        # After a failure it goes with the run's folder: a large one would hold up a cancellation.
+        # After a cancellation, which a large one would hold up, it goes with the run's folder.
+        try:
+            yield scratch
+        except Exception:
+            await self._remove(scratch)
+            raise
+        await self._remove(scratch)
+
+    async def _remove(self, scratch: Path) -> None:
         await asyncio.to_thread(shutil.rmtree, scratch, ignore_errors=True)
+        self.launcher.share.disk.may_have_shrunk()
 
     def give_git_folder(self, scratch: Path) -> None:
         folders = self.launcher.folders

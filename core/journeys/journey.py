@@ -68,7 +68,7 @@ class Journey:
     async def run(self, seconds: float) -> JourneyResult:
         """Nothing that it started is left when it returns, or is cancelled."""
         workspace, limits = self.workspace, self.workspace.limits
-        app = Process(Bounds(math.inf, math.inf, 0, KEPT_LOG, workspace.host.disk.is_low, limits))
+        app = Process(Bounds(math.inf, math.inf, 0, KEPT_LOG, limits=limits))
         runner = Process(Bounds(min(seconds, limits.time.total_seconds())))
         problems = await workspace.provide(read_only=self.read_only)
         port = self.app.port or (SANDBOX_PORT if workspace.is_confined else _free_port())

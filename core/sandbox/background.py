@@ -30,8 +30,8 @@ class BackgroundProcess:
         self.seconds, self.may_write = seconds, not job.read_only
         self.was_stopped = False
         self._secrets = secrets
-        limits, disk_is_low = launcher.project.limits, launcher.host.disk.is_low
-        self._process = Process(Bounds(seconds, commands.MOST_OUTPUT, 0, KEPT_OUTPUT, disk_is_low, limits))
+        limits = launcher.project.limits
+        self._process = Process(Bounds(seconds, commands.MOST_OUTPUT, 0, KEPT_OUTPUT, limits=limits))
         self._task = launcher.in_background(job, self._process)
         self._watching = launcher.proxy.watching
         self._read, self._reader = 0, Reader(secrets)

@@ -44,7 +44,9 @@ class CommandResult:
 async def execute(
     launcher: Launcher, job: Job, seconds: float, secrets: Secrets, before_kill: BeforeKill | None = None
 ) -> CommandResult:
-    disk_is_low = launcher.host.disk.is_low
+    # The download caches are no thread's.
+    is_shared = job.is_install or not launcher.share.is_a_threads
+    disk_is_low = launcher.host.disk.is_still_low if is_shared else None
     bounds = Bounds(
         seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits, before_kill
     )

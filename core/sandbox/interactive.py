@@ -72,7 +72,7 @@ class Dialogue:
 @asynccontextmanager
 async def converse(launcher: Launcher, job: Job) -> AsyncIterator[Dialogue]:
     """On the way out, the program and all that it started are gone."""
-    bounds = Bounds(math.inf, MOST_OUTPUT, 0, 0, launcher.host.disk.is_low, launcher.project.limits)
+    bounds = Bounds(math.inf, MOST_OUTPUT, 0, 0, limits=launcher.project.limits)
     ours, theirs = socket.socketpair()
     with ours, theirs, theirs.makefile("rb") as stdin:
         ours.shutdown(socket.SHUT_RD)

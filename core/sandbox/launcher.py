@@ -17,12 +17,14 @@ from core.errors import WorkspaceError
 from core.sandbox.host_view import HostViews
 from core.sandbox.image import RootImage
 from core.sandbox.layout import INSIDE, Layout, ensure_files, remove_tree
-from core.sandbox.limits import Disk, limiter
+from core.sandbox.limits import limiter
 from core.sandbox.mounts import COPIES, Hidden, only_mounts
 from core.sandbox.processes import Bounds, Process, Program, in_thread, run
 from core.sandbox.proxy.gate import Gate, Permit, Resolver, nobody, system_resolver
 from core.sandbox.proxy.server import ORIGIN_PORT, PROXY_ENV, Proxy
 from core.sandbox.sandbox import Mount, MountAccess, Network, Overlays, Sandbox
+from core.sandbox.shares.disk import Disk
+from core.sandbox.shares.shares import Share, Shares
 
 # Each takes an interpreter for a moment, and more at once would only take more memory.
 MOST_NETWORKS_STARTING = 4
@@ -51,12 +53,16 @@ class Host:
 
     sandbox: Sandbox
     hidden: Hidden
-    disk: Disk
+    shares: Shares
     resolve: Resolver = system_resolver
     views: HostViews = field(default_factory=HostViews)
     network_turns: asyncio.Semaphore = field(
         default_factory=lambda: asyncio.Semaphore(MOST_NETWORKS_STARTING)
     )
+
+    @property
+    def disk(self) -> Disk:
+        return self.shares.disk
 
 
 @dataclass(frozen=True)
@@ -95,6 +101,7 @@ class Launcher:
         project: Project,
         folders: Layout,
         run_folder: Path,
+        share: Share,
         permit: Permit = nobody,
         registries: Sequence[Endpoint] = (),
         show_progress: Callable[[str], Awaitable[None]] = unheard,
@@ -103,6 +110,7 @@ class Launcher:
         origin: GitServer | None = None,
     ) -> None:
         self.host = host
+        self.share = share
         self.show_progress = show_progress
         self.folders = folders
         self.run_folder = run_folder
@@ -111,8 +119,10 @@ class Launcher:
         self.visible = INSIDE if self.is_confined else folders
         self.project = project
         self.proxy = Proxy(Gate(project, permit, host.resolve, registries))
+        self.is_for_checks = for_checks
         self._is_cut_off = for_checks and not project.network
-        self._limiter: list[str] = []
+        self.largest_file = int(project.limits.file_size)
+        """That the latest command could write."""
         self._mounts: list[Mount] = []
         self._own_mounts: list[Mount] = []
         self._hook_mounts: list[Mount] = []
@@ -142,7 +152,6 @@ class Launcher:
         self._toolchain_env, self._sandbox_env = toolchains.env, survey.env
         self._shell = shutil.which("bash", path=toolchains.env["PATH"]) or self._shell
         self._etc.mkdir(parents=True)
-        self._limiter = limiter(self.project.limits, confined=self.is_confined)
         files = survey.view_for_git.files | survey.view.files
         if self._origin:
             included = self._etc_as_seen / "origin.gitconfig"
@@ -262,7 +271,7 @@ class Launcher:
         program = self.host.sandbox.confine(
             Program(argv, env, self.as_seen(scratch)), mounts, None, self._overlays
         )
-        return await self._own(run(program, bounds))
+        return await self._own(self._run(program, bounds, is_chore=True))
 
     async def network(self) -> Network | None:
         """The one that the run's commands share, if they are confined."""
@@ -295,9 +304,13 @@ class Launcher:
         return task
 
     async def _command(self, job: Job, bounds: Bounds | Process) -> Process:
-        image, shown = self._image, self._mounts
+        image, shown, limits = self._image, self._mounts, self.project.limits
+        self.largest_file = await self.share.largest_file(
+            limits.file_size, is_brief=isinstance(bounds, Bounds)
+        )
+        limited = limiter(limits, self.largest_file, confined=self.is_confined)
         # An image may have no prlimit, and one that it has can't be trusted to set the limits.
-        argv = [*([image.shell] if image else [*self._limiter, self._shell]), "-c", job.command]
+        argv = [*([image.shell] if image else [*limited, self._shell]), "-c", job.command]
         env = {**job.env, **self._command_env(image)}
         program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
         if network := await self.network():
@@ -313,8 +326,15 @@ class Launcher:
             *self._bind(MountAccess.READ if job.read_only else MountAccess.WRITE, self.folders.checkout),
             *(Mount(MountAccess.WRITE, seen, folder) for folder, seen in job.folders.items()),
         ]
-        limiter = self._limiter if image else ()
-        return await run(self.host.sandbox.confine(program, mounts, network, self._overlays, limiter), bounds)
+        program = self.host.sandbox.confine(
+            program, mounts, network, self._overlays, limited if image else ()
+        )
+        return await self._run(program, bounds)
+
+    async def _run(self, program: Program, bounds: Bounds | Process, *, is_chore: bool = False) -> Process:
+        process = bounds if isinstance(bounds, Process) else Process(bounds)
+        async with self.share.watching(process, is_chore=is_chore):
+            return await run(program, process)
 
     def _lfs_filter(self) -> dict[str, str]:
         script = Path("/etc/lfs.sh") if self.is_confined else self._etc / "lfs.sh"

@@ -54,6 +54,11 @@ class Layout:
         return self.root / "environment.json"
 
     @property
+    def share(self) -> Path:
+        """There once the thread has had sub-agents, or has passed its share of the disk."""
+        return self.root / "share.json"
+
+    @property
     def rebuilding(self) -> Path:
         """There from before a lost checkout is made again until that has been announced."""
         return self.root / "rebuilding"

@@ -15,7 +15,7 @@ from typing import IO, Any, ParamSpec, TypeVar, cast
 from core.config.environment import CommandLimits
 from core.decoding import readable
 from core.errors import WorkspaceError
-from core.sandbox.limits import usage_below
+from core.sandbox.limits import ResourceUsage, usage_below
 from core.sandbox.watchdog import WATCHDOG
 
 POLL_SECONDS = 0.1
@@ -33,6 +33,10 @@ class Stop(Enum):
     DISK = auto()
     MEMORY = auto()
     PROCESSES = auto()
+    SHARE = auto()
+    """Its thread passed its share of the disk."""
+    CROWD = auto()
+    """Its thread's commands together took too much memory, or too many processes."""
 
 
 # The marks of an endless loop. Anyone may have filled the disk, and multiplying processes get no more time.
@@ -58,7 +62,8 @@ class Bounds:
     """The program is stopped once it has printed more bytes than this."""
     head: int = LARGEST_LISTING
     tail: int = 0
-    disk_is_low: Callable[[], bool] = lambda: False
+    disk_is_low: Callable[[], Awaitable[bool]] | None = None
+    """For a program that writes outside any thread's share."""
     limits: CommandLimits | None = None
     """For the memory and the number of all its processes together."""
     before_kill: BeforeKill | None = None
@@ -97,6 +102,9 @@ class Process(asyncio.SubprocessProtocol):
         """What it printed during `before_kill`, which is no part of `output`."""
         self.stop: Stop | None = None
         self.code: int | None = None
+        self.usage: ResourceUsage | None = None
+        self.after_census: Callable[[], Awaitable[None]] | None = None
+        self._why = ""
         self.spoke = asyncio.Event()
         """Set at the first output, or at the end if there is none."""
         self._errors = Capture(0, 16_000)
@@ -109,6 +117,10 @@ class Process(asyncio.SubprocessProtocol):
     def pid(self) -> int:
         assert self._transport
         return self._transport.get_pid()
+
+    @property
+    def is_running(self) -> bool:
+        return bool(self._transport) and not self._exited.is_set()
 
     @property
     def ok(self) -> bool:
@@ -126,7 +138,7 @@ class Process(asyncio.SubprocessProtocol):
     def complaint(self) -> str:
         """The most telling line about why it failed."""
         if self.stop:
-            return _STOPS[self.stop].format(self.bounds)
+            return self._why or _STOPS[self.stop].format(self.bounds)
         lines = [line.strip() for line in self.stderr.splitlines() if line.strip()]
         telling = [line for line in lines if not line.lower().startswith(("warning:", "hint:"))]
         return (
@@ -146,7 +158,7 @@ class Process(asyncio.SubprocessProtocol):
         (self.last_words or self.output).add(data)
         self.spoke.set()
         if self.output.total > self.bounds.output:
-            self._halt(Stop.OUTPUT)
+            self.halt(Stop.OUTPUT)
 
     def process_exited(self) -> None:
         self.code = self._transport.get_returncode() if self._transport else None
@@ -179,9 +191,9 @@ class Process(asyncio.SubprocessProtocol):
         polls = itertools.count(1)
         while not await within(POLL_SECONDS, self._over):
             if clock() >= deadline:
-                self._halt(Stop.TIME)
-            elif self.bounds.disk_is_low():
-                self._halt(Stop.DISK)
+                self.halt(Stop.TIME)
+            elif self.bounds.disk_is_low and await self.bounds.disk_is_low():
+                self.halt(Stop.DISK)
             elif next(polls) % POLLS_PER_CENSUS == 0:
                 await self._take_census()
         if self.bounds.before_kill and self.stop in RUNAWAY and not self._exited.is_set():
@@ -192,13 +204,15 @@ class Process(asyncio.SubprocessProtocol):
         await within(seconds, self._exited)
 
     async def _take_census(self) -> None:
-        if not (self._transport and (limits := self.bounds.limits)):
+        if not ((limits := self.bounds.limits) or self.after_census):
             return
-        usage = await asyncio.to_thread(usage_below, self._transport.get_pid())
-        if usage.processes > limits.processes:
-            self._halt(Stop.PROCESSES)
-        elif usage.memory > limits.memory:
-            self._halt(Stop.MEMORY)
+        usage = self.usage = await asyncio.to_thread(usage_below, self.pid)
+        if limits and usage.processes > limits.processes:
+            self.halt(Stop.PROCESSES)
+        elif limits and usage.memory > limits.memory:
+            self.halt(Stop.MEMORY)
+        elif self.after_census:
+            await self.after_census()
 
     async def end(self, starting: asyncio.Task[None]) -> None:
         await asyncio.wait([starting])
@@ -215,8 +229,9 @@ class Process(asyncio.SubprocessProtocol):
             self._transport.close()
         await within(DRAIN_SECONDS, self._drained)
 
-    def _halt(self, stop: Stop) -> None:
-        self.stop = self.stop or stop
+    def halt(self, stop: Stop, why: str = "") -> None:
+        if not self.stop:
+            self.stop, self._why = stop, why
         self._over.set()
 
 

@@ -87,7 +87,7 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
         problems = await workspace.provide(read_only=context.read_only)
         result, left = await execute_in(start, workspace.launcher, job, seconds, context.secrets)
         result = replace(result, problems=tuple(problems))
-        notes = [_ending(result, seconds, limits), *_limit_hints(result, limits), *_refusals(context, result)]
+        notes = [_ending(result, seconds, limits), *await _limit_notes(context, result)]
         if context.read_only and (advice := advice_on_fetching(result.output)):
             notes.append(advice)
         notes += [*await _lock_hints(context), *_shell_notes(context, state, left, command)]
@@ -223,7 +223,7 @@ async def report_on_process(
         return ToolResult(await _text(context, result, notes))
     del processes[number]
     how = "It was stopped." if process.was_stopped else _ending(result, process.seconds, limits)
-    notes = [f"Process {number} has ended. {how}", *_limit_hints(result, limits), *_refusals(context, result)]
+    notes = [f"Process {number} has ended. {how}", *await _limit_notes(context, result)]
     text = await _text(context, result, [*notes, *await _lock_hints(context)])
     return ToolResult(text, not (result.ok or process.was_stopped), events=[ProcessEnded(number=number)])
 
@@ -263,13 +263,29 @@ def _ending(result: CommandResult, seconds: float, limits: CommandLimits) -> str
             return f"Stopped: it used more than {_size(limits.memory)} of memory. Do less at once."
         case Stop.PROCESSES:
             return f"Stopped: it had more than {limits.processes} processes. Do less at once."
+        case Stop.SHARE:
+            return f"Stopped: {result.why_stopped}."
+        case Stop.CROWD:
+            return f"Stopped: {result.why_stopped}. Do less at once."
 
 
-def _limit_hints(result: CommandResult, limits: CommandLimits) -> Iterator[str]:
+async def _limit_notes(context: ToolContext, result: CommandResult) -> list[str]:
+    workspace = context.workspace
+    hints = _limit_hints(result, workspace.limits, workspace.launcher.largest_file)
+    overrun = (await workspace.tell_of_overrun()).replace("\n", " ")
+    return [*hints, *filter(None, [overrun]), *_refusals(context, result)]
+
+
+def _limit_hints(result: CommandResult, limits: CommandLimits, largest_file: int) -> Iterator[str]:
     """A program that meets one of the kernel's limits doesn't know that the project set it."""
     end = "" if result.ok else result.screen[-SHOWN_TAIL:].lower()
     if result.exit_code == 128 + signal.SIGXFSZ or "file too large" in end or "file size limit" in end:
-        yield f"This project limits a file to {_size(limits.file_size)}."
+        whose = (
+            "This project"
+            if largest_file == limits.file_size
+            else "The room that this thread has on the disk"
+        )
+        yield f"{whose} limits a file to {_size(ByteSize(largest_file))}."
     if any(words in end for words in ("memoryerror", "out of memory", "cannot allocate", "memory exhausted")):
         yield f"This project limits a command to {_size(limits.memory)} of memory."
     if "fork: " in end or "can't start new thread" in end:

@@ -10,6 +10,7 @@ from stat import S_ISDIR
 from core.config.secrets import Secrets
 from core.decoding import readable_name
 from core.environment.environment import Environment, WantedInstall, WorkspaceCallbacks
+from core.environment.failures import FULL_DISK
 from core.environment.installer import Installed
 from core.environment.plan import Plan, SetupDraft
 from core.errors import FileError, WorkspaceError
@@ -30,11 +31,13 @@ from core.sandbox.folder import Folder
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
 from core.sandbox.processes import BeforeKill
+from core.sandbox.shares.disk_share import PASSED
 from core.workspace import outputs
 from core.workspace.files import FilePlace, Files, SkillFile, supply
 from core.workspace.outputs import OutputFile
 
 TIDY_SECONDS = 0.2
+ONLY_TIDYING = "Until there is room, commands can look around and delete files, and stop if they write more."
 
 
 class Workspace:
@@ -57,6 +60,7 @@ class Workspace:
         self.inputs_path = str(launcher.visible.inputs)
         self.snapshot_lost = False
         self.launcher = self._launcher = launcher
+        self._share, self._times_told = launcher.share, launcher.share.disk.times_passed
         self.store = self._store = store
         self._start = Change.none_on(base)
         self._secrets = secrets
@@ -173,11 +177,29 @@ class Workspace:
 
     async def provide(self, *, read_only: bool = False) -> list[str]:
         """Runs setup and starts the services, unless that is done. Returns the problems not yet told."""
-        await self._ready_to_run()
+        lack = await self._lack_of_room()
+        if lack and self._launcher.is_for_checks:
+            raise WorkspaceError(f"Not run. {lack}")
         if read_only:
             await self.background.stop(lambda process: process.may_write)
         with _on_disk("set up the project"):
+            if lack:
+                # Setup and services would write, and so stop the very command that is to tidy up.
+                await self._environment.attach()
+                return [] if self._share.disk.is_over else [f"{lack} {ONLY_TIDYING}"]
             return await self._environment.provide(read_only=read_only)
+
+    async def tell_of_overrun(self) -> str:
+        """Tells the thread if it has passed its share of the disk, and returns the same for the agent."""
+        await self._share.check_disk()
+        disk = self._share.disk
+        if not disk.overrun or not (disk.is_over or disk.times_passed > self._times_told):
+            return ""
+        self._times_told, text = disk.times_passed, disk.overrun.describe(self._folders.root, self._secrets)
+        if disk.is_over:
+            text += f" {ONLY_TIDYING}"
+        await self.callbacks.report(text)
+        return text
 
     async def plan(self) -> Plan:
         """How the project is installed, built and tested. It doesn't wait for the checkout."""
@@ -199,12 +221,15 @@ class Workspace:
 
     async def install(self, wanted: WantedInstall) -> Installed | None:
         """May let the thread's files reach public hosts, so the caller must have leave for that."""
-        await self._ready_to_run()
+        if lack := await self._lack_of_room():
+            raise WorkspaceError(f"Not run. {lack}")
         with _on_disk("set up the project"):
             return await self._environment.install(wanted)
 
     async def newly_changed_dependencies(self) -> list[str]:
         """The files in which they differ from those installed, once for each state of them."""
+        if self._share.disk.is_over:
+            return []  # It takes a snapshot, which would copy the very files that are too many.
         with _on_disk("look at the dependencies"):
             return await self._environment.newly_changed_dependencies()
 
@@ -271,13 +296,15 @@ class Workspace:
         removal = asyncio.get_running_loop().run_in_executor(None, self._launcher.tidy_up)
         await asyncio.wait([removal], timeout=TIDY_SECONDS)
 
-    async def _ready_to_run(self) -> None:
+    async def _lack_of_room(self) -> str:
         await self.ready()
+        await self._share.check_disk()
+        if self._share.disk.is_over:
+            await self._share.put_away_ended_subagents()
+        if self._share.disk.is_over:
+            return f"{PASSED} Delete some of its files first."
         await self.host.disk.make_room(0)
-        if self.host.disk.is_low():
-            raise WorkspaceError(
-                "Not run: the server's disk is almost full. The operator must free some space."
-            )
+        return FULL_DISK if self.host.disk.is_low() else ""
 
     def _set_up(self, open_runs: Collection[Path]) -> None:
         self._store.create(like=self.base.commit)

@@ -36,11 +36,11 @@ from core.git.worktree import PLENTY_OF_ROOM, Worktree
 from core.sandbox.background import Background
 from core.sandbox.launcher import Host, Launcher
 from core.sandbox.layout import RUN_PREFIX, Layout, remove_tree
-from core.sandbox.limits import Disk
 from core.sandbox.mounts import Hidden
 from core.sandbox.processes import to_the_end
 from core.sandbox.proxy.gate import Resolver, system_resolver
 from core.sandbox.sandbox import Sandbox
+from core.sandbox.shares.shares import Share, Shares
 from core.workspace.workspace import Workspace
 
 
@@ -64,8 +64,9 @@ class Workspaces:
         self._settings = settings
         self._secrets = secrets
         self._data_dir = settings.server.data_dir.resolve()
-        self.disk = Disk(self._data_dir, settings.limits.min_free_disk)
-        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.disk, resolve)
+        self.shares = Shares(self._data_dir, settings.limits)
+        self.disk = self.shares.disk
+        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.shares, resolve)
         self._open_runs: set[Path] = set()
         self._removals: set[asyncio.Future[None]] = set()
         self._mirrors = {
@@ -108,6 +109,7 @@ class Workspaces:
         return self._environments[project]
 
     async def close(self) -> None:
+        await self.shares.close()
         for environments in self._environments.values():
             await environments.close()
             await environments.installer.images.close()
@@ -136,12 +138,22 @@ class Workspaces:
         base: Base,
         snapshot: Change | None,
         callbacks: WorkspaceCallbacks | None = None,
+        parent_id: str | None = None,
     ) -> AsyncIterator[Workspace]:
         store = Store(self._folders(session_id), self._mirror(project))
-        async with self._open(session_id, store, project, base, snapshot, callbacks) as workspace:
-            yield workspace
+        with self.shares.join(store.folders.root, self._folders(parent_id or session_id).root) as share:
+            share.disk.usual_size = partial(self._usual_size, project, base)
+            async with self._open(session_id, store, share, project, base, snapshot, callbacks) as workspace:
+                yield workspace
         # Only now, so that it takes no processor from the run.
         self._spares[project].restock(partial(self._check_out, project))
+
+    async def _usual_size(self, project: str, base: Base) -> int:
+        prepared = await asyncio.to_thread(self._environments[project].installer.prepared_store.all)
+        size = max((each.record.size for each in prepared), default=0)
+        with suppress(WorkspaceError):
+            size += await checkout_size(self._mirror(project).path, base.commit)
+        return size
 
     async def discard_spares(self) -> None:
         for spare in self._spares.values():
@@ -151,8 +163,10 @@ class Workspaces:
         # Nothing is put away for its sake, and the next thread's trial must fit too.
         if not self.disk.has_room(3 * await checkout_size(self._mirror(project).path, base.commit)):
             raise NoRoom
-        async with self._open("", Store(folders, self._mirror(project)), project, base, None) as workspace:
-            await workspace.ready()
+        store = Store(folders, self._mirror(project))
+        with self.shares.join(folders.root) as share:
+            async with self._open("", store, share, project, base, None) as workspace:
+                await workspace.ready()
 
     @asynccontextmanager
     async def open_trial(
@@ -185,21 +199,24 @@ class Workspaces:
         showing = callbacks and WorkspaceCallbacks(callbacks.run_id, show_progress=callbacks.show_progress)
         files = Change.none_on(base).but(tree=tree)
         self._open_runs.add(root)
-        try:
-            await session.mirror.require(base.commit)
-            await to_the_end(asyncio.create_task(_stock(store, session, {tree, trial.planned_for})))
-            async with self._open(session_id, store, project, base, files, showing, trial) as workspace:
-                yield workspace
-        finally:
-            await self._remove_trial(root)
+        with self.shares.join(root, part_of=session.folders.root) as share:
+            try:
+                await session.mirror.require(base.commit)
+                await to_the_end(asyncio.create_task(_stock(store, session, {tree, trial.planned_for})))
+                async with self._open(
+                    session_id, store, share, project, base, files, showing, trial
+                ) as opened:
+                    yield opened
+            finally:
+                await self._remove_trial(root, share)
 
-    async def _remove_trial(self, root: Path) -> None:
+    async def _remove_trial(self, root: Path, share: Share) -> None:
         """A verdict needn't wait for it, unless the next trial may need the room."""
         removal = asyncio.get_running_loop().run_in_executor(None, remove_tree, root)
         self._removals.add(removal)
         removal.add_done_callback(self._removals.discard)
         removal.add_done_callback(lambda _: self._open_runs.discard(root))
-        if not self.disk.has_room(PLENTY_OF_ROOM):
+        if share.disk.is_over or not self.disk.has_room(PLENTY_OF_ROOM):
             await asyncio.wait([removal])
 
     @asynccontextmanager
@@ -207,6 +224,7 @@ class Workspaces:
         self,
         session_id: str,
         store: Store,
+        share: Share,
         project: str,
         base: Base,
         snapshot: Change | None,
@@ -222,6 +240,7 @@ class Workspaces:
             self._settings.projects[project],
             store.folders,
             run_folder,
+            share,
             served.permit,
             show_progress=served.show_progress,
             for_checks=trial is not None,

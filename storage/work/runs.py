@@ -1,7 +1,6 @@
 """Runs: the work from one request to its answer."""
 
 from collections import Counter
-from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
@@ -11,7 +10,7 @@ import sqlalchemy as sa
 from storage.database import Transaction
 from storage.ids import new_id
 from storage.work.sessions import Session
-from storage.work.tables import call_notes, runs
+from storage.work.tables import call_notes, runs, sessions
 from storage.work.tables import idempotency_keys as keys
 
 IDEMPOTENCY_SECONDS = 24 * 3600
@@ -50,6 +49,23 @@ class Run:
     ended_at: float | None
 
 
+@dataclass(frozen=True)
+class Contender:
+    """A run that has a slot, or waits for one."""
+
+    id: str
+    project: str
+    status: str
+    requesters: list[Any]
+    created_at: float
+    thread: str
+    """Its session, or for a sub-agent its parent's."""
+
+    @property
+    def starter(self) -> str:
+        return str(self.requesters[0]["id"])
+
+
 class Changes(TypedDict, total=False):
     status: RunStatus
     requesters: list[Any]
@@ -78,11 +94,13 @@ _BY_ID = runs.select().where(runs.c.id == sa.bindparam("wanted"))
 _UPDATE = runs.update().where(runs.c.id == sa.bindparam("wanted")).returning(runs)
 _ACTIVE = runs.select().where(runs.c.session_id == sa.bindparam("session_id"), runs.c.ended_at.is_(None))
 _RUNNING_PROJECTS = sa.select(runs.c.project).where(runs.c.status == RunStatus.RUNNING)
-_OLDEST_QUEUED = (
-    runs.select()
-    .where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(sa.bindparam("full")))
-    .order_by(runs.c.created_at)
-    .limit(1)
+_CONTENDERS = (
+    sa.select(
+        *(runs.c.id, runs.c.project, runs.c.status, runs.c.requesters, runs.c.created_at),
+        sa.func.coalesce(sessions.c.parent_id, sessions.c.id).label("thread"),
+    )
+    .join_from(runs, sessions, runs.c.session_id == sessions.c.id)
+    .where(sa.or_(runs.c.status == RunStatus.QUEUED, runs.c.status == RunStatus.RUNNING))
 )
 
 
@@ -135,8 +153,13 @@ def running_by_project(tx: Transaction) -> Counter[str]:
     return Counter(tx.execute(_RUNNING_PROJECTS).scalars())
 
 
-def oldest_queued(tx: Transaction, except_projects: Collection[str]) -> Run | None:
-    return tx.first(Run, _OLDEST_QUEUED, full=list(except_projects))
+def oldest_queued(tx: Transaction, except_projects: list[str]) -> Run | None:
+    query = runs.select().where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(except_projects))
+    return tx.first(Run, query.order_by(runs.c.created_at).limit(1))
+
+
+def contenders(tx: Transaction) -> list[Contender]:
+    return tx.all(Contender, _CONTENDERS)
 
 
 def save_call_note(tx: Transaction, session_id: str, call_id: str, note: Any) -> None:

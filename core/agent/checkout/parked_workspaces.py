@@ -124,6 +124,8 @@ async def notice_lost_processes(journal: Journal, workspace: Workspace) -> None:
 async def stop_processes(journal: Journal, workspace: Workspace) -> None:
     await workspace.background.stop()
     workspace.background.processes.clear()
+    # A check, a service or another agent may have been the one to pass the thread's share.
+    await workspace.tell_of_overrun()
     await _record_end(journal, list(journal.history.processes), "They end with the work on a request.")
 
 

@@ -52,6 +52,7 @@ class Conversation:
     lifecycle: Lifecycle
     secrets: Secrets
     disk_is_low: Callable[[], bool]
+    is_over_its_share: Callable[[str], bool] = lambda _: False
 
     def start(
         self, tx: Transaction, project: str, actor: Actor, title: str, wanted: Choices, *, private: bool
@@ -84,7 +85,7 @@ class Conversation:
         self.governance.require_user(session.project, message.actor)
         message = self._redacted(message)
         if not (run := runs.active(tx, session_id)):
-            self.require_disk()
+            self.require_disk(session_id)
             log.append(tx, session_id, None, message)
             self.lifecycle.open(tx, session_id, [message.actor])
         elif not predates_card and (wait := waits.pending(tx, session_id)):
@@ -133,7 +134,7 @@ class Conversation:
             raise Refused(
                 "Several commands are already waiting in this thread. Try again when they are done."
             )
-        self.require_disk()
+        self.require_disk(session_id)
         return self._queue(tx, session, DirectCallQueued(actor=actor, call=call, basis=basis))
 
     def follow_up(self, tx: Transaction, session_id: str, actor: Actor, tool: str) -> bool:
@@ -212,8 +213,9 @@ class Conversation:
         )
         return message.model_copy(update={"text": redact(message.text), "quotations": quotations})
 
-    def require_disk(self) -> None:
-        if self.disk_is_low():
+    def require_disk(self, session_id: str | None = None) -> None:
+        """A thread that has passed its share can always be asked to tidy up."""
+        if self.disk_is_low() and not (session_id and self.is_over_its_share(session_id)):
             raise Refused(
                 "The server's disk is almost full, so I can't start new work. "
                 "Tell whoever runs Threadsmith, and ask me again once there is room."

@@ -159,6 +159,9 @@ async def test_a_full_disk_leaves_no_time_for_questions():
     async def fail(process):
         raise AssertionError
 
-    bounds = Bounds(600, disk_is_low=lambda: True, before_kill=fail)
+    async def always():
+        return True
+
+    bounds = Bounds(600, disk_is_low=always, before_kill=fail)
 
     assert (await processes.run(Program(["sleep", "600"], {"PATH": os.defpath}), bounds)).stop is Stop.DISK

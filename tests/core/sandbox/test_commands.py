@@ -4,12 +4,10 @@ import sys
 import uuid
 from pathlib import Path
 from subprocess import run
-from types import SimpleNamespace
 
 import pytest
 
 from core.errors import FileError, WorkspaceError
-from core.sandbox.processes import Stop
 from core.workspace.outputs import MOST_FILES, OutputFile
 from tests.core.workspace.bench import changed, put, sh
 from tests.support import until
@@ -128,18 +126,6 @@ async def test_killing_the_service_kills_the_whole_tree(either):
         service.kill()
         await service.wait()
     await until(family.is_gone)
-
-
-async def test_commands_stop_when_the_disk_is_low(bench, monkeypatch):
-    family = Family(bench)
-    monkeypatch.setattr(
-        "shutil.disk_usage", lambda _: SimpleNamespace(free=0 if family.started() else 10**12)
-    )
-    assert not bench.workspaces.disk.is_low()
-    async with bench.open() as workspace:
-        assert (await workspace.run(family.command, 60)).stop is Stop.DISK
-        with pytest.raises(WorkspaceError, match="disk is almost full"):
-            await workspace.run("true", 60)
 
 
 async def test_only_regular_files_count_as_output(bench):
