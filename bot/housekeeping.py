@@ -7,6 +7,7 @@ from functools import partial
 import structlog
 
 from bot.background import Daemon
+from bot.chat.chat import Chat
 from bot.services import Services, build_cleanup
 from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
@@ -23,8 +24,8 @@ FETCH_SECONDS = 300
 logger = structlog.get_logger()
 
 
-def housekeeping(services: Services) -> list[Daemon]:
-    scheduler, node, cleanup = services.scheduler, services.node, build_cleanup(services)
+def housekeeping(services: Services, chat: Chat | None = None) -> list[Daemon]:
+    scheduler, node, cleanup = services.scheduler, services.node, build_cleanup(services, chat)
     artifacts, disk = services.artifacts, services.workspaces.disk
     disk.free_up = partial(_make_room, cleanup)
     services.workspaces.shares.put_away_idle = lambda: _report(cleanup.checkouts.sweep(dry_run=False))

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
+from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.environment.copies import Copier
@@ -264,12 +265,17 @@ class Workspaces:
 
     async def diff(self, session_id: str, project: str, old: str, new: str, limit: int) -> str:
         """At most `limit` characters, redacted, with the cut marked."""
-        store = Store(self._folders(session_id), self._mirror(project))
+        store = self.store(session_id, project)
         await asyncio.to_thread(store.create, like=object_id(new))
         return await store.diff(old, new, limit, self._secrets)
 
     def store(self, session_id: str, project: str) -> Store:
-        return Store(self._folders(session_id), self._mirror(project))
+        """Also of a project that has left the config, whose mirror is still there to be read."""
+        path = self._data_dir / "mirrors" / f"{project}.git"
+        mirror = self._mirrors.get(project) or Mirror(
+            project, Project(repo=path.as_uri()), self._secrets, path
+        )
+        return Store(self._folders(session_id), mirror)
 
     async def hand_down_approvals(self, source_id: str, session_id: str) -> None:
         """A sub-agent or a fork may install what its source was allowed to."""

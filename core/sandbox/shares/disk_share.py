@@ -135,7 +135,10 @@ class DiskShare:
         return self.is_over or may_be_over or self._disk.is_low()
 
     def needs_measuring_for(self, file_size: int) -> bool:
-        return not self._footprint and self._allowed(self._disk.space(), 0) < file_size
+        """On a small disk, what it holds decides how large its next file may be."""
+        if self._allowed(self._disk.space(), 0) >= file_size:
+            return False
+        return not self._footprint or self._disk.written - self._written > self._disk.slack
 
     def largest_file(self, *, is_brief: bool) -> int:
         """The kernel enforces this one, so it holds however fast a command writes.

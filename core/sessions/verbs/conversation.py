@@ -14,6 +14,7 @@ from core.sessions.events import DirectCallQueued, MessageReceived, Noticed
 from core.sessions.governance import Governance
 from core.sessions.lifecycle import Lifecycle
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
+from core.sessions.unposted import drop_unposted
 from core.sessions.verbs import choices
 from core.sessions.verbs.choices import Choices
 from core.text import headline
@@ -159,6 +160,9 @@ class Conversation:
         session = sessions.lock(tx, session_id)
         self.governance.require_viewer(session.project, actor, session.owner)
         run = runs.active(tx, session_id)
+        latest = run or runs.latest(tx, session_id)
+        if not run and latest and run_id in (None, latest.id) and drop_unposted(tx, session_id):
+            return
         if not run or run_id not in (None, run.id):
             raise Refused("That run has already ended." if run_id else "Nothing is running here.")
         if session.parent_id:
@@ -168,6 +172,7 @@ class Conversation:
         run = runs.update(tx, run.id, stopped_by=run.stopped_by or actor.model_dump(mode="json"))
         # A direct call's own button stops just that. Any other Stop is for all that was asked so far.
         if not (run.is_order and run_id):
+            drop_unposted(tx, session_id)
             _drop_what_waits(tx, session, run)
         self.lifecycle.halt(tx, run, actor)
 
