@@ -14,6 +14,7 @@ from core.journeys.launch import RunnerOutput, run_runner
 from core.sandbox.commands import result_of
 from core.sandbox.launcher import Job
 from core.sandbox.processes import Bounds, Process, to_the_end
+from core.text import end_of
 from core.workspace.workspace import Workspace
 
 SANDBOX_PORT = 8642
@@ -37,14 +38,18 @@ class JourneyResult:
 
     def text(self, log_length: int) -> str:
         """With that much of the end of the app's log."""
-        log = [f"The app's log ends:\n{self.app_log[-log_length:]}"] if self.app_log and log_length else []
+        log = (
+            [f"The app's log ends:\n{end_of(self.app_log, log_length)}"]
+            if self.app_log and log_length
+            else []
+        )
         return self.secrets.redact("\n".join([*self._lines(), *self.findings.complaints, *log]))
 
     def ending(self, length: int) -> str:
         """Why it failed, what the browser complained of, and the app's last words: a third each."""
         findings, redact, share = self.findings, self.secrets.redact, length // 3
         parts = [redact(findings.failure)[:share], redact("\n".join(findings.complaints))[:share]]
-        return "\n".join(filter(None, [*parts, self.app_log[-share:]]))
+        return "\n".join(filter(None, [*parts, end_of(self.app_log, share)]))
 
     def _lines(self) -> Iterator[str]:
         findings, titles = self.findings, self.titles

@@ -10,6 +10,7 @@ from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import BeforeKill, Bounds, Capture, Process, Stop
 from core.sandbox.proxy.gate import Barred
 from core.sandbox.terminal import as_displayed
+from core.text import end_of
 
 KEPT_HEAD = 4_000_000
 KEPT_TAIL = 1_000_000
@@ -75,7 +76,7 @@ def describe_failure(subject: str, result: CommandResult) -> str:
 
 
 def last_lines(title: str, output: str) -> str:
-    end = "\n".join(output.strip()[-QUOTED_CHARACTERS:].split("\n")[-QUOTED_LINES:])
+    end = "\n".join(end_of(output.strip(), QUOTED_CHARACTERS).split("\n")[-QUOTED_LINES:])
     return f"\n{title} ends:\n{end}" if end else ""
 
 

@@ -30,7 +30,7 @@ from core.sandbox.shell_state import (
     starting_in,
 )
 from core.sessions.events import ProcessEnded, ProcessStarted
-from core.text import headline, some_of
+from core.text import end_of, headline, some_of, start_of
 from core.tools.formatting import clip, one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
@@ -245,7 +245,8 @@ async def _shortened(context: ToolContext, output: str) -> str:
         where = f"Read or search {await context.workspace.save_log(output)} for them."
     except WorkspaceError as error:
         where = str(error)
-    return f"{output[:SHOWN_HEAD]}\n[{hidden:,} characters are left out. {where}]\n{output[-SHOWN_TAIL:]}"
+    head, tail = start_of(output, SHOWN_HEAD), end_of(output, SHOWN_TAIL)
+    return f"{head}\n[{hidden:,} characters are left out. {where}]\n{tail}"
 
 
 def _ending(result: CommandResult, seconds: float, limits: CommandLimits) -> str:

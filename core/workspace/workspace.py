@@ -160,10 +160,6 @@ class Workspace:
         await self.ready()
         return await asyncio.to_thread(outputs.list_outputs, Folder(self._folders.output))
 
-    async def read_output(self, name: str, limit: int) -> bytes:
-        await self.ready()
-        return await asyncio.to_thread(outputs.read_output, Folder(self._folders.output), name, limit)
-
     async def run(
         self, command: str, seconds: float, *, read_only: bool = False, before_kill: BeforeKill | None = None
     ) -> CommandResult:
