@@ -8,7 +8,8 @@ from subprocess import run
 import pytest
 
 from core.errors import FileError, WorkspaceError
-from core.workspace.outputs import MOST_FILES, OutputFile
+from core.sandbox.folder import Folder
+from core.workspace.outputs import MOST_FILES, OutputFile, read_output
 from tests.core.workspace.bench import changed, put, sh
 from tests.support import until
 
@@ -84,7 +85,7 @@ async def test_a_read_only_checkout_still_allows_output_and_git(bench):
         log = f"{workspace.inputs_path}/log.txt"
         script = f"! touch new && ! rm {log} && git status --short && cp {log} $OUTPUT_DIR"
         assert (await workspace.run(script, 60, read_only=True)).exit_code == 0
-        assert await workspace.read_output("log.txt", 100) == b"attached\n"
+        assert (bench.folder() / "output/log.txt").read_text() == "attached\n"
         assert await changed(workspace, bench.head) == {}
 
 
@@ -136,9 +137,10 @@ async def test_only_regular_files_count_as_output(bench):
         assert await workspace.output_files() == [
             OutputFile("sub/\\xff", 3, hashlib.sha256(b"abc").hexdigest())
         ]
-        assert await workspace.read_output("sub/\\xff", 3) == b"abc"
+        folder = Folder(bench.folder() / "output")
+        assert read_output(folder, "sub/\\xff", 3) == b"abc"
         for name in ("sub/\\xff", "link", "folder/file", "pipe", "../checkout/README.md"):
             with pytest.raises(FileError):
-                await workspace.read_output(name, 2 if name.startswith("sub") else 100)
+                read_output(folder, name, 2 if name.startswith("sub") else 100)
         await sh(workspace, "cd $OUTPUT_DIR; touch {1..300}")
         assert len(await workspace.output_files()) == MOST_FILES
