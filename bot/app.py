@@ -172,7 +172,8 @@ def _platform_services(services: Services) -> PlatformServices:
 
 def _verbs(services: Services, chat: Chat) -> Verbs:
     governance, lifecycle, secrets = services.governance, services.lifecycle, services.secrets
-    conversation = Conversation(governance, lifecycle, secrets, services.workspaces.disk.is_full)
+    shares = services.workspaces.shares
+    conversation = Conversation(governance, lifecycle, secrets, shares.disk.is_full, shares.is_over)
     schedules = Schedules(governance, secrets, allowable_tools(services.effects))
     return Verbs(
         governance=governance,
