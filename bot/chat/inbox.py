@@ -11,7 +11,7 @@ from pydantic import ValidationError
 
 from bot.background import PAUSE_AFTER_FAILURE, Scheduler
 from bot.chat.commands.parsing import is_stop, without_greeting
-from bot.chat.incoming import Incoming, IncomingMessage, NativeStop, cleaned, parse_incoming
+from bot.chat.incoming import Incoming, IncomingMessage, MessageChanged, NativeStop, cleaned, parse_incoming
 from bot.chat.message import Message, notice
 from bot.chat.outbox import Outbox
 from bot.chat.platform import Address, PlatformUnavailable
@@ -41,8 +41,8 @@ def nothing(status: InboxStatus = InboxStatus.DONE) -> Writes:
     return lambda _: status
 
 
-def lane_of(message: IncomingMessage) -> str:
-    return f"{message.channel}/{message.root_ts}"
+def lane_of(message: IncomingMessage | MessageChanged) -> str:
+    return f"{message.channel}/{message.thread_ts or message.ts}"
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,9 @@ class Inbox:
         elif isinstance(incoming, IncomingMessage):
             self._overtake_with_stop(tx, key, incoming)
             inbox.add(tx, key, lane_of(incoming), incoming.ts, payload)
+        elif isinstance(incoming, MessageChanged):
+            # First in its lane, so that nothing that waits there reads the old words.
+            inbox.add(tx, key, lane_of(incoming), f"0{tx.now:.6f}", payload)
         else:
             # A lane of its own, so that Stop never waits behind a download.
             inbox.add(tx, key, key, f"{tx.now:.6f}", payload)

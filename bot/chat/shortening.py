@@ -16,13 +16,17 @@ from bot.chat.message import (
     plain_part,
 )
 from bot.chat.outgoing import Rendered
-from bot.chat.text import split_text
+from core.models.repeats import without_repeats
 from core.sessions.verdict_wording import unconfirmed
 
 MOST_POSTS = 3
+# Where posts are small and there are no files, a card must still show all that it approves.
+MOST_POSTS_WITHOUT_A_FILE = 8
 # No more than this of a part is ever rendered, which bounds the work whatever the text's shape.
-LONGEST_PART, MOST_LINES = 12_000, 600
+LONGEST_MARKDOWN, MOST_LINES = 30_000, 1500
 SHORTEST_START = 300
+# Other parts are one post however long they are, or nearly so.
+LONGEST_PART = 8000
 IN_THE_CONSOLE = "The console has all of it: type !console."
 
 
@@ -35,7 +39,7 @@ class Fitted:
 
 def fit(message: Message, render: Callable[[Message], list[Rendered]], *, can_attach: bool) -> Fitted:
     """What is short stays as it is, so a verdict and buttons always show."""
-    limit = LONGEST_PART
+    limit = LONGEST_MARKDOWN
     while True:
         starts = [_start(part, limit) for part in message.parts]
         cut = [part for part, start in zip(message.parts, starts, strict=True) if start is not None]
@@ -46,6 +50,8 @@ def fit(message: Message, render: Callable[[Message], list[Rendered]], *, can_at
         if len(posts) <= MOST_POSTS:
             return Fitted(posts, _file(name, cut, message) if cut and can_attach else None)
         if (limit := limit // 2) < SHORTEST_START:
+            if not can_attach and len(posts) <= MOST_POSTS_WITHOUT_A_FILE:
+                return Fitted(posts)
             # It has too many parts, not too long ones. Buttons come last.
             whole = _file(name, message.parts, message) if can_attach else None
             gap = render(Message([SmallPrint([[Emoji.SCISSORS, f" More is left out here. {where}"]])]))
@@ -60,10 +66,11 @@ def _start(part: Part, limit: int) -> str | None:
     """None if all of it can be shown."""
     if not isinstance(part, Markdown | CodeBlock | Rows | Text):
         return None
-    # Only Markdown makes more posts of fewer characters.
-    limit, text = limit if isinstance(part, Markdown) else max(limit, LONGEST_PART // 2), _text(part)
-    start = next(iter(split_text(text[: limit + 1], limit)), "")
-    start = "\n".join(start.split("\n", MOST_LINES)[:MOST_LINES])
+    limit, text = limit if isinstance(part, Markdown) else LONGEST_PART, _text(part)
+    # Nobody wants to scroll through a model's loop.
+    start = "\n".join(without_repeats(text[:limit]).split("\n", MOST_LINES)[:MOST_LINES])
+    if len(start) < len(text):
+        start = start[: max(start.rfind("\n", len(start) // 2), 0) or len(start)]
     return None if len(start) >= len(text.rstrip()) else start
 
 

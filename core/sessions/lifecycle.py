@@ -9,7 +9,7 @@ from core.git.trees import FileChange
 from core.policy.actors import Actor, ActorKind
 from core.policy.narrowing import narrowing_of
 from core.policy.people import People
-from core.sessions import family, log, requesters
+from core.sessions import family, log, requesters, slots
 from core.sessions.events import (
     Acceptors,
     ChangeExplained,
@@ -203,18 +203,9 @@ class Lifecycle:
         self.halt(tx, runs.update(tx, run.id, stopped_by=SERVICE.model_dump(mode="json")), SERVICE)
 
     def admit(self, tx: Transaction) -> None:
-        """Gives free slots to queued runs, oldest first. A full project holds up no other."""
-        running = runs.running_by_project(tx)
-        while running.total() < self.settings.limits.concurrent_runs:
-            full = [
-                name
-                for name, project in self.settings.projects.items()
-                if project.concurrent_runs and running[name] >= project.concurrent_runs
-            ]
-            if not (run := runs.oldest_queued(tx, except_projects=full)):
-                return
-            running[run.project] += 1
-            runs.update(tx, run.id, status=RunStatus.RUNNING)
+        """Gives free slots to queued runs."""
+        for chosen in slots.next_in_turn(runs.contenders(tx), self.settings):
+            run = runs.update(tx, chosen.id, status=RunStatus.RUNNING)
             log.record(tx, run, RunAdmitted())
             self.jobs.enqueue(tx, run.session_id)
 

@@ -92,14 +92,3 @@ def remove(tx: Transaction, message: WebhookMessage) -> None:
 
 def _is(message: WebhookMessage) -> sa.ColumnElement[bool]:
     return (webhook_messages.c.endpoint == message.endpoint) & (webhook_messages.c.id == message.id)
-
-
-def take_unread(tx: Transaction, session: Session, kinds: Collection[str]) -> list[StoredEvent]:
-    """Also moves the session's cursor to the end of its log."""
-    own = webhook_cursors.c.session_id == session.id
-    cursor = tx.execute(webhook_cursors.delete().where(own).returning(webhook_cursors.c.seq)).scalar() or 0
-    tx.execute(webhook_cursors.insert().values(session_id=session.id, seq=session.last_seq))
-    query = events.select().where(
-        events.c.session_id == session.id, events.c.seq > cursor, events.c.kind.in_(kinds)
-    )
-    return tx.all(StoredEvent, query.order_by(events.c.seq))

@@ -17,6 +17,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 WINDOWS = {"small": 16_000, "tiny": 8000, "boastful": 8000, "hopeless": 1000, "cheap": 4000, "modest": 8000}
 EDIT = call("edit", path="rates.py", old="100", new="80")
 TODO = call("todo", items=[{"text": "Read the ledger", "status": "in_progress"}])
+MUCH = "".join(f"Point {number:05}. " for number in range(4000))
 LEDGER = "".join(f"entry {number}: paid {number * 7} euros for parcel {number}\n" for number in range(3000))
 
 
@@ -139,7 +140,7 @@ async def test_a_window_that_is_smaller_than_its_setting_is_found_out_and_respec
 async def test_a_fallback_with_a_smaller_window_is_sent_only_what_fits_it(world, player):
     def last_words(_):
         world.model.down["grand"] = HttpError(429, retry_after=600)
-        return say("Much to say. " * 4000, calls=(page(0, 2000),))
+        return say(MUCH, calls=(page(0, 2000),))
 
     root = await player.run(page(0, 2000), last_words, page(1), "Fell back.", before="model=grand")
 
@@ -151,7 +152,7 @@ async def test_a_fallback_with_a_smaller_window_is_sent_only_what_fits_it(world,
 async def test_a_recap_names_what_is_still_at_work_and_a_fork_is_told_that_it_has_none(world, player):
     delegating = call("delegate", role="explore", task=player.job(hold := Hold()), background=True)
     server = call("bash", command=f"echo up; {(sleep := sleeper())}", background=True)
-    steps = [calls(delegating, server), say("Much to say. " * 4000, calls=(TODO,)), "Too early."]
+    steps = [calls(delegating, server), say(MUCH, calls=(TODO,)), "Too early."]
     root = await player.start(
         *steps, before="project=shop model=small", channel=world.slack.dm("UCAROL"), user="UCAROL"
     )

@@ -310,3 +310,11 @@ async def test_doctor_starts_it_but_never_without_a_sandbox(world, monkeypatch):
     with pytest.raises(Refused, match="runs only inside the sandbox"):
         await checked(SandboxChoice.NONE)
     assert (await checked(config.settings.server.sandbox)).startswith("Puppet 1.0 starts in the sandbox")
+
+
+async def test_one_that_repeats_itself_is_cut_off_and_its_cost_counts(world):
+    cost = {"used": 1, "size": 9, "cost": {"amount": 0.5, "currency": "USD"}}
+    looping = [["say", "Let me check that again. " * 100]] * 8
+    root = await world.ask(turns([["update", "usage_update", cost], *looping, ["think"]]))
+
+    assert "$0.50" in (await world.slack.wait_for(root, "puppet kept repeating itself")).content

@@ -1,14 +1,22 @@
 """A row that fails every attempt is set aside on the third, says so, and holds nothing up."""
 
 import asyncio
+import itertools
 from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+import pytest
+import sqlalchemy as sa
+from structlog.testing import capture_logs
 
 from bot.background import Scheduler
-from bot.chat.inbox import SET_ASIDE, Dispatcher, Inbox, nothing
+from bot.chat.chat import Chat
+from bot.chat.follower import Follower
+from bot.chat.inbox import SET_ASIDE, UNREADABLE, Dispatcher, Inbox, nothing
 from bot.chat.incoming import IncomingMessage
 from bot.chat.outbox import Outbox, Queued
 from bot.chat.outgoing import Post, Rendered, Upload
-from bot.chat.platform import Capabilities, Identity
+from bot.chat.platform import Capabilities, Identity, PlatformUnavailable
 from bot.chat.sender import Sender
 from bot.platforms.slack import blocks
 from bot.platforms.slack.installation import Credentials
@@ -16,12 +24,43 @@ from bot.platforms.slack.platform import connect
 from bot.platforms.slack.transport import SlackTransport
 from core.config.secrets import Secrets
 from core.config.settings import Slack
-from storage.chat import outbox
+from core.sessions import log
+from core.sessions.events import Noticed
+from storage.chat import inbox, outbox, threads
+from storage.database import BreaksConnection, Unreachable
 from storage.files.folder import FolderBlobs
+from storage.work import events
 from tests.standins.slack import SlackStandin
+from tests.storage.test_database import new_session
 from tests.support import until
 
 ME = Identity("USMITH", "smith", "Slack", Capabilities(private_replies=True, files=True))
+
+
+class OpenGate:
+    def is_ready(self, row, outgoing):
+        return True
+
+    async def holds_post(self, row, outgoing):
+        return False
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    for name in (
+        "inbox.PAUSE_AFTER_FAILURE",
+        "inbox.OUTAGE_PAUSE_SECONDS",
+        "follower.PAUSE_AFTER_FAILURE",
+        "sender.FIRST_PAUSE_SECONDS",
+    ):
+        monkeypatch.setattr(f"bot.chat.{name}", 0.001)
+
+
+@pytest.fixture(autouse=True)
+def no_tracebacks():
+    """Drawing them would take most of these tests' time."""
+    with capture_logs():
+        yield
 
 
 @asynccontextmanager
@@ -34,29 +73,144 @@ async def running(part):
         await asyncio.gather(task, return_exceptions=True)
 
 
-async def test_an_inbox_row(database):
+async def deliver(database, key, ts, thread_ts="1.0"):
+    message = IncomingMessage(
+        user="UALICE", channel="C1", ts=ts, thread_ts=thread_ts, text="", addressed=True
+    )
+    await Inbox(database, Secrets({}), ME.id).take(key, message)
+
+
+async def said(database, key):
+    row = await database.read(lambda tx: outbox.find(tx, key))
+    return row and row.payload["content"]["text"]
+
+
+def in_a_thread(tx):
+    session = new_session(tx)
+    threads.bind(tx, session.id, "C1", "1.0", "1.0", is_direct=False)
+    return session.id
+
+
+@pytest.mark.parametrize("error", [RuntimeError("a bug"), BreaksConnection(None, None, OSError()), "hangs"])
+async def test_an_inbox_row(database, error, monkeypatch):
     attempts = []
 
     async def handle(item):
         attempts.append(item.key)
+        if item.key == "poison" and error == "hangs":
+            await asyncio.Event().wait()
         if item.key == "poison":
-            raise RuntimeError("a bug")
+            raise error
         return nothing()
 
-    for key, ts in (("next", "3.0"), ("poison", "2.0")):
-        message = IncomingMessage(
-            user="UALICE", channel="C1", ts=ts, thread_ts="1.0", text="", addressed=True
-        )
-        await database.write(
-            lambda tx, key=key, message=message: Inbox(database, Secrets({}), ME.id).store(tx, key, message)
-        )
+    if error == "hangs":
+        monkeypatch.setattr("bot.chat.inbox.LONGEST_ATTEMPT_SECONDS", 0.05)
+    await deliver(database, "next", "3.0")
+    await deliver(database, "poison", "2.0")
     async with running(Dispatcher(database, Scheduler(), Outbox(ME, blocks), handle)):
         await until(lambda: "next" in attempts)
 
-    assert attempts == ["poison", "poison", "poison", "next"]
-    assert (await database.read(lambda tx: outbox.find(tx, "whisper/poison"))).payload["content"][
-        "text"
-    ] == SET_ASIDE
+    assert attempts[:4] == ["poison", "poison", "poison", "next"]
+    assert await said(database, "whisper/poison") == SET_ASIDE
+
+
+@pytest.mark.parametrize("outage", [Unreachable(None, None, OSError()), PlatformUnavailable("It is down")])
+async def test_an_outage_counts_against_no_inbox_row(database, outage, monkeypatch):
+    outages = [outage] * 6
+
+    async def handle(_item):
+        if outages:
+            raise outages.pop()
+        return nothing()
+
+    async def status():
+        return {(await database.read(lambda tx: inbox.find(tx, "patient"))).status} - {"pending"}
+
+    monkeypatch.setattr("core.setting_aside.LONGEST_LONE_OUTAGE_SECONDS", 0)
+    await deliver(database, "patient", "2.0")
+    async with running(Dispatcher(database, Scheduler(), Outbox(ME, blocks), handle)):
+        assert await until(status) == {"done"}
+
+
+async def test_an_inbox_row_for_which_alone_the_platform_seems_down(database, monkeypatch):
+    others = itertools.count(10)
+
+    async def handle(item):
+        if item.key != "poison":
+            return nothing()
+        other = f"{next(others)}.0"
+        await deliver(database, other, other, other)
+        await until(lambda: database.read(lambda tx: inbox.find(tx, other).status == "done"))
+        raise PlatformUnavailable("It answered 500")
+
+    monkeypatch.setattr("core.setting_aside.LONGEST_LONE_OUTAGE_SECONDS", 0)
+    await deliver(database, "poison", "2.0")
+    async with running(Dispatcher(database, Scheduler(), Outbox(ME, blocks), handle)):
+        assert await until(lambda: said(database, "whisper/poison")) == SET_ASIDE
+
+
+async def test_an_inbox_row_that_is_not_even_json(database):
+    await database.write(in_a_thread)
+    await deliver(database, "damaged", "2.0")
+    await database.write(lambda tx: tx.execute(sa.text("update chat_inbox set payload = '{half'")))
+    async with running(Dispatcher(database, Scheduler(), Outbox(ME, blocks), handle=None)):
+        assert await until(lambda: said(database, "unread/damaged")) == UNREADABLE
+
+
+async def test_an_event_whose_post_cannot_be_stored_costs_only_itself(database):
+    def fill(tx):
+        refuse = "when new.payload like '%Poison%' begin select raise(abort, 'too large'); end"
+        tx.execute(sa.text(f"create trigger refuse before insert on chat_outbox {refuse}"))
+        session_id = in_a_thread(tx)
+        for text in ("Before.", "Poison.", "After."):
+            log.append(tx, session_id, None, Noticed(text=text))
+        events.append(tx, session_id, None, "noticed", "{half")
+        return session_id
+
+    key = f"event/{await database.write(fill)}"
+    chat = Chat(None, SimpleNamespace(me=ME, transport=blocks))
+    async with running(Follower(database, Scheduler(), chat, None)):
+        await until(lambda: said(database, f"{key}/4/unshown"))
+
+    assert [await said(database, f"{key}/{seq}") for seq in (1, 2, 3)] == ["Before.", None, "After."]
+    assert "I couldn't show" in await said(database, f"{key}/2/unshown")
+
+
+class Channel:
+    """A transport that takes one post at a time, as a busy channel does."""
+
+    edit_gap, is_busy = 1, False
+
+    def __init__(self):
+        self.posted = []
+
+    def pace(self, outgoing, **_):
+        was_busy, self.is_busy = self.is_busy, True
+        return 0.01 * was_busy
+
+    async def prepare(self, outgoing):
+        return "marker"
+
+    async def send(self, outgoing, marker):
+        self.posted.append(outgoing.content.text)
+        return "9.0"
+
+
+async def test_threads_take_turns_in_a_channel(database):
+    to = Outbox(ME, channel := Channel())
+
+    def fill(tx):
+        for text in ("a1", "a2", "a3", "b1", "b2"):
+            to.put(tx, [Queued(text, Post(channel="C1", thread_ts=text[0], content=Rendered(text=text)))])
+
+    await database.write(fill)
+    async with running(Sender(database, Scheduler(), to, OpenGate())):
+        for count in range(1, 5):
+            await until(lambda count=count: len(channel.posted) == count)
+            channel.is_busy = False
+        await until(lambda: len(channel.posted) == 5)
+
+    assert channel.posted == ["a1", "b1", "a2", "b2", "a3"]
 
 
 async def test_an_outbox_row(database, tmp_path):
@@ -83,6 +237,7 @@ async def test_an_outbox_row(database, tmp_path):
                     database,
                     Scheduler(),
                     Outbox(ME, SlackTransport(link.api, link.me, FolderBlobs(tmp_path))),
+                    OpenGate(),
                 )
             ),
         ):

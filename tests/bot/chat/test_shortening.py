@@ -9,7 +9,7 @@ from bot.chat.message import Button, Buttons, CodeBlock, Markdown, Message, Pres
 from bot.chat.outbox import Outbox
 from bot.chat.outgoing import Upload
 from bot.chat.platform import Address, Capabilities, Identity
-from bot.chat.shortening import LONGEST_PART, MOST_POSTS
+from bot.chat.shortening import LONGEST_MARKDOWN, MOST_POSTS
 from bot.platforms.slack import blocks
 from storage.chat import outbox
 
@@ -45,7 +45,7 @@ def test_a_long_part_shows_its_start_between_the_verdict_and_the_buttons(part):
     assert posts[0].content.plain.startswith("Verdict")
     assert f"The whole is in {file.name} above." in posts[-1].content.plain
     assert posts[-1].content.blocks[-1]["type"] == "actions"
-    assert sum(rendered) < 3 * LONGEST_PART
+    assert sum(rendered) <= 2 * LONGEST_MARKDOWN
 
 
 def test_a_message_of_very_many_parts_keeps_its_buttons():
