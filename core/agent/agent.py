@@ -124,8 +124,9 @@ class Agent:
         files = change.but(tree=arrival.tree) if arrival else change
         if arrival or journal.history.snapshot or journal.history.unsaved:
             mark.begin()
+        base = Base(prepared.branch, prepared.commit)
         opener = partial(
-            self.workspaces.open, session.id, session.project, Base(prepared.branch, prepared.commit), files
+            self.workspaces.open, session.id, session.project, base, files, parent_id=session.parent_id
         )
         callbacks = callbacks_for(journal, self.governance, self.secrets)
         async with self.parked_workspaces.workspace(journal, callbacks, opener) as workspace:

@@ -55,7 +55,8 @@ class IdleCheckouts:
         present = set(await asyncio.to_thread(list, self.session_lock.with_checkouts()))
         now, resting = await self.database.read(lambda tx: (tx.now, retention.resting(tx, present)))
         unanswerable = await self.database.read(retention.silent_sessions)
-        for session in resting:
+        # A thread that has passed its share makes way before any other.
+        for session in sorted(resting, key=lambda each: not self.workspaces.shares.is_over(each.id)):
             is_over = session.id in unanswerable or session.parent_id
             is_idle = is_over or now - session.active_at >= self.idle_after.total_seconds()
             if not (is_idle or is_short()) or not await self.handover.holds(session.id):
@@ -99,6 +100,9 @@ class IdleCheckouts:
             if not await self.database.write(partial(_record, session, change, note_upload)):
                 return False
             await asyncio.to_thread(self.session_lock.discard, folders.checkout, folders.home, folders.tmp)
+            if session.parent_id and self.workspaces.shares.is_over(session.parent_id):
+                # What could be attached has been. The rest counts for its thread, and nobody can reach it.
+                await asyncio.to_thread(self.session_lock.discard, folders.output)
         return True
 
     async def _would_go(self, session: Session) -> bool:

@@ -11,12 +11,10 @@ from core.artifacts.service import Artifacts, Label
 from core.cleanup import notices
 from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.notices import TellOwner
-from core.config.projects import Project
 from core.errors import ThreadsmithError, WorkspaceError
 from core.git import patches
 from core.git.change import Change
 from core.git.commits import Graph
-from core.git.mirror import Mirror
 from core.git.patches import Series
 from core.git.secret_search import in_change
 from core.git.snapshots import Store
@@ -105,8 +103,8 @@ class UnpushedWork:
         folder = store.folders.store
         if session.project in self.projects:
             await self.handover.fetch_snapshots(session, history)
-            # A restored backup, or another node, has yet to link it to the mirror.
-            await asyncio.to_thread(store.create, like=change.head)
+        # A restored backup, or another node, has yet to link it to the mirror.
+        await asyncio.to_thread(store.create, like=change.head)
         taken = (each.change for each in history.all(SnapshotTaken) if each.change)
         known = {change.head, *lineage_of(history).made, *(c for each in taken for c in each.upstream)}
         tips = {n: tip for each in kept.values() for n, tip in each.tips.items() if tip not in known}
@@ -178,12 +176,7 @@ class UnpushedWork:
         return Patch(name=name, blob=stored.id, start=None if series.only_adds else series.start)
 
     def _store(self, session: Session) -> Store:
-        if session.project in self.projects:
-            return self.handover.workspaces.store(session.id, session.project)
-        # Its mirror is still where the session's folder links to, and is only read.
-        folders = self.handover.session_lock.folders(session.id)
-        path = folders.upstream.resolve().parent
-        return Store(folders, Mirror(session.project, Project(repo=str(path)), self.screen.secrets, path))
+        return self.handover.workspaces.store(session.id, session.project)
 
 
 def _describe(attached: list[Patch], withheld: list[str]) -> str:

@@ -1,5 +1,7 @@
 """Cleanup. Time passes by ageing rows in the database."""
 
+from zipfile import ZipFile
+
 import pytest
 import pytest_asyncio
 
@@ -81,7 +83,7 @@ async def test_an_idle_checkout_is_saved_and_removed_and_a_reply_brings_it_back(
     assert world.count(idle, "was put away while idle") == 1
 
 
-async def test_idle_cleanup_keeps_all_but_what_can_be_made_again_and_warns_above_a_size(world):
+async def test_idle_cleanup_keeps_all_but_what_can_be_made_again_and_warns_above_a_size(world, tmp_path):
     made = "mkdir -p node_modules/a; echo node_modules >> .git/info/exclude; touch node_modules/a/a.js"
     staged = "echo staged >> rates.py; git add rates.py; echo unstaged >> rates.py; echo mine > ~/notes"
     idle = await worked(world, f"{ASIDE} {made}; {staged}")
@@ -94,6 +96,14 @@ async def test_idle_cleanup_keeps_all_but_what_can_be_made_again_and_warns_above
 
     assert await cleanup(world) == [f"Removed checkout of {world.session_id(idle)} (idle)"]
     assert await cleanup(world) == ["There is nothing to remove."]
+    backup = tmp_path / "smith.zip"
+    assert (await world.service.run("backup", str(backup)))[0] == 0
+    kept = world.query(
+        "select id from deposits where kind = 'kept' and expires_at is null and owner = ?",
+        world.session_id(idle),
+    )
+    with ZipFile(backup) as zipped:
+        assert kept and {f"blobs/{key}" for (key,) in kept} <= set(zipped.namelist())
     await world.crash()
     warning = await world.slack.wait_for(large, "Reply within 3 days")
     assert ("large.tmp" in warning.content, warning.pings) == (True, {"UALICE"})
@@ -127,8 +137,13 @@ async def test_retention_deletes_unpushed_work_only_once_its_patches_are_in_the_
     await world.crash()
     await world.settle()
     await cleanup(world)
-    left = {each for (each,) in world.query("select id from sessions")}
-    assert [session in left for session in roots] == [False, True, True]
+    # The restarted service may be the one to do it.
+    await until(
+        lambda: (
+            [bool(world.query("select 1 from sessions where id = ?", s)) for s in roots]
+            == [False, True, True]
+        )
+    )
 
     def patches(root):
         return {file.name: file.data for each in world.slack.replies(root) for file in each.files}
@@ -155,6 +170,21 @@ async def test_retention_deletes_unpushed_work_only_once_its_patches_are_in_the_
     assert [line for line in await cleanup(world) if "session" in line] == [f"Removed session {ids[1]}"]
     world.query("update events set at = at - ? where session_id = ?", 90 * DAY, ids[2])
     assert f"Removed session {ids[2]} (with unpushed work that no thread took)" in await cleanup(world)
+
+
+async def test_the_owner_of_a_session_with_no_thread_is_told_in_person(world):
+    session = world.session_id(root := await edited(world))
+    age(world, root, 91)
+    world.query("delete from chat_threads where session_id = ?", session)
+    await cleanup(world)
+    await world.crash()
+
+    told = await until(
+        lambda: world.query("select payload from chat_outbox where key like ?", f"cleanup/{session}/%")
+    )
+    assert ("UALICE" in str(told), "rates.py" in str(told)) == (True, False)
+    assert world.query("select count(*) from sessions where id = ?", session) == [(1,)]
+    await world.settle()
 
 
 async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
@@ -206,7 +236,17 @@ async def test_a_project_that_left_the_config_is_named_and_its_checkouts_still_g
         world.service.config["projects"] = {"other": world.service.config["projects"]["shop"]}
         age(world, root, 8)
         await world.start()
-        await world.slack.say("!diff", thread=root)
+        await world.slack.say("!diff", thread=root, user="UBOB")
 
-        await world.slack.wait_for_ephemeral("UALICE", "shop is no longer configured")
+        await world.slack.wait_for_ephemeral("UBOB", "no longer configured")
         await until(lambda: not world.checkout(root).exists())
+
+        # Nobody can tell any more who may read its code, so the thread gets none of it.
+        age(world, root, 91)
+        await cleanup(world)
+        await world.crash()
+        await world.slack.wait_for(root, "attach nothing here")
+        await world.settle()
+        await cleanup(world)
+        assert [file for each in world.slack.replies(root) for file in each.files] == []
+        assert world.query("select name from artifacts where origin like 'unpushed/%'") == [("change.patch",)]
