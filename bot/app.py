@@ -111,6 +111,7 @@ async def serve(config: Config, connect: Connect = connect_slack) -> None:
             *extension_daemons,
             *([partial(answer_roll_calls, services.artifacts.blobs)] if settings.artifacts.bucket else ()),
             *_daemons(services, verbs, agent, workers, webhooks),
+            *housekeeping(services, chat),
         ]
         shutdown = Shutdown()
         await services.jobs.start(workers.advance)
@@ -154,7 +155,6 @@ def _daemons(
         # Every node ticks: a compare-and-swap gives each due time to one of them.
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
         *webhooks.daemons(node),
-        *housekeeping(services),
         erasures.run,
         scheduler.every(PRUNE_SECONDS, verbs.forgetting.prune).run,
     ]
