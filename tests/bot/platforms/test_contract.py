@@ -359,7 +359,14 @@ async def test_a_long_answer_is_split_with_nothing_lost(adapter):
     words = [f"word{number}" for number in range(3000)]
     prose, code, unbroken = "\n\n".join(words[:1000]), "\n".join(words[1000:2000]), " ".join(words[2000:])
     answer = tree.Markdown(f"{prose}\n\n```\n{code}\n```\n\n{unbroken}")
-    shown = await adapter.show(Message([tree.Text("Above"), answer, tree.SmallPrint(["Below"])]))
+    message, root = (
+        Message([tree.Text("Above"), answer, tree.SmallPrint(["Below"])]),
+        adapter.write("A thread"),
+    )
+    # Not through the outbox, which would cut it.
+    for content in adapter.platform.transport.render(message):
+        await adapter.send(Post(channel=root.channel, thread_ts=root.ts, content=content))
+    shown = adapter.replies(root)
 
     assert len(shown) > 1
     assert re.findall(r"Above|word\d+|Below", text_of(shown)) == ["Above", *words, "Below"]
