@@ -1,24 +1,34 @@
-"""Finds out what happened in the chat without our being told: missed messages, and channels made private."""
+"""Finds out what happened in the chat without our being told: missed messages and changes, and privacy."""
 
 import asyncio
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import structlog
 
 from bot.chat.inbox import Inbox
+from bot.chat.incoming import MessageChanged
 from bot.chat.platform import Address, ChatPlatform, PastMessage, PlatformRefusal, PlatformUnavailable
+from core.sessions import log
+from core.sessions.events import MessageReceived
 from storage.chat import threads
 from storage.chat.threads import Thread
 from storage.database import Database, Transaction
 from storage.upkeep import restores
+from storage.work import events
 
 LIVE_SECONDS = 7 * 86400
 # A request that nobody answered for longer than this has been given up, or asked again.
 NEW_REQUEST_SECONDS = 86400
 MOST_THREADS = 500
+MOST_THREADS_COMPARED = 50
+"""Each takes another call, which can't ask for only what is new."""
+# A platform may hide older messages without their having been deleted.
+OLDEST_COMPARED_SECONDS = 60 * 86400
+CLOCK_SKEW_SECONDS = 60
 OUTAGE_PAUSE_SECONDS = 5
 
 logger = structlog.get_logger()
@@ -37,6 +47,9 @@ class CatchUp:
             await self._read_thread(thread)
         for channel, ts in first_seen.items():
             await self._read_channel(channel, ts)
+        for thread in live[:MOST_THREADS_COMPARED]:
+            with suppress(PlatformRefusal, PlatformUnavailable):
+                await self._compare(thread)
 
     async def sync_privacy(self) -> None:
         """Makes sessions private when their channel has been made so."""
@@ -57,6 +70,23 @@ class CatchUp:
             threads.update(tx, thread.session_id, caught_up_ts=newer[-1].message.ts)
 
         await self.database.write(keep)
+
+    async def _compare(self, thread: Thread) -> None:
+        """Finds what was edited or deleted since the session read it."""
+        # The log first: a message that comes between the two reads must not pass for deleted.
+        if not (known := await self.database.browse(partial(_messages_read, thread))):
+            return
+        if not (present := await self.platform.reader.whole_thread(Address(thread.channel, thread.ts))):
+            return
+        for ts, (author, read_at) in known.items():
+            change = MessageChanged(
+                user=author, channel=thread.channel, ts=ts, thread_ts=thread.ts, is_request=False
+            )
+            if ts not in present:
+                await self.inbox.take(change.key, change)
+            elif (past := present[ts]) and float(past.edited_ts or 0) > read_at - CLOCK_SKEW_SECONDS:
+                change = change.model_copy(update={"after": past.message, "edited_ts": past.edited_ts})
+                await self.inbox.take(change.key, change)
 
     async def _read_channel(self, channel: str, first_seen_ts: str) -> None:
         """Never from before the bot was first heard of there: older mentions were not meant for today."""
@@ -80,3 +110,17 @@ class CatchUp:
         for message in (each.message for each in found if each.is_request):
             if message.may_concern_us and float(message.ts) > restored_at:
                 self.inbox.store(tx, message.key, message)
+
+
+def _messages_read(thread: Thread, tx: Transaction) -> dict[str, tuple[str, float]]:
+    """By `ts`, the author of each of this thread's messages that its session holds, and since when."""
+    found = {}
+    for entry in map(log.entry_of, events.after(tx, thread.session_id, 0, kind="message")):
+        message = entry.event
+        assert isinstance(message, MessageReceived)
+        cited = [(message.source, message.actor.id), *((it.origin, it.author) for it in message.quotations)]
+        for origin, author in cited:
+            channel, _, ts = (origin or "").rpartition("/")
+            if channel == thread.channel and float(ts) > tx.now - OLDEST_COMPARED_SECONDS:
+                found[ts] = (author or "", entry.at)
+    return found
