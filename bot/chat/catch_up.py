@@ -1,4 +1,4 @@
-"""Finds out what happened in the chat without our being told: missed messages and changes, and privacy."""
+"""Finds out what happened in the chat without our being told: messages, edits and deletions."""
 
 import asyncio
 import time
@@ -50,14 +50,6 @@ class CatchUp:
         for thread in live[:MOST_THREADS_COMPARED]:
             with suppress(PlatformRefusal, PlatformUnavailable):
                 await self._compare(thread)
-
-    async def sync_privacy(self) -> None:
-        """Makes sessions private when their channel has been made so."""
-        with suppress(PlatformUnavailable):
-            joined = await self.platform.directory.channels_of(self.platform.me.id, fresh=True)
-            private = [each.id for each in joined if each.is_private]
-            if await self.database.read(lambda tx: threads.any_open_in(tx, private)):
-                await self.database.write(lambda tx: threads.make_private(tx, private))
 
     async def _read_thread(self, thread: Thread) -> None:
         # From the last catch-up, not from the last message: one may have been missed before that.

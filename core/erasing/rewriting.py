@@ -74,7 +74,7 @@ class Rewriter:
         if not pairs:
             self.scrubber = Scrubber((), "", self._exact)
             return self
-        self.since, gone, kept = pairs[0][0].at, [], []
+        self.since, gone, kept = 0 if is_whole else pairs[0][0].at, [], []
         for old, new in pairs:
             self.revised[session.id, old.seq] = new.event
             gone += [each for each in _texts(old.event) if each not in _texts(new.event)]

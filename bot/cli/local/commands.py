@@ -19,11 +19,15 @@ def serve(
     config: ConfigFile = None,
     host: Annotated[str | None, typer.Option(help="Overrides server.host.")] = None,
     port: Annotated[int | None, typer.Option(help="Overrides server.port.")] = None,
+    take_over: Annotated[
+        bool,
+        typer.Option("--take-over", help="After a restore: the old service is gone for good, so replace it."),
+    ] = False,
 ) -> None:
     """Run the service. With nothing configured, on a terminal, it goes through init first."""
     from bot.cli.local import service
 
-    service.serve(config, host, port)
+    service.serve(config, host, port, take_over)
 
 
 def init(
@@ -177,8 +181,11 @@ def restore(
         bool,
         typer.Option("--resume", help="The service has not run since the backup, so let its runs go on."),
     ] = False,
+    rehearse: Annotated[
+        bool, typer.Option("--rehearse", help="Keep the copy off Slack, the bucket, webhooks and forges.")
+    ] = False,
 ) -> None:
     """Bring a backup back, into an empty data folder and database. It overwrites nothing."""
     from bot.cli.local import backups
 
-    backups.restore_from(file, config, check=check, resume=resume)
+    backups.restore_from(file, config, check=check, resume=resume, rehearse=rehearse)
