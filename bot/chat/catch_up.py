@@ -110,7 +110,10 @@ def _messages_read(thread: Thread, tx: Transaction) -> dict[str, tuple[str, floa
     for entry in map(log.entry_of, events.after(tx, thread.session_id, 0, kind="message")):
         message = entry.event
         assert isinstance(message, MessageReceived)
-        cited = [(message.source, message.actor.id), *((it.origin, it.author) for it in message.quotations)]
+        # Release 0001 stored only the `ts`, which is of this thread unless that has moved since.
+        is_here = message.origin and message.origin >= thread.ts
+        source = message.source or (f"{thread.channel}/{message.origin}" if is_here else None)
+        cited = [(source, message.actor.id), *((it.origin, it.author) for it in message.quotations)]
         for origin, author in cited:
             channel, _, ts = (origin or "").rpartition("/")
             if channel == thread.channel and float(ts) > tx.now - OLDEST_COMPARED_SECONDS:

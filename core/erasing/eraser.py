@@ -14,7 +14,7 @@ from core.erasing.revisions import Revise, WithoutPeople
 from core.erasing.rewriting import Rewriter, entries_of, skeleton
 from core.erasing.scrubbing import MARK
 from core.sessions import log
-from core.sessions.events import CallFinished, Erased, ErasureCause, Outcome, TurnBegan
+from core.sessions.events import CallFinished, Erased, ErasureCause, Outcome, TurnBegan, TurnEnded
 from core.sessions.history import History
 from core.sessions.lifecycle import SERVICE, Lifecycle
 from core.sessions.log import Entry
@@ -64,6 +64,8 @@ class _NewLog:
     """The results of the unfinished calls whose arguments changed."""
     may_finish_call: bool = False
     """Its worker is in a call that is none the worse for this."""
+    conversations: frozenset[str] = frozenset()
+    """Those that another agent has kept."""
 
 
 @dataclass(frozen=True)
@@ -126,7 +128,8 @@ class Eraser:
             session_id = new.session.id
             blobs = copies.take_inputs(tx, session_id, rewriter.files)
             blobs += copies.take_artifacts(tx, session_id, rewriter.images)
-            erasures.leave(tx, session_id, inputs=[digest_of(name) for name in rewriter.files], blobs=blobs)
+            inputs = [digest_of(name) for name in rewriter.files]
+            erasures.leave(tx, session_id, inputs=inputs, conversations=new.conversations, blobs=blobs)
             self._interrupt(tx, new, plan)
         self.lifecycle.admit(tx)
 
@@ -188,7 +191,8 @@ def _rewritten(session: Session, stored: list[StoredEvent], rewriter: Rewriter) 
             changed[entry.seq] = replace(by_seq[entry.seq], data=event.model_dump_json())
         before.add(entry)
         after.add(Entry(entry.seq, entry.run_id, entry.at, event))
-    new = _chained(session, stored, changed)
+    conversations = frozenset(filter(None, (each.conversation for each in after.all(TurnEnded))))
+    new = replace(_chained(session, stored, changed), conversations=conversations)
     if not (before.step and after.step):
         return new
     step, calls = after.step, after.step.open_calls

@@ -2,9 +2,11 @@
 
 import asyncio
 import hashlib
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from core.errors import FileError
 from core.sandbox.folder import Folder
@@ -17,6 +19,8 @@ from storage.errors import StorageError
 from storage.files.blobs import Blobs
 
 MOST_FILES = 100_000
+SHORTEST_CONVERSATION_ID = 12
+"""A shorter one could be part of any file's name."""
 
 
 def digest_of(name: str) -> str:
@@ -69,14 +73,17 @@ class Leftovers:
 
 
 def _remove_files(folders: Layout, leftover: Leftover) -> None:
-    """The attached files, and all saved output so far: a long message or result is kept there whole."""
-    for root in filter(lambda each: each.is_dir(), (folders.inputs, folders.logs)):
-        folder = Folder(root)
-        for parts in list(folder.regular_files(MOST_FILES)):
-            with suppress(FileError):
-                if root == folders.inputs:
-                    is_due = digest_of("/".join(parts)) in leftover.inputs
-                else:
-                    is_due = bool((status := folder.status(parts)) and status.st_mtime <= leftover.created_at)
-                if is_due:
-                    folder.remove(parts)
+    _remove_each(folders.inputs, lambda path, _: digest_of(path) in leftover.inputs)
+    # All saved output so far: a long message or result is kept there whole.
+    _remove_each(folders.logs, lambda _, written_at: written_at <= leftover.created_at)
+    # The protocol doesn't say where an agent keeps a transcript, but a file is usually named after it.
+    if names := [each for each in leftover.conversations if len(each) >= SHORTEST_CONVERSATION_ID]:
+        _remove_each(folders.home, lambda path, _: any(each in path for each in names))
+
+
+def _remove_each(root: Path, is_due: Callable[[str, float], bool]) -> None:
+    folder = Folder(root)
+    for parts in list(folder.regular_files(MOST_FILES)) if root.is_dir() else ():
+        with suppress(FileError):
+            if (status := folder.status(parts)) and is_due("/".join(parts), status.st_mtime):
+                folder.remove(parts)

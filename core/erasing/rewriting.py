@@ -86,7 +86,15 @@ class Rewriter:
                 self._follow_answer(session, entries, old.event, new.event)
         self.has_loss |= bool(self.files or set(" ".join(gone).split()) - set(" ".join(kept).split()))
         earlier = (text for each in entries if each.seq < pairs[0][0].seq for text in _all_texts(each.event))
-        self.scrubber = Scrubber(gone if self.has_loss else (), "\n".join([*kept, *earlier]), self._exact)
+        calls = (call for it in entries if isinstance(it.event, ModelReplied) for call in it.event.reply.calls)
+        readers = {call.id for call in calls if self._reads_file(call)}
+        results = (each.event for each in entries if isinstance(each.event, CallFinished))
+        self.scrubber = Scrubber(
+            gone if self.has_loss else (),
+            "\n".join([*kept, *earlier]),
+            self._exact,
+            lenient=[each.text for each in results if each.call_id in readers],
+        )
         return self
 
     def event(self, session: Session, entry: Entry) -> Event:
@@ -143,7 +151,7 @@ class Rewriter:
                     key: FILE_GONE if key in self._file_readers else it for key, it in event.texts.items()
                 }
                 return event.model_copy(update={"texts": texts})
-            case Compacted() if self.has_loss or self.revised:
+            case Compacted():
                 return Compacted(keys=(), summary="", recap="")
             case SourceSummarised() if self.has_loss:
                 return event.model_copy(update={"text": ""})

@@ -35,29 +35,26 @@ _WORD = re.compile(r"\w+")
 _AROUND_A_WORD = "\"'`*_~.,;:!?()<>[]{}“”‘’"
 _PART = re.compile(r"[^=:@/\"'`,;()<>\[\]]+")
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,4}(:\d+)?")
-_UNLIKE_A_WORD = re.compile(r"\d|\w[!#$%^&*+?]+\w|\w-\w+-\w")
+_UNLIKE_A_WORD = re.compile(r"\d|\w[!#$%^&*+?]{1,8}\w|\w-\w{1,40}-\w|[a-z]{16}")
 _NAMED = re.compile(
-    r"(?i)(?:pass(?:word|phrase|code|wd)?|pwd?|secret|pin)[\"']?(?:\s+\S+){0,3}?(?:\s+(?:is|was)\s|\s*[:=])"
+    r"(?i)(?<![a-z])(?:pass(?:word|phrase|code|wd)?|pwd?|secret|pin)(?![a-z])[\"']?(?:\s+\S+){0,3}?(?:\s+(?:is|was)\s|\s*[:=])"
     r"\s*(?:(?:now|still)\s+)?(\S{4,})"
 )
 
 
 class Scrubber:
     def __init__(
-        self,
-        gone: Iterable[str],
-        known: str,
-        exact: Mapping[str, str] | None = None,
-        *,
-        only_secrets: bool = False,
+        self, gone: Iterable[str], known: str, exact: Mapping[str, str] | None = None, *, lenient: Iterable[str] = ()
     ) -> None:
-        """What `known` holds too didn't come from `gone` alone, and stays. `exact` replaces whole texts."""
+        """What `known` holds too didn't come from `gone` alone, and stays. `exact` replaces whole texts.
+
+        Of the `lenient` texts only what looks like a password goes.
+        """
         self._exact, texts = exact or {}, [each.strip() for each in gone]
-        found = {secret for text in texts for secret in _secrets_in(text)}
-        self._secrets = {each for each in found if each not in known}
-        forms = sorted({form for each in self._secrets for form in _forms(each)}, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(re.escape, forms))) if forms else None
-        self._rows = {row for text in texts for row, _ in _rows_in(text) if not only_secrets}
+        found = {secret for text in (*texts, *lenient) for secret in _secrets_in(text)}
+        found |= {it for it in texts if len(it) >= SHORTEST_SECRET and len(_WORD.findall(it)) < WORDS_IN_A_ROW}
+        self._secrets = {form for each in found if each not in known for form in _forms(each)}
+        self._rows = {row for text in texts for row, _ in _rows_in(text)}
         if self._rows:
             self._rows.difference_update(row for row, _ in _rows_in(known))
 
@@ -68,9 +65,12 @@ class Scrubber:
             # Titles are cited like this.
             text = re.sub("“([^“”]*)”", lambda it: f"“{self._exact.get(it[1], it[1])}”", text)
         spans = [span for row, span in _rows_in(text) if row in self._rows] if self._rows else []
-        spans += [found.span() for found in self._pattern.finditer(text)] if self._pattern else []
-        text = _blanked(text, spans)
-        return re.sub(r"(?<!\S)\S+…", self._without_cut_secret, text) if "…" in text else text
+        # One by one, since a pasted log has thousands, and one pattern for them all would crawl.
+        for secret in (each for each in self._secrets if each in text):
+            spans += [found.span() for found in re.finditer(re.escape(secret), text)]
+        if "…" in text:
+            spans += filter(None, map(self._cut_secret, re.finditer(r"(?<!\S)\S+(?=…)", text)))
+        return _blanked(text, spans)
 
     def json(self, value: Any, field: str = "") -> Any:
         match value:
@@ -102,18 +102,15 @@ class Scrubber:
                 return clean
         return value
 
-    def _without_cut_secret(self, word: re.Match[str]) -> str:
-        start = word[0][:-1]
+    def _cut_secret(self, word: re.Match[str]) -> tuple[int, int] | None:
         for secret in self._secrets:
-            at = start.rfind(secret[:SHORTEST_CUT])
-            if at >= 0 and secret.startswith(start[at:]):
-                return f"{start[:at]}{MARK}…"
-        return word[0]
+            at = word[0].rfind(secret[:SHORTEST_CUT])
+            if at >= 0 and secret.startswith(word[0][at:]):
+                return word.start() + at, word.end()
+        return None
 
 
 def _secrets_in(text: str) -> Iterator[str]:
-    if len(text) >= SHORTEST_SECRET and len(_WORD.findall(text)) < WORDS_IN_A_ROW:
-        yield text[:LONGEST_SECRET]
     for named in _NAMED.finditer(text):
         if len(bare := named[1].strip(_AROUND_A_WORD)) >= SHORTEST_CUT:
             yield bare[:LONGEST_SECRET]

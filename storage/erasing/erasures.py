@@ -37,6 +37,8 @@ class Leftover:
     is_whole: bool
     inputs: list[str]
     """Digests of attached files' names."""
+    conversations: list[str]
+    """Another agent's own names for them."""
     blobs: list[str]
     created_at: float
 
@@ -69,9 +71,11 @@ def leave(
     *,
     is_whole: bool = False,
     inputs: Collection[str] = (),
+    conversations: Collection[str] = (),
     blobs: Collection[str] = (),
 ) -> None:
-    values = {"session_id": session_id, "is_whole": is_whole, "inputs": list(inputs), "blobs": list(blobs)}
+    lists = {"inputs": list(inputs), "conversations": list(conversations), "blobs": list(blobs)}
+    values = {"session_id": session_id, "is_whole": is_whole, **lists}
     tx.execute(leftovers.insert().values(id=new_id("left"), created_at=tx.now, **values))
     tx.signal(Topic.ERASURES)
 

@@ -32,6 +32,7 @@ leftovers = Table(
     Column("session_id", Text),
     Column("is_whole", Boolean, nullable=False),
     Column("inputs", JSON, nullable=False),
+    Column("conversations", JSON, nullable=False),
     Column("blobs", JSON, nullable=False),
     Column("created_at", Double, nullable=False),
 )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import typer
 
+from bot.cli.local.rehearsal import confined
 from bot.config import load
 from bot.services import standalone_cleanup
 from core.config.loading import Config
@@ -24,7 +25,7 @@ def forget(config: Path | None, session: str | None, person: str | None, *, yes:
     """False if something is left for the service to finish."""
     if bool(session) == bool(person):
         raise Refused("Give one of --session ID and --person ID.")
-    loaded = load(config)
+    loaded = asyncio.run(confined(load(config)))
     what = asyncio.run(_describe(loaded, session, person))
     if not yes:
         _confirm(f"This erases {what}. It can't be undone.")

@@ -32,6 +32,7 @@ def upgrade() -> None:
         sa.Column("session_id", sa.Text(), nullable=True),
         sa.Column("is_whole", sa.Boolean(), nullable=False),
         sa.Column("inputs", sa.JSON(), nullable=False),
+        sa.Column("conversations", sa.JSON(), nullable=False),
         sa.Column("blobs", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
