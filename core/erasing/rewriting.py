@@ -86,7 +86,9 @@ class Rewriter:
                 self._follow_answer(session, entries, old.event, new.event)
         self.has_loss |= bool(self.files or set(" ".join(gone).split()) - set(" ".join(kept).split()))
         earlier = (text for each in entries if each.seq < pairs[0][0].seq for text in _all_texts(each.event))
-        calls = (call for it in entries if isinstance(it.event, ModelReplied) for call in it.event.reply.calls)
+        calls = (
+            call for it in entries if isinstance(it.event, ModelReplied) for call in it.event.reply.calls
+        )
         readers = {call.id for call in calls if self._reads_file(call)}
         results = (each.event for each in entries if isinstance(each.event, CallFinished))
         self.scrubber = Scrubber(

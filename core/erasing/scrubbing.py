@@ -44,7 +44,12 @@ _NAMED = re.compile(
 
 class Scrubber:
     def __init__(
-        self, gone: Iterable[str], known: str, exact: Mapping[str, str] | None = None, *, lenient: Iterable[str] = ()
+        self,
+        gone: Iterable[str],
+        known: str,
+        exact: Mapping[str, str] | None = None,
+        *,
+        lenient: Iterable[str] = (),
     ) -> None:
         """What `known` holds too didn't come from `gone` alone, and stays. `exact` replaces whole texts.
 
@@ -52,7 +57,9 @@ class Scrubber:
         """
         self._exact, texts = exact or {}, [each.strip() for each in gone]
         found = {secret for text in (*texts, *lenient) for secret in _secrets_in(text)}
-        found |= {it for it in texts if len(it) >= SHORTEST_SECRET and len(_WORD.findall(it)) < WORDS_IN_A_ROW}
+        found |= {
+            it for it in texts if len(it) >= SHORTEST_SECRET and len(_WORD.findall(it)) < WORDS_IN_A_ROW
+        }
         self._secrets = {form for each in found if each not in known for form in _forms(each)}
         self._rows = {row for text in texts for row, _ in _rows_in(text)}
         if self._rows:

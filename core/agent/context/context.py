@@ -22,6 +22,7 @@ from storage.work.runs import RunStatus
 NEVER_RAN = "Not run: the run ended first."
 CUT_SHORT = "The run ended while this call was running. It may have done all, part or none of its work."
 SET_ASIDE = "[Left out: handling this crashed the service repeatedly.]"
+ERASED = "Someone changed or took back earlier words. Files don't hold the mark [erased], so never copy it."
 RECAP = "recap"
 """The key of the passage that stands for all that was compacted."""
 
@@ -75,6 +76,8 @@ class ModelContext:
                 self._unread.append((entry.seq, _message(key, event)))
             case events.AgentTold():
                 self._tell(entry, event.text, images=event.images)
+            case events.Erased():
+                self._tell(entry, ERASED)
             case events.CheckoutRebuilt():
                 self._tell(entry, event.text)
             case events.RunEnded(status=RunStatus.CANCELLED):

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from core.agent.context.context import ModelContext
+from core.agent.context.context import ERASED, ModelContext
 from core.config.settings import Settings
 from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
@@ -77,7 +77,11 @@ async def test_no_old_hash_stays_and_digests_differ_only_where_the_record_says(d
     after = await trail_of(database, session_id)
     *messages, erased, _chain = after.records
     assert (after.broken_at, erased["events"], messages[1]["text"]) == (None, [2], DELETED)
-    assert [new["digest"] == it["digest"] for new, it in zip(messages, before.records, strict=False)] == [True, False, True]
+    assert [new["digest"] == it["digest"] for new, it in zip(messages, before.records, strict=False)] == [
+        True,
+        False,
+        True,
+    ]
     everything = str(after) + str(await stored(database, session_id))
     assert not [each for each in old[1:] if each.hash in everything]
 
@@ -114,7 +118,9 @@ async def test_what_the_release_stored_with_no_link_is_found_by_its_words(databa
         text="Look",
         origin="2.0",
         quotations=(Quotation(source="Bob, earlier in this thread", text=quoted), kept),
-        attachments=tuple(Attachment(name=name, media_type="text/plain") for name in ("F1-keys.txt", "F2-own.txt")),
+        attachments=tuple(
+            Attachment(name=name, media_type="text/plain") for name in ("F1-keys.txt", "F2-own.txt")
+        ),
     )
     session_id = await session_with(database, request)
 
@@ -129,12 +135,15 @@ async def test_reasoning_and_a_merges_summary_go_whole(database, eraser):
     reply = Reply(model="maker", text="Done.", opaque=[{"kind": "reasoning", "content": "sealed"}])
     session_id = await session_with(database, MESSAGE, ModelReplied(reply=reply, saw_seq=1))
     source = SourceSession(session_id=session_id, title="A thread", through_seq=2)
-    merge = await session_with(database, SourcesNamed(sources=(source,)), SourceSummarised(source=source, text="Reworded"))
+    merge = await session_with(
+        database, SourcesNamed(sources=(source,)), SourceSummarised(source=source, text="Reworded")
+    )
 
     await eraser.revise(session_id, DELETION, ADA.id, "deleted")
 
     assert "sealed" not in str(await stored(database, session_id))
-    assert ModelContext(await database.read(lambda tx: log.read(tx, merge))).passages == []
+    (told,) = ModelContext(await database.read(lambda tx: log.read(tx, merge))).passages
+    assert ERASED in told.text and "Reworded" not in str(await stored(database, merge))
 
 
 async def test_notes_schedules_and_unsent_webhooks_lose_their_repeats(database, eraser):
@@ -144,7 +153,9 @@ async def test_notes_schedules_and_unsent_webhooks_lose_their_repeats(database, 
         log.append(tx, session_id, None, CallFinished(call_id="call_1", outcome=Outcome.OK, text="Saved."))
         notes.create(tx, "shop", ADA.id, ADA.name, f"Log in with {SECRET}")
         webhooks.adopt(tx, ["hook"])
-        webhooks.owe(tx, "hook", "1", events.after(tx, session_id, 0)[0], f'{{"data": {{"answer": "{SECRET}"}}}}')
+        webhooks.owe(
+            tx, "hook", "1", events.after(tx, session_id, 0)[0], f'{{"data": {{"answer": "{SECRET}"}}}}'
+        )
         definition = {"prompt": f"Try {SECRET}"}
         return schedules.create(tx, project="shop", owner=ADA.id, definition=definition, due_at=1).id
 
@@ -152,7 +163,11 @@ async def test_notes_schedules_and_unsent_webhooks_lose_their_repeats(database, 
     await eraser.revise(session_id, DELETION, ADA.id, "deleted")
 
     (note,), webhook, schedule = await database.read(
-        lambda tx: (notes.of_projects(tx, ["shop"]), webhooks.soonest(tx, "hook"), schedules.find(tx, schedule_id))
+        lambda tx: (
+            notes.of_projects(tx, ["shop"]),
+            webhooks.soonest(tx, "hook"),
+            schedules.find(tx, schedule_id),
+        )
     )
     assert (note.text, webhook.body) == ("Log in with [erased]", '{"data": {"answer": "[erased]"}}')
     assert (schedule.definition, schedule.due_at) == ({"prompt": "Try [erased]"}, None) and schedule.paused
@@ -167,5 +182,8 @@ async def test_another_agents_transcript_goes_from_its_home(database, eraser, tm
 
     await eraser.revise(session_id, DELETION, ADA.id, "deleted")
 
-    assert await Leftovers(database, session_lock, FolderBlobs(tmp_path / "blobs"), None).clear() == (False, [])
+    assert await Leftovers(database, session_lock, FolderBlobs(tmp_path / "blobs"), None).clear() == (
+        False,
+        [],
+    )
     assert [each.name for each in folders.home.iterdir()] == ["settings.json"]
