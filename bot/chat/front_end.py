@@ -9,6 +9,7 @@ from bot.chat.attachments import Attachments
 from bot.chat.audience.gate import AudienceGate
 from bot.chat.audience.privacy import PrivacySync
 from bot.chat.catch_up import CatchUp
+from bot.chat.changed_messages import ChangedMessages
 from bot.chat.commands.registry import Commands
 from bot.chat.follower import Follower
 from bot.chat.inbox import Dispatcher, Inbox
@@ -38,7 +39,9 @@ class ChatFrontEnd:
         history = ThreadHistory(platform, Attachments(platform, settings, secrets))
         self._gate = gate = AudienceGate(database, scheduler, verbs.governance, chat)
         requests = Requests(database, verbs, chat, commands, workspaces, history, gate)
-        router = Router(database, verbs, chat, commands, inbox, requests, gate)
+        router = Router(
+            database, verbs, chat, commands, inbox, requests, gate, ChangedMessages(commands, inbox, history)
+        )
         catch_up = CatchUp(database, platform, inbox)
         self._name, self._directory = platform.me.platform, platform.directory
         self._dispatcher = Dispatcher(database, scheduler, chat.outbox, router.handle)

@@ -162,6 +162,7 @@ class AudienceChanged(BaseModel, frozen=True):
 
 Incoming = Annotated[
     IncomingMessage
+    | MessageChanged
     | SlashCommand
     | Click
     | Shortcut

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from bot.chat.addressing import ReplyRouting, editing_routing
 from bot.chat.audience.gate import AudienceGate
+from bot.chat.changed_messages import ChangedMessages
 from bot.chat.chat import Chat
 from bot.chat.commands import choices as choosing
 from bot.chat.commands import parsing, status
@@ -19,6 +20,7 @@ from bot.chat.incoming import (
     FormContext,
     HomeOpened,
     IncomingMessage,
+    MessageChanged,
     NativeStop,
     Request,
     Shortcut,
@@ -61,11 +63,14 @@ class Router:
     inbox: Inbox
     requests: Requests
     gate: AudienceGate
+    changed_messages: ChangedMessages
 
     async def handle(self, item: InboxItem) -> Writes:
         match incoming := item.incoming:
             case IncomingMessage():
                 return await self._message(item, incoming)
+            case MessageChanged():
+                return await self.changed_messages.handle(incoming)
             case Click():
                 return await self._click(item, incoming)
             case SlashCommand():

@@ -13,6 +13,7 @@ from bot.chat.commands import (
     cron,
     decisions,
     false_alarms,
+    forgetting,
     memory,
     parsing,
     setup,
@@ -50,6 +51,7 @@ _MODULES = (
     false_alarms,
     setup,
     skills,
+    forgetting,
     memory,
 )
 

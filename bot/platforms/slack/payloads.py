@@ -14,6 +14,7 @@ from bot.chat.incoming import (
     Incoming,
     IncomingFile,
     IncomingMessage,
+    MessageChanged,
     NativeStop,
     Shortcut,
     SlashCommand,
@@ -64,6 +65,9 @@ class SlackFile(BaseModel, frozen=True):
 def read_payload(payload: Payload, bot_user: str) -> tuple[str, Incoming] | None:
     """What happened, and the key under which any repeat of it is dropped."""
     match payload:
+        case {"type": "event_callback", "event": {"subtype": "message_changed" | "message_deleted"} as event}:
+            change = _change(event, bot_user)
+            return (change.key, change) if change else None
         case {"type": "event_callback", "event": {"channel": str(channel)} as event} if (
             event.get("subtype", event["type"]) in _CHANGES_OF_AUDIENCE
         ):
@@ -117,6 +121,37 @@ def read_message(event: Payload, channel: str, bot_user: str) -> IncomingMessage
     )
 
 
+def _change(event: Payload, bot_user: str) -> MessageChanged | None:
+    """Slack also reports link previews, reply counts and our own edits as changes."""
+    channel, old, new = event["channel"], event.get("previous_message") or {}, event.get("message") or {}
+    is_deleted = event["subtype"] == "message_deleted" or new.get("subtype") == TOMBSTONE
+    if old.get("subtype") == TOMBSTONE or (not is_deleted and new.get("user") == bot_user):
+        return None
+    before = read_message(old, channel, bot_user) if old else None
+    after = None if is_deleted else read_message(new, channel, bot_user)
+    if after and not (_loses_something(before, after) if before else new.get("edited")):
+        return None
+    thread_ts = old.get("thread_ts") or new.get("thread_ts")
+    if before and not (thread_ts or before.addressed or (after and after.addressed)):
+        return None
+    is_edit = new.get("edited") and new["edited"] != old.get("edited")
+    return MessageChanged(
+        user=next((each.user for each in (before, after) if each), ""),
+        channel=channel,
+        ts=event.get("deleted_ts") or new["ts"],
+        thread_ts=thread_ts,
+        before=before,
+        after=after,
+        edited_ts=new["edited"]["ts"] if is_edit else event["ts"],
+        is_request=not old or is_from_a_person(old, bot_user),
+    )
+
+
+def _loses_something(before: IncomingMessage, after: IncomingMessage) -> bool:
+    has_files = {file.id for file in before.files} <= {file.id for file in after.files}
+    return not (before.text == after.text and set(before.quotes) <= set(after.quotes) and has_files)
+
+
 def _files(message: Payload) -> tuple[IncomingFile, ...]:
     """A forwarded message keeps its files in its attachment."""
     holders = [message, *(message.get("attachments") or ())]
@@ -124,6 +159,7 @@ def _files(message: Payload) -> tuple[IncomingFile, ...]:
         as_incoming(file, is_forwarded=holder is not message)
         for holder in holders
         for file in holder.get("files") or ()
+        if file.get("mode") != TOMBSTONE
     )
 
 
