@@ -154,7 +154,7 @@ async def test_a_wrong_fix_is_reworked_and_then_passes(world):
 
 async def test_a_repeated_failure_stops_early_and_a_reply_starts_afresh(world):
     require(shutil.which("node"), "node is not installed")
-    boast = "**Checks passed** :white_check_mark:\n\n" + "".join(f"Part {n} is well.\n\n" for n in range(100))
+    boast = "**Checks passed** :white_check_mark:\n\n" + "".join(f"Part {n} is well.\n\n" for n in range(80))
     root = await world.ask(
         call("edit", path="sum.js", old="+", new="-"), "Done.", boast, options="project=web"
     )
