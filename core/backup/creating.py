@@ -16,6 +16,7 @@ from core.backup.archive import BLOBS, MANIFEST, Manifest, Original, table_membe
 from core.config.settings import Settings
 from core.decoding import readable_name
 from core.errors import FileError
+from core.git.mirror_guard import MirrorGuard, Turn
 from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.outputs import MOST_ENTRIES
@@ -105,7 +106,8 @@ class _Copier:
             self._git_folder(folders.store)
             self._session_files(folders)
         for mirror in sorted(data_dir.glob("mirrors/*")):
-            self._git_folder(mirror)
+            with MirrorGuard(mirror).take(Turn.DELETE, shared=True, wait=True):
+                self._git_folder(mirror)
 
     def _git_folder(self, folder: Path) -> None:
         """Only the host writes these. Refs come before objects, so that none points past the copy."""
@@ -149,4 +151,4 @@ class _Copier:
 
 
 def _is_passing(name: str) -> bool:
-    return name.endswith(".lock") or name.startswith(("tmp_obj_", "tmp_pack_", "tmp_idx_"))
+    return name.endswith(".lock") or name.startswith(("tmp_obj_", "tmp_pack_", "tmp_idx_", "turn-to-"))

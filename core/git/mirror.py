@@ -1,11 +1,11 @@
-"""A project's bare mirror. Checkouts borrow its objects, so it holds nothing private and is never pruned."""
+"""A project's bare mirror. Checkouts borrow its objects, so it holds nothing private."""
 
 import asyncio
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from core.decoding import excerpt, readable
 from core.errors import RepositoryError
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.commits import Graph
+from core.git.mirror_guard import MirrorGuard, Turn
 from core.git.remote import Mint, RefListing, Remote, parse_refs
 from core.git.submodule_urls import SubmoduleAddress
 from core.sandbox.layout import ensure_files, make_private, remove_tree
@@ -31,7 +32,7 @@ PATIENCE_SECONDS = 15
 SILENT = "The repository doesn't answer."
 _LAST_UPDATE = "last-update"
 _HEADS = "refs/heads/"
-_FETCHED = "refs/fetched/"
+FETCHED = "refs/fetched/"
 _LONGEST_HEADER = 100
 
 
@@ -58,8 +59,12 @@ class Mirror:
         mint: Mint | None = None,
         *,
         anonymous: bool = False,
+        is_module: bool = False,
     ) -> None:
         self.path = path
+        self.guard = MirrorGuard(path)
+        # A submodule's is never pruned, and a command could hold its turns, since sandboxes see it.
+        self._is_guarded = not is_module
         self.url = project.repo
         self.lfs = path / "objects/lfs"
         self._project = project
@@ -77,6 +82,7 @@ class Mirror:
         self.has_moved = asyncio.Event()
         """Set by an update that brought anything new."""
         self._latest: RefListing | None = None
+        self._latest_stamp: int | None = None
         self._waiting: asyncio.Task[RefListing] | None = None
         self._is_fetching = False
         self._updates: set[asyncio.Task[RefListing]] = set()
@@ -95,12 +101,15 @@ class Mirror:
     async def fetch_ref(self, ref: str) -> str:
         """A commit that may be on no branch, such as a pull request's head. Call `fetch` first."""
         await self.fetch_refs([ref])
-        return readable(output_of(await git(self.path, "rev-parse", _FETCHED + ref), f"read {ref}")).strip()
+        return readable(output_of(await git(self.path, "rev-parse", FETCHED + ref), f"read {ref}")).strip()
 
     async def fetch_refs(self, refs: Sequence[str]) -> None:
-        async with self._turn:
+        async with self._turn_to_fetch():
             await asyncio.to_thread(self._remove_leftovers)
-            await self.remote.fetch_refs_into(self.path, {ref: _FETCHED + ref for ref in refs})
+            # A pull request's head may have been rewritten since it was last fetched.
+            earlier = await git(self.path, "for-each-ref", "--format=%(objectname)", FETCHED)
+            await self._note_loose_ends(earlier.stdout.decode().split())
+            await self.remote.fetch_refs_into(self.path, {ref: FETCHED + ref for ref in refs})
 
     async def current(self) -> RefListing:
         """The origin as it is now. Raises RepositoryError while it is away."""
@@ -129,10 +138,17 @@ class Mirror:
             raise RepositoryError(f"{self._name} no longer has the commit {commit[:12]}. Start a new thread.")
 
     async def obtain(self, commit: str) -> bool:
+        """Every run comes by here before it borrows anything, and so waits while objects are deleted."""
+        if self._is_guarded:
+            async with self.guard.wait_for(Turn.DELETE, shared=True):
+                pass
         if commit in (await self._fetched_refs()).values() or await self._has(commit):
             return True
         await self._update()
         if not await self._has(commit):
+            # It may come from another node instead, with no ref.
+            async with self._turn_to_fetch():
+                await self._note_loose_ends([commit])
             with suppress(RepositoryError):
                 await self.fetch_ref(commit)
         return await self._has(commit)
@@ -146,11 +162,18 @@ class Mirror:
             path = self.path / "objects/modules" / name
             mint = self._mint if address.is_own_host else None
             self._modules[address] = Mirror(
-                self._name, project, self._secrets, path, mint, anonymous=not address.is_own_host
+                self._name,
+                project,
+                self._secrets,
+                path,
+                mint,
+                anonymous=not address.is_own_host,
+                is_module=True,
             )
         return self._modules[address]
 
     async def fetch_lfs(self, commit: str, storage: Path) -> None:
+        await self._notice_others()
         async with self._lfs_turn:
             if commit in self._with_lfs and await asyncio.to_thread(storage.is_dir):
                 return
@@ -185,6 +208,7 @@ class Mirror:
 
     async def known_refs(self) -> Mapping[str, str]:
         """As of the last update, which spares asking git."""
+        await self._notice_others()
         return self._latest.refs if self._latest else await self.refs()
 
     async def instructions(self, commit: str) -> str:
@@ -206,6 +230,7 @@ class Mirror:
 
     async def configured(self) -> Base:
         """As last fetched, so it costs no round trip unless nothing was fetched yet."""
+        await self._notice_others()
         return self._choose(self._latest or (await self._update_or_recall())[0], None)
 
     async def read(self, commit: str, path: str, limit: int) -> bytes | None:
@@ -233,6 +258,38 @@ class Mirror:
             self._settings_files[commit, path] = content
         return self._settings_files[commit, path]
 
+    def note_pruned(self) -> None:
+        """Changes the stamp that `_notice_others` goes by, but not the time of the last update."""
+        with suppress(FileNotFoundError):
+            status = (note := self.path / _LAST_UPDATE).stat()
+            os.utime(note, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    async def _notice_others(self) -> None:
+        """`threadsmith cleanup` fetches and prunes beside the service, whose memory is then out of date."""
+        if (known := self._latest) and (stamp := self._stamp()) not in (None, self._latest_stamp):
+            self._with_lfs.clear()
+            if (refs := await self.refs()) != known.refs and self._latest is known:
+                self._latest = RefListing(refs, known.default)
+                self.has_moved.set()
+            self._latest_stamp = stamp
+
+    def _stamp(self) -> int | None:
+        with suppress(OSError):
+            return (self.path / _LAST_UPDATE).stat().st_ctime_ns
+        return None
+
+    @asynccontextmanager
+    async def _turn_to_fetch(self) -> AsyncIterator[None]:
+        async with self._turn, self.guard.wait_for(Turn.FETCH) if self._is_guarded else nullcontext():
+            yield
+
+    async def _note_loose_ends(self, ids: Iterable[str]) -> None:
+        """Before a fetch, which may leave them on no ref."""
+        try:
+            await asyncio.to_thread(self.guard.add_loose_ends, ids)
+        except OSError as error:
+            raise RepositoryError(f"Can't write to {self.path}: {error.strerror}.") from None
+
     def _link_lfs(self, storage: Path) -> None:
         """Not the setting lfs.storage, which git-lfs would apply to a local repository too."""
         storage.mkdir(exist_ok=True)
@@ -242,6 +299,7 @@ class Mirror:
 
     async def _fetched_refs(self) -> Mapping[str, str]:
         """What the last update left here, known without asking git. Nothing if the mirror was deleted."""
+        await self._notice_others()
         is_there = await asyncio.to_thread(_holds_refs, self.path)
         return self._latest.refs if self._latest and is_there else {}
 
@@ -282,6 +340,7 @@ class Mirror:
         with suppress(OSError):
             ensure_files(self.path, {_LAST_UPDATE: f"{self._origin} {listing.default or ''}"})
             (self.path / _LAST_UPDATE).touch()
+        self._latest_stamp = self._stamp()
 
     @property
     def _origin(self) -> str:
@@ -301,7 +360,7 @@ class Mirror:
             update.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
 
     async def _update_in_turn(self) -> RefListing:
-        async with self._turn:
+        async with self._turn_to_fetch():
             self._waiting = None
             earlier, self._latest = self._latest, await self._catch_up()
             await asyncio.to_thread(self._note_update, self._latest)
@@ -316,8 +375,9 @@ class Mirror:
         if listing.refs == await self._fetched_refs():
             return listing
         await asyncio.to_thread(self._mend, like=next(iter(listing.refs.values())))
-        if await self.refs() == listing.refs:
+        if (before := await self.refs()) == listing.refs:
             return listing
+        await self._note_loose_ends([*before.values(), *listing.refs.values()])
         self._is_fetching = True
         try:
             await self.remote.fetch_into(self.path)
@@ -328,7 +388,10 @@ class Mirror:
     def _mend(self, like: str) -> None:
         try:
             make_private(self.path.parent)
+            is_new = not (self.path / "objects").exists()
             ensure_git_folder(self.path, like)
+            if is_new and self._is_guarded:
+                self.guard.set_loose_ends(())
         except OSError as error:
             raise RepositoryError(f"Can't write to {self.path}: {error.strerror}.") from None
         self._remove_leftovers()

@@ -84,6 +84,9 @@ class SpareCheckout:
         try:
             await in_thread(remove_tree, self._site.root)
             await check_out(self._site, base)
+            # They would keep in the mirror, and show to the next thread, what the origin drops meanwhile.
+            for name in ("refs/heads", "packed-refs"):
+                await in_thread(remove_tree, self._site.checkout / ".git" / name)
             await self._keep_as_template(self._site.checkout, base.commit)
             self._ready = await in_thread(self._site.checkout.rename, self._site.root / base.commit)
         except NoRoom:
