@@ -16,8 +16,8 @@ from core.git.commits import Graph
 from core.git.mirror import FETCHED, Mirror
 from core.git.remote import FETCH_SECONDS
 from core.sandbox.layout import remove_tree
-from core.sandbox.limits import Disk
 from core.sandbox.processes import Bounds, Program, in_thread, run
+from core.sandbox.shares.disk import Disk
 
 # A backup leaves out whatever is named so.
 _STAGE = "tmp_pack_pruning"
