@@ -141,6 +141,33 @@ async def test_redo_brings_back_files_and_commits_and_keeps_the_work_since(world
     assert (files(world, root)["rates.py"], files(world, root)["loose.txt"]) == ("FREE_FROM = 80\n", "1\n")
 
 
+async def test_a_redo_that_conflicts_writes_nothing_and_gives_the_agent_the_diff(world):
+    root = await world.ask(EDIT, "Edited.")
+    await world.slack.click(await world.slack.wait_for(root, "Edited.", button="Undo"), "Undo")
+    await world.slack.wait_for(root, "Undone")
+    await world.finished(await world.reply(root, call("bash", command="echo X > rates.py"), "Other."))
+    await world.slack.say("!redo", thread=root)
+
+    await world.slack.wait_for(root, "Not redone: it conflicts with the work since then, in rates.py")
+    [told] = [each["text"] for each in world.events(root, "agent_told") if "undone" in each["text"]]
+    diff = world.checkout(root).with_name("logs") / told.rstrip(".").rpartition("/")[2]
+    assert (files(world, root)["rates.py"], "+FREE_FROM = 80" in diff.read_text()) == ("X\n", True)
+
+
+async def test_a_sentence_about_a_subcommand_neither_undoes_nor_stops(world):
+    thinking = Hold("Edited.")
+    root = await world.ask(EDIT, thinking)
+    await thinking.reached()
+    await world.slack.say("what does `!stop` do?", thread=root)
+    await world.slack.say(f"!undo only the rename, {world.script('Which one?')}", thread=root)
+    await world.settle()
+    thinking.release()
+
+    await world.slack.wait_for(root, "Which one?")
+    assert {each["status"] for each in world.events(root, "run_ended")} == {"done"}
+    assert (world.events(root, "order_placed"), files(world, root)["rates.py"]) == ([], "FREE_FROM = 80\n")
+
+
 async def test_a_direct_call_waits_for_the_active_run_and_is_taken_once(world):
     thinking = Hold("Edited.")
     root = await world.ask(EDIT, thinking)

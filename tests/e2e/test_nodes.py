@@ -160,10 +160,17 @@ async def test_commits_stashes_ignored_files_and_the_shells_folder_survive_a_mov
 
     looking = call(
         "bash",
-        command="git status -sb; git log -1 --format=%s; cat ../results.tmp; git stash pop -q; ls",
+        command="git status -sb; git log -1 --format=%s; cat ../results.tmp; git stash pop >/dev/null; ls",
     )
     await world.finished(reply := await world.reply(root, looking, "Moved."))
     assert "## fix...origin/release [ahead 1]\n?? b\nA\nkept\na\nb\nc\n" in world.results(reply)[-1]
+
+    await world.slack.say("!undo", thread=root)
+    undone = await world.slack.wait_for(root, "Undone", button="Redo")
+    move(world, world.session_id(root), other_than(world, world.node_of(root)))
+    await world.slack.click(undone, "Redo")
+    await world.slack.wait_for(root, "Redone")
+    assert git(world.checkout(root), "status", "--short") == "?? sub/b\n?? sub/c"
 
 
 async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, minio):
