@@ -16,6 +16,7 @@ from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.cleanup import Cleanup
 from core.cleanup.environments import EnvironmentTrimmer
+from core.cleanup.mirrors import MirrorPruner
 from core.cleanup.nodes import NodeLeftovers
 from core.cleanup.unpushed import UnpushedWork
 from core.cluster.handover_store import HandoverStore
@@ -167,4 +168,5 @@ def build_cleanup(services: Services, chat: Chat | None = None) -> Cleanup:
         leftovers,
         EnvironmentTrimmer(services.session_lock, limits, services.settings.projects),
         unpushed,
+        MirrorPruner(services.database, services.handover, services.settings.projects),
     )

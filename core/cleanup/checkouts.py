@@ -13,6 +13,7 @@ from core.cleanup.report import NotRemoved, Swept
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError, WorkspaceError
 from core.git.agent_git import local_tips
+from core.git.borrowed import named_by_checkout
 from core.git.change import Change
 from core.git.outgoing import find_unfit, new_versions
 from core.sessions import log
@@ -32,6 +33,7 @@ from storage.work import runs, sessions
 from storage.work.sessions import Session
 
 DAYS_TO_ACT = 3
+MOST_NAMED_COMMITS = 5000
 DAYS_IF_UNDELIVERED = 14
 MOST_NAMED = 10
 
@@ -97,7 +99,9 @@ class IdleCheckouts:
                 await self.database.write(partial(notices.give, session=session, notice=warning))
                 return False
             note_upload = await self._upload(session, history, change, found)
-            if not await self.database.write(partial(_record, session, change, note_upload)):
+            named = await asyncio.to_thread(named_by_checkout, Area.GIT.folder(folders), only_own=True)
+            put_away = CheckoutPutAway(commits=tuple(sorted(named)[:MOST_NAMED_COMMITS]))
+            if not await self.database.write(partial(_record, session, change, put_away, note_upload)):
                 return False
             await asyncio.to_thread(self.session_lock.discard, folders.checkout, folders.home, folders.tmp)
             if session.parent_id and self.workspaces.shares.is_over(session.parent_id):
@@ -170,11 +174,13 @@ class IdleCheckouts:
         return write
 
 
-def _record(session: Session, change: Change, note_upload: Write, tx: Transaction) -> bool:
+def _record(
+    session: Session, change: Change, put_away: CheckoutPutAway, note_upload: Write, tx: Transaction
+) -> bool:
     if sessions.lock(tx, session.id).last_seq != session.last_seq or runs.active(tx, session.id):
         return False
     log.append(tx, session.id, None, SnapshotTaken(tree=change.tree, change=change))
-    log.append(tx, session.id, None, CheckoutPutAway())
+    log.append(tx, session.id, None, put_away)
     note_upload(tx)
     # Tidying up is no activity: it must not put off the session's own end.
     sessions.update(tx, session.id, active_at=session.active_at)

@@ -8,6 +8,7 @@ from core.artifacts.errors import ArtifactError
 from core.artifacts.service import Artifacts
 from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.environments import EnvironmentTrimmer
+from core.cleanup.mirrors import MirrorPruner
 from core.cleanup.nodes import NodeLeftovers
 from core.cleanup.report import NotRemoved, Swept
 from core.cleanup.unpushed import UnpushedWork
@@ -35,14 +36,19 @@ class Cleanup:
     leftovers: NodeLeftovers
     environments: EnvironmentTrimmer
     unpushed: UnpushedWork
+    mirrors: MirrorPruner
 
     async def sweep(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """Names each thing as it goes."""
-        for part in (self.sweep_own, self.sweep_shared):
+        # Mirrors last, since a session that goes may be the last to need something in one.
+        for part in (self._own, self.sweep_shared, self.mirrors.sweep):
             async for removed in part(dry_run=dry_run):
                 yield removed
 
     def sweep_own(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        return self._sweep([self._own, self.mirrors.sweep], dry_run)
+
+    def _own(self, *, dry_run: bool) -> AsyncIterator[Swept]:
         """What is on this node's disk. Only here can a session's folder be held while it is deleted."""
         own_sessions = [partial(self._sessions, self.jobs.node_id)] if self.jobs.node_id else []
         parts: list[Part] = [self.leftovers.strays, self.leftovers.orphans, self.checkouts.sweep]

@@ -104,6 +104,8 @@ class Redone(Event, frozen=True):
 
 class CheckoutPutAway(Event, frozen=True):
     kind: Literal["checkout_put_away"] = "checkout_put_away"
+    commits: tuple[str, ...] = ()
+    """What its own branches, stashes and reflogs name, which the mirror must keep."""
 
 
 class CheckoutTooLarge(Event, frozen=True):
