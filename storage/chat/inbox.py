@@ -31,6 +31,7 @@ class InboxRow:
     status: str
     claims: int
     received_at: float
+    """Or when it was last released, so that time spent waiting for a person is no backlog."""
 
 
 # Built once, because every message runs them. See `Transaction.execute`.
@@ -85,7 +86,7 @@ def settle(tx: Transaction, key: str, status: InboxStatus) -> None:
 
 
 def reopen(tx: Transaction, key: str, payload: Any) -> None:
-    tx.execute(_UPDATE, wanted=key, status=InboxStatus.PENDING, payload=payload)
+    tx.execute(_UPDATE, wanted=key, status=InboxStatus.PENDING, payload=payload, received_at=tx.now)
     tx.signal(Topic.INBOX)
 
 
@@ -98,5 +99,5 @@ def release_lane(tx: Transaction, lane: str) -> None:
 
 
 def _release(tx: Transaction, statement: sa.Update, wanted: str) -> None:
-    if tx.execute(statement, wanted=wanted, status=InboxStatus.PENDING).rowcount:
+    if tx.execute(statement, wanted=wanted, status=InboxStatus.PENDING, received_at=tx.now).rowcount:
         tx.signal(Topic.INBOX)
