@@ -107,7 +107,9 @@ class Pruning:
         program = Program(
             [*command, f"{self._stage}/objects/pack/pack"], git_environment(self._stage), stdin=lines
         )
-        output_of(await run(program, Bounds(FETCH_SECONDS, disk_is_low=self.disk.is_low)), "pack the mirror")
+        output_of(
+            await run(program, Bounds(FETCH_SECONDS, disk_is_low=self.disk.is_still_low)), "pack the mirror"
+        )
 
     def _prepare_to_pack(self) -> None:
         # What is packed already isn't packed again.

@@ -47,6 +47,7 @@ async def world(request, tmp_path_factory):
     ):
         slack, world.minio, world.ops, world.backup = world.slack, minio, ops, str(folder / "smith.zip")
         world.service.config["webhooks"] = [{"url": f"{ops.url}/news", "secret_env": "OPS_SECRET"}]
+        ops.pages["/news"] = {"status": 503}
         await world.start()
         world.root = await world.ask(
             call("bash", command="touch a"), call("publish", path="notes.txt"), "Over."
@@ -58,7 +59,7 @@ async def world(request, tmp_path_factory):
         (world.link,) = links(world.published)
         await slack.slash(f'cron add "{NEVER}" Count the leap days.')
         await world.settle()
-        # Its receiver answers 404, so the backup holds it too.
+        # Its receiver refuses it, so the backup holds it too.
         await until(lambda: world.query("select 1 from webhook_messages where attempts > 0"))
         assert (await world.service.run("backup", world.backup))[0] == 0
         await slack.click(world.published, "Revoke")
@@ -91,12 +92,12 @@ class Database:
 
 async def test_a_copy_beside_the_live_service_posts_fires_pushes_and_deletes_nothing(world):
     world.query("delete from webhook_messages")
+    copy = await restored(world, "copy", "--resume")
     objects, said, visits = (
         stored(world),
         len(world.slack.replies(world.root)),
         len(world.ops.at("/news")),
     )
-    copy = await restored(world, "copy", "--resume")
     copy.query("update schedules set due_at = ?", time.time())
     copy.query("update artifacts set expires_at = 1")
     copy.query("update webhook_messages set due_at = 0")
