@@ -153,11 +153,6 @@ def running_by_project(tx: Transaction) -> Counter[str]:
     return Counter(tx.execute(_RUNNING_PROJECTS).scalars())
 
 
-def oldest_queued(tx: Transaction, except_projects: list[str]) -> Run | None:
-    query = runs.select().where(runs.c.status == RunStatus.QUEUED, runs.c.project.not_in(except_projects))
-    return tx.first(Run, query.order_by(runs.c.created_at).limit(1))
-
-
 def contenders(tx: Transaction) -> list[Contender]:
     return tx.all(Contender, _CONTENDERS)
 

@@ -4,10 +4,12 @@ import asyncio
 import os
 import tempfile
 from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
+
+from core.sandbox.processes import in_thread
 
 BLOCK = 4096
 LARGEST_RESERVE = 64_000_000
@@ -105,7 +107,7 @@ class Disk:
                 await self.free_up(lambda: not self.has_room(size))
         self._has_tried_in_vain = self.is_low()
 
-    def take_reserve(self) -> None:
+    async def take_reserve(self) -> None:
         """A command can fill a disk between two looks at it. Given back, this lets the others go on.
 
         The file has no name, so no crash leaves it behind.
@@ -113,11 +115,14 @@ class Disk:
         size = min(self.floor // 2, LARGEST_RESERVE)
         if self._reserved or not hasattr(os, "posix_fallocate") or self.is_under_floor():
             return
-        with suppress(OSError), ExitStack() as stack:
-            os.posix_fallocate(
-                stack.enter_context(tempfile.TemporaryFile(dir=self._folder)).fileno(), 0, size
-            )
-            self._reserve, self._reserved = stack.pop_all(), size
+        try:
+            file = self._reserve.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            self._reserved = size
+            # Its own descriptor, because the reserve may be released meanwhile.
+            with os.fdopen(os.dup(file.fileno()), "wb") as own:
+                await in_thread(os.posix_fallocate, own.fileno(), 0, size)
+        except OSError:
+            self.release_reserve()
 
     def release_reserve(self) -> None:
         self._reserve.close()

@@ -50,7 +50,7 @@ class Share:
         """For a command that is about to start."""
         if not self.is_a_threads:
             return wanted
-        self._shares.disk.take_reserve()
+        await self._shares.disk.take_reserve()
         await self.check_disk(anyway=self.disk.needs_measuring_for(wanted))
         return min(wanted, self.disk.largest_file(is_brief=is_brief))
 
@@ -86,8 +86,6 @@ class Share:
     async def put_away_ended_subagents(self) -> None:
         """Their files count, and the thread's own agent can't reach them."""
         if self._shares.put_away_idle and self.disk.has_ended_subagents:
-            # So that the thread hears why they went.
-            self.disk.times_passed += 1
             await self._shares.put_away_idle()
             await self.check_disk(anyway=True)
 

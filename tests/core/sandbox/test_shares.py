@@ -27,7 +27,7 @@ class SmallDisk:
         self.size, self.files, self.foreign, self.data = size, files, 0, bench.data
         monkeypatch.setattr(disk, "space_at", self.space)
         # No walk finds it, so this disk wouldn't know of it.
-        monkeypatch.setattr(disk.Disk, "take_reserve", lambda _: None)
+        monkeypatch.setattr(disk.Disk, "take_reserve", lambda _: asyncio.sleep(0))
         bench.configure(settings={"limits": {"min_free_disk": 32 * MB}})
 
     def space(self, _):
@@ -174,7 +174,7 @@ async def test_on_a_disk_that_something_else_has_filled_commands_stop_and_can_th
 @pytest.mark.parametrize("used", [10**9, 10**13])
 async def test_nothing_is_walked_while_little_is_written(bench, monkeypatch, used):
     monkeypatch.setattr(disk, "space_at", lambda _: Space(10**11, used, 10**7, 10**5))
-    monkeypatch.setattr(disk.Disk, "take_reserve", lambda _: None)
+    monkeypatch.setattr(disk.Disk, "take_reserve", lambda _: asyncio.sleep(0))
     monkeypatch.setattr(disk_share, "measure", lambda *_: pytest.fail("It walked."))
     async with bench.open() as workspace:
         await sh(workspace, "touch new; sleep 0.2")

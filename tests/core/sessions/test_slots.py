@@ -2,9 +2,12 @@
 
 import pytest
 
+from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Settings
 from core.sessions.slots import next_in_turn
 from storage.work.runs import Contender
+
+IDS = {letter: f"U{letter * 5}" for letter in "ABCDE"} | {"O": CONSOLE_OPERATOR}
 
 
 def started(slots, running, queued, **tables):
@@ -12,7 +15,7 @@ def started(slots, running, queued, **tables):
     settings = Settings.model_validate({"limits": {"concurrent_runs": slots}, **tables})
     runs = [(name, "running") for name in running.split()] + [(name, "queued") for name in queued.split()]
     contenders = [
-        Contender(name, "shop", status, [{"id": f"U{name[0] * 5}"}], age, name)
+        Contender(name, "shop", status, [{"id": IDS[name[0]]}], age, name)
         for age, (name, status) in enumerate(runs)
     ]
     return " ".join(run.id for run in next_in_turn(contenders, settings))
@@ -34,5 +37,5 @@ def test_whoever_has_least_at_work_goes_first(slots, running, queued, expected):
 
 
 def test_one_person_with_two_ids_counts_once():
-    people = {"ann": {"ids": ["UAAAAA", "UBBBBB"]}}
-    assert started(2, "A1", "B1 C1", people=people) == "C1"
+    people = {"ann": {"slack": "UAAAAA", "operator": True}}
+    assert started(2, "A1", "O1 C1", people=people) == "C1"
