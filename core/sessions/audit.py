@@ -95,5 +95,6 @@ def _record(project: str, event: StoredEvent) -> dict[str, Any]:
         "run": event.run_id,
         "seq": event.seq,
         "at": datetime.fromtimestamp(event.at, UTC).isoformat(),
-        **{field: mask_json(data.get(field)) for field in EXPORTED[event.kind]},
+        # A setup has passed the screen, and was accepted character for character.
+        **mask_json({field: data.get(field) for field in EXPORTED[event.kind]}, exact=("toml",)),
     }
