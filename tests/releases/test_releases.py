@@ -188,3 +188,19 @@ async def test_a_merge_that_was_not_pushed_yet_keeps_both_parents_and_its_ignore
     first, second = await pushes(world, root)
     assert git(world.depot, "log", "-1", "--format=%P", second) == f"{first} {moved}"
     assert git(world.depot, "diff", "--name-only", "main", second) == "kept.tmp"
+
+
+async def test_an_old_message_and_an_old_session_can_be_erased_and_the_logs_still_verify(world):
+    deleted, forgotten = thread(world, "Lower the limit."), thread(world, "Publish the notes.")
+    session_id = world.session_id(forgotten)
+
+    await world.slack.delete(deleted)
+    await until(lambda: world.events(deleted, "erased"), "the message to be erased")
+    code, _, errors = await world.service.run("forget", "--session", session_id, "--yes")
+    assert code == 0, errors
+
+    await world.settle()
+    left = str(read_rows(world))
+    assert "Lower the limit." not in left and "Publish the notes." not in left
+    code, output, errors = await world.service.run("audit")
+    assert code == 0 and output.count('"kind": "erased"') >= 2, errors
