@@ -141,6 +141,22 @@ async def test_redo_brings_back_files_and_commits_and_keeps_the_work_since(world
     assert (files(world, root)["rates.py"], files(world, root)["loose.txt"]) == ("FREE_FROM = 80\n", "1\n")
 
 
+async def test_undo_and_redo_lose_no_file_that_the_run_began_to_ignore(world):
+    ignoring = (
+        "git rm -q --cached notes.txt; printf 'notes.txt\\nout.csv' > .gitignore; git commit -qam Ignore"
+    )
+    work = f"{ignoring}; echo mine > notes.txt; echo 1,2 > out.csv"
+    root = await world.ask(call("bash", command=work), "Ignored.")
+    await world.slack.click(await world.slack.wait_for(root, "Ignored.", button="Undo"), "Undo")
+    undone = await world.slack.wait_for(root, "What was in notes.txt", button="Redo")
+    assert files(world, root)["notes.txt"] == "first\n"
+    await world.slack.click(undone, "Redo")
+
+    await world.slack.wait_for(root, "Redone: the files and commits")
+    assert (files(world, root)["notes.txt"], files(world, root)["out.csv"]) == ("mine\n", "1,2\n")
+    assert git(world.checkout(root), "status", "--short") == ""
+
+
 async def test_a_redo_that_conflicts_writes_nothing_and_gives_the_agent_the_diff(world):
     root = await world.ask(EDIT, "Edited.")
     await world.slack.click(await world.slack.wait_for(root, "Edited.", button="Undo"), "Undo")

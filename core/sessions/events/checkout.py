@@ -94,6 +94,8 @@ class Undone(Event, frozen=True):
     before: Change | None = None
     after: Change | None = None
     """What it found and what it left, for a redo. Format 0001 has neither."""
+    overwritten: tuple[str, ...] = ()
+    """Ignored files that the earlier snapshot has. The agent's home has a copy of each."""
 
 
 class Redone(Event, frozen=True):
