@@ -318,3 +318,15 @@ async def test_one_that_repeats_itself_is_cut_off_and_its_cost_counts(world):
     root = await world.ask(turns([["update", "usage_update", cost], *looping, ["think"]]))
 
     assert "$0.50" in (await world.slack.wait_for(root, "puppet kept repeating itself")).content
+
+
+async def test_after_an_edit_it_begins_a_new_conversation_without_the_old_words(world):
+    request = world.script(turns([["say", "I used tulip7-marmot."]]))
+    root = await world.slack.mention(f"project=loading {request} Use tulip7-marmot")
+    await world.finished(root)
+
+    await world.slack.edit(root, root.text.replace("tulip7-marmot", "the vault"))
+    await world.finished(reply := await world.reply(root, turns([DONE])))
+
+    (prompt,) = prompts(world, reply)
+    assert "Use the vault" in prompt and "I used [erased]." in prompt and "tulip7" not in prompt
