@@ -91,16 +91,11 @@ class Database:
 
 
 async def test_a_copy_beside_the_live_service_posts_fires_pushes_and_deletes_nothing(world):
-    world.query("delete from webhook_messages")
     copy = await restored(world, "copy", "--resume")
-    objects, said, visits = (
-        stored(world),
-        len(world.slack.replies(world.root)),
-        len(world.ops.at("/news")),
-    )
+    objects, said = stored(world), len(world.slack.replies(world.root))
     copy.query("update schedules set due_at = ?", time.time())
     copy.query("update artifacts set expires_at = 1")
-    copy.query("update webhook_messages set due_at = 0")
+    copy.query("update webhook_messages set due_at = 0, id = 'copy_' || id")
     copy.query("update chat_outbox set status = 'pending', remote_id = null")
     assert "Removed expired artifact" in (await copy.service.run("cleanup"))[1]
     copy.service.variables = copy.service.variables | {"THREADSMITH_SERVER__PORT": "0"}
@@ -113,7 +108,8 @@ async def test_a_copy_beside_the_live_service_posts_fires_pushes_and_deletes_not
     assert "is in use" in copy.service.log and "without Slack" in copy.service.log
     assert copy.query("select count(*) from firings") == [(0,)]
     assert (stored(world), git(world.repository, "branch", "--list", "*/*")) == (objects, "")
-    assert (len(world.slack.replies(world.root)), len(world.ops.at("/news"))) == (said, visits)
+    assert len(world.slack.replies(world.root)) == said
+    assert [each for each in world.ops.visits if each.headers["webhook-id"].startswith("copy_")] == []
     await copy.service.stop()
 
 
