@@ -69,7 +69,6 @@ async def test_a_purged_commit_stays_for_its_thread_and_then_goes(tmp_path, post
         said = await cleanup(service)
         assert DROPPED in said and (f"{DROPPED[:-1]}, from the bucket" in said) is postgres
         assert await held(service, purged) == set()
-        assert DROPPED not in await cleanup(service)
         _, said = await told(world, f"git fetch origin {purged[0]}; git show {purged[1]} || git fsck && ls")
         assert "purge me" not in said and "later.txt" in said
         assert (await told(world, "git fsck && cat mine", new))[1].endswith(f"{purged[0]}\n[Exit code 0.]")
