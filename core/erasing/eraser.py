@@ -96,17 +96,18 @@ class Eraser:
                 if not is_last:
                     return False
                 # A run that never rests must not put this off for ever.
-                plan = _plan(order, rows, _read_logs(tx, rows))
+                plan = _plan(order, rows, _read_logs(tx, rows), plan)
             if plan:
                 self._apply(tx, order, plan)
             also(tx)
             return True
 
+        plan = None
         for attempt in range(1, ATTEMPTS + 1):
             rows, logs = await self.database.read(
                 lambda tx: (it := _read_rows(tx, order), _read_logs(tx, it))
             )
-            plan = await asyncio.to_thread(_plan, order, rows, logs)
+            plan = await asyncio.to_thread(_plan, order, rows, logs, plan)
             if await self.database.write(partial(write, rows, plan, attempt == ATTEMPTS)):
                 return
 
@@ -165,13 +166,17 @@ def _read_logs(tx: Transaction, rows: _Rows) -> dict[str, list[StoredEvent]]:
     return {each.id: events.after(tx, each.id, 0) for each in (*rows.family, *rows.heirs)}
 
 
-def _plan(order: _Order, rows: _Rows, logs: dict[str, list[StoredEvent]]) -> _Plan | None:
+def _plan(
+    order: _Order, rows: _Rows, logs: dict[str, list[StoredEvent]], earlier: _Plan | None
+) -> _Plan | None:
     if not rows.family:
         return None
     root = rows.family[0]
     rewriter = Rewriter.of(root, entries_of(logs[root.id]), order.revise, is_whole=order.is_whole)
     if not (rewriter.revised or order.is_whole):
         return None
+    if earlier:
+        rewriter.scrubber.learn_from(earlier.rewriter.scrubber)
     later = [each for each in rows.heirs if each.created_at >= rewriter.since]
     gone, staying = (rows.family, later) if order.is_whole else ([], rows.family + later)
     scrubbed = (replace(it, value=rewriter.scrubber.json(it.value, it.column)) for it in rows.copies)

@@ -9,6 +9,7 @@ from typing import Self
 import structlog
 
 from core.artifacts.service import Artifacts
+from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Settings
 from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
@@ -101,8 +102,11 @@ class Forgetting:
     def extent(self, tx: Transaction, person: str, actor: Actor) -> Extent:
         """`person` is any of their ids, or their name in [people]."""
         settings = self.settings
-        if not (actor.admin or (actor.approver and set(settings.projects) <= set(actor.projects))):
-            raise MayNotForget("A person's data is in every project, so this takes an approver of them all.")
+        if not (actor.admin or self._is_admins_token(actor)):
+            raise MayNotForget(
+                "That reaches into every project and into private threads. It takes an approver token that "
+                "has all projects, and that [people] gives to the operator or an admin."
+            )
         named = settings.people.get(person)
         ids = tuple(named.ids) if named and named.ids else People.of(settings).ids_of(person)
         started = copies.started_by(tx, ids)
@@ -156,6 +160,10 @@ class Forgetting:
         """What stays of an erased session is kept for as long as the session would have been."""
         kept_for = self.settings.limits.session_retention.total_seconds()
         await self.eraser.database.write(lambda tx: erasures.prune(tx, tx.now - kept_for))
+
+    def _is_admins_token(self, actor: Actor) -> bool:
+        owners = set(People.of(self.settings).ids_of(actor.id)) & {CONSOLE_OPERATOR, *self.settings.admins}
+        return bool(owners) and actor.approver and set(self.settings.projects) <= set(actor.projects)
 
     def _request_whole(self, tx: Transaction, session_id: str, actor: Actor) -> None:
         if run := runs.active(tx, session_id):

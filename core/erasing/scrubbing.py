@@ -62,16 +62,27 @@ class Scrubber:
         }
         self._secrets = {form for each in found if each not in known for form in _forms(each)}
         self._rows = {row for text in texts for row, _ in _rows_in(text)}
-        if self._rows:
+        if self._has_row(known):
             self._rows.difference_update(row for row, _ in _rows_in(known))
+        self._done: dict[str, str] = {}
+
+    def learn_from(self, other: "Scrubber") -> None:
+        """So that a second attempt at a long log has only what is new to search."""
+        if (self._exact, self._secrets, self._rows) == (other._exact, other._secrets, other._rows):
+            self._done = other._done
 
     def text(self, text: str) -> str:
+        if text not in self._done:
+            self._done[text] = self._scrubbed(text)
+        return self._done[text]
+
+    def _scrubbed(self, text: str) -> str:
         if text in self._exact:
             return self._exact[text]
         if "“" in text:
             # Titles are cited like this.
             text = re.sub("“([^“”]*)”", lambda it: f"“{self._exact.get(it[1], it[1])}”", text)
-        spans = [span for row, span in _rows_in(text) if row in self._rows] if self._rows else []
+        spans = [span for row, span in _rows_in(text) if row in self._rows] if self._has_row(text) else []
         # One by one, since a pasted log has thousands, and one pattern for them all would crawl.
         for secret in (each for each in self._secrets if each in text):
             spans += [found.span() for found in re.finditer(re.escape(secret), text)]
@@ -108,6 +119,13 @@ class Scrubber:
             case str() | int() if (clean := self.text(str(value))) != str(value):
                 return clean
         return value
+
+    def _has_row(self, text: str) -> bool:
+        """Several times faster than finding where, and most texts have none."""
+        words = _WORD.findall(text.casefold()) if self._rows else []
+        return not self._rows.isdisjoint(
+            zip(*(words[start:] for start in range(WORDS_IN_A_ROW)), strict=False)
+        )
 
     def _cut_secret(self, word: re.Match[str]) -> tuple[int, int] | None:
         for secret in self._secrets:

@@ -216,6 +216,8 @@ def requests_for(document, things):
         "create_session": {"project": "shop"},
         "create_schedule": {"project": "shop", "prompt": "Go.", "cron": NEVER},
         "verify_session": {},
+        "forget_session": {"confirm": True},
+        "forget_person": {"person": "UALICE", "confirm": True},
         "decide": {"decision": "approve"},
         "answer": {"text": "Yes"},
         "accept_changed_tests": {"id": "any"},
@@ -255,6 +257,8 @@ async def test_every_route_keeps_out_strangers_other_projects_and_non_members(wo
         for name, method, path, body in requests_for(document, things):
             if name.startswith("list_"):
                 assert things[path.split("/")[2]] not in ids_in(await client.send(method, path)), name
+            elif name == "forget_person":
+                assert (await client.send(method, path, body)).problem[0] == 403, name
             elif not name.startswith("create_"):
                 status, detail = (await client.send(method, path, body)).problem
                 assert status == 404 and "nothing to accept" not in detail, name

@@ -34,8 +34,15 @@ async def world(tmp_path_factory):
         tmp_path_factory.mktemp("forgetting"),
         projects={"shop": {"mode": "auto"}},
         server={"port": port, "public_url": f"http://127.0.0.1:{port}"},
-        people={"dora": {"slack": "UDORA", "clients": ["doras"]}},
-        **with_clients(ci={"projects": ["shop"], "approver": True}, doras={"projects": ["shop"]}),
+        people={
+            "dora": {"slack": "UDORA", "clients": ["doras"]},
+            "root": {"operator": True, "clients": ["ci"]},
+        },
+        **with_clients(
+            ci={"projects": ["shop"], "approver": True},
+            doras={"projects": ["shop"]},
+            peer={"projects": ["shop"], "approver": True},
+        ),
     ) as world:
         world.slack.add_user("UDORA", "dora")
         yield world
@@ -235,7 +242,10 @@ async def test_a_person_is_forgotten_under_all_their_ids_and_others_keep_their_w
     doras = Client(world, "doras")
     await doras.wait(await doras.post("/v1/runs", prompt=words[2]))
 
-    assert (await doras.refusal("/v1/people/forget", person="UALICE", confirm=True))[0] == 403
+    assert (await Client(world, "peer").refusal("/v1/people/forget", person="dora", confirm=True))[0] == 403
+    assert (
+        "2 sessions of theirs" in (await Client(world, "ci").post("/v1/people/forget", person="dora"))["what"]
+    )
     code, _, errors = await world.service.run("forget", "--person", "UDORA")
     assert code and "2 sessions of theirs, their messages in 1 other session" in errors
     assert all(holders(world, each) for each in words)
