@@ -11,7 +11,8 @@ from storage.database import Database
 
 MOST_FAILURES = 3
 LONGEST_ATTEMPT_SECONDS = 300
-LONGEST_LONE_OUTAGE_SECONDS = 90
+# A server is often down in part, or for some of its calls, and for longer than a moment.
+LONGEST_LONE_OUTAGE_SECONDS, FEWEST_LONE_FAILURES = 900, 10
 MOST_REMEMBERED, REMEMBERED_SECONDS = 10_000, 3600
 
 logger = structlog.get_logger()
@@ -51,8 +52,8 @@ class LoneOutages:
     """Tells a server that is down from one that answers only a certain row as if it were."""
 
     def __init__(self) -> None:
-        self._failing: TTLCache[str, tuple[float, float]] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
-        """When each row's first and latest failures were."""
+        self._failing: TTLCache[str, tuple[float, float, int]] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
+        """When each row's first and latest failures were, and how many followed another's success."""
         self._worked_at = 0.0
 
     def note_success(self, key: str) -> None:
@@ -60,8 +61,10 @@ class LoneOutages:
         self._worked_at = time.monotonic()
 
     def is_own_fault(self, key: str) -> bool:
-        """Notes a failure. True if the row has failed for long, and another has just got through."""
+        """Notes a failure. True if the row has failed for long, and often just after another got through."""
         now = time.monotonic()
-        first, latest = self._failing.get(key, (now, now))
-        self._failing[key] = (first, now)
-        return now - first >= LONGEST_LONE_OUTAGE_SECONDS and self._worked_at > latest
+        first, latest, alone = self._failing.get(key, (now, now, 0))
+        is_alone = self._worked_at > latest
+        # The wait begins anew with the first that is alone: until then the server may have been down for all.
+        self._failing[key] = (first if alone else now, now, alone + is_alone)
+        return is_alone and alone >= FEWEST_LONE_FAILURES and now - first >= LONGEST_LONE_OUTAGE_SECONDS

@@ -113,6 +113,8 @@ class Sender:
             async with asyncio.timeout(LONGEST_ATTEMPT_SECONDS):
                 if await attempt.make():
                     outages.note_success(row.key)
+                    # A file has a substitute, so it needn't keep its thread silent while the rest works.
+                    self._outages["upload", False].note_success(row.key)
             self._sent_at[row.key] = time.monotonic()
         except PlatformUnavailable as error:
             if error.retry_after is None:

@@ -7,13 +7,8 @@ from core.config.settings import Settings
 from core.policy.people import People
 from storage.work.runs import Contender, RunStatus
 
-FEWEST_WITH_A_RESERVE = 4
 SLOTS_PER_RESERVED = 8
-
-
-def reserved(slots: int) -> int:
-    """The last slots are for people who have none, since a run may keep its slot for hours."""
-    return max(1, slots // SLOTS_PER_RESERVED) if slots >= FEWEST_WITH_A_RESERVE else 0
+"""The last slots are for people who have none, since a run may keep its slot for hours."""
 
 
 def next_in_turn(contenders: Sequence[Contender], settings: Settings) -> Iterator[Contender]:
@@ -36,7 +31,7 @@ def next_in_turn(contenders: Sequence[Contender], settings: Settings) -> Iterato
         project = settings.projects.get(run.project)
         if project and project.concurrent_runs and by_project[run.project] >= project.concurrent_runs:
             return False
-        return by_project.total() < slots - (reserved(slots) if by_person[person(run)] else 0)
+        return by_project.total() < slots - (slots // SLOTS_PER_RESERVED if by_person[person(run)] else 0)
 
     for run in contenders:
         if run.status == RunStatus.RUNNING:

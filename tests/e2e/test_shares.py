@@ -22,7 +22,7 @@ FILL = "for n in 1 2 3 4; do fallocate -l 40M /tmp/junk$n; done; cat /dev/zero >
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
-    folder, limits = tmp_path_factory.mktemp("shares"), {"min_free_disk": FLOOR, "concurrent_runs": 4}
+    folder, limits = tmp_path_factory.mktemp("shares"), {"min_free_disk": FLOOR, "concurrent_runs": 8}
     async with open_world(folder, started=False, postgres=False, limits=limits) as world:
         world.service.command = ["unshare", "-Urm", "sh", "-c", ON_A_SMALL_DISK, "sh", *INSTALLED]
         await world.start()
@@ -122,7 +122,7 @@ async def test_what_a_sub_agent_wrote_counts_for_its_thread_and_goes_once_it_has
 
 
 async def test_one_persons_many_threads_leave_a_slot_for_somebody_else(world):
-    holds = [Hold("Done.") for _ in range(4)]
+    holds = [Hold("Done.") for _ in range(8)]
     roots = [await world.ask(hold) for hold in holds]
     await until(lambda: any(world.count(root, "ueued") for root in roots), "one of them to be queued")
 

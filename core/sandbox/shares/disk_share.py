@@ -88,6 +88,10 @@ class DiskShare:
         self._saved = self.record
         self._footprint: Footprint | None = None
         self._assured = 0
+        self._brought = 0
+        """What it held already when its work began. The share is of the room beside that."""
+        self._within = 0
+        """What it held when last within its share. It passes that by growing, never by what others write."""
         self._least: int | None = None
         """The least that it has held since it last grew."""
         self._has_grown_while_over = False
@@ -105,8 +109,9 @@ class DiskShare:
         return {root for root in roots if roots.isdisjoint(root.parents)}
 
     @property
-    def has_ended_subagents(self) -> bool:
-        return any(Layout(each).checkout.is_dir() for each in self.folders - {self.home, *self.in_use})
+    def ended_subagents(self) -> set[Path]:
+        """Those that still have a checkout."""
+        return {each for each in self.folders - {self.home, *self.in_use} if Layout(each).checkout.is_dir()}
 
     def add(self, folder: Path) -> None:
         self.in_use.append(folder)
@@ -154,13 +159,18 @@ class DiskShare:
         """True if it has grown, or has only now passed its share."""
         folders, was_over, began = self.folders, self.is_over, time.monotonic()
         before, self._is_stale = self._disk.space(), False
-        self._written = self._disk.written
+        is_first, written_before, self._written = not self._footprint, self._written, self._disk.written
         footprint = self._footprint = await asyncio.to_thread(lambda: measure(folders, pids()))
         self._measured_at = time.monotonic()
         self.seconds_to_measure = self._measured_at - began
         # What it wrote during the walk is neither free nor counted, and must not be taken off its share.
         space = max(before, self._disk.space(), key=lambda each: each.free)
+        if is_first and not was_over:
+            self._brought = self._within = max(0, footprint.size - (self._disk.written - written_before))
+        self._brought, self._within = min(self._brought, footprint.size), min(self._within, footprint.size)
         await self._assure(space, footprint.size)
+        if footprint.size <= self._share(space, footprint.size):
+            self._within = footprint.size
         allowed, files = self._allowed(space, footprint.size), _allowed_files(space, footprint.files)
         # With no room even without this thread, the fault is not its own.
         is_answerable = was_over or bool(self._fixed) or self._room(space, footprint.size) > 0
@@ -197,14 +207,17 @@ class DiskShare:
         """What would be free above the floor without this thread."""
         return space.free + self._neighbours.excess() - self.record.excess + held - self._disk.floor
 
+    def _share(self, space: Space, held: int) -> int:
+        return max(
+            self._brought + int(OF_FREE_ROOM * (self._room(space, held) - self._brought)), self._assured
+        )
+
     def _allowed(self, space: Space, held: int) -> int:
-        if self._fixed:
-            return self._fixed
-        return max(int(OF_FREE_ROOM * self._room(space, held)), self._assured)
+        return self._fixed or max(self._share(space, held), self._within + self._disk.slack)
 
     async def _assure(self, space: Space, held: int) -> None:
         """Finished threads' checkouts fill any disk in time, and they make way for ordinary work."""
-        usual = await self.usual_size() * len({self.home, *self.folders, *self.in_use})
+        usual = await self.usual_size() * len({self.home, *self.in_use, *self.ended_subagents})
         room = self._room(space, held)
         if not self._fixed and usual + OF_ALL_ROOM * (room + space.used) > OF_FREE_ROOM * room:
             room += await self._neighbours.held_beside(self.folders)

@@ -85,7 +85,7 @@ class Share:
 
     async def put_away_ended_subagents(self) -> None:
         """Their files count, and the thread's own agent can't reach them."""
-        if self._shares.put_away_idle and self.disk.has_ended_subagents:
+        if self._shares.put_away_idle and self.disk.ended_subagents:
             await self._shares.put_away_idle()
             await self.check_disk(anyway=True)
 

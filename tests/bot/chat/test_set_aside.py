@@ -26,6 +26,7 @@ from core.config.secrets import Secrets
 from core.config.settings import Slack
 from core.sessions import log
 from core.sessions.events import Noticed
+from core.setting_aside import LoneOutages
 from storage.chat import inbox, outbox, threads
 from storage.database import BreaksConnection, Unreachable
 from storage.files.folder import FolderBlobs
@@ -211,6 +212,51 @@ async def test_threads_take_turns_in_a_channel(database):
         await until(lambda: len(channel.posted) == 5)
 
     assert channel.posted == ["a1", "b1", "a2", "b2", "a3"]
+
+
+@pytest.mark.parametrize(
+    ("others_work", "is_blamed"),
+    [("+" * 20, False), ("-" * 120 + "+" * 20, False), ("+" + "-" * 120 + "+" * 5, False), ("+" * 35, True)],
+    ids=["ten minutes alone", "after a long outage", "seldom alone", "long and often alone"],
+)
+def test_a_platform_that_is_down_in_part_is_waited_for(monkeypatch, others_work, is_blamed):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr("core.setting_aside.time", clock)
+    outages, verdicts = LoneOutages(), []
+    for sign in others_work:
+        clock.now += 30
+        if sign == "+":
+            outages.note_success("another")
+        verdicts.append(outages.is_own_fault("patient"))
+
+    assert any(verdicts) == is_blamed
+
+
+async def test_files_that_fail_while_posts_get_through_do_not_keep_a_thread_silent(database, monkeypatch):
+    others = itertools.count()
+
+    def post(thread_ts, text):
+        return Queued(text, Post(channel="C1", thread_ts=thread_ts, content=Rendered(text=text)))
+
+    class NoFiles(Channel):
+        render = staticmethod(blocks.render)
+
+        def pace(self, outgoing, **_):
+            return 0
+
+        async def prepare(self, outgoing):
+            if isinstance(outgoing, Upload):
+                await database.write(lambda tx: to.put(tx, [post("2.0", f"Other {next(others)}.")]))
+                raise PlatformUnavailable("Can't reach its file server")
+
+    monkeypatch.setattr("core.setting_aside.LONGEST_LONE_OUTAGE_SECONDS", 0)
+    monkeypatch.setattr("bot.chat.sender.LONGEST_PAUSE_SECONDS", 0.02)
+    to, file = Outbox(ME, channel := NoFiles()), Upload(channel="C1", thread_ts="1.0", name="answer.md")
+    await database.write(lambda tx: to.put(tx, [Queued("whole", file), post("1.0", "The answer.")]))
+    async with running(Sender(database, Scheduler(), to, OpenGate())):
+        await until(lambda: "The answer." in channel.posted)
+
+    assert any("I couldn't attach answer.md" in text for text in channel.posted)
 
 
 async def test_an_outbox_row(database, tmp_path):

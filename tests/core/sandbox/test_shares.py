@@ -151,6 +151,36 @@ async def test_on_a_disk_full_of_finished_threads_they_make_way_for_an_ordinary_
     await until(lambda: len(old) == 7)
 
 
+async def test_a_thread_passes_its_share_only_by_growing_whoever_else_fills_the_disk(bench, monkeypatch):
+    small = SmallDisk(bench, monkeypatch, 132 * MB)
+    async with bench.open() as workspace, bench.open("two") as other:
+        await sh(workspace, "fallocate -l 30M /tmp/build")
+        waiting = asyncio.create_task(sh(workspace, "touch up; while [ -e up ]; do sleep 0.05; done"))
+        await until((bench.checkout / "up").exists)
+        filled = await other.run("for n in 1 2 3; do fallocate -l 30M /tmp/$n; done; sleep 60", 60)
+        await sh(other, "rm /tmp/*")
+        small.foreign = 62 * MB
+        await workspace.launcher.share.check_disk(anyway=True)
+        (bench.checkout / "up").unlink()
+        await waiting
+        assert (filled.stop, await workspace.tell_of_overrun()) == (Stop.SHARE, "")
+
+    async with bench.open() as workspace:
+        await sh(workspace, "fallocate -l 3M /tmp/more")
+        assert await workspace.tell_of_overrun() == ""
+        assert (await workspace.run("fallocate -l 3M /tmp/most; sleep 60", 60)).stop is Stop.SHARE
+
+
+async def test_sub_agents_whose_checkouts_have_gone_add_nothing_to_a_share(bench, monkeypatch):
+    SmallDisk(bench, monkeypatch, 52 * MB)
+    async with bench.open() as workspace:
+        for number in range(10):
+            with bench.workspaces.shares.join(bench.folder(f"ended{number}"), bench.folder()):
+                workspace.launcher.share.disk.usual_size = lambda: asyncio.sleep(0, 5 * MB)
+        await workspace.run("fallocate -l 9M /tmp/a; fallocate -l 9M /tmp/b", 60)
+        assert PASSED in await workspace.tell_of_overrun()
+
+
 async def test_one_thread_cannot_take_all_the_files_that_a_disk_can_have(bench, monkeypatch):
     SmallDisk(bench, monkeypatch, 10**12, files=1000)
     async with bench.open() as workspace:
