@@ -8,12 +8,13 @@ from bot.chat.platform import Address, Directory
 from bot.chat.present.presenter import ThreadView
 from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import one_line
+from core.errors import Refused
 from core.schedules.firing import SILENCE, is_silence
 from core.sessions import events, log
 from core.sessions.history import read_history
 from core.sessions.verdicts import Verdict
 from storage.chat import outbox, threads
-from storage.chat.outbox import OutboxStatus
+from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.chat.threads import Thread
 from storage.database import Transaction
 from storage.work import sessions
@@ -22,6 +23,8 @@ from storage.work.runs import RunStatus
 
 LONGEST_SUMMARY = 200
 MOVED = "Moved here from a channel"
+LEFT = "left/"
+"""How the key begins of a post that stayed in the channel when its session moved."""
 
 
 def reserve(
@@ -63,14 +66,17 @@ def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) 
 def move_to_direct(tx: Transaction, to: Outbox, thread: Thread, person: str) -> None:
     """The session leaves its thread for a new one with this person. What wasn't posted yet follows it."""
     session_id = thread.session_id
-    for row in outbox.in_lane(tx, f"{thread.channel}/{thread.ts}"):
-        if row.key.startswith(HOLD_CARD) or row.status == OutboxStatus.SENDING:
-            continue
-        if row.status in (OutboxStatus.PENDING, OutboxStatus.HELD):
+    rows = [*outbox.in_lane(tx, f"{thread.channel}/{thread.ts}"), *outbox.in_lane(tx, _key(session_id))]
+    for row in (each for each in rows if not each.key.startswith(HOLD_CARD)):
+        if row.status == OutboxStatus.SENDING:
+            # If it had to be sent again, nothing would tell whose work it is.
+            raise Refused("A post to this thread is still on its way. Try again in a moment.")
+        if row.remote_id and row.payload["kind"] == "post":
+            _leave_behind(tx, row, session_id)
+        if row.status in (OutboxStatus.PENDING, OutboxStatus.HELD) and row.key != _key(session_id):
             outbox.hold(tx, row.key, session_id)
         else:
-            outbox.delete(tx, row.key)  # It can't be edited from there.
-    outbox.delete(tx, _key(session_id))
+            outbox.delete(tx, row.key)
     session = sessions.lock(tx, session_id)
     sessions.update(tx, session_id, private=True)
     view = ThreadView.model_validate(thread.view)
@@ -85,7 +91,18 @@ def moved_heading(title: str) -> str:
     return f"{MOVED}, “{title}”"
 
 
+def _leave_behind(tx: Transaction, row: OutboxRow, session_id: str) -> None:
+    """Only erasing edits it from now on, so it keeps no words that the channel hasn't been shown."""
+    unshown = {} if row.status == OutboxStatus.DONE else {"content": {"text": ""}, "rest": []}
+    outbox.put(tx, LEFT + row.key, _key(session_id), row.urgency, row.payload | unshown | {"opens": None})
+    outbox.update(tx, LEFT + row.key, status=OutboxStatus.DONE, remote_id=row.remote_id)
+
+
 def _bring_along(tx: Transaction, session_id: str, channel: str, ts: str) -> None:
+    # In the thread's lane, a row is kept for as long as its session.
+    for row in outbox.in_lane(tx, _key(session_id)):
+        if row.key.startswith(LEFT):
+            outbox.update(tx, row.key, lane=f"{channel}/{ts}")
     for row in outbox.held(tx, session_id):
         payload = row.payload | {"channel": channel, "thread_ts": ts}
         outbox.update(tx, row.key, lane=f"{channel}/{ts}", payload=payload, remote_id=None)

@@ -36,6 +36,8 @@ class Post(BaseModel, frozen=True):
     """Further messages that follow this one before anything else does."""
     only_as_edit: bool = False
     """Not worth posting if the original never went out."""
+    only_erases: bool = False
+    """This edit takes words out of what is shown and adds nothing, so it never waits for an approver."""
     owed_to: str | None = None
     """Who gets a direct message if it can't be posted."""
     opens: str | None = None

@@ -150,7 +150,7 @@ class Requests:
             is_held = self.gate.holds_request(tx, item, audience, project, _where(message), place.actor)
             return InboxStatus.HELD if is_held else InboxStatus.PENDING
         picker = cards.picker(message.user, usable := place.usable_projects(), item.key)
-        if place.is_direct or all(self.gate.is_open(tx, audience, each) for each in usable):
+        if place.is_direct or self.gate.is_open(tx, audience, *usable):
             item.outbox.post(tx, _picker_key(item), _where(message), picker)
         else:
             item.answer(tx, picker)

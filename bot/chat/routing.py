@@ -264,7 +264,8 @@ class Router:
     ) -> Writes:
         where = Address(request.channel, thread_ts)
         if not request.in_direct:
-            audience = await self.gate.audience(request.channel)
+            # No run can begin before its words are posted, so there is nothing to gain by not waiting.
+            audience = await self.gate.audience(request.channel, at_most=None)
             return lambda tx: self._post_request(tx, item, place, where, text, audience)
 
         def pass_on(tx: Transaction) -> None:
@@ -294,6 +295,11 @@ class Router:
             project = self._acceptable_project(tx, place, where, text)
             if project and self.gate.holds_request(tx, item, audience, project, where, place.actor):
                 return InboxStatus.HELD
+            if audience and not project and not self.gate.is_open(tx, audience, *place.usable_projects()):
+                raise Refused(
+                    "I need to know the project before I post this in front of everyone here. "
+                    f"Begin it with project=NAME. Your projects are: {', '.join(place.usable_projects())}."
+                )
             lead, shown = f"{place.actor.name} asked: ", short(text, LONGEST_POSTED_REQUEST)
             asked = Message([Rows([[Bold(lead), shown or "take a look"]])], summary=short(lead + shown))
             item.outbox.post(tx, item.key, where, asked)

@@ -3,7 +3,11 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from storage.chat.tables import holds
+import sqlalchemy as sa
+
+from storage.chat.inbox import InboxStatus
+from storage.chat.outbox import OutboxStatus
+from storage.chat.tables import holds, inbox, outbox
 from storage.database import Transaction
 
 
@@ -37,6 +41,14 @@ def in_lane(tx: Transaction, lane: str) -> list[Hold]:
 def every(tx: Transaction, channel: str | None = None) -> list[Hold]:
     query = holds.select().order_by(holds.c.held_at)
     return tx.all(Hold, query.where(holds.c.channel == channel) if channel else query)
+
+
+def empty(tx: Transaction) -> list[Hold]:
+    """All that waited for these has been deleted, stopped or erased."""
+    is_unhandled = inbox.c.status.in_([InboxStatus.HELD, InboxStatus.PENDING])
+    has_request = sa.exists().where(is_unhandled, inbox.c.lane == holds.c.lane)
+    has_post = sa.exists().where(outbox.c.status == OutboxStatus.HELD, outbox.c.error == holds.c.id)
+    return tx.all(Hold, holds.select().where(~has_request, ~has_post))
 
 
 def delete(tx: Transaction, hold_id: str) -> None:

@@ -128,7 +128,7 @@ def _is_held(held_for: str) -> sa.ColumnElement[bool]:
 def drop_unsent(tx: Transaction, lane: str, key_patterns: Iterable[str]) -> int:
     """New messages only: no edit, and nothing that may have arrived already."""
     statement = outbox.update().where(
-        outbox.c.status == OutboxStatus.PENDING,
+        outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.HELD]),
         outbox.c.lane == lane,
         outbox.c.remote_id.is_(None),
         sa.or_(*map(outbox.c.key.like, key_patterns)),

@@ -76,7 +76,9 @@ def _schedules(visibility: Visibility) -> sa.Select[Any]:
     query, columns = schedules_table.select(), schedules_table.c
     is_near = (columns.owner == visibility.actor_id) | columns.channel.in_(visibility.channels)
     is_near |= columns.channel.is_(None) & ~columns.definition["private"].as_boolean()
-    return query if visibility.everything else query.where(columns.project.in_(visibility.projects), is_near)
+    is_left_over = columns.project.not_in(visibility.configured) & (columns.owner == visibility.actor_id)
+    is_in_reach = columns.project.in_(visibility.projects) | is_left_over
+    return query if visibility.everything else query.where(is_in_reach, is_near)
 
 
 def _family(session_id: str) -> sa.Select[str]:

@@ -164,7 +164,7 @@ def condemned(tx: Transaction) -> list[Artifact]:
 def due(tx: Transaction, artifact_id: str | None = None) -> list[Artifact]:
     """Past their time, and not on their way to a thread."""
     unsent = sa.exists().where(
-        outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING]),
+        outbox.c.status.in_([OutboxStatus.PENDING, OutboxStatus.SENDING, OutboxStatus.HELD]),
         # As text, because PostgreSQL can't look into JSON that has a NUL anywhere.
         sa.cast(outbox.c.payload, sa.Text).contains('"blob": "' + artifacts.c.id + '"'),
     )

@@ -8,7 +8,7 @@ from storage.automation.schedules import FiringOutcome
 from storage.automation.tables import firings, hook_receipts, schedules
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxRow, OutboxStatus
-from storage.chat.tables import inbox, outbox, threads
+from storage.chat.tables import holds, inbox, outbox, threads
 from storage.cluster import placements
 from storage.database import Transaction
 from storage.files.tables import artifacts
@@ -77,6 +77,8 @@ def prune_rows(tx: Transaction, history_seconds: float, *, dry_run: bool) -> dic
 
 def _stale(now: float, history_seconds: float) -> dict[str, tuple[sa.Table, sa.ColumnElement[bool]]]:
     unmatched = (inbox.c.status == InboxStatus.UNMATCHED) & (inbox.c.received_at < now - UNMATCHED_SECONDS)
+    # A reply to a request that is held is read once that goes on.
+    unmatched &= inbox.c.lane.not_in(sa.select(holds.c.lane))
     handled = (inbox.c.status != InboxStatus.PENDING) & (inbox.c.received_at < now - DELIVERY_SECONDS)
     # A post in a thread that still has its session may yet be edited, which needs its row.
     in_live_thread = outbox.c.lane.in_(sa.select(threads.c.channel + "/" + threads.c.ts))

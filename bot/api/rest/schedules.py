@@ -132,7 +132,7 @@ def _again(tx: Transaction, stored: StoredSchedule) -> StoredSchedule:
 
 
 async def _is_in_sight(context: RequestContext, stored: StoredSchedule) -> bool:
-    if stored.project not in context.visibility.projects:
+    if not context.verbs.governance.may_see(stored.project, context.actor, stored.owner):
         return False
     return stored.owner == context.actor.id or not await context.verbs.firings.is_private(stored)
 

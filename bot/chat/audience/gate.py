@@ -24,6 +24,8 @@ from storage.work import sessions
 ANSWER_SECONDS, PROGRESS_SECONDS = 1, 60
 LONGEST_WAIT_SECONDS = 2
 REVIEW_SECONDS, HELD_SECONDS = 5, 300
+# An outage, or a token that needs replacing, may last a weekend.
+LONGEST_UNKNOWN_SECONDS = 7 * 86400
 
 
 class AudienceGate:
@@ -43,20 +45,25 @@ class AudienceGate:
 
     def note_change(self, channel: str) -> None:
         self._lookups.note_change(channel)
+        self._loop.wake()
+        self.on_answer()
 
     def note_gap(self) -> None:
         """Word of a change may have been missed."""
         self._lookups.clear()
         self.on_answer()
 
-    async def audience(self, channel: str) -> Audience | None:
-        """For a request. None if that takes long: then its run begins, and only its posts wait."""
+    async def audience(self, channel: str, at_most: float | None = LONGEST_WAIT_SECONDS) -> Audience | None:
+        """For a request. None if that takes longer: then its run begins, and only its posts wait."""
         if self._chat.is_direct(channel):
             return None
-        return await self._lookups.wait(channel, ANSWER_SECONDS, at_most=LONGEST_WAIT_SECONDS)
+        return await self._lookups.wait(channel, ANSWER_SECONDS, at_most)
 
-    def is_open(self, tx: Transaction, audience: Audience | None, project: str) -> bool:
-        return bool(audience and not channels.not_allowed(tx, self._governance, audience, project))
+    def is_open(self, tx: Transaction, audience: Audience | None, *projects: str) -> bool:
+        governance = self._governance
+        return bool(
+            audience and not any(channels.not_allowed(tx, governance, audience, it) for it in projects)
+        )
 
     def holds_request(
         self,
@@ -91,7 +98,7 @@ class AudienceGate:
         # Reactions tell nothing, and the rest is for one person, whose own right has been checked.
         if not isinstance(outgoing, Post | Upload) or self._chat.is_direct(outgoing.channel):
             return False
-        if row.key.startswith(HOLD_CARD):
+        if row.key.startswith(HOLD_CARD) or (isinstance(outgoing, Post) and outgoing.only_erases):
             return False
         if not self._lookups.is_known(outgoing.channel, 2 * PROGRESS_SECONDS):
             raise PlatformUnavailable("Its channel has just changed", retry_after=0)
@@ -126,15 +133,20 @@ class AudienceGate:
         return hold is not None
 
     async def _review(self, audience: Audience) -> None:
-        if await self._database.read(lambda tx: self.holds.outdated(tx, audience)):
+        def is_due(tx: Transaction) -> bool:
+            return bool(self.holds.outdated(tx, audience) or channels.given_blind(tx, audience))
+
+        if await self._database.read(is_due):
             await self._database.write(lambda tx: self.holds.review(tx, audience))
 
     async def _review_all(self) -> None:
-        now, waiting = await self._database.read(lambda tx: (tx.now, holds.every(tx)))
+        now, waiting, empty = await self._database.read(lambda tx: (tx.now, holds.every(tx), holds.empty(tx)))
+        if empty:
+            await self._database.write(self.holds.end_empty)
         longest = self._governance.settings.limits.approval_ttl.total_seconds()
         known = {}
         for hold in waiting:
-            if now - hold.held_at > longest:
+            if now - hold.held_at > (LONGEST_UNKNOWN_SECONDS if hold.unknown_because else longest):
                 await self._database.write(partial(self.holds.expire, hold_id=hold.id))
             elif self._lookups.is_known(
                 hold.channel, REVIEW_SECONDS if hold.unknown_because else HELD_SECONDS

@@ -86,6 +86,7 @@ class Holds:
 
     def review(self, tx: Transaction, audience: Audience) -> None:
         """Ends the channel's holds that have lost their reason. What has another reason is held anew."""
+        channels.end_blind(tx, audience)
         for hold in self.outdated(tx, audience):
             self._release(tx, hold, "Who can read this channel has been checked again.")
 
@@ -113,19 +114,25 @@ class Holds:
                 tx, thread.session_id, None, Noticed(text=f"{actor.name} moved this to a direct message.")
             )
         moved = {"in_direct": True, "moved_session": thread.session_id if thread else None}
-        for row in _requests_of(tx, hold.lane, actor.id):
-            inbox.reopen(tx, row.key, row.payload | moved)
+        # What they added without a mention goes along.
+        for status in (InboxStatus.HELD, InboxStatus.UNMATCHED):
+            for row in _requests_of(tx, hold.lane, actor.id, status):
+                inbox.reopen(tx, row.key, row.payload | moved)
         self._release(tx, hold, "This goes on in a direct message.")
 
     def drop_requests(self, tx: Transaction, lane: str, person: str) -> bool:
         """Stop, for what this person asked and hasn't begun."""
-        own = _requests_of(tx, lane, person)
+        own = _requests_of(tx, lane, person, InboxStatus.HELD)
         for row in own:
             inbox.settle(tx, row.key, InboxStatus.IGNORED)
         for hold in holds.in_lane(tx, lane) if own else ():
-            if not _thread(tx, hold):
+            if not outbox.held(tx, hold.id):
                 self._release(tx, hold, "That request was stopped.")
         return bool(own)
+
+    def end_empty(self, tx: Transaction) -> None:
+        for hold in holds.empty(tx):
+            self._release(tx, hold, "Nothing is waiting here any more.")
 
     def expire(self, tx: Transaction, hold_id: str) -> None:
         if not (hold := holds.find(tx, hold_id)):
@@ -164,9 +171,9 @@ def _thread(tx: Transaction, hold: Hold) -> Thread | None:
     return threads.find(tx, hold.channel, hold.thread_ts) if hold.thread_ts else None
 
 
-def _requests_of(tx: Transaction, lane: str, person: str) -> list[InboxRow]:
+def _requests_of(tx: Transaction, lane: str, person: str, status: InboxStatus) -> list[InboxRow]:
     return [
         row
-        for row in inbox.in_lane(tx, lane, InboxStatus.HELD)
+        for row in inbox.in_lane(tx, lane, status)
         if isinstance(request := parse_incoming(row.payload), Request) and request.user == person
     ]

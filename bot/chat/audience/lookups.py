@@ -14,7 +14,7 @@ from core.policy.audience import Audience
 
 MOST_REMEMBERED = 1000
 LONGEST_SECONDS = 60
-PAUSES_AFTER_FAILURES = (0.25, 0.5, 1, 2, 4)
+FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.25, 4
 
 logger = structlog.get_logger()
 
@@ -42,13 +42,14 @@ class AudienceLookups:
         """Whether there is an answer from the last so many seconds. If not, one is on its way."""
         if (found := self._found.get(channel)) and time.monotonic() - found.at <= within:
             return True
-        self._start(channel, fresh=False)
+        if channel not in self._running:
+            self._running[channel] = asyncio.create_task(self._look_up(channel, fresh=not found))
         return False
 
     def last(self, channel: str) -> Audience | None:
         return found.audience if (found := self._found.get(channel)) else None
 
-    async def wait(self, channel: str, within: float, at_most: float) -> Audience | None:
+    async def wait(self, channel: str, within: float, at_most: float | None) -> Audience | None:
         """After `at_most` seconds it gives the last answer, if there is one."""
         with suppress(TimeoutError):
             async with asyncio.timeout(at_most):
@@ -57,23 +58,16 @@ class AudienceLookups:
         return self.last(channel)
 
     def note_change(self, channel: str) -> None:
-        """No answer from before now counts."""
-        if not (self._found.pop(channel, None) or channel in self._running):
-            return
+        """No answer from before now counts. Nothing is asked yet, since hundreds may be joining."""
+        self._found.pop(channel, None)
         if earlier := self._running.pop(channel, None):
             earlier.cancel()
-        self._start(channel, fresh=True)
 
     def clear(self) -> None:
         for task in self._running.values():
             task.cancel()
         self._running.clear()
         self._found.clear()
-
-    def _start(self, channel: str, *, fresh: bool) -> None:
-        if channel not in self._running:
-            fresh = fresh or channel not in self._found
-            self._running[channel] = asyncio.create_task(self._look_up(channel, fresh))
 
     async def _look_up(self, channel: str, fresh: bool) -> None:
         try:
@@ -88,14 +82,17 @@ class AudienceLookups:
         self._on_answer()
 
     async def _ask(self, channel: str, fresh: bool) -> Audience | None:
-        try:
+        """A short outage is waited out, or it would put a card in every ordinary channel."""
+        cause, pause = "its members are still being looked up", FIRST_PAUSE_SECONDS
+        with suppress(TimeoutError):
             async with asyncio.timeout(LONGEST_SECONDS):
-                for pause in PAUSES_AFTER_FAILURES:
-                    with suppress(PlatformUnavailable):
+                while True:
+                    try:
                         return await self._directory.audience(channel, fresh=fresh)
+                    except PlatformRefusal as refusal:
+                        return Audience(channel, unknown_because=str(refusal))
+                    except PlatformUnavailable as error:
+                        cause = str(error)
                     await asyncio.sleep(pause)
-                return await self._directory.audience(channel, fresh=fresh)
-        except (PlatformRefusal, PlatformUnavailable) as error:
-            return Audience(channel, unknown_because=str(error))
-        except TimeoutError:
-            return Audience(channel, unknown_because="its members are still being looked up")
+                    pause = min(2 * pause, LONGEST_PAUSE_SECONDS)
+        return Audience(channel, unknown_because=cause)

@@ -94,5 +94,7 @@ def press_publish(tx: Transaction, invocation: Invocation, pressed: Pressed) -> 
 def press_attach(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None:
     """Always to the artifact's own thread, wherever the button was."""
     artifact = invocation.verbs.publications.require_kept(tx, pressed.subject, invocation.actor)
+    # Who may read along can't be told once a project has left the config.
+    invocation.verbs.governance.project(sessions.get(tx, artifact.session_id).project)
     file = File(artifact.name.replace("/", "-"), blob=artifact.id)
     invocation.chat.post(tx, artifact.session_id, new_id("attachment"), Message([file]))

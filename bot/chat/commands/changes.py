@@ -121,6 +121,8 @@ def press_accept_tests(tx: Transaction, invocation: Invocation, pressed: Pressed
 def press_log(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None:
     run = pressed.run(tx)
     invocation.verbs.governance.require_viewer(run.project, invocation.actor)
+    # Who may read along can't be told once a project has left the config.
+    invocation.verbs.governance.project(run.project)
     if outbox.find(tx, key := f"check-log/{run.id}/{pressed.detail}"):
         raise Refused("That log has been attached to this thread already.")
     if not (stored := checks.log(tx, run.project, pressed.detail)):

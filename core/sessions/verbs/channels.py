@@ -13,6 +13,8 @@ from storage.chat.holds import Hold
 from storage.database import Transaction
 from storage.work import sessions
 
+LOOK_UP = Actor(id="look-up", name="a later look at the channel", standing=ActorKind.AUTOMATION)
+
 
 def outsiders_of(governance: Governance, audience: Audience, project: str) -> Outsiders:
     settings = governance.settings
@@ -46,6 +48,18 @@ def allow(tx: Transaction, governance: Governance, hold: Hold, actor: Actor) -> 
     if reason := why_not_allow(governance, hold, actor):
         raise Refused(reason)
     return allowances.add(tx, hold.channel, hold.project, hold.outsiders, actor.model_dump(mode="json"))
+
+
+def given_blind(tx: Transaction, audience: Audience) -> list[Allowance]:
+    """Those given while the channel's readers couldn't be learnt, if they now have been."""
+    in_force = () if audience.unknown_because else allowances.in_force(tx, audience.channel)
+    return [each for each in in_force if Outsiders.model_validate(each.outsiders).unknown]
+
+
+def end_blind(tx: Transaction, audience: Audience) -> None:
+    """Or the next failed look-up would let in whoever has come since."""
+    for each in given_blind(tx, audience):
+        allowances.revoke(tx, each.id, LOOK_UP.model_dump(mode="json"))
 
 
 def listed(tx: Transaction, governance: Governance, actor: Actor) -> list[Allowance]:
