@@ -9,7 +9,7 @@ import structlog
 
 from bot.background import Scheduler
 from bot.chat.chat import Chat
-from bot.chat.present.cleanup import tell_owner
+from bot.chat.present.cleanup import move_to_owner, tell_owner
 from bot.node import Node
 from bot.requirements import confinement
 from core.artifacts.service import Artifacts
@@ -138,6 +138,9 @@ def build_cleanup(services: Services, chat: Chat | None = None) -> Cleanup:
         if chat and chat.is_connected:
             tell_owner(chat.outbox, server.public_url, tx, session, key)
 
+    def move(tx: Transaction, session: Session) -> bool:
+        return bool(chat and chat.is_connected and move_to_owner(chat.outbox, tx, session))
+
     checkouts = IdleCheckouts(
         services.database,
         services.workspaces,
@@ -156,6 +159,7 @@ def build_cleanup(services: Services, chat: Chat | None = None) -> Cleanup:
         Screen(services.secrets, server.data_dir),
         services.settings.projects,
         tell,
+        move,
     )
     leftovers = NodeLeftovers(services.database, services.handover, services.jobs, limits.session_retention)
     return Cleanup(

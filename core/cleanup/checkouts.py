@@ -12,7 +12,6 @@ from core.cleanup.notices import Standing, TellOwner
 from core.cleanup.report import NotRemoved, Swept
 from core.config.secrets import Secrets
 from core.errors import ThreadsmithError, WorkspaceError
-from core.git.agent_git import local_tips
 from core.git.borrowed import named_by_checkout
 from core.git.change import Change
 from core.git.outgoing import find_unfit, new_versions
@@ -139,9 +138,6 @@ class IdleCheckouts:
             versions = await new_versions(workspace.store, change, [])
             if unsaved := (await find_unfit(workspace.worktree, change, versions)).linked:
                 raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
-            # Retention makes its patches from the store.
-            tips = await asyncio.to_thread(local_tips, workspace.folder)
-            await workspace.worktree.stager.store_tips(list(tips.values()))
             return change
 
     def _warning(self, found: Mapping[Area, Extras]) -> CheckoutTooLarge | None:

@@ -18,6 +18,8 @@ Notice = CheckoutTooLarge | WorkHandedOver
 N = TypeVar("N", CheckoutTooLarge, WorkHandedOver)
 TellOwner = Callable[[Transaction, Session, str], None]
 """Sends a person word of a notice, away from the thread and once for each key. It names nothing in it."""
+MoveToOwner = Callable[[Transaction, Session], bool]
+"""Makes a session's thread a direct message with its owner. False if there can be none."""
 
 
 def notice_key(session_id: str, seq: int) -> str:
@@ -48,14 +50,16 @@ def standing(tx: Transaction, session_id: str, kind: type[N], days_if_undelivere
     return Standing(notice_key(session_id, entry.seq), entry.at, delivered_at is not None, tx.now >= ends_at)
 
 
-def give(tx: Transaction, session: Session, notice: Notice) -> bool:
-    """False if the session has moved on since it was read."""
-    if not sessions.find(tx, session.id) or sessions.lock(tx, session.id).last_seq != session.last_seq:
-        return False
-    log.append(tx, session.id, None, notice)
-    # It is no activity: it must not put off what it warns of.
-    sessions.update(tx, session.id, active_at=session.active_at)
-    return True
+def is_as_read(tx: Transaction, session: Session) -> bool:
+    return bool(sessions.find(tx, session.id)) and sessions.lock(tx, session.id).last_seq == session.last_seq
+
+
+def give(tx: Transaction, session: Session, notice: Notice) -> None:
+    """Unless the session has moved on."""
+    if is_as_read(tx, session):
+        log.append(tx, session.id, None, notice)
+        # It is no activity: it must not put off what it warns of.
+        sessions.update(tx, session.id, active_at=session.active_at)
 
 
 def chase(tx: Transaction, session: Session, notice: Standing, tell_owner: TellOwner) -> None:

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+import time
+from collections import deque
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,23 +12,24 @@ from core.artifacts.media import size_in_words
 from core.artifacts.service import Artifacts, Label
 from core.cleanup import notices
 from core.cleanup.checkouts import IdleCheckouts
-from core.cleanup.notices import TellOwner
+from core.cleanup.notices import MoveToOwner, TellOwner
 from core.errors import ThreadsmithError, WorkspaceError
 from core.git import patches
-from core.git.change import Change
+from core.git.change import Change, Why
 from core.git.commits import Graph
 from core.git.patches import Series
 from core.git.secret_search import in_change
 from core.git.snapshots import Store
 from core.screen.masking import mask, mask_patch
 from core.screen.screen import KEY_FILE, Screen
-from core.sessions.events import Patch, SnapshotTaken, WorkHandedOver
+from core.sessions.events import ChangeExplained, Patch, SnapshotTaken, WorkHandedOver
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.text import some_of
 from core.workspace.extras import Area
-from storage.database import Database
+from storage.chat import threads
+from storage.database import Database, Transaction
 from storage.files import artifacts
 from storage.upkeep.retention import DAY
 from storage.work import sessions
@@ -38,6 +41,8 @@ MOST_NAMED = 10
 DAYS_TO_ACT = 14
 """Where something could not be attached."""
 DAYS_IF_UNDELIVERED = 90
+MOST_POSTED, QUIET_SECONDS = 10, 60
+"""When a shorter retention makes thousands of threads due at once, answers must not wait behind them."""
 UNCONFIGURED = (
     "This thread has been unused for so long that it is due to be deleted, with unpushed work. "
     "Its project is no longer configured, so I don't know who may see that, and attach nothing here. "
@@ -61,6 +66,8 @@ class UnpushedWork:
     screen: Screen
     projects: Collection[str]
     tell_owner: TellOwner
+    move_to_owner: MoveToOwner
+    _posted_at: deque[float] = field(default_factory=partial(deque, maxlen=MOST_POSTED))
 
     async def release(self, session: Session, *, dry_run: bool) -> str | None:
         """None while the session must stay. Otherwise whatever the report of its deletion should add."""
@@ -73,13 +80,19 @@ class UnpushedWork:
             if not (dry_run or notice.is_delivered):
                 await self.database.write(lambda tx: notices.chase(tx, session, notice, self.tell_owner))
             return None
+        has_thread = bool(await self.database.read(lambda tx: threads.of_session(tx, session.id)))
+        if has_thread and sum(time.monotonic() - at < QUIET_SECONDS for at in self._posted_at) == MOST_POSTED:
+            return None
         work = _Work()
         try:
             if not (dry_run or await self.checkouts.put_away(session)):
                 return None
         except (ThreadsmithError, OSError) as error:
             work.withheld.append(f"what only its checkout holds ({error})")
-        return await self._hand_over(session, work, dry_run)
+        remark = await self._hand_over(session, work, dry_run)
+        if remark is None and has_thread and not dry_run:
+            self._posted_at.append(time.monotonic())
+        return remark
 
     async def _hand_over(self, expired: Session, work: _Work, dry_run: bool) -> str | None:
         async with self.handover.session_lock.hold(expired.id, wait=False):
@@ -93,8 +106,16 @@ class UnpushedWork:
                 return ""
             if not dry_run:
                 notice = await self._attach(session, history, work)
-                await self.database.write(partial(notices.give, session=session, notice=notice))
+                await self.database.write(partial(self._give, session, notice))
         return None
+
+    def _give(self, session: Session, notice: WorkHandedOver, tx: Transaction) -> None:
+        """Once its project has left the config, nobody can tell who else may see the work."""
+        if not notices.is_as_read(tx, session):
+            return
+        if session.project not in self.projects and not self.move_to_owner(tx, session):
+            notice = WorkHandedOver(text=UNCONFIGURED, days=DAYS_IF_UNDELIVERED)
+        notices.give(tx, session, notice)
 
     async def _gather(self, session: Session, history: History, work: _Work) -> None:
         if not (change := history.change):
@@ -117,7 +138,10 @@ class UnpushedWork:
             work.series += await patches.series_of_tips(folder, readable, known)
         except ThreadsmithError as error:
             work.withheld.append(f"the change ({error})")
-        if (ignored := kept.get(Area.CHECKOUT)) and ignored.names:
+        # What a build leaves is no reason to write to a thread whose work has all been pushed.
+        told = {file.why for each in history.all(ChangeExplained) for file in each.change.left_out}
+        is_work = work.series or work.withheld or told - {Why.BRANCH, Why.STASH, Why.INDEX}
+        if is_work and (ignored := kept.get(Area.CHECKOUT)) and ignored.names:
             work.withheld.append(f"ignored files ({', '.join(ignored.names)})")
 
     async def _attach(self, session: Session, history: History, work: _Work) -> WorkHandedOver:
@@ -133,9 +157,9 @@ class UnpushedWork:
             if content:
                 attached.append(await self._keep(session, series, content, len(attached)))
         work.withheld += [f"{each.about} (too many patches)" for each in work.series[MOST_PATCHES:]]
-        if session.project not in self.projects:
-            return WorkHandedOver(text=UNCONFIGURED, days=DAYS_IF_UNDELIVERED)
-        text = self.screen.secrets.redact(_describe(attached, work.withheld))
+        text = self.screen.secrets.redact(
+            _describe(attached, work.withheld, session.project in self.projects)
+        )
         return WorkHandedOver(text=text, days=DAYS_TO_ACT if work.withheld else 0, patches=tuple(attached))
 
     async def _screened(self, store: Store, change: Change, series: Series) -> tuple[bytes | None, str]:
@@ -179,7 +203,7 @@ class UnpushedWork:
         return self.handover.workspaces.store(session.id, session.project)
 
 
-def _describe(attached: list[Patch], withheld: list[str]) -> str:
+def _describe(attached: list[Patch], withheld: list[str], is_configured: bool) -> str:
     lines = [
         "This thread has been unused for so long that it is due to be deleted. "
         "It has work that was never pushed."
@@ -192,5 +216,6 @@ def _describe(attached: list[Patch], withheld: list[str]) -> str:
         lines.append(f"Not attached: {some_of(withheld, MOST_NAMED, '; ')}.")
         lines.append(
             f"Reply within {DAYS_TO_ACT} days to keep the thread, and to have that pushed or published."
+            + " First the operator has to put its project back in the config." * (not is_configured)
         )
     return "\n".join(lines)

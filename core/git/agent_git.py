@@ -68,6 +68,8 @@ class AgentGit:
     """A merge has put HEAD on another branch's commit, which is no sign that the work is for that branch."""
     branches: Mapping[str, str] = field(default_factory=dict)
     has_stash: bool = False
+    tips: frozenset[str] = frozenset()
+    """The commits of its stashes, branches and new tags."""
     worktrees: tuple[str, ...] = ()
     """From the checkout, or absolute for one outside it."""
     excludes: bytes = b""
@@ -107,6 +109,7 @@ async def read_agent_git(checkout: Folder, folders: Layout, visible: Layout) -> 
             has_fast_forwarded=files.has_fast_forwarded,
             branches=dict(islice(files.branches.items(), MOST_LISTED)),
             has_stash=bool(files.ref("refs/stash")),
+            tips=frozenset(files.tips.values()),
             worktrees=tuple(str(path).removeprefix(f"{visible.checkout}/") for path in files.worktrees()),
             excludes=b"\n".join(excludes()),
             staging={key: config[key] for key in _STAGING if re.fullmatch(r"\w+", config.get(key, ""))},

@@ -40,14 +40,18 @@ class Stager:
     async def store_commits(self) -> AgentGit:
         """A HEAD whose commits can't be had counts as none."""
         own, graph = await self._agent_git(), Graph(self.store.folders.store)
-        tips = {own.position.head, *own.position.merging} - {self.last.head, *self.last.merging}
-        if not (wanted := [tip for tip in tips if tip]):
+        at, stored = {own.position.head, *own.position.merging}, {self.last.head, *self.last.merging}
+        # The mirror keeps only what a store borrows from it, and retention makes its patches from there.
+        if aside := own.tips - at - stored - {self.last.base.commit}:
+            with suppress(WorkspaceError):
+                await self._store_tips(aside)
+        if not (wanted := [tip for tip in at - stored if tip]):
             return own
-        await self.store_tips(wanted)
+        await self._store_tips(wanted)
         are_commits = await git(graph.folder, "rev-parse", *(f"{tip}^{{commit}}" for tip in wanted))
         return own if readable(are_commits.stdout).split() == wanted else replace(own, position=Position())
 
-    async def store_tips(self, wanted: Collection[str]) -> None:
+    async def _store_tips(self, wanted: Collection[str]) -> None:
         """With their history. If the checkout's .git is too broken for that, none is stored."""
         if lacking := sorted(set(wanted) - await Graph(self.store.folders.store).present(wanted)):
             known = {self.last.head, self.last.base.commit, *(await self.store.mirror.known_refs()).values()}

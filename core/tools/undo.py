@@ -35,12 +35,11 @@ async def _prepare_undo(_: Arguments, context: ToolContext) -> Action:
     current = await current_change(workspace, context.history)
 
     async def perform() -> ToolResult:
-        spare = await workspace.worktree.spare_branch(target)
+        aside = await _spare_branch(context, target)
         overwritten = await _copy_ignored(context, current, target)
         await workspace.move_to(target)
         # With the earlier ignore rules, more files may count than did then.
         after = target.but(tree=await workspace.snapshot())
-        aside = f" The commits that {target.branch} had gained are on the branch {spare}." if spare else ""
         copies = _about_copies(context, overwritten)
         return ToolResult(
             "The files are back to how they were before the last run that changed any, and so is HEAD."
@@ -78,14 +77,15 @@ async def _prepare_redo(arguments: RedoArguments, context: ToolContext) -> Actio
         how = "what was undone is back, as uncommitted edits on top of the work since then."
 
     async def perform() -> ToolResult:
-        copies = _about_copies(context, await _copy_ignored(context, current, target))
+        aside, copies = "", _about_copies(context, await _copy_ignored(context, current, target))
         if target is before:
+            aside = await _spare_branch(context, target)
             # Only the files that the undo wrote, and none that it merely brought to light.
             await workspace.move_to(target, found=undone.tree)
         else:
             await workspace.restore(target.tree)
         await in_thread(_copy, undone.overwritten, _home(context), (COPIES, undo_run), workspace.folder, ())
-        return ToolResult(f"Redone: {how}{copies}", events=[Redone(undo_run=undo_run, change=target)])
+        return ToolResult(f"Redone: {how}{aside}{copies}", events=[Redone(undo_run=undo_run, change=target)])
 
     preview = await workspace.diff(current.tree, target.tree, LONGEST_PREVIEW)
     return Action("Redo what was undone", perform, preview=preview, basis=basis)
@@ -105,6 +105,11 @@ def _leave_to_agent(
         )
 
     return Action("Save the diff of what was undone", perform, basis=basis, effect=Effect.READ)
+
+
+async def _spare_branch(context: ToolContext, target: Change) -> str:
+    spare = await context.workspace.worktree.spare_branch(target)
+    return f" The commits that {target.branch} had gained are on the branch {spare}." if spare else ""
 
 
 async def _copy_ignored(context: ToolContext, current: Change, target: Change) -> tuple[str, ...]:

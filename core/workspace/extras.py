@@ -21,7 +21,10 @@ MOST_ENTRIES = 50_000
 DEEPEST = 100
 ALTERNATES = (".git", "objects", "info", "alternates")
 # These describe the mirror, which may have changed by the time that the checkout is made again.
-_OF_THE_MIRROR = (ALTERNATES, (".git", "shallow"), (".git", "refs", "remotes"))
+_OF_THE_MIRROR = (
+    ALTERNATES,
+    *((".git", *name.split("/")) for name in ("shallow", "FETCH_HEAD", "refs/remotes", "logs/refs/remotes")),
+)
 
 
 class Area(StrEnum):

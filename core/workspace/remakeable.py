@@ -9,6 +9,7 @@ _FOLDERS = frozenset(
         *("node_modules", "bower_components", "site-packages", "__pycache__", "__pypackages__", "CMakeFiles"),
         *(".tox", ".nox", ".eggs", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".gradle", ".dart_tool"),
         *(".pnpm-store", ".parcel-cache", ".turbo", ".next", ".nuxt", ".svelte-kit", "node-compile-cache"),
+        *("htmlcov", ".nyc_output", ".hypothesis", ".stack-work", "dist-newstyle"),
     }
 )
 _IN_HOME = frozenset(
@@ -18,7 +19,7 @@ _IN_HOME = frozenset(
         *(".nuget/packages", ".local/share/pnpm", ".local/share/uv", ".gem", ".hex", "go/pkg"),
     )
 )
-_COMPILED = (".pyc", ".o", ".class", ".tsbuildinfo")
+_ENDINGS = (".pyc", ".o", ".class", ".tsbuildinfo", ".gcda", ".gcno", ".coverage", ".eslintcache")
 
 
 def is_remakeable_folder(root: Folder, parts: Parts, *, is_home: bool = False) -> bool:
@@ -28,4 +29,4 @@ def is_remakeable_folder(root: Folder, parts: Parts, *, is_home: bool = False) -
 
 
 def is_remakeable_file(name: str) -> bool:
-    return name.endswith(_COMPILED)
+    return name.endswith(_ENDINGS)

@@ -125,8 +125,12 @@ async def test_redo_brings_back_files_and_commits_and_keeps_the_work_since(world
     assert set(files(world, root)) == {"rates.py", "notes.txt"}
     assert git(checkout, "branch", "--list", "undone-*", "--format=%(subject)") == "Noted"
 
+    gained = git(checkout, "commit-tree", "other^{tree}", "-p", "other", "-m", "Gained")
+    git(checkout, "branch", "--force", "other", gained)
+
     await slack.click(undone, "Redo", user="UBOB")
     await slack.wait_for(root, "Redone")
+    assert git(checkout, "rev-parse", f"undone-{gained[:10]}") == gained
     assert git(checkout, "status", "--short", "--branch") == "## other\n?? new.txt"
     assert git(checkout, "log", "-1", "--format=%s") == "Other"
     await slack.say("!redo", thread=root)

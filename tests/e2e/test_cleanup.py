@@ -188,7 +188,8 @@ async def test_the_owner_of_a_session_with_no_thread_is_told_in_person(world):
 
 
 async def test_old_sessions_and_old_rows_go_and_a_mention_starts_afresh(world):
-    old, kept = await worked(world, "true"), await edited(world)
+    # An ignored file that no command names is what a build leaves, and holds nothing up.
+    old, kept = await worked(world, "touch built.t''mp"), await edited(world)
     session, folder = world.session_id(old), world.checkout(old).parent
     age(world, old, 91)
     world.query("update chat_inbox set received_at = received_at - ?", 15 * DAY)
@@ -241,12 +242,13 @@ async def test_a_project_that_left_the_config_is_named_and_its_checkouts_still_g
         await world.slack.wait_for_ephemeral("UBOB", "no longer configured")
         await until(lambda: not world.checkout(root).exists())
 
-        # Nobody can tell any more who may read its code, so the thread gets none of it.
+        # Nobody can tell any more who may read its code, so only its owner gets any of it.
+        session = world.session_id(root)
         age(world, root, 91)
-        await cleanup(world)
         await world.crash()
-        await world.slack.wait_for(root, "attach nothing here")
+        direct = await world.slack.wait_for_message(world.slack.dm("UALICE"), "Moved here")
+        await world.slack.wait_for(direct, "Attached: change.patch")
         await world.settle()
-        await cleanup(world)
-        assert [file for each in world.slack.replies(root) for file in each.files] == []
-        assert world.query("select name from artifacts where origin like 'unpushed/%'") == [("change.patch",)]
+        assert f"Removed session {session}" in await cleanup(world)
+        files = [[f.name for each in world.slack.replies(r) for f in each.files] for r in (root, direct)]
+        assert files == [[], ["change.patch"]]

@@ -477,6 +477,14 @@ async def test_a_plan_is_carried_out_published_revoked_and_undone(world):
     await alice.sees(f"{path}/changes", "No changes")
 
 
+async def test_an_undo_that_took_back_only_a_commit_can_be_redone(world):
+    commit = call("bash", command="git commit -q --allow-empty -m Empty")
+    path = await world.alice.start(world.script(commit, "Committed."))
+    await world.alice.settle(path, "Undo</button>", "Undo")
+    await world.alice.settle(path, "Redo</button>", "Redo")
+    await world.alice.sees(path, "Redone")
+
+
 async def test_a_schedule_is_added_run_paused_and_deleted(world):
     alice, fields = world.alice, {"text": world.script("All quiet."), "project": "shop", "channel": "General"}
     assert "five fields" in html.unescape((await alice.post("/schedules", cron="daily", **fields)).text)

@@ -1,5 +1,6 @@
 """What cleanup says before it deletes work."""
 
+from bot.chat import new_threads
 from bot.chat.message import File, Line, Link, Mention, Message, Rows, say
 from bot.chat.outbox import Outbox
 from bot.chat.platform import Address
@@ -11,6 +12,7 @@ from core.cleanup.notices import notice_key
 from core.screen.masking import mask
 from core.sessions.events import CheckoutTooLarge, WorkHandedOver
 from core.sessions.log import Entry
+from storage.chat import threads
 from storage.database import Transaction
 from storage.work.sessions import Session
 
@@ -42,3 +44,12 @@ def tell_owner(outbox: Outbox, public_url: str | None, tx: Transaction, session:
         text = " has work that cleanup is going to delete, and I couldn't say so in a thread. "
         advice = "Its page in the console has the details, and a reply there keeps it."
         outbox.post(tx, key, Address(session.owner), say("Your session ", name, text, advice))
+
+
+def move_to_owner(outbox: Outbox, tx: Transaction, session: Session) -> bool:
+    thread = threads.of_session(tx, session.id)
+    if not (thread and is_person(session.owner)):
+        return False
+    if not thread.is_direct:
+        new_threads.move_to_direct(tx, outbox, thread, session.owner)
+    return True

@@ -22,10 +22,12 @@ from core.sessions.events import (
     Merged,
     Offer,
     Pushed,
+    Redone,
     RunEnded,
     SnapshotTaken,
     Todo,
     TodosChanged,
+    Undone,
     WaitOpened,
 )
 from core.sessions.governance import grant_of
@@ -203,10 +205,12 @@ def _open_result(entries: list[Entry], state: SessionStatus) -> int | None:
     """The one result that has buttons: a plan that nothing has followed, or else the latest change."""
     if not state.run or state.is_active:
         return None
+    # These may have moved only HEAD.
+    undoing = {entry.run_id for entry in entries if isinstance(entry.event, Undone | Redone)}
     for entry in reversed(entries):
-        ended = entry.event
+        ended, run_id = entry.event, entry.run_id
         if isinstance(ended, RunEnded) and (
-            entry.run_id == state.run.id if ended.is_plan else ended.changes or ended.offer
+            run_id == state.run.id if ended.is_plan else ended.changes or ended.offer or run_id in undoing
         ):
             return entry.seq
     return None

@@ -120,6 +120,16 @@ async def test_a_checkout_keeps_its_refs_and_a_snapshot_only_the_file_that_it_bo
     assert (await sweep(bench), await held(bench, bench.blob)) == (DROPPED, set())
 
 
+async def test_a_stash_keeps_the_file_that_it_took_from_a_dropped_branch(bench):
+    await add_session(bench, "one")
+    async with bench.open("one") as workspace:
+        await sh(workspace, "git checkout origin/leak -- leak.txt; git stash -q; git branch -rd origin/leak")
+        await workspace.snapshot()
+    drop_leak(bench)
+
+    assert (await sweep(bench), await held(bench, bench.leak, bench.blob)) == (DROPPED, {bench.blob})
+
+
 async def test_what_is_fetched_or_borrowed_during_the_packing_stays_whole(bench, monkeypatch):
     pack_aside, trees = Pruning.pack_aside, []
 

@@ -70,19 +70,22 @@ async def test_packed_refs_a_conflict_and_odd_files_come_back_as_they_were(bench
 async def test_an_older_git_folder_brings_its_stash_and_leaves_head_where_the_snapshot_has_it(bench, kept):
     async with bench.open() as workspace:
         await sh(workspace, "echo stashed >> README.md; git stash -q; echo old > new.log")
+        await sh(workspace, "git update-ref refs/remotes/origin/gone HEAD")
         await save(kept, workspace)
         await sh(workspace, "echo new > new.log; git add -f new.log; git commit -qm Later")
         change = await measure(workspace)
 
     look = "git status --short; git log -1 --format=%s; cat new.log; git stash pop -q; tail -1 README.md"
+    look += "; find .git -name gone"
     assert await rebuilt(bench, kept, change, look) == "Later\nnew\nstashed\n"
 
 
 async def test_only_what_can_be_made_again_is_dropped_unnamed(bench, kept):
     bench.configure(setup="mkdir -p build; echo made > build/made; echo made > build/edited")
     work = """mkdir -p build/env build/target build/node_modules ~/.cache
-        touch build/env/pyvenv.cfg build/target/CACHEDIR.TAG build/node_modules/a.js build/a.o ~/.cache/a
-        echo more >> build/edited; touch build/results.csv ~/notes; head -c 1000000 /dev/zero > large.log
+        touch build/env/pyvenv.cfg build/target/CACHEDIR.TAG build/node_modules/a.js build/a.o build/.coverage
+        echo more >> build/edited; touch build/results.csv ~/notes ~/.cache/a
+        head -c 1000000 /dev/zero > large.log
     """
     async with bench.open() as workspace:
         await sh(workspace, work)
