@@ -17,6 +17,7 @@ from core.git.mirror import Mirror
 from core.git.trees import FileChange, parse_changes
 from core.sandbox.layout import Layout, ensure_files
 from core.sandbox.processes import Stop
+from core.screen.patterns import LONGEST_SECRET
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,9 @@ class Store:
             return ""
         only = (f":(literal){path}" for path in paths)
         arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new), "--", *only)
-        process = await git(self.folders.store, *arguments, limit=limit + longest_secret(secrets))
+        process = await git(
+            self.folders.store, *arguments, limit=limit + max(LONGEST_SECRET, longest_secret(secrets))
+        )
         is_cut = process.stop is Stop.OUTPUT
         patch = process.stdout if is_cut else output_of(process, "compare the snapshots")
         return await asyncio.to_thread(

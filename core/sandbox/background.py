@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from core.config.secrets import Secrets
-from core.decoding import longest_secret
+from core.decoding import after_gap, longest_secret
 from core.errors import WorkspaceError
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
@@ -14,7 +14,7 @@ from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import Bounds, Process
 from core.sandbox.proxy.gate import Barred
 from core.sandbox.terminal import Screen
-from core.text import common_start
+from core.text import common_start, end_of
 
 MOST_RUNNING = 5
 MOST_UNREAD = 20
@@ -91,6 +91,7 @@ class Reader:
         """`lost` bytes came between the last piece and this one."""
         if lost:
             self._start()
+            fresh = after_gap(fresh)
         decoded = self._decoder.decode(fresh, final=not is_running).replace("\0", "\ufffd")
         self._screen.feed(decoded, has_more=is_running)
         lines = self._screen.text().split("\n")
@@ -98,7 +99,8 @@ class Reader:
         self._screen.drop_scrollback()
         self._told = self._screen.text().split("\n")
         if lost:
-            return f"[About {lost:,} bytes were not kept.]\n{news[longest_secret(self._secrets) :]}"
+            kept = end_of(news, max(0, len(news) - longest_secret(self._secrets)))
+            return f"[About {lost:,} bytes were not kept.]\n{kept}"
         return news
 
 

@@ -1,16 +1,17 @@
 """What a command printed, and the logs that keep what is too long to show."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
-from core.decoding import longest_secret, readable
+from core.decoding import after_gap, before_gap, longest_secret, readable
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import BeforeKill, Bounds, Capture, Process, Stop
 from core.sandbox.proxy.gate import Barred
 from core.sandbox.terminal import as_displayed
-from core.text import end_of
+from core.text import end_of, start_of
 
 KEPT_HEAD = 4_000_000
 KEPT_TAIL = 1_000_000
@@ -81,26 +82,26 @@ def last_lines(title: str, output: str) -> str:
 
 
 def _redacted(output: Capture, secrets: Secrets) -> str:
-    if not output.dropped:
-        return readable(secrets.redact_bytes(bytes(output.head + output.tail)))
-    head, tail = secrets.redact_bytes(bytes(output.head)), secrets.redact_bytes(bytes(output.tail))
-    margin = longest_secret(secrets)
-    return readable(head[: len(head) - margin]) + _gap(output) + readable(tail[margin:])
+    return _as_text(output, secrets, lambda printed: readable(secrets.redact_bytes(printed)))
 
 
 def _displayed(output: Capture, secrets: Secrets) -> str:
-    def display(printed: bytearray) -> str:
-        return as_displayed(readable(secrets.redact_bytes(bytes(printed))), secrets)
+    return _as_text(
+        output, secrets, lambda printed: as_displayed(readable(secrets.redact_bytes(printed)), secrets)
+    )
 
+
+def _as_text(output: Capture, secrets: Secrets, decode: Callable[[bytes], str]) -> str:
     if not output.dropped:
-        return display(output.head + output.tail)
-    # Cut last, because colour codes can make a secret any length.
-    head, tail, margin = display(output.head), display(output.tail), longest_secret(secrets)
-    return head[: max(0, len(head) - margin)] + _gap(output) + tail[margin:]
-
-
-def _gap(output: Capture) -> str:
-    return f"\n[About {output.dropped:,} bytes were not kept.]\n"
+        return decode(bytes(output.head + output.tail))
+    # The service's own are cut last, because colour codes can make one any length.
+    head, tail, margin = (
+        decode(before_gap(output.head)),
+        decode(after_gap(output.tail)),
+        longest_secret(secrets),
+    )
+    gap = f"\n[About {output.dropped:,} bytes were not kept.]\n"
+    return start_of(head, max(0, len(head) - margin)) + gap + end_of(tail, max(0, len(tail) - margin))
 
 
 def save_log(folder: Path, text: str) -> Path:

@@ -8,11 +8,16 @@ import lzma
 import tarfile
 import zipfile
 from io import BytesIO
+from types import SimpleNamespace
 
 import pytest
 
 from core.config.secrets import Secrets
+from core.decoding import excerpt
 from core.journeys.diagrams import mermaid_blocks
+from core.sandbox.background import Reader
+from core.sandbox.commands import result_of
+from core.sandbox.processes import Capture
 from core.screen import screen as limits
 from core.screen.masking import mask, mask_patch
 from core.screen.patterns import LONGEST_SECRET
@@ -158,6 +163,21 @@ def test_no_cut_leaves_a_part_that_masking_would_miss(secret):
         for part in (start_of(text, length), end_of(text, length)):
             assert not any(NOISE[at : at + 4] in mask(part) for at in range(34))
     assert (start_of(text, 4), end_of(text, 4)) == ("befo", "fter")
+
+
+@pytest.mark.parametrize("secret", [TOKEN, f"{BEGIN}\n{NOISE[:64]}\n{NOISE[:64]}"], ids=["token", "key"])
+def test_nor_does_the_gap_in_long_output_or_the_end_of_an_excerpt(secret):
+    printed = f"{secret}\n".encode() * (LONGEST_SECRET // len(secret) + 20)
+
+    for shift in range(0, len(secret), 13):
+        process = SimpleNamespace(code=0, stop=None, last_words=None)
+        process.output = Capture(len(printed) - shift, len(printed) - shift)
+        process.output.add(printed * 3)
+        result = result_of(process, SCREEN.secrets)
+        news = Reader(SCREEN.secrets).read(printed[shift:], 1, False)
+        for text in (result.output, result.screen, news, excerpt(printed, 500 + shift, SCREEN.secrets, "")):
+            masked = mask(text)
+            assert "••••" in masked and not any(NOISE[at : at + 4] in masked for at in range(34))
 
 
 def test_a_diagram_is_masked_before_it_is_drawn():
