@@ -13,15 +13,16 @@ from core.artifacts.service import Artifacts, Label
 from core.cleanup import notices
 from core.cleanup.checkouts import IdleCheckouts
 from core.cleanup.notices import MoveToOwner, TellOwner
+from core.decoding import readable_name
 from core.errors import ThreadsmithError, WorkspaceError
-from core.git import patches
+from core.git import patches, secret_search
 from core.git.change import Change, Why
 from core.git.commits import Graph
 from core.git.patches import Series
-from core.git.secret_search import in_change
 from core.git.snapshots import Store
-from core.screen.masking import mask, mask_patch
-from core.screen.screen import KEY_FILE, Screen
+from core.screen.findings import OWN_SECRET, Finding
+from core.screen.masking import mask
+from core.screen.screen import KEY_FILE, SEALED, Screen
 from core.sessions.events import ChangeExplained, Patch, SnapshotTaken, WorkHandedOver
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
@@ -164,29 +165,24 @@ class UnpushedWork:
 
     async def _screened(self, store: Store, change: Change, series: Series) -> tuple[bytes | None, str]:
         """The patch, if one may leave, and why it is not the whole."""
-        folder, own = store.folders.store, change.but(tree=series.commits[-1].tree, upstream=(series.start,))
-        if (content := await patches.patch_of(folder, series, LARGEST_PATCH)) is None:
+        own = change.but(tree=series.commits[-1].tree, upstream=(series.start,))
+        patch_of = partial(patches.patch_of, store.folders.store, series, LARGEST_PATCH)
+        if (content := await patch_of()) is None:
             return None, f"its patch is over {size_in_words(LARGEST_PATCH)}"
-        messages = {f"the message of commit {each.id[:10]}": each.message for each in series.commits}
-        found = await in_change(self.screen, store, own, series.commits)
-        found += await asyncio.to_thread(self.screen.texts, messages)
-        masked = await asyncio.to_thread(self._masked, content)
-        # What the origin holds is no finding, but a stash or a branch may start from the agent's own commit.
-        is_on_origin = series.start in (*change.upstream, change.base.commit)
-        if masked and not found and (is_on_origin or masked == content):
-            return content, ""
-        where = f": {found[0]}" if found else ""
-        is_maskable = all(KEY_FILE not in f.kinds and (f.lines or f.place in messages) for f in found)
-        if masked and is_maskable and b"\nGIT binary patch\n" not in content:
-            return masked, f"what looks like a secret is masked{where}"
-        return None, f"it seems to hold a secret{where}"
-
-    def _masked(self, patch: bytes) -> bytes | None:
-        """None if that leaves a secret in, as it does one of the service's own."""
-        text = mask_patch(patch.decode(errors="surrogateescape"))
-        masked = text.encode(errors="surrogateescape")
-        has_own = self.screen.secrets.redact_bytes(patch) != patch
-        return None if has_own or self.screen.in_text("", text) else masked
+        by_path = await secret_search.by_path(self.screen, store, own, series.commits)
+        found = [each for there in by_path.values() for each in there]
+        where, remark = f": {found[0]}" if found else "", ""
+        if found and not (all(map(_is_maskable, found)) and _is_text(await patch_of(only=by_path))):
+            content = await patch_of(without=by_path)
+            names = some_of([*map(readable_name, by_path)], MOST_NAMED)
+            remark = f"without {names}, for what looks like a secret{where}"
+        if not content or self.screen.secrets.redact_bytes(content) != content:
+            return None, f"it seems to hold a secret{where}"
+        # By `change`, since a stash or a branch may start from the agent's own commit, which excuses nothing.
+        text = await secret_search.mask_new(store, change, content.decode(errors="surrogateescape"))
+        if (masked := text.encode(errors="surrogateescape")) != content:
+            remark = remark or f"what looks like a secret is masked{where}"
+        return masked, remark
 
     async def _keep(self, session: Session, series: Series, content: bytes, number: int) -> Patch:
         about = mask(self.screen.secrets.redact(series.about)).removeprefix("the ")
@@ -201,6 +197,14 @@ class UnpushedWork:
 
     def _store(self, session: Session) -> Store:
         return self.handover.workspaces.store(session.id, session.project)
+
+
+def _is_maskable(finding: Finding) -> bool:
+    return bool(finding.lines) and not {KEY_FILE, OWN_SECRET, SEALED}.intersection(finding.kinds)
+
+
+def _is_text(patch: bytes | None) -> bool:
+    return patch is not None and b"\nGIT binary patch\n" not in patch
 
 
 def _describe(attached: list[Patch], withheld: list[str], is_configured: bool) -> str:

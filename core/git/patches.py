@@ -58,11 +58,13 @@ async def series_of_tips(folder: Path, tips: Mapping[str, str], known: Collectio
     return found
 
 
-async def patch_of(folder: Path, series: Series, limit: int) -> bytes | None:
+async def patch_of(
+    folder: Path, series: Series, limit: int, *, only: Collection[str] = (), without: Collection[str] = ()
+) -> bytes | None:
     """Both `git am` and `git apply` take it. None if it is larger than `limit`."""
-    process = await git(
-        folder, "format-patch", *_FORMAT, f"{series.start}..{series.commits[-1].id}", limit=limit
-    )
+    paths = [*(f":(literal){path}" for path in only), *(f":(literal,exclude){path}" for path in without)]
+    commits = f"{series.start}..{series.commits[-1].id}"
+    process = await git(folder, "format-patch", *_FORMAT, commits, "--", *paths, limit=limit)
     return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
 
 

@@ -17,6 +17,8 @@ from core.git.snapshots import Store
 from core.git.tree_editing import changed_blobs
 from core.sandbox.processes import Bounds, Program, run
 from core.screen.findings import Finding
+from core.screen.masking import mask_patch
+from core.screen.patterns import spots
 from core.screen.screen import KEY_FILE, Hit, Screen, findings_of, is_key_file
 
 BATCH_BYTES = 4_000_000
@@ -38,24 +40,48 @@ async def in_change(
     screen: Screen, store: Store, change: Change, commits: Sequence[Commit] = ()
 ) -> list[Finding]:
     """In its files and in `commits`, also what a later one took back. What its base holds is no finding."""
-    folder, bases = store.folders.store, list(dict.fromkeys([*change.upstream, change.base.commit]))
+    return [each for there in (await by_path(screen, store, change, commits)).values() for each in there]
+
+
+async def by_path(
+    screen: Screen, store: Store, change: Change, commits: Sequence[Commit]
+) -> dict[str, list[Finding]]:
+    folder, bases = store.folders.store, _bases(change)
     written = await _written(store, change, commits)
     if not (hits := await _hits(screen, folder, written)):
-        return []
+        return {}
     held = await _held(
         screen, folder, bases, {each.path for each in hits}, [h for e in hits.values() for h in e]
     )
-    paths = set[str]()
+    paths, blobs = set[str](), set[str]()
     for base in bases:
-        listing = await git(folder, "ls-tree", "-r", "-z", "--name-only", object_id(base))
-        paths.update(os.fsdecode(output_of(listing, _PURPOSE)).split("\0"))
+        listing = await git(folder, "ls-tree", "-r", "-z", object_id(base))
+        for row in os.fsdecode(output_of(listing, _PURPOSE)).split("\0")[:-1]:
+            about, _, path = row.partition("\t")
+            paths.add(path)
+            blobs.add(about.split()[2])
     held |= await asyncio.to_thread(lambda: {hit.value for hit in screen.in_text("", "\n".join(paths))})
-    found: dict[str, Finding] = {}
+    found: dict[str, dict[str, Finding]] = {}
     for file, there in hits.items():
-        new = (h for h in there if h.value not in held and not (h.kind == KEY_FILE and file.path in paths))
+        # Of a file that was moved or copied, only the name is new.
+        fresh = screen.in_name(readable_name(file.path)) if file.blob in blobs else there
+        new = (h for h in fresh if h.value not in held and not (h.kind == KEY_FILE and file.path in paths))
         for finding in findings_of(new, file.commit):
-            found.setdefault(finding.key, finding)
-    return list(found.values())
+            found.setdefault(file.path, {}).setdefault(finding.key, finding)
+    return {path: list(there.values()) for path, there in found.items()}
+
+
+async def mask_new(store: Store, change: Change, patch: str) -> str:
+    """For a patch that is to be applied, which it couldn't be with the base's own lines masked."""
+    values = await asyncio.to_thread(lambda: {patch[s.start : s.stop] for s in spots(patch) if s.is_likely})
+    if not values:
+        return patch
+    held = await _in_plain_sight(store.folders.store, _bases(change), {v for v in values if v.isascii()})
+    return await asyncio.to_thread(mask_patch, patch, held)
+
+
+def _bases(change: Change) -> list[str]:
+    return list(dict.fromkeys([*change.upstream, change.base.commit]))
 
 
 async def _written(store: Store, change: Change, commits: Sequence[Commit]) -> list[_Written]:
@@ -105,13 +131,17 @@ async def _held(
 
     async for contents in _contents(folder, names):
         await asyncio.to_thread(search, contents)
-    if wanted := {hit.value for hit in hits if hit.line and "\n" not in hit.value} - held:
-        values = "".join(f"{value}\n" for value in wanted).encode("latin-1")
-        options = ("--fixed-strings", "--only-matching", "-h", "--text", "-f", "-")
-        # If it fails or is cut off, the rest stay findings.
-        process = await git(folder, "grep", *options, *map(object_id, bases), stdin=values)
-        held |= wanted.intersection(process.stdout.decode("latin-1").split("\n"))
-    return held
+    return held | await _in_plain_sight(folder, bases, {hit.value for hit in hits if hit.line} - held)
+
+
+async def _in_plain_sight(folder: Path, bases: Sequence[str], values: Iterable[str]) -> set[str]:
+    if not (wanted := {value for value in values if "\n" not in value}):
+        return set()
+    lines = "".join(f"{value}\n" for value in wanted).encode("latin-1")
+    options = ("--fixed-strings", "--only-matching", "-h", "--text", "-f", "-")
+    # If it fails or is cut off, the rest count as new.
+    process = await git(folder, "grep", *options, *map(object_id, bases), stdin=lines)
+    return wanted.intersection(process.stdout.decode("latin-1").split("\n"))
 
 
 async def _contents(folder: Path, names: Collection[str]) -> AsyncIterator[Mapping[str, IO[bytes]]]:

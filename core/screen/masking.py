@@ -26,9 +26,10 @@ def mask_bytes(content: bytes) -> bytes:
     return mask(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def mask_patch(patch: str) -> str:
-    """Placeholders stay, such as a test database's password, so that an ordinary patch still applies."""
-    return _masked(patch, (spot for spot in spots(patch) if spot.is_likely))
+def mask_patch(patch: str, held: Collection[str] = ()) -> str:
+    """So that it still applies, placeholders stay, such as a test database's password, and `held` values."""
+    likely = (spot for spot in spots(patch) if spot.is_likely)
+    return _masked(patch, (spot for spot in likely if patch[spot.start : spot.stop] not in held))
 
 
 def mask_json(value: Any, exact: Collection[str] = ()) -> Any:

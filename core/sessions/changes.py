@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from core.git.change import Change
+from core.git.secret_search import mask_new
 from core.policy.effects import Effect
 from core.sessions import log
 from core.sessions.events import CallStarted, FilesLeftOut, Pushed, RunEnded, SnapshotTaken
@@ -26,23 +27,30 @@ class ChangeReader:
     workspaces: Workspaces
     handover: Handover
 
-    async def diff(self, session: Session) -> str:
+    async def diff(self, session: Session, *, as_patch: bool = False) -> str:
+        """Whoever shows it masks it. As a patch, for a program to apply, it is masked here."""
         history = await self.database.read(lambda tx: read_history(tx, session.id))
         if not (change := history.change):
             return ""
         await self.handover.fetch_snapshots(session, history)
-        return await self.workspaces.diff(
+        diff = await self.workspaces.diff(
             session.id, session.project, change.since, change.tree, LONGEST_DIFF
         )
+        return (
+            await mask_new(self.workspaces.store(session.id, session.project), change, diff)
+            if as_patch
+            else diff
+        )
 
-    async def diff_of_run(self, run: Run) -> str:
+    async def patch_of_run(self, run: Run) -> str:
         """The run's own change, as of its last snapshot."""
         history = await self.database.browse(lambda tx: _history_through(tx, run))
-        if not (run.changes and history.run_start and history.snapshot):
+        if not (run.changes and history.run_start and history.snapshot and history.change):
             return ""
         await self.handover.borrow(run.session_id)
         before = history.snapshot_before_run or history.run_start.tree
-        return await self.workspaces.diff(run.session_id, run.project, before, history.snapshot, LONGEST_DIFF)
+        diff = await self.workspaces.diff(run.session_id, run.project, before, history.snapshot, LONGEST_DIFF)
+        return await mask_new(self.workspaces.store(run.session_id, run.project), history.change, diff)
 
 
 def _history_through(tx: Transaction, run: Run) -> History:

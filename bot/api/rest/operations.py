@@ -3,7 +3,6 @@
 A handler's `body`, `query` and `headers` parameters are parsed by their annotations.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +16,6 @@ from bot.api.limits import parse_json, read_body
 from bot.api.masking import masked_json
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext
-from core.screen.masking import mask_patch
 
 Handler = Callable[..., Awaitable[BaseModel | web.StreamResponse | None]]
 H = TypeVar("H", bound=Handler)
@@ -66,10 +64,8 @@ class Operations:
         return declare
 
 
-async def masked_text(text: str, media_type: str) -> web.Response:
-    return web.Response(
-        text=await asyncio.to_thread(mask_patch, text), content_type=media_type, headers=PRIVATE
-    )
+def text_response(masked: str, media_type: str) -> web.Response:
+    return web.Response(text=masked, content_type=media_type, headers=PRIVATE)
 
 
 async def _parse(part: str, model: type[BaseModel], request: web.Request) -> BaseModel:

@@ -1,5 +1,6 @@
 """/v1/runs"""
 
+import asyncio
 import time
 
 from aiohttp import web
@@ -10,9 +11,10 @@ from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest import submit
 from bot.api.rest.context import RequestContext
-from bot.api.rest.operations import Operations, masked_text
+from bot.api.rest.operations import Operations, text_response
 from bot.api.serializers import describe_acceptance, describe_report, describe_run
 from core.errors import Refused
+from core.screen.masking import mask
 from core.sessions.events import ChecksFinished, RunEnded
 from core.sessions.verbs import changed_tests
 from core.sessions.verbs.changed_tests import ChangedTestsReview
@@ -101,7 +103,7 @@ async def cancel_run(context: RequestContext) -> payloads.Run:
 async def get_run_diff(context: RequestContext) -> web.Response:
     """Get what this run changed, as of its last snapshot."""
     run = await context.database.read(context.run)
-    return await masked_text(await context.verbs.changes.diff_of_run(run), "text/x-diff")
+    return text_response(await context.verbs.changes.patch_of_run(run), "text/x-diff")
 
 
 @operation("GET /v1/runs/{id}/checks")
@@ -122,7 +124,7 @@ async def get_check_log(context: RequestContext) -> web.Response:
             raise ProblemError(404, "The run's report has no such log, or it is no longer kept.")
         return stored.log
 
-    return await masked_text(await context.database.read(read), "text/plain")
+    return text_response(await asyncio.to_thread(mask, await context.database.read(read)), "text/plain")
 
 
 @operation("GET /v1/runs/{id}/acceptance")

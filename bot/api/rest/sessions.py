@@ -7,7 +7,7 @@ from bot.api.inputs import ListQuery, NewSession, Verification
 from bot.api.payloads import Page
 from bot.api.rest import submit
 from bot.api.rest.context import RequestContext
-from bot.api.rest.operations import Operations, masked_text
+from bot.api.rest.operations import Operations, text_response
 from bot.api.serializers import describe_run, describe_session
 from core.tools import check
 from storage import listings
@@ -47,7 +47,7 @@ async def get_session(context: RequestContext) -> payloads.Session:
 async def get_session_diff(context: RequestContext) -> web.Response:
     """Get the whole change of all its runs, as of its last snapshot."""
     session = await context.database.read(context.session)
-    return await masked_text(await context.verbs.changes.diff(session), "text/x-diff")
+    return text_response(await context.verbs.changes.diff(session, as_patch=True), "text/x-diff")
 
 
 @operation("POST /v1/sessions/{id}/checks", 202)
