@@ -32,7 +32,10 @@ async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("secrets")
     clients = with_clients(ci={"projects": ["shop"]})
     async with Site() as site, McpStandin() as docs, open_world(folder, started=False, **clients) as world:
-        commit_files(world.repository, {"fixtures.py": f"SAMPLE = '{OLD}'\n"})
+        commit_files(
+            world.repository,
+            {"fixtures.py": f"SAMPLE = '{OLD}'\n", ".env.d/.env": "PORT=1\n", "test.jks": "keys"},
+        )
         async with GitHubStandin(folder / "hub", world.repository) as hub:
             world.site, world.docs, world.hub = site, docs, hub
             world.service.config["projects"]["shop"] = {
@@ -73,6 +76,13 @@ def all_of_the_forge(hub):
 
 def uploads(world, root):
     return {file.name: file.data for message in world.slack.replies(root) for file in message.files}
+
+
+async def attach_all(slack, listed):
+    for block in listed.blocks:
+        for control in block.get("elements", ()):
+            if "Attach here" in str(control):
+                await slack.operate(listed, block, control)
 
 
 async def all_of_the_api(api, session_id):
@@ -130,11 +140,7 @@ async def test_a_planted_token_is_in_nothing_that_leaves(world):
     await slack.wait_for(root, "Reply to have me take it out")
     await slack.say("!diff", thread=root)
     await slack.say("!artifacts", thread=root)
-    listed = await slack.wait_for_ephemeral("UALICE", button="Attach here")
-    for block in listed.blocks:
-        for control in block.get("elements", ()):
-            if "Attach here" in str(control):
-                await slack.operate(listed, block, control)
+    await attach_all(slack, await slack.wait_for_ephemeral("UALICE", button="Attach here"))
     await until(
         lambda: {"show.log", "change.diff", "command-1.log"} <= uploads(world, root).keys(), "uploads"
     )
@@ -143,6 +149,9 @@ async def test_a_planted_token_is_in_nothing_that_leaves(world):
     commit = f"git add -A; git commit -qm 'Use {TOKEN}'; git rm -qr site client.py ghp_*; echo ok > ok.txt"
     later = await world.reply(root, sh(commit), PUSH, sh("git reset -q HEAD~"), "Taken out.")
     await world.finished(later)
+    assert re.search(
+        "Alice called pull_request.*Result: Stopped.*client.py, line 2", str(world.requests(later)[0])
+    )
     assert re.search(
         r"client.py, line 2, in commit \w+: .*the message, line 1, in commit", world.results(later)[-2], re.S
     )
@@ -187,6 +196,20 @@ async def test_a_push_is_screened_whatever_git_carries_it_in(world):
     assert dict(found) == {".env": "", "large.bin": "", "link": "", "root.txt": ", in commit"}
 
 
+async def test_a_change_to_what_the_base_holds_is_pushed_and_its_diff_applies(world, tmp_path):
+    api, clone = Client(world, "ci"), tmp_path / "clone"
+    root = await world.ask(
+        sh("echo A = 1 >> fixtures.py; echo B=2 >> .env.d/.env; mv test.jks moved.jks"), PUSH, "Done."
+    )
+    await world.finished(root)
+    assert world.results(root)[-1].startswith("Opened pull request")
+
+    git(tmp_path, "clone", "-q", world.hub.bare, clone)
+    [run] = (await api.get(f"/v1/runs?session_id={world.session_id(root)}"))["items"]
+    (tmp_path / "run.diff").write_text(await api.get(f"/v1/runs/{run['id']}/diff"))
+    git(clone, "apply", tmp_path / "run.diff")
+
+
 async def test_an_approver_lets_a_false_alarm_through_for_that_content_alone(world):
     slack, write = world.slack, f"cp fixtures.py moved.py; echo {OTHER} > sample.txt"
     root = await world.ask(sh(write), PUSH, "Stopped.", user="UBOB")
@@ -223,9 +246,11 @@ async def test_an_approver_lets_a_false_alarm_through_for_that_content_alone(wor
 
 async def test_an_output_file_is_attached_once_someone_else_lets_it_through(world):
     world.slack.add_channel("CSTRICT", "strict")
-    write = sh(f"echo {OTHER} > $OUTPUT_DIR/sample.txt")
+    # Moving to another commit takes a snapshot in mid-run, while the agent can still mend the file.
+    write = sh(f"echo {OTHER} > $OUTPUT_DIR/sample.txt; git checkout -q HEAD~")
     root = await world.ask(write, "Made.", options="project=strict", channel="CSTRICT")
     await world.finished(root)
+    assert str(world.requests(root)[-1].messages).count("are not attached") == 1
     card = await world.slack.wait_for(root, "sample.txt, line 1", button=BUTTON)
     await world.slack.click(card, BUTTON, user="UALICE")
     await world.slack.wait_for_ephemeral("UALICE", "needs someone else")

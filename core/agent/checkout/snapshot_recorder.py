@@ -44,9 +44,15 @@ class RunOutputs:
     secrets: Secrets
 
     async def save_outputs(self) -> None:
-        attachments = Attachments(self.workspace, self.artifacts, self.secrets, self.journal.history)
-        async for events in attachments.store(self.journal.run):
+        async for events in self._attachments.store(self.journal.run):
             await self.journal.record(*events)
+
+    async def hold_a_secret(self) -> bool:
+        return bool(await to_thread.run_sync(self._attachments.warning, 0))
+
+    @property
+    def _attachments(self) -> Attachments:
+        return Attachments(self.workspace, self.artifacts, self.secrets, self.journal.history)
 
     async def save_diff(self, before: str, tree: str) -> None:
         """A run that waits is saved more than once, and only its latest diff is kept."""
@@ -89,7 +95,8 @@ class SnapshotRecorder:
     async def follow_head(self) -> None:
         """After a command. Whatever comes next in the run goes by the base that it has moved to."""
         if (last := self.journal.history.change) and await self.workspace.has_moved(last):
-            await self.save_now()
+            # The agent has just been warned, and may mend the file before anyone is asked about it.
+            await self.save_now(outputs_wait=await self._outputs.hold_a_secret())
 
     async def checkpoint(self) -> None:
         """After each call that may have changed files, so that a node's death costs only the one in hand."""
@@ -126,7 +133,8 @@ class SnapshotRecorder:
         has_moved = (
             saved and found.is_measured and (found.base, found.position) != (saved.base, saved.position)
         )
-        if journal.history.unsaved or journal.history.processes or has_moved:
+        outputs_wait = (taken := journal.history.latest(SnapshotTaken)) and taken.outputs_wait
+        if journal.history.unsaved or journal.history.processes or has_moved or outputs_wait:
             return await self.save_now()
         if await self.handover.is_behind(journal.session_id, journal.history):
             return await self.checkpoint()
@@ -135,15 +143,16 @@ class SnapshotRecorder:
         except ThreadsmithError as error:
             logger.warning(NOT_SHARED, cause=str(error))
 
-    async def save_now(self, *news: Event) -> None:
+    async def save_now(self, *news: Event, outputs_wait: bool = False) -> None:
         """A failure here must not cost the answer."""
         try:
-            await self._save_outputs()
-            await self._save_snapshot(*news)
+            if not outputs_wait:
+                await self._save_outputs()
+            await self._save_snapshot(*news, outputs_wait=outputs_wait)
         except ThreadsmithError as error:
             await self.journal.record(Noticed(text=f"I couldn't record which files changed. {error}"), *news)
 
-    async def _save_snapshot(self, *news: Event) -> None:
+    async def _save_snapshot(self, *news: Event, outputs_wait: bool) -> None:
         history, workspace = self.journal.history, self.workspace
         change = await revert_forbidden_edits(self.journal, workspace) or await current_change(
             workspace, history
@@ -151,7 +160,7 @@ class SnapshotRecorder:
         measurer, tree = lineage_of(history).measurer(workspace.store), change.tree
         before = await measurer.start_of_run(history.run_start or change, change)
         changes = [each.model_dump(mode="json") for each in await workspace.changes(before, tree)]
-        taken = SnapshotTaken(tree=tree, change=change, before_run=before)
+        taken = SnapshotTaken(tree=tree, change=change, before_run=before, outputs_wait=outputs_wait)
         note_upload = await self._upload(change)
 
         def record(tx: Transaction, run: Run) -> None:

@@ -58,6 +58,8 @@ class SnapshotTaken(Event, frozen=True):
     change: Change | None = None
     before_run: str | None = None
     """The files as the run found them, moved to the change's base: the run's own change starts here."""
+    outputs_wait: bool = False
+    """It was taken in mid-run, and the output files are still to be attached."""
 
 
 class FilesLeftOut(Event, frozen=True):
