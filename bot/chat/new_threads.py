@@ -5,7 +5,9 @@ from bot.chat.message import notice
 from bot.chat.outbox import Outbox, Queued
 from bot.chat.outgoing import HOLD_CARD
 from bot.chat.platform import Address, Directory
+from bot.chat.present.cards import card_key
 from bot.chat.present.presenter import ThreadView
+from bot.chat.present.reactions import Reactions
 from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import one_line
 from core.errors import Refused
@@ -66,21 +68,24 @@ def advance(tx: Transaction, to: Outbox, directory: Directory, session_id: str) 
 def move_to_direct(tx: Transaction, to: Outbox, thread: Thread, person: str) -> None:
     """The session leaves its thread for a new one with this person. What wasn't posted yet follows it."""
     session_id = thread.session_id
+    view = ThreadView.model_validate(thread.view)
     rows = [*outbox.in_lane(tx, f"{thread.channel}/{thread.ts}"), *outbox.in_lane(tx, _key(session_id))]
     for row in (each for each in rows if not each.key.startswith(HOLD_CARD)):
         if row.status == OutboxStatus.SENDING:
             # If it had to be sent again, nothing would tell whose work it is.
             raise Refused("A post to this thread is still on its way. Try again in a moment.")
+        is_unsent = row.status in (OutboxStatus.PENDING, OutboxStatus.HELD)
+        is_live = _is_live(row, view) or (is_unsent and row.key.startswith("progress/"))
         if row.remote_id and row.payload["kind"] == "post":
-            _leave_behind(tx, row, session_id)
-        if row.status in (OutboxStatus.PENDING, OutboxStatus.HELD) and row.key != _key(session_id):
+            _leave_behind(tx, to, row, session_id, is_live=is_live)
+        if (is_unsent or is_live) and row.key != _key(session_id):
             outbox.hold(tx, row.key, session_id)
         else:
             outbox.delete(tx, row.key)
     session = sessions.lock(tx, session_id)
     sessions.update(tx, session_id, private=True)
-    view = ThreadView.model_validate(thread.view)
-    view.heading, view.owner, view.marks = moved_heading(session.title), None, {}
+    to.put(tx, Reactions(thread, view).withdraw())
+    view.heading, view.owner = moved_heading(session.title), None
     threads.update(
         tx, session_id, channel=person, is_direct=True, ts=threads.UNOPENED, view=view.model_dump(mode="json")
     )
@@ -91,11 +96,20 @@ def moved_heading(title: str) -> str:
     return f"{MOVED}, “{title}”"
 
 
-def _leave_behind(tx: Transaction, row: OutboxRow, session_id: str) -> None:
+def _is_live(row: OutboxRow, view: ThreadView) -> bool:
+    """The active run's progress, or part of a card that waits."""
+    is_progress = view.progress and row.key == f"progress/{view.progress.run_id}"
+    return bool(is_progress) or any(card_key(wait_id) in row.key for wait_id in view.cards)
+
+
+def _leave_behind(tx: Transaction, to: Outbox, row: OutboxRow, session_id: str, *, is_live: bool) -> None:
     """Only erasing edits it from now on, so it keeps no words that the channel hasn't been shown."""
-    unshown = {} if row.status == OutboxStatus.DONE else {"content": {"text": ""}, "rest": []}
-    outbox.put(tx, LEFT + row.key, _key(session_id), row.urgency, row.payload | unshown | {"opens": None})
-    outbox.update(tx, LEFT + row.key, status=OutboxStatus.DONE, remote_id=row.remote_id)
+    payload = row.payload | {"opens": None, "only_erases": True}
+    if is_live or row.status != OutboxStatus.DONE:
+        payload |= {"content": to.render(notice("Moved."))[0].model_dump(mode="json"), "rest": []}
+    outbox.put(tx, LEFT + row.key, _key(session_id), row.urgency, payload)
+    status = OutboxStatus.PENDING if is_live else OutboxStatus.DONE
+    outbox.update(tx, LEFT + row.key, status=status, remote_id=row.remote_id)
 
 
 def _bring_along(tx: Transaction, session_id: str, channel: str, ts: str) -> None:

@@ -35,9 +35,10 @@ def card(hold: Hold, *, can_move: bool) -> Message:
         until = "until I can, or an approver allows the channel"
     else:
         why, until = (
-            "I haven't been allowed to work in front of everyone here.",
-            "until an approver allows it",
+            "not everyone who can read this channel may see this work.",
+            "until an approver allows the channel",
         )
+    why = why if asker else why[0].upper() + why[1:]
     lead: Line = [Emoji.RAISED_HAND, " ", asker, why, f" I'm holding this {until}."]
     return Message([Text(lead), _buttons(hold, can_move)], summary=lead)
 

@@ -50,6 +50,13 @@ class Reactions:
             return self._show(self.view.marks, Emoji.RAISED_HAND, "suspended")
         return self._show(self.view.marks, Emoji.EYES, "processing")
 
+    def withdraw(self) -> list[Queued]:
+        """For a session that leaves this thread."""
+        marks, self.view.marks = self.view.marks, {}
+        idle = NativeStatus(channel=self.thread.channel, thread_ts=self.thread.ts, status="active")
+        queued = [self._reaction(ts, mark.emoji, shown=False) for ts, mark in marks.items() if mark.emoji]
+        return [*queued, Queued(f"status/{self.thread.channel}/{self.thread.ts}", idle, Urgency.SIGNAL)]
+
     def _show(
         self, messages: Iterable[str], emoji: Emoji, status: Literal["processing", "suspended", "active"]
     ) -> list[Queued]:
