@@ -61,6 +61,8 @@ class Artifact:
     created_at: float
     expires_at: float
     """While it is being stored: when the upload counts as dead."""
+    is_screened: bool = True
+    """False if it was stored before there was a screen for secrets."""
 
     @property
     def was_stored(self) -> bool:
