@@ -2,8 +2,9 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -21,12 +22,20 @@ _ENTRIES = (*_FOLDERS, _LOCK, "node-id", "node-id.lock", *(f"threadsmith.db{end}
 def make_data_folder(folder: Path) -> None:
     """Nothing deeper is touched, so that checkouts keep the modes that git gave them."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    for path in (folder, *(folder / name for name in _ENTRIES)):
-        close_to_others(path)
-    # A mounted volume often belongs to root, and so stays open. What is made in it later must not be.
-    for name in _FOLDERS if folder.stat().st_mode & 0o077 else ():
-        (folder / name).mkdir(mode=0o700, exist_ok=True)
+    if _is_only_ours(folder):
+        close_to_others(folder)
+    for name in _ENTRIES:
+        close_to_others(folder / name)
     keep_out_of_git(folder, _ENTRIES)
+
+
+def _is_only_ours(folder: Path) -> bool:
+    """Not a home folder, a clone or a group's volume. Root could close those too, and lock others out."""
+    status = folder.stat()
+    if (status.st_uid, status.st_gid) == (os.geteuid(), os.getegid()) and not status.st_mode & stat.S_ISGID:
+        with suppress(OSError):
+            return all(each.name in (*_ENTRIES, "lost+found") for each in folder.iterdir())
+    return False
 
 
 @contextmanager
@@ -35,6 +44,9 @@ def own_data_folder(folder: Path) -> Iterator[None]:
     with ExitStack() as held:
         try:
             make_data_folder(folder)
+            # Where the folder stays open, what is made in it later must not be.
+            for name in _FOLDERS if folder.stat().st_mode & 0o077 else ():
+                (folder / name).mkdir(mode=0o700, exist_ok=True)
             held.enter_context(FileLock(folder / _LOCK, blocking=False, mode=0o600))
         except Timeout:
             raise StorageError(

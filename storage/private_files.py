@@ -30,18 +30,24 @@ def make_sqlite_private(file: Path) -> None:
         keep_out_of_git(file.parent, [file.name + ending for ending in SQLITE_ENDINGS])
 
 
-def keep_out_of_git(folder: Path, names: Sequence[str]) -> None:
-    """Has git ignore these entries of a folder that lies in a clone, whether or not they exist yet."""
+def keep_out_of_git(folder: Path, names: Sequence[str], *, may_change_tracked: bool = True) -> bool:
+    """Has git ignore these entries of a folder that lies in a clone, whether or not they exist yet.
+
+    False if only a change to a tracked .gitignore would do that, and it may not be made.
+    """
     folder = folder.resolve()
     if not (top := _clone_around(folder)) or _are_ignored(folder, names):
-        return
+        return True
     # This list is the clone's own, so nothing shows as changed, and it holds on every branch.
     if own := _git(folder, "rev-parse", "--git-path", "info/exclude").rstrip("\n"):
         with suppress(OSError):
             _add_lines(folder / own, [_pattern((folder / name).relative_to(top)) for name in names])
     # A .gitignore can overrule it, and git won't work in another user's clone.
     if not _are_ignored(folder, names):
+        if not may_change_tracked and is_tracked(folder / ".gitignore"):
+            return False
         _add_lines(folder / ".gitignore", [_pattern(Path(name)) for name in names])
+    return True
 
 
 def is_tracked(file: Path) -> bool:

@@ -30,6 +30,8 @@ class Original(BaseModel, frozen=True):
     data_dir: str | None = None
     public_url: str | None = None
     bucket: str | None = None
+    is_stopped: bool = False
+    """It was when the backup was taken, and whoever restored that said that it hasn't run since."""
 
 
 class Manifest(BaseModel, frozen=True):
@@ -41,6 +43,7 @@ class Manifest(BaseModel, frozen=True):
     members: int
     """Besides this one."""
     original: Original = Original()
+    was_running: bool = False
 
     @property
     def time(self) -> str:

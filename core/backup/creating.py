@@ -21,6 +21,7 @@ from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.outputs import MOST_ENTRIES
 from core.workspace.session_lock import SessionLock
+from storage.data_folder import is_in_use
 from storage.database import Database, Transaction
 from storage.files.blobs import Blobs, MissingBlob
 from storage.upkeep import dumps, restores
@@ -63,6 +64,7 @@ async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[
                 public_url=settings.server.public_url,
                 bucket=blobs.place if settings.artifacts.bucket else None,
             ),
+            was_running=is_in_use(settings.server.data_dir),
         )
         zipped.writestr(MANIFEST, manifest.model_dump_json())
     still_wanted = set(await database.read(copier.blob_keys))

@@ -15,7 +15,7 @@ from core.sandbox.layout import make_private, remove_tree
 from core.sessions import log
 from core.sessions.events import AgentTold, Noticed
 from core.sessions.lifecycle import Lifecycle
-from storage.cluster.jobs import Jobs
+from storage.cluster.jobs import Jobs, make_job_tables
 from storage.database import Database, Transaction
 from storage.files.blobs import Blobs
 from storage.upkeep import dumps, restores
@@ -37,6 +37,7 @@ async def restore(
     """The rows come last, in one transaction with `adjust`, so a service never finds half a restore."""
     data_dir = settings.server.data_dir
     await _require_room(archive, data_dir, database)
+    await make_job_tables(database)
 
     def load(tx: Transaction) -> T:
         _require_no_rows(tx, database)

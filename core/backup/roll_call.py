@@ -12,8 +12,11 @@ ROLL_CALL_SECONDS = 4.0
 _QUESTION, _ANSWER = "roll-call", "roll-call-answer"
 
 
-async def call_the_roll(blobs: Blobs, interval: float = ROLL_CALL_SECONDS) -> bool:
-    """A question, not a heartbeat, so that a service that died a moment ago isn't taken for alive."""
+async def call_the_roll(blobs: Blobs, interval: float = ROLL_CALL_SECONDS) -> bool | None:
+    """A question, not a heartbeat, so that a service that died a moment ago isn't taken for alive.
+
+    None if the bucket is away.
+    """
     is_answered = False
     with suppress(StorageError):
         await blobs.delete(_ANSWER)
@@ -24,7 +27,8 @@ async def call_the_roll(blobs: Blobs, interval: float = ROLL_CALL_SECONDS) -> bo
                 break
         for key in (_QUESTION, _ANSWER):
             await blobs.delete(key)
-    return is_answered
+        return is_answered
+    return is_answered or None
 
 
 async def answer_roll_calls(blobs: Blobs, interval: float = ROLL_CALL_SECONDS) -> None:

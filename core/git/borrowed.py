@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -17,14 +18,16 @@ _ID = re.compile(r"\b(?:[0-9a-f]{64}|[0-9a-f]{40})\b")
 _OF_THE_ORIGIN = re.compile(r"^\.git/(?:(?:logs/)?refs/remotes/|FETCH_HEAD)")
 _REMOTE_REF = re.compile(r"^\w+ refs/remotes/.*", re.MULTILINE)
 _LINK = re.compile(rb"^(?:tree|parent|object) ([0-9a-f]+)$", re.MULTILINE)
+_LOOSE_OBJECT = re.compile(r"[0-9a-f]{2}/(?:[0-9a-f]{62}|[0-9a-f]{38})")
 _HEADS = ("HEAD", "ORIG_HEAD", "FETCH_HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "packed-refs")
 _FOLDERS = ("refs", "logs", "worktrees", "rebase-merge", "rebase-apply", "sequencer")
 
 
 def named_by_checkout(checkout: Folder, *, only_own: bool = False) -> set[str]:
-    """By its refs and reflogs. The agent can write these, so they are read as plain files.
+    """By its refs, reflogs and loose objects. The agent can write these, so they are read as plain files.
 
-    With `only_own`, not by its copies of the origin's refs, which a checkout that is made again gets anew.
+    With `only_own`, not by its copies of the origin's refs, which a checkout that is made again gets anew,
+    nor by its objects, which go with it.
     """
     found, room = set[str](), MOST_BYTES
     for parts in _ref_files(checkout):
@@ -37,7 +40,20 @@ def named_by_checkout(checkout: Folder, *, only_own: bool = False) -> set[str]:
                 # With no header it is only our list of the origin's refs.
                 text = _REMOTE_REF.sub("", text) if text.startswith("#") else ""
             found.update(_ID.findall(text))
-    return found
+    return found if only_own else found.union(_named_by_loose_objects(checkout))
+
+
+def _named_by_loose_objects(checkout: Folder) -> Iterator[str]:
+    """A stash or a side branch may borrow from a branch whose ref `git fetch --prune` has since removed."""
+    room = MOST_BYTES
+    for parts in checkout.regular_files(MOST_FILES, below=(".git", "objects")):
+        if room <= 0 or not _LOOSE_OBJECT.fullmatch("/".join(parts[2:])):
+            continue
+        with suppress(FileError, zlib.error), checkout.open(parts) as file:
+            stream = zlib.decompressobj()
+            if (start := stream.decompress(file.read(1024), 4)) != b"blob":
+                room -= len(rest := stream.decompress(stream.unconsumed_tail + file.read(room), room))
+                yield from _links(start, rest.partition(b"\0")[2], len(parts[3]) // 2 + 1)
 
 
 def _ref_files(checkout: Folder) -> Iterator[Parts]:
@@ -62,13 +78,18 @@ async def _ask(store: Path, option: str, ids: set[str]) -> bytes:
 
 
 def _pointed_to(contents: bytes, id_bytes: int) -> Iterator[str]:
-    entry, at = re.compile(rb"[0-7]+ [^\0]+\0(.{%d})" % id_bytes, re.DOTALL), 0
+    at = 0
     while at < len(contents):
         start = contents.index(b"\n", at) + 1
         _, kind, *size = contents[at:start].split()
         # One that has gone since it was listed has no size.
         at = start + int(size[0]) + 1 if size else start
-        if kind == b"tree":
-            yield from (each.hex() for each in entry.findall(contents, start, at))
-        else:
-            yield from (each.decode() for each in _LINK.findall(contents[start:at].partition(b"\n\n")[0]))
+        yield from _links(kind, contents[start:at], id_bytes)
+
+
+def _links(kind: bytes, content: bytes, id_bytes: int) -> Iterator[str]:
+    if kind == b"tree":
+        # In a tree the first zero byte ends a name, and an id follows.
+        yield from (each.hex() for each in re.findall(rb"\0(.{%d})" % id_bytes, content, re.DOTALL))
+    else:
+        yield from (each.decode() for each in _LINK.findall(content.partition(b"\n\n")[0]))

@@ -134,6 +134,12 @@ class JobQueues:
             DBOS.wake_queue(queue)
 
 
+async def make_tables(database: Database) -> None:
+    """As `start` does. Commands that run beside the service need them too."""
+    logging.getLogger("dbos").setLevel(logging.WARNING)
+    await asyncio.to_thread(DBOS.migrate, database.url)
+
+
 def shorten_outage(record: logging.LogRecord) -> bool:
     """DBOS puts whole tracebacks into its messages, and a database that is away needs one line."""
     if isinstance(error := sys.exception(), sa.exc.OperationalError):

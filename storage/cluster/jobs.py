@@ -62,6 +62,13 @@ class Jobs:
             job.add_done_callback(self._begun.discard)
 
 
+async def make_job_tables(database: Database) -> None:
+    if database.is_shared:
+        from storage.cluster.job_queues import make_tables
+
+        await make_tables(database)
+
+
 def _queues(database: Database, node_id: str) -> "JobQueues":
     from storage.cluster.job_queues import JobQueues
 

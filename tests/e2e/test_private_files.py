@@ -76,14 +76,21 @@ async def test_another_apps_tokens_are_not_used_to_sign_in(tmp_path):
         assert mode(own.data / "threadsmith.db") == 0o600
 
 
-@pytest.mark.parametrize("is_tracked", [False, True])
-async def test_init_in_a_clone_leaves_no_secret_to_stage(tmp_path, is_tracked):
-    commit_files(tmp_path, {".env" if is_tracked else "README": "A=1\n"})
+@pytest.mark.parametrize(
+    ("tracked", "refusal"),
+    [
+        ({"README": "Ours."}, ""),
+        ({".env": "A=1"}, "git rm --cached .env"),
+        ({".gitignore": "!.*"}, "lets git"),
+    ],
+)
+async def test_init_in_a_clone_changes_no_tracked_file_and_leaves_no_secret(tmp_path, tracked, refusal):
+    commit_files(tmp_path, tracked)
     service = Elsewhere(tmp_path, {}, {})
     service.config_file = tmp_path / "threadsmith.toml"
     code, _, errors = await service.run("init", "--no-prepare", "--repo", f"http://me:{TOKEN}@127.0.0.1/shop")
 
-    assert (code, "git rm --cached .env" in errors) == (int(is_tracked), is_tracked)
-    assert (TOKEN in (tmp_path / ".env").read_text()) is not is_tracked
-    assert staged(tmp_path) == ([] if is_tracked else ["threadsmith.toml"])
+    assert code == bool(refusal) and refusal in errors
+    assert any(TOKEN in each.read_text() for each in tmp_path.glob(".env")) == (not refusal)
+    assert staged(tmp_path) == ([] if refusal else ["threadsmith.toml"])
     assert TOKEN not in git(tmp_path, "diff", "--cached")

@@ -68,13 +68,18 @@ async def world(request, tmp_path_factory):
         yield world
 
 
-async def restored(world, name, *options):
+class TakingOver(Service):
+    async def _spawn(self, arguments, output, errors):
+        return await super()._spawn([*arguments, *["--take-over"] * (arguments == ["serve"])], output, errors)
+
+
+async def restored(world, name, *options, kind=Service):
     """On a PostgreSQL database of its own. Nothing else in the config differs."""
     live, postgres = world.service, world.postgres
     config, database = dict(live.config), postgres and postgres.new_database()
     if postgres:
         config["database"] = postgres.settings(database)
-    service = Service(live.folder.with_name(name), config, live.variables)
+    service = kind(live.folder.with_name(name), config, live.variables)
     world.others.append(service)
     code, service.said, errors = await service.run("restore", world.backup, *options)
     assert (code, errors) == (0, "")
@@ -116,7 +121,10 @@ async def test_a_copy_beside_the_live_service_posts_fires_pushes_and_deletes_not
 async def test_a_restore_ends_links_and_grants_pauses_schedules_and_says_how_each_comes_back(world):
     slack = world.slack
     await world.service.stop()
-    back = await restored(world, "back")
+    # With a bucket, to find no sign of life takes seconds.
+    back = await restored(world, "back", kind=TakingOver if world.minio else Service)
+    if world.postgres:
+        assert (await back.service.run("cleanup"))[::2] == (0, "")
     await back.start()
 
     assert all(each in back.service.said for each in ("Links ended: 1", "Grants ended: 1", "paused: 2"))

@@ -113,12 +113,13 @@ def restore_from(
 
 
 async def _restore(archive: Archive, config: Config, *, resume: bool, rehearse: bool) -> Rewound | None:
-    settings, original = config.settings, archive.manifest.original
+    settings, manifest = config.settings, archive.manifest
+    original = manifest.original.model_copy(update={"is_stopped": resume and not manifest.was_running})
 
     def adjust(tx: Transaction) -> Rewound | None:
         restores.mark_copy(tx, Role.REHEARSAL if rehearse else Role.UNDECIDED, original.model_dump())
         if not resume:
-            return rewind(tx, settings, Jobs(database), archive.manifest)
+            return rewind(tx, settings, Jobs(database), manifest)
         if rehearse:
             pause_for_rehearsal(tx)
         return None

@@ -63,7 +63,7 @@ class EnvFile:
     def save(self) -> None:
         """Even with nothing to add, since secrets may be put there later."""
         real = self.file.resolve()
-        keep_out_of_git(real.parent, [real.name])
+        _require_ignored(real)
         if self.added:
             self.file.touch(mode=0o600)
             self.file.chmod(0o600)
@@ -224,13 +224,21 @@ def _write(file: Path, table: dict[str, Any], variables: EnvFile) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         variables.save()
         if is_secret := _has_credentials(table):
-            keep_out_of_git(file.parent, [file.name])
+            _require_ignored(file)
         with file.open("xb") as config:
             if is_secret:
                 close_to_others(file)
             tomli_w.dump(table, config)
     except OSError as error:
         raise ConfigError(f"Can't write to {error.filename or file.parent}: {error.strerror}.") from None
+
+
+def _require_ignored(file: Path) -> None:
+    if not keep_out_of_git(file.parent, [file.name], may_change_tracked=False):
+        raise ConfigError(
+            f"A .gitignore lets git add {file}, so secrets in it would be committed. Add `/{file.name}` "
+            "to the end of the one beside it, or keep the config elsewhere with --config."
+        )
 
 
 def _has_credentials(table: dict[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """Finds out whether the service that a backup is of still runs."""
 
 import asyncio
+import random
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from core.backup.roll_call import call_the_roll
 from core.config.loading import Config
 from core.errors import ConfigError
 from storage.data_folder import is_in_use
+from storage.files.blobs import Blobs
 
 HTTP_SECONDS = 5
 HELLO_SECONDS = 10
+COUNTS, MOST_SECONDS_BETWEEN_COUNTS = 4, 2.0
 
 
 async def sign_of_life(config: Config, original: Original) -> str | None:
@@ -28,13 +31,14 @@ async def sign_of_life(config: Config, original: Original) -> str | None:
         return f"its data folder {original.data_dir} is in use"
     if original.public_url and await _answers(original.public_url):
         return f"{original.public_url} answers"
-    if await _has_other_sockets(config):
-        return "Slack counts another open socket of this app"
-    if original.bucket and config.settings.artifacts.bucket:
-        blobs, _ = await open_store(config.settings, config.secrets)
-        if blobs.place == original.bucket and await call_the_roll(blobs):
-            return f"it answers through {blobs.place}"
-    return None
+    if (bucket := await _shared_bucket(config, original)) and await call_the_roll(bucket):
+        return f"it answers through {bucket.place}"
+    # Slack may count a dead socket for hours, so its word holds only where nothing speaks against it.
+    if original.is_stopped or not await _keeps_other_sockets(config):
+        return None
+    if bucket and await call_the_roll(bucket) is False:
+        return None
+    return "Slack counts another open socket of this app, as it may for hours after a machine is lost"
 
 
 async def may_be_running(config: Config, original: Original) -> bool:
@@ -59,8 +63,24 @@ async def _answers(url: str) -> bool:
     return False
 
 
+async def _shared_bucket(config: Config, original: Original) -> Blobs | None:
+    if not (original.bucket and config.settings.artifacts.bucket):
+        return None
+    blobs, _ = await open_store(config.settings, config.secrets)
+    return blobs if blobs.place == original.bucket else None
+
+
+async def _keeps_other_sockets(config: Config) -> bool:
+    """Nodes that start together count the sockets with which they ask, so each asks again in its own time."""
+    for _ in range(COUNTS - 1):
+        if not await _has_other_sockets(config):
+            return False
+        await asyncio.sleep(random.uniform(0, MOST_SECONDS_BETWEEN_COUNTS))
+    return await _has_other_sockets(config)
+
+
 async def _has_other_sockets(config: Config) -> bool:
-    """A socket's greeting counts them. Slack may go on counting that of a machine that has died."""
+    """A socket's greeting counts them, unless there are too many for another."""
     if not ((credentials := read_credentials(config.secrets)) and credentials.app_token):
         return False
     settings = config.settings.slack
@@ -69,7 +89,10 @@ async def _has_other_sockets(config: Config) -> bool:
             api = SlackApi(http, settings.api_url, credentials.bot_token, Pacer(settings.rate_scale))
             # It acknowledges nothing, so Slack sends again any event that it gives to this socket.
             async with http.ws_connect(await issue_url(api, credentials.app_token)) as socket:
-                return bool((await socket.receive_json()).get("num_connections", 1) > 1)
+                first = await socket.receive_json()
+                return bool(
+                    first.get("num_connections", 1) > 1 or first.get("reason") == "too_many_websockets"
+                )
     except (PlatformUnavailable, aiohttp.ClientError, TimeoutError, TypeError, ValueError) as error:
         raise ConfigError(
             f"Can't ask Slack whether the old service still runs: {str(error) or type(error).__name__}. "

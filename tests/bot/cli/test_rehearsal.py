@@ -1,12 +1,14 @@
 """How a restored copy finds the service that it is a copy of, from another machine."""
 
 import asyncio
+from functools import partial
 
 import aiohttp
 import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
+from bot.cli.local import original as looking
 from bot.cli.local.original import sign_of_life
 from bot.cli.local.rehearsal import as_rehearsal
 from bot.config import load
@@ -33,7 +35,12 @@ async def test_only_the_services_own_answer_at_its_address_counts(folder, answer
     assert await sign_of_life(load(), original) is None
 
 
-async def test_slack_tells_of_another_socket(folder, monkeypatch):
+async def test_slacks_count_of_sockets_holds_unless_something_speaks_against_it(folder, monkeypatch):
+    async def bucket(*_):
+        return FolderBlobs(folder / "bucket")
+
+    monkeypatch.setattr(looking, "MOST_SECONDS_BETWEEN_COUNTS", 0)
+    monkeypatch.setattr(looking, "call_the_roll", partial(call_the_roll, interval=0))
     async with SlackStandin() as slack, aiohttp.ClientSession() as http:
         monkeypatch.setenv("THREADSMITH_SLACK__API_URL", slack.api_url)
         monkeypatch.setenv("SLACK_BOT_TOKEN", slack.bot_token)
@@ -45,6 +52,20 @@ async def test_slack_tells_of_another_socket(folder, monkeypatch):
         async with http.ws_connect((await opened.json())["url"]) as socket:
             await socket.receive()
             assert "another open socket" in await sign_of_life(load(), Original())
+            assert await sign_of_life(load(), Original(is_stopped=True)) is None
+            monkeypatch.setattr(looking, "_shared_bucket", bucket)
+            assert await sign_of_life(load(), Original()) is None
+
+
+async def test_the_socket_with_which_another_node_asks_is_no_sign(folder, monkeypatch):
+    counts = [True, False]
+
+    async def has_others(_):
+        return counts.pop(0)
+
+    monkeypatch.setattr(looking, "MOST_SECONDS_BETWEEN_COUNTS", 0)
+    monkeypatch.setattr(looking, "_has_other_sockets", has_others)
+    assert await sign_of_life(load(), Original()) is None
 
 
 async def test_a_service_answers_through_the_bucket_and_an_old_answer_is_none(tmp_path):
