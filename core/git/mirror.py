@@ -87,6 +87,15 @@ class Mirror:
         self._is_fetching = False
         self._updates: set[asyncio.Task[RefListing]] = set()
 
+    async def close(self) -> None:
+        """An update outlives its callers. Left to the loop's end, one that is just starting git hangs it."""
+        for update in (updates := list(self._updates)):
+            update.cancel()
+        await asyncio.gather(*updates, return_exceptions=True)
+        self._waiting = None
+        for module in list(self._modules.values()):
+            await module.close()
+
     async def fetch(self, branch: str | None) -> Base:
         return self._choose(await self._update(), branch)
 

@@ -117,6 +117,8 @@ class Workspaces:
         await self._copier.close()
         for spare in self._spares.values():
             await spare.close()
+        for mirror in list(self._mirrors.values()):
+            await mirror.close()
         await asyncio.gather(*self._removals, return_exceptions=True)
 
     async def fetch(self, project: str, branch: str | None = None) -> Base:
