@@ -110,12 +110,13 @@ def _messages_read(thread: Thread, tx: Transaction) -> dict[str, tuple[str, floa
     for entry in map(log.entry_of, events.after(tx, thread.session_id, 0, kind="message")):
         message = entry.event
         assert isinstance(message, MessageReceived)
-        # Release 0001 stored only the `ts`, which is of this thread unless that has moved since.
-        is_here = message.origin and message.origin >= thread.ts
-        source = message.source or (f"{thread.channel}/{message.origin}" if is_here else None)
+        # Release 0001 stored only the `ts`.
+        source = message.source or (message.origin and f"{thread.channel}/{message.origin}")
         cited = [(source, message.actor.id), *((it.origin, it.author) for it in message.quotations)]
         for origin, author in cited:
             channel, _, ts = (origin or "").rpartition("/")
-            if channel == thread.channel and float(ts) > tx.now - OLDEST_COMPARED_SECONDS:
+            # What is older than the thread is of one that the session has left.
+            is_here = channel == thread.channel and ts >= thread.ts
+            if is_here and float(ts) > tx.now - OLDEST_COMPARED_SECONDS:
                 found[ts] = (author or "", entry.at)
     return found

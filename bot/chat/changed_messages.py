@@ -11,7 +11,7 @@ from bot.chat.incoming import IncomingMessage, MessageChanged
 from bot.chat.text import clip
 from bot.chat.thread_history import MOST_CONTEXT_CHARACTERS, UNSPOKEN_REQUEST, ThreadHistory, origin_of
 from core.erasing.revisions import MessageRevision, Wording
-from core.erasing.scrubbing import Scrubber
+from core.erasing.scrubbing import Scrubber, secrets_in
 from storage.chat import inbox, threads
 from storage.chat.inbox import InboxStatus
 from storage.database import Transaction
@@ -96,7 +96,8 @@ def _schedules_without(change: MessageChanged, tx: Transaction) -> list[copies.C
     """A schedule outlives the `!cron add` that is tidied away, but not with a password from it."""
     if not (before := change.before):
         return []
-    scrubber = Scrubber((), change.after.text if change.after else "", lenient=[before.text])
+    kept = change.after.text if change.after else ""
+    scrubber = Scrubber([each for each in secrets_in(before.text) if each not in kept])
     made = copies.schedules_made_in(tx, change.channel, change.user)
     return [
         replace(each, value=clean)

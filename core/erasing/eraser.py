@@ -1,12 +1,13 @@
 """The one way in which anything is erased: a message, a person's words, or a whole session.
 
 The rows are read, their new content is worked out with no transaction open, and one transaction writes it
-all, unless something has changed meanwhile. That also notes which files are to go: see `leftovers`.
+all. If something has changed meanwhile, only that is worked out, and the transaction is tried again.
+It also notes which files are to go: see `leftovers`.
 """
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from core.erasing.leftovers import digest_of
@@ -29,10 +30,11 @@ from storage.work.runs import RunStatus
 from storage.work.sessions import Session
 from storage.work.waits import WaitStatus
 
-ATTEMPTS = 5
 NOT_RUN = "Not run: it used words that someone has since taken back."
 CUT_OFF = "Broken off, with an unknown outcome: it used words that someone has since taken back."
 WITHDRAWN = "took back words that it used"
+
+_Logs = dict[str, list[StoredEvent]]
 
 
 @dataclass(frozen=True)
@@ -54,18 +56,49 @@ class _Rows:
     copies: list[Copy]
 
 
-@dataclass(frozen=True)
+@dataclass
 class _NewLog:
     session: Session
-    chain: list[StoredEvent]
-    last_hash: str
-    changed: tuple[int, ...]
+    chain: list[StoredEvent] = field(default_factory=list)
+    last_hash: str = ""
+    changed: tuple[int, ...] = ()
     spoilt_calls: tuple[CallFinished, ...] = ()
     """The results of the unfinished calls whose arguments changed."""
     may_finish_call: bool = False
     """Its worker is in a call that is none the worse for this."""
     conversations: frozenset[str] = frozenset()
     """Those that another agent has kept."""
+    _follows: tuple[str, str] = ("", "")
+    _before: History = field(default_factory=History)
+    _after: History = field(default_factory=History)
+
+    def extend(self, session: Session, stored: list[StoredEvent], changed: dict[int, StoredEvent]) -> None:
+        chain, self.last_hash = events.rechained(session, stored, changed, self._follows)
+        self.session, self.chain, self.changed = session, self.chain + chain, (*self.changed, *changed)
+        if stored:
+            self._follows = stored[-1].hash, chain[-1].hash
+
+    def rewrite(self, session: Session, stored: list[StoredEvent], rewriter: Rewriter) -> None:
+        by_seq, changed, before, after = {each.seq: each for each in stored}, {}, self._before, self._after
+        for entry in entries_of(stored):
+            event = rewriter.event(session, entry)
+            if event != entry.event:
+                changed[entry.seq] = replace(by_seq[entry.seq], data=event.model_dump_json())
+            before.add(entry)
+            after.add(Entry(entry.seq, entry.run_id, entry.at, event))
+        self.extend(session, stored, changed)
+        self.conversations = frozenset(filter(None, (each.conversation for each in after.all(TurnEnded))))
+        calls, started = (after.step.open_calls, after.step.started) if after.step else ((), ())
+        self.spoilt_calls = tuple(
+            CallFinished(call_id=call.id, outcome=Outcome.INTERRUPTED, text=CUT_OFF)
+            if call.id in started
+            else CallFinished(call_id=call.id, outcome=Outcome.DENIED, text=NOT_RUN)
+            for call in calls
+            if before.step and call not in before.step.open_calls
+        )
+        is_in_call = any(call.id in started and call.name != "compact" for call in calls)
+        # Another agent goes on from its own conversation when its call is over.
+        self.may_finish_call = is_in_call and not self.spoilt_calls and after.latest(TurnBegan) is None
 
 
 @dataclass(frozen=True)
@@ -91,24 +124,19 @@ class Eraser:
         await self._erase(order, lambda tx: erasures.close_request(tx, request.id))
 
     async def _erase(self, order: _Order, also: Callable[[Transaction], None]) -> None:
-        def write(seen: _Rows, plan: _Plan | None, is_last: bool, tx: Transaction) -> bool:
-            if (rows := _read_rows(tx, order)) != seen:
-                if not is_last:
-                    return False
-                # A run that never rests must not put this off for ever.
-                plan = _plan(order, rows, _read_logs(tx, rows), plan)
+        def write(seen: _Rows, plan: _Plan | None, tx: Transaction) -> bool:
             if plan:
+                if _read_rows(tx, order) != seen:
+                    return False
                 self._apply(tx, order, plan)
             also(tx)
             return True
 
         plan = None
-        for attempt in range(1, ATTEMPTS + 1):
-            rows, logs = await self.database.read(
-                lambda tx: (it := _read_rows(tx, order), _read_logs(tx, it))
-            )
-            plan = await asyncio.to_thread(_plan, order, rows, logs, plan)
-            if await self.database.write(partial(write, rows, plan, attempt == ATTEMPTS)):
+        while True:
+            rows, logs, earlier = await self.database.read(partial(_read_news, order, plan))
+            plan = await asyncio.to_thread(_plan, order, rows, logs, earlier)
+            if await self.database.write(partial(write, rows, plan)):
                 return
 
     def _apply(self, tx: Transaction, order: _Order, plan: _Plan) -> None:
@@ -162,60 +190,48 @@ def _read_rows(tx: Transaction, order: _Order) -> _Rows:
     return _Rows(family, heirs, copies.of_sessions(tx, [each.id for each in staying]))
 
 
-def _read_logs(tx: Transaction, rows: _Rows) -> dict[str, list[StoredEvent]]:
-    return {each.id: events.after(tx, each.id, 0) for each in (*rows.family, *rows.heirs)}
+def _read_news(order: _Order, plan: _Plan | None, tx: Transaction) -> tuple[_Rows, _Logs, _Plan | None]:
+    """The events that the plan lacks, and the plan, unless they change what is to be erased."""
+    rows = _read_rows(tx, order)
+    done = {it.session.id: it.session.last_seq for it in (*plan.logs, *plan.erased_logs)} if plan else {}
+    logs = {each.id: events.after(tx, each.id, done.get(each.id, 0)) for each in (*rows.family, *rows.heirs)}
+    is_outdated = any(
+        each.kind == "erased" or (each.kind in ("message", "wait_settled") and session_id == order.session_id)
+        for session_id in done
+        for each in logs.get(session_id, ())
+    )
+    return _read_news(order, None, tx) if is_outdated else (rows, logs, plan)
 
 
-def _plan(
-    order: _Order, rows: _Rows, logs: dict[str, list[StoredEvent]], earlier: _Plan | None
-) -> _Plan | None:
+def _plan(order: _Order, rows: _Rows, logs: _Logs, earlier: _Plan | None) -> _Plan | None:
     if not rows.family:
         return None
-    root = rows.family[0]
-    rewriter = Rewriter.of(root, entries_of(logs[root.id]), order.revise, is_whole=order.is_whole)
+    if earlier:
+        rewriter, begun = earlier.rewriter, [*earlier.logs, *earlier.erased_logs]
+    else:
+        family = [entries_of(logs[each.id]) for each in rows.family]
+        rewriter, begun = Rewriter.of(rows.family[0], family, order.revise, is_whole=order.is_whole), []
     if not (rewriter.revised or order.is_whole):
         return None
-    if earlier:
-        rewriter.scrubber.learn_from(earlier.rewriter.scrubber)
     later = [each for each in rows.heirs if each.created_at >= rewriter.since]
     gone, staying = (rows.family, later) if order.is_whole else ([], rows.family + later)
-    scrubbed = (replace(it, value=rewriter.scrubber.json(it.value, it.column)) for it in rows.copies)
+    new = {each.id: _NewLog(each) for each in gone + staying} | {each.session.id: each for each in begun}
+    for each in staying:
+        new[each.id].rewrite(each, logs[each.id], rewriter)
+    for each in gone:
+        new[each.id].extend(each, logs[each.id], {it.seq: skeleton(it) for it in logs[each.id]})
+    # A schedule outlives the request for it that is tidied away, but not with a password from it.
+    scrubbers = {"schedules": rewriter.scrubber.only_secrets()}
+    scrubbed = (
+        replace(it, value=scrubbers.get(it.table, rewriter.scrubber).json(it.value, it.column))
+        for it in rows.copies
+    )
     return _Plan(
         rewriter,
-        [_rewritten(each, logs[each.id], rewriter) for each in staying],
-        [_chained(each, logs[each.id], {it.seq: skeleton(it) for it in logs[each.id]}) for each in gone],
-        [new for new, old in zip(scrubbed, rows.copies, strict=True) if new != old],
+        [new[each.id] for each in staying],
+        [new[each.id] for each in gone],
+        [clean for clean, old in zip(scrubbed, rows.copies, strict=True) if clean != old],
     )
-
-
-def _rewritten(session: Session, stored: list[StoredEvent], rewriter: Rewriter) -> _NewLog:
-    by_seq, changed, before, after = {each.seq: each for each in stored}, {}, History(), History()
-    for entry in entries_of(stored):
-        event = rewriter.event(session, entry)
-        if event != entry.event:
-            changed[entry.seq] = replace(by_seq[entry.seq], data=event.model_dump_json())
-        before.add(entry)
-        after.add(Entry(entry.seq, entry.run_id, entry.at, event))
-    conversations = frozenset(filter(None, (each.conversation for each in after.all(TurnEnded))))
-    new = replace(_chained(session, stored, changed), conversations=conversations)
-    if not (before.step and after.step):
-        return new
-    step, calls = after.step, after.step.open_calls
-    spoilt = tuple(
-        CallFinished(call_id=call.id, outcome=Outcome.INTERRUPTED, text=CUT_OFF)
-        if call.id in step.started
-        else CallFinished(call_id=call.id, outcome=Outcome.DENIED, text=NOT_RUN)
-        for call in calls
-        if call not in before.step.open_calls
-    )
-    is_another_agent = after.latest(TurnBegan) is not None
-    is_in_call = any(call.id in step.started and call.name != "compact" for call in calls)
-    # Another agent goes on from its own conversation when its call is over.
-    return replace(new, spoilt_calls=spoilt, may_finish_call=is_in_call and not (spoilt or is_another_agent))
-
-
-def _chained(session: Session, stored: list[StoredEvent], changed: dict[int, StoredEvent]) -> _NewLog:
-    return _NewLog(session, *events.rechained(session, stored, changed), tuple(changed))
 
 
 def _delete_session(tx: Transaction, order: _Order, new: _NewLog) -> None:

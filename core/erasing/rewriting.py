@@ -1,12 +1,13 @@
 """Works out a log, and all that was made from it, without what a revision takes away. It touches no row."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from core.agent.context.context import RECAP, ModelContext
+from core.erasing.repeats import Loss, names_file, texts_of
 from core.erasing.revisions import Revise
 from core.erasing.scrubbing import MARK, Scrubber
 from core.models.transcript import Reply, ToolCall
@@ -56,48 +57,47 @@ class Rewriter:
     since: float = 0
     """When the words first came. Nothing earlier can hold them."""
     has_loss: bool = False
-    """False of an edit that only adds."""
+    """False of an edit that only adds, or mends a spelling."""
     files: set[str] = field(default_factory=set)
     images: set[str] = field(default_factory=set)
     """Artifacts in which the model was shown one of `files`."""
-    scrubber: Scrubber = field(default_factory=lambda: Scrubber((), ""))
+    scrubbers: list[tuple[tuple[float, int], Scrubber]] = field(default_factory=list)
+    """Each with the time and the number of the event from which it applies."""
     _exact: dict[str, str] = field(default_factory=dict)
+    _rewordings: dict[str, str] = field(default_factory=dict)
     _file_readers: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, session: Session, entries: Sequence[Entry], revise: Revise, *, is_whole: bool) -> "Rewriter":
-        self = cls(is_whole)
+    def of(
+        cls, session: Session, logs: Sequence[Sequence[Entry]], revise: Revise, *, is_whole: bool
+    ) -> "Rewriter":
+        """`logs` are the session's own, then its sub-agents'."""
+        self, entries, loss = cls(is_whole), logs[0], Loss()
         revised = ((old, revise(old.event)) for old in entries)
         pairs = [(old, replace(old, event=event)) for old, event in revised if event != old.event]
         if is_whole:
-            self._exact[session.title], self.has_loss = MARK, True
-        if not pairs:
-            self.scrubber = Scrubber((), "", self._exact)
-            return self
-        self.since, gone, kept = 0 if is_whole else pairs[0][0].at, [], []
+            self._exact[session.title] = MARK
         for old, new in pairs:
             self.revised[session.id, old.seq] = new.event
-            gone += [each for each in _texts(old.event) if each not in _texts(new.event)]
-            kept += [each for each in _texts(new.event) if each not in _texts(old.event)]
+            loss.add(old, new.event)
             if isinstance(old.event, MessageReceived) and isinstance(new.event, MessageReceived):
                 self._follow_message(session, entries, old, new)
-                self.files |= {each.name for each in set(old.event.attachments) - set(new.event.attachments)}
             elif isinstance(old.event, WaitSettled) and isinstance(new.event, WaitSettled):
                 self._follow_answer(session, entries, old.event, new.event)
-        self.has_loss |= bool(self.files or set(" ".join(gone).split()) - set(" ".join(kept).split()))
-        earlier = (text for each in entries if each.seq < pairs[0][0].seq for text in _all_texts(each.event))
-        calls = (
-            call for it in entries if isinstance(it.event, ModelReplied) for call in it.event.reply.calls
-        )
-        readers = {call.id for call in calls if self._reads_file(call)}
-        results = (each.event for each in entries if isinstance(each.event, CallFinished))
-        self.scrubber = Scrubber(
-            gone if self.has_loss else (),
-            "\n".join([*kept, *earlier]),
-            self._exact,
-            lenient=[each.text for each in results if each.call_id in readers],
-        )
+        self.since = pairs[0][0].at if pairs and not is_whole else 0
+        self.files, self.has_loss = loss.files, is_whole or loss.is_real
+        terms = loss.terms(logs) if loss.is_real else set()
+        self.scrubbers = [((0, 0), Scrubber(terms, self._exact))]
+        for entry in entries:
+            # From when someone else says the same, the agent has it from them.
+            event = self.revised.get((session.id, entry.seq), entry.event)
+            if said := self.scrubber.found_in("\n".join(texts_of(event))):
+                self.scrubbers.append(((entry.at, entry.seq), self.scrubber.sparing(said)))
         return self
+
+    @property
+    def scrubber(self) -> Scrubber:
+        return self.scrubbers[-1][1]
 
     def event(self, session: Session, entry: Entry) -> Event:
         if revised := self.revised.get((session.id, entry.seq)):
@@ -106,10 +106,10 @@ class Rewriter:
             return entry.event
         event = self._without_derived(entry.event)
         data = event.model_dump(mode="json")
-        clean = self.scrubber.json(data)
+        clean = next(each for at, each in reversed(self.scrubbers) if at <= (entry.at, entry.seq)).json(data)
         if isinstance(event, MessageReceived) and not session.parent_id:
             # Another person's message is theirs to delete. A sub-agent's is the model's.
-            clean["text"] = event.text
+            clean |= {"text": event.text, "quotations": data["quotations"]}
         return event if clean == data else type(event).model_validate(clean)
 
     def _follow_message(self, session: Session, entries: Sequence[Entry], old: Entry, new: Entry) -> None:
@@ -119,6 +119,7 @@ class Rewriter:
         cut = [it.event.texts.get(before.key) for it in entries if isinstance(it.event, Shortened)]
         self._exact |= dict.fromkeys(filter(None, cut), after.text)
         self._exact |= {before.words: after.words, before.text: after.text}
+        self._rewordings[before.words] = after.words
         is_first = old is next(each for each in entries if isinstance(each.event, MessageReceived))
         is_title = " ".join(old.event.text.split()).startswith(session.title.removesuffix("…"))
         if is_first and is_title and old.event.text != new.event.text and not self.is_whole:
@@ -153,11 +154,18 @@ class Rewriter:
                     key: FILE_GONE if key in self._file_readers else it for key, it in event.texts.items()
                 }
                 return event.model_copy(update={"texts": texts})
-            case Compacted():
+            case Compacted() if self.has_loss:
                 return Compacted(keys=(), summary="", recap="")
+            case Compacted():
+                return event.model_copy(update={"recap": self._reworded(event.recap)})
             case SourceSummarised() if self.has_loss:
                 return event.model_copy(update={"text": ""})
         return event
+
+    def _reworded(self, recap: str) -> str:
+        for before, after in self._rewordings.items():
+            recap = recap.replace(before, after)
+        return recap
 
     def _inheritance(self, forked: Forked) -> Forked:
         if self.is_whole:
@@ -179,7 +187,7 @@ class Rewriter:
         return passage.model_copy(update={"attachments": attachments})
 
     def _reads_file(self, call: ToolCall) -> bool:
-        return any(name in call.arguments or json.dumps(name)[1:-1] in call.arguments for name in self.files)
+        return names_file(call, self.files)
 
 
 def skeleton(event: StoredEvent) -> StoredEvent:
@@ -205,25 +213,3 @@ def _ids(actors: Any) -> Any:
 def _without_reasoning(reply: Reply) -> Reply:
     """With no maker it is sent as another model's reply is, which needs none."""
     return reply.model_copy(update={"model": "", "opaque": None}) if reply.opaque else reply
-
-
-def _texts(event: Event) -> list[str]:
-    if isinstance(event, MessageReceived):
-        return [
-            event.text,
-            *(each.text for each in event.quotations),
-            *(each.name for each in event.attachments),
-        ]
-    return [event.note] if isinstance(event, WaitSettled) else []
-
-
-def _all_texts(event: Event) -> Iterator[str]:
-    pending: list[Any] = [event.model_dump(mode="json")]
-    while pending:
-        match value := pending.pop():
-            case dict():
-                pending += value.values()
-            case list():
-                pending += value
-            case str():
-                yield value

@@ -1,16 +1,19 @@
 """Finds where erased words were repeated, by the model or by a tool, and blanks them there.
 
 Not every word can go: "the" and "rates.py" are all over a log, and the agent needs them. So a repeat is
-a word that looks like a password, the whole of a short message, or several words in a row.
+a word that looks like a password, or several words in a row.
 """
 
 import html
 import json
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args
+
+from core.sessions.events import ErasureCause
+from core.sessions.verdicts import Cause
 
 MARK = "[erased]"
 WORDS_IN_A_ROW = 5
@@ -22,54 +25,80 @@ PROSE = frozenset(
     re.findall(
         r"\w+",
         """
-        answer arguments aside body callouts calls caveats cause command evidence for_people heading log
+        answer arguments aside body callouts calls caveats cause command for_people heading log
         message note notes options plain preview prompt reason recap subagents summary tail task text texts
         title words
         """,
     )
 )
 """The fields of stored JSON that hold words. The rest are ids, names and paths, which must keep working."""
+_NAMES = {"cause": {*Cause, *get_args(ErasureCause)}}
+"""These share a field's name with prose."""
 _MAPS_OF_PROSE, _MAY_HOLD_JSON = ("texts", "subagents"), ("arguments", "body")
 
 _WORD = re.compile(r"\w+")
 _AROUND_A_WORD = "\"'`*_~.,;:!?()<>[]{}“”‘’"
 _PART = re.compile(r"[^=:@/\"'`,;()<>\[\]]+")
 _FILE_NAME = re.compile(r"[\w./-]+\.[a-z]{1,4}(:\d+)?")
-_UNLIKE_A_WORD = re.compile(r"\d|\w[!#$%^&*+?]{1,8}\w|\w-\w{1,40}-\w|[a-z]{16}")
+_UNLIKE_A_WORD = re.compile(r"\d|\w[!#$%^&*+?]{1,8}\w|\w{4}-\w{4,40}-\w{4}|[a-z]{16}")
 _NAMED = re.compile(
-    r"(?i)(?<![a-z])(?:pass(?:word|phrase|code|wd)?|pwd?|secret|pin)(?![a-z])[\"']?(?:\s+\S+){0,3}?(?:\s+(?:is|was)\s|\s*[:=])"
+    r"(?i)(?<![a-z])(?:pass(?:word|phrase|code|wd)|pwd?|secret|pin)(?![a-z])[\"']?"
+    r"(?:\s+(?:for|of|on|to|key|code)(?:\s+\S+){0,2}?)?(?:\s+(?:is|was)\s|\s*[:=])"
     r"\s*(?:(?:now|still)\s+)?(\S{4,})"
 )
+_EVERYDAY = re.compile(
+    r"(?i:python[23]|sha\d{1,3}|base\d\d|(?:u?int|float)\d{1,3}|utf-?\d\d?|oauth2|sqlite3|x86_64|arm64|amd64"
+    r"|continue|proceed|please|thanks|approved?|cancel|(?:in)?correct|(?:in)?valid|wrong|required|optional"
+    r"|missing|empty|expired|stored|hashed|reset|never|always|string|none|null|true|false)"
+    r"|[A-Z]{2,10}-\d{1,6}|--[a-z-]+"  # A ticket, an option.
+)
+_FIGURE = re.compile(r"[#v$€]?(?:\d[.,:/-]?){1,8}(?i:%|[ap]m|ms|px|[dhsx]|[kmg]b?)?")
+"""An amount, a date or a version. A card's number is longer."""
+_SHORT_PART = re.compile(r"[^\W\d]{0,15}|\w{1,3}")
+
+Row = tuple[str, ...]
+Term = str | Row
+"""A secret, or words in a row."""
+
+
+def secrets_in(text: str) -> set[str]:
+    named = (each[1].strip(_AROUND_A_WORD)[:LONGEST_SECRET] for each in _NAMED.finditer(text))
+    found = {each for each in named if len(each) >= SHORTEST_CUT and not _EVERYDAY.fullmatch(each)}
+    for word in {each.strip(_AROUND_A_WORD)[:LONGEST_SECRET] for each in text.split()}:
+        if not _FILE_NAME.fullmatch(word):
+            found.update(filter(_is_like_password, _PART.findall(word) + [word] * ("://" not in word)))
+    return found
+
+
+def lone_word(text: str) -> set[str]:
+    """Any word may be a password if it was sent by itself."""
+    word = text.strip().strip(_AROUND_A_WORD)
+    is_ordinary = len(word.split()) > 1 or _FILE_NAME.fullmatch(word) or _EVERYDAY.fullmatch(word)
+    return set() if is_ordinary or len(word) < SHORTEST_SECRET else {word[:LONGEST_SECRET]}
+
+
+def rows_in(text: str) -> set[Row]:
+    words = _WORD.findall(text.casefold())
+    return set(zip(*(words[start:] for start in range(WORDS_IN_A_ROW)), strict=False))
 
 
 class Scrubber:
-    def __init__(
-        self,
-        gone: Iterable[str],
-        known: str,
-        exact: Mapping[str, str] | None = None,
-        *,
-        lenient: Iterable[str] = (),
-    ) -> None:
-        """What `known` holds too didn't come from `gone` alone, and stays. `exact` replaces whole texts.
-
-        Of the `lenient` texts only what looks like a password goes.
-        """
-        self._exact, texts = exact or {}, [each.strip() for each in gone]
-        found = {secret for text in (*texts, *lenient) for secret in _secrets_in(text)}
-        found |= {
-            it for it in texts if len(it) >= SHORTEST_SECRET and len(_WORD.findall(it)) < WORDS_IN_A_ROW
-        }
-        self._secrets = {form for each in found if each not in known for form in _forms(each)}
-        self._rows = {row for text in texts for row, _ in _rows_in(text)}
-        if self._has_row(known):
-            self._rows.difference_update(row for row, _ in _rows_in(known))
+    def __init__(self, terms: Collection[Term] = (), exact: Mapping[str, str] | None = None) -> None:
+        """`exact` replaces whole texts."""
+        self.terms, self._exact = frozenset(terms), exact or {}
+        self._secrets = {form: each for each in terms if isinstance(each, str) for form in _forms(each)}
+        self._rows = {each for each in terms if isinstance(each, tuple)}
         self._done: dict[str, str] = {}
 
-    def learn_from(self, other: "Scrubber") -> None:
-        """So that a second attempt at a long log has only what is new to search."""
-        if (self._exact, self._secrets, self._rows) == (other._exact, other._secrets, other._rows):
-            self._done = other._done
+    def found_in(self, text: str) -> set[Term]:
+        secrets = {secret for form, secret in self._secrets.items() if form in text}
+        return {*secrets, *(self._rows & rows_in(text) if self._rows else ())}
+
+    def sparing(self, terms: Collection[Term]) -> "Scrubber":
+        return Scrubber(self.terms.difference(terms), self._exact) if terms else self
+
+    def only_secrets(self) -> "Scrubber":
+        return Scrubber(set(self._secrets.values()))
 
     def text(self, text: str) -> str:
         if text not in self._done:
@@ -82,10 +111,12 @@ class Scrubber:
         if "“" in text:
             # Titles are cited like this.
             text = re.sub("“([^“”]*)”", lambda it: f"“{self._exact.get(it[1], it[1])}”", text)
-        spans = [span for row, span in _rows_in(text) if row in self._rows] if self._has_row(text) else []
+        # Whether is several times faster than where, and most texts have none.
+        has_row = self._rows and not self._rows.isdisjoint(rows_in(text))
+        spans = [span for row, span in _placed_rows(text) if row in self._rows] if has_row else []
         # One by one, since a pasted log has thousands, and one pattern for them all would crawl.
         for secret in (each for each in self._secrets if each in text):
-            spans += [found.span() for found in re.finditer(re.escape(secret), text)]
+            spans += [found.span() for found in re.finditer(_pattern(secret), text)]
         if "…" in text:
             spans += filter(None, map(self._cut_secret, re.finditer(r"(?<!\S)\S+(?=…)", text)))
         return _blanked(text, spans)
@@ -99,7 +130,7 @@ class Scrubber:
                 return [self.json(each, field) for each in value]
             case str() if field in _MAY_HOLD_JSON:
                 return self._perhaps_json(value, field)
-            case str() if field in PROSE:
+            case str() if field in PROSE and value not in _NAMES.get(field, ()):
                 return self.text(value)
         return value
 
@@ -120,13 +151,6 @@ class Scrubber:
                 return clean
         return value
 
-    def _has_row(self, text: str) -> bool:
-        """Several times faster than finding where, and most texts have none."""
-        words = _WORD.findall(text.casefold()) if self._rows else []
-        return not self._rows.isdisjoint(
-            zip(*(words[start:] for start in range(WORDS_IN_A_ROW)), strict=False)
-        )
-
     def _cut_secret(self, word: re.Match[str]) -> tuple[int, int] | None:
         for secret in self._secrets:
             at = word[0].rfind(secret[:SHORTEST_CUT])
@@ -135,14 +159,27 @@ class Scrubber:
         return None
 
 
-def _secrets_in(text: str) -> Iterator[str]:
-    for named in _NAMED.finditer(text):
-        if len(bare := named[1].strip(_AROUND_A_WORD)) >= SHORTEST_CUT:
-            yield bare[:LONGEST_SECRET]
-    for word in {each.strip(_AROUND_A_WORD)[:LONGEST_SECRET] for each in text.split()}:
-        for each in () if _FILE_NAME.fullmatch(word) else (word, *_PART.findall(word)):
-            if len(each) >= SHORTEST_SECRET and _UNLIKE_A_WORD.search(each):
-                yield each
+def _is_like_password(word: str) -> bool:
+    pieces = re.split(r"[=(),]+", word)
+    return len(word) >= SHORTEST_SECRET and any(
+        _UNLIKE_A_WORD.search(it) and not _is_plain(it) for it in pieces
+    )
+
+
+def _is_plain(word: str) -> bool:
+    """Like `100000`, `SHOP-1234` and `api/s3_client`, and unlike `summer_2024`."""
+    if _EVERYDAY.fullmatch(word) or _FIGURE.fullmatch(word):
+        return True
+    parts = re.split("[_./]", word)
+    is_name = len(parts) > 1 and not parts[-1].isdigit() and word in (word.lower(), word.upper())
+    return is_name and all(_SHORT_PART.fullmatch(each) or _EVERYDAY.fullmatch(each) for each in parts)
+
+
+def _pattern(secret: str) -> str:
+    """A mere word or number is not looked for inside longer ones, but it is after an option such as `-p`."""
+    if not (secret.isalpha() or secret.isdigit()):
+        return re.escape(secret)
+    return rf"(?:(?<![a-zA-Z\d])|(?<=[-\\][a-zA-Z])){secret}(?![a-zA-Z\d])"
 
 
 def _blanked(text: str, spans: Iterable[tuple[int, int]]) -> str:
@@ -160,7 +197,7 @@ def _forms(secret: str) -> set[str]:
     return {secret, html.escape(secret, quote=False), json.dumps(secret)[1:-1]}
 
 
-def _rows_in(text: str) -> Iterator[tuple[tuple[str, ...], tuple[int, int]]]:
+def _placed_rows(text: str) -> Iterator[tuple[Row, tuple[int, int]]]:
     """Each `WORDS_IN_A_ROW` words that follow one another, with where they start and end."""
     row: deque[re.Match[str]] = deque(maxlen=WORDS_IN_A_ROW)
     for word in _WORD.finditer(text):

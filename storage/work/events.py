@@ -77,14 +77,18 @@ def first_broken_seq(last_hash: str, log: Sequence[StoredEvent]) -> int | None:
 
 
 def rechained(
-    session: sessions.Session, log: Sequence[StoredEvent], changed: Mapping[int, StoredEvent]
+    session: sessions.Session,
+    log: Sequence[StoredEvent],
+    changed: Mapping[int, StoredEvent],
+    follows: tuple[str, str] = ("", ""),
 ) -> tuple[list[StoredEvent], str]:
     """The log with these events in place of the old ones, and the session's new `last_hash`.
 
     The old hashes go too, since a short password could be guessed from any of them. A link that was broken
     stays so, or erasing would cover up whatever was altered before.
+    For the rest of a log, `follows` has the old and the new hash of the event before it.
     """
-    chain, old_hash, new_hash = [], "", ""
+    chain, (old_hash, new_hash) = [], follows
     for old in log:
         new = changed.get(old.seq, old)
         if new is not old or new_hash != old_hash:

@@ -52,6 +52,8 @@ class Invocation:
     """All that followed the subcommand's name."""
     sent_at: float | None = None
     """When it was typed in a thread, by the platform's clock."""
+    origin: str | None = None
+    """The chat's message that it was typed in. What it asks of the agent is erased with that."""
 
     @property
     def actor(self) -> Actor:

@@ -102,7 +102,7 @@ async def merge(invocation: Invocation) -> Work:
             sessions.update(tx, session_id, private=True)
         sources = merges.sources(tx, seen, ids)
         wanted = place.with_own_defaults(tx, sources[0].project, Choices())
-        session = merges.merge(tx, actor, seen, ids, readers, request, wanted)
+        session = merges.merge(tx, actor, seen, ids, readers, request, wanted, invocation.origin)
         heading = f"{actor.name}'s merge of {' and '.join(f'“{each.title}”' for each in sources)}"
         opened = _open(tx, invocation, session, heading)
         return opened or (

@@ -80,7 +80,7 @@ class SlackReader:
             ts=where.thread_ts,
             limit=LONGEST_PAGE,
         )
-        if page["has_more"] or page["is_limited"]:
+        if page["has_more"] or page["is_limited"] or (page["response_metadata"] or {}).get("next_cursor"):
             return None
         return {
             each["ts"]: self._past(cleaned(each, self.secrets), where.channel)

@@ -54,6 +54,7 @@ class Merges:
         readers: MergeReaders,
         request: str = "",
         wanted: Choices | None = None,
+        origin: str | None = None,
     ) -> Session:
         """The new session has a fresh checkout of the first one's project."""
         found = self.sources(tx, visibility, session_ids)
@@ -67,7 +68,10 @@ class Merges:
             SourceSession(session_id=each.id, title=each.title, through_seq=each.last_seq) for each in found
         )
         log.append(tx, session.id, None, SourcesNamed(sources=tuple(named)))
-        self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=request or USUAL_REQUEST))
+        message = MessageReceived(
+            actor=actor, text=request or USUAL_REQUEST, source=origin if request else None
+        )
+        self.conversation.submit(tx, session.id, message)
         return sessions.get(tx, session.id)
 
 

@@ -1,5 +1,6 @@
 """Erasing in logs that are written by hand: the chain, older formats, and copies that are seldom there."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,16 +8,20 @@ import sqlalchemy as sa
 
 from core.agent.context.context import ERASED, ModelContext
 from core.config.settings import Settings
+from core.erasing import eraser as erasing
 from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
 from core.erasing.revisions import DELETED, MessageRevision, Wording
-from core.models.transcript import Reply
+from core.models.transcript import Reply, ToolCall
 from core.policy.actors import Actor
+from core.policy.effects import Effect, Intent
 from core.sessions import log
 from core.sessions.audit import trails
 from core.sessions.events import (
     Attachment,
     CallFinished,
+    CallStarted,
+    Compacted,
     MessageReceived,
     ModelReplied,
     Noticed,
@@ -171,6 +176,141 @@ async def test_notes_schedules_and_unsent_webhooks_lose_their_repeats(database, 
     )
     assert (note.text, webhook.body) == ("Log in with [erased]", '{"data": {"answer": "[erased]"}}')
     assert (schedule.definition, schedule.due_at) == ({"prompt": "Try [erased]"}, None) and schedule.paused
+
+
+async def test_a_schedule_outlives_the_request_for_it(database, eraser):
+    definition = {"prompt": "list the open pull requests about SHOP-1234"}
+    request = MESSAGE.model_copy(update={"text": f"On Mondays, {definition['prompt']}"})
+    session_id = await session_with(database, request)
+
+    def made_by_a_call(tx):
+        log.append(tx, session_id, None, CallFinished(call_id="call_1", outcome=Outcome.OK, text="Saved."))
+        return schedules.create(tx, project="shop", owner=ADA.id, definition=definition, due_at=1)
+
+    schedule = await database.write(made_by_a_call)
+    await eraser.revise(session_id, DELETION, ADA.id, "deleted")
+
+    assert await database.read(lambda tx: schedules.find(tx, schedule.id)) == schedule
+
+
+def ran(command, output=None):
+    """With no output it is still running."""
+    call = ToolCall(
+        id=f"call_{len(command)}", provider_id="", name="bash", arguments=json.dumps({"command": command})
+    )
+    intent = Intent("bash", Effect.COMMAND, command=command)
+    return [
+        ModelReplied(reply=Reply(model="", text="", calls=(call,)), saw_seq=1),
+        CallStarted(call_id=call.id, intent=intent, title=command, allowed_because=""),
+        *([] if output is None else [CallFinished(call_id=call.id, outcome=Outcome.OK, text=output)]),
+    ]
+
+
+async def changed_after(database, eraser, session_id, revision=DELETION):
+    before = await stored(database, session_id)
+    await eraser.revise(session_id, revision, ADA.id, "deleted")
+    return [
+        old.seq
+        for old, new in zip(before, await stored(database, session_id), strict=False)
+        if old.data != new.data
+    ]
+
+
+@pytest.mark.parametrize(
+    ("aside", "request_text", "work"),
+    [
+        ("pytest", "Go", ran("pytest -x")),
+        ("try python -m pytest tests/unit -x", "Go", ran("python -m pytest tests/unit -x")),
+        ("it is in load2cache", "Fix load2cache", ran("./load2cache")),
+        ("it is in load2cache", "Go", [*ran("cat a.py", "def load2cache():"), *ran("./load2cache")]),
+        ("it is in load2cache", "Go", ran("grep -rn load2cache .", "a.py:1:def load2cache():")),
+        (
+            "it is in load2cache",
+            "Go",
+            [MessageReceived(actor=ADA, text="See load2cache"), *ran("./load2cache")],
+        ),
+    ],
+)
+async def test_a_bystander_takes_nothing_along_that_the_work_needs(
+    database, eraser, aside, request_text, work
+):
+    quotation = Quotation(source="Bob, earlier in this thread", text=aside, origin=DELETION.origin)
+    request = MessageReceived(actor=ADA, text=request_text, quotations=(quotation,), source="C1/2.0")
+
+    assert await changed_after(database, eraser, await session_with(database, request, *work)) == [1]
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        [*ran(f"echo {SECRET} > .env", ""), *ran("cat .env", f"1: {SECRET}")],
+        [*ran("cp ../inputs/* .env", ""), *ran("cat .env", SECRET)],
+        ran("grep -r tulip ..", f"../logs/1.log:1:{SECRET}"),
+        ran(f"grep -r {SECRET} .", f"No matches for {SECRET}"),
+    ],
+)
+async def test_a_password_goes_though_it_came_back_out_of_a_file(database, eraser, work):
+    session_id = await session_with(database, MESSAGE, *work)
+
+    await eraser.revise(session_id, DELETION, ADA.id, "deleted")
+
+    assert SECRET not in str(await stored(database, session_id))
+
+
+@pytest.mark.parametrize("order", [("C1/1.0", "C1/2.0"), ("C1/2.0", "C1/1.0")])
+async def test_a_password_that_was_sent_twice_goes_with_both_messages(database, eraser, order):
+    again = MESSAGE.model_copy(update={"source": "C1/2.0"})
+    work = (*ran(f"echo {SECRET} > .env", ""), again, *ran("cat .env", SECRET))
+    session_id = await session_with(database, MESSAGE, *work)
+
+    for origin in order:
+        await eraser.revise(session_id, replace(DELETION, origin=origin), ADA.id, "deleted")
+
+    assert SECRET not in str(await stored(database, session_id))
+
+
+async def test_mending_a_typo_costs_no_reply_reasoning_or_summary(database, eraser):
+    typo, mended = "Round teh totl in the rates module", "Round the total in the rates module"
+    session_id = await session_with(
+        database,
+        MESSAGE.model_copy(update={"text": typo}),
+        ModelReplied(reply=Reply(model="maker", text=typo, opaque=[{"kind": "reasoning"}]), saw_seq=1),
+        Compacted(keys=("1", "2"), summary="Begun", recap=f"Ada: {typo}\nBegun"),
+    )
+
+    edit = replace(DELETION, after=Wording(mended, mended))
+    assert await changed_after(database, eraser, session_id, edit) == [1, 3]
+
+    recap, _told = ModelContext(await database.read(lambda tx: log.read(tx, session_id))).passages
+    assert recap.text == f"Ada: {mended}\nBegun"
+
+
+async def test_a_run_that_keeps_writing_is_caught_up_with_outside_the_transaction(
+    database, eraser, monkeypatch
+):
+    session_id, parsed, parse = await session_with(database, MESSAGE), [], erasing.entries_of
+    writes, write, busy = iter(range(8)), database.write, []
+
+    async def write_after_the_run(work):
+        if next(writes, None) is not None:
+            await write(lambda tx: log.append(tx, session_id, None, Noticed(text=SECRET)))
+        busy.append(True)
+        try:
+            return await write(work)
+        finally:
+            busy.clear()
+
+    def noting(rows):
+        parsed.extend((each.seq, bool(busy)) for each in rows)
+        return parse(rows)
+
+    monkeypatch.setattr(database, "write", write_after_the_run)
+    monkeypatch.setattr(erasing, "entries_of", noting)
+    await eraser.revise(session_id, DELETION, ADA.id, "deleted")
+
+    assert [each for each in parsed if each != (1, False)] == [(seq, False) for seq in range(2, 10)]
+    assert SECRET not in str(await stored(database, session_id))
+    assert (await trail_of(database, session_id)).broken_at is None
 
 
 async def test_another_agents_transcript_goes_from_its_home(database, eraser, tmp_path):

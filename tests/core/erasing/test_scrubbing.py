@@ -4,7 +4,11 @@ import json
 
 import pytest
 
-from core.erasing.scrubbing import Scrubber
+from core.erasing.scrubbing import Scrubber, lone_word, rows_in, secrets_in
+
+
+def scrubber_of(gone):
+    return Scrubber({*secrets_in(gone), *lone_word(gone), *rows_in(gone)})
 
 
 @pytest.mark.parametrize(
@@ -28,18 +32,46 @@ from core.erasing.scrubbing import Scrubber
         ),
         ("the tests passed, so it is wrong", "wrong", "wrong"),
         ("yes", "yes, it is", "yes, it is"),
-        ("just run it on python3 this time", "python3 -V", "python3 -V"),
+        ("update", "updated, so update", "updated, so [erased]"),
+        ("it is Pass@123 or summer_2024", "Pass@123, summer_2024", "[erased], [erased]"),
+        ("pay with 4111111111111111", "card=4111111111111111", "card=[erased]"),
     ],
 )
-def test_a_repeat_goes_and_ordinary_or_known_words_stay(gone, repeat, left):
-    assert Scrubber([gone], known="We use python3.").text(repeat) == left
+def test_a_repeat_goes_and_ordinary_words_stay(gone, repeat, left):
+    assert scrubber_of(gone).text(repeat) == left
+
+
+@pytest.mark.parametrize(
+    "gone",
+    [
+        "rates.py",
+        "continue",
+        "Checks failed",
+        "SHOP-1234 by 2027-01-31 at 09:00am",
+        "timeout=300000, as in v1.12.3",
+        "python3, sha256 and --no-cache-dir",
+        "test_v2_total in api/s3_client is up-to-date",
+        "see https://github.com/acme/shop/pull/1234",
+        "the password field is nullable",
+        "the password is wrong",
+        "tests pass but lint is failing",
+    ],
+)
+def test_everyday_names_and_figures_are_no_passwords(gone):
+    assert not secrets_in(gone) | lone_word(gone)
+
+
+def test_a_verdicts_cause_and_an_artifacts_id_are_no_prose():
+    report = {"cause": "environment", "evidence": "art_77ab12", "reason": "environment"}
+
+    assert Scrubber(["environment", "art_77ab12"]).json(report) == report | {"reason": "[erased]"}
 
 
 def test_arguments_stay_json_and_ids_stay_as_they_are():
     secret = 'p4"ss\\wörd'
     call = {"id": "call_123456", "arguments": json.dumps({"command": f"login {secret}", "pin": 123456})}
 
-    clean = Scrubber([f"it takes {secret} and then 123456"], "").json(call)
+    clean = scrubber_of(f"it takes {secret} and the PIN is 123456").json(call)
 
     assert clean["id"] == "call_123456"
     assert json.loads(clean["arguments"]) == {"command": "login [erased]", "pin": "[erased]"}
