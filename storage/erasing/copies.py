@@ -198,13 +198,17 @@ def _outgoing(session_ids: Collection[str]) -> Condition:
 def _overwrite_outgoing(tx: Transaction, row: outbox_rows.OutboxRow, payload: Any) -> None:
     """A post that is out is edited. Anything else that was sent would only be sent again."""
     if payload.get("kind") == "post" and (row.remote_id or row.status in _UNSENT):
-        outbox_rows.put(tx, row.key, row.lane, row.urgency, payload)
+        # Any other row may hold more than the chat has been shown.
+        only_erases = {"only_erases": True} if row.status == OutboxStatus.DONE else {}
+        outbox_rows.put(tx, row.key, row.lane, row.urgency, payload | only_erases)
     else:
         outbox_rows.update(tx, row.key, payload=payload)
 
 
 def _take_back(tx: Transaction, row: outbox_rows.OutboxRow, stand_in: str) -> None:
     if row.payload.get("kind") == "post":
+        if row.status == OutboxStatus.HELD:
+            outbox_rows.update(tx, row.key, status=OutboxStatus.PENDING, error=None)
         where = {name: row.payload[name] for name in ("kind", "channel", "thread_ts")}
         _overwrite_outgoing(tx, row, where | {"content": {"text": stand_in}, "only_as_edit": True})
     elif row.payload.get("kind") == "upload":
