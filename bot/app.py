@@ -43,6 +43,7 @@ from core.erasing.forgetting import Forgetting
 from core.models.models import Models
 from core.schedules.firing import Firings
 from core.schedules.schedules import Schedules, allowable_tools
+from core.screen.screen import Screen
 from core.sessions.changes import ChangeReader
 from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import Decisions
@@ -181,7 +182,9 @@ def _verbs(services: Services, chat: Chat) -> Verbs:
         decisions=Decisions(governance, lifecycle, secrets),
         changes=ChangeReader(services.database, services.workspaces, services.handover),
         handover=services.handover,
-        publications=Publications(governance, services.artifacts.links),
+        publications=Publications(
+            governance, services.artifacts, Screen(secrets, services.artifacts.spool_folder)
+        ),
         forks=Forks(conversation),
         forgetting=Forgetting.of(lifecycle, services.session_lock, services.artifacts),
         merges=Merges(conversation),

@@ -62,7 +62,7 @@ class Artifacts:
         return tempfile.TemporaryFile(dir=self.spool_folder)
 
     async def keep(self, label: Label, content: bytes) -> Artifact:
-        """Stores bytes that are already redacted, with no link."""
+        """Stores bytes that are already screened or masked, with no link."""
         file = BytesIO(content)
         return await self.store(label, file, await to_thread.run_sync(measure, file))
 
@@ -76,6 +76,11 @@ class Artifacts:
         except BaseException:
             await self.database.write(lambda tx: _give_up(tx, artifact))
             raise
+
+    async def copy(self, artifact: Artifact, spool: IO[bytes]) -> None:
+        async with self.blobs.open(artifact.id) as reading:
+            async for chunk in reading.chunks():
+                await to_thread.run_sync(spool.write, chunk)
 
     async def sweep(self, *, dry_run: bool) -> list[str]:
         """A line for each thing removed. If the store fails this raises, and the next sweep goes on."""
@@ -129,7 +134,7 @@ def _begin(tx: Transaction, label: Label, packed: Packed) -> Artifact:
         if earlier.status == ArtifactStatus.STORING:
             _give_up(tx, earlier)
     own = {"id": new_id("art"), "is_site": bool(packed.pages), "expires_at": tx.now + ORPHAN_SECONDS}
-    return artifacts.create(tx, asdict(label) | asdict(packed) | own)
+    return artifacts.create(tx, asdict(label) | asdict(packed) | own | {"is_screened": True})
 
 
 def _give_up(tx: Transaction, artifact: Artifact) -> None:

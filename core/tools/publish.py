@@ -203,9 +203,7 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
     packing.refuse_oversize(stored.name, stored.size, artifacts.settings.max_size)
 
     async def pack(spool: IO[bytes]) -> Packed:
-        async with artifacts.blobs.open(stored.id) as reading:
-            async for chunk in reading.chunks():
-                await to_thread.run_sync(spool.write, chunk)
+        await artifacts.copy(stored, spool)
         return await to_thread.run_sync(packing.measure, spool)
 
     def screen(copy: IO[bytes]) -> list[Finding]:

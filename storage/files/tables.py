@@ -27,6 +27,7 @@ artifacts = Table(
     Column("revoked_by", Text),
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
+    Column("is_screened", Boolean, nullable=False, server_default=sa.false()),
     Index("artifacts_by_session", "session_id", "origin"),
     Index("artifacts_by_status", "status", "expires_at"),
 )

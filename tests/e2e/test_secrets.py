@@ -11,6 +11,7 @@ from tests.e2e.api import Client, with_clients
 from tests.e2e.console import link_for, visitor_with
 from tests.e2e.hooking import OUTBOUND
 from tests.e2e.world import open_world
+from tests.releases.stored import open_tables
 from tests.standins.github import GitHubStandin
 from tests.standins.mcp import McpStandin
 from tests.standins.model import call
@@ -208,6 +209,31 @@ async def test_a_change_to_what_the_base_holds_is_pushed_and_its_diff_applies(wo
     [run] = (await api.get(f"/v1/runs?session_id={world.session_id(root)}"))["items"]
     (tmp_path / "run.diff").write_text(await api.get(f"/v1/runs/{run['id']}/diff"))
     git(clone, "apply", tmp_path / "run.diff")
+
+
+async def test_an_artifact_of_an_earlier_version_is_screened_as_it_leaves(world):
+    root = await world.ask(sh("echo fine | tee $OUTPUT_DIR/old.txt > $OUTPUT_DIR/clean.txt"), "Made.")
+    await until(lambda: len(uploads(world, root)) == 2, "the files")
+    with open_tables(world) as (connection, tables):
+        own = tables["artifacts"].c.session_id == world.session_id(root)
+        connection.execute(tables["artifacts"].update().where(own).values(is_screened=False))
+        ids = {each.name: each.id for each in connection.execute(tables["artifacts"].select().where(own))}
+    [stored] = (world.service.data / "blobs").rglob(ids["old.txt"])
+    stored.write_text(TOKEN)
+
+    api, visitor = Client(world, "ci"), await visitor_with(await link_for(world, "UALICE"))
+    assert await api.get(f"/v1/artifacts/{ids['clean.txt']}/content") == "fine\n"
+    for answer in (
+        await api.send("GET", f"/v1/artifacts/{ids['old.txt']}/content"),
+        await visitor.get(f"/artifacts/{ids['old.txt']}/file"),
+    ):
+        assert "old.txt, line 1: a GitHub token" in answer.text and TRACE not in answer.text.lower()
+    await world.slack.say("!artifacts", thread=root)
+    await attach_all(world.slack, await world.slack.wait_for_ephemeral("UALICE", "clean.txt"))
+    await world.slack.wait_for_ephemeral("UALICE", "old.txt, line 1: a GitHub token")
+    await world.settle()
+    names = sorted(file.name for message in world.slack.replies(root) for file in message.files)
+    assert names == ["clean.txt", "clean.txt", "old.txt"]
 
 
 async def test_an_approver_lets_a_false_alarm_through_for_that_content_alone(world):

@@ -60,6 +60,8 @@ async def get_artifact(context: RequestContext) -> payloads.Artifact:
 async def download_artifact(context: RequestContext) -> web.StreamResponse:
     """Get an artifact's bytes. A folder comes as a zip."""
     artifact = await context.database.read(lambda tx: _kept(tx, context))
+    if why := await context.verbs.publications.why_withheld(artifact):
+        raise ProblemError(409, why)
     # Always as a download, so that no page of the agent's ever runs on the service's origin.
     _, _, names = media.disposition(artifact.name, sandboxed=False).partition(";")
     response = web.StreamResponse(headers=PRIVATE | {"Content-Disposition": f"attachment;{names}"})

@@ -10,6 +10,7 @@ from bot.console.guard import HEADERS
 from bot.console.pages.sessions import SessionStatus, state_of
 from bot.console.request import SignedInRequest
 from core.artifacts import media
+from core.errors import Refused
 from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
@@ -46,6 +47,8 @@ async def show(request: SignedInRequest) -> web.Response:
 
 async def download(request: SignedInRequest) -> web.StreamResponse:
     artifact, _ = await request.read(lambda tx: _seen(tx, request))
+    if why := await request.verbs.publications.why_withheld(artifact):
+        raise Refused(why)
     manner = media.disposition(artifact.name, sandboxed=False).replace("inline", "attachment", 1)
     kind = media.media_type(artifact.name) if media.is_picture(artifact.name) else "application/octet-stream"
     response = web.StreamResponse(headers=HEADERS | {"Content-Type": kind, "Content-Disposition": manner})

@@ -1,24 +1,36 @@
-"""The verbs that replace and revoke a published artifact's link."""
+"""The verbs that hand out an artifact, and that replace and revoke its link."""
 
 from dataclasses import dataclass
+from functools import partial
+
+from anyio import to_thread
 
 from core.artifacts import events, links, removal
-from core.artifacts.links import Links
+from core.artifacts.errors import ArtifactError, explained
+from core.artifacts.service import Artifacts
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.approvals import Quorum
 from core.policy.effects import Effect, Intent
 from core.policy.policy import Ask, Deny
+from core.screen.findings import listing
+from core.screen.screen import Screen
 from core.sessions.governance import Governance
 from storage.database import Transaction
 from storage.files.artifacts import Artifact, PublishedVia
 from storage.work import sessions
 
+WITHHELD = (
+    "That was stored by an earlier version, and holds what looks like a secret.\n{listing}\n"
+    "The console shows its text, masked. If it is no secret, publish it, and an approver can let it through."
+)
+
 
 @dataclass(frozen=True)
 class Publications:
     governance: Governance
-    links: Links
+    artifacts: Artifacts
+    screen: Screen
 
     def require_kept(self, tx: Transaction, artifact_id: str, actor: Actor) -> Artifact:
         if not (artifact := removal.locked(tx, artifact_id)):
@@ -28,6 +40,20 @@ class Publications:
         if not artifact.is_kept(tx.now):
             raise Refused("That artifact has expired or been deleted. Publish the file again.")
         return artifact
+
+    async def why_withheld(self, artifact: Artifact) -> str:
+        """Ask before its bytes leave. Empty if they may. What a person has published is out already."""
+        if artifact.is_screened or artifact.reach:
+            return ""
+        try:
+            with explained(), self.artifacts.spool() as copy:
+                await self.artifacts.copy(artifact, copy)
+                found = await to_thread.run_sync(
+                    partial(self.screen.file, artifact.name, copy, is_public=True)
+                )
+        except ArtifactError as error:
+            return f"I couldn't look for secrets in that. {error}"
+        return WITHHELD.format(listing=listing(found)) if found else ""
 
     def revoke(self, tx: Transaction, artifact_id: str, actor: Actor) -> None:
         """Revoking only tightens, so whoever may see the session may."""
@@ -39,10 +65,10 @@ class Publications:
     def relink(self, tx: Transaction, artifact_id: str, actor: Actor) -> None:
         artifact = self.require_kept(tx, artifact_id, actor)
         # A link of another kind would leave the old one out of Revoke's reach.
-        if artifact.reach != self.links.reach or artifact.reach == PublishedVia.THREAD:
+        if artifact.reach != self.artifacts.links.reach or artifact.reach == PublishedVia.THREAD:
             raise Refused("Links are made differently now than when this was published. Publish it again.")
         self._require_right_to_publish(tx, artifact, actor)
-        linked = links.grant(tx, artifact, self.links.draft(artifact, tx.now))
+        linked = links.grant(tx, artifact, self.artifacts.links.draft(artifact, tx.now))
         events.record(tx, linked, "relinked", actor.id)
 
     def _require_right_to_publish(self, tx: Transaction, artifact: Artifact, actor: Actor) -> None:
