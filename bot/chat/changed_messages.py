@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial
 
-from bot.chat.commands import parsing
+from bot.chat.commands import parsing, setup, skills
 from bot.chat.commands.parsing import AgentRequest
 from bot.chat.commands.registry import Commands
 from bot.chat.inbox import Inbox, Writes, lane_of
@@ -55,6 +55,7 @@ class ChangedMessages:
 
     async def _wording(self, message: IncomingMessage) -> Wording:
         text = parsing.without_greeting(message.text, self.inbox.bot_id)
+        named = setup.as_request(text) or skills.read_call(text, self.commands.subcommands)
         if isinstance(request := self.commands.parse(text), AgentRequest):
             text = request.text
         return Wording(
@@ -62,6 +63,7 @@ class ChangedMessages:
             quoted=clip(await self.history.as_quoted(message), MOST_CONTEXT_CHARACTERS // 2),
             forwarded=tuple(each.text for each in message.quotes),
             files=tuple(each.id for each in message.files),
+            spelt_out=await self.history.with_names(named.text, message.others) if named else "",
         )
 
     def _revise_delivery(self, tx: Transaction, change: MessageChanged) -> None:

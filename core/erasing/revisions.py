@@ -30,6 +30,8 @@ class Wording:
     """As an earlier message of the thread."""
     forwarded: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
+    spelt_out: str = ""
+    """As a request, if its first word named a skill or `!setup`. Its first sentence then stands for that."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class MessageRevision:
     def _edited(self, stored: str, after: Wording) -> str:
         """The words of a voice clip follow what was typed, and stay for as long as the clip does."""
         before = self.before
+        if after.spelt_out and stored.startswith(after.spelt_out.partition(". ")[0]):
+            return after.spelt_out
         if before and after.files and before.files == after.files and stored.startswith(f"{before.text}\n"):
             return after.text + stored.removeprefix(before.text)
         return after.text

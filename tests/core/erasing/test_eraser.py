@@ -285,6 +285,19 @@ async def test_mending_a_typo_costs_no_reply_reasoning_or_summary(database, eras
     assert recap.text == f"Ada: {mended}\nBegun"
 
 
+@pytest.mark.parametrize(
+    ("was", "is_now"),
+    [
+        ("Follow the tidy skill. teh docs", "Follow the tidy skill. the docs"),
+        ("!tidy teh docs", "!tidy the docs"),
+    ],
+)
+def test_an_edited_request_names_a_skill_only_if_it_did_before(was, is_now):
+    edit = replace(DELETION, after=Wording("!tidy the docs", "", spelt_out="Follow the tidy skill. the docs"))
+
+    assert edit(MESSAGE.model_copy(update={"text": was})).text == is_now
+
+
 async def test_a_run_that_keeps_writing_is_caught_up_with_outside_the_transaction(
     database, eraser, monkeypatch
 ):
