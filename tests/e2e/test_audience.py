@@ -9,7 +9,8 @@ import pytest_asyncio
 
 from tests.e2e import hooking
 from tests.e2e.api import Client, with_clients
-from tests.e2e.world import COUNT, open_world
+from tests.e2e.console import link_for, visitor_with
+from tests.e2e.world import COUNT, holding, open_world
 from tests.standins.model import Hold, call
 from tests.support import until
 
@@ -56,6 +57,12 @@ def ever_shown(world, where):
     """Every version of all that the bot has posted in a channel."""
     posts = [each for each in world.slack.history[where].values() if each.user == world.slack.bot_user]
     return "\n".join(f"{version!r} {version.text}" for each in posts for version in each.versions)
+
+
+def now_shown(world, where):
+    return "\n".join(
+        each.content for each in world.slack.history[where].values() if each.user == world.slack.bot_user
+    )
 
 
 async def test_an_ordinary_channel_gets_no_card(world):
@@ -143,7 +150,8 @@ async def test_a_channel_that_changes_in_mid_run_gets_nothing_more(world, change
     await world.settle()
     assert not re.search("lower|rates|FREE_FROM", ever_shown(world, where))
 
-    await world.crash()
+    if change == "guest":
+        await world.crash()
     await slack.click(card, ALLOW)
     result, diff = await slack.wait_for(root, "The fee is lower."), await slack.wait_for(root, "FREE_FROM")
     assert result.ts < diff.ts
@@ -165,11 +173,14 @@ async def test_a_held_request_moves_to_a_direct_message_with_its_thread_and_file
     slack, where = world.slack, channel(world, shared=True)
     report = await slack.say("The total is off by one.", user="UOUTSIDER", channel=where)
     request = await ask(world, where, "In private.", thread=report, files=[slack.file("a.txt", b"a")])
+    added = await world.reply(report, "In private.")
+    await world.settle()
     await slack.click(await slack.wait_for(report, button=MOVE), MOVE)
 
     root = await slack.wait_for_message(slack.dm("UALICE"), request.request)
     await slack.wait_for(root, "In private.")
     assert re.search("(?s)off by one.*a.txt", "\n".join(world.requests(request)[0].user_texts))
+    await until(lambda: world.requests(added), "the reply without a mention to be read")
     await world.reply(root, "And more.")
     await slack.wait_for(root, "And more.")
     assert "private" not in ever_shown(world, where)
@@ -192,11 +203,56 @@ async def test_a_thread_moves_to_a_direct_message_with_what_was_held(world):
     await slack.wait_for(moved, "The second answer.")
     await world.finished(await world.reply(moved, COUNT, "The third answer."))
     assert (world.session_id(moved), world.executions(moved)) == (session_id, 2)
+
+    await slack.say("!forget for good", thread=moved)
+    await until(lambda: "first" not in now_shown(world, where), "what stayed in the channel to be erased")
     assert not re.search("second|third", ever_shown(world, where))
+
+
+async def test_a_move_takes_an_open_card_along_and_leaves_nothing_at_work_in_the_channel(world):
+    slack, where = world.slack, channel(world)
+    await world.finished(root := await ask(world, where, EDIT, "Lowered."))
+    request = await ask(world, where, COUNT, "Approved.", project="shop mode=ask", thread=root)
+    old = await world.card(root)
+    await slack.join("UGUEST", where)
+    await world.settle()
+    await slack.say("!diff", thread=root)
+    await slack.click(await slack.wait_for(root, button=MOVE), MOVE)
+
+    moved = await slack.wait_for_message(slack.dm("UALICE"), root.request)
+    await slack.click(await world.card(moved), "Approve")
+    await slack.wait_for(moved, "Approved.")
+    await world.settle()
+    assert (old.content, request.reactions) == ("Moved.", set())
+    assert not any("Stop" in each.buttons for each in slack.replies(root))
+
+
+async def test_erasing_waits_for_no_approver_and_shows_nothing_that_was_held(world):
+    slack, where, password = world.slack, channel(world), "tulip7x-marmot"
+    root = await ask(world, where, "Begun.")
+    await world.finished(root)
+    told = await slack.say(f"{world.script(f'I used {password}.')} Use {password}", thread=root)
+    await world.finished(told)
+    await world.reply(root, hold := Hold(f"Unseen, with {password}."))
+    await hold.reached()
+    await slack.join("UGUEST", where)
+    await world.settle()
+    hold.release()
+    await slack.wait_for(root, button=ALLOW)
+
+    await slack.delete(told)
+    await slack.wait_for(root, "I used [erased]")
+    await slack.say("!forget for good", thread=root)
+    await until(lambda: "Begun" not in now_shown(world, where), "the thread to be erased")
+    await world.settle()
+    assert not world.query("select key from chat_outbox where status = 'held' and lane like ?", f"{where}/%")
+    assert "Unseen" not in ever_shown(world, where)
 
 
 async def test_a_slash_commands_words_are_held_too(world):
     slack, where = world.slack, channel(world, shared=True)
+    await slack.slash(world.script("For no project."), channel=where)
+    await slack.wait_for_ephemeral("UALICE", "Begin it with project=")
     for button, destination in ((MOVE, slack.dm("UALICE")), (ALLOW, where)):
         await slack.slash(f"project=shop {(request := world.script('Slashed.'))}", channel=where)
         card = await slack.wait_for_message(where, button=button)
@@ -223,6 +279,15 @@ async def test_stop_drops_a_held_request(world):
     await slack.click(old, ALLOW)
     await slack.wait_for_ephemeral("UALICE", "Nothing is waiting")
     assert not world.requests(root)
+
+
+async def test_a_card_closes_once_its_request_is_deleted(world):
+    root = await ask(world, where := channel(world, shared=True), "Never.")
+    await world.slack.wait_for(root, button=ALLOW)
+    await world.slack.delete(root)
+    await world.settle()
+    await world.slack.join("UBOB", where)  # The holds are looked at now, and not in a few seconds.
+    await world.slack.wait_for(root, "Nothing is waiting here")
 
 
 async def test_schedules_hooks_and_the_api_wait_for_one_card_in_the_channel(world):
@@ -261,6 +326,8 @@ async def test_an_allowance_is_listed_audited_and_revocable(world):
     await Client(world, "ci").post("/v1/commands", text=f"!channels revoke {number}")
     await world.reply(root, "Revoked.")
     await slack.wait_for(root, button=ALLOW)
+    await slack.say("!stop", thread=root)
+    await slack.wait_for(root, "That request was stopped.")
 
     _, output, _ = await world.service.run("audit", "--session", world.session_id(root))
     records = [json.loads(line) for line in output.splitlines()]
@@ -274,21 +341,26 @@ async def test_a_hold_that_nobody_decides_expires_and_its_asker_is_told(world):
     root = await ask(world, where := channel(world, shared=True), "Too late.")
     await world.slack.wait_for(root, button=ALLOW)
     world.query("update chat_holds set held_at = 0 where channel = ?", where)
+    await world.slack.join("UBOB", where)
     await world.slack.wait_for(root, "Nobody allowed this channel in time")
     await world.slack.wait_for_message(world.slack.dm("UALICE"), "for shop in time")
     assert not world.requests(root)
 
 
 async def test_a_slow_look_up_holds_the_posts_and_not_the_run_or_other_channels(world):
-    where = channel(world)
-    slow = world.slack.hold("conversations.members", when=lambda arguments: arguments["channel"] == where)
+    where, shared = channel(world), channel(world, shared=True)
+    slow = [world.slack.hold("conversations.members", when=holding(f'"{each}"')) for each in (where, shared)]
+    await world.slack.slash(f"project=shop {world.script('Slashed.')}", channel=shared)
+    await slow[1].reached()
     root = await ask(world, where, "At last.")
     await world.finished(await world.ask("Meanwhile."))
     await until(lambda: world.requests(root), "the model to be asked")
     assert world.slack.replies(root) == []
-    slow.release()
+    for each in slow:
+        each.release()
     await world.slack.wait_for(root, "At last.")
     assert ALLOW not in ever_shown(world, where)
+    assert world.slack.messages(shared) == [await world.slack.wait_for_message(shared, button=ALLOW)]
 
 
 async def test_an_audience_that_cant_be_learnt_holds_the_request_and_says_why(world):
@@ -297,15 +369,21 @@ async def test_an_audience_that_cant_be_learnt_holds_the_request_and_says_why(wo
     root = await ask(world, where, "Known now.")
     await slack.wait_for(root, "it needs groups:read", ALLOW)
     assert not world.requests(root)
+    blind = await ask(world, where, "Allowed blind.", project="vault")
+    await slack.click(await slack.wait_for(blind, button=ALLOW), ALLOW)
+    await world.finished(blind)
     slack.scopes.add("groups:read")
     await slack.join("UBOB", where)
     await slack.wait_for(root, "Known now.")
+    assert not world.query("select 1 from chat_allowances where revoked_at is null and channel = ?", where)
 
 
 async def test_a_renamed_projects_old_work_is_only_for_its_owner_and_admins(world):
     slack, where = world.slack, channel(world, private=True, members=["UALICE", "UCAROL"])
     root = await ask(world, where, EDIT, "Edited.", project="vault")
     await world.finished(root)
+    await slack.slash('cron add "0 0 29 2 *" project=vault count the gold', channel=where)
+    await slack.wait_for_ephemeral("UALICE", "count the gold")
     projects = world.service.config["projects"]
     projects["safe"] = projects.pop("vault")
     world.service.config["slack"]["admins"] = ["UCAROL"]
@@ -320,6 +398,16 @@ async def test_a_renamed_projects_old_work_is_only_for_its_owner_and_admins(worl
         await slack.say("!diff", user=user, thread=root)
         await slack.wait_for_ephemeral(user, "FREE_FROM = 80")
     assert "FREE_FROM" not in ever_shown(world, where)
+
+    await slack.say("!artifacts", thread=root)
+    await slack.click(await slack.wait_for_ephemeral("UALICE", button="Attach here"), "Attach here")
+    await slack.wait_for_ephemeral("UALICE", "no longer configured")
+    for user, sees in (("UALICE", True), ("UBOB", False)):
+        visitor = await visitor_with(await link_for(world, user))
+        assert (
+            "FREE_FROM" in (await visitor.get(f"/sessions/{world.session_id(root)}/changes")).text
+        ) is sees
+        assert ("count the gold" in (await visitor.get("/schedules")).text) is sees
 
 
 async def test_sessions_turn_private_with_their_channel_also_after_the_bot_has_left_it(world):
