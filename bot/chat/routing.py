@@ -34,6 +34,7 @@ from bot.chat.platform import Address, Form, PlatformRefusal, PlatformUnavailabl
 from bot.chat.present.presenter import ThreadView
 from bot.chat.requests import Requests, predates_card
 from bot.chat.text import short
+from bot.chat.thread_history import origin_of
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.policy.actors import Actor
@@ -127,7 +128,7 @@ class Router:
                 raise Refused(
                     "That command reached me after a newer message, so I left it. You can type it again."
                 )
-            invocation = replace(invocation, sent_at=float(message.ts))
+            invocation = replace(invocation, sent_at=float(message.ts), origin=origin_of(message))
             return item.answering(await self.commands.prepare(typed, invocation, is_retry=item.is_retry))
         if thread and not is_for_agent:
             return self._pass_over(item, message, actor, thread, typed.resembles)

@@ -4,6 +4,7 @@ from bot.chat.commands.command import Invocation, Pressed, button, subcommand
 from bot.chat.message import File, Message, Part, Press, SmallPrint, notice
 from bot.chat.present.artifacts import list_entry
 from bot.chat.text import straighten
+from core.errors import Refused
 from storage.chat import threads
 from storage.database import Transaction
 from storage.files import artifacts
@@ -96,5 +97,7 @@ def press_attach(tx: Transaction, invocation: Invocation, pressed: Pressed) -> N
     artifact = invocation.verbs.publications.require_kept(tx, pressed.subject, invocation.actor)
     # Who may read along can't be told once a project has left the config.
     invocation.verbs.governance.project(sessions.get(tx, artifact.session_id).project)
+    if why := tx.outside(artifact.id, lambda _: invocation.verbs.publications.why_withheld(artifact)):
+        raise Refused(why)
     file = File(artifact.name.replace("/", "-"), blob=artifact.id)
     invocation.chat.post(tx, artifact.session_id, new_id("attachment"), Message([file]))
