@@ -27,16 +27,17 @@ def server_program(name):
 
 async def until(probe, what="the condition", timeout=30):
     """Wait for `probe` (plain or async) to return something true, and return it."""
-    deadline = time.monotonic() + timeout
+    began = time.monotonic()
     while True:
         found = probe()
         if inspect.isawaitable(found):
             found = await found
         if found:
             return found
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > timeout:
             raise AssertionError(f"timed out waiting for {what}")
-        await asyncio.sleep(0.02)
+        # A probe of the database takes processor time from the service that it waits for.
+        await asyncio.sleep(min(max(0.02, waited / 20), 0.1))
 
 
 def git(folder, *arguments):
