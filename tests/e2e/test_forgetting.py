@@ -178,6 +178,18 @@ async def test_a_card_that_uses_deleted_words_is_withdrawn_and_its_call_never_ru
     assert password not in card.content and not card.buttons
 
 
+async def test_a_request_that_came_with_a_merge_goes_with_its_message(world):
+    password, sources = new_password(), [await world.ask("One."), await world.ask("Two.")]
+    await asyncio.gather(*map(world.finished, sources))
+    asked = await world.slack.mention(f"!merge {' '.join(map(world.session_id, sources))} Use {password}")
+    await until(lambda: world.query("select 1 from sessions where title = ?", f"Use {password}"))
+    await until(lambda: not world.query("select 1 from runs where ended_at is null"))
+
+    await world.slack.delete(asked)
+
+    await gone(world, password)
+
+
 async def test_a_change_that_overtakes_its_message_counts_and_a_preview_is_none(world):
     password, request = new_password(), world.script("Heard.")
     edited = await world.slack.mention(f"{request} {password}", deliver=False)
