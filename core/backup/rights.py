@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from core.artifacts import events, links
-from core.policy.actors import OPERATOR, Actor
+from core.policy.actors import OPERATOR, Actor, ActorKind
 from core.schedules import summaries
 from core.schedules.schedules import definition_of
 from core.sessions import log
@@ -29,6 +29,8 @@ RESTORE = OPERATOR.model_copy(update={"name": "a restore"})
 PAUSED = "the service was restored from a backup. Resume it if it is still wanted"
 _NOTES = "Your notes are as they were then, so any that were deleted since are back. !memory lists them."
 _SETUP = "The accepted setup of {project} is back as it was then. Check it with `!setup show`."
+
+_NO_PERSON = (ActorKind.AUTOMATION, ActorKind.CLIENT)
 
 
 @dataclass(frozen=True)
@@ -82,8 +84,10 @@ def _schedules(tx: Transaction) -> Iterator[EndedRight]:
         if stored.due_at and stored.due_at <= tx.now:
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
         schedules.update(tx, stored.id, paused=PAUSED, due_at=None)
-        # The channel of one that nobody owns needn't hear its prompt.
-        name = summaries.label(stored) + ("" if stored.name else f", “{definition_of(stored).title}”")
+        name = f"{summaries.label(stored)}, “{definition_of(stored).title}”"
+        # One that no person owns is named in its channel, which outsiders may read.
+        if stored.channel and definition_of(stored).owner.standing in _NO_PERSON:
+            name = f"Schedule {stored.id}"
         yield EndedRight(SCHEDULES, name, stored.owner, channel=stored.channel)
 
 

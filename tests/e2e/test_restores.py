@@ -132,7 +132,7 @@ async def test_a_restore_ends_links_and_grants_pauses_schedules_and_says_how_eac
     assert back.query("select count(*) from grants where revoked_at is null") == [(0,)]
     assert back.query("select count(*) from schedules where paused is not null and due_at is null") == [(2,)]
     await slack.wait_for(world.root, "Links ended: notes.txt. New link")
-    await slack.wait_for_message("CGENERAL", "Schedules paused: Schedule 1 (audit)")
+    await slack.wait_for_message("CGENERAL", "Schedules paused: Schedule 1. ")
     await back.settle()
     told = back.query("select payload from chat_outbox where key like ? and status = 'done'", "restored%")
     assert all(each in str(told) for each in ("UALICE", "Count the leap days", "Grants ended: touch"))

@@ -124,6 +124,7 @@ async def test_a_stash_keeps_the_file_that_it_took_from_a_dropped_branch(bench):
     await add_session(bench, "one")
     async with bench.open("one") as workspace:
         await sh(workspace, "git checkout origin/leak -- leak.txt; git stash -q; git branch -rd origin/leak")
+        await sh(workspace, "git gc -q")
         await workspace.snapshot()
     drop_leak(bench)
 
