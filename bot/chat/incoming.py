@@ -29,7 +29,7 @@ class IncomingFile(BaseModel, frozen=True, extra="allow"):
     """Known once the platform has inspected it."""
 
 
-class Request(BaseModel, frozen=True):
+class IncomingRequest(BaseModel, frozen=True):
     """What may ask the agent for something."""
 
     user: str
@@ -40,7 +40,7 @@ class Request(BaseModel, frozen=True):
     """The session that goes on there, once there is one."""
 
 
-class IncomingMessage(Request, frozen=True):
+class IncomingMessage(IncomingRequest, frozen=True):
     kind: Literal["message"] = "message"
     ts: str
     thread_ts: str | None = None
@@ -94,7 +94,7 @@ class MessageChanged(BaseModel, frozen=True):
         return f"{self.message_key}/changed/{self.edited_ts if self.after else 'deleted'}"
 
 
-class SlashCommand(Request, frozen=True):
+class SlashCommand(IncomingRequest, frozen=True):
     kind: Literal["slash_command"] = "slash_command"
     command: str
     text: str
@@ -133,7 +133,7 @@ class FormContext(BaseModel, frozen=True):
     response_url: str | None = None
 
 
-class SubmittedForm(FormContext, Request, frozen=True):
+class SubmittedForm(FormContext, IncomingRequest, frozen=True):
     kind: Literal["form"] = "form"
     text: str
 

@@ -25,7 +25,7 @@ from bot.chat.message import (
 )
 from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction, Rendered, Upload, Urgency
 from bot.chat.platform import Address, Identity, Transport
-from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Fitted, fit
+from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Shortened, fit
 from bot.chat.text import LONGEST_INLINE_CODE, split_text
 from core.screen.masking import mask
 from storage.chat import inbox, outbox, threads
@@ -80,7 +80,7 @@ class Outbox:
         key: str,
         where: Address,
         message: Message,
-        fitted: Fitted,
+        fitted: Shortened,
         urgency: Urgency = Urgency.NEEDED,
         *,
         owed_to: str | None = None,
@@ -136,19 +136,19 @@ class Outbox:
     def render(self, message: Message) -> list[Rendered]:
         return self._fit(message, can_attach=False).posts
 
-    def _fit(self, message: Message, *, can_attach: bool) -> Fitted:
+    def _fit(self, message: Message, *, can_attach: bool) -> Shortened:
         parts: list[Part] = [part for part in for_chat(message.parts) if not isinstance(part, File)]
         if not self.me.can.buttons:
             parts = _without_controls(parts)
         if not parts:
-            return Fitted([])
+            return Shortened([])
         return fit(
             masked(replace(message, parts=parts)),
             self.transport.render,
             can_attach=can_attach and self.me.can.files,
         )
 
-    def _fit_for(self, tx: Transaction, message: Message, can_attach: bool) -> Fitted:
+    def _fit_for(self, tx: Transaction, message: Message, can_attach: bool) -> Shortened:
         """Markdown, and whatever is long, is rendered outside the transaction."""
         render, parts = partial(self._fit, message, can_attach=can_attach), for_chat(message.parts)
         text = "".join(map(plain_part, parts))
@@ -156,7 +156,7 @@ class Outbox:
             return render()
         # One that has a new id or the time in it differs at each run of the transaction.
         key = (repr(message), can_attach)
-        if key not in tx.at_hand and any(isinstance(each, Fitted) for each in tx.at_hand.values()):
+        if key not in tx.at_hand and any(isinstance(each, Shortened) for each in tx.at_hand.values()):
             return render()
         return tx.outside(key, lambda _: asyncio.to_thread(render))
 

@@ -11,7 +11,7 @@ from bot.chat.platform import Address
 from bot.chat.present.wording import is_person
 from storage.database import Database, Transaction
 from storage.upkeep import restores
-from storage.upkeep.restores import Role
+from storage.upkeep.restores import CopyRole
 
 logger = structlog.get_logger()
 
@@ -19,7 +19,7 @@ logger = structlog.get_logger()
 async def tell_of_restore(database: Database, chat: Chat) -> None:
     """A rehearsal keeps them, since it may yet take over."""
     copy, waiting = await database.read(lambda tx: (restores.copy(tx), restores.notices(tx)))
-    for each in waiting if copy and copy.role == Role.SERVICE else ():
+    for each in waiting if copy and copy.role == CopyRole.SERVICE else ():
         recipient = each.owner if is_person(each.owner) else each.channel
         if chat.is_connected and recipient:
             posts = chat.outbox.posts(each.id, Address(recipient), notice(each.text))
@@ -29,6 +29,6 @@ async def tell_of_restore(database: Database, chat: Chat) -> None:
         await database.write(partial(_hand_over, chat, each, posts))
 
 
-def _hand_over(chat: Chat, waiting: restores.Notice, posts: list[Queued], tx: Transaction) -> None:
+def _hand_over(chat: Chat, waiting: restores.RestoreNotice, posts: list[Queued], tx: Transaction) -> None:
     if restores.remove_notice(tx, waiting) and posts:
         chat.outbox.put(tx, posts)

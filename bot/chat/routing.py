@@ -20,9 +20,9 @@ from bot.chat.incoming import (
     FormContext,
     HomeOpened,
     IncomingMessage,
+    IncomingRequest,
     MessageChanged,
     NativeStop,
-    Request,
     Shortcut,
     SlashCommand,
     SubmittedForm,
@@ -261,7 +261,7 @@ class Router:
         return nothing()
 
     async def _unwritten_request(
-        self, item: InboxItem, request: Request, place: Place, thread_ts: str | None, text: str
+        self, item: InboxItem, request: IncomingRequest, place: Place, thread_ts: str | None, text: str
     ) -> Writes:
         where = Address(request.channel, thread_ts)
         if not request.in_direct:
@@ -270,7 +270,7 @@ class Router:
             return lambda tx: self._post_request(tx, item, place, where, text, audience)
 
         def pass_on(tx: Transaction) -> None:
-            asked = request.model_dump(include=set(Request.model_fields))
+            asked = request.model_dump(include=set(IncomingRequest.model_fields))
             message = IncomingMessage(
                 **asked, ts=f"{tx.now:.6f}", thread_ts=thread_ts, text=text, addressed=True
             )

@@ -31,13 +31,13 @@ IN_THE_CONSOLE = "The console has all of it: type !console."
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Shortened:
     posts: list[Rendered]
     whole: File | None = None
     """All that was cut, from its start."""
 
 
-def fit(message: Message, render: Callable[[Message], list[Rendered]], *, can_attach: bool) -> Fitted:
+def fit(message: Message, render: Callable[[Message], list[Rendered]], *, can_attach: bool) -> Shortened:
     """What is short stays as it is, so a verdict and buttons always show."""
     limit = LONGEST_MARKDOWN
     while True:
@@ -48,14 +48,14 @@ def fit(message: Message, render: Callable[[Message], list[Rendered]], *, can_at
         parts = [each for pair in zip(message.parts, starts, strict=True) for each in _shown(*pair, where)]
         posts = render(replace(message, parts=parts))
         if len(posts) <= MOST_POSTS:
-            return Fitted(posts, _file(name, cut, message) if cut and can_attach else None)
+            return Shortened(posts, _file(name, cut, message) if cut and can_attach else None)
         if (limit := limit // 2) < SHORTEST_START:
             if not can_attach and len(posts) <= MOST_POSTS_WITHOUT_A_FILE:
-                return Fitted(posts)
+                return Shortened(posts)
             # It has too many parts, not too long ones. Buttons come last.
             whole = _file(name, message.parts, message) if can_attach else None
             gap = render(Message([SmallPrint([[Emoji.SCISSORS, f" More is left out here. {where}"]])]))
-            return Fitted([*posts[: MOST_POSTS - 2], *gap, posts[-1]], whole)
+            return Shortened([*posts[: MOST_POSTS - 2], *gap, posts[-1]], whole)
 
 
 def _text(part: Part) -> str:

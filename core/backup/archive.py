@@ -24,7 +24,7 @@ class BackupError(ThreadsmithError):
     """A backup can't be taken or restored."""
 
 
-class Original(BaseModel, frozen=True):
+class OriginalService(BaseModel, frozen=True):
     """Where to look for the service that a backup is of. Backups of the first release don't say."""
 
     data_dir: str | None = None
@@ -42,7 +42,7 @@ class Manifest(BaseModel, frozen=True):
     sessions: int
     members: int
     """Besides this one."""
-    original: Original = Original()
+    original: OriginalService = OriginalService()
     was_running: bool = False
 
     @property

@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import IO
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
-from core.backup.archive import BLOBS, MANIFEST, Manifest, Original, table_member
+from core.backup.archive import BLOBS, MANIFEST, Manifest, OriginalService, table_member
 from core.config.settings import Settings
 from core.decoding import readable_name
 from core.errors import FileError
-from core.git.mirror_guard import MirrorGuard, Turn
+from core.git.mirror_guard import MirrorGuard, MirrorTurn
 from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.outputs import MOST_ENTRIES
@@ -59,7 +59,7 @@ async def take(settings: Settings, database: Database, blobs: Blobs, target: IO[
             database="PostgreSQL" if database.is_shared else "SQLite",
             sessions=len(moment.session_ids),
             members=len(zipped.infolist()),
-            original=Original(
+            original=OriginalService(
                 data_dir=str(settings.server.data_dir.resolve()),
                 public_url=settings.server.public_url,
                 bucket=blobs.place if settings.artifacts.bucket else None,
@@ -108,7 +108,7 @@ class _Copier:
             self._git_folder(folders.store)
             self._session_files(folders)
         for mirror in sorted(data_dir.glob("mirrors/*")):
-            with MirrorGuard(mirror).take(Turn.DELETE, shared=True, wait=True):
+            with MirrorGuard(mirror).take(MirrorTurn.DELETE, shared=True, wait=True):
                 self._git_folder(mirror)
 
     def _git_folder(self, folder: Path) -> None:

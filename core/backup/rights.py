@@ -34,14 +34,14 @@ _NO_PERSON = (ActorKind.AUTOMATION, ActorKind.CLIENT)
 
 
 @dataclass(frozen=True)
-class Kind:
+class KindOfRight:
     heading: str
     way_back: str
 
 
 @dataclass(frozen=True)
 class EndedRight:
-    kind: Kind
+    kind: KindOfRight
     name: str
     owner: str
     session_id: str | None = None
@@ -50,10 +50,10 @@ class EndedRight:
     """Where to say it if the owner is in no chat."""
 
 
-LINKS = Kind("Links ended", "New link, on the file's card or its page in the console, makes another.")
-GRANTS = Kind("Grants ended", "Such a step asks again, and its card can give the grant anew.")
-SCHEDULES = Kind("Schedules paused", "Use `cron resume N`, or Resume on the console's Schedules page.")
-CHANNELS = Kind("Channel allowances ended", "The next request there offers Allow this channel again.")
+LINKS = KindOfRight("Links ended", "New link, on the file's card or its page in the console, makes another.")
+GRANTS = KindOfRight("Grants ended", "Such a step asks again, and its card can give the grant anew.")
+SCHEDULES = KindOfRight("Schedules paused", "Use `cron resume N`, or Resume on the console's Schedules page.")
+CHANNELS = KindOfRight("Channel allowances ended", "The next request there offers Allow this channel again.")
 
 
 def _links(tx: Transaction) -> Iterator[EndedRight]:

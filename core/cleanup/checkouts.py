@@ -22,7 +22,7 @@ from core.sessions.handover import Handover, Write
 from core.sessions.history import History, read_history
 from core.sessions.rebuild_mark import RebuildMark
 from core.text import some_of
-from core.workspace.extras import Area, Extras, names_of
+from core.workspace.extras import Extras, KeptArea, names_of
 from core.workspace.session_lock import Occupied, SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster import deposits
@@ -98,7 +98,7 @@ class IdleCheckouts:
                 await self.database.write(partial(notices.give, session=session, notice=warning))
                 return False
             note_upload = await self._upload(session, history, change, found)
-            named = await asyncio.to_thread(named_by_checkout, Area.GIT.folder(folders), only_own=True)
+            named = await asyncio.to_thread(named_by_checkout, KeptArea.GIT.folder(folders), only_own=True)
             put_away = CheckoutPutAway(commits=tuple(sorted(named)[:MOST_NAMED_COMMITS]))
             if not await self.database.write(partial(_record, session, change, put_away, note_upload)):
                 return False
@@ -119,12 +119,12 @@ class IdleCheckouts:
             lambda tx: notices.standing(tx, session.id, CheckoutTooLarge, DAYS_IF_UNDELIVERED)
         )
 
-    async def _extras(self, session: Session, history: History, change: Change) -> dict[Area, Extras]:
+    async def _extras(self, session: Session, history: History, change: Change) -> dict[KeptArea, Extras]:
         """None where nobody will reply. A schedule's next firing makes its own."""
         is_silent = session.id in await self.database.read(retention.silent_sessions)
         if session.parent_id or (is_silent and len(history.all(RunOpened)) == 1):
-            return {area: Extras() for area in Area}
-        return await self.handover.kept.find(self.session_lock.folders(session.id), change, list(Area))
+            return {area: Extras() for area in KeptArea}
+        return await self.handover.kept.find(self.session_lock.folders(session.id), change, list(KeptArea))
 
     async def _save(self, session: Session, history: History, last: Change) -> Change:
         if session.parent_id:
@@ -140,9 +140,9 @@ class IdleCheckouts:
                 raise WorkspaceError(f"a snapshot wouldn't hold the change to {unsaved[0]}")
             return change
 
-    def _warning(self, found: Mapping[Area, Extras]) -> CheckoutTooLarge | None:
+    def _warning(self, found: Mapping[KeptArea, Extras]) -> CheckoutTooLarge | None:
         """Nobody counts on /tmp, so what doesn't fit of that is only named afterwards."""
-        names = [n for area in found if area is not Area.TMP for n in names_of(area, found[area].dropped)]
+        names = [n for area in found if area is not KeptArea.TMP for n in names_of(area, found[area].dropped)]
         if not names:
             return None
         text = (
@@ -155,7 +155,7 @@ class IdleCheckouts:
         return CheckoutTooLarge(text=self.secrets.redact(text), days=DAYS_TO_ACT)
 
     async def _upload(
-        self, session: Session, history: History, change: Change, found: Mapping[Area, Extras]
+        self, session: Session, history: History, change: Change, found: Mapping[KeptArea, Extras]
     ) -> Write:
         writes = []
         if not session.parent_id and session.project in self.projects:

@@ -13,7 +13,7 @@ from core.cleanup.saved_histories import unwanted_links, write_anew
 from core.errors import RepositoryError, ThreadsmithError
 from core.git.borrowed import named_by_checkout, named_by_store
 from core.git.mirror import Mirror
-from core.git.mirror_guard import Turn
+from core.git.mirror_guard import MirrorTurn
 from core.git.pruning import Pruning, loose_ends, reaches_all
 from core.sandbox.folder import Folder
 from core.sessions.handover import Handover
@@ -91,7 +91,7 @@ class MirrorPruner:
             if not mirror.path.is_dir() or time.monotonic() < self._resting_until.get(project, 0):
                 continue
             try:
-                with suppress(BlockingIOError), mirror.guard.take(Turn.PRUNE):
+                with suppress(BlockingIOError), mirror.guard.take(MirrorTurn.PRUNE):
                     async for swept in self._sweep(project, mirror, dry_run):
                         yield swept
             except (ThreadsmithError, OSError) as error:
@@ -136,7 +136,7 @@ class MirrorPruner:
     async def _swap(self, project: str, mirror: Mirror, pruning: Pruning, needs: _Needs) -> None:
         """A run may borrow any object at any moment. One that starts from here on waits for the mirror."""
         async with AsyncExitStack() as held:
-            for turn in (Turn.FETCH, Turn.DELETE):
+            for turn in (MirrorTurn.FETCH, MirrorTurn.DELETE):
                 held.enter_context(mirror.guard.take(turn))
             busy = await self.database.read(partial(borrowers.with_open_runs, project=project))
             for session_id in busy:
@@ -159,7 +159,7 @@ async def _has_waste(mirror: Mirror, tips: set[str], ends: set[str], needs: _Nee
             await reaches_all(mirror, tips | await needs.of_logs(), ends)
             or await reaches_all(mirror, tips | await needs.of_all(), ends)
         )
-    with suppress(BlockingIOError), mirror.guard.take(Turn.FETCH):
+    with suppress(BlockingIOError), mirror.guard.take(MirrorTurn.FETCH):
         # Unless a fetch has come between.
         if not dry_run and ends - tips and ends == await loose_ends(mirror):
             mirror.guard.set_loose_ends(ends & tips)

@@ -18,7 +18,7 @@ from core.errors import ThreadsmithError, WorkspaceError
 from core.git import patches, secret_search
 from core.git.change import Change, Why
 from core.git.commits import Graph
-from core.git.patches import Series
+from core.git.patches import PatchSeries
 from core.git.snapshots import Store
 from core.screen.findings import OWN_SECRET, Finding
 from core.screen.masking import mask
@@ -28,7 +28,7 @@ from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
 from core.text import some_of
-from core.workspace.extras import Area
+from core.workspace.extras import KeptArea
 from storage.chat import threads
 from storage.database import Database, Transaction
 from storage.files import artifacts
@@ -53,7 +53,7 @@ UNCONFIGURED = (
 
 @dataclass
 class _Work:
-    series: list[Series] = field(default_factory=list)
+    series: list[PatchSeries] = field(default_factory=list)
     withheld: list[str] = field(default_factory=list)
     """What no patch holds, each with the reason."""
 
@@ -142,7 +142,7 @@ class UnpushedWork:
         # What a build leaves is no reason to write to a thread whose work has all been pushed.
         told = {file.why for each in history.all(ChangeExplained) for file in each.change.left_out}
         is_work = work.series or work.withheld or told - {Why.BRANCH, Why.STASH, Why.INDEX}
-        if is_work and (ignored := kept.get(Area.CHECKOUT)) and ignored.names:
+        if is_work and (ignored := kept.get(KeptArea.CHECKOUT)) and ignored.names:
             work.withheld.append(f"ignored files ({', '.join(ignored.names)})")
 
     async def _attach(self, session: Session, history: History, work: _Work) -> WorkHandedOver:
@@ -163,7 +163,7 @@ class UnpushedWork:
         )
         return WorkHandedOver(text=text, days=DAYS_TO_ACT if work.withheld else 0, patches=tuple(attached))
 
-    async def _screened(self, store: Store, change: Change, series: Series) -> tuple[bytes | None, str]:
+    async def _screened(self, store: Store, change: Change, series: PatchSeries) -> tuple[bytes | None, str]:
         """The patch, if one may leave, and why it is not the whole."""
         own = change.but(tree=series.commits[-1].tree, upstream=(series.start,))
         patch_of = partial(patches.patch_of, store.folders.store, series, LARGEST_PATCH)
@@ -184,7 +184,7 @@ class UnpushedWork:
             remark = remark or f"what looks like a secret is masked{where}"
         return masked, remark
 
-    async def _keep(self, session: Session, series: Series, content: bytes, number: int) -> Patch:
+    async def _keep(self, session: Session, series: PatchSeries, content: bytes, number: int) -> Patch:
         about = mask(self.screen.secrets.redact(series.about)).removeprefix("the ")
         stem = re.sub(r"[^A-Za-z0-9]+", "-", about)[:60].strip("-")
         name = f"{number + 1}-{stem}.patch" if number else f"{stem}.patch"

@@ -28,7 +28,7 @@ from core.git.worktree import Worktree
 from core.sandbox.folder import Folder, Parts
 from core.sandbox.layout import Layout
 from core.sandbox.processes import in_thread
-from core.workspace.extras import Area, Extra, Extras, find_extras, names_of
+from core.workspace.extras import Extra, Extras, KeptArea, find_extras, names_of
 from storage.cluster.deposits import Deposit, DepositKind
 
 MOST_NAMES = 10
@@ -60,13 +60,15 @@ class KeptFiles:
     bucket: HandoverStore
     limit: int
 
-    async def find(self, folders: Layout, change: Change, areas: Collection[Area]) -> dict[Area, Extras]:
+    async def find(
+        self, folders: Layout, change: Change, areas: Collection[KeptArea]
+    ) -> dict[KeptArea, Extras]:
         """`change` is the snapshot of the checkout as it is now."""
         tracked = await entries(folders.store, change.files)
         with explained():
             return await in_thread(find_extras, folders, tracked, areas, self.limit)
 
-    async def upload(self, session_id: str, folders: Layout, found: Mapping[Area, Extras]) -> Swap:
+    async def upload(self, session_id: str, folders: Layout, found: Mapping[KeptArea, Extras]) -> Swap:
         """Only the areas that have changed. It counts once the caller has committed the swap."""
         earlier = await self.bucket.in_use(session_id, DepositKind.KEPT)
         new, old = [], []
@@ -82,7 +84,7 @@ class KeptFiles:
                     new.append(await self.bucket.put(session_id, DepositKind.KEPT, area, file, stamp))
         return new, old
 
-    async def contents(self, session_id: str) -> dict[Area, Contents]:
+    async def contents(self, session_id: str) -> dict[KeptArea, Contents]:
         return dict(map(_contents_of, await self.bucket.in_use(session_id, DepositKind.KEPT)))
 
     async def bring_back(self, session_id: str, worktree: Worktree) -> BroughtBack:
@@ -95,22 +97,22 @@ class KeptFiles:
             async with self.bucket.fetched(deposit) as file:
                 is_whole = file is not None and await in_thread(unpacker.unpack, file)
             missing += [*contents.dropped, *(() if is_whole else contents.names)]
-            if area is Area.GIT and not has_moved:
+            if area is KeptArea.GIT and not has_moved:
                 await worktree.refresh_index()
         return BroughtBack(bool(kept), missing)
 
 
-def _contents_of(deposit: Deposit) -> tuple[Area, Contents]:
-    return Area(deposit.name), Contents.model_validate_json(deposit.stamp)
+def _contents_of(deposit: Deposit) -> tuple[KeptArea, Contents]:
+    return KeptArea(deposit.name), Contents.model_validate_json(deposit.stamp)
 
 
-def _describe(area: Area, extras: Extras, folders: Layout) -> Contents:
+def _describe(area: KeptArea, extras: Extras, folders: Layout) -> Contents:
     digest = hashlib.sha256()
     for each in extras.kept:
         digest.update(ascii(each).encode())
     names, dropped = (_few(names_of(area, each)) for each in (extras.kept, extras.dropped))
     contents = Contents(fingerprint=digest.hexdigest(), names=names, dropped=dropped)
-    if area is not Area.GIT:
+    if area is not KeptArea.GIT:
         return contents
     at = position_of(checkout := area.folder(folders))
     position = (at.head, at.branch, at.merging)
@@ -148,7 +150,7 @@ def _pack(root: Folder, extras: Sequence[Extra], target: IO[bytes]) -> None:
 
 @dataclass(frozen=True)
 class _Unpacker:
-    area: Area
+    area: KeptArea
     root: Folder
     change: Change
     has_moved: bool
@@ -164,10 +166,10 @@ class _Unpacker:
         return True
 
     def _place(self, archive: tarfile.TarFile, member: tarfile.TarInfo, parts: Parts) -> None:
-        if self.area is Area.GIT and self._is_outdated(parts):
+        if self.area is KeptArea.GIT and self._is_outdated(parts):
             return
         content = archive.extractfile(member) if member.isreg() else None
-        if self.area is Area.GIT and content:
+        if self.area is KeptArea.GIT and content:
             if parts == _PACKED_REFS:
                 self._add_own_refs(content.read(LARGEST_REF_LIST))
                 return

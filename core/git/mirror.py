@@ -18,7 +18,7 @@ from core.decoding import excerpt, readable
 from core.errors import RepositoryError
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.commits import Graph
-from core.git.mirror_guard import MirrorGuard, Turn
+from core.git.mirror_guard import MirrorGuard, MirrorTurn
 from core.git.remote import Mint, RefListing, Remote, parse_refs
 from core.git.submodule_urls import SubmoduleAddress
 from core.sandbox.layout import ensure_files, make_private, remove_tree
@@ -149,7 +149,7 @@ class Mirror:
     async def obtain(self, commit: str) -> bool:
         """Every run comes by here before it borrows anything, and so waits while objects are deleted."""
         if self._is_guarded:
-            async with self.guard.wait_for(Turn.DELETE, shared=True):
+            async with self.guard.wait_for(MirrorTurn.DELETE, shared=True):
                 pass
         if commit in (await self._fetched_refs()).values() or await self._has(commit):
             return True
@@ -289,7 +289,7 @@ class Mirror:
 
     @asynccontextmanager
     async def _turn_to_fetch(self) -> AsyncIterator[None]:
-        async with self._turn, self.guard.wait_for(Turn.FETCH) if self._is_guarded else nullcontext():
+        async with self._turn, self.guard.wait_for(MirrorTurn.FETCH) if self._is_guarded else nullcontext():
             yield
 
     async def _note_loose_ends(self, ids: Iterable[str]) -> None:

@@ -15,7 +15,7 @@ RETRY_SECONDS = 0.05
 _LOOSE_ENDS = "loose-ends"
 
 
-class Turn(StrEnum):
+class MirrorTurn(StrEnum):
     """Each is a file in the mirror's top folder, which no sandbox sees."""
 
     FETCH = "turn-to-fetch"
@@ -29,13 +29,13 @@ class MirrorGuard:
     path: Path
 
     @contextmanager
-    def take(self, turn: Turn, *, shared: bool = False, wait: bool = False) -> Iterator[None]:
+    def take(self, turn: MirrorTurn, *, shared: bool = False, wait: bool = False) -> Iterator[None]:
         """Raises BlockingIOError if another has it. A mirror that isn't there needs no guarding."""
         with ExitStack() as held:
             try:
                 descriptor = os.open(self.path / turn, os.O_RDWR | os.O_CREAT, 0o600)
             except OSError:
-                if turn is Turn.PRUNE:
+                if turn is MirrorTurn.PRUNE:
                     raise
             else:
                 held.callback(os.close, descriptor)
@@ -47,7 +47,7 @@ class MirrorGuard:
             yield
 
     @asynccontextmanager
-    async def wait_for(self, turn: Turn, *, shared: bool = False) -> AsyncIterator[None]:
+    async def wait_for(self, turn: MirrorTurn, *, shared: bool = False) -> AsyncIterator[None]:
         with ExitStack() as held:
             while True:
                 with suppress(BlockingIOError):

@@ -15,7 +15,7 @@ _FORMAT = ("--stdout", "--binary", "--full-index", "--no-signature", "--no-textc
 
 
 @dataclass(frozen=True)
-class Series:
+class PatchSeries:
     """Commits in one line, oldest first."""
 
     about: str
@@ -27,7 +27,7 @@ class Series:
     """Then `start` is an empty commit of ours, and they apply anywhere."""
 
 
-async def series_of_change(folder: Path, change: Change) -> Series | None:
+async def series_of_change(folder: Path, change: Change) -> PatchSeries | None:
     """None if the origin has it all. Uncommitted work is the last commit."""
     graph, start = Graph(folder), change.upstream[0]
     if change.tree == await graph.tree_of(start):
@@ -39,7 +39,7 @@ async def series_of_change(folder: Path, change: Change) -> Series | None:
     return await _series(graph, "the change", start, tip)
 
 
-async def series_of_tips(folder: Path, tips: Mapping[str, str], known: Collection[str]) -> list[Series]:
+async def series_of_tips(folder: Path, tips: Mapping[str, str], known: Collection[str]) -> list[PatchSeries]:
     """For stashes, branches and tags that hold more than the origin and the `known` commits do."""
     graph, found, known = Graph(folder), [], list(known)
     for name, tip in tips.items():
@@ -59,7 +59,12 @@ async def series_of_tips(folder: Path, tips: Mapping[str, str], known: Collectio
 
 
 async def patch_of(
-    folder: Path, series: Series, limit: int, *, only: Collection[str] = (), without: Collection[str] = ()
+    folder: Path,
+    series: PatchSeries,
+    limit: int,
+    *,
+    only: Collection[str] = (),
+    without: Collection[str] = (),
 ) -> bytes | None:
     """Both `git am` and `git apply` take it. None if it is larger than `limit`."""
     paths = [*(f":(literal){path}" for path in only), *(f":(literal,exclude){path}" for path in without)]
@@ -68,17 +73,17 @@ async def patch_of(
     return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
 
 
-async def _series(graph: Graph, about: str, start: str, tip: str) -> Series:
+async def _series(graph: Graph, about: str, start: str, tip: str) -> PatchSeries:
     """A patch can't hold a merge, so then it is all one commit."""
     commits = await graph.log([tip], [start], MOST_COMMITS)
     below = [start, *(each.id for each in commits)]
     if any(each.parents != (parent,) for each, parent in zip(commits, below, strict=False)):
         whole = await graph.commit(await graph.tree_of(tip), [start], "Unpushed work", Commits())
         commits = await graph.log([whole], [start], 1)
-    return Series(about, start, commits, await graph.tree_of(start) == await graph.empty_tree())
+    return PatchSeries(about, start, commits, await graph.tree_of(start) == await graph.empty_tree())
 
 
-async def _of_stash(graph: Graph, name: str, tip: str) -> list[Series]:
+async def _of_stash(graph: Graph, name: str, tip: str) -> list[PatchSeries]:
     """Its first parent is where it was made, and its third has the untracked files."""
     [stash] = await graph.log([tip], [], 1)
     if not stash.parents:

@@ -19,7 +19,7 @@ from core.sandbox.processes import Bounds, Program, run
 from core.screen.findings import Finding
 from core.screen.masking import mask_patch
 from core.screen.patterns import spots
-from core.screen.screen import KEY_FILE, Hit, Screen, findings_of, is_key_file
+from core.screen.screen import KEY_FILE, Screen, SecretHit, findings_of, is_key_file
 
 BATCH_BYTES = 4_000_000
 """So much is in memory at once. A larger file goes through the disk."""
@@ -98,7 +98,7 @@ async def _written(store: Store, change: Change, commits: Sequence[Commit]) -> l
     return list(found.values())
 
 
-async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> dict[_Written, list[Hit]]:
+async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> dict[_Written, list[SecretHit]]:
     hits = await asyncio.to_thread(lambda: {f: screen.in_name(readable_name(f.path)) for f in written})
     by_blob: dict[str, list[_Written]] = {}
     for file in written:
@@ -119,7 +119,7 @@ async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> di
 
 
 async def _held(
-    screen: Screen, folder: Path, bases: Sequence[str], paths: Collection[str], hits: Iterable[Hit]
+    screen: Screen, folder: Path, bases: Sequence[str], paths: Collection[str], hits: Iterable[SecretHit]
 ) -> set[str]:
     """The values that a base has: in the same files, which may be packed, or anywhere in plain sight."""
     names = [f"{base}:{path}" for base in bases for path in paths if "\n" not in path]

@@ -13,7 +13,7 @@ from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import Bounds, Process
 from core.sandbox.proxy.gate import Barred
-from core.sandbox.terminal import Screen
+from core.sandbox.terminal import TerminalScreen
 from core.text import common_start, end_of
 
 MOST_RUNNING = 5
@@ -84,7 +84,7 @@ class Reader:
 
     def _start(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._screen = Screen(self._secrets)
+        self._screen = TerminalScreen(self._secrets)
         self._told = [""]
 
     def read(self, fresh: bytes, lost: int, is_running: bool) -> str:

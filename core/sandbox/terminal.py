@@ -32,12 +32,12 @@ def as_displayed(output: str, secrets: Secrets) -> str:
     """For output that has been redacted as it was printed."""
     if not _CONTROL.search(output):
         return output
-    screen = Screen(secrets)
+    screen = TerminalScreen(secrets)
     screen.feed(output)
     return screen.text()
 
 
-class Screen:
+class TerminalScreen:
     """Takes output in pieces that may end anywhere. Its time is linear in their length."""
 
     def __init__(self, secrets: Secrets) -> None:

@@ -39,7 +39,7 @@ _TEMPLATES = (".env.example", ".env.sample", ".env.template")
 
 
 @dataclass(frozen=True)
-class Hit:
+class SecretHit:
     """One secret, with its value. It is never stored or shown."""
 
     place: str
@@ -49,8 +49,8 @@ class Hit:
     line: int | None = None
 
 
-def findings_of(hits: Iterable[Hit], commit: str = "") -> list[Finding]:
-    by_place: dict[str, list[Hit]] = {}
+def findings_of(hits: Iterable[SecretHit], commit: str = "") -> list[Finding]:
+    by_place: dict[str, list[SecretHit]] = {}
     for hit in hits:
         by_place.setdefault(hit.place, []).append(hit)
     found = []
@@ -99,18 +99,18 @@ class Screen:
             hits.append(self.as_whole(path, KEY_FILE, content))
         return findings_of(hits)
 
-    def in_text(self, place: str, text: str) -> list[Hit]:
+    def in_text(self, place: str, text: str) -> list[SecretHit]:
         content = BytesIO(text.encode(errors="backslashreplace"))
         hits = self._search(self.secrets.redact(place), iter(lambda: content.read(CHUNK), b""))
-        return [hit if "\n" in text else Hit(hit.place, hit.kind, hit.value) for hit in hits]
+        return [hit if "\n" in text else SecretHit(hit.place, hit.kind, hit.value) for hit in hits]
 
-    def in_name(self, path: str) -> list[Hit]:
+    def in_name(self, path: str) -> list[SecretHit]:
         return self.in_text(f"the name of {path}", path)
 
-    def in_content(self, path: str, content: IO[bytes]) -> list[Hit]:
+    def in_content(self, path: str, content: IO[bytes]) -> list[SecretHit]:
         """`content` must be seekable."""
         content.seek(0)
-        hits: list[Hit] = []
+        hits: list[SecretHit] = []
         unlisted: set[str] = set()
         try:
             for hit in self._in_file(
@@ -124,14 +124,14 @@ class Screen:
             unlisted.add(SEALED)
         return [*hits, *(self.as_whole(path, kind, content) for kind in unlisted)]
 
-    def as_whole(self, path: str, kind: str, content: IO[bytes]) -> Hit:
+    def as_whole(self, path: str, kind: str, content: IO[bytes]) -> SecretHit:
         content.seek(0)
         digest = hashlib.sha256()
         while chunk := content.read(CHUNK):
             digest.update(chunk)
-        return Hit(self.secrets.redact(path), kind, digest.hexdigest())
+        return SecretHit(self.secrets.redact(path), kind, digest.hexdigest())
 
-    def _in_file(self, place: str, file: IO[bytes], left: _Allowance, depth: int) -> Iterator[Hit]:
+    def _in_file(self, place: str, file: IO[bytes], left: _Allowance, depth: int) -> Iterator[SecretHit]:
         head = file.read(archives.HEAD)
         chunks = _chunks(head, file, left if depth else None)
         if not archives.is_packed(head):
@@ -150,7 +150,7 @@ class Screen:
 
     def _in_archive(
         self, place: str, file: IO[bytes], head: bytes, left: _Allowance, depth: int
-    ) -> Iterator[Hit]:
+    ) -> Iterator[SecretHit]:
         seen: set[tuple[str, str]] = set()
         is_whole = True
         try:
@@ -170,11 +170,11 @@ class Screen:
         file.seek(0)
         for hit in self._search(place, iter(lambda: file.read(CHUNK), b"")):
             if (hit.kind, hit.value[:SAME_START]) not in seen:
-                yield Hit(place, hit.kind, hit.value)
+                yield SecretHit(place, hit.kind, hit.value)
         if not is_whole:
             raise archives.Sealed
 
-    def _search(self, place: str, chunks: Iterator[bytes]) -> Iterator[Hit]:
+    def _search(self, place: str, chunks: Iterator[bytes]) -> Iterator[SecretHit]:
         own = [value.encode().decode("latin-1") for value in self.secrets.values]
         margin = max([LONGEST_SECRET, *map(len, own)])
         window, start, line = next(chunks, b"").decode("latin-1"), 0, 1
@@ -186,7 +186,7 @@ class Screen:
             for spot in _likely(window, own):
                 if start <= spot.start < stop:
                     line, counted = line + window.count("\n", counted, spot.start), spot.start
-                    yield Hit(place, spot.kind, window[spot.start : spot.stop], line)
+                    yield SecretHit(place, spot.kind, window[spot.start : spot.stop], line)
             if following is None:
                 return
             line += window.count("\n", counted, stop)

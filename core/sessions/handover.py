@@ -26,7 +26,7 @@ from core.sessions.events import (
     SnapshotTaken,
 )
 from core.sessions.history import History, read_history
-from core.workspace.extras import Area
+from core.workspace.extras import KeptArea
 from core.workspace.session_lock import SessionLock
 from core.workspace.workspaces import Workspaces
 from storage.cluster import deposits, placements
@@ -85,7 +85,7 @@ class Handover:
             return None
         folders = self.session_lock.folders(session.id)
         try:
-            found = await self.kept.find(folders, change, (Area.GIT, Area.CHECKOUT, Area.HOME))
+            found = await self.kept.find(folders, change, (KeptArea.GIT, KeptArea.CHECKOUT, KeptArea.HOME))
             small = {area: extras for area, extras in found.items() if extras.room <= largest}
             new, old = await self.kept.upload(session.id, folders, small)
         except ThreadsmithError as error:

@@ -31,7 +31,7 @@ WITHHELD = "Output files that hold what looks like a secret are not attached:\n{
 
 
 @dataclass(frozen=True)
-class Attachments:
+class OutputAttacher:
     workspace: Workspace
     artifacts: Artifacts
     secrets: Secrets
@@ -79,7 +79,9 @@ def _warning(findings: list[Finding]) -> str:
 
 
 async def _prepare(_: Arguments, context: ToolContext) -> Action:
-    attachments = Attachments(context.workspace, context.services.artifacts, context.secrets, context.history)
+    attachments = OutputAttacher(
+        context.workspace, context.services.artifacts, context.secrets, context.history
+    )
 
     async def perform() -> ToolResult:
         events = [event async for some in attachments.store(context.run) for event in some]

@@ -27,7 +27,7 @@ _OF_THE_MIRROR = (
 )
 
 
-class Area(StrEnum):
+class KeptArea(StrEnum):
     """In the order in which they get room."""
 
     GIT = "git"
@@ -36,7 +36,7 @@ class Area(StrEnum):
     TMP = "tmp"
 
     def folder(self, folders: Layout) -> Folder:
-        return Folder({Area.HOME: folders.home, Area.TMP: folders.tmp}.get(self, folders.checkout))
+        return Folder({KeptArea.HOME: folders.home, KeptArea.TMP: folders.tmp}.get(self, folders.checkout))
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +66,13 @@ class Extras:
 
 
 def find_extras(
-    folders: Layout, tracked: Sequence[TreeEntry], areas: Collection[Area], limit: int
-) -> dict[Area, Extras]:
+    folders: Layout, tracked: Sequence[TreeEntry], areas: Collection[KeptArea], limit: int
+) -> dict[KeptArea, Extras]:
     """Up to `limit` bytes are kept, the smallest files first. A .git is of use only whole."""
     found = {}
-    for area in (each for each in Area if each in areas):
+    for area in (each for each in KeptArea if each in areas):
         extras = found[area] = _Search(area, folders, tracked).run()
-        if area is Area.GIT and (extras.dropped or extras.room > limit):
+        if area is KeptArea.GIT and (extras.dropped or extras.room > limit):
             size = sum(each.size for each in (*extras.kept, *extras.dropped))
             extras.kept, extras.dropped = [], [Extra((".git",), size, 0)]
         candidates, extras.kept = sorted(extras.kept, key=lambda each: (each.size, each.parts)), []
@@ -83,9 +83,9 @@ def find_extras(
     return found
 
 
-def names_of(area: Area, extras: Sequence[Extra]) -> list[str]:
+def names_of(area: KeptArea, extras: Sequence[Extra]) -> list[str]:
     """The largest first. Several in one top folder are named as that."""
-    above = {Area.HOME: "~/", Area.TMP: "/tmp/"}.get(area, "")
+    above = {KeptArea.HOME: "~/", KeptArea.TMP: "/tmp/"}.get(area, "")
     counts, sizes = Counter(each.parts[0] for each in extras), Counter[str]()
     for each in extras:
         name = f"{each.parts[0]}/" if counts[each.parts[0]] > 1 else "/".join(each.parts)
@@ -94,9 +94,9 @@ def names_of(area: Area, extras: Sequence[Extra]) -> list[str]:
 
 
 class _Search:
-    def __init__(self, area: Area, folders: Layout, tracked: Sequence[TreeEntry]) -> None:
+    def __init__(self, area: KeptArea, folders: Layout, tracked: Sequence[TreeEntry]) -> None:
         self._area, self._root, self._found = area, area.folder(folders), Extras()
-        own = tracked if area is Area.CHECKOUT else ()
+        own = tracked if area is KeptArea.CHECKOUT else ()
         self._tracked = {entry.path for entry in own if not entry.is_submodule}
         self._tracked_folders = {
             entry.path[:end] for entry in own for end, letter in enumerate(entry.path) if letter == "/"
@@ -112,7 +112,7 @@ class _Search:
             self._filled_at |= {readable_name(e.path): made.st_ctime for e in own if e.is_submodule}
 
     def run(self) -> Extras:
-        pending: list[tuple[Parts, float]] = [((".git",) if self._area is Area.GIT else (), 0)]
+        pending: list[tuple[Parts, float]] = [((".git",) if self._area is KeptArea.GIT else (), 0)]
         while pending:
             above, filled_at = pending.pop()
             try:
@@ -142,15 +142,15 @@ class _Search:
             self._note(above, filled_at)
 
     def _is_passed_over(self, parts: Parts, path: str, is_folder: bool) -> bool:
-        if self._area is Area.GIT:
+        if self._area is KeptArea.GIT:
             return parts in _OF_THE_MIRROR or parts[-1].endswith(".lock")
-        if self._area is Area.CHECKOUT and parts == (".git",):
+        if self._area is KeptArea.CHECKOUT and parts == (".git",):
             return True
         if ".git" in parts:
             return False
         if not is_folder:
             return is_remakeable_file(parts[-1]) or parts[-1].startswith(DRAFT_PREFIX)
-        is_home = self._area is Area.HOME
+        is_home = self._area is KeptArea.HOME
         return path not in self._tracked_folders and is_remakeable_folder(self._root, parts, is_home=is_home)
 
     def _note(self, parts: Parts, filled_at: float) -> None:

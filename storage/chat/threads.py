@@ -1,6 +1,5 @@
 """Which chat thread each session is bound to, and how far the thread has followed its log."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, TypedDict, Unpack
 
@@ -97,19 +96,11 @@ def count_running(tx: Transaction) -> int:
     return int(tx.execute(query).scalar_one())
 
 
-def any_open_in(tx: Transaction, channels: Collection[str]) -> bool:
-    return tx.execute(sa.select(sessions.c.id).where(_open_in(channels)).limit(1)).first() is not None
-
-
 def channels_of_open_sessions(tx: Transaction) -> list[str]:
     query = sa.select(threads.c.channel).select_from(_WITH_SESSION).where(~sessions.c.private)
     return list(tx.execute(query.distinct()).scalars())
 
 
-def make_private(tx: Transaction, channels: Collection[str]) -> None:
-    tx.execute(sessions.update().where(_open_in(channels)).values(private=True))
-
-
-def _open_in(channels: Collection[str]) -> sa.ColumnElement[bool]:
-    there = sa.select(threads.c.session_id).where(threads.c.channel.in_(channels))
-    return sessions.c.id.in_(there) & ~sessions.c.private
+def make_private(tx: Transaction, channel: str) -> None:
+    there = sa.select(threads.c.session_id).where(threads.c.channel == channel)
+    tx.execute(sessions.update().where(sessions.c.id.in_(there), ~sessions.c.private).values(private=True))

@@ -24,7 +24,7 @@ from storage.work.grants import StoredGrant
 from storage.work.tables import grants, sessions
 
 
-class Role(StrEnum):
+class CopyRole(StrEnum):
     """What a restored database is for."""
 
     UNDECIDED = "undecided"
@@ -40,7 +40,7 @@ class RestoredCopy:
 
 
 @dataclass(frozen=True)
-class Notice:
+class RestoreNotice:
     id: str
     owner: str
     channel: str | None
@@ -109,11 +109,11 @@ def add_notice(tx: Transaction, owner: str, channel: str | None, text: str) -> N
     )
 
 
-def notices(tx: Transaction) -> list[Notice]:
-    return tx.all(Notice, restore_notices.select())
+def notices(tx: Transaction) -> list[RestoreNotice]:
+    return tx.all(RestoreNotice, restore_notices.select())
 
 
-def remove_notice(tx: Transaction, notice: Notice) -> bool:
+def remove_notice(tx: Transaction, notice: RestoreNotice) -> bool:
     """False if another node has."""
     return tx.execute(restore_notices.delete().where(restore_notices.c.id == notice.id)).rowcount == 1
 
@@ -124,12 +124,12 @@ def copy(tx: Transaction) -> RestoredCopy | None:
     return tx.first(RestoredCopy, restored_copy.select()) if has_table else None
 
 
-def mark_copy(tx: Transaction, role: Role, original: Any) -> None:
+def mark_copy(tx: Transaction, role: CopyRole, original: Any) -> None:
     tx.execute(restored_copy.delete())
     tx.execute(restored_copy.insert().values(role=role, original=original))
 
 
-def change_role(tx: Transaction, old: Role, new: Role) -> bool:
+def change_role(tx: Transaction, old: CopyRole, new: CopyRole) -> bool:
     """False if another node has decided first."""
     return (
         tx.execute(restored_copy.update().where(restored_copy.c.role == old).values(role=new)).rowcount == 1

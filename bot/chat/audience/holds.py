@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from bot.chat import new_threads
 from bot.chat.audience import wording
 from bot.chat.chat import Chat
-from bot.chat.incoming import Request, parse_incoming
+from bot.chat.incoming import IncomingRequest, parse_incoming
 from bot.chat.message import ChannelName, Line, Message, say
 from bot.chat.outgoing import HOLD_CARD
 from bot.chat.platform import Address
@@ -175,5 +175,5 @@ def _requests_of(tx: Transaction, lane: str, person: str, status: InboxStatus) -
     return [
         row
         for row in inbox.in_lane(tx, lane, status)
-        if isinstance(request := parse_incoming(row.payload), Request) and request.user == person
+        if isinstance(request := parse_incoming(row.payload), IncomingRequest) and request.user == person
     ]

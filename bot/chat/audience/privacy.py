@@ -30,4 +30,4 @@ class PrivacySync:
                     self._still_public[channel] = True
 
     async def _make_private(self, channel: str) -> None:
-        await self._database.write(lambda tx: threads.make_private(tx, [channel]))
+        await self._database.write(lambda tx: threads.make_private(tx, channel))

@@ -28,7 +28,7 @@ from storage.engine.inspection import inspecting
 from storage.files.folder import FolderBlobs
 from storage.private_files import close_to_others, keep_out_of_git
 from storage.upkeep import restores
-from storage.upkeep.restores import Role
+from storage.upkeep.restores import CopyRole
 
 STANDARD_OUTPUT = Path("-")
 PAUSE_SECONDS = 300
@@ -117,7 +117,7 @@ async def _restore(archive: Archive, config: Config, *, resume: bool, rehearse: 
     original = manifest.original.model_copy(update={"is_stopped": resume and not manifest.was_running})
 
     def adjust(tx: Transaction) -> Rewound | None:
-        restores.mark_copy(tx, Role.REHEARSAL if rehearse else Role.UNDECIDED, original.model_dump())
+        restores.mark_copy(tx, CopyRole.REHEARSAL if rehearse else CopyRole.UNDECIDED, original.model_dump())
         if not resume:
             return rewind(tx, settings, Jobs(database), manifest)
         if rehearse:

@@ -13,7 +13,7 @@ from bot.platforms.slack.installation import read_credentials
 from bot.platforms.slack.pacing import Pacer
 from bot.platforms.slack.receiver import issue_url
 from core.artifacts.service import open_store
-from core.backup.archive import Original
+from core.backup.archive import OriginalService
 from core.backup.roll_call import call_the_roll
 from core.config.loading import Config
 from core.errors import ConfigError
@@ -25,7 +25,7 @@ HELLO_SECONDS = 10
 COUNTS, MOST_SECONDS_BETWEEN_COUNTS = 4, 2.0
 
 
-async def sign_of_life(config: Config, original: Original) -> str | None:
+async def sign_of_life(config: Config, original: OriginalService) -> str | None:
     """The first that is found, in words. Nothing is asked that the two services don't share."""
     if original.data_dir and _is_used_by_another(config, Path(original.data_dir)):
         return f"its data folder {original.data_dir} is in use"
@@ -41,7 +41,7 @@ async def sign_of_life(config: Config, original: Original) -> str | None:
     return "Slack counts another open socket of this app, as it may for hours after a machine is lost"
 
 
-async def may_be_running(config: Config, original: Original) -> bool:
+async def may_be_running(config: Config, original: OriginalService) -> bool:
     try:
         return bool(await sign_of_life(config, original))
     except ConfigError:
@@ -63,7 +63,7 @@ async def _answers(url: str) -> bool:
     return False
 
 
-async def _shared_bucket(config: Config, original: Original) -> Blobs | None:
+async def _shared_bucket(config: Config, original: OriginalService) -> Blobs | None:
     if not (original.bucket and config.settings.artifacts.bucket):
         return None
     blobs, _ = await open_store(config.settings, config.secrets)

@@ -9,7 +9,7 @@ import structlog
 
 from bot.cli.local.original import may_be_running, sign_of_life
 from core.artifacts.service import open_store
-from core.backup.archive import BLOBS, Original
+from core.backup.archive import BLOBS, OriginalService
 from core.config.loading import Config
 from core.config.projects import Project, Rule, RuleAction
 from core.policy.policy import ACCEPT_TESTS
@@ -19,7 +19,7 @@ from storage.database import Database, DatabaseError, Transaction
 from storage.engine.inspection import exists
 from storage.errors import StorageError
 from storage.upkeep import restores
-from storage.upkeep.restores import Role
+from storage.upkeep.restores import CopyRole
 
 LIMITS = (
     "It has no Slack, bucket, webhooks, forges, MCP servers or plugins, pushes nothing, and its schedules "
@@ -35,15 +35,17 @@ async def as_rehearsal(config: Config, *, take_over: bool = False) -> Config | N
     async with _opened(config) as database:
         if not (database and (copy := await database.read(restores.copy))):
             return None
-        role = Role(copy.role)
+        role = CopyRole(copy.role)
         if take_over:
-            await database.write(lambda tx: restores.mark_copy(tx, Role.SERVICE, copy.original))
-            role = Role.SERVICE
-        elif role is Role.UNDECIDED:
-            if sign := await sign_of_life(config, Original.model_validate(copy.original)):
+            await database.write(lambda tx: restores.mark_copy(tx, CopyRole.SERVICE, copy.original))
+            role = CopyRole.SERVICE
+        elif role is CopyRole.UNDECIDED:
+            if sign := await sign_of_life(config, OriginalService.model_validate(copy.original)):
                 logger.warning(f"The service that was backed up seems to be running: {sign}")
-            role = await database.write(lambda tx: _decide(tx, Role.REHEARSAL if sign else Role.SERVICE))
-        if role is Role.REHEARSAL:
+            role = await database.write(
+                lambda tx: _decide(tx, CopyRole.REHEARSAL if sign else CopyRole.SERVICE)
+            )
+        if role is CopyRole.REHEARSAL:
             logger.warning(f"This is a rehearsal of a restore. {LIMITS}")
             return _cut_off(config, await database.read(_schedule_names))
     await _fill_bucket(config)
@@ -54,10 +56,10 @@ async def confined(config: Config) -> Config:
     """For other commands that delete. They decide nothing for later ones."""
     async with _opened(config) as database:
         copy = await database.read(restores.copy) if database else None
-    if not copy or copy.role == Role.SERVICE:
+    if not copy or copy.role == CopyRole.SERVICE:
         return config
-    is_rehearsal = copy.role == Role.REHEARSAL or await may_be_running(
-        config, Original.model_validate(copy.original)
+    is_rehearsal = copy.role == CopyRole.REHEARSAL or await may_be_running(
+        config, OriginalService.model_validate(copy.original)
     )
     return _cut_off(config, ()) if is_rehearsal else config
 
@@ -67,10 +69,10 @@ def pause_for_rehearsal(tx: Transaction) -> None:
         schedules.update(tx, stored.id, paused="this copy began as a rehearsal of a restore", due_at=None)
 
 
-def _decide(tx: Transaction, role: Role) -> Role:
-    if restores.change_role(tx, Role.UNDECIDED, role) and role is Role.REHEARSAL:
+def _decide(tx: Transaction, role: CopyRole) -> CopyRole:
+    if restores.change_role(tx, CopyRole.UNDECIDED, role) and role is CopyRole.REHEARSAL:
         pause_for_rehearsal(tx)
-    return Role(copy.role) if (copy := restores.copy(tx)) else role
+    return CopyRole(copy.role) if (copy := restores.copy(tx)) else role
 
 
 def _schedule_names(tx: Transaction) -> set[str | None]:

@@ -20,7 +20,7 @@ from core.errors import ThreadsmithError
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
 from core.sessions.events import CallFinished, CallStarted, Event, Outcome
-from core.tools.attach import Attachments
+from core.tools.attach import OutputAttacher
 from core.tools.tool import ToolResult
 
 logger = structlog.get_logger()
@@ -74,7 +74,9 @@ class CallExecutor:
 
     async def _about_outputs(self, began: float) -> str:
         recorder = self.recorder
-        attachments = Attachments(recorder.workspace, recorder.artifacts, self.secrets, self.journal.history)
+        attachments = OutputAttacher(
+            recorder.workspace, recorder.artifacts, self.secrets, self.journal.history
+        )
         return await asyncio.to_thread(attachments.warning, began - CLOCK_SLACK_SECONDS)
 
     async def _perform(self, allowed: AllowedCall) -> ToolResult:

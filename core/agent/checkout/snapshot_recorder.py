@@ -20,7 +20,7 @@ from core.sessions.changes import current_change
 from core.sessions.events import Event, Noticed, SnapshotTaken
 from core.sessions.handover import Handover, Write
 from core.sessions.lineage import lineage_of
-from core.tools.attach import LARGEST_KEPT, Attachments
+from core.tools.attach import LARGEST_KEPT, OutputAttacher
 from core.workspace.walk import seen_layout, walk
 from core.workspace.workspace import Workspace
 from storage.database import Transaction
@@ -51,8 +51,8 @@ class RunOutputs:
         return bool(await to_thread.run_sync(self._attachments.warning, 0))
 
     @property
-    def _attachments(self) -> Attachments:
-        return Attachments(self.workspace, self.artifacts, self.secrets, self.journal.history)
+    def _attachments(self) -> OutputAttacher:
+        return OutputAttacher(self.workspace, self.artifacts, self.secrets, self.journal.history)
 
     async def save_diff(self, before: str, tree: str) -> None:
         """A run that waits is saved more than once, and only its latest diff is kept."""

@@ -36,7 +36,7 @@ class Neighbours(Protocol):
         """About how much all other threads' checkouts take."""
 
 
-class Record(BaseModel):
+class ShareRecord(BaseModel):
     """What outlasts a run and a restart."""
 
     subagents: frozenset[str] = frozenset()
@@ -63,11 +63,11 @@ class Overrun:
         return f"{PASSED}\n{held}" + f" The largest: {largest}." * bool(largest)
 
 
-def record_of(home: Path) -> Record:
+def record_of(home: Path) -> ShareRecord:
     try:
-        return Record.model_validate_json(Layout(home).share.read_bytes())
+        return ShareRecord.model_validate_json(Layout(home).share.read_bytes())
     except (OSError, ValidationError):
-        return Record()
+        return ShareRecord()
 
 
 async def _nothing() -> int:

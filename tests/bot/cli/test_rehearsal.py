@@ -12,13 +12,13 @@ from bot.cli.local import original as looking
 from bot.cli.local.original import sign_of_life
 from bot.cli.local.rehearsal import as_rehearsal
 from bot.config import load
-from core.backup.archive import Original
+from core.backup.archive import OriginalService
 from core.backup.roll_call import answer_roll_calls, call_the_roll
 from storage.data_folder import own_data_folder
 from storage.database import Database
 from storage.files.folder import FolderBlobs
 from storage.upkeep import restores
-from storage.upkeep.restores import Role
+from storage.upkeep.restores import CopyRole
 from tests.standins.slack import SlackStandin
 
 
@@ -30,7 +30,7 @@ async def test_only_the_services_own_answer_at_its_address_counts(folder, answer
     app = web.Application()
     app.router.add_get("/healthz", health)
     async with TestServer(app) as server:
-        original = Original(public_url=str(server.make_url("/")))
+        original = OriginalService(public_url=str(server.make_url("/")))
         assert bool(await sign_of_life(load(), original)) is is_alive
     assert await sign_of_life(load(), original) is None
 
@@ -45,16 +45,16 @@ async def test_slacks_count_of_sockets_holds_unless_something_speaks_against_it(
         monkeypatch.setenv("THREADSMITH_SLACK__API_URL", slack.api_url)
         monkeypatch.setenv("SLACK_BOT_TOKEN", slack.bot_token)
         monkeypatch.setenv("SLACK_APP_TOKEN", slack.app_token)
-        assert await sign_of_life(load(), Original()) is None
+        assert await sign_of_life(load(), OriginalService()) is None
 
         headers = {"Authorization": f"Bearer {slack.app_token}"}
         opened = await http.post(f"{slack.api_url.rstrip('/')}/apps.connections.open", headers=headers)
         async with http.ws_connect((await opened.json())["url"]) as socket:
             await socket.receive()
-            assert "another open socket" in await sign_of_life(load(), Original())
-            assert await sign_of_life(load(), Original(is_stopped=True)) is None
+            assert "another open socket" in await sign_of_life(load(), OriginalService())
+            assert await sign_of_life(load(), OriginalService(is_stopped=True)) is None
             monkeypatch.setattr(looking, "_shared_bucket", bucket)
-            assert await sign_of_life(load(), Original()) is None
+            assert await sign_of_life(load(), OriginalService()) is None
 
 
 async def test_the_socket_with_which_another_node_asks_is_no_sign(folder, monkeypatch):
@@ -65,7 +65,7 @@ async def test_the_socket_with_which_another_node_asks_is_no_sign(folder, monkey
 
     monkeypatch.setattr(looking, "MOST_SECONDS_BETWEEN_COUNTS", 0)
     monkeypatch.setattr(looking, "_has_other_sockets", has_others)
-    assert await sign_of_life(load(), Original()) is None
+    assert await sign_of_life(load(), OriginalService()) is None
 
 
 async def test_a_service_answers_through_the_bucket_and_an_old_answer_is_none(tmp_path):
@@ -82,10 +82,10 @@ async def test_a_service_answers_through_the_bucket_and_an_old_answer_is_none(tm
 
 async def test_a_rehearsal_stays_one_until_it_is_told_to_take_over(folder, tmp_path):
     (folder / "threadsmith.toml").write_text('[server]\ndata_dir = "."')
-    config, original = load(), Original(data_dir=str(tmp_path / "live")).model_dump()
+    config, original = load(), OriginalService(data_dir=str(tmp_path / "live")).model_dump()
     database = Database(config.database_url)
     await database.migrate()
-    await database.write(lambda tx: restores.mark_copy(tx, Role.UNDECIDED, original))
+    await database.write(lambda tx: restores.mark_copy(tx, CopyRole.UNDECIDED, original))
     await database.close()
 
     with own_data_folder(tmp_path / "live"):

@@ -10,7 +10,7 @@ from core.cleanup.mirrors import MirrorPruner
 from core.cleanup.report import NotRemoved
 from core.git.borrowed import named_by_checkout
 from core.git.commits import Graph
-from core.git.mirror_guard import Turn
+from core.git.mirror_guard import MirrorTurn
 from core.git.pruning import Pruning
 from core.git.spare_checkout import FEWEST_FILES
 from core.sandbox.folder import Folder
@@ -156,12 +156,15 @@ async def test_nothing_goes_beside_a_run_or_a_backup_and_no_run_starts_while_it_
     monkeypatch.setattr(mirrors, "SECONDS_BETWEEN_ATTEMPTS", 0)
     drop_leak(bench)
     await add_session(bench, "busy", running=True)
-    for busy in (bench.lock.hold("busy", wait=False), bench.mirror.guard.wait_for(Turn.DELETE, shared=True)):
+    for busy in (
+        bench.lock.hold("busy", wait=False),
+        bench.mirror.guard.wait_for(MirrorTurn.DELETE, shared=True),
+    ):
         async with busy:
             assert [type(each) for each in await sweep(bench)] == [NotRemoved]
     assert await held(bench, bench.leak)
 
-    with bench.mirror.guard.take(Turn.DELETE):
+    with bench.mirror.guard.take(MirrorTurn.DELETE):
         starting = asyncio.create_task(bench.mirror.require(bench.head))
         await bench.workspaces.fetch("shop")
         assert not starting.done()

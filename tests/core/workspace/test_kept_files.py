@@ -10,7 +10,7 @@ from core.git import patches
 from core.git.agent_git import local_tips
 from core.git.measuring import Measurer
 from core.git.trees import BLOCK
-from core.workspace.extras import Area, names_of
+from core.workspace.extras import KeptArea, names_of
 from storage.cluster import deposits
 from storage.files.folder import FolderBlobs
 from tests.core.workspace.bench import sh
@@ -30,7 +30,7 @@ async def measure(workspace):
 
 async def save(kept, workspace):
     folders = workspace.store.folders
-    found = await kept.find(folders, await measure(workspace), list(Area))
+    found = await kept.find(folders, await measure(workspace), list(KeptArea))
     new, old = await kept.upload("one", folders, found)
     await kept.bucket.database.write(lambda tx: deposits.swap(tx, new, old))
     return new
@@ -90,17 +90,19 @@ async def test_only_what_can_be_made_again_is_dropped_unnamed(bench, kept):
     async with bench.open() as workspace:
         await sh(workspace, work)
         change, folders = await measure(workspace), workspace.store.folders
-    found = await KeptFiles(kept.bucket, 500_000).find(folders, change, list(Area))
+    found = await KeptFiles(kept.bucket, 500_000).find(folders, change, list(KeptArea))
 
-    assert {"/".join(each.parts) for each in found[Area.CHECKOUT].kept} == {
+    assert {"/".join(each.parts) for each in found[KeptArea.CHECKOUT].kept} == {
         "build/edited",
         "build/results.csv",
     }
-    assert names_of(Area.CHECKOUT, found[Area.CHECKOUT].dropped) == ["large.log"]
-    assert [name for name in names_of(Area.HOME, found[Area.HOME].kept) if name[2] != "."] == ["~/notes"]
-    assert not any(".cache" in each.parts for each in found[Area.HOME].kept)
-    tight = (await KeptFiles(kept.bucket, 2 * BLOCK).find(folders, change, list(Area)))[Area.GIT]
-    assert (tight.kept, names_of(Area.GIT, tight.dropped)) == ([], [".git"])
+    assert names_of(KeptArea.CHECKOUT, found[KeptArea.CHECKOUT].dropped) == ["large.log"]
+    assert [name for name in names_of(KeptArea.HOME, found[KeptArea.HOME].kept) if name[2] != "."] == [
+        "~/notes"
+    ]
+    assert not any(".cache" in each.parts for each in found[KeptArea.HOME].kept)
+    tight = (await KeptFiles(kept.bucket, 2 * BLOCK).find(folders, change, list(KeptArea)))[KeptArea.GIT]
+    assert (tight.kept, names_of(KeptArea.GIT, tight.dropped)) == ([], [".git"])
 
 
 async def test_a_merge_becomes_one_patch_and_what_the_origin_has_becomes_none(bench, tmp_path):
