@@ -360,7 +360,8 @@ async def test_a_slow_look_up_holds_the_posts_and_not_the_run_or_other_channels(
         each.release()
     await world.slack.wait_for(root, "At last.")
     assert ALLOW not in ever_shown(world, where)
-    assert world.slack.messages(shared) == [await world.slack.wait_for_message(shared, button=ALLOW)]
+    card = await world.slack.wait_for_message(shared, button=ALLOW)
+    assert world.slack.messages(shared) == [card]
 
 
 async def test_an_audience_that_cant_be_learnt_holds_the_request_and_says_why(world):

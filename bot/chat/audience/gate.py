@@ -90,7 +90,9 @@ class AudienceGate:
         """Whether its channel was looked at lately enough. If not, `on_answer` follows."""
         if not (isinstance(outgoing, Post | Upload) and not self._chat.is_direct(outgoing.channel)):
             return True
-        within = PROGRESS_SECONDS if row.urgency == Urgency.PROGRESS else ANSWER_SECONDS
+        # An answer may be waiting for the look that is under way, and progress must not overtake it.
+        is_lenient = row.urgency == Urgency.PROGRESS and not self._lookups.is_asking(outgoing.channel)
+        within = PROGRESS_SECONDS if is_lenient else ANSWER_SECONDS
         return self._lookups.is_known(outgoing.channel, within)
 
     async def holds_post(self, row: OutboxRow, outgoing: Outgoing) -> bool:

@@ -46,6 +46,9 @@ class AudienceLookups:
             self._running[channel] = asyncio.create_task(self._look_up(channel, fresh=not found))
         return False
 
+    def is_asking(self, channel: str) -> bool:
+        return channel in self._running
+
     def last(self, channel: str) -> Audience | None:
         return found.audience if (found := self._found.get(channel)) else None
 

@@ -82,12 +82,17 @@ def sandbox():
 
 
 @pytest.fixture
-def lab(tmp_path, database, sandbox, monkeypatch):
+def own_python(monkeypatch):
+    """It has pytest, which the machine's may lack."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def lab(tmp_path, database, sandbox, own_python):
     return Lab(Bench(tmp_path, sandbox), database)
 
 
 @pytest.fixture
-def unconfined(tmp_path, database):
+def unconfined(tmp_path, database, own_python):
     """Its checks can keep count in a file outside their checkouts."""
     return Lab(Bench(tmp_path, Unconfined()), database)
