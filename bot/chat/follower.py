@@ -32,6 +32,7 @@ from storage.work.events import StoredEvent
 POLL_SECONDS = 10
 # Progress is batched once a second. Cards and answers are sent at once.
 ROUTINE_DELAY_SECONDS = 1
+PATIENCE_SECONDS = 0.5
 TROUBLE = "trouble"
 
 logger = structlog.get_logger()
@@ -62,7 +63,8 @@ class Follower:
     def __init__(self, database: Database, scheduler: Scheduler, chat: Chat, public_url: str | None) -> None:
         self._database, self._chat, self._public_url = database, chat, public_url
         self._due_at: dict[str, float] = {}
-        self._busy: set[str] = set()
+        self._busy: dict[str, float] = {}
+        """When each attempt that is under way began."""
         self._doubted: set[str] = set()
         """An attempt at these has failed, or may have, so the next is counted before it begins."""
         self._tasks = asyncio.TaskGroup()
@@ -100,13 +102,18 @@ class Follower:
                 self._note(session_id)
 
     async def _follow_changed(self) -> float | None:
-        """Threads go side by side, so that a slow one holds up no other."""
+        """One thread at a time, so that in a rush each pass takes in more. None waits for a slow one."""
         now = time.monotonic()
-        for session_id in [each for each, at in self._due_at.items() if at <= now and each not in self._busy]:
-            del self._due_at[session_id]
-            self._busy.add(session_id)
-            self._tasks.create_task(self._attempt(session_id))
-        return min((at - now for each, at in self._due_at.items() if each not in self._busy), default=None)
+        waiting = [(at, each) for each, at in self._due_at.items() if each not in self._busy]
+        if not waiting:
+            return None
+        due_at, session_id = min(waiting)
+        if (pause := max([due_at, *(began + PATIENCE_SECONDS for began in self._busy.values())]) - now) > 0:
+            return pause
+        del self._due_at[session_id]
+        self._busy[session_id] = now
+        self._tasks.create_task(self._attempt(session_id))
+        return PATIENCE_SECONDS
 
     async def _attempt(self, session_id: str) -> None:
         try:
@@ -124,7 +131,7 @@ class Follower:
             await asyncio.sleep(PAUSE_AFTER_FAILURE)
             self._note(session_id)
         finally:
-            self._busy.discard(session_id)
+            del self._busy[session_id]
             self._loop.wake()
 
     def _count_attempt(self, session_id: str, tx: Transaction) -> None:

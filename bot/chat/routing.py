@@ -89,6 +89,8 @@ class Router:
                 return nothing()
 
     async def _message(self, item: InboxItem, message: IncomingMessage) -> Writes:
+        if message.addressed:
+            self.gate.look_ahead(message.channel)
         thread, held = await self.database.read(lambda tx: _thread_or_held_request(tx, message))
         text = parsing.without_greeting(message.text, self.chat.platform.me.id)
         if (

@@ -91,6 +91,7 @@ class Environment:
         self._services = ProjectServices(self._launcher, secrets)
         self._turn = asyncio.Lock()
         self._lease: Lease | None = None
+        self._plans: dict[str, Plan] = {}
         self._is_attached = False
         self._provided_for: tuple[str, str] | None = None
         self._problems: list[EnvironmentBroken] = []
@@ -100,8 +101,11 @@ class Environment:
         self._looked_at: str | None = None
 
     async def plan(self) -> Plan:
-        """The configured branch's, as of this checkout's base."""
-        return await self._environments.planner.trusted(self._worktree.base.commit)
+        """The configured branch's, as of this checkout's base. A new setup counts from the next run."""
+        base = self._worktree.base.commit
+        if not (known := self._plans.get(base)) or known.error:
+            known = self._plans[base] = await self._environments.planner.trusted(base)
+        return known
 
     async def plan_for(self, tree: str, draft: SetupDraft | None = None) -> Plan:
         return await self._environments.planner.for_tree(await self.plan(), self._worktree.store, tree, draft)

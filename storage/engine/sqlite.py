@@ -19,6 +19,8 @@ class Sqlite:
         self.engine = sa.create_engine(
             url,
             connect_args={"timeout": LOCK_WAIT_SECONDS},
+            # Each of the database's threads keeps one. A new connection has to read the whole schema.
+            pool_size=8,
             hide_parameters=True,
             json_deserializer=_json_or_text,
         )

@@ -4,6 +4,8 @@ import hashlib
 import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -62,8 +64,12 @@ def of_kinds(tx: Transaction, session_id: str, kinds: Collection[str]) -> list[S
 
 def first_of(tx: Transaction, session_id: str, seq: int, kinds: Collection[str]) -> StoredEvent | None:
     """The first event after `seq` of one of these kinds."""
-    query = _AFTER.where(events.c.kind.in_(kinds)).limit(1)
-    return tx.first(StoredEvent, query, session_id=session_id, seq=seq)
+    return tx.first(StoredEvent, _first_of(tuple(kinds)), session_id=session_id, seq=seq)
+
+
+@cache
+def _first_of(kinds: tuple[str, ...]) -> sa.Select[Any]:
+    return _AFTER.where(sa.or_(*(events.c.kind == each for each in kinds))).limit(1)
 
 
 def first_broken_seq(last_hash: str, log: Sequence[StoredEvent]) -> int | None:

@@ -53,6 +53,11 @@ class AudienceGate:
         self._lookups.clear()
         self.on_answer()
 
+    def look_ahead(self, channel: str) -> None:
+        """So that the answer comes while the asker is being looked up."""
+        if not self._chat.is_direct(channel):
+            self._lookups.is_known(channel, ANSWER_SECONDS)
+
     async def audience(self, channel: str, at_most: float | None = LONGEST_WAIT_SECONDS) -> Audience | None:
         """For a request. None if that takes longer: then its run begins, and only its posts wait."""
         if self._chat.is_direct(channel):

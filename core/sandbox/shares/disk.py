@@ -37,7 +37,10 @@ class Accounts(Protocol):
 
 
 def space_at(folder: Path) -> Space:
-    found = os.statvfs(next(path for path in (folder, *folder.parents) if path.exists()))
+    try:
+        found = os.statvfs(folder)
+    except FileNotFoundError:
+        return space_at(folder.parent)
     return Space(
         free=found.f_bavail * found.f_frsize,
         used=(found.f_blocks - found.f_bfree) * found.f_frsize,
