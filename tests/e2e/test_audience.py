@@ -419,3 +419,23 @@ async def test_sessions_turn_private_with_their_channel_also_after_the_bot_has_l
     await world.crash()
     is_private = "select 1 from sessions where private and id = ?"
     await until(lambda: world.query(is_private, world.session_id(root)), "the session to be private")
+
+
+async def test_on_postgres_a_request_and_a_post_are_held_then_moved_or_allowed(tmp_path):
+    async with open_world(tmp_path, postgres=True) as world:
+        slack, where, hold = world.slack, channel(world), Hold("Held on its way.")
+        running = await ask(world, where, hold)
+        await hold.reached()
+        await slack.share(where, "TPARTNER")
+        await world.settle()
+        hold.release()
+        waiting = await ask(world, where, "Held at the start.")
+        await slack.click(await slack.wait_for(running, button=MOVE), MOVE)
+        await slack.wait_for(await slack.wait_for_message(slack.dm("UALICE"), "Moved here"), "on its way")
+        assert "Held" not in ever_shown(world, where)
+
+        await slack.click(await slack.wait_for(waiting, button=ALLOW), ALLOW)
+        await slack.wait_for(waiting, "Held at the start.")
+        await slack.click(await slack.wait_for_ephemeral("UALICE", button="Revoke"), "Revoke")
+        await slack.wait_for_ephemeral("UALICE", "Revoked")
+        await slack.wait_for(await ask(world, where, "Held again."), button=ALLOW)
