@@ -43,8 +43,9 @@ _ENV = {
     # Otherwise a command that is stopped has printed nothing.
     "PYTHONUNBUFFERED": "1",
 }
-# Its line comes once the watchdog knows of it. Started sooner, a command could outlive the service.
-_ONCE_WATCHED = ("/bin/sh", "-c", 'read -r line && exec "$@" </dev/null', "sh")
+# Its line comes once the watchdog knows of it. Started sooner, a command could outlive the service:
+# --die-with-parent misses a sandbox that is still being set up.
+_ONCE_WATCHED = "read -r _ || exit; exec </dev/null; "
 
 
 @dataclass(frozen=True)
@@ -310,15 +311,14 @@ class Launcher:
         )
         limited = limiter(limits, self.largest_file, confined=self.is_confined)
         # An image may have no prlimit, and one that it has can't be trusted to set the limits.
-        argv = [*([image.shell] if image else [*limited, self._shell]), "-c", job.command]
+        command = job.command if job.stdin else _ONCE_WATCHED + job.command
+        argv = [*([image.shell] if image else [*limited, self._shell]), "-c", command]
         env = {**job.env, **self._command_env(image)}
-        program = Program(argv, env, self.visible.checkout, job.stdin, not job.stdin, job.secrets)
+        program = Program(argv, env, self.visible.checkout, job.stdin or b"\n", not job.stdin, job.secrets)
         if network := await self.network():
             # These would only mislead tests that bring their own authority, or replay recorded requests.
             online = {} if self._is_cut_off and not job.is_install else {**PROXY_ENV, **self._sandbox_env}
             program = replace(program, env={**(image.env if image else {}), **online, **env})
-        else:
-            program = replace(program, argv=[*_ONCE_WATCHED, *argv], stdin=b"\n")
         extra = await asyncio.to_thread(self._shown, image, job.mounts) if job.mounts else []
         mounts = [
             *(Mount(MountAccess.WRITE, _TMP, self.folders.tmp), *(extra or shown)),

@@ -2,12 +2,14 @@ import asyncio
 import hashlib
 import sys
 import uuid
+from dataclasses import replace
 from pathlib import Path
 from subprocess import run
 
 import pytest
 
 from core.errors import FileError, WorkspaceError
+from core.sandbox import launcher, processes
 from core.sandbox.folder import Folder
 from core.workspace.outputs import MOST_FILES, OutputFile, read_output
 from tests.core.workspace.bench import changed, put, sh
@@ -144,3 +146,15 @@ async def test_only_regular_files_count_as_output(bench):
                 read_output(folder, name, 2 if name.startswith("sub") else 100)
         await sh(workspace, "cd $OUTPUT_DIR; touch {1..300}")
         assert len(await workspace.output_files()) == MOST_FILES
+
+
+async def test_a_command_never_begins_if_the_service_dies_before_its_watchdog_is_told(either, monkeypatch):
+    def with_no_go_ahead(program, bounds):
+        return processes.run(replace(program, stdin=b""), bounds)
+
+    async with either.open("one") as workspace:
+        await sh(workspace, "true")
+        with monkeypatch.context() as dying:
+            dying.setattr(launcher, "run", with_no_go_ahead)
+            await workspace.run("touch began", 60)
+        assert "began" not in await sh(workspace, "ls")
