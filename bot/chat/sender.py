@@ -69,6 +69,7 @@ class Sender:
         lowest = Urgency.NEEDED if rest else Urgency.PROGRESS
         now, rows, answers_due = await self._database.read(lambda tx: _backlog(tx, lowest))
         waiting_lanes, delays = set(busy.values()), [rest] if rest else []
+        needed = {row.key for row in rows if row.urgency == Urgency.NEEDED}
         # Threads take turns, so that one with much to post holds up no other in its channel.
         served_at = {row.lane: self._served_at.get(row.lane, 0) for row in rows}
         for row in sorted(rows, key=lambda row: (row.urgency, served_at[row.lane])):
@@ -77,6 +78,8 @@ class Sender:
                 continue
             if is_new:
                 waiting_lanes.add(row.lane)
+            if is_new and row.urgency == Urgency.PROGRESS and self._is_answering(row, needed):
+                continue
             if not (outgoing := _readable(row)) or row.claims >= 2 * MOST_FAILED_CLAIMS:
                 logger.error("A message kept failing or can't be read, and is set aside", key=row.key)
                 await self._database.write(partial(self._outbox.set_aside, row=row))
@@ -94,6 +97,11 @@ class Sender:
         if not rest and len(delays) > LONG_BACKLOG:
             self._resting_until = time.monotonic() + REST_SECONDS
         return min(delays, default=None)
+
+    def _is_answering(self, row: OutboxRow, needed: set[str]) -> bool:
+        """Whether an answer is on its way to this row's channel, which progress must not overtake."""
+        channel = row.lane.partition("/")[0]
+        return any(key in needed and lane.startswith(f"{channel}/") for key, lane in self._busy.items())
 
     def _delay(self, attempt: "_Attempt", answers_due: int) -> float:
         row = attempt.row

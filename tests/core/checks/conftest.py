@@ -81,18 +81,19 @@ def sandbox():
     return working_sandbox()
 
 
-@pytest.fixture
-def own_python(monkeypatch):
+def use_own_python(monkeypatch):
     """It has pytest, which the machine's may lack."""
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
 
 
 @pytest.fixture
-def lab(tmp_path, database, sandbox, own_python):
+def lab(tmp_path, database, sandbox, monkeypatch):
+    use_own_python(monkeypatch)
     return Lab(Bench(tmp_path, sandbox), database)
 
 
 @pytest.fixture
-def unconfined(tmp_path, database, own_python):
+def unconfined(tmp_path, database, monkeypatch):
     """Its checks can keep count in a file outside their checkouts."""
+    use_own_python(monkeypatch)
     return Lab(Bench(tmp_path, Unconfined()), database)
