@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
 
 from bot.chat.present import wording
@@ -17,6 +18,10 @@ from core.screen.masking import mask
 from core.text import counted
 
 FOLDER = Path(__file__).parent
+_TAGS = {
+    ".css": Markup('<link rel="stylesheet" nonce="{}" href="{}">'),
+    ".js": Markup('<script type="module" nonce="{}" src="{}"></script>'),
+}
 
 
 def render(template: str, shown: Mapping[str, object]) -> str:
@@ -26,6 +31,18 @@ def render(template: str, shown: Mapping[str, object]) -> str:
 @cache
 def assets() -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in sorted((FOLDER / "static").iterdir())}
+
+
+@cache
+def edition() -> str:
+    """In each asset's path, where a module's relative imports inherit it."""
+    return hashlib.sha256(b"".join(assets().values())).hexdigest()[:10]
+
+
+@pass_context
+def _asset_tags(page: Context, *names: str) -> Markup:
+    folder = f"{page['root']}/static/{edition()}/"
+    return Markup("\n").join(_TAGS[Path(name).suffix].format(page["nonce"], folder + name) for name in names)
 
 
 @cache
@@ -50,7 +67,7 @@ def _environment() -> Environment:
         size=size_in_words,
     )
     environment.tests["web_address"] = markdown.is_web_address
-    environment.globals["edition"] = hashlib.sha256(b"".join(assets().values())).hexdigest()[:10]
+    environment.globals.update(assets=_asset_tags, edition=edition())
     return environment
 
 

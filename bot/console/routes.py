@@ -37,15 +37,17 @@ async def _send_asset(request: ConsoleRequest) -> web.Response:
     name = request.http.match_info["name"]
     if not (content := (await asyncio.to_thread(rendering.assets)).get(name)):
         raise Unseen("There is no such file.")
-    # Pages name them with a hash of their content.
-    headers = {"Content-Type": media_type(name), "Cache-Control": "max-age=31536000, immutable"}
+    headers = {"Content-Type": media_type(name)}
+    # During an upgrade, a page may come from a node with other files.
+    if request.http.match_info["edition"] == rendering.edition():
+        headers["Cache-Control"] = "max-age=31536000, immutable"
     return web.Response(body=content, headers=headers)
 
 
 _OPEN: tuple[tuple[str, str, OpenHandler], ...] = (
     ("GET", "/login/{key}", signing_in.offer),
     ("POST", "/login/{key}", signing_in.sign_in),
-    ("GET", "/static/{name}", _send_asset),
+    ("GET", "/static/{edition}/{name}", _send_asset),
 )
 _PAGES: tuple[tuple[str, str, SignedInHandler], ...] = (
     ("GET", "/", sessions.listing),

@@ -39,7 +39,7 @@ PROJECTS = {
 EDIT = call("bash", command="sed -i s/100/80/ rates.py")
 SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
 TOKEN = "ghp_" + "a1B2" * 9
-OPEN = ("/", "/console", "/console/login/{key}", "/console/static/{name}")
+OPEN = ("/", "/console", "/console/login/{key}", "/console/static/{edition}/{name}")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

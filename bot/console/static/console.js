@@ -1,22 +1,13 @@
 // Every page works without this. It keeps the timeline live, and sends forms without losing what was typed.
-const BUSY_MS = 1000, IDLE_MS = 3000, TOAST_MS = 9000, PATIENCE_MS = 30000, NEAR_END_PX = 160;
-const UNREACHABLE = "The service can't be reached.";
+import { drafts } from "./drafts.js";
+import { UNREACHABLE, announce, ask, complaint, localise, toast } from "./page.js";
+
+const BUSY_MS = 1000, IDLE_MS = 3000, NEAR_END_PX = 160;
 const KEPT_ANSWER = "answer";
 const timeline = document.querySelector("[data-follow]");
 // What the server last sent for each part, since the reader's copy changes as they open and type.
 const sent = new WeakMap();
-let toastTimer, pollTimer;
-
-function ask(url, options = {}) {
-  return fetch(url, { ...options, headers: { "X-Console": "1" }, signal: AbortSignal.timeout(PATIENCE_MS) });
-}
-
-function toast(text) {
-  const box = document.getElementById("toast");
-  Object.assign(box, { textContent: text ?? "", hidden: !text, onclick: () => toast() });
-  clearTimeout(toastTimer);
-  if (text) toastTimer = setTimeout(toast, TOAST_MS);
-}
+let pollTimer;
 
 function showAnswer(html) {
   const box = document.getElementById("answer");
@@ -24,14 +15,6 @@ function showAnswer(html) {
   document.getElementById("answer-body").innerHTML = html ?? "";
   box.hidden = !html;
   localise(box);
-}
-
-function localise(within) {
-  for (const time of within.querySelectorAll("time")) {
-    const when = new Date(time.dateTime);
-    const year = when.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
-    time.textContent = when.toLocaleString([], { year, month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
-  }
 }
 
 function pairs(old, fresh, selector) {
@@ -80,6 +63,7 @@ function absorb(html) {
   const wasAtEnd = distanceToEnd() < NEAR_END_PX;
   timeline.dataset.version = version;
   for (const region of document.querySelectorAll("[data-live]")) update(region, latest.getElementById(region.id));
+  announce(document, "console:updated", { latest });
   if (wasAtEnd) scrollToEnd();
 }
 
@@ -101,17 +85,14 @@ async function refresh() {
   return "";
 }
 
-async function complaint(response) {
-  const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
-  return isOurs ? response.text() : UNREACHABLE;
-}
-
 async function send(form, button) {
   const typed = form.querySelector("textarea"), text = typed?.value;
   const response = await ask(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(new FormData(form, button)) });
   if (!response.ok) return toast(await complaint(response));
   const outcome = await response.json();
   if (typed?.value.startsWith(text)) typed.value = typed.value.slice(text.length);
+  if (form.matches(".account")) drafts.clear();
+  if (!announce(form, "console:sent", outcome)) return;
   if (!timeline || outcome.location !== location.pathname) {
     if (outcome.answer) sessionStorage.setItem(KEPT_ANSWER, outcome.answer);
     return location.assign(outcome.location);
