@@ -44,7 +44,7 @@ def pytest_itemcollected(item):
 
 def pytest_collection_modifyitems(items):
     """The slow files first, so that all workers finish together."""
-    slow = ("table", "e2e", "chaos", "environment", "checks", "releases", "cli")
+    slow = ("table", "e2e", "console", "chaos", "environment", "checks", "releases", "cli")
     items.sort(key=lambda item: (*slow, item.path.parent.name).index(item.path.parent.name))
 
 

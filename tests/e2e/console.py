@@ -1,19 +1,14 @@
-"""People at the console: one with a bare HTTP client, and a real browser."""
+"""A person at the console, with a bare HTTP client. tests/console has the real browser."""
 
 import html
 import re
-import shutil
-from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import aiohttp
-from playwright.async_api import async_playwright, expect
 
-from tests.support import require, until
+from tests.support import until
 
 LINK = re.compile(r"https?://[\w.:/]+/console/login/[0-9a-f]+")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-expect.set_options(timeout=30_000)
 
 
 @dataclass
@@ -97,27 +92,3 @@ async def link_for(world, user, asking=None):
     known = len(links())
     await (asking or world.slack.slash("console", user=user))
     return (await until(lambda: links()[known:], "a sign-in link"))[0]
-
-
-@asynccontextmanager
-async def open_browser():
-    program = shutil.which("chromium")
-    require(program, "chromium is not installed")
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=QUIET)
-        yield browser
-        await browser.close()
-
-
-async def sign_in(page, link):
-    await page.goto(link)
-    await press(page, "Sign in")
-    await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
-
-
-async def press(page, label):
-    await page.get_by_role("button", name=label, exact=True).click()
-
-
-async def shows(page, text):
-    await expect(page.locator("main")).to_contain_text(text)

@@ -5,29 +5,19 @@ import html
 import re
 
 import pytest
-import pytest_asyncio
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
 from bot.console.routes import console_routes
+from tests.console.browser import file_fixture, in_browser_loop, open_console, press, shows, sign_in
 from tests.documents import picture
-from tests.e2e.console import (
-    Visitor,
-    buttons,
-    link_for,
-    open_browser,
-    press,
-    shows,
-    sign_in,
-    visitor_with,
-)
-from tests.e2e.ports import free_port
-from tests.e2e.world import allow_colleagues, open_world
+from tests.e2e.console import Visitor, buttons, link_for, visitor_with
+from tests.e2e.world import allow_colleagues
 from tests.standins.model import Hold, call, calls
 from tests.support import git, until
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = in_browser_loop
 
 CHECKS = [{"name": "rates", "run": "echo checking the rates; grep -q FREE_FROM rates.py"}]
 ASKS = [{"tool": "bash", "prefix": "echo", "action": "ask"}]
@@ -42,32 +32,11 @@ TOKEN = "ghp_" + "a1B2" * 9
 OPEN = ("/", "/console", "/console/login/{key}", "/console/static/{edition}/{name}")
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+@file_fixture
 async def world(tmp_path_factory):
-    port = free_port()
-    server = {"port": port, "public_url": f"http://127.0.0.1:{port}"}
-    async with open_world(tmp_path_factory.mktemp("console"), projects=PROJECTS, server=server) as world:
+    async with open_console(tmp_path_factory.mktemp("console"), projects=PROJECTS) as world:
         allow_colleagues(world, "CGENERAL", "vault")
-        world.alice = await visitor_with(await link_for(world, "UALICE"))
-        world.bob = await visitor_with(await link_for(world, "UBOB"))
         yield world
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with open_browser() as browser:
-        yield browser
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(world, browser):
-    async with await browser.new_context(base_url=world.service.url) as context:
-        page, complaints = await context.new_page(), []
-        page.on("pageerror", lambda error: complaints.append(error))
-        page.on("console", lambda said: "Security Policy" in said.text and complaints.append(said.text))
-        await sign_in(page, await link_for(world, "UALICE"))
-        yield page
-        assert complaints == []
 
 
 async def test_from_a_request_to_its_diff_in_a_browser(world, page):
