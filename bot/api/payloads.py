@@ -188,6 +188,9 @@ class Session(Payload):
     model: str | None
     link: str | None = Field(description="Its Slack thread.")
     latest_run_id: str | None
+    headline: str | None = Field(
+        default=None, description="The verdict on its files as they are, whichever run gave it."
+    )
     last_event: int = Field(description="Stream from here to get only what is new.")
     created_at: datetime
     active_at: datetime

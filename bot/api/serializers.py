@@ -23,6 +23,7 @@ from core.sessions.events import (
 )
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, MoreBudget, Need, Question, parse_need
+from core.sessions.standing import Standing
 from core.sessions.verbs.changed_tests import ChangedTestsReview
 from core.sessions.verdicts import ChangedTests, Report
 from storage.database import Transaction
@@ -96,6 +97,7 @@ def describe_need(need: Need) -> dict[str, Any]:
 def describe_session(tx: Transaction, session: Session) -> payloads.Session:
     latest = runs.latest(tx, session.id)
     own = {"latest_run_id": latest and latest.id, "last_event": session.last_seq}
+    own["headline"] = session.standing and Standing(session.standing).headline
     return payloads.Session.model_validate(vars(session) | own)
 
 

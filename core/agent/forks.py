@@ -6,11 +6,12 @@ from core.agent.context.context import RECAP, ModelContext
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
-from core.sessions import log, other_projects
+from core.sessions import log, other_projects, standing
 from core.sessions.events import Forked, Noticed, Passage, SourceSession
 from core.sessions.history import History, read_history
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.conversation import Conversation
+from core.sessions.verdicts import Report
 from core.sessions.visibility import seen_session
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolResult
 from storage.database import Transaction
@@ -41,7 +42,9 @@ class Forks:
         )
         sessions.update(tx, fork.id, mode=source.mode, model=source.model, pull_request=source.pull_request)
         other_projects.inherit(tx, source, fork)
-        log.append(tx, fork.id, None, _forked(actor, source, history))
+        forked = _forked(actor, source, history, standing.for_fork(history, runs.active(tx, source.id)))
+        log.append(tx, fork.id, None, forked)
+        standing.store(tx, fork, forked.checks)
         log.append(tx, source.id, None, Noticed(text=f"{actor.name} forked this thread into a new one."))
         self.conversation.call_tool(tx, fork.id, actor, FORK.name, {})
         return sessions.get(tx, fork.id)
@@ -60,7 +63,7 @@ def _require_at_rest(tx: Transaction, source: Session, history: History) -> None
         raise Refused("This thread's latest files aren't saved. Type !check to save them, then fork.")
 
 
-def _forked(actor: Actor, source: Session, history: History) -> Forked:
+def _forked(actor: Actor, source: Session, history: History, checks: Report | None) -> Forked:
     context = ModelContext(history.entries)
     return Forked(
         actor=actor,
@@ -69,6 +72,7 @@ def _forked(actor: Actor, source: Session, history: History) -> Forked:
         kept=context.kept,
         tree=history.snapshot,
         seen=history.seen,
+        checks=checks,
     )
 
 

@@ -12,9 +12,7 @@ from core.sessions.events import (
 )
 from core.sessions.history import History
 from core.sessions.lineage import lineage_of
-from core.sessions.verdicts import Report, Verdict, unverified
-from storage.database import Transaction
-from storage.work import run_facts
+from core.sessions.verdicts import Report, unverified
 from storage.work.runs import Run, RunStatus
 
 UNRECORDED = "I couldn't record the files as they are now, so nothing was checked. Type !check to try again."
@@ -71,16 +69,6 @@ def closing_report(history: History, run: Run) -> Report | None:
     return report.model_copy(
         update={"reworks": reworks, "callouts": callouts, "evidence": kept.get(report.tree)}
     )
-
-
-def headline_of(tx: Transaction, run: Run | None) -> str | None:
-    """The run's row has only the verdict, and `unverified` has two headlines."""
-    if not (run and run.verdict):
-        return None
-    ended = run_facts.last_event(tx, run, "run_ended") if run.verdict == Verdict.UNVERIFIED else None
-    if ended and (report := RunEnded.model_validate_json(ended.data).checks):
-        return report.headline
-    return Verdict(run.verdict).label
 
 
 def _first_tree(history: History, run: Run) -> str:

@@ -1,8 +1,8 @@
-"""The tables of the console's sign-in."""
+"""The tables of the console's sign-in, and of reviews that are being written."""
 
-from sqlalchemy import Column, Double, Table, Text
+from sqlalchemy import Column, Double, Index, Integer, Table, Text
 
-from storage.engine.tables import metadata
+from storage.engine.tables import metadata, session_id_column
 
 console_keys = Table(
     "console_keys",
@@ -14,3 +14,20 @@ console_keys = Table(
 )
 
 console_address = Table("console_address", metadata, Column("url", Text, primary_key=True))
+
+draft_comments = Table(
+    "draft_comments",
+    metadata,
+    Column("id", Text, primary_key=True),
+    session_id_column(),
+    Column("author", Text, nullable=False),
+    Column("tree", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("side", Text, nullable=False),
+    Column("first_line", Integer, nullable=False),
+    Column("last_line", Integer, nullable=False),
+    Column("code", Text, nullable=False),
+    Column("text", Text, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Index("draft_comments_by_session", "session_id", "author"),
+)

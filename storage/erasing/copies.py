@@ -16,7 +16,7 @@ from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
 from storage.chat.tables import defaults, inbox, outbox, threads
 from storage.cluster.tables import deposits
-from storage.console.tables import console_keys
+from storage.console.tables import console_keys, draft_comments
 from storage.database import Transaction
 from storage.files.tables import artifacts
 from storage.projects.tables import check_attempts, notes
@@ -138,6 +138,7 @@ def delete_belongings(tx: Transaction, people: Collection[str]) -> None:
     tx.execute(notes.delete().where(notes.c.author.in_(people)))
     tx.execute(schedules.delete().where(_own_schedules(people)))
     tx.execute(defaults.delete().where(defaults.c.holder.in_(people)))
+    tx.execute(draft_comments.delete().where(draft_comments.c.author.in_(people)))
     tx.execute(console_keys.delete().where(console_keys.c.holder.in_(people)))
     _empty_inbox(tx, _holds(sa.cast(inbox.c.payload, sa.Text), "user", people, gap=" "))
 
@@ -170,6 +171,7 @@ def _places(ids: Collection[str]) -> Iterator[tuple[sa.Column[Any], Condition]]:
         check_attempts.c.log,
         check_attempts.c.result,
         artifacts.c.title,
+        draft_comments.c.code,
         webhook_messages.c.body,
     ):
         yield column, column.table.c.session_id.in_(ids)

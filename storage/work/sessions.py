@@ -39,6 +39,8 @@ class Session:
     active_at: float
     is_companion: bool = False
     """It holds its parent's thread's change to another project. See `core.sessions.companions`."""
+    standing: str | None = None
+    """The verdict on its files as they are, for lists. See `core.sessions.standing`."""
 
     @property
     def is_subagent(self) -> bool:
@@ -70,6 +72,7 @@ class Changes(TypedDict, total=False):
     last_seq: int
     last_hash: str
     active_at: float
+    standing: str | None
 
 
 # Built once, because every step runs them. See `Transaction.execute`.

@@ -27,6 +27,8 @@ sessions = Table(
     Column("created_at", Double, nullable=False),
     Column("active_at", Double, nullable=False),
     Column("is_companion", Boolean, nullable=False, server_default=sa.false()),
+    Column("standing", Text),
+    Index("sessions_by_standing", "standing"),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),
     Index("sessions_by_parent", "parent_id", "active_at"),

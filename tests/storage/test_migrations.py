@@ -17,8 +17,17 @@ ZEROS = dict.fromkeys(("ordered_seq", "epoch", "last_seq", "created_at", "active
 SESSION = {"project": "shop", "owner": "UALICE", "title": "", "private": True, "last_hash": "", **ZEROS}
 THREAD = {"ts": "1.0", "cursor": 0, "view": {}, "talk": {}, "caught_up_ts": "1.0"}
 MESSAGE = {"key": "old", "lane": "C1/1.0", "payload": {"text": "Hi"}, "status": "pending", "claims": 0}
+RUN = {"project": "shop", "status": "done", "requesters": [], "is_order": False, "changes": [], "ended_at": 9}
+RUN |= dict.fromkeys(("heard_seq", "claims", "steps", "seconds", "usd"), 0)
+VERDICTS = [("C1", "passed"), ("C1", "failed"), ("C1", None), ("D1", "unverified")]
+ENDED = '{"text":"","verdict":"unverified","checks":{"verdict":"unverified","cause":"tests_changed"}}'
 OLD_ROWS = {
     "sessions": [{"id": channel, **SESSION} for channel in ("C1", "D1")],
+    "runs": [
+        {"id": str(at), "session_id": session, "verdict": verdict, "created_at": at, **RUN}
+        for at, (session, verdict) in enumerate(VERDICTS)
+    ],
+    "events": [{"session_id": "D1", "seq": 1, "at": 0, "kind": "run_ended", "data": ENDED, "hash": ""}],
     "slack_threads": [{"session_id": channel, "channel": channel, **THREAD} for channel in ("C1", "D1")],
     "slack_inbox": [{"ts": "1.0", "received_at": 0, **MESSAGE}],
     "slack_outbox": [{"urgency": 0, "version": 1, "due_since": 0, **MESSAGE}],
@@ -55,6 +64,7 @@ async def test_old_rows_are_kept_and_new_ones_can_be_added(empty, fill):
 
         assert compare_metadata(MigrationContext.configure(tx.connection), whole_schema()) == []
         assert sorted(sessions.ids(tx)) == ["C1", "D1"]
+        assert [sessions.get(tx, each).standing for each in ("C1", "D1")] == ["failed", "tests_changed"]
         assert [threads.get(tx, each).is_direct for each in ("C1", "D1")] == [False, True]
         assert inbox.find(tx, "old").payload == outbox.get(tx, "old").payload == {"text": "Hi"}
         assert outbox.get(tx, "new").id > outbox.get(tx, "old").id

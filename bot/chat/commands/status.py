@@ -35,14 +35,14 @@ from core.schedules import summaries
 from core.sessions import family, repositories
 from core.sessions.lifecycle import spending
 from core.sessions.needs import parse_need
-from core.sessions.run_verdicts import headline_of
+from core.sessions.standing import at_rest
 from core.text import counted
 from storage.automation import schedules
 from storage.chat import defaults, threads
 from storage.chat.threads import Thread
 from storage.database import Database, Transaction
 from storage.work import runs, sessions, usage, waits
-from storage.work.runs import Run, RunStatus
+from storage.work.runs import RunStatus
 from storage.work.sessions import Session
 from storage.work.usage import Totals
 
@@ -55,9 +55,6 @@ _STATES = {
     RunStatus.QUEUED: "Queued",
     RunStatus.RUNNING: "Working",
     RunStatus.WAITING: "Waiting for a person",
-    RunStatus.DONE: "Done",
-    RunStatus.FAILED: "Failed",
-    RunStatus.CANCELLED: "Stopped",
 }
 
 
@@ -107,12 +104,12 @@ def show_status(tx: Transaction, invocation: Invocation) -> Message:
         [
             "\n",
             Bold(f"In {each.project}:"),
-            f" {_state(tx, runs.latest(tx, each.id))} · {governance.mode(each)} mode",
+            f" {_state(tx, each)} · {governance.mode(each)} mode",
         ]
         for each in invocation.sessions_here(tx)[1:]
         if each.project in governance.settings.projects
     ]
-    return say(Bold(_state(tx, run)), spent, "\n", " · ".join(facts), others)
+    return say(Bold(_state(tx, session)), spent, "\n", " · ".join(facts), others)
 
 
 @subcommand(
@@ -207,7 +204,7 @@ class _Listed:
 
 def _own_sessions(tx: Transaction, person: str) -> list[_Listed]:
     return [
-        _Listed(session, threads.of_session(tx, session.id), _state(tx, runs.latest(tx, session.id)))
+        _Listed(session, threads.of_session(tx, session.id), _state(tx, session))
         for session in sessions.recent(tx, person, MOST_SESSIONS)
     ]
 
@@ -221,15 +218,15 @@ def _waiting_for(tx: Transaction, verbs: Verbs, actor: Actor) -> list[_Listed]:
     ]
 
 
-def _state(tx: Transaction, run: Run | None) -> str:
-    if not run:
+def _state(tx: Transaction, session: Session) -> str:
+    if not (run := runs.latest(tx, session.id)):
         return "Not started"
     if run.held_until:
         return "Waiting for the model"
     if run.status == RunStatus.WAITING and not family.needs_a_person(tx, run):
         others = [each.label for each in family.awaited_companions(tx, run).values()]
         return f"Waiting for the change in {', '.join(others)}" if others else "Waiting for sub-agents"
-    return (run.status == RunStatus.DONE and headline_of(tx, run)) or _STATES[RunStatus(run.status)]
+    return _STATES.get(RunStatus(run.status)) or at_rest(tx, session, run).words
 
 
 def _own_usage(tx: Transaction, person: str) -> dict[str, Totals]:

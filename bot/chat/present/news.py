@@ -18,6 +18,7 @@ from core.sessions.events import (
     SubagentStarted,
 )
 from core.sessions.log import Entry
+from core.sessions.verdicts import Verdict
 from storage.work.runs import RunStatus
 
 WHOLE_MESSAGE = "message.txt"
@@ -123,7 +124,8 @@ def compacted(event: Compacted, _entry: Entry, _context: ThreadContext) -> Shown
 
 
 @presents(events.Forked)
-def forked(event: events.Forked, _entry: Entry, _context: ThreadContext) -> Shown:
+def forked(event: events.Forked, _entry: Entry, context: ThreadContext) -> Shown:
+    context.view.checks_fail = bool(event.checks and event.checks.verdict is Verdict.FAILED)
     return detail(f"Forked from “{event.source.title}”", page=f"/sessions/{event.source.session_id}")
 
 

@@ -10,8 +10,7 @@ from bot.console.request import SignedInRequest
 from core.config.projects import Mode
 from core.sessions import requesters
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from core.sessions.run_verdicts import headline_of
-from core.sessions.verdicts import Verdict
+from core.sessions.standing import Standing, at_rest
 from storage.console import browsing, search
 from storage.database import Transaction
 from storage.work import runs
@@ -19,7 +18,7 @@ from storage.work.runs import Run, RunStatus
 from storage.work.sessions import Session
 
 _WAITING = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
-_TONES = {Verdict.PASSED: "good", Verdict.FAILED: "bad"}
+_TONES = {Standing.PASSED: "good", Standing.FAILED: "bad"}
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,20 @@ class SessionStatus:
 
 def state_of(tx: Transaction, session: Session) -> SessionStatus:
     run = runs.latest(tx, session.id)
-    return SessionStatus(session, run, *(_in_a_word(tx, run) if run else ("New", "")))
+    return SessionStatus(session, run, *(_in_a_word(tx, session, run) if run else ("New", "")))
 
 
-def _in_a_word(tx: Transaction, run: Run) -> tuple[str, str]:
+def _in_a_word(tx: Transaction, session: Session, run: Run) -> tuple[str, str]:
     if run.ended_at is None:
         if pending := browsing.pending_waits(tx, run.session_id):
             return _WAITING[type(parse_need(pending[0].need))], "warn"
         if run.held_until:
             return "Waiting for the model", ""
         return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
-    if run.status != RunStatus.DONE:
-        return ("Failed", "bad") if run.status == RunStatus.FAILED else ("Stopped", "")
-    if run.verdict and (headline := headline_of(tx, run)):
-        return headline, _TONES.get(Verdict(run.verdict), "warn")
-    return "Done", ""
+    state = at_rest(tx, session, run)
+    if run.status == RunStatus.FAILED:
+        return state.words, "bad"
+    return state.words, _TONES.get(state.standing, "warn") if state.standing else ""
 
 
 MOST_WORDS = 6

@@ -9,6 +9,7 @@ from core.models.transcript import Reply, StoredImage, ToolCall
 from core.policy.actors import Actor
 from core.sessions.events.messages import Attachment
 from core.sessions.events.steps import Todo
+from core.sessions.verdicts import Report
 
 
 class Passage(BaseModel, frozen=True):
@@ -85,3 +86,5 @@ class Forked(Event, frozen=True):
     kept: Kept
     tree: str | None
     seen: dict[str, str]
+    checks: Report | None = None
+    """The verdict that those files had."""

@@ -14,6 +14,23 @@ EARLIER_IN_THREAD = ", earlier in this thread"
 DELETED = "[This message was deleted.]"
 
 
+Side = Literal["old", "new"]
+
+
+class CommentedLines(BaseModel, frozen=True):
+    """The lines that one comment of a review is about."""
+
+    path: str
+    side: Side
+    first: int
+    last: int
+    tree: str
+    offsets: tuple[int, int, int]
+    """In the message's text, the only copy of the comment: its heading's start, its start, and its end."""
+    project: str | None = None
+    """Set for a companion's file."""
+
+
 class Quotation(BaseModel, frozen=True):
     """Someone else's words that came with a message. They are data, never a request."""
 
@@ -25,6 +42,8 @@ class Quotation(BaseModel, frozen=True):
     """The id of whoever wrote that message."""
     is_message: bool = False
     """It is that whole message, from outside the thread, and so follows its edits."""
+    lines: CommentedLines | None = None
+    """Set if it is code that the message comments on."""
 
 
 class Attachment(BaseModel, frozen=True):
