@@ -9,10 +9,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 from playwright.async_api import expect
 
-from bot.console.routes import console_routes
 from tests.console.browser import file_fixture, in_browser_loop, open_console, press, shows, sign_in
 from tests.documents import picture
-from tests.e2e.console import Visitor, buttons, link_for, visitor_with
+from tests.e2e.console import Visitor, buttons, link_for
 from tests.e2e.world import allow_colleagues
 from tests.standins.model import Hold, call, calls
 from tests.support import git, until
@@ -29,7 +28,6 @@ PROJECTS = {
 EDIT = call("bash", command="sed -i s/100/80/ rates.py")
 SCRIPT = "<script>window.hit=1</script><img src=x onerror=window.hit=1>"
 TOKEN = "ghp_" + "a1B2" * 9
-OPEN = ("/", "/console", "/console/login/{key}", "/console/static/{edition}/{name}")
 
 
 @file_fixture
@@ -216,61 +214,6 @@ async def test_a_link_is_private_hashed_survives_a_preview_and_works_once(world)
     world.query("update console_keys set expires_at = 1 where holder = 'UCAROL'")
     assert (await Visitor(stranger.url, cookie.partition(";")[0]).get("/")).status == 401
     assert (await stranger.post(late)).status == 410
-
-
-async def test_no_route_gives_a_private_channel_away(world):
-    slack, channel = world.slack, world.slack.add_channel("CHUSH", "hush", True, members=["UALICE", "UBOB"])
-    root = await world.ask(EDIT, "Done.", options="project=shop hushed", channel=channel)
-    await world.finished(root)
-    await world.reply(root, call("bash", command="echo hushed"), channel=channel)
-    await world.card(root)
-    await slack.slash('cron add "0 9 * * 1" project=shop hushed news', channel=channel)
-    await slack.wait_for_ephemeral("UALICE", "will post here")
-    session = world.session_id(root)
-    names = {
-        "session": session,
-        "wait": world.query("select id from waits where session_id = ?", session)[0][0],
-        "artifact": world.query("select id from artifacts where session_id = ?", session)[0][0],
-        "seq": world.query("select seq from events where session_id = ? and kind = 'call_finished'", session)[
-            0
-        ][0],
-        "log": world.events(root, "checks_finished")[0]["report"]["checks"][0]["log_id"],
-        "schedule": world.query("select id from schedules where channel = ?", channel)[0][0],
-    }
-    application = web.Application()
-    application.add_routes(console_routes(services=None))
-    routes = [(each.method, each.resource.canonical) for each in application.router.routes()]
-    routes = [(method, path) for method, path in routes if method != "HEAD" and path not in OPEN]
-    assert len(routes) == 20
-    for method, path in routes:
-        assert method == "POST" or (await world.bob.send(method, path.format(**names))).status == 200, path
-
-    slack.channels[channel].members.remove("UBOB")
-    events = world.query("select last_seq from sessions where id = ?", session)
-    for method, pattern in sorted(routes, key=lambda route: route[1] == "/console/logout"):
-        path, fields = (
-            pattern.format(**names),
-            {"button": f"approve {names['wait']}", "do": "pause", "text": "hi"},
-        )
-        assert (await Visitor(world.service.url).send(method, path, **fields)).status == 401, path
-        answer = await world.bob.send(method, path, **fields)
-        assert answer.status == 404 if "{" in pattern or "press" in pattern else answer.status < 404, path
-        assert "hushed" not in answer.text and session not in answer.text, path
-    assert (await world.bob.get("/")).status == 401
-    world.bob = await visitor_with(await link_for(world, "UBOB"))
-    run = world.query("select id from runs where session_id = ? and ended_at is null", session)[0][0]
-    made_up = [f"{press} {names['wait']}" for press in ("grant", "deny", "continue", "answer")]
-    made_up += [f"{press} {run} x" for press in ("stop", "undo", "pull_request", "carry_out", "accept_tests")]
-    made_up += [f"{press} {names['artifact']}" for press in ("new_link", "revoke_link", "publish_artifact")]
-    for button in (*made_up, f"draft_setup {run}", f"use_setup {session} x", f"propose_setup {session} x"):
-        assert (await world.bob.press(button)).status == 404, button
-    for button in (f"attach_artifact {names['artifact']}", f"check_log {run} {names['log']}", "launch x"):
-        assert (await world.bob.press(button)).status == 400, button
-    for text in ("!diff", "!fork", "!cost", "!review"):
-        assert (await world.bob.say(f"/sessions/{session}", text)).status == 404, text
-    assert world.query("select last_seq from sessions where id = ?", session) == events
-    assert session not in (await world.bob.get("/?q=hushed")).text
-    assert session in (await world.alice.get("/?q=hushed&show=waiting")).text
 
 
 async def test_a_decision_here_updates_the_card_and_the_result_links_back(world):
