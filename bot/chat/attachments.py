@@ -1,29 +1,91 @@
 """The files that people attach: voice clips become text, and the rest goes into the session's inputs."""
 
 import asyncio
+import mimetypes
 import re
+import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from secrets import token_hex
+from typing import IO
 
 from bot.chat.incoming import IncomingFile
-from bot.chat.platform import ChatPlatform, FileUnavailable
+from bot.chat.platform import LARGEST_DOWNLOAD, ChatPlatform, FileUnavailable
 from bot.chat.text import clip
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.errors import Refused
 from core.models.errors import ModelError
 from core.models.storable import storable
+from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, image_type
 from core.models.transcription import Transcriber
-from core.sessions.events import Attachment, Quotation
+from core.sessions.events import Attachment, MessageReceived, Quotation
+from core.sessions.handover import Handover
 
 MOST_FILES = 10
 MOST_CLIPS = 3
 LONGEST_TRANSCRIPT = 20_000
 LONGEST_ECHO = 300
+LONGEST_NAME = 50
+UNSPOKEN_REQUEST = "Take a look at this, and help where you can."
+TOO_LARGE = f"it is larger than the limit of {LARGEST_DOWNLOAD // 1_000_000} MB"
+TOO_MANY = f"A message takes up to {MOST_FILES} files."
 
 Link = dict[str, str]
 """The `origin` and `author` of what came with a message, by which it is erased with that."""
+
+
+def input_name(file_id: str, name: str) -> str:
+    """Led by the file's id, so two files of one name stay apart."""
+    return re.sub(r"[^\w.-]+", "_", f"{file_id}-{name[-LONGEST_NAME:]}")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A file that came with its message, and needs no download."""
+
+    name: str
+    """With secrets masked."""
+    content: IO[bytes]
+    size: int
+    digest: str
+
+    def save(self, folder: Path, file_id: str) -> Attachment:
+        name = input_name(file_id, self.name)
+        self.content.seek(0)
+        # An image goes by its content: providers refuse one whose declared type is wrong.
+        guessed = mimetypes.guess_type(name)[0]
+        media_type = image_type(self.content.read(16)) or (None if guessed in IMAGE_TYPES else guessed)
+        self.content.seek(0)
+        with (folder / name).open("wb") as output:
+            shutil.copyfileobj(self.content, output)
+        return Attachment(name=name, media_type=media_type or "application/octet-stream", file=file_id)
+
+
+@asynccontextmanager
+async def with_uploads(
+    handover: Handover, session_id: str, message: MessageReceived, uploads: Sequence[Upload]
+) -> AsyncIterator[MessageReceived]:
+    """Puts them with the session's inputs. If the message is refused, they go again: nothing names them."""
+    by_id = {token_hex(4): each for each in uploads}
+    try:
+        attachments, caveats = [], []
+        try:
+            folder = await asyncio.to_thread(handover.workspaces.inputs_dir, session_id)
+            for file_id, upload in by_id.items():
+                attachments.append(saved := await asyncio.to_thread(upload.save, folder, file_id))
+                if saved.media_type in IMAGE_TYPES and upload.size > LARGEST_IMAGE:
+                    caveats.append(f"{saved.name} is too large to go with the message. `read` shows it.")
+        except OSError as error:
+            raise Refused(f"The server can't store the files: {error.strerror}.") from None
+        brought = message.model_copy(update={"attachments": tuple(attachments), "caveats": tuple(caveats)})
+        yield await handover.save_inputs(session_id, brought)
+    except Refused:
+        await handover.drop_inputs(session_id, [input_name(each, by_id[each].name) for each in by_id])
+        raise
 
 
 @dataclass

@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import partial
 
+from bot.chat.attachments import UNSPOKEN_REQUEST
 from bot.chat.commands import parsing, setup, skills
 from bot.chat.commands.parsing import AgentRequest, Parsed
 from bot.chat.commands.registry import Commands
@@ -25,7 +26,7 @@ from bot.chat.message import notice
 from bot.chat.platform import Address
 from bot.chat.reading.reading import ChatReading
 from bot.chat.text import clip
-from bot.chat.thread_history import MOST_CONTEXT_CHARACTERS, UNSPOKEN_REQUEST, ThreadHistory, origin_of
+from bot.chat.thread_history import MOST_CONTEXT_CHARACTERS, ThreadHistory, origin_of
 from core.erasing.revisions import MessageRevision, OnlyRemoving, Revise, Wording
 from core.erasing.scrubbing import Scrubber, secrets_in
 from core.errors import Refused

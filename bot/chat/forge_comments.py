@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from bot.chat.addressing import ReplyRouting, editing_routing
+from bot.chat.attachments import UNSPOKEN_REQUEST
 from bot.chat.commands import parsing
 from bot.chat.commands.parsing import AgentRequest
 from bot.chat.commands.registry import Commands
@@ -15,7 +16,7 @@ from bot.chat.inbox import InboxItem, Writes, nothing
 from bot.chat.incoming import IncomingMessage, OnForge
 from bot.chat.intake import Intake
 from bot.chat.present.presenter import ThreadView
-from bot.chat.thread_history import UNSPOKEN_REQUEST, ThreadHistory, origin_of
+from bot.chat.thread_history import ThreadHistory, origin_of
 from core.erasing.revisions import ON_PULL_REQUEST
 from core.errors import Refused
 from core.policy.people import People

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from bot.chat import new_threads
 from bot.chat.addressing import ReplyRouting, editing_routing
+from bot.chat.attachments import UNSPOKEN_REQUEST
 from bot.chat.audience.gate import AudienceGate
 from bot.chat.chat import Chat
 from bot.chat.commands.parsing import AgentRequest
@@ -15,7 +16,7 @@ from bot.chat.platform import Address
 from bot.chat.present import cards
 from bot.chat.project_hints import hinted_project
 from bot.chat.reading.reading import ChatReading
-from bot.chat.thread_history import UNSPOKEN_REQUEST, ThreadHistory
+from bot.chat.thread_history import ThreadHistory
 from bot.verbs import Verbs
 from core.errors import Refused
 from core.models.models import Models

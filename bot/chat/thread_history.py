@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from bot.chat.addressing import ReplyRouting
-from bot.chat.attachments import Attachments, Link
+from bot.chat.attachments import UNSPOKEN_REQUEST, Attachments, Link
 from bot.chat.incoming import IncomingFile, IncomingMessage, MessageChanged, Quote
 from bot.chat.platform import Address, ChatPlatform, PastMessage, PlatformRefusal
 from bot.chat.text import clip
@@ -14,7 +14,6 @@ from core.errors import Refused
 from core.policy.actors import Actor
 from core.sessions.events import EARLIER_IN_THREAD, MessageReceived, Quotation
 
-UNSPOKEN_REQUEST = "Take a look at this, and help where you can."
 MOST_CONTEXT_CHARACTERS = 40_000
 MOST_NAMES = 20
 # What each quotation costs beyond its text: its frame and its author.

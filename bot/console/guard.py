@@ -2,12 +2,14 @@
 
 import asyncio
 import hashlib
-import hmac
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qs
+from contextlib import ExitStack
+from dataclasses import replace
 
 from aiohttp import web
 
+from bot.chat.platform import PlatformUnavailable
+from bot.console.forms import ForgedForm, FormReader, once, written_in
 from bot.console.request import ConsoleRequest, ConsoleServices, SignedInRequest
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
@@ -23,7 +25,6 @@ SignedInHandler = Callable[[SignedInRequest], Awaitable[web.StreamResponse]]
 COOKIE = "threadsmith"
 WANTED_COOKIE = "threadsmith_wanted"
 WANTED_SECONDS = 900
-MOST_FIELDS = 100
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; frame-ancestors 'none'; sandbox allow-downloads",
@@ -36,23 +37,21 @@ HEADERS = {
 }
 
 
-class ForgedForm(Refused):
-    def __init__(self) -> None:
-        super().__init__("That form didn't come from this page as it is now. Reload it, and try again.")
-
-
 async def answer(services: ConsoleServices, page: OpenHandler, http: web.Request) -> web.StreamResponse:
+    request = ConsoleRequest(services, http, {})
     try:
-        response = await page(ConsoleRequest(services, http, await _form(services, http)))
+        if http.method == "POST" and not _is_from_us(services, http):
+            raise ForgedForm
+        response = await page(request)
     except (ThreadsmithError, StorageError) as error:
-        response = await _explain(ConsoleRequest(services, http, {}), error)
+        response = await _explain(request, error)
     if not response.prepared:
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
     return response
 
 
-def signed_in(page: SignedInHandler, *, fresh: bool = True) -> OpenHandler:
+def signed_in(page: SignedInHandler, *, fresh: bool = True, takes_files: bool = False) -> OpenHandler:
     """Without `fresh`, what the chat said within the last minute will do: it can't be asked every second."""
 
     async def admit(request: ConsoleRequest) -> web.StreamResponse:
@@ -60,17 +59,25 @@ def signed_in(page: SignedInHandler, *, fresh: bool = True) -> OpenHandler:
         if not (holder := await services.database.read(lambda tx: keys.holder(tx, keys.Kind.COOKIE, cookie))):
             return await _ask_to_sign_in(request)
         token = hashlib.sha256(f"form {cookie}".encode()).hexdigest()
-        if request.http.method == "POST" and not hmac.compare_digest(
-            token.encode(), request.field("form_token").encode()
-        ):
-            raise ForgedForm
-        actor, channels = await identify(services, holder, fresh=fresh)
-        visibility = visibility_of(services.verbs.governance, actor, channels)
-        identified = SignedInRequest(services, request.http, request.form, actor, visibility, token)
-        try:
-            return await page(identified)
-        except (ThreadsmithError, StorageError) as error:
-            return await _explain(identified, error)
+        with ExitStack() as open_files:
+            # Only now, so that a stranger's body is never read.
+            reader = FormReader(request, token, open_files, takes_files)
+            is_form = request.http.method == "POST"
+            try:
+                actor, channels = await identify(services, holder, fresh=fresh)
+            except PlatformUnavailable:
+                if is_form and not request.is_scripted:
+                    # To give back what they wrote.
+                    await reader.read()
+                raise
+            visibility = visibility_of(services.verbs.governance, actor, channels)
+            identified = SignedInRequest(services, request.http, request.form, actor, visibility, token)
+            try:
+                if is_form:
+                    return await once(replace(identified, uploads=await reader.read()), page)
+                return await page(identified)
+            except (ThreadsmithError, StorageError) as error:
+                return await _explain(identified, error)
 
     return admit
 
@@ -92,17 +99,6 @@ def set_cookie(
     response.set_cookie(
         name, value, max_age=seconds, path=services.root, httponly=True, samesite="Lax", secure=is_https
     )
-
-
-async def _form(services: ConsoleServices, http: web.Request) -> dict[str, list[str]]:
-    if http.method != "POST":
-        return {}
-    if not _is_from_us(services, http):
-        raise ForgedForm
-    try:
-        return parse_qs((await http.read()).decode(), max_num_fields=MOST_FIELDS)
-    except ValueError:
-        raise Refused("That form can't be read. Reload the page, and try again.") from None
 
 
 def _is_from_us(services: ConsoleServices, http: web.Request) -> bool:
@@ -135,4 +131,7 @@ async def _explain(request: ConsoleRequest, error: Exception) -> web.Response:
             status, heading = 503, "Not available now"
     if request.is_scripted:
         return web.Response(status=status, text=mask(str(error)))
-    return await request.page("problem.html", status=status, heading=heading, cause=str(error))
+    shown = {"heading": heading, "cause": str(error), "written": written_in(request)}
+    # A form that may not be theirs is never offered with a good token.
+    may_resend = isinstance(request, SignedInRequest) and status in (400, 503)
+    return await request.page("problem.html", status=status, may_resend=may_resend, **shown)

@@ -1,5 +1,6 @@
 """Renders a `Message` as HTML, so that everybody's text stays text."""
 
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -38,6 +39,11 @@ def time_element(at: float) -> Markup:
     return _tag("time", tree.Time(at).in_utc, datetime=f"{datetime.fromtimestamp(at, UTC):%FT%TZ}")
 
 
+def form_fields(token: str) -> Markup:
+    """What every form begins with. By its id, a second sending of it is known."""
+    return _hidden("form_token", token) + _hidden("form_id", secrets.token_hex(8))
+
+
 @dataclass(frozen=True)
 class MessageRenderer:
     root: str
@@ -72,7 +78,7 @@ class MessageRenderer:
         buttons = [each for part in parts if isinstance(part, tree.Buttons) for each in part.buttons]
         if not any(not each.page for each in buttons):
             return _unless_passed(message, _tag("div", html, "parts"))
-        fields = _hidden("form_token", self.form_token) + _hidden("back", self.back)
+        fields = form_fields(self.form_token) + _hidden("back", self.back)
         # Enter presses a form's first button, and after typing a reason that must not be Approve.
         for asking in (each for each in buttons if each.asks):
             fields += Markup('<button name="button" value="{}" hidden></button>').format(_value(asking))

@@ -9,6 +9,8 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined, pass_context
 from jinja2.runtime import Context
 from markupsafe import Markup
 
+from bot.chat.attachments import MOST_FILES
+from bot.chat.platform import LARGEST_DOWNLOAD
 from bot.chat.present import wording
 from bot.chat.text import reveal
 from bot.console import markdown, paging
@@ -68,6 +70,7 @@ def _environment() -> Environment:
     )
     environment.tests["web_address"] = markdown.is_web_address
     environment.globals.update(assets=_asset_tags, edition=edition())
+    environment.globals.update(most_files=MOST_FILES, largest_file=LARGEST_DOWNLOAD)
     return environment
 
 

@@ -10,15 +10,17 @@ from functools import cached_property
 from typing import TypeVar
 
 from aiohttp import web
+from markupsafe import Markup
 from yarl import URL
 
+from bot.chat.attachments import Upload
 from bot.chat.chat import Chat
 from bot.chat.commands.registry import Commands
 from bot.chat.message import Message
 from bot.chat.platform import PlatformUnavailable
 from bot.chat.present.wording import is_person
 from bot.console import rendering
-from bot.console.message_html import MessageRenderer, mentioned
+from bot.console.message_html import MessageRenderer, form_fields, mentioned
 from bot.console_links import ROOT
 from bot.verbs import Verbs
 from core.artifacts.service import Artifacts
@@ -56,6 +58,8 @@ class ConsoleServices:
 
 T = TypeVar("T")
 LONGEST_FIELD = 40_000
+OUTCOME = web.ResponseKey("outcome", tuple)
+"""On the response to a form that was acted on: the page that it leads to, and whether it had an answer."""
 MOST_NAMES_LOOKED_UP = 15
 # A nonce rather than 'self': published artifacts, which the agent wrote, are on this origin too.
 POLICY = (
@@ -97,8 +101,11 @@ class ConsoleRequest:
     def go_to(self, path: str) -> web.Response:
         location = self.services.root + path
         if self.is_scripted:
-            return web.json_response({"location": location})
-        return web.Response(status=303, headers={"Location": location})
+            response = web.json_response({"location": location})
+        else:
+            response = web.Response(status=303, headers={"Location": location})
+        response[OUTCOME] = (path, False)
+        return response
 
 
 @dataclass(frozen=True)
@@ -108,6 +115,11 @@ class SignedInRequest(ConsoleRequest):
     actor: Actor
     visibility: Visibility
     form_token: str
+    uploads: tuple[Upload, ...] = ()
+
+    @property
+    def form_fields(self) -> Markup:
+        return form_fields(self.form_token)
 
     @property
     def verbs(self) -> Verbs:
@@ -150,5 +162,8 @@ class SignedInRequest(ConsoleRequest):
             return self.go_to(f"/sessions/{message.opens}" if message else path)
         html = await asyncio.to_thread((await self.renderer(path, [message])).body, message)
         if self.is_scripted:
-            return web.json_response({"location": self.services.root + path, "answer": html})
-        return await self.page("answer.html", answer=html, back=path)
+            response = web.json_response({"location": self.services.root + path, "answer": html})
+        else:
+            response = await self.page("answer.html", answer=html, back=path)
+        response[OUTCOME] = (path, True)
+        return response

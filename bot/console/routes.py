@@ -52,14 +52,14 @@ _OPEN: tuple[tuple[str, str, OpenHandler], ...] = (
 _PAGES: tuple[tuple[str, str, SignedInHandler], ...] = (
     ("GET", "/", sessions.listing),
     ("POST", "/logout", signing_in.sign_out),
-    ("POST", "/sessions", commands.start),
+    ("GET", "/suggestions", commands.suggest),
     ("GET", _SESSION, session.show),
     ("GET", _SESSION + "/output/{seq:[0-9]{1,9}}", session.output),
     ("GET", _SESSION + "/changes", changes.diff),
     ("GET", _SESSION + "/checks", changes.reports),
     ("GET", _SESSION + "/checks/{log:[a-z0-9_]+}", changes.check_log),
     ("GET", _SESSION + "/artifacts", artifacts.of_session),
-    ("POST", _SESSION + "/messages", commands.send),
+    ("GET", _SESSION + "/suggestions", commands.suggest),
     ("POST", "/press", commands.press),
     ("GET", _WAIT, session.whole_approval),
     ("GET", "/artifacts", artifacts.listing),
@@ -76,6 +76,8 @@ def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
     pages = [
         *_OPEN,
         *((method, path, signed_in(page)) for method, path, page in _PAGES),
+        ("POST", "/sessions", signed_in(commands.start, takes_files=True)),
+        ("POST", _SESSION + "/messages", signed_in(commands.send, takes_files=True)),
         ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
     ]
     routes = [web.route(method, ROOT + path, partial(answer, services, page)) for method, path, page in pages]

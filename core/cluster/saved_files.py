@@ -30,6 +30,11 @@ class SavedFiles:
             saved = await self.bucket.put(self.session_id, DepositKind.INPUT, name, file)
         await self.bucket.database.write(lambda tx: deposits.swap(tx, [saved], earlier))
 
+    async def drop_input(self, name: str) -> None:
+        await asyncio.to_thread((self.folders.inputs / name).unlink, missing_ok=True)
+        if saved := await self.bucket.in_use(self.session_id, DepositKind.INPUT, name):
+            await self.bucket.database.write(lambda tx: deposits.swap(tx, [], saved))
+
     async def save_other_inputs(self) -> None:
         """Those that came with no message, as a fork's do."""
         saved = {each.name for each in await self.bucket.in_use(self.session_id, DepositKind.INPUT)}

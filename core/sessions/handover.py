@@ -165,6 +165,11 @@ class Handover:
                 caveats.append(f"I couldn't store {attachment.name}. {error}")
         return message.model_copy(update={"attachments": tuple(kept), "caveats": tuple(caveats)})
 
+    async def drop_inputs(self, session_id: str, names: Sequence[str]) -> None:
+        """Attached files that were never recorded."""
+        for name in names:
+            await self._files(session_id).drop_input(name)
+
     async def fetch_inputs(self, session_id: str, history: History) -> None:
         files = self._files(session_id)
         messages: Sequence[MessageReceived | ChatRead] = (

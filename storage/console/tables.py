@@ -1,6 +1,6 @@
 """The tables of the console's sign-in, and of reviews that are being written."""
 
-from sqlalchemy import Column, Double, Index, Integer, Table, Text
+from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
 
 from storage.engine.tables import metadata, session_id_column
 
@@ -30,4 +30,14 @@ draft_comments = Table(
     Column("text", Text, nullable=False),
     Column("created_at", Double, nullable=False),
     Index("draft_comments_by_session", "session_id", "author"),
+)
+
+console_sendings = Table(
+    "console_sendings",
+    metadata,
+    Column("hash", Text, primary_key=True),
+    Column("sent_at", Double, nullable=False),
+    Column("leads_to", Text),
+    Column("had_answer", Boolean, nullable=False),
+    Index("console_sendings_by_age", "sent_at"),
 )

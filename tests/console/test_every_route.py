@@ -28,13 +28,14 @@ OVERVIEWS = {
     "GET /console/artifacts",
     "GET /console/insights",
     "GET /console/schedules",
+    "GET /console/suggestions",
     "POST /console/schedules",
     "POST /console/sessions",
 }
 """They are about no one thing, and leave out what isn't the reader's."""
 ID_IN_FORM = {"POST /console/press"}
 SIGN_OUT = "POST /console/logout"
-QUERIES = {}
+QUERIES = {"GET /console/suggestions": "project=shop"}
 """What a route needs after `?` to answer a member with 200. It may hold the same placeholders as a path."""
 PRIVATE_IDS = ("session", "wait", "artifact", "schedule")
 SECRET = "hushed"

@@ -1,9 +1,10 @@
 """Every subcommand and button, and the one way in which front ends use them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+from bot.chat.attachments import UNSPOKEN_REQUEST, Upload, with_uploads
 from bot.chat.chat import Chat
 from bot.chat.commands import (
     artifacts,
@@ -39,6 +40,7 @@ from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
 from storage.visibility import Visibility
 from storage.work import runs, sessions
+from storage.work.sessions import Session
 
 T = TypeVar("T")
 # In the order that `help` lists them.
@@ -135,22 +137,55 @@ class Commands:
 
         return await write_verb(self.database, write)
 
+    async def run_with_files(
+        self, typed: Typed, invocation: Invocation, uploads: Sequence[Upload], *, private: bool
+    ) -> CommandOutcome:
+        if not isinstance(typed, AgentRequest):
+            raise Refused("Files go with a request, not with a subcommand. Send them one after the other.")
+        request = replace(typed, text=typed.text or UNSPOKEN_REQUEST)
+        # Begun first, because the files need the session's folder.
+        session = await write_verb(self.database, lambda tx: self._session(tx, request, invocation, private))
+        bare = MessageReceived(actor=invocation.actor, text=request.text)
+        async with with_uploads(self.verbs.handover, session.id, bare, uploads) as message:
+            return await write_verb(
+                self.database, lambda tx: self._hand_in(tx, session.id, request, invocation, message)
+            )
+
     def _ask(
         self, tx: Transaction, request: AgentRequest, invocation: Invocation, private: bool
     ) -> CommandOutcome:
+        session = self._session(tx, request, invocation, private)
+        message = MessageReceived(actor=invocation.actor, text=request.text)
+        return self._hand_in(tx, session.id, request, invocation, message)
+
+    def _session(
+        self, tx: Transaction, request: AgentRequest, invocation: Invocation, private: bool
+    ) -> Session:
+        """The one that it was typed in, or a new one."""
         actor, place = invocation.actor, invocation.place
-        message = MessageReceived(actor=actor, text=request.text)
         if session := invocation.session(tx):
             if session.parent_id:
                 raise Refused("This change takes its tasks from its main session. Write there.")
-            self.choose(tx, session.id, request, actor)
-            return CommandOutcome(self.submit(tx, session.id, request, message) if request.text else None)
+            self.verbs.governance.require_user(session.project, actor)
+            return session
         if not request.text:
             raise Refused("Say what you want done after the options.")
         project = place.require_project(tx, request.project, "begin with")
         chosen = place.with_own_defaults(tx, project, request.choices)
-        session = self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
-        return CommandOutcome(self.submit(tx, session.id, request, message), session.id)
+        return self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
+
+    def _hand_in(
+        self,
+        tx: Transaction,
+        session_id: str,
+        request: AgentRequest,
+        invocation: Invocation,
+        message: MessageReceived,
+    ) -> CommandOutcome:
+        if not invocation.session_id:
+            return CommandOutcome(self.submit(tx, session_id, request, message), session_id)
+        self.choose(tx, session_id, request, invocation.actor)
+        return CommandOutcome(self.submit(tx, session_id, request, message) if request.text else None)
 
     def parse(self, text: str, *, is_for_agent: bool = True, is_slash: bool = False) -> Typed:
         typed = parsing.parse(text, self.subcommands, is_for_agent=is_for_agent, is_slash=is_slash)

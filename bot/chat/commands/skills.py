@@ -59,6 +59,17 @@ async def is_known(text: str, invocation: Invocation) -> bool:
     return bool(call and call.skill in _names(await _of_place(invocation, call.project, fetch=False)))
 
 
+async def by_name(invocation: Invocation) -> list[Skill]:
+    """Those that can be typed here, as last fetched."""
+    if not invocation.verbs.skills.settings.enabled:
+        return []
+    if invocation.session_id:
+        catalogues = [await _of_thread(invocation, invocation.session_id)]
+    else:
+        catalogues = await _of_place(invocation, None, fetch=False)
+    return [each for found in catalogues for each in found.skills if each.name not in invocation.subcommands]
+
+
 def _names(catalogues: list[SkillCatalogue]) -> list[str]:
     return [skill.name for found in catalogues for skill in found.skills]
 

@@ -1,28 +1,52 @@
 """The start form, the message box and every button of a message. `Commands` decides what each does."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 
 from aiohttp import web
 
-from bot.chat.commands.command import Pressed
+from bot.chat.commands import skills
+from bot.chat.commands.command import Invocation, Pressed
 from bot.chat.commands.parsing import AgentRequest
 from bot.chat.message import Press
+from bot.chat.text import one_line
 from bot.console.request import SignedInRequest
-from core.errors import Refused
+from core.errors import Refused, RepositoryError
 from core.sessions.verbs.choices import Choices
 
+LONGEST_SUMMARY = 150
 _OWN_PAGE = re.compile(r"(/[a-z0-9_]+)+")
 
 
 async def start(request: SignedInRequest) -> web.Response:
-    if (project := request.field("project")) not in request.usable_projects:
-        raise Refused("Choose one of the projects that you may use.")
-    return await _run(request, None, project)
+    return await _run(request, _in_project(request))
 
 
 async def send(request: SignedInRequest) -> web.Response:
-    return await _run(request, request.http.match_info["session"], None)
+    return await _run(request, _in_session(request))
+
+
+async def suggest(request: SignedInRequest) -> web.Response:
+    """All that may follow a `!`, in a session or in the box that starts one."""
+    invocation = _in_session(request) if "session" in request.http.match_info else _in_project(request)
+    await request.read(invocation.session)
+    offered = [
+        {"name": each.name, "usage": each.usage, "summary": each.summary}
+        for each in invocation.subcommands.values()
+        if invocation.session_id or not each.needs_thread
+    ]
+    # The subcommands are worth having while the repository is away.
+    with suppress(RepositoryError):
+        offered += [
+            {
+                "name": each.name,
+                "usage": "",
+                "summary": f"Skill: {one_line(each.description, LONGEST_SUMMARY)}",
+            }
+            for each in await skills.by_name(invocation)
+        ]
+    return web.json_response(offered)
 
 
 async def press(request: SignedInRequest) -> web.Response:
@@ -37,16 +61,29 @@ async def press(request: SignedInRequest) -> web.Response:
     return await request.answer(back if _OWN_PAGE.fullmatch(back) else "/", message)
 
 
-async def _run(request: SignedInRequest, session_id: str | None, project: str | None) -> web.Response:
-    if not (text := request.field("text")):
+def _in_project(request: SignedInRequest) -> Invocation:
+    if (project := request.field("project")) not in request.usable_projects:
+        raise Refused("Choose one of the projects that you may use.")
+    return request.services.commands.outside_chat(request.actor, request.visibility, project=project)
+
+
+def _in_session(request: SignedInRequest) -> Invocation:
+    session_id = request.http.match_info["session"]
+    return request.services.commands.outside_chat(request.actor, request.visibility, session_id)
+
+
+async def _run(request: SignedInRequest, invocation: Invocation) -> web.Response:
+    if not ((text := request.field("text")) or request.uploads):
         raise Refused("Type a request first.")
-    commands = request.services.commands
-    invocation = commands.outside_chat(request.actor, request.visibility, session_id, project)
+    commands, private = request.services.commands, not request.field("shared")
     typed = await commands.read(text, invocation)
-    if isinstance(typed, AgentRequest) and not session_id:
+    if isinstance(typed, AgentRequest) and not invocation.session_id:
         typed = replace(typed, choices=_with_form_options(typed.choices, request))
-    outcome = await commands.run(typed, invocation, private=not request.field("shared"))
-    session_id = outcome.new_session_id or session_id
+    if request.uploads:
+        outcome = await commands.run_with_files(typed, invocation, request.uploads, private=private)
+    else:
+        outcome = await commands.run(typed, invocation, private=private)
+    session_id = outcome.new_session_id or invocation.session_id
     return await request.answer(f"/sessions/{session_id}" if session_id else "/", outcome.message)
 
 

@@ -16,6 +16,7 @@ from typing import Any
 import aiohttp
 from yarl import URL
 
+from bot.chat.attachments import TOO_LARGE, input_name
 from bot.chat.incoming import IncomingFile, cleaned
 from bot.chat.platform import (
     LARGEST_DOWNLOAD,
@@ -58,7 +59,6 @@ SIGN_IN_PAGE = (
     "Slack sent its sign-in page instead. The app needs the files:read scope, and to be installed again"
 )
 _SLACKS_OWN_PAGE = re.compile(rb"<title>[^<]{0,100}Slack[^<]{0,100}</title>")
-TOO_LARGE = f"it is larger than the limit of {LARGEST_DOWNLOAD // 1_000_000} MB"
 
 
 @dataclass(frozen=True)
@@ -243,10 +243,9 @@ def _smaller(image: SlackFile) -> SlackFile:
 
 
 def safe_name(file: SlackFile) -> str:
-    """Led by the file's id, so two files of one name stay apart."""
     # Text that was written in Slack is named by its title.
     name = (file.title if file.mode == "snippet" or _is_canvas(file) else None) or file.name or "file"
-    return re.sub(r"[^\w.-]+", "_", f"{file.id}-{name[-50:]}")
+    return input_name(file.id, name)
 
 
 def _is_canvas(file: SlackFile) -> bool:

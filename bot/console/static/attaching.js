@@ -1,0 +1,83 @@
+// Files for the message box: chosen, dropped or pasted, each as a chip until it is sent.
+import { refuse } from "./forms.js";
+import { element } from "./page.js";
+
+const picker = document.querySelector(".composer [type=file]");
+const chips = element("ul", { class: "chips", "aria-label": "Attached files", hidden: true });
+const news = element("span", { class: "unseen", role: "status" });
+const button = element("button", { type: "button", class: "attach" }, "Attach");
+let files = [], sending = [];
+
+function sizeInWords(bytes) {
+  return bytes < 1e3 ? `${bytes} B` : bytes < 1e6 ? `${Math.round(bytes / 1e3)} kB` : `${Number((bytes / 1e6).toFixed(1))} MB`;
+}
+
+function chip(file) {
+  const remove = element("button", { type: "button", class: "plain", "aria-label": `Remove ${file.name}` }, "×");
+  remove.onclick = () => {
+    show(files.filter((each) => each !== file), `Removed ${file.name}`);
+    refuse(picker.form);
+    button.focus();
+  };
+  return element("li", {}, element("span", { class: "name" }, file.name), element("span", { class: "quiet" }, sizeInWords(file.size)), remove);
+}
+
+function show(chosen, said) {
+  files = chosen;
+  chips.replaceChildren(...files.map(chip));
+  chips.hidden = !files.length;
+  news.textContent = said;
+}
+
+// A folder comes as a file that can't be read, and would fail the whole sending.
+async function faultOf(file) {
+  const largest = Number(picker.dataset.largest);
+  if (file.size > largest) return `it is larger than the limit of ${sizeInWords(largest)}`;
+  return file.slice(0, 1).arrayBuffer().then(() => "", () => "it is a folder, or can't be read");
+}
+
+async function add(offered) {
+  const faults = await Promise.all(offered.map(faultOf)), most = Number(picker.dataset.most);
+  const fitting = offered.filter((_, at) => !faults[at]), taken = fitting.slice(0, most - files.length);
+  const reasons = offered.flatMap((file, at) => (faults[at] ? [`${file.name} can't be attached: ${faults[at]}.`] : [])).slice(0, most);
+  if (taken.length < fitting.length) reasons.push(`A message takes up to ${most} files, so ${fitting.length - taken.length} had to be left out.`);
+  show([...files, ...taken], taken.length ? `Attached ${taken.map((file) => file.name).join(", ")}` : "");
+  refuse(picker.form, reasons.join(" "));
+}
+
+if (picker) {
+  const { form } = picker, card = form.closest(".composer");
+  picker.hidden = true;
+  picker.after(button, news);
+  form.prepend(chips);
+  button.onclick = () => picker.click();
+  const takeChosen = () => {
+    add([...picker.files]);
+    picker.value = "";
+  };
+  picker.onchange = takeChosen;
+  if (picker.files.length) takeChosen();
+  form.addEventListener("paste", (event) => {
+    const { files: pasted, types } = event.clipboardData;
+    // Office programs copy text with a picture of it, and the text is what is meant.
+    if (!pasted.length || (types.includes("text/plain") && types.includes("text/html"))) return;
+    event.preventDefault();
+    add([...pasted]);
+  });
+  // Anywhere on the page: a drop that missed the box would open the file in the page's place.
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer?.types.includes("Files")) return;
+      event.preventDefault();
+      card.classList.toggle("dropping", type === "dragover");
+      if (type === "drop") add([...event.dataTransfer.files]);
+    });
+  }
+  form.addEventListener("formdata", ({ formData }) => {
+    sending = files;
+    for (const file of files) formData.append(picker.name, file);
+  });
+  form.addEventListener("console:sent", () => show(files.filter((file) => !sending.includes(file)), ""));
+  // Unlike the text, they are not kept as a draft.
+  addEventListener("beforeunload", (event) => files.length && event.preventDefault());
+}

@@ -1,0 +1,41 @@
+"""The forms that were sent lately, by a hash of each, so that a repeat is known."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.console.tables import console_sendings as sendings
+from storage.database import Transaction
+
+KEPT_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Sending:
+    leads_to: str | None
+    """The page that it went to. None until it has been answered."""
+    had_answer: bool
+
+
+def find(tx: Transaction, key: str) -> Sending | None:
+    query = sa.select(sendings.c.leads_to, sendings.c.had_answer)
+    return tx.first(Sending, query.where(sendings.c.hash == key, sendings.c.sent_at > tx.now - KEPT_SECONDS))
+
+
+def begin(tx: Transaction, key: str) -> bool:
+    """True for only one of those who try."""
+    tx.execute(sendings.delete().where(sendings.c.sent_at <= tx.now - KEPT_SECONDS))
+    if find(tx, key):
+        return False
+    tx.execute(sendings.insert().values(hash=key, sent_at=tx.now, had_answer=False))
+    return True
+
+
+def finish(tx: Transaction, key: str, leads_to: str, had_answer: bool) -> None:
+    tx.execute(
+        sendings.update().where(sendings.c.hash == key).values(leads_to=leads_to, had_answer=had_answer)
+    )
+
+
+def withdraw(tx: Transaction, key: str) -> None:
+    tx.execute(sendings.delete().where(sendings.c.hash == key))
