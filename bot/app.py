@@ -43,6 +43,7 @@ from core.agent.checkout.preparation import SessionPreparer
 from core.agent.context.compact_tool import compact_tool
 from core.agent.extensions import RunExtensions
 from core.agent.forks import FORK, Forks
+from core.agent.live import LiveRuns
 from core.agent.workers import Workers
 from core.backup.roll_call import answer_roll_calls
 from core.checks.checker import Checker
@@ -269,6 +270,7 @@ def build_agent(
         forges=services.forges,
         services=tool_services,
         drive=choose_drive(services.settings),
+        live=LiveRuns(services.database, secrets),
     )
 
 

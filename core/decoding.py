@@ -1,5 +1,6 @@
 """Turns bytes from files and programs into text that can be stored and shown."""
 
+import codecs
 import os
 
 from core.config.secrets import Secrets
@@ -10,6 +11,11 @@ from core.text import end_of, start_of
 def readable(content: bytes | bytearray) -> str:
     # PostgreSQL refuses NUL in text.
     return content.decode(errors="replace").replace("\0", "\ufffd")
+
+
+def readable_so_far(content: bytes) -> str:
+    """Without a last character of which only some bytes have come."""
+    return codecs.getincrementaldecoder("utf-8")("replace").decode(content).replace("\0", "\ufffd")
 
 
 def readable_name(name: bytes | str) -> str:

@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -55,6 +55,9 @@ class Topic(Enum):
     WEBHOOKS = auto()
     ERASURES = auto()
     FORGES = auto()
+    GLIMPSE_WANTED = auto()
+    GLIMPSE = auto()
+    """These two change nothing: they ask for, and carry, what a run on another node is writing."""
 
 
 class Unreachable(DatabaseError):
@@ -238,6 +241,12 @@ class Database:
         self._listeners[topic].append(listener)
         if not only_here:
             self._remote_listeners[topic.name].append(listener)
+
+    async def tell_others(self, topic: Topic, keys: Sequence[str]) -> None:
+        """With no write and no lock. The keys arrive together and in order, or never."""
+        if not isinstance(server := self._server, Sqlite):
+            signals = [(topic.name, key) for key in keys]
+            await self._submit(lambda tx: server.notify(tx.connection, signals), self._browsers, waits=False)
 
     async def keep_in_touch(self) -> None:
         """While this runs, other nodes' signals arrive, and transactions wait for a server that is away."""

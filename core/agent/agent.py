@@ -24,6 +24,7 @@ from core.agent.checkout.snapshot_recorder import SnapshotRecorder
 from core.agent.context.images import ModelImages
 from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
+from core.agent.live import LiveRuns
 from core.agent.loop import FinalAnswer, Loop
 from core.agent.model_calls import ModelCaller
 from core.agent.stopping import Stopped, StopSignal
@@ -83,6 +84,7 @@ class Agent:
     forges: Forges
     services: ToolServices
     drive: Drive
+    live: LiveRuns
 
     @property
     def model_waits(self) -> ModelWaits:
@@ -91,7 +93,8 @@ class Agent:
     async def work(self, journal: Journal, stop: StopSignal) -> None:
         try:
             async with self.session_lock.hold(journal.session_id, wait=True):
-                way_out = await self._work_in_checkout(journal, stop)
+                with self.live.showing(journal):
+                    way_out = await self._work_in_checkout(journal, stop)
         except (ThreadsmithError, Stopped) as error:
             way_out = error
         await journal.commit(lambda tx, run: self._leave(tx, run, way_out))

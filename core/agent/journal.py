@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from core.agent.claims import Claim
 from core.agent.stopping import Stopped
-from core.models.transcript import Reply
+from core.models.transcript import Draft, Reply
 from core.sessions import family, log, model_waits, requesters
 from core.sessions.events import CallFinished, Erased, Event, MessageReceived, ModelReplied, Noticed
 from core.sessions.history import SHORT_LOG, History, at_hand
@@ -29,7 +29,9 @@ class Journal:
     def __init__(self, database: Database, claim: Claim, observer: CommitObserver | None = None) -> None:
         self.history = History()
         self.database = database
-        self.session_id = claim.session_id
+        self.session_id, self.epoch = claim.session_id, claim.epoch
+        self.draft = Draft()
+        """The reply that will be recorded next, as far as it has come."""
         self._claim = claim
         self._observer = observer
         self._clocked_at = self._worked_at = time.monotonic()
@@ -122,6 +124,7 @@ class Journal:
                 model_waits.note_answer(tx, run)
 
         await self.commit(change)
+        self.draft.clear()
         self._worked_at = time.monotonic()
 
     def _latest(self, tx: Transaction, session: Session) -> tuple[Session, Run, list[StoredEvent]]:

@@ -75,7 +75,9 @@ class ModelCaller:
             try:
                 return await self._ask(
                     model,
-                    Request(system, turns, tools, partial(charge_discarded, self.journal)),
+                    Request(
+                        system, turns, tools, partial(charge_discarded, self.journal), self.journal.draft
+                    ),
                     saw_seq,
                     fits,
                 )
@@ -158,8 +160,11 @@ async def ask_with_private_notes(
         turns = privacy.filled_in(
             screened, await journal.database.read(lambda tx: notes.of_person(tx, asker.id))
         )
-    reply = authorizer.as_meant(await ask(replace(request, turns=turns)))
     # Its earlier reasoning may quote a note that has since been deleted or summarised away.
     knew = turns != screened or any(isinstance(turn, Reply) and turn.private_to for turn in turns)
+    # Whether others may read such a reply is known only once it is whole.
+    reply = authorizer.as_meant(
+        await ask(replace(request, turns=turns, draft=None if knew else request.draft))
+    )
     is_private = knew or any(map(privacy.saves_personal_note, reply.calls))
     return reply.model_copy(update={"private_to": reader}) if is_private else reply

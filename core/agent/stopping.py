@@ -47,6 +47,10 @@ class StopSignal:
         self._given = self._deferred = False
         self._scope: asyncio.Timeout | None = None
 
+    @property
+    def is_given(self) -> bool:
+        return self._given
+
     def give(self) -> None:
         self._given = True
         if self._scope and not (self._deferred or self._scope.expired()):

@@ -56,10 +56,26 @@ class Secrets:
     def redact(self, text: str) -> str:
         return self._pattern.sub(REDACTED, text) if self._pattern else text
 
+    def redact_unfinished(self, text: str) -> str:
+        """For text that may go on. An end that may be the start of a secret is left off."""
+        cut = min((_start_of_unfinished(value, text) for value in self.values), default=len(text))
+        if self._pattern and cut < len(text):
+            # The last characters of one secret may be the first of another.
+            whole = (each.start() for each in self._pattern.finditer(text) if each.end() > cut)
+            cut = min(cut, next(whole, cut))
+        return self.redact(text[:cut])
+
     def redact_bytes(self, content: bytes) -> bytes:
         for value in self.values:
             content = content.replace(value.encode(), REDACTED.encode())
         return content
+
+
+def _start_of_unfinished(value: str, text: str) -> int:
+    at = text.find(value[0], max(0, len(text) - len(value) + 1))
+    while at >= 0 and not value.startswith(text[at:]):
+        at = text.find(value[0], at + 1)
+    return len(text) if at < 0 else at
 
 
 def url_credentials(url: str) -> tuple[str, str]:

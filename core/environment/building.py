@@ -19,6 +19,7 @@ from core.sandbox import commands
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job
 from core.sandbox.processes import to_the_end
+from core.sandbox.watching import Watch
 from core.text import some_of
 
 MOST_NAMED = 10
@@ -38,7 +39,9 @@ class NeedsInstall(EnvironmentBroken):
 
 async def build(plan: Plan, worktree: Worktree, secrets: Secrets) -> CommandResult:
     seconds = worktree.launcher.project.setup_timeout.total_seconds()
-    return await commands.execute(worktree.launcher, Job(plan.build), seconds, secrets)
+    return await commands.execute(
+        worktree.launcher, Job(plan.build, watch=Watch("Building the project")), seconds, secrets
+    )
 
 
 async def build_by_setup(

@@ -43,6 +43,7 @@ from core.sandbox.launcher import Host, Job, Launcher
 from core.sandbox.layout import Layout, make_private, remove_tree
 from core.sandbox.processes import in_thread, to_the_end
 from core.sandbox.proxy.gate import Permit, anybody
+from core.sandbox.watching import Watch
 
 # Only caches that nothing needs after the install, since commands never see them.
 CACHES = {
@@ -218,7 +219,13 @@ class Installer:
                 "npm_config_offline": "true",
             }
         job = Job(
-            command, env=env, secrets=variables, folders={cache: seen}, mounts=access.folders, is_install=True
+            command,
+            env=env,
+            secrets=variables,
+            folders={cache: seen},
+            mounts=access.folders,
+            is_install=True,
+            watch=Watch("Setting up the project"),
         )
         home = Folder(launcher.reach(launcher.folders.home))
         await asyncio.to_thread(_write_settings, home, access)

@@ -32,11 +32,12 @@ from core.models.failures import Failures
 from core.models.filters import ImageFilter, ReasoningFilter, signed_replies
 from core.models.finish_reasons import BrokenReply, Ending, ending_of, failure_of, with_unlisted_reason
 from core.models.keys import Keyring
+from core.models.markup import has_bare_reasoning
 from core.models.providers import build_model
 from core.models.repeats import RepeatWatch
 from core.models.text_calls.intent import with_written_calls
 from core.models.text_calls.protocol import ToolChannel
-from core.models.transcript import RepeatedIn, Reply, Request
+from core.models.transcript import Draft, RepeatedIn, Reply, Request
 
 # Long, since a model may reason in silence, and a local server may take minutes to read a prompt.
 SILENCE_SECONDS: float = 300
@@ -76,8 +77,21 @@ class ModelClient:
         self.cuts = CutWatch(self._endpoint, self.gauge, self._count_input)
         self._states_reasons: bool | None = None
         """Whether the server says why a reply ended, once we know."""
+        self._opens_with_reasoning = False
 
     async def ask(self, request: Request) -> Reply:
+        draft = request.draft or Draft()
+        draft.tools, draft.opens_with_reasoning = request.tools, self._opens_with_reasoning
+        try:
+            reply = await self._ask(request)
+        except BaseException:
+            draft.clear()
+            raise
+        if draft.pieces and not reply.cut_off:
+            self._opens_with_reasoning = has_bare_reasoning("".join(draft.pieces))
+        return reply
+
+    async def _ask(self, request: Request) -> Reply:
         request = _without_dropped_reasoning(request, self._endpoint.maker)
         await self.cuts.admit(request)
         if self.gauge.served and self.gauge.served.drops_tools:
@@ -146,6 +160,8 @@ class ModelClient:
         self, key: int, request: Request, settings: ModelSettings
     ) -> ModelResponse | _Repeating:
         watch, stream, sent = RepeatWatch(), None, self.tools.apply(request)
+        draft = request.draft or Draft()
+        draft.clear()
         try:
             opening = model_request_stream(
                 self._models[key],
@@ -158,6 +174,9 @@ class ModelClient:
                 async for event in stream:
                     silence.reschedule(asyncio.get_running_loop().time() + SILENCE_SECONDS)
                     part, piece = _written(event)
+                    if part == "text" and piece:
+                        is_next_part = isinstance(event, PartStartEvent) and draft.pieces
+                        draft.pieces.append(f"\n{piece}" if is_next_part else piece)
                     if watch.add(piece, is_arguments=part == "arguments"):
                         # Providers stop writing, and charging, once the connection closes.
                         return _Repeating(stream.get(), part, watch.length)

@@ -67,6 +67,22 @@ def has_markup(text: str) -> bool:
     return bool(_found(_ANY_TOKEN, text))
 
 
+def before_tokens(text: str) -> str:
+    return text[: next((token.start() for token in _found(_ANY_TOKEN, text)), len(text))]
+
+
+def has_bare_reasoning(text: str) -> bool:
+    """Whether it closes reasoning that the template opened, at the end of the prompt."""
+    closes = _found(_CLOSES, text)
+    return bool(closes) and not _OPENS.search(text, 0, closes[0].start())
+
+
+def is_in_bare_reasoning(unfinished: str, *, is_expected: bool) -> bool:
+    if re.match(r"\s*analysis\w", unfinished):
+        return "assistantfinal" not in unfinished
+    return is_expected and not _found(_CLOSES, unfinished)
+
+
 def _without_reasoning(text: str) -> str:
     if _OPENS.match(text.lstrip()) and (first := _CLOSES.search(text)):
         # Reasoning may leave a block of code open, which would hide its end.

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from pydantic import BaseModel, JsonValue
@@ -121,6 +121,22 @@ class ToolSpec:
     schema: Mapping[str, Any]
 
 
+@dataclass
+class Draft:
+    """One attempt's text, as it came. `core.models.drafts` reads it."""
+
+    pieces: list[str] = field(default_factory=list)
+    tools: Sequence[ToolSpec] = ()
+    opens_with_reasoning: bool = False
+    """Its model has been seen to reason in its text, with no tag before."""
+
+    def clear(self) -> None:
+        self.pieces = []
+
+    def copy(self) -> "Draft":
+        return replace(self, pieces=[*self.pieces])
+
+
 @dataclass(frozen=True)
 class Request:
     system: str
@@ -128,3 +144,5 @@ class Request:
     tools: Sequence[ToolSpec] = ()
     on_discard: Callable[[Usage], Awaitable[None]] | None = None
     """Is told of each attempt that was thrown away, and has to be paid for all the same."""
+    draft: Draft | None = None
+    """Holds the text of the attempt that is under way."""

@@ -11,7 +11,7 @@ from core.errors import WorkspaceError
 from core.sandbox import commands
 from core.sandbox.commands import CommandResult
 from core.sandbox.launcher import Job, Launcher
-from core.sandbox.processes import Bounds, Process
+from core.sandbox.processes import Bounds, Capture, Process
 from core.sandbox.proxy.gate import Barred
 from core.sandbox.terminal import TerminalScreen
 from core.text import common_start, end_of
@@ -39,6 +39,10 @@ class BackgroundProcess:
     @property
     def is_running(self) -> bool:
         return not self._task.done()
+
+    @property
+    def output(self) -> Capture:
+        return self._process.output
 
     async def settle(self) -> tuple[Barred, ...]:
         """Gives a server the time to start listening: until it has spoken and fallen quiet."""
@@ -71,7 +75,9 @@ class BackgroundProcess:
         output = self._process.output
         count, self._read = output.total - self._read, output.total
         fresh = bytes(output.tail[max(0, len(output.tail) - count) :])
-        text = await asyncio.to_thread(self._reader.read, fresh, count - len(fresh), self.is_running)
+        # One that was ended may have been in the middle of a secret.
+        is_unfinished = self.is_running or self.was_stopped or bool(self._process.stop)
+        text = await asyncio.to_thread(self._reader.read, fresh, count - len(fresh), is_unfinished)
         return commands.ending_of(self._process, text, text)
 
 

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from core.config.secrets import Secrets
-from core.decoding import after_gap, before_gap, longest_secret, readable
+from core.decoding import after_gap, before_gap, longest_secret, readable, readable_so_far
 from core.sandbox.launcher import Job, Launcher
 from core.sandbox.processes import BeforeKill, Bounds, Capture, Process, Stop
 from core.sandbox.proxy.gate import Barred
-from core.sandbox.terminal import as_displayed
+from core.sandbox.terminal import as_displayed, as_displayed_so_far
+from core.sandbox.watching import showing
 from core.text import end_of, start_of
 
 KEPT_HEAD = 4_000_000
@@ -52,13 +53,15 @@ async def execute(
     bounds = Bounds(
         seconds, MOST_OUTPUT, KEPT_HEAD, KEPT_TAIL, disk_is_low, launcher.project.limits, before_kill
     )
-    with launcher.proxy.watching() as barred:
-        process = await launcher.command(job, bounds)
+    process = Process(bounds)
+    with launcher.proxy.watching() as barred, showing(job.watch, process.output):
+        await launcher.command(job, process)
     return replace(await asyncio.to_thread(result_of, process, secrets), barred=tuple(barred.values()))
 
 
 def result_of(process: Process, secrets: Secrets) -> CommandResult:
-    result = ending_of(process, _redacted(process.output, secrets), _displayed(process.output, secrets))
+    screen = (broken_off if process.stop else _displayed)(process.output, secrets)
+    result = ending_of(process, _redacted(process.output, secrets), screen)
     return replace(result, last_words=_redacted(process.last_words, secrets) if process.last_words else "")
 
 
@@ -89,6 +92,11 @@ def _displayed(output: Capture, secrets: Secrets) -> str:
     return _as_text(
         output, secrets, lambda printed: as_displayed(readable(secrets.redact_bytes(printed)), secrets)
     )
+
+
+def broken_off(output: Capture, secrets: Secrets) -> str:
+    """The screen of a command that was ended, perhaps in the middle of a secret."""
+    return _as_text(output, secrets, lambda printed: as_displayed_so_far(readable_so_far(printed), secrets))
 
 
 def _as_text(output: Capture, secrets: Secrets, decode: Callable[[bytes], str]) -> str:

@@ -25,6 +25,7 @@ from core.sandbox.proxy.server import ORIGIN_PORT, PROXY_ENV, Proxy
 from core.sandbox.sandbox import Mount, MountAccess, Network, Overlays, Sandbox
 from core.sandbox.shares.disk import Disk
 from core.sandbox.shares.shares import Share, Shares
+from core.sandbox.watching import Watch
 
 # Each takes an interpreter for a moment, and more at once would only take more memory.
 MOST_NETWORKS_STARTING = 4
@@ -80,6 +81,8 @@ class Job:
     is_install: bool = False
     stdin: IO[bytes] | None = None
     """For a confined program that is talked to. Its errors are then kept apart from its output."""
+    watch: Watch | None = None
+    """For a command whose output people may follow."""
 
 
 class GitServer(Protocol):
@@ -240,12 +243,12 @@ class Launcher:
             await self.remove_overlays()
         return True
 
-    async def command(self, job: Job, bounds: Bounds) -> Process:
-        return await self._own(self._command(job, bounds))
+    async def command(self, job: Job, process: Process) -> Process:
+        return await self._own(self._command(job, process, is_brief=True))
 
     def in_background(self, job: Job, process: Process) -> asyncio.Task[Process]:
         """It lasts until the task is cancelled or the run ends."""
-        return self._own(self._command(job, process))
+        return self._own(self._command(job, process, is_brief=False))
 
     async def chore(
         self,
@@ -272,7 +275,7 @@ class Launcher:
         program = self.host.sandbox.confine(
             Program(argv, env, self.as_seen(scratch)), mounts, None, self._overlays
         )
-        return await self._own(self._run(program, bounds, is_chore=True))
+        return await self._own(self._run(program, Process(bounds), is_chore=True))
 
     async def network(self) -> Network | None:
         """The one that the run's commands share, if they are confined."""
@@ -304,11 +307,9 @@ class Launcher:
         task.add_done_callback(self._running.discard)
         return task
 
-    async def _command(self, job: Job, bounds: Bounds | Process) -> Process:
+    async def _command(self, job: Job, process: Process, *, is_brief: bool) -> Process:
         image, shown, limits = self._image, self._mounts, self.project.limits
-        self.largest_file = await self.share.largest_file(
-            limits.file_size, is_brief=isinstance(bounds, Bounds)
-        )
+        self.largest_file = await self.share.largest_file(limits.file_size, is_brief=is_brief)
         limited = limiter(limits, self.largest_file, confined=self.is_confined)
         # An image may have no prlimit, and one that it has can't be trusted to set the limits.
         command = job.command if job.stdin else _ONCE_WATCHED + job.command
@@ -329,10 +330,9 @@ class Launcher:
         program = self.host.sandbox.confine(
             program, mounts, network, self._overlays, limited if image else ()
         )
-        return await self._run(program, bounds)
+        return await self._run(program, process)
 
-    async def _run(self, program: Program, bounds: Bounds | Process, *, is_chore: bool = False) -> Process:
-        process = bounds if isinstance(bounds, Process) else Process(bounds)
+    async def _run(self, program: Program, process: Process, *, is_chore: bool = False) -> Process:
         async with self.share.watching(process, is_chore=is_chore):
             return await run(program, process)
 

@@ -6,6 +6,7 @@ Unlike a terminal it never wraps a line, and what scrolls away or is cleared fro
 import re
 
 from core.config.secrets import Secrets
+from core.unfinished import settled
 
 HEIGHT = 200
 """How far up the cursor can go."""
@@ -16,6 +17,7 @@ MOST_PADDING = 1_000_000
 LONGEST_SEQUENCE = 4096
 KEPT_CHARACTERS = 50_000
 
+_ERASE_THE_REST = "\x1b[J"
 _CONTROL = re.compile(r"[\x07\x08\r\x0e\x0f\x1b]")
 _MOVE = r"\x1b\[(\d{0,9})(?:;(\d{0,9}))?([A-HJKfsu])|\x1b([78M])"
 # Everything but a move: CSI, then strings such as OSC, then short sequences, then a stray ESC.
@@ -35,6 +37,27 @@ def as_displayed(output: str, secrets: Secrets) -> str:
     screen = TerminalScreen(secrets)
     screen.feed(output)
     return screen.text()
+
+
+def as_displayed_so_far(output: str, secrets: Secrets) -> str:
+    """For output that may go on, or was broken off, anywhere. Its end shows once it can't be a secret."""
+    output = secrets.redact_unfinished(output)
+    if unfinished := _UNFINISHED.search(output, max(0, len(output) - LONGEST_SEQUENCE)):
+        output = output[: unfinished.start()]
+    plain = _DECORATION.sub("", output).replace("\r\n", "\n")
+    # A line that is being drawn again shows as it last was, and there its last word is whole.
+    is_redrawn = plain.rfind("\r") > plain.rfind("\n")
+    plain = _without_last_moves(plain.rpartition("\r")[0] if is_redrawn else plain)
+    # With nothing beyond the cursor, whatever is half written or half overwritten is at the end.
+    screen = as_displayed(secrets.redact_unfinished(plain) + _ERASE_THE_REST, secrets)
+    return secrets.redact_unfinished(screen) if is_redrawn else settled(screen, secrets)
+
+
+def _without_last_moves(plain: str) -> str:
+    start = end = len(plain)
+    for motion in _MOTION.finditer(plain, plain.rfind("\n") + 1):
+        start, end = start if motion.start() == end else motion.start(), motion.end()
+    return plain[:start] if end == len(plain) else plain
 
 
 class TerminalScreen:

@@ -1,11 +1,14 @@
 """The `bash` tool: one command, which starts where the last one ended, and is perhaps left running."""
 
+import asyncio
 import hashlib
 import posixpath
 import re
 import signal
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from shlex import quote
 from typing import Annotated
 
@@ -16,7 +19,7 @@ from core.errors import WorkspaceError
 from core.git.origin import advice_on_fetching
 from core.policy.effects import Effect
 from core.policy.shell import is_harmless
-from core.sandbox.commands import CommandResult
+from core.sandbox.commands import CommandResult, broken_off
 from core.sandbox.launcher import Job
 from core.sandbox.processes import Stop
 from core.sandbox.proxy.gate import Barred, BarredReason
@@ -29,7 +32,8 @@ from core.sandbox.shell_state import (
     is_gone,
     starting_in,
 )
-from core.sessions.events import ProcessEnded, ProcessStarted
+from core.sandbox.watching import Watch, showing
+from core.sessions.events import CutShort, ProcessEnded, ProcessStarted
 from core.text import end_of, headline, some_of, start_of
 from core.tools.formatting import clip, one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
@@ -47,6 +51,10 @@ SHOWN_TAIL = 8000
 STATE_KEY = "//shell"
 """In `seen`, which is part of the log: no command can alter it between a card and its run."""
 ASK_FOR_A_HOST = "To add a dependency, edit the manifest and call `setup`. Otherwise `network` asks for one."
+_CRASHES = {
+    128 + each: each.name
+    for each in (signal.SIGILL, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGSEGV)
+}
 # A card shows the values of these, in this order. Any other may be a password from a `.env` file.
 _STEERING = (
     *("PATH", "LD_PRELOAD", "LD_LIBRARY_PATH", "BASH_ENV", "CDPATH", "HOME", "SHELL", "GIT_DIR"),
@@ -80,11 +88,14 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
         )
     state = ShellState() if arguments.fresh else stored_state(context)
     start = _needed_of(state, command, context.workspace.checkout_path)
+    watch = Watch(title(context, command), context.call_id)
     if arguments.background:
-        return _in_state(start, _in_background(context, state, start, command, seconds))
+        return watched(
+            context, watch, _in_state(start, _in_background(context, state, start, command, seconds, watch))
+        )
 
     async def perform() -> ToolResult:
-        workspace, job = context.workspace, Job(command, context.read_only)
+        workspace, job = context.workspace, Job(command, context.read_only, watch=watch)
         problems = await workspace.provide(read_only=context.read_only)
         result, left = await execute_in(start, workspace.launcher, job, seconds, context.secrets)
         result = replace(result, problems=tuple(problems))
@@ -95,11 +106,27 @@ async def _prepare(arguments: BashArguments, context: ToolContext) -> Action:
             notes.append(f"Copies of other projects are read-only. {TO_CHANGE_A_COPY}")
         notes += [*await _lock_hints(context), *_shell_notes(context, state, left, command)]
         seen = _storing(context, left.state if left else state)
-        return ToolResult(await _text(context, result, notes), is_error=not result.ok, seen=seen)
+        text = await _text(context, result, notes)
+        return ToolResult(text, is_error=not result.ok, seen=seen, cut_short=_cut_short(result))
 
-    return _in_state(
-        start, Action(title(context, f"Run {command}"), perform, preview=command, command=command)
-    )
+    action = Action(title(context, f"Run {command}"), perform, preview=command, command=command)
+    return watched(context, watch, _in_state(start, action))
+
+
+def watched(context: ToolContext, watch: Watch, action: Action) -> Action:
+    return replace(action, output_so_far=partial(_output_so_far, context, watch))
+
+
+async def _output_so_far(context: ToolContext, watch: Watch) -> str:
+    # A background process may still be printing.
+    output = deepcopy(watch.output)
+    return await shown(context, await asyncio.to_thread(broken_off, output, context.secrets))
+
+
+def _cut_short(result: CommandResult) -> CutShort | None:
+    if result.stop:
+        return CutShort.TIMED_OUT if result.stop is Stop.TIME else CutShort.STOPPED
+    return CutShort.CRASHED if result.exit_code in _CRASHES else None
 
 
 def _wrote_to_a_copy(context: ToolContext, start: ShellState, command: str, result: CommandResult) -> bool:
@@ -194,7 +221,7 @@ def _names(names: tuple[str, ...]) -> str:
 
 
 def _in_background(
-    context: ToolContext, state: ShellState, start: ShellState, command: str, seconds: float
+    context: ToolContext, state: ShellState, start: ShellState, command: str, seconds: float, watch: Watch
 ) -> Action:
     workspace = context.workspace
     workspace.background.require_room()
@@ -210,7 +237,9 @@ def _in_background(
         process = workspace.background.start(
             number, starting_in(start, Job(command, context.read_only)), seconds
         )
-        result = await report_on_process(context, number, await process.settle(), tuple(problems))
+        with showing(watch, process.output):
+            barred = await process.settle()
+        result = await report_on_process(context, number, barred, tuple(problems))
         started = ProcessStarted(number=number, title=title(context, command))
         notes = (f"[{note}]" for note in _shell_notes(context, state, LeftState(state), command))
         text, seen = "\n".join([result.text, *notes]), _storing(context, state)
@@ -237,7 +266,8 @@ async def report_on_process(
     how = "It was stopped." if process.was_stopped else _ending(result, process.seconds, limits)
     notes = [f"Process {number} has ended. {how}", *await _limit_notes(context, result)]
     text = await _text(context, result, [*notes, *await _lock_hints(context)])
-    return ToolResult(text, not (result.ok or process.was_stopped), events=[ProcessEnded(number=number)])
+    is_error = not (result.ok or process.was_stopped)
+    return ToolResult(text, is_error, events=[ProcessEnded(number=number)], cut_short=_cut_short(result))
 
 
 async def _text(context: ToolContext, result: CommandResult, notes: list[str]) -> str:
@@ -263,6 +293,8 @@ async def _shortened(context: ToolContext, output: str) -> str:
 
 def _ending(result: CommandResult, seconds: float, limits: CommandLimits) -> str:
     match result.stop:
+        case None if result.exit_code in _CRASHES:
+            return f"Exit code {result.exit_code}, as after a crash with {_CRASHES[result.exit_code]}."
         case None:
             return f"Exit code {result.exit_code}."
         case Stop.TIME:

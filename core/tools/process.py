@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from core.policy.effects import Effect
+from core.sandbox.watching import Watch, showing
 from core.sessions.events import ProcessStarted
-from core.tools.bash import report_on_process
+from core.tools.bash import report_on_process, watched
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 
 USUAL_SECONDS = 30
@@ -27,15 +28,18 @@ async def _prepare(arguments: ProcessArguments, context: ToolContext) -> Action:
         others = f"There are: {', '.join(map(str, processes))}." if processes else "`bash` starts one."
         raise ToolError(f"{what} {others}")
     seconds = min(USUAL_SECONDS if arguments.timeout is None else arguments.timeout, LONGEST_SECONDS)
+    watch = Watch(f"Process {number}", context.call_id)
 
     async def perform() -> ToolResult:
         if arguments.action == "stop":
             await process.stop()
-        return await report_on_process(context, number, await process.wait(seconds))
+        with showing(watch, process.output):
+            barred = await process.wait(seconds)
+        return await report_on_process(context, number, barred)
 
     verb = "Stop" if arguments.action == "stop" else "Wait for"
     # Starting it was the command. This only looks at it, or ends it.
-    return Action(f"{verb} process {number}", perform, effect=Effect.READ)
+    return watched(context, watch, Action(f"{verb} process {number}", perform, effect=Effect.READ))
 
 
 PROCESS = Tool(

@@ -23,7 +23,7 @@ from core.policy.policy import Confinement
 from core.schedules.schedules import Schedules
 from core.screen.findings import Finding
 from core.screen.screen import Screen
-from core.sessions.events import Event
+from core.sessions.events import CutShort, Event
 from core.sessions.excerpts import ChatExcerpts
 from core.sessions.history import History
 from core.sessions.lifecycle import Lifecycle
@@ -112,6 +112,7 @@ class ToolResult:
     """The call stays open, for the report of the sub-agent that `change` starts."""
     images: Sequence[Image] = ()
     """Shown to the model after the text. One that no provider would take becomes a note."""
+    cut_short: CutShort | None = None
 
 
 @dataclass(frozen=True)
@@ -142,6 +143,8 @@ class Action:
     """It takes the agent's words to people who can't read the thread, so it asks in every mode."""
     findings: Sequence[Finding] = ()
     """What the screen found in all that it would send out. The gateway stops it for these."""
+    output_so_far: Callable[[], Awaitable[str]] | None = None
+    """What is kept of it if it is cancelled."""
 
 
 A = TypeVar("A", bound=Arguments)

@@ -32,6 +32,7 @@ from core.sandbox.launcher import Job, Launcher
 from core.sandbox.layout import RUN_PREFIX, remove_tree
 from core.sandbox.processes import BeforeKill
 from core.sandbox.shares.disk_share import PASSED
+from core.sandbox.watching import Watch
 from core.workspace import outputs
 from core.workspace.files import FilePlace, Files, SkillFile, supply
 from core.workspace.outputs import OutputFile
@@ -161,13 +162,19 @@ class Workspace:
         return await asyncio.to_thread(outputs.list_outputs, Folder(self._folders.output))
 
     async def run(
-        self, command: str, seconds: float, *, read_only: bool = False, before_kill: BeforeKill | None = None
+        self,
+        command: str,
+        seconds: float,
+        *,
+        read_only: bool = False,
+        before_kill: BeforeKill | None = None,
+        watch: Watch | None = None,
     ) -> CommandResult:
         """Setup and services come first. If they fail, a trial raises EnvironmentBroken."""
         problems = await self.provide(read_only=read_only)
         seconds = min(seconds, self.limits.time.total_seconds())
         result = await commands.execute(
-            self._launcher, Job(command, read_only), seconds, self._secrets, before_kill
+            self._launcher, Job(command, read_only, watch=watch), seconds, self._secrets, before_kill
         )
         return replace(result, problems=tuple(problems))
 

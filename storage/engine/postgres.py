@@ -37,13 +37,14 @@ _LIMIT_PAUSES = (
     "set_config('idle_in_transaction_session_timeout', %(pause)s, true), "
     "set_config('tcp_user_timeout', %(pause)s, true)"
 )
+_NOTIFY = f"SELECT pg_notify('{CHANNEL}', notice) FROM unnest(%(notices)s::text[]) AS notice"
 # A write that changed nothing needs no receipt, and without one it needn't wait for the disk.
 _FINISH_WRITE = f"""
     WITH receipt AS (
         INSERT INTO {commit_receipts.name} (id, at)
         SELECT %(receipt)s, %(now)s WHERE txid_current_if_assigned() IS NOT NULL
     )
-    SELECT pg_notify('{CHANNEL}', notice) FROM unnest(%(notices)s::text[]) AS notice
+    {_NOTIFY}
 """
 _OUT_OF_ORDER = (psycopg.errors.DiskFull, psycopg.errors.IoError, psycopg.errors.ReadOnlySqlTransaction)
 
@@ -82,9 +83,15 @@ class Postgres:
         if now - self._pruned_at > RECEIPT_SECONDS / 10:
             self._pruned_at = now
             connection.execute(commit_receipts.delete().where(commit_receipts.c.at < now - RECEIPT_SECONDS))
-        receipt, notices = token_hex(12), [f"{self._origin} {topic} {key}" for topic, key in signals]
+        receipt, notices = token_hex(12), self._notices(signals)
         connection.exec_driver_sql(_FINISH_WRITE, {"receipt": receipt, "now": now, "notices": notices})
         return receipt
+
+    def notify(self, connection: sa.Connection, signals: Collection[tuple[str, str]]) -> None:
+        connection.exec_driver_sql(_NOTIFY, {"notices": self._notices(signals)})
+
+    def _notices(self, signals: Collection[tuple[str, str]]) -> list[str]:
+        return [f"{self._origin} {topic} {key}" for topic, key in signals]
 
     def is_outage(self, error: sa.exc.DBAPIError, *, has_begun: bool) -> bool:
         """Whether to wait, and run the transaction again."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import structlog
@@ -11,6 +12,7 @@ from core.agent.calls.policy_check import AllowedCall, finished_as
 from core.agent.checkout.change_notices import CLOCK_SLACK_SECONDS, newly_left_out, with_left_out
 from core.agent.checkout.editable_files import revert_forbidden_edits
 from core.agent.checkout.snapshot_recorder import SnapshotRecorder
+from core.agent.claims import Replaced
 from core.agent.context.images import ModelImages
 from core.agent.extensions import RunExtensions
 from core.agent.journal import Journal
@@ -19,9 +21,16 @@ from core.config.secrets import Secrets
 from core.errors import ThreadsmithError
 from core.models.transcript import ToolCall
 from core.policy.effects import Effect
-from core.sessions.events import CallFinished, CallStarted, Event, Outcome
+from core.sessions.events import CallFinished, CallStarted, CutShort, Event, Outcome
 from core.tools.attach import OutputAttacher
 from core.tools.tool import ToolResult
+from storage.database import DatabaseError
+
+STOPPED = "Stopped: someone stopped the run while this was running. It may have done part of its work."
+SHUT_DOWN = (
+    "Interrupted: the service shut down while this was running, so its outcome is unknown. "
+    "It was not run again. Check what it did before you repeat it."
+)
 
 logger = structlog.get_logger()
 
@@ -42,7 +51,27 @@ class CallExecutor:
             # Otherwise a crash during the checkout would count as a crash during the call.
             await self.recorder.workspace.ready()
         async with self.stop.drain.calling():
-            await self._perform_on_record(batch)
+            try:
+                await self._perform_on_record(batch)
+            except asyncio.CancelledError:
+                with suppress(Replaced, DatabaseError):
+                    await self._keep_output(batch[0])
+                raise
+
+    async def _keep_output(self, allowed: AllowedCall) -> None:
+        """Of a command, which is always alone in its batch."""
+        if not allowed.action.output_so_far:
+            return
+        # A write that was under way may have committed all the same, and this one waits for it.
+        await self.journal.commit(lambda _tx, _run: None)
+        call, step, is_stopped = allowed.call, self.journal.history.step, self.stop.is_given
+        if not step or call.id not in step.started or call.id in step.finished:
+            return
+        text = f"{await allowed.action.output_so_far()}\n[{STOPPED if is_stopped else SHUT_DOWN}]"
+        cut_short = CutShort.STOPPED if is_stopped else None
+        await self.journal.record(
+            CallFinished(call_id=call.id, outcome=Outcome.INTERRUPTED, text=text, cut_short=cut_short)
+        )
 
     async def _perform_on_record(self, batch: Sequence[AllowedCall]) -> None:
         await self.journal.record_unless_stopped(*map(self._started, batch))
@@ -94,6 +123,7 @@ class CallExecutor:
             images=images,
             seen=dict(result.seen),
             for_people=result.for_people and self.secrets.redact(result.for_people),
+            cut_short=result.cut_short,
         )
         return [*result.events] if result.is_pending else [*result.events, finished]
 

@@ -18,6 +18,7 @@ from core.config.checks import Check
 from core.config.secrets import Secrets
 from core.errors import FileError, MissingFile, WorkspaceError
 from core.sandbox.folder import Folder
+from core.sandbox.watching import Watch
 from core.text import without_middle
 from core.workspace.workspace import Workspace
 
@@ -35,6 +36,7 @@ class Execution:
     prelude: str = ""
     changed: Sequence[str] = ()
     """The changed files, from the repository's top."""
+    watch: Watch | None = None
 
     async def run(self) -> tuple[Attempt, str]:
         """Also returns the log."""
@@ -50,7 +52,9 @@ class Execution:
         command = f"unset {unset}; {self.prelude}cd -- {quote(f'./{check.cwd}')} || exit 127\n{check.run}"
         running = RunningTest(self.trial)
         ask = None if check.lint else running.ask
-        result = await self.trial.run(command, check.timeout.total_seconds(), before_kill=ask)
+        result = await self.trial.run(
+            command, check.timeout.total_seconds(), before_kill=ask, watch=self.watch
+        )
         seconds = time.monotonic() - started
         report = await self._read_report(check.report_path) if check.report_path and not result.stop else None
         result = replace(result, output=await asyncio.to_thread(self._clean, result.output))

@@ -20,6 +20,7 @@ from core.git.linked_content import survey
 from core.git.mirror import Base
 from core.git.snapshots import Store
 from core.git.trees import checkout_size
+from core.sandbox.watching import Watch
 from core.sessions.verdicts import Remedy
 from core.text import headline
 from core.workspace.workspace import Workspace
@@ -136,7 +137,12 @@ class Trials:
         if isinstance(check, JourneyCheck):
             screenshots = self.cache.screenshots if self.cache and not subject.made_from else None
             return await attempt_journey(trial, check, self.browser, screenshots, self.secrets)
-        return await Execution(trial, check, self.secrets, _prelude(check, subject), self.changed).run()
+        # Tests are meant to fail on a variation, which would only alarm whoever watches.
+        where = ", on the base commit" if subject.tree == self.base.commit else ""
+        watch = None if subject.made_from else Watch(f"The check {check.name}{where}")
+        return await Execution(
+            trial, check, self.secrets, _prelude(check, subject), self.changed, watch
+        ).run()
 
     def _broken(self, error: WorkspaceError | ArtifactError) -> tuple[Attempt, str]:
         brief, remedy = str(error), None

@@ -62,6 +62,7 @@ class AgentRecorder:
             case schema.AgentMessageChunk(content=schema.TextContentBlock(text=text)):
                 # With room to spare, so that the cut that people see comes after redaction.
                 self.text = (self.text + text)[: 2 * LONGEST_TEXT]
+                self.journal.draft.pieces = [self.text]
                 self.watch.add(text)
             case schema.AgentThoughtChunk(content=schema.TextContentBlock(text=text)):
                 self.watch.add(text)

@@ -22,7 +22,7 @@ from core.models.text_calls.forms import (
     WrittenCall,
     read_calls,
 )
-from core.models.transcript import Reply, Request, ToolCall
+from core.models.transcript import Reply, Request, ToolCall, ToolSpec
 from storage.ids import new_id
 
 NEARBY = 400
@@ -51,6 +51,13 @@ _LANDMARK = re.compile(
     r"|\A\s*+\[?(?P<python>\w++)\(\w++=(?=[\s\S]*\)\]?\s*+\Z)|^<(?P<element>\w++)>\s*+<\w++>",
     re.MULTILINE,
 )
+_UNDECIDED = re.compile(
+    r"(?:^[ \t]*+|(?<=[.:!] ))(?:\[\s{0,20})?\{\s{0,20}"
+    r'(?:"(?:name|tool|type|id|function|tool_calls)"|"?\w*+\Z)'
+    r"|\A\s*+\[?(?P<python>\w++)\([\s\S]*+|^<(?P<element>\w++)>\s*+(?:<\w*+)?\Z",
+    re.MULTILINE,
+)
+"""How a call begins, before there is enough of it for `_LANDMARK`."""
 _BODY = re.compile(r"(?<![>\]])|\s*+(?:[{\[]|<[^/]|```|[\w.:-]++\s*+[<{\[])")
 """What follows a tag that begins a call, and not one that is only named."""
 _IN_FENCE = re.compile(rf"\s*+(?:(?P<markup>{MARKUP})|{JSON_CALL})")
@@ -107,6 +114,29 @@ def with_written_calls(reply: Reply, request: Request) -> Reply:
     if tools and not (reply.text or reply.calls) and any(_drafts_a_call(each) for each in _reasoning(reply)):
         return _garbled(reply, IN_REASONING)
     return reply
+
+
+def before_calls(unfinished: str, offered: Iterable[ToolSpec]) -> str:
+    """A reply so far, up to the first thing that is a call or may turn out to be one."""
+    tools = {tool.name: tool for tool in offered}
+    if not tools:
+        return unfinished
+    starts = [
+        each.start
+        for each in _candidates(unfinished, tools)
+        if each.is_marked or not _is_other_json(each, unfinished, tools)
+    ]
+    starts += [
+        each.start()
+        for each in _UNDECIDED.finditer(unfinished)
+        if (each["python"] or each["element"]) in (None, *tools) and len(unfinished) - each.end() < NEARBY
+    ]
+    return unfinished[: min(starts, default=len(unfinished))]
+
+
+def _is_other_json(candidate: _Candidate, text: str, tools: Tools) -> bool:
+    name = _JSON_NAME.search(text, candidate.body, candidate.body + NEARBY)
+    return bool(name and name[1] not in tools and text[: candidate.start].strip())
 
 
 def _garbled(reply: Reply, correction: str) -> Reply:

@@ -33,6 +33,13 @@ class Outcome(StrEnum):
     INTERRUPTED = "interrupted"
 
 
+class CutShort(StrEnum):
+    STOPPED = "stopped"
+    """By a person, or at a limit other than time."""
+    TIMED_OUT = "timed out"
+    CRASHED = "crashed"
+
+
 class CallFinished(Event, frozen=True):
     kind: Literal["call_finished"] = "call_finished"
     call_id: str
@@ -41,6 +48,7 @@ class CallFinished(Event, frozen=True):
     seen: dict[str, str] = Field(default_factory=dict)
     for_people: str | None = None
     images: tuple[StoredImage, ...] = ()
+    cut_short: CutShort | None = None
 
 
 class TodoStatus(StrEnum):
