@@ -21,6 +21,7 @@ from core.sessions.lifecycle import SERVICE, Lifecycle
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, parse_need
 from storage.database import Database, Transaction
+from storage.derived import upkeep
 from storage.erasing import copies, erasures
 from storage.erasing.copies import Copy
 from storage.erasing.erasures import ErasureRequest
@@ -144,6 +145,7 @@ class Eraser:
         for copy in plan.copies:
             copies.overwrite(tx, copy)
         copies.delete_overviews(tx)
+        upkeep.erase_words(tx, [each.session.id for each in plan.logs])
         for new in reversed(plan.erased_logs):
             _delete_session(tx, order, new)
         # All are chained anew first, because what a child's log is given goes into its parent's too.

@@ -13,6 +13,7 @@ from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.database import Database
+from storage.derived import texts
 from storage.erasing import erasures
 from storage.erasing.erasures import Leftover
 from storage.errors import StorageError
@@ -46,6 +47,8 @@ class Leftovers:
                 is_in_use = True
             except (StorageError, OSError) as error:
                 problems.append(str(error))
+        if any(each.session_id for each in cleared):
+            await texts.purge(self.database)
         if cleared and not await self._empty_write_ahead_log():
             return True, problems
         for leftover in cleared:

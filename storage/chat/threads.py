@@ -9,6 +9,7 @@ from storage.chat.lanes import EVERY_LANE, Lanes
 from storage.chat.tables import threads
 from storage.database import Transaction
 from storage.work.runs import Run, RunStatus
+from storage.work.sessions import mark_stale
 from storage.work.tables import runs, sessions
 
 UNOPENED = ""
@@ -50,6 +51,7 @@ def bind(
     statement = threads.insert().values(
         session_id=session_id, channel=channel, ts=ts, caught_up_ts=first_message_ts, is_direct=is_direct
     )
+    mark_stale(tx, session_id)
     return tx.one(Thread, statement.returning(threads))
 
 
@@ -67,6 +69,8 @@ def of_session(tx: Transaction, session_id: str) -> Thread | None:
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
     tx.execute(_UPDATE, wanted=session_id, **changes)
+    if changes.keys() & {"channel", "is_direct"}:
+        mark_stale(tx, session_id)
 
 
 def behind(tx: Transaction, lanes: Lanes = EVERY_LANE) -> list[str]:

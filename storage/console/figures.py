@@ -1,17 +1,19 @@
 """Runs and cost by project and week, over the visible sessions."""
 
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
 
 import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
+from storage.derived import circles
+from storage.derived.tables import circle_totals, session_totals
+from storage.derived.totals import COUNTED, EVERYONE, week_at
 from storage.visibility import Visibility
 from storage.work.runs import RunStatus
-from storage.work.tables import events, runs, sessions, usage
-
-WEEK = 7 * 86400
+from storage.work.tables import events, runs, sessions
 
 
 @dataclass(frozen=True)
@@ -24,72 +26,63 @@ class Scope:
 
 
 @dataclass(frozen=True)
-class RunCount:
+class Total:
     project: str
     week: int
-    status: str
-    verdict: str | None
-    was_reworked: bool
-    runs: int
+    """From 0, which begins at the scope's `since`."""
+    counts: Counter[str]
 
 
-@dataclass(frozen=True)
-class Cost:
-    project: str
-    week: int
-    usd: float | None
-    """None if no call had a known price."""
+def read(tx: Transaction, scope: Scope, most_failures: int) -> tuple[list[Total], list[str]]:
+    """Also the stored `run_ended` events of the latest runs that failed, or whose checks did."""
+    seen = None if scope.visibility.everything else circles.seen(tx, scope.visibility).keys()
+    return _totals(tx, scope, seen), _failed_endings(tx, scope, seen, most_failures)
 
 
-def run_counts(tx: Transaction, scope: Scope) -> list[RunCount]:
-    reworked = sa.select(events.c.run_id).where(
-        events.c.kind == "rework_requested", events.c.at >= scope.since
-    )
-    each = _ended_runs(
-        scope,
-        runs.c.project,
-        week_of(scope, runs.c.created_at),
-        runs.c.status,
-        runs.c.verdict,
-        runs.c.id.in_(reworked).label("was_reworked"),
-    ).subquery()
-    return tx.all(RunCount, sa.select(each, sa.func.count().label("runs")).group_by(*each.c))
+def _totals(tx: Transaction, scope: Scope, seen: Collection[str] | None) -> list[Total]:
+    sums: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
+
+    def add(table: sa.Table, sign: int, *conditions: sa.ColumnElement[bool]) -> None:
+        key = (table.c.project, table.c.week)
+        query = sa.select(*key, *(sa.func.sum(table.c[name]).label(name) for name in COUNTED)).group_by(*key)
+        for row in tx.execute(query.where(*_within(table, scope), *conditions)).mappings():
+            sums[row["project"], row["week"]].update({name: sign * int(row[name]) for name in COUNTED})
+
+    add(circle_totals, 1, circles.among(circle_totals.c.circle_id, [EVERYONE] if seen is None else seen))
+    if seen:
+        # Sessions that have been hidden since they were counted, with their children.
+        root, child = sessions.alias(), sessions.alias()
+        hidden = sa.select(root.c.id).where(
+            root.c.is_stale == sa.true(),
+            (root.c.parent_id + "").is_(None),
+            ~scope.visibility.shows(root.c.id),
+        )
+        family = hidden.union_all(sa.select(child.c.id).where(child.c.parent_id.in_(hidden)))
+        was_seen = circles.among(session_totals.c.circle_id + "", seen)
+        add(session_totals, -1, session_totals.c.session_id.in_(family), was_seen)
+    first = week_at(scope.since)
+    return [Total(name, week - first, it) for (name, week), it in sums.items() if any(it.values())]
 
 
-def costs(tx: Transaction, scope: Scope) -> list[Cost]:
-    query = sa.select(usage.c.project, week_of(scope, usage.c.at), usage.c.usd).where(
-        usage.c.at >= scope.since
-    )
-    if not scope.visibility.everything:
-        query = query.where(usage.c.session_id.in_(scope.visibility.session_ids))
-    each = (query.where(usage.c.project == scope.project) if scope.project else query).subquery()
-    total = sa.func.sum(each.c.usd).label("usd")
-    return tx.all(Cost, sa.select(each.c.project, each.c.week, total).group_by(each.c.project, each.c.week))
-
-
-def failed_endings(tx: Transaction, scope: Scope, limit: int) -> list[str]:
-    """The stored `run_ended` events of the latest runs that failed, or whose checks did."""
-    query = _ended_runs(scope, runs.c.id, runs.c.session_id).where(
-        (runs.c.status == RunStatus.FAILED) | (runs.c.verdict == "failed")
-    )
-    failed = query.order_by(runs.c.created_at.desc()).limit(limit).subquery()
-    of_run = (events.c.session_id == failed.c.session_id) & (events.c.run_id == failed.c.id)
-    endings = sa.select(events.c.data).join(failed, of_run).where(UNINDEXED_KIND == "run_ended")
-    return list(tx.execute(endings).scalars())
-
-
-def _ended_runs(scope: Scope, *columns: sa.ColumnElement[Any]) -> sa.Select[*tuple[Any, ...]]:
-    query = sa.select(*columns).join_from(runs, sessions, runs.c.session_id == sessions.c.id)
-    query = query.where(
-        scope.visibility.roots,
-        ~runs.c.is_order,
-        runs.c.ended_at.is_not(None),
+def _failed_endings(tx: Transaction, scope: Scope, seen: Collection[str] | None, limit: int) -> list[str]:
+    own = session_totals.c
+    latest = sa.select(own.session_id).where(own.failed_at >= scope.since, *_within(session_totals, scope))
+    if seen is not None:
+        latest = latest.where(circles.among(own.circle_id, seen))
+    failed = sa.select(runs.c.id, runs.c.session_id).where(
+        runs.c.session_id.in_(latest.order_by(own.failed_at.desc()).limit(limit)),
         runs.c.created_at >= scope.since,
+        (runs.c.status + "" == RunStatus.FAILED) | (runs.c.verdict == "failed"),
+        ~runs.c.is_order,
+        sa.true() if seen is None else scope.visibility.shows(runs.c.session_id),
     )
-    return query.where(runs.c.project == scope.project) if scope.project else query
+    each = failed.order_by(runs.c.created_at.desc()).limit(limit).subquery()
+    of_run = (events.c.session_id == each.c.session_id) & (events.c.run_id == each.c.id)
+    ending = sa.select(events.c.data).where(of_run, UNINDEXED_KIND == "run_ended").limit(1)
+    return list(filter(None, tx.execute(sa.select(ending.scalar_subquery()).select_from(each)).scalars()))
 
 
-def week_of(scope: Scope, at: sa.Column[float]) -> sa.Label[int]:
-    """A CASE, because the two databases round a cast differently."""
-    earlier = [(at < scope.since + (week + 1) * WEEK, week) for week in range(scope.weeks - 1)]
-    return (sa.case(*earlier, else_=scope.weeks - 1) if earlier else sa.literal(0)).label("week")
+def _within(table: sa.Table, scope: Scope) -> list[sa.ColumnElement[bool]]:
+    first = week_at(scope.since)
+    weeks = table.c.week.between(first, first + scope.weeks - 1)
+    return [weeks, table.c.project == scope.project] if scope.project else [weeks]

@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
 import sqlalchemy as sa
 
-from storage.console.figures import Scope, week_of
+from storage.console.figures import Scope
 from storage.database import Transaction
+from storage.derived.totals import WEEK
 from storage.forges.pulls import CLOSED, MERGED
 from storage.forges.tables import pull_requests
 from storage.work.tables import sessions, usage
 
-MOST_MERGES_READ = 2000
+MOST_MERGES_READ = 500
 _PULL, _PUSHER = pull_requests.c, sessions.alias("pusher")
 
 
@@ -31,7 +33,7 @@ class Merge:
     week: int
     seconds: float
     usd: float | None
-    """None if no call had a known price, or its session is gone or out of sight."""
+    """None if a call had no known price, or its session is gone or out of sight."""
 
 
 @dataclass(frozen=True)
@@ -77,37 +79,60 @@ class PullFigures:
         known = [each.usd for each in self.merges if each.usd is not None]
         return median(known) if known else None
 
+    @property
+    def merges_in_medians(self) -> int:
+        return len(self.merges)
+
+    @property
+    def merges_without_cost(self) -> int:
+        return sum(each.usd is None for each in self.merges)
+
 
 def read(tx: Transaction, scope: Scope) -> PullFigures:
     within = [_PULL.opened_at >= scope.since]
     within += [] if scope.visibility.everything else [_PULL.project.in_(scope.visibility.projects)]
     within += [_PULL.project == scope.project] if scope.project else []
-    where = (_PULL.project, week_of(scope, _PULL.opened_at))
-    each = sa.select(*where, _PULL.state, _PULL.touched).where(*within).subquery()
-    counts = sa.select(each, sa.func.count().label("pulls")).group_by(*each.c)
-    merges = (
-        sa.select(*where, (_PULL.ended_at - _PULL.opened_at).label("seconds"), _cost(scope))
-        .select_from(pull_requests.outerjoin(_PUSHER, _PUSHER.c.id == _PULL.session_id))
-        .where(*within, _PULL.state == MERGED, _PULL.ended_at.is_not(None))
-        .order_by(_PULL.ended_at.desc())
+    return PullFigures(_counts(tx, scope, within), tx.all(Merge, _merges(scope, within)))
+
+
+def _counts(tx: Transaction, scope: Scope, within: Sequence[sa.ColumnElement[bool]]) -> list[PullCount]:
+    each = sa.select(_PULL.project, _week(scope, _PULL.opened_at), _PULL.state, _PULL.touched)
+    pulls = each.where(*within).subquery()
+    return tx.all(PullCount, sa.select(pulls, sa.func.count().label("pulls")).group_by(*pulls.c))
+
+
+def _merges(scope: Scope, within: Sequence[sa.ColumnElement[bool]]) -> sa.Select[*tuple[Any, ...]]:
+    merged = sa.select(*_PULL["project", "number", "session_id", "opened_at", "ended_at"]).where(
+        *within, _PULL.state == MERGED, _PULL.ended_at.is_not(None)
     )
-    return PullFigures(tx.all(PullCount, counts), tx.all(Merge, merges.limit(MOST_MERGES_READ)))
+    latest = merged.order_by(_PULL.ended_at.desc()).limit(MOST_MERGES_READ).subquery()
+    seconds = (latest.c.ended_at - latest.c.opened_at).label("seconds")
+    query = sa.select(latest.c.project, _week(scope, latest.c.opened_at), seconds, _cost(scope, latest))
+    return query.select_from(latest.outerjoin(_PUSHER, _PUSHER.c.id == latest.c.session_id))
 
 
-def _cost(scope: Scope) -> sa.Label[float | None]:
+def _cost(scope: Scope, pull: sa.Subquery) -> sa.Label[float | None]:
     """What its thread spent on its project until the merge, since the thread's previous one ended."""
     earlier = pull_requests.alias()
+    # Adding to the projects keeps both tables read by session.
     is_paid_for = sa.exists().where(
-        earlier.c.session_id == _PULL.session_id,
-        earlier.c.project == _PULL.project,
-        earlier.c.number != _PULL.number,
-        earlier.c.ended_at.between(usage.c.at, _PULL.opened_at),
+        earlier.c.session_id == pull.c.session_id,
+        earlier.c.project + "" == pull.c.project,
+        earlier.c.number != pull.c.number,
+        (earlier.c.ended_at + 0).between(usage.c.at, pull.c.opened_at),
     )
-    spent = sa.select(sa.func.sum(usage.c.usd)).where(
+    whole = sa.case((sa.func.count() == sa.func.count(usage.c.usd), sa.func.sum(usage.c.usd)))
+    spent = sa.select(whole).where(
         usage.c.session_id.in_([_PUSHER.c.id, _PUSHER.c.parent_id]),
-        usage.c.project == _PULL.project,
-        usage.c.at <= _PULL.ended_at,
-        ~is_paid_for.correlate(pull_requests, usage),
+        usage.c.project + "" == pull.c.project,
+        usage.c.at <= pull.c.ended_at,
+        ~is_paid_for.correlate(pull, usage),
     )
-    usd = spent.correlate(pull_requests, _PUSHER).scalar_subquery()
-    return sa.case((_PULL.session_id.in_(scope.visibility.session_ids), usd)).label("usd")
+    is_seen = scope.visibility.shows(sa.func.coalesce(_PUSHER.c.parent_id, _PUSHER.c.id))
+    return sa.case((is_seen, spent.correlate(pull, _PUSHER).scalar_subquery())).label("usd")
+
+
+def _week(scope: Scope, at: sa.ColumnElement[float]) -> sa.Label[int]:
+    """A CASE, because the two databases round a cast differently."""
+    earlier = [(at < scope.since + (week + 1) * WEEK, week) for week in range(scope.weeks - 1)]
+    return (sa.case(*earlier, else_=scope.weeks - 1) if earlier else sa.literal(0)).label("week")

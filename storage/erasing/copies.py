@@ -18,6 +18,7 @@ from storage.chat.tables import defaults, inbox, outbox, threads
 from storage.cluster.tables import deposits
 from storage.console.tables import console_keys, draft_comments
 from storage.database import Transaction
+from storage.derived import upkeep
 from storage.files.tables import artifacts
 from storage.projects.tables import check_attempts, notes
 from storage.work.tables import call_notes, events, grants, runs, sessions, waits
@@ -105,6 +106,7 @@ def take_session(tx: Transaction, session_id: str, stand_in: str) -> list[str]:
             deposits.delete().where(deposits.c.owner == session_id).returning(deposits.c.id)
         ).scalars(),
     ]
+    upkeep.remove(tx, session_id)
     tx.execute(sessions.delete().where(sessions.c.id == session_id))
     return blobs
 

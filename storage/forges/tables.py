@@ -22,6 +22,7 @@ pull_requests = Table(
     Column("seen_seq", Integer, nullable=False),
     Column("progress", JSON, nullable=False),
     Index("pull_requests_by_session", "session_id"),
+    Index("pull_requests_by_opening", "project", "opened_at", "state", "touched", "ended_at"),
     Index("pull_requests_by_due_time", "due_at"),
 )
 

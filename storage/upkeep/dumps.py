@@ -1,4 +1,4 @@
-"""Every table's rows as plain values, and back. Jobs are left out, because the sweep makes them anew."""
+"""Every table's rows as plain values, and back. Jobs and derived rows are left out, and made anew."""
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from storage.cluster.tables import leases, nodes
 from storage.database import Transaction
+from storage.derived.tables import is_derived
 from storage.engine.migrate import REVISIONS, migrate, revision_of, upgrade
 from storage.engine.tables import commit_receipts
 from storage.schema import whole_schema
@@ -35,18 +36,19 @@ def is_empty(tx: Transaction) -> bool:
 
 def dump(tx: Transaction) -> Iterator[tuple[str, Iterator[Row]]]:
     for table in whole_schema().sorted_tables:
-        if table not in _OF_LIVE_PROCESSES:
+        if table not in _OF_LIVE_PROCESSES and not is_derived(table.name):
             yield table.name, _rows(tx, table)
 
 
 def load(tx: Transaction, at_revision: str, rows_of: Callable[[str], Iterable[Row]]) -> None:
     """Into an empty database, in the schema that the rows had. Then it is brought up to this release's."""
     upgrade(tx.connection, at_revision)
-    (schema := sa.MetaData()).reflect(tx.connection)
+    (schema := sa.MetaData()).reflect(tx.connection, only=lambda name, _: not is_derived(name))
     for table in schema.sorted_tables:
         _insert(tx, table, _recoded(table, rows_of(table.name), b64decode))
         _move_counter(tx, table)
     migrate(tx.connection)
+    tx.execute(sessions.update().where(~sessions.c.is_stale).values(is_stale=True))
 
 
 def _rows(tx: Transaction, table: sa.Table) -> Iterator[Row]:

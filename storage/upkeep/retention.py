@@ -11,6 +11,7 @@ from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.chat.tables import holds, inbox, outbox, threads
 from storage.cluster import placements
 from storage.database import Transaction
+from storage.derived import upkeep
 from storage.files.tables import artifacts
 from storage.forges import claims
 from storage.forges.tables import forge_claims, pull_requests
@@ -83,6 +84,7 @@ def delete_session(tx: Transaction, session_id: str) -> None:
         (sessions.c.id == session_id) | (sessions.c.parent_id == session_id)
     )
     tx.execute(grants.delete().where(grants.c.session_id.in_(family)))
+    upkeep.remove(tx, session_id)
     tx.execute(sessions.delete().where(sessions.c.id == session_id))
 
 

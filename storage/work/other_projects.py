@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from storage.database import Transaction
+from storage.work.sessions import mark_stale
 from storage.work.tables import other_projects
 
 
@@ -32,3 +33,4 @@ def put(tx: Transaction, row: OtherProject) -> None:
     same = (other_projects.c.session_id == row.session_id) & (other_projects.c.project == row.project)
     tx.execute(other_projects.delete().where(same))
     tx.execute(other_projects.insert().values(**vars(row)))
+    mark_stale(tx, row.session_id)

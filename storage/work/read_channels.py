@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from storage.database import Transaction
+from storage.work.sessions import mark_stale
 from storage.work.tables import read_channels
 
 
@@ -25,3 +26,4 @@ def add(tx: Transaction, row: ReadChannel) -> None:
         tx.execute(read_channels.insert().values(**vars(row)))
     elif row.is_private:
         tx.execute(read_channels.update().where(same).values(is_private=True))
+    mark_stale(tx, row.session_id)

@@ -1,6 +1,6 @@
 """Sessions: one conversation with one checkout."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict, Unpack
 
 import sqlalchemy as sa
@@ -41,6 +41,8 @@ class Session:
     """It holds its parent's thread's change to another project. See `core.sessions.companions`."""
     standing: str | None = None
     """The verdict on its files as they are, for lists. See `core.sessions.standing`."""
+    is_stale: bool = field(default=True, compare=False)
+    """It has changed since it was indexed and counted."""
 
     @property
     def is_subagent(self) -> bool:
@@ -108,6 +110,11 @@ def lock(tx: Transaction, session_id: str) -> Session:
 
 def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None:
     tx.execute(_UPDATE, wanted=session_id, **changes)
+
+
+def mark_stale(tx: Transaction, *session_ids: str) -> None:
+    """For a change outside their own rows, to who may see them or to their words."""
+    tx.execute(sessions.update().where(sessions.c.id.in_(session_ids)).values(is_stale=True))
 
 
 def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:

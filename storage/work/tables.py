@@ -28,6 +28,14 @@ sessions = Table(
     Column("active_at", Double, nullable=False),
     Column("is_companion", Boolean, nullable=False, server_default=sa.false()),
     Column("standing", Text),
+    # Every update sets it, at no cost of a statement. See `storage.derived`.
+    Column("is_stale", Boolean, nullable=False, server_default=sa.true(), onupdate=sa.true()),
+    Index(
+        "stale_sessions",
+        "active_at",
+        sqlite_where=sa.text("is_stale = 1"),
+        postgresql_where=sa.text("is_stale"),
+    ),
     Index("sessions_by_standing", "standing"),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),

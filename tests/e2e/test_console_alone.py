@@ -36,7 +36,7 @@ async def test_the_operator_signs_in_chats_and_follows_schedules_and_hooks(tmp_p
 
         await operator.post("/schedules", text=world.script("All quiet."), project="shop", cron="@daily")
         await operator.post("/schedules/1", do="run")
-        assert "only in the latest 500 sessions" in await operator.sees("/?q=quiet", "Done")
+        assert "<mark>" in await operator.sees("/?q=quiet", "Done")
 
         _, answer = await alert(world, world.script("The disk is full."))
         await operator.sees(f"/sessions/{answer['session_id']}", "The disk is full.")

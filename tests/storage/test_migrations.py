@@ -7,6 +7,7 @@ from alembic.runtime.migration import MigrationContext
 
 from storage.chat import defaults, inbox, outbox, threads
 from storage.database import Database
+from storage.derived.tables import FULL_TEXT_INDEX
 from storage.engine.migrate import upgrade
 from storage.projects import setups
 from storage.schema import whole_schema
@@ -62,7 +63,9 @@ async def test_old_rows_are_kept_and_new_ones_can_be_added(empty, fill):
             setups.accept(tx, "shop", {"setup": command}, "Ada", "gone")
         outbox.put(tx, "new", "C1/1.0", 0, {})
 
-        assert compare_metadata(MigrationContext.configure(tx.connection), whole_schema()) == []
+        declared = {"include_name": lambda name, *_: not (name or "").startswith(FULL_TEXT_INDEX)}
+        context = MigrationContext.configure(tx.connection, opts=declared)
+        assert compare_metadata(context, whole_schema()) == []
         assert sorted(sessions.ids(tx)) == ["C1", "D1"]
         assert [sessions.get(tx, each).standing for each in ("C1", "D1")] == ["failed", "tests_changed"]
         assert [threads.get(tx, each).is_direct for each in ("C1", "D1")] == [False, True]

@@ -1,78 +1,92 @@
 """Charts of runs, first-try passes, failure causes, cost and pull requests."""
 
+import asyncio
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from aiohttp import web
 
 from bot.chat.present.wording import duration, money
 from bot.console import charts
 from bot.console.request import SignedInRequest
+from core.search import indexer
 from core.sessions.events import RunEnded
 from core.sessions.verdicts import Verdict
 from storage.console import figures, pull_figures
-from storage.console.figures import Cost, RunCount
+from storage.console.figures import Total
 from storage.console.pull_figures import PullFigures
+from storage.database import Transaction
+from storage.derived.totals import NANO, WEEK, start_of, week_at
 from storage.work.runs import RunStatus
 
 WEEKS = 12
 MOST_FAILURES_READ = 500
 MOST_CAUSES = 6
 MOST_COLOURS = 5
-_OUTCOMES = {"Done": "good", "Checks failed": "warn", "Failed": "bad", "Stopped": "quiet"}
-_PASSES = (Verdict.PASSED, Verdict.NO_NEW_FAILURES)
+_OUTCOMES = {"done": "good", "checks_failed": "warn", "failed": "bad", "stopped": "quiet"}
 
 
 @dataclass(frozen=True)
 class RunFigures:
-    counts: Sequence[RunCount]
-    costs: Sequence[Cost]
+    rows: Sequence[Total]
 
     def of(self, *, project: str | None = None, week: int | None = None) -> "RunFigures":
-        def fits(each: RunCount | Cost) -> bool:
-            return project in (None, each.project) and week in (None, each.week)
+        return RunFigures(
+            [it for it in self.rows if project in (None, it.project) and week in (None, it.week)]
+        )
 
-        return RunFigures(list(filter(fits, self.counts)), list(filter(fits, self.costs)))
+    def count(self, *names: str) -> int:
+        return sum(each.counts[name] for each in self.rows for name in names)
 
-    def runs(self, *outcomes: str) -> int:
-        return sum(each.runs for each in self.counts if not outcomes or _outcome(each) in outcomes)
+    @property
+    def runs(self) -> int:
+        return self.count(*_OUTCOMES)
+
+    @property
+    def failed(self) -> int:
+        return self.count("failed", "checks_failed")
 
     @property
     def first_try(self) -> float | None:
         """Percent, of the runs on which the checks gave an answer."""
-        judged = [each for each in self.counts if each.verdict in (*_PASSES, Verdict.FAILED)]
-        passed = sum(each.runs for each in judged if each.verdict in _PASSES and not each.was_reworked)
-        return 100 * passed / sum(each.runs for each in judged) if judged else None
+        return 100 * self.count("passed_first_try") / judged if (judged := self.count("judged")) else None
 
     @property
     def usd(self) -> float:
-        return sum(each.usd or 0 for each in self.costs)
+        return self.count("nano_usd") / NANO
+
+    @property
+    def unpriced(self) -> int:
+        return self.count("calls") - self.count("priced_calls")
 
     @property
     def cost(self) -> str:
-        if any(each.usd is not None for each in self.costs):
+        if self.count("priced_calls"):
             return money(self.usd)
-        return "Unknown" if self.costs else "–"
+        return "Unknown" if self.unpriced else "–"
 
 
 async def show(request: SignedInRequest) -> web.Response:
-    today = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    mondays = [today - timedelta(days=today.weekday(), weeks=back) for back in reversed(range(WEEKS))]
-    scope = figures.Scope(request.visibility, request.field("project"), mondays[0].timestamp(), WEEKS)
-    totals = await request.read(
-        lambda tx: RunFigures(figures.run_counts(tx, scope), figures.costs(tx, scope))
-    )
-    causes = await request.browse(lambda tx: _causes(figures.failed_endings(tx, scope, MOST_FAILURES_READ)))
-    pulls = await request.read(lambda tx: pull_figures.read(tx, scope))
-    names = {each.project for each in totals.counts} | {each.project for each in totals.costs}
-    projects = {name: totals.of(project=name) for name in sorted(names)}
+    is_behind = await indexer.catch_up(request.services.database)
+
+    def read(tx: Transaction) -> tuple[figures.Scope, RunFigures, list[str], PullFigures]:
+        since = start_of(week_at(tx.now) - WEEKS + 1)
+        scope = figures.Scope(request.visibility, request.field("project"), since, WEEKS)
+        rows, endings = figures.read(tx, scope, MOST_FAILURES_READ)
+        return scope, RunFigures(rows), endings, pull_figures.read(tx, scope)
+
+    scope, totals, endings, pulls = await request.read(read)
+    causes = await asyncio.to_thread(_causes, endings)
+    mondays = [datetime.fromtimestamp(scope.since + week * WEEK, UTC) for week in range(WEEKS)]
+    projects = {name: totals.of(project=name) for name in sorted({each.project for each in totals.rows})}
     labels = [f"{monday.day} {monday:%b}" for monday in mondays]
     weeks = [totals.of(week=week) for week in range(WEEKS)]
     outcomes = [
-        charts.Series(name, tone, [week.runs(name) for week in weeks]) for name, tone in _OUTCOMES.items()
+        charts.Series(name.replace("_", " ").capitalize(), tone, [week.count(name) for week in weeks])
+        for name, tone in _OUTCOMES.items()
     ]
     rates = charts.Series("Passed first try", "c0", [week.first_try or 0 for week in weeks])
     return await request.page(
@@ -80,7 +94,10 @@ async def show(request: SignedInRequest) -> web.Response:
         totals=totals,
         projects=projects,
         weeks=dict(zip(labels, weeks, strict=True)),
-        causes=causes,
+        causes=causes.most_common(MOST_CAUSES),
+        other_causes=max(len(causes) - MOST_CAUSES, 0),
+        failures_read=len(endings),
+        is_behind=is_behind,
         pulls=pulls,
         pulls_chart=charts.columns(labels, _pull_series(pulls), "{:,.0f}".format, least_top=2),
         in_words=_time_in_words,
@@ -89,12 +106,6 @@ async def show(request: SignedInRequest) -> web.Response:
         rate_chart=charts.columns(labels, [rates], "{:.0f}%".format, least_top=100),
         cost_chart=charts.columns(labels, _cost_series(projects), _short_money, least_top=0.02),
     )
-
-
-def _outcome(count: RunCount) -> str:
-    if count.status == RunStatus.DONE:
-        return "Checks failed" if count.verdict == Verdict.FAILED else "Done"
-    return "Failed" if count.status == RunStatus.FAILED else "Stopped"
 
 
 def _cost_series(projects: dict[str, RunFigures]) -> list[charts.Series]:
@@ -132,9 +143,9 @@ def _short_money(usd: float) -> str:
     return money(usd).removesuffix(".00")
 
 
-def _causes(endings: list[str]) -> list[tuple[str, int]]:
+def _causes(endings: list[str]) -> Counter[str]:
     ended = map(RunEnded.model_validate_json, endings)
-    return Counter(cause for each in ended for cause in _causes_of(each)).most_common(MOST_CAUSES)
+    return Counter(cause for each in ended for cause in _causes_of(each))
 
 
 def _causes_of(ended: RunEnded) -> list[str]:

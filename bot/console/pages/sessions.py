@@ -1,17 +1,18 @@
 """The list of sessions, with search, and where each stands in a word."""
 
-import re
 from dataclasses import dataclass
 
 from aiohttp import web
 
 from bot.console import paging
+from bot.console.pages import search
 from bot.console.request import SignedInRequest
 from core.config.projects import Mode
+from core.search import indexer, queries
 from core.sessions import requesters
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
 from core.sessions.standing import Standing, at_rest
-from storage.console import browsing, search
+from storage.console import browsing, session_list
 from storage.database import Transaction
 from storage.work import runs
 from storage.work.runs import Run, RunStatus
@@ -56,26 +57,17 @@ def _in_a_word(tx: Transaction, session: Session, run: Run) -> tuple[str, str]:
     return state.words, _TONES.get(state.standing, "warn") if state.standing else ""
 
 
-MOST_WORDS = 6
-# Quotes part words, so straight and curly ones find each other.
-_WORD = re.compile(r"""[^\s"'`“”„‘’]{1,100}""")
-
-
 async def listing(request: SignedInRequest) -> web.Response:
-    words = tuple(_WORD.findall(request.field("q"))[:MOST_WORDS])
-    wanted, number = (
-        search.Search(words, request.field("project"), request.field("show")),
-        request.number("page", 1),
-    )
-    states = await request.read(
-        lambda tx: [
-            state_of(tx, each) for each in search.find(tx, request.visibility, wanted, *paging.span(number))
-        ]
-    )
-    return await request.page(
-        "sessions.html",
-        page=paging.of_rows(states, number),
-        wanted=wanted,
-        modes=list(Mode),
-        read_through=search.MOST_READ_THROUGH,
-    )
+    typed, number = queries.parse(request.field("q")), request.number("page", 1)
+    wanted = session_list.Wanted(typed.query, request.field("project"), request.field("show"))
+    is_behind = bool(typed.query.wanted) and await indexer.catch_up(request.services.database)
+
+    def read(tx: Transaction) -> list[SessionStatus]:
+        if request.field("q") and not typed.query.wanted:
+            return []
+        found = session_list.find(tx, request.visibility, wanted, *paging.span(number))
+        return [state_of(tx, each) for each in found]
+
+    page = paging.of_rows(await request.read(read), number)
+    results = await search.results(request, typed, [each.session for each in page.items], is_behind=is_behind)
+    return await request.page("sessions.html", page=page, wanted=wanted, modes=list(Mode), results=results)

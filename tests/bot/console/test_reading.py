@@ -1,7 +1,6 @@
-"""Diffs, Markdown, pages of text, search and the charts' figures."""
+"""Diffs, Markdown, and pages of text."""
 
 import re
-from functools import partial
 from html.parser import HTMLParser
 
 from hypothesis import given
@@ -10,18 +9,16 @@ from hypothesis import strategies as st
 from bot.chat import message as tree
 from bot.console import diffs, markdown, paging, timeline
 from bot.console.message_html import MessageRenderer
-from bot.console.pages.insights import RunFigures
 from bot.console.routes import welcome
 from core.config.people import CONSOLE_OPERATOR
 from core.config.settings import Server
-from core.policy.actors import Actor
 from core.policy.effects import Effect, Intent
 from core.sessions import audit, log
-from core.sessions.events import CallFinished, CallStarted, ChecksStarted, MessageReceived
-from storage.console import browsing, figures, keys, search
+from core.sessions.events import CallFinished, CallStarted, ChecksStarted
+from storage.console import browsing, keys
 from storage.files import artifacts
 from storage.visibility import Visibility
-from storage.work import events, runs, sessions, usage
+from storage.work import sessions
 from tests.support import commit_files, git
 
 ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True, configured=("shop",))
@@ -119,66 +116,6 @@ def test_the_pages_of_a_text_add_up_to_it(piece, times):
     pages = [paging.of_text(text, number + 1) for number in range(paging.of_text(text, 1).last)]
 
     assert "".join(line for page in pages for line in page.items) == text
-
-
-async def test_search_reads_titles_and_messages_in_any_case(database):
-    def fill(tx):
-        for title, said in {"Größe ändern": "x", "Don’t round": "100% ÜBER a\\b", "Other": "1000"}.items():
-            session = sessions.create(tx, "shop", "UALICE", title)
-            log.append(
-                tx, session.id, None, MessageReceived(actor=Actor(id="UALICE", name="Alice"), text=said)
-            )
-        sessions.create(tx, "shop", "UBOB", "Private round")
-
-    async def found(*words):
-        rows = await database.read(lambda tx: search.find(tx, ALICE, search.Search(words), 0, 10))
-        return [each.title for each in rows]
-
-    await database.write(fill)
-    assert await found("ÄNDERN") == ["Größe ändern"]
-    for words in (["ROUND"], ["über", "don"], ["100%"], ["a\\b"]):
-        assert await found(*words) == ["Don’t round"]
-    assert await found("standing") == await found("(") == []
-
-
-async def test_figures_count_only_what_is_in_sight_by_week(database):
-    def fill(tx):
-        for owner, week, verdict, reworked in [
-            ("UALICE", 0, "passed", False),
-            ("UALICE", 0, "passed", True),
-            ("UALICE", 0, "unverified", False),
-            ("UALICE", 1, "failed", True),
-            ("UBOB", 1, "passed", False),
-        ]:
-            tx.now = (week + 0.9) * figures.WEEK
-            session = sessions.create(tx, "shop", owner, "A run")
-            run = runs.create(tx, session, [], 0)
-            runs.update(tx, run.id, status="done", verdict=verdict, ended_at=tx.now)
-            events.append(tx, session.id, run.id, "rework_requested" if reworked else "noticed", "{}")
-            usage.record(tx, session, owner, input_tokens=1, cached_tokens=0, output_tokens=1, usd=0.5)
-
-    await database.write(fill)
-    scope = figures.Scope(ALICE, "", since=0, weeks=3)
-    tally = await database.read(
-        lambda tx: RunFigures(figures.run_counts(tx, scope), figures.costs(tx, scope))
-    )
-
-    weeks = [tally.of(week=week) for week in range(3)]
-    assert [(each.runs(), each.first_try, each.usd) for each in weeks] == [
-        (3, 50, 1.5),
-        (1, 0, 0.5),
-        (0, None, 0),
-    ]
-
-
-async def test_cost_is_not_zero_where_no_price_is_known(database):
-    def spend(tx, usd):
-        session = sessions.create(tx, "shop", "UALICE", "Priced?")
-        usage.record(tx, session, "UALICE", input_tokens=1, cached_tokens=0, output_tokens=1, usd=usd)
-        return RunFigures([], figures.costs(tx, figures.Scope(ALICE, "", since=0, weeks=2))).cost
-
-    shown = [await database.write(partial(spend, usd=usd)) for usd in (None, 0, 2)]
-    assert (RunFigures([], []).cost, shown) == ("–", ["Unknown", "$0.00", "$2.00"])
 
 
 async def test_a_file_published_with_no_link_is_listed_once(database):

@@ -17,6 +17,7 @@ from storage.automation.tables import hook_receipts, schedules
 from storage.cluster import deposits
 from storage.cluster.jobs import Jobs
 from storage.database import Database
+from storage.derived.tables import DERIVED
 from storage.files.folder import FolderBlobs
 from storage.forges import claims, polls, pulls
 from storage.projects.tables import baselines, mcp_pins, notes
@@ -119,7 +120,11 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 
     assert await new.rows() == await old.rows()
     assert [path.read_text() for path in new.data.glob("blobs/*")] == ["saved"]
-    assert set(whole_schema().tables) - set(await new.rows()) == {"nodes", "leases", "commit_receipts"}
+    assert set(whole_schema().tables) - set(await new.rows()) - {each.name for each in DERIVED} == {
+        "nodes",
+        "leases",
+        "commit_receipts",
+    }
     assert not (new.data / "spares").exists()
     assert await new.database.write(add_note) == 2 + dumps.SKIPPED_NUMBERS
     unstopped = tables.runs.select().where(tables.runs.c.stopped_by.is_(None))

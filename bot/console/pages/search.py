@@ -1,0 +1,41 @@
+"""What the list of sessions shows of a search: the matching words, and a link to their place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bot.chat.present.results import result_key
+from bot.console.request import SignedInRequest
+from core.search import queries, snippets
+from core.search.snippets import Hit
+from storage.work.sessions import Session
+
+EVENTS_AFTER_A_HIT = 100
+"""Half a page of the timeline."""
+
+
+@dataclass(frozen=True)
+class Results:
+    typed: queries.Typed
+    hits: dict[str, Hit]
+    """By session."""
+    is_behind: bool
+    most_words: int = queries.MOST_WORDS
+
+    def place_in(self, session: Session) -> str:
+        """What follows the session's path."""
+        if not (event := self.hits[session.id].event):
+            return ""
+        anchors = {"message": f"e{event.seq}", "run_ended": result_key(event.run_id or "")}
+        anchor = anchors.get(event.kind, f"event/{session.id}/{event.seq}")
+        before = event.seq + EVENTS_AFTER_A_HIT
+        return f"?before={before}#{anchor}" if before <= session.last_seq else f"#{anchor}"
+
+
+async def results(
+    request: SignedInRequest, typed: queries.Typed, found: Sequence[Session], *, is_behind: bool
+) -> Results | None:
+    if not request.field("q"):
+        return None
+    return Results(
+        typed, await request.browse(lambda tx: snippets.hits_in(tx, found, typed.query)), is_behind
+    )

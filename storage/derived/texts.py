@@ -1,0 +1,195 @@
+"""Each session's words, and the database's full-text index of them: FTS5, or a tsvector with GIN.
+
+`core.search.words` splits and folds the words, and neither database has a say in that. So both find the same.
+The index holds only which words a session has. Their order is then looked up in the row.
+"""
+
+import zlib
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from storage.database import Database, Transaction
+from storage.derived.circles import digest
+from storage.derived.tables import FULL_TEXT_INDEX, search_texts
+from storage.visibility import Circle
+
+MARK = "§"
+"""It begins what is in the index but no word, so nobody can type it."""
+PAGES_MERGED_AT_ONCE = 200
+# Before SQLite 3.41 each full merge adds a level of two bytes to the index, and the 2,000th corrupts it.
+LARGEST_STRUCTURE = 2000
+_FTS = sa.table(FULL_TEXT_INDEX, sa.column("rowid"), sa.column(FULL_TEXT_INDEX))
+
+
+@dataclass(frozen=True)
+class Text:
+    version: str
+    said_at: float
+    words: str
+    """With a space on both sides of each."""
+
+
+@dataclass(frozen=True)
+class Phrase:
+    """One word, or several in a row."""
+
+    words: tuple[str, ...]
+    is_prefix: bool = False
+    """The last word may go on."""
+    pairs: tuple[str, ...] = ()
+    """More that the index has wherever it has these words, and that is rarer than they are."""
+
+    @property
+    def needle(self) -> str:
+        return f" {' '.join(self.words)}{'' if self.is_prefix else ' '}"
+
+
+@dataclass(frozen=True)
+class Query:
+    wanted: tuple[tuple[Phrase, ...], ...] = ()
+    """One of each."""
+    unwanted: tuple[Phrase, ...] = ()
+
+
+def readers_label(circle: Circle) -> str:
+    """Coarser than the circle, so that a query names few."""
+    if not circle.private:
+        return MARK + digest("open", circle.project)
+    return MARK + (digest("in", circle.channel) if circle.channel else digest("of", circle.owner))
+
+
+def project_label(project: str) -> str:
+    return MARK + digest("project", project)
+
+
+def versions(tx: Transaction, session_ids: Collection[str]) -> dict[str, str]:
+    query = sa.select(*search_texts.c["session_id", "version"])
+    rows = tx.execute(query.where(search_texts.c.session_id.in_(session_ids)))
+    return {each.session_id: each.version for each in rows}
+
+
+def words_of(tx: Transaction, session_ids: Collection[str]) -> dict[str, str]:
+    query = sa.select(*search_texts.c["session_id", "words"])
+    rows = tx.execute(query.where(search_texts.c.session_id.in_(session_ids)))
+    return {each.session_id: each.words for each in rows}
+
+
+def put(tx: Transaction, texts: Mapping[str, Text], circles: Mapping[str, Circle]) -> None:
+    """Both are by session. One that has no new text keeps its old one."""
+    labels = {key: f"{readers_label(it)} {project_label(it.project)}" for key, it in circles.items()}
+    if texts:
+        delete(tx, texts)
+        rows = [
+            {"id": number, "session_id": key, "labels": labels[key]}
+            | {"version": texts[key].version, "words": texts[key].words}
+            for number, key in sorted(_numbered(tx, texts).items())
+        ]
+        tx.connection.execute(search_texts.insert(), rows)
+    kept = sa.select(search_texts.c.session_id, search_texts.c.labels)
+    for old in tx.execute(kept.where(search_texts.c.session_id.in_(labels.keys() - texts.keys()))).all():
+        if old.labels != (new := labels[old.session_id]):
+            tx.execute(search_texts.update().where(search_texts.c.session_id == old.session_id), labels=new)
+
+
+def _numbered(tx: Transaction, texts: Mapping[str, Text]) -> dict[int, str]:
+    """By the time of their last words. FTS5 finds rows in this order, and so can stop when a page is full."""
+    numbered: dict[int, str] = {}
+    wanted = {
+        key: int(it.said_at * 1000) * 1000 + zlib.crc32(key.encode()) % 1000 for key, it in texts.items()
+    }
+    while wanted:
+        query = sa.select(search_texts.c.id).where(search_texts.c.id.in_(wanted.values()))
+        taken = set(tx.execute(query).scalars())
+        for key, number in sorted(wanted.items()):
+            if number in taken or number in numbered:
+                wanted[key] += 1
+            else:
+                numbered[wanted.pop(key)] = key
+    return numbered
+
+
+def delete(tx: Transaction, session_ids: Collection[str]) -> None:
+    tx.execute(search_texts.delete().where(search_texts.c.session_id.in_(session_ids)))
+
+
+def matching(
+    tx: Transaction, query: Query, labels: Sequence[Collection[str]], *conditions: sa.ColumnElement[bool]
+) -> sa.Select[str]:
+    """The ids of the sessions that match and have a label of each kind, by their latest words.
+
+    `conditions` are on `search_texts`.
+    """
+    in_order = [either for either in query.wanted if any(len(each.words) > 1 for each in either)]
+    found = sa.select(search_texts.c.session_id).where(
+        *map(_has_any, in_order), *(~_has_any([each]) for each in query.unwanted), *conditions
+    )
+    if tx.connection.dialect.name == "sqlite":
+        # No join, which SQLite might turn round: it must start from the index, and then never has to sort.
+        row = found.where(search_texts.c.id == _FTS.c.rowid).correlate(_FTS).scalar_subquery()
+        match = _FTS.c[FULL_TEXT_INDEX].op("MATCH", is_comparison=True)(_FTS5.expression(query, labels))
+        return sa.select(row).select_from(_FTS).where(match, row.is_not(None)).order_by(_FTS.c.rowid.desc())
+    # A rare word needs the GIN index, and a common one the rows in order. No one plan is good for both.
+    tx.execute(sa.text("SET LOCAL plan_cache_mode = force_custom_plan"))
+    matches = sa.text(f"{FULL_TEXT_INDEX} @@ CAST(:expression AS tsquery)")
+    found = found.where(matches.bindparams(expression=_TSQUERY.expression(query, labels)))
+    return found.order_by(search_texts.c.id.desc())
+
+
+def _has_any(phrases: Iterable[Phrase]) -> sa.ColumnElement[bool]:
+    return sa.or_(*(search_texts.c.words.contains(each.needle) for each in phrases))
+
+
+@dataclass(frozen=True)
+class _Syntax:
+    """Words are only letters, digits and marks, so none needs escaping."""
+
+    word: str
+    prefix: str
+    both: str
+    either: str
+
+    def expression(self, query: Query, labels: Sequence[Collection[str]]) -> str:
+        groups = [map(self._phrase, either) for either in query.wanted]
+        groups += [map(self.word.format, sorted(either)) for either in labels]
+        return self.both.join(f"({self.either.join(either)})" for either in groups)
+
+    def _phrase(self, phrase: Phrase) -> str:
+        *first, last = phrase.words
+        terms = [self.word.format(each) for each in (*phrase.pairs, *first)]
+        terms.append((self.prefix if phrase.is_prefix else self.word).format(last))
+        return f"({self.both.join(terms)})"
+
+
+_FTS5 = _Syntax('"{}"', '"{}"*', " AND ", " OR ")
+_TSQUERY = _Syntax("'{}'", "'{}':*", " & ", " | ")
+
+
+async def purge(database: Database) -> None:
+    """FTS5 only notes that a row is gone, and keeps its words until all of the index has been merged."""
+    if not database.is_shared:
+        await database.write(_begin_merge)
+        # Each step is a short write of its own, so that others come between.
+        while await database.write(lambda tx: _merge(tx, PAGES_MERGED_AT_ONCE)):
+            pass
+
+
+def _begin_merge(tx: Transaction) -> None:
+    index = FULL_TEXT_INDEX
+    structure = tx.execute(sa.text(f"SELECT length(block) FROM {index}_data WHERE id = 10")).scalar_one()
+    if structure > LARGEST_STRUCTURE:
+        tx.execute(sa.text(f"INSERT INTO {index} ({index}) VALUES ('rebuild')"))
+        return
+    # An index that is all in one piece wouldn't be merged, and might still hold such notes.
+    tx.execute(sa.text(f"INSERT INTO {index} (rowid, words) VALUES (-1, '{MARK}')"))
+    tx.execute(sa.text(f"INSERT INTO {index} ({index}, rowid, words) VALUES ('delete', -1, '{MARK}')"))
+    _merge(tx, -PAGES_MERGED_AT_ONCE)
+
+
+def _merge(tx: Transaction, pages: int) -> bool:
+    """Returns whether there was anything to do."""
+    changes = sa.select(sa.func.total_changes())
+    before = tx.execute(changes).scalar_one()
+    tx.execute(sa.text(f"INSERT INTO {FULL_TEXT_INDEX} ({FULL_TEXT_INDEX}, rank) VALUES ('merge', {pages})"))
+    return bool(tx.execute(changes).scalar_one() - before >= 2)
