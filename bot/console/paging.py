@@ -53,6 +53,12 @@ def of_text(text: str, number: int) -> Paged[str]:
     return of_lines(lines, number)
 
 
+def ending(text: str) -> str:
+    whole = mask(text).rstrip()
+    end = "\n".join(whole[-EXCERPT_LENGTH:].split("\n")[-EXCERPT_LINES:])
+    return end if end == whole else f"…\n{end}"
+
+
 def excerpt(text: str) -> Excerpt:
     whole = mask(text).rstrip()
     start = "\n".join(whole[:EXCERPT_LENGTH].split("\n")[:EXCERPT_LINES])

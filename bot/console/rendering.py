@@ -61,6 +61,7 @@ def _environment() -> Environment:
     environment.filters.update(
         counted=counted,
         covered=wording.covered,
+        ending=paging.ending,
         excerpt=paging.excerpt,
         markdown=markdown.as_html,
         moment=time_element,

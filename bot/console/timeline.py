@@ -31,6 +31,19 @@ class CallItem:
     started: events.CallStarted | None = None
     finished: events.CallFinished | None = None
     output_seq: int = 0
+    run_ended: RunStatus | None = None
+    """A run can end without a result for it."""
+
+    @property
+    def outcome(self) -> str | None:
+        """None while it runs."""
+        if self.finished:
+            return self.finished.cut_short or self.finished.outcome
+        if not self.run_ended:
+            return None
+        return (
+            events.CutShort.STOPPED if self.run_ended is RunStatus.CANCELLED else events.Outcome.INTERRUPTED
+        )
 
     @property
     def tool(self) -> str:
@@ -158,6 +171,9 @@ def calls_in(entries: list[Entry]) -> dict[str, CallItem]:
             case events.CallFinished():
                 call = calls.setdefault(event.call_id, CallItem())
                 call.finished, call.output_seq = event, entry.seq
+            case events.RunEnded():
+                for call in calls.values():
+                    call.run_ended = call.run_ended or event.status
     return calls
 
 

@@ -1,5 +1,6 @@
 """Bounded reads for the console's pages."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -28,6 +29,11 @@ def events_between(tx: Transaction, session_id: str, first: int, last: int) -> l
 def latest_events(tx: Transaction, session_id: str, kind: str, limit: int) -> list[StoredEvent]:
     query = events.select().where(events.c.session_id == session_id, UNINDEXED_KIND.in_([kind]))
     return tx.all(StoredEvent, query.order_by(events.c.seq.desc()).limit(limit))
+
+
+def latest_seq(tx: Transaction, session_id: str, kinds: Collection[str]) -> int:
+    query = sa.select(events.c.seq).where(events.c.session_id == session_id, UNINDEXED_KIND.in_(kinds))
+    return int(tx.execute(query.order_by(events.c.seq.desc()).limit(1)).scalar() or 0)
 
 
 def children(tx: Transaction, session_id: str) -> list[Session]:

@@ -171,8 +171,9 @@ async def test_a_backup_of_the_live_service_comes_back_and_nothing_happens_twice
 
 async def test_a_drain_ends_when_its_time_is_up(world):
     sleep = sleeper()
-    await ask(world, call("bash", command=sleep))
+    root = await ask(world, call("bash", command=f"echo so far; {sleep}"))
     await until(sleep.is_running)
 
     assert (await world.service.stop(), sleep.is_running()) == (0, False)
     assert world.service.log.count("Calls are cut off") == 2
+    assert world.events(root, "call_finished")[0]["text"].startswith("so far\n[Interrupted: ")

@@ -5,9 +5,11 @@ import pytest
 import stamina
 
 from core.models import client, retries
+from core.models.drafts import likely_to_stay
 from core.models.errors import ModelError
+from core.models.transcript import Draft, Request
 from tests.core.models.talking import GO, answered, ask
-from tests.standins.model import Failing, Hold, HttpError, call
+from tests.standins.model import Failing, Hold, HttpError, call, say
 from tests.support import until
 
 
@@ -24,6 +26,33 @@ async def test_a_passing_failure_is_retried_and_yields_nothing(model, models, fa
     reason = reasons.get_nowait()
     is_down = "HTTP 529" in reason or "HTTP 503" in reason
     assert reason.endswith(f"Trying again (2 of {4 if is_down else 7}).")
+
+
+async def test_a_draft_holds_only_the_words_of_the_attempt_that_is_under_way(model, models):
+    words = iter(["First words.", "Second words."])
+    model.script("go", Failing(lambda _: say(next(words), reasoning="Hidden."), "drop"))
+    draft, between = Draft(), []
+
+    async def on_retry(_):
+        between.append(likely_to_stay(draft))
+
+    await models.complete("default", Request("Be brief.", [GO], draft=draft), on_retry)
+
+    assert (between, likely_to_stay(draft)) == ([""], "Second words.")
+
+
+async def test_a_model_that_reasons_with_no_opening_tag_is_known_by_its_first_reply(model, connect):
+    models, draft, hold = connect("openai-compatible"), Draft(), Hold("I wonder, and wonder.\n</think>No.")
+    model.default = "I wonder.\n</think>Yes."
+    await models.complete("default", request := Request("Be brief.", [GO], draft=draft))
+    model.default = hold
+    asking = asyncio.create_task(models.complete("default", request))
+    await hold.reached()
+    await until(lambda: "and" in "".join(draft.pieces))
+
+    assert likely_to_stay(draft) == ""
+    hold.release()
+    assert (await asking).text == likely_to_stay(draft) == "No."
 
 
 async def test_retries_end(model, models):
