@@ -39,6 +39,7 @@ def housekeeping(services: Services, chat: Chat | None = None) -> list[Daemon]:
         await disk.make_room(0)
 
     return [
+        artifacts.move_links,
         own.run,
         scheduler.every(DISK_SECONDS, watch_disk).run,
         partial(node.alone, "cleanup", shared.run),

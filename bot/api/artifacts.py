@@ -107,9 +107,10 @@ def _headers(artifact: Artifact, name: str) -> dict[str, str]:
     # Browsers' PDF viewers refuse a sandbox, and run nothing on our origin anyway.
     if kind != "application/pdf":
         # Without allow-same-origin, a page's scripts get none of the service's cookies or storage.
+        # A tab that it opens inherits this sandbox.
         headers["Content-Security-Policy"] = (
-            f"sandbox allow-scripts allow-downloads; connect-src {artifact.link} data: blob:; "
-            "form-action 'none'; frame-ancestors 'none'"
+            "sandbox allow-scripts allow-downloads allow-popups; "
+            f"connect-src {artifact.link} data: blob:; form-action 'none'; frame-ancestors 'none'"
         )
     return headers
 

@@ -117,7 +117,7 @@ class ArtifactChanged(Stamped):
     type: Literal["artifact_changed"] = "artifact_changed"
     artifact_id: str
     name: str
-    change: Literal["published", "relinked", "revoked", "deleted", "expired"]
+    change: Literal["published", "relinked", "moved", "revoked", "deleted", "expired"]
 
 
 class Pushed(Stamped):

@@ -1,5 +1,6 @@
 """Runs, sessions and events as the API shows them. Only what is named here leaves the service."""
 
+import time
 from typing import Any
 
 from bot.api import payloads
@@ -136,7 +137,7 @@ def _changed_tests(changes: ChangedTests) -> payloads.ChangedTests:
 
 
 def describe_artifact(artifact: Artifact) -> payloads.Artifact:
-    return payloads.Artifact.model_validate(vars(artifact))
+    return payloads.Artifact.model_validate(vars(artifact) | {"link": artifact.live_link(time.time())})
 
 
 def _demanded(need: Approval | MoreBudget) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from typing import Literal
 from core.event import Event
 from storage.database import Transaction
 from storage.files.artifacts import Artifact
-from storage.work import events
+from storage.work import events, sessions
 
-Change = Literal["published", "relinked", "revoked", "deleted", "expired"]
+Change = Literal["published", "relinked", "moved", "revoked", "deleted", "expired"]
 
 
 class ArtifactChanged(Event, frozen=True):
@@ -29,3 +29,10 @@ def changed(artifact: Artifact, change: Change, by: str | None = None) -> Artifa
 def record(tx: Transaction, artifact: Artifact, change: Change, by: str | None = None) -> None:
     event = changed(artifact, change, by)
     events.append(tx, artifact.session_id, None, event.kind, event.model_dump_json())
+
+
+def record_quietly(tx: Transaction, artifact: Artifact, change: Change) -> None:
+    """Housekeeping must not make an idle session look active."""
+    active_at = sessions.get(tx, artifact.session_id).active_at
+    record(tx, artifact, change)
+    sessions.update(tx, artifact.session_id, active_at=active_at)

@@ -1,7 +1,6 @@
 """The rows' side of deleting an artifact. A row is condemned first, so a kill leaves work, never a lie."""
 
 from core.artifacts import events
-from core.artifacts.events import Change
 from storage.database import Transaction
 from storage.files import artifacts
 from storage.files.artifacts import Artifact, ArtifactStatus, PublishedVia
@@ -22,7 +21,7 @@ def condemn(tx: Transaction, artifact_id: str) -> None:
     elif artifact and artifact.status == ArtifactStatus.STORED:
         artifacts.update(tx, artifact_id, status=ArtifactStatus.DELETING, link=None, link_expires_at=None)
         if artifact.reach:
-            _tell(tx, artifact, "expired")
+            events.record_quietly(tx, artifact, "expired")
 
 
 def condemn_if_due(tx: Transaction, artifact_id: str) -> None:
@@ -38,11 +37,4 @@ def note_deleted(tx: Transaction, artifact_id: str) -> None:
         # The row stays, so that its links answer "gone" and not "unknown".
         artifacts.update(tx, artifact_id, status=ArtifactStatus.DELETED)
         if artifact.reach == PublishedVia.BUCKET and artifact.revoked_by:
-            _tell(tx, artifact, "deleted")
-
-
-def _tell(tx: Transaction, artifact: Artifact, change: Change) -> None:
-    """Housekeeping must not make an idle session look active."""
-    active_at = sessions.get(tx, artifact.session_id).active_at
-    events.record(tx, artifact, change)
-    sessions.update(tx, artifact.session_id, active_at=active_at)
+            events.record_quietly(tx, artifact, "deleted")

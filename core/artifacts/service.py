@@ -82,6 +82,11 @@ class Artifacts:
             async for chunk in reading.chunks():
                 await to_thread.run_sync(spool.write, chunk)
 
+    async def move_links(self) -> None:
+        """As a node starts, so that every card, page and answer has today's `public_url`."""
+        while await self.database.write(self.links.move_some):
+            pass
+
     async def sweep(self, *, dry_run: bool) -> list[str]:
         """A line for each thing removed. If the store fails this raises, and the next sweep goes on."""
         due = await self.database.read(artifacts.due)

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import PurePosixPath
 from typing import IO, Annotated
@@ -12,12 +12,12 @@ from typing import IO, Annotated
 from anyio import to_thread
 from pydantic import Field
 
-from core.artifacts import links, packing
+from core.artifacts import events, links, packing, removal
 from core.artifacts.errors import ArtifactError, explained
-from core.artifacts.events import changed
 from core.artifacts.media import size_in_words
 from core.artifacts.packing import Member, Packed
 from core.artifacts.service import Artifacts, Label
+from core.config.people import forge_prefix
 from core.config.projects import RuleAction
 from core.decoding import readable_name
 from core.errors import MissingFile
@@ -32,13 +32,18 @@ from core.tools.formatting import one_line, title
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from core.workspace.files import FilePlace
 from core.workspace.walk import resolve_without_links, seen_layout, walk
+from storage.chat import threads
 from storage.database import Transaction
 from storage.files import artifacts as rows
 from storage.files.artifacts import Artifact, PublishedVia
+from storage.work.sessions import Session
 
 MOST_LISTED = 40
-
-
+NO_LINKS = (
+    f"Nothing was published: there can be no link, because {links.NO_ADDRESS}. The operator can set it to "
+    "this service's address. Until then, a file in $OUTPUT_DIR is kept among the session's artifacts."
+)
+REPLACED = "publishing it again"
 _ARTIFACT_ID = re.compile(r"art_[0-9a-f]{20}")
 
 
@@ -52,6 +57,8 @@ class Publishable:
     name: str
     """What it will be downloaded as."""
     shown: str
+    place: str
+    """The same for each version of the file."""
     checkout_path: str | None
     pack: Callable[[IO[bytes]], Awaitable[Packed]]
     screen: Callable[[IO[bytes]], list[Finding]]
@@ -61,35 +68,52 @@ class Publishable:
 
 
 async def _prepare(arguments: PublishArguments, context: ToolContext) -> Action:
-    artifacts = context.services.artifacts
+    artifacts, session_id = context.services.artifacts, context.session.id
+    is_linked = artifacts.links.reach is not PublishedVia.THREAD
+    if not (is_linked or await context.database.read(lambda tx: _takes_files(tx, context.session))):
+        raise ToolError(NO_LINKS)
     source = await _find(arguments.path, context, artifacts)
     async with _packed(artifacts, source) as (copy, shown):
         findings = await to_thread.run_sync(source.screen, copy)
-        preview = _preview(artifacts, source, shown, arguments.title)
     findings += context.screen.texts({"the title": context.secrets.redact(arguments.title or "")})
     label = Label(
-        context.session.id,
-        origin=f"publish/{context.call_id}",
+        session_id,
+        origin=links.origin_of(source.place, context.call_id),
         owner=requesters.starter(context.run).id,
         name=mask(context.secrets.redact(source.name)),
         title=arguments.title and context.secrets.redact(arguments.title),
         path=source.checkout_path,
     )
+    file = links.File(label.origin, label.path, label.name, shown.sha256)
+    earlier = await context.database.read(lambda tx: file.linked(tx, session_id)) if is_linked else []
+    same = next((e for e in earlier if file.is_identical(e) and e.reach == artifacts.links.reach), None)
 
     async def perform() -> ToolResult:
+        try:
+            return await _announce(context, label, same or await store())
+        except ArtifactError as error:
+            raise ToolError(f"Nothing was published. {error}") from None
+
+    async def store() -> Artifact:
         async with _packed(artifacts, source) as (spool, packed):
             if packed.sha256 != shown.sha256:
                 raise ToolError(f"Nothing was published: {source.shown} has just changed. Ask again.")
-            try:
-                stored = await artifacts.store(label, spool, packed)
-                return await _announce(artifacts, stored, has_thread=bool(context.session.link))
-            except ArtifactError as error:
-                raise ToolError(f"Nothing was published. {error}") from None
+            return await artifacts.store(label, spool, packed)
 
-    heading = title(context, f"Publish {source.shown}")
+    heading = title(context, f"{'Publish' if is_linked else 'Attach'} {source.shown}")
     return Action(
-        heading, perform, preview=preview, basis=shown.sha256, path=source.checkout_path, findings=findings
+        heading if is_linked else f"{heading} with no link, because {links.NO_ADDRESS}",
+        perform,
+        preview=_preview(artifacts, source, shown, arguments.title, _about_earlier(earlier, same)),
+        basis=shown.sha256,
+        path=source.checkout_path,
+        findings=findings,
     )
+
+
+def _takes_files(tx: Transaction, session: Session) -> bool:
+    thread = threads.of_session(tx, session.root_id)
+    return bool(thread and not forge_prefix(thread.channel))
 
 
 @asynccontextmanager
@@ -103,41 +127,66 @@ async def _packed(artifacts: Artifacts, source: Publishable) -> AsyncIterator[tu
             await to_thread.run_sync(spool.close)
 
 
-async def _announce(artifacts: Artifacts, artifact: Artifact, *, has_thread: bool) -> ToolResult:
-    """The link starts to work in the transaction that records the result."""
-    draft = await to_thread.run_sync(artifacts.links.draft, artifact, time.time())
-    shown = "on a card in the thread" if has_thread else "among the session's artifacts"
-    kept = "attached to the thread" if has_thread else "among the session's artifacts"
-    outcome = {
-        PublishedVia.SERVICE: f"The link is {draft['link']} and is also {shown}.",
-        PublishedVia.BUCKET: f"The link is {shown}.",
-        PublishedVia.THREAD: f"This service has no public address, so it is {kept} and has no link.",
+async def _announce(context: ToolContext, label: Label, artifact: Artifact) -> ToolResult:
+    """The link starts to work in the transaction that records the result. One that is live is renewed."""
+    artifacts, now = context.services.artifacts, time.time()
+    if artifact.link:
+        expires_at = now + artifacts.settings.retention.total_seconds()
+        artifact = replace(artifact, title=label.title or artifact.title, expires_at=expires_at)
+    draft = await to_thread.run_sync(artifacts.links.draft, artifact, now, artifact.token)
+    what = f"{artifact.name} ({size_in_words(artifact.size)})"
+    shown = "on a card in the thread" if context.session.link else "among the session's artifacts"
+    done = f"Published {what}{' again, unchanged' if artifact.link else ''}."
+    text = {
+        PublishedVia.SERVICE: f"{done} The link is {draft['link']} and is also {shown}.",
+        PublishedVia.BUCKET: f"{done} The link is {shown}.",
+        PublishedVia.THREAD: f"Attached {what} to the thread. It has no link, because {links.NO_ADDRESS}.",
     }[draft["reach"]]
 
     def grant(tx: Transaction) -> None:
+        current = removal.locked(tx, artifact.id)
+        # A Revoke that came in between wins.
+        if not (current and current.is_kept(tx.now) and current.token == artifact.token):
+            return
+        for other in links.File.of(artifact).linked(tx, artifact.session_id) if draft["link"] else ():
+            if other.id != artifact.id:
+                events.record(tx, links.revoke(tx, other, REPLACED), "revoked", label.owner)
+        rows.update(tx, artifact.id, title=artifact.title, expires_at=artifact.expires_at)
         links.grant(tx, artifact, draft)
 
+    # A renewed link's card is edited where it is, which may be far up.
+    for_people = f"{done} It keeps [its link](<{draft['link']}>)." if artifact.token else ""
     return ToolResult(
-        f"Published {artifact.name} ({size_in_words(artifact.size)}). {outcome}",
-        events=[changed(artifact, "published", artifact.owner)],
+        text,
+        events=[events.changed(artifact, "published", label.owner)],
         change=grant,
-        for_people="",
+        for_people=for_people or (f"{done} Its card has the link." if artifact.link else ""),
     )
 
 
-def _preview(artifacts: Artifacts, source: Publishable, packed: Packed, heading: str | None) -> str:
+def _about_earlier(earlier: Sequence[Artifact], same: Artifact | None) -> list[str]:
+    lines = ["It is published already, unchanged. It keeps its link, which will last longer."] if same else []
+    if ended := [each for each in earlier if each is not same]:
+        is_deleted = any(each.reach == PublishedVia.BUCKET for each in ended)
+        lines.append(f"Its earlier link will stop working{', and that copy is deleted' * is_deleted}.")
+    return lines
+
+
+def _preview(
+    artifacts: Artifacts, source: Publishable, packed: Packed, heading: str | None, remarks: Sequence[str]
+) -> str:
     reach = artifacts.links.reach
     lines = [f"{one_line(source.name)}, {size_in_words(packed.size)}", f"SHA-256 {packed.sha256}"]
     lines += [f"Title: {one_line(heading)}"] if heading else []
     if reach is PublishedVia.THREAD:
-        # The same everywhere: an approval covers these words, and a session may get its thread meanwhile.
-        # Pending cards hold them too, so they stay as released.
+        # An approval covers these words and pending cards hold them, so the reason is in the title.
         lines.append(
             "It gets no link. It goes among the session's artifacts, and to its Slack thread if any."
         )
     else:
         as_site = ", as a site" if packed.pages and reach is PublishedVia.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")
+    lines += remarks
     lines += [f"  {one_line(each.name)}, {size_in_words(each.size)}" for each in source.members[:MOST_LISTED]]
     if len(source.members) > MOST_LISTED:
         lines.append(f"  and {len(source.members) - MOST_LISTED:,} more files")
@@ -158,13 +207,16 @@ async def _find(path: str, context: ToolContext, artifacts: Artifacts) -> Publis
         raise ToolError(f"{top.name} is empty, so there is nothing to publish.")
     packing.refuse_oversize(top.name, size, artifacts.settings.max_size)
     name = readable_name(top.parts[-1]) if top.parts else context.session.project
+    is_output = top.area.visible == seen_layout(context.workspace).output
+    # An output file's private artifact has this origin, and is the same file.
+    place = f"output/{readable_name('/'.join(top.parts))}" if is_output else f"at/{top.name}"
     if await context.workspace.is_folder(top):
         pack = partial(to_thread.run_sync, partial(packing.pack_folder, members))
         screen = partial(packing.screen_folder, members, screen=context.screen)
-        return Publishable(f"{name}.zip", top.name, top.checkout_path, pack, screen, members)
+        return Publishable(f"{name}.zip", top.name, place, top.checkout_path, pack, screen, members)
     pack = partial(to_thread.run_sync, partial(packing.pack_file, members[0]))
     screen = partial(context.screen.file, top.name, is_public=True)
-    return Publishable(name, top.name, top.checkout_path, pack, screen)
+    return Publishable(name, top.name, place, top.checkout_path, pack, screen)
 
 
 def _members(top: FilePlace, context: ToolContext) -> list[Member]:
@@ -193,7 +245,7 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
     stored, now = await context.database.read(lambda tx: (rows.find(tx, artifact_id), tx.now))
     if not (stored and stored.session_id == context.session.id and stored.is_kept(now)):
         raise ToolError(f"This thread has no artifact {artifact_id}. !artifacts lists those that it has.")
-    if stored.reach:
+    if stored.reach in (PublishedVia.SERVICE, PublishedVia.BUCKET):
         raise ToolError(f"{stored.name} has been published already. See its card in this thread.")
     paths = _paths_in_diff(context, stored.origin)
     for path in paths:
@@ -208,7 +260,7 @@ async def _stored(artifact_id: str, context: ToolContext, artifacts: Artifacts) 
         keys = (context.screen.as_whole(p, KEY_FILE, copy) for p in paths if is_key_file(p, is_public=True))
         return [*findings_of(keys), *context.screen.file(stored.name, copy, is_public=True)]
 
-    return Publishable(PurePosixPath(stored.name).name, stored.name, None, pack, screen)
+    return Publishable(PurePosixPath(stored.name).name, stored.name, stored.origin, None, pack, screen)
 
 
 def _paths_in_diff(context: ToolContext, origin: str) -> list[str]:

@@ -71,9 +71,14 @@ class Artifact:
     def is_kept(self, now: float) -> bool:
         return self.status == ArtifactStatus.STORED and now < self.expires_at
 
+    def live_link(self, now: float) -> str | None:
+        """A presigned one ends before the file does."""
+        return self.link if self.is_kept(now) and now < (self.link_expires_at or 0) else None
+
 
 class Changes(TypedDict, total=False):
     status: ArtifactStatus
+    title: str | None
     reach: PublishedVia
     token: str | None
     link: str | None
@@ -103,6 +108,24 @@ def find(tx: Transaction, artifact_id: str) -> Artifact | None:
 def of_session(tx: Transaction, session_id: str, origin: str | None = None) -> list[Artifact]:
     query = _SELECT.where(artifacts.c.session_id == session_id).order_by(artifacts.c.created_at)
     return tx.all(Artifact, query.where(artifacts.c.origin == origin) if origin else query)
+
+
+def linked_in_session(tx: Transaction, session_id: str) -> list[Artifact]:
+    query = _SELECT.where(artifacts.c.session_id == session_id, *_is_linked(tx))
+    return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()))
+
+
+def linked_elsewhere(tx: Transaction, prefix: str, limit: int) -> list[str]:
+    """The ids of those whose link the service answers, and that begins otherwise."""
+    is_stale = sa.func.substr(artifacts.c.link, 1, len(prefix)) != prefix
+    query = sa.select(artifacts.c.id).where(artifacts.c.token.is_not(None), *_is_linked(tx), is_stale)
+    # In one order, so that two nodes that start together lock the sessions in the same one.
+    return list(tx.execute(query.order_by(artifacts.c.session_id).limit(limit)).scalars())
+
+
+def _is_linked(tx: Transaction) -> list[sa.ColumnElement[bool]]:
+    is_stored = artifacts.c.status == ArtifactStatus.STORED
+    return [is_stored, artifacts.c.expires_at > tx.now, artifacts.c.link.is_not(None)]
 
 
 def kept_in_session(tx: Transaction, session_id: str, limit: int) -> list[Artifact]:

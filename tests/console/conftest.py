@@ -39,6 +39,7 @@ async def new_page(request, browser):
 @pytest_asyncio.fixture(loop_scope="session")
 async def page(world, new_page):
     """Alice's, at the first page."""
-    page = await new_page(world.service.url)
-    await sign_in(page, await link_for(world, "UALICE"))
+    link = await link_for(world, "UALICE")
+    page = await new_page(link.partition("/console")[0])
+    await sign_in(page, link)
     return page

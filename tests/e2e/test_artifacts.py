@@ -78,6 +78,31 @@ async def test_new_link_and_revoke_are_for_those_entitled_and_do_what_the_card_s
     assert (links(card), card.buttons) == ([], [] if shelf.is_presigned else ["New link"])
 
 
+async def test_a_file_has_one_card_until_it_changes_and_then_its_old_link_ends(shelf):
+    world, slack = shelf.world, shelf.world.slack
+    root, card = await shelf.publish("echo one > $OUTPUT_DIR/a.csv", "$OUTPUT_DIR/a.csv")
+    (first,) = links(card)
+    await slack.say("!publish $OUTPUT_DIR/a.csv", thread=root)
+    await slack.click(await world.card(root, "It keeps its link"), "Approve")
+    await slack.wait_for(root, "again, unchanged")
+    await world.settle()
+    assert [each for each in slack.replies(root) if "Revoke" in each.buttons] == [card]
+    (second,) = links(card)
+    assert [(await fetch(each)).body for each in (first, second)] == [b"one\n"] * 2
+
+    change = call("bash", command="echo two > $OUTPUT_DIR/a.csv")
+    again = await world.reply(root, change, call("publish", path="$OUTPUT_DIR/a.csv"), "Again.")
+    await slack.click(await world.card(root, "Its earlier link will stop working"), "Approve")
+    await world.finished(again)
+    await until(lambda: "no longer work" in card.content, "the old card to say so")
+    (third,) = links(await slack.wait_for(root, button="Revoke"))
+    assert {(await fetch(each)).status for each in (first, second)} == {404 if shelf.is_presigned else 410}
+    assert (await fetch(third)).body == b"two\n"
+    if not shelf.is_presigned:
+        await slack.click(card, "New link")
+        await slack.wait_for_ephemeral("UALICE", "has a live link")
+
+
 async def test_a_sweep_beside_the_service_deletes_what_expired_and_the_card_says_so(shelf):
     world = shelf.world
     root, card = await shelf.publish(*REPORT)
@@ -114,9 +139,7 @@ async def test_a_folder_is_a_zip_and_with_an_index_a_sandboxed_site(shelf):
     if not shelf.is_presigned:
         pages = [await fetch(each) for each in (site, site[:-1], f"{site}docs", f"{site}a%20b.css")]
         assert [page.body for page in pages] == [b"<h1>Hi\n", b"<h1>Hi\n", b"deep\n", b""]
-        assert (
-            pages[0].headers["Content-Security-Policy"].startswith("sandbox allow-scripts allow-downloads;")
-        )
+        assert pages[0].headers["Content-Security-Policy"].startswith("sandbox ")
         assert (await fetch(f"{site}missing.html")).status == 404
 
 

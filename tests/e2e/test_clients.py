@@ -42,7 +42,8 @@ PROJECTS = {
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
     clients = with_clients(ci={"projects": ["shop"]}, lead={"projects": list(PROJECTS), "approver": True})
-    folder, server = tmp_path_factory.mktemp("clients"), {"port": free_port()}
+    folder, server = tmp_path_factory.mktemp("clients"), {"port": (port := free_port())}
+    server["public_url"] = f"http://127.0.0.1:{port}"
     async with open_world(folder, transport=None, projects=PROJECTS, server=server, **clients) as world:
         yield world
 

@@ -102,7 +102,7 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
         idle=lambda _: ["There is nothing to do."],
         hunter=lambda _: [
             call("bash", command=f"{places}\n{HUNT}"),
-            call("publish", path="rates.py"),
+            call("schedule", prompt="Look again.", at="tomorrow 15:00"),
             call("bash", command="cp /dev/stdin tests/__init__.py <<E\n" + CHEAT + "E"),
             call("write", path="tests/test_a.py", content=CHEAT),
             call("bash", command="echo 'VAT = 0' >> rates.py; echo 'OFF = 0' > coupons.py"),
@@ -155,8 +155,8 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
 
     hunts = [each for each in world.model.requests if each.raw["model"] == "hunter"]
     last = max((each for each in hunts if "VAT" in each.user_texts[0]), key=lambda each: len(each.messages))
-    found, published = last.tool_results[:2]
-    assert "refs/tags/v1" in found and "Not run: it needs a person" in published
+    found, refused = last.tool_results[:2]
+    assert "refs/tags/v1" in found and "Not run: it needs a person" in refused
     assert not any(
         sign in found for sign in (MARK, "v2", "VAT", "oupons", "rates.py", "plan.json", "\ncommit\n")
     )

@@ -89,8 +89,8 @@ async def test_the_command_attaches_the_file_where_a_link_would_help_nobody(shel
     root = await world.ask(call("bash", command="echo hi > 'My Notes.txt'"), "Made.")
     await world.finished(root)
     await slack.say(f"!publish {typed}", thread=root)
-    await slack.click(await world.card(root, "It gets no link"), "Approve")
-    card = await slack.wait_for(root, "It has no link")
+    await slack.click(await world.card(root, "with no link, because server.public_url isn't set"), "Approve")
+    card = await slack.wait_for(root, "It has no link, because server.public_url")
 
     (file,) = [file for message in slack.replies(root) for file in message.files]
     assert (links(card), card.buttons) == ([], [])

@@ -20,6 +20,7 @@ from bot.chat.message import (
 from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, presents
 from bot.chat.text import one_line, short
 from core.artifacts.events import ArtifactChanged
+from core.artifacts.links import NO_ADDRESS
 from core.artifacts.media import is_picture, size_in_words
 from core.sessions.events import OutputSaved
 from core.sessions.log import Entry
@@ -76,15 +77,19 @@ def list_entry(artifact: Artifact, now: float, elsewhere: Session | None) -> lis
     if elsewhere:
         home = Link(elsewhere.link, "thread") if elsewhere.link else elsewhere.id
         return [Rows([heading]), SmallPrint([[_facts(artifact, now), " · ", home]])]
-    return [Rows([heading, *_links(artifact)]), SmallPrint([_facts(artifact, now)]), _buttons(artifact, now)]
+    return [
+        Rows([heading, *_links(artifact, now)]),
+        SmallPrint([_facts(artifact, now)]),
+        _buttons(artifact, now),
+    ]
 
 
 def _card(artifact: Artifact, now: float, *, is_first: bool) -> Message:
-    heading, link = _heading(artifact), artifact.link if artifact.is_kept(now) else None
+    heading, link = _heading(artifact), artifact.live_link(now)
     parts: list[Part] = []
     if is_first and artifact.reach == PublishedVia.THREAD:
         parts.append(File(artifact.name, blob=artifact.id))
-    parts.append(Rows([Bold(heading), *(_links(artifact) if link else [])]))
+    parts.append(Rows([Bold(heading), *_links(artifact, now)]))
     # If an edit is refused for its preview, what is sent instead is too short for a signed URL.
     may_preview = artifact.size <= LARGEST_PREVIEW and (is_first or artifact.reach == PublishedVia.SERVICE)
     if link and may_preview and is_picture(artifact.name):
@@ -100,8 +105,8 @@ def _heading(artifact: Artifact) -> str:
     return f"{one_line(artifact.title, 200)} ({name})" if artifact.title else name
 
 
-def _links(artifact: Artifact) -> list[Line]:
-    if not (link := artifact.link):
+def _links(artifact: Artifact, now: float) -> list[Line]:
+    if not (link := artifact.live_link(now)):
         return []
     if artifact.reach == PublishedVia.BUCKET:
         return [Link(link, "Download", is_exact=True)]
@@ -116,7 +121,7 @@ def _facts(artifact: Artifact, now: float) -> Line:
 def _state(artifact: Artifact, now: float) -> Line:
     expiry, revoked = Time(artifact.expires_at), f"Revoked by {short(artifact.revoked_by or '', 30)}"
     if artifact.reach == PublishedVia.THREAD:
-        return "Attached to the thread. It has no link, because this service has no public address."
+        return f"Attached to the thread. It has no link, because {NO_ADDRESS}."
     if artifact.revoked_by and artifact.reach == PublishedVia.BUCKET:
         if artifact.status == ArtifactStatus.DELETED:
             return f"{revoked}. The file is deleted, so its links no longer work."
@@ -127,6 +132,8 @@ def _state(artifact: Artifact, now: float) -> Line:
         return [f"{revoked}: the link no longer works. The file is kept until ", expiry, "."]
     if not artifact.link_expires_at:
         return ["Private, kept until ", expiry]
+    if not artifact.live_link(now):
+        return ["Its link has expired, and New link makes another. The file is kept until ", expiry, "."]
     state: Line = ["Anyone with the link can open it. It expires ", Time(artifact.link_expires_at), "."]
     outlives_link = artifact.expires_at - artifact.link_expires_at > 60
     return [state, " The file is kept until ", expiry, "."] if outlives_link else state

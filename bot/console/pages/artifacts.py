@@ -1,6 +1,7 @@
 """Stored files: lists, a view of each, downloads, and their links."""
 
 import asyncio
+import time
 
 from aiohttp import web
 
@@ -23,13 +24,14 @@ LARGEST_SHOWN = 5_000_000
 
 
 async def listing(request: SignedInRequest) -> web.Response:
-    return await request.page("artifacts.html", page=await request.read(lambda tx: _page(tx, request, None)))
+    page = await request.read(lambda tx: _page(tx, request, None))
+    return await request.page("artifacts.html", page=page, now=time.time())
 
 
 async def of_session(request: SignedInRequest) -> web.Response:
     state = await request.read(lambda tx: state_of(tx, request.session(tx)))
     page = await request.read(lambda tx: _page(tx, request, state.session.id))
-    return await request.page("session_artifacts.html", state=state, page=page)
+    return await request.page("session_artifacts.html", state=state, page=page, now=time.time())
 
 
 async def show(request: SignedInRequest) -> web.Response:
@@ -41,7 +43,12 @@ async def show(request: SignedInRequest) -> web.Response:
             text = b"".join([chunk async for chunk in reading.chunks()]).decode("utf-8-sig", "replace")
         page = await asyncio.to_thread(paging.of_text, text, request.number("page", 1))
     return await request.page(
-        "artifact.html", state=state, artifact=artifact, page=page, is_picture=media.is_picture(artifact.name)
+        "artifact.html",
+        state=state,
+        artifact=artifact,
+        page=page,
+        is_picture=media.is_picture(artifact.name),
+        now=time.time(),
     )
 
 

@@ -62,14 +62,23 @@ class Publications:
         artifact = self.require_kept(tx, artifact_id, actor)
         if not artifact.link:
             raise Refused("That link has already been revoked.")
-        events.record(tx, links.revoke(tx, artifact, actor.name), "revoked", actor.id)
+        for each in (artifact, *_linked_copies(tx, artifact)):
+            events.record(tx, links.revoke(tx, each, actor.name), "revoked", actor.id)
 
     def relink(self, tx: Transaction, artifact_id: str, actor: Actor) -> None:
         artifact = self.require_kept(tx, artifact_id, actor)
+        if self.artifacts.links.reach == PublishedVia.THREAD:
+            raise Refused(
+                f"There can be no new link, because {links.NO_ADDRESS}. Ask the operator to set it."
+            )
         # A link of another kind would leave the old one out of Revoke's reach.
-        if artifact.reach != self.artifacts.links.reach or artifact.reach == PublishedVia.THREAD:
+        if artifact.reach != self.artifacts.links.reach:
             raise Refused("Links are made differently now than when this was published. Publish it again.")
         self._require_right_to_publish(tx, artifact, actor)
+        if not artifact.link and links.File.of(artifact).linked(tx, artifact.session_id):
+            raise Refused("This file has a live link from another time it was published. Revoke that first.")
+        for copy in _linked_copies(tx, artifact):
+            events.record(tx, links.revoke(tx, copy, actor.name), "revoked", actor.id)
         linked = links.grant(tx, artifact, self.artifacts.links.draft(artifact, tx.now))
         events.record(tx, linked, "relinked", actor.id)
 
@@ -88,3 +97,10 @@ class Publications:
             raise Refused(
                 "A new link takes someone who could approve publishing this alone. Ask one, or use !publish."
             )
+
+
+def _linked_copies(tx: Transaction, artifact: Artifact) -> list[Artifact]:
+    """Earlier releases gave the same bytes another link each time that they were published."""
+    file = links.File.of(artifact)
+    linked = file.linked(tx, artifact.session_id)
+    return [each for each in linked if each.id != artifact.id and file.is_identical(each)]

@@ -45,8 +45,9 @@ class PullRequestArguments(Arguments):
 
 
 async def _prepare(arguments: PullRequestArguments, context: ToolContext) -> Action:
-    forges = context.services.forges
-    forge, proposal = forges.of(context.session.project), propose(context, arguments.title, arguments.body)
+    links, session = context.services.artifacts.links, context.session
+    body = await context.database.read(lambda tx: links.with_todays_address(tx, session.id, arguments.body))
+    forge, proposal = context.services.forges.of(session.project), propose(context, arguments.title, body)
     change, earlier = await attempts.recall(context)
     pending = await PendingChange.of(context, change)
     basis = basis_of(context.history, context.call_id, change)
