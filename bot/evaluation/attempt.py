@@ -187,4 +187,5 @@ def _result(task: Task, contender: Contender, grade: Grade, ended: _Ended) -> Re
         output_tokens=spent.output_tokens,
         seconds=round(run.seconds, 1),
         usd=round(spent.usd, 6) if spent.priced_calls else None,
+        unpriced_calls=spent.unpriced_calls,
     )

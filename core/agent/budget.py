@@ -30,7 +30,7 @@ def exhausted(tx: Transaction, governance: Governance, run: Run) -> MoreBudget |
     if not (limit := daily or run_limit or (None if extension else for_rounds)):
         return None
     demand = governance.budget_demand(run.project, daily=bool(daily))
-    return MoreBudget(limit=limit, daily=bool(daily), spent=spending(run), demands=(demand,))
+    return MoreBudget(limit=limit, daily=bool(daily), spent=spending(tx, run), demands=(demand,))
 
 
 def _run_limit(governance: Governance, run: Run, counted_from: Spending) -> str | None:

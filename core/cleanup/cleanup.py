@@ -17,6 +17,7 @@ from core.errors import ThreadsmithError
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.cluster.jobs import Jobs
 from storage.database import Database, Transaction
+from storage.derived import texts
 from storage.upkeep import retention
 from storage.work import sessions, subagents
 from storage.work.sessions import Session
@@ -92,22 +93,27 @@ class Cleanup:
 
     async def _sessions(self, node_id: str | None, *, dry_run: bool) -> AsyncIterator[Swept]:
         kept_for = self.limits.session_retention.total_seconds()
-        for session in await self.database.read(
+        expired = await self.database.read(
             lambda tx: retention.expired_sessions(tx, tx.now - kept_for, node_id)
-        ):
+        )
+        has_removed = False
+        for session in expired:
             try:
                 # Its changes to other projects go with it, so each has to be handed over first.
                 others = await self.database.read(partial(subagents.companions, root_id=session.id))
                 remarks = [await self.unpushed.release(each, dry_run=dry_run) for each in (session, *others)]
                 if None not in remarks and (dry_run or await self._remove(session)):
+                    has_removed = not dry_run
                     yield f"session {session.id}{max(filter(None, remarks), default='')}"
             except Occupied:
                 continue
             except (ArtifactError, OSError) as error:
                 yield NotRemoved("old sessions", str(error))
-                return
+                break
             except ThreadsmithError as error:
                 yield NotRemoved(f"session {session.id}", str(error))
+        if has_removed:
+            await texts.purge(self.database)
 
     async def _remove(self, session: Session) -> bool:
         # While we hold its folder, a reply's run can't begin to store anything.

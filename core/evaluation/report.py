@@ -46,6 +46,10 @@ def remarks(summary: Summary) -> list[str]:
         for score in summary.scores
         if score.false_passes
     ]
+    for score in summary.scores:
+        unpriced = sum(each.unpriced_calls for each in summary.results if each.contender == score.contender)
+        if unpriced and score.usd is not None:
+            lines.append(f"{score.contender}: the cost leaves out {counted(unpriced, 'call')} with no price.")
     reasons = Counter(each.reason for each in summary.left_out).most_common()
     return [*lines, *(f"Left out, because {reason}: {counted(n, 'task')}." for reason, n in reasons)]
 

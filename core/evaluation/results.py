@@ -40,6 +40,8 @@ class Result(BaseModel, frozen=True):
     seconds: float
     usd: float | None
     """None if no price is known."""
+    unpriced_calls: int = 0
+    """Model calls that `usd` leaves out."""
 
     @property
     def claims_success(self) -> bool | None:

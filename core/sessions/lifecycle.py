@@ -48,8 +48,9 @@ SERVICE = Actor(id="service", name="Threadsmith", standing=ActorKind.AUTOMATION)
 UNHEARD = "{name} ended before it read your correction, so its work doesn't follow that."
 
 
-def spending(run: Run) -> Spending:
-    return Spending(steps=run.steps, seconds=run.seconds, usd=run.usd)
+def spending(tx: Transaction, run: Run) -> Spending:
+    unpriced = run_facts.spent(tx, run).unpriced_calls if run.usd else 0
+    return Spending(steps=run.steps, seconds=run.seconds, usd=run.usd, unpriced_calls=unpriced)
 
 
 @dataclass(frozen=True)
@@ -180,7 +181,7 @@ class Lifecycle:
             status=status,
             text=text,
             changes=tuple(map(FileChange.model_validate, run.changes)),
-            spent=spending(run),
+            spent=spending(tx, run),
             stopped_by=run.stopped_by and Actor.model_validate(run.stopped_by),
             was_order=run.is_order,
             heard_seq=run.heard_seq,

@@ -15,6 +15,8 @@ class Spending(BaseModel, frozen=True):
     steps: int = 0
     seconds: float = 0
     usd: float = 0
+    unpriced_calls: int = 0
+    """Model calls that `usd`, if it has any, leaves out because they have no known price."""
 
 
 class Approval(BaseModel, frozen=True):

@@ -13,7 +13,7 @@ from storage.files.tables import artifacts
 from storage.visibility import Visibility
 from storage.work.events import StoredEvent
 from storage.work.sessions import Session
-from storage.work.tables import events, sessions, usage, waits
+from storage.work.tables import events, sessions, waits
 from storage.work.waits import Wait, WaitStatus
 
 MOST_CHILDREN = 100
@@ -52,11 +52,6 @@ def version(tx: Transaction, session_id: str) -> int:
     """It rises with every event of the session or a sub-agent."""
     query = sa.select(sa.func.sum(sessions.c.last_seq)).where(sessions.c.id.in_(_family(session_id)))
     return int(tx.execute(query).scalar() or 0)
-
-
-def cost(tx: Transaction, session_id: str) -> float:
-    query = sa.select(sa.func.sum(usage.c.usd)).where(usage.c.session_id.in_(_family(session_id)))
-    return float(tx.execute(query).scalar() or 0)
 
 
 def kept_artifacts(

@@ -18,6 +18,11 @@ class Totals:
     output_tokens: int
     usd: float
 
+    @property
+    def unpriced_calls(self) -> int:
+        """Those that `usd` leaves out."""
+        return self.calls - self.priced_calls
+
 
 def record(
     tx: Transaction,

@@ -99,7 +99,7 @@ def show_status(tx: Transaction, invocation: Invocation) -> Message:
     thread = threads.of_session(tx, session.id)
     facts += ["muted"] if thread and ReplyRouting.model_validate(thread.talk).muted else []
     is_public = repositories.is_public(tx, invocation.place.channel or "")
-    spent = f" ({wording.spent(spending(run))})" if run and run.steps and not is_public else ""
+    spent = f" ({wording.spent(spending(tx, run))})" if run and run.steps and not is_public else ""
     others: list[Line] = [
         [
             "\n",
@@ -248,6 +248,6 @@ def _usage(totals: Totals) -> str:
     tokens = f"{totals.input_tokens:,} tokens in ({cached:.0%} from cache), {totals.output_tokens:,} out"
     if not totals.priced_calls:
         return f"{tokens}; the model has no known price"
-    unpriced = totals.calls - totals.priced_calls
+    unpriced = totals.unpriced_calls
     remark = f"; {counted(unpriced, 'call')} had no price" if unpriced else ""
     return f"{wording.money(totals.usd)}, {tokens}{remark}"

@@ -37,7 +37,7 @@ from core.sessions.verbs.changed_tests import ReviewStatus
 from core.sessions.visibility import Unseen, seen_session
 from storage.console import browsing
 from storage.database import Transaction
-from storage.work import runs, sessions, waits
+from storage.work import runs, sessions, usage, waits
 from storage.work.sessions import Session
 from storage.work.waits import Wait
 
@@ -69,7 +69,7 @@ class SessionPage:
     todos: tuple[Todo, ...]
     grants: dict[int, Grant]
     saved: SavedChange
-    usd: float
+    spent: usage.Totals
 
     @property
     def is_latest(self) -> bool:
@@ -158,7 +158,7 @@ def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
         grants={each.id: grant_of(each) for each in grants},
         saved=saved,
-        usd=browsing.cost(tx, session.id),
+        spent=usage.totals(tx, session_id=session.id),
     )
 
 
