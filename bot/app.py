@@ -90,7 +90,8 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
         builders = [await enter(connect(config)) for connect in connects]
         services = await enter(open_services(config, catalogue.effects))
         database = services.database
-        chat = Chat(settings, *(build(_platform_services(services)) for build in builders if build))
+        platforms = [build(_platform_services(services)) for build in builders if build]
+        chat = Chat(settings, *platforms, identities=services.governance.identities)
         verbs = build_verbs(services, chat)
         from_plugins = [each for plugin in catalogue.plugins for each in subcommands_of(plugin)]
         commands = Commands(verbs, database, chat, from_plugins)
@@ -166,6 +167,9 @@ def _routes(
 def _daemons(
     services: Services, verbs: Verbs, agent: Agent, workers: Workers, webhooks: Webhooks
 ) -> list[Daemon]:
+    async def note_sign_ins() -> None:
+        await services.database.read(services.governance.identities.refresh)
+
     node, scheduler = services.node, services.scheduler
     sweeper = scheduler.every(SWEEP_SECONDS, workers.sweep)
     services.database.listen(Topic.NODES, sweeper.wake)
@@ -179,6 +183,7 @@ def _daemons(
         # Every node ticks: a compare-and-swap gives each due time to one of them.
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
         *webhooks.daemons(node),
+        *([scheduler.every(TICK_SECONDS, note_sign_ins).run] if services.settings.console.oidc else ()),
         erasures.run,
         scheduler.every(PRUNE_SECONDS, verbs.forgetting.prune).run,
     ]
@@ -294,7 +299,7 @@ def _tool_services(
         lifecycle=services.lifecycle,
         schedules=verbs.schedules,
         skills=verbs.skills,
-        admins=services.settings.slack.admins,
+        admins=services.settings.admins,
         other_projects=verbs.other_projects,
         chat=chat,
     )

@@ -24,7 +24,13 @@ def note_address(tx: Transaction, address: URL) -> None:
     )
 
 
-def sign_in_link(tx: Transaction, server: Server, actor_id: str) -> str:
+def console_address(tx: Transaction, server: Server) -> str:
     if not (address := server.public_url or keys.address(tx)):
         raise Refused("The service hasn't started yet. Run `threadsmith serve` first.")
-    return f"{address.rstrip('/')}{ROOT}/login/{keys.issue(tx, keys.Kind.LINK, actor_id, LINK_MINUTES * 60)}"
+    return address.rstrip("/") + ROOT
+
+
+def sign_in_link(tx: Transaction, server: Server, actor_id: str) -> str:
+    return (
+        f"{console_address(tx, server)}/login/{keys.issue(tx, keys.Kind.LINK, actor_id, LINK_MINUTES * 60)}"
+    )

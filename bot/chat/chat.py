@@ -15,11 +15,12 @@ from bot.chat.outbox import Outbox
 from bot.chat.platform import Address, Channel, ChatPlatform, PlatformRefusal, PlatformUnavailable
 from bot.chat.present.companions import labelled
 from bot.chat.present.wording import is_person
-from core.config.people import forge_prefix
+from core.config.people import GROUP, forge_prefix, is_console_id
 from core.config.settings import Settings
 from core.errors import Refused
 from core.policy.actors import Actor, ActorKind
 from core.policy.audience import Audience
+from core.policy.identities import Identities
 from core.policy.people import People
 from core.schedules import summaries
 from core.schedules.schedules import definition_of
@@ -33,9 +34,12 @@ logger = structlog.get_logger()
 
 
 class Chat:
-    def __init__(self, settings: Settings, *platforms: ChatPlatform) -> None:
+    def __init__(
+        self, settings: Settings, *platforms: ChatPlatform, identities: Identities | None = None
+    ) -> None:
         """Nobody is in a channel of a platform that isn't here, and what needs that platform is refused."""
         self.settings, self.platforms = settings, platforms
+        self.identities = identities or Identities()
 
     @property
     def has_chat(self) -> bool:
@@ -64,11 +68,32 @@ class Chat:
 
     def outbox_of(self, some_id: str) -> Outbox:
         platform = self.platform_of(some_id)
-        return Outbox(platform.me, platform.transport)
+        return Outbox(platform.me, platform.transport, self.identities)
 
     async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
         """As they are now. Refused if they are gone."""
-        return await self.platform_of(person_id).directory.person(person_id, fresh=fresh)
+        if not is_console_id(person_id):
+            actor = await self.platform_of(person_id).directory.person(person_id, fresh=fresh)
+            return self.identities.current(actor)
+        if not (known := self.identities.roster.actor(person_id)):
+            raise Refused("The config no longer names them, or they haven't signed in for too long.")
+        if (in_chat := self.id_in_chat(person_id)) == person_id:
+            return self.identities.current(known)
+        # The chat knows best whether they are a guest, or gone.
+        return (await self.person(in_chat, fresh=fresh)).model_copy(update={"id": person_id})
+
+    def id_in_chat(self, person_id: str) -> str:
+        """For someone whom [people] gives an id in the team's chat. Anyone else keeps their own."""
+        ids = self.identities.roster.ids_of(person_id)
+        return next((each for each in ids if self.knows(each) and not forge_prefix(each)), person_id)
+
+    async def name(self, some_id: str) -> str | None:
+        """Of a person, or of an entry in a list. None where the id is the best there is."""
+        if not self.knows(some_id):
+            return None if forge_prefix(some_id) else self.identities.roster.name_of(some_id)
+        if not is_person(some_id) or self.is_group(some_id):
+            return None
+        return await self.platform_of(some_id).directory.name(some_id)
 
     async def channels_of(self, person_id: str, *, fresh: bool = False) -> Sequence[str]:
         """Those that both they and the bot are in."""
@@ -117,6 +142,8 @@ class Chat:
         return self.knows(channel_id) and self.platform_of(channel_id).directory.is_direct(channel_id)
 
     def is_group(self, listed_id: str) -> bool:
+        if listed_id.startswith(GROUP):
+            return True
         return self.knows(listed_id) and self.platform_of(listed_id).directory.is_group(listed_id)
 
     def direct_address(self, actor_id: str) -> Address | None:

@@ -6,19 +6,25 @@ from typing import Any, cast
 
 from bot.chat.audience.issues import TEAM_APPROVERS
 from bot.chat.message import Button, ChannelName, CodeBlock, Link, Mention, Message, Picture
-from core.config.people import forge_prefix
+from core.config.people import forge_prefix, is_console_id
+from core.policy.roster import Roster
 from core.screen.masking import mask
 
 
-def masked(message: Message, is_known: Callable[[str], bool]) -> Message:
+def masked(message: Message, is_known: Callable[[str], bool], roster: Roster | None = None) -> Message:
     """An id of another platform becomes text, or it would notify whoever has that name on this one."""
-    return cast(Message, _masked(message, is_known))
+    return cast(Message, _masked(message, is_known, roster))
 
 
-def _masked(node: Any, is_known: Callable[[str], bool]) -> Any:
+def _masked(node: Any, is_known: Callable[[str], bool], roster: Roster | None) -> Any:
     match node:
         case Link(is_exact=True) | CodeBlock(is_exact=True) | Picture():
             return node
+        case Mention() if roster and is_console_id(node.id):
+            if here := next(filter(is_known, roster.ids_of(node.id)), None):
+                return Mention(here)
+            # Names are for the team's chat, and not for a repository's readers.
+            return mask((is_known("") and roster.name_of(node.id)) or "someone in the console")
         case Mention() if not is_known(node.id):
             # A forge's ids are names that anyone may know. The chat's stay in the chat.
             return (
@@ -33,9 +39,9 @@ def _masked(node: Any, is_known: Callable[[str], bool]) -> Any:
         case str():
             return mask(node)
         case Sequence():
-            return [_masked(each, is_known) for each in node]
+            return [_masked(each, is_known, roster) for each in node]
     if is_dataclass(node) and not isinstance(node, type):
         return replace(
-            node, **{each.name: _masked(getattr(node, each.name), is_known) for each in fields(node)}
+            node, **{each.name: _masked(getattr(node, each.name), is_known, roster) for each in fields(node)}
         )
     return node

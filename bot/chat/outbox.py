@@ -36,6 +36,8 @@ from bot.chat.outgoing import Ephemeral, NativeStatus, Outgoing, Post, Reaction,
 from bot.chat.platform import Address, Identity, Transport
 from bot.chat.shortening import IN_THE_CONSOLE, LONGEST_PART, MOST_POSTS, Shortened, fit
 from bot.chat.text import LONGEST_INLINE_CODE, split_text
+from core.config.people import is_console_id
+from core.policy.identities import Identities
 from core.screen.masking import mask
 from core.sessions import log
 from core.sessions.events import Noticed
@@ -68,6 +70,7 @@ class Queued:
 class Outbox:
     me: Identity
     transport: Transport
+    identities: Identities | None = None
 
     def post(self, tx: Transaction, key: str, where: Address, message: Message) -> None:
         self.put(tx, self._queued(key, where, message, self._fit_for(tx, message, bool(where.thread_ts))))
@@ -118,7 +121,7 @@ class Outbox:
                 channel=channel,
                 thread_ts=thread_ts,
                 content=content,
-                owed_to=None if number else owed_to,
+                owed_to=None if number or is_console_id(owed_to or "") else owed_to,
                 only_as_edit=only_as_edit,
                 opens=opens,
             )
@@ -161,7 +164,11 @@ class Outbox:
         if not parts:
             return Shortened([])
         return fit(
-            masked(replace(message, parts=parts), self.me.owns),
+            masked(
+                replace(message, parts=parts),
+                self.me.owns,
+                self.identities.roster if self.identities else None,
+            ),
             self.transport.render,
             can_attach=can_attach and self.me.can.files,
         )

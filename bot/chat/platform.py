@@ -23,7 +23,7 @@ from bot.chat.incoming import FormContext, Incoming, IncomingFile, IncomingMessa
 from bot.chat.message import Message
 from bot.chat.outgoing import Outgoing, Post, Rendered
 from core.config.loading import Config
-from core.config.people import FORGE_PREFIXES, forge_prefix
+from core.config.people import FORGE_PREFIXES, forge_prefix, is_console_id
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ThreadsmithError
@@ -104,7 +104,7 @@ class Identity:
         return Lanes(self.prefix, except_for=() if self.prefix else FORGE_PREFIXES)
 
     def owns(self, some_id: str) -> bool:
-        return forge_prefix(some_id) == self.prefix
+        return forge_prefix(some_id) == self.prefix and not is_console_id(some_id)
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,23 @@ import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from dataclasses import replace
+from urllib.parse import quote, urlencode
 
 from aiohttp import web
+from yarl import URL
 
 from bot.chat.platform import PlatformUnavailable
 from bot.console.forms import ForgedForm, FormReader, once, written_in
 from bot.console.request import ConsoleRequest, ConsoleServices, SignedInRequest
+from bot.console_links import ROOT, console_address
+from core.config.people import is_console_id
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor
 from core.screen.masking import mask
 from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen, visibility_of
 from storage.console import keys
+from storage.database import Transaction
 from storage.errors import StorageError
 
 OpenHandler = Callable[[ConsoleRequest], Awaitable[web.StreamResponse]]
@@ -56,7 +61,8 @@ def signed_in(page: SignedInHandler, *, fresh: bool = True, takes_files: bool = 
 
     async def admit(request: ConsoleRequest) -> web.StreamResponse:
         services, cookie = request.services, request.http.cookies.get(COOKIE, "")
-        if not (holder := await services.database.read(lambda tx: keys.holder(tx, keys.Kind.COOKIE, cookie))):
+        holder = await services.database.read(lambda tx: actor_id_of(tx, services, keys.Kind.COOKIE, cookie))
+        if not holder:
             return await _ask_to_sign_in(request)
         token = hashlib.sha256(f"form {cookie}".encode()).hexdigest()
         with ExitStack() as open_files:
@@ -80,6 +86,18 @@ def signed_in(page: SignedInHandler, *, fresh: bool = True, takes_files: bool = 
                 return await _explain(identified, error)
 
     return admit
+
+
+def actor_id_of(tx: Transaction, services: ConsoleServices, kind: keys.Kind, key: str) -> str | None:
+    """None if the link or cookie is dead, or the config no longer has a place for its holder."""
+    if not (holder := keys.holder(tx, kind, key)):
+        return None
+    roster = services.verbs.governance.identities.refresh(tx)
+    if not is_console_id(holder):
+        return holder
+    actor_id = roster.signed_in_as(holder)
+    # So that they have the same threads, notes and schedules here as in the chat.
+    return actor_id and services.chat.id_in_chat(actor_id)
 
 
 async def identify(services: ConsoleServices, holder: str, *, fresh: bool) -> tuple[Actor, tuple[str, ...]]:
@@ -113,10 +131,36 @@ def _is_from_us(services: ConsoleServices, http: web.Request) -> bool:
 async def _ask_to_sign_in(request: ConsoleRequest) -> web.Response:
     if request.is_scripted:
         return web.Response(status=401, text="You are signed out. Sign in again in another tab.")
-    response = await request.page("signed_out.html", status=401, is_spent=False)
-    if wanted := request.http.match_info.get("session"):
-        set_cookie(request.services, response, WANTED_COOKIE, wanted, WANTED_SECONDS)
+    http = request.http
+    if http.method == "GET":
+        wanted = http.raw_path.removeprefix(ROOT)
+    else:
+        wanted = f"/sessions/{session}" if (session := http.match_info.get("session")) else "/"
+    response = await signed_out_page(request, 401, wanted)
+    # Not for a picture that a page asks for.
+    if http.headers.get("Sec-Fetch-Dest", "document") == "document":
+        set_cookie(request.services, response, WANTED_COOKIE, quote(wanted, safe=""), WANTED_SECONDS)
     return response
+
+
+async def signed_out_page(
+    request: ConsoleRequest,
+    status: int,
+    wanted: str = "/",
+    *,
+    heading: str = "",
+    cause: str = "",
+    another: bool = False,
+) -> web.Response:
+    """With `another`, the provider is asked to let them choose an account."""
+    services, start, label = request.services, "", ""
+    if oidc := services.settings.console.oidc:
+        # In full, since the attempt's cookie has to be on the host that the provider sends them back to.
+        address = await services.database.read(lambda tx: console_address(tx, services.settings.server))
+        start = f"{address}/oidc/start?{urlencode({'next': wanted} | ({'another': '1'} if another else {}))}"
+        label = "Use another account" if another else f"Sign in with {URL(oidc.issuer).host}"
+    shown = {"heading": heading, "cause": cause, "start": start, "start_label": label}
+    return await request.page("signed_out.html", status=status, **shown)
 
 
 async def _explain(request: ConsoleRequest, error: Exception) -> web.Response:

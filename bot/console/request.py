@@ -18,9 +18,9 @@ from bot.chat.chat import Chat
 from bot.chat.commands.registry import Commands
 from bot.chat.message import Message
 from bot.chat.platform import PlatformUnavailable
-from bot.chat.present.wording import is_person
 from bot.console import rendering
 from bot.console.message_html import MessageRenderer, form_fields, mentioned
+from bot.console.waiting import Waiting, waiting_for
 from bot.console_links import ROOT
 from bot.verbs import Verbs
 from core.artifacts.service import Artifacts
@@ -30,6 +30,7 @@ from core.policy.actors import Actor
 from core.sessions.verbs.decisions import write_verb
 from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
+from storage.errors import StorageError
 from storage.visibility import Visibility
 from storage.work.sessions import Session
 
@@ -138,6 +139,18 @@ class SignedInRequest(ConsoleRequest):
     async def write(self, work: Callable[[Transaction], T]) -> T:
         return await write_verb(self.services.database, work)
 
+    async def awaiting(self) -> list[Waiting]:
+        return await self.browse(lambda tx: waiting_for(tx, self.verbs, self.actor, self.visibility))
+
+    async def page(self, template: str, *, status: int = 200, **shown: object) -> web.Response:
+        """Every tab's title counts what waits. The script wants only parts of a page, and is spared that."""
+        awaiting = []
+        if not self.is_scripted:
+            # This may be the page that says that the database is down.
+            with suppress(StorageError):
+                awaiting = await self.awaiting()
+        return await super().page(template, status=status, awaiting=awaiting, **shown)
+
     def session(self, tx: Transaction) -> Session:
         return seen_session(tx, self.visibility, self.http.match_info["session"])
 
@@ -145,15 +158,13 @@ class SignedInRequest(ConsoleRequest):
         """Looks up the people whom these messages mention. Anyone else is shown by their id."""
         chat, names = self.services.chat, {self.actor.id: self.actor.name}
         wanted = {each for message in messages for each in mentioned(message)} - names.keys()
-        people = sorted(
-            each for each in wanted if is_person(each) and chat.knows(each) and not chat.is_group(each)
-        )
+        in_chat = sorted(filter(chat.knows, wanted))
 
         async def look_up(person: str) -> None:
             with suppress(PlatformUnavailable):
-                names[person] = await chat.platform_of(person).directory.name(person)
+                names[person] = await chat.name(person) or ""
 
-        await asyncio.gather(*map(look_up, people[:MOST_NAMES_LOOKED_UP]))
+        await asyncio.gather(*map(look_up, [*in_chat[:MOST_NAMES_LOOKED_UP], *wanted.difference(in_chat)]))
         return MessageRenderer(self.services.root, self.form_token, back, names)
 
     async def answer(self, path: str, message: Message | None) -> web.Response:

@@ -18,14 +18,17 @@ from bot.console.pages import (
     session,
     sessions,
     signing_in,
+    waiting,
 )
 from bot.console.request import ConsoleRequest, ConsoleServices
 from bot.console_links import ROOT, TERMS, note_address, sign_in_link
 from bot.hints import with_program_path
+from bot.oidc import CALLBACK
 from core.artifacts.media import media_type
-from core.config.people import CONSOLE_OPERATOR
+from core.config.people import CONSOLE_OPERATOR, is_console_id
 from core.config.settings import Server
 from core.sessions.visibility import Unseen
+from storage.console import keys
 from storage.database import Transaction
 
 _SESSION = "/sessions/{session:[a-z0-9_]+}"
@@ -47,6 +50,8 @@ async def _send_asset(request: ConsoleRequest) -> web.Response:
 _OPEN: tuple[tuple[str, str, OpenHandler], ...] = (
     ("GET", "/login/{key}", signing_in.offer),
     ("POST", "/login/{key}", signing_in.sign_in),
+    ("GET", "/oidc/start", signing_in.go_to_provider),
+    ("GET", CALLBACK, signing_in.return_from_provider),
     ("GET", "/static/{edition}/{name}", _send_asset),
 )
 _PAGES: tuple[tuple[str, str, SignedInHandler], ...] = (
@@ -78,6 +83,7 @@ def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
         *((method, path, signed_in(page)) for method, path, page in _PAGES),
         ("POST", "/sessions", signed_in(commands.start, takes_files=True)),
         ("POST", _SESSION + "/messages", signed_in(commands.send, takes_files=True)),
+        ("GET", "/waiting", signed_in(waiting.latest, fresh=False)),
         ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
     ]
     routes = [web.route(method, ROOT + path, partial(answer, services, page)) for method, path, page in pages]
@@ -86,9 +92,18 @@ def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
 
 async def open_console(services: ConsoleServices, address: URL) -> None:
     await services.database.write(lambda tx: note_address(tx, address))
+    await services.database.write(lambda tx: _sign_out_the_removed(tx, services))
     if not services.chat.has_chat:
         server, on_terminal = services.settings.server, sys.stdout.isatty()
         print(await services.database.write(lambda tx: welcome(tx, server, on_terminal)), flush=True)
+
+
+def _sign_out_the_removed(tx: Transaction, services: ConsoleServices) -> None:
+    """For good, or their cookie would work again for whoever is next given that name."""
+    roster = services.verbs.governance.identities.refresh(tx)
+    for holder in filter(is_console_id, keys.holders(tx)):
+        if not roster.signed_in_as(holder):
+            keys.revoke(tx, holder)
 
 
 def welcome(tx: Transaction, server: Server, on_terminal: bool) -> str:

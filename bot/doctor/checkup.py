@@ -12,6 +12,7 @@ from bot.api.webhooks import check_webhook
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.doctor.models import check_models
 from bot.doctor.projects import check_projects
+from bot.doctor.signing_in import check_signing_in
 from bot.platforms.slack import checkup
 from bot.platforms.slack.installation import read_credentials
 from bot.platforms.slack.platform import connect
@@ -51,6 +52,7 @@ async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Findi
         "projects": partial(check_projects, activity=activity),
         "model": partial(_models, activity=activity),
         "Slack": _slack,
+        "sign-in": check_signing_in,
     }
     for part, findings in parts.items():
         try:

@@ -17,7 +17,7 @@ from core.config.extensions import refuse_shared_secrets
 from core.config.files import read_env_file, read_toml
 from core.config.models import CLOUD_KEYS, CLOUD_SECRETS, URL_VARIABLES, USUAL_KEYS, ModelSettings, Provider
 from core.config.overrides import Override, assign, overrides_in
-from core.config.people import co_authors_of
+from core.config.people import co_authors_of, names_in
 from core.config.secrets import Secrets, encoded_forms, query_secrets, url_credentials
 from core.config.settings import Settings
 from core.config.values import PlatformSyntax
@@ -73,8 +73,9 @@ def parse_settings(
     platform: PlatformSyntax,
     overrides: Sequence[Override] = (),
 ) -> Settings:
+    context = {"folder": folder, "platform": platform, "people": names_in(table)}
     try:
-        return Settings.model_validate(table, context={"folder": folder, "platform": platform})
+        return Settings.model_validate(table, context=context)
     except ValidationError as error:
         first = error.errors()[0]
         source = next((each.source for each in reversed(overrides) if each.causes(first)), source)
@@ -123,6 +124,7 @@ def _secrets_of(settings: Settings, variables: Mapping[str, str], platform: Plat
     named += [project.forge.webhook_secret_env for project in projects if project.forge]
     named += [agent.api_key_env for agent in settings.agents.values()]
     named += [client.token_env for client in settings.clients.values()]
+    named += [settings.console.oidc.client_secret_env] if settings.console.oidc else []
     named += [each.secret_env for each in settings.hooks.values()]
     named += [*(each.secret_env for each in settings.webhooks), settings.web.search_key_env]
     models = settings.models.values()

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Annotated
 
-from pydantic import AfterValidator, PositiveInt, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import AfterValidator, PositiveInt, ValidationInfo, ValidatorFunctionWrapHandler, WrapValidator
 
 from core.config.forge import ForgeKind
 from core.config.section import Section, closest
@@ -12,6 +12,10 @@ from core.config.values import Label, MemberId, MemberOrGroupId, Name, VariableN
 
 CONSOLE_OPERATOR = "console:operator"
 """Whoever signed in with `threadsmith login`."""
+PERSON, ACCOUNT = "person:", "oidc:"
+"""How the id begins of someone in [people], and of an account at the OpenID provider."""
+EMAIL, GROUP = "email:", "group:"
+"""How an entry of a list begins that names the provider's accounts by address or by group."""
 FORGE_PREFIXES = tuple(f"{kind}:" for kind in ForgeKind)
 """How the ids begin of a forge's people and repositories."""
 FORGE_USER_NAME = re.compile(r"[\w.-]{1,255}", re.ASCII)
@@ -19,6 +23,21 @@ FORGE_USER_NAME = re.compile(r"[\w.-]{1,255}", re.ASCII)
 
 def client_id(name: str) -> str:
     return f"client:{name}"
+
+
+def is_console_id(some_id: str) -> bool:
+    """Whether it names people whom no chat or forge has to know."""
+    return some_id.startswith((PERSON, ACCOUNT, EMAIL, GROUP))
+
+
+def folded(email: str) -> str:
+    """Only ASCII letters, or an address with a Kelvin sign would pass for one with a k."""
+    return re.sub("[A-Z]+", lambda found: found[0].lower(), email.strip())
+
+
+def group_name(name: str) -> str:
+    """Keycloak writes a group as a path, unless it is told not to."""
+    return name.strip().removeprefix("/")
 
 
 def forge_user_id(forge: ForgeKind, name: str) -> str:
@@ -57,15 +76,47 @@ def _check_author_name(name: str) -> str:
     return name
 
 
-def _check_listed(value: object, as_chat_id: ValidatorFunctionWrapHandler) -> object:
-    if isinstance(value, str) and (prefix := forge_prefix(typed := value.strip().lower())):
+def names_in(config: Mapping[str, object]) -> dict[str, str]:
+    """Each name and address in [people], with its person's id. Lists need them before it is checked."""
+    found: dict[str, str] = {}
+    for name, person in _entries(_entries(config).get("people")).items():
+        email = _entries(person).get("email")
+        found |= dict.fromkeys([name, folded(email)] if isinstance(email, str) else [name], PERSON + name)
+    return found
+
+
+def _entries(table: object) -> dict[str, object]:
+    return {key.lower(): value for key, value in table.items()} if isinstance(table, Mapping) else {}
+
+
+def _check_listed(value: object, as_chat_id: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
+    if not isinstance(value, str):
+        return as_chat_id(value)
+    typed, people = folded(value), (info.context or {}).get("people", {})
+    if prefix := forge_prefix(typed):
         return prefix + _check_forge_user(typed.removeprefix(prefix))
-    return as_chat_id(value)
+    if typed.startswith(GROUP):
+        if not (group := group_name(value.strip()[len(GROUP) :])):
+            raise ValueError("write the group's name after the colon, like group:developers")
+        return GROUP + group
+    if (name := typed.removeprefix(PERSON).removeprefix(EMAIL).removeprefix("@")) in people:
+        return people[name]
+    if "@" in name:
+        return EMAIL + _check_email(name)
+    try:
+        return as_chat_id(value)
+    except ValueError:
+        if not people:
+            raise
+        raise ValueError(
+            f"{quoted(value)} is not in [people]; did you mean '{closest(name, people)}'? A list also takes "
+            "an address, group:NAME for a group of your provider, and the chat's member and group ids"
+        ) from None
 
 
 ForgeUser = Annotated[str, AfterValidator(_check_forge_user)]
 Listed = Annotated[MemberOrGroupId, WrapValidator(_check_listed)]
-"""Among a project's users or approvers: someone or a group in the chat, or someone on a forge."""
+"""Among users, approvers or admins: someone in [people], a chat or a forge, an address, or a group."""
 
 
 class Client(Section):
@@ -93,9 +144,9 @@ class PersonSettings(Section):
     operator: bool = False
     """They are the one who signs in with `threadsmith login`."""
     email: Annotated[str, AfterValidator(_check_email)] | None = None
-    """Goes into `Co-authored-by` on the commits that they ask for, unless `commits.co_authors` has them."""
+    """They [sign in](signing-in.md) with it, and it is in `Co-authored-by` on the commits they ask for."""
     name: Annotated[Label, AfterValidator(_check_author_name)] | None = None
-    """Stands before that address. Default: the table's name."""
+    """Shown in the console, and before that address. Default: the table's name."""
 
     @property
     def ids(self) -> dict[str, str]:
@@ -105,6 +156,16 @@ class PersonSettings(Section):
         found |= {forge_user_id(forge, user): forge.value for forge, user in users.items() if user}
         found |= {client_id(client): "clients" for client in self.clients}
         return found | ({CONSOLE_OPERATOR: "operator"} if self.operator else {})
+
+
+def all_ids(name: str, person: PersonSettings) -> tuple[str, ...]:
+    return (*person.ids, PERSON + name)
+
+
+def human_ids(name: str, person: PersonSettings) -> tuple[str, ...]:
+    """Without their tokens and the operator's sign-in, which have rights of their own."""
+    borrowed = ("clients", "operator")
+    return (*(each for each, key in person.ids.items() if key not in borrowed), PERSON + name)
 
 
 def check_people(people: Mapping[str, PersonSettings], clients: Collection[str]) -> None:
@@ -129,5 +190,5 @@ def co_authors_of(people: Mapping[str, PersonSettings], listed: Mapping[str, str
     for name, person in people.items():
         by_email = person.email and f"{person.name or name} <{person.email}>"
         if author := listed.get(person.slack or "") or by_email:
-            found |= dict.fromkeys(person.ids, author)
+            found |= dict.fromkeys(all_ids(name, person), author)
     return found

@@ -8,6 +8,7 @@ import platformdirs
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from core.config.artifacts import ArtifactSettings
+from core.config.console import ConsoleSettings
 from core.config.database import DatabaseSettings
 from core.config.extensions import AgentSettings, McpSettings, PluginSettings, check_projects
 from core.config.hooks import HookSettings, Webhooks
@@ -106,6 +107,8 @@ class Settings(Section):
     """SQLite by default, or PostgreSQL for [several nodes](nodes.md)."""
     slack: Slack = Slack()
     """See [Slack](slack.md)."""
+    console: ConsoleSettings = ConsoleSettings()
+    """See [Signing in](signing-in.md)."""
     limits: Limits = Limits()
     """What holds for all projects together."""
     artifacts: ArtifactSettings = ArtifactSettings()
@@ -125,7 +128,7 @@ class Settings(Section):
     projects: dict[Name, Project] = Field(default_factory=dict)
     """A git repository with its people, policy and checks."""
     people: dict[Name, PersonSettings] = Field(default_factory=dict)
-    """[One person](approvals.md#one-person-several-ids), however they arrive. It gives them no role."""
+    """[One person](approvals.md#one-person-several-ids), however they arrive. Lists can name them."""
     schedules: dict[Name, ScheduleSettings] = Field(default_factory=dict)
     """See [Schedules](schedules.md)."""
     clients: dict[Name, Client] = Field(default_factory=dict)
@@ -213,7 +216,7 @@ class Settings(Section):
 
     @property
     def admins(self) -> tuple[str, ...]:
-        return self.slack.admins
+        return (*self.slack.admins, *self.console.admins)
 
     @property
     def database_url(self) -> str:

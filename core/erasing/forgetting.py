@@ -9,7 +9,7 @@ from typing import Self
 import structlog
 
 from core.artifacts.service import Artifacts
-from core.config.people import CONSOLE_OPERATOR, as_stored
+from core.config.people import CONSOLE_OPERATOR, PERSON, as_stored, folded
 from core.config.settings import Settings
 from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
@@ -21,6 +21,7 @@ from core.sessions.lifecycle import Lifecycle
 from core.text import counted
 from core.workspace.session_lock import SessionLock
 from storage.chat import threads
+from storage.console import accounts
 from storage.database import DatabaseError, Transaction
 from storage.erasing import copies, erasures
 from storage.erasing.erasures import ErasureRequest
@@ -102,15 +103,14 @@ class Forgetting:
         self._request_whole(tx, self.require_erasable(tx, session_id, actor).id, actor)
 
     def extent(self, tx: Transaction, person: str, actor: Actor) -> Extent:
-        """`person` is any of their ids, or their name in [people]."""
+        """`person` is any of their ids, their address, or their name in [people]."""
         settings = self.settings
         if not (actor.admin or self._is_admins_token(actor)):
             raise MayNotForget(
                 "That reaches into every project and into private threads. It takes an approver token that "
                 "has all projects, and that [people] gives to the operator or an admin."
             )
-        named = settings.people.get(person)
-        ids = tuple(named.ids) if named and named.ids else People.of(settings).ids_of(as_stored(person))
+        ids = _ids_of(tx, settings, person)
         started = copies.started_by(tx, ids)
         joined = [each for each in copies.joined_by(tx, ids) if each not in started]
         return Extent(ids, started, joined, *copies.count_belongings(tx, ids))
@@ -159,9 +159,15 @@ class Forgetting:
         return is_waiting or is_in_use, problems + failures
 
     async def prune(self) -> None:
-        """What stays of an erased session is kept for as long as the session would have been."""
+        """What stays of an erased session is kept for as long as the session would have been.
+
+        So is an account at the OpenID provider, once what was said of it no longer holds.
+        """
         kept_for = self.settings.limits.session_retention.total_seconds()
         await self.eraser.database.write(lambda tx: erasures.prune(tx, tx.now - kept_for))
+        if oidc := self.settings.console.oidc:
+            kept_for += max(oidc.groups_ttl, oidc.session_ttl).total_seconds()
+        await self.eraser.database.write(lambda tx: accounts.prune(tx, tx.now - kept_for))
 
     def _is_admins_token(self, actor: Actor) -> bool:
         owners = set(People.of(self.settings).ids_of(actor.id)) & {CONSOLE_OPERATOR, *self.settings.admins}
@@ -182,6 +188,24 @@ class Forgetting:
                     tx, runs.update(tx, run.id, stopped_by=stopped_by, heard_seq=last_seq), actor
                 )
         erasures.request(tx, session_id, actor.id)
+
+
+def _ids_of(tx: Transaction, settings: Settings, person: str) -> tuple[str, ...]:
+    named = {folded(each.email): name for name, each in settings.people.items() if each.email}
+    name = person if person in settings.people else named.get(folded(person))
+    ids = People.of(settings).ids_of(PERSON + name if name else as_stored(person))
+    emails = {folded(person), *(email for email, owner in named.items() if PERSON + owner in ids)}
+    known = accounts.every(tx)
+    # They may have left the config, and then only an account says under which name they worked.
+    found = [
+        each
+        for each in known
+        if (each.is_verified and each.email in emails) or each.id in ids or f"{PERSON}{each.person}" in ids
+    ]
+    more = [*(each.id for each in found), *(PERSON + each.person for each in found if each.person)]
+    if not name and ":" not in person and copies.started_by(tx, [PERSON + person]):
+        more.append(PERSON + person)
+    return tuple(dict.fromkeys([*ids, *more]))
 
 
 def _is_ready(tx: Transaction, request: ErasureRequest) -> bool:

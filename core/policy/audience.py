@@ -83,6 +83,8 @@ def outsiders_in(audience: Audience, name: str, settings: Settings, identities: 
     project = settings.projects.get(name)
     listed = {*settings.admins, *(viewers_of(project) if project else ())}
     viewers = listed.union(*((identities.members or {}).get(each, ()) for each in listed))
+    readers, entries_for = audience.members | audience.guests, identities.roster.entries_for
+    viewers |= {each for each in readers if not listed.isdisjoint(entries_for(each))}
     is_restricted = project is not None and project.users is not None and not _lists(project, audience)
     return Outsiders(
         organisations=audience.organisations,

@@ -3,10 +3,13 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from core.config.people import CONSOLE_OPERATOR, client_id
+from core.config.people import CONSOLE_OPERATOR, client_id, is_console_id
 from core.config.settings import Settings
 from core.policy.actors import Actor, ActorKind
 from core.policy.people import People
+from core.policy.roster import Roster
+from storage.console import accounts
+from storage.database import Transaction
 
 
 @dataclass
@@ -15,6 +18,19 @@ class Identities:
     """Kept up to date by the front end that knows the groups. None until it first has."""
     clients: Mapping[str, Actor] = field(default_factory=dict)
     people: People = field(default_factory=People)
+    roster: Roster = field(default_factory=Roster)
+    _version: tuple[int, float] | None = None
+
+    def refresh(self, tx: Transaction) -> Roster:
+        """Learns of sign-ins through the OpenID provider, on whichever node."""
+        roster, settings = self.roster, self.roster.settings
+        if (oidc := settings.console.oidc) and (version := accounts.version(tx)) != self._version:
+            roster = Roster(
+                settings, {each.id: each for each in accounts.every(tx) if each.issuer == oidc.issuer}
+            )
+            people = People.of(settings, {each: roster.person_of(each) for each in roster.accounts})
+            self.roster, self.people, self._version = roster, people, version
+        return roster
 
     def groups_of(self, person: str) -> tuple[str, ...]:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))
@@ -24,9 +40,19 @@ class Identities:
             return self.clients.get(actor.id) or Actor(
                 id=actor.id, name=actor.name, standing=ActorKind.CLIENT
             )
-        return (
-            actor if self.members is None else actor.model_copy(update={"groups": self.groups_of(actor.id)})
-        )
+        roster, is_person = self.roster, actor.standing is not ActorKind.AUTOMATION
+        if is_console_id(actor.id):
+            groups, was_admin = roster.entries_for(actor.id), False
+            if is_person:
+                actor = roster.actor(actor.id) or Actor(
+                    id=actor.id, name=actor.name, standing=ActorKind.OUTSIDER
+                )
+        else:
+            in_chat = actor.groups if self.members is None else self.groups_of(actor.id)
+            groups = (*(each for each in in_chat if not is_console_id(each)), *roster.entries_for(actor.id))
+            was_admin = actor.admin
+        admin = was_admin or (is_person and not {actor.id, *groups}.isdisjoint(roster.settings.admins))
+        return actor.model_copy(update={"groups": groups, "admin": admin})
 
 
 def hook_id(name: str) -> str:
@@ -52,4 +78,5 @@ def identities_of(settings: Settings) -> Identities:
         )
         for name, each in settings.clients.items()
     ]
-    return Identities(clients={actor.id: actor for actor in (operator, *clients)}, people=People.of(settings))
+    by_id = {actor.id: actor for actor in (operator, *clients)}
+    return Identities(clients=by_id, people=People.of(settings), roster=Roster(settings))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from core.config.people import forge_prefix
+from core.config.people import forge_prefix, is_console_id
 from core.config.projects import Mode, Project
 from core.config.settings import Settings
 from core.errors import Refused
@@ -87,13 +87,16 @@ class Governance:
 
     def policy(self, tx: Transaction, session: Session) -> Policy:
         """A sub-agent's is its parent's. A companion has nothing of its parent's."""
+        # Whoever voted or gave a grant may have signed in on another node a moment ago.
+        self.identities.refresh(tx)
         session = family.root_session(tx, session) if session.is_subagent else session
         project, run = self.project(session.project), runs.active(tx, session.id)
         barred = requesters.all_ids(run, self.people) if run and not project.self_approval else ()
         granted = [
             grant_of(stored)
             for stored in self.grants(tx, session.project, session.id)
-            if stored.project_wide or Actor.model_validate(stored.granted_by).id not in barred
+            if stored.project_wide
+            or not self.people.is_among(Actor.model_validate(stored.granted_by).id, barred)
         ]
         return Policy(
             project,
@@ -133,7 +136,8 @@ def _not_listed(project: str, actor: Actor) -> str:
         return f"{project} isn't among this token's projects."
     # A guest or someone of another organisation doesn't learn even its name.
     named = project if actor.standing is ActorKind.MEMBER else "this project"
+    you = "you" if is_console_id(actor.id) else f"your member ID, {actor.id},"
     return (
         f"You aren't among the users of {named}. "
-        f"Whoever runs Threadsmith can add your member ID, {actor.id}, to that project's users."
+        f"Whoever runs Threadsmith can add {you} to that project's users."
     )

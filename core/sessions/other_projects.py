@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from core.config.people import is_console_id
 from core.errors import Refused, ThreadsmithError
 from core.forges.forges import Forges
 from core.policy.actors import CONFIGURED_SCHEDULE, Actor, ActorKind, viewers_of
@@ -109,7 +110,7 @@ class OtherProjects:
             return actor
         owner = identities.clients.get(actor.id)
         # A person's schedule acts under their id, in a session of theirs.
-        if actor.id == session.owner and ":" not in actor.id:
+        if actor.id == session.owner and (":" not in actor.id or is_console_id(actor.id)):
             with suppress(Refused):
                 owner = await self.readers.person(actor.id)
         return owner if owner and owner.standing is not ActorKind.AUTOMATION else None

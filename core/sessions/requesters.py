@@ -64,7 +64,7 @@ def of_change(tx: Transaction, session_id: str, people: People) -> tuple[str, ..
             return tuple(dict.fromkeys(found))
         forked = Forked.model_validate_json(row.data)
         # They brought the change here, and its source may be gone.
-        found += people.ids_of(forked.actor.id)
+        found += people.with_linked_ids([forked.actor.id])
         session_id, until = forked.source.session_id, row.at
 
 

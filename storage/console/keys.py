@@ -15,10 +15,12 @@ KEY_BYTES = 24
 class Kind(StrEnum):
     LINK = "link"
     COOKIE = "cookie"
+    REPEAT = "repeat"
+    """Lets the page that has just spent a link send it again."""
 
 
-def issue(tx: Transaction, kind: Kind, holder: str, seconds: float) -> str:
-    key = secrets.token_hex(KEY_BYTES)
+def issue(tx: Transaction, kind: Kind, holder: str, seconds: float, key: str = "") -> str:
+    key = key or secrets.token_hex(KEY_BYTES)
     tx.execute(console_keys.delete().where(console_keys.c.expires_at <= tx.now))
     tx.execute(
         console_keys.insert().values(hash=_hash(key), kind=kind, holder=holder, expires_at=tx.now + seconds)
@@ -38,6 +40,14 @@ def spend(tx: Transaction, kind: Kind, key: str) -> str | None:
 
 def revoke_all(tx: Transaction) -> None:
     tx.execute(console_keys.delete())
+
+
+def holders(tx: Transaction) -> list[str]:
+    return list(tx.execute(sa.select(console_keys.c.holder).distinct()).scalars())
+
+
+def revoke(tx: Transaction, holder: str) -> None:
+    tx.execute(console_keys.delete().where(console_keys.c.holder == holder))
 
 
 def note_address(tx: Transaction, url: str) -> None:

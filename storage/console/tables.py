@@ -1,6 +1,6 @@
 """The tables of the console's sign-in, and of reviews that are being written."""
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
 
 from storage.engine.tables import metadata, session_id_column
 
@@ -11,6 +11,19 @@ console_keys = Table(
     Column("kind", Text, nullable=False),
     Column("holder", Text, nullable=False),
     Column("expires_at", Double, nullable=False),
+)
+
+console_accounts = Table(
+    "console_accounts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("issuer", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("email", Text, nullable=False),
+    Column("is_verified", Boolean, nullable=False),
+    Column("groups", JSON, nullable=False),
+    Column("person", Text),
+    Column("signed_in_at", Double, nullable=False),
 )
 
 console_address = Table("console_address", metadata, Column("url", Text, primary_key=True))

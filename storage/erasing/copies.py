@@ -16,7 +16,7 @@ from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
 from storage.chat.tables import defaults, inbox, outbox, threads
 from storage.cluster.tables import deposits
-from storage.console.tables import console_keys, draft_comments
+from storage.console.tables import console_accounts, console_keys, draft_comments
 from storage.database import Transaction
 from storage.derived import upkeep
 from storage.files.tables import artifacts
@@ -141,6 +141,7 @@ def delete_belongings(tx: Transaction, people: Collection[str]) -> None:
     tx.execute(schedules.delete().where(_own_schedules(people)))
     tx.execute(defaults.delete().where(defaults.c.holder.in_(people)))
     tx.execute(draft_comments.delete().where(draft_comments.c.author.in_(people)))
+    tx.execute(console_accounts.delete().where(console_accounts.c.id.in_(people)))
     tx.execute(console_keys.delete().where(console_keys.c.holder.in_(people)))
     _empty_inbox(tx, _holds(sa.cast(inbox.c.payload, sa.Text), "user", people, gap=" "))
 

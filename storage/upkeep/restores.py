@@ -12,7 +12,7 @@ from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
 from storage.chat.tables import holds, inbox, outbox
 from storage.cluster.tables import deposits
-from storage.console.tables import console_keys
+from storage.console.tables import console_accounts, console_keys
 from storage.database import Transaction
 from storage.files.artifacts import ArtifactStatus, PublishedVia
 from storage.files.tables import artifacts
@@ -74,7 +74,8 @@ def forget_the_gap(tx: Transaction, taken_at: float) -> None:
     tx.execute(restore_notices.delete())
     followed = pull_requests.c.stopped.is_(None)
     tx.execute(pull_requests.update().where(followed).values(stopped=pulls.RESTORED))
-    # Anyone may have been signed out since.
+    # Anyone may have been signed out since, or have left a group.
+    tx.execute(console_accounts.update().values(groups=[]))
     tx.execute(console_keys.delete())
 
 

@@ -141,7 +141,8 @@ def _has_seen(tx: Transaction, invocation: Invocation, move: Move) -> bool:
     """In a chat, whether its result was there when they typed. Elsewhere, whether they asked for it."""
     run = runs.get(tx, move.run_id)
     if invocation.sent_at is None:
-        return invocation.actor.id in requesters.all_ids(run, invocation.verbs.governance.people)
+        people = invocation.verbs.governance.people
+        return people.is_among(invocation.actor.id, requesters.all_ids(run, people))
     if not (result := outbox.find(tx, result_key(run.id))):
         # A direct call such as a push has no result of its own.
         root = sessions.get(tx, sessions.get(tx, run.session_id).root_id)

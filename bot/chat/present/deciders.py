@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from bot.chat.message import Line, Mention, joined, plain_line
 from bot.chat.present import wording
 from bot.chat.present.presenter import PendingCard, ThreadContext
-from core.config.people import forge_prefix
+from core.config.people import EMAIL, PERSON, forge_prefix
 from core.policy.actors import Actor
 from core.policy.approvals import ApprovalRequirement
 from core.sessions.events import Acceptors, WaitOpened
@@ -70,9 +70,8 @@ def _sentences(
     is_group: IsGroup,
     dead_end: str,
 ) -> Line:
-    voted = [voter.id for voter in voters]
     said = [
-        _sentence(demand, requesters, called, voted, is_group, dead_end)
+        _sentence(demand, requesters, called, voters, is_group, dead_end)
         for demand in demands[:MOST_DEMANDS_SHOWN]
     ]
     return joined({plain_line(each): each for each in said}.values(), " ")
@@ -82,7 +81,7 @@ def _sentence(
     demand: ApprovalRequirement,
     requesters: Sequence[str],
     called: Sequence[str],
-    voted: Sequence[str],
+    voters: Sequence[Actor],
     is_group: IsGroup,
     dead_end: str,
 ) -> Line:
@@ -96,9 +95,11 @@ def _sentence(
         others = [each for each in called if each not in requesters]
         first: Line = [_askers(others), " or any other"] if others else "any"
         return [f"{needs} ", first, " user of this project except ", _askers(requesters), "."]
+    voted = [voter.id for voter in voters]
+    voted += [each for voter in voters for each in voter.groups if each.startswith((PERSON, EMAIL))]
     passed_over = [*voted, *(() if demand.self_approval else requesters)]
     named = [Mention(approver) for approver in demand.approvers if approver not in passed_over]
-    if len(named) + len(voted) < demand.approvals and not any(map(is_group, demand.approvers)):
+    if len(named) + len(voters) < demand.approvals and not any(map(is_group, demand.approvers)):
         return [askers, f": too few others are listed as approvers, so {dead_end}."]
     exception = "" if demand.self_approval else ", but not by whoever asked"
     return [f"{needs} ", wording.listing(named, "and" if demand.approvals > 1 else "or"), f"{exception}."]

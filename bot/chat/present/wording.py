@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from bot.chat.message import Line, joined, plain_line
 from bot.chat.text import reveal, short
-from core.config.people import forge_prefix
+from core.config.people import forge_prefix, is_console_id
 from core.policy.actors import OPERATOR, Actor
 from core.policy.effects import Effect
 from core.policy.grants import Grant
@@ -29,8 +29,9 @@ def spent(spending: Spending) -> str:
 
 
 def is_person(actor_id: str) -> bool:
-    """Whether a chat or a forge knows them. The service's own ids are like client:NAME and hook:NAME."""
-    return bool(forge_prefix(actor_id)) or (":" not in actor_id and actor_id != OPERATOR.id)
+    """As opposed to the service's own ids, which are like client:NAME and hook:NAME."""
+    in_chat = ":" not in actor_id and actor_id != OPERATOR.id
+    return in_chat or bool(forge_prefix(actor_id)) or is_console_id(actor_id)
 
 
 def listing(items: Sequence[Line], conjunction: str = "and") -> Line:

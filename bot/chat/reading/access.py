@@ -89,7 +89,7 @@ class Access:
             return Actor(id=OPERATOR.id, name=OPERATOR.name)
         if ":" in actor_id:
             raise Refused(NOT_A_PERSON)
-        person = await self.platform.directory.person(actor_id, fresh=True)
+        person = await self.chat.person(actor_id, fresh=True)
         if person.standing is ActorKind.AUTOMATION:
             raise Refused(NOT_A_PERSON)
         return person

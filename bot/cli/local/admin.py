@@ -11,9 +11,13 @@ from bot.console_links import TERMS, sign_in_link
 from bot.hints import with_program_path
 from bot.platforms.slack.manifest import manifest
 from core.config.extensions import tool_name
-from core.config.people import CONSOLE_OPERATOR
+from core.config.people import CONSOLE_OPERATOR, PERSON
+from core.config.section import closest
+from core.config.settings import Settings
+from core.config.values import quoted
 from core.errors import ConfigError
 from core.extensions.mcp import pinning
+from core.policy.roster import Roster
 from core.sessions.audit import trails
 from core.sessions.verbs import channels
 from storage.console import keys
@@ -21,14 +25,36 @@ from storage.engine.inspection import inspecting
 from storage.projects.pins import every
 
 
-async def login(config: Path | None, revoke_all: bool) -> None:
+async def login(config: Path | None, revoke_all: bool, person: str | None) -> None:
     settings = (loaded := load(config)).settings
+    holder = CONSOLE_OPERATOR if person is None else PERSON + _name_in_people(settings, person)
     async with inspecting(loaded.database_url) as database:
         if revoke_all:
             await database.write(keys.revoke_all)
-        link = await database.write(lambda tx: sign_in_link(tx, settings.server, CONSOLE_OPERATOR))
+        link = await database.write(lambda tx: sign_in_link(tx, settings.server, holder))
     typer.echo(link)
-    typer.echo(f"{TERMS} Whoever opens it can see and approve everything.", err=True)
+    name = Roster(settings).name_of(holder)
+    rights = f"acts as {name}, so give it to nobody else" if name else "can see and approve everything"
+    typer.echo(f"{TERMS} Whoever opens it {rights}.", err=True)
+
+
+def _name_in_people(settings: Settings, typed: str) -> str:
+    if not settings.people:
+        raise ConfigError(
+            "The config names no people. Add a table such as [people.ada], and restart the service."
+        )
+    wanted = typed.strip().casefold().removeprefix("@")
+    if wanted in settings.people:
+        return wanted
+    found = [
+        name
+        for name, each in settings.people.items()
+        if wanted in map(str.casefold, filter(None, (each.email, each.name)))
+    ]
+    if len(found) != 1:
+        guess = found[0] if found else closest(wanted, settings.people)
+        raise ConfigError(f"{quoted(typed)} is not a name in [people]; did you mean '{guess}'?")
+    return found[0]
 
 
 def print_manifest(config: Path | None, name: str, command: str, *, http: bool, agent: bool) -> None:

@@ -66,11 +66,15 @@ def login(
     revoke_all: Annotated[
         bool, typer.Option("--revoke-all", help="First sign everyone out, and end all unused links.")
     ] = False,
+    person: Annotated[
+        str | None,
+        typer.Option("--as", metavar="NAME", help="Someone in the config's people, by name or address."),
+    ] = None,
 ) -> None:
-    """Print a one-time link that signs you in to the console as the operator."""
+    """Print a one-time link that signs in to the console, as the operator or as a person."""
     from bot.cli.local import admin
 
-    asyncio.run(admin.login(config, revoke_all))
+    asyncio.run(admin.login(config, revoke_all, person))
 
 
 def manifest(

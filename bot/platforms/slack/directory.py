@@ -42,17 +42,17 @@ def is_group(slack_id: str) -> bool:
 
 
 def listed_ids(settings: Settings) -> set[str]:
-    listed = set(settings.slack.admins)
+    listed = set(settings.admins)
     for project in settings.projects.values():
         listed.update(
             project.users or (), project.approvers or (), *(rule.approvers for rule in project.rules)
         )
-    return listed
+    return {each for each in listed if ":" not in each}
 
 
 class SlackDirectory:
     def __init__(self, api: SlackApi, me: Installation, settings: Settings, identities: Identities) -> None:
-        self._api, self._me, self._admins = api, me, settings.slack.admins
+        self._api, self._me, self._admins = api, me, settings.admins
         self._groups = {slack_id for slack_id in listed_ids(settings) if is_group(slack_id)}
         self._identities = identities
         self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(

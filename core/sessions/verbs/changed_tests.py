@@ -105,6 +105,7 @@ def accept(
     def refusal(kind: type[LoggedRefusal], reason: str) -> LoggedRefusal:
         return kind(session_id, None, ChangedTestsRefused(changes_id=changes_id, actor=actor, reason=reason))
 
+    governance.identities.refresh(tx)
     now = acceptors_of(tx, governance.project(session.project), session_id, review.changes, governance.people)
     if now.denied:
         raise refusal(NotEntitled, f"Nobody can accept changed tests here: {now.denied}.")

@@ -123,12 +123,17 @@ class Decisions:
 
     def may_decide(self, tx: Transaction, wait: Wait, actor: Actor) -> bool:
         """Whether this wait is one that the person can still help along."""
-        need, run = parse_need(wait.need), runs.get(tx, wait.run_id)
+        run = runs.get(tx, wait.run_id)
         if not other_projects.may_see(tx, self.governance, sessions.get(tx, wait.session_id), actor):
             return False
-        if isinstance(need, Question):
-            return actor.id in requesters.ids(run)
-        quorum = requesters.quorum(run, need.demands, self.governance.people)
+        if isinstance(parse_need(wait.need), Question):
+            was_asked = self.governance.people.is_among(actor.id, requesters.ids(run))
+            return was_asked and self.governance.may_use(run.project, actor)
+        try:
+            ask = self._require_approver(tx, wait, actor)
+        except Refused:
+            return False
+        quorum = requesters.quorum(run, ask.demands, self.governance.people)
         return quorum.counts(actor) and not quorum.has_voted(actor, self._voters(wait))
 
     def _voters(self, wait: Wait) -> list[Actor]:

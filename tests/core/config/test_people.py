@@ -40,5 +40,7 @@ def test_an_email_makes_a_co_author_unless_the_project_lists_one(folder):
     assert load().settings.projects["shop"].commits.co_authors == {
         "U01": "Ada L <ada@work.test>",
         "client:laptop": "Ada L <ada@work.test>",
+        "person:ada": "Ada L <ada@work.test>",
         "U02": "Bob Brown <bob@home.test>",
+        "person:bob": "Bob Brown <bob@home.test>",
     }
