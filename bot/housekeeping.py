@@ -15,6 +15,7 @@ from core.cleanup.cleanup import Cleanup
 from core.cleanup.report import NotRemoved, Swept
 from core.errors import ThreadsmithError
 from core.policy.policy import Confinement
+from core.search import indexer
 from storage.database import Topic
 
 DISK_SECONDS = 30
@@ -34,6 +35,7 @@ def housekeeping(services: Services, chat: Chat | None = None) -> list[Daemon]:
     shared = scheduler.every(seconds, lambda: _report(cleanup.sweep_shared(dry_run=False)))
     deletions = scheduler.every(DELETION_SECONDS, partial(_delete_condemned, artifacts))
     artifacts.database.listen(Topic.ARTIFACTS, deletions.wake)
+    indexing = scheduler.every(indexer.INDEX_SECONDS, partial(indexer.work, services.database))
 
     async def watch_disk() -> None:
         await disk.make_room(0)
@@ -43,6 +45,7 @@ def housekeeping(services: Services, chat: Chat | None = None) -> list[Daemon]:
         own.run,
         scheduler.every(DISK_SECONDS, watch_disk).run,
         partial(node.alone, "cleanup", shared.run),
+        partial(node.alone, "indexing", indexing.run),
         partial(node.alone, "deletions", deletions.run),
         *(partial(_work_ahead, services, project) for project in services.settings.projects),
     ]

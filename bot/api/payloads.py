@@ -39,6 +39,7 @@ class Usage(Payload):
     cached_tokens: int
     output_tokens: int
     usd: float | None = Field(description="Null when the model has no known price.")
+    unpriced_calls: int = Field(0, description="Model calls that `usd` leaves out, having no known price.")
 
 
 class Wait(Payload):
@@ -300,7 +301,11 @@ class PullRequestFigures(Payload):
     merged_untouched: int = Field(description="Merged with no commit from anyone but the agent.")
     closed: int = Field(description="Without a merge.")
     median_seconds_to_merge: float | None
-    median_usd_to_merge: float | None = Field(description="Of those whose sessions this token can see.")
+    median_usd_to_merge: float | None = Field(description="It leaves out `merges_without_cost`.")
+    merges_in_medians: int = Field(description="The latest merges, from which the medians are taken.")
+    merges_without_cost: int = Field(
+        description="Of these, those whose session had a call with no price, is deleted, or is out of sight."
+    )
 
 
 class PullRequestInsights(Payload):

@@ -161,6 +161,7 @@ def _usage(tx: Transaction, run: Run) -> payloads.Usage:
         cached_tokens=spent.cached_tokens,
         output_tokens=spent.output_tokens,
         usd=spent.usd if spent.priced_calls or not spent.calls else None,
+        unpriced_calls=spent.unpriced_calls,
     )
 
 

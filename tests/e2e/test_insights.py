@@ -52,6 +52,7 @@ async def test_pull_requests_are_counted_for_those_who_may_see_their_project(tmp
 
         shop = {"opened": 5, "merged": 3, "merged_untouched": 2, "closed": 1}
         shop |= {"median_seconds_to_merge": 4 * HOUR, "median_usd_to_merge": 3.5}
+        shop |= {"merges_in_medians": 3, "merges_without_cost": 1}
         route = "/v1/insights/pull-requests"
         answer = await ci.get(route)
         assert (answer["total"], answer["projects"]) == (shop, {"shop": shop})
@@ -71,3 +72,7 @@ async def test_pull_requests_are_counted_for_those_who_may_see_their_project(tmp
         assert await rows_for("UALICE") == ["shop|5|3|2|1|4 h|$3.50"]
         assert await rows_for("UALICE", "?project=vault") == []
         assert await rows_for("UBOB") == ["shop|5|3|2|1|4 h|$3.50", "vault|1|1|1|0|3 days|$50.00"]
+
+        spend(guarded, 1, None, project="vault")
+        partly_priced = (await lead.get(f"{route}?project=vault"))["total"]
+        assert (partly_priced["median_usd_to_merge"], partly_priced["merges_without_cost"]) == (None, 1)

@@ -129,7 +129,8 @@ def summary(run: Run, report: Report | None) -> Iterator[str]:
         yield one_line(f"The change in {other.project} has a verdict of its own: {verdict} ({other.run_id})")
     usage = run.usage
     spent = [f"{usage.steps} step{'s' * (usage.steps != 1)}", f"{usage.seconds:.0f} s"]
-    yield " · ".join([run.id, run.status, *spent, *([f"${usage.usd:.2f}"] if usage.usd else [])])
+    cost = [f"{'at least ' * bool(usage.unpriced_calls)}${usage.usd:.2f}"] if usage.usd else []
+    yield " · ".join([run.id, run.status, *spent, *cost])
 
 
 def _check(check: CheckResult) -> Iterator[str]:
