@@ -105,7 +105,7 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
         metrics = Metrics(database, services.governance, secrets, front_end.stalls if front_end else None)
         workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
         webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
-        console = ConsoleServices(database, verbs, chat, commands, services.artifacts)
+        console = ConsoleServices(database, verbs, chat, commands, services.artifacts, agent.live)
         await database.write(verbs.schedules.adopt_config)
         await webhooks.adopt_config()
         await tell_of_restore(database, chat)

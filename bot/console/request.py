@@ -23,6 +23,7 @@ from bot.console.message_html import MessageRenderer, form_fields, mentioned
 from bot.console.waiting import Waiting, waiting_for
 from bot.console_links import ROOT
 from bot.verbs import Verbs
+from core.agent.live import LiveRuns
 from core.artifacts.service import Artifacts
 from core.config.settings import Settings
 from core.errors import Refused
@@ -42,6 +43,7 @@ class ConsoleServices:
     chat: Chat
     commands: Commands
     artifacts: Artifacts
+    live: LiveRuns
 
     @property
     def settings(self) -> Settings:

@@ -18,6 +18,7 @@ from bot.console.pages import (
     session,
     sessions,
     signing_in,
+    stream,
     waiting,
 )
 from bot.console.request import ConsoleRequest, ConsoleServices
@@ -85,6 +86,7 @@ def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
         ("POST", _SESSION + "/messages", signed_in(commands.send, takes_files=True)),
         ("GET", "/waiting", signed_in(waiting.latest, fresh=False)),
         ("GET", _SESSION + "/live", signed_in(session.live, fresh=False)),
+        ("GET", _SESSION + "/stream", signed_in(stream.show, fresh=False)),
     ]
     routes = [web.route(method, ROOT + path, partial(answer, services, page)) for method, path, page in pages]
     return routes + [web.get(path, partial(answer, services, signing_in.enter)) for path in ("/", ROOT)]

@@ -13,6 +13,7 @@ from bot.chat.present.presenter import PendingCard, ThreadContext
 from bot.chat.present.registry import present
 from bot.console import paging, timeline
 from bot.console.pages.sessions import SessionStatus, state_of
+from bot.console.pages.stream import draft_slot
 from bot.console.request import SignedInRequest
 from core.git.change import Change
 from core.policy.actors import Actor
@@ -69,6 +70,7 @@ class SessionPage:
     todos: tuple[Todo, ...]
     grants: dict[int, Grant]
     saved: SavedChange
+    draft_slot: int
     spent: usage.Totals
 
     @property
@@ -158,6 +160,7 @@ def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
         todos=TodosChanged.model_validate_json(todos[0].data).items if todos else (),
         grants={each.id: grant_of(each) for each in grants},
         saved=saved,
+        draft_slot=draft_slot(tx, session.id) if state.is_active else 0,
         spent=usage.totals(tx, session_id=session.id),
     )
 
