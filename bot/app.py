@@ -57,6 +57,7 @@ from core.schedules.schedules import Schedules, allowable_tools
 from core.screen.screen import Screen
 from core.sessions.changes import ChangeReader
 from core.sessions.other_projects import OtherProjects
+from core.sessions.verbs.branches import Branches
 from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import Decisions
 from core.sessions.verbs.merging import Merges
@@ -230,6 +231,7 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
     return Verbs(
         governance=governance,
         conversation=conversation,
+        branches=Branches(services.workspaces),
         decisions=Decisions(governance, lifecycle, secrets),
         changes=ChangeReader(services.database, services.workspaces, services.handover),
         handover=services.handover,

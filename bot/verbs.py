@@ -10,6 +10,7 @@ from core.sessions.changes import ChangeReader
 from core.sessions.governance import Governance
 from core.sessions.handover import Handover
 from core.sessions.other_projects import OtherProjects
+from core.sessions.verbs.branches import Branches
 from core.sessions.verbs.conversation import Conversation
 from core.sessions.verbs.decisions import Decisions
 from core.sessions.verbs.merging import Merges
@@ -21,6 +22,7 @@ from core.skills.library import SkillLibrary
 class Verbs:
     governance: Governance
     conversation: Conversation
+    branches: Branches
     decisions: Decisions
     changes: ChangeReader
     forks: Forks

@@ -78,7 +78,7 @@ async def with_uploads(
             for file_id, upload in by_id.items():
                 attachments.append(saved := await asyncio.to_thread(upload.save, folder, file_id))
                 if saved.media_type in IMAGE_TYPES and upload.size > LARGEST_IMAGE:
-                    caveats.append(f"{saved.name} is too large to go with the message. `read` shows it.")
+                    caveats.append(f"{saved.name} is large, so the model sees it only by reading the file.")
         except OSError as error:
             raise Refused(f"The server can't store the files: {error.strerror}.") from None
         brought = message.model_copy(update={"attachments": tuple(attachments), "caveats": tuple(caveats)})

@@ -148,6 +148,7 @@ class Requests:
                 return None
             chosen = place.with_own_defaults(tx, project, request.choices)
             session = self.verbs.conversation.start(tx, project, place.actor, title, chosen, private=private)
+            self.verbs.branches.require(tx, session)
             if message.in_direct:
                 return self._open_direct(tx, message, session)
             sessions.update(

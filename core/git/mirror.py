@@ -141,6 +141,18 @@ class Mirror:
     async def peek(self) -> Base:
         return self._choose(await self.remote.list_refs(), None)
 
+    async def branch_fault(self, branch: str) -> str | None:
+        """Why no work can start from it. None also while the origin is away, which a run reports itself."""
+        try:
+            listing = await asyncio.wait_for(self.remote.list_refs(), PATIENCE_SECONDS)
+        except (RepositoryError, TimeoutError):
+            return None
+        try:
+            self._choose(listing, branch)
+        except RepositoryError as error:
+            return str(error)
+        return None
+
     async def require(self, commit: str) -> None:
         """Fetches again if the mirror was deleted."""
         if not await self.obtain(commit):

@@ -391,6 +391,7 @@ async def test_schedules_need_no_slack_and_no_channel(world, ci, lead):
         ({"prompt": "\ud800"}, 400, "UTF-8"),
         ({"prompt": "Go.", "project": "careful"}, 403, "isn't among this token's projects"),
         ({"prompt": "Go.", "mode": "AUTO"}, 403, "not looser"),
+        ({"prompt": "Go.", "branch": "mian"}, 400, "did you mean 'main'?"),
         ({"prompt": "Go.", "tools": ["bsh"]}, 400, "Did you mean bash?"),
         ({"prompt": "Go.", "mode": "plan", "must_change": True}, 403, "Plan mode changes no files"),
         ({"prompt": "Go.", "checks": [RATE | {"cwd": ".."}]}, 400, "checks.0.cwd"),

@@ -48,7 +48,8 @@ async def test_a_new_thread_starts_from_the_latest_commit_of_the_branch_it_names
     await world.finished(on_main)
     await world.finished(on_branch)
     assert ["fresh.txt" in world.results(root)[0] for root in (on_main, on_branch)] == [True, False]
-    assert "nope" in (await world.slack.wait_for(unknown, "I couldn't finish.")).content
+    await world.slack.wait_for_ephemeral("UALICE", "shop has no branch 'nope'")
+    assert not world.query("select 1 from chat_threads where ts = ?", unknown.ts)
 
 
 async def test_an_unreachable_repository_fails_only_its_own_runs(world):

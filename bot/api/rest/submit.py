@@ -30,7 +30,10 @@ def new_session(
     with refusing_with(503):
         context.verbs.conversation.require_disk()
     # It is the project's work: its other tokens and its people must be able to follow and approve it.
-    return context.verbs.conversation.start(tx, project, context.actor, title, chosen, private=private)
+    session = context.verbs.conversation.start(tx, project, context.actor, title, chosen, private=private)
+    with refusing_with(400):
+        context.verbs.branches.require(tx, session)
+    return session
 
 
 def message(tx: Transaction, context: RequestContext, body: NewRun, channel: Channel | None) -> Run:

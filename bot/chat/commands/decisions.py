@@ -90,7 +90,9 @@ def _whole_answer(tx: Transaction, pressed: Pressed) -> Pressed:
         raise Refused("Choose just one of the options.")
     if not (chosen or pressed.text):
         raise Refused("Choose an option or type an answer first.")
-    return replace(pressed, text="; ".join([*chosen, pressed.text])) if pressed.text else pressed
+    # Where only one answer is wanted, words take the place of an option.
+    adds_words = pressed.text and question.multiple
+    return replace(pressed, text="; ".join([*chosen, pressed.text])) if adds_words else pressed
 
 
 @subcommand(

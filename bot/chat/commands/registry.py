@@ -172,7 +172,9 @@ class Commands:
             raise Refused("Say what you want done after the options.")
         project = place.require_project(tx, request.project, "begin with")
         chosen = place.with_own_defaults(tx, project, request.choices)
-        return self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
+        session = self.verbs.conversation.start(tx, project, actor, request.text, chosen, private=private)
+        self.verbs.branches.require(tx, session)
+        return session
 
     def _hand_in(
         self,

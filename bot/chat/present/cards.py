@@ -279,7 +279,7 @@ def _controls(card: PendingCard) -> list[Part]:
 def _answers(need: Question, wait_id: str) -> list[Part]:
     labels = [one_line(each) for each in (_numbered(need) if _has_long_options(need) else need.options)]
     if labels and need.multiple:
-        send = Button("Send", Press.ANSWER, wait_id, "primary", asks=OWN_WORDS)
+        send = Button("Send", Press.ANSWER, wait_id, "primary", asks="Anything to add")
         return [Checkboxes(labels), Buttons([send])]
     options = [Button(label, Press.ANSWER, f"{wait_id} {at}", typed="") for at, label in enumerate(labels)]
     in_words = Button("Answer", Press.ANSWER, wait_id, "primary", asks=OWN_WORDS if labels else "Your answer")

@@ -1,6 +1,9 @@
 """The part of a result that only the service writes: the verdict, each check, and the call-outs."""
 
 import re
+from bisect import bisect_right
+
+from markdown_it import MarkdownIt
 
 from bot.chat.message import (
     Abridged,
@@ -43,6 +46,7 @@ _HEADLINES = "|".join(f"({however_written(headline)})" for headline in HEADLINES
 _LOOKALIKE = re.compile(
     rf"(?:{_LINE_START}|[*_]{{1,3}})(?:{_HEADLINES})(?![^\W_])[*_]*", re.IGNORECASE | re.MULTILINE
 )
+_BLOCKS = MarkdownIt("commonmark", {"html": False}).enable("table").disable("inline")
 
 
 def verdict_parts(report: Report, session_id: str, run_id: str, changed_tests: list[Part]) -> list[Part]:
@@ -82,12 +86,23 @@ def failed_round(number: int, cause: str) -> str:
 
 def without_headlines(answer: str, verdict: Verdict | None = None) -> str:
     """The model can't open a line with a headline or stress one, nor claim a pass that the run lacks."""
-    done, parts = 0, []
-    for imitation in sightings(_LOOKALIKE, answer):
+    done, parts, imitations = 0, [], list(sightings(_LOOKALIKE, answer))
+    edges = _code_edges(answer) if imitations else []
+    for imitation in imitations:
+        # In a code block it is a program's output, and isn't drawn as a headline.
+        if (place := bisect_right(edges, imitation.start)) % 2 and imitation.end <= edges[place]:
+            continue
         parts += [answer[done : imitation.start], _attributed(HEADLINES[imitation.group - 1])]
         done = imitation.end
     answer = "".join([*parts, answer[done:]])
     return answer if verdict is Verdict.PASSED else unconfirmed(answer)
+
+
+def _code_edges(text: str) -> list[int]:
+    """Where each code block begins and ends, in turn."""
+    starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", text)), len(text)]
+    blocks = (each for each in _BLOCKS.parse(text) if each.type in ("fence", "code_block"))
+    return [starts[line] for block in blocks for line in block.map or ()]
 
 
 def _attributed(headline: str) -> str:

@@ -1,7 +1,6 @@
 """The start form, the message box and every button of a message. `Commands` decides what each does."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 
 from aiohttp import web
@@ -12,7 +11,7 @@ from bot.chat.commands.parsing import AgentRequest
 from bot.chat.message import Press
 from bot.chat.text import one_line
 from bot.console.request import SignedInRequest
-from core.errors import Refused, RepositoryError
+from core.errors import Refused
 from core.sessions.verbs.choices import Choices
 
 LONGEST_SUMMARY = 150
@@ -36,16 +35,10 @@ async def suggest(request: SignedInRequest) -> web.Response:
         for each in invocation.subcommands.values()
         if invocation.session_id or not each.needs_thread
     ]
-    # The subcommands are worth having while the repository is away.
-    with suppress(RepositoryError):
-        offered += [
-            {
-                "name": each.name,
-                "usage": "",
-                "summary": f"Skill: {one_line(each.description, LONGEST_SUMMARY)}",
-            }
-            for each in await skills.by_name(invocation)
-        ]
+    offered += [
+        {"name": each.name, "usage": "", "summary": f"Skill: {one_line(each.description, LONGEST_SUMMARY)}"}
+        for each in await skills.by_name(invocation)
+    ]
     return web.json_response(offered)
 
 

@@ -5,7 +5,8 @@ import { element } from "./page.js";
 const picker = document.querySelector(".composer [type=file]");
 const chips = element("ul", { class: "chips", "aria-label": "Attached files", hidden: true });
 const news = element("span", { class: "unseen", role: "status" });
-const button = element("button", { type: "button", class: "attach" }, "Attach");
+const button = element("button", { type: "button", class: "attach", "aria-label": "Attach", title: "Attach files. You can also drop or paste them." });
+button.innerHTML = '<svg viewBox="0 0 24 24" aria-hidden="true"><path d="M17 7v9a5 5 0 0 1-10 0V6a3.4 3.4 0 0 1 6.8 0v10a1.8 1.8 0 0 1-3.6 0V7"/></svg>';
 let files = [], sending = [];
 
 function sizeInWords(bytes) {

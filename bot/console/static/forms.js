@@ -1,7 +1,7 @@
 // Sends forms without leaving the page, so that a refusal loses nothing, and keeps their drafts.
 import { drafts } from "./drafts.js";
 import { isLive, poll, scrollToEnd } from "./live.js";
-import { UNREACHABLE, announce, ask, complaint, element, localise, on } from "./page.js";
+import { UNREACHABLE, announce, ask, complaint, element, localise, on, toast } from "./page.js";
 
 const KEPT_ANSWER = "answer", UPLOAD_MS = 600000;
 
@@ -13,10 +13,10 @@ function showAnswer(html) {
   localise(box);
 }
 
-// Says why, in the form itself. With no reason, takes that away.
+// Says why, in the form itself if there is something in it to put right. With no reason, takes that away.
 export function refuse(form, reason) {
   form.querySelector(".refusal")?.remove();
-  if (!reason) return;
+  if (!(reason && form.checkVisibility() && form.querySelector("textarea, select, input:not([type=hidden])"))) return toast(reason);
   const refusal = element("p", { class: "refusal", role: "alert", "data-added": true }, reason);
   form.append(refusal);
   refusal.scrollIntoView({ block: "nearest" });

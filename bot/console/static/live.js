@@ -2,11 +2,11 @@
 import { UNREACHABLE, announce, ask, complaint, element, localise, on, toast } from "./page.js";
 import { patchChildren, remember } from "./patching.js";
 
-const BUSY_MS = 1000, IDLE_MS = 3000, NEAR_END_PX = 160, MOST_ITEMS = 1000;
+const BUSY_MS = 1000, IDLE_MS = 3000, AT_END_PX = 8, NEAR_END_PX = 160, MOST_ITEMS = 1000;
 const timeline = document.querySelector("[data-follow]");
 const items = document.getElementById("items");
 const opened = new Set();
-let pollTimer, polls = Promise.resolve();
+let pollTimer, followedTo = 0, isHolding = false, polls = Promise.resolve();
 
 export const isLive = Boolean(timeline);
 
@@ -31,12 +31,18 @@ function distanceToEnd() {
 export function scrollToEnd() {
   opened.clear();
   scrollBy(0, Math.max(0, distanceToEnd()));
+  followedTo = scrollY;
+}
+
+// The end also recedes when the message box grows or a picture loads. But the least scroll upwards is meant.
+function isAtEnd() {
+  return distanceToEnd() < (scrollY < followedTo ? AT_END_PX : NEAR_END_PX);
 }
 
 // Follows the end for someone who is watching it. For anyone else, what they see stays where it is.
 export function keepingPlace(change) {
   if (!timeline) return change();
-  const follows = distanceToEnd() < NEAR_END_PX && !isReading();
+  const follows = isAtEnd() && !isReading();
   const seen = [...items.children].filter(isInView).map((item) => [item, item.getBoundingClientRect().top]);
   change();
   if (follows) return scrollToEnd();
@@ -54,7 +60,9 @@ function updateItems(fresh) {
     const gap = element("a", { class: "button", href: link.firstElementChild.getAttribute("href") }, "Steps in between");
     fresh.prepend(element("li", { id: `gap-${stop}`, class: "pager", "data-seq": stop }, gap));
   }
-  patchChildren(items, fresh, isOlder);
+  // An answer moves into its result when the checks end. While it is selected, it also stays where it was.
+  const isHeld = (node) => node.matches?.(":has(.prose):not(:has(form))") && isSelected(node) && (isHolding = true);
+  patchChildren(items, fresh, (node) => isOlder(node) || isHeld(node));
   items.dataset.stop = fresh.dataset.stop;
   dropOldest(earlier ?? link, start);
 }
@@ -95,6 +103,7 @@ function absorb(html) {
   const latest = new DOMParser().parseFromString(html.slice(html.indexOf("<main")), "text/html");
   const focused = document.activeElement;
   const fields = [...items.querySelectorAll("form:not([aria-busy]) [name=text]")];
+  const refusals = [...items.querySelectorAll(".refusal")];
   prepare(latest);
   timeline.dataset.version = latest.getElementById("timeline").dataset.version;
   keepingPlace(() => {
@@ -106,6 +115,7 @@ function absorb(html) {
     if (focused.isConnected && focused !== document.activeElement) focused.focus({ preventScroll: true });
     announce(document, "console:updated", { latest });
   });
+  for (const refusal of refusals) if (!refusal.isConnected) toast(refusal.textContent);
   rescue(fields, focused);
 }
 
@@ -132,6 +142,12 @@ if (timeline) {
   document.querySelectorAll("[data-live] [id]").forEach(remember);
   on("click", "#items summary", (_, summary) => opened.add(summary.parentElement));
   document.addEventListener("visibilitychange", poll);
+  document.addEventListener("selectionchange", () => {
+    if (!(isHolding && getSelection().isCollapsed)) return;
+    isHolding = false;
+    timeline.dataset.version = "";
+    poll();
+  });
   if (!location.hash) scrollToEnd();
   poll();
 }

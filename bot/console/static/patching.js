@@ -17,16 +17,19 @@ export function patchChildren(old, fresh, stays = () => false) {
   let next = old.firstChild;
   for (const [was, now] of pairs) {
     while (unpaired.has(next)) next = next.nextSibling;
-    if (was && was === next) next = next.nextSibling;
+    // A node that is moved loses focus and selection, so of two that swap, only the one that goes down moves.
+    const isAhead = was && next && (was === next || next.compareDocumentPosition(was) & Node.DOCUMENT_POSITION_FOLLOWING);
+    if (isAhead) next = was.nextSibling;
     else old.insertBefore(was ?? now, next);
     if (was) patch(was, now);
     else if (now.id) remember(now);
   }
 }
 
-// Without an id, siblings that are alike pair up in order. A button never turns into another under the pointer.
+// Without an id, siblings that are alike pair up in order, and a text goes with what it follows.
+// A button never turns into another under the pointer.
 function identity(node) {
-  if (!(node instanceof Element)) return node.nodeName;
+  if (!(node instanceof Element)) return `${node.nodeName} ${node.previousElementSibling ? identity(node.previousElementSibling) : ""}`;
   const choice = node.matches("button, [type=checkbox], [type=radio]") ? node.getAttribute("value") : "";
   return node.id || [node.tagName, node.classList[0], node.getAttribute("name"), choice, "added" in node.dataset].join();
 }

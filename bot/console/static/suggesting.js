@@ -1,6 +1,7 @@
 // Offers the subcommands and skills while a message is a `!` and the start of a name.
 import { ask, element } from "./page.js";
 
+const GAP_PX = 24;
 const box = document.querySelector("[data-suggestions]");
 const list = element("ul", { id: "suggestions", class: "card suggestions", role: "listbox", "aria-label": "Subcommands and skills", tabindex: -1, hidden: true });
 const known = new Map();
@@ -35,6 +36,8 @@ function show(suggestions) {
   list.hidden = !offered.length;
   const aria = { role: "combobox", "aria-expanded": "true", "aria-controls": list.id, "aria-autocomplete": "list", "aria-activedescendant": "" };
   for (const [name, value] of Object.entries(aria)) list.hidden ? box.removeAttribute(name) : box.setAttribute(name, value);
+  // In a short session there is little room above the box.
+  if (box.closest(".dock")) list.style.setProperty("--room", `${box.form.getBoundingClientRect().top - GAP_PX}px`);
   if (offered.length) highlight(0);
 }
 

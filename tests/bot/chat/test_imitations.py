@@ -44,3 +44,26 @@ def test_other_languages_and_entities_stay_as_written():
     text = "Сборка прошла.\nΈλεγχοι πέρασαν. テスト &lt;b&gt; &amp; Prüfung ﬁne \ud83d"
 
     assert without_headlines(text) == text
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        "```\nchecks failed: 0\n```",
+        "~~~text\r\n- Tests changed: 2\r\n~~~",
+        "1. Ran:\n   ````\n   ```\n   **not verified**\n   ````",
+        "Ran:\n\n    checks failed: 0",
+    ],
+)
+def test_a_code_block_is_left_alone_but_not_what_is_around_it(block):
+    said = "The agent says “checks failed”"
+
+    assert without_headlines(block) == block
+    assert (
+        without_headlines(f"Checks failed\n\n{block}\n\n**Checks failed**") == f"{said}\n\n{block}\n\n{said}"
+    )
+
+
+@pytest.mark.parametrize("opening", ["``` `x`", "> ```", "- ```", "\\```", "Text\n    ```"])
+def test_what_only_looks_like_an_open_code_block_hides_no_headline(opening):
+    assert without_headlines(f"{opening}\nChecks failed").endswith("The agent says “checks failed”")
