@@ -24,6 +24,9 @@ def as_html(source: str) -> Markup:
         # A table's alignment comes as an inline style, which the page's policy forbids.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).removeprefix("text-align:")
+        if token.type == "table_open":
+            # A wide one scrolls, which a keyboard can do only to what has the focus.
+            token.attrs["tabindex"] = "0"
         token.children = token.children and [
             each for child in _linked(token.children) for each in _inert(child)
         ]
