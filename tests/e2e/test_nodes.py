@@ -13,6 +13,7 @@ import pytest
 import pytest_asyncio
 
 from core.cluster.saved_snapshots import LONGEST_CHAIN
+from tests.e2e.console import link_for, visitor_with
 from tests.e2e.world import COUNT, holding, open_world, sleeper
 from tests.minio import KEYS, running_minio
 from tests.postgres import PASSWORD
@@ -117,14 +118,20 @@ async def test_a_rate_limit_holds_runs_on_every_node_and_a_held_run_can_move(wor
     assert world.node_of(first) is other
 
 
-async def test_attachments_stop_and_diff_cross_nodes(world):
+async def test_attachments_output_stop_and_diff_cross_nodes(world):
     sleep = sleeper()
     root = await ask_away_from_slack(world, COUNT, "Counted.")
     await world.finished(root)
     file = world.slack.file("order.txt", b"two kettles")
     reading = call("bash", command="cat ../inputs/*order.txt")
-    reply = await world.reply(root, reading, call("bash", command=sleep), "Never.", files=[file])
+    reply = await world.reply(
+        root, reading, call("bash", command=f"seq -f '%g 🍵 ü' 900; {sleep}"), "Never.", files=[file]
+    )
     await until(sleep.is_running)
+    visitor = await visitor_with(await link_for(world, "UALICE"))
+    visitor.url = other_than(world, world.node_of(root)).url
+    stream = await visitor.sees(f"/sessions/{world.session_id(root)}/stream", "Output so far")
+    assert "\n".join(f"{number} 🍵 ü" for number in range(1, 901)) in json.loads(stream)["html"]
     await world.slack.say("!stop", thread=root)
     await until(lambda: not sleep.is_running(), "the command to end")
     await world.slack.say("!diff", thread=root)

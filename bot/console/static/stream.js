@@ -4,14 +4,15 @@ import { keepingPlace, poll } from "./live.js";
 import { ask, on } from "./page.js";
 import { patchChildren } from "./patching.js";
 
-const FLOWING_MS = 200, QUIET_MS = 700, QUIET_AFTER_MS = 3000, TROUBLE_MS = 3000, AT_END_PX = 8;
+const FLOWING_MS = 200, QUIET_MS = 700, QUIET_AFTER_MS = 3000, SLOW_MS = 3000, AT_END_PX = 8;
 const SLOTS = "#items .slot";
 const address = document.querySelector("[data-stream]")?.dataset.stream;
+const scrolledBack = new WeakSet(), shownToEnd = new WeakSet();
 let version = "", contents = [], changedAt = 0, isWatching = false;
 
 const slots = () => [...document.querySelectorAll(SLOTS)];
 const boxes = (within) => [...within.querySelectorAll("pre.output")];
-const isAtEnd = (box) => box.scrollHeight - box.scrollTop - box.clientHeight < AT_END_PX;
+const isAtEnd = (box) => !scrolledBack.has(box);
 const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
 const isBeingRead = (slot) => isSelected(slot) || slot.matches(":focus-within") || !boxes(slot).every(isAtEnd);
 
@@ -35,9 +36,8 @@ function fill() {
     // A draft that was given up goes, whoever is reading it.
     const isGivenUp = slot.id.startsWith("draft-") && !fresh.firstChild;
     if (!isGivenUp && wouldDisturb(slot, fresh)) continue;
-    const scrolledBack = boxes(slot).filter((box) => !isAtEnd(box));
-    patchChildren(slot, fresh.cloneNode(true));
-    for (const box of boxes(slot)) if (!scrolledBack.includes(box)) box.scrollTop = box.scrollHeight;
+    keepingPlace(() => patchChildren(slot, fresh.cloneNode(true)));
+    for (const box of boxes(slot)) if (isAtEnd(box) && !isSelected(box)) box.scrollTop = box.scrollHeight;
   }
 }
 
@@ -50,7 +50,7 @@ async function look() {
     [version, changedAt] = [latest.version, Date.now()];
     if (contents.some((fresh) => !document.getElementById(fresh.id))) await poll();
   }
-  keepingPlace(fill);
+  fill();
 }
 
 async function watch() {
@@ -59,9 +59,10 @@ async function watch() {
   while (!document.hidden && document.querySelector("#other-output:not(.over)")) {
     const began = Date.now();
     const isWell = await look().then(() => true, () => false);
-    const pause = !isWell ? TROUBLE_MS : began - changedAt < QUIET_AFTER_MS ? FLOWING_MS : QUIET_MS;
+    const usual = isWell && document.getElementById("working") ? QUIET_MS : SLOW_MS;
+    const pause = isWell && Date.now() - changedAt < QUIET_AFTER_MS ? FLOWING_MS : usual;
     // A busy service is asked less often.
-    await new Promise((resume) => setTimeout(resume, Math.max(pause, Math.min(Date.now() - began, TROUBLE_MS))));
+    await new Promise((resume) => setTimeout(resume, Math.max(pause, Math.min(Date.now() - began, SLOW_MS))));
   }
   [version, contents, isWatching] = ["", [], false];
 }
@@ -72,6 +73,13 @@ function holdWhatIsRead() {
     const isHeld = slot.toggleAttribute("data-added", isBeingRead(slot));
     if (!isHeld && slot.matches(".over")) keepingPlace(() => slot.remove());
   }
+}
+
+function noteScrolling({ target: box }) {
+  if (!box.matches?.("pre.output")) return;
+  if (box.scrollHeight - box.scrollTop - box.clientHeight < AT_END_PX) scrolledBack.delete(box);
+  else scrolledBack.add(box);
+  holdWhatIsRead();
 }
 
 function afterUpdate({ detail: { latest } }) {
@@ -85,10 +93,10 @@ function afterUpdate({ detail: { latest } }) {
   watch();
 }
 
-const shownToEnd = new WeakSet();
+// Of commands that were stopped.
 function showEnds() {
   for (const box of document.querySelectorAll(`${SLOTS}:not([data-own]) pre.output`)) {
-    if (!shownToEnd.has(box) && !isSelected(box) && !box.matches(":focus")) box.scrollTop = box.scrollHeight;
+    if (!shownToEnd.has(box)) box.scrollTop = box.scrollHeight;
     shownToEnd.add(box);
   }
 }
@@ -98,7 +106,7 @@ if (address) {
   document.addEventListener("console:updated", afterUpdate);
   document.addEventListener("visibilitychange", watch);
   document.addEventListener("selectionchange", holdWhatIsRead);
-  document.addEventListener("scroll", (event) => event.target.matches?.("pre.output") && holdWhatIsRead(), true);
+  document.addEventListener("scroll", noteScrolling, true);
   for (const type of ["focusin", "focusout"]) on(type, SLOTS, () => setTimeout(holdWhatIsRead));
   watch();
 }

@@ -139,7 +139,7 @@ class Trials:
             return await attempt_journey(trial, check, self.browser, screenshots, self.secrets)
         # Tests are meant to fail on a variation, which would only alarm whoever watches.
         where = ", on the base commit" if subject.tree == self.base.commit else ""
-        watch = None if subject.made_from else Watch(f"The check {check.name}{where}")
+        watch = None if subject.made_from else Watch(f"Check: {check.name}{where}")
         return await Execution(
             trial, check, self.secrets, _prelude(check, subject), self.changed, watch
         ).run()

@@ -194,6 +194,7 @@ class Driver:
         elif recorder.watch.is_tripped:
             recorder.text = without_repeats(recorder.text)
             await recorder.reply(cut_off=True)
+        self.journal.draft.clear()
         await recorder.charge(is_last=True)
         await self._end_turn(turn, reason)
         if recorder.watch.is_tripped and not (reason or asking):
