@@ -15,7 +15,8 @@ class Circle:
     """All that decides who may see a session. See `storage.derived.circles`."""
 
     project: str
-    owner: str
+    owner: str | None
+    """None where that seldom matters, which makes for far fewer circles."""
     private: bool
     channel: str | None
     """Of its thread, if it is private and has one."""

@@ -1,7 +1,6 @@
 """Runs and cost by project and week, over the visible sessions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -9,6 +8,7 @@ import sqlalchemy as sa
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
 from storage.derived import circles
+from storage.derived.circles import Sight
 from storage.derived.tables import circle_totals, session_totals
 from storage.derived.totals import COUNTED, EVERYONE, week_at
 from storage.visibility import Visibility
@@ -35,11 +35,11 @@ class Total:
 
 def read(tx: Transaction, scope: Scope, most_failures: int) -> tuple[list[Total], list[str]]:
     """Also the stored `run_ended` events of the latest runs that failed, or whose checks did."""
-    seen = None if scope.visibility.everything else circles.seen(tx, scope.visibility).keys()
-    return _totals(tx, scope, seen), _failed_endings(tx, scope, seen, most_failures)
+    sight = None if scope.visibility.everything else circles.in_sight(tx, scope.visibility)
+    return _totals(tx, scope, sight), _failed_endings(tx, scope, sight, most_failures)
 
 
-def _totals(tx: Transaction, scope: Scope, seen: Collection[str] | None) -> list[Total]:
+def _totals(tx: Transaction, scope: Scope, sight: Sight | None) -> list[Total]:
     sums: dict[tuple[str, int], Counter[str]] = defaultdict(Counter)
 
     def add(table: sa.Table, sign: int, *conditions: sa.ColumnElement[bool]) -> None:
@@ -48,33 +48,43 @@ def _totals(tx: Transaction, scope: Scope, seen: Collection[str] | None) -> list
         for row in tx.execute(query.where(*_within(table, scope), *conditions)).mappings():
             sums[row["project"], row["week"]].update({name: sign * int(row[name]) for name in COUNTED})
 
-    add(circle_totals, 1, circles.among(circle_totals.c.circle_id, [EVERYONE] if seen is None else seen))
-    if seen:
-        # Sessions that have been hidden since they were counted, with their children.
-        root, child = sessions.alias(), sessions.alias()
-        hidden = sa.select(root.c.id).where(
+    add(circle_totals, 1, circles.among(circle_totals.c.circle_id, sight.whole if sight else [EVERYONE]))
+    if sight:
+        root = sessions.alias()
+        hidden_since_counted = sa.select(root.c.id).where(
             root.c.is_stale == sa.true(),
             (root.c.parent_id + "").is_(None),
             ~scope.visibility.shows(root.c.id),
         )
-        family = hidden.union_all(sa.select(child.c.id).where(child.c.parent_id.in_(hidden)))
-        was_seen = circles.among(session_totals.c.circle_id + "", seen)
-        add(session_totals, -1, session_totals.c.session_id.in_(family), was_seen)
+        was_seen = circles.among(session_totals.c.circle_id + "", sight.whole)
+        add(session_totals, -1, _of_families(hidden_since_counted), was_seen)
+    if sight and sight.only_own:
+        own = circles.own_among(scope.visibility, sight.only_own).subquery()
+        add(session_totals, 1, _of_families(sa.select(own).where(scope.visibility.shows(own.c.id))))
     first = week_at(scope.since)
     return [Total(name, week - first, it) for (name, week), it in sums.items() if any(it.values())]
 
 
-def _failed_endings(tx: Transaction, scope: Scope, seen: Collection[str] | None, limit: int) -> list[str]:
+def _of_families(root_ids: sa.Select[str]) -> sa.ColumnElement[bool]:
+    child = sessions.alias()
+    children = sa.select(child.c.id).where(child.c.parent_id.in_(root_ids))
+    return session_totals.c.session_id.in_(root_ids.union_all(children))
+
+
+def _failed_endings(tx: Transaction, scope: Scope, sight: Sight | None, limit: int) -> list[str]:
     own = session_totals.c
     latest = sa.select(own.session_id).where(own.failed_at >= scope.since, *_within(session_totals, scope))
-    if seen is not None:
-        latest = latest.where(circles.among(own.circle_id, seen))
+    if sight:
+        is_seen = circles.among(own.circle_id, sight.whole)
+        if sight.only_own:
+            is_seen |= own.session_id.in_(circles.own_among(scope.visibility, sight.only_own))
+        latest = latest.where(is_seen)
     failed = sa.select(runs.c.id, runs.c.session_id).where(
         runs.c.session_id.in_(latest.order_by(own.failed_at.desc()).limit(limit)),
         runs.c.created_at >= scope.since,
         (runs.c.status + "" == RunStatus.FAILED) | (runs.c.verdict == "failed"),
         ~runs.c.is_order,
-        sa.true() if seen is None else scope.visibility.shows(runs.c.session_id),
+        scope.visibility.shows(runs.c.session_id) if sight else sa.true(),
     )
     each = failed.order_by(runs.c.created_at.desc()).limit(limit).subquery()
     of_run = (events.c.session_id == each.c.session_id) & (events.c.run_id == each.c.id)

@@ -40,18 +40,24 @@ def find(tx: Transaction, visibility: Visibility, wanted: Wanted, skip: int, lim
         query = query.where(_LISTED.c.project == wanted.project)
     # Adding to the time keeps the database from walking through all sessions in its order.
     latest_first = (_LISTED.c.active_at if wanted.show == "mine" else _LISTED.c.active_at + 0).desc()
-    return tx.all(Session, query.order_by(latest_first, _LISTED.c.id).offset(skip).limit(limit))
+    return tx.all(Session, query.order_by(latest_first, _LISTED.c.id.desc()).offset(skip).limit(limit))
 
 
 def _latest(tx: Transaction, visibility: Visibility, project: str, number: int) -> sa.CompoundSelect[str]:
     """That many of those whose circle is known, and all that have changed since they were put in one."""
     placed = session_circles.c
     is_stale = sa.select(sessions.c.is_stale).where(sessions.c.id == placed.session_id).scalar_subquery()
-    latest = sa.select(placed.session_id).where(~is_stale)
+    latest, others = (
+        sa.select(placed.session_id).where(~is_stale),
+        [sa.select(sessions.c.id).where(circles.IS_STALE)],
+    )
     if project or not visibility.everything:
-        latest = latest.where(circles.among(placed.circle_id, circles.seen(tx, visibility, project)))
-    known = latest.order_by(placed.active_at.desc(), placed.session_id).limit(number).subquery()
-    return sa.select(known).union_all(sa.select(sessions.c.id).where(circles.IS_STALE))
+        sight = circles.in_sight(tx, visibility, project)
+        latest = latest.where(circles.among(placed.circle_id, sight.whole))
+        if sight.only_own:
+            others.append(circles.own_among(visibility, sight.only_own))
+    known = latest.order_by(placed.active_at.desc(), placed.session_id.desc()).limit(number).subquery()
+    return sa.select(known).union_all(*others)
 
 
 def _search(
@@ -64,14 +70,14 @@ def _search(
 ) -> list[Session]:
     labels = [{texts.project_label(wanted.project)}] if wanted.project else []
     if not visibility.everything:
-        labels.append(set(map(texts.readers_label, circles.seen(tx, visibility, wanted.project).values())))
+        sight = circles.in_sight(tx, visibility, wanted.project)
+        own = map(texts.owner_label, visibility.own_ids if sight.only_own else ())
+        labels.append({*map(texts.readers_label, sight.whole.values()), *own})
     if not all(labels):
         return []
-    conditions = [visibility.shows(search_texts.c.session_id)]
-    if shown is not None:
-        conditions.append(sa.exists().where(_LISTED.c.id == search_texts.c.session_id, shown))
-    matching = texts.matching(tx, wanted.query, labels, *conditions)
-    ids = tx.execute(matching.offset(skip).limit(limit)).scalars().all()
+    is_shown = [] if shown is None else [sa.exists().where(_LISTED.c.id == search_texts.c.session_id, shown)]
+    conditions = [*is_shown, visibility.shows(search_texts.c.session_id)]
+    ids = texts.find(tx, wanted.query, labels, conditions, skip, limit)
     return sorted(
         tx.all(Session, sessions.select().where(sessions.c.id.in_(ids))), key=lambda it: ids.index(it.id)
     )

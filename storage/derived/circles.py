@@ -7,6 +7,7 @@ import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import sqlalchemy as sa
@@ -21,6 +22,16 @@ IS_STALE = sessions.c.is_stale == sa.true()
 """As `stale_sessions` has it, or SQLite wouldn't use that index."""
 IS_ROOT = (sessions.c.parent_id + "").is_(None)
 """Keeps SQLite from reading all sessions by `sessions_by_parent`, where their ids are known."""
+
+
+@dataclass(frozen=True)
+class Sight:
+    """The circles that someone sees."""
+
+    whole: dict[str, Circle]
+    """By id."""
+    only_own: set[str]
+    """Of these they see what they started, as of a project that has left the config."""
 
 
 def digest(*facts: object) -> str:
@@ -40,17 +51,14 @@ def of_sessions(tx: Transaction, root_ids: Collection[str]) -> dict[str, Circle]
         drew_on[row.session_id]["channels"].append([row.channel, row.is_private])
     own = (sessions.c.id, sessions.c.project, sessions.c.owner, sessions.c.private)
     query = sa.select(*own, threads.c.channel, threads.c.is_direct).outerjoin_from(sessions, threads)
-    return {
-        row.id: Circle(
-            row.project,
-            row.owner,
-            row.private,
-            row.channel if row.private else None,
-            bool(row.private and row.is_direct),
-            {kind: sorted(them) for kind, them in drew_on[row.id].items()} if row.id in drew_on else None,
-        )
-        for row in tx.execute(query.where(sessions.c.id.in_(root_ids))).all()
-    }
+    found = {}
+    for row in tx.execute(query.where(sessions.c.id.in_(root_ids))).all():
+        drawn = {kind: sorted(them) for kind, them in drew_on[row.id].items()} if row.id in drew_on else None
+        channel, is_direct = (row.channel, bool(row.is_direct)) if row.private else (None, False)
+        is_personal = (row.private and (is_direct or not channel)) or (drawn and drawn["channels"])
+        owner = row.owner if is_personal else None
+        found[row.id] = Circle(row.project, owner, row.private, channel, is_direct, drawn)
+    return found
 
 
 def place(tx: Transaction, by_session: Mapping[str, Circle]) -> None:
@@ -72,16 +80,27 @@ def leave(tx: Transaction, session_id: str) -> None:
     _delete_empty(tx, _take_out(tx, [session_id]))
 
 
-def seen(tx: Transaction, visibility: Visibility, project: str = "") -> dict[str, Circle]:
-    """By id."""
+def in_sight(tx: Transaction, visibility: Visibility, project: str = "") -> Sight:
     query = circles.select().where(circles.c.project == project) if project else circles.select()
     if not visibility.everything:
-        is_open = circles.c.project.in_(visibility.projects) & (circles.c.private == sa.false())
-        query = query.where(
-            is_open | visibility.is_own(circles.c.owner) | circles.c.channel.in_(visibility.channels)
-        )
-    near = {row.pop("id"): Circle(**row) for row in map(dict, tx.execute(query).mappings())}
-    return {key: each for key, each in near.items() if visibility.admits(each)}
+        is_open = circles.c.project.in_(visibility.projects) & ~circles.c.private
+        is_theirs = visibility.is_own(circles.c.owner) | circles.c.channel.in_(visibility.channels)
+        query = query.where(is_open | is_theirs | circles.c.owner.is_(None))
+    sight = Sight({}, set())
+    for row in map(dict, tx.execute(query).mappings()):
+        key, circle = row.pop("id"), Circle(**row)
+        if visibility.admits(circle):
+            sight.whole[key] = circle
+        elif circle.owner is None and visibility.admits(replace(circle, owner=visibility.actor_id)):
+            sight.only_own.add(key)
+    return sight
+
+
+def own_among(visibility: Visibility, circle_ids: Iterable[str]) -> sa.Select[str]:
+    """The sessions of these circles that the person started."""
+    own, placed = sessions.alias(), session_circles.alias()
+    circle_id = sa.select(placed.c.circle_id).where(placed.c.session_id == own.c.id).scalar_subquery()
+    return sa.select(own.c.id).where(visibility.is_own(own.c.owner), among(circle_id, circle_ids))
 
 
 def among(column: sa.ColumnElement[str], ids: Iterable[str]) -> sa.ColumnElement[bool]:
@@ -95,7 +114,7 @@ def _take_out(tx: Transaction, session_ids: Collection[str]) -> set[str]:
 
 
 def _delete_empty(tx: Transaction, ids: Collection[str]) -> None:
-    """A circle names a person, who may have asked to be forgotten."""
+    """A circle may name a person, who may have asked to be forgotten."""
     if ids:
         is_used = sa.exists().where(session_circles.c.circle_id == circles.c.id)
         tx.execute(circles.delete().where(circles.c.id.in_(ids), ~is_used))

@@ -14,14 +14,12 @@ circles = Table(
     metadata,
     Column("id", Text, primary_key=True),
     Column("project", Text, nullable=False),
-    Column("owner", Text, nullable=False),
+    Column("owner", Text),
     Column("private", Boolean, nullable=False),
     Column("channel", Text),
     Column("is_direct", Boolean, nullable=False),
     Column("drew_on", JSON(none_as_null=True)),
-    Index("circles_by_project", "project", "private"),
     Index("circles_by_owner", "owner"),
-    Index("circles_by_channel", "channel"),
 )
 
 session_circles = Table(
@@ -30,8 +28,8 @@ session_circles = Table(
     session_id_column(primary_key=True),
     Column("circle_id", Text, nullable=False),
     Column("active_at", Double, nullable=False),
-    Index("session_circles_by_circle", "circle_id", "active_at"),
-    Index("session_circles_by_activity", "active_at"),
+    Index("session_circles_by_circle", "circle_id", "active_at", "session_id"),
+    Index("session_circles_by_activity", "active_at", "session_id"),
 )
 
 search_texts = Table(

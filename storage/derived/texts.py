@@ -14,9 +14,11 @@ from storage.database import Database, Transaction
 from storage.derived.circles import digest
 from storage.derived.tables import FULL_TEXT_INDEX, search_texts
 from storage.visibility import Circle
+from storage.work.tables import sessions
 
 MARK = "§"
 """It begins what is in the index but no word, so nobody can type it."""
+LATEST_READ_FIRST = 300
 PAGES_MERGED_AT_ONCE = 200
 # Before SQLite 3.41 each full merge adds a level of two bytes to the index, and the 2,000th corrupts it.
 LARGEST_STRUCTURE = 2000
@@ -57,7 +59,11 @@ def readers_label(circle: Circle) -> str:
     """Coarser than the circle, so that a query names few."""
     if not circle.private:
         return MARK + digest("open", circle.project)
-    return MARK + (digest("in", circle.channel) if circle.channel else digest("of", circle.owner))
+    return MARK + digest("in", circle.channel) if circle.channel else owner_label(circle.owner or "")
+
+
+def owner_label(owner: str) -> str:
+    return MARK + digest("of", owner)
 
 
 def project_label(project: str) -> str:
@@ -78,7 +84,10 @@ def words_of(tx: Transaction, session_ids: Collection[str]) -> dict[str, str]:
 
 def put(tx: Transaction, texts: Mapping[str, Text], circles: Mapping[str, Circle]) -> None:
     """Both are by session. One that has no new text keeps its old one."""
-    labels = {key: f"{readers_label(it)} {project_label(it.project)}" for key, it in circles.items()}
+    labels = {}
+    for row in tx.execute(sa.select(sessions.c.id, sessions.c.owner).where(sessions.c.id.in_(circles))).all():
+        circle = circles[row.id]
+        labels[row.id] = f"{readers_label(circle)} {project_label(circle.project)} {owner_label(row.owner)}"
     if texts:
         delete(tx, texts)
         rows = [
@@ -114,27 +123,54 @@ def delete(tx: Transaction, session_ids: Collection[str]) -> None:
     tx.execute(search_texts.delete().where(search_texts.c.session_id.in_(session_ids)))
 
 
-def matching(
-    tx: Transaction, query: Query, labels: Sequence[Collection[str]], *conditions: sa.ColumnElement[bool]
-) -> sa.Select[str]:
+def find(
+    tx: Transaction,
+    query: Query,
+    labels: Sequence[Collection[str]],
+    conditions: Sequence[sa.ColumnElement[bool]],
+    skip: int,
+    limit: int,
+) -> Sequence[str]:
     """The ids of the sessions that match and have a label of each kind, by their latest words.
 
-    `conditions` are on `search_texts`.
+    `conditions` are on `search_texts`. Before an index gives any match for a prefix it reads them all, which
+    for a common word is most sessions. But those soon fill a page, so the latest are tried first.
     """
+    if tx.connection.dialect.name != "sqlite":
+        # The best plan depends on how common the words and the labels are.
+        tx.execute(sa.text("SET LOCAL plan_cache_mode = force_custom_plan"))
+    rest = [*(~_has_any([each]) for each in query.unwanted), *conditions]
+    latest = _indexed(tx, Query(), labels).limit(LATEST_READ_FIRST + 1)
+    numbers = tx.execute(latest).scalars().all()
+    among_latest = _session_ids(numbers).where(*map(_has_any, query.wanted), *rest)
+    found = tx.execute(among_latest.offset(skip).limit(limit)).scalars().all()
+    if len(found) == limit or len(numbers) <= LATEST_READ_FIRST:
+        return found
     in_order = [either for either in query.wanted if any(len(each.words) > 1 for each in either)]
-    found = sa.select(search_texts.c.session_id).where(
-        *map(_has_any, in_order), *(~_has_any([each]) for each in query.unwanted), *conditions
-    )
+    matching = _indexed(tx, query, labels, *map(_has_any, in_order), *rest).offset(skip).limit(limit)
+    return tx.execute(_session_ids(tx.execute(matching).scalars().all())).scalars().all()
+
+
+def _session_ids(numbers: Sequence[int]) -> sa.Select[str]:
+    query = sa.select(search_texts.c.session_id).where(search_texts.c.id.in_(numbers))
+    return query.order_by(search_texts.c.id.desc())
+
+
+def _indexed(
+    tx: Transaction, query: Query, labels: Sequence[Collection[str]], *conditions: sa.ColumnElement[bool]
+) -> sa.Select[int]:
+    """The numbers of the texts that the index has for these words and labels, the latest first."""
+    rows = sa.select(search_texts.c.id).where(*conditions)
+    if not (query.wanted or labels):
+        return rows.order_by(search_texts.c.id.desc())
     if tx.connection.dialect.name == "sqlite":
-        # No join, which SQLite might turn round: it must start from the index, and then never has to sort.
-        row = found.where(search_texts.c.id == _FTS.c.rowid).correlate(_FTS).scalar_subquery()
         match = _FTS.c[FULL_TEXT_INDEX].op("MATCH", is_comparison=True)(_FTS5.expression(query, labels))
-        return sa.select(row).select_from(_FTS).where(match, row.is_not(None)).order_by(_FTS.c.rowid.desc())
-    # A rare word needs the GIN index, and a common one the rows in order. No one plan is good for both.
-    tx.execute(sa.text("SET LOCAL plan_cache_mode = force_custom_plan"))
+        # No join, which SQLite might turn round: it must start from the index, and then never has to sort.
+        fits = [rows.where(search_texts.c.id == _FTS.c.rowid).correlate(_FTS).exists()] if conditions else []
+        return sa.select(_FTS.c.rowid).where(match, *fits).order_by(_FTS.c.rowid.desc())
     matches = sa.text(f"{FULL_TEXT_INDEX} @@ CAST(:expression AS tsquery)")
-    found = found.where(matches.bindparams(expression=_TSQUERY.expression(query, labels)))
-    return found.order_by(search_texts.c.id.desc())
+    rows = rows.where(matches.bindparams(expression=_TSQUERY.expression(query, labels)))
+    return rows.order_by(search_texts.c.id.desc())
 
 
 def _has_any(phrases: Iterable[Phrase]) -> sa.ColumnElement[bool]:

@@ -157,7 +157,7 @@ async def waiting():
         await restart(bot)
         megabytes_with_one = bot.megabytes()
         await bot.stop()
-        copy_session(bot.world, root, 2, WAITING_RUNS)
+        await copy_session(bot.world, root, 2, WAITING_RUNS)
         assert bot.world.query("select count(*) from runs where status = 'waiting'") == [(WAITING_RUNS,)]
         await restart(bot)
         before = bot.cpu_seconds()
@@ -175,7 +175,7 @@ async def stored():
         await bot.world.finished(root := await bot.world.ask(call("read", path="rates.py"), "Read."))
         await bot.rest()
         await bot.stop()
-        copy_session(bot.world, root, 2, sessions, days_old=10)
+        await copy_session(bot.world, root, 2, sessions, days_old=10)
         assert bot.world.query("select count(*) from sessions") == [(sessions,)]
 
     async with contender() as many, contender() as fewer:

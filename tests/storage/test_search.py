@@ -86,6 +86,12 @@ FINDS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def only_by_the_index(monkeypatch):
+    """Or so few sessions would all be read without it."""
+    monkeypatch.setattr(texts, "LATEST_READ_FIRST", -1)
+
+
 def add(tx, title, *said, owner="UADA"):
     tx.now += 1
     session = sessions.create(tx, "shop", owner, title)
@@ -113,7 +119,7 @@ async def hits(database, typed, skip=0, limit=50):
     return await database.read(read)
 
 
-async def test_text_as_people_type_it(database):
+async def test_text_as_people_type_it(database, monkeypatch):
     def fill(tx):
         add(tx, "hidden", *(text for said in SAID.values() for text in said), owner="UBOB")
         ids = [add(tx, title, *said) for title, said in SAID.items()]
@@ -124,6 +130,9 @@ async def test_text_as_people_type_it(database):
     ids = await database.write(fill)
 
     assert {typed: " ".join(await hits(database, typed)) for typed in FINDS} == FINDS
+    monkeypatch.setattr(texts, "LATEST_READ_FIRST", 100)
+    assert {typed: " ".join(await hits(database, typed)) for typed in FINDS} == FINDS
+    monkeypatch.setattr(texts, "LATEST_READ_FIRST", 3)
     assert await hits(database, "unsaid OR hidden") == {}
     assert await hits(database, ids[1].upper()) == await hits(database, "shell") == {"shell": ""}
     assert list(await hits(database, "京", skip=1, limit=1)) == ["chinese"]

@@ -14,6 +14,7 @@ from core.sessions import log
 from core.sessions.verdicts import CheckResult, Report, Verdict
 from storage.chat import threads
 from storage.console import figures, session_list
+from storage.derived import texts
 from storage.derived.tables import DERIVED, circles
 from storage.derived.totals import WEEK
 from storage.erasing import copies
@@ -153,7 +154,9 @@ def compare(tx, *, is_caught_up):
             assert (len(found), shown, set(endings)) == (len(ids), counts, latest_failures)
 
 
-async def test_whatever_happens_each_person_is_shown_what_they_may_see(database):
+async def test_whatever_happens_each_person_is_shown_what_they_may_see(database, monkeypatch):
+    monkeypatch.setattr(texts, "LATEST_READ_FIRST", 5)
+
     def make_anew(tx):
         for table in DERIVED:
             tx.execute(table.delete())

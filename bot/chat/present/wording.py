@@ -24,7 +24,10 @@ def duration(seconds: float) -> str:
 
 def spent(spending: Spending) -> str:
     steps = [counted(spending.steps, "step")] if spending.steps else []
-    cost = [money(spending.usd)] if spending.usd else []
+    unpriced = f" and {counted(spending.unpriced_calls, 'call')} with no price" * bool(
+        spending.unpriced_calls
+    )
+    cost = [money(spending.usd) + unpriced] if spending.usd else []
     return " · ".join([*steps, duration(spending.seconds), *cost])
 
 

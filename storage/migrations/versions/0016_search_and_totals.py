@@ -69,15 +69,13 @@ def _add_circles() -> None:
         "circles",
         sa.Column("id", sa.Text(), primary_key=True),
         sa.Column("project", sa.Text(), nullable=False),
-        sa.Column("owner", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text()),
         sa.Column("private", sa.Boolean(), nullable=False),
         sa.Column("channel", sa.Text()),
         sa.Column("is_direct", sa.Boolean(), nullable=False),
         sa.Column("drew_on", sa.JSON()),
     )
-    op.create_index("circles_by_project", "circles", ["project", "private"])
     op.create_index("circles_by_owner", "circles", ["owner"])
-    op.create_index("circles_by_channel", "circles", ["channel"])
     op.create_table(
         "session_circles",
         _session_id(),
@@ -85,8 +83,8 @@ def _add_circles() -> None:
         sa.Column("active_at", sa.Double(), nullable=False),
         sa.PrimaryKeyConstraint("session_id"),
     )
-    op.create_index("session_circles_by_circle", "session_circles", ["circle_id", "active_at"])
-    op.create_index("session_circles_by_activity", "session_circles", ["active_at"])
+    op.create_index("session_circles_by_circle", "session_circles", ["circle_id", "active_at", "session_id"])
+    op.create_index("session_circles_by_activity", "session_circles", ["active_at", "session_id"])
 
 
 def _add_totals() -> None:
