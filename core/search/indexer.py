@@ -10,7 +10,7 @@ from functools import partial
 
 from core.screen.masking import mask
 from core.search.words import humps_in, pairs_in, words_in
-from storage.database import Database, Transaction
+from storage.database import Database, DatabaseError, Transaction
 from storage.derived import texts, upkeep
 from storage.derived.texts import MARK, Text
 from storage.derived.upkeep import Source
@@ -35,6 +35,14 @@ async def catch_up(database: Database) -> bool:
     if root_ids:
         await database.write(partial(upkeep.refresh, root_ids=root_ids, made=made))
     return has_more
+
+
+async def catch_up_for_page(database: Database) -> bool:
+    """What is indexed can still be read while writes fail, as on a full disk. The background logs why."""
+    try:
+        return await catch_up(database)
+    except DatabaseError:
+        return True
 
 
 async def work(database: Database) -> float | None:

@@ -112,6 +112,7 @@ async def test_totals_name_calls_with_no_price_and_a_failing_base_is_no_miss(wor
     assert "1 call had no price" in await world.alice.answer_to(path, "!cost")
 
     await page.goto("/console/insights?project=old")
-    await expect(page.locator(".totals dd")).to_have_text(["1", "100%", "0", re.compile(r"at least \$")])
+    await expect(page.locator(".totals dd")).to_have_text(["1", "100%", "0", re.compile(r"^\$")])
+    await shows(page, "Cost, at least")
     await shows(page, "The cost leaves out 1 model call with no known price, of 4.")
     await screenshots(page, "insights")

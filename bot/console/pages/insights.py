@@ -63,6 +63,10 @@ class RunFigures:
         return self.count("calls") - self.count("priced_calls")
 
     @property
+    def is_partly_priced(self) -> bool:
+        return 0 < self.unpriced < self.count("calls")
+
+    @property
     def cost(self) -> str:
         if self.count("priced_calls"):
             return money(self.usd)
@@ -70,7 +74,7 @@ class RunFigures:
 
 
 async def show(request: SignedInRequest) -> web.Response:
-    is_behind = await indexer.catch_up(request.services.database)
+    is_behind = await indexer.catch_up_for_page(request.services.database)
 
     def read(tx: Transaction) -> tuple[figures.Scope, RunFigures, list[str], PullFigures]:
         since = start_of(week_at(tx.now) - WEEKS + 1)

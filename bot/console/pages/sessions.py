@@ -60,7 +60,7 @@ def _in_a_word(tx: Transaction, session: Session, run: Run) -> tuple[str, str]:
 async def listing(request: SignedInRequest) -> web.Response:
     typed, number = queries.parse(request.field("q")), request.number("page", 1)
     wanted = session_list.Wanted(typed.query, request.field("project"), request.field("show"))
-    is_behind = bool(typed.query.wanted) and await indexer.catch_up(request.services.database)
+    is_behind = bool(typed.query.wanted) and await indexer.catch_up_for_page(request.services.database)
 
     def read(tx: Transaction) -> list[SessionStatus]:
         if request.field("q") and not typed.query.wanted:
