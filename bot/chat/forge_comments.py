@@ -17,6 +17,7 @@ from bot.chat.incoming import IncomingMessage, OnForge
 from bot.chat.intake import Intake
 from bot.chat.present.presenter import ThreadView
 from bot.chat.thread_history import ThreadHistory, origin_of
+from core.config.people import is_console_id
 from core.erasing.revisions import ON_PULL_REQUEST
 from core.errors import Refused
 from core.policy.people import People
@@ -82,6 +83,8 @@ class ForgeComments:
         if not root.private:
             return
         for each in People.of(chat.settings).ids_of(person_id):
+            if thread and is_console_id(each):
+                continue
             with suppress(Refused):
                 if (
                     await chat.may_read(thread.channel, await chat.person(each))

@@ -153,13 +153,13 @@ async def signed_out_page(
     another: bool = False,
 ) -> web.Response:
     """With `another`, the provider is asked to let them choose an account."""
-    services, start, label = request.services, "", ""
+    services, start, host = request.services, "", None
     if oidc := services.settings.console.oidc:
         # In full, since the attempt's cookie has to be on the host that the provider sends them back to.
         address = await services.database.read(lambda tx: console_address(tx, services.settings.server))
         start = f"{address}/oidc/start?{urlencode({'next': wanted} | ({'another': '1'} if another else {}))}"
-        label = "Use another account" if another else f"Sign in with {URL(oidc.issuer).host}"
-    shown = {"heading": heading, "cause": cause, "start": start, "start_label": label}
+        host = URL(oidc.issuer).host
+    shown = {"heading": heading, "cause": cause, "start": start, "provider": host, "another": another}
     return await request.page("signed_out.html", status=status, **shown)
 
 

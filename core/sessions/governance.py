@@ -59,6 +59,16 @@ class Governance:
     def may_approve(self, name: str, actor: Actor) -> bool:
         return self.may_see(name, actor) and may_approve(self.project(name), actor)
 
+    def needs_others(self, name: str, actor: Actor) -> bool:
+        """Whether this project has steps that they can't approve alone in a run of their own."""
+        project = self.project(name)
+        is_unnamed = (
+            each.approvers and not (actor.approver or actor.is_among(each.approvers))
+            for each in project.rules
+        )
+        has_quorum = any(each.approvals > 1 for each in project.rules)
+        return has_quorum or any(is_unnamed) or not (project.self_approval and self.may_approve(name, actor))
+
     def require_user(self, name: str, actor: Actor) -> Project:
         project = self.project(name)
         if not self.may_use(name, actor):

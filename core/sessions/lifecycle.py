@@ -126,8 +126,14 @@ class Lifecycle:
         lifetime = self.settings.limits.approval_ttl.total_seconds()
         remind_at = tx.now + min(lifetime / 2, LATEST_REMINDER_SECONDS)
         wait = waits.create(tx, run, need.model_dump(mode="json"), remind_at, tx.now + lifetime)
-        askers = requesters.all_ids(run, People.of(self.settings))
-        opened = WaitOpened(wait_id=wait.id, need=need, requesters=askers, expires_at=wait.expires_at)
+        people = People.of(self.settings)
+        opened = WaitOpened(
+            wait_id=wait.id,
+            need=need,
+            requesters=requesters.all_ids(run, people),
+            aliases=requesters.aliases(run, people),
+            expires_at=wait.expires_at,
+        )
         log.record(tx, run, opened)
 
     def settle(

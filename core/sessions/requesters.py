@@ -40,6 +40,12 @@ def all_ids(run: Run, people: People) -> tuple[str, ...]:
     return people.with_linked_ids(each for actor in actors(run) for each in (actor.id, *actor.authors))
 
 
+def aliases(run: Run, people: People) -> tuple[str, ...]:
+    """The ids of the same people that `all_ids` leaves out."""
+    shown = all_ids(run, people)
+    return tuple(dict.fromkeys(each for one in shown for each in people.ids_of(one) if each not in shown))
+
+
 def quorum(run: Run, requirements: Sequence[ApprovalRequirement], people: People) -> Quorum:
     return Quorum(requirements, all_ids(run, people), people)
 

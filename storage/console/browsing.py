@@ -48,6 +48,18 @@ def pending_waits(tx: Transaction, session_id: str) -> list[Wait]:
     return tx.all(Wait, query.order_by(waits.c.created_at))
 
 
+def visible_waits(tx: Transaction, visibility: Visibility, limit: int) -> list[Wait]:
+    """Those that can still be decided, the newest first."""
+    own = sessions.alias()
+    query = (
+        sa.select(waits)
+        .join(own, own.c.id == waits.c.session_id)
+        .where(waits.c.status == WaitStatus.PENDING, waits.c.expires_at > tx.now)
+        .where(visibility.shows(sa.func.coalesce(own.c.parent_id, own.c.id)))
+    )
+    return tx.all(Wait, query.order_by(waits.c.created_at.desc()).limit(limit))
+
+
 def version(tx: Transaction, session_id: str) -> int:
     """It rises with every event of the session or a sub-agent."""
     query = sa.select(sa.func.sum(sessions.c.last_seq)).where(sessions.c.id.in_(_family(session_id)))

@@ -72,7 +72,7 @@ async def world(tmp_path_factory):
 async def through_provider(world, page, account, path="/"):
     await page.context.clear_cookies(domain="localhost")
     await page.goto(world.console + path)
-    await page.get_by_role("link", name="Sign in with localhost").click()
+    await page.get_by_role("link", name="Sign in", exact=True).click()
     await page.get_by_label("Account").fill(account)
     await press(page, "Continue")
     await page.wait_for_url(f"{world.console}/**")
@@ -220,9 +220,10 @@ async def test_a_double_click_on_a_slow_link_signs_in(world, new_page):
 
     async def lose_the_first_answer(route):
         if arrived:
-            return await route.continue_()
-        arrived.append((await Visitor(route.request.url).send("POST", "")).status)
-        await route.fulfill(status=204)
+            await route.continue_()
+        else:
+            arrived.append((await Visitor(route.request.url).send("POST", "")).status)
+            await route.fulfill(status=204)
 
     await page.goto(link)
     await page.route("**/login/*", lose_the_first_answer)
@@ -254,6 +255,10 @@ async def test_named_people_have_their_own_sessions_questions_and_budgets(world)
     assert "needs someone else" in (await ada.settle(own, "Approval needed")).text
     assert [await waits_for(each, own) for each in (ada, sam, admin)] == [False, True, False]
     await sam.settle(own, "Approval needed", "Deny")
+
+    hidden = await ada.start(world.script(ECHO))
+    assert "no other approver can see it" in await ada.sees(hidden, "Approval needed")
+    assert [await waits_for(each, hidden) for each in (ada, sam)] == [False, False]
 
     spent = await sam.start(world.script(call("read", path="notes.txt"), "Read."), "thrift")
     assert "decided by Sam Stone or any other user" in text_of(await sam.sees(spent, "This run reached"))

@@ -23,6 +23,7 @@ RULES = [
     {"path": "notes.txt", "action": "deny"},
 ]
 PROJECTS = {
+    "named": {"mode": "edit", "self_approval": False, "approvers": ["ada", "Dan", "kim"]},
     "shop": {
         "mode": "edit",
         "channels": ["CGENERAL"],
@@ -46,6 +47,7 @@ CLIENTS = {"laptop": MINT | {"approver": True}, "script": MINT, "dans": MINT | {
 PEOPLE = {
     "ada": {"slack": "uada", "github": "Ada-L", "clients": ["laptop", "script"], "operator": True},
     "dan": {"slack": "UDAN", "clients": ["dans"]},
+    "kim": {"name": "Kim Park"},
 }
 HOOK = {"secret_env": "GITHUB_HOOK_SECRET", "project": "mint", "channel": "CMINT", "mode": "edit"}
 HOOK["prompt"] = "See to {{ payload.comment.body }}"
@@ -346,6 +348,25 @@ async def test_a_request_from_slack_cannot_be_approved_by_its_persons_token_or_a
     assert (status, "needs someone else" in text) == (403, True)
     wait_id = world.events(root, "wait_opened")[0]["wait_id"]
     assert "needs someone else" in (await operator.press(f"approve {wait_id}")).text
+
+
+async def test_a_name_in_a_list_holds_in_slack_and_in_the_console(world, monkeypatch):
+    monkeypatch.setitem(world.service.config["server"], "public_url", world.service.url)
+    root = await world.ask(COUNT, COUNT, "Counted.", options="project=named", user="UADA")
+    card = await world.card(root)
+    assert (card.pings, "Kim Park" in card.content) == ({"UDAN"}, True)
+    ada, kim = [
+        await visitor_with(LINK.search((await world.service.run("login", "--as", name))[1])[0])
+        for name in ("ada", "kim")
+    ]
+
+    approve = f"approve {world.events(root, 'wait_opened')[0]['wait_id']}"
+    assert "needs someone else" in (await ada.press(approve)).text
+    assert world.events(root, "decision_refused")[0]["actor"]["id"] == "UADA"
+    await kim.press(approve)
+    await world.slack.wait_for(root, "Approved by Kim Park")
+    await world.slack.click(await world.card(root), "Approve", user="UDAN")
+    await world.finished(root)
 
 
 async def test_a_request_by_a_token_cannot_be_approved_by_its_person_in_slack_or_the_console(world):

@@ -34,7 +34,14 @@ def who_decides(card: PendingCard, is_group: IsGroup, voters: Sequence[Actor] = 
     if isinstance(need, Question):
         return [_askers(called), f": {'choose, or ' if need.options else ''}reply in this thread."]
     dead_end = "this can only be denied or stopped"
-    return _sentences(need.demands, requesters, called, voters, is_group, dead_end)
+    aliases = card.opened.aliases
+    demands = [each if each.self_approval else _without(each, aliases) for each in need.demands]
+    return _sentences(demands, requesters, called, voters, is_group, dead_end)
+
+
+def _without(demand: ApprovalRequirement, ids: Sequence[str]) -> ApprovalRequirement:
+    approvers = demand.approvers and tuple(each for each in demand.approvers if each not in ids)
+    return demand.model_copy(update={"approvers": approvers})
 
 
 def who_accepts(acceptors: Acceptors, is_group: IsGroup, voters: Sequence[Actor]) -> Line:
@@ -46,13 +53,11 @@ def who_accepts(acceptors: Acceptors, is_group: IsGroup, voters: Sequence[Actor]
 
 def needs_others(opened: WaitOpened, is_group: IsGroup) -> bool:
     """Whether those who asked can't settle it by themselves, as far as the card can tell."""
+    own = (*opened.requesters, *opened.aliases)
     return not isinstance(opened.need, Question) and any(
         demand.approvals > 1
         or not demand.self_approval
-        or not (
-            demand.any_user
-            or any(each in opened.requesters or is_group(each) for each in demand.approvers or ())
-        )
+        or not (demand.any_user or any(each in own or is_group(each) for each in demand.approvers or ()))
         for demand in opened.need.demands
     )
 

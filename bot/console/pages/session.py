@@ -36,6 +36,7 @@ from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question, parse_need
 from core.sessions.verbs.changed_tests import ReviewStatus
 from core.sessions.visibility import Unseen, seen_session
+from storage.chat import threads
 from storage.console import browsing
 from storage.database import Transaction
 from storage.work import runs, sessions, usage, waits
@@ -44,6 +45,10 @@ from storage.work.waits import Wait
 
 PAGE_EVENTS = 200
 NOT_YOURS = "It needs someone other than you."
+NOBODY_ELSE_SEES = (
+    "This session is private, so no other approver can see it unless they are an admin. "
+    "Stop, and start one that the project's other users may see."
+)
 _OF_A_RESULT = (Press.CARRY_OUT, Press.UNDO, Press.REDO, Press.PULL_REQUEST)
 
 
@@ -188,10 +193,12 @@ def _items(
 def _card(tx: Transaction, request: SignedInRequest, session: Session, wait: Wait) -> Message:
     need, verbs = parse_need(wait.need), request.verbs
     subagent = None if wait.session_id == session.id else sessions.get(tx, wait.session_id)
+    run, people = runs.get(tx, wait.run_id), verbs.governance.people
     opened = WaitOpened(
         wait_id=wait.id,
         need=need,
-        requesters=requesters.all_ids(runs.get(tx, wait.run_id), verbs.governance.people),
+        requesters=requesters.all_ids(run, people),
+        aliases=requesters.aliases(run, people),
         expires_at=wait.expires_at,
         subagent=subagent.title if subagent else None,
         project=subagent.project if subagent and subagent.is_companion else None,
@@ -199,8 +206,12 @@ def _card(tx: Transaction, request: SignedInRequest, session: Session, wait: Wai
     voters = [Actor.model_validate(vote) for vote in wait.votes]
     card = PendingCard(opened=opened, voters=voters, subagent_id=subagent.id if subagent else None)
     message = cards.pending(card, request.services.chat.is_group)
-    if not (isinstance(need, Question) or verbs.decisions.may_decide(tx, wait, request.actor)):
-        message = replace(message, parts=[*message.parts, SmallPrint([NOT_YOURS])])
+    if not isinstance(need, Question):
+        notes = [] if verbs.decisions.may_decide(tx, wait, request.actor) else [NOT_YOURS]
+        is_alone = session.private and not threads.of_session(tx, session.root_id)
+        if is_alone and (notes or any(each.approvals > len(voters) + 1 for each in need.demands)):
+            notes.append(NOBODY_ELSE_SEES)
+        message = replace(message, parts=[*message.parts, *(SmallPrint([each]) for each in notes)])
     # Here Deny has the field for a reason beside it.
     return _map_buttons(message, lambda button: None if button.press is Press.EXPLAIN_DENIAL else button)
 

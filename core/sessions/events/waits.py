@@ -20,6 +20,8 @@ class WaitOpened(Event, frozen=True):
     """Set where a parent's log shows the wait of this sub-agent. The parent's own run is not parked by it."""
     project: str | None = None
     """Set beside `subagent` if the wait is that of the companion in this project."""
+    aliases: tuple[str, ...] = ()
+    """The requesters' other ids, under which a list of approvers may name them."""
 
 
 class WaitReminded(Event, frozen=True):
