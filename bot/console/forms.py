@@ -152,16 +152,16 @@ async def once(
     content = json.dumps([request.http.path_qs, sorted(request.form.items()), files])
     # The form's token is among the fields, so the words can't be guessed from this.
     key, database = hashlib.sha256(content.encode()).hexdigest(), request.services.database
-    for _ in range(int(REPEAT_WAIT_SECONDS / REPEAT_LOOK_SECONDS)):
+    while True:
         earlier = await database.read(lambda tx: sendings.find(tx, key))
         if earlier and earlier.leads_to:
             is_told = earlier.had_answer or request.is_scripted
             return await request.answer(earlier.leads_to, notice(DONE_ALREADY) if is_told else None)
         if not earlier and await database.write(lambda tx: sendings.begin(tx, key)):
             break
+        if earlier and earlier.age > REPEAT_WAIT_SECONDS:
+            raise Refused(UNANSWERED)
         await asyncio.sleep(REPEAT_LOOK_SECONDS)
-    else:
-        raise Refused(UNANSWERED)
     # After any other failure nobody knows what was done, so the sending stays unanswered.
     try:
         response = await page(request)

@@ -15,10 +15,11 @@ class Sending:
     leads_to: str | None
     """The page that it went to. None until it has been answered."""
     had_answer: bool
+    age: float
 
 
 def find(tx: Transaction, key: str) -> Sending | None:
-    query = sa.select(sendings.c.leads_to, sendings.c.had_answer)
+    query = sa.select(sendings.c.leads_to, sendings.c.had_answer, (tx.now - sendings.c.sent_at).label("age"))
     return tx.first(Sending, query.where(sendings.c.hash == key, sendings.c.sent_at > tx.now - KEPT_SECONDS))
 
 
