@@ -227,7 +227,7 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
     governance, lifecycle, secrets = services.governance, services.lifecycle, services.secrets
     shares = services.workspaces.shares
     conversation = Conversation(governance, lifecycle, secrets, shares.disk.is_full, shares.is_over)
-    schedules = Schedules(governance, secrets, allowable_tools(services.effects))
+    schedules = Schedules(governance, secrets, allowable_tools(services.effects), ScheduleChat(chat))
     return Verbs(
         governance=governance,
         conversation=conversation,
@@ -244,7 +244,7 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
         other_projects=OtherProjects(services.database, governance, chat),
         schedules=schedules,
         skills=SkillLibrary(services.settings.skills, services.workspaces, secrets),
-        firings=Firings(services.database, schedules, conversation, ScheduleChat(chat)),
+        firings=Firings(services.database, schedules, conversation),
     )
 
 

@@ -164,12 +164,21 @@ class Accepting(Input):
     id: Line = Field(description="The `id` of the run's `changed_tests`.")
 
 
+When = Annotated[Line, Field(description="A crontab expression, or words such as `every weekday at 9`.")]
+Zone = Annotated[Line, Field(description="Such as `Europe/Berlin`, `berlin`, `PST` or `UTC+2`.")]
+
+
+class TimeToRead(Input):
+    cron: When
+    timezone: Zone = "UTC"
+
+
 class NewSchedule(Input):
     prompt: Text
     project: Name | None = None
-    cron: Line | None = None
+    cron: When | None = None
     at: AwareDatetime | None = Field(default=None, description="Instead of `cron`: once, at this time.")
-    timezone: Line = "UTC"
+    timezone: Zone = "UTC"
     channel: Line | None = Field(
         default=None, description="A Slack channel, by id or #name, in which its runs post."
     )
@@ -187,11 +196,32 @@ class NewSchedule(Input):
         return self
 
 
-class ListQuery(Input):
+class ScheduleEdit(Input):
+    prompt: Text | None = None
+    cron: When | None = None
+    at: AwareDatetime | None = Field(default=None, description="Instead of `cron`: once, at this time.")
+    timezone: Zone | None = None
+    channel: Line | None = Field(default=None, description="By id or #name. With null, it posts nowhere.")
+    allow: Annotated[list[Line], Field(max_length=50)] | None = Field(
+        default=None, description="Replaces its grants. Unless it is empty, it takes an approver."
+    )
+    revision: Position | None = Field(default=None, description="Change it only if it still has this one.")
+
+    @model_validator(mode="after")
+    def _require_at_most_one(self) -> Self:
+        if self.cron and self.at:
+            raise ValueError("give either cron or at")
+        return self
+
+
+class PageQuery(Input):
     after: Annotated[str, AfterValidator(_cursor)] | None = Field(
         default=None, description="The `next` of the page before."
     )
     limit: Annotated[int, Field(ge=1, le=LARGEST_PAGE)] = 50
+
+
+class ListQuery(PageQuery):
     project: Name | None = None
 
 

@@ -254,8 +254,25 @@ class Firing(Payload):
     due_at: datetime
     outcome: Literal[
         "started", "done", "silent", "failed", "unposted", "stopped", "missed", "overlapped", "refused"
-    ]
-    run_id: str | None
+    ] = Field(description="`done` says that its run answered, whatever its `verdict`.")
+    headline: str = Field(description="What has come of it by now, such as Checks failed or Skipped.")
+    detail: str = Field(description="Why, for people to read. It may be empty.")
+    verdict: Verdict | None
+    by_hand: bool
+    run_id: str | None = Field(description="Null if it had no run, or that is gone or not yours to see.")
+    session_id: str | None
+
+
+class TimeReading(Payload):
+    cron: str = Field(description="Sent as `cron` with this `timezone`, it means exactly this.")
+    timezone: str
+    in_words: str
+    next_times: list[datetime] = Field(description="The first three.")
+
+
+class TimePreview(Payload):
+    question: str | None = Field(description="Set if you have to choose one of the `readings`.")
+    readings: list[TimeReading]
 
 
 class Schedule(Payload):
@@ -274,6 +291,8 @@ class Schedule(Payload):
     next_at: datetime | None
     paused: str | None = Field(description="Why.")
     last: Firing | None
+    next_times: list[datetime] = Field(description="The first three.")
+    revision: int = Field(description="Rises with each edit.")
 
 
 class OfferedButton(Payload):

@@ -5,6 +5,7 @@ On a forge others can edit a comment, so there an edit only erases.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -81,7 +82,8 @@ class ChangedMessages:
                 await database.write(partial(self._stop, change, session_ids))
             for session_id in session_ids:
                 await eraser.revise(session_id, revision, change.user, "edited" if after else "deleted")
-        schedules = await database.browse(partial(_schedules_without, change))
+        owners = self.commands.verbs.governance.people.ids_of(change.user)
+        schedules = await database.browse(partial(_schedules_without, change, owners))
 
         def write(tx: Transaction) -> None:
             self._revise_delivery(tx, change, has_session=bool(session_ids))
@@ -238,13 +240,13 @@ def _look_up(change: MessageChanged, tx: Transaction) -> tuple[bool, list[str]]:
     return copies.has_later_key(tx, change.key), sorted({*found, *([thread.session_id] if thread else [])})
 
 
-def _schedules_without(change: MessageChanged, tx: Transaction) -> list[copies.Copy]:
+def _schedules_without(change: MessageChanged, owners: Sequence[str], tx: Transaction) -> list[copies.Copy]:
     """A schedule outlives the `!cron add` that is tidied away, but not with a password from it."""
     if not (before := change.before):
         return []
     kept = change.after.text if change.after else ""
     scrubber = Scrubber([each for each in secrets_in(before.text) if each not in kept])
-    made = copies.schedules_made_in(tx, change.channel, change.user)
+    made = copies.schedules_of(tx, owners)
     return [
         replace(each, value=clean)
         for each in made

@@ -4,6 +4,7 @@ Each call goes to the platform whose id it is given.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import structlog
@@ -22,8 +23,7 @@ from core.policy.actors import Actor, ActorKind
 from core.policy.audience import Audience
 from core.policy.identities import Identities
 from core.policy.people import People
-from core.schedules import summaries
-from core.schedules.schedules import definition_of
+from core.schedules.schedules import definition_of, label
 from storage.automation.schedules import StoredSchedule
 from storage.chat import threads
 from storage.database import Transaction
@@ -225,6 +225,21 @@ class ScheduleChat:
     async def is_private(self, channel: str) -> bool:
         return await self._chat.is_private(channel)
 
+    async def destination(self, named: str, project: str, actor: Actor) -> str:
+        chat = self._chat
+        if not chat.has_chat:
+            raise Refused("This service isn't connected to Slack, so a schedule can have no channel.")
+        with suppress(Refused):
+            channel = (await chat.channel(named, project)).id
+            if (
+                actor.standing is ActorKind.CLIENT
+                or channel in await chat.channels_of(chat.id_in_chat(actor.id), fresh=True)
+                or (actor.admin and await chat.may_read(channel, actor))
+            ):
+                return channel
+        # One answer for every cause, so that nobody can probe for private channels' names.
+        raise Refused("Name a channel that both you and I are in, and that no other project lists.")
+
     def announce(self, tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
         if stored.channel and self._chat.knows(stored.channel):
             owner, is_direct = _person(stored), self._chat.is_direct(stored.channel)
@@ -236,9 +251,9 @@ class ScheduleChat:
 
     def tell_owner(self, tx: Transaction, stored: StoredSchedule, what: str) -> None:
         if not (where := self._chat.address_for(stored.owner, stored.channel)):
-            logger.warning(f"{summaries.label(stored)} {what}")
+            logger.warning(f"{label(stored)} {what}")
             return
-        text = f"{_heading(stored)} {what} The cron subcommand can list, resume or delete it."
+        text = f"{_heading(stored)} {what}"
         outbox = self._chat.outbox_of(where.channel)
         queued = outbox.posts(new_id("owner"), where, notice(text))
         of_project = {"project": stored.project}
@@ -253,7 +268,7 @@ def _person(stored: StoredSchedule) -> str | None:
 
 def _heading(stored: StoredSchedule) -> str:
     try:
-        return f"{summaries.label(stored)}, “{definition_of(stored).title}”"
+        return f"{label(stored)}, “{definition_of(stored).title}”"
     except ValidationError:
         # Its owner must still hear that it was paused for that.
-        return summaries.label(stored)
+        return label(stored)

@@ -34,6 +34,7 @@ from storage.database import Transaction
 
 _SESSION = "/sessions/{session:[a-z0-9_]+}"
 _WAIT = "/waits/{wait:[a-z0-9_]+}"
+_SCHEDULE = "/schedules/{schedule:[0-9]{1,9}}"
 _ARTIFACT = "/artifacts/{artifact:[a-z0-9_]+}"
 
 
@@ -73,7 +74,11 @@ _PAGES: tuple[tuple[str, str, SignedInHandler], ...] = (
     ("GET", _ARTIFACT + "/file", artifacts.download),
     ("GET", "/schedules", schedules.listing),
     ("POST", "/schedules", schedules.add),
-    ("POST", "/schedules/{schedule:[0-9]{1,9}}", schedules.act),
+    ("GET", "/schedules/preview", schedules.preview),
+    ("GET", _SCHEDULE, schedules.show),
+    ("POST", _SCHEDULE, schedules.act),
+    ("GET", _SCHEDULE + "/preview", schedules.preview),
+    ("POST", _SCHEDULE + "/edit", schedules.edit),
     ("GET", "/insights", insights.show),
 )
 

@@ -9,8 +9,7 @@ from dataclasses import dataclass
 
 from core.artifacts import events, links
 from core.policy.actors import OPERATOR, Actor, ActorKind
-from core.schedules import summaries
-from core.schedules.schedules import definition_of
+from core.schedules.schedules import definition_of, label
 from core.sessions import log
 from core.sessions.events import GrantChanged, Noticed, SetupAccepted
 from core.sessions.governance import grant_of
@@ -84,7 +83,7 @@ def _schedules(tx: Transaction) -> Iterator[EndedRight]:
         if stored.due_at and stored.due_at <= tx.now:
             schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
         schedules.update(tx, stored.id, paused=PAUSED, due_at=None)
-        name = f"{summaries.label(stored)}, “{definition_of(stored).title}”"
+        name = f"{label(stored)}, “{definition_of(stored).title}”"
         # One that no person owns is named in its channel, which outsiders may read.
         if stored.channel and definition_of(stored).owner.standing in _NO_PERSON:
             name = f"Schedule {stored.id}"

@@ -1,8 +1,10 @@
 """The [schedules.*] tables, and when a schedule fires: by crontab's rules in a time zone, or once."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from difflib import get_close_matches
 from itertools import dropwhile, islice, pairwise, takewhile
 from typing import Annotated
 from zoneinfo import ZoneInfo, available_timezones
@@ -11,7 +13,7 @@ from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
 from core.config.projects import Mode
-from core.config.section import Section, closest
+from core.config.section import Section
 from core.config.values import ChannelId, MemberOrGroupId, Name, Text
 
 NICKNAMES = {
@@ -23,7 +25,13 @@ NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
 LONGEST_EXPRESSION = 200
+NEXT_TIMES_SHOWN = 3
 # Enough to cross midnight for anything that fires at most every five minutes.
 GAPS_EXAMINED = 300
 
@@ -31,6 +39,10 @@ GAPS_EXAMINED = 300
 def checked_cron(text: str) -> str:
     expression = " ".join(text.replace("–", "-").lower().split())
     expression = NICKNAMES.get(expression, expression)
+    long_names = rf"\b({'|'.join([*DAYS, *MONTHS, 'tues', 'thurs?', 'sept'])})s?\b"
+    expression = re.sub(long_names, lambda name: name[0][:3], expression)
+    # At the end of a range, Sunday is the seventh day.
+    expression = re.sub(r"\b(mon|tue|wed|thu|fri|sat)-sun\b", r"\1-7", expression)
     if len(expression.split()) != 5 or len(expression) > LONGEST_EXPRESSION:
         raise ValueError(
             "a schedule is five fields (minute, hour, day, month, weekday), like “0 9 * * 1-5”, "
@@ -52,7 +64,18 @@ def checked_zone(name: str) -> str:
         zones = {zone.lower(): zone for zone in available_timezones()}
     if found := zones.get(name.strip().lower().replace(" ", "_")):
         return found
-    raise ValueError(f"there is no time zone “{name[:40]}”; did you mean {zones[closest(name[:40], zones)]}?")
+    # Only places: the nearest abbreviation or offset by its spelling is another hour.
+    places = [zone for zone in zones if "/" in zone and not zone.startswith("etc/")]
+    near = [zone for zone in places if zone.endswith(f"/{name.lower()}")]
+    near = near or get_close_matches(name[:40].lower(), places, n=1, cutoff=0.8)
+    advice = f"did you mean {zones[near[0]]}?" if near else "name a place, like America/Los_Angeles"
+    raise ValueError(f"there is no time zone “{name[:40]}”; {advice}")
+
+
+def zone_in_words(zone: str) -> str:
+    """The database's Etc/GMT-2 is two hours ahead of UTC."""
+    offset = re.fullmatch(r"Etc/GMT([+-][0-9]+)", zone)
+    return f"UTC{-int(offset[1]):+}" if offset else zone
 
 
 class ScheduleSettings(Section):
@@ -98,9 +121,11 @@ class Timing:
         return datetime.fromtimestamp(moment, ZoneInfo(self.timezone))
 
     def in_words(self) -> str:
-        if not self.cron:
-            return f"Once ({self.timezone})"
-        return f"{CronSim(self.cron, self.local(0)).explain()} ({self.timezone})"
+        when = CronSim(self.cron, self.local(0)).explain() if self.cron else "Once"
+        return f"{when} ({zone_in_words(self.timezone)})"
+
+    def next_times(self, moment: float) -> list[float]:
+        return list(islice(self.after(moment), NEXT_TIMES_SHOWN))
 
     def time_in_words(self, moment: float) -> str:
         return f"{self.local(moment):%a %d %b %Y, %H:%M}"

@@ -1,7 +1,6 @@
 """What a schedule does, and for whom. Stored: add fields with defaults, and rename nothing."""
 
 from collections.abc import Collection, Iterable
-from itertools import islice
 
 from pydantic import BaseModel
 
@@ -13,7 +12,6 @@ from core.policy.effects import Effect
 from core.policy.grants import Grant
 from core.sessions.verbs.conversation import title_of
 
-NEXT_TIMES_SHOWN = 3
 COMMAND_MARK = "bash:"
 
 
@@ -38,7 +36,7 @@ class ScheduleDefinition(BaseModel, frozen=True):
         return [_allowance(grant) for grant in self.grants]
 
     def describe(self, now: float) -> str:
-        times = [self.timing.time_in_words(each) for each in islice(self.timing.after(now), NEXT_TIMES_SHOWN)]
+        times = [self.timing.time_in_words(each) for each in self.timing.next_times(now)]
         lines = [
             f"{self.timing.in_words()}, in {self.project}: {self.prompt}",
             f"Next: {'; '.join(times) or 'never'}",

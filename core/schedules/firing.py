@@ -4,18 +4,19 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Protocol
+from itertools import islice, takewhile
 
 import structlog
 
 from core.config.projects import Mode
+from core.config.schedules import zone_in_words
 from core.errors import Refused, ThreadsmithError
 from core.policy.actors import Actor, ActorKind
 from core.policy.effects import Effect
 from core.policy.policy import stricter
-from core.schedules import summaries
 from core.schedules.definition import ScheduleDefinition
-from core.schedules.schedules import Schedules, definition_of
+from core.schedules.history import spent_budget
+from core.schedules.schedules import ChatForSchedules, Schedules, definition_of, label
 from core.sessions import family, log
 from core.sessions.events import AgentTold, CallStarted, Event, MessageReceived, OutputSaved, RunEnded
 from core.sessions.history import read_history
@@ -29,10 +30,10 @@ from storage.database import Database, Transaction
 from storage.work import grants as stored_grants
 from storage.work import runs, sessions
 from storage.work.runs import Run, RunStatus
-from storage.work.waits import WaitStatus
 
 DUE_BATCH = 50
 MOST_FAILURES = 3
+MOST_MISSES_RECORDED = 50
 SILENCE = "NOTHING_TO_REPORT"
 _UNATTENDED = (
     "This is a scheduled run, at {now}. Nobody is watching, so don't ask questions. "
@@ -61,30 +62,15 @@ def _leaves_a_trace(event: Event) -> bool:
     return isinstance(event, OutputSaved)
 
 
-class FiringChat(Protocol):
-    """What firing needs of the chat in which schedules post."""
-
-    async def identify(self, person_id: str, channel: str | None) -> Actor:
-        """The person as they are now. Refused if they are gone, or may not read the channel given."""
-
-    async def is_private(self, channel: str) -> bool:
-        """True when in doubt."""
-
-    def announce(self, tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
-        """Gives a firing's session its place."""
-
-    def was_told(self, tx: Transaction, session_id: str) -> bool | None:
-        """Whether a session's news could be posted. None while that is open."""
-
-    def tell_owner(self, tx: Transaction, stored: StoredSchedule, what: str) -> None: ...
-
-
 @dataclass(frozen=True)
 class Firings:
     database: Database
     schedules: Schedules
     conversation: Conversation
-    chat: FiringChat
+
+    @property
+    def chat(self) -> ChatForSchedules:
+        return self.schedules.chat
 
     @cached_property
     def _attempts(self) -> Attempts:
@@ -115,10 +101,17 @@ class Firings:
 
     def _set_aside(self, stored: StoredSchedule, tx: Transaction) -> None:
         if schedules.claim(tx, stored, None):
+            # That it is on record already may be the very error.
+            if stored.due_at and not schedules.has_firing(tx, stored.id, stored.due_at):
+                reason = "An internal error. The service's log has the details."
+                schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED, reason=reason)
             self.schedules.pause(tx, stored, "starting it kept ending in an internal error")
-            self.chat.tell_owner(
+            self._tell_owner(
                 tx, stored, "kept failing to start, so I paused it. The service's log has the details."
             )
+
+    def _tell_owner(self, tx: Transaction, stored: StoredSchedule, what: str) -> None:
+        self.chat.tell_owner(tx, stored, f"{what} The cron subcommand can edit, resume or delete it.")
 
     def _give_up(self, firing: StoredFiring, tx: Transaction) -> None:
         """On a run of which it can't be worked out how it ended."""
@@ -151,11 +144,11 @@ class Firings:
         definition = await self.as_of_now(stored)
 
         def start(tx: Transaction) -> Run:
-            if not (current := schedules.find(tx, stored.id)):
-                raise Refused(f"{summaries.label(stored)} has just been deleted.")
+            if not (current := schedules.find(tx, stored.id)) or current.revision != stored.revision:
+                raise Refused(f"{label(stored)} has just been changed or deleted, so it wasn't started.")
             has_fired = self._fire(tx, current, definition, tx.now, by_hand=True)
             if not (has_fired and (firing := schedules.under_way(tx, stored.id))):
-                raise Refused(f"{summaries.label(stored)} is still at work on its last run.")
+                raise Refused(f"{label(stored)} is still at work on its last run.")
             return runs.get(tx, str(firing.run_id))
 
         return start
@@ -184,6 +177,8 @@ class Firings:
             return False
         # The run that was just stopped may have been the last of the failures that pause it.
         if not by_hand and (current := schedules.find(tx, stored.id)) and current.paused:
+            reason = f"It was paused, as {current.paused}."
+            schedules.record(tx, stored.id, due_at, FiringOutcome.REFUSED, reason=reason)
             return True
         session = self.conversation.start(
             tx, definition.project, actor, definition.title, Choices(mode=mode), private=definition.private
@@ -192,14 +187,14 @@ class Firings:
         if definition.granted_by:
             grants.give(tx, session.id, definition.granted_by, definition.grants)
         told = _UNATTENDED.format(
-            now=f"{definition.timing.time_in_words(tx.now)} ({definition.timing.timezone})"
+            now=f"{definition.timing.time_in_words(tx.now)} ({zone_in_words(definition.timing.timezone)})"
         )
         log.append(tx, session.id, None, AgentTold(text=told + ("" if by_hand else _MAY_BE_SILENT)))
         self.conversation.submit(tx, session.id, MessageReceived(actor=actor, text=definition.prompt))
         self.chat.announce(tx, session.id, stored)
         if run := runs.active(tx, session.id):
             stored_grants.confine_to(tx, run)
-            schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id)
+            schedules.record(tx, stored.id, due_at, FiringOutcome.STARTED, run.id, by_hand=by_hand)
         return True
 
     def _fire_due(self, stored: StoredSchedule, definition: ScheduleDefinition, tx: Transaction) -> None:
@@ -211,9 +206,14 @@ class Firings:
         latest = timing.latest_within(max(stored.due_at, in_time_from), tx.now)
         latest = latest or (stored.due_at if stored.due_at >= in_time_from else None)
         if latest != stored.due_at:
-            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.MISSED)
+            later = takewhile(lambda each: each < (latest or tx.now), timing.after(stored.due_at))
+            for missed in (stored.due_at, *islice(later, MOST_MISSES_RECORDED - 1)):
+                schedules.record(tx, stored.id, missed, FiringOutcome.MISSED)
+            if unlisted := next(later, None):
+                reason = "The service was down, or its disk full. Further times that it missed aren't listed."
+                schedules.record(tx, stored.id, unlisted, FiringOutcome.MISSED, reason=reason)
         if not (latest or timing.cron):
-            self.chat.tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
+            self._tell_owner(tx, stored, "was missed, because the service couldn't run it in time.")
         if latest and not self._fire(tx, stored, definition, latest):
             schedules.record(tx, stored.id, latest, FiringOutcome.OVERLAPPED)
 
@@ -231,8 +231,8 @@ class Firings:
         if stored.due_at and schedules.claim(
             tx, stored, next(definition_of(stored).timing.after(tx.now), None)
         ):
-            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED)
-            self.chat.tell_owner(tx, stored, f"could not start. {refusal}")
+            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED, reason=str(refusal))
+            self._tell_owner(tx, stored, f"could not start. {refusal}")
             self._count_failure(tx, stored)
 
     def _conclude_ended(self, tx: Transaction, schedule_id: int) -> None:
@@ -266,15 +266,11 @@ class Firings:
             failed = f"failed {MOST_FAILURES} times in a row"
             last = f"last run reached {spent}"
             self.schedules.pause(tx, stored, f"it {failed}" + f", and its {last}" * bool(spent))
-            self.chat.tell_owner(tx, stored, f"{failed}, so I paused it." + f" Its {last}." * bool(spent))
+            self._tell_owner(tx, stored, f"{failed}, so I paused it." + f" Its {last}." * bool(spent))
 
 
 def _spent_budget(tx: Transaction, firing: StoredFiring) -> str | None:
-    """The limit that an ended run reached and never got past, in words."""
-    if (run := runs.get(tx, str(firing.run_id))).status == RunStatus.DONE:
-        return None
-    unanswered = (WaitStatus.WITHDRAWN, WaitStatus.EXPIRED)
-    return next((card.limit for status in unanswered for card in family.budget_cards(tx, run, status)), None)
+    return spent_budget(tx, runs.get(tx, str(firing.run_id)))
 
 
 def _topic(stored: StoredSchedule) -> str:

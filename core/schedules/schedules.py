@@ -2,9 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from core.config.projects import Mode
-from core.config.schedules import ScheduleSettings, Timing
+from core.config.schedules import ScheduleSettings, Timing, zone_in_words
 from core.config.secrets import Secrets
 from core.errors import ConfigError, Refused
 from core.policy.actors import CONFIGURED_SCHEDULE, OPERATOR, Actor, ActorKind
@@ -15,6 +16,7 @@ from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.sessions.governance import Governance
 from core.sessions.verbs import choices
 from core.sessions.verbs.choices import Choices
+from core.sessions.visibility import visibility_of
 from storage.automation import schedules
 from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
@@ -30,40 +32,74 @@ def definition_of(stored: StoredSchedule) -> ScheduleDefinition:
     return ScheduleDefinition.model_validate(stored.definition)
 
 
+def label(stored: StoredSchedule) -> str:
+    return f"Schedule {stored.id}" + (f" ({stored.name})" if stored.name else "")
+
+
+class ChatForSchedules(Protocol):
+    """What schedules need of the chat in which they post."""
+
+    async def identify(self, person_id: str, channel: str | None) -> Actor:
+        """The person as they are now. Refused if they are gone, or may not read the channel given."""
+
+    async def is_private(self, channel: str) -> bool:
+        """True when in doubt."""
+
+    async def destination(self, named: str, project: str, actor: Actor) -> str:
+        """The id of a channel in which they may have a schedule of this project post. Refused otherwise."""
+
+    def announce(self, tx: Transaction, session_id: str, stored: StoredSchedule) -> None:
+        """Gives a firing's session its place."""
+
+    def was_told(self, tx: Transaction, session_id: str) -> bool | None:
+        """Whether a session's news could be posted. None while that is open."""
+
+    def tell_owner(self, tx: Transaction, stored: StoredSchedule, what: str) -> None: ...
+
+
 @dataclass(frozen=True)
 class Schedules:
     governance: Governance
     secrets: Secrets
     outside_tools: Collection[str]
     """The tools that a schedule can be allowed to use without asking."""
+    chat: ChatForSchedules
 
     def require_acceptable(self, tx: Transaction, wanted: ScheduleDefinition) -> None:
         if wanted.owner.standing is ActorKind.AUTOMATION:
             raise Refused("Only a run that a person started can make a schedule.")
         self.governance.require_user(wanted.project, wanted.owner)
         choices.checked(self.governance, wanted.project, Choices(mode=wanted.mode))
+        self.require_timing(tx, wanted.timing)
+        self.require_room(tx, wanted.owner)
+
+    def require_timing(self, tx: Transaction, timing: Timing) -> None:
         shortest = self.governance.settings.limits.min_schedule_interval.total_seconds()
-        if wanted.timing.shortest_gap(tx.now) < shortest:
+        if timing.shortest_gap(tx.now) < shortest:
             raise Refused(f"That would run too often. Runs must be at least {shortest / 60:g} minutes apart.")
-        if not next(wanted.timing.after(tx.now), None):
-            raise Refused(
-                f"That time has passed: it is {wanted.timing.time_in_words(tx.now)} in "
-                f"{wanted.timing.timezone}."
-            )
-        live = [each for each in schedules.near(tx, owner=wanted.owner.id) if each.due_at or each.paused]
+        if not next(timing.after(tx.now), None):
+            now, zone = timing.time_in_words(tx.now), zone_in_words(timing.timezone)
+            raise Refused(f"That time has passed: it is {now} in {zone}.")
+
+    def require_room(self, tx: Transaction, owner: Actor) -> None:
+        live = [
+            each
+            for each in schedules.near(tx, owners=self.governance.people.ids_of(owner.id))
+            if each.due_at or each.paused
+        ]
         if len(live) >= MOST_FOR_A_PERSON:
             raise Refused(f"A person or a token can have {MOST_FOR_A_PERSON} schedules. Delete one first.")
 
-    def _require_unruled(self, wanted: ScheduleDefinition) -> None:
+    def require_unruled(self, project_name: str, asker: Actor) -> None:
         """Typing it is consent enough for the mode, but the operator's rules hold for people too."""
-        project = self.governance.project(wanted.project)
+        project = self.governance.project(project_name)
         judged = Policy(project, Mode.AUTO, self.governance.confinement).judge(
             Intent("schedule", Effect.OUTSIDE)
         )
         if isinstance(judged, Deny):
             raise NotPermitted(f"Not scheduled: {judged.reason}.")
-        owner, people = wanted.owner, self.governance.people
-        if isinstance(judged, Ask) and not Quorum(judged.demands, [owner.id], people).is_met([owner]):
+        people = self.governance.people
+        if isinstance(judged, Ask) and not Quorum(judged.demands, [asker.id], people).is_met([asker]):
             raise NotPermitted(
                 "Schedules need an approval in this project. Ask me for it in a thread, in plain words."
             )
@@ -83,7 +119,7 @@ class Schedules:
     def add_directly(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:
         """One that its owner typed or sent, and that so has not passed the gateway."""
         self.require_acceptable(tx, wanted)
-        self._require_unruled(wanted)
+        self.require_unruled(wanted.project, wanted.owner)
         self.require_giver(wanted)
         return self.add(tx, wanted)
 
@@ -95,17 +131,23 @@ class Schedules:
         """One that this person could list here. To anyone else it doesn't exist."""
         stored = schedules.find(tx, schedule_id)
         if not stored or not (
-            actor.admin or actor.id == stored.owner or (channel and channel == stored.channel)
+            actor.admin or self.is_owner(stored, actor) or (channel and channel == stored.channel)
         ):
             raise Refused(f"There is no schedule {schedule_id} here.")
         self.governance.require_viewer(stored.project, actor, stored.owner)
         return stored
 
-    def require_manager(self, stored: StoredSchedule, actor: Actor) -> None:
+    def is_owner(self, stored: StoredSchedule, actor: Actor) -> bool:
+        return stored.owner in visibility_of(self.governance, actor).own_ids
+
+    def may_manage(self, stored: StoredSchedule, actor: Actor) -> bool:
         """Anyone who can see a schedule may pause it. The rest acts with its owner's rights."""
         is_shared = stored.name is not None and self.governance.may_approve(stored.project, actor)
-        if not (actor.admin or actor.id == stored.owner or is_shared):
-            raise Refused(
+        return actor.admin or self.is_owner(stored, actor) or is_shared
+
+    def require_manager(self, stored: StoredSchedule, actor: Actor) -> None:
+        if not self.may_manage(stored, actor):
+            raise NotPermitted(
                 f"Only its owner or an admin can do that to schedule {stored.id}. You can pause it."
             )
 
@@ -133,6 +175,8 @@ class Schedules:
                 continue
             if stored.paused or definition_of(stored).timing == wanted.timing:
                 columns["due_at"] = stored.due_at
+            if columns["definition"] == stored.definition:
+                del columns["definition"]
             schedules.update(tx, stored.id, **columns)
         for gone in known.values():
             schedules.delete(tx, gone.id)

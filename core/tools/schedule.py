@@ -1,37 +1,43 @@
 """The `schedule` tool: schedules asked for in plain words."""
 
-import re
-from datetime import date, datetime, time, timedelta
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
-from core.config.schedules import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing, zone_in_words
+from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.effects import Effect
-from core.schedules import summaries
+from core.schedules import editing, history, summaries
 from core.schedules.definition import ScheduleDefinition, read_allowances
-from core.sessions import requesters
-from core.sessions.events import ModelReplied, Noticed
+from core.schedules.schedules import definition_of, label
+from core.schedules.times import read_timing
+from core.sessions import log, requesters
+from core.sessions.events import AgentTold, ModelReplied, Noticed
+from core.sessions.visibility import visibility_of
 from core.tools.tool import Action, Arguments, Tool, ToolContext, ToolError, ToolResult
 from storage.automation import schedules
+from storage.automation.schedules import StoredSchedule
 from storage.chat import threads
 from storage.database import Transaction
+from storage.visibility import Visibility
+from storage.work import sessions
 
-_MOMENT = re.compile(r"(today|tomorrow|\d{4}-\d\d-\d\d)[ t](\d{1,2}):(\d\d)(?::00)?")
+FIRINGS_LISTED = 20
 
 
 class ScheduleArguments(Arguments):
-    action: Literal["add", "list", "delete"] = "add"
+    action: Literal["add", "list", "edit", "history", "delete"] = "add"
     prompt: str | None = Field(default=None, description="Each run sees only this.")
     cron: str | None = None
-    at: str | None = Field(
-        default=None, description='Instead of cron, once: "tomorrow 15:00" or "2030-01-31 09:00".'
-    )
-    timezone: str | None = Field(default=None, description="Default: the person's own.")
-    allow: tuple[str, ...] = Field(
-        default=(),
+    at: str | None = Field(default=None, description='Or in words: "tomorrow 15:00".')
+    timezone: str | None = Field(default=None, description="Default: the person's.")
+    channel: str | None = None
+    allow: tuple[str, ...] | None = Field(
+        default=None,
         description='Only if asked: what it may do without approval. Tool names, or "bash:PREFIX".',
     )
     id: int | None = None
@@ -41,51 +47,101 @@ async def _prepare(arguments: ScheduleArguments, context: ToolContext) -> Action
     actor = requesters.starter(context.run)
     thread = await context.database.read(lambda tx: threads.of_session(tx, context.session.id))
     channel = thread.channel if thread else None
+    if arguments.cron and arguments.at:
+        raise ToolError("Give either `cron` or `at`.")
     if arguments.action == "add":
         return await _adding(arguments, context, actor, channel)
+    if arguments.action == "list":
+        return _reading("List the schedules", context, lambda tx: _listing(context, tx, actor, channel))
+    verbs = context.services.schedules
+    stored = await context.database.read(lambda tx: verbs.get(tx, arguments.id or 0, actor, channel))
     if arguments.action == "delete":
-        return await _deleting(arguments.id or 0, context, actor, channel)
+        return _deleting(stored, context, actor, channel)
+    if stored.channel != channel:
+        raise ToolError(
+            f"{label(stored)} belongs to another place, and can't be shown here. Its owner can use "
+            f"`!cron {arguments.action} {stored.id}`, or the console."
+        )
+    if arguments.action == "edit":
+        return await _editing(arguments, stored, context, actor)
+    seen = _seen_here(context, actor, channel)
+    return _reading(f"List the runs of schedule {stored.id}", context, lambda tx: _history(tx, stored, seen))
 
+
+def _reading(title: str, context: ToolContext, read: Callable[[Transaction], str]) -> Action:
     async def perform() -> ToolResult:
-        return ToolResult(await context.database.read(lambda tx: _listing(context, tx, actor, channel)))
+        return ToolResult(await context.database.read(read))
 
-    return Action("List the schedules", perform, effect=Effect.READ)
+    return Action(title, perform, effect=Effect.READ)
+
+
+def _seen_here(context: ToolContext, actor: Actor, channel: str | None) -> Visibility:
+    """The answer is read by all who are in the channel, so the asker's own sessions don't count there."""
+    seen = visibility_of(context.services.schedules.governance, actor, [channel] if channel else [])
+    return replace(seen, everything=False, actor_id="" if channel else actor.id, other_ids=())
 
 
 def _listing(context: ToolContext, tx: Transaction, actor: Actor, channel: str | None) -> str:
-    governance = context.services.schedules.governance
+    governance, seen = context.services.schedules.governance, _seen_here(context, actor, channel)
     # With no channel, the person's own that have none: the rest may be of a more private place.
-    near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owner=actor.id)
+    near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owners=[actor.id])
     here = [each for each in near if each.channel == channel and governance.may_see(each.project, actor)]
-    now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {actor.timezone}."
-    return "\n\n".join([now, *(summaries.summary(tx, each) for each in here)])
+    now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {zone_in_words(actor.timezone)}."
+    return "\n\n".join([now, *(summaries.summary(tx, each, seen) for each in here)])
+
+
+def _history(tx: Transaction, stored: StoredSchedule, seen: Visibility) -> str:
+    definition = definition_of(stored)
+    lines = [definition.describe(tx.now), f"Its latest firings, {FIRINGS_LISTED} at most:"]
+    for each in history.latest(tx, stored.id, seen, FIRINGS_LISTED):
+        link = each.run and (sessions.get(tx, each.run.session_id).link or each.run.session_id)
+        lines.append(f"{definition.timing.time_in_words(each.stored.due_at)}: {each.in_words} {link or ''}")
+    return "\n".join(lines)
+
+
+def _asked_at(context: ToolContext) -> float:
+    """Times count from the call, not from now, so that a card means the same when it is approved tomorrow."""
+    return next(each.at for each in reversed(context.history.entries) if isinstance(each.event, ModelReplied))
+
+
+def _timing(
+    arguments: ScheduleArguments, context: ToolContext, actor: Actor, before: Timing | None = None
+) -> Timing:
+    when, zone = arguments.cron or arguments.at or "", arguments.timezone or ""
+    return read_timing(when, zone, _asked_at(context), own=actor.timezone, before=before)
+
+
+def _giver(context: ToolContext, actor: Actor) -> Actor | None:
+    step = context.history.step
+    _, settled = step.settled.get(context.call_id, (None, None)) if step else (None, None)
+    # With no card, only someone who asked alone can be taken to have meant it.
+    return settled.by[-1] if settled else actor if len(requesters.ids(context.run)) == 1 else None
 
 
 async def _adding(
     arguments: ScheduleArguments, context: ToolContext, actor: Actor, channel: str | None
 ) -> Action:
-    # Counted from the call, not from now, so that the card means the same when it is approved tomorrow.
-    asked_at = next(
-        each.at for each in reversed(context.history.entries) if isinstance(each.event, ModelReplied)
-    )
-    if not (arguments.prompt and arguments.prompt.strip()) or bool(arguments.cron) == bool(arguments.at):
+    if not (arguments.prompt and arguments.prompt.strip() and (arguments.cron or arguments.at)):
         raise ToolError("Give `prompt`, and either `cron` or `at`.")
+    if arguments.channel:
+        raise ToolError("A new schedule posts here. Leave out `channel`, and move it with `edit`.")
+    timing = _timing(arguments, context, actor)
+    if arguments.at and timing.cron and arguments.at.strip()[0].isdigit():
+        raise ToolError('Name the day in `at`, like "today 15:00", or say "every day".')
     wanted = ScheduleDefinition(
         project=context.session.project,
         channel=channel,
         private=context.session.private,
         prompt=arguments.prompt,
-        timing=_timing(arguments, actor, asked_at),
+        timing=timing,
         owner=actor,
         mode=context.session.mode,
-        grants=read_allowances(arguments.allow, context.services.schedules.outside_tools),
+        grants=read_allowances(arguments.allow or (), context.services.schedules.outside_tools),
     )
     await context.database.read(lambda tx: context.services.schedules.require_acceptable(tx, wanted))
 
     async def perform() -> ToolResult:
-        # With no card, only someone who asked alone can be taken to have meant it.
-        sole_asker = actor if len(requesters.ids(context.run)) == 1 else None
-        agreed = wanted.model_copy(update={"granted_by": _approver(context) or sole_asker})
+        agreed = wanted.model_copy(update={"granted_by": _giver(context, actor)})
         context.services.schedules.require_giver(agreed)
         confirmation = context.secrets.redact(f"Scheduled. {agreed.describe(datetime.now().timestamp())}")
         return ToolResult(
@@ -94,50 +150,66 @@ async def _adding(
             change=lambda tx: _add(context, tx, agreed),
         )
 
-    return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(asked_at))
+    return Action(f"Add a schedule for {actor.name}", perform, preview=wanted.describe(_asked_at(context)))
 
 
 def _add(context: ToolContext, tx: Transaction, agreed: ScheduleDefinition) -> None:
     context.services.schedules.add(tx, agreed)
 
 
-async def _deleting(schedule_id: int, context: ToolContext, actor: Actor, channel: str | None) -> Action:
-    stored = await context.database.read(
-        lambda tx: context.services.schedules.get(tx, schedule_id, actor, channel)
-    )
+async def _editing(
+    arguments: ScheduleArguments, stored: StoredSchedule, context: ToolContext, actor: Actor
+) -> Action:
+    verbs, named = context.services.schedules, arguments.channel
+    # The card goes by this session's rules and approvers.
+    if stored.project != context.session.project:
+        raise ToolError(f"{label(stored)} is of {stored.project}. Edit it in a thread of that project.")
+    if named:
+        named = "" if named.lower() == "none" else await verbs.chat.destination(named, stored.project, actor)
+    timing = _timing(arguments, context, actor, definition_of(stored).timing)
+    edit = editing.Edit((arguments.prompt or "").strip(), timing, named, arguments.allow)
+    planned = await editing.plan(verbs, stored, actor, edit, _asked_at(context))
+    if planned.after == planned.before:
+        raise ToolError("That changes nothing. Give a new `prompt`, time, `timezone` or `channel`.")
+    await context.database.read(lambda tx: editing.require_acceptable(tx, verbs, planned))
+
+    def describe(now: float) -> str:
+        moved = [f"It posts in {arguments.channel}." if named else "It posts in no channel."]
+        is_moved = planned.after.channel != stored.channel
+        return "\n".join([planned.after.describe(now), *moved * is_moved, *planned.consequences])
+
+    async def perform() -> ToolResult:
+        agreed = planned
+        if planned.gives_grants:
+            after = planned.after.model_copy(update={"granted_by": _giver(context, actor)})
+            verbs.require_giver((agreed := replace(planned, after=after)).after)
+        told = context.secrets.redact(f"{label(stored)} is changed. {describe(datetime.now().timestamp())}")
+        return ToolResult(
+            f"{told}\nThe thread has been shown this.", change=lambda tx: _save(context, tx, agreed, told)
+        )
+
+    preview = describe(_asked_at(context))
+    return Action(f"Change schedule {stored.id}", perform, preview=preview, basis=str(stored.revision))
+
+
+def _save(context: ToolContext, tx: Transaction, agreed: editing.PlannedEdit, told: str) -> None:
+    try:
+        editing.save(tx, context.services.schedules, agreed)
+    except Refused as refusal:
+        # Another edit came between the call and the recording of its result.
+        told = str(refusal)
+        log.record(tx, context.run, AgentTold(text=f"The schedule was not changed after all. {told}"))
+    log.record(tx, context.run, Noticed(text=told))
+
+
+def _deleting(stored: StoredSchedule, context: ToolContext, actor: Actor, channel: str | None) -> Action:
     context.services.schedules.require_deletable(stored, actor)
 
     async def perform() -> ToolResult:
         return ToolResult("Deleted.", change=lambda tx: schedules.delete(tx, stored.id))
 
-    return Action(f"Delete schedule {stored.id}", perform, preview=stored.definition["prompt"])
-
-
-def _approver(context: ToolContext) -> Actor | None:
-    step = context.history.step
-    _, settled = step.settled.get(context.call_id, (None, None)) if step else (None, None)
-    return settled.by[-1] if settled else None
-
-
-def _timing(arguments: ScheduleArguments, actor: Actor, now: float) -> Timing:
-    try:
-        zone = checked_zone(arguments.timezone or actor.timezone)
-        if arguments.cron:
-            return Timing(zone, checked_cron(arguments.cron))
-        return Timing(
-            zone, once_at=_moment(arguments.at or "", Timing(zone).local(now).date(), ZoneInfo(zone))
-        )
-    except ValueError as error:
-        raise ToolError(f"Not scheduled: {error}.") from None
-
-
-def _moment(text: str, today: date, zone: ZoneInfo) -> float:
-    if not (found := _MOMENT.fullmatch(text.strip().lower())):
-        raise ValueError(f'write `at` like "tomorrow 15:00" or "{today} 15:00"; it is {today:%A}')
-    day = {"today": today, "tomorrow": today + timedelta(days=1)}.get(found[1]) or date.fromisoformat(
-        found[1]
-    )
-    return datetime.combine(day, time(int(found[2]), int(found[3])), zone).timestamp()
+    preview = stored.definition["prompt"] if stored.channel == channel else "It belongs to another place."
+    return Action(f"Delete schedule {stored.id}", perform, preview=preview)
 
 
 SCHEDULE = Tool(

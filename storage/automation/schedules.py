@@ -1,12 +1,13 @@
 """Schedules, and what became of each time that one fell due."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, TypedDict, Unpack
 
 import sqlalchemy as sa
 
-from storage.automation.tables import firings, schedules
+from storage.automation.tables import firings, schedule_edits, schedules
 from storage.database import Transaction
 from storage.work.tables import runs
 
@@ -26,6 +27,8 @@ class StoredSchedule:
     """Why."""
     failures: int
     created_at: float
+    revision: int
+    """Rises with each change of the definition."""
 
 
 class Changes(TypedDict, total=False):
@@ -57,6 +60,22 @@ class StoredFiring:
     due_at: float
     outcome: str
     run_id: str | None
+    owner: str | None
+    """The schedule's, at the time."""
+    reason: str | None
+    """Why it has no run, where the outcome doesn't say it all."""
+    by_hand: bool
+
+
+@dataclass(frozen=True)
+class StoredEdit:
+    schedule_id: int
+    revision: int
+    project: str
+    actor: Any
+    changes: dict[str, Any]
+    """What each changed field was and became. It has none of a request's words."""
+    edited_at: float
 
 
 def create(tx: Transaction, **values: Unpack[Changes]) -> StoredSchedule:
@@ -69,6 +88,8 @@ def find(tx: Transaction, schedule_id: int) -> StoredSchedule | None:
 
 def update(tx: Transaction, schedule_id: int, **changes: Unpack[Changes]) -> StoredSchedule:
     statement = schedules.update().where(schedules.c.id == schedule_id).values(**changes)
+    if "definition" in changes:
+        statement = statement.values(revision=schedules.c.revision + 1)
     return tx.one(StoredSchedule, statement.returning(schedules))
 
 
@@ -80,10 +101,12 @@ def configured(tx: Transaction) -> list[StoredSchedule]:
     return tx.all(StoredSchedule, schedules.select().where(schedules.c.name.is_not(None)))
 
 
-def near(tx: Transaction, *, owner: str | None = None, channel: str | None = None) -> list[StoredSchedule]:
-    """Those of this owner, and those that post in this channel."""
+def near(
+    tx: Transaction, *, owners: Collection[str] = (), channel: str | None = None
+) -> list[StoredSchedule]:
+    """Those of these owners, and those that post in this channel."""
     is_here = schedules.c.channel == channel if channel else sa.false()
-    query = schedules.select().where(sa.or_(schedules.c.owner == owner, is_here))
+    query = schedules.select().where(sa.or_(schedules.c.owner.in_(owners), is_here))
     return tx.all(StoredSchedule, query.order_by(schedules.c.id))
 
 
@@ -93,26 +116,45 @@ def due(tx: Transaction, limit: int) -> list[StoredSchedule]:
 
 
 def claim(tx: Transaction, schedule: StoredSchedule, next_due_at: float | None) -> bool:
-    """The compare-and-swap that makes each due time fire once."""
-    unclaimed = schedules.update().where(schedules.c.id == schedule.id, schedules.c.due_at == schedule.due_at)
+    """The compare-and-swap that makes each due time fire once, and never as it was before an edit."""
+    unclaimed = schedules.update().where(
+        schedules.c.id == schedule.id,
+        schedules.c.due_at == schedule.due_at,
+        schedules.c.revision == schedule.revision,
+    )
     return tx.execute(unclaimed.values(due_at=next_due_at)).rowcount == 1
 
 
 def record(
-    tx: Transaction, schedule_id: int, due_at: float, outcome: FiringOutcome, run_id: str | None = None
+    tx: Transaction,
+    schedule_id: int,
+    due_at: float,
+    outcome: FiringOutcome,
+    run_id: str | None = None,
+    *,
+    reason: str | None = None,
+    by_hand: bool = False,
 ) -> None:
-    tx.execute(
-        firings.insert().values(schedule_id=schedule_id, due_at=due_at, outcome=outcome, run_id=run_id)
-    )
+    owner = sa.select(schedules.c.owner).where(schedules.c.id == schedule_id).scalar_subquery()
+    what = {"outcome": outcome, "run_id": run_id, "owner": owner, "reason": reason, "by_hand": by_hand}
+    tx.execute(firings.insert().values(schedule_id=schedule_id, due_at=due_at, **what))
 
 
 def conclude(tx: Transaction, firing: StoredFiring, outcome: FiringOutcome) -> None:
     tx.execute(firings.update().where(firings.c.run_id == firing.run_id).values(outcome=outcome))
 
 
-def last_firing(tx: Transaction, schedule_id: int) -> StoredFiring | None:
+def has_firing(tx: Transaction, schedule_id: int, due_at: float) -> bool:
+    query = firings.select().where(firings.c.schedule_id == schedule_id, firings.c.due_at == due_at)
+    return tx.execute(query).first() is not None
+
+
+def latest_firings(
+    tx: Transaction, schedule_id: int, limit: int, *, skip: int = 0, before: float | None = None
+) -> list[StoredFiring]:
     query = firings.select().where(firings.c.schedule_id == schedule_id)
-    return tx.first(StoredFiring, query.order_by(firings.c.due_at.desc()).limit(1))
+    query = query if before is None else query.where(firings.c.due_at < before)
+    return tx.all(StoredFiring, query.order_by(firings.c.due_at.desc()).offset(skip).limit(limit))
 
 
 def under_way(tx: Transaction, schedule_id: int) -> StoredFiring | None:
@@ -124,3 +166,18 @@ def under_way(tx: Transaction, schedule_id: int) -> StoredFiring | None:
 def just_ended(tx: Transaction) -> list[StoredFiring]:
     has_ended = (firings.c.outcome == FiringOutcome.STARTED) & runs.c.ended_at.is_not(None)
     return tx.all(StoredFiring, sa.select(firings).join(runs, runs.c.id == firings.c.run_id).where(has_ended))
+
+
+def record_edit(tx: Transaction, edited: StoredSchedule, actor: Any, changes: dict[str, Any]) -> None:
+    which = {"schedule_id": edited.id, "revision": edited.revision, "project": edited.project}
+    tx.execute(schedule_edits.insert().values(actor=actor, changes=changes, edited_at=tx.now, **which))
+
+
+def latest_edits(tx: Transaction, schedule_id: int, limit: int) -> list[StoredEdit]:
+    query = schedule_edits.select().where(schedule_edits.c.schedule_id == schedule_id)
+    return tx.all(StoredEdit, query.order_by(schedule_edits.c.revision.desc()).limit(limit))
+
+
+def every_edit(tx: Transaction, project: str | None) -> list[StoredEdit]:
+    query = schedule_edits.select().order_by(schedule_edits.c.edited_at)
+    return tx.all(StoredEdit, query.where(schedule_edits.c.project == project) if project else query)

@@ -1,7 +1,7 @@
 """The tables of schedules, hooks and webhooks."""
 
 import sqlalchemy as sa
-from sqlalchemy import JSON, Column, Double, Index, Integer, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Index, Integer, Table, Text
 
 from storage.engine.tables import metadata, session_id_column
 
@@ -18,6 +18,7 @@ schedules = Table(
     Column("paused", Text),
     Column("failures", Integer, nullable=False, default=0),
     Column("created_at", Double, nullable=False),
+    Column("revision", Integer, nullable=False, server_default="1"),
     Index("schedules_by_due_time", "due_at"),
     # People and branches know a schedule by its number, so none is ever used again.
     sqlite_autoincrement=True,
@@ -30,7 +31,22 @@ firings = Table(
     Column("due_at", Double, primary_key=True),
     Column("outcome", Text, nullable=False),
     Column("run_id", Text),
+    Column("owner", Text),
+    Column("reason", Text),
+    Column("by_hand", Boolean, nullable=False, server_default=sa.false()),
     Index("firings_by_outcome", "outcome"),
+)
+
+schedule_edits = Table(
+    "schedule_edits",
+    metadata,
+    # No foreign key: deleting a schedule must not take its audit records along.
+    Column("schedule_id", Integer, primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("project", Text, nullable=False),
+    Column("actor", JSON, nullable=False),
+    Column("changes", JSON, nullable=False),
+    Column("edited_at", Double, nullable=False),
 )
 
 hook_receipts = Table(

@@ -10,7 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from storage.automation.schedules import FiringOutcome
-from storage.automation.tables import firings, schedules, webhook_messages
+from storage.automation.tables import firings, schedule_edits, schedules, webhook_messages
 from storage.chat import outbox as outbox_rows
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxStatus
@@ -24,7 +24,7 @@ from storage.projects.tables import check_attempts, notes
 from storage.work.tables import call_notes, events, grants, runs, sessions, waits
 
 Condition = sa.ColumnElement[bool]
-PAUSED = "Words of its request were erased. Delete it, and make it again"
+PAUSED = "Words of its request were erased. Edit that, and resume it"
 HOLDING_WORDS = ("message", "wait_settled", "chat_read")
 """The kinds of event that bring people's words into a session."""
 _UNSENT = (OutboxStatus.PENDING, OutboxStatus.SENDING)
@@ -64,8 +64,9 @@ def of_sessions(tx: Transaction, session_ids: Collection[str]) -> list[Copy]:
     return [each for column, own in _places(session_ids) for each in _read(tx, column, own)]
 
 
-def schedules_made_in(tx: Transaction, channel: str, owner: str) -> list[Copy]:
-    return _read(tx, schedules.c.definition, (schedules.c.channel == channel) & (schedules.c.owner == owner))
+def schedules_of(tx: Transaction, owners: Collection[str]) -> list[Copy]:
+    """Wherever they post: a request can be edited from anywhere."""
+    return _read(tx, schedules.c.definition, schedules.c.owner.in_(owners))
 
 
 def overwrite(tx: Transaction, copy: Copy) -> None:
@@ -75,8 +76,9 @@ def overwrite(tx: Transaction, copy: Copy) -> None:
         _overwrite_outgoing(tx, tx.one(outbox_rows.OutboxRow, outbox.select().where(*row)), copy.value)
         return
     # Nobody agreed to what it would ask for now.
-    paused = {"paused": PAUSED, "due_at": None} if table is schedules else {}
-    tx.execute(table.update().where(*row).values({copy.column: copy.value} | paused))
+    paused = {"paused": PAUSED, "due_at": None, "revision": schedules.c.revision + 1}
+    changes = {copy.column: copy.value} | (paused if table is schedules else {})
+    tx.execute(table.update().where(*row).values(changes))
 
 
 def take_inputs(tx: Transaction, session_id: str, names: Collection[str]) -> list[str]:
@@ -99,7 +101,8 @@ def take_session(tx: Transaction, session_id: str, stand_in: str) -> list[str]:
     tx.execute(grants.delete().where(grants.c.session_id == session_id))
     # Or its schedule would wait for the run for ever.
     own_runs = firings.c.run_id.in_(sa.select(runs.c.id).where(runs.c.session_id == session_id))
-    tx.execute(firings.delete().where(own_runs, firings.c.outcome == FiringOutcome.STARTED))
+    under_way = firings.update().where(own_runs, firings.c.outcome == FiringOutcome.STARTED)
+    tx.execute(under_way.values(outcome=FiringOutcome.STOPPED))
     blobs = [
         *tx.execute(sa.select(artifacts.c.id).where(artifacts.c.session_id == session_id)).scalars(),
         *tx.execute(
@@ -113,8 +116,8 @@ def take_session(tx: Transaction, session_id: str, stand_in: str) -> list[str]:
 
 def started_by(tx: Transaction, people: Collection[str]) -> list[str]:
     """Also the sessions that their schedules started."""
-    fired = sa.select(runs.c.session_id).join(firings, firings.c.run_id == runs.c.id).join(schedules)
-    theirs = sessions.c.owner.in_(people) | sessions.c.id.in_(fired.where(schedules.c.owner.in_(people)))
+    fired = sa.select(runs.c.session_id).join(firings, firings.c.run_id == runs.c.id)
+    theirs = sessions.c.owner.in_(people) | sessions.c.id.in_(fired.where(firings.c.owner.in_(people)))
     return list(tx.execute(sa.select(sessions.c.id).where(theirs, sessions.c.parent_id.is_(None))).scalars())
 
 
@@ -165,7 +168,8 @@ def _places(ids: Collection[str]) -> Iterator[tuple[sa.Column[Any], Condition]]:
     yield sessions.c.title, sessions.c.id.in_(ids)
     yield outbox.c.payload, _outgoing(ids)
     yield notes.c.text, _made_by_a_call(notes.c.created_at, ids)
-    yield schedules.c.definition, _made_by_a_call(schedules.c.created_at, ids)
+    edited = sa.select(schedule_edits.c.schedule_id).where(_made_by_a_call(schedule_edits.c.edited_at, ids))
+    yield schedules.c.definition, _made_by_a_call(schedules.c.created_at, ids) | schedules.c.id.in_(edited)
     for column in (
         threads.c.view,
         waits.c.need,

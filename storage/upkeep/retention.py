@@ -5,7 +5,7 @@ from collections.abc import Collection
 import sqlalchemy as sa
 
 from storage.automation.schedules import FiringOutcome
-from storage.automation.tables import firings, hook_receipts, schedules
+from storage.automation.tables import firings, hook_receipts, schedule_edits, schedules
 from storage.chat.inbox import InboxStatus
 from storage.chat.outbox import OutboxRow, OutboxStatus
 from storage.chat.tables import holds, inbox, outbox, threads
@@ -116,6 +116,10 @@ def _stale(now: float, history_seconds: float) -> dict[str, tuple[sa.Table, sa.C
             schedules.c.due_at.is_(None) & schedules.c.paused.is_(None) & ~has_fired_lately,
         ),
         "records of firings": (firings, firings.c.due_at < now - max(history_seconds, DELIVERY_SECONDS)),
+        "records of schedules' edits": (
+            schedule_edits,
+            schedule_edits.c.edited_at < now - max(history_seconds, DELIVERY_SECONDS),
+        ),
         "records of hook deliveries": (hook_receipts, hook_receipts.c.expires_at < now),
         "records of what was handled on forges": (
             forge_claims,

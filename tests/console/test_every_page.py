@@ -30,6 +30,8 @@ NO_PAGES = {
     "/",
     "/console",
     "/console/static/{edition}/{name}",
+    "/console/schedules/preview",
+    "/console/schedules/{schedule}/preview",
     "/console/suggestions",
     "/console/waiting",
     "/console/oidc/start",

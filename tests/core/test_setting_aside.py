@@ -100,7 +100,7 @@ async def test_a_schedule_that_cannot_be_read_is_paused_and_its_owner_told(datab
         lambda tx: schedules.create(tx, project="shop", owner=ALICE.id, definition={}, due_at=1)
     )
     chat = SimpleNamespace(tell_owner=lambda _tx, _stored, what: told.append(what))
-    firings = Firings(database, Schedules(None, None, ()), SimpleNamespace(disk_is_low=lambda: False), chat)
+    firings = Firings(database, Schedules(None, None, (), chat), SimpleNamespace(disk_is_low=lambda: False))
     for _ in ROUNDS:
         await firings.tick()
 

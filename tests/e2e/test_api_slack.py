@@ -215,6 +215,8 @@ def requests_for(document, things):
         "publish": {"path": "notes.txt", "session_id": things["sessions"]},
         "create_session": {"project": "shop"},
         "create_schedule": {"project": "shop", "prompt": "Go.", "cron": NEVER},
+        "preview_schedule": {"cron": NEVER},
+        "edit_schedule": {"prompt": "Mine."},
         "verify_session": {},
         "forget_session": {"confirm": True},
         "forget_person": {"person": "UALICE", "confirm": True},
@@ -231,6 +233,10 @@ def requests_for(document, things):
                 query = "?follow=false" if path.endswith("/events") else ""
                 body = bodies[operation["operationId"]] if "requestBody" in operation else None
                 yield operation["operationId"], method, path + query, body
+
+
+def is_overview(name, path):
+    return name.startswith("list_") and path.count("/") == 2
 
 
 async def test_every_route_keeps_out_strangers_other_projects_and_non_members(world, ci):
@@ -251,11 +257,13 @@ async def test_every_route_keeps_out_strangers_other_projects_and_non_members(wo
         elif method == "get":
             answer = await ci.send(method, path)
             assert answer.status == 200, name
-            assert not name.startswith("list_") or public[path.split("/")[2]] in ids_in(answer), name
+            assert not is_overview(name, path) or public[path.split("/")[2]] in ids_in(answer), name
 
     for client, things in ((Client(world, "stranger"), public), (ci, private)):
         for name, method, path, body in requests_for(document, things):
-            if name.startswith("list_"):
+            if name == "preview_schedule":
+                continue
+            if is_overview(name, path):
                 assert things[path.split("/")[2]] not in ids_in(await client.send(method, path)), name
             elif name == "count_pull_requests":
                 assert (await client.get(path))["projects"] == {}

@@ -1,6 +1,8 @@
 """Schedules. Time passes by moving a schedule's due time in the database."""
 
+import asyncio
 import itertools
+import json
 import re
 import time
 from datetime import UTC, datetime
@@ -9,6 +11,7 @@ from zoneinfo import ZoneInfo
 import pytest
 import pytest_asyncio
 
+from tests.e2e.api import Client, with_clients
 from tests.e2e.world import COUNT, allow_colleagues, open_world
 from tests.standins.model import Failing, Hold, call
 from tests.support import until
@@ -16,7 +19,7 @@ from tests.support import until
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 PROJECTS = {
-    "shop": {"mode": "edit", "users": ["SDEVS"], "approvers": ["UALICE", "UCAROL"]},
+    "shop": {"mode": "edit", "users": ["SDEVS", "UROOT"], "approvers": ["UALICE", "UCAROL"]},
     "nightly": {"mode": "edit", "users": ["UALICE"], "unattended": "deny"},
     "ruled": {"users": ["UALICE"], "rules": [{"tool": "schedule", "action": "deny"}]},
     "thrifty": {"users": ["UALICE"], "budget": {"steps": 1}},
@@ -27,7 +30,10 @@ _serial = itertools.count(1)
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def world(tmp_path_factory):
-    async with open_world(tmp_path_factory.mktemp("schedules"), projects=PROJECTS, started=False) as world:
+    folder, clients = tmp_path_factory.mktemp("schedules"), {"projects": ["shop"]}
+    options = with_clients(ci=clients, other=clients) | {"slack": {"admins": ["UROOT"]}}
+    async with open_world(folder, projects=PROJECTS, started=False, **options) as world:
+        world.slack.add_user("UROOT", "Root")
         world.slack.add_user("UALICE", "Alice", tz="America/Sao_Paulo")
         world.slack.add_user("UDAN", "Dan")
         world.slack.add_group("SDEVS", ["UALICE", "UBOB", "UCAROL", "UDAN"])
@@ -101,6 +107,8 @@ async def test_the_confirmation_gives_the_schedule_in_words_and_three_times_in_t
         ("add  @daily tz=UTC dig", "no other options"),
         ("add 0 0 9 * * 1-5 dig", "five fields"),
         ("add @daily project=ruled dig", "the rule for the schedule tool denies it"),
+        ("add 9am dig up all the roots", "Write it like this"),
+        ('add "every day at 5" dig', "“every day at 05:00”, “every day at 17:00”"),
         ("delete  999", "no schedule 999"),
     ],
 )
@@ -127,7 +135,7 @@ async def test_a_firing_posts_one_line_in_its_channel_and_a_reply_continues_it(w
     assert "Three things are outdated." in root.content
     await until(lambda: outcomes(world, number) == ["done"])
     await slack.open_home()
-    await slack.wait_for_home("UALICE", "Last: done")
+    await slack.wait_for_home("UALICE", "): Done.")
 
 
 async def test_a_run_with_nothing_to_report_posts_nothing(world, channel):
@@ -135,7 +143,7 @@ async def test_a_run_with_nothing_to_report_posts_nothing(world, channel):
     await fire(world, number, "silent")
 
     assert world.slack.messages(channel) == []
-    assert "Last: nothing to report" in await cron(world, "list", channel)
+    assert "): Nothing to report." in await cron(world, "list", channel)
 
 
 async def test_a_firing_never_overlaps_its_last_run_and_withdraws_one_that_waits(world, channel):
@@ -158,6 +166,13 @@ async def test_a_firing_never_overlaps_its_last_run_and_withdraws_one_that_waits
         lambda: second.content.endswith(": Not verified."), "the line to give the verdict, not the claim"
     )
     assert world.executions(second) == 1
+    assert re.findall(
+        r"\d\d:\d\d: (.*?\.(?: [TB].*?\.)?)", await cron(world, f"history {number}", channel)
+    ) == [
+        "Not verified.",
+        "Skipped. The run before was still at work.",
+        "Stopped. By the schedule's next run.",
+    ]
 
 
 async def test_three_failures_in_a_row_pause_it_and_tell_the_owner(world, channel):
@@ -182,6 +197,7 @@ async def test_the_owners_rights_are_checked_at_each_firing(world, channel):
 
     await world.slack.wait_for_message(world.slack.dm("UDAN"), "aren't among the users of shop")
     assert world.slack.messages(channel) == []
+    assert "Could not start. You aren't among" in await cron(world, f"history {number}", channel)
 
 
 async def test_a_schedule_carries_an_approvers_grants_for_its_own_run_only(world, channel):
@@ -284,7 +300,8 @@ async def test_downtime_gives_one_late_run_or_a_recorded_miss_and_a_restart_give
     await world.slack.wait_for_message(channel, "From 120.")
     await world.crash()
 
-    assert "config defines this one" in await cron(world, f"delete {numbers['late']}", channel)
+    for action in ("delete {}", "edit {} Other."):
+        assert "config defines this one" in await cron(world, action.format(numbers["late"]), channel)
     await until(lambda: outcomes(world, numbers["late"]) == ["done"])
     assert [outcomes(world, numbers[name]) for name in ("missed", "tonight")] == [["missed"], []]
     [(due_at,)] = world.query("select due_at from schedules where name = 'tonight'")
@@ -301,11 +318,124 @@ async def test_a_schedule_that_keeps_spending_its_whole_budget_pauses(world, cha
         await until(
             lambda: world.query("select 1 from runs where project = 'thrifty' and status = 'waiting'")
         )
-    await fire(world, number, "failed", "failed", "failed")
+    await fire(world, number, "failed", "failed", "failed", "refused")
 
     listed = await cron(world, "list", channel)
     assert "Paused: it failed 3 times in a row, and its last run reached its budget of 1 step" in listed
+    assert "Out of budget. It reached its budget of 1 step" in await cron(world, f"history {number}", channel)
     assert world.query("select count(*) from runs where project = 'thrifty'") == [(3,)]
     assert world.query(
         "select status from chat_outbox where cast(payload as text) like ?", "%Its last run reached%"
     ) == [("done",)]
+
+
+def stored(world, number):
+    [(owner, definition)] = world.query("select owner, definition from schedules where id = ?", number)
+    return owner, definition if isinstance(definition, dict) else json.loads(definition)
+
+
+async def test_an_edit_keeps_grants_only_for_its_owner_and_the_same_request(world, channel):
+    slack, touch = world.slack, call("bash", command="touch /tmp/made")
+    slack.add_channel("GELSEWHERE", "elsewhere", True, members=["UBOB"])
+    thinking = Hold(touch)
+    number = await add(world, channel, thinking, "As first asked.", options="allow=bash:touch")
+    edit = f"edit {number}"
+
+    assert "Only its owner" in await cron(world, f"{edit} Do mine.", channel, user="UCAROL")
+    assert "Put a new time in quotes" in await cron(world, f"{edit} every day at 9", channel)
+    assert "both you and I are in" in await cron(world, f"{edit} channel=#elsewhere", channel)
+    assert "“every day at 09:00 Asia/Kolkata”" in await cron(world, 'preview "9am" timezone=IST', channel)
+    answer = await cron(world, f'{edit} "every 29 feb at 9am" timezone=UTC+2', channel)
+    assert "09:00 on February 29 (UTC+2)" in answer and "it may use: bash:touch" in answer
+
+    # A run that has begun goes on as it was asked and approved.
+    make_due(world, number)
+    await thinking.reached()
+    await slack.slash(f"cron {edit} {world.script(touch, 'Never said.')}", channel=channel)
+    await slack.wait_for_ephemeral("UALICE", "bash:touch again, because that was approved for the old")
+    thinking.release()
+    await slack.wait_for_message(channel, "As first asked.")
+    await fire(world, number, "done", "started")
+    waiting = await slack.wait_for_message(channel, "waiting for a person")
+    await world.card(waiting, "touch /tmp/made")
+    await cron(world, f"history {number}", channel, user="UBOB")
+    history = slack.ephemerals("UBOB")[-1]
+    assert "Waiting for approval." in history.content
+    assert waiting.ts.replace(".", "") in str(history.blocks)
+
+    await cron(world, f"{edit} allow=bash:touch", channel)
+    assert "other than its owner" in await cron(world, f"{edit} timezone=Tokyo", channel, user="UROOT")
+    assert (stored(world, number)[0], stored(world, number)[1]["grants"]) == ("UALICE", [])
+    assert "rights and the budget of Root" in await cron(world, f"{edit} Say hush.", channel, user="UROOT")
+    assert stored(world, number)[0] == "UROOT"
+    await slack.wait_for_message(slack.dm("UALICE"), "edited by Root, who changed its request, owner")
+
+    await cron(world, f"delete {number}", channel, user="UROOT")
+    _, output, _ = await world.service.run("audit", "--project", "shop")
+    edits = [each for each in map(json.loads, output.splitlines()) if each.get("schedule") == number]
+    assert [(each["actor"]["id"], *each["changes"]) for each in edits] == [
+        ("UALICE", "time", "zone"),
+        ("UALICE", "request", "grants"),
+        ("UALICE", "grants"),
+        ("UROOT", "zone", "grants"),
+        ("UROOT", "request", "owner"),
+    ]
+    assert "hush" not in str(edits)
+
+
+async def test_the_agents_edit_needs_a_card_that_another_edit_makes_void(world, channel):
+    number = await add(world, channel, "Old.", user="UBOB")
+    step = call("schedule", action="edit", id=number, at="every 29 feb 5pm", allow=["bash:touch"])
+    root = await world.ask(
+        step, step, call("schedule", action="history", id=number), "Set.", user="UBOB", channel=channel
+    )
+    first = await world.card(root, "At 17:00 on February 29")
+    await cron(world, f"edit {number} Slipped in.", channel, user="UBOB")
+    await world.slack.click(first, "Approve", user="UCAROL")
+    await world.slack.click(await world.card(root, "Slipped in."), "Approve", user="UCAROL")
+    await world.slack.wait_for(root, f"Schedule {number} is changed. At 17:00")
+    await world.finished(root)
+
+    assert "it may use: bash:touch" in world.results(root)[2]
+    assert stored(world, number)[1]["granted_by"]["id"] == "UCAROL"
+    assert "it may use" in await cron(world, f'edit {number} "every 29 feb 6pm"', channel, user="UBOB")
+    assert "more often than was approved" in await cron(
+        world, f'edit {number} "hourly"', channel, user="UBOB"
+    )
+    await cron(world, f"delete {number}", channel, user="UBOB")
+
+
+async def test_the_api_edits_once_at_a_time_and_pages_through_what_the_token_may_see(world, channel):
+    ci, other = Client(world, "ci"), Client(world, "other")
+    world.slack.add_channel("GAPI", "api", True, members=["UALICE"])
+    allow_colleagues(world, "GAPI", "shop")
+    asked = await ci.post("/v1/schedules/preview", cron="every day at 5", timezone="PST")
+    assert [(each["cron"], each["timezone"]) for each in asked["readings"]] == [
+        (f"0 {hour} * * *", "America/Los_Angeles") for hour in (5, 17)
+    ]
+    made = await ci.post(
+        "/v1/schedules", cron=NEVER, timezone="EST", channel="GAPI", prompt=world.script("Hush.")
+    )
+    number, path = made["id"], f"/v1/schedules/{made['id']}"
+    await fire(world, number, "done")
+
+    async def patch(client=ci, **body):
+        return await client.send("PATCH", path, body)
+
+    moved = (await patch(channel=channel)).json
+    assert (moved["channel"], moved["timezone"], moved["next_at"]) == (channel, "EST", made["next_at"])
+    both = await asyncio.gather(*(patch(prompt=world.script(it), revision=2) for it in ("Open.", "Open!")))
+    assert sorted(each.status for each in both) == [200, 409]
+    refused = [await patch(other, prompt="Mine."), await patch(allow=["edit"]), await patch(cron="at 5")]
+    assert [each.problem[0] for each in refused] == [403, 403, 400]
+    await fire(world, number, "done", "done")
+    await world.slack.wait_for_message(channel, "Open")
+
+    newest = await other.get(f"{path}/firings?limit=1")
+    oldest = await other.get(f"{path}/firings?limit=1&after={newest['next']}")
+    assert (await other.get(f"/v1/runs/{newest['items'][0]['run_id']}"))["answer"].startswith("Open")
+    assert [(each["run_id"], each["detail"]) for each in oldest["items"]] == [
+        (None, "Its session isn't yours to see.")
+    ]
+    assert oldest["next"] is None and (await ci.get(f"{path}/firings"))["items"][1]["run_id"]
+    assert (await patch(channel=None)).json["channel"] is None

@@ -1,24 +1,30 @@
 """/v1/schedules"""
 
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
 
 from bot.api import payloads
-from bot.api.inputs import ListQuery, NewSchedule
+from bot.api.inputs import ListQuery, NewSchedule, PageQuery, ScheduleEdit, TimeToRead
 from bot.api.payloads import Page
 from bot.api.problems import ProblemError
 from bot.api.rest.context import RequestContext, refusing_with, unseen
 from bot.api.rest.operations import Operations
 from bot.api.serializers import describe_run
-from bot.chat.present import wording
-from core.config.schedules import Timing, checked_cron, checked_zone
+from core.config.schedules import Timing
+from core.errors import Refused
+from core.schedules import editing, history
 from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.schedules.schedules import NotPermitted, definition_of
+from core.schedules.times import LAST_YEAR, Unclear, as_typed, read_timing
+from core.schedules.zones import is_database_name
 from storage import listings
 from storage.automation import schedules
 from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
-
-LAST_YEAR = 2199
 
 operation = Operations()
 
@@ -30,22 +36,19 @@ async def create_schedule(context: RequestContext, body: NewSchedule) -> payload
     channel = await context.channel(body.channel, project)
 
     def add(tx: Transaction) -> payloads.Schedule:
-        with refusing_with(400):
+        with _refusing():
             wanted = ScheduleDefinition(
                 project=project,
                 channel=channel.id if channel else None,
                 private=bool(channel and channel.is_private),
                 prompt=body.prompt,
-                timing=_timing(body),
+                timing=_timing(body.cron, body.at, body.timezone),
                 owner=context.actor,
                 mode=body.mode,
                 grants=read_allowances(body.allow, verbs.outside_tools),
                 granted_by=context.actor,
             )
-            try:
-                return _describe(tx, verbs.add_directly(tx, wanted))
-            except NotPermitted as refusal:
-                raise ProblemError(403, str(refusal)) from None
+            return _describe(tx, context, verbs.add_directly(tx, wanted))
 
     return await context.database.write(add)
 
@@ -55,15 +58,72 @@ async def list_schedules(context: RequestContext, query: ListQuery) -> Page[payl
     """List schedules, newest first. A page can be short and still have a `next`."""
     rows = await context.database.read(lambda tx: listings.schedules(tx, context.window(query)))
     visible = [stored for stored in rows.items if await _is_in_sight(context, stored)]
-    items = await context.database.read(lambda tx: [_describe(tx, stored) for stored in visible])
+    items = await context.database.read(lambda tx: [_describe(tx, context, stored) for stored in visible])
     return Page[payloads.Schedule](items=items, next=rows.next)
+
+
+@operation("POST /v1/schedules/preview")
+async def preview_schedule(context: RequestContext, body: TimeToRead) -> payloads.TimePreview:
+    """Say what a time means, or which choices it leaves. Nothing is saved."""
+
+    def preview(tx: Transaction) -> payloads.TimePreview:
+        try:
+            question, found = None, [_timing(body.cron, None, body.timezone)]
+            context.verbs.schedules.require_timing(tx, found[0])
+        except Unclear as unclear:
+            question, found = unclear.question, list(unclear.choices)
+        readings = [
+            payloads.TimeReading(
+                cron=each.cron or as_typed(each),
+                timezone=each.timezone,
+                in_words=each.in_words(),
+                next_times=each.next_times(tx.now),
+            )
+            for each in found
+        ]
+        return payloads.TimePreview(question=question, readings=readings)
+
+    with _refusing():
+        return await context.database.read(preview)
 
 
 @operation("GET /v1/schedules/{id}")
 async def get_schedule(context: RequestContext) -> payloads.Schedule:
     """Get a schedule, with what became of its last firing."""
     stored = await _find(context)
-    return await context.database.read(lambda tx: _describe(tx, stored))
+    return await context.database.read(lambda tx: _describe(tx, context, stored))
+
+
+@operation("PATCH /v1/schedules/{id}")
+async def edit_schedule(context: RequestContext, body: ScheduleEdit) -> payloads.Schedule:
+    """Change a schedule of this token's. What is left out stays.
+
+    A new prompt ends its grants, unless `allow` gives them again. 409 if it has another `revision` by now.
+    """
+    verbs, stored = context.verbs.schedules, await _find(context)
+    with _refusing():
+        editing.require_editor(verbs, stored, context.actor)
+        channel = (body.channel or "") if "channel" in body.model_fields_set else None
+        if body.channel and body.channel != stored.channel:
+            channel = await verbs.chat.destination(body.channel, stored.project, context.actor)
+        timing = _timing(body.cron, body.at, body.timezone, definition_of(stored).timing)
+        edit = editing.Edit(body.prompt, timing, channel, body.allow, body.revision)
+        planned = await editing.plan(verbs, stored, context.actor, edit, time.time())
+        return await context.database.write(
+            lambda tx: _describe(tx, context, editing.save_directly(tx, verbs, planned))
+        )
+
+
+@operation("GET /v1/schedules/{id}/firings")
+async def list_firings(context: RequestContext, query: PageQuery) -> Page[payloads.Firing]:
+    """List the times that a schedule fell due and what came of each, newest first."""
+    stored, before = await _find(context), float(query.after.partition("-")[0]) if query.after else None
+    found = await context.database.read(
+        lambda tx: history.latest(tx, stored.id, context.visibility, query.limit + 1, before=before)
+    )
+    shown = found[: query.limit]
+    cursor = f"{shown[-1].stored.due_at!r}-{stored.id}" if len(found) > len(shown) else None
+    return Page[payloads.Firing](items=list(map(_describe_firing, shown)), next=cursor)
 
 
 @operation("DELETE /v1/schedules/{id}", 204)
@@ -80,7 +140,7 @@ async def pause_schedule(context: RequestContext) -> payloads.Schedule:
     """Pause a schedule. Whoever can see it may."""
     stored, reason = await _find(context), f"by {context.actor.name}"
     return await context.database.write(
-        lambda tx: _describe(tx, context.verbs.schedules.pause(tx, _again(tx, stored), reason))
+        lambda tx: _describe(tx, context, context.verbs.schedules.pause(tx, _again(tx, stored), reason))
     )
 
 
@@ -89,7 +149,9 @@ async def resume_schedule(context: RequestContext) -> payloads.Schedule:
     """Resume a schedule of this token's. An approver can resume the config's too."""
     stored = await _kept_by_caller(context)
     return await context.database.write(
-        lambda tx: _describe(tx, context.verbs.schedules.resume(tx, _again(tx, stored), context.actor))
+        lambda tx: _describe(
+            tx, context, context.verbs.schedules.resume(tx, _again(tx, stored), context.actor)
+        )
     )
 
 
@@ -100,14 +162,22 @@ async def run_schedule(context: RequestContext) -> payloads.Run:
     return await context.database.write(lambda tx: describe_run(tx, fire(tx)))
 
 
-def _timing(body: NewSchedule) -> Timing:
-    if body.at and body.at.year > LAST_YEAR:
-        raise ProblemError(400, f"at: must be no later than the year {LAST_YEAR}.")
+@contextmanager
+def _refusing() -> Iterator[None]:
     try:
-        cron = checked_cron(body.cron) if body.cron else None
-        return Timing(checked_zone(body.timezone), cron, body.at.timestamp() if body.at else None)
-    except ValueError as error:
-        raise ProblemError(400, wording.not_scheduled(error)) from None
+        yield
+    except Refused as refusal:
+        status = {NotPermitted: 403, editing.Outdated: 409}.get(type(refusal), 400)
+        raise ProblemError(status, str(refusal)) from None
+
+
+def _timing(cron: str | None, at: datetime | None, zone: str | None, before: Timing | None = None) -> Timing:
+    if at and at.year > LAST_YEAR:
+        raise ProblemError(400, f"at: must be no later than the year {LAST_YEAR}.")
+    # A program that sends a name from the zone database, such as EST or Etc/GMT+2, means that very zone.
+    own = zone if zone and is_database_name(zone) else "UTC"
+    timing = read_timing("@daily" if at else cron or "", zone or "", time.time(), own=own, before=before)
+    return replace(timing, cron=None, once_at=at.timestamp()) if at else timing
 
 
 async def _find(context: RequestContext) -> StoredSchedule:
@@ -137,8 +207,22 @@ async def _is_in_sight(context: RequestContext, stored: StoredSchedule) -> bool:
     return stored.owner == context.actor.id or not await context.verbs.firings.is_private(stored)
 
 
-def _describe(tx: Transaction, stored: StoredSchedule) -> payloads.Schedule:
-    definition, last = definition_of(stored), schedules.last_firing(tx, stored.id)
+def _describe_firing(firing: history.Firing) -> payloads.Firing:
+    stored, run = firing.stored, firing.run
+    return payloads.Firing(
+        due_at=stored.due_at,
+        outcome=stored.outcome,
+        headline=firing.headline,
+        detail=firing.detail,
+        by_hand=stored.by_hand,
+        run_id=run and run.id,
+        session_id=run and run.session_id,
+        verdict=run and run.verdict,
+    )
+
+
+def _describe(tx: Transaction, context: RequestContext, stored: StoredSchedule) -> payloads.Schedule:
+    definition, last = definition_of(stored), history.last(tx, stored.id, context.visibility)
     timing = definition.timing
     return payloads.Schedule(
         id=stored.id,
@@ -155,5 +239,7 @@ def _describe(tx: Transaction, stored: StoredSchedule) -> payloads.Schedule:
         allow=definition.allowances,
         next_at=stored.due_at,
         paused=stored.paused,
-        last=last and vars(last),
+        last=last and _describe_firing(last),
+        revision=stored.revision,
+        next_times=timing.next_times(tx.now) if stored.due_at else [],
     )

@@ -1,28 +1,36 @@
-"""`cron`: add, list, pause, resume, run and delete schedules."""
+"""`cron`: make, change and look into schedules."""
 
 import re
+import time
 
 from bot.chat.commands.command import Invocation, Work, subcommand, words_of
 from bot.chat.commands.parsing import AgentRequest, read_request
-from bot.chat.message import Message, Text, notice
-from bot.chat.present.wording import not_scheduled
+from bot.chat.message import ChannelName, Line, Link, Message, PageLink, Rows, SmallPrint, Text, notice
 from bot.chat.text import short
-from core.config.schedules import Timing, checked_cron, checked_zone
+from bot.console_links import session_url
 from core.errors import Refused
-from core.schedules import summaries
+from core.schedules import editing, history, summaries
 from core.schedules.definition import ScheduleDefinition, read_allowances
+from core.schedules.schedules import definition_of, label
+from core.schedules.times import Unclear, read_timing
 from core.sessions.verbs.choices import Choices
 from storage.automation import schedules
+from storage.automation.schedules import StoredSchedule
 from storage.database import Transaction
+from storage.visibility import Visibility
+from storage.work import sessions
 
 MOST_LISTED = 40
-# A chat may read `* *` as formatting in messages, so the expression may also be in backticks.
+FIRINGS_ON_A_PAGE = 15
+# A chat may read `* *` as formatting in messages, so the time may also be in backticks.
+_QUOTED = r"""(?:["“”„]([^"“”„]*)["“”„]|['‘’`]([^'‘’`]*)['‘’`])"""
 _ADD = re.compile(
-    r"""add\s+(?:["“”„'‘’`]([^"“”„'‘’`]*)["“”„'‘’`]|(@\w+)|((?:\S+\s+){4}\S+))\s*(.*)""",
+    rf"add\s+(?:{_QUOTED}|(@\w+)|((?:[\d*][\d*,/–-]*\s+){{2}}(?:\S+\s+){{2}}\S+))\s*(.*)",
     re.IGNORECASE | re.DOTALL,
 )
+_EDIT = re.compile(rf"edit\s+#?\d+\.?\s*{_QUOTED}?\s*(.*)", re.IGNORECASE | re.DOTALL)
 _OWN_OPTION = re.compile(
-    r"""(?:\A|(?<=\s))(allow|timezone)=(?:["“”]([^"“”]*)["“”]|(\S+))\s*""", re.IGNORECASE
+    r"""(?:\A|(?<=\s))(allow|timezone|channel)=(?:["“”]([^"“”]*)["“”]|(\S+))\s*""", re.IGNORECASE
 )
 _SIXTH_FIELD = re.compile(r"(?:[\d*?/,-]+|(?i:mon|tue|wed|thu|fri|sat|sun)(?:[,-]\w{3})*)\s")
 
@@ -30,57 +38,70 @@ _SIXTH_FIELD = re.compile(r"(?:[\d*?/,-]+|(?i:mon|tue|wed|thu|fri|sat|sun)(?:[,-
 @subcommand(
     "cron",
     "Run a request by the clock, in your time zone.",
-    usage='add "0 9 * * 1-5" REQUEST | list | pause N | resume N | run N | delete N',
-    takes=r"""(?a)(list|add(\s+["'`@*0-9].*)?|(pause|resume|run|delete)\s+#?[0-9]{1,9})?\.?""",
+    usage='add "weekdays at 9" REQUEST | preview "TIME" | list | edit N ["TIME"] [REQUEST] | history N '
+    "| pause N | resume N | run N | delete N",
+    takes=r"""(?a)(list|add(\s+["'`@*0-9].*)?|preview\s.+|edit\s+#?[0-9]{1,9}(\s.*)?"""
+    r"""|history\s+#?[0-9]{1,9}(\s+[1-9][0-9]{0,4})?|(pause|resume|run|delete)\s+#?[0-9]{1,9})?\.?""",
     verbatim=True,
 )
 async def cron(invocation: Invocation) -> Work:
     text = invocation.typed
     action, *rest = words_of(text) or ["list"]
-    if action == "list":
-        return lambda tx: _list(tx, invocation)
     if action == "add":
         return lambda tx: _add(tx, invocation, text)
+    if action == "preview":
+        return lambda tx: _preview(tx, invocation, text[len(action) :])
+    seen = await _seen(invocation)
+    if action == "list":
+        return lambda tx: _list(tx, invocation, seen)
     schedule_id = int(rest[0].strip("#."))
-    if action == "run":
-        return await _run_now(invocation, schedule_id)
-    return lambda tx: _manage(tx, invocation, action, schedule_id)
+    if action == "history":
+        page = int(rest[1]) if rest[1:] else 1
+        return lambda tx: _history(tx, invocation, _get(tx, invocation, schedule_id), seen, page)
+    if action in ("run", "edit"):
+        stored = await invocation.database.read(lambda tx: _get(tx, invocation, schedule_id))
+        return await (_run_now if action == "run" else _edit)(invocation, stored)
+    return lambda tx: _manage(tx, invocation, action, _get(tx, invocation, schedule_id), seen)
 
 
-def _list(tx: Transaction, invocation: Invocation) -> Message:
+async def _seen(invocation: Invocation) -> Visibility:
+    """The answers are for this person only, so all of their channels count."""
+    if invocation.seen:
+        return invocation.seen
+    return invocation.visibility(*await invocation.chat.channels_of(invocation.actor.id))
+
+
+def _get(tx: Transaction, invocation: Invocation, schedule_id: int) -> StoredSchedule:
+    return invocation.verbs.schedules.get(tx, schedule_id, invocation.actor, invocation.place.channel)
+
+
+def _list(tx: Transaction, invocation: Invocation, seen: Visibility) -> Message:
     actor, governance = invocation.actor, invocation.verbs.governance
-    near = schedules.near(tx, owner=actor.id, channel=invocation.place.channel)
+    near = schedules.near(tx, owners=seen.own_ids, channel=invocation.place.channel)
     if not (visible := [each for each in near if governance.may_see(each.project, actor, each.owner)]):
         return notice(
-            f'No schedules yet. For example: {invocation.prefix}cron add "0 9 * * 1-5" summarise the news'
+            f'No schedules yet. For example: {invocation.prefix}cron add "weekdays at 9" summarise the news'
         )
-    shown = [Text(short(summaries.summary(tx, each))) for each in visible[-MOST_LISTED:]]
+    shown = [Text(short(summaries.summary(tx, each, seen))) for each in visible[-MOST_LISTED:]]
     return Message(shown, summary="Your schedules, and this channel's")
 
 
 def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
     verbs, actor, session = invocation.verbs, invocation.actor, invocation.session(tx)
     found = _ADD.fullmatch(text)
-    own, request = _read_options(found[4] if found else "")
+    own, request = _read_options(found[5] if found else "")
     if not (found and request.text.strip()):
-        raise Refused(
-            f'Write it like this: {invocation.prefix}cron add "0 9 * * 1-5" summarise yesterday\'s commits'
-        )
-    if found[3] and _SIXTH_FIELD.match(found[4]):
+        raise Refused(f'Write it like this: {invocation.prefix}cron add "weekdays at 9" summarise the news')
+    if found[4] and _SIXTH_FIELD.match(found[5]):
         raise Refused("A schedule has five fields: minute, hour, day, month and weekday. Put it in quotes.")
-    if request.choices != Choices(mode=request.choices.mode) or re.match(r"\w+=", request.text):
+    if request.choices != Choices(mode=request.choices.mode) or "channel" in own or _has_option(request):
         raise Refused("A schedule takes project=, mode=, timezone= and allow=, and no other options.")
     if not (
         project := invocation.place.project(tx, request.project or (session.project if session else None))
     ):
         raise Refused("Say which project it is for: put project=NAME before the request.")
-    try:
-        timing = Timing(
-            checked_zone(own.get("timezone", actor.timezone)),
-            checked_cron(found[1] or found[2] or found[3] or ""),
-        )
-    except ValueError as error:
-        raise Refused(not_scheduled(error)) from None
+    when = "".join(filter(None, found.groups()[:4]))
+    timing = read_timing(when, own.get("timezone", ""), tx.now, own=actor.timezone)
     wanted = ScheduleDefinition(
         project=project,
         channel=invocation.place.channel,
@@ -95,7 +116,103 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
     stored = verbs.schedules.add_directly(tx, wanted)
     shown = wanted.model_copy(update={"prompt": wanted.title})
     outcome = "will post here" if wanted.channel else "is set, and its runs will be among your sessions"
-    return notice(f"{summaries.label(stored)} {outcome}. {shown.describe(tx.now)}")
+    return notice(f"{label(stored)} {outcome}. {shown.describe(tx.now)}")
+
+
+def _preview(tx: Transaction, invocation: Invocation, text: str) -> Message:
+    zone = next((each[2] or each[3] for each in _OWN_OPTION.finditer(text)), None)
+    timing = read_timing(_OWN_OPTION.sub("", text), zone or "", tx.now, own=invocation.actor.timezone)
+    invocation.verbs.schedules.require_timing(tx, timing)
+    times = "; ".join(map(timing.time_in_words, timing.next_times(tx.now)))
+    return notice(f"{timing.in_words()}\nNext: {times}\nNothing has been scheduled.")
+
+
+async def _edit(invocation: Invocation, stored: StoredSchedule) -> Work:
+    verbs, actor, now = invocation.verbs.schedules, invocation.actor, time.time()
+    editing.require_editor(verbs, stored, actor)
+    found, before = _EDIT.fullmatch(invocation.typed), definition_of(stored).timing
+    own, request = _read_options(found[3] if found else "")
+    when, prompt = (found[1] or found[2] or "") if found else "", request.text.strip()
+    if not (when or own or prompt) or request.project or request.choices != Choices() or _has_option(request):
+        raise Refused(
+            f'Give what is to change, in this order: {invocation.prefix}cron edit {stored.id} "TIME" '
+            "timezone=ZONE channel=#NAME allow=LIST REQUEST. Its project and mode stay."
+        )
+    if prompt and not when and _is_a_time(prompt, now):
+        raise Refused(f'Put a new time in quotes: {invocation.prefix}cron edit {stored.id} "{prompt}"')
+    allow = [each for each in own.get("allow", "").split(",") if each.lower() not in ("", "none")]
+    edit = editing.Edit(
+        prompt=prompt,
+        timing=read_timing(when, own.get("timezone", ""), now, own=actor.timezone, before=before),
+        channel=await _channel(invocation, own["channel"], stored) if "channel" in own else None,
+        allow=allow if "allow" in own else None,
+    )
+    planned = await editing.plan(verbs, stored, actor, edit, now)
+
+    def save(tx: Transaction) -> Message:
+        edited, after = editing.save_directly(tx, verbs, planned), planned.after
+        state = "was like that already" if edited.revision == stored.revision else "is changed"
+        shown = after.model_copy(update={"prompt": after.title}).describe(tx.now)
+        notes = [*planned.consequences, *["It is still paused."] * bool(edited.paused)]
+        where: Line = (
+            ["It posts in ", ChannelName(after.channel), "."] if after.channel else "It posts nowhere."
+        )
+        moved = [Text(where)] if after.channel != stored.channel else []
+        return Message([Text(short("\n".join([f"{label(stored)} {state}. {shown}", *notes]))), *moved])
+
+    return save
+
+
+def _is_a_time(text: str, now: float) -> bool:
+    try:
+        return bool(read_timing(text, "", now))
+    except Refused as refusal:
+        return isinstance(refusal, Unclear)
+
+
+async def _channel(invocation: Invocation, named: str, stored: StoredSchedule) -> str:
+    if named.lower() in ("", "none"):
+        return ""
+    if named.lower() == "here":
+        return invocation.place.channel or ""
+    # As a chat delivers the mention of a channel whose name it doesn't give.
+    mention = re.fullmatch(r"<?#([CG][A-Z0-9]+)(?:\|[^>]*)?>?", named)
+    chat = invocation.verbs.schedules.chat
+    return await chat.destination(mention[1] if mention else named, stored.project, invocation.actor)
+
+
+def _history(
+    tx: Transaction, invocation: Invocation, stored: StoredSchedule, seen: Visibility, page: int
+) -> Message:
+    skip, timing = (page - 1) * FIRINGS_ON_A_PAGE, definition_of(stored).timing
+    firings = history.latest(tx, stored.id, seen, FIRINGS_ON_A_PAGE + 1, skip=skip)
+    rows: list[Line] = [
+        [short(f"{timing.time_in_words(each.stored.due_at)}: {each.in_words} "), _link(tx, invocation, each)]
+        for each in firings[:FIRINGS_ON_A_PAGE]
+    ]
+    more = f"Earlier ones: {invocation.prefix}cron history {stored.id} {page + 1}"
+    return Message(
+        [
+            Text(short(f"{label(stored)}: {definition_of(stored).title}\n{timing.in_words()}")),
+            Rows(rows) if rows else Text("It hasn't run yet." if page == 1 else "There are no earlier runs."),
+            SmallPrint([more] if len(firings) > FIRINGS_ON_A_PAGE else []),
+        ]
+    )
+
+
+def _link(tx: Transaction, invocation: Invocation, firing: history.Firing) -> Line:
+    if not firing.run:
+        return ""
+    session, url = sessions.get(tx, firing.run.session_id), invocation.chat.settings.server.public_url
+    if invocation.seen:
+        return PageLink(f"/sessions/{session.id}", session.id)
+    if session.link:
+        return Link(session.link, "Open its thread")
+    return Link(session_url(url, session.id), "Open it in the console") if url else session.id
+
+
+def _has_option(request: AgentRequest) -> bool:
+    return bool(re.match(r"\w+=", request.text))
 
 
 def _read_options(text: str) -> tuple[dict[str, str], AgentRequest]:
@@ -108,27 +225,26 @@ def _read_options(text: str) -> tuple[dict[str, str], AgentRequest]:
     return own, read_request(_OWN_OPTION.sub("", options) + text[len(options) :])
 
 
-def _manage(tx: Transaction, invocation: Invocation, action: str, schedule_id: int) -> Message:
+def _manage(
+    tx: Transaction, invocation: Invocation, action: str, stored: StoredSchedule, seen: Visibility
+) -> Message:
     verbs, actor = invocation.verbs.schedules, invocation.actor
-    stored = verbs.get(tx, schedule_id, actor, invocation.place.channel)
     if action == "delete":
         verbs.require_deletable(stored, actor)
         schedules.delete(tx, stored.id)
-        return notice(f"{summaries.label(stored)} is deleted.")
+        return notice(f"{label(stored)} is deleted.")
     changed = (
         verbs.pause(tx, stored, f"by {actor.name}") if action == "pause" else verbs.resume(tx, stored, actor)
     )
-    return notice(summaries.summary(tx, changed))
+    return notice(summaries.summary(tx, changed, seen))
 
 
-async def _run_now(invocation: Invocation, schedule_id: int) -> Work:
-    verbs, actor, channel = invocation.verbs, invocation.actor, invocation.place.channel
-    stored = await invocation.database.read(lambda tx: verbs.schedules.get(tx, schedule_id, actor, channel))
-    fire = await verbs.firings.ready_by_hand(stored, actor)
+async def _run_now(invocation: Invocation, stored: StoredSchedule) -> Work:
+    fire = await invocation.verbs.firings.ready_by_hand(stored, invocation.actor)
 
     def start(tx: Transaction) -> Message:
         fire(tx)
         outcome = ", and will post when it is done" if stored.channel else " in a session of its own"
-        return notice(f"{summaries.label(stored)} has started{outcome}.")
+        return notice(f"{label(stored)} has started{outcome}.")
 
     return start

@@ -36,11 +36,13 @@ from core.sessions import family, repositories
 from core.sessions.lifecycle import spending
 from core.sessions.needs import parse_need
 from core.sessions.standing import at_rest
+from core.sessions.visibility import visibility_of
 from core.text import counted
 from storage.automation import schedules
 from storage.chat import defaults, threads
 from storage.chat.threads import Thread
 from storage.database import Database, Transaction
+from storage.visibility import Visibility
 from storage.work import runs, sessions, usage, waits
 from storage.work.runs import RunStatus
 from storage.work.sessions import Session
@@ -158,21 +160,23 @@ async def home(database: Database, verbs: Verbs, chat: Chat, actor: Actor) -> Me
 
     waiting = await database.read(lambda tx: _waiting_for(tx, verbs, actor))
     own = await database.read(lambda tx: _own_sessions(tx, actor.id))
+    seen = visibility_of(verbs.governance, actor, await chat.channels_of(actor.id))
     return Message(
         [
             Heading("Waiting for you"),
             *await visible(waiting, "Nothing."),
             Heading("Your sessions"),
             *await visible(own, "None yet. Mention me in a channel, or message me, to start one."),
-            *await database.read(lambda tx: _rest_of_home(tx, actor.id)),
+            *await database.read(lambda tx: _rest_of_home(tx, seen)),
         ]
     )
 
 
-def _rest_of_home(tx: Transaction, person: str) -> list[Part]:
+def _rest_of_home(tx: Transaction, seen: Visibility) -> list[Part]:
+    person = seen.actor_id
     scheduled = [
-        Text([short(summaries.summary(tx, each)), [" Posts in ", ChannelName(to), "."] if to else ""])
-        for each in schedules.near(tx, owner=person)[-MOST_SCHEDULES:]
+        Text([short(summaries.summary(tx, each, seen)), [" Posts in ", ChannelName(to), "."] if to else ""])
+        for each in schedules.near(tx, owners=seen.own_ids)[-MOST_SCHEDULES:]
         for to in [each.channel]
     ]
     chosen, usual = defaults.of(tx, person), "as the project says"

@@ -18,6 +18,7 @@ from core.config.values import quoted
 from core.errors import ConfigError
 from core.extensions.mcp import pinning
 from core.policy.roster import Roster
+from core.schedules import editing
 from core.sessions.audit import trails
 from core.sessions.verbs import channels
 from storage.console import keys
@@ -100,6 +101,8 @@ async def export_audit(config: Path | None, project: str | None, session: str | 
     sessions = broken = 0
     async with inspecting(load(config).database_url) as database:
         for record in await database.read(lambda tx: channels.audit_records(tx, project, session)):
+            typer.echo(json.dumps(record))
+        for record in [] if session else await database.read(lambda tx: editing.audit_records(tx, project)):
             typer.echo(json.dumps(record))
         async for trail in trails(database, project, session):
             for record in trail.records:

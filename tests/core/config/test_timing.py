@@ -79,3 +79,6 @@ def test_zones_are_found_however_they_are_typed():
     assert checked_zone("america/sao paulo") == "America/Sao_Paulo"
     with pytest.raises(ValueError, match="did you mean Europe/Berlin"):
         checked_zone("Europe/Berln")
+    for other_hour_if_spelt_alike in ("PST", "UTC+2"):
+        with pytest.raises(ValueError, match="name a place"):
+            checked_zone(other_hour_if_spelt_alike)
