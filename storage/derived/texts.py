@@ -20,7 +20,7 @@ MARK = "§"
 """It begins what is in the index but no word, so nobody can type it."""
 LATEST_READ_FIRST = 300
 PAGES_MERGED_AT_ONCE = 200
-# Before SQLite 3.41 each full merge adds a level of two bytes to the index, and the 2,000th corrupts it.
+# In SQLite 3.40 each full merge adds a level of two bytes to the index, and the 2,000th corrupts it.
 LARGEST_STRUCTURE = 2000
 _FTS = sa.table(FULL_TEXT_INDEX, sa.column("rowid"), sa.column(FULL_TEXT_INDEX))
 

@@ -219,7 +219,7 @@ async def test_the_index_outlives_thousands_of_erasures(database):
             texts._begin_merge(tx)
         tx.execute(sa.text("INSERT INTO search_index (search_index, rank) VALUES ('integrity-check', 1)"))
 
-    await database.write(lambda tx: add(tx, "kept", "walrus"))
+    await database.write(lambda tx: add(tx, "kept", "walrus", " ".join(f"w{n * 7919}" for n in range(900))))
     await indexer.catch_up(database)
     await database.write(purge_often)
 
