@@ -1,5 +1,6 @@
 """The project, policy and model that apply to a session at this moment."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from core.config.people import forge_prefix, is_console_id
@@ -59,8 +60,11 @@ class Governance:
     def may_approve(self, name: str, actor: Actor) -> bool:
         return self.may_see(name, actor) and may_approve(self.project(name), actor)
 
-    def needs_others(self, name: str, actor: Actor) -> bool:
-        """Whether this project has steps that they can't approve alone in a run of their own."""
+    def needs_others(self, names: Iterable[str], actor: Actor) -> bool:
+        """Whether any of these projects has steps that they can't approve alone in a run of their own."""
+        return any(self._needs_others(name, actor) for name in names)
+
+    def _needs_others(self, name: str, actor: Actor) -> bool:
         project = self.project(name)
         is_unnamed = (
             each.approvers and not (actor.approver or actor.is_among(each.approvers))

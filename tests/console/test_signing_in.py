@@ -1,6 +1,9 @@
 """A team with no Slack signs in through a real OpenID provider or by links, behind a proxy under a path."""
 
+import hashlib
 import json
+import secrets
+import time
 from contextlib import AsyncExitStack
 
 import pytest
@@ -85,6 +88,14 @@ async def link_as(world, name):
     return link.strip()
 
 
+def quick_link(world, name):
+    """What that command stores, without the start of a process."""
+    key = secrets.token_hex(24)
+    row = (hashlib.sha256(key.encode()).hexdigest(), f"person:{name}", time.time() + 900)
+    world.query("insert into console_keys (hash, kind, holder, expires_at) values (?, 'link', ?, ?)", *row)
+    return f"{world.console}/login/{key}"
+
+
 async def visitor_in(world, page):
     """The same sign-in, for what needs no browser."""
     [cookie] = [each["value"] for each in await page.context.cookies() if each["name"] == "threadsmith"]
@@ -103,6 +114,7 @@ async def test_two_people_sign_in_and_meet_a_quorum(world, new_page):
     await through_provider(world, ada, "ada")
     await expect(ada.locator(".account")).to_contain_text("Ada Lovelace")
     await shows(ada, "Nothing waits for you")
+    await expect(ada.get_by_label("Let the project's other users see it")).to_be_visible()
     await screenshots(ada, "nothing-waits")
     await press(ada, "Notify me")
     await expect(ada.locator("#notify")).to_have_text("Stop notifying me")
@@ -216,7 +228,7 @@ async def test_an_answer_counts_once_and_only_in_the_browser_that_asked(world, n
 
 
 async def test_a_double_click_on_a_slow_link_signs_in(world, new_page):
-    page, link, arrived = await new_page(), await link_as(world, "sam"), []
+    page, link, arrived = await new_page(), await link_as(world, "Sam Stone"), []
 
     async def lose_the_first_answer(route):
         if arrived:
@@ -237,9 +249,7 @@ async def test_a_double_click_on_a_slow_link_signs_in(world, new_page):
 
 
 async def test_named_people_have_their_own_sessions_questions_and_budgets(world):
-    ada, sam, admin = [
-        await visitor_with(await link_as(world, name)) for name in ("ada", "Sam Stone", "root")
-    ]
+    ada, sam, admin = [await visitor_with(quick_link(world, name)) for name in ("ada", "sam", "root")]
 
     async def waits_for(visitor, path):
         return path in json.loads((await visitor.get("/waiting")).text)["html"]
@@ -279,7 +289,7 @@ async def test_whoever_leaves_a_group_or_the_config_is_out_and_their_vote_with_t
     page = await new_page()
     bob = await visitor_in(world, await through_provider(world, page, "bob"))
     cy = await visitor_in(world, await through_provider(world, await new_page(), "cy"))
-    ada, sam = [await visitor_with(await link_as(world, name)) for name in ("ada", "sam")]
+    ada, sam = [await visitor_with(quick_link(world, name)) for name in ("ada", "sam")]
     path = await cy.start(world.script(ECHO, "Shipped."), shared="on")
     await bob.settle(path, "Approval needed")
 
@@ -292,7 +302,7 @@ async def test_whoever_leaves_a_group_or_the_config_is_out_and_their_vote_with_t
         ("pending",)
     ]
 
-    unused, config = await link_as(world, "sam"), world.service.config
+    unused, config = quick_link(world, "sam"), world.service.config
     config["people"] = {name: PEOPLE[name] for name in ("ada", "root")}
     config["projects"]["shop"] |= {"users": ["ada"], "approvers": ["ada"]}
     await world.crash()

@@ -123,10 +123,17 @@ class Decisions:
 
     def may_decide(self, tx: Transaction, wait: Wait, actor: Actor) -> bool:
         """Whether this wait is one that the person can still help along."""
-        run = runs.get(tx, wait.run_id)
-        if not other_projects.may_see(tx, self.governance, sessions.get(tx, wait.session_id), actor):
+        need, session = parse_need(wait.need), sessions.get(tx, wait.session_id)
+        if session.project not in self.governance.settings.projects:
             return False
-        if isinstance(parse_need(wait.need), Question):
+        # Every page asks this of every card, so the policy is spared those of people who approve nothing.
+        is_named = isinstance(need, Question) or any(each.names(actor) for each in need.demands)
+        if not (is_named or actor.admin or self.governance.may_approve(session.project, actor)):
+            return False
+        if not other_projects.may_see(tx, self.governance, session, actor):
+            return False
+        run = runs.get(tx, wait.run_id)
+        if isinstance(need, Question):
             was_asked = self.governance.people.is_among(actor.id, requesters.ids(run))
             return was_asked and self.governance.may_use(run.project, actor)
         try:
