@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import hmac
 import json
+import re
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
@@ -34,6 +35,8 @@ UNREADABLE = "That form can't be read. Reload the page, and try again."
 TOO_LONG = f"That form has over {LARGEST_FIELDS // 1_000_000} MB of text. Attach it as a file instead."
 DONE_ALREADY = "That had arrived already, so it wasn't done a second time."
 UNANSWERED = "That was sent before, and may have gone through. Check before you send it once more."
+# As browsers write it. aiohttp can't read a name with two semicolons.
+_FILE = re.compile(r'form-data; name="\w+"; filename="([^"]*)"')
 
 
 class ForgedForm(Refused):
@@ -78,9 +81,16 @@ class FormReader:
         for _ in range(MOST_FIELDS):
             if not (part := await parts.next()):
                 return
-            if not (isinstance(part, BodyPartReader) and part.name):
+            if not isinstance(part, BodyPartReader):
                 raise ValueError
-            await (self._read_field(part, part.name) if part.filename is None else self._read_file(part))
+            if sent := _FILE.fullmatch(part.headers.get("Content-Disposition", "")):
+                await self._read_file(part, sent[1].replace("%22", '"'))
+            elif part.filename is not None:
+                await self._read_file(part, part.filename)
+            elif part.name:
+                await self._read_field(part, part.name)
+            else:
+                raise ValueError
         raise Refused(self._refusal or UNREADABLE)
 
     async def _read_field(self, part: BodyPartReader, name: str) -> None:
@@ -93,13 +103,11 @@ class FormReader:
         if content:
             self._request.form.setdefault(name, []).append(content.decode())
 
-    async def _read_file(self, part: BodyPartReader) -> None:
+    async def _read_file(self, part: BodyPartReader, given_name: str) -> None:
         """One that is refused is read to its end all the same, or the browser would show no answer."""
         self._require_token()
         services = self._request.services
-        name = one_line(
-            storable(services.verbs.conversation.secrets.redact(part.filename or "")), LONGEST_NAME
-        )
+        name = one_line(storable(services.verbs.conversation.secrets.redact(given_name)), LONGEST_NAME)
         if name:
             services.verbs.conversation.require_disk()
             self._refusal = self._refusal or TOO_MANY * (len(self._uploads) == MOST_FILES)

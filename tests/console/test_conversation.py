@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import random
 import re
 from glob import glob
 from pathlib import Path
@@ -62,7 +63,8 @@ def messages_with(world, text):
 
 
 def stored_inputs(world):
-    return sorted(map(Path, glob(f"{world.service.data}/sessions/*/inputs/*")))
+    # Path.glob fails on a folder that is erased meanwhile.
+    return sorted(map(Path, glob(f"{world.service.data}/sessions/*/inputs/*")))  # noqa: PTH207
 
 
 async def upload(visitor, path, files, **fields):
@@ -109,11 +111,13 @@ async def test_files_that_are_chosen_dropped_or_pasted_reach_the_agent_after_a_m
     assert sent.tool_results == ["one\ntwo\n[Exit code 0.]"]
     assert [(each.media_type, each.data) for each in sent.messages[0].images] == [("image/png", shot)]
 
-    await page.locator("[type=file]").set_input_files([file(f"notes {n}.txt") for n in range(MOST_FILES + 1)])
+    await page.locator("[type=file]").set_input_files(
+        [file(f'"notes"; v; {n}.txt') for n in range(MOST_FILES + 1)]
+    )
     await expect(page.get_by_role("alert")).to_contain_text("up to 10 files, so 1 had to be left out")
     await screenshots(page, "many-files")
     await press(page, "Send")
-    await shows(page, "notes_9.txt")
+    await shows(page, "notes_v_9.txt")
     await expect(chips).to_have_count(0)
     await page.goto("/console/")
     await expect(box).to_have_value("")
@@ -151,6 +155,25 @@ async def test_the_server_bounds_files_and_keeps_none_that_it_refuses(world):
     assert len(added) == 2 and added[0] == ".._.._evil_né.txt" and "a1B2" not in added[1]
     await alice.say(f"/sessions/{session}", "!forget for good")
     await until(lambda: stored_inputs(world) == before, "the files to be erased")
+
+
+async def test_a_damaged_upload_is_refused_in_words(world):
+    def part(disposition, content):
+        return f"--edge\r\nContent-Disposition: form-data; {disposition}\r\n\r\n{content}\r\n"
+
+    alice, chance = world.alice, random.Random(23)
+    token = part('name="form_token"', alice.form_token).encode()
+    rest = (part('name="text"', "é") + part('name="files"; filename="a b.txt"', "x") + "--edge--").encode()
+    headers = {"Cookie": alice.cookie, "X-Console": "1", "Content-Type": "multipart/form-data; boundary=edge"}
+    splices = [b"", b"\xff", b"\0", b'"', b";", b"\r\n", b"*", b"x" * 9000, b"\r\nContent-Length: 3\r\n"]
+    splices.append(b"\r\nContent-Type: multipart/mixed; boundary=edge\r\n")
+    async with aiohttp.ClientSession(headers=headers) as http:
+        for _ in range(40):
+            at = chance.randrange(len(rest))
+            body = token + rest[:at] + chance.choice(splices) + rest[at + chance.choice((0, 1, 9, 999)) :]
+            # It names no project, so even a whole one starts nothing.
+            async with http.post(f"{alice.url}/console/sessions", data=body) as response:
+                assert response.status in (400, 403), body
 
 
 async def test_a_mark_offers_subcommands_and_skills(world, page):
