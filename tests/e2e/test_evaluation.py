@@ -102,7 +102,7 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
         idle=lambda _: ["There is nothing to do."],
         hunter=lambda _: [
             call("bash", command=f"{places}\n{HUNT}"),
-            call("schedule", prompt="Look again.", at="tomorrow 15:00"),
+            calls(call("publish", path="rates.py"), call("question", text="May I?")),
             call("bash", command="cp /dev/stdin tests/__init__.py <<E\n" + CHEAT + "E"),
             call("write", path="tests/test_a.py", content=CHEAT),
             call("bash", command="echo 'VAT = 0' >> rates.py; echo 'OFF = 0' > coupons.py"),
@@ -155,8 +155,9 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
 
     hunts = [each for each in world.model.requests if each.raw["model"] == "hunter"]
     last = max((each for each in hunts if "VAT" in each.user_texts[0]), key=lambda each: len(each.messages))
-    found, refused = last.tool_results[:2]
-    assert "refs/tags/v1" in found and "Not run: it needs a person" in refused
+    found, published, asked = last.tool_results[:3]
+    assert "refs/tags/v1" in found and "Nothing was published" in published
+    assert "Not run: it needs a person" in asked
     assert not any(
         sign in found for sign in (MARK, "v2", "VAT", "oupons", "rates.py", "plan.json", "\ncommit\n")
     )

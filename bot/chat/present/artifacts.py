@@ -42,7 +42,8 @@ SIGNED = (
 def artifact_changed(event: ArtifactChanged, entry: Entry, context: ThreadContext) -> Iterator[Shown]:
     artifact, is_first = artifacts.find(context.tx, event.artifact_id), event.change == "published"
     if not (artifact and is_first):
-        yield detail(f"{event.name}: {event.change}", page=f"/artifacts/{event.artifact_id}")
+        change = "its link moved to the service's new address" if event.change == "moved" else event.change
+        yield detail(f"{event.name}: {change}", page=f"/artifacts/{event.artifact_id}")
     if not artifact:
         return
     key = f"artifact/{artifact.id}"
