@@ -15,7 +15,7 @@ from core.agent.journal import Journal
 from core.config.secrets import Secrets
 from core.models.drafts import likely_to_stay
 from core.models.transcript import Draft
-from core.sandbox.watching import WATCHES, Watch
+from core.sandbox.watching import Watches
 from core.screen.masking import mask
 from core.text import start_of
 from core.unfinished import settled
@@ -57,7 +57,7 @@ class _Question:
 class LiveRuns:
     def __init__(self, database: Database, secrets: Secrets) -> None:
         self._database, self._secrets = database, secrets
-        self._here: dict[str, tuple[Journal, list[Watch]]] = {}
+        self._here: dict[str, tuple[Journal, Watches]] = {}
         self._recent: dict[str, asyncio.Task[Glimpse | None]] = {}
         self._questions: dict[str, _Question] = {}
         self._answering: set[asyncio.Task[None]] = set()
@@ -66,13 +66,13 @@ class LiveRuns:
 
     @contextmanager
     def showing(self, journal: Journal) -> Iterator[None]:
-        watches: list[Watch] = []
-        self._here[journal.session_id], token = (journal, watches), WATCHES.set(watches)
+        watches = Watches()
+        self._here[journal.session_id] = journal, watches
         try:
-            yield
+            with watches.collecting():
+                yield
         finally:
             del self._here[journal.session_id]
-            WATCHES.reset(token)
 
     async def look(self, session_id: str) -> Glimpse | None:
         """None if no worker has the session. The caller sees to it that the viewer may see it."""
@@ -89,7 +89,7 @@ class LiveRuns:
         seq, draft = journal.history.last_seq, journal.draft.copy()
         commands = [
             Printing(title=mask(each.title), call_id=each.call_id, text=await each.tail(self._secrets))
-            for each in watches[-MOST_COMMANDS:]
+            for each in watches.running()[-MOST_COMMANDS:]
         ]
         text = await asyncio.to_thread(shown_of, draft, self._secrets) if draft.pieces else ""
         return Glimpse(epoch=journal.epoch, seq=seq, draft=text, commands=tuple(commands))

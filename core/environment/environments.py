@@ -14,6 +14,7 @@ from core.environment.prepared import Prepared
 from core.environment.progress import Progress, showing_time
 from core.errors import ThreadsmithError
 from core.git.trees import entries
+from core.sandbox.watching import Watches, following
 
 INSTALLING = "Running the project's setup…"
 
@@ -26,7 +27,7 @@ class Environments:
         self.planner, self.installer, self.prepared_store = planner, installer, installer.prepared_store
         self._mirror = installer.mirror
         self._is_following = False
-        self._preparing: dict[tuple[str, str], tuple[float, asyncio.Task[Prepared]]] = {}
+        self._preparing: dict[tuple[str, str], tuple[float, asyncio.Task[Prepared], Watches]] = {}
 
     async def find_shared(self, plan: Plan) -> Prepared | None:
         """`plan` is for a commit of the configured branch."""
@@ -43,9 +44,10 @@ class Environments:
         """Raises EnvironmentBroken. If the caller is stopped, the install goes on for others."""
         if found := await self.find_shared(plan):
             return found
-        began, preparing = self._start(plan)
+        began, preparing, watches = self._start(plan)
         async with showing_time(INSTALLING, show, began):
-            return await asyncio.shield(preparing)
+            with following(watches):
+                return await asyncio.shield(preparing)
 
     async def keep_warm(self) -> None:
         """Follows the configured branch, so that a thread seldom has to wait for an install."""
@@ -71,12 +73,12 @@ class Environments:
                 await self._mirror.fetch(None)
 
     async def close(self) -> None:
-        tasks = [task for _, task in self._preparing.values()]
+        tasks = [task for _, task, _ in self._preparing.values()]
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _start(self, plan: Plan) -> tuple[float, asyncio.Task[Prepared]]:
+    def _start(self, plan: Plan) -> tuple[float, asyncio.Task[Prepared], Watches]:
         name = (plan.key, plan.tree)
 
         def forget(task: asyncio.Task[Prepared]) -> None:
@@ -85,7 +87,9 @@ class Environments:
                 task.exception()  # Its callers may all be gone, and asyncio would log it as unhandled.
 
         if name not in self._preparing:
-            self._preparing[name] = (time.monotonic(), asyncio.create_task(self._prepare(plan)))
+            watches = Watches()
+            with watches.collecting():
+                self._preparing[name] = (time.monotonic(), asyncio.create_task(self._prepare(plan)), watches)
             self._preparing[name][1].add_done_callback(forget)
         return self._preparing[name]
 

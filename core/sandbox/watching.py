@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
@@ -40,22 +40,44 @@ class Watch:
         return self._latest[1]
 
 
-WATCHES: ContextVar[list[Watch] | None] = ContextVar("watches", default=None)
-"""The running commands of the worker that a task belongs to."""
+@dataclass(eq=False)
+class Watches:
+    """The running commands of one worker, or of work that several wait for."""
+
+    parts: "list[Watch | Watches]" = field(default_factory=list)
+
+    def running(self) -> list[Watch]:
+        found = ([part] if isinstance(part, Watch) else part.running() for part in self.parts)
+        return list(dict.fromkeys(watch for each in found for watch in each))
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Also from the tasks that are started meanwhile."""
+        token = _CURRENT.set(self)
+        try:
+            yield
+        finally:
+            _CURRENT.reset(token)
+
+
+_CURRENT: ContextVar[Watches | None] = ContextVar("watches", default=None)
 
 
 @contextmanager
-def showing(watch: Watch | None, output: Capture) -> Iterator[None]:
-    if not watch:
-        yield
-        return
-    watch.output, running = output, WATCHES.get()
-    running = [] if running is None else running
-    running.append(watch)
+def following(part: Watch | Watches) -> Iterator[None]:
+    current = _CURRENT.get() or Watches()
+    current.parts.append(part)
     try:
         yield
     finally:
-        running.remove(watch)
+        current.parts.remove(part)
+
+
+def showing(watch: Watch | None, output: Capture) -> AbstractContextManager[None]:
+    if not watch:
+        return nullcontext()
+    watch.output = output
+    return following(watch)
 
 
 def tail_of(printed: bytes, lacks_start: bool, secrets: Secrets) -> str:

@@ -29,7 +29,7 @@ SELECT = """(node, words) => {
 @file_fixture
 async def world(tmp_path_factory):
     checked = {"checks": [{"name": "slow", "run": f"echo collecting tests; {sleeper()}"}]}
-    projects = {"shop": {}, "checked": checked}
+    projects = {"shop": {}, "checked": checked, "unready": {"setup": f"echo fetching; {sleeper()}"}}
     async with open_console(tmp_path_factory.mktemp("stream"), projects=projects) as world:
         yield world
 
@@ -130,6 +130,14 @@ async def test_a_command_that_times_out_or_crashes_says_so_and_a_check_shows_its
     await screenshots(page, "check")
     await press(page, "Stop")
     await expect(page.locator(".printing")).to_have_count(0)
+
+
+async def test_a_setup_that_began_before_the_session_shows_its_output(world):
+    path = await world.alice.start(world.script(call("bash", command="true")), project="unready")
+
+    assert "Setting up the project" in await world.alice.sees(f"{path}/stream", "fetching")
+    await world.alice.say(path, "!stop")
+    await world.alice.sees(path, "[Stopped: ")
 
 
 async def test_a_subagents_command_shows_and_a_crash_leaves_nothing_running(world, page):
