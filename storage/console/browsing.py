@@ -87,9 +87,9 @@ def schedule(tx: Transaction, visibility: Visibility, schedule_id: int) -> Store
 def _schedules(visibility: Visibility) -> sa.Select[Any]:
     """One's own, those that post in one's channels, and open ones that post nowhere."""
     query, columns = schedules_table.select(), schedules_table.c
-    is_near = (columns.owner == visibility.actor_id) | columns.channel.in_(visibility.channels)
+    is_near = visibility.is_own(columns.owner) | columns.channel.in_(visibility.channels)
     is_near |= columns.channel.is_(None) & ~columns.definition["private"].as_boolean()
-    is_left_over = columns.project.not_in(visibility.configured) & (columns.owner == visibility.actor_id)
+    is_left_over = columns.project.not_in(visibility.configured) & visibility.is_own(columns.owner)
     is_in_reach = columns.project.in_(visibility.projects) | is_left_over
     return query if visibility.everything else query.where(is_in_reach, is_near)
 

@@ -40,6 +40,7 @@ PROJECTS = {
         "self_approval": False,
         "rules": [{"prefix": "echo", "action": "ask", "approvals": 2}],
     },
+    "daily": {"daily_usd": {"person": 1}},
     "thrift": {"budget": {"steps": 1}},
 }
 ECHO = call("bash", command="echo shipped")
@@ -275,6 +276,16 @@ async def test_named_people_have_their_own_sessions_questions_and_budgets(world)
     assert [await waits_for(each, spent) for each in (ada, sam)] == [False, True]
     await sam.settle(spent, "This run reached", "Continue")
     await sam.sees(spent, "Read.")
+
+    # One's own daily budget is lifted by an admin alone.
+    await sam.sees(await sam.start(world.script("Paid."), "daily"), "Paid.")
+    world.query("update usage set usd = 5 where project = 'daily'")
+    over = await sam.start(world.script("Lifted."), "daily", shared="on")
+    await sam.sees(over, "the daily budget of $1.00 for Sam Stone")
+    await ada.sees(await ada.start(world.script("Within mine."), "daily"), "Within mine.")
+    assert [await waits_for(each, over) for each in (ada, sam, admin)] == [False, False, True]
+    await admin.settle(over, "the daily budget", "Continue")
+    await sam.sees(over, "Lifted.")
 
     await sam.post("/schedules", text=world.script(f"All quiet. {SECRET}"), project="shop", cron="@daily")
     await sam.post("/schedules/1", do="run")
