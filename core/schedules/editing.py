@@ -1,6 +1,6 @@
 """Changes a schedule in place, and works out whose it then is and which of its grants still hold."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import islice, takewhile
@@ -45,6 +45,8 @@ class Edit:
     """Grants that are given anew, in place of all that it has."""
     revision: int | None = None
     """The one that the editor saw."""
+    is_joint: bool = False
+    """Others had a say in it, as in a run that they steered."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ async def plan(
     if edit.allow is not None:
         given = {"grants": read_allowances(edit.allow, verbs.outside_tools), "granted_by": editor}
         return PlannedEdit(stored, editor, before, after.model_copy(update=given), True, None)
-    if because := _why_grants_end(verbs, before, after, is_own, now):
+    if because := _why_grants_end(verbs, before, after, is_own and not edit.is_joint, now):
         after = after.model_copy(update={"grants": (), "granted_by": None})
     return PlannedEdit(stored, editor, before, after, False, because)
 
@@ -190,7 +192,7 @@ def save(tx: Transaction, verbs: Schedules, planned: PlannedEdit) -> StoredSched
     edited = schedules.update(tx, current.id, **columns)
     schedules.record_edit(tx, edited, planned.editor.model_dump(mode="json"), changes)
     if not verbs.is_owner(current, planned.editor):
-        what = f"was edited by {planned.editor.name}, who changed its {', '.join(changes)}."
+        what = f"was edited by {planned.editor.name}, who changed its {changed_fields(changes)}."
         verbs.chat.tell_owner(tx, current, " ".join([what, *planned.consequences]))
     return edited
 
@@ -211,6 +213,11 @@ def _changes(before: ScheduleDefinition, after: ScheduleDefinition) -> dict[str,
     )
     changed = {name: {"from": old[name], "to": new[name]} for name in old if old[name] != new[name]}
     return ({"request": {}} if before.prompt != after.prompt else {}) | changed
+
+
+def changed_fields(changes: Iterable[str]) -> str:
+    *others, last = changes
+    return f"{', '.join(others)} and {last}" if others else last
 
 
 def audit_records(tx: Transaction, project: str | None) -> list[dict[str, Any]]:

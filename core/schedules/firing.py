@@ -231,7 +231,8 @@ class Firings:
         if stored.due_at and schedules.claim(
             tx, stored, next(definition_of(stored).timing.after(tx.now), None)
         ):
-            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED, reason=str(refusal))
+            reason = f"The answer to its owner was: “{refusal}”"
+            schedules.record(tx, stored.id, stored.due_at, FiringOutcome.REFUSED, reason=reason)
             self._tell_owner(tx, stored, f"could not start. {refusal}")
             self._count_failure(tx, stored)
 

@@ -81,7 +81,9 @@ class _Phrase:
             self.questions.append("At what time of day?")
             usual = {"evening": [time(18), time(21)], "night": [time(23)], "morning": [time(9)]}
             clocks = [[each] for each in usual.get(half, USUAL_TIMES[2:3] if half else USUAL_TIMES)]
-        readings = list(self._readings(days or self._unnamed_days(), intervals, clocks))
+        readings = list(
+            self._readings(days or (["* * *"] if intervals else self._unnamed_days()), intervals, clocks)
+        )
         return Meaning(readings, " ".join(dict.fromkeys(self.questions)))
 
     def _readings(

@@ -107,9 +107,8 @@ class Schedules:
     def require_giver(self, wanted: ScheduleDefinition) -> None:
         project, giver = self.governance.project(wanted.project), wanted.granted_by
         is_approver = giver and self.governance.may_approve(wanted.project, giver)
-        if wanted.grants and not (
-            giver and is_approver and (project.self_approval or giver.id != wanted.owner.id)
-        ):
+        is_own = giver and giver.id in self.governance.people.ids_of(wanted.owner.id)
+        if wanted.grants and not (is_approver and (project.self_approval or not is_own)):
             raise NotPermitted(
                 "Letting a schedule skip approvals needs an approver, and in some projects one "
                 "other than its owner. "

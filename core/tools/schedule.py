@@ -167,15 +167,17 @@ async def _editing(
     if named:
         named = "" if named.lower() == "none" else await verbs.chat.destination(named, stored.project, actor)
     timing = _timing(arguments, context, actor, definition_of(stored).timing)
-    edit = editing.Edit((arguments.prompt or "").strip(), timing, named, arguments.allow)
+    prompt, is_joint = (arguments.prompt or "").strip(), len(requesters.ids(context.run)) > 1
+    edit = editing.Edit(prompt, timing, named, arguments.allow, is_joint=is_joint)
     planned = await editing.plan(verbs, stored, actor, edit, _asked_at(context))
     if planned.after == planned.before:
         raise ToolError("That changes nothing. Give a new `prompt`, time, `timezone` or `channel`.")
     await context.database.read(lambda tx: editing.require_acceptable(tx, verbs, planned))
 
+    is_moved = planned.after.channel != stored.channel
+
     def describe(now: float) -> str:
         moved = [f"It posts in {arguments.channel}." if named else "It posts in no channel."]
-        is_moved = planned.after.channel != stored.channel
         return "\n".join([planned.after.describe(now), *moved * is_moved, *planned.consequences])
 
     async def perform() -> ToolResult:
@@ -188,8 +190,13 @@ async def _editing(
             f"{told}\nThe thread has been shown this.", change=lambda tx: _save(context, tx, agreed, told)
         )
 
-    preview = describe(_asked_at(context))
-    return Action(f"Change schedule {stored.id}", perform, preview=preview, basis=str(stored.revision))
+    return Action(
+        f"Change schedule {stored.id}",
+        perform,
+        preview=describe(_asked_at(context)),
+        basis=str(stored.revision),
+        shows_chat=is_moved and bool(named),
+    )
 
 
 def _save(context: ToolContext, tx: Transaction, agreed: editing.PlannedEdit, told: str) -> None:

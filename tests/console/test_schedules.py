@@ -123,7 +123,7 @@ async def test_the_history_says_what_really_came_of_each_firing_with_a_link(worl
     await screenshots(page, "schedule-grants")
     await field(page, "Request").fill(world.script(call("bash", command="echo hi"), "Said."))
     await press(page, "Save")
-    await shows(page, "Alice changed its request, grants.")
+    await shows(page, "Alice changed its request and grants.")
     await press(page, "Run now")
     await until(lambda: outcomes(world, number)[-1] == "started")
     await world.slack.wait_for_message("CGENERAL", "waiting for a person")

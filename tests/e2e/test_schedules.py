@@ -197,7 +197,7 @@ async def test_the_owners_rights_are_checked_at_each_firing(world, channel):
 
     await world.slack.wait_for_message(world.slack.dm("UDAN"), "aren't among the users of shop")
     assert world.slack.messages(channel) == []
-    assert "Could not start. You aren't among" in await cron(world, f"history {number}", channel)
+    assert "its owner was: “You aren't among" in await cron(world, f"history {number}", channel)
 
 
 async def test_a_schedule_carries_an_approvers_grants_for_its_own_run_only(world, channel):
@@ -368,7 +368,7 @@ async def test_an_edit_keeps_grants_only_for_its_owner_and_the_same_request(worl
     assert (stored(world, number)[0], stored(world, number)[1]["grants"]) == ("UALICE", [])
     assert "rights and the budget of Root" in await cron(world, f"{edit} Say hush.", channel, user="UROOT")
     assert stored(world, number)[0] == "UROOT"
-    await slack.wait_for_message(slack.dm("UALICE"), "edited by Root, who changed its request, owner")
+    await slack.wait_for_message(slack.dm("UALICE"), "edited by Root, who changed its request and owner")
 
     await cron(world, f"delete {number}", channel, user="UROOT")
     _, output, _ = await world.service.run("audit", "--project", "shop")

@@ -84,7 +84,7 @@ async def preview_schedule(context: RequestContext, body: TimeToRead) -> payload
         return payloads.TimePreview(question=question, readings=readings)
 
     with _refusing():
-        return await context.database.read(preview)
+        return await context.database.browse(preview)
 
 
 @operation("GET /v1/schedules/{id}")

@@ -154,6 +154,9 @@ async def _edit(invocation: Invocation, stored: StoredSchedule) -> Work:
         state = "was like that already" if edited.revision == stored.revision else "is changed"
         shown = after.model_copy(update={"prompt": after.title}).describe(tx.now)
         notes = [*planned.consequences, *["It is still paused."] * bool(edited.paused)]
+        # Nothing else keeps a request that never ran.
+        if after.prompt != planned.before.prompt:
+            notes.append(f"Its request was: {planned.before.prompt}")
         where: Line = (
             ["It posts in ", ChannelName(after.channel), "."] if after.channel else "It posts nowhere."
         )

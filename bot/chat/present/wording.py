@@ -60,7 +60,3 @@ def covered(grant: Grant) -> str:
     if grant.effect is Effect.OUTSIDE:
         return f"calls of {prefix} with any arguments"
     return f"commands that start with “{prefix}”"
-
-
-def not_scheduled(error: ValueError) -> str:
-    return f"Not scheduled: {error}{'' if str(error).endswith('?') else '.'}"

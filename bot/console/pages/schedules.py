@@ -188,7 +188,7 @@ async def _own_page(
         row=row,
         channel=channel,
         page=paging.of_rows(firings, number),
-        edits=edits,
+        edits=[(each, editing.changed_fields(each.changes)) for each in edits],
         form=form,
         preview=shown,
         is_returned=bool(written),

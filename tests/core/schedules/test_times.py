@@ -136,6 +136,7 @@ def test_an_edit_keeps_what_it_does_not_name():
 
     assert readings("", "EST", before=weekdays) == weekdays
     assert readings("10am", before=weekdays) == [Timing("EST", "0 10 * * 1-5"), Timing("EST", "0 10 * * *")]
+    assert meaning("hourly", before=weekdays) == "0 * * * *"
     assert meaning("4pm", before=once) == "2030-05-02 16:00"
     assert readings("", "Tokyo", before=once).once_at == once.once_at - 7 * 3600
 
@@ -187,7 +188,8 @@ def test_any_text_is_refused_or_gives_times_that_read_back_as_themselves(when, i
         found = readings(when, before=Timing("Asia/Tokyo", once_at=NOW + 86400) if is_edit else None)
     for each in found if isinstance(found, list) else [found]:
         assert each.in_words()
-        assert first_times(readings(as_typed(each), zone_in_words(each.timezone))) == first_times(each)
+        again = readings(as_typed(each), zone_in_words(each.timezone), before=Timing("UTC", "0 9 * * 1"))
+        assert first_times(again) == first_times(each)
 
 
 @pytest.mark.parametrize(
