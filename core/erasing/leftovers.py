@@ -48,6 +48,9 @@ class Leftovers:
             except (StorageError, OSError) as error:
                 problems.append(str(error))
         if any(each.session_id for each in cleared):
+            # First, or each attempt during a backup would add the whole index to the log.
+            if not await self._empty_write_ahead_log():
+                return True, problems
             await texts.purge(self.database)
         if cleared and not await self._empty_write_ahead_log():
             return True, problems

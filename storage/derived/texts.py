@@ -4,7 +4,6 @@
 The index holds only which words a session has. Their order is then looked up in the row.
 """
 
-import zlib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -105,17 +104,15 @@ def put(tx: Transaction, texts: Mapping[str, Text], circles: Mapping[str, Circle
 def _numbered(tx: Transaction, texts: Mapping[str, Text]) -> dict[int, str]:
     """By the time of their last words. FTS5 finds rows in this order, and so can stop when a page is full."""
     numbered: dict[int, str] = {}
-    wanted = {
-        key: int(it.said_at * 1000) * 1000 + zlib.crc32(key.encode()) % 1000 for key, it in texts.items()
-    }
-    while wanted:
-        query = sa.select(search_texts.c.id).where(search_texts.c.id.in_(wanted.values()))
-        taken = set(tx.execute(query).scalars())
-        for key, number in sorted(wanted.items()):
-            if number in taken or number in numbered:
-                wanted[key] += 1
-            else:
-                numbered[wanted.pop(key)] = key
+    left, spread = set(texts), 1000
+    while left:
+        # In microseconds. Texts of one moment are spread ever further, until each has a number of its own.
+        wanted = {
+            int(texts[key].said_at * 1000) * 1000 + int(digest(key), 16) % spread: key for key in sorted(left)
+        }
+        taken = tx.execute(sa.select(search_texts.c.id).where(search_texts.c.id.in_(wanted))).scalars().all()
+        numbered |= {number: wanted[number] for number in wanted.keys() - {*taken, *numbered}}
+        left, spread = left - set(numbered.values()), 2 * spread + 1
     return numbered
 
 

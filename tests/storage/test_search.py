@@ -28,7 +28,7 @@ from storage.erasing import erasures
 from storage.files.folder import FolderBlobs
 from storage.upkeep import dumps, retention
 from storage.visibility import Visibility
-from storage.work import events, sessions
+from storage.work import events, runs, sessions
 
 ADA = Actor(id="UADA", name="Ada")
 SEEN = Visibility("UADA", ("shop",), (), everything=False, can_join_channels=True, configured=("shop",))
@@ -145,6 +145,32 @@ async def test_text_as_people_type_it(database, monkeypatch):
     }.items():
         assert list((await hits(database, typed)).values()) == [snippet]
     assert TOKEN not in (await hits(database, "please"))["secret"]
+
+
+async def test_filters_with_and_without_words_among_sessions_of_one_moment(database):
+    def fill(tx):
+        for _ in range(120):
+            sessions.create(tx, "shop", "UBOB", "Same other", private=False)
+        sessions.create(tx, "shop", "UADA", "Same mine")
+        runs.create(tx, sessions.create(tx, "shop", "UBOB", "Same active", private=False), [], 0)
+        thread = sessions.create(tx, "shop", "UBOB", "Same failing", private=False)
+        sessions.create(tx, "shop", "UBOB", "Same", parent_id=thread.id, is_companion=True, standing="failed")
+        sessions.create(tx, "shop", "UBOB", "Same hidden", standing="failed")
+
+    def titles(tx, typed, project="", show="", skip=0):
+        wanted = session_list.Wanted(queries.parse(typed).query, project, show)
+        return [each.title for each in session_list.find(tx, SEEN, wanted, skip, 200)]
+
+    def check(tx):
+        for typed in ("", "same"):
+            for show in ("mine", "active", "failing"):
+                assert titles(tx, typed, "shop", show) == [f"Same {show}"]
+            assert titles(tx, typed, "vault") == titles(tx, typed, skip=10**8) == []
+            assert len(titles(tx, typed, skip=100)) == 23
+
+    await database.write(fill)
+    await hits(database, "same")
+    await database.read(check)
 
 
 async def test_very_long_texts(database, monkeypatch):
