@@ -87,6 +87,7 @@ async def test_a_run_gives_its_answer_verdict_diff_and_report_and_can_be_continu
     }
     usage = (await ci.wait(first))["usage"]
     assert (usage["steps"], usage["input_tokens"], usage["output_tokens"]) == (2, 200, 40)
+    assert (usage["usd"], usage["unpriced_calls"]) == (None, 2)
     paths = [f"runs/{first['id']}", f"runs/{second['id']}", f"sessions/{first['session_id']}"]
     diffs = [await ci.get(f"/v1/{path}/diff") for path in paths]
     assert [("+FREE_FROM = 80" in each, "+more" in each) for each in diffs] == [
