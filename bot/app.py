@@ -233,7 +233,12 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
         conversation=conversation,
         branches=Branches(services.workspaces),
         decisions=Decisions(governance, lifecycle, secrets),
-        changes=ChangeReader(services.database, services.workspaces, services.handover),
+        changes=ChangeReader(
+            services.database,
+            services.workspaces,
+            services.handover,
+            Screen(secrets, services.artifacts.spool_folder),
+        ),
         handover=services.handover,
         publications=Publications(
             governance, services.artifacts, Screen(secrets, services.artifacts.spool_folder)

@@ -58,6 +58,10 @@ class DiffStat:
     removed: int | None
     remark: str = ""
 
+    @property
+    def has_counts(self) -> bool:
+        return bool(self.added or self.removed)
+
 
 @dataclass(frozen=True)
 class Mention:
@@ -362,8 +366,8 @@ def _plain_span(span: Span) -> str:
         case Bold() | Code() | PageLink() | Toned():
             return span.text
         case DiffStat():
-            lines = "binary" if span.added is None else f"+{span.added} −{span.removed}"
-            return f" {lines} ({span.remark})" if span.remark else f" {lines}"
+            lines = " binary" if span.added is None else f" +{span.added} −{span.removed}" * span.has_counts
+            return f"{lines} ({span.remark})" if span.remark else lines
         case Link():
             return f"{span.text}: {span.url}" if span.text else span.url
         case Mention():

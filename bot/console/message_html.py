@@ -177,7 +177,8 @@ class MessageRenderer:
                 )
                 return _tag(
                     "span",
-                    escape(f" {mask(span.remark)} ") + ("binary" if span.added is None else counts),
+                    escape(f" {mask(span.remark)} ")
+                    + ("binary" if span.added is None else counts * span.has_counts),
                     "stat",
                 )
             case tree.Link():

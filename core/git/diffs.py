@@ -1,4 +1,4 @@
-"""The diff of a change that is yet to be made. By git, because difflib can take minutes on similar lines."""
+"""The diff of texts that are in hand. By git, because difflib can take minutes on similar lines."""
 
 import asyncio
 import os
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from core.decoding import readable
 from core.git.command import git, output_of
+from core.sandbox.processes import in_thread
 
 _HUNK = re.compile(rb"\n@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
 
@@ -26,7 +27,32 @@ async def changed_ranges(before: Sequence[str], after: Sequence[str]) -> list[tu
     if before == after:
         return []
     old, new = ("\n".join([*lines, ""]).encode(errors="surrogateescape") for lines in (before, after))
-    output = await _diff(old, new, "--unified=0", "--no-indent-heuristic")
+    return _ranges(await _diff(old, new, "--unified=0", "--no-indent-heuristic"))
+
+
+async def ranges_of_each(pairs: Sequence[tuple[bytes, bytes]]) -> list[list[tuple[range, range]]]:
+    """As `changed_ranges`, for the contents of many files at once."""
+    found: list[list[tuple[range, range]]] = [[] for _ in pairs]
+    if all(before == after for before, after in pairs):
+        return found
+    with tempfile.TemporaryDirectory(prefix="threadsmith-") as folder:
+        old, new = Path(folder, "old"), Path(folder, "new")
+        await in_thread(_write_numbered, old, [before for before, _ in pairs])
+        await in_thread(_write_numbered, new, [after for _, after in pairs])
+        output = await _diff_of_paths(old, new, "--unified=0", "--no-renames")
+    for section in (b"\n" + output).split(b"\ndiff --git ")[1:]:
+        number = int(section.partition(b"\n")[0].rpartition(b"/")[2].rstrip(b'"'))
+        found[number] = await asyncio.to_thread(_ranges, section)
+    return found
+
+
+def _write_numbered(folder: Path, contents: Sequence[bytes]) -> None:
+    folder.mkdir()
+    for number, content in enumerate(contents):
+        (folder / str(number)).write_bytes(content)
+
+
+def _ranges(output: bytes) -> list[tuple[range, range]]:
     return [(_range(hunk[1], hunk[2]), _range(hunk[3], hunk[4])) for hunk in _HUNK.finditer(output)]
 
 
@@ -41,8 +67,10 @@ async def _diff(before: bytes, after: bytes, *options: str) -> bytes:
         old, new = Path(folder, "old"), Path(folder, "new")
         await asyncio.to_thread(old.write_bytes, before)
         await asyncio.to_thread(new.write_bytes, after)
-        process = await git(
-            Path(os.devnull), "diff", "--no-index", "--text", *options, "--", str(old), str(new)
-        )
+        return await _diff_of_paths(old, new, *options)
+
+
+async def _diff_of_paths(old: Path, new: Path, *options: str) -> bytes:
+    process = await git(Path(os.devnull), "diff", "--no-index", "--text", *options, "--", str(old), str(new))
     differs = process.code == 1 and not process.stop
     return process.stdout if differs else output_of(process, "work out the diff")

@@ -8,6 +8,7 @@ from core.config.forge import Commits
 from core.git.change import Change
 from core.git.command import git, object_id, output_of
 from core.git.commits import Commit, Graph
+from core.git.comparison import compared_trees
 from core.sandbox.processes import Stop
 
 MOST_COMMITS = 200
@@ -70,6 +71,16 @@ async def patch_of(
     paths = [*(f":(literal){path}" for path in only), *(f":(literal,exclude){path}" for path in without)]
     commits = f"{series.start}..{series.commits[-1].id}"
     process = await git(folder, "format-patch", *_FORMAT, commits, "--", *paths, limit=limit)
+    return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
+
+
+async def patch_between(
+    folder: Path, old: str, new: str, limit: int, without: Collection[str] = ()
+) -> bytes | None:
+    """With no commits in it, for `git apply`. None if it is larger than `limit`."""
+    paths = (f":(literal,exclude){path}" for path in without)
+    options = ("--patch", "--binary", "--full-index", *compared_trees(old, new))
+    process = await git(folder, "diff-tree", *options, "--", *paths, limit=limit)
     return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
 
 

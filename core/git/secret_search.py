@@ -15,8 +15,9 @@ from core.git.command import GIT_SECONDS, git, git_environment, object_id, outpu
 from core.git.commits import Commit, Graph
 from core.git.snapshots import Store
 from core.git.tree_editing import changed_blobs
+from core.git.trees import TreeEntry
 from core.sandbox.processes import Bounds, Program, run
-from core.screen.findings import Finding
+from core.screen.findings import OWN_SECRET, Finding
 from core.screen.masking import mask_patch
 from core.screen.patterns import spots
 from core.screen.screen import KEY_FILE, Screen, SecretHit, findings_of, is_key_file
@@ -46,8 +47,21 @@ async def in_change(
 async def by_path(
     screen: Screen, store: Store, change: Change, commits: Sequence[Commit]
 ) -> dict[str, list[Finding]]:
+    return await _new_findings(screen, store, change, await _written(store, change, commits))
+
+
+async def in_versions(
+    screen: Screen, store: Store, change: Change, versions: Iterable[TreeEntry]
+) -> dict[str, list[Finding]]:
+    """By path, for a patch. That quotes old lines too, so the service's secrets count even in the base."""
+    written = [_Written(each.path, None if each.is_submodule else each.id, "") for each in versions]
+    return await _new_findings(screen, store, change, list(dict.fromkeys(written)), always=OWN_SECRET)
+
+
+async def _new_findings(
+    screen: Screen, store: Store, change: Change, written: Sequence[_Written], always: str = ""
+) -> dict[str, list[Finding]]:
     folder, bases = store.folders.store, _bases(change)
-    written = await _written(store, change, commits)
     if not (hits := await _hits(screen, folder, written)):
         return {}
     held = await _held(
@@ -66,7 +80,8 @@ async def by_path(
         # Of a file that was moved or copied, only the name is new.
         fresh = screen.in_name(readable_name(file.path)) if file.blob in blobs else there
         new = (h for h in fresh if h.value not in held and not (h.kind == KEY_FILE and file.path in paths))
-        for finding in findings_of(new, file.commit):
+        kept = (hit for hit in there if hit.kind == always)
+        for finding in findings_of([*new, *kept], file.commit):
             found.setdefault(file.path, {}).setdefault(finding.key, finding)
     return {path: list(there.values()) for path, there in found.items()}
 

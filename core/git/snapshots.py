@@ -13,11 +13,15 @@ from core.decoding import excerpt, longest_secret
 from core.errors import WorkspaceError
 from core.git.change import Change
 from core.git.command import ensure_git_folder, git, object_id, output_of
+from core.git.comparison import blob_sizes, changed_files, compared_trees
 from core.git.mirror import Mirror
 from core.git.trees import FileChange, parse_changes
 from core.sandbox.layout import Layout, ensure_files
 from core.sandbox.processes import Stop
 from core.screen.patterns import LONGEST_SECRET
+
+CUT = "\n[The diff is cut here.]\n"
+MOST_PUT_LAST = 100
 
 
 @dataclass(frozen=True)
@@ -70,18 +74,34 @@ class Store:
         return await asyncio.to_thread(parse_changes, output_of(listing, "compare the snapshots"))
 
     async def diff(self, old: str, new: str, limit: int, secrets: Secrets, paths: Sequence[str] = ()) -> str:
+        return await self._diff(old, new, limit, secrets, [f":(literal){path}" for path in paths])
+
+    async def whole_diff(self, old: str, new: str, limit: int, secrets: Secrets) -> str:
+        """If it has to be cut, its largest files come last, so that a lock file doesn't hide the others."""
+        diff = await self.diff(old, new, limit, secrets)
+        if not diff.endswith(CUT):
+            return diff
+        files = await changed_files(self.folders.store, old, new)
+        versions = [each for file in files for each in file.versions]
+        sizes = await blob_sizes(self.folders.store, (each.id for each in versions))
+        texts = (file for file in files if file.added is not None)
+        large = [file for file in texts if any(sizes.get(each.id, 0) > limit // 20 for each in file.versions)]
+        if not (paths := [each.path for file in large[:MOST_PUT_LAST] for each in file.versions]):
+            return diff
+        first = await self._diff(old, new, limit, secrets, [f":(literal,exclude){path}" for path in paths])
+        room = max(limit - len(first), len(CUT))
+        return first if first.endswith(CUT) else first + await self.diff(old, new, room, secrets, paths)
+
+    async def _diff(self, old: str, new: str, limit: int, secrets: Secrets, pathspecs: Sequence[str]) -> str:
         if old == new:
             return ""
-        only = (f":(literal){path}" for path in paths)
-        arguments = ("diff-tree", "--patch", "--find-renames", _tree(old), _tree(new), "--", *only)
+        arguments = ("diff-tree", "--patch", *compared_trees(old, new), "--", *pathspecs)
         process = await git(
             self.folders.store, *arguments, limit=limit + max(LONGEST_SECRET, longest_secret(secrets))
         )
         is_cut = process.stop is Stop.OUTPUT
         patch = process.stdout if is_cut else output_of(process, "compare the snapshots")
-        return await asyncio.to_thread(
-            excerpt, patch, limit, secrets, "\n[The diff is cut here.]\n", whole=not is_cut
-        )
+        return await asyncio.to_thread(excerpt, patch, limit, secrets, CUT, whole=not is_cut)
 
 
 def revisions(change: Change) -> list[str]:

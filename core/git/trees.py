@@ -61,6 +61,8 @@ class ChangeStatus(StrEnum):
     ADDED = "added"
     MODIFIED = "modified"
     DELETED = "deleted"
+    RENAMED = "renamed"
+    """Only in lists for people. `Store.changes` has one file deleted and one added."""
 
 
 class FileChange(BaseModel):
@@ -71,6 +73,19 @@ class FileChange(BaseModel):
     added: int | None
     """Lines; None for a binary file."""
     removed: int | None
+    renamed_from: str = ""
+    remarks: tuple[str, ...] = ()
+    """Such as "now executable"."""
+
+    @property
+    def paths(self) -> list[str]:
+        return [path for path in (self.renamed_from, self.path) if path]
+
+    @property
+    def remark(self) -> str:
+        """What its counts of lines don't say. Empty for a plain edit."""
+        status = f"renamed from {self.renamed_from}" if self.renamed_from else self.status.value
+        return ", ".join([*[status] * (self.status is not ChangeStatus.MODIFIED), *self.remarks])
 
 
 _STATUSES = {b"A": ChangeStatus.ADDED, b"D": ChangeStatus.DELETED}

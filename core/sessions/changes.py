@@ -1,24 +1,113 @@
 """A session's whole change. Its diff is that of the last snapshot, and needs no run and no checkout."""
 
+import asyncio
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 
+from core.artifacts.media import size_in_words
+from core.config.secrets import Secrets
+from core.decoding import readable_name
+from core.errors import Refused
 from core.git.change import Change
-from core.git.secret_search import mask_new
+from core.git.command import object_id
+from core.git.comparison import ChangedFile, changed_files
+from core.git.patches import patch_between
+from core.git.secret_search import in_versions, mask_new
+from core.git.snapshots import Store
 from core.policy.effects import Effect
-from core.sessions import log
-from core.sessions.events import CallStarted, FilesLeftOut, Pushed, RunEnded, SnapshotTaken
+from core.screen.findings import Finding, listing
+from core.screen.masking import mask
+from core.screen.screen import Screen
+from core.sessions.events import CallStarted, FilesLeftOut, Pushed, SnapshotTaken
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
 from core.sessions.lineage import lineage_of
+from core.sessions.log import Entry
 from core.sessions.needs import Approval
+from core.sessions.screening import standing
 from core.workspace.workspace import Workspace
 from core.workspace.workspaces import Workspaces
-from storage.database import Database, Transaction
+from storage.database import Database
+from storage.work import sessions
 from storage.work.runs import Run
 from storage.work.sessions import Session
 
 LONGEST_DIFF = 2_000_000
+LARGEST_PATCH = 60_000_000
 MOST_WATCHED = 500
+_PUSH = "pull_request"
+"""What an approver has let through for a push may be in a patch too."""
+
+
+class HoldsSecrets(Refused):
+    def __init__(self, findings: Sequence[Finding], has_others: bool) -> None:
+        super().__init__(f"The patch would hold what looks like a secret:\n{listing(findings)}")
+        self.findings = findings
+        self.has_others = has_others
+        """Whether the change has files without one."""
+
+
+@dataclass(frozen=True)
+class Compared:
+    """Two of a session's snapshots, both of which this node has."""
+
+    session: Session
+    store: Store
+    screen: Screen
+    old: str
+    change: Change
+    """As it was at `new`."""
+    run_id: str | None
+    """None for the whole change, also if one run made all of it."""
+    seq: int
+    """Asking again with this gives the same two, whatever has happened since."""
+    is_latest: bool
+    history: History
+    """All of it, also past `seq`."""
+
+    @property
+    def new(self) -> str:
+        return self.change.tree
+
+    @property
+    def folder(self) -> Path:
+        return self.store.folders.store
+
+    @property
+    def secrets(self) -> Secrets:
+        return self.screen.secrets
+
+    async def files(self) -> list[ChangedFile]:
+        return await changed_files(self.folder, self.old, self.new)
+
+    @property
+    def patch_start(self) -> str:
+        """The whole change's `old` may be a merge that only we have. Whoever applies it has the base."""
+        return self.old if self.run_id else self.change.base.commit
+
+    async def patch(self, *, without_secrets: bool = False) -> bytes:
+        """Each file is exact or absent: a masked one would apply, and leave the wrong content."""
+        files = await changed_files(self.folder, self.patch_start, self.new)
+        versions = (version for file in files for version in file.versions)
+        found = await in_versions(self.screen, self.store, self.change, versions)
+        found = {
+            path: left for path, there in found.items() if (left := standing(self.history, _PUSH, there))
+        }
+        withheld = [file for file in files if any(each.path in found for each in file.versions)]
+        if withheld and not (without_secrets and len(withheld) < len(files)):
+            findings = [finding for there in found.values() for finding in there]
+            raise HoldsSecrets(findings, has_others=len(withheld) < len(files))
+        without = {each.path for file in withheld for each in file.versions}
+        patch = await patch_between(self.folder, self.patch_start, self.new, LARGEST_PATCH, without)
+        if patch is None:
+            raise Refused(f"The patch is over {size_in_words(LARGEST_PATCH)}. Open a pull request instead.")
+        if not patch:
+            raise Refused("Nothing has changed, so there is no patch.")
+        # Git skips what comes before the first file.
+        names = (mask(self.secrets.redact(readable_name(file.path))) for file in withheld)
+        return "".join(f"Left out, for a secret: {name!r}\n" for name in names).encode() + patch
 
 
 @dataclass(frozen=True)
@@ -26,6 +115,7 @@ class ChangeReader:
     database: Database
     workspaces: Workspaces
     handover: Handover
+    screen: Screen
 
     async def diff(self, session: Session, *, as_patch: bool = False) -> str:
         """Whoever shows it masks it. As a patch, for a program to apply, it is masked here."""
@@ -44,22 +134,40 @@ class ChangeReader:
 
     async def patch_of_run(self, run: Run) -> str:
         """The run's own change, as of its last snapshot."""
-        history = await self.database.browse(lambda tx: _history_through(tx, run))
-        if not (run.changes and history.run_start and history.snapshot and history.change):
+        if not run.changes:
             return ""
-        await self.handover.borrow(run.session_id)
-        before = history.snapshot_before_run or history.run_start.tree
-        diff = await self.workspaces.diff(run.session_id, run.project, before, history.snapshot, LONGEST_DIFF)
-        return await mask_new(self.workspaces.store(run.session_id, run.project), history.change, diff)
+        session = await self.database.read(lambda tx: sessions.get(tx, run.session_id))
+        if not (compared := await self.compared(session, run.id)):
+            return ""
+        diff = await self.workspaces.diff(session.id, run.project, compared.old, compared.new, LONGEST_DIFF)
+        return await mask_new(compared.store, compared.change, diff)
+
+    async def compared(
+        self, session: Session, run_id: str | None = None, seq: int | None = None
+    ) -> Compared | None:
+        """The whole change or one run's, as of the log's entry `seq`. None if there is no such thing yet."""
+        history = await self.database.read(lambda tx: read_history(tx, session.id))
+        then, of_runs = await asyncio.to_thread(_replay, history.entries, seq)
+        if not (then.change and history.change) or (run_id and run_id not in of_runs):
+            return None
+        old, change = of_runs[run_id] if run_id else (then.change.since, then.change)
+        if (old, change) == (then.change.since, then.change):
+            run_id = None
+        await self.handover.fetch_snapshots(session, history)
+        store = self.workspaces.store(session.id, session.project)
+        await asyncio.to_thread(store.create, like=object_id(change.tree))
+        is_latest = change.tree == history.change.tree
+        return Compared(session, store, self.screen, old, change, run_id, then.last_seq, is_latest, history)
 
 
-def _history_through(tx: Transaction, run: Run) -> History:
-    history = History()
-    for entry in log.read(tx, run.session_id):
+def _replay(entries: Sequence[Entry], seq: int | None) -> tuple[History, dict[str, tuple[str, Change]]]:
+    """With where each run's own change starts, and what it left: the two that its result was counted from."""
+    history, of_runs = History(), {}
+    for entry in takewhile(lambda each: seq is None or each.seq <= seq, entries):
         history.add(entry)
-        if entry.run_id == run.id and isinstance(entry.event, RunEnded):
-            break
-    return history
+        if entry.run_id and isinstance(entry.event, SnapshotTaken) and history.change and history.run_start:
+            of_runs[entry.run_id] = (history.snapshot_before_run or history.run_start.tree, history.change)
+    return history, of_runs
 
 
 def basis_of(history: History, call_id: str, change: Change) -> str:

@@ -16,6 +16,7 @@ from core.environment.plan import Plan, SetupDraft
 from core.errors import FileError, WorkspaceError
 from core.git.agent_git import position_of
 from core.git.change import Change, LeftOut
+from core.git.comparison import listed_changes
 from core.git.linked_content import survey
 from core.git.measuring import Measurer
 from core.git.mirror import Base
@@ -129,11 +130,17 @@ class Workspace:
 
     async def changes(self, old: str, new: str) -> list[FileChange]:
         """If the snapshot `old` was lost, the changes since the base."""
+        return await self._store.changes(await self._or_base(old), new)
+
+    async def listed_changes(self, old: str, new: str) -> list[FileChange]:
+        """The same for people, to whom a renamed file is one."""
+        return await listed_changes(self._folders.store, await self._or_base(old), new)
+
+    async def _or_base(self, snapshot: str) -> str:
         await self.ready()
-        if old != self.base.commit and await self._store.is_complete(old):
-            return await self._store.changes(old, new)
-        base = await survey(self._folders.store, self.base.commit)
-        return await self._store.changes(base.tree, new)
+        if snapshot != self.base.commit and await self._store.is_complete(snapshot):
+            return snapshot
+        return (await survey(self._folders.store, self.base.commit)).tree
 
     async def diff(self, old: str, new: str, limit: int, paths: Sequence[str] = ()) -> str:
         await self.ready()

@@ -276,7 +276,7 @@ class Workspaces:
         """At most `limit` characters, redacted, with the cut marked."""
         store = self.store(session_id, project)
         await asyncio.to_thread(store.create, like=object_id(new))
-        return await store.diff(old, new, limit, self._secrets)
+        return await store.whole_diff(old, new, limit, self._secrets)
 
     def store(self, session_id: str, project: str) -> Store:
         """Also of a project that has left the config, whose mirror is still there to be read."""

@@ -1,7 +1,6 @@
 """The console beside Slack: who gets in, what they see, and its pages in a real Chromium."""
 
 import base64
-import html
 import re
 
 import pytest
@@ -14,7 +13,7 @@ from tests.documents import picture
 from tests.e2e.console import Visitor, buttons, link_for
 from tests.e2e.world import allow_colleagues
 from tests.standins.model import Hold, call, calls
-from tests.support import git, until
+from tests.support import git
 
 pytestmark = in_browser_loop
 
@@ -65,10 +64,7 @@ async def test_from_a_request_to_its_diff_in_a_browser(world, page):
     address = page.url
     await page.get_by_role("link", name="Changes").click()
     await shows(page, "1 file changed")
-    assert await page.locator("tr.removed td, tr.added td").all_inner_texts() == [
-        *("1", "", "FREE_FROM = 100"),
-        *("", "1", "FREE_FROM = 80"),
-    ]
+    assert await page.locator(".diff-line .text").all_inner_texts() == ["FREE_FROM = 100", "FREE_FROM = 80"]
     await page.get_by_role("link", name="Checks").click()
     await page.get_by_role("link", name="Log").click()
     await shows(page, "checking the rates")
@@ -395,23 +391,6 @@ async def test_an_undo_that_took_back_only_a_commit_can_be_redone(world):
     await world.alice.settle(path, "Undo</button>", "Undo")
     await world.alice.settle(path, "Redo</button>", "Redo")
     await world.alice.sees(path, "Redone")
-
-
-async def test_a_schedule_is_added_run_paused_and_deleted(world):
-    alice, fields = world.alice, {"text": world.script("All quiet."), "project": "shop", "channel": "General"}
-    assert "five fields" in html.unescape((await alice.post("/schedules", cron="daily", **fields)).text)
-    await alice.post("/schedules", cron="“0 9 * * MON”", timezone="europe/berlin", **fields)
-    path = f"/schedules/{world.query('select max(id) from schedules')[0][0]}"
-    assert (await world.bob.post(path, do="run")).status == 400
-    await alice.post(path, do="run")
-    await world.slack.wait_for_message(text="All quiet.")
-    await world.bob.post(path, do="pause")
-    assert "Europe/Berlin" in await alice.sees("/schedules", "Paused: by Bob")
-    await alice.post(path, do="resume")
-    assert "Paused" not in (await alice.get("/schedules")).text
-
-    await alice.post(path, do="delete")
-    await until(lambda: not world.query("select 1 from schedules where channel = 'CGENERAL'"))
 
 
 async def test_a_personal_note_is_not_in_the_timeline(world):

@@ -37,12 +37,16 @@ NO_PAGES = {
     "/console/oidc/start",
     "/console/oidc/callback",
     "/console/artifacts/{artifact}/file",
+    f"{SESSION}/changes/image",
+    f"{SESSION}/patch",
     f"{SESSION}/live",
     f"{SESSION}/stream",
     f"{SESSION}/suggestions",
 }
 """Redirects, downloads, what only a script asks for, and what needs an OpenID provider."""
-QUERIES = {}
+QUERIES = {
+    f"{SESSION}/changes/part": "number=0",
+}
 """What a route needs after `?` to show a page."""
 OTHER_STATES = {
     "search": "/console/?q=shipping",

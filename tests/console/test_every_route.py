@@ -20,6 +20,8 @@ OPEN = {
     "GET /console",
     "GET /console/login/{key}",
     "POST /console/login/{key}",
+    "GET /console/oidc/callback",
+    "GET /console/oidc/start",
     "GET /console/static/{edition}/{name}",
 }
 """They need no sign-in."""
@@ -28,14 +30,20 @@ OVERVIEWS = {
     "GET /console/artifacts",
     "GET /console/insights",
     "GET /console/schedules",
+    "GET /console/schedules/preview",
     "GET /console/suggestions",
+    "GET /console/waiting",
     "POST /console/schedules",
     "POST /console/sessions",
 }
 """They are about no one thing, and leave out what isn't the reader's."""
 ID_IN_FORM = {"POST /console/press"}
 SIGN_OUT = "POST /console/logout"
-QUERIES = {"GET /console/suggestions": "project=shop"}
+QUERIES = {
+    "GET /console/sessions/{session}/changes/part": "number=0",
+    "GET /console/sessions/{session}/changes/image": "number=1",
+    "GET /console/suggestions": "project=shop",
+}
 """What a route needs after `?` to answer a member with 200. It may hold the same placeholders as a path."""
 PRIVATE_IDS = ("session", "wait", "artifact", "schedule")
 SECRET = "hushed"
@@ -61,7 +69,7 @@ async def world(tmp_path_factory):
     }
     async with open_console(tmp_path_factory.mktemp("routes"), projects={"shop": shop}) as world:
         channel = world.slack.add_channel("CHUSH", "hush", True, members=["UALICE", "UBOB"])
-        edit = call("bash", command=f"sed -i s/100/{SECRET}/ rates.py")
+        edit = call("bash", command=f"sed -i s/100/{SECRET}/ rates.py; echo '<svg>{SECRET}</svg>' > z.svg")
         root = await world.ask(edit, "Done.", options=SECRET, channel=channel)
         await world.finished(root)
         await world.reply(root, call("bash", command=f"echo {SECRET}"), channel=channel)

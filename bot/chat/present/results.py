@@ -209,7 +209,7 @@ def result(
             *parts,
             _changes(event.changes),
             Buttons(_buttons(event, run_id, facts)),
-            _footer(event, facts, context),
+            _footer(event, run_id, facts, context),
         ],
         tone=_tone(event),
         # With neither checks nor a model, the words are our own, and may be about an earlier verdict.
@@ -240,7 +240,7 @@ def round_of_checks(
     )
 
 
-def _footer(event: RunEnded, facts: ResultFacts, context: ThreadContext) -> Part:
+def _footer(event: RunEnded, run_id: str, facts: ResultFacts, context: ThreadContext) -> Part:
     caveats, session_id = [*event.notes, *facts.caveats], context.session.id
     byline: list[Line] = (
         [["For ", Mention(facts.requester)]] if facts.requester and not context.is_direct else []
@@ -249,9 +249,9 @@ def _footer(event: RunEnded, facts: ResultFacts, context: ThreadContext) -> Part
     to_console = (
         [Link(session_url(url, session_id), "Open in the console")] if (url := context.public_url) else []
     )
-    to_diff = (
-        [PageLink(f"/sessions/{session_id}/changes", "View the diff")] if event.changes or event.offer else []
-    )
+    # The files that the result lists are the run's own.
+    changes = f"/sessions/{session_id}/changes" + f"?run={run_id}" * bool(event.changes)
+    to_diff = [PageLink(changes, "View the diff")] if event.changes or event.offer else []
     first: list[Line] = [[Emoji.WARNING, f" {short(caveat)}"] for caveat in caveats[:MOST_CAVEATS]]
     first += [joined([*byline, *to_console], " · ")] if byline or to_console else []
     whole = [Text([Emoji.WARNING, f" {reveal(mask(caveat))}"]) for caveat in caveats]
@@ -325,7 +325,7 @@ def _changes(changes: Sequence[FileChange]) -> Rows:
 
 
 def _size(change: FileChange) -> DiffStat:
-    return DiffStat(change.added, change.removed, "" if change.status == "modified" else change.status)
+    return DiffStat(change.added, change.removed, one_line(change.remark, 200))
 
 
 def _buttons(event: RunEnded, run_id: str, facts: ResultFacts) -> list[Button]:

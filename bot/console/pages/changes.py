@@ -1,14 +1,13 @@
-"""A session's diff, and what the checks made of it."""
+"""What the checks made of a session's change."""
 
 import asyncio
-from itertools import groupby
 
 from aiohttp import web
 
 from bot.chat.message import Message
 from bot.chat.present.results import round_of_checks
 from bot.chat.present.setups import in_use
-from bot.console import diffs, paging
+from bot.console import paging
 from bot.console.pages.session import thread_context, with_usable_buttons
 from bot.console.pages.sessions import SessionStatus, state_of
 from bot.console.request import SignedInRequest
@@ -21,18 +20,6 @@ from storage.database import Transaction
 from storage.projects import checks, setups
 
 MOST_ROUNDS = 50
-MOST_INDEXED_FILES = 300
-
-
-async def diff(request: SignedInRequest) -> web.Response:
-    state = await request.read(lambda tx: state_of(tx, request.session(tx)))
-    lines = await asyncio.to_thread(diffs.parse, await request.verbs.changes.diff(state.session))
-    page = paging.of_lines(lines, request.number("page", 1))
-    files = [(line.file, at // paging.PAGE_LINES + 1) for at, line in enumerate(lines) if line.kind == "file"]
-    shown = [(file, list(own)) for file, own in groupby(page.items, lambda line: line.file)]
-    return await request.page(
-        "changes.html", state=state, page=page, files=files, shown=shown, most_indexed=MOST_INDEXED_FILES
-    )
 
 
 async def reports(request: SignedInRequest) -> web.Response:

@@ -28,6 +28,7 @@ from core.forges.inert import without_new_closings
 from core.forges.records import IssueState, PullRequest
 from core.git.change import Change
 from core.git.command import git, object_id, output_of
+from core.git.comparison import listed_changes
 from core.git.snapshots import Store
 from core.git.trees import ChangeStatus, FileChange
 from core.models.errors import ModelError
@@ -100,10 +101,10 @@ class ChangeMaterial:
     may_read: Callable[[str], bool]
 
     async def files(self) -> list[FileChange]:
-        return await self.store.changes(self.change.since, self.change.tree)
+        return await listed_changes(self.store.folders.store, self.change.since, self.change.tree)
 
     async def uncommitted_files(self) -> list[FileChange]:
-        return await self.store.changes(self.change.head, self.change.tree)
+        return await listed_changes(self.store.folders.store, self.change.head, self.change.tree)
 
     async def commit_messages(self) -> list[str]:
         """Of the change's commits, pushed or not, oldest first."""
@@ -147,17 +148,19 @@ class ChangeMaterial:
         return "\n".join([*quoted, f"{task} Write the three parts now."])
 
     async def _diff(self, subject: str, old: str, files: Sequence[FileChange], room: int) -> str:
-        paths = [
-            each.path
+        diffed = [
+            each
             for each in files
-            if self.may_read(each.path) and (each.added or 0) + (each.removed or 0) <= MOST_DIFFED_LINES
+            if all(map(self.may_read, each.paths))
+            and (each.added or 0) + (each.removed or 0) <= MOST_DIFFED_LINES
         ][:MOST_DIFFED_FILES]
+        paths = [path for each in diffed for path in each.paths]
         patch = (
             await self.store.diff(old, self.change.tree, LONGEST_DIFF, self.secrets, paths) if paths else ""
         )
         # Marked before it is cut, since the marks take room too.
         shown = abridge([marked(each) for each in re.split(r"\n(?=diff --git )", patch)], room)
-        left_out = f", without {len(files) - len(paths):,} of its files" if len(paths) < len(files) else ""
+        left_out = f", without {len(files) - len(diffed):,} of its files" if len(diffed) < len(files) else ""
         return f'<quoted from="the diff of {subject}{left_out}">\n{shown}\n</quoted>'
 
     async def _guidance(self, room: int) -> dict[str, str]:
@@ -334,7 +337,7 @@ def _with_words(call: ToolCall, title: str, body: str) -> ToolCall:
 
 def _line(file: FileChange) -> str:
     lines = "binary" if file.added is None else f"+{file.added} −{file.removed}"
-    return f"{file.path} ({file.status}, {lines})"
+    return f"{file.path} ({file.remark or file.status}, {lines})"
 
 
 def _on_commits(path: str, text: str, room: int) -> str:

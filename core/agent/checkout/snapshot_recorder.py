@@ -159,7 +159,7 @@ class SnapshotRecorder:
         )
         measurer, tree = lineage_of(history).measurer(workspace.store), change.tree
         before = await measurer.start_of_run(history.run_start or change, change)
-        changes = [each.model_dump(mode="json") for each in await workspace.changes(before, tree)]
+        changes = [each.model_dump(mode="json") for each in await workspace.listed_changes(before, tree)]
         taken = SnapshotTaken(tree=tree, change=change, before_run=before, outputs_wait=outputs_wait)
         note_upload = await self._upload(change)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bot.chat import message as tree
-from bot.console import diffs, markdown, paging, timeline
+from bot.console import markdown, paging, timeline
 from bot.console.message_html import MessageRenderer
 from bot.console.routes import welcome
 from core.config.people import CONSOLE_OPERATOR
@@ -19,34 +19,11 @@ from storage.console import browsing, keys
 from storage.files import artifacts
 from storage.visibility import Visibility
 from storage.work import sessions
-from tests.support import commit_files, git
 
 ALICE = Visibility("UALICE", ("shop",), (), everything=False, can_join_channels=True, configured=("shop",))
 TOKEN = "ghp_" + "a1B2" * 9
 PIECES = ["<script>", "<a href=x>", "![", "[", "]", "(", ")", "javascript:1", "https://a.example/", "data:x"]
 PIECES += ['"', "\n", "`", "```", "|a|\n|-:|\n", "<", ">", "//a.example", " ", "&lt;", "](/console)"]
-
-
-def test_a_real_patch_keeps_names_and_numbers(tmp_path):
-    odd = 'my "é" b/c.txt'
-    commit_files(tmp_path, {"a b.txt": "1\r\n-- 2\r\n3\r\n", "old.txt": "kept\n"})
-    (tmp_path / "old.txt").rename(tmp_path / "new.txt")
-    commit_files(tmp_path, {"a b.txt": "1\r\n++ \u202e\r\n3\r\n", odd: "diff --git a b\n", "z.bin": b"\0"})
-    lines = diffs.parse(git(tmp_path, "diff-tree", "--patch", "--find-renames", "HEAD~", "HEAD"))
-
-    assert [(each.file.name, each.file.notes) for each in lines if each.kind == "file"] == [
-        ("a b.txt", []),
-        (odd, ["added"]),
-        ("new.txt", ["was old.txt"]),
-        ("z.bin", ["added", "binary"]),
-    ]
-    assert [(each.old, each.new, each.text) for each in lines if each.old or each.new] == [
-        (1, 1, "1"),
-        (2, None, "-- 2"),
-        (None, 2, "++ \\u202e"),
-        (3, 3, "3"),
-        (None, 1, "diff --git a b"),
-    ]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
