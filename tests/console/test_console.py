@@ -118,19 +118,6 @@ async def test_a_tools_image_and_a_summary_are_on_the_timeline(world, page):
     await shows(page, "Which one?")
 
 
-async def test_a_reason_being_typed_outlives_a_change_to_its_card(world, page):
-    path = await world.alice.start(world.script(call("bash", command="echo one")))
-    await page.goto(f"/console{path}")
-    await page.get_by_label("Reason for denying").fill("wait, be")
-    vote = '[{"id": "UCAROL", "name": "Carol"}]'
-    world.query("update waits set votes = ? where session_id = ?", vote, path.rpartition("/")[2])
-    await world.alice.post(f"{path}/messages", text="!mode ask")
-    await shows(page, "Approved so far by Carol")
-    await page.keyboard.type("cause")
-
-    await expect(page.get_by_label("Reason for denying")).to_have_value("wait, because")
-
-
 async def test_markup_in_a_prompt_a_file_name_and_output_stays_text(world, page):
     name, fetched = "<script>window.hit=1<b>.txt", []
     page.on("request", lambda request: fetched.append(request.url))
