@@ -69,7 +69,7 @@ async def world(tmp_path_factory):
     }
     async with open_console(tmp_path_factory.mktemp("routes"), projects={"shop": shop}) as world:
         channel = world.slack.add_channel("CHUSH", "hush", True, members=["UALICE", "UBOB"])
-        edit = call("bash", command=f"sed -i s/100/{SECRET}/ rates.py; echo '<svg>{SECRET}</svg>' > z.svg")
+        edit = call("bash", command=f"sed -i s/100/{SECRET}/ rates.py; printf '<svg>{SECRET}</svg>' > z.svg")
         root = await world.ask(edit, "Done.", options=SECRET, channel=channel)
         await world.finished(root)
         await world.reply(root, call("bash", command=f"echo {SECRET}"), channel=channel)
