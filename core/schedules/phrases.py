@@ -237,7 +237,7 @@ class _Phrase:
 
     def _clocks(self, half: str, *, names_days: bool) -> list[list[time]]:
         """Each way to read its times of day."""
-        if apart := self._take(r"\d\d? \d\d(?: ?[ap]m)?"):
+        if apart := self._take(r"\d\d? \d\d?(?: ?[ap]m)?"):
             raise ValueError(f"“{apart[0]}” needs a colon, or an “and”")
         named = [each[0] for each in self._take_all(_CLOCK)]
         if len(named) > MOST_CLOCK_TIMES:

@@ -402,7 +402,13 @@ async def test_the_agents_edit_needs_a_card_that_another_edit_makes_void(world, 
     assert "more often than was approved" in await cron(
         world, f'edit {number} "hourly"', channel, user="UBOB"
     )
-    await cron(world, f"delete {number}", channel, user="UBOB")
+
+    move = call("schedule", action="edit", id=number, channel="#general")
+    await world.reply(root, move, call("schedule", action="history", id=number), "Moved.", user="UBOB")
+    await world.slack.click(await world.card(root, "could show outsiders"), "Approve", user="UCAROL")
+    await world.slack.wait_for(root, "Moved.")
+    assert "belongs to another place" in world.events(root, "call_finished")[-1]["text"]
+    await cron(world, f"delete {number}", "CGENERAL", user="UBOB")
 
 
 async def test_the_api_edits_once_at_a_time_and_pages_through_what_the_token_may_see(world, channel):

@@ -78,6 +78,7 @@ def test_a_time_is_understood_or_gets_a_choice(when, expected):
         ("every 2nd day at 9", "can't skip"),
         ("3/4 at 9", "“3/4”"),
         ("daily at 9 15", "needs a colon"),
+        ("0 9 mondays", "needs a colon"),
         ("9:00 and 17:30", "share their minutes"),
         ("13pm", "no time of day"),
         ("friday night at 2", "the next day"),
