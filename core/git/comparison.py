@@ -7,10 +7,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cachetools import LRUCache
+
 from core.decoding import readable_name
 from core.git.command import git, object_id, output_of
 from core.git.trees import ChangeStatus, FileChange, TreeEntry
 
+MOST_REMEMBERED = 20_000
 _PURPOSE = "compare the snapshots"
 _ABSENT = "000000"
 _KINDS = {"100755": "executable", "120000": "a symbolic link", "160000": "a submodule"}
@@ -47,11 +50,21 @@ class ChangedFile:
         return "" if now == "executable" and self.old else now.removeprefix("a ")
 
 
+# Counting reads every changed file, and each image and unfolded part of a page asks again.
+_listed: LRUCache[tuple[Path, str, str], list[ChangedFile]] = LRUCache(
+    MOST_REMEMBERED, lambda files: len(files) + 1
+)
+
+
 async def changed_files(folder: Path, old: str, new: str) -> list[ChangedFile]:
     if old == new:
         return []
-    listing = await git(folder, "diff-tree", "-z", "--raw", "--numstat", *compared_trees(old, new))
-    return await asyncio.to_thread(_parse, output_of(listing, _PURPOSE))
+    if (files := _listed.get((folder, old, new))) is None:
+        listing = await git(folder, "diff-tree", "-z", "--raw", "--numstat", *compared_trees(old, new))
+        files = await asyncio.to_thread(_parse, output_of(listing, _PURPOSE))
+        if len(files) < MOST_REMEMBERED:
+            _listed[folder, old, new] = files
+    return list(files)
 
 
 async def listed_changes(folder: Path, old: str, new: str) -> list[FileChange]:

@@ -3,9 +3,9 @@
 import argparse
 import asyncio
 
-from tests.bench import browsing, environments, measures
+from tests.bench import browsing, changes, environments, measures
 
-MEASURES = measures.MEASURES | browsing.MEASURES | environments.MEASURES
+MEASURES = measures.MEASURES | browsing.MEASURES | changes.MEASURES | environments.MEASURES
 
 
 def cells(row):

@@ -11,6 +11,7 @@ from core.forges.client import ForgeClient
 from core.git import pushing, secret_search
 from core.git.commits import Commit
 from core.git.outgoing import LONGEST_MESSAGE, Version, new_versions
+from core.git.trees import FileChange
 from core.policy.effects import Effect
 from core.screen.findings import Finding
 from core.screen.screen import findings_of
@@ -123,6 +124,16 @@ async def _nothing_to_push(
     )
 
 
+def _file_line(file: FileChange) -> str:
+    counts = (
+        " binary"
+        if file.added is None
+        else f" +{file.added} −{file.removed}" * bool(file.added or file.removed)
+    )
+    has_remark = file.renamed_from or file.remarks or not counts
+    return one_line(file.path) + counts + (f" ({one_line(file.remark)})" if has_remark else "")
+
+
 async def _contents(
     pending: PendingChange, route: Route, commits: list[Commit], versions: list[Version]
 ) -> list[str]:
@@ -131,11 +142,8 @@ async def _contents(
     pushed = pending.branch.line.head if pending.branch and route.continues else None
     if pending.branch and route.follows_merge:
         pushed = pending.branch.unmerged_since(change)
-    changes = await pending.context.workspace.changes(pushed or change.base.commit, change.tree)
-    lines = [
-        f"{one_line(each.path)} {'binary' if each.added is None else f'+{each.added} −{each.removed}'}"
-        for each in changes[:MOST_SHOWN_FILES]
-    ]
+    changes = await pending.context.workspace.listed_changes(pushed or change.base.commit, change.tree)
+    lines = [_file_line(each) for each in changes[:MOST_SHOWN_FILES]]
     if len(changes) > MOST_SHOWN_FILES:
         lines.append(f"and {len(changes) - MOST_SHOWN_FILES:,} more; !diff shows them all")
     if brought := await pending.measurer.names_of(await pending.measurer.brought(change)):
