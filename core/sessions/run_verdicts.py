@@ -44,7 +44,12 @@ def owes_verdict(history: History, run: Run) -> bool:
 
 def offer_of(history: History, run: Run) -> Offer | None:
     has_worked = run.changes or history.has_committed or history.all(Merged, run.id)
-    if run.is_order or not (has_worked and (change := history.change)) or change.unfinished:
+    return what_to_push(history) if has_worked and not run.is_order else None
+
+
+def what_to_push(history: History) -> Offer | None:
+    """Of a thread that has a change."""
+    if not (change := history.change) or change.unfinished:
         return None
     branch = lineage_of(history).current
     if (

@@ -40,6 +40,7 @@ NO_PAGES = {
     f"{SESSION}/changes/image",
     f"{SESSION}/patch",
     f"{SESSION}/live",
+    f"{SESSION}/review",
     f"{SESSION}/stream",
     f"{SESSION}/suggestions",
 }
@@ -50,6 +51,7 @@ QUERIES = {
 """What a route needs after `?` to show a page."""
 OTHER_STATES = {
     "search": "/console/?q=shipping",
+    "file": "/console/sessions/{session}/files?path=rates.py",
     "nothing-found": "/console/?q=zeppelin",
     "picture": "/console/artifacts/{picture}",
     "question": "/console/sessions/{asking}",

@@ -2,6 +2,7 @@
 
 from bot.chat.message import Bold, File, Markdown, Message, Part, Rows, SmallPrint, Text
 from bot.chat.present.presenter import Shown, ThreadContext, Where, detail, news, presents
+from bot.chat.present.reviews import review
 from bot.chat.present.verdicts import without_headlines
 from bot.chat.text import LONGEST_INLINE_CODE, clip, one_line, short
 from core.policy.actors import ActorKind
@@ -33,6 +34,8 @@ def relayed(event: events.MessageReceived, _entry: Entry, context: ThreadContext
     # A schedule's or a hook's request is in its thread's first line.
     if event.origin or event.is_from_button or event.actor.standing is ActorKind.AUTOMATION:
         return None
+    if event.comments:
+        return Shown(review(event, context.platform), where=Where.CHAT)
     text = clip(whole := mask(event.text), LONGEST_INLINE_CODE)
     parts: list[Part] = [
         Rows([Bold(f"{one_line(event.actor.name)} wrote, outside {context.platform}:"), text])

@@ -332,14 +332,28 @@ def _buttons(event: RunEnded, run_id: str, facts: ResultFacts) -> list[Button]:
     if event.is_plan:
         return [Button("Carry out this plan", Press.CARRY_OUT, run_id, "primary")]
     if facts.is_undo:
-        return [Button("Redo", Press.REDO, f"{run_id} {facts.change_key}", typed="!redo")]
+        return [redo_button(f"{run_id} {facts.change_key}")]
     if event.was_order or not (event.changes or event.offer):
         return []
     # The key ties each button to the files and commits that this result describes.
     value = f"{run_id} {event.offer.key if event.offer else facts.change_key}"
-    undo = Button("Undo", Press.UNDO, value, typed="!undo")
     if not event.offer:
-        return [undo]
-    label = "Update pull request" if event.offer.is_update else "Open pull request"
+        return [undo_button(value)]
+    return [
+        pull_request_button(event.offer, value, awaits_acceptance=bool(event.acceptors)),
+        undo_button(value),
+    ]
+
+
+def pull_request_button(offer: events.Offer, value: str, *, awaits_acceptance: bool) -> Button:
+    label = "Update pull request" if offer.is_update else "Open pull request"
     # Under Tests changed, the decision comes first.
-    return [Button(label, Press.PULL_REQUEST, value, None if event.acceptors else "primary", "!pr"), undo]
+    return Button(label, Press.PULL_REQUEST, value, None if awaits_acceptance else "primary", "!pr")
+
+
+def undo_button(value: str) -> Button:
+    return Button("Undo", Press.UNDO, value, typed="!undo")
+
+
+def redo_button(value: str) -> Button:
+    return Button("Redo", Press.REDO, value, typed="!redo")

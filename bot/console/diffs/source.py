@@ -15,10 +15,11 @@ from cachetools import LRUCache
 from markupsafe import Markup
 
 from bot.chat.text import reveal
-from core.config.secrets import REDACTED, Secrets
+from core.config.secrets import Secrets
 from core.decoding import readable_name
 from core.sandbox.processes import Bounds, Program, run
 from core.screen.masking import mask
+from core.sessions.snapshot_files import masked_lines
 
 LONGEST_LINE = 5000
 LONGEST_COLOURED = 600_000
@@ -43,11 +44,7 @@ class Source:
 
     @classmethod
     def of(cls, path: str, content: bytes, secrets: Secrets) -> "Source":
-        for value in secrets.values:
-            # The lines after a secret of several keep their numbers.
-            content = content.replace(value.encode(), "\n".join(REDACTED for _ in value.split("\n")).encode())
-        text = mask(content.decode(errors="surrogateescape"))
-        return cls(path.rpartition("/")[2], text.removesuffix("\n").split("\n") if text else [])
+        return cls(path.rpartition("/")[2], masked_lines(content, secrets))
 
     def html(self, number: int, marks: Sequence[tuple[int, int]] = ()) -> Markup:
         """`number` counts from 0, and `marks` are the parts of the line that changed."""

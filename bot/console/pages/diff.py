@@ -16,6 +16,7 @@ from bot.chat.text import reveal
 from bot.console import paging
 from bot.console.diffs import files as views
 from bot.console.diffs.source import shown_name
+from bot.console.pages import review
 from bot.console.pages.sessions import SessionStatus, state_of
 from bot.console.request import SignedInRequest
 from core.errors import Refused
@@ -66,7 +67,8 @@ class Links:
 async def show(request: SignedInRequest) -> web.Response:
     state, compared = await _compared(request)
     if not compared:
-        return await request.page("changes.html", state=state, compared=None, files=[], runs=[])
+        beside = await review.beside_diff(request, state, None)
+        return await request.page("changes.html", state=state, compared=None, files=[], runs=[], **beside)
     files = await _in_order(compared)
     starts, links = views.page_starts(files), _links(request, compared)
     number = min(request.number("page", 1), len(starts))
@@ -78,9 +80,11 @@ async def show(request: SignedInRequest) -> web.Response:
     on_page = range(starts[number - 1], [*starts, len(files)][number])
     first = on_page.start // MOST_LISTED * MOST_LISTED
     listed = range(first, min(max(first + MOST_LISTED, on_page.stop), len(files)))
-    shown, index = await asyncio.gather(
+    shown, index, marks, beside = await asyncio.gather(
         views.page_of(compared, {at: files[at] for at in on_page}),
         asyncio.to_thread(_index, files, listed, starts, number, links),
+        review.line_marks(request, compared),
+        review.beside_diff(request, state, compared),
     )
     return await request.page(
         "changes.html",
@@ -96,7 +100,8 @@ async def show(request: SignedInRequest) -> web.Response:
         listed=listed,
         starts=starts,
         page_of=lambda at: bisect_right(starts, at),
-        marks={},
+        marks=marks,
+        **beside,
     )
 
 
@@ -107,7 +112,9 @@ async def part(request: SignedInRequest) -> web.Response:
     if not request.is_scripted:
         start = (opened or window).start
         window = range(max(0, start - LEADING_ROWS), views.EVERYTHING.stop)
-    view = await views.part_of(compared, number, file, window, opened)
+    view, marks = await asyncio.gather(
+        views.part_of(compared, number, file, window, opened), review.line_marks(request, compared)
+    )
     return await request.page(
         "diff_rows.html" if request.is_scripted else "diff_file.html",
         state=state,
@@ -115,7 +122,7 @@ async def part(request: SignedInRequest) -> web.Response:
         links=_links(request, compared),
         view=view,
         window=window,
-        marks={},
+        marks=marks,
     )
 
 

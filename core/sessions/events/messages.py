@@ -1,5 +1,6 @@
 """What people and the service say in a session."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import BaseModel
@@ -29,6 +30,23 @@ class CommentedLines(BaseModel, frozen=True):
     """In the message's text, the only copy of the comment: its heading's start, its start, and its end."""
     project: str | None = None
     """Set for a companion's file."""
+
+    @property
+    def in_words(self) -> str:
+        """What follows the file's name."""
+        within = f"in {self.project}, " if self.project else ""
+        return within + line_numbers(self.first, self.last) + ", before the change" * (self.side == "old")
+
+
+def line_numbers(first: int, last: int) -> str:
+    return f"line {first}" if first == last else f"lines {first}-{last}"
+
+
+@dataclass(frozen=True)
+class SentComment:
+    lines: CommentedLines
+    code: str
+    text: str
 
 
 class Quotation(BaseModel, frozen=True):
@@ -72,6 +90,22 @@ class MessageReceived(Event, frozen=True):
     is_from_button: bool = False
     is_correction: bool = False
     """It repeats an earlier request with the same `source`, which its author has edited."""
+
+    @property
+    def comments(self) -> list[SentComment]:
+        """If it is a review."""
+        return [
+            SentComment(each.lines, each.text, self.text[slice(*each.lines.offsets[1:])])
+            for each in self.quotations
+            if each.lines
+        ]
+
+    @property
+    def summary(self) -> str:
+        """What it says besides its comments."""
+        return (
+            self.text[: comments[0].lines.offsets[0]].rstrip() if (comments := self.comments) else self.text
+        )
 
 
 class ChatRead(Event, frozen=True):
