@@ -21,6 +21,7 @@ from core.config.people import forge_prefix
 from core.config.projects import RuleAction
 from core.decoding import readable_name
 from core.errors import MissingFile
+from core.git.trees import FileChange
 from core.policy.effects import Effect, Intent
 from core.policy.rules import matches
 from core.screen.findings import Finding
@@ -268,8 +269,10 @@ def _paths_in_diff(context: ToolContext, origin: str) -> list[str]:
         return []
     run_id = origin.removeprefix("diff/")
     if run_id == context.run.id:
-        return [change["path"] for change in context.run.changes]
-    return [change.path for ended in context.history.all(RunEnded, run_id) for change in ended.changes]
+        changes = [FileChange.model_validate(each) for each in context.run.changes]
+    else:
+        changes = [each for ended in context.history.all(RunEnded, run_id) for each in ended.changes]
+    return [path for change in changes for path in change.paths]
 
 
 PUBLISH = Tool(
