@@ -59,6 +59,8 @@ OTHER_STATES = {
     "not-found": "/console/sessions/ses_0",
     "signed-out": "/console/",
 }
+WIDE = {"sessions-session-changes"}
+"""They show more on a wide screen, so axe-core looks at that too."""
 STATUSES = {"not-found": 404, "signed-out": 401}
 
 LONG = "shipping_" + "calculation" * 12
@@ -159,7 +161,7 @@ def pages():
     application.add_routes(console_routes(services=None))
     routes = {each.resource.canonical for each in application.router.routes() if each.method == "GET"}
     return {
-        "-".join(re.findall(r"\w+", route)[1:]) or "first": route + QUERIES.get(route, "")
+        "-".join(re.findall(r"\w+", route)[1:]) or "first": f"{route}?{QUERIES.get(route, '')}"
         for route in sorted(routes - NO_PAGES)
     } | OTHER_STATES
 
@@ -192,7 +194,8 @@ async def test_a_page_suits_a_screen_reader_a_phone_and_a_keyboard(world, new_pa
     await screenshots(page, name)
 
     await page.evaluate(UNFOLD)
-    faults = await keyboard_faults(page)
+    faults = await accessibility_faults(page, EVERY_IMPACT) if name in WIDE else []
+    faults += await keyboard_faults(page)
     # At a phone's width, boxes scroll and controls crowd, which axe-core can then see.
     await page.set_viewport_size(PHONE)
     await page.evaluate("scrollTo(0, 0)")
