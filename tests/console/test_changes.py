@@ -168,6 +168,8 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
     await expect(story.locator(".text").first).to_have_text("if it is line 22 of the story")
     await page.get_by_label("Filter the list of files").fill("API/")
     await expect(page.locator(".file-list li a:visible")).to_have_count(1)
+    # A link that is half under the tabs would count as too small.
+    await page.evaluate("scrollTo(0, 0)")
     await assert_accessible(page)
     await page.get_by_label("Side by side").uncheck()
     await page.reload()

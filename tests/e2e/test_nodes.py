@@ -132,6 +132,8 @@ async def test_attachments_output_stop_and_diff_cross_nodes(world):
     visitor.url = other_than(world, world.node_of(root)).url
     stream = await visitor.sees(f"/sessions/{world.session_id(root)}/stream", "Output so far")
     assert "\n".join(f"{number} 🍵 ü" for number in range(1, 901)) in json.loads(stream)["html"]
+    for path, text in (("changes", 'data-path="executions.txt"'), ("patch", "+++ b/executions.txt")):
+        assert text in (await visitor.get(f"/sessions/{world.session_id(root)}/{path}")).text
     await world.slack.say("!stop", thread=root)
     await until(lambda: not sleep.is_running(), "the command to end")
     await world.slack.say("!diff", thread=root)
