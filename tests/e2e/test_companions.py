@@ -277,6 +277,13 @@ async def test_the_api_and_the_console_show_it_and_forgetting_takes_it_along(wor
     assert (await one.send("GET", f"/v1{theirs}/diff")).status == 404
     assert (await both.refusal("/v1/runs", prompt="More", session_id=other["session_id"]))[0] == 409
 
+    assert (await both.get(f"/v1{theirs}"))["headline"] == "Checks failed"
+    assert "Checks failed in lib" in text_of((await visitor.get("/?show=failing")).text)
+    await visitor.post(f"{theirs}/review/comments", file="plans.txt", first="1", text="Which merger?")
+    await visitor.post(f"{theirs}/review", text=world.script("A sweet one."))
+    assert "plans.txt in lib, line 1" in text_of(await visitor.sees(path, "A sweet one."))
+    await visitor.post(f"{theirs}/review/comments", file="plans.txt", first="1", text="Unsent")
+
     limited = await both.run(Task(world, "lib", "Never.").call, "No.", project="shop", editable=["*.py"])
     assert limited["other_changes"] == [] and "limits which files" in str(
         world.model.requests[-1].tool_results

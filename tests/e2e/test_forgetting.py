@@ -8,7 +8,7 @@ import pytest
 import pytest_asyncio
 
 from tests.e2e.api import Client, with_clients
-from tests.e2e.console import LINK, buttons, visitor_with
+from tests.e2e.console import LINK, buttons, link_for, visitor_with
 from tests.e2e.ports import free_port
 from tests.e2e.publishing import fetch, links
 from tests.e2e.world import open_world
@@ -246,13 +246,21 @@ async def test_forget_erases_a_working_thread_once_its_owner_confirms(world):
 
 
 async def test_a_person_is_forgotten_under_all_their_ids_and_others_keep_their_words(world):
-    words = [new_password() for _ in range(3)]
+    words = [new_password() for _ in range(5)]
     own = await world.slack.mention(words[0], user="UDORA")
     shared = await world.ask("Begun.")
     await asyncio.gather(world.finished(own), world.finished(shared))
     await world.finished(await world.slack.mention(words[1], user="UDORA", thread=shared))
     doras = Client(world, "doras")
     await doras.wait(await doras.post("/v1/runs", prompt=words[2]))
+    dora, review = (
+        await visitor_with(await link_for(world, "UDORA")),
+        f"/sessions/{world.session_id(shared)}/review",
+    )
+    await dora.post(f"{review}/comments", file="rates.py", first="1", text=words[3])
+    await dora.post(review, text=world.script("Reviewed."))
+    await world.slack.wait_for(shared, "Reviewed.")
+    await dora.post(f"{review}/comments", file="rates.py", first="1", text=words[4])
 
     assert (await Client(world, "peer").refusal("/v1/people/forget", person="dora", confirm=True))[0] == 403
     assert (

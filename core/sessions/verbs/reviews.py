@@ -192,7 +192,8 @@ def _plain_place(comment: DraftComment, project: str | None) -> str:
 
 
 def _whereabouts(lines: CommentedLines, now: range | None) -> str:
-    place = f"{lines.path!r}, {line_numbers(lines.first, lines.last)}"
+    name = lines.path if lines.path.isprintable() else repr(lines.path)
+    place = f"“{name}”, {line_numbers(lines.first, lines.last)}"
     if lines.side == "old":
         return f"{place} of the file before the change ({lines.tree[:10]}), which are not its numbers now"
     place += f" in snapshot {lines.tree[:10]}"
