@@ -163,6 +163,7 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
     )
     old, new = [await story.locator(each).first.bounding_box() for each in (".removed", ".added")]
     assert old["y"] == new["y"] and old["x"] < new["x"]
+    await page.evaluate("scrollTo(0, 0)")
     await screenshots(page, "changes")
     await story.get_by_role("link", name="Show the previous 20 lines").first.press("Enter")
     await expect(story.locator(".text").first).to_have_text("if it is line 22 of the story")
