@@ -307,8 +307,14 @@ async def test_the_files_are_browsed_with_no_checkout_and_give_no_secret_away(wo
         answer = await world.alice.get(f"{path}?{urlencode({'path': f'web/a b/{name}', 'as': 'picture'})}")
         assert (answer.status, said in answer.text) == (status, True), name
         assert TOKEN not in answer.text and "opensesame" not in answer.text
+    comments = path.replace("/files", "/review/comments")
     for name in (".env", "settings.py"):
-        comments = path.replace("/files", "/review/comments")
         await world.alice.post(comments, file=f"web/a b/{name}", first="1", text="Take this out")
     keys, settings = drafted(world, path.removesuffix("/files"), "code")
     assert "aren't quoted" in keys and "••••" in settings and TOKEN not in settings
+
+    # A chat has room for only some of a long review.
+    await world.alice.post(comments, file="web/a b/long.txt", first="1", last="1500", text="So long. " * 400)
+    await world.alice.post(comments.removesuffix("/comments"), text=world.script("Seen."))
+    await world.slack.wait_for(root, "The whole is in review.txt above.")
+    assert "The middle is left out." in await world.alice.sees(path.removesuffix("/files"), "Seen.")
