@@ -141,6 +141,10 @@ async def test_attachments_output_stop_and_diff_cross_nodes(world):
     await world.slack.wait_for(root, "+++ b/executions.txt")
     assert "two kettles" in world.results(reply)[-1]
     assert world.node_of(root) is not world.leaseholder("slack")
+    path = f"/sessions/{world.session_id(root)}"
+    assert 'id="L1"' in (await visitor.get(f"{path}/files?path=executions.txt")).text
+    comment = {"file": "executions.txt", "first": "1", "text": "Why?"}
+    assert (await visitor.post(f"{path}/review/comments", **comment)).status == 303
 
 
 async def test_a_frozen_node_is_fenced_out_and_its_stale_checkout_is_never_used(world):

@@ -72,6 +72,14 @@ async def test_a_runs_diff_is_refused_for_the_files_in_it(shelf):
     await world.finished(reply)
     assert ".env: a kind of file that holds keys" in world.results(reply)[-1]
 
+    await world.finished(await world.reply(root, call("bash", command="mv .env plain.txt"), "Renamed it."))
+    latest = "select id from artifacts where session_id = ? order by created_at desc"
+    reply = await world.reply(
+        root, call("publish", path=world.query(latest, world.session_id(root))[0][0]), "Tried."
+    )
+    await world.finished(reply)
+    assert ".env: a kind of file that holds keys" in world.results(reply)[-1]
+
 
 async def test_a_file_that_changed_after_its_card_is_not_published(shelf):
     root, approval = await shelf.offer("echo one > a.txt", "a.txt")
