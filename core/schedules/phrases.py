@@ -18,6 +18,12 @@ LAST_UNCLEAR_HOUR = 6
 USUAL_TIMES = (time(9), time(12), time(17), time(0))
 EVEN_MINUTES = (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440)
 NTH = ("first", "second", "third", "fourth")
+_HOURS_OF = {
+    "morning": range(12),
+    "afternoon": range(12, 19),
+    "evening": range(16, 24),
+    "night": (*range(7), *range(17, 24)),
+}
 _NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _DAY = rf"(?:{'|'.join([*DAYS, *(each[:3] for each in DAYS), 'tues', 'weds', 'thurs?'])})s?"
 _MONTH = f"(?:{'|'.join([*MONTHS, *(each[:3] for each in MONTHS), 'sept'])})"
@@ -38,8 +44,8 @@ class Meaning:
     """Set if the person has to choose, even when there is only one reading to offer."""
 
 
-def meaning_of(text: str, now: datetime, days_so_far: str | None = None) -> Meaning:
-    """`days_so_far` are the last three fields of a schedule that is being edited."""
+def meaning_of(text: str, now: datetime, days_so_far: str | date | None = None) -> Meaning:
+    """`days_so_far` are for a text that names none: a date, or the last three fields of an expression."""
     return _Phrase(_tidied(text), now, days_so_far).meaning()
 
 
@@ -57,7 +63,7 @@ def _tidied(text: str) -> str:
 class _Phrase:
     text: str
     now: datetime
-    days_so_far: str | None
+    days_so_far: str | date | None
     questions: list[str] = field(default_factory=list)
     repeats: bool = False
 
@@ -74,9 +80,10 @@ class _Phrase:
             raise ValueError(f"I don't understand “{' '.join(left)[:40]}” there")
         if not (days or intervals or clocks) or (intervals and half):
             raise ValueError("I can't tell when that is")
-        is_after_midnight = any(each.hour < 12 for times in clocks for each in times)
-        if half == "night" and days != ["* * *"] and is_after_midnight:
-            raise ValueError("after midnight it is the next day. Name that day, like “saturdays at 2am”")
+        if half == "night" and clocks and days != ["* * *"]:
+            clocks = [times for times in clocks if min(times).hour >= 12]
+            if not clocks:
+                raise ValueError("after midnight it is the next day. Name that day, like “saturdays at 2am”")
         if not (clocks or intervals):
             self.questions.append("At what time of day?")
             usual = {"evening": [time(18), time(21)], "night": [time(23)], "morning": [time(9)]}
@@ -127,7 +134,7 @@ class _Phrase:
     def _hours(self) -> list[range]:
         if not (found := self._take(rf"(?:from |between )?({_CLOCK})(?:{_TO}| and )({_CLOCK})")):
             return [range(24)]
-        starts, ends = _times_of(found[1], ""), _times_of(found[2], "")
+        starts, ends = _times_in_a_row([found[1], found[2]], "")
         if any(each.minute for each in (*starts, *ends)):
             raise ValueError("an interval starts and ends on the hour, like “every hour from 9 to 17”")
         spans = [range(start.hour, (end.hour or 24) + 1) for start in starts for end in ends]
@@ -229,26 +236,29 @@ class _Phrase:
                 return days
         return []
 
-    def _unnamed_days(self) -> list[str]:
-        if self.days_so_far in (None, "* * *"):
-            return ["* * *"]
+    def _unnamed_days(self) -> Sequence[str | date]:
+        if not isinstance(self.days_so_far, str) or self.days_so_far == "* * *":
+            return [self.days_so_far or "* * *"]
         self.questions.append("On the same days as before, or every day?")
-        return [str(self.days_so_far), "* * *"]
+        return [self.days_so_far, "* * *"]
 
     def _clocks(self, half: str, *, names_days: bool) -> list[list[time]]:
         """Each way to read its times of day."""
         if apart := self._take(r"\d\d? \d\d?(?: ?[ap]m)?"):
             raise ValueError(f"“{apart[0]}” needs a colon, or an “and”")
+        if number := self._take(r"(?:on|the) \d[\d.]*|\d+(?= at \d)"):
+            raise ValueError(f"“{number[0]}” may be a day or a time. Write a day like “the 15th” or “10 Dec”")
+        has_days_between = names_days and re.search(rf"{_CLOCK} .*\|.* {_CLOCK}", self.text)
         named = [each[0] for each in self._take_all(_CLOCK)]
+        if has_days_between and len(set(named)) > 1:
+            raise ValueError(
+                "a schedule has the same times on all its days, like “mon and fri at 9 and 17”. Or make two"
+            )
         if len(named) > MOST_CLOCK_TIMES:
             raise ValueError(f"name at most {MOST_CLOCK_TIMES} times of day, or use a crontab expression")
-        ways = [_times_of(each, half) for each in named]
-        # In "8 and 10pm", the pm may be meant for both.
-        if named and named[-1].endswith("pm"):
-            ways = [
-                sorted({*times, *_times_of(each, "evening")}) if each.isdigit() and int(each) < 12 else times
-                for each, times in zip(named, ways, strict=True)
-            ]
+        ways = (
+            _times_in_a_row(named, half) if len(set(named)) > 1 else [_times_of(n, half) for n in named[:1]]
+        )
         self.questions += ["Before or after noon?"] * any(len(each) > 1 for each in ways)
         if named == ["midnight"] and names_days:
             self.questions.append("The midnight that starts that day, or the one that ends it?")
@@ -259,6 +269,17 @@ class _Phrase:
         return clocks
 
 
+def _times_in_a_row(clocks: Sequence[str], half: str) -> list[list[time]]:
+    """People list times in order, so the 8 may be the evening's in "8 and 10pm" and in "10am and 8"."""
+    ways = [_times_of(each, half) for each in clocks]
+    for at, (clock, times) in enumerate(zip(clocks, ways, strict=True)):
+        if not half and re.fullmatch(r"(?:[789]|1[01])(?:[:.]\d\d)?", clock):
+            later = times[0].replace(hour=times[0].hour + 12)
+            if (at and times[0] <= max(ways[at - 1])) or (clocks[-1].endswith("pm") and later < ways[-1][0]):
+                times.append(later)
+    return ways
+
+
 def _times_of(clock: str, half: str) -> list[time]:
     if not (found := re.fullmatch(r"(\d+)(?:[:.h](\d\d)(?::00)?|h)? ?([ap]m)?", clock)):
         return [time(0 if clock == "midnight" else 12)]
@@ -266,10 +287,10 @@ def _times_of(clock: str, half: str) -> list[time]:
     if minute > 59 or hour > 23 or (suffix and not 1 <= hour <= 12):
         raise ValueError(f"there is no time of day “{clock}”")
     if not suffix and half and 1 <= hour <= 12:
-        is_early = half == "morning" or (half == "night" and hour % 12 <= LAST_UNCLEAR_HOUR)
         if hour == 12 and half in ("morning", "evening"):
             raise ValueError("say noon or midnight")
-        suffix = "am" if is_early else "pm"
+        both = [time(hour % 12, minute), time(hour % 12 + 12, minute)]
+        return [each for each in both if each.hour in _HOURS_OF[half]] or both
     if suffix:
         return [time(hour % 12 + 12 * (suffix == "pm"), minute)]
     is_unclear = hour <= LAST_UNCLEAR_HOUR and not clock.startswith("0") and "h" not in clock

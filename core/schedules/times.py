@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime
 
 from core.config.schedules import LONGEST_EXPRESSION, Timing, checked_cron, zone_in_words
 from core.errors import Refused
@@ -29,11 +28,11 @@ class Unclear(Refused):
 
 
 def read_timing(
-    when: str, zone: str, now: float, *, own: str = "UTC", before: Timing | None = None
+    when: str, zone: str, now: float, *, own: str = "UTC", before: Timing | None = None, once: bool = False
 ) -> Timing:
     """A zone at the end of `when` wins over `zone`, and that over the person's `own`.
 
-    In an edit, what is left empty stays as it was `before`.
+    In an edit, what is left empty stays as it was `before`. With `once`, a time with no day is today's.
     """
     if max(len(when), len(zone)) > LONGEST_EXPRESSION:
         raise Refused(f"A time or a time zone can have {LONGEST_EXPRESSION} characters at most.")
@@ -42,7 +41,7 @@ def read_timing(
     if before and not (when or question) and zones == [before.timezone]:
         return before
     try:
-        meanings = {each: _meaning(when, Timing(each).local(now), before) for each in zones}
+        meanings = {each: _meaning(when, Timing(each).local(now), before, once) for each in zones}
         found = [_timing(zone, each) for zone, meaning in meanings.items() for each in meaning.readings]
     except ValueError as error:
         advice = "" if "“" in str(error).partition(" like ")[2] else f" Write it like {EXAMPLES}."
@@ -78,19 +77,17 @@ def _zones(name: str, own: str, before: Timing | None) -> tuple[list[str], str]:
     )
 
 
-def _meaning(when: str, now: datetime, before: Timing | None) -> Meaning:
+def _meaning(when: str, now: datetime, before: Timing | None, once: bool) -> Meaning:
     if not when:
         if not before:
             raise ValueError("it is empty")
         return Meaning([before.cron or before.local(before.once_at or 0).replace(tzinfo=now.tzinfo)])
     if _CRONTAB.match(when.lower()):
         return Meaning([when])
-    meaning = meaning_of(when, now, before.cron.split(maxsplit=2)[2] if before and before.cron else None)
-    if before and before.once_at and not re.search("[a-z]{3}|-", when.lower().replace("noon", "")):
-        # A new hour for something that happens once is no reason to do it every day.
-        with suppress(ValueError):
-            return meaning_of(f"{before.local(before.once_at).date()} {when}", now)
-    return meaning
+    days: str | date | None = now.date() if once else None
+    if before:
+        days = before.cron.split(maxsplit=2)[2] if before.cron else before.local(before.once_at or 0).date()
+    return meaning_of(when, now, days)
 
 
 def _timing(zone: str, reading: Reading) -> Timing:

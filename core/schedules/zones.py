@@ -16,11 +16,11 @@ LIKENESS = 0.8
 # A name that is listed for several places gets a choice.
 _OTHER_NAMES = {
     "UTC": "utc, gmt, z, zulu",
-    "America/New_York": "et, est, edt, eastern, boston, nyc, washington dc, us, usa",
+    "America/New_York": "et, est, edt, eastern, boston, nyc, washington dc, georgia, us, usa",
     "America/Chicago": "ct, cst, cdt, central, austin, dallas, us, usa",
     "America/Denver": "mt, mst, mdt, mountain, us, usa",
     "America/Phoenix": "mst, arizona",
-    "America/Los_Angeles": "pt, pst, pdt, pacific, california, san francisco, seattle, us, usa",
+    "America/Los_Angeles": "pt, pst, pdt, pacific, west, california, san francisco, seattle, us, usa",
     "America/Anchorage": "akst, akdt, alaska",
     "Pacific/Honolulu": "hst, hawaii",
     "America/Halifax": "ast, adt, atlantic",
@@ -37,6 +37,7 @@ _OTHER_NAMES = {
     "Africa/Nairobi": "eat",
     "Asia/Riyadh": "ast",
     "Asia/Dubai": "gst",
+    "Asia/Tbilisi": "georgia",
     "Asia/Karachi": "pkt",
     "Asia/Kolkata": "ist, bangalore, bengaluru, calcutta, delhi, new delhi, mumbai",
     "Asia/Jerusalem": "ist, idt, tel aviv",

@@ -108,7 +108,9 @@ def _timing(
     arguments: ScheduleArguments, context: ToolContext, actor: Actor, before: Timing | None = None
 ) -> Timing:
     when, zone = arguments.cron or arguments.at or "", arguments.timezone or ""
-    return read_timing(when, zone, _asked_at(context), own=actor.timezone, before=before)
+    return read_timing(
+        when, zone, _asked_at(context), own=actor.timezone, before=before, once=not arguments.cron
+    )
 
 
 def _giver(context: ToolContext, actor: Actor) -> Actor | None:
@@ -126,8 +128,6 @@ async def _adding(
     if arguments.channel:
         raise ToolError("A new schedule posts here. Leave out `channel`, and move it with `edit`.")
     timing = _timing(arguments, context, actor)
-    if arguments.at and timing.cron and arguments.at.strip()[0].isdigit():
-        raise ToolError('Name the day in `at`, like "today 15:00", or say "every day".')
     wanted = ScheduleDefinition(
         project=context.session.project,
         channel=channel,

@@ -58,6 +58,16 @@ def first_times(timing):
         ("first of the month", ["0 9 1 * *", "0 12 1 * *", "0 17 1 * *", "0 0 1 * *"]),
         ("every day at 5:30", ["30 5 * * *", "30 17 * * *"]),
         ("daily at 8 and 10pm", ["0 8,22 * * *", "0 20,22 * * *"]),
+        ("daily at 9 and 5pm", "0 9,17 * * *"),
+        ("mon at 9 and fri at 9", "0 9 * * 1,5"),
+        ("8:30 and 10:30pm", ["30 8,22 * * *", "30 20,22 * * *"]),
+        ("8pm and 9", ["0 9,20 * * *", "0 20,21 * * *"]),
+        ("10am and 8", ["0 8,10 * * *", "0 10,20 * * *"]),
+        ("every hour from 7 to 9pm", ["0 7-21 * * *", "0 19-21 * * *"]),
+        ("every hour from 8 to 8", "0 8-20 * * *"),
+        ("every night at 6", ["0 6 * * *", "0 18 * * *"]),
+        ("tonight at 6", ["2030-05-01 18:00"]),
+        ("every evening at 1", ["0 1 * * *", "0 13 * * *"]),
         ("monday 9am", ["0 9 * * 1", "2030-05-06 09:00"]),
         ("next friday 9am", ["2030-05-03 09:00", "2030-05-10 09:00"]),
         ("fridays at midnight", ["0 0 * * 5", "59 23 * * 5"]),
@@ -77,6 +87,11 @@ def test_a_time_is_understood_or_gets_a_choice(when, expected):
         ("every other monday at 9", "can't skip"),
         ("every 2nd day at 9", "can't skip"),
         ("3/4 at 9", "“3/4”"),
+        ("monday 9am and friday 5pm", "same times on all"),
+        ("at 9 on weekdays, at 11 on weekends", "same times on all"),
+        ("on the 15 at 9", "a day or a time"),
+        ("15 at 9am", "a day or a time"),
+        ("on 10.12", "a day or a time"),
         ("daily at 9 15", "needs a colon"),
         ("0 9 mondays", "needs a colon"),
         ("9:00 and 17:30", "share their minutes"),
@@ -107,6 +122,8 @@ def test_what_cannot_be_meant_is_refused_with_the_cause(when, cause):
         ("Sao Paulo time", "12:00"),
         ("São_Paulo", "12:00"),
         ("Japan", "00:00"),
+        ("Georgia", ["13:00", "05:00"]),
+        ("west", ["16:00", "08:00"]),
         ("IST", ["03:30", "06:00", "08:00"]),
         ("MST", ["15:00", "16:00"]),
         ("Etc/GMT+2", ["11:00", "07:00"]),
@@ -138,7 +155,11 @@ def test_an_edit_keeps_what_it_does_not_name():
     assert readings("", "EST", before=weekdays) == weekdays
     assert readings("10am", before=weekdays) == [Timing("EST", "0 10 * * 1-5"), Timing("EST", "0 10 * * *")]
     assert meaning("hourly", before=weekdays) == "0 * * * *"
-    assert meaning("4pm", before=once) == "2030-05-02 16:00"
+    assert [meaning(each, before=once) for each in ("4pm", "nine", "9 o'clock", "daily at 9")] == [
+        "2030-05-02 16:00",
+        *["2030-05-02 09:00"] * 2,
+        "0 9 * * *",
+    ]
     assert readings("", "Tokyo", before=once).once_at == once.once_at - 7 * 3600
 
 
