@@ -142,6 +142,7 @@ class Press(StrEnum):
     ALLOW_CHANNEL = "allow_channel"
     MOVE_TO_DIRECT = "move_to_direct"
     REVOKE_CHANNEL = "revoke_channel"
+    SAVE_SCHEDULE = "save_schedule"
 
 
 TYPEABLE = (Press.GRANT, Press.CARRY_OUT, Press.ACCEPT_TESTS, Press.USE_SETUP, Press.PROPOSE_SETUP)

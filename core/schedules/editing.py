@@ -165,11 +165,16 @@ def require_acceptable(tx: Transaction, verbs: Schedules, planned: PlannedEdit) 
     return current
 
 
-def save_directly(tx: Transaction, verbs: Schedules, planned: PlannedEdit) -> StoredSchedule:
+def require_savable(tx: Transaction, verbs: Schedules, planned: PlannedEdit) -> None:
     """One that was typed or sent, and that so has not passed the gateway."""
     verbs.require_unruled(planned.after.project, planned.editor)
     if planned.gives_grants:
         verbs.require_giver(planned.after)
+    require_acceptable(tx, verbs, planned)
+
+
+def save_directly(tx: Transaction, verbs: Schedules, planned: PlannedEdit) -> StoredSchedule:
+    require_savable(tx, verbs, planned)
     return save(tx, verbs, planned)
 
 

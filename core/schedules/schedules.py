@@ -115,11 +115,14 @@ class Schedules:
                 "Ask me for the schedule in a thread, and an approver can agree on its card."
             )
 
-    def add_directly(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:
+    def require_addable(self, tx: Transaction, wanted: ScheduleDefinition) -> None:
         """One that its owner typed or sent, and that so has not passed the gateway."""
         self.require_acceptable(tx, wanted)
         self.require_unruled(wanted.project, wanted.owner)
         self.require_giver(wanted)
+
+    def add_directly(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:
+        self.require_addable(tx, wanted)
         return self.add(tx, wanted)
 
     def add(self, tx: Transaction, wanted: ScheduleDefinition) -> StoredSchedule:

@@ -23,8 +23,8 @@ class Unclear(Refused):
     def __init__(self, question: str, choices: Sequence[Timing]) -> None:
         self.question, self.choices = question, choices[:MOST_CHOICES]
         with_zone = len({each.timezone for each in choices}) > 1 or "time zone" in question
-        typed = [as_typed(each) + f" {zone_in_words(each.timezone)}" * with_zone for each in self.choices]
-        super().__init__(f"{question} Give one of these as its time: “{'”, “'.join(typed)}”.")
+        self.typed = [as_typed(it) + f" {zone_in_words(it.timezone)}" * with_zone for it in self.choices]
+        super().__init__(f"{question} Give one of these as its time: “{'”, “'.join(self.typed)}”.")
 
 
 def read_timing(

@@ -131,7 +131,7 @@ async def world(tmp_path_factory):
         question = call("question", text="Which zones?", options=["Mainland", LONG[:70]], multiple=True)
         asking = await world.alice.start(world.script(question))
         await world.alice.sees(asking, 'type="checkbox"')
-        await world.slack.slash(f'cron add "0 9 * * 1" {world.script("All quiet.")} Look at {LONG}')
+        await world.cron(f'add "0 9 * * 1" {world.script("All quiet.")} Look at {LONG}')
         await world.slack.wait_for_ephemeral("UALICE", "will post here")
         await world.slack.slash("cron run 1")
         await world.slack.wait_for_message(text="All quiet.")

@@ -15,7 +15,7 @@ from tests.console.browser import (
     sign_in,
 )
 from tests.e2e.console import link_for
-from tests.e2e.test_schedules import NEVER, cron, fire, outcomes
+from tests.e2e.test_schedules import NEVER, fire, outcomes
 from tests.standins.model import call
 from tests.support import until
 
@@ -97,7 +97,7 @@ async def test_without_scripts_a_form_previews_offers_choices_and_survives_anoth
     await shows(page, "It hasn't run yet")
 
     number = page.url.partition("#")[0].rpartition("/")[2]
-    await cron(world, f"edit {number} Count them twice.", "CGENERAL")
+    await world.cron(f"edit {number} Count them twice.", "CGENERAL")
     await field(page, "Request").fill("Count the leap years.")
     await press(page, "Save")
     await shows(page, "was changed or deleted in the meantime")
@@ -110,7 +110,7 @@ async def test_without_scripts_a_form_previews_offers_choices_and_survives_anoth
 
 async def test_the_history_says_what_really_came_of_each_firing_with_a_link(world, page):
     breaking = world.script(call("edit", path="rates.py", old="100", new="80"), "All good.")
-    added = await cron(world, f'add "{NEVER}" allow=publish {breaking}', "CGENERAL")
+    added = await world.cron(f'add "{NEVER}" allow=publish {breaking}', "CGENERAL")
     number = int(added.split()[1])
     await fire(world, number, "done")
     world.query("insert into firings (schedule_id, due_at, outcome) values (?, 1e9, 'overlapped')", number)

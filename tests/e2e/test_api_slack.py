@@ -190,7 +190,7 @@ async def furnish(world, channel):
     await world.finished(root)
     await world.reply(root, COUNT)
     await world.card(root, "executions.txt")
-    await slack.slash(f'cron add "{NEVER}" Look.', channel=channel)
+    await world.cron(f'add "{NEVER}" Look.', channel=channel)
     await world.settle()
 
     def ids(table):

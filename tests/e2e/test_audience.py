@@ -295,7 +295,7 @@ async def test_schedules_hooks_and_the_api_wait_for_one_card_in_the_channel(worl
     await hooking.with_token(world, "alerts", {"request": world.script("From the hook.")})
     card = await slack.wait_for_message(where, button=ALLOW)
     assert (await ci.run("From the API.", channel=where))["status"] == "done"
-    await slack.slash(f'cron add "0 0 29 2 *" project=shop {world.script("From the clock.")}', channel=where)
+    await world.cron(f'add "0 0 29 2 *" project=shop {world.script("From the clock.")}', channel=where)
     number = re.match(r"Schedule (\d+)", (await slack.wait_for_ephemeral("UALICE", "Schedule")).content)[1]
     await slack.slash(f"cron run {number}", channel=where)
     await until(
@@ -383,7 +383,7 @@ async def test_a_renamed_projects_old_work_is_only_for_its_owner_and_admins(worl
     slack, where = world.slack, channel(world, private=True, members=["UALICE", "UCAROL"])
     root = await ask(world, where, EDIT, "Edited.", project="vault")
     await world.finished(root)
-    await slack.slash('cron add "0 0 29 2 *" project=vault count the gold', channel=where)
+    await world.cron('add "0 0 29 2 *" project=vault count the gold', channel=where)
     await slack.wait_for_ephemeral("UALICE", "count the gold")
     projects = world.service.config["projects"]
     projects["safe"] = projects.pop("vault")

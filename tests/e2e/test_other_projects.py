@@ -158,7 +158,7 @@ async def test_a_restricted_project_stays_out_and_looks_like_one_that_doesnt_exi
 async def test_a_schedule_has_the_rights_of_its_owner(world):
     for user, reaches in (("UBOB", False), ("UALICE", True)):
         request, here = world.script(repository(), "Over."), world.slack.dm(user)
-        await world.slack.slash(f'cron add "0 0 1 1 *" project=shop {request}', user=user, channel=here)
+        await world.cron(f'add "0 0 1 1 *" project=shop {request}', user=user, channel=here)
         await world.settle()
         world.query("update schedules set due_at = ? where owner = ?", time.time(), user)
         listed = await first_result(world, request)

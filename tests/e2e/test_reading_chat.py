@@ -265,7 +265,7 @@ async def test_a_schedule_reads_with_its_owners_rights_at_each_firing(world):
     await slack.say("Refunds fail.", "UBOB", support)
     await slack.say("Exports hang.", channel=triage)
     prompt = world.script(calls(call("chat", since="yesterday"), call("chat", link="#support")), "Triaged.")
-    await slack.slash(f'cron add "0 0 29 2 *" project=shop {prompt}', channel=triage)
+    await world.cron(f'add "0 0 29 2 *" project=shop {prompt}', channel=triage)
     number = re.match(r"Schedule (\d+)", (await slack.wait_for_ephemeral("UALICE", "Schedule")).content)[1]
 
     async def fire():

@@ -57,7 +57,7 @@ async def world(request, tmp_path_factory):
         await world.finished(world.root)
         world.published = await slack.wait_for(world.root, button="Revoke")
         (world.link,) = links(world.published)
-        await slack.slash(f'cron add "{NEVER}" Count the leap days.')
+        await world.cron(f'add "{NEVER}" Count the leap days.')
         await world.settle()
         # Its receiver refuses it, so the backup holds it too.
         await until(lambda: world.query("select 1 from webhook_messages where attempts > 0"))

@@ -50,15 +50,9 @@ def channel(world):
     return name
 
 
-async def cron(world, text, channel, user="UALICE"):
-    await world.slack.slash(f"cron {text}", user=user, channel=channel)
-    await world.settle()
-    return world.slack.ephemerals(user)[-1].content
-
-
 async def add(world, channel, *steps, options="", user="UALICE"):
     """A schedule that is due only when a test says so."""
-    answer = await cron(world, f'add "{NEVER}" {options} {world.script(*steps)}', channel, user)
+    answer = await world.cron(f'add "{NEVER}" {options} {world.script(*steps)}', channel, user)
     return int(re.match(r"Schedule (\d+) ", answer)[1])
 
 
@@ -81,24 +75,44 @@ async def fire(world, number, *expected):
     await world.settle()
 
 
-async def test_the_confirmation_gives_the_schedule_in_words_and_three_times_in_the_persons_zone(
-    world, channel
-):
-    answer = await cron(world, "add “0 21 * * 1–5” Summarise <yesterday's> commits", channel)
+async def test_three_times_in_the_persons_zone_show_before_a_button_saves_it_once(world, channel):
+    slack = world.slack
 
+    async def offered(text):
+        return await world.answer_to(slack.slash(f"cron {text}", channel=channel))
+
+    async def press(offer, label):
+        return (await world.answer_to(slack.click(offer, label))).content
+
+    def saved():
+        return [each for (each,) in world.query("select id from schedules where channel = ?", channel)]
+
+    offer = await offered("add “0 21 * * 1–5” Summarise <yesterday's> commits")
+    answer = offer.content
     assert (
         "At 21:00 on Monday through Friday (America/Sao_Paulo), in shop: Summarise <yesterday's> commits"
         in answer
     )
     assert len(re.findall(r"(Mon|Tue|Wed|Thu|Fri) \d\d \w+ \d{4}, 21:00", answer)) == 3
-    assert "Paused: by Alice" in await cron(
-        world, f"pause {re.match(r'Schedule (.*?) ', answer)[1]}", channel
-    )
+    assert saved() == []
+    assert "will post here" in await press(offer, "Save")
+    assert "saved already" in await press(offer, "Save")
+    [number] = saved()
+    assert "Paused: by Alice" in await world.cron(f"pause {number}", channel)
+
+    choice = await offered(f'edit {number} "every day at 5" Dig.')
+    assert [len(re.findall(rf"\d{{4}}, {hour}:00", choice.content)) for hour in ("05", "17")] == [3, 3]
+    assert "is changed. At 17:00 every day" in await press(choice, "Save every day at 17:00")
+    assert "like that already" in await press(choice, "Save every day at 17:00")
+    assert "changed or deleted in the meantime" in await press(choice, "Save every day at 05:00")
+
+    choice = await offered('add "every 29 feb at 9" timezone=IST Dig.')
+    assert "February 29 (Asia/Kolkata)" in await press(choice, "Save 0 9 29 2 * Asia/Kolkata")
+    assert "will post here" in (await offered(f'add "{NEVER}" {"Dig deep. " * 200}')).content
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
+async def test_bad_schedules_are_refused_with_the_cause(world, channel):
+    for text, cause in [
         ('add "* * * * *" spam', "at least 5 minutes apart"),
         ('add "0 25 * * *" late', "bad hour"),
         ("add @daily", "Write it like this"),
@@ -108,12 +122,10 @@ async def test_the_confirmation_gives_the_schedule_in_words_and_three_times_in_t
         ("add 0 0 9 * * 1-5 dig", "five fields"),
         ("add @daily project=ruled dig", "the rule for the schedule tool denies it"),
         ("add 9am dig up all the roots", "Write it like this"),
-        ('add "every day at 5" dig', "“every day at 05:00”, “every day at 17:00”"),
+        ("add @daily branch=mian dig", "no other options"),
         ("delete  999", "no schedule 999"),
-    ],
-)
-async def test_bad_schedules_are_refused_with_the_cause(world, channel, text, cause):
-    assert cause in await cron(world, text, channel)
+    ]:
+        assert cause in await world.cron(text, channel)
 
 
 async def test_a_firing_posts_one_line_in_its_channel_and_a_reply_continues_it(world, channel):
@@ -124,7 +136,7 @@ async def test_a_firing_posts_one_line_in_its_channel_and_a_reply_continues_it(w
     number = await add(world, channel, report)
     await world.finished(await world.ask("Chatting.", channel=channel))
     make_due(world, number)
-    await cron(world, "list", channel)
+    await world.cron("list", channel)
 
     root = await slack.wait_for_message(channel, "Three things are outdated.")
     await slack.wait_for(root, "item 199")
@@ -143,7 +155,7 @@ async def test_a_run_with_nothing_to_report_posts_nothing(world, channel):
     await fire(world, number, "silent")
 
     assert world.slack.messages(channel) == []
-    assert "): Nothing to report." in await cron(world, "list", channel)
+    assert "): Nothing to report." in await world.cron("list", channel)
 
 
 async def test_a_firing_never_overlaps_its_last_run_and_withdraws_one_that_waits(world, channel):
@@ -167,7 +179,7 @@ async def test_a_firing_never_overlaps_its_last_run_and_withdraws_one_that_waits
     )
     assert world.executions(second) == 1
     assert re.findall(
-        r"\d\d:\d\d: (.*?\.(?: [TB].*?\.)?)", await cron(world, f"history {number}", channel)
+        r"\d\d:\d\d: (.*?\.(?: [TB].*?\.)?)", await world.cron(f"history {number}", channel)
     ) == [
         "Not verified.",
         "Skipped. The run before was still at work.",
@@ -181,13 +193,13 @@ async def test_three_failures_in_a_row_pause_it_and_tell_the_owner(world, channe
         await fire(world, number, *["failed"] * times)
 
     await world.slack.wait_for_message(world.slack.dm("UBOB"), "failed 3 times in a row, so I paused it")
-    assert "Paused: it failed 3 times" in await cron(world, "list", channel)
-    assert "Only its owner" in await cron(world, f"resume {number}", channel, user="UCAROL")
-    assert "Next: " in await cron(world, f"resume {number}", channel, user="UBOB")
-    assert "has started" in await cron(world, f"run {number}", channel, user="UBOB")
+    assert "Paused: it failed 3 times" in await world.cron("list", channel)
+    assert "Only its owner" in await world.cron(f"resume {number}", channel, user="UCAROL")
+    assert "Next: " in await world.cron(f"resume {number}", channel, user="UBOB")
+    assert "has started" in await world.cron(f"run {number}", channel, user="UBOB")
     await world.slack.wait_for_message(channel, "Well again.")
-    assert "no schedule" in await cron(world, f"pause {number}", "CGENERAL", user="UCAROL")
-    assert "is deleted" in await cron(world, f"delete {number}", channel, user="UBOB")
+    assert "no schedule" in await world.cron(f"pause {number}", "CGENERAL", user="UCAROL")
+    assert "is deleted" in await world.cron(f"delete {number}", channel, user="UBOB")
 
 
 async def test_the_owners_rights_are_checked_at_each_firing(world, channel):
@@ -197,12 +209,12 @@ async def test_the_owners_rights_are_checked_at_each_firing(world, channel):
 
     await world.slack.wait_for_message(world.slack.dm("UDAN"), "aren't among the users of shop")
     assert world.slack.messages(channel) == []
-    assert "its owner was: “You aren't among" in await cron(world, f"history {number}", channel)
+    assert "its owner was: “You aren't among" in await world.cron(f"history {number}", channel)
 
 
 async def test_a_schedule_carries_an_approvers_grants_for_its_own_run_only(world, channel):
-    assert "needs an approver" in await cron(
-        world, "add @daily allow=bash:touch touch it", channel, user="UBOB"
+    assert "needs an approver" in await world.cron(
+        "add @daily allow=bash:touch touch it", channel, user="UBOB"
     )
     touch = call("bash", command="touch /tmp/made")
     await fire(world, await add(world, channel, touch, "Touched.", options="allow=bash:touch"), "done")
@@ -268,7 +280,7 @@ async def test_plain_words_make_a_schedule_through_a_card(world, channel):
     )
     await fire(world, number, "done")
     await world.slack.wait_for_message(channel, "Ran once.")
-    assert "No time left" in await cron(world, "list", channel)
+    assert "No time left" in await world.cron("list", channel)
 
 
 async def test_downtime_gives_one_late_run_or_a_recorded_miss_and_a_restart_gives_none(world, channel):
@@ -301,7 +313,7 @@ async def test_downtime_gives_one_late_run_or_a_recorded_miss_and_a_restart_give
     await world.crash()
 
     for action in ("delete {}", "edit {} Other."):
-        assert "config defines this one" in await cron(world, action.format(numbers["late"]), channel)
+        assert "config defines this one" in await world.cron(action.format(numbers["late"]), channel)
     await until(lambda: outcomes(world, numbers["late"]) == ["done"])
     assert [outcomes(world, numbers[name]) for name in ("missed", "tonight")] == [["missed"], []]
     [(due_at,)] = world.query("select due_at from schedules where name = 'tonight'")
@@ -320,9 +332,9 @@ async def test_a_schedule_that_keeps_spending_its_whole_budget_pauses(world, cha
         )
     await fire(world, number, "failed", "failed", "failed", "refused")
 
-    listed = await cron(world, "list", channel)
+    listed = await world.cron("list", channel)
     assert "Paused: it failed 3 times in a row, and its last run reached its budget of 1 step" in listed
-    assert "Out of budget. It reached its budget of 1 step" in await cron(world, f"history {number}", channel)
+    assert "Out of budget. It reached its budget of 1 step" in await world.cron(f"history {number}", channel)
     assert world.query("select count(*) from runs where project = 'thrifty'") == [(3,)]
     assert world.query(
         "select status from chat_outbox where cast(payload as text) like ?", "%Its last run reached%"
@@ -341,11 +353,11 @@ async def test_an_edit_keeps_grants_only_for_its_owner_and_the_same_request(worl
     number = await add(world, channel, thinking, "As first asked.", options="allow=bash:touch")
     edit = f"edit {number}"
 
-    assert "Only its owner" in await cron(world, f"{edit} Do mine.", channel, user="UCAROL")
-    assert "Put a new time in quotes" in await cron(world, f"{edit} every day at 9", channel)
-    assert "both you and I are in" in await cron(world, f"{edit} channel=#elsewhere", channel)
-    assert "“every day at 09:00 Asia/Kolkata”" in await cron(world, 'preview "9am" timezone=IST', channel)
-    answer = await cron(world, f'{edit} "every 29 feb at 9am" timezone=UTC+2', channel)
+    assert "Only its owner" in await world.cron(f"{edit} Do mine.", channel, user="UCAROL")
+    assert "Put a new time in quotes" in await world.cron(f"{edit} every day at 9", channel)
+    assert "both you and I are in" in await world.cron(f"{edit} channel=#elsewhere", channel)
+    assert "“every day at 09:00 Asia/Kolkata”" in await world.cron('preview "9am" timezone=IST', channel)
+    answer = await world.cron(f'{edit} "every 29 feb at 9am" timezone=UTC+2', channel)
     assert "09:00 on February 29 (UTC+2)" in answer and "it may use: bash:touch" in answer
 
     # A run that has begun goes on as it was asked and approved.
@@ -358,19 +370,19 @@ async def test_an_edit_keeps_grants_only_for_its_owner_and_the_same_request(worl
     await fire(world, number, "done", "started")
     waiting = await slack.wait_for_message(channel, "waiting for a person")
     await world.card(waiting, "touch /tmp/made")
-    await cron(world, f"history {number}", channel, user="UBOB")
+    await world.cron(f"history {number}", channel, user="UBOB")
     history = slack.ephemerals("UBOB")[-1]
     assert "Waiting for approval." in history.content
     assert waiting.ts.replace(".", "") in str(history.blocks)
 
-    await cron(world, f"{edit} allow=bash:touch", channel)
-    assert "other than its owner" in await cron(world, f"{edit} timezone=Tokyo", channel, user="UROOT")
+    await world.cron(f"{edit} allow=bash:touch", channel)
+    assert "other than its owner" in await world.cron(f"{edit} timezone=Tokyo", channel, user="UROOT")
     assert (stored(world, number)[0], stored(world, number)[1]["grants"]) == ("UALICE", [])
-    assert "rights and the budget of Root" in await cron(world, f"{edit} Say hush.", channel, user="UROOT")
+    assert "rights and the budget of Root" in await world.cron(f"{edit} Say hush.", channel, user="UROOT")
     assert stored(world, number)[0] == "UROOT"
     await slack.wait_for_message(slack.dm("UALICE"), "edited by Root, who changed its request and owner")
 
-    await cron(world, f"delete {number}", channel, user="UROOT")
+    await world.cron(f"delete {number}", channel, user="UROOT")
     _, output, _ = await world.service.run("audit", "--project", "shop")
     edits = [each for each in map(json.loads, output.splitlines()) if each.get("schedule") == number]
     assert [(each["actor"]["id"], *each["changes"]) for each in edits] == [
@@ -390,7 +402,7 @@ async def test_the_agents_edit_needs_a_card_that_another_edit_makes_void(world, 
         step, step, call("schedule", action="history", id=number), "Set.", user="UBOB", channel=channel
     )
     first = await world.card(root, "At 17:00 on February 29")
-    await cron(world, f"edit {number} Slipped in.", channel, user="UBOB")
+    await world.cron(f"edit {number} Slipped in.", channel, user="UBOB")
     await world.slack.click(first, "Approve", user="UCAROL")
     await world.slack.click(await world.card(root, "Slipped in."), "Approve", user="UCAROL")
     await world.slack.wait_for(root, f"Schedule {number} is changed. At 17:00")
@@ -398,17 +410,15 @@ async def test_the_agents_edit_needs_a_card_that_another_edit_makes_void(world, 
 
     assert "it may use: bash:touch" in world.results(root)[2]
     assert stored(world, number)[1]["granted_by"]["id"] == "UCAROL"
-    assert "it may use" in await cron(world, f'edit {number} "every 29 feb 6pm"', channel, user="UBOB")
-    assert "more often than was approved" in await cron(
-        world, f'edit {number} "hourly"', channel, user="UBOB"
-    )
+    assert "it may use" in await world.cron(f'edit {number} "every 29 feb 6pm"', channel, user="UBOB")
+    assert "more often than was approved" in await world.cron(f'edit {number} "hourly"', channel, user="UBOB")
 
     move = call("schedule", action="edit", id=number, channel="#general")
     await world.reply(root, move, call("schedule", action="history", id=number), "Moved.", user="UBOB")
     await world.slack.click(await world.card(root, "could show outsiders"), "Approve", user="UCAROL")
     await world.slack.wait_for(root, "Moved.")
     assert "belongs to another place" in world.events(root, "call_finished")[-1]["text"]
-    await cron(world, f"delete {number}", "CGENERAL", user="UBOB")
+    await world.cron(f"delete {number}", "CGENERAL", user="UBOB")
 
 
 async def test_the_api_edits_once_at_a_time_and_pages_through_what_the_token_may_see(world, channel):

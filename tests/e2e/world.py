@@ -138,6 +138,20 @@ class World:
         thread = f"%{message.thread_ts or message.ts}%"
         await until(lambda: not self.query(owed, "result/%", thread), f"the answer to {message}")
 
+    async def cron(self, text, channel="CGENERAL", user="UALICE"):
+        """The subcommand's answer, after pressing Save if it offers that."""
+        answer = await self.answer_to(self.slack.slash(f"cron {text}", user=user, channel=channel), user)
+        if "Save" in answer.buttons:
+            answer = await self.answer_to(self.slack.click(answer, "Save"), user)
+        return answer.content
+
+    async def answer_to(self, doing, user="UALICE"):
+        """What only that person is shown for it."""
+        before = len(self.slack.ephemerals(user))
+        await doing
+        await until(lambda: self.slack.ephemerals(user)[before:], f"an answer for {user}")
+        return self.slack.ephemerals(user)[before]
+
     async def settle(self):
         """Waits until all that Slack delivered is handled and all that is owed to Slack is sent."""
         unfinished = """

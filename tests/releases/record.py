@@ -97,6 +97,9 @@ async def work(world, depot):
 
     await until_card(world, "Edit, then show it.", EDIT, bash("cat rates.py"))
     await slack.slash('cron add "0 0 29 2 *" Count the leap days.')
+    # Earlier releases saved it at once.
+    if "Save" in (offer := await slack.wait_for_ephemeral("UALICE", "leap days")).buttons:
+        await slack.click(offer, "Save")
     await until(lambda: read_rows(world)["schedules"], "the schedule")
     await settle(world)
 

@@ -1,18 +1,36 @@
 """`cron`: make, change and look into schedules."""
 
+import json
 import re
 import time
+from dataclasses import replace
+from typing import NamedTuple
 
-from bot.chat.commands.command import Invocation, Work, subcommand, words_of
+from bot.chat.commands.command import Invocation, Pressed, Work, button, subcommand, words_of
 from bot.chat.commands.parsing import AgentRequest, read_request
-from bot.chat.message import ChannelName, Line, Link, Message, PageLink, Rows, SmallPrint, Text, notice
+from bot.chat.message import (
+    Button,
+    Buttons,
+    ChannelName,
+    Line,
+    Link,
+    Message,
+    PageLink,
+    Press,
+    Rows,
+    SmallPrint,
+    Text,
+    notice,
+)
 from bot.chat.text import short
 from bot.console_links import session_url
+from core.config.schedules import Timing, zone_in_words
+from core.erasing.scrubbing import secrets_in
 from core.errors import Refused
 from core.schedules import editing, history, summaries
 from core.schedules.definition import ScheduleDefinition, read_allowances
 from core.schedules.schedules import definition_of, label
-from core.schedules.times import Unclear, read_timing
+from core.schedules.times import Unclear, as_typed, read_timing
 from core.sessions.verbs.choices import Choices
 from storage.automation import schedules
 from storage.automation.schedules import StoredSchedule
@@ -22,6 +40,8 @@ from storage.work import sessions
 
 MOST_LISTED = 40
 FIRINGS_ON_A_PAGE = 15
+LONGEST_ON_A_BUTTON = 1700
+"""Slack allows a value 2,000 characters, and a choice's time needs the rest."""
 # A chat may read `* *` as formatting in messages, so the time may also be in backticks.
 _QUOTED = r"""(?:["“”„]([^"“”„]*)["“”„]|['‘’`]([^'‘’`]*)['‘’`])"""
 _ADD = re.compile(
@@ -33,6 +53,45 @@ _OWN_OPTION = re.compile(
     r"""(?:\A|(?<=\s))(allow|timezone|channel)=(?:["“”]([^"“”]*)["“”]|(\S+))\s*""", re.IGNORECASE
 )
 _SIXTH_FIELD = re.compile(r"(?:[\d*?/,-]+|(?i:mon|tue|wed|thu|fri|sat|sun)(?:[,-]\w{3})*)\s")
+
+
+class _Offer(NamedTuple):
+    """What a Save button holds. Nothing is stored until it is pressed, and then all is checked again."""
+
+    typed: str
+    basis: str
+    """The project of a new schedule, or the revision that an edit was shown for."""
+    when: str = ""
+    zone: str = ""
+
+    @property
+    def value(self) -> str:
+        return json.dumps(self, ensure_ascii=False)
+
+    def can_be_made(self, invocation: Invocation) -> bool:
+        channel = invocation.place.channel
+        has_buttons = bool(channel and invocation.chat.platform_of(channel).me.can.buttons)
+        # A button's value isn't masked.
+        return has_buttons and len(self.value) <= LONGEST_ON_A_BUTTON and not secrets_in(self.typed)
+
+    def to_save(self, timing: Timing, label: str = "Save") -> Button:
+        timed = self._replace(when=as_typed(timing), zone=zone_in_words(timing.timezone))
+        return Button(label, Press.SAVE_SCHEDULE, timed.value)
+
+    def to_confirm(self, timing: Timing, shown: str) -> Message:
+        return Message([Text(short(f"Not saved yet. {shown}")), Buttons([self.to_save(timing)])])
+
+    def to_choose(self, invocation: Invocation, unclear: Unclear, now: float) -> Message:
+        if not self.can_be_made(invocation):
+            raise unclear
+        choices = list(zip(unclear.choices, unclear.typed, strict=True))
+        return Message(
+            [
+                Text(f"Not saved yet. {unclear.question}"),
+                Rows([f"{typed}. {_next_times(timing, now)}" for timing, typed in choices]),
+                Buttons([self.to_save(timing, f"Save {typed}") for timing, typed in choices]),
+            ]
+        )
 
 
 @subcommand(
@@ -48,7 +107,7 @@ async def cron(invocation: Invocation) -> Work:
     text = invocation.typed
     action, *rest = words_of(text) or ["list"]
     if action == "add":
-        return lambda tx: _add(tx, invocation, text)
+        return lambda tx: _add(tx, invocation)
     if action == "preview":
         return lambda tx: _preview(tx, invocation, text[len(action) :])
     seen = await _seen(invocation)
@@ -62,6 +121,17 @@ async def cron(invocation: Invocation) -> Work:
         stored = await invocation.database.read(lambda tx: _get(tx, invocation, schedule_id))
         return await (_run_now if action == "run" else _edit)(invocation, stored)
     return lambda tx: _manage(tx, invocation, action, _get(tx, invocation, schedule_id), seen)
+
+
+@button(Press.SAVE_SCHEDULE, session_of=None)
+def press_save(tx: Transaction, invocation: Invocation, pressed: Pressed) -> Message | None:
+    taken = _Offer(*json.loads(pressed.value))
+    invocation = replace(invocation, typed=taken.typed)
+    action, number, *_ = invocation.words
+    if action == "add":
+        return _add(tx, invocation, taken)
+    stored = _get(tx, invocation, int(number.strip("#")))
+    return tx.outside(pressed.value, lambda _: _edit(invocation, stored, taken))(tx)
 
 
 async def _seen(invocation: Invocation) -> Visibility:
@@ -86,9 +156,9 @@ def _list(tx: Transaction, invocation: Invocation, seen: Visibility) -> Message:
     return Message(shown, summary="Your schedules, and this channel's")
 
 
-def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
+def _add(tx: Transaction, invocation: Invocation, taken: _Offer | None = None) -> Message:
     verbs, actor, session = invocation.verbs, invocation.actor, invocation.session(tx)
-    found = _ADD.fullmatch(text)
+    found = _ADD.fullmatch(invocation.typed)
     own, request = _read_options(found[5] if found else "")
     if not (found and request.text.strip()):
         raise Refused(f'Write it like this: {invocation.prefix}cron add "weekdays at 9" summarise the news')
@@ -96,12 +166,16 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
         raise Refused("A schedule has five fields: minute, hour, day, month and weekday. Put it in quotes.")
     if request.choices != Choices(mode=request.choices.mode) or "channel" in own or _has_option(request):
         raise Refused("A schedule takes project=, mode=, timezone= and allow=, and no other options.")
-    if not (
-        project := invocation.place.project(tx, request.project or (session.project if session else None))
-    ):
+    named = taken.basis if taken else request.project or (session.project if session else None)
+    if not (project := invocation.place.project(tx, named)):
         raise Refused("Say which project it is for: put project=NAME before the request.")
-    when = "".join(filter(None, found.groups()[:4]))
-    timing = read_timing(when, own.get("timezone", ""), tx.now, own=actor.timezone)
+    offer = taken or _Offer(
+        invocation.typed, project, "".join(filter(None, found.groups()[:4])), own.get("timezone", "")
+    )
+    try:
+        timing = read_timing(offer.when, offer.zone, tx.now, own=actor.timezone)
+    except Unclear as unclear:
+        return offer.to_choose(invocation, unclear, tx.now)
     wanted = ScheduleDefinition(
         project=project,
         channel=invocation.place.channel,
@@ -113,21 +187,30 @@ def _add(tx: Transaction, invocation: Invocation, text: str) -> Message:
         granted_by=actor,
         private=invocation.private and (not session or session.private),
     )
+    shown = wanted.model_copy(update={"prompt": wanted.title}).describe(tx.now)
+    if not taken and offer.can_be_made(invocation):
+        verbs.schedules.require_addable(tx, wanted)
+        return offer.to_confirm(timing, shown)
+    for each in schedules.near(tx, owners=[actor.id]) if taken else ():
+        if definition_of(each) == wanted:
+            return notice(f"That is saved already, as schedule {each.id}.")
     stored = verbs.schedules.add_directly(tx, wanted)
-    shown = wanted.model_copy(update={"prompt": wanted.title})
     outcome = "will post here" if wanted.channel else "is set, and its runs will be among your sessions"
-    return notice(f"{label(stored)} {outcome}. {shown.describe(tx.now)}")
+    return notice(f"{label(stored)} {outcome}. {shown}")
 
 
 def _preview(tx: Transaction, invocation: Invocation, text: str) -> Message:
     zone = next((each[2] or each[3] for each in _OWN_OPTION.finditer(text)), None)
     timing = read_timing(_OWN_OPTION.sub("", text), zone or "", tx.now, own=invocation.actor.timezone)
     invocation.verbs.schedules.require_timing(tx, timing)
-    times = "; ".join(map(timing.time_in_words, timing.next_times(tx.now)))
-    return notice(f"{timing.in_words()}\nNext: {times}\nNothing has been scheduled.")
+    return notice(f"{timing.in_words()}\n{_next_times(timing, tx.now)}\nNothing has been scheduled.")
 
 
-async def _edit(invocation: Invocation, stored: StoredSchedule) -> Work:
+def _next_times(timing: Timing, now: float) -> str:
+    return f"Next: {'; '.join(map(timing.time_in_words, timing.next_times(now))) or 'never'}"
+
+
+async def _edit(invocation: Invocation, stored: StoredSchedule, taken: _Offer | None = None) -> Work:
     verbs, actor, now = invocation.verbs.schedules, invocation.actor, time.time()
     editing.require_editor(verbs, stored, actor)
     found, before = _EDIT.fullmatch(invocation.typed), definition_of(stored).timing
@@ -141,18 +224,30 @@ async def _edit(invocation: Invocation, stored: StoredSchedule) -> Work:
     if prompt and not when and _is_a_time(prompt, now):
         raise Refused(f'Put a new time in quotes: {invocation.prefix}cron edit {stored.id} "{prompt}"')
     allow = [each for each in own.get("allow", "").split(",") if each.lower() not in ("", "none")]
+    offer = taken or _Offer(invocation.typed, str(stored.revision), when, own.get("timezone", ""))
+    try:
+        timing = read_timing(offer.when, offer.zone, now, own=actor.timezone, before=before)
+    except Unclear as unclear:
+        choice = offer.to_choose(invocation, unclear, now)
+        return lambda _: choice
     edit = editing.Edit(
         prompt=prompt,
-        timing=read_timing(when, own.get("timezone", ""), now, own=actor.timezone, before=before),
+        timing=timing,
         channel=await _channel(invocation, own["channel"], stored) if "channel" in own else None,
         allow=allow if "allow" in own else None,
     )
     planned = await editing.plan(verbs, stored, actor, edit, now)
+    after = planned.after
+    if offer.basis != str(stored.revision) and after != planned.before:
+        raise editing.Outdated(stored)
 
     def save(tx: Transaction) -> Message:
-        edited, after = editing.save_directly(tx, verbs, planned), planned.after
-        state = "was like that already" if edited.revision == stored.revision else "is changed"
         shown = after.model_copy(update={"prompt": after.title}).describe(tx.now)
+        if not taken and timing != before and offer.can_be_made(invocation):
+            editing.require_savable(tx, verbs, planned)
+            return offer.to_confirm(timing, "\n".join([shown, *planned.consequences]))
+        edited = editing.save_directly(tx, verbs, planned)
+        state = "was like that already" if edited.revision == stored.revision else "is changed"
         notes = [*planned.consequences, *["It is still paused."] * bool(edited.paused)]
         # Nothing else keeps a request that never ran.
         if after.prompt != planned.before.prompt:
