@@ -4,7 +4,9 @@ import json
 import re
 import threading
 from base64 import b64encode, urlsafe_b64encode
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from itertools import chain
 from urllib.parse import quote, quote_plus, unquote
 
@@ -18,6 +20,9 @@ SHORTEST_SECRET = 8
 _USER_INFO = re.compile(r"https?://([^/]*)@", re.IGNORECASE)
 _SECRET_PARAMETER = re.compile(r"key|token|secret|sig|code|auth|pass|credential", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://(?:[^/:@\s]*:)?([^/\s]+)@")
+# CSI, then strings such as OSC, then short sequences, then a stray ESC.
+TERMINAL_CODE = r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])?"
+_UNSEEN = re.compile(rf"{TERMINAL_CODE}|[\x07\x0e\x0f\r]")
 _ADDING = threading.Lock()
 
 
@@ -54,21 +59,69 @@ class Secrets:
         raise ConfigError(f"{name} is not set; {purpose} needs it. Put it in .env or the environment.")
 
     def redact(self, text: str) -> str:
-        return self._pattern.sub(REDACTED, text) if self._pattern else text
+        """Also those that are split by CRLF, or by a terminal's codes, as after `grep --color`."""
+        kept, position = [], 0
+        for start, end in self._spans(text):
+            if start >= position:
+                kept.append(text[position:start])
+            position = max(position, end)
+        return REDACTED.join([*kept, text[position:]])
 
     def redact_unfinished(self, text: str) -> str:
         """For text that may go on. An end that may be the start of a secret is left off."""
-        cut = min((_start_of_unfinished(value, text) for value in self.values), default=len(text))
-        if self._pattern and cut < len(text):
-            # The last characters of one secret may be the first of another.
-            whole = (each.start() for each in self._pattern.finditer(text) if each.end() > cut)
-            cut = min(cut, next(whole, cut))
-        return self.redact(text[:cut])
+        return self.redact(text[: self.settled_length(text)])
+
+    def settled_length(self, text: str) -> int:
+        """How much of it could be no part of a secret that goes on beyond its end."""
+        cut = len(text)
+        for seen in _readings(text) if self.values else ():
+            first = min(_start_of_unfinished(value, seen.text) for value in self.values)
+            cut = min(cut, seen.place(first))
+        # The last characters of one secret may be the first of another.
+        for start, end in reversed(self._spans(text) if cut < len(text) else []):
+            cut = start if start < cut < end else cut
+        return cut
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        if not (pattern := self._pattern):
+            return []
+        return sorted(
+            (seen.place(found.start()), seen.place(found.end() - 1) + 1)
+            for seen in _readings(text)
+            for found in pattern.finditer(seen.text)
+        )
 
     def redact_bytes(self, content: bytes) -> bytes:
         for value in self.values:
             content = content.replace(value.encode(), REDACTED.encode())
         return content
+
+
+class _Reading:
+    """A text without the codes that `unseen` finds, and the way back to its places."""
+
+    def __init__(self, whole: str, unseen: re.Pattern[str] | None = None) -> None:
+        self._whole, self._unseen = whole, unseen
+        self.text = unseen.sub("", whole) if unseen else whole
+
+    def place(self, at: int) -> int:
+        if at == len(self.text):
+            return len(self._whole)
+        gaps, skipped = self._gaps
+        return at + skipped[bisect_right(gaps, at)]
+
+    @cached_property
+    def _gaps(self) -> tuple[list[int], list[int]]:
+        gaps, skipped = [], [0]
+        for code in self._unseen.finditer(self._whole) if self._unseen else ():
+            gaps.append(code.start() - skipped[-1])
+            skipped.append(skipped[-1] + len(code[0]))
+        return gaps, skipped
+
+
+def _readings(text: str) -> list[_Reading]:
+    """As written too, since a stray ESC would swallow the start of a secret."""
+    return [_Reading(text), *([_Reading(text, _UNSEEN)] if "\x1b" in text or "\r" in text else [])]
 
 
 def _start_of_unfinished(value: str, text: str) -> int:

@@ -85,13 +85,11 @@ def last_lines(title: str, output: str) -> str:
 
 
 def _redacted(output: Capture, secrets: Secrets) -> str:
-    return _as_text(output, secrets, lambda printed: readable(secrets.redact_bytes(printed)))
+    return _as_text(output, secrets, lambda printed: secrets.redact(readable(printed)))
 
 
 def _displayed(output: Capture, secrets: Secrets) -> str:
-    return _as_text(
-        output, secrets, lambda printed: as_displayed(readable(secrets.redact_bytes(printed)), secrets)
-    )
+    return _as_text(output, secrets, lambda printed: as_displayed(readable(printed), secrets))
 
 
 def broken_off(output: Capture, secrets: Secrets) -> str:

@@ -5,7 +5,7 @@ Unlike a terminal it never wraps a line, and what scrolls away or is cleared fro
 
 import re
 
-from core.config.secrets import Secrets
+from core.config.secrets import TERMINAL_CODE, Secrets
 from core.unfinished import settled
 
 HEIGHT = 200
@@ -20,20 +20,15 @@ KEPT_CHARACTERS = 50_000
 _ERASE_THE_REST = "\x1b[J"
 _CONTROL = re.compile(r"[\x07\x08\r\x0e\x0f\x1b]")
 _MOVE = r"\x1b\[(\d{0,9})(?:;(\d{0,9}))?([A-HJKfsu])|\x1b([78M])"
-# Everything but a move: CSI, then strings such as OSC, then short sequences, then a stray ESC.
-_DECORATION = re.compile(
-    rf"(?!{_MOVE})\x1b(?:\[[0-?]*+[ -/]*+[@-~]|[\]PX^_][^\x07\x1b\n]*+(?:\x07|\x1b\\)|[ -/]*+[0-~])?"
-    r"|[\x07\x0e\x0f]",
-    re.ASCII,
-)
+_DECORATION = re.compile(rf"(?!{_MOVE}){TERMINAL_CODE}|[\x07\x0e\x0f]", re.ASCII)
 _MOTION = re.compile(rf"{_MOVE}|\r+|\x08+", re.ASCII)
 _UNFINISHED = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+|[\]PX^_][^\x07\x1b\n]*+\x1b?|[ -/]*+)\Z")
 
 
 def as_displayed(output: str, secrets: Secrets) -> str:
-    """For output that has been redacted as it was printed."""
+    """Redacted."""
     if not _CONTROL.search(output):
-        return output
+        return secrets.redact(output)
     screen = TerminalScreen(secrets)
     screen.feed(output)
     return screen.text()
@@ -41,16 +36,24 @@ def as_displayed(output: str, secrets: Secrets) -> str:
 
 def as_displayed_so_far(output: str, secrets: Secrets) -> str:
     """For output that may go on, or was broken off, anywhere. Its end shows once it can't be a secret."""
-    output = secrets.redact_unfinished(output)
-    if unfinished := _UNFINISHED.search(output, max(0, len(output) - LONGEST_SEQUENCE)):
-        output = output[: unfinished.start()]
-    plain = _DECORATION.sub("", output).replace("\r\n", "\n")
+    plain = _undecorated(
+        _without_unfinished_code(secrets.redact_unfinished(_without_unfinished_code(output)))
+    )
     # A line that is being drawn again shows as it last was, and there its last word is whole.
     is_redrawn = plain.rfind("\r") > plain.rfind("\n")
     plain = _without_last_moves(plain.rpartition("\r")[0] if is_redrawn else plain)
     # With nothing beyond the cursor, whatever is half written or half overwritten is at the end.
     screen = as_displayed(secrets.redact_unfinished(plain) + _ERASE_THE_REST, secrets)
     return secrets.redact_unfinished(screen) if is_redrawn else settled(screen, secrets)
+
+
+def _undecorated(output: str) -> str:
+    return _DECORATION.sub("", output).replace("\r\n", "\n")
+
+
+def _without_unfinished_code(output: str) -> str:
+    unfinished = _UNFINISHED.search(output, max(0, len(output) - LONGEST_SEQUENCE))
+    return output[: unfinished.start()] if unfinished else output
 
 
 def _without_last_moves(plain: str) -> str:
@@ -71,17 +74,15 @@ class TerminalScreen:
         self._row = self._column = self._home = 0
         self._saved = (0, 0)
         self._padding = MOST_PADDING
-        self._unfinished = self._held = ""
+        self._held = ""
 
     def feed(self, output: str, *, has_more: bool = False) -> None:
-        output = self._secrets.redact(self._unfinished + output)
-        unfinished = _UNFINISHED.search(output, max(0, len(output) - LONGEST_SEQUENCE))
-        self._unfinished = unfinished[0] if unfinished else ""
-        plain = self._held + _DECORATION.sub("", output.removesuffix(self._unfinished))
-        # Colours may have split a secret, and a redraw could leave a part of it.
-        plain = self._secrets.redact(plain.replace("\r\n", "\n"))
-        self._held = self._start_of_secret(plain) if has_more else ""
-        plain, position = plain.removesuffix(self._held), 0
+        output = self._held + output
+        whole = _without_unfinished_code(output)
+        if has_more:
+            whole = _without_unfinished_code(whole[: self._secrets.settled_length(whole)])
+        self._held = output[len(whole) :]
+        plain, position = _undecorated(self._secrets.redact(whole)), 0
         for motion in _MOTION.finditer(plain):
             if motion.start() > position:
                 self._print(plain[position : motion.start()])
@@ -110,15 +111,6 @@ class TerminalScreen:
     @property
     def _top(self) -> int:
         return max(self._home, len(self._rows) - HEIGHT)
-
-    def _start_of_secret(self, text: str) -> str:
-        """The end of the text, if it may be a secret whose rest is still to come."""
-        if move := _MOTION.match(text, max(0, text.rfind("\x1b"))):
-            text = text[move.end() :]
-        starts = (value[:size] for value in self._secrets.values for size in range(1, len(value)))
-        # A key of several lines may be printed with CRLF.
-        endings = (ending for start in starts for ending in (start, f"{start}\r"))
-        return max(filter(text.endswith, endings), key=len, default="")
 
     def _cells(self) -> list[str]:
         if isinstance(row := self._rows[self._row], str):

@@ -44,10 +44,8 @@ def secrets_of(chance):
     return Secrets({}, values=[*plain, *encoded]), [*known, *shaped]
 
 
-def as_printed(chance, secret, secrets):
-    # Split by colours, one that holds another secret is redacted only as that one, in the log too.
-    is_nested = any(value in secret and value != secret for value in secrets.values)
-    at = 0 if is_nested else chance.randrange(1, len(secret))
+def as_printed(chance, secret):
+    at = chance.randrange(1, len(secret))
     # As `grep --color` marks a match.
     coloured = f"{secret[:at]}\x1b[01;31m\x1b[K{secret[at:]}\x1b[m\x1b[K"
     return chance.choice([secret, secret.replace("\n", "\r\n"), coloured, f"\x1b[1m{secret}\x1b[0m"])
@@ -68,7 +66,7 @@ def test_no_part_of_a_secret_shows_at_any_moment(seed):
         assert shown == mask(secrets.redact(reply))
 
         before = chance.choice(["", "one\n", "50%\r", "a\nb\nc\n\x1b[3A\n"])
-        printed = f"{before}so {as_printed(chance, secret, secrets)} is it\n".encode()
+        printed = f"{before}so {as_printed(chance, secret)} is it\n".encode()
         kept = Capture(1000, 0)
         for stop in range(len(printed)):
             kept.add(printed[stop : stop + 1])
@@ -82,7 +80,7 @@ async def test_no_part_of_a_secret_shows_where_a_limit_cuts_it(seed):
     chance = random.Random(seed)
     secrets, texts = secrets_of(chance)
     for secret in texts:
-        cut, printed = chance.randrange(1, len(secret)), as_printed(chance, secret, secrets)
+        cut, printed = chance.randrange(1, len(secret)), as_printed(chance, secret)
         reply = f"{'a ' * LONGEST_DRAFT}"[: LONGEST_DRAFT - cut - 1] + f" {secret} {'b ' * 300}"
         assert_hidden(shown := shown_of(Draft([reply]), secrets), secret)
         assert shown.endswith("when the reply is whole.")

@@ -5,6 +5,8 @@ import pytest
 
 from core.config.secrets import Secrets
 from core.sandbox.background import Reader
+from core.sandbox.commands import result_of
+from core.sandbox.processes import Bounds, Process
 from core.sandbox.terminal import MOST_PADDING, as_displayed
 from tests.core.workspace.bench import SECRET, SECRETS
 
@@ -47,12 +49,25 @@ def test_a_flood_of_codes_stays_small(piece):
     assert len(as_displayed(printed, SECRETS)) <= len(printed) + MOST_PADDING
 
 
+@pytest.mark.parametrize("printed", ["URL:KEY-12345678@\x1b[1mHOST", "U\x1b[mRL:KEY-12345678@HOST"])
+def test_a_coloured_secret_that_holds_another_is_redacted_whole(printed):
+    process = Process(Bounds(1))
+    process.output.add(f"a {printed} b".encode())
+    result = result_of(process, Secrets({}, values=["KEY-12345678", "URL:KEY-12345678@HOST"]))
+    assert result.screen == result.output == "a [redacted] b"
+
+
 def test_reads_that_end_anywhere_show_every_final_line_and_no_part_of_a_code_or_secret():
     pick = random.Random(18)
-    secrets = Secrets({}, values=["KEY-12345678", "PEM-1234\nPEM-5678"])
+    secrets = Secrets({}, values=["KEY-12345678", "PEM-1234\nPEM-5678", "URL:KEY-12345678@HOST"])
     pieces = [
         *("word ", "漢", "\n", "\r\n", "\r\x1b[K", "\x1b[32m", "\x1b]0;title\x1b\\", "\n\x1b[1A\x1b[2K"),
         *("KEY-12345678", "KEY-1\x1b[1m2345678", "PEM-1234\r\nPEM-\x1b[0m5678"),
+        *(
+            "URL:KEY-12345678@HOST",
+            "URL:KEY-12345678@\x1b[01;31m\x1b[KHOST",
+            "\x1b[1mURL\x1b(B:KEY-12345678@HOST",
+        ),
     ]
     for _ in range(300):
         printed = "".join(pick.choices(pieces, k=12)).encode()
