@@ -26,8 +26,11 @@ def events_between(tx: Transaction, session_id: str, first: int, last: int) -> l
     return tx.all(StoredEvent, query.order_by(events.c.seq))
 
 
-def latest_events(tx: Transaction, session_id: str, kind: str, limit: int) -> list[StoredEvent]:
+def latest_events(
+    tx: Transaction, session_id: str, kind: str, limit: int, before: int | None = None
+) -> list[StoredEvent]:
     query = events.select().where(events.c.session_id == session_id, UNINDEXED_KIND.in_([kind]))
+    query = query if before is None else query.where(events.c.seq < before)
     return tx.all(StoredEvent, query.order_by(events.c.seq.desc()).limit(limit))
 
 

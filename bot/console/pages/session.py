@@ -174,7 +174,10 @@ def _items(
     tx: Transaction, request: SignedInRequest, state: SessionStatus, seqs: range, saved: SavedChange
 ) -> list[timeline.TimelineItem]:
     context, margin = thread_context(tx, request, state.session), timeline.MARGIN_EVENTS
-    rows = browsing.events_between(tx, state.session.id, seqs.start - margin, seqs.stop + margin)
+    session_id, first = state.session.id, seqs.start - margin
+    # A result says whom it is for, however long ago its run was opened.
+    rows = browsing.latest_events(tx, session_id, "run_opened", 1, before=first) if first > 1 else []
+    rows += browsing.events_between(tx, session_id, first, seqs.stop + margin)
     entries = [_with_offer(entry, saved) for entry in timeline.entries_of(rows)]
     items = timeline.items_of(entries, seqs, partial(present, context=context))
     open_seq = _open_result(entries, state) if seqs.stop > state.session.last_seq else None
