@@ -19,5 +19,5 @@ async def conflict(mirror: Mirror, ours: str, theirs: str) -> bool:
         process = await git(folder, "merge-tree", *options, object_id(ours), object_id(theirs))
     if process.code == 1 and process.stdout and not process.stop:
         return True
-    output_of(process, "merge (that takes git 2.38 or newer)")
+    output_of(process, "merge")
     return False

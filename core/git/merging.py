@@ -30,7 +30,7 @@ async def merge(store: Store, tree: str, parents: Sequence[str], theirs: str) ->
     options = ("--write-tree", "-z", "--name-only", "--no-messages", "--allow-unrelated-histories")
     process = await git(store.folders.store, "merge-tree", *options, OURS, THEIRS)
     has_conflicts = process.code == 1 and process.stdout and not process.stop
-    listing = process.stdout if has_conflicts else output_of(process, "merge (that takes git 2.38 or newer)")
+    listing = process.stdout if has_conflicts else output_of(process, "merge")
     merged, *paths = filter(None, listing.split(b"\0"))
     return Merge(object_id(readable(merged)), tuple(map(readable_name, paths)))
 

@@ -24,7 +24,8 @@ from core.sandbox.sandbox import Sandbox
 from core.workspace.workspaces import Workspaces
 from storage.data_folder import make_data_folder
 
-OLDEST_GIT = (2, 32)
+OLDEST_GIT = (2, 38)
+"""The first with `merge-tree --write-tree`, by which pushes and sub-agents' changes are merged."""
 UNPROBED_SECONDS = 1
 
 
