@@ -238,6 +238,7 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
             services.workspaces,
             services.handover,
             Screen(secrets, services.artifacts.spool_folder),
+            governance.settings.projects,
         ),
         handover=services.handover,
         publications=Publications(

@@ -132,6 +132,7 @@ class RunEnded(Judged, Stamped):
     status: Status
     answer: str
     changed_files: list[str]
+    renamed_files: dict[str, str] = Field(default={}, description="The old path, by the new one.")
 
 
 AnyEvent = Annotated[

@@ -140,6 +140,7 @@ class Run(Judged):
     status: Status
     answer: str | None = Field(description="Once it has ended: the answer, or why there is none.")
     changed_files: list[str]
+    renamed_files: dict[str, str] = Field(default={}, description="The old path, by the new one.")
     base_branch: str | None = Field(
         default=None, description="The branch that the change is for. Null if the run saved no files."
     )

@@ -1,6 +1,7 @@
 """Runs, sessions and events as the API shows them. Only what is named here leaves the service."""
 
 import time
+from collections.abc import Sequence
 from typing import Any
 
 from bot.api import payloads
@@ -8,6 +9,8 @@ from bot.api.event_payloads import AnyEvent, Event
 from bot.chat.present.wording import covered
 from core.artifacts.events import ArtifactChanged
 from core.checks import wording
+from core.checks.judging.measures import MOST_KEPT
+from core.git.trees import FileChange
 from core.memory import privacy
 from core.screen.findings import listing
 from core.sessions import events, family
@@ -52,7 +55,7 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         status=RunStatus.RUNNING if is_held_by_others else run.status,
         answer=answer_of(ended) if ended else None,
         **describe_verdict(ended.checks if ended else None),
-        changed_files=[change["path"] for change in run.changes],
+        **_describe_changes([FileChange.model_validate(each) for each in run.changes]),
         base_branch=whole.base.branch if whole else None,
         commits=whole.commits if whole else 0,
         notes=list(ended.notes) if ended else [],
@@ -63,6 +66,14 @@ def describe_run(tx: Transaction, run: Run) -> payloads.Run:
         ended_at=run.ended_at,
         next_run_id=run_facts.successor_id(tx, run) if ended else None,
     )
+
+
+def _describe_changes(changes: Sequence[FileChange]) -> dict[str, Any]:
+    """Both names of a renamed file, or a client that guards a path would miss its being moved away."""
+    return {
+        "changed_files": sorted(path for each in changes for path in each.paths),
+        "renamed_files": {each.path: each.renamed_from for each in changes if each.renamed_from},
+    }
 
 
 def describe_wait(wait: Wait) -> payloads.Wait | None:
@@ -112,7 +123,9 @@ def describe_verdict(report: Report | None) -> dict[str, Any]:
     """The fields of `payloads.Judged`."""
     if not report:
         return dict.fromkeys(payloads.Judged.model_fields)
-    told = {"sentences": wording.shown(report), "accepted_by": report.accepted_by}
+    told: dict[str, Any] = {"sentences": wording.shown(report), "accepted_by": report.accepted_by}
+    if lines := report.shown.lines_not_run:
+        told["lines_not_run"] = {"first": lines.first[:MOST_KEPT], "count": lines.count}
     return {
         "verdict": report.verdict,
         "headline": report.headline,
@@ -233,7 +246,6 @@ def _own_fields(session_id: str, entry: Entry) -> dict[str, Any] | None:
         case Pushed(destination=to):
             return {"branch": to.branch, "commit": event.commit, "url": to.url}
         case events.RunEnded():
-            files = [change.path for change in event.changes]
             outcome = {"status": event.status, **describe_verdict(event.checks)}
-            return outcome | {"answer": answer_of(event), "changed_files": files}
+            return outcome | {"answer": answer_of(event), **_describe_changes(event.changes)}
     return None

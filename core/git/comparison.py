@@ -36,6 +36,10 @@ class ChangedFile:
         return self.versions[-1].path
 
     @property
+    def has_same_content(self) -> bool:
+        return bool(self.old and self.new and self.old.id == self.new.id)
+
+    @property
     def status(self) -> ChangeStatus:
         if not (self.old and self.new):
             return ChangeStatus.ADDED if self.new else ChangeStatus.DELETED

@@ -1,5 +1,7 @@
 """A session's unpushed work as patches, made from its store alone."""
 
+import asyncio
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ from core.sandbox.processes import Stop
 
 MOST_COMMITS = 200
 _FORMAT = ("--stdout", "--binary", "--full-index", "--no-signature", "--no-textconv", "--no-ext-diff")
+_HEADING = re.compile(rb"(\n@@ [-+\d, ]+ @@) .*")
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,10 @@ async def patch_between(
     paths = (f":(literal,exclude){path}" for path in without)
     options = ("--patch", "--binary", "--full-index", *compared_trees(old, new))
     process = await git(folder, "diff-tree", *options, "--", *paths, limit=limit)
-    return None if process.stop is Stop.OUTPUT else output_of(process, "make the patch")
+    if process.stop is Stop.OUTPUT:
+        return None
+    # A hunk's heading quotes a line from far above, which may hold a secret and isn't needed.
+    return await asyncio.to_thread(_HEADING.sub, rb"\1", output_of(process, "make the patch"))
 
 
 async def _series(graph: Graph, about: str, start: str, tip: str) -> PatchSeries:

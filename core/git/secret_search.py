@@ -13,9 +13,9 @@ from core.decoding import readable_name
 from core.git.change import Change
 from core.git.command import GIT_SECONDS, git, git_environment, object_id, output_of
 from core.git.commits import Commit, Graph
+from core.git.comparison import ChangedFile
 from core.git.snapshots import Store
 from core.git.tree_editing import changed_blobs
-from core.git.trees import TreeEntry
 from core.sandbox.processes import Bounds, Program, run
 from core.screen.findings import OWN_SECRET, Finding
 from core.screen.masking import mask_patch
@@ -37,6 +37,9 @@ class _Written:
     """Empty if the change's files still have it."""
 
 
+_Hits = Mapping[_Written, list[SecretHit]]
+
+
 async def in_change(
     screen: Screen, store: Store, change: Change, commits: Sequence[Commit] = ()
 ) -> list[Finding]:
@@ -47,23 +50,41 @@ async def in_change(
 async def by_path(
     screen: Screen, store: Store, change: Change, commits: Sequence[Commit]
 ) -> dict[str, list[Finding]]:
-    return await _new_findings(screen, store, change, await _written(store, change, commits))
+    hits = await _hits(screen, store.folders.store, await _written(store, change, commits))
+    return await _new_findings(screen, store, change, hits, {})
 
 
-async def in_versions(
-    screen: Screen, store: Store, change: Change, versions: Iterable[TreeEntry]
+async def in_patch(
+    screen: Screen, store: Store, change: Change, files: Iterable[ChangedFile], patch: bytes
 ) -> dict[str, list[Finding]]:
-    """By path, for a patch. That quotes old lines too, so the service's secrets count even in the base."""
-    written = [_Written(each.path, None if each.is_submodule else each.id, "") for each in versions]
-    return await _new_findings(screen, store, change, list(dict.fromkeys(written)), always=OWN_SECRET)
+    """By path. Who downloads a patch may have no clone, so what it quotes of the base counts too."""
+    written = {
+        _Written(each.path, None if each.is_submodule else each.id, ""): file
+        for file in files
+        for each in file.versions
+    }
+
+    def is_quoted(file: ChangedFile, hit: SecretHit) -> bool:
+        if file.has_same_content:
+            return not hit.line and hit.value.encode("latin-1") in patch
+        # A binary file is there whole. Of a secret of ours that has several lines, a hunk may have some.
+        return file.added is None or hit.kind == OWN_SECRET or hit.value.encode("latin-1") in patch
+
+    hits = await _hits(screen, store.folders.store, list(written))
+    quoted = await asyncio.to_thread(
+        lambda: {
+            each: [hit for hit in there if is_quoted(written[each], hit)] for each, there in hits.items()
+        }
+    )
+    return await _new_findings(screen, store, change, hits, quoted)
 
 
 async def _new_findings(
-    screen: Screen, store: Store, change: Change, written: Sequence[_Written], always: str = ""
+    screen: Screen, store: Store, change: Change, hits: _Hits, counted_anyway: _Hits
 ) -> dict[str, list[Finding]]:
-    folder, bases = store.folders.store, _bases(change)
-    if not (hits := await _hits(screen, folder, written)):
+    if not hits:
         return {}
+    folder, bases = store.folders.store, _bases(change)
     held = await _held(
         screen, folder, bases, {each.path for each in hits}, [h for e in hits.values() for h in e]
     )
@@ -80,8 +101,7 @@ async def _new_findings(
         # Of a file that was moved or copied, only the name is new.
         fresh = screen.in_name(readable_name(file.path)) if file.blob in blobs else there
         new = (h for h in fresh if h.value not in held and not (h.kind == KEY_FILE and file.path in paths))
-        kept = (hit for hit in there if hit.kind == always)
-        for finding in findings_of([*new, *kept], file.commit):
+        for finding in findings_of([*new, *counted_anyway.get(file, ())], file.commit):
             found.setdefault(file.path, {}).setdefault(finding.key, finding)
     return {path: list(there.values()) for path, there in found.items()}
 
@@ -113,7 +133,7 @@ async def _written(store: Store, change: Change, commits: Sequence[Commit]) -> l
     return list(found.values())
 
 
-async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> dict[_Written, list[SecretHit]]:
+async def _hits(screen: Screen, folder: Path, written: Sequence[_Written]) -> _Hits:
     hits = await asyncio.to_thread(lambda: {f: screen.in_name(readable_name(f.path)) for f in written})
     by_blob: dict[str, list[_Written]] = {}
     for file in written:

@@ -1,12 +1,13 @@
 """A session's whole change. Its diff is that of the last snapshot, and needs no run and no checkout."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
 from core.artifacts.media import size_in_words
+from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.decoding import readable_name
 from core.errors import Refused
@@ -14,12 +15,13 @@ from core.git.change import Change
 from core.git.command import object_id
 from core.git.comparison import ChangedFile, changed_files
 from core.git.patches import patch_between
-from core.git.secret_search import in_versions, mask_new
+from core.git.secret_search import in_patch, mask_new
 from core.git.snapshots import Store
 from core.policy.effects import Effect
+from core.policy.policy import Confinement, Policy
 from core.screen.findings import Finding, listing
 from core.screen.masking import mask
-from core.screen.screen import Screen
+from core.screen.screen import Screen, is_key_file
 from core.sessions.events import CallStarted, FilesLeftOut, Pushed, SnapshotTaken
 from core.sessions.handover import Handover
 from core.sessions.history import History, read_history
@@ -37,6 +39,7 @@ from storage.work.sessions import Session
 LONGEST_DIFF = 2_000_000
 LARGEST_PATCH = 60_000_000
 MOST_WATCHED = 500
+NO_PROJECT = "This project is no longer configured here."
 _PUSH = "pull_request"
 """What an approver has let through for a push may be in a patch too."""
 
@@ -54,6 +57,8 @@ class Compared:
     """Two of a session's snapshots, both of which this node has."""
 
     session: Session
+    project: Project | None
+    """None if it has left the config."""
     store: Store
     screen: Screen
     old: str
@@ -79,6 +84,15 @@ class Compared:
     def secrets(self) -> Secrets:
         return self.screen.secrets
 
+    def why_withheld(self, path: str) -> str:
+        """Of such a file, people get only the lines that changed, and a comment quotes none to the agent."""
+        if not self.project:
+            return NO_PROJECT
+        if is_key_file(path, is_public=False):
+            return "Files of this name hold keys."
+        policy = Policy(self.project, self.project.mode, Confinement.MISSING)
+        return "" if policy.may_read(path) else "A rule of the project guards this file."
+
     async def files(self) -> list[ChangedFile]:
         return await changed_files(self.folder, self.old, self.new)
 
@@ -90,24 +104,30 @@ class Compared:
     async def patch(self, *, without_secrets: bool = False) -> bytes:
         """Each file is exact or absent: a masked one would apply, and leave the wrong content."""
         files = await changed_files(self.folder, self.patch_start, self.new)
-        versions = (version for file in files for version in file.versions)
-        found = await in_versions(self.screen, self.store, self.change, versions)
+        patch = await self._patch_without([])
+        found = await in_patch(self.screen, self.store, self.change, files, patch)
         found = {
             path: left for path, there in found.items() if (left := standing(self.history, _PUSH, there))
         }
         withheld = [file for file in files if any(each.path in found for each in file.versions)]
-        if withheld and not (without_secrets and len(withheld) < len(files)):
+        if not withheld:
+            return patch
+        if not (without_secrets and len(withheld) < len(files)):
             findings = [finding for there in found.values() for finding in there]
             raise HoldsSecrets(findings, has_others=len(withheld) < len(files))
-        without = {each.path for file in withheld for each in file.versions}
+        names = (mask(self.secrets.redact(readable_name(file.path))) for file in withheld)
+        # Git skips what comes before the first file.
+        left_out = "".join(f"Left out, for a secret: {name!r}\n" for name in names)
+        return left_out.encode() + await self._patch_without(withheld)
+
+    async def _patch_without(self, files: Sequence[ChangedFile]) -> bytes:
+        without = {each.path for file in files for each in file.versions}
         patch = await patch_between(self.folder, self.patch_start, self.new, LARGEST_PATCH, without)
         if patch is None:
             raise Refused(f"The patch is over {size_in_words(LARGEST_PATCH)}. Open a pull request instead.")
         if not patch:
             raise Refused("Nothing has changed, so there is no patch.")
-        # Git skips what comes before the first file.
-        names = (mask(self.secrets.redact(readable_name(file.path))) for file in withheld)
-        return "".join(f"Left out, for a secret: {name!r}\n" for name in names).encode() + patch
+        return patch
 
 
 @dataclass(frozen=True)
@@ -116,6 +136,7 @@ class ChangeReader:
     workspaces: Workspaces
     handover: Handover
     screen: Screen
+    projects: Mapping[str, Project]
 
     async def diff(self, session: Session, *, as_patch: bool = False) -> str:
         """Whoever shows it masks it. As a patch, for a program to apply, it is masked here."""
@@ -157,7 +178,10 @@ class ChangeReader:
         store = self.workspaces.store(session.id, session.project)
         await asyncio.to_thread(store.create, like=object_id(change.tree))
         is_latest = change.tree == history.change.tree
-        return Compared(session, store, self.screen, old, change, run_id, then.last_seq, is_latest, history)
+        project = self.projects.get(session.project)
+        return Compared(
+            session, project, store, self.screen, old, change, run_id, then.last_seq, is_latest, history
+        )
 
 
 def _replay(entries: Sequence[Entry], seq: int | None) -> tuple[History, dict[str, tuple[str, Change]]]:

@@ -41,7 +41,8 @@ BASE = {
     "logo.png": picture("red"),
     "next.png": picture("blue", (80, 60)),
     "run.sh": "echo hello\n",
-    "settings.py": f'TOKEN = "{OLD_TOKEN}"\nDEBUG = False\n',
+    "settings.py": f'TOKEN = "{OLD_TOKEN}"\n#\n#\n#\nDEBUG = False\n',
+    "stored.bin": f"\0 {OLD_TOKEN}",
     "story.py": f'STORY = """\n{PROSE}"""\n\n\ndef total(price):\n    return price * 2\n',
 }
 EVERY_KIND = f"""
@@ -116,7 +117,9 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
     [(run,)] = world.query("select id from runs where session_id = ?", session)
     result = "\n".join(each.content for each in world.slack.replies(root))
     timeline = text_of((await world.alice.get(f"/sessions/{session}")).text)
-    count = len((await Client(world, "ci").get(f"/v1/runs/{run}"))["changed_files"])
+    told = await Client(world, "ci").get(f"/v1/runs/{run}")
+    assert "before.txt" in told["changed_files"] and told["renamed_files"] == {"after.txt": "before.txt"}
+    count = len(told["changed_files"]) - len(told["renamed_files"])
     await page.goto(f"/console/sessions/{session}/changes")
     for shown in (result, timeline, await page.locator("main").inner_text()):
         assert "18 files changed" in shown and "+0 −0" not in shown
@@ -180,6 +183,7 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
 
     patch = await download(page, "Download patch")
     assert applied(world, patch, tmp_path / "clone") == world.events(root, "snapshot_taken")[-1]["tree"]
+    assert OLD_TOKEN.encode() not in patch.read_bytes()
 
 
 async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(world, new_page, tmp_path):
@@ -189,6 +193,7 @@ async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(worl
     changes = f"/console/sessions/{world.session_id(root)}/changes"
     await page.goto(changes)
     secrets = f"echo {TOKEN} > key.txt; printf '\\0 {TOKEN}' > key.png; sed -i s/45/000/ story.py"
+    secrets += "; sed -i '2s/#/# Near it./' settings.py; rm stored.bin"
     await change(world, f"{secrets}; mkdir many; for n in $(seq 50); do echo $n > many/$n; done", root)
 
     # The open page still means the snapshot that it shows.
@@ -198,7 +203,7 @@ async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(worl
     await page.get_by_role("link", name="Back to all the files").click()
     await shows(page, "Page 1 of 2")
     await expect(page.locator(":target .added .text")).to_have_text("if it is line 000 in the story")
-    await expect(page.locator(".file-list li a")).to_have_count(53)
+    await expect(page.locator(".file-list li a")).to_have_count(55)
     await page.locator(".file-list").get_by_role("link", name="A 9 +1").click()
     await shows(page, "Page 2 of 2")
     await expect(page.locator(":target .text")).to_have_text("9")
@@ -211,14 +216,31 @@ async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(worl
     assert TOKEN not in await page.content()
     assert (await page.request.get(await page.locator("#diff img").get_attribute("src"))).status == 400
     await page.get_by_role("link", name="Download patch").click()
-    await expect(page.locator("main li")).to_have_text([re.compile("^key.png"), re.compile("^key.txt")])
+    # The last two are the base's, which the page masks as well.
+    named = [re.compile(f"^{name}") for name in ("key.png", "key.txt", "settings.py", "stored.bin")]
+    await expect(page.locator("main li")).to_have_text(named)
     await screenshots(page, "withheld")
-    applied(world, await download(page, "Download the other files"), clone := tmp_path / "clone")
+    applied(world, others := await download(page, "Download the other files"), clone := tmp_path / "clone")
+    assert OLD_TOKEN.encode() not in others.read_bytes()
     assert (sorted(clone.glob("key*")), len(list(clone.glob("many/*")))) == ([], 50)
 
+    await page.goto(changes)
+    await page.get_by_text("Comment on a file or its lines").click()
+    for label, words in (("File", "story.py"), ("First line", "450"), ("Comment", "Not zero")):
+        await page.get_by_label(label, exact=True).fill(words)
+    await press(page, "Add to review")
+    await shows(page, "has 94 lines")
+    await page.get_by_label("First").fill("45")
+    await press(page, "Send again")
+    await expect(page.locator("#comments")).to_contain_text("story.py line 45")
+    await page.get_by_label("Summary").fill(world.script("Noted."))
+    await press(page, "Send review")
+    await expect(page.locator(".sent-comment")).to_contain_text(re.compile("line 000 in.*Not zero", re.S))
+    await world.slack.wait_for(root, "Noted.")
+
     # A run's patch quotes the lines that it takes out.
-    await change(world, "rm key.*", root)
+    await change(world, "rm key.*; git checkout settings.py stored.bin", root)
     runs = world.query("select id from runs where session_id = ? order by created_at", world.session_id(root))
     patch = changes.replace("changes", "patch")
-    assert [(await page.request.get(f"{patch}?run={run}")).status for (run,) in runs] == [200, 409, 409]
+    assert [(await page.request.get(f"{patch}?run={run}")).status for (run,) in runs] == [200, 409, 404, 409]
     assert [(await page.request.get(patch + each)).status for each in ("", "?run=run_0")] == [200, 404]

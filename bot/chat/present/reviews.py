@@ -24,7 +24,7 @@ def review(event: MessageReceived, platform: str) -> Message:
         start = clip(code if first_lines == code else f"{first_lines}\n…", LONGEST_CODE)
         is_cut |= clip(words, LONGEST_WORDS) != words
         place = Rows([[Code(one_line(comment.lines.path, 150)), f" {comment.lines.in_words}"]])
-        parts += [place, CodeBlock(start), Rows([clip(words, LONGEST_WORDS)])]
+        parts += [place, *[CodeBlock(start)] * bool(comment.lines.first), Rows([clip(words, LONGEST_WORDS)])]
     if is_cut:
         whole = "\n\n".join(filter(None, [summary, *map(_as_text, comments)]))
         parts += [File(WHOLE_REVIEW, whole), SmallPrint([f"The whole is in {WHOLE_REVIEW} above."])]

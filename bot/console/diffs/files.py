@@ -13,6 +13,7 @@ from bot.console.diffs import source
 from bot.console.diffs.rows import Edit, Gap, Same, TextDiff
 from bot.console.diffs.source import Source, shown_name
 from core.artifacts.media import size_in_words
+from core.decoding import readable_name
 from core.errors import WorkspaceError
 from core.git.comparison import ChangedFile, blob_sizes, marked_generated, read_blobs
 from core.git.diffs import ranges_of_each
@@ -51,6 +52,8 @@ class FileView:
     notes: list[str] = field(default_factory=list)
     folded: str = ""
     """Why its lines are shown only on request."""
+    withheld: str = ""
+    """Why no more of it can be shown than its changes."""
     pictures: list[str] = field(default_factory=list)
     """The sides that have one: `old`, `new`."""
     pieces: list[Same | Edit | Gap] = field(default_factory=list)
@@ -97,7 +100,7 @@ async def part_of(
 ) -> FileView:
     """One file, unfolded. See `TextDiff.select`."""
     [view], texts = await _read(compared, {number: file}, LARGEST_SHOWN)
-    await _draw(compared, texts, window, opened)
+    await _draw(compared, texts, window, NOTHING if view.withheld else opened)
     return view
 
 
@@ -123,6 +126,7 @@ async def _read(
     for number, file in files.items():
         names = (shown_name(each.path, compared.secrets) for each in (file.versions[-1], file.versions[0]))
         views.append(view := FileView(number, file, next(names), next(names)))
+        view.withheld = max(compared.why_withheld(readable_name(each.path)) for each in file.versions)
         if _describe(view, sizes, largest):
             wanted.append(view)
     blobs = {each.id for view in wanted for each in view.file.versions if not each.is_submodule}
@@ -141,7 +145,7 @@ def _describe(view: FileView, sizes: Mapping[str, int], largest: int) -> bool:
     """Says what needs no content. True if that is to be read."""
     file = view.file
     size = max(sizes.get(each.id, 0) for each in file.versions)
-    if file.old and file.new and file.old.id == file.new.id:
+    if file.has_same_content:
         view.notes.append("Its content is the same.")
         return False
     view.pictures = [

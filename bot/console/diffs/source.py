@@ -15,6 +15,7 @@ from cachetools import LRUCache
 from markupsafe import Markup
 
 from bot.chat.text import reveal
+from bot.console import paging
 from core.config.secrets import Secrets
 from core.decoding import readable_name
 from core.sandbox.processes import Bounds, Program, run
@@ -71,10 +72,12 @@ def shown_name(path: str, secrets: Secrets) -> str:
     return mask(secrets.redact(readable_name(path)))
 
 
-async def html_lines(path: str, content: bytes, secrets: Secrets) -> list[Markup]:
+async def page_of_file(path: str, content: bytes, secrets: Secrets, number: int) -> paging.Paged[Markup]:
     source = await asyncio.to_thread(Source.of, path, content.replace(b"\r\n", b"\n"), secrets)
-    await colour([(source, len(source.lines))])
-    return await asyncio.to_thread(lambda: [source.html(number) for number in range(len(source.lines))])
+    page = paging.of_lines(range(len(source.lines)), number)
+    await colour([(source, page.items[-1] + 1)])
+    lines = await asyncio.to_thread(lambda: [source.html(at) for at in page.items])
+    return paging.Paged(lines, page.number, page.has_more, page.last)
 
 
 async def colour(wanted: Sequence[tuple[Source, int]]) -> None:

@@ -80,10 +80,9 @@ async def show(request: SignedInRequest) -> web.Response:
     on_page = range(starts[number - 1], [*starts, len(files)][number])
     first = on_page.start // MOST_LISTED * MOST_LISTED
     listed = range(first, min(max(first + MOST_LISTED, on_page.stop), len(files)))
-    shown, index, marks, beside = await asyncio.gather(
+    shown, index, beside = await asyncio.gather(
         views.page_of(compared, {at: files[at] for at in on_page}),
         asyncio.to_thread(_index, files, listed, starts, number, links),
-        review.line_marks(request, compared),
         review.beside_diff(request, state, compared),
     )
     return await request.page(
@@ -100,7 +99,7 @@ async def show(request: SignedInRequest) -> web.Response:
         listed=listed,
         starts=starts,
         page_of=lambda at: bisect_right(starts, at),
-        marks=marks,
+        not_run=review.lines_not_run(compared),
         **beside,
     )
 
@@ -112,9 +111,7 @@ async def part(request: SignedInRequest) -> web.Response:
     if not request.is_scripted:
         start = (opened or window).start
         window = range(max(0, start - LEADING_ROWS), views.EVERYTHING.stop)
-    view, marks = await asyncio.gather(
-        views.part_of(compared, number, file, window, opened), review.line_marks(request, compared)
-    )
+    view = await views.part_of(compared, number, file, window, opened)
     return await request.page(
         "diff_rows.html" if request.is_scripted else "diff_file.html",
         state=state,
@@ -122,7 +119,7 @@ async def part(request: SignedInRequest) -> web.Response:
         links=_links(request, compared),
         view=view,
         window=window,
-        marks=marks,
+        not_run=review.lines_not_run(compared),
     )
 
 

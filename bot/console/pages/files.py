@@ -9,12 +9,13 @@ from aiohttp import web
 from markupsafe import Markup
 
 from bot.console import paging
-from bot.console.diffs.source import html_lines
+from bot.console.diffs.source import page_of_file
 from bot.console.pages.sessions import state_of
 from bot.console.request import SignedInRequest
 from core.artifacts import media
 from core.decoding import readable
-from core.screen.screen import Screen, is_key_file
+from core.errors import Refused
+from core.sessions.changes import NO_PROJECT, Compared
 from core.sessions.snapshot_files import LARGEST_READ, Listed, SnapshotFiles, is_binary
 from core.sessions.visibility import Unseen
 
@@ -33,13 +34,15 @@ async def show(request: SignedInRequest) -> web.Response:
     state = await request.read(lambda tx: state_of(tx, request.session(tx)))
     if not (compared := await request.verbs.changes.compared(state.session)):
         return await request.page("files.html", state=state, found=None)
+    if not compared.project:
+        raise Refused(f"{NO_PROJECT} Only the session's change can still be read.")
     files = SnapshotFiles(compared.folder, compared.secrets)
     # Not as a field, since a name may begin or end with a space.
     if not (found := await files.find(compared.new, request.http.query.get("path", "").strip("/"))):
         raise Unseen(NO_SUCH_FILE)
     shown: dict[str, Any] = {"state": state, "found": found, "redact": compared.secrets.redact}
     if not found.is_folder:
-        view = await _view(files, found, request.number("page", 1), compared.screen)
+        view = await _view(files, found, request.number("page", 1), compared)
         if view.picture and request.field("as") == "picture":
             return web.Response(body=view.picture, content_type=media.media_type(found.name))
         return await request.page("files.html", **shown, file=view, page_lines=paging.PAGE_LINES)
@@ -49,11 +52,11 @@ async def show(request: SignedInRequest) -> web.Response:
     return await request.page("files.html", **shown, page=paging.of_lines(listed, request.number("page", 1)))
 
 
-async def _view(files: SnapshotFiles, file: Listed, page: int, screen: Screen) -> FileView:
+async def _view(files: SnapshotFiles, file: Listed, page: int, compared: Compared) -> FileView:
     if file.is_submodule:
         return FileView(instead=f"A submodule, at the commit {file.id[:10]}.")
-    if is_key_file(file.path, is_public=False):
-        return FileView(instead="Files of this name hold keys, so it isn't shown.")
+    if why := compared.why_withheld(file.path):
+        return FileView(instead=f"{why} So it isn't shown.")
     if not file.is_readable:
         return FileView(instead=f"Files of over {media.size_in_words(LARGEST_READ)} aren't shown.")
     content = await files.content(file)
@@ -63,9 +66,9 @@ async def _view(files: SnapshotFiles, file: Listed, page: int, screen: Screen) -
         return FileView(instead="A binary file.")
     if is_binary(content):
         # Nothing in it can be masked.
-        if await asyncio.to_thread(screen.in_content, "image", BytesIO(content)):
+        if await asyncio.to_thread(compared.screen.in_content, "image", BytesIO(content)):
             return FileView(instead="This image holds what looks like a secret, so it isn't shown.")
         return FileView(picture=content)
     if not content:
         return FileView(instead="An empty file.")
-    return FileView(paging.of_lines(await html_lines(file.path, content, files.secrets), page))
+    return FileView(await page_of_file(file.path, content, files.secrets, page))

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlencode
@@ -33,7 +33,7 @@ from storage.console import draft_comments
 from storage.database import Transaction
 from storage.work.runs import RunStatus
 
-NOT_RUN = ("not-run", "No test ran this line")
+MOST_PLACES_LISTED = 10
 _PLACE = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
 
 
@@ -45,7 +45,10 @@ class Panel:
     """The page was meant to show the latest files, and they have changed since."""
     verdict: Message | None
     not_run: list[tuple[str, range]]
+    """The first few places."""
     more_not_run: int
+    unmarked: int
+    """Of those further lines, the ones whose places weren't kept."""
     buttons: Message | None
     refusal: str
     """Why the latest run did nothing, if it was a button's or a subcommand's."""
@@ -86,8 +89,9 @@ async def beside_diff(
         version=session.last_seq,
         is_outdated=not compared.is_latest and not compared.run_id,
         verdict=verdict,
-        not_run=not_run,
-        more_not_run=all_not_run - sum(len(lines) for _, lines in not_run),
+        not_run=not_run[:MOST_PLACES_LISTED],
+        more_not_run=all_not_run - sum(len(lines) for _, lines in not_run[:MOST_PLACES_LISTED]),
+        unmarked=all_not_run - sum(len(lines) for _, lines in not_run),
         buttons=buttons,
         refusal=_refusal(history),
         pushed_to=(await asyncio.to_thread(lineage_of, history)).destination,
@@ -95,16 +99,14 @@ async def beside_diff(
         comments=await reviews.placed(compared, own),
     )
     html = await request.renderer(f"/sessions/{session.id}/changes", [verdict] if verdict else [])
-    return {"panel": panel, "panel_html": html, "longest_comment": reviews.LONGEST_COMMENT}
+    return {"panel": panel, "panel_html": html}
 
 
-async def line_marks(
-    _request: SignedInRequest, compared: Compared
-) -> Mapping[str, Mapping[int, tuple[str, str]]]:
-    marks: dict[str, dict[int, tuple[str, str]]] = {}
+def lines_not_run(compared: Compared) -> dict[str, set[int]]:
+    by_file: dict[str, set[int]] = {}
     for path, lines in _not_run(verdict_on(compared.history, compared.new)):
-        marks.setdefault(path, {}).update(dict.fromkeys(lines, NOT_RUN))
-    return marks
+        by_file.setdefault(path, set()).update(lines)
+    return by_file
 
 
 async def refresh(request: SignedInRequest) -> web.Response:
@@ -118,9 +120,11 @@ async def refresh(request: SignedInRequest) -> web.Response:
 
 async def add_comment(request: SignedInRequest) -> web.Response:
     compared = await _compared(request)
-    if not (first := request.number("first", 0)):
-        raise Refused("Give the number of the line that the comment is about.")
-    first, last = sorted([first, request.number("last", first)])
+    first = request.number("first", 0)
+    last = request.number("last", 0) if request.field("last") else first
+    if (request.field("first") or request.field("last")) and not (first and last):
+        raise Refused("Give the number of the line that the comment is about, or none for the whole file.")
+    first, last = sorted([first, last])
     # A name may begin or end with a space.
     path = request.form.get("file", [""])[0].replace("\r\n", "\n")
     wanted = reviews.Wanted(

@@ -23,12 +23,13 @@ function numberOf(line, side) {
 }
 
 function linesOf(path, side, first, last) {
-  const isWithin = (number) => number >= Number(first) && number <= Number(last);
+  const isWithin = (number) => number && number >= Number(first) && number <= Number(last);
   return [...(fileOf(path, side)?.querySelectorAll(".diff-line") ?? [])].filter((line) => isWithin(numberOf(line, side)));
 }
 
+// With no number, the place for comments on the whole file.
 export function lineOf(path, side, number) {
-  return linesOf(path, side, number, number)[0];
+  return Number(number) ? linesOf(path, side, number, number)[0] : fileOf(path, side)?.querySelector(".diff-top");
 }
 
 // From one line to another, on the side of the first.
@@ -69,11 +70,12 @@ function editorFor(fields) {
   form.querySelector(".which").replaceWith(...["file", "side"].map((name) => element("input", { type: "hidden", name })));
   form.querySelector(".primary").before(element("button", { type: "button", class: "cancel" }, "Cancel"));
   for (const name of KEPT_FIELDS) if (name in fields) form.elements[name].value = fields[name];
+  form.querySelector(".span").hidden = !fields.first;
   return element("div", { class: "editor" }, form);
 }
 
-function open(start, end) {
-  const place = placeOf(start, end), line = lineOf(place.file, place.side, place.last);
+function open(place) {
+  const line = lineOf(place.file, place.side, place.last);
   for (const other of document.querySelectorAll(".editor")) if (!fieldsOf(other).text.trim()) other.remove();
   const editor = editorFor(place);
   line.append(editor);
@@ -83,11 +85,11 @@ function open(start, end) {
 }
 
 function close(editor) {
-  const line = editor.closest(".diff-line");
+  const line = editor.closest(".diff-line"), file = editor.closest(".diff-file");
   editor.remove();
   keepUnsaved();
   markCommented();
-  if (line) pointAt(line).focus({ preventScroll: true });
+  (line ? pointAt(line) : file?.querySelector(".on-file"))?.focus({ preventScroll: true });
 }
 
 // Each file has one button, and so one stop for Tab. It moves from line to line.
@@ -126,6 +128,16 @@ if (blank) {
   restoreUnsaved();
   document.addEventListener("diff:loaded", addButtons);
 
+  for (const tools of document.querySelectorAll(".file-tools")) {
+    const file = tools.previousElementSibling, { side } = file.querySelector(".diff-top").dataset;
+    const button = element("button", { type: "button", class: "plain on-file", "aria-label": `Comment on the whole of ${file.dataset.path}` }, "Comment");
+    button.onclick = () => {
+      file.open = true;
+      open({ file: pathOf(file, side), side });
+    };
+    tools.prepend(button);
+  }
+
   const GUTTER = ".diff-line > :is(.number, .add-comment)";
   const isInFileOfAnchor = (line) => anchor?.closest(".diff") === line.closest(".diff");
   let isDragging = false;
@@ -150,12 +162,12 @@ if (blank) {
     if (!isDragging) return;
     const line = target.closest?.(".diff-line");
     isDragging = false;
-    open(anchor, line && isInFileOfAnchor(line) ? line : anchor);
+    open(placeOf(anchor, line && isInFileOfAnchor(line) ? line : anchor));
   });
 
   // A tap, or Enter. A mouse has had its turn.
   on("click", GUTTER, (event, { parentElement: line }) => {
-    if (!["mouse", "pen"].includes(event.pointerType)) open(isInFileOfAnchor(line) ? anchor : line, line);
+    if (!["mouse", "pen"].includes(event.pointerType)) open(placeOf(isInFileOfAnchor(line) ? anchor : line, line));
   });
 
   on("keydown", ".add-comment", (event, button) => {

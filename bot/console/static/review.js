@@ -1,5 +1,6 @@
 // The panel beside a diff: keeps it up to date, and shows each of its comments under its lines too.
 import { lineOf, markCommented } from "./comments.js";
+import { refuse } from "./forms.js";
 import { ask, element, localise, on, toast } from "./page.js";
 
 const POLL_MS = 2000;
@@ -74,6 +75,18 @@ if (panel) {
     form.closest("details:not(.diff)")?.removeAttribute("open");
     await refresh(true).catch(() => toast("That is saved, but the page couldn't be updated. Reload it."));
     if (document.activeElement === document.body) next.focus({ preventScroll: true });
+  });
+
+  // The review would go without these words. Heard on the form, and so before it is sent.
+  byId("send-review")?.form.addEventListener("submit", (event) => {
+    const begun = [...document.querySelectorAll(".editor textarea, .comment details[open] textarea")]
+      .find((field) => field.value.trim() !== field.defaultValue.trim());
+    if (!begun) return;
+    event.preventDefault();
+    event.stopPropagation();
+    begun.closest(".diff")?.setAttribute("open", "");
+    begun.focus();
+    refuse(begun.form, "The review wasn't sent, since these words aren't in it yet. Add them or take them out, and send it again.");
   });
 
   on("click", ".comment .finish", () => {

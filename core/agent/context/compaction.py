@@ -252,5 +252,5 @@ async def _summarise_source(
 
 
 def _files_changed_in(history: History, allowance: int) -> str:
-    paths = sorted({change.path for ended in history.all(RunEnded) for change in ended.changes})
+    paths = sorted({path for ended in history.all(RunEnded) for each in ended.changes for path in each.paths})
     return f"\nFiles changed in that checkout, not in yours:\n{abridge(paths, allowance)}" if paths else ""

@@ -21,12 +21,14 @@ from core.sessions.verdicts import Names
 from core.text import headline
 
 MOST_KEPT = 20
+MOST_PLACES = 1000
+"""Of lines that no test ran, which the diff marks."""
 MOST_TRIED = 2000
 
 
-def names(listed: Sequence[str], count: int | None = None) -> Names:
+def names(listed: Sequence[str]) -> Names:
     first = tuple(headline(name, LONGEST_NAME) for name in listed[:MOST_KEPT])
-    return Names(first=first, count=len(listed) if count is None else count)
+    return Names(first=first, count=len(listed))
 
 
 async def mended(scheduler: TrialScheduler, compared: Comparison, after: Attempt) -> list[str]:
@@ -112,4 +114,4 @@ def lines_not_run(attempts: Iterable[Attempt], edits: Edits, change: SplitChange
     for (path, _), run in groupby(enumerate(found), lambda each: (each[1][0], each[1][1] - each[0])):
         first, *rest = (number for _, (_, number) in run)
         places.append(f"{path}:{first}{f'-{rest[-1]}' if rest else ''}")
-    return names(places, len(found))
+    return Names(first=tuple(places[:MOST_PLACES]), count=len(found))

@@ -24,6 +24,7 @@ class CommentedLines(BaseModel, frozen=True):
     path: str
     side: Side
     first: int
+    """0 for the whole file."""
     last: int
     tree: str
     offsets: tuple[int, int, int]
@@ -39,6 +40,8 @@ class CommentedLines(BaseModel, frozen=True):
 
 
 def line_numbers(first: int, last: int) -> str:
+    if not first:
+        return "the whole file"
     return f"line {first}" if first == last else f"lines {first}-{last}"
 
 

@@ -8,7 +8,6 @@ from core.decoding import readable_name
 from core.errors import Refused, WorkspaceError
 from core.git.diffs import changed_ranges
 from core.policy.actors import Actor
-from core.screen.screen import is_key_file
 from core.sessions.changes import Compared
 from core.sessions.events.messages import CommentedLines, MessageReceived, Quotation, Side, line_numbers
 from core.sessions.governance import Governance
@@ -28,7 +27,6 @@ LONGEST_REVIEW = 40_000
 LONGEST_CODE = 1500
 LONGEST_PATH = 300
 GONE = "That comment has been sent or removed, perhaps in another tab."
-NOT_QUOTED = "[Files of this name hold keys, so the lines aren't quoted.]"
 _PLAIN_PATH = re.compile(r"[\w./@+-]{1,200}")
 
 
@@ -37,6 +35,7 @@ class Wanted:
     path: str
     side: Side
     first: int
+    """0 for the whole file."""
     last: int
     text: str
 
@@ -61,12 +60,14 @@ async def drafted(compared: Compared, wanted: Wanted) -> tuple[str, str]:
     )
     if not (file := await files.find(tree, wanted.path)) or file.is_folder:
         raise Refused(f"There is no file {name}. Give its path from the repository's root.")
+    if not wanted.first:
+        return tree, ""
     if (lines := await files.lines(file)) is None:
-        raise Refused("That file is binary or too large to quote. Say it in the review's summary.")
+        raise Refused("That file is binary or too large to quote. Comment on the whole file instead.")
     if not 1 <= wanted.first <= wanted.last <= len(lines):
         raise Refused(f"The file {name} has {counted(len(lines), 'line')}. Choose lines among those.")
-    if is_key_file(file.path, is_public=False):
-        return tree, NOT_QUOTED
+    if why := compared.why_withheld(file.path):
+        return tree, f"[{why} So the lines aren't quoted.]"
     code = readable_name("\n".join(lines[wanted.first - 1 : wanted.last])).replace("\0", "\ufffd")
     return tree, without_middle(code, LONGEST_CODE, "The middle is left out.")
 
@@ -153,6 +154,10 @@ async def placed(compared: Compared, comments: list[DraftComment]) -> list[Place
     edits: dict[tuple[str, str, str], list[tuple[range, range]] | None] = {}
     found = []
     for comment in comments:
+        if not comment.first_line:
+            is_there = await files.find(_tree(compared, comment.side), comment.path)
+            found.append(Placed(comment, range(1) if is_there else None))
+            continue
         if (key := (comment.tree, _tree(compared, comment.side), comment.path)) not in edits:
             edits[key] = await _edits(files, *key)
         between = edits[key]
@@ -194,6 +199,8 @@ def _plain_place(comment: DraftComment, project: str | None) -> str:
 def _whereabouts(lines: CommentedLines, now: range | None) -> str:
     name = lines.path if lines.path.isprintable() else repr(lines.path)
     place = f"“{name}”, {line_numbers(lines.first, lines.last)}"
+    if not lines.first:
+        return place + ". It has been moved or deleted since" * (now is None)
     if lines.side == "old":
         return f"{place} of the file before the change ({lines.tree[:10]}), which are not its numbers now"
     place += f" in snapshot {lines.tree[:10]}"

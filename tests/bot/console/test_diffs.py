@@ -7,7 +7,7 @@ import re
 
 from bot.console.diffs import rows, source
 from bot.console.diffs.rows import Gap, Same, TextDiff
-from bot.console.diffs.source import Source, html_lines
+from bot.console.diffs.source import Source, page_of_file
 from core.config.secrets import Secrets
 from core.git.diffs import ranges_of_each
 
@@ -79,7 +79,7 @@ async def test_lines_hide_secrets_and_nothing_else():
     content = (
         b"s = '''\nif <b>\n'''\r\nfirst half\nsecond half\n\xe9 \xe2\x80\xae \x00 \\u202e\n" + b"x" * 5007
     )
-    lines = await html_lines("a.py", content, Secrets({}, values=["first half\nsecond half"]))
+    lines = (await page_of_file("a.py", content, Secrets({}, values=["first half\nsecond half"]), 1)).items
     assert lines[1] == '<span class="s-string">if &lt;b&gt;</span>'
     assert [text_of(each) for each in lines[3:5]] == ["[redacted]", "[redacted]"]
     assert re.findall('"spelled">(.*?)<', lines[5]) == ["\\xe9", "\\u202e", "\\x00"]
