@@ -117,6 +117,8 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
             *console_routes(console),
         ]
         address = await enter(listening(settings.server, routes))
+        if not chat.platforms:
+            services.artifacts.links.fall_back_to(address)
         # They close from the last to the first: workers need all the rest while they hand their runs on.
         running.push_async_callback(services.forges.close)
         running.push_async_callback(services.workspaces.close)

@@ -6,6 +6,8 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from yarl import URL
+
 from core.artifacts import events, media, removal
 from core.artifacts.errors import explained
 from storage.database import Topic, Transaction
@@ -15,14 +17,22 @@ from storage.files.artifacts import Artifact, ArtifactStatus, Changes, Published
 TOKEN_BYTES = 20
 MOST_MOVED_AT_ONCE = 100
 NO_ADDRESS = "server.public_url isn't set"
+ONLY_HERE = f"The link opens only on the service's own machine, because {NO_ADDRESS}."
 Signer = Callable[[str, int, str, str], tuple[str, int]]
+_LOOPBACK = ("127.0.0.1", "::1", "localhost")
 _LINK = re.compile(r"https?://[^\s<>()\[\]]{1,300}?/a/([0-9a-f]{40})\b")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Links:
     public_url: str | None
     sign: Signer | None
+    is_local: bool = False
+
+    def fall_back_to(self, address: URL) -> None:
+        """For a service with no chat. If it listens on loopback, all its users reach it at that address."""
+        if self.reach is PublishedVia.THREAD and address.host in _LOOPBACK:
+            self.public_url, self.is_local = str(address), True
 
     @property
     def reach(self) -> PublishedVia:

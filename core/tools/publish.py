@@ -91,7 +91,7 @@ async def _prepare(arguments: PublishArguments, context: ToolContext) -> Action:
 
     async def perform() -> ToolResult:
         try:
-            return await _announce(context, label, same or await store())
+            return await _announce(context, label, file, same or await store())
         except ArtifactError as error:
             raise ToolError(f"Nothing was published. {error}") from None
 
@@ -128,7 +128,7 @@ async def _packed(artifacts: Artifacts, source: Publishable) -> AsyncIterator[tu
             await to_thread.run_sync(spool.close)
 
 
-async def _announce(context: ToolContext, label: Label, artifact: Artifact) -> ToolResult:
+async def _announce(context: ToolContext, label: Label, file: links.File, artifact: Artifact) -> ToolResult:
     """The link starts to work in the transaction that records the result. One that is live is renewed."""
     artifacts, now = context.services.artifacts, time.time()
     if artifact.link:
@@ -138,8 +138,9 @@ async def _announce(context: ToolContext, label: Label, artifact: Artifact) -> T
     what = f"{artifact.name} ({size_in_words(artifact.size)})"
     shown = "on a card in the thread" if context.session.link else "among the session's artifacts"
     done = f"Published {what}{' again, unchanged' if artifact.link else ''}."
+    near = f" {links.ONLY_HERE}" * artifacts.links.is_local
     text = {
-        PublishedVia.SERVICE: f"{done} The link is {draft['link']} and is also {shown}.",
+        PublishedVia.SERVICE: f"{done} The link is {draft['link']} and is also {shown}.{near}",
         PublishedVia.BUCKET: f"{done} The link is {shown}.",
         PublishedVia.THREAD: f"Attached {what} to the thread. It has no link, because {links.NO_ADDRESS}.",
     }[draft["reach"]]
@@ -149,7 +150,7 @@ async def _announce(context: ToolContext, label: Label, artifact: Artifact) -> T
         # A Revoke that came in between wins.
         if not (current and current.is_kept(tx.now) and current.token == artifact.token):
             return
-        for other in links.File.of(artifact).linked(tx, artifact.session_id) if draft["link"] else ():
+        for other in file.linked(tx, artifact.session_id) if draft["link"] else ():
             if other.id != artifact.id:
                 events.record(tx, links.revoke(tx, other, REPLACED), "revoked", label.owner)
         rows.update(tx, artifact.id, title=artifact.title, expires_at=artifact.expires_at)
@@ -187,6 +188,7 @@ def _preview(
     else:
         as_site = ", as a site" if packed.pages and reach is PublishedVia.SERVICE else ""
         lines.append(f"Anyone who has the link will be able to open it{as_site}.")
+    lines += [links.ONLY_HERE] * artifacts.links.is_local
     lines += remarks
     lines += [f"  {one_line(each.name)}, {size_in_words(each.size)}" for each in source.members[:MOST_LISTED]]
     if len(source.members) > MOST_LISTED:
