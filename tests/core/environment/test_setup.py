@@ -255,7 +255,7 @@ async def test_an_old_git_is_named(tmp_path, monkeypatch):
     assert await git_problem() is None
     put(tmp_path, {"git": "#!/bin/sh\necho git version 2.9.5"})
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert await git_problem() == "Git 2.9 is too old. Install git 2.32 or newer."
+    assert await git_problem() == "Git 2.9 is too old. Install git 2.38 or newer."
 
 
 async def test_a_change_that_mends_a_broken_setup_can_be_tried(bench):
