@@ -15,7 +15,7 @@ from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.config.section import closest
 from core.decoding import excerpt, readable
-from core.errors import RepositoryError
+from core.errors import RepositoryError, ThreadsmithError
 from core.git.command import ensure_git_folder, git, object_id, output_of
 from core.git.commits import Graph
 from core.git.mirror_guard import MirrorGuard, MirrorTurn
@@ -29,6 +29,8 @@ LARGEST_INSTRUCTIONS = 32 * 1024
 LARGEST_SETTINGS = 500_000
 REMEMBERED = 64
 PATIENCE_SECONDS = 15
+BRANCH_SECONDS: float = 3
+"""Somebody is waiting for a form's answer meanwhile."""
 SILENT = "The repository doesn't answer."
 _LAST_UPDATE = "last-update"
 _HEADS = "refs/heads/"
@@ -142,10 +144,12 @@ class Mirror:
         return self._choose(await self.remote.list_refs(), None)
 
     async def branch_fault(self, branch: str) -> str | None:
-        """Why no work can start from it. None also while the origin is away, which a run reports itself."""
+        """Why no work can start from it. None also if the origin is slow or away: then a run finds out."""
+        if self._latest and _HEADS + branch in self._latest.refs:
+            return None
         try:
-            listing = await asyncio.wait_for(self.remote.list_refs(), PATIENCE_SECONDS)
-        except (RepositoryError, TimeoutError):
+            listing = await asyncio.wait_for(self.remote.list_refs(), BRANCH_SECONDS)
+        except (ThreadsmithError, TimeoutError):
             return None
         try:
             self._choose(listing, branch)

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from core.errors import RepositoryError
+from core.errors import RepositoryError, ThreadsmithError
 from core.git.mirror import LARGEST_INSTRUCTIONS, Base
 from tests.core.workspace.bench import SECRET, changed, put, sh
 from tests.support import git, until
@@ -98,6 +98,28 @@ async def test_failures_are_one_line_that_names_the_fix(bench):
     git(bench.root, "init", "repo")
     with pytest.raises(RepositoryError, match="is empty"):
         await bench.workspaces.fetch("shop")
+
+
+async def test_a_branch_is_refused_only_on_the_origins_prompt_word(bench, gate, monkeypatch):
+    mirror, connections = bench.workspaces.mirror("shop"), (gate / "connections").read_text
+    (gate / "open").touch()
+    await mirror.fetch(None)
+    git(bench.repo, "branch", "fresh")
+    monkeypatch.setattr("core.git.mirror.BRANCH_SECONDS", 60)
+    assert await mirror.branch_fault("fresh") is None
+    assert await mirror.branch_fault("frseh") == "shop has no branch 'frseh'; did you mean 'fresh'?"
+
+    before = connections()
+    assert (await mirror.branch_fault("main"), connections()) == (None, before)
+
+    async def no_token():
+        raise ThreadsmithError("The forge is away.")
+
+    (gate / "open").unlink()
+    monkeypatch.setattr("core.git.mirror.BRANCH_SECONDS", 0.01)
+    assert await mirror.branch_fault("frseh") is None
+    monkeypatch.setattr(mirror.remote, "list_refs", no_token)
+    assert await mirror.branch_fault("frseh") is None
 
 
 async def test_checking_reachability_writes_nothing(bench):
