@@ -45,6 +45,8 @@ class Glimpse(BaseModel, frozen=True):
     seq: int
     """How far the worker's log reached."""
     draft: str
+    private_to: str | None = None
+    """The only one who may be shown the draft."""
     commands: tuple[Printing, ...]
 
 
@@ -92,7 +94,9 @@ class LiveRuns:
             for each in watches.running()[-MOST_COMMANDS:]
         ]
         text = await asyncio.to_thread(shown_of, draft, self._secrets) if draft.pieces else ""
-        return Glimpse(epoch=journal.epoch, seq=seq, draft=text, commands=tuple(commands))
+        return Glimpse(
+            epoch=journal.epoch, seq=seq, draft=text, private_to=draft.private_to, commands=tuple(commands)
+        )
 
     async def _ask_other_nodes(self, session_id: str) -> Glimpse | None:
         name, question = new_id("look"), _Question(asyncio.get_running_loop().create_future())

@@ -162,9 +162,9 @@ async def ask_with_private_notes(
         )
     # Its earlier reasoning may quote a note that has since been deleted or summarised away.
     knew = turns != screened or any(isinstance(turn, Reply) and turn.private_to for turn in turns)
-    # Whether others may read such a reply is known only once it is whole.
-    reply = authorizer.as_meant(
-        await ask(replace(request, turns=turns, draft=None if knew else request.draft))
-    )
+    if draft := request.draft:
+        # Whether others may read such a reply is known only once it is whole.
+        draft.pieces, draft.private_to = [], reader if knew else None
+    reply = authorizer.as_meant(await ask(replace(request, turns=turns)))
     is_private = knew or any(map(privacy.saves_personal_note, reply.calls))
     return reply.model_copy(update={"private_to": reader}) if is_private else reply

@@ -16,6 +16,7 @@ _SIGNATURES = {
 IMAGE_TYPES = set(_SIGNATURES)
 # Providers refuse images past 5 MB, counted after base64 has added a third.
 LARGEST_IMAGE = 3_700_000
+LARGEST_SCALED_IMAGE = 20_000_000
 
 RepeatedIn = Literal["text", "reasoning", "arguments"]
 
@@ -129,6 +130,8 @@ class Draft:
     tools: Sequence[ToolSpec] = ()
     opens_with_reasoning: bool = False
     """Its model has been seen to reason in its text, with no tag before."""
+    private_to: str | None = None
+    """Whose personal notes it may quote."""
 
     def clear(self) -> None:
         self.pieces = []

@@ -71,6 +71,13 @@ async def sign_in(page, link):
     await expect(page.get_by_role("button", name="Sign out")).to_be_visible()
 
 
+async def blank_page_of(visitor, new_page):
+    """It shares their cookie, which spares loading two pages. Signing out in it would end theirs too."""
+    page, (name, value) = await new_page(visitor.url), visitor.cookie.split("=", 1)
+    await page.context.add_cookies([{"name": name, "value": value, "url": visitor.url}])
+    return page
+
+
 async def press(page, label):
     await page.get_by_role("button", name=label, exact=True).click()
 

@@ -3,10 +3,12 @@
 import json
 import re
 
+import pytest_asyncio
 from playwright.async_api import expect
 
 from tests.console.browser import (
     assert_accessible,
+    blank_page_of,
     file_fixture,
     in_browser_loop,
     open_console,
@@ -32,6 +34,11 @@ async def world(tmp_path_factory):
     projects = {"shop": {}, "checked": checked, "unready": {"setup": f"echo fetching; {sleeper()}"}}
     async with open_console(tmp_path_factory.mktemp("stream"), projects=projects) as world:
         yield world
+
+
+@pytest_asyncio.fixture(loop_scope="session")
+async def page(world, new_page):
+    return await blank_page_of(world.alice, new_page)
 
 
 async def watch(world, page, *steps, **fields):
@@ -156,7 +163,7 @@ async def test_a_subagents_command_shows_and_a_crash_leaves_nothing_running(worl
     await expect(page.locator(".call .badge")).to_have_text("Stopped")
 
 
-async def test_erased_words_leave_a_draft_and_personal_notes_never_enter_one(world, page):
+async def test_erased_words_leave_a_draft_and_one_that_knows_personal_notes_is_their_owners(world, page):
     hold = Hold(lambda request: f"{request.user_texts[0]} " * 8)
     root = await world.slack.mention(f"project=shop {world.script(hold)} Use walruses")
     await hold.reached()
@@ -168,9 +175,8 @@ async def test_erased_words_leave_a_draft_and_personal_notes_never_enter_one(wor
 
     saving = call("memory", action="save", text="Prefers zebras", scope="personal")
     hold = Hold("So it is zebras " * 8)
-    path, _ = await watch(world, page, saving, call("memory", action="search"), hold)
-    await hold.reached()
-    for _ in range(2):
-        await page.wait_for_event("response", lambda response: "/stream" in response.url)
-    assert "zebras" not in (await world.alice.get(f"{path}/stream")).text
+    path = await world.alice.start(world.script(saving, call("memory", action="search"), hold), shared="on")
+    await world.alice.sees(f"{path}/stream", "So it is zebras")
+    for_bob = await world.bob.get(f"{path}/stream")
+    assert (for_bob.status, "zebras" in for_bob.text) == (200, False)
     hold.release()

@@ -37,7 +37,7 @@ async def show(request: SignedInRequest) -> web.Response:
     session_id, working = await request.read(lambda tx: _working(tx, request))
     glimpses = await asyncio.gather(*map(request.services.live.look, working))
     seen = {each: glimpse for each, glimpse in zip(working, glimpses, strict=True) if glimpse}
-    stream = await request.read(lambda tx: _still_true(tx, session_id, seen))
+    stream = await request.read(lambda tx: _still_true(tx, session_id, seen, request.actor.id))
     version = hashlib.sha256(repr(stream).encode()).hexdigest()[:16]
     if version == request.field("version"):
         return web.Response(status=204)
@@ -52,7 +52,7 @@ def _working(tx: Transaction, request: SignedInRequest) -> tuple[str, list[str]]
     return session.id, running[: 1 + MOST_SUBAGENTS]
 
 
-def _still_true(tx: Transaction, session_id: str, seen: dict[str, Glimpse]) -> Stream:
+def _still_true(tx: Transaction, session_id: str, seen: dict[str, Glimpse], viewer: str) -> Stream:
     slot, draft, calls, others = draft_slot(tx, session_id), "", list[Printing](), list[Printing]()
     for each, glimpse in seen.items():
         # Its worker may have been replaced, as when words were erased.
@@ -60,7 +60,9 @@ def _still_true(tx: Transaction, session_id: str, seen: dict[str, Glimpse]) -> S
             continue
         printing = [command for command in glimpse.commands if command.text.strip()]
         if each == session_id:
-            draft = glimpse.draft.strip() if glimpse.seq >= slot else ""
+            draft = (
+                glimpse.draft.strip() if glimpse.seq >= slot and glimpse.private_to in (None, viewer) else ""
+            )
             calls += [command for command in printing if command.call_id]
             others += [command for command in printing if not command.call_id]
         else:

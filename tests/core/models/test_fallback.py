@@ -9,9 +9,9 @@ from core.errors import ConfigError
 from core.models import availability
 from core.models.errors import ContextOverflow, ModelError
 from core.models.filters import UNSUPPORTED_NOTE
-from core.models.transcript import Image, UserTurn
+from core.models.transcript import Draft, Image, Request, UserTurn
 from tests.core.models.talking import GO, answered, ask
-from tests.standins.model import HttpError, call
+from tests.standins.model import Failing, HttpError, call
 
 PICTURED = UserTurn("go", [Image("image/png", b"png")])
 
@@ -47,6 +47,16 @@ async def test_the_fallback_answers_without_a_long_wait(model, chain, refusal, a
 
     assert (await ask(chain())).stand_in == "spare"
     assert asked(model) == ["main"] * attempts + ["spare"]
+
+
+async def test_a_draft_starts_again_with_the_model_that_takes_over(model, chain):
+    def words(request):
+        return Failing("Main's words.", "drop") if request.raw["model"] == "main" else "Spare's words."
+
+    model.default, draft = words, Draft()
+    reply = await chain().complete("default", Request("Be brief.", [GO], draft=draft))
+
+    assert (reply.stand_in, "".join(draft.pieces)) == ("spare", "Spare's words.")
 
 
 async def test_a_model_rests_for_its_cooldown_and_each_thread_is_told_once(model, chain, monkeypatch):
