@@ -20,7 +20,7 @@ from core.config.settings import Settings
 from core.errors import Refused
 from core.models.errors import ModelError
 from core.models.storable import storable
-from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE, image_type
+from core.models.transcript import IMAGE_TYPES, LARGEST_SCALED_IMAGE, image_type
 from core.models.transcription import Transcriber
 from core.sessions.events import Attachment, MessageReceived, Quotation
 from core.sessions.handover import Handover
@@ -77,8 +77,8 @@ async def with_uploads(
             folder = await asyncio.to_thread(handover.workspaces.inputs_dir, session_id)
             for file_id, upload in by_id.items():
                 attachments.append(saved := await asyncio.to_thread(upload.save, folder, file_id))
-                if saved.media_type in IMAGE_TYPES and upload.size > LARGEST_IMAGE:
-                    caveats.append(f"{saved.name} is large, so the model sees it only by reading the file.")
+                if saved.media_type in IMAGE_TYPES and upload.size > LARGEST_SCALED_IMAGE:
+                    caveats.append(f"{upload.name} is attached, but is too large to show to the model.")
         except OSError as error:
             raise Refused(f"The server can't store the files: {error.strerror}.") from None
         brought = message.model_copy(update={"attachments": tuple(attachments), "caveats": tuple(caveats)})

@@ -8,7 +8,7 @@ import re
 import tempfile
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import IO, NamedTuple
 from urllib.parse import parse_qs
 
 from aiohttp import BodyPartReader, web
@@ -27,6 +27,7 @@ MOST_FIELDS = 100
 LARGEST_FIELDS = 1_000_000
 LARGEST_BODY = MOST_FILES * LARGEST_DOWNLOAD + LARGEST_FIELDS
 UPLOAD_SECONDS = 600
+MOST_UPLOADS_AT_ONCE = 3
 LONGEST_NAME = 255
 CHUNK = 1 << 18
 REPEAT_WAIT_SECONDS = 25
@@ -47,8 +48,10 @@ class ForgedForm(Refused):
 class FormReader:
     """Fills in `request.form` as it reads, so that a refusal can give back what was written."""
 
-    def __init__(self, request: ConsoleRequest, token: str, open_files: ExitStack, takes_files: bool) -> None:
-        self._token = token
+    def __init__(
+        self, request: ConsoleRequest, sender: str, token: str, open_files: ExitStack, takes_files: bool
+    ) -> None:
+        self._sender, self._token = sender, token
         self._request, self._open_files, self._takes_files = request, open_files, takes_files
         self._uploads: list[Upload] = []
         self._refusal = ""
@@ -106,13 +109,10 @@ class FormReader:
     async def _read_file(self, part: BodyPartReader, given_name: str) -> None:
         """One that is refused is read to its end all the same, or the browser would show no answer."""
         self._require_token()
-        services = self._request.services
-        name = one_line(storable(services.verbs.conversation.secrets.redact(given_name)), LONGEST_NAME)
-        if name:
-            services.verbs.conversation.require_disk()
-            self._refusal = self._refusal or TOO_MANY * (len(self._uploads) == MOST_FILES)
-        # It has no name in the folder, so not even a crash leaves it behind.
-        file = self._open_files.enter_context(tempfile.TemporaryFile(dir=services.settings.server.data_dir))  # noqa: SIM115
+        secrets = self._request.services.verbs.conversation.secrets
+        name = one_line(storable(secrets.redact(given_name)), LONGEST_NAME)
+        # A field in which no file was chosen comes as a file with no name.
+        file = self._new_file() if name and not self._refusal else None
         size, digest = 0, hashlib.sha256()
         while not part.at_eof():
             chunk = await part.read_chunk(CHUNK)
@@ -121,12 +121,31 @@ class FormReader:
                 self._refusal = self._refusal or f"{name} can't be attached: {TOO_LARGE}."
             if self._size > LARGEST_BODY:
                 raise Refused(self._refusal or TOO_MANY)
-            # A field in which no file was chosen comes as a file with no name.
-            if name and not self._refusal:
+            if file and not self._refusal:
                 digest.update(chunk)
                 await asyncio.to_thread(file.write, chunk)
-        if name:
+        if file:
             self._uploads.append(Upload(name, file, size, digest.hexdigest()))
+
+    def _new_file(self) -> IO[bytes] | None:
+        services = self._request.services
+        try:
+            services.verbs.conversation.require_disk()
+            if len(self._uploads) == MOST_FILES:
+                raise Refused(TOO_MANY)
+            if not self._uploads:
+                self._take_turn(services.uploading)
+        except Refused as refusal:
+            self._refusal = str(refusal)
+            return None
+        # It has no name in the folder, so not even a crash leaves it behind.
+        return self._open_files.enter_context(tempfile.TemporaryFile(dir=services.settings.server.data_dir))
+
+    def _take_turn(self, uploading: list[str]) -> None:
+        if uploading.count(self._sender) >= MOST_UPLOADS_AT_ONCE:
+            raise Refused(f"You have {MOST_UPLOADS_AT_ONCE} uploads under way. Send this once one has ended.")
+        uploading.append(self._sender)
+        self._open_files.callback(uploading.remove, self._sender)
 
     def _require_token(self) -> None:
         sent = self._request.form.get("form_token", [""])[0]

@@ -67,7 +67,7 @@ def signed_in(page: SignedInHandler, *, fresh: bool = True, takes_files: bool = 
         token = hashlib.sha256(f"form {cookie}".encode()).hexdigest()
         with ExitStack() as open_files:
             # Only now, so that a stranger's body is never read.
-            reader = FormReader(request, token, open_files, takes_files)
+            reader = FormReader(request, holder, token, open_files, takes_files)
             is_form = request.http.method == "POST"
             try:
                 actor, channels = await identify(services, holder, fresh=fresh)

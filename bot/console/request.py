@@ -5,7 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -44,6 +44,8 @@ class ConsoleServices:
     commands: Commands
     artifacts: Artifacts
     live: LiveRuns
+    uploading: list[str] = field(default_factory=list)
+    """The sender of each form whose files this node is holding."""
 
     @property
     def settings(self) -> Settings:

@@ -3,18 +3,23 @@
 import asyncio
 import base64
 import io
+import os
 import random
 import re
 from glob import glob
 from pathlib import Path
 
 import aiohttp
+import pytest_asyncio
 from playwright.async_api import expect
 
 from bot.chat.attachments import MOST_FILES
 from bot.chat.platform import LARGEST_DOWNLOAD
+from bot.console.forms import MOST_UPLOADS_AT_ONCE
+from core.models.transcript import LARGEST_IMAGE
 from tests.console.browser import (
     assert_accessible,
+    blank_page_of,
     file_fixture,
     in_browser_loop,
     open_console,
@@ -23,8 +28,8 @@ from tests.console.browser import (
     shows,
     sign_in,
 )
-from tests.documents import picture
-from tests.e2e.console import Answer, Visitor, link_for
+from tests.documents import looks, picture
+from tests.e2e.console import Answer, Visitor, link_for, visitor_with
 from tests.standins.model import Hold, call, calls
 from tests.support import commit_files, until
 
@@ -53,6 +58,11 @@ async def world(tmp_path_factory):
         yield world
 
 
+@pytest_asyncio.fixture(loop_scope="session")
+async def page(world, new_page):
+    return await blank_page_of(world.alice, new_page)
+
+
 def file(name, content=b"words\n"):
     return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
 
@@ -70,7 +80,7 @@ def stored_inputs(world):
 async def upload(visitor, path, files, **fields):
     form = aiohttp.FormData({"form_token": visitor.form_token} | fields, quote_fields=False)
     for name, content in files:
-        form.add_field("files", io.BytesIO(content), filename=name)
+        form.add_field("files", io.BytesIO(content) if isinstance(content, bytes) else content, filename=name)
     headers = {"Cookie": visitor.cookie, "X-Console": "1"}
     async with (
         aiohttp.ClientSession(headers=headers) as http,
@@ -79,20 +89,28 @@ async def upload(visitor, path, files, **fields):
         return Answer(response.status, await response.text(), response.headers)
 
 
-async def test_files_that_are_chosen_dropped_or_pasted_reach_the_agent_after_a_mistyped_branch(world, page):
+async def test_files_that_are_chosen_dropped_or_pasted_reach_the_agent_after_a_mistyped_branch(
+    world, page, tmp_path
+):
     def read_them(request):
         texts = re.findall(r"\[Attached: (\S+\.txt)\]", request.user_texts[0])
         return call("bash", command=f"cat {' '.join(texts)}")
 
     request, box, shot = world.script(read_them, "Read all."), page.get_by_label("Request"), picture()
     sessions, chips = world.query("select count(*) from sessions"), page.locator(".chips li")
+    await page.goto("/console/")
     await box.fill(request)
     async with page.expect_file_chooser() as opening:
         await press(page, "Attach")
-    await (await opening.value).set_files([file("log.txt", b"one\n"), file("<b>wrong.txt")])
+    chosen = [tmp_path / "log.txt", tmp_path / "<b>wrong.txt"]
+    for each in chosen:
+        each.write_text("one\n")
+    await (await opening.value).set_files(chosen)
     for how, name, content in (("drop", "log.txt", b"two\n"), ("paste", "image.jpg", shot)):
         await box.evaluate(GIVE_FILE, [how, name, base64.b64encode(content).decode()])
     await expect(chips).to_have_count(4)
+    chosen[0].write_text("one\nand what was logged since\n")
+    os.utime(chosen[0], (1e9, 1e9))
     await press(page, "Remove <b>wrong.txt")
     await page.get_by_text("Options").click()
     await page.get_by_label("Branch").fill("mian")
@@ -148,13 +166,41 @@ async def test_the_server_bounds_files_and_keeps_none_that_it_refuses(world):
     writer.close()
 
     names = [("../../$(evil) né.txt", b""), (f"{TOKEN}.txt", b"x")]
-    started = await upload(alice, "/sessions", names, project="shop", text=world.script("Seen."))
+    photo = ("photo.png", picture("blue", (2400, 600), compress_level=0))
+    assert len(photo[1]) > LARGEST_IMAGE
+    started = await upload(alice, "/sessions", [*names, photo], project="shop", text=world.script("Seen."))
     session = re.search(r"ses_\w+", started.text)[0]
     await alice.sees(f"/sessions/{session}", "For Alice ·")
     added = sorted(each.name[9:] for each in set(stored_inputs(world)) - set(before))
-    assert len(added) == 2 and added[0] == ".._.._evil_né.txt" and "a1B2" not in added[1]
+    assert len(added) == 3 and added[0] == ".._.._evil_né.txt" and "a1B2" not in "".join(added)
+    sent = next(each for each in reversed(world.model.requests) if "photo.png" in each.user_texts[0])
+    assert [looks(each.data)[0] for each in sent.messages[0].images] == [(1568, 392)]
     await alice.say(f"/sessions/{session}", "!forget for good")
     await until(lambda: stored_inputs(world) == before, "the files to be erased")
+
+
+async def test_one_person_has_only_a_few_uploads_under_way(world):
+    alice, may_end, slow = world.alice, asyncio.Event(), []
+
+    async def slowly():
+        yield bytes(1_000_000)
+        await may_end.wait()
+
+    async def is_refused(visitor):
+        return "under way" in (await upload(visitor, "/sessions", [("a", b"a")])).text
+
+    async def one_more_is_too_many():
+        # It names no project, so it starts nothing.
+        slow.append(asyncio.create_task(upload(alice, "/sessions", [("a", slowly())])))
+        return await is_refused(alice)
+
+    await until(one_more_is_too_many, "a refusal")
+    assert len(slow) >= MOST_UPLOADS_AT_ONCE
+    assert not await is_refused(world.bob)
+    assert (await upload(alice, f"{world.idle}/messages", [("", b"")], text="!cost")).status == 200
+    may_end.set()
+    await asyncio.gather(*slow)
+    assert not await is_refused(alice)
 
 
 async def test_a_damaged_upload_is_refused_in_words(world):
@@ -178,6 +224,7 @@ async def test_a_damaged_upload_is_refused_in_words(world):
 
 async def test_a_mark_offers_subcommands_and_skills(world, page):
     offered = page.get_by_role("listbox").get_by_role("option")
+    await page.goto("/console/")
     await page.get_by_label("Request").fill("!")
     await expect(offered.filter(has_text="!costing")).to_contain_text("Work out <b>prices</b>.")
     await expect(offered.filter(has_text="!undo")).to_have_count(0)
@@ -236,7 +283,7 @@ async def test_what_is_being_read_stays_while_a_run_passes_a_page_of_events(worl
     await second.reached()
     await expect(page.locator(".call")).to_have_count(80)
     second.release()
-    await shows(page, "8 steps")
+    await shows(page, "For Alice · 8 steps")
     await expect(page.locator(".call")).to_have_count(140)
     assert await page.evaluate(state) == before
 
@@ -245,6 +292,30 @@ async def test_what_is_being_read_stays_while_a_run_passes_a_page_of_events(worl
     await away.evaluate(SET_HIDDEN, False)
     await away.get_by_role("link", name="Steps in between").click()
     await expect(away.get_by_role("link", name="Latest")).to_be_visible()
+
+
+async def test_past_a_thousand_entries_the_oldest_go_behind_a_link(world, page):
+    async def further_on(route):
+        """Each look finds that the run has gone on by 400 entries."""
+        start = next(starts, 801)
+        link = f'<li id="earlier"><a href="/console{world.idle}?before={start}">Earlier</a></li>'
+        rows = "".join(f'<li id="e{n}" data-seq="{n}">Entry {n}</li>' for n in range(start, start + 400))
+        items = (
+            f'<ol id="items" data-start="{start}" data-stop="{start + 400}">{link * (start > 1)}{rows}</ol>'
+        )
+        await route.fulfill(body=f'<main><section id="timeline">{items}</section>', content_type="text/html")
+
+    starts = iter([1, 401])
+    await page.route("**/live?*", further_on)
+    await page.goto(f"/console{world.idle}")
+    for _ in range(2):
+        await page.evaluate(SET_HIDDEN, False)
+
+    await expect(page.locator("#e1200")).to_be_in_viewport()
+    assert await page.locator("#items > li").count() == 1001
+    first = page.locator("#items > :first-child a")
+    await expect(first).to_have_attribute("href", re.compile(r"\?before=201$"))
+    await page.unroute_all(behavior="ignoreErrors")
 
 
 async def test_answers_being_given_outlive_updates_and_their_card(world, page):
@@ -291,7 +362,8 @@ async def test_an_answer_that_leaves_the_page_stays_while_it_is_selected(world, 
     await page.unroute_all(behavior="ignoreErrors")
 
 
-async def test_a_draft_survives_other_tabs_and_reloads_until_its_writer_signs_out(world, page):
+async def test_a_draft_survives_other_tabs_and_reloads_until_its_writer_signs_out(world, new_page):
+    page = await blank_page_of(await visitor_with(await link_for(world, "UALICE")), new_page)
     await page.goto(f"/console{world.idle}")
     await page.get_by_label("Message").fill("half a\nthought")
     await page.get_by_role("link", name="Changes").click()
@@ -314,6 +386,7 @@ async def test_a_double_click_or_a_resend_after_a_lost_reply_acts_once(world, pa
         await route.abort()
 
     lost, clicked = world.script("Found."), world.script("Clicked.")
+    await page.goto("/console/")
     await page.route("**/sessions", lose_the_reply, times=1)
     await page.get_by_label("Request").fill(lost)
     await press(page, "Start")

@@ -30,20 +30,22 @@ function show(chosen, said) {
   news.textContent = said;
 }
 
-// A folder comes as a file that can't be read, and would fail the whole sending.
-async function faultOf(file) {
-  const largest = Number(picker.dataset.largest);
-  if (file.size > largest) return `it is larger than the limit of ${sizeInWords(largest)}`;
-  return file.slice(0, 1).arrayBuffer().then(() => "", () => "it is a folder, or can't be read");
+// A copy, or why there is none. A browser fails the whole sending for a folder, or for a file that has changed, as a log does.
+async function copyOf(file) {
+  const largest = Number(picker.dataset.largest), fault = (why) => `${file.name} can't be attached: ${why}.`;
+  if (file.size > largest) return fault(`it is larger than the limit of ${sizeInWords(largest)}`);
+  return file.arrayBuffer().then((content) => new File([content], file.name), () => fault("it is a folder, or can't be read"));
 }
 
 async function add(offered) {
-  const faults = await Promise.all(offered.map(faultOf)), most = Number(picker.dataset.most);
-  const fitting = offered.filter((_, at) => !faults[at]), taken = fitting.slice(0, most - files.length);
-  const reasons = offered.flatMap((file, at) => (faults[at] ? [`${file.name} can't be attached: ${faults[at]}.`] : [])).slice(0, most);
-  if (taken.length < fitting.length) reasons.push(`A message takes up to ${most} files, so ${fitting.length - taken.length} had to be left out.`);
-  show([...files, ...taken], taken.length ? `Attached ${taken.map((file) => file.name).join(", ")}` : "");
-  refuse(picker.form, reasons.join(" "));
+  const most = Number(picker.dataset.most), reasons = [], waiting = [...offered];
+  while (waiting.length && files.length < most) {
+    const copy = await copyOf(waiting.shift());
+    if (copy instanceof File) show([...files, copy], `Attached ${copy.name}`);
+    else reasons.push(copy);
+  }
+  const left = waiting.length ? `A message takes up to ${most} files, so ${waiting.length} had to be left out.` : "";
+  refuse(picker.form, [...reasons.slice(0, most), left].join(" ").trim());
 }
 
 if (picker) {
