@@ -41,15 +41,17 @@ class ListingPage(Generic[T]):
 
 
 def sessions(tx: Transaction, window: Window) -> ListingPage[Session]:
-    table = tables.sessions
-    return _page(tx, Session, table, table.select().where(window.visibility.roots), window)
+    table = tables.sessions.alias()
+    return _page(tx, Session, table, table.select().where(window.visibility.shows(table.c.id)), window)
 
 
 def runs(tx: Transaction, window: Window) -> ListingPage[Run]:
     """A sub-agent's only when its own session is asked for."""
-    table, owners = tables.runs, tables.sessions
-    is_wanted = owners.c.id == window.session_id if window.session_id else owners.c.parent_id.is_(None)
-    query = table.select().where(table.c.session_id.in_(sa.select(owners.c.id).where(is_wanted)))
+    table = tables.runs
+    own = table.c.session_id
+    query = table.select().where(
+        own == window.session_id if window.session_id else window.visibility.shows(own)
+    )
     return _page(tx, Run, table, query, window)
 
 
@@ -79,7 +81,7 @@ def events(tx: Transaction, session_id: str, after: int, limit: int) -> list[Sto
 def _page(
     tx: Transaction,
     row_type: Callable[..., T],
-    table: sa.Table,
+    table: sa.FromClause,
     query: sa.Select[*tuple[Any, ...]],
     window: Window,
 ) -> ListingPage[T]:
@@ -88,7 +90,7 @@ def _page(
     if window.after:
         moment, _, last = window.after.partition("-")
         at = float(moment)
-        query = query.where((table.c.created_at < at) | ((table.c.created_at == at) & (key < last)))
+        query = query.where(table.c.created_at <= at, (table.c.created_at < at) | (key < last))
     ordered = query.order_by(table.c.created_at.desc(), key.desc()).limit(window.limit + 1)
     found = tx.execute(ordered).mappings().all()
     shown = found[: window.limit]
@@ -96,15 +98,15 @@ def _page(
     return ListingPage([row_type(**row) for row in shown], cursor)
 
 
-def _conditions(table: sa.Table, window: Window) -> list[sa.ColumnElement[bool]]:
+def _conditions(table: sa.FromClause, window: Window) -> list[sa.ColumnElement[bool]]:
     if "session_id" not in table.c:
         return [table.c.project == window.project] if window.project else []
-    owners = tables.sessions.alias()
-    wanted = sa.select(owners.c.id).where(owners.c.id.in_(window.visibility.session_ids))
-    if window.project:
-        wanted = wanted.where(owners.c.project == window.project)
-    if window.owner:
-        wanted = wanted.where(owners.c.owner == window.owner)
+    owners, own = tables.sessions.alias(), table.c.session_id
+    found = [window.visibility.shows_family_of(own)]
+    for name, wanted in {"project": window.project, "owner": window.owner}.items():
+        if wanted:
+            found.append(sa.select(owners.c[name]).where(owners.c.id == own).scalar_subquery() == wanted)
     if window.session_id:
-        wanted = wanted.where((owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id))
-    return [table.c.session_id.in_(wanted), *([table.c.status == window.status] if window.status else [])]
+        is_kin = (owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id)
+        found.append(own.in_(sa.select(owners.c.id).where(is_kin)))
+    return [*found, *([table.c.status == window.status] if window.status else [])]

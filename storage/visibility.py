@@ -75,17 +75,16 @@ class Visibility:
         is_left_over = project.not_in(self.configured) & self.is_own(sessions.c.owner)
         return project.in_(self.projects) | is_left_over
 
-    @property
-    def session_ids(self) -> sa.CompoundSelect[str]:
-        """Sub-agents' too, for finding their runs, waits and artifacts."""
-        roots = sa.select(sessions.c.id).where(self.roots).correlate(None)
-        children = sessions.alias()
-        return roots.union_all(sa.select(children.c.id).where(children.c.parent_id.in_(roots)))
-
     def shows(self, root_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
         """`roots` for one row at a time, so that the database doesn't work it out for all sessions."""
         query = sa.select(sa.true()).where(sessions.c.id == root_id, self.roots)
         return query.correlate_except(sessions).scalar_subquery().is_not(None)
+
+    def shows_family_of(self, session_id: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
+        """As `shows`, of a session that may be a child."""
+        own = sessions.alias()
+        root_id = sa.select(sa.func.coalesce(own.c.parent_id, own.c.id)).where(own.c.id == session_id)
+        return self.shows(root_id.correlate_except(own).scalar_subquery())
 
     def admits(self, circle: Circle) -> bool:
         """The rule of `roots`, for a whole circle. A test holds the two together."""

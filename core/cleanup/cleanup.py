@@ -16,8 +16,8 @@ from core.config.settings import Limits
 from core.errors import ThreadsmithError
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.cluster.jobs import Jobs
-from storage.database import Database, Transaction
-from storage.derived import texts
+from storage.database import Database, DatabaseError, Transaction
+from storage.derived import purging
 from storage.upkeep import retention
 from storage.work import sessions, subagents
 from storage.work.sessions import Session
@@ -62,6 +62,7 @@ class Cleanup:
             partial(self._sessions, None),
             self.leftovers.shared,
             self._rows,
+            self._search_index,
         ]
         return self._sweep(parts, dry_run)
 
@@ -96,14 +97,12 @@ class Cleanup:
         expired = await self.database.read(
             lambda tx: retention.expired_sessions(tx, tx.now - kept_for, node_id)
         )
-        has_removed = False
         for session in expired:
             try:
                 # Its changes to other projects go with it, so each has to be handed over first.
                 others = await self.database.read(partial(subagents.companions, root_id=session.id))
                 remarks = [await self.unpushed.release(each, dry_run=dry_run) for each in (session, *others)]
                 if None not in remarks and (dry_run or await self._remove(session)):
-                    has_removed = not dry_run
                     yield f"session {session.id}{max(filter(None, remarks), default='')}"
             except Occupied:
                 continue
@@ -112,8 +111,13 @@ class Cleanup:
                 break
             except ThreadsmithError as error:
                 yield NotRemoved(f"session {session.id}", str(error))
-        if has_removed:
-            await texts.purge(self.database)
+
+    async def _search_index(self, *, dry_run: bool) -> AsyncIterator[Swept]:
+        try:
+            if not dry_run:
+                await purging.purge(self.database)
+        except DatabaseError as error:
+            yield NotRemoved("deleted words from the search index", str(error.orig).partition("\n")[0])
 
     async def _remove(self, session: Session) -> bool:
         # While we hold its folder, a reply's run can't begin to store anything.

@@ -13,7 +13,7 @@ from core.sandbox.folder import Folder
 from core.sandbox.layout import Layout
 from core.workspace.session_lock import Occupied, SessionLock
 from storage.database import Database
-from storage.derived import texts
+from storage.derived import purging
 from storage.erasing import erasures
 from storage.erasing.erasures import Leftover
 from storage.errors import StorageError
@@ -47,11 +47,12 @@ class Leftovers:
                 is_in_use = True
             except (StorageError, OSError) as error:
                 problems.append(str(error))
-        if any(each.session_id for each in cleared):
+        # On PostgreSQL it would wait for every backup, so cleanup does it, on one node.
+        if any(each.session_id for each in cleared) and not self.database.is_shared:
             # First, or each attempt during a backup would add the whole index to the log.
             if not await self._empty_write_ahead_log():
                 return True, problems
-            await texts.purge(self.database)
+            await purging.purge(self.database)
         if cleared and not await self._empty_write_ahead_log():
             return True, problems
         for leftover in cleared:

@@ -4,7 +4,7 @@ It works in the background, and a page asks it to catch up first, so what was ju
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +12,7 @@ from core.screen.masking import mask
 from core.search.words import humps_in, pairs_in, words_in
 from storage.database import Database, DatabaseError, Transaction
 from storage.derived import texts, upkeep
+from storage.derived.circles import digest
 from storage.derived.texts import MARK, Text
 from storage.derived.upkeep import Source
 from storage.work.events import StoredEvent
@@ -24,7 +25,7 @@ CHARACTERS_AT_ONCE = 1_000_000
 EVENTS_AT_ONCE = 100
 MOST_CHARACTERS = 4_000_000
 MOST_BYTES_OF_DISTINCT_WORDS = 900_000
-"""A tsvector holds a megabyte. Of a session that passes either limit, the oldest words are left out."""
+"""A tsvector holds a megabyte. Of a session that passes either limit, the last of `_said` is left out."""
 TITLE = 0
 """In place of an event's number."""
 
@@ -55,42 +56,57 @@ def said_in(event: StoredEvent) -> str:
     with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
         data = json.loads(event.data)
         files = [each["name"] for each in data.get("attachments", ())]
-        files += [each["path"] for each in data.get("changes", ())]
+        for change in data.get("changes", ()):
+            files += filter(None, (change["path"], change.get("renamed_from")))
         return mask("\n".join([data["text"], *files]))
     # A damaged event must not keep all other sessions from being indexed.
     return ""
 
 
-def lines_of(words: str) -> Iterator[tuple[int, str]]:
-    """The stored words by event, the latest first."""
+def lines_of(words: str) -> Iterator[tuple[int, str, str]]:
+    """The stored words by event, each after its number and, if it is a child's, that one's `child_key`."""
     for line in words.split(f" {MARK}e")[1:]:
-        seq, _, rest = line.partition(" ")
-        yield int(seq), f" {rest} "
+        place, _, rest = line.partition(" ")
+        seq, _, child = place.partition(MARK)
+        yield int(seq), child, f" {rest} "
+
+
+def child_key(session_id: str) -> str:
+    """One word, which an id is not."""
+    return digest(session_id)
 
 
 def _prepare(tx: Transaction) -> tuple[list[str], dict[str, Text], bool]:
     stale, has_more = upkeep.stale_roots(tx, SESSIONS_AT_ONCE)
     if not stale:
         return [], {}, False
-    sources, stored = {it.session_id: it for it in upkeep.sources(tx, stale)}, texts.versions(tx, stale)
+    families, stored = upkeep.sources(tx, stale), texts.versions(tx, stale)
     made, size = dict[str, Text](), 0
     for number, key in enumerate(stale):
         if size > CHARACTERS_AT_ONCE:
             return stale[:number], made, True
-        if key in sources and sources[key].version != stored.get(key):
-            made[key] = _text_of(tx, sources[key])
+        if key in families and upkeep.version_of(families[key]) != stored.get(key):
+            made[key] = _text_of(tx, families[key])
             size += len(made[key].words)
     return stale, made, has_more
 
 
-def _text_of(tx: Transaction, source: Source) -> Text:
-    words, said_at = _Words(), source.created_at
-    words.add(TITLE, f"{mask(source.title)} {source.session_id}")
-    for event in _latest_first(tx, source):
-        said_at = max(said_at, event.at)
-        if not words.add(event.seq, said_in(event)):
+def _text_of(tx: Transaction, family: Sequence[Source]) -> Text:
+    words, said_at = _Words(), family[0].created_at
+    for place, at, text in _said(tx, family):
+        said_at = max(said_at, at)
+        if not words.add(place, text):
             break
-    return Text(source.version, said_at, f" {' '.join(words.kept)} ")
+    return Text(upkeep.version_of(family), said_at, f" {' '.join(words.kept)} ")
+
+
+def _said(tx: Transaction, family: Sequence[Source]) -> Iterator[tuple[str, float, str]]:
+    """Where, when and what."""
+    for source in family:
+        child = MARK + child_key(source.session_id) if source.parent_id else ""
+        yield f"{TITLE}{child}", source.created_at, f"{mask(source.title)} {source.session_id}"
+        for event in _latest_first(tx, source):
+            yield f"{event.seq}{child}", event.at, said_in(event)
 
 
 def _latest_first(tx: Transaction, source: Source) -> Iterator[StoredEvent]:
@@ -107,13 +123,13 @@ class _Words:
         self._distinct: set[str] = set()
         self._characters = self._distinct_bytes = 0
 
-    def add(self, seq: int, text: str) -> bool:
+    def add(self, place: str, text: str) -> bool:
         """Returns whether there is room for more."""
         text = text[:MOST_CHARACTERS]
         found = list(words_in(text))
         plain, humps = [each.folded for each in found], [each.folded for each in humps_in(text, found)]
         # No phrase reaches across a mark.
-        for word in (f"{MARK}e{seq}", *plain, MARK, *humps, MARK, *dict.fromkeys(pairs_in(plain))):
+        for word in (f"{MARK}e{place}", *plain, MARK, *humps, MARK, *dict.fromkeys(pairs_in(plain))):
             self._characters += len(word) + 1
             if word not in self._distinct:
                 self._distinct.add(word)

@@ -47,4 +47,6 @@ def parse(text: str) -> Typed:
         else:
             wanted.append((*wanted.pop(), phrase) if is_alternative else (phrase,))
         is_alternative = False
-    return Typed(Query(tuple(wanted), tuple(unwanted)), tuple(unwanted.values()), is_cut=room < 0)
+    return Typed(
+        Query(tuple(dict.fromkeys(wanted)), tuple(unwanted)), tuple(unwanted.values()), is_cut=room < 0
+    )

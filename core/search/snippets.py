@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from core.screen.masking import mask
-from core.search.indexer import TITLE, lines_of, said_in
+from core.search.indexer import TITLE, child_key, lines_of, said_in
 from core.search.words import Word, humps_in, words_in
 from storage.database import Transaction
 from storage.derived import texts, upkeep
 from storage.derived.texts import Phrase, Query
+from storage.work import sessions, subagents
 from storage.work.events import StoredEvent
 from storage.work.sessions import Session
 
@@ -22,8 +23,10 @@ _Span = tuple[int, int, Phrase]
 @dataclass(frozen=True)
 class Hit:
     title: Marked
+    where: Session
+    """The session itself, or one of its children."""
     event: StoredEvent | None
-    """The latest of those that match the most. None if only the title or the id does."""
+    """The latest of those that match the most. None if only a title or an id does."""
     snippet: Marked
 
 
@@ -34,18 +37,26 @@ def hits_in(tx: Transaction, found: Sequence[Session], query: Query) -> dict[str
 
 
 def _hit(tx: Transaction, session: Session, words: str, phrases: Sequence[Phrase]) -> Hit:
-    title = mask(session.title)
-    marked = _marked(title, _spans(title, phrases), 0, len(title))
-    scores = (
-        (sum(each.needle in line for each in phrases), seq) for seq, line in lines_of(words) if seq != TITLE
+    title = _title(session, phrases)
+    matches = (
+        (seq != TITLE, score, not child, seq, child)
+        for seq, child, line in lines_of(words)
+        if (score := sum(each.needle in line for each in phrases))
     )
-    score, seq = max(scores, default=(0, TITLE))
+    *_, seq, child = max(matches, default=(False, 0, True, TITLE, ""))
+    children = subagents.session_ids(tx, session.id) if child else ()
+    where = next((sessions.find(tx, each) for each in children if child_key(each) == child), None) or session
     # From the log, so that nothing is shown which has just been erased there.
-    for event in upkeep.searched_events(tx, session.id, seq + 1, 1) if score else ():
+    for event in upkeep.searched_events(tx, where.id, seq + 1, 1):
         text = " ".join(said_in(event).split())
         if spans := _spans(text, phrases):
-            return Hit(marked, event, _around(text, spans))
-    return Hit(marked, None, [])
+            return Hit(title, where, event, _around(text, spans))
+    return Hit(title, where, None, _title(where, phrases) if where.parent_id else [])
+
+
+def _title(session: Session, phrases: Sequence[Phrase]) -> Marked:
+    title = mask(session.title)
+    return _marked(title, _spans(title, phrases), 0, len(title))
 
 
 def _spans(text: str, phrases: Sequence[Phrase]) -> list[_Span]:

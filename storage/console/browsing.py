@@ -72,9 +72,8 @@ def version(tx: Transaction, session_id: str) -> int:
 def kept_artifacts(
     tx: Transaction, visibility: Visibility, session_id: str | None, skip: int, limit: int
 ) -> list[Artifact]:
-    query = listed(tx).where(
-        artifacts.c.session_id.in_(_family(session_id) if session_id else visibility.session_ids)
-    )
+    own = artifacts.c.session_id
+    query = listed(tx).where(own.in_(_family(session_id)) if session_id else visibility.shows_family_of(own))
     return tx.all(Artifact, query.order_by(artifacts.c.created_at.desc()).offset(skip).limit(limit))
 
 

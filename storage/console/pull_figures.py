@@ -15,7 +15,7 @@ from storage.forges.tables import pull_requests
 from storage.work.tables import sessions, usage
 
 MOST_MERGES_READ = 500
-_PULL, _PUSHER = pull_requests.c, sessions.alias("pusher")
+_PULL = pull_requests.c
 
 
 @dataclass(frozen=True)
@@ -107,8 +107,7 @@ def _merges(scope: Scope, within: Sequence[sa.ColumnElement[bool]]) -> sa.Select
     )
     latest = merged.order_by(_PULL.ended_at.desc()).limit(MOST_MERGES_READ).subquery()
     seconds = (latest.c.ended_at - latest.c.opened_at).label("seconds")
-    query = sa.select(latest.c.project, _week(scope, latest.c.opened_at), seconds, _cost(scope, latest))
-    return query.select_from(latest.outerjoin(_PUSHER, _PUSHER.c.id == latest.c.session_id))
+    return sa.select(latest.c.project, _week(scope, latest.c.opened_at), seconds, _cost(scope, latest))
 
 
 def _cost(scope: Scope, pull: sa.Subquery) -> sa.Label[float | None]:
@@ -121,15 +120,17 @@ def _cost(scope: Scope, pull: sa.Subquery) -> sa.Label[float | None]:
         earlier.c.number != pull.c.number,
         (earlier.c.ended_at + 0).between(usage.c.at, pull.c.opened_at),
     )
+    # No join, for which PostgreSQL would read all sessions.
+    parent_id = sa.select(sessions.c.parent_id).where(sessions.c.id == pull.c.session_id).correlate(pull)
     whole = sa.case((sa.func.count() == sa.func.count(usage.c.usd), sa.func.sum(usage.c.usd)))
     spent = sa.select(whole).where(
-        usage.c.session_id.in_([_PUSHER.c.id, _PUSHER.c.parent_id]),
+        usage.c.session_id.in_([pull.c.session_id, parent_id.scalar_subquery()]),
         usage.c.project + "" == pull.c.project,
         usage.c.at <= pull.c.ended_at,
         ~is_paid_for.correlate(pull, usage),
     )
-    is_seen = scope.visibility.shows(sa.func.coalesce(_PUSHER.c.parent_id, _PUSHER.c.id))
-    return sa.case((is_seen, spent.correlate(pull, _PUSHER).scalar_subquery())).label("usd")
+    is_seen = scope.visibility.shows_family_of(pull.c.session_id)
+    return sa.case((is_seen, spent.correlate(pull).scalar_subquery())).label("usd")
 
 
 def _week(scope: Scope, at: sa.ColumnElement[float]) -> sa.Label[int]:

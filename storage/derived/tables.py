@@ -43,6 +43,13 @@ search_texts = Table(
     Index("search_texts_by_session", "session_id", unique=True),
 )
 
+search_purges = Table(
+    "search_purges",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("due_at", Double, nullable=False),
+)
+
 session_totals = Table(
     "session_totals",
     metadata,
@@ -65,7 +72,7 @@ circle_totals = Table(
     *(Column(name, BigInteger, nullable=False) for name in COUNTED_RUNS + COUNTED_CALLS),
 )
 
-DERIVED = (circles, session_circles, search_texts, session_totals, circle_totals)
+DERIVED = (circles, session_circles, search_texts, search_purges, session_totals, circle_totals)
 
 
 def is_derived(table_name: str) -> bool:

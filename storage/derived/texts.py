@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from storage.database import Database, Transaction
+from storage.database import Transaction
 from storage.derived.circles import digest
 from storage.derived.tables import FULL_TEXT_INDEX, search_texts
 from storage.visibility import Circle
@@ -18,9 +18,6 @@ from storage.work.tables import sessions
 MARK = "§"
 """It begins what is in the index but no word, so nobody can type it."""
 LATEST_READ_FIRST = 300
-PAGES_MERGED_AT_ONCE = 200
-# In SQLite 3.40 each full merge adds a level of two bytes to the index, and the 2,000th corrupts it.
-LARGEST_STRUCTURE = 2000
 _FTS = sa.table(FULL_TEXT_INDEX, sa.column("rowid"), sa.column(FULL_TEXT_INDEX))
 
 
@@ -136,7 +133,7 @@ def find(
     if tx.connection.dialect.name != "sqlite":
         # The best plan depends on how common the words and the labels are.
         tx.execute(sa.text("SET LOCAL plan_cache_mode = force_custom_plan"))
-    rest = [*(~_has_any([each]) for each in query.unwanted), *conditions]
+    rest = [*_unwanted(query), *conditions]
     latest = _indexed(tx, Query(), labels).limit(LATEST_READ_FIRST + 1)
     numbers = tx.execute(latest).scalars().all()
     among_latest = _session_ids(numbers).where(*map(_has_any, query.wanted), *rest)
@@ -146,6 +143,21 @@ def find(
     in_order = [either for either in query.wanted if any(len(each.words) > 1 for each in either)]
     matching = _indexed(tx, query, labels, *map(_has_any, in_order), *rest).offset(skip).limit(limit)
     return tx.execute(_session_ids(tx.execute(matching).scalars().all())).scalars().all()
+
+
+def find_among(
+    tx: Transaction, query: Query, session_ids: Collection[str], skip: int, limit: int
+) -> Sequence[str]:
+    """For so few that reading them all costs less than asking the index for a common word."""
+    rows = sa.select(search_texts.c.session_id).where(search_texts.c.session_id.in_(session_ids))
+    rows = rows.where(*map(_has_any, query.wanted), *_unwanted(query)).order_by(
+        (search_texts.c.id + 0).desc()
+    )
+    return tx.execute(rows.offset(skip).limit(limit)).scalars().all()
+
+
+def _unwanted(query: Query) -> list[sa.ColumnElement[bool]]:
+    return [~_has_any([each]) for each in query.unwanted]
 
 
 def _session_ids(numbers: Sequence[int]) -> sa.Select[str]:
@@ -197,32 +209,3 @@ class _Syntax:
 
 _FTS5 = _Syntax('"{}"', '"{}"*', " AND ", " OR ")
 _TSQUERY = _Syntax("'{}'", "'{}':*", " & ", " | ")
-
-
-async def purge(database: Database) -> None:
-    """FTS5 only notes that a row is gone, and keeps its words until all of the index has been merged."""
-    if not database.is_shared:
-        await database.write(_begin_merge)
-        # Each step is a short write of its own, so that others come between.
-        while await database.write(lambda tx: _merge(tx, PAGES_MERGED_AT_ONCE)):
-            pass
-
-
-def _begin_merge(tx: Transaction) -> None:
-    index = FULL_TEXT_INDEX
-    structure = tx.execute(sa.text(f"SELECT length(block) FROM {index}_data WHERE id = 10")).scalar_one()
-    if structure > LARGEST_STRUCTURE:
-        tx.execute(sa.text(f"INSERT INTO {index} ({index}) VALUES ('rebuild')"))
-        return
-    # An index that is all in one piece wouldn't be merged, and might still hold such notes.
-    tx.execute(sa.text(f"INSERT INTO {index} (rowid, words) VALUES (-1, '{MARK}')"))
-    tx.execute(sa.text(f"INSERT INTO {index} ({index}, rowid, words) VALUES ('delete', -1, '{MARK}')"))
-    _merge(tx, -PAGES_MERGED_AT_ONCE)
-
-
-def _merge(tx: Transaction, pages: int) -> bool:
-    """Returns whether there was anything to do."""
-    changes = sa.select(sa.func.total_changes())
-    before = tx.execute(changes).scalar_one()
-    tx.execute(sa.text(f"INSERT INTO {FULL_TEXT_INDEX} ({FULL_TEXT_INDEX}, rank) VALUES ('merge', {pages})"))
-    return bool(tx.execute(changes).scalar_one() - before >= 2)

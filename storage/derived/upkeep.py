@@ -1,13 +1,13 @@
 """Brings the derived rows of stale sessions up to date, and takes away those of erased ones."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
 
 from storage.console.browsing import UNINDEXED_KIND
 from storage.database import Transaction
-from storage.derived import circles, texts, totals
+from storage.derived import circles, purging, texts, totals
 from storage.derived.circles import IS_STALE
 from storage.derived.texts import Text
 from storage.work.events import StoredEvent
@@ -16,37 +16,44 @@ from storage.work.tables import events, sessions
 
 SEARCHED = ("message", "run_ended", "agent_said")
 """The kinds of event whose words are indexed."""
+_ROOT_IDS = sa.select(sa.func.coalesce(sessions.c.parent_id, sessions.c.id))
 
 
 @dataclass(frozen=True)
 class Source:
-    """What a session's text is made from."""
+    """One of the logs that a session's text is made from: its own, or a child's."""
 
     session_id: str
+    parent_id: str | None
     title: str
     created_at: float
     last_seq: int | None
     """Of the events that were searched or that erased any."""
 
-    @property
-    def version(self) -> str:
-        return circles.digest(self.title, self.last_seq)
+
+def version_of(family: Sequence[Source]) -> str:
+    return circles.digest(*((each.session_id, each.title, each.last_seq) for each in family))
 
 
 def stale_roots(tx: Transaction, limit: int) -> tuple[list[str], bool]:
     """The latest first, and whether there are more."""
-    query = sa.select(sa.func.coalesce(sessions.c.parent_id, sessions.c.id)).where(IS_STALE)
-    found = tx.execute(query.order_by(sessions.c.active_at.desc()).limit(limit + 1)).scalars().all()
+    query = _ROOT_IDS.where(IS_STALE).order_by(sessions.c.active_at.desc())
+    found = tx.execute(query.limit(limit + 1)).scalars().all()
     return list(dict.fromkeys(found[:limit])), len(found) > limit
 
 
-def sources(tx: Transaction, root_ids: Collection[str]) -> list[Source]:
+def sources(tx: Transaction, root_ids: Collection[str]) -> dict[str, list[Source]]:
+    """By session: its own, then its children's, the latest first."""
     last = sa.select(events.c.seq).where(
         events.c.session_id == sessions.c.id, UNINDEXED_KIND.in_([*SEARCHED, "erased"])
     )
     last_seq = last.order_by(events.c.seq.desc()).limit(1).scalar_subquery().label("last_seq")
-    query = sa.select(sessions.c.id.label("session_id"), sessions.c.title, sessions.c.created_at, last_seq)
-    return tx.all(Source, query.where(sessions.c.id.in_(root_ids)))
+    own = (sessions.c.id.label("session_id"), *sessions.c["parent_id", "title", "created_at"])
+    found = tx.all(Source, sa.select(*own, last_seq).where(_of_families(root_ids)))
+    families: dict[str, list[Source]] = {}
+    for each in sorted(found, key=lambda it: (bool(it.parent_id), -it.created_at, it.session_id)):
+        families.setdefault(each.parent_id or each.session_id, []).append(each)
+    return families
 
 
 _SEARCHED_EVENTS = (
@@ -68,12 +75,14 @@ def searched_events(tx: Transaction, session_id: str, before: int, limit: int) -
 
 def refresh(tx: Transaction, root_ids: Collection[str], made: Mapping[str, Text]) -> None:
     """`made` was worked out earlier. What has been outdated since is dropped, as it may hold erased words."""
-    wanted = {each.session_id: each.version for each in sources(tx, root_ids)}
+    families = sources(tx, root_ids)
+    wanted = {key: version_of(each) for key, each in families.items()}
     current = {key: each for key, each in made.items() if each.version == wanted.get(key)}
     found = circles.of_sessions(tx, wanted)
     circles.place(tx, found)
     texts.put(tx, current, found)
-    circle_ids, roots = {key: circles.id_of(each) for key, each in found.items()}, _roots(tx, wanted)
+    circle_ids = {key: circles.id_of(each) for key, each in found.items()}
+    roots = {each.session_id: key for key, family in families.items() for each in family}
     totals.recount(tx, {key: circle_ids[root_id] for key, root_id in roots.items()})
     stored = texts.versions(tx, wanted)
     done = [key for key, root_id in roots.items() if stored.get(root_id) == wanted[root_id]]
@@ -82,18 +91,18 @@ def refresh(tx: Transaction, root_ids: Collection[str], made: Mapping[str, Text]
 
 def erase_words(tx: Transaction, session_ids: Collection[str]) -> None:
     """In the transaction that erases them from the log. What remains is indexed again."""
-    texts.delete(tx, session_ids)
-    mark_stale(tx, *session_ids)
+    root_ids = tx.execute(_ROOT_IDS.where(sessions.c.id.in_(session_ids))).scalars().all()
+    texts.delete(tx, root_ids)
+    mark_stale(tx, *root_ids)
+    purging.ask_for(tx)
 
 
 def remove(tx: Transaction, session_id: str) -> None:
     """Just before the session is deleted, with its children."""
-    totals.remove(tx, _roots(tx, [session_id]))
+    totals.remove(tx, tx.execute(sa.select(sessions.c.id).where(_of_families([session_id]))).scalars().all())
     circles.leave(tx, session_id)
+    purging.ask_for(tx, purging.AFTER_RETENTION_SECONDS)
 
 
-def _roots(tx: Transaction, ids: Collection[str]) -> dict[str, str]:
-    """For each of these sessions and of their children, the session that has its thread."""
-    query = sa.select(sessions.c.id, sessions.c.parent_id)
-    rows = tx.execute(query.where(sessions.c.id.in_(ids) | sessions.c.parent_id.in_(ids)))
-    return {each.id: each.parent_id or each.id for each in rows}
+def _of_families(root_ids: Collection[str]) -> sa.ColumnElement[bool]:
+    return sessions.c.id.in_(root_ids) | sessions.c.parent_id.in_(root_ids)

@@ -28,6 +28,7 @@ artifacts = Table(
     Column("created_at", Double, nullable=False),
     Column("expires_at", Double, nullable=False),
     Column("is_screened", Boolean, nullable=False, server_default=sa.false()),
+    Index("artifacts_by_creation", "created_at"),
     Index("artifacts_by_session", "session_id", "origin"),
     Index("artifacts_by_status", "status", "expires_at"),
 )

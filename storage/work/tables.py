@@ -39,6 +39,7 @@ sessions = Table(
     Index("sessions_by_standing", "standing"),
     Index("sessions_by_owner", "owner", "active_at"),
     Index("sessions_by_activity", "active_at"),
+    Index("sessions_by_creation", "created_at"),
     Index("sessions_by_parent", "parent_id", "active_at"),
 )
 
@@ -96,6 +97,7 @@ runs = Table(
     Column("created_at", Double, nullable=False),
     Column("ended_at", Double),
     Index("runs_by_session", "session_id", "created_at"),
+    Index("runs_by_creation", "created_at"),
     Index("runs_by_status", "status", "created_at"),
     Index(
         "one_active_run",

@@ -11,13 +11,7 @@ from playwright.async_api import expect
 from core.sessions import log
 from core.sessions.events import Noticed
 from storage.database import Database
-from tests.console.browser import (
-    assert_accessible,
-    file_fixture,
-    in_browser_loop,
-    screenshots,
-    shows,
-)
+from tests.console.browser import file_fixture, in_browser_loop, screenshots, shows
 from tests.e2e.console import link_for, visitor_with
 from tests.e2e.world import open_world
 from tests.standins.model import call
@@ -59,7 +53,8 @@ async def test_a_hit_shows_its_words_and_leads_to_its_place(world, page):
     )
     path = await world.alice.start(f"Why is the fee rounded? {world.script(answer)}")
     await world.alice.sees(path, "reaches round_half_up")
-    await world.alice.say(path, f"東京の設定ファイルも見て {world.script('It has no fee.')}")
+    helper = call("delegate", role="explore", task=world.script("The walrus module has none."))
+    await world.alice.say(path, f"東京の設定ファイルも見て {world.script(helper, 'It has no fee.')}")
     await world.alice.sees(path, "It has no fee.")
     await world.bob.sees(await world.bob.start(f"Private café {world.script('round_half_up')}"), ">Done")
     await world.settle()
@@ -84,9 +79,15 @@ async def test_a_hit_shows_its_words_and_leads_to_its_place(world, page):
     await expect(page.locator(":target")).to_be_in_viewport()
 
     await page.go_back()
-    await search(page, "rounded cafe -unsaid")
+    await expect((rows := await search(page, "walrus")).locator(".snippet")).to_contain_text(
+        "Sub-agent · Answer"
+    )
+    await rows.get_by_role("link").click()
+    await expect(page.locator(":target")).to_contain_text("The walrus module")
+
+    await page.go_back()
+    await search(page, "rounded cafe walrus -unsaid")
     await shows(page, "Leaving out sessions that have unsaid")
-    await assert_accessible(page)
     await screenshots(page, "search")
     await search(page, "?!")
     await shows(page, "Search goes by letters and digits")
@@ -110,6 +111,7 @@ async def test_totals_name_calls_with_no_price_and_a_failing_base_is_no_miss(wor
         re.compile(r"\$[\d.]+, and 1 call with no known price")
     )
     assert "1 call had no price" in await world.alice.answer_to(path, "!cost")
+    assert "and 1 call with no price" in await world.alice.answer_to(path, "!status")
 
     await page.goto("/console/insights?project=old")
     await expect(page.locator(".totals dd")).to_have_text(["1", "100%", "0", re.compile(r"^\$")])

@@ -67,10 +67,13 @@ async def test_an_idle_checkout_is_saved_and_removed_and_a_reply_brings_it_back(
     (world.checkout(idle) / "untracked.txt").write_text("never snapshotted\n")
     for root, days in ((idle, 8), (waiting, 100), (working, 100)):
         age(world, root, days)
+    world.query("delete from search_purges")
+    world.query("insert into search_purges values ('asked', 0)")
 
     assert await cleanup(world, "--dry-run") == [f"Would remove checkout of {world.session_id(idle)} (idle)"]
-    assert world.checkout(idle).exists()
+    assert world.checkout(idle).exists() and world.query("select id from search_purges")
     assert await cleanup(world) == [f"Removed checkout of {world.session_id(idle)} (idle)"]
+    assert world.query("select id from search_purges") == []
     assert [world.checkout(root).exists() for root in (idle, fresh, working)] == [False, True, True]
     assert list((world.service.data / "trash").iterdir()) == []
 

@@ -1,6 +1,7 @@
 """Search finds the same on both databases, and its index follows the log."""
 
 import json
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -22,7 +23,7 @@ from core.workspace.session_lock import SessionLock
 from storage.cluster.jobs import Jobs
 from storage.console import session_list
 from storage.database import Database
-from storage.derived import texts, upkeep
+from storage.derived import purging, texts, upkeep
 from storage.engine.migrate import upgrade
 from storage.erasing import erasures
 from storage.files.folder import FolderBlobs
@@ -53,6 +54,7 @@ FINDS = {
     '"app/sett"': "",
     "server http": "code",
     "py": "code",
+    "fees.rs tolls.rs": "code",
     "pa": "",
     "pa*": "order code",
     "arse": "",
@@ -92,9 +94,9 @@ def only_by_the_index(monkeypatch):
     monkeypatch.setattr(texts, "LATEST_READ_FIRST", -1)
 
 
-def add(tx, title, *said, owner="UADA"):
+def add(tx, title, *said, owner="UADA", **chosen):
     tx.now += 1
-    session = sessions.create(tx, "shop", owner, title)
+    session = sessions.create(tx, "shop", owner, title, **chosen)
     for text in said:
         log.append(tx, session.id, None, MessageReceived(actor=ADA, text=text, origin="1.0", source="C1/1.0"))
     return session.id
@@ -124,6 +126,8 @@ async def test_text_as_people_type_it(database, monkeypatch):
         add(tx, "hidden", *(text for said in SAID.values() for text in said), owner="UBOB")
         ids = [add(tx, title, *said) for title, said in SAID.items()]
         events.append(tx, ids[0], None, "noticed", json.dumps({"text": "unsaid"}))
+        ended = {"text": "", "changes": [{"path": "fees.rs", "renamed_from": "tolls.rs"}]}
+        events.append(tx, ids[0], None, "run_ended", json.dumps(ended))
         events.append(tx, ids[-1], None, "message", "damaged {")
         return ids
 
@@ -147,7 +151,27 @@ async def test_text_as_people_type_it(database, monkeypatch):
     assert TOKEN not in (await hits(database, "please"))["secret"]
 
 
-async def test_filters_with_and_without_words_among_sessions_of_one_moment(database):
+async def test_a_child_s_words_find_its_thread_until_they_are_erased(database):
+    def fill(tx):
+        add(tx, "unseen", "walrus", parent_id=add(tx, "hidden", owner="UBOB"))
+        root = add(tx, "thread", "Find the leak")
+        add(tx, "Other project", "The leak is a wombat", parent_id=root, is_companion=True)
+        return root
+
+    root = await database.write(fill)
+    assert await hits(database, "leak") == {"thread": "Find the [leak]"}
+    assert await hits(database, "leak wombat") == {"thread": "The [leak] is a [wombat]"}
+    child = await database.write(lambda tx: add(tx, "Heap reader", "It is a walrus", parent_id=root))
+    assert await hits(database, "walrus") == {"thread": "It is a [walrus]"}
+    assert await hits(database, "heap") == {"thread": "[Heap] reader"}
+    assert list(await hits(database, child)) == ["thread"]
+
+    # As of a fork that is older than the words, and whose sub-agent is not.
+    await database.write(lambda tx: upkeep.erase_words(tx, [child]))
+    assert await database.read(lambda tx: texts.words_of(tx, [root])) == {}
+
+
+async def test_filters_with_and_without_words_among_sessions_of_one_moment(database, monkeypatch):
     def fill(tx):
         for _ in range(120):
             sessions.create(tx, "shop", "UBOB", "Same other", private=False)
@@ -165,25 +189,30 @@ async def test_filters_with_and_without_words_among_sessions_of_one_moment(datab
         for typed in ("", "same"):
             for show in ("mine", "active", "failing"):
                 assert titles(tx, typed, "shop", show) == [f"Same {show}"]
+                assert titles(tx, typed, "vault", show) == titles(tx, f"same -{show}", "", show) == []
             assert titles(tx, typed, "vault") == titles(tx, typed, skip=10**8) == []
             assert len(titles(tx, typed, skip=100)) == 23
 
     await database.write(fill)
     await hits(database, "same")
-    await database.read(check)
+    for few in (-1, 5):
+        monkeypatch.setattr(texts, "LATEST_READ_FIRST", few)
+        await database.read(check)
 
 
 async def test_very_long_texts(database, monkeypatch):
     """PostgreSQL's own positions end at 16,383, its words at 2 kB and its vectors at a megabyte."""
     monkeypatch.setattr(indexer, "EVENTS_AT_ONCE", 2)
-    distinct = " ".join(f"{number:059}" for number in range(19_000))
+    # Four bytes to a letter.
+    distinct = ["\U00010428" * 55 + f"{number:04}" for number in range(4800)]
+    parts = [" ".join(distinct[at : at + 400]) for at in reversed(range(0, len(distinct), 400))]
     await database.write(lambda tx: add(tx, "long", "first", "x" * 9000, "la " * 17_000 + "do re mi", "last"))
-    await database.write(lambda tx: add(tx, "vast", "oldest", distinct, "newest"))
+    await database.write(lambda tx: add(tx, "vast", "oldest", *parts, "newest"))
 
     assert list(await hits(database, f"first last {'x' * 5000}")) == ["long"]
     assert await hits(database, '"la do re"') == {"long": f"… {'la ' * 19}[la do re] mi"}
     assert await hits(database, '"la re"') == await hits(database, "oldest") == {}
-    assert list(await hits(database, f"vast newest {14_000:059}")) == ["vast"]
+    assert list(await hits(database, f"vast newest {distinct[3500]}")) == ["vast"]
     assert queries.parse("la " * 5000).is_cut and list(await hits(database, "la " * 5000)) == ["long"]
 
 
@@ -197,13 +226,25 @@ def test_no_word_holds_syntax_and_a_text_is_found_by_itself(text):
     assert all(each.needle in stored for either in query.wanted for each in either)
 
 
-def on_disk(folder, word):
-    """By its end, since FTS5 stores a word without the start that it shares with the one before."""
-    return any(word[3:].encode() in path.read_bytes() for path in folder.glob("test.db*"))
+async def on_disk(database, folder, words):
+    """By their ends, since FTS5 stores a word without the start that it shares with the one before."""
+
+    def gin_index(tx):
+        tx.execute(sa.text("CHECKPOINT"))
+        return tx.execute(
+            sa.text("SELECT pg_read_binary_file(pg_relation_filepath('search_index_gin'))")
+        ).one()
+
+    files = (
+        await database.browse(gin_index)
+        if database.is_shared
+        else [each.read_bytes() for each in folder.glob("test.db*")]
+    )
+    return [word for word in words if any(word[3:].encode() in each for each in files)]
 
 
 async def test_erased_words_leave_the_index_and_the_file(database, tmp_path, monkeypatch):
-    monkeypatch.setattr(texts, "PAGES_MERGED_AT_ONCE", 1)
+    monkeypatch.setattr(purging, "PAGES_MERGED_AT_ONCE", 1)
     eraser = Eraser(database, Lifecycle(Settings.model_construct(), Jobs(database)))
     leftovers = Leftovers(database, SessionLock(tmp_path), FolderBlobs(tmp_path / "blobs"), None)
     words = ["editedwalrus", "deletedwombat", "forgottenwren"]
@@ -217,7 +258,7 @@ async def test_erased_words_leave_the_index_and_the_file(database, tmp_path, mon
         await indexer.catch_up(database)
         await database.write(lambda tx: log.append(tx, deleted, None, AgentSaid(text="Noted")))
     root_ids, made, _ = await database.browse(indexer._prepare)
-    assert database.is_shared or all(on_disk(tmp_path, each) for each in words)
+    assert await on_disk(database, tmp_path, words) == words
 
     revision = partial(MessageRevision, "C1/1.0", "1.0", ADA.id)
     edit = revision(Wording(f"Use {words[0].upper()}", ""), Wording("Use another", ""))
@@ -228,12 +269,16 @@ async def test_erased_words_leave_the_index_and_the_file(database, tmp_path, mon
     await database.write(lambda tx: upkeep.refresh(tx, root_ids, made))
     assert await leftovers.clear() == (False, [])
 
-    assert [each for each in words if on_disk(tmp_path, each)] == []
+    if database.is_shared:
+        await purging.purge(database)
+    assert await on_disk(database, tmp_path, words) == []
     assert await database.read(lambda tx: texts.words_of(tx, [edited, deleted, forgotten])) == {}
     assert await hits(database, " OR ".join(words)) == {}
     assert list(await hits(database, "another OR noted OR w7919")) == ["del", "edi", "filler"]
     await database.write(lambda tx: retention.delete_session(tx, edited))
     assert await hits(database, "another") == {}
+    assert await database.read(purging._due) is None
+    assert await database.read(lambda tx: purging._due(replace(tx, now=tx.now + retention.DAY)))
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
@@ -242,7 +287,7 @@ async def test_the_index_outlives_thousands_of_erasures(database):
 
     def purge_often(tx):
         for _ in range(2100):
-            texts._begin_merge(tx)
+            purging._begin_merge(tx)
         tx.execute(sa.text("INSERT INTO search_index (search_index, rank) VALUES ('integrity-check', 1)"))
 
     await database.write(lambda tx: add(tx, "kept", "walrus", " ".join(f"w{n * 7919}" for n in range(900))))

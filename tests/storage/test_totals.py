@@ -5,13 +5,12 @@ from collections import Counter
 from datetime import datetime
 from itertools import product
 
-import sqlalchemy as sa
-
 from bot.console.pages.insights import RunFigures
 from core.checks.rework import conclude
 from core.search import indexer, queries
 from core.sessions import log
 from core.sessions.verdicts import CheckResult, Report, Verdict
+from storage import listings
 from storage.chat import threads
 from storage.console import figures, session_list
 from storage.derived import texts
@@ -38,12 +37,12 @@ def spend(tx, session, usd):
     events.append(tx, session.id, None, "noticed", "{}")
 
 
-def work(tx, session, verdict, *sent_back_for):
-    run = runs.create(tx, session, [], 0)
+def work(tx, session, verdict, *sent_back_for, status="done", is_order=False):
+    run = runs.create(tx, session, [], 0, is_order=is_order)
     for each in sent_back_for:
         report = Report(verdict=each, tree="t", checks=(CheckResult(name="unit", verdict=each),))
         log.record(tx, run, *conclude(report, [], most_rounds=2))
-    runs.update(tx, run.id, status="done", verdict=verdict, ended_at=tx.now)
+    runs.update(tx, run.id, status=status, verdict=verdict, ended_at=tx.now)
     events.append(tx, session.id, run.id, "run_ended", f'"{run.id}"')
 
 
@@ -91,7 +90,7 @@ def change(tx, dice):
         work(tx, session, "failed")
         return
     session, channel = pick(roots), pick(CHANNELS)
-    match dice.randrange(11):
+    match dice.randrange(13):
         case 0 if threads.of_session(tx, session.id):
             threads.update(tx, session.id, channel=channel, is_direct=channel == "D1")
         case 0 | 1 | 2 if not threads.of_session(tx, session.id):
@@ -113,26 +112,32 @@ def change(tx, dice):
             pick([retention.delete_session, lambda *given: copies.take_session(*given, "")])(tx, session.id)
         case _:
             spend(tx, session, pick([None, 0.5]))
-            work(tx, session, pick(["passed", "failed"]))
+            how = {"status": pick(["done", "failed", "cancelled"]), "is_order": dice.random() < 0.2}
+            work(tx, session, pick(["passed", "failed", None]), **how)
 
 
-def truth(tx, visibility):
+def truth(tx, visibility, every_session, every_run, every_call):
     """From the sessions' own rows: the list, then runs, calls and cost by project and week, and failures."""
     seen = tables.sessions.select().where(visibility.roots).order_by(tables.sessions.c.active_at.desc())
     ids, counts = [each.id for each in tx.execute(seen)], Counter()
-    ended = [run for each in ids for run in runs.of_session(tx, each)]
-    counts.update(("runs", run.project, (run.created_at - MONDAY) // WEEK) for run in ended)
-    is_seen = sa.true() if visibility.everything else tables.usage.c.session_id.in_(visibility.session_ids)
-    for call in tx.execute(tables.usage.select().where(is_seen)):
+    family = {each.id for each in every_session if (each.parent_id or each.id) in ids}
+    ended = [run for run in every_run if run.session_id in ids and not run.is_order]
+    failed = [run for run in ended if "failed" in (run.status, run.verdict)]
+    for name, them in {"runs": ended, "failed": [it for it in failed if it.status != "cancelled"]}.items():
+        counts.update((name, run.project, (run.created_at - MONDAY) // WEEK) for run in them)
+    for call in every_call:
+        if not (visibility.everything or call.session_id in family):
+            continue
         where = (call.project, (call.at - MONDAY) // WEEK)
         counts.update({("usd", *where): call.usd or 0, ("unpriced", *where): call.usd is None})
-    failed = sorted((run for run in ended if run.verdict == "failed"), key=lambda run: -run.created_at)
+    failed.sort(key=lambda run: -run.created_at)
     return ids, +counts, {f'"{run.id}"' for run in failed[:9]}, {f'"{run.id}"' for run in failed}
 
 
 def compare(tx, *, is_caught_up):
+    rows_now = [tx.execute(each.select()).all() for each in (tables.sessions, tables.runs, tables.usage)]
     for visibility in VIEWERS:
-        ids, counts, latest_failures, failures = truth(tx, visibility)
+        ids, counts, latest_failures, failures = truth(tx, visibility, *rows_now)
         listed = session_list.find(tx, visibility, session_list.Wanted(), 1, 4)
         found = session_list.find(tx, visibility, session_list.Wanted(queries.parse("common").query), 0, 99)
         rows, endings = figures.read(tx, figures.Scope(visibility, "", MONDAY, 3), 9)
@@ -140,10 +145,14 @@ def compare(tx, *, is_caught_up):
             {
                 (name, each.project, each.week): getattr(RunFigures([each]), name)
                 for each in rows
-                for name in ("runs", "usd", "unpriced")
+                for name in ("runs", "failed", "usd", "unpriced")
             }
         )
         assert [each.id for each in listed] == ids[1:5]
+        if not is_caught_up:
+            window = listings.Window(visibility, 999)
+            assert {each.id for each in listings.sessions(tx, window).items} == set(ids)
+            assert {each.session_id for each in listings.runs(tx, window).items} == set(ids)
         # Until the indexer has caught up, a page may lack something. It never has what has been hidden.
         assert (
             {each.id for each in found} <= set(ids)
@@ -163,7 +172,7 @@ async def test_whatever_happens_each_person_is_shown_what_they_may_see(database,
         sessions.mark_stale(tx, *sessions.ids(tx))
 
     dice = random.Random(23)
-    for step in (40, 25, 25, 25, make_anew):
+    for step in (50, 35, 35, make_anew):
         await database.write(
             step if callable(step) else lambda tx, n=step: [change(tx, dice) for _ in range(n)]
         )

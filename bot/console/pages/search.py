@@ -21,14 +21,17 @@ class Results:
     is_behind: bool
     most_words: int = queries.MOST_WORDS
 
-    def place_in(self, session: Session) -> str:
-        """What follows the session's path."""
-        if not (event := self.hits[session.id].event):
-            return ""
+    def place_in(self, found: Session) -> str:
+        """The path of the hit, from the id of the session that has it."""
+        hit = self.hits[found.id]
+        session, event = hit.where, hit.event
+        if not event:
+            return session.id
         anchors = {"message": f"e{event.seq}", "run_ended": result_key(event.run_id or "")}
         anchor = anchors.get(event.kind, f"event/{session.id}/{event.seq}")
         before = event.seq + EVENTS_AFTER_A_HIT
-        return f"?before={before}#{anchor}" if before <= session.last_seq else f"#{anchor}"
+        page = f"?before={before}" if before <= session.last_seq else ""
+        return f"{session.id}{page}#{anchor}"
 
 
 async def results(

@@ -49,6 +49,8 @@ def upgrade() -> None:
     op.create_index(
         "pull_requests_by_opening", "pull_requests", ["project", "opened_at", "state", "touched", "ended_at"]
     )
+    for table in ("sessions", "runs", "artifacts"):
+        op.create_index(f"{table}_by_creation", table, ["created_at"])
     _add_circles()
     _add_totals()
     op.create_table(
@@ -60,6 +62,11 @@ def upgrade() -> None:
         *(sa.Column(name, sa.Text(), nullable=False) for name in ("version", "labels", "words")),
     )
     op.create_index("search_texts_by_session", "search_texts", ["session_id"], unique=True)
+    op.create_table(
+        "search_purges",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("due_at", sa.Double(), nullable=False),
+    )
     for statement in _FULL_TEXT[op.get_bind().dialect.name]:
         op.execute(statement)
 

@@ -10,8 +10,9 @@ from core.errors import Refused, WorkspaceError
 from core.evaluation import tasks
 from core.evaluation.grading import _by_our_names
 from core.evaluation.mining import _linked_issue
+from core.evaluation.report import remarks
 from core.evaluation.results import Result
-from core.evaluation.scores import score, wilson_interval
+from core.evaluation.scores import Summary, score, wilson_interval
 from core.evaluation.tasks import project_of, read_tasks
 
 TASK = {
@@ -134,3 +135,10 @@ def test_only_a_verdict_that_claims_something_can_agree():
     total = score("m", "", [Result(**usual, verdict=verdict, solved=solved) for verdict, solved in pairs])
     assert (total.solved, total.verdicts, total.verdicts_agreed, total.false_passes) == (3, 4, 2, 1)
     assert total.usd is None
+
+    partly = [
+        Result(**usual | {"usd": usd}, verdict=None, solved=True, unpriced_calls=1) for usd in (1, None)
+    ]
+    scores = (score("m", "", partly),)
+    summary = Summary(source="", budget="", tasks=("a",), left_out=(), scores=scores, results=tuple(partly))
+    assert remarks(summary) == ["m: the cost leaves out 2 calls with no price."]
