@@ -247,7 +247,9 @@ def build_verbs(services: Services, chat: Chat) -> Verbs:
             governance, services.artifacts, Screen(secrets, services.artifacts.spool_folder)
         ),
         forks=Forks(conversation),
-        forgetting=Forgetting.of(lifecycle, services.session_lock, services.artifacts),
+        forgetting=Forgetting.of(
+            lifecycle, services.session_lock, services.artifacts, services.governance.identities
+        ),
         merges=Merges(conversation),
         other_projects=OtherProjects(services.database, governance, chat),
         schedules=schedules,

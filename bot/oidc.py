@@ -1,13 +1,14 @@
 """Talks to the OpenID provider, by the authorization code flow with PKCE. Authlib checks the tokens.
 
-Each step reads the provider's settings and keys anew. Sign-ins are rare, and so a new key works at once.
+Anyone can begin a sign-in, so the provider's settings are remembered. Its keys are read for each sign-in that
+it confirms, and so a new one works at once.
 """
 
 import asyncio
 import hashlib
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from contextlib import asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import httpx2
@@ -16,6 +17,7 @@ from authlib.integrations.base_client import BaseApp, FrameworkIntegration
 from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
 from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
 from authlib.integrations.httpx_client import AsyncOAuth2Client
+from cachetools import TTLCache
 from joserfc.errors import JoseError
 
 from bot.chat.text import one_line
@@ -31,6 +33,9 @@ from storage.console.accounts import Account
 PATIENCE_SECONDS = 20
 CLOCK_SKEW_SECONDS = 60
 MOST_GROUPS = 1000
+MOST_AT_ONCE = 8
+"""Exchanges with the provider, on one node. More wait their turn, within their patience."""
+REMEMBERED_SECONDS = 60
 LONGEST_NAME, LONGEST_CLAIM = 64, 320
 CALLBACK = "/oidc/callback"
 GOOGLE = "https://accounts.google.com"
@@ -55,21 +60,30 @@ class Attempt:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """What all of a node's sign-ins share."""
+
+    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(MOST_AT_ONCE))
+    metadata: TTLCache[str, dict[str, Any]] = field(default_factory=lambda: TTLCache(1, REMEMBERED_SECONDS))
+
+
+@dataclass(frozen=True)
 class Provider:
     settings: Oidc
     secrets: Secrets
     redirect_uri: str
     wants_groups: bool
+    traffic: Traffic
 
     @classmethod
-    def of(cls, settings: Settings, secrets: Secrets, console_address: str) -> Self:
+    def of(cls, settings: Settings, secrets: Secrets, console_address: str, traffic: Traffic) -> Self:
         assert settings.console.oidc
         wants_groups = any(each.startswith(GROUP) for each in Roster(settings).listed)
-        return cls(settings.console.oidc, secrets, console_address + CALLBACK, wants_groups)
+        return cls(settings.console.oidc, secrets, console_address + CALLBACK, wants_groups, traffic)
 
     async def begin(self, *, another_account: bool) -> tuple[str, Attempt]:
         """Returns where to send the browser."""
-        async with self._client() as client:
+        async with self._client(asks=self.settings.issuer not in self.traffic.metadata) as client:
             prompt = "select_account" if self.settings.issuer == GOOGLE else "login"
             options = {"scope": self._scope(client.server_metadata)}
             options |= {"prompt": prompt} if another_account else {}
@@ -112,7 +126,7 @@ class Provider:
         return " ".join(dict.fromkeys(["openid", *(self.settings.scopes or ["email", "profile", *groups])]))
 
     @asynccontextmanager
-    async def _client(self) -> AsyncIterator[_Client]:
+    async def _client(self, *, asks: bool = True) -> AsyncIterator[_Client]:
         settings, variable = self.settings, self.settings.client_secret_env
         secret = self.secrets.require(variable, "console.oidc") if variable else None
         client = _Client(
@@ -124,7 +138,7 @@ class Provider:
             user_agent="threadsmith",
         )
         try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            async with asyncio.timeout(PATIENCE_SECONDS), self.traffic.turns if asks else nullcontext():
                 metadata = await self._discover(client)
                 methods = metadata.get("token_endpoint_auth_methods_supported") or ["client_secret_basic"]
                 if secret and "client_secret_basic" not in methods:
@@ -143,6 +157,9 @@ class Provider:
 
     async def _discover(self, client: _Client) -> Mapping[str, Any]:
         issuer = self.settings.issuer
+        if known := self.traffic.metadata.get(issuer):
+            client.server_metadata.update(known)
+            return known
         try:
             metadata = await client.load_server_metadata()
         except AuthlibBaseError:
@@ -153,6 +170,7 @@ class Provider:
         for name in (*_ENDPOINTS, *metadata.keys() & {"userinfo_endpoint"}):
             if not is_protected(metadata.get(name) or ""):
                 raise ProviderTrouble(f"The provider at {issuer} names no {name} with https://.")
+        self.traffic.metadata[issuer] = dict(metadata)
         return metadata
 
     def _quoted(self, text: str) -> str:

@@ -70,17 +70,19 @@ class Chat:
         platform = self.platform_of(some_id)
         return Outbox(platform.me, platform.transport, self.identities)
 
-    async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
-        """As they are now. Refused if they are gone."""
+    async def person(self, person_id: str, *, fresh: bool = False, is_absent: bool = False) -> Actor:
+        """As they are now. Refused if they are gone. They are absent from their schedule, or a long run."""
         if not is_console_id(person_id):
             actor = await self.platform_of(person_id).directory.person(person_id, fresh=fresh)
-            return self.identities.current(actor)
-        if not (known := self.identities.roster.actor(person_id)):
+            return self.identities.completed(actor, is_absent=is_absent)
+        if not (known := self.identities.roster.actor(person_id, is_absent=is_absent)):
             raise Refused("The config no longer names them, or they haven't signed in for too long.")
         if (in_chat := self.id_in_chat(person_id)) == person_id:
             return self.identities.current(known)
         # The chat knows best whether they are a guest, or gone.
-        return (await self.person(in_chat, fresh=fresh)).model_copy(update={"id": person_id})
+        return (await self.person(in_chat, fresh=fresh, is_absent=is_absent)).model_copy(
+            update={"id": person_id}
+        )
 
     def id_in_chat(self, person_id: str) -> str:
         """For someone whom [people] gives an id in the team's chat. Anyone else keeps their own."""
@@ -115,9 +117,12 @@ class Chat:
         # To be able to write to a repository is not to be a member of the team's chat.
         if forge_prefix(actor.id) and not platform.me.owns(actor.id):
             return False
-        if actor.standing is ActorKind.MEMBER and not await self.is_private(channel_id):
+        # Nor is to be in [people].
+        person = self.id_in_chat(actor.id) if is_console_id(actor.id) else actor.id
+        is_member = actor.standing is ActorKind.MEMBER and (actor.admin or not is_console_id(person))
+        if is_member and not await self.is_private(channel_id):
             return True
-        return platform.me.owns(actor.id) and await platform.directory.is_member(channel_id, actor.id)
+        return platform.me.owns(person) and await platform.directory.is_member(channel_id, person)
 
     async def audience(self, channel_id: str) -> Audience | None:
         """Who can read it. None for a direct message. If that can't be learnt, it says why."""
@@ -217,7 +222,7 @@ class ScheduleChat:
         self._chat = chat
 
     async def identify(self, person_id: str, channel: str | None) -> Actor:
-        actor = await self._chat.person(person_id, fresh=True)
+        actor = await self._chat.person(person_id, fresh=True, is_absent=True)
         if channel and not self._chat.is_direct(channel) and not await self._chat.may_read(channel, actor):
             raise Refused("Its owner or I can no longer see its channel.")
         return actor

@@ -143,6 +143,7 @@ class Press(StrEnum):
     MOVE_TO_DIRECT = "move_to_direct"
     REVOKE_CHANNEL = "revoke_channel"
     SAVE_SCHEDULE = "save_schedule"
+    SHARE = "share"
 
 
 TYPEABLE = (Press.GRANT, Press.CARRY_OUT, Press.ACCEPT_TESTS, Press.USE_SETUP, Press.PROPOSE_SETUP)

@@ -22,6 +22,7 @@ from bot.console import rendering
 from bot.console.message_html import MessageRenderer, form_fields, mentioned
 from bot.console.waiting import Waiting, waiting_for
 from bot.console_links import ROOT
+from bot.oidc import Traffic
 from bot.verbs import Verbs
 from core.agent.live import LiveRuns
 from core.artifacts.service import Artifacts
@@ -46,6 +47,7 @@ class ConsoleServices:
     live: LiveRuns
     uploading: list[str] = field(default_factory=list)
     """The sender of each form whose files this node is holding."""
+    sign_ins: Traffic = field(default_factory=Traffic)
 
     @property
     def settings(self) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator
 
 from bot.console_links import ROOT
 from bot.doctor.findings import Finding, Grade, finding_of
-from bot.oidc import Provider
+from bot.oidc import Provider, Traffic
 from bot.platforms.slack.installation import read_credentials
 from core.config.loading import Config
 from core.config.people import EMAIL, GROUP
@@ -19,7 +19,7 @@ async def check_signing_in(config: Config) -> AsyncIterator[Finding]:
     if settings.console.oidc:
         server = settings.server
         address = (server.public_url or f"http://{server.host}:{server.port}").rstrip("/") + ROOT
-        yield await finding_of(PART, Provider.of(settings, config.secrets, address).check())
+        yield await finding_of(PART, Provider.of(settings, config.secrets, address, Traffic()).check())
         if not (by_provider or any(person.email for person in settings.people.values())):
             advice = (
                 "Give people an email in [people], or list addresses or group:NAME among a project's users."

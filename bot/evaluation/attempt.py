@@ -133,7 +133,7 @@ async def _serving(config: Config, copy: TaskCopy, models: Models) -> AsyncItera
 
 
 def _own_run(tx: Transaction, verbs: Verbs, project: str, task: Task) -> Run:
-    for earlier in sessions.recent(tx, ASKER.id, 1):
+    for earlier in sessions.recent(tx, [ASKER.id], 1):
         if run := runs.latest(tx, earlier.id):
             return run
     session = verbs.conversation.start(tx, project, ASKER, task.problem_statement, Choices(), private=False)

@@ -61,7 +61,6 @@ def daily_limit(tx: Transaction, governance: Governance, run: Run) -> str | None
         return f"the daily budget of ${daily.project:,.2f} for {run.project}"
     person = requesters.starter(run)
     ids = governance.people.ids_of(person.id)
-    spent = (usage.totals(tx, since=today, project=run.project, actor=each).usd for each in ids)
-    if daily.person and sum(spent) >= daily.person:
+    if daily.person and usage.totals(tx, since=today, project=run.project, actors=ids).usd >= daily.person:
         return f"the daily budget of ${daily.person:,.2f} for {person.name}"
     return None

@@ -157,9 +157,8 @@ async def ask_with_private_notes(
     screened = [privacy.screened(turn, reader) if isinstance(turn, Reply) else turn for turn in request.turns]
     turns, is_on = screened, any(tool.name == privacy.TOOL for tool in request.tools)
     if asker and is_on and any(map(privacy.is_recall, screened)):
-        turns = privacy.filled_in(
-            screened, await journal.database.read(lambda tx: notes.of_person(tx, asker.id))
-        )
+        ids = authorizer.services.identities.own_ids(asker)
+        turns = privacy.filled_in(screened, await journal.database.read(lambda tx: notes.of_person(tx, ids)))
     # Its earlier reasoning may quote a note that has since been deleted or summarised away.
     knew = turns != screened or any(isinstance(turn, Reply) and turn.private_to for turn in turns)
     if draft := request.draft:

@@ -51,7 +51,7 @@ class Oidc(Section):
     verified_domains: tuple[Annotated[Text, AfterValidator(_check_domain)], ...] = ()
     """Addresses at these domains count as verified when the provider doesn't say whether they are."""
     session_ttl: Duration = timedelta(hours=12)
-    """How long a browser stays signed in before the provider is asked again."""
+    """How long a browser stays signed in, and a person can act by their groups, after the provider's word."""
     groups_ttl: Duration = timedelta(days=30)
     """How long after their last sign-in a person's groups hold for their votes, grants and schedules."""
 

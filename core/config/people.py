@@ -114,9 +114,16 @@ def _check_listed(value: object, as_chat_id: ValidatorFunctionWrapHandler, info:
         ) from None
 
 
+def _check_one_person(listed: str) -> str:
+    if forge_prefix(listed) or listed.startswith((EMAIL, GROUP)):
+        raise ValueError("write a name from [people], or a member id in the chat")
+    return listed
+
+
 ForgeUser = Annotated[str, AfterValidator(_check_forge_user)]
 Listed = Annotated[MemberOrGroupId, WrapValidator(_check_listed)]
 """Among users, approvers or admins: someone in [people], a chat or a forge, an address, or a group."""
+OnePerson = Annotated[Listed, AfterValidator(_check_one_person)]
 
 
 class Client(Section):
@@ -133,6 +140,8 @@ class Client(Section):
 class PersonSettings(Section):
     slack: MemberId | None = None
     """Their member id. It also stands for the console, when they sign in from there."""
+    in_slack: bool = True
+    """`false` says that they have no account there, so [their vote is nobody else's](signing-in.md#votes)."""
     github: ForgeUser | None = None
     """Their user name on GitHub."""
     gitlab: ForgeUser | None = None

@@ -12,9 +12,10 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
+from core.config.people import OnePerson
 from core.config.projects import Mode
 from core.config.section import Section
-from core.config.values import ChannelId, MemberOrGroupId, Name, Text
+from core.config.values import ChannelId, Name, Text
 
 NICKNAMES = {
     "@hourly": "0 * * * *",
@@ -91,8 +92,8 @@ class ScheduleSettings(Section):
     """The request."""
     mode: Mode | None = None
     """Never looser than the project's."""
-    owner: MemberOrGroupId | None = None
-    """Whose rights it has, and who hears of failures."""
+    owner: OnePerson | None = None
+    """Whose rights it has, and who hears of failures: a name in `[people]`, or a member id."""
     allow: tuple[Text, ...] = ()
     """What it [may do without asking](schedules.md#approvals)."""
 

@@ -15,6 +15,7 @@ from core.erasing.eraser import Eraser
 from core.erasing.leftovers import Leftovers
 from core.errors import Refused
 from core.policy.actors import Actor
+from core.policy.identities import Identities
 from core.policy.people import People
 from core.sessions import family
 from core.sessions.lifecycle import Lifecycle
@@ -69,12 +70,15 @@ class Forgetting:
     settings: Settings
     eraser: Eraser
     leftovers: Leftovers
+    identities: Identities
 
     @classmethod
-    def of(cls, lifecycle: Lifecycle, session_lock: SessionLock, artifacts: Artifacts) -> Self:
+    def of(
+        cls, lifecycle: Lifecycle, session_lock: SessionLock, artifacts: Artifacts, identities: Identities
+    ) -> Self:
         database = artifacts.database
         leftovers = Leftovers(database, session_lock, artifacts.blobs, lifecycle.jobs.node_id)
-        return cls(lifecycle.settings, Eraser(database, lifecycle), leftovers)
+        return cls(lifecycle.settings, Eraser(database, lifecycle), leftovers, identities)
 
     def require_erasable(self, tx: Transaction, session_id: str, actor: Actor) -> Session:
         """The front end has made sure that the actor can see the session."""
@@ -86,9 +90,8 @@ class Forgetting:
         if session.parent_id:
             whose = "a companion" if session.is_companion else "a sub-agent's"
             raise Refused(f"That is {whose} session. It goes with its parent, {session.parent_id}.")
-        if not (
-            actor.admin or actor.id == session.owner or (actor.approver and session.project in actor.projects)
-        ):
+        is_own = session.owner in self.identities.own_ids(actor)
+        if not (actor.admin or is_own or (actor.approver and session.project in actor.projects)):
             raise MayNotForget(
                 "Only whoever started this thread, or an admin, can erase it. "
                 "To take back a message of your own, delete it."

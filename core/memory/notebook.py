@@ -30,7 +30,7 @@ def tidy(text: str) -> str:
 
 def is_new(tx: Transaction, project: str | None, author: Actor, text: str) -> bool:
     """Refuses a new note for which there is no room."""
-    kept = notes.of_projects(tx, [project]) if project else notes.of_person(tx, author.id)
+    kept = notes.of_projects(tx, [project]) if project else notes.of_person(tx, [author.id])
     if any(_folded(each.text) == _folded(text) for each in kept):
         return False
     if len(kept) >= MOST_NOTES:
@@ -62,7 +62,7 @@ def find(tx: Transaction, note_id: int) -> StoredNote | None:
 def delete(tx: Transaction, governance: Governance, actor: Actor, note_id: int) -> None:
     """To whoever may not see a note, it doesn't exist."""
     note = find(tx, note_id)
-    is_theirs = note and (actor.admin or note.author == actor.id)
+    is_theirs = note and (actor.admin or note.author in governance.identities.own_ids(actor))
     if not (note and (is_theirs or (note.project and governance.may_use(note.project, actor)))):
         raise Refused(f"There is no note {note_id} of yours or of your projects.")
     if note.project and not (is_theirs or governance.may_approve(note.project, actor)):

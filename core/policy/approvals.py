@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from core.policy.actors import Actor, ActorKind
-from core.policy.people import People
+from core.policy.people import CANT_TELL, People
 
 
 class ApprovalRequirement(BaseModel, frozen=True):
@@ -37,6 +37,10 @@ class Quorum:
     def counts(self, voter: Actor) -> bool:
         return any(self._counts(each, voter) for each in self.requirements)
 
+    def why_not(self, voter: Actor, as_asker: str) -> str:
+        """For someone who is named, and yet doesn't count."""
+        return as_asker if self.people.is_among(voter.id, self.requesters) else CANT_TELL
+
     def has_voted(self, voter: Actor, earlier: Sequence[Actor]) -> bool:
         """Not if this id can do more than their others: a token's vote leaves a rule that names them open."""
         own = [each for each in earlier if each.id in self.people.ids_of(voter.id)]
@@ -49,8 +53,8 @@ class Quorum:
         return all(self._votes(each, voters) >= each.approvals for each in self.requirements)
 
     def _votes(self, requirement: ApprovalRequirement, voters: Sequence[Actor]) -> int:
-        return len({self.people.ids_of(voter.id) for voter in voters if self._counts(requirement, voter)})
+        return self.people.fewest([voter.id for voter in voters if self._counts(requirement, voter)])
 
     def _counts(self, requirement: ApprovalRequirement, voter: Actor) -> bool:
-        is_requester = any(each in self.requesters for each in self.people.ids_of(voter.id))
+        is_requester = self.people.may_be_among(voter.id, self.requesters)
         return requirement.names(voter) and (requirement.self_approval or not is_requester)

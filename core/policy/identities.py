@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from core.config.people import CONSOLE_OPERATOR, client_id, is_console_id
+from core.config.people import CONSOLE_OPERATOR, GROUP, client_id, forge_prefix, is_console_id
 from core.config.settings import Settings
 from core.policy.actors import Actor, ActorKind
 from core.policy.people import People
@@ -35,23 +35,35 @@ class Identities:
     def groups_of(self, person: str) -> tuple[str, ...]:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))
 
+    def own_ids(self, actor: Actor) -> tuple[str, ...]:
+        """All under which what is theirs may be stored, with the present one first."""
+        # What is said on a forge is said in front of others, so it neither sees nor lends what is private.
+        if actor.standing in (ActorKind.CLIENT, ActorKind.AUTOMATION) or forge_prefix(actor.id):
+            return (actor.id,)
+        others = (each for each in self.roster.ids_of(actor.id) if not forge_prefix(each))
+        return tuple(dict.fromkeys([actor.id, *others]))
+
+    def completed(self, actor: Actor, *, is_absent: bool = False) -> Actor:
+        """Someone who has just been looked up, with what the provider said of them."""
+        entries = self.roster.entries_for(actor.id, is_absent=is_absent)
+        return self.current(actor.model_copy(update={"groups": (*actor.groups, *entries)}))
+
     def current(self, actor: Actor) -> Actor:
+        """Of the provider's groups, they keep those that they had then and haven't left since."""
         if actor.standing is ActorKind.CLIENT:
             return self.clients.get(actor.id) or Actor(
                 id=actor.id, name=actor.name, standing=ActorKind.CLIENT
             )
         roster, is_person = self.roster, actor.standing is not ActorKind.AUTOMATION
-        if is_console_id(actor.id):
-            groups, was_admin = roster.entries_for(actor.id), False
-            if is_person:
-                actor = roster.actor(actor.id) or Actor(
-                    id=actor.id, name=actor.name, standing=ActorKind.OUTSIDER
-                )
-        else:
+        entries = roster.entries_for(actor.id, is_absent=True)
+        groups = tuple(each for each in entries if each in actor.groups or not each.startswith(GROUP))
+        if not is_console_id(actor.id):
             in_chat = actor.groups if self.members is None else self.groups_of(actor.id)
-            groups = (*(each for each in in_chat if not is_console_id(each)), *roster.entries_for(actor.id))
-            was_admin = actor.admin
-        admin = was_admin or (is_person and not {actor.id, *groups}.isdisjoint(roster.settings.admins))
+            groups = (*(each for each in in_chat if not is_console_id(each)), *groups)
+        elif is_person:
+            gone = Actor(id=actor.id, name=actor.name, standing=ActorKind.OUTSIDER)
+            actor = roster.actor(actor.id, is_absent=True) or gone
+        admin = actor.admin or (is_person and not {actor.id, *groups}.isdisjoint(roster.settings.admins))
         return actor.model_copy(update={"groups": groups, "admin": admin})
 
 

@@ -6,6 +6,7 @@ Nothing here is decided once and stored. It follows from today's config and each
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 
 from core.config.people import EMAIL, GROUP, PERSON, folded, human_ids
@@ -65,16 +66,17 @@ class Roster:
             return PERSON + person
         return None if account.person else holder
 
-    def actor(self, actor_id: str) -> Actor | None:
+    def actor(self, actor_id: str, *, is_absent: bool = False) -> Actor | None:
         """Someone whom only a list names is a guest, so a project without `users` stays closed to them."""
         if person := self.person_of(actor_id):
             standing = ActorKind.MEMBER
-        elif (account := self.accounts.get(actor_id)) and self._entries_for(account):
+        elif (account := self.accounts.get(actor_id)) and self._entries_for(account, is_absent):
             standing = ActorKind.GUEST
         else:
             return None
         name = self.name_of(actor_id) or person or actor_id
-        return Actor(id=actor_id, name=name, standing=standing, groups=self.entries_for(actor_id))
+        groups = self.entries_for(actor_id, is_absent=is_absent)
+        return Actor(id=actor_id, name=name, standing=standing, groups=groups)
 
     def person_of(self, actor_id: str) -> str | None:
         """Their name in [people]. A token is nobody in person."""
@@ -95,21 +97,25 @@ class Roster:
             return f"the group {some_id.removeprefix(GROUP)}"
         return some_id.partition(":")[2] if some_id.startswith((PERSON, EMAIL)) else None
 
-    def entries_for(self, actor_id: str) -> tuple[str, ...]:
-        """What else stands for this actor in a list."""
+    def entries_for(self, actor_id: str, *, is_absent: bool = False) -> tuple[str, ...]:
+        """What else stands for this actor in a list.
+
+        Groups hold longer for what goes on while a person `is_absent`, such as a schedule. To do anything new
+        takes a recent sign-in, or someone could keep a group by using only the chat.
+        """
         if not (person := self.person_of(actor_id)):
-            return self._entries_for(account) if (account := self.accounts.get(actor_id)) else ()
+            return self._entries_for(account, is_absent) if (account := self.accounts.get(actor_id)) else ()
         ids = self.ids_of(actor_id)
         accounts = [self.accounts[each] for each in ids if each in self.accounts]
-        groups = self._entries_for(accounts[-1]) if accounts else ()
+        groups = self._entries_for(accounts[-1], is_absent) if accounts else ()
         # What a list gives to their id in a chat or on a forge also holds in the console.
         is_in_console = actor_id.startswith(PERSON) or actor_id in self.accounts
         named = human_ids(person, self.settings.people[person]) if is_in_console else (PERSON + person,)
         return (*(each for each in named if each != actor_id), *groups)
 
-    def _entries_for(self, account: Account) -> tuple[str, ...]:
-        oidc = self.settings.console.oidc
-        is_recent = oidc and time.time() - account.signed_in_at < oidc.groups_ttl.total_seconds()
+    def _entries_for(self, account: Account, is_absent: bool = False) -> tuple[str, ...]:
+        oidc, age = self.settings.console.oidc, timedelta(seconds=time.time() - account.signed_in_at)
+        is_recent = oidc and (age < oidc.session_ttl or (is_absent and age < oidc.groups_ttl))
         entries = [EMAIL + account.email] if account.is_verified else []
         entries += [GROUP + group for group in account.groups] if is_recent else []
         return tuple(each for each in entries if each in self.listed)

@@ -107,7 +107,7 @@ class Schedules:
     def require_giver(self, wanted: ScheduleDefinition) -> None:
         project, giver = self.governance.project(wanted.project), wanted.granted_by
         is_approver = giver and self.governance.may_approve(wanted.project, giver)
-        is_own = giver and giver.id in self.governance.people.ids_of(wanted.owner.id)
+        is_own = giver and self.governance.people.may_be_among(giver.id, [wanted.owner.id])
         if wanted.grants and not (is_approver and (project.self_approval or not is_own)):
             raise NotPermitted(
                 "Letting a schedule skip approvals needs an approver, and in some projects one "
@@ -193,13 +193,14 @@ class Schedules:
         nobody = Actor(
             id=CONFIGURED_SCHEDULE + name, name=f"the schedule {name}", standing=ActorKind.AUTOMATION
         )
+        owner, name_of = settings.owner, self.governance.identities.roster.name_of
         return ScheduleDefinition(
             project=project,
             channel=settings.channel,
             private=False,
             prompt=settings.prompt,
             timing=Timing(settings.timezone, settings.cron),
-            owner=Actor(id=settings.owner, name=settings.owner) if settings.owner else nobody,
+            owner=Actor(id=owner, name=name_of(owner) or owner) if owner else nobody,
             mode=mode,
             grants=grants,
             granted_by=OPERATOR,

@@ -51,7 +51,7 @@ class Governance:
     def may_see(self, name: str, actor: Actor, owner: str | None = None) -> bool:
         """What is left of a project that has left the config is only for admins, and for its `owner`."""
         if not (project := self.settings.projects.get(name)):
-            return actor.admin or actor.id == owner
+            return actor.admin or owner in self.identities.own_ids(actor)
         if forge_prefix(actor.id):
             # Their `projects` are those that they can write to. The project's own lists count as well.
             return name in actor.projects and may_see(project, actor)
@@ -110,7 +110,7 @@ class Governance:
             grant_of(stored)
             for stored in self.grants(tx, session.project, session.id)
             if stored.project_wide
-            or not self.people.is_among(Actor.model_validate(stored.granted_by).id, barred)
+            or not self.people.may_be_among(Actor.model_validate(stored.granted_by).id, barred)
         ]
         return Policy(
             project,

@@ -30,7 +30,7 @@ MOST_NAMED = 50
 class Readers(Audiences, Protocol):
     """What the rule needs of the chat."""
 
-    async def person(self, person_id: str) -> Actor:
+    async def person(self, person_id: str, *, is_absent: bool) -> Actor:
         """As they are now. Refused if they are gone."""
 
 
@@ -112,7 +112,7 @@ class OtherProjects:
         # A person's schedule acts under their id, in a session of theirs.
         if actor.id == session.owner and (":" not in actor.id or is_console_id(actor.id)):
             with suppress(Refused):
-                owner = await self.readers.person(actor.id)
+                owner = await self.readers.person(actor.id, is_absent=True)
         return owner if owner and owner.standing is not ActorKind.AUTOMATION else None
 
 

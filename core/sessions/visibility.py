@@ -22,9 +22,7 @@ def visibility_of(governance: Governance, actor: Actor, channels: Collection[str
     is_person = actor.standing not in (ActorKind.CLIENT, ActorKind.AUTOMATION)
     configured = tuple(governance.settings.projects)
     is_member = actor.standing is ActorKind.MEMBER and not (forge_prefix(actor.id) or is_console_id(actor.id))
-    # What is said on a forge is said in front of others, so it neither sees nor lends what is private.
-    ids = governance.identities.roster.ids_of(actor.id) if is_person and not forge_prefix(actor.id) else ()
-    others = tuple(each for each in ids if each != actor.id and not forge_prefix(each))
+    others = governance.identities.own_ids(actor)[1:]
     return Visibility(
         actor.id, tuple(projects), tuple(channels), actor.admin, is_person, configured, is_member, others
     )

@@ -42,10 +42,14 @@ async def _prepare(arguments: MemoryArguments, context: ToolContext) -> Action:
     raise ToolError(f"Not saved. {NOT_ALONE} They can ask again in a request of their own.")
 
 
+def _ids(context: ToolContext, asker: Actor | None) -> tuple[str, ...]:
+    return context.services.identities.own_ids(asker) if asker else ()
+
+
 def _searching(query: str, context: ToolContext, asker: Actor | None) -> Action:
     def search(tx: Transaction) -> str:
         shared = notebook.matching(notes.of_projects(tx, [context.session.project]), query)
-        own = notebook.matching(notes.of_person(tx, asker.id), query) if asker else []
+        own = notebook.matching(notes.of_person(tx, _ids(context, asker)), query)
         lines = ["The project's notes:"] * bool(shared) + [
             *map(notebook.line_of, shared[:MOST_PROJECT_NOTES])
         ]
@@ -95,7 +99,7 @@ async def _deleting(note_id: int, context: ToolContext, asker: Actor | None) -> 
         return Action(
             f"Delete note {note_id} of {note.project}", perform, preview=note.text, effect=Effect.OUTSIDE
         )
-    if note and asker and (note.project, note.author) == (None, asker.id):
+    if note and asker and not note.project and note.author in _ids(context, asker):
         # No preview: a card is for the whole thread to see.
         return Action(f"Delete {asker.name}'s personal note {note_id}", perform, effect=Effect.EDIT)
     raise ToolError(f"There is no note {note_id} here. Give the `id` that a search shows.")

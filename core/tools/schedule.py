@@ -78,13 +78,19 @@ def _reading(title: str, context: ToolContext, read: Callable[[Transaction], str
 def _seen_here(context: ToolContext, actor: Actor, channel: str | None) -> Visibility:
     """The answer is read by all who are in the channel, so the asker's own sessions don't count there."""
     seen = visibility_of(context.services.schedules.governance, actor, [channel] if channel else [])
-    return replace(seen, everything=False, actor_id="" if channel else actor.id, other_ids=())
+    return replace(
+        seen,
+        everything=False,
+        actor_id="" if channel else actor.id,
+        other_ids=() if channel else seen.other_ids,
+    )
 
 
 def _listing(context: ToolContext, tx: Transaction, actor: Actor, channel: str | None) -> str:
     governance, seen = context.services.schedules.governance, _seen_here(context, actor, channel)
     # With no channel, the person's own that have none: the rest may be of a more private place.
-    near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owners=[actor.id])
+    own = governance.identities.own_ids(actor)
+    near = schedules.near(tx, channel=channel) if channel else schedules.near(tx, owners=own)
     here = [each for each in near if each.channel == channel and governance.may_see(each.project, actor)]
     now = f"It is {Timing(actor.timezone).time_in_words(tx.now)} in {zone_in_words(actor.timezone)}."
     return "\n\n".join([now, *(summaries.summary(tx, each, seen) for each in here)])

@@ -19,6 +19,7 @@ from core.forges.forges import Forges
 from core.models.transcript import Image, ToolSpec
 from core.policy.effects import Effect
 from core.policy.grants import Grant
+from core.policy.identities import Identities
 from core.policy.policy import Confinement
 from core.schedules.schedules import Schedules
 from core.screen.findings import Finding
@@ -64,6 +65,10 @@ class ToolServices:
     admins: Sequence[str]
     other_projects: OtherProjects
     chat: ChatExcerpts | None = None
+
+    @property
+    def identities(self) -> Identities:
+        return self.schedules.governance.identities
 
 
 @dataclass(frozen=True)

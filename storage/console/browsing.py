@@ -63,6 +63,17 @@ def visible_waits(tx: Transaction, visibility: Visibility, limit: int) -> list[W
     return tx.all(Wait, query.order_by(waits.c.created_at.desc()).limit(limit))
 
 
+def visible_with_standing(
+    tx: Transaction, visibility: Visibility, standing: str, since: float, limit: int
+) -> list[Session]:
+    """Companions too, the latest first."""
+    own = sessions.alias()
+    query = sa.select(own).where(own.c.standing == standing, own.c.active_at > since)
+    query = query.where(visibility.shows(sa.func.coalesce(own.c.parent_id, own.c.id)))
+    # The sum keeps the database from reading all sessions by their time.
+    return tx.all(Session, query.order_by((own.c.active_at + 0).desc()).limit(limit))
+
+
 def version(tx: Transaction, session_id: str) -> int:
     """It rises with every event of the session or a sub-agent."""
     query = sa.select(sa.func.sum(sessions.c.last_seq)).where(sessions.c.id.in_(_family(session_id)))

@@ -33,8 +33,8 @@ def of_projects(tx: Transaction, projects: Collection[str]) -> list[StoredNote]:
     return _newest_first(tx, notes.c.project.in_(projects))
 
 
-def of_person(tx: Transaction, person: str) -> list[StoredNote]:
-    return _newest_first(tx, notes.c.project.is_(None) & (notes.c.author == person))
+def of_person(tx: Transaction, ids: Collection[str]) -> list[StoredNote]:
+    return _newest_first(tx, notes.c.project.is_(None) & notes.c.author.in_(ids))
 
 
 def delete(tx: Transaction, note_id: int) -> None:

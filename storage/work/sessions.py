@@ -1,5 +1,6 @@
 """Sessions: one conversation with one checkout."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import TypedDict, Unpack
 
@@ -112,13 +113,18 @@ def update(tx: Transaction, session_id: str, **changes: Unpack[Changes]) -> None
     tx.execute(_UPDATE, wanted=session_id, **changes)
 
 
+def share(tx: Transaction, root_id: str) -> None:
+    family = (sessions.c.id == root_id) | (sessions.c.parent_id == root_id)
+    tx.execute(sessions.update().where(family).values(private=False))
+
+
 def mark_stale(tx: Transaction, *session_ids: str) -> None:
     """For a change outside their own rows, to who may see them or to their words."""
     tx.execute(sessions.update().where(sessions.c.id.in_(session_ids)).values(is_stale=True))
 
 
-def recent(tx: Transaction, owner: str, limit: int) -> list[Session]:
-    query = sessions.select().where(sessions.c.owner == owner, sessions.c.parent_id.is_(None))
+def recent(tx: Transaction, owners: Collection[str], limit: int) -> list[Session]:
+    query = sessions.select().where(sessions.c.owner.in_(owners), sessions.c.parent_id.is_(None))
     return tx.all(Session, query.order_by(sessions.c.active_at.desc()).limit(limit))
 
 

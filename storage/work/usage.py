@@ -1,5 +1,6 @@
 """The tokens and cost of each model call."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -59,7 +60,7 @@ def totals(
     since: float = 0,
     session_id: str | None = None,
     project: str | None = None,
-    actor: str | None = None,
+    actors: Collection[str] | None = None,
 ) -> Totals:
     summed = ("input_tokens", "cached_tokens", "output_tokens", "usd")
     query = sa.select(
@@ -70,7 +71,8 @@ def totals(
     if session_id is not None:
         children = sa.select(sessions.c.id).where(sessions.c.parent_id == session_id)
         query = query.where(usage.c.session_id.in_(children.union_all(sa.select(sa.literal(session_id)))))
-    for name, wanted in {"project": project, "actor": actor}.items():
-        if wanted is not None:
-            query = query.where(usage.c[name] == wanted)
+    if project is not None:
+        query = query.where(usage.c.project == project)
+    if actors is not None:
+        query = query.where(usage.c.actor.in_(actors))
     return tx.one(Totals, query)

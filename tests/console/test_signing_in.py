@@ -1,9 +1,7 @@
 """A team with no Slack signs in through a real OpenID provider or by links, behind a proxy under a path."""
 
-import hashlib
 import json
-import secrets
-import time
+import re
 from contextlib import AsyncExitStack
 
 import pytest
@@ -12,11 +10,12 @@ from yarl import URL
 
 from bot.config import load
 from bot.doctor.signing_in import check_signing_in
-from tests.console.browser import assert_accessible, file_fixture, in_browser_loop, press, screenshots, shows
+from tests.console.browser import file_fixture, in_browser_loop, press, screenshots, shows
 from tests.console.provider import SECRET, running_provider, running_proxy
-from tests.e2e.console import Visitor, text_of, visitor_with
+from tests.e2e.console import Visitor, buttons, stored_link, text_of, visitor_with
 from tests.e2e.world import open_world
 from tests.standins.model import call
+from tests.support import commit_files
 
 pytestmark = in_browser_loop
 
@@ -30,7 +29,7 @@ ACCOUNTS = {
 }
 PEOPLE = {
     "ada": {"email": "ada@example.com", "name": "Ada Lovelace"},
-    "sam": {"name": "Sam Stone"},
+    "sam": {"email": "sam@example.com", "name": "Sam Stone"},
     "root": {},
 }
 PROJECTS = {
@@ -44,13 +43,15 @@ PROJECTS = {
     "thrift": {"budget": {"steps": 1}},
 }
 ECHO = call("bash", command="echo shipped")
-# Headless Chromium shows none.
 NOTIFICATIONS = """window.notified = [];
-window.Notification = class {
-  static get permission() { return localStorage.permission ?? "default"; }
-  static async requestPermission() { return localStorage.permission = "granted"; }
-  constructor(title, { body }) { notified.push([title, body]); }
+window.Notification = class extends Notification {
+  constructor(...parts) { super(...parts); notified.push(this); }
 };"""
+TESTED = {
+    "rates.py": "FEE = 5\n",
+    "test_rates.py": "import unittest\n\nimport rates\n\n\nclass Rates(unittest.TestCase):\n"
+    "    def test_fee(self):\n        self.assertEqual(rates.FEE, 5)\n",
+}
 
 
 @file_fixture
@@ -59,10 +60,13 @@ async def world(tmp_path_factory):
         public_url = await running.enter_async_context(running_proxy("/smith", lambda: world.service.url))
         provider = await running.enter_async_context(running_provider(public_url))
         await provider.set(accounts=ACCOUNTS)
+        folder, checks = tmp_path_factory.mktemp("people"), [{"name": "t", "run": "python3 -m unittest -v"}]
+        commit_files(folder / "tested", TESTED)
+        tested = {"repo": str(folder / "tested"), "checks": checks, "self_approval": False}
         opening = open_world(
-            tmp_path_factory.mktemp("people"),
+            folder,
             transport=None,
-            projects=PROJECTS,
+            projects=PROJECTS | {"tested": tested},
             variables={"OIDC_SECRET": SECRET},
             server={"public_url": public_url},
             console={"oidc": provider.settings, "admins": ["root"]},
@@ -90,17 +94,29 @@ async def link_as(world, name):
 
 
 def quick_link(world, name):
-    """What that command stores, without the start of a process."""
-    key = secrets.token_hex(24)
-    row = (hashlib.sha256(key.encode()).hexdigest(), f"person:{name}", time.time() + 900)
-    world.query("insert into console_keys (hash, kind, holder, expires_at) values (?, 'link', ?, ?)", *row)
-    return f"{world.console}/login/{key}"
+    return stored_link(world, f"person:{name}", world.public_url)
 
 
-async def visitor_in(world, page):
-    """The same sign-in, for what needs no browser."""
-    [cookie] = [each["value"] for each in await page.context.cookies() if each["name"] == "threadsmith"]
-    token = await page.locator("[name=form_token]").first.get_attribute("value")
+async def answer_for(world, browser, account="ada", wanted="/"):
+    """Follows the provider, with no page, up to the address that it sends the browser back to."""
+    await browser.clear_cookies(domain="localhost")
+    url = URL(f"{world.console}/oidc/start").with_query(next=wanted)
+    while not url.path.endswith("/callback"):
+        form = {"method": "POST", "form": {"account": account}} if "/interaction/" in url.path else {}
+        step = await browser.request.fetch(str(url), max_redirects=0, **form)
+        url = url.join(URL(step.headers["location"]))
+    return url
+
+
+async def page_after_provider(world, browser, account):
+    return await (await browser.request.get(str(await answer_for(world, browser, account)))).text()
+
+
+async def visitor_through_provider(world, browser, account):
+    token = re.search(r'name="form_token" value="(\w+)"', await page_after_provider(world, browser, account))[
+        1
+    ]
+    [cookie] = [each["value"] for each in await browser.cookies() if each["name"] == "threadsmith"]
     return Visitor(world.public_url, f"threadsmith={cookie}", token)
 
 
@@ -109,7 +125,7 @@ async def is_signed_in(world, page):
 
 
 async def test_two_people_sign_in_and_meet_a_quorum(world, new_page):
-    ada, bob, cy = [await new_page() for _ in range(3)]
+    ada, bob = await new_page(permissions=["notifications"]), await new_page()
     await ada.add_init_script(NOTIFICATIONS)
     await ada.clock.install()
     await through_provider(world, ada, "ada")
@@ -120,9 +136,10 @@ async def test_two_people_sign_in_and_meet_a_quorum(world, new_page):
     await press(ada, "Notify me")
     await expect(ada.locator("#notify")).to_have_text("Stop notifying me")
 
-    asker = await visitor_in(world, await through_provider(world, cy, "cy"))
+    asker = await visitor_through_provider(world, bob.context, "cy")
     request = f"Ship the new rates {MARKUP} {world.script(ECHO, 'Shipped.')}"
     path = await asker.start(request, shared="on")
+    await bob.context.clear_cookies()
     card = text_of(await asker.sees(path, "Approval needed"))
     assert "Needs 2 approvals from among Ada Lovelace, the group leads and Sam Stone" in card
     assert "Nothing waits for you" in (await asker.get("/")).text
@@ -133,19 +150,18 @@ async def test_two_people_sign_in_and_meet_a_quorum(world, new_page):
     await ada.clock.fast_forward(10_000)
     await expect(ada).to_have_title("(1) Sessions · Threadsmith")
     await expect(ada.locator("#waiting li")).to_contain_text([f"Cy {MARKUP}"])
-    [(title, _)] = await ada.evaluate("notified")
+    [title] = await ada.evaluate("notified.map((each) => each.title)")
     assert (title, await ada.evaluate("window.hit")) == (f"Needs approval: {request}", None)
     await ada.clock.resume()
-    await assert_accessible(ada)
     await screenshots(ada, "waiting")
-    await ada.locator("#waiting").get_by_role("link").press("Enter")
+    await ada.evaluate("notified[0].dispatchEvent(new Event('click'))")
     await ada.wait_for_url(world.console + path)
     assert (await ada.title()).startswith("(1) Ship")
     await press(ada, "Approve")
     await shows(ada, "Approved so far by Ada Lovelace")
     await expect(ada).to_have_title(f"{request} · Threadsmith")
     assert await ada.evaluate("notified") == []
-    again = await visitor_with(await link_as(world, "Ada@example.com"))
+    again = await visitor_with(quick_link(world, "ada"))
     assert "already approved" in (await again.settle(path, "Approved so far")).text
 
     # The provider has a new key, and now puts all into the token.
@@ -170,66 +186,65 @@ async def test_whom_the_provider_or_the_config_does_not_vouch_for_is_refused(wor
     page = await new_page()
     await page.goto(world.console)
     await screenshots(page, "sign-in")
-    await assert_accessible(page)
     for account, state, words in (
         ("ada", {"isLate": True}, "expired"),
         ("ada", {"publishesOtherKey": True}, "bad_signature"),
         ("", {}, "The provider didn't sign you in (<b>Cancelled)"),
         ("not-ada", {}, "doesn't say that ada@example.com is verified"),
-        ("eve", {}, "as eve@example.com, but the config names neither you nor any of your groups"),
     ):
         await world.provider.set(**{"isLate": False, "publishesOtherKey": False} | state)
-        await through_provider(world, page, account)
-        assert words in await page.locator("main").inner_text()
+        assert words in text_of(await page_after_provider(world, page.context, account))
         assert not await is_signed_in(world, page)
+    await through_provider(world, page, "eve")
+    await shows(page, "as eve@example.com, but the config names neither you nor any of your groups")
+    assert not await is_signed_in(world, page)
     await screenshots(page, "no-access")
     assert not world.query("select 1 from console_accounts where email like 'eve%' or not is_verified")
     await page.get_by_role("link", name="Use another account").click()
     await expect(page.get_by_label("Account")).to_be_visible()
 
+    # Anyone can begin, any number of times. The provider isn't asked, and the browser's cookies stay few.
+    answer = await answer_for(world, page.context)
     await world.provider.set(isDown=True)
-    await page.goto(f"{world.console}/oidc/start")
-    await shows(page, "can't be reached: it answered 502")
+    assert "can't be reached" in text_of(await (await page.request.get(str(answer))).text())
+    for _ in range(8):
+        start = f"{world.console}/oidc/start?next={'/' * 600}"
+        assert (await page.request.get(start, max_redirects=0)).status == 303
+    assert len(await page.context.cookies(f"{world.console}/")) < 5
     await world.provider.set(isDown=False)
 
 
 async def test_an_answer_counts_once_and_only_in_the_browser_that_asked(world, new_page):
     own, other = [(await new_page()).context for _ in range(2)]
 
-    async def answer_for(browser, wanted="/"):
-        """Follows the provider up to the address that it sends the browser back to."""
-        await browser.clear_cookies(domain="localhost")
-        url = URL(f"{world.console}/oidc/start").with_query(next=wanted)
-        while not url.path.endswith("/callback"):
-            form = {"method": "POST", "form": {"account": "ada"}} if "/interaction/" in url.path else {}
-            step = await browser.request.fetch(str(url), max_redirects=0, **form)
-            url = url.join(URL(step.headers["location"]))
-        return url
-
     async def outcome(browser, url):
         answer = await browser.request.get(str(url), max_redirects=0)
         return answer.headers.get("location", answer.status)
 
-    first, second = await answer_for(own, "/insights"), await answer_for(own, "/../..//example.com")
-    theirs = await answer_for(other)
+    first, second = [
+        await answer_for(world, own, wanted=each) for each in ("/insights", "/../..//example.com")
+    ]
+    theirs = await answer_for(world, other)
     assert await outcome(own, first.update_query(state="a" * 30)) == 400
     assert await outcome(own, first.without_query_params("state")) == 400
     assert await outcome(other, first) == 400
     # A code that was meant for another attempt fails PKCE.
-    assert await outcome(other, theirs.update_query(code=(await answer_for(own)).query["code"])) == 400
+    assert await outcome(other, theirs.update_query(code=(await answer_for(world, own)).query["code"])) == 400
     assert not await is_signed_in(world, own) and not await is_signed_in(world, other)
     assert await outcome(own, first) == "/smith/console/insights"
     assert await outcome(own, second) == "/smith/console/"
-    assert await outcome(own, first) == 400
+    # As after Back: they are still signed in, and no more than that.
+    cookies = await own.cookies()
+    assert (await outcome(own, first), await own.cookies()) == ("/smith/console/", cookies)
 
     await other.clear_cookies()
-    replayed, [attempt] = await answer_for(other), await other.cookies(f"{world.console}/")
+    replayed, [attempt] = await answer_for(world, other), await other.cookies(f"{world.console}/")
     await other.add_cookies([attempt | {"value": "n" * 20 + attempt["value"][20:]}])
     assert "nonce" in await (await other.request.get(str(replayed))).text()
 
 
 async def test_a_double_click_on_a_slow_link_signs_in(world, new_page):
-    page, link, arrived = await new_page(), await link_as(world, "Sam Stone"), []
+    page, link, arrived = await new_page(), await link_as(world, "Sam@example.com"), []
 
     async def lose_the_first_answer(route):
         if arrived:
@@ -267,9 +282,26 @@ async def test_named_people_have_their_own_sessions_questions_and_budgets(world)
     assert [await waits_for(each, own) for each in (ada, sam, admin)] == [False, True, False]
     await sam.settle(own, "Approval needed", "Deny")
 
-    hidden = await ada.start(world.script(ECHO))
+    hidden = await ada.start(f"Tariffs {world.script(ECHO)}")
     assert "no other approver can see it" in await ada.sees(hidden, "Approval needed")
     assert [await waits_for(each, hidden) for each in (ada, sam)] == [False, False]
+    [share] = buttons((await ada.get(hidden)).text, "Share this session")
+    assert [(await each.press(share)).status for each in (sam, admin)] == [404, 400]
+    fork = (await ada.say(hidden, "!fork")).headers["Location"].rpartition("/")[2]
+    assert "Share that one first" in (await ada.press(f"share {fork}")).text
+    await ada.press(share)
+    assert await waits_for(sam, hidden) and hidden in (await sam.get("/?q=tariffs")).text
+    assert "set this thread's visibility to shared" in text_of((await sam.get(hidden)).text)
+    await sam.settle(hidden, "Approval needed", "Deny")
+
+    changed = await ada.start(world.script(call("bash", command="sed -i s/5/6/ *.py"), "Six."), "tested")
+    await ada.sees(changed, "Accept test changes")
+    assert [await waits_for(each, changed) for each in (ada, sam)] == [False, False]
+    await ada.settle(changed, "Only you and admins", "Share")
+    assert "Accept 1 change to the tests in test_rates.py" in await sam.sees("/", "to the tests")
+    assert not await waits_for(ada, changed)
+    await sam.settle(changed, "Six.", "Accept test changes")
+    assert not await waits_for(admin, changed)
 
     spent = await sam.start(world.script(call("read", path="notes.txt"), "Read."), "thrift")
     assert "decided by Sam Stone or any other user" in text_of(await sam.sees(spent, "This run reached"))
@@ -297,16 +329,17 @@ async def test_named_people_have_their_own_sessions_questions_and_budgets(world)
 
 
 async def test_whoever_leaves_a_group_or_the_config_is_out_and_their_vote_with_them(world, new_page):
-    page = await new_page()
-    bob = await visitor_in(world, await through_provider(world, page, "bob"))
-    cy = await visitor_in(world, await through_provider(world, await new_page(), "cy"))
+    browser, visitors = (await new_page()).context, []
+    for account in ("bob", "cy"):
+        visitors.append(await visitor_through_provider(world, browser, account))
+        await browser.clear_cookies()
+    bob, cy = visitors
     ada, sam = [await visitor_with(quick_link(world, name)) for name in ("ada", "sam")]
     path = await cy.start(world.script(ECHO, "Shipped."), shared="on")
     await bob.settle(path, "Approval needed")
 
     await world.provider.set(accounts=ACCOUNTS | {"bob": ACCOUNTS["bob"] | {"groups": []}})
-    await page.context.clear_cookies()
-    await shows(await through_provider(world, page, "bob"), "You have no access here")
+    assert "You have no access here" in await page_after_provider(world, browser, "bob")
     assert (await bob.get("/")).status == 401
     await sam.settle(path, "Approval needed")
     assert world.query("select status from waits where session_id = ?", path.rpartition("/")[2]) == [

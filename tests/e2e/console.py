@@ -1,7 +1,10 @@
 """A person at the console, with a bare HTTP client. tests/console has the real browser."""
 
+import hashlib
 import html
 import re
+import secrets
+import time
 from dataclasses import dataclass
 
 import aiohttp
@@ -83,6 +86,14 @@ async def visitor_with(link):
     visitor.cookie = (await visitor.post(key)).headers["Set-Cookie"].partition(";")[0]
     visitor.form_token = re.search(r'name="form_token" value="(\w+)"', (await visitor.get("/")).text)[1]
     return visitor
+
+
+def stored_link(world, holder, url=None):
+    """What `threadsmith login` stores, without the start of a process."""
+    key = secrets.token_hex(24)
+    row = (hashlib.sha256(key.encode()).hexdigest(), holder, time.time() + 900)
+    world.query("insert into console_keys (hash, kind, holder, expires_at) values (?, 'link', ?, ?)", *row)
+    return f"{url or world.service.url}/console/login/{key}"
 
 
 async def link_for(world, user, asking=None):

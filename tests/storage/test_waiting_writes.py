@@ -41,7 +41,7 @@ async def together(database, *works, cancelling=None):
         await asyncio.wait([writes[cancelling]])
     may_go.set()
     _, *outcomes = await asyncio.gather(holding, *writes, return_exceptions=True)
-    titles = await database.read(lambda tx: [each.title for each in sessions.recent(tx, "UALICE", 100)])
+    titles = await database.read(lambda tx: [each.title for each in sessions.recent(tx, ["UALICE"], 100)])
     return [each if isinstance(each, str) else type(each) for each in outcomes], sorted(titles), heard
 
 

@@ -30,7 +30,8 @@ def memory(tx: Transaction, invocation: Invocation) -> Message:
         return notice(f"Deleted note {number}.")
     session = invocation.session(tx)
     shared = notes.of_projects(tx, [session.project] if session else invocation.visibility().projects)
-    kept = [*notes.of_person(tx, actor.id), *sorted(shared, key=lambda note: note.project or "")]
+    own = notes.of_person(tx, governance.identities.own_ids(actor))
+    kept = [*own, *sorted(shared, key=lambda note: note.project or "")]
     is_on = governance.settings.memory.enabled
     if not kept:
         return notice("There are no notes yet. Ask me to remember something." if is_on else OFF)

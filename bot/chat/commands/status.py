@@ -1,6 +1,6 @@
 """`help`, `status`, `cost` and `console`, and a person's home page in the chat."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from bot.chat.addressing import ReplyRouting
@@ -88,7 +88,7 @@ def _help_row(prefix: str, listed: Subcommand) -> Line:
 @subcommand("status", "Show this thread's state, or your latest sessions.", in_issues=InIssues.ALL)
 def show_status(tx: Transaction, invocation: Invocation) -> Message:
     if not (session := invocation.session(tx)):
-        own = _own_sessions(tx, invocation.actor.id)
+        own = _own_sessions(tx, invocation.visibility().own_ids)
         if seen := invocation.seen:
             own = [each for each in own if seen.covers(tx, each.session.id)]
         if not own:
@@ -122,7 +122,7 @@ def show_cost(tx: Transaction, invocation: Invocation) -> Message:
         return say(
             _usage_lines({"This thread": usage.totals(tx, session_id=invocation.require_session(tx).id)})
         )
-    totals = _own_usage(tx, invocation.actor.id)
+    totals = _own_usage(tx, invocation.visibility().own_ids)
     if session := invocation.session(tx):
         totals = {"This thread": usage.totals(tx, session_id=session.id)} | totals
         today = usage.totals(tx, since=start_of_day(tx.now), project=session.project)
@@ -159,7 +159,7 @@ async def home(database: Database, verbs: Verbs, chat: Chat, actor: Actor) -> Me
         ] or [Text(otherwise)]
 
     waiting = await database.read(lambda tx: _waiting_for(tx, verbs, actor))
-    own = await database.read(lambda tx: _own_sessions(tx, actor.id))
+    own = await database.read(lambda tx: _own_sessions(tx, [actor.id]))
     seen = visibility_of(verbs.governance, actor, await chat.channels_of(actor.id))
     return Message(
         [
@@ -186,7 +186,7 @@ def _rest_of_home(tx: Transaction, seen: Visibility) -> list[Part]:
         Heading("Your schedules"),
         *(scheduled or [Text("None. Ask me for one in plain words, or with the cron subcommand.")]),
         Heading("Your usage"),
-        Text(_usage_lines(_own_usage(tx, person))),
+        Text(_usage_lines(_own_usage(tx, seen.own_ids))),
         Heading("Your defaults"),
         Text(joined(([Bold(f"{name}:"), f" {value}"] for name, value in rows.items()), "\n")),
         SmallPrint([["To change them, message me ", ways, ". ", Code("!help"), " lists the rest."]]),
@@ -206,10 +206,10 @@ class _Listed:
         return [name, f"\n{session.project} · ", Time(session.active_at), f" · {self.detail}"]
 
 
-def _own_sessions(tx: Transaction, person: str) -> list[_Listed]:
+def _own_sessions(tx: Transaction, ids: Sequence[str]) -> list[_Listed]:
     return [
         _Listed(session, threads.of_session(tx, session.id), _state(tx, session))
-        for session in sessions.recent(tx, person, MOST_SESSIONS)
+        for session in sessions.recent(tx, ids, MOST_SESSIONS)
     ]
 
 
@@ -233,11 +233,11 @@ def _state(tx: Transaction, session: Session) -> str:
     return _STATES.get(RunStatus(run.status)) or at_rest(tx, session, run).words
 
 
-def _own_usage(tx: Transaction, person: str) -> dict[str, Totals]:
+def _own_usage(tx: Transaction, ids: Sequence[str]) -> dict[str, Totals]:
     earliest = tx.now - USAGE_DAYS * DAY_SECONDS
     return {
-        "You, today (UTC)": usage.totals(tx, since=start_of_day(tx.now), actor=person),
-        f"You, in the last {USAGE_DAYS} days": usage.totals(tx, since=earliest, actor=person),
+        "You, today (UTC)": usage.totals(tx, since=start_of_day(tx.now), actors=ids),
+        f"You, in the last {USAGE_DAYS} days": usage.totals(tx, since=earliest, actors=ids),
     }
 
 

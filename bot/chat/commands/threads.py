@@ -1,15 +1,16 @@
-"""`mute`, `unmute`, `compact`, `fork` and `merge`."""
+"""`mute`, `unmute`, `compact`, `fork` and `merge`, and the console's Share."""
 
 import re
 from dataclasses import replace
 
 from bot.chat.addressing import editing_routing
 from bot.chat.chat import Chat
-from bot.chat.commands.command import InIssues, Invocation, Work, subcommand
-from bot.chat.message import Message, notice
+from bot.chat.commands.command import InIssues, Invocation, Pressed, Work, button, subcommand
+from bot.chat.message import Message, Press, notice
 from bot.chat.platform import Address
 from core.errors import Refused
 from core.sessions.events import SourcesNamed
+from core.sessions.verbs import sharing
 from core.sessions.verbs.choices import Choices
 from core.sessions.verbs.merging import MOST_SOURCES, MergeReaders
 from storage.chat import threads
@@ -49,6 +50,11 @@ def _set_muted(tx: Transaction, invocation: Invocation, *, muted: bool) -> None:
 @subcommand("compact", "Summarise the conversation, to make room.", needs_thread=True, in_issues=InIssues.ALL)
 def compact(tx: Transaction, invocation: Invocation) -> Message | None:
     return invocation.call_tool(tx, "compact")
+
+
+@button(Press.SHARE, session_of=lambda _, session_id: session_id)
+def press_share(tx: Transaction, invocation: Invocation, pressed: Pressed) -> None:
+    sharing.share(tx, invocation.verbs.governance, pressed.subject, invocation.actor)
 
 
 @subcommand("fork", "Carry on in a new thread, from the same point.", needs_thread=True)

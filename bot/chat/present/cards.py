@@ -117,7 +117,7 @@ def pending(card: PendingCard, is_group: Callable[[str], bool]) -> Message:
         alone = " Nobody else can see this direct message. Stop, and ask in a channel that they are in."
         notes.append([Emoji.WARNING, alone])
     if card.voters:
-        notes.append(f"Approved so far by {wording.names(card.voters)}.")
+        notes.append(deciders.approved_so_far(card))
     notes.append(["Expires ", Time(opened.expires_at), "."])
     headline = f"Approval needed: {subject(need)}" if isinstance(need, Approval) else subject(need)
     return Message(

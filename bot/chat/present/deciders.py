@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from bot.chat.message import Line, Mention, joined, plain_line
 from bot.chat.present import wording
 from bot.chat.present.presenter import PendingCard, ThreadContext
-from core.config.people import EMAIL, PERSON, forge_prefix
+from core.config.people import EMAIL, PERSON, forge_prefix, is_console_id
 from core.policy.actors import Actor
 from core.policy.approvals import ApprovalRequirement
 from core.sessions.events import Acceptors, WaitOpened
@@ -37,6 +37,21 @@ def who_decides(card: PendingCard, is_group: IsGroup, voters: Sequence[Actor] = 
     aliases = card.opened.aliases
     demands = [each if each.self_approval else _without(each, aliases) for each in need.demands]
     return _sentences(demands, requesters, called, voters, is_group, dead_end)
+
+
+def approved_so_far(card: PendingCard) -> str:
+    need, voters = card.opened.need, card.voters
+    said = f"Approved so far by {wording.names(voters)}."
+    is_mixed = len({is_console_id(voter.id) for voter in voters if wording.is_person(voter.id)}) > 1
+    if (
+        is_mixed
+        and not isinstance(need, Question)
+        and all(len(voters) >= it.approvals for it in need.demands)
+    ):
+        return (
+            f"{said} A vote in Slack and one in the console count as one, unless [people] tells them apart."
+        )
+    return said
 
 
 def _without(demand: ApprovalRequirement, ids: Sequence[str]) -> ApprovalRequirement:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bot.chat.chat import Chat
 from bot.chat.platform import ChatPlatform
-from core.config.people import client_id
+from core.config.people import client_id, is_console_id
 from core.errors import Refused
 from core.policy.actors import CONFIGURED_SCHEDULE, OPERATOR, Actor, ActorKind
 from core.policy.audience import Audience
@@ -87,9 +87,11 @@ class Access:
         """A schedule acts under its owner's id. One from the config has the rights of any full member."""
         if actor_id.startswith(CONFIGURED_SCHEDULE) and not is_direct:
             return Actor(id=OPERATOR.id, name=OPERATOR.name)
+        if is_console_id(actor_id):
+            actor_id = self.chat.id_in_chat(actor_id)
         if ":" in actor_id:
             raise Refused(NOT_A_PERSON)
-        person = await self.chat.person(actor_id, fresh=True)
+        person = await self.chat.person(actor_id, fresh=True, is_absent=True)
         if person.standing is ActorKind.AUTOMATION:
             raise Refused(NOT_A_PERSON)
         return person

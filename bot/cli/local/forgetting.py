@@ -15,6 +15,7 @@ from core.config.loading import Config
 from core.erasing.forgetting import WHAT_GOES, Forgetting
 from core.errors import Refused
 from core.policy.actors import OPERATOR
+from core.policy.identities import identities_of
 from core.sessions.lifecycle import Lifecycle
 from storage.database import Transaction
 
@@ -72,4 +73,5 @@ async def _erase(config: Config, session: str | None, person: str | None) -> lis
 @asynccontextmanager
 async def _opened(config: Config) -> AsyncIterator[Forgetting]:
     async with standalone_cleanup(config) as cleanup:
-        yield Forgetting.of(Lifecycle(config.settings, cleanup.jobs), cleanup.session_lock, cleanup.artifacts)
+        lifecycle, identities = Lifecycle(config.settings, cleanup.jobs), identities_of(config.settings)
+        yield Forgetting.of(lifecycle, cleanup.session_lock, cleanup.artifacts, identities)

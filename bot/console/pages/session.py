@@ -34,6 +34,7 @@ from core.sessions.events import (
 from core.sessions.governance import grant_of
 from core.sessions.log import Entry
 from core.sessions.needs import Approval, Question, parse_need
+from core.sessions.verbs import sharing
 from core.sessions.verbs.changed_tests import ReviewStatus
 from core.sessions.visibility import Unseen, seen_session
 from storage.chat import threads
@@ -45,10 +46,8 @@ from storage.work.waits import Wait
 
 PAGE_EVENTS = 200
 NOT_YOURS = "It needs someone other than you."
-NOBODY_ELSE_SEES = (
-    "This session is private, so no other approver can see it unless they are an admin. "
-    "Stop, and start one that the project's other users may see."
-)
+NOBODY_ELSE_SEES = "This session is private, so no other approver can see it unless they are an admin."
+SHARE_IT = "Share it with the project's other users, and they can decide."
 _OF_A_RESULT = (Press.CARRY_OUT, Press.UNDO, Press.REDO, Press.PULL_REQUEST)
 
 
@@ -77,6 +76,7 @@ class SessionPage:
     saved: SavedChange
     draft_slot: int
     spent: usage.Totals
+    may_share: bool
 
     @property
     def is_latest(self) -> bool:
@@ -167,6 +167,7 @@ def _read_page(tx: Transaction, request: SignedInRequest) -> SessionPage:
         saved=saved,
         draft_slot=draft_slot(tx, session.id) if state.is_active else 0,
         spent=usage.totals(tx, session_id=session.id),
+        may_share=not sharing.why_not(tx, request.verbs.governance, session, request.actor),
     )
 
 
@@ -210,11 +211,14 @@ def _card(tx: Transaction, request: SignedInRequest, session: Session, wait: Wai
     card = PendingCard(opened=opened, voters=voters, subagent_id=subagent.id if subagent else None)
     message = cards.pending(card, request.services.chat.is_group)
     if not isinstance(need, Question):
+        offer = []
         notes = [] if verbs.decisions.may_decide(tx, wait, request.actor) else [NOT_YOURS]
         is_alone = session.private and not threads.of_session(tx, session.root_id)
         if is_alone and (notes or any(each.approvals > len(voters) + 1 for each in need.demands)):
-            notes.append(NOBODY_ELSE_SEES)
-        message = replace(message, parts=[*message.parts, *(SmallPrint([each]) for each in notes)])
+            obstacle = sharing.why_not(tx, verbs.governance, session, request.actor)
+            notes.append(f"{NOBODY_ELSE_SEES} {obstacle or SHARE_IT}")
+            offer = [] if obstacle else [Buttons([Button("Share this session", Press.SHARE, session.id)])]
+        message = replace(message, parts=[*message.parts, *(SmallPrint([each]) for each in notes), *offer])
     # Here Deny has the field for a reason beside it.
     return _map_buttons(message, lambda button: None if button.press is Press.EXPLAIN_DENIAL else button)
 

@@ -3,6 +3,7 @@
 import re
 import secrets
 from dataclasses import replace
+from itertools import chain
 from urllib.parse import quote, unquote
 
 import structlog
@@ -32,7 +33,9 @@ REPEAT_SECONDS = 60
 ATTEMPT_COOKIE = "threadsmith_attempt_"
 """One for each attempt, named after its state, so that several tabs can sign in at once."""
 ATTEMPT_SECONDS = 900
-_PAGE = re.compile(r"/(?!.*(?:\.\.|%2[eE]))[\w\-.~/%?=&+:,@!$'()*;]{0,1500}", re.ASCII)
+MOST_ATTEMPT_BYTES = 2000
+"""Of earlier attempts' cookies. With too many, the server would refuse every request of that browser."""
+_PAGE = re.compile(r"/(?!.*(?:\.\.|%2[eE]))[\w\-.~/%?=&+:,@!$'()*;]{0,600}", re.ASCII)
 _TOKEN = re.compile("[A-Za-z0-9]{16,128}")
 NOT_BEGUN_HERE = "That sign-in didn't begin in this browser, took over 15 minutes, or is already over."
 
@@ -81,6 +84,11 @@ async def go_to_provider(request: ConsoleRequest) -> web.Response:
     response = web.Response(status=303, headers={"Location": url})
     kept = f"{attempt.nonce}.{attempt.verifier}.{quote(wanted, safe='')}"
     set_cookie(request.services, response, ATTEMPT_COOKIE + attempt.state, kept, ATTEMPT_SECONDS)
+    earlier = {name: value for name, value in request.http.cookies.items() if name.startswith(ATTEMPT_COOKIE)}
+    # Browsers send the oldest first.
+    while sum(map(len, chain(*earlier.items()))) > MOST_ATTEMPT_BYTES:
+        del earlier[oldest := next(iter(earlier))]
+        set_cookie(request.services, response, oldest, "", 0)
     return response
 
 
@@ -88,6 +96,10 @@ async def return_from_provider(request: ConsoleRequest) -> web.Response:
     provider, state = await _provider(request), request.field("state")
     kept = request.http.cookies.get(ATTEMPT_COOKIE + state, "").split(".", 2)
     if len(kept) < 3 or not all(map(_TOKEN.fullmatch, (state, *kept[:2]))):
+        # As after Back, or a reload.
+        services, cookie = request.services, request.http.cookies.get(COOKIE, "")
+        if await services.database.read(lambda tx: actor_id_of(tx, services, keys.Kind.COOKIE, cookie)):
+            return request.go_to("/")
         return await signed_out_page(request, 400, heading="Not signed in", cause=NOT_BEGUN_HERE)
     wanted, seconds = _page(unquote(kept[2])), int(provider.settings.session_ttl.total_seconds())
     try:
@@ -133,7 +145,7 @@ async def _provider(request: ConsoleRequest) -> Provider:
     if not services.settings.console.oidc:
         raise Unseen("This service has no OpenID provider. Sign in with a link.")
     address = await services.database.read(lambda tx: console_address(tx, services.settings.server))
-    return Provider.of(services.settings, services.verbs.conversation.secrets, address)
+    return Provider.of(services.settings, services.verbs.conversation.secrets, address, services.sign_ins)
 
 
 def _new_cookie(tx: Transaction, request: ConsoleRequest, holder: str, seconds: int) -> str:

@@ -165,7 +165,7 @@ class InputSetAside(Event, frozen=True):
 class ChoiceChanged(Event, frozen=True):
     kind: Literal["choice_changed"] = "choice_changed"
     actor: Actor
-    setting: Literal["mode", "model"]
+    setting: Literal["mode", "model", "visibility"]
     value: str
 
 

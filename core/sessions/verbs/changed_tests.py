@@ -7,7 +7,7 @@ from textwrap import dedent
 from core.errors import Refused
 from core.policy.actors import Actor
 from core.policy.approvals import Quorum
-from core.sessions import log
+from core.sessions import log, other_projects
 from core.sessions.events import (
     Acceptors,
     AgentTold,
@@ -17,6 +17,7 @@ from core.sessions.events import (
     ChecksFinished,
     RunEnded,
 )
+from core.sessions.governance import Governance
 from core.sessions.history import read_history
 from core.sessions.requesters import acceptors_of
 from core.sessions.verbs.conversation import Conversation
@@ -24,6 +25,7 @@ from core.sessions.verbs.decisions import LoggedRefusal, NotEntitled
 from core.sessions.verdicts import ChangedTest, ChangedTests, Report
 from storage.database import Transaction
 from storage.work import events, sessions
+from storage.work.sessions import Session
 
 CHOICE = (
     "If these changes to the tests are intended, accept them. "
@@ -91,6 +93,22 @@ def reviews(tx: Transaction, session_id: str) -> dict[str, ChangedTestsReview]:
     return found
 
 
+def open_to(
+    tx: Transaction, governance: Governance, session: Session, actor: Actor
+) -> ChangedTestsReview | None:
+    """The session's changed tests, if this person can still help to accept them."""
+    project = governance.settings.projects.get(session.project)
+    found = (each for each in reviews(tx, session.id).values() if each.status is ReviewStatus.OPEN)
+    if not (
+        project and other_projects.may_see(tx, governance, session, actor) and (review := next(found, None))
+    ):
+        return None
+    now = acceptors_of(tx, project, session.id, review.changes, governance.people)
+    quorum = Quorum(now.demands, now.requesters, governance.people)
+    earlier = [governance.identities.current(voter) for voter in review.voters]
+    return review if quorum.counts(actor) and not quorum.has_voted(actor, earlier) else None
+
+
 def accept(
     tx: Transaction, conversation: Conversation, session_id: str, changes_id: str, actor: Actor
 ) -> str:
@@ -118,7 +136,7 @@ def accept(
     quorum = Quorum(now.demands, now.requesters, governance.people)
     if not quorum.counts(actor):
         reason = "You asked for or steered this change, so this project needs someone else to accept it."
-        raise refusal(NotEntitled, reason)
+        raise refusal(NotEntitled, quorum.why_not(actor, reason))
     earlier = [governance.identities.current(voter) for voter in review.voters]
     others = [voter for voter in earlier if voter.id != actor.id and quorum.counts(voter)]
     voters = tuple(others if quorum.has_voted(actor, others) else [*others, actor])

@@ -39,7 +39,7 @@ def why_not_allow(governance: Governance, hold: Hold, actor: Actor) -> str | Non
     # A guest among the users would otherwise let their own people in.
     if project.approvers is None and actor.standing not in (ActorKind.MEMBER, ActorKind.CLIENT):
         return "Only a full member of this workspace can allow this channel."
-    if not project.self_approval and hold.asker in governance.people.ids_of(actor.id):
+    if not project.self_approval and hold.asker and governance.people.may_be_among(actor.id, [hold.asker]):
         return "You asked for this, so another approver has to allow it."
     return None
 

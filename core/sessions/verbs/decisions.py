@@ -72,7 +72,7 @@ class Decisions:
         quorum = requesters.quorum(runs.get(tx, wait.run_id), ask.demands, self.governance.people)
         if not quorum.counts(actor):
             reason = "You asked for or steered this run, so this project needs someone else to approve."
-            raise _not_entitled(wait, actor, reason)
+            raise _not_entitled(wait, actor, quorum.why_not(actor, reason))
         voters = self._voters(wait)
         if quorum.has_voted(actor, voters):
             raise Refused("You have already approved this. It is waiting for someone else.")

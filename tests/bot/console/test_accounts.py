@@ -12,6 +12,7 @@ from bot.config import validate
 from bot.oidc import account_of
 from core.errors import ConfigError
 from core.policy.actors import may_approve
+from core.policy.people import People
 from core.policy.roster import NotAdmitted, Roster
 
 OIDC = {"issuer": "https://login.example.com/", "client_id": "x", "verified_domains": ["@Corp.test"]}
@@ -90,6 +91,37 @@ def test_lists_take_names_addresses_and_groups_as_people_type_them():
         configured(["kenn"])
     with pytest.raises(ConfigError, match="issuer: must start with https://"):
         configured(issuer="http://login.example.com")
+
+
+@pytest.mark.parametrize(
+    ("ids", "fewest"),
+    [
+        ("U09 oidc:1", 1),
+        ("U09 person:sam", 1),
+        ("U02 oidc:1", 1),
+        ("U09 U08 oidc:1", 2),
+        ("U09 person:kim", 2),
+        ("U01 oidc:1", 2),
+        ("U02 person:sam", 2),
+        ("U01 person:ken", 1),
+        ("oidc:1 oidc:2 parent client:ci", 4),
+    ],
+)
+def test_ids_are_different_people_only_where_that_is_certain(ids, fewest):
+    people = PEOPLE | {"kim": {"in_slack": False}, "al": {"slack": "U02"}}
+    config = validate({"people": people}, Path(), "config")
+    assert People.of(config).fewest(ids.split()) == fewest
+
+
+def test_a_configured_schedule_is_one_persons():
+    def owner(typed):
+        schedules = {"news": {"cron": "@daily", "prompt": "News", "owner": typed}}
+        table = {"people": PEOPLE, "projects": {"shop": {"repo": "."}}, "schedules": schedules}
+        return validate(table, Path(), "config").schedules["news"].owner
+
+    assert [owner(each) for each in ("Sam", "ken@example.com", "U07")] == ["person:sam", "person:ken", "U07"]
+    with pytest.raises(ConfigError, match=r"owner: write a name from \[people\]"):
+        owner("group:leads")
 
 
 ANY = st.recursive(
