@@ -54,7 +54,7 @@ FINDS = {
     '"app/sett"': "",
     "server http": "code",
     "py": "code",
-    "fees.rs tolls.rs": "code",
+    "fees.rs tolls.rs": "secret",
     "pa": "",
     "pa*": "order code",
     "arse": "",
@@ -127,7 +127,7 @@ async def test_text_as_people_type_it(database, monkeypatch):
         ids = [add(tx, title, *said) for title, said in SAID.items()]
         events.append(tx, ids[0], None, "noticed", json.dumps({"text": "unsaid"}))
         ended = {"text": "", "changes": [{"path": "fees.rs", "renamed_from": "tolls.rs"}]}
-        events.append(tx, ids[0], None, "run_ended", json.dumps(ended))
+        events.append(tx, ids[-1], None, "run_ended", json.dumps(ended))
         events.append(tx, ids[-1], None, "message", "damaged {")
         return ids
 
