@@ -33,7 +33,7 @@ from bot.housekeeping import housekeeping
 from bot.platforms.forge.mentions import is_for_front_end
 from bot.platforms.forge.platform import CONNECT_FORGES
 from bot.platforms.slack.platform import connect_slack
-from bot.requirements import require_model, require_projects, require_tools
+from bot.requirements import require_database, require_git, require_model, require_projects, require_tools
 from bot.services import Services, open_services
 from bot.shutdown import Shutdown
 from bot.verbs import Verbs
@@ -45,6 +45,7 @@ from core.agent.extensions import RunExtensions
 from core.agent.forks import FORK, Forks
 from core.agent.live import LiveRuns
 from core.agent.workers import Workers
+from core.backup.moving import fill_bucket, settle_sessions
 from core.backup.roll_call import answer_roll_calls
 from core.checks.checker import Checker
 from core.config.loading import Config
@@ -88,8 +89,12 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
     async with AsyncExitStack() as running:
         enter = running.enter_async_context
         running.enter_context(own_data_folder(settings.server.data_dir))
+        await require_git()
+        await require_database(config)
+        await fill_bucket(config)
         builders = [await enter(connect(config)) for connect in connects]
         services = await enter(open_services(config, catalogue.effects))
+        await settle_sessions(services.handover)
         database = services.database
         platforms = [build(_platform_services(services)) for build in builders if build]
         chat = Chat(settings, *platforms, identities=services.governance.identities)
@@ -154,6 +159,7 @@ def _routes(
 ) -> list[web.RouteDef]:
     database, verbs, chat = services.database, commands.verbs, commands.chat
     readiness = {"jobs": lambda: services.jobs.running and not workers.is_closing}
+    readiness["disk"] = services.workspaces.disk.takes_writes
     if front_end:
         readiness |= front_end.readiness
     api_services = ApiServices(database, verbs, chat, commands, services.artifacts.blobs, agent.tools)

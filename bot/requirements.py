@@ -1,8 +1,9 @@
-"""What a config must hold before the service can do anything with it."""
+"""What a config and its host must hold before the service can do anything with it."""
 
 from dataclasses import replace
 
 from bot.chat.commands.registry import SUBCOMMANDS
+from core.backup.moving import refuse_empty_database
 from core.config.loading import Config
 from core.config.models import USUAL_KEYS
 from core.config.section import closest
@@ -11,6 +12,8 @@ from core.errors import ConfigError
 from core.extensions.catalogue import ToolCatalogue, read_catalogue
 from core.policy.policy import ACCEPT_TESTS, Confinement
 from core.sandbox.sandbox import Sandbox
+from core.workspace.checkup import git_problem
+from storage.engine.inspection import refuse_pooler
 
 
 def require_projects(settings: Settings) -> None:
@@ -52,6 +55,16 @@ def require_model(settings: Settings) -> None:
     if not settings.models:
         keys = ", ".join(USUAL_KEYS.values())
         raise ConfigError(f"No model is configured. Set one of {keys} in .env, or add [models.default].")
+
+
+async def require_git() -> None:
+    if problem := await git_problem():
+        raise ConfigError(problem)
+
+
+async def require_database(config: Config) -> None:
+    await refuse_pooler(config.database_url)
+    await refuse_empty_database(config)
 
 
 def confinement(settings: Settings, sandbox: Sandbox) -> Confinement:

@@ -207,6 +207,10 @@ class Database:
             return False
         return True
 
+    async def shares_connections(self) -> bool:
+        """Whether it is behind a pooler that passes one connection from client to client."""
+        return not isinstance(self._server, Sqlite) and await self._server.shares_connections()
+
     def is_outage(self, error: BaseException) -> bool:
         """Whether any other transaction would have failed too, so that it is no fault of this one's rows."""
         is_down = isinstance(error, sa.exc.DBAPIError) and self._server.is_out_of_order(error)

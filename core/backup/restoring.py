@@ -1,4 +1,4 @@
-"""Brings a backup back, into a data folder and a database that hold nothing."""
+"""Brings a backup back, into a data folder and a database of either kind that hold nothing."""
 
 import asyncio
 import os
@@ -57,8 +57,6 @@ async def restore(
 
 
 async def _require_room(archive: Archive, data_dir: Path, database: Database) -> None:
-    if (kind := archive.manifest.database) != ("PostgreSQL" if database.is_shared else "SQLite"):
-        raise BackupError(f"The backup is of {kind}, and can only be restored to that. Check database.url.")
     await database.read(lambda tx: _require_no_rows(tx, database))
     await asyncio.to_thread(_require_empty_folder, archive, data_dir)
 

@@ -24,6 +24,10 @@ SWEEP_BATCH = 2000
 logger = structlog.get_logger()
 
 
+class StoreFailed(WorkspaceError):
+    """Object storage or the disk did, through no fault of the session's files."""
+
+
 @dataclass(frozen=True)
 class HandoverStore:
     database: Database
@@ -77,8 +81,8 @@ def explained() -> Iterator[None]:
     try:
         yield
     except StorageError as error:
-        raise WorkspaceError(str(error)) from None
+        raise StoreFailed(str(error)) from None
     except TimeoutError:
-        raise WorkspaceError("Object storage took too long. Try again.") from None
+        raise StoreFailed("Object storage took too long. Try again.") from None
     except OSError as error:
-        raise WorkspaceError(f"Can't copy saved work: {error.strerror}. Check the server's disk.") from None
+        raise StoreFailed(f"Can't copy saved work: {error.strerror}. Check the server's disk.") from None

@@ -73,14 +73,14 @@ class KeptFiles:
         earlier = await self.bucket.in_use(session_id, DepositKind.KEPT)
         new, old = [], []
         for area, extras in found.items():
-            stamp = (await asyncio.to_thread(_describe, area, extras, folders)).model_dump_json()
+            stamp = (await asyncio.to_thread(describe, area, extras, folders)).model_dump_json()
             own = [each for each in earlier if each.name == area]
             if any(each.stamp == stamp for each in own):
                 continue
             old += own
             if extras.kept or extras.dropped:
                 with explained(), tempfile.TemporaryFile(dir=self.bucket.spool_folder) as file:
-                    await in_thread(_pack, area.folder(folders), extras.kept, file)
+                    await in_thread(pack, area.folder(folders), extras.kept, file)
                     new.append(await self.bucket.put(session_id, DepositKind.KEPT, area, file, stamp))
         return new, old
 
@@ -106,7 +106,7 @@ def _contents_of(deposit: Deposit) -> tuple[KeptArea, Contents]:
     return KeptArea(deposit.name), Contents.model_validate_json(deposit.stamp)
 
 
-def _describe(area: KeptArea, extras: Extras, folders: Layout) -> Contents:
+def describe(area: KeptArea, extras: Extras, folders: Layout) -> Contents:
     digest = hashlib.sha256()
     for each in extras.kept:
         digest.update(ascii(each).encode())
@@ -124,7 +124,7 @@ def _few(names: Sequence[str]) -> tuple[str, ...]:
     return (*names[:MOST_NAMES], *[f"{more:,} more"] * (more > 0))
 
 
-def _pack(root: Folder, extras: Sequence[Extra], target: IO[bytes]) -> None:
+def pack(root: Folder, extras: Sequence[Extra], target: IO[bytes]) -> None:
     with (
         GzipFile("", "wb", compresslevel=1, fileobj=target) as zipped,
         tarfile.open(fileobj=zipped, mode="w") as archive,

@@ -18,6 +18,7 @@ from core.sandbox.unconfined import Unconfined
 
 NOT_LINUX = "The sandbox needs Linux. On macOS, run Threadsmith in a Linux container or virtual machine."
 NO_BUBBLEWRAP = "bubblewrap is not installed. Install it: apt install bubblewrap, or dnf install bubblewrap."
+TOO_OLD = "This bubblewrap is too old. Install 0.4 or newer."
 NO_NSENTER = "nsenter is not installed. Install it: apt install util-linux, or dnf install util-linux."
 
 _KUBERNETES = (
@@ -51,6 +52,9 @@ async def _probe() -> Sandbox:
     try:
         return await _working(bwrap, nsenter)
     except WorkspaceError as error:
+        # Running on without a sandbox would hide what an upgrade mends.
+        if "Unknown option" in str(error):
+            raise ConfigError(f"{error} {TOO_OLD}") from None
         return Unconfined(diagnose(str(error), os.environ))
 
 

@@ -103,6 +103,23 @@ class Handover:
             if self.node_id and history.latest(Forked):
                 await self._files(session.id).save_other_inputs()
 
+    async def save_all(self, session: Session, history: History) -> Write:
+        """Like `save`, for a session that has so far lived only on this disk."""
+        with explained():
+            await self._files(session.id).save_other_inputs()
+            for commit in _commits_stood_on(history):
+                await self._history(session).save(commit)
+            if not (history.change and history.snapshot):
+                return lambda _: None
+            await asyncio.to_thread(self._store(session).create, like=history.snapshot)
+        return await self.save(session, history, history.change, with_extras=False)
+
+    async def fetch_all(self, session: Session, history: History) -> None:
+        """For a session that will live only on this disk."""
+        await self._bring(session, history)
+        await self._files(session.id).fetch_inputs()
+        await self._files(session.id).fetch_outputs()
+
     async def is_behind(self, session_id: str, history: History) -> bool:
         """Whether the last snapshot has yet to be saved: it was inherited, or its upload failed."""
         placement = await self._placement(session_id) if self.node_id and history.snapshot else None
@@ -179,11 +196,8 @@ class Handover:
             await files.fetch_inputs()
 
     async def _bring(self, session: Session, history: History) -> None:
-        # A redo, a stash or another local branch may stand on any commit that the session has been on.
-        earlier = (each.change for each in history.all(SnapshotTaken))
-        changes = filter(None, [history.change, history.run_start, *history.undoable, *earlier])
         with explained():
-            for commit in dict.fromkeys(c for each in changes for c in (each.base.commit, *each.upstream)):
+            for commit in _commits_stood_on(history):
                 await self._history(session).obtain(commit)
             await self._snapshots(session).download()
 
@@ -194,13 +208,20 @@ class Handover:
         return self.workspaces.store(session.id, session.project)
 
     def _history(self, session: Session) -> SavedHistory:
-        return SavedHistory(self.handover_store, session.project, self.workspaces.mirror(session.project))
+        return SavedHistory(self.handover_store, session.project, self._store(session).mirror)
 
     def _snapshots(self, session: Session) -> SavedSnapshots:
         return SavedSnapshots(self.handover_store, session.id, self._store(session))
 
     def _files(self, session_id: str) -> SavedFiles:
         return SavedFiles(self.handover_store, session_id, self.session_lock.folders(session_id))
+
+
+def _commits_stood_on(history: History) -> list[str]:
+    """A redo, a stash or another local branch may need any of them."""
+    earlier = (each.change for each in history.all(SnapshotTaken))
+    changes = filter(None, [history.change, history.run_start, *history.undoable, *earlier])
+    return list(dict.fromkeys(commit for each in changes for commit in (each.base.commit, *each.upstream)))
 
 
 async def _arrival(store: Store, history: History, placement: Placement, has_moved: bool) -> Arrival | None:

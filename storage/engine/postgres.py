@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from secrets import token_hex
 from typing import Any
 
@@ -105,14 +106,30 @@ class Postgres:
     def is_out_of_order(self, error: sa.exc.DBAPIError) -> bool:
         return isinstance(error.orig, _OUT_OF_ORDER)
 
-    async def listen(self, hear: Callable[[str, str], None]) -> None:
-        """Passes on the other processes' signals, until cancelled."""
+    async def shares_connections(self) -> bool:
+        """Whether a client lacks a server process of its own. False too if the server can't be reached."""
+        with suppress(psycopg.Error):
+            async with await self._connect() as first:
+                # A pooler makes up the process id that it gives a client.
+                if (own := await _process_id(first)) == first.info.backend_pid:
+                    return False
+                async with await self._connect() as second:
+                    # In this order, neither reusing the latest process nor taking them in turn can hide it.
+                    again, other, last = [await _process_id(each) for each in (first, second, first)]
+                    return not own == again == last != other
+        return False
+
+    async def _connect(self) -> psycopg.AsyncConnection:
         _, address = self.engine.dialect.create_connect_args(self.engine.url)
         options: dict[str, Any] = {**address, **self._options, "autocommit": True}
+        return await psycopg.AsyncConnection.connect(**options)
+
+    async def listen(self, hear: Callable[[str, str], None]) -> None:
+        """Passes on the other processes' signals, until cancelled."""
         is_lost = False
         while True:
             try:
-                async with await psycopg.AsyncConnection.connect(**options) as connection:
+                async with await self._connect() as connection:
                     await connection.execute(f"LISTEN {CHANNEL}")
                     if is_lost:
                         logger.info("The database is back")
@@ -130,6 +147,11 @@ class Postgres:
             topic, _, key = signal.partition(" ")
             if origin != self._origin:
                 hear(topic, key)
+
+
+async def _process_id(connection: psycopg.AsyncConnection) -> object:
+    ((found,),) = await (await connection.execute("SELECT pg_backend_pid()")).fetchall()
+    return found
 
 
 def _pause(seconds: float) -> dict[str, str]:

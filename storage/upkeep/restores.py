@@ -50,8 +50,8 @@ class RestoreNotice:
     text: str
 
 
-def session_ids(tx: Transaction) -> list[str]:
-    return list(tx.execute(sa.select(sessions.c.id)).scalars())
+def last_seqs(tx: Transaction) -> dict[str, int]:
+    return {row.id: row.last_seq for row in tx.execute(sa.select(sessions.c.id, sessions.c.last_seq))}
 
 
 def deposit_ids(tx: Transaction) -> list[str]:

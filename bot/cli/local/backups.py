@@ -24,7 +24,7 @@ from core.errors import ThreadsmithError
 from storage.cluster.jobs import Jobs
 from storage.data_folder import own_data_folder
 from storage.database import Database, DatabaseError, Transaction
-from storage.engine.inspection import inspecting
+from storage.engine.inspection import inspecting, refuse_pooler
 from storage.files.folder import FolderBlobs
 from storage.private_files import close_to_others, keep_out_of_git
 from storage.upkeep import restores
@@ -50,6 +50,8 @@ async def _back_up(file: Path, config: Path | None) -> bool:
             taken = await take(loaded.settings, database, blobs, target)
     for gap in taken.gaps:
         typer.echo(f"Not in the backup: {gap}.", err=True)
+    for name in taken.too_large:
+        typer.echo(f"Left out, being unreadable or beyond limits.kept_size: {name}.", err=True)
     typer.echo(f"Backed up as of {taken.manifest.time}. Sessions: {taken.manifest.sessions}.", err=True)
     if loaded.settings.artifacts.bucket:
         typer.echo(f"Artifacts stay in {blobs.place}, and are not in the backup.", err=True)
@@ -124,8 +126,15 @@ async def _restore(archive: Archive, config: Config, *, resume: bool, rehearse: 
             pause_for_rehearsal(tx)
         return None
 
+    await refuse_pooler(config.database_url)
     with own_data_folder(settings.server.data_dir):
         blobs, _ = await open_store(settings, config.secrets)
+        if original.bucket not in (None, blobs.place) and not rehearse:
+            typer.echo(
+                f"The backup's artifacts are in {original.bucket}, and this config names {blobs.place}. "
+                "Their links are dead until you set [artifacts] as it was, or copy the files over.",
+                err=True,
+            )
         # These would bring back to the live service's bucket what it has deleted since.
         if (
             settings.artifacts.bucket

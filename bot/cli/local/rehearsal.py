@@ -1,6 +1,5 @@
 """Decides whether a restored copy is the service or a rehearsal, and takes from a rehearsal every way out."""
 
-import asyncio
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -8,8 +7,8 @@ from dataclasses import replace
 import structlog
 
 from bot.cli.local.original import may_be_running, sign_of_life
-from core.artifacts.service import open_store
-from core.backup.archive import BLOBS, OriginalService
+from core.backup.archive import OriginalService
+from core.backup.moving import require_settled
 from core.config.loading import Config
 from core.config.projects import Project, Rule, RuleAction
 from core.policy.policy import ACCEPT_TESTS
@@ -17,7 +16,6 @@ from core.tools.registry import EFFECTS
 from storage.automation import schedules
 from storage.database import Database, DatabaseError, Transaction
 from storage.engine.inspection import exists
-from storage.errors import StorageError
 from storage.upkeep import restores
 from storage.upkeep.restores import CopyRole
 
@@ -48,20 +46,20 @@ async def as_rehearsal(config: Config, *, take_over: bool = False) -> Config | N
         if role is CopyRole.REHEARSAL:
             logger.warning(f"This is a rehearsal of a restore. {LIMITS}")
             return _cut_off(config, await database.read(_schedule_names))
-    await _fill_bucket(config)
     return None
 
 
 async def confined(config: Config) -> Config:
     """For other commands that delete. They decide nothing for later ones."""
     async with _opened(config) as database:
-        copy = await database.read(restores.copy) if database else None
-    if not copy or copy.role == CopyRole.SERVICE:
-        return config
-    is_rehearsal = copy.role == CopyRole.REHEARSAL or await may_be_running(
-        config, OriginalService.model_validate(copy.original)
-    )
-    return _cut_off(config, ()) if is_rehearsal else config
+        if not database:
+            return config
+        if (copy := await database.read(restores.copy)) and copy.role != CopyRole.SERVICE:
+            original = OriginalService.model_validate(copy.original)
+            if copy.role == CopyRole.REHEARSAL or await may_be_running(config, original):
+                config = _cut_off(config, ())
+        await require_settled(config, database)
+    return config
 
 
 def pause_for_rehearsal(tx: Transaction) -> None:
@@ -102,22 +100,6 @@ def _cut_off(config: Config, known_schedules: Collection[str | None]) -> Config:
 def _read_only(project: Project) -> Project:
     rules = (rule for rule in project.rules if rule.tool in (None, ACCEPT_TESTS.tool, *EFFECTS))
     return project.model_copy(update={"forge": None, "rules": (_NO_PUSH, *rules)})
-
-
-async def _fill_bucket(config: Config) -> None:
-    """With what this copy kept in its data folder while it stayed off the bucket."""
-    settings = config.settings
-    if not settings.artifacts.bucket:
-        return
-    blobs, _ = await open_store(settings, config.secrets)
-    try:
-        for path in await asyncio.to_thread(sorted, settings.server.data_dir.glob(f"{BLOBS}/*")):
-            if not path.suffix:
-                with path.open("rb") as file:
-                    await blobs.put(path.name, file)
-            path.unlink()
-    except (StorageError, OSError) as error:
-        raise StorageError(f"Can't move the restored files to {blobs.place}: {error}") from None
 
 
 @asynccontextmanager

@@ -85,6 +85,11 @@ class Disk:
     def is_running_out(self) -> bool:
         return self.space().free - self._reserved < min(self.floor // 8, MOST_SLACK)
 
+    def takes_writes(self) -> bool:
+        """False once not even a message could be stored."""
+        found = space_at(self._folder)
+        return found.free >= LEAST_SLACK and found.free_files != 0
+
     def is_low(self) -> bool:
         return not self.has_room(0)
 

@@ -47,7 +47,11 @@ class Site:
 
     async def rows(self):
         def read(tx):
-            return {table: sorted(map(json.dumps, rows)) for table, rows in dumps.dump(tx)}
+            return {
+                table: sorted(map(json.dumps, rows))
+                for table, rows in dumps.dump(tx)
+                if table != dumps.COUNTERS
+            }
 
         return await self.database.read(read)
 
@@ -143,13 +147,13 @@ async def test_rows_and_saved_work_come_back_the_same_and_only_once(sites, tmp_p
 
 
 @pytest.mark.parametrize("sites", ["sqlite", "postgres"], indirect=True)
-async def test_numbers_skip_in_a_table_that_was_empty_too(sites, tmp_path):
+async def test_numbers_skip_past_rows_that_were_deleted_too(sites, tmp_path):
     old, new = sites
     await old.database.write(lambda tx: tx.execute(notes.delete()))
     await old.back_up(tmp_path / "next.zip")
     await new.restore(tmp_path / "next.zip")
 
-    assert await new.database.write(add_note) == 1 + dumps.SKIPPED_NUMBERS
+    assert await new.database.write(add_note) == 2 + dumps.SKIPPED_NUMBERS
 
 
 async def test_a_damaged_file_is_refused_or_yields_the_same(sites, tmp_path):
@@ -174,7 +178,6 @@ async def test_a_damaged_file_is_refused_or_yields_the_same(sites, tmp_path):
     ("changes", "extra", "problem"),
     [
         ({"revision": "9999"}, None, "A newer Threadsmith wrote"),
-        ({"database": "PostgreSQL"}, None, "can only be restored to that"),
         ({}, "sessions/../stray", "has no place in it"),
         ({"members": 1}, None, "files were added or removed"),
     ],
