@@ -385,9 +385,9 @@ async def test_a_stop_that_arrives_after_a_newer_request_stops_nothing(world):
 
 async def test_an_image_too_large_for_the_model_is_not_dropped_in_silence(world):
     root = await world.ask(
-        "Looked.", files=[world.slack.file("photo.png", PIXEL + bytes(4_000_000), "image/png")]
+        "Looked.", files=[world.slack.file("photo.png", PIXEL + bytes(20_000_000), "image/png")]
     )
 
     assert (
-        "can't be shown an image of more than 3.7 MB" in (await world.slack.wait_for(root, "Looked.")).content
+        "can't be shown an image of more than 20 MB" in (await world.slack.wait_for(root, "Looked.")).content
     )

@@ -42,7 +42,7 @@ from bot.platforms.slack.payloads import (
 )
 from core.config.secrets import Secrets
 from core.decoding import readable
-from core.models.transcript import IMAGE_TYPES, LARGEST_IMAGE
+from core.models.transcript import IMAGE_TYPES, LARGEST_SCALED_IMAGE
 from core.sessions.events import Attachment
 
 MOST_PAGES, MOST_PAGES_IN_BACKGROUND = 50, 10
@@ -144,7 +144,7 @@ class SlackReader:
         if _is_canvas(_own(file)):
             fetched = await asyncio.to_thread(_converted, folder / fetched.name)
         yield fetched
-        if file.mimetype in IMAGE_TYPES and (file.size or 0) > LARGEST_IMAGE:
+        if file.mimetype in IMAGE_TYPES and (file.size or 0) > LARGEST_SCALED_IMAGE:
             yield await self._fetch(_smaller(_own(file)), folder)
 
     async def transcript(self, file: IncomingFile) -> str:
@@ -236,7 +236,9 @@ def _smaller(image: SlackFile) -> SlackFile:
     """Slack's own reduction of a photo that no model would take."""
     media_type, _ = mimetypes.guess_type(image.thumb_1024 or "")
     if media_type not in IMAGE_TYPES:
-        raise FileUnavailable(f"the model can't be shown an image of more than {LARGEST_IMAGE / 1e6:g} MB")
+        raise FileUnavailable(
+            f"the model can't be shown an image of more than {LARGEST_SCALED_IMAGE / 1e6:g} MB"
+        )
     return SlackFile(
         id=f"{image.id}-small", name=image.name, mimetype=media_type, url_private=image.thumb_1024
     )

@@ -82,17 +82,14 @@ class ModelImages:
         return replace(request, turns=[self._with_images(turn) for turn in request.turns])
 
     def _usable(self, images: Sequence[Attachment]) -> dict[str, StoredImage]:
-        paths = {each: self.inputs_dir / each.name for each in images}
-        sizes = {each: path.stat().st_size for each, path in paths.items() if path.is_file()}
-        # A chat may have sent its own reduction beside a large one.
-        reduced = {each.file for each, size in sizes.items() if size <= LARGEST_IMAGE}
-        return {
-            each.name: StoredImage(
-                blob=ATTACHED + each.name, media_type=each.media_type, size=min(size, LARGEST_IMAGE)
-            )
-            for each, size in sizes.items()
-            if size <= (LARGEST_IMAGE if each.file in reduced else LARGEST_SCALED_IMAGE)
-        }
+        found = {}
+        for each in images:
+            path = self.inputs_dir / each.name
+            if path.is_file() and (size := path.stat().st_size) <= LARGEST_SCALED_IMAGE:
+                found[each.name] = StoredImage(
+                    blob=ATTACHED + each.name, media_type=each.media_type, size=min(size, LARGEST_IMAGE)
+                )
+        return found
 
     def _with_images(self, turn: Turn) -> Turn:
         if isinstance(turn, Reply) or not (stored := _stored_in(turn)):
