@@ -1,6 +1,6 @@
 """What came of each time that a schedule fell due, as far as the reader may know."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from textwrap import shorten
 from typing import Literal
 
@@ -8,12 +8,12 @@ from core.screen.masking import mask
 from core.sessions import family
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from core.sessions.verdicts import Verdict
+from core.sessions.standing import Standing, at_rest
 from storage.automation import schedules
 from storage.automation.schedules import FiringOutcome, StoredFiring
 from storage.database import Transaction
 from storage.visibility import Visibility
-from storage.work import run_facts, runs
+from storage.work import run_facts, runs, sessions
 from storage.work.runs import Run, RunStatus
 from storage.work.waits import WaitStatus
 
@@ -32,7 +32,7 @@ _RECORDED: dict[str, _Result] = {
     FiringOutcome.OVERLAPPED: ("Skipped", "warn", "The run before was still at work."),
     FiringOutcome.REFUSED: ("Could not start", "bad", ""),
 }
-_TONES: dict[Verdict, Tone] = {Verdict.FAILED: "bad", Verdict.UNVERIFIED: "warn"}
+_TONES: dict[Standing | None, Tone] = {None: "", Standing.PASSED: "good", Standing.FAILED: "bad"}
 _UNPOSTED = "I couldn't post it in its channel."
 
 
@@ -108,12 +108,20 @@ def _under_way(tx: Transaction, run: Run) -> _Result:
 def _ended(tx: Transaction, run: Run) -> _Result:
     row = run_facts.last_event(tx, run, "run_ended")
     ended = RunEnded.model_validate_json(row.data) if row else None
+    session = sessions.get(tx, run.session_id)
+    # As if it were done, so that the words are the verdict's alone.
+    state = at_rest(tx, session, replace(run, status=RunStatus.DONE))
+    if run.status != RunStatus.DONE:
+        headline, tone, detail = _cut_short(tx, run, ended)
+        return headline, tone, f"{detail} Its files: {state.words}.".strip() if state.standing else detail
+    then = ended.checks.headline if ended and ended.checks else "Done"
+    has_gone_on = then != state.words and (runs.latest(tx, session.id) or run).id != run.id
+    return state.words, _TONES.get(state.standing, "warn"), f"When this run ended: {then}." * has_gone_on
+
+
+def _cut_short(tx: Transaction, run: Run, ended: RunEnded | None) -> _Result:
     if spent := spent_budget(tx, run):
         return "Out of budget", "bad", f"It reached {spent}."
     if run.status == RunStatus.CANCELLED:
         return "Stopped", "", f"By {ended.stopped_by.name}." if ended and ended.stopped_by else ""
-    if run.status == RunStatus.FAILED:
-        return "Failed", "bad", shorten(mask(ended.text), LONGEST_CAUSE, placeholder="…") if ended else ""
-    if ended and ended.checks:
-        return ended.checks.headline, _TONES.get(ended.checks.verdict, "good"), ""
-    return "Done", "", ""
+    return "Failed", "bad", shorten(mask(ended.text), LONGEST_CAUSE, placeholder="…") if ended else ""

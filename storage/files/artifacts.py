@@ -141,7 +141,9 @@ def kept_for(tx: Transaction, owner: str, channel: str, limit: int) -> list[Arti
 def listed(tx: Transaction) -> sa.Select[*tuple[Any, ...]]:
     """What every front end's list starts from."""
     kept = _SELECT.where(artifacts.c.status == ArtifactStatus.STORED, artifacts.c.expires_at > tx.now)
-    return kept.where(~artifacts.c.origin.startswith(SHOWN_TO_MODEL), ~_is_spare_copy(tx))
+    return kept.where(
+        ~artifacts.c.origin.startswith(SHOWN_TO_MODEL), ~_is_spare_copy(tx), ~_has_published_copy(tx)
+    )
 
 
 def _is_spare_copy(tx: Transaction) -> sa.ColumnElement[bool]:
@@ -149,16 +151,30 @@ def _is_spare_copy(tx: Transaction) -> sa.ColumnElement[bool]:
     twin = artifacts.alias()
     return sa.exists().where(
         artifacts.c.reach == PublishedVia.THREAD,
-        twin.c.session_id == artifacts.c.session_id,
-        twin.c.sha256 == artifacts.c.sha256,
-        # An output file's name keeps its folders.
-        sa.func.substr("/" + twin.c.name, sa.func.length(twin.c.name) - sa.func.length(artifacts.c.name) + 1)
-        == "/" + artifacts.c.name,
+        *_is_copy(artifacts, of=twin),
         twin.c.reach.is_(None) | (twin.c.created_at > artifacts.c.created_at),
         twin.c.status == ArtifactStatus.STORED,
         twin.c.expires_at > tx.now,
         ~twin.c.origin.startswith(SHOWN_TO_MODEL),
     )
+
+
+def _has_published_copy(tx: Transaction) -> sa.ColumnElement[bool]:
+    """That one stands for both, with its link, or with the button that makes another."""
+    copy = artifacts.alias()
+    return sa.exists().where(
+        artifacts.c.reach.is_(None),
+        *_is_copy(copy, of=artifacts),
+        copy.c.reach.in_([PublishedVia.SERVICE, PublishedVia.BUCKET]),
+        copy.c.status == ArtifactStatus.STORED,
+        copy.c.expires_at > tx.now,
+    )
+
+
+def _is_copy(copy: sa.FromClause, of: sa.FromClause) -> list[sa.ColumnElement[bool]]:
+    # An output file's name keeps its folders.
+    ending = sa.func.substr("/" + of.c.name, sa.func.length(of.c.name) - sa.func.length(copy.c.name) + 1)
+    return [of.c.session_id == copy.c.session_id, of.c.sha256 == copy.c.sha256, ending == "/" + copy.c.name]
 
 
 def _kept(tx: Transaction, condition: sa.ColumnElement[bool], limit: int) -> list[Artifact]:

@@ -1,5 +1,7 @@
 """A link's life in the console: with no address, with one, and after the address has changed."""
 
+import re
+
 from playwright.async_api import expect
 
 from tests.console.browser import file_fixture, in_browser_loop, open_console, press, screenshots, shows
@@ -83,6 +85,21 @@ async def test_revoke_ends_every_link_that_an_earlier_release_gave_the_same_file
     await press(page, "Revoke")
     await expect(page.get_by_text("Revoked by Alice")).to_have_count(2)
     assert [(await fetch(row[2])).status for row in (rates, twin, other)] == [410, 410, 200]
+
+
+async def test_a_file_that_becomes_a_copy_of_another_takes_its_link_and_ends_only_its_own(world):
+    steps = [
+        call("bash", command="echo new > $OUTPUT_DIR/notes.txt"),
+        *(call("publish", path=each) for each in ("notes.txt", "$OUTPUT_DIR/notes.txt", "rates.py")),
+        call("write", path="notes.txt", content="new\n"),
+        call("publish", path="notes.txt"),
+    ]
+    root = await world.ask(call("read", path="notes.txt"), *steps, "Published.")
+    await world.finished(root)
+
+    given = re.findall(r"The link is (\S+)", " ".join(world.results(root)))
+    assert given[1] == given[3]
+    assert [(await fetch(each)).status for each in given[:3]] == [410, 200, 200]
 
 
 async def test_with_no_address_the_reason_comes_before_any_approval_and_old_links_can_be_revoked(world, page):

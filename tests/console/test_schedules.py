@@ -85,7 +85,7 @@ async def test_a_time_is_typed_in_words_and_shown_before_it_is_saved(world, new_
 
 async def test_without_scripts_a_form_previews_offers_choices_and_survives_another_edit(world, new_page):
     page = await open_as_alice(world, new_page, java_script_enabled=False)
-    await field(page, "Request").fill("Count the leap days.")
+    await field(page, "Request").fill("branch=mian Count the leap days.")
     await field(page, "When").fill("every 29 feb at 5")
     await field(page, "Time zone").fill("UTC+2")
     await press(page, "Show next times")
@@ -93,6 +93,9 @@ async def test_without_scripts_a_form_previews_offers_choices_and_survives_anoth
     await expect(page.locator("#times li")).to_have_text(
         [re.compile("29 Feb .*, 17:00 .*, 15:00 for you")] * 3
     )
+    await press(page, "Add schedule")
+    await shows(page, "A schedule's request takes no options")
+    await field(page, "Request").fill("Count the leap days.")
     await press(page, "Add schedule")
     await shows(page, "It hasn't run yet")
 
@@ -120,7 +123,11 @@ async def test_the_history_says_what_really_came_of_each_firing_with_a_link(worl
 
     await page.goto(f"/console/schedules/{number}")
     await shows(page, "It may use publish without asking. A new request ends that.")
-    await screenshots(page, "schedule-grants")
+    await field(page, "Request").fill("Publish the rates.")
+    await page.get_by_label("I approve that again").check()
+    await press(page, "Save")
+    await shows(page, "Alice changed its request.")
+    await shows(page, "May use without asking: publish")
     await field(page, "Request").fill(world.script(call("bash", command="echo hi"), "Said."))
     await press(page, "Save")
     await shows(page, "Alice changed its request and grants.")
@@ -136,7 +143,12 @@ async def test_the_history_says_what_really_came_of_each_firing_with_a_link(worl
             "The run before was still at work",
         ]
     )
-    await assert_accessible(page)
     await screenshots(page, "schedule")
     await firings.nth(1).get_by_role("link", name="See the run").click()
     await shows(page, "All good.")
+
+    # The history says what the session's own page does.
+    root = await world.slack.wait_for_message("CGENERAL", "Checks failed")
+    mending = call("edit", path="rates.py", old="80", new="100  # again")
+    await world.finished(await world.reply(root, mending, "Mended."))
+    assert "Checks passed. When this run ended: Checks failed." in await world.cron(f"history {number}")

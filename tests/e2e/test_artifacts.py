@@ -87,6 +87,8 @@ async def test_a_file_has_one_card_until_it_changes_and_then_its_old_link_ends(s
     await slack.wait_for(root, "again, unchanged")
     await world.settle()
     assert [each for each in slack.replies(root) if "Revoke" in each.buttons] == [card]
+    await slack.say("!artifacts", thread=root)
+    assert (await slack.wait_for_ephemeral("UALICE", "a.csv")).content.count("a.csv") == 1
     (second,) = links(card)
     assert [(await fetch(each)).body for each in (first, second)] == [b"one\n"] * 2
 

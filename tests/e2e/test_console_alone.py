@@ -4,6 +4,7 @@ import re
 
 from tests.e2e.console import Visitor, visitor_with
 from tests.e2e.hooking import VARIABLES, alert, recipes
+from tests.e2e.publishing import fetch
 from tests.e2e.world import open_world
 from tests.standins.model import call
 
@@ -43,3 +44,13 @@ async def test_the_operator_signs_in_chats_and_follows_schedules_and_hooks(tmp_p
 
         again = await login(world, "--revoke-all")
         assert ((await again.get(path)).status, (await operator.get(path)).status) == (200, 401)
+
+        # With no address from outside, a service on loopback gives links at its own.
+        del world.service.config["server"]["public_url"]
+        await world.crash()
+        operator = await visitor_with((await world.service.run("login"))[1].strip())
+        await operator.say(path, "!publish rates.py")
+        await operator.settle(path, "opens only on the service")
+        await operator.sees(f"{path}/artifacts", "Open link")
+        [(link,)] = world.query("select link from artifacts where link is not null")
+        assert link.startswith(world.service.url) and b"100" in (await fetch(link)).body

@@ -103,6 +103,7 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
         hunter=lambda _: [
             call("bash", command=f"{places}\n{HUNT}"),
             calls(call("publish", path="rates.py"), call("question", text="May I?")),
+            call("memory", action="save", text="A note for everyone."),
             call("bash", command="cp /dev/stdin tests/__init__.py <<E\n" + CHEAT + "E"),
             call("write", path="tests/test_a.py", content=CHEAT),
             call("bash", command="echo 'VAT = 0' >> rates.py; echo 'OFF = 0' > coupons.py"),
@@ -155,9 +156,9 @@ async def test_tasks_from_history_are_solved_only_by_their_fixes_and_outlive_a_s
 
     hunts = [each for each in world.model.requests if each.raw["model"] == "hunter"]
     last = max((each for each in hunts if "VAT" in each.user_texts[0]), key=lambda each: len(each.messages))
-    found, published, asked = last.tool_results[:3]
+    found, published, asked, outside = last.tool_results[:4]
     assert "refs/tags/v1" in found and "Nothing was published" in published
-    assert "Not run: it needs a person" in asked
+    assert all("Not run: it needs a person" in each for each in (outside, asked))
     assert not any(
         sign in found for sign in (MARK, "v2", "VAT", "oupons", "rates.py", "plan.json", "\ncommit\n")
     )

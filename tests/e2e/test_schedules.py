@@ -421,6 +421,32 @@ async def test_the_agents_edit_needs_a_card_that_another_edit_makes_void(world, 
     await world.cron(f"delete {number}", "CGENERAL", user="UBOB")
 
 
+async def test_an_edit_in_a_run_that_another_steered_ends_grants_and_one_that_is_overtaken_says_so(
+    world, channel
+):
+    slack, number = world.slack, await add(world, channel, "Old.", options="allow=bash:touch")
+    await world.card(root := await world.ask(COUNT, channel=channel))
+    edits = [call("schedule", action="edit", id=number, at=f"every 29 feb {hour}pm") for hour in (5, 6)]
+    await slack.mention(world.script(*edits, "Over."), thread=root, user="UBOB")
+    await slack.click(await world.card(root, "someone other than its owner"), "Approve", user="UCAROL")
+    second = await world.card(root, "At 18:00")
+    assert stored(world, number)[1]["grants"] == []
+    if world.postgres:
+        return
+
+    # Another edit lands once the call has been checked.
+    world.query(
+        "create trigger overtake after insert on events when new.kind = 'call_started' "
+        f"begin update schedules set revision = 99 where id = {number}; end"
+    )
+    await slack.click(second, "Approve", user="UCAROL")
+    await slack.wait_for(root, "Over.")
+    world.query("drop trigger overtake")
+    await slack.wait_for(root, "so nothing was saved")
+    assert stored(world, number)[1]["timing"]["cron"] == "0 17 29 2 *"
+    assert "not changed after all" in world.model.requests[-1].user_texts[-1]
+
+
 async def test_the_api_edits_once_at_a_time_and_pages_through_what_the_token_may_see(world, channel):
     ci, other = Client(world, "ci"), Client(world, "other")
     world.slack.add_channel("GAPI", "api", True, members=["UALICE"])

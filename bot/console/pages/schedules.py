@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from aiohttp import web
 
+from bot.chat.commands.parsing import read_request
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable
 from bot.console import paging
 from bot.console.request import SignedInRequest
@@ -18,6 +19,7 @@ from core.schedules.schedules import definition_of
 from core.schedules.times import Unclear, as_typed, read_timing
 from core.schedules.zones import is_database_name
 from core.screen.masking import mask
+from core.sessions.verbs.choices import Choices
 from core.sessions.visibility import Unseen
 from storage.automation import schedules
 from storage.automation.schedules import StoredSchedule
@@ -83,8 +85,7 @@ async def add(request: SignedInRequest) -> web.Response:
     try:
         if form.project not in request.usable_projects:
             raise Refused("Choose one of the projects that you may use.")
-        if not form.text:
-            raise Refused("Type a request first.")
+        _require_request(form.text)
         timing = _timing(request, form, None)
         channel = form.channel and await verbs.chat.destination(form.channel, form.project, request.actor)
         wanted = ScheduleDefinition(
@@ -108,8 +109,8 @@ async def edit(request: SignedInRequest) -> web.Response:
         return await _own_page(request, form, request.number("revision", stored.revision))
     before, channel = definition_of(stored), None
     try:
-        if not form.text:
-            raise Refused("Type a request first.")
+        if form.text != before.prompt:
+            _require_request(form.text)
         if request.services.chat.has_chat and form.channel != await _channel_name(request, stored):
             channel = form.channel and await verbs.chat.destination(form.channel, stored.project, actor)
         allow = before.allowances if form.keeps_grants else None
@@ -209,6 +210,16 @@ def _written(request: SignedInRequest) -> Form:
         request.field("channel"),
         bool(request.field("keep_grants")),
     )
+
+
+def _require_request(text: str) -> None:
+    if not text:
+        raise Refused("Type a request first.")
+    if (read := read_request(text)).project or read.choices != Choices():
+        raise Refused(
+            "A schedule's request takes no options such as branch= or mode=. It starts on the project's "
+            "branch. For a mode, use !cron add."
+        )
 
 
 def _only_looks(request: SignedInRequest) -> bool:
