@@ -196,6 +196,16 @@ async def test_someone_who_may_be_both_in_slack_and_at_the_provider_has_one_vote
     await sam.sees(path, "Two.")
 
 
+async def test_what_was_read_in_a_public_channel_is_not_for_someone_outside_slack(world):
+    paths = [await world.alice.start(world.script("Read."), shared="on") for _ in range(2)]
+    for path in paths:
+        await world.alice.sees(path, "Read.")
+    first, second = (each.rpartition("/")[2] for each in paths)
+    world.query("insert into read_channels values (?, 'CGENERAL', ?)", first, False)
+    assert [(await each.get(paths[0])).status for each in (world.bob, world.sam)] == [200, 404]
+    assert (await world.sam.post("/sessions", text=f"!merge {first} {second}", project="shop")).status == 404
+
+
 async def test_a_group_gives_nothing_new_to_someone_who_stays_away_from_the_provider(world):
     sign_in_at_provider(world, "carol")
     carol = await visitor_with(await link_for(world, "UCAROL"))

@@ -7,7 +7,7 @@ import pytest_asyncio
 
 from tests.e2e import hooking
 from tests.e2e.api import Client, with_clients
-from tests.e2e.console import LINK, link_for, visitor_with
+from tests.e2e.console import LINK, link_for, stored_link, visitor_with
 from tests.e2e.world import COUNT, open_world
 from tests.standins.model import Hold, call
 from tests.support import until
@@ -350,15 +350,11 @@ async def test_a_request_from_slack_cannot_be_approved_by_its_persons_token_or_a
     assert "needs someone else" in (await operator.press(f"approve {wait_id}")).text
 
 
-async def test_a_name_in_a_list_holds_in_slack_and_in_the_console(world, monkeypatch):
-    monkeypatch.setitem(world.service.config["server"], "public_url", world.service.url)
+async def test_a_name_in_a_list_holds_in_slack_and_in_the_console(world):
     root = await world.ask(COUNT, COUNT, "Counted.", options="project=named", user="UADA")
     card = await world.card(root)
     assert (card.pings, "Kim Park" in card.content) == ({"UDAN"}, True)
-    ada, kim = [
-        await visitor_with(LINK.search((await world.service.run("login", "--as", name))[1])[0])
-        for name in ("ada", "kim")
-    ]
+    ada, kim = [await visitor_with(stored_link(world, f"person:{name}")) for name in ("ada", "kim")]
 
     approve = f"approve {world.events(root, 'wait_opened')[0]['wait_id']}"
     assert "needs someone else" in (await ada.press(approve)).text
@@ -422,7 +418,7 @@ async def test_a_persons_ids_share_no_rights(world):
 
 
 async def test_votes_and_requesters_from_before_people_were_linked_count_as_one_person(world):
-    world.service.config["people"] = {}
+    world.service.config["people"] = {name: {} for name in PEOPLE}
     await world.crash()
     voted = await world.ask(bash("deploy"), "Deployed.", options="project=mint")
     await world.card(voted)
