@@ -37,6 +37,18 @@ async def new_page(request, browser):
 
 
 @pytest_asyncio.fixture(loop_scope="session")
+async def page_of_alice(world, new_page):
+    """Opens a blank page with the cookie of `world.alice`, which spares signing in."""
+
+    async def open_page(**options):
+        page, (name, value) = await new_page(world.service.url, **options), world.alice.cookie.split("=")
+        await page.context.add_cookies([{"name": name, "value": value, "url": world.service.url}])
+        return page
+
+    return open_page
+
+
+@pytest_asyncio.fixture(loop_scope="session")
 async def page(world, new_page):
     """Alice's, at the first page."""
     link = await link_for(world, "UALICE")

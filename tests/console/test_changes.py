@@ -16,11 +16,10 @@ from tests.console.browser import (
     press,
     screenshots,
     shows,
-    sign_in,
 )
 from tests.documents import picture
 from tests.e2e.api import Client, with_clients
-from tests.e2e.console import link_for, text_of
+from tests.e2e.console import text_of
 from tests.standins.model import call
 from tests.support import commit_files, git
 
@@ -47,6 +46,7 @@ BASE = {
 }
 EVERY_KIND = f"""
 set -e
+git -c user.name=A -c user.email=a@example.com merge --no-ff --no-edit origin/theirs
 mv before.txt after.txt; sed -i 's/$/\\r/' dos.txt; printf '\\0\\1' > data.bin; chmod +x run.sh
 mv next.png logo.png; printf %s {shlex.quote(SVG)} > mark.svg; ln -s rates.py shortcut
 printf 'caf\\351 noir\\n' > legacy.txt; printf first > notes.txt; sed -i s/1/2/ api/client.ts
@@ -63,6 +63,9 @@ echo 'story.py linguist-generated' >> .gitattributes
 async def world(tmp_path_factory):
     folder = tmp_path_factory.mktemp("changes")
     commit_files(folder / "origin", BASE)
+    git(folder / "origin", "checkout", "-b", "theirs")
+    commit_files(folder / "origin", {"theirs.txt": "In the patch, and in no count.\n"})
+    git(folder / "origin", "checkout", "main")
     async with open_console(folder, **with_clients(ci={"projects": ["shop"]})) as world:
         yield world
 
@@ -91,7 +94,8 @@ def applied(world, patch: Path, folder):
     return git(folder, "write-tree")
 
 
-async def test_a_lock_file_of_2_mb_hides_no_other_file(world, page):
+async def test_a_lock_file_of_2_mb_hides_no_other_file(world, page_of_alice):
+    page = await page_of_alice()
     lock = 'seq -f \'  "package-%g": "1.0.0, which is pinned",\' 55000 > package-lock.json'
     root = await change(world, f"{lock}; sed -i s/100/80/ rates.py; echo a > src.py; echo z > zone.py")
     session = world.session_id(root)
@@ -109,7 +113,8 @@ async def test_a_lock_file_of_2_mb_hides_no_other_file(world, page):
     assert re.findall(r"\+\+\+ b/(.*)", cut) == ["rates.py", "src.py", "zone.py", "package-lock.json"]
 
 
-async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, tmp_path):
+async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page_of_alice, tmp_path):
+    page = await page_of_alice()
     fetched = []
     page.on("request", lambda request: fetched.append(request.url))
     root = await change(world, EVERY_KIND)
@@ -166,7 +171,6 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
     )
     old, new = [await story.locator(each).first.bounding_box() for each in (".removed", ".added")]
     assert old["y"] == new["y"] and old["x"] < new["x"]
-    await page.evaluate("scrollTo(0, 0)")
     await screenshots(page, "changes")
     await story.get_by_role("link", name="Show the previous 20 lines").first.press("Enter")
     await expect(story.locator(".text").first).to_have_text("if it is line 22 of the story")
@@ -181,14 +185,14 @@ async def test_each_kind_of_change_has_one_count_and_its_own_words(world, page, 
     await page.set_viewport_size(PHONE)
     assert await page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
+    await shows(page, "It also holds the other branches that the agent merged.")
     patch = await download(page, "Download patch")
     assert applied(world, patch, tmp_path / "clone") == world.events(root, "snapshot_taken")[-1]["tree"]
     assert OLD_TOKEN.encode() not in patch.read_bytes()
 
 
-async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(world, new_page, tmp_path):
-    page = await new_page(world.service.url, java_script_enabled=False)
-    await sign_in(page, await link_for(world, "UALICE"))
+async def test_without_scripts_one_run_many_files_and_a_patch_with_a_secret(world, page_of_alice, tmp_path):
+    page = await page_of_alice(java_script_enabled=False)
     root = await change(world, "sed -i 's/line 45 of/line 45 in/' story.py")
     changes = f"/console/sessions/{world.session_id(root)}/changes"
     await page.goto(changes)

@@ -166,12 +166,6 @@ def pages():
     } | OTHER_STATES
 
 
-async def page_of_alice(world, new_page):
-    page, (name, value) = await new_page(world.service.url), world.alice.cookie.split("=")
-    await page.context.add_cookies([{"name": name, "value": value, "url": world.service.url}])
-    return page
-
-
 async def keyboard_faults(page):
     controls = await page.evaluate(WATCH_FOCUS)
     # A box that scrolls is a stop too, and so is each part of a date's field.
@@ -184,10 +178,12 @@ async def keyboard_faults(page):
 
 
 @pytest.mark.parametrize(("name", "pattern"), pages().items(), ids=list(pages()))
-async def test_a_page_suits_a_screen_reader_a_phone_and_a_keyboard(world, new_page, name, pattern):
+async def test_a_page_suits_a_screen_reader_a_phone_and_a_keyboard(
+    world, new_page, page_of_alice, name, pattern
+):
     unknown = set(re.findall(r"{(\w+)}", pattern)) - world.ids.keys()
     assert not unknown, f"Add {unknown} to `world.ids`."
-    page = await (new_page(world.service.url) if name == "signed-out" else page_of_alice(world, new_page))
+    page = await (new_page(world.service.url) if name == "signed-out" else page_of_alice())
     response = await page.goto(pattern.format(**world.ids))
     is_page = response.status == STATUSES.get(name, 200) and await page.locator("main").count()
     assert is_page, f"It answers {response.status}. Does its route belong in NO_PAGES or QUERIES?"
@@ -203,8 +199,8 @@ async def test_a_page_suits_a_screen_reader_a_phone_and_a_keyboard(world, new_pa
     assert not faults, "\n\n".join(faults)
 
 
-async def test_the_first_tab_offers_to_skip_the_menu(world, new_page):
-    page = await page_of_alice(world, new_page)
+async def test_the_first_tab_offers_to_skip_the_menu(page_of_alice):
+    page = await page_of_alice()
     await page.goto("/console/artifacts")
     await page.keyboard.press("Tab")
     await expect(page.get_by_role("link", name="Skip to the content")).to_be_in_viewport()

@@ -409,6 +409,8 @@ async def test_a_renamed_projects_old_work_is_only_for_its_owner_and_admins(worl
             "FREE_FROM" in (await visitor.get(f"/sessions/{world.session_id(root)}/changes")).text
         ) is sees
         assert ("count the gold" in (await visitor.get("/schedules")).text) is sees
+        files = await visitor.get(f"/sessions/{world.session_id(root)}/files")
+        assert files.status == (400 if sees else 404)
 
 
 async def test_sessions_turn_private_with_their_channel_also_after_the_bot_has_left_it(world):
