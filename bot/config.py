@@ -7,11 +7,14 @@ from typing import Any
 from bot.platforms.slack.settings import SLACK_SYNTAX
 from core.config.loading import Config, parse_settings, read_config
 from core.config.settings import Settings
+from core.network.process import adopt
 
 
 def load(file: Path | None = None, flags: Mapping[str, object] | None = None) -> Config:
     """`flags` maps dotted keys to values from the command line; None means not given."""
-    return read_config(file, flags or {}, SLACK_SYNTAX)
+    config = read_config(file, flags or {}, SLACK_SYNTAX)
+    adopt(config.network)
+    return config
 
 
 def validate(table: Mapping[str, Any], folder: Path, source: str) -> Settings:

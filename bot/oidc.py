@@ -26,8 +26,8 @@ from core.config.people import ACCOUNT, GROUP, folded, group_name
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import Refused, ThreadsmithError
+from core.network.clients import Transport
 from core.policy.roster import Roster
-from core.web.download import trusted
 from storage.console.accounts import Account
 
 PATIENCE_SECONDS = 20
@@ -134,7 +134,7 @@ class Provider:
             client_id=settings.client_id,
             client_secret=secret,
             server_metadata_url=settings.issuer + DISCOVERY_PATH,
-            client_kwargs={"code_challenge_method": "S256", "verify": await trusted(), "timeout": None},
+            client_kwargs={"code_challenge_method": "S256", "transport": Transport(), "timeout": None},
             user_agent="threadsmith",
         )
         try:

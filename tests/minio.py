@@ -20,7 +20,7 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 class Minio:
-    def __init__(self, port):
+    def __init__(self, port, region):
         self.port, self.url = port, None
         self.allowance = float("inf")
         """The bytes that may still reach the server before the outage begins."""
@@ -30,7 +30,7 @@ class Minio:
         self.s3 = boto3.client(
             "s3",
             endpoint_url=f"http://127.0.0.1:{port}",
-            region_name="us-east-1",
+            region_name=region or "us-east-1",
             aws_access_key_id=KEYS["AWS_ACCESS_KEY_ID"],
             aws_secret_access_key=KEYS["AWS_SECRET_ACCESS_KEY"],
             config=Config(s3={"addressing_style": "path"}, retries={"total_max_attempts": 1}),
@@ -76,8 +76,8 @@ class Minio:
 
 
 @asynccontextmanager
-async def running_minio(folder):
-    minio = Minio(free_port())
+async def running_minio(folder, region=""):
+    minio = Minio(free_port(), region)
     process = await asyncio.create_subprocess_exec(
         *(server_program("minio"), "server", folder, "--quiet", "--address", f"127.0.0.1:{minio.port}"),
         env={
@@ -85,6 +85,7 @@ async def running_minio(folder):
             "PATH": os.environ["PATH"],
             "MINIO_ROOT_USER": KEYS["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": KEYS["AWS_SECRET_ACCESS_KEY"],
+            "MINIO_SITE_REGION": region,
             "MINIO_UPDATE": "off",
             "MINIO_BROWSER": "off",
         },

@@ -13,6 +13,8 @@ from pydantic import BaseModel, ValidationError
 
 from bot.api.payloads import Problem
 from core.errors import ThreadsmithError
+from core.network.clients import http_client
+from core.network.obstacles import obstacle_behind
 
 DEFAULT_URL = "http://127.0.0.1:8080"
 FIRST_CONTACT_SECONDS = 2
@@ -81,6 +83,8 @@ class ApiConnection:
             if not response.is_success:
                 await response.aread()
         except httpx.RequestError as error:
+            if isinstance(error, _UNSENT) and (obstacle := obstacle_behind(error)):
+                return _Retry(f"Can't reach {self.address}: {obstacle}.")
             cause = str(error).rstrip(".") or type(error).__name__
             return self._retry(request, cause, is_unsent=isinstance(error, _UNSENT))
         if response.is_success:
@@ -127,11 +131,7 @@ class _Retry:
 @asynccontextmanager
 async def open_connection(patience: float) -> AsyncIterator[ApiConnection]:
     url, headers = _url(), {"Authorization": f"Bearer {_token()}"}
-    # A proxy from the environment can't reach this machine's loopback, and would be shown the token.
-    is_local = url.host in ("localhost", "127.0.0.1", "::1") and url.scheme == "http"
-    async with httpx.AsyncClient(
-        base_url=url, headers=headers, timeout=TIMEOUT, trust_env=not is_local
-    ) as http:
+    async with http_client(base_url=url, headers=headers, timeout=TIMEOUT) as http:
         yield ApiConnection(http, patience)
 
 

@@ -23,6 +23,7 @@ from core.config.hooks import WebhookSettings
 from core.config.loading import Config
 from core.config.people import client_id
 from core.config.secrets import Secrets
+from core.network.clients import http_client, reach
 from core.sessions import other_projects
 from core.sessions.events import WaitOpened
 from core.setting_aside import Attempts
@@ -61,7 +62,9 @@ class WebhookEndpoint:
 
 
 async def check_webhook(config: Config, settings: WebhookSettings) -> str:
-    return f"signs for {WebhookEndpoint.configured(settings, config.secrets).name}; nothing was sent"
+    name = WebhookEndpoint.configured(settings, config.secrets).name
+    await reach(settings.url)
+    return f"signs for {name}, which can be reached; no event was sent"
 
 
 class WebhookPayload(payloads.Payload):
@@ -253,9 +256,7 @@ class Webhooks:
         return [partial(node.alone, "webhooks", self._run)] if self._endpoints else []
 
     async def _run(self) -> None:
-        client = await asyncio.to_thread(
-            httpx2.AsyncClient, headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False
-        )
+        client = http_client(headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False)
         async with client, asyncio.TaskGroup() as tasks:
             tasks.create_task(self._scheduler.every(FOLLOWER_POLL_SECONDS, self._follower.catch_up).run())
             for endpoint in self._endpoints:

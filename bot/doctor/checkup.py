@@ -11,6 +11,7 @@ from bot.api.signatures import check_hook
 from bot.api.webhooks import check_webhook
 from bot.doctor.findings import Activity, Finding, Grade, finding_of
 from bot.doctor.models import check_models
+from bot.doctor.network import check_network
 from bot.doctor.projects import check_projects
 from bot.doctor.signing_in import check_signing_in
 from bot.platforms.slack import checkup
@@ -23,6 +24,7 @@ from core.config.models import Transcription
 from core.config.secrets import Secrets
 from core.errors import ConfigError, ThreadsmithError
 from core.models.transcription import Transcriber
+from core.network.clients import reach
 from core.web.search import check_search
 from storage.cluster import nodes
 from storage.engine import inspection
@@ -31,6 +33,8 @@ from storage.errors import StorageError
 
 async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Finding]:
     yield await finding_of("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
+    for finding in check_network():
+        yield finding
     if config.settings.database.is_shared:
         yield await _database(config)
     if config.settings.artifacts.bucket:
@@ -43,6 +47,9 @@ async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Findi
         yield await finding_of("webhook", check_webhook(config, webhook))
     if engine := config.settings.web.search:
         yield await finding_of("web search", check_search(config.settings.web, engine, config.secrets))
+    for name, agent in config.settings.agents.items():
+        if agent.model_url:
+            yield await finding_of(f"agent {name}", _agents_model(agent.model_url))
     for name in config.settings.mcp:
         from core.extensions.mcp.server import check_server
 
@@ -81,6 +88,11 @@ def _data_folder(folder: Path) -> str:
     return str(folder)
 
 
+async def _agents_model(url: str) -> str:
+    await reach(url)
+    return "its model's server can be reached"
+
+
 async def _tools(config: Config) -> AsyncIterator[Finding]:
     for loaded in require_tools(config).plugins:
         yield Finding(Grade.OK, f"plugin {loaded.name}", loaded.summary)
@@ -91,8 +103,7 @@ async def _slack(config: Config) -> AsyncIterator[Finding]:
         yield Finding(Grade.OK, "Slack", "not set up; the console and the HTTP API are the ways in")
         return
     async with connect(config.settings.slack, credentials) as slack:
-        transport = "Socket Mode" if slack.credentials.app_token else "HTTP"
-        yield Finding(Grade.OK, "Slack", f"@{slack.me.name} in {slack.me.team}, over {transport}")
+        yield await finding_of("Slack", checkup.way_in(slack))
         async for problem in checkup.problems(slack, config.settings):
             yield Finding(Grade.PROBLEM, "Slack", problem)
 
@@ -107,4 +118,5 @@ async def _models(config: Config, activity: Activity) -> AsyncIterator[Finding]:
 
 async def _transcription(settings: Transcription, secrets: Secrets) -> str:
     Transcriber(settings, secrets)
+    await reach(settings.url)
     return f"{settings.name} is set up; only a voice clip can show that it answers"

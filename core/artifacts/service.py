@@ -8,6 +8,7 @@ from io import BytesIO
 from pathlib import Path
 from typing import IO
 
+import httpx2
 from anyio import to_thread
 
 from core.artifacts import removal
@@ -18,6 +19,8 @@ from core.artifacts.packing import Packed, measure
 from core.config.artifacts import ArtifactSettings
 from core.config.secrets import Secrets
 from core.config.settings import Settings
+from core.network.clients import boto_proxies, http_client
+from core.network.obstacles import obstacle_behind
 from storage.database import Database, Topic, Transaction
 from storage.files import artifacts
 from storage.files.artifacts import Artifact, ArtifactStatus
@@ -28,6 +31,7 @@ from storage.work import sessions
 
 UPLOAD_SECONDS = 3600
 # An upload that nobody has finished or given up by now belonged to a process that died.
+PROBE_SECONDS = 60
 ORPHAN_SECONDS = UPLOAD_SECONDS + 300
 
 
@@ -162,34 +166,54 @@ async def open_store(settings: Settings, secrets: Secrets) -> tuple[Blobs, Signe
 
 
 async def check_store(settings: Settings, secrets: Secrets) -> str:
-    """Writes, reads and deletes an object. Returns a line for `doctor`."""
-    blobs, _ = await open_store(settings, secrets)
+    """Writes, reads and deletes an object, and opens its link. Returns a line for `doctor`."""
+    blobs, sign = await open_store(settings, secrets)
     with explained():
-        await _try_out(blobs, new_id("probe"))
+        await _try_out(blobs, None if settings.server.public_url else sign, new_id("probe"))
     return f"{blobs.place} works; links {'use public_url' if settings.server.public_url else 'are presigned'}"
 
 
-async def _try_out(blobs: Blobs, key: str) -> None:
+async def _try_out(blobs: Blobs, sign: Signer | None, key: str) -> None:
     await blobs.put(key, BytesIO(key.encode()))
     try:
         async with blobs.open(key) as reading:
             if b"".join([chunk async for chunk in reading.chunks()]) != key.encode():
                 raise ArtifactError("The bucket gave back other bytes. Check artifacts.endpoint_url.")
+        if sign:
+            link, _ = await to_thread.run_sync(sign, key, PROBE_SECONDS, "text/plain", "inline")
+            await _open_link(link, key.encode())
     finally:
         await blobs.delete(key)
+
+
+async def _open_link(link: str, content: bytes) -> None:
+    try:
+        async with http_client(timeout=PROBE_SECONDS) as http:
+            answer = await http.get(link)
+    except httpx2.HTTPError as error:
+        cause = obstacle_behind(error) or type(error).__name__
+        raise ArtifactError(f"A presigned link can't be opened: {cause}.") from None
+    if answer.content != content:
+        raise ArtifactError(
+            f"A presigned link doesn't give its file (HTTP {answer.status_code}). Check the bucket's policy "
+            "and this machine's clock, or set server.public_url, so that links lead to the service."
+        )
 
 
 def _open_bucket(bucket: str, settings: Settings, secrets: Secrets) -> tuple[Blobs, Signer]:
     from storage.files.bucket import BucketAccess, BucketBlobs
 
+    url = settings.artifacts.endpoint_url
     # boto3 reads the environment by itself, but not `.env`.
     access = BucketAccess(
-        endpoint_url=settings.artifacts.endpoint_url,
+        endpoint_url=url,
         region=settings.artifacts.region or secrets.get("AWS_REGION") or secrets.get("AWS_DEFAULT_REGION"),
         profile=secrets.get("AWS_PROFILE"),
         key_id=secrets.get("AWS_ACCESS_KEY_ID"),
         secret_key=secrets.get("AWS_SECRET_ACCESS_KEY"),
         session_token=secrets.get("AWS_SESSION_TOKEN"),
+        proxies=boto_proxies(url) if url else None,
+        obstacle=partial(obstacle_behind, url=url or "https://s3.amazonaws.com"),
     )
     blobs = BucketBlobs(bucket, settings.artifacts.prefix, access)
     return blobs, blobs.sign

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -16,6 +16,7 @@ from core.config.database import USUAL_PASSWORD
 from core.config.extensions import refuse_shared_secrets
 from core.config.files import read_env_file, read_toml
 from core.config.models import CLOUD_KEYS, CLOUD_SECRETS, URL_VARIABLES, USUAL_KEYS, ModelSettings, Provider
+from core.config.network import network_variables, proxy_secrets
 from core.config.overrides import Override, assign, overrides_in
 from core.config.people import co_authors_of, names_in
 from core.config.secrets import Secrets, encoded_forms, query_secrets, url_credentials
@@ -32,6 +33,8 @@ class Config:
     secrets: Secrets
     files: tuple[Path, ...]
     """The config file and the `.env` beside it, where they exist."""
+    network: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """The proxy and certificate variables of `.env`."""
 
     @property
     def database_url(self) -> str:
@@ -50,7 +53,8 @@ def read_config(file: Path | None, flags: Mapping[str, object], platform: Platfo
     env_file = folder / ".env"
     # Where the environment is the config, the folder is any that the user is in, and so is its .env.
     is_ours = env_file.is_file() and (file or not _environment_has_projects())
-    variables = (read_env_file(env_file) if is_ours else {}) | dict(os.environ)
+    in_file = read_env_file(env_file) if is_ours else {}
+    variables = in_file | dict(os.environ)
 
     table = read_toml(file) if file else {}
     overrides = list(overrides_in(variables, flags))
@@ -59,7 +63,9 @@ def read_config(file: Path | None, flags: Mapping[str, object], platform: Platfo
     settings = parse_settings(table, folder, str(file or "The environment"), platform, overrides)
     settings = _with_co_authors(_with_usual_model(settings, variables))
     files = tuple(path for path in (file, env_file) if path and path.is_file())
-    return Config(settings, _secrets_of(settings, variables, platform), files)
+    return Config(
+        settings, _secrets_of(settings, variables, platform), files, network_variables(in_file, env_file)
+    )
 
 
 def _environment_has_projects() -> bool:
@@ -142,7 +148,7 @@ def _secrets_of(settings: Settings, variables: Mapping[str, str], platform: Plat
     # Of a header such as "Bearer abc", an error may quote the token alone.
     headers = [variables.get(name, "") for model in models for name in model.headers_env.values()]
     passwords += [value.strip().rpartition(" ")[2] for value in headers]
-    passwords.append(settings.database.written_password)
+    passwords += [settings.database.written_password, *proxy_secrets(variables)]
     named += [settings.database.password_env, USUAL_PASSWORD]
     names = [*platform.secrets, *AWS_SECRETS, *USUAL_KEYS.values(), *filter(None, named)]
     refuse_shared_secrets(settings.mcp, names)

@@ -10,7 +10,8 @@ from pathlib import Path
 from core.config.hosts import Endpoint
 from core.environment.registry_settings import maven, npm, others, python
 from core.environment.registry_settings.found import FoundRegistries, logger
-from core.sandbox.certificates import certificate_variables, java_trust_options
+from core.network.process import variables_for_programs
+from core.sandbox.certificates import java_trust_options
 from core.sandbox.proxy.server import JAVA_PROXY_OPTIONS
 
 FRESH_SECONDS = 300
@@ -24,7 +25,6 @@ _FINDERS = (
     others.find_ruby,
     others.find_composer,
 )
-_PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "no_proxy")
 
 
 @dataclass(frozen=True)
@@ -83,12 +83,11 @@ def _combined(findings: list[FoundRegistries]) -> RegistryAccess:
     # Java reads no variable for a proxy or an authority, and Node only when it is told to.
     java = [*JAVA_PROXY_OPTIONS, *java_trust_options(os.environ, home)]
     env = {"JAVA_TOOL_OPTIONS": " ".join(java), "NODE_USE_ENV_PROXY": "1"}
-    unconfined = {name: value for name, value in os.environ.items() if name.lower() in _PROXY_VARIABLES}
-    unconfined["JAVA_TOOL_OPTIONS"] = os.environ.get("JAVA_TOOL_OPTIONS", "")
     return RegistryAccess(
         endpoints=tuple(dict.fromkeys(endpoint for each in findings for endpoint in each.endpoints)),
         env=env | {name: value for each in findings for name, value in each.env.items()},
         folders=tuple(dict.fromkeys(folder for each in findings for folder in each.folders)),
         home_files={name: text for each in findings for name, text in each.home_files.items()},
-        unconfined_env=unconfined | certificate_variables(os.environ, home),
+        unconfined_env=variables_for_programs()
+        | {"JAVA_TOOL_OPTIONS": os.environ.get("JAVA_TOOL_OPTIONS", "")},
     )

@@ -21,6 +21,7 @@ from core.forges.errors import (
     ForgeUnavailable,
 )
 from core.forges.records import ForgePage
+from core.network.obstacles import obstacle_behind
 
 T = TypeVar("T")
 Token = Callable[[], Awaitable[str]]
@@ -159,6 +160,8 @@ class Api:
             ) as response:
                 content = await _download(response, limit)
         except httpx2.HTTPError as error:
+            if obstacle := obstacle_behind(error):
+                raise ForgeUnavailable(f"The forge at {self.url} can't be reached: {obstacle}.") from None
             raise ForgeUnavailable(
                 f"The forge at {self.url} didn't answer ({type(error).__name__}). Try again later."
             ) from None

@@ -18,6 +18,7 @@ from core.forges.gitea import Gitea
 from core.forges.github import GitHub
 from core.forges.github_app import GitHubApp
 from core.forges.gitlab import GitLab
+from core.network.clients import http_client
 
 _CLIENTS: dict[ForgeKind, type[ForgeClient]] = {
     ForgeKind.GITHUB: GitHub,
@@ -98,7 +99,7 @@ class Forges:
         return await self._apps[project].token()
 
     def _shared_http(self) -> httpx2.AsyncClient:
-        self._http = self._http or httpx2.AsyncClient(headers={"User-Agent": "threadsmith"})
+        self._http = self._http or http_client(headers={"User-Agent": "threadsmith"})
         return self._http
 
 

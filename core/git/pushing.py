@@ -7,6 +7,7 @@ from core.decoding import readable
 from core.errors import RepositoryError
 from core.git.command import object_id
 from core.git.remote import Remote
+from core.network.obstacles import obstacle_in
 
 PUSH_SECONDS = 900
 LONGEST_REASON = 400
@@ -31,6 +32,8 @@ async def push(remote: Remote, store: Path, commit: str, branch: str) -> None:
     process = await remote.run(store, PUSH_SECONDS, "push", *_OPTIONS, "--", remote.url, refspec)
     if process.ok:
         return
+    if obstacle := obstacle_in(process.stderr, remote.url):
+        raise RepositoryError(f"Can't push {branch}: {obstacle}.")
     said = f"{readable(process.stdout)}\n{process.stderr}"
     if _OVERTAKEN.search(said):
         raise Overtaken(f"{branch} keeps moving, or can't be written. Try again in a moment.")

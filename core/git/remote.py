@@ -13,6 +13,8 @@ from core.config.projects import Project
 from core.config.secrets import REDACTED, Secrets
 from core.decoding import readable
 from core.errors import RepositoryError
+from core.network.clients import git_environment
+from core.network.obstacles import obstacle_in
 from core.sandbox.processes import Bounds, Process, Program, run
 
 LIST_SECONDS = 60
@@ -118,7 +120,9 @@ class Remote:
         process = await self.run(folder, seconds, *arguments)
         if process.ok:
             return readable(process.stdout)
-        if _REFUSED.search(process.stderr):
+        if obstacle := obstacle_in(process.stderr, self._url):
+            problem = f"Can't reach {self._url}: {obstacle}."
+        elif _REFUSED.search(process.stderr):
             problem = f"{self._url} refused access. {self._credentials_advice()}"
         else:
             problem = f"Can't read {self._url}: {process.complaint}. Check projects.{self._name}.repo."
@@ -127,7 +131,11 @@ class Remote:
         )
 
     def _environment(self) -> dict[str, str]:
-        env = {k: v for k, v in os.environ.items() if not k.startswith("GIT_") or k.startswith(_KEPT)}
+        env = {
+            k: v
+            for k, v in git_environment(self._url).items()
+            if not k.startswith("GIT_") or k.startswith(_KEPT)
+        }
         config = [("core.hooksPath", os.devnull), ("http.lowSpeedLimit", "1"), ("http.lowSpeedTime", "120")]
         if self._anonymous:
             config.append(("credential.helper", ""))

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import structlog
+from httpx2 import Limits
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.messages import (
     ModelResponse,
@@ -38,10 +39,12 @@ from core.models.repeats import RepeatWatch
 from core.models.text_calls.intent import with_written_calls
 from core.models.text_calls.protocol import ToolChannel
 from core.models.transcript import Draft, RepeatedIn, Reply, Request
+from core.network.clients import Transport
 
 # Long, since a model may reason in silence, and a local server may take minutes to read a prompt.
 SILENCE_SECONDS: float = 300
 REPLY_SECONDS = 1800
+CONNECTIONS = Limits(max_connections=1000, max_keepalive_connections=100)
 
 # The library's announcement would change the system prompt in mid-conversation, and spoil the cache.
 # Retries are ours, not the SDK's.
@@ -65,7 +68,7 @@ class ModelClient:
     def __init__(self, endpoints: Sequence[ModelEndpoint], secrets: Secrets) -> None:
         """The endpoints differ only in their keys."""
         self._endpoint = endpoints[0]
-        self._http = create_async_httpx2_client()
+        self._http = create_async_httpx2_client(transport=Transport(CONNECTIONS))
         self._models = [build_model(endpoint, self._http) for endpoint in endpoints]
         self._failures = [Failures(endpoint, secrets) for endpoint in endpoints]
         self._keys = Keyring(len(endpoints))

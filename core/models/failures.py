@@ -28,6 +28,7 @@ from core.models.filters import images_in, signed_replies
 from core.models.providers.refusals import cloud_refusal
 from core.models.storable import storable
 from core.models.transcript import Request
+from core.network.obstacles import obstacle_behind
 
 LONGEST_QUOTE = 240
 TRY_LATER = "Try again in a few minutes."
@@ -84,6 +85,12 @@ class Failures:
         self._check_url = f"Check that it is running, and base_url in {endpoint.table}."
 
     def explain(self, error: Exception, request: Request) -> ModelError:
+        # A server that has answered may be quoting a trouble of its own.
+        has_answered = isinstance(error, library.ModelAPIError) and not isinstance(
+            error, library.ModelConnectionError
+        )
+        if not has_answered and (obstacle := obstacle_behind(error, self._endpoint.url)):
+            return Unreachable(f"{self._model} can't be reached: {obstacle.cause}", f"{obstacle.advice}.")
         if refusal := cloud_refusal(error, self._endpoint, self._quote(error)):
             return refusal
         match error:

@@ -10,6 +10,8 @@ from core.config.secrets import Secrets
 from core.models.endpoint import read_key
 from core.models.errors import ModelError
 from core.models.storable import storable
+from core.network.clients import http_client
+from core.network.obstacles import obstacle_behind
 from core.url_queries import below
 
 TRANSCRIBE_SECONDS = 120
@@ -37,8 +39,9 @@ class Transcriber:
             async with asyncio.timeout(TRANSCRIBE_SECONDS):
                 answer = await self._post((name, audio, media_type))
             return storable(_Answer.model_validate_json(answer).text).strip()
-        except (httpx2.HTTPError, TimeoutError):
-            raise ModelError("the server in [transcription] didn't answer") from None
+        except (httpx2.HTTPError, TimeoutError) as error:
+            why = f" ({obstacle.cause})" if (obstacle := obstacle_behind(error)) else ""
+            raise ModelError(f"the server in [transcription] didn't answer{why}") from None
         except ValidationError:
             raise ModelError("the server in [transcription] sent no transcript") from None
 
@@ -46,9 +49,8 @@ class Transcriber:
         settings, answer = self._settings, b""
         fields = {"model": settings.name} | ({"language": settings.language} if settings.language else {})
         url = below(settings.url, "/audio/transcriptions")
-        # Making a client reads the certificates from disk.
         async with (
-            await asyncio.to_thread(httpx2.AsyncClient, headers=self._headers, timeout=None) as http,
+            http_client(headers=self._headers, timeout=None) as http,
             http.stream("POST", url, data=fields, files={"file": file}) as response,
         ):
             if not response.is_success:

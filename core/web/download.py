@@ -1,14 +1,13 @@
-"""One bounded GET, to the very address that the gate checked."""
+"""One bounded GET, to the very address that the gate checked, or through the proxy that it chose."""
 
-import asyncio
-import ssl
 from dataclasses import dataclass
-from functools import cache
 
 import httpx2
 
 from core.config.hosts import WEB_PORTS, Endpoint
 from core.errors import ThreadsmithError
+from core.network.clients import Transport
+from core.network.proxies import UpstreamProxy
 from core.sandbox.proxy.gate import CONNECT_SECONDS, Gate
 
 LARGEST_PAGE = 2_000_000
@@ -44,31 +43,34 @@ def parse_url(text: str, base: httpx2.URL | None = None) -> tuple[httpx2.URL, En
     raise WebError("Only a full http:// or https:// URL with no user name in it can be fetched.")
 
 
+class _Routed(Transport):
+    """Goes the way that the gate chose."""
+
+    def __init__(self, proxy: UpstreamProxy | None) -> None:
+        super().__init__()
+        self._proxy = proxy
+
+    def proxy_for(self, request: httpx2.Request) -> UpstreamProxy | None:
+        return self._proxy
+
+
 async def download(gate: Gate, url: httpx2.URL, endpoint: Endpoint) -> HttpResponse:
     """Raises Barred. Follows no redirect."""
-    addresses, cause = await gate.addresses(endpoint), ""
+    route, cause = await gate.route(endpoint, tunnel=url.scheme == "https"), ""
+    proxy = route if isinstance(route, UpstreamProxy) else None
+    places = [url.copy_with(host=str(each)) for each in route] if isinstance(route, list) else [url]
     headers = {**HEADERS, "Accept": _ACCEPT, "Host": url.netloc.decode()}
-    timeout = httpx2.Timeout(None, connect=CONNECT_SECONDS)
-    async with httpx2.AsyncClient(verify=await trusted(), trust_env=False, timeout=timeout) as http:
-        for address in addresses:
-            pinned, named = url.copy_with(host=str(address)), {"sni_hostname": endpoint.name}
+    timeout, named = httpx2.Timeout(None, connect=CONNECT_SECONDS), {"sni_hostname": endpoint.name}
+    async with httpx2.AsyncClient(transport=_Routed(proxy), timeout=timeout) as http:
+        for place in places:
             try:
-                async with http.stream("GET", pinned, headers=headers, extensions=named) as response:
+                async with http.stream("GET", place, headers=headers, extensions=named) as response:
                     return await read_answer(response)
             except (httpx2.HTTPError, httpx2.InvalidURL) as error:
                 cause = str(error) or type(error).__name__
                 if not isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout):
                     break
     raise WebError(f"{endpoint} can't be read: {cause.rstrip('.')}.")
-
-
-async def trusted() -> ssl.SSLContext:
-    return await asyncio.to_thread(_trusted)
-
-
-@cache
-def _trusted() -> ssl.SSLContext:
-    return httpx2.create_ssl_context()
 
 
 async def read_answer(response: httpx2.Response) -> HttpResponse:

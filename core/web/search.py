@@ -11,7 +11,9 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 from core.config.secrets import Secrets
 from core.config.tools import SearchEngine, WebSettings
 from core.errors import ConfigError
-from core.web.download import HEADERS, HttpResponse, WebError, read_answer, trusted
+from core.network.clients import http_client
+from core.network.obstacles import obstacle_behind
+from core.web.download import HEADERS, HttpResponse, WebError, read_answer
 
 BRAVE_URL = "https://api.search.brave.com/res/v1/web/search"
 SEARCH_SECONDS = 20
@@ -59,11 +61,13 @@ class Searcher:
         try:
             async with (
                 asyncio.timeout(SEARCH_SECONDS),
-                httpx2.AsyncClient(verify=await trusted(), timeout=None) as http,
+                http_client(timeout=None) as http,
                 http.stream("GET", url, headers={**HEADERS, "Accept": "application/json", **headers}) as got,
             ):
                 return await read_answer(got)
         except (TimeoutError, httpx2.HTTPError) as error:
+            if obstacle := obstacle_behind(error):
+                raise WebError(f"The search engine can't be reached: {obstacle}.") from None
             raise WebError(
                 f"The search engine can't be reached ({type(error).__name__}). Try later."
             ) from None

@@ -1,5 +1,7 @@
 """Stored bytes under one prefix of a private S3 bucket."""
 
+import re
+import threading
 from bisect import bisect_left
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
@@ -10,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, TypeVar
 import boto3
 from anyio import to_thread
 from botocore import exceptions
+from botocore.awsrequest import AWSPreparedRequest
 from botocore.config import Config
 from botocore.credentials import RefreshableCredentials
 
@@ -17,6 +20,7 @@ from storage.errors import StorageError
 from storage.files.blobs import MissingBlob, Reading
 
 if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
     from mypy_boto3_s3.type_defs import CompletedPartTypeDef
 
 T = TypeVar("T")
@@ -24,6 +28,7 @@ PART_SIZE = 8 << 20
 CONNECT_SECONDS, READ_SECONDS, ATTEMPTS = 5, 30, 2
 MOST_CONNECTIONS = 50
 LONGEST_SIGNATURE = 7 * 86400
+_SIGNED_FOR = re.compile(r"/\d{8}/([\w-]+)/s3/aws4_request")
 
 
 @dataclass(frozen=True)
@@ -36,13 +41,18 @@ class BucketAccess:
     key_id: str | None
     secret_key: str | None
     session_token: str | None
+    proxies: dict[str, str] | None = None
+    obstacle: Callable[[Exception], object] = lambda _: None
+    """Names the proxy or the certificate behind a failed connection."""
 
 
 class BucketBlobs:
     def __init__(self, bucket: str, prefix: str, access: BucketAccess) -> None:
         """Blocks, but doesn't call the bucket."""
         self.place = f"s3://{bucket}/{prefix}"
-        self._bucket, self._prefix = bucket, prefix
+        self._bucket, self._prefix, self._access = bucket, prefix, access
+        self._signer: S3Client | None = None
+        self._finding_region = threading.Lock()
         with self._explained():
             self._session = boto3.Session(
                 access.key_id,
@@ -51,7 +61,7 @@ class BucketBlobs:
                 region_name=access.region,
                 profile_name=access.profile,
             )
-            self._s3 = self._session.client("s3", endpoint_url=access.endpoint_url, config=_config(access))
+            self._s3 = self._client()
 
     async def put(self, key: str, source: IO[bytes]) -> None:
         """Part by part, not by boto3's transfer manager, which buffers many parts and can't be cancelled."""
@@ -93,11 +103,38 @@ class BucketBlobs:
         headers = {"ResponseContentType": media_type, "ResponseContentDisposition": disposition}
         seconds = min(seconds, LONGEST_SIGNATURE)
         with self._explained():
+            with self._finding_region:
+                signer = self._signer = self._signer or self._client(self._region())
             if isinstance(credentials := self._session.get_credentials(), RefreshableCredentials):
                 # A signature dies with a role's credentials, whose end boto3 reveals only in this way.
                 credentials.get_frozen_credentials()
                 seconds = bisect_left(range(seconds), True, key=credentials.refresh_needed)
-            return self._s3.generate_presigned_url("get_object", self._where(key) | headers, seconds), seconds
+            return signer.generate_presigned_url("get_object", self._where(key) | headers, seconds), seconds
+
+    def _client(self, region: str | None = None) -> "S3Client":
+        config = _config(self._access)
+        if region and not self._access.endpoint_url:
+            # Or a link would have AWS's global host, which doesn't serve new buckets and newer regions.
+            config = config.merge(Config(s3={"addressing_style": "virtual"}))
+        return self._session.client("s3", region, endpoint_url=self._access.endpoint_url, config=config)
+
+    def _region(self) -> str | None:
+        """boto3 signs a call again when the bucket names another region. A link gets no second chance."""
+        regions = []
+
+        def note(request: AWSPreparedRequest, **_: object) -> None:
+            regions.extend(_SIGNED_FOR.findall(str(request.headers.get("Authorization"))))
+
+        # Not from the answer's header, where some servers name a place that they take no signature for.
+        with closing(self._client()) as client:
+            client.meta.events.register("before-send.s3.HeadBucket", note)
+            try:
+                client.head_bucket(Bucket=self._bucket)
+            except exceptions.ClientError as error:
+                # Keys that may not list the bucket are still sent to its region.
+                if _is_passing(error):
+                    raise
+        return regions[-1] if regions else None
 
     def _abort(self, **upload: Any) -> None:
         try:
@@ -122,7 +159,13 @@ class BucketBlobs:
             if _code(error) == "NoSuchKey":
                 raise MissingBlob from None
             raise StorageError(f"The bucket {self._bucket} {_refusal(error)}") from None
-        except (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError):
+        except (
+            exceptions.ConnectionError,
+            exceptions.HTTPClientError,
+            exceptions.IncompleteReadError,
+        ) as error:
+            if obstacle := self._access.obstacle(error):
+                raise StorageError(f"The bucket {self._bucket} can't be reached: {obstacle}.") from None
             raise StorageError(
                 f"The bucket {self._bucket} can't be reached. Try again when its server is back."
             ) from None
@@ -144,6 +187,7 @@ def _config(access: BucketAccess) -> Config:
         read_timeout=READ_SECONDS,
         retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
         max_pool_connections=MOST_CONNECTIONS,
+        proxies=access.proxies,
     )
 
 
@@ -151,9 +195,14 @@ def _code(error: exceptions.ClientError) -> str:
     return error.response.get("Error", {}).get("Code", "an error")
 
 
+def _is_passing(error: exceptions.ClientError) -> bool:
+    return error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
+
+
 def _refusal(error: exceptions.ClientError) -> str:
     if _code(error) == "NoSuchBucket":
         return "doesn't exist. Create it, or correct artifacts.bucket."
-    is_passing = error.response["ResponseMetadata"]["HTTPStatusCode"] >= 500
-    advice = "Try again later." if is_passing else "Check the AWS keys, their rights and artifacts.region."
+    advice = (
+        "Try again later." if _is_passing(error) else "Check the AWS keys, their rights and artifacts.region."
+    )
     return f"answered {error.operation_name} with {_code(error)}. {advice}"

@@ -1,5 +1,7 @@
 """Outages and crashes in the middle of an upload to a real bucket."""
 
+import asyncio
+
 import pytest
 import pytest_asyncio
 
@@ -85,7 +87,9 @@ async def test_stop_mid_upload_leaves_nothing_behind(shelf):
 async def test_a_presigned_url_stops_working_when_it_says(shelf):
     root, _ = await shelf.publish("echo 1 > a.txt", "a.txt")
     async with shelf.beside() as artifacts:
-        lasting, _ = artifacts.links.sign(shelf.published(root), 600, "text/plain", "inline")
+        lasting, _ = await asyncio.to_thread(
+            artifacts.links.sign, shelf.published(root), 600, "text/plain", "inline"
+        )
         brief, _ = artifacts.links.sign(shelf.published(root), 1, "text/plain", "inline")
 
     async def has_expired():

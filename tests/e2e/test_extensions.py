@@ -10,6 +10,7 @@ import pytest
 import pytest_asyncio
 
 from bot.chat.incoming import IncomingMessage
+from core.config.network import is_certificate_variable
 from tests.e2e.api import Client, token_of
 from tests.e2e.console import link_for, visitor_with
 from tests.e2e.plugins import CLUMSY, install_example, write_plugin
@@ -159,7 +160,8 @@ async def test_a_server_gets_only_the_variables_named_and_can_show_images(world)
     root = await run(world, call("all_get-env"), call("all_get-tiny-image"))
 
     expected = {"PATH": world.service.environment["PATH"], "COLOUR": "red", "KEY": "[redacted]"}
-    assert json.loads(world.results(root)[0]) == expected
+    got = json.loads(world.results(root)[0])
+    assert {name: got[name] for name in got if not is_certificate_variable(name)} == expected
     assert [image.media_type for image in world.requests(root)[-1].images] == ["image/png"]
 
 

@@ -5,18 +5,19 @@ import random
 from contextlib import suppress
 from pathlib import Path
 
-import aiohttp
+import httpx2
 
 from bot.chat.platform import PlatformUnavailable
 from bot.platforms.slack.api import SlackApi, open_http
 from bot.platforms.slack.installation import read_credentials
 from bot.platforms.slack.pacing import Pacer
-from bot.platforms.slack.receiver import issue_url
+from bot.platforms.slack.receiver import greeting
 from core.artifacts.service import open_store
 from core.backup.archive import OriginalService
 from core.backup.roll_call import call_the_roll
 from core.config.loading import Config
 from core.errors import ConfigError
+from core.network.clients import http_client
 from storage.data_folder import is_in_use
 from storage.files.blobs import Blobs
 
@@ -53,13 +54,10 @@ def _is_used_by_another(config: Config, folder: Path) -> bool:
 
 
 async def _answers(url: str) -> bool:
-    with suppress(aiohttp.ClientError, TimeoutError, ValueError):
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(HTTP_SECONDS), trust_env=True) as http,
-            http.get(f"{url.rstrip('/')}/healthz", allow_redirects=False) as response,
-        ):
+    with suppress(httpx2.HTTPError, httpx2.InvalidURL, TimeoutError, ValueError):
+        async with asyncio.timeout(HTTP_SECONDS), http_client(timeout=None) as http:
             # A proxy may answer for a service that is gone.
-            return bool(await response.json() == {"alive": True})
+            return bool((await http.get(f"{url.rstrip('/')}/healthz")).json() == {"alive": True})
     return False
 
 
@@ -87,13 +85,9 @@ async def _has_other_sockets(config: Config) -> bool:
     try:
         async with asyncio.timeout(HELLO_SECONDS), open_http() as http:
             api = SlackApi(http, settings.api_url, credentials.bot_token, Pacer(settings.rate_scale))
-            # It acknowledges nothing, so Slack sends again any event that it gives to this socket.
-            async with http.ws_connect(await issue_url(api, credentials.app_token)) as socket:
-                first = await socket.receive_json()
-                return bool(
-                    first.get("num_connections", 1) > 1 or first.get("reason") == "too_many_websockets"
-                )
-    except (PlatformUnavailable, aiohttp.ClientError, TimeoutError, TypeError, ValueError) as error:
+            first = await greeting(api, credentials.app_token)
+            return bool(first.get("num_connections", 1) > 1 or first.get("reason") == "too_many_websockets")
+    except (PlatformUnavailable, TimeoutError, TypeError) as error:
         raise ConfigError(
             f"Can't ask Slack whether the old service still runs: {str(error) or type(error).__name__}. "
             "Try again, or if it is gone for good, use `serve --take-over`."

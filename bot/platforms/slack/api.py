@@ -2,16 +2,21 @@
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
 from typing import Any
 
 import aiohttp
 from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
+from yarl import URL
 
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable, PlatformUncertain
 from bot.platforms.slack.pacing import Pacer
 from core.errors import ThreadsmithError
+from core.network.clients import trusted
+from core.network.obstacles import obstacle_behind
+from core.network.proxies import UNREACHABLE, Obstacle, ProxyVariables, UpstreamProxy
 
 REQUEST_SECONDS = 10
 TRANSFER_SECONDS = 120
@@ -30,6 +35,10 @@ def refusal(method: str, code: str, needed: str | None = None) -> PlatformRefusa
 
 class SlackTokenRefused(PlatformUnavailable):
     """It will work once the operator has fixed the token, so nothing is given up."""
+
+
+class SlackObstructed(PlatformUnavailable):
+    """By a proxy or a certificate. Its text has the advice."""
 
 
 class SlackApi:
@@ -94,8 +103,48 @@ class SlackApi:
                     raise _failure("a one-off URL", response.status, response.headers, {})
 
 
+class _Obstructed(aiohttp.ClientConnectionError):
+    """Nothing was sent."""
+
+
 def open_http() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS), trust_env=True)
+    """For the API, files and the socket."""
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=trusted()),
+        timeout=aiohttp.ClientTimeout(REQUEST_SECONDS),
+        middlewares=[_by_our_way],
+    )
+
+
+async def _by_our_way(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await _send(request, send, ProxyVariables.of_process().for_url(str(request.url)))
+    except Obstacle as obstacle:
+        raise _Obstructed(str(obstacle)) from obstacle
+
+
+async def _send(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType, proxy: UpstreamProxy | None
+) -> aiohttp.ClientResponse:
+    """Overrules the SDK, which takes HTTPS_PROXY for every address."""
+    login = {name.decode(): value.decode() for name, value in proxy.headers} if proxy else {}
+    request.update_proxy(URL(proxy.address) if proxy else None, None, login)
+    if not request.is_ssl():
+        request.headers.update(login)
+    try:
+        response = await send(request)
+    except (aiohttp.ClientConnectorError, aiohttp.ClientHttpProxyError) as error:
+        if proxy and isinstance(error, aiohttp.ClientHttpProxyError):
+            raise proxy.refusal(error.status) from None
+        if obstacle := obstacle_behind(error, str(request.url)) or (proxy and proxy.failure(UNREACHABLE)):
+            raise obstacle from None
+        raise
+    if proxy and response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:
+        response.close()
+        raise proxy.refusal(response.status)
+    return response
 
 
 @contextmanager
@@ -108,6 +157,8 @@ def _sorted_failures(method: str) -> Iterator[None]:
             raise PlatformUncertain(f"Slack's reply to {method} was unreadable", answered=True) from None
         body = reply.data if isinstance(reply.data, dict) else {}
         raise _failure(method, reply.status_code, reply.headers, body) from None
+    except _Obstructed as error:
+        raise SlackObstructed(f"Can't reach Slack: {error}") from None
     except aiohttp.ClientConnectorError as error:
         raise PlatformUnavailable(f"Can't reach Slack at {error.host}:{error.port}") from None
     except (aiohttp.ClientError, OSError) as error:

@@ -2,11 +2,24 @@
 
 from collections.abc import AsyncIterator
 
-from bot.chat.platform import PlatformRefusal
+from bot.chat.platform import PlatformRefusal, PlatformUnavailable
 from bot.platforms.slack.directory import MOST_CHANNEL_PAGES, is_group, listed_ids
 from bot.platforms.slack.manifest import SCOPES
 from bot.platforms.slack.platform import SlackConnection
+from bot.platforms.slack.receiver import greeting
 from core.config.settings import Settings
+from core.errors import ConfigError
+
+
+async def way_in(slack: SlackConnection) -> str:
+    who = f"@{slack.me.name} in {slack.me.team}"
+    if not slack.credentials.app_token:
+        return f"{who}, over HTTP"
+    try:
+        await greeting(slack.api, slack.credentials.app_token)
+    except PlatformUnavailable as error:
+        raise ConfigError(f"{error}.") from None
+    return f"{who}, over Socket Mode"
 
 
 async def problems(slack: SlackConnection, settings: Settings) -> AsyncIterator[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable
-from bot.platforms.slack.api import SlackApi, SlackTokenRefused
+from bot.platforms.slack.api import SlackApi, SlackObstructed, SlackTokenRefused
 from bot.platforms.slack.settings import SLACK_SECRETS
 from core.config.secrets import Secrets
 from core.errors import ConfigError
@@ -63,6 +63,8 @@ async def identify(api: SlackApi) -> Installation:
         raise ConfigError(
             f"Slack refused SLACK_BOT_TOKEN ({error}). Copy the app's Bot User OAuth Token again."
         ) from None
+    except SlackObstructed as error:
+        raise ConfigError(f"{error}.") from None
     except (PlatformUnavailable, PlatformRefusal) as error:
         raise ConfigError(f"{error}. Check the network and slack.api_url.") from None
     if not me.get("bot_id"):

@@ -43,6 +43,7 @@ from bot.platforms.slack.payloads import (
 from core.config.secrets import Secrets
 from core.decoding import readable
 from core.models.transcript import IMAGE_TYPES, LARGEST_SCALED_IMAGE
+from core.network.obstacles import obstacle_behind
 from core.sessions.events import Attachment
 
 MOST_PAGES, MOST_PAGES_IN_BACKGROUND = 50, 10
@@ -205,8 +206,9 @@ class SlackReader:
         try:
             async with await self._open(URL(url)) as response:
                 await _save(response, file, folder / name)
-        except (aiohttp.ClientError, OSError):
-            raise FileUnavailable("the download failed") from None
+        except (aiohttp.ClientError, OSError) as error:
+            why = f" ({obstacle.cause})" if (obstacle := obstacle_behind(error)) else ""
+            raise FileUnavailable(f"the download failed{why}") from None
         return Attachment(name=name, media_type=file.mimetype or "application/octet-stream")
 
     async def _open(self, url: URL) -> aiohttp.ClientResponse:

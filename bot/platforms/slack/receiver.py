@@ -7,22 +7,22 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
-from urllib.request import proxy_bypass
+from urllib.parse import urlsplit
 
 import structlog
-from aiohttp import web
+from aiohttp import ClientError, WSServerHandshakeError, web
 from slack_bolt import BoltResponse
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.socket_mode.aiohttp import SocketModeClient
 from slack_sdk.web.async_client import AsyncWebClient
-from yarl import URL
 
 from bot.chat.platform import PlatformRefusal, PlatformUnavailable
-from bot.platforms.slack.api import SlackApi, SlackTokenRefused
+from bot.platforms.slack.api import SlackApi, SlackTokenRefused, open_http
 from bot.platforms.slack.installation import Credentials
 from core.errors import ConfigError
+from core.network.obstacles import obstacle_behind
 from storage.database import DatabaseError
 
 PATH = "/slack/events"
@@ -55,6 +55,19 @@ async def issue_url(api: SlackApi, app_token: str) -> str:
             f"Slack refused SLACK_APP_TOKEN ({error}). Make an app-level token with connections:write "
             "under Basic Information, and switch Socket Mode on."
         ) from None
+
+
+async def greeting(api: SlackApi, app_token: str) -> dict[str, Any]:
+    """The first message on a new socket. It acknowledges nothing, so Slack sends again what it gave to it."""
+    url = await issue_url(api, app_token)
+    try:
+        async with asyncio.timeout(PING_SECONDS), api.http.ws_connect(url) as socket:
+            return dict(await socket.receive_json())
+    except WSServerHandshakeError as error:
+        cause = f"the answer was {error.status}. Any proxy on the way must let WebSockets through"
+    except (ClientError, TimeoutError, TypeError, ValueError) as error:
+        cause = str(obstacle_behind(error) or f"no greeting came ({type(error).__name__}). Check the network")
+    raise PlatformUnavailable(f"The socket to {urlsplit(url).hostname} doesn't open: {cause}")
 
 
 class SlackReceiver:
@@ -116,9 +129,8 @@ class SlackReceiver:
         )
         client = handler.client
         client.wss_uri, client.default_auto_reconnect_enabled = url, False
-        # The SDK reads HTTPS_PROXY, but not NO_PROXY.
-        if proxy_bypass(URL(url).host or ""):
-            client.proxy = None
+        # The SDK's own session knows neither NO_PROXY nor our authorities. It closes this one too.
+        unused, client.aiohttp_client_session = client.aiohttp_client_session, open_http()
 
         async def greet(_client: object, message: dict[str, Any], _raw: str | None) -> None:
             if message.get("type") == "hello":
@@ -126,6 +138,7 @@ class SlackReceiver:
 
         client.message_listeners.append(greet)
         try:
+            await unused.close()
             async with asyncio.timeout(PING_SECONDS):
                 await handler.connect_async()  # type: ignore[no-untyped-call]
             # No listener is told of a connection that was cut without a closing frame.

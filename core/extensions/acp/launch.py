@@ -1,17 +1,15 @@
 """Starts an agent inside the sandbox, with a way to its model and without its key."""
 
-import asyncio
 import shlex
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
-
-import httpx2
 
 from core.config.extensions import KEY_SLOT, URL_SLOT, AgentSettings
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.errors import Refused, WorkspaceError
 from core.extensions.acp.connection import LONGEST_NAME, AgentConnection, AgentError
+from core.network.clients import http_client
 from core.sandbox.interactive import converse
 from core.sandbox.launcher import Job
 from core.sandbox.proxy.model_relay import TIMEOUT, URL_INSIDE, ModelRelay
@@ -40,9 +38,7 @@ async def launched(
         stand_in = ""
         if agent.model_url:
             key = agent.api_key_env and secrets.require(agent.api_key_env, f"the agent {name}")
-            http = await stack.enter_async_context(
-                await asyncio.to_thread(httpx2.AsyncClient, timeout=TIMEOUT)
-            )
+            http = await stack.enter_async_context(http_client(timeout=TIMEOUT))
             relay = ModelRelay(http, agent.model_url, key)
             await stack.enter_async_context(workspace.launcher.proxy.relaying(relay.serve))
             stand_in = relay.stand_in

@@ -15,6 +15,7 @@ from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
 from core.extensions.mcp import transports
 from core.extensions.mcp.transports import ServerUnreachable, TransportHealth
+from core.network.obstacles import obstacle_behind
 
 # npx and uvx may have to download the server first.
 START_SECONDS = 60
@@ -73,5 +74,7 @@ class McpConnector:
             error = error.exceptions[0]
         if isinstance(error, TimeoutError):
             return "it didn't answer in time"
+        if obstacle := obstacle_behind(error):
+            return str(obstacle)
         cause = health.cause or str(error.__cause__ or "") or str(error) or type(error).__name__
         return " ".join(self._secrets.redact(cause).split())[:LONGEST_CAUSE].rstrip(".")

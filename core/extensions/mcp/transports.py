@@ -22,6 +22,8 @@ from mcp.types import jsonrpc_message_adapter
 from core.config.extensions import McpSettings
 from core.config.secrets import Secrets
 from core.errors import ConfigError, ThreadsmithError
+from core.network.clients import http_client
+from core.network.process import variables_for_programs
 from core.sandbox.watchdog import WATCHDOG
 
 LARGEST_MESSAGE = 32_000_000
@@ -66,7 +68,7 @@ def _suits_a_header(value: str) -> bool:
 @asynccontextmanager
 async def http(url: str, own_headers: Mapping[str, str], health: TransportHealth) -> AsyncIterator[Any]:
     async with (
-        httpx2.AsyncClient(
+        http_client(
             # Uncompressed, so that the limit on a message holds for what it unpacks to.
             headers={"Accept-Encoding": "identity", **own_headers},
             # Each request has a deadline of its own.
@@ -114,7 +116,8 @@ class _Bounded(httpx2.AsyncByteStream):
 def environment(name: str, settings: McpSettings, secrets: Secrets) -> dict[str, str]:
     inherited = {each: value for each in settings.inherit_env if (value := secrets.get(each))}
     own = {theirs: secrets.require(ours, f"mcp.{name}") for theirs, ours in settings.secret_env.items()}
-    return inherited | settings.env | own
+    # npx and uvx download the server, which in turn may call out.
+    return inherited | variables_for_programs() | settings.env | own
 
 
 @asynccontextmanager

@@ -37,6 +37,7 @@ from core.models.endpoint import ModelEndpoint, aws_region
 from core.models.providers.bedrock_waits import hanging_up, watch_waits
 from core.models.providers.direct import USUAL_OUTPUT_TOKENS, thinking
 from core.models.providers.refusals import SignInFailed
+from core.network.clients import boto_proxies
 from core.url_queries import with_query
 
 # Each open stream holds a thread and a connection. By default the 41st would wait for another to end.
@@ -88,12 +89,12 @@ def _client(endpoint: ModelEndpoint) -> BaseClient:
         read_timeout=READ_SECONDS,
         max_pool_connections=MOST_STREAMS,
         tcp_keepalive=True,
+        proxies=boto_proxies(endpoint.url),
     )
     client = _session(endpoint).create_client(
         "bedrock-runtime",
         # Its errors quote this, so a password is left out.
         endpoint_url=urlsplit(endpoint.url)._replace(netloc=endpoint.host).geturl().rstrip("/"),
-        verify=endpoint.secrets.get("AWS_CA_BUNDLE") or endpoint.secrets.get("SSL_CERT_FILE"),
         config=config,
     )
     client.meta.events.register_last("request-created.bedrock-runtime", signer.sign)

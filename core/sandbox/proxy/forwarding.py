@@ -10,7 +10,7 @@ from urllib.parse import quote_from_bytes
 import h11
 
 from core.config.hosts import WEB_PORTS, Endpoint
-from core.sandbox.proxy.upstream import UpstreamProxy
+from core.network.proxies import UpstreamProxy
 
 ANSWER_SECONDS = 30
 LARGEST_HEAD = 64 * 1024
@@ -21,7 +21,7 @@ _NOT_PASSED_ON = (b"connection", b"keep-alive", b"expect", b"upgrade", b"proxy-a
 
 
 async def open_tunnel(connection: socket.socket, proxy: UpstreamProxy, endpoint: Endpoint) -> None:
-    """Raises ProxyFailure."""
+    """Raises Obstacle."""
     loop, host, head = asyncio.get_running_loop(), str(endpoint).encode(), b""
     request = h11.Request(method="CONNECT", target=host, headers=[(b"Host", host), *proxy.headers])
     try:
@@ -66,7 +66,7 @@ async def forward(
 ) -> None:
     """Exactly one request, written anew: the proxy would take what follows it to any host.
 
-    Raises ValueError or ProxyFailure, and then has not begun an answer.
+    Raises ValueError or Obstacle, and then has not begun an answer.
     """
     inside = _Side(client, h11.Connection(h11.SERVER, LARGEST_HEAD))
     outside = _Side(connection, h11.Connection(h11.CLIENT, LARGEST_HEAD))

@@ -5,7 +5,7 @@ import re
 import socket
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from ipaddress import IPv4Address, IPv6Address, IPv6Network, ip_address
 
@@ -13,8 +13,8 @@ from cachetools import TTLCache
 
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
+from core.network.proxies import Obstacle, ProxyVariables, UpstreamProxy
 from core.sandbox.proxy.forwarding import open_tunnel
-from core.sandbox.proxy.upstream import ProxyFailure, ProxyVariables, UpstreamProxy
 
 CONNECT_SECONDS = 15
 LOOK_UP_SECONDS = 5
@@ -25,6 +25,8 @@ LOCAL_NAMES = ("localhost", "127.0.0.1")
 _NAT64 = IPv6Network("64:ff9b::/96")
 # A proxy may read 127.1 or 0x7f000001 as an address.
 _NUMERIC = re.compile(r"(.*\.)?([0-9]+|0x[0-9a-f]*)")
+# No public host has such a name.
+_INTERNAL = re.compile(r"[^.]+|.*\.(internal|local|localdomain|lan|intranet|corp|home|arpa|svc)")
 
 Address = IPv4Address | IPv6Address
 Permit = Callable[[Endpoint], Awaitable[bool]]
@@ -66,6 +68,10 @@ async def system_resolver(name: str) -> list[str]:
     return list(dict.fromkeys(str(each[4][0]) for each in found))
 
 
+def _of_service() -> ProxyVariables:
+    return replace(ProxyVariables.of_process(), whose="the service's ")
+
+
 @dataclass(frozen=True)
 class Gate:
     project: EnvironmentSettings
@@ -74,7 +80,7 @@ class Gate:
     resolve: Resolver
     registries: Sequence[Endpoint] = ()
     """For an install: their addresses may be private ones."""
-    proxies: ProxyVariables = field(default_factory=ProxyVariables.of_service)
+    proxies: ProxyVariables = field(default_factory=_of_service)
     _slow_names: set[str] = field(default_factory=set)
     _look_ups: TTLCache[str, asyncio.Task[list[Address]]] = field(
         default_factory=lambda: TTLCache(MOST_NAMES, ANSWER_LASTS_SECONDS)
@@ -86,18 +92,13 @@ class Gate:
         listed = (host.partition(":") for host in (*self.project.network, *map(str, self.registries)))
         return sorted({int(port) for name, _, port in listed if name in LOCAL_NAMES and port})
 
-    async def addresses(self, endpoint: Endpoint) -> list[Address]:
-        """For a direct connection."""
-        await self._admit(endpoint)
-        return await self._checked(endpoint, await self._resolved(endpoint.name))
-
     async def route(self, endpoint: Endpoint, *, tunnel: bool) -> UpstreamProxy | list[Address]:
         """The service's proxy if that is the way there, or else the addresses to try."""
+        await self._admit(endpoint)
         variable = self.proxies.variable_for(endpoint, tunnel=tunnel)
         # To a proxy, localhost is its own machine.
         if not variable or f".{endpoint.name}".endswith(".localhost") or self.proxies.exempts(endpoint, []):
-            return await self.addresses(endpoint)
-        await self._admit(endpoint)
+            return await self._checked(endpoint, await self._resolved(endpoint.name))
         addresses = await self._resolved_soon(endpoint.name)
         is_inside = any(_is_inside(self.project, each, endpoint.port) for each in addresses)
         if is_inside or self.proxies.exempts(endpoint, addresses):
@@ -107,6 +108,9 @@ class Gate:
             raise Barred(endpoint, BarredReason.PRIVATE, str(refused[0]))
         if not addresses and _NUMERIC.fullmatch(endpoint.name):
             raise Barred(endpoint, BarredReason.UNREACHABLE, "it is neither a name nor an address")
+        is_named = is_listed(self.project, endpoint) or endpoint in self.registries
+        if not addresses and _INTERNAL.fullmatch(endpoint.name) and not is_named:
+            raise Barred(endpoint, BarredReason.PRIVATE, "that your proxy finds for this internal name")
         with blaming_the_proxy(endpoint):
             return self.proxies.proxy(variable)
 
@@ -120,6 +124,10 @@ class Gate:
                 return connection, None
             raise Barred(endpoint, BarredReason.UNREACHABLE, "it doesn't accept the connection")
         with blaming_the_proxy(endpoint), ExitStack() as unless_returned:
+            if route.scheme != "http":
+                raise route.failure(
+                    "is of the kind https://, which commands can't use", "Name an http:// one"
+                )
             if not (addresses := await self._resolved(route.endpoint.name)):
                 raise route.failure("has a name that doesn't resolve")
             if not (connection := await _first_connected(addresses[:MOST_ADDRESSES], route.endpoint.port)):
@@ -181,7 +189,7 @@ class Gate:
 def blaming_the_proxy(endpoint: Endpoint) -> Iterator[None]:
     try:
         yield
-    except ProxyFailure as failure:
+    except Obstacle as failure:
         raise Barred(endpoint, BarredReason.UNREACHABLE, str(failure)) from None
 
 

@@ -11,7 +11,10 @@ from urllib.parse import unquote
 import h11
 import httpx2
 
-from core.config.secrets import REDACTED, SHORTEST_SECRET, query_secrets
+from core.config.network import proxy_secrets
+from core.config.secrets import REDACTED, SHORTEST_SECRET, encoded_forms, query_secrets
+from core.network.obstacles import obstacle_behind
+from core.network.proxies import ProxyVariables
 from core.sandbox.proxy.requests import MODEL_PATH, reply
 from core.sandbox.proxy.server import PORT
 from core.url_queries import below
@@ -66,7 +69,7 @@ class ModelRelay:
                 await self._return(response, client, peer)
         except httpx2.HTTPError as error:
             if peer.our_state is h11.SEND_RESPONSE:
-                why = f"the model can't be reached ({type(error).__name__})."
+                why = f"the model can't be reached ({obstacle_behind(error) or type(error).__name__})."
                 raise _RelayRefusal("502 Bad Gateway", why) from None
 
     def _headers(self, request: h11.Request) -> list[tuple[bytes, bytes]]:
@@ -88,6 +91,9 @@ class ModelRelay:
 
         in_query = query_secrets(self.url)
         secrets = {self.key or "", *in_query, *map(unquote, in_query)}
+        if response.is_error:
+            # It may be a proxy's page, which quotes the request.
+            secrets.update(encoded_forms(proxy_secrets(ProxyVariables.of_process().values)))
         keys = sorted(
             (each.encode() for each in secrets if len(each) >= SHORTEST_SECRET), key=len, reverse=True
         )

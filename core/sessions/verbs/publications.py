@@ -77,9 +77,12 @@ class Publications:
         self._require_right_to_publish(tx, artifact, actor)
         if not artifact.link and links.File.of(artifact).linked(tx, artifact.session_id):
             raise Refused("This file has a live link from another time it was published. Revoke that first.")
+        # Signing may ask the bucket for its region, or AWS for a role's credentials.
+        make = partial(self.artifacts.links.draft, artifact, tx.now)
+        draft = tx.outside(("link", artifact.id), lambda _: to_thread.run_sync(make))
         for copy in _linked_copies(tx, artifact):
             events.record(tx, links.revoke(tx, copy, actor.name), "revoked", actor.id)
-        linked = links.grant(tx, artifact, self.artifacts.links.draft(artifact, tx.now))
+        linked = links.grant(tx, artifact, draft)
         events.record(tx, linked, "relinked", actor.id)
 
     def _require_right_to_publish(self, tx: Transaction, artifact: Artifact, actor: Actor) -> None:

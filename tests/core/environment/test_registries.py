@@ -12,6 +12,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from core.config.hosts import Endpoint
+from core.config.network import BUNDLE_VARIABLES as VARIABLES
 from core.environment.registries import Registries
 from core.environment.registry_settings import maven, npm, python
 from core.environment.registry_settings import others as cargo
@@ -19,7 +20,6 @@ from core.environment.registry_settings import others as composer
 from core.environment.registry_settings import others as go
 from core.environment.registry_settings import others as ruby
 from core.environment.registry_settings.found import FoundRegistries
-from core.sandbox.certificates import VARIABLES
 from tests.core.workspace.bench import put, sh
 from tests.core.workspace.servers import GET, serving
 from tests.standins.company import WHEEL, Authority, registry, wheel

@@ -4,8 +4,9 @@ import ssl
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from core.sandbox import certificates
-from core.sandbox.certificates import BUNDLE, Trust, certificate_variables, find_trust
+from core.network import authorities
+from core.network.authorities import certificate_variables
+from core.sandbox.certificates import BUNDLE, Trust, find_trust
 from tests.core.workspace.bench import put, sh
 from tests.core.workspace.servers import GET
 from tests.standins.company import WHEEL, Authority, key_text, registry
@@ -20,11 +21,11 @@ def authority(tmp_path):
 def system(tmp_path, monkeypatch):
     """A machine with one public authority, and no settings outside the home folder."""
     public = Authority(tmp_path, "Public")
-    monkeypatch.setattr(certificates, "_SYSTEM_BUNDLES", [str(public.file)])
-    monkeypatch.setattr(certificates, "_ADDED_TO_SYSTEM", [str(tmp_path / "anchors")])
-    own = certificates._content
+    monkeypatch.setattr(authorities, "_SYSTEM_BUNDLES", [str(public.file)])
+    monkeypatch.setattr(authorities, "_ADDED_TO_SYSTEM", [str(tmp_path / "anchors")])
+    own = authorities._content
     monkeypatch.setattr(
-        certificates, "_content", lambda path: own(path) if path.startswith(str(tmp_path)) else b""
+        authorities, "_content", lambda path: own(path) if path.startswith(str(tmp_path)) else b""
     )
     return public
 

@@ -10,9 +10,9 @@ import pytest
 
 from core.config.environment import EnvironmentSettings
 from core.config.hosts import Endpoint
+from core.network.proxies import Obstacle, ProxyVariables, UpstreamProxy
 from core.sandbox.proxy import gate
 from core.sandbox.proxy.gate import Barred, BarredReason, Gate, anybody, nobody
-from core.sandbox.proxy.upstream import ProxyFailure, ProxyVariables, UpstreamProxy
 from tests.core.workspace.bench import sh
 from tests.core.workspace.servers import GET, serving
 from tests.standins.company import PASSWORD, TOKEN, company_proxy
@@ -48,7 +48,13 @@ async def resolve(name):
 
 def gate_with(variables=(), permit=anybody, registries=(), resolve=resolve, **project):
     registries = [Endpoint.parse(each) for each in registries]
-    return Gate(EnvironmentSettings(**project), permit, resolve, registries, ProxyVariables(dict(variables)))
+    return Gate(
+        EnvironmentSettings(**project),
+        permit,
+        resolve,
+        registries,
+        ProxyVariables(dict(variables), "the service's "),
+    )
 
 
 async def way_to(gate, host, tunnel=True):
@@ -161,8 +167,13 @@ async def test_private_addresses_stay_refused_behind_a_proxy():
         **dict.fromkeys(["a.localhost", "127.1", "0x7f000001"], BarredReason.UNREACHABLE),
     }
     assert {host: await way_to(behind, host) for host in expected} == expected
-    # The `fetch` tool connects by itself.
-    assert await behind.addresses(Endpoint("mirror.test", 443)) == [ip_address("10.0.0.7")]
+
+
+async def test_an_internal_name_that_only_the_proxy_could_resolve_has_to_be_listed():
+    for host in ("wiki", "metadata.google.internal", "nas.local", "db.shop.svc", "wiki.corp."):
+        assert await way_to(gate_with(PROXIED), host) is BarredReason.PRIVATE
+        assert await way_to(gate_with(PROXIED, network=[host]), host) == "HTTPS_PROXY"
+        assert await way_to(gate_with(PROXIED, registries=[host]), host) == "HTTPS_PROXY"
 
 
 async def test_a_private_address_that_is_listed_is_reached_directly():
@@ -174,9 +185,11 @@ async def test_a_private_address_that_is_listed_is_reached_directly():
     assert await way_to(installing, "mixed.test") is BarredReason.PRIVATE
 
 
-async def test_socks_in_all_proxy_is_passed_over():
+async def test_socks_in_all_proxy_is_refused_unless_another_proxy_is_named():
     socks = {"all_proxy": "socks5://proxy.test:1080"}
-    assert await way_to(gate_with(socks, registries=["mirror.test"]), "mirror.test") == ["10.0.0.7"]
+    assert (
+        await way_to(gate_with(socks, registries=["mirror.test"]), "mirror.test") is BarredReason.UNREACHABLE
+    )
     assert await way_to(gate_with(socks | PROXIED), "outside.test") == "HTTPS_PROXY"
 
 
@@ -255,9 +268,10 @@ def test_mangled_variables_are_understood_or_refused_without_their_password():
             text.insert(chance.randrange(len(text)), chance.choice("@:/[]*#?.% \r\n\udcff9²"))
         variables = ProxyVariables({"https_proxy": "".join(texts[0]), "no_proxy": "".join(texts[1])})
         variables.exempts(Endpoint("api.test", 443), [ip_address("10.0.0.7"), ip_address("::1")])
-        with suppress(ProxyFailure):
+        with suppress(Obstacle):
             proxy = variables.proxy("https_proxy")
             assert "\N{SNOWMAN}" not in f"{proxy!r} {variables!r} {proxy.refusal(407)}"
+            assert ProxyVariables({"https_proxy": proxy.url}).proxy("https_proxy") == proxy
             assert proxy.headers[0][1].decode().isprintable()
             understood += 1
     assert understood > 100
