@@ -47,12 +47,9 @@ def sessions(tx: Transaction, window: Window) -> ListingPage[Session]:
 
 def runs(tx: Transaction, window: Window) -> ListingPage[Run]:
     """A sub-agent's only when its own session is asked for."""
-    table = tables.runs
-    own = table.c.session_id
-    query = table.select().where(
-        own == window.session_id if window.session_id else window.visibility.shows(own)
-    )
-    return _page(tx, Run, table, query, window)
+    table, session_id = tables.runs, window.session_id
+    is_wanted = table.c.session_id == session_id if session_id else _of_session(table, "parent_id").is_(None)
+    return _page(tx, Run, table, table.select().where(is_wanted), window)
 
 
 def waits(tx: Transaction, window: Window, kinds: Collection[str]) -> ListingPage[Wait]:
@@ -102,11 +99,18 @@ def _conditions(table: sa.FromClause, window: Window) -> list[sa.ColumnElement[b
     if "session_id" not in table.c:
         return [table.c.project == window.project] if window.project else []
     owners, own = tables.sessions.alias(), table.c.session_id
-    found = [window.visibility.shows_family_of(own)]
-    for name, wanted in {"project": window.project, "owner": window.owner}.items():
-        if wanted:
-            found.append(sa.select(owners.c[name]).where(owners.c.id == own).scalar_subquery() == wanted)
+    found = [table.c.status == window.status] if window.status else []
+    if window.project:
+        found.append(_of_session(table, "project") == window.project)
+    if window.owner:
+        found.append(_of_session(table, "owner") == window.owner)
     if window.session_id:
         is_kin = (owners.c.id == window.session_id) | (owners.c.parent_id == window.session_id)
         found.append(own.in_(sa.select(owners.c.id).where(is_kin)))
-    return [*found, *([table.c.status == window.status] if window.status else [])]
+    return [*found, window.visibility.shows_family_of(own)]
+
+
+def _of_session(table: sa.FromClause, column: str) -> sa.ColumnElement[Any]:
+    """Row by row, so that the database can stop when a page is full."""
+    own = tables.sessions.alias()
+    return sa.select(own.c[column]).where(own.c.id == table.c.session_id).scalar_subquery()

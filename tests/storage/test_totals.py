@@ -153,6 +153,9 @@ def compare(tx, *, is_caught_up):
             window = listings.Window(visibility, 999)
             assert {each.id for each in listings.sessions(tx, window).items} == set(ids)
             assert {each.session_id for each in listings.runs(tx, window).items} == set(ids)
+            bobs = {each.id for each in rows_now[0] if (each.project, each.owner) == ("shop", "UBOB")}
+            window = listings.Window(visibility, 999, project="shop", owner="UBOB")
+            assert {each.session_id for each in listings.runs(tx, window).items} == bobs & set(ids)
         # Until the indexer has caught up, a page may lack something. It never has what has been hidden.
         assert (
             {each.id for each in found} <= set(ids)
