@@ -26,7 +26,9 @@ CONNECTING = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 10_000,
 }
+# Checking visibility row by row looks costly to the planner, and JIT would then compile for seconds.
 _SESSION = f"""
+    SET jit = off;
     SET lock_timeout = '{LOCK_WAIT_SECONDS}s';
     SET idle_in_transaction_session_timeout = '{LONGEST_PAUSE_SECONDS}s';
     SET default_transaction_isolation = 'read committed';
