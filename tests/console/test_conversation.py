@@ -156,7 +156,10 @@ async def test_the_server_bounds_files_and_keeps_none_that_it_refuses(world):
     assert (await upload(Visitor(alice.url, alice.cookie, "old"), path, [("a", b"a")])).status == 403
     for kind in ("multipart/form-data", "multipart/form-data; boundary=x"):
         assert (await alice.send("POST", f"/console{path}", {"Content-Type": kind}, text="hi")).status == 400
-    assert stored_inputs(world) == before
+    sessions = world.query("select id from sessions")
+    first = await upload(alice, "/sessions", [("a", b"a")], project="shop", mode="plan", text="!setup")
+    assert "Plan mode" in first.text
+    assert (stored_inputs(world), world.query("select id from sessions")) == (before, sessions)
 
     # A stranger is answered without a byte of the body.
     address = world.service.url.removeprefix("http://")

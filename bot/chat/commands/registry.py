@@ -38,6 +38,7 @@ from core.sessions.verbs import setups
 from core.sessions.verbs.decisions import write_verb
 from core.sessions.visibility import seen_session
 from storage.database import Database, Transaction
+from storage.upkeep import retention
 from storage.visibility import Visibility
 from storage.work import runs, sessions
 from storage.work.sessions import Session
@@ -77,6 +78,11 @@ class CommandOutcome:
 
     message: Message | None
     new_session_id: str | None = None
+
+
+def _drop_if_empty(tx: Transaction, session_id: str) -> None:
+    if (session := sessions.find(tx, session_id)) and not session.last_seq:
+        retention.delete_session(tx, session_id)
 
 
 class Commands:
@@ -146,10 +152,15 @@ class Commands:
         # Begun first, because the files need the session's folder.
         session = await write_verb(self.database, lambda tx: self._session(tx, request, invocation, private))
         bare = MessageReceived(actor=invocation.actor, text=request.text)
-        async with with_uploads(self.verbs.handover, session.id, bare, uploads) as message:
-            return await write_verb(
-                self.database, lambda tx: self._hand_in(tx, session.id, request, invocation, message)
-            )
+        try:
+            async with with_uploads(self.verbs.handover, session.id, bare, uploads) as message:
+                return await write_verb(
+                    self.database, lambda tx: self._hand_in(tx, session.id, request, invocation, message)
+                )
+        except Refused:
+            if not invocation.session_id:
+                await self.database.write(lambda tx: _drop_if_empty(tx, session.id))
+            raise
 
     def _ask(
         self, tx: Transaction, request: AgentRequest, invocation: Invocation, private: bool
