@@ -336,9 +336,7 @@ async def test_a_schedule_that_keeps_spending_its_whole_budget_pauses(world, cha
     assert "Paused: it failed 3 times in a row, and its last run reached its budget of 1 step" in listed
     assert "Out of budget. It reached its budget of 1 step" in await world.cron(f"history {number}", channel)
     assert world.query("select count(*) from runs where project = 'thrifty'") == [(3,)]
-    assert world.query(
-        "select status from chat_outbox where cast(payload as text) like ?", "%Its last run reached%"
-    ) == [("done",)]
+    await world.slack.wait_for_message(world.slack.dm("UALICE"), "Its last run reached")
 
 
 def stored(world, number):
