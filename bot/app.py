@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from functools import partial
 
 import structlog
@@ -15,7 +16,7 @@ from bot.api.metrics import Metrics
 from bot.api.rest.context import ApiServices
 from bot.api.rest.routes import RestApi
 from bot.api.server import Health, listening
-from bot.api.webhooks import Webhooks
+from bot.api.webhooks import Webhooks, adopt_webhooks
 from bot.background import Daemon, in_background
 from bot.chat.attachments import Attachments
 from bot.chat.chat import Chat, ScheduleChat
@@ -27,12 +28,15 @@ from bot.chat.reading.reading import ChatReading
 from bot.chat.restore_notices import tell_of_restore
 from bot.chat.thread_history import ThreadHistory
 from bot.console.request import ConsoleServices
-from bot.console.routes import console_routes, open_console
+from bot.console.routes import console_routes, open_console, sign_out_the_removed
 from bot.extensions import choose_drive, extend
 from bot.housekeeping import housekeeping
 from bot.platforms.forge.mentions import is_for_front_end
 from bot.platforms.forge.platform import CONNECT_FORGES
 from bot.platforms.slack.platform import connect_slack
+from bot.reloading.hangups import Hangups
+from bot.reloading.reloader import Reloader
+from bot.reloading.source import ConfigSource
 from bot.requirements import require_database, require_git, require_model, require_projects, require_tools
 from bot.services import Services, open_services
 from bot.shutdown import Shutdown
@@ -48,7 +52,9 @@ from core.agent.workers import Workers
 from core.backup.moving import fill_bucket, settle_sessions
 from core.backup.roll_call import answer_roll_calls
 from core.checks.checker import Checker
+from core.config.live import reloadable
 from core.config.loading import Config
+from core.config.settings import Settings
 from core.erasing.forgetting import Forgetting
 from core.erasing.review_comments import ReviewComments
 from core.following.watcher import Watcher
@@ -67,7 +73,7 @@ from core.skills.library import SkillLibrary
 from core.tools.registry import TOOLS
 from core.tools.tool import ToolServices
 from storage.data_folder import own_data_folder
-from storage.database import Topic
+from storage.database import Topic, Transaction
 
 PLATFORMS: tuple[Connect, ...] = (connect_slack, *CONNECT_FORGES)
 """The team's chat comes first."""
@@ -79,15 +85,21 @@ ERASE_SECONDS, PRUNE_SECONDS = 10, 86400
 logger = structlog.get_logger()
 
 
-async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None:
+async def serve(
+    config: Config,
+    connects: Sequence[Connect] = PLATFORMS,
+    hangups: Hangups | None = None,
+    source: ConfigSource | None = None,
+) -> None:
     settings, secrets = config.settings, config.secrets
     require_projects(settings)
     catalogue = require_tools(config)
     require_model(settings)
-    models = Models(settings.models, secrets)
 
     async with AsyncExitStack() as running:
         enter = running.enter_async_context
+        live = running.enter_context(reloadable(settings, secrets))
+        models = Models(settings, secrets)
         running.enter_context(own_data_folder(settings.server.data_dir))
         await require_git()
         await require_database(config)
@@ -110,10 +122,12 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
         agent = build_agent(services, verbs, models, extensions, _chat_reading(services, verbs, chat))
         metrics = Metrics(database, services.governance, secrets, front_end.stalls if front_end else None)
         workers = Workers(database, services.lifecycle, verbs.decisions, agent, metrics.observer)
-        webhooks = Webhooks(database, services.scheduler, settings.webhooks, secrets)
+        webhooks = Webhooks(database, services.scheduler, settings, secrets)
         console = ConsoleServices(database, verbs, chat, commands, services.artifacts, agent.live)
-        await database.write(verbs.schedules.adopt_config)
-        await webhooks.adopt_config()
+        adopt = partial(_adopt, verbs.schedules)
+        reloader = Reloader(config, live, services, chat, adopt, partial(sign_out_the_removed, console))
+        await database.write(lambda tx: adopt(tx, settings))
+        await reloader.begin()
         await tell_of_restore(database, chat)
 
         routes = [
@@ -132,7 +146,10 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
         running.push_async_callback(agent.parked_workspaces.close)
         running.push_async_callback(workers.close)
 
+        shutdown = Shutdown()
         daemons = [
+            *reloader.daemons,
+            *([partial(reloader.answer, hangups, source, shutdown)] if hangups else ()),
             *(front_end.daemons(services.node) if front_end else ()),
             *extension_daemons,
             *([partial(answer_roll_calls, services.artifacts.blobs)] if settings.artifacts.bucket else ()),
@@ -140,14 +157,19 @@ async def serve(config: Config, connects: Sequence[Connect] = PLATFORMS) -> None
             *housekeeping(services, chat),
             *_following(services, commands),
         ]
-        shutdown = Shutdown()
         await services.jobs.start(workers.advance)
         await open_console(console, address)
         async with in_background(daemons):
             known_as = [_known_as(each.me) for each in chat.platforms]
             where = ", ".join(known_as + ["without Slack"] * (not chat.has_chat))
             logger.info(f"Serving {', '.join(settings.projects)} {where}", at=str(address))
-            await shutdown.drained(workers, services.node, settings.server.drain)
+            await shutdown.drained(workers, services.node, settings)
+
+
+def _adopt(schedules: Schedules, tx: Transaction, settings: Settings) -> None:
+    """Before any run can go on under these settings, so that a new webhook misses none."""
+    replace(schedules, governance=replace(schedules.governance, settings=settings)).adopt_config(tx)
+    adopt_webhooks(tx, settings)
 
 
 def _known_as(me: Identity) -> str:
@@ -177,7 +199,8 @@ def _daemons(
     services: Services, verbs: Verbs, agent: Agent, workers: Workers, webhooks: Webhooks
 ) -> list[Daemon]:
     async def note_sign_ins() -> None:
-        await services.database.read(services.governance.identities.refresh)
+        if services.settings.console.oidc:
+            await services.database.read(services.governance.identities.refresh)
 
     node, scheduler = services.node, services.scheduler
     sweeper = scheduler.every(SWEEP_SECONDS, workers.sweep)
@@ -191,8 +214,8 @@ def _daemons(
         scheduler.every(SWEEP_SECONDS, agent.parked_workspaces.sweep).run,
         # Every node ticks: a compare-and-swap gives each due time to one of them.
         scheduler.every(TICK_SECONDS, verbs.firings.tick).run,
-        *webhooks.daemons(node),
-        *([scheduler.every(TICK_SECONDS, note_sign_ins).run] if services.settings.console.oidc else ()),
+        partial(webhooks.run, node),
+        scheduler.every(TICK_SECONDS, note_sign_ins).run,
         erasures.run,
         scheduler.every(PRUNE_SECONDS, verbs.forgetting.prune).run,
     ]
@@ -292,7 +315,7 @@ def build_agent(
         checker=checker,
         forges=services.forges,
         services=tool_services,
-        drive=choose_drive(services.settings),
+        drive=choose_drive(services.settings, secrets),
         live=LiveRuns(services.database, secrets),
     )
 
@@ -317,7 +340,6 @@ def _tool_services(
         lifecycle=services.lifecycle,
         schedules=verbs.schedules,
         skills=verbs.skills,
-        admins=services.settings.admins,
         other_projects=verbs.other_projects,
         chat=chat,
     )

@@ -1,7 +1,7 @@
 """Work in the background. APScheduler only wakes it: what is due is in our own tables."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Mapping
 from contextlib import asynccontextmanager, suppress
 from datetime import UTC
 from typing import Any
@@ -10,6 +10,8 @@ import structlog
 from apscheduler.executors.debug import DebugExecutor
 from apscheduler.schedulers.asyncio import AsyncIOScheduler
 
+from core.config.live import on_reload
+from core.config.settings import Settings
 from storage.errors import StorageError
 
 PAUSE_AFTER_FAILURE = 1.0
@@ -94,5 +96,25 @@ async def in_background(daemons: Iterable[Daemon]) -> AsyncIterator[None]:
             yield
             for task in running:
                 task.cancel()
+    except* StorageError as refusals:
+        raise refusals.exceptions[0] from None
+
+
+async def for_each(settings: Settings, wanted: Callable[[], Mapping[Any, Daemon]]) -> None:
+    """Runs the daemons that the config in force wants. A reload leaves alone those whose keys stay."""
+    reloaded, running = asyncio.Event(), dict[Any, asyncio.Task[None]]()
+    on_reload(settings, reloaded.set)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                reloaded.clear()
+                daemons = wanted()
+                gone = [running.pop(key) for key in running.keys() - daemons.keys()]
+                for task in gone:
+                    task.cancel()
+                if gone:
+                    await asyncio.wait(gone)
+                running |= {key: tasks.create_task(daemons[key]()) for key in daemons if key not in running}
+                await reloaded.wait()
     except* StorageError as refusals:
         raise refusals.exceptions[0] from None

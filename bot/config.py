@@ -1,11 +1,12 @@
 """Loads the config with the chat platform's ids and secrets, which `core` doesn't know."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from bot.platforms.slack.settings import SLACK_SYNTAX
 from core.config.loading import Config, parse_settings, read_config
+from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.network.process import adopt
 
@@ -19,3 +20,9 @@ def load(file: Path | None = None, flags: Mapping[str, object] | None = None) ->
 
 def validate(table: Mapping[str, Any], folder: Path, source: str) -> Settings:
     return parse_settings(table, folder, source, SLACK_SYNTAX)
+
+
+def fixed_variables(old: Secrets, new: Secrets) -> Sequence[str]:
+    """A reload replaces the chat's secrets, but neither adds nor removes one: they choose its transport."""
+    is_same_set = all(bool(old.get(name)) == bool(new.get(name)) for name in SLACK_SYNTAX.secrets)
+    return () if is_same_set else SLACK_SYNTAX.secrets

@@ -4,7 +4,9 @@ from bot.background import Daemon
 from core.agent.agent import Drive
 from core.agent.extensions import RunExtensions
 from core.agent.loop import Loop
+from core.config.live import Derived
 from core.config.loading import Config
+from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.extensions.catalogue import ToolCatalogue
 from core.extensions.extensions import Extensions
@@ -20,7 +22,12 @@ def extend(
     return extensions, [extensions.run]
 
 
-def choose_drive(settings: Settings) -> Drive:
+def choose_drive(settings: Settings, secrets: Secrets) -> Drive:
+    chosen = Derived(settings, secrets, _drive)
+    return lambda loop: chosen.value(loop)
+
+
+def _drive(settings: Settings, _: Secrets) -> Drive:
     if not any(project.agent for project in settings.projects.values()):
         return Loop.run
     # The protocol's library is large, and most installations never use it.

@@ -45,6 +45,11 @@ class Node:
         if self._id:
             await scheduler.every(self._beat_seconds, self._send_heartbeat).run()
 
+    async def show_config(self, fingerprints: dict[str, str]) -> None:
+        if self._id:
+            self._me = replace(self._me, config=fingerprints)
+            await self._database.write(lambda tx: nodes.note_config(tx, self._me.id, fingerprints))
+
     async def retire(self) -> None:
         """Other nodes get the new work, and each run that this one lets go of."""
         if self._id:

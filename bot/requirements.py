@@ -1,5 +1,6 @@
 """What a config and its host must hold before the service can do anything with it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from bot.chat.commands.registry import SUBCOMMANDS
@@ -27,16 +28,27 @@ def require_tools(config: Config) -> ToolCatalogue:
     """Loads the enabled plugins, because rules may name their tools."""
     catalogue = read_catalogue(config)
     catalogue = replace(catalogue, effects={**catalogue.effects, ACCEPT_TESTS.tool: ACCEPT_TESTS.effect})
-    for name, project in config.settings.projects.items():
-        for rule in project.rules:
-            if rule.tool and rule.tool not in catalogue.effects:
-                raise ConfigError(
-                    f"projects.{name}.rules: there is no tool '{rule.tool}'; "
-                    f"did you mean '{closest(rule.tool, catalogue.effects)}'?"
-                )
+    _refuse_unknown_tools(config.settings, catalogue.effects)
     if catalogue.plugins:
         _refuse_twin_subcommands(catalogue)
     return catalogue
+
+
+def require_tools_after_reload(new: Config, old: Settings, running: Collection[str]) -> None:
+    """A reload runs no plugin's code, so the tools of plugins that changed are checked at the restart."""
+    added = read_catalogue(replace(new, settings=new.settings.model_copy(update={"plugins": {}})))
+    if new.settings.plugins == old.plugins:
+        _refuse_unknown_tools(new.settings, {*running, *added.effects})
+
+
+def _refuse_unknown_tools(settings: Settings, known: Collection[str]) -> None:
+    for name, project in settings.projects.items():
+        for rule in project.rules:
+            if rule.tool and rule.tool not in known:
+                raise ConfigError(
+                    f"projects.{name}.rules: there is no tool '{rule.tool}'; "
+                    f"did you mean '{closest(rule.tool, known)}'?"
+                )
 
 
 def _refuse_twin_subcommands(catalogue: ToolCatalogue) -> None:

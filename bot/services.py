@@ -21,12 +21,13 @@ from core.cleanup.nodes import NodeLeftovers
 from core.cleanup.unpushed import UnpushedWork
 from core.cluster.handover_store import HandoverStore
 from core.cluster.kept_files import KeptFiles
+from core.config.live import follow
 from core.config.loading import Config
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.forges.forges import Forges
 from core.policy.effects import Effect
-from core.policy.identities import identities_of
+from core.policy.identities import Identities, identities_of
 from core.sandbox.probe import probe_sandbox
 from core.sandbox.sandbox import Sandbox
 from core.screen.screen import Screen
@@ -111,13 +112,16 @@ async def _build_services(
         settings,
         config.secrets,
         sandbox,
-        hidden=config.files,
-        mints=forges.git_tokens,
+        # A reload may find a `.env` that wasn't there at the start.
+        hidden=[*config.files, *(each.with_name(".env") for each in config.files)],
+        git_token=forges.git_token,
         accepted=partial(accepted_draft, database),
     )
     handover_store = HandoverStore(database, artifacts.blobs, data_dir, settings.artifacts.max_size)
     kept = KeptFiles(handover_store, settings.limits.kept_size)
     bucket = artifacts.blobs.place if settings.artifacts.bucket else None
+    identities = Identities()
+    follow(settings, config.secrets, lambda new, _: identities_of(new), identities.take_up)
     return Services(
         settings=settings,
         secrets=config.secrets,
@@ -128,7 +132,7 @@ async def _build_services(
         forges=forges,
         workspaces=workspaces,
         session_lock=session_lock,
-        governance=Governance(settings, confinement(settings, sandbox), identities_of(settings)),
+        governance=Governance(settings, confinement(settings, sandbox), identities),
         lifecycle=Lifecycle(settings, jobs),
         node=Node(database, node_id, bucket, settings.database.lease.total_seconds()),
         handover=Handover(node_id, handover_store, workspaces, session_lock, kept),

@@ -2,27 +2,31 @@
 
 import asyncio
 import signal
-from datetime import timedelta
 
 import structlog
 
 from bot.node import Node
 from core.agent.workers import Workers
+from core.config.settings import Settings
 
 logger = structlog.get_logger()
 
 
 class Shutdown:
     def __init__(self) -> None:
-        self._signals = asyncio.Semaphore(0)
+        self._signals, self.has_begun = asyncio.Semaphore(0), False
         for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, self._signals.release)
+            asyncio.get_running_loop().add_signal_handler(number, self.begin)
 
-    async def drained(self, workers: Workers, node: Node, longest: timedelta) -> None:
+    def begin(self) -> None:
+        self.has_begun = True
+        self._signals.release()
+
+    async def drained(self, workers: Workers, node: Node, settings: Settings) -> None:
         """The rest of the service goes on meanwhile, so messages are stored and results are posted."""
         await self._signals.acquire()
         logger.info("Stopping. Unfinished runs go on at the next start, or on another node.")
-        seconds, calls = longest.total_seconds(), workers.drain()
+        seconds, calls = settings.server.drain.total_seconds(), workers.drain()
         if not calls:
             return
         logger.info(

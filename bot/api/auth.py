@@ -6,6 +6,7 @@ from aiohttp import web
 
 from bot.api.limits import UNGUESSABLE_LENGTH, GuessLimiter, RateLimiter
 from bot.api.problems import ProblemError
+from core.config.live import follow
 from core.config.people import client_id
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -17,10 +18,16 @@ from core.sessions.governance import Governance
 class TokenAuth:
     def __init__(self, governance: Governance, secrets: Secrets) -> None:
         self._governance = governance
-        self._names = clients_by_digest(governance.settings, secrets)
-        tokens = (secrets.get(client.token_env) or "" for client in governance.settings.clients.values())
-        self._shortest = min(map(len, tokens), default=UNGUESSABLE_LENGTH)
+        follow(governance.settings, secrets, _tokens, self._use)
         self._limiter, self._guesses = RateLimiter(), GuessLimiter()
+
+    def _use(self, tokens: tuple[dict[bytes, str], int]) -> None:
+        self._names, self._shortest = tokens
+
+    def holder(self, request: web.Request) -> Actor | None:
+        """For a request that was admitted and is still open. None once its token is no client's."""
+        name = self._names.get(_digest(request.headers.get("Authorization", "").partition(" ")[2].strip()))
+        return self._governance.identities.clients.get(client_id(name)) if name else None
 
     def admit(self, request: web.Request) -> Actor:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
@@ -33,6 +40,12 @@ class TokenAuth:
                 )
         self._limiter.admit(name, self._governance.settings.clients[name].requests_per_minute)
         return self._governance.identities.clients[client_id(name)]
+
+
+def _tokens(settings: Settings, secrets: Secrets) -> tuple[dict[bytes, str], int]:
+    """With the length of the shortest."""
+    tokens = (secrets.get(client.token_env) or "" for client in settings.clients.values())
+    return clients_by_digest(settings, secrets), min(map(len, tokens), default=UNGUESSABLE_LENGTH)
 
 
 def clients_by_digest(settings: Settings, secrets: Secrets) -> dict[bytes, str]:

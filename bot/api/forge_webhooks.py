@@ -12,6 +12,7 @@ from bot.api.limits import GuessLimiter, RateLimiter, parse_json, read_body
 from bot.api.problems import ProblemError, answering_problems
 from bot.api.signatures import BadSignature, verify_forge
 from core.config.forge import Forge
+from core.config.live import Derived
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.forges.posting import is_marked
@@ -26,24 +27,28 @@ def webhook_secret(project: str, forge: Forge, secrets: Secrets) -> str | None:
     return variable and secrets.require(variable, f"the forge's webhook for {project}")
 
 
+def _senders(settings: Settings, secrets: Secrets) -> dict[str, tuple[Forge, str]]:
+    return {
+        name: (forge, secret)
+        for name, project in settings.projects.items()
+        if (forge := project.forge) and (secret := webhook_secret(name, forge, secrets))
+    }
+
+
 class ForgeWebhooks:
     def __init__(self, database: Database, settings: Settings, secrets: Secrets) -> None:
         self._database, self._limiter, self._guesses = database, RateLimiter(), GuessLimiter()
-        self._senders = {
-            name: (forge, secret)
-            for name, project in settings.projects.items()
-            if (forge := project.forge) and (secret := webhook_secret(name, forge, secrets))
-        }
+        self._senders = Derived(settings, secrets, _senders)
 
     @property
     def routes(self) -> list[web.RouteDef]:
-        return [web.post(PATH, answering_problems(self._receive))] if self._senders else []
+        return [web.post(PATH, answering_problems(self._receive))]
 
     async def _receive(self, request: web.Request) -> web.Response:
         body, project = await read_body(request), request.match_info["project"].lower()
-        if project not in self._senders:
+        if project not in self._senders.value:
             raise ProblemError(404, "No project of that name has a forge.webhook_secret_env.")
-        forge, secret = self._senders[project]
+        forge, secret = self._senders.value[project]
         try:
             with self._guesses.trying(project, len(secret)):
                 verify_forge(forge.kind, secret, request.headers, body)

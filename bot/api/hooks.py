@@ -13,7 +13,9 @@ from bot.api.signatures import BadSignature, Verifier, verifier_of
 from bot.chat.chat import Chat
 from bot.chat.platform import Channel
 from core.config.hooks import Signature
+from core.config.live import Derived
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.errors import Refused, ThreadsmithError
 from core.forges.forges import Forges
 from core.hooks.authors import may_write
@@ -52,18 +54,20 @@ class HookRoutes:
     ) -> None:
         self._database, self._conversation, self._secrets = database, conversation, secrets
         self._threads, self._forges = HookThreads(chat), forges
-        settings = conversation.governance.settings
-        hooks = [Hook.configured(name, settings) for name in settings.hooks]
-        self._hooks = {hook.name: _HookAndVerifier(hook, verifier_of(hook, secrets)) for hook in hooks}
+        self._hooks = Derived(conversation.governance.settings, secrets, self._configured)
         self._limiter, self._rendering = RateLimiter(), asyncio.Semaphore(RENDERED_AT_ONCE)
         self._guesses = GuessLimiter()
+
+    def _configured(self, settings: Settings, secrets: Secrets) -> dict[str, _HookAndVerifier]:
+        hooks = [Hook.configured(name, settings) for name in settings.hooks]
         for hook in hooks:
-            if hook.settings.channel and not chat.has_chat:
+            if hook.settings.channel and not self._threads.chat.has_chat:
                 logger.warning(f"hooks.{hook.name} has a channel, but without Slack its runs get no thread")
+        return {hook.name: _HookAndVerifier(hook, verifier_of(hook, secrets)) for hook in hooks}
 
     @property
     def routes(self) -> list[web.RouteDef]:
-        return [web.post("/hooks/{name}", answering_problems(self._receive))] if self._hooks else []
+        return [web.post("/hooks/{name}", answering_problems(self._receive))]
 
     async def _receive(self, request: web.Request) -> web.Response:
         body = await read_body(request)
@@ -85,7 +89,7 @@ class HookRoutes:
         return web.json_response(answer, status=202 if result.outcome in _ACCEPTED else 200)
 
     def _authenticate(self, request: web.Request, body: bytes) -> tuple[Hook, DeliveryIdentity]:
-        if not (found := self._hooks.get(request.match_info["name"].lower())):
+        if not (found := self._hooks.value.get(request.match_info["name"].lower())):
             raise ProblemError(404, "There is no such hook. Its name is the NAME of a [hooks.NAME] table.")
         secret = self._secrets.get(found.hook.settings.secret_env) or ""
         try:

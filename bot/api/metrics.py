@@ -14,8 +14,8 @@ from bot.api.auth import TokenAuth
 from bot.api.problems import answering_problems
 from bot.chat.stalls import QUEUES, Stalls, queue_name
 from core.agent.journal import CommitObserver
-from core.config.people import client_id
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.sessions.events import CallFinished, CallStarted, ModelReplied, Noticed, RunEnded
 from core.sessions.governance import Governance
 from core.sessions.log import Entry
@@ -35,13 +35,9 @@ class Metrics:
     def __init__(
         self, database: Database, governance: Governance, secrets: Secrets, stalls: Stalls | None = None
     ) -> None:
-        settings, self._stalls = governance.settings, stalls
+        self._settings, self._stalls = governance.settings, stalls
         self._database, self._auth, self._lock = database, TokenAuth(governance, secrets), asyncio.Lock()
-        self._projects = {
-            client_id(name): client.projects or tuple(settings.projects)
-            for name, client in settings.clients.items()
-        }
-        self._meters = Meters(settings.projects, stalls.platforms if stalls else [EVERY_LANE])
+        self._meters = Meters(self._settings, stalls.platforms if stalls else [EVERY_LANE])
 
     @property
     def routes(self) -> list[web.RouteDef]:
@@ -51,7 +47,7 @@ class Metrics:
         return self._meters.observer()
 
     async def _scrape(self, request: web.Request) -> web.Response:
-        projects = self._projects[self._auth.admit(request).id]
+        projects = self._auth.admit(request).projects or tuple(self._settings.projects)
         async with self._lock:
             await self._database.read(self._meters.measure)
             for queue, seconds in (await self._stalls.seconds() if self._stalls else {}).items():
@@ -63,9 +59,9 @@ class Metrics:
 class Meters:
     """A label's value is a project's name or one of a few fixed words, nothing else."""
 
-    def __init__(self, projects: Collection[str], platforms: Sequence[Lanes]) -> None:
+    def __init__(self, settings: Settings, platforms: Sequence[Lanes]) -> None:
         self._platforms = platforms
-        self._projects, self._started_at, self._usage_id = projects, time.time(), 0
+        self._settings, self._started_at, self._usage_id = settings, time.time(), 0
         self._registry = CollectorRegistry()
         ProcessCollector(registry=self._registry)
         self._runs = self._gauge("runs", "Runs that have not ended.", "project", "status")
@@ -86,9 +82,9 @@ class Meters:
     def measure(self, tx: Transaction) -> None:
         """What the database knows. One caller at a time, or usage would count twice."""
         runs, waits = measures.active_runs(tx), measures.pending_waits(tx)
-        for labels in product(self._projects, measures.ACTIVE):
+        for labels in product(self._settings.projects, measures.ACTIVE):
             self._runs.labels(*labels).set(runs.get(labels, 0))
-        for labelled in product(self._projects, WAIT_KINDS):
+        for labelled in product(self._settings.projects, WAIT_KINDS):
             _show(waits.get(labelled, Backlog(0, None)), self._waits, self._wait_age, labelled, tx.now)
         for lanes in self._platforms:
             for queue, backlog in measures.backlogs(tx, lanes).items():
@@ -101,7 +97,7 @@ class Meters:
         return generate_latest(_ProjectFilter(self._registry, projects))
 
     def _count(self, spent: Mapping[str, measures.Spent]) -> None:
-        for project in self._projects:
+        for project in self._settings.projects:
             own = spent.get(project, measures.Spent(project, 0, 0, 0, 0, 0))
             self._usage_id = max(self._usage_id, own.last_id)
             self._cost.labels(project).inc(own.usd)

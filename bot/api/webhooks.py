@@ -17,12 +17,14 @@ from bot.api import payloads
 from bot.api.masking import masked_json
 from bot.api.serializers import describe_run, describe_verdict, describe_wait
 from bot.api.signatures import standard_key
-from bot.background import Daemon, Scheduler
+from bot.background import Daemon, Scheduler, for_each
 from bot.node import Node
 from core.config.hooks import WebhookSettings
+from core.config.live import Derived
 from core.config.loading import Config
 from core.config.people import client_id
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.network.clients import http_client, reach
 from core.sessions import other_projects
 from core.sessions.events import WaitOpened
@@ -238,28 +240,42 @@ class WebhookSender:
             return f"{type(error).__name__}: {error}"
 
 
+def adopt_webhooks(tx: Transaction, settings: Settings) -> None:
+    webhooks.adopt(tx, [each.key for each in settings.webhooks])
+
+
 class Webhooks:
     def __init__(
-        self, database: Database, scheduler: Scheduler, settings: Sequence[WebhookSettings], secrets: Secrets
+        self, database: Database, scheduler: Scheduler, settings: Settings, secrets: Secrets
     ) -> None:
-        self._database, self._follower = database, WebhookFollower(database, settings)
-        self._scheduler = scheduler
-        self._endpoints = [WebhookEndpoint.configured(each, secrets) for each in settings]
-
-    async def adopt_config(self) -> None:
-        """Call it before any run can go on, so that a new endpoint misses none."""
-        await self._database.write(
-            lambda tx: webhooks.adopt(tx, [each.settings.key for each in self._endpoints])
+        self._database, self._scheduler, self._settings, self._secrets = (
+            database,
+            scheduler,
+            settings,
+            secrets,
+        )
+        self._endpoints = Derived(
+            settings,
+            secrets,
+            lambda new, named: [WebhookEndpoint.configured(it, named) for it in new.webhooks],
         )
 
-    def daemons(self, node: Node) -> list[Daemon]:
-        return [partial(node.alone, "webhooks", self._run)] if self._endpoints else []
+    async def run(self, node: Node) -> None:
+        """Starts over when a reload changes any. A delivery that this cuts off is sent again."""
+
+        def wanted() -> dict[object, Daemon]:
+            key = tuple((each, self._secrets.get(each.secret_env)) for each in self._settings.webhooks)
+            return {key: partial(node.alone, "webhooks", self._run)} if key else {}
+
+        await for_each(self._settings, wanted)
 
     async def _run(self) -> None:
+        endpoints = self._endpoints.value
+        follower = WebhookFollower(self._database, [each.settings for each in endpoints])
         client = http_client(headers={"User-Agent": "threadsmith"}, timeout=None, follow_redirects=False)
         async with client, asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._scheduler.every(FOLLOWER_POLL_SECONDS, self._follower.catch_up).run())
-            for endpoint in self._endpoints:
+            tasks.create_task(self._scheduler.every(FOLLOWER_POLL_SECONDS, follower.catch_up).run())
+            for endpoint in endpoints:
                 loop = self._scheduler.every(
                     SENDER_POLL_SECONDS, WebhookSender(self._database, client, endpoint).send_due
                 )

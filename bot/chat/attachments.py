@@ -15,6 +15,7 @@ from typing import IO
 from bot.chat.incoming import IncomingFile
 from bot.chat.platform import LARGEST_DOWNLOAD, ChatPlatform, FileUnavailable
 from bot.chat.text import clip
+from core.config.live import Derived
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import Refused
@@ -99,11 +100,15 @@ class Heard:
     """A clip of the sender's own gave no words."""
 
 
+def _transcriber(settings: Settings, secrets: Secrets) -> Transcriber | None:
+    return Transcriber(settings.transcription, secrets) if settings.transcription else None
+
+
 class Attachments:
     def __init__(self, platform: ChatPlatform, settings: Settings, secrets: Secrets) -> None:
         self._reader, self._platform_name = platform.reader, platform.me.platform
         self._secrets, self._scratch = secrets, settings.server.data_dir
-        self._transcriber = settings.transcription and Transcriber(settings.transcription, secrets)
+        self._transcriber = Derived(settings, secrets, _transcriber)
 
     async def download(
         self, files: Sequence[IncomingFile], folder: Path, links: Mapping[str, Link]
@@ -162,7 +167,7 @@ class Attachments:
             heard.caveats.append(f"In the voice clip I heard: “{clip(words, LONGEST_ECHO)}”")
 
     async def _transcribe(self, file: IncomingFile) -> str:
-        if not self._transcriber:
+        if not (transcriber := self._transcriber.value):
             raise FileUnavailable(
                 f"{self._platform_name} made no transcript of it, and the config has no [transcription]"
             )
@@ -174,4 +179,4 @@ class Attachments:
             if not fetched:
                 raise FileUnavailable(failures[0].rstrip("."))
             sound = await asyncio.to_thread(Path(folder, fetched[0].name).read_bytes)
-        return await self._transcriber.transcribe(name, media_type, sound)
+        return await transcriber.transcribe(name, media_type, sound)

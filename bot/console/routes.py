@@ -110,10 +110,14 @@ def console_routes(services: ConsoleServices) -> list[web.RouteDef]:
 
 async def open_console(services: ConsoleServices, address: URL) -> None:
     await services.database.write(lambda tx: note_address(tx, address))
-    await services.database.write(lambda tx: _sign_out_the_removed(tx, services))
+    await sign_out_the_removed(services)
     if not services.chat.has_chat:
         server, on_terminal = services.settings.server, sys.stdout.isatty()
         print(await services.database.write(lambda tx: welcome(tx, server, on_terminal)), flush=True)
+
+
+async def sign_out_the_removed(services: ConsoleServices) -> None:
+    await services.database.write(lambda tx: _sign_out_the_removed(tx, services))
 
 
 def _sign_out_the_removed(tx: Transaction, services: ConsoleServices) -> None:

@@ -57,7 +57,7 @@ async def check_projects(
             yield Finding(Grade.WARNING, "database", f"Any setup that an admin accepted is left out. {error}")
     forges = Forges(settings, config.secrets)
     try:
-        async with checkup.scratch_workspaces(config, sandbox, forges.git_tokens, drafts, only) as workspaces:
+        async with checkup.scratch_workspaces(config, sandbox, forges.git_token, drafts, only) as workspaces:
             if settings.browser.model_fields_set or any(settings.projects[name].app for name in names):
                 yield await _browser(config, workspaces)
             for name in names:

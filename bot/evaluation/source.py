@@ -87,7 +87,7 @@ class Sources:
             config.secrets,
             self.sandbox,
             hidden=self._hidden(),
-            mints=self.forges.git_tokens,
+            git_token=self.forges.git_token,
             accepted=accepted,
             images_in=self.folder.work,
         )
@@ -132,7 +132,7 @@ async def open_sources(config: Config, sandbox: Sandbox, folder: EvaluationFolde
         forges = Forges(config.settings, config.secrets)
         stack.push_async_callback(forges.close)
         settings = _moved(config, folder.work / "sources", config.settings.projects).settings
-        workspaces = Workspaces(settings, config.secrets, sandbox, mints=forges.git_tokens)
+        workspaces = Workspaces(settings, config.secrets, sandbox, git_token=forges.git_token)
         stack.push_async_callback(workspaces.close)
         yield Sources(config, sandbox, folder, forges, workspaces)
 

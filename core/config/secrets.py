@@ -33,17 +33,39 @@ class Secrets:
         self, variables: Mapping[str, str], names: Iterable[str] = (), values: Iterable[str] = ()
     ) -> None:
         self._variables = variables
+        self._heir: Secrets | None = None
         self._given = {*values, *(self.get(name) or "" for name in names)}
         self._added: dict[str, list[list[str]]] = {}
         self._compile()
 
     def add(self, owner: str, *values: str | None) -> None:
         """For credentials that an SDK has found or renewed. Those before last have ended, and are dropped."""
+        if self._heir:
+            self._heir.add(owner, *values)
         latest = [value for value in values if value]
         with _ADDING:
             if latest not in (earlier := self._added.get(owner, [])):
                 self._added[owner] = [*earlier[-1:], latest]
                 self._compile()
+
+    def take_up(self, new: "Secrets") -> None:
+        """Its variables replace these. Old values stay redacted, since one may well be valid still."""
+        with _ADDING:
+            self._variables, self._given = new._variables, self._given.union(new.values)
+            self._compile()
+            # What was built with `new` goes on telling it of renewed credentials.
+            new._heir = self
+
+    def differing(self, other: "Secrets") -> list[str]:
+        """The names of the variables whose values differ."""
+        return sorted(
+            name for name in {*self._variables, *other._variables} if self.get(name) != other.get(name)
+        )
+
+    def keeping(self, old: "Secrets", names: Iterable[str]) -> "Secrets":
+        """A copy in which these variables are as they are in `old`."""
+        kept = {name: old.get(name) or "" for name in names}
+        return Secrets({**self._variables, **kept}, values=self.values)
 
     def _compile(self) -> None:
         found = self._given.union(*chain.from_iterable(self._added.values()))

@@ -12,7 +12,7 @@ from core.config.settings import Settings
 from core.errors import ConfigError
 from core.forges.address import locate
 from core.forges.allowance import Allowance
-from core.forges.api import Api, Token
+from core.forges.api import Api
 from core.forges.client import ForgeClient
 from core.forges.gitea import Gitea
 from core.forges.github import GitHub
@@ -29,33 +29,31 @@ _CLIENTS: dict[ForgeKind, type[ForgeClient]] = {
 
 class Forges:
     def __init__(self, settings: Settings, secrets: Secrets) -> None:
-        self._projects = settings.projects
-        self._forges = {
-            name: project.forge
-            for name, project in settings.projects.items()
-            if project.forge and project.forge.has_credentials
-        }
-        self._secrets = secrets
-        self._clients: dict[str, ForgeClient] = {}
-        self._apps: dict[str, GitHubApp] = {}
+        self._settings, self._secrets = settings, secrets
+        self._clients: dict[tuple[object, ...], tuple[ForgeClient, GitHubApp | None]] = {}
+        """By all that they were made from, so a reload leaves those of other projects alone."""
         self._allowances: dict[tuple[str, ...], Allowance] = defaultdict(Allowance)
         self._http: httpx2.AsyncClient | None = None
 
     def of(self, project: str) -> ForgeClient | None:
-        if project in self._forges and project not in self._clients:
-            self._clients[project] = self._connect(project, self._forges[project])
-        return self._clients.get(project)
+        return self.under(self._settings, self._secrets, project)
 
-    @property
-    def git_tokens(self) -> dict[str, Token]:
-        """For the projects whose token is not a fixed one."""
-        return {name: partial(self._app_token, name) for name, forge in self._forges.items() if forge.app_id}
+    def under(self, settings: Settings, secrets: Secrets, project: str) -> ForgeClient | None:
+        """Also for a config that isn't in force yet."""
+        return self._connected(settings, secrets, project)[0]
+
+    async def git_token(self, project: str) -> str:
+        """For a project whose token is not a fixed one."""
+        if not (app := self._connected(self._settings, self._secrets, project)[1]):
+            raise ConfigError(f"The project {project} no longer has a GitHub App. Ask again.")
+        return await app.token()
 
     async def check(self, project: str) -> str:
-        if not (client := self.of(project)):
+        client, app = self._connected(self._settings, self._secrets, project)
+        if not (client and (forge := self._settings.projects[project].forge)):
             return "none, so changes are pushed as a branch"
-        forge, may_push = self._forges[project], await client.may_push()
-        if app := self._apps.get(project):
+        may_push = await client.may_push()
+        if app:
             may_push = await app.may_push()
         if not may_push:
             raise ConfigError(
@@ -72,8 +70,21 @@ class Forges:
         if self._http:
             await self._http.aclose()
 
-    def _connect(self, project: str, forge: Forge) -> ForgeClient:
-        address, kind = locate(project, self._projects[project].repo, forge), _CLIENTS[forge.kind]
+    def _connected(
+        self, settings: Settings, secrets: Secrets, name: str
+    ) -> tuple[ForgeClient | None, GitHubApp | None]:
+        if not (
+            (project := settings.projects.get(name)) and (forge := project.forge) and forge.has_credentials
+        ):
+            return None, None
+        # A client remembers whose its token is, and a new token may be another account's.
+        key = (name, project.repo, forge, secrets.get(forge.token_env or forge.app_key_env or ""))
+        if key not in self._clients:
+            self._clients[key] = self._connect(name, project.repo, forge)
+        return self._clients[key]
+
+    def _connect(self, project: str, repo: str, forge: Forge) -> tuple[ForgeClient, GitHubApp | None]:
+        address, kind = locate(project, repo, forge), _CLIENTS[forge.kind]
         token = partial(self._fixed_token, forge)
         api = Api(
             self._shared_http, address.api_url, token, _credentials(forge), kind.HEADERS, kind.SIZE_PARAMETER
@@ -81,22 +92,16 @@ class Forges:
         # A forge counts the calls of an account, and an App's for each owner that has installed it.
         owner = address.repo.partition("/")[0].casefold() if forge.app_id else ""
         api = replace(api, allowance=self._allowances[address.api_url, _credentials(forge), owner])
-        if forge.app_key_env:
-            self._apps[project] = GitHubApp(
-                api, address.repo, str(forge.app_id), forge.app_key_env, self._secrets
-            )
-            api = replace(api, token=self._apps[project].token, app_login=self._apps[project].login)
-        return kind(api, address)
+        if not forge.app_key_env:
+            return kind(api, address), None
+        app = GitHubApp(api, address.repo, str(forge.app_id), forge.app_key_env, self._secrets)
+        return kind(replace(api, token=app.token, app_login=app.login), address), app
 
     async def _fixed_token(self, forge: Forge) -> str:
         token = self._secrets.require(str(forge.token_env), "the forge")
         if not (token.isascii() and token.isprintable()):
             raise ConfigError(f"{forge.token_env} holds characters that no token has. Paste it again.")
         return token
-
-    async def _app_token(self, project: str) -> str:
-        self.of(project)
-        return await self._apps[project].token()
 
     def _shared_http(self) -> httpx2.AsyncClient:
         self._http = self._http or http_client(headers={"User-Agent": "threadsmith"})

@@ -1,6 +1,7 @@
 """Who an actor is now, as opposed to when they voted or gave a grant: groups, a token's rights, other ids."""
 
-from collections.abc import Collection, Mapping
+import threading
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from core.config.people import CONSOLE_OPERATOR, GROUP, client_id, forge_prefix, is_console_id
@@ -10,6 +11,9 @@ from core.policy.people import People
 from core.policy.roster import Roster
 from storage.console import accounts
 from storage.database import Transaction
+
+_CHANGING = threading.Lock()
+"""Transactions refresh from their own threads, and must not put back what a reload has replaced."""
 
 
 @dataclass
@@ -23,14 +27,24 @@ class Identities:
 
     def refresh(self, tx: Transaction) -> Roster:
         """Learns of sign-ins through the OpenID provider, on whichever node."""
-        roster, settings = self.roster, self.roster.settings
-        if (oidc := settings.console.oidc) and (version := accounts.version(tx)) != self._version:
-            roster = Roster(
-                settings, {each.id: each for each in accounts.every(tx) if each.issuer == oidc.issuer}
-            )
-            people = People.of(settings, {each: roster.person_of(each) for each in roster.accounts})
-            self.roster, self.people, self._version = roster, people, version
-        return roster
+        if self.roster.settings.console.oidc and (version := accounts.version(tx)) != self._version:
+            found = accounts.every(tx)
+            with _CHANGING:
+                self._know(self.roster.settings, found)
+                self._version = version
+        return self.roster
+
+    def take_up(self, new: "Identities") -> None:
+        """Those of a reloaded config, with the sign-ins and the chat's groups that are known already."""
+        with _CHANGING:
+            self._know(new.roster.settings, self.roster.accounts.values())
+            self.clients, self._version = new.clients, None
+
+    def _know(self, settings: Settings, found: Iterable[accounts.Account]) -> None:
+        issuer = settings.console.oidc and settings.console.oidc.issuer
+        roster = Roster(settings, {each.id: each for each in found if each.issuer == issuer})
+        people = People.of(settings, {each: roster.person_of(each) for each in roster.accounts})
+        self.roster, self.people = roster, people
 
     def groups_of(self, person: str) -> tuple[str, ...]:
         return tuple(sorted(group for group, members in (self.members or {}).items() if person in members))

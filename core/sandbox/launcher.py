@@ -49,12 +49,13 @@ _ENV = {
 _ONCE_WATCHED = "read -r _ || exit; exec </dev/null; "
 
 
-@dataclass(frozen=True)
+@dataclass
 class Host:
     """What all runs have in common."""
 
     sandbox: Sandbox
     hidden: Hidden
+    """A reload adds to it."""
     shares: Shares
     resolve: Resolver = system_resolver
     views: HostViews = field(default_factory=HostViews)

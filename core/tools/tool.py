@@ -62,7 +62,6 @@ class ToolServices:
     lifecycle: Lifecycle
     schedules: Schedules
     skills: SkillLibrary
-    admins: Sequence[str]
     other_projects: OtherProjects
     chat: ChatExcerpts | None = None
 

@@ -17,11 +17,10 @@ from core.environment.prepared import ENVIRONMENTS_FOLDER, STAGE_PREFIX, Prepare
 from core.errors import EnvironmentBroken, WorkspaceError
 from core.git.command import git
 from core.git.mirror import Base
-from core.git.remote import Mint
 from core.sandbox.launcher import unheard
 from core.sandbox.layout import make_private, remove_tree
 from core.sandbox.sandbox import Sandbox
-from core.workspace.workspaces import Workspaces
+from core.workspace.workspaces import GitToken, Workspaces
 from storage.data_folder import make_data_folder
 
 OLDEST_GIT = (2, 38)
@@ -55,7 +54,7 @@ def is_ours(data_dir: Path) -> bool:
 async def scratch_workspaces(
     config: Config,
     sandbox: Sandbox,
-    mints: Mapping[str, Mint],
+    git_token: GitToken,
     drafts: Mapping[str, SetupDraft | None] | None = None,
     beside: str | None = None,
 ) -> AsyncIterator[Workspaces]:
@@ -77,7 +76,7 @@ async def scratch_workspaces(
             config.secrets,
             sandbox,
             hidden=[*config.files, data_dir],
-            mints=mints,
+            git_token=git_token,
             accepted=accepted,
             environments_in=shared,
         )

@@ -6,11 +6,13 @@ import pwd
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from secrets import token_hex
 
 from core.config.credential_files import credential_files
+from core.config.live import follow
 from core.config.projects import Project
 from core.config.secrets import Secrets
 from core.config.settings import Settings
@@ -30,7 +32,6 @@ from core.git.checkout_state import CheckoutState
 from core.git.command import object_id
 from core.git.mirror import Base, Mirror
 from core.git.origin import Origin
-from core.git.remote import Mint
 from core.git.snapshots import Store
 from core.git.spare_checkout import NoRoom, SpareCheckout
 from core.git.trees import checkout_size
@@ -45,6 +46,20 @@ from core.sandbox.sandbox import Sandbox
 from core.sandbox.shares.shares import Share, Shares
 from core.workspace.workspace import Workspace
 
+GitToken = Callable[[str], Awaitable[str]]
+"""Gives a project that has a GitHub App a token which is valid now."""
+
+
+@dataclass(frozen=True, eq=False)
+class _ProjectFiles:
+    """What all threads of one project share."""
+
+    settings: Project
+    environments_size: int
+    mirror: Mirror
+    spare: SpareCheckout
+    environments: Environments
+
 
 async def _no_draft(_: str) -> None:
     return None
@@ -58,7 +73,7 @@ class Workspaces:
         sandbox: Sandbox,
         hidden: Sequence[Path] = (),
         resolve: Resolver = system_resolver,
-        mints: Mapping[str, Mint] | None = None,
+        git_token: GitToken | None = None,
         accepted: Callable[[str], Awaitable[SetupDraft | None]] = _no_draft,
         environments_in: Path | None = None,
         images_in: Path | None = None,
@@ -67,64 +82,88 @@ class Workspaces:
 
         `environments_in` is another data folder, and `images_in` one for just the images.
         """
-        self._settings = settings
-        self._secrets = secrets
+        self._secrets, self._git_token, self._accepted = secrets, git_token, accepted
         self._data_dir = settings.server.data_dir.resolve()
+        self._kept_in = (environments_in or self._data_dir).resolve()
+        self._images_in = (images_in or self._kept_in).resolve()
         self.shares = Shares(self._data_dir, settings.limits)
         self.disk = self.shares.disk
-        hidden = [*hidden, *credential_files(secrets)]
-        self.host = self._host = Host(sandbox, _hidden(settings, hidden), self.shares, resolve)
+        self.host = self._host = Host(sandbox, _hidden(settings, secrets, hidden), self.shares, resolve)
+        self._copier, self._machine, self._registries = Copier(self.host), Machine(), Registries()
         self._open_runs: set[Path] = set()
         self._removals: set[asyncio.Future[None]] = set()
-        self._mirrors = {
-            name: Mirror(
-                name, project, secrets, self._data_dir / "mirrors" / f"{name}.git", (mints or {}).get(name)
-            )
-            for name, project in settings.projects.items()
-        }
-        self._spares = {name: SpareCheckout(self._data_dir / "spares" / name) for name in settings.projects}
-        self._copier, machine, registries = Copier(self.host), Machine(), Registries()
-        self._environments: dict[str, Environments] = {}
-        kept_in = (environments_in or self._data_dir).resolve()
-        images_in = (images_in or kept_in).resolve()
-        for name, project in settings.projects.items():
-            mirror, prepared_store, cache = (
-                self._mirrors[name],
-                PreparedStore(kept_in / ENVIRONMENTS_FOLDER / name),
-                kept_in / CACHES / name,
-            )
-            puller = ImagePuller(project, secrets, self.host, settings.limits.environments_size)
-            images = Images(PreparedStore(images_in / IMAGES / name), puller, mirror.has_moved.set)
-            self._environments[name] = Environments(
-                Planner(
-                    project, mirror, machine, partial(accepted, name), images, is_confined=sandbox.confined
-                ),
-                Installer(
-                    project,
-                    secrets,
-                    self.host,
-                    mirror,
-                    prepared_store,
-                    cache,
-                    registries,
-                    self._copier,
-                    images,
-                ),
-            )
+        self._launchers: dict[Launcher, str] = {}
+        """Of the open workspaces, with their projects."""
+        self._projects: Mapping[str, _ProjectFiles] = {}
+        self._ever: set[_ProjectFiles] = set()
+        """A run or an install may still use what a reload has replaced."""
+        follow(settings, secrets, self._build, self._use)
+        follow(settings, secrets, lambda new, _: new.limits, partial(setattr, self.shares, "limits"))
+        follow(
+            settings,
+            secrets,
+            # The file of a key that was replaced stays hidden.
+            lambda new, named: _hidden(new, named, [*self.host.hidden.paths]),
+            partial(setattr, self.host, "hidden"),
+        )
+
+    def _build(self, settings: Settings, _: Secrets) -> dict[str, _ProjectFiles]:
+        size = settings.limits.environments_size
+        return {name: self._files_for(name, project, size) for name, project in settings.projects.items()}
+
+    def _files_for(self, name: str, project: Project, size: int) -> _ProjectFiles:
+        known = self._projects.get(name)
+        if known and (known.settings, known.environments_size) == (project, size):
+            return known
+        if known and _origin(known.settings) == _origin(project):
+            mirror = known.mirror
+        else:
+            has_app = project.forge and project.forge.app_id
+            mint = partial(self._git_token, name) if self._git_token and has_app else None
+            mirror = Mirror(name, project, self._secrets, self._data_dir / "mirrors" / f"{name}.git", mint)
+        puller = ImagePuller(project, self._secrets, self.host, size)
+        images = Images(PreparedStore(self._images_in / IMAGES / name), puller, mirror.has_moved.set)
+        accepted, is_confined = partial(self._accepted, name), self.host.sandbox.confined
+        environments = Environments(
+            Planner(project, mirror, self._machine, accepted, images, is_confined=is_confined),
+            Installer(
+                project,
+                self._secrets,
+                self.host,
+                mirror,
+                PreparedStore(self._kept_in / ENVIRONMENTS_FOLDER / name),
+                self._kept_in / CACHES / name,
+                self._registries,
+                self._copier,
+                images,
+            ),
+        )
+        spare = known.spare if known else SpareCheckout(self._data_dir / "spares" / name)
+        return _ProjectFiles(project, size, mirror, spare, environments)
+
+    def _use(self, projects: Mapping[str, _ProjectFiles]) -> None:
+        self._projects = projects
+        self._ever.update(projects.values())
+        # A host that was taken off the list is closed to commands that are running, too.
+        for launcher, name in self._launchers.items():
+            gate, files = launcher.proxy.gate, projects.get(name)
+            reach = {
+                key: getattr(files.settings, key) if files else () for key in ("network", "private_networks")
+            }
+            launcher.proxy.gate = replace(gate, project=gate.project.model_copy(update=reach))
 
     def environments(self, project: str) -> Environments:
-        self._mirror(project)
-        return self._environments[project]
+        return self._files_of(project).environments
 
     async def close(self) -> None:
         await self.shares.close()
-        for environments in self._environments.values():
-            await environments.close()
-            await environments.installer.images.close()
+        for files in self._ever:
+            await files.environments.close()
+            await files.environments.installer.images.close()
         await self._copier.close()
-        for spare in self._spares.values():
+        for spare in {files.spare for files in self._ever}:
             await spare.close()
-        for mirror in list(self._mirrors.values()):
+        for mirror in {files.mirror for files in self._ever}:
             await mirror.close()
         await asyncio.gather(*self._removals, return_exceptions=True)
 
@@ -156,18 +195,20 @@ class Workspaces:
             async with self._open(session_id, store, share, project, base, snapshot, callbacks) as workspace:
                 yield workspace
         # Only now, so that it takes no processor from the run.
-        self._spares[project].restock(partial(self._check_out, project))
+        if files := self._projects.get(project):
+            files.spare.restock(partial(self._check_out, project))
 
     async def _usual_size(self, project: str, base: Base) -> int:
-        prepared = await asyncio.to_thread(self._environments[project].installer.prepared_store.all)
-        size = max((each.record.size for each in prepared), default=0)
+        size = 0
         with suppress(WorkspaceError):
+            prepared = await asyncio.to_thread(self.environments(project).prepared_store.all)
+            size = max((each.record.size for each in prepared), default=0)
             size += await checkout_size(self._mirror(project).path, base.commit)
         return size
 
     async def discard_spares(self) -> None:
-        for spare in self._spares.values():
-            await spare.discard()
+        for files in self._projects.values():
+            await files.spare.discard()
 
     async def _check_out(self, project: str, folders: Layout, base: Base) -> None:
         # Nothing is put away for its sake, and the next thread's trial must fit too.
@@ -245,9 +286,10 @@ class Workspaces:
             store.folders.root / f"{RUN_PREFIX}{token_hex(4)}",
             callbacks or WorkspaceCallbacks(),
         )
+        files = self._files_of(project)
         launcher = Launcher(
             self._host,
-            self._settings.projects[project],
+            files.settings,
             store.folders,
             run_folder,
             share,
@@ -258,17 +300,18 @@ class Workspaces:
         )
 
         def environment_of(worktree: Worktree, background: Background) -> Environment:
-            environments = self._environments[project]
+            environments = files.environments
             return Environment(environments, worktree, background, self._secrets, session_id, served, trial)
 
         self._open_runs.add(run_folder)
-        spare = self._spares[project]
         workspace = Workspace(
-            launcher, store, base, snapshot, self._secrets, self._open_runs, environment_of, spare
+            launcher, store, base, snapshot, self._secrets, self._open_runs, environment_of, files.spare
         )
+        self._launchers[launcher] = project
         try:
             yield workspace
         finally:
+            del self._launchers[launcher]
             self._open_runs.discard(run_folder)
             await to_the_end(asyncio.create_task(workspace.close()))
 
@@ -281,9 +324,8 @@ class Workspaces:
     def store(self, session_id: str, project: str) -> Store:
         """Also of a project that has left the config, whose mirror is still there to be read."""
         path = self._data_dir / "mirrors" / f"{project}.git"
-        mirror = self._mirrors.get(project) or Mirror(
-            project, Project(repo=path.as_uri()), self._secrets, path
-        )
+        files = self._projects.get(project)
+        mirror = files.mirror if files else Mirror(project, Project(repo=path.as_uri()), self._secrets, path)
         return Store(self._folders(session_id), mirror)
 
     async def hand_down_approvals(self, source_id: str, session_id: str) -> None:
@@ -298,9 +340,12 @@ class Workspaces:
         return folders.inputs
 
     def _mirror(self, project: str) -> Mirror:
-        if project not in self._mirrors:
+        return self._files_of(project).mirror
+
+    def _files_of(self, project: str) -> _ProjectFiles:
+        if project not in self._projects:
             raise WorkspaceError(f"There is no project called {project!r} in the config.")
-        return self._mirrors[project]
+        return self._projects[project]
 
     def _folders(self, session_id: str) -> Layout:
         if not re.fullmatch(r"\w[\w.-]{0,127}", session_id):
@@ -315,8 +360,13 @@ async def _stock(trial: Store, session: Store, trees: set[str]) -> None:
         await session.copy_to(trial, tree)
 
 
-def _hidden(settings: Settings, files: Sequence[Path]) -> Hidden:
-    paths = {settings.server.data_dir, *files}
+def _origin(project: Project) -> tuple[object, ...]:
+    """All that a mirror is made from."""
+    return project.repo, project.branch, project.forge
+
+
+def _hidden(settings: Settings, secrets: Secrets, files: Sequence[Path]) -> Hidden:
+    paths = {settings.server.data_dir, *files, *credential_files(secrets)}
     paths |= {path for project in settings.projects.values() for path in project.commits.key_paths}
     if settings.database_url.startswith("sqlite:///"):
         database = Path(settings.database_url.removeprefix("sqlite:///").partition("?")[0]).resolve()

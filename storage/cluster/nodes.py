@@ -22,6 +22,8 @@ class StoredNode:
     seen_at: float
     is_draining: bool = False
     """It finishes the calls in hand, and takes no more work."""
+    config: dict[str, str] | None = None
+    """A fingerprint of each table of the config that it runs with."""
 
     def is_heard(self, now: float) -> bool:
         return now - self.seen_at <= self.lease_seconds
@@ -48,6 +50,10 @@ def enter(tx: Transaction, node: StoredNode) -> None:
 
 def note_seen(tx: Transaction, *node_ids: str) -> None:
     tx.execute(nodes.update().where(nodes.c.id.in_(node_ids)).values(seen_at=tx.now))
+
+
+def note_config(tx: Transaction, node_id: str, config: dict[str, str]) -> None:
+    tx.execute(nodes.update().where(nodes.c.id == node_id).values(config=config))
 
 
 def mark_draining(tx: Transaction, node_id: str) -> None:

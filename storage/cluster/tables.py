@@ -16,6 +16,7 @@ nodes = Table(
     Column("is_up", Boolean, nullable=False),
     Column("seen_at", Double, nullable=False),
     Column("is_draining", Boolean, nullable=False),
+    Column("config", sa.JSON),
 )
 
 leases = Table(

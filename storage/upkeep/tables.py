@@ -1,6 +1,6 @@
-"""The tables of restores."""
+"""The tables of restores and reloads."""
 
-from sqlalchemy import JSON, Column, Double, Table, Text
+from sqlalchemy import JSON, Boolean, Column, Double, Table, Text
 
 from storage.engine.tables import metadata
 
@@ -26,4 +26,17 @@ restore_notices = Table(
     Column("owner", Text, nullable=False),
     Column("channel", Text),
     Column("text", Text, nullable=False),
+)
+
+reloads = Table(
+    "reloads",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False),
+    Column("node_id", Text, nullable=False),
+    Column("host", Text, nullable=False),
+    Column("changes", JSON, nullable=False),
+    Column("needs_restart", JSON, nullable=False),
+    Column("problem", Text),
+    Column("is_latest", Boolean, nullable=False),
 )

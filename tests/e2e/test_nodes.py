@@ -14,6 +14,7 @@ import pytest_asyncio
 
 from core.cluster.saved_snapshots import LONGEST_CHAIN
 from tests.e2e.console import link_for, visitor_with
+from tests.e2e.reloading import reload, sign_in
 from tests.e2e.world import COUNT, holding, open_world, sleeper
 from tests.minio import KEYS, running_minio
 from tests.postgres import PASSWORD
@@ -207,6 +208,21 @@ async def test_commits_stashes_ignored_files_and_the_shells_folder_survive_a_mov
     await world.slack.click(undone, "Redo")
     await world.slack.wait_for(root, "Redone")
     assert git(world.checkout(root), "status", "--short") == "?? sub/b\n?? sub/c"
+
+
+async def test_nodes_whose_configs_differ_say_so(world):
+    first, second = world.nodes
+    admin = await sign_in(first)
+    assert "differ in" not in first.log
+
+    first.config["people"] = {"ada": {"email": "ada@example.com"}}
+    await reload(first)
+    await until(lambda: all("differ in people," in node.log for node in world.nodes), "both to say so")
+    await admin.sees("/", "differ in people,")
+
+    await reload(second)
+    await until(lambda: all("agree again" in node.log for node in world.nodes), "both to agree")
+    assert "differ in" not in (await admin.get("/")).text
 
 
 async def test_a_move_while_the_bucket_is_away_says_so_and_loses_nothing(world, minio):

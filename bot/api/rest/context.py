@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 
 from aiohttp import web
 
+from bot.api.auth import TokenAuth
 from bot.api.inputs import ListQuery
 from bot.api.problems import ProblemError
 from bot.api.rest.watches import Watches
@@ -17,7 +18,7 @@ from bot.chat.commands.registry import Commands
 from bot.chat.platform import Channel
 from bot.verbs import Verbs
 from core.errors import Refused
-from core.policy.actors import Actor
+from core.policy.actors import Actor, ActorKind
 from core.sessions.verbs.decisions import NotEntitled, write_verb
 from core.sessions.visibility import Unseen, seen_session, visibility_of
 from storage.database import Database, Transaction
@@ -36,6 +37,7 @@ class Owned(Protocol):
 
 T = TypeVar("T", bound=Owned)
 R = TypeVar("R")
+_NOBODY = Actor(id="nobody", name="nobody", standing=ActorKind.CLIENT)
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,15 @@ class ApiServices:
 
 @dataclass(frozen=True)
 class RequestContext(ApiServices):
+    auth: TokenAuth
     watches: Watches
     request: web.Request
     actor: Actor
 
     @property
     def visibility(self) -> Visibility:
-        return visibility_of(self.verbs.governance, self.actor)
+        """As of now: a stream or a wait may outlast its token, or one of its projects."""
+        return visibility_of(self.verbs.governance, self.auth.holder(self.request) or _NOBODY)
 
     @property
     def id(self) -> str:

@@ -56,7 +56,9 @@ class RestApi:
             raise ProblemError(
                 405, f"This route takes {' and '.join(by_method)}.", {"Allow": ", ".join(by_method)}
             )
-        context = RequestContext(**vars(self._services), watches=self._watches, request=request, actor=actor)
+        context = RequestContext(
+            **vars(self._services), auth=self._auth, watches=self._watches, request=request, actor=actor
+        )
         return await by_method[request.method].answer(context)
 
 

@@ -10,6 +10,7 @@ from bot.config import load
 from bot.console_links import TERMS, sign_in_link
 from bot.hints import with_program_path
 from bot.platforms.slack.manifest import manifest
+from core.cluster import reloads
 from core.config.extensions import tool_name
 from core.config.people import CONSOLE_OPERATOR, PERSON
 from core.config.section import closest
@@ -103,6 +104,8 @@ async def export_audit(config: Path | None, project: str | None, session: str | 
         for record in await database.read(lambda tx: channels.audit_records(tx, project, session)):
             typer.echo(json.dumps(record))
         for record in [] if session else await database.read(lambda tx: editing.audit_records(tx, project)):
+            typer.echo(json.dumps(record))
+        for record in [] if session or project else await database.read(reloads.audit_records):
             typer.echo(json.dumps(record))
         async for trail in trails(database, project, session):
             for record in trail.records:

@@ -25,9 +25,12 @@ def serve(
     ] = False,
 ) -> None:
     """Run the service. With nothing configured, on a terminal, it goes through init first."""
+    from bot.reloading.hangups import Hangups
+
+    hangups = Hangups()
     from bot.cli.local import service
 
-    service.serve(config, host, port, take_over)
+    service.serve(config, host, port, hangups, take_over)
 
 
 def init(

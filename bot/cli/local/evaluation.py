@@ -179,7 +179,8 @@ async def _run(
     assert main
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, main.cancel)
     async with AsyncExitStack() as stack:
-        models = Models(_needed(config, chosen), config.secrets)
+        needed = config.settings.model_copy(update={"models": _needed(config, chosen)})
+        models = Models(needed, config.secrets)
         stack.push_async_callback(models.close)
         sources = await stack.enter_async_context(open_sources(config, sandbox, folder))
         if isinstance(origin, str) and not plan.head:

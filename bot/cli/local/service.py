@@ -14,6 +14,8 @@ from bot.cli.local.init import set_up
 from bot.cli.local.rehearsal import as_rehearsal, confined
 from bot.config import load
 from bot.logs import configure_logs
+from bot.reloading.hangups import Hangups
+from bot.reloading.source import ConfigSource
 from bot.services import standalone_cleanup
 from core.cleanup.report import NotRemoved
 from core.config.loading import Config, find_file
@@ -21,21 +23,24 @@ from core.config.loading import Config, find_file
 ALLOCATIONS_PER_COLLECTION = 20_000
 
 
-def serve(config: Path | None, host: str | None, port: int | None, take_over: bool = False) -> None:
+def serve(
+    config: Path | None, host: str | None, port: int | None, hangups: Hangups, take_over: bool = False
+) -> None:
     flags = {"server.host": host, "server.port": port}
     if not (config or find_file() or load().settings.projects) and sys.stdin.isatty():
         set_up(None, None, prepare=True)
+    source = ConfigSource(config, flags, config.absolute() if config else find_file())
     loaded = load(config, flags)
     configure_logs(loaded.secrets, loaded.settings.server.log_format)
     _tune_interpreter()
-    asyncio.run(_serve(loaded, take_over))
+    asyncio.run(_serve(loaded, take_over, hangups, source))
 
 
-async def _serve(config: Config, take_over: bool) -> None:
+async def _serve(config: Config, take_over: bool, hangups: Hangups, source: ConfigSource) -> None:
     if rehearsal := await as_rehearsal(config, take_over=take_over):
-        await app.serve(rehearsal, connects=())
+        await app.serve(rehearsal, connects=(), hangups=hangups)
     else:
-        await app.serve(config)
+        await app.serve(config, hangups=hangups, source=source)
 
 
 def _tune_interpreter() -> None:

@@ -1,12 +1,14 @@
 """The list of sessions, with search, and where each stands in a word."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
 from bot.console import paging
 from bot.console.pages import search
 from bot.console.request import SignedInRequest
+from core.cluster import reloads
 from core.config.projects import Mode
 from core.search import indexer, queries
 from core.sessions import requesters
@@ -70,4 +72,13 @@ async def listing(request: SignedInRequest) -> web.Response:
 
     page = paging.of_rows(await request.read(read), number)
     results = await search.results(request, typed, [each.session for each in page.items], is_behind=is_behind)
-    return await request.page("sessions.html", page=page, wanted=wanted, modes=list(Mode), results=results)
+    troubles = partial(reloads.troubles, has_nodes=request.services.database.is_shared)
+    config_troubles = await request.read(troubles) if request.actor.admin else []
+    return await request.page(
+        "sessions.html",
+        config_troubles=config_troubles,
+        page=page,
+        wanted=wanted,
+        modes=list(Mode),
+        results=results,
+    )

@@ -19,6 +19,7 @@ from bot.chat.platform import (
 )
 from bot.platforms.forge.repository import Repository, as_platform_errors
 from core.config.people import FORGE_USER_NAME
+from core.config.settings import Settings
 from core.errors import Refused
 from core.forges import ids
 from core.policy.actors import Actor
@@ -34,8 +35,8 @@ class Repositories(dict[str, Repository]):
 
 
 class ForgeDirectory(Directory):
-    def __init__(self, repositories: Mapping[str, Repository], bot_id: str, admins: Sequence[str]) -> None:
-        self._repositories, self._bot_id, self._admins = repositories, bot_id, admins
+    def __init__(self, repositories: Mapping[str, Repository], bot_id: str, settings: Settings) -> None:
+        self._repositories, self._bot_id, self._settings = repositories, bot_id, settings
 
     async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
         if not (writable := await self._writable(person_id, fresh)):
@@ -43,7 +44,7 @@ class ForgeDirectory(Directory):
         return Actor(
             id=person_id,
             name=ids.login_of(person_id),
-            admin=person_id in self._admins,
+            admin=person_id in self._settings.admins,
             projects=tuple(each.project for each in writable),
         )
 

@@ -8,6 +8,7 @@ import asyncio
 import re
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import partial
@@ -16,19 +17,20 @@ import structlog
 from aiohttp import web
 from cachetools import LRUCache
 
-from bot.background import BackgroundLoop
+from bot.background import PAUSE_AFTER_FAILURE, BackgroundLoop, for_each
 from bot.chat.commands.parsing import is_stop, without_greeting
 from bot.chat.forge_comments import thread_or_opener
 from bot.chat.incoming import IncomingMessage
 from bot.chat.platform import Store
 from bot.platforms.forge.changes import Changes
 from bot.platforms.forge.repository import ONE_WRITING_SECONDS, Repository, Said
+from core.config.settings import Settings
 from core.errors import ThreadsmithError
 from core.forges import ids
 from core.forges.api import MOST_ACTIVITY
 from core.forges.errors import ForgeGone, ForgeRateLimited, ForgeRevoked
 from core.forges.records import Activity, Topic
-from storage.database import Database
+from storage.database import Database, DatabaseError
 from storage.database import Topic as Signal
 from storage.forges import polls
 from storage.forges.polls import Poll
@@ -87,6 +89,15 @@ class Poller:
 
     async def run(self) -> None:
         await self._loop.run()
+
+    async def begin_and_run(self) -> None:
+        """For one that a reload adds. If the database is away just then, it tries again."""
+        while True:
+            with suppress(DatabaseError):
+                await self.begin()
+                break
+            await asyncio.sleep(PAUSE_AFTER_FAILURE)
+        await self.run()
 
     async def _poll_if_due(self) -> float:
         project, soon = self._repository.project, min(self._interval, SOON_SECONDS)
@@ -247,16 +258,20 @@ class ForgeReceiver:
     routes: Sequence[web.RouteDef] = ()
     """The webhook is `bot.api`'s, and wakes a poller through the database."""
 
-    def __init__(self, pollers: Sequence[Poller], on_connect: Callable[[], None]) -> None:
-        self._pollers, self._on_connect = pollers, on_connect
+    def __init__(
+        self, settings: Settings, pollers: Callable[[], Sequence[Poller]], on_connect: Callable[[], None]
+    ) -> None:
+        self._settings, self._pollers, self._on_connect = settings, pollers, on_connect
         self.connected = False
         """Also while the forge is down, which is no reason to take this node out of service."""
 
     async def run(self) -> None:
-        for poller in self._pollers:
+        first = self._pollers()
+        for poller in first:
             await poller.begin()
         self.connected = True
         self._on_connect()
-        async with asyncio.TaskGroup() as tasks:
-            for poller in self._pollers:
-                tasks.create_task(poller.run())
+        await for_each(
+            self._settings,
+            lambda: {each: each.run if each in first else each.begin_and_run for each in self._pollers()},
+        )

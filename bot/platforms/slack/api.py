@@ -43,9 +43,13 @@ class SlackObstructed(PlatformUnavailable):
 
 class SlackApi:
     def __init__(self, http: aiohttp.ClientSession, url: str, token: str, pacer: Pacer) -> None:
-        self.http, self.url, self.token, self.pacer = http, url.rstrip("/") + "/", token, pacer
+        self.http, self.url, self.pacer = http, url.rstrip("/") + "/", pacer
+        self.use_token(token)
+
+    def use_token(self, token: str) -> None:
+        self.token = token
         # The SDK's own retry posts a message twice when a reply is lost.
-        self._client = AsyncWebClient(token, self.url, REQUEST_SECONDS, session=http, retry_handlers=[])
+        self._client = AsyncWebClient(token, self.url, REQUEST_SECONDS, session=self.http, retry_handlers=[])
 
     async def call(self, method: str, **arguments: Any) -> AsyncSlackResponse:
         """One attempt, with no pacing."""

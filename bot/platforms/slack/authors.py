@@ -1,7 +1,5 @@
 """Who is asking, in a message that has a `bot_id`: a person through an app, a listed bot, or nobody."""
 
-from collections.abc import Collection
-
 import structlog
 from cachetools import LRUCache
 
@@ -11,6 +9,7 @@ from bot.platforms.slack.api import SlackApi
 from bot.platforms.slack.incoming_text import mentioned_users
 from bot.platforms.slack.installation import Installation
 from bot.platforms.slack.payloads import ASKER, Payload, app_name
+from core.config.settings import Settings
 
 MOST_REMEMBERED = 10_000
 SLACKBOT = "USLACKBOT"
@@ -20,8 +19,8 @@ logger = structlog.get_logger()
 
 
 class Authors:
-    def __init__(self, api: SlackApi, me: Installation, listed_bots: Collection[str]) -> None:
-        self._api, self._me, self._listed = api, me, set(listed_bots)
+    def __init__(self, api: SlackApi, me: Installation, settings: Settings) -> None:
+        self._api, self._me, self._settings = api, me, settings
         self._is_person: LRUCache[str, bool] = LRUCache(MOST_REMEMBERED)
 
     async def in_payload(self, payload: Payload) -> Payload:
@@ -45,8 +44,9 @@ class Authors:
             return message
         if user and message.get("subtype") != "bot_message" and await self._is_a_person(user):
             return {**message, ASKER: user}
-        if self._listed & {bot_id, user} and self._me.user_id in mentioned_users(message):
-            return {**message, ASKER: f"{BOT_PREFIX}{user if user in self._listed else bot_id}"}
+        listed = set(self._settings.slack.bots)
+        if listed & {bot_id, user} and self._me.user_id in mentioned_users(message):
+            return {**message, ASKER: f"{BOT_PREFIX}{user if user in listed else bot_id}"}
         return message
 
     async def _is_a_person(self, user: str) -> bool:

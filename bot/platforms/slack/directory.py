@@ -52,8 +52,7 @@ def listed_ids(settings: Settings) -> set[str]:
 
 class SlackDirectory:
     def __init__(self, api: SlackApi, me: Installation, settings: Settings, identities: Identities) -> None:
-        self._api, self._me, self._admins = api, me, settings.admins
-        self._groups = {slack_id for slack_id in listed_ids(settings) if is_group(slack_id)}
+        self._api, self._me, self._settings = api, me, settings
         self._identities = identities
         self._lookups: TTLCache[tuple[str, str], asyncio.Task[Any]] = TTLCache(
             MOST_REMEMBERED, REMEMBERED_SECONDS
@@ -62,6 +61,10 @@ class SlackDirectory:
         self._joined: dict[str, payloads.Payload] = {}
         """The bot's channels, as they were last listed."""
         self._heard_of: TTLCache[str, Channel] = TTLCache(MOST_REMEMBERED, REMEMBERED_SECONDS)
+
+    @property
+    def _groups(self) -> set[str]:
+        return set(filter(is_group, listed_ids(self._settings)))
 
     async def person(self, person_id: str, *, fresh: bool = False) -> Actor:
         """A decision asks for `fresh`, so that a right which was just taken away no longer counts."""
@@ -80,7 +83,7 @@ class SlackDirectory:
             standing=user.standing(self._me),
             groups=groups,
             timezone=user.tz or "UTC",
-            admin=not {person_id, *groups}.isdisjoint(self._admins),
+            admin=not {person_id, *groups}.isdisjoint(self._settings.admins),
         )
 
     async def refresh_groups(self) -> None:
@@ -182,10 +185,9 @@ class SlackDirectory:
         except PlatformRefusal as error:
             logger.warning("User groups can't be read, so they count as empty", cause=str(error))
             return {}
+        listed = self._groups
         return {
-            each["id"]: set(each.get("users", ()))
-            for each in listing["usergroups"]
-            if each["id"] in self._groups
+            each["id"]: set(each.get("users", ())) for each in listing["usergroups"] if each["id"] in listed
         }
 
     async def _fetch_channel(self, channel_id: str) -> Channel:

@@ -25,8 +25,11 @@ from bot.platforms.slack.payloads import Payload, read_payload
 from bot.platforms.slack.reader import SlackReader
 from bot.platforms.slack.receiver import SlackReceiver, issue_url
 from bot.platforms.slack.transport import SlackTransport
+from core.config.live import check_reloads, on_reload
 from core.config.loading import Config
-from core.config.settings import Slack
+from core.config.secrets import Secrets
+from core.config.settings import Settings, Slack
+from core.errors import ConfigError
 
 logger = structlog.get_logger()
 
@@ -58,19 +61,35 @@ async def connect_slack(config: Config) -> AsyncIterator[BuildPlatform | None]:
         yield None
         return
     async with connect(config.settings.slack, credentials) as slack:
+        check_reloads(config.settings, partial(_check_new_tokens, slack, config.secrets))
         yield partial(SlackPlatform, slack)
+
+
+async def _check_new_tokens(slack: SlackConnection, old: Secrets, _: Settings, secrets: Secrets) -> None:
+    was, new = read_credentials(old), read_credentials(secrets)
+    assert was and new, "a reload neither adds nor removes Slack"
+    if new.bot_token != was.bot_token:
+        me = await identify(SlackApi(slack.api.http, slack.api.url, new.bot_token, slack.api.pacer))
+        if (me.team_id, me.user_id) != (slack.me.team_id, slack.me.user_id):
+            raise ConfigError(
+                f"SLACK_BOT_TOKEN is now that of @{me.name} in {me.team}. Another bot takes a restart."
+            )
+    if new.app_token and new.app_token != was.app_token:
+        with suppress(PlatformUnavailable):
+            await issue_url(slack.api, new.app_token)
 
 
 class SlackPlatform:
     def __init__(self, slack: SlackConnection, services: PlatformServices) -> None:
         settings, secrets = services.settings, services.secrets
         self._slack, self._secrets, self._expects_other_nodes = slack, secrets, services.has_other_nodes
+        self._settings = settings
         can = Capabilities(
             buttons=True, private_replies=True, reactions=True, files=True, status=slack.me.is_agent
         )
         self.me = Identity(slack.me.user_id, slack.me.name, "Slack", can, slack.me.team)
         self.directory = SlackDirectory(slack.api, slack.me, settings, services.identities)
-        self._authors = authors = Authors(slack.api, slack.me, settings.slack.bots)
+        self._authors = authors = Authors(slack.api, slack.me, settings)
         self.reader = SlackReader(
             slack.api, slack.me, secrets, settings.server.data_dir, authors, self.directory
         )
@@ -93,6 +112,14 @@ class SlackPlatform:
                 await store(*found)
 
         api, credentials = self._slack.api, self._slack.credentials
-        return SlackReceiver(
+        receiver = SlackReceiver(
             api, credentials, take, on_connect, expects_other_nodes=self._expects_other_nodes
         )
+
+        def rotate() -> None:
+            if new := read_credentials(self._secrets):
+                api.use_token(new.bot_token)
+                receiver.use_credentials(new)
+
+        on_reload(self._settings, rotate)
+        return receiver

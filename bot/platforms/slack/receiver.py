@@ -80,9 +80,15 @@ class SlackReceiver:
         *,
         expects_other_nodes: bool,
     ) -> None:
-        self._api, self._app_token = api, credentials.app_token
+        self._api = api
         self._store, self._on_connect, self._expects_other_nodes = store, on_connect, expects_other_nodes
         self._greeted: SocketModeClient | None = None
+        self.routes = [web.post(PATH, self._receive_http)] if credentials.signing_secret else []
+        self.use_credentials(credentials)
+
+    def use_credentials(self, credentials: Credentials) -> None:
+        """An open socket stays: Slack closes it if its token is revoked."""
+        self._app_token = credentials.app_token
         # Every payload ends in `before_authorize`, right after the signature check. Bolt's later steps
         # would acknowledge without storing when `auth.test` fails, and turn to OAuth if the environment
         # has a client id.
@@ -95,7 +101,6 @@ class SlackReceiver:
             ssl_check_enabled=False,
         )
         self._app.error(_unreadable_signature)
-        self.routes = [web.post(PATH, self._receive_http)] if credentials.signing_secret else []
 
     @property
     def connected(self) -> bool:

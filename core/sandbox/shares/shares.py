@@ -160,9 +160,13 @@ class Shares:
         self._sizes: dict[Path, int] = {}
         self._making_room: asyncio.Task[None] | None = None
 
-    @cached_property
+    @property
     def memory(self) -> int:
-        return self.limits.thread_memory or int(OF_ALL_MEMORY * _all_memory())
+        return self.limits.thread_memory or self._usual_memory
+
+    @cached_property
+    def _usual_memory(self) -> int:
+        return int(OF_ALL_MEMORY * _all_memory())
 
     @contextmanager
     def join(self, folder: Path, part_of: Path | None = None) -> Iterator[Share]:

@@ -96,7 +96,7 @@ async def _prepare(arguments: TryArguments, context: ToolContext) -> Action:
             inherited=redact(candidate.inherited),
             caveats=tuple(caveats),
             secrets=context.project.setup_secrets,
-            admins=tuple(context.services.admins),
+            admins=context.services.settings.admins,
         )
         advice = f" {SOME_FAIL}" * any(attempt.failed for attempt in attempts.values())
         return ToolResult(f"{PROVED}{advice}\n{told}", events=[proved])

@@ -3,6 +3,7 @@ import stamina
 
 from core.config.models import ModelSettings
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.models.models import Models
 from tests.standins.model import ScriptedModel
 
@@ -44,7 +45,8 @@ async def connect(model):
     def connect(provider, variables=None, others=None, **changes):
         secrets = Secrets({"MODEL_KEY": model.key, **(variables or {})}, names=["OTHER_SECRET"])
         tables = {"default": model.settings(provider) | changes, **(others or {})}
-        made.append(Models({name: ModelSettings(**table) for name, table in tables.items()}, secrets))
+        models = {name: ModelSettings(**table) for name, table in tables.items()}
+        made.append(Models(Settings.model_construct(models=models), secrets))
         return made[-1]
 
     yield connect

@@ -5,6 +5,7 @@ import pytest
 
 from core.config.models import ModelSettings
 from core.config.secrets import Secrets
+from core.config.settings import Settings
 from core.errors import ConfigError
 from core.models.errors import ModelError
 from core.models.models import Models
@@ -17,7 +18,8 @@ from core.config.models import ModelSettings
 from core.config.secrets import Secrets
 from core.models.models import Models
 
-Models({"default": ModelSettings(name="m", base_url="http://127.0.0.1:1/v1")}, Secrets({}))
+from core.config.settings import Settings
+Models(Settings(models={"default": ModelSettings(name="m", base_url="http://127.0.0.1:1/v1")}), Secrets({}))
 print(sorted({"openai", "anthropic", "botocore", "google.auth", "azure.core"} & set(sys.modules)))
 """
 
@@ -38,7 +40,7 @@ def test_only_the_provider_in_use_is_imported(pytestconfig):
 )
 def test_a_bad_variable_is_refused_at_once(variables, complaint):
     with pytest.raises(ConfigError, match=complaint):
-        Models({"default": ModelSettings(provider="anthropic")}, Secrets(variables))
+        Models(Settings(models={"default": ModelSettings(provider="anthropic")}), Secrets(variables))
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])
