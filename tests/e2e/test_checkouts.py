@@ -9,6 +9,7 @@ import pytest_asyncio
 from core.sessions.history import History
 from core.sessions.rebuild_mark import RebuildMark
 from core.workspace.session_lock import SessionLock
+from tests.e2e.console import link_for, visitor_with
 from tests.e2e.world import open_world
 from tests.standins.model import Hold, call, calls
 from tests.support import commit_files, git, until
@@ -180,6 +181,10 @@ async def test_the_first_model_request_does_not_wait_for_the_checkout(world):
 
 
 async def test_new_runs_are_refused_when_the_disk_is_low_and_nothing_can_make_way(world):
+    await world.finished(earlier := await world.ask("Hello."))
+    alice = await visitor_with(await link_for(world, "UALICE"))
+    review = f"/sessions/{world.session_id(earlier)}/review"
+    await alice.post(f"{review}/comments", file="rates.py", first="1", text="Too high")
     await world.service.stop()
     world.service.config["limits"] = {"min_free_disk": "1000 PB"}
     await world.start()
@@ -188,3 +193,7 @@ async def test_new_runs_are_refused_when_the_disk_is_low_and_nothing_can_make_wa
 
     await world.slack.wait_for_ephemeral("UALICE", "disk is almost full")
     assert world.requests(root) == []
+    # A review is refused only after its draft has been taken for sending.
+    alice.url = world.service.url
+    assert "disk is almost full" in (await alice.post(review)).text
+    assert world.query("select text from draft_comments") == [("Too high",)]

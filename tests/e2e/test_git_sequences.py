@@ -95,7 +95,7 @@ async def test_the_view_the_list_the_checks_and_the_branch_agree(world, seed):
             world.events(root, "run_ended")[-1],
             world.events(root, "snapshot_taken")[-1]["change"],
         )
-        paths = {each["path"] for each in ended["changes"]}
+        paths = {each[name] for each in ended["changes"] for name in ("path", "renamed_from")} - {""}
 
         assert change["tree"] == tree
         # Only the origin's commits make these, unless the agent copies or takes back one of them.
