@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from core.config.database import USUAL_PASSWORD
 from core.config.forge import ForgeKind
 from core.config.loading import Config
+from core.config.network import PROXY_VARIABLES, is_certificate_variable
 from core.config.secrets import Secrets
 from core.config.settings import Settings
 from core.errors import ConfigError
@@ -64,8 +65,12 @@ def reloadable_part(
         for name, project in settings.projects.items()
     }
     settings = settings.model_copy(update={"projects": projects})
-    secrets = new.secrets.keeping(old.secrets, [*fixed_variables, *_read_at_start(old.settings)])
-    held_back = [change["key"] for change in changes(settings, new.settings)] + secrets.differing(new.secrets)
+    # The start rewrites these in the environment, so only `Config.network` shows whether they were edited.
+    differing = old.secrets.differing(new.secrets)
+    rewritten = [name for name in differing if name in PROXY_VARIABLES or is_certificate_variable(name)]
+    read = new.secrets.keeping(old.secrets, rewritten)
+    secrets = read.keeping(old.secrets, [*fixed_variables, *_read_at_start(old.settings)])
+    held_back = [change["key"] for change in changes(settings, new.settings)] + secrets.differing(read)
     held_back += [NETWORK] if new.network != old.network else []
     return replace(new, settings=settings, secrets=secrets, network=old.network), held_back
 

@@ -215,7 +215,7 @@ async def test_nodes_whose_configs_differ_say_so(world):
     admin = await sign_in(first)
     assert "differ in" not in first.log
 
-    first.config["people"] = {"ada": {"email": "ada@example.com"}}
+    first.config["people"] = {"ada": {"name": "Ada"}}
     await reload(first)
     await until(lambda: all("differ in people," in node.log for node in world.nodes), "both to say so")
     await admin.sees("/", "differ in people,")

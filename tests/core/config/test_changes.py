@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from bot.config import load, validate
-from core.config.changes import NEEDS_RESTART, TAKEN_UP, changes, fingerprints, reloadable_part
+from core.config.changes import NEEDS_RESTART, NETWORK, TAKEN_UP, changes, fingerprints, reloadable_part
 from core.config.forge import ForgeKind
 from core.config.lines import line_at_fault
 from core.config.secrets import Secrets
@@ -52,6 +52,14 @@ def test_what_needs_a_restart_keeps_its_value_and_is_named(folder):
     assert not new.settings.projects["shop"].forge.listen
     assert (new.secrets.get("DOCS_KEY"), new.secrets.get("FORGE")) == ("first-of-docs", "second-of-forge")
     assert reloadable_part(old, read, {ForgeKind.GITHUB})[0].settings.projects["shop"].forge.listen
+
+
+def test_a_proxy_needs_a_restart_only_if_it_was_edited(folder, monkeypatch):
+    old = loaded(folder, SHOP)
+    monkeypatch.setenv("SSL_CERT_FILE", "/as/the/start/rewrites/it")
+    new, held_back = reloadable_part(old, loaded(folder, SHOP), ())
+    assert (held_back, old.secrets.differing(new.secrets)) == ([], [])
+    assert reloadable_part(old, loaded(folder, SHOP, "NO_PROXY=example.com"), ())[1] == [NETWORK]
 
 
 def test_only_rights_are_recorded_with_their_values():
