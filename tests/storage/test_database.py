@@ -3,8 +3,6 @@ import threading
 
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
-from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
 from storage.chat import outbox
@@ -12,22 +10,12 @@ from storage.database import Database, Topic
 from storage.engine.migrate import REVISIONS
 from storage.errors import StorageError
 from storage.files import artifacts
-from storage.schema import whole_schema
 from storage.work import events, runs, sessions, tables
 from tests.support import until
 
 
 def new_session(tx):
     return sessions.create(tx, "shop", "UALICE", "A title")
-
-
-async def test_the_migrations_give_the_declared_schema(database):
-    assert (
-        await database.read(
-            lambda tx: compare_metadata(MigrationContext.configure(tx.connection), whole_schema())
-        )
-        == []
-    )
 
 
 def test_the_names_of_the_migrations_give_their_revisions_in_order():

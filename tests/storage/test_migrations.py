@@ -20,6 +20,7 @@ THREAD = {"ts": "1.0", "cursor": 0, "view": {}, "talk": {}, "caught_up_ts": "1.0
 MESSAGE = {"key": "old", "lane": "C1/1.0", "payload": {"text": "Hi"}, "status": "pending", "claims": 0}
 RUN = {"project": "shop", "status": "done", "requesters": [], "is_order": False, "changes": [], "ended_at": 9}
 RUN |= dict.fromkeys(("heard_seq", "claims", "steps", "seconds", "usd"), 0)
+RUN |= dict.fromkeys(["stopped_by", "narrowing"])
 VERDICTS = [("C1", "passed"), ("C1", "failed"), ("C1", None), ("D1", "unverified")]
 ENDED = '{"text":"","verdict":"unverified","checks":{"verdict":"unverified","cause":"tests_changed"}}'
 OLD_ROWS = {
