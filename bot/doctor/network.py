@@ -4,14 +4,14 @@ import os
 from collections.abc import Iterator
 
 from bot.doctor.findings import Finding, Grade
+from core.network import process
 from core.network.authorities import read_certificates
-from core.network.process import named_authorities
 from core.network.proxies import Obstacle, ProxyVariables
 
 
 def check_network() -> Iterator[Finding]:
     yield from _proxies(ProxyVariables.of_process())
-    for name, paths in named_authorities:
+    for name, paths in process.named_authorities:
         if not any(read_certificates(paths.split(os.pathsep))):
             problem = f"{name} names {paths}, where no certificate can be read. Correct it, or unset it."
             yield Finding(Grade.WARNING, "certificates", problem)

@@ -35,7 +35,7 @@ _is_adopted = False
 
 def adopt(in_file: Mapping[str, str]) -> None:
     """`in_file` has the variables of `.env`. Only the first call counts: open clients keep their way."""
-    global _is_adopted
+    global _is_adopted, named_authorities
     if _is_adopted:
         return
     proxies = _proxies(in_file)
@@ -54,7 +54,7 @@ def adopt(in_file: Mapping[str, str]) -> None:
         for name in PROXY_VARIABLES:
             os.environ.pop(name, None)
         os.environ.update(proxies.for_programs())
-    named_authorities[:], _is_adopted = named, True
+    named_authorities, _is_adopted = named, True
 
 
 def variables_for_programs() -> dict[str, str]:
@@ -86,7 +86,11 @@ def _trust(named: list[tuple[str, str]]) -> None:
     every = {"SSL_CERT_DIR": os.pathsep.join(value for _, value in named)}
     if certificates := find_authorities({**os.environ, **every}, Path.home()):
         # The others would override git's and AWS's own settings, so they are set only where needed.
-        names = ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", *["GIT_SSL_CAINFO"] * bool(named)]
+        names = [
+            "SSL_CERT_FILE",
+            "REQUESTS_CA_BUNDLE",
+            *["GIT_SSL_CAINFO", "GIT_PROXY_SSL_CAINFO"] * bool(named),
+        ]
         names += [name for name in BUNDLE_VARIABLES if name in dict(named)]
         os.environ.update(dict.fromkeys(names, str(_stored(as_bundle(certificates)))))
 

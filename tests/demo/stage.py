@@ -80,6 +80,8 @@ def _service(folder, repository, slack, model, provider):
         "projects": {"shop": {"repo": str(repository), "mode": "edit", "rules": [rule]}},
     }
     variables = {"SLACK_BOT_TOKEN": slack.bot_token, "SLACK_APP_TOKEN": slack.app_token}
+    # So that the service's temporary files go with the stage.
+    variables["TMPDIR"] = str(folder)
     return Service(
         folder, config, variables | (_access_to(provider) if provider else {"MODEL_KEY": model.key})
     )
@@ -87,6 +89,4 @@ def _service(folder, repository, slack, model, provider):
 
 def _access_to(provider):
     key = USUAL_KEYS[provider]
-    variables = {name: value for name, value in os.environ.items() if name.upper().endswith((key, *ROUTES))}
-    direct = [variables.get("no_proxy") or variables.get("NO_PROXY"), "127.0.0.1"]
-    return variables | {"no_proxy": ",".join(filter(None, direct))}
+    return {name: value for name, value in os.environ.items() if name.upper().endswith((key, *ROUTES))}
