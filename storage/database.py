@@ -21,7 +21,7 @@ import sqlalchemy as sa
 from storage.engine.migrate import migrate
 from storage.engine.sqlite import Sqlite
 from storage.engine.tables import RECEIPT_SECONDS, commit_receipts
-from storage.errors import StorageError
+from storage.errors import StorageError, is_disk_full
 from storage.work.tables import sessions
 
 if TYPE_CHECKING:
@@ -197,6 +197,8 @@ class Database:
     def failure(self, verb: str, error: DatabaseError) -> StorageError:
         cause = " ".join(str(error.orig).partition("\n")[0].split()).rstrip(".")
         advice = " Check database.url, its password and the server." if self.is_shared else ""
+        if is_disk_full(error):
+            cause, advice = "its disk is full", " Make room there."
         return StorageError(f"Can't {verb} the database at {self.place}: {cause}.{advice}")
 
     async def is_open(self) -> bool:

@@ -13,6 +13,7 @@ from bot.api.masking import masked_json
 from core.errors import Refused, ThreadsmithError
 from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen
+from storage.errors import DISK_FULL, is_disk_full
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -47,7 +48,10 @@ def answering_problems(handler: Handler) -> Handler:
             return ProblemError(_status_of(error), str(error)).response()
         except (web.HTTPException, ConnectionError):
             raise
-        except Exception:
+        except Exception as error:
+            if is_disk_full(error):
+                logger.error(DISK_FULL, method=request.method, path=request.path)
+                return ProblemError(503, DISK_FULL).response()
             logger.exception("A request failed", method=request.method, path=request.path)
             return ProblemError(500, "Something went wrong on the server. Its log has the cause.").response()
 

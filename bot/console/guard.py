@@ -21,8 +21,8 @@ from core.screen.masking import mask
 from core.sessions.verbs.decisions import NotEntitled
 from core.sessions.visibility import Unseen, visibility_of
 from storage.console import keys
-from storage.database import Transaction
-from storage.errors import StorageError
+from storage.database import DatabaseError, Transaction
+from storage.errors import DISK_FULL, StorageError, is_disk_full
 
 OpenHandler = Callable[[ConsoleRequest], Awaitable[web.StreamResponse]]
 SignedInHandler = Callable[[SignedInRequest], Awaitable[web.StreamResponse]]
@@ -50,6 +50,10 @@ async def answer(services: ConsoleServices, page: OpenHandler, http: web.Request
         response = await page(request)
     except (ThreadsmithError, StorageError) as error:
         response = await _explain(request, error)
+    except (DatabaseError, OSError) as error:
+        if not is_disk_full(error):
+            raise
+        response = await _explain(request, StorageError(DISK_FULL))
     if not response.prepared:
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)

@@ -17,7 +17,7 @@ from bot.doctor.signing_in import check_signing_in
 from bot.platforms.slack import checkup
 from bot.platforms.slack.installation import read_credentials
 from bot.platforms.slack.platform import connect
-from bot.requirements import require_model, require_tools
+from bot.requirements import require_database, require_model, require_tools
 from core.artifacts.service import check_store
 from core.config.loading import Config
 from core.config.models import Transcription
@@ -35,8 +35,8 @@ async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Findi
     yield await finding_of("data folder", asyncio.to_thread(_data_folder, config.settings.server.data_dir))
     for finding in check_network():
         yield finding
-    if config.settings.database.is_shared:
-        yield await _database(config)
+    if (database := await _database(config)).grade is not Grade.OK or config.settings.database.is_shared:
+        yield database
     if config.settings.artifacts.bucket:
         yield await finding_of("artifacts", check_store(config.settings, config.secrets))
     if config.settings.clients:
@@ -71,8 +71,9 @@ async def check_setup(config: Config, activity: Activity) -> AsyncIterator[Findi
 
 async def _database(config: Config) -> Finding:
     try:
+        await require_database(config)
         state = "it is empty until the first start"
-        if await inspection.exists(config.database_url):
+        if config.settings.database.is_shared and await inspection.exists(config.database_url):
             async with inspection.inspecting(config.database_url) as database:
                 state = f"nodes up: {await database.read(nodes.count_heard)}"
     except (ThreadsmithError, StorageError) as error:

@@ -5,9 +5,11 @@ The mirror holds only what the origin has, so it says what is upstream. The agen
 
 import os
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from core.decoding import readable, readable_name
+from core.errors import RepositoryError
 from core.git.agent_git import AgentGit
 from core.git.change import Change, LeftOut, Why
 from core.git.command import git, output_of
@@ -67,6 +69,19 @@ class Measurer:
         return Graph(self.store.folders.store)
 
     async def measure(self, seen: CheckoutSnapshot, last: Change) -> Change:
+        return await replace(self, home=await self.home_now(last))._measure(seen, last)
+
+    async def home_now(self, change: Change) -> str:
+        """Once `home` is gone, as after a renaming: the configured branch, if that has the change's base."""
+        mirror = self.store.mirror
+        if f"refs/heads/{self.home}" not in await mirror.known_refs():
+            with suppress(RepositoryError):
+                configured = await mirror.configured()
+                if await self.graph.contains([configured.commit], change.base.commit):
+                    return configured.branch
+        return self.home
+
+    async def _measure(self, seen: CheckoutSnapshot, last: Change) -> Change:
         at, left_out = seen.own.position, list(seen.left_out)
         unfiltered = (seen.tree, seen.unfiltered) if seen.unfiltered != seen.tree else None
         change = last.but(tree=seen.tree, unfiltered=unfiltered, is_measured=True)

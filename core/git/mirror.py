@@ -406,6 +406,10 @@ class Mirror:
         self._is_fetching = True
         try:
             await self.remote.fetch_into(self.path)
+        except RepositoryError:
+            # Half a pack may be what has filled the disk.
+            await asyncio.to_thread(self._remove_leftovers)
+            raise
         finally:
             self._is_fetching = False
         return RefListing(await self.refs(), listing.default)
@@ -443,7 +447,8 @@ class Mirror:
             problem = (
                 f"{self._name} has no branch {branch[:200]!r}; did you mean {closest(branch[:200], heads)!r}?"
             )
-            raise RepositoryError(self._secrets.redact(problem))
+            advice = f" If it was renamed, change projects.{self._name}.branch." * (branch == self._branch)
+            raise RepositoryError(self._secrets.redact(problem + advice))
         return Base(branch, heads[branch])
 
 

@@ -28,6 +28,7 @@ _REFUSED = re.compile(
     r"authentication failed|could not read (username|password)|permission denied \(|error: 40[13]",
     re.IGNORECASE,
 )
+_NO_ROOM = re.compile(r"^(?!remote:).*(No space left on device|Disk quota exceeded)", re.MULTILINE)
 _FETCH = ("fetch", "--quiet", "--update-shallow", "--no-write-fetch-head", "--no-recurse-submodules")
 _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -122,6 +123,8 @@ class Remote:
             return readable(process.stdout)
         if obstacle := obstacle_in(process.stderr, self._url):
             problem = f"Can't reach {self._url}: {obstacle}."
+        elif _NO_ROOM.search(process.stderr):
+            problem = f"The server's disk has no room for what is new in {self._name}. Make room there."
         elif _REFUSED.search(process.stderr):
             problem = f"{self._url} refused access. {self._credentials_advice()}"
         else:

@@ -89,7 +89,7 @@ async def test_a_service_moves_to_postgres_and_back_with_all_that_was_under_way(
         assert all(
             each in said for each in ("threadsmith.db has data", "backup move.zip", "move.zip --resume")
         )
-        # DOC assert "threadsmith.db has data" in (await small.run("doctor"))[1]
+        assert "threadsmith.db has data" in (await small.run("doctor"))[1]
         del small.config["database"]
         first = await move(world, small, "first", postgres.settings())
         second = Service(first.folder.with_name("second"), first.config, first.variables)

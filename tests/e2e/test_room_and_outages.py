@@ -1,9 +1,14 @@
 """A small disk, and an origin that is away."""
 
+import os
 import random
+from contextlib import suppress
+from pathlib import Path
 
+from tests.e2e.api import Client, with_clients
+from tests.e2e.console import LINK, visitor_with
 from tests.e2e.service import INSTALLED
-from tests.e2e.world import open_world
+from tests.e2e.world import COUNT, open_world
 from tests.standins.model import call
 from tests.support import commit_files
 
@@ -27,6 +32,48 @@ async def test_finished_threads_make_way_for_new_ones_and_keep_their_work(tmp_pa
         assert [world.results(root) for root in roots] == [[f"{40 * MEGABYTE}\n[Exit code 0.]"]] * 5
         assert "the disk is low" in world.service.log
         assert world.results(await ask("cat mine", roots[0]))[-1].startswith("0\n[Exit code 0.]")
+
+
+async def test_a_disk_that_is_wholly_full_is_named_and_work_goes_on_when_there_is_room(tmp_path):
+    tables = with_clients(ci={"projects": ["shop"]}) | {"limits": {"min_free_disk": "2MB"}}
+    async with open_world(tmp_path, started=False, postgres=False, transport=None, **tables) as world:
+        service, client = world.service, Client(world, "ci")
+        service.command = ["unshare", "-Urm", "sh", "-c", ON_A_SMALL_DISK, "sh", *INSTALLED]
+        await world.start()
+        assert (await client.run(COUNT, "Before."))["status"] == "done"
+        service.command = [
+            "nsenter",
+            "-U",
+            "-m",
+            "-w",
+            "--preserve-credentials",
+            "-t",
+            str(service.process.pid),
+            *INSTALLED,
+        ]
+        visitor = await visitor_with(LINK.search((await service.run("login"))[1])[0])
+        filler = Path(f"/proc/{service.process.pid}/root{service.data}/filler")
+        with suppress(OSError), filler.open("wb", buffering=0) as file:
+            while True:
+                file.write(bytes(MEGABYTE))
+
+        ready = await client.send("GET", "/readyz?for=traffic")
+        assert (ready.status, ready.json["disk"]) == (503, False)
+        refused = await client.send("POST", "/v1/runs", {"prompt": "Go."})
+        assert (refused.status, "disk is full" in refused.json["detail"]) == (503, True)
+
+        page = await visitor.post("/sessions", text="Go.", project="shop")
+        assert (page.status, "disk is full" in page.text) == (503, True)
+
+        # A fetch that doesn't fit takes back what it wrote. Git keeps so many objects as one pack.
+        os.truncate(filler, filler.stat().st_size - 6 * MEGABYTE)
+        commit_files(world.repository, {f"new/{n}": random.Random(n).randbytes(70_000) for n in range(120)})
+        assert "disk has no room for what is new in shop" in str(
+            await client.events(await client.run("Stale."))
+        )
+        assert await service.is_ready()
+        filler.unlink()
+        assert (await client.run("After."))["status"] == "done"
 
 
 async def test_work_goes_on_from_the_mirror_while_the_origin_is_away(tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from core.git import catching_up
 from core.git.catching_up import TakenIn
 from core.git.change import Change
-from core.git.commits import Graph
+from core.git.commits import Graph, Unrelated
 from core.git.linked_content import survey
 from core.git.measuring import PUSHED, Line, Measurer
 from core.git.mirror import Base
@@ -13,6 +13,13 @@ from core.sessions.change_wording import listed
 from core.sessions.events import Destination, Event, Merged
 from core.sessions.lineage import Branch, Lineage, lineage_of
 from core.tools.tool import ToolContext, ToolError
+
+
+def how_to_start_over(branch: str) -> str:
+    return (
+        "To carry the work over, commit it, run `git fetch origin`, check out a new local branch from "
+        f"origin/{branch}, and cherry-pick this thread's commits. The next push then goes to a new branch."
+    )
 
 
 @dataclass
@@ -100,7 +107,21 @@ class PendingChange:
         replaces = self.branch.line.head if follows_merge and self.branch else None
         if not replaces and await self.is_rewritten(base):
             replaces = self.change.base.commit
+        old = self.change.base.commit
         await self._take_in(base, replaces=replaces, on_top=follows_merge or bool(replaces), base=base)
+        # Commits that were pushed can't be moved, and so would be merged in with all their history.
+        if replaces and self.taken and (await self._has(old)):
+            await self.require_related(old, base)
+
+    async def require_related(self, commit: str, base: Base) -> None:
+        try:
+            await self.graph.merge_base(commit, [base.commit])
+        except Unrelated:
+            raise ToolError(
+                f"Someone has replaced the whole history of {base.branch}. This thread's pushed branch has "
+                "the old one, which merging it would bring back, and I never force-push. "
+                + how_to_start_over(base.branch)
+            ) from None
 
     async def is_rewritten(self, base: Base) -> bool:
         """Someone has force-pushed it. A new branch must not bring back what they took out."""

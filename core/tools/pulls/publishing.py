@@ -136,6 +136,8 @@ class Publishing:
         pending, branch = self.pending, self.route.destination.branch
         remote = remote_of(self.context.workspace.store.mirror.remote, self.forge, self.route.destination)
         if (head := await pushing.head_of(remote, branch)) and not pending.conflicts:
+            if head == pending.head_at(self.route.destination) and await pending.is_rewritten(base):
+                await pending.require_related(head, base)
             await pending.take_in_branch(self.route.destination, head, is_for_push=True)
         if pending.conflicts or (not head and await pending.adds_nothing_to(base.commit)):
             return None

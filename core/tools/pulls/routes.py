@@ -18,7 +18,7 @@ from core.git.remote import RefListing, Remote
 from core.screen.masking import mask
 from core.sessions.events import Destination
 from core.sessions.history import FIRST_LINE
-from core.tools.pulls.pending_change import PendingChange
+from core.tools.pulls.pending_change import PendingChange, how_to_start_over
 from core.tools.tool import ToolContext, ToolError
 from storage.work.sessions import Session
 
@@ -84,6 +84,9 @@ class Route(BaseModel, frozen=True):
 async def choose_route(pending: PendingChange, forge: ForgeClient | None, title: str) -> Route:
     context, base = pending.context, pending.change.base.branch
     listing = await context.workspace.store.mirror.remote.list_refs()
+    if f"refs/heads/{base}" not in listing.refs:
+        await context.workspace.store.mirror.current()
+        base = await pending.measurer.home_now(pending.change)
     known, note, follows_merge = pending.branch and pending.branch.destination, "", False
     leaves_fork = False
     if known and not (forge and known.number):
@@ -166,6 +169,11 @@ def _protected(base: str, project: Project, listing: RefListing) -> set[str | No
 
 
 def _checked(route: Route, project: Project, listing: RefListing) -> Route:
+    if f"refs/heads/{route.base}" not in listing.refs:
+        raise ToolError(
+            f"This work is for the branch {route.base}, which was deleted or renamed. "
+            + how_to_start_over(project.branch or listing.default or "BRANCH")
+        )
     if route.destination.branch in _protected(route.base, project, listing):
         raise ToolError(
             f"{route.destination.branch} is a base branch, and I never push to one. Start a new thread."
