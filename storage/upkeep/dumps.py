@@ -77,7 +77,7 @@ def _insert(tx: Transaction, table: sa.Table, rows: Iterator[Row]) -> None:
         column.type = sa.JSON(none_as_null=bool(column.nullable))
     while batch := list(islice(rows, BATCH)):
         for row in batch:
-            row.update({each.name: _finite(row[each.name]) for each in documents})
+            row.update({each.name: _finite(row[each.name]) for each in documents if each.name in row})
         try:
             tx.connection.execute(table.insert(), batch)
         except sa.exc.DataError as error:

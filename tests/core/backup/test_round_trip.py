@@ -2,6 +2,7 @@
 
 import tracemalloc
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
@@ -20,7 +21,7 @@ MOVED = """
     console_sendings deposits draft_comments erased_logs erasure_requests events firings forge_claims
     forge_polls grants hook_receipts idempotency_keys leftovers leftovers_cleared mcp_pins notes
     other_projects placements pull_requests read_channels restore_notices restored_copy restores runs
-    schedule_edits schedules sessions usage waits webhook_cursors webhook_endpoints webhook_messages
+    schedule_edits schedules sessions usage waits webhook_cursors webhook_endpoints webhook_messages reloads
 """.split()  # noqa: SIM905
 OF_LIVE_PROCESSES = ["nodes", "leases", "commit_receipts"]
 TEXTS = ["plain", "", "é\n“🧵” \\0 100% '\"\r\n\u2028", "nul\0here"]
@@ -121,6 +122,20 @@ async def test_every_table_is_the_same_in_postgres_and_back_in_sqlite(sites):
         await move(source, target)
         assert await target.database.read(everything) == expected
         assert await target.database.read(broken_link) is None
+
+
+@pytest.mark.parametrize(
+    "backup",
+    sorted(Path(__file__).parents[2].glob("releases/*/backup.zip")),
+    ids=lambda path: path.parent.name,
+)
+async def test_each_releases_backup_is_the_same_in_either_database(sites, backup):
+    _, grown, back = sites
+    await grown.restore(backup)
+    await back.restore(backup)
+
+    rows = await grown.database.read(everything)
+    assert rows["events"] and rows == await back.database.read(everything)
 
 
 async def test_what_only_sqlite_can_hold_is_mended_or_named_and_a_large_table_takes_little_memory(sites):
