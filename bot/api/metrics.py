@@ -23,11 +23,12 @@ from storage.chat.lanes import EVERY_LANE, Lanes
 from storage.database import Database, Transaction
 from storage.upkeep import measures
 from storage.upkeep.measures import Backlog
-from storage.work.runs import Run
+from storage.work.runs import Run, RunStatus
 
 MEDIA_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 BUCKET_SECONDS = (0.05, 0.25, 1, 2.5, 5, 15, 30, 60, 120, 300, 900, 3600)
 WAIT_KINDS = ("approval", "question", "budget")
+ENDINGS = (RunStatus.DONE, RunStatus.FAILED, RunStatus.CANCELLED)
 TOKEN_KINDS = ("input", "cached", "output")
 
 
@@ -84,6 +85,10 @@ class Meters:
         runs, waits = measures.active_runs(tx), measures.pending_waits(tx)
         for labels in product(self._settings.projects, measures.ACTIVE):
             self._runs.labels(*labels).set(runs.get(labels, 0))
+        # Prometheus sees no increase in a series that first appears at 1, and would miss the first failure.
+        for project, ending in product(self._settings.projects, ENDINGS):
+            self.run_seconds.labels(project, ending)
+            self.model_seconds.labels(project)
         for labelled in product(self._settings.projects, WAIT_KINDS):
             _show(waits.get(labelled, Backlog(0, None)), self._waits, self._wait_age, labelled, tx.now)
         for lanes in self._platforms:
