@@ -1,7 +1,10 @@
 """The crash suite at a size that fits into CI."""
 
 import asyncio
+import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 from tests.chaos.evidence import processes
 from tests.chaos.plan import Size
@@ -28,3 +31,18 @@ async def test_a_process_that_is_left_is_found(tmp_path):
     await left.communicate(b"\n")
 
     assert ([line.partition(":")[0] for line in found], processes(str(tmp_path))) == ([str(left.pid)], [])
+
+
+def test_a_missing_server_is_named_before_any_work_begins(tmp_path):
+    for name in ("git", "bwrap"):
+        (tmp_path / name).symlink_to(shutil.which("true"))
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.chaos", "--nodes", "1", "2"],
+        env={"PATH": str(tmp_path), "THREADSMITH_TEST_SERVERS": str(tmp_path)},
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+    )
+
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith("Two nodes need") and "MinIO" in done.stderr
