@@ -317,13 +317,17 @@ async def test_signals_at_once_in_a_drain_and_during_a_start(world):
     await world.slack.wait_for(root, "Through.")
 
 
-async def test_a_forge_is_heard_again_after_a_reload_and_its_terminal_takes_the_service_along(tmp_path):
-    async with open_issues(tmp_path, "github") as issues:
+async def test_a_forge_and_a_new_signing_secret_are_heard_and_a_closed_terminal_stops_the_service(tmp_path):
+    async with open_issues(tmp_path, "github", transport="http") as issues:
         service, (terminal, its_side) = issues.world.service, pty.openpty()
         service.command = [sys.executable, "-c", IN_TERMINAL, os.ttyname(its_side), *INSTALLED]
+        write_env(service, SLACK_SIGNING_SECRET=service.variables.pop("SLACK_SIGNING_SECRET"))
         await service.start()
-        issues.settings["listen"] = False
-        await reload(service)
+        slack, issues.settings["listen"] = issues.world.slack, False
+        slack.signing_secret = "the-rotated-signing-secret"
+        await reload(service, SLACK_SIGNING_SECRET=slack.signing_secret)
+        slack.use_http(f"{service.url}/slack/events")
+        await slack.wait_for(await issues.world.ask("Signed."), "Signed.")
         issues.settings["listen"] = True
         await reload(service)
         await issues.reply_with(await issues.ask("Heard."), "Heard.")
