@@ -31,7 +31,8 @@ SHOP = {
     "checks": [{"name": "rate", "run": "grep 80 rates.py"}],
     "network": ["wiki.test"],
 }
-PARTS = ("artifacts", "webhook", "web search", "MCP server docs", "project shop", "model default", "Slack")
+PARTS = ("artifacts", "webhook", "web search", "MCP server docs", "project shop")
+PARTS += ("model default", "transcription", "Slack")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -57,6 +58,7 @@ async def world(tmp_path_factory):
         config |= {
             "models": {"default": world.model.settings()},
             "projects": {"shop": SHOP | forge.project | {"repo": proxy.lead("forge.test", forge.git_url)}},
+            "transcription": {"base_url": world.model.base_url(), "api_key_env": "MODEL_KEY"},
             "artifacts": minio.settings | {"endpoint_url": proxy.lead("s3.test", minio.url)},
             "webhooks": [{"url": proxy.lead("ops.test", site.url) + "/news", "secret_env": "OPS_SECRET"}],
             "web": {"search": "searxng", "search_url": proxy.lead("search.test", site.url)},
