@@ -8,7 +8,7 @@ from core.errors import ConfigError
 GOOGLE_CREDENTIALS = "GOOGLE_APPLICATION_CREDENTIALS"
 SIGN_IN_TO_GOOGLE = (
     f"Set {GOOGLE_CREDENTIALS} to a service account's key file, "
-    "or run `gcloud auth application-default login`. Then restart."
+    "or run `gcloud auth application-default login`. Then reload or restart."
 )
 GLOBAL = "global"
 # These span several regions.

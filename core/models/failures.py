@@ -164,7 +164,7 @@ class Failures:
     def _refused_key(self, quote: str) -> ModelError:
         if variable := self._endpoint.key_variable:
             cause = f"{self._server} refused the key in {variable} ({quote})"
-            return KeyFailure(cause, "Put a valid key there and restart.")
+            return KeyFailure(cause, "Put a valid key there, and reload or restart.")
         return KeyFailure(
             f"{self._server} wants a key ({quote})", f"Set api_key_env in {self._endpoint.table}."
         )

@@ -43,7 +43,7 @@ async def login(config: Path | None, revoke_all: bool, person: str | None) -> No
 def _name_in_people(settings: Settings, typed: str) -> str:
     if not settings.people:
         raise ConfigError(
-            "The config names no people. Add a table such as [people.ada], and restart the service."
+            "The config names no people. Add a table such as [people.ada], and reload the service."
         )
     wanted = typed.strip().casefold().removeprefix("@")
     if wanted in settings.people:

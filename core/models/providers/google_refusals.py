@@ -32,7 +32,7 @@ _REFUSALS: list[tuple[str, type[Unavailable | RateLimited], str, str]] = [
         r"API keys are not supported by this API|Expected OAuth ?2 access token",
         KeyFailure,
         "takes only Google Cloud credentials here",
-        "Remove api_key_env from {table}, check GOOGLE_APPLICATION_CREDENTIALS, and restart.",
+        "Remove api_key_env from {table}, check GOOGLE_APPLICATION_CREDENTIALS, and reload or restart.",
     ),
     (
         r"Publisher [Mm]odel .{0,300}(not found|not servable in region)",

@@ -73,7 +73,9 @@ def _from_bedrock(error: library.ModelHTTPError, endpoint: ModelEndpoint, quote:
             f"Check the secret access key, this machine's clock, and region in {table}.",
         )
     if denied and endpoint.signs_in and _says(error, r"expired"):
-        return KeyFailure("The AWS credentials have expired", "Log in again, or set new ones and restart.")
+        return KeyFailure(
+            "The AWS credentials have expired", "Log in again, or set new ones, and reload or restart."
+        )
     if denied and endpoint.signs_in:
         return KeyFailure(
             f"AWS refused the credentials ({quote})",
@@ -96,7 +98,7 @@ def _from_azure(error: library.ModelHTTPError, endpoint: ModelEndpoint, quote: s
     if _says(error, r"AuthenticationTypeDisabled|key based authentication is disabled"):
         return KeyFailure(
             f"The Azure resource at {endpoint.host} takes no keys",
-            f"Unset {endpoint.key_variable or 'the key'}, so that Microsoft Entra ID is used, and restart.",
+            f"Unset {endpoint.key_variable or 'the key'} to use Microsoft Entra ID, and reload or restart.",
         )
     if error.status_code == 403 and _says(error, r"firewall|virtual network|public access is disabled"):
         return Unavailable(

@@ -22,7 +22,7 @@ PROPOSE_TOOL = "propose_setup"
 REQUEST = "Work out this project's setup."
 WITHOUT_ADMINS = (
     "The config names no admin. The operator can run `threadsmith login` and accept it in the console, "
-    "or add people to `admins` under `[slack]` or `[console]` and restart."
+    "or add people to `admins` under `[slack]` or `[console]`, and reload."
 )
 NONE_ACCEPTED = "No setup has been accepted for {project}. Type !setup to have me work one out."
 
