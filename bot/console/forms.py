@@ -159,7 +159,7 @@ class Written(NamedTuple):
 
     @property
     def is_hidden(self) -> bool:
-        return self.name in ("back", "button", "do", "option")
+        return self.name in ("back", "button", "do", "option", "run", "at", "side", "comment")
 
 
 def written_in(request: ConsoleRequest) -> list[Written]:

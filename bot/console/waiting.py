@@ -24,7 +24,7 @@ MOST_WAITS_READ = 200
 """Of those that the person may see, the newest first."""
 MOST_WAITING = 50
 MOST_CHANGED_TESTS_READ = 20
-_LABELS = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
+NEED_LABELS = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
 
 
 @dataclass(frozen=True)
@@ -63,4 +63,4 @@ def _tests_to_accept(tx: Transaction, verbs: Verbs, actor: Actor, seen: Visibili
 def _waiting(tx: Transaction, wait: Wait) -> Waiting:
     need, asker = parse_need(wait.need), requesters.starter(runs.get(tx, wait.run_id))
     root = family.root_session(tx, sessions.get(tx, wait.session_id))
-    return Waiting(wait.id, root, _LABELS[type(need)], cards.subject(need), asker.name, wait.created_at)
+    return Waiting(wait.id, root, NEED_LABELS[type(need)], cards.subject(need), asker.name, wait.created_at)

@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 from textwrap import shorten
-from typing import Literal
 
 from core.screen.masking import mask
 from core.sessions import family
 from core.sessions.events import RunEnded
 from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from core.sessions.standing import Standing, at_rest
+from core.sessions.standing import Tone, at_rest
 from storage.automation import schedules
 from storage.automation.schedules import FiringOutcome, StoredFiring
 from storage.database import Transaction
@@ -18,7 +17,6 @@ from storage.work.runs import Run, RunStatus
 from storage.work.waits import WaitStatus
 
 LONGEST_CAUSE = 200
-Tone = Literal["", "good", "warn", "bad", "busy"]
 _Result = tuple[str, Tone, str]
 
 _RECORDED: dict[str, _Result] = {
@@ -32,7 +30,6 @@ _RECORDED: dict[str, _Result] = {
     FiringOutcome.OVERLAPPED: ("Skipped", "warn", "The run before was still at work."),
     FiringOutcome.REFUSED: ("Could not start", "bad", ""),
 }
-_TONES: dict[Standing | None, Tone] = {None: "", Standing.PASSED: "good", Standing.FAILED: "bad"}
 _UNPOSTED = "I couldn't post it in its channel."
 
 
@@ -116,7 +113,7 @@ def _ended(tx: Transaction, run: Run) -> _Result:
         return headline, tone, f"{detail} Its files: {state.words}.".strip() if state.standing else detail
     then = ended.checks.headline if ended and ended.checks else "Done"
     has_gone_on = then != state.words and (runs.latest(tx, session.id) or run).id != run.id
-    return state.words, _TONES.get(state.standing, "warn"), f"When this run ended: {then}." * has_gone_on
+    return state.words, state.tone, f"When this run ended: {then}." * has_gone_on
 
 
 def _cut_short(tx: Transaction, run: Run, ended: RunEnded | None) -> _Result:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Literal
 
 from core.sessions.events import Forked, RunEnded
 from core.sessions.history import History
@@ -30,10 +31,18 @@ class Standing(StrEnum):
         return TESTS_CHANGED if self is Standing.TESTS_CHANGED else Verdict(self).label
 
 
+Tone = Literal["", "good", "warn", "bad", "busy"]
+_TONES: dict[Standing | None, Tone] = {None: "", Standing.PASSED: "good", Standing.FAILED: "bad"}
+
+
 @dataclass(frozen=True)
 class StateAtRest:
     words: str
     standing: Standing | None
+
+    @property
+    def tone(self) -> Tone:
+        return _TONES.get(self.standing, "warn")
 
 
 def at_rest(tx: Transaction, session: Session, latest: Run) -> StateAtRest:

@@ -8,20 +8,18 @@ from aiohttp import web
 from bot.console import paging
 from bot.console.pages import search
 from bot.console.request import SignedInRequest
+from bot.console.waiting import NEED_LABELS
 from core.cluster import reloads
 from core.config.projects import Mode
 from core.search import indexer, queries
 from core.sessions import requesters
-from core.sessions.needs import Approval, MoreBudget, Question, parse_need
-from core.sessions.standing import Standing, at_rest
+from core.sessions.needs import parse_need
+from core.sessions.standing import at_rest
 from storage.console import browsing, session_list
 from storage.database import Transaction
 from storage.work import runs
 from storage.work.runs import Run, RunStatus
 from storage.work.sessions import Session
-
-_WAITING = {Approval: "Needs approval", Question: "Has a question", MoreBudget: "Out of budget"}
-_TONES = {Standing.PASSED: "good", Standing.FAILED: "bad"}
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,12 @@ def state_of(tx: Transaction, session: Session) -> SessionStatus:
 def _in_a_word(tx: Transaction, session: Session, run: Run) -> tuple[str, str]:
     if run.ended_at is None:
         if pending := browsing.pending_waits(tx, run.session_id):
-            return _WAITING[type(parse_need(pending[0].need))], "warn"
+            return NEED_LABELS[type(parse_need(pending[0].need))], "warn"
         if run.held_until:
             return "Waiting for the model", ""
         return ("Queued", "") if run.status == RunStatus.QUEUED else ("Working", "busy")
     state = at_rest(tx, session, run)
-    if run.status == RunStatus.FAILED:
-        return state.words, "bad"
-    return state.words, _TONES.get(state.standing, "warn") if state.standing else ""
+    return state.words, "bad" if run.status == RunStatus.FAILED else state.tone
 
 
 async def listing(request: SignedInRequest) -> web.Response:

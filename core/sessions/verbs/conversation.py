@@ -201,8 +201,7 @@ class Conversation:
         """The message is for the parent, so it withdraws no sub-agent's card."""
         cards = family.pending_cards(tx, run)
         if asked := next((wait for wait in cards if isinstance(parse_need(wait.need), Question)), None):
-            requesters.add(tx, run, message.actor)
-            self.lifecycle.resume(tx, asked, WaitStatus.ANSWERED, [message.actor], message.text)
+            self._answer(tx, run, asked, message)
             return None
         if cards and not message.attachments:
             refuse_bare_yes(cards[0], message.text)
@@ -218,10 +217,7 @@ class Conversation:
             refuse_bare_yes(wait, message.text)
         match parse_need(wait.need):
             case Question():
-                requesters.add(tx, run, message.actor)
-                if message.quotations or message.attachments or message.caveats:
-                    log.record(tx, run, message)
-                self.lifecycle.resume(tx, wait, WaitStatus.ANSWERED, [message.actor], message.text)
+                self._answer(tx, run, wait, message)
             case Approval():
                 self._steer(tx, run, message)
                 self.lifecycle.resume(tx, wait, WaitStatus.WITHDRAWN, [message.actor], "sent a new message")
@@ -229,6 +225,13 @@ class Conversation:
                 self._steer(tx, run, message)
                 return AFTER_CONTINUE
         return None
+
+    def _answer(self, tx: Transaction, run: Run, question: Wait, message: MessageReceived) -> None:
+        requesters.add(tx, run, message.actor)
+        # An answer holds only words, so what came with them is recorded beside it.
+        if message.quotations or message.attachments or message.caveats:
+            log.record(tx, run, message)
+        self.lifecycle.resume(tx, question, WaitStatus.ANSWERED, [message.actor], message.text)
 
     def _steer(self, tx: Transaction, run: Run, message: MessageReceived) -> None:
         log.record(tx, run, message)
