@@ -7,7 +7,7 @@ import pytest
 import pytest_asyncio
 
 from tests.core.git.test_linked_content import add_module
-from tests.e2e.test_schedules import add, cron, fire, outcomes
+from tests.e2e.test_schedules import add, fire, outcomes
 from tests.e2e.world import open_world
 from tests.standins.github import GitHubStandin
 from tests.standins.gitlab import GitLabStandin
@@ -56,7 +56,7 @@ async def world(tmp_path_factory):
 
 
 async def run_now(world, schedule, firings):
-    await cron(world, f"run {schedule}", "CGENERAL")
+    await world.cron(f"run {schedule}", "CGENERAL")
     await until(lambda: outcomes(world, schedule) == ["done"] * firings, "the firing to end")
 
 
