@@ -9,16 +9,10 @@ import hashlib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import httpx2
-from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.base_client import BaseApp, FrameworkIntegration
-from authlib.integrations.base_client.async_app import AsyncOAuth2Mixin
-from authlib.integrations.base_client.async_openid import AsyncOpenIDMixin
-from authlib.integrations.httpx_client import AsyncOAuth2Client
 from cachetools import TTLCache
-from joserfc.errors import JoseError
 
 from bot.chat.text import one_line
 from core.config.console import DISCOVERY_PATH, Oidc, is_protected
@@ -29,6 +23,9 @@ from core.errors import Refused, ThreadsmithError
 from core.network.clients import Transport
 from core.policy.roster import Roster
 from storage.console.accounts import Account
+
+if TYPE_CHECKING:
+    from bot.oidc_client import Client
 
 PATIENCE_SECONDS = 20
 CLOCK_SKEW_SECONDS = 60
@@ -44,10 +41,6 @@ _ENDPOINTS = ("authorization_endpoint", "token_endpoint", "jwks_uri")
 
 class ProviderTrouble(ThreadsmithError):
     """It is down, or it isn't set up as the config says."""
-
-
-class _Client(AsyncOAuth2Mixin[Any], AsyncOpenIDMixin, BaseApp[Any]):
-    client_cls = AsyncOAuth2Client
 
 
 @dataclass(frozen=True)
@@ -126,11 +119,12 @@ class Provider:
         return " ".join(dict.fromkeys(["openid", *(self.settings.scopes or ["email", "profile", *groups])]))
 
     @asynccontextmanager
-    async def _client(self, *, asks: bool = True) -> AsyncIterator[_Client]:
+    async def _client(self, *, asks: bool = True) -> AsyncIterator["Client"]:
+        from bot.oidc_client import REFUSALS, Client
+
         settings, variable = self.settings, self.settings.client_secret_env
         secret = self.secrets.require(variable, "console.oidc") if variable else None
-        client = _Client(
-            FrameworkIntegration("oidc"),
+        client = Client(
             client_id=settings.client_id,
             client_secret=secret,
             server_metadata_url=settings.issuer + DISCOVERY_PATH,
@@ -150,19 +144,21 @@ class Provider:
             )
             cause = answered or self._quoted(str(error)) or "it didn't answer in time"
             raise ProviderTrouble(f"The provider at {settings.issuer} can't be reached: {cause}.") from None
-        except (AuthlibBaseError, JoseError) as error:
+        except REFUSALS as error:
             raise Refused(f"The sign-in was not accepted ({self._quoted(str(error))}).") from None
         except (ValueError, TypeError, KeyError, AttributeError):
             raise ProviderTrouble(f"{settings.issuer} doesn't answer as an OpenID provider does.") from None
 
-    async def _discover(self, client: _Client) -> Mapping[str, Any]:
+    async def _discover(self, client: "Client") -> Mapping[str, Any]:
+        from bot.oidc_client import REFUSALS
+
         issuer = self.settings.issuer
         if known := self.traffic.metadata.get(issuer):
             client.server_metadata.update(known)
             return known
         try:
             metadata = await client.load_server_metadata()
-        except AuthlibBaseError:
+        except REFUSALS:
             raise ProviderTrouble(
                 f"The provider at {issuer} calls itself by another address. Set console.oidc.issuer to the "
                 f"“issuer” in {issuer}{DISCOVERY_PATH}."
