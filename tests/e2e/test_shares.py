@@ -1,6 +1,7 @@
 """One thread takes all the disk that it can get, and one person every slot."""
 
 import os
+import re
 import signal
 from pathlib import Path
 
@@ -108,12 +109,14 @@ async def test_one_endless_file_ends_at_the_share_and_no_snapshot_doubles_it(wor
 
 async def test_what_a_sub_agent_wrote_counts_for_its_thread_and_goes_once_it_has_ended(world):
     task = world.script(shell("fallocate -l 60M /tmp/theirs; sleep 120"), "Stopped.")
-    steps = (
-        shell("fallocate -l 60M /tmp/mine"),
-        call("delegate", role="implement", task=task),
-        shell("rm /tmp/mine"),
-    )
-    root = await ask(world, *steps)
+    filling, tidying = shell("fallocate -l 60M /tmp/mine"), Hold(shell("rm /tmp/mine"))
+    root = await world.ask(filling, call("delegate", role="implement", task=task), tidying, "Tidied.")
+    await tidying.reached()
+    # The parent may hear of the end before the sub-agent's worker has let go of its files.
+    child = re.findall(r"passed its share.*session=(\w+)", world.service.log)[-1]
+    await until(lambda: re.search(f"Left a run.*{child}", world.service.log), "its worker to leave")
+    tidying.release()
+    await world.slack.wait_for(root, "Tidied.")
 
     theirs = [each for each in world.model.requests if task in each.user_texts[0]][-1].tool_results
     assert f"Stopped: the thread {PASSED}" in theirs[0]

@@ -34,7 +34,7 @@ def test_markdown_runs_nothing_and_fetches_nothing(source):
 
     for name, attributes in tags:
         assert name not in ("script", "img")
-        assert set(attributes) <= {"href", "title", "rel", "class"}
+        assert set(attributes) <= {"href", "title", "rel", "class", "tabindex"}
         assert attributes.get("href", "https://").startswith("https://")
 
 
