@@ -27,7 +27,6 @@ FURTHER_BACKENDS = (
     r"test_inferred_environments\.py::.*\[pinned\]",
     r"test_install\.py::test_(with_the_newest_libraries|an_install_from_git)",
     r"test_forge_story\.py::test_a_mention_becomes.*\[gitlab",
-    r"test_moving\.py::test_a_service_moves_to_postgres_and_back",
 )
 AT_SCALE = (
     r"test_load\.py::test_every_card_and_answer",
@@ -53,7 +52,6 @@ FURTHER_CASES = (
     r"test_drafting_setup\.py::test_an_accepted_setup_outlives",
     r"e2e/test_journeys\.py::test_a_style_change",
     r"test_companions\.py::test_a_stop_ends_both",
-    r"test_hooks_and_web\.py::test_failed_ci_and_collaborators",
     r"test_bucket_failures\.py::test_(an_outage_mid_publish|a_sweep_spares)",
     r"e2e/test_cleanup\.py::test_(when_the_disk_is_low|a_project_that_left)",
 )
