@@ -15,7 +15,7 @@ function isInView(node) {
   return bottom > 0 && top < innerHeight;
 }
 
-function isSelected(node) {
+export function isSelected(node) {
   return !getSelection().isCollapsed && getSelection().containsNode(node, true);
 }
 

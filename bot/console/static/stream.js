@@ -1,6 +1,6 @@
 // Fills the timeline's slots with the reply that is being written, and with what commands have printed so far.
 // None of them is a live region: a screen reader reads them when asked, and is not flooded.
-import { keepingPlace, poll } from "./live.js";
+import { isSelected, keepingPlace, poll } from "./live.js";
 import { ask, on } from "./page.js";
 import { patchChildren } from "./patching.js";
 
@@ -13,7 +13,6 @@ let version = "", contents = [], changedAt = 0, isWatching = false;
 const slots = () => [...document.querySelectorAll(SLOTS)];
 const boxes = (within) => [...within.querySelectorAll("pre.output")];
 const isAtEnd = (box) => !scrolledBack.has(box);
-const isSelected = (node) => !getSelection().isCollapsed && getSelection().containsNode(node, true);
 const isBeingRead = (slot) => isSelected(slot) || slot.matches(":focus-within") || !boxes(slot).every(isAtEnd);
 
 function texts(within) {
